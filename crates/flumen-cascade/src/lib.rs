@@ -1,0 +1,1 @@
+//! Flumen's cascades: order, staleness, reuse and commit.

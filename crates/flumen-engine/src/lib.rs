@@ -1,0 +1,1 @@
+//! Flumen's planner, operators and embedded backend, on DataFusion.

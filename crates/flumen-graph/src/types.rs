@@ -1,0 +1,118 @@
+//! The types of fields, as users spell them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, unknown_name};
+
+/// A type that a user may declare for a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum FieldType {
+    /// UTF-8 text.
+    Text,
+    /// A 64-bit integer.
+    Int,
+    /// An exact decimal, at the largest scale of its values.
+    Decimal,
+    /// An exact decimal of so many digits in all, and so many after the point.
+    SizedDecimal(u8, i8),
+    /// A 64-bit float.
+    Float,
+    /// True or false.
+    Bool,
+    /// A day.
+    Date,
+    /// A date with a time; an instant, where the values have offsets.
+    Timestamp,
+}
+
+const NAMED: [(&str, FieldType); 7] = [
+    ("text", FieldType::Text),
+    ("int", FieldType::Int),
+    ("decimal", FieldType::Decimal),
+    ("float", FieldType::Float),
+    ("bool", FieldType::Bool),
+    ("date", FieldType::Date),
+    ("timestamp", FieldType::Timestamp),
+];
+
+impl FieldType {
+    /// Its Arrow type; none for a plain `decimal`, whose scale depends on the values.
+    pub fn data_type(self) -> Option<DataType> {
+        Some(match self {
+            Self::Text => DataType::Utf8,
+            Self::Int => DataType::Int64,
+            Self::Decimal => return None,
+            Self::SizedDecimal(precision, scale) => DataType::Decimal128(precision, scale),
+            Self::Float => DataType::Float64,
+            Self::Bool => DataType::Boolean,
+            Self::Date => DataType::Date32,
+            Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+        })
+    }
+}
+
+impl FromStr for FieldType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let name = text.replace(' ', "").to_lowercase();
+        if let Some((_, named)) = NAMED.iter().find(|(known, _)| *known == name) {
+            return Ok(*named);
+        }
+        let Some(size) = name.strip_prefix("decimal(").and_then(|rest| rest.strip_suffix(')')) else {
+            return Err(unknown_name("type", text, NAMED.map(|(name, _)| name)));
+        };
+        let (precision, scale) = size.split_once(',').unwrap_or((size, "0"));
+        match (precision.parse(), scale.parse()) {
+            (Ok(precision @ 1..=DECIMAL128_MAX_PRECISION), Ok(scale @ 0..)) if scale as u8 <= precision => {
+                Ok(Self::SizedDecimal(precision, scale))
+            }
+            _ => Err(Error::mistake(format!("`{text}` is not a decimal type"))
+                .with_hint("in `decimal(p,s)`, p is from 1 to 38 and s from 0 to p")),
+        }
+    }
+}
+
+impl fmt::Display for FieldType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SizedDecimal(precision, scale) => write!(f, "decimal({precision},{scale})"),
+            _ => NAMED.iter().filter(|(_, named)| named == self).try_for_each(|(name, _)| f.write_str(name)),
+        }
+    }
+}
+
+impl TryFrom<String> for FieldType {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+impl From<FieldType> for String {
+    fn from(field_type: FieldType) -> Self {
+        field_type.to_string()
+    }
+}
+
+/// An Arrow type in the words of the manual.
+pub fn type_name(data_type: &DataType) -> String {
+    match data_type {
+        DataType::Decimal128(precision, scale) => FieldType::SizedDecimal(*precision, *scale).to_string(),
+        DataType::Boolean => "bool".into(),
+        DataType::Date32 | DataType::Date64 => "date".into(),
+        DataType::Timestamp(..) => "timestamp".into(),
+        DataType::List(item) | DataType::LargeList(item) => format!("list of {}", type_name(item.data_type())),
+        DataType::Struct(_) => "struct".into(),
+        text if text.is_string() => "text".into(),
+        int if int.is_integer() => "int".into(),
+        float if float.is_floating() => "float".into(),
+        other => other.to_string().to_lowercase(),
+    }
+}

@@ -1,0 +1,1 @@
+//! Flumen's schemes: bytes to Arrow batches and back.

@@ -1,0 +1,1 @@
+//! Reads flumen.yaml into Flumen's graph.

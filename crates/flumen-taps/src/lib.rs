@@ -1,0 +1,1 @@
+//! Flumen's taps: listing, reading, staging and publishing, wherever data lives.

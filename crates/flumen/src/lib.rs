@@ -1,0 +1,1 @@
+//! Make for data: flows of rows, planned into parallel stages.
