@@ -1,0 +1,110 @@
+//! The hidden folder in which a sink's next content is gathered.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use flumen_graph::Result;
+
+use crate::builtin::local::{self, if_present};
+use crate::store::Store;
+use crate::{Address, ContentHash, Lock, Node};
+
+/// The lock that shows a staging folder's run to be alive.
+const OWNER: &str = ".owner";
+
+/// A hidden folder on the same store as a sink. Dropping it removes it.
+#[must_use]
+pub struct Staging {
+    pub(super) store: Store,
+    /// The sink, as it was named.
+    pub(super) sink: Address,
+    /// The sink, at the end of any links.
+    pub(super) target: Address,
+    folder: Address,
+    /// The folders above it that had to be made, innermost first. They go again if nothing is published.
+    made: Vec<Address>,
+    owner: Option<Lock>,
+}
+
+impl Staging {
+    pub(crate) fn new(store: Store, sink: &Address) -> Result<Self> {
+        if let Some(node @ Node::Other(_)) = sink.local_path().map(|_| store.node(sink)).transpose()?.flatten() {
+            crate::store::as_file(sink.clone(), node)?;
+        }
+        let target = match sink.local_path() {
+            Some(path) => Address::parse(".", &local::resolve(path))?,
+            None => sink.clone(),
+        };
+        let home = target.parent().filter(|_| !target.local_path().is_some_and(is_mount_point));
+        let home = home.unwrap_or_else(|| target.clone());
+        // A hash, because the name itself may be as long as names can be.
+        let prefix = format!(".flumen-{:.8}-", ContentHash::of_bytes(target.name().as_bytes()));
+        let mut staging =
+            Self { store, sink: sink.clone(), target, folder: home.clone(), made: Vec::new(), owner: None };
+        while staging.owner.is_none() {
+            staging.folder = home.join(&format!("{prefix}{}", uuid::Uuid::new_v4().simple()));
+            staging.make_local_folder()?;
+            staging.owner = Lock::claim(&staging.store, &staging.folder.join(OWNER))?;
+        }
+        let is_sibling = |name: &str| name.starts_with(&prefix) && name != staging.folder.name();
+        for entry in staging.store.list(&home, &is_sibling)?.iter().filter(|entry| is_sibling(&entry.name)) {
+            // What cannot be tidied, another user's perhaps, is in nobody's way.
+            let _ = Lock::remove_if_abandoned(&staging.store, &home.join(&entry.name).join(OWNER));
+        }
+        Ok(staging)
+    }
+
+    fn make_local_folder(&mut self) -> Result<()> {
+        let Some(path) = self.folder.local_path() else { return Ok(()) };
+        let is_missing = |folder: &Address| folder.local_path().is_some_and(|path| !path.exists());
+        self.made = std::iter::successors(self.folder.parent(), Address::parent).take_while(is_missing).collect();
+        // Another staging may take away an empty parent that it made.
+        local::making_parents(path, || fs::create_dir_all(path))
+            .map_err(|error| self.store.failure("write", &self.sink, error))?;
+        self.made.iter().filter_map(Address::parent).try_for_each(|folder| self.store.sync(&folder))
+    }
+
+    /// Where tasks, in any process, create their uniquely named files.
+    pub fn folder(&self) -> &Address {
+        &self.folder
+    }
+
+    /// Fails if another run may have taken this folder for a dead run's.
+    pub(super) fn check(&self) -> Result<()> {
+        self.owner.as_ref().map_or(Ok(()), Lock::check)
+    }
+
+    /// Gives `new` the permissions of `old`, if that is local and exists.
+    pub(super) fn keep_permissions(&self, old: &Address, new: &Address) -> Result<()> {
+        let (Some(from), Some(to)) = (old.local_path(), new.local_path()) else { return Ok(()) };
+        let keep = || {
+            let Some(old) = if_present(fs::metadata(from))? else { return Ok(()) };
+            // Only root may give a file away, and only a member may give it to a group.
+            let _ = std::os::unix::fs::chown(to, Some(old.uid()), Some(old.gid()))
+                .or_else(|_| std::os::unix::fs::chown(to, None, Some(old.gid())));
+            if fs::metadata(to)?.permissions() == old.permissions() {
+                return Ok(());
+            }
+            fs::set_permissions(to, old.permissions())
+        };
+        keep().map_err(|error| self.store.failure("keep the permissions of", old, error))
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        // Without an owner, `folder` may not be ours.
+        if self.owner.take().is_some() {
+            // Whatever stays is tidied by the next run.
+            let _ = self.store.remove(&self.folder);
+        }
+        let _ = self.made.iter().filter_map(Address::local_path).try_for_each(fs::remove_dir);
+    }
+}
+
+/// Such a folder cannot be renamed, and nothing can be renamed into it from outside.
+fn is_mount_point(path: &Path) -> bool {
+    let device = |path: &Path| fs::metadata(path).ok().filter(fs::Metadata::is_dir).map(|folder| folder.dev());
+    device(path).is_some_and(|own| path.parent().and_then(device) != Some(own))
+}

@@ -1,0 +1,71 @@
+//! What a sink folder holds, and whose it is.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use flumen_graph::{Error, Result};
+
+use crate::glob::is_hidden;
+use crate::manifest::{JOURNAL, Journal, MANIFEST};
+use crate::store::{Store, as_file};
+use crate::{Address, Listed, Manifest, Node};
+
+pub(crate) struct Survey {
+    folder: Address,
+    /// Empty if there is none.
+    pub(super) manifest: Manifest,
+    /// The names in the manifest, and those that a run that died left in the journal.
+    pub(super) ours: BTreeSet<String>,
+    /// Everything in the folder, by relative path.
+    pub(super) nodes: BTreeMap<String, Node>,
+}
+
+impl Survey {
+    pub fn of(store: &Store, folder: &Address) -> Result<Self> {
+        if matches!(store.node(folder)?, Some(Node::File { .. } | Node::Other(_))) {
+            return Err(
+                Error::io(format!("`{folder}` is a file, not a folder")).with_hint("move it, or write elsewhere")
+            );
+        }
+        let nodes: BTreeMap<_, _> = store.tree(folder)?.into_iter().map(|entry| (entry.name, entry.node)).collect();
+        let manifest = if nodes.contains_key(MANIFEST) { Manifest::read(store, folder)? } else { None };
+        let journal = if nodes.contains_key(JOURNAL) { Journal::read(store, folder)? } else { None };
+        let (manifest, mut ours) = (manifest.unwrap_or_default(), journal.unwrap_or_default().names);
+        ours.extend(manifest.names().map(str::to_owned));
+        Ok(Self { folder: folder.clone(), manifest, ours, nodes })
+    }
+
+    pub(super) fn file(&self, name: &str) -> Option<Listed> {
+        as_file(self.folder.join(name), self.nodes.get(name)?.clone()).ok()
+    }
+
+    /// The manifest's parts that exist, in path order.
+    pub fn parts(&self) -> Vec<Listed> {
+        let written = Arc::new(self.manifest.content.clone());
+        let names: BTreeSet<_> = self.manifest.names().collect();
+        let files = names.into_iter().filter_map(|name| self.file(name));
+        files.map(|file| Listed { written: Some(written.clone()), ..file }).collect()
+    }
+
+    /// What Flumen did not put there, and the folders.
+    pub(super) fn foreign(&self) -> impl Iterator<Item = (&str, &Node)> {
+        let all = self.nodes.iter().map(|(name, node)| (name.as_str(), node));
+        all.filter(|&(name, node)| {
+            let is_ours = self.ours.contains(name) || name == MANIFEST || name == JOURNAL;
+            !(is_ours && matches!(node, Node::File { .. }))
+        })
+    }
+
+    /// Fails if the folder holds data that is not Flumen's.
+    pub fn check(&self) -> Result<()> {
+        let mut unknown =
+            self.foreign().filter(|(name, node)| **node != Node::Folder && !name.split('/').any(is_hidden));
+        let Some((first, _)) = unknown.next() else { return Ok(()) };
+        let others = match unknown.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        Err(Error::io(format!("the folder `{}` holds `{first}`{others}, which Flumen did not write", self.folder))
+            .with_hint("a folder is replaced as a whole: move such files out, or write to another folder"))
+    }
+}
