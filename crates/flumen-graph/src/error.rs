@@ -40,12 +40,13 @@ struct Details {
     message: String,
     location: Option<Location>,
     hint: Option<String>,
+    unknown_name: Option<String>,
 }
 
 impl Error {
     /// An error of any kind. A message starts in lower case and puts names in backticks.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), location: None, hint: None }))
+        Self(Box::new(Details { kind, message: message.to_string(), location: None, hint: None, unknown_name: None }))
     }
 
     /// An [`ErrorKind::Mistake`].
@@ -89,9 +90,25 @@ impl Error {
 
     /// Puts `context: ` before the message.
     #[must_use]
-    pub fn context(mut self, context: impl fmt::Display) -> Self {
-        self.0.message = format!("{context}: {}", self.0.message);
+    pub fn context(self, context: impl fmt::Display) -> Self {
+        self.reworded(|message| format!("{context}: {message}"))
+    }
+
+    /// Replaces the message by what `reword` makes of it.
+    #[must_use]
+    pub fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        self.0.message = reword(&self.0.message);
         self
+    }
+
+    pub(crate) fn about(mut self, unknown_name: &str) -> Self {
+        self.0.unknown_name = Some(unknown_name.into());
+        self
+    }
+
+    /// The name that does not exist, if that is what went wrong.
+    pub fn unknown_name(&self) -> Option<&str> {
+        self.0.unknown_name.as_deref()
     }
 
     /// Whose fault it is.

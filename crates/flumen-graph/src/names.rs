@@ -27,7 +27,7 @@ pub fn find_name<'a>(noun: &str, wanted: &str, names: impl IntoIterator<Item = &
 /// The mistake of naming something that does not exist, with the nearest name or else all of them.
 pub fn unknown_name<'a>(noun: &str, wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Error {
     let names: Vec<&str> = names.into_iter().collect();
-    let error = Error::mistake(format!("unknown {noun} `{wanted}`"));
+    let error = Error::mistake(format!("unknown {noun} `{wanted}`")).about(wanted);
     if let Some(near) = nearest(wanted, names.iter().copied()) {
         return error.with_hint(format!("did you mean `{near}`?"));
     }

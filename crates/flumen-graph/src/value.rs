@@ -1,0 +1,117 @@
+//! The values of parameters.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use arrow::compute::kernels::cast_utils::{Parser, string_to_timestamp_nanos};
+use arrow::datatypes::Date32Type;
+use serde::{Deserialize, Serialize};
+use sqlparser::tokenizer::Token;
+
+use crate::{Error, FieldType, Result};
+
+/// Parameters by name.
+pub type Params = BTreeMap<String, Value>;
+
+/// A typed value for a `$name`. It reaches an expression as a literal, never as text to parse.
+///
+/// ```
+/// use flumen_graph::{FieldType, Value};
+///
+/// assert_eq!(Value::guess("2012-07-01").field_type(), FieldType::Date);
+/// assert_eq!(Value::guess("007").field_type(), FieldType::Text);
+/// assert!(Value::parse("soon", FieldType::Date).is_err());
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Value {
+    #[serde(rename = "type")]
+    field_type: FieldType,
+    text: String,
+}
+
+impl Value {
+    /// The value as the narrowest type that holds it.
+    pub fn guess(text: &str) -> Self {
+        use FieldType::{Bool, Date, Decimal, Float, Int, Timestamp};
+        let fitting = [Int, Decimal, Float, Bool, Date, Timestamp].into_iter().find(|&kind| spells(text, kind));
+        Self { field_type: fitting.unwrap_or(FieldType::Text), text: text.into() }
+    }
+
+    /// The value as the given type.
+    pub fn parse(text: &str, field_type: FieldType) -> Result<Self> {
+        if spells(text, field_type) {
+            return Ok(Self { field_type, text: text.into() });
+        }
+        let error = Error::mistake(format!("`{text}` is not of type {field_type}"));
+        Err(match field_type {
+            FieldType::Date | FieldType::Timestamp => {
+                error.with_hint("write it as in 2024-12-31 or 2024-12-31T23:59:00")
+            }
+            _ => error,
+        })
+    }
+
+    /// Its type.
+    pub fn field_type(&self) -> FieldType {
+        self.field_type
+    }
+
+    /// The SQL literal.
+    pub(crate) fn tokens(&self) -> Vec<Token> {
+        let quoted = Token::SingleQuotedString(self.text.clone());
+        let keyword = Token::make_keyword;
+        match self.field_type {
+            FieldType::Text => vec![quoted],
+            FieldType::Bool => vec![keyword(&self.text)],
+            FieldType::Date => vec![keyword("DATE"), quoted],
+            FieldType::Timestamp if has_offset(&self.text) => vec![keyword("TIMESTAMPTZ"), quoted],
+            FieldType::Timestamp => vec![keyword("TIMESTAMP"), quoted],
+            FieldType::Float => vec![keyword("DOUBLE"), quoted],
+            _ => match self.text.strip_prefix('-') {
+                Some(digits) => vec![Token::LParen, Token::Minus, Token::Number(digits.into(), false), Token::RParen],
+                None => vec![Token::Number(self.text.clone(), false)],
+            },
+        }
+    }
+}
+
+const DATE_LENGTH: usize = "2024-12-31".len();
+
+fn spells(text: &str, field_type: FieldType) -> bool {
+    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
+    let plain = digits(whole) && digits(fraction) && (whole == "0" || !whole.starts_with('0'));
+    let dashed = text.split('-').count() >= 3;
+    match field_type {
+        FieldType::Text => true,
+        FieldType::Int => plain && text.parse::<i64>().is_ok(),
+        FieldType::Decimal | FieldType::SizedDecimal(..) => plain && unsigned.len() <= 38,
+        FieldType::Float => (plain || text.contains(|c: char| c.is_ascii_alphabetic())) && text.parse::<f64>().is_ok(),
+        FieldType::Bool => text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"),
+        FieldType::Date => dashed && text.len() <= DATE_LENGTH && Date32Type::parse(text).is_some(),
+        FieldType::Timestamp => dashed && string_to_timestamp_nanos(text).is_ok(),
+    }
+}
+
+fn has_offset(timestamp: &str) -> bool {
+    timestamp.get(DATE_LENGTH..).is_some_and(|time| time.contains(['Z', 'z', '+', '-']))
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+macro_rules! values_from {
+    ($($rust:ty => $field_type:ident),*) => {$(
+        impl From<$rust> for Value {
+            fn from(value: $rust) -> Self {
+                Self { field_type: FieldType::$field_type, text: value.to_string() }
+            }
+        }
+    )*};
+}
+
+values_from!(&str => Text, String => Text, i32 => Int, i64 => Int, f64 => Float, bool => Bool);
