@@ -1,0 +1,133 @@
+//! gzip, zstd, bzip2 and xz, both ways. A file may have several members, which is how fragments are joined.
+
+use std::io::{self, BufRead, Read, Write};
+
+use flumen_graph::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+/// A compression around a whole file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    /// `.gz`
+    Gzip,
+    /// `.zst`
+    Zstd,
+    /// `.bz2`
+    Bzip2,
+    /// `.xz`
+    Xz,
+}
+
+impl Compression {
+    /// Its extension, without the dot.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Gzip => "gz",
+            Self::Zstd => "zst",
+            Self::Bzip2 => "bz2",
+            Self::Xz => "xz",
+        }
+    }
+
+    /// Takes the extension of a compression off a name in lower case.
+    pub(crate) fn split(name: &str) -> (&str, Option<Self>) {
+        let strip = |compression: Self| {
+            Some((name.strip_suffix(compression.extension())?.strip_suffix('.')?, Some(compression)))
+        };
+        [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz].into_iter().find_map(strip).unwrap_or((name, None))
+    }
+
+    /// The compression that a file's first bytes announce.
+    pub(crate) fn of(head: &[u8]) -> Option<Self> {
+        match head {
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            // The second is a skippable frame, which parallel compressors start with.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, ..] | [b'B', b'Z', b'h', _, 0x17, ..] => {
+                Some(Self::Bzip2)
+            }
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => Some(Self::Xz),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn decoder(self, packed: impl BufRead + Send + 'static) -> Result<Box<dyn Read + Send>> {
+        let reader: Box<dyn Read + Send> = match self {
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
+            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
+            Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(packed)),
+        };
+        Ok(Box::new(Unpacker { reader, compression: self }))
+    }
+}
+
+/// Tells a fault in the compressed data from a failure to fetch it.
+struct Unpacker {
+    reader: Box<dyn Read + Send>,
+    compression: Compression,
+}
+
+impl Read for Unpacker {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let damaged = |cause: io::Error| {
+            Error::data(format!("the {} compression is cut off or damaged ({cause})", self.compression.extension()))
+                .with_hint("copy the file again; if it may still be growing, set `settle`")
+        };
+        self.reader.read(buffer).map_err(|error| error.downcast::<Error>().unwrap_or_else(damaged).into())
+    }
+}
+
+/// Writes one member, or the bytes as they are.
+pub(crate) enum Packer<W: Write> {
+    Plain(W),
+    Gzip(Box<flate2::write::GzEncoder<W>>),
+    Zstd(zstd::Encoder<'static, W>),
+    Bzip2(bzip2::write::BzEncoder<W>),
+    Xz(liblzma::write::XzEncoder<W>),
+}
+
+impl<W: Write> Packer<W> {
+    pub fn new(compression: Option<Compression>, out: W) -> Result<Self> {
+        Ok(match compression {
+            None => Self::Plain(out),
+            Some(Compression::Gzip) => Self::Gzip(Box::new(flate2::write::GzEncoder::new(out, Default::default()))),
+            Some(Compression::Zstd) => {
+                let mut encoder = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                encoder.include_checksum(true)?;
+                Self::Zstd(encoder)
+            }
+            Some(Compression::Bzip2) => Self::Bzip2(bzip2::write::BzEncoder::new(out, Default::default())),
+            // Level 3 needs a third of the memory of the usual 6, and each task has an encoder.
+            Some(Compression::Xz) => Self::Xz(liblzma::write::XzEncoder::new(out, 3)),
+        })
+    }
+
+    pub fn finish(self) -> Result<W> {
+        Ok(match self {
+            Self::Plain(out) => out,
+            Self::Gzip(encoder) => encoder.finish()?,
+            Self::Zstd(encoder) => encoder.finish()?,
+            Self::Bzip2(encoder) => encoder.finish()?,
+            Self::Xz(encoder) => encoder.finish()?,
+        })
+    }
+}
+
+impl<W: Write> Write for Packer<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Plain(out) => out.write(bytes),
+            Self::Gzip(encoder) => encoder.write(bytes),
+            Self::Zstd(encoder) => encoder.write(bytes),
+            Self::Bzip2(encoder) => encoder.write(bytes),
+            Self::Xz(encoder) => encoder.write(bytes),
+        }
+    }
+
+    // Flushing a compressor would make its bytes depend on how the rows were batched.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

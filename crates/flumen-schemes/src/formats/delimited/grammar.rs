@@ -1,0 +1,104 @@
+//! The grammar of delimited text, a byte at a time, with every option. The kernel is its fast twin.
+
+use std::borrow::Cow;
+
+use crate::Dialect;
+use crate::kernels::separators::Separators;
+use crate::text::line_length;
+
+/// Passes the record at `start`, showing each delimiter. Returns where its line end's last byte is, if it has one.
+pub(super) fn record(text: &[u8], start: usize, dialect: &Dialect, mut visit: impl FnMut(usize)) -> Option<usize> {
+    let line_end = |from: usize| line_length(&text[from..]).map(|len| from + len - 1);
+    if dialect.is_comment(&text[start..]) {
+        return line_end(start);
+    }
+    let delimiter = dialect.delimiter.as_bytes();
+    let mut at = start;
+    loop {
+        at += padding(&text[at..], dialect);
+        if Some(*text.get(at)?) == dialect.quote {
+            at += closing_quote(&text[at..], dialect)?;
+        }
+        loop {
+            at += memchr::memchr3(*delimiter.first()?, b'\n', b'\r', &text[at..])?;
+            if matches!(text[at], b'\n' | b'\r') {
+                return line_end(at);
+            }
+            if text[at..].starts_with(delimiter) {
+                break;
+            }
+            at += 1;
+        }
+        visit(at);
+        at += delimiter.len();
+    }
+}
+
+/// Does what [`Separators::find`] does, for any dialect.
+pub(super) fn find(text: &[u8], dialect: &Dialect, found: &mut Separators) {
+    found.clear();
+    let mut start = 0;
+    while let Some(end) = record(text, start, dialect, |delimiter| found.push(delimiter)) {
+        found.push(end);
+        found.records += 1;
+        start = end + 1;
+    }
+    (found.quoted, found.multiline, found.escapes, found.overruns) = (true, true, true, true);
+}
+
+/// The spaces before a value that belong to the delimiter.
+#[inline]
+pub(super) fn padding(raw: &[u8], dialect: &Dialect) -> usize {
+    if dialect.padded { raw.iter().take_while(|byte| **byte == b' ').count() } else { 0 }
+}
+
+/// Where the quote that `text` starts with is closed.
+fn closing_quote(text: &[u8], dialect: &Dialect) -> Option<usize> {
+    let (quote, mut at) = (text[0], 1);
+    loop {
+        at += memchr::memchr2(quote, dialect.escape.unwrap_or(quote), text.get(at..)?)?;
+        if text[at] == quote && text.get(at + 1) != Some(&quote) {
+            return Some(at);
+        }
+        at += 2;
+    }
+}
+
+/// The text between two separators.
+pub(super) enum Value<'a> {
+    Bare,
+    /// What is between the quotes.
+    Quoted(&'a [u8]),
+    /// It goes on after its closing quote, which ends this text: `"Weird Al" Yankovic`. It is taken as written.
+    Overrun(&'a [u8]),
+}
+
+impl<'a> Value<'a> {
+    /// Tells which `raw` is. It has no padding.
+    pub fn of(raw: &'a [u8], dialect: &Dialect) -> Self {
+        let quoted = dialect.quote.is_some() && raw.first() == dialect.quote.as_ref();
+        match quoted.then(|| closing_quote(raw, dialect)).flatten() {
+            None => Self::Bare,
+            Some(close) if raw[close + 1..].trim_ascii().is_empty() => Self::Quoted(&raw[1..close]),
+            Some(close) => Self::Overrun(&raw[1..close]),
+        }
+    }
+}
+
+/// The text that `inner`, from between quotes, stands for.
+pub(super) fn unescape<'a>(inner: &'a [u8], dialect: &Dialect) -> Cow<'a, [u8]> {
+    let Some(quote) = dialect.quote else { return inner.into() };
+    let (mut text, mut copied, mut at) = (Vec::new(), 0, 0);
+    while let Some(found) =
+        inner.get(at..).and_then(|rest| memchr::memchr2(quote, dialect.escape.unwrap_or(quote), rest))
+    {
+        text.extend_from_slice(&inner[copied..at + found]);
+        copied = at + found + 1;
+        at = copied + 1;
+    }
+    if copied == 0 {
+        return inner.into();
+    }
+    text.extend_from_slice(&inner[copied..]);
+    text.into()
+}

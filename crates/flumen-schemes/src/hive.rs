@@ -1,0 +1,57 @@
+//! Values as `key=value` folders, as Hive, DuckDB and pyarrow name them.
+
+use arrow::array::Array;
+use flumen_graph::{Error, Result};
+use percent_encoding::percent_decode_str;
+
+use crate::limits::excerpt;
+use crate::write::to_text;
+
+const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+/// The longest name that common file systems take.
+const NAME_BYTES: usize = 255;
+
+/// The name of the folder for the value of `field` in one row. Any value is safe, and reads back as it was.
+pub fn partition_folder(field: &str, values: &dyn Array, row: usize) -> Result<String> {
+    let text = to_text(&values.slice(row, 1))?;
+    // Readers skip folders that start with `.` or `_`, and DuckDB takes the word `NULL` for null.
+    let key = escape(field, field.starts_with(['.', '_']));
+    let value = match text.iter().next().flatten() {
+        Some(value) => escape(value, value == NULL || value.eq_ignore_ascii_case("null")),
+        None => NULL.into(),
+    };
+    let name = format!("{key}={value}");
+    if name.len() > NAME_BYTES {
+        let value = excerpt(text.value(0).as_bytes());
+        return Err(Error::data(format!("`{value}` in the field `{field}` is too long for the name of a folder"))
+            .with_hint(format!(
+                "a name holds {NAME_BYTES} bytes: partition by a shorter field, such as `md5({field})`"
+            )));
+    }
+    Ok(name)
+}
+
+fn escape(text: &str, even_the_first: bool) -> String {
+    let mut name = String::new();
+    for (at, character) in text.char_indices() {
+        // Windows drops a dot from the end of a name.
+        let inner_dot = character == '.' && at + 1 < text.len();
+        let plain = character.is_alphanumeric() || matches!(character, '-' | '_') || inner_dot;
+        if plain && !(at == 0 && even_the_first) {
+            name.push(character);
+        } else {
+            name.extend(character.encode_utf8(&mut [0; 4]).bytes().map(percent_encoding::percent_encode_byte));
+        }
+    }
+    name
+}
+
+/// The key or value that part of a folder's name stands for. One that is not escaped UTF-8 is taken as it is.
+pub(crate) fn unescape(part: &str) -> String {
+    percent_decode_str(part).decode_utf8().unwrap_or(part.into()).into()
+}
+
+/// The value of a folder. Older versions of DuckDB write null as `NULL`.
+pub(crate) fn value(part: &str) -> Option<String> {
+    (part != NULL && part != "NULL").then(|| unescape(part))
+}

@@ -1,0 +1,291 @@
+//! JSON's grammar: checks a value, and finds its members and elements without building them.
+
+use flumen_graph::Error;
+
+use crate::grid::Cell;
+use crate::kernels::{lanes_of, word};
+use crate::limits::{JSON_DEPTH, excerpt};
+
+/// Why a text is not JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    /// It stops in the middle of a value.
+    Unfinished,
+    /// Something else was expected at this position.
+    Expected(&'static str, usize),
+    TooDeep,
+}
+
+impl Flaw {
+    pub fn to_error(self, text: &[u8]) -> Error {
+        match self {
+            Self::Unfinished => Error::data("the JSON is cut off").with_hint("look for a quote or bracket left open"),
+            Self::Expected(what, at) => {
+                let line = text[at..].split(|byte| *byte == b'\n').next().unwrap_or_default();
+                Error::data(format!("this is not JSON: expected {what} at `{}`", excerpt(line)))
+                    .with_hint("mend the record, or leave lines out with `skip`, `footer` or `comment`")
+            }
+            Self::TooDeep => Error::data(format!("JSON is nested deeper than the limit of {JSON_DEPTH}"))
+                .with_hint("read it with `format: lines`"),
+        }
+    }
+}
+
+/// A value in a text. That of a string is without its quotes.
+#[derive(Clone, Copy)]
+pub(crate) struct Token {
+    pub cell: Cell,
+    escaped: bool,
+}
+
+impl Token {
+    /// Its cell. If it has escapes, they are undone into `scratch`, which will be found at `base`.
+    #[inline(always)]
+    pub fn resolve(self, text: &[u8], scratch: &mut Vec<u8>, base: usize) -> Cell {
+        if !self.escaped {
+            return self.cell;
+        }
+        let start = base + scratch.len();
+        unescape(self.cell.text(text), scratch);
+        Cell::new(start, base + scratch.len(), Cell::QUOTED | Cell::STRING)
+    }
+
+    /// Appends its text to `out`, and points at it there.
+    pub fn copy(self, text: &[u8], out: &mut Vec<u8>) -> Cell {
+        if self.escaped { self.resolve(text, out, 0) } else { self.cell.copy(text, out) }
+    }
+}
+
+/// A position in a text.
+pub(crate) struct Scanner<'a> {
+    text: &'a [u8],
+    pub at: usize,
+    depth: usize,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(text: &'a [u8], at: usize) -> Self {
+        Self { text, at, depth: 0 }
+    }
+
+    /// Moves to the next byte that is not white space.
+    #[inline(always)]
+    pub fn peek(&mut self) -> Result<u8, Flaw> {
+        loop {
+            match *self.text.get(self.at).ok_or(Flaw::Unfinished)? {
+                b' ' | b'\t' | b'\r' | b'\n' => self.at += 1,
+                byte => return Ok(byte),
+            }
+        }
+    }
+
+    /// Checks that only white space is left.
+    pub fn end(&mut self) -> Result<(), Flaw> {
+        self.peek().map_or(Ok(()), |_| Err(Flaw::Expected("the end of the record", self.at)))
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, byte: u8, what: &'static str) -> Result<(), Flaw> {
+        if self.peek()? != byte {
+            return Err(Flaw::Expected(what, self.at));
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    /// Passes an object, showing each key and value.
+    #[inline(always)]
+    pub fn members(&mut self, mut visit: impl FnMut(Token, Token)) -> Result<(), Flaw> {
+        self.expect(b'{', "an object")?;
+        self.sequence(b'}', "`,` or `}`", |scanner| {
+            scanner.expect(b'"', "a key in double quotes")?;
+            let key = scanner.string()?;
+            scanner.expect(b':', "`:`")?;
+            visit(key, scanner.value()?);
+            Ok(())
+        })
+    }
+
+    /// Passes an array, showing each element.
+    pub fn elements(&mut self, mut visit: impl FnMut(Token)) -> Result<(), Flaw> {
+        self.expect(b'[', "an array")?;
+        self.sequence(b']', "`,` or `]`", |scanner| scanner.value().map(&mut visit))
+    }
+
+    #[inline(always)]
+    fn sequence(
+        &mut self,
+        close: u8,
+        what: &'static str,
+        mut item: impl FnMut(&mut Self) -> Result<(), Flaw>,
+    ) -> Result<(), Flaw> {
+        self.depth += 1;
+        if self.depth > JSON_DEPTH {
+            return Err(Flaw::TooDeep);
+        }
+        if self.peek()? != close {
+            loop {
+                item(self)?;
+                if self.peek()? != b',' {
+                    break;
+                }
+                self.at += 1;
+            }
+        }
+        self.depth -= 1;
+        self.expect(close, what)
+    }
+
+    #[inline(always)]
+    fn value(&mut self) -> Result<Token, Flaw> {
+        let first = self.peek()?;
+        let start = self.at;
+        let flags = match first {
+            b'"' => {
+                self.at += 1;
+                return self.string();
+            }
+            b'n' => return self.keyword("null").map(|()| Token { cell: Cell::NULL, escaped: false }),
+            b'{' | b'[' => self.nested(first).map(|()| Cell::NESTED)?,
+            b't' => self.keyword("true").map(|()| Cell::LITERAL)?,
+            b'f' => self.keyword("false").map(|()| Cell::LITERAL)?,
+            _ => self.number().map(|()| Cell::LITERAL)?,
+        };
+        Ok(Token { cell: Cell::new(start, self.at, flags), escaped: false })
+    }
+
+    #[inline(never)]
+    fn nested(&mut self, first: u8) -> Result<(), Flaw> {
+        if first == b'{' { self.members(|_, _| ()) } else { self.elements(|_| ()) }
+    }
+
+    #[inline(always)]
+    fn keyword(&mut self, keyword: &str) -> Result<(), Flaw> {
+        let rest = &self.text[self.at..];
+        if !rest.starts_with(keyword.as_bytes()) {
+            let cut_off = keyword.as_bytes().starts_with(rest);
+            return Err(if cut_off { Flaw::Unfinished } else { Flaw::Expected("a value", self.at) });
+        }
+        self.at += keyword.len();
+        Ok(())
+    }
+
+    /// Python writes `NaN` and `Infinity` bare, so they pass.
+    #[inline(always)]
+    fn number(&mut self) -> Result<(), Flaw> {
+        self.skip(|byte| byte == b'-');
+        match self.text.get(self.at) {
+            Some(b'N') => return self.keyword("NaN"),
+            Some(b'I') => return self.keyword("Infinity"),
+            Some(b'0') => self.at += 1,
+            _ => self.digits("a value")?,
+        }
+        if self.skip(|byte| byte == b'.') {
+            self.digits("a digit")?;
+        }
+        if self.skip(|byte| byte | 0x20 == b'e') {
+            self.skip(|byte| byte == b'+' || byte == b'-');
+            self.digits("a digit")?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn skip(&mut self, wanted: impl Fn(u8) -> bool) -> bool {
+        let found = self.text.get(self.at).is_some_and(|byte| wanted(*byte));
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline(always)]
+    fn digits(&mut self, what: &'static str) -> Result<(), Flaw> {
+        let start = self.at;
+        while self.text.get(self.at).ok_or(Flaw::Unfinished)?.is_ascii_digit() {
+            self.at += 1;
+        }
+        if self.at == start { Err(Flaw::Expected(what, start)) } else { Ok(()) }
+    }
+
+    /// Passes the rest of a string, after its opening quote.
+    #[inline(always)]
+    fn string(&mut self) -> Result<Token, Flaw> {
+        let (start, mut escaped) = (self.at, false);
+        loop {
+            while let Some(lanes) = word(self.text, self.at) {
+                let special = lanes_of(lanes, b'"') | lanes_of(lanes, b'\\');
+                self.at += special.trailing_zeros() as usize / 8;
+                if special != 0 {
+                    break;
+                }
+            }
+            match *self.text.get(self.at).ok_or(Flaw::Unfinished)? {
+                b'"' => break,
+                b'\\' => {
+                    self.at += escape(self.text, self.at)?.1;
+                    escaped = true;
+                }
+                _ => self.at += 1,
+            }
+        }
+        self.at += 1;
+        Ok(Token { cell: Cell::new(start, self.at - 1, Cell::QUOTED | Cell::STRING), escaped })
+    }
+}
+
+/// The character that the escape at `at` stands for, and the escape's length.
+fn escape(text: &[u8], at: usize) -> Result<(char, usize), Flaw> {
+    let invalid = Flaw::Expected("a valid escape", at);
+    let unit = |at: usize| {
+        let [b'\\', b'u', hex @ ..] = text.get(at..at + 6).ok_or(Flaw::Unfinished)? else { return Err(invalid) };
+        hex.iter().try_fold(0, |unit, digit| Some(unit * 16 + char::from(*digit).to_digit(16)? as u16)).ok_or(invalid)
+    };
+    let character = match *text.get(at + 1).ok_or(Flaw::Unfinished)? {
+        plain @ (b'"' | b'\\' | b'/') => char::from(plain),
+        b'b' => '\x08',
+        b'f' => '\x0c',
+        b'n' => '\n',
+        b'r' => '\r',
+        b't' => '\t',
+        _ => {
+            let first = unit(at)?;
+            let second = if (0xd800..0xdc00).contains(&first) { unit(at + 6)? } else { 0 };
+            let character = char::decode_utf16([first, second]).next().and_then(Result::ok).ok_or(invalid)?;
+            return Ok((character, 6 * character.len_utf16()));
+        }
+    };
+    Ok((character, 2))
+}
+
+/// Appends a string whose escapes have been checked.
+fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
+    while let Some((at, Ok((character, len)))) = memchr::memchr(b'\\', text).map(|at| (at, escape(text, at))) {
+        out.extend_from_slice(&text[..at]);
+        out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+        text = &text[at + len..];
+    }
+    out.extend_from_slice(text);
+}
+
+/// Whether `byte` cannot stand as itself in a string.
+#[inline(always)]
+pub(crate) fn needs_escape(byte: u8) -> bool {
+    (byte < 0x20) | (byte == b'"') | (byte == b'\\')
+}
+
+/// Appends `text` as a string.
+pub(crate) fn push_string(out: &mut Vec<u8>, text: &[u8]) {
+    out.push(b'"');
+    for piece in text.split_inclusive(|byte| needs_escape(*byte)) {
+        let Some((&last, plain)) = piece.split_last() else { continue };
+        out.extend_from_slice(plain);
+        match last {
+            b'"' | b'\\' => out.extend_from_slice(&[b'\\', last]),
+            b'\n' => out.extend_from_slice(b"\\n"),
+            b'\r' => out.extend_from_slice(b"\\r"),
+            b'\t' => out.extend_from_slice(b"\\t"),
+            ..0x20 => out.extend_from_slice(format!("\\u{last:04x}").as_bytes()),
+            _ => out.push(last),
+        }
+    }
+    out.push(b'"');
+}

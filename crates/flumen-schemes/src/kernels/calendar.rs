@@ -1,0 +1,128 @@
+//! ISO dates and times to and from text, a word at a time.
+
+use super::digits::{TENS, all_digits, digits_of, push_lanes};
+use super::{splat, word};
+
+pub(crate) const SECONDS_PER_DAY: i64 = 86_400;
+const FIRST_YEAR: usize = 1900;
+const YEARS: usize = 300;
+
+/// The day on which each month starts, from January of [`FIRST_YEAR`].
+static MONTH_STARTS: [i32; YEARS * 12 + 1] = {
+    let mut starts = [0; YEARS * 12 + 1];
+    let mut month = 0;
+    while month < starts.len() {
+        starts[month] = days_from_civil((FIRST_YEAR + month / 12) as i64, month as i64 % 12 + 1) as i32;
+        month += 1;
+    }
+    starts
+};
+
+// These two count in eras of 400 years, with years that start in March so that the leap day comes last.
+const fn days_from_civil(year: i64, month: i64) -> i64 {
+    let year = if month <= 2 { year - 1 } else { year };
+    year * 365 + year / 4 - year / 100 + year / 400 + (153 * ((month + 9) % 12) + 2) / 5 - 719_468
+}
+
+#[inline(always)]
+fn civil_from_days(days: i64) -> (i64, u32, u32) {
+    let (era, day_of_era) = ((days + 719_468).div_euclid(146_097), (days + 719_468).rem_euclid(146_097) as u32);
+    let year_of_era = (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
+    let day_of_year = day_of_era - (365 * year_of_era + year_of_era / 4 - year_of_era / 100);
+    let from_march = (5 * day_of_year + 2) / 153;
+    let month = if from_march < 10 { from_march + 3 } else { from_march - 9 };
+    (era * 400 + i64::from(year_of_era) + i64::from(month <= 2), month, day_of_year - (153 * from_march + 2) / 5 + 1)
+}
+
+/// Each lane times ten, plus the next. Lanes must be digits.
+#[inline(always)]
+fn pairs(digits: u64) -> [u8; 8] {
+    (digits * 10 + (digits >> 8)).to_le_bytes()
+}
+
+/// The day of `YYYY-MM-DD`, from 1900 to 2199.
+#[inline(always)]
+pub(crate) fn parse_date(text: &[u8; 10]) -> Option<i32> {
+    let head = word(text, 0)? ^ u64::from_le_bytes(*b"0000-00-");
+    let day = u64::from(u16::from_le_bytes([text[8], text[9]]) ^ 0x3030);
+    let digits = head & 0xffff_ffff | head >> 8 & 0xffff_0000_0000 | day << 48;
+    if !all_digits(digits) | (head & 0xff00_00ff_0000_0000 != 0) {
+        return None;
+    }
+    let [century, _, year, _, month, _, day, _] = pairs(digits).map(usize::from);
+    let (year, month, day) = ((century * 100 + year).wrapping_sub(FIRST_YEAR), month.wrapping_sub(1), day as i32);
+    if (year >= YEARS) | (month >= 12) {
+        return None;
+    }
+    let (start, next) = (MONTH_STARTS[year * 12 + month], MONTH_STARTS[year * 12 + month + 1]);
+    ((day > 0) & (start + day <= next)).then_some(start + day - 1)
+}
+
+/// The day of `DD/MM/YYYY` or `MM/DD/YYYY`, with any of the usual marks between.
+#[inline(always)]
+pub(crate) fn parse_year_last(text: &[u8; 10], day_first: bool) -> Option<i32> {
+    let [a, b, mark, c, d, second_mark, y0, y1, y2, y3] = *text;
+    let [m0, m1, d0, d1] = if day_first { [c, d, a, b] } else { [a, b, c, d] };
+    let marked = mark == second_mark && matches!(mark, b'-' | b'.' | b'/');
+    parse_date(&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1]).filter(|_| marked)
+}
+
+/// The microsecond of `YYYY-MM-DD HH:MM:SS[.ffffff]`, with `T` or a space, and then `Z` or `±HH:MM` if `zoned`.
+#[inline(always)]
+pub(crate) fn parse_timestamp(text: &[u8], zoned: bool) -> Option<i64> {
+    let (text, offset) = match text {
+        _ if !zoned => (text, 0),
+        [text @ .., b'Z'] => (text, 0),
+        [text @ .., sign @ (b'+' | b'-'), h0, h1, b':', m0, m1] => {
+            let offset = parse_clock(u64::from_le_bytes([*h0, *h1, b':', *m0, *m1, b':', b'0', b'0']))?;
+            (text, if *sign == b'-' { -offset } else { offset })
+        }
+        _ => return None,
+    };
+    let (day, clock) = (parse_date(text.first_chunk()?)?, parse_clock(word(text, 11)?)?);
+    let micros = match &text[19..] {
+        [] => 0,
+        [b'.', digits @ ..] if (1..=6).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) => {
+            digits.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0')) * TENS[6 - digits.len()]
+        }
+        _ => return None,
+    };
+    let seconds = i64::from(day) * SECONDS_PER_DAY + clock - offset;
+    matches!(text[10], b'T' | b' ').then_some(seconds * 1_000_000 + micros as i64)
+}
+
+#[inline(always)]
+fn parse_clock(text: u64) -> Option<i64> {
+    let digits = text ^ u64::from_le_bytes(*b"00:00:00");
+    if !all_digits(digits) | (digits & 0x0000_ff00_00ff_0000 != 0) {
+        return None;
+    }
+    let [hour, _, _, minute, _, _, second, _] = pairs(digits).map(i64::from);
+    ((hour < 24) & (minute < 60) & (second < 60)).then_some(hour * 3600 + minute * 60 + second)
+}
+
+/// Appends `YYYY-MM-DD`. A year of more than four digits, or before 0, has a sign.
+#[inline(always)]
+pub(crate) fn push_date(out: &mut Vec<u8>, days: i64) {
+    let (year, month, day) = civil_from_days(days);
+    if !(0..10_000).contains(&year) {
+        return out.extend_from_slice(format!("{year:+05}-{month:02}-{day:02}").as_bytes());
+    }
+    let digits = digits_of(year as u64 * 10_000 + u64::from(month * 100 + day)) | splat(b'0');
+    let [y0, y1, y2, y3, m0, m1, d0, d1] = digits.to_le_bytes();
+    out.extend_from_slice(&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1]);
+}
+
+/// Appends `YYYY-MM-DDTHH:MM:SS`, with three, six or nine more digits if `nanos` needs them.
+pub(crate) fn push_timestamp(out: &mut Vec<u8>, seconds: i64, nanos: u64) {
+    push_date(out, seconds.div_euclid(SECONDS_PER_DAY));
+    let clock = seconds.rem_euclid(SECONDS_PER_DAY) as u64;
+    let digits = digits_of(clock / 3600 * 10_000 + clock / 60 % 60 * 100 + clock % 60) | splat(b'0');
+    let [_, _, h0, h1, m0, m1, s0, s1] = digits.to_le_bytes();
+    out.extend_from_slice(&[b'T', h0, h1, b':', m0, m1, b':', s0, s1]);
+    if nanos > 0 {
+        let places = [3, 6].into_iter().find(|places| nanos.is_multiple_of(TENS[9 - places])).unwrap_or(9);
+        out.extend_from_slice(&[b'.', b'0' + (nanos / TENS[8]) as u8]);
+        push_lanes(out, digits_of(nanos % TENS[8]) | splat(b'0'), places - 1);
+    }
+}

@@ -1,0 +1,166 @@
+//! Plain numbers to and from text, eight digits at a time.
+
+use super::{lanes_of, splat, word};
+
+/// The powers of ten that fit 64 bits.
+pub(crate) const TENS: [u64; 20] = {
+    let mut tens = [1; 20];
+    let mut power = 1;
+    while power < tens.len() {
+        tens[power] = tens[power - 1] * 10;
+        power += 1;
+    }
+    tens
+};
+
+/// The numbers that [`Self::parse`] takes: `-?(0|[1-9][0-9]*)(.[0-9]+)?`, within so many digits.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PlainNumbers {
+    /// The decimal mark.
+    pub mark: u8,
+    /// The most digits before the mark. With `scale`, at most 18.
+    pub whole: usize,
+    /// The most digits after the mark; at most `scale`.
+    pub fraction: usize,
+    /// The scale of the result.
+    pub scale: usize,
+}
+
+impl PlainNumbers {
+    /// The number in the `len` bytes from `start`, in units of its last place.
+    #[inline(always)]
+    pub fn parse(&self, bytes: &[u8], start: usize, len: usize) -> Option<i64> {
+        if len.wrapping_sub(1) >= 8 {
+            return self.parse_long(bytes.get(start..start + len)?);
+        }
+        let text = word(bytes, start)?;
+        let negative = text as u8 == b'-';
+        let (text, len) = (text >> (8 * u32::from(negative)), len - usize::from(negative));
+        let leading_zero = text as u8 == b'0';
+
+        // With the last byte in the top lane, the lanes below the number read as leading zeros.
+        let digits = (text ^ splat(b'0')).wrapping_shl(64 - 8 * len as u32);
+        let marks = lanes_of(digits, self.mark ^ b'0');
+        let marked = marks != 0;
+        let through_mark = if marked { marks ^ (marks - 1) } else { 0 };
+        let fraction = if marked { 7 - marks.trailing_zeros() as usize / 8 } else { 0 };
+        let digits = digits & !through_mark | digits << 8 & through_mark;
+        let whole = len.wrapping_sub(fraction + usize::from(marked));
+
+        let well_formed = all_digits(digits) & !(leading_zero & (whole > 1)) & !(marked & (fraction == 0));
+        if !(well_formed & (whole.wrapping_sub(1) < self.whole) & (fraction <= self.fraction)) {
+            return None;
+        }
+        let units = (value_of(digits) * TENS[(self.scale - fraction).min(19)]) as i64;
+        Some(if negative { -units } else { units })
+    }
+
+    /// Does as [`Self::parse`] for a field in which no value has a decimal mark.
+    #[inline(always)]
+    pub fn parse_whole(&self, bytes: &[u8], start: usize, len: usize) -> Option<i64> {
+        if len.wrapping_sub(1) < self.whole.min(8) {
+            let text = word(bytes, start)?;
+            let digits = (text ^ splat(b'0')) << (64 - 8 * len);
+            if all_digits(digits) & ((text as u8 != b'0') | (len == 1)) {
+                return Some(value_of(digits) as i64);
+            }
+        }
+        self.parse(bytes, start, len)
+    }
+
+    fn parse_long(&self, text: &[u8]) -> Option<i64> {
+        let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+        let (units, whole) = leading_digits(unsigned, 0);
+        let (units, fraction) = match &unsigned[whole..] {
+            [] => (units, 0),
+            [mark, rest @ ..] if *mark == self.mark && !rest.is_empty() => {
+                Some(leading_digits(rest, units)).filter(|(_, count)| *count == rest.len())?
+            }
+            _ => return None,
+        };
+        if whole == 0 || whole > self.whole || fraction > self.fraction || (whole > 1 && unsigned[0] == b'0') {
+            return None;
+        }
+        let units = (units * TENS[self.scale - fraction]) as i64;
+        Some(if unsigned.len() < text.len() { -units } else { units })
+    }
+}
+
+/// Appends the digits that `text` starts with to `value`, wrapping, and counts them.
+#[inline(always)]
+fn leading_digits(text: &[u8], mut value: u64) -> (u64, usize) {
+    let mut count = 0;
+    while let Some(digits) = word(text, count).map(|text| text ^ splat(b'0')).filter(|digits| all_digits(*digits)) {
+        value = value.wrapping_mul(TENS[8]).wrapping_add(value_of(digits));
+        count += 8;
+    }
+    while let Some(digit @ b'0'..=b'9') = text.get(count) {
+        value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+        count += 1;
+    }
+    (value, count)
+}
+
+/// Whether each lane is below ten.
+#[inline(always)]
+pub(crate) fn all_digits(lanes: u64) -> bool {
+    (lanes | lanes.wrapping_add(splat(0x76))) & splat(0x80) == 0
+}
+
+/// The number whose digits are the lanes, the first in the lowest.
+#[inline(always)]
+fn value_of(digits: u64) -> u64 {
+    let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+    fours.wrapping_mul(10_000 << 32 | 1) >> 32
+}
+
+/// The inverse of [`value_of`], for a value below 10^8.
+#[inline(always)]
+pub(crate) fn digits_of(value: u64) -> u64 {
+    let fours = (value / 10_000) | (value % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x0000_007f_0000_007f;
+    let pairs = hundreds | (fours - hundreds * 100) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000f_000f_000f_000f;
+    tens | (pairs - tens * 10) << 8
+}
+
+/// Appends the lowest `count` lanes. Copying all eight and cutting back is faster than a copy of unknown length.
+#[inline(always)]
+pub(crate) fn push_lanes(out: &mut Vec<u8>, lanes: u64, count: usize) {
+    let len = out.len() + count;
+    out.extend_from_slice(&lanes.to_le_bytes());
+    out.truncate(len);
+}
+
+/// Appends `units` with `scale` digits after the point.
+#[inline(always)]
+pub(crate) fn push_decimal(out: &mut Vec<u8>, units: i128, scale: usize) {
+    push_lanes(out, u64::from(b'-'), usize::from(units < 0));
+    let units = units.unsigned_abs();
+    if units >= u128::from(TENS[8]) || scale > 7 {
+        return push_long_decimal(out, units, scale);
+    }
+    let digits = digits_of(units as u64);
+    let zeros = (digits.trailing_zeros() as usize / 8).min(7 - scale);
+    let text = digits | splat(b'0');
+    push_lanes(out, text >> (8 * zeros), 8 - scale - zeros);
+    if scale > 0 {
+        push_lanes(out, text >> (64 - 8 * scale) << 8 | u64::from(b'.'), scale + 1);
+    }
+}
+
+fn push_long_decimal(out: &mut Vec<u8>, units: u128, scale: usize) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = match u64::try_from(units) {
+        Ok(units) => buffer.format(units),
+        Err(_) => buffer.format(units),
+    };
+    let (whole, fraction) = digits.as_bytes().split_at(digits.len().saturating_sub(scale));
+    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+    if scale > 0 {
+        out.push(b'.');
+        out.resize(out.len() + scale - fraction.len(), b'0');
+        out.extend_from_slice(fraction);
+    }
+}

@@ -1,0 +1,118 @@
+//! The rows of one block, as text or typed: where each is, and arrays of some of them.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch, StringArray, StructArray, UInt32Array};
+use arrow::compute::take;
+use flumen_graph::Result;
+
+use crate::Grid;
+use crate::grid::Cell;
+use crate::kernels::strings::gather;
+use crate::write::to_text;
+
+pub(super) enum Rows<'a> {
+    Text(&'a Grid),
+    Typed {
+        batch: RecordBatch,
+        /// The rows of the file that come before it.
+        offset: u64,
+        /// The rows of the split that do.
+        line: u64,
+    },
+}
+
+/// Some rows of a block, in order.
+pub(super) enum Selection {
+    All(usize),
+    Some(UInt32Array),
+}
+
+impl Selection {
+    pub fn of(rows: impl Iterator<Item = usize>) -> Self {
+        Self::Some(rows.map(|row| row as u32).collect::<Vec<_>>().into())
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::All(len) => *len,
+            Self::Some(rows) => rows.len(),
+        }
+    }
+
+    #[inline]
+    pub fn row(&self, index: usize) -> usize {
+        match self {
+            Self::All(_) => index,
+            Self::Some(rows) => rows.values()[index] as usize,
+        }
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = usize> {
+        (0..self.len()).map(|index| self.row(index))
+    }
+
+    pub fn take(&self, array: &ArrayRef) -> Result<ArrayRef> {
+        match self {
+            Self::All(_) => Ok(array.clone()),
+            Self::Some(rows) => Ok(take(array, rows, None)?),
+        }
+    }
+
+    /// The text of the selected cells.
+    pub fn gather(&self, bytes: &[u8], cells: &[Cell]) -> Result<StringArray> {
+        match self {
+            Self::All(_) => gather(bytes, cells),
+            Self::Some(rows) => {
+                gather(bytes, &rows.values().iter().map(|row| cells[*row as usize]).collect::<Vec<_>>())
+            }
+        }
+    }
+}
+
+impl Rows<'_> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Text(grid) => grid.records.len(),
+            Self::Typed { batch, .. } => batch.num_rows(),
+        }
+    }
+
+    #[inline]
+    pub fn offset(&self, row: usize) -> u64 {
+        match self {
+            Self::Text(grid) => grid.offset + u64::from(grid.records[row].start),
+            Self::Typed { offset, .. } => offset + row as u64,
+        }
+    }
+
+    /// The lines of the split before this row.
+    #[inline]
+    pub fn line(&self, row: usize) -> u64 {
+        match self {
+            Self::Text(grid) => grid.line + u64::from(grid.records[row].line),
+            Self::Typed { line, .. } => line + row as u64,
+        }
+    }
+
+    /// The text of each selected record.
+    pub fn records(&self, selection: &Selection) -> Result<StringArray> {
+        match self {
+            Self::Text(grid) => {
+                let cell = |row: usize| {
+                    Cell::new(grid.records[row].start as usize, grid.records[row].end as usize, Cell::QUOTED)
+                };
+                gather(&grid.bytes, &selection.rows().map(cell).collect::<Vec<_>>())
+            }
+            Self::Typed { batch, .. } => to_text(&selection.take(&(Arc::new(StructArray::from(batch.clone())) as _))?),
+        }
+    }
+}
+
+/// The one value of `value`, so many times.
+pub(super) fn repeat(value: &ArrayRef, times: usize) -> Result<ArrayRef> {
+    if value.is_null(0) {
+        return Ok(arrow::array::new_null_array(value.data_type(), times));
+    }
+    Ok(take(value, &UInt32Array::from_value(0, times), None)?)
+}

@@ -1,0 +1,171 @@
+//! Numbers as people write them.
+
+use serde::{Deserialize, Serialize};
+
+const MOST_DIGITS: usize = 38;
+const SPACES: [&str; 4] = [" ", "\u{a0}", "\u{202f}", "\u{2009}"];
+const APOSTROPHES: [&str; 2] = ["'", "\u{2019}"];
+
+/// What stands before a number's fraction. The other of the two may stand between its thousands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum DecimalMark {
+    Point,
+    Comma,
+}
+
+impl DecimalMark {
+    pub fn byte(self) -> u8 {
+        if self == Self::Point { b'.' } else { b',' }
+    }
+
+    fn other(self) -> &'static str {
+        if self == Self::Point { "," } else { "." }
+    }
+}
+
+/// One way to read numbers.
+#[derive(Clone, Copy)]
+pub(super) struct Notation<'a> {
+    pub mark: DecimalMark,
+    /// The mark between thousands, where the user gave it.
+    pub thousands: Option<&'a str>,
+    /// Whether `007`, `+49` and `5.` are numbers, as they are in a field that is declared to hold numbers.
+    pub lenient: bool,
+}
+
+/// `digits` times ten to the `exponent`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Number {
+    negative: bool,
+    digits: u128,
+    exponent: i32,
+    /// How many digits `digits` has.
+    length: usize,
+    /// Whether digits past the 38th were dropped.
+    rounded: bool,
+    pub has_exponent: bool,
+}
+
+impl Notation<'_> {
+    pub fn parse(self, text: &[u8]) -> Option<Number> {
+        let (negative, plus, mut rest) = match text {
+            [b'-', rest @ ..] | [0xe2, 0x88, 0x92, rest @ ..] => (true, false, rest),
+            [b'+', rest @ ..] => (false, true, rest),
+            _ => (false, false, text),
+        };
+        let mut number = Number { negative, ..Number::default() };
+        let leading_zero = rest.first() == Some(&b'0');
+        let whole = number.take_digits(&mut rest);
+        if leading_zero && whole > 1 && !self.lenient {
+            return None;
+        }
+        if (1..=3).contains(&whole) && !leading_zero {
+            self.take_thousands(&mut number, &mut rest, whole)?;
+        }
+        let marked = rest.first() == Some(&self.mark.byte());
+        rest = &rest[usize::from(marked)..];
+        let fraction = if marked { number.take_digits(&mut rest) } else { 0 };
+        number.exponent -= fraction as i32;
+        if let [b'e' | b'E', exponent @ ..] = rest {
+            number.exponent += str::from_utf8(exponent).ok()?.parse::<i64>().ok()?.clamp(-9999, 9999) as i32;
+            (number.has_exponent, rest) = (true, &[]);
+        }
+        let odd = (plus || marked) && fraction == 0 && !number.has_exponent;
+        let finite = number.whole() < 309 || number.to_float().is_finite();
+        (rest.is_empty() && whole + fraction > 0 && finite && (self.lenient || !odd)).then_some(number)
+    }
+
+    /// Takes groups of three digits, or in India of two and then three, all after the same mark.
+    fn take_thousands(self, number: &mut Number, rest: &mut &[u8], first: usize) -> Option<()> {
+        if rest.len() < 4 || rest[0] == self.mark.byte() {
+            return Some(());
+        }
+        let comes_next = |mark: &&str| !mark.is_empty() && rest.starts_with(mark.as_bytes());
+        let mark = match self.thousands {
+            Some(" ") => SPACES.into_iter().find(comes_next),
+            Some(given) => Some(given).filter(comes_next),
+            None => [self.mark.other()].into_iter().chain(SPACES).chain(APOSTROPHES).find(comes_next),
+        };
+        let Some(mark) = mark else { return Some(()) };
+        let (mut pairs, mut triples) = (0, 0);
+        while let Some(after) = rest.strip_prefix(mark.as_bytes()) {
+            *rest = after;
+            match number.take_digits(rest) {
+                2 if triples == 0 && first < 3 && mark == "," => pairs += 1,
+                3 => triples += 1,
+                _ => return None,
+            }
+        }
+        (pairs == 0 || triples == 1).then_some(())
+    }
+}
+
+impl Number {
+    fn take_digits(&mut self, rest: &mut &[u8]) -> usize {
+        let before = rest.len();
+        while let [digit @ b'0'..=b'9', after @ ..] = rest {
+            if self.length < MOST_DIGITS {
+                self.digits = self.digits * 10 + u128::from(digit - b'0');
+                self.length += usize::from(self.digits > 0);
+            } else {
+                self.exponent += 1;
+                self.rounded |= *digit != b'0';
+            }
+            *rest = after;
+        }
+        before - rest.len()
+    }
+
+    /// The digits before the decimal mark, of which there is always one.
+    pub fn whole(&self) -> usize {
+        (self.length as i32 + self.exponent).max(1) as usize
+    }
+
+    /// The digits after the decimal mark.
+    pub fn scale(&self) -> usize {
+        (-self.exponent).max(0) as usize
+    }
+
+    /// Its value in units of the last of `scale` places, unless that would lose a digit.
+    pub fn to_units(self, scale: i8) -> Option<i128> {
+        let shift = self.exponent + i32::from(scale);
+        let units = match 10u128.checked_pow(shift.unsigned_abs()) {
+            _ if self.rounded => return None,
+            _ if self.digits == 0 => 0,
+            Some(factor) if shift >= 0 => self.digits.checked_mul(factor)?,
+            Some(factor) if self.digits.is_multiple_of(factor) => self.digits / factor,
+            _ => return None,
+        };
+        let units = i128::try_from(units).ok()?;
+        Some(if self.negative { -units } else { units })
+    }
+
+    /// Whether it is a whole number that a float may not hold.
+    pub fn is_long_integer(&self) -> bool {
+        !self.has_exponent && self.scale() == 0 && self.whole() > f64::DIGITS as usize
+    }
+
+    pub fn to_float(self) -> f64 {
+        let (mut digits, mut exponent) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let (digits, exponent) = (digits.format(self.digits).as_bytes(), exponent.format(self.exponent).as_bytes());
+        let mut text = [b'e'; 56];
+        let len = digits.len() + 1 + exponent.len();
+        text[..digits.len()].copy_from_slice(digits);
+        text[digits.len() + 1..len].copy_from_slice(exponent);
+        let magnitude: f64 = lexical_core::parse(&text[..len]).unwrap_or(f64::NAN);
+        if self.negative { -magnitude } else { magnitude }
+    }
+}
+
+/// NaN or an infinity. `Nan` is a name.
+pub(super) fn non_finite(text: &[u8]) -> Option<f64> {
+    let (sign, word) = match text {
+        [b'-', word @ ..] => (-1.0, word),
+        [b'+', word @ ..] | word => (1.0, word),
+    };
+    match word {
+        b"NaN" | b"nan" | b"NAN" => Some(f64::NAN),
+        b"inf" | b"Inf" | b"INF" | b"infinity" | b"Infinity" | b"INFINITY" => Some(sign * f64::INFINITY),
+        _ => None,
+    }
+}

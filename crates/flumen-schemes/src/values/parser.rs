@@ -1,0 +1,288 @@
+//! A column of text to an array of one type.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, BooleanArray, NullBufferBuilder, PrimitiveArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::cast;
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType,
+    TimestampNanosecondType,
+};
+use chrono::{NaiveTime, Timelike};
+use flumen_graph::{Error, Result, type_name};
+use serde::{Deserialize, Serialize};
+
+use super::marks::{boolean, classify, moments, numbers};
+use super::moment::Moment;
+use super::number::{Number, non_finite};
+use super::shortcut::{self, Dates, Floats};
+use super::{DecimalMark, Evidence, Marks, Order, Rules, nested, trim};
+use crate::dialect::is_default;
+use crate::grid::{Cell, Cells};
+use crate::kernels::strings;
+use crate::limits::excerpt;
+
+/// How one field of one file is read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Parser {
+    pub data_type: DataType,
+    /// With none, a number is read if it has just one reading.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mark: Option<DecimalMark>,
+    /// With none, a date is read if it has just one reading.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub order: Option<Order>,
+    pub trust: Trust,
+}
+
+/// What it means when a value does not fit a [`Parser`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Trust {
+    /// The guess was wrong.
+    Guessed,
+    /// The value is bad, unless it is of the declared kind: the scale or the notation is still a guess.
+    Declared,
+    /// The value is bad.
+    Firm,
+}
+
+/// An array, and the rows that are null in it because they did not fit.
+pub(crate) struct Parsed {
+    pub array: ArrayRef,
+    pub failed: Vec<usize>,
+}
+
+impl Parser {
+    pub fn firm(data_type: DataType) -> Self {
+        Self { data_type, mark: None, order: None, trust: Trust::Firm }
+    }
+
+    pub fn is_lenient(&self) -> bool {
+        self.trust != Trust::Guessed
+    }
+
+    /// Parses every cell, and adds what they say to `evidence`.
+    pub fn parse(&self, column: Cells<'_>, rules: &Rules, evidence: &mut Evidence) -> Result<Parsed> {
+        let bytes = column.bytes;
+        let mark = rules.decimal.or(self.mark);
+        let mut pass = Pass { parser: self, column, rules, evidence };
+        let dates = |evidence: &Evidence| Dates::new(evidence, rules, self.order);
+        Ok(match self.data_type {
+            DataType::Utf8 => {
+                if self.trust == Trust::Guessed {
+                    pass.evidence.observe_all(column, rules, false, false);
+                }
+                Parsed { array: Arc::new(strings::gather(bytes, column.cells)?), failed: Vec::new() }
+            }
+            DataType::Int64 => pass.primitives::<Int64Type, _>(
+                Marks::NUMBER,
+                |evidence| shortcut::numbers(evidence, mark, 18, 0),
+                |plain, cell| plain.parse_whole(bytes, cell.start(), cell.len_unless(Cell::STRING)),
+                |text, cell| self.units(text, cell, rules, 0)?.try_into().ok(),
+            ),
+            DataType::Decimal128(precision, scale @ 0..) => pass.primitives::<Decimal128Type, _>(
+                Marks::NUMBER,
+                |evidence| shortcut::numbers(evidence, mark, precision.into(), scale as usize),
+                |plain, cell| plain.parse(bytes, cell.start(), cell.len_unless(Cell::STRING)).map(i128::from),
+                |text, cell| {
+                    let fits = |units: &i128| units.unsigned_abs() < 10u128.saturating_pow(precision.into());
+                    self.units(text, cell, rules, scale).filter(fits)
+                },
+            ),
+            DataType::Float64 => pass.primitives::<Float64Type, _>(
+                Marks::NUMBER,
+                |evidence| Floats::new(evidence, mark),
+                |floats, cell| floats.parse(bytes, cell),
+                |text, cell| self.float(text, cell, rules),
+            ),
+            DataType::Date32 => pass.primitives::<Date32Type, _>(
+                Marks::DATE,
+                dates,
+                |dates, cell| dates.parse_date(bytes, cell),
+                |text, cell| {
+                    let moment = moments(text, cell, rules).in_order(self.order)?;
+                    let is_day = !moment.has_time || (self.is_lenient() && moment.at.time() == NaiveTime::MIN);
+                    is_day.then(|| Date32Type::from_naive_date(moment.at.date()))
+                },
+            ),
+            DataType::Timestamp(TimeUnit::Microsecond, ref zone) => pass.primitives::<TimestampMicrosecondType, _>(
+                Marks::DATE,
+                dates,
+                |dates, cell| dates.parse_micros(bytes, cell, zone.is_some()),
+                |text, cell| {
+                    let at = self.moment(text, cell, rules, zone.is_some())?.at;
+                    at.nanosecond().is_multiple_of(1000).then(|| at.and_utc().timestamp_micros())
+                },
+            ),
+            DataType::Timestamp(TimeUnit::Nanosecond, ref zone) => pass.primitives::<TimestampNanosecondType, _>(
+                Marks::DATE,
+                dates,
+                |dates, cell| dates.parse_micros(bytes, cell, zone.is_some()).map(|micros| micros * 1000),
+                |text, cell| self.moment(text, cell, rules, zone.is_some())?.at.and_utc().timestamp_nanos_opt(),
+            ),
+            DataType::Boolean => pass.booleans(),
+            DataType::List(ref item) => nested::lists(self, item, column, rules, evidence)?,
+            DataType::Struct(ref fields) => nested::structs(self, fields, column, rules, evidence)?,
+            _ => self.parse_rare(column, rules)?,
+        })
+    }
+
+    /// Types that no file is guessed to have: by way of the wider type that is, or else as Arrow reads them.
+    fn parse_rare(&self, column: Cells<'_>, rules: &Rules) -> Result<Parsed> {
+        let wide = Some(crate::types::widen(&self.data_type)).filter(|wide| *wide != self.data_type);
+        let by_way_of = Self { data_type: wide.unwrap_or(DataType::Utf8), ..self.clone() };
+        let wide = by_way_of.parse(column, rules, &mut Evidence::default())?.array;
+        let array =
+            crate::types::parse_printed(&wide, &self.data_type).map_or_else(|| cast(&wide, &self.data_type), Ok)?;
+        let fails = |row: &usize| array.is_null(*row) && !trim(column.cells[*row].text(column.bytes)).is_empty();
+        Ok(Parsed { failed: (0..array.len()).filter(fails).collect(), array })
+    }
+
+    fn number(&self, text: &[u8], cell: Cell, rules: &Rules) -> Option<Number> {
+        if cell.has(Cell::STRING) && !self.is_lenient() {
+            return None;
+        }
+        let settled = cell.has(Cell::LITERAL) || rules.decimal.is_some();
+        match (self.mark.filter(|_| !settled), numbers(text, cell, rules, self.is_lenient())) {
+            (Some(DecimalMark::Point), (number, _)) | (Some(DecimalMark::Comma), (_, number)) => number,
+            (None, (Some(one), Some(other))) => (one == other).then_some(one),
+            (None, (one, other)) => one.or(other),
+        }
+    }
+
+    fn units(&self, text: &[u8], cell: Cell, rules: &Rules, scale: i8) -> Option<i128> {
+        let as_guessed = |number: &Number| !number.has_exponent && number.scale() <= scale as usize;
+        self.number(text, cell, rules).filter(|number| self.is_lenient() || as_guessed(number))?.to_units(scale)
+    }
+
+    fn float(&self, text: &[u8], cell: Cell, rules: &Rules) -> Option<f64> {
+        match self.number(text, cell, rules) {
+            Some(number) => (self.is_lenient() || !number.is_long_integer()).then(|| number.to_float()),
+            None => non_finite(text).filter(|_| self.is_lenient() || !cell.has(Cell::STRING)),
+        }
+    }
+
+    fn moment(&self, text: &[u8], cell: Cell, rules: &Rules, zoned: bool) -> Option<Moment> {
+        moments(text, cell, rules).in_order(self.order).filter(|moment| match self.trust {
+            Trust::Guessed => moment.zoned == zoned,
+            Trust::Declared => zoned || !moment.zoned,
+            Trust::Firm => true,
+        })
+    }
+
+    /// Whether a value that failed shows that the file must be read another way, and is not just bad.
+    pub fn is_misfit(&self, bytes: &[u8], cell: Cell, rules: &Rules) -> bool {
+        let kind = if self.data_type.is_numeric() { Marks::NUMBER } else { Marks::DATE };
+        match self.trust {
+            Trust::Guessed => true,
+            Trust::Declared => classify(trim(cell.text(bytes)), cell, rules, true).marks.any(kind),
+            Trust::Firm => false,
+        }
+    }
+
+    /// Says what is wrong with a value that failed.
+    pub fn complaint(&self, field: &str, text: &[u8], rules: &Rules) -> Error {
+        let marks = classify(trim(text), Cell::NULL, rules, true).marks;
+        let (value, wanted) = (excerpt(text), type_name(&self.data_type));
+        let (temporal, numeric) = (self.data_type.is_temporal(), self.data_type.is_numeric());
+        let (problem, hint): (String, String) = if temporal && marks.any(Marks::EITHER_ORDER | Marks::SHORT_YEAR) {
+            ("can be read as more than one date".into(), "set `date_format`, such as `%d/%m/%Y` or `%m/%d/%y`".into())
+        } else if numeric && self.mark.is_none() && marks.any(Marks::EITHER_COMMA | Marks::EITHER_POINT) {
+            ("can be read as two numbers".into(), "set `decimal` to `.` or `,`".into())
+        } else if (numeric && marks.any(Marks::NUMBER)) || (temporal && marks.any(Marks::DATE)) {
+            (format!("does not fit the type {wanted}"), "give the field a wider type in `types`".into())
+        } else {
+            let spelling = if temporal { ", set `date_format`" } else { "" };
+            let hint = format!(
+                "if it means no value, set `nulls: [\"{value}\"]`; else change `types`{spelling} or add a `trap`"
+            );
+            (format!("is not of the type {wanted}"), hint)
+        };
+        Error::data(format!("`{value}` in the field `{field}` {problem}")).with_hint(hint)
+    }
+}
+
+/// One pass of a parser over a column.
+struct Pass<'a> {
+    parser: &'a Parser,
+    column: Cells<'a>,
+    rules: &'a Rules,
+    evidence: &'a mut Evidence,
+}
+
+impl Pass<'_> {
+    fn primitives<T: ArrowPrimitiveType, Kernel>(
+        &mut self,
+        kind: Marks,
+        kernel: impl Fn(&Evidence) -> Kernel,
+        fast: impl Fn(&Kernel, Cell) -> Option<T::Native>,
+        slow: impl Fn(&[u8], Cell) -> Option<T::Native>,
+    ) -> Parsed {
+        let (values, nulls, failed) = self.values(kind, kernel, fast, slow);
+        let array = PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(self.parser.data_type.clone());
+        Parsed { array: Arc::new(array), failed }
+    }
+
+    fn booleans(&mut self) -> Parsed {
+        let (bytes, lenient) = (self.column.bytes, self.parser.is_lenient());
+        let parse = |text: &[u8], cell: Cell| boolean(text).filter(|_| lenient || !cell.has(Cell::STRING));
+        let declared = |text: &[u8]| match &text.to_ascii_lowercase()[..] {
+            b"1" | b"t" | b"y" | b"yes" => Some(true),
+            b"0" | b"f" | b"n" | b"no" => Some(false),
+            _ => None,
+        };
+        let (values, nulls, failed) = self.values(
+            Marks::BOOL,
+            |evidence| evidence.marks.any(Marks::BOOL),
+            |seen, cell| parse(cell.text(bytes), cell).filter(|_| *seen),
+            |text, cell| parse(text, cell).or_else(|| declared(text).filter(|_| lenient)),
+        );
+        let values = BooleanBuffer::collect_bool(values.len(), |row| values[row]);
+        Parsed { array: Arc::new(BooleanArray::new(values, nulls)), failed }
+    }
+
+    /// Takes each cell the `fast` way if the kernel that the evidence allows will have it, and else the `slow` way.
+    #[inline(always)]
+    fn values<T: Copy + Default, Kernel>(
+        &mut self,
+        kind: Marks,
+        kernel: impl Fn(&Evidence) -> Kernel,
+        fast: impl Fn(&Kernel, Cell) -> Option<T>,
+        slow: impl Fn(&[u8], Cell) -> Option<T>,
+    ) -> (Vec<T>, Option<NullBuffer>, Vec<usize>) {
+        let Cells { bytes, cells, .. } = self.column;
+        let mut values = vec![T::default(); cells.len()];
+        let mut nulls = NullBufferBuilder::new(cells.len());
+        let (mut failed, mut row) = (Vec::new(), 0);
+        let mut current = kernel(self.evidence);
+        loop {
+            let taken = run(&cells[row..], &mut values[row..], |cell| fast(&current, cell));
+            self.evidence.tally.count(kind, taken);
+            nulls.append_n_non_nulls(taken);
+            row += taken;
+            let Some(&cell) = cells.get(row) else { return (values, nulls.finish(), failed) };
+            let text = trim(cell.text(bytes));
+            let mut value = None;
+            if !text.is_empty() {
+                self.evidence.observe(bytes, cell, self.column.line(row), self.rules, self.parser.is_lenient());
+                current = kernel(self.evidence);
+                value = slow(text, cell);
+                failed.extend(value.is_none().then_some(row));
+            }
+            nulls.append(value.is_some());
+            values[row] = value.unwrap_or_default();
+            row += 1;
+        }
+    }
+}
+
+/// Parses cells up to the first that `parse` refuses, and counts them. Apart, so that the loop has the registers.
+#[inline(never)]
+fn run<T>(cells: &[Cell], values: &mut [T], parse: impl Fn(Cell) -> Option<T>) -> usize {
+    for (row, (cell, value)) in cells.iter().zip(values).enumerate() {
+        let Some(parsed) = parse(*cell) else { return row };
+        *value = parsed;
+    }
+    cells.len()
+}

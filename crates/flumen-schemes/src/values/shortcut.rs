@@ -1,0 +1,126 @@
+//! Which values may take a kernel in place of the general parsers.
+//!
+//! A kernel takes only values that could add nothing to the evidence so far. All others go the slow way, which
+//! observes them and so widens what the kernel takes. The evidence is exact, and a clean field pays for a few values.
+
+use super::{DecimalMark, Evidence, Marks, Order, Rules};
+use crate::grid::Cell;
+use crate::kernels::calendar;
+use crate::kernels::digits::{PlainNumbers, TENS};
+
+/// The digits that 64 bits always hold.
+const WORD_DIGITS: usize = 18;
+
+/// The numbers that say nothing new and that fit `precision` and `scale`, under the mark that the field is read with.
+pub(super) fn numbers(evidence: &Evidence, mark: Option<DecimalMark>, precision: usize, scale: usize) -> PlainNumbers {
+    let mark = mark.unwrap_or(DecimalMark::Point);
+    let marked = evidence.marks.any(if mark == DecimalMark::Point { Marks::POINT } else { Marks::COMMA });
+    let whole = match evidence.marks {
+        marks if !marks.any(Marks::NUMBER) => 0,
+        marks if marks.any(Marks::LONG) => evidence.whole,
+        _ => evidence.whole.min(f64::DIGITS as usize),
+    };
+    PlainNumbers {
+        mark: mark.byte(),
+        whole: whole.min(precision.min(WORD_DIGITS).saturating_sub(scale)),
+        fraction: if marked { evidence.scale.min(scale) } else { 0 },
+        scale,
+    }
+}
+
+/// The floats that say nothing new.
+#[derive(Clone, Copy)]
+pub(super) struct Floats {
+    /// Once the field is of floats, their digits no longer matter.
+    any_plain: bool,
+    short: PlainNumbers,
+}
+
+impl Floats {
+    pub fn new(evidence: &Evidence, mark: Option<DecimalMark>) -> Self {
+        let any_plain = evidence.marks.all(Marks::FLOAT | Marks::POINT) && mark != Some(DecimalMark::Comma);
+        Self { any_plain, short: numbers(evidence, mark, f64::DIGITS as usize, evidence.scale.min(9)) }
+    }
+
+    #[inline(always)]
+    pub fn parse(&self, bytes: &[u8], cell: Cell) -> Option<f64> {
+        let text = bytes.get(cell.start()..cell.start() + cell.len_unless(Cell::STRING))?;
+        if !self.any_plain {
+            // Both numbers are exact as floats, so their quotient is correctly rounded. Zero may have a sign.
+            let units =
+                self.short.parse(bytes, cell.start(), text.len()).filter(|units| *units != 0 || text[0] != b'-');
+            return Some(units? as f64 / TENS[self.short.scale] as f64);
+        }
+        let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+        let plain = matches!(unsigned, [b'0'] | [b'0', b'.', ..] | [b'1'..=b'9', ..])
+            && unsigned.last().is_some_and(u8::is_ascii_digit)
+            && (unsigned.len() <= f64::DIGITS as usize || !unsigned.iter().all(u8::is_ascii_digit));
+        lexical_core::parse(text).ok().filter(|value: &f64| plain && value.is_finite())
+    }
+}
+
+/// The dates and timestamps that say nothing new.
+#[derive(Clone, Copy)]
+pub(super) struct Dates {
+    iso: bool,
+    year_last: Option<Order>,
+    plain_times: bool,
+    zoned_times: bool,
+}
+
+impl Dates {
+    pub fn new(evidence: &Evidence, rules: &Rules, order: Option<Order>) -> Self {
+        let agrees = rules.date_format.as_ref().is_none_or(|format| !format.contradicts_iso);
+        let seen = |marks| agrees && evidence.marks.all(Marks::DATE | marks);
+        let shown = |order: &Order| {
+            seen(Marks::UNZONED | if *order == Order::DayFirst { Marks::DAY_FIRST } else { Marks::MONTH_FIRST })
+        };
+        let given = rules.date_format.as_ref().and_then(|format| format.order).filter(|_| seen(Marks::UNZONED));
+        Self {
+            iso: seen(Marks::UNZONED),
+            year_last: given.or(order.filter(shown)),
+            plain_times: seen(Marks::TIME | Marks::UNZONED),
+            zoned_times: seen(Marks::TIME | Marks::ZONED),
+        }
+    }
+
+    #[inline(always)]
+    pub fn parse_date(&self, bytes: &[u8], cell: Cell) -> Option<i32> {
+        let text = bytes.get(cell.start()..)?.first_chunk().filter(|_| self.iso & (cell.len() == 10))?;
+        calendar::parse_date(text).or_else(|| calendar::parse_year_last(text, self.year_last? == Order::DayFirst))
+    }
+
+    #[inline(always)]
+    pub fn parse_micros(&self, bytes: &[u8], cell: Cell, zoned: bool) -> Option<i64> {
+        let seen = if zoned { self.zoned_times } else { self.plain_times };
+        if seen { calendar::parse_timestamp(cell.text(bytes), zoned) } else { None }
+    }
+}
+
+/// All the kernels at once, for gathering evidence without making values.
+pub(super) struct Shortcuts {
+    numbers: PlainNumbers,
+    dates: Dates,
+}
+
+impl Shortcuts {
+    pub fn new(evidence: &Evidence, rules: &Rules) -> Self {
+        let mark = evidence.marks.any(Marks::COMMA).then_some(DecimalMark::Comma);
+        let order = if evidence.marks.any(Marks::DAY_FIRST) { Order::DayFirst } else { Order::MonthFirst };
+        Self {
+            numbers: numbers(evidence, mark, WORD_DIGITS, evidence.scale.min(WORD_DIGITS / 2)),
+            dates: Dates::new(evidence, rules, Some(order)),
+        }
+    }
+
+    /// Whether `cell` is a number or a date that says nothing new.
+    #[inline(always)]
+    pub fn recognise(&self, bytes: &[u8], cell: Cell) -> Option<Marks> {
+        if self.numbers.whole > 0 && self.numbers.parse(bytes, cell.start(), cell.len_unless(Cell::STRING)).is_some() {
+            return Some(Marks::NUMBER);
+        }
+        let is_date = self.dates.parse_date(bytes, cell).is_some()
+            || [false, true].into_iter().any(|zoned| self.dates.parse_micros(bytes, cell, zoned).is_some());
+        is_date.then_some(Marks::DATE)
+    }
+}

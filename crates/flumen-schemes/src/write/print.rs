@@ -1,0 +1,208 @@
+//! Values to text, plain or as JSON.
+
+use std::cell::OnceCell;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Fields, Float32Type, Float64Type, Int64Type};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use flumen_graph::{Error, Result};
+use serde::Serialize;
+
+use crate::json::{needs_escape, push_string};
+use crate::kernels::calendar::{push_date, push_timestamp};
+use crate::kernels::digits::push_decimal;
+use crate::kernels::strings::push_text;
+use crate::types::{ticks_per_second, widen, widen_array};
+
+/// Prints the values of one array.
+pub(crate) struct Printer {
+    nulls: Option<NullBuffer>,
+    values: Values,
+}
+
+enum Values {
+    Int(ScalarBuffer<i64>),
+    Decimal(ScalarBuffer<i128>, usize),
+    Float(ScalarBuffer<f64>),
+    /// Apart, so that 0.1 is not printed as 0.10000000149011612.
+    ShortFloat(ScalarBuffer<f32>),
+    Bool(BooleanBuffer),
+    Date(ScalarBuffer<i32>),
+    Timestamp {
+        ticks: ScalarBuffer<i64>,
+        per_second: i64,
+        zoned: bool,
+    },
+    /// With whether JSON must escape something, once that has been asked.
+    Text(StringArray, OnceCell<bool>),
+    List(OffsetBuffer<i32>, Box<Printer>),
+    /// Each member with what comes before it: `{"a":` or `,"b":`.
+    Struct(Vec<(Vec<u8>, Printer)>),
+    Map(OffsetBuffer<i32>, StringArray, Box<Printer>),
+}
+
+impl Printer {
+    pub fn new(array: &ArrayRef) -> Result<Self> {
+        let text = |text: StringArray| Values::Text(text, OnceCell::new());
+        let values = match array.data_type() {
+            DataType::Int64 => Values::Int(array.as_primitive::<Int64Type>().values().clone()),
+            DataType::Decimal128(_, scale @ 0..) => {
+                Values::Decimal(array.as_primitive::<Decimal128Type>().values().clone(), *scale as usize)
+            }
+            DataType::Float64 => Values::Float(array.as_primitive::<Float64Type>().values().clone()),
+            DataType::Float32 => Values::ShortFloat(array.as_primitive::<Float32Type>().values().clone()),
+            DataType::Boolean => Values::Bool(array.as_boolean().values().clone()),
+            DataType::Date32 => Values::Date(array.as_primitive::<Date32Type>().values().clone()),
+            DataType::Timestamp(unit, zone) => Values::Timestamp {
+                ticks: cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone(),
+                per_second: ticks_per_second(*unit),
+                zoned: zone.is_some(),
+            },
+            DataType::Utf8 => text(array.as_string().clone()),
+            DataType::List(_) => {
+                let lists = array.as_list::<i32>();
+                Values::List(lists.offsets().clone(), Box::new(Self::new(lists.values())?))
+            }
+            DataType::Struct(fields) => Self::of_rows(fields, array.as_struct().columns())?.values,
+            DataType::Map(..) => {
+                let maps = array.as_map();
+                Values::Map(maps.offsets().clone(), to_text(maps.keys())?, Box::new(Self::new(maps.values())?))
+            }
+            other if widen(other) != *other => return Self::new(&widen_array(array, &widen(other))?),
+            _ => {
+                let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
+                let nulls = array.logical_nulls();
+                let is_valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+                let print = |row| is_valid(row).then(|| formatter.value(row).try_to_string()).transpose();
+                text((0..array.len()).map(print).collect::<Result<_, _>>()?)
+            }
+        };
+        Ok(Self { nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0), values })
+    }
+
+    /// Prints each row of these columns as an object.
+    pub fn of_rows(fields: &Fields, columns: &[ArrayRef]) -> Result<Self> {
+        let mut members = Vec::new();
+        for (field, column) in fields.iter().zip(columns) {
+            let mut key = vec![if members.is_empty() { b'{' } else { b',' }];
+            push_string(&mut key, field.name().as_bytes());
+            key.push(b':');
+            members.push((key, Self::new(column)?));
+        }
+        Ok(Self { nulls: None, values: Values::Struct(members) })
+    }
+
+    /// If the values are text: they, and their bytes.
+    pub fn text(&self) -> Option<(&StringArray, &[u8])> {
+        let Values::Text(text, _) = &self.values else { return None };
+        let offsets = text.value_offsets();
+        Some((text, &text.value_data()[offsets[0] as usize..offsets[text.len()] as usize]))
+    }
+
+    pub fn is_nested(&self) -> bool {
+        matches!(self.values, Values::List(..) | Values::Struct(_) | Values::Map(..))
+    }
+
+    #[inline(always)]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    /// Appends a value with no quotes: nothing for null, and JSON for a nested one.
+    #[inline(always)]
+    pub fn push_plain(&self, row: usize, out: &mut Vec<u8>) {
+        match &self.values {
+            _ if self.is_null(row) => {}
+            Values::Int(values) => push_decimal(out, values[row].into(), 0),
+            Values::Decimal(values, scale) => push_decimal(out, values[row], *scale),
+            Values::Float(values) => push_float(out, values[row]),
+            Values::ShortFloat(values) => push_float(out, values[row]),
+            Values::Bool(values) => out.extend_from_slice(if values.value(row) { b"true" } else { b"false" }),
+            Values::Date(values) => push_date(out, values[row].into()),
+            Values::Timestamp { ticks, per_second, zoned } => {
+                let nanos = ticks[row].rem_euclid(*per_second) * (1_000_000_000 / per_second);
+                push_timestamp(out, ticks[row].div_euclid(*per_second), nanos as u64);
+                out.extend(zoned.then_some(b'Z'));
+            }
+            Values::Text(text, _) => {
+                let ends = &text.value_offsets()[row..row + 2];
+                push_text(out, text.value_data(), ends[0] as usize, (ends[1] - ends[0]) as usize);
+            }
+            Values::List(..) | Values::Struct(_) | Values::Map(..) => self.push_json(row, out),
+        }
+    }
+
+    /// Appends a value as JSON. That has no NaN or infinity, so they are strings.
+    pub fn push_json(&self, row: usize, out: &mut Vec<u8>) {
+        let quoted = match &self.values {
+            _ if self.is_null(row) => return out.extend_from_slice(b"null"),
+            Values::Int(_) | Values::Decimal(..) | Values::Bool(_) => false,
+            Values::Float(values) => !values[row].is_finite(),
+            Values::ShortFloat(values) => !values[row].is_finite(),
+            Values::Date(_) | Values::Timestamp { .. } => true,
+            Values::Text(text, escapes) => {
+                let any = |bytes: &[u8]| bytes.iter().fold(false, |any, byte| any | needs_escape(*byte));
+                if *escapes.get_or_init(|| self.text().is_some_and(|(_, bytes)| any(bytes))) {
+                    return push_string(out, text.value(row).as_bytes());
+                }
+                true
+            }
+            Values::List(offsets, items) => {
+                return push_each(out, *b"[]", offsets, row, |item, out| items.push_json(item, out));
+            }
+            Values::Map(offsets, keys, values) => {
+                return push_each(out, *b"{}", offsets, row, |entry, out| {
+                    push_string(out, keys.value(entry).as_bytes());
+                    out.push(b':');
+                    values.push_json(entry, out);
+                });
+            }
+            Values::Struct(members) => {
+                for (key, member) in members {
+                    out.extend_from_slice(key);
+                    member.push_json(row, out);
+                }
+                return out.extend_from_slice(if members.is_empty() { b"{}" } else { b"}" });
+            }
+        };
+        out.extend(quoted.then_some(b'"'));
+        self.push_plain(row, out);
+        out.extend(quoted.then_some(b'"'));
+    }
+}
+
+fn push_each(out: &mut Vec<u8>, brackets: [u8; 2], offsets: &[i32], row: usize, push: impl Fn(usize, &mut Vec<u8>)) {
+    out.push(brackets[0]);
+    for index in offsets[row]..offsets[row + 1] {
+        out.extend((index > offsets[row]).then_some(b','));
+        push(index as usize, out);
+    }
+    out.push(brackets[1]);
+}
+
+/// Appends the shortest text that reads back as the same float.
+fn push_float(out: &mut Vec<u8>, value: impl Serialize + Into<f64> + Copy) {
+    match value.into() {
+        f64::INFINITY => out.extend_from_slice(b"Infinity"),
+        f64::NEG_INFINITY => out.extend_from_slice(b"-Infinity"),
+        float if float.is_nan() => out.extend_from_slice(b"NaN"),
+        _ => serde_json::to_writer(out, &value).expect("a vector takes any finite float"),
+    }
+}
+
+/// Each value as Flumen writes it in CSV, before any quoting. Nested values are JSON.
+pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
+    let printer = Printer::new(array)?;
+    if let Some((text, _)) = printer.text() {
+        return Ok(text.clone());
+    }
+    let (mut texts, mut text) = (StringBuilder::new(), Vec::new());
+    for row in 0..array.len() {
+        text.clear();
+        printer.push_plain(row, &mut text);
+        texts.append_option(Some(str::from_utf8(&text).map_err(Error::internal)?).filter(|_| !printer.is_null(row)));
+    }
+    Ok(texts.finish())
+}
