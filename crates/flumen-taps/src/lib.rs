@@ -13,6 +13,7 @@ mod listed;
 mod listing;
 mod lock;
 mod manifest;
+mod net;
 mod publish;
 mod server;
 mod source;

@@ -16,8 +16,14 @@ use crate::{Address, Entry, Listed, Manifest, Node};
 pub(crate) fn list(store: &Store, pattern: &Address) -> Result<Vec<Listed>> {
     let (root, glob) = pattern.pattern()?;
     let is_glob = root != *pattern;
-    // What exists is itself, whatever its name holds. A server may refuse to look for a name with wildcards.
-    let node = if is_glob { store.node(pattern).unwrap_or(None) } else { store.node(pattern)? };
+    let mut node = store.node(&root)?;
+    if is_glob {
+        if !matches!(node, Some(Node::Folder | Node::Link(_))) {
+            return Ok(Vec::new());
+        }
+        // What exists is itself, whatever its name holds. A store may refuse such a name, or find it too long.
+        node = store.node(pattern).unwrap_or(None);
+    }
     match node {
         Some(Node::Folder | Node::Link(_)) => walk(store, pattern, &Glob::new("")?),
         Some(node) => Ok(vec![as_file(pattern.clone(), node)?]),

@@ -174,7 +174,7 @@ pub(crate) fn making_parents<T>(path: &Path, act: impl Fn() -> io::Result<T>) ->
     }
 }
 
-pub(super) struct LocalFile {
+pub(crate) struct LocalFile {
     pub file: File,
     pub size: u64,
 }

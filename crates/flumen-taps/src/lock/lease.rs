@@ -51,7 +51,7 @@ struct Holder {
     store: Store,
     file: Address,
     name: String,
-    /// When the last terms that were written expire; zero once another holder has been seen.
+    /// When the last terms that were written expire.
     expires: Mutex<u64>,
 }
 
@@ -94,6 +94,10 @@ impl Lease {
     }
 
     pub fn check(&self) -> Result<()> {
+        // A lease that lapsed, while the machine slept perhaps, is still good if nobody has taken it.
+        if !self.holder.has_time() {
+            self.holder.renew()?;
+        }
         if self.holder.read_own()?.is_some() && self.holder.has_time() {
             return Ok(());
         }

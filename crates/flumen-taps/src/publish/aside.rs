@@ -17,7 +17,8 @@ pub(super) fn set_aside(store: &Store, file: &Listed, ours: &[ContentHash]) -> R
     }
     let (folder, name) = (file.address.join(".."), file.address.name());
     let backup = folder.join(&format!(".{name}.bak"));
-    let mut note = format!("set `{name}` aside as `{}`, because Flumen did not write what it held", backup.name());
+    let mut note =
+        format!("set `{}` aside as `{}`, because Flumen did not write what it held", file.address, backup.name());
     if let Some(earlier) = store.stat(&backup)? {
         if earlier.size == file.size && store.hash(&earlier)? == hash {
             return Ok(Some(note));

@@ -7,7 +7,7 @@ use std::path::Path;
 use flumen_graph::Result;
 
 use crate::builtin::local::{self, if_present};
-use crate::store::Store;
+use crate::store::{Store, as_file};
 use crate::{Address, ContentHash, Lock, Node};
 
 /// The lock that shows a staging folder's run to be alive.
@@ -29,21 +29,21 @@ pub struct Staging {
 
 impl Staging {
     pub(crate) fn new(store: Store, sink: &Address) -> Result<Self> {
-        if let Some(node @ Node::Other(_)) = sink.local_path().map(|_| store.node(sink)).transpose()?.flatten() {
-            crate::store::as_file(sink.clone(), node)?;
+        let mut target = sink.clone();
+        if let Some(path) = sink.local_path() {
+            if let Some(node @ Node::Other(_)) = store.node(sink)? {
+                as_file(sink.clone(), node)?;
+            }
+            target = Address::parse(".", &local::resolve(path))?;
         }
-        let target = match sink.local_path() {
-            Some(path) => Address::parse(".", &local::resolve(path))?,
-            None => sink.clone(),
-        };
         let home = target.parent().filter(|_| !target.local_path().is_some_and(is_mount_point));
         let home = home.unwrap_or_else(|| target.clone());
         // A hash, because the name itself may be as long as names can be.
         let prefix = format!(".flumen-{:.8}-", ContentHash::of_bytes(target.name().as_bytes()));
-        let mut staging =
-            Self { store, sink: sink.clone(), target, folder: home.clone(), made: Vec::new(), owner: None };
+        let folder = home.join(&format!("{prefix}{}", uuid::Uuid::new_v4().simple()));
+        let mut staging = Self { store, sink: sink.clone(), target, folder, made: Vec::new(), owner: None };
+        // Until it is locked, another run may tidy it away.
         while staging.owner.is_none() {
-            staging.folder = home.join(&format!("{prefix}{}", uuid::Uuid::new_v4().simple()));
             staging.make_local_folder()?;
             staging.owner = Lock::claim(&staging.store, &staging.folder.join(OWNER))?;
         }
@@ -94,9 +94,8 @@ impl Staging {
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        // Without an owner, `folder` may not be ours.
-        if self.owner.take().is_some() {
-            // Whatever stays is tidied by the next run.
+        // Whatever stays is tidied by the next run. A store that could not be reached is not tried again.
+        if self.owner.take().is_some() || self.folder.local_path().is_some() {
             let _ = self.store.remove(&self.folder);
         }
         let _ = self.made.iter().filter_map(Address::local_path).try_for_each(fs::remove_dir);

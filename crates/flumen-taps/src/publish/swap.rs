@@ -9,7 +9,7 @@ use super::folder::Change;
 use super::{Staging, Survey, for_each};
 use crate::glob::is_hidden;
 use crate::listing::folders_above;
-use crate::{Address, Node};
+use crate::{Address, Node, Version};
 
 pub(super) struct Swap {
     next: Address,
@@ -73,14 +73,12 @@ impl Swap {
 /// It goes by mtime, since preparing gave files second names, and so changed their ctime.
 fn same_files(now: &Survey, before: &Survey) -> bool {
     let stamp = |node: &Node| match node {
-        Node::File { size, version: crate::Version::Local { modified, .. } } => Some((*size, *modified)),
+        Node::File { size, version: Version::Local { modified, .. } } => Some((*size, *modified)),
         _ => None,
     };
     now.nodes.iter().all(|(name, node)| before.nodes.get(name).is_some_and(|old| stamp(old) == stamp(node)))
 }
 
 fn make_folder(staging: &Staging, folder: &Address) -> Result<()> {
-    fs::create_dir(folder.as_str())
-        .or_else(|error| if error.kind() == std::io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
-        .map_err(|error| staging.store.failure("write", folder, error))
+    fs::create_dir_all(folder.as_str()).map_err(|error| staging.store.failure("write", folder, error))
 }
