@@ -1,0 +1,73 @@
+//! Real servers on loopback, inside the test process. Each stops when it is dropped.
+//!
+//! It uses nothing else of this crate, so other crates' tests can include it with `#[path]`.
+
+mod ftp;
+mod proxy;
+mod s3;
+mod web;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Runtime;
+
+pub use self::ftp::{FtpServer, PASSWORD};
+pub use self::proxy::{Proxy, Quirks};
+pub use self::s3::{S3Server, SECRET_KEY};
+pub use self::web::WebServer;
+
+/// Hands each connection to a task.
+struct Listener {
+    address: SocketAddr,
+    runtime: Option<Runtime>,
+}
+
+impl Listener {
+    fn start<F: Future<Output: Send> + Send + 'static>(mut serve: impl FnMut(TcpStream) -> F + Send + 'static) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let address = listener.local_addr().unwrap();
+        runtime.spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                socket.set_nodelay(true).unwrap();
+                tokio::spawn(serve(socket));
+            }
+        });
+        Self { address, runtime: Some(runtime) }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.runtime.take().unwrap().shutdown_background();
+    }
+}
+
+/// A self-signed certificate for `127.0.0.1`.
+pub struct Certificate(TempDir);
+
+impl Certificate {
+    fn new() -> Self {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let certificate = Self(TempDir::new().unwrap());
+        std::fs::write(certificate.file(), made.cert.pem()).unwrap();
+        std::fs::write(certificate.key(), made.signing_key.serialize_pem()).unwrap();
+        certificate
+    }
+
+    fn file(&self) -> PathBuf {
+        self.0.path().join("certificate.pem")
+    }
+
+    fn key(&self) -> PathBuf {
+        self.0.path().join("key.pem")
+    }
+
+    /// The variable that makes Flumen trust it.
+    pub fn trust(&self) -> (&'static str, String) {
+        ("FLUMEN_CA_FILE", self.file().display().to_string())
+    }
+}
