@@ -103,7 +103,7 @@ impl Profile {
         self.absorb(std::slice::from_ref(&findings));
         if !findings.whole {
             self.studies.iter_mut().for_each(|study| study.evidence.tally.partial = true);
-            let packed = self.file.compression.is_some() || bytes == 0;
+            let packed = self.file.compression.is_some();
             let size = self.file.size.saturating_mul(if packed { USUAL_COMPRESSION } else { 1 });
             let estimate = findings.rows as f64 * size as f64 / bytes.max(SAMPLE_BYTES as u64) as f64;
             self.rows = self.file.layout.rows.unwrap_or((estimate as u64).max(findings.rows));

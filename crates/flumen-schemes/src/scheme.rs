@@ -62,6 +62,8 @@ pub struct Layout {
     pub cutting: Cutting,
     /// Its rows, where the file says.
     pub rows: Option<u64>,
+    /// The rows of each of its groups, where it stores rows in groups.
+    pub groups: Vec<u64>,
     /// What the user should hear about it, each as the rest of a sentence that starts with the file's name.
     pub notes: Vec<String>,
 }
@@ -77,6 +79,7 @@ impl Layout {
             first_line: 1,
             cutting: Cutting::Never,
             rows: None,
+            groups: Vec::new(),
             notes: Vec::new(),
         }
     }

@@ -303,5 +303,5 @@ pub(crate) fn sample(scheme: &dyn Scheme, source: &Source, reading: &Reading, by
     let whole =
         ended && position.is_none_or(|position| position.offset < range.end || position.offset == layout.body.end);
     let rows = rows + witness.rows();
-    Ok((witness.finish(whole, 0, rows), position.map_or(0, |position| position.offset - range.start)))
+    Ok((witness.finish(whole, 0, rows), position.map_or(seen as u64, |position| position.offset - range.start)))
 }

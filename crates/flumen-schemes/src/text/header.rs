@@ -59,7 +59,8 @@ pub(crate) fn find(rows: &[Row<'_>]) -> usize {
     let table = rows.iter().position(|row| row.extent() > 1).unwrap_or(0);
     let end = rows.iter().rposition(|row| row.extent() > 1).map_or(0, |last| last + 1);
     let width = usual_width(&rows[table..end]);
-    let in_table = |column: &usize| rows.iter().any(|row| row.cells.len() == width && row.has(*column));
+    let full: Vec<_> = rows.iter().filter(|row| row.cells.len() == width && row.values().nth(1).is_some()).collect();
+    let in_table = |column: &usize| full.iter().any(|row| row.has(*column));
     let used: Vec<usize> = (0..width).filter(in_table).collect();
     // The first column often has no name: it holds the names of the rows.
     let is_complete = |row: &Row<'_>| used.iter().skip(1).all(|column| row.has(*column));

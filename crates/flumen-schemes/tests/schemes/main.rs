@@ -2,8 +2,11 @@
 
 mod delimited;
 mod driver;
+mod formats;
+mod json;
 mod kernels;
 mod layouts;
+mod round_trip;
 mod tables;
 mod values;
 mod writing;

@@ -1,0 +1,180 @@
+//! The rows of one sheet, with each cell as text.
+
+use std::io::BufReader;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+
+use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, XlsxError};
+use flumen_graph::{Error, ErrorKind, Result, find_name};
+
+use crate::Source;
+use crate::formats::binary::Guarded;
+use crate::grid::Cell;
+use crate::input::Cursor;
+use crate::values::trim;
+
+pub(super) const MOST_ROWS: usize = 1 << 20;
+pub(super) const MOST_COLUMNS: usize = 1 << 14;
+/// Rows pass between threads in runs of about this many cells.
+const RUN_CELLS: usize = 4096;
+
+type Workbook = calamine::Xlsx<BufReader<Cursor>>;
+
+/// A row that has a cell.
+pub(super) struct SheetRow {
+    /// From 0.
+    pub line: usize,
+    /// The text and the flags of each.
+    pub cells: Vec<Option<(String, u32)>>,
+}
+
+impl SheetRow {
+    pub fn text(&self, column: usize) -> &str {
+        self.cells.get(column).and_then(Option::as_ref).map_or("", |(text, _)| text)
+    }
+
+    /// The columns that have a value.
+    pub fn filled(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (0..self.cells.len()).filter(|column| !trim(self.text(*column).as_bytes()).is_empty())
+    }
+}
+
+/// The rows of a sheet. The library's reader borrows its workbook, so both live on a thread that ends with this.
+pub(super) struct Sheet {
+    pub name: String,
+    /// The workbook's other visible sheets.
+    pub others: Vec<String>,
+    runs: Receiver<Result<Vec<SheetRow>>>,
+    run: std::vec::IntoIter<SheetRow>,
+}
+
+impl Sheet {
+    /// Opens the sheet `wanted`, or else the first visible one that has a value.
+    pub fn open(source: &Source, wanted: Option<&str>) -> Result<Self> {
+        let file = Guarded::new(source, "an xlsx workbook")?;
+        let mut workbook = file.run(|| Workbook::new(BufReader::new(Cursor::new(file.clone(), 0))))?;
+        let sheets = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+        let all: Vec<String> = sheets.clone().map(|sheet| sheet.name.clone()).collect();
+        let mut others: Vec<String> =
+            sheets.filter(|sheet| sheet.visible == SheetVisible::Visible).map(|sheet| sheet.name.clone()).collect();
+        let name = match wanted {
+            Some(wanted) => all[find_name("sheet", wanted, all.iter().map(String::as_str))?].clone(),
+            None => {
+                let mut filled = Vec::new();
+                for name in &others {
+                    filled.extend(file.run(|| has_value(&mut workbook, name))?.then(|| name.clone()));
+                }
+                others = filled;
+                others.first().or(all.first()).ok_or_else(|| Error::data("the workbook has no sheet"))?.clone()
+            }
+        };
+        others.retain(|other| *other != name);
+
+        let (sender, runs) = sync_channel(2);
+        let sheet = name.clone();
+        let read = move || {
+            if let Err(error) = file.run(|| send_rows(&mut workbook, &sheet, &sender)) {
+                sender.send(Err(error)).ok();
+            }
+        };
+        std::thread::Builder::new()
+            .name("xlsx".into())
+            .spawn(read)
+            .map_err(|error| Error::new(ErrorKind::Memory, error))?;
+        Ok(Self { name, others, runs, run: Vec::new().into_iter() })
+    }
+}
+
+impl Iterator for Sheet {
+    type Item = Result<SheetRow>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.run.len() == 0 {
+            match self.runs.recv().ok()? {
+                Ok(run) => self.run = run.into_iter(),
+                Err(error) => return Some(Err(error)),
+            }
+        }
+        self.run.next().map(Ok)
+    }
+}
+
+fn has_value(workbook: &mut Workbook, sheet: &str) -> Result<bool, XlsxError> {
+    let mut cells = workbook.worksheet_cells_reader(sheet)?;
+    while let Some(cell) = cells.next_cell()? {
+        if *cell.get_value() != DataRef::Empty {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn send_rows(
+    workbook: &mut Workbook,
+    sheet: &str,
+    sender: &SyncSender<Result<Vec<SheetRow>>>,
+) -> Result<(), XlsxError> {
+    let mut cells = workbook.worksheet_cells_reader(sheet)?;
+    let (mut run, mut size) = (Vec::<SheetRow>::new(), 0);
+    while let Some(cell) = cells.next_cell_with_formula()? {
+        let (line, column) = (cell.pos.0 as usize, cell.pos.1 as usize);
+        if line >= MOST_ROWS || column >= MOST_COLUMNS || run.last().is_some_and(|row| line < row.line) {
+            return Err(XlsxError::Unexpected("a cell is out of place"));
+        }
+        if run.last().is_none_or(|row| row.line != line) {
+            size += run.last().map_or(0, |row| row.cells.len());
+            if size >= RUN_CELLS {
+                size = 0;
+                if sender.send(Ok(std::mem::take(&mut run))).is_err() {
+                    return Ok(());
+                }
+            }
+            run.push(SheetRow { line, cells: Vec::new() });
+        }
+        let value = match (cell.value, cell.formula) {
+            // A program wrote the formula and nothing has worked it out: as null, it would pass unseen.
+            (DataRef::Empty, Some(formula)) => (format!("={formula}"), Cell::QUOTED),
+            (value, _) => spell(value),
+        };
+        if let Some(row) = run.last_mut() {
+            row.cells.resize(row.cells.len().max(column + 1), None);
+            row.cells[column] = Some(value);
+        }
+    }
+    sender.send(Ok(run)).ok();
+    Ok(())
+}
+
+/// The text and the flags of a value.
+fn spell(value: DataRef<'_>) -> (String, u32) {
+    match value {
+        DataRef::Empty => (String::new(), Cell::QUOTED),
+        DataRef::SharedString(text) => (text.into(), Cell::QUOTED),
+        DataRef::String(text) | DataRef::DurationIso(text) => (text, Cell::QUOTED),
+        DataRef::Error(error) => (error.to_string(), Cell::QUOTED),
+        DataRef::Int(number) => (number.to_string(), Cell::LITERAL),
+        DataRef::Float(number) if number == 0.0 || (1e-9..1e16).contains(&number.abs()) => {
+            (number.to_string(), Cell::LITERAL)
+        }
+        DataRef::Float(number) => (format!("{number:e}"), Cell::LITERAL),
+        DataRef::Bool(value) => (value.to_string(), Cell::LITERAL),
+        DataRef::DateTimeIso(text) => (text, Cell::LITERAL),
+        DataRef::DateTime(moment) => (spell_moment(moment), Cell::LITERAL),
+    }
+}
+
+/// A date, a date with a time, or just hours for a time of day or a duration.
+fn spell_moment(moment: ExcelDateTime) -> String {
+    let clock = |millis: u64| {
+        let clock = format!("{:02}:{:02}:{:02}", millis / 3_600_000, millis / 60_000 % 60, millis / 1000 % 60);
+        if millis.is_multiple_of(1000) { clock } else { format!("{clock}.{:03}", millis % 1000) }
+    };
+    let days = moment.as_f64();
+    if moment.is_duration() || !(1.0..2_958_466.0).contains(&days) {
+        return format!("{}{}", if days < 0.0 { "-" } else { "" }, clock((days.abs() * 86_400_000.0).round() as u64));
+    }
+    let (year, month, day, hour, minute, second, milli) = moment.to_ymd_hms_milli();
+    match ((u64::from(hour) * 60 + u64::from(minute)) * 60 + u64::from(second)) * 1000 + u64::from(milli) {
+        0 => format!("{year:04}-{month:02}-{day:02}"),
+        millis => format!("{year:04}-{month:02}-{day:02} {}", clock(millis)),
+    }
+}

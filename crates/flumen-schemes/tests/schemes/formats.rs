@@ -1,0 +1,181 @@
+//! Parquet, Arrow, xlsx, fixed width and compression.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::{ArrayRef, DictionaryArray, Float32Array, Int32Array, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::Int8Type;
+use flumen_graph::{Error, ErrorKind, Result};
+use flumen_schemes::{Cutting, Input, Schemes};
+use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
+
+use crate::delimited::AtLeast;
+use crate::driver::{assert_says, csv, file, files, write};
+
+fn written(name: &str, rows: &RecordBatch, cuts: &[usize]) -> Vec<u8> {
+    write(&Schemes::default(), name, rows, Some(cuts)).unwrap().0
+}
+
+fn numbered(rows: i64) -> RecordBatch {
+    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(0..rows));
+    let names: ArrayRef = Arc::new(StringArray::from_iter_values((0..rows).map(|id| format!("name {id}"))));
+    RecordBatch::try_from_iter([("id", ids), ("name", names)]).unwrap()
+}
+
+/// Counts the bytes that are read, and fails past a limit.
+struct Metered {
+    bytes: Vec<u8>,
+    read: AtomicU64,
+    limit: u64,
+}
+
+impl Input for Metered {
+    fn size(&self) -> u64 {
+        self.bytes.size()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        if self.read.fetch_add(buffer.len() as u64, Ordering::Relaxed) > self.limit {
+            return Err(Error::io("the network is down"));
+        }
+        self.bytes.read_at(offset, buffer)
+    }
+}
+
+#[test]
+fn binary_files_are_cut_at_their_groups() {
+    let rows = numbered(30_000);
+    for name in ["x.parquet", "x.arrow"] {
+        let mut source = file(name, written(name, &rows, &[10_000, 10_000, 20_000])).with(r#""line_field": "row""#);
+        (source.request.offsets, source.request.records) = (true, true);
+        let read = source.cut(3, 1 << 16).read();
+        assert!(matches!(read.profiles[0].cutting(), Cutting::At(cuts) if cuts.len() >= 2));
+        assert_eq!(read.rows.columns()[..2], *rows.columns());
+        assert!(read.text().ends_with(r#"29999|name 29999|30000|29999|{"id":29999,"name":"name 29999"}"#));
+    }
+}
+
+#[test]
+fn row_groups_that_the_filter_rules_out_are_not_fetched() {
+    let bytes = written("x.parquet", &numbered(100_000), &[30_000, 60_000, 90_000]);
+    let input = Arc::new(Metered { bytes, read: AtomicU64::new(0), limit: u64::MAX });
+    let mut source = file("x.parquet", "").with(r#""line_field": "row""#);
+    source.files[0].1 = input.clone();
+    source.request.filter = Some(Arc::new(AtLeast(99_999)));
+    assert_eq!(source.read().text(), "99999|name 99999|100000");
+    assert!(input.read.load(Ordering::Relaxed) < input.size() / 4);
+}
+
+#[test]
+fn text_is_read_once_after_its_sample() {
+    let input = Arc::new(Metered {
+        bytes: written("x.csv", &numbered(100_000), &[]),
+        read: AtomicU64::new(0),
+        limit: u64::MAX,
+    });
+    let mut source = csv("").cut(4, 1 << 18);
+    source.files[0].1 = input.clone();
+    source.read();
+    assert!(input.read.load(Ordering::Relaxed) < input.size() + (96 << 10));
+}
+
+#[test]
+fn a_failure_to_fetch_is_not_a_fault_of_the_file() {
+    for name in ["x.csv", "x.csv.gz", "x.parquet", "x.arrow", "x.xlsx"] {
+        let bytes = written(name, &numbered(if name == "x.xlsx" { 8000 } else { 50_000 }), &[]);
+        let mut source = file(name, "");
+        source.files[0].1 = Arc::new(Metered { limit: bytes.size() / 2, bytes, read: AtomicU64::new(0) });
+        assert_eq!(source.try_read().err().map(|error| error.kind()), Some(ErrorKind::Io), "{name}");
+    }
+}
+
+#[test]
+fn typed_files_are_widened_and_matched_by_name() {
+    let narrow: [(&str, ArrayRef); 3] = [
+        ("n", Arc::new(Int32Array::from(vec![7]))),
+        ("f", Arc::new(Float32Array::from(vec![0.5]))),
+        ("s", Arc::new(DictionaryArray::<Int8Type>::from_iter(["12"]))),
+    ];
+    let (narrow, mut stream) = (RecordBatch::try_from_iter(narrow).unwrap(), Vec::new());
+    let mut writer = arrow::ipc::writer::StreamWriter::try_new(&mut stream, &narrow.schema()).unwrap();
+    writer.write(&narrow).and_then(|()| writer.finish()).unwrap();
+    let parquet = written("x.parquet", &narrow, &[]);
+
+    let read = files(&[("a", &stream[..]), ("b.parquet", &parquet), ("c.csv", b"s,f,n\nx,1,0.5\n")]).read();
+    assert_eq!(read.types(), "n: decimal(38,1), f: float, s: text");
+    assert_eq!(read.text(), "7.0|0.5|12; 7.0|0.5|12; 0.5|1.0|x");
+    files(&[("b.parquet", &parquet[..]), ("c.csv", b"n,f,s\n1,1,1\n")])
+        .read()
+        .doubts(2, &["c.csv", "b.parquet", "types"]);
+    assert_eq!(
+        file("b.parquet", &parquet).with(r#""types": {"s": "int", "n": "text"}"#).read().types(),
+        "n: text, f: float, s: int"
+    );
+    file("b.parquet", &parquet).with(r#""types": {"f": "int"}"#).refuses(&["line 1", "`0.5`"]);
+}
+
+#[test]
+fn compressed_files_may_have_several_members_but_may_not_be_cut_off() {
+    let rows = numbered(20_000);
+    for name in ["x.csv.gz", "x.jsonl.zst", "X.TSV.BZ2", "x.json.xz", "x.parquet.gz"] {
+        let bytes = written(name, &rows, &[0, 5, 5, 9000]);
+        assert_eq!(file(name, &bytes).read().rows.columns(), rows.columns(), "{name}");
+        file(name, &bytes[..bytes.len() - 9]).refuses(&[name, "cut off"]);
+    }
+    let with_footer = file("x.csv.gz", written("x.csv.gz", &rows, &[])).with(r#""footer": 3"#);
+    assert_eq!(with_footer.read().rows.num_rows(), 19_997);
+    assert_eq!(file("x.csv.gz", written("x.csv.gz", &rows.slice(0, 0), &[])).read().types(), "id: text, name: text");
+    assert_eq!(written("x.jsonl.gz", &rows.slice(0, 0), &[])[..2], [0x1f, 0x8b]);
+}
+
+#[test]
+fn fixed_width() {
+    let source = file("in.txt", "name  n  day\r\nZoë     71 Jul 2012\r\n\r\nAl\r\n").with(r#""widths": [6, 3, 10]"#);
+    let read = source.cut(3, 5).read();
+    assert_eq!((&read.types()[..], &read.text()[..]), ("name: text, n: int, day: date", "Zoë|7|2012-07-01; Al|∅|∅"));
+    let headless = file("in.txt", "ab1\ncd2!\n").with(r#""format": "fixed", "widths": [2, 1], "fields": ["s", "n"]"#);
+    headless.refuses(&["line 2", "`!`", "widths"]);
+    file("in.txt", "").with(r#""format": "fixed""#).refuses(&["widths"]);
+}
+
+#[test]
+fn a_sheet_is_read_as_delimited_text_is() {
+    let mut workbook = Workbook::new();
+    workbook.add_worksheet().set_name("Blank").unwrap();
+    let sheet = workbook.add_worksheet().set_name("Sales").unwrap();
+    sheet.write(1, 1, "Sales by person").unwrap().write_row(3, 1, ["name", "amount", "day", "zip"]).unwrap();
+    let (day, format) = (ExcelDateTime::from_ymd(2024, 3, 4).unwrap(), Format::new().set_num_format("dd/mm/yy"));
+    sheet.write(4, 1, "Zoë").unwrap().write(4, 2, 1.234).unwrap().write_with_format(4, 3, &day, &format).unwrap();
+    sheet.write_row(6, 1, ["Al", "2", "2024-03-05", "007"]).unwrap().write(8, 0, "Source: us").unwrap();
+    workbook.add_worksheet().set_name("Other").unwrap().write_column(0, 0, ["x", "y"]).unwrap();
+    let source = file("in.xlsx", workbook.save_to_buffer().unwrap());
+
+    let read = source.clone().with(r#""footer": 2, "line_field": "line""#).read();
+    assert_eq!(read.types(), "name: text, amount: decimal(18,3), day: date, zip: text, line: int");
+    assert_eq!(read.text(), "Zoë|1.234|2024-03-04|∅|5; Al|2.000|2024-03-05|007|7");
+    assert!(
+        ["`Sales`", "`Other`", "1 title row", "1 empty row"].iter().all(|word| read.notes().contains(word)),
+        "{}",
+        read.notes()
+    );
+    assert_eq!(source.clone().with(r#""sheet": "other""#).read().text(), "y");
+    source.with(r#""sheet": "Sale""#).refuses(&["did you mean `Sales`"]);
+    file("in.xlsx", "a,b\n").refuses(&["in.xlsx", "format"]);
+}
+
+#[test]
+fn a_sheet_loses_no_digit_and_has_no_formula() {
+    use calamine::{Data, Reader};
+
+    let rows = csv("s,n\n=1+1,1234567890123456789\n@x,12\n").read().rows;
+    let bytes = written("x.xlsx", &rows, &[]);
+    assert_eq!(bytes, written("x.xlsx", &rows, &[1]));
+    let mut workbook = calamine::Xlsx::new(std::io::Cursor::new(bytes)).unwrap();
+    assert!(workbook.worksheet_formula("Sheet1").unwrap().is_empty());
+    let cells: Vec<_> = workbook.worksheet_range("Sheet1").unwrap().rows().skip(1).flatten().cloned().collect();
+    assert_eq!(cells, ["=1+1".into(), "1234567890123456789".into(), "@x".into(), Data::Float(12.0)]);
+
+    let long = csv(format!("s\n{}\n", "x".repeat(40_000))).read().rows;
+    assert_says(write(&Schemes::default(), "x.xlsx", &long, None).err().as_ref(), &["32,767"]);
+    assert_says(write(&Schemes::default(), "x.xlsx", &numbered(1 << 20), None).err().as_ref(), &["1,048,575"]);
+}
