@@ -29,6 +29,13 @@ fn a_cut_download_is_resumed_and_then_shared() {
 }
 
 #[test]
+fn a_cut_listing_is_asked_for_again() {
+    let (place, server, proxy) = behind_proxy(Quirks { cuts_a_listing: true, ..Quirks::default() });
+    put_old(&server, "a.csv", b"a");
+    assert_eq!((place.names(""), proxy.count("MLSD")), (vec!["a.csv".into()], 2));
+}
+
+#[test]
 fn many_threads_share_a_few_connections() {
     let (place, _server, proxy) = behind_proxy(Quirks::default());
     std::thread::scope(|scope| {

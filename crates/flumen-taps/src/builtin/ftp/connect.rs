@@ -66,8 +66,11 @@ impl Login {
     }
 
     fn dial(&self) -> io::Result<TcpStream> {
-        let addresses = (self.host.as_str(), self.port).to_socket_addrs()?;
-        addresses.fold(Err(io::ErrorKind::NotFound.into()), |socket, address| socket.or_else(|_| open(&address)))
+        let mut socket = Err(io::ErrorKind::NotFound.into());
+        for address in (self.host.as_str(), self.port).to_socket_addrs()? {
+            socket = socket.or_else(|_| open(&address));
+        }
+        socket
     }
 
     fn greet(&self, socket: TcpStream) -> FtpResult<RustlsFtpStream> {

@@ -105,6 +105,10 @@ impl Session {
         let mut bytes = Vec::new();
         to_the_end(transfer.read_to_end(&mut bytes)).map_err(FtpError::ConnectionError)?;
         transfer.finish()?;
+        // The server may have sent it all before the connection was cut.
+        if bytes.last().is_some_and(|&last| last != b'\n') {
+            return Err(FtpError::ConnectionError(cut_short()));
+        }
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 

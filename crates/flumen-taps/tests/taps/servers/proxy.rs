@@ -23,6 +23,8 @@ pub struct Quirks {
     pub unknown: &'static [&'static str],
     /// It cuts each download after so many bytes.
     pub cut_after: Option<u64>,
+    /// It cuts the first listing in the middle of a line.
+    pub cuts_a_listing: bool,
     /// It answers every listing with this.
     pub listing: Option<&'static str>,
     /// It will not rename over this file while it exists.
@@ -101,7 +103,9 @@ async fn relay_ftp(client: TcpStream, address: SocketAddr, quirks: Quirks, log: 
                     }
                     _ => {
                         if let Some((socket, port)) = data.take_if(|_| matches!(verb, "LIST" | "MLSD" | "RETR" | "STOR")) {
-                            let down = quirks.cut_after.unwrap_or(u64::MAX);
+                            let is_first = log.lock().unwrap().iter().filter(|line| **line == command).count() == 1;
+                            let cuts = quirks.cuts_a_listing && verb == "MLSD" && is_first;
+                            let down = if cuts { 20 } else { quirks.cut_after.unwrap_or(u64::MAX) };
                             tokio::spawn(relay(socket, SocketAddr::new(address.ip(), port), u64::MAX, down));
                         }
                         to_server.write_all(format!("{command}\r\n").as_bytes()).await?;
