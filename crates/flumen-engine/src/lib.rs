@@ -1,1 +1,32 @@
 //! Flumen's planner, operators and embedded backend, on DataFusion.
+//!
+//! A flow goes through four modules in turn:
+//!
+//! 1. `source` lists its files and guesses their types from samples.
+//! 2. `bind` lowers its steps to DataFusion's logical plans, under Flumen's rules for names, types and order.
+//! 3. `plan` turns those into jobs: physical plans made of DataFusion's operators and ours, in `exec`.
+//! 4. `run` hands the jobs to a [`Backend`], and believes their output only once the tasks' reports prove the guesses.
+
+mod backend;
+mod bind;
+mod codec;
+mod engine;
+mod error;
+mod exec;
+mod explain;
+mod functions;
+mod memory;
+mod ops;
+mod plan;
+mod run;
+mod session;
+mod source;
+mod types;
+
+pub use backend::{Backend, Embedded};
+pub use codec::Codec;
+pub use engine::{Engine, Settings};
+pub use error::from_datafusion;
+pub use explain::{Explanation, LogicalStep, Stage};
+pub use run::{Batches, Built, Content, Run, Staged, Summary};
+pub use session::Services;

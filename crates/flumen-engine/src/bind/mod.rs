@@ -1,0 +1,152 @@
+//! Steps into DataFusion's logical plans.
+//!
+//! Every step, and every node of an SQL query, is lowered by a few methods that take a [`Relation`] and return one:
+//! `project`, `filter`, `each`, `aggregate`, `window`, `sort`, `limit`, `join` and `union`. They alone apply the rules
+//! for types and bad rows, and carry the hidden columns that keep order.
+
+mod combine;
+mod expression;
+mod gather;
+mod graph;
+mod join;
+mod narrow;
+mod relation;
+mod rules;
+mod sinks;
+mod sources;
+mod sql;
+mod steps;
+mod wide;
+
+use std::sync::Arc;
+
+use flumen_graph::{Error, ErrorKind, Kept, Pipe, Step};
+pub(crate) use graph::{FlowNodes, Graph};
+pub(crate) use relation::is_hidden;
+use relation::{Field, Order, Promise, Relation, Trace};
+pub(crate) use sinks::PlannedSink;
+
+use crate::exec::OnBad;
+use crate::run::{Attempt, Outcome, Setback};
+
+pub(crate) struct Binder<'a, 'r> {
+    pub(crate) attempt: &'a mut Attempt<'r>,
+    graph: &'a Graph,
+    /// For each step that has been bound, its rows.
+    bound: Vec<Relation>,
+    /// The step being bound, and what becomes of its bad rows.
+    step: usize,
+    on_bad: OnBad,
+    /// The sources that each bound step reads, directly or not.
+    sources: Vec<Vec<usize>>,
+    /// The tables of the query being bound.
+    tables: Vec<(String, Relation)>,
+    hidden_names: usize,
+    /// What the run should say, by step.
+    pub(crate) notes: Vec<(usize, String)>,
+    /// Pipes that this attempt has persisted. They are kept only if it succeeds.
+    pub(crate) persisted: Vec<(Kept, Arc<dyn std::any::Any + Send + Sync>)>,
+}
+
+impl<'a, 'r> Binder<'a, 'r> {
+    /// Binds every step of the graph.
+    pub(crate) fn bind(attempt: &'a mut Attempt<'r>, graph: &'a Graph) -> Outcome<Self> {
+        let (bound, sources, tables, notes, persisted) = Default::default();
+        let mut binder = Self {
+            attempt,
+            graph,
+            bound,
+            step: 0,
+            on_bad: OnBad::Fail,
+            sources,
+            tables,
+            hidden_names: 0,
+            notes,
+            persisted,
+        };
+        for (step, node) in graph.nodes.iter().enumerate() {
+            binder.step = step;
+            binder.on_bad = match (node.trapped, binder.attempt.mode.careful) {
+                (true, _) => OnBad::Collect,
+                (false, true) => OnBad::Stop,
+                (false, false) => OnBad::Fail,
+            };
+            let mut sources: Vec<usize> = node.inputs.iter().flat_map(|&input| binder.sources[input].clone()).collect();
+            sources.sort_unstable();
+            sources.dedup();
+            binder.sources.push(sources);
+            let inputs: Vec<Relation> = node.inputs.iter().map(|&input| binder.bound[input].clone()).collect();
+            let rows = match binder.lower(inputs) {
+                Err(Setback::Failed(error)) => return Err(binder.reconsider(error)),
+                rows => rows?,
+            };
+            let rows = if node.readers > 1 { binder.share(rows)? } else { rows };
+            binder.bound.push(rows);
+        }
+        Ok(binder)
+    }
+
+    fn pipe(&self) -> &'a Pipe {
+        &self.graph.nodes[self.step].pipe
+    }
+
+    /// The sources that a step reads, directly or not.
+    pub(crate) fn sources_of(&self, step: usize) -> &[usize] {
+        &self.sources[step]
+    }
+
+    /// A mistake of types may be a sample's. It stands only once every value has been seen.
+    fn reconsider(&mut self, error: Error) -> Setback {
+        if matches!(error.kind(), ErrorKind::Mistake | ErrorKind::Data) {
+            let is_open = |source: &usize| self.attempt.catalog.sources[*source].could_cure(&error);
+            let open: Vec<usize> = self.sources[self.step].iter().copied().filter(is_open).collect();
+            if !open.is_empty() {
+                return open
+                    .into_iter()
+                    .try_for_each(|source| self.attempt.survey(source))
+                    .err()
+                    .unwrap_or(Setback::Again);
+            }
+        }
+        let texts = self.pipe().step().sql();
+        let location = match (error.unknown_name(), &texts[..]) {
+            (Some(name), [text]) if error.location().is_none() => text.locate(name),
+            _ => error.location().unwrap_or(self.pipe().location()).clone(),
+        };
+        let is_of_types = error.kind() == ErrorKind::Mistake && error.unknown_name().is_none();
+        let doubt = is_of_types.then(|| self.doubt_among(self.pipe().step())).flatten();
+        Setback::Failed(doubt.unwrap_or(error).at(&location))
+    }
+
+    /// Why a field that a step's expressions name is text, if it looks like something else.
+    fn doubt_among(&self, step: &Step) -> Option<Error> {
+        let texts = step.sql();
+        let is_named = |field: &&Field| {
+            texts.iter().flat_map(|text| text.words()).any(|word| word.to_lowercase() == field.name().to_lowercase())
+        };
+        let fields = self.graph.nodes[self.step].inputs.iter().flat_map(|&input| &self.bound[input].fields);
+        fields.filter(is_named).find_map(|field| self.doubt(field))
+    }
+
+    fn doubt(&self, field: &Field) -> Option<Error> {
+        field.traces.iter().find_map(|trace| match trace {
+            Trace::Source { source, field } => self.attempt.catalog.sources[*source].table.doubts[*field].clone(),
+            Trace::Doubt(doubt) => Some(doubt.clone()),
+        })
+    }
+
+    /// Has the scan count whether a text field is mostly numbers or dates, since a sample cannot tell.
+    fn tally(&mut self, field: &Field) {
+        for trace in &field.traces {
+            if let Trace::Source { source, field } = trace {
+                self.attempt.ordered.insert((*source, *field));
+            }
+        }
+    }
+
+    /// Refuses to order by a field that is in doubt.
+    fn order_by(&mut self, field: &Field) -> Outcome<()> {
+        self.tally(field);
+        self.doubt(field).map_or(Ok(()), |doubt| Err(doubt.into()))
+    }
+}

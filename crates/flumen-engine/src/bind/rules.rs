@@ -1,0 +1,193 @@
+//! Flumen's rules for expressions, applied before DataFusion's looser ones can.
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator, lit};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use flumen_graph::{Error, FieldType, Value, type_name};
+
+use super::{Binder, Relation};
+use crate::functions::Arithmetic;
+use crate::run::Outcome;
+use crate::types::MOST_DIGITS;
+
+const DATE_LENGTH: usize = "2024-12-31".len();
+
+impl Binder<'_, '_> {
+    /// Checks an expression and settles its types. It keeps its name.
+    pub(super) fn prepare(&mut self, rows: &Relation, expr: Expr) -> Outcome<Expr> {
+        if rows.column_of(&expr).is_some() {
+            return Ok(expr);
+        }
+        let name = NamePreserver::new_for_projection().save(&expr);
+        let checked = expr.transform_up(|node| Ok(Transformed::yes(self.check(rows, node)?)))?;
+        Ok(name.restore(checked.data))
+    }
+
+    fn check(&mut self, rows: &Relation, node: Expr) -> Outcome<Expr> {
+        let mut node = self.lift_subquery(node)?;
+        match &mut node {
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.is_numerical_operators() => {
+                let (left_type, right_type) = (rows.type_of(left)?, rows.type_of(right)?);
+                if let Some(function) = Arithmetic::replacing(*op, &left_type, &right_type) {
+                    node = function.call(vec![*left.clone(), *right.clone()]);
+                } else if let Some(text) =
+                    [(left, left_type), (right, right_type)].iter().find(|(side, found)| is_text_field(side, found))
+                {
+                    return Err(not_text(text.0, &format!("`{op}` takes numbers")).into());
+                }
+            }
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
+                Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq => {
+                    self.ordered(rows, vec![left, right])?
+                }
+                Operator::Eq | Operator::NotEq | Operator::IsDistinctFrom | Operator::IsNotDistinctFrom => {
+                    alike(rows, vec![left, right])?
+                }
+                _ => {}
+            },
+            Expr::Negative(value) if rows.type_of(value)?.is_integer() => {
+                return self.check(rows, lit(0i64) - *value.clone());
+            }
+            Expr::Between(between) => {
+                self.ordered(rows, vec![&mut between.expr, &mut between.low, &mut between.high])?
+            }
+            Expr::InList(list) => alike(rows, [&mut *list.expr].into_iter().chain(&mut list.list).collect())?,
+            Expr::InSubquery(test) => {
+                let mut member = Expr::ScalarSubquery(test.subquery.clone());
+                alike(rows, vec![&mut test.expr, &mut member])?;
+            }
+            Expr::Case(case) => {
+                let (whens, thens): (Vec<_>, Vec<_>) =
+                    case.when_then_expr.iter_mut().map(|(when, then)| (&mut **when, &mut **then)).unzip();
+                alike(rows, thens.into_iter().chain(case.else_expr.as_deref_mut()).collect())?;
+                if let Some(tested) = &mut case.expr {
+                    alike(rows, whens.into_iter().chain([&mut **tested]).collect())?;
+                }
+            }
+            Expr::ScalarFunction(call) => match call.func.name() {
+                "coalesce" | "nvl" | "nullif" => alike(rows, call.args.iter_mut().collect())?,
+                "greatest" | "least" => self.ordered(rows, call.args.iter_mut().collect())?,
+                _ => {}
+            },
+            Expr::AggregateFunction(call) => {
+                let compared = call.params.args.iter().filter(|_| matches!(call.func.name(), "min" | "max"));
+                self.order_by_all(rows, compared.chain(call.params.order_by.iter().map(|key| &key.expr)))?;
+            }
+            Expr::WindowFunction(call) => {
+                let compared = call.params.args.iter().filter(|_| matches!(call.fun.name(), "min" | "max"));
+                self.order_by_all(rows, compared.chain(call.params.order_by.iter().map(|key| &key.expr)))?;
+            }
+            _ => {}
+        }
+        coerce(rows, node)
+    }
+
+    fn ordered(&mut self, rows: &Relation, values: Vec<&mut Expr>) -> Outcome<()> {
+        self.order_by_all(rows, values.iter().map(|value| &**value))?;
+        alike(rows, values)
+    }
+
+    pub(super) fn order_by_all<'e>(
+        &mut self,
+        rows: &Relation,
+        values: impl IntoIterator<Item = &'e Expr>,
+    ) -> Outcome<()> {
+        values.into_iter().filter_map(|value| rows.field_of(value)).try_for_each(|field| self.order_by(field))
+    }
+}
+
+/// Lets DataFusion cast a node's operands, but never a text field to anything else.
+fn coerce(rows: &Relation, node: Expr) -> Outcome<Expr> {
+    let arguments = |node: &Expr| match node {
+        Expr::ScalarFunction(call) => Some((call.func.name().to_owned(), call.args.clone())),
+        Expr::AggregateFunction(call) => Some((call.func.name().to_owned(), call.params.args.clone())),
+        _ => None,
+    };
+    let given = arguments(&node);
+    let node = TypeCoercionRewriter::new(rows.plan.schema()).f_up(node)?.data;
+    for ((function, given), (_, coerced)) in given.into_iter().zip(arguments(&node)) {
+        for (given, coerced) in given.iter().zip(&coerced) {
+            let wanted = rows.type_of(coerced)?;
+            if (wanted.is_numeric() || wanted.is_temporal()) && is_text_field(given, &rows.type_of(given)?) {
+                return Err(not_text(given, &format!("`{function}` takes {}", type_name(&wanted))).into());
+            }
+        }
+    }
+    Ok(node)
+}
+
+/// Makes values that meet comparable: a literal is read as the others' type, and decimals beside a float are floats.
+fn alike(rows: &Relation, mut values: Vec<&mut Expr>) -> Outcome<()> {
+    let types = values.iter().map(|value| rows.type_of(value)).collect::<Outcome<Vec<_>>>()?;
+    let Some(typed) = types.iter().position(|found| found.is_numeric() || found.is_temporal()) else { return Ok(()) };
+    let (model, model_type, has_float) =
+        (spelling(values[typed]), &types[typed], types.iter().any(DataType::is_floating));
+    for (value, found) in values.iter_mut().zip(&types) {
+        let beside = || format!("{model} is {}", type_name(model_type));
+        if let Expr::Literal(ScalarValue::Utf8(Some(text)), _) = value {
+            let misfit =
+                || Error::mistake(format!("'{text}' cannot be read as {}, though {}", type_name(model_type), beside()));
+            **value = lit(read_literal(text, model_type).ok_or_else(misfit)?);
+        } else if is_text_field(value, found) {
+            return Err(not_text(value, &beside()).into());
+        } else if found.is_numeric() && model_type.is_temporal() || found.is_temporal() && model_type.is_numeric() {
+            let clash = Error::mistake(format!("{} is {}, but {}", spelling(value), type_name(found), beside()));
+            return Err(clash.with_hint("write a date in single quotes, as in '2024-12-31'").into());
+        }
+        if has_float && rows.type_of(value)?.is_decimal() {
+            **value = rows.cast(value.clone(), &DataType::Float64)?;
+        }
+    }
+    Ok(())
+}
+
+/// `'007'` is not a number, and a time beside a date is not cut off.
+fn read_literal(text: &str, like: &DataType) -> Option<ScalarValue> {
+    let to = match (like, Value::guess(text).field_type()) {
+        (DataType::Date32, _) if text.len() > DATE_LENGTH => DataType::Timestamp(TimeUnit::Microsecond, None),
+        (DataType::Date32 | DataType::Timestamp(..), FieldType::Int) => return None,
+        (temporal, _) if temporal.is_temporal() => temporal.clone(),
+        (_, FieldType::Int) => DataType::Int64,
+        (_, FieldType::Decimal) => {
+            DataType::Decimal128(MOST_DIGITS, text.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i8))
+        }
+        (_, FieldType::Float) => DataType::Float64,
+        _ => return None,
+    };
+    ScalarValue::from(text).cast_to(&to).ok()
+}
+
+fn is_text_field(value: &Expr, found: &DataType) -> bool {
+    found.is_string() && !matches!(value, Expr::Literal(..))
+}
+
+fn not_text(value: &Expr, but: &str) -> Error {
+    Error::mistake(format!("{} is text, but {but}", spelling(value)))
+        .with_hint("quote the other side, or give the field a type with `types` or `cast`")
+}
+
+fn spelling(value: &Expr) -> String {
+    match value {
+        Expr::Column(column) => format!("`{}`", column.name),
+        _ => format!("`{}`", value.human_display()),
+    }
+}
+
+/// Whether an expression can fail for some row.
+pub(super) fn is_fallible(expr: &Expr) -> bool {
+    let can_fail = |node: &Expr| match node {
+        Expr::ScalarFunction(_) | Expr::Cast(_) | Expr::HigherOrderFunction(_) | Expr::Like(_) | Expr::SimilarTo(_) => {
+            true
+        }
+        Expr::BinaryExpr(binary) => !binary.op.is_logic_operator() && binary.op.swap().is_none(),
+        _ => false,
+    };
+    let has_subquery = |node: &Expr| {
+        matches!(node, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_))
+    };
+    let holds = |test: &dyn Fn(&Expr) -> bool| expr.exists(|node| Ok(test(node))).unwrap_or_default();
+    holds(&|node| can_fail(node) && node.any_column_refs()) && !holds(&has_subquery)
+}

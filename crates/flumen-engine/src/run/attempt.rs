@@ -1,0 +1,194 @@
+//! One try at some flows, under one set of guesses.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use flumen_graph::Result;
+use flumen_taps::Address;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Outcome, Scratch, Setback};
+use crate::error::Ours;
+use crate::exec::{Arrangement, Desk, OnBad, Plan, Report, Shape, Spool};
+use crate::plan::{Leaf, Node, PlannedScan, Planner, Rows, Shared, Spooled};
+use crate::source::Catalog;
+use crate::{Engine, Services};
+
+/// How an attempt plans. Each is turned on by the failure that it deals with.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mode {
+    /// Rows carry their origin and each step is computed where it stands, to find the row that fails.
+    pub(crate) careful: bool,
+    /// Joins sort and merge, and so can spill.
+    pub(crate) frugal: bool,
+}
+
+pub(crate) struct Attempt<'r> {
+    pub(crate) engine: &'r Engine,
+    pub(crate) catalog: &'r mut Catalog,
+    pub(crate) services: Arc<Services>,
+    pub(crate) session: SessionState,
+    pub(crate) mode: Mode,
+    pub(crate) may_run: bool,
+    place: Option<&'r Address>,
+    pub(super) scratch: Scratch,
+    context: Arc<TaskContext>,
+    numbers: usize,
+    pub(crate) shared: Vec<Shared>,
+    /// The text fields that are ordered by, as source and field.
+    pub(crate) ordered: BTreeSet<(usize, usize)>,
+    /// The sources that are a program's output, whose lines are no lines of the user's files.
+    pub(crate) printed: HashSet<usize>,
+    pub(crate) scans: Vec<PlannedScan>,
+    /// The operators whose reports may hold bad rows or counters.
+    pub(super) watched: Vec<Watched>,
+    /// For each split that has been proven: its source, its file, and what to add to the lines that its task counted.
+    pub(super) proven: HashMap<u32, (usize, usize, u64)>,
+    /// The jobs that have run.
+    pub(super) waves: Vec<Vec<Plan>>,
+}
+
+pub(super) struct Watched {
+    pub(super) step: usize,
+    pub(super) desk: Desk,
+    pub(super) on_bad: OnBad,
+    pub(super) reports: Vec<Report>,
+}
+
+impl<'r> Attempt<'r> {
+    pub(super) fn new(
+        engine: &'r Engine,
+        catalog: &'r mut Catalog,
+        services: &Arc<Services>,
+        place: Option<&'r Address>,
+        mode: Mode,
+    ) -> Result<Self> {
+        let scratch = Scratch::new(&services.taps, place)?;
+        let spills = scratch
+            .folder()
+            .local_path()
+            .map_or(DiskManagerMode::OsTmpDirectory, |path| DiskManagerMode::Directories(vec![path.into()]));
+        let disk = DiskManagerBuilder::default().with_mode(spills).with_max_temp_directory_size(u64::MAX);
+        let runtime = RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::clone(engine.pool()))
+            .with_disk_manager_builder(disk)
+            .build_arc()
+            .ours()?;
+        let mut session = engine.session().clone();
+        session.mark_start_execution();
+        session.config_mut().set_extension(Arc::clone(services));
+        let context = Arc::new(TaskContext::from(&session).with_runtime(runtime));
+        let (shared, ordered, printed, scans, watched, proven, waves) = Default::default();
+        let (services, may_run, numbers) = (Arc::clone(services), true, 0);
+        Ok(Self {
+            engine,
+            catalog,
+            services,
+            session,
+            mode,
+            may_run,
+            place,
+            scratch,
+            context,
+            numbers,
+            shared,
+            ordered,
+            printed,
+            scans,
+            watched,
+            proven,
+            waves,
+        })
+    }
+
+    pub(crate) fn new_scratch(&self) -> Result<Scratch> {
+        Scratch::new(&self.services.taps, self.place)
+    }
+
+    pub(crate) fn desk(&mut self) -> Desk {
+        self.numbers += 1;
+        Desk { folder: self.scratch.folder().clone(), id: self.numbers }
+    }
+
+    pub(crate) fn watched_desk(&mut self, step: usize, on_bad: OnBad) -> Desk {
+        let desk = self.desk();
+        self.watched.push(Watched { step, desk: desk.clone(), on_bad, reports: Vec::new() });
+        desk
+    }
+
+    pub(crate) fn spool_folder(&mut self) -> Address {
+        self.numbers += 1;
+        self.scratch.folder().join(&format!("spool-{}", self.numbers))
+    }
+
+    pub(crate) fn ordered_fields(&self, source: usize) -> Vec<usize> {
+        self.ordered.range((source, 0)..(source + 1, 0)).map(|(_, field)| *field).collect()
+    }
+
+    /// Computes a plan into a spool while the flow is still being bound.
+    pub(crate) fn spool(
+        &mut self,
+        plan: LogicalPlan,
+        arrangement: Arrangement,
+        scratch: Option<Scratch>,
+    ) -> Outcome<Arc<Spooled>> {
+        let folder = scratch.as_ref().map_or_else(|| self.spool_folder(), |scratch| scratch.folder().join("persisted"));
+        let shape = self.run_early(Node::sink(Spool { folder: folder.clone(), arrangement }, plan))?;
+        Ok(Arc::new(Spooled { folder, shape, _scratch: scratch }))
+    }
+
+    /// Runs a sink while the flow is still being bound. The shared pipes that it needs are kept for their other
+    /// readers, so that no step runs twice. Returns the shape of the rows that reached it.
+    pub(crate) fn run_early(&mut self, sink: LogicalPlan) -> Outcome<Shape> {
+        if !self.may_run {
+            return Err(Setback::NeedsData);
+        }
+        let (mut sinks, mut kept, mut searched) = (vec![sink.clone()], Vec::new(), vec![sink]);
+        while let Some(plan) = searched.pop() {
+            plan.apply_with_subqueries(|node| {
+                if let Some((Leaf { rows: Rows::Shared(id), .. }, _)) = Leaf::of(node)
+                    && let Shared::Pending(plan) = &self.shared[*id]
+                    && kept.iter().all(|(known, _)| known != id)
+                {
+                    searched.push(plan.clone());
+                    let folder = self.spool_folder();
+                    sinks.push(Node::sink(
+                        Spool { folder: folder.clone(), arrangement: Arrangement::default() },
+                        node.clone(),
+                    ));
+                    kept.push((*id, folder));
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })?;
+        }
+        let mut jobs = Planner::plan(self, &sinks)?;
+        self.run(jobs.waves)?;
+        for ((id, folder), shape) in kept.into_iter().zip(jobs.shapes.split_off(1)) {
+            self.shared[id] = Shared::Spooled(Arc::new(Spooled { folder, shape, _scratch: None }));
+        }
+        Ok(jobs.shapes.remove(0))
+    }
+
+    /// Runs jobs, and after each wave checks what its tasks guessed.
+    pub(super) fn run(&mut self, waves: Vec<Vec<Plan>>) -> Outcome<()> {
+        for wave in waves {
+            let ended = self.submit(&wave);
+            self.review(&wave, ended)?;
+            self.waves.push(wave);
+        }
+        Ok(())
+    }
+
+    pub(super) fn submit(&self, jobs: &[Plan]) -> Result<()> {
+        let settings = self.engine.settings();
+        // A few at a time: they share the memory, and each already uses every core.
+        let at_once = if self.mode.frugal { 1 } else { settings.parallelism.min(4) };
+        let running = stream::iter(jobs).map(|job| settings.backend.run(Arc::clone(job), Arc::clone(&self.context)));
+        self.engine.block_on(running.buffer_unordered(at_once).try_collect())
+    }
+}

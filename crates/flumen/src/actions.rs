@@ -1,0 +1,73 @@
+//! What makes a pipe run.
+
+use flumen_engine::{Batches, Engine, Explanation, Summary};
+use flumen_graph::{Flow, Pipe, Result, count, from_batch};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+/// Runs a pipe now, whether or not anything has changed, and publishes the sinks and traps in it.
+///
+/// An action blocks until the engine's own threads are done. It may be called inside a Tokio runtime, where
+/// `spawn_blocking` keeps it from holding up other tasks.
+pub trait Actions {
+    /// Runs it for its `write` and `trap` steps and its counters.
+    ///
+    /// ```no_run
+    /// use flumen::prelude::*;
+    ///
+    /// let summary = Pipe::read("orders.csv").write("orders.parquet").run(&Engine::new()?)?;
+    /// println!("{} rows", summary.rows_written);
+    /// # Ok::<(), flumen::Error>(())
+    /// ```
+    fn run(&self, engine: &Engine) -> Result<Summary>;
+
+    /// Its rows as Arrow batches, in the order that a file would get them. They wait on disk, not in memory.
+    fn batches(&self, engine: &Engine) -> Result<Batches>;
+
+    /// Its rows as structs.
+    fn collect<T: DeserializeOwned>(&self, engine: &Engine) -> Result<Vec<T>>;
+
+    /// Its first rows as structs.
+    fn take<T: DeserializeOwned>(&self, rows: usize, engine: &Engine) -> Result<Vec<T>>;
+
+    /// The number of its rows.
+    fn count(&self, engine: &Engine) -> Result<u64>;
+
+    /// Its steps, and the stages that would run them.
+    fn explain(&self, engine: &Engine) -> Result<Explanation>;
+}
+
+impl Actions for Pipe {
+    fn run(&self, engine: &Engine) -> Result<Summary> {
+        engine.start().perform(self)?.publish()
+    }
+
+    fn batches(&self, engine: &Engine) -> Result<Batches> {
+        let (built, batches) = engine.start().collect(self)?;
+        built.publish().map(|_| batches)
+    }
+
+    fn collect<T: DeserializeOwned>(&self, engine: &Engine) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        for batch in self.batches(engine)? {
+            rows.extend(from_batch(&batch?)?);
+        }
+        Ok(rows)
+    }
+
+    fn take<T: DeserializeOwned>(&self, rows: usize, engine: &Engine) -> Result<Vec<T>> {
+        self.limit(rows).collect(engine)
+    }
+
+    fn count(&self, engine: &Engine) -> Result<u64> {
+        #[derive(Deserialize)]
+        struct Total {
+            rows: u64,
+        }
+        Ok(self.group_all().every("rows", count()).collect::<Total>(engine)?.iter().map(|total| total.rows).sum())
+    }
+
+    fn explain(&self, engine: &Engine) -> Result<Explanation> {
+        engine.start().explain(&Flow::new("pipe").tail(self))
+    }
+}

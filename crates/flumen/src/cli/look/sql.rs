@@ -1,0 +1,78 @@
+//! `flumen sql`.
+
+use std::io::{BufWriter, IsTerminal, Write};
+
+use arrow::array::RecordBatch;
+use arrow::util::pretty::pretty_format_batches_with_schema;
+use flumen_engine::{Batches, Settings};
+use flumen_graph::{Location, Pipe, Query, Result, Sink, Value, WriteOptions};
+use flumen_schemes::Piece;
+
+use crate::Actions;
+use crate::cli::App;
+use crate::cli::arguments::{Resources, parameter};
+use crate::cli::console::{Console, print};
+
+/// A terminal gets no more rows than this.
+const MOST_SHOWN: usize = 1000;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A SELECT; FROM '-' reads standard input
+    query: String,
+    /// The file or folder to write [default: standard output]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<String>,
+    /// The format to write, such as jsonl or csv.gz [default: by the path; a table on a terminal; else csv]
+    #[arg(long)]
+    format: Option<String>,
+    /// Gives $NAME a value, whose type is guessed
+    #[arg(short, long = "param", value_name = "NAME=VALUE", value_parser = parameter)]
+    params: Vec<(String, String)>,
+    #[command(flatten)]
+    resources: Resources,
+}
+
+pub(super) fn sql(app: App, arguments: Arguments, console: &mut Console) -> Result<()> {
+    let location = Location { file: "query".into(), line: 1, column: 1 };
+    console.texts.insert(location.file.to_string(), arguments.query.clone());
+    let engine = arguments.resources.engine(Settings { services: app.services, ..Settings::default() })?;
+    let rows = Pipe::query(Query::at(&arguments.query, location.clone()), []);
+    let rows = arguments.params.iter().fold(rows, |rows, (name, text)| rows.bind(name, Value::guess(text)));
+    let options = WriteOptions { format: arguments.format, ..WriteOptions::default() };
+
+    if let Some(path) = arguments.output.filter(|path| path != "-") {
+        let written = Pipe::new(flumen_graph::Step::Write(Sink::new(path, options)), vec![rows], location);
+        console.notes(&written.run(&engine)?.notes);
+        return Ok(());
+    }
+    let schemes = &engine.settings().services.schemes;
+    let format = schemes.format(if options.format.is_some() { "-" } else { "-.csv" }, &options)?;
+    let (built, mut batches) = engine.start().collect(&rows)?;
+    console.notes(&built.summary.notes);
+    if options.format.is_none() && std::io::stdout().is_terminal() {
+        return show_table(batches, console);
+    }
+    schemes.check_schema(&format, batches.schema())?;
+    print(|output| {
+        let mut writer = schemes.writer(&format, batches.schema().clone(), Piece::Whole, Box::new(output.clone()))?;
+        batches.try_for_each(|rows| writer.write(&rows?))?;
+        writer.finish()
+    })
+}
+
+fn show_table(batches: Batches, console: &Console) -> Result<()> {
+    let (schema, mut shown, mut total) = (batches.schema().clone(), Vec::<RecordBatch>::new(), 0);
+    for rows in batches {
+        let rows = rows?;
+        if total < MOST_SHOWN {
+            shown.push(rows.slice(0, rows.num_rows().min(MOST_SHOWN - total)));
+        }
+        total += rows.num_rows();
+    }
+    print(|output| Ok(writeln!(BufWriter::new(output), "{}", pretty_format_batches_with_schema(schema, &shown)?)?))?;
+    if total > MOST_SHOWN {
+        console.say(format_args!("the first {MOST_SHOWN} of {total} rows; `-o` or a pipe gets them all"));
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! Flows on a cluster of separate processes.
