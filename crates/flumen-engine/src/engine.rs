@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use datafusion::execution::SessionState;
-use datafusion::execution::memory_pool::{FairSpillPool, MemoryPool};
+use datafusion::execution::memory_pool::MemoryPool;
 use flumen_graph::{Error, Result};
 use flumen_taps::Address;
 use tokio::runtime::{Handle, Runtime};
@@ -99,7 +99,7 @@ impl Engine {
             .build()?;
         Ok(Self(Arc::new(Inner {
             session: session::state(&settings)?,
-            pool: Arc::new(FairSpillPool::new(settings.memory)),
+            pool: Arc::new(memory::Pool::new(settings.memory, settings.parallelism)),
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
             settings,

@@ -1,10 +1,91 @@
-//! How much memory a run may use unless it is told.
+//! How much memory a run may use, and who gets it.
 
+use std::fmt;
 use std::fs::read_to_string;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use datafusion::common::{Result, resources_err};
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation, human_readable_size};
 
 /// For systems that do not say what they have.
 const ASSUMED: usize = 8 << 30;
+
+/// Refuses memory only where that helps: to an operator that then spills, or to a join that is then planned anew.
+///
+/// DataFusion's own pools also refuse the first batch of a sort, and the merge by which a sort frees its memory. Both
+/// fail the job.
+#[derive(Debug)]
+pub(crate) struct Pool {
+    limit: usize,
+    /// What one partition of an operator may hold.
+    share: usize,
+    /// All but merges, which hold what their sorts have just given up.
+    held: AtomicUsize,
+}
+
+impl Pool {
+    pub(crate) fn new(limit: usize, parallelism: usize) -> Self {
+        Self { limit, share: limit / parallelism, held: AtomicUsize::new(0) }
+    }
+
+    fn allows(&self, reservation: &MemoryReservation, more: usize) -> bool {
+        let (consumer, own) = (reservation.consumer(), reservation.size() + more);
+        let has_room = self.reserved() + more <= self.limit;
+        if is_merge(reservation) {
+            // A merge of spill files opens as many as it is allowed, and needs two.
+            consumer.name().starts_with("SortPreserving") || own <= (self.share + self.share / 2).max(4 * more)
+        } else {
+            // However full the pool is, each operator can get on with a batch or a few.
+            own <= (self.share / 8).max(more) || has_room && (own <= self.share || !consumer.can_spill())
+        }
+    }
+}
+
+fn is_merge(reservation: &MemoryReservation) -> bool {
+    reservation.consumer().name().contains("Merge")
+}
+
+impl MemoryPool for Pool {
+    fn name(&self) -> &str {
+        "flumen"
+    }
+
+    fn grow(&self, reservation: &MemoryReservation, more: usize) {
+        if !is_merge(reservation) {
+            self.held.fetch_add(more, Ordering::Relaxed);
+        }
+    }
+
+    fn shrink(&self, reservation: &MemoryReservation, less: usize) {
+        if !is_merge(reservation) {
+            self.held.fetch_sub(less, Ordering::Relaxed);
+        }
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, more: usize) -> Result<()> {
+        if !self.allows(reservation, more) {
+            let wanted = human_readable_size(reservation.size() + more);
+            return resources_err!("{} needs {wanted} of {self}", reservation.consumer().name());
+        }
+        self.grow(reservation, more);
+        Ok(())
+    }
+
+    fn reserved(&self) -> usize {
+        self.held.load(Ordering::Relaxed)
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        MemoryLimit::Finite(self.limit)
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&human_readable_size(self.limit))
+    }
+}
 
 /// Half of what the machine or its control group has: the pool does not count buffers in flight.
 pub(crate) fn default_limit() -> usize {

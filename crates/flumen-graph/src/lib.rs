@@ -27,7 +27,7 @@ pub use location::Location;
 pub use names::{find_name, nearest, unknown_name};
 pub use operation::{
     Aggregator, Buffer, Code, Context, Filter, Fold, Function, Generated, Generator, Group, IntoCode, Op, Operations,
-    Partials, Rows, from_batch, to_batch,
+    Partials, Rows, fields_of, from_batch, to_batch,
 };
 pub use options::{Missing, Old, ReadOptions, WriteOptions};
 pub use pipe::Pipe;

@@ -32,7 +32,7 @@ impl Pipe {
 
     /// A row for each of the program's structs.
     #[track_caller]
-    pub fn from_rows<T: Serialize + DeserializeOwned>(rows: impl IntoIterator<Item = T>) -> Self {
+    pub fn from_rows<T: Serialize + DeserializeOwned + 'static>(rows: impl IntoIterator<Item = T>) -> Self {
         let batch = to_batch(&rows.into_iter().collect::<Vec<T>>());
         let memory = Memory(Arc::new(batch.map(|batch| (batch.schema(), vec![batch]))));
         Self::new(Step::Rows(memory), Vec::new(), Location::caller())

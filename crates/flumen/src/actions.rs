@@ -2,7 +2,6 @@
 
 use flumen_engine::{Batches, Engine, Explanation, Summary};
 use flumen_graph::{Flow, Pipe, Result, count, from_batch};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 /// Runs a pipe now, whether or not anything has changed, and publishes the sinks and traps in it.
@@ -24,11 +23,11 @@ pub trait Actions {
     /// Its rows as Arrow batches, in the order that a file would get them. They wait on disk, not in memory.
     fn batches(&self, engine: &Engine) -> Result<Batches>;
 
-    /// Its rows as structs.
-    fn collect<T: DeserializeOwned>(&self, engine: &Engine) -> Result<Vec<T>>;
+    /// Its rows as structs, by name, or as tuples, by position.
+    fn collect<T: DeserializeOwned + 'static>(&self, engine: &Engine) -> Result<Vec<T>>;
 
-    /// Its first rows as structs.
-    fn take<T: DeserializeOwned>(&self, rows: usize, engine: &Engine) -> Result<Vec<T>>;
+    /// Its first rows, as [`collect`](Self::collect) gives them.
+    fn take<T: DeserializeOwned + 'static>(&self, rows: usize, engine: &Engine) -> Result<Vec<T>>;
 
     /// The number of its rows.
     fn count(&self, engine: &Engine) -> Result<u64>;
@@ -47,7 +46,7 @@ impl Actions for Pipe {
         built.publish().map(|_| batches)
     }
 
-    fn collect<T: DeserializeOwned>(&self, engine: &Engine) -> Result<Vec<T>> {
+    fn collect<T: DeserializeOwned + 'static>(&self, engine: &Engine) -> Result<Vec<T>> {
         let mut rows = Vec::new();
         for batch in self.batches(engine)? {
             rows.extend(from_batch(&batch?)?);
@@ -55,16 +54,12 @@ impl Actions for Pipe {
         Ok(rows)
     }
 
-    fn take<T: DeserializeOwned>(&self, rows: usize, engine: &Engine) -> Result<Vec<T>> {
+    fn take<T: DeserializeOwned + 'static>(&self, rows: usize, engine: &Engine) -> Result<Vec<T>> {
         self.limit(rows).collect(engine)
     }
 
     fn count(&self, engine: &Engine) -> Result<u64> {
-        #[derive(Deserialize)]
-        struct Total {
-            rows: u64,
-        }
-        Ok(self.group_all().every("rows", count()).collect::<Total>(engine)?.iter().map(|total| total.rows).sum())
+        Ok(self.group_all().every("rows", count()).collect::<(u64,)>(engine)?.iter().map(|(rows,)| rows).sum())
     }
 
     fn explain(&self, engine: &Engine) -> Result<Explanation> {

@@ -187,6 +187,27 @@ impl ContextProvider for Vocabulary<'_> {
     }
 }
 
+/// Shortens DataFusion's account of every signature that a call did not match, and makes it a mistake.
+pub(super) fn plain_signature(error: Error) -> Error {
+    let message = error.message();
+    let after = |start: &str, end: &str| message.split_once(start)?.1.split(end).next();
+    if !["No function matches", "failed to match any signature", "coercion failed"]
+        .iter()
+        .any(|words| message.contains(words))
+    {
+        return error;
+    }
+    let plain = match (after("External error: ", ". No function"), after("unction '", "'").or(after("types '", "("))) {
+        (Some(ours), _) => Error::mistake(ours),
+        (None, Some(function)) => {
+            Error::mistake(format!("`{function}` cannot take arguments of that number or those types"))
+                .with_hint("`flumen show` prints the types of fields")
+        }
+        (None, None) => return error,
+    };
+    error.location().map_or(plain.clone(), |location| plain.at(location))
+}
+
 /// Plans our arithmetic as a query is read, so that what stands above it sees the right types.
 #[derive(Debug)]
 struct ArithmeticPlanner;

@@ -97,6 +97,7 @@ impl<'a, 'r> Binder<'a, 'r> {
 
     /// A mistake of types may be a sample's. It stands only once every value has been seen.
     fn reconsider(&mut self, error: Error) -> Setback {
+        let error = expression::plain_signature(error);
         if matches!(error.kind(), ErrorKind::Mistake | ErrorKind::Data) {
             let is_open = |source: &usize| self.attempt.catalog.sources[*source].could_cure(&error);
             let open: Vec<usize> = self.sources[self.step].iter().copied().filter(is_open).collect();

@@ -7,7 +7,7 @@ use datafusion::common::Column;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, find_aggregate_exprs, find_window_exprs, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Operator};
-use flumen_graph::{Code, Error, find_name, type_name};
+use flumen_graph::{Code, Error, Step, find_name, type_name};
 
 use super::relation::{Key, distinct_names};
 use super::rules::is_fallible;
@@ -124,7 +124,7 @@ impl Binder<'_, '_> {
         let (pipe, appended) = (self.pipe(), Fields::from(appended));
         let each = Each {
             desk: self.attempt.watched_desk(self.step, self.on_bad),
-            step: pipe.step().to_string(),
+            step: if let Step::Sql { .. } = pipe.step() { "sql".into() } else { pipe.step().to_string() },
             location: pipe.location().clone(),
             operation,
             arguments: names,

@@ -108,6 +108,9 @@ fn coerce(rows: &Relation, node: Expr) -> Outcome<Expr> {
     };
     let given = arguments(&node);
     let node = TypeCoercionRewriter::new(rows.plan.schema()).f_up(node)?.data;
+    // A literal can decide a type, as the digits of `round` do, so it must not hide in a cast until later.
+    let node =
+        node.map_children(|operand| Ok(cast_number(&operand).map_or(Transformed::no(operand), Transformed::yes)))?.data;
     for ((function, given), (_, coerced)) in given.into_iter().zip(arguments(&node)) {
         for (given, coerced) in given.iter().zip(&coerced) {
             let wanted = rows.type_of(coerced)?;
@@ -117,6 +120,13 @@ fn coerce(rows: &Relation, node: Expr) -> Outcome<Expr> {
         }
     }
     Ok(node)
+}
+
+/// The value of a cast of a literal number.
+fn cast_number(expr: &Expr) -> Option<Expr> {
+    let Expr::Cast(cast) = expr else { return None };
+    let number = cast.expr.as_literal().filter(|value| value.data_type().is_numeric())?;
+    number.cast_to(cast.field.data_type()).ok().map(lit)
 }
 
 /// Makes values that meet comparable: a literal is read as the others' type, and decimals beside a float are floats.
@@ -172,7 +182,8 @@ fn not_text(value: &Expr, but: &str) -> Error {
 fn spelling(value: &Expr) -> String {
     match value {
         Expr::Column(column) => format!("`{}`", column.name),
-        _ => format!("`{}`", value.human_display()),
+        Expr::Literal(value, _) => value.to_string(),
+        _ => "a computed value".into(),
     }
 }
 

@@ -3,11 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Column, TableReference};
+use datafusion::functions::expr_fn::greatest;
+use datafusion::functions_nested::expr_fn::{array_length, range};
 use datafusion::logical_expr::builder::unnest_with_options;
 use datafusion::logical_expr::{
-    Distinct, Expr, LogicalPlan, LogicalPlanBuilder, LogicalTableSource, Subquery, SubqueryAlias, TableSource, lit,
+    Distinct, Expr, LogicalPlan, LogicalPlanBuilder, LogicalTableSource, Subquery, SubqueryAlias, TableSource, Unnest,
+    lit,
 };
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast::{self, SelectItem, SetExpr};
@@ -15,6 +19,7 @@ use flumen_graph::{Error, Query, Step, find_name};
 
 use super::expression::Spellings;
 use super::join::Matching;
+use super::relation::Key;
 use super::{Binder, Field, Order, Promise, Relation};
 use crate::exec::OnBad;
 use crate::run::Outcome;
@@ -161,13 +166,26 @@ impl Binder<'_, '_> {
                 rows = self.firsts(rows, keys, 1)?;
                 self.project(rows, on.select_expr.clone())
             }
-            LogicalPlan::Unnest(unnest) => {
-                let plan = unnest_with_options(rows.plan, unnest.exec_columns.clone(), unnest.options.clone())?;
-                let fields = unnest.schema.columns().into_iter().map(Field::new).collect();
-                Ok(Relation { plan, fields, ..rows })
-            }
+            LogicalPlan::Unnest(unnest) => self.unnest(rows, unnest),
             _ => Err(unsupported(node).into()),
         }
+    }
+
+    /// A list of ordinals is unnested beside the query's lists, to keep the elements in order.
+    fn unnest(&mut self, mut rows: Relation, unnest: &Unnest) -> Outcome<Relation> {
+        let lists =
+            unnest.list_type_columns.iter().map(|(place, _)| Expr::from(unnest.input.schema().qualified_field(*place)));
+        let lengths = lists.map(|list| rows.cast(array_length(list), &DataType::Int64)).collect::<Outcome<Vec<_>>>()?;
+        let mut columns = unnest.exec_columns.clone();
+        if !lengths.is_empty() {
+            let (name, ordinals) = (self.hidden(), range(lit(0i64), greatest(lengths), lit(1i64)));
+            let exprs = rows.exprs().into_iter().chain([ordinals.alias(&name)]).collect();
+            rows = self.pick(rows, exprs)?;
+            columns.push(Column::new_unqualified(&name));
+            rows.order.keys.push(Key::ascending(Column::new_unqualified(name)));
+        }
+        let plan = unnest_with_options(rows.plan, columns, unnest.options.clone())?;
+        Ok(Relation { plan, fields: unnest.schema.columns().into_iter().map(Field::new).collect(), ..rows })
     }
 
     /// Lifts the plan inside an expression, if it has one.

@@ -8,6 +8,7 @@ use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::OrderingRequirements;
 use datafusion::physical_plan::coop::cooperative;
+use datafusion::physical_plan::execution_plan::InvariantLevel;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput};
 use datafusion::physical_plan::projection::{EmbeddedProjection, ProjectionExec, try_embed_projection};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -97,6 +98,11 @@ impl ExecutionPlan for OperatorExec {
 
     fn properties(&self) -> &Arc<PlanProperties> {
         &self.properties
+    }
+
+    /// DataFusion would check the inputs' partitioning before our rules have arranged it. They check it last.
+    fn check_invariants(&self, _: InvariantLevel) -> Result<()> {
+        Ok(())
     }
 
     fn children(&self) -> Vec<&Plan> {

@@ -22,28 +22,28 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
 };
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, PhysicalExpr};
 
 use crate::error::to_datafusion;
 use crate::exec::{Operator, OperatorExec, Plan, is_hashed_by};
 
-/// `frugal` takes only joins that spill.
+/// `frugal` takes only joins and sorts that spill.
 pub(super) fn arrange(plan: Plan, options: &ConfigOptions, frugal: bool) -> Result<Plan> {
     let mut plan = rewrite(plan, |node| keyed_join(node, frugal))?;
     if frugal {
-        plan = rewrite(plan, merge_join)?;
+        plan = rewrite(rewrite(plan, merge_join)?, whole_sort)?;
     }
     plan = JoinSelection::new().optimize(plan, options)?;
     plan = rewrite(plan, |node| partitioned_join(node, options))?;
-    let rules: [&dyn PhysicalOptimizerRule; 6] = [
-        &EnsureRequirements::new(),
-        &OptimizeAggregateOrder::new(),
-        &ProjectionPushdown::new(),
-        &LimitPushdown::new(),
-        &ProjectionPushdown::new(),
-        &SanityCheckPlan::new(),
-    ];
-    plan = rules.iter().try_fold(plan, |plan, rule| rule.optimize(plan, options))?;
+    plan = EnsureRequirements::new().optimize(plan, options)?;
+    plan = OptimizeAggregateOrder::new().optimize(plan, options)?;
+    if !frugal {
+        plan = LimitPushdown::new().optimize(plan, options)?;
+    }
+    plan = ProjectionPushdown::new().optimize(plan, options)?;
+    plan = SanityCheckPlan::new().optimize(plan, options)?;
     rewrite(plan, |node| match node.downcast_ref::<OperatorExec>() {
         Some(exec) if let Operator::Partition(partition) = exec.operator() => {
             partition.resolve(node.children()[0], exec.exprs()).map_err(to_datafusion)
@@ -73,6 +73,12 @@ fn keyed_join(node: &Plan, frugal: bool) -> Result<Option<Plan>> {
         }
         _ => Ok(None),
     }
+}
+
+/// A sort that keeps only its first rows keeps them all in memory.
+fn whole_sort(node: &Plan) -> Result<Option<Plan>> {
+    let Some(sort) = node.downcast_ref::<SortExec>().filter(|sort| sort.fetch().is_some()) else { return Ok(None) };
+    Ok(Some(Arc::new(GlobalLimitExec::new(Arc::new(sort.with_fetch(None)), 0, sort.fetch()))))
 }
 
 fn merge_join(node: &Plan) -> Result<Option<Plan>> {

@@ -12,7 +12,7 @@ use crate::{Context, Result};
 ///
 /// ```
 /// use arrow::datatypes::{Fields, SchemaRef};
-/// use flumen_graph::{Buffer, Group, Pipe, Result, to_batch};
+/// use flumen_graph::{Buffer, Group, Pipe, Result, fields_of};
 ///
 /// #[derive(serde::Serialize, serde::Deserialize)]
 /// struct Money {
@@ -23,7 +23,7 @@ use crate::{Context, Result};
 ///
 /// impl Buffer for RunningTotal {
 ///     fn results(&self, _: &[SchemaRef]) -> Result<Fields> {
-///         Ok(to_batch::<Money>(&[])?.schema().fields().clone())
+///         fields_of::<Money>()
 ///     }
 ///
 ///     fn operate(&self, group: &Group<'_>) -> Result<()> {
@@ -81,7 +81,7 @@ impl<'a> Group<'a> {
     }
 
     /// The rows of one side, as structs.
-    pub fn rows<T: DeserializeOwned>(&self, side: usize) -> impl Iterator<Item = Result<T>> {
+    pub fn rows<T: DeserializeOwned + 'static>(&self, side: usize) -> impl Iterator<Item = Result<T>> {
         self.batches(side).flat_map(|batch| match batch.and_then(|batch| from_batch(&batch)) {
             Ok(rows) => rows.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
@@ -94,7 +94,7 @@ impl<'a> Group<'a> {
     }
 
     /// Emits structs whose fields are the results.
-    pub fn emit<T: Serialize + DeserializeOwned>(&self, rows: &[T]) -> Result<()> {
+    pub fn emit<T: Serialize + DeserializeOwned + 'static>(&self, rows: &[T]) -> Result<()> {
         self.emit_batch(to_batch(rows)?)
     }
 

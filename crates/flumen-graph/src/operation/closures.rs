@@ -31,7 +31,7 @@ where
     }
 
     fn results(&self, _: &Schema) -> Result<Fields> {
-        Ok(fields_of::<Out>()?.into())
+        fields_of::<Out>()
     }
 
     fn keeps_fields(&self) -> bool {

@@ -17,4 +17,4 @@ pub use context::Context;
 pub use each::{Filter, Function, Generated, Generator};
 pub use fold::Fold;
 pub use registry::{Code, IntoCode, Op, Operations};
-pub use structs::{from_batch, to_batch};
+pub use structs::{fields_of, from_batch, to_batch};

@@ -2,7 +2,13 @@
 //!
 //! With `FLUMEN_TEST_CLUSTER=local:2`, the program runs its flows and queries on that cluster.
 
+mod actions;
 mod cascade;
 mod cluster;
+mod examples;
 mod main_job;
+mod mistakes;
 mod project;
+mod queries;
+mod steps;
+mod traps;

@@ -1,0 +1,71 @@
+//! Cuts a web log into visits with a Buffer, which sees each visitor's requests in order of time.
+
+use flumen::arrow::datatypes::{Fields, SchemaRef};
+use flumen::prelude::*;
+use flumen::{Result, fields_of};
+use serde::{Deserialize, Serialize};
+
+const LOG: [&str; 6] = [
+    "10.0.0.1 [2024-05-01 09:21:00] /cart",
+    "10.0.0.2 [2024-05-01 09:00:10] /home",
+    "10.0.0.1 [2024-05-01 09:00:00] /home",
+    "10.0.0.1 [2024-05-01 11:00:00] /home",
+    "10.0.0.2 [2024-05-01 09:00:40] /help",
+    "10.0.0.1 [2024-05-01 09:01:00] /shoes",
+];
+const LONGEST_PAUSE: i64 = 30 * 60;
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    line: String,
+}
+
+#[derive(Deserialize)]
+struct Request {
+    second: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Visit {
+    start: i64,
+    seconds: i64,
+    pages: i64,
+}
+
+struct Visits;
+
+impl Buffer for Visits {
+    fn results(&self, _: &[SchemaRef]) -> Result<Fields> {
+        fields_of::<Visit>()
+    }
+
+    fn operate(&self, requests: &Group<'_>) -> Result<()> {
+        let mut open: Option<Visit> = None;
+        for request in requests.rows::<Request>(0) {
+            let now = request?.second;
+            if let Some(ended) = open.take_if(|visit| now - (visit.start + visit.seconds) > LONGEST_PAUSE) {
+                requests.emit(&[ended])?;
+            }
+            let visit = open.get_or_insert(Visit { start: now, seconds: 0, pages: 0 });
+            (visit.seconds, visit.pages) = (now - visit.start, visit.pages + 1);
+        }
+        requests.emit(open.as_slice())
+    }
+}
+
+/// A row per visit: `visitor`, `start`, `seconds` and `pages`.
+pub fn sessions() -> Pipe {
+    Pipe::from_rows(LOG.map(|line| Line { line: line.into() }))
+        .parse(Parse::new("line", r"^(?<visitor>\S+) \[(?<time>.+)\]").typed("time", FieldType::Timestamp))
+        .derive("second", "to_unixtime(time)")
+        .group_by(["visitor"])
+        .buffer(["second"], Visits)
+        .derive("start", "from_unixtime(start)")
+}
+
+fn main() -> Result<()> {
+    for (visitor, start, seconds, pages) in sessions().collect::<(String, String, i64, i64)>(&Engine::new()?)? {
+        println!("{visitor} came at {start} for {seconds} s, and saw {pages} pages");
+    }
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! The rules of expressions, and `flumen sql`.
+
+use std::io::{Read, Write};
+use std::process::Stdio;
+
+use crate::project::Project;
+
+fn project() -> Project {
+    let project = Project::new();
+    project.put(
+        "t.csv",
+        "id,Name,amount,day,ratio,none\n1,a,0.1,2024-01-01,1e-20,\n2,b,0.2,2024-01-02,2e0,\n3,a,,2024-02-01,,\n",
+    );
+    project
+}
+
+#[track_caller]
+fn gives(query: &str, expected: &str) {
+    assert_eq!(project().flumen(&["sql", query, "--parallelism", "3"]).trim_end().replace('\n', " | "), expected);
+}
+
+#[test]
+fn arithmetic_is_exact_until_it_divides() {
+    gives(
+        "SELECT 7 / 2 a, 0.3 / 0.1 b, 12.8 - 5.0 c, 1.5 * 1.5 d, -7 % 2 e, round(2.345, 2) f",
+        "a,b,c,d,e,f | 3.5,3.0,7.8,2.25,-1,2.35",
+    );
+    gives(
+        "SELECT sum(amount), avg(amount), sum(DISTINCT id % 2), avg(id) FROM 't.csv'",
+        "sum(amount),avg(amount),sum(DISTINCT id % 2),avg(id) | 0.3,0.15,1,2.0",
+    );
+    gives("SELECT id FROM 't.csv' WHERE ratio > 0.0 AND coalesce(ratio, amount) < amount", "id | 1");
+}
+
+#[test]
+fn nothing_wraps() {
+    let most = "(id - id + 9223372036854775807)";
+    for value in [
+        format!("{most} + 1"),
+        format!("-(-{most} - 1)"),
+        format!("sum({most})"),
+        format!("{most} * 1.0 * {most} * 99"),
+        "ratio * 1e0::double * '1e308'::double * 9".into(),
+    ] {
+        project().refuses(&["sql", &format!("SELECT {value} FROM 't.csv'")], 1, &["overflow"]);
+    }
+    gives(&format!("SELECT avg({most}) > 9e18 AS big FROM 't.csv'"), "big | true");
+    project().refuses(&["sql", "SELECT ratio % (id - 2) FROM 't.csv'"], 1, &["t.csv, line 3", "division by zero"]);
+}
+
+#[test]
+fn a_row_that_an_earlier_condition_drops_cannot_fail() {
+    gives("SELECT id FROM (SELECT * FROM 't.csv' WHERE id <> 2) WHERE 1 / (id - 2) > 0", "id | 3");
+    gives("SELECT id FROM 't.csv' WHERE id = 2 OR 1 / (id - 2) > 0", "id | 2 | 3");
+}
+
+#[test]
+fn unlike_types_do_not_compare() {
+    for (condition, words) in [
+        ("name > 3", "`Name` is text"),
+        ("name IN (1, 2)", "`Name` is text"),
+        ("id = '02'", "'02' cannot be read as int"),
+        ("day > 2024-01-01", "single quotes"),
+        ("day > 'soon'", "'soon' cannot be read as date"),
+        ("round(name) = 1", "`round` cannot take"),
+    ] {
+        project().refuses(&["sql", &format!("SELECT id FROM 't.csv' WHERE {condition}")], 2, &[words]);
+    }
+    gives("SELECT id FROM 't.csv' WHERE id = '2' AND day < '2024-01-02 12:00:00'", "id | 2");
+}
+
+#[test]
+fn names_match_in_any_case_unless_two_differ_only_in_that() {
+    gives("SELECT NAME, T.ID AS Id FROM 't.csv' t ORDER BY ID DESC LIMIT 1", "Name,Id | a,3");
+    let project = Project::new();
+    project.put("t.csv", "ab,AB\n1,2\n");
+    assert_eq!(project.flumen(&["sql", "SELECT AB - ab AS d FROM 't.csv'"]), "d\n1\n");
+    project.refuses(&["sql", "SELECT Ab FROM 't.csv'"], 2, &["`Ab`"]);
+}
+
+#[test]
+fn order_is_stable_with_nulls_last() {
+    gives("SELECT id FROM 't.csv' ORDER BY amount DESC", "id | 2 | 1 | 3");
+    gives("SELECT id FROM 't.csv' ORDER BY name LIMIT 2 OFFSET 1", "id | 3 | 2");
+    gives("SELECT unnest([9, 8, 7]) AS k, id FROM 't.csv' LIMIT 4", "k,id | 9,1 | 8,1 | 7,1 | 9,2");
+    gives("SELECT id FROM 't.csv' WHERE id > 1 UNION ALL SELECT 0.5", "id | 2.0 | 3.0 | 0.5");
+    gives("SELECT DISTINCT ON (name) name, id FROM 't.csv' ORDER BY name, id DESC", "Name,id | a,3 | b,2");
+}
+
+#[test]
+fn subqueries_and_windows() {
+    let query = "WITH big AS (SELECT * FROM 't.csv' WHERE id > (SELECT avg(id) / 2 FROM 't.csv'))
+                 SELECT id, (SELECT count(*) FROM big b WHERE b.name = t.name) AS n, sum(id) OVER (ROWS 1 PRECEDING) AS s
+                 FROM 't.csv' t WHERE id NOT IN (SELECT id + 9 FROM big) ORDER BY id";
+    gives(query, "id,n,s | 1,1,1 | 2,1,3 | 3,1,5");
+}
+
+#[test]
+fn a_field_in_doubt_is_a_key_but_has_no_order() {
+    let project = Project::new();
+    // The first rows look like plain text.
+    project.put("t.csv", format!("id,size\n{}{}", "1,n/a\n".repeat(20_000), "2,10\n3,9\n".repeat(20_000)));
+    assert_eq!(
+        project.flumen(&["sql", "SELECT size, count(*) AS n FROM 't.csv' GROUP BY 1"]),
+        "size,n\n10,20000\n9,20000\nn/a,20000\n"
+    );
+    for query in [
+        "max(size) FROM 't.csv'",
+        "id FROM 't.csv' ORDER BY size",
+        "sum(size) FROM 't.csv'",
+        "id FROM 't.csv' WHERE size > 9",
+    ] {
+        project.refuses(&["sql", &format!("SELECT {query}")], 1, &["n/a", "nulls"]);
+    }
+}
+
+#[test]
+fn parameters_are_values() {
+    let query = "SELECT id FROM 't.csv' WHERE name = $name AND id - $step > 3";
+    assert_eq!(project().flumen(&["sql", query, "-p", "name=a", "-p", "step=-1"]), "id\n3\n");
+    assert_eq!(project().flumen(&["sql", query, "-p", "name=x' OR 'a' = 'a", "-p", "step=-9"]), "id\n");
+}
+
+#[test]
+fn standard_input_is_a_table_and_a_closed_pipe_ends_quietly() {
+    let project = Project::new();
+    let mut command = project.command(&["sql", "SELECT * FROM '-'", "--format", "jsonl"]);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(format!("a;b\n{}", "1;x\n".repeat(50_000)).as_bytes()).unwrap();
+    let mut first = [0; 16];
+    child.stdout.take().unwrap().read_exact(&mut first).unwrap();
+    let ended = child.wait_with_output().unwrap();
+    assert_eq!((&first, ended.status.code(), &ended.stderr[..]), (b"{\"a\":1,\"b\":\"x\"}\n", Some(0), &b""[..]));
+}
