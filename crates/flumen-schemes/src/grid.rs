@@ -4,14 +4,13 @@ use flumen_graph::Error;
 
 /// One value: where its text is in a [`Grid`], and how the file wrote it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Cell {
-    start: u32,
-    /// The length, under the flags.
-    tail: u32,
-}
+pub(crate) struct Cell(
+    /// From the lowest bit: the start, the length and the flags. One word, so that four make a vector.
+    pub u64,
+);
 
 impl Cell {
-    pub const NULL: Self = Self { start: 0, tail: 0 };
+    pub const NULL: Self = Self(0);
     /// It is empty text, not null, when it is empty.
     pub const QUOTED: u32 = 1 << 31;
     /// The format calls it a string, so it is no number or bool unless declared one.
@@ -20,11 +19,23 @@ impl Cell {
     pub const LITERAL: u32 = 1 << 29;
     /// It is a JSON array or object.
     pub const NESTED: u32 = 1 << 28;
-    const LENGTH: u32 = Self::NESTED - 1;
+    pub const LENGTH: u32 = Self::NESTED - 1;
 
     #[inline(always)]
     pub fn new(start: usize, end: usize, flags: u32) -> Self {
-        Self { start: start as u32, tail: (end - start) as u32 | flags }
+        Self(u64::from(start as u32) | u64::from((end - start) as u32 | flags) << 32)
+    }
+
+    #[inline(always)]
+    fn tail(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// Takes a byte off each end and marks it quoted, without a branch. It must have no flags.
+    #[inline(always)]
+    pub fn unquote_if(self, quoted: bool) -> Self {
+        let change = u64::from(Self::QUOTED - 2) << 32 | 1;
+        Self(std::hint::select_unpredictable(quoted, self.0.wrapping_add(change), self.0))
     }
 
     /// Appends `text` to `bytes`, and points at it.
@@ -35,17 +46,17 @@ impl Cell {
 
     /// Appends its text to `out`, and points at it there.
     pub fn copy(self, bytes: &[u8], out: &mut Vec<u8>) -> Self {
-        Self::append(out, self.text(bytes), self.tail & !Self::LENGTH)
+        Self::append(out, self.text(bytes), self.tail() & !Self::LENGTH)
     }
 
     #[inline(always)]
     pub fn start(self) -> usize {
-        self.start as usize
+        self.0 as u32 as usize
     }
 
     #[inline(always)]
     pub fn len(self) -> usize {
-        (self.tail & Self::LENGTH) as usize
+        (self.tail() & Self::LENGTH) as usize
     }
 
     #[inline(always)]
@@ -56,17 +67,17 @@ impl Cell {
     /// Its length, or a huge one if it has `flag`: one comparison then turns both away.
     #[inline(always)]
     pub fn len_unless(self, flag: u32) -> usize {
-        (self.tail & (Self::LENGTH | flag)) as usize
+        (self.tail() & (Self::LENGTH | flag)) as usize
     }
 
     #[inline(always)]
     pub fn is_null(self) -> bool {
-        self.tail == 0
+        self.tail() == 0
     }
 
     #[inline(always)]
     pub fn has(self, flag: u32) -> bool {
-        self.tail & flag != 0
+        self.tail() & flag != 0
     }
 
     #[inline(always)]

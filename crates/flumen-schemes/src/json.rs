@@ -56,6 +56,25 @@ impl Token {
     }
 }
 
+/// A key as it is written, with its quotes and its colon, for comparing a word at a time.
+pub(crate) struct Key {
+    /// Each word, and the mask of its lanes that count.
+    words: Vec<(u64, u64)>,
+    len: usize,
+}
+
+impl Key {
+    pub fn new(name: &str) -> Self {
+        let mut text = Vec::new();
+        push_string(&mut text, name.as_bytes());
+        text.push(b':');
+        let word = |bytes: &[u8]| {
+            bytes.iter().rev().fold((0, 0), |(lanes, mask), byte| (lanes << 8 | u64::from(*byte), mask << 8 | 0xff))
+        };
+        Self { words: text.chunks(8).map(word).collect(), len: text.len() }
+    }
+}
+
 /// A position in a text.
 pub(crate) struct Scanner<'a> {
     text: &'a [u8],
@@ -96,14 +115,35 @@ impl<'a> Scanner<'a> {
     /// Passes an object, showing each key and value.
     #[inline(always)]
     pub fn members(&mut self, mut visit: impl FnMut(Token, Token)) -> Result<(), Flaw> {
-        self.expect(b'{', "an object")?;
-        self.sequence(b'}', "`,` or `}`", |scanner| {
-            scanner.expect(b'"', "a key in double quotes")?;
-            let key = scanner.string()?;
-            scanner.expect(b':', "`:`")?;
-            visit(key, scanner.value()?);
+        self.object(|scanner| {
+            visit(scanner.key()?, scanner.value()?);
             Ok(())
         })
+    }
+
+    /// Passes an object, of which `member` passes each key and value.
+    #[inline(always)]
+    pub fn object(&mut self, member: impl FnMut(&mut Self) -> Result<(), Flaw>) -> Result<(), Flaw> {
+        self.expect(b'{', "an object")?;
+        self.sequence(b'}', "`,` or `}`", member)
+    }
+
+    /// Passes a key and its colon.
+    pub fn key(&mut self) -> Result<Token, Flaw> {
+        self.expect(b'"', "a key in double quotes")?;
+        let key = self.string()?;
+        self.expect(b':', "`:`").map(|()| key)
+    }
+
+    /// Passes `key` and its colon, if they come next as JSON usually writes them.
+    #[inline(always)]
+    pub fn take_key(&mut self, key: &Key) -> bool {
+        let matches = |(index, (lanes, mask)): (usize, &(u64, u64))| {
+            word(self.text, self.at + 8 * index).is_some_and(|text| text & mask == *lanes)
+        };
+        let found = key.words.iter().enumerate().all(matches);
+        self.at += if found { key.len } else { 0 };
+        found
     }
 
     /// Passes an array, showing each element.
@@ -137,7 +177,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn value(&mut self) -> Result<Token, Flaw> {
+    pub fn value(&mut self) -> Result<Token, Flaw> {
         let first = self.peek()?;
         let start = self.at;
         let flags = match first {

@@ -1,14 +1,15 @@
 //! ISO dates and times to and from text, a word at a time.
 
 use super::digits::{TENS, all_digits, digits_of, push_lanes};
-use super::{splat, word};
+use super::{parse_each, splat, word};
+use crate::grid::Cell;
 
 pub(crate) const SECONDS_PER_DAY: i64 = 86_400;
-const FIRST_YEAR: usize = 1900;
-const YEARS: usize = 300;
+pub(super) const FIRST_YEAR: usize = 1900;
+pub(super) const YEARS: usize = 300;
 
 /// The day on which each month starts, from January of [`FIRST_YEAR`].
-static MONTH_STARTS: [i32; YEARS * 12 + 1] = {
+pub(super) static MONTH_STARTS: [i32; YEARS * 12 + 1] = {
     let mut starts = [0; YEARS * 12 + 1];
     let mut month = 0;
     while month < starts.len() {
@@ -26,12 +27,16 @@ const fn days_from_civil(year: i64, month: i64) -> i64 {
 
 #[inline(always)]
 fn civil_from_days(days: i64) -> (i64, u32, u32) {
-    let (era, day_of_era) = ((days + 719_468).div_euclid(146_097), (days + 719_468).rem_euclid(146_097) as u32);
-    let year_of_era = (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / 146_096) / 365;
-    let day_of_year = day_of_era - (365 * year_of_era + year_of_era / 4 - year_of_era / 100);
-    let from_march = (5 * day_of_year + 2) / 153;
-    let month = if from_march < 10 { from_march + 3 } else { from_march - 9 };
-    (era * 400 + i64::from(year_of_era) + i64::from(month <= 2), month, day_of_year - (153 * from_march + 2) / 5 + 1)
+    let days = days + 719_468;
+    let (eras, day) =
+        if (0..1 << 29).contains(&days) { (0, days) } else { (days.div_euclid(146_097), days.rem_euclid(146_097)) };
+    // Counting in quarters of a day makes each century, and each year, the same length.
+    let quarters = 4 * day as u32 + 3;
+    let (century, quarters) = (quarters / 146_097, quarters % 146_097 | 3);
+    let (year, day_of_year) = (quarters / 1461, quarters % 1461 / 4);
+    let packed = 2141 * day_of_year + 197_913;
+    let (month, day, next_year) = (packed >> 16, (packed & 0xffff) / 2141 + 1, u32::from(day_of_year >= 306));
+    (eras * 400 + i64::from(century * 100 + year + next_year), month - 12 * next_year, day)
 }
 
 /// Each lane times ten, plus the next. Lanes must be digits.
@@ -56,6 +61,15 @@ pub(crate) fn parse_date(text: &[u8; 10]) -> Option<i32> {
     }
     let (start, next) = (MONTH_STARTS[year * 12 + month], MONTH_STARTS[year * 12 + month + 1]);
     ((day > 0) & (start + day <= next)).then_some(start + day - 1)
+}
+
+/// Parses the cells that are ISO dates, and lists the rows of the others. [`parse_date`] may yet take some of them.
+pub(crate) fn parse_dates(bytes: &[u8], cells: &[Cell], days: &mut [i32], refused: &mut Vec<u32>) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = super::avx2::Avx2::detect() {
+        return avx2.parse_dates(bytes, cells, days, refused);
+    }
+    parse_each(cells, days, refused, |cell| parse_date(cell.text(bytes).try_into().ok()?));
 }
 
 /// The day of `DD/MM/YYYY` or `MM/DD/YYYY`, with any of the usual marks between.
@@ -106,19 +120,31 @@ fn parse_clock(text: u64) -> Option<i64> {
 pub(crate) fn push_date(out: &mut Vec<u8>, days: i64) {
     let (year, month, day) = civil_from_days(days);
     if !(0..10_000).contains(&year) {
+        std::hint::cold_path();
         return out.extend_from_slice(format!("{year:+05}-{month:02}-{day:02}").as_bytes());
     }
-    let digits = digits_of(year as u64 * 10_000 + u64::from(month * 100 + day)) | splat(b'0');
-    let [y0, y1, y2, y3, m0, m1, d0, d1] = digits.to_le_bytes();
+    let [[y0, y1], [y2, y3], [m0, m1], [d0, d1]] = [year as u32 / 100, year as u32 % 100, month, day].map(two_digits);
     out.extend_from_slice(&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1]);
+}
+
+#[inline(always)]
+fn two_digits(value: u32) -> [u8; 2] {
+    static PAIRS: [[u8; 2]; 128] = {
+        let (mut pairs, mut value) = ([[0; 2]; 128], 0);
+        while value < 100 {
+            pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
+            value += 1;
+        }
+        pairs
+    };
+    PAIRS[value as usize % PAIRS.len()]
 }
 
 /// Appends `YYYY-MM-DDTHH:MM:SS`, with three, six or nine more digits if `nanos` needs them.
 pub(crate) fn push_timestamp(out: &mut Vec<u8>, seconds: i64, nanos: u64) {
     push_date(out, seconds.div_euclid(SECONDS_PER_DAY));
-    let clock = seconds.rem_euclid(SECONDS_PER_DAY) as u64;
-    let digits = digits_of(clock / 3600 * 10_000 + clock / 60 % 60 * 100 + clock % 60) | splat(b'0');
-    let [_, _, h0, h1, m0, m1, s0, s1] = digits.to_le_bytes();
+    let clock = seconds.rem_euclid(SECONDS_PER_DAY) as u32;
+    let [[h0, h1], [m0, m1], [s0, s1]] = [clock / 3600, clock / 60 % 60, clock % 60].map(two_digits);
     out.extend_from_slice(&[b'T', h0, h1, b':', m0, m1, b':', s0, s1]);
     if nanos > 0 {
         let places = [3, 6].into_iter().find(|places| nanos.is_multiple_of(TENS[9 - places])).unwrap_or(9);

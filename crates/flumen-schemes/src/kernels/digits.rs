@@ -1,6 +1,7 @@
 //! Plain numbers to and from text, eight digits at a time.
 
-use super::{lanes_of, splat, word};
+use super::{lanes_of, parse_each, splat, word};
+use crate::grid::Cell;
 
 /// The powers of ten that fit 64 bits.
 pub(crate) const TENS: [u64; 20] = {
@@ -13,7 +14,7 @@ pub(crate) const TENS: [u64; 20] = {
     tens
 };
 
-/// The numbers that [`Self::parse`] takes: `-?(0|[1-9][0-9]*)(.[0-9]+)?`, within so many digits.
+/// The numbers that [`Self::parse_cell`] takes: `-?(0|[1-9][0-9]*)(.[0-9]+)?`, within so many digits.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PlainNumbers {
     /// The decimal mark.
@@ -29,7 +30,7 @@ pub(crate) struct PlainNumbers {
 impl PlainNumbers {
     /// The number in the `len` bytes from `start`, in units of its last place.
     #[inline(always)]
-    pub fn parse(&self, bytes: &[u8], start: usize, len: usize) -> Option<i64> {
+    fn parse_at(&self, bytes: &[u8], start: usize, len: usize) -> Option<i64> {
         if len.wrapping_sub(1) >= 8 {
             return self.parse_long(bytes.get(start..start + len)?);
         }
@@ -55,17 +56,19 @@ impl PlainNumbers {
         Some(if negative { -units } else { units })
     }
 
-    /// Does as [`Self::parse`] for a field in which no value has a decimal mark.
+    /// The number in `cell`, unless that is a string.
     #[inline(always)]
-    pub fn parse_whole(&self, bytes: &[u8], start: usize, len: usize) -> Option<i64> {
-        if len.wrapping_sub(1) < self.whole.min(8) {
-            let text = word(bytes, start)?;
-            let digits = (text ^ splat(b'0')) << (64 - 8 * len);
-            if all_digits(digits) & ((text as u8 != b'0') | (len == 1)) {
-                return Some(value_of(digits) as i64);
-            }
+    pub fn parse_cell(&self, bytes: &[u8], cell: Cell) -> Option<i64> {
+        self.parse_at(bytes, cell.start(), cell.len_unless(Cell::STRING))
+    }
+
+    /// Parses many cells, and lists the rows of those that it leaves. [`Self::parse_cell`] may yet take some of them.
+    pub fn parse_cells<T: From<i64>>(&self, bytes: &[u8], cells: &[Cell], values: &mut [T], refused: &mut Vec<u32>) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = super::avx2::Avx2::detect().filter(|_| self.scale < 8 && self.whole + self.fraction < 10) {
+            return avx2.parse_numbers(self, bytes, cells, values, refused);
         }
-        self.parse(bytes, start, len)
+        parse_each(cells, values, refused, |cell| self.parse_cell(bytes, cell).map(T::from));
     }
 
     fn parse_long(&self, text: &[u8]) -> Option<i64> {

@@ -1,9 +1,30 @@
 //! The inner loops. Each handles only the common case, and is tested against a plain twin.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 pub(crate) mod calendar;
+pub(crate) mod dictionary;
 pub(crate) mod digits;
 pub mod separators;
 pub(crate) mod strings;
+
+use crate::grid::Cell;
+
+/// Parses each cell into its value, and lists the rows of those that `parse` refuses.
+#[inline(never)]
+pub(crate) fn parse_each<T>(
+    cells: &[Cell],
+    values: &mut [T],
+    refused: &mut Vec<u32>,
+    parse: impl Fn(Cell) -> Option<T>,
+) {
+    for ((cell, value), row) in cells.iter().zip(values).zip(0..) {
+        match parse(*cell) {
+            Some(parsed) => *value = parsed,
+            None => refused.push(row),
+        }
+    }
+}
 
 /// A word with `byte` in each of its eight lanes.
 pub(crate) const fn splat(byte: u8) -> u64 {

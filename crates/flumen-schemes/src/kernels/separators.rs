@@ -9,9 +9,13 @@ pub struct Separators {
     /// Longer than `count`, so that the kernel can write ahead without asking.
     slots: Vec<u32>,
     count: usize,
+    /// The separators of each 64 bytes.
+    masks: Vec<u64>,
     /// How many of the separators end a record.
     pub records: usize,
-    /// Whether some value is quoted.
+    /// Whether the text may hold a CR.
+    pub returns: bool,
+    /// Whether some value may be quoted.
     pub quoted: bool,
     /// Whether some quoted value holds a line end.
     pub multiline: bool,
@@ -30,23 +34,25 @@ impl Separators {
     /// Finds the separators of `text` with the best instructions that this processor has.
     pub fn find(&mut self, text: &[u8], delimiter: u8, quote: Option<u8>) {
         #[cfg(target_arch = "x86_64")]
-        if avx2::find(self, text, delimiter, quote) {
-            return;
+        if let Some(avx2) = super::avx2::Avx2::detect() {
+            return avx2.find_separators(self, text, delimiter, quote);
         }
         self.find_portably(text, delimiter, quote);
     }
 
     /// Does as [`Self::find`] in code that the compiler vectorises for any processor.
     pub fn find_portably(&mut self, text: &[u8], delimiter: u8, quote: Option<u8>) {
-        self.find_with(text, delimiter, quote, |chunk, byte| {
+        let mask = |chunk: &[u8; 64], byte| {
             let equal = chunk.map(|other| u8::from(other == byte));
             let gather = |lanes: &[u8; 8]| u64::from_le_bytes(*lanes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
             equal.as_chunks().0.iter().rev().fold(0, |mask, lanes| mask << 8 | gather(lanes))
-        });
+        };
+        let parity = |bits| [1, 2, 4, 8, 16, 32].iter().fold(bits, |bits: u64, shift| bits ^ bits << shift);
+        self.find_with(text, delimiter, quote, mask, parity);
     }
 
     pub(crate) fn clear(&mut self) {
-        *self = Self { slots: std::mem::take(&mut self.slots), ..Self::default() };
+        (self.count, self.records) = (0, 0);
     }
 
     pub(crate) fn push(&mut self, position: usize) {
@@ -55,138 +61,122 @@ impl Separators {
         self.count += 1;
     }
 
+    /// `mask` marks where a chunk has a byte, and `parity` sets each bit that has an odd number of bits up to it.
     #[inline(always)]
-    fn find_with(&mut self, text: &[u8], delimiter: u8, quote: Option<u8>, mask: impl Fn(&[u8; 64], u8) -> u64) {
+    pub(super) fn find_with(
+        &mut self,
+        text: &[u8],
+        delimiter: u8,
+        quote: Option<u8>,
+        mask: impl Fn(&[u8; 64], u8) -> u64,
+        parity: impl Fn(u64) -> u64,
+    ) {
+        // What a text lacks is not looked for, and what it has is looked for everywhere: a branch would be mispredicted.
+        let quote = quote.filter(|quote| memchr::memchr(*quote, text).is_some());
+        let has_returns = memchr::memchr(b'\r', text).is_some();
         let (chunks, rest) = text.as_chunks::<64>();
         let mut last = [0xff; 64];
         last[..rest.len()].copy_from_slice(rest);
 
-        let mut slots = std::mem::take(&mut self.slots);
-        let (mut count, mut records) = (0, 0);
-        let mut quoting = Quoting { may_open: 1, ..Quoting::default() };
-        for index in 0..=chunks.len() {
+        self.clear();
+        self.masks.resize(chunks.len() + 1, 0);
+        let (mut quoting, mut count, mut records) = (Quoting { may_open: 1, ..Quoting::default() }, 0, 0);
+        for (index, separators) in self.masks.iter_mut().enumerate() {
             let chunk = chunks.get(index).unwrap_or(&last);
-            let (feeds, returns) = (mask(chunk, b'\n'), mask(chunk, b'\r'));
-            let mut ends = feeds;
-            if returns != 0 {
+            let mut ends = mask(chunk, b'\n');
+            let mut edges = ends | mask(chunk, delimiter);
+            *separators = edges;
+            if has_returns {
+                let returns = mask(chunk, b'\r');
                 let next_is_feed = u64::from(text.get(index * 64 + 64) == Some(&b'\n'));
-                ends |= returns & !(feeds >> 1 | next_is_feed << 63);
+                ends |= returns & !(ends >> 1 | next_is_feed << 63);
+                (*separators, edges) = (edges | ends, edges | returns);
             }
-            let mut separators = ends | mask(chunk, delimiter);
-            let quotes = quote.map_or(0, |quote| mask(chunk, quote));
-            if quotes | quoting.inside | quoting.just_closed == 0 {
-                quoting.may_open = separators >> 63;
-            } else {
-                let inside = quoting.advance(quotes, separators | returns, ends);
-                separators &= !inside;
-                ends &= !inside;
+            if let Some(quote) = quote {
+                let outside = !quoting.advance(mask(chunk, quote), edges, ends, &parity);
+                (*separators, ends) = (*separators & outside, ends & outside);
             }
-            if slots.len() < count + 64 {
-                slots.resize(2 * count + 64, 0);
-            }
-            count += write_positions(separators, index as u32 * 64, &mut slots[count..count + 64]);
+            count += separators.count_ones() as usize;
             records += ends.count_ones() as usize;
         }
-        let Quoting { quoted, multiline, escapes, overruns, .. } = quoting;
-        let [quoted, multiline, escapes, overruns] = [quoted, multiline, escapes, overruns].map(|seen| seen != 0);
-        *self = Self { slots, count, records, quoted, multiline, escapes, overruns };
+        (self.count, self.records, self.returns, self.quoted) = (count, records, has_returns, quote.is_some());
+        (self.multiline, self.escapes, self.overruns) = (quoting.multiline, quoting.escapes, quoting.overruns);
+        self.write_positions();
+    }
+
+    /// Turns the masks into positions, a byte of mask at a time and without a branch.
+    #[inline(always)]
+    fn write_positions(&mut self) {
+        if self.slots.len() < self.count + SLACK {
+            self.slots.resize(self.count + SLACK, 0);
+        }
+        let (mut written, mut base) = (0, [0; 8]);
+        for mask in &self.masks {
+            let Some(slots) = self.slots[written..].first_chunk_mut::<SLACK>() else { return };
+            let mut count = 0;
+            for byte in mask.to_le_bytes() {
+                let positions: [u32; 8] = std::array::from_fn(|lane| base[lane] + BITS_OF[usize::from(byte)][lane]);
+                slots[count % 64..][..8].copy_from_slice(&positions);
+                count += byte.count_ones() as usize;
+                base = base.map(|base| base + 8);
+            }
+            written += count;
+        }
     }
 }
 
-/// What one chunk tells the next about quotes, and the masks of what has been seen.
+/// How far past the last position the slots are written to.
+const SLACK: usize = 72;
+
+/// For each byte, which of its bits are set.
+static BITS_OF: [[u32; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut index = 0;
+    while index < 256 * 8 {
+        let (byte, bit) = (index / 8, index % 8);
+        if byte >> bit & 1 == 1 {
+            table[byte][(byte & ((1 << bit) - 1)).count_ones() as usize] = bit as u32;
+        }
+        index += 1;
+    }
+    table
+};
+
+/// What one chunk tells the next about quotes, and what has been seen.
 #[derive(Default)]
 struct Quoting {
     /// All ones if the chunk starts inside quotes.
     inside: u64,
     may_open: u64,
     just_closed: u64,
-    quoted: u64,
-    multiline: u64,
-    escapes: u64,
-    overruns: u64,
+    multiline: bool,
+    escapes: bool,
+    overruns: bool,
 }
 
 impl Quoting {
     /// The mask of the bytes inside quotes. `edges` are the bytes that may stand next to a quoted value.
     #[inline(always)]
-    fn advance(&mut self, mut quotes: u64, edges: u64, line_ends: u64) -> u64 {
-        let (inside, closers) = loop {
-            let inside = running_parity(quotes) ^ self.inside;
+    fn advance(&mut self, mut quotes: u64, edges: u64, line_ends: u64, parity: impl Fn(u64) -> u64) -> u64 {
+        loop {
+            let inside = parity(quotes) ^ self.inside;
             let closers = quotes & !inside;
-            let strays = quotes & inside & !((edges | closers) << 1 | self.may_open);
-            if strays == 0 {
-                break (inside, closers);
+            let after_closers = closers << 1 | self.just_closed;
+            let strays = quotes & inside & !(edges << 1 | self.may_open | after_closers);
+            if strays | after_closers & !edges | line_ends & inside != 0 {
+                std::hint::cold_path();
+                if strays != 0 {
+                    // Only the first is certain, as it has upset the parity of the rest.
+                    quotes ^= strays & strays.wrapping_neg();
+                    continue;
+                }
+                self.multiline |= line_ends & inside != 0;
+                self.escapes |= after_closers & quotes != 0;
+                self.overruns |= after_closers & !(quotes | edges) != 0;
             }
-            // Only the first is certain, as it has upset the parity of the rest.
-            quotes ^= strays & strays.wrapping_neg();
-        };
-        let after_closers = closers << 1 | self.just_closed;
-        self.quoted |= quotes;
-        self.multiline |= line_ends & inside;
-        self.escapes |= after_closers & quotes;
-        self.overruns |= after_closers & !(quotes | edges);
-        self.inside = (inside >> 63).wrapping_neg();
-        self.just_closed = closers >> 63;
-        self.may_open = (edges | closers) >> 63;
-        inside
-    }
-}
-
-#[inline(always)]
-fn running_parity(bits: u64) -> u64 {
-    [1, 2, 4, 8, 16, 32].iter().fold(bits, |bits, shift| bits ^ bits << shift)
-}
-
-/// Writes the position of each set bit, and returns how many there are.
-///
-/// It writes in runs, past the last bit, because a branch per bit would be mispredicted in every chunk.
-#[inline(always)]
-fn write_positions(mut bits: u64, base: u32, slots: &mut [u32]) -> usize {
-    let count = bits.count_ones() as usize;
-    let mut write = |slots: &mut [u32]| {
-        for slot in slots {
-            *slot = base + bits.trailing_zeros();
-            bits &= bits.wrapping_sub(1);
+            (self.inside, self.just_closed, self.may_open) =
+                ((inside >> 63).wrapping_neg(), closers >> 63, edges >> 63);
+            return inside;
         }
-    };
-    write(&mut slots[..12]);
-    if count > 12 {
-        write(&mut slots[12..20]);
-        if count > 20 {
-            write(&mut slots[20..count]);
-        }
-    }
-    count
-}
-
-#[cfg(target_arch = "x86_64")]
-#[allow(unsafe_code)]
-mod avx2 {
-    use std::arch::x86_64::{_mm256_cmpeq_epi8, _mm256_loadu_si256, _mm256_movemask_epi8, _mm256_set1_epi8};
-
-    use super::Separators;
-
-    /// Whether this processor could do it.
-    pub(super) fn find(found: &mut Separators, text: &[u8], delimiter: u8, quote: Option<u8>) -> bool {
-        let able =
-            is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt");
-        if able {
-            // SAFETY: the processor has the features, as just checked.
-            unsafe { find_with_avx2(found, text, delimiter, quote) };
-        }
-        able
-    }
-
-    #[target_feature(enable = "avx2,bmi1,popcnt")]
-    fn find_with_avx2(found: &mut Separators, text: &[u8], delimiter: u8, quote: Option<u8>) {
-        found.find_with(text, delimiter, quote, |chunk, byte| {
-            // SAFETY: the chunk has 64 bytes, and these loads need no alignment.
-            let (low, high) =
-                unsafe { (_mm256_loadu_si256(chunk.as_ptr().cast()), _mm256_loadu_si256(chunk[32..].as_ptr().cast())) };
-            let wanted = _mm256_set1_epi8(byte as i8);
-            let low = _mm256_movemask_epi8(_mm256_cmpeq_epi8(low, wanted)) as u32;
-            let high = _mm256_movemask_epi8(_mm256_cmpeq_epi8(high, wanted)) as u32;
-            u64::from(high) << 32 | u64::from(low)
-        });
     }
 }

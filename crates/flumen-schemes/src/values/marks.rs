@@ -151,6 +151,10 @@ pub(super) fn classify(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) ->
     if text.is_empty() {
         return Facts::default();
     }
+    // Most text has no digit, and the few words that are values are short.
+    if text.len() > "-infinity".len() && !text.iter().any(u8::is_ascii_digit) {
+        return only(Marks::TEXT);
+    }
     if lenient || !cell.has(Cell::STRING) {
         if let Some(mut facts) = classify_number(text, cell, rules, lenient) {
             if let Some(moment) = rules.date_format.as_ref().and_then(|format| format.parse(text)) {

@@ -143,7 +143,9 @@ impl<'a> Text<'a> {
         if word.is_empty() {
             return self.number().map(|(value, len)| Part::Number(value, len));
         }
-        let names = |month: &&str| word.len() >= 3 && Text(month.as_bytes()).take(str::from_utf8(word).unwrap_or("?"));
+        let names = |month: &&str| {
+            word.len() >= 3 && month.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+        };
         MONTHS.iter().position(names).map(|month| Part::Month(month as u32 + 1))
     }
 

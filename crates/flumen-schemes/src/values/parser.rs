@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, BooleanArray, NullBufferBuilder, PrimitiveArray};
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, BooleanArray, BooleanBufferBuilder, PrimitiveArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{
@@ -16,12 +16,15 @@ use serde::{Deserialize, Serialize};
 use super::marks::{boolean, classify, moments, numbers};
 use super::moment::Moment;
 use super::number::{Number, non_finite};
-use super::shortcut::{self, Dates, Floats};
+use super::shortcut::{self, Bools, Dates, Floats, Shortcut, Timestamps};
 use super::{DecimalMark, Evidence, Marks, Order, Rules, nested, trim};
 use crate::dialect::is_default;
 use crate::grid::{Cell, Cells};
 use crate::kernels::strings;
 use crate::limits::excerpt;
+
+/// With no evidence yet, so many cells are parsed first, to open the shortcut to the rest.
+const FIRST_CELLS: usize = 16;
 
 /// How one field of one file is read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,49 +79,34 @@ impl Parser {
                 Parsed { array: Arc::new(strings::gather(bytes, column.cells)?), failed: Vec::new() }
             }
             DataType::Int64 => pass.primitives::<Int64Type, _>(
-                Marks::NUMBER,
                 |evidence| shortcut::numbers(evidence, mark, 18, 0),
-                |plain, cell| plain.parse_whole(bytes, cell.start(), cell.len_unless(Cell::STRING)),
                 |text, cell| self.units(text, cell, rules, 0)?.try_into().ok(),
             ),
             DataType::Decimal128(precision, scale @ 0..) => pass.primitives::<Decimal128Type, _>(
-                Marks::NUMBER,
                 |evidence| shortcut::numbers(evidence, mark, precision.into(), scale as usize),
-                |plain, cell| plain.parse(bytes, cell.start(), cell.len_unless(Cell::STRING)).map(i128::from),
                 |text, cell| {
                     let fits = |units: &i128| units.unsigned_abs() < 10u128.saturating_pow(precision.into());
                     self.units(text, cell, rules, scale).filter(fits)
                 },
             ),
             DataType::Float64 => pass.primitives::<Float64Type, _>(
-                Marks::NUMBER,
                 |evidence| Floats::new(evidence, mark),
-                |floats, cell| floats.parse(bytes, cell),
                 |text, cell| self.float(text, cell, rules),
             ),
-            DataType::Date32 => pass.primitives::<Date32Type, _>(
-                Marks::DATE,
-                dates,
-                |dates, cell| dates.parse_date(bytes, cell),
-                |text, cell| {
-                    let moment = moments(text, cell, rules).in_order(self.order)?;
-                    let is_day = !moment.has_time || (self.is_lenient() && moment.at.time() == NaiveTime::MIN);
-                    is_day.then(|| Date32Type::from_naive_date(moment.at.date()))
-                },
-            ),
+            DataType::Date32 => pass.primitives::<Date32Type, _>(dates, |text, cell| {
+                let moment = moments(text, cell, rules).in_order(self.order)?;
+                let is_day = !moment.has_time || (self.is_lenient() && moment.at.time() == NaiveTime::MIN);
+                is_day.then(|| Date32Type::from_naive_date(moment.at.date()))
+            }),
             DataType::Timestamp(TimeUnit::Microsecond, ref zone) => pass.primitives::<TimestampMicrosecondType, _>(
-                Marks::DATE,
-                dates,
-                |dates, cell| dates.parse_micros(bytes, cell, zone.is_some()),
+                |evidence| Timestamps { dates: dates(evidence), zoned: zone.is_some(), per_micro: 1 },
                 |text, cell| {
                     let at = self.moment(text, cell, rules, zone.is_some())?.at;
                     at.nanosecond().is_multiple_of(1000).then(|| at.and_utc().timestamp_micros())
                 },
             ),
             DataType::Timestamp(TimeUnit::Nanosecond, ref zone) => pass.primitives::<TimestampNanosecondType, _>(
-                Marks::DATE,
-                dates,
-                |dates, cell| dates.parse_micros(bytes, cell, zone.is_some()).map(|micros| micros * 1000),
+                |evidence| Timestamps { dates: dates(evidence), zoned: zone.is_some(), per_micro: 1000 },
                 |text, cell| self.moment(text, cell, rules, zone.is_some())?.at.and_utc().timestamp_nanos_opt(),
             ),
             DataType::Boolean => pass.booleans(),
@@ -212,77 +200,61 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn primitives<T: ArrowPrimitiveType, Kernel>(
+    fn primitives<T: ArrowPrimitiveType, S: Shortcut<T::Native>>(
         &mut self,
-        kind: Marks,
-        kernel: impl Fn(&Evidence) -> Kernel,
-        fast: impl Fn(&Kernel, Cell) -> Option<T::Native>,
+        shortcut: impl Fn(&Evidence) -> S,
         slow: impl Fn(&[u8], Cell) -> Option<T::Native>,
     ) -> Parsed {
-        let (values, nulls, failed) = self.values(kind, kernel, fast, slow);
+        let (values, nulls, failed) = self.values(shortcut, slow);
         let array = PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(self.parser.data_type.clone());
         Parsed { array: Arc::new(array), failed }
     }
 
     fn booleans(&mut self) -> Parsed {
-        let (bytes, lenient) = (self.column.bytes, self.parser.is_lenient());
-        let parse = |text: &[u8], cell: Cell| boolean(text).filter(|_| lenient || !cell.has(Cell::STRING));
-        let declared = |text: &[u8]| match &text.to_ascii_lowercase()[..] {
-            b"1" | b"t" | b"y" | b"yes" => Some(true),
-            b"0" | b"f" | b"n" | b"no" => Some(false),
-            _ => None,
-        };
-        let (values, nulls, failed) = self.values(
-            Marks::BOOL,
-            |evidence| evidence.marks.any(Marks::BOOL),
-            |seen, cell| parse(cell.text(bytes), cell).filter(|_| *seen),
-            |text, cell| parse(text, cell).or_else(|| declared(text).filter(|_| lenient)),
-        );
+        let lenient = self.parser.is_lenient();
+        let (values, nulls, failed) = self.values(Bools::new, |text, cell| match &text.to_ascii_lowercase()[..] {
+            b"1" | b"t" | b"y" | b"yes" if lenient => Some(true),
+            b"0" | b"f" | b"n" | b"no" if lenient => Some(false),
+            _ => boolean(text).filter(|_| lenient || !cell.has(Cell::STRING)),
+        });
         let values = BooleanBuffer::collect_bool(values.len(), |row| values[row]);
         Parsed { array: Arc::new(BooleanArray::new(values, nulls)), failed }
     }
 
-    /// Takes each cell the `fast` way if the kernel that the evidence allows will have it, and else the `slow` way.
-    #[inline(always)]
-    fn values<T: Copy + Default, Kernel>(
+    /// Gives all the cells to the shortcut that the evidence allows. Those that it leaves go the `slow` way, unless
+    /// what the earlier ones showed has opened the shortcut to them.
+    fn values<T: Copy + Default, S: Shortcut<T>>(
         &mut self,
-        kind: Marks,
-        kernel: impl Fn(&Evidence) -> Kernel,
-        fast: impl Fn(&Kernel, Cell) -> Option<T>,
+        shortcut: impl Fn(&Evidence) -> S,
         slow: impl Fn(&[u8], Cell) -> Option<T>,
     ) -> (Vec<T>, Option<NullBuffer>, Vec<usize>) {
         let Cells { bytes, cells, .. } = self.column;
-        let mut values = vec![T::default(); cells.len()];
-        let mut nulls = NullBufferBuilder::new(cells.len());
-        let (mut failed, mut row) = (Vec::new(), 0);
-        let mut current = kernel(self.evidence);
-        loop {
-            let taken = run(&cells[row..], &mut values[row..], |cell| fast(&current, cell));
-            self.evidence.tally.count(kind, taken);
-            nulls.append_n_non_nulls(taken);
-            row += taken;
-            let Some(&cell) = cells.get(row) else { return (values, nulls.finish(), failed) };
-            let text = trim(cell.text(bytes));
-            let mut value = None;
-            if !text.is_empty() {
-                self.evidence.observe(bytes, cell, self.column.line(row), self.rules, self.parser.is_lenient());
-                current = kernel(self.evidence);
-                value = slow(text, cell);
-                failed.extend(value.is_none().then_some(row));
-            }
-            nulls.append(value.is_some());
-            values[row] = value.unwrap_or_default();
-            row += 1;
-        }
-    }
-}
+        let (mut values, mut refused, mut failed) = (vec![T::default(); cells.len()], Vec::new(), Vec::new());
+        let (mut valid, mut taken) = (BooleanBufferBuilder::new(cells.len()), cells.len());
+        valid.append_n(cells.len(), true);
 
-/// Parses cells up to the first that `parse` refuses, and counts them. Apart, so that the loop has the registers.
-#[inline(never)]
-fn run<T>(cells: &[Cell], values: &mut [T], parse: impl Fn(Cell) -> Option<T>) -> usize {
-    for (row, (cell, value)) in cells.iter().zip(values).enumerate() {
-        let Some(parsed) = parse(*cell) else { return row };
-        *value = parsed;
+        let first = if self.evidence.marks.any(S::KIND) { 0 } else { cells.len().min(FIRST_CELLS) };
+        let mut current = shortcut(self.evidence);
+        for run in [0..first, first..cells.len()] {
+            current.parse_all(bytes, &cells[run.clone()], &mut values[run.clone()], &mut refused);
+            for row in refused.drain(..).map(|row| run.start + row as usize) {
+                let cell = cells[row];
+                let mut value = if cell.is_null() { None } else { current.parse(bytes, cell) };
+                if value.is_none() {
+                    taken -= 1;
+                    let text = trim(cell.text(bytes));
+                    if !text.is_empty() {
+                        self.evidence.observe(bytes, cell, self.column.line(row), self.rules, self.parser.is_lenient());
+                        current = shortcut(self.evidence);
+                        value = slow(text, cell);
+                        failed.extend(value.is_none().then_some(row));
+                    }
+                    valid.set_bit(row, value.is_some());
+                }
+                values[row] = value.unwrap_or_default();
+            }
+        }
+        self.evidence.tally.count(S::KIND, taken);
+        (values, Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0), failed)
     }
-    cells.len()
 }

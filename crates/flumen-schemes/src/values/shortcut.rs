@@ -3,13 +3,40 @@
 //! A kernel takes only values that could add nothing to the evidence so far. All others go the slow way, which
 //! observes them and so widens what the kernel takes. The evidence is exact, and a clean field pays for a few values.
 
+use super::marks::boolean;
 use super::{DecimalMark, Evidence, Marks, Order, Rules};
 use crate::grid::Cell;
-use crate::kernels::calendar;
 use crate::kernels::digits::{PlainNumbers, TENS};
+use crate::kernels::{calendar, parse_each};
 
 /// The digits that 64 bits always hold.
 const WORD_DIGITS: usize = 18;
+
+/// Parses the values of a field that say nothing new about it.
+pub(super) trait Shortcut<T> {
+    /// What those values are.
+    const KIND: Marks;
+
+    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<T>;
+
+    /// Parses many cells, and lists the rows of those that it leaves, whose values mean nothing.
+    fn parse_all(&self, bytes: &[u8], cells: &[Cell], values: &mut [T], refused: &mut Vec<u32>) {
+        parse_each(cells, values, refused, |cell| self.parse(bytes, cell));
+    }
+}
+
+impl<T: From<i64>> Shortcut<T> for PlainNumbers {
+    const KIND: Marks = Marks::NUMBER;
+
+    #[inline(always)]
+    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<T> {
+        self.parse_cell(bytes, cell).map(T::from)
+    }
+
+    fn parse_all(&self, bytes: &[u8], cells: &[Cell], values: &mut [T], refused: &mut Vec<u32>) {
+        self.parse_cells(bytes, cells, values, refused);
+    }
+}
 
 /// The numbers that say nothing new and that fit `precision` and `scale`, under the mark that the field is read with.
 pub(super) fn numbers(evidence: &Evidence, mark: Option<DecimalMark>, precision: usize, scale: usize) -> PlainNumbers {
@@ -41,14 +68,17 @@ impl Floats {
         let any_plain = evidence.marks.all(Marks::FLOAT | Marks::POINT) && mark != Some(DecimalMark::Comma);
         Self { any_plain, short: numbers(evidence, mark, f64::DIGITS as usize, evidence.scale.min(9)) }
     }
+}
+
+impl Shortcut<f64> for Floats {
+    const KIND: Marks = Marks::NUMBER;
 
     #[inline(always)]
-    pub fn parse(&self, bytes: &[u8], cell: Cell) -> Option<f64> {
+    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<f64> {
         let text = bytes.get(cell.start()..cell.start() + cell.len_unless(Cell::STRING))?;
         if !self.any_plain {
             // Both numbers are exact as floats, so their quotient is correctly rounded. Zero may have a sign.
-            let units =
-                self.short.parse(bytes, cell.start(), text.len()).filter(|units| *units != 0 || text[0] != b'-');
+            let units = self.short.parse_cell(bytes, cell).filter(|units| *units != 0 || text[0] != b'-');
             return Some(units? as f64 / TENS[self.short.scale] as f64);
         }
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
@@ -83,17 +113,58 @@ impl Dates {
             zoned_times: seen(Marks::TIME | Marks::ZONED),
         }
     }
+}
+
+impl Shortcut<i32> for Dates {
+    const KIND: Marks = Marks::DATE;
 
     #[inline(always)]
-    pub fn parse_date(&self, bytes: &[u8], cell: Cell) -> Option<i32> {
+    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<i32> {
         let text = bytes.get(cell.start()..)?.first_chunk().filter(|_| self.iso & (cell.len() == 10))?;
         calendar::parse_date(text).or_else(|| calendar::parse_year_last(text, self.year_last? == Order::DayFirst))
     }
 
+    fn parse_all(&self, bytes: &[u8], cells: &[Cell], days: &mut [i32], refused: &mut Vec<u32>) {
+        if self.iso && self.year_last.is_none() {
+            return calendar::parse_dates(bytes, cells, days, refused);
+        }
+        parse_each(cells, days, refused, |cell| self.parse(bytes, cell));
+    }
+}
+
+pub(super) struct Timestamps {
+    pub dates: Dates,
+    pub zoned: bool,
+    /// The ticks in a microsecond.
+    pub per_micro: i64,
+}
+
+impl Shortcut<i64> for Timestamps {
+    const KIND: Marks = Marks::DATE;
+
     #[inline(always)]
-    pub fn parse_micros(&self, bytes: &[u8], cell: Cell, zoned: bool) -> Option<i64> {
-        let seen = if zoned { self.zoned_times } else { self.plain_times };
-        if seen { calendar::parse_timestamp(cell.text(bytes), zoned) } else { None }
+    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<i64> {
+        let seen = if self.zoned { self.dates.zoned_times } else { self.dates.plain_times };
+        seen.then(|| calendar::parse_timestamp(cell.text(bytes), self.zoned))?.map(|micros| micros * self.per_micro)
+    }
+}
+
+pub(super) struct Bools {
+    seen: bool,
+}
+
+impl Bools {
+    pub fn new(evidence: &Evidence) -> Self {
+        Self { seen: evidence.marks.any(Marks::BOOL) }
+    }
+}
+
+impl Shortcut<bool> for Bools {
+    const KIND: Marks = Marks::BOOL;
+
+    #[inline(always)]
+    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<bool> {
+        boolean(cell.text(bytes)).filter(|_| self.seen && !cell.has(Cell::STRING))
     }
 }
 
@@ -116,11 +187,11 @@ impl Shortcuts {
     /// Whether `cell` is a number or a date that says nothing new.
     #[inline(always)]
     pub fn recognise(&self, bytes: &[u8], cell: Cell) -> Option<Marks> {
-        if self.numbers.whole > 0 && self.numbers.parse(bytes, cell.start(), cell.len_unless(Cell::STRING)).is_some() {
+        if self.numbers.whole > 0 && self.numbers.parse_cell(bytes, cell).is_some() {
             return Some(Marks::NUMBER);
         }
-        let is_date = self.dates.parse_date(bytes, cell).is_some()
-            || [false, true].into_iter().any(|zoned| self.dates.parse_micros(bytes, cell, zoned).is_some());
+        let is_timestamp = |zoned| Timestamps { dates: self.dates, zoned, per_micro: 1 }.parse(bytes, cell).is_some();
+        let is_date = self.dates.parse(bytes, cell).is_some() || is_timestamp(false) || is_timestamp(true);
         is_date.then_some(Marks::DATE)
     }
 }

@@ -12,8 +12,8 @@ use arrow::ipc::writer::StreamWriter;
 use flumen_graph::Result;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::print::Printer;
 pub use self::print::to_text;
+pub(crate) use self::print::{Printer, push_value};
 use crate::compression::Packer;
 use crate::input::Cursor;
 use crate::{Compression, Encoder, Input, Joining, Scheme};

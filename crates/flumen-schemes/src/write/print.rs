@@ -1,6 +1,7 @@
 //! Values to text, plain or as JSON.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
@@ -13,7 +14,7 @@ use serde::Serialize;
 use crate::json::{needs_escape, push_string};
 use crate::kernels::calendar::{push_date, push_timestamp};
 use crate::kernels::digits::push_decimal;
-use crate::kernels::strings::push_text;
+use crate::kernels::strings::{Texts, push_text};
 use crate::types::{ticks_per_second, widen, widen_array};
 
 /// Prints the values of one array.
@@ -94,11 +95,9 @@ impl Printer {
         Ok(Self { nulls: None, values: Values::Struct(members) })
     }
 
-    /// If the values are text: they, and their bytes.
-    pub fn text(&self) -> Option<(&StringArray, &[u8])> {
-        let Values::Text(text, _) = &self.values else { return None };
-        let offsets = text.value_offsets();
-        Some((text, &text.value_data()[offsets[0] as usize..offsets[text.len()] as usize]))
+    /// The values, if they are text.
+    pub fn text(&self) -> Option<&StringArray> {
+        if let Values::Text(text, _) = &self.values { Some(text) } else { None }
     }
 
     pub fn is_nested(&self) -> bool {
@@ -108,6 +107,29 @@ impl Printer {
     #[inline(always)]
     pub fn is_null(&self, row: usize) -> bool {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    /// Prints some rows as [`Self::push_plain`] does, each followed by `mark`. A loop for each type is the faster.
+    pub fn fill_plain(&self, rows: Range<usize>, mark: u8, texts: &mut Texts) {
+        match &self.values {
+            Values::Int(values) => self.fill(rows, mark, texts, |row, out| push_decimal(out, values[row].into(), 0)),
+            Values::Decimal(values, scale) => {
+                self.fill(rows, mark, texts, |row, out| push_decimal(out, values[row], *scale))
+            }
+            Values::Date(values) => self.fill(rows, mark, texts, |row, out| push_date(out, values[row].into())),
+            Values::Text(text, _) => self.fill(rows, mark, texts, |row, out| push_value(out, text, row)),
+            _ => self.fill(rows, mark, texts, |row, out| self.push_plain(row, out)),
+        }
+    }
+
+    #[inline(never)]
+    fn fill(&self, rows: Range<usize>, mark: u8, texts: &mut Texts, push: impl Fn(usize, &mut Vec<u8>)) {
+        texts.fill(rows, |row, out| {
+            if !self.is_null(row) {
+                push(row, out);
+            }
+            out.push(mark);
+        });
     }
 
     /// Appends a value with no quotes: nothing for null, and JSON for a nested one.
@@ -126,10 +148,7 @@ impl Printer {
                 push_timestamp(out, ticks[row].div_euclid(*per_second), nanos as u64);
                 out.extend(zoned.then_some(b'Z'));
             }
-            Values::Text(text, _) => {
-                let ends = &text.value_offsets()[row..row + 2];
-                push_text(out, text.value_data(), ends[0] as usize, (ends[1] - ends[0]) as usize);
-            }
+            Values::Text(text, _) => push_value(out, text, row),
             Values::List(..) | Values::Struct(_) | Values::Map(..) => self.push_json(row, out),
         }
     }
@@ -144,7 +163,9 @@ impl Printer {
             Values::Date(_) | Values::Timestamp { .. } => true,
             Values::Text(text, escapes) => {
                 let any = |bytes: &[u8]| bytes.iter().fold(false, |any, byte| any | needs_escape(*byte));
-                if *escapes.get_or_init(|| self.text().is_some_and(|(_, bytes)| any(bytes))) {
+                if *escapes.get_or_init(|| {
+                    any(&text.value_data()[text.offsets()[0] as usize..text.offsets()[text.len()] as usize])
+                }) {
                     return push_string(out, text.value(row).as_bytes());
                 }
                 true
@@ -173,6 +194,12 @@ impl Printer {
     }
 }
 
+#[inline(always)]
+pub(crate) fn push_value(out: &mut Vec<u8>, text: &StringArray, row: usize) {
+    let ends = &text.value_offsets()[row..row + 2];
+    push_text(out, text.value_data(), ends[0] as usize, (ends[1] - ends[0]) as usize);
+}
+
 fn push_each(out: &mut Vec<u8>, brackets: [u8; 2], offsets: &[i32], row: usize, push: impl Fn(usize, &mut Vec<u8>)) {
     out.push(brackets[0]);
     for index in offsets[row]..offsets[row + 1] {
@@ -195,7 +222,7 @@ fn push_float(out: &mut Vec<u8>, value: impl Serialize + Into<f64> + Copy) {
 /// Each value as Flumen writes it in CSV, before any quoting. Nested values are JSON.
 pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
     let printer = Printer::new(array)?;
-    if let Some((text, _)) = printer.text() {
+    if let Some(text) = printer.text() {
         return Ok(text.clone());
     }
     let (mut texts, mut text) = (StringBuilder::new(), Vec::new());

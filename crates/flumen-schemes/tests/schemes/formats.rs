@@ -4,9 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{ArrayRef, DictionaryArray, Float32Array, Int32Array, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::Int8Type;
+use arrow::datatypes::{DataType, Int8Type};
+use bytes::Bytes;
 use flumen_graph::{Error, ErrorKind, Result};
 use flumen_schemes::{Cutting, Input, Schemes};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::file::statistics::Statistics;
+use rand::prelude::*;
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
 
 use crate::delimited::AtLeast;
@@ -178,4 +183,39 @@ fn a_sheet_loses_no_digit_and_has_no_formula() {
     let long = csv(format!("s\n{}\n", "x".repeat(40_000))).read().rows;
     assert_says(write(&Schemes::default(), "x.xlsx", &long, None).err().as_ref(), &["32,767"]);
     assert_says(write(&Schemes::default(), "x.xlsx", &numbered(1 << 20), None).err().as_ref(), &["1,048,575"]);
+}
+
+/// Our page encoder against the library's, which also reads both.
+#[test]
+fn parquet_pages_hold_the_values_and_bounds_that_the_library_would_write() {
+    let mut random = StdRng::seed_from_u64(14);
+    for rows in [1, 2, 9, 100, 1000, 1001, 4000, 70_000] {
+        let mut numbers = || -> Int64Array {
+            let (distinct, nulls) =
+                (1 << random.random_range(0..18), *[0.0, 0.0, 0.3, 1.0].choose(&mut random).unwrap());
+            (0..rows).map(|_| (!random.random_bool(nulls)).then(|| random.random_range(0..distinct) - 9)).collect()
+        };
+        let text = |number: i64| {
+            "é\0".repeat(number as usize % 5) + &"7".repeat(number as usize % 3) + &(number / 15).to_string()
+        };
+        let mut columns: Vec<ArrayRef> =
+            vec![Arc::new(numbers().iter().map(|number| number.map(text)).collect::<StringArray>())];
+        let types = [DataType::Int64, DataType::Float64, DataType::Decimal128(18, 2), DataType::Date32, DataType::Utf8];
+        columns.extend(types.iter().map(|data_type| arrow::compute::cast(&numbers(), data_type).unwrap()));
+        let names = ["a", "b", "c", "d", "e", "f"].into_iter().zip(columns).map(|(name, array)| (name, array, true));
+        let rows = RecordBatch::try_from_iter_with_nullable(names).unwrap();
+
+        let mut plain = ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
+        plain.write(&rows).unwrap();
+        let [ours, plain] = [written("x.parquet", &rows, &[]), plain.into_inner().unwrap()].map(|bytes| {
+            let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(bytes)).unwrap();
+            let bounds = |own: &Statistics| {
+                (own.min_bytes_opt().map(Vec::from), own.max_bytes_opt().map(Vec::from), own.null_count_opt())
+            };
+            let bounds: Vec<_> =
+                reader.metadata().row_group(0).columns().iter().map(|column| column.statistics().map(bounds)).collect();
+            (bounds, reader.build().unwrap().collect::<Result<Vec<_>, _>>().unwrap())
+        });
+        assert_eq!(ours, plain);
+    }
 }

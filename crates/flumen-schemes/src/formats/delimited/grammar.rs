@@ -43,7 +43,7 @@ pub(super) fn find(text: &[u8], dialect: &Dialect, found: &mut Separators) {
         found.records += 1;
         start = end + 1;
     }
-    (found.quoted, found.multiline, found.escapes, found.overruns) = (true, true, true, true);
+    [found.returns, found.quoted, found.multiline, found.escapes, found.overruns] = [true; 5];
 }
 
 /// The spaces before a value that belong to the delimiter.
@@ -75,6 +75,7 @@ pub(super) enum Value<'a> {
 
 impl<'a> Value<'a> {
     /// Tells which `raw` is. It has no padding.
+    #[inline]
     pub fn of(raw: &'a [u8], dialect: &Dialect) -> Self {
         let quoted = dialect.quote.is_some() && raw.first() == dialect.quote.as_ref();
         match quoted.then(|| closing_quote(raw, dialect)).flatten() {

@@ -1,6 +1,7 @@
 //! From the separators of a block to its records and cells.
 
 use std::borrow::Cow;
+use std::slice::ChunksExact;
 
 use flumen_graph::{Error, Result};
 
@@ -24,8 +25,8 @@ pub(super) struct Rows {
     /// The first bytes of rows that may be empty or comments.
     suspect: [bool; 256],
     found: Separators,
-    /// For each record of the grid, the index of its first separator.
-    firsts: Vec<u32>,
+    /// In an irregular block, the separators that end the cells of each record.
+    kept: Vec<u32>,
     /// Values whose escapes have been undone.
     scratch: Vec<u8>,
 }
@@ -44,8 +45,8 @@ impl Rows {
         let mut suspect = [false; 256];
         let starters = [" ", "\t", "\r", "\n", "\u{a0}", &dialect.delimiter, dialect.comment.as_deref().unwrap_or("")];
         starters.iter().filter_map(|text| text.bytes().next()).for_each(|byte| suspect[usize::from(byte)] = true);
-        let (found, firsts, scratch) = Default::default();
-        Self { dialect, width: layout.columns.len(), exact, suspect, found, firsts, scratch }
+        let (found, kept, scratch) = Default::default();
+        Self { dialect, width: layout.columns.len(), exact, suspect, found, kept, scratch }
     }
 
     /// The kernel serves any block in which the options that it lacks make no difference.
@@ -64,29 +65,75 @@ impl Rows {
     /// Calls `visit` with each record's extent and separators, until one starts at `limit`.
     #[inline(always)]
     fn walk(&self, text: &[u8], limit: usize, mut visit: impl FnMut(Record, usize, usize)) -> Progress {
-        let Separators { records, multiline, .. } = self.found;
-        let positions = self.found.positions();
-        let ends_record = |position: &u32| matches!(text[*position as usize], b'\n' | b'\r');
-        let count_from =
-            |first: usize| positions[first..].iter().take_while(|position| !ends_record(position)).count() + 1;
-        // If every so-manyth separator is a line end, and that makes all of them, no row needs counting.
-        let stride = count_from(0);
-        let regular = positions.len() >= records * stride
-            && positions.chunks_exact(stride).take(records).all(|row| ends_record(&row[stride - 1]));
-
         let (mut first, mut start, mut line) = (0, 0, 0);
-        for _ in 0..records {
-            if start >= limit {
-                break;
+        for (last, stop) in self.found.positions().iter().map(|stop| *stop as usize).enumerate() {
+            if is_line_end(text[stop]) && start < limit {
+                let end = line_content_end(text, start, stop);
+                visit(Record::new(start, end, line), first, last + 1 - first);
+                line += 1 + if self.found.multiline { count_line_ends(&text[start..end]) } else { 0 };
+                (first, start) = (last + 1, stop + 1);
             }
-            let count = if regular { stride } else { count_from(first) };
-            let stop = positions[first + count - 1] as usize;
-            let end = stop - usize::from(stop > start && text[stop - 1] == b'\r');
-            visit(Record::new(start, end, line), first, count);
-            line += 1 + if multiline { count_line_ends(&text[start..end]) } else { 0 };
-            (first, start) = (first + count, stop + 1);
         }
         Progress { bytes: start, lines: line }
+    }
+
+    /// Adds the records of a block in which each line is plainly one, and says how many separators each has.
+    ///
+    /// If every so-manyth separator is a line end, and that makes all of them, no row needs counting.
+    #[inline(never)]
+    fn take_regular(&self, text: &[u8], limit: usize, records: &mut Vec<Record>) -> Option<(usize, Progress)> {
+        let (found, positions) = (&self.found, self.found.positions());
+        let stride = positions.iter().position(|stop| is_line_end(text[*stop as usize]))? + 1;
+        let rows = positions.get(..found.records * stride).filter(|_| !found.multiline && !found.overruns)?;
+        let spare = stride.checked_sub(self.width).filter(|spare| *spare <= self.dialect.trailing && self.width > 0)?;
+
+        records.resize(found.records, Record::new(0, 0, 0));
+        let (mut start, width) = (0, self.width);
+        for (line, (record, stops)) in records.iter_mut().zip(rows.chunks_exact(stride)).enumerate() {
+            let stop = stops[stride - 1] as usize;
+            let end = if found.returns { line_content_end(text, start, stop) } else { stop };
+            let trails_well = spare == 0 || end == stops[width - 1] as usize + spare * self.dialect.delimiter.len();
+            if !is_line_end(text[stop])
+                || self.suspect[usize::from(text[start])] && self.may_be_void(&text[start..end])
+                || !trails_well
+            {
+                records.clear();
+                return None;
+            }
+            (*record, start) = (Record::new(start, end, line), stop + 1);
+        }
+        let lines = records.partition_point(|record| (record.start as usize) < limit);
+        let bytes = records.get(lines).map_or(start, |next| next.start as usize);
+        records.truncate(lines);
+        Some((stride, Progress { bytes, lines }))
+    }
+
+    /// Whether a line may be a comment or have no values.
+    #[cold]
+    fn may_be_void(&self, line: &[u8]) -> bool {
+        self.dialect.is_comment(line)
+            || !line.iter().any(|byte| byte.is_ascii_graphic() && !self.dialect.delimiter.as_bytes().contains(byte))
+    }
+
+    /// Adds the records of any block, and keeps `width` separators of each in `self.kept`.
+    fn take_irregular(&mut self, grid: &mut Grid, len: usize, limit: usize) -> Progress {
+        let (text, mut kept) = (&grid.bytes[..len], std::mem::take(&mut self.kept));
+        kept.clear();
+        let plain_count = if self.found.overruns { 0 } else { self.width };
+        let progress = self.walk(text, limit, |record, first, count| {
+            if count != plain_count || self.suspect[usize::from(text[record.start as usize])] {
+                match self.judge(text, record, first, count) {
+                    Verdict::Record => {}
+                    Verdict::Comment => return,
+                    Verdict::Empty => return grid.empty_rows += 1,
+                    Verdict::Bad(error) => return grid.rejects.push((record, error)),
+                }
+            }
+            grid.records.push(record);
+            kept.extend_from_slice(&self.found.positions()[first..first + self.width]);
+        });
+        self.kept = kept;
+        progress
     }
 
     /// The text of each cell of a record, without padding.
@@ -134,40 +181,50 @@ impl Rows {
         Verdict::Record
     }
 
-    fn cut_column(&mut self, text: &[u8], records: &[Record], column: usize, cells: &mut Vec<Cell>) {
-        let (positions, gap) = (self.found.positions(), self.dialect.delimiter.len());
-        let rows = records.iter().zip(&self.firsts);
-        let cell = |start: usize, stop: u32, record: &Record| Cell::new(start, stop.min(record.end) as usize, 0);
-        match column {
-            0 => cells
-                .extend(rows.map(|(record, first)| cell(record.start as usize, positions[*first as usize], record))),
-            _ => cells.extend(rows.map(|(record, first)| {
-                let pair = &positions[*first as usize + column - 1..][..2];
-                cell(pair[0] as usize + gap, pair[1], record)
-            })),
+    /// Cuts the cells of one column, given the separators of each record.
+    fn cut_column(
+        &self,
+        text: &[u8],
+        records: &[Record],
+        stops: ChunksExact<'_, u32>,
+        column: usize,
+        cells: &mut Vec<Cell>,
+    ) {
+        let (quote, gap) =
+            (self.dialect.quote.filter(|_| self.is_tidy() && self.found.quoted), self.dialect.delimiter.len() as u32);
+        if column == 0 || column + 1 == self.width {
+            let extent = move |(stops, record): (&[u32], &Record)| {
+                (if column == 0 { record.start } else { stops[column - 1] + gap }, stops[column].min(record.end))
+            };
+            cut(text, quote, stops.zip(records).map(extent), cells);
+        } else {
+            cut(
+                text,
+                quote,
+                stops.take(records.len()).map(move |stops| (stops[column - 1] + gap, stops[column])),
+                cells,
+            );
         }
-        if self.dialect.padded {
-            for cell in cells.iter_mut() {
-                *cell = Cell::new(cell.start() + grammar::padding(cell.text(text), &self.dialect), cell.end(), 0);
-            }
-        }
-        let Some(quote) = self.dialect.quote.filter(|_| self.found.quoted) else { return };
-        let tidy = !(self.found.escapes || self.found.overruns);
-        // An empty cell starts at its separator, which is no quote.
-        for cell in cells.iter_mut().filter(|cell| text[cell.start()] == quote) {
-            let inside = |len: usize| Cell::new(cell.start() + 1, cell.start() + 1 + len, Cell::QUOTED);
-            if tidy {
-                *cell = inside(cell.len() - 2);
-            } else if let Value::Quoted(inner) = Value::of(cell.text(text), &self.dialect) {
-                *cell = match grammar::unescape(inner, &self.dialect) {
-                    Cow::Borrowed(_) => inside(inner.len()),
-                    Cow::Owned(value) => {
-                        let start = text.len() + self.scratch.len();
-                        self.scratch.extend_from_slice(&value);
-                        Cell::new(start, start + value.len(), Cell::QUOTED)
-                    }
-                };
-            }
+    }
+
+    /// Whether a value is just its cell, less any quotes at the ends.
+    fn is_tidy(&self) -> bool {
+        !(self.dialect.padded || self.found.escapes || self.found.overruns)
+    }
+
+    /// Takes the padding and the quotes off cells, and undoes their escapes.
+    fn tidy(&mut self, text: &[u8], cells: &mut [Cell]) {
+        for cell in cells {
+            *cell = Cell::new(cell.start() + grammar::padding(cell.text(text), &self.dialect), cell.end(), 0);
+            let Value::Quoted(inner) = Value::of(cell.text(text), &self.dialect) else { continue };
+            let (start, len) = match grammar::unescape(inner, &self.dialect) {
+                Cow::Borrowed(_) => (cell.start() + 1, inner.len()),
+                Cow::Owned(value) => {
+                    self.scratch.extend_from_slice(&value);
+                    (text.len() + self.scratch.len() - value.len(), value.len())
+                }
+            };
+            *cell = Cell::new(start, start + len, Cell::QUOTED);
         }
     }
 
@@ -208,35 +265,46 @@ impl Syntax for Rows {
     }
 
     fn parse(&mut self, grid: &mut Grid, len: usize, limit: usize) -> Result<Progress> {
-        let Grid { bytes, records, rejects, empty_rows, wanted, columns, .. } = grid;
-        let text = &bytes[..len];
-        self.find(text);
-
-        let mut firsts = std::mem::take(&mut self.firsts);
-        firsts.clear();
-        let plain_count = if self.found.overruns { 0 } else { self.width };
-        let progress = self.walk(text, limit, |record, first, count| {
-            if count != plain_count || self.suspect[usize::from(text[record.start as usize])] {
-                match self.judge(text, record, first, count) {
-                    Verdict::Record => {}
-                    Verdict::Comment => return,
-                    Verdict::Empty => return *empty_rows += 1,
-                    Verdict::Bad(error) => return rejects.push((record, error)),
-                }
+        self.find(&grid.bytes[..len]);
+        let (stride, progress) = match self.take_regular(&grid.bytes[..len], limit, &mut grid.records) {
+            Some((stride, progress)) => (Some(stride), progress),
+            None => (None, self.take_irregular(grid, len, limit)),
+        };
+        for (column, cells) in grid.wanted.iter().zip(&mut grid.columns) {
+            let stops =
+                stride.map_or(self.kept.chunks_exact(self.width), |stride| self.found.positions().chunks_exact(stride));
+            self.cut_column(&grid.bytes, &grid.records, stops, *column, cells);
+            if !self.is_tidy() {
+                self.tidy(&grid.bytes, cells);
             }
-            records.push(record);
-            firsts.push(first as u32);
-        });
-        self.firsts = firsts;
-
-        for (column, cells) in wanted.iter().zip(columns) {
-            self.cut_column(bytes, records, *column, cells);
         }
-        bytes.append(&mut self.scratch);
+        grid.bytes.append(&mut self.scratch);
         Ok(progress)
     }
 
     fn end(&self, rest: &[u8]) -> Result<()> {
         if rest.is_empty() { Ok(()) } else { Err(unclosed_quote()) }
     }
+}
+
+/// Makes a cell of each extent, less the quotes at its ends.
+#[inline(never)]
+fn cut(text: &[u8], quote: Option<u8>, extents: impl Iterator<Item = (u32, u32)>, cells: &mut Vec<Cell>) {
+    let whole = extents.map(|(start, end)| Cell::new(start as usize, end as usize, 0));
+    match quote {
+        None => cells.extend(whole),
+        // An empty cell starts at its separator, which is no quote.
+        Some(quote) => cells.extend(whole.map(move |cell| cell.unquote_if(text[cell.start()] == quote))),
+    }
+}
+
+#[inline(always)]
+fn is_line_end(byte: u8) -> bool {
+    (byte == b'\n') | (byte == b'\r')
+}
+
+/// Where the line from `start` ends, given the last byte of its line end.
+#[inline(always)]
+fn line_content_end(text: &[u8], start: usize, stop: usize) -> usize {
+    stop - usize::from((stop > start) & (text[stop.saturating_sub(1)] == b'\r'))
 }

@@ -1,4 +1,4 @@
-//! Rows to delimited text, with the fewest quotes.
+//! Rows to delimited text, with the fewest quotes. Columns are printed one at a time, and then interleaved.
 
 use std::io::Write;
 
@@ -7,88 +7,113 @@ use arrow::datatypes::Schema;
 use flumen_graph::Result;
 
 use crate::Encoder;
-use crate::write::{FLUSH_BYTES, Printer, to_text};
+use crate::kernels::strings::{Texts, interleave};
+use crate::write::{Printer, push_value, to_text};
+
+/// The cells printed at a time, which stay in the cache until they are interleaved.
+const RUN_CELLS: usize = 8192;
+const LEAST_RUN_ROWS: usize = 16;
 
 pub(super) struct RowEncoder {
     delimiter: Vec<u8>,
+    columns: Vec<Texts>,
     text: Vec<u8>,
 }
 
 enum Values {
     /// None needs quotes.
     Bare(Printer),
-    Checked(StringArray),
+    /// With whether each does.
+    Mixed(StringArray, Vec<bool>),
 }
 
 impl RowEncoder {
     pub fn new(delimiter: &str) -> Self {
-        Self { delimiter: delimiter.into(), text: Vec::new() }
+        Self { delimiter: delimiter.into(), columns: Vec::new(), text: Vec::new() }
     }
 
-    pub fn header(mut self, schema: &Schema) -> Vec<u8> {
-        for (index, field) in schema.fields().iter().enumerate() {
-            self.text.extend_from_slice(if index > 0 { &self.delimiter } else { &[] });
-            self.push_checked(field.name().as_bytes());
+    pub fn header(&self, schema: &Schema) -> Vec<u8> {
+        let names = StringArray::from_iter_values(schema.fields().iter().map(|field| field.name()));
+        let mut header = Vec::new();
+        for (index, quoted) in self.need_quotes(&names).into_iter().enumerate() {
+            header.extend_from_slice(if index > 0 { &self.delimiter } else { &[] });
+            push(&mut header, &names, index, quoted);
         }
-        self.text.push(b'\n');
-        self.text
+        header.push(b'\n');
+        header
     }
 
-    /// Whether a byte of `text` calls for quotes. It has no early exit, so that it vectorises.
-    #[inline(always)]
-    fn has_special(&self, text: &[u8]) -> bool {
-        let delimiter = self.delimiter[0];
-        text.iter()
-            .fold(false, |any, &byte| any | (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r'))
+    /// Which values need quotes. It searches them all at once, as most have nothing to find.
+    fn need_quotes(&self, text: &StringArray) -> Vec<bool> {
+        let offsets = text.value_offsets();
+        let mut quoted: Vec<bool> = offsets.windows(2).map(|ends| ends[0] == ends[1]).collect();
+        let (first, bytes) = (offsets[0] as usize, &text.value_data()[..offsets[text.len()] as usize]);
+        for [one, other] in [[self.delimiter[0], b'"'], [b'\n', b'\r']] {
+            let mut row = 0;
+            for at in memchr::memchr2_iter(one, other, &bytes[first..]) {
+                row += offsets[row + 1..].iter().take_while(|end| **end as usize <= first + at).count();
+                quoted[row] = true;
+            }
+        }
+        text.nulls().into_iter().flatten().zip(&mut quoted).for_each(|(valid, quoted)| *quoted &= valid);
+        quoted
     }
 
     fn prepare(&self, array: &ArrayRef) -> Result<Values> {
         let printer = Printer::new(array)?;
-        let in_numbers = self.delimiter[0].is_ascii_alphanumeric() || b"+-.:".contains(&self.delimiter[0]);
-        let bare = match printer.text() {
-            Some((text, bytes)) => !self.has_special(bytes) && text.iter().all(|value| value != Some("")),
-            None => !in_numbers && !printer.is_nested(),
+        let usual_delimiter =
+            matches!(self.delimiter[..], [byte] if !byte.is_ascii_alphanumeric() && !b"+-.:".contains(&byte));
+        let text = match printer.text() {
+            Some(text) => text.clone(),
+            None if usual_delimiter && !printer.is_nested() => return Ok(Values::Bare(printer)),
+            None => to_text(array)?,
         };
-        Ok(if bare { Values::Bare(printer) } else { Values::Checked(to_text(array)?) })
+        let quoted = self.need_quotes(&text);
+        Ok(if usual_delimiter && printer.text().is_some() && !quoted.contains(&true) {
+            Values::Bare(printer)
+        } else {
+            Values::Mixed(text, quoted)
+        })
     }
+}
 
-    fn push_checked(&mut self, value: &[u8]) {
-        if !value.is_empty() && !self.has_special(value) {
-            return self.text.extend_from_slice(value);
-        }
-        self.text.push(b'"');
-        let mut copied = 0;
-        // Each quote ends one piece and starts the next, and so is doubled.
-        for quote in memchr::memchr_iter(b'"', value) {
-            self.text.extend_from_slice(&value[copied..=quote]);
-            copied = quote;
-        }
-        self.text.extend_from_slice(&value[copied..]);
-        self.text.push(b'"');
+#[inline(always)]
+fn push(out: &mut Vec<u8>, text: &StringArray, row: usize, quoted: bool) {
+    if !quoted {
+        return push_value(out, text, row);
     }
+    let (value, mut copied) = (text.value(row).as_bytes(), 0);
+    out.push(b'"');
+    // Each quote ends one piece and starts the next, and so is doubled.
+    for quote in memchr::memchr_iter(b'"', value) {
+        out.extend_from_slice(&value[copied..=quote]);
+        copied = quote;
+    }
+    out.extend_from_slice(&value[copied..]);
+    out.push(b'"');
 }
 
 impl Encoder for RowEncoder {
     fn encode(&mut self, rows: &RecordBatch, out: &mut (dyn Write + Send)) -> Result<()> {
         let columns = rows.columns().iter().map(|array| self.prepare(array)).collect::<Result<Vec<_>>>()?;
-        for row in 0..rows.num_rows() {
-            for values in &columns {
+        self.columns.resize_with(columns.len(), Texts::default);
+        let step = (RUN_CELLS / columns.len().max(1)).max(LEAST_RUN_ROWS);
+        for start in (0..rows.num_rows()).step_by(step) {
+            let run = start..rows.num_rows().min(start + step);
+            for (index, (values, texts)) in columns.iter().zip(&mut self.columns).enumerate() {
+                let after = if index + 1 < columns.len() { &self.delimiter[..] } else { b"\n" };
                 match values {
-                    Values::Bare(printer) => printer.push_plain(row, &mut self.text),
-                    Values::Checked(text) if text.is_valid(row) => self.push_checked(text.value(row).as_bytes()),
-                    Values::Checked(_) => {}
-                }
-                match self.delimiter[..] {
-                    [byte] => self.text.push(byte),
-                    _ => self.text.extend_from_slice(&self.delimiter),
+                    Values::Bare(printer) => printer.fill_plain(run.clone(), after[0], texts),
+                    Values::Mixed(text, quoted) => texts.fill(run.clone(), |row, out| {
+                        if text.is_valid(row) {
+                            push(out, text, row, quoted[row]);
+                        }
+                        after.iter().for_each(|byte| out.push(*byte));
+                    }),
                 }
             }
-            self.text.truncate(self.text.len() - self.delimiter.len() * usize::from(!columns.is_empty()));
-            self.text.push(b'\n');
-            if self.text.len() >= FLUSH_BYTES || row + 1 == rows.num_rows() {
-                out.write_all(&self.text)?;
-                self.text.clear();
-            }
+            interleave(&self.columns, &mut self.text);
+            out.write_all(&self.text)?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::formats::lines::LineSyntax;
 use crate::grid::{Cell, Record, Stray};
-use crate::json::{Flaw, Scanner};
+use crate::json::{Flaw, Key, Scanner};
 use crate::{Grid, Layout};
 
 /// A grid holds no more cells than about this, however many keys a file has and however few each record.
@@ -12,7 +12,7 @@ const MOST_CELLS: usize = 1 << 20;
 
 pub(super) struct Objects {
     /// Each column's key, and its place in the grid if it is wanted.
-    keys: Vec<(Box<[u8]>, Option<usize>)>,
+    keys: Vec<(Key, Option<usize>)>,
     places: HashMap<Box<[u8]>, usize>,
     /// For the start of a record and then for each column, the column that came next last time.
     successors: Vec<usize>,
@@ -21,10 +21,10 @@ pub(super) struct Objects {
 
 impl Objects {
     pub fn new(layout: &Layout, wanted: &[usize]) -> Self {
-        let names = || layout.columns.iter().map(|column| Box::from(column.name.as_bytes()));
+        let names = || layout.columns.iter().map(|column| &column.name).zip(0..);
         Self {
-            keys: names().zip(0..).map(|(key, column)| (key, wanted.binary_search(&column).ok())).collect(),
-            places: names().zip(0..).collect(),
+            keys: names().map(|(name, column)| (Key::new(name), wanted.binary_search(&column).ok())).collect(),
+            places: names().map(|(name, column)| (name.as_bytes().into(), column)).collect(),
             successors: (0..=layout.columns.len()).collect(),
             scratch: Vec::new(),
         }
@@ -41,23 +41,24 @@ impl Objects {
         columns.iter_mut().for_each(|cells| cells.push(Cell::NULL));
 
         let (mut scanner, mut previous) = (Scanner::new(text, record.start as usize), 0);
-        let scanned = scanner.members(|key, value| {
-            let key = key.resolve(text, &mut self.scratch, base);
-            let name = match key.start().checked_sub(base) {
-                Some(start) => &self.scratch[start..],
-                None => key.text(text),
-            };
+        let scanned = scanner.object(|scanner| {
             let mut column = self.successors[previous];
-            if self.keys.get(column).is_none_or(|(expected, _)| **expected != *name) {
+            scanner.peek()?;
+            if !self.keys.get(column).is_some_and(|(expected, _)| scanner.take_key(expected)) {
+                let key = scanner.key()?.resolve(text, &mut self.scratch, base);
+                let name = key.start().checked_sub(base).map_or_else(|| key.text(text), |start| &self.scratch[start..]);
                 let Some(found) = self.places.get(name) else {
-                    return strays.push(Stray { key, value: value.resolve(text, &mut self.scratch, base), record });
+                    strays.push(Stray { key, value: scanner.value()?.resolve(text, &mut self.scratch, base), record });
+                    return Ok(());
                 };
                 (column, self.successors[previous]) = (*found, *found);
             }
             previous = column + 1;
+            let value = scanner.value()?;
             if let Some(place) = self.keys[column].1 {
                 columns[place][row] = value.resolve(text, &mut self.scratch, base);
             }
+            Ok(())
         });
         let end = scanner.at;
         if let Err(flaw) = scanned.and_then(|()| if alone { scanner.end() } else { Ok(()) }) {

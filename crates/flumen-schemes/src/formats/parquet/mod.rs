@@ -1,6 +1,7 @@
 //! Parquet. Splits are row groups, and those that the filter rules out are never fetched.
 
 mod chunks;
+mod pages;
 mod write;
 
 use std::sync::Arc;

@@ -1,0 +1,199 @@
+//! The kernels in AVX2. Each does what its portable twin does, which says how it works.
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+
+use super::calendar::{FIRST_YEAR, MONTH_STARTS, YEARS};
+use super::digits::{PlainNumbers, TENS};
+use super::separators::Separators;
+use super::word;
+use crate::grid::Cell;
+
+/// Proof that this processor has the instructions.
+#[derive(Clone, Copy)]
+pub(super) struct Avx2(());
+
+impl Avx2 {
+    pub fn detect() -> Option<Self> {
+        let able = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("pclmulqdq")
+            && is_x86_feature_detected!("popcnt");
+        able.then_some(Self(()))
+    }
+
+    pub fn find_separators(self, found: &mut Separators, text: &[u8], delimiter: u8, quote: Option<u8>) {
+        // SAFETY: `self` proves the features.
+        unsafe { find_separators(found, text, delimiter, quote) }
+    }
+
+    /// The scale must be below 8. Numbers of more than eight bytes are left.
+    pub fn parse_numbers<T: From<i64>>(
+        self,
+        plain: &PlainNumbers,
+        bytes: &[u8],
+        cells: &[Cell],
+        values: &mut [T],
+        refused: &mut Vec<u32>,
+    ) {
+        // SAFETY: `self` proves the features.
+        unsafe { parse_numbers(plain, bytes, cells, values, refused) }
+    }
+
+    pub fn parse_dates(self, bytes: &[u8], cells: &[Cell], days: &mut [i32], refused: &mut Vec<u32>) {
+        // SAFETY: `self` proves the features.
+        unsafe { parse_dates(bytes, cells, days, refused) }
+    }
+}
+
+#[target_feature(enable = "avx2,bmi1,pclmulqdq,popcnt")]
+fn find_separators(found: &mut Separators, text: &[u8], delimiter: u8, quote: Option<u8>) {
+    let mask = |chunk: &[u8; 64], byte: u8| {
+        // SAFETY: the chunk has 64 bytes, and these loads need no alignment.
+        let halves =
+            unsafe { [_mm256_loadu_si256(chunk.as_ptr().cast()), _mm256_loadu_si256(chunk[32..].as_ptr().cast())] };
+        let equal =
+            |half| u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(half, _mm256_set1_epi8(byte as i8))) as u32);
+        equal(halves[0]) | equal(halves[1]) << 32
+    };
+    // A carry-less product with all ones is the running parity.
+    let parity = |bits: u64| {
+        _mm_cvtsi128_si64(_mm_clmulepi64_si128::<0>(_mm_cvtsi64_si128(bits as i64), _mm_set1_epi8(-1))) as u64
+    };
+    found.find_with(text, delimiter, quote, mask, parity);
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn pack([a, b, c, d]: [u64; 4]) -> __m256i {
+    _mm256_setr_epi64x(a as i64, b as i64, c as i64, d as i64)
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn unpack(lanes: __m256i) -> [i64; 4] {
+    [
+        _mm256_extract_epi64::<0>(lanes),
+        _mm256_extract_epi64::<1>(lanes),
+        _mm256_extract_epi64::<2>(lanes),
+        _mm256_extract_epi64::<3>(lanes),
+    ]
+}
+
+/// The eight bytes from `skip` into each cell. None near the end of `bytes`.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn words(bytes: &[u8], [a, b, c, d]: &[Cell; 4], skip: usize) -> Option<__m256i> {
+    let at = |cell: &Cell| word(bytes, cell.start() + skip);
+    Some(pack([at(a)?, at(b)?, at(c)?, at(d)?]))
+}
+
+/// The length of each cell, or a huge one if it has `flag`.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn lengths([a, b, c, d]: &[Cell; 4], flag: u32) -> __m256i {
+    _mm256_and_si256(
+        _mm256_srli_epi64::<32>(pack([a.0, b.0, c.0, d.0])),
+        _mm256_set1_epi64x((Cell::LENGTH | flag).into()),
+    )
+}
+
+/// Gives cells to `parse` in fours. That writes their values, and returns lanes that are zero for those it took.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn in_fours<T>(
+    cells: &[Cell],
+    values: &mut [T],
+    refused: &mut Vec<u32>,
+    parse: impl Fn(&[Cell; 4], &mut [T; 4]) -> Option<__m256i>,
+) {
+    let (fours, rest) = cells.as_chunks::<4>();
+    for (index, (cells, values)) in fours.iter().zip(values.as_chunks_mut().0).enumerate() {
+        let taken = parse(cells, values).map_or(0, |faults| {
+            _mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpeq_epi64(faults, _mm256_setzero_si256())))
+        });
+        if taken != 0b1111 {
+            refused.extend((0..4).filter(|lane| taken >> lane & 1 == 0).map(|lane| index as u32 * 4 + lane));
+        }
+    }
+    refused.extend((cells.len() - rest.len()) as u32..cells.len() as u32);
+}
+
+#[target_feature(enable = "avx2")]
+fn parse_numbers<T: From<i64>>(
+    plain: &PlainNumbers,
+    bytes: &[u8],
+    cells: &[Cell],
+    values: &mut [T],
+    refused: &mut Vec<u32>,
+) {
+    let (each, lanes) = (|byte: u8| _mm256_set1_epi8(byte as i8), |value: usize| _mm256_set1_epi64x(value as i64));
+    let (or, and, sub, above) = (
+        |a, b| _mm256_or_si256(a, b),
+        |a, b| _mm256_and_si256(a, b),
+        |a, b| _mm256_sub_epi64(a, b),
+        |a, b| _mm256_cmpgt_epi64(a, b),
+    );
+    let starts_with = |text, byte: u8| _mm256_cmpeq_epi64(and(text, lanes(0xff)), lanes(byte.into()));
+    let (zero, one) = (lanes(0), lanes(1));
+    let factor = |fraction: usize| TENS[plain.scale.saturating_sub(fraction).min(7)] as i32;
+    let factors =
+        _mm256_setr_epi32(factor(0), factor(1), factor(2), factor(3), factor(4), factor(5), factor(6), factor(7));
+    let (mark, most_whole, most_fraction) = (each(plain.mark ^ b'0'), lanes(plain.whole), lanes(plain.fraction));
+    in_fours(cells, values, refused, |cells, values| {
+        let (text, len) = (words(bytes, cells, 0)?, lengths(cells, Cell::STRING));
+        let too_long = above(len, lanes(8));
+        let negative = starts_with(text, b'-');
+        let (text, len) = (_mm256_srlv_epi64(text, and(negative, lanes(8))), _mm256_add_epi64(len, negative));
+        let digits = _mm256_sllv_epi64(_mm256_xor_si256(text, each(b'0')), sub(lanes(64), _mm256_slli_epi64::<3>(len)));
+
+        let marks = _mm256_cmpeq_epi8(digits, mark);
+        let unmarked = _mm256_cmpeq_epi64(marks, zero);
+        let through_mark = sub(_mm256_slli_epi64::<8>(and(marks, sub(zero, marks))), one);
+        let fraction = _mm256_sad_epu8(_mm256_andnot_si256(through_mark, each(1)), zero);
+        let digits =
+            _mm256_blendv_epi8(digits, _mm256_slli_epi64::<8>(digits), _mm256_andnot_si256(unmarked, through_mark));
+        let whole = sub(sub(len, fraction), _mm256_andnot_si256(unmarked, one));
+
+        let pairs = _mm256_maddubs_epi16(digits, _mm256_set1_epi16(10 | 1 << 8));
+        let fours = _mm256_madd_epi16(pairs, _mm256_set1_epi32(100 | 1 << 16));
+        let value = _mm256_add_epi64(_mm256_mul_epu32(fours, lanes(10_000)), _mm256_srli_epi64::<32>(fours));
+        let units = _mm256_mul_epu32(value, _mm256_permutevar8x32_epi32(factors, fraction));
+        *values = unpack(sub(_mm256_xor_si256(units, negative), negative)).map(T::from);
+
+        let misspelt = or(_mm256_subs_epu8(digits, each(9)), and(starts_with(text, b'0'), above(whole, one)));
+        let too_few = or(above(one, whole), _mm256_andnot_si256(unmarked, _mm256_cmpeq_epi64(fraction, zero)));
+        let too_many = or(too_long, or(above(whole, most_whole), above(fraction, most_fraction)));
+        Some(or(misspelt, or(too_few, too_many)))
+    });
+}
+
+#[target_feature(enable = "avx2")]
+fn parse_dates(bytes: &[u8], cells: &[Cell], days: &mut [i32], refused: &mut Vec<u32>) {
+    let lanes = |value: u64| _mm256_set1_epi64x(value as i64);
+    let (or, and, xor) = (|a, b| _mm256_or_si256(a, b), |a, b| _mm256_and_si256(a, b), |a, b| _mm256_xor_si256(a, b));
+    let outside = |values, least, most| or(_mm256_cmpgt_epi64(least, values), _mm256_cmpgt_epi64(values, most));
+    in_fours(cells, days, refused, |cells, days| {
+        let head = xor(words(bytes, cells, 0)?, lanes(u64::from_le_bytes(*b"0000-00-")));
+        let day = and(xor(words(bytes, cells, 2)?, lanes(0x3030 << 48)), lanes(0xffff << 48));
+        let digits = or(or(and(head, lanes(0xffff_ffff)), and(_mm256_srli_epi64::<8>(head), lanes(0xffff << 32))), day);
+        let misspelt = or(_mm256_subs_epu8(digits, _mm256_set1_epi8(9)), and(head, lanes(0xff00_00ff << 32)));
+
+        // Century, year, month and day; then the months of the years, and the month.
+        let pairs = _mm256_maddubs_epi16(digits, _mm256_set1_epi16(10 | 1 << 8));
+        let months = _mm256_madd_epi16(pairs, lanes(1200 | 12 << 16 | 1 << 32));
+        let (month, day) = (_mm256_srli_epi64::<32>(months), _mm256_srli_epi64::<48>(pairs));
+        let index = _mm256_sub_epi64(
+            _mm256_add_epi64(and(months, lanes(0xffff_ffff)), month),
+            lanes(FIRST_YEAR as u64 * 12 + 1),
+        );
+        let unknown = or(outside(index, lanes(0), lanes(YEARS as u64 * 12 - 1)), outside(month, lanes(1), lanes(12)));
+
+        // SAFETY: each index is 0 or that of a month in the table, which has one more entry after the last month.
+        let bounds =
+            unsafe { _mm256_i64gather_epi64::<4>(MONTH_STARTS.as_ptr().cast(), _mm256_andnot_si256(unknown, index)) };
+        let length = and(_mm256_sub_epi32(_mm256_srli_epi64::<32>(bounds), bounds), lanes(0xffff_ffff));
+        *days = unpack(_mm256_add_epi64(bounds, _mm256_sub_epi64(day, lanes(1)))).map(|day| day as i32);
+        Some(or(or(misspelt, xor(lengths(cells, 0), lanes(10))), or(unknown, outside(day, lanes(1), length))))
+    });
+}
