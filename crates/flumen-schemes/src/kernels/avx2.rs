@@ -4,7 +4,7 @@
 use std::arch::x86_64::*;
 
 use super::calendar::{FIRST_YEAR, MONTH_STARTS, YEARS};
-use super::digits::{PlainNumbers, TENS};
+use super::digits::{PlainNumbers, ten_to};
 use super::separators::Separators;
 use super::word;
 use crate::grid::Cell;
@@ -136,7 +136,7 @@ fn parse_numbers<T: From<i64>>(
     );
     let starts_with = |text, byte: u8| _mm256_cmpeq_epi64(and(text, lanes(0xff)), lanes(byte.into()));
     let (zero, one) = (lanes(0), lanes(1));
-    let factor = |fraction: usize| TENS[plain.scale.saturating_sub(fraction).min(7)] as i32;
+    let factor = |fraction: usize| ten_to(plain.scale.saturating_sub(fraction).min(7)) as i32;
     let factors =
         _mm256_setr_epi32(factor(0), factor(1), factor(2), factor(3), factor(4), factor(5), factor(6), factor(7));
     let (mark, most_whole, most_fraction) = (each(plain.mark ^ b'0'), lanes(plain.whole), lanes(plain.fraction));

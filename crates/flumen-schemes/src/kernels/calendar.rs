@@ -1,6 +1,6 @@
 //! ISO dates and times to and from text, a word at a time.
 
-use super::digits::{TENS, all_digits, digits_of, push_lanes};
+use super::digits::{all_digits, digits_of, push_lanes, ten_to};
 use super::{parse_each, splat, word};
 use crate::grid::Cell;
 
@@ -97,7 +97,7 @@ pub(crate) fn parse_timestamp(text: &[u8], zoned: bool) -> Option<i64> {
     let micros = match &text[19..] {
         [] => 0,
         [b'.', digits @ ..] if (1..=6).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) => {
-            digits.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0')) * TENS[6 - digits.len()]
+            digits.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0')) * ten_to(6 - digits.len())
         }
         _ => return None,
     };
@@ -147,8 +147,8 @@ pub(crate) fn push_timestamp(out: &mut Vec<u8>, seconds: i64, nanos: u64) {
     let [[h0, h1], [m0, m1], [s0, s1]] = [clock / 3600, clock / 60 % 60, clock % 60].map(two_digits);
     out.extend_from_slice(&[b'T', h0, h1, b':', m0, m1, b':', s0, s1]);
     if nanos > 0 {
-        let places = [3, 6].into_iter().find(|places| nanos.is_multiple_of(TENS[9 - places])).unwrap_or(9);
-        out.extend_from_slice(&[b'.', b'0' + (nanos / TENS[8]) as u8]);
-        push_lanes(out, digits_of(nanos % TENS[8]) | splat(b'0'), places - 1);
+        let places = [3, 6].into_iter().find(|places| nanos.is_multiple_of(ten_to(9 - places))).unwrap_or(9);
+        out.extend_from_slice(&[b'.', b'0' + (nanos / ten_to(8)) as u8]);
+        push_lanes(out, digits_of(nanos % ten_to(8)) | splat(b'0'), places - 1);
     }
 }

@@ -3,10 +3,9 @@
 use super::{lanes_of, parse_each, splat, word};
 use crate::grid::Cell;
 
-/// The powers of ten that fit 64 bits.
-pub(crate) const TENS: [u64; 20] = {
-    let mut tens = [1; 20];
-    let mut power = 1;
+/// The powers of ten that a decimal holds.
+pub(crate) const WIDE_TENS: [u128; 39] = {
+    let (mut tens, mut power) = ([1; 39], 1);
     while power < tens.len() {
         tens[power] = tens[power - 1] * 10;
         power += 1;
@@ -14,12 +13,21 @@ pub(crate) const TENS: [u64; 20] = {
     tens
 };
 
+/// The digits that 64 bits without a sign always hold.
+pub(crate) const WORD_DIGITS: usize = 19;
+
+/// Ten to a `power` of at most [`WORD_DIGITS`].
+#[inline(always)]
+pub(crate) const fn ten_to(power: usize) -> u64 {
+    WIDE_TENS[power] as u64
+}
+
 /// The numbers that [`Self::parse_cell`] takes: `-?(0|[1-9][0-9]*)(.[0-9]+)?`, within so many digits.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PlainNumbers {
     /// The decimal mark.
     pub mark: u8,
-    /// The most digits before the mark. With `scale`, at most 18.
+    /// The most digits before the mark. At most [`WORD_DIGITS`] and, with `scale`, 38.
     pub whole: usize,
     /// The most digits after the mark; at most `scale`.
     pub fraction: usize,
@@ -30,7 +38,7 @@ pub(crate) struct PlainNumbers {
 impl PlainNumbers {
     /// The number in the `len` bytes from `start`, in units of its last place.
     #[inline(always)]
-    fn parse_at(&self, bytes: &[u8], start: usize, len: usize) -> Option<i64> {
+    fn parse_at(&self, bytes: &[u8], start: usize, len: usize) -> Option<i128> {
         if len.wrapping_sub(1) >= 8 {
             return self.parse_long(bytes.get(start..start + len)?);
         }
@@ -52,62 +60,80 @@ impl PlainNumbers {
         if !(well_formed & (whole.wrapping_sub(1) < self.whole) & (fraction <= self.fraction)) {
             return None;
         }
-        let units = (value_of(digits) * TENS[(self.scale - fraction).min(19)]) as i64;
+        let units = (u128::from(value_of(digits)) * WIDE_TENS[self.scale - fraction]) as i128;
         Some(if negative { -units } else { units })
     }
 
     /// The number in `cell`, unless that is a string.
     #[inline(always)]
-    pub fn parse_cell(&self, bytes: &[u8], cell: Cell) -> Option<i64> {
+    pub fn parse_cell(&self, bytes: &[u8], cell: Cell) -> Option<i128> {
         self.parse_at(bytes, cell.start(), cell.len_unless(Cell::STRING))
     }
 
     /// Parses many cells, and lists the rows of those that it leaves. [`Self::parse_cell`] may yet take some of them.
-    pub fn parse_cells<T: From<i64>>(&self, bytes: &[u8], cells: &[Cell], values: &mut [T], refused: &mut Vec<u32>) {
+    pub fn parse_cells<T: From<i64> + TryFrom<i128>>(
+        &self,
+        bytes: &[u8],
+        cells: &[Cell],
+        values: &mut [T],
+        refused: &mut Vec<u32>,
+    ) {
         #[cfg(target_arch = "x86_64")]
         if let Some(avx2) = super::avx2::Avx2::detect().filter(|_| self.scale < 8 && self.whole + self.fraction < 10) {
             return avx2.parse_numbers(self, bytes, cells, values, refused);
         }
-        parse_each(cells, values, refused, |cell| self.parse_cell(bytes, cell).map(T::from));
+        parse_each(cells, values, refused, |cell| self.parse_cell(bytes, cell)?.try_into().ok());
     }
 
-    fn parse_long(&self, text: &[u8]) -> Option<i64> {
+    fn parse_long(&self, text: &[u8]) -> Option<i128> {
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-        let (units, whole) = leading_digits(unsigned, 0);
-        let (units, fraction) = match &unsigned[whole..] {
-            [] => (units, 0),
+        let (before, whole) = leading_digits(unsigned);
+        let (after, fraction) = match &unsigned[whole..] {
+            [] => (0, 0),
             [mark, rest @ ..] if *mark == self.mark && !rest.is_empty() => {
-                Some(leading_digits(rest, units)).filter(|(_, count)| *count == rest.len())?
+                Some(leading_digits(rest)).filter(|(_, count)| *count == rest.len() && *count <= WORD_DIGITS)?
             }
             _ => return None,
         };
         if whole == 0 || whole > self.whole || fraction > self.fraction || (whole > 1 && unsigned[0] == b'0') {
             return None;
         }
-        let units = (units * TENS[self.scale - fraction]) as i64;
-        Some(if unsigned.len() < text.len() { -units } else { units })
+        let units = u128::from(before) * WIDE_TENS[self.scale] + u128::from(after) * WIDE_TENS[self.scale - fraction];
+        Some(if unsigned.len() < text.len() { -(units as i128) } else { units as i128 })
     }
 }
 
-/// Appends the digits that `text` starts with to `value`, wrapping, and counts them.
+/// The number that `text` starts with, which may have wrapped, and its digits.
 #[inline(always)]
-fn leading_digits(text: &[u8], mut value: u64) -> (u64, usize) {
-    let mut count = 0;
-    while let Some(digits) = word(text, count).map(|text| text ^ splat(b'0')).filter(|digits| all_digits(*digits)) {
-        value = value.wrapping_mul(TENS[8]).wrapping_add(value_of(digits));
-        count += 8;
+fn leading_digits(text: &[u8]) -> (u64, usize) {
+    let (mut value, mut count) = (0u64, 0);
+    loop {
+        // Near the end, the last word is shifted down, and the lanes above it are no digits.
+        let rest = text.len() - count;
+        let lanes = match (word(text, count), word(text, text.len().wrapping_sub(8))) {
+            (Some(lanes), _) => lanes,
+            (None, Some(last)) => last.unbounded_shr(64 - 8 * rest as u32),
+            (None, None) => text[count..].iter().rev().fold(0, |lanes, byte| lanes << 8 | u64::from(*byte)),
+        } ^ splat(b'0');
+        let digits = not_digits(lanes).trailing_zeros() as usize / 8;
+        value = value.wrapping_mul(ten_to(digits)).wrapping_add(value_of(lanes.unbounded_shl(64 - 8 * digits as u32)));
+        count += digits;
+        if digits < 8 {
+            return (value, count);
+        }
     }
-    while let Some(digit @ b'0'..=b'9') = text.get(count) {
-        value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-        count += 1;
-    }
-    (value, count)
+}
+
+/// Sets the top bit of the lowest lane that is ten or more. Higher lanes may be set falsely.
+#[inline(always)]
+fn not_digits(lanes: u64) -> u64 {
+    (lanes | lanes.wrapping_add(splat(0x76))) & splat(0x80)
 }
 
 /// Whether each lane is below ten.
 #[inline(always)]
 pub(crate) fn all_digits(lanes: u64) -> bool {
-    (lanes | lanes.wrapping_add(splat(0x76))) & splat(0x80) == 0
+    not_digits(lanes) == 0
 }
 
 /// The number whose digits are the lanes, the first in the lowest.
@@ -141,7 +167,7 @@ pub(crate) fn push_lanes(out: &mut Vec<u8>, lanes: u64, count: usize) {
 pub(crate) fn push_decimal(out: &mut Vec<u8>, units: i128, scale: usize) {
     push_lanes(out, u64::from(b'-'), usize::from(units < 0));
     let units = units.unsigned_abs();
-    if units >= u128::from(TENS[8]) || scale > 7 {
+    if units >= u128::from(ten_to(8)) || scale > 7 {
         return push_long_decimal(out, units, scale);
     }
     let digits = digits_of(units as u64);

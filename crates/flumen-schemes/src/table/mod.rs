@@ -150,7 +150,13 @@ fn settle(field: &Field, files: &[SourceFile<'_>], headers: &[usize], rules: &Ru
             (None, Holding::Folder(value)) => Cow::Owned(observe_folder(value.as_deref(), field, rules)),
         };
         let semicolons = profile.file.layout.dialect.delimiter == ";" && matches!(holding, Holding::Column(_));
-        testimonies.push(Testimony { path, evidence, header: headers[*file], semicolons });
+        testimonies.push(Testimony {
+            path,
+            evidence,
+            header: headers[*file],
+            semicolons,
+            has_footer: profile.likely_footer.is_some(),
+        });
     }
 
     let Verdict { data_type, mut doubt, spellings } = Verdict::new(&field.name, &testimonies, field.declared, rules);

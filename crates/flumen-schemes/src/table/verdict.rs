@@ -17,6 +17,8 @@ pub(super) struct Testimony<'a> {
     pub header: usize,
     /// Whether it is delimited by semicolons, as files with decimal commas are.
     pub semicolons: bool,
+    /// Whether its last row looks like a total or a note.
+    pub has_footer: bool,
 }
 
 /// How one file spells a field.
@@ -132,8 +134,14 @@ impl Doubt {
             ),
             Self::Odd { kind, marks } => {
                 let (odd, value) = example(marks);
-                let hint =
-                    format!("if it means no value, set `nulls: [\"{value}\"]`; else give the field's type in `types`");
+                let footer = if testimonies.iter().any(|witness| witness.has_footer) {
+                    "if its row is a total or a note, set `footer`; "
+                } else {
+                    ""
+                };
+                let hint = format!(
+                    "{footer}if it means no value, set `nulls: [\"{value}\"]`; else give the field's type in `types`"
+                );
                 (format!("most of its values are {kind}, but {odd} is not"), hint)
             }
         };

@@ -139,12 +139,15 @@ impl<S: Syntax + 'static> TextDecoder<S> {
         Ok(())
     }
 
-    /// A block, or less near the split's end; but enough to double a record that is still unfinished.
+    /// What fills a block, or less near the split's end. A record that is still unfinished is doubled.
     fn appetite(&self) -> usize {
         let pending = self.len - self.parsed;
         let left = self.split_end.saturating_sub(self.grid.offset + self.len as u64);
         let wanted = if left == 0 { OVERSHOOT } else { left.min(usize::MAX as u64) as usize };
-        wanted.min(self.block_size).max(pending).min((RECORD_BYTES + 2).saturating_sub(pending))
+        match self.parsed {
+            0 => wanted.min(self.block_size).max(pending).min((RECORD_BYTES + 2).saturating_sub(pending)),
+            _ => wanted.min(self.block_size.saturating_sub(pending)),
+        }
     }
 
     fn check_records(&mut self) {

@@ -14,6 +14,9 @@ pub(crate) const SAMPLE_ROWS: usize = 200;
 /// How many rows below a header are compared with it.
 const WITNESSES: usize = 10;
 
+/// What stands for a missing value, and so is no name.
+const PLACEHOLDERS: [&str; 8] = ["na", "n/a", "#n/a", "null", "none", "-", "..", "?"];
+
 /// A row of a sample that has a value.
 pub(crate) struct Row<'a> {
     pub cells: Vec<Cow<'a, [u8]>>,
@@ -81,7 +84,7 @@ pub(crate) fn find(rows: &[Row<'_>]) -> usize {
         let below_prose = most_above == 1 && !below.is_empty() && rows[0].values().any(|title| title.contains(&b' '));
         let plainly = (fuller && (apart || below_prose)) || ((fuller || apart) && heads_typed_column(row, below));
         let width_fits = row.extent() <= width && 2 * values > used.len() - usize::from(is_complete(row));
-        if names && plainly && width_fits {
+        if names && plainly && width_fits && (fuller || !stands_apart(index)) {
             let faults = (!is_complete(row), stands_apart(index));
             best = best.filter(|(least, _)| *least <= faults).or(Some((faults, index)));
         }
@@ -95,7 +98,8 @@ fn has_only_names(row: &Row<'_>, below: &[Row<'_>]) -> bool {
     let is_period =
         |cell: &[u8]| matches!(cell, [b'1', b'8' | b'9', _, _] | [b'2', b'0', _, _]) || kind_of(cell) == Kind::Date;
     (0..row.cells.len()).all(|column| match kind_of(row.cell(column)) {
-        Kind::Nothing | Kind::Text => true,
+        Kind::Nothing => true,
+        Kind::Text => !PLACEHOLDERS.iter().any(|word| row.cell(column).eq_ignore_ascii_case(word.as_bytes())),
         _ => {
             is_period(row.cell(column))
                 && below.first().is_some_and(|next| next.has(column) && !is_period(next.cell(column)))

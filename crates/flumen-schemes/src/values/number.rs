@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-const MOST_DIGITS: usize = 38;
+/// The digits that a decimal holds.
+pub(super) const MOST_DIGITS: usize = 38;
 const SPACES: [&str; 4] = [" ", "\u{a0}", "\u{202f}", "\u{2009}"];
 const APOSTROPHES: [&str; 2] = ["'", "\u{2019}"];
 

@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, BooleanArray, BooleanBuf
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType,
-    TimestampNanosecondType,
+    DECIMAL128_MAX_SCALE, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit,
+    TimestampMicrosecondType, TimestampNanosecondType,
 };
 use chrono::{NaiveTime, Timelike};
 use flumen_graph::{Error, Result, type_name};
@@ -16,10 +16,11 @@ use serde::{Deserialize, Serialize};
 use super::marks::{boolean, classify, moments, numbers};
 use super::moment::Moment;
 use super::number::{Number, non_finite};
-use super::shortcut::{self, Bools, Dates, Floats, Shortcut, Timestamps};
+use super::shortcut::{Bools, Dates, Floats, Numbers, Shortcut, Timestamps};
 use super::{DecimalMark, Evidence, Marks, Order, Rules, nested, trim};
 use crate::dialect::is_default;
 use crate::grid::{Cell, Cells};
+use crate::kernels::digits::WORD_DIGITS;
 use crate::kernels::strings;
 use crate::limits::excerpt;
 
@@ -79,11 +80,11 @@ impl Parser {
                 Parsed { array: Arc::new(strings::gather(bytes, column.cells)?), failed: Vec::new() }
             }
             DataType::Int64 => pass.primitives::<Int64Type, _>(
-                |evidence| shortcut::numbers(evidence, mark, 18, 0),
+                |evidence| Numbers::new(evidence, mark, WORD_DIGITS, 0),
                 |text, cell| self.units(text, cell, rules, 0)?.try_into().ok(),
             ),
-            DataType::Decimal128(precision, scale @ 0..) => pass.primitives::<Decimal128Type, _>(
-                |evidence| shortcut::numbers(evidence, mark, precision.into(), scale as usize),
+            DataType::Decimal128(precision, scale @ 0..=DECIMAL128_MAX_SCALE) => pass.primitives::<Decimal128Type, _>(
+                |evidence| Numbers::new(evidence, mark, precision.into(), scale as usize),
                 |text, cell| {
                     let fits = |units: &i128| units.unsigned_abs() < 10u128.saturating_pow(precision.into());
                     self.units(text, cell, rules, scale).filter(fits)

@@ -4,13 +4,22 @@
 //! observes them and so widens what the kernel takes. The evidence is exact, and a clean field pays for a few values.
 
 use super::marks::boolean;
+use super::number::MOST_DIGITS;
 use super::{DecimalMark, Evidence, Marks, Order, Rules};
 use crate::grid::Cell;
-use crate::kernels::digits::{PlainNumbers, TENS};
+use crate::kernels::digits::{PlainNumbers, WIDE_TENS, WORD_DIGITS};
 use crate::kernels::{calendar, parse_each};
 
-/// The digits that 64 bits always hold.
-const WORD_DIGITS: usize = 18;
+/// The highest power of ten that a float holds exactly.
+const EXACT_TENS: usize = 22;
+const FLOAT_TENS: [f64; EXACT_TENS + 1] = {
+    let (mut tens, mut power) = ([1.0; EXACT_TENS + 1], 0);
+    while power < tens.len() {
+        tens[power] = WIDE_TENS[power] as f64;
+        power += 1;
+    }
+    tens
+};
 
 /// Parses the values of a field that say nothing new about it.
 pub(super) trait Shortcut<T> {
@@ -25,33 +34,64 @@ pub(super) trait Shortcut<T> {
     }
 }
 
-impl<T: From<i64>> Shortcut<T> for PlainNumbers {
+/// The numbers that say nothing new.
+#[derive(Clone, Copy)]
+pub(super) struct Numbers {
+    plain: PlainNumbers,
+    /// For those such as `1.234`, while no other has shown what the mark is.
+    either_way: Option<PlainNumbers>,
+}
+
+impl Numbers {
+    /// Those that fit `precision` and `scale`, under the mark that the field is read with.
+    pub fn new(evidence: &Evidence, given: Option<DecimalMark>, precision: usize, scale: usize) -> Self {
+        let (mark, marks) = (given.unwrap_or(DecimalMark::Point), evidence.marks);
+        let (shown, either) = match mark {
+            DecimalMark::Point => (Marks::POINT, Marks::EITHER_POINT),
+            DecimalMark::Comma => (Marks::COMMA, Marks::EITHER_COMMA),
+        };
+        let unremarkable = match marks {
+            _ if !marks.any(Marks::NUMBER) => 0,
+            _ if !marks.any(Marks::LONG) => f64::DIGITS as usize,
+            // An int turns away those of 19 digits that are huge.
+            _ if marks.any(Marks::HUGE) || precision == WORD_DIGITS => WORD_DIGITS,
+            _ => WORD_DIGITS - 1,
+        };
+        let room = precision.min(MOST_DIGITS).saturating_sub(scale);
+        let fraction = if marks.any(shown) { evidence.scale.min(scale) } else { 0 };
+        let plain =
+            PlainNumbers { mark: mark.byte(), whole: evidence.whole.min(unremarkable).min(room), fraction, scale };
+        let fits = given.is_some() && marks.any(either) && scale >= 3;
+        Self { plain, either_way: fits.then_some(PlainNumbers { whole: room.min(3), fraction: 3, ..plain }) }
+    }
+
+    /// Those of any size, for when only their kind or a float is wanted.
+    fn of_any_size(evidence: &Evidence, mark: Option<DecimalMark>) -> Self {
+        let least = if evidence.marks.any(Marks::EITHER_POINT | Marks::EITHER_COMMA) { 3 } else { 0 };
+        Self::new(evidence, mark, MOST_DIGITS, evidence.scale.clamp(least, EXACT_TENS))
+    }
+
+    #[inline(always)]
+    fn units(&self, bytes: &[u8], cell: Cell) -> Option<i128> {
+        self.plain.parse_cell(bytes, cell).or_else(|| {
+            let (numbers, text) = (self.either_way?, cell.text(bytes));
+            let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+            matches!(unsigned, [b'1'..=b'9', .., mark, _, _, _] if *mark == numbers.mark)
+                .then(|| numbers.parse_cell(bytes, cell))?
+        })
+    }
+}
+
+impl<T: From<i64> + TryFrom<i128>> Shortcut<T> for Numbers {
     const KIND: Marks = Marks::NUMBER;
 
     #[inline(always)]
     fn parse(&self, bytes: &[u8], cell: Cell) -> Option<T> {
-        self.parse_cell(bytes, cell).map(T::from)
+        self.units(bytes, cell)?.try_into().ok()
     }
 
     fn parse_all(&self, bytes: &[u8], cells: &[Cell], values: &mut [T], refused: &mut Vec<u32>) {
-        self.parse_cells(bytes, cells, values, refused);
-    }
-}
-
-/// The numbers that say nothing new and that fit `precision` and `scale`, under the mark that the field is read with.
-pub(super) fn numbers(evidence: &Evidence, mark: Option<DecimalMark>, precision: usize, scale: usize) -> PlainNumbers {
-    let mark = mark.unwrap_or(DecimalMark::Point);
-    let marked = evidence.marks.any(if mark == DecimalMark::Point { Marks::POINT } else { Marks::COMMA });
-    let whole = match evidence.marks {
-        marks if !marks.any(Marks::NUMBER) => 0,
-        marks if marks.any(Marks::LONG) => evidence.whole,
-        _ => evidence.whole.min(f64::DIGITS as usize),
-    };
-    PlainNumbers {
-        mark: mark.byte(),
-        whole: whole.min(precision.min(WORD_DIGITS).saturating_sub(scale)),
-        fraction: if marked { evidence.scale.min(scale) } else { 0 },
-        scale,
+        self.plain.parse_cells(bytes, cells, values, refused);
     }
 }
 
@@ -60,13 +100,13 @@ pub(super) fn numbers(evidence: &Evidence, mark: Option<DecimalMark>, precision:
 pub(super) struct Floats {
     /// Once the field is of floats, their digits no longer matter.
     any_plain: bool,
-    short: PlainNumbers,
+    numbers: Numbers,
 }
 
 impl Floats {
     pub fn new(evidence: &Evidence, mark: Option<DecimalMark>) -> Self {
         let any_plain = evidence.marks.all(Marks::FLOAT | Marks::POINT) && mark != Some(DecimalMark::Comma);
-        Self { any_plain, short: numbers(evidence, mark, f64::DIGITS as usize, evidence.scale.min(9)) }
+        Self { any_plain, numbers: Numbers::of_any_size(evidence, mark) }
     }
 }
 
@@ -76,12 +116,15 @@ impl Shortcut<f64> for Floats {
     #[inline(always)]
     fn parse(&self, bytes: &[u8], cell: Cell) -> Option<f64> {
         let text = bytes.get(cell.start()..cell.start() + cell.len_unless(Cell::STRING))?;
-        if !self.any_plain {
-            // Both numbers are exact as floats, so their quotient is correctly rounded. Zero may have a sign.
-            let units = self.short.parse_cell(bytes, cell).filter(|units| *units != 0 || text[0] != b'-');
-            return Some(units? as f64 / TENS[self.short.scale] as f64);
-        }
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+        if !self.any_plain {
+            let units = self.numbers.units(bytes, cell)?.unsigned_abs();
+            if units < 1 << f64::MANTISSA_DIGITS {
+                // Both numbers are exact as floats, so their quotient is correctly rounded.
+                let magnitude = units as u64 as f64 / FLOAT_TENS[self.numbers.plain.scale];
+                return Some(if unsigned.len() < text.len() { -magnitude } else { magnitude });
+            }
+        }
         let plain = matches!(unsigned, [b'0'] | [b'0', b'.', ..] | [b'1'..=b'9', ..])
             && unsigned.last().is_some_and(u8::is_ascii_digit)
             && (unsigned.len() <= f64::DIGITS as usize || !unsigned.iter().all(u8::is_ascii_digit));
@@ -170,24 +213,21 @@ impl Shortcut<bool> for Bools {
 
 /// All the kernels at once, for gathering evidence without making values.
 pub(super) struct Shortcuts {
-    numbers: PlainNumbers,
+    numbers: Numbers,
     dates: Dates,
 }
 
 impl Shortcuts {
     pub fn new(evidence: &Evidence, rules: &Rules) -> Self {
-        let mark = evidence.marks.any(Marks::COMMA).then_some(DecimalMark::Comma);
+        let mark = if evidence.marks.any(Marks::COMMA) { DecimalMark::Comma } else { DecimalMark::Point };
         let order = if evidence.marks.any(Marks::DAY_FIRST) { Order::DayFirst } else { Order::MonthFirst };
-        Self {
-            numbers: numbers(evidence, mark, WORD_DIGITS, evidence.scale.min(WORD_DIGITS / 2)),
-            dates: Dates::new(evidence, rules, Some(order)),
-        }
+        Self { numbers: Numbers::of_any_size(evidence, Some(mark)), dates: Dates::new(evidence, rules, Some(order)) }
     }
 
     /// Whether `cell` is a number or a date that says nothing new.
     #[inline(always)]
     pub fn recognise(&self, bytes: &[u8], cell: Cell) -> Option<Marks> {
-        if self.numbers.whole > 0 && self.numbers.parse_cell(bytes, cell).is_some() {
+        if self.numbers.units(bytes, cell).is_some() {
             return Some(Marks::NUMBER);
         }
         let is_timestamp = |zoned| Timestamps { dates: self.dates, zoned, per_micro: 1 }.parse(bytes, cell).is_some();

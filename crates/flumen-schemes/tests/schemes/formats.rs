@@ -147,6 +147,7 @@ fn fixed_width() {
 fn a_sheet_is_read_as_delimited_text_is() {
     let mut workbook = Workbook::new();
     workbook.add_worksheet().set_name("Blank").unwrap();
+    workbook.add_worksheet().set_name("Read me").unwrap().write(0, 0, "Exported today").unwrap();
     let sheet = workbook.add_worksheet().set_name("Sales").unwrap();
     sheet.write(1, 1, "Sales by person").unwrap().write_row(3, 1, ["name", "amount", "day", "zip"]).unwrap();
     let (day, format) = (ExcelDateTime::from_ymd(2024, 3, 4).unwrap(), Format::new().set_num_format("dd/mm/yy"));

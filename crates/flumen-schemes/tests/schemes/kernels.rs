@@ -115,7 +115,7 @@ fn kernels_change_neither_values_nor_guessed_types() {
         ["007", "1,5", "1.234", "1,234", "1e3", "2024-02-30", "03/04/2024", "2024-01-01T00:00:00Z", "0.00", "x", ""];
     for _ in 0..600 {
         let (style, whole, fraction) =
-            (random.random_range(0..5), random.random_range(1..19), random.random_range(0..4));
+            (random.random_range(0..6), random.random_range(1..20), *[0, 1, 2, 3, 9, 21].choose(&mut random).unwrap());
         let value = |_| {
             let moment = random_moment(&mut random);
             let text = match style {
@@ -124,11 +124,12 @@ fn kernels_change_neither_values_nor_guessed_types() {
                 1 => random_number(&mut random, whole, fraction).replace('.', ","),
                 2 => moment.format("%F").to_string(),
                 3 => moment.format("%d/%m/%Y").to_string(),
+                4 => format!("{:.3}", random.random_range(-99.0..-1.0)),
                 _ => moment.format("%F %T%.3f").to_string(),
             };
             if random.random_ratio(1, 20) { mutate(&mut random, text) } else { text }
         };
-        let values: Vec<String> = (0..25).map(value).collect();
+        let values: Vec<String> = (0..40).map(value).collect();
         let read = |space: &str| {
             let rows: String = values.iter().map(|value| format!("{space}{value}\tend of the row\n")).collect();
             let read = csv(format!("a\tb\n{rows}")).read();

@@ -17,6 +17,7 @@ fn these_all_read_as_the_clean_file_does() {
         "sep=;\nname;amount\nZoë;1,5\nAl;2,25\n",
         "\"name\",\"amount\"\n\"Zoë\",\"1.5\"\n\"Al\",\"2.25\"\n",
         "name, amount\nZoë, \"1.5\"\nAl, 2.25\n",
+        "name, amount\nZoë,\"1.5\"\nAl, 2.25\n",
         " name , amount \nZoë, 1.5 \nAl,\u{a0}2.25\n",
         "name,amount,\nZoë,1.5,\nAl,2.25,\n",
         "name,amount\nZoë,1.5,\nAl,2.25,\n",
@@ -54,12 +55,20 @@ fn the_first_row_stays_the_header_unless_a_later_one_plainly_is() {
         ("name;price, EUR\nAl;1,5\n", "name: text, price, EUR: decimal(18,1)"),
         ("Births by land\n\n,2019,2020\nA,5,6\nB,7,8\n", "column_1: text, 2019: int, 2020: int"),
         ("Who,,How much,\nname,city,low,high\nAl,Rome,1,2\n", "name: text, city: text, low: int, high: int"),
+        ("a,b\r\r\nx,1\r\r\ny,lost\r\r\nz,2\r\r\n", "a: text, b: text"),
+        ("a,b\n\nx,n/a\ny,1\nz,2\n", "a: text, b: text"),
         ("a,b\n", "a: text, b: text"),
         ("", ""),
     ] {
         assert_eq!(csv(text).try_read().map(|read| read.types()), Ok(types.into()), "{text:?}");
     }
     csv("a,b\n1,2,3\n4,5,6\n").refuses(&["line 2", "3 values"]);
+}
+
+#[test]
+fn spaces_are_padding_only_if_every_row_has_them() {
+    assert_eq!(csv("a, b, c\n1, x,\"y, z\"\n2, v, \"w, u\"\n").read().text(), "1|x|y, z; 2|v|w, u");
+    assert_eq!(csv("a,b\n1, x\n").read().text(), "1| x");
 }
 
 #[test]

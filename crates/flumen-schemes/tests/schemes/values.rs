@@ -77,6 +77,7 @@ fn doubts_name_the_value_its_line_and_the_option() {
     column(&["1.5", "1,5"]).read().doubts(0, &["1.5", "1,5", "decimal"]);
     column(&["1.2E+18", "1234567890123456789"]).read().doubts(0, &["1234567890123456789", "types"]);
     column(&["2024-01-01 10:00", "2024-01-01 10:00Z"]).read().doubts(0, &["offset", "types"]);
+    column(&["1", "2", "Total"]).read().doubts(0, &["`Total`", "footer"]);
     csv("x;n\n1.234;1\n").read().doubts(0, &["1.234", "decimal"]);
 }
 

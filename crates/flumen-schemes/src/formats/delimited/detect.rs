@@ -121,7 +121,7 @@ impl<'a> Attempt<'a> {
             let row = Row { cells: raw.iter().map(|raw| value(raw, &dialect)).collect(), line, after_gap };
             after_gap = row.extent() == 0 && !known.exact;
             if !after_gap && !dialect.is_comment(raw[0]) {
-                spaced.push(raw.len() > 1 && raw[1..].iter().all(|raw| matches!(raw, [] | [b' ', ..])));
+                spaced.push(is_spaced(&raw[1..], &dialect));
                 rows.push(row);
                 ends.push(end + 1);
             }
@@ -130,7 +130,8 @@ impl<'a> Attempt<'a> {
             stops.clear();
         }
         let width = header::usual_width(&rows);
-        let padded = rows.iter().zip(spaced).all(|(row, spaced)| spaced || row.cells.len() != width);
+        let mut usual = rows.iter().zip(spaced).filter(|(row, _)| row.cells.len() == width).map(|(_, spaced)| spaced);
+        let padded = usual.clone().any(|spaced| spaced == Some(true)) && usual.all(|spaced| spaced != Some(false));
         (Self { dialect, rows, ends, unread: start, header: None, width: 0 }, padded)
     }
 
@@ -193,4 +194,10 @@ fn value<'a>(raw: &'a [u8], dialect: &Dialect) -> Cow<'a, [u8]> {
         Value::Quoted(inner) => grammar::unescape(inner, dialect),
         Value::Bare | Value::Overrun(_) => raw.into(),
     }
+}
+
+/// Whether these values all start with a space. Empty and quoted ones do not tell.
+fn is_spaced(raw: &[&[u8]], dialect: &Dialect) -> Option<bool> {
+    let firsts = raw.iter().filter_map(|raw| raw.first().copied()).filter(|first| Some(*first) != dialect.quote);
+    firsts.map(|first| first == b' ').reduce(|all, spaced| all && spaced)
 }

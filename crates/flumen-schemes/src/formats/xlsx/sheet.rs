@@ -14,6 +14,8 @@ use crate::values::trim;
 
 pub(super) const MOST_ROWS: usize = 1 << 20;
 pub(super) const MOST_COLUMNS: usize = 1 << 14;
+/// A single column of text with more rows than this is a table.
+const MOST_NOTES: usize = 30;
 /// Rows pass between threads in runs of about this many cells.
 const RUN_CELLS: usize = 4096;
 
@@ -48,7 +50,7 @@ pub(super) struct Sheet {
 }
 
 impl Sheet {
-    /// Opens the sheet `wanted`, or else the first visible one that has a value.
+    /// Opens the sheet `wanted`, or else the first visible one with a table.
     pub fn open(source: &Source, wanted: Option<&str>) -> Result<Self> {
         let file = Guarded::new(source, "an xlsx workbook")?;
         let mut workbook = file.run(|| Workbook::new(BufReader::new(Cursor::new(file.clone(), 0))))?;
@@ -60,11 +62,13 @@ impl Sheet {
             Some(wanted) => all[find_name("sheet", wanted, all.iter().map(String::as_str))?].clone(),
             None => {
                 let mut filled = Vec::new();
-                for name in &others {
-                    filled.extend(file.run(|| has_value(&mut workbook, name))?.then(|| name.clone()));
+                for name in std::mem::take(&mut others) {
+                    let contents = file.run(|| contents(&mut workbook, &name))?;
+                    filled.extend((contents != Contents::Nothing).then_some((contents, name)));
                 }
-                others = filled;
-                others.first().or(all.first()).ok_or_else(|| Error::data("the workbook has no sheet"))?.clone()
+                others = filled.iter().map(|(_, name)| name.clone()).collect();
+                let best = filled.iter().min_by_key(|(contents, _)| *contents).map(|(_, name)| name);
+                best.or(all.first()).ok_or_else(|| Error::data("the workbook has no sheet"))?.clone()
             }
         };
         others.retain(|other| *other != name);
@@ -98,14 +102,29 @@ impl Iterator for Sheet {
     }
 }
 
-fn has_value(workbook: &mut Workbook, sheet: &str) -> Result<bool, XlsxError> {
-    let mut cells = workbook.worksheet_cells_reader(sheet)?;
+/// What a sheet holds, the likeliest to be wanted first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Contents {
+    Table,
+    /// A few rows with one text each.
+    Notes,
+    Nothing,
+}
+
+fn contents(workbook: &mut Workbook, sheet: &str) -> Result<Contents, XlsxError> {
+    let (mut cells, mut lines) = (workbook.worksheet_cells_reader(sheet)?, Vec::new());
     while let Some(cell) = cells.next_cell()? {
-        if *cell.get_value() != DataRef::Empty {
-            return Ok(true);
+        match cell.get_value() {
+            DataRef::Empty => {}
+            DataRef::String(_) | DataRef::SharedString(_)
+                if lines.len() < MOST_NOTES && !lines.contains(&cell.get_position().0) =>
+            {
+                lines.push(cell.get_position().0);
+            }
+            _ => return Ok(Contents::Table),
         }
     }
-    Ok(false)
+    Ok(if lines.is_empty() { Contents::Nothing } else { Contents::Notes })
 }
 
 fn send_rows(
