@@ -99,7 +99,7 @@ impl Engine {
             .build()?;
         Ok(Self(Arc::new(Inner {
             session: session::state(&settings)?,
-            pool: Arc::new(memory::Pool::new(settings.memory, settings.parallelism)),
+            pool: memory::memory_pool(settings.memory, settings.parallelism),
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
             settings,

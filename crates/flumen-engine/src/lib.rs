@@ -21,6 +21,7 @@ mod plan;
 mod run;
 mod session;
 mod source;
+mod tuned;
 mod types;
 
 pub use backend::{Backend, Embedded};
@@ -28,5 +29,7 @@ pub use codec::Codec;
 pub use engine::{Engine, Settings};
 pub use error::from_datafusion;
 pub use explain::{Explanation, LogicalStep, Stage};
+pub use memory::memory_pool;
 pub use run::{Batches, Built, Content, Run, Staged, Summary};
 pub use session::Services;
+pub use tuned::tune;

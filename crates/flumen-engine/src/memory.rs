@@ -3,6 +3,7 @@
 use std::fmt;
 use std::fs::read_to_string;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::common::{Result, resources_err};
@@ -11,12 +12,17 @@ use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservat
 /// For systems that do not say what they have.
 const ASSUMED: usize = 8 << 30;
 
+/// A pool of `limit` bytes for operators that run in so many partitions at once.
+pub fn memory_pool(limit: usize, parallelism: usize) -> Arc<dyn MemoryPool> {
+    Arc::new(Pool { limit, share: limit / parallelism, held: AtomicUsize::new(0) })
+}
+
 /// Refuses memory only where that helps: to an operator that then spills, or to a join that is then planned anew.
 ///
 /// DataFusion's own pools also refuse the first batch of a sort, and the merge by which a sort frees its memory. Both
 /// fail the job.
 #[derive(Debug)]
-pub(crate) struct Pool {
+struct Pool {
     limit: usize,
     /// What one partition of an operator may hold.
     share: usize,
@@ -25,10 +31,6 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(crate) fn new(limit: usize, parallelism: usize) -> Self {
-        Self { limit, share: limit / parallelism, held: AtomicUsize::new(0) }
-    }
-
     fn allows(&self, reservation: &MemoryReservation, more: usize) -> bool {
         let (consumer, own) = (reservation.consumer(), reservation.size() + more);
         let has_room = self.reserved() + more <= self.limit;

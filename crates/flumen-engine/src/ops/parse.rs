@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringBuilder, new_null_array};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use flumen_graph::{Context, Error, Function, Result, type_name};
+use flumen_kernels::GreedyMatcher;
 use flumen_schemes::{Spelling, convert};
 use regex::Regex;
 
@@ -12,6 +13,7 @@ use crate::types::shown;
 
 pub(super) struct Parse {
     pattern: Regex,
+    greedy: Option<GreedyMatcher>,
     /// Each named group's number, and its field.
     groups: Vec<(usize, Field)>,
     spelling: Spelling,
@@ -32,7 +34,7 @@ impl Parse {
         let groups =
             named.zip(types).map(|((number, name), data_type)| (number, Field::new(name, data_type.clone(), true)));
         let spelling = Spelling { nulls: parse.nulls.clone(), date_format: parse.date_format.clone() };
-        Ok(Self { groups: groups.collect(), pattern, spelling })
+        Ok(Self { groups: groups.collect(), greedy: GreedyMatcher::new(&parse.pattern), pattern, spelling })
     }
 }
 
@@ -46,15 +48,18 @@ impl Function for Parse {
         let needed = |result: usize| context.wants(result) || *self.groups[result].1.data_type() != DataType::Utf8;
         let mut builders: Vec<_> =
             (0..self.groups.len()).map(|result| needed(result).then(StringBuilder::new)).collect();
-        let mut found = self.pattern.capture_locations();
+        let (mut found, mut slots) =
+            (self.pattern.capture_locations(), vec![0; self.greedy.as_ref().map_or(0, GreedyMatcher::slots)]);
         for (row, text) in rows.column(0).as_string::<i32>().iter().enumerate() {
-            let matched = text.filter(|text| self.pattern.captures_read(&mut found, text).is_some());
+            let at_once = self.greedy.as_ref().zip(text).is_some_and(|(greedy, text)| greedy.matches(text, &mut slots));
+            let matched = text.filter(|text| at_once || self.pattern.captures_read(&mut found, text).is_some());
             if matched.is_none() {
                 context.reject(row, "the text does not match the pattern");
             }
-            for (builder, (number, _)) in builders.iter_mut().zip(&self.groups) {
+            for (builder, &(number, _)) in builders.iter_mut().zip(&self.groups) {
                 let Some(builder) = builder else { continue };
-                let group = matched.and_then(|text| found.get(*number).map(|(start, end)| &text[start..end]));
+                let span = if at_once { Some((slots[2 * number], slots[2 * number + 1])) } else { found.get(number) };
+                let group = matched.zip(span).map(|(text, (start, end))| &text[start..end]);
                 builder.append_option(group.filter(|group| !self.spelling.nulls.iter().any(|null| null == group)));
             }
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{AsArray, RecordBatch, StringArray, StringBuilder};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use flumen_graph::{Context, Error, Generated, Generator, Result};
+use flumen_kernels::{ByteSet, Tokens};
 use regex::Regex;
 
 pub(super) struct Split {
@@ -13,16 +14,21 @@ pub(super) struct Split {
 }
 
 enum Separator {
-    Text(String),
+    /// Any of some ASCII characters.
+    Bytes(Box<ByteSet>),
     Pattern(Regex),
 }
 
 impl Split {
     pub(super) fn new(split: &flumen_graph::Split) -> Result<Self> {
-        let separator = match (split.on.as_deref(), &split.pattern) {
-            (Some(on), None) => Separator::Text(on.into()),
-            (None, Some(pattern)) => Separator::Pattern(super::regex(pattern)?),
+        let pattern = match (&split.on, &split.pattern) {
+            (Some(on), None) => regex::escape(on),
+            (None, Some(pattern)) => pattern.clone(),
             _ => return Err(Error::mistake("`split` takes either `on` or `pattern`")),
+        };
+        let separator = match ByteSet::of_separator(&pattern) {
+            Some(bytes) => Separator::Bytes(Box::new(bytes)),
+            None => Separator::Pattern(super::regex(&pattern)?),
         };
         Ok(Self { separator, token: split.token.clone() })
     }
@@ -35,20 +41,21 @@ impl Generator for Split {
 
     fn generate(&self, rows: &RecordBatch, _: &mut Context) -> Result<Generated> {
         let texts = rows.column(0).as_string::<i32>();
-        Ok(match &self.separator {
-            Separator::Text(separator) => tokens(texts, |text| text.split(separator.as_str())),
-            Separator::Pattern(separator) => tokens(texts, |text| separator.split(text)),
-        })
+        let Tokens { parents, tokens } = match &self.separator {
+            Separator::Bytes(separators) => flumen_kernels::tokens(texts, separators),
+            Separator::Pattern(separator) => between_matches(texts, separator),
+        };
+        Ok(Generated { parents, columns: vec![Arc::new(tokens)] })
     }
 }
 
-fn tokens<'a, I: Iterator<Item = &'a str>>(texts: &'a StringArray, cut: impl Fn(&'a str) -> I) -> Generated {
+fn between_matches(texts: &StringArray, separator: &Regex) -> Tokens {
     let (mut parents, mut tokens) = (Vec::new(), StringBuilder::new());
     for (row, text) in (0..).zip(texts) {
-        for token in text.into_iter().flat_map(&cut).filter(|token| !token.is_empty()) {
+        for token in separator.split(text.unwrap_or_default()).filter(|token| !token.is_empty()) {
             parents.push(row);
             tokens.append_value(token);
         }
     }
-    Generated { parents, columns: vec![Arc::new(tokens.finish())] }
+    Tokens { parents, tokens: tokens.finish() }
 }

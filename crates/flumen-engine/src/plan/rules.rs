@@ -28,6 +28,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, PhysicalExpr};
 
 use crate::error::to_datafusion;
 use crate::exec::{Operator, OperatorExec, Plan, is_hashed_by};
+use crate::tune;
 
 /// `frugal` takes only joins and sorts that spill.
 pub(super) fn arrange(plan: Plan, options: &ConfigOptions, frugal: bool) -> Result<Plan> {
@@ -44,12 +45,13 @@ pub(super) fn arrange(plan: Plan, options: &ConfigOptions, frugal: bool) -> Resu
     }
     plan = ProjectionPushdown::new().optimize(plan, options)?;
     plan = SanityCheckPlan::new().optimize(plan, options)?;
-    rewrite(plan, |node| match node.downcast_ref::<OperatorExec>() {
+    plan = rewrite(plan, |node| match node.downcast_ref::<OperatorExec>() {
         Some(exec) if let Operator::Partition(partition) = exec.operator() => {
             partition.resolve(node.children()[0], exec.exprs()).map_err(to_datafusion)
         }
         _ => Ok(None),
-    })
+    })?;
+    if frugal { Ok(plan) } else { tune(plan) }
 }
 
 fn rewrite(plan: Plan, replace: impl Fn(&Plan) -> Result<Option<Plan>>) -> Result<Plan> {

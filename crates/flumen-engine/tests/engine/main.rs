@@ -6,3 +6,4 @@ mod operations;
 mod random_flows;
 mod spilling;
 mod support;
+mod tuned;

@@ -6,7 +6,7 @@ use datafusion::physical_plan::{ExecutionPlan, displayable};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
 };
-use flumen_engine::{Backend, Codec, Embedded, Engine, Settings, Summary};
+use flumen_engine::{Backend, Codec, Embedded, Engine, Settings, Summary, tune};
 use flumen_graph::{Pipe, Result};
 use futures::future::BoxFuture;
 use tempfile::TempDir;
@@ -24,7 +24,7 @@ impl Backend for RoundTrip {
             text.lines().map(|line| line.split(':').next().unwrap().to_owned()).collect::<Vec<_>>()
         };
         assert_eq!(outline(decoded.as_ref()), outline(job.as_ref()));
-        Embedded.run(decoded, context)
+        Embedded.run(tune(decoded).unwrap(), context)
     }
 }
 

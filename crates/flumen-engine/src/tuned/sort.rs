@@ -1,0 +1,186 @@
+//! A sort of rows that fit in memory: their keys are sorted, and each row is then moved once.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::RecordBatch;
+use arrow::compute::{concat_batches, interleave_record_batch};
+use arrow::datatypes::SchemaRef;
+use arrow::row::{RowConverter, Rows, SortField};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_plan::metrics::Time;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::statistics::StatisticsContext;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, StatisticsArgs};
+use flumen_kernels::sorted_places;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+
+use super::Batches;
+use crate::exec::Plan;
+
+/// Batches are joined into chunks of this size, since picking rows costs something for each array that they are in.
+const CHUNK_BYTES: usize = 32 << 20;
+/// What sorting needs for each row beside its key.
+const PLACE_BYTES: usize = 24;
+/// How many batches are put together ahead of their reader, on other threads.
+const AHEAD: usize = 4;
+
+#[derive(Clone, Debug)]
+pub(super) struct MemorySort {
+    input: Plan,
+    order: LexOrdering,
+    /// Whether it sorts all the partitions into one, or each by itself.
+    gathers: bool,
+}
+
+struct Chunk {
+    rows: RecordBatch,
+    keys: Rows,
+}
+
+/// One input partition: what has been read of it, and the rest if memory ran out.
+struct Loaded {
+    chunks: Vec<Chunk>,
+    memory: MemoryReservation,
+    rest: Option<SendableRecordBatchStream>,
+}
+
+impl MemorySort {
+    pub(super) fn of(plan: &Plan) -> Option<Self> {
+        let merge = plan.downcast_ref::<SortPreservingMergeExec>();
+        let sort = merge.map_or(plan, SortPreservingMergeExec::input).downcast_ref::<SortExec>()?;
+        let fits =
+            plan.fetch().is_none() && sort.fetch().is_none() && merge.is_none_or(|merge| merge.expr() == sort.expr());
+        fits.then(|| Self { input: Arc::clone(sort.input()), order: sort.expr().clone(), gathers: merge.is_some() })
+    }
+
+    /// If not, the twin spills from the start, in every partition at once.
+    pub(super) fn is_likely_to_fit(&self, context: &TaskContext) -> bool {
+        let statistics = StatisticsContext::new().compute(self.input.as_ref(), &StatisticsArgs::new()).ok();
+        match (
+            statistics.and_then(|statistics| statistics.total_byte_size.get_value().copied()),
+            context.memory_pool().memory_limit(),
+        ) {
+            (Some(bytes), MemoryLimit::Finite(limit)) => bytes < limit / 2,
+            _ => true,
+        }
+    }
+
+    pub(super) fn run(&self, partition: usize, context: Arc<TaskContext>, busy: Time) -> Result<Batches> {
+        let partitions =
+            if self.gathers { 0..self.input.output_partitioning().partition_count() } else { partition..partition + 1 };
+        let loads = partitions.map(|partition| {
+            let memory = MemoryConsumer::new("a sort").with_can_spill(true).register(context.memory_pool());
+            let load = self.clone().load(self.input.execute(partition, Arc::clone(&context))?, memory, busy.clone());
+            Ok(async move { joined(SpawnedTask::spawn(load)).await })
+        });
+        let (loads, sort) = (loads.collect::<Result<Vec<_>>>()?, self.clone());
+        let sorted = try_join_all(loads).and_then(|loaded| async move {
+            if loaded.iter().any(|loaded| loaded.rest.is_some()) {
+                sort.spill(loaded, context)
+            } else {
+                Ok(in_order(loaded, &context, busy))
+            }
+        });
+        Ok(sorted.try_flatten_stream().boxed())
+    }
+
+    async fn load(self, mut input: SendableRecordBatchStream, memory: MemoryReservation, busy: Time) -> Result<Loaded> {
+        let schema = input.schema();
+        let fields =
+            self.order.iter().map(|key| Ok(SortField::new_with_options(key.expr.data_type(&schema)?, key.options)));
+        let converter = RowConverter::new(fields.collect::<Result<_>>()?)?;
+        let (mut chunks, mut waiting, mut waiting_bytes) = (Vec::new(), Vec::new(), 0);
+        loop {
+            let next = input.try_next().await?;
+            let (is_last, _timer) = (next.is_none(), busy.timer());
+            let bytes = next.as_ref().map_or(0, |rows| rows.get_array_memory_size() + rows.num_rows() * PLACE_BYTES);
+            let mut has_room = memory.try_grow(bytes).is_ok();
+            waiting.extend(next);
+            waiting_bytes += bytes;
+            if is_last || !has_room || waiting_bytes >= CHUNK_BYTES {
+                let rows = concat_batches(&schema, &std::mem::take(&mut waiting))?;
+                let keys = self.order.iter().map(|key| key.expr.evaluate(&rows)?.into_array(rows.num_rows()));
+                let keys = converter.convert_columns(&keys.collect::<Result<Vec<_>>>()?)?;
+                has_room &= memory.try_grow(keys.size()).is_ok();
+                chunks.push(Chunk { rows, keys });
+                waiting_bytes = 0;
+            }
+            if is_last || !has_room {
+                return Ok(Loaded { chunks, memory, rest: (!is_last).then_some(input) });
+            }
+        }
+    }
+
+    /// Hands what has been read, and the rest, to DataFusion's sort.
+    fn spill(&self, loaded: Vec<Loaded>, context: Arc<TaskContext>) -> Result<Batches> {
+        let (schema, batch_size) = (self.input.schema(), context.session_config().batch_size());
+        let partitions = loaded.into_iter().map(|Loaded { chunks, rest, .. }| {
+            // Copies, since a slice would be charged for its whole chunk.
+            let read = chunks.into_iter().flat_map(move |Chunk { rows, .. }| {
+                let places: Vec<(usize, usize)> = (0..rows.num_rows()).map(|row| (0, row)).collect();
+                places
+                    .chunks(batch_size)
+                    .map(|places| Ok(interleave_record_batch(&[&rows], places)?))
+                    .collect::<Vec<_>>()
+            });
+            stream::iter(read).chain(stream::iter(rest).flatten())
+        });
+        let once = Once { rows: Mutex::new(Some(stream::select_all(partitions).boxed())), schema: Arc::clone(&schema) };
+        let input = StreamingTableExec::try_new(schema, vec![Arc::new(once)], None, [], false, None)?;
+        Ok(SortExec::new(self.order.clone(), Arc::new(input)).execute(0, context)?.boxed())
+    }
+}
+
+fn in_order(loaded: Vec<Loaded>, context: &TaskContext, busy: Time) -> Batches {
+    let (chunks, memory): (Vec<_>, Vec<_>) = loaded.into_iter().map(|loaded| (loaded.chunks, loaded.memory)).unzip();
+    let (chunks, keys): (Vec<_>, Vec<_>) = chunks.into_iter().flatten().map(|chunk| (chunk.rows, chunk.keys)).unzip();
+    let timer = busy.timer();
+    let sorted = Arc::new((chunks, sorted_places(&keys), memory));
+    timer.done();
+    let batch_size = context.session_config().batch_size();
+    let batches = (0..sorted.1.len()).step_by(batch_size).map(move |start| {
+        let (sorted, busy) = (Arc::clone(&sorted), busy.clone());
+        joined(SpawnedTask::spawn(async move {
+            let ((chunks, places, _), _timer) = (&*sorted, busy.timer());
+            let places: Vec<_> =
+                places[start..].iter().take(batch_size).map(|&(chunk, row)| (chunk as usize, row as usize)).collect();
+            Ok(interleave_record_batch(&chunks.iter().collect::<Vec<_>>(), &places)?)
+        }))
+    });
+    stream::iter(batches).buffered(AHEAD).boxed()
+}
+
+async fn joined<T: Send + 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
+    task.await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
+}
+
+/// Rows that can be read once, as the input of a plan.
+struct Once {
+    schema: SchemaRef,
+    rows: Mutex<Option<Batches>>,
+}
+
+impl PartitionStream for Once {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner).take();
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream::iter(rows).flatten()))
+    }
+}
+
+impl std::fmt::Debug for Once {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Once")
+    }
+}
