@@ -12,7 +12,7 @@ use flumen_graph::{Error, Result};
 use flumen_taps::Address;
 use tokio::runtime::{Handle, Runtime};
 
-use crate::{Backend, Embedded, Run, Services, memory, session};
+use crate::{Backend, Embedded, Interrupt, Run, Services, memory, session};
 
 pub(crate) const MOST_PARALLELISM: usize = 4096;
 const LEAST_MEMORY: usize = 16 << 20;
@@ -39,6 +39,8 @@ pub struct Settings {
     pub services: Services,
     /// What executes plans.
     pub backend: Arc<dyn Backend>,
+    /// Raise a clone of it to stop the engine's jobs.
+    pub interrupt: Interrupt,
 }
 
 impl Default for Settings {
@@ -52,6 +54,7 @@ impl Default for Settings {
             scratch: None,
             services: Services::default(),
             backend: Arc::new(Embedded),
+            interrupt: Interrupt::default(),
         }
     }
 }
@@ -97,8 +100,10 @@ impl Engine {
             .thread_stack_size(TASK_STACK)
             .enable_all()
             .build()?;
+        let mut session = session::state(&settings)?;
+        session.config_mut().set_extension(Arc::new(settings.interrupt.clone()));
         Ok(Self(Arc::new(Inner {
-            session: session::state(&settings)?,
+            session,
             pool: memory::memory_pool(settings.memory, settings.parallelism),
             handle: runtime.handle().clone(),
             runtime: Some(runtime),

@@ -13,10 +13,12 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, displayable};
+use flumen_graph::Result;
 use flumen_taps::Address;
 use regex::Regex;
 use serde::Serialize;
 
+use crate::Backend;
 use crate::bind::Graph;
 use crate::exec::{Operator, OperatorExec, Plan};
 
@@ -31,6 +33,8 @@ pub struct Explanation {
     pub phases: usize,
     /// Its physical stages, upstream first.
     pub stages: Vec<Stage>,
+    #[serde(skip)]
+    jobs: Vec<Plan>,
 }
 
 /// A step of the logical graph.
@@ -64,11 +68,17 @@ impl Explanation {
             step: node.pipe.step().to_string(),
             inputs: node.inputs.iter().map(|input| input + 1).collect(),
         });
-        let mut stages = Stages::default();
-        for job in waves.iter().flatten() {
-            stages.add(job, None);
-        }
-        Self { name: name.into(), steps: steps.collect(), phases: waves.len(), stages: stages.done }
+        let jobs = waves.concat();
+        Self { name: name.into(), steps: steps.collect(), phases: waves.len(), stages: Stages::of(&jobs), jobs }
+    }
+
+    /// With the stages and phases that this backend would run. On a cluster, each stage is a phase.
+    pub fn on(self, backend: &dyn Backend) -> Result<Self> {
+        let jobs = self.jobs.iter().map(|job| backend.in_phases(job)).collect::<Result<Option<Vec<_>>>>()?;
+        Ok(match jobs.map(|jobs| Stages::of(&jobs)) {
+            Some(stages) => Self { phases: stages.len(), stages, ..self },
+            None => self,
+        })
     }
 }
 
@@ -80,6 +90,14 @@ struct Stages {
 }
 
 impl Stages {
+    fn of(jobs: &[Plan]) -> Vec<Stage> {
+        let mut stages = Self::default();
+        for job in jobs {
+            stages.add(job, None);
+        }
+        stages.done
+    }
+
     /// Adds the stage that ends in `plan`, and then in an `exchange` of its rows. Returns its number.
     fn add(&mut self, plan: &Plan, exchange: Option<String>) -> usize {
         let (mut stage, mut spools) =

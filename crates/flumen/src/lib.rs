@@ -35,8 +35,10 @@ pub use actions::Actions;
 pub use arrow;
 pub use cli::App;
 pub use flumen_cascade::*;
+#[cfg(feature = "cluster")]
+pub use flumen_cluster as cluster;
 pub use flumen_engine::{
-    Backend, Batches, Embedded, Engine, Explanation, LogicalStep, Services, Settings, Stage, Summary,
+    Backend, Batches, Embedded, Engine, Explanation, Interrupt, LogicalStep, Services, Settings, Stage, Summary,
 };
 pub use flumen_graph::*;
 pub use flumen_schemes as schemes;

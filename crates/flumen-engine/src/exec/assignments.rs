@@ -1,7 +1,7 @@
 //! Tells each task of a source operator what to read.
 //!
-//! The lists travel as a table in memory with a partition per task, beneath the operator. A cluster's scheduler
-//! narrows such a leaf to each task's own partition, where it would hand a leaf of ours to every task whole.
+//! The lists travel as a table in memory with a partition per task, beneath the operator. A cluster sends
+//! each task only its own partition of such a table, however many files there are.
 
 use std::sync::Arc;
 

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use flumen_engine::{Engine, Settings};
 
-use super::{cascade, look};
+#[cfg(feature = "cluster")]
+use super::cluster;
+use super::{cascade, look, signals};
 
 /// Make for data: runs the flows of flumen.yaml, in parallel.
 #[derive(Parser)]
@@ -23,6 +25,9 @@ pub(super) enum Command {
     Explain(Explain),
     #[command(flatten)]
     Look(look::Command),
+    #[cfg(feature = "cluster")]
+    #[command(flatten)]
+    Cluster(cluster::Command),
 }
 
 #[derive(Args)]
@@ -61,6 +66,9 @@ pub(super) struct Resources {
     /// What sorts, groups and joins may hold before they spill, such as 512MiB [default: half the machine's]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     memory: Option<usize>,
+    #[cfg(feature = "cluster")]
+    #[command(flatten)]
+    cluster: cluster::Choice,
 }
 
 impl Resources {
@@ -68,7 +76,10 @@ impl Resources {
     pub(super) fn engine(&self, settings: Settings) -> flumen_graph::Result<Engine> {
         let (parallelism, memory) =
             (self.parallelism.unwrap_or(settings.parallelism), self.memory.unwrap_or(settings.memory));
-        Engine::with(Settings { parallelism, memory, ..settings })
+        let settings = Settings { parallelism, memory, interrupt: signals::interrupt(), ..settings };
+        #[cfg(feature = "cluster")]
+        let settings = self.cluster.apply(settings)?;
+        Engine::with(settings)
     }
 }
 
@@ -76,7 +87,7 @@ pub(super) fn parameter(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
-fn size(text: &str) -> Result<usize, &'static str> {
+pub(super) fn size(text: &str) -> Result<usize, &'static str> {
     const WRONG: &str = "write it as 512MiB or 4GB";
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = unit.to_lowercase();

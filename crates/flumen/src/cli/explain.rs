@@ -15,8 +15,9 @@ pub(super) fn explain(app: App, arguments: arguments::Explain, console: &mut Con
         flows = vec![flows.swap_remove(find_name("flow", name, flows.iter().map(Flow::name))?)];
     }
     let mut run = engine.start();
+    let mut explain = |flow| run.explain(flow)?.on(&*engine.settings().backend);
     let explained: Vec<_> =
-        flows.iter().filter_map(|flow| run.explain(flow).map_err(|error| console.error(&error)).ok()).collect();
+        flows.iter().filter_map(|flow| explain(flow).map_err(|error| console.error(&error)).ok()).collect();
     match arguments.format {
         ExplainFormat::Json => print_json(&serde_json::json!({ "flows": explained })),
         ExplainFormat::Text => print(|output| explained.iter().try_for_each(|flow| Ok(writeln!(output, "{flow}")?))),

@@ -2,16 +2,19 @@
 
 mod arguments;
 mod cascade;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod console;
 mod explain;
 mod look;
 mod project;
+mod signals;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use flumen_engine::Services;
-use flumen_graph::{Flow, IntoCode};
+use flumen_graph::{Flow, IntoCode, Op, Pipe};
 use serde::de::DeserializeOwned;
 
 use self::arguments::{Arguments, Command};
@@ -70,23 +73,29 @@ impl App {
 
     /// Adds a flow to those of the pipeline file, which then need not exist.
     pub fn flow(mut self, flow: Flow) -> Self {
-        self.services.operations.adopt(flow.pipes());
+        // For this program as a worker. Values that an operation holds here need not be those that the driver's holds.
+        let is_stateless = |pipe: &&Pipe| !pipe.step().ops().iter().any(Op::holds_values);
+        self.services.operations.adopt(flow.pipes().into_iter().filter(is_stateless));
         self.flows.push(flow);
         self
     }
 
-    /// Does what the program's arguments say. The status is 0 if all went well, 1 if a flow failed, and 2 if the
-    /// command line or the pipeline file is wrong.
+    /// Does what the program's arguments say. The status is 0 if all went well, 1 if a flow failed, 2 if the
+    /// command line or the pipeline file is wrong, and 128 plus the signal's number if one stopped it.
     pub fn main(self) -> ExitCode {
+        #[cfg(feature = "cluster")]
+        flumen_cluster::work_if_asked(&self.services);
         let mut console = Console::default();
         let done = match Arguments::parse().command {
             Command::Cascade(command) => command.execute(self, &mut console),
             Command::Explain(arguments) => explain::explain(self, arguments, &mut console),
             Command::Look(command) => command.execute(self, &mut console),
+            #[cfg(feature = "cluster")]
+            Command::Cluster(command) => command.execute(self, &console),
         };
         if let Err(error) = done {
             console.error(&error);
         }
-        console.status()
+        signals::status().map_or(console.status(), ExitCode::from)
     }
 }
