@@ -51,7 +51,7 @@ pub(crate) fn unescape(part: &str) -> String {
     percent_decode_str(part).decode_utf8().unwrap_or(part.into()).into()
 }
 
-/// The value of a folder. Older versions of DuckDB write null as `NULL`.
+/// The value of a folder.
 pub(crate) fn value(part: &str) -> Option<String> {
-    (part != NULL && part != "NULL").then(|| unescape(part))
+    (part != NULL).then(|| unescape(part))
 }

@@ -156,8 +156,10 @@ impl Profile {
     }
 
     /// Takes in the findings of all the splits of this file, in order. Doing so twice changes nothing.
+    ///
+    /// Those of a read that stopped early add their evidence, and leave the rest a guess.
     pub fn absorb(&mut self, findings: &[Findings]) {
-        let whole = findings.iter().all(|split| split.whole);
+        let whole = findings.iter().all(|split| split.whole) && findings.last().is_some_and(|split| split.last);
         let columns = &self.file.layout.columns;
         let mut places: HashMap<&str, usize> = columns.iter().map(|column| &column.name[..]).zip(0..).collect();
         let (mut found, mut new) = (vec![None; columns.len()], Vec::new());

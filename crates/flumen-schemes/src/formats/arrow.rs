@@ -71,7 +71,7 @@ fn open_stream(file: &Arc<Guarded>, columns: Option<Vec<usize>>) -> Result<Strea
     file.run(|| StreamReader::try_new_buffered(Cursor::new(file.clone(), 0), columns))
 }
 
-/// The offset and the rows of each batch of a file. It checks the sizes that the library would allocate unchecked.
+/// The offset and the rows of each batch of a file. It checks the sizes that the library trusts.
 fn batches(file: &dyn Input) -> Result<Vec<(u64, u64)>> {
     let mut trailer = [0; 10];
     let end = file.size().saturating_sub(trailer.len() as u64);
@@ -88,8 +88,12 @@ fn batches(file: &dyn Input) -> Result<Vec<(u64, u64)>> {
     let batch = |block: &arrow::ipc::Block| {
         let header = read_range(file, block.offset() as u64, block.metaDataLength() as usize)?;
         let message = header.strip_prefix(&CONTINUATION).unwrap_or(&header).get(4..).unwrap_or_default();
-        let rows = root_as_message(message).map_err(Error::data)?.header_as_record_batch().map(|batch| batch.length());
-        Ok((block.offset() as u64, rows.and_then(|rows| rows.try_into().ok()).ok_or_else(miscounted)?))
+        let batch = root_as_message(message).map_err(Error::data)?.header_as_record_batch().ok_or_else(miscounted)?;
+        let inside = |start: i64, len: i64| start >= 0 && len >= 0 && start.saturating_add(len) <= block.bodyLength();
+        if !batch.buffers().into_iter().flatten().all(|buffer| inside(buffer.offset(), buffer.length())) {
+            return Err(Error::data("a column is outside its batch"));
+        }
+        Ok((block.offset() as u64, batch.length().try_into().map_err(|_| miscounted())?))
     };
     blocks().map(batch).collect()
 }

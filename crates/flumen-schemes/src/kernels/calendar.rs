@@ -32,7 +32,7 @@ fn civil_from_days(days: i64) -> (i64, u32, u32) {
         if (0..1 << 29).contains(&days) { (0, days) } else { (days.div_euclid(146_097), days.rem_euclid(146_097)) };
     // Counting in quarters of a day makes each century, and each year, the same length.
     let quarters = 4 * day as u32 + 3;
-    let (century, quarters) = (quarters / 146_097, quarters % 146_097 | 3);
+    let (century, quarters) = (quarters / 146_097, (quarters % 146_097) | 3);
     let (year, day_of_year) = (quarters / 1461, quarters % 1461 / 4);
     let packed = 2141 * day_of_year + 197_913;
     let (month, day, next_year) = (packed >> 16, (packed & 0xffff) / 2141 + 1, u32::from(day_of_year >= 306));

@@ -3,6 +3,7 @@
 mod groups;
 mod reading;
 mod rows;
+mod sample;
 mod scan;
 mod witness;
 
@@ -16,7 +17,8 @@ use serde::{Deserialize, Serialize};
 pub use self::groups::{GroupFilter, Statistics};
 pub use self::reading::Reading;
 pub(crate) use self::reading::{Origin, Supply};
-pub(crate) use self::scan::{Scan, sample};
+pub(crate) use self::sample::sample;
+pub(crate) use self::scan::Scan;
 use crate::values::Evidence;
 
 /// What to read of a file.
@@ -123,6 +125,8 @@ pub struct Outcome {
 pub struct Findings {
     /// Whether the split was read to its end.
     pub(crate) whole: bool,
+    /// Whether that is the file's end.
+    pub(crate) last: bool,
     pub(crate) lines: u64,
     pub(crate) rows: u64,
     pub(crate) empty_rows: u64,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, StringArray, StructArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, RecordBatch, StringArray, StructArray, UInt32Array, UInt64Array, new_null_array};
 use arrow::compute::take;
 use flumen_graph::Result;
 
@@ -50,6 +50,11 @@ impl Selection {
 
     pub fn rows(&self) -> impl Iterator<Item = usize> {
         (0..self.len()).map(|index| self.row(index))
+    }
+
+    /// A number for each row.
+    pub fn numbers(&self, number: impl Fn(usize) -> u64) -> ArrayRef {
+        Arc::new(UInt64Array::from(self.rows().map(number).collect::<Vec<_>>()))
     }
 
     pub fn take(&self, array: &ArrayRef) -> Result<ArrayRef> {
@@ -112,7 +117,7 @@ impl Rows<'_> {
 /// The one value of `value`, so many times.
 pub(super) fn repeat(value: &ArrayRef, times: usize) -> Result<ArrayRef> {
     if value.is_null(0) {
-        return Ok(arrow::array::new_null_array(value.data_type(), times));
+        return Ok(new_null_array(value.data_type(), times));
     }
     Ok(take(value, &UInt32Array::from_value(0, times), None)?)
 }

@@ -1,9 +1,10 @@
 //! The reader of every format: blocks from a decoder are typed, rid of bad rows, filtered and projected.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use flumen_graph::{Error, ErrorKind, Result};
 
@@ -35,8 +36,6 @@ struct Output {
     witness: Witness,
     constants: HashMap<usize, ArrayRef>,
     bad_rows: Vec<BadRow>,
-    /// Whether blocks are batches, whose positions count rows.
-    typed: bool,
 }
 
 impl Scan {
@@ -71,7 +70,7 @@ impl Scan {
         let schema = Arc::new(Schema::new(fields.chain(extras.into_iter().flatten()).collect::<Vec<_>>()));
         let start = Boundary { offset: request.range.start, line: 0 };
         let (constants, bad_rows) = Default::default();
-        let output = Output { reading: reading.clone(), request, schema, witness, constants, bad_rows, typed: false };
+        let output = Output { reading: reading.clone(), request, schema, witness, constants, bad_rows };
         Ok(Self { decoder: None, start, state: State::Reading, output })
     }
 
@@ -79,7 +78,7 @@ impl Scan {
         &mut self,
         scheme: &dyn Scheme,
         source: &Source,
-        range: std::ops::Range<u64>,
+        range: Range<u64>,
         block_size: usize,
     ) -> Result<()> {
         let Output { reading, request, witness, .. } = &self.output;
@@ -124,7 +123,6 @@ impl Reader for Scan {
         let typed = match decoder.next() {
             Ok(Some(Block::Text(grid))) => output.witness.type_grid(grid).map(|typed| (Rows::Text(grid), typed)),
             Ok(Some(Block::Rows(batch))) => {
-                output.typed = true;
                 let after = decoder.position().map(|position| position.line);
                 let offset = after.map_or(output.witness.rows(), |after| after - batch.num_rows() as u64);
                 let line = offset - self.start.line;
@@ -156,15 +154,16 @@ impl Reader for Scan {
 
     fn finish(self: Box<Self>) -> Outcome {
         let Boundary { offset, line: lines } = self.position();
-        let Output { reading, request, witness, typed, .. } = self.output;
+        let Output { reading, request, witness, .. } = self.output;
         let (start, end) = match reading.file.layout.cutting {
             Cutting::Never => (if request.range.start > 0 { reading.file.size } else { 0 }, reading.file.size),
             _ => (self.start.offset, offset),
         };
         // Groups of rows that the filter ruled out count as read.
-        let rows = if typed || reading.file.layout.rows.is_some() { lines } else { witness.rows() };
+        let rows = if reading.file.layout.rows.is_some() { lines } else { witness.rows() };
         let misfit = witness.misfit;
-        let findings = witness.finish(self.state == State::Ended, lines, rows);
+        let whole = self.state == State::Ended;
+        let findings = Findings { whole, last: end == reading.file.body().end, lines, rows, ..witness.finish() };
         let fault = if let State::Stopped(fault) = self.state { Some(fault) } else { None };
         Outcome { start, end, lines, rows, misfit, fault, findings }
     }
@@ -217,11 +216,10 @@ impl Output {
         let mut columns = self.columns(&self.request.fields.clone(), rows, typed, &selection)?;
         let Request { offsets, lines, records, first_line, .. } = self.request;
         if offsets {
-            columns.push(Arc::new(UInt64Array::from_iter_values(selection.rows().map(|row| rows.offset(row)))));
+            columns.push(selection.numbers(|row| rows.offset(row)));
         }
         if lines {
-            columns
-                .push(Arc::new(UInt64Array::from_iter_values(selection.rows().map(|row| first_line + rows.line(row)))));
+            columns.push(selection.numbers(|row| first_line + rows.line(row)));
         }
         if records {
             columns.push(Arc::new(rows.records(&selection)?));
@@ -264,44 +262,4 @@ impl Output {
         };
         fields.iter().map(column).collect()
     }
-}
-
-/// What about `bytes` at the start of a file show, and how many bytes that was. Faults are left to the real read.
-pub(crate) fn sample(scheme: &dyn Scheme, source: &Source, reading: &Reading, bytes: usize) -> Result<(Findings, u64)> {
-    let layout = &reading.file.layout;
-    let tallied = (0..reading.supplies.len()).collect();
-    let mut witness = Witness::new(reading, &Request { tallied, ..Request::default() })?;
-    let range = layout.body.start..layout.body.end.min(bytes.max(layout.body.start as usize + bytes / 4) as u64);
-    let split = Split {
-        range: range.clone(),
-        exact_start: true,
-        columns: witness.columns.clone(),
-        block_size: bytes,
-        filter: GroupFilter::default(),
-    };
-    let mut decoder = scheme.decoder(source, layout, split)?;
-
-    let (mut seen, mut rows, mut ended) = (0, 0, false);
-    // A decoder that keeps to the range ends by itself.
-    while !ended && seen < 4 * bytes {
-        let block = decoder.next().and_then(|block| match block {
-            Some(Block::Text(grid)) => witness.type_grid(grid).map(|_| Some(grid.size())),
-            Some(Block::Rows(batch)) => {
-                rows += batch.num_rows() as u64;
-                Ok(Some(batch.get_array_memory_size()))
-            }
-            None => Ok(None),
-        });
-        match block {
-            Ok(Some(size)) => seen += size.max(1),
-            Ok(None) => ended = true,
-            Err(error) if error.kind() == ErrorKind::Data && rows + witness.rows() > 0 => break,
-            Err(error) => return Err(error),
-        }
-    }
-    let position = decoder.position();
-    let whole =
-        ended && position.is_none_or(|position| position.offset < range.end || position.offset == layout.body.end);
-    let rows = rows + witness.rows();
-    Ok((witness.finish(whole, 0, rows), position.map_or(seen as u64, |position| position.offset - range.start)))
 }

@@ -186,9 +186,9 @@ impl Witness {
         self.findings.rows
     }
 
-    pub fn finish(self, whole: bool, lines: u64, rows: u64) -> Findings {
+    pub fn finish(self) -> Findings {
         let observed = |lane: &Lane| self.reading.supplies[lane.field].parser.trust != Trust::Firm;
         let columns = self.lanes.into_iter().filter(observed).map(|lane| (self.columns[lane.place], lane.evidence));
-        Findings { whole, lines, rows, columns: columns.collect(), ..self.findings }
+        Findings { columns: columns.collect(), ..self.findings }
     }
 }

@@ -93,12 +93,13 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
 }
 
 /// A field that an option adds: its name, its type, and its origin given the file's path.
-type Extra = (Arc<str>, DataType, fn(&str) -> Origin);
+type Extra = (Arc<str>, DataType, FromPath);
+type FromPath = fn(&str) -> Origin;
 
 fn extra_fields(options: &ReadOptions, fields: &[FieldRef]) -> Result<Vec<Extra>> {
     let file_name =
         |path: &str| Origin::Constant(path.rsplit(['/', std::path::MAIN_SEPARATOR]).next().map(String::from));
-    let wanted: [(_, _, _, fn(&str) -> Origin); 3] = [
+    let wanted: [(_, _, _, FromPath); 3] = [
         ("file_field", &options.file_field, DataType::Utf8, file_name),
         ("path_field", &options.path_field, DataType::Utf8, |path| Origin::Constant(Some(path.into()))),
         ("line_field", &options.line_field, DataType::Int64, |_| Origin::Line),

@@ -37,7 +37,7 @@ pub(crate) trait Syntax: Send {
 }
 
 /// How far [`Syntax::parse`] got.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Progress {
     pub bytes: usize,
     pub lines: usize,

@@ -101,8 +101,8 @@ fn has_only_names(row: &Row<'_>, below: &[Row<'_>]) -> bool {
         Kind::Nothing => true,
         Kind::Text => !PLACEHOLDERS.iter().any(|word| row.cell(column).eq_ignore_ascii_case(word.as_bytes())),
         _ => {
-            is_period(row.cell(column))
-                && below.first().is_some_and(|next| next.has(column) && !is_period(next.cell(column)))
+            let periods = below.iter().filter(|row| row.has(column)).map(|row| is_period(row.cell(column)));
+            is_period(row.cell(column)) && !below.is_empty() && periods.reduce(|all, one| all && one) != Some(true)
         }
     })
 }

@@ -114,7 +114,7 @@ fn text_after_a_closing_quote_is_kept_as_written() {
 #[test]
 fn quotes_that_would_swallow_rows_are_refused() {
     csv("item,amount\nnail,1\n\"screw,2\nbolt,3\n").refuses(&["line 3", "never closed"]);
-    csv("item,amount\nnail,1\n\"screw,2\nbolt,3\n\"nut\",4\n").refuses(&["line 3", "never closed"]);
+    csv("item,amount\nnail,1\n\"screw,2\nbolt,3\n\"nut\",4\n").trapping().refuses(&["line 3", "never closed"]);
     csv("\"item,amount\nnail,1\n").refuses(&["in.csv", "never closed"]);
 }
 

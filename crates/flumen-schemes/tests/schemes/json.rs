@@ -142,5 +142,5 @@ fn nested_types_do_not_depend_on_which_records_come_first() {
 fn many_keys_that_each_record_has_few_of() {
     let read = lines((0..6000).map(|id| format!("{{\"k{}\": {id}}}\n", id % 600)).collect::<String>()).read();
     assert_eq!((read.rows.num_rows(), read.rows.num_columns(), read.rows.column(599).null_count()), (6000, 600, 5990));
-    lines((0..50_001).map(|id| format!("{{\"k{id}\": 1}}\n")).collect::<String>()).refuses(&["50,000"]);
+    lines(Value::Object((0..50_001).map(|id| (id.to_string(), json!(1))).collect()).to_string()).refuses(&["50,000"]);
 }

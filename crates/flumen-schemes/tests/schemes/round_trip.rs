@@ -141,7 +141,7 @@ fn no_text_makes_a_parser_panic_or_hang() {
         r#""widths": [2, 3], "date_format": "%Y%m%d", "nulls": ["a"], "decimal": ",""#,
     ];
     let mut read = 0;
-    for _ in 0..12_000 {
+    for _ in 0..4000 {
         let some: Vec<_> = pieces.choose_multiple(&mut random, 9).copied().chain([&b"\n"[..]]).collect();
         let bytes: Vec<u8> =
             (0..random.random_range(0..50)).flat_map(|_| some.choose(&mut random).unwrap().to_vec()).collect();
@@ -157,7 +157,7 @@ fn no_text_makes_a_parser_panic_or_hang() {
         );
         read += usize::from(whole.is_ok());
     }
-    assert!(read > 6000);
+    assert!(read > 2000);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Many files as one table.
 
 use arrow::array::StringArray;
-use flumen_schemes::partition_folder;
+use flumen_schemes::{Request, partition_folder};
 
 use crate::driver::{assert_says, files};
 
@@ -40,6 +40,7 @@ fn folders_and_names_become_fields() {
     let read = files(&paths).with(r#""file_field": "file""#).read();
     assert_eq!(read.types(), "n: int, year: int, to: text, file: text");
     assert_eq!(read.text(), "1|2024|a/b|x.csv; 2|∅|∅|y.csv");
+    assert_eq!(files(&[("k=NULL/x.csv", "n\n1\n")]).read().text(), "1|NULL");
     files(&paths).with(r#""types": {"to": "int"}"#).refuses(&["x.csv", "a/b"]);
 }
 
@@ -69,4 +70,18 @@ fn with_no_files_the_options_name_the_fields() {
 fn a_reading_holds_nothing_that_does_not_change_the_values() {
     let reading = |name, text| files(&[(name, text)]).read().table.readings;
     assert_eq!(reading("a.csv", "n,s\n1.5,x\n"), reading("b.csv", "n,s\n7.2,y\n"));
+}
+
+#[test]
+fn a_read_that_stops_early_leaves_the_types_a_guess() {
+    let source = files(&[("a.csv", format!("n\n{}", "1\n".repeat(100_000)))]);
+    let (name, input) = &source.files[0];
+    let mut profile = source.schemes.profile(name, input, &source.options, None).unwrap();
+    assert!(profile.is_guessed() && (90_000..110_000).contains(&profile.estimated_rows()));
+
+    let request = Request { range: profile.body().start..1000, fields: vec![0], ..Request::default() };
+    let mut reader = source.schemes.open(input.clone(), &source.read().table.readings[0], request).unwrap();
+    while reader.next().unwrap().is_some() {}
+    profile.absorb(&[reader.finish().findings]);
+    assert!(profile.is_guessed());
 }

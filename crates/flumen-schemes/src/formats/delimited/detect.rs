@@ -66,7 +66,8 @@ fn choose_delimiter<'a>(text: &'a [u8], dialect: &Dialect, known: &Known<'_>) ->
     if !others.is_empty() {
         // Of equals, the last wins.
         let attempts = others.into_iter().rev().chain([usual]);
-        let merit = |attempt: &Attempt<'_>| (attempt.width > 1, attempt.fitting(), Reverse(attempt.unsplit()));
+        let merit =
+            |attempt: &Attempt<'_>| (attempt.width > 1, attempt.fitting(), Reverse(attempt.unsplit()), attempt.typed());
         return attempts.max_by_key(merit).expect("the usual delimiter is among them");
     }
     // A single column of numbers with decimal commas has no semicolon to show.
@@ -173,6 +174,12 @@ impl<'a> Attempt<'a> {
             .count()
     }
 
+    /// The cells that are numbers, dates or bools.
+    fn typed(&self) -> usize {
+        let cells = self.body().iter().take(AMPLE_ROWS).flat_map(|row| &row.cells);
+        cells.filter(|cell| !matches!(kind_of(cell), Kind::Text | Kind::Nothing)).count()
+    }
+
     fn into_layout(mut self, text: &[u8], mut start: usize, known: &Known<'_>) -> Result<Layout> {
         let mut layout = Layout::new(known.fields.unwrap_or_default().iter().map(Column::untyped));
         if let Some(header) = self.header {
@@ -191,7 +198,10 @@ impl<'a> Attempt<'a> {
 fn value<'a>(raw: &'a [u8], dialect: &Dialect) -> Cow<'a, [u8]> {
     let raw = &raw[grammar::padding(raw, dialect)..];
     match Value::of(raw, dialect) {
-        Value::Quoted(inner) => grammar::unescape(inner, dialect),
+        Value::Quoted(inner) => {
+            let mut unescaped = Vec::new();
+            if grammar::unescape(inner, dialect, &mut unescaped) { unescaped.into() } else { inner.into() }
+        }
         Value::Bare | Value::Overrun(_) => raw.into(),
     }
 }

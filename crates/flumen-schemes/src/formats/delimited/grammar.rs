@@ -1,7 +1,5 @@
 //! The grammar of delimited text, a byte at a time, with every option. The kernel is its fast twin.
 
-use std::borrow::Cow;
-
 use crate::Dialect;
 use crate::kernels::separators::Separators;
 use crate::text::line_length;
@@ -86,20 +84,17 @@ impl<'a> Value<'a> {
     }
 }
 
-/// The text that `inner`, from between quotes, stands for.
-pub(super) fn unescape<'a>(inner: &'a [u8], dialect: &Dialect) -> Cow<'a, [u8]> {
-    let Some(quote) = dialect.quote else { return inner.into() };
-    let (mut text, mut copied, mut at) = (Vec::new(), 0, 0);
-    while let Some(found) =
-        inner.get(at..).and_then(|rest| memchr::memchr2(quote, dialect.escape.unwrap_or(quote), rest))
-    {
-        text.extend_from_slice(&inner[copied..at + found]);
-        copied = at + found + 1;
-        at = copied + 1;
+/// Appends the text that `inner`, from between quotes, stands for, unless that is `inner` itself. Says whether it did.
+pub(super) fn unescape(inner: &[u8], dialect: &Dialect, out: &mut Vec<u8>) -> bool {
+    let Some(quote) = dialect.quote else { return false };
+    let mut copied = 0;
+    for at in memchr::memchr2_iter(quote, dialect.escape.unwrap_or(quote), inner) {
+        // The byte after an escape is plain.
+        if at > copied || copied == 0 {
+            out.extend_from_slice(&inner[copied..at]);
+            copied = at + 1;
+        }
     }
-    if copied == 0 {
-        return inner.into();
-    }
-    text.extend_from_slice(&inner[copied..]);
-    text.into()
+    out.extend_from_slice(if copied > 0 { &inner[copied..] } else { &[] });
+    copied > 0
 }

@@ -1,6 +1,5 @@
 //! From the separators of a block to its records and cells.
 
-use std::borrow::Cow;
 use std::slice::ChunksExact;
 
 use flumen_graph::{Error, Result};
@@ -31,12 +30,22 @@ pub(super) struct Rows {
     scratch: Vec<u8>,
 }
 
+/// A line, or several joined by quotes.
+struct Row<'a> {
+    record: Record,
+    /// Its separators.
+    stops: &'a [u32],
+    after: Progress,
+}
+
 /// What a row that is not plainly a record turns out to be.
 enum Verdict {
     Record,
     Comment,
     Empty,
     Bad(Error),
+    /// The quote that seems to close a value opens a later one, and the rows between would be lost.
+    Unclosed,
 }
 
 impl Rows {
@@ -62,19 +71,17 @@ impl Rows {
         }
     }
 
-    /// Calls `visit` with each record's extent and separators, until one starts at `limit`.
-    #[inline(always)]
-    fn walk(&self, text: &[u8], limit: usize, mut visit: impl FnMut(Record, usize, usize)) -> Progress {
-        let (mut first, mut start, mut line) = (0, 0, 0);
-        for (last, stop) in self.found.positions().iter().map(|stop| *stop as usize).enumerate() {
-            if is_line_end(text[stop]) && start < limit {
-                let end = line_content_end(text, start, stop);
-                visit(Record::new(start, end, line), first, last + 1 - first);
-                line += 1 + if self.found.multiline { count_line_ends(&text[start..end]) } else { 0 };
-                (first, start) = (last + 1, stop + 1);
-            }
-        }
-        Progress { bytes: start, lines: line }
+    /// The rows of the text that was last searched.
+    fn walk<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Row<'a>> {
+        let mut at = Progress::default();
+        let rows = self.found.positions().split_inclusive(|stop| is_line_end(text[*stop as usize]));
+        rows.take(self.found.records).map(move |stops| {
+            let stop = stops[stops.len() - 1] as usize;
+            let record = Record::new(at.bytes, line_content_end(text, at.bytes, stop), at.lines);
+            let inner_lines = if self.found.multiline { count_line_ends(record.text(text)) } else { 0 };
+            at = Progress { bytes: stop + 1, lines: at.lines + 1 + inner_lines };
+            Row { record, stops, after: at }
+        })
     }
 
     /// Adds the records of a block in which each line is plainly one, and says how many separators each has.
@@ -116,36 +123,34 @@ impl Rows {
     }
 
     /// Adds the records of any block, and keeps `width` separators of each in `self.kept`.
-    fn take_irregular(&mut self, grid: &mut Grid, len: usize, limit: usize) -> Progress {
+    fn take_irregular(&mut self, grid: &mut Grid, len: usize, limit: usize) -> Result<Progress> {
         let (text, mut kept) = (&grid.bytes[..len], std::mem::take(&mut self.kept));
+        let (mut progress, plain_count) = (Progress::default(), if self.found.overruns { 0 } else { self.width });
         kept.clear();
-        let plain_count = if self.found.overruns { 0 } else { self.width };
-        let progress = self.walk(text, limit, |record, first, count| {
-            if count != plain_count || self.suspect[usize::from(text[record.start as usize])] {
-                match self.judge(text, record, first, count) {
-                    Verdict::Record => {}
-                    Verdict::Comment => return,
-                    Verdict::Empty => return grid.empty_rows += 1,
-                    Verdict::Bad(error) => return grid.rejects.push((record, error)),
+        for row in self.walk(text).take_while(|row| (row.record.start as usize) < limit) {
+            let is_plain =
+                row.stops.len() == plain_count && !self.suspect[usize::from(text[row.record.start as usize])];
+            match if is_plain { Verdict::Record } else { self.judge(text, &row) } {
+                Verdict::Record => {
+                    grid.records.push(row.record);
+                    kept.extend_from_slice(&row.stops[..self.width]);
                 }
+                Verdict::Comment => {}
+                Verdict::Empty => grid.empty_rows += 1,
+                Verdict::Bad(error) => grid.rejects.push((row.record, error)),
+                Verdict::Unclosed if progress.bytes == 0 => return Err(unclosed_quote()),
+                Verdict::Unclosed => break,
             }
-            grid.records.push(record);
-            kept.extend_from_slice(&self.found.positions()[first..first + self.width]);
-        });
+            progress = row.after;
+        }
         self.kept = kept;
-        progress
+        Ok(progress)
     }
 
     /// The text of each cell of a record, without padding.
-    fn raw_cells<'a>(
-        &'a self,
-        text: &'a [u8],
-        record: Record,
-        first: usize,
-        count: usize,
-    ) -> impl Iterator<Item = &'a [u8]> {
-        let mut start = record.start as usize;
-        self.found.positions()[first..first + count].iter().map(move |&stop| {
+    fn raw_cells<'a>(&'a self, text: &'a [u8], row: &Row<'a>) -> impl Iterator<Item = &'a [u8]> {
+        let (record, mut start) = (row.record, row.record.start as usize);
+        row.stops.iter().map(move |&stop| {
             let raw = &text[start..stop.min(record.end) as usize];
             start = stop as usize + self.dialect.delimiter.len();
             &raw[grammar::padding(raw, &self.dialect)..]
@@ -153,9 +158,9 @@ impl Rows {
     }
 
     #[inline(never)]
-    fn judge(&self, text: &[u8], record: Record, first: usize, count: usize) -> Verdict {
-        let cells = || self.raw_cells(text, record, first, count);
-        if self.dialect.is_comment(record.text(text)) {
+    fn judge(&self, text: &[u8], row: &Row<'_>) -> Verdict {
+        let (cells, count) = (|| self.raw_cells(text, row), row.stops.len());
+        if self.dialect.is_comment(row.record.text(text)) {
             return Verdict::Comment;
         }
         if !self.exact && cells().all(|raw| trim(raw).is_empty()) {
@@ -163,8 +168,9 @@ impl Rows {
         }
         for raw in cells().take_while(|_| self.found.overruns) {
             match Value::of(raw, &self.dialect) {
-                // The quote that seems to close it opens a later value, and the rows between would be lost.
-                Value::Overrun(inner) if line_length(inner).is_some() => return Verdict::Bad(unclosed_quote()),
+                Value::Overrun(inner) if line_length(inner).is_some() && !inner.ends_with(b"\\") => {
+                    return Verdict::Unclosed;
+                }
                 Value::Overrun([.., b'\\']) => {
                     let error = Error::data("a quoted value goes on after `\\\"`");
                     return Verdict::Bad(error.with_hint("if a backslash escapes quotes, set `escape: '\\'`"));
@@ -190,20 +196,16 @@ impl Rows {
         column: usize,
         cells: &mut Vec<Cell>,
     ) {
-        let (quote, gap) =
-            (self.dialect.quote.filter(|_| self.is_tidy() && self.found.quoted), self.dialect.delimiter.len() as u32);
+        let quote = self.dialect.quote.filter(|_| self.is_tidy() && self.found.quoted);
+        let gap = self.dialect.delimiter.len() as u32;
         if column == 0 || column + 1 == self.width {
             let extent = move |(stops, record): (&[u32], &Record)| {
                 (if column == 0 { record.start } else { stops[column - 1] + gap }, stops[column].min(record.end))
             };
             cut(text, quote, stops.zip(records).map(extent), cells);
         } else {
-            cut(
-                text,
-                quote,
-                stops.take(records.len()).map(move |stops| (stops[column - 1] + gap, stops[column])),
-                cells,
-            );
+            let extent = move |stops: &[u32]| (stops[column - 1] + gap, stops[column]);
+            cut(text, quote, stops.take(records.len()).map(extent), cells);
         }
     }
 
@@ -217,32 +219,24 @@ impl Rows {
         for cell in cells {
             *cell = Cell::new(cell.start() + grammar::padding(cell.text(text), &self.dialect), cell.end(), 0);
             let Value::Quoted(inner) = Value::of(cell.text(text), &self.dialect) else { continue };
-            let (start, len) = match grammar::unescape(inner, &self.dialect) {
-                Cow::Borrowed(_) => (cell.start() + 1, inner.len()),
-                Cow::Owned(value) => {
-                    self.scratch.extend_from_slice(&value);
-                    (text.len() + self.scratch.len() - value.len(), value.len())
-                }
+            let start = text.len() + self.scratch.len();
+            *cell = match grammar::unescape(inner, &self.dialect, &mut self.scratch) {
+                true => Cell::new(start, text.len() + self.scratch.len(), Cell::QUOTED),
+                false => Cell::new(cell.start() + 1, cell.start() + 1 + inner.len(), Cell::QUOTED),
             };
-            *cell = Cell::new(start, start + len, Cell::QUOTED);
         }
     }
 
-    /// How many records of `text` are amiss, and where the second starts.
-    fn try_start(&mut self, text: &[u8], skip_first: bool) -> (usize, Option<usize>) {
+    /// How many rows of `text` are amiss, and where the second starts. A `partial` first row lacks its first values.
+    fn try_start(&mut self, text: &[u8], partial: bool) -> (usize, Option<usize>) {
         self.find(text);
-        let (mut faults, mut second) = (0, None);
-        self.walk(text, text.len(), |record, first, count| {
-            let overruns = |raw| matches!(Value::of(raw, &self.dialect), Value::Overrun(_));
-            let overrun = self.found.overruns && self.raw_cells(text, record, first, count).any(overruns);
-            let misshapen = count != self.width && matches!(self.judge(text, record, first, count), Verdict::Bad(_));
-            faults += usize::from(
-                overrun
-                    || if first == 0 && skip_first { count > self.width + self.dialect.trailing } else { misshapen },
-            );
-            second.get_or_insert(self.found.positions()[first + count - 1] as usize + 1);
-        });
-        (faults, second)
+        let overruns = |raw: &[u8]| matches!(Value::of(raw, &self.dialect), Value::Overrun(_));
+        let is_amiss = |row: &Row<'_>| match row.stops.len() {
+            _ if self.found.overruns && self.raw_cells(text, row).any(overruns) => true,
+            count if partial && row.record.start == 0 => count > self.width + self.dialect.trailing,
+            count => count != self.width && matches!(self.judge(text, row), Verdict::Bad(_)),
+        };
+        (self.walk(text).filter(is_amiss).count(), self.walk(text).next().map(|first| first.after.bytes))
     }
 }
 
@@ -258,8 +252,9 @@ impl Syntax for Rows {
         if outside == 0 {
             return 0;
         }
-        match self.try_start(&[&[quote, b'x'], text].concat(), true) {
-            (inside, Some(second)) if inside < outside => second - 2,
+        let opening = [quote, b'x'];
+        match self.try_start(&[&opening, text].concat(), true) {
+            (inside, Some(second)) if inside < outside => second - opening.len(),
             _ => 0,
         }
     }
@@ -268,7 +263,7 @@ impl Syntax for Rows {
         self.find(&grid.bytes[..len]);
         let (stride, progress) = match self.take_regular(&grid.bytes[..len], limit, &mut grid.records) {
             Some((stride, progress)) => (Some(stride), progress),
-            None => (None, self.take_irregular(grid, len, limit)),
+            None => (None, self.take_irregular(grid, len, limit)?),
         };
         for (column, cells) in grid.wanted.iter().zip(&mut grid.columns) {
             let stops =
