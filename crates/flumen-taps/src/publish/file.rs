@@ -2,7 +2,7 @@
 
 use flumen_graph::Result;
 
-use super::aside::set_aside;
+use super::aside::{set_aside, sign};
 use super::{Published, Staging};
 use crate::{Address, ContentHash, Listed, Stored};
 
@@ -17,6 +17,7 @@ pub(super) struct FilePlan {
 
 impl FilePlan {
     pub fn new(staging: &Staging, file: &Stored, ours: &[ContentHash]) -> Result<Self> {
+        sign(file);
         staging.store.sync(&file.address)?;
         let ours = [ours, &[file.hash]].concat();
         let mut plan = Self { staged: file.address.clone(), ours, old: None, notes: Vec::new() };

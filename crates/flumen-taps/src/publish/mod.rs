@@ -37,14 +37,14 @@ pub struct Prepared {
 
 enum Plan {
     File(FilePlan),
-    Folder(FolderPlan),
+    Folder(Box<FolderPlan>),
 }
 
 impl Staging {
     /// Gets ready to make `file` the sink.
     ///
-    /// `ours` is what Flumen may have left there: what it last wrote, and what a run that died was about to write. A
-    /// local file with any other content is set aside as `.NAME.bak`. A link is written through, and permissions stay.
+    /// `ours` is what Flumen may have left there: a local file with any other content is set aside as `.NAME.bak`,
+    /// unless an extended attribute shows that Flumen wrote it. A link is written through, and permissions stay.
     pub fn prepare_file(self, file: &Stored, ours: &[ContentHash]) -> Result<Prepared> {
         Ok(Prepared { plan: Plan::File(FilePlan::new(&self, file, ours)?), staging: self })
     }
@@ -54,7 +54,7 @@ impl Staging {
     /// `staged` gives the new parts by name; the others are carried over from the present folder. Its other parts go,
     /// but edited local ones are set aside. Hidden files stay, and any other file is an error.
     pub fn prepare_folder(self, manifest: Manifest, staged: &[(String, Stored)]) -> Result<Prepared> {
-        Ok(Prepared { plan: Plan::Folder(FolderPlan::new(&self, manifest, staged)?), staging: self })
+        Ok(Prepared { plan: Plan::Folder(Box::new(FolderPlan::new(&self, manifest, staged)?)), staging: self })
     }
 
     /// [Prepares](Self::prepare_file) and commits.
