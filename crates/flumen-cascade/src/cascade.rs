@@ -1,26 +1,53 @@
-//! Runs flows in order.
+//! The cascade, and what can be asked of it.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
 
-use flumen_engine::{Built, Content, Engine, Run, Summary};
-use flumen_graph::{Error, ErrorKind, Flow, Result};
+use flumen_engine::{Engine, Run};
+use flumen_graph::{Flow, Result};
 use flumen_taps::Address;
 
 use crate::order::Order;
-use crate::{Event, FlowReport, Report, State};
+use crate::store::Store;
+use crate::{Event, Report, Status, Verification, build, status, verify};
 
-/// Flows, ordered by the taps that they write and read.
+/// Flows, ordered by the taps that they write and read, and skipped when they are up to date.
+///
+/// ```no_run
+/// use flumen_cascade::Cascade;
+/// use flumen_engine::Engine;
+/// use flumen_graph::{Flow, Pipe, count};
+///
+/// let visits = Pipe::read("logs/*.jsonl").group_by(["page"]).every("visits", count());
+/// let cascade = Cascade::new([Flow::new("visits").sink(&visits, "visits.csv")]);
+/// // From its second run on, this reads only the logs that are new or have changed.
+/// let report = cascade.run(&Engine::new()?)?;
+/// println!("{:?}: {:?}", report.flows[0].state, report.flows[0].reasons);
+/// # Ok::<(), flumen_graph::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Cascade {
-    flows: Vec<Flow>,
+    pub(crate) flows: Vec<Flow>,
     wanted: Vec<String>,
+    pub(crate) name: Option<String>,
+    pub(crate) state: Option<String>,
+    pub(crate) is_forced: bool,
+}
+
+/// The flows that are wanted of a cascade, with its state.
+pub(crate) struct Selection<'a> {
+    pub(crate) cascade: &'a Cascade,
+    pub(crate) engine: &'a Engine,
+    pub(crate) store: Store,
+    pub(crate) order: Order,
+    /// Each after those that it needs.
+    pub(crate) flows: Vec<usize>,
 }
 
 impl Cascade {
     /// These flows, in any order.
     pub fn new(flows: impl IntoIterator<Item = Flow>) -> Self {
-        Self { flows: flows.into_iter().collect(), wanted: Vec::new() }
+        Self { flows: flows.into_iter().collect(), wanted: Vec::new(), name: None, state: None, is_forced: false }
     }
 
     /// Only the flows whose names match these globs, and those that they need.
@@ -28,63 +55,81 @@ impl Cascade {
         Self { wanted: names.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// Builds the flows. It fails with the first flow that does, once all the others have had their turn.
+    /// Gives it a part of the state to itself, from which a run drops what is kept for flows that it no longer has.
+    /// Cascades with no name share one part, and so must not give different flows the same name.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Keeps records and saved work in this folder or URL, in place of `.flumen`.
+    pub fn state(self, folder: impl Into<String>) -> Self {
+        Self { state: Some(folder.into()), ..self }
+    }
+
+    /// Whether to build every flow, and reuse nothing.
+    pub fn force(self, is_forced: bool) -> Self {
+        Self { is_forced, ..self }
+    }
+
+    /// Builds the flows that are stale. It fails with the first flow that does, once the others have had their turn.
     pub fn run(&self, engine: &Engine) -> Result<Report> {
         self.run_with(engine, &mut |_| {})?.into_result()
     }
 
-    /// Builds the flows, and tells `listener` how it goes. A flow's failure is in the report.
+    /// Builds the flows that are stale, and tells `listener` how it goes. A flow's failure is in the report.
     pub fn run_with(&self, engine: &Engine, listener: &mut dyn FnMut(Event<'_>)) -> Result<Report> {
-        let folder = &engine.settings().folder;
-        let order = Order::of(&self.flows, folder)?;
-        let levels = order.levels(order.select(&self.flows, &self.wanted)?);
-        let mut run = engine.start().with_scratch(Address::parse(".flumen/scratch", folder)?);
-        let (mut report, mut stopped) = (Report::default(), BTreeSet::new());
-        let mut end = |flow: FlowReport| {
-            listener(Event::Ended(&flow));
-            report.flows.push(flow);
-        };
+        let selection = self.select(engine)?;
+        let lock = selection.lock(listener)?;
+        build::build(&selection, &lock, listener)
+    }
 
-        // A mistake in the file stops everything, before any data is processed.
-        let checked =
-            levels.iter().take(1).flatten().filter_map(|&flow| Some((flow, run.check(&self.flows[flow]).err()?)));
-        let mistakes: Vec<(usize, Error)> = checked.filter(|(_, error)| error.kind() == ErrorKind::Mistake).collect();
-        for (flow, mistake) in &mistakes {
-            stopped.insert(*flow);
-            end(FlowReport::failed(self.flows[*flow].name(), mistake.clone()));
-        }
-        for level in &levels {
-            let mut ready = Vec::new();
-            for &flow in level.iter().filter(|flow| mistakes.iter().all(|(mistaken, _)| mistaken != *flow)) {
-                match order.needs(flow).intersection(&stopped).next().or(mistakes.first().map(|(flow, _)| flow)) {
-                    None => ready.push(flow),
-                    Some(&cause) => {
-                        let reason = format!("`{}` was not built", self.flows[cause].name());
-                        end(FlowReport::new(self.flows[flow].name(), State::Blocked, vec![reason], Summary::default()));
-                        stopped.insert(flow);
-                    }
+    /// What a run would build, and why. It changes nothing, and does not wait for a run.
+    pub fn status(&self, engine: &Engine) -> Result<Status> {
+        status::status(&self.select(engine)?)
+    }
+
+    /// Builds each flow aside, from scratch, and compares the result with its outputs.
+    pub fn verify(&self, engine: &Engine, listener: &mut dyn FnMut(Event<'_>)) -> Result<Verification> {
+        let selection = self.select(engine)?;
+        let _lock = selection.lock(listener)?;
+        verify::verify(&selection)
+    }
+
+    /// Drops the saved work, and `with_records` the records too, after which every flow is stale. Outputs stay.
+    pub fn clean(&self, engine: &Engine, with_records: bool, listener: &mut dyn FnMut(Event<'_>)) -> Result<()> {
+        let selection = self.select(engine)?;
+        let _lock = selection.lock(listener)?;
+        selection.store.clean(with_records)
+    }
+
+    /// A run to check, explain or look at flows with. It reads what flows last wrote as a build would: with the
+    /// writer's types.
+    pub fn start(&self, engine: &Engine) -> Result<Run> {
+        let (store, mut run) = (Store::new(self, engine)?, engine.start());
+        for flow in &self.flows {
+            for output in store.record(flow.name())?.into_iter().flat_map(|record| record.outputs) {
+                if let Some(written) = output.written {
+                    run.expect(Address::parse(&output.path, &engine.settings().folder)?, written);
                 }
             }
-            let flows: Vec<&Flow> = ready.iter().map(|&flow| &self.flows[flow]).collect();
-            for (flow, built) in ready.into_iter().zip(run.build(&flows)) {
-                let name = self.flows[flow].name();
-                end(match built.and_then(|built| publish(&mut run, built)) {
-                    Ok(summary) => FlowReport::new(name, State::Built, Vec::new(), summary),
-                    Err(error) => {
-                        stopped.insert(flow);
-                        FlowReport::failed(name, error)
-                    }
-                });
-            }
         }
-        report.bytes_read = run.bytes_read();
-        Ok(report)
+        Ok(run)
+    }
+
+    fn select<'a>(&'a self, engine: &'a Engine) -> Result<Selection<'a>> {
+        let order = Order::of(&self.flows, &engine.settings().folder)?;
+        let flows = order.sorted(order.select(&self.flows, &self.wanted)?);
+        Ok(Selection { cascade: self, engine, store: Store::new(self, engine)?, order, flows })
     }
 }
 
-fn publish(run: &mut Run, built: Built) -> Result<Summary> {
-    for sink in built.sinks.iter().filter(|sink| matches!(sink.content, Content::File(_))) {
-        run.expect(sink.address.clone(), sink.written.clone());
+impl Selection<'_> {
+    pub(crate) fn flow(&self, flow: usize) -> &Flow {
+        &self.cascade.flows[flow]
     }
-    built.publish()
+
+    fn lock(&self, listener: &mut dyn FnMut(Event<'_>)) -> Result<flumen_taps::Lock> {
+        let listener = RefCell::new(listener);
+        self.store.lock(&|| listener.borrow_mut()(Event::Waiting))
+    }
 }

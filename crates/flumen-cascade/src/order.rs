@@ -6,6 +6,8 @@ use std::path::Path;
 use flumen_graph::{Error, Flow, Pipe, Result, Step, unknown_name};
 use flumen_taps::Address;
 
+use crate::inputs::named_by;
+
 /// For each flow, the flows that write what it reads.
 pub(crate) struct Order {
     needs: Vec<BTreeSet<usize>>,
@@ -24,7 +26,7 @@ impl Order {
         if let Some(repeat) = flows.iter().find(|flow| !names.insert(flow.name())) {
             return Err(Error::mistake(format!("two flows are named `{}`", repeat.name())));
         }
-        let (mut outputs, mut inputs) = (Vec::new(), Vec::new());
+        let (mut outputs, mut inputs, mut named) = (Vec::new(), Vec::new(), Vec::new());
         for (flow, pipe) in
             flows.iter().enumerate().flat_map(|(number, flow)| flow.pipes().into_iter().map(move |pipe| (number, pipe)))
         {
@@ -38,6 +40,7 @@ impl Order {
                 }
                 Step::Read(source) => inputs
                     .extend(source.paths.iter().map(|path| Ok((flow, address(path)?))).collect::<Result<Vec<_>>>()?),
+                Step::Command(command) => named.extend(named_by(command, folder).map(|file| (flow, file))),
                 _ => {}
             }
         }
@@ -47,6 +50,11 @@ impl Order {
             let read = outputs
                 .iter()
                 .filter(|output| output.flow != reader && pattern.covers(&output.address, output.is_folder));
+            order.needs[reader].extend(read.map(|output| output.flow));
+        }
+        for (reader, file) in named {
+            let read =
+                outputs.iter().filter(|output| output.flow != reader && file.relative_to(&output.address).is_some());
             order.needs[reader].extend(read.map(|output| output.flow));
         }
         order.refuse_cycles(flows)?;
@@ -78,19 +86,19 @@ impl Order {
         Ok(selected)
     }
 
-    /// The flows in levels, each of which needs only earlier ones. Flows in a cycle, or below one, are left out.
-    pub(crate) fn levels(&self, mut waiting: BTreeSet<usize>) -> Vec<Vec<usize>> {
+    /// The flows, each after those that it needs. Flows in a cycle, or below one, are left out.
+    pub(crate) fn sorted(&self, mut waiting: BTreeSet<usize>) -> Vec<usize> {
         let next = || {
             let ready: Vec<usize> =
                 waiting.iter().copied().filter(|&flow| self.needs[flow].is_disjoint(&waiting)).collect();
             waiting.retain(|flow| ready.binary_search(flow).is_err());
             (!ready.is_empty()).then_some(ready)
         };
-        std::iter::from_fn(next).collect()
+        std::iter::from_fn(next).flatten().collect()
     }
 
     fn refuse_cycles(&self, flows: &[Flow]) -> Result<()> {
-        let ordered: HashSet<usize> = self.levels((0..flows.len()).collect()).into_iter().flatten().collect();
+        let ordered: HashSet<usize> = self.sorted((0..flows.len()).collect()).into_iter().collect();
         let mut next = (0..flows.len()).find(|flow| !ordered.contains(flow));
         let mut path = Vec::new();
         while let Some(flow) = next {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use flumen_engine::Summary;
+use flumen_engine::{Summary, Workload};
 use flumen_graph::{Error, Result};
 use serde::Serialize;
 
@@ -29,6 +29,9 @@ pub struct FlowReport {
     pub rows_written: u64,
     /// The bad rows that its traps caught.
     pub rows_trapped: u64,
+    /// What it read, and what it reused.
+    #[serde(flatten)]
+    pub workload: Workload,
     /// What its operations counted.
     pub counters: BTreeMap<String, u64>,
     /// What the user should know, such as that a title was skipped.
@@ -44,6 +47,8 @@ pub struct FlowReport {
 pub enum State {
     /// It ran, and its sinks were published.
     Built,
+    /// It was up to date.
+    Skipped,
     /// It failed, and its sinks are as they were.
     Failed,
     /// It did not run, because of another flow.
@@ -54,19 +59,33 @@ pub enum State {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
+    /// Another run has the cascade's state, and this one waits for it.
+    Waiting,
+    /// A flow is about to be built.
+    Started {
+        /// Its name.
+        name: &'a str,
+        /// Why it is stale.
+        reasons: &'a [String],
+    },
     /// A flow has ended.
     Ended(&'a FlowReport),
 }
 
 impl FlowReport {
-    pub(crate) fn new(name: &str, state: State, reasons: Vec<String>, summary: Summary) -> Self {
+    pub(crate) fn built(name: &str, mut reasons: Vec<String>, summary: Summary, workload: Workload) -> Self {
         let Summary { rows_written, rows_trapped, counters, notes } = summary;
-        Self { name: name.into(), state, reasons, rows_written, rows_trapped, counters, notes, error: None }
+        reasons.extend(workload.obstacle.clone());
+        Self { rows_written, rows_trapped, workload, counters, notes, ..Self::new(name, State::Built, reasons) }
+    }
+
+    pub(crate) fn new(name: &str, state: State, reasons: Vec<String>) -> Self {
+        let (rows_written, rows_trapped, workload, counters, notes, error) = Default::default();
+        Self { name: name.into(), state, reasons, rows_written, rows_trapped, workload, counters, notes, error }
     }
 
     pub(crate) fn failed(name: &str, error: Error) -> Self {
-        let reasons = vec![error.to_string()];
-        Self { error: Some(error), ..Self::new(name, State::Failed, reasons, Summary::default()) }
+        Self { error: Some(error.clone()), ..Self::new(name, State::Failed, vec![error.to_string()]) }
     }
 }
 

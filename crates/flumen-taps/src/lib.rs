@@ -27,7 +27,7 @@ pub use builtin::LocalTap;
 pub use hash::{BLOCK_SIZE, BlockHash, ContentHash, Hashing};
 pub use listed::{Listed, Version};
 pub use lock::Lock;
-pub use manifest::{Manifest, Part};
+pub use manifest::{MANIFEST, Manifest, Part};
 pub use publish::{Prepared, Published, Staging};
 pub use server::Server;
 pub use source::Source;

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use flumen_graph::{Error, Result};
 
@@ -132,19 +131,18 @@ impl Walk<'_> {
 
     /// Takes the matching parts in `folder`, which lies at `within` in the folder of the manifest.
     fn take_parts(&mut self, folder: &Address, within: &str, manifest: Manifest, cursor: &Cursor) -> Result<()> {
-        let written = Arc::new(manifest.content);
         let mut nodes: HashMap<_, _> = self.store.tree(folder)?.into_iter().map(|e| (e.name, e.node)).collect();
         // A field's name may start with `_`, and so may its partitions.
         let cursor = cursor.seeing_hidden();
         let prefix = if within.is_empty() { String::new() } else { format!("{within}/") };
-        let names = manifest.parts.iter().filter_map(|part| part.name.strip_prefix(&prefix));
-        for name in names.filter(|name| cursor.descend(name).is_match()) {
+        let parts = manifest.contents().filter_map(|(name, written)| Some((name.strip_prefix(&prefix)?, written)));
+        for (name, written) in parts.filter(|(name, _)| cursor.descend(name).is_match()) {
             let address = folder.join(name);
             let node = nodes.remove(name).ok_or_else(|| {
                 Error::io(format!("`{address}` is missing, though its folder's `{MANIFEST}` lists it"))
                     .with_hint("run the flow that writes the folder, or restore the file")
             })?;
-            self.found.push(Listed { written: Some(written.clone()), ..as_file(address, node)? });
+            self.found.push(Listed { written: Some(written), ..as_file(address, node)? });
         }
         Ok(())
     }

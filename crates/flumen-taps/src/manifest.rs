@@ -1,6 +1,7 @@
 //! What a folder that Flumen wrote says about itself.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use flumen_graph::{Error, Result};
 use serde::de::DeserializeOwned;
@@ -9,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::store::Store;
 use crate::{Address, ContentHash};
 
-pub(crate) const MANIFEST: &str = "_flumen.json";
+/// The name of the [`Manifest`] in its folder.
+pub const MANIFEST: &str = "_flumen.json";
 pub(crate) const JOURNAL: &str = "_flumen.pending.json";
 const FORMAT_VERSION: u32 = 1;
 
@@ -18,6 +20,9 @@ const FORMAT_VERSION: u32 = 1;
 pub struct Manifest {
     /// The format and schema of the parts, as their writer describes them.
     pub content: serde_json::Value,
+    /// The inputs of the run that wrote it, as its writer describes them.
+    #[serde(default)]
+    pub inputs: serde_json::Value,
     /// The files.
     pub parts: Vec<Part>,
 }
@@ -35,6 +40,9 @@ pub struct Part {
     pub rows: u64,
     /// The input and parameters that it came from, as its writer describes them.
     pub origin: serde_json::Value,
+    /// Its own format and schema, if it was kept from a time when the folder had others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<serde_json::Value>,
 }
 
 impl Manifest {
@@ -44,6 +52,12 @@ impl Manifest {
 
     pub(crate) fn write(&self, store: &Store, folder: &Address) -> Result<()> {
         write(store, &folder.join(MANIFEST), self)
+    }
+
+    /// Each part's name, with its format and schema.
+    pub(crate) fn contents(&self) -> impl Iterator<Item = (&str, Arc<serde_json::Value>)> {
+        let common = Arc::new(self.content.clone());
+        self.parts.iter().map(move |part| (&*part.name, part.content.clone().map_or(common.clone(), Arc::new)))
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {

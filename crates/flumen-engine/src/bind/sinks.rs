@@ -18,6 +18,8 @@ pub(crate) struct PlannedSink {
     pub(crate) write: Write,
     pub(crate) input: LogicalPlan,
     pub(crate) written: Written,
+    /// Whether the order of its rows is part of the result.
+    pub(crate) is_ordered: bool,
 }
 
 impl Relation {
@@ -70,7 +72,7 @@ impl Binder<'_, '_> {
 
     /// The rows of a step without their fields: they are computed for their bad rows alone.
     pub(crate) fn discarded(&mut self, step: usize) -> Outcome<LogicalPlan> {
-        Ok(Relation { fields: Vec::new(), ..self.bound[step].clone() }.stripped()?)
+        Relation { fields: Vec::new(), ..self.bound[step].clone() }.stripped()
     }
 
     pub(crate) fn sink(&mut self, step: usize, sink: &Sink, staging: Address) -> Outcome<PlannedSink> {
@@ -90,6 +92,7 @@ impl Binder<'_, '_> {
         schemes.check_schema(&written.format, &schema)?;
         let (_, exprs) = rows.for_output(&[fields, folders.clone()].concat())?;
 
+        let is_ordered = !sink.is_folder() && rows.order.promise != Promise::Free;
         let (input, arrangement) = if folders.is_empty() {
             self.arranged(rows, exprs, if sink.is_folder() { Promise::Sorted } else { Promise::Keyed })?
         } else {
@@ -110,6 +113,6 @@ impl Binder<'_, '_> {
             partition_by: folders.iter().map(|field| field.name().into()).collect(),
             arrangement,
         };
-        Ok(PlannedSink { write, input, written })
+        Ok(PlannedSink { write, input, written, is_ordered })
     }
 }

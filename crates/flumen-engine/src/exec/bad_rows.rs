@@ -29,6 +29,13 @@ pub(crate) struct Fault {
     pub(crate) record: String,
 }
 
+impl Fault {
+    /// The same, in a run that numbers the splits `shift` higher.
+    pub(crate) fn shifted(self, shift: u32) -> Self {
+        Self { origin: self.origin.map(|origin| Origin { split: origin.split.wrapping_add(shift), ..origin }), ..self }
+    }
+}
+
 /// A line as its task counts it. Only the driver, which has the reports of earlier splits, can make it the file's.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Origin {

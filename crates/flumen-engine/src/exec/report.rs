@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flumen_graph::{Error, Result};
 use flumen_schemes::Outcome;
-use flumen_taps::{Address, Stored, Taps};
+use flumen_taps::{Address, BlockHash, Stored, Taps};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -19,6 +19,12 @@ pub(crate) struct Desk {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Report {
+    /// The number of the task that left it.
+    #[serde(skip)]
+    pub(crate) task: usize,
+    /// What to add, wrapping, to the splits in `all_bad`, which an earlier run may have numbered.
+    #[serde(skip)]
+    pub(crate) split_shift: u32,
     /// The rows that came in.
     pub(crate) rows: u64,
     pub(crate) bad_rows: u64,
@@ -35,6 +41,7 @@ pub(crate) struct SplitReport {
     pub(crate) id: u32,
     pub(crate) outcome: Outcome,
     pub(crate) bytes_read: u64,
+    pub(crate) blocks: Option<Vec<BlockHash>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,13 +65,17 @@ impl Desk {
     /// The reports that have been left, in the order of their tasks.
     pub(crate) fn collect(&self, taps: &Taps) -> Result<Vec<Report>> {
         let reports = taps.list(&self.reports())?.into_iter().map(|file| {
-            serde_json::from_slice(&taps.read(&file.address)?.unwrap_or_default()).map_err(Error::internal)
+            let report = serde_json::from_slice(&taps.read(&file.address)?.unwrap_or_default());
+            Ok(Report {
+                task: file.address.name().parse().map_err(Error::internal)?,
+                ..report.map_err(Error::internal)?
+            })
         });
         reports.collect()
     }
 }
 
 /// A name that no other run of any task has, so that a report and the files that it names always agree.
-pub(super) fn unique_in(folder: &Address) -> Address {
+pub(crate) fn unique_in(folder: &Address) -> Address {
     folder.join(&Uuid::new_v4().simple().to_string())
 }

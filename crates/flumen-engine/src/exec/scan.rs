@@ -8,14 +8,14 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::physical_plan::{ExecutionPlanProperties, PhysicalExpr};
 use flumen_graph::Result;
 use flumen_schemes::{Reader, Reading, Request, RowFilter};
-use flumen_taps::Listed;
-use futures::{StreamExt, TryFutureExt, stream};
+use flumen_taps::{BLOCK_SIZE, Hashing, Listed, Source};
+use futures::{FutureExt, StreamExt, TryFutureExt, future, stream};
 use serde::{Deserialize, Serialize};
 
 use super::assignments::assigned;
 use super::bad_rows::Ledger;
 use super::scan_filter::ScanFilter;
-use super::{Behaviour, Desk, Fault, OnBad, Origin, Plan, Rows, Shape, SplitReport, Task};
+use super::{Behaviour, Desk, Fault, OnBad, Origin, Plan, Rows, Shape, SplitReport, Task, Unit};
 use crate::source::Counted;
 use crate::types::batch;
 
@@ -72,6 +72,8 @@ pub(crate) struct Split {
     pub(crate) range: Range<u64>,
     /// The line at which the range starts, if a record is known to start there; else the task guesses the first.
     pub(crate) first_line: Option<u64>,
+    /// It hashes the blocks of the file that start in this range.
+    pub(crate) hashed: Option<Range<u64>>,
 }
 
 impl Behaviour for Scan {
@@ -88,7 +90,11 @@ impl Behaviour for Scan {
     }
 
     fn run(self: Arc<Self>, task: Task) -> Result<Rows> {
-        let scanning = assigned(&task).map_ok(move |splits: Vec<Split>| {
+        let splits = match Unit::of(&task) {
+            Some(unit) => future::ok(unit.splits.clone()).left_future(),
+            None => assigned(&task).right_future(),
+        };
+        let scanning = splits.map_ok(move |splits: Vec<Split>| {
             let filter =
                 task.exprs.first().map(|filter| Arc::new(ScanFilter::new(&self, filter)) as Arc<dyn RowFilter>);
             let ledger = Some(Ledger::new(&self.desk, self.on_bad));
@@ -112,6 +118,7 @@ struct Scanning {
 struct Open {
     split: Split,
     input: Arc<Counted>,
+    hashing: Option<Arc<Hashing>>,
     reader: Box<dyn Reader>,
 }
 
@@ -134,7 +141,10 @@ impl Scanning {
         } else {
             let outcome = open.reader.finish();
             ledger.report.rows += outcome.rows;
-            ledger.report.splits.push(SplitReport { id: open.split.id, outcome, bytes_read: open.input.bytes_read() });
+            let hashing = open.hashing.filter(|_| outcome.fault.is_none() && !outcome.misfit);
+            let blocks = hashing.map(|hashing| hashing.finish()).transpose()?;
+            let (id, bytes_read) = (open.split.id, open.input.bytes_read());
+            ledger.report.splits.push(SplitReport { id, outcome, bytes_read, blocks });
             RecordBatch::new_empty(Arc::clone(&self.task.schema))
         };
         self.ledger = Some(ledger);
@@ -157,11 +167,18 @@ impl Scanning {
             trapping: matches!(scan.on_bad, OnBad::Collect | OnBad::Skip),
         };
         let input = Counted::new(services.taps.open(&split.file)?);
-        let reader = services
-            .schemes
-            .open(input.clone(), &split.reading, request)
-            .map_err(|error| error.context(&split.shown))?;
-        Ok(Open { split, input, reader })
+        let hashing = split.hashed.clone().map(|hashed| Arc::new(Hashing::new(input.clone(), hashed)));
+        if let Some(hashing) = &hashing
+            && split.hashed.as_ref().is_some_and(|hashed| hashed.start == 0)
+            && split.range.start < BLOCK_SIZE
+        {
+            // A block is hashed from its start, and the reader starts below the header.
+            hashing.read_at(0, &mut vec![0; split.range.start.min(split.file.size) as usize])?;
+        }
+        let bytes = hashing.clone().map_or(input.clone(), |hashing| Counted::new(hashing));
+        let reader =
+            services.schemes.open(bytes, &split.reading, request).map_err(|error| error.context(&split.shown))?;
+        Ok(Open { split, input, hashing, reader })
     }
 
     fn with_positions(&self, rows: &RecordBatch, split: &Split) -> Result<RecordBatch> {

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::assignments::assigned;
 use super::task::sink;
 use super::write::leading;
-use super::{Arrangement, Behaviour, Plan, Rows, Shape, Task};
+use super::{Arrangement, Behaviour, Plan, Rows, SavedRows, Shape, Task};
 use crate::source::Sequential;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,6 +63,14 @@ pub(crate) struct Unspool {
     pub(crate) shape: Shape,
 }
 
+/// A file that an [`Unspool`] is assigned.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Stash {
+    Spool(Address),
+    Saved(SavedRows),
+}
+
 impl Behaviour for Unspool {
     fn describe(&self, _: &[String]) -> String {
         format!("read {}", self.folder.name())
@@ -73,9 +81,15 @@ impl Behaviour for Unspool {
     }
 
     fn run(self: Arc<Self>, task: Task) -> Result<Rows> {
-        let reading = assigned(&task).map_ok(move |files: Vec<Address>| {
-            let batches = read_spool(task.services.taps.clone(), files, self.columns.clone());
-            stream::iter(batches.map(move |rows| leading(&task.schema, &rows?)))
+        let reading = assigned(&task).map_ok(move |files: Vec<Stash>| {
+            let taps = task.services.taps.clone();
+            let batches = stream::iter(files).map(move |file| match file {
+                Stash::Spool(file) => {
+                    Ok(stream::iter(read_spool(taps.clone(), vec![file], self.columns.clone())).boxed())
+                }
+                Stash::Saved(saved) => saved.read(&taps, Some(self.columns.clone())),
+            });
+            batches.try_flatten().map(move |rows| leading(&task.schema, &rows?))
         });
         Ok(reading.try_flatten_stream().boxed())
     }

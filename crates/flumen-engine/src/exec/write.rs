@@ -68,6 +68,11 @@ impl Behaviour for Write {
 }
 
 impl Write {
+    /// Whether each task's files are parts of a folder, whatever rows the other tasks have.
+    pub(crate) fn makes_parts(&self) -> bool {
+        !self.fragments && self.arrangement.together.is_none()
+    }
+
     fn by_folder(&self, rows: &RecordBatch) -> Result<Vec<(String, RecordBatch)>> {
         let keys = &rows.columns()[self.fields.fields().len()..][..self.partition_by.len()];
         if keys.is_empty() {

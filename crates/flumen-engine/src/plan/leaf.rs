@@ -21,6 +21,9 @@ use crate::run::{Attempt, Scratch};
 
 /// A filter is taken to keep one row in so many.
 const FILTER_SELECTIVITY: usize = 5;
+/// A small glob or folder is taken to grow. A join then streams it past the other side, and can keep its work by file.
+const GROWTH_FACTOR: usize = 100;
+const MOST_GROWTH: usize = 100_000;
 
 pub(crate) struct Leaf {
     schema: SchemaRef,
@@ -53,6 +56,10 @@ pub(crate) struct PlannedScan {
     pub(crate) step: usize,
     pub(crate) scan: Scan,
     pub(crate) tasks: Vec<Vec<Split>>,
+    /// How many reports they leave: one each, unless they run piecewise.
+    pub(crate) reports: usize,
+    /// The splits that no task reads, because their work was saved.
+    pub(crate) reused: Vec<Split>,
 }
 
 impl Leaf {
@@ -93,7 +100,7 @@ impl Spooled {
         (0..self.shape.partitions).map(|partition| Spool::file(&self.folder, partition))
     }
 
-    pub(super) fn read(&self, columns: Vec<usize>) -> Result<Plan> {
+    pub(crate) fn read(&self, columns: Vec<usize>) -> Result<Plan> {
         let unspool = Unspool { folder: self.folder.clone(), shape: self.shape.project(&columns), columns };
         OperatorExec::over(unspool, assign(&self.files().map(|file| vec![file]).collect::<Vec<_>>())?)
     }
@@ -153,6 +160,8 @@ impl Attempt<'_> {
     /// A scan of no fields.
     pub(crate) fn bare_scan(&mut self, source: usize, on_bad: OnBad) -> Scan {
         let (desk, files) = (self.desk(), &self.catalog.sources[source]);
+        let rows: usize = files.files.iter().map(|file| file.profile.estimated_rows() as usize).sum();
+        let growth = if files.is_open_ended { rows.saturating_mul(GROWTH_FACTOR).min(MOST_GROWTH) } else { 0 };
         Scan {
             desk,
             shown: files.shown.clone(),
@@ -164,7 +173,7 @@ impl Attempt<'_> {
             filter_fields: Vec::new(),
             filter_schema: Arc::new(Schema::empty()),
             on_bad,
-            estimated_rows: files.files.iter().map(|file| file.profile.estimated_rows() as usize).sum(),
+            estimated_rows: rows + growth,
         }
     }
 
@@ -176,10 +185,10 @@ impl Attempt<'_> {
         scan: Scan,
         filter: Option<Arc<dyn PhysicalExpr>>,
     ) -> Result<Plan> {
-        let first_id = self.scans.iter().flat_map(|planned| &planned.tasks).map(Vec::len).sum::<usize>();
-        let tasks = self.catalog.splits(source, first_id as u32)?;
+        let tasks = self.catalog.splits(source, self.splits)?;
+        self.splits += tasks.iter().map(Vec::len).sum::<usize>() as u32;
         let plan = OperatorExec::build(scan.clone(), vec![assign(&tasks)?], Vec::from_iter(filter), Vec::new())?;
-        self.scans.push(PlannedScan { source, step, scan, tasks });
+        self.scans.push(PlannedScan { source, step, scan, reports: tasks.len(), tasks, reused: Vec::new() });
         Ok(plan)
     }
 }

@@ -17,6 +17,7 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::replace_children_if_necessary;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use flumen_graph::Result;
 pub(crate) use leaf::{Leaf, PlannedScan, Rows, Spooled};
@@ -137,7 +138,8 @@ impl<'a, 'r> Planner<'a, 'r> {
         {
             return Ok(Placed { plan, branch_of, wave });
         }
-        let inputs = inputs.into_iter().map(|input| self.close(input)).collect::<Result<Vec<_>>>()?;
+        let inputs =
+            inputs.into_iter().map(|input| self.close(narrowed_for(&plan, input))).collect::<Result<Vec<_>>>()?;
         let wave = inputs.iter().map(|input| input.wave).max().unwrap_or_default();
         let plan = replace_children_if_necessary(plan, inputs.into_iter().map(|input| input.plan).collect()).ours()?;
         Ok(Placed { plan, branch_of: None, wave })
@@ -168,10 +170,22 @@ impl<'a, 'r> Planner<'a, 'r> {
     }
 }
 
+/// A branch that only the first few rows are wanted of spools no more than those.
+fn narrowed_for(reader: &Plan, input: Placed) -> Placed {
+    match reader.downcast_ref::<SortExec>() {
+        Some(sort) if sort.fetch().is_some() && input.branch_of.is_some() => {
+            let each_partition = SortExec::new(sort.expr().clone(), input.plan).with_preserve_partitioning(true);
+            Placed { plan: Arc::new(each_partition.with_fetch(sort.fetch())), ..input }
+        }
+        _ => input,
+    }
+}
+
 /// Whether an operator takes each partition as it comes.
 fn is_narrow(plan: &Plan) -> bool {
     match OperatorExec::operator_of(plan) {
         Some(Operator::Partition(_) | Operator::CoGroup(_)) => false,
+        Some(Operator::Write(write)) if write.makes_parts() => true,
         Some(operator) => operator.arrangement(0).is_free(),
         None if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() => {
             *aggregate.mode() == AggregateMode::Partial && plan.required_input_ordering().iter().all(Option::is_none)

@@ -16,6 +16,7 @@ use super::{Outcome, Scratch, Setback};
 use crate::error::Ours;
 use crate::exec::{Arrangement, Desk, OnBad, Plan, Report, Shape, Spool};
 use crate::plan::{Leaf, Node, PlannedScan, Planner, Rows, Shared, Spooled};
+use crate::reuse::Reuse;
 use crate::source::Catalog;
 use crate::{Engine, Services};
 
@@ -39,6 +40,9 @@ pub(crate) struct Attempt<'r> {
     pub(super) scratch: Scratch,
     context: Arc<TaskContext>,
     numbers: usize,
+    /// How many splits have been numbered.
+    pub(crate) splits: u32,
+    pub(crate) reuse: Reuse,
     pub(crate) shared: Vec<Shared>,
     /// The text fields that are ordered by, as source and field.
     pub(crate) ordered: BTreeSet<(usize, usize)>,
@@ -46,18 +50,18 @@ pub(crate) struct Attempt<'r> {
     pub(crate) printed: HashSet<usize>,
     pub(crate) scans: Vec<PlannedScan>,
     /// The operators whose reports may hold bad rows or counters.
-    pub(super) watched: Vec<Watched>,
+    pub(crate) watched: Vec<Watched>,
     /// For each split that has been proven: its source, its file, and what to add to the lines that its task counted.
     pub(super) proven: HashMap<u32, (usize, usize, u64)>,
     /// The jobs that have run.
     pub(super) waves: Vec<Vec<Plan>>,
 }
 
-pub(super) struct Watched {
+pub(crate) struct Watched {
     pub(super) step: usize,
-    pub(super) desk: Desk,
+    pub(crate) desk: Desk,
     pub(super) on_bad: OnBad,
-    pub(super) reports: Vec<Report>,
+    pub(crate) reports: Vec<Report>,
 }
 
 impl<'r> Attempt<'r> {
@@ -67,6 +71,7 @@ impl<'r> Attempt<'r> {
         services: &Arc<Services>,
         place: Option<&'r Address>,
         mode: Mode,
+        reuse: Reuse,
     ) -> Result<Self> {
         let scratch = Scratch::new(&services.taps, place)?;
         let spills = scratch
@@ -96,6 +101,8 @@ impl<'r> Attempt<'r> {
             scratch,
             context,
             numbers,
+            splits: 0,
+            reuse,
             shared,
             ordered,
             printed,
@@ -146,6 +153,10 @@ impl<'r> Attempt<'r> {
     /// readers, so that no step runs twice. Returns the shape of the rows that reached it.
     pub(crate) fn run_early(&mut self, sink: LogicalPlan) -> Outcome<Shape> {
         if !self.may_run {
+            if self.reuse.forecasts {
+                let jobs = Planner::plan(self, &[sink])?;
+                self.rehearse(&jobs.waves)?;
+            }
             return Err(Setback::NeedsData);
         }
         let (mut sinks, mut kept, mut searched) = (vec![sink.clone()], Vec::new(), vec![sink]);
@@ -174,14 +185,35 @@ impl<'r> Attempt<'r> {
         Ok(jobs.shapes.remove(0))
     }
 
-    /// Runs jobs, and after each wave checks what its tasks guessed.
+    /// Runs jobs, wave by wave.
     pub(super) fn run(&mut self, waves: Vec<Vec<Plan>>) -> Outcome<()> {
+        self.reuse.expect(&waves);
         for wave in waves {
-            let ended = self.submit(&wave);
-            self.review(&wave, ended)?;
+            self.run_wave(&wave)?;
             self.waves.push(wave);
         }
         Ok(())
+    }
+
+    /// Runs what is not saved of some jobs, and checks what their tasks guessed.
+    pub(crate) fn run_wave(&mut self, wave: &[Plan]) -> Outcome<()> {
+        let wave = wave.iter().map(|job| self.with_reuse(job)).collect::<Outcome<Vec<_>>>()?;
+        let ended = self.submit(&wave);
+        if ended.is_err() && self.discard_damaged() {
+            return Err(Setback::Again);
+        }
+        self.review(&wave, ended)
+    }
+
+    /// Finds out what jobs would reuse. Of their work it does only the small sides of joins.
+    pub(super) fn rehearse(&mut self, waves: &[Vec<Plan>]) -> Outcome<()> {
+        self.reuse.expect(waves);
+        waves.iter().take(1).flatten().try_for_each(|job| self.with_reuse(job).map(drop))
+    }
+
+    /// The reports of an operator's tasks, those of saved work included, in input order.
+    pub(crate) fn reports(&self, desk: &Desk) -> Result<Vec<Report>> {
+        Ok(self.reuse.with_saved(desk, desk.collect(&self.services.taps)?))
     }
 
     pub(super) fn submit(&self, jobs: &[Plan]) -> Result<()> {

@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use flumen_graph::{Error, Result, Sink};
+use flumen_graph::{Result, Sink};
 use flumen_schemes::Written;
-use flumen_taps::{Address, ContentHash, Manifest, Part, Prepared, Staging, Stored, Taps};
+use flumen_taps::{Address, ContentHash, Prepared, Staging, Stored, Taps};
 
-use super::Attempt;
-use crate::exec::{Write, WrittenFile, read_spool};
+use super::Folder;
+use crate::Workload;
+use crate::exec::read_spool;
 use crate::plan::Spooled;
 use crate::types::batch;
-
-/// The length of the hash in a part's name.
-const NAME_HASH_DIGITS: usize = 16;
 
 /// A flow that has run. Dropping it leaves every sink as it was.
 pub struct Built {
@@ -22,6 +20,8 @@ pub struct Built {
     pub sinks: Vec<Staged>,
     /// What it did.
     pub summary: Summary,
+    /// What it read, and what it reused.
+    pub workload: Workload,
 }
 
 /// What a flow did.
@@ -49,6 +49,8 @@ pub struct Staged {
     pub content: Content,
     /// The hidden folder that holds them.
     pub staging: Staging,
+    /// Whether the order of its rows is part of the result.
+    pub(super) is_ordered: bool,
 }
 
 /// The staged files of a sink.
@@ -56,33 +58,7 @@ pub enum Content {
     /// One file.
     File(Stored),
     /// The parts of a folder.
-    Folder(Vec<(Part, Stored)>),
-}
-
-impl Content {
-    pub(super) fn folder(
-        write: &Write,
-        written: &Written,
-        attempt: &Attempt<'_>,
-        mut files: Vec<WrittenFile>,
-    ) -> Result<Self> {
-        if files.is_empty() {
-            // No rows means no `key=value` folder, but readers still need the fields.
-            let whole = Write { fields: written.schema.clone(), ..write.clone() };
-            files.push(whole.open(&attempt.services, String::new())?.finish()?);
-        }
-        let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-        let parts = files.into_iter().map(|WrittenFile { stored, rows, folders }| {
-            let number = counts.entry(folders.clone()).and_modify(|count| *count += 1).or_default();
-            let name = format!(
-                "{folders}part-{number:05}-{:.NAME_HASH_DIGITS$}.{}",
-                stored.hash.to_string(),
-                write.format.extension()
-            );
-            (Part { name, size: stored.size, hash: stored.hash, rows, origin: serde_json::Value::Null }, stored)
-        });
-        Ok(Self::Folder(parts.collect()))
-    }
+    Folder(Folder),
 }
 
 impl Staged {
@@ -90,22 +66,15 @@ impl Staged {
     pub fn prepare(self, ours: &[ContentHash]) -> Result<Prepared> {
         match self.content {
             Content::File(file) => self.staging.prepare_file(&file, ours),
-            Content::Folder(parts) => {
-                let staged: Vec<_> = parts.iter().map(|(part, stored)| (part.name.clone(), stored.clone())).collect();
-                let content = serde_json::to_value(&self.written).map_err(Error::internal)?;
-                self.staging.prepare_folder(
-                    Manifest { content, parts: parts.into_iter().map(|(part, _)| part).collect() },
-                    &staged,
-                )
-            }
+            Content::Folder(folder) => self.staging.prepare_folder(folder.manifest, &folder.staged),
         }
     }
 }
 
 impl Built {
-    /// Replaces every sink. A local file that was there is set aside as `.NAME.bak`.
+    /// Replaces every sink. A local file that Flumen did not write is set aside as `.NAME.bak`.
     pub fn publish(self) -> Result<Summary> {
-        let Self { sinks, mut summary } = self;
+        let Self { sinks, mut summary, .. } = self;
         for prepared in sinks.into_iter().map(|sink| sink.prepare(&[])).collect::<Result<Vec<_>>>()? {
             summary.notes.extend(prepared.commit()?.notes);
         }

@@ -2,28 +2,37 @@
 
 mod attempt;
 mod built;
+mod compare;
+mod folder;
+mod history;
 mod outputs;
 mod proof;
+mod row_hash;
 mod scratch;
 mod setback;
 mod traps;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(crate) use attempt::{Attempt, Mode};
 pub use built::{Batches, Built, Content, Staged, Summary};
-use flumen_graph::{Error, ErrorKind, Flow, Pipe, Result};
+use flumen_graph::{Error, ErrorKind, FieldType, Flow, Params, Pipe, ReadOptions, Result, Source, Step};
 use flumen_schemes::Written;
-use flumen_taps::Address;
+use flumen_taps::{Address, ContentHash, Listed};
+pub use folder::Folder;
+pub(crate) use folder::copy;
 pub(crate) use outputs::Outputs;
+pub(crate) use row_hash::RowHash;
 pub(crate) use scratch::Scratch;
 pub(crate) use setback::{Outcome, Setback};
 
 use crate::bind::{Binder, Graph};
 use crate::error::contain;
 use crate::plan::Planner;
+use crate::reuse::Reuse;
 use crate::source::Catalog;
-use crate::{Engine, Explanation};
+use crate::{Contents, Engine, Explanation, SavedWork, Seen, Workload, source_key};
 
 /// Each wrong guess is corrected for good, so a run that needs this many attempts is not getting anywhere.
 const MOST_ATTEMPTS: usize = 64;
@@ -50,9 +59,39 @@ impl Run {
         Self { scratch: self.scratch.or(Some(place)), ..self }
     }
 
-    /// Says how a file was written, so that it is read back with exactly those rows and types.
+    /// Keeps its work on each input file, and reuses what earlier runs have kept.
+    #[must_use]
+    pub fn with_saved_work(mut self, saved_work: SavedWork) -> Self {
+        self.catalog.saved_work = Some(saved_work);
+        self
+    }
+
+    /// Says how a file was written, so that it is read back with exactly those rows and types. It must be said before
+    /// a source with that file is first listed.
     pub fn expect(&mut self, file: Address, written: Written) {
-        self.catalog.expect(file, written);
+        self.catalog.expect(file, &written);
+    }
+
+    /// The files of a source. Whatever the run does with that source, it does with this listing.
+    pub fn list(&mut self, source: &Source) -> Result<Arc<Vec<Listed>>> {
+        self.catalog.list(source)
+    }
+
+    /// Each file of a source by the name that messages give it, with its layout as options that read it that way.
+    pub fn describe(&mut self, source: &Source) -> Result<Vec<(String, ReadOptions)>> {
+        let source = self.catalog.source(source)?;
+        Ok(self.catalog.sources[source].files.iter().map(|file| (file.shown.clone(), file.profile.options())).collect())
+    }
+
+    /// The files of a source, with the content that the flows which have been built found in them.
+    pub fn seen(&mut self, source: &Source) -> Result<Vec<Seen>> {
+        let source = self.catalog.source(source)?;
+        self.catalog.seen(source)
+    }
+
+    /// The hashes of files that it knows, and so will not read to find out.
+    pub fn contents(&mut self) -> &mut Contents {
+        &mut self.catalog.contents
     }
 
     /// The bytes of sources that it has read, samples and repeats included.
@@ -84,43 +123,124 @@ impl Run {
         })
     }
 
+    /// What building a flow would take. It saves nothing, and runs only the small sides of joins.
+    pub fn forecast(&mut self, flow: &Flow) -> Result<Workload> {
+        let graph = Graph::new(&[flow.tails()], false, false)?;
+        self.persevere(&graph, |attempt| {
+            (attempt.may_run, attempt.reuse.forecasts) = (false, true);
+            match Binder::bind(attempt, &graph).and_then(|mut binder| Outputs::bind(&mut binder, &graph, false, false))
+            {
+                Ok(outputs) => {
+                    let jobs = Planner::plan(attempt, &outputs.sinks)?;
+                    attempt.rehearse(&jobs.waves)?;
+                }
+                Err(Setback::NeedsData) => {}
+                Err(setback) => return Err(setback),
+            }
+            Ok(attempt.workload(&graph, &graph.flows[0])?)
+        })
+    }
+
     /// Runs flows together, so that what they share is computed once, and stages their sinks. Each fails alone.
     pub fn build(&mut self, flows: &[&Flow]) -> Vec<Result<Built>> {
+        let apart = self.better_apart(flows);
+        let together: Vec<&Flow> =
+            flows.iter().zip(&apart).filter(|(_, apart)| !**apart).map(|(flow, _)| *flow).collect();
+        let mut together = self.build_together(&together).into_iter();
+        let built = flows.iter().zip(apart).flat_map(|(flow, apart)| match apart {
+            true => self.build_together(&[flow]).pop(),
+            false => together.next(),
+        });
+        built.collect()
+    }
+
+    /// Some steps take a shared source's rows only once they are all on disk. Where that source is a glob or a folder,
+    /// a second scan costs less than losing, for every flow that shares it, the work that is kept by file.
+    fn better_apart(&mut self, flows: &[&Flow]) -> Vec<bool> {
+        let needs_spool = |pipe: &&Pipe| match pipe.step() {
+            Step::Crosstab { .. } | Step::Command(_) => true,
+            Step::Cast(types) => types.iter().any(|(_, to)| *to == FieldType::Decimal),
+            Step::Parse(parse) => parse.types.values().any(|to| *to == FieldType::Decimal),
+            _ => pipe.inputs().len() > 1,
+        };
+        let mut open_ended = |flow: &&Flow| -> Vec<ContentHash> {
+            let sources = flow.pipes().into_iter().filter_map(|pipe| match pipe.step() {
+                Step::Read(source) if self.catalog.is_open_ended(source).ok()? => source_key(source).ok(),
+                _ => None,
+            });
+            sources.collect()
+        };
+        let sources: Vec<Vec<ContentHash>> = flows.iter().map(&mut open_ended).collect();
+        let mut readers: HashMap<ContentHash, usize> = HashMap::new();
+        sources.iter().flatten().for_each(|source| *readers.entry(*source).or_default() += 1);
+        let shares = |sources: &Vec<ContentHash>| sources.iter().any(|source| readers[source] > 1);
+        flows
+            .iter()
+            .zip(&sources)
+            .map(|(flow, sources)| shares(sources) && flow.pipes().iter().any(needs_spool))
+            .collect()
+    }
+
+    fn build_together(&mut self, flows: &[&Flow]) -> Vec<Result<Built>> {
+        if flows.is_empty() {
+            return Vec::new();
+        }
         let tails: Vec<&[Pipe]> = flows.iter().map(|flow| flow.tails()).collect();
-        match self.compute(&tails, false, false) {
+        match Graph::new(&tails, false, false).and_then(|graph| self.compute(&graph, flows, false)) {
             Ok((built, _)) => built,
             Err(error) if flows.len() == 1 || error.kind() == ErrorKind::Cancelled => {
+                self.catalog.sweep_stores();
                 flows.iter().map(|_| Err(error.clone())).collect()
             }
             // An error does not say whose it is, but halving finds out.
-            Err(_) => flows.chunks(flows.len().div_ceil(2)).flat_map(|half| self.build(half)).collect(),
+            Err(_) => flows.chunks(flows.len().div_ceil(2)).flat_map(|half| self.build_together(half)).collect(),
         }
     }
 
     /// Runs a pipe for the sinks, traps and persisted pipes in it.
     pub fn perform(&mut self, pipe: &Pipe) -> Result<Built> {
-        self.compute(&[std::slice::from_ref(pipe)], true, false)?.0.remove(0)
+        self.act(pipe, false)?.0
     }
 
     /// As [`perform`](Self::perform), and returns the pipe's rows too.
     pub fn collect(&mut self, pipe: &Pipe) -> Result<(Built, Batches)> {
-        let (mut built, rows) = self.compute(&[std::slice::from_ref(pipe)], true, true)?;
-        Ok((built.remove(0)?, rows.ok_or_else(|| Error::internal("a pipe's rows were not collected"))?))
+        let (built, rows) = self.act(pipe, true)?;
+        Ok((built?, rows.ok_or_else(|| Error::internal("a pipe's rows were not collected"))?))
+    }
+
+    fn act(&mut self, pipe: &Pipe, collects: bool) -> Result<(Result<Built>, Option<Batches>)> {
+        let flow = Flow::new("action").tail(pipe);
+        let (mut built, rows) = self.compute(&Graph::new(&[flow.tails()], true, collects)?, &[&flow], collects)?;
+        Ok((built.remove(0), rows))
     }
 
     fn compute(
         &mut self,
-        flows: &[&[Pipe]],
-        persists: bool,
+        graph: &Graph,
+        flows: &[&Flow],
         collects: bool,
     ) -> Result<(Vec<Result<Built>>, Option<Batches>)> {
-        let graph = Graph::new(flows, persists, collects)?;
-        self.persevere(&graph, |attempt| {
-            let mut binder = Binder::bind(attempt, &graph)?;
-            let outputs = Outputs::bind(&mut binder, &graph, true, collects)?;
+        let (names, params): (Vec<&str>, Vec<Params>) =
+            flows.iter().map(|flow| (flow.name(), flow.params().clone())).unzip();
+        let writes_folder = |step: usize| matches!(graph.step(step), Step::Write(sink) if sink.is_folder());
+        self.catalog.hashes = self.catalog.saved_work.is_some() || (0..graph.nodes.len()).any(writes_folder);
+        self.persevere(graph, |attempt| {
+            let mut binder = Binder::bind(attempt, graph)?;
+            let outputs = Outputs::bind(&mut binder, graph, true, collects)?;
             let jobs = Planner::plan(binder.attempt, &outputs.sinks)?;
             binder.attempt.run(jobs.waves)?;
-            let (built, rows) = outputs.finish(&binder, &graph, jobs.shapes);
+            for step in (0..graph.nodes.len()).filter(|&step| writes_folder(step)) {
+                binder
+                    .sources_of(step)
+                    .to_vec()
+                    .into_iter()
+                    .try_for_each(|source| binder.attempt.catalog.hash(source))?;
+            }
+            let (mut built, rows) = outputs.finish(&mut binder, graph, &params, jobs.shapes);
+            if let (Err(error), Some(built)) = (binder.attempt.shelve(graph, &names), built.iter_mut().flatten().next())
+            {
+                built.summary.notes.push(format!("the next run cannot reuse this one's work: {}", error.message()));
+            }
             if built.iter().all(Result::is_ok) {
                 binder.persisted.into_iter().for_each(|(kept, rows)| *kept.slot() = Some(rows));
             }
@@ -136,8 +256,14 @@ impl Run {
         let attempts = move || {
             let mut mode = Mode::default();
             for _ in 0..MOST_ATTEMPTS {
-                let mut attempt =
-                    Attempt::new(&self.engine, &mut self.catalog, &services, self.scratch.as_ref(), mode)?;
+                let mut attempt = Attempt::new(
+                    &self.engine,
+                    &mut self.catalog,
+                    &services,
+                    self.scratch.as_ref(),
+                    mode,
+                    Reuse::new(graph),
+                )?;
                 match work(&mut attempt) {
                     Ok(done) => return Ok(done),
                     Err(Setback::Again | Setback::NeedsData) => {}

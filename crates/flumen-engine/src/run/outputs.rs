@@ -1,13 +1,16 @@
 //! The sinks and traps of an attempt: checked and staged before it runs, and gathered up after.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::LogicalPlan;
-use flumen_graph::{Error, Result, Sink, Step, WriteOptions};
+use flumen_graph::{Error, Params, Pipe, Result, Sink, Step, WriteOptions};
 use flumen_schemes::{Input, Written};
 use flumen_taps::{Address, Staging};
+use serde::de::IgnoredAny;
 
+use super::folder::Gathering;
 use super::traps::TRAP_FIELDS;
 use super::{Attempt, Batches, Built, Content, Outcome, Staged, Summary};
 use crate::bind::{Binder, FlowNodes, Graph, PlannedSink};
@@ -31,6 +34,7 @@ struct Output {
     staging: Option<Staging>,
     write: Write,
     written: Written,
+    is_ordered: bool,
 }
 
 impl Outputs {
@@ -79,10 +83,10 @@ impl Outputs {
         check_place(binder, graph, &sink, &address, flow)?;
         let staging = stages.then(|| binder.attempt.services.taps.stage(&address)).transpose()?;
         let folder = staging.as_ref().map_or(binder.attempt.scratch.folder(), Staging::folder).clone();
-        let (write, written) = if let Step::Write(_) = graph.step(step) {
-            let PlannedSink { write, input, written } = binder.sink(step, &sink, folder)?;
+        let (write, written, is_ordered) = if let Step::Write(_) = graph.step(step) {
+            let PlannedSink { write, input, written, is_ordered } = binder.sink(step, &sink, folder)?;
             self.sinks.push(Node::sink(write.clone(), input));
-            (write, written)
+            (write, written, is_ordered)
         } else {
             let (format, fields) =
                 (binder.attempt.services.schemes.format(&sink.path, &sink.options)?, Arc::clone(&TRAP_FIELDS));
@@ -92,35 +96,29 @@ impl Outputs {
             (
                 Write { desk, shown, staging: folder, format, fields, fragments: false, partition_by, arrangement },
                 written,
+                false,
             )
         };
-        Ok(Some(Output { step, sink, address, staging, write, written }))
+        Ok(Some(Output { step, sink, address, staging, write, written, is_ordered }))
     }
 
-    /// `shapes` are those of [`sinks`](Self::sinks).
+    /// `params` are those of each flow, and `shapes` those of [`sinks`](Self::sinks).
     pub(super) fn finish(
         self,
-        binder: &Binder<'_, '_>,
+        binder: &mut Binder<'_, '_>,
         graph: &Graph,
+        params: &[Params],
         mut shapes: Vec<Shape>,
     ) -> (Vec<Result<Built>>, Option<Batches>) {
-        let attempt = &*binder.attempt;
         let rows = self.collected.zip(shapes.pop()).map(|((schema, folder), shape)| {
-            Batches::new(
-                &attempt.services.taps,
-                schema,
-                Spooled { folder, shape, _scratch: Some(attempt.scratch.clone()) },
-            )
+            let spooled = Spooled { folder, shape, _scratch: Some(binder.attempt.scratch.clone()) };
+            Batches::new(&binder.attempt.services.taps, schema, spooled)
         });
-        (
-            graph
-                .flows
-                .iter()
-                .zip(self.flows)
-                .map(|(flow, outputs)| finish_flow(binder, graph, flow, outputs))
-                .collect(),
-            rows,
-        )
+        let flows = graph.flows.iter().zip(self.flows).zip(params).map(|((flow, outputs), params)| {
+            let (sinks, summary) = finish_flow(binder, graph, (flow, params), outputs)?;
+            Ok(Built { sinks, summary, workload: binder.attempt.workload(graph, flow)? })
+        });
+        (flows.collect(), rows)
     }
 }
 
@@ -161,7 +159,12 @@ fn check_place(
     if sink.is_folder() { taps.check_folder(address) } else { Ok(()) }
 }
 
-fn finish_flow(binder: &Binder<'_, '_>, graph: &Graph, flow: &FlowNodes, outputs: Vec<Output>) -> Result<Built> {
+fn finish_flow(
+    binder: &Binder<'_, '_>,
+    graph: &Graph,
+    (flow, params): (&FlowNodes, &Params),
+    outputs: Vec<Output>,
+) -> Result<(Vec<Staged>, Summary)> {
     let attempt = &*binder.attempt;
     let mut watched: Vec<_> = attempt.watched.iter().filter(|watched| flow.nodes.contains(&watched.step)).collect();
     watched.sort_by_key(|watched| watched.step);
@@ -185,28 +188,44 @@ fn finish_flow(binder: &Binder<'_, '_>, graph: &Graph, flow: &FlowNodes, outputs
         .extend(binder.notes.iter().filter(|(step, _)| flow.nodes.contains(step)).map(|(_, note)| note.clone()));
 
     let mut sinks = Vec::new();
-    for Output { step, sink, address, staging, write, written } in outputs {
+    for Output { step, sink, address, staging, write, written, is_ordered } in outputs {
         let located = |error: Error| error.at(graph.nodes[step].pipe.location());
-        let files = if let Step::Trap(trap) = graph.step(step) {
+        let content = if let Step::Trap(trap) = graph.step(step) {
             let caught: Vec<_> =
                 watched.iter().copied().filter(|watched| flow.caught_by.get(&watched.step) == Some(&step)).collect();
             let file = attempt.fill_trap(graph, trap, &write, &caught).map_err(located)?;
             summary.rows_trapped += file.rows;
-            vec![file]
+            Content::File(file.stored)
+        } else if sink.is_folder() {
+            let pipes = Pipe::upstream([&graph.nodes[step].pipe], |_| false);
+            let (params, summarises) = (params_of(&pipes, params), pipes.iter().any(|pipe| summarises(pipe.step())));
+            let (sink, address, write, written, sources) = (&sink, &address, &write, &written, binder.sources_of(step));
+            let gathering = Gathering { attempt, sink, address, write, written, sources, params, summarises };
+            let folder = gathering.folder(&mut summary.notes).map_err(located)?;
+            summary.rows_written += folder.rows_made();
+            Content::Folder(folder)
         } else {
-            let files: Vec<_> =
-                write.desk.collect(&attempt.services.taps)?.into_iter().flat_map(|report| report.files).collect();
+            let files: Vec<_> = attempt.reports(&write.desk)?.into_iter().flat_map(|report| report.files).collect();
             summary.rows_written += files.iter().map(|file| file.rows).sum::<u64>();
-            files
-        };
-        let content = if sink.is_folder() {
-            Content::folder(&write, &written, attempt, files)?
-        } else {
             Content::File(joined(attempt, &write, files)?)
         };
-        sinks.extend(staging.map(|staging| Staged { address, sink, written, content, staging }));
+        sinks.extend(staging.map(|staging| Staged { address, sink, written, content, staging, is_ordered }));
     }
-    Ok(Built { sinks, summary })
+    Ok((sinks, summary))
+}
+
+/// The parameters of a flow, and any that were bound in these pipes alone, as text.
+fn params_of(pipes: &[&Pipe], of_flow: &Params) -> BTreeMap<String, String> {
+    let meanings = pipes.iter().flat_map(|pipe| pipe.step().sql()).flat_map(serde_json::to_value);
+    let bound = meanings.flat_map(serde_json::from_value).flat_map(|(IgnoredAny, params): (_, Params)| params);
+    bound.chain(of_flow.clone()).map(|(name, value)| (name, value.to_string())).collect()
+}
+
+fn summarises(step: &Step) -> bool {
+    match step {
+        Step::Sql { query, .. } => query.text().words().any(|word| word.eq_ignore_ascii_case("group")),
+        step => matches!(step, Step::Group { .. } | Step::Crosstab { .. } | Step::Top { .. } | Step::Buffer { .. }),
+    }
 }
 
 /// One file of the tasks' fragments, in order.

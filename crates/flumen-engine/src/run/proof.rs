@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use flumen_graph::{Error, ErrorKind, Result};
-use flumen_schemes::Outcome as SplitOutcome;
+use flumen_taps::ContentHash;
 
 use super::attempt::Watched;
 use super::{Attempt, Outcome, Setback};
-use crate::exec::{Fault, OnBad, Operator, OperatorExec, Origin, Plan, Report, Scan, assign};
+use crate::exec::{Fault, OnBad, Operator, OperatorExec, Origin, Plan, Report, Scan, Split, SplitReport, assign};
 
 /// What the reports of one scan show.
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl Attempt<'_> {
         let mut desks = HashSet::new();
         wave.iter().for_each(|job| find_desks(job, &mut desks));
         for watched in self.watched.iter_mut().filter(|watched| desks.contains(&watched.desk.id)) {
-            watched.reports = watched.desk.collect(&self.services.taps)?;
+            watched.reports = self.reuse.with_saved(&watched.desk, watched.desk.collect(&self.services.taps)?);
         }
         let scans: Vec<usize> =
             (0..self.scans.len()).filter(|&scan| desks.contains(&self.scans[scan].scan.desk.id)).collect();
@@ -65,6 +65,7 @@ impl Attempt<'_> {
         let mut verdicts = Vec::new();
         for &scan in scans {
             let reports = self.reports_of(scan)?;
+            let reports = self.reuse.with_saved(&self.scans[scan].scan.desk, reports);
             verdicts.push(self.judge(scan, &reports)?);
             let planned = &self.scans[scan];
             self.watched.push(Watched {
@@ -93,21 +94,22 @@ impl Attempt<'_> {
     }
 
     /// A failed job or a join with an empty side may leave a scan unfinished. It is then run again for its reports.
-    fn reports_of(&self, scan: usize) -> Result<Vec<Report>> {
-        let (planned, taps) = (&self.scans[scan], &self.services.taps);
-        let reports = planned.scan.desk.collect(taps)?;
-        if reports.len() == planned.tasks.len() {
+    fn reports_of(&mut self, scan: usize) -> Result<Vec<Report>> {
+        let reports = self.scans[scan].scan.desk.collect(&self.services.taps)?;
+        if reports.len() == self.scans[scan].reports {
             return Ok(reports);
         }
+        let (desk, planned) = (self.desk(), &self.scans[scan]);
         let Scan { fields, filter_fields, checked, .. } = &planned.scan;
         let checked =
             fields.iter().chain(filter_fields).chain(checked).copied().collect::<BTreeSet<_>>().into_iter().collect();
         let (schema, fields, positions) = (Arc::new(Schema::empty()), Vec::new(), Vec::new());
         self.submit(&[OperatorExec::over(
-            Scan { schema, fields, positions, checked, ..planned.scan.clone() },
+            Scan { desk: desk.clone(), schema, fields, positions, checked, ..planned.scan.clone() },
             assign(&planned.tasks)?,
         )?])?;
-        planned.scan.desk.collect(taps)
+        self.reuse.disown(&planned.scan.desk);
+        desk.collect(&self.services.taps)
     }
 
     /// Follows each file's splits from its start, and takes in the evidence of those files whose splits join up.
@@ -115,14 +117,17 @@ impl Attempt<'_> {
         let planned = &self.scans[scan];
         let reported = reports.iter().flat_map(|report| &report.splits);
         self.catalog.bytes_read += reported.clone().map(|split| split.bytes_read).sum::<u64>();
-        let outcomes: HashMap<u32, &SplitOutcome> = reported.map(|split| (split.id, &split.outcome)).collect();
-        let (mut verdict, splits) = (Verdict::default(), planned.tasks.iter().flatten().collect::<Vec<_>>());
+        let reported: HashMap<u32, &SplitReport> = reported.map(|split| (split.id, split)).collect();
+        let mut splits: Vec<&Split> = planned.tasks.iter().flatten().chain(&planned.reused).collect();
+        splits.sort_by_key(|split| split.id);
+        let mut verdict = Verdict::default();
         'files: for splits in splits.chunk_by(|a, b| a.index == b.index) {
             let place = splits[0].index as usize;
             let file = &mut self.catalog.sources[planned.source].files[place];
             let (mut end, mut line, mut findings) = (None, file.profile.first_line(), Vec::new());
             for split in splits {
-                let outcome = outcomes.get(&split.id).ok_or_else(|| Error::internal("a split has no report"))?;
+                let SplitReport { outcome, .. } =
+                    reported.get(&split.id).ok_or_else(|| Error::internal("a split has no report"))?;
                 if end.replace(outcome.end).is_some_and(|end| end != outcome.start) {
                     if std::mem::replace(&mut file.misleading, true) && split.first_line.is_some() {
                         return Err(Error::io(format!("`{}` changed while it was read", file.shown)));
@@ -146,6 +151,11 @@ impl Attempt<'_> {
                 findings.push(outcome.findings.clone());
             }
             file.profile.absorb(&findings);
+            let blocks: Option<Vec<_>> = splits.iter().map(|split| reported[&split.id].blocks.as_ref()).collect();
+            if let Some(hash) = blocks.map(|blocks| ContentHash::of_blocks(blocks.into_iter().flatten())) {
+                file.unsteady |= file.hash.replace(hash).is_some_and(|known| known != hash);
+                self.catalog.contents.insert(&file.listed, hash);
+            }
         }
         Ok(verdict)
     }

@@ -35,9 +35,11 @@ impl Attempt<'_> {
         let mut file = write.open(&self.services, String::new())?;
         for watched in caught {
             let step = graph.step(watched.step).to_string();
-            for stored in watched.reports.iter().filter_map(|report| report.all_bad.as_ref()) {
+            for report in &watched.reports {
+                let Some(stored) = &report.all_bad else { continue };
                 let lines = BufReader::new(Sequential::new(self.services.taps.open_stored(stored)?)).lines();
-                let mut faults = lines.map(|line| serde_json::from_str(&line?).map_err(Error::internal)).peekable();
+                let faults = lines.map(|line| serde_json::from_str::<Fault>(&line?).map_err(Error::internal));
+                let mut faults = faults.map(|fault| Ok(fault?.shifted(report.split_shift))).peekable();
                 while faults.peek().is_some() {
                     file.write(
                         &self.trapped_rows(&step, &faults.by_ref().take(BATCH_ROWS).collect::<Result<Vec<_>>>()?)?,

@@ -26,6 +26,16 @@ impl Counted {
 
 impl Input for Counted {
     fn size(&self) -> u64 {
+        Source::size(self)
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        Source::read_at(self, offset, buffer)
+    }
+}
+
+impl Source for Counted {
+    fn size(&self) -> u64 {
         self.source.size()
     }
 

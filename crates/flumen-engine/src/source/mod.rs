@@ -1,32 +1,41 @@
 //! The driver's knowledge of sources: their files, the evidence on their types, and how they are cut.
 
+mod contents;
 mod input;
+mod listing;
 mod splits;
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Duration;
 
+pub use contents::{Contents, Seen, digest};
 use flumen_graph::{Error, ReadOptions, Result, Source};
 use flumen_schemes::{Profile, SourceFile, Table, Written, unify};
-use flumen_taps::{Address, Listed};
+use flumen_taps::{Address, ContentHash, Listed};
 pub(crate) use input::{Counted, Sequential};
+pub use listing::{is_standard_input, source_key};
+pub(crate) use splits::Stretch;
 
 use crate::Engine;
+use crate::error::contain;
+use crate::reuse::{Recalled, SavedWork, Store};
 use crate::run::Scratch;
-
-const STANDARD_INPUT: &str = "-";
 
 /// The sources of a run. Each is listed once, and what an attempt learns of it serves the next.
 pub(crate) struct Catalog {
-    engine: Engine,
+    pub(crate) engine: Engine,
     pub(crate) sources: Vec<Files>,
-    /// Sources by their paths and options.
-    known: HashMap<String, usize>,
-    /// The files that this run's flows wrote, which are read back without guessing.
-    written: HashMap<Address, Written>,
+    /// Sources and their listings, by [`source_key`].
+    known: HashMap<ContentHash, usize>,
+    listings: HashMap<ContentHash, Arc<Vec<Listed>>>,
+    /// How flows wrote single files, which are read back without guessing.
+    written: HashMap<Address, Arc<serde_json::Value>>,
     standard_input: Option<(Scratch, Listed)>,
+    pub(crate) contents: Contents,
+    /// Whether scans hash what they read.
+    pub(crate) hashes: bool,
+    pub(crate) saved_work: Option<SavedWork>,
     pub(crate) bytes_read: u64,
 }
 
@@ -34,11 +43,16 @@ pub(crate) struct Catalog {
 pub(crate) struct Files {
     /// Its paths, as the user wrote them.
     pub(crate) shown: String,
-    options: ReadOptions,
+    /// None for what a program prints.
+    pub(crate) patterns: Vec<Address>,
+    pub(crate) is_open_ended: bool,
+    pub(crate) options: ReadOptions,
     pub(crate) files: Vec<File>,
     pub(crate) table: Table,
     /// Whether every value of every field has been seen.
     pub(crate) surveyed: bool,
+    /// The work that has been saved on it, where the run saves any.
+    pub(crate) store: Option<Store>,
 }
 
 pub(crate) struct File {
@@ -47,110 +61,123 @@ pub(crate) struct File {
     pub(crate) profile: Profile,
     /// A task has guessed the start of a record wrongly, so the driver finds the true starts first.
     pub(crate) misleading: bool,
+    pub(crate) hash: Option<ContentHash>,
+    /// The hash of its start, which is all that it held when work on it was saved.
+    pub(crate) grown_from: Option<ContentHash>,
+    /// The run has seen two contents in it, so nothing that was made of it stands for either.
+    pub(crate) unsteady: bool,
 }
 
 impl Catalog {
     pub(crate) fn new(engine: Engine) -> Self {
         Self {
-            engine,
             sources: Vec::new(),
             known: HashMap::new(),
+            listings: HashMap::new(),
             written: HashMap::new(),
             standard_input: None,
+            contents: Contents::new(engine.settings().services.taps.clone()),
+            hashes: false,
+            saved_work: None,
             bytes_read: 0,
+            engine,
         }
     }
 
-    pub(crate) fn expect(&mut self, file: Address, written: Written) {
-        self.written.insert(file, written);
-        // A listing from before may lack the file.
-        self.known.clear();
+    pub(crate) fn expect(&mut self, file: Address, written: &Written) {
+        self.written.extend(serde_json::to_value(written).ok().map(|written| (file, Arc::new(written))));
     }
 
     /// The number of a source, which is listed and sampled if it is new.
     pub(crate) fn source(&mut self, source: &Source) -> Result<usize> {
-        let key = serde_json::to_string(source).map_err(Error::internal)?;
+        let key = source_key(source)?;
         if let Some(&known) = self.known.get(&key) {
             return Ok(known);
         }
         self.engine.settings().services.schemes.check_options(&source.options)?;
-        let files = self.list(source)?;
-        let number = self.add(source.paths.join(", "), files, source.options.clone())?;
-        self.known.insert(key, number);
-        Ok(number)
+        let listed = self.list(source)?.iter().map(|file| (file.clone(), self.shown(source, file))).collect::<Vec<_>>();
+        let (store, recalled) = self.recall(source, &listed)?;
+        let files = Files {
+            patterns: self.patterns(source)?,
+            is_open_ended: self.is_open_ended(source)?,
+            store,
+            ..self.study(source.paths.join(", "), listed.into_iter().zip(recalled).collect(), source.options.clone())?
+        };
+        self.sources.push(files);
+        Ok(*self.known.entry(key).or_insert(self.sources.len() - 1))
     }
 
     /// Adds a source of these files, each with the name that messages give it.
     pub(crate) fn add(&mut self, shown: String, listed: Vec<(Listed, String)>, options: ReadOptions) -> Result<usize> {
-        let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let sampled: Vec<Result<Vec<(File, u64)>>> = std::thread::scope(|scope| {
-            let sample = |share: &[(Listed, String)]| {
-                share.iter().map(|(listed, shown)| self.sample(listed, shown, &options)).collect()
-            };
-            let shares = listed.chunks(listed.len().div_ceil(threads).max(1));
-            let workers: Vec<_> =
-                shares.map(|share| scope.spawn(move || crate::error::contain(|| sample(share)))).collect();
-            workers.into_iter().flat_map(|worker| worker.join()).collect()
-        });
-        let mut files = Vec::with_capacity(listed.len());
-        for (file, bytes_read) in sampled.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-            self.bytes_read += bytes_read;
-            files.push(file);
-        }
-        let table = table_of(&files, &options)?;
-        self.sources.push(Files { shown, options, files, table, surveyed: false });
+        let files = self.study(shown, listed.into_iter().map(|file| (file, Recalled::default())).collect(), options)?;
+        self.sources.push(files);
         Ok(self.sources.len() - 1)
     }
 
-    fn sample(&self, listed: &Listed, shown: &str, options: &ReadOptions) -> Result<(File, u64)> {
-        let services = &self.engine.settings().services;
-        let in_manifest: Option<Written> =
-            listed.written.as_deref().and_then(|json| serde::Deserialize::deserialize(json).ok());
-        let written = self.written.get(&listed.address).or(in_manifest.as_ref());
-        let input = Counted::new(services.taps.open(listed)?);
-        let profile = services.schemes.profile(shown, &(Arc::clone(&input) as _), options, written)?;
-        Ok((File { listed: listed.clone(), shown: shown.into(), profile, misleading: false }, input.bytes_read()))
-    }
-
-    fn list(&mut self, Source { paths, options }: &Source) -> Result<Vec<(Listed, String)>> {
-        if *paths == [STANDARD_INPUT] {
-            return Ok(vec![(self.standard_input()?, STANDARD_INPUT.into())]);
-        }
-        let (settings, settle) = (self.engine.settings(), options.settle.as_deref().map(duration).transpose()?);
-        let mut files = Vec::new();
-        for path in paths {
-            let listed = settings.services.taps.list(&Address::parse(path, &settings.folder)?)?;
-            if listed.is_empty() && !options.optional {
-                return Err(
-                    Error::io(format!("no file matches `{path}`")).with_hint("if that is fine, set `optional: true`")
-                );
+    /// Samples the files of which no profile is recalled.
+    fn study(
+        &mut self,
+        shown: String,
+        listed: Vec<((Listed, String), Recalled)>,
+        options: ReadOptions,
+    ) -> Result<Files> {
+        let profiles = in_parallel(&listed, |((file, shown), recalled)| match &recalled.profile {
+            Some(profile) => Ok((profile.clone(), 0)),
+            None => self.sample(file, shown, &options),
+        })?;
+        let mut files = Vec::with_capacity(listed.len());
+        for (((listed, shown), recalled), (profile, bytes_read)) in listed.into_iter().zip(profiles) {
+            self.bytes_read += bytes_read;
+            let (hash, grown_from) = (self.contents.get(&listed), recalled.grown_from);
+            let mut file = File { listed, shown, profile, misleading: false, hash, grown_from, unsteady: false };
+            // To hash it would be to download the columns that no flow reads.
+            if file.listed.address.local_path().is_none() && file.listed.version.is_trusted() && file.is_columnar() {
+                file.hash.get_or_insert(digest(&(&file.listed.address, file.listed.size, &file.listed.version))?);
             }
-            files.extend(listed);
+            files.push(file);
         }
-        files.retain(|file| settle.zip(file.age()).is_none_or(|(least, age)| age >= least));
-        if files.is_empty() && !options.optional {
-            return Err(Error::io(format!("every file of `{}` is younger than `settle`", paths.join(", ")))
-                .with_hint("if that is fine, set `optional: true`"));
-        }
-        if paths.len() > 1 {
-            files.sort_by(|a, b| a.address.cmp(&b.address));
-            files.dedup_by(|a, b| a.address == b.address);
-        }
-        let shown: Vec<String> = files.iter().map(|file| file.address.shown(&settings.folder)).collect();
-        Ok(files.into_iter().zip(shown).collect())
+        let table = table_of(&files, &options)?;
+        let (patterns, is_open_ended, surveyed, store) = Default::default();
+        Ok(Files { shown, patterns, is_open_ended, options, files, table, surveyed, store })
     }
 
-    /// A copy, since a guess that proves wrong means reading it again.
-    fn standard_input(&mut self) -> Result<Listed> {
-        if let Some((_, copy)) = &self.standard_input {
-            return Ok(copy.clone());
-        }
-        let (taps, scratch) = (&self.engine.settings().services.taps, Scratch::temporary()?);
-        let mut copy = taps.create(&scratch.folder().join("input"))?;
-        std::io::copy(&mut std::io::stdin().lock(), &mut copy)?;
-        let listed =
-            taps.stat(&copy.finish()?.address)?.ok_or_else(|| Error::io("the copy of standard input has gone"))?;
-        Ok(self.standard_input.insert((scratch, listed)).1.clone())
+    fn sample(&self, listed: &Listed, shown: &str, options: &ReadOptions) -> Result<(Profile, u64)> {
+        let services = &self.engine.settings().services;
+        let written: Option<Written> =
+            listed.written.as_deref().and_then(|json| serde::Deserialize::deserialize(json).ok());
+        let input = Counted::new(services.taps.open(listed)?);
+        let profile = services.schemes.profile(shown, &(Arc::clone(&input) as _), options, written.as_ref())?;
+        Ok((profile, input.bytes_read()))
+    }
+
+    /// Reads those files of a source that no scan has hashed.
+    pub(crate) fn hash(&mut self, source: usize) -> Result<()> {
+        let mut unhashed: Vec<&mut File> =
+            self.sources[source].files.iter_mut().filter(|file| file.hash.is_none()).collect();
+        self.bytes_read += self.contents.read(unhashed.iter().map(|file| &file.listed))?;
+        unhashed.iter_mut().for_each(|file| file.hash = self.contents.get(&file.listed));
+        Ok(())
+    }
+
+    /// The files of a source as the run has read them. One that changed meanwhile is like no file at all.
+    pub(crate) fn seen(&mut self, source: usize) -> Result<Vec<Seen>> {
+        self.hash(source)?;
+        let seen = self.sources[source].files.iter().map(|file| match file.steady_hash() {
+            Some(hash) => Seen::new(&file.shown, &file.listed, hash),
+            None => Seen { name: file.shown.clone(), size: u64::MAX, stamp: None, hash: ContentHash::of_bytes(&[]) },
+        });
+        Ok(seen.collect())
+    }
+}
+
+impl File {
+    pub(crate) fn steady_hash(&self) -> Option<ContentHash> {
+        self.hash.filter(|_| !self.unsteady)
+    }
+
+    /// Whether a scan reads only some of its bytes.
+    fn is_columnar(&self) -> bool {
+        matches!(self.profile.options().format.as_deref(), Some("parquet" | "arrow"))
     }
 }
 
@@ -170,6 +197,10 @@ impl Files {
         let is_open = if mistake.unknown_name().is_some() { Profile::may_gain_fields } else { Profile::is_guessed };
         !self.surveyed && self.files.iter().any(|file| is_open(&file.profile))
     }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.listed.size).sum()
+    }
 }
 
 fn table_of(files: &[File], options: &ReadOptions) -> Result<Table> {
@@ -181,12 +212,17 @@ fn table_of(files: &[File], options: &ReadOptions) -> Result<Table> {
     unify(&files.collect::<Vec<_>>(), options)
 }
 
-fn duration(text: &str) -> Result<Duration> {
-    let in_unit = |(unit, seconds): (char, f64)| {
-        Duration::try_from_secs_f64(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds).ok()
-    };
-    let parsed = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', 86400.0)].into_iter().find_map(in_unit);
-    parsed.ok_or_else(|| {
-        Error::mistake(format!("`{text}` is not a duration")).with_hint("write it as `30s`, `5m`, `2h` or `1d`")
-    })
+/// What `work` makes of each item, in order, with a share of them on each core.
+fn in_parallel<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
+    let work = |share: &[T]| contain(|| share.iter().map(&work).collect::<Result<Vec<U>>>());
+    if items.len() <= 1 {
+        return work(items);
+    }
+    let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let shares = std::thread::scope(|scope| {
+        let shares = items.chunks(items.len().div_ceil(threads));
+        let workers: Vec<_> = shares.map(|share| scope.spawn(|| work(share))).collect();
+        workers.into_iter().flat_map(|worker| worker.join()).collect::<Result<Vec<_>>>()
+    });
+    Ok(shares?.into_iter().flatten().collect())
 }

@@ -1,7 +1,6 @@
 //! What a sink folder holds, and whose it is.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use flumen_graph::{Error, Result};
 
@@ -41,10 +40,11 @@ impl Survey {
 
     /// The manifest's parts that exist, in path order.
     pub fn parts(&self) -> Vec<Listed> {
-        let written = Arc::new(self.manifest.content.clone());
-        let names: BTreeSet<_> = self.manifest.names().collect();
-        let files = names.into_iter().filter_map(|name| self.file(name));
-        files.map(|file| Listed { written: Some(written.clone()), ..file }).collect()
+        let parts: BTreeMap<_, _> = self.manifest.contents().collect();
+        parts
+            .into_iter()
+            .filter_map(|(name, written)| Some(Listed { written: Some(written), ..self.file(name)? }))
+            .collect()
     }
 
     /// What Flumen did not put there, and the folders.

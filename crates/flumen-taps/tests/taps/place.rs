@@ -99,9 +99,9 @@ impl Place {
 pub fn manifest(names: &[&str]) -> Manifest {
     let part = |&name: &&str| {
         let (size, hash) = (name.len() as u64, ContentHash::of_bytes(name.as_bytes()));
-        Part { name: name.to_owned(), size, hash, rows: 1, origin: json!({"input": name}) }
+        Part { name: name.to_owned(), size, hash, rows: 1, origin: json!({"input": name}), content: None }
     };
-    Manifest { content: json!({"format": "csv"}), parts: names.iter().map(part).collect() }
+    Manifest { content: json!({"format": "csv"}), inputs: json!(names), parts: names.iter().map(part).collect() }
 }
 
 /// Bytes in which a misplaced range shows.

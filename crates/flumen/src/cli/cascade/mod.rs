@@ -1,23 +1,91 @@
-//! The commands that build flows.
+//! The commands that build flows, and look after their state.
 
 mod run;
+mod status;
+mod verify;
 
 use clap::Subcommand;
+use flumen_cascade::Cascade;
+use flumen_engine::Engine;
 use flumen_graph::Result;
 
-use super::App;
 use super::console::Console;
+use super::project::Project;
+use super::{App, arguments};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Builds flows, and those that they need
-    Run(run::Arguments),
+    /// Builds the flows that are stale
+    Run {
+        #[command(flatten)]
+        wanted: Wanted,
+        /// Builds every flow, and reuses nothing
+        #[arg(long)]
+        force: bool,
+    },
+    /// Says what would be built, why, and over how many bytes
+    Status(Wanted),
+    /// Builds aside, from scratch, and compares with the outputs
+    Verify(Wanted),
+    /// Drops saved work; outputs stay
+    Clean {
+        /// Drops the records too, so that every flow is built again
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        project: arguments::Project,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Wanted {
+    /// Only these flows, by name or glob, and those that they need [default: all]
+    flows: Vec<String>,
+    /// Prints the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    project: arguments::Project,
 }
 
 impl Command {
     pub(super) fn execute(self, app: App, console: &mut Console) -> Result<()> {
         match self {
-            Self::Run(arguments) => run::run(app, arguments, console),
+            Self::Run { wanted, force } => run::run(app, &wanted, force, console),
+            Self::Status(wanted) => status::status(app, &wanted, console),
+            Self::Verify(wanted) => verify::verify(app, &wanted, console),
+            Self::Clean { all, project } => {
+                let (project, cascade) = Project::with_cascade(app, &project, console)?;
+                cascade.clean(&project.engine, all, &mut |event| run::tell(event, console))?;
+                console.say(if all { "dropped the saved work and the records" } else { "dropped the saved work" });
+                Ok(())
+            }
         }
+    }
+}
+
+impl Wanted {
+    /// Does something with the chosen flows. With `--json` it prints the result, which is empty if that fails.
+    fn act<T: Default + serde::Serialize>(
+        &self,
+        app: App,
+        console: &mut Console,
+        act: impl FnOnce(Cascade, &Engine, &mut Console) -> Result<T>,
+    ) -> Result<T> {
+        let opened = Project::with_cascade(app, &self.project, console);
+        let result = opened.and_then(|(project, cascade)| act(cascade.only(&self.flows), &project.engine, console));
+        if self.json {
+            super::console::print_json(result.as_ref().unwrap_or(&T::default()))?;
+        }
+        result
+    }
+}
+
+/// As in `1.2 GB`.
+fn size(bytes: u64) -> String {
+    let power = bytes.max(1).ilog(1000).min(4);
+    match ["bytes", "kB", "MB", "GB", "TB"][power as usize] {
+        unit if power == 0 => format!("{bytes} {unit}"),
+        unit => format!("{:.1} {unit}", bytes as f64 / 1000_f64.powi(power as i32)),
     }
 }

@@ -1,38 +1,34 @@
 //! `flumen run`.
 
-use flumen_cascade::{Cascade, Event, FlowReport, Report, State};
+use flumen_cascade::{Event, FlowReport, State};
 use flumen_graph::Result;
 
-use crate::cli::console::{Console, print_json};
-use crate::cli::project::Project;
-use crate::cli::{App, arguments};
+use super::{Wanted, size};
+use crate::cli::App;
+use crate::cli::console::Console;
 
-#[derive(clap::Args)]
-pub(crate) struct Arguments {
-    /// The flows to build, by name or glob [default: all]
-    flows: Vec<String>,
-    /// Prints what happened as JSON
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    project: arguments::Project,
-}
-
-pub(super) fn run(app: App, arguments: Arguments, console: &mut Console) -> Result<()> {
-    let report = Project::open(app, &arguments.project, console).and_then(|project| {
-        Cascade::new(project.flows).only(arguments.flows).run_with(&project.engine, &mut |event| {
-            if let Event::Ended(flow) = event {
-                tell(flow, console);
-            }
-        })
-    });
-    if arguments.json {
-        print_json(report.as_ref().unwrap_or(&Report::default()))?;
+pub(super) fn run(app: App, wanted: &Wanted, force: bool, console: &mut Console) -> Result<()> {
+    let report = wanted.act(app, console, |cascade, engine, console| {
+        cascade.force(force).run_with(engine, &mut |event| tell(event, console))
+    })?;
+    match report.flows.iter().filter(|flow| flow.state == State::Skipped).collect::<Vec<_>>()[..] {
+        [] => {}
+        [only] => console.say(format_args!("{} is up to date", only.name)),
+        ref several => console.say(format_args!("{} flows are up to date", several.len())),
     }
-    report.map(drop)
+    Ok(())
 }
 
-fn tell(flow: &FlowReport, console: &mut Console) {
+pub(in crate::cli) fn tell(event: Event<'_>, console: &mut Console) {
+    match event {
+        Event::Waiting => console.say("waiting for another run of this cascade to end"),
+        Event::Started { name, reasons } => console.say(format_args!("building {name}: {}", reasons.join("; "))),
+        Event::Ended(flow) => tell_end(flow, console),
+        _ => {}
+    }
+}
+
+fn tell_end(flow: &FlowReport, console: &mut Console) {
     console.notes(&flow.notes);
     if let Some(error) = &flow.error {
         console.error(error);
@@ -40,13 +36,18 @@ fn tell(flow: &FlowReport, console: &mut Console) {
     let name = &flow.name;
     match flow.state {
         State::Built => {
-            let rows = |count: u64| format!("{count} row{}", if count == 1 { "" } else { "s" });
-            let trapped =
-                if flow.rows_trapped > 0 { format!(", {} trapped", flow.rows_trapped) } else { String::new() };
-            let counters: String =
-                flow.counters.iter().map(|(counter, amount)| format!(", {counter}: {amount}")).collect();
-            console.say(format_args!("built {name}: {} written{trapped}{counters}", rows(flow.rows_written)));
+            let mut facts =
+                vec![format!("{} row{} written", flow.rows_written, if flow.rows_written == 1 { "" } else { "s" })];
+            facts.extend((flow.rows_trapped > 0).then(|| format!("{} trapped", flow.rows_trapped)));
+            facts.extend(flow.counters.iter().map(|(counter, amount)| format!("{counter}: {amount}")));
+            let (read, reused) = (size(flow.workload.bytes_to_read), size(flow.workload.bytes_reused));
+            facts.extend(
+                (flow.workload.bytes_reused > 0).then(|| format!("{read} read and the work on {reused} reused")),
+            );
+            console.notes(flow.workload.obstacle.as_slice());
+            console.say(format_args!("built {name}: {}", facts.join(", ")));
         }
+        State::Skipped => {}
         State::Failed => console.say(format_args!("failed {name}: its outputs are as they were")),
         State::Blocked => console.say(format_args!("blocked {name}: {}", flow.reasons.join("; "))),
     }
