@@ -1,116 +1,16 @@
 //! Whichever step of publishing fails, the sink is old or new and whole, and the next run puts things right.
 
-use std::io::{self, ErrorKind, Write};
-use std::sync::{Arc, Mutex};
+use std::io::Write;
 
 use flumen_graph::Result;
-use flumen_taps::{Entry, LocalTap, NewFile, Node, Published, Source, Tap, Taps, Version};
+use flumen_taps::Published;
 
+use crate::faulty::{Fault, Faulty};
 use crate::place::{Place, noise, refused};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Fault {
-    /// One step fails.
-    Once,
-    /// One step is done, but reports a failure, as when a reply is lost.
-    LostReply,
-    /// From one step on, nothing that needs space works.
-    FullDisk,
-    /// From one step on, nothing works, and so nothing is tidied.
-    Killed,
-}
-
-/// The local tap, with a fault at one of its steps.
-#[derive(Clone)]
-struct Faulty {
-    fault: Fault,
-    at: usize,
-    can_swap: bool,
-    steps: Arc<Mutex<Vec<String>>>,
-}
-
 impl Faulty {
-    fn new(fault: Fault, at: usize, can_swap: bool) -> Self {
-        Self { fault, at, can_swap, steps: Arc::default() }
-    }
-
     fn over(&self, place: &Place) -> Place {
-        let (mut taps, tap) = (Taps::default(), self.clone());
-        taps.register("file", move |_| Ok(tap.clone()));
-        Place::with(taps, place.root.as_str(), ())
-    }
-
-    fn step<T>(&self, verb: &str, path: &str, act: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        let mut steps = self.steps.lock().unwrap();
-        let step = steps.len();
-        steps.push(format!("{verb} {path}"));
-        let needs_space = !matches!(verb, "stat" | "list" | "open" | "remove");
-        match self.fault {
-            Fault::Once if step == self.at => Err(ErrorKind::Other.into()),
-            Fault::LostReply if step == self.at => act().and(Err(ErrorKind::Other.into())),
-            Fault::FullDisk if step >= self.at && needs_space => Err(ErrorKind::StorageFull.into()),
-            Fault::Killed if step >= self.at => Err(ErrorKind::Other.into()),
-            _ => act(),
-        }
-    }
-}
-
-impl Tap for Faulty {
-    fn stat(&self, path: &str) -> io::Result<Option<Node>> {
-        self.step("stat", path, || LocalTap.stat(path))
-    }
-
-    fn list(&self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
-        self.step("list", folder, || LocalTap.list(folder, wanted))
-    }
-
-    fn open(&self, path: &str, size: u64, version: &Version) -> io::Result<Arc<dyn Source>> {
-        self.step("open", path, || LocalTap.open(path, size, version))
-    }
-
-    fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(FaultyFile(self.clone(), self.step("create", path, || LocalTap.create(path))?)))
-    }
-
-    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.step("rename", to, || LocalTap.rename(from, to))
-    }
-
-    fn remove(&self, path: &str) -> io::Result<()> {
-        self.step("remove", path, || LocalTap.remove(path))
-    }
-
-    fn sync(&self, path: &str) -> io::Result<()> {
-        // No power is cut here, and thousands of real syncs are slow.
-        self.step("sync", path, || std::fs::metadata(path).map(drop))
-    }
-
-    fn link(&self, from: &str, to: &str) -> io::Result<()> {
-        self.step("link", to, || LocalTap.link(from, to))
-    }
-
-    fn exchange(&self, a: &str, b: &str) -> io::Result<()> {
-        self.step("exchange", b, || {
-            if self.can_swap { LocalTap.exchange(a, b) } else { Err(ErrorKind::Unsupported.into()) }
-        })
-    }
-}
-
-struct FaultyFile(Faulty, Box<dyn NewFile>);
-
-impl Write for FaultyFile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.step("write", "", || self.1.write(bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.1.flush()
-    }
-}
-
-impl NewFile for FaultyFile {
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        self.0.clone().step("finish", "", || self.1.finish())
+        Place::with(self.taps(), place.root.as_str(), ())
     }
 }
 
@@ -138,7 +38,7 @@ impl Scenario {
         (self.set_up)(&place);
         let old = place.texts("out");
         let result = (self.publish)(&tap.over(&place));
-        let step = tap.steps.lock().unwrap().get(tap.at).cloned();
+        let step = tap.steps().get(tap.at).cloned();
         let context = format!("{:?} at {step:?}", tap.fault);
         let found = place.texts("out");
         assert!(found == self.new || result.is_err() && found == old, "{context}: {found:?}");
@@ -216,7 +116,7 @@ fn everything_is_synced_before_the_swap_and_the_swap_after() {
     let (place, tap) = (Place::local(), Faulty::new(Fault::Once, usize::MAX, true));
     (FOLDER.set_up)(&place);
     (FOLDER.publish)(&tap.over(&place)).unwrap();
-    let steps = tap.steps.lock().unwrap();
+    let steps = tap.steps();
     let swap = steps.iter().rposition(|step| step.starts_with("exchange")).unwrap();
     let synced: Vec<_> = steps[..swap].iter().filter_map(|step| step.strip_prefix("sync ")).collect();
     assert!(steps.iter().filter_map(|step| step.strip_prefix("create ")).all(|file| synced.contains(&file)));

@@ -3,6 +3,7 @@
 mod addresses;
 mod conformance;
 mod faults;
+mod faulty;
 mod ftp;
 mod hashing;
 mod local;

@@ -1,16 +1,76 @@
 //! What is rebuilt, what is not, and what a failure leaves behind.
 
+mod faults;
+#[path = "../../../../flumen-taps/tests/taps/faulty.rs"]
+mod faulty;
+mod history;
+mod library;
+mod nightly;
+mod random_edits;
+mod reuse;
+#[expect(dead_code, unused_imports, reason = "the taps' own tests use the rest")]
+#[path = "../../../../flumen-taps/tests/taps/servers/mod.rs"]
+mod servers;
+mod staleness;
+
+use std::fs;
+use std::path::PathBuf;
+
+use flumen::prelude::*;
+use flumen::{Pipeline, Report};
+use serde_json::Value;
+
 use crate::project::Project;
 
-#[test]
-fn flows_run_in_the_order_of_their_taps_and_types_survive_csv() {
-    let project = Project::new();
-    project.put("in.csv", "code,amount\n12,5\n12,3\n").put(
-        "flumen.yaml",
-        "flows:
-           totals: [{read: clean.csv}, {group: {by: [code], aggregate: {total: sum(amount)}}}, {write: totals.jsonl}]
-           clean: [{read: {path: in.csv, types: {code: text}}}, {write: clean.csv}]",
-    );
-    project.flumen(&["run"]);
-    assert_eq!(project.text("totals.jsonl"), "{\"code\":\"12\",\"total\":8}\n");
+impl Project {
+    fn remove(&self, name: &str) -> &Self {
+        let path = self.root().join(name);
+        if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
+        self
+    }
+
+    fn rename(&self, from: &str, to: &str) -> &Self {
+        fs::rename(self.root().join(from), self.root().join(to)).unwrap();
+        self
+    }
+
+    fn edit(&self, name: &str, old: &str, new: &str) -> &Self {
+        assert!(self.text(name).contains(old), "no {old:?} in {name}");
+        self.put(name, self.text(name).replace(old, new))
+    }
+
+    /// What `run --json` says of the first flow to end.
+    #[track_caller]
+    fn run_one(&self, arguments: &[&str]) -> Value {
+        self.json(&[&["run", "--json"], arguments].concat())["flows"][0].take()
+    }
+
+    /// The rows of a folder of CSV in the order of its parts, each after its `key=value` folders.
+    fn rows(&self, folder: &str) -> Vec<String> {
+        let rows = self.parts(folder).into_iter().flat_map(|part| {
+            let folders = part.parent().unwrap().strip_prefix(self.root().join(folder)).unwrap().join("");
+            let text = fs::read_to_string(&part).unwrap();
+            text.lines().skip(1).map(|row| format!("{}{row}", folders.display())).collect::<Vec<_>>()
+        });
+        rows.collect()
+    }
+
+    /// The files of the state that lie under a folder of this name.
+    fn state(&self, folder: &str) -> Vec<PathBuf> {
+        let mut files = self.parts(".flumen");
+        files.retain(|file| file.strip_prefix(self.root()).unwrap().iter().any(|name| name == folder));
+        files
+    }
+
+    /// Runs its pipeline in this process, which is quicker than the program.
+    fn run_here(&self, params: &[(String, String)], settings: Settings) -> flumen::Result<Report> {
+        let pipeline = Pipeline::load(&self.root().join("flumen.yaml"), params, &settings.services.operations);
+        assert_eq!(pipeline.mistakes, []);
+        let engine = Engine::with(Settings { folder: pipeline.folder, ..settings })?;
+        Cascade::new(pipeline.flows).named("flumen.yaml").run_with(&engine, &mut |_| {})
+    }
+}
+
+fn reasons(flow: &Value) -> Vec<&str> {
+    flow["reasons"].as_array().unwrap().iter().map(|reason| reason.as_str().unwrap()).collect()
 }
