@@ -39,7 +39,7 @@ impl Pool {
             consumer.name().starts_with("SortPreserving") || own <= (self.share + self.share / 2).max(4 * more)
         } else {
             // However full the pool is, each operator can get on with a batch or a few.
-            own <= (self.share / 8).max(more) || has_room && (own <= self.share || !consumer.can_spill())
+            own <= (self.share / 4).max(2 * more) || has_room && (own <= self.share || !consumer.can_spill())
         }
     }
 }

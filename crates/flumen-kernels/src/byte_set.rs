@@ -4,7 +4,11 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 
 /// A set of bytes.
 #[derive(Clone, Debug)]
-pub struct ByteSet([bool; 256]);
+pub struct ByteSet {
+    members: [bool; 256],
+    /// Its member, if it has just one.
+    only: Option<u8>,
+}
 
 /// Which characters past ASCII a class holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,16 +46,33 @@ impl ByteSet {
             Some((_, last)) if !last.is_ascii() => Beyond::Some,
             _ => Beyond::None,
         };
-        Some((Self(std::array::from_fn(|byte| holds(byte as u8))), beyond))
+        let only = if let [(first, last)] = ranges[..] {
+            (first == last && first.is_ascii()).then_some(first as u8)
+        } else {
+            None
+        };
+        Some((Self { members: std::array::from_fn(|byte| holds(byte as u8)), only }, beyond))
     }
 
     pub(crate) fn with_all_beyond_ascii(mut self) -> Self {
-        self.0[0x80..].fill(true);
+        self.members[0x80..].fill(true);
         self
     }
 
     #[inline(always)]
     pub(crate) fn contains(&self, byte: u8) -> bool {
-        self.0[usize::from(byte)]
+        self.members[usize::from(byte)]
+    }
+
+    /// A bit for each member among the first `count` bytes, which are from 1 to 64.
+    #[inline(always)]
+    pub(crate) fn among(&self, bytes: &[u8], count: usize) -> u64 {
+        let (Some(only), Some(chunk)) = (self.only, bytes.first_chunk::<64>()) else {
+            return bytes[..count].iter().rev().fold(0, |bits, &byte| bits << 1 | u64::from(self.contains(byte)));
+        };
+        // The compiler vectorises the comparison, and the product moves eight bytes' low bits into one byte.
+        let equal = chunk.map(|byte| u8::from(byte == only));
+        let bits = |lanes: &[u8; 8]| u64::from_le_bytes(*lanes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        equal.as_chunks().0.iter().rev().fold(0, |mask, lanes| mask << 8 | bits(lanes)) & u64::MAX >> (64 - count)
     }
 }

@@ -15,6 +15,12 @@ const NOBODY: Words = [0, 0, 0xFD << 56];
 /// Texts are looked up in runs whose words stay in the first cache.
 const RUN: usize = 512;
 
+/// Up to this size the table is kept very sparse; past it, a miss of the cache costs more than a displaced text.
+const CACHED_SLOTS: usize = 1 << 17;
+
+/// What a text that was not at its first slot is numbered for a moment. It is also one less than nobody's number.
+const MISSED: usize = usize::MAX;
+
 type Words = [u64; 3];
 
 /// For each length, the bits of a short text's words that it fills.
@@ -78,31 +84,36 @@ impl TextKeys {
     /// Replaces `numbers` by the number of each text. New texts get theirs in the order in which they come.
     pub fn number(&mut self, texts: &StringArray, numbers: &mut Vec<usize>) {
         numbers.resize(texts.len(), 0);
-        let (all, mut words, mut missed) = (texts.value_data(), [NOBODY; RUN], [0u16; RUN + 1]);
+        let (all, offsets) = (texts.value_data(), texts.value_offsets());
         for (numbers, first) in numbers.chunks_mut(RUN).zip((0..).step_by(RUN)) {
-            let words = &mut words[..numbers.len()];
-            for (words, &[start, end]) in words.iter_mut().zip(texts.value_offsets()[first..].array_windows()) {
-                *words = self.words_of(all, start as usize, (end - start) as usize);
+            let spans = offsets[first..].array_windows().map(|&[start, end]| (start as usize, (end - start) as usize));
+            let words = spans.map(|(start, length)| short_words(all, start, length));
+            if self.slots.len() <= CACHED_SLOTS {
+                numbers.iter_mut().zip(words).for_each(|(number, words)| {
+                    *number = self.confirm(self.slots[self.slot_of(&words)] as usize, &words)
+                });
+            } else {
+                numbers.iter_mut().zip(words.clone()).for_each(|(number, words)| *number = self.slot_of(&words));
+                // Loops that only load keep the most loads in flight.
+                numbers.iter_mut().for_each(|number| *number = self.slots[*number] as usize);
+                std::hint::black_box(numbers.iter().fold(0, |touched, &number| touched ^ self.words[number][1]));
+                numbers.iter_mut().zip(words).for_each(|(number, words)| *number = self.confirm(*number, &words));
             }
             if let Some(nulls) = texts.nulls() {
-                (0..words.len()).filter(|row| nulls.is_null(first + row)).for_each(|row| words[row] = NULL);
+                (0..numbers.len()).filter(|row| nulls.is_null(first + row)).for_each(|row| numbers[row] = MISSED);
             }
-            for (number, words) in numbers.iter_mut().zip(&*words) {
-                *number = self.slots[self.slot_of(words)] as usize;
-            }
-            let mut misses = 0;
-            for (row, (number, words)) in numbers.iter_mut().zip(&*words).enumerate() {
-                let known = &self.words[*number];
-                let differs = (known[0] ^ words[0]) | (known[1] ^ words[1]) | (known[2] ^ words[2]) != 0;
-                missed[misses] = row as u16;
-                misses += usize::from(differs | (words[2] >= LONG));
-                *number = number.wrapping_sub(1);
-            }
-            for row in missed[..misses].iter().map(|&row| usize::from(row)) {
-                let text = if words[row] == NULL { "" } else { texts.value(first + row) };
-                numbers[row] = self.find_or_add(&words[row], text.as_bytes()) - 1;
+            for (number, row) in numbers.iter_mut().zip(first..).filter(|(number, _)| **number == MISSED) {
+                *number = self.find_or_add(texts.is_valid(row).then(|| texts.value(row).as_bytes())) - 1;
             }
         }
+    }
+
+    /// The number to give out, if the key numbered `found` here has these words.
+    #[inline(always)]
+    fn confirm(&self, found: usize, words: &Words) -> usize {
+        let known = &self.words[found];
+        let differences = (known[0] ^ words[0]) | (known[1] ^ words[1]) | (known[2] ^ words[2]);
+        std::hint::select_unpredictable(differences == 0, found.wrapping_sub(1), MISSED)
     }
 
     /// The keys, by their numbers.
@@ -113,18 +124,7 @@ impl TextKeys {
     }
 
     /// A short text itself; of a long one, a hash.
-    #[inline(always)]
-    fn words_of(&self, all: &[u8], start: usize, length: usize) -> Words {
-        match (FILLED.get(length), all[start..].first_chunk()) {
-            (Some(filled), Some(bytes)) => {
-                let [a, b, c] = words(bytes);
-                [a & filled[0], b & filled[1], c & filled[2] | (length as u64) << 56]
-            }
-            _ => self.words_of_rare(&all[start..][..length]),
-        }
-    }
-
-    fn words_of_rare(&self, text: &[u8]) -> Words {
+    fn words_of(&self, text: &[u8]) -> Words {
         let Some(last) = text.last_chunk() else {
             let mut padded = [0; SHORT + 1];
             padded[..text.len()].copy_from_slice(text);
@@ -159,7 +159,8 @@ impl TextKeys {
         slot
     }
 
-    fn find_or_add(&mut self, words: &Words, text: &[u8]) -> usize {
+    fn find_or_add(&mut self, text: Option<&[u8]>) -> usize {
+        let (words, text) = (&text.map_or(NULL, |text| self.words_of(text)), text.unwrap_or_default());
         let is_it = |number: usize| {
             self.words[number] == *words
                 && (words[2] < LONG || self.bytes[self.ends[number - 1]..self.ends[number]] == *text)
@@ -172,8 +173,8 @@ impl TextKeys {
         self.words.push(*words);
         self.bytes.extend_from_slice(text);
         self.ends.push(self.bytes.len());
-        if self.words.len() * 4 > self.slots.len() {
-            self.slots = vec![0; self.slots.len() * if self.count() < 1 << 16 { 4 } else { 2 }];
+        if self.words.len() * if self.slots.len() < CACHED_SLOTS { 8 } else { 3 } > self.slots.len() {
+            self.slots = vec![0; self.slots.len() * 2];
             for number in 1..self.words.len() {
                 let slot = self.probe(&self.words[number], |_| false);
                 self.slots[slot] = number as u32;
@@ -181,6 +182,16 @@ impl TextKeys {
         }
         self.count()
     }
+}
+
+/// The words of a short text. Any other, and one too near the end to be read as words, gets some that match nothing.
+#[inline(always)]
+fn short_words(all: &[u8], start: usize, length: usize) -> Words {
+    let (Some(filled), Some(bytes)) = (FILLED.get(length), all.get(start..).and_then(<[u8]>::first_chunk)) else {
+        return NOBODY;
+    };
+    let [a, b, c] = words(bytes);
+    [a & filled[0], b & filled[1], c & filled[2] | (length as u64) << 56]
 }
 
 #[inline(always)]

@@ -9,6 +9,8 @@ use crate::ByteSet;
 const STRIDE: usize = 64;
 /// Most tokens are no longer, and a copy of a fixed length is a single move.
 const SHORT: usize = 16;
+/// Room is made for a token in every so many bytes.
+const TYPICAL: usize = 4;
 
 /// The tokens of some texts.
 #[derive(Debug)]
@@ -22,14 +24,14 @@ pub struct Tokens {
 /// The runs of bytes between `separators`, which are ASCII, so that no character is cut.
 pub fn tokens(texts: &StringArray, separators: &ByteSet) -> Tokens {
     let (offsets, all) = (texts.value_offsets(), texts.value_data());
-    let mut out =
-        Output { bytes: vec![0; (offsets[texts.len()] - offsets[0]) as usize + SHORT], ends: vec![0], length: 0 };
-    let mut parents = Vec::new();
+    let bytes = (offsets[texts.len()] - offsets[0]) as usize;
+    let mut out = Output { bytes: vec![0; bytes + SHORT], ends: Vec::with_capacity(bytes / TYPICAL), length: 0 };
+    out.ends.push(0);
+    let mut parents = Vec::with_capacity(bytes / TYPICAL);
     for (row, &[start, end]) in offsets.array_windows().enumerate().filter(|(row, _)| texts.is_valid(*row)) {
         let (mut token, end) = (start as usize, end as usize);
         for (chunk, base) in all[token..end].chunks(STRIDE).zip((token..).step_by(STRIDE)) {
-            let mut found =
-                chunk.iter().rev().fold(0u64, |bits, &byte| bits << 1 | u64::from(separators.contains(byte)));
+            let mut found = separators.among(&all[base..], chunk.len());
             while found != 0 {
                 let separator = base + found.trailing_zeros() as usize;
                 out.push(all, token, separator);
@@ -40,7 +42,11 @@ pub fn tokens(texts: &StringArray, separators: &ByteSet) -> Tokens {
         parents.resize(out.ends.len() - 1, row as u32);
     }
     out.bytes.truncate(out.length);
-    Tokens { parents, tokens: StringArray::new(OffsetBuffer::new(out.ends.into()), out.bytes.into(), None) }
+    let ends = OffsetBuffer::new(out.ends.into());
+    #[expect(unsafe_code, reason = "the text has been checked once already")]
+    // SAFETY: each token was cut from UTF-8 at ASCII bytes, so it is UTF-8, and `ends` are those of the tokens.
+    let tokens = unsafe { StringArray::new_unchecked(ends, out.bytes.into(), None) };
+    Tokens { parents, tokens }
 }
 
 struct Output {

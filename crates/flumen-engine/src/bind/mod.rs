@@ -109,6 +109,13 @@ impl<'a, 'r> Binder<'a, 'r> {
                     .unwrap_or(Setback::Again);
             }
         }
+        // An empty file or a skipped title may be why a field is not there.
+        let mut notes =
+            self.sources[self.step].iter().flat_map(|&source| &self.attempt.catalog.sources[source].table.notes);
+        let error = match (error.unknown_name(), notes.next()) {
+            (Some(_), Some(note)) => error.reworded(|message| format!("{message} ({note})")),
+            _ => error,
+        };
         let texts = self.pipe().step().sql();
         let location = match (error.unknown_name(), &texts[..]) {
             (Some(name), [text]) if error.location().is_none() => text.locate(name),

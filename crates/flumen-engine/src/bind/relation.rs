@@ -174,6 +174,11 @@ impl Relation {
         self.cast(expr, &to)
     }
 
+    /// `expr`, as `fallback` if it has no type.
+    pub(super) fn typed(&self, expr: Expr, fallback: &DataType) -> Outcome<Expr> {
+        if self.type_of(&expr)?.is_null() { self.cast(expr, fallback) } else { Ok(expr) }
+    }
+
     /// The fields alone.
     pub(super) fn schema(&self) -> Outcome<SchemaRef> {
         let field = |field: &Field| Ok(arrow::datatypes::Field::new(field.name(), self.type_of(&field.expr())?, true));

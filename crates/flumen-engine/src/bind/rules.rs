@@ -69,6 +69,9 @@ impl Binder<'_, '_> {
             }
             Expr::ScalarFunction(call) => match call.func.name() {
                 "coalesce" | "nvl" | "nullif" => alike(rows, call.args.iter_mut().collect())?,
+                "date_part" | "date_trunc" if let Some(moment) = call.args.last_mut() => {
+                    *moment = rows.typed(moment.clone(), &DataType::Date32)?
+                }
                 "greatest" | "least" => self.ordered(rows, call.args.iter_mut().collect())?,
                 _ => {}
             },

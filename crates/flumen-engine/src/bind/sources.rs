@@ -10,6 +10,7 @@ use flumen_graph::{Error, Kept, Memory, ReadOptions, Source};
 
 use super::{Binder, Field, Order, Promise, Relation, Trace};
 use crate::exec::{self, OnBad, Position, Shape, Spool, write_spool};
+use crate::functions::FunctionKey;
 use crate::plan::{Leaf, Node, Rows, Shared, Spooled};
 use crate::run::{Outcome, Scratch};
 use crate::types::{batch, canonical};
@@ -39,11 +40,14 @@ impl Binder<'_, '_> {
         });
         let origin = if self.on_bad == OnBad::Fail { Vec::new() } else { origin };
         let rows = Relation { plan, fields: fields.collect(), order: Order::by(order, Promise::InPlace), origin };
-        let exprs = rows
-            .fields
-            .iter()
-            .map(|field| Ok(self.in_zone(&rows, field.expr())?.alias(field.name())))
-            .collect::<Outcome<_>>()?;
+        let untyped = FunctionKey::Untyped.scalar(&self.attempt.services.operations)?;
+        let exprs =
+            rows.fields.iter().zip(&self.attempt.catalog.sources[source].table.valueless).map(|(field, &valueless)| {
+                let value =
+                    if valueless { untyped.call(vec![field.expr()]) } else { self.in_zone(&rows, field.expr())? };
+                Ok(value.alias(field.name()))
+            });
+        let exprs = exprs.collect::<Outcome<_>>()?;
         self.pick(rows, exprs)
     }
 

@@ -65,7 +65,9 @@ impl Binder<'_, '_> {
                 self.apply(rows, Operation::Split(split.clone()), text)
             }
             Step::Explode(name) => {
-                let list = named(&[rows.field(name)?.clone()]);
+                let list = rows.field(name)?;
+                let list =
+                    vec![(list.name().into(), rows.typed(list.expr(), &DataType::new_list(DataType::Null, true))?)];
                 self.apply(rows, Operation::Explode, list)
             }
             Step::Unpivot(unpivot) => self.unpivot(rows, unpivot),
@@ -117,8 +119,15 @@ impl Binder<'_, '_> {
     /// The fields that an operation reads, under its names for them.
     pub(super) fn arguments(rows: &Relation, op: &Op) -> Outcome<Named> {
         match op.code().arguments() {
-            Some(names) => names.into_iter().map(|name| Ok((name.clone(), rows.field(&name)?.expr()))).collect(),
-            None => Ok(named(&rows.fields)),
+            Some(names) => names
+                .into_iter()
+                .map(|name| Ok((name.clone(), rows.typed(rows.field(&name)?.expr(), &DataType::Utf8)?)))
+                .collect(),
+            None => rows
+                .fields
+                .iter()
+                .map(|field| Ok((field.name().into(), rows.typed(field.expr(), &DataType::Utf8)?)))
+                .collect(),
         }
     }
 

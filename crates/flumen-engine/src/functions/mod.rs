@@ -5,6 +5,7 @@ mod arithmetic;
 mod exact_sum;
 mod refused;
 mod total;
+mod untyped;
 mod user;
 
 use std::sync::Arc;
@@ -15,12 +16,14 @@ use flumen_graph::{Code, Error, Op, Operations, Result};
 pub(crate) use refused::Refused;
 use serde::{Deserialize, Serialize};
 use total::Total;
+use untyped::Untyped;
 use user::{UserAggregate, UserScalar};
 
 /// One of our functions, as a plan names it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum FunctionKey {
     Arithmetic(arithmetic::Sign),
+    Untyped,
     Sum,
     Average,
     /// With the names under which it sees its arguments.
@@ -39,7 +42,8 @@ impl FunctionKey {
     pub(crate) fn of_scalar(function: &ScalarUDF) -> Option<Self> {
         let function = function.inner();
         let arithmetic = function.downcast_ref::<Arithmetic>().map(|arithmetic| Self::Arithmetic(arithmetic.sign));
-        arithmetic.or_else(|| Some(function.downcast_ref::<UserScalar>()?.user.key()))
+        let untyped = function.downcast_ref::<Untyped>().map(|_| Self::Untyped);
+        arithmetic.or(untyped).or_else(|| Some(function.downcast_ref::<UserScalar>()?.user.key()))
     }
 
     pub(crate) fn of_aggregate(function: &AggregateUDF) -> Option<Self> {
@@ -51,6 +55,7 @@ impl FunctionKey {
     pub(crate) fn scalar(self, operations: &Operations) -> Result<Arc<ScalarUDF>> {
         Ok(Arc::new(match self {
             Self::Arithmetic(sign) => Arithmetic::new(sign).into(),
+            Self::Untyped => Untyped::new().into(),
             Self::User { name, key, arguments } if let Code::Function(function) = operations.find(&key)? => {
                 UserScalar { user: user::User::new(name, key, arguments), function }.into()
             }

@@ -3,6 +3,7 @@
 //! A tuned node is its plain twin in every respect but how it executes: it is planned, explained and encoded as that.
 
 mod group;
+mod handover;
 mod sort;
 
 use std::fmt;

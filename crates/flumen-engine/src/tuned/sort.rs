@@ -1,10 +1,9 @@
 //! A sort of rows that fit in memory: their keys are sorted, and each row is then moved once.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::{concat_batches, interleave_record_batch};
-use arrow::datatypes::SchemaRef;
 use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
@@ -12,17 +11,17 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryRese
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::metrics::Time;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::statistics::StatisticsContext;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, StatisticsArgs};
 use flumen_kernels::sorted_places;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::Batches;
+use super::handover::{as_plan, in_batches};
 use crate::exec::Plan;
 
 /// Batches are joined into chunks of this size, since picking rows costs something for each array that they are in.
@@ -54,11 +53,23 @@ struct Loaded {
 
 impl MemorySort {
     pub(super) fn of(plan: &Plan) -> Option<Self> {
-        let merge = plan.downcast_ref::<SortPreservingMergeExec>();
-        let sort = merge.map_or(plan, SortPreservingMergeExec::input).downcast_ref::<SortExec>()?;
-        let fits =
-            plan.fetch().is_none() && sort.fetch().is_none() && merge.is_none_or(|merge| merge.expr() == sort.expr());
-        fits.then(|| Self { input: Arc::clone(sort.input()), order: sort.expr().clone(), gathers: merge.is_some() })
+        let unsorted = |plan: &Plan| {
+            plan.downcast_ref::<SortExec>().filter(|sort| sort.fetch().is_none()).map(|sort| Arc::clone(sort.input()))
+        };
+        let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>() else {
+            return Some(Self {
+                input: unsorted(plan)?,
+                order: plan.downcast_ref::<SortExec>()?.expr().clone(),
+                gathers: false,
+            });
+        };
+        let input = match merge.input().downcast_ref::<ProjectionExec>() {
+            Some(projection) => {
+                Arc::new(ProjectionExec::try_new(projection.expr().to_vec(), unsorted(projection.input())?).ok()?)
+            }
+            None => unsorted(merge.input())?,
+        };
+        plan.fetch().is_none().then(|| Self { input, order: merge.expr().clone(), gathers: true })
     }
 
     /// If not, the twin spills from the start, in every partition at once.
@@ -121,21 +132,14 @@ impl MemorySort {
 
     /// Hands what has been read, and the rest, to DataFusion's sort.
     fn spill(&self, loaded: Vec<Loaded>, context: Arc<TaskContext>) -> Result<Batches> {
-        let (schema, batch_size) = (self.input.schema(), context.session_config().batch_size());
+        let batch_size = context.session_config().batch_size();
         let partitions = loaded.into_iter().map(|Loaded { chunks, rest, .. }| {
-            // Copies, since a slice would be charged for its whole chunk.
-            let read = chunks.into_iter().flat_map(move |Chunk { rows, .. }| {
-                let places: Vec<(usize, usize)> = (0..rows.num_rows()).map(|row| (0, row)).collect();
-                places
-                    .chunks(batch_size)
-                    .map(|places| Ok(interleave_record_batch(&[&rows], places)?))
-                    .collect::<Vec<_>>()
-            });
-            stream::iter(read).chain(stream::iter(rest).flatten())
+            stream::iter(chunks)
+                .flat_map(move |chunk| in_batches(chunk.rows, batch_size))
+                .chain(stream::iter(rest).flatten())
         });
-        let once = Once { rows: Mutex::new(Some(stream::select_all(partitions).boxed())), schema: Arc::clone(&schema) };
-        let input = StreamingTableExec::try_new(schema, vec![Arc::new(once)], None, [], false, None)?;
-        Ok(SortExec::new(self.order.clone(), Arc::new(input)).execute(0, context)?.boxed())
+        let input = as_plan(self.input.schema(), stream::select_all(partitions).boxed())?;
+        Ok(SortExec::new(self.order.clone(), input).execute(0, context)?.boxed())
     }
 }
 
@@ -160,27 +164,4 @@ fn in_order(loaded: Vec<Loaded>, context: &TaskContext, busy: Time) -> Batches {
 
 async fn joined<T: Send + 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
     task.await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
-}
-
-/// Rows that can be read once, as the input of a plan.
-struct Once {
-    schema: SchemaRef,
-    rows: Mutex<Option<Batches>>,
-}
-
-impl PartitionStream for Once {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner).take();
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream::iter(rows).flatten()))
-    }
-}
-
-impl std::fmt::Debug for Once {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Once")
-    }
 }

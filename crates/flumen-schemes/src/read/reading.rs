@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 use flumen_graph::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::dialect::is_default;
 use crate::profile::File;
 use crate::values::{Conventions, Parser, Rules, Trust, parse_array};
 
@@ -26,6 +27,9 @@ pub(crate) struct Supply {
     pub name: Arc<str>,
     pub origin: Origin,
     pub parser: Parser,
+    /// See [`Table::valueless`](crate::Table::valueless). It is here so that a first value changes the reading.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub valueless: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,7 +52,7 @@ impl Reading {
             let trust = if is_declared(&column.name) { Trust::Declared } else { Trust::Guessed };
             let trust = if column.data_type.is_some() || file.exact { Trust::Firm } else { trust };
             let parser = Parser { trust, ..Parser::firm(DataType::Utf8) };
-            Supply { name: column.name.as_str().into(), origin: Origin::Column(index), parser }
+            Supply { name: column.name.as_str().into(), origin: Origin::Column(index), parser, valueless: false }
         };
         let supplies = file.layout.columns.iter().enumerate().map(supply).collect();
         Self { file, conventions: Arc::new(conventions), supplies }

@@ -14,7 +14,7 @@ use self::matching::{Field, Holding, Matching};
 use self::verdict::{Testimony, Verdict};
 use crate::grid::Cell;
 use crate::read::{Origin, Supply};
-use crate::values::{Conventions, Evidence, Parser, Rules};
+use crate::values::{Conventions, Evidence, Marks, Parser, Rules};
 use crate::{Profile, Reading, types};
 
 /// One file of a source.
@@ -37,6 +37,9 @@ pub struct Table {
     pub doubts: Vec<Option<Error>>,
     /// For each field, the error to raise if it is used at all.
     pub refusals: Vec<Option<Error>>,
+    /// For each field, whether it is read as text only because no value of it has been seen. It is null in every
+    /// row, and may stand where any type is wanted.
+    pub valueless: Vec<bool>,
     /// For each file, how to read it.
     pub readings: Vec<Reading>,
     /// What the run should say: titles and empty rows that are skipped, fields that are filled with null.
@@ -65,6 +68,8 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
     fields.extend(extras.iter().map(|(name, data_type, _)| types::field(name, data_type.clone())));
     doubts.resize(fields.len(), None);
     refusals.resize(fields.len(), None);
+    let mut valueless: Vec<bool> = settled.iter().map(|field| field.valueless).collect();
+    valueless.resize(fields.len(), false);
 
     let mut readings: Vec<Reading> = Vec::with_capacity(files.len());
     for (index, file) in files.iter().enumerate() {
@@ -72,6 +77,7 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
             name: name.clone(),
             origin: origin(file.path),
             parser: Parser::firm(data_type.clone()),
+            valueless: false,
         });
         let supplies: Arc<[Supply]> = settled.iter_mut().map(|field| field.supply(index)).chain(extras).collect();
         let conventions = if file.profile.file.exact { &exact_conventions } else { &conventions };
@@ -89,7 +95,7 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
         let supplies = shared.unwrap_or(supplies);
         readings.push(Reading { file: file.profile.file.clone(), conventions: conventions.clone(), supplies });
     }
-    Ok(Table { schema: Arc::new(Schema::new(fields)), doubts, refusals, readings, notes })
+    Ok(Table { schema: Arc::new(Schema::new(fields)), doubts, refusals, valueless, readings, notes })
 }
 
 /// A field that an option adds: its name, its type, and its origin given the file's path.
@@ -121,6 +127,7 @@ struct Settled {
     name: Arc<str>,
     data_type: DataType,
     doubt: Option<Error>,
+    valueless: bool,
     /// By file, the last first.
     suppliers: Vec<(usize, Origin, Parser)>,
 }
@@ -130,7 +137,7 @@ impl Settled {
     fn supply(&mut self, file: usize) -> Supply {
         let absent = || (file, Origin::Constant(None), Parser::firm(self.data_type.clone()));
         let (_, origin, parser) = self.suppliers.pop_if(|(next, ..)| *next == file).unwrap_or_else(absent);
-        Supply { name: self.name.clone(), origin, parser }
+        Supply { name: self.name.clone(), origin, parser, valueless: self.valueless }
     }
 }
 
@@ -172,7 +179,10 @@ fn settle(field: &Field, files: &[SourceFile<'_>], headers: &[usize], rules: &Ru
             DataType::Utf8
         });
     }
-    let found = data_type.map(|(data_type, _)| data_type).or(field.written.as_ref().map(types::widen));
+    let written = field.written.as_ref().filter(|written| !written.is_null());
+    let found = data_type.map(|(data_type, _)| data_type).or(written.map(types::widen));
+    let has_blanks = testimonies.iter().any(|witness| witness.evidence.marks.any(Marks::BLANK));
+    let valueless = found.is_none() && field.declared.is_none() && !has_blanks;
     let data_type = match field.declared {
         Some(declared) => declared_type(&field.name, declared, found)?,
         None => found.unwrap_or(DataType::Utf8),
@@ -192,6 +202,7 @@ fn settle(field: &Field, files: &[SourceFile<'_>], headers: &[usize], rules: &Ru
         name: field.name.as_str().into(),
         data_type,
         doubt: doubt.filter(|_| field.declared.is_none()),
+        valueless,
         suppliers,
     })
 }

@@ -63,7 +63,7 @@ impl Tally {
     pub(super) fn count(&mut self, marks: Marks, values: usize) {
         let count = |mark| if marks.any(mark) { values as u64 } else { 0 };
         let (numbers, dates) = (count(Marks::NUMBER), count(Marks::DATE | Marks::DIGIT_DATE));
-        self.add(Self { values: count(marks), numbers, dates, partial: false });
+        self.add(Self { values: count(marks.without(Marks::BLANK)), numbers, dates, partial: false });
     }
 
     pub fn is_mostly_typed(&self) -> bool {

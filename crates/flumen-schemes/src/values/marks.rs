@@ -61,6 +61,9 @@ impl Marks {
     /// Not a fact about a value: a read of the whole file was given up because of this field.
     pub const RETRIED: Self = Self(1 << 24);
 
+    /// Text that is empty or all spaces. It fits any type as null, but in a field of text it is a value.
+    pub const BLANK: Self = Self(1 << 25);
+
     const KINDS: Self = Self(0b11_1111);
 
     pub fn any(self, of: Self) -> bool {
@@ -149,7 +152,7 @@ pub(super) struct Facts {
 pub(super) fn classify(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) -> Facts {
     let only = |marks| Facts { marks, ..Facts::default() };
     if text.is_empty() {
-        return Facts::default();
+        return only(Marks::BLANK.when(!cell.is_null()));
     }
     // Most text has no digit, and the few words that are values are short.
     if text.len() > "-infinity".len() && !text.iter().any(u8::is_ascii_digit) {

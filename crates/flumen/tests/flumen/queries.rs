@@ -115,6 +115,25 @@ fn a_field_in_doubt_is_a_key_but_has_no_order() {
 }
 
 #[test]
+fn a_field_with_no_values_fits_any_type() {
+    let query = "SELECT sum(none) a, max(none) b, max(none * 2) c, count(none) d, min(coalesce(none, 7)) e, max(lower(none)) f,
+                        count(*) FILTER (WHERE NOT none OR none > 1 OR none LIKE 'a%' OR none < day) g, max(extract(year FROM none)) h
+                 FROM 't.csv' GROUP BY none ORDER BY none";
+    gives(query, "a,b,c,d,e,f,g,h | ,,,0,7,,0,");
+    gives("SELECT DISTINCT t.none, u.id FROM 't.csv' t LEFT JOIN 't.csv' u ON t.none = u.id", "none,id | ,");
+    let project = Project::new();
+    project.put("t.csv", "id,amount\n");
+    assert_eq!(project.flumen(&["sql", "SELECT sum(amount / 2) AS half FROM 't.csv' WHERE id > 1"]), "half\n\n");
+    for late in ["x", "\"\""] {
+        project.put("t.csv", format!("id,note\n{}2,{late}\n", "1,\n".repeat(50_000)));
+        assert_eq!(
+            project.flumen(&["sql", "SELECT * FROM 't.csv' WHERE note IS NOT NULL"]),
+            format!("id,note\n2,{late}\n")
+        );
+    }
+}
+
+#[test]
 fn parameters_are_values() {
     let query = "SELECT id FROM 't.csv' WHERE name = $name AND id - $step > 3";
     assert_eq!(project().flumen(&["sql", query, "-p", "name=a", "-p", "step=-1"]), "id\n3\n");
