@@ -13,9 +13,11 @@
 
 mod credentials;
 mod driver;
+mod inlet;
 mod link;
 mod messages;
 mod scheduler;
+mod wire;
 mod worker;
 
 pub use credentials::Credentials;

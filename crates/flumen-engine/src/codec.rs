@@ -13,10 +13,10 @@ use datafusion_proto::physical_plan::{
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode};
 use prost::Message;
 
-use crate::Services;
 use crate::error::to_datafusion;
 use crate::exec::{Operator, OperatorExec};
 use crate::functions::FunctionKey;
+use crate::{Services, tune};
 
 /// Encodes what DataFusion's own codec does not know. Code travels as its key, and is found in the [`Services`].
 pub struct Codec(Arc<Services>);
@@ -36,6 +36,9 @@ struct Encoded {
     exprs: Vec<PhysicalExprNode>,
     #[prost(message, repeated, tag = "3")]
     branches: Vec<PhysicalPlanNode>,
+    /// Whether each branch [`is_tuned`].
+    #[prost(bool, repeated, tag = "4")]
+    tuned: Vec<bool>,
 }
 
 impl PhysicalExtensionCodec for Codec {
@@ -60,6 +63,7 @@ impl PhysicalExtensionCodec for Codec {
                 .iter()
                 .map(|plan| converter.execution_plan_to_proto(plan, self))
                 .collect::<Result<_>>()?,
+            tuned: exec.branches().iter().map(is_tuned).collect(),
         };
         encoded.encode(bytes).map_err(external)
     }
@@ -75,7 +79,9 @@ impl PhysicalExtensionCodec for Codec {
         let operator: Operator = serde_json::from_slice(&encoded.operator).map_err(external)?;
         let (context, schema) = (PhysicalPlanDecodeContext::new(context, self), operator.expr_schema(inputs));
         let exprs = encoded.exprs.iter().map(|expr| converter.proto_to_physical_expr(expr, &schema, &context));
-        let branches = encoded.branches.iter().map(|plan| converter.proto_to_execution_plan(plan, &context));
+        let branches = encoded.branches.iter().zip(&encoded.tuned).map(|(plan, &tuned)| {
+            converter.proto_to_execution_plan(plan, &context).and_then(if tuned { tune } else { Ok })
+        });
         let (exprs, branches) = (exprs.collect::<Result<_>>()?, branches.collect::<Result<_>>()?);
         OperatorExec::build(operator, inputs.to_vec(), exprs, branches).map_err(to_datafusion)
     }
@@ -102,6 +108,11 @@ impl PhysicalExtensionCodec for Codec {
             .aggregate(&self.0.operations)
             .map_err(to_datafusion)
     }
+}
+
+/// A plan is encoded as its plain twin. If it was tuned, whoever decodes it should [`tune`] it again.
+pub fn is_tuned(plan: &Arc<dyn ExecutionPlan>) -> bool {
+    plan.downcast_delegate().is_some() || plan.children().into_iter().any(is_tuned)
 }
 
 fn external(error: impl std::error::Error + Send + Sync + 'static) -> DataFusionError {

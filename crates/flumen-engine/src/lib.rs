@@ -28,7 +28,7 @@ mod tuned;
 mod types;
 
 pub use backend::{Backend, Embedded};
-pub use codec::Codec;
+pub use codec::{Codec, is_tuned};
 pub use engine::{Engine, Settings};
 pub use error::from_datafusion;
 pub use explain::{Explanation, LogicalStep, Stage};

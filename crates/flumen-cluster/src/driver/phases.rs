@@ -4,32 +4,29 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ballista_core::config::BALLISTA_SHUFFLE_COMPRESSION_CODEC;
-use ballista_core::execution_plans::UnresolvedShuffleExec;
 use ballista_core::extension::SessionConfigHelperExt;
 use ballista_core::serde::protobuf::KeyValuePair;
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{DataFusionError, Result, internal_err};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning, replace_children_if_necessary};
-use datafusion_proto::physical_plan::{AsExecutionPlan, ComposedPhysicalExtensionCodec};
-use datafusion_proto::protobuf::PhysicalPlanNode;
 use flumen_engine::{from_datafusion, local_paths};
-use flumen_graph::Error;
-use prost::Message;
 
 use super::exchanges::{partitions, spell_out};
+use crate::Plan;
+use crate::inlet::InletExec;
 use crate::messages::{Input, Job, Phase, Task};
-use crate::worker::codec;
-use crate::{Plan, blank};
+use crate::wire::Wire;
 
 /// `is_local` if all the workers are on this machine.
 pub(super) fn cut(job: &Plan, context: &TaskContext, is_local: bool) -> flumen_graph::Result<Job> {
-    let mut cutter = Cutter { codec: codec(Arc::default()), is_local, phases: Vec::new() };
+    let mut cutter = Cutter { wire: Wire::new(&Arc::default()), is_local, phases: Vec::new() };
     spell_out(job).and_then(|job| cutter.add(&job, None)).map_err(from_datafusion)?;
     let mut options = context.session_config().to_key_value_pairs();
     let compression = if is_local { "none" } else { "lz4" };
@@ -38,7 +35,7 @@ pub(super) fn cut(job: &Plan, context: &TaskContext, is_local: bool) -> flumen_g
 }
 
 struct Cutter {
-    codec: ComposedPhysicalExtensionCodec,
+    wire: Wire,
     is_local: bool,
     phases: Vec<Phase>,
 }
@@ -62,23 +59,24 @@ impl Cutter {
         Ok(self.phases.len() as u32 - 1)
     }
 
-    /// Puts a placeholder where `plan` reads another phase. Its first partition is that of `first_task`.
+    /// Puts an inlet where `plan` reads another phase. Its first partition is that of `first_task`.
     fn detach(&mut self, plan: &Plan, first_task: usize, inputs: &mut Vec<Input>) -> Result<Plan> {
-        let mut placeholder = |phase: u32, rows: &Plan| -> Plan {
+        let mut inlet = |phase: u32, known: EquivalenceProperties, rows: &Plan| -> Plan {
             inputs.push(Input { phase, first_task: first_task as u32 });
-            let partitioning = Partitioning::UnknownPartitioning(partitions(rows));
-            Arc::new(UnresolvedShuffleExec::new(inputs.len() - 1, rows.schema(), partitioning))
+            Arc::new(InletExec::new(Some(inputs.len() as u32 - 1), known, partitions(rows)))
         };
         let children = match plan.children()[..] {
             [input] if partitions(input) == 0 => return Ok(Arc::clone(plan)),
             [input] if plan.is::<RepartitionExec>() => {
-                return match plan.output_partitioning() {
-                    Partitioning::Hash(..) => Ok(placeholder(self.add(input, Some(plan))?, plan)),
-                    other => internal_err!("a cluster cannot repartition by {other}"),
+                let Partitioning::Hash(..) = plan.output_partitioning() else {
+                    return internal_err!("a cluster cannot repartition by {}", plan.output_partitioning());
                 };
+                let mut known = plan.equivalence_properties().clone();
+                known.clear_orderings();
+                return Ok(inlet(self.add(input, Some(plan))?, known, plan));
             }
             [input] if plan.is::<CoalescePartitionsExec>() || plan.is::<SortPreservingMergeExec>() => {
-                vec![placeholder(self.add(input, None)?, input)]
+                vec![inlet(self.add(input, None)?, input.equivalence_properties().clone(), input)]
             }
             _ => lanes(plan)
                 .map(|(input, first)| self.detach(input, first_task + first, inputs))
@@ -88,26 +86,10 @@ impl Cutter {
     }
 
     fn task(&self, plan: &Plan) -> Result<Task> {
-        let foreign = |error| datafusion::common::DataFusionError::External(Box::new(error));
-        let encoded = self.encode(plan).map_err(|_| {
-            let operator = self.culprit(plan).name().trim_end_matches("Exec");
-            foreign(
-                Error::mistake(format!("this flow needs the operator `{operator}`, which cannot be sent to a worker"))
-                    .with_hint("run it without `--cluster`"),
-            )
-        })?;
-        let paths = if self.is_local { Vec::new() } else { local_paths(plan).map_err(foreign)? };
+        let paths = if self.is_local { Ok(Vec::new()) } else { local_paths(plan) };
+        let paths = paths.map_err(|error| DataFusionError::External(error.into()))?;
         let seen = paths.iter().filter_map(|path| path.ancestors().find(|path| path.exists()).and_then(Path::to_str));
-        Ok(Task { plan: encoded.encode_to_vec().into(), paths: seen.map(String::from).collect() })
-    }
-
-    fn encode(&self, plan: &Plan) -> Result<PhysicalPlanNode> {
-        PhysicalPlanNode::try_from_physical_plan(Arc::clone(plan), &self.codec)
-    }
-
-    /// The lowest node that cannot be encoded.
-    fn culprit<'a>(&self, plan: &'a Plan) -> &'a Plan {
-        plan.children().into_iter().find(|input| self.encode(input).is_err()).map_or(plan, |input| self.culprit(input))
+        Ok(Task { plan: self.wire.encode(plan)?.into(), paths: seen.map(String::from).collect() })
     }
 }
 
@@ -135,10 +117,7 @@ fn narrow(plan: &Plan, partition: usize) -> Result<Plan> {
         if !plan.is::<UnionExec>() || (first..first + partitions(input)).contains(&partition) {
             return narrow(input, partition - first);
         }
-        let order = Vec::from_iter(input.output_ordering().cloned());
-        Ok(DataSourceExec::from_data_source(
-            blank(input.schema(), partitions(input))?.try_with_sort_information(order)?,
-        ))
+        Ok(Arc::new(InletExec::new(None, input.equivalence_properties().clone(), partitions(input))) as Plan)
     });
     replace_children_if_necessary(Arc::clone(plan), inputs.collect::<Result<_>>()?)
 }

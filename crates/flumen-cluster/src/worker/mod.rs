@@ -12,18 +12,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
+use ballista_core::config::BallistaConfig;
+use ballista_core::extension::SessionConfigHelperExt;
 use ballista_core::ids::new_instance_id;
+use ballista_core::serde::protobuf::KeyValuePair;
 use ballista_executor::flight_service::BallistaFlightService;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::prelude::SessionConfig;
 use flumen_engine::{Interrupt, Services, from_datafusion, memory_pool};
 use flumen_graph::{Error, ErrorKind, Result};
 use flumen_taps::Address;
 use futures::channel::mpsc::UnboundedSender;
 use futures::future::join_all;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-pub(crate) use task::codec;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -192,6 +195,29 @@ impl Worker {
 }
 
 impl Shop {
+    /// For a task whose driver has these options.
+    fn context(&self, options: &[KeyValuePair]) -> TaskContext {
+        let config = SessionConfig::new().with_option_extension(BallistaConfig::default());
+        let config = config.update_from_key_value_pair(options).with_extension(Arc::clone(&self.services));
+        let session = &self.session;
+        // Some, such as `to_timestamp`, hold the time zone.
+        let functions = session.scalar_functions().iter().map(|(name, function)| {
+            let updated = function.inner().with_updated_config(config.options());
+            (name.clone(), updated.map_or_else(|| Arc::clone(function), Arc::new))
+        });
+        let functions = functions.collect();
+        TaskContext::new(
+            None,
+            session.session_id().into(),
+            config,
+            functions,
+            session.higher_order_functions().clone(),
+            session.aggregate_functions().clone(),
+            session.window_functions().clone(),
+            Arc::clone(session.runtime_env()),
+        )
+    }
+
     /// Stops a job's tasks, and then removes what they staged.
     async fn forget(&self, job: String, over: watch::Sender<bool>) {
         over.send_replace(true);

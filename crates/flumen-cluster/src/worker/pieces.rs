@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use ballista_core::client::BallistaClient;
 use ballista_core::error::BallistaError;
-use ballista_core::execution_plans::{ShuffleReaderExec, UnresolvedShuffleExec};
+use ballista_core::execution_plans::ShuffleReaderExec;
 use ballista_core::extension::BallistaConfigGrpcEndpoint;
 use ballista_core::serde::scheduler::{ExecutorMetadata, PartitionLocation};
 use datafusion::arrow::array::RecordBatch;
@@ -19,8 +19,9 @@ use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 
 use super::Shop;
-use super::task::{Cause, streams};
+use super::task::Cause;
 use crate::Plan;
+use crate::inlet::InletExec;
 use crate::messages::{Pieces, rows_in};
 
 /// So many pieces are asked for while one is read.
@@ -40,16 +41,15 @@ impl Fetcher {
         Self { shop, worker, cause, clients: Mutex::default() }
     }
 
-    /// What takes the place of a placeholder.
-    pub(super) fn input(self: &Arc<Self>, placeholder: &UnresolvedShuffleExec, pieces: &Pieces) -> Result<Plan> {
+    pub(super) fn feed(self: &Arc<Self>, inlet: &InletExec, pieces: &Pieces) -> Result<Plan> {
         let mut by_partition: HashMap<usize, Vec<(PartitionLocation, usize)>> = HashMap::new();
         for piece in &pieces.locations {
             let rows = rows_in(piece);
             let piece: PartitionLocation = piece.clone().try_into().map_err(BallistaError::into_datafusion)?;
             by_partition.entry(piece.partition_id.partition_id).or_default().push((piece, rows));
         }
-        let (fetcher, schema) = (Arc::clone(self), placeholder.schema());
-        streams(placeholder.schema(), placeholder.output_partition_count, move |partition, context| {
+        let (fetcher, schema) = (Arc::clone(self), inlet.schema());
+        Ok(inlet.fed(move |partition, context| {
             let mut pieces = by_partition.get(&partition).cloned().unwrap_or_default();
             // So that the tasks of a phase do not all call the same worker first.
             let first = partition % pieces.len().max(1);
@@ -57,7 +57,7 @@ impl Fetcher {
             let (fetcher, schema) = (Arc::clone(&fetcher), Arc::clone(&schema));
             let read = move |piece| Arc::clone(&fetcher).read(piece, Arc::clone(&schema), Arc::clone(&context));
             stream::iter(pieces).map(read).buffered(AHEAD).flatten().boxed()
-        })
+        }))
     }
 
     /// The rows of one piece, all of them or an error. Any failure has Ballista make the piece again.

@@ -1,46 +1,30 @@
 //! Runs one partition of a phase, into Ballista's shuffle.
 
-use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use ballista_core::config::BallistaConfig;
 use ballista_core::execution_plans::sort_shuffle::SortShuffleConfig;
-use ballista_core::execution_plans::{ShuffleWriterExec, SortShuffleWriterExec, UnresolvedShuffleExec};
-use ballista_core::extension::SessionConfigHelperExt;
-use ballista_core::serde::BallistaPhysicalExtensionCodec;
+use ballista_core::execution_plans::{ShuffleWriterExec, SortShuffleWriterExec};
 use ballista_executor::execution_engine::{DefaultQueryStageExec, QueryStageExecutor, ShuffleWriterVariant};
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DataFusionError, Result};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::prelude::SessionConfig;
-use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
-use datafusion_proto::physical_plan::ComposedPhysicalExtensionCodec;
-use flumen_engine::{Codec, Services, from_datafusion};
+use flumen_engine::from_datafusion;
 use flumen_graph::{Error, ErrorKind};
-use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use tokio::sync::watch;
 
 use super::Shop;
 use super::pieces::Fetcher;
 use crate::Plan;
+use crate::inlet::InletExec;
 use crate::messages::{Assignment, Outcome, Staged, to_json};
+use crate::wire::Wire;
 
 const REACH: &str = "every node must reach the sources, the sinks and the scratch folder under the same paths, as \
                      on a shared disk or an object store";
-
-/// Encodes and decodes a task's plan. Only decoding needs the `services`.
-pub(crate) fn codec(services: Arc<Services>) -> ComposedPhysicalExtensionCodec {
-    let placeholders = BallistaPhysicalExtensionCodec::default();
-    ComposedPhysicalExtensionCodec::new(vec![Arc::new(Codec::new(services)), Arc::new(placeholders)])
-}
 
 pub(super) struct Task {
     pub(super) shop: Arc<Shop>,
@@ -53,14 +37,13 @@ pub(super) struct Task {
 impl Task {
     /// None if the job was over first.
     pub(super) async fn run(self, assignment: Assignment) -> Option<Outcome> {
-        // The first failure, as it was before operators and Ballista's writer wrapped it.
+        if let Err(unreachable) = self.check_reach(&assignment) {
+            return Some(Outcome::Failed(to_json(&unreachable)));
+        }
         let cause = Arc::default();
-        let staged = match (self.check_reach(&assignment), AssertUnwindSafe(self.stage(assignment, &cause))) {
-            (Ok(()), staging) => match staging.catch_unwind().await {
-                Ok(staged) => staged.map_err(|error| self.blame_disk(from_datafusion(error))),
-                Err(_) => Err(Error::internal("a task panicked")),
-            },
-            (Err(unreachable), _) => return Some(Outcome::Failed(to_json(&unreachable))),
+        let staged = match AssertUnwindSafe(self.stage(assignment, &cause)).catch_unwind().await {
+            Ok(staged) => staged.map_err(|error| self.blame_disk(from_datafusion(error))),
+            Err(_) => Err(Error::internal("a task panicked")),
         };
         let outcome = match (staged, cause.get()) {
             (Ok(staged), _) => Outcome::Staged(staged),
@@ -100,22 +83,19 @@ impl Task {
     async fn stage(&self, assignment: Assignment, cause: &Arc<OnceLock<Cause>>) -> Result<Staged> {
         let Assignment { ticket, job, stage, partition, task, options, inputs } = assignment;
         let shop = &self.shop;
-        let config = SessionConfig::new().with_option_extension(BallistaConfig::default());
-        let config = config.update_from_key_value_pair(&options).with_extension(Arc::clone(&shop.services));
-        let context = Arc::new(TaskContext::from(&shop.session).with_session_config(config));
-
+        let context = Arc::new(shop.context(&options));
         let fetcher = Arc::new(Fetcher::new(Arc::clone(shop), self.worker.clone(), Arc::clone(cause)));
-        let plan =
-            physical_plan_from_bytes_with_extension_codec(&task.plan, &context, &codec(Arc::clone(&shop.services)))?;
-        let plan = plan.transform_up(|node| match node.downcast_ref::<UnresolvedShuffleExec>() {
-            Some(placeholder) => fetcher.input(placeholder, &inputs[placeholder.stage_id]).map(Transformed::yes),
-            None => Ok(Transformed::no(node)),
+        let plan = Wire::new(&shop.services).decode(&task.plan, &context)?.transform_up(|node| {
+            match node.downcast_ref::<InletExec>().and_then(|inlet| Some((inlet, inputs.get(inlet.input? as usize)?))) {
+                Some((inlet, pieces)) => fetcher.feed(inlet, pieces).map(Transformed::yes),
+                None => Ok(Transformed::no(node)),
+            }
         })?;
 
         let (stage, file, folder) = (stage as usize, ticket as usize, shop.folder.clone());
         let writer = match plan.data.downcast_ref::<RepartitionExec>() {
             Some(repartition) => {
-                let rows = self.only(repartition.input(), partition as usize, cause)?;
+                let rows = self.only(repartition.input(), partition as usize, cause);
                 let buffers = SortShuffleConfig::new(true, context.session_config().batch_size())
                     .with_memory_limit_per_task_bytes(shop.shuffle_buffer);
                 let hash = repartition.partitioning().clone();
@@ -123,7 +103,7 @@ impl Task {
                 ShuffleWriterVariant::Sort(writer.with_task_id(file))
             }
             None => {
-                let rows = self.only(&plan.data, partition as usize, cause)?;
+                let rows = self.only(&plan.data, partition as usize, cause);
                 let writer = ShuffleWriterExec::try_new(job.into(), stage, rows, folder)?.with_task_id(file);
                 ShuffleWriterVariant::Passthrough(writer.with_global_output_partition_ids(vec![partition as usize]))
             }
@@ -132,9 +112,9 @@ impl Task {
     }
 
     /// One partition of a plan, cut short if the job ends: Ballista's writer runs detached, and cannot be dropped.
-    fn only(&self, plan: &Plan, partition: usize, cause: &Arc<OnceLock<Cause>>) -> Result<Plan> {
+    fn only(&self, plan: &Plan, partition: usize, cause: &Arc<OnceLock<Cause>>) -> Plan {
         let (plan, over, cause) = (Arc::clone(plan), self.over.clone(), Arc::clone(cause));
-        streams(plan.schema(), 1, move |_, context| {
+        InletExec::new(None, EquivalenceProperties::new(plan.schema()), 1).fed(move |_, context| {
             let (mut over, cause) = (over.clone(), Arc::clone(&cause));
             let rows = stream::once(future::ready(plan.execute(partition, context))).try_flatten();
             let rows = AssertUnwindSafe(rows).catch_unwind().map(move |rows| {
@@ -150,44 +130,8 @@ impl Task {
     }
 }
 
+/// A task's first failure, as it was before operators and Ballista's writer wrapped it.
 pub(super) enum Cause {
     Starved(ballista_core::serde::protobuf::FailedTask),
     Failed(Error),
-}
-
-type Start = dyn Fn(usize, Arc<TaskContext>) -> BoxStream<'static, Result<RecordBatch>> + Send + Sync;
-
-/// A leaf whose partitions are what `start` makes of their numbers.
-pub(super) fn streams(
-    schema: SchemaRef,
-    partitions: usize,
-    start: impl Fn(usize, Arc<TaskContext>) -> BoxStream<'static, Result<RecordBatch>> + Send + Sync + 'static,
-) -> Result<Plan> {
-    let start: Arc<Start> = Arc::new(start);
-    let partition =
-        |number| Arc::new(Partition { schema: Arc::clone(&schema), number, start: Arc::clone(&start) }) as _;
-    let partitions = (0..partitions).map(partition).collect();
-    Ok(Arc::new(StreamingTableExec::try_new(schema, partitions, None, [], false, None)?))
-}
-
-struct Partition {
-    schema: SchemaRef,
-    number: usize,
-    start: Arc<Start>,
-}
-
-impl PartitionStream for Partition {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), (self.start)(self.number, context)))
-    }
-}
-
-impl fmt::Debug for Partition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "partition {}", self.number)
-    }
 }
