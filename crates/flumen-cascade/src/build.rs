@@ -38,6 +38,9 @@ pub(crate) fn build<'a>(
     listener: &'a mut dyn FnMut(Event<'_>),
 ) -> Result<Report> {
     let Selection { cascade, engine, store, .. } = selection;
+    if store.clear_scratch()? {
+        tidy_sinks(selection);
+    }
     let saved_work = store.saved_work(cascade)?;
     let judge = Judge::new(store.start(engine).with_saved_work(saved_work.clone()), store, engine.settings())?;
     let (ended, settled, report) = Default::default();
@@ -54,6 +57,11 @@ pub(crate) fn build<'a>(
     // What cannot be dropped now is in nobody's way, and a later run tries again.
     let _ = store.sweep(cascade, &saved_work, build.ended.values().any(|state| *state == State::Built));
     Ok(Report { bytes_read: build.judge.bytes_read(), ..build.report })
+}
+
+/// Staging a sink removes what a killed run staged for it, even if no flow is to be built now.
+fn tidy_sinks(Selection { engine, order, .. }: &Selection<'_>) {
+    order.sinks.iter().for_each(|sink| drop(engine.settings().services.taps.stage(sink)));
 }
 
 impl<'a> Build<'a> {

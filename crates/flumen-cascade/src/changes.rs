@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use flumen_engine::{Contents, Seen};
+use flumen_engine::{Contents, Seen, name_of};
 use flumen_graph::Result;
 use flumen_taps::{Address, ContentHash, Listed};
 
@@ -22,11 +22,6 @@ pub(crate) struct Changes {
     pub(crate) bytes_read: u64,
 }
 
-/// How a record names a file: relative to the project's `folder`, so that the project can be moved.
-pub(crate) fn name<'a>(file: &'a Listed, folder: &Address) -> &'a str {
-    file.address.relative_to(folder).unwrap_or(file.address.as_str())
-}
-
 impl Changes {
     /// Reads only the files whose versions leave a doubt, and brings those versions up to date in `recorded`.
     pub(crate) fn between(
@@ -38,7 +33,7 @@ impl Changes {
         let (mut changes, mut doubtful, mut is_present) = (Self::default(), Vec::new(), vec![false; recorded.len()]);
         let places = LazyCell::new(|| recorded.iter().map(|seen| &*seen.name).zip(0..).collect::<HashMap<_, usize>>());
         for (place, file) in files.iter().enumerate() {
-            let name = name(file, folder);
+            let name = name_of(file, folder);
             let is_in_place = recorded.get(place).is_some_and(|seen| seen.name == name);
             let Some(old) = is_in_place.then_some(place).or_else(|| places.get(name).copied()) else {
                 changes.added.push(name.into());

@@ -21,6 +21,7 @@ mod store;
 mod verify;
 
 pub use cascade::Cascade;
+pub use flumen_engine::Workload;
 pub use report::{Event, FlowReport, Report, State};
 pub use status::{FlowStatus, Freshness, Status};
 pub use verify::{FlowVerdict, Verdict, Verification};

@@ -11,6 +11,8 @@ use crate::inputs::named_by;
 /// For each flow, the flows that write what it reads.
 pub(crate) struct Order {
     needs: Vec<BTreeSet<usize>>,
+    /// All that the flows write, traps included.
+    pub(crate) sinks: BTreeSet<Address>,
 }
 
 struct Output<'a> {
@@ -45,7 +47,8 @@ impl Order {
             }
         }
         one_writer_each(flows, &outputs)?;
-        let mut order = Self { needs: vec![BTreeSet::new(); flows.len()] };
+        let sinks = outputs.iter().map(|output| output.address.clone()).collect();
+        let mut order = Self { needs: vec![BTreeSet::new(); flows.len()], sinks };
         for (reader, pattern) in inputs {
             let read = outputs
                 .iter()

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use flumen_engine::{Run, Seen, Settings};
+use flumen_engine::{Run, Seen, Settings, name_of};
 use flumen_graph::{Flow, Result};
 use flumen_taps::{Address, Listed, MANIFEST, Version};
 
-use crate::changes::{Changes, name, reasons};
+use crate::changes::{Changes, reasons};
 use crate::inputs::{self, Inputs};
 use crate::plan::Plan;
 use crate::record::{Output, Record};
@@ -141,7 +141,7 @@ impl<'a> Judge<'a> {
     pub(crate) fn seen(&mut self, files: &[Listed]) -> Result<Vec<Seen>> {
         let contents = self.run.contents();
         contents.read(files)?;
-        files.iter().map(|file| Ok(Seen::new(name(file, &self.folder), file, contents.hash(file)?))).collect()
+        files.iter().map(|file| Ok(Seen::new(name_of(file, &self.folder), file, contents.hash(file)?))).collect()
     }
 
     /// Has the run read these outputs back with the types that they were written with.

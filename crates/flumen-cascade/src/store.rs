@@ -51,6 +51,16 @@ impl Store {
         }
     }
 
+    /// Removes the temporary files of a run that was killed. Returns whether there was one.
+    pub(crate) fn clear_scratch(&self) -> Result<bool> {
+        let scratch = self.folder.join("scratch");
+        let was_killed = scratch.local_path().is_some() && !self.taps.list(&scratch.join(".*/{*,.*}"))?.is_empty();
+        if was_killed {
+            self.taps.remove(&scratch)?;
+        }
+        Ok(was_killed)
+    }
+
     fn record_file(&self, flow: &str) -> Address {
         self.folder.join("records").join(&ContentHash::of_bytes(flow.as_bytes()).to_string())
     }

@@ -38,5 +38,5 @@ pub use places::{local_paths, scratch_of};
 pub use reuse::{SavedWork, Sealed, Workload, code_of};
 pub use run::{Batches, Built, Content, Folder, Run, Staged, Summary};
 pub use session::Services;
-pub use source::{Contents, Seen, digest, is_standard_input, source_key};
+pub use source::{Contents, Seen, digest, is_standard_input, name_of, source_key};
 pub use tuned::tune;

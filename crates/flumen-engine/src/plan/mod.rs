@@ -138,8 +138,9 @@ impl<'a, 'r> Planner<'a, 'r> {
         {
             return Ok(Placed { plan, branch_of, wave });
         }
-        let inputs =
-            inputs.into_iter().map(|input| self.close(narrowed_for(&plan, input))).collect::<Result<Vec<_>>>()?;
+        let frugal = self.attempt.mode.frugal;
+        let inputs = inputs.into_iter().map(|input| if frugal { input } else { narrowed_for(&plan, input) });
+        let inputs = inputs.map(|input| self.close(input)).collect::<Result<Vec<_>>>()?;
         let wave = inputs.iter().map(|input| input.wave).max().unwrap_or_default();
         let plan = replace_children_if_necessary(plan, inputs.into_iter().map(|input| input.plan).collect()).ours()?;
         Ok(Placed { plan, branch_of: None, wave })

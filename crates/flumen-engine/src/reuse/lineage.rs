@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{JoinSide, JoinType};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalSortExpr, ScalarFunctionExpr, split_conjunction};
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -211,7 +211,8 @@ impl Attempt<'_> {
                 Some(FunctionKey::User { key, arguments, name }) => (Some(self.code(&key)?), arguments, name),
                 _ => (None, None, call.fun().name().into()),
             };
-            let manner = (call.is_distinct(), call.ignore_nulls(), directions(call.order_bys()), filter.is_some());
+            let order = (directions(call.order_bys()), call.is_reversed());
+            let manner = (call.is_distinct(), call.ignore_nulls(), order, filter.is_some());
             let values = call.expressions();
             let exprs = values.iter().chain(call.order_bys().iter().map(|key| &key.expr)).chain(filter);
             inputs.push(Trace::new((name, code, arguments, manner), &self.traces(exprs, &rows.columns)?)?);
@@ -229,7 +230,7 @@ impl Attempt<'_> {
         inputs.extend(self.traces(join.on().iter().map(|(_, key)| key), &rows.columns)?);
         if let Some(filter) = join.filter() {
             let tested = filter.column_indices().iter().map(|column| match column.side {
-                datafusion::common::JoinSide::Left => left[column.index],
+                JoinSide::Left => left[column.index],
                 _ => rows.columns[column.index],
             });
             inputs.push(self.trace(filter.expression(), &tested.collect::<Vec<_>>())?);

@@ -93,5 +93,5 @@ fn obstacle(graph: &Graph, flow: &FlowNodes, read: usize, is_too_large: bool) ->
         }
         reached.insert(number);
     }
-    suspect.unwrap_or("some other step needs all its rows".into())
+    suspect.unwrap_or("another step or flow that shares its scan needs all the rows".into())
 }

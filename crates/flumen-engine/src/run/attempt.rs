@@ -8,7 +8,7 @@ use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
-use flumen_graph::Result;
+use flumen_graph::{ErrorKind, Result};
 use flumen_taps::Address;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -199,7 +199,7 @@ impl<'r> Attempt<'r> {
     pub(crate) fn run_wave(&mut self, wave: &[Plan]) -> Outcome<()> {
         let wave = wave.iter().map(|job| self.with_reuse(job)).collect::<Outcome<Vec<_>>>()?;
         let ended = self.submit(&wave);
-        if ended.is_err() && self.discard_damaged() {
+        if ended.as_ref().is_err_and(|error| error.kind() != ErrorKind::Cancelled) && self.discard_damaged() {
             return Err(Setback::Again);
         }
         self.review(&wave, ended)

@@ -21,6 +21,11 @@ pub fn is_standard_input(source: &Source) -> bool {
     source.paths == [STANDARD_INPUT]
 }
 
+/// How messages and records name a file: relative to the project's `folder`, so that the project can be moved.
+pub fn name_of<'a>(file: &'a Listed, folder: &Address) -> &'a str {
+    file.address.relative_to(folder).unwrap_or(file.address.as_str())
+}
+
 impl Catalog {
     /// The files of a source, in path order, as they were when the run first asked.
     pub(crate) fn list(&mut self, source: &Source) -> Result<Arc<Vec<Listed>>> {
@@ -32,12 +37,12 @@ impl Catalog {
         Ok(Arc::clone(self.listings.entry(key).or_insert(Arc::new(files))))
     }
 
-    /// How messages name a file of a source.
-    pub(super) fn shown(&self, source: &Source, file: &Listed) -> String {
-        match is_standard_input(source) {
-            true => STANDARD_INPUT.into(),
-            false => file.address.shown(&self.engine.settings().folder),
-        }
+    /// The files of a source, each with the name that messages give it.
+    pub(super) fn named(&mut self, source: &Source) -> Result<Vec<(Listed, String)>> {
+        let folder = Address::parse(".", &self.engine.settings().folder)?;
+        let name =
+            |file: &Listed| if is_standard_input(source) { STANDARD_INPUT } else { name_of(file, &folder) }.into();
+        Ok(self.list(source)?.iter().map(|file| (file.clone(), name(file))).collect())
     }
 
     /// The addresses that a source names.

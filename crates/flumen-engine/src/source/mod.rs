@@ -14,7 +14,7 @@ use flumen_graph::{Error, ReadOptions, Result, Source};
 use flumen_schemes::{Profile, SourceFile, Table, Written, unify};
 use flumen_taps::{Address, ContentHash, Listed};
 pub(crate) use input::{Counted, Sequential};
-pub use listing::{is_standard_input, source_key};
+pub use listing::{is_standard_input, name_of, source_key};
 pub(crate) use splits::Stretch;
 
 use crate::Engine;
@@ -95,7 +95,7 @@ impl Catalog {
             return Ok(known);
         }
         self.engine.settings().services.schemes.check_options(&source.options)?;
-        let listed = self.list(source)?.iter().map(|file| (file.clone(), self.shown(source, file))).collect::<Vec<_>>();
+        let listed = self.named(source)?;
         let (store, recalled) = self.recall(source, &listed)?;
         let files = Files {
             patterns: self.patterns(source)?,

@@ -1,6 +1,6 @@
 //! `flumen run`.
 
-use flumen_cascade::{Event, FlowReport, State};
+use flumen_cascade::{Event, FlowReport, State, Workload};
 use flumen_graph::Result;
 
 use super::{Wanted, size};
@@ -40,11 +40,10 @@ fn tell_end(flow: &FlowReport, console: &mut Console) {
                 vec![format!("{} row{} written", flow.rows_written, if flow.rows_written == 1 { "" } else { "s" })];
             facts.extend((flow.rows_trapped > 0).then(|| format!("{} trapped", flow.rows_trapped)));
             facts.extend(flow.counters.iter().map(|(counter, amount)| format!("{counter}: {amount}")));
-            let (read, reused) = (size(flow.workload.bytes_to_read), size(flow.workload.bytes_reused));
-            facts.extend(
-                (flow.workload.bytes_reused > 0).then(|| format!("{read} read and the work on {reused} reused")),
-            );
-            console.notes(flow.workload.obstacle.as_slice());
+            let Workload { bytes_to_read, bytes_reused, obstacle } = &flow.workload;
+            facts.push(format!("{} read", size(*bytes_to_read)));
+            facts.extend((*bytes_reused > 0).then(|| format!("the work on {} reused", size(*bytes_reused))));
+            console.notes(obstacle.as_slice());
             console.say(format_args!("built {name}: {}", facts.join(", ")));
         }
         State::Skipped => {}

@@ -4,6 +4,7 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use flumen::prelude::*;
+use flumen::taps::{Address, Taps};
 use flumen::{Services, State};
 use rand::prelude::*;
 
@@ -119,4 +120,19 @@ fn every_fault_at_every_step() {
 #[ignore = "slow"]
 fn two_hundred_kills() {
     survives_kills(200);
+}
+
+#[test]
+fn what_a_killed_run_staged_goes_even_if_nothing_is_stale() {
+    let (project, taps, scratch) = (two_days(), Taps::default(), ".flumen/cascades/flumen.yaml/scratch");
+    project.flumen(&["run"]);
+    let entries = || project.root().read_dir().unwrap().count();
+    let before = entries();
+    for place in ["total.csv", &format!("{scratch}/run")] {
+        let left = taps.stage(&Address::parse(place, project.root()).unwrap()).unwrap().folder().join("rows");
+        taps.write(&left, b"half a file").unwrap();
+    }
+    assert_eq!(entries(), before + 1);
+    assert_eq!(project.run_one(&[])["state"], "skipped");
+    assert!(entries() == before && !project.has(scratch));
 }

@@ -15,7 +15,7 @@ struct Row {
 }
 
 fn run(project: &Project, name: &str, rows: &Pipe) -> FlowReport {
-    let engine = Engine::with(Settings { folder: project.root().into(), ..Settings::default() }).unwrap();
+    let engine = Engine::with(Settings { folder: project.root().join("in/.."), ..Settings::default() }).unwrap();
     Cascade::new([Flow::new(name).sink(rows, format!("{name}.csv"))]).run(&engine).unwrap().flows.remove(0)
 }
 
