@@ -177,7 +177,8 @@ impl Attempt<'_> {
         }
     }
 
-    /// Cuts a source into splits for a scan, whose reports the attempt will then expect.
+    /// Cuts a source into splits for a scan, whose reports the attempt will then expect. Its tasks are told their
+    /// splits only just before it runs, once it is known which are saved.
     pub(crate) fn plan_scan(
         &mut self,
         source: usize,
@@ -187,7 +188,8 @@ impl Attempt<'_> {
     ) -> Result<Plan> {
         let tasks = self.catalog.splits(source, self.splits)?;
         self.splits += tasks.iter().map(Vec::len).sum::<usize>() as u32;
-        let plan = OperatorExec::build(scan.clone(), vec![assign(&tasks)?], Vec::from_iter(filter), Vec::new())?;
+        let unassigned = assign(&vec![Vec::<Split>::new(); tasks.len()])?;
+        let plan = OperatorExec::build(scan.clone(), vec![unassigned], Vec::from_iter(filter), Vec::new())?;
         self.scans.push(PlannedScan { source, step, scan, reports: tasks.len(), tasks, reused: Vec::new() });
         Ok(plan)
     }

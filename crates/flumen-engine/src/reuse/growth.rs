@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Recalled;
+use super::lineage::FieldSet;
 use super::store::{SavedFile, identity};
 use crate::digest;
 use crate::source::{Catalog, Counted};
@@ -51,9 +52,13 @@ fn grown(profile: &Profile, size: u64) -> Result<Profile> {
     serde_json::from_value(profile).map_err(Error::internal)
 }
 
-/// A hash of how a file is read, which stays as the file grows. Where its records end follows from its content.
-pub(super) fn reading_key(reading: &Reading) -> Result<ContentHash> {
-    digest(&resized(reading, 0)?)
+/// A hash of how these fields are read from a file. It stays as the file grows: where that ends follows from its content.
+pub(super) fn reading_key(reading: &Reading, fields: FieldSet) -> Result<ContentHash> {
+    let (mut reading, mut places) = (resized(reading, 0)?, 0..);
+    if let Some(supplies) = reading["supplies"].as_array_mut() {
+        supplies.retain(|_| places.next().is_some_and(|place| fields.has(place)));
+    }
+    digest(&reading)
 }
 
 /// The stored form of a [`Profile`] or a [`Reading`], for a file of another size.

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinSide, JoinType};
 use datafusion::physical_expr::expressions::Column;
@@ -49,17 +49,50 @@ struct Trace {
     hash: ContentHash,
     /// Whether it is computed from the file's place among the files, as the draws of `sample` are.
     is_placed: bool,
+    /// The source's fields that it is made from.
+    fields: FieldSet,
     /// The position that it is, unchanged.
     position: Option<Position>,
 }
 
+/// Fields by their place in a table. Those that are 128 apart stand for each other, which can only cost some reuse.
+#[derive(Clone, Copy, Default)]
+pub(super) struct FieldSet(u128);
+
+impl FieldSet {
+    const ALL: Self = Self(u128::MAX);
+
+    fn of(field: usize) -> Self {
+        Self(1 << (field % u128::BITS as usize))
+    }
+
+    fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub(super) fn has(self, field: usize) -> bool {
+        self.0 & Self::of(field).0 != 0
+    }
+}
+
 impl Trace {
+    fn of_field((place, field): (&usize, &FieldRef)) -> Option<Self> {
+        Some(Self { fields: FieldSet::of(*place), ..Self::new((place, field), [])? })
+    }
+
+    /// Makes it depend on whatever `other` does.
+    fn inherit(&mut self, other: &Self) {
+        self.is_placed |= other.is_placed;
+        self.fields = self.fields.with(other.fields);
+    }
+
     /// Of something that `recipe` makes of `inputs`.
     fn new<'a>(recipe: impl Serialize, inputs: impl IntoIterator<Item = &'a Trace>) -> Option<Self> {
         let inputs: Vec<&Trace> = inputs.into_iter().collect();
         let is_placed = inputs.iter().any(|input| input.is_placed || input.position == Some(Position::File));
         let hash = digest(&(recipe, inputs.iter().map(|input| input.hash).collect::<Vec<_>>())).ok()?;
-        Some(Self { hash, is_placed, position: None })
+        let fields = inputs.iter().map(|input| input.fields).fold(FieldSet::default(), FieldSet::with);
+        Some(Self { hash, is_placed, fields, position: None })
     }
 
     /// As an order sees it. The files of a unit keep their order among themselves wherever they stand.
@@ -79,6 +112,11 @@ impl Lineage {
         self.rows.is_placed || self.columns.iter().any(|column| column.is_placed)
     }
 
+    /// The fields whose reading matters to it.
+    pub(super) fn fields(&self) -> FieldSet {
+        self.columns.iter().map(|column| column.fields).fold(self.rows.fields, FieldSet::with)
+    }
+
     /// The columns that are this position.
     pub(super) fn columns_of(&self, position: Position) -> impl Iterator<Item = usize> {
         (0..self.columns.len()).filter(move |&column| self.columns[column].position == Some(position))
@@ -88,7 +126,7 @@ impl Lineage {
     fn then<'a>(&mut self, recipe: impl Serialize, inputs: impl IntoIterator<Item = &'a Trace>) -> Option<()> {
         let (before, conditions) = (self.rows, std::mem::take(&mut self.conditions));
         self.rows = Trace::new((recipe, conditions, before.hash), inputs)?;
-        self.rows.is_placed |= before.is_placed;
+        self.rows.inherit(&before);
         Some(())
     }
 
@@ -161,18 +199,22 @@ impl Attempt<'_> {
     }
 
     fn of_scan(&self, scan: &Scan, filter: &[Expr]) -> Option<Lineage> {
-        let fields = scan.fields.iter().zip(scan.schema.fields()).map(|field| Trace::new(field, []));
+        let fields = scan.fields.iter().zip(scan.schema.fields()).map(Trace::of_field);
         let positions = scan
             .positions
             .iter()
             .map(|&position| Some(Trace { position: Some(position), ..Trace::new(position, [])? }));
+        // A trap sees a bad value in any field.
+        let checked = if scan.on_bad == OnBad::Collect { FieldSet::ALL } else { FieldSet::default() };
+        let checked = scan.tallied.iter().copied().map(FieldSet::of).fold(checked, FieldSet::with);
+        let manner = Trace::new((scan.on_bad, &scan.tallied, &self.engine.settings().timezone), [])?;
         let rows = Lineage {
-            rows: Trace::new((scan.on_bad, &scan.tallied, &self.engine.settings().timezone), [])?,
+            rows: Trace { fields: checked, ..manner },
             conditions: BTreeSet::new(),
             columns: fields.chain(positions).collect::<Option<_>>()?,
             desks: vec![scan.desk.clone()],
         };
-        let tested = scan.filter_fields.iter().zip(scan.filter_schema.fields()).map(|field| Trace::new(field, []));
+        let tested = scan.filter_fields.iter().zip(scan.filter_schema.fields()).map(Trace::of_field);
         let tested: Vec<Trace> = tested.collect::<Option<_>>()?;
         filter.iter().try_fold(rows, |rows, filter| self.filtered(rows, filter, &tested))
     }
@@ -180,7 +222,7 @@ impl Attempt<'_> {
     fn filtered(&self, mut rows: Lineage, condition: &Expr, columns: &[Trace]) -> Option<Lineage> {
         for condition in self.traces(split_conjunction(condition), columns)? {
             rows.conditions.insert(condition.hash);
-            rows.rows.is_placed |= condition.is_placed;
+            rows.rows.inherit(&condition);
         }
         Some(rows)
     }

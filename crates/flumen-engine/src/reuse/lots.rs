@@ -58,28 +58,20 @@ impl Portion {
     }
 }
 
-/// What a lot's entries are found by.
-pub(super) struct Label {
-    pub(super) identities: Vec<ContentHash>,
-    contents: ContentHash,
-    first_file: usize,
-}
-
-impl Label {
-    /// None unless `hash` knows each file's content.
-    pub(super) fn of(
+impl End {
+    /// The key of a lot's entry, with the identities of its files. None unless `hash` knows the content of each.
+    pub(super) fn label(
+        &self,
         files: &Files,
         lot: &Range<usize>,
         hash: fn(&File) -> Option<ContentHash>,
-    ) -> Result<Option<Self>> {
+    ) -> Result<Option<(ContentHash, Vec<ContentHash>)>> {
         let identities = files.files[lot.clone()].iter().map(|file| Some(identity(&file.listed, hash(file)?)));
         let Some(identities) = identities.collect::<Option<Result<Vec<_>>>>().transpose()? else { return Ok(None) };
-        let readings = files.table.readings[lot.clone()].iter().map(reading_key).collect::<Result<Vec<_>>>()?;
-        Ok(Some(Self { contents: digest(&(&identities, readings))?, identities, first_file: lot.start }))
-    }
-
-    pub(super) fn key(&self, end: &End) -> Result<ContentHash> {
-        digest(&(self.contents, end.lineage.is_placed().then_some(self.first_file)))
+        let readings =
+            files.table.readings[lot.clone()].iter().map(|reading| reading_key(reading, self.lineage.fields()));
+        let (readings, place) = (readings.collect::<Result<Vec<_>>>()?, self.lineage.is_placed().then_some(lot.start));
+        Ok(Some((digest(&(&identities, readings, place))?, identities)))
     }
 }
 
@@ -138,11 +130,10 @@ impl Attempt<'_> {
         let Some(store) = files.store.as_ref().filter(|store| !ends.is_empty() && !store.shelves.is_empty()) else {
             return Ok(Vec::new());
         };
-        let labels = [Label::of(files, lot, |file| file.hash)?, Label::of(files, lot, |file| file.grown_from)?];
         let mut shelved = Vec::new();
         for (end, parts) in ends.iter().zip(parts) {
-            let keys = labels.iter().flatten().map(|label| label.key(end)).collect::<Result<Vec<_>>>()?;
-            let entry = keys.iter().find_map(|key| store.shelves.get(&end.shelf)?.entries.get(key));
+            let labels = [end.label(files, lot, |file| file.hash)?, end.label(files, lot, |file| file.grown_from)?];
+            let entry = labels.iter().flatten().find_map(|(key, _)| store.shelves.get(&end.shelf)?.entries.get(key));
             let pieces = entry.into_iter().flat_map(|entry| &entry.pieces);
             shelved
                 .push(pieces.map_while(|piece| self.usable(piece, end, store, parts)).collect::<Vec<_>>().into_iter());

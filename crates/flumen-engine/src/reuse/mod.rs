@@ -6,7 +6,7 @@
 //!
 //! - its *shelf*, by the strand's `lineage`: what it computes, whatever its columns are called, and the rows of any
 //!   small side that it is joined with;
-//! - its entry there, by the file's content and by how the file is read, types included.
+//! - its entry there, by the file's content and by how the fields that it uses are read, types included.
 //!
 //! A piece holds the reports that its operators left, and the driver takes those in as it does new ones. So bad rows,
 //! counters and the proof of types need know nothing of reuse.

@@ -28,7 +28,7 @@ use crate::plan::Spooled;
 use crate::run::{Attempt, Outcome, RowHash};
 
 impl Attempt<'_> {
-    /// A job that yields what `job` would. It may first run the small sides of its joins.
+    /// A planned job, ready to run: each scan has its splits, but for those whose work is saved. It may first run the small sides of its joins.
     pub(crate) fn with_reuse(&mut self, job: &Plan) -> Outcome<Plan> {
         let job = self.redirected(job)?;
         self.rewritten(&job)
@@ -47,12 +47,18 @@ impl Attempt<'_> {
     }
 
     fn rewritten(&mut self, plan: &Plan) -> Outcome<Plan> {
-        if self.gains_by_pieces(plan) {
-            let plan = self.with_sides_spooled(plan)?;
-            return Ok(self.piecewise(&plan)?.unwrap_or(plan));
+        if let Some(Operator::Scan(_)) = OperatorExec::operator_of(plan) {
+            return Ok(streaming(plan, assign(&self.scans[self.planned(plan)?].tasks)?)?);
+        }
+        let mut plan = Arc::clone(plan);
+        if self.gains_by_pieces(&plan) {
+            plan = self.with_sides_spooled(&plan)?;
+            if let Some(piecewise) = self.piecewise(&plan)? {
+                return Ok(piecewise);
+            }
         }
         let inputs = plan.children().into_iter().map(|input| self.rewritten(input)).collect::<Outcome<_>>()?;
-        Ok(replace_children_if_necessary(Arc::clone(plan), inputs)?)
+        Ok(replace_children_if_necessary(plan, inputs)?)
     }
 
     /// A folder's parts never span input files. Otherwise pieces help only if no end needs every file read anyway.
@@ -257,7 +263,7 @@ impl Attempt<'_> {
             store.folder.clone()
         });
         let mut ends = ends.iter();
-        with_ends(&unassigned(strand)?, &mut |plan| {
+        with_ends(strand, &mut |plan| {
             let Some((end, folder)) = ends.next().filter(|end| end.sink.is_none()).zip(folder.clone()) else {
                 return Ok(Arc::clone(plan));
             };
@@ -278,15 +284,4 @@ impl Attempt<'_> {
         });
         lots.sum()
     }
-}
-
-/// A strand without the lists of splits under its scan, which takes those of its unit instead.
-fn unassigned(strand: &Plan) -> Result<Plan> {
-    let input = match (OperatorExec::operator_of(strand), streamed(strand)) {
-        (Some(Operator::Scan(_)), _) | (_, None) => {
-            assign(&vec![Vec::<()>::new(); strand.output_partitioning().partition_count()])?
-        }
-        (_, Some(input)) => unassigned(input)?,
-    };
-    streaming(strand, input)
 }

@@ -6,7 +6,7 @@ use flumen_graph::{Result, Step};
 use flumen_taps::{ContentHash, Stored};
 
 use super::growth::LEAST_BYTES;
-use super::lots::{End, Label, Portion};
+use super::lots::{End, Portion};
 use super::store::{Entry, Piece, SavedFile, identity};
 use crate::Seen;
 use crate::bind::Graph;
@@ -71,7 +71,7 @@ impl Attempt<'_> {
         let mut reports = desks.map(|desk| self.new_reports(desk)).collect::<Result<Vec<_>>>()?;
         let (files, mut entries, mut uncovered) = (&self.catalog.sources[ran.source], BTreeMap::new(), 0);
         for units in ran.portions.chunk_by(|a, b| a.lot == b.lot) {
-            let Some(label) = Label::of(files, &units[0].lot, File::steady_hash)? else { continue };
+            let Some((key, identities)) = end.label(files, &units[0].lot, File::steady_hash)? else { continue };
             // A log that grows a little at a time would otherwise come to have thousands of pieces.
             let new_bytes: u64 = units.iter().filter(|unit| unit.saved.is_empty()).map(Portion::bytes).sum();
             let takes_new = units[0].saved.is_empty() || new_bytes >= LEAST_BYTES;
@@ -82,7 +82,7 @@ impl Attempt<'_> {
             let pieces: Vec<Piece> = pieces.collect();
             uncovered += units[pieces.len()..].iter().map(Portion::bytes).sum::<u64>();
             if !pieces.is_empty() {
-                entries.insert(label.key(end)?, Entry { files: label.identities, pieces });
+                entries.insert(key, Entry { files: identities, pieces });
             }
         }
         let size = files.size();

@@ -52,6 +52,7 @@ impl Attempt<'_> {
             let all: Vec<usize> = (0..self.catalog.sources[source].table.schema.fields().len()).collect();
             let scan = Scan { checked: all.clone(), tallied: all, ..self.bare_scan(source, OnBad::Skip) };
             let job = self.plan_scan(source, usize::MAX, scan, None)?;
+            let job = self.with_reuse(&job)?;
             self.submit(&[job])?;
             match self.prove(&[self.scans.len() - 1]) {
                 Err(Setback::Again) => {}

@@ -50,7 +50,10 @@ impl Project {
         let rows = self.parts(folder).into_iter().flat_map(|part| {
             let folders = part.parent().unwrap().strip_prefix(self.root().join(folder)).unwrap().join("");
             let text = fs::read_to_string(&part).unwrap();
-            text.lines().skip(1).map(|row| format!("{}{row}", folders.display())).collect::<Vec<_>>()
+            // A field's name may have a line break in it.
+            let mut ends = text.match_indices('\n').map(|(end, _)| end);
+            let header = ends.find(|&end| text[..end].matches('"').count() % 2 == 0).unwrap();
+            text[header + 1..].lines().map(|row| format!("{}{row}", folders.display())).collect::<Vec<_>>()
         });
         rows.collect()
     }

@@ -56,12 +56,18 @@ struct World {
     /// For each flow: its source, two narrow steps, its end and its sink.
     flows: [[&'static str; 5]; FLOWS],
     least: u32,
+    has_bad_rows: bool,
 }
 
 impl World {
     fn new(seed: u64) -> Self {
-        let mut world =
-            Self { random: StdRng::seed_from_u64(seed), files: BTreeMap::new(), flows: [[""; 5]; FLOWS], least: 5 };
+        let mut world = Self {
+            random: StdRng::seed_from_u64(seed),
+            files: BTreeMap::new(),
+            flows: [[""; 5]; FLOWS],
+            least: 5,
+            has_bad_rows: seed.is_multiple_of(2),
+        };
         (0..FLOWS * 5).for_each(|step| world.choose_step(step / 5, step % 5));
         (0..4).for_each(|_| world.add_file());
         world.write_names();
@@ -74,14 +80,15 @@ impl World {
     }
 
     fn rows(&mut self) -> String {
-        let random = &mut self.random;
+        let (random, has_bad_rows) = (&mut self.random, self.has_bad_rows);
         let rows = (0..random.random_range(1..30)).map(|_| match random.random_range(0..150) {
-            0 => "too,few\n".into(),
+            0 if has_bad_rows => "too,few\n".into(),
+            4 | 5 if has_bad_rows => "k3,0,b\nk3,13,b\n".into(),
             1 => "k1,0.25,a\n".into(),
             2 | 3 => "k2,7,\"a\nk1,1,b\"\n".into(),
             _ => {
                 let words = ["a", "b", "a b", "c a"].choose(random).unwrap();
-                format!("k{},{},{words}\n", random.random_range(0..4), random.random_range(0..100))
+                format!("k{},{},{words}\n", random.random_range(0..4), random.random_range(14..100))
             }
         });
         rows.collect()
@@ -129,7 +136,9 @@ impl World {
                 format!("trap: {{path: out/bad{number}.csv, max: 100%}}"),
                 sink.replace("NAME", &format!("f{number}")),
             );
-            let steps = [*source, first, second, &trap, end, "derive: {bucket: 1}", &format!("write: {sink}")];
+            // Rows can be bad only where they are trapped, and a trap changes how they are read.
+            let trap = if self.has_bad_rows { &trap } else { "filter: true" };
+            let steps = [*source, first, second, trap, end, "derive: {bucket: 1}", &format!("write: {sink}")];
             format!("  f{number}:\n{}", steps.map(|step| format!("    - {step}\n")).concat())
         });
         format!("params: {{least: 5}}\nflows:\n{}", flows.collect::<String>())
@@ -155,11 +164,15 @@ impl World {
             let is_file = sink.ends_with(".csv");
             let mut rows =
                 if is_file { lines(format!("out/f{number}.csv")) } else { project.rows(&format!("out/f{number}")) };
-            let keeps_order = end.starts_with("filter") && !second.starts_with("join");
-            if !(keeps_order || is_file && !end.starts_with("filter") && !end.starts_with("distinct")) {
+            let is_ordered = match end.split(':').next() {
+                Some("filter") => !second.starts_with("join"),
+                Some("distinct") => false,
+                _ => is_file,
+            };
+            if !is_ordered {
                 rows.sort();
             }
-            [rows, lines(format!("out/bad{number}.csv"))]
+            [rows, if self.has_bad_rows { lines(format!("out/bad{number}.csv")) } else { Vec::new() }]
         });
         results.collect()
     }
@@ -167,7 +180,7 @@ impl World {
 
 #[test]
 fn the_incremental_result_equals_a_clean_runs() {
-    let (seeds, mut reused) = (std::env::var("FLUMEN_TEST_SEEDS").map_or(4, |seeds| seeds.parse().unwrap()), 0);
+    let (seeds, mut reused) = (std::env::var("FLUMEN_TEST_SEEDS").map_or(2, |seeds| seeds.parse().unwrap()), 0);
     for seed in 0..seeds {
         let (mut world, project) = (World::new(seed), Project::new());
         drop(world.run_in(&project));

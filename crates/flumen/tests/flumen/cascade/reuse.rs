@@ -115,6 +115,12 @@ fn a_wider_type_has_every_file_read_again_and_so_has_a_narrower() {
 }
 
 #[test]
+fn the_types_of_fields_that_it_does_not_use_do_not_matter() {
+    let project = days(&["group: {by: [k], aggregate: {n: count(*)}}", "write: out.csv"]);
+    assert_eq!(days_reused(project.put("days/7.csv", "k,v,more\nk1,0.5,x\n")), 3);
+}
+
+#[test]
 fn the_bad_rows_of_reused_files_still_count() {
     let project = days(&["assert: v <> 36", "trap: {path: bad.csv, max: 4}", TOTALS, "write: out.csv"]);
     project.put("days/4.csv", day(4) + "k1\n").flumen(&["run"]);
