@@ -27,10 +27,7 @@ impl Servers {
     /// The vendor's file for a day in July, which is old enough for `settle`.
     fn deliver(&self, day: u64, amount: &str) {
         let path = self.vendor.root.path().join(format!("sales/2024-07-{day:02}.csv"));
-        // The FTP tap would fetch a tiny file once to sample it, and again to read it.
-        let note = "x".repeat(5000);
-        fs::write(&path, format!("sold_at,shop,amount,note\n2024-07-{day:02} 09:30:00,Ashby,{amount},{note}\n"))
-            .unwrap();
+        fs::write(&path, format!("sold_at,shop,amount\n2024-07-{day:02} 09:30:00,Ashby,{amount}\n")).unwrap();
         let file = fs::File::options().write(true).open(path).unwrap();
         file.set_modified(SystemTime::now() - Duration::from_secs(3600)).unwrap();
     }
@@ -58,12 +55,14 @@ impl Servers {
         ended.stdout
     }
 
-    /// The flows of a run, and how many files it fetched.
+    /// The flows of a run, and the days whose files it fetched.
     #[track_caller]
-    fn night(&self) -> (Value, usize) {
-        let before = self.proxy.count("RETR");
+    fn night(&self) -> (Value, Vec<u64>) {
+        let downloads = |day: u64| self.proxy.count(&format!("RETR /sales/2024-07-{day:02}"));
+        let before = [1, 2, 3].map(|day| (day, downloads(day)));
         let mut report: Value = serde_json::from_str(&self.flumen(&["run", "--json"])).unwrap();
-        (report["flows"].take(), self.proxy.count("RETR") - before)
+        let fetched = before.into_iter().filter(|&(day, before)| downloads(day) > before);
+        (report["flows"].take(), fetched.map(|(day, _)| day).collect())
     }
 
     fn totals(&self) -> String {
@@ -75,20 +74,20 @@ impl Servers {
 fn it_fetches_only_new_files_and_keeps_the_days_that_the_vendor_has_deleted() {
     let servers = Servers::start();
     [(1, "1.50"), (2, "2.25")].into_iter().for_each(|(day, amount)| servers.deliver(day, amount));
-    assert_eq!(servers.night().1, 2);
+    assert_eq!(servers.night().1, [1, 2]);
     let (flows, fetched) = servers.night();
-    assert_eq!((&flows[0]["state"], &flows[1]["state"], fetched), (&"skipped".into(), &"skipped".into(), 0));
+    assert_eq!((&flows[0]["state"], &flows[1]["state"], fetched), (&"skipped".into(), &"skipped".into(), vec![]));
 
     servers.withdraw(1);
     servers.deliver(3, "4.00");
     let (flows, fetched) = servers.night();
-    assert_eq!(fetched, 1);
+    assert_eq!(fetched, [3]);
     assert!(reasons(&flows[0])[0].ends_with("/sales/2024-07-03.csv` is new"), "{flows}");
     assert!(flows[1]["bytes_reused"].as_u64() > flows[1]["bytes_to_read"].as_u64(), "{flows}");
     assert_eq!(servers.totals(), "shop,days,revenue\nAshby,3,7.75\n");
 
     servers.deliver(2, "12.25");
-    assert_eq!(servers.night().1, 1);
+    assert_eq!(servers.night().1, [2]);
     let days = servers.flumen(&["sql", "SELECT day, amount FROM 's3://data/sales/'"]);
     assert_eq!(days, "day,amount\n2024-07-01,1.50\n2024-07-02,12.25\n2024-07-03,4.00\n");
     servers.flumen(&["verify"]);
