@@ -128,7 +128,7 @@ async fn start_ballista(
 async fn converse<In, Out, Session>(
     state: Arc<State>,
     call: http::Request<Body>,
-    session: fn(Arc<State>, Request<Streaming<In>>, Replies<Out>) -> Session,
+    session: impl Fn(Arc<State>, Request<Streaming<In>>, Replies<Out>) -> Session + Send,
 ) -> http::Response<Body>
 where
     In: Message + Default + 'static,
