@@ -88,6 +88,13 @@ impl Error {
         self
     }
 
+    /// Points nowhere, as befits an error in a step that the user did not write.
+    #[must_use]
+    pub fn without_location(mut self) -> Self {
+        self.0.location = None;
+        self
+    }
+
     /// Puts `context: ` before the message.
     #[must_use]
     pub fn context(self, context: impl fmt::Display) -> Self {

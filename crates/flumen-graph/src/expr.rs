@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 use sqlparser::ast;
+use sqlparser::keywords::ALL_KEYWORDS;
 
 use crate::{Location, Result, SqlText, Value};
 
@@ -52,6 +53,20 @@ impl Expr {
 #[track_caller]
 pub fn count() -> Expr {
     Expr::new("count(*)")
+}
+
+/// A field's name as an expression spells it: in double quotes, unless it is a plain word and no keyword.
+///
+/// ```
+/// use flumen_graph::sql_name;
+///
+/// assert_eq!([sql_name("price"), sql_name("order"), sql_name("5\" nail")], ["price", r#""order""#, r#""5"" nail""#]);
+/// ```
+pub fn sql_name(name: &str) -> String {
+    let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_keyword = ALL_KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(name));
+    if is_word && !is_keyword { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
 }
 
 impl From<&str> for Expr {

@@ -20,7 +20,7 @@ mod value;
 mod verbs;
 
 pub use error::{Error, ErrorKind, Result};
-pub use expr::{Expr, count};
+pub use expr::{Expr, count, sql_name};
 pub use flow::Flow;
 pub use group::{CoGroup, GroupBy, Grouped, IntoAggregate};
 pub use location::Location;

@@ -8,6 +8,7 @@ use crate::FieldType;
 
 /// How to read a source. Whatever is left unset is worked out from the files.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ReadOptions {
     /// The format, where the extension does not say: `csv`, `tsv`, `jsonl`, `json`, `parquet`, `arrow`, `xlsx`, `fixed`, `lines`.
@@ -58,6 +59,7 @@ pub struct ReadOptions {
 
 /// What to do with fields that may have been renamed between files or pipes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Missing {
     /// Using such a field is an error.
@@ -69,6 +71,7 @@ pub enum Missing {
 
 /// How to write a sink.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct WriteOptions {
     /// The format, where the extension does not say, with its compression if any: `csv`, `jsonl.gz`.
@@ -85,6 +88,7 @@ pub struct WriteOptions {
 
 /// What becomes of parts whose input has gone, or that were written under other parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Old {
     /// They stay in the folder.

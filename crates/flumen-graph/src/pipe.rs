@@ -68,25 +68,41 @@ impl Pipe {
         ordered
     }
 
+    /// The same step over these inputs; itself, if they are its own.
+    pub fn over(&self, inputs: Vec<Pipe>) -> Self {
+        if inputs == self.inputs() {
+            return self.clone();
+        }
+        let step = match self.step() {
+            // Rows that were kept of other inputs are not these.
+            Step::Persist(_) => Step::Persist(Default::default()),
+            step => step.clone(),
+        };
+        Self::new(step, inputs, self.location().clone())
+    }
+
+    /// These pipes, with each pipe in them replaced by what `change` makes of it and of its changed inputs.
+    pub fn rewrite(tails: &[Pipe], mut change: impl FnMut(&Pipe, Vec<Pipe>) -> Pipe) -> Vec<Pipe> {
+        let mut changed: HashMap<*const Node, Pipe> = HashMap::new();
+        for pipe in Self::upstream(tails, |_| false) {
+            let inputs = pipe.inputs().iter().map(|input| changed[&Arc::as_ptr(&input.0)].clone()).collect();
+            changed.insert(Arc::as_ptr(&pipe.0), change(pipe, inputs));
+        }
+        tails.iter().map(|tail| changed[&Arc::as_ptr(&tail.0)].clone()).collect()
+    }
+
     /// Gives `$name` a value in every expression above that has none for it.
     pub fn bind(&self, name: &str, value: impl Into<Value>) -> Self {
         let value = value.into();
-        let mut bound: HashMap<*const Node, Pipe> = HashMap::new();
-        for pipe in Self::upstream([self], |_| false) {
-            let inputs: Vec<Pipe> = pipe.inputs().iter().map(|input| bound[&Arc::as_ptr(&input.0)].clone()).collect();
-            let (mut step, mut changed) = (pipe.step().clone(), inputs != pipe.inputs());
+        let bind = |pipe: &Pipe, inputs| {
+            let (mut step, mut is_used) = (pipe.step().clone(), false);
             step.visit_sql(&mut |text| {
-                changed |= text.placeholders().any(|used| used == name);
+                is_used |= text.placeholders().any(|used| used == name);
                 text.bind(name, &value);
             });
-            if let Step::Persist(kept) = &mut step {
-                // Rows kept under another value are not these.
-                *kept = Default::default();
-            }
-            let rebuilt = if changed { Self::new(step, inputs, pipe.location().clone()) } else { pipe.clone() };
-            bound.insert(Arc::as_ptr(&pipe.0), rebuilt);
-        }
-        bound[&Arc::as_ptr(&self.0)].clone()
+            if is_used { Self::new(step, inputs, pipe.location().clone()) } else { pipe.over(inputs) }
+        };
+        Self::rewrite(std::slice::from_ref(self), bind).remove(0)
     }
 
     /// Names the version of the last step's code. A cascade then rebuilds when this changes, and not whenever the

@@ -101,6 +101,18 @@ impl From<FieldType> for String {
     }
 }
 
+#[cfg(feature = "schema")]
+impl schemars::JsonSchema for FieldType {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "FieldType".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let sized = r"^decimal *\( *\d+ *(, *\d+ *)?\)$";
+        schemars::json_schema!({ "anyOf": [{ "enum": NAMED.map(|(name, _)| name) }, { "type": "string", "pattern": sized }] })
+    }
+}
+
 /// An Arrow type in the words of the manual.
 pub fn type_name(data_type: &DataType) -> String {
     match data_type {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use flumen_graph::{Error, How, Join, Operations, Pipe, Query, Result, Step, Table, find_name};
 
+use crate::grammar;
 use crate::scope::Scope;
 use crate::steps::{pairs, plain_step};
 use crate::yaml::{Entry, Kind, Node};
@@ -89,15 +90,25 @@ impl<'a> Builder<'a> {
         if !node.is_map() {
             return self.named(chain, &scope.text(node)?, node, scope);
         }
-        let [pipe, with] = node.only(["pipe", "with"])?;
-        let (pipe, mut inner) = (node.require("pipe", pipe)?, scope.clone());
+        let (grammar::Use { pipe, with }, mut inner) = (grammar::Use::of(node)?, scope.clone());
         for entry in with.map(Node::entries).transpose()?.unwrap_or_default() {
             inner.bound.insert(entry.name.clone(), scope.value(&entry.name, &entry.value)?);
         }
         self.named(chain, &scope.text(pipe)?, pipe, &inner)
     }
 
-    pub(crate) fn named(&mut self, chain: &mut Chain, name: &str, at: &Node, scope: &Scope<'_>) -> Result<()> {
+    /// The rows of a named pipe with no steps above it. What is wrong with that need not be wrong where it is used.
+    pub(crate) fn alone(&mut self, pipe: &Entry, scope: &Scope<'_>) -> Result<Pipe> {
+        // A broken pipe is built again, for its mistake.
+        self.built.retain(|_, (chain, _)| !chain.broken);
+        let rows = self.other(&mut Chain::default(), &pipe.key, Some(&pipe.name), scope)?;
+        match (self.mistakes.drain(..).next(), rows) {
+            (None, Some(rows)) => Ok(rows),
+            (mistake, _) => Err(mistake.unwrap_or_else(|| pipe.key.mistake("this pipe has no rows"))),
+        }
+    }
+
+    fn named(&mut self, chain: &mut Chain, name: &str, at: &Node, scope: &Scope<'_>) -> Result<()> {
         let found = find_name("pipe", name, self.definitions.iter().map(|entry| entry.name.as_str()));
         let definition = &self.definitions[found.map_err(|error| error.at(&at.location))?];
         let name = definition.name.as_str();
@@ -144,8 +155,7 @@ impl<'a> Builder<'a> {
     }
 
     fn join(&mut self, chain: &mut Chain, entry: &Entry, scope: &Scope<'_>) -> Result<(Step, Vec<Pipe>)> {
-        let node = &entry.value;
-        let [with, on, how, nulls, suffix] = node.only(["with", "on", "how", "nulls", "suffix"])?;
+        let grammar::Join { with, on, how, nulls, suffix } = grammar::Join::of(&entry.value)?;
         let how: How = scope.decode_or_default(how)?;
         let mut join = match on {
             Some(on) if on.is_map() => Join::on_pairs(pairs(on, scope, |right| scope.text(right))?),
@@ -156,14 +166,15 @@ impl<'a> Builder<'a> {
             join.suffix = scope.text(suffix)?;
         }
         let mut inputs = chain.input(entry)?;
-        inputs.extend(self.other(chain, node.require("with", with)?, None, scope)?);
+        inputs.extend(self.other(chain, with, None, scope)?);
         Ok((Step::Join(join), inputs))
     }
 
     /// `[PIPE…]`, or `{pipes, missing}`.
     fn merge(&mut self, chain: &mut Chain, node: &Node, scope: &Scope<'_>) -> Result<(Step, Vec<Pipe>)> {
-        let [pipes, missing] = if node.is_map() { node.only(["pipes", "missing"])? } else { [Some(node), None] };
-        let pipes = node.require("pipes", pipes)?.items();
+        let grammar::Merge { pipes, missing } =
+            if node.is_map() { grammar::Merge::of(node)? } else { grammar::Merge { pipes: node, missing: None } };
+        let pipes = pipes.items();
         if pipes.is_empty() {
             return Err(node.mistake("`merge` needs a list of pipes"));
         }

@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use flumen_graph::{Error, Flow, Operations, Params, Result, Value, unknown_name};
+use flumen_graph::{Error, Flow, Operations, Params, Pipe, Result, Value, unknown_name};
 use flumen_taps::{Address, Taps};
 
 use crate::builder::{Builder, Chain};
+use crate::grammar::File;
 use crate::scope::{Scope, guess};
 use crate::yaml::{Entry, Node};
 
@@ -20,6 +21,8 @@ pub struct Pipeline {
     pub folder: PathBuf,
     /// Its flows, but for those with a mistake.
     pub flows: Vec<Flow>,
+    /// The rows of each named pipe, or why it has none by itself.
+    pub pipes: BTreeMap<String, Result<Pipe>>,
     /// The zone whose days instants fall on, if not UTC.
     pub timezone: Option<String>,
     /// Where records and saved work live, if not in `.flumen/`.
@@ -52,17 +55,17 @@ impl Pipeline {
         let mut folder = std::path::absolute(path)?;
         folder.pop();
         self.folder = folder.canonicalize()?;
-        let [params, timezone, state, ..] = root.only(["params", "timezone", "state", "include", "pipes", "flows"])?;
-        let (params, used) = (read_params(params, overrides)?, RefCell::default());
+        let file = File::of(&root)?;
+        let (params, used) = (read_params(file.params, overrides)?, RefCell::default());
         let scope = Scope { params: &params, bound: Params::new(), used: &used };
-        self.timezone = scope.decode_or_default(timezone)?;
-        self.state = scope.decode_or_default(state)?;
+        self.timezone = scope.decode_or_default(file.timezone)?;
+        self.state = scope.decode_or_default(file.state)?;
 
         let mut definitions = Definitions { files: [path.canonicalize()?].into(), ..Definitions::default() };
-        let (_, shared_keys) = root.split_off(["params", "timezone", "state"])?;
-        self.define(&mut definitions, &shared_keys, path.parent().unwrap_or(path), &scope)?;
+        self.define(&mut definitions, &file, path.parent().unwrap_or(path), &scope)?;
         if definitions.flows.is_empty() {
-            return Err(root.mistake("this file has no flows").with_hint("put named lists of steps under `flows:`"));
+            let mistake = root.mistake("this file has no flows").with_hint("put named lists of steps under `flows:`");
+            self.mistakes.push(mistake);
         }
 
         let mut builder = Builder::new(&definitions.pipes, operations);
@@ -81,13 +84,18 @@ impl Pipeline {
             self.flows.push(used.take().iter().fold(flow, |flow, name| flow.param(name, params[name].clone())));
         }
         self.mistakes.append(&mut builder.mistakes);
+        for pipe in &definitions.pipes {
+            self.pipes.insert(pipe.name.clone(), builder.alone(pipe, &scope));
+        }
         Ok(())
     }
 
     fn parse(&mut self, path: &Path) -> Result<Node> {
         let name = path.display().to_string();
-        let unreadable = |error| {
-            Error::mistake(format!("cannot read `{name}`: {error}")).with_hint("name the pipeline file with `-f`")
+        let unreadable = |error: std::io::Error| match error.kind() {
+            std::io::ErrorKind::NotFound => Error::mistake(format!("there is no `{name}`"))
+                .with_hint("start a project with `flumen init`, or name the pipeline file with `-f`"),
+            _ => Error::mistake(format!("cannot read `{name}`: {error}")).with_hint("name the pipeline file with `-f`"),
         };
         if path.metadata().map_err(unreadable)?.len() > MOST_BYTES {
             return Err(Error::mistake(format!("`{name}` is over 16 MiB, too large for a pipeline file")));
@@ -101,8 +109,14 @@ impl Pipeline {
     }
 
     /// Adds the pipes and flows of one file, and of those that it includes. `shown` is the folder as the user named it.
-    fn define(&mut self, definitions: &mut Definitions, file: &Node, shown: &Path, scope: &Scope<'_>) -> Result<()> {
-        let [include, pipes, flows] = file.only(["include", "pipes", "flows"])?;
+    fn define(
+        &mut self,
+        definitions: &mut Definitions,
+        file: &File<'_>,
+        shown: &Path,
+        scope: &Scope<'_>,
+    ) -> Result<()> {
+        let File { include, pipes, flows, .. } = *file;
         for (noun, defined, node) in [("pipe", &mut definitions.pipes, pipes), ("flow", &mut definitions.flows, flows)]
         {
             let earlier = defined.len();
@@ -125,7 +139,11 @@ impl Pipeline {
             for included in listed {
                 let path = shown.join(included.address.shown(&self.folder));
                 if definitions.files.insert(path.canonicalize()?) {
-                    let file = self.parse(&path)?;
+                    let root = self.parse(&path)?;
+                    let file = File::of(&root)?;
+                    if let Some(setting) = file.params.or(file.timezone).or(file.state) {
+                        return Err(setting.mistake("only the main file may set `params`, `timezone` and `state`"));
+                    }
                     self.define(definitions, &file, shown, scope)?;
                 }
             }

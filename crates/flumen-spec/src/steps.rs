@@ -2,39 +2,9 @@
 
 use flumen_graph::{Aggregate, Code, Operations, Result, Sink, Source, Step, Trap, unknown_name};
 
+use crate::grammar::{self, STEPS};
 use crate::scope::{Scope, expr, named_exprs};
 use crate::yaml::{Entry, Node};
-
-const STEPS: [&str; 28] = [
-    "read",
-    "use",
-    "filter",
-    "derive",
-    "select",
-    "drop",
-    "rename",
-    "cast",
-    "parse",
-    "split",
-    "explode",
-    "unpivot",
-    "group",
-    "top",
-    "distinct",
-    "crosstab",
-    "join",
-    "merge",
-    "sort",
-    "limit",
-    "sample",
-    "partition",
-    "sql",
-    "command",
-    "apply",
-    "assert",
-    "trap",
-    "write",
-];
 
 pub(crate) fn plain_step(
     Entry { name, key, value: node }: &Entry,
@@ -69,40 +39,33 @@ pub(crate) fn plain_step(
         "sort" => Step::Sort(scope.decode(node)?),
         "limit" => Step::Limit(scope.decode(node)?),
         "command" => Step::Command(scope.decode(node)?),
-        "assert" if node.is_map() => {
-            let [unique] = node.only(["unique"])?;
-            Step::Unique(scope.decode(node.require("unique", unique)?)?)
-        }
+        "assert" if node.is_map() => Step::Unique(scope.decode(grammar::Unique::of(node)?.unique)?),
         "assert" => Step::Assert(expr(node)?),
         "group" => {
-            let [by, aggregates] = node.only(["by", "aggregate"])?;
-            let aggregates = aggregates.map(named_exprs).transpose()?.unwrap_or_default();
+            let grammar::Group { by, aggregate } = grammar::Group::of(node)?;
+            let aggregates = aggregate.map(named_exprs).transpose()?.unwrap_or_default();
             let aggregates = aggregates.into_iter().map(|(name, expr)| (name, Aggregate::Expr(expr))).collect();
             Step::Group { by: scope.decode_or_default(by)?, aggregates }
         }
         "top" => {
-            let [count, by, order] = node.only(["count", "by", "order"])?;
-            let count = scope.decode(node.require("count", count)?)?;
+            let grammar::Top { count, by, order } = grammar::Top::of(node)?;
+            let count = scope.decode(count)?;
             Step::Top { count, by: scope.decode_or_default(by)?, order: scope.decode_or_default(order)? }
         }
         "crosstab" => {
-            let [by, column, value] = node.only(["by", "column", "value"])?;
-            let column = scope.text(node.require("column", column)?)?;
-            Step::Crosstab { by: scope.decode_or_default(by)?, column, value: expr(node.require("value", value)?)? }
+            let grammar::Crosstab { by, column, value } = grammar::Crosstab::of(node)?;
+            Step::Crosstab { by: scope.decode_or_default(by)?, column: scope.text(column)?, value: expr(value)? }
         }
         "sample" => {
-            let [fraction, seed] = node.only(["fraction", "seed"])?;
-            Step::Sample {
-                fraction: scope.decode(node.require("fraction", fraction)?)?,
-                seed: scope.decode_or_default(seed)?,
-            }
+            let grammar::Sample { fraction, seed } = grammar::Sample::of(node)?;
+            Step::Sample { fraction: scope.decode(fraction)?, seed: scope.decode_or_default(seed)? }
         }
         "partition" => {
-            let [by, count] = node.only(["by", "count"])?;
+            let grammar::Partition { by, count } = grammar::Partition::of(node)?;
             Step::Partition { by: scope.decode_or_default(by)?, count: scope.decode_or_default(count)? }
         }
         "apply" => apply(node, scope, operations)?,
-        _ => return Err(unknown_name("step", name, STEPS).at(&key.location)),
+        _ => return Err(unknown_name("step", name, STEPS.iter().copied()).at(&key.location)),
     })
 }
 

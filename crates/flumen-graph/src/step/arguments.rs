@@ -60,6 +60,7 @@ impl<P: Into<String>> From<P> for Sink {
 
 /// Where bad rows go, and how many are too many.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Trap {
     /// The file for them.
@@ -77,6 +78,7 @@ impl<P: Into<String>> From<P> for Trap {
 
 /// A number of bad rows.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(try_from = "String", into = "String")]
 pub enum Tolerance {
     /// So many.
@@ -122,6 +124,7 @@ impl From<Tolerance> for String {
 
 /// A regular expression whose named groups become fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Parse {
     /// The text field to match.
@@ -155,6 +158,7 @@ impl Parse {
 
 /// How to cut a text into tokens. One of `on` and `pattern` is set.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Split {
     /// The text field to cut.
@@ -184,6 +188,7 @@ impl Split {
 
 /// Which fields to turn into rows. One of `fields` and `except` is set.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Unpivot {
     /// These fields.
@@ -263,6 +268,7 @@ impl Join {
 
 /// Which rows come out of a join.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum How {
     /// The pairs that match.
@@ -284,6 +290,7 @@ pub enum How {
 
 /// Whether null keys match each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Nulls {
     /// They do not, as in SQL.
@@ -323,6 +330,7 @@ impl fmt::Display for SortKey {
 
 /// A program to stream rows through.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Command {
     /// The program and its arguments. No shell sees them.
