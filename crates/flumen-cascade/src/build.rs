@@ -1,8 +1,10 @@
 //! A run: builds the stale flows in rounds, publishes them, and records them.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
 
-use flumen_engine::{Built, Content, Seen, Staged};
+use flumen_engine::{Built, Content, Meter, Seen, Staged};
 use flumen_graph::{ErrorKind, Flow, Result};
 use flumen_taps::{Address, ContentHash, Lock, Prepared};
 
@@ -11,11 +13,14 @@ use crate::record::{Output, Record};
 use crate::staleness::{Assessment, Judge};
 use crate::{Event, FlowReport, Report, State, inputs};
 
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
 struct Build<'a> {
     selection: &'a Selection<'a>,
     lock: &'a Lock,
     listener: &'a mut dyn FnMut(Event<'_>),
     judge: Judge<'a>,
+    meter: Meter,
     ended: HashMap<usize, State>,
     /// The outputs that are up to date. Flows that share one must agree on its bytes, or each would rebuild the other.
     settled: HashMap<Address, Output>,
@@ -42,9 +47,11 @@ pub(crate) fn build<'a>(
         tidy_sinks(selection);
     }
     let saved_work = store.saved_work(cascade)?;
-    let judge = Judge::new(store.start(engine).with_saved_work(saved_work.clone()), store, engine.settings())?;
+    let meter = Meter::start();
+    let run = store.start(engine).with_saved_work(saved_work.clone()).with_meter(meter.clone());
+    let judge = Judge::new(run, store, engine.settings())?;
     let (ended, settled, report) = Default::default();
-    let mut build = Build { selection, lock, listener, judge, ended, settled, report };
+    let mut build = Build { selection, lock, listener, judge, meter, ended, settled, report };
 
     let mut stale = build.next_round();
     if build.stops_at_mistake(&stale) {
@@ -152,13 +159,31 @@ impl<'a> Build<'a> {
             (self.listener)(Event::Started { name: flow.name(), reasons: &assessment.reasons });
             commands.push(self.seen_by_commands(assessment));
         }
-        let built = self.judge.run.build(&flows);
+        let (started, built) = (Instant::now(), self.run(&flows));
         for (((number, assessment), flow), (built, seen)) in
             stale.into_iter().zip(flows).zip(built.into_iter().zip(commands))
         {
             let report = built.and_then(|built| self.publish(flow, assessment, built, seen?));
-            self.end(number, report.unwrap_or_else(|error| FlowReport::failed(flow.name(), error)));
+            let report = report.unwrap_or_else(|error| FlowReport::failed(flow.name(), error));
+            self.end(number, FlowReport { elapsed: started.elapsed(), metrics: self.meter.metrics(flow), ..report });
         }
+    }
+
+    /// Runs flows on another thread, so that this one can tell the listener how far they have got.
+    fn run(&mut self, flows: &[&Flow]) -> Vec<Result<Built>> {
+        let (run, (sender, ended)) = (&mut self.judge.run, channel());
+        std::thread::scope(|scope| {
+            scope.spawn(move || drop(sender.send(run.build(flows))));
+            loop {
+                match ended.recv_timeout(PROGRESS_INTERVAL) {
+                    Err(RecvTimeoutError::Timeout) => {}
+                    // If that thread has panicked, the scope passes it on.
+                    built => return built.unwrap_or_default(),
+                }
+                let progress = flows.iter().filter_map(|flow| Some((flow.name(), self.meter.progress(flow)?)));
+                (self.listener)(Event::Progress(&progress.collect::<Vec<_>>()));
+            }
+        })
     }
 
     /// These are hashed before a program reads them, so that an edit meanwhile makes the flow stale.

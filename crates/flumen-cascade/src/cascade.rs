@@ -1,6 +1,7 @@
 //! The cascade, and what can be asked of it.
 
 use std::cell::RefCell;
+use std::time::SystemTime;
 
 use flumen_engine::{Engine, Run};
 use flumen_graph::{Flow, Result};
@@ -8,7 +9,7 @@ use flumen_taps::Address;
 
 use crate::order::Order;
 use crate::store::Store;
-use crate::{Event, Report, Status, Verification, build, status, verify};
+use crate::{Event, Report, Status, Verification, build, last_run, status, trace, verify};
 
 /// Flows, ordered by the taps that they write and read, and skipped when they are up to date.
 ///
@@ -71,16 +72,29 @@ impl Cascade {
         Self { is_forced, ..self }
     }
 
+    /// All its flows, as they were given.
+    pub fn flows(&self) -> &[Flow] {
+        &self.flows
+    }
+
     /// Builds the flows that are stale. It fails with the first flow that does, once the others have had their turn.
     pub fn run(&self, engine: &Engine) -> Result<Report> {
         self.run_with(engine, &mut |_| {})?.into_result()
     }
 
-    /// Builds the flows that are stale, and tells `listener` how it goes. A flow's failure is in the report.
+    /// Builds the flows that are stale, and tells `listener` and `tracing` how it goes. A flow's failure is in the report.
     pub fn run_with(&self, engine: &Engine, listener: &mut dyn FnMut(Event<'_>)) -> Result<Report> {
+        let _span = tracing::info_span!(target: "flumen", "run", cascade = self.name).entered();
+        let listener = &mut |event: Event<'_>| {
+            trace::trace(event);
+            listener(event);
+        };
         let selection = self.select(engine)?;
-        let lock = selection.lock(listener)?;
-        build::build(&selection, &lock, listener)
+        let (lock, started) = (selection.lock(listener)?, SystemTime::now());
+        let report = build::build(&selection, &lock, listener)?;
+        // The flows are no worse for it if there can be no report on them.
+        let _ = lock.check().and_then(|()| last_run::keep(&selection, started, &report));
+        Ok(report)
     }
 
     /// What a run would build, and why. It changes nothing, and does not wait for a run.
@@ -116,7 +130,7 @@ impl Cascade {
         Ok(run)
     }
 
-    fn select<'a>(&'a self, engine: &'a Engine) -> Result<Selection<'a>> {
+    pub(crate) fn select<'a>(&'a self, engine: &'a Engine) -> Result<Selection<'a>> {
         let order = Order::of(&self.flows, &engine.settings().folder)?;
         let flows = order.sorted(order.select(&self.flows, &self.wanted)?);
         Ok(Selection { cascade: self, engine, store: Store::new(self, engine)?, order, flows })

@@ -30,6 +30,11 @@ pub(crate) fn named_by(command: &Command, folder: &Path) -> impl Iterator<Item =
     words.flatten().flat_map(|word| Address::parse(word, folder)).filter(|address| address.local_path().is_some())
 }
 
+/// Those of them that are files.
+pub(crate) fn files_named_by(command: &Command, settings: &Settings) -> Vec<Listed> {
+    named_by(command, &settings.folder).filter_map(|file| settings.services.taps.stat(&file).ok()?).collect()
+}
+
 pub(crate) fn list<'a>(flow: &'a Flow, run: &mut Run, settings: &Settings) -> Result<Inputs<'a>> {
     let mut inputs = Inputs::new();
     for (source, location) in sources(flow) {
@@ -38,9 +43,7 @@ pub(crate) fn list<'a>(flow: &'a Flow, run: &mut Run, settings: &Settings) -> Re
     }
     for pipe in flow.pipes() {
         if let Step::Command(command) = pipe.step() {
-            let files =
-                named_by(command, &settings.folder).filter_map(|file| settings.services.taps.stat(&file).ok()?);
-            inputs.insert(digest(command)?, Input { source: None, files: Arc::new(files.collect()) });
+            inputs.insert(digest(command)?, Input { source: None, files: Arc::new(files_named_by(command, settings)) });
         }
     }
     Ok(inputs)

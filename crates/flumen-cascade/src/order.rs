@@ -13,6 +13,8 @@ pub(crate) struct Order {
     needs: Vec<BTreeSet<usize>>,
     /// All that the flows write, traps included.
     pub(crate) sinks: BTreeSet<Address>,
+    /// The paths of sources that flows write to.
+    written: HashSet<String>,
 }
 
 struct Output<'a> {
@@ -40,19 +42,21 @@ impl Order {
                 Step::Trap(trap) => {
                     outputs.push(Output { flow, pipe, address: address(&trap.path)?, is_folder: false })
                 }
-                Step::Read(source) => inputs
-                    .extend(source.paths.iter().map(|path| Ok((flow, address(path)?))).collect::<Result<Vec<_>>>()?),
+                Step::Read(source) => inputs.extend(
+                    source.paths.iter().map(|path| Ok((flow, path, address(path)?))).collect::<Result<Vec<_>>>()?,
+                ),
                 Step::Command(command) => named.extend(named_by(command, folder).map(|file| (flow, file))),
                 _ => {}
             }
         }
         one_writer_each(flows, &outputs)?;
         let sinks = outputs.iter().map(|output| output.address.clone()).collect();
-        let mut order = Self { needs: vec![BTreeSet::new(); flows.len()], sinks };
-        for (reader, pattern) in inputs {
+        let mut order = Self { needs: vec![BTreeSet::new(); flows.len()], sinks, written: HashSet::new() };
+        for (reader, path, pattern) in inputs {
             let read = outputs
                 .iter()
                 .filter(|output| output.flow != reader && pattern.covers(&output.address, output.is_folder));
+            order.written.extend(read.clone().next().map(|_| path.clone()));
             order.needs[reader].extend(read.map(|output| output.flow));
         }
         for (reader, file) in named {
@@ -66,6 +70,11 @@ impl Order {
 
     pub(crate) fn needs(&self, flow: usize) -> &BTreeSet<usize> {
         &self.needs[flow]
+    }
+
+    /// Whether a flow writes what this path of a source reads.
+    pub(crate) fn is_written(&self, path: &str) -> bool {
+        self.written.contains(path)
     }
 
     /// The flows that match any of `patterns`, or all with none, and those that they need.

@@ -1,10 +1,11 @@
 //! What a run did.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use flumen_engine::{Summary, Workload};
+use flumen_engine::{Metrics, Progress, Summary, Workload};
 use flumen_graph::{Error, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// What a run did. It serialises to what `flumen run --json` prints.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -17,7 +18,7 @@ pub struct Report {
 }
 
 /// How one flow ended.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FlowReport {
     /// Its name.
     pub name: String,
@@ -39,10 +40,16 @@ pub struct FlowReport {
     /// Why it failed.
     #[serde(skip)]
     pub error: Option<Error>,
+    /// The time from when it and the flows that ran with it started until it ended.
+    #[serde(skip)]
+    pub elapsed: Duration,
+    /// Where its rows and time went.
+    #[serde(skip)]
+    pub metrics: Metrics,
 }
 
 /// How a flow ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     /// It ran, and its sinks were published.
@@ -53,6 +60,18 @@ pub enum State {
     Failed,
     /// It did not run, because of another flow.
     Blocked,
+}
+
+impl State {
+    /// As `flumen run --json` spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Built => "built",
+            Self::Skipped => "skipped",
+            Self::Failed => "failed",
+            Self::Blocked => "blocked",
+        }
+    }
 }
 
 /// Something that happens during a run.
@@ -68,6 +87,8 @@ pub enum Event<'a> {
         /// Why it is stale.
         reasons: &'a [String],
     },
+    /// How far each running flow has got, by name. It comes ten times a second.
+    Progress(&'a [(&'a str, Progress)]),
     /// A flow has ended.
     Ended(&'a FlowReport),
 }
@@ -80,8 +101,20 @@ impl FlowReport {
     }
 
     pub(crate) fn new(name: &str, state: State, reasons: Vec<String>) -> Self {
-        let (rows_written, rows_trapped, workload, counters, notes, error) = Default::default();
-        Self { name: name.into(), state, reasons, rows_written, rows_trapped, workload, counters, notes, error }
+        let (rows_written, rows_trapped, workload, counters, notes, error, elapsed, metrics) = Default::default();
+        Self {
+            name: name.into(),
+            state,
+            reasons,
+            rows_written,
+            rows_trapped,
+            workload,
+            counters,
+            notes,
+            error,
+            elapsed,
+            metrics,
+        }
     }
 
     pub(crate) fn failed(name: &str, error: Error) -> Self {

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! lock
+//! cascades/NAME/last-run.json    for the report
 //! cascades/NAME/records/FLOW     by a hash of the flow's name
 //! cascades/NAME/saved/SOURCE/    the engine's, by source key
 //! cascades/NAME/scratch/         while a run lasts
@@ -18,6 +19,7 @@ use crate::inputs::sources;
 use crate::record::Record;
 
 const DEFAULT_FOLDER: &str = ".flumen";
+const LAST_RUN: &str = "last-run.json";
 const UNNAMED: &str = "unnamed";
 
 pub(crate) struct Store {
@@ -76,6 +78,14 @@ impl Store {
 
     pub(crate) fn write(&self, record: &Record) -> Result<()> {
         self.taps.write(&self.record_file(&record.flow), &record.encode()?)
+    }
+
+    pub(crate) fn last_run(&self) -> Result<Option<Vec<u8>>> {
+        self.taps.read(&self.folder.join(LAST_RUN))
+    }
+
+    pub(crate) fn write_last_run(&self, json: &[u8]) -> Result<()> {
+        self.taps.write(&self.folder.join(LAST_RUN), json)
     }
 
     /// The records of flows that the cascade does not have.

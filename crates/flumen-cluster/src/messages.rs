@@ -45,9 +45,12 @@ pub(crate) struct Input {
     pub(crate) first_task: u32,
 }
 
-/// The scheduler's answer to a driver, once no task of the job is running.
+/// From the scheduler to a driver: what tasks have counted, and at last a verdict, once none of them is running.
 #[derive(Clone, Message)]
 pub(crate) struct Answer {
+    /// As `Laps::export` gives them.
+    #[prost(bytes = "bytes", optional, tag = "6")]
+    pub(crate) laps: Option<Bytes>,
     #[prost(oneof = "Verdict", tags = "1, 2, 3, 4, 5")]
     pub(crate) verdict: Option<Verdict>,
 }
@@ -71,7 +74,7 @@ pub(crate) enum Verdict {
 /// From a worker to the scheduler.
 #[derive(Message)]
 pub(crate) struct Bulletin {
-    #[prost(oneof = "News", tags = "1, 2, 3")]
+    #[prost(oneof = "News", tags = "1, 2, 3, 4")]
     pub(crate) news: Option<News>,
 }
 
@@ -84,6 +87,17 @@ pub(crate) enum News {
     /// None of this job's tasks is running, and its files are gone.
     #[prost(string, tag = "3")]
     Forgot(String),
+    #[prost(message, tag = "4")]
+    Counted(Counted),
+}
+
+/// What a running task has counted so far.
+#[derive(Message)]
+pub(crate) struct Counted {
+    #[prost(uint64, tag = "1")]
+    pub(crate) ticket: u64,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub(crate) laps: Bytes,
 }
 
 #[derive(Message)]

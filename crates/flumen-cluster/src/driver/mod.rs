@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use datafusion::execution::TaskContext;
-use flumen_engine::{Backend, Interrupt, Settings, from_datafusion};
+use flumen_engine::{Backend, Interrupt, Laps, Settings, from_datafusion};
 use flumen_graph::{Error, ErrorKind, Result};
 use futures::future::BoxFuture;
 pub use local::work_if_asked;
@@ -109,7 +109,7 @@ impl Backend for Cluster {
             let session = self.session.get_or_init(|| self.start(&job)).as_ref().map_err(Error::clone)?;
             let (_waited_for, submitted) = {
                 let _inside = session.runtime.enter();
-                Background::spawn(|cancel| session.line.clone().see_through(phases, cancel))
+                Background::spawn(|cancel| session.line.clone().see_through(phases, Laps::of(&context), cancel))
             };
             tokio::select! {
                 ended = submitted => ended.map_err(Error::internal)?.unwrap_or_else(|outage| {
@@ -138,7 +138,7 @@ impl Drop for Cluster {
 
 impl Line {
     /// How the job ended, unless the cluster failed.
-    async fn see_through(self, job: Job, cancel: Interrupt) -> Result<Result<()>> {
+    async fn see_through(self, job: Job, laps: Arc<Laps>, cancel: Interrupt) -> Result<Result<()>> {
         let mut submissions = 0;
         loop {
             let (sender, mut answers) = tokio::select! {
@@ -148,14 +148,14 @@ impl Line {
             // If the stream has broken, the answer says so.
             let _ = sender.unbounded_send(job.clone());
             let answer = tokio::select! {
-                answer = answers.message() => answer,
+                answer = verdict(&mut answers, &laps) => answer,
                 cancelled = cancel.wait() => {
                     drop(sender);
-                    let _ = timeout(WINDING_DOWN, answers.message()).await;
+                    let _ = timeout(WINDING_DOWN, verdict(&mut answers, &laps)).await;
                     return Ok(Err(cancelled));
                 }
             };
-            let setback = match answer.map(|answer| answer?.verdict) {
+            let setback = match answer {
                 Ok(Some(Verdict::Done(()))) => return Ok(Ok(())),
                 Ok(Some(Verdict::Failed(error))) => {
                     return Ok(Err(serde_json::from_str(&error).map_err(Error::internal)?));
@@ -185,6 +185,15 @@ impl Line {
             }
         }
     }
+}
+
+/// Takes in what tasks count until the verdict comes, or the stream ends without one.
+async fn verdict(answers: &mut tonic::Streaming<Answer>, laps: &Laps) -> Result<Option<Verdict>, tonic::Status> {
+    while let Some(answer) = answers.message().await? {
+        let Some(counted) = answer.laps else { return Ok(answer.verdict) };
+        laps.import(&counted).map_err(|error| tonic::Status::internal(error.message()))?;
+    }
+    Ok(None)
 }
 
 /// Work that is told to end, and is waited for, when this is dropped: the driver goes on to remove the folders that

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use ballista_core::JobId;
 use ballista_core::serde::protobuf::{JobStatus, job_status};
 use ballista_core::serde::scheduler::PartitionLocation;
+use bytes::Bytes;
 use datafusion::execution::TaskContext;
 use flumen_graph::Error;
 use tokio::sync::{mpsc, watch};
@@ -30,6 +31,7 @@ pub(super) struct Live {
     pub(super) context: Arc<TaskContext>,
     /// A worker's session subscribes for as long as the worker has tasks or files of the job.
     pub(super) verdict: watch::Sender<Option<Verdict>>,
+    driver: Replies<Answer>,
     /// By phase and partition, the workers that were lost while they ran it.
     casualties: Mutex<HashMap<(usize, u32), u32>>,
 }
@@ -38,15 +40,23 @@ pub(super) struct Live {
 pub(super) async fn attend(state: Arc<State>, call: Request<Streaming<Job>>, replies: Replies<Answer>) {
     let mut driver = call.into_inner();
     let Ok(Some(job)) = driver.message().await else { return };
-    let verdict = run(&state, job, &mut driver).await.unwrap_or_else(|error| Verdict::failed(&Error::internal(error)));
+    let verdict = run(&state, job, &mut driver, replies.clone())
+        .await
+        .unwrap_or_else(|error| Verdict::failed(&Error::internal(error)));
     // A driver that has gone needs no answer.
-    let _ = replies.unbounded_send(Ok(Answer { verdict: Some(verdict) }));
+    let _ = replies.unbounded_send(Ok(Answer { verdict: Some(verdict), laps: None }));
 }
 
-async fn run(state: &State, job: Job, driver: &mut Streaming<Job>) -> ballista_core::error::Result<Verdict> {
+async fn run(
+    state: &State,
+    job: Job,
+    driver: &mut Streaming<Job>,
+    replies: Replies<Answer>,
+) -> ballista_core::error::Result<Verdict> {
     let (outline, session) = (outline::draw(&job)?, Arc::new(outline::session()));
     let (verdict, mut decided) = watch::channel(None);
-    let live = Arc::new(Live { job, context: session.task_ctx(), verdict, casualties: Mutex::default() });
+    let live =
+        Arc::new(Live { job, context: session.task_ctx(), verdict, driver: replies, casualties: Mutex::default() });
     let (subscriber, changes) = mpsc::channel(16);
     // Locked, so that no task of the job is handed out before the job is known.
     let mut jobs = state.jobs.lock().await;
@@ -99,6 +109,11 @@ impl Live {
     /// The first verdict stands.
     pub(super) fn decide(&self, verdict: Verdict) {
         self.verdict.send_if_modified(|decided| decided.is_none() && decided.replace(verdict).is_none());
+    }
+
+    /// Passes on what a task has counted.
+    pub(super) fn relay(&self, laps: Bytes) {
+        let _ = self.driver.unbounded_send(Ok(Answer { laps: Some(laps), verdict: None }));
     }
 
     pub(super) fn lost_worker_at(&self, phase: usize, partition: u32) {

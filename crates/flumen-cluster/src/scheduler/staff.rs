@@ -20,7 +20,7 @@ use tonic::{Request, Status, Streaming};
 use super::job::{Live, ticket};
 use super::{Replies, State, TICK, outline};
 use crate::link;
-use crate::messages::{Assignment, Bulletin, Directive, Ended, Greeting, News, Order, Outcome, Verdict};
+use crate::messages::{Assignment, Bulletin, Counted, Directive, Ended, Greeting, News, Order, Outcome, Verdict};
 
 struct Session {
     state: Arc<State>,
@@ -101,6 +101,9 @@ impl Session {
             tokio::select! {
                 bulletin = bulletins.message() => match bulletin?.and_then(|bulletin| bulletin.news) {
                     Some(News::Ended(ended)) => self.take_note(ended),
+                    Some(News::Counted(Counted { ticket, laps })) => {
+                        self.running.get(&ticket).into_iter().for_each(|task| task.job.relay(laps.clone()));
+                    }
                     Some(News::Forgot(job)) => {
                         self.forgetting.remove(&job);
                         self.held.remove(&job);

@@ -8,6 +8,7 @@ use std::fs::{self, Permissions};
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::prelude::SessionConfig;
-use flumen_engine::{Interrupt, Services, from_datafusion, memory_pool};
+use flumen_engine::{Interrupt, Laps, Services, from_datafusion, memory_pool};
 use flumen_graph::{Error, ErrorKind, Result};
 use flumen_taps::Address;
 use futures::channel::mpsc::UnboundedSender;
@@ -33,9 +34,10 @@ use tokio::time::timeout;
 
 use crate::Credentials;
 use crate::link::{self, Membership, WINDING_DOWN, WORK};
-use crate::messages::{Bulletin, Directive, Ended, Greeting, News, Order};
+use crate::messages::{Assignment, Bulletin, Counted, Directive, Ended, Greeting, News, Order};
 
 const CALL_AGAIN: Duration = Duration::from_millis(500);
+const COUNT_AGAIN: Duration = Duration::from_millis(250);
 const MOST_TASKS: usize = 4096;
 const LEAST_MEMORY: usize = 16 << 20;
 const MOST_SHUFFLE_BUFFER: usize = 128 << 20;
@@ -174,13 +176,11 @@ impl Worker {
                     stay.name = is_named.then_some(address);
                 }
                 Order::Run(assignment) => {
-                    let (ticket, over) =
-                        (assignment.ticket, stay.jobs.entry(assignment.job.clone()).or_default().subscribe());
-                    let task =
-                        task::Task { shop: Arc::clone(shop), worker: stay.id.clone(), name: stay.name.clone(), over };
-                    shop.tasks.spawn(async move {
-                        tell(&bulletins, News::Ended(Ended { ticket, outcome: task.run(assignment).await }));
-                    });
+                    let over = stay.jobs.entry(assignment.job.clone()).or_default().subscribe();
+                    let (shop, worker, name) = (Arc::clone(shop), stay.id.clone(), stay.name.clone());
+                    let (tasks, task) =
+                        (shop.tasks.clone(), task::Task { shop, worker, name, over, laps: Arc::default() });
+                    tasks.spawn(carry_out(task, assignment, bulletins));
                 }
                 Order::Forget(job) => {
                     let (shop, over) = (Arc::clone(shop), stay.jobs.remove(&job).unwrap_or_default());
@@ -196,9 +196,10 @@ impl Worker {
 
 impl Shop {
     /// For a task whose driver has these options.
-    fn context(&self, options: &[KeyValuePair]) -> TaskContext {
+    fn context(&self, options: &[KeyValuePair], laps: Arc<Laps>) -> TaskContext {
         let config = SessionConfig::new().with_option_extension(BallistaConfig::default());
-        let config = config.update_from_key_value_pair(options).with_extension(Arc::clone(&self.services));
+        let config =
+            config.update_from_key_value_pair(options).with_extension(Arc::clone(&self.services)).with_extension(laps);
         let session = &self.session;
         // Some, such as `to_timestamp`, hold the time zone.
         let functions = session.scalar_functions().iter().map(|(name, function)| {
@@ -224,6 +225,21 @@ impl Shop {
         over.closed().await;
         // Whatever stays goes with the worker's folder.
         let _ = tokio::fs::remove_dir_all(Path::new(&self.folder).join(job)).await;
+    }
+}
+
+/// Runs a task, and says how far it has got now and then, and how it ended.
+async fn carry_out(task: task::Task, assignment: Assignment, scheduler: UnboundedSender<Bulletin>) {
+    let (ticket, laps) = (assignment.ticket, Arc::clone(&task.laps));
+    let mut running = pin!(task.run(assignment));
+    loop {
+        let ended = timeout(COUNT_AGAIN, &mut running).await;
+        laps.export()
+            .into_iter()
+            .for_each(|laps| tell(&scheduler, News::Counted(Counted { ticket, laps: laps.into() })));
+        if let Ok(outcome) = ended {
+            return tell(&scheduler, News::Ended(Ended { ticket, outcome }));
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use flumen_engine::from_datafusion;
+use flumen_engine::{Laps, from_datafusion};
 use flumen_graph::{Error, ErrorKind};
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use tokio::sync::watch;
@@ -32,6 +32,7 @@ pub(super) struct Task {
     pub(super) worker: String,
     pub(super) name: Option<String>,
     pub(super) over: watch::Receiver<bool>,
+    pub(super) laps: Arc<Laps>,
 }
 
 impl Task {
@@ -83,7 +84,7 @@ impl Task {
     async fn stage(&self, assignment: Assignment, cause: &Arc<OnceLock<Cause>>) -> Result<Staged> {
         let Assignment { ticket, job, stage, partition, task, options, inputs } = assignment;
         let shop = &self.shop;
-        let context = Arc::new(shop.context(&options));
+        let context = Arc::new(shop.context(&options, Arc::clone(&self.laps)));
         let fetcher = Arc::new(Fetcher::new(Arc::clone(shop), self.worker.clone(), Arc::clone(cause)));
         let plan = Wire::new(&shop.services).decode(&task.plan, &context)?.transform_up(|node| {
             match node.downcast_ref::<InletExec>().and_then(|inlet| Some((inlet, inputs.get(inlet.input? as usize)?))) {

@@ -10,6 +10,7 @@ mod node;
 mod operator;
 mod partition;
 mod piecewise;
+mod probe;
 mod prune;
 mod report;
 mod save;
@@ -30,13 +31,14 @@ pub(crate) use node::OperatorExec;
 pub(crate) use operator::{Behaviour, Operator};
 pub(crate) use partition::Partition;
 pub(crate) use piecewise::{Errand, Piecewise, Unit};
+pub(crate) use probe::Probe;
 pub(crate) use prune::Prune;
 pub(crate) use report::{Desk, Report, SplitReport, WrittenFile, unique_in};
 pub(crate) use save::{Save, SavedRows};
 pub(crate) use scan::{Position, Scan, Split};
 pub(crate) use shape::{Arrangement, Shape, is_hashed_by};
 pub(crate) use spool::{Spool, Stash, Unspool, read_spool, write_spool};
-pub(crate) use task::{Task, drain};
+pub(crate) use task::{Task, drain, with_extension};
 pub(crate) use write::Write;
 
 /// A physical plan.

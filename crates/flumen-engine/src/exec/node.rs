@@ -9,14 +9,14 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::OrderingRequirements;
 use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::execution_plan::InvariantLevel;
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput};
 use datafusion::physical_plan::projection::{EmbeddedProjection, ProjectionExec, try_embed_projection};
+use datafusion::physical_plan::statistics::ChildStats;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, InputDistributionRequirements, PhysicalExpr,
     PlanProperties, StatisticsArgs,
 };
-use futures::{StreamExt, TryStreamExt, future};
+use futures::{TryStreamExt, future};
 
 use super::{Each, Operator, Plan, Shape, Task};
 use crate::error::to_datafusion;
@@ -30,7 +30,6 @@ pub(crate) struct OperatorExec {
     branches: Vec<Plan>,
     shape: Shape,
     properties: Arc<PlanProperties>,
-    metrics: ExecutionPlanMetricsSet,
 }
 
 impl OperatorExec {
@@ -55,8 +54,12 @@ impl OperatorExec {
         branches: Vec<Plan>,
     ) -> flumen_graph::Result<Self> {
         let shape = operator.shape(&inputs, &exprs)?;
-        let (properties, metrics) = (Arc::new(shape.properties()), ExecutionPlanMetricsSet::new());
-        Ok(Self { operator, inputs, exprs, branches, shape, properties, metrics })
+        let properties = match operator {
+            // It is added to a finished plan, whose order and partitioning must show through it.
+            Operator::Probe(_) => Arc::clone(inputs[0].properties()),
+            _ => Arc::new(shape.properties()),
+        };
+        Ok(Self { operator, inputs, exprs, branches, shape, properties })
     }
 
     /// The operator of a node that is ours.
@@ -78,6 +81,11 @@ impl OperatorExec {
 
     pub(crate) fn describe(&self) -> String {
         self.operator.describe(&self.exprs.iter().map(ToString::to_string).collect::<Vec<_>>())
+    }
+
+    /// The same, with inputs and branches that yield what its own do.
+    pub(crate) fn with_plans(&self, inputs: Vec<Plan>, branches: Vec<Plan>) -> Plan {
+        Arc::new(Self { inputs, branches, ..self.clone() })
     }
 
     fn rebuilt(&self, operator: Operator, inputs: Vec<Plan>) -> Result<Self> {
@@ -141,8 +149,18 @@ impl ExecutionPlan for OperatorExec {
         vec![false; self.inputs.len()]
     }
 
-    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        Ok(Arc::new(self.shape.statistics()))
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        match self.operator {
+            Operator::Probe(_) => vec![ChildStats::At(partition)],
+            _ => self.inputs.iter().map(|_| ChildStats::Skip).collect(),
+        }
+    }
+
+    fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        Ok(match self.operator {
+            Operator::Probe(_) => Arc::clone(&inputs[0]),
+            _ => Arc::new(self.shape.statistics()),
+        })
     }
 
     fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
@@ -152,15 +170,10 @@ impl ExecutionPlan for OperatorExec {
         }
     }
 
-    fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.metrics.clone_inner())
-    }
-
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let task = Task::new(partition, context, self.schema(), &self.inputs, &self.exprs, &self.branches);
-        let metrics = BaselineMetrics::new(&self.metrics, partition);
         let rows = task.and_then(|task| self.operator.start(task)).map_err(to_datafusion)?;
-        let rows = rows.map(move |rows| rows.map(|rows| rows.record_output(&metrics)).map_err(to_datafusion));
+        let rows = rows.map_err(to_datafusion);
         // An empty batch still lets the task yield, so that a scan whose rows are all filtered out can be cancelled.
         let yielding = cooperative(RecordBatchStreamAdapter::new(self.schema(), rows));
         let filled = yielding.try_filter(|rows| future::ready(rows.num_rows() > 0));

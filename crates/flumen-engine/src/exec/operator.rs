@@ -9,8 +9,8 @@ use flumen_graph::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Arrangement, CoGroup, Command, Each, Fanout, Feed, Partition, Piecewise, Plan, Prune, Rows, Save, Scan, Shape,
-    Spool, Task, Unspool, Write,
+    Arrangement, CoGroup, Command, Each, Fanout, Feed, Partition, Piecewise, Plan, Probe, Prune, Rows, Save, Scan,
+    Shape, Spool, Task, Unspool, Write,
 };
 
 pub(crate) trait Behaviour {
@@ -71,7 +71,7 @@ macro_rules! operators {
     };
 }
 
-operators!(Scan, Each, Prune, Partition, CoGroup, Command, Write, Fanout, Feed, Spool, Unspool, Piecewise, Save);
+operators!(Scan, Each, Prune, Partition, CoGroup, Command, Write, Fanout, Feed, Spool, Unspool, Piecewise, Save, Probe);
 
 impl Operator {
     /// The columns that its expressions refer to.

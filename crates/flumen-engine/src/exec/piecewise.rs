@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use datafusion::execution::TaskContext;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{PhysicalExpr, replace_children_if_necessary};
 use flumen_graph::Result;
@@ -12,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::assignments::assigned;
 use super::task::Lane;
 use super::write::leading;
-use super::{Behaviour, Operator, OperatorExec, Plan, Rows, SavedRows, Shape, Split, Task};
+use super::{Behaviour, Operator, OperatorExec, Plan, Rows, SavedRows, Shape, Split, Task, with_extension};
 use crate::error::{Ours, from_datafusion};
 
 /// Its tasks are assigned [`Errand`]s, and its one branch is the plan that runs for each [`Unit`].
@@ -46,10 +45,8 @@ impl Unit {
 
     fn run(self, task: &Task) -> Result<Rows> {
         let lane = Lane { number: self.number, feed: Mutex::default() };
-        let config =
-            task.context.session_config().clone().with_extension(Arc::new(lane)).with_extension(Arc::new(self));
-        let context = TaskContext::default().with_session_config(config).with_runtime(task.context.runtime_env());
-        Ok(renewed(&task.branches[0])?.execute(0, Arc::new(context)).ours()?.map_err(from_datafusion).boxed())
+        let context = with_extension(&with_extension(&task.context, Arc::new(lane)), Arc::new(self));
+        Ok(renewed(&task.branches[0])?.execute(0, context).ours()?.map_err(from_datafusion).boxed())
     }
 }
 

@@ -16,6 +16,7 @@ use super::assignments::assigned;
 use super::bad_rows::Ledger;
 use super::scan_filter::ScanFilter;
 use super::{Behaviour, Desk, Fault, OnBad, Origin, Plan, Rows, Shape, SplitReport, Task, Unit};
+use crate::meter::RunningLap;
 use crate::source::Counted;
 use crate::types::batch;
 
@@ -74,6 +75,8 @@ pub(crate) struct Split {
     pub(crate) first_line: Option<u64>,
     /// It hashes the blocks of the file that start in this range.
     pub(crate) hashed: Option<Range<u64>>,
+    /// It stops early, once it has read so many bytes.
+    pub(crate) most_bytes: Option<u64>,
 }
 
 impl Behaviour for Scan {
@@ -120,6 +123,21 @@ struct Open {
     input: Arc<Counted>,
     hashing: Option<Arc<Hashing>>,
     reader: Box<dyn Reader>,
+    /// About how many bytes of the range are behind it; none before its first rows.
+    done: Option<u64>,
+}
+
+impl Open {
+    fn next(&mut self, lap: Option<Arc<RunningLap>>) -> Result<Option<RecordBatch>> {
+        let has_enough = self.done.zip(self.split.most_bytes).is_some_and(|(done, most)| done >= most);
+        let rows =
+            if has_enough { None } else { self.reader.next().map_err(|error| error.context(&self.split.shown))? };
+        let length = self.split.range.end - self.split.range.start;
+        let done = if rows.is_some() { self.input.bytes_read().min(length) } else { length };
+        let before = self.done.replace(done).unwrap_or_default();
+        lap.iter().for_each(|lap| lap.count_bytes(done - before));
+        Ok(rows)
+    }
 }
 
 impl Scanning {
@@ -129,7 +147,7 @@ impl Scanning {
         let Some(mut open) = next.transpose()? else {
             return ledger.close(&self.task).map(|()| None);
         };
-        let rows = open.reader.next().map_err(|error| error.context(&open.split.shown))?;
+        let rows = open.next(RunningLap::of(&self.task.context))?;
         for bad in open.reader.take_bad_rows() {
             let origin = Some(Origin { split: open.split.id, line: bad.line });
             ledger.add(&self.task, Fault { origin, error: bad.error, record: bad.record })?;
@@ -178,7 +196,7 @@ impl Scanning {
         let bytes = hashing.clone().map_or(input.clone(), |hashing| Counted::new(hashing));
         let reader =
             services.schemes.open(bytes, &split.reading, request).map_err(|error| error.context(&split.shown))?;
-        Ok(Open { split, input, hashing, reader })
+        Ok(Open { split, input, hashing, reader, done: None })
     }
 
     fn with_positions(&self, rows: &RecordBatch, split: &Split) -> Result<RecordBatch> {

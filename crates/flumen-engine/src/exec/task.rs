@@ -59,10 +59,14 @@ impl Task {
 
     /// The context for a branch of this task.
     pub(super) fn lane(&self, feed: Receiver<RecordBatch>) -> Arc<TaskContext> {
-        let (context, lane) = (&self.context, Lane { number: self.number, feed: Mutex::new(Some(feed)) });
-        let config = context.session_config().clone().with_extension(Arc::new(lane));
-        Arc::new(TaskContext::default().with_session_config(config).with_runtime(context.runtime_env()))
+        with_extension(&self.context, Arc::new(Lane { number: self.number, feed: Mutex::new(Some(feed)) }))
     }
+}
+
+/// The same context, in which the operators that get it also find `extension`.
+pub(crate) fn with_extension<T: Send + Sync + 'static>(context: &TaskContext, extension: Arc<T>) -> Arc<TaskContext> {
+    let config = context.session_config().clone().with_extension(extension);
+    Arc::new(TaskContext::default().with_session_config(config).with_runtime(context.runtime_env()))
 }
 
 pub(super) fn evaluate(exprs: &[Arc<dyn PhysicalExpr>], rows: &RecordBatch) -> Result<Vec<ArrayRef>> {

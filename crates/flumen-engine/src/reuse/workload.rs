@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use flumen_graph::{Result, Step};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::code_of;
 use super::growth::LEAST_BYTES;
@@ -12,7 +12,7 @@ use crate::run::Attempt;
 use crate::source::is_standard_input;
 
 /// What it takes to build a flow.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workload {
     /// The bytes of its sources that are parsed.
     pub bytes_to_read: u64,

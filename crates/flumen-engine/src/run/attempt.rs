@@ -14,7 +14,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Outcome, Scratch, Setback};
 use crate::error::Ours;
-use crate::exec::{Arrangement, Desk, OnBad, Plan, Report, Shape, Spool};
+use crate::exec::{Arrangement, Desk, OnBad, Plan, Report, Shape, Spool, with_extension};
+use crate::meter::Round;
 use crate::plan::{Leaf, Node, PlannedScan, Planner, Rows, Shared, Spooled};
 use crate::reuse::Reuse;
 use crate::source::Catalog;
@@ -39,6 +40,7 @@ pub(crate) struct Attempt<'r> {
     place: Option<&'r Address>,
     pub(super) scratch: Scratch,
     context: Arc<TaskContext>,
+    round: Option<Arc<Round>>,
     numbers: usize,
     /// How many splits have been numbered.
     pub(crate) splits: u32,
@@ -100,6 +102,7 @@ impl<'r> Attempt<'r> {
             place,
             scratch,
             context,
+            round: None,
             numbers,
             splits: 0,
             reuse,
@@ -111,6 +114,12 @@ impl<'r> Attempt<'r> {
             proven,
             waves,
         })
+    }
+
+    /// Has its jobs measured.
+    pub(super) fn measure(&mut self, round: Arc<Round>) {
+        self.context = with_extension(&self.context, Arc::clone(&round.laps));
+        self.round = Some(round);
     }
 
     pub(crate) fn new_scratch(&self) -> Result<Scratch> {
@@ -218,6 +227,12 @@ impl<'r> Attempt<'r> {
 
     pub(super) fn submit(&self, jobs: &[Plan]) -> Result<()> {
         let settings = self.engine.settings();
+        let size = |planned: &PlannedScan| {
+            planned.tasks.iter().flatten().map(|split| split.range.end - split.range.start).sum()
+        };
+        let sizes = self.scans.iter().map(|planned| (planned.scan.desk.id, size(planned)));
+        let probed = self.round.as_ref().map(|round| round.probe(jobs, sizes)).transpose()?;
+        let jobs = probed.as_deref().unwrap_or(jobs);
         // A few at a time: they share the memory, and each already uses every core.
         let at_once = if self.mode.frugal { 1 } else { settings.parallelism.min(4) };
         let running = stream::iter(jobs).map(|job| settings.backend.run(Arc::clone(job), Arc::clone(&self.context)));

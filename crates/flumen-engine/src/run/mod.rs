@@ -31,8 +31,8 @@ use crate::bind::{Binder, Graph};
 use crate::error::contain;
 use crate::plan::Planner;
 use crate::reuse::Reuse;
-use crate::source::Catalog;
-use crate::{Contents, Engine, Explanation, SavedWork, Seen, Workload, source_key};
+use crate::source::{Catalog, Head};
+use crate::{Contents, Engine, Explanation, Meter, SavedWork, Seen, Workload, source_key};
 
 /// Each wrong guess is corrected for good, so a run that needs this many attempts is not getting anywhere.
 const MOST_ATTEMPTS: usize = 64;
@@ -45,11 +45,12 @@ pub struct Run {
     catalog: Catalog,
     /// Where spools, spills and reports go, if not in the system's temporary folder.
     scratch: Option<Address>,
+    meter: Option<Meter>,
 }
 
 impl Run {
     pub(crate) fn new(engine: Engine) -> Self {
-        Self { catalog: Catalog::new(engine.clone()), scratch: engine.settings().scratch.clone(), engine }
+        Self { catalog: Catalog::new(engine.clone()), scratch: engine.settings().scratch.clone(), meter: None, engine }
     }
 
     /// Unless the settings name a place, keeps its temporary files in hidden folders beside `place`, where a later
@@ -64,6 +65,24 @@ impl Run {
     pub fn with_saved_work(mut self, saved_work: SavedWork) -> Self {
         self.catalog.saved_work = Some(saved_work);
         self
+    }
+
+    /// Measures the flows that it builds.
+    #[must_use]
+    pub fn with_meter(self, meter: Meter) -> Self {
+        Self { meter: Some(meter), ..self }
+    }
+
+    /// Reads only about so many bytes from the start of each source, which is of use for a look at its first rows.
+    #[must_use]
+    pub fn with_head(mut self, bytes: Option<u64>) -> Self {
+        self.catalog.head = bytes.map(|bytes| Head { bytes, has_left_out: false });
+        self
+    }
+
+    /// Whether a source has had more than [`with_head`](Self::with_head) allows.
+    pub fn has_left_out(&self) -> bool {
+        self.catalog.head.as_ref().is_some_and(|head| head.has_left_out)
     }
 
     /// Says how a file was written, so that it is read back with exactly those rows and types. It must be said before
@@ -102,13 +121,18 @@ impl Run {
     /// Finds a flow's first mistake without running it. Steps below one whose fields depend on data are not checked.
     pub fn check(&mut self, flow: &Flow) -> Result<()> {
         let graph = Graph::new(&[flow.tails()], false, false)?;
+        self.persevere(&graph, |attempt| bind_dry(attempt, &graph).map(drop))
+    }
+
+    /// Checks and plans a flow without running it, and from now on takes its sinks to have their fields and no rows.
+    /// Returns false, and leaves its sinks as they are, if it has a step whose fields depend on data.
+    pub fn foresee(&mut self, flow: &Flow) -> Result<bool> {
+        let graph = Graph::new(&[flow.tails()], false, false)?;
         self.persevere(&graph, |attempt| {
-            attempt.may_run = false;
-            match Binder::bind(attempt, &graph).and_then(|mut binder| Outputs::bind(&mut binder, &graph, false, false))
-            {
-                Ok(_) | Err(Setback::NeedsData) => Ok(()),
-                Err(setback) => Err(setback),
-            }
+            let Some(outputs) = bind_dry(attempt, &graph)? else { return Ok(false) };
+            Planner::plan(attempt, &outputs.sinks)?;
+            outputs.stand_in(attempt)?;
+            Ok(true)
         })
     }
 
@@ -119,7 +143,7 @@ impl Run {
             let outputs = Outputs::bind(&mut Binder::bind(attempt, &graph)?, &graph, false, false)?;
             let jobs = Planner::plan(attempt, &outputs.sinks)?;
             attempt.waves.extend(jobs.waves);
-            Ok(Explanation::new(flow.name(), &graph, &attempt.waves))
+            Ok(Explanation::new(flow, &attempt.waves)?)
         })
     }
 
@@ -127,15 +151,10 @@ impl Run {
     pub fn forecast(&mut self, flow: &Flow) -> Result<Workload> {
         let graph = Graph::new(&[flow.tails()], false, false)?;
         self.persevere(&graph, |attempt| {
-            (attempt.may_run, attempt.reuse.forecasts) = (false, true);
-            match Binder::bind(attempt, &graph).and_then(|mut binder| Outputs::bind(&mut binder, &graph, false, false))
-            {
-                Ok(outputs) => {
-                    let jobs = Planner::plan(attempt, &outputs.sinks)?;
-                    attempt.rehearse(&jobs.waves)?;
-                }
-                Err(Setback::NeedsData) => {}
-                Err(setback) => return Err(setback),
+            attempt.reuse.forecasts = true;
+            if let Some(outputs) = bind_dry(attempt, &graph)? {
+                let jobs = Planner::plan(attempt, &outputs.sinks)?;
+                attempt.rehearse(&jobs.waves)?;
             }
             Ok(attempt.workload(&graph, &graph.flows[0])?)
         })
@@ -224,7 +243,9 @@ impl Run {
             flows.iter().map(|flow| (flow.name(), flow.params().clone())).unzip();
         let writes_folder = |step: usize| matches!(graph.step(step), Step::Write(sink) if sink.is_folder());
         self.catalog.hashes = self.catalog.saved_work.is_some() || (0..graph.nodes.len()).any(writes_folder);
+        let meter = self.meter.clone();
         self.persevere(graph, |attempt| {
+            meter.iter().for_each(|meter| attempt.measure(meter.round(flows)));
             let mut binder = Binder::bind(attempt, graph)?;
             let outputs = Outputs::bind(&mut binder, graph, true, collects)?;
             let jobs = Planner::plan(binder.attempt, &outputs.sinks)?;
@@ -286,5 +307,14 @@ impl Run {
                 .join()
                 .unwrap_or_else(|_| Err(Error::internal("the driver died")))
         })
+    }
+}
+
+/// Binds a graph without running any of it. None if a step's fields depend on data.
+fn bind_dry(attempt: &mut Attempt<'_>, graph: &Graph) -> Outcome<Option<Outputs>> {
+    attempt.may_run = false;
+    match Binder::bind(attempt, graph).and_then(|mut binder| Outputs::bind(&mut binder, graph, false, false)) {
+        Err(Setback::NeedsData) => Ok(None),
+        bound => bound.map(Some),
     }
 }

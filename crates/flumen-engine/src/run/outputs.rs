@@ -63,6 +63,13 @@ impl Outputs {
         Ok(outputs)
     }
 
+    /// Has later flows of the run read an empty file with the fields of each sink, in place of that sink.
+    pub(super) fn stand_in(&self, attempt: &mut Attempt<'_>) -> Result<()> {
+        self.flows.iter().flatten().try_for_each(|Output { address, sink, written, .. }| {
+            attempt.catalog.stand_ins.add(address, sink.is_folder(), written, &attempt.services)
+        })
+    }
+
     fn bind_one(
         &mut self,
         binder: &mut Binder<'_, '_>,

@@ -62,7 +62,7 @@ impl Catalog {
         let Source { paths, options } = source;
         let (settle, mut files) = (options.settle.as_deref().map(duration).transpose()?, Vec::new());
         for (path, pattern) in paths.iter().zip(self.patterns(source)?) {
-            let listed = self.engine.settings().services.taps.list(&pattern)?;
+            let listed = self.stand_ins.apply(&pattern, self.engine.settings().services.taps.list(&pattern)?);
             if listed.is_empty() && !options.optional {
                 return Err(Error::io(format!("no file matches `{path}`")).with_hint(OPTIONAL));
             }

@@ -1,9 +1,11 @@
 //! The driver's knowledge of sources: their files, the evidence on their types, and how they are cut.
 
 mod contents;
+mod head;
 mod input;
 mod listing;
 mod splits;
+mod stand_ins;
 
 use std::collections::HashMap;
 use std::num::NonZeroUsize;
@@ -13,9 +15,11 @@ pub use contents::{Contents, Seen, digest};
 use flumen_graph::{Error, ReadOptions, Result, Source};
 use flumen_schemes::{Profile, SourceFile, Table, Written, unify};
 use flumen_taps::{Address, ContentHash, Listed};
+pub(crate) use head::Head;
 pub(crate) use input::{Counted, Sequential};
 pub use listing::{is_standard_input, name_of, source_key};
 pub(crate) use splits::Stretch;
+use stand_ins::StandIns;
 
 use crate::Engine;
 use crate::error::contain;
@@ -36,6 +40,8 @@ pub(crate) struct Catalog {
     /// Whether scans hash what they read.
     pub(crate) hashes: bool,
     pub(crate) saved_work: Option<SavedWork>,
+    pub(crate) head: Option<Head>,
+    pub(crate) stand_ins: StandIns,
     pub(crate) bytes_read: u64,
 }
 
@@ -79,6 +85,8 @@ impl Catalog {
             contents: Contents::new(engine.settings().services.taps.clone()),
             hashes: false,
             saved_work: None,
+            head: None,
+            stand_ins: StandIns::default(),
             bytes_read: 0,
             engine,
         }

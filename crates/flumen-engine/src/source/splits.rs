@@ -19,6 +19,9 @@ pub(crate) struct Stretch {
 impl Catalog {
     /// The splits of each task, in input order and numbered from `first_id`. No split spans files.
     pub(crate) fn splits(&mut self, source: usize, first_id: u32) -> Result<Vec<Vec<Split>>> {
+        if let Some(head) = &self.head {
+            return Ok(vec![self.head_splits(source, head.bytes, first_id)]);
+        }
         let files = 0..self.sources[source].files.len();
         let stretches: Vec<Stretch> = files.map(|file| self.whole(source, file)).collect();
         let mut tasks = vec![Vec::new(); self.engine.settings().parallelism];
@@ -78,7 +81,7 @@ impl Catalog {
         let files = &self.sources[source];
         let (file, reading) = (&files.files[index], files.table.readings[index].clone());
         let (file, shown) = (Listed { written: None, ..file.listed.clone() }, file.shown.clone());
-        Split { id: 0, index: index as u32, file, shown, reading, range, first_line, hashed: None }
+        Split { id: 0, index: index as u32, file, shown, reading, range, first_line, hashed: None, most_bytes: None }
     }
 }
 
