@@ -30,6 +30,15 @@
 
 mod actions;
 mod cli;
+mod page;
+mod picture;
+mod words;
+
+/// The manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/library.md")]
+mod manual {}
 
 pub use actions::Actions;
 pub use arrow;
@@ -38,7 +47,8 @@ pub use flumen_cascade::*;
 #[cfg(feature = "cluster")]
 pub use flumen_cluster as cluster;
 pub use flumen_engine::{
-    Backend, Batches, Embedded, Engine, Explanation, Interrupt, LogicalStep, Services, Settings, Stage, Summary,
+    Backend, Batches, Embedded, Engine, Explanation, Interrupt, LogicalStep, Metrics, OperatorMetrics, Progress,
+    Services, Settings, Stage, StageMetrics, Summary, TaskMetrics,
 };
 pub use flumen_graph::*;
 pub use flumen_schemes as schemes;

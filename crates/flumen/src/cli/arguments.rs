@@ -7,7 +7,8 @@ use flumen_engine::{Engine, Settings};
 
 #[cfg(feature = "cluster")]
 use super::cluster;
-use super::{cascade, look, signals};
+use super::console::Verbosity;
+use super::{cascade, look, report, setup, signals, watch};
 
 /// Make for data: runs the flows of flumen.yaml, in parallel.
 #[derive(Parser)]
@@ -15,6 +16,8 @@ use super::{cascade, look, signals};
 pub(super) struct Arguments {
     #[command(subcommand)]
     pub(super) command: Command,
+    #[command(flatten)]
+    pub(super) verbosity: Verbosity,
 }
 
 #[derive(Subcommand)]
@@ -25,6 +28,12 @@ pub(super) enum Command {
     Explain(Explain),
     #[command(flatten)]
     Look(look::Command),
+    /// Runs again whenever an input or the pipeline file changes
+    Watch(watch::Arguments),
+    /// Writes the last run as one HTML page
+    Report(report::Arguments),
+    #[command(flatten)]
+    Setup(setup::Command),
     #[cfg(feature = "cluster")]
     #[command(flatten)]
     Cluster(cluster::Command),
@@ -34,6 +43,7 @@ pub(super) enum Command {
 pub(super) struct Explain {
     /// The flow to explain [default: all]
     pub(super) flow: Option<String>,
+    /// Text, JSON, or a picture; dot is for Graphviz
     #[arg(long, value_enum, default_value = "text")]
     pub(super) format: ExplainFormat,
     #[command(flatten)]
@@ -44,6 +54,8 @@ pub(super) struct Explain {
 pub(super) enum ExplainFormat {
     Text,
     Json,
+    Svg,
+    Dot,
 }
 
 #[derive(Args)]

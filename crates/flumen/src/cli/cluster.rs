@@ -86,7 +86,8 @@ pub(super) struct Choice {
 
 impl Command {
     pub(super) fn execute(self, app: App, console: &Console) -> Result<()> {
-        let say = |line: &str| Console::default().say(line);
+        let verbosity = console.verbosity;
+        let say = move |line: &str| Console::new(verbosity).say(line);
         match self {
             Self::Cluster(Setup::Init { certificates }) => {
                 let folder = certificates.folder()?;

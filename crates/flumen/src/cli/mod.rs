@@ -6,13 +6,18 @@ mod cascade;
 mod cluster;
 mod console;
 mod explain;
+mod help;
 mod look;
 mod project;
+mod report;
+mod screen;
+mod setup;
 mod signals;
+mod watch;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 use flumen_engine::Services;
 use flumen_graph::{Flow, IntoCode, Op, Pipe};
 use serde::de::DeserializeOwned;
@@ -85,11 +90,16 @@ impl App {
     pub fn main(self) -> ExitCode {
         #[cfg(feature = "cluster")]
         flumen_cluster::work_if_asked(&self.services);
-        let mut console = Console::default();
-        let done = match Arguments::parse().command {
+        let arguments =
+            Arguments::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit());
+        let mut console = Console::new(arguments.verbosity);
+        let done = match arguments.command {
             Command::Cascade(command) => command.execute(self, &mut console),
             Command::Explain(arguments) => explain::explain(self, arguments, &mut console),
             Command::Look(command) => command.execute(self, &mut console),
+            Command::Watch(arguments) => watch::watch(&self, &arguments, &mut console),
+            Command::Report(arguments) => report::report(self, &arguments, &mut console),
+            Command::Setup(command) => command.execute(self, &console),
             #[cfg(feature = "cluster")]
             Command::Cluster(command) => command.execute(self, &console),
         };

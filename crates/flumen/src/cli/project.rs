@@ -1,54 +1,61 @@
 //! The pipeline file, as the commands open it.
 
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use flumen_cascade::Cascade;
 use flumen_engine::{Engine, Settings};
-use flumen_graph::{Flow, Result, Value};
+use flumen_graph::{Error, Flow, Pipe, Result, Value};
 use flumen_spec::Pipeline;
 
 use super::console::Console;
 use super::{App, arguments};
 
-const DEFAULT_FILE: &str = "flumen.yaml";
+pub(super) const DEFAULT_FILE: &str = "flumen.yaml";
 
+/// What the program and its pipeline file say, mistakes and all.
+pub(super) struct Definition {
+    pub(super) settings: Settings,
+    /// Of all the flows that have no mistake.
+    pub(super) cascade: Cascade,
+    pub(super) pipes: BTreeMap<String, Result<Pipe>>,
+    pub(super) mistakes: Vec<Error>,
+    pub(super) texts: BTreeMap<String, String>,
+}
+
+impl Definition {
+    pub(super) fn read(app: App, arguments: &arguments::Project) -> Self {
+        let settings = Settings { services: app.services, ..Settings::default() };
+        let with_params =
+            |flow: Flow| arguments.params.iter().fold(flow, |flow, (name, text)| flow.param(name, Value::guess(text)));
+        let own_flows: Vec<Flow> = app.flows.into_iter().map(with_params).collect();
+        let path = arguments.file.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
+        if !own_flows.is_empty() && arguments.file.is_none() && !path.exists() {
+            let (pipes, mistakes, texts) = Default::default();
+            return Self { settings, cascade: Cascade::new(own_flows), pipes, mistakes, texts };
+        }
+        let Pipeline { folder, flows, pipes, timezone, state, mistakes, texts } =
+            Pipeline::load(path, &arguments.params, &settings.services.operations);
+        let cascade = Cascade::new([own_flows, flows].concat());
+        let cascade = path.file_name().map(|name| name.to_string_lossy()).into_iter().fold(cascade, Cascade::named);
+        let cascade = state.into_iter().fold(cascade, Cascade::state);
+        // A file that cannot be read has no folder.
+        let folder = if folder.as_os_str().is_empty() { settings.folder.clone() } else { folder };
+        Self { settings: Settings { folder, timezone, ..settings }, cascade, pipes, mistakes, texts }
+    }
+}
+
+/// A definition with no mistakes, and an engine for it.
 pub(super) struct Project {
     pub(super) engine: Engine,
-    pub(super) flows: Vec<Flow>,
+    pub(super) cascade: Cascade,
 }
 
 impl Project {
-    /// Shows all the file's mistakes but the last, which it returns.
     pub(super) fn open(app: App, arguments: &arguments::Project, console: &mut Console) -> Result<Self> {
-        Ok(Self::with_cascade(app, arguments, console)?.0)
-    }
-
-    /// As [`open`](Self::open), with the cascade of all the flows, which knows where their state is.
-    pub(super) fn with_cascade(
-        app: App,
-        arguments: &arguments::Project,
-        console: &mut Console,
-    ) -> Result<(Self, Cascade)> {
-        let mut settings = Settings { services: app.services, ..Settings::default() };
-        let with_params =
-            |flow: Flow| arguments.params.iter().fold(flow, |flow, (name, text)| flow.param(name, Value::guess(text)));
-        let mut flows: Vec<Flow> = app.flows.into_iter().map(with_params).collect();
-        let path = arguments.file.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
-        let (mut name, mut state) = (None, None);
-        if flows.is_empty() || arguments.file.is_some() || path.exists() {
-            let mut pipeline = Pipeline::load(path, &arguments.params, &settings.services.operations);
-            console.texts.append(&mut pipeline.texts);
-            if let Some(last) = pipeline.mistakes.pop() {
-                pipeline.mistakes.iter().for_each(|mistake| console.error(mistake));
-                return Err(last);
-            }
-            (name, state) = (path.file_name().map(OsStr::to_string_lossy), pipeline.state);
-            flows.append(&mut pipeline.flows);
-            settings = Settings { folder: pipeline.folder, timezone: pipeline.timezone, ..settings };
-        }
-        let cascade = name.into_iter().fold(Cascade::new(flows.clone()), Cascade::named);
-        let cascade = state.into_iter().fold(cascade, Cascade::state);
-        Ok((Self { engine: arguments.resources.engine(settings)?, flows }, cascade))
+        let Definition { settings, cascade, mistakes, texts, .. } = Definition::read(app, arguments);
+        console.texts = texts;
+        console.fail_with(mistakes)?;
+        Ok(Self { engine: arguments.resources.engine(settings)?, cascade })
     }
 }

@@ -5,6 +5,7 @@
 mod actions;
 mod cascade;
 mod cluster;
+mod commands;
 mod examples;
 mod main_job;
 mod mistakes;

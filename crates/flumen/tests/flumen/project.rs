@@ -56,6 +56,20 @@ impl Project {
         ended
     }
 
+    /// Runs a line of `sh` that may call `flumen`. Returns its status, and both its outputs as a terminal would mix them.
+    pub fn shell(&self, line: &str) -> (i32, String) {
+        let programs = Path::new(env!("CARGO_BIN_EXE_flumen")).parent().unwrap();
+        let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+        let mut shell = Command::new("sh");
+        let output = shell
+            .args(["-c", &format!("exec 2>&1; {line}")])
+            .env("PATH", path)
+            .current_dir(self.root())
+            .output()
+            .unwrap();
+        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+    }
+
     /// Runs a command that must succeed, and returns what it printed.
     #[track_caller]
     pub fn flumen(&self, arguments: &[&str]) -> String {

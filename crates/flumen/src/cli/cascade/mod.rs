@@ -1,5 +1,6 @@
 //! The commands that build flows, and look after their state.
 
+mod progress;
 mod run;
 mod status;
 mod verify;
@@ -9,6 +10,7 @@ use flumen_cascade::Cascade;
 use flumen_engine::Engine;
 use flumen_graph::Result;
 
+pub(super) use self::run::run;
 use super::console::Console;
 use super::project::Project;
 use super::{App, arguments};
@@ -51,12 +53,14 @@ pub(super) struct Wanted {
 impl Command {
     pub(super) fn execute(self, app: App, console: &mut Console) -> Result<()> {
         match self {
-            Self::Run { wanted, force } => run::run(app, &wanted, force, console),
+            Self::Run { wanted, force } => wanted
+                .act(app, console, |cascade, engine, console| run(&cascade.force(force), engine, console))
+                .map(drop),
             Self::Status(wanted) => status::status(app, &wanted, console),
             Self::Verify(wanted) => verify::verify(app, &wanted, console),
             Self::Clean { all, project } => {
-                let (project, cascade) = Project::with_cascade(app, &project, console)?;
-                cascade.clean(&project.engine, all, &mut |event| run::tell(event, console))?;
+                let Project { engine, cascade } = Project::open(app, &project, console)?;
+                cascade.clean(&engine, all, &mut run::listener(console))?;
                 console.say(if all { "dropped the saved work and the records" } else { "dropped the saved work" });
                 Ok(())
             }
@@ -72,20 +76,11 @@ impl Wanted {
         console: &mut Console,
         act: impl FnOnce(Cascade, &Engine, &mut Console) -> Result<T>,
     ) -> Result<T> {
-        let opened = Project::with_cascade(app, &self.project, console);
-        let result = opened.and_then(|(project, cascade)| act(cascade.only(&self.flows), &project.engine, console));
+        let opened = Project::open(app, &self.project, console);
+        let result = opened.and_then(|Project { engine, cascade }| act(cascade.only(&self.flows), &engine, console));
         if self.json {
             super::console::print_json(result.as_ref().unwrap_or(&T::default()))?;
         }
         result
-    }
-}
-
-/// As in `1.2 GB`.
-fn size(bytes: u64) -> String {
-    let power = bytes.max(1).ilog(1000).min(4);
-    match ["bytes", "kB", "MB", "GB", "TB"][power as usize] {
-        unit if power == 0 => format!("{bytes} {unit}"),
-        unit => format!("{:.1} {unit}", bytes as f64 / 1000_f64.powi(power as i32)),
     }
 }

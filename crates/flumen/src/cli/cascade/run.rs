@@ -1,53 +1,89 @@
-//! `flumen run`.
+//! `flumen run`, and what it says as it goes.
 
-use flumen_cascade::{Event, FlowReport, State, Workload};
-use flumen_graph::Result;
+use std::time::Instant;
 
-use super::{Wanted, size};
-use crate::cli::App;
-use crate::cli::console::Console;
+use flumen_cascade::{Cascade, Event, FlowReport, Report, State};
+use flumen_engine::{Engine, StageMetrics};
+use flumen_graph::{Error, Result};
 
-pub(super) fn run(app: App, wanted: &Wanted, force: bool, console: &mut Console) -> Result<()> {
-    let report = wanted.act(app, console, |cascade, engine, console| {
-        cascade.force(force).run_with(engine, &mut |event| tell(event, console))
-    })?;
-    match report.flows.iter().filter(|flow| flow.state == State::Skipped).collect::<Vec<_>>()[..] {
-        [] => {}
-        [only] => console.say(format_args!("{} is up to date", only.name)),
-        ref several => console.say(format_args!("{} flows are up to date", several.len())),
-    }
-    Ok(())
+use super::progress::Bars;
+use crate::cli::console::{Console, Tone};
+use crate::words::{duration, number, plural, size};
+
+pub(in crate::cli) fn run(cascade: &Cascade, engine: &Engine, console: &mut Console) -> Result<Report> {
+    let started = Instant::now();
+    let report = cascade.run_with(engine, &mut listener(console))?;
+    let count = |state: State| report.flows.iter().filter(|flow| flow.state == state).count() as u64;
+    let trapped: u64 = report.flows.iter().map(|flow| flow.rows_trapped).sum();
+    let states = [
+        (State::Built, "built"),
+        (State::Skipped, "up to date"),
+        (State::Failed, "failed"),
+        (State::Blocked, "blocked"),
+    ];
+    let counts = states.into_iter().filter(|(state, _)| count(*state) > 0);
+    let counts = counts.map(|(state, word)| format!("{} {word}", number(count(state))));
+    let facts: Vec<String> = counts.chain((trapped > 0).then(|| plural(trapped, "row") + " trapped")).collect();
+    let tone = if count(State::Failed) > 0 { Tone::Bad } else { Tone::Good };
+    console.announce(tone, "finished", format_args!("in {}: {}", duration(started.elapsed()), facts.join(", ")));
+    Ok(report)
 }
 
-pub(in crate::cli) fn tell(event: Event<'_>, console: &mut Console) {
-    match event {
-        Event::Waiting => console.say("waiting for another run of this cascade to end"),
-        Event::Started { name, reasons } => console.say(format_args!("building {name}: {}", reasons.join("; "))),
-        Event::Ended(flow) => tell_end(flow, console),
+pub(super) fn listener(console: &mut Console) -> impl FnMut(Event<'_>) {
+    let (mut bars, mut errors) = (Bars::new(), Vec::new());
+    move |event| match event {
+        Event::Waiting => console.announce(Tone::Odd, "waiting", "for another run of this cascade to end"),
+        Event::Started { name, reasons } => {
+            console.announce(Tone::Busy, "building", format_args!("{name}: {}", reasons.join("; ")))
+        }
+        Event::Progress(flows) => bars.show(flows, console),
+        Event::Ended(flow) => tell_end(flow, &mut errors, console),
         _ => {}
     }
 }
 
-fn tell_end(flow: &FlowReport, console: &mut Console) {
+/// `errors` have been shown: flows that share a step, or an interrupt, fail with the same one.
+fn tell_end(flow: &FlowReport, errors: &mut Vec<Error>, console: &mut Console) {
     console.notes(&flow.notes);
-    if let Some(error) = &flow.error {
+    if let Some(error) = flow.error.as_ref().filter(|error| !errors.contains(error)) {
         console.error(error);
+        errors.push(error.clone());
     }
-    let name = &flow.name;
+    let (name, is_verbose) = (&flow.name, console.verbosity.verbose);
     match flow.state {
         State::Built => {
-            let mut facts =
-                vec![format!("{} row{} written", flow.rows_written, if flow.rows_written == 1 { "" } else { "s" })];
-            facts.extend((flow.rows_trapped > 0).then(|| format!("{} trapped", flow.rows_trapped)));
-            facts.extend(flow.counters.iter().map(|(counter, amount)| format!("{counter}: {amount}")));
-            let Workload { bytes_to_read, bytes_reused, obstacle } = &flow.workload;
-            facts.push(format!("{} read", size(*bytes_to_read)));
-            facts.extend((*bytes_reused > 0).then(|| format!("the work on {} reused", size(*bytes_reused))));
-            console.notes(obstacle.as_slice());
-            console.say(format_args!("built {name}: {}", facts.join(", ")));
+            console.notes(flow.workload.obstacle.as_slice());
+            console.announce(
+                Tone::Good,
+                "built",
+                format_args!("{name} in {}: {}", duration(flow.elapsed), facts(flow)),
+            );
+        }
+        State::Skipped if is_verbose => {
+            console.announce(Tone::Faint, "skipped", format_args!("{name}: it is up to date"))
         }
         State::Skipped => {}
-        State::Failed => console.say(format_args!("failed {name}: its outputs are as they were")),
-        State::Blocked => console.say(format_args!("blocked {name}: {}", flow.reasons.join("; "))),
+        State::Failed => console.announce(Tone::Bad, "failed", format_args!("{name}: its outputs are as they were")),
+        State::Blocked => console.announce(Tone::Odd, "blocked", format_args!("{name}: {}", flow.reasons.join("; "))),
+    }
+    flow.metrics.stages.iter().filter(|_| is_verbose).for_each(|stage| tell_stage(stage, console));
+}
+
+fn facts(flow: &FlowReport) -> String {
+    let mut facts = vec![plural(flow.rows_written, "row") + " written"];
+    facts.extend((flow.rows_trapped > 0).then(|| number(flow.rows_trapped) + " trapped"));
+    facts.extend(flow.counters.iter().map(|(counter, amount)| format!("{counter}: {amount}")));
+    facts.push(size(flow.workload.bytes_to_read) + " read");
+    facts.extend(
+        (flow.workload.bytes_reused > 0).then(|| format!("the work on {} reused", size(flow.workload.bytes_reused))),
+    );
+    facts.join(", ")
+}
+
+fn tell_stage(StageMetrics { stage, operators, .. }: &StageMetrics, console: &Console) {
+    console.say(format_args!("  stage {}: {}", stage.id, plural(stage.tasks as u64, "task")));
+    for (text, measured) in stage.operators.iter().zip(operators) {
+        let (busy, rows) = (measured.busy.map(duration).unwrap_or_default(), plural(measured.rows, "row"));
+        console.say(format_args!("  {busy:>10} {rows:>18}  {text}"));
     }
 }

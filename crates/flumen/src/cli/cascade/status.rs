@@ -5,14 +5,15 @@ use std::io::Write;
 use flumen_cascade::{FlowStatus, Freshness};
 use flumen_graph::Result;
 
-use super::{Wanted, size};
+use super::Wanted;
 use crate::cli::App;
 use crate::cli::console::{Console, print};
+use crate::words::{printable, size};
 
 pub(super) fn status(app: App, wanted: &Wanted, console: &mut Console) -> Result<()> {
     let status = wanted.act(app, console, |cascade, engine, _| cascade.status(engine))?;
     let lines = status.flows.iter().filter(|_| !wanted.json).flat_map(lines);
-    print(|output| lines.into_iter().try_for_each(|line| Ok(writeln!(output, "{line}")?)))
+    print(|output| lines.into_iter().try_for_each(|line| Ok(writeln!(output, "{}", printable(&line))?)))
 }
 
 fn lines(flow: &FlowStatus) -> Vec<String> {

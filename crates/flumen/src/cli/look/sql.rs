@@ -1,17 +1,17 @@
 //! `flumen sql`.
 
-use std::io::{BufWriter, IsTerminal, Write};
+use std::io::IsTerminal;
 
-use arrow::array::RecordBatch;
-use arrow::util::pretty::pretty_format_batches_with_schema;
 use flumen_engine::{Batches, Settings};
 use flumen_graph::{Location, Pipe, Query, Result, Sink, Value, WriteOptions};
 use flumen_schemes::Piece;
 
+use super::table::Rows;
 use crate::Actions;
 use crate::cli::App;
 use crate::cli::arguments::{Resources, parameter};
 use crate::cli::console::{Console, print};
+use crate::words::{number, plural};
 
 /// A terminal gets no more rows than this.
 const MOST_SHOWN: usize = 1000;
@@ -62,17 +62,15 @@ pub(super) fn sql(app: App, arguments: Arguments, console: &mut Console) -> Resu
 }
 
 fn show_table(batches: Batches, console: &Console) -> Result<()> {
-    let (schema, mut shown, mut total) = (batches.schema().clone(), Vec::<RecordBatch>::new(), 0);
-    for rows in batches {
-        let rows = rows?;
-        if total < MOST_SHOWN {
-            shown.push(rows.slice(0, rows.num_rows().min(MOST_SHOWN - total)));
-        }
-        total += rows.num_rows();
-    }
-    print(|output| Ok(writeln!(BufWriter::new(output), "{}", pretty_format_batches_with_schema(schema, &shown)?)?))?;
-    if total > MOST_SHOWN {
-        console.say(format_args!("the first {MOST_SHOWN} of {total} rows; `-o` or a pipe gets them all"));
+    let rows = Rows::first(MOST_SHOWN, batches)?;
+    let (shown, total) = (rows.shown as u64, rows.total as u64);
+    rows.print(console)?;
+    if total > shown {
+        console.say(format_args!(
+            "the first {} of {}; `-o` or a pipe gets them all",
+            number(shown),
+            plural(total, "row")
+        ));
     }
     Ok(())
 }

@@ -54,9 +54,9 @@ fn a_workers_error_reads_as_it_does_embedded() {
         "derive: {share: 1 / (amount - 7)}",
         "write: out.csv",
     ]);
-    let embedded = cluster.member(&FLUMEN, project.root(), &["run"]).wait();
+    let embedded = cluster.member(&FLUMEN, project.root(), &["run", "-q"]).wait();
     assert!(embedded.stderr.contains("sales.csv, line 44"), "{}", embedded.stderr);
-    assert_eq!(cluster.drive(&project, &["run"]).wait().stderr, embedded.stderr);
+    assert_eq!(cluster.drive(&project, &["run", "-q"]).wait().stderr, embedded.stderr);
 }
 
 #[test]
