@@ -180,7 +180,7 @@ impl World {
 
 #[test]
 fn the_incremental_result_equals_a_clean_runs() {
-    let (seeds, mut reused) = (std::env::var("FLUMEN_TEST_SEEDS").map_or(2, |seeds| seeds.parse().unwrap()), 0);
+    let (seeds, mut reused) = (std::env::var("FLUMEN_TEST_SEEDS").map_or(3, |seeds| seeds.parse().unwrap()), 0);
     for seed in 0..seeds {
         let (mut world, project) = (World::new(seed), Project::new());
         drop(world.run_in(&project));
