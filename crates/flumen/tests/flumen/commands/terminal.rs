@@ -58,13 +58,14 @@ mod on_a_terminal {
         Session::start(script)
     }
 
-    /// Its flow reads all its input, and then waits for the file `go`.
+    /// Its flow reads all its input, and then waits for the file `go`. The program ignores Ctrl-C, which a
+    /// terminal sends to it too, so that it is Flumen that ends the flow.
     fn held_up() -> Project {
         let project = Project::new();
         project.put("in.csv", numbers(2000));
         project.flow(&[
             "read: in.csv",
-            "command: {run: [sh, -c, 'cat; until [ -e go ]; do sleep 0.05; done']}",
+            "command: {run: [sh, -c, 'trap \"\" INT; cat; until [ -e go ]; do sleep 0.05; done']}",
             "write: out.csv",
         ]);
         project
