@@ -5,6 +5,7 @@
 //! for types and bad rows, and carry the hidden columns that keep order.
 
 mod combine;
+mod demand;
 mod expression;
 mod gather;
 mod graph;

@@ -76,10 +76,12 @@ impl Binder<'_, '_> {
                 _ => {}
             },
             Expr::AggregateFunction(call) => {
+                unrounded(rows, call.func.name(), &mut call.params.args)?;
                 let compared = call.params.args.iter().filter(|_| matches!(call.func.name(), "min" | "max"));
                 self.order_by_all(rows, compared.chain(call.params.order_by.iter().map(|key| &key.expr)))?;
             }
             Expr::WindowFunction(call) => {
+                unrounded(rows, call.fun.name(), &mut call.params.args)?;
                 let compared = call.params.args.iter().filter(|_| matches!(call.fun.name(), "min" | "max"));
                 self.order_by_all(rows, compared.chain(call.params.order_by.iter().map(|key| &key.expr)))?;
             }
@@ -123,6 +125,16 @@ fn coerce(rows: &Relation, node: Expr) -> Outcome<Expr> {
         }
     }
     Ok(node)
+}
+
+/// A median may lie between two decimals, and would be cut to their scale. Like an average, it is a float.
+fn unrounded(rows: &Relation, function: &str, arguments: &mut [Expr]) -> Outcome<()> {
+    if let ("median", [value]) = (function, arguments)
+        && rows.type_of(value)?.is_decimal()
+    {
+        *value = rows.cast(value.clone(), &DataType::Float64)?;
+    }
+    Ok(())
 }
 
 /// The value of a cast of a literal number.

@@ -38,15 +38,20 @@ impl Binder<'_, '_> {
             column,
             traces: Vec::from_iter(found.data_type().is_string().then_some(Trace::Source { source, field })),
         });
+        let mut fields: Vec<Field> = fields.collect();
+        self.graph.keep_demanded(self.step, &mut fields);
         let origin = if self.on_bad == OnBad::Fail { Vec::new() } else { origin };
-        let rows = Relation { plan, fields: fields.collect(), order: Order::by(order, Promise::InPlace), origin };
+        let rows = Relation { plan, fields, order: Order::by(order, Promise::InPlace), origin };
+
         let untyped = FunctionKey::Untyped.scalar(&self.attempt.services.operations)?;
-        let exprs =
-            rows.fields.iter().zip(&self.attempt.catalog.sources[source].table.valueless).map(|(field, &valueless)| {
-                let value =
-                    if valueless { untyped.call(vec![field.expr()]) } else { self.in_zone(&rows, field.expr())? };
-                Ok(value.alias(field.name()))
-            });
+        let valueless = &self.attempt.catalog.sources[source].table.valueless;
+        let exprs = rows.fields.iter().map(|field| {
+            let value = match field.traces[..] {
+                [Trace::Source { field: place, .. }] if valueless[place] => untyped.call(vec![field.expr()]),
+                _ => self.in_zone(&rows, field.expr())?,
+            };
+            Ok(value.alias(field.name()))
+        });
         let exprs = exprs.collect::<Outcome<_>>()?;
         self.pick(rows, exprs)
     }

@@ -39,7 +39,8 @@ impl Binder<'_, '_> {
             sources.push((name.clone(), Arc::new(LogicalTableSource::new(input.schema()?)) as Arc<dyn TableSource>));
             tables.push((name.clone(), input));
         }
-        let (tree, vocabulary) = (query.tree(&|word| spellings.respell(word))?, self.vocabulary(sources));
+        let (mut tree, vocabulary) = (query.tree(&|word| spellings.respell(word))?, self.vocabulary(sources));
+        name_casts(&mut tree.body);
         let planned = SqlToRel::new(&vocabulary).sql_statement_to_plan(ast::Statement::Query(tree));
         let plan = planned.map_err(|error| vocabulary.explain(error, query.text()))?;
 
@@ -220,6 +221,16 @@ fn aliased(rows: &Relation, alias: &TableReference) -> Outcome<Relation> {
 
 fn unsupported(node: &LogicalPlan) -> Error {
     Error::mistake(format!("a query cannot hold this: {}", node.display()))
+}
+
+/// Names each cast in the result as it was written. DataFusion would name it after its field, which may clash.
+fn name_casts(body: &mut SetExpr) {
+    let SetExpr::Select(select) = body else { return };
+    for item in &mut select.projection {
+        if let SelectItem::UnnamedExpr(expr @ ast::Expr::Cast { .. }) = item {
+            *item = SelectItem::ExprWithAlias { alias: expr.to_string().as_str().into(), expr: expr.clone() };
+        }
+    }
 }
 
 /// An alias as it was spelled, an expression as it was written, and `_2` after a name that repeats.

@@ -33,6 +33,25 @@ fn arithmetic_is_exact_until_it_divides() {
 }
 
 #[test]
+fn a_median_is_not_cut_to_its_fields_scale() {
+    gives("SELECT round(median(amount), 2) AS middle FROM 't.csv'", "middle | 0.15");
+    gives("SELECT amount, amount::text FROM 't.csv' LIMIT 1", "amount,amount::TEXT | 0.1,0.1");
+}
+
+#[test]
+fn a_wide_file_is_planned_by_the_fields_that_are_named() {
+    let (project, columns) = (Project::new(), 0..20_000);
+    let line = |prefix: &str| columns.clone().map(|column| format!("{prefix}{column}")).collect::<Vec<_>>().join(",");
+    project.put("t.csv", format!("{}\n{}\n", line("gene_"), line("")));
+    assert_eq!(
+        project.flumen(&["sql", "SELECT Gene_19999 + gene_2 AS n, count(*) AS c FROM 't.csv' GROUP BY 1"]),
+        "n,c\n20001,1\n"
+    );
+    project.flow(&["read: t.csv", "sort: [gene_7]", "select: [gene_19999x]", "write: out.csv"]);
+    project.refuses(&["run"], 2, &["did you mean `gene_19999`"]);
+}
+
+#[test]
 fn nothing_wraps() {
     let most = "(id - id + 9223372036854775807)";
     for value in [
