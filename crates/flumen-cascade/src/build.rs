@@ -50,7 +50,7 @@ pub(crate) fn build<'a>(
     let meter = Meter::start();
     let run = store.start(engine).with_saved_work(saved_work.clone()).with_meter(meter.clone());
     let judge = Judge::new(run, store, engine.settings())?;
-    let (ended, settled, report) = Default::default();
+    let (ended, settled, report) = (HashMap::new(), HashMap::new(), Report::default());
     let mut build = Build { selection, lock, listener, judge, meter, ended, settled, report };
 
     let mut stale = build.next_round();
@@ -78,8 +78,8 @@ impl<'a> Build<'a> {
         self.report.flows.push(report);
     }
 
-    fn block(&mut self, flow: usize, cause: usize) {
-        let reason = format!("`{}` was not built", self.selection.flow(cause).name());
+    fn block(&mut self, flow: usize, cause: usize, why: &str) {
+        let reason = format!("`{}` {why}", self.selection.flow(cause).name());
         self.end(flow, FlowReport::new(self.selection.flow(flow).name(), State::Blocked, vec![reason]));
     }
 
@@ -92,7 +92,7 @@ impl<'a> Build<'a> {
                 continue;
             }
             if let Some(&cause) = needs.iter().find(|need| matches!(self.ended[need], State::Failed | State::Blocked)) {
-                self.block(number, cause);
+                self.block(number, cause, "was not built");
                 continue;
             }
             match self.judge.assess(flow, selection.cascade.is_forced) {
@@ -146,7 +146,7 @@ impl<'a> Build<'a> {
         let Some(cause) = cause else { return false };
         for &number in &selection.flows {
             if !self.ended.contains_key(&number) {
-                self.block(number, cause);
+                self.block(number, cause, "has a mistake, so nothing was built");
             }
         }
         true

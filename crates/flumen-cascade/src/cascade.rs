@@ -1,6 +1,5 @@
 //! The cascade, and what can be asked of it.
 
-use std::cell::RefCell;
 use std::time::SystemTime;
 
 use flumen_engine::{Engine, Run};
@@ -132,8 +131,9 @@ impl Cascade {
 
     pub(crate) fn select<'a>(&'a self, engine: &'a Engine) -> Result<Selection<'a>> {
         let order = Order::of(&self.flows, &engine.settings().folder)?;
-        let flows = order.sorted(order.select(&self.flows, &self.wanted)?);
-        Ok(Selection { cascade: self, engine, store: Store::new(self, engine)?, order, flows })
+        let (flows, store) = (order.sorted(order.select(&self.flows, &self.wanted)?), Store::new(self, engine)?);
+        store.check_place(self, engine)?;
+        Ok(Selection { cascade: self, engine, store, order, flows })
     }
 }
 
@@ -143,7 +143,12 @@ impl Selection<'_> {
     }
 
     fn lock(&self, listener: &mut dyn FnMut(Event<'_>)) -> Result<flumen_taps::Lock> {
-        let listener = RefCell::new(listener);
-        self.store.lock(&|| listener.borrow_mut()(Event::Waiting))
+        let mut has_waited = false;
+        self.store.lock(&mut || {
+            if !std::mem::replace(&mut has_waited, true) {
+                listener(Event::Waiting);
+            }
+            self.engine.settings().interrupt.check()
+        })
     }
 }

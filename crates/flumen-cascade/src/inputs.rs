@@ -30,9 +30,19 @@ pub(crate) fn named_by(command: &Command, folder: &Path) -> impl Iterator<Item =
     words.flatten().flat_map(|word| Address::parse(word, folder)).filter(|address| address.local_path().is_some())
 }
 
-/// Those of them that are files.
+/// Those of them that are files, and the parts of those that are folders with a manifest.
 pub(crate) fn files_named_by(command: &Command, settings: &Settings) -> Vec<Listed> {
-    named_by(command, &settings.folder).filter_map(|file| settings.services.taps.stat(&file).ok()?).collect()
+    let taps = &settings.services.taps;
+    let files = |named: Address| match taps.stat(&named) {
+        Ok(file) => Vec::from_iter(file),
+        Err(_) if matches!(taps.manifest(&named), Ok(Some(_))) => taps.parts(&named).unwrap_or_default(),
+        Err(_) => Vec::new(),
+    };
+    named_by(command, &settings.folder).flat_map(files).collect()
+}
+
+pub(crate) fn reads_standard_input(flow: &Flow) -> bool {
+    flow.pipes().iter().any(|pipe| matches!(pipe.step(), Step::Read(source) if is_standard_input(source)))
 }
 
 pub(crate) fn list<'a>(flow: &'a Flow, run: &mut Run, settings: &Settings) -> Result<Inputs<'a>> {

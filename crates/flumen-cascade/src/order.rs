@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use flumen_graph::{Error, Flow, Pipe, Result, Step, unknown_name};
-use flumen_taps::Address;
+use flumen_taps::{Address, Place};
 
 use crate::inputs::named_by;
 
@@ -20,7 +20,7 @@ pub(crate) struct Order {
 struct Output<'a> {
     flow: usize,
     pipe: &'a Pipe,
-    address: Address,
+    place: Place,
     is_folder: bool,
 }
 
@@ -34,34 +34,32 @@ impl Order {
         for (flow, pipe) in
             flows.iter().enumerate().flat_map(|(number, flow)| flow.pipes().into_iter().map(move |pipe| (number, pipe)))
         {
-            let address = |path: &str| Address::parse(path, folder).map_err(|error| error.at(pipe.location()));
+            let place =
+                |path: &str| Address::parse(path, folder).map(Place::of).map_err(|error| error.at(pipe.location()));
             match pipe.step() {
                 Step::Write(sink) => {
-                    outputs.push(Output { flow, pipe, address: address(&sink.path)?, is_folder: sink.is_folder() })
+                    outputs.push(Output { flow, pipe, place: place(&sink.path)?, is_folder: sink.is_folder() })
                 }
-                Step::Trap(trap) => {
-                    outputs.push(Output { flow, pipe, address: address(&trap.path)?, is_folder: false })
-                }
+                Step::Trap(trap) => outputs.push(Output { flow, pipe, place: place(&trap.path)?, is_folder: false }),
                 Step::Read(source) => inputs.extend(
-                    source.paths.iter().map(|path| Ok((flow, path, address(path)?))).collect::<Result<Vec<_>>>()?,
+                    source.paths.iter().map(|path| Ok((flow, path, place(path)?))).collect::<Result<Vec<_>>>()?,
                 ),
-                Step::Command(command) => named.extend(named_by(command, folder).map(|file| (flow, file))),
+                Step::Command(command) => named.extend(named_by(command, folder).map(|file| (flow, Place::of(file)))),
                 _ => {}
             }
         }
         one_writer_each(flows, &outputs)?;
-        let sinks = outputs.iter().map(|output| output.address.clone()).collect();
+        let sinks = outputs.iter().map(|output| output.place.address.clone()).collect();
         let mut order = Self { needs: vec![BTreeSet::new(); flows.len()], sinks, written: HashSet::new() };
         for (reader, path, pattern) in inputs {
             let read = outputs
                 .iter()
-                .filter(|output| output.flow != reader && pattern.covers(&output.address, output.is_folder));
+                .filter(|output| output.flow != reader && pattern.covers(&output.place, output.is_folder));
             order.written.extend(read.clone().next().map(|_| path.clone()));
             order.needs[reader].extend(read.map(|output| output.flow));
         }
         for (reader, file) in named {
-            let read =
-                outputs.iter().filter(|output| output.flow != reader && file.relative_to(&output.address).is_some());
+            let read = outputs.iter().filter(|output| output.flow != reader && file.is_within(&output.place));
             order.needs[reader].extend(read.map(|output| output.flow));
         }
         order.refuse_cycles(flows)?;
@@ -136,18 +134,15 @@ fn one_writer_each(flows: &[Flow], outputs: &[Output<'_>]) -> Result<()> {
         serde_json::to_string(&pipes.iter().map(|pipe| pipe.step()).collect::<Vec<_>>()).ok()
     };
     for (place, second) in outputs.iter().enumerate() {
-        let overlaps = |first: &&Output<'_>| {
-            first.address.relative_to(&second.address).is_some() || second.address.relative_to(&first.address).is_some()
-        };
         if let Some(first) = outputs[..place]
             .iter()
-            .filter(overlaps)
+            .filter(|first| first.place.overlaps(&second.place))
             .find(|first| first.flow != second.flow && steps(first) != steps(second))
         {
             let (first_name, second_name) = (flows[first.flow].name(), flows[second.flow].name());
             let error = Error::mistake(format!(
                 "the flows `{first_name}` and `{second_name}` both write `{}`",
-                second.address.name()
+                second.place.address.name()
             ));
             return Err(error
                 .with_hint(format!("the other is at {}", first.pipe.location()))

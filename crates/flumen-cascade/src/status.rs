@@ -7,6 +7,7 @@ use flumen_graph::{Flow, Result};
 use serde::Serialize;
 
 use crate::cascade::Selection;
+use crate::inputs::reads_standard_input;
 use crate::plan::Plan;
 use crate::staleness::Judge;
 
@@ -53,7 +54,7 @@ pub(crate) fn status(selection: &Selection<'_>) -> Result<Status> {
         let awaited = order.needs(number).iter().filter(|need| stale.contains(*need));
         let awaited: Vec<String> =
             awaited.map(|&need| format!("it needs `{}`, which is stale", selection.flow(need).name())).collect();
-        let (mut reasons, workload) = if awaited.is_empty() {
+        let (mut reasons, workload) = if awaited.is_empty() && !reads_standard_input(flow) {
             look_at(flow, &mut judge, cascade.is_forced)
         } else {
             ([Judge::of_plan(&Plan::of(flow, engine.settings())?, record.as_ref()), awaited].concat(), None)

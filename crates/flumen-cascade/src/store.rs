@@ -41,7 +41,20 @@ impl Store {
         Ok(Self { taps: engine.settings().services.taps.clone(), folder: root.join("cascades").join(&name), root })
     }
 
-    pub(crate) fn lock(&self, on_wait: &dyn Fn()) -> Result<Lock> {
+    /// Refuses a state that a flow would read as data.
+    pub(crate) fn check_place(&self, cascade: &Cascade, engine: &Engine) -> Result<()> {
+        let (last_run, folder) = (self.folder.join(LAST_RUN), &engine.settings().folder);
+        let is_read = |path: &&String| Address::parse(path, folder).is_ok_and(|read| read.covers(&last_run, false));
+        for (source, location) in cascade.flows.iter().flat_map(sources) {
+            if let Some(path) = source.paths.iter().find(is_read) {
+                let error = Error::mistake(format!("`{path}` would read the state as data"));
+                return Err(error.with_hint("move `state`, or start its name with a `.`").at(location));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn lock(&self, on_wait: &mut dyn FnMut() -> Result<()>) -> Result<Lock> {
         self.taps.lock(&self.root, on_wait)
     }
 

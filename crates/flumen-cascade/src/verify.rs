@@ -5,6 +5,7 @@ use flumen_graph::{Error, Flow, Result};
 use serde::Serialize;
 
 use crate::cascade::Selection;
+use crate::inputs::reads_standard_input;
 use crate::plan::Plan;
 use crate::staleness::Judge;
 
@@ -66,7 +67,9 @@ fn compare(flow: &Flow, judge: &mut Judge<'_>) -> Result<(Verdict, Vec<String>)>
         judge.compare_outputs(record, &mut edits)?;
     }
     let never_fresh = Plan::of(flow, judge.settings)?.never_fresh;
-    if flow.pipes().iter().flat_map(|pipe| pipe.step().sql()).any(|text| text.is_volatile()) {
+    if reads_standard_input(flow)
+        || flow.pipes().iter().flat_map(|pipe| pipe.step().sql()).any(|text| text.is_volatile())
+    {
         return Ok((Verdict::Skipped, never_fresh));
     }
     let mut differences = Vec::new();

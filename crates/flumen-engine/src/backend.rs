@@ -15,7 +15,7 @@ use crate::exec::drain;
 /// Executes jobs. A job returns no rows: its tasks leave files and reports, so running one twice is harmless.
 pub trait Backend: Send + Sync {
     /// Runs every partition of `job` to its end. `context` holds the run's [`Services`](crate::Services) and its
-    /// [`Interrupt`]. When it returns, even with an error, no task is still writing.
+    /// [`Interrupt`].
     fn run(&self, job: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> BoxFuture<'_, Result<()>>;
 
     /// If it puts a job's rows on disk at every exchange, the plan that it would really run.

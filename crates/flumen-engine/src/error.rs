@@ -21,6 +21,10 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
                 .with_hint("raise `--memory`, or lower `--parallelism`")
         }
         DataFusionError::SchemaError(error, _) => from_schema(error),
+        DataFusionError::NotImplemented(why) if why.contains("does not support logical expression") => {
+            Error::mistake("a subquery cannot stand here")
+                .with_hint("`EXISTS` and `IN (SELECT …)` work in `WHERE`; elsewhere, write `(SELECT count(*) …) > 0`")
+        }
         DataFusionError::Plan(why) | DataFusionError::NotImplemented(why) => Error::mistake(first_sentence(why)),
         DataFusionError::SQL(why, _) => Error::mistake(why),
         DataFusionError::Execution(why) => Error::data(first_sentence(why)),

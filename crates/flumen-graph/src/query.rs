@@ -47,6 +47,15 @@ impl Query {
         })
     }
 
+    /// Whether its outermost SELECT has a GROUP BY.
+    pub fn is_grouped(&self) -> bool {
+        let tree = self.tree(&|_| None);
+        tree.as_ref().ok().and_then(|tree| tree.body.as_select()).is_some_and(|select| match &select.group_by {
+            ast::GroupByExpr::Expressions(keys, _) => !keys.is_empty(),
+            ast::GroupByExpr::All(_) => true,
+        })
+    }
+
     /// The tables that it reads from outside itself, each once.
     pub fn tables(&self) -> Result<Vec<Table>> {
         let mut found = Tables::default();

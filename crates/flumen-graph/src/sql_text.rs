@@ -69,6 +69,19 @@ impl SqlText {
         })
     }
 
+    /// What it has in single quotes.
+    pub fn literals(&self) -> impl Iterator<Item = &str> {
+        self.tokens().iter().filter_map(|token| match &token.token {
+            Token::SingleQuotedString(text) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The values of the parameters that it uses.
+    pub fn params(&self) -> &Params {
+        &self.params
+    }
+
     /// The names of the parameters that it uses.
     pub fn placeholders(&self) -> impl Iterator<Item = &str> {
         self.tokens().iter().filter_map(|token| match &token.token {
@@ -114,6 +127,11 @@ impl SqlText {
         parse: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>,
     ) -> Result<T> {
         let tokens = self.tokens.clone().map_err(|error| error.at(&self.location))?;
+        if let Some(date) = tokens.array_windows().find_map(bare_date) {
+            return Err(Error::mistake(format!("`{date}` would be a subtraction"))
+                .with_hint(format!("for the date, put it in single quotes: `date '{date}'`"))
+                .at(&self.location));
+        }
         let is_operator = |token: &&TokenWithSpan| match &token.token {
             Token::Word(word) => word.keyword != Keyword::NoKeyword,
             other => !matches!(other, Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)),
@@ -158,6 +176,17 @@ impl SqlText {
     fn too_large(&self, how: &str) -> Error {
         Error::mistake(format!("this SQL {how}")).with_hint("cut it into several steps").at(&self.location)
     }
+}
+
+/// A date that has lost its quotes, perhaps to YAML.
+fn bare_date(tokens: &[TokenWithSpan; 5]) -> Option<String> {
+    use Token::{Minus, Number};
+    let [Number(year, _), Minus, Number(month, _), Minus, Number(day, _)] = tokens.each_ref().map(|token| &token.token)
+    else {
+        return None;
+    };
+    let is_unspaced = tokens.array_windows().all(|[one, next]| one.span.end == next.span.start);
+    (is_unspaced && [year, month, day].map(String::len) == [4, 2, 2]).then(|| format!("{year}-{month}-{day}"))
 }
 
 struct Depth(usize);

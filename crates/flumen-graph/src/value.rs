@@ -87,7 +87,11 @@ fn spells(text: &str, field_type: FieldType) -> bool {
         FieldType::Text => true,
         FieldType::Int => plain && text.parse::<i64>().is_ok(),
         FieldType::Decimal | FieldType::SizedDecimal(..) => plain && unsigned.len() <= 38,
-        FieldType::Float => (plain || text.contains(|c: char| c.is_ascii_alphabetic())) && text.parse::<f64>().is_ok(),
+        FieldType::Float => {
+            let has_exponent =
+                text.split_once(['e', 'E']).is_some_and(|(number, _)| spells(number, FieldType::Decimal));
+            (plain || has_exponent || matches!(unsigned, "NaN" | "inf" | "Infinity")) && text.parse::<f64>().is_ok()
+        }
         FieldType::Bool => text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"),
         FieldType::Date => dashed && text.len() <= DATE_LENGTH && Date32Type::parse(text).is_some(),
         FieldType::Timestamp => dashed && string_to_timestamp_nanos(text).is_ok(),

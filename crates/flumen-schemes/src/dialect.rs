@@ -83,6 +83,11 @@ impl Dialect {
         if self.returns { b'\r' } else { b'\n' }
     }
 
+    /// Whether `byte` is the last of a line, given the `next`.
+    pub(crate) fn ends_line(&self, byte: u8, next: u8) -> bool {
+        byte == b'\n' || byte == b'\r' && next != b'\n' && (self.returns || !self.delimiter.is_empty())
+    }
+
     pub(crate) fn is_comment(&self, line: &[u8]) -> bool {
         self.comment.as_ref().is_some_and(|comment| line.starts_with(comment.as_bytes()))
     }

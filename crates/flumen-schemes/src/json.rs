@@ -20,6 +20,10 @@ impl Flaw {
     pub fn to_error(self, text: &[u8]) -> Error {
         match self {
             Self::Unfinished => Error::data("the JSON is cut off").with_hint("look for a quote or bracket left open"),
+            Self::Expected("an object", at) if text[at..].starts_with(b"[") => {
+                Error::data(format!("each record must be an object, but `{}` is an array", excerpt(&text[at..])))
+                    .with_hint("reshape the file with a tool such as jq")
+            }
             Self::Expected(what, at) => {
                 let line = text[at..].split(|byte| *byte == b'\n').next().unwrap_or_default();
                 Error::data(format!("this is not JSON: expected {what} at `{}`", excerpt(line)))

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dialect::is_default;
 use crate::limits::SAMPLE_BYTES;
-use crate::read::{Findings, Reading, sample};
+use crate::read::{FOOTER_LINES, Findings, Reading, sample};
 use crate::values::{Conventions, Evidence, Marks};
 use crate::{Column, Compression, Cutting, Layout, Scheme, Source, Written, types};
 
@@ -33,6 +33,12 @@ impl File {
     pub fn body(&self) -> Range<u64> {
         if self.layout.cutting == Cutting::Never { 0..self.size } else { self.layout.body.clone() }
     }
+
+    /// The same layout, with a body that runs to the end of a file of `size`.
+    pub fn resized(&self, size: u64) -> Arc<Self> {
+        let layout = Layout { body: self.layout.body.start..size, ..self.layout.clone() };
+        Arc::new(Self { format: self.format.clone(), size, layout, ..*self })
+    }
 }
 
 /// One file's layout, and the evidence on its types so far. It can be saved between runs.
@@ -46,7 +52,7 @@ pub struct Profile {
     rows: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) empty_rows: u64,
-    /// The line of a last row that looks like a total or a note.
+    /// The line of one of the last rows that looks like a total or a note.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) likely_footer: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -155,6 +161,13 @@ impl Profile {
         self.file.layout.keyed && !self.file.exact && !self.read_whole
     }
 
+    /// The profile of this file once rows have been added at its end: the evidence holds, but is no longer complete.
+    #[must_use]
+    pub fn grown(&self, size: u64) -> Self {
+        let studies = self.studies.iter().map(|study| Study { complete: false, ..study.clone() }).collect();
+        Self { file: self.file.resized(size), studies, read_whole: false, written: self.written.clone(), ..*self }
+    }
+
     /// Takes in the findings of all the splits of this file, in order. Doing so twice changes nothing.
     ///
     /// Those of a read that stopped early add their evidence, and leave the rest a guess.
@@ -163,7 +176,7 @@ impl Profile {
         let columns = &self.file.layout.columns;
         let mut places: HashMap<&str, usize> = columns.iter().map(|column| &column.name[..]).zip(0..).collect();
         let (mut found, mut new) = (vec![None; columns.len()], Vec::new());
-        let mut line = self.first_line();
+        let (mut line, mut likely_footer) = (self.first_line(), None);
         for split in findings {
             let keyed = split.keys.iter().map(|(key, evidence)| {
                 let place = places.entry(key).or_insert_with(|| {
@@ -176,9 +189,7 @@ impl Profile {
                 found.resize(found.len().max(place + 1), None);
                 found[place].get_or_insert_with(Evidence::default).join(evidence, line);
             }
-            if whole && split.rows > 0 {
-                self.likely_footer = split.likely_footer.map(|local| line + local);
-            }
+            likely_footer = split.likely_footer.map(|local| line + local).or(likely_footer);
             line += split.lines;
         }
         if !new.is_empty() {
@@ -196,9 +207,17 @@ impl Profile {
         }
         if whole {
             self.read_whole = true;
+            self.likely_footer = likely_footer.filter(|found| found + FOOTER_LINES as u64 >= line);
             self.rows = findings.iter().map(|split| split.rows).sum();
             self.empty_rows = findings.iter().map(|split| split.empty_rows).sum();
         }
+    }
+
+    /// Whether some number has shown a decimal comma, and none a point.
+    pub(crate) fn has_decimal_commas(&self) -> bool {
+        let marks = self.studies.iter().filter(|study| !study.evidence.marks.is_text_for_good());
+        let marks = marks.fold(Marks::NONE, |marks, study| marks | study.evidence.marks);
+        marks.any(Marks::COMMA) && !marks.any(Marks::POINT)
     }
 
     /// The layout, as options that read the file the same way.
@@ -206,8 +225,6 @@ impl Profile {
         let dialect = self.file.layout.dialect.clone();
         let character = |byte: u8| char::from(byte).to_string();
         let delimited = !dialect.delimiter.is_empty();
-        let marks = self.studies.iter().filter(|study| !study.evidence.marks.is_text_for_good());
-        let marks = marks.fold(Marks::NONE, |marks, study| marks | study.evidence.marks);
         ReadOptions {
             format: Some(self.file.format.clone()),
             delimiter: delimited.then_some(dialect.delimiter),
@@ -217,7 +234,7 @@ impl Profile {
             skip: Some(dialect.skip).filter(|skip| *skip > 0),
             footer: Some(dialect.footer).filter(|footer| *footer > 0),
             encoding: dialect.encoding.map(|name| name.to_lowercase()),
-            decimal: (marks.any(Marks::COMMA) && !marks.any(Marks::POINT)).then(|| ",".into()),
+            decimal: self.has_decimal_commas().then(|| ",".into()),
             sheet: dialect.sheet,
             widths: Some(dialect.widths).filter(|widths| !widths.is_empty()),
             ..ReadOptions::default()

@@ -1,4 +1,4 @@
-//! What a format implements. The built-in ones use nothing else.
+//! What a format implements.
 
 use std::io::Write;
 use std::ops::Range;

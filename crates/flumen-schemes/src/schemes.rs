@@ -253,8 +253,13 @@ impl Schemes {
     }
 
     fn unknown_extension(&self, extension: &str) -> Error {
-        Error::mistake(format!("no format has the extension `.{extension}`"))
-            .with_hint(format!("set `format` to one of {}", self.names().join(", ")))
+        Error::mistake(format!("no format has the extension `.{extension}`")).with_hint(match extension {
+            "zip" | "tar" | "tgz" | "7z" | "rar" => {
+                "Flumen takes the files of an archive only one by one: unpack it".into()
+            }
+            "xls" | "xlsb" | "ods" | "numbers" => "of workbooks, Flumen takes only `.xlsx`: save it as that".into(),
+            _ => format!("set `format` to one of {}", self.names().join(", ")),
+        })
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array, ListArray, StructArray, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, TimeUnit};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Int64Array, ListArray, StructArray, new_null_array,
+};
+use arrow::compute::{CastOptions, cast_with_options, nullif};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Int64Type, TimeUnit};
 use flumen_graph::Result;
 
 use crate::values::{Parsed, Parser, Rules, parse_array};
@@ -102,11 +104,28 @@ pub(crate) fn widens_to(from: &DataType, to: &DataType) -> bool {
 /// Gives an array from a typed format the type of its field. What is not a widening goes by way of text, so that
 /// `types` means the same in every format.
 pub(crate) fn conform(array: &ArrayRef, parser: &Parser, rules: &Rules) -> Result<Parsed> {
-    if array.data_type().is_null() || widens_to(array.data_type(), &parser.data_type) {
+    let array = &without_nulls(array, rules)?;
+    let widens = widens_to(array.data_type(), &parser.data_type);
+    if array.data_type().is_null() || widens && (parser.is_lenient() || !has_long_ints(array)) {
         return Ok(Parsed { array: widen_array(array, &parser.data_type)?, failed: Vec::new() });
     }
     let printed = Rules::standard();
     parse_array(&to_text(array)?, parser, if widen(array.data_type()) == DataType::Utf8 { rules } else { &printed })
+}
+
+fn without_nulls(array: &ArrayRef, rules: &Rules) -> Result<ArrayRef> {
+    if !rules.has_nulls() || array.data_type().is_nested() || array.data_type().is_null() {
+        return Ok(array.clone());
+    }
+    Ok(nullif(array, &BooleanArray::from_unary(&to_text(array)?, |text| rules.is_null(text.as_bytes())))?)
+}
+
+/// Whether a float may not hold one of its values.
+fn has_long_ints(array: &ArrayRef) -> bool {
+    match array.as_primitive_opt::<Int64Type>() {
+        Some(ints) => ints.iter().flatten().any(|int| int.unsigned_abs() >= 10u64.pow(f64::DIGITS)),
+        None => *array.data_type() == DataType::UInt64,
+    }
 }
 
 /// Casts to a wider type, matching the members of structs by name.

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use flumen_graph::{Error, How, Join, Operations, Pipe, Query, Result, Step, Table, find_name};
+use flumen_graph::{Error, How, Join, Operations, Pipe, Query, Result, Step, Table, find_name, unknown_name};
 
 use crate::grammar;
-use crate::scope::Scope;
+use crate::scope::{Scope, references};
 use crate::steps::{pairs, plain_step};
 use crate::yaml::{Entry, Kind, Node};
 
@@ -16,6 +16,8 @@ const MOST_NESTING: usize = 100;
 pub(crate) struct Builder<'a> {
     definitions: &'a [Entry],
     operations: &'a Operations,
+    /// Each `$name` in the named pipes.
+    mentioned: BTreeSet<&'a str>,
     /// Named pipes that start at a source, by name and bound values, with the parameters that they use.
     built: HashMap<(&'a str, String), (Chain, BTreeSet<String>)>,
     /// The named pipes being built, outermost first.
@@ -37,7 +39,17 @@ pub(crate) struct Chain {
 
 impl<'a> Builder<'a> {
     pub(crate) fn new(definitions: &'a [Entry], operations: &'a Operations) -> Self {
-        Self { definitions, operations, built: HashMap::new(), open: Vec::new(), steps: 0, mistakes: Vec::new() }
+        let texts = definitions.iter().flat_map(|definition| definition.value.texts());
+        let mentioned = texts.flat_map(references).collect();
+        Self {
+            definitions,
+            operations,
+            mentioned,
+            built: HashMap::new(),
+            open: Vec::new(),
+            steps: 0,
+            mistakes: Vec::new(),
+        }
     }
 
     pub(crate) fn extend(&mut self, chain: &mut Chain, steps: &Node, scope: &Scope<'_>) {
@@ -92,6 +104,10 @@ impl<'a> Builder<'a> {
         }
         let (grammar::Use { pipe, with }, mut inner) = (grammar::Use::of(node)?, scope.clone());
         for entry in with.map(Node::entries).transpose()?.unwrap_or_default() {
+            if !self.mentioned.contains(entry.name.as_str()) {
+                let unknown = unknown_name("parameter", &entry.name, self.mentioned.iter().copied());
+                return Err(unknown.at(&entry.key.location));
+            }
             inner.bound.insert(entry.name.clone(), scope.value(&entry.name, &entry.value)?);
         }
         self.named(chain, &scope.text(pipe)?, pipe, &inner)

@@ -8,7 +8,7 @@ use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, IntoDeserializer, Visitor};
 
 use crate::scope::Scope;
-use crate::yaml::{Kind, Node};
+use crate::yaml::{Entry, Kind, Node};
 
 impl Scope<'_> {
     pub(crate) fn decode<T: DeserializeOwned>(&self, node: &Node) -> Result<T> {
@@ -113,10 +113,19 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
     }
 
     fn deserialize_struct<V: Visitor<'de>>(self, _: &str, keys: &[&str], visitor: V) -> Result<V::Value, Mistake> {
-        match self.node.entries().map_err(Mistake)?.iter().find(|entry| !keys.contains(&entry.name.as_str())) {
-            Some(other) => Err(Mistake(other.unknown_key(keys))),
-            None => self.deserialize_map(visitor),
+        let entries = self.node.entries().map_err(Mistake)?;
+        if let Some(other) = entries.iter().find(|entry| !keys.contains(&entry.name.as_str())) {
+            return Err(Mistake(other.unknown_key(keys)));
         }
+        // To YAML, `comment: #`, `{decimal: ,}` and `nulls: null` have no value.
+        let is_empty = |entry: &&Entry| entry.value.is_null() && (entry.name == "nulls" || entry.value.texts() == [""]);
+        if let Some(empty) = entries.iter().find(is_empty) {
+            let error = empty.key.mistake(format!("`{}` has no value", empty.name));
+            return Err(Mistake(
+                error.with_hint("quote a value such as `'#'`, `','` or `'null'`, or leave the option out"),
+            ));
+        }
+        self.deserialize_map(visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Mistake> {

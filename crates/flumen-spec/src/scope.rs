@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use flumen_graph::{Expr, Params, Result, SqlText, Step, Value, unknown_name};
+use flumen_graph::{Error, Expr, Params, Result, SqlText, Step, Value, unknown_name};
 
 use crate::yaml::{Kind, Node, cut_at_comma};
 
@@ -59,16 +59,28 @@ impl Scope<'_> {
 
     /// Gives a step's expressions the values of their parameters.
     pub(crate) fn bind(&self, step: &mut Step) -> Result<()> {
-        let mut bound = Ok(());
+        let (mut bound, paths) =
+            (Ok(()), if let Step::Sql { tables, .. } = step { tables.clone() } else { Vec::new() });
         step.visit_sql(&mut |text: &mut SqlText| {
             for name in text.placeholders().map(String::from).collect::<Vec<_>>() {
                 if let Some(value) = self.get(&name) {
                     text.bind(&name, value);
                 }
             }
-            bound = bound.clone().and(text.check_bound(self.names()));
+            bound = bound.clone().and(text.check_bound(self.names())).and(self.check_literals(text, &paths));
         });
         bound
+    }
+
+    /// A parameter inside quotes is not replaced, so the text would match nothing. Only the `paths` of a query may hold one.
+    fn check_literals(&self, text: &SqlText, paths: &[String]) -> Result<()> {
+        let literals = text.literals().filter(|literal| paths.iter().all(|path| path != literal));
+        let Some(name) = literals.flat_map(references).find(|name| self.names().any(|known| known == *name)) else {
+            return Ok(());
+        };
+        Err(Error::mistake(format!("inside quotes, `${name}` is plain text and not the parameter"))
+            .with_hint(format!("write it without quotes, as in `city = ${name}` or `${name} || '%'`"))
+            .at(text.location()))
     }
 }
 
@@ -78,6 +90,11 @@ pub(crate) fn guess(node: &Node, text: &str) -> Value {
         Kind::Scalar { quoted: true, .. } => text.into(),
         _ => Value::guess(text),
     }
+}
+
+/// Each `$name` in a text.
+pub(crate) fn references(text: &str) -> impl Iterator<Item = &str> {
+    text.split('$').skip(1).filter_map(|after| Some(reference(after)?.0))
 }
 
 /// The name that follows a `$`, and what follows it. `${env:NAME}` is the taps' to resolve.
@@ -95,6 +112,11 @@ pub(crate) fn expr(node: &Node) -> Result<Expr> {
     let text = node.text()?;
     if node.is_null() && text != "null" {
         return Err(node.mistake("an expression is missing here"));
+    }
+    if text.len() > 1 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(node
+            .mistake(format!("`{text}` would be a number, without its zeros"))
+            .with_hint(format!("YAML takes one pair of quotes for itself, so for text write `\"'{text}'\"`")));
     }
     let expr = Expr::at(text, node.location.clone());
     expr.tree(&|_| None)?;

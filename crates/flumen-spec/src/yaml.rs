@@ -36,7 +36,10 @@ impl Node {
         let mut reader =
             Reader { events: Parser::new_from_str(text), file: file.into(), anchors: HashMap::new(), nodes: 0 };
         let root = reader.node(0)?;
-        if let Some(second) = reader.node(0)? {
+        if let Some(second) = std::iter::from_fn(|| reader.node(0).transpose())
+            .find(|node| !node.as_ref().is_ok_and(Self::is_null))
+            .transpose()?
+        {
             return Err(second.mistake("a pipeline file holds one YAML document").with_hint("remove the `---` above"));
         }
         let location = Location { file: file.into(), line: 1, column: 1 };
@@ -60,6 +63,17 @@ impl Node {
             Kind::Scalar { text, .. } => Ok(text),
             Kind::List(_) => Err(self.mistake("expected one value, found a list").with_hint("if it is text, quote it")),
             Kind::Map(_) => Err(self.mistake("expected one value, found a map").with_hint("if it is text, quote it")),
+        }
+    }
+
+    /// Every scalar in it, keys too.
+    pub(crate) fn texts(&self) -> Vec<&str> {
+        match &self.kind {
+            Kind::Scalar { text, .. } => vec![text],
+            Kind::List(items) => items.iter().flat_map(Self::texts).collect(),
+            Kind::Map(entries) => {
+                entries.iter().flat_map(|entry| [&entry.key, &entry.value]).flat_map(Self::texts).collect()
+            }
         }
     }
 
@@ -189,6 +203,11 @@ impl<'a> Reader<'a> {
         while let Some(key) = self.node(depth)? {
             let name = key.text()?.to_owned();
             let mut value = self.node(depth)?.ok_or_else(|| key.mistake(format!("`{name}` has no value")))?;
+            if name == "<<" {
+                return Err(key
+                    .mistake("YAML's merge key `<<` is not taken")
+                    .with_hint("write the options out, or `use` a pipe"));
+            }
             if value.is_null() {
                 value.location = key.location.clone();
             }

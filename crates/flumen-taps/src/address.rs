@@ -9,6 +9,7 @@ use std::sync::Arc;
 use flumen_graph::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::builtin::local;
 use crate::glob::{Glob, has_wildcard};
 use crate::server::{self, SECRET};
 
@@ -141,6 +142,13 @@ impl Address {
             literal += segment.len();
         }
         Ok((self.clone(), Glob::new("")?))
+    }
+
+    /// Where a local path really is, with any glob as it was.
+    pub(crate) fn resolved(&self) -> Option<Self> {
+        let (root, _) = self.pattern().ok()?;
+        let real = local::resolve(root.local_path()?).into_os_string().into_string().ok()?;
+        Some(Self { anchor: real.trim_end_matches('/').len(), text: real.into() }.join(self.relative_to(&root)?))
     }
 
     /// The `key=value` folders above this file.

@@ -14,7 +14,8 @@ pub(crate) fn has_wildcard(text: &str) -> bool {
 
 /// Whether listings pass over this name unless it is asked for.
 pub(crate) fn is_hidden(name: &str) -> bool {
-    name.starts_with(['.', '_'])
+    // Excel keeps `~$NAME` beside a workbook that is open.
+    name.starts_with(['.', '_']) || name.starts_with("~$")
 }
 
 /// The segments of every `{a,b}` alternative, each run closed by [`Segment::End`].

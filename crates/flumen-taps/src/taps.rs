@@ -146,8 +146,9 @@ impl Taps {
         Staging::new(self.store(sink)?, sink)
     }
 
-    /// Takes the lock of a state folder. If another run has it, this calls `on_wait` once, and waits.
-    pub fn lock(&self, state_folder: &Address, on_wait: &dyn Fn()) -> Result<Lock> {
+    /// Takes the lock of a state folder. While another run has it, this calls `on_wait` before each look, and
+    /// gives up if that fails.
+    pub fn lock(&self, state_folder: &Address, on_wait: &mut dyn FnMut() -> Result<()>) -> Result<Lock> {
         Lock::acquire(&self.store(state_folder)?, &state_folder.join("lock"), on_wait)
     }
 }

@@ -63,6 +63,6 @@ impl Actions for Pipe {
     }
 
     fn explain(&self, engine: &Engine) -> Result<Explanation> {
-        engine.start().explain(&Flow::new("pipe").tail(self))
+        engine.start().explain(&Flow::new("pipe").tail(self))?.on(&*engine.settings().backend)
     }
 }

@@ -129,7 +129,12 @@ impl ContextProvider for Vocabulary<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
         let found = find_name("table", &name.to_string(), self.tables.iter().map(|(name, _)| name.as_str()));
         let hinted = |error: Error| {
-            to_datafusion(error.with_hint("write a file's path in single quotes, as in FROM 'data.csv'"))
+            to_datafusion(error.with_hint(match self.tables[..] {
+                [] if name.table().contains(['.', '/']) => {
+                    "only an `sql` step reads files: use one, or a `join` with `how: semi`"
+                }
+                _ => "write a file's path in single quotes, as in FROM 'data.csv'",
+            }))
         };
         Ok(Arc::clone(&self.tables[found.map_err(hinted)?].1))
     }

@@ -29,6 +29,7 @@ pub(crate) use sinks::PlannedSink;
 
 use crate::exec::OnBad;
 use crate::run::{Attempt, Outcome, Setback};
+use crate::source::Files;
 
 pub(crate) struct Binder<'a, 'r> {
     pub(crate) attempt: &'a mut Attempt<'r>,
@@ -99,6 +100,9 @@ impl<'a, 'r> Binder<'a, 'r> {
     /// A mistake of types may be a sample's. It stands only once every value has been seen.
     fn reconsider(&mut self, error: Error) -> Setback {
         let error = expression::plain_signature(error);
+        if self.assume(self.step, &error) {
+            return Setback::Again;
+        }
         if matches!(error.kind(), ErrorKind::Mistake | ErrorKind::Data) {
             let is_open = |source: &usize| self.attempt.catalog.sources[*source].could_cure(&error);
             let open: Vec<usize> = self.sources[self.step].iter().copied().filter(is_open).collect();
@@ -125,6 +129,23 @@ impl<'a, 'r> Binder<'a, 'r> {
         let is_of_types = error.kind() == ErrorKind::Mistake && error.unknown_name().is_none();
         let doubt = is_of_types.then(|| self.doubt_among(self.pipe().step())).flatten();
         Setback::Failed(doubt.unwrap_or(error).at(&location))
+    }
+
+    /// Whether all that a step reads is `optional`, and is not there.
+    fn has_no_files(&self, step: usize) -> bool {
+        let is_empty = |source: &usize| self.attempt.catalog.sources[*source].files.is_empty();
+        !self.sources[step].is_empty() && self.sources[step].iter().all(is_empty)
+    }
+
+    /// With no files there is no telling which fields there would be, so those that a step misses are assumed.
+    fn assume(&mut self, step: usize, error: &Error) -> bool {
+        let Some(name) = error.unknown_name().filter(|_| self.has_no_files(step)) else { return false };
+        let lacks = |files: &Files| {
+            files.table.schema.index_of(name).is_err() && !files.assumed.iter().any(|known| known == name)
+        };
+        let sources = &mut self.attempt.catalog.sources;
+        let lacking = self.sources[step].iter().find(|&&source| lacks(&sources[source]));
+        lacking.inspect(|&&source| sources[source].assumed.push(name.into())).is_some()
     }
 
     /// Why a field that a step's expressions name is text, if it looks like something else.

@@ -179,6 +179,13 @@ impl Relation {
         if self.type_of(&expr)?.is_null() { self.cast(expr, fallback) } else { Ok(expr) }
     }
 
+    /// Has ties under `keys` follow the order of the rows. DataFusion's accumulators fail on a key that is repeated.
+    pub(super) fn break_ties(&self, keys: &mut Vec<SortExpr>) {
+        keys.extend(self.order.sort_exprs());
+        let mut seen = HashSet::new();
+        keys.retain(|key| seen.insert(self.column_of(&key.expr).map_or_else(|| key.expr.clone(), Expr::Column)));
+    }
+
     /// The fields alone.
     pub(super) fn schema(&self) -> Outcome<SchemaRef> {
         let field = |field: &Field| Ok(arrow::datatypes::Field::new(field.name(), self.type_of(&field.expr())?, true));

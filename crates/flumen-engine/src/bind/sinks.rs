@@ -11,7 +11,7 @@ use flumen_taps::Address;
 use super::relation::Key;
 use super::{Binder, Field, Promise, Relation};
 use crate::exec::{Arrangement, Write};
-use crate::run::Outcome;
+use crate::run::{Outcome, Setback};
 
 /// A `write` step, ready for the folder that it is staged in.
 pub(crate) struct PlannedSink {
@@ -77,19 +77,28 @@ impl Binder<'_, '_> {
 
     pub(crate) fn sink(&mut self, step: usize, sink: &Sink, staging: Address) -> Outcome<PlannedSink> {
         let mut rows = self.bound[step].clone();
-        let folders = rows.find(&sink.options.partition_by)?;
+        let folders = match rows.find(&sink.options.partition_by) {
+            Err(Setback::Failed(error)) if self.assume(step, &error) => return Err(Setback::Again),
+            folders => folders?,
+        };
         let mut fields = rows.fields.clone();
         fields.retain(|field| folders.iter().all(|folder| folder.column != field.column));
-        if fields.is_empty() {
-            return Err(Error::mistake("the files would have no fields")
-                .with_hint("leave a field out of `partition_by`")
-                .into());
+        // With no files to read, a folder just has no parts.
+        if fields.is_empty() && !(sink.is_folder() && self.has_no_files(step)) {
+            return Err(match folders[..] {
+                [] => Error::data("there are no fields to write, since the input is empty")
+                    .with_hint("to write a header all the same, name the fields in `types`"),
+                _ => Error::mistake("the files would have no fields").with_hint("leave a field out of `partition_by`"),
+            }
+            .into());
         }
         let schemes = self.attempt.services.schemes.clone();
         let written =
             Written { format: schemes.format(&sink.path, &sink.options)?, schema: rows.for_output(&rows.fields)?.0 };
         let (schema, _) = rows.for_output(&fields)?;
-        schemes.check_schema(&written.format, &schema)?;
+        if !fields.is_empty() {
+            schemes.check_schema(&written.format, &schema)?;
+        }
         let (_, exprs) = rows.for_output(&[fields, folders.clone()].concat())?;
 
         let is_ordered = !sink.is_folder() && rows.order.promise != Promise::Free;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array, new_empty_array};
 use arrow::compute::{CastOptions, cast_with_options, concat};
 use arrow::datatypes::{DataType, Schema};
-use datafusion::logical_expr::Expr;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, lit};
 use flumen_graph::{Error, Kept, Memory, ReadOptions, Source};
 
 use super::{Binder, Field, Order, Promise, Relation, Trace};
@@ -52,7 +53,8 @@ impl Binder<'_, '_> {
             };
             Ok(value.alias(field.name()))
         });
-        let exprs = exprs.collect::<Outcome<_>>()?;
+        let assumed = self.attempt.catalog.sources[source].assumed.iter();
+        let exprs = exprs.chain(assumed.map(|name| Ok(lit(ScalarValue::Null).alias(name)))).collect::<Outcome<_>>()?;
         self.pick(rows, exprs)
     }
 

@@ -54,7 +54,7 @@ impl Binder<'_, '_> {
                     match distinct {
                         Some(values) if call.params.order_by.is_empty() => call.params.order_by = values.collect(),
                         Some(_) => {}
-                        None => call.params.order_by.extend(rows.order.sort_exprs()),
+                        None => rows.break_ties(&mut call.params.order_by),
                     }
                 }
                 // Under FILTER, a row that is left out must not be trapped for an argument that it never gives.
@@ -101,7 +101,7 @@ impl Binder<'_, '_> {
                 .iter()
                 .any(|bound| !bound.is_unbounded() && **bound != WindowFrameBound::CurrentRow);
             if counts_rows || ORDERED_WINDOWS.contains(&function) && !has_offset {
-                call.params.order_by.extend(rows.order.sort_exprs());
+                rows.break_ties(&mut call.params.order_by);
             }
             rows = self.guard(rows, &mut call.params.args)?;
         }

@@ -19,6 +19,7 @@ use datafusion::physical_plan::{
 use futures::{TryStreamExt, future};
 
 use super::{Each, Operator, Plan, Shape, Task};
+use crate::Interrupt;
 use crate::error::to_datafusion;
 
 #[derive(Clone, Debug)]
@@ -171,9 +172,11 @@ impl ExecutionPlan for OperatorExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let interrupt = Interrupt::of(&context);
         let task = Task::new(partition, context, self.schema(), &self.inputs, &self.exprs, &self.branches);
         let rows = task.and_then(|task| self.operator.start(task)).map_err(to_datafusion)?;
-        let rows = rows.map_err(to_datafusion);
+        // A task yields only after many batches, which may be slow ones.
+        let rows = rows.and_then(move |rows| future::ready(interrupt.check().map(|()| rows))).map_err(to_datafusion);
         // An empty batch still lets the task yield, so that a scan whose rows are all filtered out can be cancelled.
         let yielding = cooperative(RecordBatchStreamAdapter::new(self.schema(), rows));
         let filled = yielding.try_filter(|rows| future::ready(rows.num_rows() > 0));

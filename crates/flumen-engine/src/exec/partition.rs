@@ -15,13 +15,14 @@ use crate::error::Ours;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Partition {
     /// None where the rows are so partitioned already, and DataFusion cannot tell: by the merged key of a full join.
+    /// With no keys either, it only keeps sorts from moving beneath it.
     pub(crate) count: Option<usize>,
 }
 
 impl Partition {
     /// What really runs in its place.
     pub(crate) fn resolve(&self, input: &Plan, keys: &[Arc<dyn PhysicalExpr>]) -> Result<Option<Plan>> {
-        let Some(count) = self.count else { return Ok(None) };
+        let Some(count) = self.count else { return Ok(keys.is_empty().then(|| Arc::clone(input))) };
         if input.output_partitioning().partition_count() == count && is_hashed_by(input, keys.to_vec()) {
             return Ok(Some(Arc::clone(input)));
         }
@@ -38,7 +39,8 @@ impl Behaviour for Partition {
 
     fn shape(&self, inputs: &[Plan], keys: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {
         let input = Shape::of(&inputs[0]);
-        Ok(Shape { keys: column_indices(keys), partitions: self.count.unwrap_or(input.partitions), ..input })
+        let keys = column_indices(keys).filter(|keys| !keys.is_empty() || self.count.is_some());
+        Ok(Shape { keys, partitions: self.count.unwrap_or(input.partitions), ..input })
     }
 
     fn run(self: Arc<Self>, task: Task) -> Result<Rows> {

@@ -47,8 +47,8 @@ impl Behaviour for Write {
         let mut input = task.input(0)?;
         Ok(sink(async move {
             let mut files = Vec::new();
-            let mut open =
-                self.partition_by.is_empty().then(|| self.open(&task.services, String::new())).transpose()?;
+            let is_one_file = self.partition_by.is_empty() && !self.fields.fields().is_empty();
+            let mut open = is_one_file.then(|| self.open(&task.services, String::new())).transpose()?;
             while let Some(rows) = input.try_next().await? {
                 for (folders, rows) in self.by_folder(&rows)? {
                     if let Some(done) = open.take_if(|file| file.folders != folders) {

@@ -12,6 +12,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{Partitioning, displayable};
 
+use crate::bind::is_hidden;
 use crate::exec::{OperatorExec, Plan};
 
 /// How a node moves rows between tasks, if it does.
@@ -57,13 +58,10 @@ fn does(plan: &Plan) -> Option<String> {
                 .into(),
         )
     } else if let Some(sort) = plan.downcast_ref::<SortExec>() {
-        let keys =
-            sort.expr().iter().map(|key| format!("{}{}", key.expr, if key.options.descending { " desc" } else { "" }));
-        Some(format!(
-            "sort by {}{}",
-            list(keys),
-            sort.fetch().map(|rows| format!(", first {rows}")).unwrap_or_default()
-        ))
+        let keys = sort.expr().iter().filter(|key| !is_hidden(&key.expr.to_string()));
+        let keys = list(keys.map(|key| format!("{}{}", key.expr, if key.options.descending { " desc" } else { "" })));
+        let first = sort.fetch().map(|rows| format!(", first {rows}")).unwrap_or_default();
+        Some(if keys.is_empty() { format!("sort back into order{first}") } else { format!("sort by {keys}{first}") })
     } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
         let how = if *join.partition_mode() == PartitionMode::CollectLeft { "broadcast" } else { "partitioned" };
         Some(format!("{how} hash join ({})", join.join_type()).to_lowercase())

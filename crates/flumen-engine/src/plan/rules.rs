@@ -24,10 +24,11 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, PhysicalExpr};
 
 use crate::error::to_datafusion;
-use crate::exec::{Operator, OperatorExec, Plan, is_hashed_by};
+use crate::exec::{Operator, OperatorExec, Partition, Plan, is_hashed_by};
 use crate::tune;
 
 /// `frugal` takes only joins and sorts that spill.
@@ -38,6 +39,7 @@ pub(super) fn arrange(plan: Plan, options: &ConfigOptions, frugal: bool) -> Resu
     }
     plan = JoinSelection::new().optimize(plan, options)?;
     plan = rewrite(plan, |node| partitioned_join(node, options))?;
+    plan = rewrite(plan, fenced_union)?;
     plan = EnsureRequirements::new().optimize(plan, options)?;
     plan = OptimizeAggregateOrder::new().optimize(plan, options)?;
     if !frugal {
@@ -75,6 +77,13 @@ fn keyed_join(node: &Plan, frugal: bool) -> Result<Option<Plan>> {
         }
         _ => Ok(None),
     }
+}
+
+/// DataFusion moves a sort into the inputs of a union, drops the keys that are constant in each, and then cannot tell
+/// that the union is in order.
+fn fenced_union(node: &Plan) -> Result<Option<Plan>> {
+    let fenced = || OperatorExec::over(Partition { count: None }, Arc::clone(node)).map_err(to_datafusion);
+    node.is::<UnionExec>().then(fenced).transpose()
 }
 
 /// A sort that keeps only its first rows keeps them all in memory.

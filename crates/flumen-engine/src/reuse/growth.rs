@@ -1,15 +1,11 @@
 //! A text file that has only grown, such as a log: the work on its start still holds.
 
-use flumen_graph::{Error, Result};
-use flumen_schemes::{Cutting, Profile, Reading};
+use flumen_graph::Result;
+use flumen_schemes::Cutting;
 use flumen_taps::{ContentHash, Hashing, Listed, Source};
-use serde::Serialize;
-use serde_json::Value;
 
 use super::Recalled;
-use super::lineage::FieldSet;
 use super::store::{SavedFile, identity};
-use crate::digest;
 use crate::source::{Catalog, Counted};
 
 /// A file with less than this is quickly parsed again, and its layout may have been worked out from all of it.
@@ -39,33 +35,7 @@ impl Catalog {
             self.contents.insert(file, ContentHash::of_blocks(bytes.finish()?));
         }
         self.bytes_read += counted.bytes_read();
-        let profile = has_grown.then(|| grown(profile, file.size)).transpose()?;
+        let profile = has_grown.then(|| profile.grown(file.size));
         Ok(Recalled { profile, grown_from: has_grown.then_some(seen.hash) })
     }
-}
-
-/// The profile of a file that has grown to `size`: its evidence holds, but is no longer complete.
-fn grown(profile: &Profile, size: u64) -> Result<Profile> {
-    let mut profile = resized(profile, size)?;
-    profile["read_whole"] = false.into();
-    profile["studies"].as_array_mut().into_iter().flatten().for_each(|study| study["complete"] = false.into());
-    serde_json::from_value(profile).map_err(Error::internal)
-}
-
-/// A hash of how these fields are read from a file. It stays as the file grows: where that ends follows from its content.
-pub(super) fn reading_key(reading: &Reading, fields: FieldSet) -> Result<ContentHash> {
-    let (mut reading, mut places) = (resized(reading, 0)?, 0..);
-    if let Some(supplies) = reading["supplies"].as_array_mut() {
-        supplies.retain(|_| places.next().is_some_and(|place| fields.has(place)));
-    }
-    digest(&reading)
-}
-
-/// The stored form of a [`Profile`] or a [`Reading`], for a file of another size.
-fn resized(of_file: &impl Serialize, size: u64) -> Result<Value> {
-    let mut value = serde_json::to_value(of_file).map_err(Error::internal)?;
-    for place in ["/file/size", "/file/layout/body/end"] {
-        *value.pointer_mut(place).ok_or_else(|| Error::internal(format!("a profile has no `{place}`")))? = size.into();
-    }
-    Ok(value)
 }

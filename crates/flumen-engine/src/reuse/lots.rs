@@ -11,7 +11,6 @@ use flumen_schemes::{Boundary, Cutting};
 use flumen_taps::{Address, ContentHash};
 use twox_hash::XxHash3_64;
 
-use super::growth::reading_key;
 use super::lineage::Lineage;
 use super::store::{Piece, Store, identity};
 use crate::digest;
@@ -68,8 +67,8 @@ impl End {
     ) -> Result<Option<(ContentHash, Vec<ContentHash>)>> {
         let identities = files.files[lot.clone()].iter().map(|file| Some(identity(&file.listed, hash(file)?)));
         let Some(identities) = identities.collect::<Option<Result<Vec<_>>>>().transpose()? else { return Ok(None) };
-        let readings =
-            files.table.readings[lot.clone()].iter().map(|reading| reading_key(reading, self.lineage.fields()));
+        let (readings, used) = (&files.table.readings[lot.clone()], self.lineage.fields());
+        let readings = readings.iter().map(|reading| digest(&reading.essence(|field| used.has(field))));
         let (readings, place) = (readings.collect::<Result<Vec<_>>>()?, self.lineage.is_placed().then_some(lot.start));
         Ok(Some((digest(&(&identities, readings, place))?, identities)))
     }

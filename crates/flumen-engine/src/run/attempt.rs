@@ -5,21 +5,25 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use flumen_graph::{ErrorKind, Result};
 use flumen_taps::Address;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::stragglers::Stragglers;
 use super::{Outcome, Scratch, Setback};
 use crate::error::Ours;
-use crate::exec::{Arrangement, Desk, OnBad, Plan, Report, Shape, Spool, with_extension};
+use crate::exec::{Arrangement, Desk, OnBad, Plan, Report, Shape, Spool};
 use crate::meter::Round;
 use crate::plan::{Leaf, Node, PlannedScan, Planner, Rows, Shared, Spooled};
 use crate::reuse::Reuse;
 use crate::source::Catalog;
 use crate::{Engine, Services};
+
+/// So many batches must fit in the memory of a partition, for a sort or a join to get on.
+const LEAST_BATCHES: usize = 32;
 
 /// How an attempt plans. Each is turned on by the failure that it deals with.
 #[derive(Clone, Copy, Default)]
@@ -38,8 +42,7 @@ pub(crate) struct Attempt<'r> {
     pub(crate) mode: Mode,
     pub(crate) may_run: bool,
     place: Option<&'r Address>,
-    pub(super) scratch: Scratch,
-    context: Arc<TaskContext>,
+    runtime: Arc<RuntimeEnv>,
     round: Option<Arc<Round>>,
     numbers: usize,
     /// How many splits have been numbered.
@@ -57,6 +60,9 @@ pub(crate) struct Attempt<'r> {
     pub(super) proven: HashMap<u32, (usize, usize, u64)>,
     /// The jobs that have run.
     pub(super) waves: Vec<Vec<Plan>>,
+    // These come last: the jobs are dropped, then their tasks end, and only then does their folder go.
+    stragglers: Stragglers,
+    pub(super) scratch: Scratch,
 }
 
 pub(crate) struct Watched {
@@ -86,39 +92,38 @@ impl<'r> Attempt<'r> {
             .with_disk_manager_builder(disk)
             .build_arc()
             .ours()?;
+        let stragglers = Stragglers::of(&runtime);
         let mut session = engine.session().clone();
         session.mark_start_execution();
         session.config_mut().set_extension(Arc::clone(services));
-        let context = Arc::new(TaskContext::from(&session).with_runtime(runtime));
-        let (shared, ordered, printed, scans, watched, proven, waves) = Default::default();
-        let (services, may_run, numbers) = (Arc::clone(services), true, 0);
         Ok(Self {
             engine,
             catalog,
-            services,
+            services: Arc::clone(services),
             session,
             mode,
-            may_run,
+            may_run: true,
             place,
-            scratch,
-            context,
+            runtime,
             round: None,
-            numbers,
+            numbers: 0,
             splits: 0,
             reuse,
-            shared,
-            ordered,
-            printed,
-            scans,
-            watched,
-            proven,
-            waves,
+            shared: Vec::new(),
+            ordered: BTreeSet::new(),
+            printed: HashSet::new(),
+            scans: Vec::new(),
+            watched: Vec::new(),
+            proven: HashMap::new(),
+            waves: Vec::new(),
+            stragglers,
+            scratch,
         })
     }
 
     /// Has its jobs measured.
     pub(super) fn measure(&mut self, round: Arc<Round>) {
-        self.context = with_extension(&self.context, Arc::clone(&round.laps));
+        self.session.config_mut().set_extension(Arc::clone(&round.laps));
         self.round = Some(round);
     }
 
@@ -235,7 +240,20 @@ impl<'r> Attempt<'r> {
         let jobs = probed.as_deref().unwrap_or(jobs);
         // A few at a time: they share the memory, and each already uses every core.
         let at_once = if self.mode.frugal { 1 } else { settings.parallelism.min(4) };
-        let running = stream::iter(jobs).map(|job| settings.backend.run(Arc::clone(job), Arc::clone(&self.context)));
-        self.engine.block_on(running.buffer_unordered(at_once).try_collect())
+        let config = self.session.config().clone().with_batch_size(self.batch_size());
+        let context = Arc::new(
+            TaskContext::from(&self.session).with_session_config(config).with_runtime(Arc::clone(&self.runtime)),
+        );
+        let running = stream::iter(jobs).map(|job| settings.backend.run(Arc::clone(job), Arc::clone(&context)));
+        let ended = self.engine.block_on(running.buffer_unordered(at_once).try_collect());
+        ended.inspect_err(|_| self.stragglers.expect())
+    }
+
+    /// Fewer rows than the settings say, where they are long and memory is short.
+    fn batch_size(&self) -> usize {
+        let settings = self.engine.settings();
+        let row_bytes = self.scans.iter().map(|planned| self.catalog.sources[planned.source].row_bytes()).max();
+        let fitting = settings.memory / settings.parallelism / LEAST_BATCHES / row_bytes.unwrap_or_default().max(1);
+        fitting.min(self.session.config().batch_size()).max(1)
     }
 }

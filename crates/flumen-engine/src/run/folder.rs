@@ -1,23 +1,20 @@
 //! The next content of a folder: the parts that are new, those that are reused, and its history.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use flumen_graph::{Error, Result, Sink};
 use flumen_schemes::Written;
 use flumen_taps::{Address, ContentHash, Listed, Manifest, Part, Stored, Taps};
+use serde::Deserialize;
 
 use super::Attempt;
-use super::history::{Inputs, Origin, Succession};
+use super::history::{Fate, History, Inputs, Origin, Succession};
+use super::part_names::{input_name, part_name, split_folder, stem, without_serial};
 use crate::digest;
 use crate::exec::{Write, WrittenFile, unique_in};
 use crate::reuse::Input;
 use crate::source::{File, Files, Sequential};
-
-const PREFIX: &str = "part";
-const NUMBER_DIGITS: usize = 5;
-const HASH_DIGITS: usize = 16;
-/// Of an input's path in a part's name. File systems allow 255 in all.
-const MOST_STEM_BYTES: usize = 160;
 
 /// The parts of a folder.
 pub struct Folder {
@@ -37,7 +34,8 @@ pub(super) struct Gathering<'a> {
     pub(super) written: &'a Written,
     pub(super) sources: &'a [usize],
     pub(super) params: BTreeMap<String, String>,
-    pub(super) summarises: bool,
+    /// The sources whose rows can reach it without being summed up on the way.
+    pub(super) copied: Vec<usize>,
 }
 
 impl Folder {
@@ -66,9 +64,9 @@ impl Gathering<'_> {
         let present = attempt.services.taps.parts(address)?;
         let present: HashMap<&str, &Listed> =
             present.iter().filter_map(|part| Some((part.address.relative_to(address)?, part))).collect();
-        let (inputs, content) =
+        let (mut inputs, content) =
             (self.inputs(&own_sources)?, serde_json::to_value(self.written).map_err(Error::internal)?);
-        let mut kept = self.history(&inputs, &files, &present)?;
+        let History { mut kept, superseded } = self.history(&inputs, &files, &present)?;
         kept.iter_mut().for_each(|part| drop(part.content.take_if(|own| *own == content)));
         if !kept.is_empty() {
             let rows: u64 = kept.iter().map(|part| part.rows).sum();
@@ -77,7 +75,7 @@ impl Gathering<'_> {
                 self.sink.path,
                 if rows == 1 { "" } else { "s" }
             ));
-        } else if files.is_empty() {
+        } else if files.is_empty() && !self.written.schema.fields().is_empty() {
             // No rows means no `key=value` folder, but readers still need the fields.
             let whole = Write { fields: self.written.schema.clone(), ..write.clone() };
             files.push((whole.open(&attempt.services, String::new())?.finish()?, None));
@@ -86,11 +84,10 @@ impl Gathering<'_> {
         let taken: HashSet<&str> = kept.iter().map(|part| &*part.name).collect();
         let (mut parts, mut staged, mut numbers) = (Vec::new(), Vec::new(), HashMap::new());
         for (WrittenFile { stored, rows, folders }, input) in files {
-            let start = format!("{folders}{}", self.stem(input));
+            let start = format!("{folders}{}", stem(&attempt.catalog.sources, input));
             let (hash, extension) = (stored.hash, write.format.extension());
             let numbers = numbers.entry(start.clone()).or_insert(0_usize..);
-            let mut names =
-                numbers.map(|number| format!("{start}-{number:0NUMBER_DIGITS$}-{hash:.HASH_DIGITS$}.{extension}"));
+            let mut names = numbers.map(|number| part_name(&start, number, hash, extension));
             let name = names.find(|name| !taken.contains(&**name)).unwrap_or_default();
             if stored.address.relative_to(&write.staging).is_some() {
                 staged.push((name.clone(), stored.clone()));
@@ -98,12 +95,15 @@ impl Gathering<'_> {
                 staged.push((name.clone(), self.copy_of(&stored)?));
             }
             let inputs = input.map(|input| input_name(&attempt.catalog.sources[input.source].files[input.file]).into());
-            let origin = Origin { inputs: Vec::from_iter(inputs), params: self.params.clone(), kept: false };
+            let origin = Origin { inputs: Vec::from_iter(inputs), params: self.params.clone(), ..Origin::default() };
             let origin = serde_json::to_value(origin).map_err(Error::internal)?;
             parts.push(Part { name, size: stored.size, hash, rows, origin, content: None });
         }
-        let (made, inputs) = (parts.len(), serde_json::to_value(inputs).map_err(Error::internal)?);
+        let made = parts.len();
         parts.extend(kept);
+        let present: HashSet<&str> = parts.iter().map(|part| without_serial(&part.name)).collect();
+        inputs.superseded = superseded.into_iter().filter(|name| !present.contains(name.as_str())).collect();
+        let inputs = serde_json::to_value(inputs).map_err(Error::internal)?;
         Ok(Folder { manifest: Manifest { content, inputs, parts }, staged, made })
     }
 
@@ -127,47 +127,49 @@ impl Gathering<'_> {
         inputs: &Inputs,
         files: &[(WrittenFile, Option<Input>)],
         present: &HashMap<&str, &Listed>,
-    ) -> Result<Vec<Part>> {
-        let (taps, folder) = (&self.attempt.services.taps, &self.attempt.engine.settings().folder);
-        let mut old = taps.manifest(self.address)?.unwrap_or_default();
+    ) -> Result<History> {
+        let mut old = self.attempt.services.taps.manifest(self.address)?.unwrap_or_default();
         old.parts.retain(|part| present.contains_key(&*part.name));
-        let exists = |name: &str| matches!(Address::parse(name, folder).and_then(|file| taps.stat(&file)), Ok(Some(_)));
-        let partitions = files.iter().map(|(file, _)| &*file.folders).collect();
-        Succession {
-            sink: self.sink,
-            inputs,
-            params: &self.params,
-            partitions,
-            summarises: self.summarises,
-            exists: &exists,
-        }
-        .history(old)
+        let is_summarised = |name: &str| self.copied.len() < self.sources.len() && !self.is_among(name, &self.copied);
+        let superseded = RefCell::new(HashMap::new());
+        let fate = |name: &str| self.fate(name, &mut superseded.borrow_mut());
+        let (sink, params, partitions) =
+            (self.sink, &self.params, files.iter().map(|(file, _)| &*file.folders).collect());
+        Succession { sink, inputs, params, partitions, is_summarised: &is_summarised, fate: &fate }.history(old)
     }
 
-    /// The start of a part's name. It has its input's path in it, so that parts sort in input order whichever came first.
-    fn stem(&self, input: Option<Input>) -> String {
-        let Some(Input { pipe, source, file }) = input else { return PREFIX.into() };
-        let (files, file) = (&self.attempt.catalog.sources[source], &self.attempt.catalog.sources[source].files[file]);
-        let address = file.listed.address.as_str();
-        let literal = |pattern: &Address| match file.listed.address.relative_to(pattern) {
-            Some(inside) if !inside.is_empty() => address.len() - inside.len(),
-            _ => {
-                let same = address.bytes().zip(pattern.as_str().bytes()).take_while(|(a, b)| a == b).count();
-                address.as_bytes()[..same].iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1)
+    /// `superseded` has what the manifests of other folders say, as far as they have been read.
+    fn fate(&self, name: &str, superseded: &mut HashMap<String, BTreeSet<String>>) -> Fate {
+        let taps = &self.attempt.services.taps;
+        if let Some((folder, part)) = split_folder(name) {
+            let read = || Inputs::deserialize(taps.manifest(&self.address_of(folder)?).ok()??.inputs).ok();
+            if superseded.entry(folder.into()).or_insert_with(|| read().unwrap_or_default().superseded).contains(part) {
+                return Fate::Superseded;
             }
-        };
-        let path = &address[files.patterns.iter().map(literal).min().unwrap_or_default()..];
-        let path = if file.listed.written.is_some() { without_serial(path) } else { path };
-        let safe = path.chars().map(|c| match c {
-            '/' => '.',
-            c if c.is_control() || r#"\:*?"<>|#%$[]{}"#.contains(c) => '_',
-            c => c,
-        });
-        let safe: String = safe.collect();
-        let path = safe.strip_prefix(PREFIX).filter(|_| file.listed.written.is_some()).unwrap_or(&safe);
-        let path = path[..path.floor_char_boundary(MOST_STEM_BYTES)].trim_start_matches('-');
-        let pipe = pipe.map(|pipe| format!("{pipe:03}")).unwrap_or_default();
-        [PREFIX, &pipe, path].into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+        }
+        let settles = |source: &usize| self.attempt.catalog.sources[*source].options.settle.is_some();
+        let settling: Vec<usize> = self.sources.iter().copied().filter(settles).collect();
+        match self.address_of(name).and_then(|file| taps.stat(&file).ok()?) {
+            Some(_) if self.is_among(name, &settling) => Fate::Unsettled,
+            Some(_) => Fate::LeftOut,
+            None => Fate::Lost,
+        }
+    }
+
+    /// Whether one of these sources would read an input of this name.
+    fn is_among(&self, name: &str, sources: &[usize]) -> bool {
+        let mut patterns = sources.iter().flat_map(|&source| &self.attempt.catalog.sources[source].patterns);
+        // A part is named without its extension, so it goes by its folder.
+        let (file, folder) =
+            (self.address_of(name), split_folder(name).and_then(|(folder, _)| self.address_of(folder)));
+        patterns.any(|pattern| {
+            file.iter().any(|file| pattern.covers(file, false))
+                || folder.iter().any(|folder| pattern.covers(folder, true))
+        })
+    }
+
+    fn address_of(&self, name: &str) -> Option<Address> {
+        Address::parse(name, &self.attempt.engine.settings().folder).ok()
     }
 
     /// A part that is reused under another name.
@@ -186,23 +188,9 @@ pub(crate) fn copy(taps: &Taps, file: &Stored, to: &Address) -> Result<Stored> {
     Ok(copy)
 }
 
-/// What a manifest calls an input. A part of another flow's folder stays the same input when it is written anew.
-fn input_name(file: &File) -> &str {
-    if file.listed.written.is_some() { without_serial(&file.shown) } else { &file.shown }
-}
-
-/// A part's path without its number, hash and extension.
-fn without_serial(path: &str) -> &str {
-    let mut words = path.rsplitn(3, '-');
-    let (hash, number, stem) = (words.next().and_then(|last| last.split_once('.')), words.next(), words.next());
-    let is_serial = hash
-        .is_some_and(|(hash, _)| hash.len() == HASH_DIGITS && hash.bytes().all(|c| c.is_ascii_hexdigit()))
-        && number.is_some_and(|number| number.len() >= NUMBER_DIGITS && number.bytes().all(|c| c.is_ascii_digit()));
-    stem.filter(|_| is_serial).unwrap_or(path)
-}
-
 /// Two files with the same such hash give the same rows, so one may be the other renamed.
 fn rows_follow_from(files: &Files, file: &File) -> Result<ContentHash> {
-    let is_named = files.options.file_field.is_some() || files.options.path_field.is_some();
-    digest(&(file.hash, &file.listed.partitions, is_named.then_some(&file.shown)))
+    let name = files.options.file_field.as_ref().map(|_| file.listed.address.name());
+    let path = files.options.path_field.as_ref().map(|_| &file.shown);
+    digest(&(file.hash, &file.listed.partitions, name, path))
 }

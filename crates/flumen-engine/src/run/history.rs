@@ -2,11 +2,13 @@
 //!
 //! All that this goes by is in the folder's manifest, so it holds whatever becomes of the state.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use flumen_graph::{Error, Old, Result, Sink};
 use flumen_taps::{ContentHash, Manifest, Part};
 use serde::{Deserialize, Serialize};
+
+use super::part_names::without_serial;
 
 /// The input files of the run that last wrote a folder, each with a hash of what its rows follow from.
 #[derive(Default, Serialize, Deserialize)]
@@ -18,6 +20,10 @@ pub(super) struct Inputs {
     /// Those that any part may have rows from.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) shared: BTreeMap<String, ContentHash>,
+    /// The parts that runs have dropped with no loss, because their inputs were read again. A folder that was made from
+    /// them has nothing to keep.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) superseded: BTreeSet<String>,
 }
 
 /// Where a part came from.
@@ -32,6 +38,9 @@ pub(super) struct Origin {
     /// Whether it is history already, and so has nothing to do with the manifest's [`Inputs`].
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) kept: bool,
+    /// Whether it may have rows of other files than `inputs` too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) mixed: bool,
 }
 
 /// A run that is about to replace a folder.
@@ -41,10 +50,29 @@ pub(super) struct Succession<'a> {
     pub(super) params: &'a BTreeMap<String, String>,
     /// The `key=value` folders that it writes rows to.
     pub(super) partitions: HashSet<&'a str>,
-    /// Whether its rows are totals or the like, which nobody takes for a copy of the input.
-    pub(super) summarises: bool,
-    /// Whether a file that the run does not read is still where it was.
-    pub(super) exists: &'a dyn Fn(&str) -> bool,
+    /// Whether a file goes only into totals or the like, which nobody takes for a copy of it.
+    pub(super) is_summarised: &'a dyn Fn(&str) -> bool,
+    pub(super) fate: &'a dyn Fn(&str) -> Fate,
+}
+
+/// Why a run does not read a file that an earlier one did.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fate {
+    Lost,
+    /// It is still there. Another edit of the flow would bring its rows back.
+    LeftOut,
+    /// It is younger than `settle`, and will be read again.
+    Unsettled,
+    /// It was a part of another folder, whose flow now puts those rows elsewhere.
+    Superseded,
+}
+
+/// What becomes of a folder's old parts.
+#[derive(Default)]
+pub(super) struct History {
+    pub(super) kept: Vec<Part>,
+    /// See [`Inputs::superseded`].
+    pub(super) superseded: BTreeSet<String>,
 }
 
 /// What an old part holds that the run does not write again.
@@ -53,6 +81,8 @@ enum Loss {
     Inputs(Vec<String>),
     /// The rows of this file, among some that are written again.
     Mixed(String),
+    /// Totals from this file, in a partition that now gets totals from others.
+    Totals(String),
     /// A partition that was written under other parameters.
     Partition,
 }
@@ -78,60 +108,90 @@ impl Inputs {
 }
 
 impl Succession<'_> {
-    /// The parts of `old` that stay. It fails where the user has to say, or where no choice would be right.
-    pub(super) fn history(&self, old: Manifest) -> Result<Vec<Part>> {
-        if self.sink.options.old == Some(Old::Drop) {
-            return Ok(Vec::new());
-        }
+    /// It fails where the user has to say, or where no choice would be right.
+    pub(super) fn history(&self, old: Manifest) -> Result<History> {
         let before = Inputs::deserialize(&old.inputs).unwrap_or_default();
         let renames = before.renames(self.inputs);
-        let is_gone = |name: &&String| !self.inputs.has(name) && !renames.contains_key(name.as_str());
+        let is_gone = |name: &&String| {
+            !self.inputs.has(name) && !renames.contains_key(name.as_str()) && (self.fate)(name) != Fate::Superseded
+        };
         let shared_gone: Vec<String> = before.shared.keys().filter(is_gone).cloned().collect();
 
-        let mut kept = Vec::new();
+        let mut history = History { superseded: before.superseded.clone(), ..History::default() };
         for part in old.parts.into_iter().filter(|part| part.rows > 0) {
             let mut origin = Origin::deserialize(&part.origin).unwrap_or_default();
             let partition = part.name.rfind('/').map_or("", |end| &part.name[..=end]);
             let is_replaced = partition.is_empty() || self.partitions.contains(partition);
-            let own_gone: Vec<String> = origin.inputs.iter().filter(is_gone).cloned().collect();
-            let loss = match shared_gone.first().filter(|_| !origin.kept) {
-                _ if !own_gone.is_empty() => Loss::Inputs(own_gone),
-                Some(_) if !is_replaced || origin.inputs.is_empty() && shared_gone.len() == before.shared.len() => {
-                    origin.inputs.clone_from(&shared_gone);
-                    Loss::Inputs(shared_gone.clone())
+            let is_of_other_params = origin.params != *self.params;
+            let is_of_all_shared = origin.inputs.is_empty() && !origin.kept && shared_gone.len() == before.shared.len();
+            let shared_gone = if origin.kept && !origin.inputs.is_empty() { &[] } else { &shared_gone[..] };
+
+            let mut gone: Vec<String> = origin.inputs.iter().filter(is_gone).cloned().collect();
+            if gone.is_empty() && !shared_gone.is_empty() && (!is_replaced || is_of_all_shared) {
+                // Under the same parameters, a partition that nothing is written to had all its rows from them.
+                origin.mixed = origin.kept || is_of_other_params && !is_of_all_shared;
+                gone = shared_gone.to_vec();
+                origin.inputs.clone_from(&gone);
+            }
+            let loss = match gone.first() {
+                Some(name) if is_replaced && (origin.mixed || gone.len() < origin.inputs.len()) => {
+                    Some(Loss::Mixed(name.clone()))
                 }
-                Some(_) => match self.first_lost(&shared_gone, &origin) {
-                    Some(name) => Loss::Mixed(name.clone()),
-                    None => continue,
-                },
-                None if !is_replaced && origin.params != *self.params => Loss::Partition,
-                None => continue,
+                Some(name) if is_replaced && !partition.is_empty() && (self.is_summarised)(name) => {
+                    Some(Loss::Totals(name.clone()))
+                }
+                Some(_) => {
+                    origin.inputs.clone_from(&gone);
+                    Some(Loss::Inputs(gone))
+                }
+                None if !shared_gone.is_empty() => self.mixed_loss(shared_gone, &origin),
+                None => {
+                    let is_of_no_file = origin.kept && (origin.inputs.is_empty() || origin.mixed);
+                    (!is_replaced && (is_of_other_params || is_of_no_file)).then_some(Loss::Partition)
+                }
             };
-            if self.keeps(&loss, &origin, partition)? {
-                for name in &mut origin.inputs {
-                    *name = renames.get(name.as_str()).map_or(name.clone(), |renamed| renamed.to_string());
+            match loss {
+                None => drop(history.superseded.insert(without_serial(&part.name).into())),
+                Some(loss) if self.keeps(&loss, &origin, partition)? => {
+                    for name in &mut origin.inputs {
+                        *name = renames.get(name.as_str()).map_or(name.clone(), |renamed| renamed.to_string());
+                    }
+                    let origin = serde_json::to_value(Origin { kept: true, ..origin }).map_err(Error::internal)?;
+                    history.kept.push(Part { origin, content: part.content.or(Some(old.content.clone())), ..part });
                 }
-                let origin = serde_json::to_value(Origin { kept: true, ..origin }).map_err(Error::internal)?;
-                kept.push(Part { origin, content: part.content.or(Some(old.content.clone())), ..part });
+                Some(_) => {}
             }
         }
-        Ok(kept)
+        Ok(history)
     }
 
-    /// A file that an edit of the flow has left out is not lost: another edit brings its rows back.
-    fn first_lost<'n>(&self, gone: &'n [String], origin: &Origin) -> Option<&'n String> {
-        gone.iter().find(|name| origin.params != *self.params || !(self.exists)(name))
+    fn is_lost(&self, name: &str, origin: &Origin) -> bool {
+        origin.params != *self.params || (self.fate)(name) == Fate::Lost
+    }
+
+    /// Of several lost files, one whose rows were copied counts first.
+    fn mixed_loss(&self, gone: &[String], origin: &Origin) -> Option<Loss> {
+        let lost = gone.iter().filter(|name| self.is_lost(name, origin));
+        lost.min_by_key(|name| (self.is_summarised)(name)).cloned().map(Loss::Mixed)
     }
 
     fn keeps(&self, loss: &Loss, origin: &Origin, partition: &str) -> Result<bool> {
         const CHOICE: &str = "give this `write` either `old: keep`, to keep such rows, or `old: drop`, to delete them";
-        let (path, wants_history) = (&self.sink.path, self.sink.options.old == Some(Old::Keep));
+        const NO_CHOICE: &str = "`old: keep` cannot keep a share of a part: keep the rows with a flow of narrow steps, and \
+                                 have this one read that folder; or let them go with `old: drop`, or by deleting those parts";
+        const GONE: &str = "which is no longer among the inputs";
+        let (path, old) = (&self.sink.path, self.sink.options.old);
+        let wants_history = old == Some(Old::Keep);
         let (what, hint) = match loss {
+            _ if old == Some(Old::Drop) => return Ok(false),
             Loss::Inputs(_) | Loss::Partition if wants_history => return Ok(true),
-            Loss::Mixed(_) if self.summarises && !(wants_history && partition.is_empty()) => return Ok(false),
-            Loss::Inputs(gone) => match self.first_lost(gone, origin) {
-                Some(name) => (format!("the rows of `{name}`, which is no longer among the inputs"), CHOICE),
-                None => return Ok(false),
+            Loss::Mixed(name) if (self.is_summarised)(name) && !(wants_history && partition.is_empty()) => {
+                return Ok(false);
+            }
+            Loss::Totals(name) if !wants_history && !self.is_lost(name, origin) => return Ok(false),
+            Loss::Inputs(gone) => match gone.iter().find(|name| self.is_lost(name, origin)) {
+                Some(name) => (format!("the rows of `{name}`, {GONE}"), CHOICE),
+                None => return Ok(gone.iter().all(|name| (self.fate)(name) == Fate::Unsettled)),
             },
             Loss::Partition => {
                 let differing = origin.params.iter().filter(|(name, value)| self.params.get(*name) != Some(value));
@@ -139,13 +199,12 @@ impl Succession<'_> {
                     differing.map(|(name, value)| format!(", with `{name}` as {value}")).collect();
                 (format!("`{partition}`, which was written under other parameters{}", values.concat()), CHOICE)
             }
-            Loss::Mixed(name) => (
-                format!(
-                    "what came from `{name}`, which is no longer among the inputs, in parts that other files went into"
-                ),
-                "`old: keep` cannot keep a share of a part: keep the rows with a flow of narrow steps, and have this one \
-                 read that folder; or let them go with `old: drop`, or by deleting those parts",
-            ),
+            Loss::Totals(name) => {
+                (format!("the totals in `{partition}`, which may be from `{name}`, {GONE}"), NO_CHOICE)
+            }
+            Loss::Mixed(name) => {
+                (format!("what came from `{name}`, {GONE}, in parts that other files went into"), NO_CHOICE)
+            }
         };
         Err(Error::data(format!("`{path}` would lose {what}")).with_hint(hint))
     }

@@ -6,10 +6,12 @@ mod compare;
 mod folder;
 mod history;
 mod outputs;
+mod part_names;
 mod proof;
 mod row_hash;
 mod scratch;
 mod setback;
+mod stragglers;
 mod traps;
 
 use std::collections::HashMap;

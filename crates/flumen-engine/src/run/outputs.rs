@@ -1,14 +1,13 @@
 //! The sinks and traps of an attempt: checked and staged before it runs, and gathered up after.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::LogicalPlan;
 use flumen_graph::{Error, Params, Pipe, Result, Sink, Step, WriteOptions};
 use flumen_schemes::{Input, Written};
-use flumen_taps::{Address, Staging};
-use serde::de::IgnoredAny;
+use flumen_taps::{Address, Place, Staging};
 
 use super::folder::Gathering;
 use super::traps::TRAP_FIELDS;
@@ -139,24 +138,24 @@ fn check_place(
 ) -> Result<()> {
     let (attempt, path) = (&*binder.attempt, &sink.path);
     let taps = &attempt.services.taps;
-    let overlaps =
-        |a: &Address, b: &Address| a.relative_to(b).is_some() || b.relative_to(a).is_some() || taps.same_place(a, b);
-    if let Some(other) = earlier.iter().find(|other| overlaps(&other.address, address)) {
+    let place = Place::of(address.clone());
+    let overlaps = |other: &Address| Place::of(other.clone()).overlaps(&place) || taps.same_place(other, address);
+    if let Some(other) = earlier.iter().find(|other| overlaps(&other.address)) {
         return Err(Error::mistake(format!("`{path}` is also written at {}", graph.nodes[other.step].pipe.location())));
     }
-    let exists = sink.is_folder()
-        || taps.stat(address).map_err(|error| error.with_hint("end the path with `/` to write a folder"))?.is_some();
+    let old = match sink.is_folder() {
+        true => None,
+        false => taps.stat(address).map_err(|error| error.with_hint("end the path with `/` to write a folder"))?,
+    };
     for &step in &flow.nodes {
         let Step::Read(source) = graph.step(step) else { continue };
         let mut patterns =
             source.paths.iter().filter_map(|path| Address::parse(path, &attempt.engine.settings().folder).ok());
         let mut files = binder.sources_of(step).iter().flat_map(|&source| &attempt.catalog.sources[source].files);
-        let is_read = patterns.any(|pattern| pattern.covers(address, sink.is_folder()))
-            || exists
-                && !sink.is_folder()
-                && files.any(|file| {
-                    file.listed.address.name() == address.name() && taps.same_place(&file.listed.address, address)
-                });
+        let is_read = patterns.any(|pattern| Place::of(pattern).covers(&place, sink.is_folder()))
+            || old.as_ref().is_some_and(|old| {
+                files.any(|file| file.listed.version == old.version && taps.same_place(&file.listed.address, address))
+            });
         if is_read {
             let error =
                 Error::mistake(format!("`{path}` is among what this flow reads as `{}`", source.paths.join(", ")));
@@ -205,9 +204,9 @@ fn finish_flow(
             Content::File(file.stored)
         } else if sink.is_folder() {
             let pipes = Pipe::upstream([&graph.nodes[step].pipe], |_| false);
-            let (params, summarises) = (params_of(&pipes, params), pipes.iter().any(|pipe| summarises(pipe.step())));
+            let (params, copied) = (params_of(&pipes, params), copied_sources(binder, graph, step));
             let (sink, address, write, written, sources) = (&sink, &address, &write, &written, binder.sources_of(step));
-            let gathering = Gathering { attempt, sink, address, write, written, sources, params, summarises };
+            let gathering = Gathering { attempt, sink, address, write, written, sources, params, copied };
             let folder = gathering.folder(&mut summary.notes).map_err(located)?;
             summary.rows_written += folder.rows_made();
             Content::Folder(folder)
@@ -223,14 +222,26 @@ fn finish_flow(
 
 /// The parameters of a flow, and any that were bound in these pipes alone, as text.
 fn params_of(pipes: &[&Pipe], of_flow: &Params) -> BTreeMap<String, String> {
-    let meanings = pipes.iter().flat_map(|pipe| pipe.step().sql()).flat_map(serde_json::to_value);
-    let bound = meanings.flat_map(serde_json::from_value).flat_map(|(IgnoredAny, params): (_, Params)| params);
+    let bound = pipes.iter().flat_map(|pipe| pipe.step().sql()).flat_map(|text| text.params().clone());
     bound.chain(of_flow.clone()).map(|(name, value)| (name, value.to_string())).collect()
+}
+
+/// The sources whose rows can reach a step without being summed up on the way.
+fn copied_sources(binder: &Binder<'_, '_>, graph: &Graph, step: usize) -> Vec<usize> {
+    let (mut reached, mut sources) = (BTreeSet::from([step]), BTreeSet::new());
+    while let Some(step) = reached.pop_last() {
+        match graph.step(step) {
+            Step::Read(_) => sources.extend(binder.sources_of(step)),
+            other if summarises(other) => {}
+            _ => reached.extend(&graph.nodes[step].inputs),
+        }
+    }
+    sources.into_iter().collect()
 }
 
 fn summarises(step: &Step) -> bool {
     match step {
-        Step::Sql { query, .. } => query.text().words().any(|word| word.eq_ignore_ascii_case("group")),
+        Step::Sql { query, .. } => query.is_grouped(),
         step => matches!(step, Step::Group { .. } | Step::Crosstab { .. } | Step::Top { .. } | Step::Buffer { .. }),
     }
 }

@@ -59,6 +59,8 @@ pub(crate) struct Files {
     pub(crate) surveyed: bool,
     /// The work that has been saved on it, where the run saves any.
     pub(crate) store: Option<Store>,
+    /// Where it has no files: the fields that steps have asked for, which it is taken to have.
+    pub(crate) assumed: Vec<String>,
 }
 
 pub(crate) struct File {
@@ -145,8 +147,18 @@ impl Catalog {
             files.push(file);
         }
         let table = table_of(&files, &options)?;
-        let (patterns, is_open_ended, surveyed, store) = Default::default();
-        Ok(Files { shown, patterns, is_open_ended, options, files, table, surveyed, store })
+        let (patterns, assumed) = (Vec::new(), Vec::new());
+        Ok(Files {
+            shown,
+            patterns,
+            is_open_ended: false,
+            options,
+            files,
+            table,
+            surveyed: false,
+            store: None,
+            assumed,
+        })
     }
 
     fn sample(&self, listed: &Listed, shown: &str, options: &ReadOptions) -> Result<(Profile, u64)> {
@@ -208,6 +220,12 @@ impl Files {
 
     pub(crate) fn size(&self) -> u64 {
         self.files.iter().map(|file| file.listed.size).sum()
+    }
+
+    /// What a row takes in the files, on average.
+    pub(crate) fn row_bytes(&self) -> usize {
+        let rows = self.files.iter().map(|file| file.profile.estimated_rows()).sum();
+        self.size().checked_div(rows).unwrap_or_default() as usize
     }
 }
 

@@ -15,13 +15,7 @@ const ROWS: usize = 30_000;
 fn check(expected: &[String], pipe: impl Fn(&Pipe) -> Pipe) {
     let scratch = TempDir::new().unwrap();
     let place = Address::parse("scratch", scratch.path()).unwrap();
-    let bench = Bench::with(Settings {
-        memory: 16 << 20,
-        parallelism: 2,
-        batch_size: 256,
-        scratch: Some(place),
-        ..Settings::default()
-    });
+    let bench = Bench::with(Settings { memory: 16 << 20, parallelism: 2, scratch: Some(place), ..Settings::default() });
     let rows: String = (0..ROWS).map(|row| format!("{},{:x<1000}\n", row * 7 % ROWS, row * 7 % ROWS)).collect();
     assert_eq!(bench.rows(&pipe(&bench.file("in.csv", format!("n,text\n{rows}")))), expected);
     assert_eq!(scratch.path().read_dir().unwrap().count(), 0);

@@ -1,5 +1,6 @@
 //! Reading one split of one file as the rows of a table.
 
+mod footer;
 mod groups;
 mod reading;
 mod rows;
@@ -14,6 +15,7 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt64Array};
 use flumen_graph::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::footer::FOOTER_LINES;
 pub use self::groups::{GroupFilter, Statistics};
 pub use self::reading::Reading;
 pub(crate) use self::reading::{Origin, Supply};

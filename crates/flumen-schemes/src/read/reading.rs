@@ -46,6 +46,16 @@ impl Reading {
         self.supplies.iter().any(|supply| supply.origin == Origin::Line)
     }
 
+    /// All that decides how the bytes of its file become the fields that are `used`. It stays as the file grows.
+    pub fn essence(&self, used: impl Fn(usize) -> bool) -> impl Serialize {
+        let supplies = self.supplies.iter().enumerate().filter(|(field, _)| used(*field)).map(|(_, supply)| supply);
+        Self {
+            file: self.file.resized(0),
+            conventions: self.conventions.clone(),
+            supplies: supplies.cloned().collect(),
+        }
+    }
+
     /// Reads each column as text, for its evidence.
     pub(crate) fn for_study(file: Arc<File>, conventions: Conventions, is_declared: impl Fn(&str) -> bool) -> Self {
         let supply = |(index, column): (usize, &crate::Column)| {

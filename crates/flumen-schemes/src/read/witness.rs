@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use flumen_graph::{Error, Result};
 
+use super::footer::likely_footer;
 use super::{Findings, Origin, Reading, Request, Supply};
 use crate::Grid;
 use crate::grid::Cells;
@@ -13,9 +14,6 @@ use crate::limits::check_fields;
 use crate::types::{conform, widens_to};
 use crate::values::{Evidence, Marks, Rules, Trust};
 use crate::write::to_text;
-
-/// How a row that is no record tends to start.
-const FOOTER_WORDS: [&str; 5] = ["total", "grand total", "source:", "note:", "notes:"];
 
 /// A field that is read from a column.
 struct Lane {
@@ -86,18 +84,21 @@ impl Witness {
         })
     }
 
-    /// Whether a value could fail to become its field's type, so that none may be skipped.
+    /// Whether a value could become null or fail to become its field's type, so that none may be skipped.
     pub fn converts(&self) -> bool {
-        self.lanes.iter().any(|lane| {
+        let converts = |lane: &Lane| {
             let own = &self.reading.file.layout.columns[self.columns[lane.place]].data_type;
             !own.as_ref().is_some_and(|own| widens_to(own, &self.reading.supplies[lane.field].parser.data_type))
-        })
+        };
+        self.rules.has_nulls() || self.lanes.iter().any(converts)
     }
 
     pub fn type_grid(&mut self, grid: &mut Grid) -> Result<Typed> {
         self.findings.rows += (grid.records.len() + grid.rejects.len()) as u64;
         self.findings.empty_rows += grid.empty_rows;
-        self.note_last_row(grid);
+        if !self.reading.file.exact && self.reading.file.layout.columns.len() > 1 {
+            self.findings.likely_footer = likely_footer(grid).or(self.findings.likely_footer);
+        }
         self.observe_strays(grid)?;
         grid.columns.iter_mut().for_each(|cells| self.rules.blank_nulls(&grid.bytes, cells));
 
@@ -166,20 +167,6 @@ impl Witness {
             );
         }
         Ok(())
-    }
-
-    fn note_last_row(&mut self, grid: &Grid) {
-        let Some(last) = grid.records.last() else { return };
-        let text = last.text(&grid.bytes);
-        let text = &text[text.iter().take_while(|byte| b"\" \t".contains(byte)).count()..];
-        let starts_it = |word: &&str| {
-            text.split_at_checked(word.len()).is_some_and(|(start, rest)| {
-                start.eq_ignore_ascii_case(word.as_bytes()) && !rest.first().is_some_and(u8::is_ascii_alphanumeric)
-            })
-        };
-        let is_table = !self.reading.file.exact && self.reading.file.layout.columns.len() > 1;
-        self.findings.likely_footer =
-            (is_table && FOOTER_WORDS.iter().any(starts_it)).then(|| grid.line + u64::from(last.line));
     }
 
     pub fn rows(&self) -> u64 {

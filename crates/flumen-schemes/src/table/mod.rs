@@ -5,16 +5,17 @@ mod notes;
 mod verdict;
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use flumen_graph::{Error, FieldType, Missing, ReadOptions, Result, type_name};
 
 use self::matching::{Field, Holding, Matching};
 use self::verdict::{Testimony, Verdict};
 use crate::grid::Cell;
 use crate::read::{Origin, Supply};
-use crate::values::{Conventions, Evidence, Marks, Parser, Rules};
+use crate::values::{Conventions, Evidence, Marks, Parser, Rules, Trust};
 use crate::{Profile, Reading, types};
 
 /// One file of a source.
@@ -52,7 +53,8 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
     let exact_conventions = Arc::new(Conventions::clone(&conventions).standard_numbers());
     let rules = Rules::new(&conventions)?;
     let matching = Matching::new(files, options)?;
-    let settled = matching.fields.iter().map(|field| settle(field, files, &matching.headers, &rules));
+    let leanings = leanings(files, &matching.headers);
+    let settled = matching.fields.iter().map(|field| settle(field, files, &matching.headers, &leanings, &rules));
     let mut settled = settled.collect::<Result<Vec<_>>>()?;
 
     let mut refusals = match options.missing {
@@ -141,7 +143,22 @@ impl Settled {
     }
 }
 
-fn settle(field: &Field, files: &[SourceFile<'_>], headers: &[usize], rules: &Rules) -> Result<Settled> {
+/// Whether each file may well have decimal commas: it is delimited by semicolons, or it or one like it has shown some.
+fn leanings(files: &[SourceFile<'_>], headers: &[usize]) -> Vec<bool> {
+    let kinds =
+        || files.iter().zip(headers).map(|(file, header)| (header, &file.profile.file.layout.dialect.delimiter));
+    let shown = files.iter().zip(kinds()).filter(|(file, _)| file.profile.has_decimal_commas());
+    let shown: HashSet<_> = shown.map(|(_, kind)| kind).collect();
+    kinds().map(|kind| kind.1 == ";" || shown.contains(&kind)).collect()
+}
+
+fn settle(
+    field: &Field,
+    files: &[SourceFile<'_>],
+    headers: &[usize],
+    leanings: &[bool],
+    rules: &Rules,
+) -> Result<Settled> {
     let own_type = |file: usize, holding: &Holding| match holding {
         Holding::Column(column) => files[file].profile.file.layout.columns[*column].data_type.clone(),
         Holding::Folder(_) => field.written.as_ref().map(types::after_text),
@@ -157,12 +174,11 @@ fn settle(field: &Field, files: &[SourceFile<'_>], headers: &[usize], rules: &Ru
             (None, Holding::Column(column)) => Cow::Borrowed(&profile.studies[*column].evidence),
             (None, Holding::Folder(value)) => Cow::Owned(observe_folder(value.as_deref(), field, rules)),
         };
-        let semicolons = profile.file.layout.dialect.delimiter == ";" && matches!(holding, Holding::Column(_));
         testimonies.push(Testimony {
             path,
             evidence,
             header: headers[*file],
-            semicolons,
+            leans_to_commas: leanings[*file] && matches!(holding, Holding::Column(_)),
             has_footer: profile.likely_footer.is_some(),
         });
     }
@@ -170,9 +186,15 @@ fn settle(field: &Field, files: &[SourceFile<'_>], headers: &[usize], rules: &Ru
     let Verdict { data_type, mut doubt, spellings } = Verdict::new(&field.name, &testimonies, field.declared, rules);
     let mut candidates = data_type.zip(testimonies.first().map(|first| first.path)).into_iter().chain(typed);
     let mut data_type = candidates.next();
+    let marks = testimonies.iter().fold(Marks::NONE, |marks, witness| marks | witness.evidence.marks);
+    let holds_the_text = |common: &DataType| match common {
+        DataType::Float64 => !marks.any(Marks::LONG),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => !marks.any(Marks::FAR),
+        _ => true,
+    };
     for (other, other_path) in candidates {
         let Some((so_far, path)) = &mut data_type else { break };
-        *so_far = types::common(so_far, &other).unwrap_or_else(|| {
+        *so_far = types::common(so_far, &other).filter(holds_the_text).unwrap_or_else(|| {
             let (one, other) = (type_name(so_far), type_name(&other));
             let message = format!("the field `{}` is {one} in {path}, but {other} in {other_path}", field.name);
             doubt.get_or_insert(Error::data(message).with_hint("give it one type with `types`"));
@@ -190,8 +212,14 @@ fn settle(field: &Field, files: &[SourceFile<'_>], headers: &[usize], rules: &Ru
 
     let mut spellings = spellings.into_iter().rev();
     let suppliers = field.holders.iter().rev().map(|(file, holding)| {
-        let spelling = if own_type(*file, holding).is_none() { spellings.next() } else { None };
-        let parser = spelling.map_or_else(|| Parser::firm(data_type.clone()), |spelling| spelling.parser(&data_type));
+        let own_type = own_type(*file, holding);
+        let spelling = if own_type.is_none() { spellings.next() } else { None };
+        let mut parser =
+            spelling.map_or_else(|| Parser::firm(data_type.clone()), |spelling| spelling.parser(&data_type));
+        // Ints that only other files have made floats must not be rounded.
+        if field.declared.is_none() && data_type.is_floating() && own_type.is_some_and(|own| own.is_integer()) {
+            parser.trust = Trust::Guessed;
+        }
         match holding {
             Holding::Column(column) => (*file, Origin::Column(*column), parser),
             Holding::Folder(value) => (*file, Origin::Constant(value.clone()), parser),

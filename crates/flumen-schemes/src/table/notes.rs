@@ -24,7 +24,7 @@ pub(super) fn gather(files: &[SourceFile<'_>], matching: &Matching, refusals: &[
     });
     let footers = each(|file| {
         let line = file.profile.likely_footer?;
-        Some(format!("the last row, on line {line}, looks like a total or a note; to leave it out, set `footer: 1`"))
+        Some(format!("line {line} looks like a total or a note; to leave out the lines from there on, set `footer`"))
     });
 
     let has_header =

@@ -15,8 +15,8 @@ pub(super) struct Testimony<'a> {
     pub evidence: Cow<'a, Evidence>,
     /// Which of the distinct headers the file has.
     pub header: usize,
-    /// Whether it is delimited by semicolons, as files with decimal commas are.
-    pub semicolons: bool,
+    /// Whether it may well have decimal commas, so that `1.234` is not simply a decimal.
+    pub leans_to_commas: bool,
     /// Whether its last row looks like a total or a note.
     pub has_footer: bool,
 }
@@ -105,6 +105,7 @@ enum Doubt {
         hint: &'static str,
     },
     TooLong,
+    Adorned,
     /// Most values are of this kind, and the others have one of these marks.
     Odd {
         kind: &'static str,
@@ -132,6 +133,12 @@ impl Doubt {
                 format!("its numbers, such as {}, have more digits than any type keeps", example(Marks::LONG).0),
                 format!("set `types: {{{field}: text}}`, or `float` to round them"),
             ),
+            Self::Adorned => (
+                format!("{} is a number with a sign or a unit, and would sort as text", example(Marks::ADORNED).0),
+                format!(
+                    "make it plain, as in `derive: {{{field}: \"replace({field}, '%', '')\"}}`, and `cast` it; or make it text with `types`"
+                ),
+            ),
             Self::Odd { kind, marks } => {
                 let (odd, value) = example(marks);
                 let footer = if testimonies.iter().any(|witness| witness.has_footer) {
@@ -139,9 +146,12 @@ impl Doubt {
                 } else {
                     ""
                 };
-                let hint = format!(
-                    "{footer}if it means no value, set `nulls: [\"{value}\"]`; else give the field's type in `types`"
-                );
+                let hint = match value.bytes().all(|byte| byte.is_ascii_digit()) {
+                    true => format!("set `types: {{{field}: int}}` if zeros in front mean nothing, or else `text`"),
+                    false => format!(
+                        "{footer}if it means no value, set `nulls: [\"{value}\"]`; else give the field's type in `types`"
+                    ),
+                };
                 (format!("most of its values are {kind}, but {odd} is not"), hint)
             }
         };
@@ -171,7 +181,8 @@ impl Verdict {
                 Some(_) if kind == Kind::Nothing || own.any(Marks::RETRIED) => Trust::Firm,
                 Some(_) => Trust::Declared,
             };
-            if own.any(Marks::EITHER_POINT) && !own.any(Marks::COMMA | Marks::EITHER_COMMA) && !witness.semicolons {
+            if own.any(Marks::EITHER_POINT) && !own.any(Marks::COMMA | Marks::EITHER_COMMA) && !witness.leans_to_commas
+            {
                 own |= Marks::POINT;
             }
             let mut spelled = Spelled { mark: None, order: None, trust };
@@ -254,6 +265,7 @@ fn guess(evidence: &Evidence, level: usize) -> Result<Option<DataType>, Doubt> {
         Kind::Struct if level < MOST_LEVELS && !evidence.members.is_empty() => {
             DataType::Struct(evidence.members.iter().map(|(key, member)| types::field(key, inner(member))).collect())
         }
+        Kind::Text if tally.is_mostly_typed() && marks.any(Marks::ADORNED) => return Err(Doubt::Adorned),
         Kind::Text if tally.is_mostly_typed() => return Err(odd_value(tally)),
         Kind::Text | Kind::List | Kind::Struct => DataType::Utf8,
     }))

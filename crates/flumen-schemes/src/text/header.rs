@@ -15,7 +15,11 @@ pub(crate) const SAMPLE_ROWS: usize = 200;
 const WITNESSES: usize = 10;
 
 /// What stands for a missing value, and so is no name.
-const PLACEHOLDERS: [&str; 8] = ["na", "n/a", "#n/a", "null", "none", "-", "..", "?"];
+const PLACEHOLDERS: [&str; 14] = ["na", "n/a", "#n/a", "null", "none", "-", "–", "—", ".", "..", "...", "…", ":", "?"];
+
+fn is_placeholder(cell: &[u8]) -> bool {
+    PLACEHOLDERS.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
+}
 
 /// A row of a sample that has a value.
 pub(crate) struct Row<'a> {
@@ -99,7 +103,7 @@ fn has_only_names(row: &Row<'_>, below: &[Row<'_>]) -> bool {
         |cell: &[u8]| matches!(cell, [b'1', b'8' | b'9', _, _] | [b'2', b'0', _, _]) || kind_of(cell) == Kind::Date;
     (0..row.cells.len()).all(|column| match kind_of(row.cell(column)) {
         Kind::Nothing => true,
-        Kind::Text => !PLACEHOLDERS.iter().any(|word| row.cell(column).eq_ignore_ascii_case(word.as_bytes())),
+        Kind::Text => !is_placeholder(row.cell(column)),
         _ => {
             let periods = below.iter().filter(|row| row.has(column)).map(|row| is_period(row.cell(column)));
             is_period(row.cell(column)) && !below.is_empty() && periods.reduce(|all, one| all && one) != Some(true)
@@ -123,11 +127,19 @@ pub(crate) fn notes(rows: &[Row<'_>], header: usize) -> Vec<String> {
         notes.push(format!("skipped {header} title row{plural} above the header (`{title}`); `skip` overrides that"));
     }
     let (row, below) = (&rows[header], &rows[header + 1..]);
-    let same_kind =
-        |column: usize| below.first().is_some_and(|next| kind_of(next.cell(column)) == kind_of(row.cell(column)));
+    let kind = |row: &Row<'_>, column| {
+        (row.has(column) && !is_placeholder(row.cell(column))).then(|| kind_of(row.cell(column)))
+    };
+    let same_kind = |column: usize| {
+        below
+            .first()
+            .is_some_and(|next| kind(row, column).zip(kind(next, column)).is_none_or(|(own, next)| own == next))
+    };
     if !has_only_names(row, below) && (0..row.cells.len()).all(same_kind) {
         notes
             .push("the header looks like a row of values; if there is no header, name the fields with `fields`".into());
+    } else if row.has(0) && row.extent() == 1 && below.first().is_some_and(|next| next.values().nth(1).is_some()) {
+        notes.push("the header names only the first field; if it is a title, set `skip`".into());
     }
     notes
 }

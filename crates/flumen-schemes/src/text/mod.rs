@@ -5,7 +5,7 @@ pub(crate) mod header;
 mod transcode;
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 use flumen_graph::{Error, ReadOptions, Result};
@@ -68,7 +68,10 @@ pub(crate) fn inspect(
 
     let seekable = is_seekable(source, &dialect);
     let end = if seekable { source.input.size() } else { u64::MAX };
-    layout.body = start..if dialect.footer > 0 { footer_start(source, &dialect, start)? } else { end };
+    layout.body = start..if dialect.footer > 0 { footer_start(source, &layout.dialect, start)? } else { end };
+    if dialect.footer > 0 && layout.body.is_empty() {
+        layout.notes.push("`footer` leaves no rows".into());
+    }
     layout.cutting = if seekable && !layout.dialect.document { Cutting::Anywhere } else { Cutting::Never };
     Ok(layout)
 }
@@ -96,17 +99,17 @@ fn footer_start(source: &Source, dialect: &Dialect, body: u64) -> Result<u64> {
     let mut reach = if is_seekable(source, dialect) { SAMPLE_BYTES as u64 } else { u64::MAX };
     loop {
         let from = source.input.size().saturating_sub(reach).max(body);
-        let mut reader = BufReader::new(open(source, dialect, from)?);
-        let (mut starts, mut found) = (VecDeque::new(), from);
-        let (mut offset, mut line) = (from, Vec::new());
-        while reader.by_ref().take(RECORD_BYTES as u64).read_until(dialect.line_end(), &mut line)? > 0 {
-            starts.push_back(offset);
-            starts.drain(..starts.len().saturating_sub(dialect.footer));
-            if !line.trim_ascii().is_empty() {
+        let (mut starts, mut found, mut previous) = (VecDeque::new(), from, b'\n');
+        for (offset, byte) in (from..).zip(BufReader::new(open(source, dialect, from)?).bytes()) {
+            let byte = byte?;
+            if dialect.ends_line(previous, byte) {
+                starts.push_back(offset);
+                starts.drain(..starts.len().saturating_sub(dialect.footer));
+            }
+            if !byte.is_ascii_whitespace() {
                 found = starts[0];
             }
-            offset += line.len() as u64;
-            line.clear();
+            previous = byte;
         }
         if found > from || from == body {
             return Ok(found);

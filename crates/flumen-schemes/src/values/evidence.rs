@@ -62,7 +62,7 @@ impl Tally {
     /// Counts values that have these marks.
     pub(super) fn count(&mut self, marks: Marks, values: usize) {
         let count = |mark| if marks.any(mark) { values as u64 } else { 0 };
-        let (numbers, dates) = (count(Marks::NUMBER), count(Marks::DATE | Marks::DIGIT_DATE));
+        let (numbers, dates) = (count(Marks::NUMBER | Marks::ADORNED), count(Marks::DATE | Marks::DIGIT_DATE));
         self.add(Self { values: count(marks.without(Marks::BLANK)), numbers, dates, partial: false });
     }
 

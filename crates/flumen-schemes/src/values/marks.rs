@@ -64,6 +64,9 @@ impl Marks {
     /// Text that is empty or all spaces. It fits any type as null, but in a field of text it is a value.
     pub const BLANK: Self = Self(1 << 25);
 
+    /// `$9.00`, `12%` or `(7.5)`: text, which a reader would take for a number.
+    pub const ADORNED: Self = Self(1 << 26);
+
     const KINDS: Self = Self(0b11_1111);
 
     pub fn any(self, of: Self) -> bool {
@@ -160,7 +163,8 @@ pub(super) fn classify(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) ->
     }
     if lenient || !cell.has(Cell::STRING) {
         if let Some(mut facts) = classify_number(text, cell, rules, lenient) {
-            if let Some(moment) = rules.date_format.as_ref().and_then(|format| format.parse(text)) {
+            let format = rules.date_format.as_ref().filter(|format| lenient || format.is_telling);
+            if let Some(moment) = format.and_then(|format| format.parse(text)) {
                 facts.marks = facts.marks.without(Marks::NUMBER) | Marks::DIGIT_DATE | moment_marks(moment);
             }
             return facts;
@@ -177,7 +181,7 @@ pub(super) fn classify(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) ->
         (Some(one), Some(other)) => (one, Marks::EITHER_ORDER.when(one != other)),
         (Some(moment), None) => (moment, Marks::DAY_FIRST),
         (None, Some(moment)) => (moment, Marks::MONTH_FIRST),
-        (None, None) => return only(Marks::TEXT),
+        (None, None) => return only(Marks::TEXT | Marks::ADORNED.when(is_adorned(text, rules))),
     };
     only(Marks::DATE | if short_year { Marks::SHORT_YEAR } else { order | moment_marks(moment) })
 }
@@ -198,6 +202,15 @@ fn classify_number(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) -> Opt
     let kind = if !lenient && looks_like_code(text) { Marks::CODE } else { Marks::NUMBER };
     let size = Marks::FLOAT.when(number.has_exponent) | Marks::LONG.when(long) | Marks::HUGE.when(huge);
     Some(Facts { marks: kind | notation | size, whole: number.whole(), scale: number.scale() })
+}
+
+fn is_adorned(text: &[u8], rules: &Rules) -> bool {
+    /// More digits after a plus make a telephone number.
+    const SIGNED_DIGITS: usize = 6;
+    let Ok(text) = str::from_utf8(text) else { return false };
+    let bare = text.trim_matches(|c| "$€£¥₹%()+-\u{2212} \u{a0}\u{202f}".contains(c));
+    let is_telephone = text.starts_with('+') && text.len() == bare.len() + 1 && bare.len() > SIGNED_DIGITS;
+    bare.len() < text.len() && !is_telephone && numbers(bare.as_bytes(), Cell::NULL, rules, false) != (None, None)
 }
 
 fn looks_like_code(number: &[u8]) -> bool {

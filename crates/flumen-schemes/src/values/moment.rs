@@ -134,6 +134,11 @@ impl<'a> Text<'a> {
         (1..=9).contains(&digits.len()).then(|| (value(), digits.len()))
     }
 
+    /// The digits after a second's point, in nanoseconds.
+    fn fraction(&mut self) -> Option<u32> {
+        self.number().map(|(value, len)| value * 10u32.pow(9 - len as u32))
+    }
+
     fn two_digits(&mut self) -> Option<u32> {
         self.number().filter(|(_, len)| *len == 2).map(|(value, _)| value)
     }
@@ -166,7 +171,7 @@ impl<'a> Text<'a> {
         if self.take(":") {
             second = self.two_digits()?;
             if self.take(".") || self.take(",") {
-                nanos = self.number().map(|(value, len)| value * 10u32.pow(9 - len as u32))?;
+                nanos = self.fraction()?;
             }
         }
         let _ = self.take(" ") || self.take("\u{202f}");
@@ -201,6 +206,8 @@ pub(crate) struct DateFormat {
     pub order: Option<Order>,
     /// Whether it has the year, the day and then the month, and so would read an ISO date another way.
     pub contradicts_iso: bool,
+    /// Whether a number that it takes is surely a date, as `20240131` is. Under `%Y` or `%s`, many a count would be one.
+    pub is_telling: bool,
 }
 
 impl DateFormat {
@@ -209,9 +216,13 @@ impl DateFormat {
             Error::mistake(format!("the `date_format` `{format}` {why}"))
                 .with_hint("write it as for strftime, such as `%d/%m/%Y` or `%Y-%m-%d %H:%M`")
         };
-        // In Python and C, `.%f` is a fraction of a second; chrono would take it for a count of nanoseconds.
+        // After a point, the fraction may be left out.
         let items = StrftimeItems::new(&format.replace(".%f", "%.f")).parse_to_owned();
         let items = items.map_err(|_| mistake("has an unknown `%` code"))?;
+        if items.contains(&Item::Fixed(Fixed::TimezoneName)) {
+            return Err(mistake("has `%Z`, but the name of a zone does not tell its offset")
+                .with_hint("write `%z` for an offset, or the name itself, such as `UTC`, if it is always the same"));
+        }
         let find = |wanted: &[Numeric]| {
             items.iter().position(|item| matches!(item, Item::Numeric(numeric, _) if wanted.contains(numeric)))
         };
@@ -223,13 +234,28 @@ impl DateFormat {
         let order = day.zip(month).map(|(day, month)| if day < month { Order::DayFirst } else { Order::MonthFirst });
         let year_first = year < day;
         let contradicts_iso = year_first && order == Some(Order::DayFirst);
-        Ok(Self { order: order.filter(|_| !year_first), contradicts_iso, items })
+        let is_telling = day.is_some() && find(&[Numeric::Year]).is_some();
+        Ok(Self { order: order.filter(|_| !year_first), contradicts_iso, is_telling, items })
+    }
+
+    /// In Python and C, `%f` is a fraction of a second; chrono would take it for a count of nanoseconds.
+    fn parts(&self, text: &str) -> Option<Parsed> {
+        let (mut parsed, mut rest) = (Parsed::new(), text);
+        let runs = self.items.split(|item| matches!(item, Item::Numeric(Numeric::Nanosecond, _)));
+        for (index, items) in runs.enumerate() {
+            if index > 0 {
+                let mut after = Text(rest.as_bytes());
+                parsed.set_nanosecond(after.fraction()?.into()).ok()?;
+                rest = &rest[rest.len() - after.0.len()..];
+            }
+            rest = chrono::format::parse_and_remainder(&mut parsed, rest, items.iter()).ok()?;
+        }
+        rest.is_empty().then_some(parsed)
     }
 
     pub(super) fn parse(&self, text: &[u8]) -> Option<Moment> {
         let text = str::from_utf8(text).ok()?;
-        let mut parsed = Parsed::new();
-        chrono::format::parse(&mut parsed, text, self.items.iter()).ok()?;
+        let mut parsed = self.parts(text)?;
         if parsed.timestamp().is_some() {
             return Some(Moment { at: parsed.to_naive_datetime_with_offset(0).ok()?, has_time: true, zoned: true });
         }
@@ -240,7 +266,7 @@ impl DateFormat {
         }
         if parsed.day().is_none() && parsed.ordinal().is_none() && parsed.weekday().is_none() {
             parsed.set_day(1).ok()?;
-            parsed.set_month(parsed.month().unwrap_or(1).into()).ok()?;
+            parsed.set_month(parsed.month().unwrap_or(3 * parsed.quarter().unwrap_or(1) - 2).into()).ok()?;
         }
         let mut clock = None;
         if parsed.hour_mod_12().is_some() {

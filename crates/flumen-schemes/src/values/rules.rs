@@ -69,14 +69,26 @@ impl Rules {
         Self { decimal: Some(DecimalMark::Point), ..Self::default() }
     }
 
+    pub fn has_nulls(&self) -> bool {
+        !self.nulls.is_empty()
+    }
+
+    /// Whether `nulls` names a value. `-999` also names `-999.0`.
+    pub fn is_null(&self, text: &[u8]) -> bool {
+        self.nulls.iter().any(|null| match trim(text).strip_prefix(null.as_bytes()) {
+            Some([]) => true,
+            // Three zeros may be thousands.
+            Some([b'.' | b',', zeros @ ..]) if !matches!(zeros.len(), 0 | 3) => {
+                zeros.iter().all(|zero| *zero == b'0') && null.parse::<i64>().is_ok()
+            }
+            _ => text == null.as_bytes(),
+        })
+    }
+
     /// Makes null the cells that `nulls` names.
     pub fn blank_nulls(&self, bytes: &[u8], cells: &mut [Cell]) {
-        for null in &self.nulls {
-            for cell in cells.iter_mut().filter(|cell| cell.len() >= null.len()) {
-                if cell.text(bytes) == null.as_bytes() || trim(cell.text(bytes)) == null.as_bytes() {
-                    *cell = Cell::NULL;
-                }
-            }
+        if self.has_nulls() {
+            cells.iter_mut().filter(|cell| self.is_null(cell.text(bytes))).for_each(|cell| *cell = Cell::NULL);
         }
     }
 }

@@ -42,11 +42,6 @@ impl Format {
         &self.extension
     }
 
-    /// The compression around its files.
-    pub fn compression(&self) -> Option<Compression> {
-        self.compression
-    }
-
     /// The `delimiter` option.
     pub fn delimiter(&self) -> Option<&str> {
         self.delimiter.as_deref()

@@ -10,7 +10,10 @@ use flumen_graph::{Error, ErrorKind, Result};
 use flumen_schemes::{Cutting, Input, Schemes};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::data_type::FixedLenByteArrayType;
 use parquet::file::statistics::Statistics;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 use rand::prelude::*;
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
 
@@ -219,4 +222,40 @@ fn parquet_pages_hold_the_values_and_bounds_that_the_library_would_write() {
         });
         assert_eq!(ours, plain);
     }
+}
+
+fn parquet_of(values: ArrayRef) -> Vec<u8> {
+    written("x.parquet", &RecordBatch::try_from_iter([("x", values)]).unwrap(), &[])
+}
+
+#[test]
+fn floats_in_one_file_round_no_id_in_another() {
+    let floats = parquet_of(Arc::new(Float32Array::from(vec![1.5])));
+    let ints = |int: i64| parquet_of(Arc::new(Int64Array::from(vec![int])));
+    assert_eq!(files(&[("a.parquet", &floats), ("b.parquet", &ints(7))]).read().text(), "1.5; 7.0");
+    files(&[("a.parquet", &floats), ("b.parquet", &ints(9_007_199_254_740_993))]).refuses(&["9007199254740993"]);
+    files(&[("a.parquet", floats), ("b.csv", "x\n9007199254740993\n".into())]).read().doubts(0, &["b.csv"]);
+}
+
+#[test]
+fn nulls_apply_to_typed_files_too() {
+    let bytes = parquet_of(Arc::new(Int64Array::from(vec![-999, 1])));
+    assert_eq!(file("x.parquet", bytes).with(r#""nulls": ["-999"]"#).read().text(), "∅; 1");
+}
+
+#[test]
+fn a_uuid_is_text_and_an_interval_is_refused() {
+    let file_of = |field: &str, value: Vec<u8>| {
+        let schema = Arc::new(parse_message_type(&format!("message m {{ required {field}; }}")).unwrap());
+        let mut writer = SerializedFileWriter::new(Vec::new(), schema, Default::default()).unwrap();
+        let mut group = writer.next_row_group().unwrap();
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<FixedLenByteArrayType>().write_batch(&[value.into()], None, None).unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+        file("x.parquet", writer.into_inner().unwrap())
+    };
+    let uuid = file_of("fixed_len_byte_array(16) x (UUID)", (0..16).collect());
+    assert_eq!(uuid.read().text(), "00010203-0405-0607-0809-0a0b0c0d0e0f");
+    file_of("fixed_len_byte_array(12) x (INTERVAL)", vec![1; 12]).refuses(&["`x`", "months"]);
 }

@@ -180,3 +180,28 @@ fn encodings() {
     assert_eq!(latin.with(r#""encoding": "windows-1252""#).read().text(), ROWS);
     csv(b"a\nok\n\x81 \n").with(r#""encoding": "shift_jis""#).refuses(&["line 3", "Shift_JIS"]);
 }
+
+#[test]
+fn a_footer_is_counted_in_lines_however_they_end() {
+    for text in ["a,b\r1,x\r2,y\rTotal,3\r\n", "a,b\r\n1,x\r\n2,y\rTotal,3\r\n", "a,b\n1,x\n2,y\r\nTotal,3\r\r\n"] {
+        assert_eq!(csv(text).with(r#""footer": 1"#).read().text(), "1|x; 2|y", "{text:?}");
+    }
+    assert_eq!(csv("a,b\r\n1,x\r\n\x1a").read().text(), "1|x");
+}
+
+#[test]
+fn what_may_be_no_record_or_no_header_is_pointed_out() {
+    for (text, words) in [
+        ("region,n\nNorth,1\nTotal,1\n1. Provisional,\n", "line 3 looks like a total"),
+        ("code,region,n\nN,North,1\n,Total,1\n", "line 3 looks like a total"),
+        ("1,Ann,\n2,Bob,5\n3,Cy,6\n", "`fields`"),
+        ("Ann,NA\nBob,5\nCy,6\n", "`fields`"),
+        ("Contacts,\nname,city\nAnn,Rome\n", "`skip`"),
+    ] {
+        let notes = csv(text).cut(3, 16).read().notes();
+        assert!(notes.contains(words), "{text:?}: {notes}");
+    }
+    assert_eq!(csv("geo,value\n\nAL,:\nAT,5\nBE,7\n").with(r#""nulls": [":"]"#).read().text(), "AL|∅; AT|5; BE|7");
+    let log = file("a.jsonl", "[INFO] starting\n{\"a\":1}\n{\"a\":2}\n");
+    assert_eq!(log.trapping().read().text(), "1; 2");
+}

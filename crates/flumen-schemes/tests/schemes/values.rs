@@ -4,7 +4,7 @@ use arrow::array::StringArray;
 use arrow::datatypes::DataType;
 use flumen_schemes::{Spelling, convert, to_text};
 
-use crate::driver::{Source, csv};
+use crate::driver::{Source, csv, files};
 
 /// A file whose first field, `x`, has these values.
 fn column(values: &[&str]) -> Source {
@@ -37,7 +37,7 @@ fn numbers() {
 fn text_that_looks_like_numbers() {
     for values in [
         ["007", "010"],
-        ["+4930123", "+1555"],
+        ["+4930123", "+15550100"],
         ["192.168.100.200", "10.100.100.100"],
         ["612 345 678", "698 765 432"],
         ["NA", "1"],
@@ -163,4 +163,40 @@ fn convert_lists_what_fails() {
     let log = Spelling { date_format: Some("%d/%b/%Y:%H:%M:%S %z".into()), ..Spelling::default() };
     let timestamp = flumen_graph::FieldType::Timestamp.data_type().unwrap();
     check(&["01/Jan/2024:02:00:00 +0100"], timestamp, log, "2024-01-01T01:00:00", &[]);
+}
+
+#[test]
+fn a_point_before_three_digits_is_in_doubt_beside_decimal_commas() {
+    csv("x\tshare\n1.234\t12,5\n987\t3,25\n").read().doubts(0, &["1.234", "decimal"]);
+    let (unclear, german) = ("x\tn\n1.234\t1\n", "x\tn\n1.234.567\t1\n");
+    check(files(&[("a.tsv", unclear), ("b.tsv", german)]), "int", "1234; 1234567");
+}
+
+#[test]
+fn numbers_with_signs_and_units_do_not_sort_as_text() {
+    for values in [["$9.00", "$10.00"], ["9%", "100 %"], ["+100", "+25"], ["(7.5)", "12"], ["1.234,50 €", "7,00-"]] {
+        column(&values).read().doubts(0, &[values[0], "cast"]);
+    }
+    column(&["09", "10", "11"]).read().doubts(0, &["`09`", "{x: int}"]);
+}
+
+#[test]
+fn a_date_format_of_few_digits_takes_only_declared_fields() {
+    let read = csv("t,n\n1700000000,3\n").with(r#""date_format": "%s", "types": {"t": "timestamp"}"#).read();
+    assert_eq!(read.text(), "2023-11-14T22:13:20Z|3");
+    let read = csv("year,n\n2020,1500\n").with(r#""date_format": "%Y", "types": {"year": "date"}"#).read();
+    assert_eq!(read.text(), "2020-01-01|1500");
+}
+
+#[test]
+fn strftime_codes_mean_what_they_do_elsewhere() {
+    let format = |value, format: &str| column(&[value]).with(&format!(r#""date_format": "{format}""#));
+    check(format("02 01 2024 10:00:00,12 h", "%d %m %Y %H:%M:%S,%f h"), "timestamp", "2024-01-02T10:00:00.120");
+    check(format("2024-Q3", "%Y-Q%q"), "date", "2024-07-01");
+    format("2024-01-02 10:00 EST", "%Y-%m-%d %H:%M %Z").refuses(&["%Z", "%z"]);
+}
+
+#[test]
+fn a_null_that_is_a_number_may_have_zeros_after_its_point() {
+    check(column(&["-999.0", "-999", "1.5"]).with(r#""nulls": ["-999"]"#), "decimal(18,1)", "∅; ∅; 1.5");
 }

@@ -14,7 +14,8 @@ use crate::Address;
 use crate::builtin::local::{if_present, making_parents, same_inode};
 use crate::store::Store;
 
-const POLL: Duration = Duration::from_millis(500);
+const FILE_POLL: Duration = Duration::from_millis(20);
+const LEASE_POLL: Duration = Duration::from_millis(500);
 
 /// A lock that is freed when it is dropped, or when its process dies.
 #[must_use]
@@ -26,29 +27,29 @@ enum Held {
 }
 
 impl Lock {
-    pub(crate) fn acquire(store: &Store, file: &Address, on_wait: &dyn Fn()) -> Result<Self> {
-        let waiting = std::sync::Once::new();
-        let announce = || waiting.call_once(on_wait);
+    pub(crate) fn acquire(store: &Store, file: &Address, on_wait: &mut dyn FnMut() -> Result<()>) -> Result<Self> {
         loop {
-            let lock = match file.local_path() {
-                Some(path) => making_parents(path, || lock_file(path, Some(&announce)))
-                    .map_err(|error| store.failure("lock", file, error))?,
-                None => Lease::try_acquire(store, file)?.map(|lease| Self(Held::Lease(lease))),
+            let (lock, patience) = match file.local_path() {
+                Some(path) => (
+                    making_parents(path, || lock_file(path)).map_err(|error| store.failure("lock", file, error))?,
+                    FILE_POLL,
+                ),
+                None => (Lease::try_acquire(store, file)?.map(|lease| Self(Held::Lease(lease))), LEASE_POLL),
             };
-            match lock {
-                Some(lock) => return Ok(lock),
-                None => announce(),
+            if let Some(lock) = lock {
+                return Ok(lock);
             }
-            std::thread::sleep(POLL);
+            on_wait()?;
+            std::thread::sleep(patience);
         }
     }
 
     /// Takes a lock whose name nobody else would choose. `None` if another run tidied its folder away first.
     pub(crate) fn claim(store: &Store, file: &Address) -> Result<Option<Self>> {
         match file.local_path() {
-            Some(path) => if_present(lock_file(path, None))
-                .map(Option::flatten)
-                .map_err(|error| store.failure("lock", file, error)),
+            Some(path) => {
+                if_present(lock_file(path)).map(Option::flatten).map_err(|error| store.failure("lock", file, error))
+            }
             None => Ok(Some(Self(Held::Lease(Lease::claim(store, file)?)))),
         }
     }
@@ -76,17 +77,13 @@ impl Lock {
     }
 }
 
-/// Locks a file, waiting only if there is an `on_wait`. `None` if it is taken, or was deleted meanwhile.
-fn lock_file(path: &Path, on_wait: Option<&dyn Fn()>) -> io::Result<Option<Lock>> {
+/// Locks a file. `None` if it is taken, or was deleted meanwhile.
+fn lock_file(path: &Path) -> io::Result<Option<Lock>> {
     let file = File::options().write(true).create(true).truncate(false).open(path)?;
-    match (file.try_lock(), on_wait) {
-        (Ok(()), _) => {}
-        (Err(TryLockError::Error(error)), _) => return Err(error),
-        (Err(TryLockError::WouldBlock), None) => return Ok(None),
-        (Err(TryLockError::WouldBlock), Some(on_wait)) => {
-            on_wait();
-            file.lock()?;
-        }
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::Error(error)) => return Err(error),
+        Err(TryLockError::WouldBlock) => return Ok(None),
     }
     let locked = file.metadata()?;
     let is_current = if_present(fs::metadata(path))?.is_some_and(|named| same_inode(&named, &locked));

@@ -245,11 +245,16 @@ fn a_live_staging_is_left_alone(place: &Place) {
 
 fn a_second_run_waits_for_the_lock(place: &Place) {
     let (taps, state) = (&place.taps, place.at("state"));
-    let first = taps.lock(&state, &|| panic!("nobody has it")).unwrap();
+    let first = taps.lock(&state, &mut || panic!("nobody has it")).unwrap();
     let (events, seen) = mpsc::channel();
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            taps.lock(&state, &|| events.send("waits").unwrap()).unwrap().check().unwrap();
+            let mut once = Some("waits");
+            let mut on_wait = || {
+                once.take().into_iter().for_each(|event| events.send(event).unwrap());
+                Ok(())
+            };
+            taps.lock(&state, &mut on_wait).unwrap().check().unwrap();
             events.send("has it").unwrap();
         });
         assert_eq!(seen.recv().unwrap(), "waits");

@@ -93,7 +93,7 @@ fn an_expired_lease_is_taken_over_and_a_lost_one_is_noticed() {
     let server = S3Server::start();
     let place = bucket(&server);
     place.put("state/lock", r#"{"version": 1, "holder": "dead", "expires": 1}"#);
-    let lock = place.taps.lock(&place.at("state"), &|| panic!("it has expired")).unwrap();
+    let lock = place.taps.lock(&place.at("state"), &mut || panic!("it has expired")).unwrap();
     lock.check().unwrap();
     let rival = r#"{"version": 1, "holder": "rival", "expires": 99999999999}"#;
     place.put("state/lock", rival);

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
@@ -95,8 +94,10 @@ impl Console {
         let mut group = Group::with_title(Level::ERROR.secondary_title(printable_lines(error.message())));
         match error.location().and_then(|location| Some((location, self.texts.get(&*location.file)?))) {
             Some((location, text)) => {
+                let text = without_passwords(text);
+                let word = word_at(&text, location);
                 let snippet = Snippet::source(text).path(printable(&location.file)).fold(true);
-                group = group.element(snippet.annotation(AnnotationKind::Primary.span(word_at(text, location))));
+                group = group.element(snippet.annotation(AnnotationKind::Primary.span(word)));
             }
             None => group = group.elements(place.map(|place| Level::NOTE.with_name("at").message(place))),
         }
@@ -119,32 +120,17 @@ fn word_at(text: &str, location: &Location) -> std::ops::Range<usize> {
     start..word.last().map_or(start + first.len_utf8(), |(offset, last)| offset + last.len_utf8())
 }
 
-/// Standard output. A reader that has closed the pipe has all that it wants, which is no error.
-#[derive(Clone, Default)]
-pub(super) struct Output;
-
-impl Write for Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        io::stdout().write(bytes).map_err(quietly)
+/// A pipeline file's text with stars for the passwords in its URLs, since errors end up in logs.
+fn without_passwords(text: &str) -> String {
+    let mut parts: Vec<String> = text.split("://").map(String::from).collect();
+    for part in parts.iter_mut().skip(1) {
+        let word = part.split(char::is_whitespace).next().unwrap_or_default();
+        if let Some((user, password)) = word.rsplit_once('@').and_then(|(login, _)| login.split_once(':'))
+            && !password.contains("${")
+        {
+            let (start, stars) = (user.len() + 1, "*".repeat(password.chars().count()));
+            part.replace_range(start..start + password.len(), &stars);
+        }
     }
-
-    fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush().map_err(quietly)
-    }
-}
-
-fn quietly(error: io::Error) -> io::Error {
-    if error.kind() == io::ErrorKind::BrokenPipe { Error::new(ErrorKind::Cancelled, error).into() } else { error }
-}
-
-/// Runs `print`, which writes to [`Output`].
-pub(super) fn print(print: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
-    match print(&mut Output).and_then(|()| Ok(Output.flush()?)) {
-        Err(error) if error.kind() == ErrorKind::Cancelled => Ok(()),
-        printed => printed,
-    }
-}
-
-pub(super) fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(|output| Ok(writeln!(output, "{}", serde_json::to_string_pretty(value).map_err(Error::internal)?)?))
+    parts.join("://")
 }

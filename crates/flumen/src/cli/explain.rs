@@ -9,7 +9,8 @@ use flumen_graph::{Error, Flow, Result, find_name};
 
 use super::App;
 use super::arguments::{self, ExplainFormat};
-use super::console::{Console, print, print_json};
+use super::console::Console;
+use super::output::{print, print_json};
 use super::project::Project;
 use crate::picture::{Graph, Member, Sheet, dot};
 use crate::words::printable_lines;

@@ -8,6 +8,7 @@ mod console;
 mod explain;
 mod help;
 mod look;
+mod output;
 mod project;
 mod report;
 mod screen;

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use flumen_graph::{Error, Pipe, Result};
 use flumen_taps::Address;
 
-use super::console::{Console, Tone, print};
+use super::console::{Console, Tone};
 use super::look::Preview;
+use super::output::print;
 use super::project::Project;
 use super::{App, arguments};
 use crate::page;

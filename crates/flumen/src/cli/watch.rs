@@ -41,6 +41,8 @@ struct Sight {
 pub(super) fn watch(app: &App, arguments: &Arguments, console: &mut Console) -> Result<()> {
     let interrupt = signals::interrupt();
     let mut sight = look(app, arguments);
+    // No edit to the file would mend a wrong flag.
+    arguments.project.resources.engine(Settings { services: app.services.clone(), ..Settings::default() })?;
     loop {
         let project = Project::open(app.clone(), &arguments.project, console);
         let ran =

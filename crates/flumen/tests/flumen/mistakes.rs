@@ -36,6 +36,11 @@ fn each_kind_of_mistake_in_a_step() {
         ("filter: max(high) > 1", "aggregate"),
         ("derive: {x: lowr(city)}", "did you mean `lower`"),
         ("derive: {x: coalesce(high, 0)}", "quote the whole value"),
+        ("derive: {x: '2024-07-01'}", "would be a subtraction"),
+        ("derive: {x: '007'}", "without its zeros"),
+        ("filter: city in (select city from 'in.csv')", "`sql` step"),
+        ("write: {path: x.csv, delimiter: ,}", "`delimiter` has no value"),
+        ("write: {<<: {format: csv}, path: x.csv}", "merge key"),
         ("derive: {x: city + 1}", "`city` is text"),
         ("derive: {x: sum(high)}", "OVER ()"),
         ("cast: {high: decimal(9,2)}", "quote the whole value"),
@@ -77,6 +82,9 @@ fn each_kind_of_mistake_in_a_file() {
         ("flows: {a: [{write: out.csv}]}", "has no rows"),
         ("flows:\n  a: []\n  a: []", "`a` is given twice"),
         ("pipes: {p: [{use: q}], q: [{use: p}]}\nflows: {a: [{use: p}]}", "cycle: p → q → p"),
+        ("params: {c: a}\nflows: {a: [{read: in.csv}, {filter: city = '$c'}, {write: o.csv}]}", "without quotes"),
+        ("pipes: {p: [{limit: $most}]}\nflows: {a: [{read: in.csv}, {use: {pipe: p, with: {mots: 1}}}]}", "`most`"),
+        ("state: s\nflows: {a: [{read: s/}, {write: o.csv}]}", "state as data"),
         ("include: [absent.yaml]", "no file matches"),
         (
             &format!("pipes:\n{doubling}  p40: [{{limit: 1}}]\nflows: {{a: [{{read: in.csv}}, {{use: p0}}]}}"),
@@ -104,4 +112,10 @@ fn a_file_as_windows_saves_it() {
         project.put("flumen.yaml", bytes).flumen(&["run"]);
         assert_eq!(project.text("out.csv"), "city,high,größe\na,1,1\n");
     }
+}
+
+#[test]
+fn a_password_in_the_file_is_not_shown() {
+    let ended = project().flow(&["read: ftp://me:hunter2@127.0.0.1:1/x.csv", "write: out.csv"]).attempt(&["run"]);
+    assert!(ended.stderr.contains("ftp://me:*******@") && !ended.stderr.contains("hunter2"), "{}", ended.stderr);
 }

@@ -170,3 +170,27 @@ fn standard_input_is_a_table_and_a_closed_pipe_ends_quietly() {
     let ended = child.wait_with_output().unwrap();
     assert_eq!((&first, ended.status.code(), &ended.stderr[..]), (b"{\"a\":1,\"b\":\"x\"}\n", Some(0), &b""[..]));
 }
+
+#[test]
+fn a_union_of_groups_and_rows_is_in_order() {
+    let query = "SELECT name, sum(id) AS n FROM 't.csv' GROUP BY 1 UNION ALL SELECT name, id FROM 't.csv'
+                 UNION ALL SELECT name, count(*) FROM 't.csv' GROUP BY 1";
+    gives(query, "Name,n | a,4 | b,2 | a,1 | b,2 | a,3 | a,2 | b,1");
+}
+
+#[test]
+fn an_aggregate_may_order_by_what_its_rows_are_sorted_by() {
+    let query = "SELECT first_value(id ORDER BY id) AS least, array_agg(id ORDER BY id DESC, id) AS ids
+                 FROM (SELECT * FROM 't.csv' ORDER BY id LIMIT 3) GROUP BY name";
+    gives(query, "least,ids | 1,\"[3,1]\" | 2,[2]");
+}
+
+#[test]
+fn exists_outside_where_says_what_to_write() {
+    let query = "SELECT EXISTS (SELECT 1 FROM 't.csv' u WHERE u.id = t.id + 2) FROM 't.csv' t";
+    project().refuses(&["sql", query], 2, &["count(*)"]);
+    gives(
+        "SELECT (SELECT count(*) FROM 't.csv' u WHERE u.id = t.id + 2) > 0 AS e FROM 't.csv' t",
+        "e | true | false | false",
+    );
+}

@@ -52,7 +52,8 @@ impl Rows {
     pub fn new(layout: &Layout, exact: bool) -> Self {
         let dialect = layout.dialect.clone();
         let mut suspect = [false; 256];
-        let starters = [" ", "\t", "\r", "\n", "\u{a0}", &dialect.delimiter, dialect.comment.as_deref().unwrap_or("")];
+        let starters =
+            [" ", "\t", "\r", "\n", "\u{a0}", "\u{1a}", &dialect.delimiter, dialect.comment.as_deref().unwrap_or("")];
         starters.iter().filter_map(|text| text.bytes().next()).for_each(|byte| suspect[usize::from(byte)] = true);
         let (found, kept, scratch) = Default::default();
         Self { dialect, width: layout.columns.len(), exact, suspect, found, kept, scratch }
@@ -163,7 +164,8 @@ impl Rows {
         if self.dialect.is_comment(row.record.text(text)) {
             return Verdict::Comment;
         }
-        if !self.exact && cells().all(|raw| trim(raw).is_empty()) {
+        // DOS ended a file with Ctrl-Z.
+        if !self.exact && cells().all(|raw| matches!(trim(raw), [] | [0x1a])) {
             return Verdict::Empty;
         }
         for raw in cells().take_while(|_| self.found.overruns) {

@@ -35,11 +35,13 @@ impl Json {
             let mut scanner = Scanner::new(line, 0);
             scanner.members(|_, _| ()).and_then(|()| scanner.end())
         };
+        // A line such as `[INFO] starting` opens nothing.
+        let opens_array = |line: &[u8]| {
+            line.strip_prefix(b"[").is_some_and(|rest| matches!(rest.trim_ascii_start(), [] | [b'{' | b'[' | b']', ..]))
+        };
         match (lines.next(), lines.next()) {
-            (_, Some(second)) if second.ends_with(b"}") && check(second).is_ok() => {
-                sample.text.trim_ascii_start().starts_with(b"[")
-            }
-            (Some([b'[', ..]), _) => true,
+            (Some(first), _) if opens_array(first) => true,
+            (_, Some(second)) if second.ends_with(b"}") && check(second).is_ok() => false,
             (Some(first), Some(_)) if check(first) == Err(Flaw::Unfinished) => true,
             _ => self.document,
         }

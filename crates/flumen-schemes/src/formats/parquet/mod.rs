@@ -1,6 +1,7 @@
 //! Parquet. Splits are row groups, and those that the filter rules out are never fetched.
 
 mod chunks;
+mod logical;
 mod pages;
 mod write;
 
@@ -48,7 +49,7 @@ impl Scheme for Parquet {
             Ok((starts.min().unwrap_or(0).max(0) as u64, group.num_rows().try_into().map_err(|_| miscounted())?))
         };
         let groups = footer.metadata().row_groups().iter().map(extent).collect::<Result<Vec<_>>>()?;
-        Ok(binary::with_groups(binary::layout(footer.schema(), options)?, source, groups))
+        Ok(binary::with_groups(binary::layout(&logical::schema(&footer), options)?, source, groups))
     }
 
     fn decoder(&self, source: &Source, layout: &Layout, split: Split) -> Result<Box<dyn Decoder>> {
@@ -57,8 +58,10 @@ impl Scheme for Parquet {
         let ours = footer.metadata().row_groups().get(groups.ahead.clone()).ok_or_else(miscounted)?;
         let rows = UInt64Array::from(layout.groups[groups.ahead.clone()].to_vec());
         let keep = split.filter.keep(&rows, |column| file.run(|| statistics(&footer, ours, column)).ok()?)?.into_iter();
+        logical::refuse_intervals(&footer, &split.columns)?;
+        let uuids = split.columns.iter().map(|column| logical::is_uuid(&footer, *column)).collect();
         let mask = (!split.columns.is_empty()).then(|| ProjectionMask::roots(footer.parquet_schema(), split.columns));
-        Ok(Box::new(RowGroups { file, footer, mask, groups, keep, reader: None }))
+        Ok(Box::new(RowGroups { file, footer, mask, uuids, groups, keep, reader: None }))
     }
 
     fn encoder(&self, _format: &Format, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
@@ -118,6 +121,8 @@ struct RowGroups {
     footer: ArrowReaderMetadata,
     /// None if no column is wanted.
     mask: Option<ProjectionMask>,
+    /// For each wanted column, whether it is of UUIDs.
+    uuids: Vec<bool>,
     groups: Groups,
     /// For each group ahead, whether the filter may keep a row of it.
     keep: std::vec::IntoIter<bool>,
@@ -159,7 +164,7 @@ impl Decoder for RowGroups {
             None => binary::bare_rows(self.groups.rows_left().min(BATCH_ROWS as u64))?,
         };
         self.groups.count(&batch)?;
-        Ok(Some(Block::Rows(batch)))
+        Ok(Some(Block::Rows(logical::spell_uuids(batch, &self.uuids)?)))
     }
 
     fn position(&self) -> Option<Boundary> {

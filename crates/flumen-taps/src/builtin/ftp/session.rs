@@ -84,7 +84,12 @@ impl Session {
     /// It enters the folder first, since a server may take the argument of LIST for a glob or for options.
     fn lines(&mut self, folder: &str) -> io::Result<Vec<Line>> {
         if !self.enter(folder)? {
-            return Ok(Vec::new());
+            // The reply is the same for a folder that is missing and one that is forbidden.
+            let Some((parent, name)) = folder.trim_end_matches('/').rsplit_once('/') else { return Ok(Vec::new()) };
+            let exists = self.lines(parent)?.iter().any(|line| line.name == name && matches!(line.kind, Kind::Folder));
+            let forbidden =
+                || io::Error::new(io::ErrorKind::PermissionDenied, "the server does not let this user enter it");
+            return if exists && !self.enter(folder)? { Err(forbidden()) } else { Ok(Vec::new()) };
         }
         if self.has_mlsd {
             match if_accepted(self.text_of("MLSD")).map_err(fault)? {

@@ -79,7 +79,7 @@ impl Wanted {
         let opened = Project::open(app, &self.project, console);
         let result = opened.and_then(|Project { engine, cascade }| act(cascade.only(&self.flows), &engine, console));
         if self.json {
-            super::console::print_json(result.as_ref().unwrap_or(&T::default()))?;
+            super::output::print_json(result.as_ref().unwrap_or(&T::default()))?;
         }
         result
     }

@@ -7,7 +7,8 @@ use flumen_graph::Result;
 
 use super::Wanted;
 use crate::cli::App;
-use crate::cli::console::{Console, print};
+use crate::cli::console::Console;
+use crate::cli::output::print;
 use crate::words::{printable, size};
 
 pub(super) fn status(app: App, wanted: &Wanted, console: &mut Console) -> Result<()> {

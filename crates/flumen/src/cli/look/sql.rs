@@ -10,7 +10,8 @@ use super::table::Rows;
 use crate::Actions;
 use crate::cli::App;
 use crate::cli::arguments::{Resources, parameter};
-use crate::cli::console::{Console, print};
+use crate::cli::console::Console;
+use crate::cli::output::print;
 use crate::words::{number, plural};
 
 /// A terminal gets no more rows than this.

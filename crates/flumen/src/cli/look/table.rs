@@ -9,7 +9,8 @@ use flumen_engine::Batches;
 use flumen_graph::{Result, type_name};
 use flumen_schemes::to_text;
 
-use crate::cli::console::{Console, print};
+use crate::cli::console::Console;
+use crate::cli::output::print;
 use crate::words::{plural, printable};
 
 /// The most of one value that a terminal is shown, where the table would not fit otherwise.

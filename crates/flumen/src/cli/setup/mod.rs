@@ -10,7 +10,8 @@ use clap_complete::Shell;
 use flumen_graph::Result;
 
 use super::App;
-use super::console::{Console, print};
+use super::console::Console;
+use super::output::print;
 
 #[derive(Subcommand)]
 pub(super) enum Command {

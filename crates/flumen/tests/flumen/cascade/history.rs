@@ -146,3 +146,94 @@ fn a_query_respects_it_too() {
     project.remove("drop/a.csv").refuses(&query, 1, &["`drop/a.csv`"]);
     assert_eq!(project.rows("archive"), ["1", "2"]);
 }
+
+const DAILY_TOTALS: &str = "group: {by: [day], aggregate: {v: sum(v)}}";
+
+#[test]
+fn a_kept_partition_outlives_its_parameters_coming_round_again() {
+    let project = Project::new();
+    project.put("drop/a.csv", "day,v\n1,5\n").put("drop/b.csv", "day,v\n2,6\n");
+    choose(project.flow(&["read: drop/", "filter: day = $day", DAILY_TOTALS, BY_DAY]), "keep");
+    project.edit("flumen.yaml", "flows:", "params: {day: 1}\nflows:").flumen(&["run"]);
+    project.flumen(&["run", "-p", "day=2"]);
+    project.remove("drop/a.csv").flumen(&["run"]);
+    assert_eq!(project.rows("archive"), ["day=1/5", "day=2/6"]);
+    project.flumen(&["run", "-p", "day=2"]);
+    assert_eq!(project.rows("archive"), ["day=1/5", "day=2/6"]);
+}
+
+#[test]
+fn kept_totals_are_neither_doubled_nor_replaced_by_a_late_row() {
+    let project = Project::new();
+    for day in 1..=3 {
+        project.put(&format!("drop/{day}.csv"), format!("day,v\n{day},10\n"));
+    }
+    choose(project.flow(&["read: drop/", DAILY_TOTALS, BY_DAY]), "keep").flumen(&["run"]);
+    project.rename("drop/1.csv", "1.csv").remove("drop/2.csv").flumen(&["run"]);
+    project.rename("1.csv", "drop/1.csv").flumen(&["run"]);
+    project.put("drop/late.csv", "day,v\n2,1\n").refuses(&["run"], 1, &["the totals in `day=2/`", "`drop/2.csv`"]);
+    assert_eq!(project.rows("archive"), ["day=1/10", "day=2/10", "day=3/10"]);
+}
+
+#[test]
+fn a_group_beside_the_rows_makes_no_summary_of_them() {
+    let join = "join: {with: [{read: w.csv}, {group: {by: [k], aggregate: {w: sum(w)}}}], on: [k]}";
+    for step in [join, "sql: SELECT v, 1 AS \"group\" FROM input"] {
+        let project = Project::new();
+        project.put("drop/a.csv", "k,v\nx,1\n").put("drop/b.csv", "k,v\nx,2\n").put("w.csv", "k,w\nx,1\n");
+        project.flow(&["read: drop/", step, "sort: [v]", ARCHIVE]).flumen(&["run"]);
+        project.remove("drop/a.csv").refuses(&["run"], 1, &["`drop/a.csv`"]);
+    }
+}
+
+#[test]
+fn parts_that_their_flow_has_rearranged_are_not_lost() {
+    let project = Project::new();
+    project.put("drop/a.csv", "day,v\n1,1\n").put("drop/b.csv", "day,v\n2,2\n").put(
+        "flumen.yaml",
+        "flows:
+           clean: [{read: drop/}, {filter: v > 0}, {write: {path: clean/, format: csv, partition_by: [day]}}]
+           all: [{read: clean/}, {write: {path: archive/, format: csv, old: keep}}]",
+    );
+    project.flumen(&["run"]);
+    project.put("drop/a.csv", "day,v\n3,1\n").flumen(&["run"]);
+    assert_eq!(project.rows("archive"), ["2,2", "3,1"]);
+    project.edit("flumen.yaml", "{filter: v > 0}", "{sort: [v]}").flumen(&["run", "clean"]);
+    project.edit("flumen.yaml", "{sort: [v]}", "{filter: v > 1}").flumen(&["run"]);
+    assert_eq!(project.rows("archive"), ["2,2"]);
+}
+
+#[test]
+fn a_file_that_settle_holds_back_keeps_its_parts() {
+    let project = Project::new();
+    project.put("drop/a.csv", "v\n1\n").put("drop/b.csv", "v\n2\n");
+    for name in ["drop/a.csv", "drop/b.csv"] {
+        fs::File::open(project.root().join(name)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    project.flow(&["read: {path: drop/, settle: 1h}", ARCHIVE]).flumen(&["run"]);
+    project.put("drop/a.csv", "v\n3\n").flumen(&["run"]);
+    assert_eq!(project.rows("archive"), ["1", "2"]);
+}
+
+#[test]
+fn an_empty_inbox_leaves_the_archive_as_it_is() {
+    for (write, expected) in [(ARCHIVE, "mon,1"), (BY_DAY, "day=mon/1")] {
+        let project = Project::new();
+        choose(project.flow(&["read: {path: drop/*.csv, optional: true}", write]), "keep").flumen(&["run"]);
+        project.put("drop/a.csv", "day,v\nmon,1\n").flumen(&["run"]);
+        project.remove("drop/a.csv").flumen(&["run"]);
+        assert_eq!(project.rows("archive"), [expected]);
+    }
+    let project = Project::new();
+    project.flow(&["read: {path: drop/*.csv, optional: true}", "filter: v > 1", DAILY_TOTALS, "write: out.csv"]);
+    project.flumen(&["run"]);
+    assert_eq!(project.text("out.csv"), "day,v\n");
+}
+
+#[test]
+fn parts_sort_as_their_inputs_do() {
+    let project = Project::new();
+    project.put("drop/a.csv", "v\n1\n").put("drop/a/b.csv", "v\n2\n").put("drop/a0.csv", "v\n3\n");
+    project.flow(&["read: drop/", ARCHIVE]).flumen(&["run"]);
+    assert_eq!(project.rows("archive"), ["1", "2", "3"]);
+}

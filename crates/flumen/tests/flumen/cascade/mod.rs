@@ -5,6 +5,7 @@ mod faults;
 mod faulty;
 mod history;
 mod library;
+mod links;
 mod nightly;
 mod random_edits;
 mod reuse;

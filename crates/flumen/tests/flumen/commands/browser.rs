@@ -1,4 +1,4 @@
-//! The report in headless Chromium, which `.ci/browser` installs.
+//! The report in headless Chromium.
 
 use std::process::Command;
 

@@ -1,0 +1,58 @@
+//! The logical types of Parquet that the library does not read as what they mean.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Schema};
+use flumen_graph::{Error, Result};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::basic::{ConvertedType, LogicalType};
+
+use crate::types::field;
+
+/// The file's fields, with UUIDs as text.
+pub(super) fn schema(footer: &ArrowReaderMetadata) -> Schema {
+    let fields = footer.schema().fields().iter().enumerate().map(|(column, own)| match is_uuid(footer, column) {
+        true => field(own.name(), DataType::Utf8),
+        false => own.clone(),
+    });
+    Schema::new(fields.collect::<Vec<_>>())
+}
+
+pub(super) fn is_uuid(footer: &ArrowReaderMetadata, column: usize) -> bool {
+    let stored = footer.parquet_schema().root_schema().get_fields().get(column);
+    stored.is_some_and(|stored| stored.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid))
+        && *footer.schema().field(column).data_type() == DataType::FixedSizeBinary(16)
+}
+
+/// The same rows, with text in the columns that are `uuids`.
+pub(super) fn spell_uuids(rows: RecordBatch, uuids: &[bool]) -> Result<RecordBatch> {
+    if !uuids.contains(&true) {
+        return Ok(rows);
+    }
+    let spell = |bytes: &[u8]| {
+        bytes.iter().enumerate().fold(String::new(), |mut text, (place, byte)| {
+            let _ = write!(text, "{}{byte:02x}", if matches!(place, 4 | 6 | 8 | 10) { "-" } else { "" });
+            text
+        })
+    };
+    let columns = rows.columns().iter().zip(uuids).map(|(column, is_uuid)| match is_uuid {
+        true => Arc::new(column.as_fixed_size_binary().iter().map(|uuid| uuid.map(spell)).collect::<StringArray>()),
+        false => ArrayRef::clone(column),
+    });
+    Ok(RecordBatch::try_from_iter(rows.schema().fields().iter().map(|field| field.name()).zip(columns))?)
+}
+
+/// The library reads either the months of an interval or the rest of it.
+pub(super) fn refuse_intervals(footer: &ArrowReaderMetadata, columns: &[usize]) -> Result<()> {
+    let stored = footer.parquet_schema();
+    let is_wanted = |leaf: &usize| columns.contains(&stored.get_column_root_idx(*leaf));
+    let mut intervals =
+        (0..stored.num_columns()).filter(|leaf| stored.column(*leaf).converted_type() == ConvertedType::INTERVAL);
+    intervals.find(is_wanted).map_or(Ok(()), |leaf| {
+        let name = stored.get_column_root(leaf).name();
+        Err(Error::mistake(format!("the field `{name}` holds Parquet's intervals, which would lose their months"))
+            .with_hint("`drop` it, or export it as text or as a number"))
+    })
+}
