@@ -42,7 +42,8 @@ def ask_duckdb(text: str) -> duckdb.DuckDBPyRelation:
 
 def summary(path: Path) -> tuple[float, ...]:
     """The row count, then each column's sum: of its numbers, else of its values' hashes."""
-    table = ask_duckdb(f"FROM '{path}'")
+    # From a sample of the sorted file, DuckDB would take a field of `F` and `O` for a boolean.
+    table = ask_duckdb(f"FROM read_csv('{path}', sample_size = -1)" if path.suffix == ".csv" else f"FROM '{path}'")
     numeric = [str(kind).startswith(("BIGINT", "INTEGER", "DOUBLE", "DECIMAL")) for kind in table.types]
     sums = [
         f'sum("{column}"::DOUBLE)' if is_number else f'sum(hash("{column}"::TEXT) % 1000)'

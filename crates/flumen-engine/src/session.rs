@@ -59,7 +59,6 @@ fn options(settings: &Settings) -> Result<ConfigOptions> {
     optimizer.subset_repartition_threshold = 1;
     optimizer.enable_leaf_expression_pushdown = false;
     optimizer.hash_join_single_partition_threshold = MOST_BROADCAST.min(settings.memory / 16);
-    optimizer.hash_join_single_partition_threshold_rows = optimizer.hash_join_single_partition_threshold / 64;
     // These share state between operators, which stages on different machines cannot.
     optimizer.enable_physical_uncorrelated_scalar_subquery = false;
     options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false").ours()?;

@@ -6,13 +6,15 @@ use arrow::row::Rows;
 const LOOKED_AT: usize = 64;
 /// How many of those bytes fit in a number beside a place.
 const PACKED: usize = 12;
+/// Fewer keys are not worth another thread.
+const LEAST_SHARED: usize = 1 << 14;
 
 /// The places of `keys`, as batch and row, from the least key to the greatest. Equal keys keep their order.
 /// There must be fewer than 2³² of them.
 ///
 /// Most bytes of Arrow's comparable rows are the same in every key: null flags, the high bytes of small numbers, common
 /// prefixes. The first few that are not nearly always decide, so those are packed into numbers, which sort fast.
-pub fn sorted_places(keys: &[Rows]) -> Vec<(u32, u32)> {
+pub fn sorted_places(keys: &[Rows], threads: usize) -> Vec<(u32, u32)> {
     let all = || keys.iter().flat_map(|rows| rows.iter().map(|row| row.data()));
     let first = padded(all().next().unwrap_or_default());
     let (mut differences, mut longest) = ([0; LOOKED_AT], 0);
@@ -32,7 +34,7 @@ pub fn sorted_places(keys: &[Rows]) -> Vec<(u32, u32)> {
     };
     let mut sorted = Vec::with_capacity(keys.iter().map(Rows::num_rows).sum());
     sorted.extend(all().zip(0u32..).map(|(key, place)| pack(key) << 32 | u128::from(place)));
-    sorted.sort_unstable();
+    sort_in_parallel(&mut sorted, threads);
 
     let starts: Vec<u32> =
         keys.iter().scan(0, |next, rows| Some(std::mem::replace(next, *next + rows.num_rows() as u32))).collect();
@@ -50,6 +52,18 @@ pub fn sorted_places(keys: &[Rows]) -> Vec<(u32, u32)> {
         }
     }
     sorted.iter().map(locate).collect()
+}
+
+/// Each thread sorts the numbers between two quantiles, so that nothing is left to merge.
+fn sort_in_parallel(numbers: &mut [u128], threads: usize) {
+    if threads < 2 || numbers.len() < LEAST_SHARED {
+        return numbers.sort_unstable();
+    }
+    let (lower, _, upper) = numbers.select_nth_unstable(numbers.len() / threads * (threads / 2));
+    std::thread::scope(|scope| {
+        scope.spawn(|| sort_in_parallel(lower, threads / 2));
+        sort_in_parallel(upper, threads - threads / 2);
+    });
 }
 
 /// No key is the start of another, so zeros after its end change no comparison.

@@ -13,13 +13,10 @@ const NULL: Words = [0, 0, 0xFE << 56];
 /// Stands at number 0, which an empty slot holds, and equals no text.
 const NOBODY: Words = [0, 0, 0xFD << 56];
 /// Texts are looked up in runs whose words stay in the first cache.
-const RUN: usize = 512;
+const RUN: usize = 256;
 
 /// Up to this size the table is kept very sparse; past it, a miss of the cache costs more than a displaced text.
 const CACHED_SLOTS: usize = 1 << 17;
-
-/// What a text that was not at its first slot is numbered for a moment. It is also one less than nobody's number.
-const MISSED: usize = usize::MAX;
 
 type Words = [u64; 3];
 
@@ -85,35 +82,36 @@ impl TextKeys {
     pub fn number(&mut self, texts: &StringArray, numbers: &mut Vec<usize>) {
         numbers.resize(texts.len(), 0);
         let (all, offsets) = (texts.value_data(), texts.value_offsets());
+        let (mut words, mut missed) = ([NOBODY; RUN], [0; RUN]);
         for (numbers, first) in numbers.chunks_mut(RUN).zip((0..).step_by(RUN)) {
-            let spans = offsets[first..].array_windows().map(|&[start, end]| (start as usize, (end - start) as usize));
-            let words = spans.map(|(start, length)| short_words(all, start, length));
-            if self.slots.len() <= CACHED_SLOTS {
-                numbers.iter_mut().zip(words).for_each(|(number, words)| {
-                    *number = self.confirm(self.slots[self.slot_of(&words)] as usize, &words)
-                });
-            } else {
-                numbers.iter_mut().zip(words.clone()).for_each(|(number, words)| *number = self.slot_of(&words));
-                // Loops that only load keep the most loads in flight.
-                numbers.iter_mut().for_each(|number| *number = self.slots[*number] as usize);
-                std::hint::black_box(numbers.iter().fold(0, |touched, &number| touched ^ self.words[number][1]));
-                numbers.iter_mut().zip(words).for_each(|(number, words)| *number = self.confirm(*number, &words));
+            for ((number, words), &[start, end]) in
+                numbers.iter_mut().zip(&mut words).zip(offsets[first..].array_windows())
+            {
+                *words = short_words(all, start as usize, (end - start) as usize);
+                *number = self.slot_of(words);
             }
             if let Some(nulls) = texts.nulls() {
-                (0..numbers.len()).filter(|row| nulls.is_null(first + row)).for_each(|row| numbers[row] = MISSED);
+                (0..numbers.len()).filter(|row| nulls.is_null(first + row)).for_each(|row| words[row] = NOBODY);
             }
-            for (number, row) in numbers.iter_mut().zip(first..).filter(|(number, _)| **number == MISSED) {
-                *number = self.find_or_add(texts.is_valid(row).then(|| texts.value(row).as_bytes())) - 1;
+            // Loops that only load keep the most loads in flight.
+            numbers.iter_mut().for_each(|number| *number = self.slots[*number] as usize);
+            std::hint::black_box(numbers.iter().fold(0, |touched, &number| touched ^ self.words[number][1]));
+
+            let mut misses = 0;
+            for (row, (number, words)) in numbers.iter_mut().zip(&words).enumerate() {
+                let known = &self.words[*number];
+                let differences = (known[0] ^ words[0]) | (known[1] ^ words[1]) | (known[2] ^ words[2]);
+                missed[misses % RUN] = row;
+                misses += usize::from((differences != 0) | (*number == 0));
+                *number = number.wrapping_sub(1);
+            }
+            for &row in &missed[..misses] {
+                let text = texts.is_valid(first + row).then(|| texts.value(first + row).as_bytes());
+                let words =
+                    if words[row] == NOBODY { text.map_or(NULL, |text| self.words_of(text)) } else { words[row] };
+                numbers[row] = self.find_or_add(&words, text.unwrap_or_default()) - 1;
             }
         }
-    }
-
-    /// The number to give out, if the key numbered `found` here has these words.
-    #[inline(always)]
-    fn confirm(&self, found: usize, words: &Words) -> usize {
-        let known = &self.words[found];
-        let differences = (known[0] ^ words[0]) | (known[1] ^ words[1]) | (known[2] ^ words[2]);
-        std::hint::select_unpredictable(differences == 0, found.wrapping_sub(1), MISSED)
     }
 
     /// The keys, by their numbers.
@@ -159,8 +157,7 @@ impl TextKeys {
         slot
     }
 
-    fn find_or_add(&mut self, text: Option<&[u8]>) -> usize {
-        let (words, text) = (&text.map_or(NULL, |text| self.words_of(text)), text.unwrap_or_default());
+    fn find_or_add(&mut self, words: &Words, text: &[u8]) -> usize {
         let is_it = |number: usize| {
             self.words[number] == *words
                 && (words[2] < LONG || self.bytes[self.ends[number - 1]..self.ends[number]] == *text)

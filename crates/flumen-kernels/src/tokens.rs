@@ -60,10 +60,14 @@ impl Output {
     #[inline(always)]
     fn push(&mut self, all: &[u8], start: usize, end: usize) {
         let length = end - start;
-        match all[start..].first_chunk::<SHORT>() {
-            _ if length == 0 => return,
-            Some(short) if length <= SHORT => self.bytes[self.length..][..SHORT].copy_from_slice(short),
-            _ => self.bytes[self.length..][..length].copy_from_slice(&all[start..end]),
+        if length == 0 {
+            return;
+        }
+        // With a copy in each of two branches, the compiler would make one call of both.
+        let (room, short) = (&mut self.bytes[self.length..], all[start..].first_chunk::<SHORT>());
+        room[..SHORT].copy_from_slice(short.unwrap_or(&[0; SHORT]));
+        if length > SHORT || short.is_none() {
+            room[..length].copy_from_slice(&all[start..end]);
         }
         self.length += length;
         self.ends.push(self.length as i32);

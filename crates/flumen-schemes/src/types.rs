@@ -9,6 +9,7 @@ use arrow::compute::{CastOptions, cast_with_options, nullif};
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Int64Type, TimeUnit};
 use flumen_graph::Result;
 
+use crate::kernels::strings::from_views;
 use crate::values::{Parsed, Parser, Rules, parse_array};
 use crate::write::to_text;
 
@@ -133,6 +134,7 @@ pub(crate) fn widen_array(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(match (array.data_type(), to) {
         (from, _) if from == to => array.clone(),
         (DataType::Null, _) => new_null_array(to, array.len()),
+        (DataType::Utf8View, DataType::Utf8) => Arc::new(from_views(array.as_string_view())?),
         (DataType::List(_), DataType::List(item)) => {
             let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
             Arc::new(ListArray::try_new(item.clone(), offsets, widen_array(&values, item.data_type())?, nulls)?)

@@ -66,6 +66,9 @@ pub trait Tap: Send + Sync {
 pub trait NewFile: Write + Send {
     /// Makes the whole file appear under its name, in place of any that was there.
     fn finish(self: Box<Self>) -> io::Result<()>;
+
+    /// Hears that the file will be [synced](Tap::sync), so that it can make a start on that as it is written.
+    fn expect_sync(&mut self) {}
 }
 
 /// What is at a path.

@@ -41,6 +41,13 @@ impl Upload {
         Self(BufWriter::with_capacity(BUFFER_SIZE, unbuffered))
     }
 
+    /// Says that it is to be published, and is no temporary file.
+    #[must_use]
+    pub fn lasting(mut self) -> Self {
+        self.0.get_mut().file.expect_sync();
+        self
+    }
+
     /// Makes the file appear, in place of any that was there.
     pub fn finish(self) -> Result<Stored> {
         let Unbuffered { store, address, file, hasher, failure } =

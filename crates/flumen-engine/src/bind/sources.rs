@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, lit};
 use flumen_graph::{Error, Kept, Memory, ReadOptions, Source};
 
 use super::{Binder, Field, Order, Promise, Relation, Trace};
-use crate::exec::{self, OnBad, Position, Shape, Spool, write_spool};
+use crate::exec::{self, OnBad, Position, Shape, Size, Spool, write_spool};
 use crate::functions::FunctionKey;
 use crate::plan::{Leaf, Node, Rows, Shared, Spooled};
 use crate::run::{Outcome, Scratch};
@@ -112,7 +112,12 @@ impl Binder<'_, '_> {
         for (partition, batches) in partitions.iter().enumerate() {
             write_spool(&self.attempt.services.taps, &Spool::file(&folder, partition), &schema, batches)?;
         }
-        let shape = Shape { schema: Arc::clone(&schema), partitions: partitions.len(), keys: None, rows: Some(total) };
+        let shape = Shape {
+            schema: Arc::clone(&schema),
+            partitions: partitions.len(),
+            keys: None,
+            size: Size::whole(total as f64),
+        };
         let plan = Leaf::plan(schema, Rows::Spooled(Arc::new(Spooled { folder, shape, _scratch: None })))?;
         let mut columns = plan.schema().columns();
         let order = Order::by(columns.pop(), Promise::InPlace);

@@ -3,23 +3,22 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
-use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::OrderingRequirements;
 use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::execution_plan::InvariantLevel;
 use datafusion::physical_plan::projection::{EmbeddedProjection, ProjectionExec, try_embed_projection};
-use datafusion::physical_plan::statistics::ChildStats;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, InputDistributionRequirements, PhysicalExpr,
-    PlanProperties, StatisticsArgs,
+    PlanProperties,
 };
-use futures::{TryStreamExt, future};
+use futures::{FutureExt, StreamExt, TryStreamExt, future};
+use tokio::task::yield_now;
 
-use super::{Each, Operator, Plan, Shape, Task};
-use crate::Interrupt;
+use super::{Each, Operator, Plan, Shape, Size, Task};
 use crate::error::to_datafusion;
 
 #[derive(Clone, Debug)]
@@ -78,6 +77,10 @@ impl OperatorExec {
 
     pub(crate) fn branches(&self) -> &[Plan] {
         &self.branches
+    }
+
+    pub(super) fn size(&self) -> Size {
+        self.shape.size
     }
 
     pub(crate) fn describe(&self) -> String {
@@ -150,20 +153,6 @@ impl ExecutionPlan for OperatorExec {
         vec![false; self.inputs.len()]
     }
 
-    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
-        match self.operator {
-            Operator::Probe(_) => vec![ChildStats::At(partition)],
-            _ => self.inputs.iter().map(|_| ChildStats::Skip).collect(),
-        }
-    }
-
-    fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
-        Ok(match self.operator {
-            Operator::Probe(_) => Arc::clone(&inputs[0]),
-            _ => Arc::new(self.shape.statistics()),
-        })
-    }
-
     fn try_swapping_with_projection(&self, projection: &ProjectionExec) -> Result<Option<Plan>> {
         match &self.operator {
             Operator::Each(each) if each.kept.is_none() => try_embed_projection(projection, self),
@@ -172,13 +161,15 @@ impl ExecutionPlan for OperatorExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let interrupt = Interrupt::of(&context);
         let task = Task::new(partition, context, self.schema(), &self.inputs, &self.exprs, &self.branches);
         let rows = task.and_then(|task| self.operator.start(task)).map_err(to_datafusion)?;
-        // A task yields only after many batches, which may be slow ones.
-        let rows = rows.and_then(move |rows| future::ready(interrupt.check().map(|()| rows))).map_err(to_datafusion);
-        // An empty batch still lets the task yield, so that a scan whose rows are all filtered out can be cancelled.
-        let yielding = cooperative(RecordBatchStreamAdapter::new(self.schema(), rows));
+        let rows = RecordBatchStreamAdapter::new(self.schema(), rows.map_err(to_datafusion));
+        // A source yields after each batch, even an empty one. Only then can its task be cancelled, or an idle thread take
+        // over a task that this one has woken.
+        let yielding = match self.operator {
+            Operator::Scan(_) | Operator::Unspool(_) => rows.then(|rows| yield_now().map(|()| rows)).left_stream(),
+            _ => cooperative(rows).right_stream(),
+        };
         let filled = yielding.try_filter(|rows| future::ready(rows.num_rows() > 0));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), filled)))
     }

@@ -9,7 +9,7 @@ use flumen_graph::Result;
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::{Behaviour, Plan, Rows, Shape, Task, with_extension};
+use super::{Behaviour, Plan, Rows, Shape, Size, Task, with_extension};
 use crate::meter::{Laps, RunningLap};
 
 thread_local! {
@@ -31,7 +31,7 @@ impl Behaviour for Probe {
 
     fn shape(&self, inputs: &[Plan], _: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {
         let partitions = inputs[0].output_partitioning().partition_count();
-        Ok(Shape { schema: inputs[0].schema(), partitions, keys: None, rows: None })
+        Ok(Shape { schema: inputs[0].schema(), partitions, keys: None, size: Size::of(&inputs[0]) })
     }
 
     fn run(self: Arc<Self>, mut task: Task) -> Result<Rows> {

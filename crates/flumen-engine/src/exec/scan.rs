@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::assignments::assigned;
 use super::bad_rows::Ledger;
 use super::scan_filter::ScanFilter;
-use super::{Behaviour, Desk, Fault, OnBad, Origin, Plan, Rows, Shape, SplitReport, Task, Unit};
+use super::{Behaviour, Desk, Fault, OnBad, Origin, Plan, Rows, Shape, Size, SplitReport, Task, Unit};
 use crate::meter::RunningLap;
 use crate::source::Counted;
 use crate::types::batch;
@@ -87,9 +87,10 @@ impl Behaviour for Scan {
         format!("scan {} [{}]{filter}", self.shown, fields.join(", "))
     }
 
-    fn shape(&self, inputs: &[Plan], _: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {
+    fn shape(&self, inputs: &[Plan], filter: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {
         let partitions = inputs[0].output_partitioning().partition_count();
-        Ok(Shape { schema: Arc::clone(&self.schema), partitions, keys: None, rows: Some(self.estimated_rows) })
+        let size = filter.iter().fold(Size::whole(self.estimated_rows as f64), Size::filtered);
+        Ok(Shape { schema: Arc::clone(&self.schema), partitions, keys: None, size })
     }
 
     fn run(self: Arc<Self>, task: Task) -> Result<Rows> {

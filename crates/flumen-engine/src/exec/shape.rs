@@ -4,18 +4,13 @@ use std::sync::Arc;
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::Statistics;
-use datafusion::common::stats::Precision;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
-use datafusion::physical_plan::statistics::StatisticsContext;
-use datafusion::physical_plan::{
-    Distribution, ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties, StatisticsArgs,
-};
+use datafusion::physical_plan::{Distribution, ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties};
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
+use super::{Plan, Size};
 
 /// What a value of no fixed width is taken to weigh.
 const TEXT_BYTES: usize = 32;
@@ -26,8 +21,7 @@ pub(crate) struct Shape {
     pub(crate) partitions: usize,
     /// The columns whose hash decides a row's partition.
     pub(crate) keys: Option<Vec<usize>>,
-    /// An estimate, by which the small side of a join is found.
-    pub(crate) rows: Option<usize>,
+    pub(crate) size: Size,
 }
 
 impl Shape {
@@ -36,9 +30,8 @@ impl Shape {
             Partitioning::Hash(keys, _) => column_indices(keys),
             _ => None,
         };
-        let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new()).ok();
-        let rows = statistics.and_then(|statistics| statistics.num_rows.get_value().copied());
-        Self { schema: plan.schema(), partitions: plan.output_partitioning().partition_count(), keys, rows }
+        let (partitions, size) = (plan.output_partitioning().partition_count(), Size::of(plan));
+        Self { schema: plan.schema(), partitions, keys, size }
     }
 
     /// With these columns only.
@@ -59,13 +52,10 @@ impl Shape {
             .with_scheduling_type(SchedulingType::Cooperative)
     }
 
-    pub(super) fn statistics(&self) -> Statistics {
-        let width: usize =
-            self.schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(TEXT_BYTES)).sum();
-        let guess = |value: Option<usize>| value.map_or(Precision::Absent, Precision::Inexact);
-        Statistics::new_unknown(&self.schema)
-            .with_num_rows(guess(self.rows))
-            .with_total_byte_size(guess(self.rows.map(|rows| rows.saturating_mul(width.max(1)))))
+    /// A guess at what the rows weigh.
+    pub(crate) fn bytes(&self) -> usize {
+        let widths = self.schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(TEXT_BYTES));
+        (self.size.rows() * widths.sum::<usize>().max(1) as f64) as usize
     }
 }
 

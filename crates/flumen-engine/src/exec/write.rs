@@ -90,8 +90,9 @@ impl Write {
     }
 
     pub(crate) fn open(&self, services: &Services, folders: String) -> Result<OpenFile> {
-        let upload = Lent::new(services.taps.create(&unique_in(&self.staging))?);
-        let piece = if self.fragments { Piece::Fragment } else { Piece::Whole };
+        let upload = services.taps.create(&unique_in(&self.staging))?;
+        let (upload, piece) = if self.fragments { (upload, Piece::Fragment) } else { (upload.lasting(), Piece::Whole) };
+        let upload = Lent::new(upload);
         let writer =
             services.schemes.writer(&self.format, Arc::clone(&self.fields), piece, Box::new(upload.clone()))?;
         Ok(OpenFile { writer, upload, rows: 0, folders })

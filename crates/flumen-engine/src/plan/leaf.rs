@@ -19,8 +19,6 @@ use crate::error::Ours;
 use crate::exec::{Feed, OnBad, OperatorExec, Plan, Position, Scan, Shape, Split, Spool, Unspool, assign};
 use crate::run::{Attempt, Scratch};
 
-/// A filter is taken to keep one row in so many.
-const FILTER_SELECTIVITY: usize = 5;
 /// A small glob or folder is taken to grow. A join then streams it past the other side, and can keep its work by file.
 const GROWTH_FACTOR: usize = 100;
 const MOST_GROWTH: usize = 100_000;
@@ -148,7 +146,6 @@ impl Planner<'_, '_> {
         scan.checked =
             (0..width).filter(|field| is_checked(field) && scan.fields.binary_search(field).is_err()).collect();
         let filter = filter.map(|filter| {
-            scan.estimated_rows /= FILTER_SELECTIVITY;
             let schema = DFSchema::try_from_qualified_schema(node.table_name.clone(), &scan.filter_schema)?;
             self.attempt.session.create_physical_expr(filter, &schema)
         });

@@ -13,7 +13,6 @@ use datafusion::common::{JoinType, NullEquality, Result};
 use datafusion::physical_expr::expressions::{cast, lit};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
-use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
@@ -28,7 +27,7 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, PhysicalExpr};
 
 use crate::error::to_datafusion;
-use crate::exec::{Operator, OperatorExec, Partition, Plan, is_hashed_by};
+use crate::exec::{Operator, OperatorExec, Partition, Plan, Shape, is_hashed_by};
 use crate::tune;
 
 /// `frugal` takes only joins and sorts that spill.
@@ -37,7 +36,7 @@ pub(super) fn arrange(plan: Plan, options: &ConfigOptions, frugal: bool) -> Resu
     if frugal {
         plan = rewrite(rewrite(plan, merge_join)?, whole_sort)?;
     }
-    plan = JoinSelection::new().optimize(plan, options)?;
+    plan = rewrite(plan, |node| smaller_side_first(node, options))?;
     plan = rewrite(plan, |node| partitioned_join(node, options))?;
     plan = rewrite(plan, fenced_union)?;
     plan = EnsureRequirements::new().optimize(plan, options)?;
@@ -77,6 +76,32 @@ fn keyed_join(node: &Plan, frugal: bool) -> Result<Option<Plan>> {
         }
         _ => Ok(None),
     }
+}
+
+/// Puts the smaller side of a join on the left, which is the one that is held, and broadcasts it if it is small.
+fn smaller_side_first(node: &Plan, options: &ConfigOptions) -> Result<Option<Plan>> {
+    let sides = || (Shape::of(node.children()[0]).bytes(), Shape::of(node.children()[1]).bytes());
+    let should_swap = || matches!(sides(), (left, right) if left > right);
+    if let Some(join) = node.downcast_ref::<CrossJoinExec>() {
+        return should_swap().then(|| join.swap_inputs()).transpose();
+    }
+    if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() {
+        return (join.join_type().supports_swap() && should_swap()).then(|| join.swap_inputs()).transpose();
+    }
+    let Some(join) = node.downcast_ref::<HashJoinExec>() else { return Ok(None) };
+    let (left, right) = sides();
+    let swaps = left > right && join.join_type().supports_swap() && !join.null_aware;
+    let is_small = (if swaps { right } else { left }) < options.optimizer.hash_join_single_partition_threshold;
+    let mode = match is_small || join.null_aware || *join.partition_mode() == PartitionMode::CollectLeft {
+        true => PartitionMode::CollectLeft,
+        false => PartitionMode::Partitioned,
+    };
+    if swaps {
+        join.swap_inputs(mode)
+    } else {
+        join.builder().with_partition_mode(mode).recompute_properties().build_exec()
+    }
+    .map(Some)
 }
 
 /// DataFusion moves a sort into the inputs of a union, drops the keys that are constant in each, and then cannot tell

@@ -253,7 +253,7 @@ fn joined(attempt: &Attempt<'_>, write: &Write, mut files: Vec<WrittenFile>) -> 
     }
     let (taps, schemes) = (&attempt.services.taps, &attempt.services.schemes);
     let fragments = files.iter().map(|file| Ok(Counted::new(taps.open_stored(&file.stored)?) as Arc<dyn Input>));
-    let mut whole = taps.create(&write.staging.join("whole"))?;
+    let mut whole = taps.create(&write.staging.join("whole"))?.lasting();
     schemes.join(&write.format, Arc::clone(&write.fields), &fragments.collect::<Result<Vec<_>>>()?, &mut whole)?;
     whole.finish()
 }

@@ -14,15 +14,15 @@ use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::statistics::StatisticsContext;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, StatisticsArgs};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use flumen_kernels::sorted_places;
 use futures::future::try_join_all;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use tokio::runtime::Handle;
 
 use super::Batches;
 use super::handover::{as_plan, in_batches};
-use crate::exec::Plan;
+use crate::exec::{Plan, Shape};
 
 /// Batches are joined into chunks of this size, since picking rows costs something for each array that they are in.
 const CHUNK_BYTES: usize = 32 << 20;
@@ -74,12 +74,8 @@ impl MemorySort {
 
     /// If not, the twin spills from the start, in every partition at once.
     pub(super) fn is_likely_to_fit(&self, context: &TaskContext) -> bool {
-        let statistics = StatisticsContext::new().compute(self.input.as_ref(), &StatisticsArgs::new()).ok();
-        match (
-            statistics.and_then(|statistics| statistics.total_byte_size.get_value().copied()),
-            context.memory_pool().memory_limit(),
-        ) {
-            (Some(bytes), MemoryLimit::Finite(limit)) => bytes < limit / 2,
+        match context.memory_pool().memory_limit() {
+            MemoryLimit::Finite(limit) => Shape::of(&self.input).bytes() < limit / 2,
             _ => true,
         }
     }
@@ -144,10 +140,12 @@ impl MemorySort {
 }
 
 fn in_order(loaded: Vec<Loaded>, context: &TaskContext, busy: Time) -> Batches {
+    // The threads that loaded the partitions are idle now.
+    let threads = loaded.len().min(Handle::current().metrics().num_workers());
     let (chunks, memory): (Vec<_>, Vec<_>) = loaded.into_iter().map(|loaded| (loaded.chunks, loaded.memory)).unzip();
     let (chunks, keys): (Vec<_>, Vec<_>) = chunks.into_iter().flatten().map(|chunk| (chunk.rows, chunk.keys)).unzip();
     let timer = busy.timer();
-    let sorted = Arc::new((chunks, sorted_places(&keys), memory));
+    let sorted = Arc::new((chunks, sorted_places(&keys, threads), memory));
     timer.done();
     let batch_size = context.session_config().batch_size();
     let batches = (0..sorted.1.len()).step_by(batch_size).map(move |start| {

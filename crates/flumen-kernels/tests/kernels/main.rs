@@ -119,7 +119,7 @@ fn places_are_those_of_a_stable_sort() {
         let random = &mut StdRng::seed_from_u64(seed);
         let (spread, most) = (*[3, 70_000, i64::MAX].choose(random).unwrap(), *[0, 2, 12].choose(random).unwrap());
         let batches = (0..random.random_range(0..4)).map(|_| {
-            let rows = random.random_range(0..200);
+            let rows = random.random_range(0..if seed % 20 == 0 { 30_000 } else { 200 });
             let texts = texts(random, &["a", "\0", "a common beginning"], most, rows);
             let numbers: Int64Array =
                 texts.iter().map(|_| random.random_bool(0.95).then(|| random.random_range(-spread..spread))).collect();
@@ -138,6 +138,6 @@ fn places_are_those_of_a_stable_sort() {
             .flat_map(|(batch, rows)| (0..rows.num_rows() as u32).map(move |row| (batch, row)))
             .collect();
         plain.sort_by_key(|&(batch, row)| keys[batch as usize].row(row as usize).data());
-        assert_eq!(sorted_places(&keys), plain, "seed {seed}");
+        assert_eq!(sorted_places(&keys, 3), plain, "seed {seed}");
     }
 }

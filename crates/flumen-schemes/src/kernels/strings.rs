@@ -1,9 +1,10 @@
 //! Copies of many short strings.
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use arrow::array::StringArray;
+use arrow::array::{Array, StringArray, StringViewArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use flumen_graph::{Error, Result};
 
@@ -39,6 +40,36 @@ pub(crate) fn gather(bytes: &[u8], cells: &[Cell]) -> Result<StringArray> {
     // SAFETY: the offsets rise from 0 to the length of the values, which are UTF-8 and are cut only between
     // characters, as just checked. There is a null bit for each cell, or none.
     Ok(unsafe { StringArray::new_unchecked(OffsetBuffer::new_unchecked(offsets.into()), values.into(), nulls) })
+}
+
+/// The same texts, end to end.
+pub(crate) fn from_views(texts: &StringViewArray) -> Result<StringArray> {
+    /// A view has its length, and then up to so many bytes of text, or else where to find them.
+    const INLINE: usize = 12;
+    let (mut views, buffers) = (Cow::Borrowed(&texts.views()[..]), texts.data_buffers());
+    if let Some(nulls) = texts.nulls() {
+        views.to_mut().iter_mut().zip(nulls).for_each(|(view, is_valid)| *view *= u128::from(is_valid));
+    }
+    let size: usize = views.iter().map(|view| *view as u32 as usize).sum();
+    if i32::try_from(size).is_err() {
+        return Err(Error::data("a batch holds more than 2 GiB of text"));
+    }
+    let (mut values, mut offsets, mut end) = (vec![0; size + SHORT], vec![0; views.len() + 1], 0);
+    for (view, offset) in views.iter().zip(&mut offsets[1..]) {
+        let (len, room) = (*view as u32 as usize, &mut values[end..]);
+        room[..size_of::<u128>()].copy_from_slice(&(view >> 32).to_le_bytes());
+        if len > INLINE {
+            copy(room, &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..], len);
+        }
+        end += len;
+        *offset = end as i32;
+    }
+    values.truncate(size);
+    // SAFETY: the offsets rise from 0 to the length of the values, and cut them into the texts of the views, each of which
+    // is UTF-8. There is a null bit for each view, or none.
+    Ok(unsafe {
+        StringArray::new_unchecked(OffsetBuffer::new_unchecked(offsets.into()), values.into(), texts.nulls().cloned())
+    })
 }
 
 /// Texts end to end, with room after the last so that each can be copied in moves of fixed size.

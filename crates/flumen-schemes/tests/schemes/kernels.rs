@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Date32Array, Decimal128Array, StringArray, TimestampNanosecondArray};
+use arrow::array::{
+    ArrayRef, AsArray, Date32Array, Decimal128Array, RecordBatch, StringArray, StringViewArray,
+    TimestampNanosecondArray,
+};
+use arrow::compute::cast;
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float64Type, TimeUnit, TimestampMicrosecondType};
+use arrow::ipc::writer::FileWriter;
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use flumen_schemes::kernels::separators::Separators;
 use flumen_schemes::{Spelling, convert, to_text};
 use rand::prelude::*;
 
-use crate::driver::csv;
+use crate::driver::{csv, file};
 
 fn plain_separators(text: &[u8]) -> Vec<u32> {
     let (mut found, mut inside, mut may_open) = (Vec::new(), false, true);
@@ -193,4 +198,16 @@ fn printing() {
     let times = TimestampNanosecondArray::from_iter_values(nanos);
     let plain: Vec<_> = (0..times.len()).map(|row| format!("{:?}", times.value_as_datetime(row).unwrap())).collect();
     assert_eq!(printed(Arc::new(times)), plain);
+}
+
+#[test]
+fn views_become_the_texts_that_arrow_makes_of_them() {
+    let random = &mut StdRng::seed_from_u64(0);
+    let mut text = |_| random.random_bool(0.9).then(|| "aé".repeat(random.random_range(0..15)));
+    let views: ArrayRef = Arc::new((0..2000).map(&mut text).collect::<StringViewArray>().slice(7, 1900));
+    let rows = RecordBatch::try_from_iter([("x", views.clone())]).unwrap();
+    let mut writer = FileWriter::try_new(Vec::new(), &rows.schema()).unwrap();
+    writer.write(&rows).unwrap();
+    let read = file("x.arrow", writer.into_inner().unwrap()).read();
+    assert_eq!(read.rows.column(0), &cast(&views, &DataType::Utf8).unwrap());
 }

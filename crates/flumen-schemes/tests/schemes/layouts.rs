@@ -121,7 +121,7 @@ fn spaces_are_padding_only_if_every_row_has_them() {
 fn the_run_says_what_it_skipped() {
     let notes = csv("Sales by person\n\nname,amount\nZoë,1.5\n,\n\nAl,2.25\nTotal,3.75\n").read().notes();
     for words in
-        ["in.csv: skipped 1 title row", "`Sales by person`", "skipped 2 empty rows", "line 8, looks like a total"]
+        ["in.csv: skipped 1 title row", "`Sales by person`", "skipped 2 empty rows", "line 8 looks like a total"]
     {
         assert!(notes.contains(words), "{notes}");
     }

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Write};
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use crate::{Entry, NewFile, Node, Source, Tap, Version};
 
 /// As many links as Linux follows.
 const MAX_LINKS: usize = 40;
+const WRITEBACK_BYTES: u64 = 8 << 20;
 
 /// The tap for local paths.
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,7 +65,12 @@ impl Tap for LocalTap {
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
         let temporary = Path::new(path).with_file_name(temporary_name());
         let file = making_parents(&temporary, || File::create_new(&temporary))?;
-        Ok(Box::new(NewLocalFile { file, temporary: tempfile::TempPath::try_from_path(temporary)?, path: path.into() }))
+        Ok(Box::new(NewLocalFile {
+            file,
+            temporary: tempfile::TempPath::try_from_path(temporary)?,
+            path: path.into(),
+            unsynced: None,
+        }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -196,11 +203,23 @@ struct NewLocalFile {
     file: File,
     temporary: tempfile::TempPath,
     path: PathBuf,
+    /// If it will be synced, the bytes that the disk has not been asked to write yet.
+    unsynced: Option<Range<u64>>,
 }
 
 impl Write for NewLocalFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes)
+        let written = self.file.write(bytes)?;
+        if let Some(unsynced) = &mut self.unsynced {
+            unsynced.end += written as u64;
+            if unsynced.end - unsynced.start >= WRITEBACK_BYTES {
+                // On dirty pages this only starts the writing, which then overlaps with the making of the rest.
+                #[cfg(target_os = "linux")]
+                let _ = rustix::fs::fadvise(&self.file, unsynced.start, None, rustix::fs::Advice::DontNeed);
+                unsynced.start = unsynced.end;
+            }
+        }
+        Ok(written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -211,5 +230,9 @@ impl Write for NewLocalFile {
 impl NewFile for NewLocalFile {
     fn finish(self: Box<Self>) -> io::Result<()> {
         Ok(self.temporary.persist(self.path)?)
+    }
+
+    fn expect_sync(&mut self) {
+        self.unsynced = Some(0..0);
     }
 }

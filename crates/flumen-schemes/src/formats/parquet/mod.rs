@@ -76,15 +76,18 @@ impl Scheme for Parquet {
 fn footer(file: &Arc<Guarded>) -> Result<ArrowReaderMetadata> {
     file.run(|| {
         let footer = ArrowReaderMetadata::load(&Chunks::new(file.clone()), ArrowReaderOptions::new())?;
-        // Spark's old timestamps hold years such as 9999, which would wrap if they were read as nanoseconds.
         let mut fields = footer.schema().fields().to_vec();
         for (field, stored) in fields.iter_mut().zip(footer.parquet_schema().root_schema().get_fields()) {
-            if let DataType::Timestamp(_, zone) = field.data_type().clone()
-                && stored.is_primitive()
-                && stored.get_physical_type() == Type::INT96
-            {
-                Arc::make_mut(field).set_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone));
-            }
+            let read_as = match field.data_type() {
+                // Spark's old timestamps hold years such as 9999, which would wrap if they were read as nanoseconds.
+                DataType::Timestamp(_, zone) if stored.is_primitive() && stored.get_physical_type() == Type::INT96 => {
+                    DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+                }
+                // The library makes these much sooner, even counting our copy of them.
+                DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+                _ => continue,
+            };
+            Arc::make_mut(field).set_data_type(read_as);
         }
         if fields[..] == footer.schema().fields()[..] {
             return Ok(footer);
