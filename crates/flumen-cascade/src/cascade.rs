@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use flumen_engine::{Engine, Run};
 use flumen_graph::{Flow, Result};
-use flumen_taps::Address;
+use flumen_taps::{Address, Lock};
 
 use crate::order::Order;
 use crate::store::Store;
@@ -89,7 +89,7 @@ impl Cascade {
             listener(event);
         };
         let selection = self.select(engine)?;
-        let (lock, started) = (selection.lock(listener)?, SystemTime::now());
+        let (lock, started) = (take_lock(&selection.store, engine, listener)?, SystemTime::now());
         let report = build::build(&selection, &lock, listener)?;
         // The flows are no worse for it if there can be no report on them.
         let _ = lock.check().and_then(|()| last_run::keep(&selection, started, &report));
@@ -104,15 +104,15 @@ impl Cascade {
     /// Builds each flow aside, from scratch, and compares the result with its outputs.
     pub fn verify(&self, engine: &Engine, listener: &mut dyn FnMut(Event<'_>)) -> Result<Verification> {
         let selection = self.select(engine)?;
-        let _lock = selection.lock(listener)?;
+        let _lock = take_lock(&selection.store, engine, listener)?;
         verify::verify(&selection)
     }
 
     /// Drops the saved work, and `with_records` the records too, after which every flow is stale. Outputs stay.
     pub fn clean(&self, engine: &Engine, with_records: bool, listener: &mut dyn FnMut(Event<'_>)) -> Result<()> {
-        let selection = self.select(engine)?;
-        let _lock = selection.lock(listener)?;
-        selection.store.clean(with_records)
+        let store = Store::new(self, engine)?;
+        let _lock = take_lock(&store, engine, listener)?;
+        store.clean(with_records)
     }
 
     /// A run to check, explain or look at flows with. It reads what flows last wrote as a build would: with the
@@ -141,14 +141,14 @@ impl Selection<'_> {
     pub(crate) fn flow(&self, flow: usize) -> &Flow {
         &self.cascade.flows[flow]
     }
+}
 
-    fn lock(&self, listener: &mut dyn FnMut(Event<'_>)) -> Result<flumen_taps::Lock> {
-        let mut has_waited = false;
-        self.store.lock(&mut || {
-            if !std::mem::replace(&mut has_waited, true) {
-                listener(Event::Waiting);
-            }
-            self.engine.settings().interrupt.check()
-        })
-    }
+fn take_lock(store: &Store, engine: &Engine, listener: &mut dyn FnMut(Event<'_>)) -> Result<Lock> {
+    let mut has_waited = false;
+    store.lock(&mut || {
+        if !std::mem::replace(&mut has_waited, true) {
+            listener(Event::Waiting);
+        }
+        engine.settings().interrupt.check()
+    })
 }

@@ -115,10 +115,9 @@ impl Order {
             if let Some(start) = path.iter().position(|&seen| seen == flow) {
                 let names: Vec<String> =
                     path[start..].iter().chain([&flow]).map(|&flow| format!("`{}`", flows[flow].name())).collect();
-                return Err(Error::mistake(format!(
-                    "flows read each other's output in a cycle: {}",
-                    names.join(" needs ")
-                )));
+                let error =
+                    Error::mistake(format!("flows read each other's output in a cycle: {}", names.join(" needs ")));
+                return Err(flows[flow].tails().iter().take(1).map(Pipe::location).fold(error, Error::at));
             }
             path.push(flow);
             next = self.needs[flow].iter().copied().find(|needed| !ordered.contains(needed));

@@ -10,15 +10,30 @@ const SHORT: usize = 23;
 /// Last bytes that no length is.
 const LONG: u64 = 0xFF << 56;
 const NULL: Words = [0, 0, 0xFE << 56];
-/// Stands at number 0, which an empty slot holds, and equals no text.
-const NOBODY: Words = [0, 0, 0xFD << 56];
-/// Texts are looked up in runs whose words stay in the first cache.
+/// Stands for a text whose words are not known yet, and is in no slot.
+const UNKNOWN: Words = [0, 0, 0xFD << 56];
+const VACANT: Words = [0, 0, 0xFC << 56];
+/// Texts are looked up in runs whose words stay in the first cache, and whose rows a byte can number.
 const RUN: usize = 256;
 
-/// Up to this size the table is kept very sparse; past it, a miss of the cache costs more than a displaced text.
+/// Up to this size the table is a quarter full at most; past it, a miss of the cache costs more than a displaced text.
 const CACHED_SLOTS: usize = 1 << 17;
+/// So many slots are tried for a whole run before any text is searched for by itself.
+const BLIND_PROBES: usize = 3;
 
 type Words = [u64; 3];
+
+/// A lookup touches one line of the cache.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(32))]
+struct Slot {
+    words: Words,
+    number: usize,
+}
+
+impl Slot {
+    const EMPTY: Self = Self { words: VACANT, number: usize::MAX };
+}
 
 /// For each length, the bits of a short text's words that it fills.
 static FILLED: [Words; SHORT + 1] = {
@@ -33,13 +48,14 @@ static FILLED: [Words; SHORT + 1] = {
 
 /// Gives each different text, and null, a number from 0 up.
 ///
-/// A run of texts is first looked up at one slot each, with no branch on what is found, so that the loads overlap.
-/// Only those that are new, long or displaced then take the way of an ordinary hash table.
+/// A run of texts is first looked up with no branch on what is found, so that the loads overlap.
+/// Only those that are new, long or far displaced then take the way of an ordinary hash table.
 #[derive(Debug)]
 pub struct TextKeys {
-    /// Numbers from 1, by hash. The table is sparse, so that few texts are displaced.
-    slots: Vec<u32>,
-    words: Vec<Words>,
+    /// By hash. The table is sparse, so that few texts are displaced.
+    slots: Vec<Slot>,
+    /// The number of null.
+    null: Option<usize>,
     bytes: Vec<u8>,
     ends: Vec<usize>,
     /// Random, so that no file can be made whose keys collide.
@@ -50,8 +66,8 @@ impl Default for TextKeys {
     fn default() -> Self {
         let random = RandomState::new();
         Self {
-            slots: vec![0; 1024],
-            words: vec![NOBODY],
+            slots: vec![Slot::EMPTY; 1024],
+            null: None,
             bytes: Vec::new(),
             ends: vec![0],
             seeds: [0, 1, 2, 3].map(|seed| random.hash_one(seed)),
@@ -62,7 +78,7 @@ impl Default for TextKeys {
 impl TextKeys {
     /// How many different keys there are.
     pub fn count(&self) -> usize {
-        self.words.len() - 1
+        self.ends.len() - 1
     }
 
     /// The length of their texts together. [`into_array`](Self::into_array) needs it to be under 2 GiB.
@@ -72,51 +88,62 @@ impl TextKeys {
 
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.slots[..])
-            + self.words.capacity() * size_of::<Words>()
-            + self.ends.capacity() * 8
-            + self.bytes.capacity()
+        size_of_val(&self.slots[..]) + self.ends.capacity() * 8 + self.bytes.capacity()
     }
 
     /// Replaces `numbers` by the number of each text. New texts get theirs in the order in which they come.
     pub fn number(&mut self, texts: &StringArray, numbers: &mut Vec<usize>) {
         numbers.resize(texts.len(), 0);
         let (all, offsets) = (texts.value_data(), texts.value_offsets());
-        let (mut words, mut missed) = ([NOBODY; RUN], [0; RUN]);
+        let (mut words, mut slots, mut missed) = ([UNKNOWN; RUN], [0; RUN], [0; RUN]);
         for (numbers, first) in numbers.chunks_mut(RUN).zip((0..).step_by(RUN)) {
-            for ((number, words), &[start, end]) in
-                numbers.iter_mut().zip(&mut words).zip(offsets[first..].array_windows())
-            {
+            let spans = offsets[first..].array_windows().take(numbers.len());
+            for ((words, slot), &[start, end]) in words.iter_mut().zip(&mut slots).zip(spans) {
                 *words = short_words(all, start as usize, (end - start) as usize);
-                *number = self.slot_of(words);
+                *slot = self.slot_of(words);
             }
             if let Some(nulls) = texts.nulls() {
-                (0..numbers.len()).filter(|row| nulls.is_null(first + row)).for_each(|row| words[row] = NOBODY);
+                (0..numbers.len()).filter(|row| nulls.is_null(first + row)).for_each(|row| words[row] = UNKNOWN);
             }
-            // Loops that only load keep the most loads in flight.
-            numbers.iter_mut().for_each(|number| *number = self.slots[*number] as usize);
-            std::hint::black_box(numbers.iter().fold(0, |touched, &number| touched ^ self.words[number][1]));
-
-            let mut misses = 0;
-            for (row, (number, words)) in numbers.iter_mut().zip(&words).enumerate() {
-                let known = &self.words[*number];
-                let differences = (known[0] ^ words[0]) | (known[1] ^ words[1]) | (known[2] ^ words[2]);
-                missed[misses % RUN] = row;
-                misses += usize::from((differences != 0) | (*number == 0));
-                *number = number.wrapping_sub(1);
+            let rows = numbers.len();
+            let mut misses = self.look(0..rows, |row| slots[row], &words, numbers, &mut missed);
+            for step in 1..BLIND_PROBES {
+                let (before, mask) = (missed, self.slots.len() - 1);
+                let rows = before[..misses].iter().map(|&row| usize::from(row));
+                misses = self.look(rows, |row| (slots[row] + step) & mask, &words, numbers, &mut missed);
             }
-            for &row in &missed[..misses] {
+            for row in missed[..misses].iter().map(|&row| usize::from(row)) {
                 let text = texts.is_valid(first + row).then(|| texts.value(first + row).as_bytes());
                 let words =
-                    if words[row] == NOBODY { text.map_or(NULL, |text| self.words_of(text)) } else { words[row] };
-                numbers[row] = self.find_or_add(&words, text.unwrap_or_default()) - 1;
+                    if words[row] == UNKNOWN { text.map_or(NULL, |text| self.words_of(text)) } else { words[row] };
+                numbers[row] = self.find_or_add(&words, text.unwrap_or_default());
             }
         }
     }
 
+    /// Gives each row the number at its slot. Lists the rows whose words that key does not have, and counts them.
+    #[inline(always)]
+    fn look(
+        &self,
+        rows: impl Iterator<Item = usize> + Clone,
+        slot: impl Fn(usize) -> usize,
+        words: &[Words; RUN],
+        numbers: &mut [usize],
+        missed: &mut [u8; RUN],
+    ) -> usize {
+        // A loop that only loads keeps the most loads in flight.
+        std::hint::black_box(rows.clone().fold(0, |touched, row| touched ^ self.slots[slot(row)].number));
+        rows.fold(0, |misses, row| {
+            let (words, Slot { words: known, number }) = (&words[row], &self.slots[slot(row)]);
+            let differences = (known[0] ^ words[0]) | (known[1] ^ words[1]) | (known[2] ^ words[2]);
+            (numbers[row], missed[misses % RUN]) = (*number, row as u8);
+            misses + usize::from(differences != 0)
+        })
+    }
+
     /// The keys, by their numbers.
     pub fn into_array(self) -> StringArray {
-        let nulls = NullBuffer::from_iter(self.words[1..].iter().map(|words| *words != NULL));
+        let nulls = NullBuffer::from_iter((0..self.count()).map(|number| Some(number) != self.null));
         let ends = OffsetBuffer::new(self.ends.iter().map(|&end| end as i32).collect());
         StringArray::new(ends, self.bytes.into(), (nulls.null_count() > 0).then_some(nulls))
     }
@@ -148,36 +175,38 @@ impl TextKeys {
         self.hash(words) as usize & (self.slots.len() - 1)
     }
 
-    /// The first slot from that of `words` on whose number `stops` the search, or that is empty.
-    fn probe(&self, words: &Words, stops: impl Fn(usize) -> bool) -> usize {
+    /// The first slot from that of `words` on that `stops` the search, or that is empty.
+    fn probe(&self, words: &Words, stops: impl Fn(&Slot) -> bool) -> usize {
         let mut slot = self.slot_of(words);
-        while self.slots[slot] != 0 && !stops(self.slots[slot] as usize) {
+        while self.slots[slot].number != Slot::EMPTY.number && !stops(&self.slots[slot]) {
             slot = (slot + 1) & (self.slots.len() - 1);
         }
         slot
     }
 
     fn find_or_add(&mut self, words: &Words, text: &[u8]) -> usize {
-        let is_it = |number: usize| {
-            self.words[number] == *words
-                && (words[2] < LONG || self.bytes[self.ends[number - 1]..self.ends[number]] == *text)
+        let is_it = |slot: &Slot| {
+            slot.words == *words
+                && (words[2] < LONG || self.bytes[self.ends[slot.number]..self.ends[slot.number + 1]] == *text)
         };
-        let slot = self.probe(words, is_it);
-        if self.slots[slot] != 0 {
-            return self.slots[slot] as usize;
+        let (slot, number) = (self.probe(words, is_it), self.count());
+        if self.slots[slot].number != Slot::EMPTY.number {
+            return self.slots[slot].number;
         }
-        self.slots[slot] = self.words.len() as u32;
-        self.words.push(*words);
+        self.slots[slot] = Slot { words: *words, number };
+        self.null = self.null.or((*words == NULL).then_some(number));
         self.bytes.extend_from_slice(text);
         self.ends.push(self.bytes.len());
-        if self.words.len() * if self.slots.len() < CACHED_SLOTS { 8 } else { 3 } > self.slots.len() {
-            self.slots = vec![0; self.slots.len() * 2];
-            for number in 1..self.words.len() {
-                let slot = self.probe(&self.words[number], |_| false);
-                self.slots[slot] = number as u32;
+        if self.count() * if self.slots.len() < CACHED_SLOTS { 4 } else { 2 } > self.slots.len() {
+            let larger = vec![Slot::EMPTY; self.slots.len() * 2];
+            for known in
+                std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| slot.number != Slot::EMPTY.number)
+            {
+                let slot = self.probe(&known.words, |_| false);
+                self.slots[slot] = known;
             }
         }
-        self.count()
+        number
     }
 }
 
@@ -185,7 +214,7 @@ impl TextKeys {
 #[inline(always)]
 fn short_words(all: &[u8], start: usize, length: usize) -> Words {
     let (Some(filled), Some(bytes)) = (FILLED.get(length), all.get(start..).and_then(<[u8]>::first_chunk)) else {
-        return NOBODY;
+        return UNKNOWN;
     };
     let [a, b, c] = words(bytes);
     [a & filled[0], b & filled[1], c & filled[2] | (length as u64) << 56]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use flumen_graph::{FieldType, ReadOptions, Result};
 use serde::{Deserialize, Serialize};
 
@@ -123,7 +123,11 @@ impl Profile {
         for column in &mut Arc::make_mut(&mut self.file).layout.columns {
             if let Some(&written) = types.get(&column.name) {
                 let kept = column.data_type.as_ref().is_some_and(|own| types::widen(own) == types::widen(written));
-                column.data_type = Some(if kept { types::widen(written) } else { types::after_text(written) });
+                column.data_type = Some(match written {
+                    DataType::Null => DataType::Null,
+                    _ if kept => types::widen(written),
+                    _ => types::after_text(written),
+                });
             }
         }
     }

@@ -11,8 +11,25 @@ pub(crate) struct Graph {
     /// Inputs first.
     pub(crate) nodes: Vec<Node>,
     pub(crate) flows: Vec<FlowNodes>,
+    pub(crate) purpose: Purpose,
+}
+
+/// What pipes are run for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The flows of a cascade.
+    Flows,
+    /// An action, for its sinks, traps and counters.
+    Effects,
+    /// An action that wants its rows, even if they are written too.
+    Rows,
+}
+
+impl Purpose {
     /// Whether `persist` keeps rows. In a cascade it does not: there, a flow's rows follow from its inputs alone.
-    pub(crate) persists: bool,
+    pub(crate) fn persists(self) -> bool {
+        self != Self::Flows
+    }
 }
 
 pub(crate) struct Node {
@@ -34,11 +51,12 @@ pub(crate) struct FlowNodes {
 }
 
 impl Graph {
-    /// `flows` gives the tails of each. With `collects`, their rows are wanted even if they are written.
-    pub(crate) fn new(flows: &[&[Pipe]], persists: bool, collects: bool) -> Result<Self> {
-        let mut graph = Self { nodes: Vec::new(), flows: Vec::new(), persists };
+    /// `flows` gives the tails of each.
+    pub(crate) fn new(flows: &[&[Pipe]], purpose: Purpose) -> Result<Self> {
+        let mut graph = Self { nodes: Vec::new(), flows: Vec::new(), purpose };
         let (mut by_meaning, mut numbers) = (HashMap::new(), HashMap::<&Pipe, usize>::new());
-        let is_kept = |pipe: &Pipe| persists && matches!(pipe.step(), Step::Persist(kept) if kept.slot().is_some());
+        let is_kept =
+            |pipe: &Pipe| purpose.persists() && matches!(pipe.step(), Step::Persist(kept) if kept.slot().is_some());
         for tails in flows {
             let mut nodes = BTreeSet::new();
             for pipe in Pipe::upstream(*tails, is_kept) {
@@ -55,7 +73,7 @@ impl Graph {
                 numbers.insert(pipe, number);
                 nodes.insert(number);
             }
-            graph.add_flow(nodes, tails.iter().map(|tail| numbers[tail]).collect(), collects);
+            graph.add_flow(nodes, tails.iter().map(|tail| numbers[tail]).collect());
         }
         Ok(graph)
     }
@@ -74,7 +92,7 @@ impl Graph {
         Ok(())
     }
 
-    fn add_flow(&mut self, nodes: BTreeSet<usize>, mut loose_ends: Vec<usize>, collects: bool) {
+    fn add_flow(&mut self, nodes: BTreeSet<usize>, mut loose_ends: Vec<usize>) {
         let mut caught_by = HashMap::new();
         for &number in nodes.iter().rev() {
             let node = &self.nodes[number];
@@ -90,6 +108,7 @@ impl Graph {
             }
         }
         caught_by.keys().for_each(|&number| self.nodes[number].trapped = true);
+        let collects = self.purpose == Purpose::Rows;
         loose_ends
             .retain(|&tail| collects || !self.upwards(tail).any(|number| matches!(self.step(number), Step::Write(_))));
         loose_ends.iter().for_each(|&tail| self.add_reader(tail));
@@ -103,7 +122,7 @@ impl Graph {
     fn passes_rows_on(&self, pipe: &Pipe) -> bool {
         match pipe.step() {
             Step::Write(_) | Step::Trap(_) => true,
-            Step::Persist(_) => !self.persists,
+            Step::Persist(_) => !self.purpose.persists(),
             _ => false,
         }
     }

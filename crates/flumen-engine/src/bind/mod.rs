@@ -6,6 +6,7 @@
 
 mod combine;
 mod demand;
+mod doubts;
 mod expression;
 mod gather;
 mod graph;
@@ -21,10 +22,10 @@ mod wide;
 
 use std::sync::Arc;
 
-use flumen_graph::{Error, ErrorKind, Kept, Pipe, Step};
-pub(crate) use graph::{FlowNodes, Graph};
-pub(crate) use relation::is_hidden;
+use flumen_graph::{Error, ErrorKind, Kept, Pipe};
+pub(crate) use graph::{FlowNodes, Graph, Purpose};
 use relation::{Field, Order, Promise, Relation, Trace};
+pub(crate) use relation::{HIDDEN, is_hidden};
 pub(crate) use sinks::PlannedSink;
 
 use crate::exec::OnBad;
@@ -146,37 +147,5 @@ impl<'a, 'r> Binder<'a, 'r> {
         let sources = &mut self.attempt.catalog.sources;
         let lacking = self.sources[step].iter().find(|&&source| lacks(&sources[source]));
         lacking.inspect(|&&source| sources[source].assumed.push(name.into())).is_some()
-    }
-
-    /// Why a field that a step's expressions name is text, if it looks like something else.
-    fn doubt_among(&self, step: &Step) -> Option<Error> {
-        let texts = step.sql();
-        let is_named = |field: &&Field| {
-            texts.iter().flat_map(|text| text.words()).any(|word| word.to_lowercase() == field.name().to_lowercase())
-        };
-        let fields = self.graph.nodes[self.step].inputs.iter().flat_map(|&input| &self.bound[input].fields);
-        fields.filter(is_named).find_map(|field| self.doubt(field))
-    }
-
-    fn doubt(&self, field: &Field) -> Option<Error> {
-        field.traces.iter().find_map(|trace| match trace {
-            Trace::Source { source, field } => self.attempt.catalog.sources[*source].table.doubts[*field].clone(),
-            Trace::Doubt(doubt) => Some(doubt.clone()),
-        })
-    }
-
-    /// Has the scan count whether a text field is mostly numbers or dates, since a sample cannot tell.
-    fn tally(&mut self, field: &Field) {
-        for trace in &field.traces {
-            if let Trace::Source { source, field } = trace {
-                self.attempt.ordered.insert((*source, *field));
-            }
-        }
-    }
-
-    /// Refuses to order by a field that is in doubt.
-    fn order_by(&mut self, field: &Field) -> Outcome<()> {
-        self.tally(field);
-        self.doubt(field).map_or(Ok(()), |doubt| Err(doubt.into()))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::Column;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, SortExpr};
 use flumen_graph::{Error, find_name};
 
@@ -12,7 +13,7 @@ use super::Binder;
 use crate::run::Outcome;
 use crate::types::canonical;
 
-const HIDDEN: &str = "__flumen_";
+pub(crate) const HIDDEN: &str = "__flumen_";
 
 /// Whether a column is one of ours, which no user sees.
 pub(crate) fn is_hidden(name: &str) -> bool {
@@ -33,13 +34,22 @@ pub(super) struct Relation {
 #[derive(Clone)]
 pub(super) struct Field {
     pub(super) column: Column,
-    /// For text that has come unchanged from elsewhere, where to ask whether it is in doubt.
+    /// For text, or structs, that have come unchanged from elsewhere, where to ask whether it is in doubt.
     pub(super) traces: Vec<Trace>,
 }
 
 #[derive(Clone)]
 pub(super) enum Trace {
-    Source { source: usize, field: usize },
+    Source {
+        source: usize,
+        field: usize,
+    },
+    /// The member of this name, at any depth in that field.
+    Member {
+        source: usize,
+        field: usize,
+        name: String,
+    },
     Doubt(Error),
 }
 
@@ -159,6 +169,25 @@ impl Relation {
         self.fields.iter().find(|field| field.column == column)
     }
 
+    /// The traces of an expression that is a field, or a member of one.
+    pub(super) fn traces_of(&self, expr: &Expr) -> Vec<Trace> {
+        let member = |call: &ScalarFunction| {
+            let name = call.args.last()?.as_literal()?.try_as_str()??;
+            let traces = self.traces_of(&call.args[0]).into_iter().map(|trace| match trace {
+                Trace::Source { source, field } | Trace::Member { source, field, .. } => {
+                    Trace::Member { source, field, name: name.into() }
+                }
+                doubt => doubt,
+            });
+            Some(traces.collect())
+        };
+        match expr {
+            Expr::Alias(alias) => self.traces_of(&alias.expr),
+            Expr::ScalarFunction(call) if call.name() == "get_field" => member(call).unwrap_or_default(),
+            _ => self.field_of(expr).map(|field| field.traces.clone()).unwrap_or_default(),
+        }
+    }
+
     pub(super) fn type_of(&self, expr: &Expr) -> Outcome<DataType> {
         Ok(expr.get_type(self.plan.schema())?)
     }
@@ -232,6 +261,11 @@ impl Binder<'_, '_> {
         let traces: HashMap<&Column, &Vec<Trace>> =
             rows.fields.iter().map(|field| (&field.column, &field.traces)).collect();
         let sources: Vec<Option<Column>> = exprs.iter().map(|expr| rows.column_of(expr)).collect();
+        let traces = sources.iter().zip(&exprs).map(|(source, expr)| match source {
+            Some(source) => traces.get(source).map_or_else(Vec::new, |traces| traces.to_vec()),
+            None => rows.traces_of(expr),
+        });
+        let traces: Vec<Vec<Trace>> = traces.collect();
         let mut places: HashMap<Column, usize> =
             sources.iter().enumerate().filter_map(|(place, column)| Some((column.clone()?, place))).collect();
         let mut carry = |column: &Column| {
@@ -245,13 +279,7 @@ impl Binder<'_, '_> {
 
         let plan = LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(rows.plan.clone()))?);
         let columns = plan.schema().columns();
-        let fields = sources.iter().zip(&columns).map(|(source, column)| Field {
-            column: column.clone(),
-            traces: source
-                .as_ref()
-                .and_then(|source| traces.get(source))
-                .map_or_else(Vec::new, |traces| traces.to_vec()),
-        });
+        let fields = traces.into_iter().zip(&columns).map(|(traces, column)| Field { column: column.clone(), traces });
         let keys = rows.order.keys.iter().zip(keys).map(|(key, place)| Key { column: columns[place].clone(), ..*key });
         let order = Order { keys: keys.collect(), promise: rows.order.promise };
         Ok(Relation {

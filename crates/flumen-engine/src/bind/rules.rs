@@ -100,7 +100,7 @@ impl Binder<'_, '_> {
         rows: &Relation,
         values: impl IntoIterator<Item = &'e Expr>,
     ) -> Outcome<()> {
-        values.into_iter().filter_map(|value| rows.field_of(value)).try_for_each(|field| self.order_by(field))
+        values.into_iter().try_for_each(|value| self.order_by(&rows.traces_of(value)))
     }
 }
 

@@ -43,6 +43,14 @@ impl Relation {
         }
         Ok((Arc::new(Schema::new(schema)), exprs))
     }
+
+    /// The fields as a reader is to get them back: one that has no type still fits any.
+    fn as_written(&self) -> Outcome<SchemaRef> {
+        let (own, (output, _)) = (self.schema()?, self.for_output(&self.fields)?);
+        let fields = own.fields().iter().zip(output.fields());
+        let fields = fields.map(|(own, output)| Arc::clone(if own.data_type().is_null() { own } else { output }));
+        Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
+    }
 }
 
 impl Binder<'_, '_> {
@@ -93,8 +101,7 @@ impl Binder<'_, '_> {
             .into());
         }
         let schemes = self.attempt.services.schemes.clone();
-        let written =
-            Written { format: schemes.format(&sink.path, &sink.options)?, schema: rows.for_output(&rows.fields)?.0 };
+        let written = Written { format: schemes.format(&sink.path, &sink.options)?, schema: rows.as_written()? };
         let (schema, _) = rows.for_output(&fields)?;
         if !fields.is_empty() {
             schemes.check_schema(&written.format, &schema)?;

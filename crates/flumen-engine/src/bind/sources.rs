@@ -37,7 +37,10 @@ impl Binder<'_, '_> {
         let origin = order.split_off(2);
         let fields = columns.into_iter().zip(table.fields()).enumerate().map(|(field, (column, found))| Field {
             column,
-            traces: Vec::from_iter(found.data_type().is_string().then_some(Trace::Source { source, field })),
+            traces: Vec::from_iter(
+                (found.data_type().is_string() || found.data_type().is_nested())
+                    .then_some(Trace::Source { source, field }),
+            ),
         });
         let mut fields: Vec<Field> = fields.collect();
         self.graph.keep_demanded(self.step, &mut fields);
@@ -154,7 +157,7 @@ impl Binder<'_, '_> {
 
     pub(super) fn persist(&mut self, kept: &Kept, input: Option<Relation>) -> Outcome<Relation> {
         let mut rows = match input {
-            Some(rows) if !self.graph.persists => return Ok(rows),
+            Some(rows) if !self.graph.purpose.persists() => return Ok(rows),
             Some(rows) => Relation { origin: Vec::new(), ..rows },
             None => {
                 let rows = kept.slot().clone().and_then(|rows| rows.downcast::<Relation>().ok());
@@ -162,10 +165,10 @@ impl Binder<'_, '_> {
             }
         };
         // A later action cannot ask the sources, so doubts are settled now.
-        rows.fields.iter().for_each(|field| self.tally(field));
+        rows.fields.iter().for_each(|field| self.tally(&field.traces));
         rows = self.materialise(rows, Some(self.attempt.new_scratch()?))?;
         for place in 0..rows.fields.len() {
-            rows.fields[place].traces = Vec::from_iter(self.doubt(&rows.fields[place]).map(Trace::Doubt));
+            rows.fields[place].traces = Vec::from_iter(self.doubt(&rows.fields[place].traces).map(Trace::Doubt));
         }
         self.persisted.push((kept.clone(), Arc::new(rows.clone())));
         Ok(rows)

@@ -115,7 +115,7 @@ impl Binder<'_, '_> {
         let mut numbering = WindowFunction::new(row_number_udwf(), Vec::new());
         numbering.params.partition_by = keys;
         numbering.params.window_frame = WindowFrame::new(Some(true));
-        let name = self.hidden();
+        let name = self.hidden() + "_row_number";
         let (rows, number) = self.window(rows, Expr::from(numbering).alias(name))?;
         Ok((rows, number.into()))
     }

@@ -52,7 +52,7 @@ impl Unit {
 
 impl Behaviour for Piecewise {
     fn describe(&self, _: &[String]) -> String {
-        "for each file".into()
+        "all the above, for each file".into()
     }
 
     fn shape(&self, _: &[Plan], _: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {

@@ -29,7 +29,7 @@ pub(crate) struct Save {
 
 impl Behaviour for Save {
     fn describe(&self, _: &[String]) -> String {
-        "save".into()
+        "save for later runs".into()
     }
 
     fn shape(&self, inputs: &[Plan], _: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {

@@ -1,4 +1,4 @@
-//! The driver: it tries flows until an attempt's guesses all hold.
+//! The driver: what can be asked of a run.
 
 mod attempt;
 mod built;
@@ -7,21 +7,22 @@ mod folder;
 mod history;
 mod outputs;
 mod part_names;
+mod persevere;
 mod proof;
 mod row_hash;
 mod scratch;
 mod setback;
 mod stragglers;
+mod together;
 mod traps;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(crate) use attempt::{Attempt, Mode};
 pub use built::{Batches, Built, Content, Staged, Summary};
-use flumen_graph::{Error, ErrorKind, FieldType, Flow, Params, Pipe, ReadOptions, Result, Source, Step};
+use flumen_graph::{Error, Flow, Params, Pipe, ReadOptions, Result, Source, Step};
 use flumen_schemes::Written;
-use flumen_taps::{Address, ContentHash, Listed};
+use flumen_taps::{Address, Listed};
 pub use folder::Folder;
 pub(crate) use folder::copy;
 pub(crate) use outputs::Outputs;
@@ -29,17 +30,10 @@ pub(crate) use row_hash::RowHash;
 pub(crate) use scratch::Scratch;
 pub(crate) use setback::{Outcome, Setback};
 
-use crate::bind::{Binder, Graph};
-use crate::error::contain;
+use crate::bind::{Binder, Graph, Purpose};
 use crate::plan::Planner;
-use crate::reuse::Reuse;
 use crate::source::{Catalog, Head};
-use crate::{Contents, Engine, Explanation, Meter, SavedWork, Seen, Workload, source_key};
-
-/// Each wrong guess is corrected for good, so a run that needs this many attempts is not getting anywhere.
-const MOST_ATTEMPTS: usize = 64;
-/// Planning recurses along a flow. Only the pages that are touched count.
-const DRIVER_STACK: usize = 512 << 20;
+use crate::{Contents, Engine, Explanation, Meter, SavedWork, Seen, Workload};
 
 /// Builds flows, and remembers what it has learned of their sources. Its calls block, on any thread.
 pub struct Run {
@@ -122,14 +116,14 @@ impl Run {
 
     /// Finds a flow's first mistake without running it. Steps below one whose fields depend on data are not checked.
     pub fn check(&mut self, flow: &Flow) -> Result<()> {
-        let graph = Graph::new(&[flow.tails()], false, false)?;
+        let graph = Graph::new(&[flow.tails()], Purpose::Flows)?;
         self.persevere(&graph, |attempt| bind_dry(attempt, &graph).map(drop))
     }
 
     /// Checks and plans a flow without running it, and from now on takes its sinks to have their fields and no rows.
     /// Returns false, and leaves its sinks as they are, if it has a step whose fields depend on data.
     pub fn foresee(&mut self, flow: &Flow) -> Result<bool> {
-        let graph = Graph::new(&[flow.tails()], false, false)?;
+        let graph = Graph::new(&[flow.tails()], Purpose::Flows)?;
         self.persevere(&graph, |attempt| {
             let Some(outputs) = bind_dry(attempt, &graph)? else { return Ok(false) };
             Planner::plan(attempt, &outputs.sinks)?;
@@ -140,9 +134,9 @@ impl Run {
 
     /// A flow's steps and stages. It runs only those steps whose fields depend on data, such as `crosstab`.
     pub fn explain(&mut self, flow: &Flow) -> Result<Explanation> {
-        let graph = Graph::new(&[flow.tails()], false, false)?;
+        let graph = Graph::new(&[flow.tails()], Purpose::Flows)?;
         self.persevere(&graph, |attempt| {
-            let outputs = Outputs::bind(&mut Binder::bind(attempt, &graph)?, &graph, false, false)?;
+            let outputs = Outputs::bind(&mut Binder::bind(attempt, &graph)?, &graph, false)?;
             let jobs = Planner::plan(attempt, &outputs.sinks)?;
             attempt.waves.extend(jobs.waves);
             Ok(Explanation::new(flow, &attempt.waves)?)
@@ -151,7 +145,7 @@ impl Run {
 
     /// What building a flow would take. It saves nothing, and runs only the small sides of joins.
     pub fn forecast(&mut self, flow: &Flow) -> Result<Workload> {
-        let graph = Graph::new(&[flow.tails()], false, false)?;
+        let graph = Graph::new(&[flow.tails()], Purpose::Flows)?;
         self.persevere(&graph, |attempt| {
             attempt.reuse.forecasts = true;
             if let Some(outputs) = bind_dry(attempt, &graph)? {
@@ -162,85 +156,24 @@ impl Run {
         })
     }
 
-    /// Runs flows together, so that what they share is computed once, and stages their sinks. Each fails alone.
-    pub fn build(&mut self, flows: &[&Flow]) -> Vec<Result<Built>> {
-        let apart = self.better_apart(flows);
-        let together: Vec<&Flow> =
-            flows.iter().zip(&apart).filter(|(_, apart)| !**apart).map(|(flow, _)| *flow).collect();
-        let mut together = self.build_together(&together).into_iter();
-        let built = flows.iter().zip(apart).flat_map(|(flow, apart)| match apart {
-            true => self.build_together(&[flow]).pop(),
-            false => together.next(),
-        });
-        built.collect()
-    }
-
-    /// Some steps take a shared source's rows only once they are all on disk. Where that source is a glob or a folder,
-    /// a second scan costs less than losing, for every flow that shares it, the work that is kept by file.
-    fn better_apart(&mut self, flows: &[&Flow]) -> Vec<bool> {
-        let needs_spool = |pipe: &&Pipe| match pipe.step() {
-            Step::Crosstab { .. } | Step::Command(_) => true,
-            Step::Cast(types) => types.iter().any(|(_, to)| *to == FieldType::Decimal),
-            Step::Parse(parse) => parse.types.values().any(|to| *to == FieldType::Decimal),
-            _ => pipe.inputs().len() > 1,
-        };
-        let mut open_ended = |flow: &&Flow| -> Vec<ContentHash> {
-            let sources = flow.pipes().into_iter().filter_map(|pipe| match pipe.step() {
-                Step::Read(source) if self.catalog.is_open_ended(source).ok()? => source_key(source).ok(),
-                _ => None,
-            });
-            sources.collect()
-        };
-        let sources: Vec<Vec<ContentHash>> = flows.iter().map(&mut open_ended).collect();
-        let mut readers: HashMap<ContentHash, usize> = HashMap::new();
-        sources.iter().flatten().for_each(|source| *readers.entry(*source).or_default() += 1);
-        let shares = |sources: &Vec<ContentHash>| sources.iter().any(|source| readers[source] > 1);
-        flows
-            .iter()
-            .zip(&sources)
-            .map(|(flow, sources)| shares(sources) && flow.pipes().iter().any(needs_spool))
-            .collect()
-    }
-
-    fn build_together(&mut self, flows: &[&Flow]) -> Vec<Result<Built>> {
-        if flows.is_empty() {
-            return Vec::new();
-        }
-        let tails: Vec<&[Pipe]> = flows.iter().map(|flow| flow.tails()).collect();
-        match Graph::new(&tails, false, false).and_then(|graph| self.compute(&graph, flows, false)) {
-            Ok((built, _)) => built,
-            Err(error) if flows.len() == 1 || error.kind() == ErrorKind::Cancelled => {
-                self.catalog.sweep_stores();
-                flows.iter().map(|_| Err(error.clone())).collect()
-            }
-            // An error does not say whose it is, but halving finds out.
-            Err(_) => flows.chunks(flows.len().div_ceil(2)).flat_map(|half| self.build_together(half)).collect(),
-        }
-    }
-
     /// Runs a pipe for the sinks, traps and persisted pipes in it.
     pub fn perform(&mut self, pipe: &Pipe) -> Result<Built> {
-        self.act(pipe, false)?.0
+        self.act(pipe, Purpose::Effects)?.0
     }
 
     /// As [`perform`](Self::perform), and returns the pipe's rows too.
     pub fn collect(&mut self, pipe: &Pipe) -> Result<(Built, Batches)> {
-        let (built, rows) = self.act(pipe, true)?;
+        let (built, rows) = self.act(pipe, Purpose::Rows)?;
         Ok((built?, rows.ok_or_else(|| Error::internal("a pipe's rows were not collected"))?))
     }
 
-    fn act(&mut self, pipe: &Pipe, collects: bool) -> Result<(Result<Built>, Option<Batches>)> {
+    fn act(&mut self, pipe: &Pipe, purpose: Purpose) -> Result<(Result<Built>, Option<Batches>)> {
         let flow = Flow::new("action").tail(pipe);
-        let (mut built, rows) = self.compute(&Graph::new(&[flow.tails()], true, collects)?, &[&flow], collects)?;
+        let (mut built, rows) = self.compute(&Graph::new(&[flow.tails()], purpose)?, &[&flow])?;
         Ok((built.remove(0), rows))
     }
 
-    fn compute(
-        &mut self,
-        graph: &Graph,
-        flows: &[&Flow],
-        collects: bool,
-    ) -> Result<(Vec<Result<Built>>, Option<Batches>)> {
+    fn compute(&mut self, graph: &Graph, flows: &[&Flow]) -> Result<(Vec<Result<Built>>, Option<Batches>)> {
         let (names, params): (Vec<&str>, Vec<Params>) =
             flows.iter().map(|flow| (flow.name(), flow.params().clone())).unzip();
         let writes_folder = |step: usize| matches!(graph.step(step), Step::Write(sink) if sink.is_folder());
@@ -249,7 +182,7 @@ impl Run {
         self.persevere(graph, |attempt| {
             meter.iter().for_each(|meter| attempt.measure(meter.round(flows)));
             let mut binder = Binder::bind(attempt, graph)?;
-            let outputs = Outputs::bind(&mut binder, graph, true, collects)?;
+            let outputs = Outputs::bind(&mut binder, graph, true)?;
             let jobs = Planner::plan(binder.attempt, &outputs.sinks)?;
             binder.attempt.run(jobs.waves)?;
             for step in (0..graph.nodes.len()).filter(|&step| writes_folder(step)) {
@@ -270,52 +203,12 @@ impl Run {
             Ok((built, rows))
         })
     }
-
-    /// Makes attempts, on a thread that may block and recurse, until one succeeds or nothing more can be tried.
-    fn persevere<T: Send>(&mut self, graph: &Graph, work: impl Fn(&mut Attempt<'_>) -> Outcome<T> + Send) -> Result<T> {
-        let mut services = self.engine.settings().services.clone();
-        services.operations.adopt(graph.nodes.iter().map(|node| &node.pipe));
-        let services = Arc::new(services);
-        let attempts = move || {
-            let mut mode = Mode::default();
-            for _ in 0..MOST_ATTEMPTS {
-                let mut attempt = Attempt::new(
-                    &self.engine,
-                    &mut self.catalog,
-                    &services,
-                    self.scratch.as_ref(),
-                    mode,
-                    Reuse::new(graph),
-                )?;
-                match work(&mut attempt) {
-                    Ok(done) => return Ok(done),
-                    Err(Setback::Again | Setback::NeedsData) => {}
-                    Err(Setback::Crashed(error)) if error.kind() == ErrorKind::Memory && !mode.frugal => {
-                        mode.frugal = true
-                    }
-                    Err(Setback::Crashed(error)) if error.kind() == ErrorKind::Data && !mode.careful => {
-                        mode.careful = true
-                    }
-                    Err(Setback::Crashed(error) | Setback::Failed(error)) => return Err(error),
-                }
-            }
-            Err(Error::data("the input keeps changing while it is read")
-                .with_hint("`settle` leaves out files that are still being written"))
-        };
-        std::thread::scope(|scope| {
-            let driver = std::thread::Builder::new().name("flumen-driver".into()).stack_size(DRIVER_STACK);
-            driver
-                .spawn_scoped(scope, || contain(attempts))?
-                .join()
-                .unwrap_or_else(|_| Err(Error::internal("the driver died")))
-        })
-    }
 }
 
 /// Binds a graph without running any of it. None if a step's fields depend on data.
 fn bind_dry(attempt: &mut Attempt<'_>, graph: &Graph) -> Outcome<Option<Outputs>> {
     attempt.may_run = false;
-    match Binder::bind(attempt, graph).and_then(|mut binder| Outputs::bind(&mut binder, graph, false, false)) {
+    match Binder::bind(attempt, graph).and_then(|mut binder| Outputs::bind(&mut binder, graph, false)) {
         Err(Setback::NeedsData) => Ok(None),
         bound => bound.map(Some),
     }

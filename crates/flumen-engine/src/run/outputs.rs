@@ -12,7 +12,7 @@ use flumen_taps::{Address, Place, Staging};
 use super::folder::Gathering;
 use super::traps::TRAP_FIELDS;
 use super::{Attempt, Batches, Built, Content, Outcome, Staged, Summary};
-use crate::bind::{Binder, FlowNodes, Graph, PlannedSink};
+use crate::bind::{Binder, FlowNodes, Graph, PlannedSink, Purpose};
 use crate::exec::{Arrangement, Shape, Spool, Write, WrittenFile};
 use crate::plan::{Node, Spooled};
 use crate::source::Counted;
@@ -37,7 +37,7 @@ struct Output {
 }
 
 impl Outputs {
-    pub(super) fn bind(binder: &mut Binder<'_, '_>, graph: &Graph, stages: bool, collects: bool) -> Outcome<Self> {
+    pub(super) fn bind(binder: &mut Binder<'_, '_>, graph: &Graph, stages: bool) -> Outcome<Self> {
         let mut outputs = Self { sinks: Vec::new(), flows: Vec::new(), collected: None };
         for flow in &graph.flows {
             let mut of_flow: Vec<Output> = Vec::new();
@@ -49,7 +49,7 @@ impl Outputs {
             outputs.flows.push(of_flow);
             for &tail in &flow.loose_ends {
                 let folder = binder.attempt.spool_folder();
-                let (plan, arrangement) = if collects {
+                let (plan, arrangement) = if graph.purpose == Purpose::Rows {
                     let (schema, plan, arrangement) = binder.collected(tail)?;
                     outputs.collected = Some((schema, folder.clone()));
                     (plan, arrangement)

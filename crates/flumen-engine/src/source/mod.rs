@@ -207,9 +207,10 @@ impl Files {
         let new = table_of(&self.files, &self.options)?;
         let old = std::mem::replace(&mut self.table, new);
         let new = &self.table;
+        let doubts = |table: &Table, field: usize| (table.doubts[field].is_some(), table.members_in_doubt[field].len());
         Ok(old.schema != new.schema
             || old.readings != new.readings
-            || ordered.iter().any(|&field| old.doubts[field].is_some() != new.doubts[field].is_some()))
+            || ordered.iter().any(|&field| doubts(&old, field) != doubts(new, field)))
     }
 
     /// Whether seeing every value could cure this mistake.

@@ -1,11 +1,13 @@
 //! From the profiles of a source's files to one table: its fields, their types, and how each file supplies them.
 
 mod matching;
+mod members;
 mod notes;
 mod verdict;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::mem::take;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
@@ -36,6 +38,8 @@ pub struct Table {
     pub schema: SchemaRef,
     /// For each field, the error to raise if it is ordered or computed with.
     pub doubts: Vec<Option<Error>>,
+    /// For each field, the members at any depth that are in doubt, by name.
+    pub members_in_doubt: Vec<Vec<(String, Error)>>,
     /// For each field, the error to raise if it is used at all.
     pub refusals: Vec<Option<Error>>,
     /// For each field, whether it is read as text only because no value of it has been seen. It is null in every
@@ -70,6 +74,8 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
     fields.extend(extras.iter().map(|(name, data_type, _)| types::field(name, data_type.clone())));
     doubts.resize(fields.len(), None);
     refusals.resize(fields.len(), None);
+    let mut members_in_doubt: Vec<_> = settled.iter_mut().map(|field| take(&mut field.members_in_doubt)).collect();
+    members_in_doubt.resize(fields.len(), Vec::new());
     let mut valueless: Vec<bool> = settled.iter().map(|field| field.valueless).collect();
     valueless.resize(fields.len(), false);
 
@@ -97,7 +103,7 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
         let supplies = shared.unwrap_or(supplies);
         readings.push(Reading { file: file.profile.file.clone(), conventions: conventions.clone(), supplies });
     }
-    Ok(Table { schema: Arc::new(Schema::new(fields)), doubts, refusals, valueless, readings, notes })
+    Ok(Table { schema: Arc::new(Schema::new(fields)), doubts, members_in_doubt, refusals, valueless, readings, notes })
 }
 
 /// A field that an option adds: its name, its type, and its origin given the file's path.
@@ -129,6 +135,7 @@ struct Settled {
     name: Arc<str>,
     data_type: DataType,
     doubt: Option<Error>,
+    members_in_doubt: Vec<(String, Error)>,
     valueless: bool,
     /// By file, the last first.
     suppliers: Vec<(usize, Origin, Parser)>,
@@ -183,7 +190,8 @@ fn settle(
         });
     }
 
-    let Verdict { data_type, mut doubt, spellings } = Verdict::new(&field.name, &testimonies, field.declared, rules);
+    let Verdict { data_type, mut doubt, members_in_doubt, spellings } =
+        Verdict::new(&field.name, &testimonies, field.declared, rules);
     let mut candidates = data_type.zip(testimonies.first().map(|first| first.path)).into_iter().chain(typed);
     let mut data_type = candidates.next();
     let marks = testimonies.iter().fold(Marks::NONE, |marks, witness| marks | witness.evidence.marks);
@@ -230,6 +238,7 @@ fn settle(
         name: field.name.as_str().into(),
         data_type,
         doubt: doubt.filter(|_| field.declared.is_none()),
+        members_in_doubt,
         valueless,
         suppliers,
     })

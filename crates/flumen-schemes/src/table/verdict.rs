@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use flumen_graph::{Error, FieldType};
 
+use super::members;
 use crate::types;
 use crate::values::{DecimalMark, Evidence, Kind, MOST_LEVELS, Marks, Order, Parser, Rules, Tally, Trust};
 
@@ -41,6 +42,7 @@ pub(super) struct Verdict {
     /// None if there are no values. For a declared field, it gives only the scale or the zone.
     pub data_type: Option<DataType>,
     pub doubt: Option<Error>,
+    pub members_in_doubt: Vec<(String, Error)>,
     /// For each testimony.
     pub spellings: Vec<Spelled>,
 }
@@ -214,7 +216,9 @@ impl Verdict {
                 Some(DataType::Utf8)
             }),
         };
-        Self { data_type, doubt, spellings }
+        let is_nested = data_type.as_ref().is_some_and(DataType::is_nested);
+        let members_in_doubt = if is_nested { members::doubts(field, &all) } else { Vec::new() };
+        Self { data_type, doubt, members_in_doubt, spellings }
     }
 }
 

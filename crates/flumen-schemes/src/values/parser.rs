@@ -76,6 +76,14 @@ impl Parser {
             DataType::Utf8 => {
                 if self.trust == Trust::Guessed {
                     pass.evidence.observe_all(column, rules, false, false);
+                    // That stops at the first text, but a number anywhere among a member's values puts it in doubt.
+                    let unquoted =
+                        column.cells.iter().zip(0..).filter(|(cell, _)| !cell.has(Cell::STRING) && !cell.is_null());
+                    for (cell, row) in unquoted {
+                        if !pass.evidence.marks.any(Marks::NUMBER) {
+                            pass.evidence.observe(bytes, *cell, column.line(row), rules, false);
+                        }
+                    }
                 }
                 Parsed { array: Arc::new(strings::gather(bytes, column.cells)?), failed: Vec::new() }
             }

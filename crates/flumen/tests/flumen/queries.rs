@@ -194,3 +194,21 @@ fn exists_outside_where_says_what_to_write() {
         "e | true | false | false",
     );
 }
+
+#[test]
+fn a_member_in_doubt_has_no_order_either() {
+    let project = Project::new();
+    let row = |v: &str| format!("{{\"a\":{{\"v\":{v},\"day\":\"31/12/2023\",\"name\":\"x\"}}}}\n");
+    project.put("t.jsonl", row("\"n/a\"").repeat(5000) + &row("10") + &row("9"));
+    assert_eq!(
+        project.flumen(&["sql", "SELECT max(a.name) AS n, count(DISTINCT a.v) AS c FROM 't.jsonl'"]),
+        "n,c\nx,3\n"
+    );
+    for (query, words) in [
+        ("SELECT max(a.v) FROM 't.jsonl' WHERE a.v <> 'n/a'", ["`a.v`", "nulls"]),
+        ("SELECT v FROM (SELECT a.v AS v FROM 't.jsonl') ORDER BY v", ["`a.v`", "nulls"]),
+        ("SELECT min(a.day) FROM 't.jsonl'", ["`a.day`", "date_format"]),
+    ] {
+        project.refuses(&["sql", query], 1, &words);
+    }
+}

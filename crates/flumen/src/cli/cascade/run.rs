@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use flumen_cascade::{Cascade, Event, FlowReport, Report, State};
 use flumen_engine::{Engine, StageMetrics};
-use flumen_graph::{Error, Result};
+use flumen_graph::{Error, ErrorKind, Result};
 
 use super::progress::Bars;
 use crate::cli::console::{Console, Tone};
@@ -63,10 +63,18 @@ fn tell_end(flow: &FlowReport, errors: &mut Vec<Error>, console: &mut Console) {
             console.announce(Tone::Faint, "skipped", format_args!("{name}: it is up to date"))
         }
         State::Skipped => {}
-        State::Failed => console.announce(Tone::Bad, "failed", format_args!("{name}: its outputs are as they were")),
+        State::Failed => console.announce(Tone::Bad, "failed", format_args!("{name}: {}", aftermath(flow))),
         State::Blocked => console.announce(Tone::Odd, "blocked", format_args!("{name}: {}", flow.reasons.join("; "))),
     }
     flow.metrics.stages.iter().filter(|_| is_verbose).for_each(|stage| tell_stage(stage, console));
+}
+
+/// Only a store can fail between the sinks of one flow.
+fn aftermath(flow: &FlowReport) -> &'static str {
+    match flow.error.as_ref().map(Error::kind) {
+        Some(ErrorKind::Io) => "each of its outputs is still whole",
+        _ => "its outputs are as they were",
+    }
 }
 
 fn facts(flow: &FlowReport) -> String {

@@ -212,3 +212,24 @@ fn with_no_record_only_the_users_own_files_are_set_aside() {
     project.put("out.csv", "mine\n").flumen(&["sql", "SELECT 3 AS a", "-o", "out.csv"]);
     assert_eq!(project.text(".out.csv.bak"), "mine\n");
 }
+
+#[test]
+fn a_field_with_no_values_still_fits_any_type_in_the_next_flow() {
+    for sink in
+        ["clean.csv", "clean.parquet", "clean.jsonl", "clean.xlsx", "{path: clean/, format: arrow, partition_by: [id]}"]
+    {
+        let (project, source) = (Project::new(), if sink.starts_with('{') { "clean/" } else { sink });
+        let flows = format!(
+            "flows:
+               clean: [{{read: in.csv}}, {{write: {sink}}}]
+               total: [{{read: {source}}}, {{group: {{aggregate: {{n: count(*), v: sum(v)}}}}}}, {{write: total.csv}}]"
+        );
+        project.put("flumen.yaml", flows);
+        for (rows, total) in [("", "0,"), ("1,\n", "1,"), ("1,2\n", "1,2")] {
+            project.put("in.csv", format!("id,v\n{rows}")).flumen(&["check"]);
+            project.flumen(&["run"]);
+            assert_eq!(project.text("total.csv"), format!("n,v\n{total}\n"), "{sink}");
+        }
+        project.flumen(&["verify"]);
+    }
+}
