@@ -22,6 +22,8 @@ class Measured:
 
 def measure(command: Sequence[str | Path], folder: Path | None = None) -> Measured:
     """Runs a program that must succeed. The memory is its peak resident set, as GNU time reports it."""
+    # What an earlier run left to be written must not be written in this one's time.
+    os.sync()
     # A child of this process would start with this process's own peak.
     with tempfile.NamedTemporaryFile("r") as peak:
         start = time.perf_counter()

@@ -22,8 +22,9 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
         }
         DataFusionError::SchemaError(error, _) => from_schema(error),
         DataFusionError::NotImplemented(why) if why.contains("does not support logical expression") => {
-            Error::mistake("a subquery cannot stand here")
-                .with_hint("`EXISTS` and `IN (SELECT …)` work in `WHERE`; elsewhere, write `(SELECT count(*) …) > 0`")
+            Error::mistake("this subquery cannot be planned").with_hint(
+                "outside `WHERE`, write `(SELECT count(*) …) > 0` for `EXISTS` or `IN`; tie it to the outer row by `=`; or use a join",
+            )
         }
         DataFusionError::Plan(why) | DataFusionError::NotImplemented(why) => Error::mistake(first_sentence(why)),
         DataFusionError::SQL(why, _) => Error::mistake(why),
@@ -60,8 +61,13 @@ fn from_schema(error: &SchemaError) -> Error {
 
 /// DataFusion goes on to list every signature that a function has.
 fn first_sentence(message: &str) -> String {
-    let mut letters = message.lines().next().unwrap_or_default().trim_end_matches('.').chars();
-    letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect()
+    let line = message.lines().next().unwrap_or_default().trim_end_matches('.');
+    let (is_keyword, mut letters) = (line.chars().nth(1).is_some_and(char::is_uppercase), line.chars());
+    if is_keyword {
+        line.into()
+    } else {
+        letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect()
+    }
 }
 
 /// `?` across the border, in either direction.

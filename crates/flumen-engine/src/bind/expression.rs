@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Fields};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DFSchema, Result, TableReference};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
 use datafusion::logical_expr::{
     AggregateUDF, Expr, ExprSchemable, HigherOrderUDF, Operator, ScalarUDF, TableSource, WindowUDF,
 };
@@ -15,6 +15,8 @@ use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use flumen_graph::{Error, Operations, SqlText, find_name, unknown_name};
 
+use super::conversions::TypeNames;
+use super::syntax::mend;
 use super::{Binder, Relation};
 use crate::error::{from_datafusion, to_datafusion};
 use crate::functions::{Arithmetic, FunctionKey};
@@ -26,7 +28,8 @@ impl Binder<'_, '_> {
         expr.text().check_bound([])?;
         let schema = rows.schema()?;
         let spellings = Spellings::of([schema.fields()]);
-        let (tree, schema) = (expr.tree(&|word| spellings.respell(word))?, DFSchema::try_from(schema)?);
+        let (mut tree, schema) = (expr.tree(&|word| spellings.respell(word))?, DFSchema::try_from(schema)?);
+        mend(&mut tree, &self.attempt.services.operations)?;
         let vocabulary = self.vocabulary(Vec::new());
         let planned = SqlToRel::new(&vocabulary).sql_to_expr(tree, &schema, &mut PlannerContext::new());
         Ok(planned.map_err(|error| vocabulary.explain(error, expr.text()))?.unalias_nested().data)
@@ -143,6 +146,10 @@ impl ContextProvider for Vocabulary<'_> {
         &self.planners
     }
 
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(TypeNames(self.options().execution.time_zone.clone())))
+    }
+
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         let users = self.user(name).and_then(|key| key.scalar(self.operations).ok());
         users.or_else(|| self.session.scalar_functions().get(&name.to_lowercase()).cloned())
@@ -155,8 +162,11 @@ impl ContextProvider for Vocabulary<'_> {
             "avg" | "mean" => Some(FunctionKey::Average),
             _ => None,
         });
+        // These estimates depend on how the work is cut.
+        let name =
+            if name.starts_with("approx_") && name != "approx_distinct" { &name["approx_".len()..] } else { &name };
         key.and_then(|key| key.aggregate(self.operations).ok())
-            .or_else(|| self.session.aggregate_functions().get(&name).cloned())
+            .or_else(|| self.session.aggregate_functions().get(name).cloned())
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Expr, ExprFunctionExt, lit};
 use flumen_graph::{Aggregate, Error};
 
 use super::narrow::Named;
-use super::relation::distinct_names;
+use super::relation::{distinct_names, plain_names};
 use super::{Binder, Field, Relation};
 use crate::functions::FunctionKey;
 use crate::run::Outcome;
@@ -50,7 +50,10 @@ impl Binder<'_, '_> {
     fn summarise(&mut self, rows: Relation, keys: &[Field], values: Named) -> Outcome<Relation> {
         distinct_names(keys.iter().map(Field::name).chain(values.iter().map(|(name, _)| name.as_str())))?;
         let calls = find_aggregate_exprs(values.iter().map(|(_, value)| value));
-        let columns: Vec<String> = calls.iter().map(|_| self.hidden()).collect();
+        let columns: Vec<String> = calls
+            .iter()
+            .map(|call| format!("{}_{}", self.hidden(), plain_names(&call.human_display().to_string())))
+            .collect();
         let aliased = calls.iter().zip(&columns).map(|(call, column)| call.clone().alias(column)).collect();
         let groups = self.aggregate(rows, keys.iter().map(Field::expr).collect(), aliased)?;
 

@@ -5,6 +5,7 @@
 //! for types and bad rows, and carry the hidden columns that keep order.
 
 mod combine;
+mod conversions;
 mod demand;
 mod doubts;
 mod expression;
@@ -17,7 +18,10 @@ mod rules;
 mod sinks;
 mod sources;
 mod sql;
+mod sql_joins;
 mod steps;
+mod subqueries;
+mod syntax;
 mod wide;
 
 use std::sync::Arc;
@@ -25,8 +29,9 @@ use std::sync::Arc;
 use flumen_graph::{Error, ErrorKind, Kept, Pipe};
 pub(crate) use graph::{FlowNodes, Graph, Purpose};
 use relation::{Field, Order, Promise, Relation, Trace};
-pub(crate) use relation::{HIDDEN, is_hidden};
+pub(crate) use relation::{is_hidden, plain_names};
 pub(crate) use sinks::PlannedSink;
+use sql_joins::Mentions;
 
 use crate::exec::OnBad;
 use crate::run::{Attempt, Outcome, Setback};
@@ -44,6 +49,7 @@ pub(crate) struct Binder<'a, 'r> {
     sources: Vec<Vec<usize>>,
     /// The tables of the query being bound.
     tables: Vec<(String, Relation)>,
+    mentions: Mentions,
     hidden_names: usize,
     /// What the run should say, by step.
     pub(crate) notes: Vec<(usize, String)>,
@@ -54,18 +60,18 @@ pub(crate) struct Binder<'a, 'r> {
 impl<'a, 'r> Binder<'a, 'r> {
     /// Binds every step of the graph.
     pub(crate) fn bind(attempt: &'a mut Attempt<'r>, graph: &'a Graph) -> Outcome<Self> {
-        let (bound, sources, tables, notes, persisted) = Default::default();
         let mut binder = Self {
             attempt,
             graph,
-            bound,
+            bound: Vec::new(),
             step: 0,
             on_bad: OnBad::Fail,
-            sources,
-            tables,
+            sources: Vec::new(),
+            tables: Vec::new(),
+            mentions: Mentions::default(),
             hidden_names: 0,
-            notes,
-            persisted,
+            notes: Vec::new(),
+            persisted: Vec::new(),
         };
         for (step, node) in graph.nodes.iter().enumerate() {
             binder.step = step;

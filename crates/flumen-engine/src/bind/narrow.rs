@@ -9,7 +9,7 @@ use datafusion::logical_expr::utils::{conjunction, find_aggregate_exprs, find_wi
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Operator};
 use flumen_graph::{Code, Error, Step, find_name, type_name};
 
-use super::relation::{Key, distinct_names};
+use super::relation::{Key, distinct_names, plain_names};
 use super::rules::is_fallible;
 use super::{Binder, Relation};
 use crate::error::contain;
@@ -162,7 +162,7 @@ fn evidence(rows: &Relation, exprs: &mut Vec<Expr>) -> Evidence {
     let shown: Vec<_> =
         rows.fields.iter().filter(|field| read.contains(&field.column)).take(MOST_VALUES_SHOWN).collect();
     exprs.extend(shown.iter().map(|field| field.expr()));
-    let record = rows.origin.is_empty().then(|| rows.names().map(String::from).collect());
+    let record = rows.origin.is_empty().then(|| rows.names().map(plain_names).collect());
     exprs.extend(if record.is_some() { rows.exprs() } else { rows.origin.iter().cloned().map(Expr::Column).collect() });
-    Evidence { values: shown.iter().map(|field| field.name().into()).collect(), record }
+    Evidence { values: shown.iter().map(|field| plain_names(field.name())).collect(), record }
 }

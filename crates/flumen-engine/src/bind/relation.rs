@@ -13,11 +13,21 @@ use super::Binder;
 use crate::run::Outcome;
 use crate::types::canonical;
 
-pub(crate) const HIDDEN: &str = "__flumen_";
+const HIDDEN: &str = "__flumen_";
 
 /// Whether a column is one of ours, which no user sees.
 pub(crate) fn is_hidden(name: &str) -> bool {
     name.starts_with(HIDDEN)
+}
+
+/// A text in which each hidden column is called by the name after its number, or else by that number.
+pub(crate) fn plain_names(text: &str) -> String {
+    let mut parts = text.split(HIDDEN);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |plain, part| match part.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix('_') {
+        Some(named) => plain + named,
+        None => plain + "#" + part,
+    })
 }
 
 /// The plan has a column for each field, and hidden ones for the order and the origin. Those that nothing comes to

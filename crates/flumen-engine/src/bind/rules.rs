@@ -11,7 +11,7 @@ use flumen_graph::{Error, FieldType, Value, type_name};
 use super::{Binder, Relation};
 use crate::functions::Arithmetic;
 use crate::run::Outcome;
-use crate::types::MOST_DIGITS;
+use crate::types::{MOST_DIGITS, common};
 
 const DATE_LENGTH: usize = "2024-12-31".len();
 
@@ -27,9 +27,11 @@ impl Binder<'_, '_> {
     }
 
     fn check(&mut self, rows: &Relation, node: Expr) -> Outcome<Expr> {
-        let mut node = self.lift_subquery(node)?;
+        let mut node = rows.lossless(self.lift_subquery(node)?)?;
         match &mut node {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.is_numerical_operators() => {
+                rows.make_room_for(left, right)?;
+                rows.make_room_for(right, left)?;
                 let (left_type, right_type) = (rows.type_of(left)?, rows.type_of(right)?);
                 if let Some(function) = Arithmetic::replacing(*op, &left_type, &right_type) {
                     node = function.call(vec![*left.clone(), *right.clone()]);
@@ -44,7 +46,7 @@ impl Binder<'_, '_> {
                     self.ordered(rows, vec![left, right])?
                 }
                 Operator::Eq | Operator::NotEq | Operator::IsDistinctFrom | Operator::IsNotDistinctFrom => {
-                    alike(rows, vec![left, right])?
+                    compared(rows, vec![left, right])?
                 }
                 _ => {}
             },
@@ -54,7 +56,10 @@ impl Binder<'_, '_> {
             Expr::Between(between) => {
                 self.ordered(rows, vec![&mut between.expr, &mut between.low, &mut between.high])?
             }
-            Expr::InList(list) => alike(rows, [&mut *list.expr].into_iter().chain(&mut list.list).collect())?,
+            Expr::InList(list) => {
+                compared(rows, [&mut *list.expr].into_iter().chain(&mut list.list).collect())?;
+                rows.with_one_zero(&mut list.expr)?;
+            }
             Expr::InSubquery(test) => {
                 let mut member = Expr::ScalarSubquery(test.subquery.clone());
                 alike(rows, vec![&mut test.expr, &mut member])?;
@@ -72,6 +77,14 @@ impl Binder<'_, '_> {
                 "date_part" | "date_trunc" if let Some(moment) = call.args.last_mut() => {
                     *moment = rows.typed(moment.clone(), &DataType::Date32)?
                 }
+                "date_bin" if call.args.len() == 2 && self.attempt.engine.settings().timezone.is_some() => {
+                    if let DataType::Timestamp(_, Some(_)) = rows.type_of(&call.args[1])? {
+                        let error = Error::mistake("`date_bin` counts from midnight in UTC, and not in `timezone`");
+                        return Err(error.with_hint("use `date_trunc`, or bin `cast(… as timestamp)`").into());
+                    }
+                }
+                "ceil" | "floor" | "trunc" => node = rows.exact_call(call.clone())?,
+                "power" | "exp" => return rows.finite(coerce(rows, node)?),
                 "greatest" | "least" => self.ordered(rows, call.args.iter_mut().collect())?,
                 _ => {}
             },
@@ -82,6 +95,12 @@ impl Binder<'_, '_> {
             }
             Expr::WindowFunction(call) => {
                 unrounded(rows, call.fun.name(), &mut call.params.args)?;
+                if let ("lag" | "lead", [value, _, default]) = (call.fun.name(), &mut call.params.args[..]) {
+                    alike(rows, vec![value, default])?;
+                    if let Some(met) = common(&rows.type_of(value)?, &rows.type_of(default)?) {
+                        *value = rows.cast(value.clone(), &met)?;
+                    }
+                }
                 let compared = call.params.args.iter().filter(|_| matches!(call.fun.name(), "min" | "max"));
                 self.order_by_all(rows, compared.chain(call.params.order_by.iter().map(|key| &key.expr)))?;
             }
@@ -92,7 +111,7 @@ impl Binder<'_, '_> {
 
     fn ordered(&mut self, rows: &Relation, values: Vec<&mut Expr>) -> Outcome<()> {
         self.order_by_all(rows, values.iter().map(|value| &**value))?;
-        alike(rows, values)
+        compared(rows, values)
     }
 
     pub(super) fn order_by_all<'e>(
@@ -129,7 +148,7 @@ fn coerce(rows: &Relation, node: Expr) -> Outcome<Expr> {
 
 /// A median may lie between two decimals, and would be cut to their scale. Like an average, it is a float.
 fn unrounded(rows: &Relation, function: &str, arguments: &mut [Expr]) -> Outcome<()> {
-    if let ("median", [value]) = (function, arguments)
+    if let ("median" | "percentile_cont", [value, ..]) = (function, arguments)
         && rows.type_of(value)?.is_decimal()
     {
         *value = rows.cast(value.clone(), &DataType::Float64)?;
@@ -142,6 +161,11 @@ fn cast_number(expr: &Expr) -> Option<Expr> {
     let Expr::Cast(cast) = expr else { return None };
     let number = cast.expr.as_literal().filter(|value| value.data_type().is_numeric())?;
     number.cast_to(cast.field.data_type()).ok().map(lit)
+}
+
+fn compared(rows: &Relation, mut values: Vec<&mut Expr>) -> Outcome<()> {
+    values.iter_mut().try_for_each(|value| rows.measure(value))?;
+    alike(rows, values)
 }
 
 /// Makes values that meet comparable: a literal is read as the others' type, and decimals beside a float are floats.
@@ -161,6 +185,11 @@ fn alike(rows: &Relation, mut values: Vec<&mut Expr>) -> Outcome<()> {
         } else if found.is_numeric() && model_type.is_temporal() || found.is_temporal() && model_type.is_numeric() {
             let clash = Error::mistake(format!("{} is {}, but {}", spelling(value), type_name(found), beside()));
             return Err(clash.with_hint("write a date in single quotes, as in '2024-12-31'").into());
+        }
+        if let Some(timestamp) = types.iter().find(|other| matches!(other, DataType::Timestamp(..)))
+            && rows.type_of(value)? == DataType::Date32
+        {
+            **value = rows.midnight(value.clone(), timestamp)?;
         }
         if has_float && rows.type_of(value)?.is_decimal() {
             **value = rows.cast(value.clone(), &DataType::Float64)?;

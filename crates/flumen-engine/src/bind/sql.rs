@@ -10,18 +10,16 @@ use datafusion::functions::expr_fn::greatest;
 use datafusion::functions_nested::expr_fn::{array_length, range};
 use datafusion::logical_expr::builder::unnest_with_options;
 use datafusion::logical_expr::{
-    Distinct, Expr, LogicalPlan, LogicalPlanBuilder, LogicalTableSource, Subquery, SubqueryAlias, TableSource, Unnest,
-    lit,
+    Distinct, Expr, LogicalPlan, LogicalPlanBuilder, LogicalTableSource, SubqueryAlias, TableSource, Unnest, lit,
 };
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast::{self, SelectItem, SetExpr};
 use flumen_graph::{Error, Query, Step, find_name};
 
 use super::expression::Spellings;
-use super::join::Matching;
 use super::relation::Key;
-use super::{Binder, Field, Order, Promise, Relation};
-use crate::exec::OnBad;
+use super::syntax::mend;
+use super::{Binder, Field, Mentions, Order, Promise, Relation};
 use crate::run::Outcome;
 
 impl Binder<'_, '_> {
@@ -41,10 +39,12 @@ impl Binder<'_, '_> {
         }
         let (mut tree, vocabulary) = (query.tree(&|word| spellings.respell(word))?, self.vocabulary(sources));
         name_casts(&mut tree.body);
+        let mentions = Mentions::of(&tree);
+        mend(&mut tree, &self.attempt.services.operations)?;
         let planned = SqlToRel::new(&vocabulary).sql_statement_to_plan(ast::Statement::Query(tree));
         let plan = planned.map_err(|error| vocabulary.explain(error, query.text()))?;
 
-        self.tables = self.share_repeated(&plan, tables)?;
+        (self.tables, self.mentions) = (self.share_repeated(&plan, tables)?, mentions);
         let rows = self.lift(&plan)?;
         let names = output_names(&query.tree(&|_| None)?.body, &rows);
         let exprs = rows
@@ -78,7 +78,7 @@ impl Binder<'_, '_> {
     }
 
     /// Returns the node's columns as the fields, under the same names.
-    fn lift(&mut self, node: &LogicalPlan) -> Outcome<Relation> {
+    pub(super) fn lift(&mut self, node: &LogicalPlan) -> Outcome<Relation> {
         match (node, &node.inputs()[..]) {
             (LogicalPlan::TableScan(scan), _) => {
                 let rows = self.tables[table_named(&self.tables, &scan.table_name)?].1.clone();
@@ -102,19 +102,8 @@ impl Binder<'_, '_> {
                 self.union(inputs)
             }
             (LogicalPlan::Join(join), _) => {
-                let (left, right, on, filter) =
-                    (self.lift(&join.left)?, self.lift(&join.right)?, join.on.clone(), join.filter.clone());
-                self.join(
-                    left,
-                    right,
-                    Matching {
-                        on,
-                        filter,
-                        join_type: join.join_type,
-                        constraint: join.join_constraint,
-                        nulls: join.null_equality,
-                    },
-                )
+                let (left, right) = (self.lift(&join.left)?, self.lift(&join.right)?);
+                self.lift_join(join, left, right)
             }
             (_, [input]) => {
                 let rows = self.lift(input)?;
@@ -187,27 +176,6 @@ impl Binder<'_, '_> {
         }
         let plan = unnest_with_options(rows.plan, columns, unnest.options.clone())?;
         Ok(Relation { plan, fields: unnest.schema.columns().into_iter().map(Field::new).collect(), ..rows })
-    }
-
-    /// Lifts the plan inside an expression, if it has one.
-    pub(super) fn lift_subquery(&mut self, mut expr: Expr) -> Outcome<Expr> {
-        let subquery = match &mut expr {
-            Expr::ScalarSubquery(subquery) => subquery,
-            Expr::InSubquery(test) => &mut test.subquery,
-            Expr::Exists(test) => &mut test.subquery,
-            Expr::SetComparison(test) => &mut test.subquery,
-            _ => return Ok(expr),
-        };
-        *subquery = self.subquery(subquery)?;
-        Ok(expr)
-    }
-
-    /// DataFusion turns a subquery into a join, which it could not do through an Each.
-    fn subquery(&mut self, subquery: &Subquery) -> Outcome<Subquery> {
-        let on_bad = std::mem::replace(&mut self.on_bad, OnBad::Fail);
-        let rows = self.lift(&subquery.subquery);
-        self.on_bad = on_bad;
-        Ok(subquery.with_plan(Arc::new(rows?.stripped()?)))
     }
 }
 

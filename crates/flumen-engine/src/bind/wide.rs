@@ -34,7 +34,13 @@ impl Binder<'_, '_> {
         aggregates: Vec<Expr>,
     ) -> Outcome<Relation> {
         let is_set = |key: &Expr| matches!(key, Expr::GroupingSet(_));
-        let prepared = keys.into_iter().map(|key| if is_set(&key) { Ok(key) } else { self.prepare(&rows, key) });
+        let prepared = keys.into_iter().map(|key| match &key {
+            Expr::GroupingSet(set) => {
+                set.distinct_expr().into_iter().try_for_each(|member| self.prepare(&rows, member.clone()).map(drop))?;
+                Ok(key)
+            }
+            _ => self.prepare(&rows, key),
+        });
         let mut keys = prepared.collect::<Outcome<Vec<_>>>()?;
         rows = self.guard(rows, keys.iter_mut().filter(|key| !is_set(key)))?;
         let mut calls = Vec::new();
@@ -77,9 +83,15 @@ impl Binder<'_, '_> {
             .map(|expr| passed(expr).map(|field| field.traces.clone()).unwrap_or_default())
             .collect();
         let (has_sets, aggregates) = (keys.iter().any(is_set), calls.len());
+        let is_grouping = |call: &Expr| matches!(call.clone().unalias(), Expr::AggregateFunction(call) if call.func.name() == "grouping");
+        let groupings: Vec<bool> = calls.iter().map(is_grouping).collect();
         let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(rows.plan), keys, calls)?);
-        let columns = plan.schema().columns();
-        let order = Order::by(columns[..columns.len() - aggregates].to_vec(), Promise::Keyed);
+        let mut columns = plan.schema().columns();
+        // DataFusion turns its column that tells the sets apart into the calls of `grouping`, if there are any.
+        columns.retain(|column| column.name != Aggregate::INTERNAL_GROUPING_ID || !groupings.contains(&true));
+        let (keys, values) = columns.split_at(columns.len() - aggregates);
+        let sets = values.iter().zip(groupings).filter_map(|(column, is_grouping)| is_grouping.then_some(column));
+        let order = Order::by(keys.iter().chain(sets).cloned(), Promise::Keyed);
         let mut fields: Vec<Field> = columns.into_iter().map(Field::new).collect();
         if !has_sets {
             fields.iter_mut().zip(traces).for_each(|(field, traces)| field.traces = traces);
@@ -92,6 +104,8 @@ impl Binder<'_, '_> {
         let name = NamePreserver::new_for_projection().save(&window);
         let mut window = self.prepare(&rows, window)?.unalias_nested().data;
         if let Expr::WindowFunction(call) = &mut window {
+            let keys = call.params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut call.params.partition_by);
+            keys.into_iter().try_for_each(|key| rows.with_one_zero(key))?;
             let (frame, function) = (&call.params.window_frame, call.fun.name());
             let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
             let counts_rows =

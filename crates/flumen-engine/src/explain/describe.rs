@@ -12,7 +12,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{Partitioning, displayable};
 
-use crate::bind::{HIDDEN, is_hidden};
+use crate::bind::{is_hidden, plain_names};
 use crate::exec::{OperatorExec, Plan};
 
 /// How a node moves rows between tasks, if it does.
@@ -81,7 +81,7 @@ pub(super) fn list(items: impl IntoIterator<Item: fmt::Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// Drops the places of columns, and calls a hidden one by its number, or by any name after that.
+/// Drops the places of columns, and shortens the names of hidden ones.
 fn tidy(text: &str) -> String {
     let mut parts = text.split('@');
     let mut tidy = parts.next().unwrap_or_default().to_owned();
@@ -90,10 +90,5 @@ fn tidy(text: &str) -> String {
         let is_place = rest.len() < part.len() && tidy.ends_with(|c: char| c.is_alphanumeric() || c == '_');
         tidy.extend(if is_place { ["", rest] } else { ["@", part] });
     }
-    let mut parts = tidy.split(HIDDEN);
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |tidy, part| match part.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix('_') {
-        Some(named) => tidy + named,
-        None => tidy + "#" + part,
-    })
+    plain_names(&tidy)
 }

@@ -4,6 +4,7 @@ mod accumulators;
 mod arithmetic;
 mod exact_sum;
 mod refused;
+mod required;
 mod total;
 mod untyped;
 mod user;
@@ -14,6 +15,7 @@ pub(crate) use arithmetic::Arithmetic;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use flumen_graph::{Code, Error, Op, Operations, Result};
 pub(crate) use refused::Refused;
+pub(crate) use required::Required;
 use serde::{Deserialize, Serialize};
 use total::Total;
 use untyped::Untyped;
@@ -24,6 +26,7 @@ use user::{UserAggregate, UserScalar};
 pub(crate) enum FunctionKey {
     Arithmetic(arithmetic::Sign),
     Untyped,
+    Required(String),
     Sum,
     Average,
     /// With the names under which it sees its arguments.
@@ -43,7 +46,8 @@ impl FunctionKey {
         let function = function.inner();
         let arithmetic = function.downcast_ref::<Arithmetic>().map(|arithmetic| Self::Arithmetic(arithmetic.sign));
         let untyped = function.downcast_ref::<Untyped>().map(|_| Self::Untyped);
-        arithmetic.or(untyped).or_else(|| Some(function.downcast_ref::<UserScalar>()?.user.key()))
+        let required = function.downcast_ref::<Required>().map(|required| Self::Required(required.complaint.clone()));
+        arithmetic.or(untyped).or(required).or_else(|| Some(function.downcast_ref::<UserScalar>()?.user.key()))
     }
 
     pub(crate) fn of_aggregate(function: &AggregateUDF) -> Option<Self> {
@@ -55,6 +59,7 @@ impl FunctionKey {
     pub(crate) fn scalar(self, operations: &Operations) -> Result<Arc<ScalarUDF>> {
         Ok(Arc::new(match self {
             Self::Arithmetic(sign) => Arithmetic::new(sign).into(),
+            Self::Required(complaint) => Required::new(complaint).into(),
             Self::Untyped => Untyped::new().into(),
             Self::User { name, key, arguments } if let Code::Function(function) = operations.find(&key)? => {
                 UserScalar { user: user::User::new(name, key, arguments), function }.into()

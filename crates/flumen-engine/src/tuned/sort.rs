@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::compute::{concat_batches, interleave_record_batch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::{concat_batches, interleave};
 use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
@@ -15,7 +15,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use flumen_kernels::sorted_places;
+use flumen_kernels::{pick_texts, sorted_places};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use tokio::runtime::Handle;
@@ -154,10 +154,20 @@ fn in_order(loaded: Vec<Loaded>, context: &TaskContext, busy: Time) -> Batches {
             let ((chunks, places, _), _timer) = (&*sorted, busy.timer());
             let places: Vec<_> =
                 places[start..].iter().take(batch_size).map(|&(chunk, row)| (chunk as usize, row as usize)).collect();
-            Ok(interleave_record_batch(&chunks.iter().collect::<Vec<_>>(), &places)?)
+            let columns = (0..chunks[0].num_columns()).map(|column| pick(chunks, column, &places));
+            Ok(RecordBatch::try_new(chunks[0].schema(), columns.collect::<Result<_>>()?)?)
         }))
     });
     stream::iter(batches).buffered(AHEAD).boxed()
+}
+
+fn pick(chunks: &[RecordBatch], column: usize, places: &[(usize, usize)]) -> Result<ArrayRef> {
+    let arrays: Vec<&dyn Array> = chunks.iter().map(|chunk| chunk.column(column).as_ref()).collect();
+    let texts: Option<Vec<_>> = arrays.iter().map(|array| array.as_string_opt()).collect();
+    match texts.and_then(|texts| pick_texts(&texts, places)) {
+        Some(texts) => Ok(Arc::new(texts)),
+        None => Ok(interleave(&arrays, places)?),
+    }
 }
 
 async fn joined<T: Send + 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {

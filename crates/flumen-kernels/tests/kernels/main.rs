@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, StringArray};
-use arrow::compute::SortOptions;
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
+use arrow::compute::{SortOptions, interleave};
 use arrow::row::{RowConverter, SortField};
-use flumen_kernels::{ByteSet, GreedyMatcher, TextKeys, sorted_places, tokens};
+use flumen_kernels::{ByteSet, GreedyMatcher, TextKeys, pick_texts, sorted_places, tokens};
 use rand::prelude::*;
 use regex::Regex;
 
@@ -139,5 +139,16 @@ fn places_are_those_of_a_stable_sort() {
             .collect();
         plain.sort_by_key(|&(batch, row)| keys[batch as usize].row(row as usize).data());
         assert_eq!(sorted_places(&keys, 3), plain, "seed {seed}");
+    }
+}
+
+#[test]
+fn texts_are_picked_as_arrow_interleaves_them() {
+    for seed in 0..40 {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let arrays = [(); 3].map(|()| texts(random, &["a", "é", "twenty bytes of text"], seed as usize % 9, 50));
+        let places: Vec<_> = (0..seed * 5).map(|_| (random.random_range(0..3), random.random_range(0..50))).collect();
+        let plain = interleave(&arrays.each_ref().map(|array| array as &dyn Array), &places).unwrap();
+        assert_eq!(pick_texts(&arrays.each_ref(), &places).as_ref(), Some(plain.as_string()), "seed {seed}");
     }
 }

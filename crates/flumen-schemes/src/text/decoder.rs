@@ -4,7 +4,8 @@ use std::io::Read;
 
 use flumen_graph::Result;
 
-use super::{encoding_fault, open};
+use super::ahead::Ahead;
+use super::{encoding_fault, is_seekable, open};
 use crate::limits::{RECORD_BYTES, record_too_long};
 use crate::{Block, Boundary, Decoder, Dialect, Grid, Layout, Source, Split};
 
@@ -14,6 +15,8 @@ const OVERSHOOT: usize = 4 << 10;
 const LOOKAHEAD: usize = 64 << 10;
 /// A bad row this close to the end may be a footer.
 const FOOTER_BYTES: u64 = 4 << 10;
+/// A read that gets so far is no sample, and is worth a second thread.
+const LONG_READ: u64 = 1 << 20;
 
 /// How a text is cut into records and cells.
 pub(crate) trait Syntax: Send {
@@ -47,6 +50,8 @@ pub(crate) struct TextDecoder<S> {
     syntax: S,
     dialect: Dialect,
     reader: Box<dyn Read + Send>,
+    /// Whether `reader` unpacks or transcodes on this thread.
+    is_laborious: bool,
     /// Its bytes are the text from its offset. Those in `parsed..len` have not been parsed.
     grid: Grid,
     parsed: usize,
@@ -67,6 +72,7 @@ impl<S: Syntax + 'static> TextDecoder<S> {
             syntax,
             dialect: layout.dialect.clone(),
             reader: open(source, &layout.dialect, offset)?,
+            is_laborious: !is_seekable(source, &layout.dialect),
             grid: Grid { offset, ..Grid::new(&split.columns) },
             parsed: 0,
             len: 0,
@@ -112,6 +118,10 @@ impl<S: Syntax + 'static> TextDecoder<S> {
 
     /// Drops what has been parsed, and reads up to `wanted` more bytes. The text gets a last line end if it has none.
     fn read(&mut self, wanted: usize) -> Result<()> {
+        if self.is_laborious && self.grid.offset >= LONG_READ {
+            let reader = std::mem::replace(&mut self.reader, Box::new(std::io::empty()));
+            (self.reader, self.is_laborious) = (Box::new(Ahead::of(reader)?), false);
+        }
         let bytes = &mut self.grid.bytes;
         bytes.copy_within(self.parsed..self.len, 0);
         self.grid.offset += self.parsed as u64;

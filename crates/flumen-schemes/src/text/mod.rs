@@ -1,5 +1,6 @@
 //! What the textual formats share: encodings, samples, footers, and reading a split in blocks.
 
+mod ahead;
 mod decoder;
 pub(crate) mod header;
 mod transcode;

@@ -259,3 +259,11 @@ fn a_uuid_is_text_and_an_interval_is_refused() {
     assert_eq!(uuid.read().text(), "00010203-0405-0607-0809-0a0b0c0d0e0f");
     file_of("fixed_len_byte_array(12) x (INTERVAL)", vec![1; 12]).refuses(&["`x`", "months"]);
 }
+
+#[test]
+fn a_long_compressed_file_is_read_whole_or_found_cut_off() {
+    let rows = numbered(150_000);
+    let bytes = written("x.csv.gz", &rows, &[]);
+    assert_eq!(file("x.csv.gz", &bytes).read().rows.columns(), rows.columns());
+    file("x.csv.gz", &bytes[..bytes.len() - 100]).refuses(&["cut off"]);
+}

@@ -11,5 +11,6 @@ mod main_job;
 mod mistakes;
 mod project;
 mod queries;
+mod standard_sql;
 mod steps;
 mod traps;
