@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Column;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Subquery, col, lit};
@@ -19,7 +20,7 @@ impl Binder<'_, '_> {
             // DataFusion would look for a row that matches.
             Expr::Exists(test) if always_has_a_row(&test.subquery.subquery) => return Ok(lit(!test.negated)),
             Expr::Exists(test) => test.subquery = self.subquery(&without_limit(&test.subquery))?,
-            Expr::InSubquery(test) => test.subquery = self.subquery(&test.subquery)?,
+            Expr::InSubquery(test) => test.subquery = self.members(&test.subquery)?,
             _ => {}
         }
         Ok(expr)
@@ -31,6 +32,14 @@ impl Binder<'_, '_> {
         let rows = self.lift(&subquery.subquery);
         self.on_bad = on_bad;
         Ok(subquery.with_plan(Arc::new(rows?.stripped()?)))
+    }
+
+    /// Under `OR`, DataFusion fails on a value that has no table's name before it.
+    fn members(&mut self, subquery: &Subquery) -> Outcome<Subquery> {
+        let (lifted, table) = (self.subquery(subquery)?, self.hidden());
+        let value = Expr::from(lifted.subquery.schema().qualified_field(0)).alias_qualified(Some(&*table), "member");
+        let plan = LogicalPlanBuilder::from(Arc::clone(&lifted.subquery)).project([value])?;
+        Ok(lifted.with_plan(Arc::new(plan.project([Column::new(Some(table), "member")])?.build()?)))
     }
 
     /// That join would repeat the outer row for each row of the subquery, so a second one is made an error.

@@ -3,12 +3,12 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Query, TableFactor, UnaryOperator, Value,
-    VisitMut, VisitorMut,
+    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Query, SelectItem, SetExpr, TableFactor,
+    UnaryOperator, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
-use flumen_graph::{Error, Operations, Result};
+use flumen_graph::{Error, Operations, Result, sql_name};
 
 /// Functions that other engines have. In a template, `$0` and so on are the arguments.
 const SHORTHANDS: [(&str, usize, &str); 10] = [
@@ -128,8 +128,12 @@ impl Mender<'_> {
 /// Whether `value` compares so with any row of a subquery, in three-valued logic. DataFusion's own forms lose the
 /// nulls, or take time by the product of the rows.
 fn any_of(value: &Expr, comparison: &BinaryOperator, rows: &Query, negated: bool) -> Result<Option<Expr>> {
-    let over = |aggregate: &str| format!("(SELECT {aggregate} FROM (SELECT $rows) AS members (member))");
-    let (least, most) = (over("min(member)"), over("max(member)"));
+    let mut rows = rows.clone();
+    // Under a table's alias, a subquery cannot refer to the outer row.
+    let (member, alias) = name_value(&mut rows).map_or(("member".into(), "AS members (member)"), |name| (name, ""));
+    let over =
+        |aggregate: &str, argument: &str| format!("(SELECT {aggregate}({argument}) FROM (SELECT $rows) {alias})");
+    let (least, most) = (over("min", &member), over("max", &member));
     let found = match comparison {
         BinaryOperator::Eq => "$0 IN (SELECT $rows)".into(),
         BinaryOperator::NotEq => format!("$0 <> {least} OR $0 <> {most}"),
@@ -137,10 +141,21 @@ fn any_of(value: &Expr, comparison: &BinaryOperator, rows: &Query, negated: bool
         BinaryOperator::Lt | BinaryOperator::LtEq => format!("$0 {comparison} {most}"),
         _ => return Ok(None),
     };
-    let (all, known) = (over("count(*)"), over("count(member)"));
+    let (all, known) = (over("count", "*"), over("count", &member));
     let unknown = format!("{all} > CASE WHEN $0 IS NULL THEN 0 ELSE {known} END");
     let template = format!("CASE WHEN {found} THEN {} WHEN {unknown} THEN NULL ELSE {negated} END", !negated);
-    fill(&template, std::slice::from_ref(value), Some(rows)).map(Some)
+    fill(&template, std::slice::from_ref(value), Some(&rows)).map(Some)
+}
+
+/// Gives the value of a simple SELECT a name, if it has none, and returns that.
+fn name_value(query: &mut Query) -> Option<String> {
+    let SetExpr::Select(select) = &mut *query.body else { return None };
+    let [item] = &mut select.projection[..] else { return None };
+    if let SelectItem::UnnamedExpr(expr) = item {
+        *item = SelectItem::ExprWithAlias { expr: take(expr), alias: "__member".into() };
+    }
+    let SelectItem::ExprWithAlias { alias, .. } = item else { return None };
+    Some(sql_name(&alias.value))
 }
 
 fn opposite(comparison: &BinaryOperator) -> Option<BinaryOperator> {

@@ -38,7 +38,7 @@ fn the_key_of_using_is_that_of_either_side() {
     give(&[
         ("SELECT k, a.id FROM a FULL JOIN b USING (k) WHERE b.id = 3", "4,"),
         ("SELECT k, count(*) FROM c NATURAL RIGHT JOIN b GROUP BY k", "1,1 4,1 ,1"),
-        ("SELECT * FROM c RIGHT JOIN b USING (k) WHERE id = 3", "4,3"),
+        ("SELECT * FROM c RIGHT JOIN b USING (k) WHERE id = 3", "3,4"),
     ]);
     let one_sided = "SELECT x.k, y.k FROM 'c.csv' x FULL JOIN 'b.csv' y USING (k) WHERE y.id = 3";
     assert_eq!(project().flumen(&["sql", one_sided]), "k,k_2\n,4\n");
@@ -59,6 +59,9 @@ fn subqueries_follow_the_logic_of_three_values() {
     let cases = [
         ("k NOT IN (SELECT k FROM c) OR id = 1", "1 4"),
         ("k NOT IN (SELECT k FROM b)", ""),
+        ("id = 1 OR id IN (SELECT k + 1 FROM b)", "1 2"),
+        ("id NOT IN (SELECT * FROM c UNION SELECT max(k) FROM b)", "2 3"),
+        ("id NOT IN (SELECT k FROM a WHERE k > 0 GROUP BY k ORDER BY k LIMIT 1)", "2 3 4"),
         ("k NOT IN (SELECT k FROM b WHERE id > 9)", "1 2 3 4"),
         ("7 NOT IN (SELECT k FROM b)", ""),
         ("NOT (k IN (SELECT k FROM b) AND id < 3)", "3 4"),
