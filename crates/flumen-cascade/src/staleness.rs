@@ -1,19 +1,14 @@
 //! Whether a flow is up to date: it is if no reason can be found to build it.
 
-use std::time::Duration;
-
 use flumen_engine::{Run, Seen, Settings, name_of};
 use flumen_graph::{Flow, Result};
-use flumen_taps::{Address, Listed, MANIFEST, Version};
+use flumen_taps::{Address, Listed, MANIFEST};
 
 use crate::changes::{Changes, reasons};
 use crate::inputs::{self, Inputs};
 use crate::plan::Plan;
 use crate::record::{Output, Record};
 use crate::store::Store;
-
-/// After this long, an edit gives a file another time.
-const SETTLED: Duration = Duration::from_secs(2);
 
 /// Compares flows with their records, and tells its run what it learns of files on the way.
 pub(crate) struct Judge<'a> {
@@ -128,12 +123,7 @@ impl<'a> Judge<'a> {
             files.extend(self.settings.services.taps.stat(&sink.join(MANIFEST))?);
         }
         // Publishing a folder changes the ctime of each part that stays, which must not mean reading them all again.
-        for file in &mut files {
-            let is_old = file.age().is_some_and(|age| age >= SETTLED);
-            if let Version::Local { settled, .. } = &mut file.version {
-                *settled = is_old;
-            }
-        }
+        files.iter_mut().for_each(Listed::overlook_links);
         Ok(files)
     }
 

@@ -42,9 +42,11 @@ impl Listed {
         Some(age(modified, SystemTime::now()))
     }
 
-    /// Whether it is known, without reading it, to hold what it held when it was recorded with this size and version.
-    pub fn is_unchanged(&self, size: u64, version: &Version) -> bool {
-        version.is_trusted() && self.size == size && self.version == *version
+    /// Trusts the version of a local file whose content is old, even if a link or a rename has just changed its ctime.
+    pub fn overlook_links(&mut self) {
+        if let Version::Local { modified, settled, .. } = &mut self.version {
+            *settled = is_settled(*modified, SystemTime::now());
+        }
     }
 }
 

@@ -183,7 +183,7 @@ fn a_replaced_file_is_not_read(place: &Place) {
     let listed = place.taps.list(&place.root).unwrap().remove(0);
     assert_eq!(place.taps.list(&place.root).unwrap()[0].version, listed.version);
     place.put("file", "newer");
-    assert!(!place.stat("file").is_unchanged(listed.size, &listed.version));
+    assert!(!place.is_unchanged("file", &listed));
     refused(place.content(&listed), &["file", "during the run"]);
 }
 

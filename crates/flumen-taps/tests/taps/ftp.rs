@@ -55,7 +55,7 @@ fn times_are_exact_with_and_without_mlsd() {
         let (place, server, _proxy) = behind_proxy(Quirks { unknown, ..Quirks::default() });
         put_old(&server, "a.csv", b"a");
         let listed = place.taps.list(&place.root).unwrap().remove(0);
-        assert!(place.stat("a.csv").is_unchanged(1, &listed.version));
+        assert!(place.is_unchanged("a.csv", &listed));
         assert!((7_200..9_000).contains(&listed.age().unwrap().as_secs()));
     }
 }
@@ -77,6 +77,13 @@ fn listings_of_other_servers_are_read() {
     assert_eq!(list(&["MLSD"], windows), Ok(vec!["a b.csv:1234".into()]));
     refused(list(&["MLSD"], "DATA.CSV;1  2/4  31-JAN-2024\r\n"), &["DATA.CSV"]);
     refused(list(&[], "type=file;size=1; ../up.csv\r\n"), &["../up.csv"]);
+}
+
+#[test]
+fn a_folder_that_cannot_be_entered_is_not_taken_to_be_empty() {
+    let (place, _server, _proxy) =
+        behind_proxy(Quirks { listing: Some("type=dir; february\r\n"), ..Quirks::default() });
+    refused(place.taps.list(&place.at("*/*.csv")), &["february"]);
 }
 
 #[test]

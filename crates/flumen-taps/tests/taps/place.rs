@@ -49,6 +49,12 @@ impl Place {
         self.taps.stat(&self.at(name)).unwrap().unwrap()
     }
 
+    /// Whether a file is known, without reading it, to hold what it held.
+    pub fn is_unchanged(&self, name: &str, before: &Listed) -> bool {
+        let now = self.stat(name);
+        before.version.is_trusted() && (now.size, &now.version) == (before.size, &before.version)
+    }
+
     pub fn names(&self, pattern: &str) -> Vec<String> {
         let files = self.taps.list(&self.at(pattern)).unwrap();
         files.iter().map(|file| file.address.relative_to(&self.root).unwrap().to_owned()).collect()

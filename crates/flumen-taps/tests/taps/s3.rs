@@ -39,7 +39,7 @@ fn reads_are_pinned_to_the_etag() {
     let place = bucket(&server);
     place.put("x", "old");
     let listed = place.stat("x");
-    assert!(matches!(listed.version, Version::Tag { .. }) && place.stat("x").is_unchanged(3, &listed.version));
+    assert!(matches!(listed.version, Version::Tag { .. }) && place.is_unchanged("x", &listed));
     place.put("x", "new");
     refused(place.content(&listed), &["s3://data/x", "was replaced"]);
 }

@@ -17,7 +17,7 @@ fn a_page_is_read_however_it_is_served() {
         for manner in MANNERS {
             let listed = driver.taps.list(&driver.at(&format!("{manner}?a=[1]*"))).unwrap().remove(0);
             assert!(driver.content(&listed).unwrap() == page && worker.content(&listed).unwrap() == page, "{manner}");
-            assert!(driver.stat(manner).is_unchanged(listed.size, &listed.version));
+            assert!(driver.is_unchanged(manner, &listed));
         }
         assert_eq!(driver.names("absent"), [""; 0]);
     }

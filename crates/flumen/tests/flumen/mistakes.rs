@@ -101,6 +101,7 @@ fn each_kind_of_mistake_in_a_file() {
 fn all_mistakes_of_form_come_at_once() {
     let steps = ["read: {path: in.csv, delimeter: ';'}", "limit: few", "use: nowhere", "write: out.csv"];
     project().flow(&steps).refuses(&["run"], 2, &["flumen.yaml:3:28", "flumen.yaml:4:14", "flumen.yaml:5:12"]);
+    assert!(project().flow(&steps).attempt(&["run", "--json"]).stdout.contains("\"error\": \"unknown pipe"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod verify;
 use clap::Subcommand;
 use flumen_cascade::Cascade;
 use flumen_engine::Engine;
-use flumen_graph::Result;
+use flumen_graph::{Error, Result};
 
 pub(super) use self::run::run;
 use super::console::Console;
@@ -69,7 +69,7 @@ impl Command {
 }
 
 impl Wanted {
-    /// Does something with the chosen flows. With `--json` it prints the result, which is empty if that fails.
+    /// Does something with the chosen flows. With `--json` it prints the result, or else an empty one with the error.
     fn act<T: Default + serde::Serialize>(
         &self,
         app: App,
@@ -79,7 +79,9 @@ impl Wanted {
         let opened = Project::open(app, &self.project, console);
         let result = opened.and_then(|Project { engine, cascade }| act(cascade.only(&self.flows), &engine, console));
         if self.json {
-            super::output::print_json(result.as_ref().unwrap_or(&T::default()))?;
+            let mut json = serde_json::to_value(result.as_ref().unwrap_or(&T::default())).map_err(Error::internal)?;
+            result.as_ref().err().into_iter().for_each(|error| json["error"] = error.message().into());
+            super::output::print_json(&json)?;
         }
         result
     }
