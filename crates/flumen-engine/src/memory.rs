@@ -36,7 +36,7 @@ impl Pool {
         let has_room = self.reserved() + more <= self.limit;
         if is_merge(reservation) {
             // A merge of spill files opens as many as it is allowed, and needs two.
-            consumer.name().starts_with("SortPreserving") || own <= (self.share + self.share / 2).max(4 * more)
+            consumer.name().starts_with("SortPreserving") || own <= self.share.max(4 * more)
         } else {
             // However full the pool is, each operator can get on with a batch or a few.
             own <= (self.share / 4).max(2 * more) || has_room && (own <= self.share || !consumer.can_spill())

@@ -13,8 +13,9 @@ use super::runtime::Task;
 use crate::Source;
 
 const MIN_PIECE: u64 = 64 << 10;
-const MAX_PIECE: u64 = 4 << 20;
-const MAX_AHEAD: u64 = 4 * MAX_PIECE;
+/// The usual size of the parts that stores keep. Some fetch every part that a range touches whole.
+const MAX_PIECE: u64 = 8 << 20;
+const MAX_AHEAD: u64 = 2 * MAX_PIECE;
 
 type Fetch = dyn Fn(Range<u64>) -> BoxFuture<'static, io::Result<Bytes>> + Send + Sync;
 
@@ -59,7 +60,8 @@ impl ReadAhead {
         let goal = (wanted.end + (wanted.start - run.start)).min(wanted.start + MAX_AHEAD).min(self.size);
         let length = (wanted.end - run.start).clamp(MIN_PIECE, MAX_PIECE);
         while run.end < goal {
-            let range = run.end..self.size.min(run.end + length);
+            let part_end = (run.end + 1).next_multiple_of(MAX_PIECE);
+            let range = run.end..self.size.min(run.end + length).min(part_end);
             run.end = range.end;
             run.pieces.push_back(Arc::new(self.start(range)));
         }
