@@ -14,6 +14,8 @@ const ASSUMED: usize = 8 << 30;
 
 /// A pool of `limit` bytes for operators that run in so many partitions at once.
 pub fn memory_pool(limit: usize, parallelism: usize) -> Arc<dyn MemoryPool> {
+    // Operators count what they hold, but not the copies that they make as they grow, sort and spill.
+    let limit = limit / 3 * 2;
     Arc::new(Pool { limit, share: limit / parallelism, held: AtomicUsize::new(0) })
 }
 
@@ -36,7 +38,7 @@ impl Pool {
         let has_room = self.reserved() + more <= self.limit;
         if is_merge(reservation) {
             // A merge of spill files opens as many as it is allowed, and needs two.
-            consumer.name().starts_with("SortPreserving") || own <= self.share.max(4 * more)
+            consumer.name().starts_with("SortPreserving") || own <= (self.share + self.share / 2).max(4 * more)
         } else {
             // However full the pool is, each operator can get on with a batch or a few.
             own <= (self.share / 4).max(2 * more) || has_room && (own <= self.share || !consumer.can_spill())
@@ -89,7 +91,7 @@ impl fmt::Display for Pool {
     }
 }
 
-/// Half of what the machine or its control group has: the pool does not count buffers in flight.
+/// Half of what the machine or its control group has: the rest is for batches in flight, and for other programs.
 pub(crate) fn default_limit() -> usize {
     machine().into_iter().chain(control_groups()).min().unwrap_or(ASSUMED) / 2
 }
