@@ -51,7 +51,7 @@ def summary(path: Path) -> tuple[float, ...]:
         f'sum("{column}"::DOUBLE)' if is_number else f'sum(hash("{column}"::TEXT) % 1000)'
         for column, is_number in zip(table.columns, numeric, strict=True)
     ]
-    return table.aggregate(", ".join(["count(*)", *sums])).fetchall()[0]
+    return tuple(table.aggregate(", ".join(["count(*)", *sums])).fetchall()[0])
 
 
 def agree(ours: Path, theirs: Path) -> bool:
