@@ -71,7 +71,8 @@ impl VisitorMut for Mender<'_> {
         self.nulls_count.pop();
         reassociate(expr);
         match self.spelled_out(expr) {
-            Ok(spelled) => *expr = spelled.unwrap_or_else(|| take(expr)),
+            Ok(Some(spelled)) => *expr = spelled,
+            Ok(None) => {}
             Err(error) => return ControlFlow::Break(error),
         }
         ControlFlow::Continue(())
@@ -160,11 +161,15 @@ fn name_value(query: &mut Query) -> Option<String> {
 
 fn opposite(comparison: &BinaryOperator) -> Option<BinaryOperator> {
     use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
-    let pairs = [(Eq, NotEq), (Gt, LtEq), (Lt, GtEq)].into_iter();
-    pairs
-        .flat_map(|(one, other)| [(one.clone(), other.clone()), (other, one)])
-        .find(|(one, _)| one == comparison)
-        .map(|pair| pair.1)
+    match comparison {
+        Eq => Some(NotEq),
+        NotEq => Some(Eq),
+        Gt => Some(LtEq),
+        LtEq => Some(Gt),
+        Lt => Some(GtEq),
+        GtEq => Some(Lt),
+        _ => None,
+    }
 }
 
 /// A template of ours, with `arguments` for `$0` and so on, and `rows` for `SELECT $rows`.

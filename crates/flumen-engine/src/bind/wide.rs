@@ -104,8 +104,9 @@ impl Binder<'_, '_> {
         let name = NamePreserver::new_for_projection().save(&window);
         let mut window = self.prepare(&rows, window)?.unalias_nested().data;
         if let Expr::WindowFunction(call) = &mut window {
-            let keys = call.params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut call.params.partition_by);
-            keys.into_iter().try_for_each(|key| rows.with_one_zero(key))?;
+            let mut keys =
+                call.params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut call.params.partition_by);
+            keys.try_for_each(|key| rows.with_one_zero(key))?;
             let (frame, function) = (&call.params.window_frame, call.fun.name());
             let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
             let counts_rows =
