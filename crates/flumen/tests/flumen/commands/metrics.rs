@@ -56,6 +56,9 @@ fn a_listener_and_tracing_hear_of_progress() {
     let wait = flumen::Command::new(["sh", "-c", "cat; until [ -e go ]; do sleep 0.05; done"]);
     let cascade = Cascade::new([Flow::new("main").sink(&Pipe::read("in.csv").command(wait), "out.csv")]);
 
+    // While there is only one subscriber, `tracing` lets the first thread that reaches an event say for all whether
+    // it is wanted, and that may be another test's.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let (log, mut heard) = (project.root().join("log"), Vec::new());
     let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).without_time();
     let subscriber = subscriber.with_writer(Arc::new(std::fs::File::create(log).unwrap())).finish();
