@@ -24,6 +24,7 @@ mod plan;
 mod reuse;
 mod run;
 mod session;
+mod side_by_side;
 mod source;
 mod tuned;
 mod types;

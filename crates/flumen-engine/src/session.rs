@@ -45,6 +45,8 @@ fn options(settings: &Settings) -> Result<ConfigOptions> {
     execution.target_partitions = settings.parallelism;
     execution.batch_size = ConfigNonZeroUsize::try_new(settings.batch_size).ok().unwrap_or(execution.batch_size);
     execution.time_zone = Some(settings.timezone.clone().unwrap_or("UTC".into()));
+    // An array that is indexed by the key is built and probed much sooner than a hash table, for 64 bytes a row at most.
+    execution.perfect_hash_join_min_key_density = 1.0 / 16.0;
     execution.skip_physical_aggregate_schema_check = true;
     execution.sort_spill_reservation_bytes =
         execution.sort_spill_reservation_bytes.min(settings.memory / settings.parallelism / 16);

@@ -3,15 +3,20 @@
 //! Each does one thing that a general library does too, faster for the common case, and is tested against it.
 
 mod byte_set;
+mod coded_keys;
 mod matcher;
+mod merge;
 mod order;
-mod pick;
+mod packed;
 mod text_keys;
+mod texts;
 mod tokens;
 
 pub use byte_set::ByteSet;
+pub use coded_keys::CodedKeys;
 pub use matcher::GreedyMatcher;
-pub use order::sorted_places;
-pub use pick::pick_texts;
+pub use merge::{Merge, Run, SortKey};
+pub use packed::Place;
 pub use text_keys::TextKeys;
+pub use texts::{end_to_end, pick_texts};
 pub use tokens::{Tokens, tokens};

@@ -1,21 +1,80 @@
 //! Sorts keys and places, not rows.
 
-use arrow::row::Rows;
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::error::Result;
+use arrow::row::{RowConverter, Rows, SortField};
 
+/// What is left of a number for a key, above its row.
+const KEY_BITS: u32 = u128::BITS - u32::BITS;
 /// How far into the keys bytes that differ are looked for.
 const LOOKED_AT: usize = 64;
-/// How many of those bytes fit in a number beside a place.
-const PACKED: usize = 12;
-/// Fewer keys are not worth another thread.
-const LEAST_SHARED: usize = 1 << 14;
 
-/// The places of `keys`, as batch and row, from the least key to the greatest. Equal keys keep their order.
-/// There must be fewer than 2³² of them.
+/// The rows from the least key to the greatest. Equal keys keep their order. There must be fewer than 2³² of them.
 ///
+/// Each key becomes a number of only the bits in which keys differ, since numbers sort fast.
+pub(crate) fn sorted_rows(keys: &[(ArrayRef, SortOptions)]) -> Result<Vec<u32>> {
+    let sorted = match from_integers(keys) {
+        Some(numbers) => sorted(numbers.into_iter()),
+        None => {
+            let fields =
+                keys.iter().map(|(key, options)| SortField::new_with_options(key.data_type().clone(), *options));
+            let columns: Vec<_> = keys.iter().map(|(key, _)| key.clone()).collect();
+            by_bytes(&RowConverter::new(fields.collect())?.convert_columns(&columns)?)
+        }
+    };
+    Ok(sorted.into_iter().map(|number| number as u32).collect())
+}
+
+/// Each key with its row, in order.
+fn sorted(keys: impl Iterator<Item = u128>) -> Vec<u128> {
+    let mut numbers: Vec<u128> = keys.zip(0u32..).map(|(key, row)| key << u32::BITS | u128::from(row)).collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+/// Each key's distances from the first values of its columns, side by side. None unless all are integers, and fit.
+fn from_integers(keys: &[(ArrayRef, SortOptions)]) -> Option<Vec<u128>> {
+    let (mut numbers, mut room) = (vec![0; keys.first()?.0.len()], KEY_BITS);
+    for (key, options) in keys {
+        let append = match key.data_type() {
+            _ if key.null_count() > 0 => return None,
+            DataType::Int32 | DataType::Date32 => append_distances::<i32>,
+            DataType::Int64 | DataType::Timestamp(..) => append_distances::<i64>,
+            DataType::UInt32 => append_distances::<u32>,
+            DataType::UInt64 => append_distances::<u64>,
+            DataType::Decimal128(..) => append_distances::<i128>,
+            _ => return None,
+        };
+        room = append(key, options.descending, room, &mut numbers)?;
+    }
+    Some(numbers)
+}
+
+/// Returns the bits that are left of `room`.
+fn append_distances<T: ArrowNativeType + Ord + Into<i128>>(
+    key: &ArrayRef,
+    descending: bool,
+    room: u32,
+    numbers: &mut [u128],
+) -> Option<u32> {
+    let key = key.to_data();
+    let values = &key.buffer::<T>(0)[..key.len()];
+    let (least, most): (i128, i128) = ((*values.iter().min()?).into(), (*values.iter().max()?).into());
+    let (bits, first) = (u128::BITS - most.abs_diff(least).leading_zeros(), if descending { most } else { least });
+    let left = room.checked_sub(bits)?;
+    numbers
+        .iter_mut()
+        .zip(values)
+        .for_each(|(number, value)| *number = *number << bits | first.abs_diff((*value).into()));
+    Some(left)
+}
+
 /// Most bytes of Arrow's comparable rows are the same in every key: null flags, the high bytes of small numbers, common
-/// prefixes. The first few that are not nearly always decide, so those are packed into numbers, which sort fast.
-pub fn sorted_places(keys: &[Rows], threads: usize) -> Vec<(u32, u32)> {
-    let all = || keys.iter().flat_map(|rows| rows.iter().map(|row| row.data()));
+/// prefixes. The first few that are not nearly always decide.
+fn by_bytes(keys: &Rows) -> Vec<u128> {
+    let all = || keys.iter().map(|key| key.data());
     let first = padded(all().next().unwrap_or_default());
     let (mut differences, mut longest) = ([0; LOOKED_AT], 0);
     for key in all() {
@@ -26,44 +85,19 @@ pub fn sorted_places(keys: &[Rows], threads: usize) -> Vec<(u32, u32)> {
             .for_each(|(difference, (a, b))| *difference |= a ^ b);
     }
     let mut deciding: Vec<usize> = (0..LOOKED_AT).filter(|&byte| differences[byte] != 0).collect();
-    let is_decided = deciding.len() <= PACKED && longest <= LOOKED_AT;
-    deciding.truncate(PACKED);
+    let is_decided = deciding.len() <= KEY_BITS as usize / 8 && longest <= LOOKED_AT;
+    deciding.truncate(KEY_BITS as usize / 8);
 
     let pack = |key: &[u8]| {
         deciding.iter().fold(0, |packed, &byte| packed << 8 | u128::from(key.get(byte).copied().unwrap_or(0)))
     };
-    let mut sorted = Vec::with_capacity(keys.iter().map(Rows::num_rows).sum());
-    sorted.extend(all().zip(0u32..).map(|(key, place)| pack(key) << 32 | u128::from(place)));
-    sort_in_parallel(&mut sorted, threads);
-
-    let starts: Vec<u32> =
-        keys.iter().scan(0, |next, rows| Some(std::mem::replace(next, *next + rows.num_rows() as u32))).collect();
-    let locate = |packed: &u128| {
-        let batch = starts.partition_point(|&start| start <= *packed as u32) - 1;
-        (batch as u32, *packed as u32 - starts[batch])
-    };
+    let mut sorted = sorted(all().map(pack));
     if !is_decided {
-        let mut whole = Vec::new();
-        for ties in sorted.chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|ties| ties.len() > 1) {
-            let key = |(batch, row): (u32, u32)| keys[batch as usize].row(row as usize).data();
-            whole.extend(ties.iter().map(|packed| (key(locate(packed)), *packed as u32)));
-            whole.sort_unstable();
-            ties.iter_mut().zip(whole.drain(..)).for_each(|(packed, (_, place))| *packed = place.into());
+        for ties in sorted.chunk_by_mut(|a, b| a >> u32::BITS == b >> u32::BITS) {
+            ties.sort_by_key(|&number| keys.row(number as u32 as usize));
         }
     }
-    sorted.iter().map(locate).collect()
-}
-
-/// Each thread sorts the numbers between two quantiles, so that nothing is left to merge.
-fn sort_in_parallel(numbers: &mut [u128], threads: usize) {
-    if threads < 2 || numbers.len() < LEAST_SHARED {
-        return numbers.sort_unstable();
-    }
-    let (lower, _, upper) = numbers.select_nth_unstable(numbers.len() / threads * (threads / 2));
-    std::thread::scope(|scope| {
-        scope.spawn(|| sort_in_parallel(lower, threads / 2));
-        sort_in_parallel(upper, threads - threads / 2);
-    });
+    sorted
 }
 
 /// No key is the start of another, so zeros after its end change no comparison.

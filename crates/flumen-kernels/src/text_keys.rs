@@ -35,15 +35,16 @@ impl Slot {
     const EMPTY: Self = Self { words: VACANT, number: usize::MAX };
 }
 
-/// For each length, the bits of a short text's words that it fills.
-static FILLED: [Words; SHORT + 1] = {
-    let (mut filled, mut byte) = ([[0; 3]; SHORT + 1], 0);
+/// For each length, the bits of a text's words that it fills, and the last byte. The last is for all long texts.
+static FORMS: [(Words, u64); SHORT + 2] = {
+    let (mut forms, mut byte) = ([([0; 3], 0); SHORT + 2], 0);
     while byte < SHORT {
-        filled[byte + 1] = filled[byte];
-        filled[byte + 1][byte / 8] |= 0xFF << (byte % 8 * 8);
+        forms[byte + 1] = (forms[byte].0, (byte as u64 + 1) << 56);
+        forms[byte + 1].0[byte / 8] |= 0xFF << (byte % 8 * 8);
         byte += 1;
     }
-    filled
+    forms[SHORT + 1].1 = UNKNOWN[2];
+    forms
 };
 
 /// Gives each different text, and null, a number from 0 up.
@@ -94,23 +95,17 @@ impl TextKeys {
     /// Replaces `numbers` by the number of each text. New texts get theirs in the order in which they come.
     pub fn number(&mut self, texts: &StringArray, numbers: &mut Vec<usize>) {
         numbers.resize(texts.len(), 0);
-        let (all, offsets) = (texts.value_data(), texts.value_offsets());
         let (mut words, mut slots, mut missed) = ([UNKNOWN; RUN], [0; RUN], [0; RUN]);
         for (numbers, first) in numbers.chunks_mut(RUN).zip((0..).step_by(RUN)) {
-            let spans = offsets[first..].array_windows().take(numbers.len());
-            for ((words, slot), &[start, end]) in words.iter_mut().zip(&mut slots).zip(spans) {
-                *words = short_words(all, start as usize, (end - start) as usize);
-                *slot = self.slot_of(words);
-            }
+            self.aim(texts.value_data(), &texts.value_offsets()[first..=first + numbers.len()], &mut words, &mut slots);
             if let Some(nulls) = texts.nulls() {
                 (0..numbers.len()).filter(|row| nulls.is_null(first + row)).for_each(|row| words[row] = UNKNOWN);
             }
-            let rows = numbers.len();
-            let mut misses = self.look(0..rows, |row| slots[row], &words, numbers, &mut missed);
+            let mut misses = self.look(0..numbers.len(), 0, (&words, &slots), numbers, &mut missed);
             for step in 1..BLIND_PROBES {
-                let (before, mask) = (missed, self.slots.len() - 1);
+                let before = missed;
                 let rows = before[..misses].iter().map(|&row| usize::from(row));
-                misses = self.look(rows, |row| (slots[row] + step) & mask, &words, numbers, &mut missed);
+                misses = self.look(rows, step, (&words, &slots), numbers, &mut missed);
             }
             for row in missed[..misses].iter().map(|&row| usize::from(row)) {
                 let text = texts.is_valid(first + row).then(|| texts.value(first + row).as_bytes());
@@ -121,24 +116,35 @@ impl TextKeys {
         }
     }
 
-    /// Gives each row the number at its slot. Lists the rows whose words that key does not have, and counts them.
-    #[inline(always)]
+    /// Works out the words and the slot of each text, and has the slot fetched.
+    #[inline(never)]
+    fn aim(&self, all: &[u8], offsets: &[i32], words: &mut [Words; RUN], slots: &mut [usize; RUN]) {
+        for ((words, slot), &[start, end]) in words.iter_mut().zip(slots).zip(offsets.array_windows()) {
+            *words = short_words(all, start as u32 as usize, (end - start) as u32 as usize);
+            *slot = self.slot_of(words);
+            prefetch(self.slots.as_ptr().wrapping_add(*slot));
+        }
+    }
+
+    /// Gives each row the number that is `step` past its slot. Lists the rows whose words are not there, and counts them.
+    #[inline(never)]
     fn look(
         &self,
-        rows: impl Iterator<Item = usize> + Clone,
-        slot: impl Fn(usize) -> usize,
-        words: &[Words; RUN],
+        rows: impl Iterator<Item = usize>,
+        step: usize,
+        (words, slots): (&[Words; RUN], &[usize; RUN]),
         numbers: &mut [usize],
         missed: &mut [u8; RUN],
     ) -> usize {
-        // A loop that only loads keeps the most loads in flight.
-        std::hint::black_box(rows.clone().fold(0, |touched, row| touched ^ self.slots[slot(row)].number));
-        rows.fold(0, |misses, row| {
-            let (words, Slot { words: known, number }) = (&words[row], &self.slots[slot(row)]);
+        let Some(last) = self.slots.len().checked_sub(1) else { return 0 };
+        let (table, mut misses) = (&self.slots[..=last], 0);
+        for row in rows.map(|row| row % RUN) {
+            let (words, Slot { words: known, number }) = (&words[row], &table[(slots[row] + step) & last]);
             let differences = (known[0] ^ words[0]) | (known[1] ^ words[1]) | (known[2] ^ words[2]);
             (numbers[row], missed[misses % RUN]) = (*number, row as u8);
-            misses + usize::from(differences != 0)
-        })
+            misses += usize::from(differences != 0);
+        }
+        misses
     }
 
     /// The keys, by their numbers.
@@ -213,11 +219,20 @@ impl TextKeys {
 /// The words of a short text. Any other, and one too near the end to be read as words, gets some that match nothing.
 #[inline(always)]
 fn short_words(all: &[u8], start: usize, length: usize) -> Words {
-    let (Some(filled), Some(bytes)) = (FILLED.get(length), all.get(start..).and_then(<[u8]>::first_chunk)) else {
-        return UNKNOWN;
-    };
-    let [a, b, c] = words(bytes);
-    [a & filled[0], b & filled[1], c & filled[2] | (length as u64) << 56]
+    let Some(bytes) = all.get(start..start + SHORT + 1).and_then(<[u8]>::first_chunk) else { return UNKNOWN };
+    let ([a, b, c], (filled, last)) = (words(bytes), &FORMS[length.min(SHORT + 1)]);
+    [a & filled[0], b & filled[1], c & filled[2] | last]
+}
+
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn prefetch(slot: *const Slot) {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code, reason = "the language has no other way to ask for a line of the cache")]
+    // SAFETY: every such processor has the instruction, and it faults on no address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(slot.cast());
+    }
 }
 
 #[inline(always)]

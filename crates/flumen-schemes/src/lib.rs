@@ -12,7 +12,7 @@
 //! # Writing
 //!
 //! [`Schemes::writer`] writes a whole file, or a fragment. Fragments are encoded in parallel, and [`Schemes::join`]
-//! makes one file of them.
+//! makes one file of them. Rows that reach one writer in order can first be encoded in parallel by [`Schemes::prepare`].
 //!
 //! # A format of your own
 //!
@@ -114,4 +114,4 @@ pub use scheme::{Block, Boundary, Column, Cutting, Decoder, Encoder, Frame, Join
 pub use schemes::Schemes;
 pub use table::{SourceFile, Table, unify};
 pub use values::{Spelling, convert};
-pub use write::{Format, Piece, Writer, Written, to_text};
+pub use write::{Format, Piece, Prepared, Writer, Written, to_text};

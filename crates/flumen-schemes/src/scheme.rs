@@ -127,6 +127,8 @@ pub struct Split {
     pub exact_start: bool,
     /// The columns that are wanted, ascending.
     pub columns: Vec<usize>,
+    /// A column of text that is best left as the file has it, if that is as codes into a dictionary.
+    pub coded: Option<usize>,
     /// About how many bytes to decode at a time.
     pub block_size: usize,
     /// Says which groups of rows can be skipped.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use flumen_graph::{Error, ErrorKind, ReadOptions, Result, WriteOptions, unknown_name};
 
@@ -12,8 +13,8 @@ use crate::read::Scan;
 use crate::values::{Conventions, Rules};
 use crate::write::{self, FileWriter};
 use crate::{
-    Boundary, Compression, Cutting, Dialect, Format, Input, Piece, Profile, Reader, Reading, Request, Scheme, Source,
-    Writer, Written, dialect, formats,
+    Boundary, Compression, Cutting, Dialect, Format, Input, Piece, Prepared, Profile, Reader, Reading, Request, Scheme,
+    Source, Writer, Written, dialect, formats,
 };
 
 /// How much text is decoded at a time: with its separators and its arrays, it stays in a core's own cache.
@@ -219,6 +220,11 @@ impl Schemes {
         out: Box<dyn Write + Send>,
     ) -> Result<Box<dyn Writer>> {
         Ok(Box::new(FileWriter::new(self.by_name(&format.name)?, format, &schema, piece, out)?))
+    }
+
+    /// Readies rows, on any thread, for [`Writer::append`].
+    pub fn prepare(&self, format: &Format, schema: &Schema, rows: RecordBatch) -> Result<Prepared> {
+        Prepared::new(self.by_name(&format.name)?, format, schema, rows)
     }
 
     /// Writes the rows of `fragments`, in order, as one file. With no rows it still has its header or schema.

@@ -6,7 +6,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Int64Array, ListArray, StructArray, new_null_array,
 };
 use arrow::compute::{CastOptions, cast_with_options, nullif};
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Int64Type, TimeUnit};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Int32Type, Int64Type, TimeUnit};
 use flumen_graph::Result;
 
 use crate::kernels::strings::from_views;
@@ -26,6 +26,15 @@ pub(crate) fn timestamp(nanos: bool, zoned: bool) -> DataType {
 
 pub(crate) fn field(name: &str, data_type: DataType) -> FieldRef {
     Arc::new(Field::new(name, data_type, true))
+}
+
+/// Text as codes into a dictionary.
+pub(crate) fn coded() -> DataType {
+    DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
+}
+
+pub(crate) fn is_coded(array: &ArrayRef) -> bool {
+    array.as_dictionary_opt::<Int32Type>().is_some_and(|codes| codes.value_type() == DataType::Utf8)
 }
 
 /// The type that holds the same values and that readers give.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use datafusion::physical_plan::{ExecutionPlanProperties, PhysicalExpr};
 use flumen_graph::Result;
 use flumen_schemes::{Reader, Reading, Request, RowFilter};
@@ -15,7 +15,9 @@ use serde::{Deserialize, Serialize};
 use super::assignments::assigned;
 use super::bad_rows::Ledger;
 use super::scan_filter::ScanFilter;
-use super::{Behaviour, Desk, Fault, OnBad, Origin, Plan, Rows, Shape, Size, SplitReport, Task, Unit};
+use super::{
+    Behaviour, Desk, Fault, OnBad, Operator, OperatorExec, Origin, Plan, Rows, Shape, Size, SplitReport, Task, Unit,
+};
 use crate::meter::RunningLap;
 use crate::source::Counted;
 use crate::types::batch;
@@ -56,6 +58,25 @@ impl Position {
             Self::File | Self::Split => DataType::UInt32,
             Self::Offset | Self::Line => DataType::UInt64,
             Self::Record => DataType::Utf8,
+        }
+    }
+}
+
+/// Set in a scan's context by a reader that takes one column of text as a dictionary too, against the scan's schema.
+pub(crate) struct TakesCodes {
+    desk: usize,
+    column: usize,
+}
+
+impl TakesCodes {
+    /// None unless `plan` is a scan, measured or not, that can leave this column coded.
+    pub(crate) fn of(plan: &Plan, column: usize) -> Option<Self> {
+        match OperatorExec::operator_of(plan)? {
+            Operator::Probe(_) => Self::of(plan.children()[0], column),
+            Operator::Scan(scan) if !scan.filter_fields.contains(scan.fields.get(column)?) => {
+                Some(Self { desk: scan.desk.id, column })
+            }
+            _ => None,
         }
     }
 }
@@ -172,6 +193,7 @@ impl Scanning {
 
     fn open(&self, split: Split) -> Result<Open> {
         let (scan, services) = (&self.scan, &self.task.services);
+        let codes = self.task.context.session_config().get_extension::<TakesCodes>();
         let request = Request {
             range: split.range.clone(),
             exact_start: split.first_line.is_some(),
@@ -179,6 +201,7 @@ impl Scanning {
             fields: scan.fields.clone(),
             checked: scan.checked.clone(),
             tallied: scan.tallied.clone(),
+            coded: codes.filter(|codes| codes.desk == scan.desk.id).map(|codes| scan.fields[codes.column]),
             filter: self.filter.clone(),
             offsets: scan.positions.contains(&Position::Offset),
             lines: scan.positions.contains(&Position::Line),
@@ -210,6 +233,11 @@ impl Scanning {
             };
             columns.insert(column, Arc::new(UInt32Array::from_value(constant, rows.num_rows())) as ArrayRef);
         }
-        batch(&self.task.schema, columns, rows.num_rows())
+        let declared = self.task.schema.fields().iter().zip(&columns);
+        if declared.clone().all(|(field, column)| field.data_type() == column.data_type()) {
+            return batch(&self.task.schema, columns, rows.num_rows());
+        }
+        let coded = declared.map(|(field, column)| Field::clone(field).with_data_type(column.data_type().clone()));
+        batch(&Arc::new(Schema::new(coded.collect::<Fields>())), columns, rows.num_rows())
     }
 }

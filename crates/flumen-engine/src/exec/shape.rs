@@ -97,7 +97,7 @@ pub(super) fn columns(schema: &Schema, indices: &[usize]) -> Vec<Arc<dyn Physica
 }
 
 /// None if any of them is more than a column.
-pub(super) fn column_indices(exprs: &[Arc<dyn PhysicalExpr>]) -> Option<Vec<usize>> {
+pub(crate) fn column_indices(exprs: &[Arc<dyn PhysicalExpr>]) -> Option<Vec<usize>> {
     exprs.iter().map(|expr| expr.downcast_ref::<Column>().map(Column::index)).collect()
 }
 

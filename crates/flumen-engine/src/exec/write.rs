@@ -9,13 +9,15 @@ use arrow::datatypes::SchemaRef;
 use flumen_graph::{Error, Result};
 use flumen_schemes::{Format, Piece, Writer, partition_folder};
 use flumen_taps::{Address, Upload};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::report::unique_in;
 use super::task::sink;
 use super::{Arrangement, Behaviour, Desk, Report, Rows, Task, WrittenFile};
 use crate::Services;
+use crate::error::{Ours, to_datafusion};
+use crate::side_by_side::side_by_side;
 use crate::types::batch;
 
 /// Its input has the files' fields, then those of `partition_by`, then the columns of the order.
@@ -44,24 +46,12 @@ impl Behaviour for Write {
     }
 
     fn run(self: Arc<Self>, task: Task) -> Result<Rows> {
-        let mut input = task.input(0)?;
+        let input = task.input(0)?;
         Ok(sink(async move {
-            let mut files = Vec::new();
-            let is_one_file = self.partition_by.is_empty() && !self.fields.fields().is_empty();
-            let mut open = is_one_file.then(|| self.open(&task.services, String::new())).transpose()?;
-            while let Some(rows) = input.try_next().await? {
-                for (folders, rows) in self.by_folder(&rows)? {
-                    if let Some(done) = open.take_if(|file| file.folders != folders) {
-                        files.push(done.finish()?);
-                    }
-                    match &mut open {
-                        Some(file) => file,
-                        closed => closed.insert(self.open(&task.services, folders)?),
-                    }
-                    .write(&leading(&self.fields, &rows)?)?;
-                }
-            }
-            files.extend(open.map(OpenFile::finish).transpose()?);
+            let files = match self.partition_by.is_empty() && !self.fields.fields().is_empty() {
+                true => vec![self.one_file(input, &task.services).await?],
+                false => self.file_per_folder(input, &task.services).await?,
+            };
             self.desk.leave(&task, &Report { files, ..Report::default() })
         }))
     }
@@ -71,6 +61,47 @@ impl Write {
     /// Whether each task's files are parts of a folder, whatever rows the other tasks have.
     pub(crate) fn makes_parts(&self) -> bool {
         !self.fragments && self.arrangement.together.is_none()
+    }
+
+    async fn one_file(self: &Arc<Self>, mut input: Rows, services: &Arc<Services>) -> Result<WrittenFile> {
+        let mut file = self.open(services, String::new())?;
+        if self.arrangement.together.is_none() {
+            while let Some(rows) = input.try_next().await? {
+                file.write(&leading(&self.fields, &rows)?)?;
+            }
+            return file.finish();
+        }
+        // This is the only task, so the other threads have time to encode.
+        let (write, services) = (Arc::clone(self), Arc::clone(services));
+        let prepare = move |rows: RecordBatch| {
+            let rows = leading(&write.fields, &rows)?;
+            Ok((rows.num_rows(), services.schemes.prepare(&write.format, &write.fields, rows)?))
+        };
+        let mut input =
+            side_by_side(input.map_err(to_datafusion), move |rows| prepare(rows).map_err(to_datafusion)).boxed();
+        while let Some((count, rows)) = input.try_next().await.ours()? {
+            file.rows += count as u64;
+            file.writer.append(rows)?;
+        }
+        file.finish()
+    }
+
+    async fn file_per_folder(&self, mut input: Rows, services: &Services) -> Result<Vec<WrittenFile>> {
+        let (mut files, mut open) = (Vec::new(), None::<OpenFile>);
+        while let Some(rows) = input.try_next().await? {
+            for (folders, rows) in self.by_folder(&rows)? {
+                if let Some(done) = open.take_if(|file| file.folders != folders) {
+                    files.push(done.finish()?);
+                }
+                match &mut open {
+                    Some(file) => file,
+                    closed => closed.insert(self.open(services, folders)?),
+                }
+                .write(&leading(&self.fields, &rows)?)?;
+            }
+        }
+        files.extend(open.map(OpenFile::finish).transpose()?);
+        Ok(files)
     }
 
     fn by_folder(&self, rows: &RecordBatch) -> Result<Vec<(String, RecordBatch)>> {

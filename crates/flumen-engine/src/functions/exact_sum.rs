@@ -51,7 +51,9 @@ pub(super) struct Sums {
     groups: Vec<Sum>,
 }
 
+/// Without padding, which would take a quarter of it.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(C, packed(8))]
 struct Sum {
     total: i128,
     count: i64,

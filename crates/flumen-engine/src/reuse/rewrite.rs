@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
@@ -22,10 +23,11 @@ use super::{Finding, walk};
 use crate::error::Ours;
 use crate::exec::{
     Arrangement, Errand, Operator, OperatorExec, Piecewise, Plan, Position, Report, Save, SavedRows, Shape, Spool,
-    Stash, Unit, assign, read_spool,
+    Stash, Unit, Unspool, assign, read_spool,
 };
 use crate::plan::Spooled;
 use crate::run::{Attempt, Outcome, RowHash};
+use crate::side_by_side::in_parallel;
 
 impl Attempt<'_> {
     /// A planned job, ready to run: each scan has its splits, but for those whose work is saved. It may first run the small sides of its joins.
@@ -99,6 +101,9 @@ impl Attempt<'_> {
     }
 
     fn spooled_side(&mut self, side: &Plan) -> Outcome<Plan> {
+        // Its partitions are written and hashed side by side, and gathered only as they are read back.
+        let is_gathered = side.is::<CoalescePartitionsExec>() && side.fetch().is_none();
+        let side = streamed(side).filter(|_| is_gathered).unwrap_or(side);
         let spooled = Spooled { folder: self.spool_folder(), shape: Shape::of(side), _scratch: None };
         let spool = Spool { folder: spooled.folder.clone(), arrangement: Arrangement::default() };
         self.run_wave(&[OperatorExec::over(spool, Arc::clone(side))?])?;
@@ -108,12 +113,17 @@ impl Attempt<'_> {
                 self.reuse.findings.entry(planned.step).or_insert(Finding::Kept { bytes: 0 });
             }
         });
-        let (columns, mut hash) = (Vec::from_iter(0..side.schema().fields().len()), RowHash::new(false));
-        for rows in read_spool(self.services.taps.clone(), spooled.files().collect(), columns.clone()) {
-            hash.add(&rows?, 0)?;
-        }
+        let (columns, files) = (Vec::from_iter(0..side.schema().fields().len()), Vec::from_iter(spooled.files()));
+        let taps = &self.services.taps;
+        let hashes = in_parallel(&files, |file| {
+            let mut hash = RowHash::new(false);
+            read_spool(taps.clone(), vec![file.clone()], columns.clone()).try_for_each(|rows| hash.add(&rows?, 0))?;
+            Ok(hash)
+        })?;
+        let hash = hashes.into_iter().fold(RowHash::new(false), RowHash::join);
         self.reuse.sides.insert(spooled.folder.clone(), hash.finish());
-        Ok(spooled.read(columns)?)
+        let unspool = Unspool { folder: spooled.folder, shape: Shape { keys: None, ..spooled.shape }, columns };
+        Ok(OperatorExec::over(unspool, assign(&[files])?)?)
     }
 
     /// None if, on a closer look, there is nothing to gain.

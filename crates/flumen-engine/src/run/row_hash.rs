@@ -29,6 +29,11 @@ impl RowHash {
         Ok(())
     }
 
+    /// Takes in other rows, where the order does not count.
+    pub(crate) fn join(self, other: Self) -> Self {
+        Self { sum: self.sum.wrapping_add(other.sum), rows: self.rows + other.rows, ..self }
+    }
+
     pub(crate) fn rows(&self) -> u64 {
         self.rows
     }

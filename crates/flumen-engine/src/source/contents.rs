@@ -7,7 +7,7 @@ use flumen_taps::{Address, ContentHash, Listed, Taps, Version};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use super::in_parallel;
+use crate::side_by_side::in_parallel;
 
 /// A hash of what a value serialises to.
 pub fn digest(value: &impl Serialize) -> Result<ContentHash> {

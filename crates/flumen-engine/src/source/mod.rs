@@ -8,7 +8,6 @@ mod splits;
 mod stand_ins;
 
 use std::collections::HashMap;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 pub use contents::{Contents, Seen, digest};
@@ -22,9 +21,9 @@ pub(crate) use splits::Stretch;
 use stand_ins::StandIns;
 
 use crate::Engine;
-use crate::error::contain;
 use crate::reuse::{Recalled, SavedWork, Store};
 use crate::run::Scratch;
+use crate::side_by_side::in_parallel;
 
 /// The sources of a run. Each is listed once, and what an attempt learns of it serves the next.
 pub(crate) struct Catalog {
@@ -237,19 +236,4 @@ fn table_of(files: &[File], options: &ReadOptions) -> Result<Table> {
         profile: &file.profile,
     });
     unify(&files.collect::<Vec<_>>(), options)
-}
-
-/// What `work` makes of each item, in order, with a share of them on each core.
-fn in_parallel<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
-    let work = |share: &[T]| contain(|| share.iter().map(&work).collect::<Result<Vec<U>>>());
-    if items.len() <= 1 {
-        return work(items);
-    }
-    let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let shares = std::thread::scope(|scope| {
-        let shares = items.chunks(items.len().div_ceil(threads));
-        let workers: Vec<_> = shares.map(|share| scope.spawn(|| work(share))).collect();
-        workers.into_iter().flat_map(|worker| worker.join()).collect::<Result<Vec<_>>>()
-    });
-    Ok(shares?.into_iter().flatten().collect())
 }

@@ -3,21 +3,24 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::cast;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::metrics::Time;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, PhysicalExpr, replace_children_if_necessary};
-use flumen_kernels::TextKeys;
+use flumen_kernels::{CodedKeys, TextKeys};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::Batches;
 use super::handover::{as_plan, in_batches};
-use crate::exec::Plan;
+use crate::exec::{Plan, TakesCodes, column_indices, with_extension};
 
 /// Once so many rows have come, and nearly each has had a key of its own, a partial step gains nothing.
 const PROBED_ROWS: usize = 100_000;
@@ -47,6 +50,7 @@ impl TextGroups {
         let groups = Groups {
             twin: Arc::clone(&self.0),
             keys: TextKeys::default(),
+            codes: CodedKeys::default(),
             numbers: Vec::new(),
             accumulators: self
                 .0
@@ -59,17 +63,48 @@ impl TextGroups {
             passing: false,
             busy,
         };
-        let input = self.0.input().execute(partition, Arc::clone(&context))?;
         Ok(match self.0.mode() {
-            AggregateMode::Partial => groups.partial(input, context.session_config().batch_size()),
-            _ => groups.finish(input, context).try_flatten_stream().boxed(),
+            AggregateMode::Partial => {
+                groups.partial(self.rows(partition, &context)?, context.session_config().batch_size())
+            }
+            _ => {
+                let states = self.0.input().execute(partition, Arc::clone(&context))?;
+                groups.finish(states, context).try_flatten_stream().boxed()
+            }
         })
+    }
+
+    /// The input of a partial step. A key that comes straight from a scan may be a dictionary.
+    fn rows(&self, partition: usize, context: &Arc<TaskContext>) -> Result<Batches> {
+        let Some((scan, columns, codes)) = self.coded_scan() else {
+            return Ok(self.0.input().execute(partition, Arc::clone(context))?.boxed());
+        };
+        let rows = scan.execute(partition, with_extension(context, Arc::new(codes)))?;
+        Ok(rows.map(move |rows| Ok(rows?.project(&columns)?)).boxed())
+    }
+
+    /// The scan below it and the columns that it takes of that, if nothing else reads the key.
+    fn coded_scan(&self) -> Option<(&Plan, Vec<usize>, TakesCodes)> {
+        let input = self.0.input();
+        let (scan, columns) = match input.downcast_ref::<ProjectionExec>() {
+            Some(picks) => {
+                (picks.input(), column_indices(&Vec::from_iter(picks.expr().iter().map(|pick| pick.expr.clone())))?)
+            }
+            None => (input, Vec::from_iter(0..input.schema().fields().len())),
+        };
+        let key = columns[column_indices(&self.0.group_expr().input_exprs())?[0]];
+        let arguments = self.0.aggr_expr().iter().flat_map(|call| call.expressions());
+        let mut others =
+            arguments.chain(self.0.filter_expr().iter().flatten().cloned()).flat_map(|expr| collect_columns(&expr));
+        let codes = TakesCodes::of(scan, key).filter(|_| others.all(|other| columns[other.index()] != key))?;
+        Some((scan, columns, codes))
     }
 }
 
 struct Groups {
     twin: Arc<AggregateExec>,
     keys: TextKeys,
+    codes: CodedKeys,
     numbers: Vec<usize>,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
     memory: MemoryReservation,
@@ -82,7 +117,7 @@ struct Groups {
 
 impl Groups {
     /// Lets its states go whenever memory runs out.
-    fn partial(self, input: SendableRecordBatchStream, batch_size: usize) -> Batches {
+    fn partial(self, input: Batches, batch_size: usize) -> Batches {
         let states = stream::try_unfold((self, input.fuse()), move |(mut groups, mut input)| async move {
             while let Some(rows) = input.try_next().await? {
                 if let Some(states) = groups.add_rows(&rows)? {
@@ -120,9 +155,11 @@ impl Groups {
     fn add_rows(&mut self, rows: &RecordBatch) -> Result<Option<RecordBatch>> {
         let timer = self.busy.timer();
         let column = |expr: &Arc<dyn PhysicalExpr>| expr.evaluate(rows)?.into_array(rows.num_rows());
-        let mut states = vec![column(&self.twin.group_expr().expr()[0].0)?];
-        if !self.passing {
-            self.keys.number(states[0].as_string(), &mut self.numbers);
+        let (key, mut states) = (column(&self.twin.group_expr().expr()[0].0)?, Vec::new());
+        match key.as_dictionary_opt() {
+            _ if self.passing => states.push(cast(&key, &DataType::Utf8)?),
+            Some(codes) => self.codes.number(&mut self.keys, codes, &mut self.numbers),
+            None => self.keys.number(key.as_string(), &mut self.numbers),
         }
         for ((call, filter), accumulator) in
             self.twin.aggr_expr().iter().zip(self.twin.filter_expr()).zip(&mut self.accumulators)
@@ -167,7 +204,7 @@ impl Groups {
         for accumulator in &mut self.accumulators {
             states.extend(accumulator.state(EmitTo::All)?);
         }
-        self.rows = 0;
+        (self.codes, self.rows) = Default::default();
         self.memory.free();
         Ok(RecordBatch::try_new(schema, states)?)
     }

@@ -1,52 +1,43 @@
-//! A sort of rows that fit in memory: their keys are sorted, and each row is then moved once.
+//! A sort of rows that fit in memory: runs are sorted as they come, and the stretches of their merge in parallel.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::compute::{concat_batches, interleave};
-use arrow::row::{RowConverter, Rows, SortField};
-use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, Result};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use flumen_kernels::{pick_texts, sorted_places};
+use flumen_kernels::{Merge, Place, Run, SortKey};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
-use tokio::runtime::Handle;
 
 use super::Batches;
-use super::handover::{as_plan, in_batches};
+use super::handover::as_plan;
 use crate::exec::{Plan, Shape};
+use crate::side_by_side::{side_by_side, spawned};
 
-/// Batches are joined into chunks of this size, since picking rows costs something for each array that they are in.
-const CHUNK_BYTES: usize = 32 << 20;
-/// What sorting needs for each row beside its key.
-const PLACE_BYTES: usize = 24;
-/// How many batches are put together ahead of their reader, on other threads.
-const AHEAD: usize = 4;
+/// The rows of a run take so much before they are packed, which a cache still holds.
+const RUN_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Debug)]
 pub(super) struct MemorySort {
     input: Plan,
     order: LexOrdering,
+    keys: Vec<SortKey>,
     /// Whether it sorts all the partitions into one, or each by itself.
     gathers: bool,
 }
 
-struct Chunk {
-    rows: RecordBatch,
-    keys: Rows,
-}
-
 /// One input partition: what has been read of it, and the rest if memory ran out.
 struct Loaded {
-    chunks: Vec<Chunk>,
+    runs: Vec<Run>,
     memory: MemoryReservation,
     rest: Option<SendableRecordBatchStream>,
 }
@@ -57,11 +48,7 @@ impl MemorySort {
             plan.downcast_ref::<SortExec>().filter(|sort| sort.fetch().is_none()).map(|sort| Arc::clone(sort.input()))
         };
         let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>() else {
-            return Some(Self {
-                input: unsorted(plan)?,
-                order: plan.downcast_ref::<SortExec>()?.expr().clone(),
-                gathers: false,
-            });
+            return Self::new(unsorted(plan)?, plan.downcast_ref::<SortExec>()?.expr(), false);
         };
         let input = match merge.input().downcast_ref::<ProjectionExec>() {
             Some(projection) => {
@@ -69,7 +56,13 @@ impl MemorySort {
             }
             None => unsorted(merge.input())?,
         };
-        plan.fetch().is_none().then(|| Self { input, order: merge.expr().clone(), gathers: true })
+        Self::new(input, merge.expr(), true).filter(|_| plan.fetch().is_none())
+    }
+
+    /// None unless the keys are columns, as the binder makes them.
+    fn new(input: Plan, order: &LexOrdering, gathers: bool) -> Option<Self> {
+        let keys = order.iter().map(|key| Some((key.expr.downcast_ref::<Column>()?.index(), key.options)));
+        Some(Self { input, order: order.clone(), keys: keys.collect::<Option<_>>()?, gathers })
     }
 
     /// If not, the twin spills from the start, in every partition at once.
@@ -86,90 +79,76 @@ impl MemorySort {
         let loads = partitions.map(|partition| {
             let memory = MemoryConsumer::new("a sort").with_can_spill(true).register(context.memory_pool());
             let load = self.clone().load(self.input.execute(partition, Arc::clone(&context))?, memory, busy.clone());
-            Ok(async move { joined(SpawnedTask::spawn(load)).await })
+            Ok(spawned(load))
         });
         let (loads, sort) = (loads.collect::<Result<Vec<_>>>()?, self.clone());
         let sorted = try_join_all(loads).and_then(|loaded| async move {
             if loaded.iter().any(|loaded| loaded.rest.is_some()) {
                 sort.spill(loaded, context)
             } else {
-                Ok(in_order(loaded, &context, busy))
+                sort.in_order(loaded, &context, busy)
             }
         });
         Ok(sorted.try_flatten_stream().boxed())
     }
 
     async fn load(self, mut input: SendableRecordBatchStream, memory: MemoryReservation, busy: Time) -> Result<Loaded> {
-        let schema = input.schema();
-        let fields =
-            self.order.iter().map(|key| Ok(SortField::new_with_options(key.expr.data_type(&schema)?, key.options)));
-        let converter = RowConverter::new(fields.collect::<Result<_>>()?)?;
-        let (mut chunks, mut waiting, mut waiting_bytes) = (Vec::new(), Vec::new(), 0);
+        let (mut runs, mut waiting, mut waiting_bytes) = (Vec::new(), Vec::new(), 0);
         loop {
             let next = input.try_next().await?;
             let (is_last, _timer) = (next.is_none(), busy.timer());
-            let bytes = next.as_ref().map_or(0, |rows| rows.get_array_memory_size() + rows.num_rows() * PLACE_BYTES);
+            let bytes = next.as_ref().map_or(0, RecordBatch::get_array_memory_size);
             let mut has_room = memory.try_grow(bytes).is_ok();
             waiting.extend(next);
             waiting_bytes += bytes;
-            if is_last || !has_room || waiting_bytes >= CHUNK_BYTES {
-                let rows = concat_batches(&schema, &std::mem::take(&mut waiting))?;
-                let keys = self.order.iter().map(|key| key.expr.evaluate(&rows)?.into_array(rows.num_rows()));
-                let keys = converter.convert_columns(&keys.collect::<Result<Vec<_>>>()?)?;
-                has_room &= memory.try_grow(keys.size()).is_ok();
-                chunks.push(Chunk { rows, keys });
+            if !waiting.is_empty() && (is_last || !has_room || waiting_bytes >= RUN_BYTES) {
+                runs.push(Run::new(&std::mem::take(&mut waiting), &self.keys)?);
+                has_room &= memory.try_resize(runs.iter().map(Run::bytes).sum()).is_ok();
                 waiting_bytes = 0;
             }
             if is_last || !has_room {
-                return Ok(Loaded { chunks, memory, rest: (!is_last).then_some(input) });
+                return Ok(Loaded { runs, memory, rest: (!is_last).then_some(input) });
             }
         }
     }
 
     /// Hands what has been read, and the rest, to DataFusion's sort.
     fn spill(&self, loaded: Vec<Loaded>, context: Arc<TaskContext>) -> Result<Batches> {
-        let batch_size = context.session_config().batch_size();
-        let partitions = loaded.into_iter().map(|Loaded { chunks, rest, .. }| {
-            stream::iter(chunks)
-                .flat_map(move |chunk| in_batches(chunk.rows, batch_size))
-                .chain(stream::iter(rest).flatten())
+        let (schema, batch_size) = (self.input.schema(), context.session_config().batch_size());
+        let unpacked = move |run: Run| {
+            let (schema, places) = (Arc::clone(&schema), Vec::from_iter((0..run.rows()).map(|row| (0, row))));
+            let batches = places.chunks(batch_size).map(|places| pick(&schema, std::slice::from_ref(&run), places));
+            stream::iter(batches.collect::<Vec<_>>())
+        };
+        let partitions = loaded.into_iter().map(|Loaded { runs, rest, .. }| {
+            stream::iter(runs).flat_map(unpacked.clone()).chain(stream::iter(rest).flatten())
         });
         let input = as_plan(self.input.schema(), stream::select_all(partitions).boxed())?;
         Ok(SortExec::new(self.order.clone(), input).execute(0, context)?.boxed())
     }
-}
 
-fn in_order(loaded: Vec<Loaded>, context: &TaskContext, busy: Time) -> Batches {
-    // The threads that loaded the partitions are idle now.
-    let threads = loaded.len().min(Handle::current().metrics().num_workers());
-    let (chunks, memory): (Vec<_>, Vec<_>) = loaded.into_iter().map(|loaded| (loaded.chunks, loaded.memory)).unzip();
-    let (chunks, keys): (Vec<_>, Vec<_>) = chunks.into_iter().flatten().map(|chunk| (chunk.rows, chunk.keys)).unzip();
-    let timer = busy.timer();
-    let sorted = Arc::new((chunks, sorted_places(&keys, threads), memory));
-    timer.done();
-    let batch_size = context.session_config().batch_size();
-    let batches = (0..sorted.1.len()).step_by(batch_size).map(move |start| {
-        let (sorted, busy) = (Arc::clone(&sorted), busy.clone());
-        joined(SpawnedTask::spawn(async move {
-            let ((chunks, places, _), _timer) = (&*sorted, busy.timer());
-            let places: Vec<_> =
-                places[start..].iter().take(batch_size).map(|&(chunk, row)| (chunk as usize, row as usize)).collect();
-            let columns = (0..chunks[0].num_columns()).map(|column| pick(chunks, column, &places));
-            Ok(RecordBatch::try_new(chunks[0].schema(), columns.collect::<Result<_>>()?)?)
-        }))
-    });
-    stream::iter(batches).buffered(AHEAD).boxed()
-}
+    fn in_order(self, loaded: Vec<Loaded>, context: &TaskContext, busy: Time) -> Result<Batches> {
+        let (schema, batch_size) = (self.input.schema(), context.session_config().batch_size());
+        let (runs, memory): (Vec<_>, Vec<_>) = loaded.into_iter().map(|loaded| (loaded.runs, loaded.memory)).unzip();
+        let timer = busy.timer();
+        let merge = Merge::new(runs.into_iter().flatten().collect(), self.keys)?;
+        timer.done();
+        let (stretches, held) = (stream::iter(merge.stretches().map(Ok)), Arc::new((merge, memory)));
 
-fn pick(chunks: &[RecordBatch], column: usize, places: &[(usize, usize)]) -> Result<ArrayRef> {
-    let arrays: Vec<&dyn Array> = chunks.iter().map(|chunk| chunk.column(column).as_ref()).collect();
-    let texts: Option<Vec<_>> = arrays.iter().map(|array| array.as_string_opt()).collect();
-    match texts.and_then(|texts| pick_texts(&texts, places)) {
-        Some(texts) => Ok(Arc::new(texts)),
-        None => Ok(interleave(&arrays, places)?),
+        let (merged, sorting) = (Arc::clone(&held), busy.clone());
+        let places = side_by_side(stretches, move |stretch| {
+            let _timer = sorting.timer();
+            let batches: Vec<_> = merged.0.places(stretch)?.chunks(batch_size).map(<[_]>::to_vec).collect();
+            Result::<_>::Ok(stream::iter(batches).map(Ok))
+        });
+        let batches = side_by_side(places.try_flatten(), move |places: Vec<Place>| {
+            let _timer = busy.timer();
+            pick(&schema, held.0.runs(), &places)
+        });
+        Ok(batches.boxed())
     }
 }
 
-async fn joined<T: Send + 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
-    task.await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
+fn pick(schema: &SchemaRef, runs: &[Run], places: &[Place]) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_new(Arc::clone(schema), Run::pick(runs, 0..schema.fields().len(), places)?)?)
 }

@@ -3,10 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
-use arrow::compute::{SortOptions, interleave};
-use arrow::row::{RowConverter, SortField};
-use flumen_kernels::{ByteSet, GreedyMatcher, TextKeys, pick_texts, sorted_places, tokens};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int32DictionaryArray,
+    Int64Array, RecordBatch, StringArray, UInt64Array,
+};
+use arrow::compute::{
+    SortColumn, SortOptions, cast, concat_batches, interleave, lexsort_to_indices, take_record_batch,
+};
+use flumen_kernels::{ByteSet, CodedKeys, GreedyMatcher, Merge, Run, TextKeys, pick_texts, tokens};
 use rand::prelude::*;
 use regex::Regex;
 
@@ -40,6 +44,25 @@ fn text_keys_number_as_a_hash_map_does() {
         assert_eq!(keys.count(), plain.len());
         assert!(keys.into_array().iter().enumerate().all(|(number, text)| plain[&text.map(String::from)] == number));
     }
+}
+
+#[test]
+fn codes_are_numbered_as_their_texts_are() {
+    let random = &mut StdRng::seed_from_u64(0);
+    let (mut coded, mut keys, mut plain) = (CodedKeys::default(), TextKeys::default(), TextKeys::default());
+    let (mut found, mut expected) = (Vec::new(), Vec::new());
+    let entries = texts(random, &["a", "b", "é"], 6, 2000);
+    for start in (0..1900).step_by(100) {
+        let dictionary: ArrayRef = Arc::new(entries.slice(start, 100));
+        for present in [1.0, 0.9, 1.0] {
+            let codes = (0..60).map(|_| random.random_bool(present).then(|| random.random_range(0..100)));
+            let texts = Int32DictionaryArray::new(codes.collect(), dictionary.clone());
+            coded.number(&mut keys, &texts, &mut found);
+            plain.number(cast(&texts, dictionary.data_type()).unwrap().as_string(), &mut expected);
+            assert_eq!(found, expected);
+        }
+    }
+    assert_eq!(keys.into_array(), plain.into_array());
 }
 
 #[test]
@@ -113,32 +136,54 @@ fn a_greedy_match_is_the_regular_expressions() {
     assert!(matched > 3000, "{matched}");
 }
 
+/// A column of some kind that the sort treats in its own way.
+fn column(random: &mut StdRng, kind: u64, rows: usize) -> ArrayRef {
+    let (spread, nulls) = (*[2, 70_000, i64::MAX].choose(random).unwrap(), *[0.0, 0.0, 0.1].choose(random).unwrap());
+    let numbers: Vec<_> =
+        (0..rows).map(|_| (!random.random_bool(nulls)).then(|| random.random_range(-spread..spread))).collect();
+    let numbers = numbers.into_iter();
+    match kind % 7 {
+        0 => Arc::new(numbers.collect::<Int64Array>()),
+        1 => Arc::new(numbers.map(|number| Some(number? as i32)).collect::<Date32Array>()),
+        2 => Arc::new(numbers.map(|number| Some(number? as u64)).collect::<UInt64Array>()),
+        3 => {
+            Arc::new(numbers.map(|number| Some(i128::from(number?) * i128::from(spread))).collect::<Decimal128Array>())
+        }
+        4 => Arc::new(numbers.map(|number| Some(number? as f64 / 3.0)).collect::<Float64Array>()),
+        5 => Arc::new(numbers.map(|number| Some(number? > 0)).collect::<BooleanArray>()),
+        _ => Arc::new(texts(random, &["a", "\0", "a common beginning"], spread.min(12) as usize, rows).slice(0, rows)),
+    }
+}
+
 #[test]
-fn places_are_those_of_a_stable_sort() {
-    for seed in 0..60 {
+fn merged_runs_are_a_stable_sort() {
+    for seed in 0..98 {
         let random = &mut StdRng::seed_from_u64(seed);
-        let (spread, most) = (*[3, 70_000, i64::MAX].choose(random).unwrap(), *[0, 2, 12].choose(random).unwrap());
-        let batches = (0..random.random_range(0..4)).map(|_| {
-            let rows = random.random_range(0..if seed % 20 == 0 { 30_000 } else { 200 });
-            let texts = texts(random, &["a", "\0", "a common beginning"], most, rows);
-            let numbers: Int64Array =
-                texts.iter().map(|_| random.random_bool(0.95).then(|| random.random_range(-spread..spread))).collect();
-            let mut columns: [ArrayRef; 2] = [Arc::new(texts), Arc::new(numbers)];
-            columns.rotate_left(seed as usize % 2);
-            columns
-        });
-        let options = SortOptions { descending: seed % 3 == 0, nulls_first: seed % 5 == 0 };
-        let keys = batches.map(|columns| {
-            let fields = columns.iter().map(|column| SortField::new_with_options(column.data_type().clone(), options));
-            RowConverter::new(fields.collect()).unwrap().convert_columns(&columns).unwrap()
-        });
-        let keys: Vec<_> = keys.collect();
-        let mut plain: Vec<(u32, u32)> = (0..)
-            .zip(&keys)
-            .flat_map(|(batch, rows)| (0..rows.num_rows() as u32).map(move |row| (batch, row)))
+        let mut batch = |_| {
+            let rows = random.random_range(0..if seed % 24 == 0 { 9000 } else { 150 });
+            let columns =
+                [seed, seed / 7, seed / 2].map(|kind| ("", column(random, kind, rows + 1).slice(1, rows), true));
+            RecordBatch::try_from_iter_with_nullable(columns).unwrap()
+        };
+        let batches: Vec<_> = (0..7 - seed % 8 % 7).map(&mut batch).collect();
+        let options = || SortOptions { descending: random.random(), nulls_first: random.random() };
+        let keys: Vec<_> = (0..1 + seed as usize % 3).zip(std::iter::repeat_with(options)).collect();
+
+        let all = concat_batches(batches[0].schema_ref(), &batches).unwrap();
+        let mut plain: Vec<_> = keys
+            .iter()
+            .map(|&(key, options)| SortColumn { values: all.column(key).clone(), options: Some(options) })
             .collect();
-        plain.sort_by_key(|&(batch, row)| keys[batch as usize].row(row as usize).data());
-        assert_eq!(sorted_places(&keys, 3), plain, "seed {seed}");
+        plain.push(SortColumn {
+            values: Arc::new(UInt64Array::from_iter_values(0..all.num_rows() as u64)),
+            options: None,
+        });
+        let plain = take_record_batch(&all, &lexsort_to_indices(&plain, None).unwrap()).unwrap();
+
+        let runs = batches.chunks(2).map(|batches| Run::new(batches, &keys).unwrap()).collect();
+        let merge = Merge::new(runs, keys).unwrap();
+        let places: Vec<_> = merge.stretches().flat_map(|stretch| merge.places(stretch).unwrap()).collect();
+        assert!(Run::pick(merge.runs(), 0..3, &places).unwrap() == plain.columns(), "seed {seed}");
     }
 }
 

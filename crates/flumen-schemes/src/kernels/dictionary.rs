@@ -1,84 +1,76 @@
 //! Replaces values by small keys, and packs the keys into bits.
 
-use super::word;
+use arrow::array::{Array, StringArray};
+use flumen_kernels::TextKeys;
 
 /// Past this many distinct values a dictionary outgrows the cache, and saves little.
 const MOST_ENTRIES: usize = 1 << 15;
+/// If nearly all of so many first values differ, there will be too many.
+const PROBED_VALUES: usize = 4096;
 const VACANT: u16 = u16::MAX;
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// A value that a dictionary can hold.
-pub(crate) trait Entry: Copy {
-    /// A summary. Values with the same one are equal, unless they are long.
-    fn digest(self) -> u64;
+/// The distinct values in the order first seen, and the key of each value.
+pub(crate) type Interned<E> = (E, Vec<u16>);
 
-    /// Whether it equals `other`, which has the same digest.
-    fn confirms(self, _other: Self) -> bool {
-        true
-    }
+/// Whether too few values repeat, given the `entries` that the first `seen` of `all` have made.
+fn is_hopeless(entries: usize, seen: usize, all: usize) -> bool {
+    entries > (all / 2).min(MOST_ENTRIES) || seen >= PROBED_VALUES && entries > seen - seen / 32
 }
 
-impl Entry for i32 {
-    fn digest(self) -> u64 {
-        self as u64
+/// None if too few repeat. Numbers are equal if their `bits` are.
+pub(crate) fn intern_numbers<V: Copy>(values: &[V], bits: impl Fn(V) -> u64) -> Option<Interned<Vec<V>>> {
+    let room = (2 * values.len().min(MOST_ENTRIES) + 2).next_power_of_two();
+    let first = bits(*values.first()?);
+    let is_near = |value: &V| bits(*value).wrapping_sub(first).wrapping_add(room as u64 / 2) < room as u64;
+    // Neighbours differ in their low bits, so each has a slot to itself.
+    if values.chunks(PROBED_VALUES).all(|values| values.iter().fold(true, |all, value| all & is_near(value))) {
+        return intern(values, room, |value| bits(value) as usize, |_, _, _| true);
     }
+    let hash = |value| ((bits(value) ^ bits(value) >> 32).wrapping_mul(GOLDEN) >> (u64::BITS - room.ilog2())) as usize;
+    intern(values, room, hash, |entries, key, value| bits(entries[key]) == bits(value))
 }
 
-impl Entry for i64 {
-    fn digest(self) -> u64 {
-        self as u64
-    }
-}
-
-impl Entry for f64 {
-    fn digest(self) -> u64 {
-        self.to_bits()
-    }
-}
-
-impl Entry for &[u8] {
-    /// Up to seven bytes are their own digest, with their length. The top bit tells those of longer texts apart.
-    #[inline(always)]
-    fn digest(self) -> u64 {
-        let Some(last) = word(self, self.len().wrapping_sub(8)) else {
-            return self.iter().fold(self.len() as u64, |digest, byte| digest << 8 | u64::from(*byte));
-        };
-        let mix =
-            |digest: u64, word: &[u8; 8]| (digest.rotate_left(23) ^ u64::from_le_bytes(*word)).wrapping_mul(GOLDEN);
-        self.as_chunks().0.iter().fold(last, mix) | 1 << 63
-    }
-
-    #[inline(always)]
-    fn confirms(self, other: Self) -> bool {
-        self.len() < 8 || self == other
-    }
-}
-
-/// The distinct values in the order first seen, and the key of each value. None if too few of them repeat.
-pub(crate) fn intern<V: Entry>(values: &[V]) -> Option<(Vec<V>, Vec<u16>)> {
-    let most = (values.len() / 2).min(MOST_ENTRIES);
-    let mut slots = vec![VACANT; (2 * most + 2).next_power_of_two()];
-    let shift = u64::BITS - slots.len().ilog2();
-    let (mut entries, mut digests, mut keys) = (Vec::<V>::new(), Vec::new(), vec![0; values.len()]);
-    for (value, key) in values.iter().zip(&mut keys) {
-        let digest = value.digest();
-        let mut slot = ((digest ^ digest >> 32).wrapping_mul(GOLDEN) >> shift) as usize;
-        *key = loop {
-            let found = usize::from(slots[slot]);
-            match digests.get(found) {
-                Some(known) if *known == digest && value.confirms(entries[found]) => break found as u16,
-                Some(_) => slot = (slot + 1) & (slots.len() - 1),
-                None if entries.len() == most => return None,
-                None => {
-                    slots[slot] = entries.len() as u16;
-                    entries.push(*value);
-                    digests.push(digest);
-                    break slots[slot];
-                }
+/// `room` is a power of two. `is_it` says whether the entry that a value has found in a slot is its own.
+#[inline(never)]
+fn intern<V: Copy>(
+    values: &[V],
+    room: usize,
+    hash: impl Fn(V) -> usize,
+    is_it: impl Fn(&[V], usize, V) -> bool,
+) -> Option<Interned<Vec<V>>> {
+    let (mut slots, mut entries, mut keys) = (vec![VACANT; room], Vec::new(), vec![0; values.len()]);
+    for (seen, (&value, key)) in values.iter().zip(&mut keys).enumerate() {
+        let mut slot = hash(value) & (room - 1);
+        while slots[slot] != VACANT && !is_it(&entries, slots[slot].into(), value) {
+            slot = (slot + 1) & (room - 1);
+        }
+        if slots[slot] == VACANT {
+            slots[slot] = entries.len() as u16;
+            entries.push(value);
+            if is_hopeless(entries.len(), seen + 1, values.len()) {
+                return None;
             }
-        };
+        }
+        *key = slots[slot];
     }
     Some((entries, keys))
+}
+
+/// None if too few repeat. There must be no nulls.
+pub(crate) fn intern_texts(arrays: &[StringArray]) -> Option<Interned<StringArray>> {
+    let all = arrays.iter().map(Array::len).sum();
+    let (mut entries, mut numbers, mut keys) = (TextKeys::default(), Vec::new(), Vec::with_capacity(all));
+    for texts in arrays {
+        for start in (0..texts.len()).step_by(PROBED_VALUES) {
+            entries.number(&texts.slice(start, PROBED_VALUES.min(texts.len() - start)), &mut numbers);
+            keys.extend(numbers.iter().map(|&number| number as u16));
+            if is_hopeless(entries.count(), keys.len(), all) {
+                return None;
+            }
+        }
+    }
+    Some((entries.into_array(), keys))
 }
 
 /// Appends `width` bits of each key, the lowest first, padded to a multiple of eight keys.

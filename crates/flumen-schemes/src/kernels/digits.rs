@@ -22,6 +22,13 @@ pub(crate) const fn ten_to(power: usize) -> u64 {
     WIDE_TENS[power] as u64
 }
 
+/// What a number is stored in, as units of its last place. The kernels rely on there being just these two.
+pub(crate) trait Units: TryFrom<i128> {}
+
+impl Units for i64 {}
+
+impl Units for i128 {}
+
 /// The numbers that [`Self::parse_cell`] takes: `-?(0|[1-9][0-9]*)(.[0-9]+)?`, within so many digits.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PlainNumbers {
@@ -71,13 +78,7 @@ impl PlainNumbers {
     }
 
     /// Parses many cells, and lists the rows of those that it leaves. [`Self::parse_cell`] may yet take some of them.
-    pub fn parse_cells<T: From<i64> + TryFrom<i128>>(
-        &self,
-        bytes: &[u8],
-        cells: &[Cell],
-        values: &mut [T],
-        refused: &mut Vec<u32>,
-    ) {
+    pub fn parse_cells<T: Units>(&self, bytes: &[u8], cells: &[Cell], values: &mut [T], refused: &mut Vec<u32>) {
         #[cfg(target_arch = "x86_64")]
         if let Some(avx2) = super::avx2::Avx2::detect().filter(|_| self.scale < 8 && self.whole + self.fraction < 10) {
             return avx2.parse_numbers(self, bytes, cells, values, refused);

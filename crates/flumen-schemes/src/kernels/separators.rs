@@ -48,7 +48,15 @@ impl Separators {
             equal.as_chunks().0.iter().rev().fold(0, |mask, lanes| mask << 8 | gather(lanes))
         };
         let parity = |bits| [1, 2, 4, 8, 16, 32].iter().fold(bits, |bits: u64, shift| bits ^ bits << shift);
-        self.find_with(text, delimiter, quote, mask, parity);
+        let list = |masks: &[u64], slots: &mut [u32]| {
+            let mut slots = slots.iter_mut();
+            for (&(mut mask), base) in masks.iter().zip((0..).step_by(64)) {
+                for slot in slots.by_ref().take(mask.count_ones() as usize) {
+                    (*slot, mask) = (base + mask.trailing_zeros(), mask & (mask - 1));
+                }
+            }
+        };
+        self.find_with((text, delimiter, quote), mask, parity, list);
     }
 
     pub(crate) fn clear(&mut self) {
@@ -62,85 +70,68 @@ impl Separators {
     }
 
     /// `mask` marks where a chunk has a byte, and `parity` sets each bit that has an odd number of bits up to it.
+    /// `list` is given a mask of the separators for each chunk, and slots for their positions and [`SLACK`] more.
     #[inline(always)]
     pub(super) fn find_with(
         &mut self,
-        text: &[u8],
-        delimiter: u8,
-        quote: Option<u8>,
+        (text, delimiter, quote): (&[u8], u8, Option<u8>),
         mask: impl Fn(&[u8; 64], u8) -> u64,
         parity: impl Fn(u64) -> u64,
+        list: impl Fn(&[u64], &mut [u32]),
     ) {
         // What a text lacks is not looked for, and what it has is looked for everywhere: a branch would be mispredicted.
         let quote = quote.filter(|quote| memchr::memchr(*quote, text).is_some());
-        let has_returns = memchr::memchr(b'\r', text).is_some();
+        (self.returns, self.quoted) = (memchr::memchr(b'\r', text).is_some(), quote.is_some());
+        let seen = match (quote, self.returns) {
+            (None, false) => self.mark(text, (delimiter, None, false), mask, parity),
+            (Some(quote), false) => self.mark(text, (delimiter, Some(quote), false), mask, parity),
+            (_, true) => self.mark(text, (delimiter, quote, true), mask, parity),
+        };
+        (self.multiline, self.escapes, self.overruns) = (seen.multiline, seen.escapes, seen.overruns);
+        self.count = self.masks.iter().map(|mask| mask.count_ones() as usize).sum();
+        self.slots.resize(self.slots.len().max(self.count + SLACK), 0);
+        list(&self.masks, &mut self.slots);
+    }
+
+    /// Fills the masks, and counts the records. Each call is compiled for what is constant in it.
+    #[inline(always)]
+    fn mark(
+        &mut self,
+        text: &[u8],
+        (delimiter, quote, has_returns): (u8, Option<u8>, bool),
+        mask: impl Fn(&[u8; 64], u8) -> u64,
+        parity: impl Fn(u64) -> u64,
+    ) -> Quoting {
         let (chunks, rest) = text.as_chunks::<64>();
         let mut last = [0xff; 64];
         last[..rest.len()].copy_from_slice(rest);
-
-        self.clear();
         self.masks.resize(chunks.len() + 1, 0);
-        let (mut quoting, mut count, mut records) = (Quoting { may_open: 1, ..Quoting::default() }, 0, 0);
-        for (index, separators) in self.masks.iter_mut().enumerate() {
-            let chunk = chunks.get(index).unwrap_or(&last);
-            let mut ends = mask(chunk, b'\n');
-            let mut edges = ends | mask(chunk, delimiter);
-            *separators = edges;
-            if has_returns {
-                let returns = mask(chunk, b'\r');
-                let next_is_feed = u64::from(text.get(index * 64 + 64) == Some(&b'\n'));
-                ends |= returns & !(ends >> 1 | next_is_feed << 63);
-                (*separators, edges) = (edges | ends, edges | returns);
-            }
-            if let Some(quote) = quote {
-                let outside = !quoting.advance(mask(chunk, quote), edges, ends, &parity);
-                (*separators, ends) = (*separators & outside, ends & outside);
-            }
-            count += separators.count_ones() as usize;
-            records += ends.count_ones() as usize;
-        }
-        (self.count, self.records, self.returns, self.quoted) = (count, records, has_returns, quote.is_some());
-        (self.multiline, self.escapes, self.overruns) = (quoting.multiline, quoting.escapes, quoting.overruns);
-        self.write_positions();
-    }
+        let (masks, last_mask) = self.masks.split_at_mut(chunks.len());
 
-    /// Turns the masks into positions, a byte of mask at a time and without a branch.
-    #[inline(always)]
-    fn write_positions(&mut self) {
-        if self.slots.len() < self.count + SLACK {
-            self.slots.resize(self.count + SLACK, 0);
-        }
-        let (mut written, mut base) = (0, [0; 8]);
-        for mask in &self.masks {
-            let Some(slots) = self.slots[written..].first_chunk_mut::<SLACK>() else { return };
-            let mut count = 0;
-            for byte in mask.to_le_bytes() {
-                let positions: [u32; 8] = std::array::from_fn(|lane| base[lane] + BITS_OF[usize::from(byte)][lane]);
-                slots[count % 64..][..8].copy_from_slice(&positions);
-                count += byte.count_ones() as usize;
-                base = base.map(|base| base + 8);
+        let (mut quoting, mut records) = (Quoting { may_open: 1, ..Quoting::default() }, 0);
+        for (chunks, masks, text) in [(chunks, masks, text), (&[last], last_mask, rest)] {
+            for (index, (chunk, separators)) in chunks.iter().zip(masks).enumerate() {
+                let mut ends = mask(chunk, b'\n');
+                let mut edges = ends | mask(chunk, delimiter);
+                let mut found = edges;
+                if has_returns {
+                    let returns = mask(chunk, b'\r');
+                    let next_is_feed = u64::from(text.get(index * 64 + 64) == Some(&b'\n'));
+                    ends |= returns & !(ends >> 1 | next_is_feed << 63);
+                    (found, edges) = (edges | ends, edges | returns);
+                }
+                let outside = quote.map_or(!0, |quote| !quoting.advance(mask(chunk, quote), edges, ends, &parity));
+                *separators = found & outside;
+                records += (ends & outside).count_ones() as usize;
             }
-            written += count;
         }
+        self.records = records;
+        quoting
     }
 }
 
-/// How far past the last position the slots are written to.
-const SLACK: usize = 72;
-
-/// For each byte, which of its bits are set.
-static BITS_OF: [[u32; 8]; 256] = {
-    let mut table = [[0; 8]; 256];
-    let mut index = 0;
-    while index < 256 * 8 {
-        let (byte, bit) = (index / 8, index % 8);
-        if byte >> bit & 1 == 1 {
-            table[byte][(byte & ((1 << bit) - 1)).count_ones() as usize] = bit as u32;
-        }
-        index += 1;
-    }
-    table
-};
+/// How far past the last position the slots may be written to.
+pub(super) const SLACK: usize = 64;
 
 /// What one chunk tells the next about quotes, and what has been seen.
 #[derive(Default)]

@@ -1,12 +1,12 @@
 //! Copies of many short strings.
 #![allow(unsafe_code)]
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow::array::{Array, StringArray, StringViewArray};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::buffer::BooleanBuffer;
 use flumen_graph::{Error, Result};
+use flumen_kernels::end_to_end;
 
 use crate::grid::Cell;
 
@@ -15,61 +15,40 @@ const SHORT: usize = 32;
 
 /// The text of `cells` as an array.
 pub(crate) fn gather(bytes: &[u8], cells: &[Cell]) -> Result<StringArray> {
-    let (size, any_null) = cells.iter().fold((0, false), |(size, any), cell| (size + cell.len(), any | cell.is_null()));
-    if i32::try_from(size).is_err() {
-        return Err(Error::data("a batch holds more than 2 GiB of text"));
-    }
-    let mut values = vec![0; size + SHORT];
-    let mut offsets = vec![0; cells.len() + 1];
-    let mut end = 0;
-    for (cell, offset) in cells.iter().zip(&mut offsets[1..]) {
-        match bytes.get(cell.start()..cell.start() + SHORT) {
-            Some(short) if cell.len() <= SHORT => values[end..end + SHORT].copy_from_slice(short),
-            _ => values[end..end + cell.len()].copy_from_slice(cell.text(bytes)),
-        }
-        end += cell.len();
-        *offset = end as i32;
-    }
-    values.truncate(size);
-    let nulls = any_null.then(|| cells.iter().map(|cell| !cell.is_null()).collect::<NullBuffer>());
+    let (offsets, values) =
+        end_to_end(cells.iter(), |cell| cell.len(), |cell| &bytes[cell.start()..]).ok_or_else(too_much_text)?;
+    let any_null = cells.iter().fold(false, |any, cell| any | cell.is_null());
+    let nulls = any_null.then(|| BooleanBuffer::collect_bool(cells.len(), |row| !cells[row].is_null()).into());
 
     let starts_character = |offset: &i32| values.get(*offset as usize).is_none_or(|byte| byte & 0xc0 != 0x80);
     if !values.is_ascii() && (simdutf8::basic::from_utf8(&values).is_err() || !offsets.iter().all(starts_character)) {
         return Err(Error::internal("a scheme passed on text that is not UTF-8"));
     }
-    // SAFETY: the offsets rise from 0 to the length of the values, which are UTF-8 and are cut only between
-    // characters, as just checked. There is a null bit for each cell, or none.
-    Ok(unsafe { StringArray::new_unchecked(OffsetBuffer::new_unchecked(offsets.into()), values.into(), nulls) })
+    // SAFETY: the values are UTF-8 and are cut only between characters, as just checked. There is a null bit for each
+    // cell, or none.
+    Ok(unsafe { StringArray::new_unchecked(offsets, values, nulls) })
 }
 
 /// The same texts, end to end.
 pub(crate) fn from_views(texts: &StringViewArray) -> Result<StringArray> {
     /// A view has its length, and then up to so many bytes of text, or else where to find them.
-    const INLINE: usize = 12;
-    let (mut views, buffers) = (Cow::Borrowed(&texts.views()[..]), texts.data_buffers());
+    const INLINE: u32 = 12;
+    let (mut views, buffers) = (texts.views().clone(), texts.data_buffers());
     if let Some(nulls) = texts.nulls() {
-        views.to_mut().iter_mut().zip(nulls).for_each(|(view, is_valid)| *view *= u128::from(is_valid));
+        views = views.iter().zip(nulls).map(|(view, is_valid)| view * u128::from(is_valid)).collect();
     }
-    let size: usize = views.iter().map(|view| *view as u32 as usize).sum();
-    if i32::try_from(size).is_err() {
-        return Err(Error::data("a batch holds more than 2 GiB of text"));
-    }
-    let (mut values, mut offsets, mut end) = (vec![0; size + SHORT], vec![0; views.len() + 1], 0);
-    for (view, offset) in views.iter().zip(&mut offsets[1..]) {
-        let (len, room) = (*view as u32 as usize, &mut values[end..]);
-        room[..size_of::<u128>()].copy_from_slice(&(view >> 32).to_le_bytes());
-        if len > INLINE {
-            copy(room, &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..], len);
-        }
-        end += len;
-        *offset = end as i32;
-    }
-    values.truncate(size);
-    // SAFETY: the offsets rise from 0 to the length of the values, and cut them into the texts of the views, each of which
-    // is UTF-8. There is a null bit for each view, or none.
-    Ok(unsafe {
-        StringArray::new_unchecked(OffsetBuffer::new_unchecked(offsets.into()), values.into(), texts.nulls().cloned())
-    })
+    let source = |(row, &view): (usize, &u128)| match view as u32 {
+        ..=INLINE => &views.inner()[row * size_of::<u128>() + size_of::<u32>()..],
+        _ => &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..],
+    };
+    let (offsets, values) =
+        end_to_end(views.iter().enumerate(), |(_, &view)| view as u32 as usize, source).ok_or_else(too_much_text)?;
+    // SAFETY: each text is that of a view, which is UTF-8. There is a null bit for each view, or none.
+    Ok(unsafe { StringArray::new_unchecked(offsets, values, texts.nulls().cloned()) })
+}
+
+fn too_much_text() -> Error {
+    Error::data("a batch holds more than 2 GiB of text")
 }
 
 /// Texts end to end, with room after the last so that each can be copied in moves of fixed size.

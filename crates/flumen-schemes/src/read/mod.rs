@@ -38,6 +38,8 @@ pub struct Request {
     pub checked: Vec<usize>,
     /// Text fields whose numbers and dates are counted, to tell whether they are in doubt.
     pub tallied: Vec<usize>,
+    /// A text field, not of the filter, that may be output as a dictionary with `Int32` keys where the file has one.
+    pub coded: Option<usize>,
     /// Which rows to output.
     pub filter: Option<Arc<dyn RowFilter>>,
     /// Appends each row's position in the file, as `UInt64`. It rises, and does not depend on the splits. In a

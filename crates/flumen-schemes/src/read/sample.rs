@@ -16,6 +16,7 @@ pub(crate) fn sample(scheme: &dyn Scheme, source: &Source, reading: &Reading, by
         range: range.clone(),
         exact_start: true,
         columns: witness.columns.clone(),
+        coded: None,
         block_size: bytes,
         filter: GroupFilter::default(),
     };

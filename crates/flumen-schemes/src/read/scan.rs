@@ -11,6 +11,7 @@ use flumen_graph::{Error, ErrorKind, Result};
 use super::rows::{Rows, Selection, repeat};
 use super::witness::{Typed, Witness};
 use super::{BadRow, Findings, GroupFilter, Origin, Outcome, Reader, Reading, Request};
+use crate::types::is_coded;
 use crate::{Block, Boundary, Cutting, Decoder, Scheme, Source, Split};
 
 pub(crate) struct Scan {
@@ -83,8 +84,9 @@ impl Scan {
     ) -> Result<()> {
         let Output { reading, request, witness, .. } = &self.output;
         let filter = request.filter.clone().filter(|_| !witness.converts()).map(|filter| (filter, reading.clone()));
-        let columns = witness.columns.clone();
-        let split = Split { range, exact_start: request.exact_start, columns, block_size, filter: GroupFilter(filter) };
+        let (columns, coded) = (witness.columns.clone(), witness.coded_column());
+        let split =
+            Split { range, exact_start: request.exact_start, columns, coded, block_size, filter: GroupFilter(filter) };
         match scheme.decoder(source, &reading.file.layout, split) {
             Ok(decoder) => {
                 self.start = decoder.position().unwrap_or_default();
@@ -225,7 +227,16 @@ impl Output {
             columns.push(Arc::new(rows.records(&selection)?));
         }
         let options = RecordBatchOptions::new().with_row_count(Some(selection.len()));
-        RecordBatch::try_new_with_options(self.schema.clone(), columns, &options).map_err(Error::internal)
+        RecordBatch::try_new_with_options(self.schema_of(&columns), columns, &options).map_err(Error::internal)
+    }
+
+    fn schema_of(&self, columns: &[ArrayRef]) -> SchemaRef {
+        if !columns.iter().any(is_coded) {
+            return self.schema.clone();
+        }
+        let fields = self.schema.fields().iter().zip(columns);
+        let fields = fields.map(|(field, column)| Field::clone(field).with_data_type(column.data_type().clone()));
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
 
     fn columns(

@@ -11,7 +11,7 @@ use super::{Findings, Origin, Reading, Request, Supply};
 use crate::Grid;
 use crate::grid::Cells;
 use crate::limits::check_fields;
-use crate::types::{conform, widens_to};
+use crate::types::{conform, is_coded, widens_to};
 use crate::values::{Evidence, Marks, Rules, Trust};
 use crate::write::to_text;
 
@@ -21,6 +21,8 @@ struct Lane {
     /// Its column's place in a block.
     place: usize,
     tallied: bool,
+    /// Whether its values may stay codes into a dictionary.
+    coded: bool,
     evidence: Evidence,
 }
 
@@ -67,16 +69,20 @@ impl Witness {
             columns = (0..layout.columns.len()).collect();
         }
         columns.sort_unstable();
+        let rules = Rules::new(&reading.conventions)?;
+        let is_plain_text =
+            |field: usize| reading.supplies[field].parser.data_type == DataType::Utf8 && !rules.has_nulls();
         let lane = |(field, column, tallied)| Lane {
             field,
             place: columns.partition_point(|other| *other < column),
             tallied,
+            coded: request.coded == Some(field) && is_plain_text(field),
             evidence: Evidence::default(),
         };
         Ok(Self {
             reading: reading.clone(),
-            rules: Rules::new(&reading.conventions)?,
             lanes: read.into_iter().map(lane).collect(),
+            rules,
             columns,
             keys: HashMap::new(),
             findings: Findings::default(),
@@ -91,6 +97,10 @@ impl Witness {
             !own.as_ref().is_some_and(|own| widens_to(own, &self.reading.supplies[lane.field].parser.data_type))
         };
         self.rules.has_nulls() || self.lanes.iter().any(converts)
+    }
+
+    pub fn coded_column(&self) -> Option<usize> {
+        self.lanes.iter().find(|lane| lane.coded).map(|lane| self.columns[lane.place])
     }
 
     pub fn type_grid(&mut self, grid: &mut Grid) -> Result<Typed> {
@@ -133,6 +143,10 @@ impl Witness {
             let Supply { name, parser, .. } = &self.reading.supplies[lane.field];
             let column = if batch.num_columns() == self.columns.len() { lane.place } else { self.columns[lane.place] };
             let array = batch.columns().get(column).ok_or_else(|| Error::internal("a scheme left out a column"))?;
+            if lane.coded && is_coded(array) {
+                typed.arrays[lane.place] = Some(array.clone());
+                continue;
+            }
             let parsed =
                 conform(array, parser, &self.rules).map_err(|error| error.context(format!("the field `{name}`")))?;
             typed.arrays[lane.place] = Some(parsed.array);

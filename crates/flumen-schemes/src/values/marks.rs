@@ -162,7 +162,9 @@ pub(super) fn classify(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) ->
         return only(Marks::TEXT);
     }
     if lenient || !cell.has(Cell::STRING) {
-        if let Some(mut facts) = classify_number(text, cell, rules, lenient) {
+        if !text[0].is_ascii_alphabetic()
+            && let Some(mut facts) = classify_number(text, cell, rules, lenient)
+        {
             let format = rules.date_format.as_ref().filter(|format| lenient || format.is_telling);
             if let Some(moment) = format.and_then(|format| format.parse(text)) {
                 facts.marks = facts.marks.without(Marks::NUMBER) | Marks::DIGIT_DATE | moment_marks(moment);

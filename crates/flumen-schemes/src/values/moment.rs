@@ -148,10 +148,9 @@ impl<'a> Text<'a> {
         if word.is_empty() {
             return self.number().map(|(value, len)| Part::Number(value, len));
         }
-        let names = |month: &&str| {
-            word.len() >= 3 && month.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
-        };
-        MONTHS.iter().position(names).map(|month| Part::Month(month as u32 + 1))
+        let first = word.first_chunk::<3>()?.map(|letter| letter.to_ascii_lowercase());
+        let month = MONTHS.iter().position(|month| month.as_bytes().first_chunk() == Some(&first))?;
+        MONTHS[month].as_bytes().get(..word.len())?.eq_ignore_ascii_case(word).then_some(Part::Month(month as u32 + 1))
     }
 
     fn mark(&mut self) -> Option<u8> {

@@ -7,7 +7,7 @@ use super::marks::boolean;
 use super::number::MOST_DIGITS;
 use super::{DecimalMark, Evidence, Marks, Order, Rules};
 use crate::grid::Cell;
-use crate::kernels::digits::{PlainNumbers, WIDE_TENS, WORD_DIGITS};
+use crate::kernels::digits::{PlainNumbers, Units, WIDE_TENS, WORD_DIGITS};
 use crate::kernels::{calendar, parse_each};
 
 /// The highest power of ten that a float holds exactly.
@@ -82,7 +82,7 @@ impl Numbers {
     }
 }
 
-impl<T: From<i64> + TryFrom<i128>> Shortcut<T> for Numbers {
+impl<T: Units> Shortcut<T> for Numbers {
     const KIND: Marks = Marks::NUMBER;
 
     #[inline(always)]

@@ -16,7 +16,7 @@ pub use self::print::to_text;
 pub(crate) use self::print::{Printer, push_value};
 use crate::compression::Packer;
 use crate::input::Cursor;
-use crate::{Compression, Encoder, Input, Joining, Scheme};
+use crate::{Compression, Encoder, Frame, Input, Joining, Scheme};
 
 /// An encoder passes its text on once it has this much, while it is still in the cache.
 pub(crate) const FLUSH_BYTES: usize = 256 << 10;
@@ -76,8 +76,39 @@ pub trait Writer: Send {
     /// Writes some rows. Columns are matched by position.
     fn write(&mut self, rows: &RecordBatch) -> Result<()>;
 
+    /// Writes rows that were prepared for its format and schema. A file takes all its rows so, or none.
+    fn append(&mut self, rows: Prepared) -> Result<()>;
+
     /// Completes the file, and flushes it.
     fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// Rows with as much of their encoding done as their format allows without the rest of the file.
+pub struct Prepared(Readiness);
+
+enum Readiness {
+    Encoded(Vec<u8>),
+    Plain(RecordBatch),
+}
+
+impl Prepared {
+    pub(crate) fn new(scheme: &dyn Scheme, format: &Format, schema: &Schema, rows: RecordBatch) -> Result<Self> {
+        let schema = plain_schema(schema);
+        if rows.num_rows() == 0 || !matches!(scheme.joining(format, &schema), Joining::Concatenate(_)) {
+            return Ok(Self(Readiness::Plain(rows)));
+        }
+        let size = rows.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+        let mut bytes = Vec::with_capacity(size.sum::<Result<_, _>>()?);
+        let mut encoder = scheme.encoder(format, &schema)?;
+        encoder.encode(&renamed(&rows, &schema)?, &mut bytes)?;
+        encoder.finish(&mut bytes)?;
+        Ok(Self(Readiness::Encoded(bytes)))
+    }
+}
+
+fn renamed(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows())).with_match_field_names(false);
+    Ok(RecordBatch::try_new_with_options(schema.clone(), rows.columns().to_vec(), &options)?)
 }
 
 /// The schema with every field nullable and no metadata, so that neither changes the bytes.
@@ -91,23 +122,25 @@ pub(crate) struct FileWriter<W: Write> {
     schema: SchemaRef,
     encoder: Box<dyn Encoder>,
     out: Packer<W>,
-    tail: Vec<u8>,
+    frame: Frame,
+    has_appended: bool,
 }
 
 impl<W: Write + Send> FileWriter<W> {
     pub fn new(scheme: &dyn Scheme, format: &Format, schema: &Schema, piece: Piece, out: W) -> Result<Self> {
         let schema = plain_schema(schema);
-        let (mut encoder, mut compression, mut frame) = (scheme.encoder(format, &schema)?, format.compression, None);
+        let (mut encoder, mut compression) = (scheme.encoder(format, &schema)?, format.compression);
+        let mut frame = Frame::default();
         match (scheme.joining(format, &schema), piece) {
-            (Joining::Concatenate(around), Piece::Whole) => frame = Some(around),
+            (Joining::Concatenate(around), Piece::Whole) => frame = around,
+            (Joining::Concatenate(around), Piece::Fragment) => frame.between = around.between,
             (Joining::Reencode, Piece::Fragment) => (encoder, compression) = (Box::new(Spool::new(&schema)?), None),
             (Joining::Splice(_), Piece::Fragment) => compression = None,
-            _ => {}
+            (_, Piece::Whole) => {}
         }
-        let frame = frame.unwrap_or_default();
         let mut out = Packer::new(compression, out)?;
         out.write_all(&frame.head)?;
-        Ok(Self { schema, encoder, out, tail: frame.tail })
+        Ok(Self { schema, encoder, out, frame, has_appended: false })
     }
 }
 
@@ -116,14 +149,23 @@ impl<W: Write + Send> Writer for FileWriter<W> {
         if rows.num_rows() == 0 {
             return Ok(());
         }
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows())).with_match_field_names(false);
-        let rows = RecordBatch::try_new_with_options(self.schema.clone(), rows.columns().to_vec(), &options)?;
-        self.encoder.encode(&rows, &mut self.out)
+        self.encoder.encode(&renamed(rows, &self.schema)?, &mut self.out)
+    }
+
+    fn append(&mut self, rows: Prepared) -> Result<()> {
+        let bytes = match rows.0 {
+            Readiness::Encoded(bytes) => bytes,
+            Readiness::Plain(rows) => return self.write(&rows),
+        };
+        if std::mem::replace(&mut self.has_appended, true) {
+            self.out.write_all(&self.frame.between)?;
+        }
+        Ok(self.out.write_all(&bytes)?)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
         self.encoder.finish(&mut self.out)?;
-        self.out.write_all(&self.tail)?;
+        self.out.write_all(&self.frame.tail)?;
         Ok(self.out.finish()?.flush()?)
     }
 }

@@ -253,7 +253,13 @@ pub fn write(schemes: &Schemes, name: &str, rows: &RecordBatch, cuts: Option<&[u
     let piece = |rows: RecordBatch, piece| -> Result<Vec<u8>> {
         let out = Shared::default();
         let mut writer = schemes.writer(&format, rows.schema(), piece, Box::new(out.clone()))?;
-        writer.write(&rows)?;
+        if piece == Piece::Whole {
+            writer.write(&rows)?;
+        } else {
+            for ends in [0, 0, rows.num_rows() / 2, rows.num_rows()].array_windows::<2>() {
+                writer.append(schemes.prepare(&format, &rows.schema(), rows.slice(ends[0], ends[1] - ends[0]))?)?;
+            }
+        }
         writer.finish()?;
         Ok(std::mem::take(&mut out.0.lock().unwrap()))
     };

@@ -2,10 +2,11 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Write};
-use std::ops::Range;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -70,6 +71,7 @@ impl Tap for LocalTap {
             temporary: tempfile::TempPath::try_from_path(temporary)?,
             path: path.into(),
             unsynced: None,
+            syncing: None,
         }))
     }
 
@@ -83,11 +85,7 @@ impl Tap for LocalTap {
     }
 
     fn sync(&self, path: &str) -> io::Result<()> {
-        match File::open(path)?.sync_all() {
-            // Some network and FUSE file systems cannot sync a folder.
-            Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
-            result => result,
-        }
+        if_supported(File::open(path)?.sync_all())
     }
 
     fn link(&self, from: &str, to: &str) -> io::Result<()> {
@@ -170,6 +168,14 @@ pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// Some network and FUSE file systems cannot sync everything.
+fn if_supported(synced: io::Result<()>) -> io::Result<()> {
+    match synced {
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+        synced => synced,
+    }
+}
+
 /// Does `act`, which makes `path`, and again if the folders above had to be made first.
 pub(crate) fn making_parents<T>(path: &Path, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
     match (act(), path.parent()) {
@@ -204,21 +210,29 @@ struct NewLocalFile {
     temporary: tempfile::TempPath,
     path: PathBuf,
     /// If it will be synced, the bytes that the disk has not been asked to write yet.
-    unsynced: Option<Range<u64>>,
+    unsynced: Option<u64>,
+    /// Syncs what has been written while the rest is made.
+    syncing: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl NewLocalFile {
+    /// The system reports a failure to write only once, so the last sync would not hear of it.
+    fn await_sync(&mut self) -> io::Result<()> {
+        self.syncing.take().map_or(Ok(()), |syncing| syncing.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    }
 }
 
 impl Write for NewLocalFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(bytes)?;
-        if let Some(unsynced) = &mut self.unsynced {
-            unsynced.end += written as u64;
-            if unsynced.end - unsynced.start >= WRITEBACK_BYTES {
-                // On dirty pages this only starts the writing, which then overlaps with the making of the rest.
-                #[cfg(target_os = "linux")]
-                let _ = rustix::fs::fadvise(&self.file, unsynced.start, None, rustix::fs::Advice::DontNeed);
-                unsynced.start = unsynced.end;
-            }
+        if self.unsynced >= Some(WRITEBACK_BYTES) && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.await_sync()?;
+            let file = self.file.try_clone()?;
+            self.syncing =
+                Some(thread::Builder::new().name("flumen-sync".into()).spawn(move || if_supported(file.sync_data()))?);
+            self.unsynced = Some(0);
         }
+        let written = self.file.write(bytes)?;
+        self.unsynced = self.unsynced.map(|before| before + written as u64);
         Ok(written)
     }
 
@@ -228,11 +242,12 @@ impl Write for NewLocalFile {
 }
 
 impl NewFile for NewLocalFile {
-    fn finish(self: Box<Self>) -> io::Result<()> {
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.await_sync()?;
         Ok(self.temporary.persist(self.path)?)
     }
 
     fn expect_sync(&mut self) {
-        self.unsynced = Some(0..0);
+        self.unsynced = Some(0);
     }
 }

@@ -212,3 +212,24 @@ fn a_member_in_doubt_has_no_order_either() {
         project.refuses(&["sql", query], 1, &words);
     }
 }
+
+#[test]
+fn a_group_by_the_codes_of_parquet_is_that_by_its_texts() {
+    let project = Project::new();
+    let row = |id: usize| {
+        let key = if id.is_multiple_of(13) { String::new() } else { format!("é{}", id % 9 + id / 300 * 5) };
+        format!("{id},{key},name {id}\n")
+    };
+    project.put("t.csv", format!("id,key,name\n{}", (0..900).map(row).collect::<String>()));
+    project.flumen(&["sql", "SELECT * FROM 't.csv'", "-o", "t.parquet", "--parallelism", "3"]);
+    for query in [
+        "SELECT key, count(*), sum(id) FROM 't.csv' GROUP BY key",
+        "SELECT key, count(*) FROM 't.csv' WHERE id % 9 < 4 GROUP BY key",
+        "SELECT key, count(*) FROM 't.csv' WHERE key <> 'é3' GROUP BY key",
+        "SELECT key AS k, max(key), count(*) FILTER (WHERE key > 'é2') FROM 't.csv' GROUP BY k",
+        "SELECT name, min(key) FROM 't.csv' GROUP BY name",
+    ] {
+        let on_parquet = project.flumen(&["sql", &query.replace(".csv", ".parquet"), "--parallelism", "2"]);
+        assert_eq!(on_parquet, project.flumen(&["sql", query]), "{query}");
+    }
+}

@@ -95,23 +95,31 @@ impl Rows {
         let rows = positions.get(..found.records * stride).filter(|_| !found.multiline && !found.overruns)?;
         let spare = stride.checked_sub(self.width).filter(|spare| *spare <= self.dialect.trailing && self.width > 0)?;
 
-        records.resize(found.records, Record::new(0, 0, 0));
-        let (mut start, width) = (0, self.width);
-        for (line, (record, stops)) in records.iter_mut().zip(rows.chunks_exact(stride)).enumerate() {
+        let mut start = 0;
+        records.extend(rows.chunks_exact(stride).enumerate().map(move |(line, stops)| {
             let stop = stops[stride - 1] as usize;
-            let end = if found.returns { line_content_end(text, start, stop) } else { stop };
-            let trails_well = spare == 0 || end == stops[width - 1] as usize + spare * self.dialect.delimiter.len();
-            if !is_line_end(text[stop])
-                || self.suspect[usize::from(text[start])] && self.may_be_void(&text[start..end])
-                || !trails_well
-            {
-                records.clear();
-                return None;
+            Record::new(std::mem::replace(&mut start, stop + 1), stop, line)
+        }));
+        let is_record = |record: &Record| {
+            is_line_end(text[record.end as usize])
+                && !(self.suspect[usize::from(text[record.start as usize])] && self.may_be_void(record.text(text)))
+        };
+        let (are_records, end) =
+            (records.iter().all(is_record), records.last().map_or(0, |last| last.end as usize + 1));
+        if found.returns {
+            for record in records.iter_mut() {
+                record.end = line_content_end(text, record.start as usize, record.end as usize) as u32;
             }
-            (*record, start) = (Record::new(start, end, line), stop + 1);
+        }
+        let trails_well = |(record, stops): (&Record, &[u32])| {
+            record.end as usize == stops[self.width - 1] as usize + spare * self.dialect.delimiter.len()
+        };
+        if !are_records || spare > 0 && !records.iter().zip(rows.chunks_exact(stride)).all(trails_well) {
+            records.clear();
+            return None;
         }
         let lines = records.partition_point(|record| (record.start as usize) < limit);
-        let bytes = records.get(lines).map_or(start, |next| next.start as usize);
+        let bytes = records.get(lines).map_or(end, |next| next.start as usize);
         records.truncate(lines);
         Some((stride, Progress { bytes, lines }))
     }

@@ -15,11 +15,12 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Type;
+use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::RowGroupMetaData;
 
 use self::chunks::Chunks;
 use super::binary::{self, BATCH_ROWS, Groups, Guarded, miscounted};
+use crate::types::{coded, widen};
 use crate::{Block, Boundary, Decoder, Encoder, Format, Joining, Layout, Scheme, Source, Split, Statistics};
 
 /// Batches of long values have fewer rows, so as to hold about this much.
@@ -61,6 +62,10 @@ impl Scheme for Parquet {
         logical::refuse_intervals(&footer, &split.columns)?;
         let uuids = split.columns.iter().map(|column| logical::is_uuid(&footer, *column)).collect();
         let mask = (!split.columns.is_empty()).then(|| ProjectionMask::roots(footer.parquet_schema(), split.columns));
+        let footer = match split.coded.filter(|column| is_all_codes(&footer, ours, *column)) {
+            Some(column) => file.run(|| read_as(&footer, |own| (own == column).then(coded)))?,
+            None => footer,
+        };
         Ok(Box::new(RowGroups { file, footer, mask, uuids, groups, keep, reader: None }))
     }
 
@@ -76,24 +81,50 @@ impl Scheme for Parquet {
 fn footer(file: &Arc<Guarded>) -> Result<ArrowReaderMetadata> {
     file.run(|| {
         let footer = ArrowReaderMetadata::load(&Chunks::new(file.clone()), ArrowReaderOptions::new())?;
-        let mut fields = footer.schema().fields().to_vec();
-        for (field, stored) in fields.iter_mut().zip(footer.parquet_schema().root_schema().get_fields()) {
-            let read_as = match field.data_type() {
-                // Spark's old timestamps hold years such as 9999, which would wrap if they were read as nanoseconds.
-                DataType::Timestamp(_, zone) if stored.is_primitive() && stored.get_physical_type() == Type::INT96 => {
-                    DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
-                }
-                // The library makes these much sooner, even counting our copy of them.
-                DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-                _ => continue,
-            };
-            Arc::make_mut(field).set_data_type(read_as);
-        }
-        if fields[..] == footer.schema().fields()[..] {
-            return Ok(footer);
-        }
-        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-        ArrowReaderMetadata::try_new(footer.metadata().clone(), options)
+        let stored = footer.parquet_schema().root_schema().get_fields();
+        read_as(&footer, |column| match (footer.schema().field(column).data_type(), stored.get(column)?) {
+            // Spark's old timestamps hold years such as 9999, which would wrap if they were read as nanoseconds.
+            (DataType::Timestamp(_, zone), own) if own.is_primitive() && own.get_physical_type() == Type::INT96 => {
+                Some(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
+            }
+            // The library makes these much sooner, even counting our copy of them.
+            (DataType::Utf8 | DataType::LargeUtf8, _) => Some(DataType::Utf8View),
+            _ => None,
+        })
+    })
+}
+
+/// The same footer, which has the library read some columns as other types.
+fn read_as(
+    footer: &ArrowReaderMetadata,
+    other_type: impl Fn(usize) -> Option<DataType>,
+) -> parquet::errors::Result<ArrowReaderMetadata> {
+    let mut fields = footer.schema().fields().to_vec();
+    for (column, field) in fields.iter_mut().enumerate() {
+        other_type(column).into_iter().for_each(|data_type| Arc::make_mut(field).set_data_type(data_type));
+    }
+    if fields[..] == footer.schema().fields()[..] {
+        return Ok(footer.clone());
+    }
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(footer.metadata().clone(), options)
+}
+
+fn first_leaf(footer: &ArrowReaderMetadata, column: usize) -> Option<usize> {
+    let stored = footer.parquet_schema();
+    (0..stored.num_columns()).find(|leaf| stored.get_column_root_idx(*leaf) == column)
+}
+
+/// Whether a column is text that these groups store only as codes. Of other pages, the library would make a dictionary.
+fn is_all_codes(footer: &ArrowReaderMetadata, groups: &[RowGroupMetaData], column: usize) -> bool {
+    let is_code = |encoding| matches!(encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY);
+    let is_text = widen(footer.schema().field(column).data_type()) == DataType::Utf8;
+    first_leaf(footer, column).filter(|_| is_text).is_some_and(|leaf| {
+        groups.iter().map(|group| group.column(leaf)).all(|chunk| {
+            chunk.column_type() == Type::BYTE_ARRAY
+                && chunk.encodings().any(is_code)
+                && chunk.page_encoding_stats_mask().is_none_or(|pages| pages.encodings().all(is_code))
+        })
     })
 }
 
@@ -104,9 +135,7 @@ fn statistics(
     column: usize,
 ) -> parquet::errors::Result<Option<Statistics>> {
     let (field, stored) = (footer.schema().field(column), footer.parquet_schema());
-    let Some(leaf) = (0..stored.num_columns()).find(|leaf| stored.get_column_root_idx(*leaf) == column) else {
-        return Ok(None);
-    };
+    let Some(leaf) = first_leaf(footer, column) else { return Ok(None) };
     // Bounds leave out NaN, which is above every number; and old writers ordered bytes as if they had signs.
     let is_old =
         |group: &RowGroupMetaData| group.column(leaf).statistics().is_some_and(|own| own.is_min_max_deprecated());

@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanBufferBuilder};
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanBufferBuilder, StringArray};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::{filter, is_not_null};
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
@@ -20,36 +21,36 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use crate::kernels::dictionary::{Entry, intern, pack};
+use crate::kernels::dictionary::{intern_numbers, intern_texts, pack};
 
 const PAGE_ROWS: usize = 32 << 10;
 const PAGE_BYTES: usize = 1 << 20;
 /// Longer text is not kept in the footer as a bound.
 const BOUND_BYTES: usize = 64;
 
-/// The pages of the column whose values are `arrays`, and their description. None if it is of a rarer type.
-pub(super) fn encode(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Option<Result<(Bytes, ColumnChunkMetaData)>> {
+/// The pages of a column of a row group, and their description.
+type Chunk = (Bytes, ColumnChunkMetaData);
+
+/// The column whose values are `arrays`. None if it is of a rarer type.
+pub(super) fn encode(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Option<Result<Chunk>> {
     Some(match (arrays.first()?.data_type(), column.physical_type()) {
-        (DataType::Int64, _) => chunk(&values::<Int64Type, _>(arrays, |value| value), arrays, column),
-        (DataType::Float64, _) => chunk(&values::<Float64Type, _>(arrays, |value| value), arrays, column),
-        (DataType::Date32, _) => chunk(&values::<Date32Type, _>(arrays, |value| value), arrays, column),
-        (DataType::Decimal128(..), Type::INT64) => {
-            chunk(&values::<Decimal128Type, _>(arrays, |units| units as i64), arrays, column)
-        }
+        (DataType::Int64, _) => numbers::<Int64Type, _>(arrays, column, |value| value),
+        (DataType::Float64, _) => numbers::<Float64Type, _>(arrays, column, |value| value),
+        (DataType::Date32, _) => numbers::<Date32Type, _>(arrays, column, |value| value),
+        (DataType::Decimal128(..), Type::INT64) => numbers::<Decimal128Type, _>(arrays, column, |units| units as i64),
         (DataType::Timestamp(TimeUnit::Microsecond, _), _) => {
-            chunk(&values::<TimestampMicrosecondType, _>(arrays, |value| value), arrays, column)
+            numbers::<TimestampMicrosecondType, _>(arrays, column, |value| value)
         }
-        (DataType::Utf8, _) => {
-            let mut texts = Vec::with_capacity(arrays.iter().map(|array| array.len()).sum());
-            arrays.iter().for_each(|array| texts.extend(array.as_string::<i32>().iter().flatten().map(str::as_bytes)));
-            chunk(&texts, arrays, column)
-        }
+        (DataType::Utf8, _) => texts(arrays, column),
         _ => return None,
     })
 }
 
-/// The values that are not null.
-fn values<T: ArrowPrimitiveType, V>(arrays: &[&ArrayRef], store: impl Fn(T::Native) -> V) -> Vec<V> {
+fn numbers<T: ArrowPrimitiveType, V: Number>(
+    arrays: &[&ArrayRef],
+    column: &ColumnDescPtr,
+    store: impl Fn(T::Native) -> V,
+) -> Result<Chunk> {
     let mut values = Vec::with_capacity(arrays.iter().map(|array| array.len()).sum());
     for array in arrays.iter().map(|array| array.as_primitive::<T>()) {
         match array.null_count() {
@@ -57,11 +58,28 @@ fn values<T: ArrowPrimitiveType, V>(arrays: &[&ArrayRef], store: impl Fn(T::Nati
             _ => values.extend(array.iter().flatten().map(&store)),
         }
     }
-    values
+    match intern_numbers(&values, V::bits) {
+        Some((entries, keys)) => chunk(&entries, Some(&keys), arrays, column),
+        None => chunk(&values, None, arrays, column),
+    }
+}
+
+fn texts(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Result<Chunk> {
+    let present = |array: &&ArrayRef| Ok(filter(array, &is_not_null(array)?)?.as_string().clone());
+    let present = arrays.iter().map(present).collect::<Result<Vec<StringArray>>>()?;
+    let (values, keys) = match intern_texts(&present) {
+        Some((entries, keys)) if !entries.is_empty() && entries.value_data().len() <= PAGE_BYTES => {
+            (vec![entries], Some(keys))
+        }
+        _ => (present, None),
+    };
+    let mut texts = Vec::with_capacity(values.iter().map(Array::len).sum());
+    values.iter().for_each(|array| texts.extend((0..array.len()).map(|row| array.value(row).as_bytes())));
+    chunk(&texts, keys.as_deref(), arrays, column)
 }
 
 /// A value as Parquet stores it.
-trait Stored: Entry {
+trait Stored: Copy {
     fn size(self) -> usize;
 
     /// Appends the plain encoding.
@@ -70,8 +88,18 @@ trait Stored: Entry {
     fn statistics(values: &[Self], nulls: Option<u64>) -> Statistics;
 }
 
+trait Number: Stored {
+    fn bits(self) -> u64;
+}
+
 macro_rules! stored_number {
-    ($number:ty, $bounds:expr) => {
+    ($number:ty, $bits:expr, $bounds:expr) => {
+        impl Number for $number {
+            fn bits(self) -> u64 {
+                $bits(self) as u64
+            }
+        }
+
         impl Stored for $number {
             fn size(self) -> usize {
                 size_of::<Self>()
@@ -89,9 +117,9 @@ macro_rules! stored_number {
     };
 }
 
-stored_number!(i32, bounds);
-stored_number!(i64, bounds);
-stored_number!(f64, float_bounds);
+stored_number!(i32, i64::from, bounds);
+stored_number!(i64, i64::from, bounds);
+stored_number!(f64, f64::to_bits, float_bounds);
 
 fn bounds<V: Copy + Ord>(values: &[V]) -> Option<(V, V)> {
     Some(values.iter().fold((*values.first()?, values[0]), |(min, max), value| (min.min(*value), max.max(*value))))
@@ -117,21 +145,24 @@ impl Stored for &[u8] {
     }
 
     fn statistics(values: &[Self], nulls: Option<u64>) -> Statistics {
-        // The first byte settles most comparisons.
-        let mut keyed = values.iter().map(|text| (text.first().copied(), *text));
-        let found =
-            keyed.next().map(|first| keyed.fold((first, first), |(min, max), text| (min.min(text), max.max(text))));
+        // The first eight bytes settle most comparisons.
+        let head = |text: &[u8]| std::array::from_fn(|byte| text.get(byte).copied().unwrap_or(0));
+        let mut keyed = values
+            .iter()
+            .map(|text| (u64::from_be_bytes(text.first_chunk().map_or_else(|| head(text), |head| *head)), *text));
+        let found = keyed.next().map(|first| {
+            keyed.fold((first, first), |(min, max), text| {
+                if min.0 < text.0 && text.0 < max.0 { (min, max) } else { (min.min(text), max.max(text)) }
+            })
+        });
         let short = found.filter(|((_, min), (_, max))| min.len().max(max.len()) <= BOUND_BYTES);
         let (min, max) = short.map(|((_, min), (_, max))| (ByteArray::from(min), ByteArray::from(max))).unzip();
         Statistics::new(min, max, None, nulls, false)
     }
 }
 
-fn chunk<V: Stored>(
-    values: &[V],
-    arrays: &[&ArrayRef],
-    column: &ColumnDescPtr,
-) -> Result<(Bytes, ColumnChunkMetaData)> {
+/// `values` are those that are not null or, with a key for each of those, a dictionary.
+fn chunk<V: Stored>(values: &[V], keys: Option<&[u16]>, arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Result<Chunk> {
     let mut present = BooleanBufferBuilder::new(0);
     for array in arrays {
         match array.nulls() {
@@ -139,28 +170,27 @@ fn chunk<V: Stored>(
             None => present.append_n(array.len(), true),
         }
     }
-    let (present, size) = (present.finish(), |values: &[V]| values.iter().map(|value| value.size()).sum::<usize>());
-    let dictionary = intern(values).filter(|(entries, _)| !entries.is_empty() && size(entries) <= PAGE_BYTES);
+    let (present, size) = (present.finish(), values.iter().map(|value| value.size()).sum::<usize>());
     let mut pages =
         Pages { out: TrackedWrite::new(Vec::new()), body: Vec::new(), snappy: snap::raw::Encoder::new(), size: 0 };
 
-    if let Some((entries, _)) = &dictionary {
-        V::push_all(entries, &mut pages.body);
-        let num_values = entries.len() as u32;
+    if keys.is_some() {
+        V::push_all(values, &mut pages.body);
+        let num_values = values.len() as u32;
         pages.write(|buf| Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false })?;
     }
     let data_start = pages.out.bytes_written();
-    let (encoding, page_rows) = match dictionary {
+    let (encoding, page_rows) = match keys {
         Some(_) => (Encoding::RLE_DICTIONARY, PAGE_ROWS),
-        None => (Encoding::PLAIN, (PAGE_BYTES * present.len() / size(values).max(1)).clamp(1, PAGE_ROWS)),
+        None => (Encoding::PLAIN, (PAGE_BYTES * present.len() / size.max(1)).clamp(1, PAGE_ROWS)),
     };
     let mut held: Range<usize> = 0..0;
     for start in (0..present.len()).step_by(page_rows) {
         let present = present.slice(start, page_rows.min(present.len() - start));
         held = held.end..held.end + present.count_set_bits();
         push_levels(&present, held.len(), &mut pages.body);
-        match &dictionary {
-            Some((entries, keys)) => push_keys(&keys[held.clone()], entries.len(), &mut pages.body),
+        match keys {
+            Some(keys) => push_keys(&keys[held.clone()], values.len(), &mut pages.body),
             None => V::push_all(&values[held.clone()], &mut pages.body),
         }
         let (num_values, def_level_encoding, rep_level_encoding) = (present.len() as u32, Encoding::RLE, Encoding::RLE);
@@ -174,16 +204,15 @@ fn chunk<V: Stored>(
         })?;
     }
 
-    let distinct = dictionary.as_ref().map_or(values, |(entries, _)| entries);
     let description = ColumnChunkMetaData::builder(column.clone())
         .set_compression(Compression::SNAPPY)
         .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
         .set_num_values(present.len() as i64)
         .set_total_compressed_size(pages.out.bytes_written() as i64)
         .set_total_uncompressed_size(pages.size as i64)
-        .set_dictionary_page_offset(dictionary.is_some().then_some(0))
+        .set_dictionary_page_offset(keys.map(|_| 0))
         .set_data_page_offset(data_start as i64)
-        .set_statistics(V::statistics(distinct, Some((present.len() - values.len()) as u64)));
+        .set_statistics(V::statistics(values, Some((present.len() - held.end) as u64)));
     Ok((pages.out.into_inner()?.into(), description.build()?))
 }
 
