@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use flumen_engine::{Engine, Run, SavedWork, source_key};
 use flumen_graph::{Error, Result};
-use flumen_taps::{Address, ContentHash, Lock, Taps};
+use flumen_taps::{Address, ContentHash, Lock, Place, Taps};
 
 use crate::Cascade;
 use crate::inputs::sources;
@@ -43,8 +43,9 @@ impl Store {
 
     /// Refuses a state that a flow would read as data.
     pub(crate) fn check_place(&self, cascade: &Cascade, engine: &Engine) -> Result<()> {
-        let (last_run, folder) = (self.folder.join(LAST_RUN), &engine.settings().folder);
-        let is_read = |path: &&String| Address::parse(path, folder).is_ok_and(|read| read.covers(&last_run, false));
+        let (last_run, folder) = (Place::of(self.folder.join(LAST_RUN)), &engine.settings().folder);
+        let is_read =
+            |path: &&String| Address::parse(path, folder).is_ok_and(|read| Place::of(read).covers(&last_run, false));
         for (source, location) in cascade.flows.iter().flat_map(sources) {
             if let Some(path) = source.paths.iter().find(is_read) {
                 let error = Error::mistake(format!("`{path}` would read the state as data"));

@@ -68,8 +68,8 @@ impl Binder<'_, '_> {
         let mut keys = (Vec::new(), Vec::new());
         for &(on_left, on_right) in &places {
             let met = key_type(&[(&left, &left.fields[on_left]), (&right, &right.fields[on_right])])?;
-            keys.0.push(left.cast(left.fields[on_left].expr(), &met)?);
-            keys.1.push(right.cast(right.fields[on_right].expr(), &met)?);
+            keys.0.push(left.as_common(left.fields[on_left].expr(), &met)?);
+            keys.1.push(right.as_common(right.fields[on_right].expr(), &met)?);
         }
         // DataFusion forgets how a full join is partitioned. With both sides fixed, we can tell it.
         let parallelism = self.attempt.engine.settings().parallelism;
@@ -117,10 +117,9 @@ impl Binder<'_, '_> {
         }
         distinct_names(fields.iter().map(|(name, _)| name.as_str()))
             .map_err(|clash| clash.map(|clash| clash.with_hint("choose another `suffix`")))?;
-        let traces_of = |key: &Expr| rows.field_of(key).map(|field| field.traces.clone()).unwrap_or_default();
         let traces: Vec<_> = merged
             .iter()
-            .map(|((place, _), (left, right))| (*place, [traces_of(left), traces_of(right)].concat()))
+            .map(|((place, _), (left, right))| (*place, [rows.traces_of(left), rows.traces_of(right)].concat()))
             .collect();
         let mut rows = self.pick(rows, fields.into_iter().map(|(name, expr)| expr.alias(name)).collect())?;
         traces.into_iter().for_each(|(place, traces)| rows.fields[place].traces = traces);
@@ -178,7 +177,7 @@ impl Binder<'_, '_> {
             let input = self.sort_step(Relation { origin: Vec::new(), ..input }, &own)?;
             let (fields, mut exprs) = (input.schema()?, input.exprs());
             for (key, met) in keys.iter().zip(&met) {
-                exprs.push(input.cast(input.field(key.name())?.expr(), met)?.alias(self.hidden()));
+                exprs.push(input.as_common(input.field(key.name())?.expr(), met)?.alias(self.hidden()));
             }
             let key_places = fields.fields().len()..exprs.len();
             let input = self.pick(input, exprs)?;

@@ -8,6 +8,7 @@ mod combine;
 mod conversions;
 mod demand;
 mod doubts;
+mod draws;
 mod expression;
 mod gather;
 mod graph;
@@ -26,6 +27,7 @@ mod wide;
 
 use std::sync::Arc;
 
+use draws::Draws;
 use flumen_graph::{Error, ErrorKind, Kept, Pipe};
 pub(crate) use graph::{FlowNodes, Graph, Purpose};
 use relation::{Field, Order, Promise, Relation, Trace};
@@ -49,6 +51,7 @@ pub(crate) struct Binder<'a, 'r> {
     sources: Vec<Vec<usize>>,
     /// The tables of the query being bound.
     tables: Vec<(String, Relation)>,
+    draws: Draws,
     mentions: Mentions,
     hidden_names: usize,
     /// What the run should say, by step.
@@ -68,6 +71,7 @@ impl<'a, 'r> Binder<'a, 'r> {
             on_bad: OnBad::Fail,
             sources: Vec::new(),
             tables: Vec::new(),
+            draws: Draws::default(),
             mentions: Mentions::default(),
             hidden_names: 0,
             notes: Vec::new(),

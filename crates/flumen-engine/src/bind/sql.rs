@@ -19,7 +19,7 @@ use flumen_graph::{Error, Query, Step, find_name};
 use super::expression::Spellings;
 use super::relation::Key;
 use super::syntax::mend;
-use super::{Binder, Field, Mentions, Order, Promise, Relation};
+use super::{Binder, Draws, Field, Mentions, Order, Promise, Relation};
 use crate::run::Outcome;
 
 impl Binder<'_, '_> {
@@ -45,6 +45,7 @@ impl Binder<'_, '_> {
         let plan = planned.map_err(|error| vocabulary.explain(error, query.text()))?;
 
         (self.tables, self.mentions) = (self.share_repeated(&plan, tables)?, mentions);
+        self.draws = Draws::of(&plan)?;
         let rows = self.lift(&plan)?;
         let names = output_names(&query.tree(&|_| None)?.body, &rows);
         let exprs = rows
@@ -97,6 +98,7 @@ impl Binder<'_, '_> {
             (LogicalPlan::Subquery(subquery), _) => {
                 Ok(Relation::unordered(LogicalPlan::Subquery(self.subquery(subquery)?)))
             }
+            (LogicalPlan::SubqueryAlias(alias), _) => aliased(&self.definition(alias)?, &alias.alias),
             (LogicalPlan::Union(_), inputs) => {
                 let inputs = inputs.iter().map(|input| self.lift(input)).collect::<Outcome<_>>()?;
                 self.union(inputs)
@@ -113,6 +115,23 @@ impl Binder<'_, '_> {
         }
     }
 
+    /// The rows that an alias names, under the names that it gives their fields.
+    fn definition(&mut self, alias: &SubqueryAlias) -> Outcome<Relation> {
+        if let Some(drawn) = self.draws.rows_of(alias).and_then(|drawn| drawn.clone()) {
+            return self.tidy(drawn);
+        }
+        let rows = self.lift(&alias.input)?;
+        let named =
+            rows.fields.iter().zip(alias.schema.fields()).map(|(field, named)| field.expr().alias(named.name()));
+        let exprs = named.collect();
+        let mut rows = self.pick(rows, exprs)?;
+        if self.draws.rows_of(alias).is_some() {
+            rows = self.share(rows)?;
+            self.draws.rows_of(alias).into_iter().for_each(|drawn| *drawn = Some(rows.clone()));
+        }
+        Ok(rows)
+    }
+
     fn lift_onto(&mut self, node: &LogicalPlan, mut rows: Relation) -> Outcome<Relation> {
         match node {
             LogicalPlan::Projection(projection) => self.project(rows, projection.expr.clone()),
@@ -122,15 +141,6 @@ impl Binder<'_, '_> {
             }
             LogicalPlan::Sort(sort) => self.sort(rows, sort.expr.clone()),
             LogicalPlan::Limit(limit) => Ok(Self::limit(rows, limit.skip.clone(), limit.fetch.clone())),
-            LogicalPlan::SubqueryAlias(alias) => {
-                let exprs = rows
-                    .fields
-                    .iter()
-                    .zip(alias.schema.fields())
-                    .map(|(field, named)| field.expr().alias(named.name()))
-                    .collect();
-                aliased(&self.pick(rows, exprs)?, &alias.alias)
-            }
             LogicalPlan::Window(window) => {
                 for function in &window.window_expr {
                     let column;

@@ -155,3 +155,33 @@ fn subtotals_and_quantiles() {
         ("SELECT approx_median(d), round(percentile_cont(0.25) WITHIN GROUP (ORDER BY d), 3) FROM d", "0.14,0.095"),
     ]);
 }
+
+#[test]
+fn a_with_query_is_drawn_once() {
+    let drawn = |query| format!("SELECT * FROM (WITH s AS (SELECT id, random() AS r FROM a) {query})");
+    give(&[
+        (&drawn("SELECT count(*) FROM s AS x JOIN s AS y ON x.r = y.r"), "4"),
+        (&drawn("SELECT count(DISTINCT r) FROM (SELECT r FROM s UNION ALL SELECT r FROM s)"), "4"),
+        (&drawn("SELECT count(*) FROM s WHERE r IN (SELECT r FROM s)"), "4"),
+        (
+            "SELECT count(DISTINCT r) FROM (SELECT r FROM (SELECT random() r) s UNION ALL SELECT r FROM (SELECT random() r) s)",
+            "2",
+        ),
+    ]);
+}
+
+#[test]
+fn a_long_whole_number_is_not_rounded_among_floats() {
+    let project = project();
+    project.put("ids.csv", "id,x\n7,1e0\n9007199254740993,9007199254740992e0\n");
+    let both = "SELECT id FROM 'ids.csv' WHERE id < 8 UNION ALL SELECT x FROM 'ids.csv' WHERE id < 8";
+    assert_eq!(project.flumen(&["sql", both]), "id\n7.0\n1.0\n");
+    project.refuses(&["sql", &both.replace("<", ">")], 1, &["would lose digits"]);
+    for step in ["unpivot: {fields: [id, x]}", "join: {with: [{read: ids.csv}], on: {id: x}}"] {
+        project.flow(&["read: ids.csv", step, "write: out.csv"]).refuses(
+            &["run"],
+            1,
+            &["would lose digits", "ids.csv, line 3"],
+        );
+    }
+}

@@ -20,6 +20,13 @@ fn a_source_is_not_written_over_through_a_link() {
 }
 
 #[test]
+fn the_state_is_not_read_through_a_link() {
+    let project = linked("data", "kept");
+    project.put("flumen.yaml", "state: kept/state\nflows: {a: [{read: data/}, {write: out.csv}]}");
+    project.refuses(&["run"], 2, &["state as data"]);
+}
+
+#[test]
 fn flows_are_ordered_through_a_link() {
     let project = linked("out", "latest");
     let flows = "flows:
