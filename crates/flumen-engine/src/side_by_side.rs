@@ -33,15 +33,17 @@ pub(crate) fn in_parallel<T: Sync, U: Send>(
     items: &[T],
     work: impl Fn(&T) -> flumen_graph::Result<U> + Sync,
 ) -> flumen_graph::Result<Vec<U>> {
-    let work = |share: &[T]| contain(|| share.iter().map(&work).collect::<flumen_graph::Result<Vec<U>>>());
+    let share = |share: &[T]| contain(|| share.iter().map(&work).collect::<flumen_graph::Result<Vec<U>>>());
     if items.len() <= 1 {
-        return work(items);
+        return share(items);
     }
-    let threads = cores();
+    let (own, others) = items.split_at(items.len().div_ceil(cores()));
     let shares = std::thread::scope(|scope| {
-        let shares = items.chunks(items.len().div_ceil(threads));
-        let workers: Vec<_> = shares.map(|share| scope.spawn(|| work(share))).collect();
-        workers.into_iter().flat_map(|worker| worker.join()).collect::<flumen_graph::Result<Vec<_>>>()
+        let helpers: Vec<_> = others.chunks(own.len()).map(|items| scope.spawn(|| share(items))).collect();
+        [share(own)]
+            .into_iter()
+            .chain(helpers.into_iter().flat_map(|helper| helper.join()))
+            .collect::<flumen_graph::Result<Vec<_>>>()
     });
     Ok(shares?.into_iter().flatten().collect())
 }

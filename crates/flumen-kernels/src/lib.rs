@@ -14,9 +14,8 @@ mod tokens;
 
 pub use byte_set::ByteSet;
 pub use coded_keys::CodedKeys;
-pub use matcher::GreedyMatcher;
+pub use matcher::{GreedyMatcher, Matches};
 pub use merge::{Merge, Run, SortKey};
-pub use packed::Place;
 pub use text_keys::TextKeys;
-pub use texts::{end_to_end, pick_texts};
+pub use texts::{end_to_end, take_texts};
 pub use tokens::{Tokens, tokens};

@@ -3,10 +3,16 @@
 //! Of all the ways in which a pattern could match, a regular expression prefers the one that starts first and takes the
 //! most at each repetition. If that very way succeeds it is the answer, and it needs no backtracking to find.
 
+use std::ops::Range;
+
+use arrow::array::{Array, StringArray};
 use regex_syntax::hir::{Hir, HirKind, Look};
 
 use crate::ByteSet;
 use crate::byte_set::Beyond;
+
+/// So many texts stay in the first cache from one part to the next.
+const TILE: usize = 64;
 
 /// A pattern of literals, runs of a class and choices of literals, in any groups.
 #[derive(Clone, Debug)]
@@ -68,31 +74,76 @@ impl GreedyMatcher {
         Some(())
     }
 
-    /// How many slots [`matches`](Self::matches) needs.
-    pub fn slots(&self) -> usize {
-        2 * self.groups
+    /// Tries each part on many texts in turn, since the steps on one text must wait for each other.
+    pub fn matches(&self, texts: &StringArray) -> Matches {
+        let (all, mut found) = (texts.value_data(), Vec::with_capacity(texts.len()));
+        let mut slots = vec![Vec::new(); 2 * self.groups];
+        for first in (0..texts.len()).step_by(TILE) {
+            let spans = texts.value_offsets()[first..].array_windows().take(TILE);
+            let cursors = spans.clone().zip(first..).map(|(&[start, end], row)| Cursor {
+                at: start as usize,
+                end: end as usize,
+                is_matching: texts.is_valid(row),
+            });
+            let cursors = &mut cursors.collect::<Vec<_>>()[..];
+            for part in &self.parts {
+                match part {
+                    Part::Literal(literal) => advance(cursors, all, |rest, left| prefix(&rest[..left], literal)),
+                    Part::Choice(literals) => advance(cursors, all, |rest, left| {
+                        literals.iter().find_map(|literal| prefix(&rest[..left], literal))
+                    }),
+                    Part::Run(run) => advance(cursors, all, |rest, left| run.length(rest, left)),
+                    Part::Mark(slot) => slots[*slot].extend(cursors.iter().map(|cursor| cursor.at)),
+                    Part::Start => {
+                        let starts = cursors.iter_mut().zip(spans.clone());
+                        starts.for_each(|(cursor, &[start, _])| cursor.is_matching &= cursor.at == start as usize);
+                    }
+                    Part::End => advance(cursors, all, |_, left| (left == 0).then_some(0)),
+                }
+            }
+            found.extend(cursors.iter().map(|cursor| cursor.is_matching));
+        }
+        Matches { found, slots }
+    }
+}
+
+/// What a [`GreedyMatcher`] made of some texts.
+#[derive(Debug, Default)]
+pub struct Matches {
+    found: Vec<bool>,
+    /// For each slot, its place in each text.
+    slots: Vec<Vec<usize>>,
+}
+
+impl Matches {
+    /// If not, the text may match all the same in some other way, and the regular expression must be asked.
+    #[inline]
+    pub fn is_found(&self, row: usize) -> bool {
+        self.found.get(row) == Some(&true)
     }
 
-    /// If true, group `n` is `text[slots[2 * n]..slots[2 * n + 1]]`, from 1 on. If false, the text may match all the
-    /// same in some other way, and the regular expression must be asked.
-    pub fn matches(&self, text: &str, slots: &mut [usize]) -> bool {
-        let text = text.as_bytes();
-        let taken = self.parts.iter().try_fold(0, |at, part| {
-            let rest = &text[at..];
-            let length = match part {
-                Part::Literal(literal) => prefix(rest, literal)?,
-                Part::Choice(literals) => literals.iter().find_map(|literal| prefix(rest, literal))?,
-                Part::Run(run) => run.length(rest)?,
-                Part::Mark(slot) => {
-                    slots[*slot] = at;
-                    0
-                }
-                Part::Start => (at == 0).then_some(0)?,
-                Part::End => rest.is_empty().then_some(0)?,
-            };
-            Some(at + length)
-        });
-        taken.is_some()
+    /// Where a group, from 1 on, of a text that is found lies among the bytes of all the texts.
+    #[inline]
+    pub fn group(&self, row: usize, group: usize) -> Option<Range<usize>> {
+        Some(*self.slots[2 * group].get(row)?..self.slots[2 * group + 1][row])
+    }
+}
+
+/// How far one text has been matched.
+struct Cursor {
+    at: usize,
+    end: usize,
+    is_matching: bool,
+}
+
+/// `take` is given all the bytes from a cursor on, and how many of them are its text's.
+#[inline(never)]
+fn advance(cursors: &mut [Cursor], all: &[u8], take: impl Fn(&[u8], usize) -> Option<usize>) {
+    for cursor in cursors {
+        match take(&all[cursor.at..], cursor.end - cursor.at) {
+            Some(length) => cursor.at += length,
+            None => cursor.is_matching = false,
+        }
     }
 }
 
@@ -114,10 +165,10 @@ impl Run {
     }
 
     #[inline(always)]
-    fn length(&self, text: &[u8]) -> Option<usize> {
-        let text = &text[..text.len().min(self.most)];
-        let length = text.iter().position(|&byte| !self.bytes.contains(byte)).unwrap_or(text.len());
-        let is_unsure = self.may_go_on && text.get(length).is_some_and(|next| !next.is_ascii());
+    fn length(&self, rest: &[u8], left: usize) -> Option<usize> {
+        let most = left.min(self.most);
+        let length = self.bytes.run(rest, most);
+        let is_unsure = self.may_go_on && length < most && !rest[length].is_ascii();
         (length >= self.least && !is_unsure).then_some(length)
     }
 }

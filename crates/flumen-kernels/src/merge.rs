@@ -5,53 +5,49 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::compute::{SortOptions, concat};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::SortOptions;
+use arrow::datatypes::SchemaRef;
 use arrow::error::Result;
 
 use crate::order::sorted_rows;
-use crate::packed::{Packed, Place};
+use crate::packed::{Packed, joined, take_rows};
 
-/// The rows from one mark to the next.
-const STRIDE: usize = 32;
-/// A stretch sorts about a stride of rows for each run in vain, so it has many more marks than there are runs.
-const MARKS_PER_RUN: usize = 12;
-const LEAST_MARKS: usize = 512;
+/// About how many marks a run has.
+const MARKS: usize = 1024;
+/// A stretch is at least so many times as long as the rows beside it, which it sorts in vain.
+const LEAST_YIELD: usize = 10;
 
 /// A column that rows are sorted by.
 pub type SortKey = (usize, SortOptions);
 
 /// Some rows in order, packed.
 pub struct Run {
+    schema: SchemaRef,
     columns: Vec<Packed>,
     rows: usize,
+    /// The rows from one mark to the next.
+    stride: usize,
+    /// For each key, its value at each mark.
+    marks: Vec<ArrayRef>,
 }
 
 impl Run {
     /// Sorts the rows of some batches, of which there is at least one. Equal keys keep their order.
     pub fn new(batches: &[RecordBatch], keys: &[SortKey]) -> Result<Self> {
-        let whole =
-            |column| concat(&batches.iter().map(|rows| rows.column(column).as_ref()).collect::<Vec<&dyn Array>>());
-        let keys = keys.iter().map(|&(column, options)| Ok((whole(column)?, options))).collect::<Result<Vec<_>>>()?;
-        let order: Vec<Place> = sorted_rows(&keys)?.into_iter().map(|row| (0, row as usize)).collect();
-        let columns = (0..batches[0].num_columns()).map(|column| Packed::new(&whole(column)?, &order));
-        Ok(Self { columns: columns.collect::<Result<_>>()?, rows: order.len() })
-    }
-
-    /// How many rows it has.
-    pub fn rows(&self) -> usize {
-        self.rows
+        let whole = |column| joined(batches.iter().map(|rows| rows.column(column)));
+        let keys = key_columns(keys, |_, column| whole(column))?;
+        let order = sorted_rows(&keys)?;
+        let (schema, rows, stride) = (batches[0].schema(), order.len(), order.len().div_ceil(MARKS).max(1));
+        let marked = UInt32Array::from_iter_values(order.values().iter().copied().step_by(stride));
+        let marks = keys.iter().map(|(key, _)| take_rows(key, &marked)).collect::<Result<_>>()?;
+        let columns = (0..schema.fields().len()).map(|column| Packed::new(&whole(column)?, &order));
+        Ok(Self { columns: columns.collect::<Result<_>>()?, schema, rows, stride, marks })
     }
 
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        self.columns.iter().map(Packed::bytes).sum()
-    }
-
-    /// The values of some columns at `places`, each a run and a row.
-    pub fn pick(runs: &[Self], columns: impl IntoIterator<Item = usize>, places: &[Place]) -> Result<Vec<ArrayRef>> {
-        let pick = |column| Packed::pick(&runs.iter().map(|run| &run.columns[column]).collect::<Vec<_>>(), places);
-        columns.into_iter().map(pick).collect()
+        self.columns.iter().map(Packed::bytes).chain(self.marks.iter().map(|key| key.get_array_memory_size())).sum()
     }
 }
 
@@ -64,28 +60,33 @@ pub struct Merge {
 }
 
 struct Cut {
-    /// The first row of the stretch.
-    mark: Place,
-    /// For each run, how many of its marks come before that.
-    passed: Vec<usize>,
+    /// The run whose next mark is the first row of the stretch.
+    run: usize,
+    /// For each run, the row of its next mark.
+    next: Vec<usize>,
 }
 
 impl Merge {
-    /// Cuts the order of runs that were sorted by `keys` into stretches.
+    /// Cuts the order of runs that were sorted by `keys` into stretches, each of about a run's rows or more.
     pub fn new(runs: Vec<Run>, keys: Vec<SortKey>) -> Result<Self> {
-        let mut merge = Self { runs, keys, cuts: Vec::new() };
-        let marks = merge.sorted(|run| (0..merge.runs[run].rows).step_by(STRIDE))?;
-        let mut passed = vec![0; merge.runs.len()];
-        for marks in marks.chunks((merge.runs.len() * MARKS_PER_RUN).max(LEAST_MARKS)) {
-            merge.cuts.push(Cut { mark: marks[0], passed: passed.clone() });
-            marks.iter().for_each(|&(run, _)| passed[run] += 1);
+        let owners =
+            runs.iter().enumerate().flat_map(|(number, run)| (0..run.rows).step_by(run.stride).map(move |_| number));
+        let (owners, mut cuts) = (Vec::from_iter(owners), Vec::new());
+        if !owners.is_empty() {
+            let marks = key_columns(&keys, |key, _| joined(runs.iter().map(|run| &run.marks[key])))?;
+            let wasted: usize = runs.iter().map(|run| run.stride).sum();
+            let length = runs.iter().map(|run| run.rows).fold(LEAST_YIELD * wasted, usize::max);
+            let (mut next, mut passed) = (vec![0; runs.len()], length);
+            for run in sorted_rows(&marks)?.values().iter().map(|&mark| owners[mark as usize]) {
+                if passed >= length {
+                    cuts.push(Cut { run, next: next.clone() });
+                    passed = 0;
+                }
+                next[run] += runs[run].stride;
+                passed += runs[run].stride;
+            }
         }
-        Ok(merge)
-    }
-
-    /// The runs that places refer to.
-    pub fn runs(&self) -> &[Run] {
-        &self.runs
+        Ok(Self { runs, keys, cuts })
     }
 
     /// The stretches, in order.
@@ -93,28 +94,44 @@ impl Merge {
         0..self.cuts.len()
     }
 
-    /// The rows of a stretch, in order.
-    pub fn places(&self, stretch: usize) -> Result<Vec<Place>> {
+    /// The rows of a stretch in order, as batches of up to `batch_rows`.
+    pub fn rows(&self, stretch: usize, batch_rows: usize) -> Result<Vec<RecordBatch>> {
         let (start, end) = (&self.cuts[stretch], self.cuts.get(stretch + 1));
-        // From the last mark before the stretch to the first after it, which takes in both cuts.
-        let mut places = self.sorted(|run| {
-            let rows = self.runs[run].rows;
-            start.passed[run].saturating_sub(1) * STRIDE..end.map_or(rows, |end| rows.min(end.passed[run] * STRIDE + 1))
-        })?;
-        places.truncate(end.and_then(|end| places.iter().rposition(|place| *place == end.mark)).unwrap_or(usize::MAX));
-        places.drain(..places.iter().take_while(|place| **place != start.mark).count());
-        Ok(places)
-    }
+        // From after the last mark before the stretch to the first after it, which takes in both cuts.
+        let slice = |(number, run): (usize, &Run)| {
+            let last = end.map_or(run.rows, |end| run.rows.min(end.next[number] + 1));
+            (start.next[number] + 1).saturating_sub(run.stride)..last
+        };
+        let slices: Vec<Range<usize>> = self.runs.iter().enumerate().map(slice).collect();
+        let whole = |column: usize| {
+            Packed::unpack(self.runs.iter().map(|run| &run.columns[column]).zip(slices.iter().cloned()))
+        };
 
-    /// Some rows of each run, in order.
-    fn sorted<R: Iterator<Item = usize>>(&self, rows: impl Fn(usize) -> R) -> Result<Vec<Place>> {
-        let mut places = Vec::new();
-        (0..self.runs.len()).for_each(|run| places.extend(rows(run).map(|row| (run, row))));
-        if self.runs.len() < 2 {
-            return Ok(places);
+        let order = sorted_rows(&key_columns(&self.keys, |_, column| whole(column))?)?;
+        let rank = |cut: &Cut| {
+            let row =
+                slices[..cut.run].iter().map(Range::len).sum::<usize>() + cut.next[cut.run] - slices[cut.run].start;
+            order.values().iter().take_while(|&&other| other as usize != row).count()
+        };
+        let ranks = rank(start)..end.map_or(order.len(), rank);
+        let orders =
+            ranks.clone().step_by(batch_rows).map(|first| order.slice(first, batch_rows.min(ranks.end - first)));
+
+        let (schema, mut batches) = (&self.runs[0].schema, Vec::from_iter(orders.map(|order| (order, Vec::new()))));
+        for column in (0..schema.fields().len()).map(whole) {
+            let column = column?;
+            for (order, columns) in &mut batches {
+                columns.push(take_rows(&column, order)?);
+            }
         }
-        let (columns, options): (Vec<_>, Vec<_>) = self.keys.iter().copied().unzip();
-        let keys: Vec<_> = Run::pick(&self.runs, columns, &places)?.into_iter().zip(options).collect();
-        Ok(sorted_rows(&keys)?.into_iter().map(|row| places[row as usize]).collect())
+        batches.into_iter().map(|(_, columns)| RecordBatch::try_new(schema.clone(), columns)).collect()
     }
+}
+
+/// `values` is given the number of each key, and its column.
+fn key_columns(
+    keys: &[SortKey],
+    values: impl Fn(usize, usize) -> Result<ArrayRef>,
+) -> Result<Vec<(ArrayRef, SortOptions)>> {
+    keys.iter().enumerate().map(|(key, &(column, options))| Ok((values(key, column)?, options))).collect()
 }

@@ -67,7 +67,7 @@ impl Default for TextKeys {
     fn default() -> Self {
         let random = RandomState::new();
         Self {
-            slots: vec![Slot::EMPTY; 1024],
+            slots: vec![Slot::EMPTY; 2048],
             null: None,
             bytes: Vec::new(),
             ends: vec![0],
@@ -203,8 +203,9 @@ impl TextKeys {
         self.null = self.null.or((*words == NULL).then_some(number));
         self.bytes.extend_from_slice(text);
         self.ends.push(self.bytes.len());
-        if self.count() * if self.slots.len() < CACHED_SLOTS { 4 } else { 2 } > self.slots.len() {
-            let larger = vec![Slot::EMPTY; self.slots.len() * 2];
+        let sparseness = if self.slots.len() < CACHED_SLOTS { 4 } else { 2 };
+        if self.count() * sparseness > self.slots.len() {
+            let larger = vec![Slot::EMPTY; self.slots.len() * sparseness];
             for known in
                 std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| slot.number != Slot::EMPTY.number)
             {

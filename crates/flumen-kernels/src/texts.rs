@@ -4,8 +4,6 @@
 use arrow::array::{Array, StringArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
 
-use crate::Place;
-
 /// Some texts end to end, and where each starts. None if they are too long for one array.
 ///
 /// `source` gives the bytes from a text's start to the end of what it lies in. A copy of a fixed length is a move or
@@ -30,12 +28,15 @@ pub fn end_to_end<'a, T>(
 #[inline(never)]
 fn offsets(lengths: impl Iterator<Item = usize>) -> Option<(OffsetBuffer<i32>, usize)> {
     let mut offsets = vec![0; lengths.size_hint().0 + 1];
-    let (mut end, mut bits) = (0_usize, 0);
+    let (mut count, mut end, mut bits) = (0, 0_usize, 0);
     for (offset, length) in offsets[1..].iter_mut().zip(lengths) {
-        (end, bits) = (end.wrapping_add(length), bits | length);
+        (count, end, bits) = (count + 1, end.wrapping_add(length), bits | length);
         *offset = end as i32;
     }
-    i32::try_from(end | bits).is_ok().then(|| (OffsetBuffer::new(offsets.into()), bits))
+    offsets.truncate(count + 1);
+    i32::try_from(end | bits | count).ok()?;
+    // SAFETY: they are the sums from 0 of so few and so small lengths that none has wrapped, and the last fits.
+    Some((unsafe { OffsetBuffer::new_unchecked(offsets.into()) }, bits))
 }
 
 #[inline(never)]
@@ -67,16 +68,13 @@ unsafe fn copy_long(text: &[u8], room: *mut u8) {
     unsafe { room.copy_from_nonoverlapping(text.as_ptr(), text.len()) }
 }
 
-/// The texts at `places`. None if they are too long for one array.
-pub fn pick_texts(arrays: &[&StringArray], places: &[Place]) -> Option<StringArray> {
-    let parts: &[_] = &Vec::from_iter(arrays.iter().map(|array| (array.value_offsets(), array.value_data())));
-    let (offsets, bytes) = end_to_end(
-        places.iter(),
-        |&(array, row)| (parts[array].0[row + 1] - parts[array].0[row]) as usize,
-        |&(array, row)| &parts[array].1[parts[array].0[row] as usize..],
-    )?;
-    let has_nulls = arrays.iter().any(|array| array.null_count() > 0);
-    let nulls = has_nulls.then(|| places.iter().map(|&(array, row)| arrays[array].is_valid(row)).collect());
+/// The texts of these rows. None if they are too long for one array.
+pub fn take_texts(texts: &StringArray, rows: &[u32]) -> Option<StringArray> {
+    let (ends, all) = (texts.value_offsets(), texts.value_data());
+    let rows = rows.iter().map(|&row| row as usize);
+    let (offsets, bytes) =
+        end_to_end(rows.clone(), |row| (ends[row + 1] - ends[row]) as usize, |row| &all[ends[row] as usize..])?;
+    let nulls = texts.nulls().map(|nulls| rows.map(|row| nulls.is_valid(row)).collect());
     // SAFETY: each text was a whole value of an array of UTF-8, and there is a null bit for each or none.
     Some(unsafe { StringArray::new_unchecked(offsets, bytes, nulls) })
 }

@@ -25,9 +25,10 @@ pub struct Tokens {
 pub fn tokens(texts: &StringArray, separators: &ByteSet) -> Tokens {
     let (offsets, all) = (texts.value_offsets(), texts.value_data());
     let bytes = (offsets[texts.len()] - offsets[0]) as usize;
-    let mut out = Output { bytes: vec![0; bytes + SHORT], ends: Vec::with_capacity(bytes / TYPICAL), length: 0 };
-    out.ends.push(0);
-    let mut parents = Vec::with_capacity(bytes / TYPICAL);
+    let (mut parents, mut ends) = (Vec::with_capacity(bytes / TYPICAL), Vec::with_capacity(bytes / TYPICAL));
+    let mut bytes = vec![0; bytes + SHORT];
+    ends.push(0);
+    let mut out = Output { bytes: &mut bytes, ends: &mut ends, length: 0 };
     for (row, &[start, end]) in offsets.array_windows().enumerate().filter(|(row, _)| texts.is_valid(*row)) {
         let (mut token, end) = (start as usize, end as usize);
         for (chunk, base) in all[token..end].chunks(STRIDE).zip((token..).step_by(STRIDE)) {
@@ -41,22 +42,22 @@ pub fn tokens(texts: &StringArray, separators: &ByteSet) -> Tokens {
         out.push(all, token, end);
         parents.resize(out.ends.len() - 1, row as u32);
     }
-    out.bytes.truncate(out.length);
-    let ends = OffsetBuffer::new(out.ends.into());
+    let length = out.length;
+    bytes.truncate(length);
     #[expect(unsafe_code, reason = "the text has been checked once already")]
-    // SAFETY: each token was cut from UTF-8 at ASCII bytes, so it is UTF-8, and `ends` are those of the tokens.
-    let tokens = unsafe { StringArray::new_unchecked(ends, out.bytes.into(), None) };
+    // SAFETY: each token was cut from UTF-8 at ASCII bytes, so it is UTF-8, and `ends` rise from 0 by their lengths.
+    let tokens = unsafe { StringArray::new_unchecked(OffsetBuffer::new_unchecked(ends.into()), bytes.into(), None) };
     Tokens { parents, tokens }
 }
 
-struct Output {
+struct Output<'a> {
     /// With room after `length` for a short copy to run over.
-    bytes: Vec<u8>,
-    ends: Vec<i32>,
+    bytes: &'a mut [u8],
+    ends: &'a mut Vec<i32>,
     length: usize,
 }
 
-impl Output {
+impl Output<'_> {
     #[inline(always)]
     fn push(&mut self, all: &[u8], start: usize, end: usize) {
         let length = end - start;

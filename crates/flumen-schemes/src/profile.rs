@@ -73,6 +73,7 @@ impl Profile {
         source: &Source,
         options: &ReadOptions,
         written: Option<&Written>,
+        sample_size: usize,
     ) -> Result<Self> {
         let layout = scheme.inspect(source, options)?;
         crate::limits::check_fields(layout.columns.len())?;
@@ -89,7 +90,7 @@ impl Profile {
             written: written.map(|written| written.schema.clone()),
         };
         if rows.is_none() || profile.file.layout.columns.iter().any(|column| column.data_type.is_none()) {
-            profile.study_sample(scheme, source, options)?;
+            profile.study_sample(scheme, source, options, sample_size)?;
         }
         if let Some(written) = written {
             profile.take_types(&written.schema);
@@ -101,17 +102,25 @@ impl Profile {
         Ok(profile)
     }
 
-    fn study_sample(&mut self, scheme: &dyn Scheme, source: &Source, options: &ReadOptions) -> Result<()> {
+    fn study_sample(
+        &mut self,
+        scheme: &dyn Scheme,
+        source: &Source,
+        options: &ReadOptions,
+        sample_size: usize,
+    ) -> Result<()> {
         let declared = declared_types(options);
         let reading =
             Reading::for_study(self.file.clone(), Conventions::new(options)?, |name| declared(name).is_some());
-        let (findings, bytes) = sample(scheme, source, &reading, SAMPLE_BYTES)?;
+        // A key that the sample misses costs a second read, and each file has keys of its own.
+        let sample_size = if self.file.layout.keyed { SAMPLE_BYTES } else { sample_size };
+        let (findings, bytes) = sample(scheme, source, &reading, sample_size)?;
         self.absorb(std::slice::from_ref(&findings));
         if !findings.whole {
             self.studies.iter_mut().for_each(|study| study.evidence.tally.partial = true);
             let packed = self.file.compression.is_some();
             let size = self.file.size.saturating_mul(if packed { USUAL_COMPRESSION } else { 1 });
-            let estimate = findings.rows as f64 * size as f64 / bytes.max(SAMPLE_BYTES as u64) as f64;
+            let estimate = findings.rows as f64 * size as f64 / bytes.max(sample_size as u64) as f64;
             self.rows = self.file.layout.rows.unwrap_or((estimate as u64).max(findings.rows));
         }
         Ok(())

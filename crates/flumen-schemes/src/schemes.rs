@@ -9,6 +9,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use flumen_graph::{Error, ErrorKind, ReadOptions, Result, WriteOptions, unknown_name};
 
 use crate::input::Sampled;
+use crate::limits::SAMPLE_BYTES;
 use crate::read::Scan;
 use crate::values::{Conventions, Rules};
 use crate::write::{self, FileWriter};
@@ -17,8 +18,8 @@ use crate::{
     Source, Writer, Written, dialect, formats,
 };
 
-/// How much text is decoded at a time: with its separators and its arrays, it stays in a core's own cache.
-const BLOCK_SIZE: usize = 256 << 10;
+/// How much text is decoded at a time: enough to make the cost of a batch small, and little enough to stay in the cache.
+const BLOCK_SIZE: usize = 512 << 10;
 /// How much of a file with no extension is shown to [`Scheme::recognises`].
 const SNIFFED_BYTES: usize = 512;
 
@@ -27,11 +28,12 @@ const SNIFFED_BYTES: usize = 512;
 pub struct Schemes {
     schemes: Vec<Arc<dyn Scheme>>,
     block_size: usize,
+    sample_size: usize,
 }
 
 impl Default for Schemes {
     fn default() -> Self {
-        Self { schemes: formats::built_in(), block_size: BLOCK_SIZE }
+        Self { schemes: formats::built_in(), block_size: BLOCK_SIZE, sample_size: SAMPLE_BYTES }
     }
 }
 
@@ -51,6 +53,12 @@ impl Schemes {
     #[must_use]
     pub fn with_block_size(self, bytes: usize) -> Self {
         Self { block_size: bytes.clamp(1, 16 << 20), ..self }
+    }
+
+    /// Guesses types from about so many bytes of a file. Since every value is checked, it changes no row.
+    #[must_use]
+    pub fn with_sample_size(self, bytes: usize) -> Self {
+        Self { sample_size: bytes.clamp(4, SAMPLE_BYTES), ..self }
     }
 
     /// Finds the mistakes in `options` that show with no file at hand.
@@ -98,7 +106,7 @@ impl Schemes {
             let input = Sampled::new(input)?;
             let mut source = Source { compression: Compression::of(&input.head), input: Arc::new(input), exact: false };
             let Some(written) = written.filter(|written| self.reads_as_written(options, &written.format)) else {
-                return Profile::new(self.to_read(name, &source, options)?, &source, options, None);
+                return Profile::new(self.to_read(name, &source, options)?, &source, options, None, self.sample_size);
             };
             let Format { name, compression, delimiter, sheet, .. } = written.format.clone();
             (source.exact, source.compression) = (true, compression);
@@ -107,6 +115,7 @@ impl Schemes {
                 &source,
                 &ReadOptions { delimiter, sheet, ..ReadOptions::default() },
                 Some(written),
+                self.sample_size,
             )
         };
         profile().map_err(|error| if error.kind() == ErrorKind::Io { error } else { error.context(name) })

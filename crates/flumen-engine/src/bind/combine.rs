@@ -46,7 +46,7 @@ impl Binder<'_, '_> {
                 inputs.iter().map(|input| input.type_of(&input.fields[place].expr())).collect::<Outcome<Vec<_>>>()?;
             let (met, doubt) = meet(first.name(), &types)?;
             for (exprs, input) in exprs.iter_mut().zip(&inputs) {
-                exprs.push(input.as_common(input.fields[place].expr(), &met)?.alias(first.name()));
+                exprs.push(input.as_common(&input.fields[place], &met)?.alias(first.name()));
             }
             let traces =
                 inputs.iter().flat_map(|input| input.fields[place].traces.clone()).chain(doubt.map(Trace::Doubt));

@@ -72,15 +72,16 @@ impl Relation {
         Ok(node)
     }
 
-    /// A value as the type in which it meets others. A whole number that would lose digits as a float is a bad row.
-    pub(super) fn as_common(&self, value: Expr, common: &DataType) -> Outcome<Expr> {
-        let is_whole = matches!(digits(&self.type_of(&value)?), Some((_, 0)));
-        let value = self.cast(value, common)?;
+    /// A field as the type in which it meets others. A whole number that would lose digits as a float is an error.
+    pub(super) fn as_common(&self, field: &super::Field, common: &DataType) -> Outcome<Expr> {
+        let is_whole = matches!(digits(&self.type_of(&field.expr())?), Some((_, 0)));
+        let value = self.cast(field.expr(), common)?;
         if !(is_whole && common.is_floating()) {
             return Ok(value);
         }
         let is_exact = abs(value.clone()).lt(lit((1u64 << f64::MANTISSA_DIGITS) as f64));
-        Ok(Required::expr(value, is_exact, "a long whole number would lose digits among floats: `cast` one side"))
+        let why = format!("`{}` needs a `cast`: a long whole number would lose digits among floats", field.name());
+        Ok(Required::expr(value, is_exact, &why))
     }
 
     /// A date as the timestamp of its midnight, where the days are those of that timestamp's zone.

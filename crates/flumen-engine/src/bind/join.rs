@@ -68,8 +68,8 @@ impl Binder<'_, '_> {
         let mut keys = (Vec::new(), Vec::new());
         for &(on_left, on_right) in &places {
             let met = key_type(&[(&left, &left.fields[on_left]), (&right, &right.fields[on_right])])?;
-            keys.0.push(left.as_common(left.fields[on_left].expr(), &met)?);
-            keys.1.push(right.as_common(right.fields[on_right].expr(), &met)?);
+            keys.0.push(left.as_common(&left.fields[on_left], &met)?);
+            keys.1.push(right.as_common(&right.fields[on_right], &met)?);
         }
         // DataFusion forgets how a full join is partitioned. With both sides fixed, we can tell it.
         let parallelism = self.attempt.engine.settings().parallelism;
@@ -177,7 +177,7 @@ impl Binder<'_, '_> {
             let input = self.sort_step(Relation { origin: Vec::new(), ..input }, &own)?;
             let (fields, mut exprs) = (input.schema()?, input.exprs());
             for (key, met) in keys.iter().zip(&met) {
-                exprs.push(input.as_common(input.field(key.name())?.expr(), met)?.alias(self.hidden()));
+                exprs.push(input.as_common(input.field(key.name())?, met)?.alias(self.hidden()));
             }
             let key_places = fields.fields().len()..exprs.len();
             let input = self.pick(input, exprs)?;

@@ -244,7 +244,7 @@ impl Binder<'_, '_> {
         let (met, doubt) = meet(names[1], &types)?;
         let arguments = turned
             .iter()
-            .map(|field| Ok((field.name().into(), rows.as_common(field.expr(), &met)?)))
+            .map(|field| Ok((field.name().into(), rows.as_common(field, &met)?)))
             .collect::<Outcome<_>>()?;
         let (rows, results) = self.each(rows, Operation::Unpivot, arguments)?;
         let new = results.into_iter().zip(names).map(|((_, column), name)| column.alias(name));

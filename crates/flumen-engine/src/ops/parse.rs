@@ -1,11 +1,13 @@
 //! `parse`: a field per named group of a regular expression.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, StringBuilder, new_null_array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, new_null_array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use flumen_graph::{Context, Error, Function, Result, type_name};
-use flumen_kernels::GreedyMatcher;
+use flumen_kernels::{GreedyMatcher, end_to_end};
 use flumen_schemes::{Spelling, convert};
 use regex::Regex;
 
@@ -36,6 +38,20 @@ impl Parse {
         let spelling = Spelling { nulls: parse.nulls.clone(), date_format: parse.date_format.clone() };
         Ok(Self { groups: groups.collect(), greedy: GreedyMatcher::new(&parse.pattern), pattern, spelling })
     }
+
+    /// The texts of one group.
+    fn cut(&self, all: &[u8], mut spans: Vec<Option<Range<usize>>>) -> Result<StringArray> {
+        for null in &self.spelling.nulls {
+            for span in &mut spans {
+                span.take_if(|span| all[span.clone()] == *null.as_bytes());
+            }
+        }
+        let present = BooleanBuffer::collect_bool(spans.len(), |row| spans[row].is_some());
+        let spans = spans.iter().map(|span| span.clone().unwrap_or_default());
+        let (offsets, bytes) = end_to_end(spans, |span| span.len(), |span| &all[span.start..])
+            .ok_or_else(|| Error::internal("a group is longer than its text"))?;
+        Ok(StringArray::try_new(offsets, bytes, Some(NullBuffer::new(present)).filter(|nulls| nulls.null_count() > 0))?)
+    }
 }
 
 impl Function for Parse {
@@ -46,27 +62,29 @@ impl Function for Parse {
     fn call(&self, rows: &RecordBatch, context: &mut Context) -> Result<Vec<ArrayRef>> {
         // A typed group is converted even if nothing reads it, since its value can make the row bad.
         let needed = |result: usize| context.wants(result) || *self.groups[result].1.data_type() != DataType::Utf8;
-        let mut builders: Vec<_> =
-            (0..self.groups.len()).map(|result| needed(result).then(StringBuilder::new)).collect();
-        let (mut found, mut slots) =
-            (self.pattern.capture_locations(), vec![0; self.greedy.as_ref().map_or(0, GreedyMatcher::slots)]);
-        for (row, text) in rows.column(0).as_string::<i32>().iter().enumerate() {
-            let at_once = self.greedy.as_ref().zip(text).is_some_and(|(greedy, text)| greedy.matches(text, &mut slots));
-            let matched = text.filter(|text| at_once || self.pattern.captures_read(&mut found, text).is_some());
-            if matched.is_none() {
+        let mut spans: Vec<_> =
+            (0..self.groups.len()).map(|result| needed(result).then(|| Vec::with_capacity(rows.num_rows()))).collect();
+        let texts = rows.column(0).as_string::<i32>();
+        let greedy = self.greedy.as_ref().map(|greedy| greedy.matches(texts)).unwrap_or_default();
+        let mut found = self.pattern.capture_locations();
+        for (row, text) in texts.iter().enumerate() {
+            let is_matched =
+                greedy.is_found(row) || text.is_some_and(|text| self.pattern.captures_read(&mut found, text).is_some());
+            if !is_matched {
                 context.reject(row, "the text does not match the pattern");
             }
-            for (builder, &(number, _)) in builders.iter_mut().zip(&self.groups) {
-                let Some(builder) = builder else { continue };
-                let span = if at_once { Some((slots[2 * number], slots[2 * number + 1])) } else { found.get(number) };
-                let group = matched.zip(span).map(|(text, (start, end))| &text[start..end]);
-                builder.append_option(group.filter(|group| !self.spelling.nulls.iter().any(|null| null == group)));
+            let first = texts.value_offsets()[row] as usize;
+            for (spans, &(number, _)) in spans.iter_mut().zip(&self.groups) {
+                let Some(spans) = spans else { continue };
+                spans.push(match greedy.is_found(row) {
+                    true => greedy.group(row, number),
+                    false => found.get(number).filter(|_| is_matched).map(|(start, end)| first + start..first + end),
+                });
             }
         }
-        let columns = builders.into_iter().zip(&self.groups).map(|(builder, (_, field))| {
-            let Some(text) = builder.map(|mut builder| builder.finish()) else {
-                return Ok(new_null_array(field.data_type(), rows.num_rows()));
-            };
+        let columns = spans.into_iter().zip(&self.groups).map(|(spans, (_, field))| {
+            let Some(spans) = spans else { return Ok(new_null_array(field.data_type(), rows.num_rows())) };
+            let text = self.cut(texts.value_data(), spans)?;
             if *field.data_type() == DataType::Utf8 {
                 return Ok(Arc::new(text) as ArrayRef);
             }

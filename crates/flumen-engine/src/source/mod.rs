@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use contents::{Contents, Seen, digest};
 use flumen_graph::{Error, ReadOptions, Result, Source};
-use flumen_schemes::{Profile, SourceFile, Table, Written, unify};
+use flumen_schemes::{Profile, Schemes, SourceFile, Table, Written, unify};
 use flumen_taps::{Address, ContentHash, Listed};
 pub(crate) use head::Head;
 pub(crate) use input::{Counted, Sequential};
@@ -24,6 +24,10 @@ use crate::Engine;
 use crate::reuse::{Recalled, SavedWork, Store};
 use crate::run::Scratch;
 use crate::side_by_side::in_parallel;
+
+/// So many first files of a source are sampled in full, and then ever fewer, since the others are likely to be alike.
+const FIRST_FULL_SAMPLES: usize = 4;
+const BRIEF_SAMPLE_BYTES: usize = 4 << 10;
 
 /// The sources of a run. Each is listed once, and what an attempt learns of it serves the next.
 pub(crate) struct Catalog {
@@ -130,9 +134,15 @@ impl Catalog {
         listed: Vec<((Listed, String), Recalled)>,
         options: ReadOptions,
     ) -> Result<Files> {
-        let profiles = in_parallel(&listed, |((file, shown), recalled)| match &recalled.profile {
+        let schemes = &self.engine.settings().services.schemes;
+        let briefly = schemes.clone().with_sample_size(BRIEF_SAMPLE_BYTES);
+        let numbered: Vec<_> = listed.iter().enumerate().collect();
+        let profiles = in_parallel(&numbered, |&(number, ((file, shown), recalled))| match &recalled.profile {
             Some(profile) => Ok((profile.clone(), 0)),
-            None => self.sample(file, shown, &options),
+            None if number < FIRST_FULL_SAMPLES || number.is_power_of_two() => {
+                self.sample(schemes, file, shown, &options)
+            }
+            None => self.sample(&briefly, file, shown, &options),
         })?;
         let mut files = Vec::with_capacity(listed.len());
         for (((listed, shown), recalled), (profile, bytes_read)) in listed.into_iter().zip(profiles) {
@@ -160,12 +170,11 @@ impl Catalog {
         })
     }
 
-    fn sample(&self, listed: &Listed, shown: &str, options: &ReadOptions) -> Result<(Profile, u64)> {
-        let services = &self.engine.settings().services;
+    fn sample(&self, schemes: &Schemes, listed: &Listed, shown: &str, options: &ReadOptions) -> Result<(Profile, u64)> {
         let written: Option<Written> =
             listed.written.as_deref().and_then(|json| serde::Deserialize::deserialize(json).ok());
-        let input = Counted::new(services.taps.open(listed)?);
-        let profile = services.schemes.profile(shown, &(Arc::clone(&input) as _), options, written.as_ref())?;
+        let input = Counted::new(self.engine.settings().services.taps.open(listed)?);
+        let profile = schemes.profile(shown, &(Arc::clone(&input) as _), options, written.as_ref())?;
         Ok((profile, input.bytes_read()))
     }
 

@@ -19,6 +19,7 @@ use flumen_kernels::{CodedKeys, TextKeys};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::Batches;
+use super::extremes::accumulator;
 use super::handover::{as_plan, in_batches};
 use crate::exec::{Plan, TakesCodes, column_indices, with_extension};
 
@@ -52,12 +53,7 @@ impl TextGroups {
             keys: TextKeys::default(),
             codes: CodedKeys::default(),
             numbers: Vec::new(),
-            accumulators: self
-                .0
-                .aggr_expr()
-                .iter()
-                .map(|call| call.create_groups_accumulator())
-                .collect::<Result<_>>()?,
+            accumulators: self.0.aggr_expr().iter().map(|call| accumulator(call)).collect::<Result<_>>()?,
             memory: MemoryConsumer::new("a group").with_can_spill(true).register(context.memory_pool()),
             rows: 0,
             passing: false,

@@ -2,6 +2,7 @@
 //!
 //! A tuned node is its plain twin in every respect but how it executes: it is planned, explained and encoded as that.
 
+mod extremes;
 mod group;
 mod handover;
 mod sort;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -14,7 +13,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use flumen_kernels::{Merge, Place, Run, SortKey};
+use flumen_kernels::{Merge, Run, SortKey};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
@@ -114,41 +113,30 @@ impl MemorySort {
 
     /// Hands what has been read, and the rest, to DataFusion's sort.
     fn spill(&self, loaded: Vec<Loaded>, context: Arc<TaskContext>) -> Result<Batches> {
-        let (schema, batch_size) = (self.input.schema(), context.session_config().batch_size());
-        let unpacked = move |run: Run| {
-            let (schema, places) = (Arc::clone(&schema), Vec::from_iter((0..run.rows()).map(|row| (0, row))));
-            let batches = places.chunks(batch_size).map(|places| pick(&schema, std::slice::from_ref(&run), places));
-            stream::iter(batches.collect::<Vec<_>>())
+        let (keys, batch_size) = (self.keys.clone(), context.session_config().batch_size());
+        let unpacked = move |run| {
+            let merge = Merge::new(vec![run], keys.clone())?;
+            let batches = merge.stretches().map(|stretch| merge.rows(stretch, batch_size));
+            Result::<_>::Ok(stream::iter(batches.collect::<Result<Vec<_>, _>>()?.concat()).map(Ok))
         };
         let partitions = loaded.into_iter().map(|Loaded { runs, rest, .. }| {
-            stream::iter(runs).flat_map(unpacked.clone()).chain(stream::iter(rest).flatten())
+            stream::iter(runs).map(unpacked.clone()).try_flatten().chain(stream::iter(rest).flatten())
         });
         let input = as_plan(self.input.schema(), stream::select_all(partitions).boxed())?;
         Ok(SortExec::new(self.order.clone(), input).execute(0, context)?.boxed())
     }
 
     fn in_order(self, loaded: Vec<Loaded>, context: &TaskContext, busy: Time) -> Result<Batches> {
-        let (schema, batch_size) = (self.input.schema(), context.session_config().batch_size());
+        let batch_size = context.session_config().batch_size();
         let (runs, memory): (Vec<_>, Vec<_>) = loaded.into_iter().map(|loaded| (loaded.runs, loaded.memory)).unzip();
         let timer = busy.timer();
         let merge = Merge::new(runs.into_iter().flatten().collect(), self.keys)?;
         timer.done();
         let (stretches, held) = (stream::iter(merge.stretches().map(Ok)), Arc::new((merge, memory)));
-
-        let (merged, sorting) = (Arc::clone(&held), busy.clone());
-        let places = side_by_side(stretches, move |stretch| {
-            let _timer = sorting.timer();
-            let batches: Vec<_> = merged.0.places(stretch)?.chunks(batch_size).map(<[_]>::to_vec).collect();
-            Result::<_>::Ok(stream::iter(batches).map(Ok))
-        });
-        let batches = side_by_side(places.try_flatten(), move |places: Vec<Place>| {
+        let batches = side_by_side(stretches, move |stretch| {
             let _timer = busy.timer();
-            pick(&schema, held.0.runs(), &places)
+            Ok(stream::iter(held.0.rows(stretch, batch_size)?).map(Ok))
         });
-        Ok(batches.boxed())
+        Ok(batches.try_flatten().boxed())
     }
-}
-
-fn pick(schema: &SchemaRef, runs: &[Run], places: &[Place]) -> Result<RecordBatch> {
-    Ok(RecordBatch::try_new(Arc::clone(schema), Run::pick(runs, 0..schema.fields().len(), places)?)?)
 }

@@ -49,7 +49,7 @@ async fn check(query: &str, table: MemTable, memory: usize) {
 
 #[tokio::test]
 async fn groups_with_few_keys_with_little_memory_and_with_a_key_for_each_row() {
-    let query = "SELECT key, count(*), min(value), sum(id) FILTER (WHERE value > 2) FROM t GROUP BY key ORDER BY key";
+    let query = "SELECT key, count(*), min(value), max(value::decimal(12, 2)) FILTER (WHERE id % 3 = 0), min(-id), sum(id) FILTER (WHERE value > 2) FROM t GROUP BY key ORDER BY key";
     check(query, table(1, 5000, 7), usize::MAX / 2).await;
     check(query, table(2, 30_000, 20_000), 2 << 20).await;
     check("SELECT key, max(value) FROM t GROUP BY key ORDER BY key", table(3, 310_000, 9_000_000), usize::MAX / 2)

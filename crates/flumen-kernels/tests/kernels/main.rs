@@ -5,12 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int32DictionaryArray,
-    Int64Array, RecordBatch, StringArray, UInt64Array,
+    Int64Array, RecordBatch, StringArray, UInt32Array, UInt64Array,
 };
-use arrow::compute::{
-    SortColumn, SortOptions, cast, concat_batches, interleave, lexsort_to_indices, take_record_batch,
-};
-use flumen_kernels::{ByteSet, CodedKeys, GreedyMatcher, Merge, Run, TextKeys, pick_texts, tokens};
+use arrow::compute::{SortColumn, SortOptions, cast, concat_batches, lexsort_to_indices, take, take_record_batch};
+use flumen_kernels::{ByteSet, CodedKeys, GreedyMatcher, Merge, Run, TextKeys, take_texts, tokens};
 use rand::prelude::*;
 use regex::Regex;
 
@@ -112,25 +110,24 @@ fn a_greedy_match_is_the_regular_expressions() {
         "(a+?)",
         "(ab)*",
         r"\b",
+        "([ 1Aa_d-f]+)",
         r"(?-u:\w)+",
     ];
     let (random, mut matched) = (&mut StdRng::seed_from_u64(1), 0);
     for _ in 0..400 {
         let pattern = text(random, &parts, 4);
         let Some(matcher) = GreedyMatcher::new(&pattern) else { continue };
-        let (plain, mut slots) = (Regex::new(&pattern).unwrap(), vec![0; matcher.slots()]);
-        for text in (0..60).map(|_| text(random, &["a", "A", "b", "1", " ", "é", "\u{a0}", "٣", "\n"], 6)) {
-            if matcher.matches(&text, &mut slots) {
-                let groups = plain
-                    .captures(&text)
-                    .map(|groups| groups.iter().skip(1).map(|group| group.unwrap().range()).collect());
-                assert_eq!(
-                    Some(slots[2..].chunks(2).map(|group| group[0]..group[1]).collect::<Vec<_>>()),
-                    groups,
-                    "{pattern:?} on {text:?}"
-                );
-                matched += 1;
+        let plain = Regex::new(&pattern).unwrap();
+        let texts = texts(random, &["a", "A", "b", "1", " ", "é", "\u{a0}", "٣", "\n", "a_word_of_21_letters"], 6, 70);
+        let found = matcher.matches(&texts);
+        for row in (0..texts.len()).filter(|&row| found.is_found(row)) {
+            let (text, start) = (texts.iter().nth(row).flatten().unwrap(), texts.value_offsets()[row] as usize);
+            let groups = plain.captures(text).unwrap_or_else(|| panic!("{pattern:?} on {text:?}"));
+            for (number, group) in groups.iter().enumerate().skip(1) {
+                let expected = group.map(|group| start + group.start()..start + group.end());
+                assert_eq!(found.group(row, number), expected, "{pattern:?} on {text:?}");
             }
+            matched += 1;
         }
     }
     assert!(matched > 3000, "{matched}");
@@ -139,8 +136,12 @@ fn a_greedy_match_is_the_regular_expressions() {
 /// A column of some kind that the sort treats in its own way.
 fn column(random: &mut StdRng, kind: u64, rows: usize) -> ArrayRef {
     let (spread, nulls) = (*[2, 70_000, i64::MAX].choose(random).unwrap(), *[0.0, 0.0, 0.1].choose(random).unwrap());
-    let numbers: Vec<_> =
-        (0..rows).map(|_| (!random.random_bool(nulls)).then(|| random.random_range(-spread..spread))).collect();
+    let numbers: Vec<_> = (0..rows)
+        .map(|_| {
+            (!random.random_bool(nulls))
+                .then(|| random.random_range(-spread..spread) >> (random.random_range(0..2) * 56))
+        })
+        .collect();
     let numbers = numbers.into_iter();
     match kind % 7 {
         0 => Arc::new(numbers.collect::<Int64Array>()),
@@ -182,18 +183,18 @@ fn merged_runs_are_a_stable_sort() {
 
         let runs = batches.chunks(2).map(|batches| Run::new(batches, &keys).unwrap()).collect();
         let merge = Merge::new(runs, keys).unwrap();
-        let places: Vec<_> = merge.stretches().flat_map(|stretch| merge.places(stretch).unwrap()).collect();
-        assert!(Run::pick(merge.runs(), 0..3, &places).unwrap() == plain.columns(), "seed {seed}");
+        let found: Vec<_> = merge.stretches().flat_map(|stretch| merge.rows(stretch, 100).unwrap()).collect();
+        assert!(concat_batches(plain.schema_ref(), &found).unwrap() == plain, "seed {seed}");
     }
 }
 
 #[test]
-fn texts_are_picked_as_arrow_interleaves_them() {
+fn texts_are_taken_as_arrow_takes_them() {
     for seed in 0..40 {
         let random = &mut StdRng::seed_from_u64(seed);
-        let arrays = [(); 3].map(|()| texts(random, &["a", "é", "twenty bytes of text"], seed as usize % 9, 50));
-        let places: Vec<_> = (0..seed * 5).map(|_| (random.random_range(0..3), random.random_range(0..50))).collect();
-        let plain = interleave(&arrays.each_ref().map(|array| array as &dyn Array), &places).unwrap();
-        assert_eq!(pick_texts(&arrays.each_ref(), &places).as_ref(), Some(plain.as_string()), "seed {seed}");
+        let texts = texts(random, &["a", "é", "twenty bytes of text"][..2 + seed as usize % 2], seed as usize % 17, 50);
+        let rows: Vec<u32> = (0..seed * 5).map(|_| random.random_range(0..50)).collect();
+        let plain = take(&texts, &UInt32Array::from(rows.clone()), None).unwrap();
+        assert_eq!(take_texts(&texts, &rows).as_ref(), Some(plain.as_string()), "seed {seed}");
     }
 }

@@ -1,6 +1,7 @@
 //! ISO dates and times to and from text, a word at a time.
 
-use super::digits::{all_digits, digits_of, push_lanes, ten_to};
+use super::digits::{all_digits, digits_of, ten_to};
+use super::lines::Room;
 use super::{parse_each, splat, word};
 use crate::grid::Cell;
 
@@ -115,16 +116,16 @@ fn parse_clock(text: u64) -> Option<i64> {
     ((hour < 24) & (minute < 60) & (second < 60)).then_some(hour * 3600 + minute * 60 + second)
 }
 
-/// Appends `YYYY-MM-DD`. A year of more than four digits, or before 0, has a sign.
+/// Prints `YYYY-MM-DD`. A year of more than four digits, or before 0, has a sign.
 #[inline(always)]
-pub(crate) fn push_date(out: &mut Vec<u8>, days: i64) {
+pub(crate) fn push_date(out: &mut Room<'_>, days: i64) {
     let (year, month, day) = civil_from_days(days);
     if !(0..10_000).contains(&year) {
         std::hint::cold_path();
-        return out.extend_from_slice(format!("{year:+05}-{month:02}-{day:02}").as_bytes());
+        return out.push(format!("{year:+05}-{month:02}-{day:02}").as_bytes());
     }
     let [[y0, y1], [y2, y3], [m0, m1], [d0, d1]] = [year as u32 / 100, year as u32 % 100, month, day].map(two_digits);
-    out.extend_from_slice(&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1]);
+    out.push(&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1]);
 }
 
 #[inline(always)]
@@ -140,15 +141,15 @@ fn two_digits(value: u32) -> [u8; 2] {
     PAIRS[value as usize % PAIRS.len()]
 }
 
-/// Appends `YYYY-MM-DDTHH:MM:SS`, with three, six or nine more digits if `nanos` needs them.
-pub(crate) fn push_timestamp(out: &mut Vec<u8>, seconds: i64, nanos: u64) {
+/// Prints `YYYY-MM-DDTHH:MM:SS`, with three, six or nine more digits if `nanos` needs them.
+pub(crate) fn push_timestamp(out: &mut Room<'_>, seconds: i64, nanos: u64) {
     push_date(out, seconds.div_euclid(SECONDS_PER_DAY));
     let clock = seconds.rem_euclid(SECONDS_PER_DAY) as u32;
     let [[h0, h1], [m0, m1], [s0, s1]] = [clock / 3600, clock / 60 % 60, clock % 60].map(two_digits);
-    out.extend_from_slice(&[b'T', h0, h1, b':', m0, m1, b':', s0, s1]);
+    out.push(&[b'T', h0, h1, b':', m0, m1, b':', s0, s1]);
     if nanos > 0 {
         let places = [3, 6].into_iter().find(|places| nanos.is_multiple_of(ten_to(9 - places))).unwrap_or(9);
-        out.extend_from_slice(&[b'.', b'0' + (nanos / ten_to(8)) as u8]);
-        push_lanes(out, digits_of(nanos % ten_to(8)) | splat(b'0'), places - 1);
+        out.push(&[b'.', b'0' + (nanos / ten_to(8)) as u8]);
+        out.push_first(&(digits_of(nanos % ten_to(8)) | splat(b'0')).to_le_bytes(), places - 1);
     }
 }

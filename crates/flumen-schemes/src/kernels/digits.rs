@@ -1,5 +1,6 @@
 //! Plain numbers to and from text, eight digits at a time.
 
+use super::lines::Room;
 use super::{lanes_of, parse_each, splat, word};
 use crate::grid::Cell;
 
@@ -155,42 +156,35 @@ pub(crate) fn digits_of(value: u64) -> u64 {
     tens | (pairs - tens * 10) << 8
 }
 
-/// Appends the lowest `count` lanes. Copying all eight and cutting back is faster than a copy of unknown length.
+/// Prints `units` with `scale` digits after the point, which are at most 38.
 #[inline(always)]
-pub(crate) fn push_lanes(out: &mut Vec<u8>, lanes: u64, count: usize) {
-    let len = out.len() + count;
-    out.extend_from_slice(&lanes.to_le_bytes());
-    out.truncate(len);
-}
-
-/// Appends `units` with `scale` digits after the point.
-#[inline(always)]
-pub(crate) fn push_decimal(out: &mut Vec<u8>, units: i128, scale: usize) {
-    push_lanes(out, u64::from(b'-'), usize::from(units < 0));
+pub(crate) fn push_decimal(out: &mut Room<'_>, units: i128, scale: usize) {
+    out.push_first(b"-", usize::from(units < 0));
     let units = units.unsigned_abs();
     if units >= u128::from(ten_to(8)) || scale > 7 {
-        return push_long_decimal(out, units, scale);
+        let (text, len) = long_decimal(units, scale);
+        return out.push_first(&text, len);
     }
     let digits = digits_of(units as u64);
     let zeros = (digits.trailing_zeros() as usize / 8).min(7 - scale);
     let text = digits | splat(b'0');
-    push_lanes(out, text >> (8 * zeros), 8 - scale - zeros);
+    out.push_first(&(text >> (8 * zeros)).to_le_bytes(), 8 - scale - zeros);
     if scale > 0 {
-        push_lanes(out, text >> (64 - 8 * scale) << 8 | u64::from(b'.'), scale + 1);
+        out.push_first(&(text >> (64 - 8 * scale) << 8 | u64::from(b'.')).to_le_bytes(), scale + 1);
     }
 }
 
-fn push_long_decimal(out: &mut Vec<u8>, units: u128, scale: usize) {
-    let mut buffer = itoa::Buffer::new();
+/// The text, and its length.
+fn long_decimal(units: u128, scale: usize) -> ([u8; 40], usize) {
+    let (mut buffer, mut text) = (itoa::Buffer::new(), [b'0'; 40]);
     let digits = match u64::try_from(units) {
         Ok(units) => buffer.format(units),
         Err(_) => buffer.format(units),
     };
     let (whole, fraction) = digits.as_bytes().split_at(digits.len().saturating_sub(scale));
-    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
-    if scale > 0 {
-        out.push(b'.');
-        out.resize(out.len() + scale - fraction.len(), b'0');
-        out.extend_from_slice(fraction);
-    }
+    let point = whole.len().max(1);
+    text[..whole.len()].copy_from_slice(whole);
+    text[point] = b'.';
+    text[point + 1 + scale - fraction.len()..][..fraction.len()].copy_from_slice(fraction);
+    (text, point + usize::from(scale > 0) + scale)
 }

@@ -5,6 +5,7 @@ mod avx2;
 pub(crate) mod calendar;
 pub(crate) mod dictionary;
 pub(crate) mod digits;
+pub(crate) mod lines;
 pub mod separators;
 pub(crate) mod strings;
 

@@ -209,7 +209,11 @@ fn classify_number(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) -> Opt
 fn is_adorned(text: &[u8], rules: &Rules) -> bool {
     /// More digits after a plus make a telephone number.
     const SIGNED_DIGITS: usize = 6;
-    let Some(text) = str::from_utf8(text).ok().filter(|_| !text[0].is_ascii_alphabetic()) else { return false };
+    let Some(text) =
+        Some(text).filter(|text| !text[0].is_ascii_alphabetic()).and_then(|text| str::from_utf8(text).ok())
+    else {
+        return false;
+    };
     let bare = text.trim_matches(|c| "$€£¥₹%()+-\u{2212} \u{a0}\u{202f}".contains(c));
     let is_telephone = text.starts_with('+') && text.len() == bare.len() + 1 && bare.len() > SIGNED_DIGITS;
     bare.len() < text.len() && !is_telephone && numbers(bare.as_bytes(), Cell::NULL, rules, false) != (None, None)

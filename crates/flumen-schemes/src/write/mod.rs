@@ -12,8 +12,8 @@ use arrow::ipc::writer::StreamWriter;
 use flumen_graph::Result;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::print::Printer;
 pub use self::print::to_text;
-pub(crate) use self::print::{Printer, push_value};
 use crate::compression::Packer;
 use crate::input::Cursor;
 use crate::{Compression, Encoder, Frame, Input, Joining, Scheme};
@@ -190,7 +190,7 @@ impl Encoder for Spool {
     }
 }
 
-/// Passes on what a library's writer has put in its vector.
+/// Passes on what has been put in a vector.
 pub(crate) fn drain(bytes: &mut Vec<u8>, out: &mut (dyn Write + Send)) -> Result<()> {
     out.write_all(bytes)?;
     bytes.clear();

@@ -1,12 +1,13 @@
 //! Values to text, plain or as JSON.
 
 use std::cell::OnceCell;
-use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Fields, Float32Type, Float64Type, Int64Type};
+use arrow::datatypes::{
+    DECIMAL128_MAX_SCALE, DataType, Date32Type, Decimal128Type, Fields, Float32Type, Float64Type, Int64Type,
+};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use flumen_graph::{Error, Result};
 use serde::Serialize;
@@ -14,7 +15,7 @@ use serde::Serialize;
 use crate::json::{needs_escape, push_string};
 use crate::kernels::calendar::{push_date, push_timestamp};
 use crate::kernels::digits::push_decimal;
-use crate::kernels::strings::{Texts, push_text};
+use crate::kernels::lines::{Lines, ROOM, Room};
 use crate::types::{ticks_per_second, widen, widen_array};
 
 /// Prints the values of one array.
@@ -49,7 +50,7 @@ impl Printer {
         let text = |text: StringArray| Values::Text(text, OnceCell::new());
         let values = match array.data_type() {
             DataType::Int64 => Values::Int(array.as_primitive::<Int64Type>().values().clone()),
-            DataType::Decimal128(_, scale @ 0..) => {
+            DataType::Decimal128(_, scale @ 0..=DECIMAL128_MAX_SCALE) => {
                 Values::Decimal(array.as_primitive::<Decimal128Type>().values().clone(), *scale as usize)
             }
             DataType::Float64 => Values::Float(array.as_primitive::<Float64Type>().values().clone()),
@@ -109,47 +110,49 @@ impl Printer {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
-    /// Prints some rows as [`Self::push_plain`] does, each followed by `mark`. A loop for each type is the faster.
-    pub fn fill_plain(&self, rows: Range<usize>, mark: u8, texts: &mut Texts) {
+    /// Adds to each line a value, from the row `first` on, and `mark`. They are not nested, and at most `widest`.
+    pub fn add_to(&self, lines: &mut Lines, first: usize, widest: usize, mark: u8) {
+        let cells = Cells { lines, first, nulls: self.nulls.as_ref(), mark };
         match &self.values {
-            Values::Int(values) => self.fill(rows, mark, texts, |row, out| push_decimal(out, values[row].into(), 0)),
-            Values::Decimal(values, scale) => {
-                self.fill(rows, mark, texts, |row, out| push_decimal(out, values[row], *scale))
+            Values::Int(values) => cells.add(&values[first..], |value, out| push_decimal(out, (*value).into(), 0)),
+            &Values::Decimal(ref values, scale) => {
+                cells.add(&values[first..], |value, out| push_decimal(out, *value, scale))
             }
-            Values::Date(values) => self.fill(rows, mark, texts, |row, out| push_date(out, values[row].into())),
-            Values::Text(text, _) => self.fill(rows, mark, texts, |row, out| push_value(out, text, row)),
-            _ => self.fill(rows, mark, texts, |row, out| self.push_plain(row, out)),
+            Values::Date(values) => cells.add(&values[first..], |value, out| push_date(out, (*value).into())),
+            Values::Text(text, _) if widest <= 16 => cells.add_texts::<16>(text),
+            Values::Text(text, _) => cells.add_texts::<ROOM>(text),
+            _ => cells.add_each(|line, out| self.push_short(first + line, out)),
         }
     }
 
-    #[inline(never)]
-    fn fill(&self, rows: Range<usize>, mark: u8, texts: &mut Texts, push: impl Fn(usize, &mut Vec<u8>)) {
-        texts.fill(rows, |row, out| {
-            if !self.is_null(row) {
-                push(row, out);
-            }
-            out.push(mark);
-        });
-    }
-
-    /// Appends a value with no quotes: nothing for null, and JSON for a nested one.
+    /// Prints a value that is neither text nor nested.
     #[inline(always)]
-    pub fn push_plain(&self, row: usize, out: &mut Vec<u8>) {
+    fn push_short(&self, row: usize, out: &mut Room<'_>) {
         match &self.values {
-            _ if self.is_null(row) => {}
             Values::Int(values) => push_decimal(out, values[row].into(), 0),
             Values::Decimal(values, scale) => push_decimal(out, values[row], *scale),
             Values::Float(values) => push_float(out, values[row]),
             Values::ShortFloat(values) => push_float(out, values[row]),
-            Values::Bool(values) => out.extend_from_slice(if values.value(row) { b"true" } else { b"false" }),
+            Values::Bool(values) if values.value(row) => out.push(b"true"),
+            Values::Bool(_) => out.push(b"false"),
             Values::Date(values) => push_date(out, values[row].into()),
             Values::Timestamp { ticks, per_second, zoned } => {
                 let nanos = ticks[row].rem_euclid(*per_second) * (1_000_000_000 / per_second);
                 push_timestamp(out, ticks[row].div_euclid(*per_second), nanos as u64);
-                out.extend(zoned.then_some(b'Z'));
+                out.push_first(b"Z", usize::from(*zoned));
             }
-            Values::Text(text, _) => push_value(out, text, row),
+            Values::Text(..) | Values::List(..) | Values::Struct(_) | Values::Map(..) => {}
+        }
+    }
+
+    /// Appends a value with no quotes: nothing for null, and JSON for a nested one.
+    #[inline(always)]
+    fn push_plain(&self, row: usize, out: &mut Vec<u8>) {
+        match &self.values {
+            _ if self.is_null(row) => {}
+            Values::Text(text, _) => out.extend_from_slice(text.value(row).as_bytes()),
             Values::List(..) | Values::Struct(_) | Values::Map(..) => self.push_json(row, out),
+            _ => Room::append(out, |room| self.push_short(row, room)),
         }
     }
 
@@ -194,10 +197,39 @@ impl Printer {
     }
 }
 
-#[inline(always)]
-pub(crate) fn push_value(out: &mut Vec<u8>, text: &StringArray, row: usize) {
-    let ends = &text.value_offsets()[row..row + 2];
-    push_text(out, text.value_data(), ends[0] as usize, (ends[1] - ends[0]) as usize);
+/// One column of some lines.
+struct Cells<'a> {
+    lines: &'a mut Lines,
+    /// The row of the first line.
+    first: usize,
+    nulls: Option<&'a NullBuffer>,
+    /// What follows each value.
+    mark: u8,
+}
+
+impl Cells<'_> {
+    #[inline(never)]
+    fn add_each(self, push: impl Fn(usize, &mut Room<'_>)) {
+        let Self { lines, first, nulls, mark } = self;
+        lines.append(move |line, out| {
+            if nulls.is_none_or(|nulls| nulls.is_valid(first + line)) {
+                push(line, out);
+            }
+            out.push(&[mark]);
+        });
+    }
+
+    fn add<T>(self, values: &[T], push: impl Fn(&T, &mut Room<'_>)) {
+        self.add_each(move |line, out| push(&values[line], out));
+    }
+
+    fn add_texts<const SHORT: usize>(self, text: &StringArray) {
+        let (bytes, offsets) = (text.value_data(), &text.value_offsets()[self.first..]);
+        self.add_each(move |line, out| {
+            let (start, end) = (offsets[line] as usize, offsets[line + 1] as usize);
+            out.push_text::<SHORT>(&bytes[start..], end - start);
+        });
+    }
 }
 
 fn push_each(out: &mut Vec<u8>, brackets: [u8; 2], offsets: &[i32], row: usize, push: impl Fn(usize, &mut Vec<u8>)) {
@@ -209,13 +241,13 @@ fn push_each(out: &mut Vec<u8>, brackets: [u8; 2], offsets: &[i32], row: usize, 
     out.push(brackets[1]);
 }
 
-/// Appends the shortest text that reads back as the same float.
-fn push_float(out: &mut Vec<u8>, value: impl Serialize + Into<f64> + Copy) {
+/// Prints the shortest text that reads back as the same float.
+fn push_float(out: &mut Room<'_>, value: impl Serialize + Into<f64> + Copy) {
     match value.into() {
-        f64::INFINITY => out.extend_from_slice(b"Infinity"),
-        f64::NEG_INFINITY => out.extend_from_slice(b"-Infinity"),
-        float if float.is_nan() => out.extend_from_slice(b"NaN"),
-        _ => serde_json::to_writer(out, &value).expect("a vector takes any finite float"),
+        f64::INFINITY => out.push(b"Infinity"),
+        f64::NEG_INFINITY => out.push(b"-Infinity"),
+        float if float.is_nan() => out.push(b"NaN"),
+        _ => out.write_with(|rest| serde_json::to_writer(rest, &value).expect("there is room for any finite float")),
     }
 }
 

@@ -181,7 +181,7 @@ fn a_long_whole_number_is_not_rounded_among_floats() {
         project.flow(&["read: ids.csv", step, "write: out.csv"]).refuses(
             &["run"],
             1,
-            &["would lose digits", "ids.csv, line 3"],
+            &["would lose digits", "`id` needs a `cast`"],
         );
     }
 }

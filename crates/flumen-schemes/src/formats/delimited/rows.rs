@@ -12,6 +12,10 @@ use crate::text::{Progress, Syntax, count_line_ends, line_length};
 use crate::values::trim;
 use crate::{Dialect, Grid, Layout};
 
+/// Columns are cut from about so much text at a time, which stays in the first cache from one to the next.
+const TILE_BYTES: usize = 12 << 10;
+const LEAST_TILE_ROWS: usize = 32;
+
 pub(super) fn unclosed_quote() -> Error {
     Error::data("a quote is opened here and never closed")
         .with_hint("close it or, if quotes mean nothing in this file, set `quote: ''`")
@@ -275,13 +279,15 @@ impl Syntax for Rows {
             Some((stride, progress)) => (Some(stride), progress),
             None => (None, self.take_irregular(grid, len, limit)?),
         };
-        for (column, cells) in grid.wanted.iter().zip(&mut grid.columns) {
-            let stops =
-                stride.map_or(self.kept.chunks_exact(self.width), |stride| self.found.positions().chunks_exact(stride));
-            self.cut_column(&grid.bytes, &grid.records, stops, *column, cells);
-            if !self.is_tidy() {
-                self.tidy(&grid.bytes, cells);
+        let (stops, stride) = stride.map_or((&self.kept[..], self.width), |stride| (self.found.positions(), stride));
+        let tile = (TILE_BYTES * grid.records.len() / progress.bytes.max(1)).max(LEAST_TILE_ROWS);
+        for (records, stops) in grid.records.chunks(tile).zip(stops.chunks(tile * stride.max(1))) {
+            for (column, cells) in grid.wanted.iter().zip(&mut grid.columns) {
+                self.cut_column(&grid.bytes, records, stops.chunks_exact(stride), *column, cells);
             }
+        }
+        if !self.is_tidy() {
+            grid.columns.iter_mut().for_each(|cells| self.tidy(&grid.bytes, cells));
         }
         grid.bytes.append(&mut self.scratch);
         Ok(progress)

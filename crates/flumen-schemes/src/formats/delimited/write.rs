@@ -1,46 +1,39 @@
-//! Rows to delimited text, with the fewest quotes. Columns are printed one at a time, and then interleaved.
+//! Rows to delimited text, with the fewest quotes.
 
 use std::io::Write;
+use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::Schema;
 use flumen_graph::Result;
 
 use crate::Encoder;
-use crate::kernels::strings::{Texts, interleave};
-use crate::write::{Printer, push_value, to_text};
-
-/// The cells printed at a time, which stay in the cache until they are interleaved.
-const RUN_CELLS: usize = 8192;
-const LEAST_RUN_ROWS: usize = 16;
+use crate::kernels::lines::{Lines, ROOM, Room};
+use crate::write::{FLUSH_BYTES, Printer, drain, to_text};
 
 pub(super) struct RowEncoder {
     delimiter: Vec<u8>,
-    columns: Vec<Texts>,
+    lines: Lines,
     text: Vec<u8>,
 }
 
+/// A column, and the most bytes that one of its values takes.
 enum Values {
     /// None needs quotes.
-    Bare(Printer),
+    Bare(Printer, usize),
     /// With whether each does.
-    Mixed(StringArray, Vec<bool>),
+    Mixed(StringArray, Vec<bool>, usize),
 }
 
 impl RowEncoder {
     pub fn new(delimiter: &str) -> Self {
-        Self { delimiter: delimiter.into(), columns: Vec::new(), text: Vec::new() }
+        Self { delimiter: delimiter.into(), lines: Lines::default(), text: Vec::new() }
     }
 
-    pub fn header(&self, schema: &Schema) -> Vec<u8> {
-        let names = StringArray::from_iter_values(schema.fields().iter().map(|field| field.name()));
-        let mut header = Vec::new();
-        for (index, quoted) in self.need_quotes(&names).into_iter().enumerate() {
-            header.extend_from_slice(if index > 0 { &self.delimiter } else { &[] });
-            push(&mut header, &names, index, quoted);
-        }
-        header.push(b'\n');
-        header
+    pub fn header(mut self, schema: &Schema) -> Vec<u8> {
+        let names = schema.fields().iter().map(|field| self.mixed(StringArray::from_iter_values([field.name()])));
+        self.print(&names.collect::<Vec<_>>(), 0..1);
+        self.text
     }
 
     /// Which values need quotes. It searches them all at once, as most have nothing to find.
@@ -59,61 +52,74 @@ impl RowEncoder {
         quoted
     }
 
+    fn mixed(&self, text: StringArray) -> Values {
+        let (quoted, longest) = (self.need_quotes(&text), text.offsets().lengths().max().unwrap_or(0));
+        Values::Mixed(text, quoted, 2 * longest + 2)
+    }
+
     fn prepare(&self, array: &ArrayRef) -> Result<Values> {
         let printer = Printer::new(array)?;
         let usual_delimiter =
             matches!(self.delimiter[..], [byte] if !byte.is_ascii_alphanumeric() && !b"+-.:".contains(&byte));
-        let text = match printer.text() {
-            Some(text) => text.clone(),
-            None if usual_delimiter && !printer.is_nested() => return Ok(Values::Bare(printer)),
-            None => to_text(array)?,
-        };
-        let quoted = self.need_quotes(&text);
-        Ok(if usual_delimiter && printer.text().is_some() && !quoted.contains(&true) {
-            Values::Bare(printer)
-        } else {
-            Values::Mixed(text, quoted)
+        Ok(match printer.text() {
+            None if usual_delimiter && !printer.is_nested() => Values::Bare(printer, ROOM),
+            None => self.mixed(to_text(array)?),
+            Some(text) => match self.mixed(text.clone()) {
+                Values::Mixed(_, quoted, widest) if usual_delimiter && !quoted.contains(&true) => {
+                    Values::Bare(printer, widest / 2)
+                }
+                mixed => mixed,
+            },
         })
+    }
+
+    /// Adds the lines of the first few of `rows` to the text, and says how many.
+    fn print(&mut self, columns: &[Values], rows: Range<usize>) -> usize {
+        let widths =
+            columns.iter().map(|(Values::Bare(_, widest) | Values::Mixed(.., widest))| widest + self.delimiter.len());
+        let count = self.lines.start(rows.len(), widths.sum());
+        for (index, values) in columns.iter().enumerate() {
+            let after = if index + 1 < columns.len() { &self.delimiter[..] } else { b"\n" };
+            match values {
+                Values::Bare(printer, widest) => printer.add_to(&mut self.lines, rows.start, *widest, after[0]),
+                Values::Mixed(text, quoted, _) => self.lines.append(|line, out| {
+                    let row = rows.start + line;
+                    if quoted[row] {
+                        push_quoted(out, text.value(row).as_bytes());
+                    } else if text.is_valid(row) {
+                        let start = text.value_offsets()[row] as usize;
+                        out.push_text::<ROOM>(&text.value_data()[start..], text.value(row).len());
+                    }
+                    after.iter().for_each(|byte| out.push(&[*byte]));
+                }),
+            }
+        }
+        self.lines.finish(&mut self.text);
+        count
     }
 }
 
-#[inline(always)]
-fn push(out: &mut Vec<u8>, text: &StringArray, row: usize, quoted: bool) {
-    if !quoted {
-        return push_value(out, text, row);
-    }
-    let (value, mut copied) = (text.value(row).as_bytes(), 0);
-    out.push(b'"');
+fn push_quoted(out: &mut Room<'_>, value: &[u8]) {
+    let mut copied = 0;
+    out.push(b"\"");
     // Each quote ends one piece and starts the next, and so is doubled.
     for quote in memchr::memchr_iter(b'"', value) {
-        out.extend_from_slice(&value[copied..=quote]);
+        out.push(&value[copied..=quote]);
         copied = quote;
     }
-    out.extend_from_slice(&value[copied..]);
-    out.push(b'"');
+    out.push(&value[copied..]);
+    out.push(b"\"");
 }
 
 impl Encoder for RowEncoder {
     fn encode(&mut self, rows: &RecordBatch, out: &mut (dyn Write + Send)) -> Result<()> {
         let columns = rows.columns().iter().map(|array| self.prepare(array)).collect::<Result<Vec<_>>>()?;
-        self.columns.resize_with(columns.len(), Texts::default);
-        let step = (RUN_CELLS / columns.len().max(1)).max(LEAST_RUN_ROWS);
-        for start in (0..rows.num_rows()).step_by(step) {
-            let run = start..rows.num_rows().min(start + step);
-            for (index, (values, texts)) in columns.iter().zip(&mut self.columns).enumerate() {
-                let after = if index + 1 < columns.len() { &self.delimiter[..] } else { b"\n" };
-                match values {
-                    Values::Bare(printer) => printer.fill_plain(run.clone(), after[0], texts),
-                    Values::Mixed(text, quoted) => texts.fill(run.clone(), |row, out| {
-                        if text.is_valid(row) {
-                            push(out, text, row, quoted[row]);
-                        }
-                        after.iter().for_each(|byte| out.push(*byte));
-                    }),
-                }
+        let mut left = 0..rows.num_rows();
+        while !left.is_empty() {
+            left.start += self.print(&columns, left.clone());
+            if self.text.len() >= FLUSH_BYTES || left.is_empty() {
+                drain(&mut self.text, out)?;
             }
-            interleave(&self.columns, &mut self.text);
-            out.write_all(&self.text)?;
         }
         Ok(())
     }
