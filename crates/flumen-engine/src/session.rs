@@ -12,6 +12,7 @@ use crate::error::Ours;
 
 /// The most that the small side of a join may be estimated at, for it to be given whole to every task.
 const MOST_BROADCAST: usize = 64 << 20;
+const AMPLE_MEMORY: usize = 2 << 30;
 
 /// What a plan refers to by name. Every process that runs a task needs the same.
 #[derive(Clone, Default)]
@@ -46,7 +47,9 @@ fn options(settings: &Settings) -> Result<ConfigOptions> {
     execution.batch_size = ConfigNonZeroUsize::try_new(settings.batch_size).ok().unwrap_or(execution.batch_size);
     execution.time_zone = Some(settings.timezone.clone().unwrap_or("UTC".into()));
     // An array that is indexed by the key is built and probed much sooner than a hash table, for 64 bytes a row at most.
-    execution.perfect_hash_join_min_key_density = 1.0 / 16.0;
+    if settings.memory >= AMPLE_MEMORY {
+        execution.perfect_hash_join_min_key_density = 1.0 / 16.0;
+    }
     execution.skip_physical_aggregate_schema_check = true;
     execution.sort_spill_reservation_bytes =
         execution.sort_spill_reservation_bytes.min(settings.memory / settings.parallelism / 16);

@@ -86,6 +86,23 @@ impl Packed {
         }
     }
 
+    /// About what each row of some columns takes unpacked.
+    pub fn row_bytes(columns: &[Self], rows: usize) -> Vec<usize> {
+        let (mut alike, mut bytes) = (0, vec![0; rows]);
+        for column in columns {
+            match column {
+                Self::Numbers(numbers) => alike += numbers.data_type.primitive_width().unwrap_or_default(),
+                Self::Plain(column) if let Some(texts) = column.as_string_opt::<i32>() => {
+                    alike += size_of::<i32>();
+                    bytes.iter_mut().zip(texts.offsets().lengths()).for_each(|(bytes, length)| *bytes += length);
+                }
+                Self::Plain(column) => alike += column.get_array_memory_size().div_ceil(rows.max(1)),
+            }
+        }
+        bytes.iter_mut().for_each(|bytes| *bytes += alike);
+        bytes
+    }
+
     /// One array of slices of columns, which were all of one type.
     pub fn unpack<'a>(slices: impl Iterator<Item = (&'a Self, Range<usize>)>) -> Result<ArrayRef> {
         let (mut plain, mut numbers) = (Vec::new(), Vec::new());

@@ -82,7 +82,8 @@ impl MemorySort {
         });
         let (loads, sort) = (loads.collect::<Result<Vec<_>>>()?, self.clone());
         let sorted = try_join_all(loads).and_then(|loaded| async move {
-            if loaded.iter().any(|loaded| loaded.rest.is_some()) {
+            let runs = loaded.iter().flat_map(|loaded| &loaded.runs);
+            if loaded.iter().any(|loaded| loaded.rest.is_some()) || !Merge::is_possible(runs) {
                 sort.spill(loaded, context)
             } else {
                 sort.in_order(loaded, &context, busy)
@@ -102,7 +103,7 @@ impl MemorySort {
             waiting_bytes += bytes;
             if !waiting.is_empty() && (is_last || !has_room || waiting_bytes >= RUN_BYTES) {
                 runs.push(Run::new(&std::mem::take(&mut waiting), &self.keys)?);
-                has_room &= memory.try_resize(runs.iter().map(Run::bytes).sum()).is_ok();
+                has_room &= memory.try_resize(runs.iter().map(Run::bytes).sum()).is_ok() && Merge::is_possible(&runs);
                 waiting_bytes = 0;
             }
             if is_last || !has_room {

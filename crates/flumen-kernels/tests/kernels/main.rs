@@ -8,6 +8,7 @@ use arrow::array::{
     Int64Array, RecordBatch, StringArray, UInt32Array, UInt64Array,
 };
 use arrow::compute::{SortColumn, SortOptions, cast, concat_batches, lexsort_to_indices, take, take_record_batch};
+use arrow::datatypes::Int64Type;
 use flumen_kernels::{ByteSet, CodedKeys, GreedyMatcher, Merge, Run, TextKeys, take_texts, tokens};
 use rand::prelude::*;
 use regex::Regex;
@@ -186,6 +187,23 @@ fn merged_runs_are_a_stable_sort() {
         let found: Vec<_> = merge.stretches().flat_map(|stretch| merge.rows(stretch, 100).unwrap()).collect();
         assert!(concat_batches(plain.schema_ref(), &found).unwrap() == plain, "seed {seed}");
     }
+}
+
+#[test]
+fn a_stretch_stays_small_where_a_few_rows_hold_most_bytes() {
+    let keys = vec![(0, SortOptions::default())];
+    let run = |first: i64| {
+        let ids = Int64Array::from_iter_values((0..5000).map(|row| row * 20 + first));
+        let texts = StringArray::from_iter_values((0..5000).map(|row| "x".repeat(if row < 10 { 100_000 } else { 0 })));
+        let rows = RecordBatch::try_from_iter([("id", Arc::new(ids) as ArrayRef), ("text", Arc::new(texts))]);
+        Run::new(&[rows.unwrap()], &keys).unwrap()
+    };
+    let merge = Merge::new((0..20).map(run).collect(), keys.clone()).unwrap();
+    let stretches: Vec<_> = merge.stretches().flat_map(|stretch| merge.rows(stretch, usize::MAX).unwrap()).collect();
+    assert!(stretches.iter().all(|rows| rows.get_array_memory_size() < 2 << 20));
+    assert!(
+        stretches.iter().flat_map(|rows| rows.column(0).as_primitive::<Int64Type>().values().to_vec()).eq(0..100_000)
+    );
 }
 
 #[test]

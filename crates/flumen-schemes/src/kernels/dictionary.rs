@@ -5,17 +5,17 @@ use flumen_kernels::TextKeys;
 
 /// Past this many distinct values a dictionary outgrows the cache, and saves little.
 const MOST_ENTRIES: usize = 1 << 15;
-/// If nearly all of so many first values differ, there will be too many.
-const PROBED_VALUES: usize = 4096;
+/// So many values are looked at between two checks that could end the work.
+const STRIDE: usize = 4096;
 const VACANT: u16 = u16::MAX;
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// The distinct values in the order first seen, and the key of each value.
 pub(crate) type Interned<E> = (E, Vec<u16>);
 
-/// Whether too few values repeat, given the `entries` that the first `seen` of `all` have made.
-fn is_hopeless(entries: usize, seen: usize, all: usize) -> bool {
-    entries > (all / 2).min(MOST_ENTRIES) || seen >= PROBED_VALUES && entries > seen - seen / 32
+/// The most entries that are worth having for so many values.
+fn most_entries(values: usize) -> usize {
+    (values / 2).min(MOST_ENTRIES)
 }
 
 /// None if too few repeat. Numbers are equal if their `bits` are.
@@ -24,7 +24,7 @@ pub(crate) fn intern_numbers<V: Copy>(values: &[V], bits: impl Fn(V) -> u64) -> 
     let first = bits(*values.first()?);
     let is_near = |value: &V| bits(*value).wrapping_sub(first).wrapping_add(room as u64 / 2) < room as u64;
     // Neighbours differ in their low bits, so each has a slot to itself.
-    if values.chunks(PROBED_VALUES).all(|values| values.iter().fold(true, |all, value| all & is_near(value))) {
+    if values.chunks(STRIDE).all(|values| values.iter().fold(true, |all, value| all & is_near(value))) {
         return intern(values, room, |value| bits(value) as usize, |_, _, _| true);
     }
     let hash = |value| ((bits(value) ^ bits(value) >> 32).wrapping_mul(GOLDEN) >> (u64::BITS - room.ilog2())) as usize;
@@ -40,7 +40,7 @@ fn intern<V: Copy>(
     is_it: impl Fn(&[V], usize, V) -> bool,
 ) -> Option<Interned<Vec<V>>> {
     let (mut slots, mut entries, mut keys) = (vec![VACANT; room], Vec::new(), vec![0; values.len()]);
-    for (seen, (&value, key)) in values.iter().zip(&mut keys).enumerate() {
+    for (&value, key) in values.iter().zip(&mut keys) {
         let mut slot = hash(value) & (room - 1);
         while slots[slot] != VACANT && !is_it(&entries, slots[slot].into(), value) {
             slot = (slot + 1) & (room - 1);
@@ -48,7 +48,7 @@ fn intern<V: Copy>(
         if slots[slot] == VACANT {
             slots[slot] = entries.len() as u16;
             entries.push(value);
-            if is_hopeless(entries.len(), seen + 1, values.len()) {
+            if entries.len() > most_entries(values.len()) {
                 return None;
             }
         }
@@ -62,10 +62,10 @@ pub(crate) fn intern_texts(arrays: &[StringArray]) -> Option<Interned<StringArra
     let all = arrays.iter().map(Array::len).sum();
     let (mut entries, mut numbers, mut keys) = (TextKeys::default(), Vec::new(), Vec::with_capacity(all));
     for texts in arrays {
-        for start in (0..texts.len()).step_by(PROBED_VALUES) {
-            entries.number(&texts.slice(start, PROBED_VALUES.min(texts.len() - start)), &mut numbers);
+        for start in (0..texts.len()).step_by(STRIDE) {
+            entries.number(&texts.slice(start, STRIDE.min(texts.len() - start)), &mut numbers);
             keys.extend(numbers.iter().map(|&number| number as u16));
-            if is_hopeless(entries.count(), keys.len(), all) {
+            if entries.count() > most_entries(all) {
                 return None;
             }
         }

@@ -224,6 +224,17 @@ fn parquet_pages_hold_the_values_and_bounds_that_the_library_would_write() {
     }
 }
 
+#[test]
+fn parquet_keeps_a_dictionary_for_values_that_repeat_only_after_many_rows() {
+    let random = &mut StdRng::seed_from_u64(15);
+    let cycle: Vec<i64> = (0..9000).map(|_| random.random()).collect();
+    let numbers: ArrayRef = Arc::new(Int64Array::from(cycle.repeat(10)));
+    for values in [arrow::compute::cast(&numbers, &DataType::Utf8).unwrap(), numbers] {
+        let bytes = written("x.parquet", &RecordBatch::try_from_iter([("x", values)]).unwrap(), &[]);
+        assert!(bytes.len() < 400_000, "{}", bytes.len());
+    }
+}
+
 fn parquet_of(values: ArrayRef) -> Vec<u8> {
     written("x.parquet", &RecordBatch::try_from_iter([("x", values)]).unwrap(), &[])
 }
