@@ -1,4 +1,4 @@
-//! The inner loops of Flumen's steps: grouping, tokenising, matching and sorting.
+//! The inner loops of Flumen's steps: grouping, tokenising, matching, sorting and copying text.
 //!
 //! Each does one thing that a general library does too, faster for the common case, and is tested against it.
 

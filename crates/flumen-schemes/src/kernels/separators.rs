@@ -15,6 +15,8 @@ pub struct Separators {
     pub records: usize,
     /// Whether the text may hold a CR.
     pub returns: bool,
+    /// Whether the text is known to be ASCII.
+    pub ascii: bool,
     /// Whether some value may be quoted.
     pub quoted: bool,
     /// Whether some quoted value holds a line end.
@@ -60,7 +62,7 @@ impl Separators {
     }
 
     pub(crate) fn clear(&mut self) {
-        (self.count, self.records) = (0, 0);
+        (self.count, self.records, self.ascii) = (0, 0, false);
     }
 
     pub(crate) fn push(&mut self, position: usize) {
@@ -80,8 +82,9 @@ impl Separators {
         list: impl Fn(&[u64], &mut [u32]),
     ) {
         // What a text lacks is not looked for, and what it has is looked for everywhere: a branch would be mispredicted.
-        let quote = quote.filter(|quote| memchr::memchr(*quote, text).is_some());
-        (self.returns, self.quoted) = (memchr::memchr(b'\r', text).is_some(), quote.is_some());
+        let (has_quote, has_returns, is_ascii) = survey(text, quote.unwrap_or_default());
+        let quote = quote.filter(|_| has_quote);
+        (self.returns, self.quoted, self.ascii) = (has_returns, quote.is_some(), is_ascii);
         let seen = match (quote, self.returns) {
             (None, false) => self.mark(text, (delimiter, None, false), mask, parity),
             (Some(quote), false) => self.mark(text, (delimiter, Some(quote), false), mask, parity),
@@ -128,6 +131,16 @@ impl Separators {
         self.records = records;
         quoting
     }
+}
+
+/// Whether `text` has the quote, has a CR, and is all ASCII. The compiler vectorises it.
+#[inline(always)]
+fn survey(text: &[u8], quote: u8) -> (bool, bool, bool) {
+    let (mut off_quote, mut off_return, mut bits) = (u8::MAX, u8::MAX, 0);
+    for byte in text {
+        (off_quote, off_return, bits) = (off_quote.min(byte ^ quote), off_return.min(byte ^ b'\r'), bits | byte);
+    }
+    (off_quote == 0, off_return == 0, bits.is_ascii())
 }
 
 /// How far past the last position the slots may be written to.

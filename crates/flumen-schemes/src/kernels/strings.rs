@@ -12,7 +12,8 @@ use crate::grid::Cell;
 pub(crate) fn gather(bytes: &[u8], cells: &[Cell]) -> Result<StringArray> {
     let (offsets, values) =
         end_to_end(cells.iter(), |cell| cell.len(), |cell| &bytes[cell.start()..]).ok_or_else(too_much_text)?;
-    let any_null = cells.iter().fold(false, |any, cell| any | cell.is_null());
+    let any_empty = offsets.iter().zip(&offsets[1..]).fold(false, |any, (start, end)| any | (start == end));
+    let any_null = any_empty && cells.iter().any(|cell| cell.is_null());
     let nulls = any_null.then(|| BooleanBuffer::collect_bool(cells.len(), |row| !cells[row].is_null()).into());
 
     let starts_character = |offset: &i32| values.get(*offset as usize).is_none_or(|byte| byte & 0xc0 != 0x80);

@@ -33,6 +33,11 @@ pub(crate) trait Syntax: Send {
     /// An error stops the file, so it is returned only when there is no record before it.
     fn parse(&mut self, grid: &mut Grid, len: usize, limit: usize) -> Result<Progress>;
 
+    /// Whether the text that was last parsed has been seen to be ASCII.
+    fn is_ascii(&self) -> bool {
+        false
+    }
+
     /// The fault, if any, of a text that ends with `rest` left over.
     fn end(&self, _rest: &[u8]) -> Result<()> {
         Ok(())
@@ -174,7 +179,7 @@ impl<S: Syntax + 'static> TextDecoder<S> {
                 }
             }
         }
-        if simdutf8::basic::from_utf8(&grid.bytes[..self.parsed]).is_err() {
+        if !self.syntax.is_ascii() && simdutf8::basic::from_utf8(&grid.bytes[..self.parsed]).is_err() {
             grid.reject_where(|record| encoding_fault(record, dialect));
         }
     }

@@ -60,7 +60,9 @@ fn choose_delimiter<'a>(text: &'a [u8], dialect: &Dialect, known: &Known<'_>) ->
     let attempt =
         |delimiter: &str| Attempt::new(text, 0, Dialect { delimiter: delimiter.into(), ..dialect.clone() }, known);
     let usual = attempt(known.usual_delimiter);
-    let occurs = |delimiter: &&str| *delimiter != known.usual_delimiter && text.contains(&delimiter.as_bytes()[0]);
+    let occurs = |delimiter: &&str| {
+        *delimiter != known.usual_delimiter && memchr::memchr(delimiter.as_bytes()[0], text).is_some()
+    };
     let mut others: Vec<_> = DELIMITERS.into_iter().filter(occurs).map(attempt).collect();
     others.retain(|other| other.width > 1 && 2 * other.fitting() > other.rows.len());
     if !others.is_empty() {

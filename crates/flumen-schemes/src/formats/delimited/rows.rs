@@ -212,14 +212,22 @@ impl Rows {
     ) {
         let quote = self.dialect.quote.filter(|_| self.is_tidy() && self.found.quoted);
         let gap = self.dialect.delimiter.len() as u32;
-        if column == 0 || column + 1 == self.width {
-            let extent = move |(stops, record): (&[u32], &Record)| {
-                (if column == 0 { record.start } else { stops[column - 1] + gap }, stops[column].min(record.end))
-            };
-            cut(text, quote, stops.zip(records).map(extent), cells);
-        } else {
-            let extent = move |stops: &[u32]| (stops[column - 1] + gap, stops[column]);
-            cut(text, quote, stops.take(records.len()).map(extent), cells);
+        let rows = stops.zip(records);
+        match (column.checked_sub(1), column + 1 == self.width) {
+            (None, false) => cut(text, quote, rows.map(|(stops, record)| (record.start, stops[0])), cells),
+            (Some(before), false) => {
+                cut(text, quote, rows.map(move |(stops, _)| (stops[before] + gap, stops[before + 1])), cells)
+            }
+            (before, true) => {
+                let start =
+                    move |stops: &[u32], record: &Record| before.map_or(record.start, |before| stops[before] + gap);
+                cut(
+                    text,
+                    quote,
+                    rows.map(move |(stops, record)| (start(stops, record), stops[column].min(record.end))),
+                    cells,
+                )
+            }
         }
     }
 
@@ -291,6 +299,10 @@ impl Syntax for Rows {
         }
         grid.bytes.append(&mut self.scratch);
         Ok(progress)
+    }
+
+    fn is_ascii(&self) -> bool {
+        self.found.ascii
     }
 
     fn end(&self, rest: &[u8]) -> Result<()> {

@@ -1,6 +1,5 @@
 //! The logical types of Parquet that the library does not read as what they mean.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
@@ -8,6 +7,7 @@ use arrow::datatypes::{DataType, Schema};
 use flumen_graph::{Error, Result};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::basic::{ConvertedType, LogicalType};
+use uuid::Uuid;
 
 use crate::types::field;
 
@@ -31,14 +31,11 @@ pub(super) fn spell_uuids(rows: RecordBatch, uuids: &[bool]) -> Result<RecordBat
     if !uuids.contains(&true) {
         return Ok(rows);
     }
-    let spell = |bytes: &[u8]| {
-        bytes.iter().enumerate().fold(String::new(), |mut text, (place, byte)| {
-            let _ = write!(text, "{}{byte:02x}", if matches!(place, 4 | 6 | 8 | 10) { "-" } else { "" });
-            text
-        })
-    };
+    let spell = |bytes: &[u8]| Some(Uuid::from_slice(bytes).ok()?.to_string());
     let columns = rows.columns().iter().zip(uuids).map(|(column, is_uuid)| match is_uuid {
-        true => Arc::new(column.as_fixed_size_binary().iter().map(|uuid| uuid.map(spell)).collect::<StringArray>()),
+        true => {
+            Arc::new(column.as_fixed_size_binary().iter().map(|uuid| uuid.and_then(spell)).collect::<StringArray>())
+        }
         false => ArrayRef::clone(column),
     });
     Ok(RecordBatch::try_from_iter(rows.schema().fields().iter().map(|field| field.name()).zip(columns))?)
