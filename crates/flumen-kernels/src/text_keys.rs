@@ -1,6 +1,7 @@
 //! Numbers the different texts that a group is keyed by.
 
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 
 use arrow::array::{Array, StringArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
@@ -35,15 +36,44 @@ impl Slot {
     const EMPTY: Self = Self { words: VACANT, number: usize::MAX };
 }
 
-/// For each length, the bits of a text's words that it fills, and the last byte. The last is for all long texts.
-static FORMS: [(Words, u64); SHORT + 2] = {
-    let (mut forms, mut byte) = ([([0; 3], 0); SHORT + 2], 0);
-    while byte < SHORT {
-        forms[byte + 1] = (forms[byte].0, (byte as u64 + 1) << 56);
-        forms[byte + 1].0[byte / 8] |= 0xFF << (byte % 8 * 8);
-        byte += 1;
+/// Where a text lies among some bytes. A plain pair, so that it stays in registers.
+#[derive(Clone, Copy, Debug)]
+pub struct TextSpan {
+    start: u32,
+    /// One more than its length; 0 for null.
+    form: u32,
+}
+
+impl TextSpan {
+    /// So many bytes from `start`, or null unless it `is_present`.
+    #[inline(always)]
+    pub fn new(start: u32, length: u32, is_present: bool) -> Self {
+        Self { start, form: (length + 1) * u32::from(is_present) }
     }
-    forms[SHORT + 1].1 = UNKNOWN[2];
+
+    fn text(self, all: &[u8]) -> Option<&[u8]> {
+        self.form.checked_sub(1).map(|length| &all[self.start as usize..][..length as usize])
+    }
+
+    /// The words of a short text. Any other, and one too near the end to be read as words, gets some that match nothing.
+    #[inline(always)]
+    fn words(self, all: &[u8]) -> Words {
+        let start = self.start as usize;
+        let Some(bytes) = all.get(start..start + SHORT + 1).and_then(<[u8]>::first_chunk) else { return UNKNOWN };
+        let ([a, b, c], (filled, last)) = (words(bytes), &FORMS[(self.form as usize).min(FORMS.len() - 1)]);
+        [a & filled[0], b & filled[1], c & filled[2] | last]
+    }
+}
+
+/// For null, each short length, and all long ones: the bits of the words that such a text fills, and the last byte.
+static FORMS: [(Words, u64); SHORT + 3] = {
+    let (mut forms, mut length) = ([([0; 3], 0); SHORT + 3], 1);
+    while length <= SHORT {
+        forms[length + 1] = (forms[length].0, (length as u64) << 56);
+        forms[length + 1].0[(length - 1) / 8] |= 0xFF << ((length - 1) % 8 * 8);
+        length += 1;
+    }
+    (forms[0].1, forms[SHORT + 2].1) = (NULL[2], UNKNOWN[2]);
     forms
 };
 
@@ -94,13 +124,30 @@ impl TextKeys {
 
     /// Replaces `numbers` by the number of each text. New texts get theirs in the order in which they come.
     pub fn number(&mut self, texts: &StringArray, numbers: &mut Vec<usize>) {
-        numbers.resize(texts.len(), 0);
+        let (all, offsets, count) = (texts.value_data(), texts.value_offsets(), texts.len());
+        let ends = |rows: Range<usize>| offsets[rows.start..=rows.end].array_windows().zip(rows);
+        let span = |&[start, end]: &[i32; 2], is_present| TextSpan::new(start as u32, (end - start) as u32, is_present);
+        match texts.nulls() {
+            None => self.number_spans(all, count, |rows| ends(rows).map(move |(ends, _)| span(ends, true)), numbers),
+            Some(nulls) => {
+                let spans = |rows| ends(rows).map(move |(ends, row)| span(ends, nulls.is_valid(row)));
+                self.number_spans(all, count, spans, numbers);
+            }
+        }
+    }
+
+    /// Does as [`Self::number`] with `count` texts of UTF-8 where they lie in `all`, given the `spans` of any of them.
+    pub fn number_spans<I: Iterator<Item = TextSpan>>(
+        &mut self,
+        all: &[u8],
+        count: usize,
+        spans: impl Fn(Range<usize>) -> I,
+        numbers: &mut Vec<usize>,
+    ) {
+        numbers.resize(count, 0);
         let (mut words, mut slots, mut missed) = ([UNKNOWN; RUN], [0; RUN], [0; RUN]);
         for (numbers, first) in numbers.chunks_mut(RUN).zip((0..).step_by(RUN)) {
-            self.aim(texts.value_data(), &texts.value_offsets()[first..=first + numbers.len()], &mut words, &mut slots);
-            if let Some(nulls) = texts.nulls() {
-                (0..numbers.len()).filter(|row| nulls.is_null(first + row)).for_each(|row| words[row] = UNKNOWN);
-            }
+            self.aim(all, spans(first..first + numbers.len()), &mut words, &mut slots);
             let mut misses = self.look(0..numbers.len(), 0, (&words, &slots), numbers, &mut missed);
             for step in 1..BLIND_PROBES {
                 let before = missed;
@@ -108,7 +155,7 @@ impl TextKeys {
                 misses = self.look(rows, step, (&words, &slots), numbers, &mut missed);
             }
             for row in missed[..misses].iter().map(|&row| usize::from(row)) {
-                let text = texts.is_valid(first + row).then(|| texts.value(first + row).as_bytes());
+                let text = spans(first + row..first + row + 1).next().and_then(|span| span.text(all));
                 let words =
                     if words[row] == UNKNOWN { text.map_or(NULL, |text| self.words_of(text)) } else { words[row] };
                 numbers[row] = self.find_or_add(&words, text.unwrap_or_default());
@@ -118,9 +165,15 @@ impl TextKeys {
 
     /// Works out the words and the slot of each text, and has the slot fetched.
     #[inline(never)]
-    fn aim(&self, all: &[u8], offsets: &[i32], words: &mut [Words; RUN], slots: &mut [usize; RUN]) {
-        for ((words, slot), &[start, end]) in words.iter_mut().zip(slots).zip(offsets.array_windows()) {
-            *words = short_words(all, start as u32 as usize, (end - start) as u32 as usize);
+    fn aim(
+        &self,
+        all: &[u8],
+        spans: impl Iterator<Item = TextSpan>,
+        words: &mut [Words; RUN],
+        slots: &mut [usize; RUN],
+    ) {
+        for ((words, slot), span) in words.iter_mut().zip(slots).zip(spans) {
+            *words = span.words(all);
             *slot = self.slot_of(words);
             prefetch(self.slots.as_ptr().wrapping_add(*slot));
         }
@@ -215,14 +268,6 @@ impl TextKeys {
         }
         number
     }
-}
-
-/// The words of a short text. Any other, and one too near the end to be read as words, gets some that match nothing.
-#[inline(always)]
-fn short_words(all: &[u8], start: usize, length: usize) -> Words {
-    let Some(bytes) = all.get(start..start + SHORT + 1).and_then(<[u8]>::first_chunk) else { return UNKNOWN };
-    let ([a, b, c], (filled, last)) = (words(bytes), &FORMS[length.min(SHORT + 1)]);
-    [a & filled[0], b & filled[1], c & filled[2] | last]
 }
 
 #[inline(always)]

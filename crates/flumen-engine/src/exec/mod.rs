@@ -36,7 +36,7 @@ pub(crate) use probe::Probe;
 pub(crate) use prune::Prune;
 pub(crate) use report::{Desk, Report, SplitReport, WrittenFile, unique_in};
 pub(crate) use save::{Save, SavedRows};
-pub(crate) use scan::{Position, Scan, Split, TakesCodes};
+pub(crate) use scan::{Position, Scan, Split, TakesNumbers};
 pub(crate) use shape::{Arrangement, Shape, column_indices, is_hashed_by};
 pub(crate) use size::Size;
 pub(crate) use spool::{Spool, Stash, Unspool, read_spool, write_spool};

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use datafusion::physical_plan::{ExecutionPlanProperties, PhysicalExpr};
 use flumen_graph::Result;
-use flumen_schemes::{Reader, Reading, Request, RowFilter};
+use flumen_schemes::{Numbering, Reader, Reading, Request, RowFilter};
 use flumen_taps::{BLOCK_SIZE, Hashing, Listed, Source};
 use futures::{FutureExt, StreamExt, TryFutureExt, future, stream};
 use serde::{Deserialize, Serialize};
@@ -62,19 +62,21 @@ impl Position {
     }
 }
 
-/// Set in a scan's context by a reader that takes one column of text as a dictionary too, against the scan's schema.
-pub(crate) struct TakesCodes {
+/// Set in a scan's context by a group that takes a column of text as numbers in its keys too, against the scan's schema.
+pub(crate) struct TakesNumbers {
     desk: usize,
-    column: usize,
+    field: usize,
+    numbering: Numbering,
 }
 
-impl TakesCodes {
-    /// None unless `plan` is a scan, measured or not, that can leave this column coded.
-    pub(crate) fn of(plan: &Plan, column: usize) -> Option<Self> {
+impl TakesNumbers {
+    /// None unless `plan` is a scan, measured or not, that can number this column. Neither reads ahead of the group.
+    pub(crate) fn of(plan: &Plan, column: usize, numbering: &Numbering) -> Option<Self> {
         match OperatorExec::operator_of(plan)? {
-            Operator::Probe(_) => Self::of(plan.children()[0], column),
-            Operator::Scan(scan) if !scan.filter_fields.contains(scan.fields.get(column)?) => {
-                Some(Self { desk: scan.desk.id, column })
+            Operator::Probe(_) => Self::of(plan.children()[0], column, numbering),
+            Operator::Scan(scan) => {
+                let field = *scan.fields.get(column).filter(|field| !scan.filter_fields.contains(field))?;
+                Some(Self { desk: scan.desk.id, field, numbering: numbering.clone() })
             }
             _ => None,
         }
@@ -193,7 +195,7 @@ impl Scanning {
 
     fn open(&self, split: Split) -> Result<Open> {
         let (scan, services) = (&self.scan, &self.task.services);
-        let codes = self.task.context.session_config().get_extension::<TakesCodes>();
+        let group = self.task.context.session_config().get_extension::<TakesNumbers>();
         let request = Request {
             range: split.range.clone(),
             exact_start: split.first_line.is_some(),
@@ -201,7 +203,9 @@ impl Scanning {
             fields: scan.fields.clone(),
             checked: scan.checked.clone(),
             tallied: scan.tallied.clone(),
-            coded: codes.filter(|codes| codes.desk == scan.desk.id).map(|codes| scan.fields[codes.column]),
+            numbered: group
+                .filter(|group| group.desk == scan.desk.id)
+                .map(|group| (group.field, group.numbering.clone())),
             filter: self.filter.clone(),
             offsets: scan.positions.contains(&Position::Offset),
             lines: scan.positions.contains(&Position::Line),
@@ -237,7 +241,7 @@ impl Scanning {
         if declared.clone().all(|(field, column)| field.data_type() == column.data_type()) {
             return batch(&self.task.schema, columns, rows.num_rows());
         }
-        let coded = declared.map(|(field, column)| Field::clone(field).with_data_type(column.data_type().clone()));
-        batch(&Arc::new(Schema::new(coded.collect::<Fields>())), columns, rows.num_rows())
+        let numbered = declared.map(|(field, column)| Field::clone(field).with_data_type(column.data_type().clone()));
+        batch(&Arc::new(Schema::new(numbered.collect::<Fields>())), columns, rows.num_rows())
     }
 }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, SchemaRef, UInt64Type};
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -15,13 +14,13 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, PhysicalExpr, replace_children_if_necessary};
-use flumen_kernels::{CodedKeys, TextKeys};
+use flumen_schemes::Numbering;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::Batches;
 use super::extremes::accumulator;
 use super::handover::{as_plan, in_batches};
-use crate::exec::{Plan, TakesCodes, column_indices, with_extension};
+use crate::exec::{Plan, TakesNumbers, column_indices, with_extension};
 
 /// Once so many rows have come, and nearly each has had a key of its own, a partial step gains nothing.
 const PROBED_ROWS: usize = 100_000;
@@ -50,18 +49,17 @@ impl TextGroups {
     pub(super) fn run(&self, partition: usize, context: Arc<TaskContext>, busy: Time) -> Result<Batches> {
         let groups = Groups {
             twin: Arc::clone(&self.0),
-            keys: TextKeys::default(),
-            codes: CodedKeys::default(),
+            keys: Numbering::default(),
             numbers: Vec::new(),
             accumulators: self.0.aggr_expr().iter().map(|call| accumulator(call)).collect::<Result<_>>()?,
             memory: MemoryConsumer::new("a group").with_can_spill(true).register(context.memory_pool()),
             rows: 0,
-            passing: false,
             busy,
         };
         Ok(match self.0.mode() {
             AggregateMode::Partial => {
-                groups.partial(self.rows(partition, &context)?, context.session_config().batch_size())
+                let rows = self.rows(partition, &context, &groups.keys)?;
+                groups.partial(rows, context.session_config().batch_size())
             }
             _ => {
                 let states = self.0.input().execute(partition, Arc::clone(&context))?;
@@ -70,17 +68,17 @@ impl TextGroups {
         })
     }
 
-    /// The input of a partial step. A key that comes straight from a scan may be a dictionary.
-    fn rows(&self, partition: usize, context: &Arc<TaskContext>) -> Result<Batches> {
-        let Some((scan, columns, codes)) = self.coded_scan() else {
+    /// The input of a partial step. A key that comes straight from a scan may come as its number in `keys`.
+    fn rows(&self, partition: usize, context: &Arc<TaskContext>, keys: &Numbering) -> Result<Batches> {
+        let Some((scan, columns, numbers)) = self.numbering_scan(keys) else {
             return Ok(self.0.input().execute(partition, Arc::clone(context))?.boxed());
         };
-        let rows = scan.execute(partition, with_extension(context, Arc::new(codes)))?;
+        let rows = scan.execute(partition, with_extension(context, Arc::new(numbers)))?;
         Ok(rows.map(move |rows| Ok(rows?.project(&columns)?)).boxed())
     }
 
     /// The scan below it and the columns that it takes of that, if nothing else reads the key.
-    fn coded_scan(&self) -> Option<(&Plan, Vec<usize>, TakesCodes)> {
+    fn numbering_scan(&self, keys: &Numbering) -> Option<(&Plan, Vec<usize>, TakesNumbers)> {
         let input = self.0.input();
         let (scan, columns) = match input.downcast_ref::<ProjectionExec>() {
             Some(picks) => {
@@ -92,22 +90,20 @@ impl TextGroups {
         let arguments = self.0.aggr_expr().iter().flat_map(|call| call.expressions());
         let mut others =
             arguments.chain(self.0.filter_expr().iter().flatten().cloned()).flat_map(|expr| collect_columns(&expr));
-        let codes = TakesCodes::of(scan, key).filter(|_| others.all(|other| columns[other.index()] != key))?;
-        Some((scan, columns, codes))
+        let numbers =
+            TakesNumbers::of(scan, key, keys).filter(|_| others.all(|other| columns[other.index()] != key))?;
+        Some((scan, columns, numbers))
     }
 }
 
 struct Groups {
     twin: Arc<AggregateExec>,
-    keys: TextKeys,
-    codes: CodedKeys,
+    keys: Numbering,
     numbers: Vec<usize>,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
     memory: MemoryReservation,
     /// The rows behind the present states.
     rows: usize,
-    /// Whether each row becomes a state of its own.
-    passing: bool,
     busy: Time,
 }
 
@@ -120,7 +116,7 @@ impl Groups {
                     return Ok(Some((in_batches(states, batch_size), (groups, input))));
                 }
             }
-            let rest = (groups.keys.count() > 0).then(|| groups.release(groups.twin.schema())).transpose()?;
+            let rest = (groups.count() > 0).then(|| groups.release(groups.twin.schema())).transpose()?;
             Result::<_>::Ok(rest.map(|states| (in_batches(states, batch_size), (groups, input))))
         });
         states.try_flatten().boxed()
@@ -141,9 +137,9 @@ impl Groups {
             }
         }
         let _timer = self.busy.timer();
+        let keys = Arc::new(self.keys.lock().take()) as ArrayRef;
         let values = self.accumulators.iter_mut().map(|accumulator| accumulator.evaluate(EmitTo::All));
-        let columns =
-            [Ok(Arc::new(self.keys.into_array()) as ArrayRef)].into_iter().chain(values).collect::<Result<_>>()?;
+        let columns = [Ok(keys)].into_iter().chain(values).collect::<Result<_>>()?;
         Ok(in_batches(RecordBatch::try_new(self.twin.schema(), columns)?, batch_size))
     }
 
@@ -152,55 +148,68 @@ impl Groups {
         let timer = self.busy.timer();
         let column = |expr: &Arc<dyn PhysicalExpr>| expr.evaluate(rows)?.into_array(rows.num_rows());
         let (key, mut states) = (column(&self.twin.group_expr().expr()[0].0)?, Vec::new());
-        match key.as_dictionary_opt() {
-            _ if self.passing => states.push(cast(&key, &DataType::Utf8)?),
-            Some(codes) => self.codes.number(&mut self.keys, codes, &mut self.numbers),
-            None => self.keys.number(key.as_string(), &mut self.numbers),
+        // Once the keys are given up, each row becomes a state of its own.
+        let is_passing = self.keys.lock().is_given_up;
+        match key.as_primitive_opt::<UInt64Type>() {
+            Some(numbers) => {
+                self.numbers.clear();
+                self.numbers.extend(numbers.values().iter().map(|&number| number as usize));
+            }
+            None if is_passing => states.push(key),
+            None => self.keys.lock().texts.number(key.as_string(), &mut self.numbers),
         }
+        let count = self.count();
         for ((call, filter), accumulator) in
             self.twin.aggr_expr().iter().zip(self.twin.filter_expr()).zip(&mut self.accumulators)
         {
             let (values, filter) =
                 (evaluate_expressions_to_arrays(&call.expressions(), rows)?, filter.as_ref().map(column).transpose()?);
             let filter = filter.as_ref().map(AsArray::as_boolean);
-            if self.passing {
+            if is_passing {
                 states.extend(accumulator.convert_to_state(&values, filter)?);
             } else {
-                accumulator.update_batch(&values, &self.numbers, filter, self.keys.count())?;
+                accumulator.update_batch(&values, &self.numbers, filter, count)?;
             }
         }
         timer.done();
-        if self.passing {
+        if is_passing {
             return Ok(Some(RecordBatch::try_new(self.twin.schema(), states)?));
         }
         self.rows += rows.num_rows();
-        self.passing = self.rows >= PROBED_ROWS && self.keys.count() as f64 > HOPELESS_SHARE * self.rows as f64;
-        (self.passing || self.is_full()).then(|| self.release(self.twin.schema())).transpose()
+        let is_hopeless = self.rows >= PROBED_ROWS && count as f64 > HOPELESS_SHARE * self.rows as f64;
+        self.keys.lock().is_given_up = is_hopeless;
+        (is_hopeless || self.is_full()).then(|| self.release(self.twin.schema())).transpose()
     }
 
     /// `states` has the key, and then the columns of each accumulator in turn.
     fn add_states(&mut self, states: &RecordBatch) -> Result<()> {
         let (_timer, mut columns) = (self.busy.timer(), &states.columns()[1..]);
-        self.keys.number(states.column(0).as_string(), &mut self.numbers);
+        self.keys.lock().texts.number(states.column(0).as_string(), &mut self.numbers);
+        let count = self.count();
         for (call, accumulator) in self.twin.aggr_expr().iter().zip(&mut self.accumulators) {
             let own;
             (own, columns) = columns.split_at(call.state_fields()?.len());
-            accumulator.merge_batch(own, &self.numbers, self.keys.count())?;
+            accumulator.merge_batch(own, &self.numbers, count)?;
         }
         Ok(())
     }
 
+    fn count(&self) -> usize {
+        self.keys.lock().texts.count()
+    }
+
     fn is_full(&self) -> bool {
-        let bytes = self.keys.bytes() + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>();
-        self.memory.try_resize(bytes).is_err() || self.keys.text_bytes() > MOST_TEXT_BYTES
+        let keys = &self.keys.lock().texts;
+        let bytes = keys.bytes() + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>();
+        self.memory.try_resize(bytes).is_err() || keys.text_bytes() > MOST_TEXT_BYTES
     }
 
     fn release(&mut self, schema: SchemaRef) -> Result<RecordBatch> {
-        let mut states: Vec<ArrayRef> = vec![Arc::new(std::mem::take(&mut self.keys).into_array())];
+        let mut states: Vec<ArrayRef> = vec![Arc::new(self.keys.lock().take())];
         for accumulator in &mut self.accumulators {
             states.extend(accumulator.state(EmitTo::All)?);
         }
-        (self.codes, self.rows) = Default::default();
+        self.rows = 0;
         self.memory.free();
         Ok(RecordBatch::try_new(schema, states)?)
     }

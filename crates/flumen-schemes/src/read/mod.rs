@@ -2,6 +2,7 @@
 
 mod footer;
 mod groups;
+mod numbering;
 mod reading;
 mod rows;
 mod sample;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::footer::FOOTER_LINES;
 pub use self::groups::{GroupFilter, Statistics};
+pub use self::numbering::{Keys, Numbering};
 pub use self::reading::Reading;
 pub(crate) use self::reading::{Origin, Supply};
 pub(crate) use self::sample::sample;
@@ -38,8 +40,8 @@ pub struct Request {
     pub checked: Vec<usize>,
     /// Text fields whose numbers and dates are counted, to tell whether they are in doubt.
     pub tallied: Vec<usize>,
-    /// A text field, not of the filter, that may be output as a dictionary with `Int32` keys where the file has one.
-    pub coded: Option<usize>,
+    /// A text field, not of the filter, that a batch may hold as the `UInt64` numbers of its values in these keys.
+    pub numbered: Option<(usize, Numbering)>,
     /// Which rows to output.
     pub filter: Option<Arc<dyn RowFilter>>,
     /// Appends each row's position in the file, as `UInt64`. It rises, and does not depend on the splits. In a

@@ -1,5 +1,6 @@
 //! The rows of one block, as text or typed: where each is, and arrays of some of them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray, StructArray, UInt32Array, UInt64Array, new_null_array};
@@ -64,13 +65,10 @@ impl Selection {
         }
     }
 
-    /// The text of the selected cells.
-    pub fn gather(&self, bytes: &[u8], cells: &[Cell]) -> Result<StringArray> {
+    pub fn cells<'a>(&self, cells: &'a [Cell]) -> Cow<'a, [Cell]> {
         match self {
-            Self::All(_) => gather(bytes, cells),
-            Self::Some(rows) => {
-                gather(bytes, &rows.values().iter().map(|row| cells[*row as usize]).collect::<Vec<_>>())
-            }
+            Self::All(_) => cells.into(),
+            Self::Some(rows) => rows.values().iter().map(|row| cells[*row as usize]).collect(),
         }
     }
 }

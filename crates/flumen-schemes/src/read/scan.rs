@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use flumen_graph::{Error, ErrorKind, Result};
 
 use super::rows::{Rows, Selection, repeat};
 use super::witness::{Typed, Witness};
 use super::{BadRow, Findings, GroupFilter, Origin, Outcome, Reader, Reading, Request};
-use crate::types::is_coded;
+use crate::kernels::strings::gather;
+use crate::types::{is_coded, widen_array};
 use crate::{Block, Boundary, Cutting, Decoder, Scheme, Source, Split};
 
 pub(crate) struct Scan {
@@ -231,7 +232,7 @@ impl Output {
     }
 
     fn schema_of(&self, columns: &[ArrayRef]) -> SchemaRef {
-        if !columns.iter().any(is_coded) {
+        if self.request.numbered.is_none() {
             return self.schema.clone();
         }
         let fields = self.schema.fields().iter().zip(columns);
@@ -251,9 +252,20 @@ impl Output {
             match &supply.origin {
                 Origin::Column(column) => {
                     let place = self.witness.columns.partition_point(|other| other < column);
+                    let numbering = self.request.numbered.as_ref().filter(|(numbered, _)| *numbered == field);
+                    let numbering = numbering.map(|(_, numbering)| numbering);
                     match (&typed.arrays[place], rows) {
+                        (Some(array), _) if is_coded(array) => {
+                            let codes = selection.take(array)?;
+                            let numbers = numbering.and_then(|numbering| numbering.of_codes(codes.as_dictionary()));
+                            numbers.map_or_else(|| widen_array(&codes, &DataType::Utf8), Ok)
+                        }
                         (Some(array), _) => selection.take(array),
-                        (None, Rows::Text(grid)) => Ok(Arc::new(selection.gather(&grid.bytes, &grid.columns[place])?)),
+                        (None, Rows::Text(grid)) => {
+                            let cells = selection.cells(&grid.columns[place]);
+                            let numbers = numbering.and_then(|numbering| numbering.of_cells(&grid.bytes, &cells));
+                            numbers.map_or_else(|| Ok(Arc::new(gather(&grid.bytes, &cells)?) as ArrayRef), Ok)
+                        }
                         (None, Rows::Typed { .. }) => Err(Error::internal("a column was not read")),
                     }
                 }

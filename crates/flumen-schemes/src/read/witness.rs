@@ -76,7 +76,7 @@ impl Witness {
             field,
             place: columns.partition_point(|other| *other < column),
             tallied,
-            coded: request.coded == Some(field) && is_plain_text(field),
+            coded: request.numbered.as_ref().is_some_and(|(numbered, _)| *numbered == field) && is_plain_text(field),
             evidence: Evidence::default(),
         };
         Ok(Self {

@@ -233,3 +233,26 @@ fn a_group_by_the_codes_of_parquet_is_that_by_its_texts() {
         assert_eq!(on_parquet, project.flumen(&["sql", query]), "{query}");
     }
 }
+
+/// `key || ''` is no field of the scan, which then cannot number it.
+#[test]
+fn a_group_by_keys_that_its_scan_numbers_is_that_by_their_texts() {
+    let project = Project::new();
+    let row = |id: usize| {
+        let key = match id % 101 {
+            0 => String::new(),
+            1 => "\"\"".into(),
+            2 => format!("\"a \"\"long\"\" key, é, of many bytes {}\"", id % 7),
+            _ => format!("k{}", if id < 9000 { id % 50 } else { id }),
+        };
+        format!("{key},{id}\n")
+    };
+    project.put("t.csv", format!("key,id\n{}", (0..150_000).map(row).collect::<String>()));
+    for (rows, memory) in [("id < 9000", "1GiB"), ("true", "1GiB"), ("id < 90000", "16MiB")] {
+        let [numbered, plain] = ["key", "key || ''"].map(|key| {
+            let query = format!("SELECT {key} AS k, count(*), max(id) FROM 't.csv' WHERE {rows} GROUP BY 1");
+            project.flumen(&["sql", &query, "--parallelism", "1", "--memory", memory])
+        });
+        assert!(numbered == plain, "{rows}");
+    }
+}

@@ -99,17 +99,13 @@ impl Rows {
         let rows = positions.get(..found.records * stride).filter(|_| !found.multiline && !found.overruns)?;
         let spare = stride.checked_sub(self.width).filter(|spare| *spare <= self.dialect.trailing && self.width > 0)?;
 
-        let mut start = 0;
-        records.extend(rows.chunks_exact(stride).enumerate().map(move |(line, stops)| {
-            let stop = stops[stride - 1] as usize;
-            Record::new(std::mem::replace(&mut start, stop + 1), stop, line)
-        }));
+        let is_plain = self.list_lines(text, rows.chunks_exact(stride), records);
         let is_record = |record: &Record| {
             is_line_end(text[record.end as usize])
                 && !(self.suspect[usize::from(text[record.start as usize])] && self.may_be_void(record.text(text)))
         };
         let (are_records, end) =
-            (records.iter().all(is_record), records.last().map_or(0, |last| last.end as usize + 1));
+            (is_plain || records.iter().all(is_record), records.last().map_or(0, |last| last.end as usize + 1));
         if found.returns {
             for record in records.iter_mut() {
                 record.end = line_content_end(text, record.start as usize, record.end as usize) as u32;
@@ -126,6 +122,20 @@ impl Rows {
         let bytes = records.get(lines).map_or(end, |next| next.start as usize);
         records.truncate(lines);
         Some((stride, Progress { bytes, lines }))
+    }
+
+    /// Makes a record of what lies before the last separator of each row. Returns whether each of those is an LF, and no
+    /// row starts with a suspect byte.
+    #[inline(never)]
+    fn list_lines(&self, text: &[u8], rows: ChunksExact<'_, u32>, records: &mut Vec<Record>) -> bool {
+        records.resize(rows.len(), Record::new(0, 0, 0));
+        let (mut start, mut amiss) = (0, 0);
+        for (line, (record, stops)) in records.iter_mut().zip(rows).enumerate() {
+            let stop = stops[stops.len() - 1] as usize;
+            amiss |= u8::from(self.suspect[usize::from(text[start])]) | (text[stop] ^ b'\n');
+            (*record, start) = (Record::new(start, stop, line), stop + 1);
+        }
+        amiss == 0
     }
 
     /// Whether a line may be a comment or have no values.
