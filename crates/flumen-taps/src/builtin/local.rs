@@ -19,6 +19,7 @@ use crate::{Entry, NewFile, Node, Source, Tap, Version};
 
 /// As many links as Linux follows.
 const MAX_LINKS: usize = 40;
+const MOST_RACES: usize = 16;
 const WRITEBACK_BYTES: u64 = 8 << 20;
 
 /// The tap for local paths.
@@ -177,14 +178,20 @@ fn if_supported(synced: io::Result<()>) -> io::Result<()> {
 }
 
 /// Does `act`, which makes `path`, and again if the folders above had to be made first.
+///
+/// A staging that gives up takes away the empty folders that it made, which it may do at any moment of this.
 pub(crate) fn making_parents<T>(path: &Path, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
-    match (act(), path.parent()) {
-        (Err(error), Some(parent)) if error.kind() == ErrorKind::NotFound => {
-            fs::create_dir_all(parent)?;
-            act()
+    for _ in 0..MOST_RACES {
+        let parent = match (act(), path.parent()) {
+            (Err(error), Some(parent)) if error.kind() == ErrorKind::NotFound => parent,
+            (result, _) => return result,
+        };
+        match fs::create_dir_all(parent) {
+            Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) => return Err(error),
+            _ => {}
         }
-        (result, _) => result,
     }
+    act()
 }
 
 pub(crate) struct LocalFile {

@@ -59,8 +59,7 @@ impl Staging {
         let Some(path) = self.folder.local_path() else { return Ok(()) };
         let is_missing = |folder: &Address| folder.local_path().is_some_and(|path| !path.exists());
         self.made = std::iter::successors(self.folder.parent(), Address::parent).take_while(is_missing).collect();
-        // Another staging may take away an empty parent that it made.
-        local::making_parents(path, || fs::create_dir_all(path))
+        local::making_parents(path, || if path.is_dir() { Ok(()) } else { fs::create_dir(path) })
             .map_err(|error| self.store.failure("write", &self.sink, error))?;
         self.made.iter().filter_map(Address::parent).try_for_each(|folder| self.store.sync(&folder))
     }
