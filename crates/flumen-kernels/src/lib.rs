@@ -16,6 +16,7 @@ pub use byte_set::ByteSet;
 pub use coded_keys::CodedKeys;
 pub use matcher::{GreedyMatcher, Matches};
 pub use merge::{Merge, Run, SortKey};
+pub use packed::bounds;
 pub use text_keys::{TextKeys, TextSpan};
 pub use texts::{end_to_end, take_texts};
 pub use tokens::{Tokens, tokens};

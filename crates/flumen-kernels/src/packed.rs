@@ -145,7 +145,7 @@ fn unpack_lanes<'a, T: ArrowNativeType, I: Iterator<Item = T>>(
 
 /// The least and the greatest.
 #[inline(always)]
-pub(crate) fn bounds<T: Copy + Ord>(mut values: impl Iterator<Item = T>) -> Option<(T, T)> {
+pub fn bounds<T: Copy + Ord>(mut values: impl Iterator<Item = T>) -> Option<(T, T)> {
     let first = values.next()?;
     Some(values.fold((first, first), |(least, most), value| (least.min(value), most.max(value))))
 }

@@ -31,7 +31,8 @@ impl RowEncoder {
     }
 
     pub fn header(mut self, schema: &Schema) -> Vec<u8> {
-        let names = schema.fields().iter().map(|field| self.mixed(StringArray::from_iter_values([field.name()])));
+        let names =
+            schema.fields().iter().map(|field| self.values(StringArray::from_iter_values([field.name()]), None));
         self.print(&names.collect::<Vec<_>>(), 0..1);
         self.text
     }
@@ -52,9 +53,13 @@ impl RowEncoder {
         quoted
     }
 
-    fn mixed(&self, text: StringArray) -> Values {
+    /// `bare` prints the text if none of it needs quotes.
+    fn values(&self, text: StringArray, bare: Option<Printer>) -> Values {
         let (quoted, longest) = (self.need_quotes(&text), text.offsets().lengths().max().unwrap_or(0));
-        Values::Mixed(text, quoted, 2 * longest + 2)
+        match bare {
+            Some(printer) if !quoted.contains(&true) => Values::Bare(printer, longest + 1),
+            _ => Values::Mixed(text, quoted, 2 * longest + 2),
+        }
     }
 
     fn prepare(&self, array: &ArrayRef) -> Result<Values> {
@@ -63,13 +68,8 @@ impl RowEncoder {
             matches!(self.delimiter[..], [byte] if !byte.is_ascii_alphanumeric() && !b"+-.:".contains(&byte));
         Ok(match printer.text() {
             None if usual_delimiter && !printer.is_nested() => Values::Bare(printer, ROOM),
-            None => self.mixed(to_text(array)?),
-            Some(text) => match self.mixed(text.clone()) {
-                Values::Mixed(_, quoted, widest) if usual_delimiter && !quoted.contains(&true) => {
-                    Values::Bare(printer, widest / 2)
-                }
-                mixed => mixed,
-            },
+            None => self.values(to_text(array)?, None),
+            Some(text) => self.values(text.clone(), usual_delimiter.then_some(printer)),
         })
     }
 

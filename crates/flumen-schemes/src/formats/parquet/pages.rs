@@ -12,6 +12,7 @@ use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
 use bytes::Bytes;
+use flumen_kernels::bounds;
 use parquet::basic::{Compression, Encoding, Type};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::data_type::ByteArray;
@@ -110,7 +111,7 @@ macro_rules! stored_number {
             }
 
             fn statistics(values: &[Self], nulls: Option<u64>) -> Statistics {
-                let (min, max) = $bounds(values).unzip();
+                let (min, max) = $bounds(values.iter().copied()).unzip();
                 Statistics::new(min, max, None, nulls, false)
             }
         }
@@ -121,14 +122,11 @@ stored_number!(i32, i64::from, bounds);
 stored_number!(i64, i64::from, bounds);
 stored_number!(f64, f64::to_bits, float_bounds);
 
-fn bounds<V: Copy + Ord>(values: &[V]) -> Option<(V, V)> {
-    Some(values.iter().fold((*values.first()?, values[0]), |(min, max), value| (min.min(*value), max.max(*value))))
-}
-
 /// Readers disagree on where NaN belongs, so with one there are no bounds. A bound of zero covers both zeros.
-fn float_bounds(values: &[f64]) -> Option<(f64, f64)> {
-    let widen = |(min, max): (f64, f64), value: &f64| (!value.is_nan()).then(|| (min.min(*value), max.max(*value)));
-    let (min, max) = values.iter().try_fold((*values.first()?, values[0]), widen)?;
+fn float_bounds(mut values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
+    let widen = |(min, max): (f64, f64), value: f64| (!value.is_nan()).then(|| (min.min(value), max.max(value)));
+    let first = values.next().filter(|first| !first.is_nan())?;
+    let (min, max) = values.try_fold((first, first), widen)?;
     Some((if min == 0.0 { -0.0 } else { min }, if max == 0.0 { 0.0 } else { max }))
 }
 
