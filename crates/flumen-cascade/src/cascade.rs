@@ -47,23 +47,38 @@ pub(crate) struct Selection<'a> {
 impl Cascade {
     /// These flows, in any order.
     pub fn new(flows: impl IntoIterator<Item = Flow>) -> Self {
-        Self { flows: flows.into_iter().collect(), wanted: Vec::new(), name: None, state: None, is_forced: false }
+        Self {
+            flows: flows.into_iter().collect(),
+            wanted: Vec::new(),
+            name: None,
+            state: None,
+            is_forced: false,
+        }
     }
 
     /// Only the flows whose names match these globs, and those that they need.
     pub fn only(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { wanted: names.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            wanted: names.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// Gives it a part of the state to itself, from which a run drops what is kept for flows that it no longer has.
     /// Cascades with no name share one part, and so must not give different flows the same name.
     pub fn named(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..self }
+        Self {
+            name: Some(name.into()),
+            ..self
+        }
     }
 
     /// Keeps records and saved work in this folder or URL, in place of `.flumen`.
     pub fn state(self, folder: impl Into<String>) -> Self {
-        Self { state: Some(folder.into()), ..self }
+        Self {
+            state: Some(folder.into()),
+            ..self
+        }
     }
 
     /// Whether to build every flow, and reuse nothing.
@@ -89,10 +104,15 @@ impl Cascade {
             listener(event);
         };
         let selection = self.select(engine)?;
-        let (lock, started) = (take_lock(&selection.store, engine, listener)?, SystemTime::now());
+        let (lock, started) = (
+            take_lock(&selection.store, engine, listener)?,
+            SystemTime::now(),
+        );
         let report = build::build(&selection, &lock, listener)?;
         // The flows are no worse for it if there can be no report on them.
-        let _ = lock.check().and_then(|()| last_run::keep(&selection, started, &report));
+        let _ = lock
+            .check()
+            .and_then(|()| last_run::keep(&selection, started, &report));
         Ok(report)
     }
 
@@ -102,14 +122,23 @@ impl Cascade {
     }
 
     /// Builds each flow aside, from scratch, and compares the result with its outputs.
-    pub fn verify(&self, engine: &Engine, listener: &mut dyn FnMut(Event<'_>)) -> Result<Verification> {
+    pub fn verify(
+        &self,
+        engine: &Engine,
+        listener: &mut dyn FnMut(Event<'_>),
+    ) -> Result<Verification> {
         let selection = self.select(engine)?;
         let _lock = take_lock(&selection.store, engine, listener)?;
         verify::verify(&selection)
     }
 
     /// Drops the saved work, and `with_records` the records too, after which every flow is stale. Outputs stay.
-    pub fn clean(&self, engine: &Engine, with_records: bool, listener: &mut dyn FnMut(Event<'_>)) -> Result<()> {
+    pub fn clean(
+        &self,
+        engine: &Engine,
+        with_records: bool,
+        listener: &mut dyn FnMut(Event<'_>),
+    ) -> Result<()> {
         let store = Store::new(self, engine)?;
         let _lock = take_lock(&store, engine, listener)?;
         store.clean(with_records)
@@ -120,9 +149,16 @@ impl Cascade {
     pub fn start(&self, engine: &Engine) -> Result<Run> {
         let (store, mut run) = (Store::new(self, engine)?, engine.start());
         for flow in &self.flows {
-            for output in store.record(flow.name())?.into_iter().flat_map(|record| record.outputs) {
+            for output in store
+                .record(flow.name())?
+                .into_iter()
+                .flat_map(|record| record.outputs)
+            {
                 if let Some(written) = output.written {
-                    run.expect(Address::parse(&output.path, &engine.settings().folder)?, written);
+                    run.expect(
+                        Address::parse(&output.path, &engine.settings().folder)?,
+                        written,
+                    );
                 }
             }
         }
@@ -131,9 +167,18 @@ impl Cascade {
 
     pub(crate) fn select<'a>(&'a self, engine: &'a Engine) -> Result<Selection<'a>> {
         let order = Order::of(&self.flows, &engine.settings().folder)?;
-        let (flows, store) = (order.sorted(order.select(&self.flows, &self.wanted)?), Store::new(self, engine)?);
+        let (flows, store) = (
+            order.sorted(order.select(&self.flows, &self.wanted)?),
+            Store::new(self, engine)?,
+        );
         store.check_place(self, engine)?;
-        Ok(Selection { cascade: self, engine, store, order, flows })
+        Ok(Selection {
+            cascade: self,
+            engine,
+            store,
+            order,
+            flows,
+        })
     }
 }
 

@@ -30,20 +30,33 @@ impl Changes {
         folder: &Address,
         contents: &mut Contents,
     ) -> Result<Self> {
-        let (mut changes, mut doubtful, mut is_present) = (Self::default(), Vec::new(), vec![false; recorded.len()]);
-        let places = LazyCell::new(|| recorded.iter().map(|seen| &*seen.name).zip(0..).collect::<HashMap<_, usize>>());
+        let (mut changes, mut doubtful, mut is_present) =
+            (Self::default(), Vec::new(), vec![false; recorded.len()]);
+        let places = LazyCell::new(|| {
+            recorded
+                .iter()
+                .map(|seen| &*seen.name)
+                .zip(0..)
+                .collect::<HashMap<_, usize>>()
+        });
         for (place, file) in files.iter().enumerate() {
             let name = name_of(file, folder);
             let is_in_place = recorded.get(place).is_some_and(|seen| seen.name == name);
-            let Some(old) = is_in_place.then_some(place).or_else(|| places.get(name).copied()) else {
+            let Some(old) = is_in_place
+                .then_some(place)
+                .or_else(|| places.get(name).copied())
+            else {
                 changes.added.push(name.into());
                 continue;
             };
             let seen = &recorded[old];
             is_present[old] = true;
             // A remote file is not downloaded to second-guess its store.
-            let can_tell =
-                || file.address.local_path().is_some() || seen.stamp.is_none() || contents.get(file).is_some();
+            let can_tell = || {
+                file.address.local_path().is_some()
+                    || seen.stamp.is_none()
+                    || contents.get(file).is_some()
+            };
             if seen.vouches_for(file) {
                 changes.same.push((place, seen.hash));
             } else if seen.size == file.size && can_tell() {
@@ -54,12 +67,20 @@ impl Changes {
         }
         drop(places);
         changes.gone.extend(
-            recorded.iter().zip(is_present).filter(|(_, is_present)| !is_present).map(|(seen, _)| seen.name.clone()),
+            recorded
+                .iter()
+                .zip(is_present)
+                .filter(|(_, is_present)| !is_present)
+                .map(|(seen, _)| seen.name.clone()),
         );
 
         changes.bytes_read = contents.read(doubtful.iter().map(|(place, _)| &files[*place]))?;
         for (place, old) in doubtful {
-            let now = Seen::new(&recorded[old].name, &files[place], contents.hash(&files[place])?);
+            let now = Seen::new(
+                &recorded[old].name,
+                &files[place],
+                contents.hash(&files[place])?,
+            );
             if now.hash == recorded[old].hash {
                 changes.same.push((place, now.hash));
                 changes.is_refreshed |= now != recorded[old];
@@ -74,7 +95,11 @@ impl Changes {
 
 /// A reason for each file, or for the first few.
 pub(crate) fn reasons(names: &[String], say: impl Fn(&str) -> String) -> Vec<String> {
-    let mut reasons: Vec<String> = names.iter().take(MOST_NAMED).map(|name| say(name)).collect();
+    let mut reasons: Vec<String> = names
+        .iter()
+        .take(MOST_NAMED)
+        .map(|name| say(name))
+        .collect();
     if let Some(last) = reasons.last_mut().filter(|_| names.len() > MOST_NAMED) {
         *last += &format!(", and likewise {} more", names.len() - MOST_NAMED);
     }

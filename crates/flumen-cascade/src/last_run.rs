@@ -44,8 +44,12 @@ pub struct FlowRun {
 impl Cascade {
     /// Its last run, if it has had one.
     pub fn last_run(&self, engine: &Engine) -> Result<Option<LastRun>> {
-        let Some(json) = Store::new(self, engine)?.last_run()? else { return Ok(None) };
-        let run = serde_json::from_slice(&json).ok().filter(|run: &LastRun| run.version == VERSION);
+        let Some(json) = Store::new(self, engine)?.last_run()? else {
+            return Ok(None);
+        };
+        let run = serde_json::from_slice(&json)
+            .ok()
+            .filter(|run: &LastRun| run.version == VERSION);
         run.map(Some).ok_or_else(|| {
             Error::io("the account of the last run is damaged, or from another version of Flumen")
                 .with_hint("the next run writes a new one")
@@ -54,11 +58,19 @@ impl Cascade {
 }
 
 pub(crate) fn keep(selection: &Selection<'_>, started: SystemTime, report: &Report) -> Result<()> {
-    let reports: HashMap<&str, &FlowReport> = report.flows.iter().map(|flow| (flow.name.as_str(), flow)).collect();
+    let reports: HashMap<&str, &FlowReport> = report
+        .flows
+        .iter()
+        .map(|flow| (flow.name.as_str(), flow))
+        .collect();
     let flows = selection.flows.iter().filter_map(|&number| {
         let flow = selection.flow(number);
         let report = FlowReport::clone(reports.get(flow.name())?);
-        Some(FlowRun { report, links: selection.links(number), steps: LogicalStep::all_of(flow) })
+        Some(FlowRun {
+            report,
+            links: selection.links(number),
+            steps: LogicalStep::all_of(flow),
+        })
     });
     let run = LastRun {
         version: VERSION,
@@ -68,7 +80,9 @@ pub(crate) fn keep(selection: &Selection<'_>, started: SystemTime, report: &Repo
         bytes_read: report.bytes_read,
         flows: flows.collect(),
     };
-    selection.store.write_last_run(&serde_json::to_vec(&run).map_err(Error::internal)?)
+    selection
+        .store
+        .write_last_run(&serde_json::to_vec(&run).map_err(Error::internal)?)
 }
 
 /// A [`FlowReport`] with the parts that `flumen run --json` leaves out.
@@ -77,12 +91,23 @@ mod whole {
 
     use super::*;
 
-    pub(super) fn serialize<S: Serializer>(report: &FlowReport, serializer: S) -> Result<S::Ok, S::Error> {
+    pub(super) fn serialize<S: Serializer>(
+        report: &FlowReport,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         (report, &report.error, report.elapsed, &report.metrics).serialize(serializer)
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<FlowReport, D::Error> {
-        let (report, error, elapsed, metrics): (FlowReport, _, _, Metrics) = Deserialize::deserialize(deserializer)?;
-        Ok(FlowReport { error, elapsed, metrics, ..report })
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<FlowReport, D::Error> {
+        let (report, error, elapsed, metrics): (FlowReport, _, _, Metrics) =
+            Deserialize::deserialize(deserializer)?;
+        Ok(FlowReport {
+            error,
+            elapsed,
+            metrics,
+            ..report
+        })
     }
 }

@@ -25,15 +25,24 @@ impl Cascade {
     /// The flows that a run would look at, each after those that it needs. It asks no store.
     pub fn links(&self, engine: &Engine) -> Result<Vec<(&Flow, Links)>> {
         let selection = self.select(engine)?;
-        Ok(selection.flows.iter().map(|&flow| (&self.flows[flow], selection.links(flow))).collect())
+        Ok(selection
+            .flows
+            .iter()
+            .map(|&flow| (&self.flows[flow], selection.links(flow)))
+            .collect())
     }
 
     /// The input files of those flows as they are now, but for those that flows write. Until these or the flows change,
     /// no input has. A source that cannot be listed has no files.
     pub fn inputs(&self, engine: &Engine) -> Result<Vec<Listed>> {
-        let (selection, mut run, settings) = (self.select(engine)?, engine.start(), engine.settings());
+        let (selection, mut run, settings) =
+            (self.select(engine)?, engine.start(), engine.settings());
         let mut files = Vec::new();
-        for pipe in selection.flows.iter().flat_map(|&flow| self.flows[flow].pipes()) {
+        for pipe in selection
+            .flows
+            .iter()
+            .flat_map(|&flow| self.flows[flow].pipes())
+        {
             match pipe.step() {
                 Step::Read(source) if !is_standard_input(source) => {
                     files.extend_from_slice(&run.list(source).unwrap_or_default());
@@ -42,19 +51,36 @@ impl Cascade {
                 _ => {}
             }
         }
-        files.retain(|file| selection.order.sinks.iter().all(|sink| file.address.relative_to(sink).is_none()));
+        files.retain(|file| {
+            selection
+                .order
+                .sinks
+                .iter()
+                .all(|sink| file.address.relative_to(sink).is_none())
+        });
         Ok(files)
     }
 }
 
 impl Selection<'_> {
     pub(crate) fn links(&self, flow: usize) -> Links {
-        let needs = self.order.needs(flow).iter().map(|&needed| self.flow(needed).name().into()).collect();
-        let mut links = Links { needs, ..Links::default() };
+        let needs = self
+            .order
+            .needs(flow)
+            .iter()
+            .map(|&needed| self.flow(needed).name().into())
+            .collect();
+        let mut links = Links {
+            needs,
+            ..Links::default()
+        };
         for pipe in self.flow(flow).pipes() {
             match pipe.step() {
                 Step::Read(source) => {
-                    let outside = source.paths.iter().filter(|path| !self.order.is_written(path));
+                    let outside = source
+                        .paths
+                        .iter()
+                        .filter(|path| !self.order.is_written(path));
                     links.sources.extend(outside.cloned());
                 }
                 Step::Write(sink) => links.sinks.push(sink.path.clone()),

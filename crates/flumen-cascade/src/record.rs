@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::plan::Plan;
 
-const FORMAT: Sealed = Sealed { kind: "record", version: 1 };
+const FORMAT: Sealed = Sealed {
+    kind: "record",
+    version: 1,
+};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -37,7 +40,9 @@ pub(crate) struct Output {
 impl Record {
     /// None if the `file` that holds these bytes is damaged.
     pub(crate) fn decode(file: &Address, bytes: &[u8]) -> Result<Option<Self>> {
-        Ok(FORMAT.open(file, bytes)?.and_then(|json| serde_json::from_slice(json).ok()))
+        Ok(FORMAT
+            .open(file, bytes)?
+            .and_then(|json| serde_json::from_slice(json).ok()))
     }
 
     pub(crate) fn encode(&self) -> Result<Vec<u8>> {

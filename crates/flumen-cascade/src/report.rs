@@ -94,14 +94,32 @@ pub enum Event<'a> {
 }
 
 impl FlowReport {
-    pub(crate) fn built(name: &str, mut reasons: Vec<String>, summary: Summary, workload: Workload) -> Self {
-        let Summary { rows_written, rows_trapped, counters, notes } = summary;
+    pub(crate) fn built(
+        name: &str,
+        mut reasons: Vec<String>,
+        summary: Summary,
+        workload: Workload,
+    ) -> Self {
+        let Summary {
+            rows_written,
+            rows_trapped,
+            counters,
+            notes,
+        } = summary;
         reasons.extend(workload.obstacle.clone());
-        Self { rows_written, rows_trapped, workload, counters, notes, ..Self::new(name, State::Built, reasons) }
+        Self {
+            rows_written,
+            rows_trapped,
+            workload,
+            counters,
+            notes,
+            ..Self::new(name, State::Built, reasons)
+        }
     }
 
     pub(crate) fn new(name: &str, state: State, reasons: Vec<String>) -> Self {
-        let (rows_written, rows_trapped, workload, counters, notes, error, elapsed, metrics) = Default::default();
+        let (rows_written, rows_trapped, workload, counters, notes, error, elapsed, metrics) =
+            Default::default();
         Self {
             name: name.into(),
             state,
@@ -118,13 +136,19 @@ impl FlowReport {
     }
 
     pub(crate) fn failed(name: &str, error: Error) -> Self {
-        Self { error: Some(error.clone()), ..Self::new(name, State::Failed, vec![error.to_string()]) }
+        Self {
+            error: Some(error.clone()),
+            ..Self::new(name, State::Failed, vec![error.to_string()])
+        }
     }
 }
 
 impl Report {
     /// Itself if no flow failed, and else the first error.
     pub fn into_result(self) -> Result<Self> {
-        self.flows.iter().find_map(|flow| flow.error.clone()).map_or(Ok(self), Err)
+        self.flows
+            .iter()
+            .find_map(|flow| flow.error.clone())
+            .map_or(Ok(self), Err)
     }
 }

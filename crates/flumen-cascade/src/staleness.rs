@@ -31,7 +31,13 @@ pub(crate) struct Assessment<'f> {
 
 impl<'a> Judge<'a> {
     pub(crate) fn new(run: Run, store: &'a Store, settings: &'a Settings) -> Result<Self> {
-        Ok(Self { run, store, settings, folder: Address::parse(".", &settings.folder)?, hashed_bytes: 0 })
+        Ok(Self {
+            run,
+            store,
+            settings,
+            folder: Address::parse(".", &settings.folder)?,
+            hashed_bytes: 0,
+        })
     }
 
     /// The bytes of inputs that it and its run have read.
@@ -41,7 +47,10 @@ impl<'a> Judge<'a> {
 
     /// The flows that it needs must have been built, or found up to date. With `is_forced`, nothing is believed.
     pub(crate) fn assess<'f>(&mut self, flow: &'f Flow, is_forced: bool) -> Result<Assessment<'f>> {
-        let (plan, mut record) = (Plan::of(flow, self.settings)?, self.store.record(flow.name())?);
+        let (plan, mut record) = (
+            Plan::of(flow, self.settings)?,
+            self.store.record(flow.name())?,
+        );
         let inputs = inputs::list(flow, &mut self.run, self.settings)?;
         let (mut reasons, mut is_refreshed) = (Self::of_plan(&plan, record.as_ref()), false);
         match &mut record {
@@ -52,25 +61,42 @@ impl<'a> Judge<'a> {
             }
             None => {}
         }
-        Ok(Assessment { reasons, plan, inputs, record, is_refreshed })
+        Ok(Assessment {
+            reasons,
+            plan,
+            inputs,
+            record,
+            is_refreshed,
+        })
     }
 
     /// The reasons that can be found without looking at a file.
     pub(crate) fn of_plan(plan: &Plan, record: Option<&Record>) -> Vec<String> {
-        let changes =
-            record.map_or(vec!["there is no record of an earlier run".into()], |old| plan.changes_since(&old.plan));
+        let changes = record.map_or(vec!["there is no record of an earlier run".into()], |old| {
+            plan.changes_since(&old.plan)
+        });
         [plan.never_fresh.clone(), changes].concat()
     }
 
     /// Returns whether the record was refreshed.
-    fn compare_inputs(&mut self, record: &mut Record, inputs: &Inputs<'_>, found: &mut Vec<String>) -> Result<bool> {
+    fn compare_inputs(
+        &mut self,
+        record: &mut Record,
+        inputs: &Inputs<'_>,
+        found: &mut Vec<String>,
+    ) -> Result<bool> {
         let (mut compared, before) = (Vec::new(), found.len());
         for (key, input) in inputs {
             // A step that has changed is a reason already.
-            let Some(recorded) = record.inputs.get_mut(key) else { continue };
-            let changes = Changes::between(recorded, &input.files, &self.folder, self.run.contents())?;
+            let Some(recorded) = record.inputs.get_mut(key) else {
+                continue;
+            };
+            let changes =
+                Changes::between(recorded, &input.files, &self.folder, self.run.contents())?;
             found.extend(reasons(&changes.added, |name| format!("`{name}` is new")));
-            found.extend(reasons(&changes.changed, |name| format!("`{name}` changed")));
+            found.extend(reasons(&changes.changed, |name| {
+                format!("`{name}` changed")
+            }));
             found.extend(reasons(&changes.gone, |name| format!("`{name}` has gone")));
             self.hashed_bytes += changes.bytes_read;
             compared.push((input, changes));
@@ -82,16 +108,24 @@ impl<'a> Judge<'a> {
             found.push("the types that its inputs were written with changed".into());
         }
         for (input, changes) in compared.iter().filter(|_| !found.is_empty()) {
-            changes.same.iter().for_each(|(place, hash)| self.run.contents().insert(&input.files[*place], *hash));
+            changes
+                .same
+                .iter()
+                .for_each(|(place, hash)| self.run.contents().insert(&input.files[*place], *hash));
         }
         Ok(compared.iter().any(|(_, changes)| changes.is_refreshed))
     }
 
     /// Returns whether the record was refreshed.
-    pub(crate) fn compare_outputs(&mut self, record: &mut Record, found: &mut Vec<String>) -> Result<bool> {
+    pub(crate) fn compare_outputs(
+        &mut self,
+        record: &mut Record,
+        found: &mut Vec<String>,
+    ) -> Result<bool> {
         let mut is_refreshed = false;
         for output in &mut record.outputs {
-            let files = match self.files_of(&self.address(&output.path)?, output.written.is_none()) {
+            let files = match self.files_of(&self.address(&output.path)?, output.written.is_none())
+            {
                 Ok(files) => files,
                 // The flow may no longer write there. If it does, building it will fail with this.
                 Err(error) => {
@@ -99,13 +133,24 @@ impl<'a> Judge<'a> {
                     continue;
                 }
             };
-            let changes = Changes::between(&mut output.files, &files, &self.folder, self.run.contents())?;
-            let missing = if files.is_empty() { vec![output.path.clone()] } else { changes.gone };
-            found.extend(reasons(&missing, |name| format!("its output `{name}` is missing")));
-            found.extend(reasons(&[changes.changed, changes.added].concat(), |name| {
-                format!("its output `{name}` was changed")
+            let changes =
+                Changes::between(&mut output.files, &files, &self.folder, self.run.contents())?;
+            let missing = if files.is_empty() {
+                vec![output.path.clone()]
+            } else {
+                changes.gone
+            };
+            found.extend(reasons(&missing, |name| {
+                format!("its output `{name}` is missing")
             }));
-            changes.same.iter().for_each(|(place, hash)| self.run.contents().insert(&files[*place], *hash));
+            found.extend(reasons(
+                &[changes.changed, changes.added].concat(),
+                |name| format!("its output `{name}` was changed"),
+            ));
+            changes
+                .same
+                .iter()
+                .for_each(|(place, hash)| self.run.contents().insert(&files[*place], *hash));
             is_refreshed |= changes.is_refreshed;
         }
         Ok(is_refreshed)
@@ -114,11 +159,20 @@ impl<'a> Judge<'a> {
     /// A sink's file; or its parts, and then its manifest.
     fn files_of(&self, sink: &Address, is_folder: bool) -> Result<Vec<Listed>> {
         let taps = &self.settings.services.taps;
-        let files = if is_folder { taps.parts(sink)? } else { Vec::from_iter(taps.stat(sink)?) };
+        let files = if is_folder {
+            taps.parts(sink)?
+        } else {
+            Vec::from_iter(taps.stat(sink)?)
+        };
         self.with_manifest(sink, is_folder, files)
     }
 
-    pub(crate) fn with_manifest(&self, sink: &Address, is_folder: bool, mut files: Vec<Listed>) -> Result<Vec<Listed>> {
+    pub(crate) fn with_manifest(
+        &self,
+        sink: &Address,
+        is_folder: bool,
+        mut files: Vec<Listed>,
+    ) -> Result<Vec<Listed>> {
         if is_folder {
             files.extend(self.settings.services.taps.stat(&sink.join(MANIFEST))?);
         }
@@ -131,7 +185,16 @@ impl<'a> Judge<'a> {
     pub(crate) fn seen(&mut self, files: &[Listed]) -> Result<Vec<Seen>> {
         let contents = self.run.contents();
         contents.read(files)?;
-        files.iter().map(|file| Ok(Seen::new(name_of(file, &self.folder), file, contents.hash(file)?))).collect()
+        files
+            .iter()
+            .map(|file| {
+                Ok(Seen::new(
+                    name_of(file, &self.folder),
+                    file,
+                    contents.hash(file)?,
+                ))
+            })
+            .collect()
     }
 
     /// Has the run read these outputs back with the types that they were written with.

@@ -44,27 +44,64 @@ pub enum Freshness {
 }
 
 pub(crate) fn status(selection: &Selection<'_>) -> Result<Status> {
-    let Selection { cascade, engine, store, order, .. } = selection;
+    let Selection {
+        cascade,
+        engine,
+        store,
+        order,
+        ..
+    } = selection;
     let run = engine.start().with_saved_work(store.saved_work(cascade)?);
-    let (mut judge, mut stale, mut flows) = (Judge::new(run, store, engine.settings())?, HashSet::new(), Vec::new());
+    let (mut judge, mut stale, mut flows) = (
+        Judge::new(run, store, engine.settings())?,
+        HashSet::new(),
+        Vec::new(),
+    );
     for &number in &selection.flows {
         let flow = selection.flow(number);
         // A record from a newer Flumen is an error here too.
         let record = store.record(flow.name())?;
-        let awaited = order.needs(number).iter().filter(|need| stale.contains(*need));
-        let awaited: Vec<String> =
-            awaited.map(|&need| format!("it needs `{}`, which is stale", selection.flow(need).name())).collect();
+        let awaited = order
+            .needs(number)
+            .iter()
+            .filter(|need| stale.contains(*need));
+        let awaited: Vec<String> = awaited
+            .map(|&need| format!("it needs `{}`, which is stale", selection.flow(need).name()))
+            .collect();
         let (mut reasons, workload) = if awaited.is_empty() && !reads_standard_input(flow) {
             look_at(flow, &mut judge, cascade.is_forced)
         } else {
-            ([Judge::of_plan(&Plan::of(flow, engine.settings())?, record.as_ref()), awaited].concat(), None)
+            (
+                [
+                    Judge::of_plan(&Plan::of(flow, engine.settings())?, record.as_ref()),
+                    awaited,
+                ]
+                .concat(),
+                None,
+            )
         };
-        let state = if reasons.is_empty() { Freshness::Fresh } else { Freshness::Stale };
+        let state = if reasons.is_empty() {
+            Freshness::Fresh
+        } else {
+            Freshness::Stale
+        };
         stale.extend((state == Freshness::Stale).then_some(number));
-        reasons.extend(workload.as_ref().and_then(|workload| workload.obstacle.clone()).filter(|_| record.is_some()));
-        let (bytes_to_read, bytes_reused) =
-            workload.map(|workload| (workload.bytes_to_read, workload.bytes_reused)).unzip();
-        flows.push(FlowStatus { name: flow.name().into(), state, reasons, bytes_to_read, bytes_reused });
+        reasons.extend(
+            workload
+                .as_ref()
+                .and_then(|workload| workload.obstacle.clone())
+                .filter(|_| record.is_some()),
+        );
+        let (bytes_to_read, bytes_reused) = workload
+            .map(|workload| (workload.bytes_to_read, workload.bytes_reused))
+            .unzip();
+        flows.push(FlowStatus {
+            name: flow.name().into(),
+            state,
+            reasons,
+            bytes_to_read,
+            bytes_reused,
+        });
     }
     Ok(Status { flows })
 }
@@ -79,6 +116,11 @@ fn look_at(flow: &Flow, judge: &mut Judge<'_>, is_forced: bool) -> (Vec<String>,
             None => judge.run.forecast(flow),
         }
     });
-    reasons.extend(workload.as_ref().err().map(|error| format!("it would fail: {}", error.message())));
+    reasons.extend(
+        workload
+            .as_ref()
+            .err()
+            .map(|error| format!("it would fail: {}", error.message())),
+    );
     (reasons, workload.ok())
 }

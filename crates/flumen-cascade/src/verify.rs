@@ -54,9 +54,16 @@ pub(crate) fn verify(selection: &Selection<'_>) -> Result<Verification> {
             Ok(found) => (found, None),
             Err(error) => ((Verdict::Failed, vec![error.to_string()]), Some(error)),
         };
-        FlowVerdict { name: flow.name().into(), state, reasons, error }
+        FlowVerdict {
+            name: flow.name().into(),
+            state,
+            reasons,
+            error,
+        }
     });
-    Ok(Verification { flows: flows.collect() })
+    Ok(Verification {
+        flows: flows.collect(),
+    })
 }
 
 /// A flow is built from the outputs of those above it as they are, each of which has had its own turn.
@@ -68,7 +75,11 @@ fn compare(flow: &Flow, judge: &mut Judge<'_>) -> Result<(Verdict, Vec<String>)>
     }
     let never_fresh = Plan::of(flow, judge.settings)?.never_fresh;
     if reads_standard_input(flow)
-        || flow.pipes().iter().flat_map(|pipe| pipe.step().sql()).any(|text| text.is_volatile())
+        || flow
+            .pipes()
+            .iter()
+            .flat_map(|pipe| pipe.step().sql())
+            .any(|text| text.is_volatile())
     {
         return Ok((Verdict::Skipped, never_fresh));
     }
@@ -82,6 +93,17 @@ fn compare(flow: &Flow, judge: &mut Judge<'_>) -> Result<(Verdict, Vec<String>)>
         }
     }
     // Comparing rows would miss an edit to the last digits of a float, or to a part that is kept as history.
-    let reasons = if differences.is_empty() { edits } else { differences };
-    Ok((if reasons.is_empty() { Verdict::Same } else { Verdict::Different }, reasons))
+    let reasons = if differences.is_empty() {
+        edits
+    } else {
+        differences
+    };
+    Ok((
+        if reasons.is_empty() {
+            Verdict::Same
+        } else {
+            Verdict::Different
+        },
+        reasons,
+    ))
 }

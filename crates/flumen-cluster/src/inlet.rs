@@ -10,7 +10,9 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, internal_datafusion_err, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::lit;
-use datafusion::physical_expr::{AcrossPartitions, ConstExpr, EquivalenceProperties, PhysicalSortExpr};
+use datafusion::physical_expr::{
+    AcrossPartitions, ConstExpr, EquivalenceProperties, PhysicalSortExpr,
+};
 use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -45,13 +47,28 @@ impl InletExec {
     /// It has no rows until it is [fed](Self::fed).
     pub(crate) fn new(input: Option<u32>, known: EquivalenceProperties, partitions: usize) -> Self {
         let partitioning = Partitioning::UnknownPartitioning(partitions);
-        let properties = PlanProperties::new(known, partitioning, EmissionType::Incremental, Boundedness::Bounded);
-        Self { input, properties: Arc::new(properties), rows: Arc::new(|_, _| stream::empty().boxed()) }
+        let properties = PlanProperties::new(
+            known,
+            partitioning,
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Self {
+            input,
+            properties: Arc::new(properties),
+            rows: Arc::new(|_, _| stream::empty().boxed()),
+        }
     }
 
     /// With what `rows` makes of each partition's number.
-    pub(crate) fn fed(&self, rows: impl Fn(usize, Arc<TaskContext>) -> Rows + Send + Sync + 'static) -> Plan {
-        Arc::new(Self { rows: Arc::new(rows), ..self.clone() })
+    pub(crate) fn fed(
+        &self,
+        rows: impl Fn(usize, Arc<TaskContext>) -> Rows + Send + Sync + 'static,
+    ) -> Plan {
+        Arc::new(Self {
+            rows: Arc::new(rows),
+            ..self.clone()
+        })
     }
 }
 
@@ -91,8 +108,15 @@ impl ExecutionPlan for InletExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), (self.rows)(partition, context)))))
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            (self.rows)(partition, context),
+        ))))
     }
 }
 
@@ -149,9 +173,15 @@ impl PhysicalExtensionCodec for InletCodec {
         let known = inlet.properties.equivalence_properties();
         let encode = |expr: &Arc<dyn PhysicalExpr>| converter.physical_expr_to_proto(expr, &self.0);
         let (mut constants, mut equal) = (Vec::new(), Vec::new());
-        for ConstExpr { expr, across_partitions } in known.constants() {
+        for ConstExpr {
+            expr,
+            across_partitions,
+        } in known.constants()
+        {
             match across_partitions {
-                AcrossPartitions::Uniform(Some(value)) => equal.extend([encode(&expr)?, encode(&lit(value))?]),
+                AcrossPartitions::Uniform(Some(value)) => {
+                    equal.extend([encode(&expr)?, encode(&lit(value))?])
+                }
                 _ => constants.push(encode(&expr)?),
             }
         }
@@ -161,10 +191,17 @@ impl PhysicalExtensionCodec for InletCodec {
             }
         }
         let key = |PhysicalSortExpr { expr, options }: &PhysicalSortExpr| {
-            Ok(Key { expr: encode(expr)?, descending: options.descending, nulls_first: options.nulls_first })
+            Ok(Key {
+                expr: encode(expr)?,
+                descending: options.descending,
+                nulls_first: options.nulls_first,
+            })
         };
-        let orders =
-            known.oeq_class().iter().map(|keys| Ok(Order { keys: keys.iter().map(key).collect::<Result<_>>()? }));
+        let orders = known.oeq_class().iter().map(|keys| {
+            Ok(Order {
+                keys: keys.iter().map(key).collect::<Result<_>>()?,
+            })
+        });
         let encoded = Encoded {
             input: inlet.input,
             partitions: inlet.properties.partitioning.partition_count() as u32,
@@ -185,23 +222,46 @@ impl PhysicalExtensionCodec for InletCodec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Plan> {
-        let encoded = Encoded::decode(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
-        let (schema, context) =
-            (Arc::new(Schema::try_from(&encoded.schema)?), PhysicalPlanDecodeContext::new(context, &self.0));
+        let encoded =
+            Encoded::decode(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
+        let (schema, context) = (
+            Arc::new(Schema::try_from(&encoded.schema)?),
+            PhysicalPlanDecodeContext::new(context, &self.0),
+        );
         let decode = |expr| converter.proto_to_physical_expr(expr, &schema, &context);
-        let mut known = EquivalenceProperties::new(Arc::clone(&schema)).with_constraints(encoded.constraints.into());
+        let mut known = EquivalenceProperties::new(Arc::clone(&schema))
+            .with_constraints(encoded.constraints.into());
         for expr in &encoded.constants {
-            known.add_constants([ConstExpr::new(decode(expr)?, AcrossPartitions::Heterogeneous)])?;
+            known.add_constants([ConstExpr::new(
+                decode(expr)?,
+                AcrossPartitions::Heterogeneous,
+            )])?;
         }
         for [one, other] in encoded.equal.as_chunks().0 {
             known.add_equal_conditions(decode(one)?, decode(other)?)?;
         }
         for Order { keys } in &encoded.orders {
-            let keys = keys.iter().map(|&Key { ref expr, descending, nulls_first }| {
-                Ok(PhysicalSortExpr::new(decode(expr)?, SortOptions { descending, nulls_first }))
-            });
+            let keys = keys.iter().map(
+                |&Key {
+                     ref expr,
+                     descending,
+                     nulls_first,
+                 }| {
+                    Ok(PhysicalSortExpr::new(
+                        decode(expr)?,
+                        SortOptions {
+                            descending,
+                            nulls_first,
+                        },
+                    ))
+                },
+            );
             known.add_ordering(keys.collect::<Result<Vec<_>>>()?);
         }
-        Ok(Arc::new(InletExec::new(encoded.input, known, encoded.partitions as usize)))
+        Ok(Arc::new(InletExec::new(
+            encoded.input,
+            known,
+            encoded.partitions as usize,
+        )))
     }
 }

@@ -45,20 +45,28 @@ pub(crate) struct Membership {
 
 impl Membership {
     pub(crate) fn standing(credentials: Credentials) -> Result<Self> {
-        let hash = blake3::Hasher::new().update_reader(File::open(executable()?)?)?.finalize();
+        let hash = blake3::Hasher::new()
+            .update_reader(File::open(executable()?)?)?
+            .finalize();
         let build = format!("{} ({:.16})", env!("CARGO_PKG_VERSION"), hash.to_hex());
-        Ok(Self { credentials, build: build.parse().map_err(Error::internal)? })
+        Ok(Self {
+            credentials,
+            build: build.parse().map_err(Error::internal)?,
+        })
     }
 
     /// The driver starts these nodes from its own executable, so there is nothing to compare.
     pub(crate) fn local(credentials: Credentials) -> Self {
-        Self { credentials, build: AsciiMetadataValue::from_static("local") }
+        Self {
+            credentials,
+            build: AsciiMetadataValue::from_static("local"),
+        }
     }
 
     /// A server that admits only members, and its socket.
     pub(crate) fn listen(&self, address: SocketAddr) -> Result<(Server, TcpIncoming)> {
-        let socket =
-            TcpIncoming::bind(address).map_err(|why| Error::io(format!("cannot listen on {address}: {why}")))?;
+        let socket = TcpIncoming::bind(address)
+            .map_err(|why| Error::io(format!("cannot listen on {address}: {why}")))?;
         let server = Server::builder()
             .tls_config(self.credentials.server().timeout(HANDSHAKE))
             .map_err(Error::internal)?
@@ -85,8 +93,10 @@ impl Membership {
     ) -> Result<(UnboundedSender<Out>, Streaming<In>)> {
         let unreachable = |why: String| {
             if why.contains("certificate") {
-                Error::mistake(format!("the scheduler at {scheduler} has other certificates than this node: {why}"))
-                    .with_hint("copy the folder that `flumen cluster init` made to every node")
+                Error::mistake(format!(
+                    "the scheduler at {scheduler} has other certificates than this node: {why}"
+                ))
+                .with_hint("copy the folder that `flumen cluster init` made to every node")
             } else {
                 Error::io(format!("cannot reach the scheduler at {scheduler}: {why}"))
                     .with_hint("is `flumen scheduler` running there, with a `--listen` address that this node reaches?")
@@ -98,12 +108,28 @@ impl Membership {
             Err(_) => return Err(unreachable("it does not answer".into())),
         };
         let mut client = tonic::client::Grpc::new(channel).max_decoding_message_size(usize::MAX);
-        client.ready().await.map_err(|error| unreachable(root_cause(&error)))?;
+        client
+            .ready()
+            .await
+            .map_err(|error| unreachable(root_cause(&error)))?;
         let (sender, outgoing) = unbounded();
         let mut request = Request::new(outgoing);
-        request.metadata_mut().insert(BUILD_HEADER, self.build.clone());
-        let response = client.streaming(request, PathAndQuery::from_static(method), ProstCodec::default()).await;
-        Ok((sender, response.map_err(|status| broken(scheduler, Some(&status)))?.into_inner()))
+        request
+            .metadata_mut()
+            .insert(BUILD_HEADER, self.build.clone());
+        let response = client
+            .streaming(
+                request,
+                PathAndQuery::from_static(method),
+                ProstCodec::default(),
+            )
+            .await;
+        Ok((
+            sender,
+            response
+                .map_err(|status| broken(scheduler, Some(&status)))?
+                .into_inner(),
+        ))
     }
 
     /// Refuses a caller of another build: a plan names code, which must mean the same on every node.
@@ -112,14 +138,17 @@ impl Membership {
         if theirs == Some(&self.build) {
             return Ok(());
         }
-        let [ours, theirs] = [Some(&self.build), theirs].map(|build| build.and_then(|build| build.to_str().ok()));
+        let [ours, theirs] =
+            [Some(&self.build), theirs].map(|build| build.and_then(|build| build.to_str().ok()));
         Err(refusal(
             &Error::mistake(format!(
                 "this program is another build than the scheduler: {} here, {} there",
                 theirs.unwrap_or("unknown"),
                 ours.unwrap_or("unknown")
             ))
-            .with_hint("run the driver, the scheduler and every worker from copies of one executable"),
+            .with_hint(
+                "run the driver, the scheduler and every worker from copies of one executable",
+            ),
         ))
     }
 }
@@ -132,21 +161,34 @@ pub(crate) fn refusal(error: &Error) -> Status {
 /// Why a stream to the scheduler ended early.
 pub(crate) fn broken(scheduler: &str, status: Option<&Status>) -> Error {
     let refusal = status.filter(|status| status.code() == Code::FailedPrecondition);
-    refusal.and_then(|status| serde_json::from_str(status.message()).ok()).unwrap_or_else(|| {
-        let why = status.map_or("it hung up".into(), |status| root_cause(status));
-        Error::io(format!("lost the scheduler at {scheduler}: {why}"))
-    })
+    refusal
+        .and_then(|status| serde_json::from_str(status.message()).ok())
+        .unwrap_or_else(|| {
+            let why = status.map_or("it hung up".into(), |status| root_cause(status));
+            Error::io(format!("lost the scheduler at {scheduler}: {why}"))
+        })
 }
 
 pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    root.downcast_ref::<Status>().map_or_else(|| root.to_string(), |status| status.message().into())
+    let root = std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error);
+    root.downcast_ref::<Status>()
+        .map_or_else(|| root.to_string(), |status| status.message().into())
 }
 
 pub(crate) fn check_address(address: &str) -> Result<()> {
     match address.parse::<Authority>() {
-        Ok(parsed) if parsed.port_u16().is_some() && !parsed.host().is_empty() && !address.contains('@') => Ok(()),
-        _ => Err(Error::mistake("a scheduler's address is written as HOST:PORT")),
+        Ok(parsed)
+            if parsed.port_u16().is_some()
+                && !parsed.host().is_empty()
+                && !address.contains('@') =>
+        {
+            Ok(())
+        }
+        _ => Err(Error::mistake(
+            "a scheduler's address is written as HOST:PORT",
+        )),
     }
 }
 
@@ -160,12 +202,23 @@ pub(crate) fn host(ip: IpAddr) -> String {
 
 /// This program's file, even if a newer build has since taken its name.
 pub(crate) fn executable() -> io::Result<PathBuf> {
-    std::env::current_exe().map(|path| if path.exists() { path } else { "/proc/self/exe".into() })
+    std::env::current_exe().map(|path| {
+        if path.exists() {
+            path
+        } else {
+            "/proc/self/exe".into()
+        }
+    })
 }
 
 pub(crate) fn runtime(name: &str, threads: usize) -> io::Result<Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    builder.worker_threads(threads).thread_name(name).thread_stack_size(STACK).enable_all().build()
+    builder
+        .worker_threads(threads)
+        .thread_name(name)
+        .thread_stack_size(STACK)
+        .enable_all()
+        .build()
 }
 
 pub(crate) fn cores() -> usize {

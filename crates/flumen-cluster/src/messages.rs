@@ -1,6 +1,8 @@
 //! What nodes say to each other. All are of one build, so no message needs a version.
 
-use ballista_core::serde::protobuf::{FailedTask, KeyValuePair, PartitionLocation, ShuffleWritePartition};
+use ballista_core::serde::protobuf::{
+    FailedTask, KeyValuePair, PartitionLocation, ShuffleWritePartition,
+};
 use bytes::Bytes;
 use prost::{Message, Oneof};
 
@@ -190,7 +192,10 @@ pub(crate) struct Pieces {
 }
 
 pub(crate) fn rows_in(piece: &PartitionLocation) -> usize {
-    piece.partition_stats.as_ref().map_or(0, |stats| stats.num_rows as usize)
+    piece
+        .partition_stats
+        .as_ref()
+        .map_or(0, |stats| stats.num_rows as usize)
 }
 
 impl Verdict {

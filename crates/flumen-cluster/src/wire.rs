@@ -10,11 +10,13 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::ReversedUDWF;
 use datafusion::physical_expr::window::StandardWindowExpr;
 use datafusion::physical_plan::limit::GlobalLimitExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowUDFExpr, create_udwf_window_expr};
+use datafusion::physical_plan::windows::{
+    BoundedWindowAggExec, WindowAggExec, WindowUDFExpr, create_udwf_window_expr,
+};
 use datafusion::physical_plan::{PhysicalExpr, WindowExpr};
 use datafusion_proto::physical_plan::{
-    ComposedPhysicalExtensionCodec, DefaultPhysicalProtoConverter, PhysicalExtensionCodec, PhysicalPlanDecodeContext,
-    PhysicalPlanNodeExt, PhysicalProtoConverterExtension,
+    ComposedPhysicalExtensionCodec, DefaultPhysicalProtoConverter, PhysicalExtensionCodec,
+    PhysicalPlanDecodeContext, PhysicalPlanNodeExt, PhysicalProtoConverterExtension,
 };
 use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
 use datafusion_proto::protobuf::{PhysicalExprNode, PhysicalPlanNode, WindowAggExecNode};
@@ -39,16 +41,25 @@ pub(crate) struct Wire(ComposedPhysicalExtensionCodec);
 impl Wire {
     pub(crate) fn new(services: &Arc<Services>) -> Self {
         let engine = || Codec::new(Arc::clone(services));
-        Self(ComposedPhysicalExtensionCodec::new(vec![Arc::new(engine()), Arc::new(InletCodec(engine()))]))
+        Self(ComposedPhysicalExtensionCodec::new(vec![
+            Arc::new(engine()),
+            Arc::new(InletCodec(engine())),
+        ]))
     }
 
     pub(crate) fn encode(&self, plan: &Plan) -> Result<Vec<u8>> {
-        Ok(Encoded { plan: Faithful.execution_plan_to_proto(plan, &self.0)?, tuned: is_tuned(plan) }.encode_to_vec())
+        Ok(Encoded {
+            plan: Faithful.execution_plan_to_proto(plan, &self.0)?,
+            tuned: is_tuned(plan),
+        }
+        .encode_to_vec())
     }
 
     pub(crate) fn decode(&self, bytes: &[u8], context: &TaskContext) -> Result<Plan> {
-        let Encoded { plan, tuned } = Encoded::decode(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
-        let plan = Faithful.proto_to_execution_plan(&plan, &PhysicalPlanDecodeContext::new(context, &self.0))?;
+        let Encoded { plan, tuned } =
+            Encoded::decode(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
+        let plan = Faithful
+            .proto_to_execution_plan(&plan, &PhysicalPlanDecodeContext::new(context, &self.0))?;
         if tuned { tune(plan) } else { Ok(plan) }
     }
 }
@@ -56,8 +67,13 @@ impl Wire {
 struct Faithful;
 
 impl PhysicalProtoConverterExtension for Faithful {
-    fn execution_plan_to_proto(&self, plan: &Plan, codec: &dyn PhysicalExtensionCodec) -> Result<PhysicalPlanNode> {
-        let mut encoded = PhysicalPlanNode::try_from_physical_plan_with_converter(Arc::clone(plan), codec, self)?;
+    fn execution_plan_to_proto(
+        &self,
+        plan: &Plan,
+        codec: &dyn PhysicalExtensionCodec,
+    ) -> Result<PhysicalPlanNode> {
+        let mut encoded =
+            PhysicalPlanNode::try_from_physical_plan_with_converter(Arc::clone(plan), codec, self)?;
         complete(plan, &mut encoded)?;
         Ok(encoded)
     }
@@ -100,63 +116,109 @@ fn complete(plan: &Plan, encoded: &mut PhysicalPlanNode) -> Result<()> {
     }
     match &mut encoded.physical_plan_type {
         // DataFusion encodes these inputs without asking the converter.
-        Some(PhysicalPlanType::Extension(ours)) => {
-            plan.children().into_iter().zip(&mut ours.inputs).try_for_each(|(input, encoded)| complete(input, encoded))
-        }
+        Some(PhysicalPlanType::Extension(ours)) => plan
+            .children()
+            .into_iter()
+            .zip(&mut ours.inputs)
+            .try_for_each(|(input, encoded)| complete(input, encoded)),
         // These fields are private, and show only in `Debug`.
         Some(PhysicalPlanType::Window(window)) => {
-            calls(plan).iter().zip(&mut window.window_expr).try_for_each(|(call, encoded)| {
-                if let Some(function) = function(call).map(|function| format!("{function:?}")) {
-                    encoded.ignore_nulls = function.ends_with("ignore_nulls: true }");
-                    // Only an aggregate can be distinct, so the field is free to say that the function is reversed.
-                    encoded.distinct =
-                        function.rsplit_once("is_reversed: ").is_some_and(|(_, end)| end.starts_with("true"));
-                } else if format!("{call:?}").contains(" filter: Some(") {
-                    return refuse(
-                        "`FILTER` on a window function",
-                        "write `sum(CASE WHEN c THEN x END) OVER …` instead",
-                    );
-                }
-                Ok(())
-            })
+            calls(plan)
+                .iter()
+                .zip(&mut window.window_expr)
+                .try_for_each(|(call, encoded)| {
+                    if let Some(function) = function(call).map(|function| format!("{function:?}")) {
+                        encoded.ignore_nulls = function.ends_with("ignore_nulls: true }");
+                        // Only an aggregate can be distinct, so the field is free to say that the function is reversed.
+                        encoded.distinct = function
+                            .rsplit_once("is_reversed: ")
+                            .is_some_and(|(_, end)| end.starts_with("true"));
+                    } else if format!("{call:?}").contains(" filter: Some(") {
+                        return refuse(
+                            "`FILTER` on a window function",
+                            "write `sum(CASE WHEN c THEN x END) OVER …` instead",
+                        );
+                    }
+                    Ok(())
+                })
         }
         _ => Ok(()),
     }
 }
 
 fn refuse(what: &str, hint: &str) -> Result<()> {
-    Err(DataFusionError::External(Error::mistake(format!("a cluster cannot run {what}")).with_hint(hint).into()))
+    Err(DataFusionError::External(
+        Error::mistake(format!("a cluster cannot run {what}"))
+            .with_hint(hint)
+            .into(),
+    ))
 }
 
 /// The planner turns a window function around so that two windows can share a sort. `lag` then looks ahead.
 fn restore_reversals(plan: Plan, encoded: &WindowAggExecNode) -> Result<Plan> {
     let input = Arc::clone(plan.children()[0]);
-    let restored = calls(&plan).iter().zip(&encoded.window_expr).map(|(call, encoded)| {
-        let Some(function) = function(call).filter(|_| encoded.distinct) else { return Ok(Arc::clone(call)) };
-        let original = match function.fun().reverse_expr() {
-            ReversedUDWF::Reversed(opposite) => opposite,
-            ReversedUDWF::Identical | ReversedUDWF::NotSupported => Arc::clone(function.fun()),
-        };
-        let name = call.name().into();
-        let original =
-            create_udwf_window_expr(&original, function.args(), &input.schema(), name, encoded.ignore_nulls)?;
-        let reversed = original.reverse_expr().ok_or_else(|| internal_datafusion_err!("a window has no reverse"))?;
-        let frame = Arc::clone(call.get_window_frame());
-        Ok(Arc::new(StandardWindowExpr::new(reversed, call.partition_by(), call.order_by(), frame)) as _)
-    });
-    let (restored, is_partitioned) = (restored.collect::<Result<_>>()?, !encoded.partition_keys.is_empty());
-    Ok(match plan.downcast_ref::<BoundedWindowAggExec>().map(|window| window.input_order_mode.clone()) {
-        Some(mode) => Arc::new(BoundedWindowAggExec::try_new(restored, input, mode, is_partitioned)?),
-        None => Arc::new(WindowAggExec::try_new(restored, input, is_partitioned)?),
-    })
+    let restored = calls(&plan)
+        .iter()
+        .zip(&encoded.window_expr)
+        .map(|(call, encoded)| {
+            let Some(function) = function(call).filter(|_| encoded.distinct) else {
+                return Ok(Arc::clone(call));
+            };
+            let original = match function.fun().reverse_expr() {
+                ReversedUDWF::Reversed(opposite) => opposite,
+                ReversedUDWF::Identical | ReversedUDWF::NotSupported => Arc::clone(function.fun()),
+            };
+            let name = call.name().into();
+            let original = create_udwf_window_expr(
+                &original,
+                function.args(),
+                &input.schema(),
+                name,
+                encoded.ignore_nulls,
+            )?;
+            let reversed = original
+                .reverse_expr()
+                .ok_or_else(|| internal_datafusion_err!("a window has no reverse"))?;
+            let frame = Arc::clone(call.get_window_frame());
+            Ok(Arc::new(StandardWindowExpr::new(
+                reversed,
+                call.partition_by(),
+                call.order_by(),
+                frame,
+            )) as _)
+        });
+    let (restored, is_partitioned) = (
+        restored.collect::<Result<_>>()?,
+        !encoded.partition_keys.is_empty(),
+    );
+    Ok(
+        match plan
+            .downcast_ref::<BoundedWindowAggExec>()
+            .map(|window| window.input_order_mode.clone())
+        {
+            Some(mode) => Arc::new(BoundedWindowAggExec::try_new(
+                restored,
+                input,
+                mode,
+                is_partitioned,
+            )?),
+            None => Arc::new(WindowAggExec::try_new(restored, input, is_partitioned)?),
+        },
+    )
 }
 
 fn calls(window: &Plan) -> &[Arc<dyn WindowExpr>] {
     let bounded = window.downcast_ref().map(BoundedWindowAggExec::window_expr);
-    bounded.or(window.downcast_ref().map(WindowAggExec::window_expr)).unwrap_or_default()
+    bounded
+        .or(window.downcast_ref().map(WindowAggExec::window_expr))
+        .unwrap_or_default()
 }
 
 /// None for an aggregate.
 fn function(call: &Arc<dyn WindowExpr>) -> Option<&WindowUDFExpr> {
-    call.as_any().downcast_ref::<StandardWindowExpr>()?.get_standard_func_expr().as_any().downcast_ref()
+    call.as_any()
+        .downcast_ref::<StandardWindowExpr>()?
+        .get_standard_func_expr()
+        .as_any()
+        .downcast_ref()
 }

@@ -16,7 +16,11 @@ use crate::exec::drain;
 pub trait Backend: Send + Sync {
     /// Runs every partition of `job` to its end. `context` holds the run's [`Services`](crate::Services) and its
     /// [`Interrupt`].
-    fn run(&self, job: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> BoxFuture<'_, Result<()>>;
+    fn run(
+        &self,
+        job: Arc<dyn ExecutionPlan>,
+        context: Arc<TaskContext>,
+    ) -> BoxFuture<'_, Result<()>>;
 
     /// If it puts a job's rows on disk at every exchange, the plan that it would really run.
     fn in_phases(&self, _job: &Arc<dyn ExecutionPlan>) -> Result<Option<Arc<dyn ExecutionPlan>>> {
@@ -29,7 +33,11 @@ pub trait Backend: Send + Sync {
 pub struct Embedded;
 
 impl Backend for Embedded {
-    fn run(&self, job: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> BoxFuture<'_, Result<()>> {
+    fn run(
+        &self,
+        job: Arc<dyn ExecutionPlan>,
+        context: Arc<TaskContext>,
+    ) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             let (interrupt, mut tasks) = (Interrupt::of(&context), JoinSet::new());
             interrupt.check()?;

@@ -77,18 +77,35 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let encoded = Encoded::decode(bytes).map_err(external)?;
         let operator: Operator = serde_json::from_slice(&encoded.operator).map_err(external)?;
-        let (context, schema) = (PhysicalPlanDecodeContext::new(context, self), operator.expr_schema(inputs));
-        let exprs = encoded.exprs.iter().map(|expr| converter.proto_to_physical_expr(expr, &schema, &context));
-        let branches = encoded.branches.iter().zip(&encoded.tuned).map(|(plan, &tuned)| {
-            converter.proto_to_execution_plan(plan, &context).and_then(if tuned { tune } else { Ok })
-        });
-        let (exprs, branches) = (exprs.collect::<Result<_>>()?, branches.collect::<Result<_>>()?);
+        let (context, schema) = (
+            PhysicalPlanDecodeContext::new(context, self),
+            operator.expr_schema(inputs),
+        );
+        let exprs = encoded
+            .exprs
+            .iter()
+            .map(|expr| converter.proto_to_physical_expr(expr, &schema, &context));
+        let branches = encoded
+            .branches
+            .iter()
+            .zip(&encoded.tuned)
+            .map(|(plan, &tuned)| {
+                converter
+                    .proto_to_execution_plan(plan, &context)
+                    .and_then(if tuned { tune } else { Ok })
+            });
+        let (exprs, branches) = (
+            exprs.collect::<Result<_>>()?,
+            branches.collect::<Result<_>>()?,
+        );
         OperatorExec::build(operator, inputs.to_vec(), exprs, branches).map_err(to_datafusion)
     }
 
     // Ours are always spelled out: by its name alone, another process would find DataFusion's `sum`, which wraps.
     fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> Result<()> {
-        FunctionKey::of_scalar(function).map_or(Ok(()), |key| serde_json::to_writer(bytes, &key).map_err(external))
+        FunctionKey::of_scalar(function).map_or(Ok(()), |key| {
+            serde_json::to_writer(bytes, &key).map_err(external)
+        })
     }
 
     fn try_decode_udf(&self, _: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
@@ -99,7 +116,9 @@ impl PhysicalExtensionCodec for Codec {
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {
-        FunctionKey::of_aggregate(function).map_or(Ok(()), |key| serde_json::to_writer(bytes, &key).map_err(external))
+        FunctionKey::of_aggregate(function).map_or(Ok(()), |key| {
+            serde_json::to_writer(bytes, &key).map_err(external)
+        })
     }
 
     fn try_decode_udaf(&self, _: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {

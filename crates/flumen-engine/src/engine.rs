@@ -84,12 +84,18 @@ impl Engine {
     /// An engine with these settings.
     pub fn with(mut settings: Settings) -> Result<Self> {
         if !(1..=MOST_PARALLELISM).contains(&settings.parallelism) {
-            return Err(Error::mistake(format!("the parallelism must be from 1 to {MOST_PARALLELISM}")));
+            return Err(Error::mistake(format!(
+                "the parallelism must be from 1 to {MOST_PARALLELISM}"
+            )));
         }
         if settings.memory < LEAST_MEMORY {
             return Err(Error::mistake("the memory must be at least 16 MiB"));
         }
-        if let Some(zone) = settings.timezone.as_ref().filter(|zone| Tz::from_str(zone).is_err()) {
+        if let Some(zone) = settings
+            .timezone
+            .as_ref()
+            .filter(|zone| Tz::from_str(zone).is_err())
+        {
             return Err(Error::mistake(format!("unknown timezone `{zone}`"))
                 .with_hint("write it as `Europe/Berlin` or `+01:00`"));
         }
@@ -101,7 +107,9 @@ impl Engine {
             .enable_all()
             .build()?;
         let mut session = session::state(&settings)?;
-        session.config_mut().set_extension(Arc::new(settings.interrupt.clone()));
+        session
+            .config_mut()
+            .set_extension(Arc::new(settings.interrupt.clone()));
         Ok(Self(Arc::new(Inner {
             session,
             pool: memory::memory_pool(settings.memory, settings.parallelism),

@@ -10,7 +10,9 @@ use crate::bind::is_hidden;
 
 /// The error that DataFusion carried for us, or its own in our words.
 pub fn from_datafusion(error: DataFusionError) -> Error {
-    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| {
+        cause.source()
+    });
     if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();
     }
@@ -44,16 +46,32 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
 
 fn from_schema(error: &SchemaError) -> Error {
     match error {
-        SchemaError::FieldNotFound { field, valid_fields } => {
-            let names = valid_fields.iter().map(|column| column.name.as_str()).filter(|name| !is_hidden(name));
-            let elsewhere = field.relation.is_some() && names.clone().any(|name| name == field.name);
-            unknown_name("field", &if elsewhere { field.flat_name() } else { field.name.clone() }, names)
+        SchemaError::FieldNotFound {
+            field,
+            valid_fields,
+        } => {
+            let names = valid_fields
+                .iter()
+                .map(|column| column.name.as_str())
+                .filter(|name| !is_hidden(name));
+            let elsewhere =
+                field.relation.is_some() && names.clone().any(|name| name == field.name);
+            unknown_name(
+                "field",
+                &if elsewhere {
+                    field.flat_name()
+                } else {
+                    field.name.clone()
+                },
+                names,
+            )
         }
         SchemaError::AmbiguousReference { field } => {
             Error::mistake(format!("several tables have a field `{}`", field.name))
                 .with_hint("put the table's name and a dot before it")
         }
-        SchemaError::DuplicateQualifiedField { name, .. } | SchemaError::DuplicateUnqualifiedField { name } => {
+        SchemaError::DuplicateQualifiedField { name, .. }
+        | SchemaError::DuplicateUnqualifiedField { name } => {
             Error::mistake(format!("two fields are named `{name}`"))
         }
     }
@@ -61,12 +79,24 @@ fn from_schema(error: &SchemaError) -> Error {
 
 /// DataFusion goes on to list every signature that a function has.
 fn first_sentence(message: &str) -> String {
-    let line = message.lines().next().unwrap_or_default().trim_end_matches('.');
-    let (is_keyword, mut letters) = (line.chars().nth(1).is_some_and(char::is_uppercase), line.chars());
+    let line = message
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches('.');
+    let (is_keyword, mut letters) = (
+        line.chars().nth(1).is_some_and(char::is_uppercase),
+        line.chars(),
+    );
     if is_keyword {
         line.into()
     } else {
-        letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect()
+        letters
+            .next()
+            .into_iter()
+            .flat_map(char::to_lowercase)
+            .chain(letters)
+            .collect()
     }
 }
 
@@ -88,7 +118,13 @@ pub(crate) fn to_datafusion(error: Error) -> DataFusionError {
 /// Calls an operation, so that its panic is an error like any other.
 pub(crate) fn contain<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
-        let why = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-        Err(Error::operation(format!("the code panicked: {}", why.unwrap_or("no message"))))
+        let why = panic
+            .downcast_ref::<&str>()
+            .copied()
+            .or(panic.downcast_ref::<String>().map(String::as_str));
+        Err(Error::operation(format!(
+            "the code panicked: {}",
+            why.unwrap_or("no message")
+        )))
     })
 }

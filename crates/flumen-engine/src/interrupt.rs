@@ -12,7 +12,12 @@ pub struct Interrupt(watch::Sender<bool>);
 impl Interrupt {
     /// That of the engine whose job this is.
     pub fn of(context: &TaskContext) -> Self {
-        context.session_config().get_extension::<Self>().as_deref().cloned().unwrap_or_default()
+        context
+            .session_config()
+            .get_extension::<Self>()
+            .as_deref()
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// Raises it.
@@ -22,7 +27,11 @@ impl Interrupt {
 
     /// Fails if it has been raised.
     pub fn check(&self) -> Result<()> {
-        if *self.0.borrow() { Err(interrupted()) } else { Ok(()) }
+        if *self.0.borrow() {
+            Err(interrupted())
+        } else {
+            Ok(())
+        }
     }
 
     /// Waits until it is raised, and returns the error to end with.

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::common::{Result, resources_err};
-use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation, human_readable_size};
+use datafusion::execution::memory_pool::{
+    MemoryLimit, MemoryPool, MemoryReservation, human_readable_size,
+};
 
 /// For systems that do not say what they have.
 const ASSUMED: usize = 8 << 30;
@@ -18,7 +20,11 @@ const MOST_CORRECTION: usize = 16 << 10;
 pub fn memory_pool(limit: usize, parallelism: usize) -> Arc<dyn MemoryPool> {
     // Operators count what they hold, but not the copies that they make as they grow, sort and spill.
     let limit = limit / 3 * 2;
-    Arc::new(Pool { limit, share: limit / parallelism, held: AtomicUsize::new(0) })
+    Arc::new(Pool {
+        limit,
+        share: limit / parallelism,
+        held: AtomicUsize::new(0),
+    })
 }
 
 /// Refuses memory only where that helps: to an operator that then spills, or to a join that is then planned anew.
@@ -40,7 +46,8 @@ impl Pool {
         let has_room = self.reserved() + more <= self.limit;
         if is_merge(reservation) {
             // A merge of spill files opens as many as it is allowed, and needs two.
-            consumer.name().starts_with("SortPreserving") || own <= (self.share + self.share / 2).max(4 * more)
+            consumer.name().starts_with("SortPreserving")
+                || own <= (self.share + self.share / 2).max(4 * more)
         } else {
             // A sort that has joined its batches asks for the little that they have grown by, and cannot spill then.
             let is_correction = consumer.can_spill() && more <= (own / 16).min(MOST_CORRECTION);
@@ -99,13 +106,23 @@ impl fmt::Display for Pool {
 
 /// Half of what the machine or its control group has: the rest is for batches in flight, and for other programs.
 pub(crate) fn default_limit() -> usize {
-    machine().into_iter().chain(control_groups()).min().unwrap_or(ASSUMED) / 2
+    machine()
+        .into_iter()
+        .chain(control_groups())
+        .min()
+        .unwrap_or(ASSUMED)
+        / 2
 }
 
 fn machine() -> Option<usize> {
     let info = read_to_string("/proc/meminfo").ok()?;
-    let kibibytes: usize =
-        info.lines().find_map(|line| line.strip_prefix("MemTotal:"))?.split_whitespace().next()?.parse().ok()?;
+    let kibibytes: usize = info
+        .lines()
+        .find_map(|line| line.strip_prefix("MemTotal:"))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()?;
     kibibytes.checked_mul(1024)
 }
 
@@ -113,14 +130,21 @@ fn machine() -> Option<usize> {
 fn control_groups() -> Vec<usize> {
     let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
     let mut limits = Vec::new();
-    for (controller, group) in groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(":/")) {
+    for (controller, group) in groups
+        .lines()
+        .filter_map(|line| line.split_once(':')?.1.split_once(":/"))
+    {
         let (root, file) = match controller {
             "" => ("/sys/fs/cgroup", "memory.max"),
             "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
             _ => continue,
         };
-        let files = Path::new(group).ancestors().map(|group| Path::new(root).join(group).join(file));
-        limits.extend(files.filter_map(|file| read_to_string(file).ok()?.trim().parse::<usize>().ok()));
+        let files = Path::new(group)
+            .ancestors()
+            .map(|group| Path::new(root).join(group).join(file));
+        limits.extend(
+            files.filter_map(|file| read_to_string(file).ok()?.trim().parse::<usize>().ok()),
+        );
     }
     limits
 }

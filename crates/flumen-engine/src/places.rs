@@ -42,7 +42,9 @@ pub fn local_paths(plan: &Plan) -> Result<Vec<PathBuf>> {
 
 /// The folder in which a plan's tasks leave their reports.
 pub fn scratch_of(plan: &Plan) -> Option<&Address> {
-    operators(plan).into_iter().find_map(|(_, operator)| desk_of(operator))
+    operators(plan)
+        .into_iter()
+        .find_map(|(_, operator)| desk_of(operator))
 }
 
 fn desk_of(operator: &Operator) -> Option<&Address> {
@@ -59,11 +61,25 @@ fn desk_of(operator: &Operator) -> Option<&Address> {
 
 /// All that the tasks of a source operator are assigned.
 fn assigned<T: DeserializeOwned>(node: &Plan) -> Result<Vec<T>> {
-    let table =
-        node.children().first().and_then(|table| table.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref());
-    let rows = table.map(MemorySourceConfig::partitions).unwrap_or_default().iter().flatten();
-    let lists = rows.map(|row| serde_json::from_str::<Vec<T>>(row.column(0).as_string::<i64>().value(0)));
-    Ok(lists.collect::<Result<Vec<_>, _>>().map_err(Error::internal)?.into_iter().flatten().collect())
+    let table = node.children().first().and_then(|table| {
+        table
+            .downcast_ref::<DataSourceExec>()?
+            .data_source()
+            .downcast_ref()
+    });
+    let rows = table
+        .map(MemorySourceConfig::partitions)
+        .unwrap_or_default()
+        .iter()
+        .flatten();
+    let lists =
+        rows.map(|row| serde_json::from_str::<Vec<T>>(row.column(0).as_string::<i64>().value(0)));
+    Ok(lists
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(Error::internal)?
+        .into_iter()
+        .flatten()
+        .collect())
 }
 
 /// Our nodes in a plan and in its branches.

@@ -28,7 +28,10 @@ pub struct Services {
 /// Physical plans come out unoptimised: `plan` cuts them at splits first, and then applies its own rules.
 pub(crate) fn state(settings: &Settings) -> Result<SessionState> {
     let builder = SessionStateBuilder::new().with_config(SessionConfig::from(options(settings)?));
-    Ok(builder.with_default_features().with_physical_optimizer_rules(Vec::new()).build())
+    Ok(builder
+        .with_default_features()
+        .with_physical_optimizer_rules(Vec::new())
+        .build())
 }
 
 fn options(settings: &Settings) -> Result<ConfigOptions> {
@@ -44,15 +47,18 @@ fn options(settings: &Settings) -> Result<ConfigOptions> {
 
     let execution = &mut options.execution;
     execution.target_partitions = settings.parallelism;
-    execution.batch_size = ConfigNonZeroUsize::try_new(settings.batch_size).ok().unwrap_or(execution.batch_size);
+    execution.batch_size = ConfigNonZeroUsize::try_new(settings.batch_size)
+        .ok()
+        .unwrap_or(execution.batch_size);
     execution.time_zone = Some(settings.timezone.clone().unwrap_or("UTC".into()));
     // An array that is indexed by the key is built and probed much sooner than a hash table, for 64 bytes a row at most.
     if settings.memory >= AMPLE_MEMORY {
         execution.perfect_hash_join_min_key_density = 1.0 / 16.0;
     }
     execution.skip_physical_aggregate_schema_check = true;
-    execution.sort_spill_reservation_bytes =
-        execution.sort_spill_reservation_bytes.min(settings.memory / settings.parallelism / 16);
+    execution.sort_spill_reservation_bytes = execution
+        .sort_spill_reservation_bytes
+        .min(settings.memory / settings.parallelism / 16);
 
     let optimizer = &mut options.optimizer;
     // Rows stay in their partition, and so in input order, until a step needs them elsewhere.
@@ -66,6 +72,11 @@ fn options(settings: &Settings) -> Result<ConfigOptions> {
     optimizer.hash_join_single_partition_threshold = MOST_BROADCAST.min(settings.memory / 16);
     // These share state between operators, which stages on different machines cannot.
     optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-    options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false").ours()?;
+    options
+        .set(
+            "datafusion.optimizer.enable_dynamic_filter_pushdown",
+            "false",
+        )
+        .ours()?;
     Ok(options)
 }

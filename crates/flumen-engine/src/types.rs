@@ -19,7 +19,11 @@ pub(crate) fn canonical(data_type: &DataType) -> DataType {
             DataType::Decimal128(*precision, *scale)
         }
         DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-            DataType::List(Arc::new(item.as_ref().clone().with_data_type(canonical(item.data_type()))))
+            DataType::List(Arc::new(
+                item.as_ref()
+                    .clone()
+                    .with_data_type(canonical(item.data_type())),
+            ))
         }
         text if text.is_string() => DataType::Utf8,
         int if int.is_integer() => DataType::Int64,
@@ -51,22 +55,35 @@ pub(crate) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
         }
         (a, b) => {
             let ((a_digits, a_scale), (b_digits, b_scale)) = (digits(&a)?, digits(&b)?);
-            let (whole, scale) = ((a_digits as i8 - a_scale).max(b_digits as i8 - b_scale), a_scale.max(b_scale));
+            let (whole, scale) = (
+                (a_digits as i8 - a_scale).max(b_digits as i8 - b_scale),
+                a_scale.max(b_scale),
+            );
             DataType::Decimal128(((whole + scale) as u8).min(MOST_DIGITS), scale)
         }
     })
 }
 
 /// A batch that has its row count even with no columns.
-pub(crate) fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+pub(crate) fn batch(
+    schema: &SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+    Ok(RecordBatch::try_new_with_options(
+        Arc::clone(schema),
+        columns,
+        &options,
+    )?)
 }
 
 /// A value as text.
 pub(crate) fn spelled(values: &dyn Array, row: usize) -> Result<String> {
     let options = FormatOptions::new().with_null("null");
-    Ok(ArrayFormatter::try_new(values, &options)?.value(row).try_to_string()?)
+    Ok(ArrayFormatter::try_new(values, &options)?
+        .value(row)
+        .try_to_string()?)
 }
 
 /// A value for a message: text in quotes, and cut short.
@@ -76,5 +93,9 @@ pub(crate) fn shown(values: &dyn Array, row: usize) -> Result<String> {
     if shown.len() < text.len() {
         shown.push('…');
     }
-    Ok(if values.data_type().is_string() && values.is_valid(row) { format!("{shown:?}") } else { shown })
+    Ok(if values.data_type().is_string() && values.is_valid(row) {
+        format!("{shown:?}")
+    } else {
+        shown
+    })
 }

@@ -46,7 +46,13 @@ struct Details {
 impl Error {
     /// An error of any kind. A message starts in lower case and puts names in backticks.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), location: None, hint: None, unknown_name: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.to_string(),
+            location: None,
+            hint: None,
+            unknown_name: None,
+        }))
     }
 
     /// An [`ErrorKind::Mistake`].
@@ -71,7 +77,8 @@ impl Error {
 
     /// An [`ErrorKind::Internal`].
     pub fn internal(message: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Internal, message).with_hint("this is a bug in Flumen: please report it")
+        Self::new(ErrorKind::Internal, message)
+            .with_hint("this is a bug in Flumen: please report it")
     }
 
     /// Says what to try.
@@ -176,13 +183,15 @@ impl From<Error> for std::io::Error {
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         match error {
-            ArrowError::ExternalError(inner) => inner.downcast::<Self>().map_or_else(Self::data, |error| *error),
+            ArrowError::ExternalError(inner) => inner
+                .downcast::<Self>()
+                .map_or_else(Self::data, |error| *error),
             ArrowError::IoError(_, inner) => inner.into(),
             ArrowError::DivideByZero => Self::data("division by zero"),
             ArrowError::ArithmeticOverflow(message) => Self::data(format!("overflow: {message}")),
-            ArrowError::CastError(message) | ArrowError::ParseError(message) | ArrowError::ComputeError(message) => {
-                Self::data(message)
-            }
+            ArrowError::CastError(message)
+            | ArrowError::ParseError(message)
+            | ArrowError::ComputeError(message) => Self::data(message),
             other => Self::data(other),
         }
     }

@@ -65,8 +65,14 @@ pub fn count() -> Expr {
 pub fn sql_name(name: &str) -> String {
     let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let is_keyword = ALL_KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(name));
-    if is_word && !is_keyword { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+    let is_keyword = ALL_KEYWORDS
+        .iter()
+        .any(|keyword| keyword.eq_ignore_ascii_case(name));
+    if is_word && !is_keyword {
+        name.into()
+    } else {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
 }
 
 impl From<&str> for Expr {

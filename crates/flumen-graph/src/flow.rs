@@ -22,7 +22,11 @@ pub struct Flow {
 impl Flow {
     /// A flow with no pipes yet.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), tails: Vec::new(), params: Params::new() }
+        Self {
+            name: name.into(),
+            tails: Vec::new(),
+            params: Params::new(),
+        }
     }
 
     /// Adds a pipe, and writes it to `sink`.
@@ -33,14 +37,24 @@ impl Flow {
 
     /// Adds a pipe for the sake of the `write` steps in it.
     pub fn tail(mut self, pipe: &Pipe) -> Self {
-        self.tails.push(self.params.iter().fold(pipe.clone(), |pipe, (name, value)| pipe.bind(name, value.clone())));
+        self.tails.push(
+            self.params
+                .iter()
+                .fold(pipe.clone(), |pipe, (name, value)| {
+                    pipe.bind(name, value.clone())
+                }),
+        );
         self
     }
 
     /// Gives `$name` a value in all of its expressions.
     pub fn param(mut self, name: &str, value: impl Into<Value>) -> Self {
         let value = value.into();
-        self.tails = self.tails.iter().map(|tail| tail.bind(name, value.clone())).collect();
+        self.tails = self
+            .tails
+            .iter()
+            .map(|tail| tail.bind(name, value.clone()))
+            .collect();
         self.params.entry(name.into()).or_insert(value);
         self
     }

@@ -27,7 +27,11 @@ pub struct GroupBy {
 impl GroupBy {
     #[track_caller]
     pub(crate) fn new(input: &Pipe, by: Vec<String>) -> Self {
-        Self { input: input.clone(), by, location: Location::caller() }
+        Self {
+            input: input.clone(),
+            by,
+            location: Location::caller(),
+        }
     }
 
     fn then(&self, step: Step) -> Pipe {
@@ -36,14 +40,25 @@ impl GroupBy {
 
     /// A row per group: its keys, then `field`, from an expression such as `max(high)` or from an [`Aggregator`].
     #[track_caller]
-    pub fn every<Kind>(&self, field: impl Into<String>, aggregate: impl IntoAggregate<Kind>) -> Grouped {
+    pub fn every<Kind>(
+        &self,
+        field: impl Into<String>,
+        aggregate: impl IntoAggregate<Kind>,
+    ) -> Grouped {
         let aggregates = vec![(field.into(), aggregate.into_aggregate())];
-        Grouped(self.then(Step::Group { by: self.by.clone(), aggregates }))
+        Grouped(self.then(Step::Group {
+            by: self.by.clone(),
+            aggregates,
+        }))
     }
 
     /// Hands each group, in `order` and then in input order, to a [`Buffer`].
     #[track_caller]
-    pub fn buffer(&self, order: impl IntoIterator<Item: Into<SortKey>>, buffer: impl Buffer) -> Pipe {
+    pub fn buffer(
+        &self,
+        order: impl IntoIterator<Item: Into<SortKey>>,
+        buffer: impl Buffer,
+    ) -> Pipe {
         self.then(Step::Buffer {
             by: self.by.clone(),
             order: sort_keys(order),
@@ -53,13 +68,21 @@ impl GroupBy {
 
     /// The first `count` rows of each group in `order`. Ties follow input order.
     pub fn top(&self, count: usize, order: impl IntoIterator<Item: Into<SortKey>>) -> Pipe {
-        self.then(Step::Top { count, by: self.by.clone(), order: sort_keys(order) })
+        self.then(Step::Top {
+            count,
+            by: self.by.clone(),
+            order: sort_keys(order),
+        })
     }
 
     /// A row per group, with a field per value of `column` that holds the aggregate `value` of those rows.
     #[track_caller]
     pub fn crosstab(&self, column: impl Into<String>, value: impl Into<Expr>) -> Pipe {
-        self.then(Step::Crosstab { by: self.by.clone(), column: column.into(), value: value.into() })
+        self.then(Step::Crosstab {
+            by: self.by.clone(),
+            column: column.into(),
+            value: value.into(),
+        })
     }
 
     #[track_caller]
@@ -67,7 +90,10 @@ impl GroupBy {
     where
         T: Serialize + DeserializeOwned + Send + 'static,
     {
-        Pipe::drop(&self.every(Unpack::FIELD, Reduce::new(reduce)).each(Unpack), [Unpack::FIELD])
+        Pipe::drop(
+            &self.every(Unpack::FIELD, Reduce::new(reduce)).each(Unpack),
+            [Unpack::FIELD],
+        )
     }
 }
 
@@ -79,12 +105,23 @@ pub struct Grouped(Pipe);
 impl Grouped {
     /// Appends another aggregate of the same groups.
     #[track_caller]
-    pub fn every<Kind>(&self, field: impl Into<String>, aggregate: impl IntoAggregate<Kind>) -> Self {
-        let (mut step, added) = (self.step().clone(), (field.into(), aggregate.into_aggregate()));
+    pub fn every<Kind>(
+        &self,
+        field: impl Into<String>,
+        aggregate: impl IntoAggregate<Kind>,
+    ) -> Self {
+        let (mut step, added) = (
+            self.step().clone(),
+            (field.into(), aggregate.into_aggregate()),
+        );
         if let Step::Group { aggregates, .. } = &mut step {
             aggregates.push(added);
         }
-        Self(Pipe::new(step, self.inputs().to_vec(), self.location().clone()))
+        Self(Pipe::new(
+            step,
+            self.inputs().to_vec(),
+            self.location().clone(),
+        ))
     }
 }
 
@@ -148,56 +185,106 @@ impl CoGroup {
     /// Starts with a side that must have a key for it to be joined.
     #[track_caller]
     pub fn by(fields: impl IntoIterator<Item: Into<String>>, first: &Pipe) -> Self {
-        let first = Side { pipe: first.clone(), required: true };
-        Self { on: Join::on(fields), first, others: Vec::new(), location: Location::caller() }
+        let first = Side {
+            pipe: first.clone(),
+            required: true,
+        };
+        Self {
+            on: Join::on(fields),
+            first,
+            others: Vec::new(),
+            location: Location::caller(),
+        }
     }
 
     /// Starts with a side that is null where it lacks a key.
     #[track_caller]
     pub fn by_optional(fields: impl IntoIterator<Item: Into<String>>, first: &Pipe) -> Self {
-        Self { first: Side { pipe: first.clone(), required: false }, ..Self::by(fields, first) }
+        Self {
+            first: Side {
+                pipe: first.clone(),
+                required: false,
+            },
+            ..Self::by(fields, first)
+        }
     }
 
     /// Adds a side that must have a key for it to be joined.
     pub fn required(mut self, pipe: &Pipe) -> Self {
-        self.others.push(Side { pipe: pipe.clone(), required: true });
+        self.others.push(Side {
+            pipe: pipe.clone(),
+            required: true,
+        });
         self
     }
 
     /// Adds a side that is null where it lacks a key.
     pub fn optional(mut self, pipe: &Pipe) -> Self {
-        self.others.push(Side { pipe: pipe.clone(), required: false });
+        self.others.push(Side {
+            pipe: pipe.clone(),
+            required: false,
+        });
         self
     }
 
     /// Lets null keys match in [`join`](Self::join).
     pub fn nulls_match(self) -> Self {
-        Self { on: self.on.nulls_match(), ..self }
+        Self {
+            on: self.on.nulls_match(),
+            ..self
+        }
     }
 
     /// For each key, every combination of a row from each side. A name that clashes gets its side's number: `_2`.
     pub fn join(&self) -> Pipe {
-        let joined = self.others.iter().zip(2..).fold(self.first.clone(), |left, (right, number)| {
-            let how = match (left.required, right.required) {
-                (true, true) => How::Inner,
-                (true, false) => How::Left,
-                (false, true) => How::Right,
-                (false, false) => How::Full,
-            };
-            let step = Step::Join(Join { how, suffix: format!("_{number}"), ..self.on.clone() });
-            let pipe = Pipe::new(step, vec![left.pipe, right.pipe.clone()], self.location.clone());
-            Side { pipe, required: left.required || right.required }
-        });
+        let joined =
+            self.others
+                .iter()
+                .zip(2..)
+                .fold(self.first.clone(), |left, (right, number)| {
+                    let how = match (left.required, right.required) {
+                        (true, true) => How::Inner,
+                        (true, false) => How::Left,
+                        (false, true) => How::Right,
+                        (false, false) => How::Full,
+                    };
+                    let step = Step::Join(Join {
+                        how,
+                        suffix: format!("_{number}"),
+                        ..self.on.clone()
+                    });
+                    let pipe = Pipe::new(
+                        step,
+                        vec![left.pipe, right.pipe.clone()],
+                        self.location.clone(),
+                    );
+                    Side {
+                        pipe,
+                        required: left.required || right.required,
+                    }
+                });
         joined.pipe
     }
 
     /// Hands a [`Buffer`] each key that any side has, null too, with each side's rows in `order`.
     #[track_caller]
-    pub fn buffer(&self, order: impl IntoIterator<Item: Into<SortKey>>, buffer: impl Buffer) -> Pipe {
+    pub fn buffer(
+        &self,
+        order: impl IntoIterator<Item: Into<SortKey>>,
+        buffer: impl Buffer,
+    ) -> Pipe {
         let by = strings(self.on.on.iter().map(|(field, _)| field));
-        let inputs = [&self.first].into_iter().chain(&self.others).map(|side| side.pipe.clone()).collect();
+        let inputs = [&self.first]
+            .into_iter()
+            .chain(&self.others)
+            .map(|side| side.pipe.clone())
+            .collect();
         Pipe::new(
-            Step::Buffer { by, order: sort_keys(order), op: Op::unnamed::<&dyn Buffer, _>(buffer) },
+            Step::Buffer {
+                by,
+                order: sort_keys(order),
+                op: Op::unnamed::<&dyn Buffer, _>(buffer),
+            },
             inputs,
             self.location.clone(),
         )

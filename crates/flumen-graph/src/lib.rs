@@ -26,16 +26,16 @@ pub use group::{CoGroup, GroupBy, Grouped, IntoAggregate};
 pub use location::Location;
 pub use names::{find_name, nearest, unknown_name};
 pub use operation::{
-    Aggregator, Buffer, Code, Context, Filter, Fold, Function, Generated, Generator, Group, IntoCode, Op, Operations,
-    Partials, Rows, fields_of, from_batch, to_batch,
+    Aggregator, Buffer, Code, Context, Filter, Fold, Function, Generated, Generator, Group,
+    IntoCode, Op, Operations, Partials, Rows, fields_of, from_batch, to_batch,
 };
 pub use options::{Missing, Old, ReadOptions, WriteOptions};
 pub use pipe::Pipe;
 pub use query::{Query, Table};
 pub use sql_text::SqlText;
 pub use step::{
-    Aggregate, Command, How, Join, Kept, Memory, Nulls, Parse, Sink, SortKey, Source, Split, Step, Tolerance, Trap,
-    Unpivot,
+    Aggregate, Command, How, Join, Kept, Memory, Nulls, Parse, Sink, SortKey, Source, Split, Step,
+    Tolerance, Trap, Unpivot,
 };
 pub use types::{FieldType, type_name};
 pub use value::{Params, Value};

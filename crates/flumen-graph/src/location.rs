@@ -21,7 +21,11 @@ impl Location {
     #[track_caller]
     pub fn caller() -> Self {
         let caller = std::panic::Location::caller();
-        Self { file: caller.file().into(), line: caller.line() as usize, column: caller.column() as usize }
+        Self {
+            file: caller.file().into(),
+            line: caller.line() as usize,
+            column: caller.column() as usize,
+        }
     }
 }
 

@@ -31,7 +31,11 @@ struct Node {
 impl Pipe {
     /// A step over `inputs`, written at `location`. Programs use the method named after the step.
     pub fn new(step: Step, inputs: Vec<Pipe>, location: Location) -> Self {
-        Self(Arc::new(Node { step, inputs, location }))
+        Self(Arc::new(Node {
+            step,
+            inputs,
+            location,
+        }))
     }
 
     /// What it does.
@@ -51,7 +55,10 @@ impl Pipe {
 
     /// These pipes and all that they read, each once, inputs first. The inputs of a pipe for which `is_leaf` holds
     /// are left out.
-    pub fn upstream<'a>(tails: impl IntoIterator<Item = &'a Pipe>, is_leaf: impl Fn(&Pipe) -> bool) -> Vec<&'a Pipe> {
+    pub fn upstream<'a>(
+        tails: impl IntoIterator<Item = &'a Pipe>,
+        is_leaf: impl Fn(&Pipe) -> bool,
+    ) -> Vec<&'a Pipe> {
         let mut pending: Vec<(&Pipe, bool)> = tails.into_iter().map(|tail| (tail, false)).collect();
         pending.reverse();
         let (mut seen, mut ordered) = (HashSet::new(), Vec::new());
@@ -85,10 +92,17 @@ impl Pipe {
     pub fn rewrite(tails: &[Pipe], mut change: impl FnMut(&Pipe, Vec<Pipe>) -> Pipe) -> Vec<Pipe> {
         let mut changed: HashMap<*const Node, Pipe> = HashMap::new();
         for pipe in Self::upstream(tails, |_| false) {
-            let inputs = pipe.inputs().iter().map(|input| changed[&Arc::as_ptr(&input.0)].clone()).collect();
+            let inputs = pipe
+                .inputs()
+                .iter()
+                .map(|input| changed[&Arc::as_ptr(&input.0)].clone())
+                .collect();
             changed.insert(Arc::as_ptr(&pipe.0), change(pipe, inputs));
         }
-        tails.iter().map(|tail| changed[&Arc::as_ptr(&tail.0)].clone()).collect()
+        tails
+            .iter()
+            .map(|tail| changed[&Arc::as_ptr(&tail.0)].clone())
+            .collect()
     }
 
     /// Gives `$name` a value in every expression above that has none for it.
@@ -100,7 +114,11 @@ impl Pipe {
                 is_used |= text.placeholders().any(|used| used == name);
                 text.bind(name, &value);
             });
-            if is_used { Self::new(step, inputs, pipe.location().clone()) } else { pipe.over(inputs) }
+            if is_used {
+                Self::new(step, inputs, pipe.location().clone())
+            } else {
+                pipe.over(inputs)
+            }
         };
         Self::rewrite(std::slice::from_ref(self), bind).remove(0)
     }

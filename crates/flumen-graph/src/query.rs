@@ -50,10 +50,13 @@ impl Query {
     /// Whether its outermost SELECT has a GROUP BY.
     pub fn is_grouped(&self) -> bool {
         let tree = self.tree(&|_| None);
-        tree.as_ref().ok().and_then(|tree| tree.body.as_select()).is_some_and(|select| match &select.group_by {
-            ast::GroupByExpr::Expressions(keys, _) => !keys.is_empty(),
-            ast::GroupByExpr::All(_) => true,
-        })
+        tree.as_ref()
+            .ok()
+            .and_then(|tree| tree.body.as_select())
+            .is_some_and(|select| match &select.group_by {
+                ast::GroupByExpr::Expressions(keys, _) => !keys.is_empty(),
+                ast::GroupByExpr::All(_) => true,
+            })
     }
 
     /// The tables that it reads from outside itself, each once.
@@ -91,19 +94,25 @@ impl Visitor for Tables {
     }
 
     fn post_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
-        let defined = self.pending.extract_if(.., |(definition, _)| std::ptr::eq(*definition, query));
+        let defined = self
+            .pending
+            .extract_if(.., |(definition, _)| std::ptr::eq(*definition, query));
         self.own.extend(defined.map(|(_, name)| name));
         ControlFlow::Continue(())
     }
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
-        if let TableFactor::Table { name, args: None, .. } = factor {
+        if let TableFactor::Table {
+            name, args: None, ..
+        } = factor
+        {
             let table = match name.0.as_slice().first().and_then(|part| part.as_ident()) {
                 Some(ident) if ident.quote_style == Some('\'') => Table::Path(ident.value.clone()),
                 Some(ident) if name.0.len() == 1 => Table::Named(ident.value.clone()),
                 _ => Table::Named(name.to_string()),
             };
-            let is_own = matches!(&table, Table::Named(name) if self.own.contains(&name.to_lowercase()));
+            let is_own =
+                matches!(&table, Table::Named(name) if self.own.contains(&name.to_lowercase()));
             if !is_own && !self.tables.contains(&table) {
                 self.tables.push(table);
             }

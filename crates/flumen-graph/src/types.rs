@@ -64,12 +64,17 @@ impl FromStr for FieldType {
         if let Some((_, named)) = NAMED.iter().find(|(known, _)| *known == name) {
             return Ok(*named);
         }
-        let Some(size) = name.strip_prefix("decimal(").and_then(|rest| rest.strip_suffix(')')) else {
+        let Some(size) = name
+            .strip_prefix("decimal(")
+            .and_then(|rest| rest.strip_suffix(')'))
+        else {
             return Err(unknown_name("type", text, NAMED.map(|(name, _)| name)));
         };
         let (precision, scale) = size.split_once(',').unwrap_or((size, "0"));
         match (precision.parse(), scale.parse()) {
-            (Ok(precision @ 1..=DECIMAL128_MAX_PRECISION), Ok(scale @ 0..)) if scale as u8 <= precision => {
+            (Ok(precision @ 1..=DECIMAL128_MAX_PRECISION), Ok(scale @ 0..))
+                if scale as u8 <= precision =>
+            {
                 Ok(Self::SizedDecimal(precision, scale))
             }
             _ => Err(Error::mistake(format!("`{text}` is not a decimal type"))
@@ -82,7 +87,10 @@ impl fmt::Display for FieldType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::SizedDecimal(precision, scale) => write!(f, "decimal({precision},{scale})"),
-            _ => NAMED.iter().filter(|(_, named)| named == self).try_for_each(|(name, _)| f.write_str(name)),
+            _ => NAMED
+                .iter()
+                .filter(|(_, named)| named == self)
+                .try_for_each(|(name, _)| f.write_str(name)),
         }
     }
 }
@@ -116,11 +124,15 @@ impl schemars::JsonSchema for FieldType {
 /// An Arrow type in the words of the manual.
 pub fn type_name(data_type: &DataType) -> String {
     match data_type {
-        DataType::Decimal128(precision, scale) => FieldType::SizedDecimal(*precision, *scale).to_string(),
+        DataType::Decimal128(precision, scale) => {
+            FieldType::SizedDecimal(*precision, *scale).to_string()
+        }
         DataType::Boolean => "bool".into(),
         DataType::Date32 | DataType::Date64 => "date".into(),
         DataType::Timestamp(..) => "timestamp".into(),
-        DataType::List(item) | DataType::LargeList(item) => format!("list of {}", type_name(item.data_type())),
+        DataType::List(item) | DataType::LargeList(item) => {
+            format!("list of {}", type_name(item.data_type()))
+        }
         DataType::Struct(_) => "struct".into(),
         text if text.is_string() => "text".into(),
         int if int.is_integer() => "int".into(),

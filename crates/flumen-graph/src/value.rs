@@ -33,14 +33,22 @@ impl Value {
     /// The value as the narrowest type that holds it.
     pub fn guess(text: &str) -> Self {
         use FieldType::{Bool, Date, Decimal, Float, Int, Timestamp};
-        let fitting = [Int, Decimal, Float, Bool, Date, Timestamp].into_iter().find(|&kind| spells(text, kind));
-        Self { field_type: fitting.unwrap_or(FieldType::Text), text: text.into() }
+        let fitting = [Int, Decimal, Float, Bool, Date, Timestamp]
+            .into_iter()
+            .find(|&kind| spells(text, kind));
+        Self {
+            field_type: fitting.unwrap_or(FieldType::Text),
+            text: text.into(),
+        }
     }
 
     /// The value as the given type.
     pub fn parse(text: &str, field_type: FieldType) -> Result<Self> {
         if spells(text, field_type) {
-            return Ok(Self { field_type, text: text.into() });
+            return Ok(Self {
+                field_type,
+                text: text.into(),
+            });
         }
         let error = Error::mistake(format!("`{text}` is not of type {field_type}"));
         Err(match field_type {
@@ -68,7 +76,12 @@ impl Value {
             FieldType::Timestamp => vec![keyword("TIMESTAMP"), quoted],
             FieldType::Float => vec![keyword("DOUBLE"), quoted],
             _ => match self.text.strip_prefix('-') {
-                Some(digits) => vec![Token::LParen, Token::Minus, Token::Number(digits.into(), false), Token::RParen],
+                Some(digits) => vec![
+                    Token::LParen,
+                    Token::Minus,
+                    Token::Number(digits.into(), false),
+                    Token::RParen,
+                ],
                 None => vec![Token::Number(self.text.clone(), false)],
             },
         }
@@ -88,9 +101,11 @@ fn spells(text: &str, field_type: FieldType) -> bool {
         FieldType::Int => plain && text.parse::<i64>().is_ok(),
         FieldType::Decimal | FieldType::SizedDecimal(..) => plain && unsigned.len() <= 38,
         FieldType::Float => {
-            let has_exponent =
-                text.split_once(['e', 'E']).is_some_and(|(number, _)| spells(number, FieldType::Decimal));
-            (plain || has_exponent || matches!(unsigned, "NaN" | "inf" | "Infinity")) && text.parse::<f64>().is_ok()
+            let has_exponent = text
+                .split_once(['e', 'E'])
+                .is_some_and(|(number, _)| spells(number, FieldType::Decimal));
+            (plain || has_exponent || matches!(unsigned, "NaN" | "inf" | "Infinity"))
+                && text.parse::<f64>().is_ok()
         }
         FieldType::Bool => text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"),
         FieldType::Date => dashed && text.len() <= DATE_LENGTH && Date32Type::parse(text).is_some(),
@@ -99,7 +114,9 @@ fn spells(text: &str, field_type: FieldType) -> bool {
 }
 
 fn has_offset(timestamp: &str) -> bool {
-    timestamp.get(DATE_LENGTH..).is_some_and(|time| time.contains(['Z', 'z', '+', '-']))
+    timestamp
+        .get(DATE_LENGTH..)
+        .is_some_and(|time| time.contains(['Z', 'z', '+', '-']))
 }
 
 impl fmt::Display for Value {

@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 
 use crate::operation::closures::{FlatMap, Keep};
 use crate::{
-    Command, Expr, FieldType, GroupBy, IntoCode, Join, Kept, Location, Memory, Missing, Op, Parse, Pipe, Query, Sink,
-    SortKey, Source, Split, Step, Table, Trap, Unpivot, to_batch,
+    Command, Expr, FieldType, GroupBy, IntoCode, Join, Kept, Location, Memory, Missing, Op, Parse,
+    Pipe, Query, Sink, SortKey, Source, Split, Step, Table, Trap, Unpivot, to_batch,
 };
 
 pub(crate) fn strings(items: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
@@ -27,12 +27,18 @@ impl Pipe {
     /// The rows of a file, a folder, a glob or a URL.
     #[track_caller]
     pub fn read(source: impl Into<Source>) -> Self {
-        Self::new(Step::Read(Box::new(source.into())), Vec::new(), Location::caller())
+        Self::new(
+            Step::Read(Box::new(source.into())),
+            Vec::new(),
+            Location::caller(),
+        )
     }
 
     /// A row for each of the program's structs.
     #[track_caller]
-    pub fn from_rows<T: Serialize + DeserializeOwned + 'static>(rows: impl IntoIterator<Item = T>) -> Self {
+    pub fn from_rows<T: Serialize + DeserializeOwned + 'static>(
+        rows: impl IntoIterator<Item = T>,
+    ) -> Self {
         let batch = to_batch(&rows.into_iter().collect::<Vec<T>>());
         let memory = Memory(Arc::new(batch.map(|batch| (batch.schema(), vec![batch]))));
         Self::new(Step::Rows(memory), Vec::new(), Location::caller())
@@ -47,20 +53,35 @@ impl Pipe {
 
     /// A SELECT over the named pipes, and over files as in `FROM 'data/*.csv'`.
     #[track_caller]
-    pub fn query<'a>(query: impl Into<Query>, pipes: impl IntoIterator<Item = (&'a str, &'a Pipe)>) -> Self {
+    pub fn query<'a>(
+        query: impl Into<Query>,
+        pipes: impl IntoIterator<Item = (&'a str, &'a Pipe)>,
+    ) -> Self {
         let query = query.into();
         let location = query.text().location().clone();
         let pipes: Vec<_> = pipes.into_iter().collect();
         // A query that does not parse, or names an unknown table, is reported when it is bound.
-        let inputs = query.tables().unwrap_or_default().into_iter().filter_map(|table| match table {
-            Table::Path(path) => {
-                Some((path.clone(), Self::new(Step::Read(Box::new(path.into())), Vec::new(), location.clone())))
-            }
-            Table::Named(name) => {
-                let (_, pipe) = pipes.iter().find(|(known, _)| known.eq_ignore_ascii_case(&name))?;
-                Some((name, (*pipe).clone()))
-            }
-        });
+        let inputs =
+            query
+                .tables()
+                .unwrap_or_default()
+                .into_iter()
+                .filter_map(|table| match table {
+                    Table::Path(path) => Some((
+                        path.clone(),
+                        Self::new(
+                            Step::Read(Box::new(path.into())),
+                            Vec::new(),
+                            location.clone(),
+                        ),
+                    )),
+                    Table::Named(name) => {
+                        let (_, pipe) = pipes
+                            .iter()
+                            .find(|(known, _)| known.eq_ignore_ascii_case(&name))?;
+                        Some((name, (*pipe).clone()))
+                    }
+                });
         let (tables, inputs) = inputs.unzip();
         Self::new(Step::Sql { query, tables }, inputs, location)
     }
@@ -175,13 +196,18 @@ impl Pipe {
 
     /// As [`map`](Self::map); an error makes a bad row.
     #[track_caller]
-    pub fn try_map<In, Out, Why: Display>(&self, map: impl Fn(In) -> Result<Out, Why> + Send + Sync + 'static) -> Self
+    pub fn try_map<In, Out, Why: Display>(
+        &self,
+        map: impl Fn(In) -> Result<Out, Why> + Send + Sync + 'static,
+    ) -> Self
     where
         In: DeserializeOwned + 'static,
         Out: Serialize + DeserializeOwned + 'static,
     {
         self.each(FlatMap::new(move |row, out: &mut Vec<Out>| {
-            map(row).map(|made| out.push(made)).map_err(|why| why.to_string())
+            map(row)
+                .map(|made| out.push(made))
+                .map_err(|why| why.to_string())
         }))
     }
 
@@ -257,7 +283,11 @@ impl Pipe {
     /// Joins this pipe, on the left, with another. Keys of the same name become one field.
     #[track_caller]
     pub fn join(&self, right: &Pipe, join: Join) -> Self {
-        Self::new(Step::Join(join), vec![self.clone(), right.clone()], Location::caller())
+        Self::new(
+            Step::Join(join),
+            vec![self.clone(), right.clone()],
+            Location::caller(),
+        )
     }
 
     /// Appends the rows of other pipes, matching fields by name.
@@ -268,8 +298,16 @@ impl Pipe {
 
     /// As [`merge`](Self::merge), saying what to do where pipes each have a field that another lacks.
     #[track_caller]
-    pub fn merge_with<'a>(&'a self, others: impl IntoIterator<Item = &'a Pipe>, missing: Missing) -> Self {
-        Self::new(Step::Merge(missing), [self].into_iter().chain(others).cloned().collect(), Location::caller())
+    pub fn merge_with<'a>(
+        &'a self,
+        others: impl IntoIterator<Item = &'a Pipe>,
+        missing: Missing,
+    ) -> Self {
+        Self::new(
+            Step::Merge(missing),
+            [self].into_iter().chain(others).cloned().collect(),
+            Location::caller(),
+        )
     }
 
     /// Sorts stably, by bytes for text, with nulls last.
@@ -287,7 +325,10 @@ impl Pipe {
     /// Spreads the rows over `count` partitions by these fields; with none, evenly.
     #[track_caller]
     pub fn partition(&self, by: impl IntoIterator<Item: Into<String>>, count: usize) -> Self {
-        self.then(Step::Partition { by: strings(by), count: Some(count) })
+        self.then(Step::Partition {
+            by: strings(by),
+            count: Some(count),
+        })
     }
 
     /// A SELECT in which this pipe is `input`. See [`query`](Self::query) for several pipes.

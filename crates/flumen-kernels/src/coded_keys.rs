@@ -16,25 +16,52 @@ pub struct CodedKeys {
 
 impl CodedKeys {
     /// Does as [`TextKeys::number`] would with the texts spelled out.
-    pub fn number(&mut self, keys: &mut TextKeys, texts: &Int32DictionaryArray, numbers: &mut Vec<usize>) {
+    pub fn number(
+        &mut self,
+        keys: &mut TextKeys,
+        texts: &Int32DictionaryArray,
+        numbers: &mut Vec<usize>,
+    ) {
         let (dictionary, entries) = (texts.values().to_data(), texts.values().as_string::<i32>());
         let null = entries.len();
-        if !self.dictionary.as_ref().is_some_and(|last| last.ptr_eq(&dictionary)) {
-            *self = Self { dictionary: Some(dictionary), known: vec![UNSEEN; null + 1] };
+        if !self
+            .dictionary
+            .as_ref()
+            .is_some_and(|last| last.ptr_eq(&dictionary))
+        {
+            *self = Self {
+                dictionary: Some(dictionary),
+                known: vec![UNSEEN; null + 1],
+            };
         }
         numbers.clear();
         match texts.null_count() {
-            0 => numbers.extend(texts.keys().values().iter().map(|&code| self.known[code as usize])),
-            _ => numbers.extend(texts.keys_iter().map(|code| self.known[code.unwrap_or(null)])),
+            0 => numbers.extend(
+                texts
+                    .keys()
+                    .values()
+                    .iter()
+                    .map(|&code| self.known[code as usize]),
+            ),
+            _ => numbers.extend(
+                texts
+                    .keys_iter()
+                    .map(|code| self.known[code.unwrap_or(null)]),
+            ),
         }
         if !numbers.contains(&UNSEEN) {
             return;
         }
         let code = |row| texts.key(row).unwrap_or(null);
-        let missed: Vec<usize> = (0..numbers.len()).filter(|&row| numbers[row] == UNSEEN).collect();
-        let spelled = missed
-            .iter()
-            .map(|&row| texts.key(row).filter(|&code| entries.is_valid(code)).map(|code| entries.value(code)));
+        let missed: Vec<usize> = (0..numbers.len())
+            .filter(|&row| numbers[row] == UNSEEN)
+            .collect();
+        let spelled = missed.iter().map(|&row| {
+            texts
+                .key(row)
+                .filter(|&code| entries.is_valid(code))
+                .map(|code| entries.value(code))
+        });
         let mut found = Vec::new();
         keys.number(&spelled.collect(), &mut found);
         for (row, number) in missed.into_iter().zip(found) {

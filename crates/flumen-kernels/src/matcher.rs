@@ -46,14 +46,22 @@ impl GreedyMatcher {
     /// None for a pattern with anything else in it.
     pub fn new(pattern: &str) -> Option<Self> {
         let pattern = regex_syntax::parse(pattern).ok()?;
-        let mut matcher = Self { parts: Vec::new(), groups: pattern.properties().explicit_captures_len() + 1 };
+        let mut matcher = Self {
+            parts: Vec::new(),
+            groups: pattern.properties().explicit_captures_len() + 1,
+        };
         matcher.add(&pattern)?;
         Some(matcher)
     }
 
     fn add(&mut self, pattern: &Hir) -> Option<()> {
-        let literal =
-            |pattern: &Hir| if let HirKind::Literal(literal) = pattern.kind() { Some(literal.0.clone()) } else { None };
+        let literal = |pattern: &Hir| {
+            if let HirKind::Literal(literal) = pattern.kind() {
+                Some(literal.0.clone())
+            } else {
+                None
+            }
+        };
         let part = match pattern.kind() {
             HirKind::Empty => return Some(()),
             HirKind::Concat(parts) => return parts.iter().try_for_each(|part| self.add(part)),
@@ -63,7 +71,9 @@ impl GreedyMatcher {
                 Part::Mark(2 * group.index as usize + 1)
             }
             HirKind::Literal(_) => Part::Literal(literal(pattern)?),
-            HirKind::Alternation(choices) => Part::Choice(choices.iter().map(literal).collect::<Option<_>>()?),
+            HirKind::Alternation(choices) => {
+                Part::Choice(choices.iter().map(literal).collect::<Option<_>>()?)
+            }
             HirKind::Class(_) => Run::of(pattern, 1, Some(1))?,
             HirKind::Repetition(run) if run.greedy => Run::of(&run.sub, run.min, run.max)?,
             HirKind::Look(Look::Start) => Part::Start,
@@ -80,23 +90,32 @@ impl GreedyMatcher {
         let mut slots = vec![Vec::new(); 2 * self.groups];
         for first in (0..texts.len()).step_by(TILE) {
             let spans = texts.value_offsets()[first..].array_windows().take(TILE);
-            let cursors = spans.clone().zip(first..).map(|(&[start, end], row)| Cursor {
-                at: start as usize,
-                end: end as usize,
-                is_matching: texts.is_valid(row),
-            });
+            let cursors = spans
+                .clone()
+                .zip(first..)
+                .map(|(&[start, end], row)| Cursor {
+                    at: start as usize,
+                    end: end as usize,
+                    is_matching: texts.is_valid(row),
+                });
             let cursors = &mut cursors.collect::<Vec<_>>()[..];
             for part in &self.parts {
                 match part {
-                    Part::Literal(literal) => advance(cursors, all, |rest, left| prefix(&rest[..left], literal)),
+                    Part::Literal(literal) => {
+                        advance(cursors, all, |rest, left| prefix(&rest[..left], literal))
+                    }
                     Part::Choice(literals) => advance(cursors, all, |rest, left| {
-                        literals.iter().find_map(|literal| prefix(&rest[..left], literal))
+                        literals
+                            .iter()
+                            .find_map(|literal| prefix(&rest[..left], literal))
                     }),
                     Part::Run(run) => advance(cursors, all, |rest, left| run.length(rest, left)),
                     Part::Mark(slot) => slots[*slot].extend(cursors.iter().map(|cursor| cursor.at)),
                     Part::Start => {
                         let starts = cursors.iter_mut().zip(spans.clone());
-                        starts.for_each(|(cursor, &[start, _])| cursor.is_matching &= cursor.at == start as usize);
+                        starts.for_each(|(cursor, &[start, _])| {
+                            cursor.is_matching &= cursor.at == start as usize
+                        });
                     }
                     Part::End => advance(cursors, all, |_, left| (left == 0).then_some(0)),
                 }
@@ -150,7 +169,11 @@ fn advance(cursors: &mut [Cursor], all: &[u8], take: impl Fn(&[u8], usize) -> Op
 /// Literals are a few bytes, for which a call of `memcmp` costs more than the loop.
 #[inline(always)]
 fn prefix(text: &[u8], literal: &[u8]) -> Option<usize> {
-    text.get(..literal.len())?.iter().zip(literal).all(|(a, b)| a == b).then_some(literal.len())
+    text.get(..literal.len())?
+        .iter()
+        .zip(literal)
+        .all(|(a, b)| a == b)
+        .then_some(literal.len())
 }
 
 impl Run {
@@ -160,8 +183,16 @@ impl Run {
         if beyond == Beyond::All && least <= 1 && most.is_none() {
             (bytes, beyond) = (bytes.with_all_beyond_ascii(), Beyond::None);
         }
-        let (least, most) = (least as usize, most.map_or(usize::MAX, |most| most as usize));
-        Some(Part::Run(Box::new(Self { bytes, least, most, may_go_on: beyond != Beyond::None })))
+        let (least, most) = (
+            least as usize,
+            most.map_or(usize::MAX, |most| most as usize),
+        );
+        Some(Part::Run(Box::new(Self {
+            bytes,
+            least,
+            most,
+            may_go_on: beyond != Beyond::None,
+        })))
     }
 
     #[inline(always)]

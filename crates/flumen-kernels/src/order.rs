@@ -22,20 +22,39 @@ pub(crate) fn sorted_rows(keys: Keys<'_>) -> Result<UInt32Array> {
     let rows = keys[0].0.len();
     let row_bits = usize::BITS - rows.leading_zeros();
     let (mut numbers, mut room) = (vec![0; rows], u64::BITS - row_bits);
-    let is_decided = keys.iter().all(|key| append_key(key, &mut numbers, &mut room));
+    let is_decided = keys
+        .iter()
+        .all(|key| append_key(key, &mut numbers, &mut room));
     // With fewer values than rows, most would tie.
     if !is_decided && u64::BITS - room < 2 * row_bits {
         return Ok(by_bytes(keys)?.into());
     }
-    numbers.iter_mut().zip(0..).for_each(|(number, row)| *number = *number << row_bits | row);
+    numbers
+        .iter_mut()
+        .zip(0..)
+        .for_each(|(number, row)| *number = *number << row_bits | row);
     numbers.sort_unstable();
-    let mut order: Vec<u32> = numbers.iter().map(|number| (number & !(u64::MAX << row_bits)) as u32).collect();
+    let mut order: Vec<u32> = numbers
+        .iter()
+        .map(|number| (number & !(u64::MAX << row_bits)) as u32)
+        .collect();
     if !is_decided {
-        let ties = |rank: usize| numbers.get(rank..rank + 2).is_some_and(|pair| (pair[0] ^ pair[1]) >> row_bits == 0);
-        let ranks: Vec<usize> = (0..rows).filter(|&rank| ties(rank) || rank > 0 && ties(rank - 1)).collect();
+        let ties = |rank: usize| {
+            numbers
+                .get(rank..rank + 2)
+                .is_some_and(|pair| (pair[0] ^ pair[1]) >> row_bits == 0)
+        };
+        let ranks: Vec<usize> = (0..rows)
+            .filter(|&rank| ties(rank) || rank > 0 && ties(rank - 1))
+            .collect();
         let tied = UInt32Array::from_iter_values(ranks.iter().map(|&rank| order[rank]));
-        let keys = keys.iter().map(|(key, options)| Ok((take_rows(key, &tied)?, *options)));
-        for (rank, row) in ranks.into_iter().zip(by_bytes(&keys.collect::<Result<Vec<_>>>()?)?) {
+        let keys = keys
+            .iter()
+            .map(|(key, options)| Ok((take_rows(key, &tied)?, *options)));
+        for (rank, row) in ranks
+            .into_iter()
+            .zip(by_bytes(&keys.collect::<Result<Vec<_>>>()?)?)
+        {
             order[rank] = tied.value(row as usize);
         }
     }
@@ -43,7 +62,11 @@ pub(crate) fn sorted_rows(keys: Keys<'_>) -> Result<UInt32Array> {
 }
 
 /// Appends to each number as many bits of a key of integers as there is `room` for. Returns whether that was all.
-fn append_key((key, options): &(ArrayRef, SortOptions), numbers: &mut [u64], room: &mut u32) -> bool {
+fn append_key(
+    (key, options): &(ArrayRef, SortOptions),
+    numbers: &mut [u64],
+    room: &mut u32,
+) -> bool {
     let append = match key.data_type() {
         _ if key.null_count() > 0 => return false,
         DataType::Int32 | DataType::Date32 => append_distances::<i32>,
@@ -65,13 +88,22 @@ fn append_distances<T: ArrowNativeType + Ord + Into<i128>>(
 ) -> bool {
     let key = key.to_data();
     let values = &key.buffer::<T>(0)[..key.len()];
-    let Some((least, most)) = bounds(values.iter().copied()) else { return true };
-    let Ok(span) = u64::try_from(i128::abs_diff(most.into(), least.into())) else { return false };
+    let Some((least, most)) = bounds(values.iter().copied()) else {
+        return true;
+    };
+    let Ok(span) = u64::try_from(i128::abs_diff(most.into(), least.into())) else {
+        return false;
+    };
     let bits = u64::BITS - span.leading_zeros();
     let (kept, least) = (bits.min(*room), least.into() as u64);
     for (number, value) in numbers.iter_mut().zip(values).filter(|_| kept > 0) {
         let distance = ((*value).into() as u64).wrapping_sub(least);
-        *number = *number << kept | if descending { span - distance } else { distance } >> (bits - kept);
+        *number = *number << kept
+            | if descending {
+                span - distance
+            } else {
+                distance
+            } >> (bits - kept);
     }
     *room -= kept;
     kept == bits
@@ -80,7 +112,9 @@ fn append_distances<T: ArrowNativeType + Ord + Into<i128>>(
 /// Most bytes of Arrow's comparable rows are the same in every key: null flags, the high bytes of small numbers, common
 /// prefixes.
 fn by_bytes(keys: Keys<'_>) -> Result<Vec<u32>> {
-    let fields = keys.iter().map(|(key, options)| SortField::new_with_options(key.data_type().clone(), *options));
+    let fields = keys
+        .iter()
+        .map(|(key, options)| SortField::new_with_options(key.data_type().clone(), *options));
     let columns: Vec<_> = keys.iter().map(|(key, _)| key.clone()).collect();
     let keys = RowConverter::new(fields.collect())?.convert_columns(&columns)?;
     let all = || keys.iter().map(|key| key.data());
@@ -93,14 +127,21 @@ fn by_bytes(keys: Keys<'_>) -> Result<Vec<u32>> {
             .zip(padded(key).iter().zip(&first))
             .for_each(|(difference, (a, b))| *difference |= a ^ b);
     }
-    let mut deciding: Vec<usize> = (0..LOOKED_AT).filter(|&byte| differences[byte] != 0).collect();
+    let mut deciding: Vec<usize> = (0..LOOKED_AT)
+        .filter(|&byte| differences[byte] != 0)
+        .collect();
     let is_decided = deciding.len() <= PACKED && longest <= LOOKED_AT;
     deciding.truncate(PACKED);
 
     let pack = |key: &[u8]| {
-        deciding.iter().fold(0, |packed, &byte| packed << 8 | u128::from(key.get(byte).copied().unwrap_or(0)))
+        deciding.iter().fold(0, |packed, &byte| {
+            packed << 8 | u128::from(key.get(byte).copied().unwrap_or(0))
+        })
     };
-    let mut sorted: Vec<u128> = all().zip(0u32..).map(|(key, row)| pack(key) << u32::BITS | u128::from(row)).collect();
+    let mut sorted: Vec<u128> = all()
+        .zip(0u32..)
+        .map(|(key, row)| pack(key) << u32::BITS | u128::from(row))
+        .collect();
     sorted.sort_unstable();
     if !is_decided {
         for ties in sorted.chunk_by_mut(|a, b| a >> u32::BITS == b >> u32::BITS) {

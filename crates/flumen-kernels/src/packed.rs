@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, NullBufferBuilder, UInt32Array, make_array};
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, NullBufferBuilder, UInt32Array, make_array,
+};
 use arrow::buffer::{Buffer, NullBuffer};
 use arrow::compute::{concat, take};
 use arrow::datatypes::{ArrowNativeType, DataType};
@@ -44,7 +46,11 @@ impl Lane {
             let distance = lane(values[row as usize]).wrapping_sub(least);
             bytes[place * width..place * width + WORD].copy_from_slice(&distance.to_le_bytes());
         }
-        Self { least, width, bytes }
+        Self {
+            least,
+            width,
+            bytes,
+        }
     }
 
     #[inline(always)]
@@ -52,7 +58,9 @@ impl Lane {
         let (least, width, bytes) = (self.least, self.width, &self.bytes[..]);
         let filled = !u64::MAX.unbounded_shl(8 * width as u32);
         rows.map(move |row| {
-            let word = bytes[row * width..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+            let word = bytes[row * width..]
+                .first_chunk()
+                .map_or(0, |word| u64::from_le_bytes(*word));
             least.wrapping_add_unsigned(word & filled)
         })
     }
@@ -63,7 +71,10 @@ impl Packed {
     pub fn new(column: &ArrayRef, rows: &UInt32Array) -> Result<Self> {
         let (data, order) = (column.to_data(), rows.values());
         // An interval is a struct, which need not be aligned as an integer is.
-        let width = data.data_type().primitive_width().filter(|_| !matches!(data.data_type(), DataType::Interval(_)));
+        let width = data
+            .data_type()
+            .primitive_width()
+            .filter(|_| !matches!(data.data_type(), DataType::Interval(_)));
         let lanes = match width {
             Some(4) => vec![Lane::new::<i32>(&data, order, i64::from)],
             Some(8) => vec![Lane::new::<i64>(&data, order, i64::from)],
@@ -73,15 +84,26 @@ impl Packed {
             ],
             _ => return Ok(Self::Plain(take_rows(column, rows)?)),
         };
-        let nulls = data.nulls().map(|nulls| order.iter().map(|&row| nulls.is_valid(row as usize)).collect());
-        Ok(Self::Numbers(Numbers { data_type: data.data_type().clone(), lanes, nulls }))
+        let nulls = data.nulls().map(|nulls| {
+            order
+                .iter()
+                .map(|&row| nulls.is_valid(row as usize))
+                .collect()
+        });
+        Ok(Self::Numbers(Numbers {
+            data_type: data.data_type().clone(),
+            lanes,
+            nulls,
+        }))
     }
 
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Numbers(Numbers { lanes, nulls, .. }) => {
-                lanes.iter().map(|lane| lane.bytes.len()).chain(nulls.iter().map(|nulls| nulls.len() / 8)).sum()
-            }
+            Self::Numbers(Numbers { lanes, nulls, .. }) => lanes
+                .iter()
+                .map(|lane| lane.bytes.len())
+                .chain(nulls.iter().map(|nulls| nulls.len() / 8))
+                .sum(),
             Self::Plain(column) => column.get_array_memory_size(),
         }
     }
@@ -91,12 +113,19 @@ impl Packed {
         let (mut alike, mut bytes) = (0, vec![0; rows]);
         for column in columns {
             match column {
-                Self::Numbers(numbers) => alike += numbers.data_type.primitive_width().unwrap_or_default(),
+                Self::Numbers(numbers) => {
+                    alike += numbers.data_type.primitive_width().unwrap_or_default()
+                }
                 Self::Plain(column) if let Some(texts) = column.as_string_opt::<i32>() => {
                     alike += size_of::<i32>();
-                    bytes.iter_mut().zip(texts.offsets().lengths()).for_each(|(bytes, length)| *bytes += length);
+                    bytes
+                        .iter_mut()
+                        .zip(texts.offsets().lengths())
+                        .for_each(|(bytes, length)| *bytes += length);
                 }
-                Self::Plain(column) => alike += column.get_array_memory_size().div_ceil(rows.max(1)),
+                Self::Plain(column) => {
+                    alike += column.get_array_memory_size().div_ceil(rows.max(1))
+                }
             }
         }
         bytes.iter_mut().for_each(|bytes| *bytes += alike);
@@ -112,9 +141,13 @@ impl Packed {
                 Self::Numbers(column) => numbers.push((column, rows)),
             }
         }
-        let Some((Numbers { data_type, .. }, _)) = numbers.first() else { return joined(&plain) };
+        let Some((Numbers { data_type, .. }, _)) = numbers.first() else {
+            return joined(&plain);
+        };
         let values = match data_type.primitive_width() {
-            Some(4) => unpack_lanes(&numbers, |lanes, rows| lanes[0].values(rows).map(|value| value as i32)),
+            Some(4) => unpack_lanes(&numbers, |lanes, rows| {
+                lanes[0].values(rows).map(|value| value as i32)
+            }),
             Some(8) => unpack_lanes(&numbers, |lanes, rows| lanes[0].values(rows)),
             _ => unpack_lanes(&numbers, |lanes, rows| {
                 let halves = lanes[0].values(rows.clone()).zip(lanes[1].values(rows));
@@ -128,7 +161,10 @@ impl Packed {
                 None => nulls.append_n_non_nulls(rows.len()),
             }
         }
-        let array = ArrayData::builder(data_type.clone()).len(nulls.len()).add_buffer(values).nulls(nulls.finish());
+        let array = ArrayData::builder(data_type.clone())
+            .len(nulls.len())
+            .add_buffer(values)
+            .nulls(nulls.finish());
         Ok(make_array(array.build()?))
     }
 }
@@ -139,7 +175,9 @@ fn unpack_lanes<'a, T: ArrowNativeType, I: Iterator<Item = T>>(
     values: impl Fn(&'a [Lane], Range<usize>) -> I,
 ) -> Buffer {
     let mut all = Vec::with_capacity(slices.iter().map(|(_, rows)| rows.len()).sum());
-    slices.iter().for_each(|(column, rows)| all.extend(values(&column.lanes, rows.clone())));
+    slices
+        .iter()
+        .for_each(|(column, rows)| all.extend(values(&column.lanes, rows.clone())));
     all.into()
 }
 
@@ -147,15 +185,25 @@ fn unpack_lanes<'a, T: ArrowNativeType, I: Iterator<Item = T>>(
 #[inline(always)]
 pub fn bounds<T: Copy + Ord>(mut values: impl Iterator<Item = T>) -> Option<(T, T)> {
     let first = values.next()?;
-    Some(values.fold((first, first), |(least, most), value| (least.min(value), most.max(value))))
+    Some(values.fold((first, first), |(least, most), value| {
+        (least.min(value), most.max(value))
+    }))
 }
 
 pub(crate) fn joined<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>) -> Result<ArrayRef> {
-    concat(&columns.into_iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())
+    concat(
+        &columns
+            .into_iter()
+            .map(AsRef::as_ref)
+            .collect::<Vec<&dyn Array>>(),
+    )
 }
 
 pub(crate) fn take_rows(column: &ArrayRef, rows: &UInt32Array) -> Result<ArrayRef> {
-    match column.as_string_opt().and_then(|texts| take_texts(texts, rows.values())) {
+    match column
+        .as_string_opt()
+        .and_then(|texts| take_texts(texts, rows.values()))
+    {
         Some(texts) => Ok(Arc::new(texts)),
         None => take(column, rows, None),
     }

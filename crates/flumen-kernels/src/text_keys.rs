@@ -33,7 +33,10 @@ struct Slot {
 }
 
 impl Slot {
-    const EMPTY: Self = Self { words: VACANT, number: usize::MAX };
+    const EMPTY: Self = Self {
+        words: VACANT,
+        number: usize::MAX,
+    };
 }
 
 /// Where a text lies among some bytes. A plain pair, so that it stays in registers.
@@ -48,19 +51,32 @@ impl TextSpan {
     /// So many bytes from `start`, or null unless it `is_present`.
     #[inline(always)]
     pub fn new(start: u32, length: u32, is_present: bool) -> Self {
-        Self { start, form: (length + 1) * u32::from(is_present) }
+        Self {
+            start,
+            form: (length + 1) * u32::from(is_present),
+        }
     }
 
     fn text(self, all: &[u8]) -> Option<&[u8]> {
-        self.form.checked_sub(1).map(|length| &all[self.start as usize..][..length as usize])
+        self.form
+            .checked_sub(1)
+            .map(|length| &all[self.start as usize..][..length as usize])
     }
 
     /// The words of a short text. Any other, and one too near the end to be read as words, gets some that match nothing.
     #[inline(always)]
     fn words(self, all: &[u8]) -> Words {
         let start = self.start as usize;
-        let Some(bytes) = all.get(start..start + SHORT + 1).and_then(<[u8]>::first_chunk) else { return UNKNOWN };
-        let ([a, b, c], (filled, last)) = (words(bytes), &FORMS[(self.form as usize).min(FORMS.len() - 1)]);
+        let Some(bytes) = all
+            .get(start..start + SHORT + 1)
+            .and_then(<[u8]>::first_chunk)
+        else {
+            return UNKNOWN;
+        };
+        let ([a, b, c], (filled, last)) = (
+            words(bytes),
+            &FORMS[(self.form as usize).min(FORMS.len() - 1)],
+        );
         [a & filled[0], b & filled[1], c & filled[2] | last]
     }
 }
@@ -126,11 +142,19 @@ impl TextKeys {
     pub fn number(&mut self, texts: &StringArray, numbers: &mut Vec<usize>) {
         let (all, offsets, count) = (texts.value_data(), texts.value_offsets(), texts.len());
         let ends = |rows: Range<usize>| offsets[rows.start..=rows.end].array_windows().zip(rows);
-        let span = |&[start, end]: &[i32; 2], is_present| TextSpan::new(start as u32, (end - start) as u32, is_present);
+        let span = |&[start, end]: &[i32; 2], is_present| {
+            TextSpan::new(start as u32, (end - start) as u32, is_present)
+        };
         match texts.nulls() {
-            None => self.number_spans(all, count, |rows| ends(rows).map(move |(ends, _)| span(ends, true)), numbers),
+            None => self.number_spans(
+                all,
+                count,
+                |rows| ends(rows).map(move |(ends, _)| span(ends, true)),
+                numbers,
+            ),
             Some(nulls) => {
-                let spans = |rows| ends(rows).map(move |(ends, row)| span(ends, nulls.is_valid(row)));
+                let spans =
+                    |rows| ends(rows).map(move |(ends, row)| span(ends, nulls.is_valid(row)));
                 self.number_spans(all, count, spans, numbers);
             }
         }
@@ -147,7 +171,12 @@ impl TextKeys {
         numbers.resize(count, 0);
         let (mut words, mut slots, mut missed) = ([UNKNOWN; RUN], [0; RUN], [0; RUN]);
         for (numbers, first) in numbers.chunks_mut(RUN).zip((0..).step_by(RUN)) {
-            self.aim(all, spans(first..first + numbers.len()), &mut words, &mut slots);
+            self.aim(
+                all,
+                spans(first..first + numbers.len()),
+                &mut words,
+                &mut slots,
+            );
             let mut misses = self.look(0..numbers.len(), 0, (&words, &slots), numbers, &mut missed);
             for step in 1..BLIND_PROBES {
                 let before = missed;
@@ -155,9 +184,14 @@ impl TextKeys {
                 misses = self.look(rows, step, (&words, &slots), numbers, &mut missed);
             }
             for row in missed[..misses].iter().map(|&row| usize::from(row)) {
-                let text = spans(first + row..first + row + 1).next().and_then(|span| span.text(all));
-                let words =
-                    if words[row] == UNKNOWN { text.map_or(NULL, |text| self.words_of(text)) } else { words[row] };
+                let text = spans(first + row..first + row + 1)
+                    .next()
+                    .and_then(|span| span.text(all));
+                let words = if words[row] == UNKNOWN {
+                    text.map_or(NULL, |text| self.words_of(text))
+                } else {
+                    words[row]
+                };
                 numbers[row] = self.find_or_add(&words, text.unwrap_or_default());
             }
         }
@@ -189,10 +223,18 @@ impl TextKeys {
         numbers: &mut [usize],
         missed: &mut [u8; RUN],
     ) -> usize {
-        let Some(last) = self.slots.len().checked_sub(1) else { return 0 };
+        let Some(last) = self.slots.len().checked_sub(1) else {
+            return 0;
+        };
         let (table, mut misses) = (&self.slots[..=last], 0);
         for row in rows.map(|row| row % RUN) {
-            let (words, Slot { words: known, number }) = (&words[row], &table[(slots[row] + step) & last]);
+            let (
+                words,
+                Slot {
+                    words: known,
+                    number,
+                },
+            ) = (&words[row], &table[(slots[row] + step) & last]);
             let differences = (known[0] ^ words[0]) | (known[1] ^ words[1]) | (known[2] ^ words[2]);
             (numbers[row], missed[misses % RUN]) = (*number, row as u8);
             misses += usize::from(differences != 0);
@@ -202,9 +244,14 @@ impl TextKeys {
 
     /// The keys, by their numbers.
     pub fn into_array(self) -> StringArray {
-        let nulls = NullBuffer::from_iter((0..self.count()).map(|number| Some(number) != self.null));
+        let nulls =
+            NullBuffer::from_iter((0..self.count()).map(|number| Some(number) != self.null));
         let ends = OffsetBuffer::new(self.ends.iter().map(|&end| end as i32).collect());
-        StringArray::new(ends, self.bytes.into(), (nulls.null_count() > 0).then_some(nulls))
+        StringArray::new(
+            ends,
+            self.bytes.into(),
+            (nulls.null_count() > 0).then_some(nulls),
+        )
     }
 
     /// A short text itself; of a long one, a hash.
@@ -215,8 +262,13 @@ impl TextKeys {
             padded[SHORT] = text.len() as u8;
             return words(&padded);
         };
-        let hash =
-            text.as_chunks().0.iter().chain([last]).map(words).fold(0, |hash, [a, b, c]| self.hash(&[a ^ hash, b, c]));
+        let hash = text
+            .as_chunks()
+            .0
+            .iter()
+            .chain([last])
+            .map(words)
+            .fold(0, |hash, [a, b, c]| self.hash(&[a ^ hash, b, c]));
         [hash, text.len() as u64, LONG]
     }
 
@@ -226,7 +278,10 @@ impl TextKeys {
             let product = u128::from(a) * u128::from(b);
             product as u64 ^ (product >> 64) as u64
         };
-        fold(fold(words[0] ^ self.seeds[0], words[1] ^ self.seeds[1]) ^ self.seeds[2], words[2] ^ self.seeds[3])
+        fold(
+            fold(words[0] ^ self.seeds[0], words[1] ^ self.seeds[1]) ^ self.seeds[2],
+            words[2] ^ self.seeds[3],
+        )
     }
 
     #[inline(always)]
@@ -246,21 +301,30 @@ impl TextKeys {
     fn find_or_add(&mut self, words: &Words, text: &[u8]) -> usize {
         let is_it = |slot: &Slot| {
             slot.words == *words
-                && (words[2] < LONG || self.bytes[self.ends[slot.number]..self.ends[slot.number + 1]] == *text)
+                && (words[2] < LONG
+                    || self.bytes[self.ends[slot.number]..self.ends[slot.number + 1]] == *text)
         };
         let (slot, number) = (self.probe(words, is_it), self.count());
         if self.slots[slot].number != Slot::EMPTY.number {
             return self.slots[slot].number;
         }
-        self.slots[slot] = Slot { words: *words, number };
+        self.slots[slot] = Slot {
+            words: *words,
+            number,
+        };
         self.null = self.null.or((*words == NULL).then_some(number));
         self.bytes.extend_from_slice(text);
         self.ends.push(self.bytes.len());
-        let sparseness = if self.slots.len() < CACHED_SLOTS { 4 } else { 2 };
+        let sparseness = if self.slots.len() < CACHED_SLOTS {
+            4
+        } else {
+            2
+        };
         if self.count() * sparseness > self.slots.len() {
             let larger = vec![Slot::EMPTY; self.slots.len() * sparseness];
-            for known in
-                std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| slot.number != Slot::EMPTY.number)
+            for known in std::mem::replace(&mut self.slots, larger)
+                .into_iter()
+                .filter(|slot| slot.number != Slot::EMPTY.number)
             {
                 let slot = self.probe(&known.words, |_| false);
                 self.slots[slot] = known;
@@ -274,7 +338,10 @@ impl TextKeys {
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 fn prefetch(slot: *const Slot) {
     #[cfg(target_arch = "x86_64")]
-    #[expect(unsafe_code, reason = "the language has no other way to ask for a line of the cache")]
+    #[expect(
+        unsafe_code,
+        reason = "the language has no other way to ask for a line of the cache"
+    )]
     // SAFETY: every such processor has the instruction, and it faults on no address.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(slot.cast());

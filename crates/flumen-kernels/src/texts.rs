@@ -20,7 +20,11 @@ pub fn end_to_end<'a, T>(
         16..32 => copy::<32>(texts.map(source), &offsets),
         _ => copy::<64>(texts.map(source), &offsets),
     };
-    assert_eq!(bytes.len(), offsets[offsets.len() - 1] as usize, "each text has a source");
+    assert_eq!(
+        bytes.len(),
+        offsets[offsets.len() - 1] as usize,
+        "each text has a source"
+    );
     Some((offsets, bytes.into()))
 }
 
@@ -40,10 +44,19 @@ fn offsets(lengths: impl Iterator<Item = usize>) -> Option<(OffsetBuffer<i32>, u
 }
 
 #[inline(never)]
-fn copy<'a, const SHORT: usize>(sources: impl Iterator<Item = &'a [u8]>, offsets: &OffsetBuffer<i32>) -> Vec<u8> {
-    let (mut bytes, mut filled) = (Vec::<u8>::with_capacity(offsets[offsets.len() - 1] as usize + SHORT), 0);
+fn copy<'a, const SHORT: usize>(
+    sources: impl Iterator<Item = &'a [u8]>,
+    offsets: &OffsetBuffer<i32>,
+) -> Vec<u8> {
+    let (mut bytes, mut filled) = (
+        Vec::<u8>::with_capacity(offsets[offsets.len() - 1] as usize + SHORT),
+        0,
+    );
     for (source, &end) in sources.zip(&offsets[1..]) {
-        let (room, length) = (bytes.as_mut_ptr().wrapping_add(filled), end as usize - filled);
+        let (room, length) = (
+            bytes.as_mut_ptr().wrapping_add(filled),
+            end as usize - filled,
+        );
         match source.first_chunk::<SHORT>() {
             // SAFETY: offsets never fall, so `filled` is at most the last, after which there is room for `SHORT` bytes.
             Some(short) if length <= SHORT => unsafe { room.cast::<[u8; SHORT]>().write(*short) },
@@ -72,9 +85,14 @@ unsafe fn copy_long(text: &[u8], room: *mut u8) {
 pub fn take_texts(texts: &StringArray, rows: &[u32]) -> Option<StringArray> {
     let (ends, all) = (texts.value_offsets(), texts.value_data());
     let rows = rows.iter().map(|&row| row as usize);
-    let (offsets, bytes) =
-        end_to_end(rows.clone(), |row| (ends[row + 1] - ends[row]) as usize, |row| &all[ends[row] as usize..])?;
-    let nulls = texts.nulls().map(|nulls| rows.map(|row| nulls.is_valid(row)).collect());
+    let (offsets, bytes) = end_to_end(
+        rows.clone(),
+        |row| (ends[row + 1] - ends[row]) as usize,
+        |row| &all[ends[row] as usize..],
+    )?;
+    let nulls = texts
+        .nulls()
+        .map(|nulls| rows.map(|row| nulls.is_valid(row)).collect());
     // SAFETY: each text was a whole value of an array of UTF-8, and there is a null bit for each or none.
     Some(unsafe { StringArray::new_unchecked(offsets, bytes, nulls) })
 }

@@ -25,13 +25,27 @@ pub struct Tokens {
 pub fn tokens(texts: &StringArray, separators: &ByteSet) -> Tokens {
     let (offsets, all) = (texts.value_offsets(), texts.value_data());
     let bytes = (offsets[texts.len()] - offsets[0]) as usize;
-    let (mut parents, mut ends) = (Vec::with_capacity(bytes / TYPICAL), Vec::with_capacity(bytes / TYPICAL));
+    let (mut parents, mut ends) = (
+        Vec::with_capacity(bytes / TYPICAL),
+        Vec::with_capacity(bytes / TYPICAL),
+    );
     let mut bytes = vec![0; bytes + SHORT];
     ends.push(0);
-    let mut out = Output { bytes: &mut bytes, ends: &mut ends, length: 0 };
-    for (row, &[start, end]) in offsets.array_windows().enumerate().filter(|(row, _)| texts.is_valid(*row)) {
+    let mut out = Output {
+        bytes: &mut bytes,
+        ends: &mut ends,
+        length: 0,
+    };
+    for (row, &[start, end]) in offsets
+        .array_windows()
+        .enumerate()
+        .filter(|(row, _)| texts.is_valid(*row))
+    {
         let (mut token, end) = (start as usize, end as usize);
-        for (chunk, base) in all[token..end].chunks(STRIDE).zip((token..).step_by(STRIDE)) {
+        for (chunk, base) in all[token..end]
+            .chunks(STRIDE)
+            .zip((token..).step_by(STRIDE))
+        {
             let mut found = separators.among(&all[base..], chunk.len());
             while found != 0 {
                 let separator = base + found.trailing_zeros() as usize;
@@ -46,7 +60,9 @@ pub fn tokens(texts: &StringArray, separators: &ByteSet) -> Tokens {
     bytes.truncate(length);
     #[expect(unsafe_code, reason = "the text has been checked once already")]
     // SAFETY: each token was cut from UTF-8 at ASCII bytes, so it is UTF-8, and `ends` rise from 0 by their lengths.
-    let tokens = unsafe { StringArray::new_unchecked(OffsetBuffer::new_unchecked(ends.into()), bytes.into(), None) };
+    let tokens = unsafe {
+        StringArray::new_unchecked(OffsetBuffer::new_unchecked(ends.into()), bytes.into(), None)
+    };
     Tokens { parents, tokens }
 }
 
@@ -65,7 +81,10 @@ impl Output<'_> {
             return;
         }
         // With a copy in each of two branches, the compiler would make one call of both.
-        let (room, short) = (&mut self.bytes[self.length..], all[start..].first_chunk::<SHORT>());
+        let (room, short) = (
+            &mut self.bytes[self.length..],
+            all[start..].first_chunk::<SHORT>(),
+        );
         room[..SHORT].copy_from_slice(short.unwrap_or(&[0; SHORT]));
         if length > SHORT || short.is_none() {
             room[..length].copy_from_slice(&all[start..end]);

@@ -33,9 +33,16 @@ impl Compression {
     /// Takes the extension of a compression off a name in lower case.
     pub(crate) fn split(name: &str) -> (&str, Option<Self>) {
         let strip = |compression: Self| {
-            Some((name.strip_suffix(compression.extension())?.strip_suffix('.')?, Some(compression)))
+            Some((
+                name.strip_suffix(compression.extension())?
+                    .strip_suffix('.')?,
+                Some(compression),
+            ))
         };
-        [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz].into_iter().find_map(strip).unwrap_or((name, None))
+        [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz]
+            .into_iter()
+            .find_map(strip)
+            .unwrap_or((name, None))
     }
 
     /// The compression that a file's first bytes announce.
@@ -44,22 +51,27 @@ impl Compression {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             // The second is a skippable frame, which parallel compressors start with.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
-            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, ..] | [b'B', b'Z', b'h', _, 0x17, ..] => {
-                Some(Self::Bzip2)
-            }
+            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, ..]
+            | [b'B', b'Z', b'h', _, 0x17, ..] => Some(Self::Bzip2),
             [0xfd, b'7', b'z', b'X', b'Z', ..] => Some(Self::Xz),
             _ => None,
         }
     }
 
-    pub(crate) fn decoder(self, packed: impl BufRead + Send + 'static) -> Result<Box<dyn Read + Send>> {
+    pub(crate) fn decoder(
+        self,
+        packed: impl BufRead + Send + 'static,
+    ) -> Result<Box<dyn Read + Send>> {
         let reader: Box<dyn Read + Send> = match self {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
             Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(packed)),
         };
-        Ok(Box::new(Unpacker { reader, compression: self }))
+        Ok(Box::new(Unpacker {
+            reader,
+            compression: self,
+        }))
     }
 }
 
@@ -72,10 +84,15 @@ struct Unpacker {
 impl Read for Unpacker {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let damaged = |cause: io::Error| {
-            Error::data(format!("the {} compression is cut off or damaged ({cause})", self.compression.extension()))
-                .with_hint("copy the file again; if it may still be growing, set `settle`")
+            Error::data(format!(
+                "the {} compression is cut off or damaged ({cause})",
+                self.compression.extension()
+            ))
+            .with_hint("copy the file again; if it may still be growing, set `settle`")
         };
-        self.reader.read(buffer).map_err(|error| error.downcast::<Error>().unwrap_or_else(damaged).into())
+        self.reader
+            .read(buffer)
+            .map_err(|error| error.downcast::<Error>().unwrap_or_else(damaged).into())
     }
 }
 
@@ -92,13 +109,18 @@ impl<W: Write> Packer<W> {
     pub fn new(compression: Option<Compression>, out: W) -> Result<Self> {
         Ok(match compression {
             None => Self::Plain(out),
-            Some(Compression::Gzip) => Self::Gzip(Box::new(flate2::write::GzEncoder::new(out, Default::default()))),
+            Some(Compression::Gzip) => Self::Gzip(Box::new(flate2::write::GzEncoder::new(
+                out,
+                Default::default(),
+            ))),
             Some(Compression::Zstd) => {
                 let mut encoder = zstd::Encoder::new(out, zstd::DEFAULT_COMPRESSION_LEVEL)?;
                 encoder.include_checksum(true)?;
                 Self::Zstd(encoder)
             }
-            Some(Compression::Bzip2) => Self::Bzip2(bzip2::write::BzEncoder::new(out, Default::default())),
+            Some(Compression::Bzip2) => {
+                Self::Bzip2(bzip2::write::BzEncoder::new(out, Default::default()))
+            }
             // Level 3 needs a third of the memory of the usual 6, and each task has an encoder.
             Some(Compression::Xz) => Self::Xz(liblzma::write::XzEncoder::new(out, 3)),
         })

@@ -60,17 +60,42 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 impl Dialect {
     /// What `options` say, checked.
     pub(crate) fn new(options: &ReadOptions) -> Result<Self> {
-        let quote = options.quote.as_deref().map_or(Ok(Some(b'"')), |quote| one_byte("quote", quote))?;
-        let escape = options.escape.as_deref().map_or(Ok(None), |escape| one_byte("escape", escape))?;
-        if options.widths.as_ref().is_some_and(|widths| widths.is_empty() || widths.contains(&0)) {
-            return Err(Error::mistake("`widths` needs a width of at least 1 for each field"));
+        let quote = options
+            .quote
+            .as_deref()
+            .map_or(Ok(Some(b'"')), |quote| one_byte("quote", quote))?;
+        let escape = options
+            .escape
+            .as_deref()
+            .map_or(Ok(None), |escape| one_byte("escape", escape))?;
+        if options
+            .widths
+            .as_ref()
+            .is_some_and(|widths| widths.is_empty() || widths.contains(&0))
+        {
+            return Err(Error::mistake(
+                "`widths` needs a width of at least 1 for each field",
+            ));
         }
         Ok(Self {
-            encoding: options.encoding.as_deref().map(encoding).transpose()?.map(|found| found.name().into()),
-            delimiter: options.delimiter.as_deref().map(|text| delimiter(text, quote)).transpose()?.unwrap_or_default(),
+            encoding: options
+                .encoding
+                .as_deref()
+                .map(encoding)
+                .transpose()?
+                .map(|found| found.name().into()),
+            delimiter: options
+                .delimiter
+                .as_deref()
+                .map(|text| delimiter(text, quote))
+                .transpose()?
+                .unwrap_or_default(),
             quote,
             escape: escape.filter(|escape| Some(*escape) != quote),
-            comment: options.comment.clone().filter(|comment| !comment.is_empty()),
+            comment: options
+                .comment
+                .clone()
+                .filter(|comment| !comment.is_empty()),
             widths: options.widths.clone().unwrap_or_default(),
             sheet: options.sheet.clone(),
             skip: options.skip.unwrap_or(0),
@@ -85,20 +110,33 @@ impl Dialect {
 
     /// Whether `byte` is the last of a line, given the `next`.
     pub(crate) fn ends_line(&self, byte: u8, next: u8) -> bool {
-        byte == b'\n' || byte == b'\r' && next != b'\n' && (self.returns || !self.delimiter.is_empty())
+        byte == b'\n'
+            || byte == b'\r' && next != b'\n' && (self.returns || !self.delimiter.is_empty())
     }
 
     pub(crate) fn is_comment(&self, line: &[u8]) -> bool {
-        self.comment.as_ref().is_some_and(|comment| line.starts_with(comment.as_bytes()))
+        self.comment
+            .as_ref()
+            .is_some_and(|comment| line.starts_with(comment.as_bytes()))
     }
 }
 
 /// The delimiter that an option names. YAML's single quotes leave `\t` as two characters.
 pub(crate) fn delimiter(option: &str, quote: Option<u8>) -> Result<String> {
-    let delimiter = if matches!(option, "\\t" | "tab") { "\t" } else { option };
-    if delimiter.is_empty() || delimiter.bytes().any(|byte| matches!(byte, b'\r' | b'\n') || Some(byte) == quote) {
-        return Err(Error::mistake("`delimiter` cannot be empty, or hold a line end or the quote")
-            .with_hint("write it in quotes, as in `delimiter: ';'`"));
+    let delimiter = if matches!(option, "\\t" | "tab") {
+        "\t"
+    } else {
+        option
+    };
+    if delimiter.is_empty()
+        || delimiter
+            .bytes()
+            .any(|byte| matches!(byte, b'\r' | b'\n') || Some(byte) == quote)
+    {
+        return Err(
+            Error::mistake("`delimiter` cannot be empty, or hold a line end or the quote")
+                .with_hint("write it in quotes, as in `delimiter: ';'`"),
+        );
     }
     Ok(delimiter.into())
 }
@@ -107,13 +145,18 @@ fn one_byte(option: &str, text: &str) -> Result<Option<u8>> {
     match text.as_bytes() {
         [] => Ok(None),
         [byte] if !byte.is_ascii_whitespace() => Ok(Some(*byte)),
-        _ => Err(Error::mistake(format!("`{option}` must be one ASCII character, or empty for none"))),
+        _ => Err(Error::mistake(format!(
+            "`{option}` must be one ASCII character, or empty for none"
+        ))),
     }
 }
 
 pub(crate) fn encoding(label: &str) -> Result<&'static Encoding> {
-    Encoding::for_label(label.as_bytes()).filter(|found| *found != REPLACEMENT).ok_or_else(|| {
-        Error::mistake(format!("unknown encoding `{label}`"))
-            .with_hint("try `utf-8`, `utf-16le`, `windows-1252`, `latin1`, `shift_jis` or `gbk`")
-    })
+    Encoding::for_label(label.as_bytes())
+        .filter(|found| *found != REPLACEMENT)
+        .ok_or_else(|| {
+            Error::mistake(format!("unknown encoding `{label}`")).with_hint(
+                "try `utf-8`, `utf-16le`, `windows-1252`, `latin1`, `shift_jis` or `gbk`",
+            )
+        })
 }

@@ -35,7 +35,11 @@ impl Cell {
     #[inline(always)]
     pub fn unquote_if(self, quoted: bool) -> Self {
         let change = u64::from(Self::QUOTED - 2) << 32 | 1;
-        Self(std::hint::select_unpredictable(quoted, self.0.wrapping_add(change), self.0))
+        Self(std::hint::select_unpredictable(
+            quoted,
+            self.0.wrapping_add(change),
+            self.0,
+        ))
     }
 
     /// Appends `text` to `bytes`, and points at it.
@@ -97,7 +101,11 @@ pub(crate) struct Record {
 impl Record {
     #[inline(always)]
     pub fn new(start: usize, end: usize, line: usize) -> Self {
-        Self { start: start as u32, end: end as u32, line: line as u32 }
+        Self {
+            start: start as u32,
+            end: end as u32,
+            line: line as u32,
+        }
     }
 
     pub fn text(self, bytes: &[u8]) -> &[u8] {
@@ -136,7 +144,11 @@ pub struct Grid {
 impl Grid {
     /// An empty grid that keeps the values of these columns: those of [`Split::columns`](crate::Split::columns).
     pub fn new(columns: &[usize]) -> Self {
-        Self { wanted: columns.to_vec(), columns: vec![Vec::new(); columns.len()], ..Self::default() }
+        Self {
+            wanted: columns.to_vec(),
+            columns: vec![Vec::new(); columns.len()],
+            ..Self::default()
+        }
     }
 
     /// Empties it for the next run of records.
@@ -156,7 +168,9 @@ impl Grid {
     ///
     /// `line` counts from 0 at the start of the split.
     pub fn push(&mut self, line: u64, record: &str, values: &[Option<&str>]) {
-        self.push_flagged(line, record, |column| Some(((*values.get(column)?)?, Cell::QUOTED)));
+        self.push_flagged(line, record, |column| {
+            Some(((*values.get(column)?)?, Cell::QUOTED))
+        });
     }
 
     /// Adds a bad row.
@@ -165,11 +179,17 @@ impl Grid {
         self.rejects.push((record, error));
     }
 
-    pub(crate) fn push_flagged<'a>(&mut self, line: u64, text: &str, value: impl Fn(usize) -> Option<(&'a str, u32)>) {
+    pub(crate) fn push_flagged<'a>(
+        &mut self,
+        line: u64,
+        text: &str,
+        value: impl Fn(usize) -> Option<(&'a str, u32)>,
+    ) {
         let record = self.append_record(line, text);
         self.records.push(record);
         for (cells, &column) in self.columns.iter_mut().zip(&self.wanted) {
-            let append = |(text, flags): (&str, u32)| Cell::append(&mut self.bytes, text.as_bytes(), flags);
+            let append =
+                |(text, flags): (&str, u32)| Cell::append(&mut self.bytes, text.as_bytes(), flags);
             cells.push(value(column).map_or(Cell::NULL, append));
         }
     }
@@ -181,7 +201,11 @@ impl Grid {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(text.as_bytes());
         self.bytes.push(b'\n');
-        Record::new(start, start + text.len(), line.saturating_sub(self.line) as usize)
+        Record::new(
+            start,
+            start + text.len(),
+            line.saturating_sub(self.line) as usize,
+        )
     }
 
     pub(crate) fn clear_records(&mut self) {
@@ -201,9 +225,13 @@ impl Grid {
             self.rejects.extend(error.map(|error| (*record, error)));
         }
         let records = &self.records;
-        self.strays.retain(|stray| good[records.partition_point(|record| record.start < stray.record.start)]);
+        self.strays.retain(|stray| {
+            good[records.partition_point(|record| record.start < stray.record.start)]
+        });
         retain(&mut self.records, &good);
-        self.columns.iter_mut().for_each(|cells| retain(cells, &good));
+        self.columns
+            .iter_mut()
+            .for_each(|cells| retain(cells, &good));
     }
 }
 
@@ -224,14 +252,28 @@ pub(crate) struct Cells<'a> {
 impl<'a> Cells<'a> {
     /// Cells that are on no line.
     pub fn new(bytes: &'a [u8], cells: &'a [Cell]) -> Self {
-        Self { bytes, cells, records: &[], first_line: 0 }
+        Self {
+            bytes,
+            cells,
+            records: &[],
+            first_line: 0,
+        }
     }
 
     pub fn of(grid: &'a Grid, column: usize) -> Self {
-        Self { bytes: &grid.bytes, cells: &grid.columns[column], records: &grid.records, first_line: grid.line }
+        Self {
+            bytes: &grid.bytes,
+            cells: &grid.columns[column],
+            records: &grid.records,
+            first_line: grid.line,
+        }
     }
 
     pub fn line(&self, row: usize) -> u64 {
-        self.first_line + self.records.get(row).map_or(0, |record| u64::from(record.line))
+        self.first_line
+            + self
+                .records
+                .get(row)
+                .map_or(0, |record| u64::from(record.line))
     }
 }

@@ -23,10 +23,12 @@ pub fn partition_folder(field: &str, values: &dyn Array, row: usize) -> Result<S
     let name = format!("{key}={value}");
     if name.len() > NAME_BYTES {
         let value = excerpt(text.value(0).as_bytes());
-        return Err(Error::data(format!("`{value}` in the field `{field}` is too long for the name of a folder"))
-            .with_hint(format!(
-                "a name holds {NAME_BYTES} bytes: partition by a shorter field, such as `md5({field})`"
-            )));
+        return Err(Error::data(format!(
+            "`{value}` in the field `{field}` is too long for the name of a folder"
+        ))
+        .with_hint(format!(
+            "a name holds {NAME_BYTES} bytes: partition by a shorter field, such as `md5({field})`"
+        )));
     }
     Ok(name)
 }
@@ -40,7 +42,12 @@ fn escape(text: &str, even_the_first: bool) -> String {
         if plain && !(at == 0 && even_the_first) {
             name.push(character);
         } else {
-            name.extend(character.encode_utf8(&mut [0; 4]).bytes().map(percent_encoding::percent_encode_byte));
+            name.extend(
+                character
+                    .encode_utf8(&mut [0; 4])
+                    .bytes()
+                    .map(percent_encoding::percent_encode_byte),
+            );
         }
     }
     name
@@ -48,7 +55,10 @@ fn escape(text: &str, even_the_first: bool) -> String {
 
 /// The key or value that part of a folder's name stands for. One that is not escaped UTF-8 is taken as it is.
 pub(crate) fn unescape(part: &str) -> String {
-    percent_decode_str(part).decode_utf8().unwrap_or(part.into()).into()
+    percent_decode_str(part)
+        .decode_utf8()
+        .unwrap_or(part.into())
+        .into()
 }
 
 /// The value of a folder.

@@ -23,8 +23,13 @@ impl Input for Vec<u8> {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let rest = usize::try_from(offset).ok().and_then(|offset| self.get(offset..));
-        buffer.copy_from_slice(rest.and_then(|rest| rest.get(..buffer.len())).ok_or_else(cut_off)?);
+        let rest = usize::try_from(offset)
+            .ok()
+            .and_then(|offset| self.get(offset..));
+        buffer.copy_from_slice(
+            rest.and_then(|rest| rest.get(..buffer.len()))
+                .ok_or_else(cut_off)?,
+        );
         Ok(())
     }
 }
@@ -35,7 +40,10 @@ fn cut_off() -> Error {
 
 /// The `len` bytes from `offset`. Both may come from a damaged file, so they are checked before anything is allocated.
 pub(crate) fn read_range(input: &dyn Input, offset: u64, len: usize) -> Result<Vec<u8>> {
-    if offset.checked_add(len as u64).is_none_or(|end| end > input.size()) {
+    if offset
+        .checked_add(len as u64)
+        .is_none_or(|end| end > input.size())
+    {
         return Err(cut_off());
     }
     let mut bytes = vec![0; len];
@@ -63,7 +71,9 @@ impl Source {
     pub fn stream(&self) -> Result<Box<dyn Read + Send>> {
         let cursor = Cursor::new(self.input.clone(), 0);
         match self.compression {
-            Some(compression) => compression.decoder(BufReader::with_capacity(SAMPLE_BYTES, cursor)),
+            Some(compression) => {
+                compression.decoder(BufReader::with_capacity(SAMPLE_BYTES, cursor))
+            }
             None => Ok(Box::new(cursor)),
         }
     }
@@ -75,7 +85,10 @@ impl Source {
         }
         let mut file = tempfile::tempfile()?;
         let size = io::copy(&mut self.stream()?, &mut file)?;
-        Ok(Arc::new(Unpacked { file: Mutex::new(file), size }))
+        Ok(Arc::new(Unpacked {
+            file: Mutex::new(file),
+            size,
+        }))
     }
 
     /// Its first bytes, up to `len`.
@@ -111,8 +124,15 @@ pub(crate) struct Sampled {
 
 impl Sampled {
     pub fn new(input: &Arc<dyn Input>) -> Result<Self> {
-        let head = read_range(input.as_ref(), 0, input.size().min(SAMPLE_BYTES as u64) as usize)?;
-        Ok(Self { input: input.clone(), head })
+        let head = read_range(
+            input.as_ref(),
+            0,
+            input.size().min(SAMPLE_BYTES as u64) as usize,
+        )?;
+        Ok(Self {
+            input: input.clone(),
+            head,
+        })
     }
 }
 
@@ -125,7 +145,11 @@ impl Input for Sampled {
         let held = &self.head[offset.min(self.head.size()) as usize..];
         let (near, far) = buffer.split_at_mut(held.len().min(buffer.len()));
         near.copy_from_slice(&held[..near.len()]);
-        if far.is_empty() { Ok(()) } else { self.input.read_at(offset + near.len() as u64, far) }
+        if far.is_empty() {
+            Ok(())
+        } else {
+            self.input.read_at(offset + near.len() as u64, far)
+        }
     }
 }
 
@@ -143,7 +167,11 @@ impl Cursor {
 
 impl Read for Cursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.input.size().saturating_sub(self.position).min(buffer.len() as u64) as usize;
+        let len = self
+            .input
+            .size()
+            .saturating_sub(self.position)
+            .min(buffer.len() as u64) as usize;
         if len > 0 {
             self.input.read_at(self.position, &mut buffer[..len])?;
         }

@@ -19,18 +19,30 @@ pub(crate) enum Flaw {
 impl Flaw {
     pub fn to_error(self, text: &[u8]) -> Error {
         match self {
-            Self::Unfinished => Error::data("the JSON is cut off").with_hint("look for a quote or bracket left open"),
+            Self::Unfinished => Error::data("the JSON is cut off")
+                .with_hint("look for a quote or bracket left open"),
             Self::Expected("an object", at) if text[at..].starts_with(b"[") => {
-                Error::data(format!("each record must be an object, but `{}` is an array", excerpt(&text[at..])))
-                    .with_hint("reshape the file with a tool such as jq")
+                Error::data(format!(
+                    "each record must be an object, but `{}` is an array",
+                    excerpt(&text[at..])
+                ))
+                .with_hint("reshape the file with a tool such as jq")
             }
             Self::Expected(what, at) => {
-                let line = text[at..].split(|byte| *byte == b'\n').next().unwrap_or_default();
-                Error::data(format!("this is not JSON: expected {what} at `{}`", excerpt(line)))
-                    .with_hint("mend the record, or leave lines out with `skip`, `footer` or `comment`")
+                let line = text[at..]
+                    .split(|byte| *byte == b'\n')
+                    .next()
+                    .unwrap_or_default();
+                Error::data(format!(
+                    "this is not JSON: expected {what} at `{}`",
+                    excerpt(line)
+                ))
+                .with_hint("mend the record, or leave lines out with `skip`, `footer` or `comment`")
             }
-            Self::TooDeep => Error::data(format!("JSON is nested deeper than the limit of {JSON_DEPTH}"))
-                .with_hint("read it with `format: lines`"),
+            Self::TooDeep => Error::data(format!(
+                "JSON is nested deeper than the limit of {JSON_DEPTH}"
+            ))
+            .with_hint("read it with `format: lines`"),
         }
     }
 }
@@ -56,7 +68,11 @@ impl Token {
 
     /// Appends its text to `out`, and points at it there.
     pub fn copy(self, text: &[u8], out: &mut Vec<u8>) -> Cell {
-        if self.escaped { self.resolve(text, out, 0) } else { self.cell.copy(text, out) }
+        if self.escaped {
+            self.resolve(text, out, 0)
+        } else {
+            self.cell.copy(text, out)
+        }
     }
 }
 
@@ -73,9 +89,14 @@ impl Key {
         push_string(&mut text, name.as_bytes());
         text.push(b':');
         let word = |bytes: &[u8]| {
-            bytes.iter().rev().fold((0, 0), |(lanes, mask), byte| (lanes << 8 | u64::from(*byte), mask << 8 | 0xff))
+            bytes.iter().rev().fold((0, 0), |(lanes, mask), byte| {
+                (lanes << 8 | u64::from(*byte), mask << 8 | 0xff)
+            })
         };
-        Self { words: text.chunks(8).map(word).collect(), len: text.len() }
+        Self {
+            words: text.chunks(8).map(word).collect(),
+            len: text.len(),
+        }
     }
 }
 
@@ -104,7 +125,9 @@ impl<'a> Scanner<'a> {
 
     /// Checks that only white space is left.
     pub fn end(&mut self) -> Result<(), Flaw> {
-        self.peek().map_or(Ok(()), |_| Err(Flaw::Expected("the end of the record", self.at)))
+        self.peek().map_or(Ok(()), |_| {
+            Err(Flaw::Expected("the end of the record", self.at))
+        })
     }
 
     #[inline(always)]
@@ -127,7 +150,10 @@ impl<'a> Scanner<'a> {
 
     /// Passes an object, of which `member` passes each key and value.
     #[inline(always)]
-    pub fn object(&mut self, member: impl FnMut(&mut Self) -> Result<(), Flaw>) -> Result<(), Flaw> {
+    pub fn object(
+        &mut self,
+        member: impl FnMut(&mut Self) -> Result<(), Flaw>,
+    ) -> Result<(), Flaw> {
         self.expect(b'{', "an object")?;
         self.sequence(b'}', "`,` or `}`", member)
     }
@@ -153,7 +179,9 @@ impl<'a> Scanner<'a> {
     /// Passes an array, showing each element.
     pub fn elements(&mut self, mut visit: impl FnMut(Token)) -> Result<(), Flaw> {
         self.expect(b'[', "an array")?;
-        self.sequence(b']', "`,` or `]`", |scanner| scanner.value().map(&mut visit))
+        self.sequence(b']', "`,` or `]`", |scanner| {
+            scanner.value().map(&mut visit)
+        })
     }
 
     #[inline(always)]
@@ -189,18 +217,30 @@ impl<'a> Scanner<'a> {
                 self.at += 1;
                 return self.string();
             }
-            b'n' => return self.keyword("null").map(|()| Token { cell: Cell::NULL, escaped: false }),
+            b'n' => {
+                return self.keyword("null").map(|()| Token {
+                    cell: Cell::NULL,
+                    escaped: false,
+                });
+            }
             b'{' | b'[' => self.nested(first).map(|()| Cell::NESTED)?,
             b't' => self.keyword("true").map(|()| Cell::LITERAL)?,
             b'f' => self.keyword("false").map(|()| Cell::LITERAL)?,
             _ => self.number().map(|()| Cell::LITERAL)?,
         };
-        Ok(Token { cell: Cell::new(start, self.at, flags), escaped: false })
+        Ok(Token {
+            cell: Cell::new(start, self.at, flags),
+            escaped: false,
+        })
     }
 
     #[inline(never)]
     fn nested(&mut self, first: u8) -> Result<(), Flaw> {
-        if first == b'{' { self.members(|_, _| ()) } else { self.elements(|_| ()) }
+        if first == b'{' {
+            self.members(|_, _| ())
+        } else {
+            self.elements(|_| ())
+        }
     }
 
     #[inline(always)]
@@ -208,7 +248,11 @@ impl<'a> Scanner<'a> {
         let rest = &self.text[self.at..];
         if !rest.starts_with(keyword.as_bytes()) {
             let cut_off = keyword.as_bytes().starts_with(rest);
-            return Err(if cut_off { Flaw::Unfinished } else { Flaw::Expected("a value", self.at) });
+            return Err(if cut_off {
+                Flaw::Unfinished
+            } else {
+                Flaw::Expected("a value", self.at)
+            });
         }
         self.at += keyword.len();
         Ok(())
@@ -244,10 +288,19 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn digits(&mut self, what: &'static str) -> Result<(), Flaw> {
         let start = self.at;
-        while self.text.get(self.at).ok_or(Flaw::Unfinished)?.is_ascii_digit() {
+        while self
+            .text
+            .get(self.at)
+            .ok_or(Flaw::Unfinished)?
+            .is_ascii_digit()
+        {
             self.at += 1;
         }
-        if self.at == start { Err(Flaw::Expected(what, start)) } else { Ok(()) }
+        if self.at == start {
+            Err(Flaw::Expected(what, start))
+        } else {
+            Ok(())
+        }
     }
 
     /// Passes the rest of a string, after its opening quote.
@@ -272,7 +325,10 @@ impl<'a> Scanner<'a> {
             }
         }
         self.at += 1;
-        Ok(Token { cell: Cell::new(start, self.at - 1, Cell::QUOTED | Cell::STRING), escaped })
+        Ok(Token {
+            cell: Cell::new(start, self.at - 1, Cell::QUOTED | Cell::STRING),
+            escaped,
+        })
     }
 }
 
@@ -280,8 +336,14 @@ impl<'a> Scanner<'a> {
 fn escape(text: &[u8], at: usize) -> Result<(char, usize), Flaw> {
     let invalid = Flaw::Expected("a valid escape", at);
     let unit = |at: usize| {
-        let [b'\\', b'u', hex @ ..] = text.get(at..at + 6).ok_or(Flaw::Unfinished)? else { return Err(invalid) };
-        hex.iter().try_fold(0, |unit, digit| Some(unit * 16 + char::from(*digit).to_digit(16)? as u16)).ok_or(invalid)
+        let [b'\\', b'u', hex @ ..] = text.get(at..at + 6).ok_or(Flaw::Unfinished)? else {
+            return Err(invalid);
+        };
+        hex.iter()
+            .try_fold(0, |unit, digit| {
+                Some(unit * 16 + char::from(*digit).to_digit(16)? as u16)
+            })
+            .ok_or(invalid)
     };
     let character = match *text.get(at + 1).ok_or(Flaw::Unfinished)? {
         plain @ (b'"' | b'\\' | b'/') => char::from(plain),
@@ -292,8 +354,15 @@ fn escape(text: &[u8], at: usize) -> Result<(char, usize), Flaw> {
         b't' => '\t',
         _ => {
             let first = unit(at)?;
-            let second = if (0xd800..0xdc00).contains(&first) { unit(at + 6)? } else { 0 };
-            let character = char::decode_utf16([first, second]).next().and_then(Result::ok).ok_or(invalid)?;
+            let second = if (0xd800..0xdc00).contains(&first) {
+                unit(at + 6)?
+            } else {
+                0
+            };
+            let character = char::decode_utf16([first, second])
+                .next()
+                .and_then(Result::ok)
+                .ok_or(invalid)?;
             return Ok((character, 6 * character.len_utf16()));
         }
     };
@@ -302,7 +371,9 @@ fn escape(text: &[u8], at: usize) -> Result<(char, usize), Flaw> {
 
 /// Appends a string whose escapes have been checked.
 fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
-    while let Some((at, Ok((character, len)))) = memchr::memchr(b'\\', text).map(|at| (at, escape(text, at))) {
+    while let Some((at, Ok((character, len)))) =
+        memchr::memchr(b'\\', text).map(|at| (at, escape(text, at)))
+    {
         out.extend_from_slice(&text[..at]);
         out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
         text = &text[at + len..];
@@ -320,7 +391,9 @@ pub(crate) fn needs_escape(byte: u8) -> bool {
 pub(crate) fn push_string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
     for piece in text.split_inclusive(|byte| needs_escape(*byte)) {
-        let Some((&last, plain)) = piece.split_last() else { continue };
+        let Some((&last, plain)) = piece.split_last() else {
+            continue;
+        };
         out.extend_from_slice(plain);
         match last {
             b'"' | b'\\' => out.extend_from_slice(&[b'\\', last]),

@@ -110,9 +110,13 @@ pub use hive::partition_folder;
 pub use input::{Input, Source};
 pub use profile::Profile;
 pub use read::{
-    BadRow, Bounds, Findings, GroupFilter, Keys, Numbering, Outcome, Reader, Reading, Request, RowFilter, Statistics,
+    BadRow, Bounds, Findings, GroupFilter, Keys, Numbering, Outcome, Reader, Reading, Request,
+    RowFilter, Statistics,
 };
-pub use scheme::{Block, Boundary, Column, Cutting, Decoder, Encoder, Frame, Joining, Layout, Scheme, Splicer, Split};
+pub use scheme::{
+    Block, Boundary, Column, Cutting, Decoder, Encoder, Frame, Joining, Layout, Scheme, Splicer,
+    Split,
+};
 pub use schemes::Schemes;
 pub use table::{SourceFile, Table, unify};
 pub use values::{Spelling, convert};

@@ -16,8 +16,10 @@ pub(crate) fn record_too_long() -> Error {
 
 pub(crate) fn check_fields(count: usize) -> Result<()> {
     if count > FIELDS {
-        return Err(Error::data("there are more fields than the limit of 50,000")
-            .with_hint("check `format` and `delimiter`, or read it with `format: lines`"));
+        return Err(
+            Error::data("there are more fields than the limit of 50,000")
+                .with_hint("check `format` and `delimiter`, or read it with `format: lines`"),
+        );
     }
     Ok(())
 }
@@ -28,7 +30,11 @@ pub(crate) fn excerpt(text: &[u8]) -> String {
     let text = String::from_utf8_lossy(&text[..text.len().min(4 * SHOWN + 4)]);
     let mut shown = String::new();
     for character in text.chars().take(SHOWN) {
-        if character.is_control() { shown.extend(character.escape_default()) } else { shown.push(character) }
+        if character.is_control() {
+            shown.extend(character.escape_default())
+        } else {
+            shown.push(character)
+        }
     }
     shown.extend(text.chars().nth(SHOWN).map(|_| '…'));
     shown

@@ -31,13 +31,25 @@ pub(crate) struct File {
 
 impl File {
     pub fn body(&self) -> Range<u64> {
-        if self.layout.cutting == Cutting::Never { 0..self.size } else { self.layout.body.clone() }
+        if self.layout.cutting == Cutting::Never {
+            0..self.size
+        } else {
+            self.layout.body.clone()
+        }
     }
 
     /// The same layout, with a body that runs to the end of a file of `size`.
     pub fn resized(&self, size: u64) -> Arc<Self> {
-        let layout = Layout { body: self.layout.body.start..size, ..self.layout.clone() };
-        Arc::new(Self { format: self.format.clone(), size, layout, ..*self })
+        let layout = Layout {
+            body: self.layout.body.start..size,
+            ..self.layout.clone()
+        };
+        Arc::new(Self {
+            format: self.format.clone(),
+            size,
+            layout,
+            ..*self
+        })
     }
 }
 
@@ -78,8 +90,16 @@ impl Profile {
         let layout = scheme.inspect(source, options)?;
         crate::limits::check_fields(layout.columns.len())?;
         let (rows, studies) = (layout.rows, vec![Study::default(); layout.columns.len()]);
-        let Source { compression, exact, .. } = *source;
-        let file = File { format: scheme.name().into(), compression, exact, size: source.input.size(), layout };
+        let Source {
+            compression, exact, ..
+        } = *source;
+        let file = File {
+            format: scheme.name().into(),
+            compression,
+            exact,
+            size: source.input.size(),
+            layout,
+        };
         let mut profile = Self {
             file: Arc::new(file),
             studies,
@@ -89,7 +109,14 @@ impl Profile {
             likely_footer: None,
             written: written.map(|written| written.schema.clone()),
         };
-        if rows.is_none() || profile.file.layout.columns.iter().any(|column| column.data_type.is_none()) {
+        if rows.is_none()
+            || profile
+                .file
+                .layout
+                .columns
+                .iter()
+                .any(|column| column.data_type.is_none())
+        {
             profile.study_sample(scheme, source, options, sample_size)?;
         }
         if let Some(written) = written {
@@ -97,7 +124,8 @@ impl Profile {
         }
         let declared = declared_types(options);
         for (column, study) in profile.file.layout.columns.iter().zip(&mut profile.studies) {
-            study.complete |= column.data_type.is_some() || declared(&column.name) == Some(FieldType::Text);
+            study.complete |=
+                column.data_type.is_some() || declared(&column.name) == Some(FieldType::Text);
         }
         Ok(profile)
     }
@@ -110,28 +138,50 @@ impl Profile {
         sample_size: usize,
     ) -> Result<()> {
         let declared = declared_types(options);
-        let reading =
-            Reading::for_study(self.file.clone(), Conventions::new(options)?, |name| declared(name).is_some());
+        let reading = Reading::for_study(self.file.clone(), Conventions::new(options)?, |name| {
+            declared(name).is_some()
+        });
         // A key that the sample misses costs a second read, and each file has keys of its own.
-        let sample_size = if self.file.layout.keyed { SAMPLE_BYTES } else { sample_size };
+        let sample_size = if self.file.layout.keyed {
+            SAMPLE_BYTES
+        } else {
+            sample_size
+        };
         let (findings, bytes) = sample(scheme, source, &reading, sample_size)?;
         self.absorb(std::slice::from_ref(&findings));
         if !findings.whole {
-            self.studies.iter_mut().for_each(|study| study.evidence.tally.partial = true);
+            self.studies
+                .iter_mut()
+                .for_each(|study| study.evidence.tally.partial = true);
             let packed = self.file.compression.is_some();
-            let size = self.file.size.saturating_mul(if packed { USUAL_COMPRESSION } else { 1 });
-            let estimate = findings.rows as f64 * size as f64 / bytes.max(sample_size as u64) as f64;
-            self.rows = self.file.layout.rows.unwrap_or((estimate as u64).max(findings.rows));
+            let size = self
+                .file
+                .size
+                .saturating_mul(if packed { USUAL_COMPRESSION } else { 1 });
+            let estimate =
+                findings.rows as f64 * size as f64 / bytes.max(sample_size as u64) as f64;
+            self.rows = self
+                .file
+                .layout
+                .rows
+                .unwrap_or((estimate as u64).max(findings.rows));
         }
         Ok(())
     }
 
     /// Gives the columns the types that they were written with.
     fn take_types(&mut self, schema: &SchemaRef) {
-        let types: HashMap<_, _> = schema.fields().iter().map(|field| (field.name(), field.data_type())).collect();
+        let types: HashMap<_, _> = schema
+            .fields()
+            .iter()
+            .map(|field| (field.name(), field.data_type()))
+            .collect();
         for column in &mut Arc::make_mut(&mut self.file).layout.columns {
             if let Some(&written) = types.get(&column.name) {
-                let kept = column.data_type.as_ref().is_some_and(|own| types::widen(own) == types::widen(written));
+                let kept = column
+                    .data_type
+                    .as_ref()
+                    .is_some_and(|own| types::widen(own) == types::widen(written));
                 column.data_type = Some(match written {
                     DataType::Null => DataType::Null,
                     _ if kept => types::widen(written),
@@ -177,17 +227,35 @@ impl Profile {
     /// The profile of this file once rows have been added at its end: the evidence holds, but is no longer complete.
     #[must_use]
     pub fn grown(&self, size: u64) -> Self {
-        let studies = self.studies.iter().map(|study| Study { complete: false, ..study.clone() }).collect();
-        Self { file: self.file.resized(size), studies, read_whole: false, written: self.written.clone(), ..*self }
+        let studies = self
+            .studies
+            .iter()
+            .map(|study| Study {
+                complete: false,
+                ..study.clone()
+            })
+            .collect();
+        Self {
+            file: self.file.resized(size),
+            studies,
+            read_whole: false,
+            written: self.written.clone(),
+            ..*self
+        }
     }
 
     /// Takes in the findings of all the splits of this file, in order. Doing so twice changes nothing.
     ///
     /// Those of a read that stopped early add their evidence, and leave the rest a guess.
     pub fn absorb(&mut self, findings: &[Findings]) {
-        let whole = findings.iter().all(|split| split.whole) && findings.last().is_some_and(|split| split.last);
+        let whole = findings.iter().all(|split| split.whole)
+            && findings.last().is_some_and(|split| split.last);
         let columns = &self.file.layout.columns;
-        let mut places: HashMap<&str, usize> = columns.iter().map(|column| &column.name[..]).zip(0..).collect();
+        let mut places: HashMap<&str, usize> = columns
+            .iter()
+            .map(|column| &column.name[..])
+            .zip(0..)
+            .collect();
         let (mut found, mut new) = (vec![None; columns.len()], Vec::new());
         let (mut line, mut likely_footer) = (self.first_line(), None);
         for split in findings {
@@ -198,21 +266,36 @@ impl Profile {
                 });
                 (*place, evidence)
             });
-            for (place, evidence) in split.columns.iter().map(|(place, evidence)| (*place, evidence)).chain(keyed) {
+            for (place, evidence) in split
+                .columns
+                .iter()
+                .map(|(place, evidence)| (*place, evidence))
+                .chain(keyed)
+            {
                 found.resize(found.len().max(place + 1), None);
-                found[place].get_or_insert_with(Evidence::default).join(evidence, line);
+                found[place]
+                    .get_or_insert_with(Evidence::default)
+                    .join(evidence, line);
             }
-            likely_footer = split.likely_footer.map(|local| line + local).or(likely_footer);
+            likely_footer = split
+                .likely_footer
+                .map(|local| line + local)
+                .or(likely_footer);
             line += split.lines;
         }
         if !new.is_empty() {
             Arc::make_mut(&mut self.file).layout.columns.extend(new);
-            self.studies.resize_with(self.file.layout.columns.len(), Study::default);
+            self.studies
+                .resize_with(self.file.layout.columns.len(), Study::default);
         }
         for (study, found) in self.studies.iter_mut().zip(found) {
             let Some(found) = found else { continue };
             let counted = whole && !found.tally.partial;
-            let tally = if counted || study.evidence.tally.values == 0 { found.tally } else { study.evidence.tally };
+            let tally = if counted || study.evidence.tally.values == 0 {
+                found.tally
+            } else {
+                study.evidence.tally
+            };
             study.evidence.join(&found, 0);
             study.evidence.tally = tally;
             study.evidence.drop_nested_tallies();
@@ -228,7 +311,10 @@ impl Profile {
 
     /// Whether some number has shown a decimal comma, and none a point.
     pub(crate) fn has_decimal_commas(&self) -> bool {
-        let marks = self.studies.iter().filter(|study| !study.evidence.marks.is_text_for_good());
+        let marks = self
+            .studies
+            .iter()
+            .filter(|study| !study.evidence.marks.is_text_for_good());
         let marks = marks.fold(Marks::NONE, |marks, study| marks | study.evidence.marks);
         marks.any(Marks::COMMA) && !marks.any(Marks::POINT)
     }
@@ -241,7 +327,8 @@ impl Profile {
         ReadOptions {
             format: Some(self.file.format.clone()),
             delimiter: delimited.then_some(dialect.delimiter),
-            quote: (delimited && dialect.quote != Some(b'"')).then(|| dialect.quote.map(character).unwrap_or_default()),
+            quote: (delimited && dialect.quote != Some(b'"'))
+                .then(|| dialect.quote.map(character).unwrap_or_default()),
             escape: dialect.escape.map(character),
             comment: dialect.comment,
             skip: Some(dialect.skip).filter(|skip| *skip > 0),
@@ -257,9 +344,20 @@ impl Profile {
 
 /// Looks up the type that `types` gives a column, whatever the letter case.
 fn declared_types(options: &ReadOptions) -> impl Fn(&str) -> Option<FieldType> {
-    let lower: HashMap<String, FieldType> =
-        options.types.iter().map(|(name, given)| (name.to_lowercase(), *given)).collect();
+    let lower: HashMap<String, FieldType> = options
+        .types
+        .iter()
+        .map(|(name, given)| (name.to_lowercase(), *given))
+        .collect();
     move |name| {
-        if lower.is_empty() { None } else { options.types.get(name).or(lower.get(&name.to_lowercase())).copied() }
+        if lower.is_empty() {
+            None
+        } else {
+            options
+                .types
+                .get(name)
+                .or(lower.get(&name.to_lowercase()))
+                .copied()
+        }
     }
 }

@@ -35,8 +35,10 @@ pub trait Scheme: Send + Sync {
 
     /// Starts to write a file. A mistake if the format, or this schema, cannot be written.
     fn encoder(&self, _format: &Format, _schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
-        Err(Error::mistake(format!("the format `{}` cannot be written", self.name()))
-            .with_hint("choose another, such as `csv` or `parquet`"))
+        Err(
+            Error::mistake(format!("the format `{}` cannot be written", self.name()))
+                .with_hint("choose another, such as `csv` or `parquet`"),
+        )
     }
 
     /// How one file is made of fragments that were written in parallel.
@@ -98,12 +100,18 @@ pub struct Column {
 impl Column {
     /// A column whose type is worked out from its text.
     pub fn untyped(name: impl Into<String>) -> Self {
-        Self { name: name.into(), data_type: None }
+        Self {
+            name: name.into(),
+            data_type: None,
+        }
     }
 
     /// A column that comes as Arrow arrays of this type.
     pub fn typed(name: impl Into<String>, data_type: DataType) -> Self {
-        Self { name: name.into(), data_type: Some(data_type) }
+        Self {
+            name: name.into(),
+            data_type: Some(data_type),
+        }
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use flumen_graph::{Error, How, Join, Operations, Pipe, Query, Result, Step, Table, find_name, unknown_name};
+use flumen_graph::{
+    Error, How, Join, Operations, Pipe, Query, Result, Step, Table, find_name, unknown_name,
+};
 
 use crate::grammar;
 use crate::scope::{Scope, references};
@@ -39,7 +41,9 @@ pub(crate) struct Chain {
 
 impl<'a> Builder<'a> {
     pub(crate) fn new(definitions: &'a [Entry], operations: &'a Operations) -> Self {
-        let texts = definitions.iter().flat_map(|definition| definition.value.texts());
+        let texts = definitions
+            .iter()
+            .flat_map(|definition| definition.value.texts());
         let mentioned = texts.flat_map(references).collect();
         Self {
             definitions,
@@ -56,14 +60,19 @@ impl<'a> Builder<'a> {
         for step in steps.items() {
             self.steps += 1;
             let done = match &step.kind {
-                _ if self.steps > MOST_STEPS => {
-                    Err(Error::mistake(format!("the flows have over {MOST_STEPS} steps in all")))
-                }
+                _ if self.steps > MOST_STEPS => Err(Error::mistake(format!(
+                    "the flows have over {MOST_STEPS} steps in all"
+                ))),
                 Kind::Map(entries) if entries.len() == 1 => self.step(chain, &entries[0], scope),
                 Kind::Map(entries) if entries.len() > 1 => Err(entries[1]
                     .key
-                    .mistake(format!("`{}` stands beside the step `{}`", entries[1].name, entries[0].name))
-                    .with_hint("start each step with `- `, and indent a step's options under its name")),
+                    .mistake(format!(
+                        "`{}` stands beside the step `{}`",
+                        entries[1].name, entries[0].name
+                    ))
+                    .with_hint(
+                        "start each step with `- `, and indent a step's options under its name",
+                    )),
                 _ => Err(step.mistake("expected a step, such as `- read: data.csv`")),
             };
             if let Err(mistake) = done {
@@ -90,7 +99,10 @@ impl<'a> Builder<'a> {
                 chain.start_over(entry)?;
                 (step, Vec::new())
             }
-            _ => (plain_step(entry, scope, self.operations)?, chain.input(entry)?),
+            _ => (
+                plain_step(entry, scope, self.operations)?,
+                chain.input(entry)?,
+            ),
         };
         scope.bind(&mut step)?;
         chain.rows = Some(Pipe::new(step, inputs, entry.key.location.clone()));
@@ -105,10 +117,13 @@ impl<'a> Builder<'a> {
         let (grammar::Use { pipe, with }, mut inner) = (grammar::Use::of(node)?, scope.clone());
         for entry in with.map(Node::entries).transpose()?.unwrap_or_default() {
             if !self.mentioned.contains(entry.name.as_str()) {
-                let unknown = unknown_name("parameter", &entry.name, self.mentioned.iter().copied());
+                let unknown =
+                    unknown_name("parameter", &entry.name, self.mentioned.iter().copied());
                 return Err(unknown.at(&entry.key.location));
             }
-            inner.bound.insert(entry.name.clone(), scope.value(&entry.name, &entry.value)?);
+            inner
+                .bound
+                .insert(entry.name.clone(), scope.value(&entry.name, &entry.value)?);
         }
         self.named(chain, &scope.text(pipe)?, pipe, &inner)
     }
@@ -120,18 +135,25 @@ impl<'a> Builder<'a> {
         let rows = self.other(&mut Chain::default(), &pipe.key, Some(&pipe.name), scope)?;
         match (self.mistakes.drain(..).next(), rows) {
             (None, Some(rows)) => Ok(rows),
-            (mistake, _) => Err(mistake.unwrap_or_else(|| pipe.key.mistake("this pipe has no rows"))),
+            (mistake, _) => {
+                Err(mistake.unwrap_or_else(|| pipe.key.mistake("this pipe has no rows")))
+            }
         }
     }
 
     fn named(&mut self, chain: &mut Chain, name: &str, at: &Node, scope: &Scope<'_>) -> Result<()> {
-        let found = find_name("pipe", name, self.definitions.iter().map(|entry| entry.name.as_str()));
+        let found = find_name(
+            "pipe",
+            name,
+            self.definitions.iter().map(|entry| entry.name.as_str()),
+        );
         let definition = &self.definitions[found.map_err(|error| error.at(&at.location))?];
         let name = definition.name.as_str();
         if let Some(start) = self.open.iter().position(|open| *open == name) {
-            return Err(
-                at.mistake(format!("pipes use each other in a cycle: {} → {name}", self.open[start..].join(" → ")))
-            );
+            return Err(at.mistake(format!(
+                "pipes use each other in a cycle: {} → {name}",
+                self.open[start..].join(" → ")
+            )));
         }
         if self.open.len() >= MOST_NESTING {
             return Err(at.mistake(format!("pipes may use each other {MOST_NESTING} deep")));
@@ -148,14 +170,21 @@ impl<'a> Builder<'a> {
         self.extend(chain, &definition.value, scope);
         self.open.pop();
         if is_start {
-            self.built.insert(key, (chain.clone(), scope.used.borrow().clone()));
+            self.built
+                .insert(key, (chain.clone(), scope.used.borrow().clone()));
         }
         scope.used.borrow_mut().extend(used_before);
         Ok(())
     }
 
     /// The rows of another pipe, given by name or as a list of steps; none after a mistake in it.
-    fn other(&mut self, chain: &mut Chain, node: &Node, name: Option<&str>, scope: &Scope<'_>) -> Result<Option<Pipe>> {
+    fn other(
+        &mut self,
+        chain: &mut Chain,
+        node: &Node,
+        name: Option<&str>,
+        scope: &Scope<'_>,
+    ) -> Result<Option<Pipe>> {
         let mut other = Chain::default();
         match (name, &node.kind) {
             (Some(name), _) => self.named(&mut other, name, node, scope)?,
@@ -170,8 +199,19 @@ impl<'a> Builder<'a> {
         Ok(other.rows)
     }
 
-    fn join(&mut self, chain: &mut Chain, entry: &Entry, scope: &Scope<'_>) -> Result<(Step, Vec<Pipe>)> {
-        let grammar::Join { with, on, how, nulls, suffix } = grammar::Join::of(&entry.value)?;
+    fn join(
+        &mut self,
+        chain: &mut Chain,
+        entry: &Entry,
+        scope: &Scope<'_>,
+    ) -> Result<(Step, Vec<Pipe>)> {
+        let grammar::Join {
+            with,
+            on,
+            how,
+            nulls,
+            suffix,
+        } = grammar::Join::of(&entry.value)?;
         let how: How = scope.decode_or_default(how)?;
         let mut join = match on {
             Some(on) if on.is_map() => Join::on_pairs(pairs(on, scope, |right| scope.text(right))?),
@@ -187,9 +227,20 @@ impl<'a> Builder<'a> {
     }
 
     /// `[PIPE…]`, or `{pipes, missing}`.
-    fn merge(&mut self, chain: &mut Chain, node: &Node, scope: &Scope<'_>) -> Result<(Step, Vec<Pipe>)> {
-        let grammar::Merge { pipes, missing } =
-            if node.is_map() { grammar::Merge::of(node)? } else { grammar::Merge { pipes: node, missing: None } };
+    fn merge(
+        &mut self,
+        chain: &mut Chain,
+        node: &Node,
+        scope: &Scope<'_>,
+    ) -> Result<(Step, Vec<Pipe>)> {
+        let grammar::Merge { pipes, missing } = if node.is_map() {
+            grammar::Merge::of(node)?
+        } else {
+            grammar::Merge {
+                pipes: node,
+                missing: None,
+            }
+        };
         let pipes = pipes.items();
         if pipes.is_empty() {
             return Err(node.mistake("`merge` needs a list of pipes"));
@@ -201,18 +252,30 @@ impl<'a> Builder<'a> {
         Ok((Step::Merge(scope.decode_or_default(missing)?), inputs))
     }
 
-    fn sql(&mut self, chain: &mut Chain, entry: &Entry, scope: &Scope<'_>) -> Result<(Step, Vec<Pipe>)> {
+    fn sql(
+        &mut self,
+        chain: &mut Chain,
+        entry: &Entry,
+        scope: &Scope<'_>,
+    ) -> Result<(Step, Vec<Pipe>)> {
         let node = &entry.value;
         let query = Query::at(node.text()?, node.location.clone());
         let (mut tables, mut inputs, mut reads_input) = (Vec::new(), Vec::new(), false);
         for table in query.tables()? {
             let (Table::Named(name) | Table::Path(name)) = table.clone();
-            let at =
-                Node { kind: Kind::Scalar { text: name.clone(), quoted: true }, location: query.text().locate(&name) };
+            let at = Node {
+                kind: Kind::Scalar {
+                    text: name.clone(),
+                    quoted: true,
+                },
+                location: query.text().locate(&name),
+            };
             match table {
-                Table::Path(_) => {
-                    inputs.push(Pipe::new(Step::Read(Box::new(scope.text(&at)?.into())), Vec::new(), at.location))
-                }
+                Table::Path(_) => inputs.push(Pipe::new(
+                    Step::Read(Box::new(scope.text(&at)?.into())),
+                    Vec::new(),
+                    at.location,
+                )),
                 Table::Named(_) if name.eq_ignore_ascii_case("input") => {
                     reads_input = true;
                     inputs.extend(chain.input(entry)?);
@@ -232,7 +295,9 @@ impl Chain {
     /// The rows that a step works on; none after a mistake above it.
     fn input(&self, step: &Entry) -> Result<Vec<Pipe>> {
         if self.rows.is_none() && !self.broken {
-            let error = step.key.mistake(format!("`{}` has no rows to work on", step.name));
+            let error = step
+                .key
+                .mistake(format!("`{}` has no rows to work on", step.name));
             return Err(error.with_hint("start with `read`, or `use` a pipe that does"));
         }
         Ok(Vec::from_iter(self.rows.clone()))
@@ -241,8 +306,13 @@ impl Chain {
     /// Makes way for a step that reads no rows from above, which must not be left unused.
     fn start_over(&mut self, step: &Entry) -> Result<()> {
         if !self.broken && self.rows.is_some() && !self.is_written() {
-            let error = step.key.mistake(format!("this `{}` would drop the rows of the steps above it", step.name));
-            return Err(error.with_hint("`write` them first, or combine the two with `merge`, `join` or `FROM input`"));
+            let error = step.key.mistake(format!(
+                "this `{}` would drop the rows of the steps above it",
+                step.name
+            ));
+            return Err(error.with_hint(
+                "`write` them first, or combine the two with `merge`, `join` or `FROM input`",
+            ));
         }
         self.ended.extend(self.rows.take());
         Ok(())

@@ -12,15 +12,24 @@ use crate::yaml::{Entry, Kind, Node};
 
 impl Scope<'_> {
     pub(crate) fn decode<T: DeserializeOwned>(&self, node: &Node) -> Result<T> {
-        T::deserialize(Decoder { node, scope: Some(self) }).map_err(|Mistake(error)| error.at(&node.location))
+        T::deserialize(Decoder {
+            node,
+            scope: Some(self),
+        })
+        .map_err(|Mistake(error)| error.at(&node.location))
     }
 
-    pub(crate) fn decode_or_default<T: DeserializeOwned + Default>(&self, node: Option<&Node>) -> Result<T> {
+    pub(crate) fn decode_or_default<T: DeserializeOwned + Default>(
+        &self,
+        node: Option<&Node>,
+    ) -> Result<T> {
         node.map_or_else(|| Ok(T::default()), |node| self.decode(node))
     }
 
     pub(crate) fn field_type(&self, node: &Node) -> Result<FieldType> {
-        self.text(node)?.parse().map_err(|error: Error| error.at(&node.location))
+        self.text(node)?
+            .parse()
+            .map_err(|error: Error| error.at(&node.location))
     }
 }
 
@@ -46,7 +55,12 @@ impl Decoder<'_> {
     fn parsed<T: FromStr>(self, expected: &str) -> Result<T, Mistake> {
         let text = self.text()?;
         let parsed = text.to_lowercase().replace('_', "").parse();
-        parsed.map_err(|_| Mistake(self.node.mistake(format!("expected {expected}, found `{text}`"))))
+        parsed.map_err(|_| {
+            Mistake(
+                self.node
+                    .mistake(format!("expected {expected}, found `{text}`")),
+            )
+        })
     }
 
     fn located<T>(self, result: Result<T, Mistake>) -> Result<T, Mistake> {
@@ -95,40 +109,68 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
-        if self.node.is_null() { visitor.visit_none() } else { self.located(visitor.visit_some(self)) }
+        if self.node.is_null() {
+            visitor.visit_none()
+        } else {
+            self.located(visitor.visit_some(self))
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
-        self.located(
-            visitor.visit_seq(SeqDeserializer::new(self.node.items().iter().map(|node| Self { node, ..self }))),
-        )
+        self.located(visitor.visit_seq(SeqDeserializer::new(
+            self.node.items().iter().map(|node| Self { node, ..self }),
+        )))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
         let entries = self.node.entries().map_err(Mistake)?.iter().map(|entry| {
             let scope = self.scope.filter(|_| entry.name != "pattern");
-            (Self { node: &entry.key, ..self }, Self { node: &entry.value, scope })
+            (
+                Self {
+                    node: &entry.key,
+                    ..self
+                },
+                Self {
+                    node: &entry.value,
+                    scope,
+                },
+            )
         });
         self.located(visitor.visit_map(MapDeserializer::new(entries)))
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, keys: &[&str], visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        keys: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Mistake> {
         let entries = self.node.entries().map_err(Mistake)?;
-        if let Some(other) = entries.iter().find(|entry| !keys.contains(&entry.name.as_str())) {
+        if let Some(other) = entries
+            .iter()
+            .find(|entry| !keys.contains(&entry.name.as_str()))
+        {
             return Err(Mistake(other.unknown_key(keys)));
         }
         // To YAML, `comment: #`, `{decimal: ,}` and `nulls: null` have no value.
-        let is_empty = |entry: &&Entry| entry.value.is_null() && (entry.name == "nulls" || entry.value.texts() == [""]);
+        let is_empty = |entry: &&Entry| {
+            entry.value.is_null() && (entry.name == "nulls" || entry.value.texts() == [""])
+        };
         if let Some(empty) = entries.iter().find(is_empty) {
             let error = empty.key.mistake(format!("`{}` has no value", empty.name));
-            return Err(Mistake(
-                error.with_hint("quote a value such as `'#'`, `','` or `'null'`, or leave the option out"),
-            ));
+            return Err(Mistake(error.with_hint(
+                "quote a value such as `'#'`, `','` or `'null'`, or leave the option out",
+            )));
         }
         self.deserialize_map(visitor)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Mistake> {
         self.located(visitor.visit_enum(self.text()?.to_lowercase().into_deserializer()))
     }
 

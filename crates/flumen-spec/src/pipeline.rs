@@ -50,21 +50,40 @@ impl Pipeline {
         pipeline
     }
 
-    fn fill(&mut self, path: &Path, overrides: &[(String, String)], operations: &Operations) -> Result<()> {
+    fn fill(
+        &mut self,
+        path: &Path,
+        overrides: &[(String, String)],
+        operations: &Operations,
+    ) -> Result<()> {
         let root = self.parse(path)?;
         let mut folder = std::path::absolute(path)?;
         folder.pop();
         self.folder = folder.canonicalize()?;
         let file = File::of(&root)?;
         let (params, used) = (read_params(file.params, overrides)?, RefCell::default());
-        let scope = Scope { params: &params, bound: Params::new(), used: &used };
+        let scope = Scope {
+            params: &params,
+            bound: Params::new(),
+            used: &used,
+        };
         self.timezone = scope.decode_or_default(file.timezone)?;
         self.state = scope.decode_or_default(file.state)?;
 
-        let mut definitions = Definitions { files: [path.canonicalize()?].into(), ..Definitions::default() };
-        self.define(&mut definitions, &file, path.parent().unwrap_or(path), &scope)?;
+        let mut definitions = Definitions {
+            files: [path.canonicalize()?].into(),
+            ..Definitions::default()
+        };
+        self.define(
+            &mut definitions,
+            &file,
+            path.parent().unwrap_or(path),
+            &scope,
+        )?;
         if definitions.flows.is_empty() {
-            let mistake = root.mistake("this file has no flows").with_hint("put named lists of steps under `flows:`");
+            let mistake = root
+                .mistake("this file has no flows")
+                .with_hint("put named lists of steps under `flows:`");
             self.mistakes.push(mistake);
         }
 
@@ -77,15 +96,26 @@ impl Pipeline {
                 continue;
             }
             if !chain.is_written() {
-                builder.mistakes.push(key.mistake(format!("the flow `{name}` does not end in a `write`")));
+                builder
+                    .mistakes
+                    .push(key.mistake(format!("the flow `{name}` does not end in a `write`")));
                 continue;
             }
-            let flow = chain.ended.iter().chain(&chain.rows).fold(Flow::new(name), Flow::tail);
-            self.flows.push(used.take().iter().fold(flow, |flow, name| flow.param(name, params[name].clone())));
+            let flow = chain
+                .ended
+                .iter()
+                .chain(&chain.rows)
+                .fold(Flow::new(name), Flow::tail);
+            self.flows.push(
+                used.take()
+                    .iter()
+                    .fold(flow, |flow, name| flow.param(name, params[name].clone())),
+            );
         }
         self.mistakes.append(&mut builder.mistakes);
         for pipe in &definitions.pipes {
-            self.pipes.insert(pipe.name.clone(), builder.alone(pipe, &scope));
+            self.pipes
+                .insert(pipe.name.clone(), builder.alone(pipe, &scope));
         }
         Ok(())
     }
@@ -94,18 +124,27 @@ impl Pipeline {
         let name = path.display().to_string();
         let unreadable = |error: std::io::Error| match error.kind() {
             std::io::ErrorKind::NotFound => Error::mistake(format!("there is no `{name}`"))
-                .with_hint("start a project with `flumen init`, or name the pipeline file with `-f`"),
-            _ => Error::mistake(format!("cannot read `{name}`: {error}")).with_hint("name the pipeline file with `-f`"),
+                .with_hint(
+                    "start a project with `flumen init`, or name the pipeline file with `-f`",
+                ),
+            _ => Error::mistake(format!("cannot read `{name}`: {error}"))
+                .with_hint("name the pipeline file with `-f`"),
         };
         if path.metadata().map_err(unreadable)?.len() > MOST_BYTES {
-            return Err(Error::mistake(format!("`{name}` is over 16 MiB, too large for a pipeline file")));
+            return Err(Error::mistake(format!(
+                "`{name}` is over 16 MiB, too large for a pipeline file"
+            )));
         }
         let bytes = std::fs::read(path).map_err(unreadable)?;
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         if malformed {
-            return Err(Error::mistake(format!("`{name}` is not UTF-8 text")).with_hint("save it with that encoding"));
+            return Err(Error::mistake(format!("`{name}` is not UTF-8 text"))
+                .with_hint("save it with that encoding"));
         }
-        Node::parse(&name, self.texts.entry(name.clone()).or_insert(text.into_owned()))
+        Node::parse(
+            &name,
+            self.texts.entry(name.clone()).or_insert(text.into_owned()),
+        )
     }
 
     /// Adds the pipes and flows of one file, and of those that it includes. `shown` is the folder as the user named it.
@@ -116,22 +155,34 @@ impl Pipeline {
         shown: &Path,
         scope: &Scope<'_>,
     ) -> Result<()> {
-        let File { include, pipes, flows, .. } = *file;
-        for (noun, defined, node) in [("pipe", &mut definitions.pipes, pipes), ("flow", &mut definitions.flows, flows)]
-        {
+        let File {
+            include,
+            pipes,
+            flows,
+            ..
+        } = *file;
+        for (noun, defined, node) in [
+            ("pipe", &mut definitions.pipes, pipes),
+            ("flow", &mut definitions.flows, flows),
+        ] {
             let earlier = defined.len();
             for entry in node.map(Node::entries).transpose()?.unwrap_or_default() {
-                if let Some(first) = defined[..earlier].iter().find(|first| first.name == entry.name) {
-                    return Err(entry
-                        .key
-                        .mistake(format!("the {noun} `{}` is also defined at {}", entry.name, first.key.location)));
+                if let Some(first) = defined[..earlier]
+                    .iter()
+                    .find(|first| first.name == entry.name)
+                {
+                    return Err(entry.key.mistake(format!(
+                        "the {noun} `{}` is also defined at {}",
+                        entry.name, first.key.location
+                    )));
                 }
                 defined.push(entry.clone());
             }
         }
         for pattern in include.map(Node::items).unwrap_or_default() {
             let text = scope.text(pattern)?;
-            let listed = Address::parse(&text, &self.folder).and_then(|address| Taps::default().list(&address));
+            let listed = Address::parse(&text, &self.folder)
+                .and_then(|address| Taps::default().list(&address));
             let listed = listed.map_err(|error| error.at(&pattern.location))?;
             if listed.is_empty() {
                 return Err(pattern.mistake(format!("no file matches `{text}`")));
@@ -142,7 +193,9 @@ impl Pipeline {
                     let root = self.parse(&path)?;
                     let file = File::of(&root)?;
                     if let Some(setting) = file.params.or(file.timezone).or(file.state) {
-                        return Err(setting.mistake("only the main file may set `params`, `timezone` and `state`"));
+                        return Err(setting.mistake(
+                            "only the main file may set `params`, `timezone` and `state`",
+                        ));
                     }
                     self.define(definitions, &file, shown, scope)?;
                 }
@@ -163,8 +216,9 @@ fn read_params(defaults: Option<&Node>, overrides: &[(String, String)]) -> Resul
         params.insert(name.clone(), guess(value, value.text()?));
     }
     for (name, text) in overrides {
-        let default =
-            params.get(name).ok_or_else(|| unknown_name("parameter", name, params.keys().map(String::as_str)))?;
+        let default = params
+            .get(name)
+            .ok_or_else(|| unknown_name("parameter", name, params.keys().map(String::as_str)))?;
         let value = Value::parse(text, default.field_type())
             .map_err(|error| error.context(format!("the parameter `{name}`")))?;
         params.insert(name.clone(), value);

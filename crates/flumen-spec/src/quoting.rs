@@ -16,18 +16,33 @@ pub fn read_step(path: &str, options: &ReadOptions) -> Result<String> {
     let as_json = |options| serde_json::to_value(options).map_err(Error::internal);
     let default = ReadOptions::default();
     let (options, default) = (as_json(options)?, as_json(&default)?);
-    let set = options.as_object().into_iter().flatten().filter(|(key, value)| **value != default[key]);
-    let set: String = set.map(|(key, value)| format!(", {key}: {}", option(value))).collect();
+    let set = options
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, value)| **value != default[key]);
+    let set: String = set
+        .map(|(key, value)| format!(", {key}: {}", option(value)))
+        .collect();
     let path = yaml_text(path);
-    Ok(if set.is_empty() { format!("read: {path}") } else { format!("read: {{path: {path}{set}}}") })
+    Ok(if set.is_empty() {
+        format!("read: {path}")
+    } else {
+        format!("read: {{path: {path}{set}}}")
+    })
 }
 
 fn option(value: &Value) -> String {
     match value {
         Value::String(text) => yaml_text(text),
-        Value::Array(items) => format!("[{}]", items.iter().map(option).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(option).collect::<Vec<_>>().join(", ")
+        ),
         Value::Object(entries) => {
-            let entries = entries.iter().map(|(key, value)| format!("{}: {}", yaml_text(key), option(value)));
+            let entries = entries
+                .iter()
+                .map(|(key, value)| format!("{}: {}", yaml_text(key), option(value)));
             format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
         }
         other => other.to_string(),
@@ -51,11 +66,20 @@ pub fn yaml_text(text: &str) -> String {
 /// ```
 pub fn yaml_value(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_alphabetic() || c == '_' || c == '/')
-        && text.chars().all(|c| c.is_alphanumeric() || "_-./*() ".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-./*() ".contains(c))
         && !text.ends_with(' ')
-        && !["null", "true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word));
-    let needs_escape =
-        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+        && !["null", "true", "false"]
+            .iter()
+            .any(|word| text.eq_ignore_ascii_case(word));
+    let needs_escape = |c: char| {
+        c.is_control()
+            || matches!(
+                c,
+                '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+            )
+    };
     if is_plain {
         return text.into();
     }

@@ -12,7 +12,9 @@ use crate::grammar;
 pub(crate) mod shapes {
     use std::borrow::Cow;
 
-    pub(crate) use flumen_graph::{Command, FieldType, How, Missing, Nulls, Parse, Split, Trap, Unpivot};
+    pub(crate) use flumen_graph::{
+        Command, FieldType, How, Missing, Nulls, Parse, Split, Trap, Unpivot,
+    };
     use flumen_graph::{ReadOptions, WriteOptions};
     use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
@@ -79,10 +81,13 @@ pub(crate) mod shapes {
         }
 
         fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-            let described = grammar::steps(generator).into_iter().map(|(name, about, mut shape)| {
-                shape.insert("description".into(), about.into());
-                (name.to_owned(), shape.to_value())
-            });
+            let described =
+                grammar::steps(generator)
+                    .into_iter()
+                    .map(|(name, about, mut shape)| {
+                        shape.insert("description".into(), about.into());
+                        (name.to_owned(), shape.to_value())
+                    });
             json_schema!({
                 "type": "object",
                 "properties": described.collect::<serde_json::Map<_, _>>(),
@@ -100,34 +105,51 @@ fn loosen(schema: &mut Schema) {
     transform_subschemas(&mut loosen, schema);
     schema.remove("default");
     schema.remove("format");
-    let types = schema.get("type").map_or(Vec::new(), |types| types.as_array().cloned().unwrap_or(vec![types.clone()]));
+    let types = schema.get("type").map_or(Vec::new(), |types| {
+        types.as_array().cloned().unwrap_or(vec![types.clone()])
+    });
     let is = |name: &str| types.iter().any(|known| known == name);
-    let is_exact = ["pattern", "const", "minItems"].iter().any(|key| schema.get(*key).is_some());
+    let is_exact = ["pattern", "const", "minItems"]
+        .iter()
+        .any(|key| schema.get(*key).is_some());
     let also = match schema.get("items") {
         _ if is_exact => return,
         Some(item) => item.clone(),
         None if is("integer")
             || is("number")
             || is("boolean")
-            || ["oneOf", "enum"].iter().any(|key| schema.get(*key).is_some()) =>
+            || ["oneOf", "enum"]
+                .iter()
+                .any(|key| schema.get(*key).is_some()) =>
         {
             json!({ "type": "string", "pattern": r"\$" })
         }
         None if is("string") => {
-            schema.insert("type".into(), types.iter().cloned().chain(["number".into(), "boolean".into()]).collect());
+            schema.insert(
+                "type".into(),
+                types
+                    .iter()
+                    .cloned()
+                    .chain(["number".into(), "boolean".into()])
+                    .collect(),
+            );
             return;
         }
         None => return,
     };
     let description = schema.remove("description");
     *schema = json_schema!({ "anyOf": [schema, also] });
-    schema.ensure_object().extend(description.map(|description| ("description".into(), description)));
+    schema
+        .ensure_object()
+        .extend(description.map(|description| ("description".into(), description)));
 }
 
 /// What [`JSON_SCHEMA`](crate::JSON_SCHEMA) must hold.
 pub fn derive_json_schema() -> String {
     // The draft that editors support best.
-    let mut schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<grammar::File<'_>>();
+    let mut schema = SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<grammar::File<'_>>();
     loosen(&mut schema);
     schema.insert("title".into(), "Flumen pipeline".into());
     format!("{:#}\n", Value::from(schema))

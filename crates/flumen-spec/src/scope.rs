@@ -26,7 +26,10 @@ impl Scope<'_> {
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        self.bound.keys().chain(self.params.keys()).map(String::as_str)
+        self.bound
+            .keys()
+            .chain(self.params.keys())
+            .map(String::as_str)
     }
 
     /// A path or an option, with each `$name` or `${name}` replaced by its text and `$$` by `$`.
@@ -48,10 +51,19 @@ impl Scope<'_> {
 
     /// The value that `with` gives to `name`: of that parameter's type if there is one, else guessed.
     pub(crate) fn value(&self, name: &str, node: &Node) -> Result<Value> {
-        let passed_on = node.text()?.strip_prefix('$').and_then(reference).filter(|(_, rest)| rest.is_empty());
+        let passed_on = node
+            .text()?
+            .strip_prefix('$')
+            .and_then(reference)
+            .filter(|(_, rest)| rest.is_empty());
         let text = self.text(node)?;
-        match (passed_on.and_then(|(other, _)| self.get(other)), self.params.get(name)) {
-            (_, Some(default)) => Value::parse(&text, default.field_type()).map_err(|error| error.at(&node.location)),
+        match (
+            passed_on.and_then(|(other, _)| self.get(other)),
+            self.params.get(name),
+        ) {
+            (_, Some(default)) => {
+                Value::parse(&text, default.field_type()).map_err(|error| error.at(&node.location))
+            }
             (Some(value), None) => Ok(value.clone()),
             (None, None) => Ok(guess(node, &text)),
         }
@@ -59,28 +71,46 @@ impl Scope<'_> {
 
     /// Gives a step's expressions the values of their parameters.
     pub(crate) fn bind(&self, step: &mut Step) -> Result<()> {
-        let (mut bound, paths) =
-            (Ok(()), if let Step::Sql { tables, .. } = step { tables.clone() } else { Vec::new() });
+        let (mut bound, paths) = (
+            Ok(()),
+            if let Step::Sql { tables, .. } = step {
+                tables.clone()
+            } else {
+                Vec::new()
+            },
+        );
         step.visit_sql(&mut |text: &mut SqlText| {
             for name in text.placeholders().map(String::from).collect::<Vec<_>>() {
                 if let Some(value) = self.get(&name) {
                     text.bind(&name, value);
                 }
             }
-            bound = bound.clone().and(text.check_bound(self.names())).and(self.check_literals(text, &paths));
+            bound = bound
+                .clone()
+                .and(text.check_bound(self.names()))
+                .and(self.check_literals(text, &paths));
         });
         bound
     }
 
     /// A parameter inside quotes is not replaced, so the text would match nothing. Only the `paths` of a query may hold one.
     fn check_literals(&self, text: &SqlText, paths: &[String]) -> Result<()> {
-        let literals = text.literals().filter(|literal| paths.iter().all(|path| path != literal));
-        let Some(name) = literals.flat_map(references).find(|name| self.names().any(|known| known == *name)) else {
+        let literals = text
+            .literals()
+            .filter(|literal| paths.iter().all(|path| path != literal));
+        let Some(name) = literals
+            .flat_map(references)
+            .find(|name| self.names().any(|known| known == *name))
+        else {
             return Ok(());
         };
-        Err(Error::mistake(format!("inside quotes, `${name}` is plain text and not the parameter"))
-            .with_hint(format!("write it without quotes, as in `city = ${name}` or `${name} || '%'`"))
-            .at(text.location()))
+        Err(Error::mistake(format!(
+            "inside quotes, `${name}` is plain text and not the parameter"
+        ))
+        .with_hint(format!(
+            "write it without quotes, as in `city = ${name}` or `${name} || '%'`"
+        ))
+        .at(text.location()))
     }
 }
 
@@ -94,7 +124,9 @@ pub(crate) fn guess(node: &Node, text: &str) -> Value {
 
 /// Each `$name` in a text.
 pub(crate) fn references(text: &str) -> impl Iterator<Item = &str> {
-    text.split('$').skip(1).filter_map(|after| Some(reference(after)?.0))
+    text.split('$')
+        .skip(1)
+        .filter_map(|after| Some(reference(after)?.0))
 }
 
 /// The name that follows a `$`, and what follows it. `${env:NAME}` is the taps' to resolve.
@@ -104,7 +136,8 @@ fn reference(text: &str) -> Option<(&str, &str)> {
         Some(braced) => braced.split_once('}')?,
         None => text.split_at(text.find(|c| !is_word(c)).unwrap_or(text.len())),
     };
-    (name.chars().all(is_word) && name.starts_with(|c: char| !c.is_numeric())).then_some((name, rest))
+    (name.chars().all(is_word) && name.starts_with(|c: char| !c.is_numeric()))
+        .then_some((name, rest))
 }
 
 /// An expression that parses.
@@ -116,7 +149,9 @@ pub(crate) fn expr(node: &Node) -> Result<Expr> {
     if text.len() > 1 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit()) {
         return Err(node
             .mistake(format!("`{text}` would be a number, without its zeros"))
-            .with_hint(format!("YAML takes one pair of quotes for itself, so for text write `\"'{text}'\"`")));
+            .with_hint(format!(
+                "YAML takes one pair of quotes for itself, so for text write `\"'{text}'\"`"
+            )));
     }
     let expr = Expr::at(text, node.location.clone());
     expr.tree(&|_| None)?;
@@ -126,10 +161,14 @@ pub(crate) fn expr(node: &Node) -> Result<Expr> {
 /// The `name: EXPR` pairs of a map.
 pub(crate) fn named_exprs(node: &Node) -> Result<Vec<(String, Expr)>> {
     let entries = node.entries()?;
-    if let Some([cut, _]) =
-        entries.array_windows().find(|[head, tail]| tail.value.is_null() && expr(&head.value).is_err())
+    if let Some([cut, _]) = entries
+        .array_windows()
+        .find(|[head, tail]| tail.value.is_null() && expr(&head.value).is_err())
     {
         return Err(cut_at_comma(&cut.value));
     }
-    entries.iter().map(|entry| Ok((entry.name.clone(), expr(&entry.value)?))).collect()
+    entries
+        .iter()
+        .map(|entry| Ok((entry.name.clone(), expr(&entry.value)?)))
+        .collect()
 }

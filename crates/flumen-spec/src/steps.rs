@@ -7,7 +7,11 @@ use crate::scope::{Scope, expr, named_exprs};
 use crate::yaml::{Entry, Node};
 
 pub(crate) fn plain_step(
-    Entry { name, key, value: node }: &Entry,
+    Entry {
+        name,
+        key,
+        value: node,
+    }: &Entry,
     scope: &Scope<'_>,
     operations: &Operations,
 ) -> Result<Step> {
@@ -21,7 +25,10 @@ pub(crate) fn plain_step(
         }
         "write" => {
             let (path, options) = path_and_options(node)?;
-            Step::Write(Sink { path: scope.text(path)?, options: scope.decode_or_default(options.as_ref())? })
+            Step::Write(Sink {
+                path: scope.text(path)?,
+                options: scope.decode_or_default(options.as_ref())?,
+            })
         }
         "trap" if node.is_map() => Step::Trap(scope.decode(node)?),
         "trap" => Step::Trap(Trap::from(scope.text(path_and_options(node)?.0)?)),
@@ -44,25 +51,45 @@ pub(crate) fn plain_step(
         "group" => {
             let grammar::Group { by, aggregate } = grammar::Group::of(node)?;
             let aggregates = aggregate.map(named_exprs).transpose()?.unwrap_or_default();
-            let aggregates = aggregates.into_iter().map(|(name, expr)| (name, Aggregate::Expr(expr))).collect();
-            Step::Group { by: scope.decode_or_default(by)?, aggregates }
+            let aggregates = aggregates
+                .into_iter()
+                .map(|(name, expr)| (name, Aggregate::Expr(expr)))
+                .collect();
+            Step::Group {
+                by: scope.decode_or_default(by)?,
+                aggregates,
+            }
         }
         "top" => {
             let grammar::Top { count, by, order } = grammar::Top::of(node)?;
             let count = scope.decode(count)?;
-            Step::Top { count, by: scope.decode_or_default(by)?, order: scope.decode_or_default(order)? }
+            Step::Top {
+                count,
+                by: scope.decode_or_default(by)?,
+                order: scope.decode_or_default(order)?,
+            }
         }
         "crosstab" => {
             let grammar::Crosstab { by, column, value } = grammar::Crosstab::of(node)?;
-            Step::Crosstab { by: scope.decode_or_default(by)?, column: scope.text(column)?, value: expr(value)? }
+            Step::Crosstab {
+                by: scope.decode_or_default(by)?,
+                column: scope.text(column)?,
+                value: expr(value)?,
+            }
         }
         "sample" => {
             let grammar::Sample { fraction, seed } = grammar::Sample::of(node)?;
-            Step::Sample { fraction: scope.decode(fraction)?, seed: scope.decode_or_default(seed)? }
+            Step::Sample {
+                fraction: scope.decode(fraction)?,
+                seed: scope.decode_or_default(seed)?,
+            }
         }
         "partition" => {
             let grammar::Partition { by, count } = grammar::Partition::of(node)?;
-            Step::Partition { by: scope.decode_or_default(by)?, count: scope.decode_or_default(count)? }
+            Step::Partition {
+                by: scope.decode_or_default(by)?,
+                count: scope.decode_or_default(count)?,
+            }
         }
         "apply" => apply(node, scope, operations)?,
         _ => return Err(unknown_name("step", name, STEPS.iter().copied()).at(&key.location)),
@@ -77,10 +104,18 @@ fn path_and_options(node: &Node) -> Result<(&Node, Option<Node>)> {
     } else {
         (node, None)
     };
-    if path.items().is_empty() { Err(path.mistake("a path is missing here")) } else { Ok((path, options)) }
+    if path.items().is_empty() {
+        Err(path.mistake("a path is missing here"))
+    } else {
+        Ok((path, options))
+    }
 }
 
-pub(crate) fn pairs<T>(node: &Node, scope: &Scope<'_>, value: impl Fn(&Node) -> Result<T>) -> Result<Vec<(String, T)>> {
+pub(crate) fn pairs<T>(
+    node: &Node,
+    scope: &Scope<'_>,
+    value: impl Fn(&Node) -> Result<T>,
+) -> Result<Vec<(String, T)>> {
     let pair = |entry: &Entry| {
         if entry.value.is_null() {
             let cut = entry.name.contains(')');
@@ -93,7 +128,10 @@ pub(crate) fn pairs<T>(node: &Node, scope: &Scope<'_>, value: impl Fn(&Node) -> 
         Ok((scope.text(&entry.key)?, value(&entry.value)?))
     };
     // A cut value is reported as that, and not as whatever its first half fails to be.
-    node.entries()?.iter().filter(|entry| entry.value.is_null()).try_for_each(|entry| pair(entry).map(drop))?;
+    node.entries()?
+        .iter()
+        .filter(|entry| entry.value.is_null())
+        .try_for_each(|entry| pair(entry).map(drop))?;
     node.entries()?.iter().map(pair).collect()
 }
 
@@ -101,19 +139,25 @@ pub(crate) fn pairs<T>(node: &Node, scope: &Scope<'_>, value: impl Fn(&Node) -> 
 fn apply(node: &Node, scope: &Scope<'_>, operations: &Operations) -> Result<Step> {
     if !node.is_map() {
         return Ok(Step::Each(
-            operations.get(&scope.text(node)?, serde_json::json!({})).map_err(|error| error.at(&node.location))?,
+            operations
+                .get(&scope.text(node)?, serde_json::json!({}))
+                .map_err(|error| error.at(&node.location))?,
         ));
     }
     let ([name, by, order], options) = node.split_off(["op", "by", "order"])?;
     let name = node.require("op", name)?;
-    let op = operations.get(&scope.text(name)?, scope.decode(&options)?).map_err(|error| error.at(&name.location))?;
+    let op = operations
+        .get(&scope.text(name)?, scope.decode(&options)?)
+        .map_err(|error| error.at(&name.location))?;
     match (op.code(), by.or(order)) {
-        (Code::Buffer(_), _) => {
-            Ok(Step::Buffer { by: scope.decode_or_default(by)?, order: scope.decode_or_default(order)?, op })
-        }
-        (_, Some(grouping)) => {
-            Err(grouping.mistake(format!("`{op}` is no Buffer, so it takes neither `by` nor `order`")))
-        }
+        (Code::Buffer(_), _) => Ok(Step::Buffer {
+            by: scope.decode_or_default(by)?,
+            order: scope.decode_or_default(order)?,
+            op,
+        }),
+        (_, Some(grouping)) => Err(grouping.mistake(format!(
+            "`{op}` is no Buffer, so it takes neither `by` nor `order`"
+        ))),
         (_, None) => Ok(Step::Each(op)),
     }
 }

@@ -33,17 +33,30 @@ pub(crate) struct Entry {
 
 impl Node {
     pub(crate) fn parse(file: &str, text: &str) -> Result<Self> {
-        let mut reader =
-            Reader { events: Parser::new_from_str(text), file: file.into(), anchors: HashMap::new(), nodes: 0 };
+        let mut reader = Reader {
+            events: Parser::new_from_str(text),
+            file: file.into(),
+            anchors: HashMap::new(),
+            nodes: 0,
+        };
         let root = reader.node(0)?;
         if let Some(second) = std::iter::from_fn(|| reader.node(0).transpose())
             .find(|node| !node.as_ref().is_ok_and(Self::is_null))
             .transpose()?
         {
-            return Err(second.mistake("a pipeline file holds one YAML document").with_hint("remove the `---` above"));
+            return Err(second
+                .mistake("a pipeline file holds one YAML document")
+                .with_hint("remove the `---` above"));
         }
-        let location = Location { file: file.into(), line: 1, column: 1 };
-        Ok(root.unwrap_or(Self { kind: Kind::Map(Arc::default()), location }))
+        let location = Location {
+            file: file.into(),
+            line: 1,
+            column: 1,
+        };
+        Ok(root.unwrap_or(Self {
+            kind: Kind::Map(Arc::default()),
+            location,
+        }))
     }
 
     pub(crate) fn mistake(&self, message: impl std::fmt::Display) -> Error {
@@ -61,8 +74,12 @@ impl Node {
     pub(crate) fn text(&self) -> Result<&str> {
         match &self.kind {
             Kind::Scalar { text, .. } => Ok(text),
-            Kind::List(_) => Err(self.mistake("expected one value, found a list").with_hint("if it is text, quote it")),
-            Kind::Map(_) => Err(self.mistake("expected one value, found a map").with_hint("if it is text, quote it")),
+            Kind::List(_) => Err(self
+                .mistake("expected one value, found a list")
+                .with_hint("if it is text, quote it")),
+            Kind::Map(_) => Err(self
+                .mistake("expected one value, found a map")
+                .with_hint("if it is text, quote it")),
         }
     }
 
@@ -71,9 +88,11 @@ impl Node {
         match &self.kind {
             Kind::Scalar { text, .. } => vec![text],
             Kind::List(items) => items.iter().flat_map(Self::texts).collect(),
-            Kind::Map(entries) => {
-                entries.iter().flat_map(|entry| [&entry.key, &entry.value]).flat_map(Self::texts).collect()
-            }
+            Kind::Map(entries) => entries
+                .iter()
+                .flat_map(|entry| [&entry.key, &entry.value])
+                .flat_map(Self::texts)
+                .collect(),
         }
     }
 
@@ -99,18 +118,44 @@ impl Node {
     /// The values of these keys, which are all that the map may have.
     pub(crate) fn only<const N: usize>(&self, keys: [&str; N]) -> Result<[Option<&Node>; N]> {
         let entries = self.entries()?;
-        if let Some(other) = entries.iter().find(|entry| !keys.contains(&entry.name.as_str())) {
+        if let Some(other) = entries
+            .iter()
+            .find(|entry| !keys.contains(&entry.name.as_str()))
+        {
             return Err(other.unknown_key(&keys));
         }
-        Ok(keys.map(|key| entries.iter().find(|entry| entry.name == key).map(|entry| &entry.value)))
+        Ok(keys.map(|key| {
+            entries
+                .iter()
+                .find(|entry| entry.name == key)
+                .map(|entry| &entry.value)
+        }))
     }
 
     /// The values of these keys, and the map without them.
-    pub(crate) fn split_off<const N: usize>(&self, keys: [&str; N]) -> Result<([Option<&Node>; N], Node)> {
+    pub(crate) fn split_off<const N: usize>(
+        &self,
+        keys: [&str; N],
+    ) -> Result<([Option<&Node>; N], Node)> {
         let entries = self.entries()?;
-        let rest = entries.iter().filter(|entry| !keys.contains(&entry.name.as_str())).cloned().collect();
-        let taken = keys.map(|key| entries.iter().find(|entry| entry.name == key).map(|entry| &entry.value));
-        Ok((taken, Self { kind: Kind::Map(rest), location: self.location.clone() }))
+        let rest = entries
+            .iter()
+            .filter(|entry| !keys.contains(&entry.name.as_str()))
+            .cloned()
+            .collect();
+        let taken = keys.map(|key| {
+            entries
+                .iter()
+                .find(|entry| entry.name == key)
+                .map(|entry| &entry.value)
+        });
+        Ok((
+            taken,
+            Self {
+                kind: Kind::Map(rest),
+                location: self.location.clone(),
+            },
+        ))
     }
 
     /// The value of a key that this map must have.
@@ -143,7 +188,11 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn locate(&self, marker: &Marker) -> Location {
-        Location { file: Arc::clone(&self.file), line: marker.line(), column: marker.col() + 1 }
+        Location {
+            file: Arc::clone(&self.file),
+            line: marker.line(),
+            column: marker.col() + 1,
+        }
     }
 
     fn event(&mut self) -> Result<Option<(Event<'a>, Span)>> {
@@ -158,10 +207,13 @@ impl<'a> Reader<'a> {
 
     /// The next node, or none at the end of a list, a map or the file.
     fn node(&mut self, depth: usize) -> Result<Option<Node>> {
-        let Some((event, span)) = self.event()? else { return Ok(None) };
+        let Some((event, span)) = self.event()? else {
+            return Ok(None);
+        };
         let mut location = self.locate(&span.start);
         if depth > MOST_DEPTH || self.nodes > MOST_NODES {
-            let limits = format!("a pipeline file may nest {MOST_DEPTH} deep and hold {MOST_NODES} values");
+            let limits =
+                format!("a pipeline file may nest {MOST_DEPTH} deep and hold {MOST_NODES} values");
             return Err(Error::mistake(limits).at(&location));
         }
         let before = self.nodes;
@@ -172,28 +224,45 @@ impl<'a> Reader<'a> {
             }
             Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => return Ok(None),
             Event::Alias(anchor) => {
-                let circular = || Error::mistake("an alias cannot stand inside its own anchor").at(&location);
+                let circular =
+                    || Error::mistake("an alias cannot stand inside its own anchor").at(&location);
                 let (node, nodes) = self.anchors.get(&anchor).ok_or_else(circular)?;
                 self.nodes += nodes;
                 return Ok(Some(node.clone()));
             }
             Event::Scalar(_, _, _, Some(tag)) if !tag.is_yaml_core_schema() => {
-                return Err(Error::mistake("YAML takes a `!` at the start of a value for a tag")
-                    .with_hint("quote the value")
-                    .at(&location));
+                return Err(
+                    Error::mistake("YAML takes a `!` at the start of a value for a tag")
+                        .with_hint("quote the value")
+                        .at(&location),
+                );
             }
             Event::Scalar(text, style, anchor, _) => {
-                location.column += usize::from(matches!(style, ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted));
-                (Kind::Scalar { text: text.into_owned(), quoted: style != ScalarStyle::Plain }, anchor)
+                location.column += usize::from(matches!(
+                    style,
+                    ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted
+                ));
+                (
+                    Kind::Scalar {
+                        text: text.into_owned(),
+                        quoted: style != ScalarStyle::Plain,
+                    },
+                    anchor,
+                )
             }
-            Event::SequenceStart(anchor, _) => {
-                (Kind::List(std::iter::from_fn(|| self.node(depth + 1).transpose()).collect::<Result<_>>()?), anchor)
-            }
+            Event::SequenceStart(anchor, _) => (
+                Kind::List(
+                    std::iter::from_fn(|| self.node(depth + 1).transpose())
+                        .collect::<Result<_>>()?,
+                ),
+                anchor,
+            ),
             Event::MappingStart(anchor, _) => (Kind::Map(self.entries(depth + 1)?.into()), anchor),
         };
         let node = Node { kind, location };
         if anchor > 0 {
-            self.anchors.insert(anchor, (node.clone(), self.nodes - before));
+            self.anchors
+                .insert(anchor, (node.clone(), self.nodes - before));
         }
         Ok(Some(node))
     }
@@ -202,7 +271,9 @@ impl<'a> Reader<'a> {
         let (mut entries, mut names) = (Vec::new(), HashSet::new());
         while let Some(key) = self.node(depth)? {
             let name = key.text()?.to_owned();
-            let mut value = self.node(depth)?.ok_or_else(|| key.mistake(format!("`{name}` has no value")))?;
+            let mut value = self
+                .node(depth)?
+                .ok_or_else(|| key.mistake(format!("`{name}` has no value")))?;
             if name == "<<" {
                 return Err(key
                     .mistake("YAML's merge key `<<` is not taken")
@@ -213,7 +284,11 @@ impl<'a> Reader<'a> {
             }
             if !names.insert(name.clone()) {
                 let repeated = key.mistake(format!("`{name}` is given twice"));
-                return Err(if value.is_null() && name.contains(')') { cut_at_comma(&key) } else { repeated });
+                return Err(if value.is_null() && name.contains(')') {
+                    cut_at_comma(&key)
+                } else {
+                    repeated
+                });
             }
             entries.push(Entry { name, key, value });
         }

@@ -28,7 +28,9 @@ impl Address {
     /// Reads a path, relative to `base`, or a URL. Glob characters in `base` are literal.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
         if text.is_empty() || text.contains('\0') {
-            return Err(Error::mistake("a path cannot be empty or hold a NUL character"));
+            return Err(Error::mistake(
+                "a path cannot be empty or hold a NUL character",
+            ));
         }
         let address = match split_scheme(text) {
             Some((scheme, path)) if scheme.eq_ignore_ascii_case("file") => Self::local(path, base)?,
@@ -44,12 +46,23 @@ impl Address {
             return Err(Error::mistake(format!("`{text}` takes a secret, but is not a URL"))
                 .with_hint("write the URL's start in full, as in `https://host/${env:NAME}`, or use a parameter"));
         }
-        let root = Self { text: "/".into(), anchor: 0 };
+        let root = Self {
+            text: "/".into(),
+            anchor: 0,
+        };
         let base = std::path::absolute(Path::new(".").join(base))?;
-        let base = base.to_str().ok_or_else(|| Error::mistake(format!("the path `{}` is not UTF-8", base.display())));
+        let base = base
+            .to_str()
+            .ok_or_else(|| Error::mistake(format!("the path `{}` is not UTF-8", base.display())));
         let base = root.join(base?);
-        let mut address = if text.starts_with('/') { root.join(text) } else { base.join(text) };
-        let shared = segments(&base.text).zip(segments(&address.text)).take_while(|(ours, theirs)| ours == theirs);
+        let mut address = if text.starts_with('/') {
+            root.join(text)
+        } else {
+            base.join(text)
+        };
+        let shared = segments(&base.text)
+            .zip(segments(&address.text))
+            .take_while(|(ours, theirs)| ours == theirs);
         address.anchor = shared.map(|(segment, _)| segment.len() + 1).sum();
         Ok(address)
     }
@@ -58,10 +71,16 @@ impl Address {
         let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         server::check(scheme, authority, path)?;
         let text = format!("{scheme}://{authority}");
-        let server = Self { anchor: text.len(), text: text.into() };
+        let server = Self {
+            anchor: text.len(),
+            text: text.into(),
+        };
         if server.is_web() {
             let slash = if path.starts_with('/') { "" } else { "/" };
-            return Ok(Self { text: format!("{server}{slash}{path}").into(), ..server });
+            return Ok(Self {
+                text: format!("{server}{slash}{path}").into(),
+                ..server
+            });
         }
         Ok(server.join(path))
     }
@@ -80,7 +99,14 @@ impl Address {
                 text.extend(["/", segment]);
             }
         }
-        Self { text: if text.is_empty() { "/".into() } else { text.into() }, anchor }
+        Self {
+            text: if text.is_empty() {
+                "/".into()
+            } else {
+                text.into()
+            },
+            anchor,
+        }
     }
 
     /// The folder that holds this, unless it is a root.
@@ -90,7 +116,11 @@ impl Address {
 
     /// The last segment, without a web address's query.
     pub fn name(&self) -> &str {
-        let path = if self.is_web() { self.path().split(['?', '#']).next().unwrap_or_default() } else { self.path() };
+        let path = if self.is_web() {
+            self.path().split(['?', '#']).next().unwrap_or_default()
+        } else {
+            self.path()
+        };
         segments(path).next_back().unwrap_or_default()
     }
 
@@ -106,7 +136,10 @@ impl Address {
 
     /// How messages and records name it: relative to `base`, where it is under it.
     pub fn shown(&self, base: &Path) -> String {
-        match self.local_path().and_then(|path| path.strip_prefix(base).ok()?.to_str()) {
+        match self
+            .local_path()
+            .and_then(|path| path.strip_prefix(base).ok()?.to_str())
+        {
             Some("") => ".".to_owned(),
             Some(relative) => relative.to_owned(),
             None => self.text.to_string(),
@@ -116,7 +149,11 @@ impl Address {
     /// The path from `folder` to this, if it is that folder or lies under it.
     pub fn relative_to(&self, folder: &Self) -> Option<&str> {
         let rest = self.text.strip_prefix(folder.text.trim_end_matches('/'))?;
-        if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+        if rest.is_empty() {
+            Some(rest)
+        } else {
+            rest.strip_prefix('/')
+        }
     }
 
     /// Whether reading this file, folder or glob would read something that is written to `sink`. It asks no store.
@@ -124,10 +161,18 @@ impl Address {
         if self == sink || sink_is_folder && self.relative_to(sink).is_some() {
             return true;
         }
-        let Ok((root, glob)) = self.pattern() else { return false };
-        let Some(relative) = sink.relative_to(&root) else { return false };
+        let Ok((root, glob)) = self.pattern() else {
+            return false;
+        };
+        let Some(relative) = sink.relative_to(&root) else {
+            return false;
+        };
         let cursor = glob.start().descend(relative);
-        if sink_is_folder { cursor.is_alive() } else { cursor.is_match() }
+        if sink_is_folder {
+            cursor.is_alive()
+        } else {
+            cursor.is_match()
+        }
     }
 
     /// The folder before the first wildcard, and the glob that applies under it.
@@ -135,8 +180,13 @@ impl Address {
         let mut literal = self.anchor;
         for segment in self.text[self.anchor..].split_inclusive('/') {
             if !self.is_web() && !segment.contains(SECRET) && has_wildcard(segment) {
-                let root = Self { text: self.text[..literal].into(), anchor: self.anchor }.join("");
-                let glob = Glob::new(&self.text[literal..]).map_err(|error| error.context(format!("`{self}`")))?;
+                let root = Self {
+                    text: self.text[..literal].into(),
+                    anchor: self.anchor,
+                }
+                .join("");
+                let glob = Glob::new(&self.text[literal..])
+                    .map_err(|error| error.context(format!("`{self}`")))?;
                 return Ok((root, glob));
             }
             literal += segment.len();
@@ -147,21 +197,39 @@ impl Address {
     /// Where a local path really is, with any glob as it was.
     pub(crate) fn resolved(&self) -> Option<Self> {
         let (root, _) = self.pattern().ok()?;
-        let real = local::resolve(root.local_path()?).into_os_string().into_string().ok()?;
-        Some(Self { anchor: real.trim_end_matches('/').len(), text: real.into() }.join(self.relative_to(&root)?))
+        let real = local::resolve(root.local_path()?)
+            .into_os_string()
+            .into_string()
+            .ok()?;
+        Some(
+            Self {
+                anchor: real.trim_end_matches('/').len(),
+                text: real.into(),
+            }
+            .join(self.relative_to(&root)?),
+        )
     }
 
     /// The `key=value` folders above this file.
     pub(crate) fn partitions(&self) -> Vec<(String, String)> {
         let asked = &self.text[self.anchor..];
-        let asked = if self.is_web() { asked.split('?').next().unwrap_or_default() } else { asked };
+        let asked = if self.is_web() {
+            asked.split('?').next().unwrap_or_default()
+        } else {
+            asked
+        };
         let folders = asked.rsplit_once('/').map_or("", |(folders, _)| folders);
-        segments(folders).filter_map(partition).map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+        segments(folders)
+            .filter_map(partition)
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect()
     }
 
     /// `scheme://authority`, or nothing for a local path.
     pub(crate) fn server(&self) -> &str {
-        let Some((scheme, rest)) = split_scheme(&self.text) else { return "" };
+        let Some((scheme, rest)) = split_scheme(&self.text) else {
+            return "";
+        };
         &self.text[..scheme.len() + "://".len() + rest.find('/').unwrap_or(rest.len())]
     }
 
@@ -240,10 +308,15 @@ impl Serialize for Address {
 
 impl<'de> Deserialize<'de> for Address {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut address = Self { text: Arc::deserialize(deserializer)?, anchor: 0 };
+        let mut address = Self {
+            text: Arc::deserialize(deserializer)?,
+            anchor: 0,
+        };
         address.anchor = address.server().len();
         if address.anchor == 0 && address.local_path().is_none() {
-            return Err(serde::de::Error::custom("an address is an absolute path or a URL"));
+            return Err(serde::de::Error::custom(
+                "an address is an absolute path or a URL",
+            ));
         }
         Ok(address)
     }

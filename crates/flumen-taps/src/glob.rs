@@ -23,7 +23,10 @@ pub(crate) struct Glob(Vec<Segment>);
 
 enum Segment {
     /// Matches its own text too, so that a folder called `data [old]` needs no escapes.
-    Name { text: String, pattern: Option<Pattern> },
+    Name {
+        text: String,
+        pattern: Option<Pattern>,
+    },
     /// `**`.
     Folders,
     /// A match. If it is a folder, so is everything under it.
@@ -42,7 +45,9 @@ impl Glob {
             if let Some(expanded) = expand_braces(&text) {
                 alternatives += expanded.len() - 1;
                 if alternatives > MAX_ALTERNATIVES {
-                    return Err(Error::mistake(format!("its braces make more than {MAX_ALTERNATIVES} paths")));
+                    return Err(Error::mistake(format!(
+                        "its braces make more than {MAX_ALTERNATIVES} paths"
+                    )));
                 }
                 unexpanded.extend(expanded);
             } else {
@@ -53,7 +58,8 @@ impl Glob {
     }
 
     pub fn start(&self) -> Cursor<'_> {
-        let starts = (0..self.0.len()).filter(|&at| at == 0 || matches!(self.0[at - 1], Segment::End));
+        let starts =
+            (0..self.0.len()).filter(|&at| at == 0 || matches!(self.0[at - 1], Segment::End));
         Cursor::new(&self.0, starts, false)
     }
 }
@@ -63,8 +69,12 @@ impl Segment {
         if text == "**" {
             return Self::Folders;
         }
-        let pattern = has_wildcard(text).then(|| Pattern::new(&text.replace("**", "*").replace("[^", "[!")).ok());
-        Self::Name { text: text.to_owned(), pattern: pattern.flatten() }
+        let pattern = has_wildcard(text)
+            .then(|| Pattern::new(&text.replace("**", "*").replace("[^", "[!")).ok());
+        Self::Name {
+            text: text.to_owned(),
+            pattern: pattern.flatten(),
+        }
     }
 }
 
@@ -74,7 +84,8 @@ fn expand_braces(text: &str) -> Option<Vec<String>> {
         let open = text[..close].rfind('{')?;
         let choices = &text[open + 1..close];
         let expand = |choice| [&text[..open], choice, &text[close + 1..]].concat();
-        (choices.contains(',') && !choices.contains('}')).then(|| choices.split(',').map(expand).collect())
+        (choices.contains(',') && !choices.contains('}'))
+            .then(|| choices.split(',').map(expand).collect())
     })
 }
 
@@ -87,20 +98,35 @@ pub(crate) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    fn new(segments: &'a [Segment], reached: impl Iterator<Item = usize>, sees_hidden: bool) -> Self {
-        let mut places: Vec<_> = reached.flat_map(|at| at..=past_folders(segments, at)).collect();
+    fn new(
+        segments: &'a [Segment],
+        reached: impl Iterator<Item = usize>,
+        sees_hidden: bool,
+    ) -> Self {
+        let mut places: Vec<_> = reached
+            .flat_map(|at| at..=past_folders(segments, at))
+            .collect();
         places.sort_unstable();
         places.dedup();
-        Self { segments, places, sees_hidden }
+        Self {
+            segments,
+            places,
+            sees_hidden,
+        }
     }
 
     /// A cursor whose wildcards match hidden names too.
     pub fn seeing_hidden(&self) -> Self {
-        Self { sees_hidden: true, ..self.clone() }
+        Self {
+            sees_hidden: true,
+            ..self.clone()
+        }
     }
 
     pub fn descend(&self, path: &str) -> Self {
-        segments(path).fold(self.clone(), |cursor, name| Self::new(self.segments, cursor.after(name), self.sees_hidden))
+        segments(path).fold(self.clone(), |cursor, name| {
+            Self::new(self.segments, cursor.after(name), self.sees_hidden)
+        })
     }
 
     /// Whether something at or under this path can match.
@@ -109,12 +135,16 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn is_match(&self) -> bool {
-        self.places.iter().any(|&at| matches!(self.segments[at], Segment::End))
+        self.places
+            .iter()
+            .any(|&at| matches!(self.segments[at], Segment::End))
     }
 
     /// Whether every subfolder has to be visited.
     pub fn is_recursive(&self) -> bool {
-        self.places.iter().any(|&at| matches!(self.segments[at], Segment::Folders | Segment::End))
+        self.places
+            .iter()
+            .any(|&at| matches!(self.segments[at], Segment::Folders | Segment::End))
     }
 
     /// `descend(name).is_alive()`, without allocating.
@@ -124,22 +154,29 @@ impl<'a> Cursor<'a> {
 
     /// `descend(name).is_match()`, without allocating.
     pub fn matches(&self, name: &str) -> bool {
-        self.after(name).any(|at| matches!(self.segments[past_folders(self.segments, at)], Segment::End))
+        self.after(name)
+            .any(|at| matches!(self.segments[past_folders(self.segments, at)], Segment::End))
     }
 
     fn after(&self, name: &str) -> impl Iterator<Item = usize> {
         let visible = self.sees_hidden || !is_hidden(name);
-        self.places.iter().filter_map(move |&at| match &self.segments[at] {
-            Segment::Folders | Segment::End => visible.then_some(at),
-            Segment::Name { text, pattern } => {
-                let fits = |pattern: &Pattern| (visible || is_hidden(text)) && pattern.matches(name);
-                (text == name || pattern.as_ref().is_some_and(fits)).then_some(at + 1)
-            }
-        })
+        self.places
+            .iter()
+            .filter_map(move |&at| match &self.segments[at] {
+                Segment::Folders | Segment::End => visible.then_some(at),
+                Segment::Name { text, pattern } => {
+                    let fits =
+                        |pattern: &Pattern| (visible || is_hidden(text)) && pattern.matches(name);
+                    (text == name || pattern.as_ref().is_some_and(fits)).then_some(at + 1)
+                }
+            })
     }
 }
 
 /// `**` may match no folder at all, so whoever reaches it has also reached what follows.
 fn past_folders(segments: &[Segment], at: usize) -> usize {
-    at + segments[at..].iter().take_while(|segment| matches!(segment, Segment::Folders)).count()
+    at + segments[at..]
+        .iter()
+        .take_while(|segment| matches!(segment, Segment::Folders))
+        .count()
 }

@@ -23,21 +23,30 @@ pub struct ContentHash(#[serde(with = "hex")] u128);
 
 impl ContentHash {
     /// The hash of the file that has these blocks.
-    pub fn of_blocks(blocks: impl IntoIterator<Item = impl std::borrow::Borrow<BlockHash>>) -> Self {
-        let bytes: Vec<u8> = blocks.into_iter().flat_map(|block| block.borrow().0.to_le_bytes()).collect();
+    pub fn of_blocks(
+        blocks: impl IntoIterator<Item = impl std::borrow::Borrow<BlockHash>>,
+    ) -> Self {
+        let bytes: Vec<u8> = blocks
+            .into_iter()
+            .flat_map(|block| block.borrow().0.to_le_bytes())
+            .collect();
         Self(XxHash3_128::oneshot(&bytes))
     }
 
     /// The hash of the file that holds these bytes.
     pub fn of_bytes(bytes: &[u8]) -> Self {
-        Self::of_blocks(bytes.chunks(BLOCK_SIZE as usize).map(|block| BlockHash(XxHash3_128::oneshot(block))))
+        Self::of_blocks(
+            bytes
+                .chunks(BLOCK_SIZE as usize)
+                .map(|block| BlockHash(XxHash3_128::oneshot(block))),
+        )
     }
 
     /// The hash that `source` had when it was `length` bytes long, if it has only grown since.
     pub fn of_prefix(source: &dyn Source, length: u64) -> Result<Self> {
         let mut buffer = Vec::new();
-        let blocks =
-            (0..length.div_ceil(BLOCK_SIZE)).map(|index| Block::new(index, length).finish(source, &mut buffer));
+        let blocks = (0..length.div_ceil(BLOCK_SIZE))
+            .map(|index| Block::new(index, length).finish(source, &mut buffer));
         Ok(Self::of_blocks(blocks.collect::<Result<Vec<_>>>()?))
     }
 }
@@ -65,14 +74,24 @@ impl Hashing {
     /// Hashes the blocks that start in `owned`. Ranges that tile a file give block lists that concatenate.
     pub fn new(source: Arc<dyn Source>, owned: Range<u64>) -> Self {
         let size = source.size();
-        let [first, end] = [owned.start, owned.end].map(|offset| offset.min(size).div_ceil(BLOCK_SIZE));
-        Self { source, first, blocks: (first..end).map(|index| Mutex::new(Block::new(index, size))).collect() }
+        let [first, end] =
+            [owned.start, owned.end].map(|offset| offset.min(size).div_ceil(BLOCK_SIZE));
+        Self {
+            source,
+            first,
+            blocks: (first..end)
+                .map(|index| Mutex::new(Block::new(index, size)))
+                .collect(),
+        }
     }
 
     /// The hashes of the owned blocks. It reads only what has not passed through in order.
     pub fn finish(&self) -> Result<Vec<BlockHash>> {
         let mut buffer = Vec::new();
-        self.blocks.iter().map(|block| block.lock().unwrap().finish(&*self.source, &mut buffer)).collect()
+        self.blocks
+            .iter()
+            .map(|block| block.lock().unwrap().finish(&*self.source, &mut buffer))
+            .collect()
     }
 }
 
@@ -83,8 +102,12 @@ impl Source for Hashing {
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.source.read_at(offset, buffer)?;
-        let touched = [offset / BLOCK_SIZE, (offset + buffer.len() as u64).div_ceil(BLOCK_SIZE)];
-        let [start, end] = touched.map(|index| (index.saturating_sub(self.first) as usize).min(self.blocks.len()));
+        let touched = [
+            offset / BLOCK_SIZE,
+            (offset + buffer.len() as u64).div_ceil(BLOCK_SIZE),
+        ];
+        let [start, end] =
+            touched.map(|index| (index.saturating_sub(self.first) as usize).min(self.blocks.len()));
         for block in &self.blocks[start..end] {
             block.lock().unwrap().absorb(offset, buffer);
         }
@@ -108,31 +131,41 @@ impl StreamHasher {
             self.current.write(taken);
             self.size += taken.len() as u64;
             if taken.len() == room {
-                self.blocks.push(BlockHash(std::mem::take(&mut self.current).finish_128()));
+                self.blocks
+                    .push(BlockHash(std::mem::take(&mut self.current).finish_128()));
             }
             bytes = rest;
         }
     }
 
     pub fn finish(&self) -> ContentHash {
-        let last = (!self.size.is_multiple_of(BLOCK_SIZE)).then(|| BlockHash(self.current.finish_128()));
+        let last =
+            (!self.size.is_multiple_of(BLOCK_SIZE)).then(|| BlockHash(self.current.finish_128()));
         ContentHash::of_blocks(self.blocks.iter().chain(&last))
     }
 }
 
 enum Block {
-    Open { unseen: Range<u64>, seen: Option<Box<XxHash3_128>> },
+    Open {
+        unseen: Range<u64>,
+        seen: Option<Box<XxHash3_128>>,
+    },
     Done(BlockHash),
 }
 
 impl Block {
     fn new(index: u64, file_size: u64) -> Self {
-        Self::Open { unseen: index * BLOCK_SIZE..file_size.min((index + 1) * BLOCK_SIZE), seen: None }
+        Self::Open {
+            unseen: index * BLOCK_SIZE..file_size.min((index + 1) * BLOCK_SIZE),
+            seen: None,
+        }
     }
 
     /// Takes from `bytes`, which lie at `offset`, whatever continues this block.
     fn absorb(&mut self, offset: u64, bytes: &[u8]) {
-        let Self::Open { unseen, seen } = self else { return };
+        let Self::Open { unseen, seen } = self else {
+            return;
+        };
         let end = unseen.end.min(offset + bytes.len() as u64);
         if !(offset..end).contains(&unseen.start) {
             return;
@@ -171,6 +204,7 @@ mod hex {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u128, D::Error> {
-        u128::from_str_radix(&String::deserialize(deserializer)?, 16).map_err(serde::de::Error::custom)
+        u128::from_str_radix(&String::deserialize(deserializer)?, 16)
+            .map_err(serde::de::Error::custom)
     }
 }

@@ -29,7 +29,13 @@ pub struct Listed {
 
 impl Listed {
     pub(crate) fn new(address: Address, size: u64, version: Version) -> Self {
-        Self { partitions: address.partitions(), address, size, version, written: None }
+        Self {
+            partitions: address.partitions(),
+            address,
+            size,
+            version,
+            written: None,
+        }
     }
 
     /// How long ago it was modified, if the store says.
@@ -44,7 +50,10 @@ impl Listed {
 
     /// Trusts the version of a local file whose content is old, even if a link or a rename has just changed its ctime.
     pub fn overlook_links(&mut self) {
-        if let Version::Local { modified, settled, .. } = &mut self.version {
+        if let Version::Local {
+            modified, settled, ..
+        } = &mut self.version
+        {
             *settled = is_settled(*modified, SystemTime::now());
         }
     }
@@ -90,7 +99,10 @@ impl Version {
     pub fn remote(tag: Option<String>, modified: Option<SystemTime>) -> Self {
         match (tag, modified.map(nanoseconds)) {
             (Some(tag), modified) => Self::Tag { tag, modified },
-            (None, Some(modified)) => Self::Time { modified, settled: is_settled(modified, SystemTime::now()) },
+            (None, Some(modified)) => Self::Time {
+                modified,
+                settled: is_settled(modified, SystemTime::now()),
+            },
             (None, None) => Self::Unknown,
         }
     }
@@ -108,11 +120,27 @@ impl Version {
 impl PartialEq for Version {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Local { inode, modified, changed, .. }, Self::Local { inode: i, modified: m, changed: c, .. }) => {
-                (inode, modified, changed) == (i, m, c)
-            }
+            (
+                Self::Local {
+                    inode,
+                    modified,
+                    changed,
+                    ..
+                },
+                Self::Local {
+                    inode: i,
+                    modified: m,
+                    changed: c,
+                    ..
+                },
+            ) => (inode, modified, changed) == (i, m, c),
             (Self::Tag { tag: ours, .. }, Self::Tag { tag: theirs, .. }) => ours == theirs,
-            (Self::Time { modified: ours, .. }, Self::Time { modified: theirs, .. }) => ours == theirs,
+            (
+                Self::Time { modified: ours, .. },
+                Self::Time {
+                    modified: theirs, ..
+                },
+            ) => ours == theirs,
             (Self::Unknown, Self::Unknown) => true,
             _ => false,
         }
@@ -126,9 +154,18 @@ pub(crate) fn is_settled(time: i64, now: SystemTime) -> bool {
 }
 
 fn age(time: i64, now: SystemTime) -> Duration {
-    Duration::from_nanos(nanoseconds(now).saturating_sub(time).try_into().unwrap_or(0))
+    Duration::from_nanos(
+        nanoseconds(now)
+            .saturating_sub(time)
+            .try_into()
+            .unwrap_or(0),
+    )
 }
 
 fn nanoseconds(time: SystemTime) -> i64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos().try_into().unwrap_or(i64::MAX)
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_nanos()
+        .try_into()
+        .unwrap_or(i64::MAX)
 }

@@ -32,22 +32,37 @@ pub(crate) fn list(store: &Store, pattern: &Address) -> Result<Vec<Listed>> {
 }
 
 fn walk(store: &Store, root: &Address, glob: &Glob) -> Result<Vec<Listed>> {
-    let mut walk = Walk { store, trail: Vec::new(), found: Vec::new() };
+    let mut walk = Walk {
+        store,
+        trail: Vec::new(),
+        found: Vec::new(),
+    };
     match manifest_over(store, root)? {
         Some((owner, manifest)) => {
-            walk.take_parts(root, root.relative_to(&owner).unwrap_or_default(), manifest, &glob.start())?;
+            walk.take_parts(
+                root,
+                root.relative_to(&owner).unwrap_or_default(),
+                manifest,
+                &glob.start(),
+            )?;
         }
-        None => {
-            walk.visit(root, root.local_path().map_or_else(|| root.path().into(), local::resolve), &glob.start())?
-        }
+        None => walk.visit(
+            root,
+            root.local_path()
+                .map_or_else(|| root.path().into(), local::resolve),
+            &glob.start(),
+        )?,
     }
-    walk.found.sort_unstable_by(|a, b| a.address.cmp(&b.address));
+    walk.found
+        .sort_unstable_by(|a, b| a.address.cmp(&b.address));
     Ok(walk.found)
 }
 
 /// The manifest of `folder`, or of the folder that it is a partition of.
 fn manifest_over(store: &Store, folder: &Address) -> Result<Option<(Address, Manifest)>> {
-    for folder in std::iter::successors(Some(folder.clone()), |folder| partition(folder.name()).and(folder.parent())) {
+    for folder in std::iter::successors(Some(folder.clone()), |folder| {
+        partition(folder.name()).and(folder.parent())
+    }) {
         if let Some(manifest) = Manifest::read(store, &folder)? {
             return Ok(Some((folder, manifest)));
         }
@@ -75,7 +90,9 @@ impl Walk<'_> {
         {
             return self.take_deep(folder, entries, cursor);
         }
-        let entries = self.store.list(folder, &|name| is_marker(name) || cursor.admits(name))?;
+        let entries = self
+            .store
+            .list(folder, &|name| is_marker(name) || cursor.admits(name))?;
         if entries.iter().any(|entry| is_marker(&entry.name)) {
             return self.visit_published(folder, cursor);
         }
@@ -126,23 +143,50 @@ impl Walk<'_> {
     }
 
     fn visit_published(&mut self, folder: &Address, cursor: &Cursor) -> Result<()> {
-        self.take_parts(folder, "", Manifest::read(self.store, folder)?.unwrap_or_default(), cursor)
+        self.take_parts(
+            folder,
+            "",
+            Manifest::read(self.store, folder)?.unwrap_or_default(),
+            cursor,
+        )
     }
 
     /// Takes the matching parts in `folder`, which lies at `within` in the folder of the manifest.
-    fn take_parts(&mut self, folder: &Address, within: &str, manifest: Manifest, cursor: &Cursor) -> Result<()> {
-        let mut nodes: HashMap<_, _> = self.store.tree(folder)?.into_iter().map(|e| (e.name, e.node)).collect();
+    fn take_parts(
+        &mut self,
+        folder: &Address,
+        within: &str,
+        manifest: Manifest,
+        cursor: &Cursor,
+    ) -> Result<()> {
+        let mut nodes: HashMap<_, _> = self
+            .store
+            .tree(folder)?
+            .into_iter()
+            .map(|e| (e.name, e.node))
+            .collect();
         // A field's name may start with `_`, and so may its partitions.
         let cursor = cursor.seeing_hidden();
-        let prefix = if within.is_empty() { String::new() } else { format!("{within}/") };
-        let parts = manifest.contents().filter_map(|(name, written)| Some((name.strip_prefix(&prefix)?, written)));
+        let prefix = if within.is_empty() {
+            String::new()
+        } else {
+            format!("{within}/")
+        };
+        let parts = manifest
+            .contents()
+            .filter_map(|(name, written)| Some((name.strip_prefix(&prefix)?, written)));
         for (name, written) in parts.filter(|(name, _)| cursor.descend(name).is_match()) {
             let address = folder.join(name);
             let node = nodes.remove(name).ok_or_else(|| {
-                Error::io(format!("`{address}` is missing, though its folder's `{MANIFEST}` lists it"))
-                    .with_hint("run the flow that writes the folder, or restore the file")
+                Error::io(format!(
+                    "`{address}` is missing, though its folder's `{MANIFEST}` lists it"
+                ))
+                .with_hint("run the flow that writes the folder, or restore the file")
             })?;
-            self.found.push(Listed { written: Some(written), ..as_file(address, node)? });
+            self.found.push(Listed {
+                written: Some(written),
+                ..as_file(address, node)?
+            });
         }
         Ok(())
     }
@@ -150,5 +194,7 @@ impl Walk<'_> {
 
 /// The folders above a relative path, from the innermost to the empty path.
 pub(crate) fn folders_above(path: &str) -> impl Iterator<Item = &str> {
-    path.rmatch_indices('/').map(|(at, _)| &path[..at]).chain((!path.is_empty()).then_some(""))
+    path.rmatch_indices('/')
+        .map(|(at, _)| &path[..at])
+        .chain((!path.is_empty()).then_some(""))
 }

@@ -57,7 +57,12 @@ impl Manifest {
     /// Each part's name, with its format and schema.
     pub(crate) fn contents(&self) -> impl Iterator<Item = (&str, Arc<serde_json::Value>)> {
         let common = Arc::new(self.content.clone());
-        self.parts.iter().map(move |part| (&*part.name, part.content.clone().map_or(common.clone(), Arc::new)))
+        self.parts.iter().map(move |part| {
+            (
+                &*part.name,
+                part.content.clone().map_or(common.clone(), Arc::new),
+            )
+        })
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
@@ -78,7 +83,9 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub fn read(store: &Store, folder: &Address) -> Result<Option<Self>> {
-        read(store, &folder.join(JOURNAL), |journal: &Self| check_names(journal.names.iter().map(String::as_str)))
+        read(store, &folder.join(JOURNAL), |journal: &Self| {
+            check_names(journal.names.iter().map(String::as_str))
+        })
     }
 
     pub fn write(&self, store: &Store, folder: &Address) -> Result<()> {
@@ -89,7 +96,10 @@ impl Journal {
 /// These names are read and deleted, so none may lead out of its folder.
 fn check_names<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), String> {
     let mut seen = HashSet::new();
-    let is_plain = |name: &str| name.split('/').all(|segment| !matches!(segment, "" | "." | ".." | MANIFEST | JOURNAL));
+    let is_plain = |name: &str| {
+        name.split('/')
+            .all(|segment| !matches!(segment, "" | "." | ".." | MANIFEST | JOURNAL))
+    };
     match names.find(|name| !is_plain(name) || !seen.insert(*name)) {
         Some(name) => Err(format!("`{name}` is repeated, or is no name for a part")),
         None => Ok(()),
@@ -101,16 +111,27 @@ struct Header {
     version: u32,
 }
 
-fn read<T: DeserializeOwned>(store: &Store, file: &Address, check: fn(&T) -> Result<(), String>) -> Result<Option<T>> {
-    let Some(bytes) = store.read(file)? else { return Ok(None) };
+fn read<T: DeserializeOwned>(
+    store: &Store,
+    file: &Address,
+    check: fn(&T) -> Result<(), String>,
+) -> Result<Option<T>> {
+    let Some(bytes) = store.read(file)? else {
+        return Ok(None);
+    };
     let damaged = |fault: String| {
         Error::data(format!("`{file}` is damaged: {fault}"))
             .with_hint("restore it, or move its folder away to start afresh")
     };
-    let Header { version } = serde_json::from_slice(&bytes).map_err(|error| damaged(error.to_string()))?;
+    let Header { version } =
+        serde_json::from_slice(&bytes).map_err(|error| damaged(error.to_string()))?;
     if version > FORMAT_VERSION {
-        return Err(Error::data(format!("`{file}` has format version {version}, from a newer Flumen"))
-            .with_hint(format!("upgrade Flumen: this one reads version {FORMAT_VERSION}")));
+        return Err(Error::data(format!(
+            "`{file}` has format version {version}, from a newer Flumen"
+        ))
+        .with_hint(format!(
+            "upgrade Flumen: this one reads version {FORMAT_VERSION}"
+        )));
     }
     let value = serde_json::from_slice(&bytes).map_err(|error| damaged(error.to_string()))?;
     check(&value).map_err(damaged)?;
@@ -124,7 +145,11 @@ fn write(store: &Store, file: &Address, body: &impl Serialize) -> Result<()> {
         #[serde(flatten)]
         body: T,
     }
-    let text = serde_json::to_string_pretty(&Versioned { version: FORMAT_VERSION, body }).map_err(Error::internal)?;
+    let text = serde_json::to_string_pretty(&Versioned {
+        version: FORMAT_VERSION,
+        body,
+    })
+    .map_err(Error::internal)?;
     store.write(file, (text + "\n").as_bytes())?;
     store.sync(file)
 }

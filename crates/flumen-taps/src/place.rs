@@ -13,18 +13,23 @@ pub struct Place {
 impl Place {
     /// Follows the links of a local path, as far as its first wildcard.
     pub fn of(address: Address) -> Self {
-        Self { real: address.resolved().unwrap_or_else(|| address.clone()), address }
+        Self {
+            real: address.resolved().unwrap_or_else(|| address.clone()),
+            address,
+        }
     }
 
     /// See [`Address::covers`].
     pub fn covers(&self, sink: &Self, sink_is_folder: bool) -> bool {
         let has_links = self.real != self.address || sink.real != sink.address;
-        self.address.covers(&sink.address, sink_is_folder) || has_links && self.real.covers(&sink.real, sink_is_folder)
+        self.address.covers(&sink.address, sink_is_folder)
+            || has_links && self.real.covers(&sink.real, sink_is_folder)
     }
 
     /// Whether it is `folder`, or lies under it.
     pub fn is_within(&self, folder: &Self) -> bool {
-        self.address.relative_to(&folder.address).is_some() || self.real.relative_to(&folder.real).is_some()
+        self.address.relative_to(&folder.address).is_some()
+            || self.real.relative_to(&folder.real).is_some()
     }
 
     /// Whether either is within the other.

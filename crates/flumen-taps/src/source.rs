@@ -24,8 +24,13 @@ impl Source for Vec<u8> {
 }
 
 pub(crate) fn check_range(offset: u64, length: usize, size: u64) -> Result<()> {
-    if offset.checked_add(length as u64).is_none_or(|end| end > size) {
-        return Err(Error::data(format!("{length} bytes at offset {offset} lie past its end, at {size}")));
+    if offset
+        .checked_add(length as u64)
+        .is_none_or(|end| end > size)
+    {
+        return Err(Error::data(format!(
+            "{length} bytes at offset {offset} lie past its end, at {size}"
+        )));
     }
     Ok(())
 }

@@ -99,5 +99,8 @@ pub struct Entry {
 }
 
 fn read_only() -> io::Error {
-    io::Error::new(io::ErrorKind::Unsupported, "this kind of URL can only be read")
+    io::Error::new(
+        io::ErrorKind::Unsupported,
+        "this kind of URL can only be read",
+    )
 }

@@ -11,7 +11,8 @@ use crate::publish::Survey;
 use crate::server::Environment;
 use crate::store::Store;
 use crate::{
-    Address, ContentHash, Listed, Lock, Manifest, Server, Source, Staging, Stored, Tap, Upload, Version, listing,
+    Address, ContentHash, Listed, Lock, Manifest, Server, Source, Staging, Stored, Tap, Upload,
+    Version, listing,
 };
 
 type Connect = dyn Fn(&Server) -> io::Result<Arc<dyn Tap>> + Send + Sync;
@@ -36,10 +37,19 @@ impl Default for Taps {
 
 impl Taps {
     /// The built-in taps, which take secrets and settings from these variables instead of the process's.
-    pub fn with_environment(variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
-        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    pub fn with_environment(
+        variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        let variables = variables
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
         let environment = Arc::new(Environment::new(variables));
-        let mut taps = Self { schemes: BTreeMap::new(), environment, stores: Arc::default() };
+        let mut taps = Self {
+            schemes: BTreeMap::new(),
+            environment,
+            stores: Arc::default(),
+        };
         builtin::register(&mut taps);
         taps
     }
@@ -50,7 +60,10 @@ impl Taps {
         url_scheme: &str,
         connect: impl Fn(&Server) -> io::Result<T> + Send + Sync + 'static,
     ) -> &mut Self {
-        self.schemes.insert(url_scheme.to_ascii_lowercase(), Arc::new(move |server| Ok(Arc::new(connect(server)?))));
+        self.schemes.insert(
+            url_scheme.to_ascii_lowercase(),
+            Arc::new(move |server| Ok(Arc::new(connect(server)?))),
+        );
         self.stores = Arc::default();
         self
     }
@@ -60,7 +73,11 @@ impl Taps {
         if let Some(store) = stores.get(address.server()) {
             return Ok(store.clone());
         }
-        let context = |error: Error| self.environment.scrub(&error).context(format_args!("cannot use `{address}`"));
+        let context = |error: Error| {
+            self.environment
+                .scrub(&error)
+                .context(format_args!("cannot use `{address}`"))
+        };
         let server = Server::new(address.server(), &self.environment).map_err(context)?;
         let connect = self.schemes.get(&server.scheme).ok_or_else(|| {
             let known: Vec<_> = self.schemes.keys().map(String::as_str).collect();
@@ -68,7 +85,10 @@ impl Taps {
             context(unknown.with_hint(format!("the taps are {}", known.join(", "))))
         })?;
         let tap = connect(&server).map_err(|error| context(error.into()))?;
-        let store = Store { tap, environment: self.environment.clone() };
+        let store = Store {
+            tap,
+            environment: self.environment.clone(),
+        };
         stores.insert(address.server().to_owned(), store.clone());
         Ok(store)
     }
@@ -88,12 +108,14 @@ impl Taps {
 
     /// Opens a file up to its listed size. One that has since been replaced or has shrunk is an error.
     pub fn open(&self, file: &Listed) -> Result<Arc<dyn Source>> {
-        self.store(&file.address)?.open(&file.address, file.size, &file.version)
+        self.store(&file.address)?
+            .open(&file.address, file.size, &file.version)
     }
 
     /// Opens a file that was just written.
     pub fn open_stored(&self, file: &Stored) -> Result<Arc<dyn Source>> {
-        self.store(&file.address)?.open(&file.address, file.size, &Version::Unknown)
+        self.store(&file.address)?
+            .open(&file.address, file.size, &Version::Unknown)
     }
 
     /// Starts a file, making the folders above it. It is not synced to disk: publishing does that.
@@ -123,7 +145,10 @@ impl Taps {
 
     /// Whether two addresses name one file or folder, be it through local symbolic or hard links.
     pub fn same_place(&self, a: &Address, b: &Address) -> bool {
-        a == b || a.local_path().zip(b.local_path()).is_some_and(|(a, b)| local::same_place(a, b))
+        a == b
+            || a.local_path()
+                .zip(b.local_path())
+                .is_some_and(|(a, b)| local::same_place(a, b))
     }
 
     /// The manifest of a folder, if it has one.
@@ -148,8 +173,16 @@ impl Taps {
 
     /// Takes the lock of a state folder. While another run has it, this calls `on_wait` before each look, and
     /// gives up if that fails.
-    pub fn lock(&self, state_folder: &Address, on_wait: &mut dyn FnMut() -> Result<()>) -> Result<Lock> {
-        Lock::acquire(&self.store(state_folder)?, &state_folder.join("lock"), on_wait)
+    pub fn lock(
+        &self,
+        state_folder: &Address,
+        on_wait: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Lock> {
+        Lock::acquire(
+            &self.store(state_folder)?,
+            &state_folder.join("lock"),
+            on_wait,
+        )
     }
 }
 

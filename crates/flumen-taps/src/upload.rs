@@ -37,7 +37,13 @@ struct Unbuffered {
 
 impl Upload {
     pub(crate) fn new(store: Store, address: Address, file: Box<dyn NewFile>) -> Self {
-        let unbuffered = Unbuffered { store, address, file, hasher: StreamHasher::default(), failure: Ok(()) };
+        let unbuffered = Unbuffered {
+            store,
+            address,
+            file,
+            hasher: StreamHasher::default(),
+            failure: Ok(()),
+        };
         Self(BufWriter::with_capacity(BUFFER_SIZE, unbuffered))
     }
 
@@ -50,11 +56,24 @@ impl Upload {
 
     /// Makes the file appear, in place of any that was there.
     pub fn finish(self) -> Result<Stored> {
-        let Unbuffered { store, address, file, hasher, failure } =
-            self.0.into_inner().map_err(io::IntoInnerError::into_error)?;
+        let Unbuffered {
+            store,
+            address,
+            file,
+            hasher,
+            failure,
+        } = self
+            .0
+            .into_inner()
+            .map_err(io::IntoInnerError::into_error)?;
         failure?;
-        file.finish().map_err(|error| store.failure("write", &address, error))?;
-        Ok(Stored { address, size: hasher.size, hash: hasher.finish() })
+        file.finish()
+            .map_err(|error| store.failure("write", &address, error))?;
+        Ok(Stored {
+            address,
+            size: hasher.size,
+            hash: hasher.finish(),
+        })
     }
 }
 
@@ -79,8 +98,10 @@ impl Write for Unbuffered {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.failure.is_ok() {
             self.hasher.write(bytes);
-            self.failure =
-                self.file.write_all(bytes).map_err(|error| self.store.failure("write", &self.address, error));
+            self.failure = self
+                .file
+                .write_all(bytes)
+                .map_err(|error| self.store.failure("write", &self.address, error));
         }
         self.failure.clone()?;
         Ok(bytes.len())

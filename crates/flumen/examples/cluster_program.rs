@@ -52,10 +52,12 @@ struct Gate {
 
 impl Filter for Gate {
     fn keep(&self, rows: &RecordBatch, context: &mut Context) -> flumen::Result<BooleanArray> {
-        let claim =
-            |number: usize| Some(number).zip(File::create_new(self.folder.join(format!("{number}.taken"))).ok());
-        let (number, mut taken) =
-            (1..1000).find_map(claim).ok_or_else(|| flumen::Error::operation("no number is free"))?;
+        let claim = |number: usize| {
+            Some(number).zip(File::create_new(self.folder.join(format!("{number}.taken"))).ok())
+        };
+        let (number, mut taken) = (1..1000)
+            .find_map(claim)
+            .ok_or_else(|| flumen::Error::operation("no number is free"))?;
         write!(taken, "{}", std::process::id())?;
         let file = self.folder.join(number.to_string());
         fs::hard_link(file.with_extension("taken"), &file)?;
@@ -72,16 +74,27 @@ struct AtLeast(i64);
 
 impl Filter for AtLeast {
     fn keep(&self, rows: &RecordBatch, _: &mut Context) -> flumen::Result<BooleanArray> {
-        Ok(flumen::from_batch::<Amount>(rows)?.iter().map(|row| Some(row.amount >= self.0)).collect())
+        Ok(flumen::from_batch::<Amount>(rows)?
+            .iter()
+            .map(|row| Some(row.amount >= self.0))
+            .collect())
     }
 }
 
 /// The library alone, on two local workers.
 fn count_varieties() -> flumen::Result<()> {
-    let varieties = Pipe::read("sales.csv").group_by(["shop"]).every("kinds", "variety(amount)");
-    let mut settings = Settings { services: services(), ..Settings::default() };
+    let varieties = Pipe::read("sales.csv")
+        .group_by(["shop"])
+        .every("kinds", "variety(amount)");
+    let mut settings = Settings {
+        services: services(),
+        ..Settings::default()
+    };
     settings.backend = Arc::new(Cluster::local(2, &settings)?);
-    println!("{:?}", Pipe::from(varieties).collect::<(String, i64)>(&Engine::with(settings)?)?);
+    println!(
+        "{:?}",
+        Pipe::from(varieties).collect::<(String, i64)>(&Engine::with(settings)?)?
+    );
     Ok(())
 }
 
@@ -101,8 +114,13 @@ fn main() -> flumen::Result<ExitCode> {
             count_varieties().map(|()| ExitCode::SUCCESS)?
         }
         Ok("flows") => {
-            let unnamed = Flow::new("unnamed").sink(&sales.group_by(["shop"]).every("kinds", Variety), "kinds.csv");
-            app.flow(unnamed).flow(Flow::new("stateful").sink(&sales.each(AtLeast(3)), "large.csv")).main()
+            let unnamed = Flow::new("unnamed").sink(
+                &sales.group_by(["shop"]).every("kinds", Variety),
+                "kinds.csv",
+            );
+            app.flow(unnamed)
+                .flow(Flow::new("stateful").sink(&sales.each(AtLeast(3)), "large.csv"))
+                .main()
         }
         _ => app.main(),
     })

@@ -29,7 +29,9 @@ impl Fold for Median {
     }
 
     fn merge(&self, seen: &mut Self::State, other: Self::State) {
-        other.into_iter().for_each(|(value, times)| *seen.entry(value).or_default() += times);
+        other
+            .into_iter()
+            .for_each(|(value, times)| *seen.entry(value).or_default() += times);
     }
 
     fn finish(&self, seen: Self::State) -> Option<f64> {
@@ -51,8 +53,17 @@ impl Fold for Median {
 
 /// Each page, with the median of its timings.
 pub fn medians() -> Pipe {
-    let requests = [("/home", 12), ("/cart", 40), ("/home", 950), ("/cart", 30), ("/home", 11)];
-    let requests = Pipe::from_rows(requests.map(|(page, millis)| Request { page: page.into(), millis }));
+    let requests = [
+        ("/home", 12),
+        ("/cart", 40),
+        ("/home", 950),
+        ("/cart", 30),
+        ("/home", 11),
+    ];
+    let requests = Pipe::from_rows(requests.map(|(page, millis)| Request {
+        page: page.into(),
+        millis,
+    }));
     requests.group_by(["page"]).every("median", Median).into()
 }
 

@@ -14,19 +14,36 @@ const TOLERANCE: f64 = 0.01;
 
 /// Each page with its rank, the highest first.
 pub fn ranks(engine: &Engine) -> flumen::Result<Pipe> {
-    let links = Pipe::from_rows(LINKS.map(|(page, target)| Link { page: page.into(), target: target.into() }));
-    let links = links.derive("share", "1 / count(*) over (partition by page)").persist();
-    let mut ranks = links.select(["page"]).distinct(["page"]).derive("rank", "cast(1 as double)");
+    let links = Pipe::from_rows(LINKS.map(|(page, target)| Link {
+        page: page.into(),
+        target: target.into(),
+    }));
+    let links = links
+        .derive("share", "1 / count(*) over (partition by page)")
+        .persist();
+    let mut ranks = links
+        .select(["page"])
+        .distinct(["page"])
+        .derive("rank", "cast(1 as double)");
     loop {
-        let received =
-            links.join(&ranks, Join::on(["page"])).group_by(["target"]).every("received", "sum(rank * share)");
+        let received = links
+            .join(&ranks, Join::on(["page"]))
+            .group_by(["target"])
+            .every("received", "sum(rank * share)");
         let next = ranks
-            .join(&received, Join::on_pairs([("page", "target")]).how(How::Left))
+            .join(
+                &received,
+                Join::on_pairs([("page", "target")]).how(How::Left),
+            )
             .rename("rank", "before")
             .derive("rank", "0.15 + 0.85 * coalesce(received, 0)")
             .persist();
         ranks = next.select(["page", "rank"]);
-        if next.filter(Expr::new("abs(rank - before) > $tolerance").bind("tolerance", TOLERANCE)).count(engine)? == 0 {
+        if next
+            .filter(Expr::new("abs(rank - before) > $tolerance").bind("tolerance", TOLERANCE))
+            .count(engine)?
+            == 0
+        {
             return Ok(ranks.sort(["rank desc"]));
         }
     }

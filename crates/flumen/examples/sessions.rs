@@ -43,10 +43,16 @@ impl Buffer for Visits {
         let mut open: Option<Visit> = None;
         for request in requests.rows::<Request>(0) {
             let now = request?.second;
-            if let Some(ended) = open.take_if(|visit| now - (visit.start + visit.seconds) > LONGEST_PAUSE) {
+            if let Some(ended) =
+                open.take_if(|visit| now - (visit.start + visit.seconds) > LONGEST_PAUSE)
+            {
                 requests.emit(&[ended])?;
             }
-            let visit = open.get_or_insert(Visit { start: now, seconds: 0, pages: 0 });
+            let visit = open.get_or_insert(Visit {
+                start: now,
+                seconds: 0,
+                pages: 0,
+            });
             (visit.seconds, visit.pages) = (now - visit.start, visit.pages + 1);
         }
         requests.emit(open.as_slice())
@@ -56,7 +62,10 @@ impl Buffer for Visits {
 /// A row per visit: `visitor`, `start`, `seconds` and `pages`.
 pub fn sessions() -> Pipe {
     Pipe::from_rows(LOG.map(|line| Line { line: line.into() }))
-        .parse(Parse::new("line", r"^(?<visitor>\S+) \[(?<time>.+)\]").typed("time", FieldType::Timestamp))
+        .parse(
+            Parse::new("line", r"^(?<visitor>\S+) \[(?<time>.+)\]")
+                .typed("time", FieldType::Timestamp),
+        )
         .derive("second", "to_unixtime(time)")
         .group_by(["visitor"])
         .buffer(["second"], Visits)
@@ -64,7 +73,9 @@ pub fn sessions() -> Pipe {
 }
 
 fn main() -> Result<()> {
-    for (visitor, start, seconds, pages) in sessions().collect::<(String, String, i64, i64)>(&Engine::new()?)? {
+    for (visitor, start, seconds, pages) in
+        sessions().collect::<(String, String, i64, i64)>(&Engine::new()?)?
+    {
         println!("{visitor} came at {start} for {seconds} s, and saw {pages} pages");
     }
     Ok(())

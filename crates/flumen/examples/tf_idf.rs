@@ -17,8 +17,14 @@ const DOCUMENTS: [(&str, &str); 3] = [
 
 /// For each document, the word that is most its own, with its weight.
 pub fn keywords() -> Pipe {
-    let documents = Pipe::from_rows(DOCUMENTS.map(|(name, text)| Document { name: name.into(), text: text.into() }));
-    let uses = documents.split(Split::on("text", " ", "word")).group_by(["name", "word"]).every("uses", count());
+    let documents = Pipe::from_rows(DOCUMENTS.map(|(name, text)| Document {
+        name: name.into(),
+        text: text.into(),
+    }));
+    let uses = documents
+        .split(Split::on("text", " ", "word"))
+        .group_by(["name", "word"])
+        .every("uses", count());
     let lengths = uses.group_by(["name"]).every("words", "sum(uses)");
     let spread = uses.group_by(["word"]).every("found_in", count());
     let total = lengths.group_all().every("documents", count());

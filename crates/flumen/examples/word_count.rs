@@ -12,19 +12,28 @@ struct Line {
 
 /// Something to count when no files are named.
 pub fn poem() -> Pipe {
-    let lines = ["The river takes the rain,", "the river takes the snow;", "a river gives them back again."];
+    let lines = [
+        "The river takes the rain,",
+        "the river takes the snow;",
+        "a river gives them back again.",
+    ];
     Pipe::from_rows(lines.map(|line| Line { line: line.into() }))
 }
 
 /// How often each word stands in the field `line`.
 pub fn counts(lines: &Pipe) -> Pipe {
-    let words = lines.split(Split::pattern("line", r"\W+", "word")).derive("word", "lower(word)");
+    let words = lines
+        .split(Split::pattern("line", r"\W+", "word"))
+        .derive("word", "lower(word)");
     words.group_by(["word"]).every("n", count()).into()
 }
 
 fn main() -> flumen::Result<()> {
     let lines = std::env::args().nth(1).map_or_else(poem, Pipe::read);
-    for (word, n) in counts(&lines).top(10, ["n desc"]).collect::<(String, u64)>(&Engine::new()?)? {
+    for (word, n) in counts(&lines)
+        .top(10, ["n desc"])
+        .collect::<(String, u64)>(&Engine::new()?)?
+    {
         println!("{n:>8} {word}");
     }
     Ok(())

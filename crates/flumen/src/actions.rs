@@ -59,10 +59,19 @@ impl Actions for Pipe {
     }
 
     fn count(&self, engine: &Engine) -> Result<u64> {
-        Ok(self.group_all().every("rows", count()).collect::<(u64,)>(engine)?.iter().map(|(rows,)| rows).sum())
+        Ok(self
+            .group_all()
+            .every("rows", count())
+            .collect::<(u64,)>(engine)?
+            .iter()
+            .map(|(rows,)| rows)
+            .sum())
     }
 
     fn explain(&self, engine: &Engine) -> Result<Explanation> {
-        engine.start().explain(&Flow::new("pipe").tail(self))?.on(&*engine.settings().backend)
+        engine
+            .start()
+            .explain(&Flow::new("pipe").tail(self))?
+            .on(&*engine.settings().backend)
     }
 }

@@ -47,8 +47,8 @@ pub use flumen_cascade::*;
 #[cfg(feature = "cluster")]
 pub use flumen_cluster as cluster;
 pub use flumen_engine::{
-    Backend, Batches, Embedded, Engine, Explanation, Interrupt, LogicalStep, Metrics, OperatorMetrics, Progress,
-    Services, Settings, Stage, StageMetrics, Summary, TaskMetrics,
+    Backend, Batches, Embedded, Engine, Explanation, Interrupt, LogicalStep, Metrics,
+    OperatorMetrics, Progress, Services, Settings, Stage, StageMetrics, Summary, TaskMetrics,
 };
 pub use flumen_graph::*;
 pub use flumen_schemes as schemes;
@@ -58,7 +58,8 @@ pub use flumen_taps as taps;
 /// What most programs need.
 pub mod prelude {
     pub use crate::{
-        Actions, App, Buffer, Cascade, CoGroup, Engine, Expr, FieldType, Flow, Fold, Group, How, Join, Parse, Pipe,
-        ReadOptions, Settings, Sink, Source, Split, Unpivot, Value, WriteOptions, count,
+        Actions, App, Buffer, Cascade, CoGroup, Engine, Expr, FieldType, Flow, Fold, Group, How,
+        Join, Parse, Pipe, ReadOptions, Settings, Sink, Source, Split, Unpivot, Value,
+        WriteOptions, count,
     };
 }

@@ -13,7 +13,11 @@ pub(crate) fn number(number: u64) -> String {
 
 /// `1 row`, `2 rows`.
 pub(crate) fn plural(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        number(count),
+        if count == 1 { "" } else { "s" }
+    )
 }
 
 /// `12 bytes`, `1.5 MB`.
@@ -21,7 +25,10 @@ pub(crate) fn size(bytes: u64) -> String {
     let mut scaled = bytes as f64;
     for unit in ["bytes", "kB", "MB", "GB", "TB"] {
         if scaled < 999.5 {
-            return format!("{scaled:.*} {unit}", usize::from(unit != "bytes" && scaled < 99.95));
+            return format!(
+                "{scaled:.*} {unit}",
+                usize::from(unit != "bytes" && scaled < 99.95)
+            );
         }
         scaled /= 1000.0;
     }
@@ -43,15 +50,28 @@ pub(crate) fn duration(duration: Duration) -> String {
 /// One line, with escapes for the characters that would steer a terminal, reorder the line or break XML.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     let is_odd = |c: char| {
-        c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        c.is_control()
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
     };
     if !text.contains(is_odd) {
         return text.into();
     }
-    text.chars().map(|c| if is_odd(c) { c.escape_default().to_string() } else { c.into() }).collect::<String>().into()
+    text.chars()
+        .map(|c| {
+            if is_odd(c) {
+                c.escape_default().to_string()
+            } else {
+                c.into()
+            }
+        })
+        .collect::<String>()
+        .into()
 }
 
 /// As [`printable`], but lines stay lines.
 pub(crate) fn printable_lines(text: &str) -> String {
-    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+    text.split('\n')
+        .map(printable)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

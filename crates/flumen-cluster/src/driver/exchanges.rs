@@ -11,7 +11,9 @@ use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, Partiti
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{Distribution, ExecutionPlanProperties, replace_children_if_necessary};
+use datafusion::physical_plan::{
+    Distribution, ExecutionPlanProperties, replace_children_if_necessary,
+};
 
 use crate::{Plan, blank};
 
@@ -23,7 +25,9 @@ pub(super) fn spell_out(job: &Plan) -> Result<Plan> {
         None if needs_all_matches(&node) => join_in_one_task(node),
         None => stage_shared_inputs(node),
     };
-    Ok(Arc::clone(job).transform_up(|node| spell_out(node).map(Transformed::yes))?.data)
+    Ok(Arc::clone(job)
+        .transform_up(|node| spell_out(node).map(Transformed::yes))?
+        .data)
 }
 
 pub(super) fn partitions(plan: &Plan) -> usize {
@@ -40,8 +44,12 @@ fn restore_order(repartition: Plan) -> Result<Plan> {
 
 /// Whether a join yields rows of its shared side by what all its partitions have matched, as `NOT IN` does.
 fn needs_all_matches(node: &Plan) -> bool {
-    let broadcast = node.downcast_ref::<HashJoinExec>().filter(|join| join.mode == PartitionMode::CollectLeft);
-    let how = broadcast.map(HashJoinExec::join_type).or(node.downcast_ref().map(NestedLoopJoinExec::join_type));
+    let broadcast = node
+        .downcast_ref::<HashJoinExec>()
+        .filter(|join| join.mode == PartitionMode::CollectLeft);
+    let how = broadcast
+        .map(HashJoinExec::join_type)
+        .or(node.downcast_ref().map(NestedLoopJoinExec::join_type));
     use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
     matches!(how, Some(Left | LeftSemi | LeftAnti | LeftMark | Full))
 }
@@ -57,10 +65,18 @@ fn join_in_one_task(join: Plan) -> Result<Plan> {
 /// on its rows, and would each count its bad ones.
 fn stage_shared_inputs(node: Plan) -> Result<Plan> {
     let needs = node.input_distribution_requirements();
-    let inputs = node.children().into_iter().zip(needs.per_child_distributions()).map(|(input, need)| {
-        let is_staged = input.is::<CoalescePartitionsExec>() && input.fetch().is_none();
-        if matches!(need, Distribution::SinglePartition) && !is_staged { gather(input) } else { Arc::clone(input) }
-    });
+    let inputs = node
+        .children()
+        .into_iter()
+        .zip(needs.per_child_distributions())
+        .map(|(input, need)| {
+            let is_staged = input.is::<CoalescePartitionsExec>() && input.fetch().is_none();
+            if matches!(need, Distribution::SinglePartition) && !is_staged {
+                gather(input)
+            } else {
+                Arc::clone(input)
+            }
+        });
     let inputs = inputs.collect();
     replace_children_if_necessary(node, inputs)
 }

@@ -52,14 +52,25 @@ struct Brief {
 impl Size {
     pub(super) fn new(workers: usize, settings: &Settings) -> Result<Self> {
         if !(1..=MOST_WORKERS).contains(&workers) {
-            return Err(Error::mistake(format!("a local cluster has from 1 to {MOST_WORKERS} workers")));
+            return Err(Error::mistake(format!(
+                "a local cluster has from 1 to {MOST_WORKERS} workers"
+            )));
         }
         if !CAN_WORK.load(Ordering::Relaxed) {
-            return Err(Error::mistake("this program cannot be a local cluster's worker")
-                .with_hint("call `flumen::cluster::work_if_asked` at the start of `main`"));
+            return Err(
+                Error::mistake("this program cannot be a local cluster's worker")
+                    .with_hint("call `flumen::cluster::work_if_asked` at the start of `main`"),
+            );
         }
-        let tasks_each = settings.parallelism.clamp(1, link::cores()).div_ceil(workers);
-        Ok(Self { workers, tasks_each, memory_each: (settings.memory / workers).max(LEAST_MEMORY) })
+        let tasks_each = settings
+            .parallelism
+            .clamp(1, link::cores())
+            .div_ceil(workers);
+        Ok(Self {
+            workers,
+            tasks_each,
+            memory_each: (settings.memory / workers).max(LEAST_MEMORY),
+        })
     }
 }
 
@@ -67,15 +78,26 @@ impl Size {
 /// exits. In any other it returns at once. Call it at the start of `main`.
 pub fn work_if_asked(services: &Services) {
     CAN_WORK.store(true, Ordering::Relaxed);
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == ROLE) {
-        let worked = work(services).inspect_err(|error| eprintln!("error: a worker stopped: {error}"));
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|argument| argument == ROLE)
+    {
+        let worked =
+            work(services).inspect_err(|error| eprintln!("error: a worker stopped: {error}"));
         std::process::exit(worked.is_err().into());
     }
 }
 
 fn work(services: &Services) -> Result<()> {
-    let Some(brief) = io::stdin().lines().next() else { return Ok(()) };
-    let Brief { scheduler, credentials, scratch, size } = serde_json::from_str(&brief?).map_err(Error::mistake)?;
+    let Some(brief) = io::stdin().lines().next() else {
+        return Ok(());
+    };
+    let Brief {
+        scheduler,
+        credentials,
+        scratch,
+        size,
+    } = serde_json::from_str(&brief?).map_err(Error::mistake)?;
     let interrupt = Interrupt::default();
     let orphaned = interrupt.clone();
     std::thread::spawn(move || {
@@ -91,7 +113,12 @@ fn work(services: &Services) -> Result<()> {
         scratch,
         services: services.clone(),
     };
-    worker.serve(Membership::local(Credentials(credentials)), false, &interrupt, &|_| {})
+    worker.serve(
+        Membership::local(Credentials(credentials)),
+        false,
+        &interrupt,
+        &|_| {},
+    )
 }
 
 /// Starts the scheduler and the workers, on the current runtime.
@@ -102,20 +129,46 @@ pub(super) fn start(size: Size, first_job: &Plan) -> Result<(Line, Background)> 
     tokio::spawn(serving);
 
     // On the disk that the run would spill to when embedded.
-    let beside = scratch_of(first_job).and_then(|scratch| Some(scratch.local_path()?.parent()?.to_owned()));
-    let (scheduler, scratch) = (address.to_string(), beside.unwrap_or_else(std::env::temp_dir));
-    let brief = Brief { scheduler: scheduler.clone(), credentials: credentials.0, scratch, size };
+    let beside =
+        scratch_of(first_job).and_then(|scratch| Some(scratch.local_path()?.parent()?.to_owned()));
+    let (scheduler, scratch) = (
+        address.to_string(),
+        beside.unwrap_or_else(std::env::temp_dir),
+    );
+    let brief = Brief {
+        scheduler: scheduler.clone(),
+        credentials: credentials.0,
+        scratch,
+        size,
+    };
     let brief = serde_json::to_string(&brief).map_err(Error::internal)? + "\n";
-    let workers = (0..size.workers).map(|_| spawn()).collect::<Result<Vec<_>>>()?;
+    let workers = (0..size.workers)
+        .map(|_| spawn())
+        .collect::<Result<Vec<_>>>()?;
     let (workers, _) = Background::spawn(|dismissed| async move {
-        join_all(workers.into_iter().map(|worker| supervise(worker, &brief, &dismissed))).await;
+        join_all(
+            workers
+                .into_iter()
+                .map(|worker| supervise(worker, &brief, &dismissed)),
+        )
+        .await;
     });
-    Ok((Line { scheduler, membership }, workers))
+    Ok((
+        Line {
+            scheduler,
+            membership,
+        },
+        workers,
+    ))
 }
 
 fn spawn() -> Result<Child> {
     // In a group of its own it does not hear Ctrl-C, so the driver decides in what order things end.
-    let spawned = Command::new(link::executable()?).arg(ROLE).stdin(Stdio::piped()).process_group(0).spawn();
+    let spawned = Command::new(link::executable()?)
+        .arg(ROLE)
+        .stdin(Stdio::piped())
+        .process_group(0)
+        .spawn();
     spawned.map_err(|why| Error::io(format!("cannot start a worker process: {why}")))
 }
 
@@ -136,7 +189,9 @@ async fn supervise(mut worker: Child, brief: &str, dismissed: &Interrupt) {
                 return;
             }
         }
-        let Some(Ok(replacement)) = (restarts < MOST_RESTARTS).then(spawn) else { return };
+        let Some(Ok(replacement)) = (restarts < MOST_RESTARTS).then(spawn) else {
+            return;
+        };
         worker = replacement;
     }
 }

@@ -46,7 +46,10 @@ pub struct Cluster {
 
 enum Kind {
     Local(local::Size),
-    Standing { scheduler: String, credentials: Credentials },
+    Standing {
+        scheduler: String,
+        credentials: Credentials,
+    },
 }
 
 struct Session {
@@ -73,23 +76,43 @@ impl Cluster {
     /// flows' sources and sinks and [`Settings::scratch`].
     pub fn at(scheduler: &str, credentials: Credentials) -> Result<Self> {
         link::check_address(scheduler)?;
-        Ok(Self::new(Kind::Standing { scheduler: scheduler.into(), credentials }))
+        Ok(Self::new(Kind::Standing {
+            scheduler: scheduler.into(),
+            credentials,
+        }))
     }
 
     fn new(kind: Kind) -> Self {
-        Self { kind, session: OnceLock::new(), outage: Mutex::default() }
+        Self {
+            kind,
+            session: OnceLock::new(),
+            outage: Mutex::default(),
+        }
     }
 
     fn start(&self, first_job: &Plan) -> Result<Session> {
         let runtime = link::runtime("flumen-cluster", 2)?;
         let _inside = runtime.enter();
         let (line, workers) = match &self.kind {
-            Kind::Standing { scheduler, credentials } => {
-                (Line { scheduler: scheduler.clone(), membership: Membership::standing(credentials.clone())? }, None)
+            Kind::Standing {
+                scheduler,
+                credentials,
+            } => (
+                Line {
+                    scheduler: scheduler.clone(),
+                    membership: Membership::standing(credentials.clone())?,
+                },
+                None,
+            ),
+            Kind::Local(size) => {
+                local::start(*size, first_job).map(|(line, workers)| (line, Some(workers)))?
             }
-            Kind::Local(size) => local::start(*size, first_job).map(|(line, workers)| (line, Some(workers)))?,
         };
-        Ok(Session { line, workers, runtime })
+        Ok(Session {
+            line,
+            workers,
+            runtime,
+        })
     }
 
     fn outage(&self) -> std::sync::MutexGuard<'_, Option<(Instant, Error)>> {
@@ -102,14 +125,27 @@ impl Backend for Cluster {
         Box::pin(async move {
             let interrupt = Interrupt::of(&context);
             interrupt.check()?;
-            if let Some((_, error)) = self.outage().as_ref().filter(|(since, _)| since.elapsed() < PATIENCE) {
+            if let Some((_, error)) = self
+                .outage()
+                .as_ref()
+                .filter(|(since, _)| since.elapsed() < PATIENCE)
+            {
                 return Err(error.clone());
             }
             let phases = phases::cut(&job, &context, matches!(self.kind, Kind::Local(_)))?;
-            let session = self.session.get_or_init(|| self.start(&job)).as_ref().map_err(Error::clone)?;
+            let session = self
+                .session
+                .get_or_init(|| self.start(&job))
+                .as_ref()
+                .map_err(Error::clone)?;
             let (_waited_for, submitted) = {
                 let _inside = session.runtime.enter();
-                Background::spawn(|cancel| session.line.clone().see_through(phases, Laps::of(&context), cancel))
+                Background::spawn(|cancel| {
+                    session
+                        .line
+                        .clone()
+                        .see_through(phases, Laps::of(&context), cancel)
+                })
             };
             tokio::select! {
                 ended = submitted => ended.map_err(Error::internal)?.unwrap_or_else(|outage| {
@@ -128,7 +164,10 @@ impl Backend for Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        if let Some(Ok(Session { workers, runtime, .. })) = self.session.take() {
+        if let Some(Ok(Session {
+            workers, runtime, ..
+        })) = self.session.take()
+        {
             drop(workers);
             // Waiting for the threads would panic inside another runtime.
             runtime.shutdown_background();
@@ -161,11 +200,18 @@ impl Line {
                     return Ok(Err(serde_json::from_str(&error).map_err(Error::internal)?));
                 }
                 Ok(Some(Verdict::NoWorkers(()))) => {
-                    return Err(Error::io(format!("the scheduler at {} has no workers", self.scheduler))
-                        .with_hint(format!("start one with `flumen worker {}`", self.scheduler)));
+                    return Err(Error::io(format!(
+                        "the scheduler at {} has no workers",
+                        self.scheduler
+                    ))
+                    .with_hint(format!("start one with `flumen worker {}`", self.scheduler)));
                 }
-                Ok(Some(Verdict::Derailed(why))) => Error::io(format!("the cluster cannot finish the job: {why}"))
-                    .with_hint("workers must reach each other at their `--listen` or `--advertise` addresses"),
+                Ok(Some(Verdict::Derailed(why))) => Error::io(format!(
+                    "the cluster cannot finish the job: {why}"
+                ))
+                .with_hint(
+                    "workers must reach each other at their `--listen` or `--advertise` addresses",
+                ),
                 Ok(Some(Verdict::Cancelled(())) | None) => link::broken(&self.scheduler, None),
                 Err(status) => link::broken(&self.scheduler, Some(&status)),
             };
@@ -176,11 +222,18 @@ impl Line {
         }
     }
 
-    async fn call(&self) -> Result<(futures::channel::mpsc::UnboundedSender<Job>, tonic::Streaming<Answer>)> {
+    async fn call(
+        &self,
+    ) -> Result<(
+        futures::channel::mpsc::UnboundedSender<Job>,
+        tonic::Streaming<Answer>,
+    )> {
         let start = Instant::now();
         loop {
             match self.membership.call(&self.scheduler, RUN).await {
-                Err(error) if error.kind() == ErrorKind::Io && start.elapsed() < PATIENCE => sleep(CALL_AGAIN).await,
+                Err(error) if error.kind() == ErrorKind::Io && start.elapsed() < PATIENCE => {
+                    sleep(CALL_AGAIN).await
+                }
                 called => return called,
             }
         }
@@ -188,10 +241,16 @@ impl Line {
 }
 
 /// Takes in what tasks count until the verdict comes, or the stream ends without one.
-async fn verdict(answers: &mut tonic::Streaming<Answer>, laps: &Laps) -> Result<Option<Verdict>, tonic::Status> {
+async fn verdict(
+    answers: &mut tonic::Streaming<Answer>,
+    laps: &Laps,
+) -> Result<Option<Verdict>, tonic::Status> {
     while let Some(answer) = answers.message().await? {
-        let Some(counted) = answer.laps else { return Ok(answer.verdict) };
-        laps.import(&counted).map_err(|error| tonic::Status::internal(error.message()))?;
+        let Some(counted) = answer.laps else {
+            return Ok(answer.verdict);
+        };
+        laps.import(&counted)
+            .map_err(|error| tonic::Status::internal(error.message()))?;
     }
     Ok(None)
 }
@@ -214,7 +273,13 @@ impl Background {
             let _running = running;
             work.await
         });
-        (Self { cancel, ended: ended.into() }, handle)
+        (
+            Self {
+                cancel,
+                ended: ended.into(),
+            },
+            handle,
+        )
     }
 }
 

@@ -37,14 +37,23 @@ pub(super) struct Live {
 }
 
 /// Serves a driver.
-pub(super) async fn attend(state: Arc<State>, call: Request<Streaming<Job>>, replies: Replies<Answer>) {
+pub(super) async fn attend(
+    state: Arc<State>,
+    call: Request<Streaming<Job>>,
+    replies: Replies<Answer>,
+) {
     let mut driver = call.into_inner();
-    let Ok(Some(job)) = driver.message().await else { return };
+    let Ok(Some(job)) = driver.message().await else {
+        return;
+    };
     let verdict = run(&state, job, &mut driver, replies.clone())
         .await
         .unwrap_or_else(|error| Verdict::failed(&Error::internal(error)));
     // A driver that has gone needs no answer.
-    let _ = replies.unbounded_send(Ok(Answer { verdict: Some(verdict), laps: None }));
+    let _ = replies.unbounded_send(Ok(Answer {
+        verdict: Some(verdict),
+        laps: None,
+    }));
 }
 
 async fn run(
@@ -55,12 +64,20 @@ async fn run(
 ) -> ballista_core::error::Result<Verdict> {
     let (outline, session) = (outline::draw(&job)?, Arc::new(outline::session()));
     let (verdict, mut decided) = watch::channel(None);
-    let live =
-        Arc::new(Live { job, context: session.task_ctx(), verdict, driver: replies, casualties: Mutex::default() });
+    let live = Arc::new(Live {
+        job,
+        context: session.task_ctx(),
+        verdict,
+        driver: replies,
+        casualties: Mutex::default(),
+    });
     let (subscriber, changes) = mpsc::channel(16);
     // Locked, so that no task of the job is handed out before the job is known.
     let mut jobs = state.jobs.lock().await;
-    let id = state.ballista.submit_physical_plan("flumen", session, outline, Some(subscriber)).await?;
+    let id = state
+        .ballista
+        .submit_physical_plan("flumen", session, outline, Some(subscriber))
+        .await?;
     jobs.insert(id.to_string(), Arc::clone(&live));
     drop(jobs);
 
@@ -93,9 +110,14 @@ async fn follow(state: &State, id: &JobId, mut changes: mpsc::Receiver<JobStatus
                 state.ballista.state.task_manager.get_job_status(id).await.ok().flatten()
             }
         };
-        match (status.and_then(|status| status.status), state.workers.load(Relaxed)) {
+        match (
+            status.and_then(|status| status.status),
+            state.workers.load(Relaxed),
+        ) {
             (Some(job_status::Status::Successful(_)), _) => return Verdict::Done(()),
-            (Some(job_status::Status::Failed(failed)), _) => return Verdict::Derailed(failed.error.trim().into()),
+            (Some(job_status::Status::Failed(failed)), _) => {
+                return Verdict::Derailed(failed.error.trim().into());
+            }
             (_, 0) if idle > TICKS_WITHOUT_WORKERS => return Verdict::NoWorkers(()),
             (Some(job_status::Status::Running(_)), 1..) if idle > TICKS_WITHOUT_TASKS => {
                 return Verdict::Derailed("no task is left to run".into());
@@ -108,21 +130,30 @@ async fn follow(state: &State, id: &JobId, mut changes: mpsc::Receiver<JobStatus
 impl Live {
     /// The first verdict stands.
     pub(super) fn decide(&self, verdict: Verdict) {
-        self.verdict.send_if_modified(|decided| decided.is_none() && decided.replace(verdict).is_none());
+        self.verdict
+            .send_if_modified(|decided| decided.is_none() && decided.replace(verdict).is_none());
     }
 
     /// Passes on what a task has counted.
     pub(super) fn relay(&self, laps: Bytes) {
-        let _ = self.driver.unbounded_send(Ok(Answer { laps: Some(laps), verdict: None }));
+        let _ = self.driver.unbounded_send(Ok(Answer {
+            laps: Some(laps),
+            verdict: None,
+        }));
     }
 
     pub(super) fn lost_worker_at(&self, phase: usize, partition: u32) {
-        let mut casualties = self.casualties.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut casualties = self
+            .casualties
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         let count = casualties.entry((phase, partition)).or_default();
         *count += 1;
         if *count == MOST_CASUALTIES {
-            let error = Error::io(format!("{count} workers in a row died while they ran the same task"))
-                .with_hint("an operation may be crashing, or the workers may need a lower `--memory`");
+            let error = Error::io(format!(
+                "{count} workers in a row died while they ran the same task"
+            ))
+            .with_hint("an operation may be crashing, or the workers may need a lower `--memory`");
             self.decide(Verdict::failed(&error));
         }
     }
@@ -136,13 +167,21 @@ impl Live {
             let by_producer = |piece: PartitionLocation| (piece.file_id.map(partition_of), piece);
             let latest: BTreeMap<_, _> = listed.into_iter().map(by_producer).collect();
             let source = &self.job.phases[input.phase as usize];
-            let feeds = source
-                .fan_out
-                .is_none_or(|count| (input.first_task..input.first_task + count).contains(&slice.partition));
+            let feeds = source.fan_out.is_none_or(|count| {
+                (input.first_task..input.first_task + count).contains(&slice.partition)
+            });
             if latest.len() != if feeds { source.tasks.len() } else { 0 } {
-                return Err(format!("{} of {} tasks have staged their rows", latest.len(), source.tasks.len()).into());
+                return Err(format!(
+                    "{} of {} tasks have staged their rows",
+                    latest.len(),
+                    source.tasks.len()
+                )
+                .into());
             }
-            let mut locations = latest.into_values().map(TryInto::try_into).collect::<Result<Vec<_>, _>>()?;
+            let mut locations = latest
+                .into_values()
+                .map(TryInto::try_into)
+                .collect::<Result<Vec<_>, _>>()?;
             locations.retain(|piece| rows_in(piece) > 0);
             Ok(Pieces { locations })
         });

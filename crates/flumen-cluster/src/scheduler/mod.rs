@@ -87,9 +87,20 @@ pub(crate) fn serve(
     let ((server, socket), membership) = (membership.listen(listen)?, membership.clone());
     Ok((socket.local_addr()?, async move {
         let bell = watch::Sender::new(());
-        let ballista = start_ballista(bell.clone()).await.map_err(Error::internal)?;
+        let ballista = start_ballista(bell.clone())
+            .await
+            .map_err(Error::internal)?;
         let (jobs, workers, pulse, tasks_started) = Default::default();
-        let state = Arc::new(State { ballista, membership, jobs, workers, pulse, tasks_started, bell, say });
+        let state = Arc::new(State {
+            ballista,
+            membership,
+            jobs,
+            workers,
+            pulse,
+            tasks_started,
+            bell,
+            say,
+        });
         let door = service_fn(move |call: http::Request<Body>| {
             let state = Arc::clone(&state);
             async move {
@@ -100,7 +111,10 @@ pub(crate) fn serve(
                 })
             }
         });
-        server.serve_with_incoming(door, socket).await.map_err(|error| Error::io(link::root_cause(&error)))
+        server
+            .serve_with_incoming(door, socket)
+            .await
+            .map_err(|error| Error::io(link::root_cause(&error)))
     }))
 }
 
@@ -111,15 +125,26 @@ async fn start_ballista(
         scheduling_policy: TaskSchedulingPolicy::PullStaged,
         on_work_available: Some(Arc::new(move |_| bell.send_replace(()))),
         // Ballista would call a worker, in plain text, to cancel a task. Orders go down the worker's own stream.
-        override_create_grpc_client_endpoint: Some(Arc::new(|_| Err("workers take no calls".into()))),
+        override_create_grpc_client_endpoint: Some(Arc::new(|_| {
+            Err("workers take no calls".into())
+        })),
         finished_job_data_clean_up_interval_seconds: 0,
         finished_job_state_clean_up_interval_seconds: 60,
         ..SchedulerConfig::default()
     };
     let cluster = BallistaCluster::new_from_config(&config).await?;
-    let codec = BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), Arc::new(outline::codec()));
+    let codec = BallistaCodec::new(
+        Arc::new(BallistaLogicalExtensionCodec::default()),
+        Arc::new(outline::codec()),
+    );
     let metrics = Arc::new(NoopMetricsCollector::default());
-    let mut ballista = SchedulerServer::new(config.scheduler_endpoint(), cluster, codec, Arc::new(config), metrics);
+    let mut ballista = SchedulerServer::new(
+        config.scheduler_endpoint(),
+        cluster,
+        codec,
+        Arc::new(config),
+        metrics,
+    );
     ballista.init().await?;
     Ok(ballista)
 }
@@ -143,6 +168,7 @@ where
         });
         std::future::ready(started)
     });
-    let mut grpc = tonic::server::Grpc::new(ProstCodec::<Out, In>::default()).max_decoding_message_size(usize::MAX);
+    let mut grpc = tonic::server::Grpc::new(ProstCodec::<Out, In>::default())
+        .max_decoding_message_size(usize::MAX);
     grpc.streaming(start, call).await
 }

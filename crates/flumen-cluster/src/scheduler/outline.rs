@@ -23,8 +23,8 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, InputDistributionRequirements, Partitioning,
-    PhysicalExpr, PlanProperties,
+    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, InputDistributionRequirements,
+    Partitioning, PhysicalExpr, PlanProperties,
 };
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
@@ -53,16 +53,30 @@ pub(super) fn session() -> SessionContext {
 }
 
 pub(super) fn draw(job: &Job) -> Result<Plan> {
-    let schema =
-        Arc::new(Schema::new(["phase", "task"].map(|name| Field::new(name, DataType::UInt32, false)).to_vec()));
+    let schema = Arc::new(Schema::new(
+        ["phase", "task"]
+            .map(|name| Field::new(name, DataType::UInt32, false))
+            .to_vec(),
+    ));
     let mut drawn: Vec<Plan> = Vec::new();
     for (number, phase) in (0..).zip(&job.phases) {
         let rows = (0..phase.tasks.len() as u32).map(|task| {
-            let columns = [number, task].map(|value| Arc::new(UInt32Array::from(vec![value])) as ArrayRef);
-            Ok(vec![RecordBatch::try_new(Arc::clone(&schema), columns.into())?])
+            let columns =
+                [number, task].map(|value| Arc::new(UInt32Array::from(vec![value])) as ArrayRef);
+            Ok(vec![RecordBatch::try_new(
+                Arc::clone(&schema),
+                columns.into(),
+            )?])
         });
-        let tasks = MemorySourceConfig::try_new_exec(&rows.collect::<Result<Vec<_>>>()?, Arc::clone(&schema), None)?;
-        let mut node = PhaseExec { children: vec![tasks], read_whole: vec![false] };
+        let tasks = MemorySourceConfig::try_new_exec(
+            &rows.collect::<Result<Vec<_>>>()?,
+            Arc::clone(&schema),
+            None,
+        )?;
+        let mut node = PhaseExec {
+            children: vec![tasks],
+            read_whole: vec![false],
+        };
         for input in &phase.inputs {
             let rows = Arc::clone(&drawn[input.phase as usize]);
             let fan_out = job.phases[input.phase as usize].fan_out;
@@ -70,7 +84,8 @@ pub(super) fn draw(job: &Job) -> Result<Plan> {
             node.children.push(match fan_out {
                 None => Arc::new(CoalescePartitionsExec::new(rows)),
                 Some(count) => {
-                    let hash = Partitioning::Hash(vec![Arc::new(Column::new("task", 1))], count as usize);
+                    let hash =
+                        Partitioning::Hash(vec![Arc::new(Column::new("task", 1))], count as usize);
                     let earlier = blank(Arc::clone(&schema), input.first_task as usize)?;
                     let hashed = Arc::new(RepartitionExec::try_new(rows, hash)?);
                     UnionExec::try_new(vec![DataSourceExec::from_data_source(earlier), hashed])?
@@ -79,18 +94,38 @@ pub(super) fn draw(job: &Job) -> Result<Plan> {
         }
         drawn.push(Arc::new(node));
     }
-    drawn.pop().ok_or_else(|| internal_datafusion_err!("a job has no phases"))
+    drawn
+        .pop()
+        .ok_or_else(|| internal_datafusion_err!("a job has no phases"))
 }
 
 /// Reads the plan that Ballista made for a task.
 pub(super) fn slice(plan: &[u8], context: &TaskContext) -> Result<Slice> {
     let writer = physical_plan_from_bytes_with_extension_codec(plan, context, &codec())?;
-    let children = writer.children().into_iter().flat_map(|phase| phase.children()).collect::<Vec<_>>();
-    let table = children.first().and_then(|tasks| tasks.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref());
-    let rows = table.map(|table: &MemorySourceConfig| table.partitions().concat()).unwrap_or_default();
-    let [row] = &rows[..] else { return internal_err!("Ballista did not narrow a phase to one task") };
-    let [phase, partition] = [0, 1].map(|column| row.column(column).as_primitive::<UInt32Type>().value(0));
-    Ok(Slice { phase: phase as usize, partition, inputs: children[1..].iter().map(|input| locations(input)).collect() })
+    let children = writer
+        .children()
+        .into_iter()
+        .flat_map(|phase| phase.children())
+        .collect::<Vec<_>>();
+    let table = children.first().and_then(|tasks| {
+        tasks
+            .downcast_ref::<DataSourceExec>()?
+            .data_source()
+            .downcast_ref()
+    });
+    let rows = table
+        .map(|table: &MemorySourceConfig| table.partitions().concat())
+        .unwrap_or_default();
+    let [row] = &rows[..] else {
+        return internal_err!("Ballista did not narrow a phase to one task");
+    };
+    let [phase, partition] =
+        [0, 1].map(|column| row.column(column).as_primitive::<UInt32Type>().value(0));
+    Ok(Slice {
+        phase: phase as usize,
+        partition,
+        inputs: children[1..].iter().map(|input| locations(input)).collect(),
+    })
 }
 
 fn locations(input: &Plan) -> Vec<PartitionLocation> {
@@ -101,7 +136,10 @@ fn locations(input: &Plan) -> Vec<PartitionLocation> {
 }
 
 pub(super) fn codec() -> ComposedPhysicalExtensionCodec {
-    ComposedPhysicalExtensionCodec::new(vec![Arc::new(PhaseCodec), Arc::new(BallistaPhysicalExtensionCodec::default())])
+    ComposedPhysicalExtensionCodec::new(vec![
+        Arc::new(PhaseCodec),
+        Arc::new(BallistaPhysicalExtensionCodec::default()),
+    ])
 }
 
 /// Its children are the table of its tasks, and then its inputs.
@@ -131,7 +169,10 @@ impl ExecutionPlan for PhaseExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self { children, read_whole: self.read_whole.clone() }))
+        Ok(Arc::new(Self {
+            children,
+            read_whole: self.read_whole.clone(),
+        }))
     }
 
     fn apply_expressions(
@@ -142,7 +183,13 @@ impl ExecutionPlan for PhaseExec {
     }
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        let need = |&whole| if whole { Distribution::SinglePartition } else { Distribution::UnspecifiedDistribution };
+        let need = |&whole| {
+            if whole {
+                Distribution::SinglePartition
+            } else {
+                Distribution::UnspecifiedDistribution
+            }
+        };
         InputDistributionRequirements::new(self.read_whole.iter().map(need).collect())
     }
 
@@ -159,8 +206,15 @@ impl ExecutionPlan for PhaseExec {
 struct PhaseCodec;
 
 impl PhysicalExtensionCodec for PhaseCodec {
-    fn try_encode(&self, node: Plan, bytes: &mut Vec<u8>, _: &dyn PhysicalProtoConverterExtension) -> Result<()> {
-        let Some(phase) = node.downcast_ref::<PhaseExec>() else { return internal_err!("it is not a phase") };
+    fn try_encode(
+        &self,
+        node: Plan,
+        bytes: &mut Vec<u8>,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let Some(phase) = node.downcast_ref::<PhaseExec>() else {
+            return internal_err!("it is not a phase");
+        };
         bytes.extend(phase.read_whole.iter().map(|&whole| u8::from(whole)));
         Ok(())
     }

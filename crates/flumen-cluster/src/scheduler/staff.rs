@@ -8,10 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use ballista_core::BALLISTA_PROTOCOL_VERSION;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpc;
 use ballista_core::serde::protobuf::{
-    ExecutorRegistration, ExecutorStoppedParams, PollWorkParams, ShuffleWritePartition, SuccessfulTask, TaskDefinition,
-    TaskStatus, task_status,
+    ExecutorRegistration, ExecutorStoppedParams, PollWorkParams, ShuffleWritePartition,
+    SuccessfulTask, TaskDefinition, TaskStatus, task_status,
 };
-use ballista_core::serde::scheduler::{ExecutorOperatingSystemSpecification, ExecutorSpecification};
+use ballista_core::serde::scheduler::{
+    ExecutorOperatingSystemSpecification, ExecutorSpecification,
+};
 use flumen_graph::Error;
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -20,7 +22,9 @@ use tonic::{Request, Status, Streaming};
 use super::job::{Live, ticket};
 use super::{Replies, State, TICK, outline};
 use crate::link;
-use crate::messages::{Assignment, Bulletin, Counted, Directive, Ended, Greeting, News, Order, Outcome, Verdict};
+use crate::messages::{
+    Assignment, Bulletin, Counted, Directive, Ended, Greeting, News, Order, Outcome, Verdict,
+};
 
 struct Session {
     state: Arc<State>,
@@ -44,15 +48,27 @@ struct Running {
 }
 
 /// Serves a worker.
-pub(super) async fn employ(state: Arc<State>, call: Request<Streaming<Bulletin>>, replies: Replies<Directive>) {
-    let [here, there] = [call.local_addr(), call.remote_addr()].map(|address| address.map(|address| address.ip()));
+pub(super) async fn employ(
+    state: Arc<State>,
+    call: Request<Streaming<Bulletin>>,
+    replies: Replies<Directive>,
+) {
+    let [here, there] =
+        [call.local_addr(), call.remote_addr()].map(|address| address.map(|address| address.ip()));
     let mut bulletins = call.into_inner();
-    let Ok(Some(Bulletin { news: Some(News::Joined(greeting)) })) = bulletins.message().await else { return };
+    let Ok(Some(Bulletin {
+        news: Some(News::Joined(greeting)),
+    })) = bulletins.message().await
+    else {
+        return;
+    };
     let host = match host_of(&greeting, here, there) {
         Ok(host) => host,
         Err(error) => return drop(replies.unbounded_send(Err(link::refusal(&error)))),
     };
-    let Greeting { id, port, slots, .. } = greeting;
+    let Greeting {
+        id, port, slots, ..
+    } = greeting;
     let address = format!("{host}:{port}");
     let worker = ExecutorRegistration {
         id: id.clone(),
@@ -64,32 +80,61 @@ pub(super) async fn employ(state: Arc<State>, call: Request<Streaming<Bulletin>>
         ballista_protocol_version: BALLISTA_PROTOCOL_VERSION,
     };
     let (running, statuses, held, forgetting) = Default::default();
-    let mut session =
-        Session { state: Arc::clone(&state), worker, slots, replies, running, statuses, held, forgetting };
+    let mut session = Session {
+        state: Arc::clone(&state),
+        worker,
+        slots,
+        replies,
+        running,
+        statuses,
+        held,
+        forgetting,
+    };
     session.order(Order::Welcome(address.clone()));
     state.pulse.fetch_add(1, Relaxed);
     state.workers.fetch_add(1, Relaxed);
     (state.say)(&format!("the worker at {address} has joined"));
 
-    let reason = session.converse(&mut bulletins).await.err().map_or("it left".into(), |why| link::root_cause(&why));
+    let reason = session
+        .converse(&mut bulletins)
+        .await
+        .err()
+        .map_or("it left".into(), |why| link::root_cause(&why));
     state.workers.fetch_sub(1, Relaxed);
     (state.say)(&format!("the worker at {address} has gone"));
-    session.running.values().for_each(|task| task.job.lost_worker_at(task.phase, task.partition));
+    session
+        .running
+        .values()
+        .for_each(|task| task.job.lost_worker_at(task.phase, task.partition));
     // Should Ballista not take this in, its jobs stall, and are submitted again.
-    let _ = state.ballista.executor_stopped(Request::new(ExecutorStoppedParams { executor_id: id, reason })).await;
+    let _ = state
+        .ballista
+        .executor_stopped(Request::new(ExecutorStoppedParams {
+            executor_id: id,
+            reason,
+        }))
+        .await;
 }
 
 /// Where other workers will call this one, which has called from `there` to `here`.
-fn host_of(greeting: &Greeting, here: Option<IpAddr>, there: Option<IpAddr>) -> Result<String, Error> {
+fn host_of(
+    greeting: &Greeting,
+    here: Option<IpAddr>,
+    there: Option<IpAddr>,
+) -> Result<String, Error> {
     let is_loopback = |ip: IpAddr| ip.to_canonical().is_loopback();
     let is_remote = here != there && !there.is_some_and(is_loopback);
     match &greeting.host {
         Some(host) if is_remote && host.trim_matches(['[', ']']).parse().is_ok_and(is_loopback) => {
-            Err(Error::mistake("this worker listens on loopback, where workers on other machines cannot reach it")
-                .with_hint("give `--listen` an address of this machine"))
+            Err(Error::mistake(
+                "this worker listens on loopback, where workers on other machines cannot reach it",
+            )
+            .with_hint("give `--listen` an address of this machine"))
         }
         Some(host) => Ok(host.clone()),
-        None => there.map(link::host).ok_or_else(|| Error::internal("a worker has no address")),
+        None => there
+            .map(link::host)
+            .ok_or_else(|| Error::internal("a worker has no address")),
     }
 }
 
@@ -122,13 +167,20 @@ impl Session {
             num_free_vcores: self.slots.saturating_sub(self.running.len() as u32),
             task_status: std::mem::take(&mut self.statuses),
         };
-        for task in self.state.ballista.poll_work(Request::new(poll)).await?.into_inner().tasks {
+        for task in self
+            .state
+            .ballista
+            .poll_work(Request::new(poll))
+            .await?
+            .into_inner()
+            .tasks
+        {
             let job = self.state.jobs.lock().await.get(&task.job_id).cloned();
             match job {
                 Some(job) if job.verdict.borrow().is_some() => {}
-                Some(job) => {
-                    self.assign(&job, task).unwrap_or_else(|why| job.decide(Verdict::Derailed(why.to_string())))
-                }
+                Some(job) => self
+                    .assign(&job, task)
+                    .unwrap_or_else(|why| job.decide(Verdict::Derailed(why.to_string()))),
                 // It was cancelled while Ballista was still planning it, when cancelling has no effect.
                 None => drop(self.state.ballista.cancel_job(task.job_id.into()).await),
             }
@@ -144,7 +196,11 @@ impl Session {
         Ok(())
     }
 
-    fn assign(&mut self, job: &Arc<Live>, task: TaskDefinition) -> ballista_core::error::Result<()> {
+    fn assign(
+        &mut self,
+        job: &Arc<Live>,
+        task: TaskDefinition,
+    ) -> ballista_core::error::Result<()> {
         let slice = outline::slice(&task.plan, &job.context)?;
         let (phase, partition) = (slice.phase, slice.partition);
         let ticket = ticket(self.state.tasks_started.fetch_add(1, Relaxed), partition);
@@ -157,15 +213,42 @@ impl Session {
             options: job.job.options.clone(),
             inputs: job.pieces(slice)?,
         }));
-        self.held.insert(task.job_id.clone(), job.verdict.subscribe());
-        let TaskDefinition { job_id, stage_id, stage_attempt_num, task_id, .. } = task;
-        let status = TaskStatus { job_id, stage_id, stage_attempt_num, task_id, ..TaskStatus::default() };
-        self.running.insert(ticket, Running { job: Arc::clone(job), phase, partition, status });
+        self.held
+            .insert(task.job_id.clone(), job.verdict.subscribe());
+        let TaskDefinition {
+            job_id,
+            stage_id,
+            stage_attempt_num,
+            task_id,
+            ..
+        } = task;
+        let status = TaskStatus {
+            job_id,
+            stage_id,
+            stage_attempt_num,
+            task_id,
+            ..TaskStatus::default()
+        };
+        self.running.insert(
+            ticket,
+            Running {
+                job: Arc::clone(job),
+                phase,
+                partition,
+                status,
+            },
+        );
         Ok(())
     }
 
     fn take_note(&mut self, Ended { ticket, outcome }: Ended) {
-        let (Some(Running { job, phase, status, .. }), Some(outcome)) = (self.running.remove(&ticket), outcome) else {
+        let (
+            Some(Running {
+                job, phase, status, ..
+            }),
+            Some(outcome),
+        ) = (self.running.remove(&ticket), outcome)
+        else {
             return;
         };
         let ended = match outcome {
@@ -178,12 +261,17 @@ impl Session {
                 ..SuccessfulTask::default()
             }),
         };
-        self.statuses.push(TaskStatus { status: Some(ended), ..status });
+        self.statuses.push(TaskStatus {
+            status: Some(ended),
+            ..status
+        });
     }
 
     fn order(&self, order: Order) {
         // If the worker has gone, its own stream says so.
-        let _ = self.replies.unbounded_send(Ok(Directive { order: Some(order) }));
+        let _ = self
+            .replies
+            .unbounded_send(Ok(Directive { order: Some(order) }));
     }
 }
 
@@ -193,9 +281,18 @@ fn with_empty(
     fan_out: Option<u32>,
     ticket: u64,
 ) -> Vec<ShuffleWritePartition> {
-    let filled: HashSet<u64> = partitions.iter().map(|partition| partition.partition_id).collect();
+    let filled: HashSet<u64> = partitions
+        .iter()
+        .map(|partition| partition.partition_id)
+        .collect();
     let empty = (0..fan_out.map_or(0, u64::from)).filter(|partition| !filled.contains(partition));
-    let piece = ShuffleWritePartition { file_id: Some(ticket), ..ShuffleWritePartition::default() };
-    partitions.extend(empty.map(|partition_id| ShuffleWritePartition { partition_id, ..piece }));
+    let piece = ShuffleWritePartition {
+        file_id: Some(ticket),
+        ..ShuffleWritePartition::default()
+    };
+    partitions.extend(empty.map(|partition_id| ShuffleWritePartition {
+        partition_id,
+        ..piece
+    }));
     partitions
 }

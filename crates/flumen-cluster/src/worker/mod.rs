@@ -85,10 +85,17 @@ struct Stay {
 impl Worker {
     /// Works until it is interrupted, and tells `say` when it joins and loses its scheduler. It waits for a scheduler
     /// that is down, and fails only if it is turned away.
-    pub fn run(self, credentials: Credentials, interrupt: &Interrupt, say: impl Fn(&str)) -> Result<()> {
+    pub fn run(
+        self,
+        credentials: Credentials,
+        interrupt: &Interrupt,
+        say: impl Fn(&str),
+    ) -> Result<()> {
         link::check_address(&self.scheduler)?;
         if !(1..=MOST_TASKS).contains(&self.tasks) {
-            return Err(Error::mistake(format!("a worker runs from 1 to {MOST_TASKS} tasks at once")));
+            return Err(Error::mistake(format!(
+                "a worker runs from 1 to {MOST_TASKS} tasks at once"
+            )));
         }
         if self.memory < LEAST_MEMORY {
             return Err(Error::mistake("the memory must be at least 16 MiB"));
@@ -105,9 +112,18 @@ impl Worker {
     ) -> Result<()> {
         // A merge holds a file open for each partition. Without the higher limit, only the widest jobs fail.
         let files = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: files.maximum,
+                ..files
+            },
+        );
         // A staging folder, so that the next worker removes it if this one is killed.
-        let staging = self.services.taps.stage(&Address::parse("flumen-worker", &self.scratch)?)?;
+        let staging = self
+            .services
+            .taps
+            .stage(&Address::parse("flumen-worker", &self.scratch)?)?;
         let folder = staging.folder().as_str();
         fs::set_permissions(folder, Permissions::from_mode(0o700))?;
 
@@ -125,22 +141,33 @@ impl Worker {
         let worked = network.block_on(async {
             let (server, socket) = shop.membership.listen(self.listen)?;
             let port = socket.local_addr()?.port();
-            tokio::spawn(
-                server.serve_with_incoming(FlightServiceServer::new(BallistaFlightService::new(folder.into())), socket),
-            );
+            tokio::spawn(server.serve_with_incoming(
+                FlightServiceServer::new(BallistaFlightService::new(folder.into())),
+                socket,
+            ));
             let mut complaint = None;
             loop {
-                let mut stay = Stay { id: new_instance_id(), name: None, jobs: HashMap::new() };
+                let mut stay = Stay {
+                    id: new_instance_id(),
+                    name: None,
+                    jobs: HashMap::new(),
+                };
                 let why = tokio::select! {
                     Err(why) = self.attend(&shop, &mut stay, port, is_named, say) => why,
                     interrupted = interrupt.wait() => interrupted,
                 };
-                let _ =
-                    timeout(WINDING_DOWN, join_all(stay.jobs.drain().map(|(job, over)| shop.forget(job, over)))).await;
+                let _ = timeout(
+                    WINDING_DOWN,
+                    join_all(stay.jobs.drain().map(|(job, over)| shop.forget(job, over))),
+                )
+                .await;
                 match why.kind() {
                     ErrorKind::Cancelled => return Ok(()),
                     ErrorKind::Io if complaint.as_ref() == Some(&why) && stay.name.is_none() => {}
-                    ErrorKind::Io => say(&format!("{}; still trying", complaint.insert(why).message())),
+                    ErrorKind::Io => say(&format!(
+                        "{}; still trying",
+                        complaint.insert(why).message()
+                    )),
                     _ => return Err(why),
                 }
                 let _ = timeout(CALL_AGAIN, interrupt.wait()).await;
@@ -161,29 +188,67 @@ impl Worker {
         is_named: bool,
         say: &dyn Fn(&str),
     ) -> Result<std::convert::Infallible> {
-        let (bulletins, mut directives) = shop.membership.call::<_, Directive>(&self.scheduler, WORK).await?;
-        let listening = Some(self.listen.ip()).filter(|ip| !ip.is_unspecified()).map(link::host);
-        let advertised = self.advertise.as_ref().map(|host| host.parse().map_or(host.clone(), link::host));
+        let (bulletins, mut directives) = shop
+            .membership
+            .call::<_, Directive>(&self.scheduler, WORK)
+            .await?;
+        let listening = Some(self.listen.ip())
+            .filter(|ip| !ip.is_unspecified())
+            .map(link::host);
+        let advertised = self
+            .advertise
+            .as_ref()
+            .map(|host| host.parse().map_or(host.clone(), link::host));
         let (id, host) = (stay.id.clone(), advertised.or(listening));
-        tell(&bulletins, News::Joined(Greeting { id, host, port: port.into(), slots: self.tasks as u32 }));
+        tell(
+            &bulletins,
+            News::Joined(Greeting {
+                id,
+                host,
+                port: port.into(),
+                slots: self.tasks as u32,
+            }),
+        );
         loop {
-            let directive =
-                directives.message().await.map_err(|status| link::broken(&self.scheduler, Some(&status)))?;
+            let directive = directives
+                .message()
+                .await
+                .map_err(|status| link::broken(&self.scheduler, Some(&status)))?;
             let bulletins = bulletins.clone();
-            match directive.and_then(|directive| directive.order).ok_or_else(|| link::broken(&self.scheduler, None))? {
+            match directive
+                .and_then(|directive| directive.order)
+                .ok_or_else(|| link::broken(&self.scheduler, None))?
+            {
                 Order::Welcome(address) => {
-                    say(&format!("joined {}, listening on {address}", self.scheduler));
+                    say(&format!(
+                        "joined {}, listening on {address}",
+                        self.scheduler
+                    ));
                     stay.name = is_named.then_some(address);
                 }
                 Order::Run(assignment) => {
-                    let over = stay.jobs.entry(assignment.job.clone()).or_default().subscribe();
-                    let (shop, worker, name) = (Arc::clone(shop), stay.id.clone(), stay.name.clone());
-                    let (tasks, task) =
-                        (shop.tasks.clone(), task::Task { shop, worker, name, over, laps: Arc::default() });
+                    let over = stay
+                        .jobs
+                        .entry(assignment.job.clone())
+                        .or_default()
+                        .subscribe();
+                    let (shop, worker, name) =
+                        (Arc::clone(shop), stay.id.clone(), stay.name.clone());
+                    let (tasks, task) = (
+                        shop.tasks.clone(),
+                        task::Task {
+                            shop,
+                            worker,
+                            name,
+                            over,
+                            laps: Arc::default(),
+                        },
+                    );
                     tasks.spawn(carry_out(task, assignment, bulletins));
                 }
                 Order::Forget(job) => {
-                    let (shop, over) = (Arc::clone(shop), stay.jobs.remove(&job).unwrap_or_default());
+                    let (shop, over) =
+                        (Arc::clone(shop), stay.jobs.remove(&job).unwrap_or_default());
                     tokio::spawn(async move {
                         shop.forget(job.clone(), over).await;
                         tell(&bulletins, News::Forgot(job));
@@ -198,13 +263,18 @@ impl Shop {
     /// For a task whose driver has these options.
     fn context(&self, options: &[KeyValuePair], laps: Arc<Laps>) -> TaskContext {
         let config = SessionConfig::new().with_option_extension(BallistaConfig::default());
-        let config =
-            config.update_from_key_value_pair(options).with_extension(Arc::clone(&self.services)).with_extension(laps);
+        let config = config
+            .update_from_key_value_pair(options)
+            .with_extension(Arc::clone(&self.services))
+            .with_extension(laps);
         let session = &self.session;
         // Some, such as `to_timestamp`, hold the time zone.
         let functions = session.scalar_functions().iter().map(|(name, function)| {
             let updated = function.inner().with_updated_config(config.options());
-            (name.clone(), updated.map_or_else(|| Arc::clone(function), Arc::new))
+            (
+                name.clone(),
+                updated.map_or_else(|| Arc::clone(function), Arc::new),
+            )
         });
         let functions = functions.collect();
         TaskContext::new(
@@ -234,9 +304,15 @@ async fn carry_out(task: task::Task, assignment: Assignment, scheduler: Unbounde
     let mut running = pin!(task.run(assignment));
     loop {
         let ended = timeout(COUNT_AGAIN, &mut running).await;
-        laps.export()
-            .into_iter()
-            .for_each(|laps| tell(&scheduler, News::Counted(Counted { ticket, laps: laps.into() })));
+        laps.export().into_iter().for_each(|laps| {
+            tell(
+                &scheduler,
+                News::Counted(Counted {
+                    ticket,
+                    laps: laps.into(),
+                }),
+            )
+        });
         if let Ok(outcome) = ended {
             return tell(&scheduler, News::Ended(Ended { ticket, outcome }));
         }
@@ -254,6 +330,12 @@ fn session(memory: usize, tasks: usize, folder: &Path) -> Result<SessionState> {
         .with_mode(DiskManagerMode::Directories(vec![folder.into()]))
         .with_max_temp_directory_size(u64::MAX);
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(memory_pool(memory, tasks));
-    let runtime = runtime.with_disk_manager_builder(disk).build_arc().map_err(from_datafusion)?;
-    Ok(SessionStateBuilder::new().with_default_features().with_runtime_env(runtime).build())
+    let runtime = runtime
+        .with_disk_manager_builder(disk)
+        .build_arc()
+        .map_err(from_datafusion)?;
+    Ok(SessionStateBuilder::new()
+        .with_default_features()
+        .with_runtime_env(runtime)
+        .build())
 }

@@ -38,15 +38,26 @@ pub(super) struct Fetcher {
 
 impl Fetcher {
     pub(super) fn new(shop: Arc<Shop>, worker: String, cause: Arc<OnceLock<Cause>>) -> Self {
-        Self { shop, worker, cause, clients: Mutex::default() }
+        Self {
+            shop,
+            worker,
+            cause,
+            clients: Mutex::default(),
+        }
     }
 
     pub(super) fn feed(self: &Arc<Self>, inlet: &InletExec, pieces: &Pieces) -> Result<Plan> {
         let mut by_partition: HashMap<usize, Vec<(PartitionLocation, usize)>> = HashMap::new();
         for piece in &pieces.locations {
             let rows = rows_in(piece);
-            let piece: PartitionLocation = piece.clone().try_into().map_err(BallistaError::into_datafusion)?;
-            by_partition.entry(piece.partition_id.partition_id).or_default().push((piece, rows));
+            let piece: PartitionLocation = piece
+                .clone()
+                .try_into()
+                .map_err(BallistaError::into_datafusion)?;
+            by_partition
+                .entry(piece.partition_id.partition_id)
+                .or_default()
+                .push((piece, rows));
         }
         let (fetcher, schema) = (Arc::clone(self), inlet.schema());
         Ok(inlet.fed(move |partition, context| {
@@ -55,8 +66,14 @@ impl Fetcher {
             let first = partition % pieces.len().max(1);
             pieces.rotate_left(first);
             let (fetcher, schema) = (Arc::clone(&fetcher), Arc::clone(&schema));
-            let read = move |piece| Arc::clone(&fetcher).read(piece, Arc::clone(&schema), Arc::clone(&context));
-            stream::iter(pieces).map(read).buffered(AHEAD).flatten().boxed()
+            let read = move |piece| {
+                Arc::clone(&fetcher).read(piece, Arc::clone(&schema), Arc::clone(&context))
+            };
+            stream::iter(pieces)
+                .map(read)
+                .buffered(AHEAD)
+                .flatten()
+                .boxed()
         }))
     }
 
@@ -78,7 +95,8 @@ impl Fetcher {
             })
         });
         counted.try_flatten_stream().inspect_err(move |error| {
-            let (ExecutorMetadata { id, host, port, .. }, at) = (&piece.executor_meta, &piece.partition_id);
+            let (ExecutorMetadata { id, host, port, .. }, at) =
+                (&piece.executor_meta, &piece.partition_id);
             let why = format!("the worker at {host}:{port} did not deliver its rows: {error}");
             let failure = BallistaError::FetchFailed(id.clone(), at.stage_id, at.partition_id, why);
             self.cause.get_or_init(|| Cause::Starved(failure.into()));
@@ -93,24 +111,37 @@ impl Fetcher {
     ) -> Result<SendableRecordBatchStream> {
         let (holder, at) = (&piece.executor_meta, &piece.partition_id);
         if holder.id == self.worker && piece.path(&self.shop.folder)?.exists() {
-            let (pieces, partitioning) = (vec![vec![piece.clone()]], Partitioning::UnknownPartitioning(1));
+            let (pieces, partitioning) = (
+                vec![vec![piece.clone()]],
+                Partitioning::UnknownPartitioning(1),
+            );
             let reader = ShuffleReaderExec::try_new(at.stage_id, pieces, schema, partitioning)?;
-            return reader.with_work_dir(self.shop.folder.clone()).execute(0, context);
+            return reader
+                .with_work_dir(self.shop.folder.clone())
+                .execute(0, context);
         }
         let mut client = self.client(holder).await?;
-        let rows = client.fetch_partition(&holder.id, at, piece.file_id, piece.layout(), false).await;
+        let rows = client
+            .fetch_partition(&holder.id, at, piece.file_id, piece.layout(), false)
+            .await;
         rows.map_err(BallistaError::into_datafusion)
     }
 
     async fn client(&self, holder: &ExecutorMetadata) -> Result<BallistaClient> {
-        let (membership, host, port) = (self.shop.membership.clone(), holder.host.clone(), holder.port);
+        let (membership, host, port) = (
+            self.shop.membership.clone(),
+            holder.host.clone(),
+            holder.port,
+        );
         let mut clients = self.clients.lock().await;
         if let Some(client) = clients.get(&holder.id) {
             return Ok(client.clone());
         }
         let connecting = self.shop.network.spawn(async move {
             let address = format!("{host}:{port}");
-            let secure = BallistaConfigGrpcEndpoint::new(Arc::new(move |_| Ok(membership.endpoint(&address)?)));
+            let secure = BallistaConfigGrpcEndpoint::new(Arc::new(move |_| {
+                Ok(membership.endpoint(&address)?)
+            }));
             let (tries, wait_ms, windows) = (1, 0, 0);
             BallistaClient::try_new(
                 &host,
@@ -125,7 +156,9 @@ impl Fetcher {
             )
             .await
         });
-        let connected = connecting.await.map_err(|error| DataFusionError::External(error.into()))?;
+        let connected = connecting
+            .await
+            .map_err(|error| DataFusionError::External(error.into()))?;
         let client = connected.map_err(BallistaError::into_datafusion)?;
         clients.insert(holder.id.clone(), client.clone());
         Ok(client)

@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use ballista_core::execution_plans::sort_shuffle::SortShuffleConfig;
 use ballista_core::execution_plans::{ShuffleWriterExec, SortShuffleWriterExec};
-use ballista_executor::execution_engine::{DefaultQueryStageExec, QueryStageExecutor, ShuffleWriterVariant};
+use ballista_executor::execution_engine::{
+    DefaultQueryStageExec, QueryStageExecutor, ShuffleWriterVariant,
+};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_expr::EquivalenceProperties;
@@ -42,7 +44,10 @@ impl Task {
             return Some(Outcome::Failed(to_json(&unreachable)));
         }
         let cause = Arc::default();
-        let staged = match AssertUnwindSafe(self.stage(assignment, &cause)).catch_unwind().await {
+        let staged = match AssertUnwindSafe(self.stage(assignment, &cause))
+            .catch_unwind()
+            .await
+        {
             Ok(staged) => staged.map_err(|error| self.blame_disk(from_datafusion(error))),
             Err(_) => Err(Error::internal("a task panicked")),
         };
@@ -57,7 +62,14 @@ impl Task {
 
     /// Without this, a task would make the driver's folders on its own disk, and its rows would never arrive.
     fn check_reach(&self, assignment: &Assignment) -> flumen_graph::Result<()> {
-        let Some(path) = assignment.task.paths.iter().find(|path| !Path::new(path).exists()) else { return Ok(()) };
+        let Some(path) = assignment
+            .task
+            .paths
+            .iter()
+            .find(|path| !Path::new(path).exists())
+        else {
+            return Ok(());
+        };
         let worker = self.name.as_deref().unwrap_or_default();
         Err(Error::io(format!("the worker at {worker} cannot reach `{path}`")).with_hint(REACH))
     }
@@ -67,8 +79,12 @@ impl Task {
         if !matches!(error.kind(), ErrorKind::Io) && !error.message().contains("os error") {
             return error;
         }
-        Error::io(format!("cannot stage rows in `{}`: {}", self.shop.folder, error.message()))
-            .with_hint("give the worker a `--scratch` folder with more room")
+        Error::io(format!(
+            "cannot stage rows in `{}`: {}",
+            self.shop.folder,
+            error.message()
+        ))
+        .with_hint("give the worker a `--scratch` folder with more room")
     }
 
     fn failed(&self, mut error: Error) -> Outcome {
@@ -82,16 +98,33 @@ impl Task {
     }
 
     async fn stage(&self, assignment: Assignment, cause: &Arc<OnceLock<Cause>>) -> Result<Staged> {
-        let Assignment { ticket, job, stage, partition, task, options, inputs } = assignment;
+        let Assignment {
+            ticket,
+            job,
+            stage,
+            partition,
+            task,
+            options,
+            inputs,
+        } = assignment;
         let shop = &self.shop;
         let context = Arc::new(shop.context(&options, Arc::clone(&self.laps)));
-        let fetcher = Arc::new(Fetcher::new(Arc::clone(shop), self.worker.clone(), Arc::clone(cause)));
-        let plan = Wire::new(&shop.services).decode(&task.plan, &context)?.transform_up(|node| {
-            match node.downcast_ref::<InletExec>().and_then(|inlet| Some((inlet, inputs.get(inlet.input? as usize)?))) {
-                Some((inlet, pieces)) => fetcher.feed(inlet, pieces).map(Transformed::yes),
-                None => Ok(Transformed::no(node)),
-            }
-        })?;
+        let fetcher = Arc::new(Fetcher::new(
+            Arc::clone(shop),
+            self.worker.clone(),
+            Arc::clone(cause),
+        ));
+        let plan = Wire::new(&shop.services)
+            .decode(&task.plan, &context)?
+            .transform_up(|node| {
+                match node
+                    .downcast_ref::<InletExec>()
+                    .and_then(|inlet| Some((inlet, inputs.get(inlet.input? as usize)?)))
+                {
+                    Some((inlet, pieces)) => fetcher.feed(inlet, pieces).map(Transformed::yes),
+                    None => Ok(Transformed::no(node)),
+                }
+            })?;
 
         let (stage, file, folder) = (stage as usize, ticket as usize, shop.folder.clone());
         let writer = match plan.data.downcast_ref::<RepartitionExec>() {
@@ -100,16 +133,24 @@ impl Task {
                 let buffers = SortShuffleConfig::new(true, context.session_config().batch_size())
                     .with_memory_limit_per_task_bytes(shop.shuffle_buffer);
                 let hash = repartition.partitioning().clone();
-                let writer = SortShuffleWriterExec::try_new(job.into(), stage, rows, folder, hash, buffers)?;
+                let writer =
+                    SortShuffleWriterExec::try_new(job.into(), stage, rows, folder, hash, buffers)?;
                 ShuffleWriterVariant::Sort(writer.with_task_id(file))
             }
             None => {
                 let rows = self.only(&plan.data, partition as usize, cause);
-                let writer = ShuffleWriterExec::try_new(job.into(), stage, rows, folder)?.with_task_id(file);
-                ShuffleWriterVariant::Passthrough(writer.with_global_output_partition_ids(vec![partition as usize]))
+                let writer =
+                    ShuffleWriterExec::try_new(job.into(), stage, rows, folder)?.with_task_id(file);
+                ShuffleWriterVariant::Passthrough(
+                    writer.with_global_output_partition_ids(vec![partition as usize]),
+                )
             }
         };
-        Ok(Staged { partitions: DefaultQueryStageExec::new(writer).execute_query_stage(file, context).await? })
+        Ok(Staged {
+            partitions: DefaultQueryStageExec::new(writer)
+                .execute_query_stage(file, context)
+                .await?,
+        })
     }
 
     /// One partition of a plan, cut short if the job ends: Ballista's writer runs detached, and cannot be dropped.
@@ -119,14 +160,16 @@ impl Task {
             let (mut over, cause) = (over.clone(), Arc::clone(&cause));
             let rows = stream::once(future::ready(plan.execute(partition, context))).try_flatten();
             let rows = AssertUnwindSafe(rows).catch_unwind().map(move |rows| {
-                let rows =
-                    rows.map_err(|_| Error::internal("a task panicked")).and_then(|rows| rows.map_err(from_datafusion));
+                let rows = rows
+                    .map_err(|_| Error::internal("a task panicked"))
+                    .and_then(|rows| rows.map_err(from_datafusion));
                 rows.map_err(|error| {
                     cause.get_or_init(|| Cause::Failed(error.clone()));
                     DataFusionError::External(Box::new(error))
                 })
             });
-            rows.take_until(async move { over.wait_for(|&over| over).await.map(drop) }).boxed()
+            rows.take_until(async move { over.wait_for(|&over| over).await.map(drop) })
+                .boxed()
         })
     }
 }

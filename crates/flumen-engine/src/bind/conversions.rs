@@ -28,7 +28,9 @@ impl TypePlanner for TypeNames {
         let data_type = match name {
             ast::DataType::Int(_) | ast::DataType::Integer(_) => DataType::Int64,
             ast::DataType::Float(_) | ast::DataType::Real => DataType::Float64,
-            ast::DataType::Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => PLAIN_TIMESTAMP,
+            ast::DataType::Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+                PLAIN_TIMESTAMP
+            }
             ast::DataType::Timestamp(None, _) => {
                 DataType::Timestamp(TimeUnit::Microsecond, self.0.as_deref().map(Into::into))
             }
@@ -41,16 +43,22 @@ impl TypePlanner for TypeNames {
 impl Relation {
     /// Leaves a cast nothing to lose, since the optimiser drops casts from comparisons.
     pub(super) fn lossless(&self, mut node: Expr) -> Outcome<Expr> {
-        let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) = &mut node
+        let (Expr::Cast(Cast { expr: value, field })
+        | Expr::TryCast(TryCast { expr: value, field })) = &mut node
         else {
             return Ok(node);
         };
         let (from, to) = (self.type_of(value)?, field.data_type().clone());
-        let is_moment = |found: &DataType| matches!(found, DataType::Date32 | DataType::Timestamp(..));
+        let is_moment =
+            |found: &DataType| matches!(found, DataType::Date32 | DataType::Timestamp(..));
         if from.is_numeric() && is_moment(&to) || is_moment(&from) && to.is_numeric() {
-            return Err(Error::mistake(format!("{} cannot be cast to {}", type_name(&from), type_name(&to)))
-                .with_hint("`to_unixtime` and `from_unixtime` convert to and from seconds since 1970")
-                .into());
+            return Err(Error::mistake(format!(
+                "{} cannot be cast to {}",
+                type_name(&from),
+                type_name(&to)
+            ))
+            .with_hint("`to_unixtime` and `from_unixtime` convert to and from seconds since 1970")
+            .into());
         }
         match (&from, &to, digits(&to)) {
             (DataType::Timestamp(unit, zone), DataType::Timestamp(_, to_zone), _) => {
@@ -63,7 +71,8 @@ impl Relation {
                 **value = self.cast(*value.clone(), &DataType::Timestamp(*unit, None))?
             }
             (_, _, Some((_, scale)))
-                if digits(&from).map_or(from.is_floating() && to.is_integer(), |own| own.1 > scale) =>
+                if digits(&from)
+                    .map_or(from.is_floating() && to.is_integer(), |own| own.1 > scale) =>
             {
                 **value = round(vec![*value.clone(), lit(i32::from(scale))])
             }
@@ -80,21 +89,31 @@ impl Relation {
             return Ok(value);
         }
         let is_exact = abs(value.clone()).lt(lit((1u64 << f64::MANTISSA_DIGITS) as f64));
-        let why = format!("`{}` needs a `cast`: a long whole number would lose digits among floats", field.name());
+        let why = format!(
+            "`{}` needs a `cast`: a long whole number would lose digits among floats",
+            field.name()
+        );
         Ok(Required::expr(value, is_exact, &why))
     }
 
     /// A date as the timestamp of its midnight, where the days are those of that timestamp's zone.
     pub(super) fn midnight(&self, date: Expr, timestamp: &DataType) -> Outcome<Expr> {
-        let DataType::Timestamp(unit, _) = timestamp else { return Ok(date) };
-        self.cast(self.cast(date, &DataType::Timestamp(*unit, None))?, timestamp)
+        let DataType::Timestamp(unit, _) = timestamp else {
+            return Ok(date);
+        };
+        self.cast(
+            self.cast(date, &DataType::Timestamp(*unit, None))?,
+            timestamp,
+        )
     }
 
     /// Makes a date a timestamp if `span` may be a part of a day.
     pub(super) fn make_room_for(&self, date: &mut Expr, span: &Expr) -> Outcome<()> {
-        let is_whole_days =
-            matches!(span, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) if span.nanoseconds == 0);
-        let is_span = matches!(self.type_of(span)?, DataType::Interval(_) | DataType::Duration(_));
+        let is_whole_days = matches!(span, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) if span.nanoseconds == 0);
+        let is_span = matches!(
+            self.type_of(span)?,
+            DataType::Interval(_) | DataType::Duration(_)
+        );
         if self.type_of(date)? == DataType::Date32 && is_span && !is_whole_days {
             *date = self.cast(date.clone(), &PLAIN_TIMESTAMP)?;
         }
@@ -107,23 +126,29 @@ impl Relation {
             return Ok(());
         }
         let length = match value {
-            Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) if span.months == 0 => i64::from(span.days)
-                .checked_mul(MICROSECONDS_PER_DAY)
-                .and_then(|days| days.checked_add(span.nanoseconds / 1000)),
+            Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(span)), _) if span.months == 0 => {
+                i64::from(span.days)
+                    .checked_mul(MICROSECONDS_PER_DAY)
+                    .and_then(|days| days.checked_add(span.nanoseconds / 1000))
+            }
             _ => None,
         };
         let unfixed = || {
             Error::mistake("this interval has no fixed length, so it cannot be compared")
                 .with_hint("add it to one of the dates, as in `b > a + interval '1 month'`")
         };
-        *value = lit(ScalarValue::DurationMicrosecond(Some(length.ok_or_else(unfixed)?)));
+        *value = lit(ScalarValue::DurationMicrosecond(Some(
+            length.ok_or_else(unfixed)?,
+        )));
         Ok(())
     }
 
     /// A float key with one zero, since some operators tell `-0.0` from `0.0`.
     pub(super) fn with_one_zero(&self, key: &mut Expr) -> Outcome<()> {
         let found = self.type_of(key)?;
-        if let Some(add) = Arithmetic::replacing(Operator::Plus, &found, &found).filter(|_| found.is_floating()) {
+        if let Some(add) =
+            Arithmetic::replacing(Operator::Plus, &found, &found).filter(|_| found.is_floating())
+        {
             *key = add.call(vec![self.canonical(key.clone())?, lit(0.0)]);
         }
         Ok(())
@@ -131,11 +156,20 @@ impl Relation {
 
     /// A call of a numeric function, with no digit lost and no infinity in place of an overflow.
     pub(super) fn exact_call(&self, mut call: ScalarFunction) -> Outcome<Expr> {
-        let first = call.args.first().map(|first| self.type_of(first)).transpose()?;
+        let first = call
+            .args
+            .first()
+            .map(|first| self.type_of(first))
+            .transpose()?;
         match (call.func.name(), first, &mut call.args[..]) {
-            ("ceil" | "floor" | "trunc", Some(int), [value]) if int.is_integer() => return Ok(value.clone()),
+            ("ceil" | "floor" | "trunc", Some(int), [value]) if int.is_integer() => {
+                return Ok(value.clone());
+            }
             ("ceil" | "floor", Some(DataType::Decimal128(precision, scale)), [value]) => {
-                *value = self.cast(value.clone(), &DataType::Decimal128(MOST_DIGITS.min(precision + 1), scale))?
+                *value = self.cast(
+                    value.clone(),
+                    &DataType::Decimal128(MOST_DIGITS.min(precision + 1), scale),
+                )?
             }
             _ => {}
         }
@@ -147,6 +181,10 @@ impl Relation {
         if self.type_of(&value)? != DataType::Float64 {
             return Ok(value);
         }
-        Ok(Required::expr(value.clone(), abs(value).not_eq(lit(f64::INFINITY)), "overflow of a float"))
+        Ok(Required::expr(
+            value.clone(),
+            abs(value).not_eq(lit(f64::INFINITY)),
+            "overflow of a float",
+        ))
     }
 }

@@ -10,18 +10,35 @@ impl Binder<'_, '_> {
     pub(super) fn doubt_among(&self, step: &Step) -> Option<Error> {
         let texts = step.sql();
         let is_named = |field: &&Field| {
-            texts.iter().flat_map(|text| text.words()).any(|word| word.to_lowercase() == field.name().to_lowercase())
+            texts
+                .iter()
+                .flat_map(|text| text.words())
+                .any(|word| word.to_lowercase() == field.name().to_lowercase())
         };
-        let fields = self.graph.nodes[self.step].inputs.iter().flat_map(|&input| &self.bound[input].fields);
-        fields.filter(is_named).find_map(|field| self.doubt(&field.traces))
+        let fields = self.graph.nodes[self.step]
+            .inputs
+            .iter()
+            .flat_map(|&input| &self.bound[input].fields);
+        fields
+            .filter(is_named)
+            .find_map(|field| self.doubt(&field.traces))
     }
 
     pub(super) fn doubt(&self, traces: &[Trace]) -> Option<Error> {
         traces.iter().find_map(|trace| match trace {
-            Trace::Source { source, field } => self.attempt.catalog.sources[*source].table.doubts[*field].clone(),
-            Trace::Member { source, field, name } => {
+            Trace::Source { source, field } => {
+                self.attempt.catalog.sources[*source].table.doubts[*field].clone()
+            }
+            Trace::Member {
+                source,
+                field,
+                name,
+            } => {
                 let members = &self.attempt.catalog.sources[*source].table.members_in_doubt[*field];
-                members.iter().find(|(member, _)| member == name).map(|(_, doubt)| doubt.clone())
+                members
+                    .iter()
+                    .find(|(member, _)| member == name)
+                    .map(|(_, doubt)| doubt.clone())
             }
             Trace::Doubt(doubt) => Some(doubt.clone()),
         })

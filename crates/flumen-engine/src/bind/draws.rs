@@ -38,7 +38,11 @@ impl Draws {
 fn is_drawn(plan: &LogicalPlan) -> Result<bool> {
     let draws = |node: &LogicalPlan| node.expressions().iter().any(Expr::is_volatile);
     let search = plan.apply_with_subqueries(|node| {
-        Ok(if draws(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+        Ok(if draws(node) {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
     })?;
     Ok(search == TreeNodeRecursion::Stop)
 }

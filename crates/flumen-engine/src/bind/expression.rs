@@ -7,7 +7,9 @@ use arrow::datatypes::{DataType, Fields};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DFSchema, Result, TableReference};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
+use datafusion::logical_expr::planner::{
+    ContextProvider, ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner,
+};
 use datafusion::logical_expr::{
     AggregateUDF, Expr, ExprSchemable, HigherOrderUDF, Operator, ScalarUDF, TableSource, WindowUDF,
 };
@@ -28,18 +30,32 @@ impl Binder<'_, '_> {
         expr.text().check_bound([])?;
         let schema = rows.schema()?;
         let spellings = Spellings::of([schema.fields()]);
-        let (mut tree, schema) = (expr.tree(&|word| spellings.respell(word))?, DFSchema::try_from(schema)?);
+        let (mut tree, schema) = (
+            expr.tree(&|word| spellings.respell(word))?,
+            DFSchema::try_from(schema)?,
+        );
         mend(&mut tree, &self.attempt.services.operations)?;
         let vocabulary = self.vocabulary(Vec::new());
-        let planned = SqlToRel::new(&vocabulary).sql_to_expr(tree, &schema, &mut PlannerContext::new());
-        Ok(planned.map_err(|error| vocabulary.explain(error, expr.text()))?.unalias_nested().data)
+        let planned =
+            SqlToRel::new(&vocabulary).sql_to_expr(tree, &schema, &mut PlannerContext::new());
+        Ok(planned
+            .map_err(|error| vocabulary.explain(error, expr.text()))?
+            .unalias_nested()
+            .data)
     }
 
     pub(super) fn vocabulary(&self, tables: Vec<(String, Arc<dyn TableSource>)>) -> Vocabulary<'_> {
         let session = &self.attempt.session;
-        let planners =
-            [Arc::new(ArithmeticPlanner) as _].into_iter().chain(session.expr_planners().iter().cloned()).collect();
-        Vocabulary { session, operations: &self.attempt.services.operations, planners, tables }
+        let planners = [Arc::new(ArithmeticPlanner) as _]
+            .into_iter()
+            .chain(session.expr_planners().iter().cloned())
+            .collect();
+        Vocabulary {
+            session,
+            operations: &self.attempt.services.operations,
+            planners,
+            tables,
+        }
     }
 }
 
@@ -82,13 +98,17 @@ impl Spellings {
 
     /// The first spelling of a name is the one that counts.
     pub(super) fn learn(&mut self, name: &str) {
-        self.by_lower.entry(name.to_lowercase()).or_insert_with(|| name.into());
+        self.by_lower
+            .entry(name.to_lowercase())
+            .or_insert_with(|| name.into());
     }
 
     pub(super) fn respell(&self, word: &str) -> Option<String> {
         let lower = word.to_lowercase();
-        let spelling =
-            self.by_lower.get(&lower).filter(|spelling| !self.exact.contains(word) && !self.exact.contains(*spelling));
+        let spelling = self
+            .by_lower
+            .get(&lower)
+            .filter(|spelling| !self.exact.contains(word) && !self.exact.contains(*spelling));
         spelling.cloned()
     }
 }
@@ -108,10 +128,16 @@ impl Vocabulary<'_> {
     }
 
     /// A planning error in our words, at its place in `text`.
-    pub(super) fn explain(&self, error: datafusion::common::DataFusionError, text: &SqlText) -> Error {
+    pub(super) fn explain(
+        &self,
+        error: datafusion::common::DataFusionError,
+        text: &SqlText,
+    ) -> Error {
         let mut error = from_datafusion(error);
-        if let Some(function) =
-            error.message().strip_prefix("invalid function '").and_then(|rest| rest.split('\'').next())
+        if let Some(function) = error
+            .message()
+            .strip_prefix("invalid function '")
+            .and_then(|rest| rest.split('\'').next())
         {
             let names = [
                 self.udf_names(),
@@ -123,14 +149,20 @@ impl Vocabulary<'_> {
             names.sort_unstable();
             error = unknown_name("function", function, names);
         }
-        let location = error.unknown_name().map_or(text.location().clone(), |name| text.locate(name));
+        let location = error
+            .unknown_name()
+            .map_or(text.location().clone(), |name| text.locate(name));
         error.at(&location)
     }
 }
 
 impl ContextProvider for Vocabulary<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
-        let found = find_name("table", &name.to_string(), self.tables.iter().map(|(name, _)| name.as_str()));
+        let found = find_name(
+            "table",
+            &name.to_string(),
+            self.tables.iter().map(|(name, _)| name.as_str()),
+        );
         let hinted = |error: Error| {
             to_datafusion(error.with_hint(match self.tables[..] {
                 [] if name.table().contains(['.', '/']) => {
@@ -147,12 +179,21 @@ impl ContextProvider for Vocabulary<'_> {
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
-        Some(Arc::new(TypeNames(self.options().execution.time_zone.clone())))
+        Some(Arc::new(TypeNames(
+            self.options().execution.time_zone.clone(),
+        )))
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        let users = self.user(name).and_then(|key| key.scalar(self.operations).ok());
-        users.or_else(|| self.session.scalar_functions().get(&name.to_lowercase()).cloned())
+        let users = self
+            .user(name)
+            .and_then(|key| key.scalar(self.operations).ok());
+        users.or_else(|| {
+            self.session
+                .scalar_functions()
+                .get(&name.to_lowercase())
+                .cloned()
+        })
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
@@ -163,18 +204,27 @@ impl ContextProvider for Vocabulary<'_> {
             _ => None,
         });
         // These estimates depend on how the work is cut.
-        let name =
-            if name.starts_with("approx_") && name != "approx_distinct" { &name["approx_".len()..] } else { &name };
+        let name = if name.starts_with("approx_") && name != "approx_distinct" {
+            &name["approx_".len()..]
+        } else {
+            &name
+        };
         key.and_then(|key| key.aggregate(self.operations).ok())
             .or_else(|| self.session.aggregate_functions().get(name).cloned())
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
-        self.session.higher_order_functions().get(&name.to_lowercase()).cloned()
+        self.session
+            .higher_order_functions()
+            .get(&name.to_lowercase())
+            .cloned()
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
-        self.session.window_functions().get(&name.to_lowercase()).cloned()
+        self.session
+            .window_functions()
+            .get(&name.to_lowercase())
+            .cloned()
     }
 
     fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
@@ -190,7 +240,11 @@ impl ContextProvider for Vocabulary<'_> {
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {
-        self.session.higher_order_functions().keys().cloned().collect()
+        self.session
+            .higher_order_functions()
+            .keys()
+            .cloned()
+            .collect()
     }
 
     fn udaf_names(&self) -> Vec<String> {
@@ -206,21 +260,30 @@ impl ContextProvider for Vocabulary<'_> {
 pub(super) fn plain_signature(error: Error) -> Error {
     let message = error.message();
     let after = |start: &str, end: &str| message.split_once(start)?.1.split(end).next();
-    if !["No function matches", "failed to match any signature", "coercion failed"]
-        .iter()
-        .any(|words| message.contains(words))
+    if ![
+        "No function matches",
+        "failed to match any signature",
+        "coercion failed",
+    ]
+    .iter()
+    .any(|words| message.contains(words))
     {
         return error;
     }
-    let plain = match (after("External error: ", ". No function"), after("unction '", "'").or(after("types '", "("))) {
+    let plain = match (
+        after("External error: ", ". No function"),
+        after("unction '", "'").or(after("types '", "(")),
+    ) {
         (Some(ours), _) => Error::mistake(ours),
-        (None, Some(function)) => {
-            Error::mistake(format!("`{function}` cannot take arguments of that number or those types"))
-                .with_hint("`flumen show` prints the types of fields")
-        }
+        (None, Some(function)) => Error::mistake(format!(
+            "`{function}` cannot take arguments of that number or those types"
+        ))
+        .with_hint("`flumen show` prints the types of fields"),
         (None, None) => return error,
     };
-    error.location().map_or(plain.clone(), |location| plain.at(location))
+    error
+        .location()
+        .map_or(plain.clone(), |location| plain.at(location))
 }
 
 /// Plans our arithmetic as a query is read, so that what stands above it sees the right types.
@@ -228,7 +291,11 @@ pub(super) fn plain_signature(error: Error) -> Error {
 struct ArithmeticPlanner;
 
 impl ExprPlanner for ArithmeticPlanner {
-    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+    fn plan_binary_op(
+        &self,
+        raw: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
         let operator = match raw.op {
             BinaryOperator::Plus => Operator::Plus,
             BinaryOperator::Minus => Operator::Minus,
@@ -237,10 +304,16 @@ impl ExprPlanner for ArithmeticPlanner {
             BinaryOperator::Modulo => Operator::Modulo,
             _ => return Ok(PlannerResult::Original(raw)),
         };
-        let types = raw.left.get_type(schema).ok().zip(raw.right.get_type(schema).ok());
-        Ok(match types.and_then(|(left, right)| Arithmetic::replacing(operator, &left, &right)) {
-            Some(function) => PlannerResult::Planned(function.call(vec![raw.left, raw.right])),
-            None => PlannerResult::Original(raw),
-        })
+        let types = raw
+            .left
+            .get_type(schema)
+            .ok()
+            .zip(raw.right.get_type(schema).ok());
+        Ok(
+            match types.and_then(|(left, right)| Arithmetic::replacing(operator, &left, &right)) {
+                Some(function) => PlannerResult::Planned(function.call(vec![raw.left, raw.right])),
+                None => PlannerResult::Original(raw),
+            },
+        )
     }
 }

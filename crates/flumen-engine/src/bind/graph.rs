@@ -53,19 +53,34 @@ pub(crate) struct FlowNodes {
 impl Graph {
     /// `flows` gives the tails of each.
     pub(crate) fn new(flows: &[&[Pipe]], purpose: Purpose) -> Result<Self> {
-        let mut graph = Self { nodes: Vec::new(), flows: Vec::new(), purpose };
+        let mut graph = Self {
+            nodes: Vec::new(),
+            flows: Vec::new(),
+            purpose,
+        };
         let (mut by_meaning, mut numbers) = (HashMap::new(), HashMap::<&Pipe, usize>::new());
-        let is_kept =
-            |pipe: &Pipe| purpose.persists() && matches!(pipe.step(), Step::Persist(kept) if kept.slot().is_some());
+        let is_kept = |pipe: &Pipe| {
+            purpose.persists()
+                && matches!(pipe.step(), Step::Persist(kept) if kept.slot().is_some())
+        };
         for tails in flows {
             let mut nodes = BTreeSet::new();
             for pipe in Pipe::upstream(*tails, is_kept) {
-                let inputs =
-                    if is_kept(pipe) { Vec::new() } else { pipe.inputs().iter().map(|input| numbers[input]).collect() };
+                let inputs = if is_kept(pipe) {
+                    Vec::new()
+                } else {
+                    pipe.inputs().iter().map(|input| numbers[input]).collect()
+                };
                 let code: Vec<String> = pipe.step().ops().iter().map(Op::key).collect();
                 // Two calls of `random()` are two draws.
-                let place = pipe.step().sql().iter().any(|text| text.is_volatile()).then(|| pipe.location());
-                let meaning = serde_json::to_string(&(pipe.step(), code, place, &inputs)).map_err(Error::internal)?;
+                let place = pipe
+                    .step()
+                    .sql()
+                    .iter()
+                    .any(|text| text.is_volatile())
+                    .then(|| pipe.location());
+                let meaning = serde_json::to_string(&(pipe.step(), code, place, &inputs))
+                    .map_err(Error::internal)?;
                 let number = *by_meaning.entry(meaning).or_insert(graph.nodes.len());
                 if number == graph.nodes.len() {
                     graph.add(pipe, inputs)?;
@@ -79,16 +94,28 @@ impl Graph {
     }
 
     fn add(&mut self, pipe: &Pipe, inputs: Vec<usize>) -> Result<()> {
-        let depth = 1 + inputs.iter().map(|&input| self.nodes[input].depth).max().unwrap_or_default();
+        let depth = 1 + inputs
+            .iter()
+            .map(|&input| self.nodes[input].depth)
+            .max()
+            .unwrap_or_default();
         if depth > MOST_DEPTH {
-            return Err(Error::mistake(format!("this flow is over {MOST_DEPTH} steps long"))
-                .with_hint("cut it in two: write a file, or `persist` a pipe and run it")
-                .at(pipe.location()));
+            return Err(
+                Error::mistake(format!("this flow is over {MOST_DEPTH} steps long"))
+                    .with_hint("cut it in two: write a file, or `persist` a pipe and run it")
+                    .at(pipe.location()),
+            );
         }
         if !self.passes_rows_on(pipe) {
             inputs.iter().for_each(|&input| self.add_reader(input));
         }
-        self.nodes.push(Node { pipe: pipe.clone(), inputs, readers: 0, trapped: false, depth });
+        self.nodes.push(Node {
+            pipe: pipe.clone(),
+            inputs,
+            readers: 0,
+            trapped: false,
+            depth,
+        });
         Ok(())
     }
 
@@ -102,17 +129,30 @@ impl Graph {
                 Step::Persist(_) => None,
                 _ => caught_by.get(&number).copied(),
             };
-            caught_by.extend(trap.into_iter().flat_map(|trap| node.inputs.iter().map(move |&input| (input, trap))));
+            caught_by.extend(
+                trap.into_iter()
+                    .flat_map(|trap| node.inputs.iter().map(move |&input| (input, trap))),
+            );
             if let Step::Write(_) = node.pipe.step() {
                 self.add_reader(number);
             }
         }
-        caught_by.keys().for_each(|&number| self.nodes[number].trapped = true);
+        caught_by
+            .keys()
+            .for_each(|&number| self.nodes[number].trapped = true);
         let collects = self.purpose == Purpose::Rows;
-        loose_ends
-            .retain(|&tail| collects || !self.upwards(tail).any(|number| matches!(self.step(number), Step::Write(_))));
+        loose_ends.retain(|&tail| {
+            collects
+                || !self
+                    .upwards(tail)
+                    .any(|number| matches!(self.step(number), Step::Write(_)))
+        });
         loose_ends.iter().for_each(|&tail| self.add_reader(tail));
-        self.flows.push(FlowNodes { nodes, loose_ends, caught_by });
+        self.flows.push(FlowNodes {
+            nodes,
+            loose_ends,
+            caught_by,
+        });
     }
 
     pub(crate) fn step(&self, number: usize) -> &Step {
@@ -129,8 +169,10 @@ impl Graph {
 
     /// A step, and those above it as far as the one that makes its rows.
     fn upwards(&self, number: usize) -> impl Iterator<Item = usize> {
-        let above =
-            |&number: &usize| self.passes_rows_on(&self.nodes[number].pipe).then(|| self.nodes[number].inputs[0]);
+        let above = |&number: &usize| {
+            self.passes_rows_on(&self.nodes[number].pipe)
+                .then(|| self.nodes[number].inputs[0])
+        };
         std::iter::successors(Some(number), above)
     }
 

@@ -84,16 +84,28 @@ impl<'a, 'r> Binder<'a, 'r> {
                 (false, true) => OnBad::Stop,
                 (false, false) => OnBad::Fail,
             };
-            let mut sources: Vec<usize> = node.inputs.iter().flat_map(|&input| binder.sources[input].clone()).collect();
+            let mut sources: Vec<usize> = node
+                .inputs
+                .iter()
+                .flat_map(|&input| binder.sources[input].clone())
+                .collect();
             sources.sort_unstable();
             sources.dedup();
             binder.sources.push(sources);
-            let inputs: Vec<Relation> = node.inputs.iter().map(|&input| binder.bound[input].clone()).collect();
+            let inputs: Vec<Relation> = node
+                .inputs
+                .iter()
+                .map(|&input| binder.bound[input].clone())
+                .collect();
             let rows = match binder.lower(inputs) {
                 Err(Setback::Failed(error)) => return Err(binder.reconsider(error)),
                 rows => rows?,
             };
-            let rows = if node.readers > 1 { binder.share(rows)? } else { rows };
+            let rows = if node.readers > 1 {
+                binder.share(rows)?
+            } else {
+                rows
+            };
             binder.bound.push(rows);
         }
         Ok(binder)
@@ -116,7 +128,11 @@ impl<'a, 'r> Binder<'a, 'r> {
         }
         if matches!(error.kind(), ErrorKind::Mistake | ErrorKind::Data) {
             let is_open = |source: &usize| self.attempt.catalog.sources[*source].could_cure(&error);
-            let open: Vec<usize> = self.sources[self.step].iter().copied().filter(is_open).collect();
+            let open: Vec<usize> = self.sources[self.step]
+                .iter()
+                .copied()
+                .filter(is_open)
+                .collect();
             if !open.is_empty() {
                 return open
                     .into_iter()
@@ -126,8 +142,9 @@ impl<'a, 'r> Binder<'a, 'r> {
             }
         }
         // An empty file or a skipped title may be why a field is not there.
-        let mut notes =
-            self.sources[self.step].iter().flat_map(|&source| &self.attempt.catalog.sources[source].table.notes);
+        let mut notes = self.sources[self.step]
+            .iter()
+            .flat_map(|&source| &self.attempt.catalog.sources[source].table.notes);
         let error = match (error.unknown_name(), notes.next()) {
             (Some(_), Some(note)) => error.reworded(|message| format!("{message} ({note})")),
             _ => error,
@@ -138,7 +155,9 @@ impl<'a, 'r> Binder<'a, 'r> {
             _ => error.location().unwrap_or(self.pipe().location()).clone(),
         };
         let is_of_types = error.kind() == ErrorKind::Mistake && error.unknown_name().is_none();
-        let doubt = is_of_types.then(|| self.doubt_among(self.pipe().step())).flatten();
+        let doubt = is_of_types
+            .then(|| self.doubt_among(self.pipe().step()))
+            .flatten();
         Setback::Failed(doubt.unwrap_or(error).at(&location))
     }
 
@@ -150,12 +169,19 @@ impl<'a, 'r> Binder<'a, 'r> {
 
     /// With no files there is no telling which fields there would be, so those that a step misses are assumed.
     fn assume(&mut self, step: usize, error: &Error) -> bool {
-        let Some(name) = error.unknown_name().filter(|_| self.has_no_files(step)) else { return false };
+        let Some(name) = error.unknown_name().filter(|_| self.has_no_files(step)) else {
+            return false;
+        };
         let lacks = |files: &Files| {
-            files.table.schema.index_of(name).is_err() && !files.assumed.iter().any(|known| known == name)
+            files.table.schema.index_of(name).is_err()
+                && !files.assumed.iter().any(|known| known == name)
         };
         let sources = &mut self.attempt.catalog.sources;
-        let lacking = self.sources[step].iter().find(|&&source| lacks(&sources[source]));
-        lacking.inspect(|&&source| sources[source].assumed.push(name.into())).is_some()
+        let lacking = self.sources[step]
+            .iter()
+            .find(|&&source| lacks(&sources[source]));
+        lacking
+            .inspect(|&&source| sources[source].assumed.push(name.into()))
+            .is_some()
     }
 }

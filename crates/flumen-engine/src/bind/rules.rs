@@ -35,8 +35,9 @@ impl Binder<'_, '_> {
                 let (left_type, right_type) = (rows.type_of(left)?, rows.type_of(right)?);
                 if let Some(function) = Arithmetic::replacing(*op, &left_type, &right_type) {
                     node = function.call(vec![*left.clone(), *right.clone()]);
-                } else if let Some(text) =
-                    [(left, left_type), (right, right_type)].iter().find(|(side, found)| is_text_field(side, found))
+                } else if let Some(text) = [(left, left_type), (right, right_type)]
+                    .iter()
+                    .find(|(side, found)| is_text_field(side, found))
                 {
                     return Err(not_text(text.0, &format!("`{op}` takes numbers")).into());
                 }
@@ -45,19 +46,27 @@ impl Binder<'_, '_> {
                 Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq => {
                     self.ordered(rows, vec![left, right])?
                 }
-                Operator::Eq | Operator::NotEq | Operator::IsDistinctFrom | Operator::IsNotDistinctFrom => {
-                    compared(rows, vec![left, right])?
-                }
+                Operator::Eq
+                | Operator::NotEq
+                | Operator::IsDistinctFrom
+                | Operator::IsNotDistinctFrom => compared(rows, vec![left, right])?,
                 _ => {}
             },
             Expr::Negative(value) if rows.type_of(value)?.is_integer() => {
                 return self.check(rows, lit(0i64) - *value.clone());
             }
-            Expr::Between(between) => {
-                self.ordered(rows, vec![&mut between.expr, &mut between.low, &mut between.high])?
-            }
+            Expr::Between(between) => self.ordered(
+                rows,
+                vec![&mut between.expr, &mut between.low, &mut between.high],
+            )?,
             Expr::InList(list) => {
-                compared(rows, [&mut *list.expr].into_iter().chain(&mut list.list).collect())?;
+                compared(
+                    rows,
+                    [&mut *list.expr]
+                        .into_iter()
+                        .chain(&mut list.list)
+                        .collect(),
+                )?;
                 rows.with_one_zero(&mut list.expr)?;
             }
             Expr::InSubquery(test) => {
@@ -65,9 +74,18 @@ impl Binder<'_, '_> {
                 alike(rows, vec![&mut test.expr, &mut member])?;
             }
             Expr::Case(case) => {
-                let (whens, thens): (Vec<_>, Vec<_>) =
-                    case.when_then_expr.iter_mut().map(|(when, then)| (&mut **when, &mut **then)).unzip();
-                alike(rows, thens.into_iter().chain(case.else_expr.as_deref_mut()).collect())?;
+                let (whens, thens): (Vec<_>, Vec<_>) = case
+                    .when_then_expr
+                    .iter_mut()
+                    .map(|(when, then)| (&mut **when, &mut **then))
+                    .unzip();
+                alike(
+                    rows,
+                    thens
+                        .into_iter()
+                        .chain(case.else_expr.as_deref_mut())
+                        .collect(),
+                )?;
                 if let Some(tested) = &mut case.expr {
                     alike(rows, whens.into_iter().chain([&mut **tested]).collect())?;
                 }
@@ -77,10 +95,17 @@ impl Binder<'_, '_> {
                 "date_part" | "date_trunc" if let Some(moment) = call.args.last_mut() => {
                     *moment = rows.typed(moment.clone(), &DataType::Date32)?
                 }
-                "date_bin" if call.args.len() == 2 && self.attempt.engine.settings().timezone.is_some() => {
+                "date_bin"
+                    if call.args.len() == 2
+                        && self.attempt.engine.settings().timezone.is_some() =>
+                {
                     if let DataType::Timestamp(_, Some(_)) = rows.type_of(&call.args[1])? {
-                        let error = Error::mistake("`date_bin` counts from midnight in UTC, and not in `timezone`");
-                        return Err(error.with_hint("use `date_trunc`, or bin `cast(… as timestamp)`").into());
+                        let error = Error::mistake(
+                            "`date_bin` counts from midnight in UTC, and not in `timezone`",
+                        );
+                        return Err(error
+                            .with_hint("use `date_trunc`, or bin `cast(… as timestamp)`")
+                            .into());
                     }
                 }
                 "ceil" | "floor" | "trunc" => node = rows.exact_call(call.clone())?,
@@ -90,19 +115,35 @@ impl Binder<'_, '_> {
             },
             Expr::AggregateFunction(call) => {
                 unrounded(rows, call.func.name(), &mut call.params.args)?;
-                let compared = call.params.args.iter().filter(|_| matches!(call.func.name(), "min" | "max"));
-                self.order_by_all(rows, compared.chain(call.params.order_by.iter().map(|key| &key.expr)))?;
+                let compared = call
+                    .params
+                    .args
+                    .iter()
+                    .filter(|_| matches!(call.func.name(), "min" | "max"));
+                self.order_by_all(
+                    rows,
+                    compared.chain(call.params.order_by.iter().map(|key| &key.expr)),
+                )?;
             }
             Expr::WindowFunction(call) => {
                 unrounded(rows, call.fun.name(), &mut call.params.args)?;
-                if let ("lag" | "lead", [value, _, default]) = (call.fun.name(), &mut call.params.args[..]) {
+                if let ("lag" | "lead", [value, _, default]) =
+                    (call.fun.name(), &mut call.params.args[..])
+                {
                     alike(rows, vec![value, default])?;
                     if let Some(met) = common(&rows.type_of(value)?, &rows.type_of(default)?) {
                         *value = rows.cast(value.clone(), &met)?;
                     }
                 }
-                let compared = call.params.args.iter().filter(|_| matches!(call.fun.name(), "min" | "max"));
-                self.order_by_all(rows, compared.chain(call.params.order_by.iter().map(|key| &key.expr)))?;
+                let compared = call
+                    .params
+                    .args
+                    .iter()
+                    .filter(|_| matches!(call.fun.name(), "min" | "max"));
+                self.order_by_all(
+                    rows,
+                    compared.chain(call.params.order_by.iter().map(|key| &key.expr)),
+                )?;
             }
             _ => {}
         }
@@ -119,7 +160,9 @@ impl Binder<'_, '_> {
         rows: &Relation,
         values: impl IntoIterator<Item = &'e Expr>,
     ) -> Outcome<()> {
-        values.into_iter().try_for_each(|value| self.order_by(&rows.traces_of(value)))
+        values
+            .into_iter()
+            .try_for_each(|value| self.order_by(&rows.traces_of(value)))
     }
 }
 
@@ -127,19 +170,30 @@ impl Binder<'_, '_> {
 fn coerce(rows: &Relation, node: Expr) -> Outcome<Expr> {
     let arguments = |node: &Expr| match node {
         Expr::ScalarFunction(call) => Some((call.func.name().to_owned(), call.args.clone())),
-        Expr::AggregateFunction(call) => Some((call.func.name().to_owned(), call.params.args.clone())),
+        Expr::AggregateFunction(call) => {
+            Some((call.func.name().to_owned(), call.params.args.clone()))
+        }
         _ => None,
     };
     let given = arguments(&node);
-    let node = TypeCoercionRewriter::new(rows.plan.schema()).f_up(node)?.data;
+    let node = TypeCoercionRewriter::new(rows.plan.schema())
+        .f_up(node)?
+        .data;
     // A literal can decide a type, as the digits of `round` do, so it must not hide in a cast until later.
-    let node =
-        node.map_children(|operand| Ok(cast_number(&operand).map_or(Transformed::no(operand), Transformed::yes)))?.data;
+    let node = node
+        .map_children(|operand| {
+            Ok(cast_number(&operand).map_or(Transformed::no(operand), Transformed::yes))
+        })?
+        .data;
     for ((function, given), (_, coerced)) in given.into_iter().zip(arguments(&node)) {
         for (given, coerced) in given.iter().zip(&coerced) {
             let wanted = rows.type_of(coerced)?;
-            if (wanted.is_numeric() || wanted.is_temporal()) && is_text_field(given, &rows.type_of(given)?) {
-                return Err(not_text(given, &format!("`{function}` takes {}", type_name(&wanted))).into());
+            if (wanted.is_numeric() || wanted.is_temporal())
+                && is_text_field(given, &rows.type_of(given)?)
+            {
+                return Err(
+                    not_text(given, &format!("`{function}` takes {}", type_name(&wanted))).into(),
+                );
             }
         }
     }
@@ -159,34 +213,66 @@ fn unrounded(rows: &Relation, function: &str, arguments: &mut [Expr]) -> Outcome
 /// The value of a cast of a literal number.
 fn cast_number(expr: &Expr) -> Option<Expr> {
     let Expr::Cast(cast) = expr else { return None };
-    let number = cast.expr.as_literal().filter(|value| value.data_type().is_numeric())?;
+    let number = cast
+        .expr
+        .as_literal()
+        .filter(|value| value.data_type().is_numeric())?;
     number.cast_to(cast.field.data_type()).ok().map(lit)
 }
 
 fn compared(rows: &Relation, mut values: Vec<&mut Expr>) -> Outcome<()> {
-    values.iter_mut().try_for_each(|value| rows.measure(value))?;
+    values
+        .iter_mut()
+        .try_for_each(|value| rows.measure(value))?;
     alike(rows, values)
 }
 
 /// Makes values that meet comparable: a literal is read as the others' type, and decimals beside a float are floats.
 fn alike(rows: &Relation, mut values: Vec<&mut Expr>) -> Outcome<()> {
-    let types = values.iter().map(|value| rows.type_of(value)).collect::<Outcome<Vec<_>>>()?;
-    let Some(typed) = types.iter().position(|found| found.is_numeric() || found.is_temporal()) else { return Ok(()) };
-    let (model, model_type, has_float) =
-        (spelling(values[typed]), &types[typed], types.iter().any(DataType::is_floating));
+    let types = values
+        .iter()
+        .map(|value| rows.type_of(value))
+        .collect::<Outcome<Vec<_>>>()?;
+    let Some(typed) = types
+        .iter()
+        .position(|found| found.is_numeric() || found.is_temporal())
+    else {
+        return Ok(());
+    };
+    let (model, model_type, has_float) = (
+        spelling(values[typed]),
+        &types[typed],
+        types.iter().any(DataType::is_floating),
+    );
     for (value, found) in values.iter_mut().zip(&types) {
         let beside = || format!("{model} is {}", type_name(model_type));
         if let Expr::Literal(ScalarValue::Utf8(Some(text)), _) = value {
-            let misfit =
-                || Error::mistake(format!("'{text}' cannot be read as {}, though {}", type_name(model_type), beside()));
+            let misfit = || {
+                Error::mistake(format!(
+                    "'{text}' cannot be read as {}, though {}",
+                    type_name(model_type),
+                    beside()
+                ))
+            };
             **value = lit(read_literal(text, model_type).ok_or_else(misfit)?);
         } else if is_text_field(value, found) {
             return Err(not_text(value, &beside()).into());
-        } else if found.is_numeric() && model_type.is_temporal() || found.is_temporal() && model_type.is_numeric() {
-            let clash = Error::mistake(format!("{} is {}, but {}", spelling(value), type_name(found), beside()));
-            return Err(clash.with_hint("write a date in single quotes, as in '2024-12-31'").into());
+        } else if found.is_numeric() && model_type.is_temporal()
+            || found.is_temporal() && model_type.is_numeric()
+        {
+            let clash = Error::mistake(format!(
+                "{} is {}, but {}",
+                spelling(value),
+                type_name(found),
+                beside()
+            ));
+            return Err(clash
+                .with_hint("write a date in single quotes, as in '2024-12-31'")
+                .into());
         }
-        if let Some(timestamp) = types.iter().find(|other| matches!(other, DataType::Timestamp(..)))
+        if let Some(timestamp) = types
+            .iter()
+            .find(|other| matches!(other, DataType::Timestamp(..)))
             && rows.type_of(value)? == DataType::Date32
         {
             **value = rows.midnight(value.clone(), timestamp)?;
@@ -201,13 +287,17 @@ fn alike(rows: &Relation, mut values: Vec<&mut Expr>) -> Outcome<()> {
 /// `'007'` is not a number, and a time beside a date is not cut off.
 fn read_literal(text: &str, like: &DataType) -> Option<ScalarValue> {
     let to = match (like, Value::guess(text).field_type()) {
-        (DataType::Date32, _) if text.len() > DATE_LENGTH => DataType::Timestamp(TimeUnit::Microsecond, None),
+        (DataType::Date32, _) if text.len() > DATE_LENGTH => {
+            DataType::Timestamp(TimeUnit::Microsecond, None)
+        }
         (DataType::Date32 | DataType::Timestamp(..), FieldType::Int) => return None,
         (temporal, _) if temporal.is_temporal() => temporal.clone(),
         (_, FieldType::Int) => DataType::Int64,
-        (_, FieldType::Decimal) => {
-            DataType::Decimal128(MOST_DIGITS, text.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i8))
-        }
+        (_, FieldType::Decimal) => DataType::Decimal128(
+            MOST_DIGITS,
+            text.split_once('.')
+                .map_or(0, |(_, fraction)| fraction.len() as i8),
+        ),
         (_, FieldType::Float) => DataType::Float64,
         _ => return None,
     };
@@ -234,15 +324,24 @@ fn spelling(value: &Expr) -> String {
 /// Whether an expression can fail for some row.
 pub(super) fn is_fallible(expr: &Expr) -> bool {
     let can_fail = |node: &Expr| match node {
-        Expr::ScalarFunction(_) | Expr::Cast(_) | Expr::HigherOrderFunction(_) | Expr::Like(_) | Expr::SimilarTo(_) => {
-            true
-        }
+        Expr::ScalarFunction(_)
+        | Expr::Cast(_)
+        | Expr::HigherOrderFunction(_)
+        | Expr::Like(_)
+        | Expr::SimilarTo(_) => true,
         Expr::BinaryExpr(binary) => !binary.op.is_logic_operator() && binary.op.swap().is_none(),
         _ => false,
     };
     let has_subquery = |node: &Expr| {
-        matches!(node, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_))
+        matches!(
+            node,
+            Expr::ScalarSubquery(_)
+                | Expr::InSubquery(_)
+                | Expr::Exists(_)
+                | Expr::SetComparison(_)
+        )
     };
-    let holds = |test: &dyn Fn(&Expr) -> bool| expr.exists(|node| Ok(test(node))).unwrap_or_default();
+    let holds =
+        |test: &dyn Fn(&Expr) -> bool| expr.exists(|node| Ok(test(node))).unwrap_or_default();
     holds(&|node| can_fail(node) && node.any_column_refs()) && !holds(&has_subquery)
 }

@@ -25,7 +25,13 @@ pub(crate) struct PlannedSink {
 impl Relation {
     /// Each key of the order: its column's place, whether it descends, whether nulls come first.
     pub(super) fn key_places(&self) -> Outcome<Vec<(usize, bool, bool)>> {
-        let place = |key: &Key| Ok((self.plan.schema().index_of_column(&key.column)?, key.descending, key.nulls_first));
+        let place = |key: &Key| {
+            Ok((
+                self.plan.schema().index_of_column(&key.column)?,
+                key.descending,
+                key.nulls_first,
+            ))
+        };
         self.order.keys.iter().map(place).collect()
     }
 
@@ -48,7 +54,13 @@ impl Relation {
     fn as_written(&self) -> Outcome<SchemaRef> {
         let (own, (output, _)) = (self.schema()?, self.for_output(&self.fields)?);
         let fields = own.fields().iter().zip(output.fields());
-        let fields = fields.map(|(own, output)| Arc::clone(if own.data_type().is_null() { own } else { output }));
+        let fields = fields.map(|(own, output)| {
+            Arc::clone(if own.data_type().is_null() {
+                own
+            } else {
+                output
+            })
+        });
         Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
     }
 }
@@ -67,11 +79,20 @@ impl Binder<'_, '_> {
         }
         let rows = self.pick(rows, exprs)?;
         let order = rows.key_places()?;
-        Ok((rows.plan, Arrangement { together: (!order.is_empty()).then(Vec::new), order }))
+        Ok((
+            rows.plan,
+            Arrangement {
+                together: (!order.is_empty()).then(Vec::new),
+                order,
+            },
+        ))
     }
 
     /// The rows of a step, for a spool: the fields, and then any columns of the order.
-    pub(crate) fn collected(&mut self, step: usize) -> Outcome<(SchemaRef, LogicalPlan, Arrangement)> {
+    pub(crate) fn collected(
+        &mut self,
+        step: usize,
+    ) -> Outcome<(SchemaRef, LogicalPlan, Arrangement)> {
         let rows = self.bound[step].clone();
         let (schema, exprs) = rows.for_output(&rows.fields)?;
         let (plan, arrangement) = self.arranged(rows, exprs, Promise::Keyed)?;
@@ -80,10 +101,19 @@ impl Binder<'_, '_> {
 
     /// The rows of a step without their fields: they are computed for their bad rows alone.
     pub(crate) fn discarded(&mut self, step: usize) -> Outcome<LogicalPlan> {
-        Relation { fields: Vec::new(), ..self.bound[step].clone() }.stripped()
+        Relation {
+            fields: Vec::new(),
+            ..self.bound[step].clone()
+        }
+        .stripped()
     }
 
-    pub(crate) fn sink(&mut self, step: usize, sink: &Sink, staging: Address) -> Outcome<PlannedSink> {
+    pub(crate) fn sink(
+        &mut self,
+        step: usize,
+        sink: &Sink,
+        staging: Address,
+    ) -> Outcome<PlannedSink> {
         let mut rows = self.bound[step].clone();
         let folders = match rows.find(&sink.options.partition_by) {
             Err(Setback::Failed(error)) if self.assume(step, &error) => return Err(Setback::Again),
@@ -96,12 +126,16 @@ impl Binder<'_, '_> {
             return Err(match folders[..] {
                 [] => Error::data("there are no fields to write, since the input is empty")
                     .with_hint("to write a header all the same, name the fields in `types`"),
-                _ => Error::mistake("the files would have no fields").with_hint("leave a field out of `partition_by`"),
+                _ => Error::mistake("the files would have no fields")
+                    .with_hint("leave a field out of `partition_by`"),
             }
             .into());
         }
         let schemes = self.attempt.services.schemes.clone();
-        let written = Written { format: schemes.format(&sink.path, &sink.options)?, schema: rows.as_written()? };
+        let written = Written {
+            format: schemes.format(&sink.path, &sink.options)?,
+            schema: rows.as_written()?,
+        };
         let (schema, _) = rows.for_output(&fields)?;
         if !fields.is_empty() {
             schemes.check_schema(&written.format, &schema)?;
@@ -110,14 +144,34 @@ impl Binder<'_, '_> {
 
         let is_ordered = !sink.is_folder() && rows.order.promise != Promise::Free;
         let (input, arrangement) = if folders.is_empty() {
-            self.arranged(rows, exprs, if sink.is_folder() { Promise::Sorted } else { Promise::Keyed })?
+            self.arranged(
+                rows,
+                exprs,
+                if sink.is_folder() {
+                    Promise::Sorted
+                } else {
+                    Promise::Keyed
+                },
+            )?
         } else {
             let gathered = rows.order.promise == Promise::Sorted;
             // Sorting by folder must not shuffle the rows of one.
-            rows.order.promise = if rows.order.promise == Promise::Free { Promise::Free } else { Promise::Sorted };
+            rows.order.promise = if rows.order.promise == Promise::Free {
+                Promise::Free
+            } else {
+                Promise::Sorted
+            };
             let (input, within) = self.arranged(rows, exprs, Promise::Sorted)?;
-            let by_folder = (schema.fields().len()..).take(folders.len()).map(|place| (place, false, false));
-            (input, Arrangement { together: gathered.then(Vec::new), order: by_folder.chain(within.order).collect() })
+            let by_folder = (schema.fields().len()..)
+                .take(folders.len())
+                .map(|place| (place, false, false));
+            (
+                input,
+                Arrangement {
+                    together: gathered.then(Vec::new),
+                    order: by_folder.chain(within.order).collect(),
+                },
+            )
         };
         let write = Write {
             desk: self.attempt.desk(),
@@ -129,6 +183,11 @@ impl Binder<'_, '_> {
             partition_by: folders.iter().map(|field| field.name().into()).collect(),
             arrangement,
         };
-        Ok(PlannedSink { write, input, written, is_ordered })
+        Ok(PlannedSink {
+            write,
+            input,
+            written,
+            is_ordered,
+        })
     }
 }

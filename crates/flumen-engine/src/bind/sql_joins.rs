@@ -38,7 +38,9 @@ impl Mentions {
                 "the key `{key}` of a right or full join is named both with a table and without"
             ));
             return Err(error
-                .with_hint(format!("join with `ON`, and write `coalesce(a.{key}, b.{key})` for both"))
+                .with_hint(format!(
+                    "join with `ON`, and write `coalesce(a.{key}, b.{key})` for both"
+                ))
                 .into());
         }
         Ok(bare)
@@ -62,9 +64,9 @@ impl Visitor for Mentions {
     fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
         match expr {
             ast::Expr::Identifier(name) => self.bare.extend([name.value.to_lowercase()]),
-            ast::Expr::CompoundIdentifier(names) => {
-                self.with_table.extend(names[1..].iter().map(|name| name.value.to_lowercase()))
-            }
+            ast::Expr::CompoundIdentifier(names) => self
+                .with_table
+                .extend(names[1..].iter().map(|name| name.value.to_lowercase())),
             _ => {}
         }
         ControlFlow::Continue(())
@@ -72,11 +74,21 @@ impl Visitor for Mentions {
 }
 
 impl Binder<'_, '_> {
-    pub(super) fn lift_join(&mut self, join: &Join, mut left: Relation, mut right: Relation) -> Outcome<Relation> {
-        let Join { join_type, join_constraint: constraint, null_equality: nulls, .. } = *join;
+    pub(super) fn lift_join(
+        &mut self,
+        join: &Join,
+        mut left: Relation,
+        mut right: Relation,
+    ) -> Outcome<Relation> {
+        let Join {
+            join_type,
+            join_constraint: constraint,
+            null_equality: nulls,
+            ..
+        } = *join;
         let mut on = join.on.clone();
-        let is_set_operation =
-            nulls == NullEquality::NullEqualsNull && matches!(join_type, JoinType::LeftSemi | JoinType::LeftAnti);
+        let is_set_operation = nulls == NullEquality::NullEqualsNull
+            && matches!(join_type, JoinType::LeftSemi | JoinType::LeftAnti);
         // With ALL, the second of equal rows matches only a second one.
         if is_set_operation && !matches!(*join.left, LogicalPlan::Distinct(_)) {
             let (left_keys, right_keys) = on.iter().cloned().unzip();
@@ -85,10 +97,21 @@ impl Binder<'_, '_> {
             (right, right_number) = self.number(right, right_keys)?;
             on.push((left_number, right_number));
         }
-        let rows =
-            self.join(left, right, Matching { on, filter: join.filter.clone(), join_type, constraint, nulls })?;
+        let rows = self.join(
+            left,
+            right,
+            Matching {
+                on,
+                filter: join.filter.clone(),
+                join_type,
+                constraint,
+                nulls,
+            },
+        )?;
         match (constraint, join_type) {
-            (JoinConstraint::Using, JoinType::Right | JoinType::Full) => self.merge_keys(rows, &join.on),
+            (JoinConstraint::Using, JoinType::Right | JoinType::Full) => {
+                self.merge_keys(rows, &join.on)
+            }
             _ => Ok(rows),
         }
     }

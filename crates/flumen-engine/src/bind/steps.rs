@@ -3,11 +3,15 @@
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::functions::expr_fn::{character_length, coalesce, regexp_replace, split_part, trim};
+use datafusion::functions::expr_fn::{
+    character_length, coalesce, regexp_replace, split_part, trim,
+};
 use datafusion::functions_aggregate::expr_fn::max;
 use datafusion::logical_expr::utils::{find_aggregate_exprs, find_window_exprs};
 use datafusion::logical_expr::{Expr, lit};
-use flumen_graph::{Code, Error, FieldType, Op, Parse, SortKey, Step, Unpivot, find_name, type_name};
+use flumen_graph::{
+    Code, Error, FieldType, Op, Parse, SortKey, Step, Unpivot, find_name, type_name,
+};
 
 use super::combine::meet;
 use super::narrow::Named;
@@ -30,25 +34,33 @@ impl Binder<'_, '_> {
             step => match (step, inputs.pop(), inputs.pop()) {
                 (Step::Join(join), Some(right), Some(left)) => self.join_step(left, right, join),
                 (_, Some(rows), None) => self.lower_single(step, rows),
-                _ => Err(Error::mistake(format!("`{}` has the wrong number of inputs", step.name())).into()),
+                _ => Err(Error::mistake(format!(
+                    "`{}` has the wrong number of inputs",
+                    step.name()
+                ))
+                .into()),
             },
         }
     }
 
     fn lower_single(&mut self, step: &Step, rows: Relation) -> Outcome<Relation> {
         match step {
-            Step::Filter(condition) => {
-                self.located(condition, |binder| binder.filter(rows.clone(), binder.expr(&rows, condition)?))
-            }
+            Step::Filter(condition) => self.located(condition, |binder| {
+                binder.filter(rows.clone(), binder.expr(&rows, condition)?)
+            }),
             Step::Assert(condition) => self.located(condition, |binder| {
                 let holds = binder.condition(&rows, binder.expr(&rows, condition)?)?;
                 Ok(binder
-                    .each(rows, Operation::Require("the assertion fails".into()), vec![("condition".into(), holds)])?
+                    .each(
+                        rows,
+                        Operation::Require("the assertion fails".into()),
+                        vec![("condition".into(), holds)],
+                    )?
                     .0)
             }),
-            Step::Derive(fields) => fields
-                .iter()
-                .try_fold(rows, |rows, (name, value)| self.located(value, |binder| binder.derive(rows, name, value))),
+            Step::Derive(fields) => fields.iter().try_fold(rows, |rows, (name, value)| {
+                self.located(value, |binder| binder.derive(rows, name, value))
+            }),
             Step::Select(names) => {
                 let fields = rows.find(names)?;
                 self.keep(rows, &fields)
@@ -58,7 +70,9 @@ impl Binder<'_, '_> {
                 self.keep(rows, &fields)
             }
             Step::Rename(names) => self.rename(rows, names),
-            Step::Cast(types) => types.iter().try_fold(rows, |rows, (name, to)| self.cast(rows, name, *to)),
+            Step::Cast(types) => types
+                .iter()
+                .try_fold(rows, |rows, (name, to)| self.cast(rows, name, *to)),
             Step::Parse(parse) => self.parse(rows, parse),
             Step::Split(split) => {
                 let text = text_argument(&rows, &split.field)?;
@@ -66,15 +80,29 @@ impl Binder<'_, '_> {
             }
             Step::Explode(name) => {
                 let list = rows.field(name)?;
-                let list =
-                    vec![(list.name().into(), rows.typed(list.expr(), &DataType::new_list(DataType::Null, true))?)];
+                let list = vec![(
+                    list.name().into(),
+                    rows.typed(list.expr(), &DataType::new_list(DataType::Null, true))?,
+                )];
                 self.apply(rows, Operation::Explode, list)
             }
             Step::Unpivot(unpivot) => self.unpivot(rows, unpivot),
             Step::Sample { fraction, seed } => {
                 let keys = rows.order.keys.iter().map(|key| key.column.clone().into());
-                let position = keys.chain([lit(true)]).map(|part| ("position".into(), part)).collect();
-                Ok(self.each(rows, Operation::Sample { fraction: *fraction, seed: *seed }, position)?.0)
+                let position = keys
+                    .chain([lit(true)])
+                    .map(|part| ("position".into(), part))
+                    .collect();
+                Ok(self
+                    .each(
+                        rows,
+                        Operation::Sample {
+                            fraction: *fraction,
+                            seed: *seed,
+                        },
+                        position,
+                    )?
+                    .0)
             }
             Step::Each(op) => {
                 let arguments = Self::arguments(&rows, op)?;
@@ -89,13 +117,19 @@ impl Binder<'_, '_> {
             Step::Top { count, by, order } => {
                 let (keys, rows) = (rows.find(by)?, self.sort_step(rows, order)?);
                 let mut rows = self.firsts(rows, keys.iter().map(Field::expr).collect(), *count)?;
-                rows.order =
-                    rows.order.under(keys.into_iter().map(|key| Key::ascending(key.column)).collect(), Promise::Keyed);
+                rows.order = rows.order.under(
+                    keys.into_iter()
+                        .map(|key| Key::ascending(key.column))
+                        .collect(),
+                    Promise::Keyed,
+                );
                 Ok(rows)
             }
             Step::Distinct(names) => {
                 let mut rows = match rows.find(names)? {
-                    keys if keys.is_empty() => self.aggregate(rows.clone(), rows.exprs(), Vec::new())?,
+                    keys if keys.is_empty() => {
+                        self.aggregate(rows.clone(), rows.exprs(), Vec::new())?
+                    }
                     keys => self.firsts(rows, keys.iter().map(Field::expr).collect(), 1)?,
                 };
                 rows.order.promise = Promise::Free;
@@ -107,12 +141,18 @@ impl Binder<'_, '_> {
             Step::Partition { by, count } => self.partition_step(rows, by, *count),
             Step::Command(command) => self.command(rows, command),
             Step::Write(_) | Step::Trap(_) => Ok(rows),
-            _ => Err(Error::mistake(format!("`{}` has the wrong number of inputs", step.name())).into()),
+            _ => Err(
+                Error::mistake(format!("`{}` has the wrong number of inputs", step.name())).into(),
+            ),
         }
     }
 
     /// Points the mistakes of `bind` at an expression.
-    fn located<T>(&mut self, expr: &flumen_graph::Expr, bind: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
+    fn located<T>(
+        &mut self,
+        expr: &flumen_graph::Expr,
+        bind: impl FnOnce(&mut Self) -> Outcome<T>,
+    ) -> Outcome<T> {
         bind(self).map_err(|setback| setback.map(|error| error.at(expr.text().location())))
     }
 
@@ -121,26 +161,49 @@ impl Binder<'_, '_> {
         match op.code().arguments() {
             Some(names) => names
                 .into_iter()
-                .map(|name| Ok((name.clone(), rows.typed(rows.field(&name)?.expr(), &DataType::Utf8)?)))
+                .map(|name| {
+                    Ok((
+                        name.clone(),
+                        rows.typed(rows.field(&name)?.expr(), &DataType::Utf8)?,
+                    ))
+                })
                 .collect(),
             None => rows
                 .fields
                 .iter()
-                .map(|field| Ok((field.name().into(), rows.typed(field.expr(), &DataType::Utf8)?)))
+                .map(|field| {
+                    Ok((
+                        field.name().into(),
+                        rows.typed(field.expr(), &DataType::Utf8)?,
+                    ))
+                })
                 .collect(),
         }
     }
 
-    fn apply(&mut self, rows: Relation, operation: Operation, arguments: Named) -> Outcome<Relation> {
+    fn apply(
+        &mut self,
+        rows: Relation,
+        operation: Operation,
+        arguments: Named,
+    ) -> Outcome<Relation> {
         let (rows, results) = self.each(rows, operation, arguments)?;
         self.place(rows, results)
     }
 
-    fn derive(&mut self, mut rows: Relation, name: &str, value: &flumen_graph::Expr) -> Outcome<Relation> {
+    fn derive(
+        &mut self,
+        mut rows: Relation,
+        name: &str,
+        value: &flumen_graph::Expr,
+    ) -> Outcome<Relation> {
         let mut value = self.expr(&rows, value)?;
         if !find_aggregate_exprs([&value]).is_empty() {
-            let error = Error::mistake("`derive` works on each row, so it cannot call an aggregate");
-            return Err(error.with_hint("use `group`, or make it a window with `OVER ()`").into());
+            let error =
+                Error::mistake("`derive` works on each row, so it cannot call an aggregate");
+            return Err(error
+                .with_hint("use `group`, or make it a window with `OVER ()`")
+                .into());
         }
         for window in find_window_exprs([&value]) {
             let (name, column);
@@ -148,7 +211,11 @@ impl Binder<'_, '_> {
             (rows, column) = self.window(rows, window.clone().alias(name))?;
             value = value
                 .transform_down(|node| {
-                    Ok(if node == window { Transformed::yes(column.clone().into()) } else { Transformed::no(node) })
+                    Ok(if node == window {
+                        Transformed::yes(column.clone().into())
+                    } else {
+                        Transformed::no(node)
+                    })
                 })?
                 .data;
         }
@@ -170,7 +237,12 @@ impl Binder<'_, '_> {
             names[find_name("field", old, rows.names())?] = new;
         }
         distinct_names(names.iter().copied())?;
-        let exprs = rows.fields.iter().zip(names).map(|(field, name)| field.expr().alias(name)).collect();
+        let exprs = rows
+            .fields
+            .iter()
+            .zip(names)
+            .map(|(field, name)| field.expr().alias(name))
+            .collect();
         self.pick(rows, exprs)
     }
 
@@ -192,13 +264,27 @@ impl Binder<'_, '_> {
     /// The decimal type at the largest scale of a field's values. `rows` are read for it, so they should be kept ones.
     fn decimal_for(&mut self, rows: &Relation, name: &str) -> Outcome<DataType> {
         let text = rows.cast(rows.field(name)?.expr(), &DataType::Utf8)?;
-        let fraction =
-            regexp_replace(split_part(trim(vec![text]), lit("."), lit(2i64)), lit("^.*[^0-9].*$"), lit(""), None);
-        let scales = self.aggregate(rows.clone(), Vec::new(), vec![max(character_length(fraction))])?;
-        let scale = scales.cast(coalesce(vec![scales.fields[0].expr(), lit(0)]), &DataType::Int64)?;
+        let fraction = regexp_replace(
+            split_part(trim(vec![text]), lit("."), lit(2i64)),
+            lit("^.*[^0-9].*$"),
+            lit(""),
+            None,
+        );
+        let scales = self.aggregate(
+            rows.clone(),
+            Vec::new(),
+            vec![max(character_length(fraction))],
+        )?;
+        let scale = scales.cast(
+            coalesce(vec![scales.fields[0].expr(), lit(0)]),
+            &DataType::Int64,
+        )?;
         let scale = self.project(scales, vec![scale.alias("scale")])?;
         let scale = self.ask(scale)?.as_primitive::<Int64Type>().value(0);
-        Ok(DataType::Decimal128(MOST_DIGITS, scale.min(MOST_DIGITS.into()) as i8))
+        Ok(DataType::Decimal128(
+            MOST_DIGITS,
+            scale.min(MOST_DIGITS.into()) as i8,
+        ))
     }
 
     fn parse(&mut self, rows: Relation, parse: &Parse) -> Outcome<Relation> {
@@ -221,10 +307,14 @@ impl Binder<'_, '_> {
         }
         let text = text_argument(&rows, &parse.field)?;
         let (rows, results) = self.each(rows, Operation::Parse(parse.clone(), types), text)?;
-        let results =
-            results.into_iter().map(|(name, value)| Ok((name, self.in_zone(&rows, value)?))).collect::<Outcome<_>>()?;
+        let results = results
+            .into_iter()
+            .map(|(name, value)| Ok((name, self.in_zone(&rows, value)?)))
+            .collect::<Outcome<_>>()?;
         let rows = self.place(rows, results)?;
-        unsized_decimals.into_iter().try_fold(rows, |rows, group| self.cast(rows, group, FieldType::Decimal))
+        unsized_decimals.into_iter().try_fold(rows, |rows, group| {
+            self.cast(rows, group, FieldType::Decimal)
+        })
     }
 
     fn unpivot(&mut self, rows: Relation, unpivot: &Unpivot) -> Outcome<Relation> {
@@ -236,30 +326,56 @@ impl Binder<'_, '_> {
         if turned.is_empty() {
             return Err(Error::mistake("there are no fields to unpivot").into());
         }
-        let names = [unpivot.name.as_deref().unwrap_or("name"), unpivot.value.as_deref().unwrap_or("value")];
+        let names = [
+            unpivot.name.as_deref().unwrap_or("name"),
+            unpivot.value.as_deref().unwrap_or("value"),
+        ];
         let staying = others(&rows, &turned);
-        distinct_names(staying.iter().map(Field::name).chain(names))
-            .map_err(|clash| clash.map(|clash| clash.with_hint("choose other names with `name` and `value`")))?;
-        let types = turned.iter().map(|field| rows.type_of(&field.expr())).collect::<Outcome<Vec<_>>>()?;
+        distinct_names(staying.iter().map(Field::name).chain(names)).map_err(|clash| {
+            clash.map(|clash| clash.with_hint("choose other names with `name` and `value`"))
+        })?;
+        let types = turned
+            .iter()
+            .map(|field| rows.type_of(&field.expr()))
+            .collect::<Outcome<Vec<_>>>()?;
         let (met, doubt) = meet(names[1], &types)?;
         let arguments = turned
             .iter()
             .map(|field| Ok((field.name().into(), rows.as_common(field, &met)?)))
             .collect::<Outcome<_>>()?;
         let (rows, results) = self.each(rows, Operation::Unpivot, arguments)?;
-        let new = results.into_iter().zip(names).map(|((_, column), name)| column.alias(name));
+        let new = results
+            .into_iter()
+            .zip(names)
+            .map(|((_, column), name)| column.alias(name));
         let mut rows = self.pick(rows, staying.iter().map(Field::expr).chain(new).collect())?;
-        rows.fields[staying.len() + 1].traces =
-            turned.into_iter().flat_map(|field| field.traces).chain(doubt.map(Trace::Doubt)).collect();
+        rows.fields[staying.len() + 1].traces = turned
+            .into_iter()
+            .flat_map(|field| field.traces)
+            .chain(doubt.map(Trace::Doubt))
+            .collect();
         Ok(rows)
     }
 
     fn unique(&mut self, rows: Relation, names: &[String]) -> Outcome<Relation> {
-        let keys = if names.is_empty() { rows.fields.clone() } else { rows.find(names)? };
+        let keys = if names.is_empty() {
+            rows.fields.clone()
+        } else {
+            rows.find(names)?
+        };
         let (rows, number) = self.number(rows, keys.iter().map(Field::expr).collect())?;
         // The keys are arguments only so that the message shows them.
-        let arguments = [("first".into(), number.eq(lit(1u64)))].into_iter().chain(named(&keys)).collect();
-        Ok(self.each(rows, Operation::Require("the key is repeated".into()), arguments)?.0)
+        let arguments = [("first".into(), number.eq(lit(1u64)))]
+            .into_iter()
+            .chain(named(&keys))
+            .collect();
+        Ok(self
+            .each(
+                rows,
+                Operation::Require("the key is repeated".into()),
+                arguments,
+            )?
+            .0)
     }
 
     pub(super) fn sort_step(&mut self, rows: Relation, order: &[SortKey]) -> Outcome<Relation> {
@@ -270,25 +386,48 @@ impl Binder<'_, '_> {
         self.sort(rows, keys)
     }
 
-    fn partition_step(&mut self, rows: Relation, by: &[String], count: Option<usize>) -> Outcome<Relation> {
+    fn partition_step(
+        &mut self,
+        rows: Relation,
+        by: &[String],
+        count: Option<usize>,
+    ) -> Outcome<Relation> {
         let count = count.unwrap_or(self.attempt.engine.settings().parallelism);
         if !(1..=MOST_PARALLELISM).contains(&count) {
-            return Err(Error::mistake(format!("`count` must be from 1 to {MOST_PARALLELISM}")).into());
+            return Err(
+                Error::mistake(format!("`count` must be from 1 to {MOST_PARALLELISM}")).into(),
+            );
         }
         let keys: Vec<Expr> = match rows.find(by)? {
-            keys if keys.is_empty() => rows.order.keys.iter().map(|key| key.column.clone().into()).collect(),
+            keys if keys.is_empty() => rows
+                .order
+                .keys
+                .iter()
+                .map(|key| key.column.clone().into())
+                .collect(),
             keys => keys.iter().map(Field::expr).collect(),
         };
-        if keys.is_empty() { Ok(rows) } else { Self::partition(rows, keys, Some(count)) }
+        if keys.is_empty() {
+            Ok(rows)
+        } else {
+            Self::partition(rows, keys, Some(count))
+        }
     }
 }
 
 fn named(fields: &[Field]) -> Named {
-    fields.iter().map(|field| (field.name().into(), field.expr())).collect()
+    fields
+        .iter()
+        .map(|field| (field.name().into(), field.expr()))
+        .collect()
 }
 
 fn others(rows: &Relation, these: &[Field]) -> Vec<Field> {
-    rows.fields.iter().filter(|field| these.iter().all(|this| this.column != field.column)).cloned().collect()
+    rows.fields
+        .iter()
+        .filter(|field| these.iter().all(|this| this.column != field.column))
+        .cloned()
+        .collect()
 }
 
 /// A field as the text that a step cuts up. Whether a file's values all looked like numbers must not matter.
@@ -298,6 +437,9 @@ fn text_argument(rows: &Relation, name: &str) -> Outcome<Named> {
         nested if nested.is_nested() => {
             Err(Error::mistake(format!("`{name}` is {}, not text", type_name(&nested))).into())
         }
-        _ => Ok(vec![(field.name().into(), rows.cast(field.expr(), &DataType::Utf8)?)]),
+        _ => Ok(vec![(
+            field.name().into(),
+            rows.cast(field.expr(), &DataType::Utf8)?,
+        )]),
     }
 }

@@ -18,7 +18,9 @@ impl Binder<'_, '_> {
         match &mut expr {
             Expr::ScalarSubquery(subquery) => *subquery = self.scalar_subquery(subquery)?,
             // DataFusion would look for a row that matches.
-            Expr::Exists(test) if always_has_a_row(&test.subquery.subquery) => return Ok(lit(!test.negated)),
+            Expr::Exists(test) if always_has_a_row(&test.subquery.subquery) => {
+                return Ok(lit(!test.negated));
+            }
             Expr::Exists(test) => test.subquery = self.subquery(&without_limit(&test.subquery))?,
             Expr::InSubquery(test) => test.subquery = self.members(&test.subquery)?,
             _ => {}
@@ -37,9 +39,13 @@ impl Binder<'_, '_> {
     /// Under `OR`, DataFusion fails on a value that has no table's name before it.
     fn members(&mut self, subquery: &Subquery) -> Outcome<Subquery> {
         let (lifted, table) = (self.subquery(subquery)?, self.hidden());
-        let value = Expr::from(lifted.subquery.schema().qualified_field(0)).alias_qualified(Some(&*table), "member");
+        let value = Expr::from(lifted.subquery.schema().qualified_field(0))
+            .alias_qualified(Some(&*table), "member");
         let plan = LogicalPlanBuilder::from(Arc::clone(&lifted.subquery)).project([value])?;
-        Ok(lifted.with_plan(Arc::new(plan.project([Column::new(Some(table), "member")])?.build()?)))
+        Ok(lifted.with_plan(Arc::new(
+            plan.project([Column::new(Some(table), "member")])?
+                .build()?,
+        )))
     }
 
     /// That join would repeat the outer row for each row of the subquery, so a second one is made an error.
@@ -51,22 +57,33 @@ impl Binder<'_, '_> {
         if is_checked || plan.max_rows().is_some_and(|most| most <= 1) {
             return Ok(lifted);
         }
-        let (value, [first, rows]) = (lifted.subquery.schema().qualified_field(0), [self.hidden(), self.hidden()]);
-        let calls = [first_value(value.into(), Vec::new()).alias(&first), count(lit(1)).alias(&rows)];
+        let (value, [first, rows]) = (
+            lifted.subquery.schema().qualified_field(0),
+            [self.hidden(), self.hidden()],
+        );
+        let calls = [
+            first_value(value.into(), Vec::new()).alias(&first),
+            count(lit(1)).alias(&rows),
+        ];
         let only = Required::expr(
             col(first),
             col(rows).lt_eq(lit(1i64)),
             "a subquery that stands for one value has several rows",
         );
-        let plan = LogicalPlanBuilder::from(Arc::clone(&lifted.subquery)).aggregate(Vec::<Expr>::new(), calls)?;
-        Ok(lifted.with_plan(Arc::new(plan.project([only.alias(self.hidden())])?.build()?)))
+        let plan = LogicalPlanBuilder::from(Arc::clone(&lifted.subquery))
+            .aggregate(Vec::<Expr>::new(), calls)?;
+        Ok(lifted.with_plan(Arc::new(
+            plan.project([only.alias(self.hidden())])?.build()?,
+        )))
     }
 }
 
 fn always_has_a_row(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.is_empty(),
-        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => always_has_a_row(plan.inputs()[0]),
+        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => {
+            always_has_a_row(plan.inputs()[0])
+        }
         _ => false,
     }
 }
@@ -74,7 +91,9 @@ fn always_has_a_row(plan: &LogicalPlan) -> bool {
 /// `LIMIT 1` means nothing to `EXISTS`, but would keep it from becoming a join.
 fn without_limit(subquery: &Subquery) -> Subquery {
     match &*subquery.subquery {
-        LogicalPlan::Limit(limit) if limit.skip.is_none() && limit.fetch.as_deref() == Some(&lit(1i64)) => {
+        LogicalPlan::Limit(limit)
+            if limit.skip.is_none() && limit.fetch.as_deref() == Some(&lit(1i64)) =>
+        {
             subquery.with_plan(Arc::clone(&limit.input))
         }
         _ => subquery.clone(),

@@ -32,7 +32,13 @@ pub(crate) struct Fault {
 impl Fault {
     /// The same, in a run that numbers the splits `shift` higher.
     pub(crate) fn shifted(self, shift: u32) -> Self {
-        Self { origin: self.origin.map(|origin| Origin { split: origin.split.wrapping_add(shift), ..origin }), ..self }
+        Self {
+            origin: self.origin.map(|origin| Origin {
+                split: origin.split.wrapping_add(shift),
+                ..origin
+            }),
+            ..self
+        }
     }
 }
 
@@ -53,7 +59,12 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub(super) fn new(desk: &Desk, on_bad: OnBad) -> Self {
-        Self { desk: desk.clone(), on_bad, all_bad: None, report: Report::default() }
+        Self {
+            desk: desk.clone(),
+            on_bad,
+            all_bad: None,
+            report: Report::default(),
+        }
     }
 
     pub(super) fn add(&mut self, task: &Task, fault: Fault) -> Result<()> {
@@ -64,7 +75,9 @@ impl Ledger {
             OnBad::Collect => {
                 let file = match &mut self.all_bad {
                     Some(file) => file,
-                    empty => empty.insert(task.services.taps.create(&unique_in(&self.desk.folder))?),
+                    empty => {
+                        empty.insert(task.services.taps.create(&unique_in(&self.desk.folder))?)
+                    }
                 };
                 let mut line = serde_json::to_vec(&fault).map_err(Error::internal)?;
                 line.push(b'\n');

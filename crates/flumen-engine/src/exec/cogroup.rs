@@ -46,9 +46,20 @@ impl Behaviour for CoGroup {
     }
 
     fn shape(&self, inputs: &[Plan], _: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {
-        let keys = columns(&inputs[0].schema(), self.sides[0].arrangement.together.as_deref().unwrap_or_default());
+        let keys = columns(
+            &inputs[0].schema(),
+            self.sides[0]
+                .arrangement
+                .together
+                .as_deref()
+                .unwrap_or_default(),
+        );
         let keys = is_hashed_by(&inputs[0], keys).then(|| (0..self.keys).collect());
-        Ok(Shape { schema: Arc::clone(&self.schema), keys, ..Shape::of(&inputs[0]) })
+        Ok(Shape {
+            schema: Arc::clone(&self.schema),
+            keys,
+            ..Shape::of(&inputs[0])
+        })
     }
 
     fn arrangement(&self, input: usize) -> Arrangement {
@@ -60,7 +71,9 @@ impl Behaviour for CoGroup {
         let Code::Buffer(buffer) = task.services.operations.find(&self.buffer)? else {
             return Err(Error::internal("an Each was planned as a Buffer"));
         };
-        let inputs = (0..self.sides.len()).map(|side| task.input(side)).collect::<Result<Vec<_>>>()?;
+        let inputs = (0..self.sides.len())
+            .map(|side| task.input(side))
+            .collect::<Result<Vec<_>>>()?;
         let mut output = RecordBatchReceiverStreamBuilder::new(Arc::clone(&self.schema), 2);
         let (sender, runtime) = (output.tx(), Handle::current());
         output.spawn_blocking(move || {
@@ -100,9 +113,14 @@ impl<'a> Groups<'a> {
         runtime: Handle,
     ) -> Result<Self> {
         let key_schema = Arc::new(Schema::new(&cogroup.schema.fields()[..cogroup.keys]));
-        let nulls_last = arrow::compute::SortOptions { descending: false, nulls_first: false };
-        let fields =
-            key_schema.fields().iter().map(|key| SortField::new_with_options(key.data_type().clone(), nulls_last));
+        let nulls_last = arrow::compute::SortOptions {
+            descending: false,
+            nulls_first: false,
+        };
+        let fields = key_schema
+            .fields()
+            .iter()
+            .map(|key| SortField::new_with_options(key.data_type().clone(), nulls_last));
         let converter = RowConverter::new(fields.collect())?;
         let empty = RecordBatch::new_empty(key_schema);
         let cursor = |input: Rows| Cursor {
@@ -112,7 +130,10 @@ impl<'a> Groups<'a> {
             position: 0,
         };
         let cursors = inputs.into_iter().map(cursor).map(RefCell::new).collect();
-        let output = RefCell::new((BatchCoalescer::new(Arc::clone(&cogroup.schema), task.batch_size()), 0));
+        let output = RefCell::new((
+            BatchCoalescer::new(Arc::clone(&cogroup.schema), task.batch_size()),
+            0,
+        ));
         Ok(Self {
             cogroup,
             converter,
@@ -127,17 +148,29 @@ impl<'a> Groups<'a> {
 
     fn feed(mut self, buffer: &dyn Buffer, task: &Task) -> Result<()> {
         use flumen_graph::Rows as _;
-        let CoGroup { step, location, desk, .. } = self.cogroup;
+        let CoGroup {
+            step,
+            location,
+            desk,
+            ..
+        } = self.cogroup;
         while let Some(key) = self.least_key()? {
             self.key = key;
-            contain(|| buffer.operate(&Group::new(&self))).map_err(|error| error.context(step).at(location))?;
+            contain(|| buffer.operate(&Group::new(&self)))
+                .map_err(|error| error.context(step).at(location))?;
             for side in 0..self.cursors.len() {
                 while self.next(side)?.is_some() {}
             }
         }
         self.output.borrow_mut().0.finish_buffered_batch()?;
         self.send()?;
-        desk.leave(task, &Report { counters: self.context.borrow().counters().clone(), ..Report::default() })
+        desk.leave(
+            task,
+            &Report {
+                counters: self.context.borrow().counters().clone(),
+                ..Report::default()
+            },
+        )
     }
 
     fn key_columns<'b>(&self, side: usize, rows: &'b RecordBatch) -> &'b [ArrayRef] {
@@ -149,8 +182,12 @@ impl<'a> Groups<'a> {
         let absent = || Error::operation(format!("the group has no side {side}"));
         let mut cursor = self.cursors.get(side).ok_or_else(absent)?.borrow_mut();
         while cursor.position == cursor.rows.num_rows() {
-            let Some(rows) = self.runtime.block_on(cursor.input.try_next())? else { return Ok(None) };
-            cursor.keys = self.converter.convert_columns(self.key_columns(side, &rows))?;
+            let Some(rows) = self.runtime.block_on(cursor.input.try_next())? else {
+                return Ok(None);
+            };
+            cursor.keys = self
+                .converter
+                .convert_columns(self.key_columns(side, &rows))?;
             (cursor.rows, cursor.position) = (rows, 0);
         }
         Ok(Some(cursor))
@@ -159,11 +196,15 @@ impl<'a> Groups<'a> {
     fn least_key(&self) -> Result<Option<(Option<OwnedRow>, RecordBatch)>> {
         let mut least: Option<(Option<OwnedRow>, RecordBatch)> = None;
         for side in 0..self.cursors.len() {
-            let Some(cursor) = self.cursor(side)? else { continue };
+            let Some(cursor) = self.cursor(side)? else {
+                continue;
+            };
             let key = (self.cogroup.keys > 0).then(|| cursor.keys.row(cursor.position).owned());
             if least.as_ref().is_none_or(|(so_far, _)| key < *so_far) {
-                let columns =
-                    self.key_columns(side, &cursor.rows).iter().map(|column| column.slice(cursor.position, 1));
+                let columns = self
+                    .key_columns(side, &cursor.rows)
+                    .iter()
+                    .map(|column| column.slice(cursor.position, 1));
                 least = Some((key, batch(self.key.1.schema_ref(), columns.collect(), 1)?));
             }
         }
@@ -172,7 +213,9 @@ impl<'a> Groups<'a> {
 
     fn send(&self) -> Result<()> {
         while let Some(rows) = self.output.borrow_mut().0.next_completed_batch() {
-            self.sender.blocking_send(Ok(rows)).map_err(|_| Error::new(ErrorKind::Cancelled, "the job has ended"))?;
+            self.sender
+                .blocking_send(Ok(rows))
+                .map_err(|_| Error::new(ErrorKind::Cancelled, "the job has ended"))?;
         }
         Ok(())
     }
@@ -184,26 +227,45 @@ impl flumen_graph::Rows for Groups<'_> {
     }
 
     fn next(&self, side: usize) -> Result<Option<RecordBatch>> {
-        let Some(mut cursor) = self.cursor(side)? else { return Ok(None) };
-        let in_group = |row: &usize| self.key.0.as_ref().is_none_or(|key| cursor.keys.row(*row) == key.row());
+        let Some(mut cursor) = self.cursor(side)? else {
+            return Ok(None);
+        };
+        let in_group = |row: &usize| {
+            self.key
+                .0
+                .as_ref()
+                .is_none_or(|key| cursor.keys.row(*row) == key.row())
+        };
         let (start, fields) = (cursor.position, &self.cogroup.sides[side].fields);
         let length = (start..cursor.rows.num_rows()).take_while(in_group).count();
         cursor.position += length;
-        let columns = cursor.rows.columns()[..fields.fields().len()].iter().map(|column| column.slice(start, length));
-        (length > 0).then(|| batch(fields, columns.collect(), length)).transpose()
+        let columns = cursor.rows.columns()[..fields.fields().len()]
+            .iter()
+            .map(|column| column.slice(start, length));
+        (length > 0)
+            .then(|| batch(fields, columns.collect(), length))
+            .transpose()
     }
 
     fn emit(&self, rows: RecordBatch) -> Result<()> {
         let count = rows.num_rows();
         let repeats = UInt32Array::from_value(0, count);
-        let mut columns =
-            self.key.1.columns().iter().map(|key| take(key, &repeats, None)).collect::<Result<Vec<_>, _>>()?;
+        let mut columns = self
+            .key
+            .1
+            .columns()
+            .iter()
+            .map(|key| take(key, &repeats, None))
+            .collect::<Result<Vec<_>, _>>()?;
         columns.extend_from_slice(rows.columns());
         {
             let (output, emitted) = &mut *self.output.borrow_mut();
-            columns.push(Arc::new(UInt64Array::from_iter_values(*emitted..*emitted + count as u64)));
+            columns.push(Arc::new(UInt64Array::from_iter_values(
+                *emitted..*emitted + count as u64,
+            )));
             *emitted += count as u64;
-            let differs = |_| Error::operation("its columns differ from its `results` in number or type");
+            let differs =
+                |_| Error::operation("its columns differ from its `results` in number or type");
             output.push_batch(batch(&self.cogroup.schema, columns, count).map_err(differs)?)?;
         }
         self.send()

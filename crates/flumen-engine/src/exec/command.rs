@@ -50,9 +50,14 @@ impl Behaviour for Command {
 
 impl Command {
     async fn converse(&self, task: &Task) -> Result<()> {
-        let failed = |how: String| Error::operation(format!("the program `{}` {how}", self.program)).at(&self.location);
-        let program =
-            if self.program.contains('/') { self.folder.join(&self.program) } else { self.program.clone().into() };
+        let failed = |how: String| {
+            Error::operation(format!("the program `{}` {how}", self.program)).at(&self.location)
+        };
+        let program = if self.program.contains('/') {
+            self.folder.join(&self.program)
+        } else {
+            self.program.clone().into()
+        };
         let mut child = tokio::process::Command::new(program)
             .args(&self.arguments)
             .current_dir(&self.folder)
@@ -62,11 +67,15 @@ impl Command {
             .kill_on_drop(true)
             .spawn()
             .map_err(|why| failed(format!("cannot be started: {why}")))?;
-        let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        let (Some(stdin), Some(stdout), Some(stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err(Error::internal("a program was started without pipes"));
         };
-        let (mut printed, mut complaint) = (task.services.taps.create(&unique_in(&self.desk.folder))?, Vec::new());
+        let (mut printed, mut complaint) = (
+            task.services.taps.create(&unique_in(&self.desk.folder))?,
+            Vec::new(),
+        );
         let keep_end = |bytes: &[u8]| {
             complaint.extend_from_slice(bytes);
             complaint.drain(..complaint.len().saturating_sub(COMPLAINT_BYTES));
@@ -80,18 +89,37 @@ impl Command {
         let status = child.wait().await?;
         if !status.success() {
             return Err(failed(
-                format!("ended with {status}\n{}", String::from_utf8_lossy(&complaint)).trim_end().into(),
+                format!(
+                    "ended with {status}\n{}",
+                    String::from_utf8_lossy(&complaint)
+                )
+                .trim_end()
+                .into(),
             ));
         }
-        let file = WrittenFile { stored: printed.finish()?, rows: 0, folders: String::new() };
-        self.desk.leave(task, &Report { files: vec![file], ..Report::default() })
+        let file = WrittenFile {
+            stored: printed.finish()?,
+            rows: 0,
+            folders: String::new(),
+        };
+        self.desk.leave(
+            task,
+            &Report {
+                files: vec![file],
+                ..Report::default()
+            },
+        )
     }
 
     async fn feed(&self, task: &Task, mut stdin: ChildStdin) -> Result<()> {
         let (schemes, text) = (&task.services.schemes, Lent::new(Vec::new()));
         let format = schemes.format("rows.csv", &WriteOptions::default())?;
-        let mut writer =
-            Some(schemes.writer(&format, Arc::clone(&self.fields), Piece::Whole, Box::new(text.clone()))?);
+        let mut writer = Some(schemes.writer(
+            &format,
+            Arc::clone(&self.fields),
+            Piece::Whole,
+            Box::new(text.clone()),
+        )?);
         let mut input = task.input(0)?;
         while let Some(mut open) = writer.take() {
             if let Some(rows) = input.try_next().await? {
@@ -110,7 +138,10 @@ impl Command {
     }
 }
 
-async fn listen(mut pipe: impl AsyncRead + Unpin, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> Result<()> {
+async fn listen(
+    mut pipe: impl AsyncRead + Unpin,
+    mut take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> Result<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
         match pipe.read(&mut buffer).await? {

@@ -40,7 +40,9 @@ impl Behaviour for Fanout {
             }
             Ok(())
         };
-        Ok(sink(async move { futures::try_join!(pump, try_join_all(branches)).map(drop) }))
+        Ok(sink(async move {
+            futures::try_join!(pump, try_join_all(branches)).map(drop)
+        }))
     }
 }
 
@@ -64,8 +66,16 @@ impl Behaviour for Feed {
 
     fn run(self: Arc<Self>, task: Task) -> Result<Rows> {
         let lane = task.context.session_config().get_extension::<Lane>();
-        let feed = lane.and_then(|lane| lane.feed.lock().unwrap_or_else(PoisonError::into_inner).take());
-        let feed = feed.ok_or_else(|| Error::internal("a branch was started outside its fanout"))?;
-        Ok(feed.map(move |rows| leading(&task.schema, &rows.project(&self.columns)?)).boxed())
+        let feed = lane.and_then(|lane| {
+            lane.feed
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .take()
+        });
+        let feed =
+            feed.ok_or_else(|| Error::internal("a branch was started outside its fanout"))?;
+        Ok(feed
+            .map(move |rows| leading(&task.schema, &rows.project(&self.columns)?))
+            .boxed())
     }
 }

@@ -9,11 +9,13 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::OrderingRequirements;
 use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::execution_plan::InvariantLevel;
-use datafusion::physical_plan::projection::{EmbeddedProjection, ProjectionExec, try_embed_projection};
+use datafusion::physical_plan::projection::{
+    EmbeddedProjection, ProjectionExec, try_embed_projection,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, InputDistributionRequirements, PhysicalExpr,
-    PlanProperties,
+    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, InputDistributionRequirements,
+    PhysicalExpr, PlanProperties,
 };
 use futures::{FutureExt, StreamExt, TryStreamExt, future};
 use tokio::task::yield_now;
@@ -39,7 +41,12 @@ impl OperatorExec {
         exprs: Vec<Arc<dyn PhysicalExpr>>,
         branches: Vec<Plan>,
     ) -> flumen_graph::Result<Plan> {
-        Ok(Arc::new(Self::new(operator.into(), inputs, exprs, branches)?))
+        Ok(Arc::new(Self::new(
+            operator.into(),
+            inputs,
+            exprs,
+            branches,
+        )?))
     }
 
     /// An operator with one input and no expressions.
@@ -59,7 +66,14 @@ impl OperatorExec {
             Operator::Probe(_) => Arc::clone(inputs[0].properties()),
             _ => Arc::new(shape.properties()),
         };
-        Ok(Self { operator, inputs, exprs, branches, shape, properties })
+        Ok(Self {
+            operator,
+            inputs,
+            exprs,
+            branches,
+            shape,
+            properties,
+        })
     }
 
     /// The operator of a node that is ours.
@@ -84,16 +98,27 @@ impl OperatorExec {
     }
 
     pub(crate) fn describe(&self) -> String {
-        self.operator.describe(&self.exprs.iter().map(ToString::to_string).collect::<Vec<_>>())
+        self.operator.describe(
+            &self
+                .exprs
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// The same, with inputs and branches that yield what its own do.
     pub(crate) fn with_plans(&self, inputs: Vec<Plan>, branches: Vec<Plan>) -> Plan {
-        Arc::new(Self { inputs, branches, ..self.clone() })
+        Arc::new(Self {
+            inputs,
+            branches,
+            ..self.clone()
+        })
     }
 
     fn rebuilt(&self, operator: Operator, inputs: Vec<Plan>) -> Result<Self> {
-        Self::new(operator, inputs, self.exprs.clone(), self.branches.clone()).map_err(to_datafusion)
+        Self::new(operator, inputs, self.exprs.clone(), self.branches.clone())
+            .map_err(to_datafusion)
     }
 }
 
@@ -134,10 +159,17 @@ impl ExecutionPlan for OperatorExec {
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
         let inputs = self.inputs.iter().enumerate();
-        let needs: Vec<_> =
-            inputs.map(|(index, input)| self.operator.arrangement(index).distribution(&input.schema())).collect();
+        let needs: Vec<_> = inputs
+            .map(|(index, input)| {
+                self.operator
+                    .arrangement(index)
+                    .distribution(&input.schema())
+            })
+            .collect();
         match needs.as_slice() {
-            [Distribution::KeyPartitioned(_), _, ..] => InputDistributionRequirements::co_partitioned(needs),
+            [Distribution::KeyPartitioned(_), _, ..] => {
+                InputDistributionRequirements::co_partitioned(needs)
+            }
             _ => InputDistributionRequirements::new(needs),
         }
     }
@@ -145,7 +177,12 @@ impl ExecutionPlan for OperatorExec {
     fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
         let inputs = self.inputs.iter().enumerate();
         inputs
-            .map(|(index, input)| self.operator.arrangement(index).ordering(&input.schema()).map(Into::into))
+            .map(|(index, input)| {
+                self.operator
+                    .arrangement(index)
+                    .ordering(&input.schema())
+                    .map(Into::into)
+            })
             .collect()
     }
 
@@ -160,18 +197,36 @@ impl ExecutionPlan for OperatorExec {
         }
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let task = Task::new(partition, context, self.schema(), &self.inputs, &self.exprs, &self.branches);
-        let rows = task.and_then(|task| self.operator.start(task)).map_err(to_datafusion)?;
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let task = Task::new(
+            partition,
+            context,
+            self.schema(),
+            &self.inputs,
+            &self.exprs,
+            &self.branches,
+        );
+        let rows = task
+            .and_then(|task| self.operator.start(task))
+            .map_err(to_datafusion)?;
         let rows = RecordBatchStreamAdapter::new(self.schema(), rows.map_err(to_datafusion));
         // A source yields after each batch, even an empty one. Only then can its task be cancelled, or an idle thread take
         // over a task that this one has woken.
         let yielding = match self.operator {
-            Operator::Scan(_) | Operator::Unspool(_) => rows.then(|rows| yield_now().map(|()| rows)).left_stream(),
+            Operator::Scan(_) | Operator::Unspool(_) => {
+                rows.then(|rows| yield_now().map(|()| rows)).left_stream()
+            }
             _ => cooperative(rows).right_stream(),
         };
         let filled = yielding.try_filter(|rows| future::ready(rows.num_rows() > 0));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), filled)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            filled,
+        )))
     }
 }
 
@@ -179,7 +234,14 @@ impl ExecutionPlan for OperatorExec {
 impl EmbeddedProjection for OperatorExec {
     fn with_projection(&self, kept: Option<Vec<usize>>) -> Result<Self> {
         match &self.operator {
-            Operator::Each(each) => self.rebuilt(Each { kept, ..Each::clone(each) }.into(), self.inputs.clone()),
+            Operator::Each(each) => self.rebuilt(
+                Each {
+                    kept,
+                    ..Each::clone(each)
+                }
+                .into(),
+                self.inputs.clone(),
+            ),
             _ => Ok(self.clone()),
         }
     }

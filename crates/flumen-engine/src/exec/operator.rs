@@ -9,8 +9,8 @@ use flumen_graph::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Arrangement, CoGroup, Command, Each, Fanout, Feed, Partition, Piecewise, Plan, Probe, Prune, Rows, Save, Scan,
-    Shape, Size, Spool, Task, Unspool, Write,
+    Arrangement, CoGroup, Command, Each, Fanout, Feed, Partition, Piecewise, Plan, Probe, Prune,
+    Rows, Save, Scan, Shape, Size, Spool, Task, Unspool, Write,
 };
 
 pub(crate) trait Behaviour {
@@ -20,7 +20,12 @@ pub(crate) trait Behaviour {
     /// What it yields. By default nothing, in each partition of its input: it is a sink.
     fn shape(&self, inputs: &[Plan], _exprs: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {
         let partitions = inputs[0].output_partitioning().partition_count();
-        Ok(Shape { schema: Arc::new(Schema::empty()), partitions, keys: None, size: Size::whole(0.0) })
+        Ok(Shape {
+            schema: Arc::new(Schema::empty()),
+            partitions,
+            keys: None,
+            size: Size::whole(0.0),
+        })
     }
 
     /// How the rows of an input must be partitioned and sorted.
@@ -71,7 +76,10 @@ macro_rules! operators {
     };
 }
 
-operators!(Scan, Each, Prune, Partition, CoGroup, Command, Write, Fanout, Feed, Spool, Unspool, Piecewise, Save, Probe);
+operators!(
+    Scan, Each, Prune, Partition, CoGroup, Command, Write, Fanout, Feed, Spool, Unspool, Piecewise,
+    Save, Probe
+);
 
 impl Operator {
     /// The columns that its expressions refer to.

@@ -21,13 +21,22 @@ pub(crate) struct Partition {
 
 impl Partition {
     /// What really runs in its place.
-    pub(crate) fn resolve(&self, input: &Plan, keys: &[Arc<dyn PhysicalExpr>]) -> Result<Option<Plan>> {
-        let Some(count) = self.count else { return Ok(keys.is_empty().then(|| Arc::clone(input))) };
-        if input.output_partitioning().partition_count() == count && is_hashed_by(input, keys.to_vec()) {
+    pub(crate) fn resolve(
+        &self,
+        input: &Plan,
+        keys: &[Arc<dyn PhysicalExpr>],
+    ) -> Result<Option<Plan>> {
+        let Some(count) = self.count else {
+            return Ok(keys.is_empty().then(|| Arc::clone(input)));
+        };
+        if input.output_partitioning().partition_count() == count
+            && is_hashed_by(input, keys.to_vec())
+        {
             return Ok(Some(Arc::clone(input)));
         }
         Ok(Some(Arc::new(
-            RepartitionExec::try_new(Arc::clone(input), Partitioning::Hash(keys.to_vec(), count)).ours()?,
+            RepartitionExec::try_new(Arc::clone(input), Partitioning::Hash(keys.to_vec(), count))
+                .ours()?,
         )))
     }
 }
@@ -40,7 +49,11 @@ impl Behaviour for Partition {
     fn shape(&self, inputs: &[Plan], keys: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {
         let input = Shape::of(&inputs[0]);
         let keys = column_indices(keys).filter(|keys| !keys.is_empty() || self.count.is_some());
-        Ok(Shape { keys, partitions: self.count.unwrap_or(input.partitions), ..input })
+        Ok(Shape {
+            keys,
+            partitions: self.count.unwrap_or(input.partitions),
+            ..input
+        })
     }
 
     fn run(self: Arc<Self>, task: Task) -> Result<Rows> {

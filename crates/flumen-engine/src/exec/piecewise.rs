@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::assignments::assigned;
 use super::task::Lane;
 use super::write::leading;
-use super::{Behaviour, Operator, OperatorExec, Plan, Rows, SavedRows, Shape, Split, Task, with_extension};
+use super::{
+    Behaviour, Operator, OperatorExec, Plan, Rows, SavedRows, Shape, Split, Task, with_extension,
+};
 use crate::error::{Ours, from_datafusion};
 
 /// Its tasks are assigned [`Errand`]s, and its one branch is the plan that runs for each [`Unit`].
@@ -44,9 +46,19 @@ impl Unit {
     }
 
     fn run(self, task: &Task) -> Result<Rows> {
-        let lane = Lane { number: self.number, feed: Mutex::default() };
-        let context = with_extension(&with_extension(&task.context, Arc::new(lane)), Arc::new(self));
-        Ok(renewed(&task.branches[0])?.execute(0, context).ours()?.map_err(from_datafusion).boxed())
+        let lane = Lane {
+            number: self.number,
+            feed: Mutex::default(),
+        };
+        let context = with_extension(
+            &with_extension(&task.context, Arc::new(lane)),
+            Arc::new(self),
+        );
+        Ok(renewed(&task.branches[0])?
+            .execute(0, context)
+            .ours()?
+            .map_err(from_datafusion)
+            .boxed())
     }
 }
 
@@ -65,7 +77,9 @@ impl Behaviour for Piecewise {
                 Errand::Read(unit) => unit.run(&task),
                 Errand::Replay(saved) => saved.read(&task.services.taps, None),
             });
-            results.try_flatten().map(move |rows| leading(&self.shape.schema, &rows?))
+            results
+                .try_flatten()
+                .map(move |rows| leading(&self.shape.schema, &rows?))
         });
         Ok(running.try_flatten_stream().boxed())
     }
@@ -74,15 +88,28 @@ impl Behaviour for Piecewise {
 /// The plan without what it has learned of other units, such as the bar that a row must pass to be among the top ten.
 /// A join keeps its table.
 fn renewed(plan: &Plan) -> Result<Plan> {
-    if plan.is::<HashJoinExec>() || matches!(OperatorExec::operator_of(plan), Some(Operator::Scan(_))) {
+    if plan.is::<HashJoinExec>()
+        || matches!(OperatorExec::operator_of(plan), Some(Operator::Scan(_)))
+    {
         return Ok(Arc::clone(plan));
     }
-    let inputs = plan.children().into_iter().map(renewed).collect::<Result<_>>()?;
+    let inputs = plan
+        .children()
+        .into_iter()
+        .map(renewed)
+        .collect::<Result<_>>()?;
     match plan.downcast_ref::<OperatorExec>() {
         Some(ours) => {
             let branches = ours.branches().iter().map(renewed).collect::<Result<_>>()?;
-            OperatorExec::build(ours.operator().clone(), inputs, ours.exprs().to_vec(), branches)
+            OperatorExec::build(
+                ours.operator().clone(),
+                inputs,
+                ours.exprs().to_vec(),
+                branches,
+            )
         }
-        None => replace_children_if_necessary(Arc::clone(plan), inputs).and_then(|plan| plan.reset_state()).ours(),
+        None => replace_children_if_necessary(Arc::clone(plan), inputs)
+            .and_then(|plan| plan.reset_state())
+            .ours(),
     }
 }

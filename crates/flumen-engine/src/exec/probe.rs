@@ -31,23 +31,34 @@ impl Behaviour for Probe {
 
     fn shape(&self, inputs: &[Plan], _: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {
         let partitions = inputs[0].output_partitioning().partition_count();
-        Ok(Shape { schema: inputs[0].schema(), partitions, keys: None, size: Size::of(&inputs[0]) })
+        Ok(Shape {
+            schema: inputs[0].schema(),
+            partitions,
+            keys: None,
+            size: Size::of(&inputs[0]),
+        })
     }
 
     fn run(self: Arc<Self>, mut task: Task) -> Result<Rows> {
         // The last probe of a stage starts the task's lap, and hands it down to the others.
-        let lap = RunningLap::of(&task.context).filter(|lap| lap.stage == self.stage).unwrap_or_else(|| {
-            let lap = Laps::of(&task.context).start(self.stage, self.operator, task.number);
-            task.context = with_extension(&task.context, Arc::clone(&lap));
-            lap
-        });
+        let lap = RunningLap::of(&task.context)
+            .filter(|lap| lap.stage == self.stage)
+            .unwrap_or_else(|| {
+                let lap = Laps::of(&task.context).start(self.stage, self.operator, task.number);
+                task.context = with_extension(&task.context, Arc::clone(&lap));
+                lap
+            });
         let mut rows = task.input(0)?;
         let measured = stream::poll_fn(move |waker| {
             let (beside, start) = (BELOW.take(), Instant::now());
             let polled = rows.poll_next_unpin(waker);
             let spent = start.elapsed();
             let own = spent.saturating_sub(BELOW.replace(beside + spent));
-            let yielded = if let std::task::Poll::Ready(Some(Ok(rows))) = &polled { rows.num_rows() } else { 0 };
+            let yielded = if let std::task::Poll::Ready(Some(Ok(rows))) = &polled {
+                rows.num_rows()
+            } else {
+                0
+            };
             lap.count(self.operator, yielded as u64, own);
             polled
         });

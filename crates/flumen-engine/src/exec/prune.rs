@@ -29,7 +29,11 @@ pub(crate) struct Prune {
 
 impl Behaviour for Prune {
     fn describe(&self, exprs: &[String]) -> String {
-        format!("partial top {} by {}", self.count, exprs[..self.keys].join(", "))
+        format!(
+            "partial top {} by {}",
+            self.count,
+            exprs[..self.keys].join(", ")
+        )
     }
 
     fn shape(&self, inputs: &[Plan], _: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {
@@ -55,7 +59,10 @@ impl Behaviour for Prune {
             if gathered.is_empty() {
                 Ok(None)
             } else {
-                Ok(Some((prune.survivors(&task, &gathered)?, (prune, input, task))))
+                Ok(Some((
+                    prune.survivors(&task, &gathered)?,
+                    (prune, input, task),
+                )))
             }
         });
         Ok(pruned.boxed())
@@ -67,10 +74,22 @@ impl Prune {
         let rows = concat_batches(&task.schema, batches)?;
         let columns = evaluate(&task.exprs, &rows)?;
         let (keys, order) = columns.split_at(self.keys);
-        let key_fields = keys.iter().map(|key| SortField::new(key.data_type().clone()));
-        let order_fields = order.iter().zip(&self.order).map(|(column, &(descending, nulls_first))| {
-            SortField::new_with_options(column.data_type().clone(), SortOptions { descending, nulls_first })
-        });
+        let key_fields = keys
+            .iter()
+            .map(|key| SortField::new(key.data_type().clone()));
+        let order_fields =
+            order
+                .iter()
+                .zip(&self.order)
+                .map(|(column, &(descending, nulls_first))| {
+                    SortField::new_with_options(
+                        column.data_type().clone(),
+                        SortOptions {
+                            descending,
+                            nulls_first,
+                        },
+                    )
+                });
         let keys = RowConverter::new(key_fields.collect())?.convert_columns(keys)?;
         let order = RowConverter::new(order_fields.collect())?.convert_columns(order)?;
 

@@ -59,7 +59,9 @@ impl Desk {
 
     pub(super) fn leave(&self, task: &Task, report: &Report) -> Result<()> {
         let json = serde_json::to_vec(report).map_err(Error::internal)?;
-        task.services.taps.write(&self.reports().join(&format!("{:08}", task.number)), &json)
+        task.services
+            .taps
+            .write(&self.reports().join(&format!("{:08}", task.number)), &json)
     }
 
     /// The reports that have been left, in the order of their tasks.

@@ -37,17 +37,31 @@ impl Behaviour for Save {
     }
 
     fn run(self: Arc<Self>, task: Task) -> Result<Rows> {
-        let copy = Unit::of(&task).map(|unit| Copy { writer: None, rows: 0, allowance: unit.allowance });
-        let rows = stream::try_unfold((task.input(0)?, copy, self, task), |(mut input, copy, save, task)| async move {
-            let Some(rows) = input.try_next().await? else {
-                if let Some(Ok(files)) = copy.map(Copy::finish) {
-                    save.desk.leave(&task, &Report { files, ..Report::default() })?;
-                }
-                return Ok(None);
-            };
-            let copy = copy.and_then(|copy| copy.with(&rows, &task.services.taps, &save.folder));
-            Ok(Some((rows, (input, copy, save, task))))
+        let copy = Unit::of(&task).map(|unit| Copy {
+            writer: None,
+            rows: 0,
+            allowance: unit.allowance,
         });
+        let rows = stream::try_unfold(
+            (task.input(0)?, copy, self, task),
+            |(mut input, copy, save, task)| async move {
+                let Some(rows) = input.try_next().await? else {
+                    if let Some(Ok(files)) = copy.map(Copy::finish) {
+                        save.desk.leave(
+                            &task,
+                            &Report {
+                                files,
+                                ..Report::default()
+                            },
+                        )?;
+                    }
+                    return Ok(None);
+                };
+                let copy =
+                    copy.and_then(|copy| copy.with(&rows, &task.services.taps, &save.folder));
+                Ok(Some((rows, (input, copy, save, task))))
+            },
+        );
         Ok(rows.boxed())
     }
 }
@@ -62,17 +76,33 @@ struct Copy {
 impl Copy {
     /// None once it is too large, or cannot be written.
     fn with(self, rows: &RecordBatch, taps: &Taps, folder: &Address) -> Option<Self> {
-        let sizes = rows.columns().iter().map(|column| column.to_data().get_slice_memory_size().ok());
-        let allowance = self.allowance.checked_sub(sizes.sum::<Option<usize>>()? as u64)?;
-        let open = || StreamWriter::try_new(taps.create(&unique_in(folder)).ok()?, &rows.schema()).ok();
+        let sizes = rows
+            .columns()
+            .iter()
+            .map(|column| column.to_data().get_slice_memory_size().ok());
+        let allowance = self
+            .allowance
+            .checked_sub(sizes.sum::<Option<usize>>()? as u64)?;
+        let open =
+            || StreamWriter::try_new(taps.create(&unique_in(folder)).ok()?, &rows.schema()).ok();
         let mut writer = self.writer.or_else(open)?;
         writer.write(rows).ok()?;
-        Some(Self { writer: Some(writer), rows: self.rows + rows.num_rows() as u64, allowance })
+        Some(Self {
+            writer: Some(writer),
+            rows: self.rows + rows.num_rows() as u64,
+            allowance,
+        })
     }
 
     fn finish(self) -> Result<Vec<WrittenFile>> {
-        let Some(writer) = self.writer else { return Ok(Vec::new()) };
-        Ok(vec![WrittenFile { stored: writer.into_inner()?.finish()?, rows: self.rows, folders: String::new() }])
+        let Some(writer) = self.writer else {
+            return Ok(Vec::new());
+        };
+        Ok(vec![WrittenFile {
+            stored: writer.into_inner()?.finish()?,
+            rows: self.rows,
+            folders: String::new(),
+        }])
     }
 }
 
@@ -94,17 +124,25 @@ impl SavedRows {
             source = Arc::new(bytes);
         }
         if ContentHash::of_prefix(&*source, stored.size)? != stored.hash {
-            return Err(Error::data(format!("the saved work in `{}` is damaged", stored.address)));
+            return Err(Error::data(format!(
+                "the saved work in `{}` is damaged",
+                stored.address
+            )));
         }
         Ok(source)
     }
 
     /// These of their columns, or all.
     pub(super) fn read(self, taps: &Taps, columns: Option<Vec<usize>>) -> Result<Rows> {
-        let reader = StreamReader::try_new(BufReader::new(Sequential::new(Self::open(taps, &self.stored)?)), None)?;
+        let reader = StreamReader::try_new(
+            BufReader::new(Sequential::new(Self::open(taps, &self.stored)?)),
+            None,
+        )?;
         let batches = reader.map(move |rows| {
             let rows = self.shifted(&rows?)?;
-            Ok(columns.as_ref().map_or(Ok(rows.clone()), |columns| rows.project(columns))?)
+            Ok(columns
+                .as_ref()
+                .map_or(Ok(rows.clone()), |columns| rows.project(columns))?)
         });
         Ok(stream::iter(batches).boxed())
     }
@@ -112,8 +150,9 @@ impl SavedRows {
     fn shifted(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let mut columns = rows.columns().to_vec();
         for &(column, shift) in &self.shifts {
-            let numbers: UInt32Array =
-                columns[column].as_primitive::<UInt32Type>().unary(|old| old.wrapping_add(shift));
+            let numbers: UInt32Array = columns[column]
+                .as_primitive::<UInt32Type>()
+                .unary(|old| old.wrapping_add(shift));
             columns[column] = Arc::new(numbers);
         }
         batch(rows.schema_ref(), columns, rows.num_rows())

@@ -16,7 +16,8 @@ use super::assignments::assigned;
 use super::bad_rows::Ledger;
 use super::scan_filter::ScanFilter;
 use super::{
-    Behaviour, Desk, Fault, OnBad, Operator, OperatorExec, Origin, Plan, Rows, Shape, Size, SplitReport, Task, Unit,
+    Behaviour, Desk, Fault, OnBad, Operator, OperatorExec, Origin, Plan, Rows, Shape, Size,
+    SplitReport, Task, Unit,
 };
 use crate::meter::RunningLap;
 use crate::source::Counted;
@@ -51,7 +52,13 @@ pub(crate) enum Position {
 }
 
 impl Position {
-    pub(crate) const ALL: [Self; 5] = [Self::File, Self::Offset, Self::Split, Self::Line, Self::Record];
+    pub(crate) const ALL: [Self; 5] = [
+        Self::File,
+        Self::Offset,
+        Self::Split,
+        Self::Line,
+        Self::Record,
+    ];
 
     pub(crate) fn data_type(self) -> DataType {
         match self {
@@ -75,8 +82,15 @@ impl TakesNumbers {
         match OperatorExec::operator_of(plan)? {
             Operator::Probe(_) => Self::of(plan.children()[0], column, numbering),
             Operator::Scan(scan) => {
-                let field = *scan.fields.get(column).filter(|field| !scan.filter_fields.contains(field))?;
-                Some(Self { desk: scan.desk.id, field, numbering: numbering.clone() })
+                let field = *scan
+                    .fields
+                    .get(column)
+                    .filter(|field| !scan.filter_fields.contains(field))?;
+                Some(Self {
+                    desk: scan.desk.id,
+                    field,
+                    numbering: numbering.clone(),
+                })
             }
             _ => None,
         }
@@ -104,16 +118,28 @@ pub(crate) struct Split {
 
 impl Behaviour for Scan {
     fn describe(&self, exprs: &[String]) -> String {
-        let fields: Vec<&str> =
-            self.schema.fields()[..self.fields.len()].iter().map(|field| field.name().as_str()).collect();
-        let filter: String = exprs.iter().map(|filter| format!(", filter {filter}")).collect();
+        let fields: Vec<&str> = self.schema.fields()[..self.fields.len()]
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect();
+        let filter: String = exprs
+            .iter()
+            .map(|filter| format!(", filter {filter}"))
+            .collect();
         format!("scan {} [{}]{filter}", self.shown, fields.join(", "))
     }
 
     fn shape(&self, inputs: &[Plan], filter: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {
         let partitions = inputs[0].output_partitioning().partition_count();
-        let size = filter.iter().fold(Size::whole(self.estimated_rows as f64), Size::filtered);
-        Ok(Shape { schema: Arc::clone(&self.schema), partitions, keys: None, size })
+        let size = filter
+            .iter()
+            .fold(Size::whole(self.estimated_rows as f64), Size::filtered);
+        Ok(Shape {
+            schema: Arc::clone(&self.schema),
+            partitions,
+            keys: None,
+            size,
+        })
     }
 
     fn run(self: Arc<Self>, task: Task) -> Result<Rows> {
@@ -122,10 +148,19 @@ impl Behaviour for Scan {
             None => assigned(&task).right_future(),
         };
         let scanning = splits.map_ok(move |splits: Vec<Split>| {
-            let filter =
-                task.exprs.first().map(|filter| Arc::new(ScanFilter::new(&self, filter)) as Arc<dyn RowFilter>);
+            let filter = task
+                .exprs
+                .first()
+                .map(|filter| Arc::new(ScanFilter::new(&self, filter)) as Arc<dyn RowFilter>);
             let ledger = Some(Ledger::new(&self.desk, self.on_bad));
-            let mut scanning = Scanning { scan: self, task, filter, waiting: splits.into_iter(), open: None, ledger };
+            let mut scanning = Scanning {
+                scan: self,
+                task,
+                filter,
+                waiting: splits.into_iter(),
+                open: None,
+                ledger,
+            };
             stream::iter(std::iter::from_fn(move || scanning.next().transpose()))
         });
         Ok(scanning.try_flatten_stream().boxed())
@@ -153,11 +188,23 @@ struct Open {
 
 impl Open {
     fn next(&mut self, lap: Option<Arc<RunningLap>>) -> Result<Option<RecordBatch>> {
-        let has_enough = self.done.zip(self.split.most_bytes).is_some_and(|(done, most)| done >= most);
-        let rows =
-            if has_enough { None } else { self.reader.next().map_err(|error| error.context(&self.split.shown))? };
+        let has_enough = self
+            .done
+            .zip(self.split.most_bytes)
+            .is_some_and(|(done, most)| done >= most);
+        let rows = if has_enough {
+            None
+        } else {
+            self.reader
+                .next()
+                .map_err(|error| error.context(&self.split.shown))?
+        };
         let length = self.split.range.end - self.split.range.start;
-        let done = if rows.is_some() { self.input.bytes_read().min(length) } else { length };
+        let done = if rows.is_some() {
+            self.input.bytes_read().min(length)
+        } else {
+            length
+        };
         let before = self.done.replace(done).unwrap_or_default();
         lap.iter().for_each(|lap| lap.count_bytes(done - before));
         Ok(rows)
@@ -166,15 +213,31 @@ impl Open {
 
 impl Scanning {
     fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let Some(mut ledger) = self.ledger.take() else { return Ok(None) };
-        let next = self.open.take().map(Ok).or_else(|| self.waiting.next().map(|split| self.open(split)));
+        let Some(mut ledger) = self.ledger.take() else {
+            return Ok(None);
+        };
+        let next = self
+            .open
+            .take()
+            .map(Ok)
+            .or_else(|| self.waiting.next().map(|split| self.open(split)));
         let Some(mut open) = next.transpose()? else {
             return ledger.close(&self.task).map(|()| None);
         };
         let rows = open.next(RunningLap::of(&self.task.context))?;
         for bad in open.reader.take_bad_rows() {
-            let origin = Some(Origin { split: open.split.id, line: bad.line });
-            ledger.add(&self.task, Fault { origin, error: bad.error, record: bad.record })?;
+            let origin = Some(Origin {
+                split: open.split.id,
+                line: bad.line,
+            });
+            ledger.add(
+                &self.task,
+                Fault {
+                    origin,
+                    error: bad.error,
+                    record: bad.record,
+                },
+            )?;
         }
         let rows = if let Some(rows) = rows {
             let placed = self.with_positions(&rows, &open.split)?;
@@ -183,10 +246,17 @@ impl Scanning {
         } else {
             let outcome = open.reader.finish();
             ledger.report.rows += outcome.rows;
-            let hashing = open.hashing.filter(|_| outcome.fault.is_none() && !outcome.misfit);
+            let hashing = open
+                .hashing
+                .filter(|_| outcome.fault.is_none() && !outcome.misfit);
             let blocks = hashing.map(|hashing| hashing.finish()).transpose()?;
             let (id, bytes_read) = (open.split.id, open.input.bytes_read());
-            ledger.report.splits.push(SplitReport { id, outcome, bytes_read, blocks });
+            ledger.report.splits.push(SplitReport {
+                id,
+                outcome,
+                bytes_read,
+                blocks,
+            });
             RecordBatch::new_empty(Arc::clone(&self.task.schema))
         };
         self.ledger = Some(ledger);
@@ -195,7 +265,11 @@ impl Scanning {
 
     fn open(&self, split: Split) -> Result<Open> {
         let (scan, services) = (&self.scan, &self.task.services);
-        let group = self.task.context.session_config().get_extension::<TakesNumbers>();
+        let group = self
+            .task
+            .context
+            .session_config()
+            .get_extension::<TakesNumbers>();
         let request = Request {
             range: split.range.clone(),
             exact_start: split.first_line.is_some(),
@@ -213,18 +287,37 @@ impl Scanning {
             trapping: matches!(scan.on_bad, OnBad::Collect | OnBad::Skip),
         };
         let input = Counted::new(services.taps.open(&split.file)?);
-        let hashing = split.hashed.clone().map(|hashed| Arc::new(Hashing::new(input.clone(), hashed)));
+        let hashing = split
+            .hashed
+            .clone()
+            .map(|hashed| Arc::new(Hashing::new(input.clone(), hashed)));
         if let Some(hashing) = &hashing
-            && split.hashed.as_ref().is_some_and(|hashed| hashed.start == 0)
+            && split
+                .hashed
+                .as_ref()
+                .is_some_and(|hashed| hashed.start == 0)
             && split.range.start < BLOCK_SIZE
         {
             // A block is hashed from its start, and the reader starts below the header.
-            hashing.read_at(0, &mut vec![0; split.range.start.min(split.file.size) as usize])?;
+            hashing.read_at(
+                0,
+                &mut vec![0; split.range.start.min(split.file.size) as usize],
+            )?;
         }
-        let bytes = hashing.clone().map_or(input.clone(), |hashing| Counted::new(hashing));
-        let reader =
-            services.schemes.open(bytes, &split.reading, request).map_err(|error| error.context(&split.shown))?;
-        Ok(Open { split, input, hashing, reader, done: None })
+        let bytes = hashing
+            .clone()
+            .map_or(input.clone(), |hashing| Counted::new(hashing));
+        let reader = services
+            .schemes
+            .open(bytes, &split.reading, request)
+            .map_err(|error| error.context(&split.shown))?;
+        Ok(Open {
+            split,
+            input,
+            hashing,
+            reader,
+            done: None,
+        })
     }
 
     fn with_positions(&self, rows: &RecordBatch, split: &Split) -> Result<RecordBatch> {
@@ -235,13 +328,24 @@ impl Scanning {
                 Position::Split => split.id,
                 _ => continue,
             };
-            columns.insert(column, Arc::new(UInt32Array::from_value(constant, rows.num_rows())) as ArrayRef);
+            columns.insert(
+                column,
+                Arc::new(UInt32Array::from_value(constant, rows.num_rows())) as ArrayRef,
+            );
         }
         let declared = self.task.schema.fields().iter().zip(&columns);
-        if declared.clone().all(|(field, column)| field.data_type() == column.data_type()) {
+        if declared
+            .clone()
+            .all(|(field, column)| field.data_type() == column.data_type())
+        {
             return batch(&self.task.schema, columns, rows.num_rows());
         }
-        let numbered = declared.map(|(field, column)| Field::clone(field).with_data_type(column.data_type().clone()));
-        batch(&Arc::new(Schema::new(numbered.collect::<Fields>())), columns, rows.num_rows())
+        let numbered = declared
+            .map(|(field, column)| Field::clone(field).with_data_type(column.data_type().clone()));
+        batch(
+            &Arc::new(Schema::new(numbered.collect::<Fields>())),
+            columns,
+            rows.num_rows(),
+        )
     }
 }

@@ -27,7 +27,12 @@ pub(super) struct ScanFilter {
 impl ScanFilter {
     pub(super) fn new(scan: &Scan, condition: &Arc<dyn PhysicalExpr>) -> Self {
         let (fields, schema) = (scan.filter_fields.clone(), Arc::clone(&scan.filter_schema));
-        Self { fields, schema, condition: Arc::clone(condition), on_bounds: OnceLock::new() }
+        Self {
+            fields,
+            schema,
+            condition: Arc::clone(condition),
+            on_bounds: OnceLock::new(),
+        }
     }
 }
 
@@ -37,19 +42,29 @@ impl RowFilter for ScanFilter {
     }
 
     fn keep(&self, columns: &[ArrayRef], rows: usize) -> Result<BooleanArray> {
-        let kept = evaluate(std::slice::from_ref(&self.condition), &batch(&self.schema, columns.to_vec(), rows)?)?;
+        let kept = evaluate(
+            std::slice::from_ref(&self.condition),
+            &batch(&self.schema, columns.to_vec(), rows)?,
+        )?;
         Ok(cast(&kept[0], &DataType::Boolean)?.to_data().into())
     }
 
     fn may_match(&self, bounds: &[Bounds]) -> Vec<bool> {
-        let groups = Groups { schema: &self.schema, bounds };
+        let groups = Groups {
+            schema: &self.schema,
+            bounds,
+        };
         let build = || {
             PruningPredicateBuilder::new()
                 .with_file_schema(Arc::clone(&self.schema))
                 .try_build(Arc::clone(&self.condition))
                 .ok()
         };
-        let pruned = self.on_bounds.get_or_init(build).as_ref().and_then(|predicate| predicate.prune(&groups).ok());
+        let pruned = self
+            .on_bounds
+            .get_or_init(build)
+            .as_ref()
+            .and_then(|predicate| predicate.prune(&groups).ok());
         pruned.unwrap_or_else(|| vec![true; groups.num_containers()])
     }
 }

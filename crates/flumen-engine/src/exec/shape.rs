@@ -7,7 +7,9 @@ use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
-use datafusion::physical_plan::{Distribution, ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties};
+use datafusion::physical_plan::{
+    Distribution, ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, Size};
@@ -31,15 +33,30 @@ impl Shape {
             _ => None,
         };
         let (partitions, size) = (plan.output_partitioning().partition_count(), Size::of(plan));
-        Self { schema: plan.schema(), partitions, keys, size }
+        Self {
+            schema: plan.schema(),
+            partitions,
+            keys,
+            size,
+        }
     }
 
     /// With these columns only.
     pub(crate) fn project(&self, columns: &[usize]) -> Self {
         let moved = |key: &usize| columns.iter().position(|column| column == key);
-        let fields: Vec<_> = columns.iter().map(|&column| Arc::clone(&self.schema.fields()[column])).collect();
-        let keys = self.keys.as_ref().and_then(|keys| keys.iter().map(moved).collect());
-        Self { schema: Arc::new(Schema::new(fields)), keys, ..*self }
+        let fields: Vec<_> = columns
+            .iter()
+            .map(|&column| Arc::clone(&self.schema.fields()[column]))
+            .collect();
+        let keys = self
+            .keys
+            .as_ref()
+            .and_then(|keys| keys.iter().map(moved).collect());
+        Self {
+            schema: Arc::new(Schema::new(fields)),
+            keys,
+            ..*self
+        }
     }
 
     pub(super) fn properties(&self) -> PlanProperties {
@@ -48,13 +65,22 @@ impl Shape {
             None => Partitioning::UnknownPartitioning(self.partitions),
         };
         let equivalences = EquivalenceProperties::new(Arc::clone(&self.schema));
-        PlanProperties::new(equivalences, partitioning, EmissionType::Incremental, Boundedness::Bounded)
-            .with_scheduling_type(SchedulingType::Cooperative)
+        PlanProperties::new(
+            equivalences,
+            partitioning,
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        )
+        .with_scheduling_type(SchedulingType::Cooperative)
     }
 
     /// A guess at what the rows weigh.
     pub(crate) fn bytes(&self) -> usize {
-        let widths = self.schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(TEXT_BYTES));
+        let widths = self
+            .schema
+            .fields()
+            .iter()
+            .map(|field| field.data_type().primitive_width().unwrap_or(TEXT_BYTES));
         (self.size.rows() * widths.sum::<usize>().max(1) as f64) as usize
     }
 }
@@ -83,7 +109,13 @@ impl Arrangement {
 
     pub(super) fn ordering(&self, schema: &Schema) -> Option<LexOrdering> {
         LexOrdering::new(self.order.iter().map(|&(index, descending, nulls_first)| {
-            PhysicalSortExpr::new(column(schema, index), SortOptions { descending, nulls_first })
+            PhysicalSortExpr::new(
+                column(schema, index),
+                SortOptions {
+                    descending,
+                    nulls_first,
+                },
+            )
         }))
     }
 }
@@ -98,12 +130,21 @@ pub(super) fn columns(schema: &Schema, indices: &[usize]) -> Vec<Arc<dyn Physica
 
 /// None if any of them is more than a column.
 pub(crate) fn column_indices(exprs: &[Arc<dyn PhysicalExpr>]) -> Option<Vec<usize>> {
-    exprs.iter().map(|expr| expr.downcast_ref::<Column>().map(Column::index)).collect()
+    exprs
+        .iter()
+        .map(|expr| expr.downcast_ref::<Column>().map(Column::index))
+        .collect()
 }
 
 /// Whether rows are spread by the hash of just these keys, or of columns known to equal them.
 pub(crate) fn is_hashed_by(plan: &Plan, keys: Vec<Arc<dyn PhysicalExpr>>) -> bool {
-    let Partitioning::Hash(exprs, _) = plan.output_partitioning() else { return false };
+    let Partitioning::Hash(exprs, _) = plan.output_partitioning() else {
+        return false;
+    };
     let equal = plan.equivalence_properties().eq_group();
-    exprs.len() == keys.len() && exprs.iter().zip(&keys).all(|(expr, key)| equal.exprs_equal(expr, key))
+    exprs.len() == keys.len()
+        && exprs
+            .iter()
+            .zip(&keys)
+            .all(|(expr, key)| equal.exprs_equal(expr, key))
 }

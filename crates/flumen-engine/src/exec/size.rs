@@ -31,22 +31,31 @@ pub(crate) struct Size {
 impl Size {
     pub(super) fn of(plan: &Plan) -> Self {
         let size = Self::before_limit(plan);
-        plan.fetch().map_or(size, |most| Self::whole(size.rows().min(most as f64)))
+        plan.fetch()
+            .map_or(size, |most| Self::whole(size.rows().min(most as f64)))
     }
 
     fn before_limit(plan: &Plan) -> Self {
         if let Some(ours) = plan.downcast_ref::<OperatorExec>() {
             return ours.size();
         }
-        match plan.children().into_iter().map(Self::of).collect::<Vec<_>>()[..] {
+        match plan
+            .children()
+            .into_iter()
+            .map(Self::of)
+            .collect::<Vec<_>>()[..]
+        {
             [left, right] if let Some(join) = plan.downcast_ref::<HashJoinExec>() => {
                 left.join(right, *join.join_type())
             }
             [left, right] if plan.is::<CrossJoinExec>() || plan.is::<NestedLoopJoinExec>() => {
                 Self::whole(left.rows() * right.rows())
             }
-            [input] if let Some(filter) = plan.downcast_ref::<FilterExec>() => input.filtered(filter.predicate()),
-            [input] if let Some(group) = plan.downcast_ref::<AggregateExec>() => match group.mode() {
+            [input] if let Some(filter) = plan.downcast_ref::<FilterExec>() => {
+                input.filtered(filter.predicate())
+            }
+            [input] if let Some(group) = plan.downcast_ref::<AggregateExec>() => match group.mode()
+            {
                 AggregateMode::Partial => input,
                 _ if group.group_expr().is_empty() => Self::whole(1.0),
                 _ => Self::whole(input.rows() / ROWS_PER_GROUP),
@@ -57,7 +66,10 @@ impl Size {
     }
 
     pub(crate) fn whole(rows: f64) -> Self {
-        Self { unfiltered: rows.min(MOST_ROWS), kept: 1.0 }
+        Self {
+            unfiltered: rows.min(MOST_ROWS),
+            kept: 1.0,
+        }
     }
 
     pub(super) fn filtered(self, condition: &Arc<dyn PhysicalExpr>) -> Self {
@@ -65,7 +77,10 @@ impl Size {
     }
 
     fn keeping(self, share: f64) -> Self {
-        Self { kept: self.kept * share, ..self }
+        Self {
+            kept: self.kept * share,
+            ..self
+        }
     }
 
     fn join(self, right: Self, join_type: JoinType) -> Self {
@@ -79,7 +94,10 @@ impl Size {
             JoinType::Right => right.kept,
             JoinType::Full => self.kept.max(right.kept),
         };
-        Self { unfiltered: self.unfiltered.max(right.unfiltered), kept }
+        Self {
+            unfiltered: self.unfiltered.max(right.unfiltered),
+            kept,
+        }
     }
 
     pub(super) fn rows(self) -> f64 {
@@ -93,8 +111,12 @@ fn kept_by(condition: &Arc<dyn PhysicalExpr>) -> f64 {
     const BOUND: f64 = 0.4;
     const OTHER: f64 = 0.7;
     let Some(binary) = condition.downcast_ref::<BinaryExpr>() else {
-        let is_match = condition.downcast_ref::<InListExpr>().is_some_and(|list| !list.negated())
-            || condition.downcast_ref::<LikeExpr>().is_some_and(|like| !like.negated());
+        let is_match = condition
+            .downcast_ref::<InListExpr>()
+            .is_some_and(|list| !list.negated())
+            || condition
+                .downcast_ref::<LikeExpr>()
+                .is_some_and(|like| !like.negated());
         return if is_match { MATCH } else { OTHER };
     };
     let (left, right) = (binary.left(), binary.right());
@@ -102,7 +124,9 @@ fn kept_by(condition: &Arc<dyn PhysicalExpr>) -> f64 {
         Operator::And => kept_by(left) * kept_by(right),
         Operator::Or => (kept_by(left) + kept_by(right)).min(1.0),
         Operator::Eq => MATCH,
-        Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq if right.is::<Literal>() => BOUND,
+        Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq if right.is::<Literal>() => {
+            BOUND
+        }
         _ => OTHER,
     }
 }

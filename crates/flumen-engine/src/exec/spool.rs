@@ -44,7 +44,10 @@ impl Behaviour for Spool {
     fn run(self: Arc<Self>, task: Task) -> Result<Rows> {
         let mut input = task.input(0)?;
         Ok(sink(async move {
-            let upload = task.services.taps.create(&Self::file(&self.folder, task.number))?;
+            let upload = task
+                .services
+                .taps
+                .create(&Self::file(&self.folder, task.number))?;
             let mut writer = StreamWriter::try_new(upload, &task.inputs[0].schema())?;
             while let Some(rows) = input.try_next().await? {
                 writer.write(&rows)?;
@@ -77,7 +80,10 @@ impl Behaviour for Unspool {
     }
 
     fn shape(&self, inputs: &[Plan], _: &[Arc<dyn PhysicalExpr>]) -> Result<Shape> {
-        Ok(Shape { partitions: inputs[0].output_partitioning().partition_count(), ..self.shape.clone() })
+        Ok(Shape {
+            partitions: inputs[0].output_partitioning().partition_count(),
+            ..self.shape.clone()
+        })
     }
 
     fn run(self: Arc<Self>, task: Task) -> Result<Rows> {
@@ -85,17 +91,27 @@ impl Behaviour for Unspool {
             let taps = task.services.taps.clone();
             let batches = stream::iter(files).map(move |file| match file {
                 Stash::Spool(file) => {
-                    Ok(stream::iter(read_spool(taps.clone(), vec![file], self.columns.clone())).boxed())
+                    Ok(
+                        stream::iter(read_spool(taps.clone(), vec![file], self.columns.clone()))
+                            .boxed(),
+                    )
                 }
                 Stash::Saved(saved) => saved.read(&taps, Some(self.columns.clone())),
             });
-            batches.try_flatten().map(move |rows| leading(&task.schema, &rows?))
+            batches
+                .try_flatten()
+                .map(move |rows| leading(&task.schema, &rows?))
         });
         Ok(reading.try_flatten_stream().boxed())
     }
 }
 
-pub(crate) fn write_spool(taps: &Taps, file: &Address, schema: &Schema, batches: &[RecordBatch]) -> Result<()> {
+pub(crate) fn write_spool(
+    taps: &Taps,
+    file: &Address,
+    schema: &Schema,
+    batches: &[RecordBatch],
+) -> Result<()> {
     let mut writer = StreamWriter::try_new(taps.create(file)?, schema)?;
     batches.iter().try_for_each(|rows| writer.write(rows))?;
     writer.into_inner()?.finish().map(drop)
@@ -108,12 +124,21 @@ pub(crate) fn read_spool(
     columns: Vec<usize>,
 ) -> impl Iterator<Item = Result<RecordBatch>> + Send {
     let open = move |file: Address| {
-        let listed = taps.stat(&file)?.ok_or_else(|| Error::io(format!("the run's own file `{file}` has gone")))?;
+        let listed = taps
+            .stat(&file)?
+            .ok_or_else(|| Error::io(format!("the run's own file `{file}` has gone")))?;
         let bytes = BufReader::new(Sequential::new(taps.open(&listed)?));
         Ok(StreamReader::try_new(bytes, Some(columns.clone()))?)
     };
     files.into_iter().map(open).flat_map(|reader: Result<_>| {
-        let (batches, failure) = reader.map_or_else(|error| (None, Some(Err(error))), |reader| (Some(reader), None));
-        batches.into_iter().flatten().map(|rows| Ok(rows?)).chain(failure)
+        let (batches, failure) = reader.map_or_else(
+            |error| (None, Some(Err(error))),
+            |reader| (Some(reader), None),
+        );
+        batches
+            .into_iter()
+            .flatten()
+            .map(|rows| Ok(rows?))
+            .chain(failure)
     })
 }

@@ -42,14 +42,29 @@ impl Task {
         branches: &[Plan],
     ) -> Result<Self> {
         let config = context.session_config();
-        let services = config.get_extension().ok_or_else(|| Error::internal("a task was started without services"))?;
-        let number = config.get_extension::<Lane>().map_or(partition, |lane| lane.number);
+        let services = config
+            .get_extension()
+            .ok_or_else(|| Error::internal("a task was started without services"))?;
+        let number = config
+            .get_extension::<Lane>()
+            .map_or(partition, |lane| lane.number);
         let (inputs, exprs, branches) = (inputs.to_vec(), exprs.to_vec(), branches.to_vec());
-        Ok(Self { partition, number, context, services, schema, inputs, exprs, branches })
+        Ok(Self {
+            partition,
+            number,
+            context,
+            services,
+            schema,
+            inputs,
+            exprs,
+            branches,
+        })
     }
 
     pub(super) fn input(&self, index: usize) -> Result<Rows> {
-        let rows = self.inputs[index].execute(self.partition, Arc::clone(&self.context)).ours()?;
+        let rows = self.inputs[index]
+            .execute(self.partition, Arc::clone(&self.context))
+            .ours()?;
         Ok(rows.map_err(from_datafusion).boxed())
     }
 
@@ -59,23 +74,45 @@ impl Task {
 
     /// The context for a branch of this task.
     pub(super) fn lane(&self, feed: Receiver<RecordBatch>) -> Arc<TaskContext> {
-        with_extension(&self.context, Arc::new(Lane { number: self.number, feed: Mutex::new(Some(feed)) }))
+        with_extension(
+            &self.context,
+            Arc::new(Lane {
+                number: self.number,
+                feed: Mutex::new(Some(feed)),
+            }),
+        )
     }
 }
 
 /// The same context, in which the operators that get it also find `extension`.
-pub(crate) fn with_extension<T: Send + Sync + 'static>(context: &TaskContext, extension: Arc<T>) -> Arc<TaskContext> {
+pub(crate) fn with_extension<T: Send + Sync + 'static>(
+    context: &TaskContext,
+    extension: Arc<T>,
+) -> Arc<TaskContext> {
     let config = context.session_config().clone().with_extension(extension);
-    Arc::new(TaskContext::default().with_session_config(config).with_runtime(context.runtime_env()))
+    Arc::new(
+        TaskContext::default()
+            .with_session_config(config)
+            .with_runtime(context.runtime_env()),
+    )
 }
 
-pub(super) fn evaluate(exprs: &[Arc<dyn PhysicalExpr>], rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    exprs.iter().map(|expr| expr.evaluate(rows)?.into_array(rows.num_rows())).collect::<Result<_, _>>().ours()
+pub(super) fn evaluate(
+    exprs: &[Arc<dyn PhysicalExpr>],
+    rows: &RecordBatch,
+) -> Result<Vec<ArrayRef>> {
+    exprs
+        .iter()
+        .map(|expr| expr.evaluate(rows)?.into_array(rows.num_rows()))
+        .collect::<Result<_, _>>()
+        .ours()
 }
 
 /// The rows of a sink: none, once `work` is done.
 pub(super) fn sink(work: impl Future<Output = Result<()>> + Send + 'static) -> Rows {
-    stream::once(work).try_filter_map(|()| future::ready(Ok(None))).boxed()
+    stream::once(work)
+        .try_filter_map(|()| future::ready(Ok(None)))
+        .boxed()
 }
 
 pub(crate) async fn drain(rows: SendableRecordBatchStream) -> Result<()> {

@@ -52,7 +52,13 @@ impl Behaviour for Write {
                 true => vec![self.one_file(input, &task.services).await?],
                 false => self.file_per_folder(input, &task.services).await?,
             };
-            self.desk.leave(&task, &Report { files, ..Report::default() })
+            self.desk.leave(
+                &task,
+                &Report {
+                    files,
+                    ..Report::default()
+                },
+            )
         }))
     }
 }
@@ -63,7 +69,11 @@ impl Write {
         !self.fragments && self.arrangement.together.is_none()
     }
 
-    async fn one_file(self: &Arc<Self>, mut input: Rows, services: &Arc<Services>) -> Result<WrittenFile> {
+    async fn one_file(
+        self: &Arc<Self>,
+        mut input: Rows,
+        services: &Arc<Services>,
+    ) -> Result<WrittenFile> {
         let mut file = self.open(services, String::new())?;
         if self.arrangement.together.is_none() {
             while let Some(rows) = input.try_next().await? {
@@ -75,10 +85,17 @@ impl Write {
         let (write, services) = (Arc::clone(self), Arc::clone(services));
         let prepare = move |rows: RecordBatch| {
             let rows = leading(&write.fields, &rows)?;
-            Ok((rows.num_rows(), services.schemes.prepare(&write.format, &write.fields, rows)?))
+            Ok((
+                rows.num_rows(),
+                services
+                    .schemes
+                    .prepare(&write.format, &write.fields, rows)?,
+            ))
         };
-        let mut input =
-            side_by_side(input.map_err(to_datafusion), move |rows| prepare(rows).map_err(to_datafusion)).boxed();
+        let mut input = side_by_side(input.map_err(to_datafusion), move |rows| {
+            prepare(rows).map_err(to_datafusion)
+        })
+        .boxed();
         while let Some((count, rows)) = input.try_next().await.ours()? {
             file.rows += count as u64;
             file.writer.append(rows)?;
@@ -86,7 +103,11 @@ impl Write {
         file.finish()
     }
 
-    async fn file_per_folder(&self, mut input: Rows, services: &Services) -> Result<Vec<WrittenFile>> {
+    async fn file_per_folder(
+        &self,
+        mut input: Rows,
+        services: &Services,
+    ) -> Result<Vec<WrittenFile>> {
         let (mut files, mut open) = (Vec::new(), None::<OpenFile>);
         while let Some(rows) = input.try_next().await? {
             for (folders, rows) in self.by_folder(&rows)? {
@@ -115,18 +136,34 @@ impl Write {
                 .iter()
                 .zip(keys)
                 .map(|(field, values)| Ok(partition_folder(field, values, run.start)? + "/"));
-            Ok((folders.collect::<Result<_>>()?, rows.slice(run.start, run.len())))
+            Ok((
+                folders.collect::<Result<_>>()?,
+                rows.slice(run.start, run.len()),
+            ))
         });
         runs.collect()
     }
 
     pub(crate) fn open(&self, services: &Services, folders: String) -> Result<OpenFile> {
         let upload = services.taps.create(&unique_in(&self.staging))?;
-        let (upload, piece) = if self.fragments { (upload, Piece::Fragment) } else { (upload.lasting(), Piece::Whole) };
+        let (upload, piece) = if self.fragments {
+            (upload, Piece::Fragment)
+        } else {
+            (upload.lasting(), Piece::Whole)
+        };
         let upload = Lent::new(upload);
-        let writer =
-            services.schemes.writer(&self.format, Arc::clone(&self.fields), piece, Box::new(upload.clone()))?;
-        Ok(OpenFile { writer, upload, rows: 0, folders })
+        let writer = services.schemes.writer(
+            &self.format,
+            Arc::clone(&self.fields),
+            piece,
+            Box::new(upload.clone()),
+        )?;
+        Ok(OpenFile {
+            writer,
+            upload,
+            rows: 0,
+            folders,
+        })
     }
 }
 
@@ -145,13 +182,21 @@ impl OpenFile {
 
     pub(crate) fn finish(self) -> Result<WrittenFile> {
         self.writer.finish()?;
-        Ok(WrittenFile { stored: self.upload.take()?.finish()?, rows: self.rows, folders: self.folders })
+        Ok(WrittenFile {
+            stored: self.upload.take()?.finish()?,
+            rows: self.rows,
+            folders: self.folders,
+        })
     }
 }
 
 /// The first columns of `rows`, under the names of `fields`.
 pub(super) fn leading(fields: &SchemaRef, rows: &RecordBatch) -> Result<RecordBatch> {
-    batch(fields, rows.columns()[..fields.fields().len()].to_vec(), rows.num_rows())
+    batch(
+        fields,
+        rows.columns()[..fields.fields().len()].to_vec(),
+        rows.num_rows(),
+    )
 }
 
 /// An output that a scheme's writer owns, and that we can take back.
@@ -167,11 +212,20 @@ impl<W> Lent<W> {
     }
 
     fn take(&self) -> Result<W> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take().ok_or_else(Self::gone)
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+            .ok_or_else(Self::gone)
     }
 
     fn with<T>(&self, action: impl FnOnce(&mut W) -> T) -> Result<T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(action).ok_or_else(Self::gone)
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_mut()
+            .map(action)
+            .ok_or_else(Self::gone)
     }
 
     fn gone() -> Error {

@@ -33,7 +33,9 @@ fn moves(plan: &Plan) -> Option<String> {
         return Some("gather in order".into());
     }
     match plan.downcast_ref::<RepartitionExec>()?.partitioning() {
-        Partitioning::Hash(keys, count) => Some(format!("repartition by {} into {count}", list(keys))),
+        Partitioning::Hash(keys, count) => {
+            Some(format!("repartition by {} into {count}", list(keys)))
+        }
         other => Some(format!("repartition into {}", other.partition_count())),
     }
 }
@@ -42,28 +44,70 @@ fn does(plan: &Plan) -> Option<String> {
     if let Some(ours) = plan.downcast_ref::<OperatorExec>() {
         Some(ours.describe())
     } else if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
-        let computed: Vec<_> = projection.expr().iter().filter(|column| !column.expr.children().is_empty()).collect();
+        let computed: Vec<_> = projection
+            .expr()
+            .iter()
+            .filter(|column| !column.expr.children().is_empty())
+            .collect();
         (!computed.is_empty()).then(|| {
-            format!("derive {}", list(computed.iter().map(|column| format!("{} = {}", column.alias, column.expr))))
+            format!(
+                "derive {}",
+                list(
+                    computed
+                        .iter()
+                        .map(|column| format!("{} = {}", column.alias, column.expr))
+                )
+            )
         })
     } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
         Some(format!("filter {}", filter.predicate()))
     } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
-        let step = if *aggregate.mode() == AggregateMode::Partial { "partial" } else { "final" };
+        let step = if *aggregate.mode() == AggregateMode::Partial {
+            "partial"
+        } else {
+            "final"
+        };
         let keys = aggregate.group_expr().expr().iter().map(|(_, name)| name);
-        let by = if aggregate.group_expr().is_empty() { String::new() } else { format!(" by {}", list(keys)) };
+        let by = if aggregate.group_expr().is_empty() {
+            String::new()
+        } else {
+            format!(" by {}", list(keys))
+        };
         Some(
-            format!("{step} group{by}: {}", list(aggregate.aggr_expr().iter().map(|call| call.fun().name())))
-                .trim_end_matches(": ")
-                .into(),
+            format!(
+                "{step} group{by}: {}",
+                list(aggregate.aggr_expr().iter().map(|call| call.fun().name()))
+            )
+            .trim_end_matches(": ")
+            .into(),
         )
     } else if let Some(sort) = plan.downcast_ref::<SortExec>() {
-        let keys = sort.expr().iter().filter(|key| !is_hidden(&key.expr.to_string()));
-        let keys = list(keys.map(|key| format!("{}{}", key.expr, if key.options.descending { " desc" } else { "" })));
-        let first = sort.fetch().map(|rows| format!(", first {rows}")).unwrap_or_default();
-        Some(if keys.is_empty() { format!("sort back into order{first}") } else { format!("sort by {keys}{first}") })
+        let keys = sort
+            .expr()
+            .iter()
+            .filter(|key| !is_hidden(&key.expr.to_string()));
+        let keys = list(keys.map(|key| {
+            format!(
+                "{}{}",
+                key.expr,
+                if key.options.descending { " desc" } else { "" }
+            )
+        }));
+        let first = sort
+            .fetch()
+            .map(|rows| format!(", first {rows}"))
+            .unwrap_or_default();
+        Some(if keys.is_empty() {
+            format!("sort back into order{first}")
+        } else {
+            format!("sort by {keys}{first}")
+        })
     } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
-        let how = if *join.partition_mode() == PartitionMode::CollectLeft { "broadcast" } else { "partitioned" };
+        let how = if *join.partition_mode() == PartitionMode::CollectLeft {
+            "broadcast"
+        } else {
+            "partitioned"
+        };
         Some(format!("{how} hash join ({})", join.join_type()).to_lowercase())
     } else {
         let line = displayable(plan.as_ref()).one_line().to_string();
@@ -78,7 +122,11 @@ fn does(plan: &Plan) -> Option<String> {
 }
 
 pub(super) fn list(items: impl IntoIterator<Item: fmt::Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// Drops the places of columns, and shortens the names of hidden ones.
@@ -87,7 +135,8 @@ fn tidy(text: &str) -> String {
     let mut tidy = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         let rest = part.trim_start_matches(|c: char| c.is_ascii_digit());
-        let is_place = rest.len() < part.len() && tidy.ends_with(|c: char| c.is_alphanumeric() || c == '_');
+        let is_place =
+            rest.len() < part.len() && tidy.ends_with(|c: char| c.is_alphanumeric() || c == '_');
         tidy.extend(if is_place { ["", rest] } else { ["@", part] });
     }
     plain_names(&tidy)

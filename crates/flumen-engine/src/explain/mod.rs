@@ -74,21 +74,43 @@ impl Stage {
     fn all_of(jobs: &[Plan]) -> Result<Vec<Self>> {
         let mut outline = Outline::default();
         jobs.iter().try_for_each(|job| outline.add(job).map(drop))?;
-        Ok(outline.stages(0..outline.operators.len()).into_iter().map(|(stage, _)| stage).collect())
+        Ok(outline
+            .stages(0..outline.operators.len())
+            .into_iter()
+            .map(|(stage, _)| stage)
+            .collect())
     }
 }
 
 impl Explanation {
     pub(crate) fn new(flow: &Flow, waves: &[Vec<Plan>]) -> Result<Self> {
-        let (name, steps, jobs) = (flow.name().into(), LogicalStep::all_of(flow), waves.concat());
-        Ok(Self { name, steps, phases: waves.len(), stages: Stage::all_of(&jobs)?, jobs })
+        let (name, steps, jobs) = (
+            flow.name().into(),
+            LogicalStep::all_of(flow),
+            waves.concat(),
+        );
+        Ok(Self {
+            name,
+            steps,
+            phases: waves.len(),
+            stages: Stage::all_of(&jobs)?,
+            jobs,
+        })
     }
 
     /// With the stages and phases that this backend would run. On a cluster, each stage is a phase.
     pub fn on(self, backend: &dyn Backend) -> Result<Self> {
-        let jobs = self.jobs.iter().map(|job| backend.in_phases(job)).collect::<Result<Option<Vec<_>>>>()?;
+        let jobs = self
+            .jobs
+            .iter()
+            .map(|job| backend.in_phases(job))
+            .collect::<Result<Option<Vec<_>>>>()?;
         Ok(match jobs.map(|jobs| Stage::all_of(&jobs)).transpose()? {
-            Some(stages) => Self { phases: stages.len(), stages, ..self },
+            Some(stages) => Self {
+                phases: stages.len(),
+                stages,
+                ..self
+            },
             None => self,
         })
     }
@@ -96,7 +118,9 @@ impl Explanation {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plural = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let plural = |count: usize, noun: &str| {
+            format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+        };
         writeln!(f, "flow {}\n\n  steps", self.name)?;
         for LogicalStep { id, step, inputs } in &self.steps {
             let from = if inputs.is_empty() || *inputs == [id - 1] {
@@ -106,11 +130,29 @@ impl fmt::Display for Explanation {
             };
             writeln!(f, "    {id}. {step}{from}")?;
         }
-        writeln!(f, "\n  {} in {}", plural(self.stages.len(), "stage"), plural(self.phases, "phase"))?;
-        for Stage { id, tasks, operators, depends_on, .. } in &self.stages {
-            let after = if depends_on.is_empty() { String::new() } else { format!(", after {}", list(depends_on)) };
+        writeln!(
+            f,
+            "\n  {} in {}",
+            plural(self.stages.len(), "stage"),
+            plural(self.phases, "phase")
+        )?;
+        for Stage {
+            id,
+            tasks,
+            operators,
+            depends_on,
+            ..
+        } in &self.stages
+        {
+            let after = if depends_on.is_empty() {
+                String::new()
+            } else {
+                format!(", after {}", list(depends_on))
+            };
             writeln!(f, "    stage {id}: {}{after}", plural(*tasks, "task"))?;
-            operators.iter().try_for_each(|operator| writeln!(f, "      {operator}"))?;
+            operators
+                .iter()
+                .try_for_each(|operator| writeln!(f, "      {operator}"))?;
         }
         Ok(())
     }

@@ -60,58 +60,120 @@ impl Outline {
     /// Adds a job. Returns it with a probe over each operator, which measures it under its number here.
     pub(crate) fn add(&mut self, job: &Plan) -> Result<Plan> {
         let stage = self.open_stage(job);
-        Ok(self.walk(job, Place { stage, fanout: None, is_fused: false })?.0)
+        Ok(self
+            .walk(
+                job,
+                Place {
+                    stage,
+                    fanout: None,
+                    is_fused: false,
+                },
+            )?
+            .0)
     }
 
     fn open_stage(&mut self, last: &Plan) -> usize {
-        self.tasks.push(last.output_partitioning().partition_count());
+        self.tasks
+            .push(last.output_partitioning().partition_count());
         self.tasks.len() - 1
     }
 
     fn push(&mut self, stage: usize, text: String, role: Role, inputs: Vec<usize>) -> usize {
-        self.operators.push(Outlined { stage, text, role, inputs });
+        self.operators.push(Outlined {
+            stage,
+            text,
+            role,
+            inputs,
+        });
         self.operators.len() - 1
     }
 
     /// Returns the plan with probes, and the operators whose rows it yields.
     fn walk(&mut self, plan: &Plan, place: Place) -> Result<(Plan, Vec<usize>)> {
-        let (mut children, stage) = (Vec::from_iter(plan.children().into_iter().cloned()), place.stage);
+        let (mut children, stage) = (
+            Vec::from_iter(plan.children().into_iter().cloned()),
+            place.stage,
+        );
         let probe = |operator, plan| OperatorExec::over(Probe { stage, operator }, plan);
         if let Some(text) = exchange(plan) {
-            let (upstream, merges) = (self.open_stage(&children[0]), plan.is::<SortPreservingMergeExec>());
+            let (upstream, merges) = (
+                self.open_stage(&children[0]),
+                plan.is::<SortPreservingMergeExec>(),
+            );
             let is_fused = merges && plan.fetch().is_none();
-            let inputs = self.walk_each(&mut children, Place { stage: upstream, is_fused, ..place })?;
+            let inputs = self.walk_each(
+                &mut children,
+                Place {
+                    stage: upstream,
+                    is_fused,
+                    ..place
+                },
+            )?;
             let number = self.push(upstream, text, Role::Exchange, inputs);
             let plan = replace_children_if_necessary(Arc::clone(plan), children).ours()?;
             // The other exchanges work on tasks of their own, which no probe sees.
-            return Ok((if merges { probe(number, plan)? } else { plan }, vec![number]));
+            return Ok((
+                if merges { probe(number, plan)? } else { plan },
+                vec![number],
+            ));
         }
-        let (ours, operator) = (plan.downcast_ref::<OperatorExec>(), OperatorExec::operator_of(plan));
-        let mut branches = ours.map(|ours| ours.branches().to_vec()).unwrap_or_default();
-        let below = Place { is_fused: place.is_fused && plan.is::<ProjectionExec>(), ..place };
+        let (ours, operator) = (
+            plan.downcast_ref::<OperatorExec>(),
+            OperatorExec::operator_of(plan),
+        );
+        let mut branches = ours
+            .map(|ours| ours.branches().to_vec())
+            .unwrap_or_default();
+        let below = Place {
+            is_fused: place.is_fused && plan.is::<ProjectionExec>(),
+            ..place
+        };
         // The child of an operator that reads files is only its list of them.
         let inputs = match operator {
             Some(Operator::Scan(_)) => Vec::new(),
-            Some(Operator::Unspool(unspool)) => Vec::from_iter(self.spools.get(&unspool.folder).copied()),
+            Some(Operator::Unspool(unspool)) => {
+                Vec::from_iter(self.spools.get(&unspool.folder).copied())
+            }
             Some(Operator::Feed(_)) => Vec::from_iter(place.fanout),
             Some(Operator::Piecewise(_)) => self.walk_each(&mut branches, below)?,
             _ => self.walk_each(&mut children, below)?,
         };
         let Some(text) = describe(plan) else {
-            return Ok((replace_children_if_necessary(Arc::clone(plan), children).ours()?, inputs));
+            return Ok((
+                replace_children_if_necessary(Arc::clone(plan), children).ours()?,
+                inputs,
+            ));
         };
         let is_fused = below.is_fused || place.is_fused && plan.is::<SortExec>();
-        let number = self.push(stage, text, if is_fused { Role::Handover } else { Role::of(operator) }, inputs);
+        let number = self.push(
+            stage,
+            text,
+            if is_fused {
+                Role::Handover
+            } else {
+                Role::of(operator)
+            },
+            inputs,
+        );
         match operator {
             Some(Operator::Spool(spool)) => self.spools.extend([(spool.folder.clone(), number)]),
-            Some(Operator::Fanout(_)) => drop(self.walk_each(&mut branches, Place { fanout: Some(number), ..below })?),
+            Some(Operator::Fanout(_)) => drop(self.walk_each(
+                &mut branches,
+                Place {
+                    fanout: Some(number),
+                    ..below
+                },
+            )?),
             _ => {}
         }
         let plan = match ours {
             Some(ours) => ours.with_plans(children, branches),
             None => replace_children_if_necessary(Arc::clone(plan), children).ours()?,
         };
-        Ok((if is_fused { plan } else { probe(number, plan)? }, vec![number]))
+        Ok((
+            if is_fused { plan } else { probe(number, plan)? },
+            vec![number],
+        ))
     }
 
     fn walk_each(&mut self, plans: &mut [Plan], place: Place) -> Result<Vec<usize>> {
@@ -136,16 +198,29 @@ impl Outline {
     }
 
     /// The stages of some operators, upstream first, each with those of them that it has.
-    pub(crate) fn stages(&self, operators: impl IntoIterator<Item = usize>) -> Vec<(Stage, Vec<usize>)> {
+    pub(crate) fn stages(
+        &self,
+        operators: impl IntoIterator<Item = usize>,
+    ) -> Vec<(Stage, Vec<usize>)> {
         let mut members: HashMap<usize, Vec<usize>> = HashMap::new();
-        operators.into_iter().for_each(|number| members.entry(self.operators[number].stage).or_default().push(number));
+        operators.into_iter().for_each(|number| {
+            members
+                .entry(self.operators[number].stage)
+                .or_default()
+                .push(number)
+        });
         let mut members = Vec::from_iter(members);
         members.sort_by_key(|(_, operators)| operators.last().copied());
         let ids: HashMap<usize, usize> = members.iter().map(|(stage, _)| *stage).zip(1..).collect();
         let stages = members.into_iter().map(|(stage, numbers)| {
             let operators = || numbers.iter().map(|&number| &self.operators[number]);
-            let read = operators().flat_map(|operator| &operator.inputs).map(|&input| self.operators[input].stage);
-            let depends_on: BTreeSet<usize> = read.filter(|&read| read != stage).map(|read| ids[&read]).collect();
+            let read = operators()
+                .flat_map(|operator| &operator.inputs)
+                .map(|&input| self.operators[input].stage);
+            let depends_on: BTreeSet<usize> = read
+                .filter(|&read| read != stage)
+                .map(|read| ids[&read])
+                .collect();
             let stage = Stage {
                 id: ids[&stage],
                 tasks: self.tasks[stage],

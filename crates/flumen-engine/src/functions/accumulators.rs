@@ -25,7 +25,9 @@ pub(super) struct Call {
 
 impl Call {
     pub(super) fn contain<T>(&self, call: impl FnOnce() -> flumen_graph::Result<T>) -> Result<T> {
-        contain(call).map_err(|error| to_datafusion(error.context(format_args!("the aggregate `{}`", self.name))))
+        contain(call).map_err(|error| {
+            to_datafusion(error.context(format_args!("the aggregate `{}`", self.name)))
+        })
     }
 
     pub(super) fn state_fields(&self, state: &StateFieldsArgs<'_>) -> Result<Vec<FieldRef>> {
@@ -34,10 +36,9 @@ impl Call {
         } else {
             self.contain(|| self.aggregator.state(&self.arguments))?
         };
-        let fields = types
-            .into_iter()
-            .enumerate()
-            .map(|(index, data_type)| Field::new(format!("{}[{index}]", state.name), data_type, true));
+        let fields = types.into_iter().enumerate().map(|(index, data_type)| {
+            Field::new(format!("{}[{index}]", state.name), data_type, true)
+        });
         Ok(fields.map(Arc::new).collect())
     }
 
@@ -50,7 +51,11 @@ impl Call {
 
     pub(super) fn groups(&self) -> Result<Groups> {
         let partials = self.contain(|| Arc::clone(&self.aggregator).start(&self.arguments))?;
-        Ok(Groups { call: self.clone(), partials, count: 0 })
+        Ok(Groups {
+            call: self.clone(),
+            partials,
+            count: 0,
+        })
     }
 
     pub(super) fn single(&self) -> Result<Box<dyn Accumulator>> {
@@ -61,7 +66,10 @@ impl Call {
 
     pub(super) fn distinct(&self) -> Result<Box<dyn Accumulator>> {
         let values = DistinctArrayAggAccumulator::try_new(self.only_argument()?, None, false)?;
-        Ok(Box::new(Distinct { call: self.clone(), values }))
+        Ok(Box::new(Distinct {
+            call: self.clone(),
+            values,
+        }))
     }
 }
 
@@ -84,7 +92,11 @@ impl Groups {
     }
 
     fn release(&mut self, emit: EmitTo) -> usize {
-        let released = if let EmitTo::First(count) = emit { count } else { self.count };
+        let released = if let EmitTo::First(count) = emit {
+            count
+        } else {
+            self.count
+        };
         self.count -= released;
         released
     }
@@ -99,9 +111,15 @@ impl GroupsAccumulator for Groups {
         count: usize,
     ) -> Result<()> {
         if let Some(keep) = keep {
-            let values = values.iter().map(|column| filter(column, keep)).collect::<Result<Vec<_>, _>>()?;
-            let groups: Vec<usize> =
-                groups.iter().zip(keep).filter_map(|(&group, keep)| keep?.then_some(group)).collect();
+            let values = values
+                .iter()
+                .map(|column| filter(column, keep))
+                .collect::<Result<Vec<_>, _>>()?;
+            let groups: Vec<usize> = groups
+                .iter()
+                .zip(keep)
+                .filter_map(|(&group, keep)| keep?.then_some(group))
+                .collect();
             return self.update_batch(&values, &groups, None, count);
         }
         self.grow(count);
@@ -125,7 +143,11 @@ impl GroupsAccumulator for Groups {
         self.call.contain(|| self.partials.finish(count))
     }
 
-    fn convert_to_state(&self, values: &[ArrayRef], keep: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        keep: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
         let (mut alone, rows) = (self.call.groups()?, values[0].len());
         alone.update_batch(values, &Vec::from_iter(0..rows), keep, rows)?;
         alone.state(EmitTo::All)
@@ -141,7 +163,9 @@ struct Single(std::sync::Mutex<Groups>);
 
 impl Single {
     fn groups(&mut self) -> &mut Groups {
-        self.0.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner)
+        self.0
+            .get_mut()
+            .unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     /// A window asks again after more rows, so the state is put back.
@@ -154,15 +178,20 @@ impl Single {
 
 impl Accumulator for Single {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.groups().update_batch(values, &vec![0; values[0].len()], None, 1)
+        self.groups()
+            .update_batch(values, &vec![0; values[0].len()], None, 1)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.groups().merge_batch(states, &vec![0; states[0].len()], 1)
+        self.groups()
+            .merge_batch(states, &vec![0; states[0].len()], 1)
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        self.saved()?.iter().map(|column| ScalarValue::try_from_array(column, 0)).collect()
+        self.saved()?
+            .iter()
+            .map(|column| ScalarValue::try_from_array(column, 0))
+            .collect()
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
@@ -204,7 +233,12 @@ impl Accumulator for Distinct {
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
         let mut single = self.call.single()?;
-        single.update_batch(&[self.values.evaluate()?.to_array()?.as_list::<i32>().value(0)])?;
+        single.update_batch(&[self
+            .values
+            .evaluate()?
+            .to_array()?
+            .as_list::<i32>()
+            .value(0)])?;
         single.evaluate()
     }
 

@@ -7,7 +7,8 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type};
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
 };
 use flumen_graph::Error;
 use serde::{Deserialize, Serialize};
@@ -40,13 +41,23 @@ pub(crate) struct Arithmetic {
 
 impl Arithmetic {
     pub(super) fn new(sign: Sign) -> Self {
-        Self { sign, signature: Signature::user_defined(Volatility::Immutable) }
+        Self {
+            sign,
+            signature: Signature::user_defined(Volatility::Immutable),
+        }
     }
 
     /// The function that stands for an operator between these types, if they are numbers.
-    pub(crate) fn replacing(operator: Operator, left: &DataType, right: &DataType) -> Option<ScalarUDF> {
+    pub(crate) fn replacing(
+        operator: Operator,
+        left: &DataType,
+        right: &DataType,
+    ) -> Option<ScalarUDF> {
         let (sign, ..) = SIGNS.iter().find(|(_, known, _)| *known == operator)?;
-        [left, right].iter().all(|side| side.is_numeric() || side.is_null()).then(|| Self::new(*sign).into())
+        [left, right]
+            .iter()
+            .all(|side| side.is_numeric() || side.is_null())
+            .then(|| Self::new(*sign).into())
     }
 }
 
@@ -56,8 +67,14 @@ impl ScalarUDFImpl for Arithmetic {
     }
 
     fn schema_name(&self, sides: &[Expr]) -> Result<String> {
-        let names: Vec<String> = sides.iter().map(|side| side.schema_name().to_string()).collect();
-        Ok(format!("({})", names.join(&format!(" {} ", SIGNS[self.sign as usize].1))))
+        let names: Vec<String> = sides
+            .iter()
+            .map(|side| side.schema_name().to_string())
+            .collect();
+        Ok(format!(
+            "({})",
+            names.join(&format!(" {} ", SIGNS[self.sign as usize].1))
+        ))
     }
 
     fn signature(&self) -> &Signature {
@@ -65,22 +82,40 @@ impl ScalarUDFImpl for Arithmetic {
     }
 
     fn coerce_types(&self, sides: &[DataType]) -> Result<Vec<DataType>> {
-        let sides = sides.iter().map(|side| if side.is_null() { DataType::Int64 } else { canonical(side) });
+        let sides = sides.iter().map(|side| {
+            if side.is_null() {
+                DataType::Int64
+            } else {
+                canonical(side)
+            }
+        });
         let exact: Option<Vec<(u8, i8)>> = sides.clone().map(|side| digits(&side)).collect();
         Ok(match exact {
             Some(_) if sides.clone().all(|side| side == DataType::Int64) => sides.collect(),
-            Some(exact) => exact.into_iter().map(|(precision, scale)| DataType::Decimal128(precision, scale)).collect(),
+            Some(exact) => exact
+                .into_iter()
+                .map(|(precision, scale)| DataType::Decimal128(precision, scale))
+                .collect(),
             None => sides.map(|_| DataType::Float64).collect(),
         })
     }
 
     fn return_type(&self, sides: &[DataType]) -> Result<DataType> {
-        let [DataType::Decimal128(left_digits, left_scale), DataType::Decimal128(right_digits, right_scale)] = *sides
+        let [
+            DataType::Decimal128(left_digits, left_scale),
+            DataType::Decimal128(right_digits, right_scale),
+        ] = *sides
         else {
-            return Ok(if self.sign == Sign::Divide { DataType::Float64 } else { sides[0].clone() });
+            return Ok(if self.sign == Sign::Divide {
+                DataType::Float64
+            } else {
+                sides[0].clone()
+            });
         };
-        let (left_whole, right_whole) =
-            (left_digits as i16 - left_scale as i16, right_digits as i16 - right_scale as i16);
+        let (left_whole, right_whole) = (
+            left_digits as i16 - left_scale as i16,
+            right_digits as i16 - right_scale as i16,
+        );
         let (whole, scale) = match self.sign {
             Sign::Divide => return Ok(DataType::Float64),
             Sign::Multiply => (left_whole + right_whole, left_scale + right_scale),
@@ -91,15 +126,31 @@ impl ScalarUDFImpl for Arithmetic {
                 "the product would have {scale} digits after the point; round a factor, or cast it to float"
             );
         }
-        Ok(DataType::Decimal128((whole + scale as i16).clamp(1, MOST_DIGITS.into()) as u8, scale))
+        Ok(DataType::Decimal128(
+            (whole + scale as i16).clamp(1, MOST_DIGITS.into()) as u8,
+            scale,
+        ))
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let constant = call.args.iter().all(|side| matches!(side, ColumnarValue::Scalar(_)));
+        let constant = call
+            .args
+            .iter()
+            .all(|side| matches!(side, ColumnarValue::Scalar(_)));
         let (left, right) = (call.args[0].to_array(1)?, call.args[1].to_array(1)?);
-        let sides = Sides { left: &left, right: &right, rows: if constant { 1 } else { call.number_rows } };
-        let result = sides.compute(self.sign, call.return_type()).map_err(to_datafusion)?;
-        Ok(if constant { ScalarValue::try_from_array(&result, 0)?.into() } else { result.into() })
+        let sides = Sides {
+            left: &left,
+            right: &right,
+            rows: if constant { 1 } else { call.number_rows },
+        };
+        let result = sides
+            .compute(self.sign, call.return_type())
+            .map_err(to_datafusion)?;
+        Ok(if constant {
+            ScalarValue::try_from_array(&result, 0)?.into()
+        } else {
+            result.into()
+        })
     }
 }
 
@@ -120,12 +171,12 @@ impl Sides<'_> {
                 Sign::Add => self.map::<Int64Type, Int64Type>(sign, result, i64::checked_add),
                 Sign::Subtract => self.map::<Int64Type, Int64Type>(sign, result, i64::checked_sub),
                 Sign::Multiply => self.map::<Int64Type, Int64Type>(sign, result, i64::checked_mul),
-                Sign::Divide => {
-                    self.map::<Int64Type, Float64Type>(sign, result, |a, b| (b != 0).then(|| a as f64 / b as f64))
-                }
-                Sign::Remainder => {
-                    self.map::<Int64Type, Int64Type>(sign, result, |a, b| (b != 0).then(|| a.wrapping_rem(b)))
-                }
+                Sign::Divide => self.map::<Int64Type, Float64Type>(sign, result, |a, b| {
+                    (b != 0).then(|| a as f64 / b as f64)
+                }),
+                Sign::Remainder => self.map::<Int64Type, Int64Type>(sign, result, |a, b| {
+                    (b != 0).then(|| a.wrapping_rem(b))
+                }),
             },
             _ => self.map::<Float64Type, Float64Type>(sign, result, |a, b| {
                 let value = match sign {
@@ -148,19 +199,27 @@ impl Sides<'_> {
         right_scale: i8,
         result: &DataType,
     ) -> flumen_graph::Result<ArrayRef> {
-        let factor = |scale: i8| 10i128.saturating_pow((left_scale.max(right_scale) - scale) as u32);
+        let factor =
+            |scale: i8| 10i128.saturating_pow((left_scale.max(right_scale) - scale) as u32);
         let (left_factor, right_factor) = (factor(left_scale), factor(right_scale));
-        let aligned = |a: i128, b: i128| Some((product(a, left_factor)?, product(b, right_factor)?));
+        let aligned =
+            |a: i128, b: i128| Some((product(a, left_factor)?, product(b, right_factor)?));
         let exact = |compute: fn(i128, i128) -> Option<i128>| {
             move |a, b| aligned(a, b).and_then(|(a, b)| compute(a, b)).filter(fits)
         };
         match sign {
-            Sign::Add => self.map::<Decimal128Type, Decimal128Type>(sign, result, exact(i128::checked_add)),
-            Sign::Subtract => self.map::<Decimal128Type, Decimal128Type>(sign, result, exact(i128::checked_sub)),
-            Sign::Remainder => self.map::<Decimal128Type, Decimal128Type>(sign, result, exact(i128::checked_rem)),
-            Sign::Multiply => {
-                self.map::<Decimal128Type, Decimal128Type>(sign, result, |a, b| product(a, b).filter(fits))
+            Sign::Add => {
+                self.map::<Decimal128Type, Decimal128Type>(sign, result, exact(i128::checked_add))
             }
+            Sign::Subtract => {
+                self.map::<Decimal128Type, Decimal128Type>(sign, result, exact(i128::checked_sub))
+            }
+            Sign::Remainder => {
+                self.map::<Decimal128Type, Decimal128Type>(sign, result, exact(i128::checked_rem))
+            }
+            Sign::Multiply => self.map::<Decimal128Type, Decimal128Type>(sign, result, |a, b| {
+                product(a, b).filter(fits)
+            }),
             // At one scale both are whole numbers, so the quotient is rounded once: 0.3 / 0.1 is 3.
             Sign::Divide => self.map::<Decimal128Type, Float64Type>(sign, result, |a, b| {
                 (b != 0).then(|| (a as f64 * left_factor as f64) / (b as f64 * right_factor as f64))
@@ -174,10 +233,19 @@ impl Sides<'_> {
         result: &DataType,
         compute: impl Fn(In::Native, In::Native) -> Option<Out::Native>,
     ) -> flumen_graph::Result<ArrayRef> {
-        let (left, right) = (self.left.as_primitive::<In>().values(), self.right.as_primitive::<In>().values());
-        let (left_step, right_step) = (usize::from(left.len() == self.rows), usize::from(right.len() == self.rows));
+        let (left, right) = (
+            self.left.as_primitive::<In>().values(),
+            self.right.as_primitive::<In>().values(),
+        );
+        let (left_step, right_step) = (
+            usize::from(left.len() == self.rows),
+            usize::from(right.len() == self.rows),
+        );
         let operands = |row: usize| (left[row * left_step], right[row * right_step]);
-        let nulls = NullBuffer::union(self.nulls(self.left).as_ref(), self.nulls(self.right).as_ref());
+        let nulls = NullBuffer::union(
+            self.nulls(self.left).as_ref(),
+            self.nulls(self.right).as_ref(),
+        );
 
         // Slots under a null hold anything, so a failure only counts once it is found in a row that has values.
         let mut failed = false;
@@ -187,11 +255,20 @@ impl Sides<'_> {
             value.unwrap_or_default()
         });
         let values: Vec<Out::Native> = values.collect();
-        let valid = (0..self.rows).filter(|&row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
-        match failed.then(|| valid.map(operands).find(|&(a, b)| compute(a, b).is_none())).flatten() {
-            None => Ok(Arc::new(PrimitiveArray::<Out>::new(values.into(), nulls).with_data_type(result.clone()))),
-            Some((_, b)) if b == In::Native::default() && matches!(sign, Sign::Divide | Sign::Remainder) => {
-                Err(Error::data("division by zero").with_hint("`nullif(divisor, 0)` gives null instead"))
+        let valid =
+            (0..self.rows).filter(|&row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
+        match failed
+            .then(|| valid.map(operands).find(|&(a, b)| compute(a, b).is_none()))
+            .flatten()
+        {
+            None => Ok(Arc::new(
+                PrimitiveArray::<Out>::new(values.into(), nulls).with_data_type(result.clone()),
+            )),
+            Some((_, b))
+                if b == In::Native::default() && matches!(sign, Sign::Divide | Sign::Remainder) =>
+            {
+                Err(Error::data("division by zero")
+                    .with_hint("`nullif(divisor, 0)` gives null instead"))
             }
             Some(_) => Err(overflow(result)),
         }
@@ -220,7 +297,8 @@ pub(super) fn fits(decimal: &i128) -> bool {
 
 pub(super) fn overflow(result: &DataType) -> Error {
     match result {
-        DataType::Int64 => Error::data("overflow of a 64-bit int").with_hint("`cast` the field to decimal or float"),
+        DataType::Int64 => Error::data("overflow of a 64-bit int")
+            .with_hint("`cast` the field to decimal or float"),
         DataType::Decimal128(..) => {
             Error::data("overflow of a decimal's 38 digits").with_hint("`cast` the field to float")
         }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, RecordBatch};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, RecordBatch,
+};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Int64Type, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Accumulator;
@@ -21,7 +23,11 @@ pub(super) struct ExactSum {
 impl ExactSum {
     pub(super) fn sums(&self, values: &Schema) -> Result<Sums> {
         let scale = digits(values.field(0).data_type()).map_or(0, |(_, scale)| scale);
-        Ok(Sums { result: self.result(values)?, unit: 10f64.powi(scale.into()), groups: Vec::new() })
+        Ok(Sums {
+            result: self.result(values)?,
+            unit: 10f64.powi(scale.into()),
+            groups: Vec::new(),
+        })
     }
 }
 
@@ -65,14 +71,25 @@ impl Sums {
         for (group, addition) in additions {
             let sum = &mut self.groups[group];
             let (total, wrapped) = sum.total.overflowing_add(addition.total);
-            *sum = Sum { total, count: sum.count + addition.count };
+            *sum = Sum {
+                total,
+                count: sum.count + addition.count,
+            };
             overflowed |= wrapped;
         }
-        if overflowed { Err(overflow(&WIDE)) } else { Ok(()) }
+        if overflowed {
+            Err(overflow(&WIDE))
+        } else {
+            Ok(())
+        }
     }
 
     /// `SIGN` is 1 to add the values, and -1 to take them back.
-    fn add_values<const SIGN: i64>(&mut self, values: &ArrayRef, groups: impl Iterator<Item = usize>) -> Result<()> {
+    fn add_values<const SIGN: i64>(
+        &mut self,
+        values: &ArrayRef,
+        groups: impl Iterator<Item = usize>,
+    ) -> Result<()> {
         match values.data_type() {
             DataType::Int64 => self.add_typed::<Int64Type, SIGN>(values, groups),
             _ => self.add_typed::<Decimal128Type, SIGN>(values, groups),
@@ -84,11 +101,18 @@ impl Sums {
         values: &ArrayRef,
         groups: impl Iterator<Item = usize>,
     ) -> Result<()> {
-        let one = |value: T::Native| Sum { total: value.into() * i128::from(SIGN), count: SIGN };
+        let one = |value: T::Native| Sum {
+            total: value.into() * i128::from(SIGN),
+            count: SIGN,
+        };
         let values = values.as_primitive::<T>();
         match values.null_count() {
             0 => self.add(groups.zip(values.values().iter().copied().map(one))),
-            _ => self.add(groups.zip(values).filter_map(|(group, value)| Some((group, one(value?))))),
+            _ => self.add(
+                groups
+                    .zip(values)
+                    .filter_map(|(group, value)| Some((group, one(value?)))),
+            ),
         }
     }
 
@@ -98,8 +122,14 @@ impl Sums {
     }
 
     fn states(sums: &[Sum]) -> Vec<ArrayRef> {
-        let totals = Decimal128Array::from_iter_values(sums.iter().map(|sum| sum.total)).with_data_type(WIDE);
-        vec![Arc::new(totals), Arc::new(Int64Array::from_iter_values(sums.iter().map(|sum| sum.count)))]
+        let totals = Decimal128Array::from_iter_values(sums.iter().map(|sum| sum.total))
+            .with_data_type(WIDE);
+        vec![
+            Arc::new(totals),
+            Arc::new(Int64Array::from_iter_values(
+                sums.iter().map(|sum| sum.count),
+            )),
+        ]
     }
 
     fn values(&self, sums: &[Sum]) -> Result<ArrayRef> {
@@ -107,15 +137,25 @@ impl Sums {
         let too_large = || overflow(&self.result);
         Ok(match self.result {
             DataType::Float64 => {
-                let average = |sum: &Sum| (sum.count > 0).then(|| sum.total as f64 / (sum.count as f64 * self.unit));
+                let average = |sum: &Sum| {
+                    (sum.count > 0).then(|| sum.total as f64 / (sum.count as f64 * self.unit))
+                };
                 Arc::new(sums.iter().map(average).collect::<Float64Array>())
             }
             DataType::Int64 => {
                 let narrow = totals.map(|total| total.map(i64::try_from).transpose());
-                Arc::new(narrow.collect::<Result<Int64Array, _>>().map_err(|_| too_large())?)
+                Arc::new(
+                    narrow
+                        .collect::<Result<Int64Array, _>>()
+                        .map_err(|_| too_large())?,
+                )
             }
             _ if !totals.clone().flatten().all(|total| fits(&total)) => return Err(too_large()),
-            _ => Arc::new(totals.collect::<Decimal128Array>().with_data_type(self.result.clone())),
+            _ => Arc::new(
+                totals
+                    .collect::<Decimal128Array>()
+                    .with_data_type(self.result.clone()),
+            ),
         })
     }
 }
@@ -130,8 +170,15 @@ impl Partials for Sums {
     }
 
     fn merge(&mut self, states: &[ArrayRef], groups: &[usize]) -> Result<()> {
-        let (totals, counts) = (states[0].as_primitive::<Decimal128Type>(), states[1].as_primitive::<Int64Type>());
-        let sums = totals.values().iter().zip(counts.values()).map(|(&total, &count)| Sum { total, count });
+        let (totals, counts) = (
+            states[0].as_primitive::<Decimal128Type>(),
+            states[1].as_primitive::<Int64Type>(),
+        );
+        let sums = totals
+            .values()
+            .iter()
+            .zip(counts.values())
+            .map(|(&total, &count)| Sum { total, count });
         self.add(groups.iter().copied().zip(sums))
     }
 
@@ -152,11 +199,13 @@ impl Partials for Sums {
 /// As one group that rows can leave again, for a window that slides.
 impl Accumulator for Sums {
     fn update_batch(&mut self, values: &[ArrayRef]) -> datafusion::common::Result<()> {
-        self.add_values::<1>(&values[0], std::iter::repeat(0)).map_err(to_datafusion)
+        self.add_values::<1>(&values[0], std::iter::repeat(0))
+            .map_err(to_datafusion)
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> datafusion::common::Result<()> {
-        self.add_values::<-1>(&values[0], std::iter::repeat(0)).map_err(to_datafusion)
+        self.add_values::<-1>(&values[0], std::iter::repeat(0))
+            .map_err(to_datafusion)
     }
 
     fn supports_retract_batch(&self) -> bool {
@@ -164,11 +213,15 @@ impl Accumulator for Sums {
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> datafusion::common::Result<()> {
-        self.merge(states, &vec![0; states[0].len()]).map_err(to_datafusion)
+        self.merge(states, &vec![0; states[0].len()])
+            .map_err(to_datafusion)
     }
 
     fn state(&mut self) -> datafusion::common::Result<Vec<ScalarValue>> {
-        Self::states(&self.groups).iter().map(|column| ScalarValue::try_from_array(column, 0)).collect()
+        Self::states(&self.groups)
+            .iter()
+            .map(|column| ScalarValue::try_from_array(column, 0))
+            .collect()
     }
 
     fn evaluate(&mut self) -> datafusion::common::Result<ScalarValue> {

@@ -39,20 +39,37 @@ pub(crate) enum FunctionKey {
 
 impl FunctionKey {
     pub(crate) fn user(op: &Op, arguments: Option<Vec<String>>) -> Self {
-        Self::User { name: op.to_string(), key: op.key(), arguments }
+        Self::User {
+            name: op.to_string(),
+            key: op.key(),
+            arguments,
+        }
     }
 
     pub(crate) fn of_scalar(function: &ScalarUDF) -> Option<Self> {
         let function = function.inner();
-        let arithmetic = function.downcast_ref::<Arithmetic>().map(|arithmetic| Self::Arithmetic(arithmetic.sign));
+        let arithmetic = function
+            .downcast_ref::<Arithmetic>()
+            .map(|arithmetic| Self::Arithmetic(arithmetic.sign));
         let untyped = function.downcast_ref::<Untyped>().map(|_| Self::Untyped);
-        let required = function.downcast_ref::<Required>().map(|required| Self::Required(required.complaint.clone()));
-        arithmetic.or(untyped).or(required).or_else(|| Some(function.downcast_ref::<UserScalar>()?.user.key()))
+        let required = function
+            .downcast_ref::<Required>()
+            .map(|required| Self::Required(required.complaint.clone()));
+        arithmetic
+            .or(untyped)
+            .or(required)
+            .or_else(|| Some(function.downcast_ref::<UserScalar>()?.user.key()))
     }
 
     pub(crate) fn of_aggregate(function: &AggregateUDF) -> Option<Self> {
         let function = function.inner();
-        let total = function.downcast_ref::<Total>().map(|total| if total.average { Self::Average } else { Self::Sum });
+        let total = function.downcast_ref::<Total>().map(|total| {
+            if total.average {
+                Self::Average
+            } else {
+                Self::Sum
+            }
+        });
         total.or_else(|| Some(function.downcast_ref::<UserAggregate>()?.user.key()))
     }
 
@@ -61,9 +78,15 @@ impl FunctionKey {
             Self::Arithmetic(sign) => Arithmetic::new(sign).into(),
             Self::Required(complaint) => Required::new(complaint).into(),
             Self::Untyped => Untyped::new().into(),
-            Self::User { name, key, arguments } if let Code::Function(function) = operations.find(&key)? => {
-                UserScalar { user: user::User::new(name, key, arguments), function }.into()
+            Self::User {
+                name,
+                key,
+                arguments,
+            } if let Code::Function(function) = operations.find(&key)? => UserScalar {
+                user: user::User::new(name, key, arguments),
+                function,
             }
+            .into(),
             other => return Err(Error::internal(format!("{other:?} is no function"))),
         }))
     }
@@ -71,9 +94,15 @@ impl FunctionKey {
     pub(crate) fn aggregate(self, operations: &Operations) -> Result<Arc<AggregateUDF>> {
         Ok(Arc::new(match self {
             Self::Sum | Self::Average => Total::new(self == Self::Average).into(),
-            Self::User { name, key, arguments } if let Code::Aggregator(aggregator) = operations.find(&key)? => {
-                UserAggregate { user: user::User::new(name, key, arguments), aggregator }.into()
+            Self::User {
+                name,
+                key,
+                arguments,
+            } if let Code::Aggregator(aggregator) = operations.find(&key)? => UserAggregate {
+                user: user::User::new(name, key, arguments),
+                aggregator,
             }
+            .into(),
             other => return Err(Error::internal(format!("{other:?} is no aggregate"))),
         }))
     }

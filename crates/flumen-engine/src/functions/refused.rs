@@ -20,7 +20,12 @@ pub(crate) struct Refused {
 impl Refused {
     pub(crate) fn expr(error: Error, data_type: DataType) -> Expr {
         // Volatile, so that it is not folded away.
-        ScalarUDF::from(Self { error, data_type, signature: Signature::nullary(Volatility::Volatile) }).call(Vec::new())
+        ScalarUDF::from(Self {
+            error,
+            data_type,
+            signature: Signature::nullary(Volatility::Volatile),
+        })
+        .call(Vec::new())
     }
 }
 

@@ -19,7 +19,10 @@ pub(crate) struct Required {
 
 impl Required {
     pub(super) fn new(complaint: String) -> Self {
-        Self { complaint, signature: Signature::any(2, Volatility::Immutable) }
+        Self {
+            complaint,
+            signature: Signature::any(2, Volatility::Immutable),
+        }
     }
 
     pub(crate) fn expr(value: Expr, condition: Expr, complaint: &str) -> Expr {

@@ -9,7 +9,8 @@ use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature, Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature,
+    Volatility,
 };
 use flumen_graph::{Error, Partials, type_name};
 
@@ -28,13 +29,23 @@ pub(super) struct Total {
 impl Total {
     pub(super) fn new(average: bool) -> Self {
         let inexact = if average { avg_udaf() } else { sum_udaf() };
-        Self { average, inexact, signature: Signature::user_defined(Volatility::Immutable) }
+        Self {
+            average,
+            inexact,
+            signature: Signature::user_defined(Volatility::Immutable),
+        }
     }
 
     fn exact(&self, values: &DataType) -> Option<Call> {
         digits(values)?;
         let arguments = Arc::new(Schema::new(vec![Field::new("value", values.clone(), true)]));
-        Some(Call { name: self.name().into(), aggregator: Arc::new(ExactSum { average: self.average }), arguments })
+        Some(Call {
+            name: self.name().into(),
+            aggregator: Arc::new(ExactSum {
+                average: self.average,
+            }),
+            arguments,
+        })
     }
 }
 
@@ -48,10 +59,17 @@ impl AggregateUDFImpl for Total {
     }
 
     fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
-        let refuse = |what: String| Err(to_datafusion(Error::mistake(format!("`{}` takes {what}", self.name()))));
+        let refuse = |what: String| {
+            Err(to_datafusion(Error::mistake(format!(
+                "`{}` takes {what}",
+                self.name()
+            ))))
+        };
         match arguments {
             [DataType::Null] => Ok(vec![DataType::Int64]),
-            [values] if values.is_numeric() || matches!(values, DataType::Duration(_)) => Ok(vec![canonical(values)]),
+            [values] if values.is_numeric() || matches!(values, DataType::Duration(_)) => {
+                Ok(vec![canonical(values)])
+            }
             [other] => refuse(format!("numbers, not {}", type_name(other))),
             _ => refuse("one argument".into()),
         }
@@ -59,7 +77,10 @@ impl AggregateUDFImpl for Total {
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
         match self.exact(&arguments[0]) {
-            Some(call) => call.aggregator.result(&call.arguments).map_err(to_datafusion),
+            Some(call) => call
+                .aggregator
+                .result(&call.arguments)
+                .map_err(to_datafusion),
             None => self.inexact.return_type(arguments),
         }
     }
@@ -75,7 +96,11 @@ impl AggregateUDFImpl for Total {
         match self.exact(arguments.expr_fields[0].data_type()) {
             Some(call) if arguments.is_distinct => call.distinct(),
             Some(call) => {
-                let mut sums = ExactSum { average: self.average }.sums(&call.arguments).map_err(to_datafusion)?;
+                let mut sums = ExactSum {
+                    average: self.average,
+                }
+                .sums(&call.arguments)
+                .map_err(to_datafusion)?;
                 sums.grow(1);
                 Ok(Box::new(sums))
             }
@@ -83,9 +108,14 @@ impl AggregateUDFImpl for Total {
         }
     }
 
-    fn create_sliding_accumulator(&self, arguments: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
+    fn create_sliding_accumulator(
+        &self,
+        arguments: AccumulatorArgs<'_>,
+    ) -> Result<Box<dyn Accumulator>> {
         match self.exact(arguments.expr_fields[0].data_type()) {
-            Some(_) if arguments.is_distinct => not_impl_err!("DISTINCT does not work in a window that slides"),
+            Some(_) if arguments.is_distinct => {
+                not_impl_err!("DISTINCT does not work in a window that slides")
+            }
             Some(_) => self.accumulator(arguments),
             None => self.inexact.create_sliding_accumulator(arguments),
         }
@@ -98,7 +128,10 @@ impl AggregateUDFImpl for Total {
         }
     }
 
-    fn create_groups_accumulator(&self, arguments: AccumulatorArgs<'_>) -> Result<Box<dyn GroupsAccumulator>> {
+    fn create_groups_accumulator(
+        &self,
+        arguments: AccumulatorArgs<'_>,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
         match self.exact(arguments.expr_fields[0].data_type()) {
             Some(call) => Ok(Box::new(call.groups()?)),
             None => self.inexact.create_groups_accumulator(arguments),

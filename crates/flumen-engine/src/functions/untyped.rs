@@ -2,7 +2,9 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
+};
 
 /// A null that fits any type. Unlike a literal it keeps its field in the scan, which notices if a value turns up.
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -59,18 +59,31 @@ impl Laps {
     /// A task that runs again replaces its lap, so that it counts once.
     pub(crate) fn start(&self, stage: usize, last: usize, partition: usize) -> Arc<RunningLap> {
         let (now, operators) = (SystemTime::now(), BTreeMap::new());
-        self.put(Lap { stage, last, partition, started: now, ended: now, bytes_read: 0, operators })
+        self.put(Lap {
+            stage,
+            last,
+            partition,
+            started: now,
+            ended: now,
+            bytes_read: 0,
+            operators,
+        })
     }
 
     fn put(&self, lap: Lap) -> Arc<RunningLap> {
         let key = (lap.last, lap.partition);
-        let running = Arc::new(RunningLap { stage: lap.stage, lap: Mutex::new(lap) });
+        let running = Arc::new(RunningLap {
+            stage: lap.stage,
+            lap: Mutex::new(lap),
+        });
         lock(&self.0).insert(key, Arc::clone(&running));
         running
     }
 
     pub(super) fn visit(&self, mut visit: impl FnMut(&Lap)) {
-        lock(&self.0).values().for_each(|running| visit(&lock(&running.lap)));
+        lock(&self.0)
+            .values()
+            .for_each(|running| visit(&lock(&running.lap)));
     }
 }
 

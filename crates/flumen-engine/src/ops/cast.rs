@@ -14,7 +14,8 @@ impl Function for Cast {
         let (field, to) = (arguments.field(0), &self.0);
         let from = field.data_type();
         // Arrow would take a number for days or microseconds since 1970.
-        let reinterprets = from.is_numeric() && to.is_temporal() || from.is_temporal() && to.is_numeric();
+        let reinterprets =
+            from.is_numeric() && to.is_temporal() || from.is_temporal() && to.is_numeric();
         if reinterprets || !can_cast_types(from, to) {
             return Err(Error::mistake(format!(
                 "`{}` is {}, which cannot be cast to {}",
@@ -34,16 +35,24 @@ impl Function for Cast {
             None => {
                 let converted = cast(values, to)?;
                 // A float is approximate and a date is a timestamp's day: nobody expects those to come back.
-                let may_round =
-                    to.is_floating() || to.is_string() || *to == DataType::Date32 || values.data_type().is_null();
+                let may_round = to.is_floating()
+                    || to.is_string()
+                    || *to == DataType::Date32
+                    || values.data_type().is_null();
                 let failed = if may_round {
                     (0..values.len())
                         .filter(|&row| {
-                            converted.is_null(row) && values.logical_nulls().is_none_or(|nulls| nulls.is_valid(row))
+                            converted.is_null(row)
+                                && values
+                                    .logical_nulls()
+                                    .is_none_or(|nulls| nulls.is_valid(row))
                         })
                         .collect()
                 } else {
-                    distinct(values, &cast(&converted, values.data_type())?)?.values().set_indices().collect()
+                    distinct(values, &cast(&converted, values.data_type())?)?
+                        .values()
+                        .set_indices()
+                        .collect()
                 };
                 (converted, failed)
             }

@@ -51,7 +51,9 @@ impl Operation {
             Self::Split(split) => Code::Generator(Arc::new(split::Split::new(split)?)),
             Self::Explode => Code::Generator(Arc::new(explode::Explode)),
             Self::Unpivot => Code::Generator(Arc::new(unpivot::Unpivot)),
-            Self::Sample { fraction, seed } => Code::Filter(Arc::new(sample::Sample::new(*fraction, *seed)?)),
+            Self::Sample { fraction, seed } => {
+                Code::Filter(Arc::new(sample::Sample::new(*fraction, *seed)?))
+            }
         })
     }
 }
@@ -59,7 +61,11 @@ impl Operation {
 fn regex(pattern: &str) -> Result<Regex> {
     Regex::new(pattern).map_err(|error| {
         let why = error.to_string();
-        let why = why.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        let why = why
+            .lines()
+            .last()
+            .unwrap_or_default()
+            .trim_start_matches("error: ");
         Error::mistake(format!("`{pattern}` is not a regular expression: {why}"))
     })
 }

@@ -13,7 +13,9 @@ pub(super) struct Sample {
 impl Sample {
     pub(super) fn new(fraction: f64, seed: u64) -> Result<Self> {
         if !(0.0..=1.0).contains(&fraction) {
-            return Err(Error::mistake(format!("the fraction {fraction} is not between 0 and 1")));
+            return Err(Error::mistake(format!(
+                "the fraction {fraction} is not between 0 and 1"
+            )));
         }
         Ok(Self { fraction, seed })
     }
@@ -21,10 +23,18 @@ impl Sample {
 
 impl Filter for Sample {
     fn keep(&self, positions: &RecordBatch, _: &mut Context) -> Result<BooleanArray> {
-        let fields = positions.columns().iter().map(|column| SortField::new(column.data_type().clone()));
-        let positions = RowConverter::new(fields.collect())?.convert_columns(positions.columns())?;
-        let draw =
-            |position: &[u8]| (XxHash3_64::oneshot_with_seed(self.seed, position) >> 11) as f64 / (1u64 << 53) as f64;
-        Ok(positions.iter().map(|position| Some(draw(position.data()) < self.fraction)).collect())
+        let fields = positions
+            .columns()
+            .iter()
+            .map(|column| SortField::new(column.data_type().clone()));
+        let positions =
+            RowConverter::new(fields.collect())?.convert_columns(positions.columns())?;
+        let draw = |position: &[u8]| {
+            (XxHash3_64::oneshot_with_seed(self.seed, position) >> 11) as f64 / (1u64 << 53) as f64
+        };
+        Ok(positions
+            .iter()
+            .map(|position| Some(draw(position.data()) < self.fraction))
+            .collect())
     }
 }

@@ -30,7 +30,10 @@ impl Split {
             Some(bytes) => Separator::Bytes(Box::new(bytes)),
             None => Separator::Pattern(super::regex(&pattern)?),
         };
-        Ok(Self { separator, token: split.token.clone() })
+        Ok(Self {
+            separator,
+            token: split.token.clone(),
+        })
     }
 }
 
@@ -45,17 +48,26 @@ impl Generator for Split {
             Separator::Bytes(separators) => flumen_kernels::tokens(texts, separators),
             Separator::Pattern(separator) => between_matches(texts, separator),
         };
-        Ok(Generated { parents, columns: vec![Arc::new(tokens)] })
+        Ok(Generated {
+            parents,
+            columns: vec![Arc::new(tokens)],
+        })
     }
 }
 
 fn between_matches(texts: &StringArray, separator: &Regex) -> Tokens {
     let (mut parents, mut tokens) = (Vec::new(), StringBuilder::new());
     for (row, text) in (0..).zip(texts) {
-        for token in separator.split(text.unwrap_or_default()).filter(|token| !token.is_empty()) {
+        for token in separator
+            .split(text.unwrap_or_default())
+            .filter(|token| !token.is_empty())
+        {
             parents.push(row);
             tokens.append_value(token);
         }
     }
-    Tokens { parents, tokens: tokens.finish() }
+    Tokens {
+        parents,
+        tokens: tokens.finish(),
+    }
 }

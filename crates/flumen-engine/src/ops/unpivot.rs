@@ -12,16 +12,27 @@ pub(super) struct Unpivot;
 impl Generator for Unpivot {
     fn results(&self, arguments: &Schema) -> Result<Fields> {
         let value = arguments.field(0).data_type().clone();
-        Ok(vec![Field::new("name", DataType::Utf8, true), Field::new("value", value, true)].into())
+        Ok(vec![
+            Field::new("name", DataType::Utf8, true),
+            Field::new("value", value, true),
+        ]
+        .into())
     }
 
     fn generate(&self, rows: &RecordBatch, _: &mut Context) -> Result<Generated> {
-        let cells = (0..rows.num_rows()).flat_map(|row| (0..rows.num_columns()).map(move |column| (column, row)));
+        let cells = (0..rows.num_rows())
+            .flat_map(|row| (0..rows.num_columns()).map(move |column| (column, row)));
         let cells: Vec<(usize, usize)> = cells.collect();
-        let names =
-            StringArray::from_iter_values(cells.iter().map(|&(column, _)| rows.schema_ref().field(column).name()));
+        let names = StringArray::from_iter_values(
+            cells
+                .iter()
+                .map(|&(column, _)| rows.schema_ref().field(column).name()),
+        );
         let columns: Vec<&dyn Array> = rows.columns().iter().map(AsRef::as_ref).collect();
         let parents = cells.iter().map(|&(_, row)| row as u32).collect();
-        Ok(Generated { parents, columns: vec![Arc::new(names), interleave(&columns, &cells)?] })
+        Ok(Generated {
+            parents,
+            columns: vec![Arc::new(names), interleave(&columns, &cells)?],
+        })
     }
 }

@@ -16,7 +16,9 @@ use flumen_taps::Address;
 use super::{Node, Planner, Shared};
 use crate::bind::is_hidden;
 use crate::error::Ours;
-use crate::exec::{Feed, OnBad, OperatorExec, Plan, Position, Scan, Shape, Split, Spool, Unspool, assign};
+use crate::exec::{
+    Feed, OnBad, OperatorExec, Plan, Position, Scan, Shape, Split, Spool, Unspool, assign,
+};
 use crate::run::{Attempt, Scratch};
 
 /// A small glob or folder is taken to grow. A join then streams it past the other side, and can keep its work by file.
@@ -69,9 +71,16 @@ impl Leaf {
 
     /// The leaf that a node is, with the columns that are read of it.
     pub(crate) fn of(node: &LogicalPlan) -> Option<(&Self, Vec<usize>)> {
-        let LogicalPlan::TableScan(scan) = node else { return None };
+        let LogicalPlan::TableScan(scan) = node else {
+            return None;
+        };
         let leaf = scan.source.downcast_ref::<Self>()?;
-        Some((leaf, scan.projection.clone().unwrap_or_else(|| (0..leaf.schema.fields().len()).collect())))
+        Some((
+            leaf,
+            scan.projection
+                .clone()
+                .unwrap_or_else(|| (0..leaf.schema.fields().len()).collect()),
+        ))
     }
 }
 
@@ -84,7 +93,12 @@ impl TableSource for Leaf {
         &self,
         filters: &[&Expr],
     ) -> datafusion::common::Result<Vec<TableProviderFilterPushDown>> {
-        let is_on_fields = |filter: &Expr| !filter.column_refs().iter().any(|column| is_hidden(&column.name));
+        let is_on_fields = |filter: &Expr| {
+            !filter
+                .column_refs()
+                .iter()
+                .any(|column| is_hidden(&column.name))
+        };
         let answer = |filter: &&Expr| match self.rows {
             Rows::Files { .. } if is_on_fields(filter) => TableProviderFilterPushDown::Exact,
             _ => TableProviderFilterPushDown::Unsupported,
@@ -99,57 +113,101 @@ impl Spooled {
     }
 
     pub(crate) fn read(&self, columns: Vec<usize>) -> Result<Plan> {
-        let unspool = Unspool { folder: self.folder.clone(), shape: self.shape.project(&columns), columns };
-        OperatorExec::over(unspool, assign(&self.files().map(|file| vec![file]).collect::<Vec<_>>())?)
+        let unspool = Unspool {
+            folder: self.folder.clone(),
+            shape: self.shape.project(&columns),
+            columns,
+        };
+        OperatorExec::over(
+            unspool,
+            assign(&self.files().map(|file| vec![file]).collect::<Vec<_>>())?,
+        )
     }
 }
 
 impl Planner<'_, '_> {
     /// The planned form of a node that is a leaf.
     pub(super) fn resolve(&mut self, node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
-        let (LogicalPlan::TableScan(scan), Some((leaf, columns))) = (node, Leaf::of(node)) else { return Ok(None) };
+        let (LogicalPlan::TableScan(scan), Some((leaf, columns))) = (node, Leaf::of(node)) else {
+            return Ok(None);
+        };
         let plan = match &leaf.rows {
-            Rows::Files { source, step, on_bad } => self.scan(scan, &columns, *source, *step, *on_bad)?,
+            Rows::Files {
+                source,
+                step,
+                on_bad,
+            } => self.scan(scan, &columns, *source, *step, *on_bad)?,
             Rows::Spooled(spooled) => spooled.read(columns)?,
-            Rows::Shared(id) if let Shared::Spooled(spooled) = &self.attempt.shared[*id] => spooled.read(columns)?,
+            Rows::Shared(id) if let Shared::Spooled(spooled) = &self.attempt.shared[*id] => {
+                spooled.read(columns)?
+            }
             Rows::Shared(id) => {
                 let trunk = &self.trunks[id];
-                let columns: Vec<usize> =
-                    columns.iter().flat_map(|column| trunk.columns.binary_search(column)).collect();
-                let feed = Feed { shared: *id, shape: Shape::of(&trunk.placed.plan).project(&columns), columns };
+                let columns: Vec<usize> = columns
+                    .iter()
+                    .flat_map(|column| trunk.columns.binary_search(column))
+                    .collect();
+                let feed = Feed {
+                    shared: *id,
+                    shape: Shape::of(&trunk.placed.plan).project(&columns),
+                    columns,
+                };
                 OperatorExec::build(feed, Vec::new(), Vec::new(), Vec::new())?
             }
         };
         Ok(Some(Node::ready(plan, Arc::clone(&scan.projected_schema))))
     }
 
-    fn scan(&mut self, node: &TableScan, columns: &[usize], source: usize, step: usize, on_bad: OnBad) -> Result<Plan> {
+    fn scan(
+        &mut self,
+        node: &TableScan,
+        columns: &[usize],
+        source: usize,
+        step: usize,
+        on_bad: OnBad,
+    ) -> Result<Plan> {
         let mut scan = self.attempt.bare_scan(source, on_bad);
         let table = &self.attempt.catalog.sources[source].table;
         let width = table.schema.fields().len();
         let filter = conjunction(node.filters.iter().cloned());
-        let filtered = filter.iter().flat_map(Expr::column_refs).flat_map(|column| table.schema.index_of(&column.name));
+        let filtered = filter
+            .iter()
+            .flat_map(Expr::column_refs)
+            .flat_map(|column| table.schema.index_of(&column.name));
 
         scan.schema = Arc::clone(node.projected_schema.inner());
-        scan.fields = columns.iter().copied().filter(|&column| column < width).collect();
-        scan.positions = columns.iter().filter_map(|column| Some(Position::ALL[column.checked_sub(width)?])).collect();
+        scan.fields = columns
+            .iter()
+            .copied()
+            .filter(|&column| column < width)
+            .collect();
+        scan.positions = columns
+            .iter()
+            .filter_map(|column| Some(Position::ALL[column.checked_sub(width)?]))
+            .collect();
         scan.filter_fields = filtered.collect::<BTreeSet<_>>().into_iter().collect();
         scan.filter_schema = Arc::new(table.schema.project(&scan.filter_fields)?);
-        if let Some(refusal) =
-            scan.fields.iter().chain(&scan.filter_fields).find_map(|&field| table.refusals[field].clone())
+        if let Some(refusal) = scan
+            .fields
+            .iter()
+            .chain(&scan.filter_fields)
+            .find_map(|&field| table.refusals[field].clone())
         {
             return Err(refusal);
         }
         scan.tallied = self.attempt.ordered_fields(source);
         // A trap sees a bad value even in a field that nothing reads.
         let is_checked = |field: &usize| on_bad == OnBad::Collect || scan.tallied.contains(field);
-        scan.checked =
-            (0..width).filter(|field| is_checked(field) && scan.fields.binary_search(field).is_err()).collect();
+        scan.checked = (0..width)
+            .filter(|field| is_checked(field) && scan.fields.binary_search(field).is_err())
+            .collect();
         let filter = filter.map(|filter| {
-            let schema = DFSchema::try_from_qualified_schema(node.table_name.clone(), &scan.filter_schema)?;
+            let schema =
+                DFSchema::try_from_qualified_schema(node.table_name.clone(), &scan.filter_schema)?;
             self.attempt.session.create_physical_expr(filter, &schema)
         });
-        self.attempt.plan_scan(source, step, scan, filter.transpose().ours()?)
+        self.attempt
+            .plan_scan(source, step, scan, filter.transpose().ours()?)
     }
 }
 
@@ -157,8 +215,16 @@ impl Attempt<'_> {
     /// A scan of no fields.
     pub(crate) fn bare_scan(&mut self, source: usize, on_bad: OnBad) -> Scan {
         let (desk, files) = (self.desk(), &self.catalog.sources[source]);
-        let rows: usize = files.files.iter().map(|file| file.profile.estimated_rows() as usize).sum();
-        let growth = if files.is_open_ended { rows.saturating_mul(GROWTH_FACTOR).min(MOST_GROWTH) } else { 0 };
+        let rows: usize = files
+            .files
+            .iter()
+            .map(|file| file.profile.estimated_rows() as usize)
+            .sum();
+        let growth = if files.is_open_ended {
+            rows.saturating_mul(GROWTH_FACTOR).min(MOST_GROWTH)
+        } else {
+            0
+        };
         Scan {
             desk,
             shown: files.shown.clone(),
@@ -186,8 +252,20 @@ impl Attempt<'_> {
         let tasks = self.catalog.splits(source, self.splits)?;
         self.splits += tasks.iter().map(Vec::len).sum::<usize>() as u32;
         let unassigned = assign(&vec![Vec::<Split>::new(); tasks.len()])?;
-        let plan = OperatorExec::build(scan.clone(), vec![unassigned], Vec::from_iter(filter), Vec::new())?;
-        self.scans.push(PlannedScan { source, step, scan, reports: tasks.len(), tasks, reused: Vec::new() });
+        let plan = OperatorExec::build(
+            scan.clone(),
+            vec![unassigned],
+            Vec::from_iter(filter),
+            Vec::new(),
+        )?;
+        self.scans.push(PlannedScan {
+            source,
+            step,
+            scan,
+            reports: tasks.len(),
+            tasks,
+            reused: Vec::new(),
+        });
         Ok(plan)
     }
 }

@@ -11,7 +11,9 @@ use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::{DFSchema, DFSchemaRef, Result};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore};
+use datafusion::logical_expr::{
+    Expr, Extension, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore,
+};
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 
 use crate::error::to_datafusion;
@@ -29,7 +31,11 @@ pub(crate) struct Node {
 #[derive(Debug)]
 enum Kind {
     /// Passes its input's columns on, and finds those that it needs through its expressions.
-    Through { operator: Operator, appended: Fields, lets_filters_pass: bool },
+    Through {
+        operator: Operator,
+        appended: Fields,
+        lets_filters_pass: bool,
+    },
     /// Finds its inputs' columns by position, so it needs them all.
     Closed(Operator),
     /// A leaf that has been planned.
@@ -46,7 +52,11 @@ impl Node {
     ) -> Result<LogicalPlan> {
         let schema = extended(&input, &appended)?;
         Ok(Self::plan(
-            Kind::Through { operator: operator.into(), appended, lets_filters_pass },
+            Kind::Through {
+                operator: operator.into(),
+                appended,
+                lets_filters_pass,
+            },
             vec![input],
             exprs,
             schema,
@@ -59,19 +69,41 @@ impl Node {
         fields: Fields,
     ) -> Result<LogicalPlan> {
         let schema = Arc::new(DFSchema::from_unqualified_fields(fields, HashMap::new())?);
-        Ok(Self::plan(Kind::Closed(operator.into()), inputs, Vec::new(), schema))
+        Ok(Self::plan(
+            Kind::Closed(operator.into()),
+            inputs,
+            Vec::new(),
+            schema,
+        ))
     }
 
     pub(crate) fn sink(operator: impl Into<Operator>, input: LogicalPlan) -> LogicalPlan {
-        Self::plan(Kind::Closed(operator.into()), vec![input], Vec::new(), Arc::new(DFSchema::empty()))
+        Self::plan(
+            Kind::Closed(operator.into()),
+            vec![input],
+            Vec::new(),
+            Arc::new(DFSchema::empty()),
+        )
     }
 
     pub(super) fn ready(plan: Plan, schema: DFSchemaRef) -> LogicalPlan {
         Self::plan(Kind::Ready(plan), Vec::new(), Vec::new(), schema)
     }
 
-    fn plan(kind: Kind, inputs: Vec<LogicalPlan>, exprs: Vec<Expr>, schema: DFSchemaRef) -> LogicalPlan {
-        LogicalPlan::Extension(Extension { node: Arc::new(Self { kind: Arc::new(kind), inputs, exprs, schema }) })
+    fn plan(
+        kind: Kind,
+        inputs: Vec<LogicalPlan>,
+        exprs: Vec<Expr>,
+        schema: DFSchemaRef,
+    ) -> LogicalPlan {
+        LogicalPlan::Extension(Extension {
+            node: Arc::new(Self {
+                kind: Arc::new(kind),
+                inputs,
+                exprs,
+                schema,
+            }),
+        })
     }
 
     fn identity(&self) -> (usize, &[LogicalPlan], &[Expr]) {
@@ -80,9 +112,17 @@ impl Node {
 }
 
 fn extended(input: &LogicalPlan, appended: &Fields) -> Result<DFSchemaRef> {
-    let passed = input.schema().iter().map(|(qualifier, field)| (qualifier.cloned(), Arc::clone(field)));
-    let fields = passed.chain(appended.iter().map(|field| (None, Arc::clone(field)))).collect();
-    Ok(Arc::new(DFSchema::new_with_metadata(fields, HashMap::new())?))
+    let passed = input
+        .schema()
+        .iter()
+        .map(|(qualifier, field)| (qualifier.cloned(), Arc::clone(field)));
+    let fields = passed
+        .chain(appended.iter().map(|field| (None, Arc::clone(field))))
+        .collect();
+    Ok(Arc::new(DFSchema::new_with_metadata(
+        fields,
+        HashMap::new(),
+    )?))
 }
 
 impl UserDefinedLogicalNodeCore for Node {
@@ -114,22 +154,39 @@ impl UserDefinedLogicalNodeCore for Node {
             Kind::Through { appended, .. } => extended(&inputs[0], appended)?,
             _ => Arc::clone(&self.schema),
         };
-        Ok(Self { kind: Arc::clone(&self.kind), inputs, exprs, schema })
+        Ok(Self {
+            kind: Arc::clone(&self.kind),
+            inputs,
+            exprs,
+            schema,
+        })
     }
 
     fn prevent_predicate_push_down_columns(&self) -> HashSet<String> {
         let fields = match &*self.kind {
-            Kind::Through { appended, lets_filters_pass: true, .. } => appended,
+            Kind::Through {
+                appended,
+                lets_filters_pass: true,
+                ..
+            } => appended,
             _ => self.schema.fields(),
         };
         fields.iter().map(|field| field.name().clone()).collect()
     }
 
     fn necessary_children_exprs(&self, wanted: &[usize]) -> Option<Vec<Vec<usize>>> {
-        let needed = self.inputs.iter().map(|input| input.schema().fields().len()).map(|width| match &*self.kind {
-            Kind::Through { .. } => wanted.iter().copied().filter(|&column| column < width).collect(),
-            _ => (0..width).collect(),
-        });
+        let needed = self
+            .inputs
+            .iter()
+            .map(|input| input.schema().fields().len())
+            .map(|width| match &*self.kind {
+                Kind::Through { .. } => wanted
+                    .iter()
+                    .copied()
+                    .filter(|&column| column < width)
+                    .collect(),
+                _ => (0..width).collect(),
+            });
         Some(needed.collect())
     }
 }
@@ -167,17 +224,23 @@ impl ExtensionPlanner for NodePlanner {
         session: &dyn Session,
         context: &PhysicalPlanningContext,
     ) -> Result<Option<Plan>> {
-        let Some(node) = node.as_any().downcast_ref::<Node>() else { return Ok(None) };
+        let Some(node) = node.as_any().downcast_ref::<Node>() else {
+            return Ok(None);
+        };
         let operator = match &*node.kind {
             Kind::Ready(plan) => return Ok(Some(Arc::clone(plan))),
             Kind::Through { operator, .. } | Kind::Closed(operator) => operator.clone(),
         };
-        let exprs = node
-            .exprs
-            .iter()
-            .map(|expr| planner.create_physical_expr(expr, logical_inputs[0].schema(), session, context));
-        OperatorExec::build(operator, inputs.to_vec(), exprs.collect::<Result<_>>()?, Vec::new())
-            .map(Some)
-            .map_err(to_datafusion)
+        let exprs = node.exprs.iter().map(|expr| {
+            planner.create_physical_expr(expr, logical_inputs[0].schema(), session, context)
+        });
+        OperatorExec::build(
+            operator,
+            inputs.to_vec(),
+            exprs.collect::<Result<_>>()?,
+            Vec::new(),
+        )
+        .map(Some)
+        .map_err(to_datafusion)
     }
 }

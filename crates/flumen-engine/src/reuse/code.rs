@@ -9,8 +9,15 @@ use crate::digest;
 
 static EXECUTABLE: LazyLock<Option<String>> = LazyLock::new(|| {
     // On Linux this is the running program even if a newer one has taken its name.
-    let file = std::fs::File::open("/proc/self/exe").or_else(|_| std::fs::File::open(std::env::current_exe()?));
-    Some(blake3::Hasher::new().update_reader(file.ok()?).ok()?.finalize().to_string())
+    let file = std::fs::File::open("/proc/self/exe")
+        .or_else(|_| std::fs::File::open(std::env::current_exe()?));
+    Some(
+        blake3::Hasher::new()
+            .update_reader(file.ok()?)
+            .ok()?
+            .finalize()
+            .to_string(),
+    )
 });
 
 /// A hash that changes whenever what an operation does may have: of its version, or else of the whole executable.

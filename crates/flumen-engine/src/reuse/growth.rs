@@ -32,10 +32,14 @@ impl Catalog {
         // A last line that had not ended may have become another record.
         let has_grown = last == *b"\n" && ContentHash::of_prefix(&bytes, seen.size)? == seen.hash;
         if has_grown {
-            self.contents.insert(file, ContentHash::of_blocks(bytes.finish()?));
+            self.contents
+                .insert(file, ContentHash::of_blocks(bytes.finish()?));
         }
         self.bytes_read += counted.bytes_read();
         let profile = has_grown.then(|| profile.grown(file.size));
-        Ok(Recalled { profile, grown_from: has_grown.then_some(seen.hash) })
+        Ok(Recalled {
+            profile,
+            grown_from: has_grown.then_some(seen.hash),
+        })
     }
 }

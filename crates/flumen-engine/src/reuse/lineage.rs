@@ -77,7 +77,10 @@ impl FieldSet {
 
 impl Trace {
     fn of_field((place, field): (&usize, &FieldRef)) -> Option<Self> {
-        Some(Self { fields: FieldSet::of(*place), ..Self::new((place, field), [])? })
+        Some(Self {
+            fields: FieldSet::of(*place),
+            ..Self::new((place, field), [])?
+        })
     }
 
     /// Makes it depend on whatever `other` does.
@@ -87,17 +90,37 @@ impl Trace {
     }
 
     /// Of something that `recipe` makes of `inputs`.
-    fn new<'a>(recipe: impl Serialize, inputs: impl IntoIterator<Item = &'a Trace>) -> Option<Self> {
+    fn new<'a>(
+        recipe: impl Serialize,
+        inputs: impl IntoIterator<Item = &'a Trace>,
+    ) -> Option<Self> {
         let inputs: Vec<&Trace> = inputs.into_iter().collect();
-        let is_placed = inputs.iter().any(|input| input.is_placed || input.position == Some(Position::File));
-        let hash = digest(&(recipe, inputs.iter().map(|input| input.hash).collect::<Vec<_>>())).ok()?;
-        let fields = inputs.iter().map(|input| input.fields).fold(FieldSet::default(), FieldSet::with);
-        Some(Self { hash, is_placed, fields, position: None })
+        let is_placed = inputs
+            .iter()
+            .any(|input| input.is_placed || input.position == Some(Position::File));
+        let hash = digest(&(
+            recipe,
+            inputs.iter().map(|input| input.hash).collect::<Vec<_>>(),
+        ))
+        .ok()?;
+        let fields = inputs
+            .iter()
+            .map(|input| input.fields)
+            .fold(FieldSet::default(), FieldSet::with);
+        Some(Self {
+            hash,
+            is_placed,
+            fields,
+            position: None,
+        })
     }
 
     /// As an order sees it. The files of a unit keep their order among themselves wherever they stand.
     fn in_order(self) -> Self {
-        Self { position: None, ..self }
+        Self {
+            position: None,
+            ..self
+        }
     }
 }
 
@@ -114,16 +137,24 @@ impl Lineage {
 
     /// The fields whose reading matters to it.
     pub(super) fn fields(&self) -> FieldSet {
-        self.columns.iter().map(|column| column.fields).fold(self.rows.fields, FieldSet::with)
+        self.columns
+            .iter()
+            .map(|column| column.fields)
+            .fold(self.rows.fields, FieldSet::with)
     }
 
     /// The columns that are this position.
     pub(super) fn columns_of(&self, position: Position) -> impl Iterator<Item = usize> {
-        (0..self.columns.len()).filter(move |&column| self.columns[column].position == Some(position))
+        (0..self.columns.len())
+            .filter(move |&column| self.columns[column].position == Some(position))
     }
 
     /// Adds an operator that decides which rows there are.
-    fn then<'a>(&mut self, recipe: impl Serialize, inputs: impl IntoIterator<Item = &'a Trace>) -> Option<()> {
+    fn then<'a>(
+        &mut self,
+        recipe: impl Serialize,
+        inputs: impl IntoIterator<Item = &'a Trace>,
+    ) -> Option<()> {
         let (before, conditions) = (self.rows, std::mem::take(&mut self.conditions));
         self.rows = Trace::new((recipe, conditions, before.hash), inputs)?;
         self.rows.inherit(&before);
@@ -132,12 +163,19 @@ impl Lineage {
 
     /// Columns of these types, which the last operator has made.
     fn made<'a>(&self, types: impl IntoIterator<Item = &'a DataType>) -> Option<Vec<Trace>> {
-        types.into_iter().enumerate().map(|column| Trace::new(column, [&self.rows])).collect()
+        types
+            .into_iter()
+            .enumerate()
+            .map(|column| Trace::new(column, [&self.rows]))
+            .collect()
     }
 
     fn projected(self, columns: Option<&[usize]>) -> Self {
         match columns {
-            Some(columns) => Self { columns: columns.iter().map(|&column| self.columns[column]).collect(), ..self },
+            Some(columns) => Self {
+                columns: columns.iter().map(|&column| self.columns[column]).collect(),
+                ..self
+            },
             None => self,
         }
     }
@@ -146,10 +184,17 @@ impl Lineage {
 impl Attempt<'_> {
     /// The lineage of each end of a strand, in turn. None for one that a later run may not repeat.
     pub(super) fn lineages(&self, strand: &Plan, fed: Option<&Lineage>) -> Vec<Option<Lineage>> {
-        match strand.downcast_ref::<OperatorExec>().filter(|_| is_fanout(strand)) {
+        match strand
+            .downcast_ref::<OperatorExec>()
+            .filter(|_| is_fanout(strand))
+        {
             Some(fanout) => {
                 let trunk = streamed(strand).and_then(|trunk| self.lineage(trunk, fed));
-                fanout.branches().iter().flat_map(|branch| self.lineages(branch, trunk.as_ref())).collect()
+                fanout
+                    .branches()
+                    .iter()
+                    .flat_map(|branch| self.lineages(branch, trunk.as_ref()))
+                    .collect()
             }
             None => vec![self.lineage(strand, fed)],
         }
@@ -158,21 +203,36 @@ impl Attempt<'_> {
     /// `fed` is that of the rows which a fanout feeds to it.
     fn lineage(&self, plan: &Plan, fed: Option<&Lineage>) -> Option<Lineage> {
         let input = || self.lineage(streamed(plan)?, fed);
-        let Some(ours) = plan.downcast_ref::<OperatorExec>() else { return self.through(plan, input()?) };
+        let Some(ours) = plan.downcast_ref::<OperatorExec>() else {
+            return self.through(plan, input()?);
+        };
         match ours.operator() {
             Operator::Scan(scan) => self.of_scan(scan, ours.exprs()),
             Operator::Feed(feed) => Some(fed?.clone().projected(Some(&feed.columns))),
             Operator::Each(each) => self.of_each(each, ours.exprs(), input()?),
             Operator::Prune(prune) => {
                 let mut rows = input()?;
-                let keys: Vec<Trace> =
-                    self.traces(ours.exprs(), &rows.columns)?.into_iter().map(Trace::in_order).collect();
+                let keys: Vec<Trace> = self
+                    .traces(ours.exprs(), &rows.columns)?
+                    .into_iter()
+                    .map(Trace::in_order)
+                    .collect();
                 rows.then(prune, &keys).map(|()| rows)
             }
             Operator::Write(write) => {
                 let mut rows = input()?;
-                rows.columns.truncate(write.fields.fields().len() + write.partition_by.len());
-                rows.then((&write.shown, &write.format, &write.fields, &write.partition_by), []).map(|()| rows)
+                rows.columns
+                    .truncate(write.fields.fields().len() + write.partition_by.len());
+                rows.then(
+                    (
+                        &write.shown,
+                        &write.format,
+                        &write.fields,
+                        &write.partition_by,
+                    ),
+                    [],
+                )
+                .map(|()| rows)
             }
             Operator::Spool(_) => input(),
             _ => None,
@@ -182,10 +242,15 @@ impl Attempt<'_> {
     /// Of one of DataFusion's operators.
     fn through(&self, plan: &Plan, mut rows: Lineage) -> Option<Lineage> {
         if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
-            rows.columns = self.traces(projection.expr().iter().map(|column| &column.expr), &rows.columns)?;
+            rows.columns = self.traces(
+                projection.expr().iter().map(|column| &column.expr),
+                &rows.columns,
+            )?;
         } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
             let columns = rows.columns.clone();
-            rows = self.filtered(rows, filter.predicate(), &columns)?.projected(filter.projection().as_deref());
+            rows = self
+                .filtered(rows, filter.predicate(), &columns)?
+                .projected(filter.projection().as_deref());
         } else if let Some(sort) = plan.downcast_ref::<SortExec>() {
             let keys = self.traces(sort.expr().iter().map(|key| &key.expr), &rows.columns)?;
             let keys: Vec<Trace> = keys.into_iter().map(Trace::in_order).collect();
@@ -199,24 +264,51 @@ impl Attempt<'_> {
     }
 
     fn of_scan(&self, scan: &Scan, filter: &[Expr]) -> Option<Lineage> {
-        let fields = scan.fields.iter().zip(scan.schema.fields()).map(Trace::of_field);
-        let positions = scan
-            .positions
+        let fields = scan
+            .fields
             .iter()
-            .map(|&position| Some(Trace { position: Some(position), ..Trace::new(position, [])? }));
+            .zip(scan.schema.fields())
+            .map(Trace::of_field);
+        let positions = scan.positions.iter().map(|&position| {
+            Some(Trace {
+                position: Some(position),
+                ..Trace::new(position, [])?
+            })
+        });
         // A trap sees a bad value in any field.
-        let checked = if scan.on_bad == OnBad::Collect { FieldSet::ALL } else { FieldSet::default() };
-        let checked = scan.tallied.iter().copied().map(FieldSet::of).fold(checked, FieldSet::with);
-        let manner = Trace::new((scan.on_bad, &scan.tallied, &self.engine.settings().timezone), [])?;
+        let checked = if scan.on_bad == OnBad::Collect {
+            FieldSet::ALL
+        } else {
+            FieldSet::default()
+        };
+        let checked = scan
+            .tallied
+            .iter()
+            .copied()
+            .map(FieldSet::of)
+            .fold(checked, FieldSet::with);
+        let manner = Trace::new(
+            (scan.on_bad, &scan.tallied, &self.engine.settings().timezone),
+            [],
+        )?;
         let rows = Lineage {
-            rows: Trace { fields: checked, ..manner },
+            rows: Trace {
+                fields: checked,
+                ..manner
+            },
             conditions: BTreeSet::new(),
             columns: fields.chain(positions).collect::<Option<_>>()?,
             desks: vec![scan.desk.clone()],
         };
-        let tested = scan.filter_fields.iter().zip(scan.filter_schema.fields()).map(Trace::of_field);
+        let tested = scan
+            .filter_fields
+            .iter()
+            .zip(scan.filter_schema.fields())
+            .map(Trace::of_field);
         let tested: Vec<Trace> = tested.collect::<Option<_>>()?;
-        filter.iter().try_fold(rows, |rows, filter| self.filtered(rows, filter, &tested))
+        filter
+            .iter()
+            .try_fold(rows, |rows, filter| self.filtered(rows, filter, &tested))
     }
 
     fn filtered(&self, mut rows: Lineage, condition: &Expr, columns: &[Trace]) -> Option<Lineage> {
@@ -239,8 +331,19 @@ impl Attempt<'_> {
             .map(|column| each.kept.as_ref().is_none_or(|kept| kept.contains(&column)))
             .collect();
         let arguments = self.traces(exprs, &rows.columns)?;
-        rows.then((code, built_in, &each.arguments, each.on_bad, wording, wanted), &arguments)?;
-        rows.columns.extend(rows.made(each.appended.iter().map(|field| field.data_type()))?);
+        rows.then(
+            (
+                code,
+                built_in,
+                &each.arguments,
+                each.on_bad,
+                wording,
+                wanted,
+            ),
+            &arguments,
+        )?;
+        rows.columns
+            .extend(rows.made(each.appended.iter().map(|field| field.data_type()))?);
         rows.desks.push(each.desk.clone());
         Some(rows.projected(each.kept.as_deref()))
     }
@@ -250,34 +353,77 @@ impl Attempt<'_> {
         let mut inputs = self.traces(groups.expr().iter().map(|(key, _)| key), &rows.columns)?;
         for (call, filter) in aggregate.aggr_expr().iter().zip(aggregate.filter_expr()) {
             let (code, arguments, name) = match FunctionKey::of_aggregate(call.fun()) {
-                Some(FunctionKey::User { key, arguments, name }) => (Some(self.code(&key)?), arguments, name),
+                Some(FunctionKey::User {
+                    key,
+                    arguments,
+                    name,
+                }) => (Some(self.code(&key)?), arguments, name),
                 _ => (None, None, call.fun().name().into()),
             };
             let order = (directions(call.order_bys()), call.is_reversed());
-            let manner = (call.is_distinct(), call.ignore_nulls(), order, filter.is_some());
+            let manner = (
+                call.is_distinct(),
+                call.ignore_nulls(),
+                order,
+                filter.is_some(),
+            );
             let values = call.expressions();
-            let exprs = values.iter().chain(call.order_bys().iter().map(|key| &key.expr)).chain(filter);
-            inputs.push(Trace::new((name, code, arguments, manner), &self.traces(exprs, &rows.columns)?)?);
+            let exprs = values
+                .iter()
+                .chain(call.order_bys().iter().map(|key| &key.expr))
+                .chain(filter);
+            inputs.push(Trace::new(
+                (name, code, arguments, manner),
+                &self.traces(exprs, &rows.columns)?,
+            )?);
         }
-        rows.then(("aggregate", groups.groups(), groups.has_grouping_set()), &inputs)?;
-        rows.columns = rows.made(aggregate.schema().fields().iter().map(|field| field.data_type()))?;
+        rows.then(
+            ("aggregate", groups.groups(), groups.has_grouping_set()),
+            &inputs,
+        )?;
+        rows.columns = rows.made(
+            aggregate
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| field.data_type()),
+        )?;
         Some(rows)
     }
 
     fn of_join(&self, join: &HashJoinExec, mut rows: Lineage) -> Option<Lineage> {
-        let Some(Operator::Unspool(side)) = OperatorExec::operator_of(join.left()) else { return None };
+        let Some(Operator::Unspool(side)) = OperatorExec::operator_of(join.left()) else {
+            return None;
+        };
         rows.then(self.reuse.sides.get(&side.folder)?, [])?;
-        let left = rows.made(join.left().schema().fields().iter().map(|field| field.data_type()))?;
+        let left = rows.made(
+            join.left()
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| field.data_type()),
+        )?;
         let mut inputs = self.traces(join.on().iter().map(|(key, _)| key), &left)?;
         inputs.extend(self.traces(join.on().iter().map(|(_, key)| key), &rows.columns)?);
         if let Some(filter) = join.filter() {
-            let tested = filter.column_indices().iter().map(|column| match column.side {
-                JoinSide::Left => left[column.index],
-                _ => rows.columns[column.index],
-            });
+            let tested = filter
+                .column_indices()
+                .iter()
+                .map(|column| match column.side {
+                    JoinSide::Left => left[column.index],
+                    _ => rows.columns[column.index],
+                });
             inputs.push(self.trace(filter.expression(), &tested.collect::<Vec<_>>())?);
         }
-        rows.then(format!("{} {:?} {}", join.join_type(), join.null_equality(), join.on().len()), &inputs)?;
+        rows.then(
+            format!(
+                "{} {:?} {}",
+                join.join_type(),
+                join.null_equality(),
+                join.on().len()
+            ),
+            &inputs,
+        )?;
         match join.join_type() {
             JoinType::Inner | JoinType::Right => rows.columns = [left, rows.columns].concat(),
             JoinType::RightMark => rows.columns.extend(rows.made([&DataType::Boolean])?),
@@ -286,8 +432,15 @@ impl Attempt<'_> {
         Some(rows.projected(join.projection.as_deref()))
     }
 
-    fn traces<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>, columns: &[Trace]) -> Option<Vec<Trace>> {
-        exprs.into_iter().map(|expr| self.trace(expr, columns)).collect()
+    fn traces<'a>(
+        &self,
+        exprs: impl IntoIterator<Item = &'a Expr>,
+        columns: &[Trace],
+    ) -> Option<Vec<Trace>> {
+        exprs
+            .into_iter()
+            .map(|expr| self.trace(expr, columns))
+            .collect()
     }
 
     /// An expression is known by what a cluster would be sent, with its columns' lineages in place of their names.
@@ -299,7 +452,9 @@ impl Attempt<'_> {
             return None;
         }
         let inputs = self.traces(expr.children(), columns)?;
-        let function = expr.downcast_ref::<ScalarFunctionExpr>().and_then(|call| FunctionKey::of_scalar(call.fun()));
+        let function = expr
+            .downcast_ref::<ScalarFunctionExpr>()
+            .and_then(|call| FunctionKey::of_scalar(call.fun()));
         let code = match function {
             Some(FunctionKey::User { key, .. }) => Some(self.code(&key)?),
             _ => None,
@@ -308,8 +463,15 @@ impl Attempt<'_> {
             true => Ok(Transformed::yes(Arc::new(Column::new("", 0)) as Expr)),
             false => Ok(Transformed::no(node)),
         });
-        let sent = serialize_physical_expr(&nameless.ok()?.data, &Codec::new(Arc::clone(&self.services))).ok()?;
-        Trace::new((ContentHash::of_bytes(&sent.encode_to_vec()), code), &inputs)
+        let sent = serialize_physical_expr(
+            &nameless.ok()?.data,
+            &Codec::new(Arc::clone(&self.services)),
+        )
+        .ok()?;
+        Trace::new(
+            (ContentHash::of_bytes(&sent.encode_to_vec()), code),
+            &inputs,
+        )
     }
 
     fn code(&self, key: &str) -> Option<ContentHash> {
@@ -322,5 +484,8 @@ impl Attempt<'_> {
 }
 
 fn directions(order: &[PhysicalSortExpr]) -> Vec<(bool, bool)> {
-    order.iter().map(|key| (key.options.descending, key.options.nulls_first)).collect()
+    order
+        .iter()
+        .map(|key| (key.options.descending, key.options.nulls_first))
+        .collect()
 }

@@ -88,7 +88,10 @@ pub(crate) struct Input {
 impl Reuse {
     pub(crate) fn new(graph: &Graph) -> Self {
         let operations = graph.nodes.iter().flat_map(|node| node.pipe.step().ops());
-        Self { operations: operations.map(|op| (op.key(), op)).collect(), ..Self::default() }
+        Self {
+            operations: operations.map(|op| (op.key(), op)).collect(),
+            ..Self::default()
+        }
     }
 
     /// Notes which spools these jobs read, since only those can be replaced by a file for each unit.
@@ -117,13 +120,22 @@ impl Reuse {
 
     /// Where the files in a write's report came from, if from one input file.
     pub(crate) fn input_of(&self, write: &Desk, report: &Report) -> Option<Input> {
-        let (strands, &(strand, source, file)) = (self.writes.get(&write.id)?, self.inputs.get(&report.task)?);
-        Some(Input { pipe: (*strands > 1).then_some(strand), source, file })
+        let (strands, &(strand, source, file)) =
+            (self.writes.get(&write.id)?, self.inputs.get(&report.task)?);
+        Some(Input {
+            pipe: (*strands > 1).then_some(strand),
+            source,
+            file,
+        })
     }
 }
 
 /// Visits our operators in a plan, but for those in branches.
 fn walk(plan: &Plan, visit: &mut impl FnMut(&Operator)) {
-    OperatorExec::operator_of(plan).into_iter().for_each(&mut *visit);
-    plan.children().into_iter().for_each(|input| walk(input, visit));
+    OperatorExec::operator_of(plan)
+        .into_iter()
+        .for_each(&mut *visit);
+    plan.children()
+        .into_iter()
+        .for_each(|input| walk(input, visit));
 }

@@ -13,7 +13,10 @@ use super::Sealed;
 use crate::exec::Report;
 use crate::{Seen, digest};
 
-const FORMAT: Sealed = Sealed { kind: "saved", version: 1 };
+const FORMAT: Sealed = Sealed {
+    kind: "saved",
+    version: 1,
+};
 const INDEX: &str = "index";
 /// Profiles are much alike, so the fastest level shrinks them many times over.
 const COMPRESSION_LEVEL: i32 = 1;
@@ -68,7 +71,10 @@ pub(super) struct Piece {
 impl Piece {
     /// The files that the end made of it.
     pub(super) fn results(&self) -> impl Iterator<Item = &Stored> {
-        self.reports.iter().flat_map(|report| &report.files).map(|file| &file.stored)
+        self.reports
+            .iter()
+            .flat_map(|report| &report.files)
+            .map(|file| &file.stored)
     }
 
     pub(super) fn bad_rows(&self) -> impl Iterator<Item = &Stored> {
@@ -78,28 +84,55 @@ impl Piece {
 
 /// All that a file's profile follows from, given its source: its content, its extensions, and how a flow wrote it.
 pub(super) fn identity(file: &Listed, hash: ContentHash) -> Result<ContentHash> {
-    let suffixes = file.address.name().split('.').skip(1).collect::<Vec<_>>().into_iter().rev().take(2);
-    let extensions: Vec<&str> = suffixes.take_while(|suffix| suffix.chars().any(char::is_alphabetic)).collect();
+    let suffixes = file
+        .address
+        .name()
+        .split('.')
+        .skip(1)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .rev()
+        .take(2);
+    let extensions: Vec<&str> = suffixes
+        .take_while(|suffix| suffix.chars().any(char::is_alphabetic))
+        .collect();
     digest(&(hash, extensions, &file.written))
 }
 
 impl Store {
     pub(super) fn empty(folder: Address) -> Self {
-        Self { folder, shelves: Shelves::new(), is_dirty: false }
+        Self {
+            folder,
+            shelves: Shelves::new(),
+            is_dirty: false,
+        }
     }
 
     /// Empty unless the index is there and whole.
     pub(super) fn load(taps: &Taps, folder: Address) -> Result<(Self, Vec<SavedFile>)> {
         let index = folder.join(INDEX);
         let bytes = taps.read(&index)?.unwrap_or_default();
-        let json = FORMAT.open(&index, &bytes)?.and_then(|packed| zstd::decode_all(packed).ok());
-        let (files, shelves) = json.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
-        Ok((Self { shelves, ..Self::empty(folder) }, files))
+        let json = FORMAT
+            .open(&index, &bytes)?
+            .and_then(|packed| zstd::decode_all(packed).ok());
+        let (files, shelves) = json
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .unwrap_or_default();
+        Ok((
+            Self {
+                shelves,
+                ..Self::empty(folder)
+            },
+            files,
+        ))
     }
 
     /// Where a file of a piece is now, even if the state has been moved.
     pub(super) fn locate(&self, stored: &Stored) -> Stored {
-        Stored { address: self.folder.join(stored.address.name()), ..*stored }
+        Stored {
+            address: self.folder.join(stored.address.name()),
+            ..*stored
+        }
     }
 
     /// Drops the work on any but these files, writes the index, and removes the files that it does not name.
@@ -110,10 +143,13 @@ impl Store {
         }
         let present: HashSet<ContentHash> = files.iter().map(|file| file.identity).collect();
         for shelf in self.shelves.values_mut() {
-            shelf.entries.retain(|_, entry| entry.files.iter().all(|file| present.contains(file)));
+            shelf
+                .entries
+                .retain(|_, entry| entry.files.iter().all(|file| present.contains(file)));
         }
         let mut packed = Vec::new();
-        let mut packer = BufWriter::new(zstd::Encoder::new(&mut packed, COMPRESSION_LEVEL)?.auto_finish());
+        let mut packer =
+            BufWriter::new(zstd::Encoder::new(&mut packed, COMPRESSION_LEVEL)?.auto_finish());
         serde_json::to_writer(&mut packer, &(files, &self.shelves)).map_err(Error::internal)?;
         packer.flush()?;
         drop(packer);
@@ -123,9 +159,16 @@ impl Store {
 
     /// Removes the files that no piece names, such as those of an attempt that failed.
     pub(super) fn sweep(&self, taps: &Taps) -> Result<()> {
-        let pieces = self.shelves.values().flat_map(|shelf| shelf.entries.values()).flat_map(|entry| &entry.pieces);
+        let pieces = self
+            .shelves
+            .values()
+            .flat_map(|shelf| shelf.entries.values())
+            .flat_map(|entry| &entry.pieces);
         let files = pieces.flat_map(|piece| piece.results().chain(piece.bad_rows()));
-        let named: HashSet<&str> = files.map(|file| file.address.name()).chain([INDEX]).collect();
+        let named: HashSet<&str> = files
+            .map(|file| file.address.name())
+            .chain([INDEX])
+            .collect();
         let present = taps.list(&self.folder.join("{*,.*}"))?;
         present
             .iter()

@@ -9,7 +9,9 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary};
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
+};
 use flumen_graph::Result;
 
 use crate::error::Ours;
@@ -19,7 +21,9 @@ use crate::exec::{Operator, OperatorExec, Plan, Scan};
 pub(super) fn is_partial(plan: &Plan) -> bool {
     match plan.downcast_ref::<AggregateExec>() {
         // What follows an aggregate whose rows are sorted may count on that.
-        Some(aggregate) => *aggregate.mode() == AggregateMode::Partial && plan.output_ordering().is_none(),
+        Some(aggregate) => {
+            *aggregate.mode() == AggregateMode::Partial && plan.output_ordering().is_none()
+        }
         None if plan.is::<SortExec>() => plan.fetch().is_some(),
         None => matches!(OperatorExec::operator_of(plan), Some(Operator::Prune(_))),
     }
@@ -38,7 +42,10 @@ pub(super) fn broadcast_join(plan: &Plan) -> Option<&HashJoinExec> {
     use JoinType::{Inner, Right, RightAnti, RightMark, RightSemi};
     plan.downcast_ref::<HashJoinExec>().filter(|join| {
         *join.partition_mode() == PartitionMode::CollectLeft
-            && matches!(join.join_type(), Inner | Right | RightSemi | RightAnti | RightMark)
+            && matches!(
+                join.join_type(),
+                Inner | Right | RightSemi | RightAnti | RightMark
+            )
             && join.fetch().is_none()
     })
 }
@@ -72,14 +79,23 @@ pub(super) fn scan_of(plan: &Plan) -> Option<&Scan> {
 
 /// A copy of `top` for each scan below it, with no union in between. None unless all that is below it is narrow.
 pub(super) fn strands(top: &Plan) -> Option<Vec<Plan>> {
-    below(streamed(top)?)?.into_iter().map(|input| streaming(top, input).ok()).collect()
+    below(streamed(top)?)?
+        .into_iter()
+        .map(|input| streaming(top, input).ok())
+        .collect()
 }
 
 fn below(plan: &Plan) -> Option<Vec<Plan>> {
     if matches!(OperatorExec::operator_of(plan), Some(Operator::Scan(_))) {
         Some(vec![Arc::clone(plan)])
     } else if plan.is::<UnionExec>() {
-        Some(plan.children().into_iter().map(below).collect::<Option<Vec<_>>>()?.concat())
+        Some(
+            plan.children()
+                .into_iter()
+                .map(below)
+                .collect::<Option<Vec<_>>>()?
+                .concat(),
+        )
     } else {
         is_narrow(plan).then(|| strands(plan))?
     }
@@ -87,18 +103,31 @@ fn below(plan: &Plan) -> Option<Vec<Plan>> {
 
 /// Where a strand ends: at its top, or at the top of each of its branches if that is a fanout.
 pub(super) fn ends(strand: &Plan) -> Vec<&Plan> {
-    match strand.downcast_ref::<OperatorExec>().filter(|_| is_fanout(strand)) {
+    match strand
+        .downcast_ref::<OperatorExec>()
+        .filter(|_| is_fanout(strand))
+    {
         Some(fanout) => fanout.branches().iter().flat_map(ends).collect(),
         None => vec![strand],
     }
 }
 
 /// A strand with what `replace` makes of each of its [`ends`], in turn.
-pub(super) fn with_ends(strand: &Plan, replace: &mut impl FnMut(&Plan) -> Result<Plan>) -> Result<Plan> {
-    let Some(fanout) = strand.downcast_ref::<OperatorExec>().filter(|_| is_fanout(strand)) else {
+pub(super) fn with_ends(
+    strand: &Plan,
+    replace: &mut impl FnMut(&Plan) -> Result<Plan>,
+) -> Result<Plan> {
+    let Some(fanout) = strand
+        .downcast_ref::<OperatorExec>()
+        .filter(|_| is_fanout(strand))
+    else {
         return replace(strand);
     };
-    let branches = fanout.branches().iter().map(|branch| with_ends(branch, replace)).collect::<Result<_>>()?;
+    let branches = fanout
+        .branches()
+        .iter()
+        .map(|branch| with_ends(branch, replace))
+        .collect::<Result<_>>()?;
     OperatorExec::build(
         fanout.operator().clone(),
         strand.children().into_iter().cloned().collect(),

@@ -35,19 +35,31 @@ impl Attempt<'_> {
     pub(crate) fn workload(&mut self, graph: &Graph, flow: &FlowNodes) -> Result<Workload> {
         let (mut workload, mut largest) = (Workload::default(), 0);
         for &step in &flow.nodes {
-            let Step::Read(source) = graph.step(step) else { continue };
+            let Step::Read(source) = graph.step(step) else {
+                continue;
+            };
             if is_standard_input(source) {
                 continue;
             }
-            let (files, finding) = (self.catalog.list(source)?, self.reuse.findings.get(&step).copied());
+            let (files, finding) = (
+                self.catalog.list(source)?,
+                self.reuse.findings.get(&step).copied(),
+            );
             let size: u64 = files.iter().map(|file| file.size).sum();
-            let reused = if let Some(Finding::Kept { bytes }) = finding { bytes } else { 0 };
+            let reused = if let Some(Finding::Kept { bytes }) = finding {
+                bytes
+            } else {
+                0
+            };
             workload.bytes_to_read += size - reused;
             workload.bytes_reused += reused;
             let matters = size > largest && (files.len() > 1 || size >= LEAST_BYTES);
             if matters && !matches!(finding, Some(Finding::Kept { .. })) {
                 let why = obstacle(graph, flow, step, finding.is_some());
-                workload.obstacle = Some(format!("all of `{}` is read, because {why}", source.paths.join(", ")));
+                workload.obstacle = Some(format!(
+                    "all of `{}` is read, because {why}",
+                    source.paths.join(", ")
+                ));
                 largest = size;
             }
         }
@@ -59,19 +71,34 @@ impl Attempt<'_> {
 fn obstacle(graph: &Graph, flow: &FlowNodes, read: usize, is_too_large: bool) -> String {
     let (mut reached, mut suspect, mut sort) = (HashSet::from([read]), None, None);
     for &number in flow.nodes.range(read + 1..) {
-        if !graph.nodes[number].inputs.iter().any(|input| reached.contains(input)) {
+        if !graph.nodes[number]
+            .inputs
+            .iter()
+            .any(|input| reached.contains(input))
+        {
             continue;
         }
         let step = graph.step(number);
         let texts = step.sql();
-        let is_window = texts.iter().flat_map(|text| text.words()).any(|word| word.eq_ignore_ascii_case("over"));
+        let is_window = texts
+            .iter()
+            .flat_map(|text| text.words())
+            .any(|word| word.eq_ignore_ascii_case("over"));
         let merges = matches!(
             step,
-            Step::Group { .. } | Step::Top { .. } | Step::Distinct(_) | Step::Crosstab { .. } | Step::Limit(_)
+            Step::Group { .. }
+                | Step::Top { .. }
+                | Step::Distinct(_)
+                | Step::Crosstab { .. }
+                | Step::Limit(_)
         );
         match step {
-            _ if texts.iter().any(|text| text.is_volatile()) => return format!("`{step}` differs from run to run"),
-            _ if step.ops().iter().any(|op| code_of(op).is_none()) => return format!("`{step}` has no version"),
+            _ if texts.iter().any(|text| text.is_volatile()) => {
+                return format!("`{step}` differs from run to run");
+            }
+            _ if step.ops().iter().any(|op| code_of(op).is_none()) => {
+                return format!("`{step}` has no version");
+            }
             _ if is_too_large && (merges || matches!(step, Step::Sql { .. })) => {
                 return format!("`{step}` leaves nearly as much as it reads");
             }
@@ -81,13 +108,20 @@ fn obstacle(graph: &Graph, flow: &FlowNodes, read: usize, is_too_large: bool) ->
                 return format!("`{step}` brings together rows of any file");
             }
             Step::Command(_) => return format!("`{step}` may do anything with its rows"),
-            Step::Sql { .. } => suspect = Some(format!("`{step}` cannot be worked out file by file")),
-            Step::Join(_) => suspect = suspect.or(Some(format!("`{step}` does not stream it past a small side"))),
+            Step::Sql { .. } => {
+                suspect = Some(format!("`{step}` cannot be worked out file by file"))
+            }
+            Step::Join(_) => {
+                suspect = suspect.or(Some(format!(
+                    "`{step}` does not stream it past a small side"
+                )))
+            }
             Step::Sort(_) => sort = Some(format!("`{step}` needs all the rows")),
             Step::Write(_) if let Some(why) = sort => return why,
             Step::Write(sink) if !sink.is_folder() => {
-                return suspect
-                    .unwrap_or(format!("`{step}` makes one file, where a folder would be rewritten in part"));
+                return suspect.unwrap_or(format!(
+                    "`{step}` makes one file, where a folder would be rewritten in part"
+                ));
             }
             _ => {}
         }

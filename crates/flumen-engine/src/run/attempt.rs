@@ -85,8 +85,12 @@ impl<'r> Attempt<'r> {
         let spills = scratch
             .folder()
             .local_path()
-            .map_or(DiskManagerMode::OsTmpDirectory, |path| DiskManagerMode::Directories(vec![path.into()]));
-        let disk = DiskManagerBuilder::default().with_mode(spills).with_max_temp_directory_size(u64::MAX);
+            .map_or(DiskManagerMode::OsTmpDirectory, |path| {
+                DiskManagerMode::Directories(vec![path.into()])
+            });
+        let disk = DiskManagerBuilder::default()
+            .with_mode(spills)
+            .with_max_temp_directory_size(u64::MAX);
         let runtime = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::clone(engine.pool()))
             .with_disk_manager_builder(disk)
@@ -123,7 +127,9 @@ impl<'r> Attempt<'r> {
 
     /// Has its jobs measured.
     pub(super) fn measure(&mut self, round: Arc<Round>) {
-        self.session.config_mut().set_extension(Arc::clone(&round.laps));
+        self.session
+            .config_mut()
+            .set_extension(Arc::clone(&round.laps));
         self.round = Some(round);
     }
 
@@ -133,22 +139,35 @@ impl<'r> Attempt<'r> {
 
     pub(crate) fn desk(&mut self) -> Desk {
         self.numbers += 1;
-        Desk { folder: self.scratch.folder().clone(), id: self.numbers }
+        Desk {
+            folder: self.scratch.folder().clone(),
+            id: self.numbers,
+        }
     }
 
     pub(crate) fn watched_desk(&mut self, step: usize, on_bad: OnBad) -> Desk {
         let desk = self.desk();
-        self.watched.push(Watched { step, desk: desk.clone(), on_bad, reports: Vec::new() });
+        self.watched.push(Watched {
+            step,
+            desk: desk.clone(),
+            on_bad,
+            reports: Vec::new(),
+        });
         desk
     }
 
     pub(crate) fn spool_folder(&mut self) -> Address {
         self.numbers += 1;
-        self.scratch.folder().join(&format!("spool-{}", self.numbers))
+        self.scratch
+            .folder()
+            .join(&format!("spool-{}", self.numbers))
     }
 
     pub(crate) fn ordered_fields(&self, source: usize) -> Vec<usize> {
-        self.ordered.range((source, 0)..(source + 1, 0)).map(|(_, field)| *field).collect()
+        self.ordered
+            .range((source, 0)..(source + 1, 0))
+            .map(|(_, field)| *field)
+            .collect()
     }
 
     /// Computes a plan into a spool while the flow is still being bound.
@@ -158,9 +177,22 @@ impl<'r> Attempt<'r> {
         arrangement: Arrangement,
         scratch: Option<Scratch>,
     ) -> Outcome<Arc<Spooled>> {
-        let folder = scratch.as_ref().map_or_else(|| self.spool_folder(), |scratch| scratch.folder().join("persisted"));
-        let shape = self.run_early(Node::sink(Spool { folder: folder.clone(), arrangement }, plan))?;
-        Ok(Arc::new(Spooled { folder, shape, _scratch: scratch }))
+        let folder = scratch.as_ref().map_or_else(
+            || self.spool_folder(),
+            |scratch| scratch.folder().join("persisted"),
+        );
+        let shape = self.run_early(Node::sink(
+            Spool {
+                folder: folder.clone(),
+                arrangement,
+            },
+            plan,
+        ))?;
+        Ok(Arc::new(Spooled {
+            folder,
+            shape,
+            _scratch: scratch,
+        }))
     }
 
     /// Runs a sink while the flow is still being bound. The shared pipes that it needs are kept for their other
@@ -176,14 +208,23 @@ impl<'r> Attempt<'r> {
         let (mut sinks, mut kept, mut searched) = (vec![sink.clone()], Vec::new(), vec![sink]);
         while let Some(plan) = searched.pop() {
             plan.apply_with_subqueries(|node| {
-                if let Some((Leaf { rows: Rows::Shared(id), .. }, _)) = Leaf::of(node)
+                if let Some((
+                    Leaf {
+                        rows: Rows::Shared(id),
+                        ..
+                    },
+                    _,
+                )) = Leaf::of(node)
                     && let Shared::Pending(plan) = &self.shared[*id]
                     && kept.iter().all(|(known, _)| known != id)
                 {
                     searched.push(plan.clone());
                     let folder = self.spool_folder();
                     sinks.push(Node::sink(
-                        Spool { folder: folder.clone(), arrangement: Arrangement::default() },
+                        Spool {
+                            folder: folder.clone(),
+                            arrangement: Arrangement::default(),
+                        },
                         node.clone(),
                     ));
                     kept.push((*id, folder));
@@ -194,7 +235,11 @@ impl<'r> Attempt<'r> {
         let mut jobs = Planner::plan(self, &sinks)?;
         self.run(jobs.waves)?;
         for ((id, folder), shape) in kept.into_iter().zip(jobs.shapes.split_off(1)) {
-            self.shared[id] = Shared::Spooled(Arc::new(Spooled { folder, shape, _scratch: None }));
+            self.shared[id] = Shared::Spooled(Arc::new(Spooled {
+                folder,
+                shape,
+                _scratch: None,
+            }));
         }
         Ok(jobs.shapes.remove(0))
     }
@@ -211,9 +256,16 @@ impl<'r> Attempt<'r> {
 
     /// Runs what is not saved of some jobs, and checks what their tasks guessed.
     pub(crate) fn run_wave(&mut self, wave: &[Plan]) -> Outcome<()> {
-        let wave = wave.iter().map(|job| self.with_reuse(job)).collect::<Outcome<Vec<_>>>()?;
+        let wave = wave
+            .iter()
+            .map(|job| self.with_reuse(job))
+            .collect::<Outcome<Vec<_>>>()?;
         let ended = self.submit(&wave);
-        if ended.as_ref().is_err_and(|error| error.kind() != ErrorKind::Cancelled) && self.discard_damaged() {
+        if ended
+            .as_ref()
+            .is_err_and(|error| error.kind() != ErrorKind::Cancelled)
+            && self.discard_damaged()
+        {
             return Err(Setback::Again);
         }
         self.review(&wave, ended)
@@ -222,38 +274,76 @@ impl<'r> Attempt<'r> {
     /// Finds out what jobs would reuse. Of their work it does only the small sides of joins.
     pub(super) fn rehearse(&mut self, waves: &[Vec<Plan>]) -> Outcome<()> {
         self.reuse.expect(waves);
-        waves.iter().take(1).flatten().try_for_each(|job| self.with_reuse(job).map(drop))
+        waves
+            .iter()
+            .take(1)
+            .flatten()
+            .try_for_each(|job| self.with_reuse(job).map(drop))
     }
 
     /// The reports of an operator's tasks, those of saved work included, in input order.
     pub(crate) fn reports(&self, desk: &Desk) -> Result<Vec<Report>> {
-        Ok(self.reuse.with_saved(desk, desk.collect(&self.services.taps)?))
+        Ok(self
+            .reuse
+            .with_saved(desk, desk.collect(&self.services.taps)?))
     }
 
     pub(super) fn submit(&self, jobs: &[Plan]) -> Result<()> {
         let settings = self.engine.settings();
         let size = |planned: &PlannedScan| {
-            planned.tasks.iter().flatten().map(|split| split.range.end - split.range.start).sum()
+            planned
+                .tasks
+                .iter()
+                .flatten()
+                .map(|split| split.range.end - split.range.start)
+                .sum()
         };
-        let sizes = self.scans.iter().map(|planned| (planned.scan.desk.id, size(planned)));
-        let probed = self.round.as_ref().map(|round| round.probe(jobs, sizes)).transpose()?;
+        let sizes = self
+            .scans
+            .iter()
+            .map(|planned| (planned.scan.desk.id, size(planned)));
+        let probed = self
+            .round
+            .as_ref()
+            .map(|round| round.probe(jobs, sizes))
+            .transpose()?;
         let jobs = probed.as_deref().unwrap_or(jobs);
         // A few at a time: they share the memory, and each already uses every core.
-        let at_once = if self.mode.frugal { 1 } else { settings.parallelism.min(4) };
-        let config = self.session.config().clone().with_batch_size(self.batch_size());
+        let at_once = if self.mode.frugal {
+            1
+        } else {
+            settings.parallelism.min(4)
+        };
+        let config = self
+            .session
+            .config()
+            .clone()
+            .with_batch_size(self.batch_size());
         let context = Arc::new(
-            TaskContext::from(&self.session).with_session_config(config).with_runtime(Arc::clone(&self.runtime)),
+            TaskContext::from(&self.session)
+                .with_session_config(config)
+                .with_runtime(Arc::clone(&self.runtime)),
         );
-        let running = stream::iter(jobs).map(|job| settings.backend.run(Arc::clone(job), Arc::clone(&context)));
-        let ended = self.engine.block_on(running.buffer_unordered(at_once).try_collect());
+        let running = stream::iter(jobs)
+            .map(|job| settings.backend.run(Arc::clone(job), Arc::clone(&context)));
+        let ended = self
+            .engine
+            .block_on(running.buffer_unordered(at_once).try_collect());
         ended.inspect_err(|_| self.stragglers.expect())
     }
 
     /// Fewer rows than the settings say, where they are long and memory is short.
     fn batch_size(&self) -> usize {
         let settings = self.engine.settings();
-        let row_bytes = self.scans.iter().map(|planned| self.catalog.sources[planned.source].row_bytes()).max();
-        let fitting = settings.memory / settings.parallelism / LEAST_BATCHES / row_bytes.unwrap_or_default().max(1);
+        let row_bytes = self
+            .scans
+            .iter()
+            .map(|planned| self.catalog.sources[planned.source].row_bytes())
+            .max();
+        let fitting = settings.memory
+            / settings.parallelism
+            / LEAST_BATCHES
+            / row_bytes.unwrap_or_default().max(1);
         fitting.min(self.session.config().batch_size()).max(1)
     }
 }

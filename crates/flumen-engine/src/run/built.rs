@@ -74,8 +74,14 @@ impl Staged {
 impl Built {
     /// Replaces every sink. A local file that Flumen did not write is set aside as `.NAME.bak`.
     pub fn publish(self) -> Result<Summary> {
-        let Self { sinks, mut summary, .. } = self;
-        for prepared in sinks.into_iter().map(|sink| sink.prepare(&[])).collect::<Result<Vec<_>>>()? {
+        let Self {
+            sinks, mut summary, ..
+        } = self;
+        for prepared in sinks
+            .into_iter()
+            .map(|sink| sink.prepare(&[]))
+            .collect::<Result<Vec<_>>>()?
+        {
             summary.notes.extend(prepared.commit()?.notes);
         }
         Ok(summary)
@@ -92,8 +98,16 @@ pub struct Batches {
 
 impl Batches {
     pub(super) fn new(taps: &Taps, schema: SchemaRef, spooled: Spooled) -> Self {
-        let batches = read_spool(taps.clone(), spooled.files().collect(), (0..schema.fields().len()).collect());
-        Self { schema, batches: Box::new(batches), _spooled: spooled }
+        let batches = read_spool(
+            taps.clone(),
+            spooled.files().collect(),
+            (0..schema.fields().len()).collect(),
+        );
+        Self {
+            schema,
+            batches: Box::new(batches),
+            _spooled: spooled,
+        }
     }
 
     /// The fields of every batch.
@@ -106,6 +120,10 @@ impl Iterator for Batches {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.batches.next()?.and_then(|rows| batch(&self.schema, rows.columns().to_vec(), rows.num_rows())))
+        Some(
+            self.batches
+                .next()?
+                .and_then(|rows| batch(&self.schema, rows.columns().to_vec(), rows.num_rows())),
+        )
     }
 }

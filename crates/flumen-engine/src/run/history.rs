@@ -103,7 +103,8 @@ impl Inputs {
             arrived.entry(*content).or_default().push(name);
         }
         let left = self.all().filter(|(name, _)| !now.has(name));
-        left.filter_map(|(name, content)| Some((&**name, arrived.get_mut(content)?.pop()?))).collect()
+        left.filter_map(|(name, content)| Some((&**name, arrived.get_mut(content)?.pop()?)))
+            .collect()
     }
 }
 
@@ -113,18 +114,29 @@ impl Succession<'_> {
         let before = Inputs::deserialize(&old.inputs).unwrap_or_default();
         let renames = before.renames(self.inputs);
         let is_gone = |name: &&String| {
-            !self.inputs.has(name) && !renames.contains_key(name.as_str()) && (self.fate)(name) != Fate::Superseded
+            !self.inputs.has(name)
+                && !renames.contains_key(name.as_str())
+                && (self.fate)(name) != Fate::Superseded
         };
         let shared_gone: Vec<String> = before.shared.keys().filter(is_gone).cloned().collect();
 
-        let mut history = History { superseded: before.superseded.clone(), ..History::default() };
+        let mut history = History {
+            superseded: before.superseded.clone(),
+            ..History::default()
+        };
         for part in old.parts.into_iter().filter(|part| part.rows > 0) {
             let mut origin = Origin::deserialize(&part.origin).unwrap_or_default();
             let partition = part.name.rfind('/').map_or("", |end| &part.name[..=end]);
             let is_replaced = partition.is_empty() || self.partitions.contains(partition);
             let is_of_other_params = origin.params != *self.params;
-            let is_of_all_shared = origin.inputs.is_empty() && !origin.kept && shared_gone.len() == before.shared.len();
-            let shared_gone = if origin.kept && !origin.inputs.is_empty() { &[] } else { &shared_gone[..] };
+            let is_of_all_shared = origin.inputs.is_empty()
+                && !origin.kept
+                && shared_gone.len() == before.shared.len();
+            let shared_gone = if origin.kept && !origin.inputs.is_empty() {
+                &[]
+            } else {
+                &shared_gone[..]
+            };
 
             let mut gone: Vec<String> = origin.inputs.iter().filter(is_gone).cloned().collect();
             if gone.is_empty() && !shared_gone.is_empty() && (!is_replaced || is_of_all_shared) {
@@ -137,7 +149,9 @@ impl Succession<'_> {
                 Some(name) if is_replaced && (origin.mixed || gone.len() < origin.inputs.len()) => {
                     Some(Loss::Mixed(name.clone()))
                 }
-                Some(name) if is_replaced && !partition.is_empty() && (self.is_summarised)(name) => {
+                Some(name)
+                    if is_replaced && !partition.is_empty() && (self.is_summarised)(name) =>
+                {
                     Some(Loss::Totals(name.clone()))
                 }
                 Some(_) => {
@@ -147,17 +161,28 @@ impl Succession<'_> {
                 None if !shared_gone.is_empty() => self.mixed_loss(shared_gone, &origin),
                 None => {
                     let is_of_no_file = origin.kept && (origin.inputs.is_empty() || origin.mixed);
-                    (!is_replaced && (is_of_other_params || is_of_no_file)).then_some(Loss::Partition)
+                    (!is_replaced && (is_of_other_params || is_of_no_file))
+                        .then_some(Loss::Partition)
                 }
             };
             match loss {
                 None => drop(history.superseded.insert(without_serial(&part.name).into())),
                 Some(loss) if self.keeps(&loss, &origin, partition)? => {
                     for name in &mut origin.inputs {
-                        *name = renames.get(name.as_str()).map_or(name.clone(), |renamed| renamed.to_string());
+                        *name = renames
+                            .get(name.as_str())
+                            .map_or(name.clone(), |renamed| renamed.to_string());
                     }
-                    let origin = serde_json::to_value(Origin { kept: true, ..origin }).map_err(Error::internal)?;
-                    history.kept.push(Part { origin, content: part.content.or(Some(old.content.clone())), ..part });
+                    let origin = serde_json::to_value(Origin {
+                        kept: true,
+                        ..origin
+                    })
+                    .map_err(Error::internal)?;
+                    history.kept.push(Part {
+                        origin,
+                        content: part.content.or(Some(old.content.clone())),
+                        ..part
+                    });
                 }
                 Some(_) => {}
             }
@@ -172,7 +197,9 @@ impl Succession<'_> {
     /// Of several lost files, one whose rows were copied counts first.
     fn mixed_loss(&self, gone: &[String], origin: &Origin) -> Option<Loss> {
         let lost = gone.iter().filter(|name| self.is_lost(name, origin));
-        lost.min_by_key(|name| (self.is_summarised)(name)).cloned().map(Loss::Mixed)
+        lost.min_by_key(|name| (self.is_summarised)(name))
+            .cloned()
+            .map(Loss::Mixed)
     }
 
     fn keeps(&self, loss: &Loss, origin: &Origin, partition: &str) -> Result<bool> {
@@ -185,26 +212,42 @@ impl Succession<'_> {
         let (what, hint) = match loss {
             _ if old == Some(Old::Drop) => return Ok(false),
             Loss::Inputs(_) | Loss::Partition if wants_history => return Ok(true),
-            Loss::Mixed(name) if (self.is_summarised)(name) && !(wants_history && partition.is_empty()) => {
+            Loss::Mixed(name)
+                if (self.is_summarised)(name) && !(wants_history && partition.is_empty()) =>
+            {
                 return Ok(false);
             }
-            Loss::Totals(name) if !wants_history && !self.is_lost(name, origin) => return Ok(false),
+            Loss::Totals(name) if !wants_history && !self.is_lost(name, origin) => {
+                return Ok(false);
+            }
             Loss::Inputs(gone) => match gone.iter().find(|name| self.is_lost(name, origin)) {
                 Some(name) => (format!("the rows of `{name}`, {GONE}"), CHOICE),
                 None => return Ok(gone.iter().all(|name| (self.fate)(name) == Fate::Unsettled)),
             },
             Loss::Partition => {
-                let differing = origin.params.iter().filter(|(name, value)| self.params.get(*name) != Some(value));
-                let values: Vec<String> =
-                    differing.map(|(name, value)| format!(", with `{name}` as {value}")).collect();
-                (format!("`{partition}`, which was written under other parameters{}", values.concat()), CHOICE)
+                let differing = origin
+                    .params
+                    .iter()
+                    .filter(|(name, value)| self.params.get(*name) != Some(value));
+                let values: Vec<String> = differing
+                    .map(|(name, value)| format!(", with `{name}` as {value}"))
+                    .collect();
+                (
+                    format!(
+                        "`{partition}`, which was written under other parameters{}",
+                        values.concat()
+                    ),
+                    CHOICE,
+                )
             }
-            Loss::Totals(name) => {
-                (format!("the totals in `{partition}`, which may be from `{name}`, {GONE}"), NO_CHOICE)
-            }
-            Loss::Mixed(name) => {
-                (format!("what came from `{name}`, {GONE}, in parts that other files went into"), NO_CHOICE)
-            }
+            Loss::Totals(name) => (
+                format!("the totals in `{partition}`, which may be from `{name}`, {GONE}"),
+                NO_CHOICE,
+            ),
+            Loss::Mixed(name) => (
+                format!("what came from `{name}`, {GONE}, in parts that other files went into"),
+                NO_CHOICE,
+            ),
         };
         Err(Error::data(format!("`{path}` would lose {what}")).with_hint(hint))
     }

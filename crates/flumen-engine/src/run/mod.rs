@@ -46,14 +46,22 @@ pub struct Run {
 
 impl Run {
     pub(crate) fn new(engine: Engine) -> Self {
-        Self { catalog: Catalog::new(engine.clone()), scratch: engine.settings().scratch.clone(), meter: None, engine }
+        Self {
+            catalog: Catalog::new(engine.clone()),
+            scratch: engine.settings().scratch.clone(),
+            meter: None,
+            engine,
+        }
     }
 
     /// Unless the settings name a place, keeps its temporary files in hidden folders beside `place`, where a later
     /// run removes what a killed one left.
     #[must_use]
     pub fn with_scratch(self, place: Address) -> Self {
-        Self { scratch: self.scratch.or(Some(place)), ..self }
+        Self {
+            scratch: self.scratch.or(Some(place)),
+            ..self
+        }
     }
 
     /// Keeps its work on each input file, and reuses what earlier runs have kept.
@@ -66,19 +74,28 @@ impl Run {
     /// Measures the flows that it builds.
     #[must_use]
     pub fn with_meter(self, meter: Meter) -> Self {
-        Self { meter: Some(meter), ..self }
+        Self {
+            meter: Some(meter),
+            ..self
+        }
     }
 
     /// Reads only about so many bytes from the start of each source, which is of use for a look at its first rows.
     #[must_use]
     pub fn with_head(mut self, bytes: Option<u64>) -> Self {
-        self.catalog.head = bytes.map(|bytes| Head { bytes, has_left_out: false });
+        self.catalog.head = bytes.map(|bytes| Head {
+            bytes,
+            has_left_out: false,
+        });
         self
     }
 
     /// Whether a source has had more than [`with_head`](Self::with_head) allows.
     pub fn has_left_out(&self) -> bool {
-        self.catalog.head.as_ref().is_some_and(|head| head.has_left_out)
+        self.catalog
+            .head
+            .as_ref()
+            .is_some_and(|head| head.has_left_out)
     }
 
     /// Says how a file was written, so that it is read back with exactly those rows and types. It must be said before
@@ -95,7 +112,11 @@ impl Run {
     /// Each file of a source by the name that messages give it, with its layout as options that read it that way.
     pub fn describe(&mut self, source: &Source) -> Result<Vec<(String, ReadOptions)>> {
         let source = self.catalog.source(source)?;
-        Ok(self.catalog.sources[source].files.iter().map(|file| (file.shown.clone(), file.profile.options())).collect())
+        Ok(self.catalog.sources[source]
+            .files
+            .iter()
+            .map(|file| (file.shown.clone(), file.profile.options()))
+            .collect())
     }
 
     /// The files of a source, with the content that the flows which have been built found in them.
@@ -125,7 +146,9 @@ impl Run {
     pub fn foresee(&mut self, flow: &Flow) -> Result<bool> {
         let graph = Graph::new(&[flow.tails()], Purpose::Flows)?;
         self.persevere(&graph, |attempt| {
-            let Some(outputs) = bind_dry(attempt, &graph)? else { return Ok(false) };
+            let Some(outputs) = bind_dry(attempt, &graph)? else {
+                return Ok(false);
+            };
             Planner::plan(attempt, &outputs.sinks)?;
             outputs.stand_in(attempt)?;
             Ok(true)
@@ -164,7 +187,10 @@ impl Run {
     /// As [`perform`](Self::perform), and returns the pipe's rows too.
     pub fn collect(&mut self, pipe: &Pipe) -> Result<(Built, Batches)> {
         let (built, rows) = self.act(pipe, Purpose::Rows)?;
-        Ok((built?, rows.ok_or_else(|| Error::internal("a pipe's rows were not collected"))?))
+        Ok((
+            built?,
+            rows.ok_or_else(|| Error::internal("a pipe's rows were not collected"))?,
+        ))
     }
 
     fn act(&mut self, pipe: &Pipe, purpose: Purpose) -> Result<(Result<Built>, Option<Batches>)> {
@@ -173,14 +199,24 @@ impl Run {
         Ok((built.remove(0), rows))
     }
 
-    fn compute(&mut self, graph: &Graph, flows: &[&Flow]) -> Result<(Vec<Result<Built>>, Option<Batches>)> {
-        let (names, params): (Vec<&str>, Vec<Params>) =
-            flows.iter().map(|flow| (flow.name(), flow.params().clone())).unzip();
-        let writes_folder = |step: usize| matches!(graph.step(step), Step::Write(sink) if sink.is_folder());
-        self.catalog.hashes = self.catalog.saved_work.is_some() || (0..graph.nodes.len()).any(writes_folder);
+    fn compute(
+        &mut self,
+        graph: &Graph,
+        flows: &[&Flow],
+    ) -> Result<(Vec<Result<Built>>, Option<Batches>)> {
+        let (names, params): (Vec<&str>, Vec<Params>) = flows
+            .iter()
+            .map(|flow| (flow.name(), flow.params().clone()))
+            .unzip();
+        let writes_folder =
+            |step: usize| matches!(graph.step(step), Step::Write(sink) if sink.is_folder());
+        self.catalog.hashes =
+            self.catalog.saved_work.is_some() || (0..graph.nodes.len()).any(writes_folder);
         let meter = self.meter.clone();
         self.persevere(graph, |attempt| {
-            meter.iter().for_each(|meter| attempt.measure(meter.round(flows)));
+            meter
+                .iter()
+                .for_each(|meter| attempt.measure(meter.round(flows)));
             let mut binder = Binder::bind(attempt, graph)?;
             let outputs = Outputs::bind(&mut binder, graph, true)?;
             let jobs = Planner::plan(binder.attempt, &outputs.sinks)?;
@@ -193,12 +229,20 @@ impl Run {
                     .try_for_each(|source| binder.attempt.catalog.hash(source))?;
             }
             let (mut built, rows) = outputs.finish(&mut binder, graph, &params, jobs.shapes);
-            if let (Err(error), Some(built)) = (binder.attempt.shelve(graph, &names), built.iter_mut().flatten().next())
-            {
-                built.summary.notes.push(format!("the next run cannot reuse this one's work: {}", error.message()));
+            if let (Err(error), Some(built)) = (
+                binder.attempt.shelve(graph, &names),
+                built.iter_mut().flatten().next(),
+            ) {
+                built.summary.notes.push(format!(
+                    "the next run cannot reuse this one's work: {}",
+                    error.message()
+                ));
             }
             if built.iter().all(Result::is_ok) {
-                binder.persisted.into_iter().for_each(|(kept, rows)| *kept.slot() = Some(rows));
+                binder
+                    .persisted
+                    .into_iter()
+                    .for_each(|(kept, rows)| *kept.slot() = Some(rows));
             }
             Ok((built, rows))
         })
@@ -208,7 +252,9 @@ impl Run {
 /// Binds a graph without running any of it. None if a step's fields depend on data.
 fn bind_dry(attempt: &mut Attempt<'_>, graph: &Graph) -> Outcome<Option<Outputs>> {
     attempt.may_run = false;
-    match Binder::bind(attempt, graph).and_then(|mut binder| Outputs::bind(&mut binder, graph, false)) {
+    match Binder::bind(attempt, graph)
+        .and_then(|mut binder| Outputs::bind(&mut binder, graph, false))
+    {
         Err(Setback::NeedsData) => Ok(None),
         bound => bound.map(Some),
     }

@@ -22,7 +22,9 @@ impl Run {
         work: impl Fn(&mut Attempt<'_>) -> Outcome<T> + Send,
     ) -> Result<T> {
         let mut services = self.engine.settings().services.clone();
-        services.operations.adopt(graph.nodes.iter().map(|node| &node.pipe));
+        services
+            .operations
+            .adopt(graph.nodes.iter().map(|node| &node.pipe));
         let services = Arc::new(services);
         let attempts = move || {
             let mut mode = Mode::default();
@@ -38,10 +40,14 @@ impl Run {
                 match work(&mut attempt) {
                     Ok(done) => return Ok(done),
                     Err(Setback::Again | Setback::NeedsData) => {}
-                    Err(Setback::Crashed(error)) if error.kind() == ErrorKind::Memory && !mode.frugal => {
+                    Err(Setback::Crashed(error))
+                        if error.kind() == ErrorKind::Memory && !mode.frugal =>
+                    {
                         mode.frugal = true
                     }
-                    Err(Setback::Crashed(error)) if error.kind() == ErrorKind::Data && !mode.careful => {
+                    Err(Setback::Crashed(error))
+                        if error.kind() == ErrorKind::Data && !mode.careful =>
+                    {
                         mode.careful = true
                     }
                     Err(Setback::Crashed(error) | Setback::Failed(error)) => return Err(error),
@@ -51,7 +57,9 @@ impl Run {
                 .with_hint("`settle` leaves out files that are still being written"))
         };
         std::thread::scope(|scope| {
-            let driver = std::thread::Builder::new().name("flumen-driver".into()).stack_size(DRIVER_STACK);
+            let driver = std::thread::Builder::new()
+                .name("flumen-driver".into())
+                .stack_size(DRIVER_STACK);
             driver
                 .spawn_scoped(scope, || contain(attempts))?
                 .join()

@@ -9,7 +9,9 @@ use flumen_taps::ContentHash;
 
 use super::attempt::Watched;
 use super::{Attempt, Outcome, Setback};
-use crate::exec::{Fault, OnBad, Operator, OperatorExec, Origin, Plan, Report, Scan, Split, SplitReport, assign};
+use crate::exec::{
+    Fault, OnBad, Operator, OperatorExec, Origin, Plan, Report, Scan, Split, SplitReport, assign,
+};
 
 /// What the reports of one scan show.
 #[derive(Default)]
@@ -32,15 +34,28 @@ impl Attempt<'_> {
         }
         let mut desks = HashSet::new();
         wave.iter().for_each(|job| find_desks(job, &mut desks));
-        for watched in self.watched.iter_mut().filter(|watched| desks.contains(&watched.desk.id)) {
-            watched.reports = self.reuse.with_saved(&watched.desk, watched.desk.collect(&self.services.taps)?);
+        for watched in self
+            .watched
+            .iter_mut()
+            .filter(|watched| desks.contains(&watched.desk.id))
+        {
+            watched.reports = self
+                .reuse
+                .with_saved(&watched.desk, watched.desk.collect(&self.services.taps)?);
         }
-        let scans: Vec<usize> =
-            (0..self.scans.len()).filter(|&scan| desks.contains(&self.scans[scan].scan.desk.id)).collect();
+        let scans: Vec<usize> = (0..self.scans.len())
+            .filter(|&scan| desks.contains(&self.scans[scan].scan.desk.id))
+            .collect();
         self.prove(&scans)?;
         // A step that stops starves those below it, so the highest has the cause.
-        let stopped = self.watched.iter().filter(|watched| watched.on_bad == OnBad::Stop);
-        match stopped.flat_map(|watched| &watched.reports).find_map(|report| report.first_bad.as_ref()) {
+        let stopped = self
+            .watched
+            .iter()
+            .filter(|watched| watched.on_bad == OnBad::Stop);
+        match stopped
+            .flat_map(|watched| &watched.reports)
+            .find_map(|report| report.first_bad.as_ref())
+        {
             Some(fault) => Err(self.blame(fault).into()),
             None => ended.map_err(Setback::Crashed),
         }
@@ -49,8 +64,13 @@ impl Attempt<'_> {
     /// Reads every value of a source, for the evidence alone.
     pub(crate) fn survey(&mut self, source: usize) -> Outcome<()> {
         while !self.catalog.sources[source].surveyed {
-            let all: Vec<usize> = (0..self.catalog.sources[source].table.schema.fields().len()).collect();
-            let scan = Scan { checked: all.clone(), tallied: all, ..self.bare_scan(source, OnBad::Skip) };
+            let all: Vec<usize> =
+                (0..self.catalog.sources[source].table.schema.fields().len()).collect();
+            let scan = Scan {
+                checked: all.clone(),
+                tallied: all,
+                ..self.bare_scan(source, OnBad::Skip)
+            };
             let job = self.plan_scan(source, usize::MAX, scan, None)?;
             let job = self.with_reuse(&job)?;
             self.submit(&[job])?;
@@ -83,13 +103,20 @@ impl Attempt<'_> {
             return Err(self.blame(fault).into());
         }
         let mut changed = false;
-        for source in scans.iter().map(|&scan| self.scans[scan].source).collect::<BTreeSet<_>>() {
+        for source in scans
+            .iter()
+            .map(|&scan| self.scans[scan].source)
+            .collect::<BTreeSet<_>>()
+        {
             let ordered = self.ordered_fields(source);
             changed |= self.catalog.sources[source].reconsider(&ordered)?;
         }
         match (changed, verdicts.iter().any(|verdict| verdict.misfit)) {
             (true, _) => Err(Setback::Again),
-            (false, true) => Err(Error::internal("a value did not fit its type, yet the type stays as it is").into()),
+            (false, true) => Err(Error::internal(
+                "a value did not fit its type, yet the type stays as it is",
+            )
+            .into()),
             (false, false) => Ok(()),
         }
     }
@@ -101,12 +128,30 @@ impl Attempt<'_> {
             return Ok(reports);
         }
         let (desk, planned) = (self.desk(), &self.scans[scan]);
-        let Scan { fields, filter_fields, checked, .. } = &planned.scan;
-        let checked =
-            fields.iter().chain(filter_fields).chain(checked).copied().collect::<BTreeSet<_>>().into_iter().collect();
+        let Scan {
+            fields,
+            filter_fields,
+            checked,
+            ..
+        } = &planned.scan;
+        let checked = fields
+            .iter()
+            .chain(filter_fields)
+            .chain(checked)
+            .copied()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
         let (schema, fields, positions) = (Arc::new(Schema::empty()), Vec::new(), Vec::new());
         self.submit(&[OperatorExec::over(
-            Scan { desk: desk.clone(), schema, fields, positions, checked, ..planned.scan.clone() },
+            Scan {
+                desk: desk.clone(),
+                schema,
+                fields,
+                positions,
+                checked,
+                ..planned.scan.clone()
+            },
             assign(&planned.tasks)?,
         )?])?;
         self.reuse.disown(&planned.scan.desk);
@@ -118,8 +163,14 @@ impl Attempt<'_> {
         let planned = &self.scans[scan];
         let reported = reports.iter().flat_map(|report| &report.splits);
         self.catalog.bytes_read += reported.clone().map(|split| split.bytes_read).sum::<u64>();
-        let reported: HashMap<u32, &SplitReport> = reported.map(|split| (split.id, split)).collect();
-        let mut splits: Vec<&Split> = planned.tasks.iter().flatten().chain(&planned.reused).collect();
+        let reported: HashMap<u32, &SplitReport> =
+            reported.map(|split| (split.id, split)).collect();
+        let mut splits: Vec<&Split> = planned
+            .tasks
+            .iter()
+            .flatten()
+            .chain(&planned.reused)
+            .collect();
         splits.sort_by_key(|split| split.id);
         let mut verdict = Verdict::default();
         'files: for splits in splits.chunk_by(|a, b| a.index == b.index) {
@@ -127,19 +178,35 @@ impl Attempt<'_> {
             let file = &mut self.catalog.sources[planned.source].files[place];
             let (mut end, mut line, mut findings) = (None, file.profile.first_line(), Vec::new());
             for split in splits {
-                let SplitReport { outcome, .. } =
-                    reported.get(&split.id).ok_or_else(|| Error::internal("a split has no report"))?;
-                if end.replace(outcome.end).is_some_and(|end| end != outcome.start) {
+                let SplitReport { outcome, .. } = reported
+                    .get(&split.id)
+                    .ok_or_else(|| Error::internal("a split has no report"))?;
+                if end
+                    .replace(outcome.end)
+                    .is_some_and(|end| end != outcome.start)
+                {
                     if std::mem::replace(&mut file.misleading, true) && split.first_line.is_some() {
-                        return Err(Error::io(format!("`{}` changed while it was read", file.shown)));
+                        return Err(Error::io(format!(
+                            "`{}` changed while it was read",
+                            file.shown
+                        )));
                     }
                     verdict.miscut = true;
                     continue 'files;
                 }
-                self.proven
-                    .insert(split.id, (planned.source, place, if split.first_line.is_some() { 0 } else { line }));
+                self.proven.insert(
+                    split.id,
+                    (
+                        planned.source,
+                        place,
+                        if split.first_line.is_some() { 0 } else { line },
+                    ),
+                );
                 if let Some(bad) = &outcome.fault {
-                    let origin = Some(Origin { split: split.id, line: bad.line });
+                    let origin = Some(Origin {
+                        split: split.id,
+                        line: bad.line,
+                    });
                     verdict.fault.get_or_insert_with(|| Fault {
                         origin,
                         error: bad.error.clone(),
@@ -152,8 +219,13 @@ impl Attempt<'_> {
                 findings.push(outcome.findings.clone());
             }
             file.profile.absorb(&findings);
-            let blocks: Option<Vec<_>> = splits.iter().map(|split| reported[&split.id].blocks.as_ref()).collect();
-            if let Some(hash) = blocks.map(|blocks| ContentHash::of_blocks(blocks.into_iter().flatten())) {
+            let blocks: Option<Vec<_>> = splits
+                .iter()
+                .map(|split| reported[&split.id].blocks.as_ref())
+                .collect();
+            if let Some(hash) =
+                blocks.map(|blocks| ContentHash::of_blocks(blocks.into_iter().flatten()))
+            {
                 file.unsteady |= file.hash.replace(hash).is_some_and(|known| known != hash);
                 self.catalog.contents.insert(&file.listed, hash);
             }
@@ -165,13 +237,20 @@ impl Attempt<'_> {
     pub(super) fn locate(&self, fault: &Fault) -> Option<(usize, &str, u64)> {
         let origin = fault.origin?;
         let (source, file, lines_before) = *self.proven.get(&origin.split)?;
-        Some((source, &self.catalog.sources[source].files[file].shown, lines_before + origin.line))
+        Some((
+            source,
+            &self.catalog.sources[source].files[file].shown,
+            lines_before + origin.line,
+        ))
     }
 
     /// The error with which a bad row fails its flow.
     pub(super) fn blame(&self, fault: &Fault) -> Error {
         let error = match self.locate(fault) {
-            Some((_, file, line)) => fault.error.clone().context(format_args!("{file}, line {line}")),
+            Some((_, file, line)) => fault
+                .error
+                .clone()
+                .context(format_args!("{file}, line {line}")),
             None => fault.error.clone(),
         };
         if error.hint().is_some() {
@@ -190,7 +269,11 @@ fn find_desks(plan: &Plan, desks: &mut HashSet<usize>) {
             Operator::CoGroup(cogroup) => Some(cogroup.desk.id),
             _ => None,
         });
-        exec.branches().iter().for_each(|branch| find_desks(branch, desks));
+        exec.branches()
+            .iter()
+            .for_each(|branch| find_desks(branch, desks));
     }
-    plan.children().into_iter().for_each(|input| find_desks(input, desks));
+    plan.children()
+        .into_iter()
+        .for_each(|input| find_desks(input, desks));
 }

@@ -14,16 +14,29 @@ pub(crate) struct RowHash {
 
 impl RowHash {
     pub(crate) fn new(is_ordered: bool) -> Self {
-        Self { is_ordered, sum: 0, rows: 0 }
+        Self {
+            is_ordered,
+            sum: 0,
+            rows: 0,
+        }
     }
 
     /// Rows with different seeds are different rows.
     pub(crate) fn add(&mut self, rows: &RecordBatch, seed: u64) -> Result<()> {
-        let fields = rows.columns().iter().map(|column| SortField::new(column.data_type().clone()));
+        let fields = rows
+            .columns()
+            .iter()
+            .map(|column| SortField::new(column.data_type().clone()));
         let encoded = RowConverter::new(fields.collect())?.convert_columns(rows.columns())?;
         for (number, row) in (self.rows..).zip(&encoded) {
-            let seed = if self.is_ordered { seed.wrapping_add(number) } else { seed };
-            self.sum = self.sum.wrapping_add(XxHash3_128::oneshot_with_seed(seed, row.data()));
+            let seed = if self.is_ordered {
+                seed.wrapping_add(number)
+            } else {
+                seed
+            };
+            self.sum = self
+                .sum
+                .wrapping_add(XxHash3_128::oneshot_with_seed(seed, row.data()));
         }
         self.rows += rows.num_rows() as u64;
         Ok(())
@@ -31,7 +44,11 @@ impl RowHash {
 
     /// Takes in other rows, where the order does not count.
     pub(crate) fn join(self, other: Self) -> Self {
-        Self { sum: self.sum.wrapping_add(other.sum), rows: self.rows + other.rows, ..self }
+        Self {
+            sum: self.sum.wrapping_add(other.sum),
+            rows: self.rows + other.rows,
+            ..self
+        }
     }
 
     pub(crate) fn rows(&self) -> u64 {
@@ -39,6 +56,10 @@ impl RowHash {
     }
 
     pub(crate) fn finish(&self) -> ContentHash {
-        ContentHash::of_bytes([self.sum, self.rows.into()].map(u128::to_le_bytes).as_flattened())
+        ContentHash::of_bytes(
+            [self.sum, self.rows.into()]
+                .map(u128::to_le_bytes)
+                .as_flattened(),
+        )
     }
 }

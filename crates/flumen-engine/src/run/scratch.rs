@@ -16,9 +16,14 @@ pub(crate) struct Scratch {
 impl Scratch {
     /// Beside `place`, or else in the system's temporary folder.
     pub(crate) fn new(taps: &Taps, place: Option<&Address>) -> Result<Self> {
-        let Some(place) = place else { return Self::temporary() };
+        let Some(place) = place else {
+            return Self::temporary();
+        };
         let staging = taps.stage(place)?;
-        Ok(Self { folder: staging.folder().clone(), _owner: Arc::new(staging) })
+        Ok(Self {
+            folder: staging.folder().clone(),
+            _owner: Arc::new(staging),
+        })
     }
 
     pub(crate) fn temporary() -> Result<Self> {
@@ -27,7 +32,10 @@ impl Scratch {
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let folder = builder.prefix("flumen-").tempdir()?;
-        Ok(Self { folder: Address::parse(".", folder.path())?, _owner: Arc::new(folder) })
+        Ok(Self {
+            folder: Address::parse(".", folder.path())?,
+            _owner: Arc::new(folder),
+        })
     }
 
     pub(crate) fn folder(&self) -> &Address {

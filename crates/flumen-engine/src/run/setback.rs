@@ -44,7 +44,9 @@ impl From<Setback> for DataFusionError {
     fn from(setback: Setback) -> Self {
         to_datafusion(match setback {
             Setback::Failed(error) | Setback::Crashed(error) => error,
-            Setback::Again | Setback::NeedsData => Error::internal("a job was started from inside an expression"),
+            Setback::Again | Setback::NeedsData => {
+                Error::internal("a job was started from inside an expression")
+            }
         })
     }
 }

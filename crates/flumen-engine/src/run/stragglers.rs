@@ -18,7 +18,10 @@ pub(super) struct Stragglers {
 
 impl Stragglers {
     pub(super) fn of(runtime: &Arc<RuntimeEnv>) -> Self {
-        Self { runtime: Arc::downgrade(runtime), are_expected: AtomicBool::new(false) }
+        Self {
+            runtime: Arc::downgrade(runtime),
+            are_expected: AtomicBool::new(false),
+        }
     }
 
     pub(super) fn expect(&self) {
@@ -29,7 +32,10 @@ impl Stragglers {
 impl Drop for Stragglers {
     fn drop(&mut self) {
         let started = Instant::now();
-        while *self.are_expected.get_mut() && self.runtime.strong_count() > 0 && started.elapsed() < PATIENCE {
+        while *self.are_expected.get_mut()
+            && self.runtime.strong_count() > 0
+            && started.elapsed() < PATIENCE
+        {
             std::thread::sleep(Duration::from_millis(1));
         }
     }

@@ -13,13 +13,20 @@ impl Run {
     /// Runs flows together, so that what they share is computed once, and stages their sinks. Each fails alone.
     pub fn build(&mut self, flows: &[&Flow]) -> Vec<Result<Built>> {
         let apart = self.better_apart(flows);
-        let together: Vec<&Flow> =
-            flows.iter().zip(&apart).filter(|(_, apart)| !**apart).map(|(flow, _)| *flow).collect();
+        let together: Vec<&Flow> = flows
+            .iter()
+            .zip(&apart)
+            .filter(|(_, apart)| !**apart)
+            .map(|(flow, _)| *flow)
+            .collect();
         let mut together = self.build_together(&together).into_iter();
-        let built = flows.iter().zip(apart).flat_map(|(flow, apart)| match apart {
-            true => self.build_together(&[flow]).pop(),
-            false => together.next(),
-        });
+        let built = flows
+            .iter()
+            .zip(apart)
+            .flat_map(|(flow, apart)| match apart {
+                true => self.build_together(&[flow]).pop(),
+                false => together.next(),
+            });
         built.collect()
     }
 
@@ -33,15 +40,23 @@ impl Run {
             _ => pipe.inputs().len() > 1,
         };
         let mut open_ended = |flow: &&Flow| -> Vec<ContentHash> {
-            let sources = flow.pipes().into_iter().filter_map(|pipe| match pipe.step() {
-                Step::Read(source) if self.catalog.is_open_ended(source).ok()? => source_key(source).ok(),
-                _ => None,
-            });
+            let sources = flow
+                .pipes()
+                .into_iter()
+                .filter_map(|pipe| match pipe.step() {
+                    Step::Read(source) if self.catalog.is_open_ended(source).ok()? => {
+                        source_key(source).ok()
+                    }
+                    _ => None,
+                });
             sources.collect()
         };
         let sources: Vec<Vec<ContentHash>> = flows.iter().map(&mut open_ended).collect();
         let mut readers: HashMap<ContentHash, usize> = HashMap::new();
-        sources.iter().flatten().for_each(|source| *readers.entry(*source).or_default() += 1);
+        sources
+            .iter()
+            .flatten()
+            .for_each(|source| *readers.entry(*source).or_default() += 1);
         let shares = |sources: &Vec<ContentHash>| sources.iter().any(|source| readers[source] > 1);
         flows
             .iter()
@@ -62,7 +77,10 @@ impl Run {
                 flows.iter().map(|_| Err(error.clone())).collect()
             }
             // An error does not say whose it is, but halving finds out.
-            Err(_) => flows.chunks(flows.len().div_ceil(2)).flat_map(|half| self.build_together(half)).collect(),
+            Err(_) => flows
+                .chunks(flows.len().div_ceil(2))
+                .flat_map(|half| self.build_together(half))
+                .collect(),
         }
     }
 }

@@ -18,8 +18,22 @@ const DEFAULT_PERCENT: f64 = 5.0;
 const BATCH_ROWS: usize = 1024;
 
 pub(super) static TRAP_FIELDS: LazyLock<SchemaRef> = LazyLock::new(|| {
-    let field = |name| Field::new(name, if name == "line" { DataType::Int64 } else { DataType::Utf8 }, true);
-    Arc::new(Schema::new(["file", "line", "step", "error", "record"].map(field).to_vec()))
+    let field = |name| {
+        Field::new(
+            name,
+            if name == "line" {
+                DataType::Int64
+            } else {
+                DataType::Utf8
+            },
+            true,
+        )
+    };
+    Arc::new(Schema::new(
+        ["file", "line", "step", "error", "record"]
+            .map(field)
+            .to_vec(),
+    ))
 });
 
 impl Attempt<'_> {
@@ -36,13 +50,26 @@ impl Attempt<'_> {
         for watched in caught {
             let step = graph.step(watched.step).to_string();
             for report in &watched.reports {
-                let Some(stored) = &report.all_bad else { continue };
-                let lines = BufReader::new(Sequential::new(self.services.taps.open_stored(stored)?)).lines();
-                let faults = lines.map(|line| serde_json::from_str::<Fault>(&line?).map_err(Error::internal));
-                let mut faults = faults.map(|fault| Ok(fault?.shifted(report.split_shift))).peekable();
+                let Some(stored) = &report.all_bad else {
+                    continue;
+                };
+                let lines =
+                    BufReader::new(Sequential::new(self.services.taps.open_stored(stored)?))
+                        .lines();
+                let faults = lines
+                    .map(|line| serde_json::from_str::<Fault>(&line?).map_err(Error::internal));
+                let mut faults = faults
+                    .map(|fault| Ok(fault?.shifted(report.split_shift)))
+                    .peekable();
                 while faults.peek().is_some() {
                     file.write(
-                        &self.trapped_rows(&step, &faults.by_ref().take(BATCH_ROWS).collect::<Result<Vec<_>>>()?)?,
+                        &self.trapped_rows(
+                            &step,
+                            &faults
+                                .by_ref()
+                                .take(BATCH_ROWS)
+                                .collect::<Result<Vec<_>>>()?,
+                        )?,
                     )?;
                 }
             }
@@ -64,11 +91,15 @@ impl Attempt<'_> {
         let (too_many, limit) = match trap.max {
             Some(most @ Tolerance::Rows(rows)) => (bad > rows, most.to_string()),
             Some(most @ Tolerance::Percent(percent)) => (over(percent), most.to_string()),
-            None => {
-                (bad > DEFAULT_ROWS && over(DEFAULT_PERCENT), format!("both {DEFAULT_ROWS} and {DEFAULT_PERCENT}%"))
-            }
+            None => (
+                bad > DEFAULT_ROWS && over(DEFAULT_PERCENT),
+                format!("both {DEFAULT_ROWS} and {DEFAULT_PERCENT}%"),
+            ),
         };
-        let Some(first) = reports().find_map(|report| report.first_bad.as_ref()).filter(|_| too_many) else {
+        let Some(first) = reports()
+            .find_map(|report| report.first_bad.as_ref())
+            .filter(|_| too_many)
+        else {
             return Ok(());
         };
         let first = self.blame(first);
@@ -80,15 +111,34 @@ impl Attempt<'_> {
     }
 
     fn trapped_rows(&self, step: &str, faults: &[Fault]) -> Result<RecordBatch> {
-        let places =
-            || faults.iter().map(|fault| self.locate(fault).filter(|(source, ..)| !self.printed.contains(source)));
+        let places = || {
+            faults.iter().map(|fault| {
+                self.locate(fault)
+                    .filter(|(source, ..)| !self.printed.contains(source))
+            })
+        };
         let columns: [ArrayRef; 5] = [
-            Arc::new(places().map(|place| Some(place?.1)).collect::<StringArray>()),
-            Arc::new(places().map(|place| Some(place?.2 as i64)).collect::<Int64Array>()),
+            Arc::new(
+                places()
+                    .map(|place| Some(place?.1))
+                    .collect::<StringArray>(),
+            ),
+            Arc::new(
+                places()
+                    .map(|place| Some(place?.2 as i64))
+                    .collect::<Int64Array>(),
+            ),
             Arc::new(StringArray::from_iter_values(faults.iter().map(|_| step))),
-            Arc::new(StringArray::from_iter_values(faults.iter().map(|fault| fault.error.message()))),
-            Arc::new(StringArray::from_iter_values(faults.iter().map(|fault| &fault.record))),
+            Arc::new(StringArray::from_iter_values(
+                faults.iter().map(|fault| fault.error.message()),
+            )),
+            Arc::new(StringArray::from_iter_values(
+                faults.iter().map(|fault| &fault.record),
+            )),
         ];
-        Ok(RecordBatch::try_new(Arc::clone(&TRAP_FIELDS), columns.to_vec())?)
+        Ok(RecordBatch::try_new(
+            Arc::clone(&TRAP_FIELDS),
+            columns.to_vec(),
+        )?)
     }
 }

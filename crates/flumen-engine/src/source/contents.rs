@@ -11,7 +11,9 @@ use crate::side_by_side::in_parallel;
 
 /// A hash of what a value serialises to.
 pub fn digest(value: &impl Serialize) -> Result<ContentHash> {
-    Ok(ContentHash::of_bytes(&serde_json::to_vec(value).map_err(Error::internal)?))
+    Ok(ContentHash::of_bytes(
+        &serde_json::to_vec(value).map_err(Error::internal)?,
+    ))
 }
 
 /// A file as a run saw it, in a form that is short enough to record for a million.
@@ -34,7 +36,12 @@ impl Seen {
     /// A file whose content has this hash.
     pub fn new(name: impl Into<String>, file: &Listed, hash: ContentHash) -> Self {
         let stamp = file.version.is_trusted().then(|| stamp(&file.version));
-        Self { name: name.into(), size: file.size, stamp, hash }
+        Self {
+            name: name.into(),
+            size: file.size,
+            stamp,
+            hash,
+        }
     }
 
     /// Whether `file` is known to hold the same, without reading it.
@@ -44,9 +51,15 @@ impl Seen {
 }
 
 fn stamp(version: &Version) -> u64 {
-    let of_numbers = |numbers: [u64; 3]| XxHash3_64::oneshot(numbers.map(u64::to_le_bytes).as_flattened());
+    let of_numbers =
+        |numbers: [u64; 3]| XxHash3_64::oneshot(numbers.map(u64::to_le_bytes).as_flattened());
     match *version {
-        Version::Local { inode, modified, changed, .. } => of_numbers([inode, modified as u64, changed as u64]),
+        Version::Local {
+            inode,
+            modified,
+            changed,
+            ..
+        } => of_numbers([inode, modified as u64, changed as u64]),
         Version::Time { modified, .. } => of_numbers([0, modified as u64, 0]),
         Version::Tag { ref tag, .. } => XxHash3_64::oneshot(tag.as_bytes()),
         Version::Unknown => 0,
@@ -55,12 +68,24 @@ fn stamp(version: &Version) -> u64 {
 
 impl From<Row> for Seen {
     fn from((name, size, stamp, hash): Row) -> Self {
-        Self { name, size, stamp, hash }
+        Self {
+            name,
+            size,
+            stamp,
+            hash,
+        }
     }
 }
 
 impl From<Seen> for Row {
-    fn from(Seen { name, size, stamp, hash }: Seen) -> Self {
+    fn from(
+        Seen {
+            name,
+            size,
+            stamp,
+            hash,
+        }: Seen,
+    ) -> Self {
         (name, size, stamp, hash)
     }
 }
@@ -73,7 +98,10 @@ pub struct Contents {
 
 impl Contents {
     pub(super) fn new(taps: Taps) -> Self {
-        Self { taps, known: HashMap::new() }
+        Self {
+            taps,
+            known: HashMap::new(),
+        }
     }
 
     /// The hash of this version of a file, if it is known.
@@ -86,15 +114,27 @@ impl Contents {
     pub fn get_relinked(&self, file: &Listed) -> Option<ContentHash> {
         let (_, known, _) = self.known.get(&file.address)?;
         let mut version = file.version.clone();
-        if let (Version::Local { changed, .. }, Version::Local { changed: before, .. }) = (&mut version, known) {
+        if let (
+            Version::Local { changed, .. },
+            Version::Local {
+                changed: before, ..
+            },
+        ) = (&mut version, known)
+        {
             *changed = *before;
         }
-        self.get(&Listed { version, ..file.clone() })
+        self.get(&Listed {
+            version,
+            ..file.clone()
+        })
     }
 
     /// Notes the hash of this version of a file.
     pub fn insert(&mut self, file: &Listed, hash: ContentHash) {
-        self.known.insert(file.address.clone(), (file.size, file.version.clone(), hash));
+        self.known.insert(
+            file.address.clone(),
+            (file.size, file.version.clone(), hash),
+        );
     }
 
     /// The hash of a file, which is read if need be.
@@ -106,8 +146,14 @@ impl Contents {
 
     /// Reads those of `files` whose hashes are not known, on every core. Returns how many bytes that was.
     pub fn read<'a>(&mut self, files: impl IntoIterator<Item = &'a Listed>) -> Result<u64> {
-        let unknown: Vec<&Listed> = files.into_iter().filter(|file| self.get(file).is_none()).collect();
-        for (file, hash) in unknown.iter().zip(in_parallel(&unknown, |file| self.taps.hash(file))?) {
+        let unknown: Vec<&Listed> = files
+            .into_iter()
+            .filter(|file| self.get(file).is_none())
+            .collect();
+        for (file, hash) in unknown
+            .iter()
+            .zip(in_parallel(&unknown, |file| self.taps.hash(file))?)
+        {
             self.insert(file, hash);
         }
         Ok(unknown.iter().map(|file| file.size).sum())

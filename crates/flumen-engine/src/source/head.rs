@@ -12,9 +12,19 @@ pub(crate) struct Head {
 
 impl Catalog {
     /// The splits of one task that reads about so many bytes, in input order and numbered from `first_id`.
-    pub(super) fn head_splits(&mut self, source: usize, mut bytes: u64, first_id: u32) -> Vec<Split> {
+    pub(super) fn head_splits(
+        &mut self,
+        source: usize,
+        mut bytes: u64,
+        first_id: u32,
+    ) -> Vec<Split> {
         let mut splits = Vec::new();
-        for ((index, file), id) in self.sources[source].files.iter().enumerate().zip(first_id..) {
+        for ((index, file), id) in self.sources[source]
+            .files
+            .iter()
+            .enumerate()
+            .zip(first_id..)
+        {
             let (body, first_line) = (file.profile.body(), Some(file.profile.first_line()));
             let left = bytes.checked_sub(body.end - body.start);
             splits.push(Split {
@@ -23,7 +33,9 @@ impl Catalog {
                 ..self.split(source, index, body, first_line)
             });
             let Some(left) = left else {
-                self.head.iter_mut().for_each(|head| head.has_left_out = true);
+                self.head
+                    .iter_mut()
+                    .for_each(|head| head.has_left_out = true);
                 break;
             };
             bytes = left;

@@ -16,7 +16,10 @@ pub(crate) struct Counted {
 
 impl Counted {
     pub(crate) fn new(source: Arc<dyn Source>) -> Arc<Self> {
-        Arc::new(Self { source, bytes_read: AtomicU64::new(0) })
+        Arc::new(Self {
+            source,
+            bytes_read: AtomicU64::new(0),
+        })
     }
 
     pub(crate) fn bytes_read(&self) -> u64 {
@@ -40,7 +43,8 @@ impl Source for Counted {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.bytes_read.fetch_add(buffer.len() as u64, Ordering::Relaxed);
+        self.bytes_read
+            .fetch_add(buffer.len() as u64, Ordering::Relaxed);
         self.source.read_at(offset, buffer)
     }
 }
@@ -60,7 +64,8 @@ impl Sequential {
 impl io::Read for Sequential {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = (self.source.size() - self.offset).min(buffer.len() as u64);
-        self.source.read_at(self.offset, &mut buffer[..length as usize])?;
+        self.source
+            .read_at(self.offset, &mut buffer[..length as usize])?;
         self.offset += length;
         Ok(length as usize)
     }

@@ -23,7 +23,9 @@ pub fn is_standard_input(source: &Source) -> bool {
 
 /// How messages and records name a file: relative to the project's `folder`, so that the project can be moved.
 pub fn name_of<'a>(file: &'a Listed, folder: &Address) -> &'a str {
-    file.address.relative_to(folder).unwrap_or(file.address.as_str())
+    file.address
+        .relative_to(folder)
+        .unwrap_or(file.address.as_str())
 }
 
 impl Catalog {
@@ -33,22 +35,40 @@ impl Catalog {
         if let Some(files) = self.listings.get(&key) {
             return Ok(Arc::clone(files));
         }
-        let files = if is_standard_input(source) { vec![self.standard_input()?] } else { self.find(source)? };
-        Ok(Arc::clone(self.listings.entry(key).or_insert(Arc::new(files))))
+        let files = if is_standard_input(source) {
+            vec![self.standard_input()?]
+        } else {
+            self.find(source)?
+        };
+        Ok(Arc::clone(
+            self.listings.entry(key).or_insert(Arc::new(files)),
+        ))
     }
 
     /// The files of a source, each with the name that messages give it.
     pub(super) fn named(&mut self, source: &Source) -> Result<Vec<(Listed, String)>> {
         let folder = Address::parse(".", &self.engine.settings().folder)?;
-        let name =
-            |file: &Listed| if is_standard_input(source) { STANDARD_INPUT } else { name_of(file, &folder) }.into();
-        Ok(self.list(source)?.iter().map(|file| (file.clone(), name(file))).collect())
+        let name = |file: &Listed| {
+            if is_standard_input(source) {
+                STANDARD_INPUT
+            } else {
+                name_of(file, &folder)
+            }
+            .into()
+        };
+        Ok(self
+            .list(source)?
+            .iter()
+            .map(|file| (file.clone(), name(file)))
+            .collect())
     }
 
     /// The addresses that a source names.
     pub(super) fn patterns(&self, source: &Source) -> Result<Vec<Address>> {
         let paths = source.paths.iter().filter(|_| !is_standard_input(source));
-        paths.map(|path| Address::parse(path, &self.engine.settings().folder)).collect()
+        paths
+            .map(|path| Address::parse(path, &self.engine.settings().folder))
+            .collect()
     }
 
     /// Whether a source is a glob or a folder, or has several paths, so that files can come and go.
@@ -60,19 +80,32 @@ impl Catalog {
     fn find(&self, source: &Source) -> Result<Vec<Listed>> {
         const OPTIONAL: &str = "if that is fine, set `optional: true`";
         let Source { paths, options } = source;
-        let (settle, mut files) = (options.settle.as_deref().map(duration).transpose()?, Vec::new());
+        let (settle, mut files) = (
+            options.settle.as_deref().map(duration).transpose()?,
+            Vec::new(),
+        );
         for (path, pattern) in paths.iter().zip(self.patterns(source)?) {
-            let listed = self.stand_ins.apply(&pattern, self.engine.settings().services.taps.list(&pattern)?);
+            let listed = self.stand_ins.apply(
+                &pattern,
+                self.engine.settings().services.taps.list(&pattern)?,
+            );
             if listed.is_empty() && !options.optional {
                 return Err(Error::io(format!("no file matches `{path}`")).with_hint(OPTIONAL));
             }
-            if files.is_empty() { files = listed } else { files.extend(listed) }
+            if files.is_empty() {
+                files = listed
+            } else {
+                files.extend(listed)
+            }
         }
         if let Some(least) = settle {
             files.retain(|file| file.age().is_none_or(|age| age >= least));
         }
         if files.is_empty() && !options.optional {
-            let error = Error::io(format!("every file of `{}` is younger than `settle`", paths.join(", ")));
+            let error = Error::io(format!(
+                "every file of `{}` is younger than `settle`",
+                paths.join(", ")
+            ));
             return Err(error.with_hint(OPTIONAL));
         }
         if paths.len() > 1 {
@@ -95,18 +128,23 @@ impl Catalog {
         let (taps, scratch) = (&self.engine.settings().services.taps, Scratch::temporary()?);
         let mut copy = taps.create(&scratch.folder().join("input"))?;
         std::io::copy(&mut std::io::stdin().lock(), &mut copy)?;
-        let listed =
-            taps.stat(&copy.finish()?.address)?.ok_or_else(|| Error::io("the copy of standard input has gone"))?;
+        let listed = taps
+            .stat(&copy.finish()?.address)?
+            .ok_or_else(|| Error::io("the copy of standard input has gone"))?;
         Ok(self.standard_input.insert((scratch, listed)).1.clone())
     }
 }
 
 fn duration(text: &str) -> Result<Duration> {
     let in_unit = |(unit, seconds): (char, f64)| {
-        Duration::try_from_secs_f64(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds).ok()
+        Duration::try_from_secs_f64(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
+            .ok()
     };
-    let parsed = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', 86400.0)].into_iter().find_map(in_unit);
+    let parsed = [('s', 1.0), ('m', 60.0), ('h', 3600.0), ('d', 86400.0)]
+        .into_iter()
+        .find_map(in_unit);
     parsed.ok_or_else(|| {
-        Error::mistake(format!("`{text}` is not a duration")).with_hint("write it as `30s`, `5m`, `2h` or `1d`")
+        Error::mistake(format!("`{text}` is not a duration"))
+            .with_hint("write it as `30s`, `5m`, `2h` or `1d`")
     })
 }

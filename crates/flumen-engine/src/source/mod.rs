@@ -98,7 +98,11 @@ impl Catalog {
     }
 
     pub(crate) fn expect(&mut self, file: Address, written: &Written) {
-        self.written.extend(serde_json::to_value(written).ok().map(|written| (file, Arc::new(written))));
+        self.written.extend(
+            serde_json::to_value(written)
+                .ok()
+                .map(|written| (file, Arc::new(written))),
+        );
     }
 
     /// The number of a source, which is listed and sampled if it is new.
@@ -107,22 +111,42 @@ impl Catalog {
         if let Some(&known) = self.known.get(&key) {
             return Ok(known);
         }
-        self.engine.settings().services.schemes.check_options(&source.options)?;
+        self.engine
+            .settings()
+            .services
+            .schemes
+            .check_options(&source.options)?;
         let listed = self.named(source)?;
         let (store, recalled) = self.recall(source, &listed)?;
         let files = Files {
             patterns: self.patterns(source)?,
             is_open_ended: self.is_open_ended(source)?,
             store,
-            ..self.study(source.paths.join(", "), listed.into_iter().zip(recalled).collect(), source.options.clone())?
+            ..self.study(
+                source.paths.join(", "),
+                listed.into_iter().zip(recalled).collect(),
+                source.options.clone(),
+            )?
         };
         self.sources.push(files);
         Ok(*self.known.entry(key).or_insert(self.sources.len() - 1))
     }
 
     /// Adds a source of these files, each with the name that messages give it.
-    pub(crate) fn add(&mut self, shown: String, listed: Vec<(Listed, String)>, options: ReadOptions) -> Result<usize> {
-        let files = self.study(shown, listed.into_iter().map(|file| (file, Recalled::default())).collect(), options)?;
+    pub(crate) fn add(
+        &mut self,
+        shown: String,
+        listed: Vec<(Listed, String)>,
+        options: ReadOptions,
+    ) -> Result<usize> {
+        let files = self.study(
+            shown,
+            listed
+                .into_iter()
+                .map(|file| (file, Recalled::default()))
+                .collect(),
+            options,
+        )?;
         self.sources.push(files);
         Ok(self.sources.len() - 1)
     }
@@ -137,21 +161,40 @@ impl Catalog {
         let schemes = &self.engine.settings().services.schemes;
         let briefly = schemes.clone().with_sample_size(BRIEF_SAMPLE_BYTES);
         let numbered: Vec<_> = listed.iter().enumerate().collect();
-        let profiles = in_parallel(&numbered, |&(number, ((file, shown), recalled))| match &recalled.profile {
-            Some(profile) => Ok((profile.clone(), 0)),
-            None if number < FIRST_FULL_SAMPLES || number.is_power_of_two() => {
-                self.sample(schemes, file, shown, &options)
-            }
-            None => self.sample(&briefly, file, shown, &options),
-        })?;
+        let profiles = in_parallel(
+            &numbered,
+            |&(number, ((file, shown), recalled))| match &recalled.profile {
+                Some(profile) => Ok((profile.clone(), 0)),
+                None if number < FIRST_FULL_SAMPLES || number.is_power_of_two() => {
+                    self.sample(schemes, file, shown, &options)
+                }
+                None => self.sample(&briefly, file, shown, &options),
+            },
+        )?;
         let mut files = Vec::with_capacity(listed.len());
-        for (((listed, shown), recalled), (profile, bytes_read)) in listed.into_iter().zip(profiles) {
+        for (((listed, shown), recalled), (profile, bytes_read)) in listed.into_iter().zip(profiles)
+        {
             self.bytes_read += bytes_read;
             let (hash, grown_from) = (self.contents.get(&listed), recalled.grown_from);
-            let mut file = File { listed, shown, profile, misleading: false, hash, grown_from, unsteady: false };
+            let mut file = File {
+                listed,
+                shown,
+                profile,
+                misleading: false,
+                hash,
+                grown_from,
+                unsteady: false,
+            };
             // To hash it would be to download the columns that no flow reads.
-            if file.listed.address.local_path().is_none() && file.listed.version.is_trusted() && file.is_columnar() {
-                file.hash.get_or_insert(digest(&(&file.listed.address, file.listed.size, &file.listed.version))?);
+            if file.listed.address.local_path().is_none()
+                && file.listed.version.is_trusted()
+                && file.is_columnar()
+            {
+                file.hash.get_or_insert(digest(&(
+                    &file.listed.address,
+                    file.listed.size,
+                    &file.listed.version,
+                ))?);
             }
             files.push(file);
         }
@@ -170,30 +213,54 @@ impl Catalog {
         })
     }
 
-    fn sample(&self, schemes: &Schemes, listed: &Listed, shown: &str, options: &ReadOptions) -> Result<(Profile, u64)> {
-        let written: Option<Written> =
-            listed.written.as_deref().and_then(|json| serde::Deserialize::deserialize(json).ok());
+    fn sample(
+        &self,
+        schemes: &Schemes,
+        listed: &Listed,
+        shown: &str,
+        options: &ReadOptions,
+    ) -> Result<(Profile, u64)> {
+        let written: Option<Written> = listed
+            .written
+            .as_deref()
+            .and_then(|json| serde::Deserialize::deserialize(json).ok());
         let input = Counted::new(self.engine.settings().services.taps.open(listed)?);
-        let profile = schemes.profile(shown, &(Arc::clone(&input) as _), options, written.as_ref())?;
+        let profile =
+            schemes.profile(shown, &(Arc::clone(&input) as _), options, written.as_ref())?;
         Ok((profile, input.bytes_read()))
     }
 
     /// Reads those files of a source that no scan has hashed.
     pub(crate) fn hash(&mut self, source: usize) -> Result<()> {
-        let mut unhashed: Vec<&mut File> =
-            self.sources[source].files.iter_mut().filter(|file| file.hash.is_none()).collect();
-        self.bytes_read += self.contents.read(unhashed.iter().map(|file| &file.listed))?;
-        unhashed.iter_mut().for_each(|file| file.hash = self.contents.get(&file.listed));
+        let mut unhashed: Vec<&mut File> = self.sources[source]
+            .files
+            .iter_mut()
+            .filter(|file| file.hash.is_none())
+            .collect();
+        self.bytes_read += self
+            .contents
+            .read(unhashed.iter().map(|file| &file.listed))?;
+        unhashed
+            .iter_mut()
+            .for_each(|file| file.hash = self.contents.get(&file.listed));
         Ok(())
     }
 
     /// The files of a source as the run has read them. One that changed meanwhile is like no file at all.
     pub(crate) fn seen(&mut self, source: usize) -> Result<Vec<Seen>> {
         self.hash(source)?;
-        let seen = self.sources[source].files.iter().map(|file| match file.steady_hash() {
-            Some(hash) => Seen::new(&file.shown, &file.listed, hash),
-            None => Seen { name: file.shown.clone(), size: u64::MAX, stamp: None, hash: ContentHash::of_bytes(&[]) },
-        });
+        let seen = self.sources[source]
+            .files
+            .iter()
+            .map(|file| match file.steady_hash() {
+                Some(hash) => Seen::new(&file.shown, &file.listed, hash),
+                None => Seen {
+                    name: file.shown.clone(),
+                    size: u64::MAX,
+                    stamp: None,
+                    hash: ContentHash::of_bytes(&[]),
+                },
+            });
         Ok(seen.collect())
     }
 }
@@ -205,7 +272,10 @@ impl File {
 
     /// Whether a scan reads only some of its bytes.
     fn is_columnar(&self) -> bool {
-        matches!(self.profile.options().format.as_deref(), Some("parquet" | "arrow"))
+        matches!(
+            self.profile.options().format.as_deref(),
+            Some("parquet" | "arrow")
+        )
     }
 }
 
@@ -215,15 +285,26 @@ impl Files {
         let new = table_of(&self.files, &self.options)?;
         let old = std::mem::replace(&mut self.table, new);
         let new = &self.table;
-        let doubts = |table: &Table, field: usize| (table.doubts[field].is_some(), table.members_in_doubt[field].len());
+        let doubts = |table: &Table, field: usize| {
+            (
+                table.doubts[field].is_some(),
+                table.members_in_doubt[field].len(),
+            )
+        };
         Ok(old.schema != new.schema
             || old.readings != new.readings
-            || ordered.iter().any(|&field| doubts(&old, field) != doubts(new, field)))
+            || ordered
+                .iter()
+                .any(|&field| doubts(&old, field) != doubts(new, field)))
     }
 
     /// Whether seeing every value could cure this mistake.
     pub(crate) fn could_cure(&self, mistake: &Error) -> bool {
-        let is_open = if mistake.unknown_name().is_some() { Profile::may_gain_fields } else { Profile::is_guessed };
+        let is_open = if mistake.unknown_name().is_some() {
+            Profile::may_gain_fields
+        } else {
+            Profile::is_guessed
+        };
         !self.surveyed && self.files.iter().any(|file| is_open(&file.profile))
     }
 
@@ -233,7 +314,11 @@ impl Files {
 
     /// What a row takes in the files, on average.
     pub(crate) fn row_bytes(&self) -> usize {
-        let rows = self.files.iter().map(|file| file.profile.estimated_rows()).sum();
+        let rows = self
+            .files
+            .iter()
+            .map(|file| file.profile.estimated_rows())
+            .sum();
         self.size().checked_div(rows).unwrap_or_default() as usize
     }
 }

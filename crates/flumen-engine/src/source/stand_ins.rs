@@ -34,8 +34,12 @@ impl StandIns {
         }
         let folder = self.folder.take().map_or_else(Scratch::temporary, Ok)?;
         let name = format!("{}.{}", self.files.len(), written.format.extension());
-        let mut file = services.taps.create(&self.folder.insert(folder).folder().join(&name))?;
-        services.schemes.join(&written.format, Arc::clone(&written.schema), &[], &mut file)?;
+        let mut file = services
+            .taps
+            .create(&self.folder.insert(folder).folder().join(&name))?;
+        services
+            .schemes
+            .join(&written.format, Arc::clone(&written.schema), &[], &mut file)?;
         let stored = file.finish()?;
         let file = Listed {
             address: stored.address,
@@ -43,15 +47,24 @@ impl StandIns {
             // Of no age, so that `settle` does not leave it out.
             version: Version::Unknown,
             partitions: Vec::new(),
-            written: Some(Arc::new(serde_json::to_value(written).map_err(Error::internal)?)),
+            written: Some(Arc::new(
+                serde_json::to_value(written).map_err(Error::internal)?,
+            )),
         };
-        self.files.push(StandIn { sink: sink.clone(), is_folder, file });
+        self.files.push(StandIn {
+            sink: sink.clone(),
+            is_folder,
+            file,
+        });
         Ok(())
     }
 
     /// The files that were `listed` for a pattern, with the stand-in of each sink in place of what that holds now.
     pub(super) fn apply(&self, pattern: &Address, mut listed: Vec<Listed>) -> Vec<Listed> {
-        for StandIn { sink, file, .. } in self.files.iter().filter(|known| pattern.covers(&known.sink, known.is_folder))
+        for StandIn { sink, file, .. } in self
+            .files
+            .iter()
+            .filter(|known| pattern.covers(&known.sink, known.is_folder))
         {
             listed.retain(|real| real.address.relative_to(sink).is_none());
             listed.push(file.clone());

@@ -2,7 +2,9 @@
 
 use std::hint::select_unpredictable;
 
-use arrow::datatypes::{ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Int64Type};
+use arrow::datatypes::{
+    ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Int64Type,
+};
 use datafusion::common::Result;
 use datafusion::functions_aggregate::min_max::{Max, Min};
 use datafusion::logical_expr::GroupsAccumulator;
@@ -22,15 +24,24 @@ pub(super) fn accumulator(call: &AggregateFunctionExpr) -> Result<Box<dyn Groups
     }
 }
 
-fn extreme<T: ArrowPrimitiveType + Send>(data_type: &DataType, is_min: bool) -> Box<dyn GroupsAccumulator> {
-    let lower = |least: &mut T::Native, new: T::Native| *least = select_unpredictable(new < *least, new, *least);
-    let raise = |most: &mut T::Native, new: T::Native| *most = select_unpredictable(new > *most, new, *most);
+fn extreme<T: ArrowPrimitiveType + Send>(
+    data_type: &DataType,
+    is_min: bool,
+) -> Box<dyn GroupsAccumulator> {
+    let lower = |least: &mut T::Native, new: T::Native| {
+        *least = select_unpredictable(new < *least, new, *least)
+    };
+    let raise = |most: &mut T::Native, new: T::Native| {
+        *most = select_unpredictable(new > *most, new, *most)
+    };
     match is_min {
         true => Box::new(
-            PrimitiveGroupsAccumulator::<T, _>::new(data_type, lower).with_starting_value(T::Native::MAX_TOTAL_ORDER),
+            PrimitiveGroupsAccumulator::<T, _>::new(data_type, lower)
+                .with_starting_value(T::Native::MAX_TOTAL_ORDER),
         ),
         false => Box::new(
-            PrimitiveGroupsAccumulator::<T, _>::new(data_type, raise).with_starting_value(T::Native::MIN_TOTAL_ORDER),
+            PrimitiveGroupsAccumulator::<T, _>::new(data_type, raise)
+                .with_starting_value(T::Native::MIN_TOTAL_ORDER),
         ),
     }
 }

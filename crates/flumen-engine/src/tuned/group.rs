@@ -13,7 +13,9 @@ use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, PhysicalExpr, replace_children_if_necessary};
+use datafusion::physical_plan::{
+    ExecutionPlan, InputOrderMode, PhysicalExpr, replace_children_if_necessary,
+};
 use flumen_schemes::Numbering;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
@@ -34,25 +36,38 @@ pub(super) struct TextGroups(Arc<AggregateExec>);
 impl TextGroups {
     pub(super) fn of(plan: &Plan) -> Option<Self> {
         let twin = plan.downcast_ref::<AggregateExec>()?;
-        let fits =
-            matches!(twin.mode(), AggregateMode::Partial | AggregateMode::Final | AggregateMode::FinalPartitioned)
-                && *twin.input_order_mode() == InputOrderMode::Linear
-                && twin.group_expr().num_group_exprs() == 1
-                && *twin.schema().field(0).data_type() == DataType::Utf8
-                && twin
-                    .aggr_expr()
-                    .iter()
-                    .all(|call| call.groups_accumulator_supported() && call.order_bys().is_empty());
+        let fits = matches!(
+            twin.mode(),
+            AggregateMode::Partial | AggregateMode::Final | AggregateMode::FinalPartitioned
+        ) && *twin.input_order_mode() == InputOrderMode::Linear
+            && twin.group_expr().num_group_exprs() == 1
+            && *twin.schema().field(0).data_type() == DataType::Utf8
+            && twin
+                .aggr_expr()
+                .iter()
+                .all(|call| call.groups_accumulator_supported() && call.order_bys().is_empty());
         fits.then(|| Self(Arc::new(twin.clone())))
     }
 
-    pub(super) fn run(&self, partition: usize, context: Arc<TaskContext>, busy: Time) -> Result<Batches> {
+    pub(super) fn run(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+        busy: Time,
+    ) -> Result<Batches> {
         let groups = Groups {
             twin: Arc::clone(&self.0),
             keys: Numbering::default(),
             numbers: Vec::new(),
-            accumulators: self.0.aggr_expr().iter().map(|call| accumulator(call)).collect::<Result<_>>()?,
-            memory: MemoryConsumer::new("a group").with_can_spill(true).register(context.memory_pool()),
+            accumulators: self
+                .0
+                .aggr_expr()
+                .iter()
+                .map(|call| accumulator(call))
+                .collect::<Result<_>>()?,
+            memory: MemoryConsumer::new("a group")
+                .with_can_spill(true)
+                .register(context.memory_pool()),
             rows: 0,
             busy,
         };
@@ -69,9 +84,18 @@ impl TextGroups {
     }
 
     /// The input of a partial step. A key that comes straight from a scan may come as its number in `keys`.
-    fn rows(&self, partition: usize, context: &Arc<TaskContext>, keys: &Numbering) -> Result<Batches> {
+    fn rows(
+        &self,
+        partition: usize,
+        context: &Arc<TaskContext>,
+        keys: &Numbering,
+    ) -> Result<Batches> {
         let Some((scan, columns, numbers)) = self.numbering_scan(keys) else {
-            return Ok(self.0.input().execute(partition, Arc::clone(context))?.boxed());
+            return Ok(self
+                .0
+                .input()
+                .execute(partition, Arc::clone(context))?
+                .boxed());
         };
         let rows = scan.execute(partition, with_extension(context, Arc::new(numbers)))?;
         Ok(rows.map(move |rows| Ok(rows?.project(&columns)?)).boxed())
@@ -81,17 +105,25 @@ impl TextGroups {
     fn numbering_scan(&self, keys: &Numbering) -> Option<(&Plan, Vec<usize>, TakesNumbers)> {
         let input = self.0.input();
         let (scan, columns) = match input.downcast_ref::<ProjectionExec>() {
-            Some(picks) => {
-                (picks.input(), column_indices(&Vec::from_iter(picks.expr().iter().map(|pick| pick.expr.clone())))?)
-            }
+            Some(picks) => (
+                picks.input(),
+                column_indices(&Vec::from_iter(
+                    picks.expr().iter().map(|pick| pick.expr.clone()),
+                ))?,
+            ),
             None => (input, Vec::from_iter(0..input.schema().fields().len())),
         };
         let key = columns[column_indices(&self.0.group_expr().input_exprs())?[0]];
-        let arguments = self.0.aggr_expr().iter().flat_map(|call| call.expressions());
-        let mut others =
-            arguments.chain(self.0.filter_expr().iter().flatten().cloned()).flat_map(|expr| collect_columns(&expr));
-        let numbers =
-            TakesNumbers::of(scan, key, keys).filter(|_| others.all(|other| columns[other.index()] != key))?;
+        let arguments = self
+            .0
+            .aggr_expr()
+            .iter()
+            .flat_map(|call| call.expressions());
+        let mut others = arguments
+            .chain(self.0.filter_expr().iter().flatten().cloned())
+            .flat_map(|expr| collect_columns(&expr));
+        let numbers = TakesNumbers::of(scan, key, keys)
+            .filter(|_| others.all(|other| columns[other.index()] != key))?;
         Some((scan, columns, numbers))
     }
 }
@@ -110,25 +142,38 @@ struct Groups {
 impl Groups {
     /// Lets its states go whenever memory runs out.
     fn partial(self, input: Batches, batch_size: usize) -> Batches {
-        let states = stream::try_unfold((self, input.fuse()), move |(mut groups, mut input)| async move {
-            while let Some(rows) = input.try_next().await? {
-                if let Some(states) = groups.add_rows(&rows)? {
-                    return Ok(Some((in_batches(states, batch_size), (groups, input))));
+        let states = stream::try_unfold(
+            (self, input.fuse()),
+            move |(mut groups, mut input)| async move {
+                while let Some(rows) = input.try_next().await? {
+                    if let Some(states) = groups.add_rows(&rows)? {
+                        return Ok(Some((in_batches(states, batch_size), (groups, input))));
+                    }
                 }
-            }
-            let rest = (groups.count() > 0).then(|| groups.release(groups.twin.schema())).transpose()?;
-            Result::<_>::Ok(rest.map(|states| (in_batches(states, batch_size), (groups, input))))
-        });
+                let rest = (groups.count() > 0)
+                    .then(|| groups.release(groups.twin.schema()))
+                    .transpose()?;
+                Result::<_>::Ok(
+                    rest.map(|states| (in_batches(states, batch_size), (groups, input))),
+                )
+            },
+        );
         states.try_flatten().boxed()
     }
 
     /// If memory runs out, hands its states and those still to come to the twin, which spills.
-    async fn finish(mut self, mut input: SendableRecordBatchStream, context: Arc<TaskContext>) -> Result<Batches> {
+    async fn finish(
+        mut self,
+        mut input: SendableRecordBatchStream,
+        context: Arc<TaskContext>,
+    ) -> Result<Batches> {
         let batch_size = context.session_config().batch_size();
         while let Some(states) = input.try_next().await? {
             self.add_states(&states)?;
             if self.is_full() {
-                let all = in_batches(self.release(input.schema())?, batch_size).chain(input).boxed();
+                let all = in_batches(self.release(input.schema())?, batch_size)
+                    .chain(input)
+                    .boxed();
                 let twin = replace_children_if_necessary(
                     Arc::clone(&self.twin) as Plan,
                     vec![as_plan(states.schema(), all)?],
@@ -138,32 +183,53 @@ impl Groups {
         }
         let _timer = self.busy.timer();
         let keys = Arc::new(self.keys.lock().take()) as ArrayRef;
-        let values = self.accumulators.iter_mut().map(|accumulator| accumulator.evaluate(EmitTo::All));
-        let columns = [Ok(keys)].into_iter().chain(values).collect::<Result<_>>()?;
-        Ok(in_batches(RecordBatch::try_new(self.twin.schema(), columns)?, batch_size))
+        let values = self
+            .accumulators
+            .iter_mut()
+            .map(|accumulator| accumulator.evaluate(EmitTo::All));
+        let columns = [Ok(keys)]
+            .into_iter()
+            .chain(values)
+            .collect::<Result<_>>()?;
+        Ok(in_batches(
+            RecordBatch::try_new(self.twin.schema(), columns)?,
+            batch_size,
+        ))
     }
 
     /// Returns states if it is time to let them go.
     fn add_rows(&mut self, rows: &RecordBatch) -> Result<Option<RecordBatch>> {
         let timer = self.busy.timer();
-        let column = |expr: &Arc<dyn PhysicalExpr>| expr.evaluate(rows)?.into_array(rows.num_rows());
+        let column =
+            |expr: &Arc<dyn PhysicalExpr>| expr.evaluate(rows)?.into_array(rows.num_rows());
         let (key, mut states) = (column(&self.twin.group_expr().expr()[0].0)?, Vec::new());
         // Once the keys are given up, each row becomes a state of its own.
         let is_passing = self.keys.lock().is_given_up;
         match key.as_primitive_opt::<UInt64Type>() {
             Some(numbers) => {
                 self.numbers.clear();
-                self.numbers.extend(numbers.values().iter().map(|&number| number as usize));
+                self.numbers
+                    .extend(numbers.values().iter().map(|&number| number as usize));
             }
             None if is_passing => states.push(key),
-            None => self.keys.lock().texts.number(key.as_string(), &mut self.numbers),
+            None => self
+                .keys
+                .lock()
+                .texts
+                .number(key.as_string(), &mut self.numbers),
         }
         let count = self.count();
-        for ((call, filter), accumulator) in
-            self.twin.aggr_expr().iter().zip(self.twin.filter_expr()).zip(&mut self.accumulators)
+        for ((call, filter), accumulator) in self
+            .twin
+            .aggr_expr()
+            .iter()
+            .zip(self.twin.filter_expr())
+            .zip(&mut self.accumulators)
         {
-            let (values, filter) =
-                (evaluate_expressions_to_arrays(&call.expressions(), rows)?, filter.as_ref().map(column).transpose()?);
+            let (values, filter) = (
+                evaluate_expressions_to_arrays(&call.expressions(), rows)?,
+                filter.as_ref().map(column).transpose()?,
+            );
             let filter = filter.as_ref().map(AsArray::as_boolean);
             if is_passing {
                 states.extend(accumulator.convert_to_state(&values, filter)?);
@@ -176,15 +242,21 @@ impl Groups {
             return Ok(Some(RecordBatch::try_new(self.twin.schema(), states)?));
         }
         self.rows += rows.num_rows();
-        let is_hopeless = self.rows >= PROBED_ROWS && count as f64 > HOPELESS_SHARE * self.rows as f64;
+        let is_hopeless =
+            self.rows >= PROBED_ROWS && count as f64 > HOPELESS_SHARE * self.rows as f64;
         self.keys.lock().is_given_up = is_hopeless;
-        (is_hopeless || self.is_full()).then(|| self.release(self.twin.schema())).transpose()
+        (is_hopeless || self.is_full())
+            .then(|| self.release(self.twin.schema()))
+            .transpose()
     }
 
     /// `states` has the key, and then the columns of each accumulator in turn.
     fn add_states(&mut self, states: &RecordBatch) -> Result<()> {
         let (_timer, mut columns) = (self.busy.timer(), &states.columns()[1..]);
-        self.keys.lock().texts.number(states.column(0).as_string(), &mut self.numbers);
+        self.keys
+            .lock()
+            .texts
+            .number(states.column(0).as_string(), &mut self.numbers);
         let count = self.count();
         for (call, accumulator) in self.twin.aggr_expr().iter().zip(&mut self.accumulators) {
             let own;
@@ -200,7 +272,12 @@ impl Groups {
 
     fn is_full(&self) -> bool {
         let keys = &self.keys.lock().texts;
-        let bytes = keys.bytes() + self.accumulators.iter().map(|accumulator| accumulator.size()).sum::<usize>();
+        let bytes = keys.bytes()
+            + self
+                .accumulators
+                .iter()
+                .map(|accumulator| accumulator.size())
+                .sum::<usize>();
         self.memory.try_resize(bytes).is_err() || keys.text_bytes() > MOST_TEXT_BYTES
     }
 

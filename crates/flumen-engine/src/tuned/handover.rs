@@ -32,8 +32,18 @@ pub(super) fn in_batches(rows: RecordBatch, batch_size: usize) -> Batches {
 
 /// A plan of one partition, which can be executed once.
 pub(super) fn as_plan(schema: SchemaRef, rows: Batches) -> Result<Plan> {
-    let once = Once { schema: Arc::clone(&schema), rows: Mutex::new(Some(rows)) };
-    Ok(Arc::new(StreamingTableExec::try_new(schema, vec![Arc::new(once)], None, [], false, None)?))
+    let once = Once {
+        schema: Arc::clone(&schema),
+        rows: Mutex::new(Some(rows)),
+    };
+    Ok(Arc::new(StreamingTableExec::try_new(
+        schema,
+        vec![Arc::new(once)],
+        None,
+        [],
+        false,
+        None,
+    )?))
 }
 
 struct Once {
@@ -47,8 +57,15 @@ impl PartitionStream for Once {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner).take();
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream::iter(rows).flatten()))
+        let rows = self
+            .rows
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        Box::pin(RecordBatchStreamAdapter::new(
+            Arc::clone(&self.schema),
+            stream::iter(rows).flatten(),
+        ))
     }
 }
 

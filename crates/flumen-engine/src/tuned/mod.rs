@@ -15,12 +15,14 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::OrderingRequirements;
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
+};
 use datafusion::physical_plan::proto::ExecutionPlanEncodeCtx;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements, PhysicalExpr, PlanProperties,
-    replace_children_if_necessary,
+    DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements, PhysicalExpr,
+    PlanProperties, replace_children_if_necessary,
 };
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::TryStreamExt;
@@ -34,7 +36,11 @@ type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// The same plan, with each operator that has a faster way taking it.
 pub fn tune(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    Ok(plan.transform_up(|node| Ok(TunedExec::of(&node).map_or(Transformed::no(node), Transformed::yes)))?.data)
+    Ok(plan
+        .transform_up(|node| {
+            Ok(TunedExec::of(&node).map_or(Transformed::no(node), Transformed::yes))
+        })?
+        .data)
 }
 
 #[derive(Debug)]
@@ -52,8 +58,14 @@ enum Way {
 
 impl TunedExec {
     fn of(twin: &Plan) -> Option<Plan> {
-        let way = TextGroups::of(twin).map(Way::Groups).or_else(|| MemorySort::of(twin).map(Way::Sort))?;
-        Some(Arc::new(Self { twin: Arc::clone(twin), way, metrics: ExecutionPlanMetricsSet::new() }))
+        let way = TextGroups::of(twin)
+            .map(Way::Groups)
+            .or_else(|| MemorySort::of(twin).map(Way::Sort))?;
+        Some(Arc::new(Self {
+            twin: Arc::clone(twin),
+            way,
+            metrics: ExecutionPlanMetricsSet::new(),
+        }))
     }
 }
 
@@ -100,7 +112,10 @@ impl ExecutionPlan for TunedExec {
         self.twin.required_input_ordering()
     }
 
-    fn try_to_proto(&self, context: &ExecutionPlanEncodeCtx<'_>) -> Result<Option<PhysicalPlanNode>> {
+    fn try_to_proto(
+        &self,
+        context: &ExecutionPlanEncodeCtx<'_>,
+    ) -> Result<Option<PhysicalPlanNode>> {
         self.twin.try_to_proto(context)
     }
 
@@ -108,12 +123,18 @@ impl ExecutionPlan for TunedExec {
         Some(self.metrics.clone_inner())
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let busy = metrics.elapsed_compute().clone();
         let rows = match &self.way {
             Way::Groups(groups) => groups.run(partition, context, busy)?,
-            Way::Sort(sort) if sort.is_likely_to_fit(&context) => sort.run(partition, context, busy)?,
+            Way::Sort(sort) if sort.is_likely_to_fit(&context) => {
+                sort.run(partition, context, busy)?
+            }
             Way::Sort(_) => Box::pin(self.twin.execute(partition, context)?),
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(

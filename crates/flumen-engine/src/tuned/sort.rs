@@ -44,15 +44,22 @@ struct Loaded {
 impl MemorySort {
     pub(super) fn of(plan: &Plan) -> Option<Self> {
         let unsorted = |plan: &Plan| {
-            plan.downcast_ref::<SortExec>().filter(|sort| sort.fetch().is_none()).map(|sort| Arc::clone(sort.input()))
+            plan.downcast_ref::<SortExec>()
+                .filter(|sort| sort.fetch().is_none())
+                .map(|sort| Arc::clone(sort.input()))
         };
         let Some(merge) = plan.downcast_ref::<SortPreservingMergeExec>() else {
-            return Self::new(unsorted(plan)?, plan.downcast_ref::<SortExec>()?.expr(), false);
+            return Self::new(
+                unsorted(plan)?,
+                plan.downcast_ref::<SortExec>()?.expr(),
+                false,
+            );
         };
         let input = match merge.input().downcast_ref::<ProjectionExec>() {
-            Some(projection) => {
-                Arc::new(ProjectionExec::try_new(projection.expr().to_vec(), unsorted(projection.input())?).ok()?)
-            }
+            Some(projection) => Arc::new(
+                ProjectionExec::try_new(projection.expr().to_vec(), unsorted(projection.input())?)
+                    .ok()?,
+            ),
             None => unsorted(merge.input())?,
         };
         Self::new(input, merge.expr(), true).filter(|_| plan.fetch().is_none())
@@ -60,8 +67,15 @@ impl MemorySort {
 
     /// None unless the keys are columns, as the binder makes them.
     fn new(input: Plan, order: &LexOrdering, gathers: bool) -> Option<Self> {
-        let keys = order.iter().map(|key| Some((key.expr.downcast_ref::<Column>()?.index(), key.options)));
-        Some(Self { input, order: order.clone(), keys: keys.collect::<Option<_>>()?, gathers })
+        let keys = order
+            .iter()
+            .map(|key| Some((key.expr.downcast_ref::<Column>()?.index(), key.options)));
+        Some(Self {
+            input,
+            order: order.clone(),
+            keys: keys.collect::<Option<_>>()?,
+            gathers,
+        })
     }
 
     /// If not, the twin spills from the start, in every partition at once.
@@ -72,12 +86,26 @@ impl MemorySort {
         }
     }
 
-    pub(super) fn run(&self, partition: usize, context: Arc<TaskContext>, busy: Time) -> Result<Batches> {
-        let partitions =
-            if self.gathers { 0..self.input.output_partitioning().partition_count() } else { partition..partition + 1 };
+    pub(super) fn run(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+        busy: Time,
+    ) -> Result<Batches> {
+        let partitions = if self.gathers {
+            0..self.input.output_partitioning().partition_count()
+        } else {
+            partition..partition + 1
+        };
         let loads = partitions.map(|partition| {
-            let memory = MemoryConsumer::new("a sort").with_can_spill(true).register(context.memory_pool());
-            let load = self.clone().load(self.input.execute(partition, Arc::clone(&context))?, memory, busy.clone());
+            let memory = MemoryConsumer::new("a sort")
+                .with_can_spill(true)
+                .register(context.memory_pool());
+            let load = self.clone().load(
+                self.input.execute(partition, Arc::clone(&context))?,
+                memory,
+                busy.clone(),
+            );
             Ok(spawned(load))
         });
         let (loads, sort) = (loads.collect::<Result<Vec<_>>>()?, self.clone());
@@ -92,7 +120,12 @@ impl MemorySort {
         Ok(sorted.try_flatten_stream().boxed())
     }
 
-    async fn load(self, mut input: SendableRecordBatchStream, memory: MemoryReservation, busy: Time) -> Result<Loaded> {
+    async fn load(
+        self,
+        mut input: SendableRecordBatchStream,
+        memory: MemoryReservation,
+        busy: Time,
+    ) -> Result<Loaded> {
         let (mut runs, mut waiting, mut waiting_bytes) = (Vec::new(), Vec::new(), 0);
         loop {
             let next = input.try_next().await?;
@@ -103,11 +136,16 @@ impl MemorySort {
             waiting_bytes += bytes;
             if !waiting.is_empty() && (is_last || !has_room || waiting_bytes >= RUN_BYTES) {
                 runs.push(Run::new(&std::mem::take(&mut waiting), &self.keys)?);
-                has_room &= memory.try_resize(runs.iter().map(Run::bytes).sum()).is_ok() && Merge::is_possible(&runs);
+                has_room &= memory.try_resize(runs.iter().map(Run::bytes).sum()).is_ok()
+                    && Merge::is_possible(&runs);
                 waiting_bytes = 0;
             }
             if is_last || !has_room {
-                return Ok(Loaded { runs, memory, rest: (!is_last).then_some(input) });
+                return Ok(Loaded {
+                    runs,
+                    memory,
+                    rest: (!is_last).then_some(input),
+                });
             }
         }
     }
@@ -117,23 +155,36 @@ impl MemorySort {
         let (keys, batch_size) = (self.keys.clone(), context.session_config().batch_size());
         let unpacked = move |run| {
             let merge = Merge::new(vec![run], keys.clone())?;
-            let batches = merge.stretches().map(|stretch| merge.rows(stretch, batch_size));
+            let batches = merge
+                .stretches()
+                .map(|stretch| merge.rows(stretch, batch_size));
             Result::<_>::Ok(stream::iter(batches.collect::<Result<Vec<_>, _>>()?.concat()).map(Ok))
         };
         let partitions = loaded.into_iter().map(|Loaded { runs, rest, .. }| {
-            stream::iter(runs).map(unpacked.clone()).try_flatten().chain(stream::iter(rest).flatten())
+            stream::iter(runs)
+                .map(unpacked.clone())
+                .try_flatten()
+                .chain(stream::iter(rest).flatten())
         });
         let input = as_plan(self.input.schema(), stream::select_all(partitions).boxed())?;
-        Ok(SortExec::new(self.order.clone(), input).execute(0, context)?.boxed())
+        Ok(SortExec::new(self.order.clone(), input)
+            .execute(0, context)?
+            .boxed())
     }
 
     fn in_order(self, loaded: Vec<Loaded>, context: &TaskContext, busy: Time) -> Result<Batches> {
         let batch_size = context.session_config().batch_size();
-        let (runs, memory): (Vec<_>, Vec<_>) = loaded.into_iter().map(|loaded| (loaded.runs, loaded.memory)).unzip();
+        let (runs, memory): (Vec<_>, Vec<_>) = loaded
+            .into_iter()
+            .map(|loaded| (loaded.runs, loaded.memory))
+            .unzip();
         let timer = busy.timer();
         let merge = Merge::new(runs.into_iter().flatten().collect(), self.keys)?;
         timer.done();
-        let (stretches, held) = (stream::iter(merge.stretches().map(Ok)), Arc::new((merge, memory)));
+        let (stretches, held) = (
+            stream::iter(merge.stretches().map(Ok)),
+            Arc::new((merge, memory)),
+        );
         let batches = side_by_side(stretches, move |stretch| {
             let _timer = busy.timer();
             Ok(stream::iter(held.0.rows(stretch, batch_size)?).map(Ok))

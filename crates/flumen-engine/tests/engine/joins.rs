@@ -17,10 +17,31 @@ fn each_side_of_a_cogroup_is_required_or_optional() {
     let bench = Bench::new();
     let [a, b, c] = sides(&bench);
     let middle = CoGroup::by_optional(["k"], &a).required(&b).optional(&c);
-    assert_eq!(bench.table(&middle.join().sort(["k"])).unwrap(), ["k v v_2 v_3", "2 b B -", "3 - C x", "- - D -"]);
-    assert_eq!(bench.sorted_rows(&middle.nulls_match().join()), ["- c D -", "2 b B -", "3 - C x"]);
-    assert_eq!(bench.rows(&CoGroup::by_optional(["k"], &a).optional(&b).optional(&c).join()).len(), 6);
-    assert_eq!(bench.rows(&CoGroup::by(["k"], &a).required(&b).required(&c).join()).len(), 0);
+    assert_eq!(
+        bench.table(&middle.join().sort(["k"])).unwrap(),
+        ["k v v_2 v_3", "2 b B -", "3 - C x", "- - D -"]
+    );
+    assert_eq!(
+        bench.sorted_rows(&middle.nulls_match().join()),
+        ["- c D -", "2 b B -", "3 - C x"]
+    );
+    assert_eq!(
+        bench
+            .rows(
+                &CoGroup::by_optional(["k"], &a)
+                    .optional(&b)
+                    .optional(&c)
+                    .join()
+            )
+            .len(),
+        6
+    );
+    assert_eq!(
+        bench
+            .rows(&CoGroup::by(["k"], &a).required(&b).required(&c).join())
+            .len(),
+        0
+    );
 }
 
 #[test]
@@ -31,7 +52,10 @@ fn a_cross_join_and_an_outer_join_on_an_inequality() {
         bench.table(&a.join(&c, Join::cross()).limit(2)).unwrap(),
         ["k v k_right v_right", "1 a 3 x", "1 a 4 y"]
     );
-    let query = Pipe::query("SELECT a.k, c.k FROM a FULL JOIN c ON a.k + 1 >= c.k", [("a", &a), ("c", &c)]);
+    let query = Pipe::query(
+        "SELECT a.k, c.k FROM a FULL JOIN c ON a.k + 1 >= c.k",
+        [("a", &a), ("c", &c)],
+    );
     assert_eq!(bench.sorted_rows(&query), ["- -", "- 4", "1 -", "2 3"]);
 }
 
@@ -44,20 +68,36 @@ fn keys_meet_as_one_type_or_not_at_all() {
         bench.sorted_rows(&a.join(&decimals, Join::on(["k"]).how(How::Full))),
         ["- c -", "1.0 a -", "2.0 b two", "2.5 - half"]
     );
-    let error = bench.table(&a.join(&decimals, Join::on_pairs([("k", "w")]))).unwrap_err();
-    assert_eq!(error.message(), "the keys cannot match: `k` is int, and `w` is text");
+    let error = bench
+        .table(&a.join(&decimals, Join::on_pairs([("k", "w")])))
+        .unwrap_err();
+    assert_eq!(
+        error.message(),
+        "the keys cannot match: `k` is int, and `w` is text"
+    );
 }
 
 #[test]
 fn the_small_side_is_broadcast_and_filters_reach_the_scans() {
     let bench = Bench::new();
-    let large = bench.file("large.csv", format!("k,unused,v\n{}", "1,x,2\n".repeat(20_000)));
+    let large = bench.file(
+        "large.csv",
+        format!("k,unused,v\n{}", "1,x,2\n".repeat(20_000)),
+    );
     let [small, ..] = sides(&bench);
     for how in [How::Inner, How::Left, How::Semi, How::Anti] {
-        let stages = bench.stages(&large.join(&small, Join::on(["k"]).how(how)).filter("v > 1").select(["k"]));
+        let stages = bench.stages(
+            &large
+                .join(&small, Join::on(["k"]).how(how))
+                .filter("v > 1")
+                .select(["k"]),
+        );
         assert_eq!(stages.len(), 2, "{stages:#?}");
         assert!(stages[0].starts_with("scan a.csv [k]"), "{stages:#?}");
-        assert!(stages[1].starts_with("scan large.csv [k], filter v > 1; broadcast"), "{stages:#?}");
+        assert!(
+            stages[1].starts_with("scan large.csv [k], filter v > 1; broadcast"),
+            "{stages:#?}"
+        );
     }
 }
 
@@ -65,12 +105,29 @@ fn the_small_side_is_broadcast_and_filters_reach_the_scans() {
 fn pipes_that_are_partitioned_by_the_key_join_and_group_in_place() {
     let bench = Bench::new();
     let [a, b, _] = sides(&bench).map(|side| side.group_by(["k"]).every("n", count()));
-    for how in [How::Inner, How::Left, How::Right, How::Full, How::Semi, How::Anti] {
-        let total = if matches!(how, How::Semi | How::Anti) { "sum(n)" } else { "sum(n + n_right)" };
-        let totals = a.join(&b, Join::on(["k"]).how(how)).group_by(["k"]).every("total", total);
+    for how in [
+        How::Inner,
+        How::Left,
+        How::Right,
+        How::Full,
+        How::Semi,
+        How::Anti,
+    ] {
+        let total = if matches!(how, How::Semi | How::Anti) {
+            "sum(n)"
+        } else {
+            "sum(n + n_right)"
+        };
+        let totals = a
+            .join(&b, Join::on(["k"]).how(how))
+            .group_by(["k"])
+            .every("total", total);
         let stages = bench.stages(&totals.write(flumen_graph::Sink::new(
             "out/",
-            flumen_graph::WriteOptions { format: Some("csv".into()), ..Default::default() },
+            flumen_graph::WriteOptions {
+                format: Some("csv".into()),
+                ..Default::default()
+            },
         )));
         assert_eq!(stages.len(), 3, "{how:?}: {stages:#?}");
     }
@@ -79,16 +136,34 @@ fn pipes_that_are_partitioned_by_the_key_join_and_group_in_place() {
 #[test]
 fn a_split_is_read_once_across_flows_and_where_its_branches_meet() {
     let bench = Bench::new();
-    let text = format!("k,v\n{}", (0..150_000).map(|row| format!("{},{row}\n", row % 3)).collect::<String>());
+    let text = format!(
+        "k,v\n{}",
+        (0..150_000)
+            .map(|row| format!("{},{row}\n", row % 3))
+            .collect::<String>()
+    );
     let rows = bench.file("in.csv", &text);
     let most = rows.group_by(["k"]).every("v", "max(v)");
-    let last = Flow::new("last").sink(&rows.join(&most, Join::on(["k", "v"])).sort(["k"]), "last.csv");
+    let last = Flow::new("last").sink(
+        &rows.join(&most, Join::on(["k", "v"])).sort(["k"]),
+        "last.csv",
+    );
     // Equal steps are one step, even where they are written twice.
     let first = Flow::new("first").sink(&Pipe::read("in.csv").filter("v < 2"), "first.csv");
     let mut run = bench.engine.start();
-    run.build(&[&last, &first]).into_iter().for_each(|built| drop(built.unwrap().publish().unwrap()));
-    assert!(run.bytes_read() < text.len() as u64 * 3 / 2, "{} of {}", run.bytes_read(), text.len());
-    assert_eq!(bench.text("last.csv"), "k,v\n0,149997\n1,149998\n2,149999\n");
+    run.build(&[&last, &first])
+        .into_iter()
+        .for_each(|built| drop(built.unwrap().publish().unwrap()));
+    assert!(
+        run.bytes_read() < text.len() as u64 * 3 / 2,
+        "{} of {}",
+        run.bytes_read(),
+        text.len()
+    );
+    assert_eq!(
+        bench.text("last.csv"),
+        "k,v\n0,149997\n1,149998\n2,149999\n"
+    );
     assert_eq!(bench.text("first.csv"), "k,v\n0,0\n1,1\n");
 }
 
@@ -97,12 +172,16 @@ fn flows_that_share_a_source_fail_alone() {
     let bench = Bench::new();
     let rows = bench.file("in.csv", "a,b\n1,0\n2,1\n").derive("c", "a / b");
     let trapped = Flow::new("trapped").sink(&rows.trap("bad.csv"), "trapped.csv");
-    let (bare, plain) =
-        (Flow::new("bare").sink(&rows, "bare.csv"), Flow::new("plain").sink(&Pipe::read("in.csv"), "plain.csv"));
+    let (bare, plain) = (
+        Flow::new("bare").sink(&rows, "bare.csv"),
+        Flow::new("plain").sink(&Pipe::read("in.csv"), "plain.csv"),
+    );
     for flows in [&[&trapped, &bare, &plain][..], &[&bare, &plain]] {
         for (flow, built) in flows.iter().zip(bench.engine.start().build(flows)) {
             assert_eq!(
-                built.err().is_some_and(|error| error.message().starts_with("in.csv, line 2")),
+                built
+                    .err()
+                    .is_some_and(|error| error.message().starts_with("in.csv, line 2")),
                 flow.name() == "bare"
             );
         }

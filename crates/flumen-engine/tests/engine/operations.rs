@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Fields, Int64Type, Schema, SchemaRef};
 use flumen_engine::Settings;
-use flumen_graph::{Buffer, CoGroup, Context, ErrorKind, Filter, Fold, Function, Group, Pipe, Result, fields_of};
+use flumen_graph::{
+    Buffer, CoGroup, Context, ErrorKind, Filter, Fold, Function, Group, Pipe, Result, fields_of,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::support::Bench;
@@ -39,7 +41,12 @@ impl Function for Shout {
             .enumerate()
             .filter(|(_, shop)| *shop == Some("south"))
             .for_each(|(row, _)| context.reject(row, "too quiet"));
-        Ok(vec![Arc::new(shops.iter().map(|shop| shop.map(str::to_uppercase)).collect::<StringArray>())])
+        Ok(vec![Arc::new(
+            shops
+                .iter()
+                .map(|shop| shop.map(str::to_uppercase))
+                .collect::<StringArray>(),
+        )])
     }
 }
 
@@ -104,17 +111,40 @@ fn a_function_counts_and_rejects() {
     let bench = Bench::new();
     let loud = bench.file("in.csv", SALES).each(Shout).select(["loud"]);
     let error = bench.run(&loud).unwrap_err();
-    assert_eq!(error.message(), "in.csv, line 3: too quiet in `apply Shout`, where `Shop` is \"south\"");
+    assert_eq!(
+        error.message(),
+        "in.csv, line 3: too quiet in `apply Shout`, where `Shop` is \"south\""
+    );
     let summary = bench.run(&loud.trap("bad.jsonl").write("out.csv")).unwrap();
-    assert_eq!((summary.rows_written, summary.rows_trapped, summary.counters["shouted"]), (3, 1, 4));
-    assert!(bench.text("bad.jsonl").ends_with("\"record\":\"south,5,2.25\"}\n"));
+    assert_eq!(
+        (
+            summary.rows_written,
+            summary.rows_trapped,
+            summary.counters["shouted"]
+        ),
+        (3, 1, 4)
+    );
+    assert!(
+        bench
+            .text("bad.jsonl")
+            .ends_with("\"record\":\"south,5,2.25\"}\n")
+    );
 }
 
 #[test]
 fn a_counter_counts_once_when_the_flow_starts_again() {
     let bench = Bench::new();
-    let rows = bench.file("in.csv", format!("shop,n\n{}x,0.5\n", "x,1\n".repeat(50_000)));
-    assert_eq!(bench.run(&rows.each(Shout).write("out.csv")).unwrap().counters["shouted"], 50_001);
+    let rows = bench.file(
+        "in.csv",
+        format!("shop,n\n{}x,0.5\n", "x,1\n".repeat(50_000)),
+    );
+    assert_eq!(
+        bench
+            .run(&rows.each(Shout).write("out.csv"))
+            .unwrap()
+            .counters["shouted"],
+        50_001
+    );
 }
 
 #[test]
@@ -125,35 +155,94 @@ fn closures_see_structs() {
     }
     let bench = Bench::new();
     let sales = bench.file("in.csv", SALES);
-    assert_eq!(bench.rows(&sales.filter_with(|row: Priced| row.price > 1.2)), ["north 3 1.50", "south 5 2.25"]);
-    assert_eq!(bench.rows(&sales.map(|row: Priced| Priced { price: row.price * 2.0 }).limit(2)), ["3.0", "4.5"]);
+    assert_eq!(
+        bench.rows(&sales.filter_with(|row: Priced| row.price > 1.2)),
+        ["north 3 1.50", "south 5 2.25"]
+    );
+    assert_eq!(
+        bench.rows(
+            &sales
+                .map(|row: Priced| Priced {
+                    price: row.price * 2.0
+                })
+                .limit(2)
+        ),
+        ["3.0", "4.5"]
+    );
 
-    let units = sales.flat_map(|sale: Sale| (0..sale.amount).map(move |_| Sale { shop: sale.shop.clone(), amount: 1 }));
-    assert!(bench.run(&units).unwrap_err().message().starts_with("in.csv, line 4: the row does not fit the struct"));
-    let totals =
-        units.trap("bad.csv").reduce_by_key(["shop"], |a: Sale, b: Sale| Sale { amount: a.amount + b.amount, ..a });
-    assert_eq!(bench.table(&totals).unwrap(), ["shop amount", "north 7", "south 5"]);
+    let units = sales.flat_map(|sale: Sale| {
+        (0..sale.amount).map(move |_| Sale {
+            shop: sale.shop.clone(),
+            amount: 1,
+        })
+    });
+    assert!(
+        bench
+            .run(&units)
+            .unwrap_err()
+            .message()
+            .starts_with("in.csv, line 4: the row does not fit the struct")
+    );
+    let totals = units
+        .trap("bad.csv")
+        .reduce_by_key(["shop"], |a: Sale, b: Sale| Sale {
+            amount: a.amount + b.amount,
+            ..a
+        });
+    assert_eq!(
+        bench.table(&totals).unwrap(),
+        ["shop amount", "north 7", "south 5"]
+    );
 
-    let small = sales.try_map(|row: Priced| if row.price < 2.0 { Ok(row) } else { Err("too dear") });
+    let small = sales.try_map(|row: Priced| {
+        if row.price < 2.0 {
+            Ok(row)
+        } else {
+            Err("too dear")
+        }
+    });
     assert_eq!(bench.run(&small.trap("dear.csv")).unwrap().rows_trapped, 1);
 }
 
 #[test]
 fn closures_that_differ_only_in_what_they_hold_stay_apart() {
     let bench = Bench::new();
-    let sales = Pipe::from_rows((1..=4).map(|amount| Sale { shop: "x".into(), amount }));
-    let [over_one, over_three] =
-        [1, 3].map(|least| sales.filter_with(move |sale: Sale| sale.amount > least).version("1"));
-    assert_eq!(bench.rows(&over_one.merge([&over_three])), ["x 2", "x 3", "x 4", "x 4"]);
+    let sales = Pipe::from_rows((1..=4).map(|amount| Sale {
+        shop: "x".into(),
+        amount,
+    }));
+    let [over_one, over_three] = [1, 3].map(|least| {
+        sales
+            .filter_with(move |sale: Sale| sale.amount > least)
+            .version("1")
+    });
+    assert_eq!(
+        bench.rows(&over_one.merge([&over_three])),
+        ["x 2", "x 3", "x 4", "x 4"]
+    );
 }
 
 #[test]
 fn a_fold_merges_partial_states() {
     let bench = Bench::new();
     let sales = bench.file("in.csv", SALES);
-    assert_eq!(bench.rows(&sales.group_by(["shop"]).every("all", Joined)), ["north [3,4]", "south [5]"]);
-    assert_eq!(bench.rows(&sales.group_all().every("all", Joined).every("n", "count(*)")), ["[3,4,5] 4"]);
-    assert_eq!(bench.rows(&sales.filter("amount > 9").group_all().every("all", Joined)), ["[]"]);
+    assert_eq!(
+        bench.rows(&sales.group_by(["shop"]).every("all", Joined)),
+        ["north [3,4]", "south [5]"]
+    );
+    assert_eq!(
+        bench.rows(
+            &sales
+                .group_all()
+                .every("all", Joined)
+                .every("n", "count(*)")
+        ),
+        ["[3,4,5] 4"]
+    );
+    assert_eq!(
+        bench.rows(&sales.filter("amount > 9").group_all().every("all", Joined)),
+        ["[]"]
+    );
 }
 
 #[test]
@@ -167,21 +256,37 @@ fn registered_operations_stand_in_expressions() {
         sales.sql("SELECT shout(shop), joined(amount * 2), joined(DISTINCT length(shop)) FROM input GROUP BY 1");
     assert_eq!(bench.rows(&query.trap("bad.csv")), ["NORTH [6,8] [5]"]);
     assert_eq!(
-        bench.rows(&sales.derive("so_far", "joined(amount) over (rows unbounded preceding)").select(["so_far"])),
+        bench.rows(
+            &sales
+                .derive("so_far", "joined(amount) over (rows unbounded preceding)")
+                .select(["so_far"])
+        ),
         ["[3]", "[3,5]", "[3,5]", "[3,4,5]"]
     );
     assert!(
-        bench.run(&sales.derive("x", "shout(shop, 1)")).unwrap_err().message().contains("takes these arguments: shop")
+        bench
+            .run(&sales.derive("x", "shout(shop, 1)"))
+            .unwrap_err()
+            .message()
+            .contains("takes these arguments: shop")
     );
 }
 
 #[test]
 fn a_buffer_gets_each_sides_rows_in_order() {
     for batch_size in [1, 8192] {
-        let bench = Bench::with(Settings { batch_size, parallelism: 3, ..Settings::default() });
-        let (sales, returns) =
-            (bench.file("in.csv", SALES), bench.file("returns.csv", "shop,amount\nwest,1\nnorth,2\n,9\n"));
-        let census = CoGroup::by(["shop"], &sales).optional(&returns).buffer(["amount desc"], Census);
+        let bench = Bench::with(Settings {
+            batch_size,
+            parallelism: 3,
+            ..Settings::default()
+        });
+        let (sales, returns) = (
+            bench.file("in.csv", SALES),
+            bench.file("returns.csv", "shop,amount\nwest,1\nnorth,2\n,9\n"),
+        );
+        let census = CoGroup::by(["shop"], &sales)
+            .optional(&returns)
+            .buffer(["amount desc"], Census);
         let expected = [
             "north 0 4 3",
             "north 1 2 1",
@@ -195,11 +300,19 @@ fn a_buffer_gets_each_sides_rows_in_order() {
         assert_eq!(bench.rows(&census), expected);
         assert_eq!(bench.run(&census).unwrap().counters["groups"], 4);
         assert_eq!(
-            bench.rows(&CoGroup::by([""; 0], &sales).optional(&returns).buffer([""; 0], Census)),
+            bench.rows(
+                &CoGroup::by([""; 0], &sales)
+                    .optional(&returns)
+                    .buffer([""; 0], Census)
+            ),
             ["0 3 4", "1 1 3"]
         );
         assert!(
-            bench.run(&sales.group_by(["shop"]).buffer([""; 0], Census)).unwrap_err().message().contains("no side 1")
+            bench
+                .run(&sales.group_by(["shop"]).buffer([""; 0], Census))
+                .unwrap_err()
+                .message()
+                .contains("no side 1")
         );
     }
 }
@@ -219,8 +332,16 @@ fn a_panic_fails_the_flow_and_names_the_step() {
     }
     let bench = Bench::new();
     let (pipe, line) = (bench.file("in.csv", SALES).each(Touchy), line!());
-    let error = bench.run(&pipe.trap("bad.csv").write("out.csv")).unwrap_err();
-    assert_eq!((error.kind(), error.message()), (ErrorKind::Operation, "apply Touchy: the code panicked: an amount"));
+    let error = bench
+        .run(&pipe.trap("bad.csv").write("out.csv"))
+        .unwrap_err();
+    assert_eq!(
+        (error.kind(), error.message()),
+        (
+            ErrorKind::Operation,
+            "apply Touchy: the code panicked: an amount"
+        )
+    );
     assert_eq!(error.location().unwrap().line, line as usize);
     assert!(!bench.folder.path().join("out.csv").exists());
 }
@@ -229,12 +350,19 @@ fn a_panic_fails_the_flow_and_names_the_step() {
 fn nothing_runs_before_an_action_and_persisted_rows_are_computed_once() {
     let (bench, calls) = (Bench::new(), Arc::new(AtomicUsize::new(0)));
     let counted = Arc::clone(&calls);
-    let sales =
-        bench.file("in.csv", SALES).filter_with(move |_: Amount| counted.fetch_add(1, Ordering::Relaxed) < usize::MAX);
+    let sales = bench
+        .file("in.csv", SALES)
+        .filter_with(move |_: Amount| counted.fetch_add(1, Ordering::Relaxed) < usize::MAX);
     let kept = sales.sort(["price"]).persist();
     assert_eq!(calls.load(Ordering::Relaxed), 0);
-    assert_eq!(bench.rows(&kept.select(["price"])), ["0.25", "1.00", "1.50", "2.25"]);
+    assert_eq!(
+        bench.rows(&kept.select(["price"])),
+        ["0.25", "1.00", "1.50", "2.25"]
+    );
     std::fs::remove_file(bench.folder.path().join("in.csv")).unwrap();
-    assert_eq!(bench.rows(&kept.merge([&kept]).group_all().every("total", "sum(price)")), ["10.00"]);
+    assert_eq!(
+        bench.rows(&kept.merge([&kept]).group_all().every("total", "sum(price)")),
+        ["10.00"]
+    );
     assert_eq!(calls.load(Ordering::Relaxed), 4);
 }

@@ -15,15 +15,28 @@ const ROWS: usize = 30_000;
 fn check(expected: &[String], pipe: impl Fn(&Pipe) -> Pipe) {
     let scratch = TempDir::new().unwrap();
     let place = Address::parse("scratch", scratch.path()).unwrap();
-    let bench = Bench::with(Settings { memory: 16 << 20, parallelism: 2, scratch: Some(place), ..Settings::default() });
-    let rows: String = (0..ROWS).map(|row| format!("{},{:x<1000}\n", row * 7 % ROWS, row * 7 % ROWS)).collect();
-    assert_eq!(bench.rows(&pipe(&bench.file("in.csv", format!("n,text\n{rows}")))), expected);
+    let bench = Bench::with(Settings {
+        memory: 16 << 20,
+        parallelism: 2,
+        scratch: Some(place),
+        ..Settings::default()
+    });
+    let rows: String = (0..ROWS)
+        .map(|row| format!("{},{:x<1000}\n", row * 7 % ROWS, row * 7 % ROWS))
+        .collect();
+    assert_eq!(
+        bench.rows(&pipe(&bench.file("in.csv", format!("n,text\n{rows}")))),
+        expected
+    );
     assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
 }
 
 /// The rows, and a sum that needs every text.
 fn totals(pipe: &Pipe) -> Pipe {
-    pipe.group_all().every("rows", count()).every("bytes", "sum(octet_length(text))").into()
+    pipe.group_all()
+        .every("rows", count())
+        .every("bytes", "sum(octet_length(text))")
+        .into()
 }
 
 fn total(rows: usize) -> [String; 1] {
@@ -34,13 +47,19 @@ fn total(rows: usize) -> [String; 1] {
 fn sort() {
     let numbers: Vec<String> = (0..ROWS).rev().map(|n| format!("{n:x<1000}")).collect();
     check(&numbers, |rows| rows.sort(["n desc"]).select(["text"]));
-    check(&total(ROWS - 1), |rows| totals(&rows.sort(["n"]).limit(ROWS - 1)));
+    check(&total(ROWS - 1), |rows| {
+        totals(&rows.sort(["n"]).limit(ROWS - 1))
+    });
 }
 
 #[test]
 fn group_and_distinct() {
-    check(&total(ROWS), |rows| totals(&rows.group_by(["text"]).every("rows", count())));
-    check(&total(ROWS), |rows| totals(&rows.merge([rows]).distinct(["n"])));
+    check(&total(ROWS), |rows| {
+        totals(&rows.group_by(["text"]).every("rows", count()))
+    });
+    check(&total(ROWS), |rows| {
+        totals(&rows.merge([rows]).distinct(["n"]))
+    });
 }
 
 #[test]
@@ -55,7 +74,9 @@ fn every_kind_of_join() {
         (How::Anti, half),
     ] {
         check(&total(rows), |left| {
-            let right = left.derive("n", format!("n + {half}")).derive("text", "rpad(cast(n as text), 1000, 'x')");
+            let right = left
+                .derive("n", format!("n + {half}"))
+                .derive("text", "rpad(cast(n as text), 1000, 'x')");
             totals(&left.join(&right, Join::on(["text"]).how(how)))
         });
     }
@@ -78,8 +99,12 @@ fn a_group_larger_than_memory_streams_through_a_buffer() {
                 .rows::<Number>(0)
                 .enumerate()
                 .filter(|(place, row)| row.as_ref().is_ok_and(|row| row.n == *place));
-            group.emit(&[Number { n: in_place.count() }])
+            group.emit(&[Number {
+                n: in_place.count(),
+            }])
         }
     }
-    check(&[ROWS.to_string()], |rows| rows.group_all().buffer(["n"], Ascending));
+    check(&[ROWS.to_string()], |rows| {
+        rows.group_all().buffer(["n"], Ascending)
+    });
 }

@@ -15,13 +15,20 @@ use tempfile::TempDir;
 struct RoundTrip;
 
 impl Backend for RoundTrip {
-    fn run(&self, job: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> BoxFuture<'_, Result<()>> {
+    fn run(
+        &self,
+        job: Arc<dyn ExecutionPlan>,
+        context: Arc<TaskContext>,
+    ) -> BoxFuture<'_, Result<()>> {
         let codec = Codec::new(context.session_config().get_extension().unwrap());
         let bytes = physical_plan_to_bytes_with_extension_codec(Arc::clone(&job), &codec).unwrap();
-        let decoded = physical_plan_from_bytes_with_extension_codec(&bytes, &context, &codec).unwrap();
+        let decoded =
+            physical_plan_from_bytes_with_extension_codec(&bytes, &context, &codec).unwrap();
         let outline = |plan: &dyn ExecutionPlan| {
             let text = displayable(plan).indent(false).to_string();
-            text.lines().map(|line| line.split(':').next().unwrap().to_owned()).collect::<Vec<_>>()
+            text.lines()
+                .map(|line| line.split(':').next().unwrap().to_owned())
+                .collect::<Vec<_>>()
         };
         assert_eq!(outline(decoded.as_ref()), outline(job.as_ref()));
         Embedded.run(tune(decoded).unwrap(), context)
@@ -36,13 +43,20 @@ pub struct Bench {
 
 impl Bench {
     pub fn new() -> Self {
-        Self::with(Settings { parallelism: 3, ..Settings::default() })
+        Self::with(Settings {
+            parallelism: 3,
+            ..Settings::default()
+        })
     }
 
     pub fn with(settings: Settings) -> Self {
         let folder = TempDir::new().unwrap();
-        let engine =
-            Engine::with(Settings { folder: folder.path().into(), backend: Arc::new(RoundTrip), ..settings }).unwrap();
+        let engine = Engine::with(Settings {
+            folder: folder.path().into(),
+            backend: Arc::new(RoundTrip),
+            ..settings
+        })
+        .unwrap();
         Self { engine, folder }
     }
 
@@ -65,8 +79,15 @@ impl Bench {
     pub fn table(&self, pipe: &Pipe) -> Result<Vec<String>> {
         let (built, batches) = self.engine.start().collect(pipe)?;
         built.publish()?;
-        let mut lines =
-            vec![batches.schema().fields().iter().map(|field| field.name().as_str()).collect::<Vec<_>>().join(" ")];
+        let mut lines = vec![
+            batches
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| field.name().as_str())
+                .collect::<Vec<_>>()
+                .join(" "),
+        ];
         let options = FormatOptions::new().with_null("-");
         for batch in batches {
             let batch = batch?;
@@ -75,7 +96,13 @@ impl Bench {
                 .iter()
                 .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
                 .collect::<Vec<_>>();
-            let row = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join(" ");
+            let row = |row| {
+                columns
+                    .iter()
+                    .map(|column| column.value(row).to_string())
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            };
             lines.extend((0..batch.num_rows()).map(row));
         }
         Ok(lines)
@@ -95,6 +122,13 @@ impl Bench {
 
     pub fn stages(&self, pipe: &Pipe) -> Vec<String> {
         let flow = flumen_graph::Flow::new("flow").tail(pipe);
-        self.engine.start().explain(&flow).unwrap().stages.iter().map(|stage| stage.operators.join("; ")).collect()
+        self.engine
+            .start()
+            .explain(&flow)
+            .unwrap()
+            .stages
+            .iter()
+            .map(|stage| stage.operators.join("; "))
+            .collect()
     }
 }

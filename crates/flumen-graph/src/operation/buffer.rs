@@ -81,11 +81,15 @@ impl<'a> Group<'a> {
     }
 
     /// The rows of one side, as structs.
-    pub fn rows<T: DeserializeOwned + 'static>(&self, side: usize) -> impl Iterator<Item = Result<T>> {
-        self.batches(side).flat_map(|batch| match batch.and_then(|batch| from_batch(&batch)) {
-            Ok(rows) => rows.into_iter().map(Ok).collect(),
-            Err(error) => vec![Err(error)],
-        })
+    pub fn rows<T: DeserializeOwned + 'static>(
+        &self,
+        side: usize,
+    ) -> impl Iterator<Item = Result<T>> {
+        self.batches(side)
+            .flat_map(|batch| match batch.and_then(|batch| from_batch(&batch)) {
+                Ok(rows) => rows.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
+            })
     }
 
     /// Emits rows whose columns are the results.

@@ -46,7 +46,10 @@ where
             }
             parents.resize(made.len(), position as u32);
         }
-        Ok(Generated { parents, columns: to_batch(&made)?.columns().to_vec() })
+        Ok(Generated {
+            parents,
+            columns: to_batch(&made)?.columns().to_vec(),
+        })
     }
 }
 
@@ -58,7 +61,9 @@ impl<F, In> Keep<F, In> {
     }
 }
 
-impl<F: Fn(In) -> bool + Send + Sync + 'static, In: DeserializeOwned + 'static> Filter for Keep<F, In> {
+impl<F: Fn(In) -> bool + Send + Sync + 'static, In: DeserializeOwned + 'static> Filter
+    for Keep<F, In>
+{
     fn arguments(&self) -> Option<Vec<String>> {
         field_names::<In>()
     }
@@ -66,7 +71,11 @@ impl<F: Fn(In) -> bool + Send + Sync + 'static, In: DeserializeOwned + 'static> 
     fn keep(&self, rows: &RecordBatch, context: &mut Context) -> Result<BooleanArray> {
         let rows = each_from_batch(rows)?.into_iter().enumerate();
         Ok(rows
-            .map(|(position, row)| row.map(&self.0).map_err(|error| context.reject_with(position, error)).ok())
+            .map(|(position, row)| {
+                row.map(&self.0)
+                    .map_err(|error| context.reject_with(position, error))
+                    .ok()
+            })
             .collect())
     }
 }
@@ -113,22 +122,41 @@ impl Unpack {
     pub(crate) const FIELD: &str = "reduced struct";
 
     fn members(arguments: &Schema) -> Vec<(usize, arrow::datatypes::FieldRef)> {
-        let Some(DataType::Struct(members)) = arguments.fields().last().map(|field| field.data_type()) else {
+        let Some(DataType::Struct(members)) =
+            arguments.fields().last().map(|field| field.data_type())
+        else {
             return Vec::new();
         };
-        let is_key =
-            |name: &str| find_name("field", name, arguments.fields().iter().map(|key| key.name().as_str())).is_ok();
-        members.iter().cloned().enumerate().filter(|(_, member)| !is_key(member.name())).collect()
+        let is_key = |name: &str| {
+            find_name(
+                "field",
+                name,
+                arguments.fields().iter().map(|key| key.name().as_str()),
+            )
+            .is_ok()
+        };
+        members
+            .iter()
+            .cloned()
+            .enumerate()
+            .filter(|(_, member)| !is_key(member.name()))
+            .collect()
     }
 }
 
 impl Function for Unpack {
     fn results(&self, arguments: &Schema) -> Result<Fields> {
-        Ok(Self::members(arguments).into_iter().map(|(_, member)| member).collect())
+        Ok(Self::members(arguments)
+            .into_iter()
+            .map(|(_, member)| member)
+            .collect())
     }
 
     fn call(&self, rows: &RecordBatch, _: &mut Context) -> Result<Vec<ArrayRef>> {
         let (_, members) = rows.column(rows.num_columns() - 1).as_struct().flatten();
-        Ok(Self::members(&rows.schema()).into_iter().map(|(index, _)| Arc::clone(&members[index])).collect())
+        Ok(Self::members(&rows.schema())
+            .into_iter()
+            .map(|(index, _)| Arc::clone(&members[index]))
+            .collect())
     }
 }

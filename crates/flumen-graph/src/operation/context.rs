@@ -16,7 +16,10 @@ pub struct Context {
 impl Context {
     /// For the engine: a context in which nothing reads the results at these positions.
     pub fn without(unwanted: Vec<usize>) -> Self {
-        Self { unwanted, ..Self::default() }
+        Self {
+            unwanted,
+            ..Self::default()
+        }
     }
 
     /// Adds to a named counter of the flow. A task counts once, however often it runs.

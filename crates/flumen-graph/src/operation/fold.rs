@@ -79,7 +79,11 @@ impl<F: Fold> Aggregator for F {
     }
 
     fn start(self: Arc<Self>, _: &Schema) -> Result<Box<dyn Partials>> {
-        Ok(Box::new(States { fold: self, states: Vec::new(), heap_bytes: 0 }))
+        Ok(Box::new(States {
+            fold: self,
+            states: Vec::new(),
+            heap_bytes: 0,
+        }))
     }
 }
 
@@ -95,7 +99,8 @@ impl<F: Fold> States<F> {
             let state = &mut self.states[group];
             let before = self.fold.heap_bytes(state);
             add(&self.fold, state, item);
-            self.heap_bytes = (self.heap_bytes + self.fold.heap_bytes(state)).saturating_sub(before);
+            self.heap_bytes =
+                (self.heap_bytes + self.fold.heap_bytes(state)).saturating_sub(before);
         }
     }
 
@@ -126,7 +131,11 @@ impl<F: Fold> Partials for States<F> {
     }
 
     fn finish(&mut self, count: usize) -> Result<ArrayRef> {
-        let values: Vec<F::Value> = self.take(count).into_iter().map(|state| self.fold.finish(state)).collect();
+        let values: Vec<F::Value> = self
+            .take(count)
+            .into_iter()
+            .map(|state| self.fold.finish(state))
+            .collect();
         column_of(&values)
     }
 

@@ -66,19 +66,33 @@ enum Identity {
     /// Made by the registry from these options.
     Registered(serde_json::Value),
     /// A value given to a step. Its type says what it does, unless it holds values: then only its address does.
-    Given { code_type: TypeId, address: Option<Arc<()>> },
+    Given {
+        code_type: TypeId,
+        address: Option<Arc<()>>,
+    },
 }
 
 impl Op {
     pub(crate) fn unnamed<Kind, T: IntoCode<Kind>>(code: T) -> Self {
         let type_name = std::any::type_name::<T>();
-        let name = match type_name.split('<').next().and_then(|path| path.rsplit("::").next()) {
+        let name = match type_name
+            .split('<')
+            .next()
+            .and_then(|path| path.rsplit("::").next())
+        {
             Some(name) if !type_name.contains("{{closure}}") => name,
             _ => "closure",
         };
-        let identity =
-            Identity::Given { code_type: TypeId::of::<T>(), address: (size_of::<T>() > 0).then(Arc::default) };
-        Self { name: name.into(), code: code.into_code(), identity, version: None }
+        let identity = Identity::Given {
+            code_type: TypeId::of::<T>(),
+            address: (size_of::<T>() > 0).then(Arc::default),
+        };
+        Self {
+            name: name.into(),
+            code: code.into_code(),
+            identity,
+            version: None,
+        }
     }
 
     pub(crate) fn set_version(&mut self, version: &str) {
@@ -98,7 +112,13 @@ impl Op {
     /// Whether it holds values that Flumen cannot see, as a closure that captures some does. Another process cannot
     /// make such an operation, and without a version a later run cannot tell whether it has changed.
     pub fn holds_values(&self) -> bool {
-        matches!(self.identity, Identity::Given { address: Some(_), .. })
+        matches!(
+            self.identity,
+            Identity::Given {
+                address: Some(_),
+                ..
+            }
+        )
     }
 
     /// What [`Operations::find`] finds it by. No other operation in this executable has the same key.
@@ -106,7 +126,11 @@ impl Op {
         match &self.identity {
             Identity::Registered(options) => serde_json::json!([self.name, options]).to_string(),
             Identity::Given { code_type, address } => {
-                format!("{} {code_type:?} {:?}", self.name, address.as_ref().map(Arc::as_ptr))
+                format!(
+                    "{} {code_type:?} {:?}",
+                    self.name,
+                    address.as_ref().map(Arc::as_ptr)
+                )
             }
         }
     }
@@ -159,11 +183,19 @@ impl Operations {
         let factory = move |options: &serde_json::Value| {
             // A unit struct reads from null, and a struct whose fields all have defaults from an empty map.
             let none = options.as_object().is_some_and(serde_json::Map::is_empty);
-            let unit = if none { Options::deserialize(serde_json::Value::Null).ok() } else { None };
+            let unit = if none {
+                Options::deserialize(serde_json::Value::Null).ok()
+            } else {
+                None
+            };
             let options = unit.map_or_else(|| Options::deserialize(options), Ok);
-            Ok(make(options.map_err(|error| Error::mistake(error).context(&context))?)?.into_code())
+            Ok(
+                make(options.map_err(|error| Error::mistake(error).context(&context))?)?
+                    .into_code(),
+            )
         };
-        self.registered.insert(name.to_lowercase(), (Arc::new(factory), None));
+        self.registered
+            .insert(name.to_lowercase(), (Arc::new(factory), None));
     }
 
     /// Names the version of a registered operation's code: see [`Pipe::version`].
@@ -181,9 +213,16 @@ impl Operations {
     /// A registered operation, made from `options`, a JSON object.
     pub fn get(&self, name: &str, options: serde_json::Value) -> Result<Op> {
         let name = name.to_lowercase();
-        let (make, version) =
-            self.registered.get(&name).ok_or_else(|| unknown_name("operation", &name, self.names()))?;
-        Ok(Op { code: make(&options)?, name, identity: Identity::Registered(options), version: version.clone() })
+        let (make, version) = self
+            .registered
+            .get(&name)
+            .ok_or_else(|| unknown_name("operation", &name, self.names()))?;
+        Ok(Op {
+            code: make(&options)?,
+            name,
+            identity: Identity::Registered(options),
+            version: version.clone(),
+        })
     }
 
     /// Lets [`find`](Self::find) find the operations that were given to the steps of these pipes.

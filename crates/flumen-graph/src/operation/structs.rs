@@ -30,14 +30,21 @@ pub fn from_batch<T: DeserializeOwned + 'static>(rows: &RecordBatch) -> Result<V
 }
 
 /// For each row, its struct or why it does not fit.
-pub(crate) fn each_from_batch<T: DeserializeOwned + 'static>(rows: &RecordBatch) -> Result<Vec<Result<T>>> {
+pub(crate) fn each_from_batch<T: DeserializeOwned + 'static>(
+    rows: &RecordBatch,
+) -> Result<Vec<Result<T>>> {
     let (fields, columns) = shaped_for::<T>(rows)?;
     if columns.is_empty() {
         let nothing = || serde::de::value::MapDeserializer::new(std::iter::empty::<((), ())>());
-        return Ok((0..rows.num_rows()).map(|_| T::deserialize(nothing()).map_err(mismatch)).collect());
+        return Ok((0..rows.num_rows())
+            .map(|_| T::deserialize(nothing()).map_err(mismatch))
+            .collect());
     }
     let deserializer = Deserializer::from_arrow(&fields, &columns).map_err(mismatch)?;
-    Ok(deserializer.iter().map(|row| T::deserialize(row).map_err(mismatch)).collect())
+    Ok(deserializer
+        .iter()
+        .map(|row| T::deserialize(row).map_err(mismatch))
+        .collect())
 }
 
 /// The struct's fields, where serde can tell them without a value.
@@ -52,7 +59,12 @@ pub fn fields_of<T: DeserializeOwned + 'static>() -> Result<Fields> {
         // A Buffer converts rows for every group, and tracing a type costs more than converting a few.
         static TRACED: RefCell<HashMap<TypeId, Result<Fields>>> = RefCell::default();
     }
-    TRACED.with_borrow_mut(|traced| traced.entry(TypeId::of::<T>()).or_insert_with(trace::<T>).clone())
+    TRACED.with_borrow_mut(|traced| {
+        traced
+            .entry(TypeId::of::<T>())
+            .or_insert_with(trace::<T>)
+            .clone()
+    })
 }
 
 fn trace<T: DeserializeOwned>() -> Result<Fields> {
@@ -70,7 +82,11 @@ fn trace<T: DeserializeOwned>() -> Result<Fields> {
 }
 
 fn is_tuple(fields: &Fields) -> bool {
-    !fields.is_empty() && fields.iter().enumerate().all(|(place, field)| field.name().parse() == Ok(place))
+    !fields.is_empty()
+        && fields
+            .iter()
+            .enumerate()
+            .all(|(place, field)| field.name().parse() == Ok(place))
 }
 
 /// The field that holds values of any type.
@@ -78,23 +94,38 @@ pub(crate) fn field_of<T: DeserializeOwned + 'static>() -> Result<FieldRef> {
     Ok(Arc::clone(&fields_of::<Item<T>>()?[0]))
 }
 
-pub(crate) fn column_of<T: Serialize + DeserializeOwned + 'static>(values: &[T]) -> Result<ArrayRef> {
-    Ok(serde_arrow::to_arrow(&[field_of::<T>()?], Items(values)).map_err(mismatch)?.swap_remove(0))
+pub(crate) fn column_of<T: Serialize + DeserializeOwned + 'static>(
+    values: &[T],
+) -> Result<ArrayRef> {
+    Ok(serde_arrow::to_arrow(&[field_of::<T>()?], Items(values))
+        .map_err(mismatch)?
+        .swap_remove(0))
 }
 
 pub(crate) fn values_of<T: DeserializeOwned + 'static>(column: &ArrayRef) -> Result<Vec<T>> {
-    let Items(values) = serde_arrow::from_arrow(&[field_of::<T>()?], std::slice::from_ref(column)).map_err(mismatch)?;
+    let Items(values) = serde_arrow::from_arrow(&[field_of::<T>()?], std::slice::from_ref(column))
+        .map_err(mismatch)?;
     Ok(values)
 }
 
 /// The columns that the struct wants, under its names and in types that serde can hand it.
-fn shaped_for<T: DeserializeOwned + 'static>(rows: &RecordBatch) -> Result<(Vec<FieldRef>, Vec<ArrayRef>)> {
-    let names = || rows.schema_ref().fields().iter().map(|field| field.name().as_str());
+fn shaped_for<T: DeserializeOwned + 'static>(
+    rows: &RecordBatch,
+) -> Result<(Vec<FieldRef>, Vec<ArrayRef>)> {
+    let names = || {
+        rows.schema_ref()
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+    };
     let wanted = fields_of::<T>();
     let matched: Vec<(&str, usize, Option<&DataType>)> = match &wanted {
         Ok(fields) if is_tuple(fields) && fields.len() != rows.num_columns() => {
             let names = names().collect::<Vec<_>>().join(", ");
-            return Err(Error::mistake(format!("a tuple of {} cannot hold the fields {names}", fields.len())));
+            return Err(Error::mistake(format!(
+                "a tuple of {} cannot hold the fields {names}",
+                fields.len()
+            )));
         }
         Ok(fields) if is_tuple(fields) => names()
             .zip(fields)
@@ -105,14 +136,24 @@ fn shaped_for<T: DeserializeOwned + 'static>(rows: &RecordBatch) -> Result<(Vec<
         Ok(fields) => fields
             .iter()
             .filter_map(|field| {
-                Some((field.name().as_str(), find_name("field", field.name(), names()).ok()?, Some(field.data_type())))
+                Some((
+                    field.name().as_str(),
+                    find_name("field", field.name(), names()).ok()?,
+                    Some(field.data_type()),
+                ))
             })
             .collect(),
-        Err(_) => names().enumerate().map(|(place, name)| (name, place, None)).collect(),
+        Err(_) => names()
+            .enumerate()
+            .map(|(place, name)| (name, place, None))
+            .collect(),
     };
     let shaped = matched.into_iter().map(|(name, place, wanted)| {
         let column = fitted(rows.column(place), wanted)?;
-        Ok((Arc::new(Field::new(name, column.data_type().clone(), true)), column))
+        Ok((
+            Arc::new(Field::new(name, column.data_type().clone(), true)),
+            column,
+        ))
     });
     shaped.collect()
 }
@@ -125,10 +166,20 @@ fn fitted(column: &ArrayRef, wanted: Option<&DataType>) -> Result<ArrayRef> {
         None if found.is_decimal() => DataType::Float64,
         _ => return Ok(Arc::clone(column)),
     };
-    Ok(cast_with_options(column, &to, &CastOptions { safe: false, ..CastOptions::default() })?)
+    Ok(cast_with_options(
+        column,
+        &to,
+        &CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        },
+    )?)
 }
 
 fn mismatch(error: serde_arrow::Error) -> Error {
-    Error::data(format!("the row does not fit the struct: {}", error.to_string().trim_start_matches("Error: ")))
-        .with_hint("a field that may be null needs an `Option`")
+    Error::data(format!(
+        "the row does not fit the struct: {}",
+        error.to_string().trim_start_matches("Error: ")
+    ))
+    .with_hint("a field that may be null needs an `Option`")
 }

@@ -21,7 +21,10 @@ pub struct Source {
 impl Source {
     /// Several paths, read with these options.
     pub fn new(paths: impl IntoIterator<Item: Into<String>>, options: ReadOptions) -> Self {
-        Self { paths: strings(paths), options }
+        Self {
+            paths: strings(paths),
+            options,
+        }
     }
 }
 
@@ -43,7 +46,10 @@ pub struct Sink {
 impl Sink {
     /// A path, written with these options.
     pub fn new(path: impl Into<String>, options: WriteOptions) -> Self {
-        Self { path: path.into(), options }
+        Self {
+            path: path.into(),
+            options,
+        }
     }
 
     /// Whether it is a folder of parts.
@@ -72,7 +78,10 @@ pub struct Trap {
 
 impl<P: Into<String>> From<P> for Trap {
     fn from(path: P) -> Self {
-        Self { path: path.into(), max: None }
+        Self {
+            path: path.into(),
+            max: None,
+        }
     }
 }
 
@@ -92,10 +101,19 @@ impl FromStr for Tolerance {
 
     fn from_str(text: &str) -> Result<Self> {
         let parsed = match text.strip_suffix('%') {
-            Some(share) => share.trim().parse().ok().filter(|share| (0.0..=100.0).contains(share)).map(Self::Percent),
+            Some(share) => share
+                .trim()
+                .parse()
+                .ok()
+                .filter(|share| (0.0..=100.0).contains(share))
+                .map(Self::Percent),
             None => text.parse().ok().map(Self::Rows),
         };
-        parsed.ok_or_else(|| Error::mistake(format!("`{text}` is neither a count nor a share such as `1%`")))
+        parsed.ok_or_else(|| {
+            Error::mistake(format!(
+                "`{text}` is neither a count nor a share such as `1%`"
+            ))
+        })
     }
 }
 
@@ -145,7 +163,11 @@ pub struct Parse {
 impl Parse {
     /// Matches `field` against `pattern`.
     pub fn new(field: impl Into<String>, pattern: impl Into<String>) -> Self {
-        Self { field: field.into(), pattern: pattern.into(), ..Self::default() }
+        Self {
+            field: field.into(),
+            pattern: pattern.into(),
+            ..Self::default()
+        }
     }
 
     /// Gives a group a type.
@@ -176,13 +198,31 @@ pub struct Split {
 
 impl Split {
     /// Cuts `field` at a literal separator.
-    pub fn on(field: impl Into<String>, separator: impl Into<String>, token: impl Into<String>) -> Self {
-        Self { field: field.into(), on: Some(separator.into()), pattern: None, token: token.into() }
+    pub fn on(
+        field: impl Into<String>,
+        separator: impl Into<String>,
+        token: impl Into<String>,
+    ) -> Self {
+        Self {
+            field: field.into(),
+            on: Some(separator.into()),
+            pattern: None,
+            token: token.into(),
+        }
     }
 
     /// Cuts `field` at each match of a regular expression.
-    pub fn pattern(field: impl Into<String>, separator: impl Into<String>, token: impl Into<String>) -> Self {
-        Self { field: field.into(), on: None, pattern: Some(separator.into()), token: token.into() }
+    pub fn pattern(
+        field: impl Into<String>,
+        separator: impl Into<String>,
+        token: impl Into<String>,
+    ) -> Self {
+        Self {
+            field: field.into(),
+            on: None,
+            pattern: Some(separator.into()),
+            token: token.into(),
+        }
     }
 }
 
@@ -208,18 +248,32 @@ pub struct Unpivot {
 impl Unpivot {
     /// Turns these fields into rows.
     pub fn fields(fields: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { fields: Some(strings(fields)), except: None, name: None, value: None }
+        Self {
+            fields: Some(strings(fields)),
+            except: None,
+            name: None,
+            value: None,
+        }
     }
 
     /// Turns all fields but these into rows.
     pub fn except(fields: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { fields: None, except: Some(strings(fields)), name: None, value: None }
+        Self {
+            fields: None,
+            except: Some(strings(fields)),
+            name: None,
+            value: None,
+        }
     }
 
     /// Names the two new fields.
     #[must_use]
     pub fn to(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), value: Some(value.into()), ..self }
+        Self {
+            name: Some(name.into()),
+            value: Some(value.into()),
+            ..self
+        }
     }
 }
 
@@ -239,13 +293,27 @@ pub struct Join {
 impl Join {
     /// An inner join on fields that both sides name alike.
     pub fn on(fields: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self::on_pairs(strings(fields).into_iter().map(|field| (field.clone(), field)))
+        Self::on_pairs(
+            strings(fields)
+                .into_iter()
+                .map(|field| (field.clone(), field)),
+        )
     }
 
     /// An inner join on pairs of a left and a right field.
-    pub fn on_pairs<L: Into<String>, R: Into<String>>(pairs: impl IntoIterator<Item = (L, R)>) -> Self {
-        let on = pairs.into_iter().map(|(left, right)| (left.into(), right.into())).collect();
-        Self { on, how: How::Inner, nulls: Nulls::Differ, suffix: "_right".into() }
+    pub fn on_pairs<L: Into<String>, R: Into<String>>(
+        pairs: impl IntoIterator<Item = (L, R)>,
+    ) -> Self {
+        let on = pairs
+            .into_iter()
+            .map(|(left, right)| (left.into(), right.into()))
+            .collect();
+        Self {
+            on,
+            how: How::Inner,
+            nulls: Nulls::Differ,
+            suffix: "_right".into(),
+        }
     }
 
     /// Every left row with every right row.
@@ -262,7 +330,10 @@ impl Join {
     /// Lets a null key match a null key.
     #[must_use]
     pub fn nulls_match(self) -> Self {
-        Self { nulls: Nulls::Match, ..self }
+        Self {
+            nulls: Nulls::Match,
+            ..self
+        }
     }
 }
 
@@ -318,13 +389,21 @@ impl<T: Into<String>> From<T> for SortKey {
             Some((field, direction)) if direction.eq_ignore_ascii_case("asc") => (field, false),
             _ => (text.as_str(), false),
         };
-        Self { field: field.trim().into(), descending }
+        Self {
+            field: field.trim().into(),
+            descending,
+        }
     }
 }
 
 impl fmt::Display for SortKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.field, if self.descending { " desc" } else { "" })
+        write!(
+            f,
+            "{}{}",
+            self.field,
+            if self.descending { " desc" } else { "" }
+        )
     }
 }
 
@@ -343,6 +422,9 @@ pub struct Command {
 impl Command {
     /// Runs a program with arguments.
     pub fn new(run: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self { run: strings(run), types: BTreeMap::new() }
+        Self {
+            run: strings(run),
+            types: BTreeMap::new(),
+        }
     }
 }

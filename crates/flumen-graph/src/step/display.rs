@@ -57,13 +57,28 @@ impl Step {
                 (None, except) => format!("all but {}", list(except.iter().flatten())),
             },
             Self::Each(op) => op.to_string(),
-            Self::Group { by: keys, aggregates } => format!("{}{}", pairs(aggregates, " = "), by(keys)),
+            Self::Group {
+                by: keys,
+                aggregates,
+            } => format!("{}{}", pairs(aggregates, " = "), by(keys)),
             Self::Buffer { by: keys, op, .. } => format!("{op}{}", by(keys)),
-            Self::Top { count, by: keys, order } => format!("{count} in order of {}{}", list(order), by(keys)),
-            Self::Crosstab { by: keys, column, value } => format!("{value} per {column}{}", by(keys)),
+            Self::Top {
+                count,
+                by: keys,
+                order,
+            } => format!("{count} in order of {}{}", list(order), by(keys)),
+            Self::Crosstab {
+                by: keys,
+                column,
+                value,
+            } => format!("{value} per {column}{}", by(keys)),
             Self::Join(join) => {
                 let how = format!("{:?}", join.how).to_lowercase();
-                if join.on.is_empty() { how } else { format!("{how} on {}", pairs(&join.on, " = ")) }
+                if join.on.is_empty() {
+                    how
+                } else {
+                    format!("{how} on {}", pairs(&join.on, " = "))
+                }
             }
             Self::Sort(order) => list(order),
             Self::Limit(count) => count.to_string(),
@@ -94,13 +109,25 @@ impl Display for Aggregate {
 }
 
 fn list(items: impl IntoIterator<Item: Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn pairs(pairs: &[(String, impl Display)], between: &str) -> String {
-    list(pairs.iter().map(|(left, right)| format!("{left}{between}{right}")))
+    list(
+        pairs
+            .iter()
+            .map(|(left, right)| format!("{left}{between}{right}")),
+    )
 }
 
 fn by(keys: &[String]) -> String {
-    if keys.is_empty() { String::new() } else { format!(" by {}", list(keys)) }
+    if keys.is_empty() {
+        String::new()
+    } else {
+        format!(" by {}", list(keys))
+    }
 }

@@ -4,7 +4,9 @@ mod arguments;
 mod display;
 mod held;
 
-pub use arguments::{Command, How, Join, Nulls, Parse, Sink, SortKey, Source, Split, Tolerance, Trap, Unpivot};
+pub use arguments::{
+    Command, How, Join, Nulls, Parse, Sink, SortKey, Source, Split, Tolerance, Trap, Unpivot,
+};
 pub use held::{Kept, Memory};
 use serde::Serialize;
 
@@ -30,18 +32,42 @@ pub enum Step {
     Explode(String),
     Unpivot(Unpivot),
     Each(Op),
-    Group { by: Vec<String>, aggregates: Vec<(String, Aggregate)> },
-    Buffer { by: Vec<String>, order: Vec<SortKey>, op: Op },
-    Top { count: usize, by: Vec<String>, order: Vec<SortKey> },
+    Group {
+        by: Vec<String>,
+        aggregates: Vec<(String, Aggregate)>,
+    },
+    Buffer {
+        by: Vec<String>,
+        order: Vec<SortKey>,
+        op: Op,
+    },
+    Top {
+        count: usize,
+        by: Vec<String>,
+        order: Vec<SortKey>,
+    },
     Distinct(Vec<String>),
-    Crosstab { by: Vec<String>, column: String, value: Expr },
+    Crosstab {
+        by: Vec<String>,
+        column: String,
+        value: Expr,
+    },
     Join(Join),
     Merge(Missing),
     Sort(Vec<SortKey>),
     Limit(usize),
-    Sample { fraction: f64, seed: u64 },
-    Partition { by: Vec<String>, count: Option<usize> },
-    Sql { query: Query, tables: Vec<String> },
+    Sample {
+        fraction: f64,
+        seed: u64,
+    },
+    Partition {
+        by: Vec<String>,
+        count: Option<usize>,
+    },
+    Sql {
+        query: Query,
+        tables: Vec<String>,
+    },
     Command(Command),
     Assert(Expr),
     Unique(Vec<String>),
@@ -78,7 +104,9 @@ impl Step {
     /// Calls `visit` on each of its expressions and queries.
     pub fn visit_sql(&mut self, visit: &mut dyn FnMut(&mut SqlText)) {
         match self {
-            Self::Filter(expr) | Self::Assert(expr) | Self::Crosstab { value: expr, .. } => visit(&mut expr.0),
+            Self::Filter(expr) | Self::Assert(expr) | Self::Crosstab { value: expr, .. } => {
+                visit(&mut expr.0)
+            }
             Self::Derive(fields) => fields.iter_mut().for_each(|(_, expr)| visit(&mut expr.0)),
             Self::Sql { query, .. } => visit(&mut query.0),
             Self::Group { aggregates, .. } => {

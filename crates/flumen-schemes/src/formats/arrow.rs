@@ -39,8 +39,13 @@ impl Scheme for Arrow {
         if source.head(4)? == CONTINUATION {
             return binary::layout(&open_stream(&file, None)?.schema(), options);
         }
-        let batches = file.run(|| batches(file.as_ref()).map_err(|error| error.message().to_string()))?;
-        Ok(binary::with_groups(binary::layout(&open_file(&file, None)?.schema(), options)?, source, batches))
+        let batches =
+            file.run(|| batches(file.as_ref()).map_err(|error| error.message().to_string()))?;
+        Ok(binary::with_groups(
+            binary::layout(&open_file(&file, None)?.schema(), options)?,
+            source,
+            batches,
+        ))
     }
 
     fn decoder(&self, source: &Source, layout: &Layout, split: Split) -> Result<Box<dyn Decoder>> {
@@ -48,26 +53,40 @@ impl Scheme for Arrow {
         let reader = match layout.rows {
             None => Batches::Stream(open_stream(&file, Some(split.columns))?),
             Some(_) => {
-                let reader = (!split.columns.is_empty()).then(|| open_file(&file, Some(split.columns))).transpose()?;
+                let reader = (!split.columns.is_empty())
+                    .then(|| open_file(&file, Some(split.columns)))
+                    .transpose()?;
                 Batches::File(reader, Groups::new(layout, &split.range))
             }
         };
-        Ok(Box::new(Slices { file, reader, rest: None }))
+        Ok(Box::new(Slices {
+            file,
+            reader,
+            rest: None,
+        }))
     }
 
     fn encoder(&self, _format: &Format, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
         let schema = stored_schema(schema, |_| false);
-        let (writer, pending) = (FileWriter::try_new(Vec::new(), &schema)?, BatchCoalescer::new(schema, BATCH_ROWS));
+        let (writer, pending) = (
+            FileWriter::try_new(Vec::new(), &schema)?,
+            BatchCoalescer::new(schema, BATCH_ROWS),
+        );
         Ok(Box::new(BatchEncoder { writer, pending }))
     }
 }
 
 fn open_file(file: &Arc<Guarded>, columns: Option<Vec<usize>>) -> Result<FileReader<Cursor>> {
-    let builder = columns.into_iter().fold(FileReaderBuilder::new(), FileReaderBuilder::with_projection);
+    let builder = columns
+        .into_iter()
+        .fold(FileReaderBuilder::new(), FileReaderBuilder::with_projection);
     file.run(|| builder.build(Cursor::new(file.clone(), 0)))
 }
 
-fn open_stream(file: &Arc<Guarded>, columns: Option<Vec<usize>>) -> Result<StreamReader<BufReader<Cursor>>> {
+fn open_stream(
+    file: &Arc<Guarded>,
+    columns: Option<Vec<usize>>,
+) -> Result<StreamReader<BufReader<Cursor>>> {
     file.run(|| StreamReader::try_new_buffered(Cursor::new(file.clone(), 0), columns))
 }
 
@@ -87,13 +106,30 @@ fn batches(file: &dyn Input) -> Result<Vec<(u64, u64)>> {
     }
     let batch = |block: &arrow::ipc::Block| {
         let header = read_range(file, block.offset() as u64, block.metaDataLength() as usize)?;
-        let message = header.strip_prefix(&CONTINUATION).unwrap_or(&header).get(4..).unwrap_or_default();
-        let batch = root_as_message(message).map_err(Error::data)?.header_as_record_batch().ok_or_else(miscounted)?;
-        let inside = |start: i64, len: i64| start >= 0 && len >= 0 && start.saturating_add(len) <= block.bodyLength();
-        if !batch.buffers().into_iter().flatten().all(|buffer| inside(buffer.offset(), buffer.length())) {
+        let message = header
+            .strip_prefix(&CONTINUATION)
+            .unwrap_or(&header)
+            .get(4..)
+            .unwrap_or_default();
+        let batch = root_as_message(message)
+            .map_err(Error::data)?
+            .header_as_record_batch()
+            .ok_or_else(miscounted)?;
+        let inside = |start: i64, len: i64| {
+            start >= 0 && len >= 0 && start.saturating_add(len) <= block.bodyLength()
+        };
+        if !batch
+            .buffers()
+            .into_iter()
+            .flatten()
+            .all(|buffer| inside(buffer.offset(), buffer.length()))
+        {
             return Err(Error::data("a column is outside its batch"));
         }
-        Ok((block.offset() as u64, batch.length().try_into().map_err(|_| miscounted())?))
+        Ok((
+            block.offset() as u64,
+            batch.length().try_into().map_err(|_| miscounted())?,
+        ))
     };
     blocks().map(batch).collect()
 }
@@ -116,9 +152,17 @@ impl Slices {
         match &mut self.reader {
             Batches::Stream(reader) => self.file.run(|| reader.next().transpose()),
             Batches::File(reader, groups) => {
-                let Some(index) = groups.advance() else { return Ok(None) };
-                let Some(reader) = reader else { return binary::bare_rows(groups.rows_left()).map(Some) };
-                self.file.run(|| reader.set_index(index).and_then(|()| reader.next().transpose()))
+                let Some(index) = groups.advance() else {
+                    return Ok(None);
+                };
+                let Some(reader) = reader else {
+                    return binary::bare_rows(groups.rows_left()).map(Some);
+                };
+                self.file.run(|| {
+                    reader
+                        .set_index(index)
+                        .and_then(|()| reader.next().transpose())
+                })
             }
         }
     }
@@ -126,9 +170,16 @@ impl Slices {
 
 impl Decoder for Slices {
     fn next(&mut self) -> Result<Option<Block<'_>>> {
-        let Some(rest) = self.rest.take().map_or_else(|| self.read(), |rest| Ok(Some(rest)))? else { return Ok(None) };
+        let Some(rest) = self
+            .rest
+            .take()
+            .map_or_else(|| self.read(), |rest| Ok(Some(rest)))?
+        else {
+            return Ok(None);
+        };
         let slice = rest.slice(0, rest.num_rows().min(BATCH_ROWS));
-        self.rest = (slice.num_rows() < rest.num_rows()).then(|| rest.slice(BATCH_ROWS, rest.num_rows() - BATCH_ROWS));
+        self.rest = (slice.num_rows() < rest.num_rows())
+            .then(|| rest.slice(BATCH_ROWS, rest.num_rows() - BATCH_ROWS));
         if let Batches::File(_, groups) = &mut self.reader {
             groups.count(&slice)?;
         }
@@ -136,7 +187,11 @@ impl Decoder for Slices {
     }
 
     fn position(&self) -> Option<Boundary> {
-        if let Batches::File(_, groups) = &self.reader { Some(groups.position()) } else { None }
+        if let Batches::File(_, groups) = &self.reader {
+            Some(groups.position())
+        } else {
+            None
+        }
     }
 }
 
@@ -158,7 +213,8 @@ impl BatchEncoder {
 
 impl Encoder for BatchEncoder {
     fn encode(&mut self, rows: &RecordBatch, out: &mut (dyn Write + Send)) -> Result<()> {
-        self.pending.push_batch(store(rows, self.writer.schema())?)?;
+        self.pending
+            .push_batch(store(rows, self.writer.schema())?)?;
         self.pass_on(out)
     }
 

@@ -23,27 +23,51 @@ impl Scheme for Fixed {
 
     fn inspect(&self, source: &Source, options: &ReadOptions) -> Result<Layout> {
         text::inspect(source, options, |sample, dialect| match &options.fields {
-            Some(fields) => Ok(Some(Layout { dialect, ..Layout::new(fields.iter().map(Column::untyped)) })),
+            Some(fields) => Ok(Some(Layout {
+                dialect,
+                ..Layout::new(fields.iter().map(Column::untyped))
+            })),
             None => below_header(sample, dialect),
         })
     }
 
     fn decoder(&self, source: &Source, layout: &Layout, split: Split) -> Result<Box<dyn Decoder>> {
-        TextDecoder::open(source, layout, &split, ByLine::new(layout, Cutter::new(&layout.dialect)))
+        TextDecoder::open(
+            source,
+            layout,
+            &split,
+            ByLine::new(layout, Cutter::new(&layout.dialect)),
+        )
     }
 }
 
 /// The layout of a text whose first line with anything on it names the fields.
 fn below_header(sample: Sample<'_>, dialect: Dialect) -> Result<Option<Layout>> {
     let mut layout = Layout::new([]);
-    for line in sample.text.split_inclusive(|byte| *byte == dialect.line_end()) {
+    for line in sample
+        .text
+        .split_inclusive(|byte| *byte == dialect.line_end())
+    {
         layout.body.start += line.len() as u64;
         layout.first_line += 1;
-        if line.ends_with(&[dialect.line_end()]) && !line.trim_ascii().is_empty() && !dialect.is_comment(line) {
+        if line.ends_with(&[dialect.line_end()])
+            && !line.trim_ascii().is_empty()
+            && !dialect.is_comment(line)
+        {
             let mut cutter = Cutter::new(&dialect);
-            cutter.cut(line.trim_ascii_end()).map_err(|error| error.context("the header"))?;
-            let names: Vec<_> = cutter.stops.windows(2).map(|ends| Cow::from(&line[ends[0]..ends[1]])).collect();
-            return Ok(Some(Layout { columns: header::columns(&names, &dialect, false)?, dialect, ..layout }));
+            cutter
+                .cut(line.trim_ascii_end())
+                .map_err(|error| error.context("the header"))?;
+            let names: Vec<_> = cutter
+                .stops
+                .windows(2)
+                .map(|ends| Cow::from(&line[ends[0]..ends[1]]))
+                .collect();
+            return Ok(Some(Layout {
+                columns: header::columns(&names, &dialect, false)?,
+                dialect,
+                ..layout
+            }));
         }
     }
     Ok(sample.whole.then_some(Layout { dialect, ..layout }))
@@ -57,7 +81,10 @@ struct Cutter {
 
 impl Cutter {
     fn new(dialect: &Dialect) -> Self {
-        Self { widths: dialect.widths.clone(), stops: Vec::new() }
+        Self {
+            widths: dialect.widths.clone(),
+            stops: Vec::new(),
+        }
     }
 
     /// A line may stop short, as editors take the spaces off its end.
@@ -68,12 +95,19 @@ impl Cutter {
         self.stops.push(0);
         for &width in &self.widths {
             let mut starts = (at..line.len()).filter(|at| line[*at] & 0xc0 != 0x80);
-            at = if ascii { at.saturating_add(width).min(line.len()) } else { starts.nth(width).unwrap_or(line.len()) };
+            at = if ascii {
+                at.saturating_add(width).min(line.len())
+            } else {
+                starts.nth(width).unwrap_or(line.len())
+            };
             self.stops.push(at);
         }
         if at < line.len() {
-            return Err(Error::data(format!("the line goes on past the last field, with `{}`", excerpt(&line[at..])))
-                .with_hint("check `widths`, which count characters and must cover the line"));
+            return Err(Error::data(format!(
+                "the line goes on past the last field, with `{}`",
+                excerpt(&line[at..])
+            ))
+            .with_hint("check `widths`, which count characters and must cover the line"));
         }
         Ok(())
     }

@@ -10,7 +10,9 @@ use crate::grid::{Cell, Record};
 use crate::limits::excerpt;
 use crate::text::{self, Progress, Syntax, TextDecoder};
 use crate::write::to_text;
-use crate::{Column, Decoder, Dialect, Encoder, Format, Frame, Grid, Joining, Layout, Scheme, Source, Split};
+use crate::{
+    Column, Decoder, Dialect, Encoder, Format, Frame, Grid, Joining, Layout, Scheme, Source, Split,
+};
 
 pub(crate) struct Lines;
 
@@ -28,11 +30,16 @@ impl Scheme for Lines {
             None => "line",
             Some([name]) => name,
             Some(_) => {
-                return Err(Error::mistake("the format `lines` has one field, but `fields` names several")
-                    .with_hint("set `format: csv`, and `delimiter` if it is an unusual one"));
+                return Err(Error::mistake(
+                    "the format `lines` has one field, but `fields` names several",
+                )
+                .with_hint("set `format: csv`, and `delimiter` if it is an unusual one"));
             }
         };
-        let layout = |dialect| Layout { dialect, ..Layout::new([Column::typed(name, DataType::Utf8)]) };
+        let layout = |dialect| Layout {
+            dialect,
+            ..Layout::new([Column::typed(name, DataType::Utf8)])
+        };
         text::inspect(source, options, |_, dialect| Ok(Some(layout(dialect))))
     }
 
@@ -42,8 +49,11 @@ impl Scheme for Lines {
 
     fn encoder(&self, _format: &Format, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
         if schema.fields().len() != 1 {
-            return Err(Error::mistake(format!("the format `lines` holds one field, not {}", schema.fields().len()))
-                .with_hint("`select` one, or set `format` to another such as `tsv`"));
+            return Err(Error::mistake(format!(
+                "the format `lines` holds one field, not {}",
+                schema.fields().len()
+            ))
+            .with_hint("`select` one, or set `format` to another such as `tsv`"));
         }
         Ok(Box::new(Self))
     }
@@ -58,7 +68,11 @@ impl LineSyntax for Lines {
     fn add(&mut self, grid: &mut Grid, record: Record) {
         grid.records.push(record);
         if let Some(cells) = grid.columns.first_mut() {
-            cells.push(Cell::new(record.start as usize, record.end as usize, Cell::QUOTED));
+            cells.push(Cell::new(
+                record.start as usize,
+                record.end as usize,
+                Cell::QUOTED,
+            ));
         }
     }
 }
@@ -66,10 +80,16 @@ impl LineSyntax for Lines {
 impl Encoder for Lines {
     fn encode(&mut self, rows: &RecordBatch, out: &mut (dyn Write + Send)) -> Result<()> {
         let mut text = Vec::new();
-        for line in to_text(rows.column(0))?.iter().map(|line| line.unwrap_or_default().as_bytes()) {
+        for line in to_text(rows.column(0))?
+            .iter()
+            .map(|line| line.unwrap_or_default().as_bytes())
+        {
             if line.contains(&b'\n') {
-                return Err(Error::data(format!("`{}` holds a line end, so it cannot be one line", excerpt(line)))
-                    .with_hint("write `csv` or `jsonl`, which keep it"));
+                return Err(Error::data(format!(
+                    "`{}` holds a line end, so it cannot be one line",
+                    excerpt(line)
+                ))
+                .with_hint("write `csv` or `jsonl`, which keep it"));
             }
             text.extend_from_slice(line);
             text.push(b'\n');
@@ -98,7 +118,11 @@ pub(super) struct ByLine<S> {
 
 impl<S> ByLine<S> {
     pub fn new(layout: &Layout, syntax: S) -> Self {
-        Self { dialect: layout.dialect.clone(), syntax, ends: Vec::new() }
+        Self {
+            dialect: layout.dialect.clone(),
+            syntax,
+            ends: Vec::new(),
+        }
     }
 }
 
@@ -109,7 +133,10 @@ impl<S: LineSyntax> Syntax for ByLine<S> {
 
     fn parse(&mut self, grid: &mut Grid, len: usize, limit: usize) -> Result<Progress> {
         self.ends.clear();
-        self.ends.extend(memchr::memchr_iter(self.dialect.line_end(), &grid.bytes[..len]));
+        self.ends.extend(memchr::memchr_iter(
+            self.dialect.line_end(),
+            &grid.bytes[..len],
+        ));
         let mut progress = Progress::default();
         for &stop in &self.ends {
             if progress.bytes >= limit || self.syntax.is_full(grid) {
@@ -118,9 +145,13 @@ impl<S: LineSyntax> Syntax for ByLine<S> {
             let line = &grid.bytes[progress.bytes..stop];
             if !self.dialect.is_comment(line) {
                 let end = stop - usize::from(line.ends_with(b"\r"));
-                self.syntax.add(grid, Record::new(progress.bytes, end, progress.lines));
+                self.syntax
+                    .add(grid, Record::new(progress.bytes, end, progress.lines));
             }
-            progress = Progress { bytes: stop + 1, lines: progress.lines + 1 };
+            progress = Progress {
+                bytes: stop + 1,
+                lines: progress.lines + 1,
+            };
         }
         Ok(progress)
     }

@@ -14,7 +14,8 @@ pub(super) static MONTH_STARTS: [i32; YEARS * 12 + 1] = {
     let mut starts = [0; YEARS * 12 + 1];
     let mut month = 0;
     while month < starts.len() {
-        starts[month] = days_from_civil((FIRST_YEAR + month / 12) as i64, month as i64 % 12 + 1) as i32;
+        starts[month] =
+            days_from_civil((FIRST_YEAR + month / 12) as i64, month as i64 % 12 + 1) as i32;
         month += 1;
     }
     starts
@@ -29,15 +30,26 @@ const fn days_from_civil(year: i64, month: i64) -> i64 {
 #[inline(always)]
 fn civil_from_days(days: i64) -> (i64, u32, u32) {
     let days = days + 719_468;
-    let (eras, day) =
-        if (0..1 << 29).contains(&days) { (0, days) } else { (days.div_euclid(146_097), days.rem_euclid(146_097)) };
+    let (eras, day) = if (0..1 << 29).contains(&days) {
+        (0, days)
+    } else {
+        (days.div_euclid(146_097), days.rem_euclid(146_097))
+    };
     // Counting in quarters of a day makes each century, and each year, the same length.
     let quarters = 4 * day as u32 + 3;
     let (century, quarters) = (quarters / 146_097, (quarters % 146_097) | 3);
     let (year, day_of_year) = (quarters / 1461, quarters % 1461 / 4);
     let packed = 2141 * day_of_year + 197_913;
-    let (month, day, next_year) = (packed >> 16, (packed & 0xffff) / 2141 + 1, u32::from(day_of_year >= 306));
-    (eras * 400 + i64::from(century * 100 + year + next_year), month - 12 * next_year, day)
+    let (month, day, next_year) = (
+        packed >> 16,
+        (packed & 0xffff) / 2141 + 1,
+        u32::from(day_of_year >= 306),
+    );
+    (
+        eras * 400 + i64::from(century * 100 + year + next_year),
+        month - 12 * next_year,
+        day,
+    )
 }
 
 /// Each lane times ten, plus the next. Lanes must be digits.
@@ -56,11 +68,18 @@ pub(crate) fn parse_date(text: &[u8; 10]) -> Option<i32> {
         return None;
     }
     let [century, _, year, _, month, _, day, _] = pairs(digits).map(usize::from);
-    let (year, month, day) = ((century * 100 + year).wrapping_sub(FIRST_YEAR), month.wrapping_sub(1), day as i32);
+    let (year, month, day) = (
+        (century * 100 + year).wrapping_sub(FIRST_YEAR),
+        month.wrapping_sub(1),
+        day as i32,
+    );
     if (year >= YEARS) | (month >= 12) {
         return None;
     }
-    let (start, next) = (MONTH_STARTS[year * 12 + month], MONTH_STARTS[year * 12 + month + 1]);
+    let (start, next) = (
+        MONTH_STARTS[year * 12 + month],
+        MONTH_STARTS[year * 12 + month + 1],
+    );
     ((day > 0) & (start + day <= next)).then_some(start + day - 1)
 }
 
@@ -70,14 +89,20 @@ pub(crate) fn parse_dates(bytes: &[u8], cells: &[Cell], days: &mut [i32], refuse
     if let Some(avx2) = super::avx2::Avx2::detect() {
         return avx2.parse_dates(bytes, cells, days, refused);
     }
-    parse_each(cells, days, refused, |cell| parse_date(cell.text(bytes).try_into().ok()?));
+    parse_each(cells, days, refused, |cell| {
+        parse_date(cell.text(bytes).try_into().ok()?)
+    });
 }
 
 /// The day of `DD/MM/YYYY` or `MM/DD/YYYY`, with any of the usual marks between.
 #[inline(always)]
 pub(crate) fn parse_year_last(text: &[u8; 10], day_first: bool) -> Option<i32> {
     let [a, b, mark, c, d, second_mark, y0, y1, y2, y3] = *text;
-    let [m0, m1, d0, d1] = if day_first { [c, d, a, b] } else { [a, b, c, d] };
+    let [m0, m1, d0, d1] = if day_first {
+        [c, d, a, b]
+    } else {
+        [a, b, c, d]
+    };
     let marked = mark == second_mark && matches!(mark, b'-' | b'.' | b'/');
     parse_date(&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1]).filter(|_| marked)
 }
@@ -89,16 +114,26 @@ pub(crate) fn parse_timestamp(text: &[u8], zoned: bool) -> Option<i64> {
         _ if !zoned => (text, 0),
         [text @ .., b'Z'] => (text, 0),
         [text @ .., sign @ (b'+' | b'-'), h0, h1, b':', m0, m1] => {
-            let offset = parse_clock(u64::from_le_bytes([*h0, *h1, b':', *m0, *m1, b':', b'0', b'0']))?;
+            let offset = parse_clock(u64::from_le_bytes([
+                *h0, *h1, b':', *m0, *m1, b':', b'0', b'0',
+            ]))?;
             (text, if *sign == b'-' { -offset } else { offset })
         }
         _ => return None,
     };
-    let (day, clock) = (parse_date(text.first_chunk()?)?, parse_clock(word(text, 11)?)?);
+    let (day, clock) = (
+        parse_date(text.first_chunk()?)?,
+        parse_clock(word(text, 11)?)?,
+    );
     let micros = match &text[19..] {
         [] => 0,
-        [b'.', digits @ ..] if (1..=6).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) => {
-            digits.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0')) * ten_to(6 - digits.len())
+        [b'.', digits @ ..]
+            if (1..=6).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) =>
+        {
+            digits
+                .iter()
+                .fold(0, |value, digit| value * 10 + u64::from(digit - b'0'))
+                * ten_to(6 - digits.len())
         }
         _ => return None,
     };
@@ -124,7 +159,8 @@ pub(crate) fn push_date(out: &mut Room<'_>, days: i64) {
         std::hint::cold_path();
         return out.push(format!("{year:+05}-{month:02}-{day:02}").as_bytes());
     }
-    let [[y0, y1], [y2, y3], [m0, m1], [d0, d1]] = [year as u32 / 100, year as u32 % 100, month, day].map(two_digits);
+    let [[y0, y1], [y2, y3], [m0, m1], [d0, d1]] =
+        [year as u32 / 100, year as u32 % 100, month, day].map(two_digits);
     out.push(&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1]);
 }
 
@@ -145,11 +181,18 @@ fn two_digits(value: u32) -> [u8; 2] {
 pub(crate) fn push_timestamp(out: &mut Room<'_>, seconds: i64, nanos: u64) {
     push_date(out, seconds.div_euclid(SECONDS_PER_DAY));
     let clock = seconds.rem_euclid(SECONDS_PER_DAY) as u32;
-    let [[h0, h1], [m0, m1], [s0, s1]] = [clock / 3600, clock / 60 % 60, clock % 60].map(two_digits);
+    let [[h0, h1], [m0, m1], [s0, s1]] =
+        [clock / 3600, clock / 60 % 60, clock % 60].map(two_digits);
     out.push(&[b'T', h0, h1, b':', m0, m1, b':', s0, s1]);
     if nanos > 0 {
-        let places = [3, 6].into_iter().find(|places| nanos.is_multiple_of(ten_to(9 - places))).unwrap_or(9);
+        let places = [3, 6]
+            .into_iter()
+            .find(|places| nanos.is_multiple_of(ten_to(9 - places)))
+            .unwrap_or(9);
         out.push(&[b'.', b'0' + (nanos / ten_to(8)) as u8]);
-        out.push_first(&(digits_of(nanos % ten_to(8)) | splat(b'0')).to_le_bytes(), places - 1);
+        out.push_first(
+            &(digits_of(nanos % ten_to(8)) | splat(b'0')).to_le_bytes(),
+            places - 1,
+        );
     }
 }

@@ -52,7 +52,10 @@ impl PlainNumbers {
         }
         let text = word(bytes, start)?;
         let negative = text as u8 == b'-';
-        let (text, len) = (text >> (8 * u32::from(negative)), len - usize::from(negative));
+        let (text, len) = (
+            text >> (8 * u32::from(negative)),
+            len - usize::from(negative),
+        );
         let leading_zero = text as u8 == b'0';
 
         // With the last byte in the top lane, the lanes below the number read as leading zeros.
@@ -60,11 +63,16 @@ impl PlainNumbers {
         let marks = lanes_of(digits, self.mark ^ b'0');
         let marked = marks != 0;
         let through_mark = if marked { marks ^ (marks - 1) } else { 0 };
-        let fraction = if marked { 7 - marks.trailing_zeros() as usize / 8 } else { 0 };
+        let fraction = if marked {
+            7 - marks.trailing_zeros() as usize / 8
+        } else {
+            0
+        };
         let digits = digits & !through_mark | digits << 8 & through_mark;
         let whole = len.wrapping_sub(fraction + usize::from(marked));
 
-        let well_formed = all_digits(digits) & !(leading_zero & (whole > 1)) & !(marked & (fraction == 0));
+        let well_formed =
+            all_digits(digits) & !(leading_zero & (whole > 1)) & !(marked & (fraction == 0));
         if !(well_formed & (whole.wrapping_sub(1) < self.whole) & (fraction <= self.fraction)) {
             return None;
         }
@@ -79,12 +87,22 @@ impl PlainNumbers {
     }
 
     /// Parses many cells, and lists the rows of those that it leaves. [`Self::parse_cell`] may yet take some of them.
-    pub fn parse_cells<T: Units>(&self, bytes: &[u8], cells: &[Cell], values: &mut [T], refused: &mut Vec<u32>) {
+    pub fn parse_cells<T: Units>(
+        &self,
+        bytes: &[u8],
+        cells: &[Cell],
+        values: &mut [T],
+        refused: &mut Vec<u32>,
+    ) {
         #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) = super::avx2::Avx2::detect().filter(|_| self.scale < 8 && self.whole + self.fraction < 10) {
+        if let Some(avx2) = super::avx2::Avx2::detect()
+            .filter(|_| self.scale < 8 && self.whole + self.fraction < 10)
+        {
             return avx2.parse_numbers(self, bytes, cells, values, refused);
         }
-        parse_each(cells, values, refused, |cell| self.parse_cell(bytes, cell)?.try_into().ok());
+        parse_each(cells, values, refused, |cell| {
+            self.parse_cell(bytes, cell)?.try_into().ok()
+        });
     }
 
     fn parse_long(&self, text: &[u8]) -> Option<i128> {
@@ -93,15 +111,25 @@ impl PlainNumbers {
         let (after, fraction) = match &unsigned[whole..] {
             [] => (0, 0),
             [mark, rest @ ..] if *mark == self.mark && !rest.is_empty() => {
-                Some(leading_digits(rest)).filter(|(_, count)| *count == rest.len() && *count <= WORD_DIGITS)?
+                Some(leading_digits(rest))
+                    .filter(|(_, count)| *count == rest.len() && *count <= WORD_DIGITS)?
             }
             _ => return None,
         };
-        if whole == 0 || whole > self.whole || fraction > self.fraction || (whole > 1 && unsigned[0] == b'0') {
+        if whole == 0
+            || whole > self.whole
+            || fraction > self.fraction
+            || (whole > 1 && unsigned[0] == b'0')
+        {
             return None;
         }
-        let units = u128::from(before) * WIDE_TENS[self.scale] + u128::from(after) * WIDE_TENS[self.scale - fraction];
-        Some(if unsigned.len() < text.len() { -(units as i128) } else { units as i128 })
+        let units = u128::from(before) * WIDE_TENS[self.scale]
+            + u128::from(after) * WIDE_TENS[self.scale - fraction];
+        Some(if unsigned.len() < text.len() {
+            -(units as i128)
+        } else {
+            units as i128
+        })
     }
 }
 
@@ -115,10 +143,15 @@ fn leading_digits(text: &[u8]) -> (u64, usize) {
         let lanes = match (word(text, count), word(text, text.len().wrapping_sub(8))) {
             (Some(lanes), _) => lanes,
             (None, Some(last)) => last.unbounded_shr(64 - 8 * rest as u32),
-            (None, None) => text[count..].iter().rev().fold(0, |lanes, byte| lanes << 8 | u64::from(*byte)),
+            (None, None) => text[count..]
+                .iter()
+                .rev()
+                .fold(0, |lanes, byte| lanes << 8 | u64::from(*byte)),
         } ^ splat(b'0');
         let digits = not_digits(lanes).trailing_zeros() as usize / 8;
-        value = value.wrapping_mul(ten_to(digits)).wrapping_add(value_of(lanes.unbounded_shl(64 - 8 * digits as u32)));
+        value = value
+            .wrapping_mul(ten_to(digits))
+            .wrapping_add(value_of(lanes.unbounded_shl(64 - 8 * digits as u32)));
         count += digits;
         if digits < 8 {
             return (value, count);
@@ -170,7 +203,10 @@ pub(crate) fn push_decimal(out: &mut Room<'_>, units: i128, scale: usize) {
     let text = digits | splat(b'0');
     out.push_first(&(text >> (8 * zeros)).to_le_bytes(), 8 - scale - zeros);
     if scale > 0 {
-        out.push_first(&(text >> (64 - 8 * scale) << 8 | u64::from(b'.')).to_le_bytes(), scale + 1);
+        out.push_first(
+            &(text >> (64 - 8 * scale) << 8 | u64::from(b'.')).to_le_bytes(),
+            scale + 1,
+        );
     }
 }
 
@@ -181,7 +217,9 @@ fn long_decimal(units: u128, scale: usize) -> ([u8; 40], usize) {
         Ok(units) => buffer.format(units),
         Err(_) => buffer.format(units),
     };
-    let (whole, fraction) = digits.as_bytes().split_at(digits.len().saturating_sub(scale));
+    let (whole, fraction) = digits
+        .as_bytes()
+        .split_at(digits.len().saturating_sub(scale));
     let point = whole.len().max(1);
     text[..whole.len()].copy_from_slice(whole);
     text[point] = b'.';

@@ -84,7 +84,8 @@ impl Lines {
         // An odd number of the cache's lines, so that they spread over all its sets.
         self.pitch = (longest + ROOM).next_multiple_of(128) + 64;
         let count = wanted.min((MOST_BYTES / self.pitch).clamp(1, MOST_LINES));
-        self.bytes.resize(self.bytes.len().max(count * self.pitch), 0);
+        self.bytes
+            .resize(self.bytes.len().max(count * self.pitch), 0);
         self.ends.clear();
         self.ends.extend((0..count).map(|line| line * self.pitch));
         count

@@ -35,7 +35,9 @@ pub(crate) const fn splat(byte: u8) -> u64 {
 /// The eight bytes from `at`, the first in the lowest lane.
 #[inline(always)]
 pub(crate) fn word(bytes: &[u8], at: usize) -> Option<u64> {
-    Some(u64::from_le_bytes(bytes.get(at..at.checked_add(8)?)?.try_into().ok()?))
+    Some(u64::from_le_bytes(
+        bytes.get(at..at.checked_add(8)?)?.try_into().ok()?,
+    ))
 }
 
 /// Sets the top bit of the lowest lane of `word` that holds `byte`. Higher lanes may be set falsely.

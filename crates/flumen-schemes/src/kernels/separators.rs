@@ -46,10 +46,21 @@ impl Separators {
     pub fn find_portably(&mut self, text: &[u8], delimiter: u8, quote: Option<u8>) {
         let mask = |chunk: &[u8; 64], byte| {
             let equal = chunk.map(|other| u8::from(other == byte));
-            let gather = |lanes: &[u8; 8]| u64::from_le_bytes(*lanes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-            equal.as_chunks().0.iter().rev().fold(0, |mask, lanes| mask << 8 | gather(lanes))
+            let gather = |lanes: &[u8; 8]| {
+                u64::from_le_bytes(*lanes).wrapping_mul(0x0102_0408_1020_4080) >> 56
+            };
+            equal
+                .as_chunks()
+                .0
+                .iter()
+                .rev()
+                .fold(0, |mask, lanes| mask << 8 | gather(lanes))
         };
-        let parity = |bits| [1, 2, 4, 8, 16, 32].iter().fold(bits, |bits: u64, shift| bits ^ bits << shift);
+        let parity = |bits| {
+            [1, 2, 4, 8, 16, 32]
+                .iter()
+                .fold(bits, |bits: u64, shift| bits ^ bits << shift)
+        };
         let list = |masks: &[u64], slots: &mut [u32]| {
             let mut slots = slots.iter_mut();
             for (&(mut mask), base) in masks.iter().zip((0..).step_by(64)) {
@@ -90,9 +101,15 @@ impl Separators {
             (Some(quote), false) => self.mark(text, (delimiter, Some(quote), false), mask, parity),
             (_, true) => self.mark(text, (delimiter, quote, true), mask, parity),
         };
-        (self.multiline, self.escapes, self.overruns) = (seen.multiline, seen.escapes, seen.overruns);
-        self.count = self.masks.iter().map(|mask| mask.count_ones() as usize).sum();
-        self.slots.resize(self.slots.len().max(self.count + SLACK), 0);
+        (self.multiline, self.escapes, self.overruns) =
+            (seen.multiline, seen.escapes, seen.overruns);
+        self.count = self
+            .masks
+            .iter()
+            .map(|mask| mask.count_ones() as usize)
+            .sum();
+        self.slots
+            .resize(self.slots.len().max(self.count + SLACK), 0);
         list(&self.masks, &mut self.slots);
     }
 
@@ -111,7 +128,13 @@ impl Separators {
         self.masks.resize(chunks.len() + 1, 0);
         let (masks, last_mask) = self.masks.split_at_mut(chunks.len());
 
-        let (mut quoting, mut records) = (Quoting { may_open: 1, ..Quoting::default() }, 0);
+        let (mut quoting, mut records) = (
+            Quoting {
+                may_open: 1,
+                ..Quoting::default()
+            },
+            0,
+        );
         for (chunks, masks, text) in [(chunks, masks, text), (&[last], last_mask, rest)] {
             for (index, (chunk, separators)) in chunks.iter().zip(masks).enumerate() {
                 let mut ends = mask(chunk, b'\n');
@@ -123,7 +146,9 @@ impl Separators {
                     ends |= returns & !(ends >> 1 | next_is_feed << 63);
                     (found, edges) = (edges | ends, edges | returns);
                 }
-                let outside = quote.map_or(!0, |quote| !quoting.advance(mask(chunk, quote), edges, ends, &parity));
+                let outside = quote.map_or(!0, |quote| {
+                    !quoting.advance(mask(chunk, quote), edges, ends, &parity)
+                });
                 *separators = found & outside;
                 records += (ends & outside).count_ones() as usize;
             }
@@ -138,7 +163,11 @@ impl Separators {
 fn survey(text: &[u8], quote: u8) -> (bool, bool, bool) {
     let (mut off_quote, mut off_return, mut bits) = (u8::MAX, u8::MAX, 0);
     for byte in text {
-        (off_quote, off_return, bits) = (off_quote.min(byte ^ quote), off_return.min(byte ^ b'\r'), bits | byte);
+        (off_quote, off_return, bits) = (
+            off_quote.min(byte ^ quote),
+            off_return.min(byte ^ b'\r'),
+            bits | byte,
+        );
     }
     (off_quote == 0, off_return == 0, bits.is_ascii())
 }
@@ -161,7 +190,13 @@ struct Quoting {
 impl Quoting {
     /// The mask of the bytes inside quotes. `edges` are the bytes that may stand next to a quoted value.
     #[inline(always)]
-    fn advance(&mut self, mut quotes: u64, edges: u64, line_ends: u64, parity: impl Fn(u64) -> u64) -> u64 {
+    fn advance(
+        &mut self,
+        mut quotes: u64,
+        edges: u64,
+        line_ends: u64,
+        parity: impl Fn(u64) -> u64,
+    ) -> u64 {
         loop {
             let inside = parity(quotes) ^ self.inside;
             let closers = quotes & !inside;

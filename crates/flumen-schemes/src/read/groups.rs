@@ -26,32 +26,63 @@ pub struct GroupFilter(pub(super) Option<(Arc<dyn RowFilter>, Reading)>);
 
 impl GroupFilter {
     /// Which groups may hold a wanted row, given the rows of each and a way to get the statistics of a column.
-    pub fn keep(&self, rows: &UInt64Array, statistics: impl Fn(usize) -> Option<Statistics>) -> Result<Vec<bool>> {
+    pub fn keep(
+        &self,
+        rows: &UInt64Array,
+        statistics: impl Fn(usize) -> Option<Statistics>,
+    ) -> Result<Vec<bool>> {
         let groups = rows.len();
-        let Some((filter, reading)) = self.0.as_ref().filter(|_| groups > 0) else { return Ok(vec![true; groups]) };
+        let Some((filter, reading)) = self.0.as_ref().filter(|_| groups > 0) else {
+            return Ok(vec![true; groups]);
+        };
         let rules = Rules::new(&reading.conventions)?;
         let bounds = |field: &usize| {
             let supply = &reading.supplies[*field];
             let to = &supply.parser.data_type;
             let known = match &supply.origin {
-                Origin::Column(column) => {
-                    statistics(*column).filter(|own| widens_to(own.min.data_type(), to)).and_then(|own| {
-                        Some((widen_array(&own.min, to).ok()?, widen_array(&own.max, to).ok()?, own.nulls))
-                    })
-                }
+                Origin::Column(column) => statistics(*column)
+                    .filter(|own| widens_to(own.min.data_type(), to))
+                    .and_then(|own| {
+                        Some((
+                            widen_array(&own.min, to).ok()?,
+                            widen_array(&own.max, to).ok()?,
+                            own.nulls,
+                        ))
+                    }),
                 Origin::Constant(text) => {
                     let value = supply.parse_constant(text.as_deref(), &rules)?;
-                    let nulls = if value.is_null(0) { rows.clone() } else { UInt64Array::from_value(0, groups) };
+                    let nulls = if value.is_null(0) {
+                        rows.clone()
+                    } else {
+                        UInt64Array::from_value(0, groups)
+                    };
                     let values = repeat(&value, groups)?;
                     Some((values.clone(), values, nulls))
                 }
                 Origin::Line => None,
             };
-            let unknown = || (new_null_array(to, groups), new_null_array(to, groups), UInt64Array::new_null(groups));
+            let unknown = || {
+                (
+                    new_null_array(to, groups),
+                    new_null_array(to, groups),
+                    UInt64Array::new_null(groups),
+                )
+            };
             let (min, max, nulls) = known.unwrap_or_else(unknown);
-            Ok(Bounds { min, max, nulls, rows: rows.clone() })
+            Ok(Bounds {
+                min,
+                max,
+                nulls,
+                rows: rows.clone(),
+            })
         };
-        let mut keep = filter.may_match(&filter.fields().iter().map(bounds).collect::<Result<Vec<_>>>()?);
+        let mut keep = filter.may_match(
+            &filter
+                .fields()
+                .iter()
+                .map(bounds)
+                .collect::<Result<Vec<_>>>()?,
+        );
         keep.resize(groups, true);
         Ok(keep)
     }

@@ -36,9 +36,15 @@ impl Numbering {
     }
 
     pub(super) fn of_cells(&self, bytes: &[u8], cells: &[Cell]) -> Option<ArrayRef> {
-        let span = |cell: &Cell| TextSpan::new(cell.start() as u32, cell.len() as u32, !cell.is_null());
+        let span =
+            |cell: &Cell| TextSpan::new(cell.start() as u32, cell.len() as u32, !cell.is_null());
         self.numbers(|keys, numbers| {
-            keys.texts.number_spans(bytes, cells.len(), |rows| cells[rows].iter().map(span), numbers)
+            keys.texts.number_spans(
+                bytes,
+                cells.len(),
+                |rows| cells[rows].iter().map(span),
+                numbers,
+            )
         })
     }
 
@@ -47,8 +53,16 @@ impl Numbering {
     }
 
     fn numbers(&self, number: impl FnOnce(&mut Keys, &mut Vec<usize>)) -> Option<ArrayRef> {
-        let (mut keys, mut numbers) = (Some(self.lock()).filter(|keys| !keys.is_given_up)?, Vec::new());
+        let (mut keys, mut numbers) = (
+            Some(self.lock()).filter(|keys| !keys.is_given_up)?,
+            Vec::new(),
+        );
         number(&mut keys, &mut numbers);
-        Some(Arc::new(UInt64Array::from(numbers.into_iter().map(|number| number as u64).collect::<Vec<_>>())))
+        Some(Arc::new(UInt64Array::from(
+            numbers
+                .into_iter()
+                .map(|number| number as u64)
+                .collect::<Vec<_>>(),
+        )))
     }
 }

@@ -43,12 +43,19 @@ pub(crate) enum Origin {
 impl Reading {
     /// Whether a field holds each row's line, so that splits need true starts and first lines.
     pub fn needs_true_lines(&self) -> bool {
-        self.supplies.iter().any(|supply| supply.origin == Origin::Line)
+        self.supplies
+            .iter()
+            .any(|supply| supply.origin == Origin::Line)
     }
 
     /// All that decides how the bytes of its file become the fields that are `used`. It stays as the file grows.
     pub fn essence(&self, used: impl Fn(usize) -> bool) -> impl Serialize {
-        let supplies = self.supplies.iter().enumerate().filter(|(field, _)| used(*field)).map(|(_, supply)| supply);
+        let supplies = self
+            .supplies
+            .iter()
+            .enumerate()
+            .filter(|(field, _)| used(*field))
+            .map(|(_, supply)| supply);
         Self {
             file: self.file.resized(0),
             conventions: self.conventions.clone(),
@@ -57,15 +64,39 @@ impl Reading {
     }
 
     /// Reads each column as text, for its evidence.
-    pub(crate) fn for_study(file: Arc<File>, conventions: Conventions, is_declared: impl Fn(&str) -> bool) -> Self {
+    pub(crate) fn for_study(
+        file: Arc<File>,
+        conventions: Conventions,
+        is_declared: impl Fn(&str) -> bool,
+    ) -> Self {
         let supply = |(index, column): (usize, &crate::Column)| {
-            let trust = if is_declared(&column.name) { Trust::Declared } else { Trust::Guessed };
-            let trust = if column.data_type.is_some() || file.exact { Trust::Firm } else { trust };
-            let parser = Parser { trust, ..Parser::firm(DataType::Utf8) };
-            Supply { name: column.name.as_str().into(), origin: Origin::Column(index), parser, valueless: false }
+            let trust = if is_declared(&column.name) {
+                Trust::Declared
+            } else {
+                Trust::Guessed
+            };
+            let trust = if column.data_type.is_some() || file.exact {
+                Trust::Firm
+            } else {
+                trust
+            };
+            let parser = Parser {
+                trust,
+                ..Parser::firm(DataType::Utf8)
+            };
+            Supply {
+                name: column.name.as_str().into(),
+                origin: Origin::Column(index),
+                parser,
+                valueless: false,
+            }
         };
         let supplies = file.layout.columns.iter().enumerate().map(supply).collect();
-        Self { file, conventions: Arc::new(conventions), supplies }
+        Self {
+            file,
+            conventions: Arc::new(conventions),
+            supplies,
+        }
     }
 }
 

@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, StringArray, StructArray, UInt32Array, UInt64Array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, RecordBatch, StringArray, StructArray, UInt32Array, UInt64Array,
+    new_null_array,
+};
 use arrow::compute::take;
 use flumen_graph::Result;
 
@@ -55,7 +58,9 @@ impl Selection {
 
     /// A number for each row.
     pub fn numbers(&self, number: impl Fn(usize) -> u64) -> ArrayRef {
-        Arc::new(UInt64Array::from(self.rows().map(number).collect::<Vec<_>>()))
+        Arc::new(UInt64Array::from(
+            self.rows().map(number).collect::<Vec<_>>(),
+        ))
     }
 
     pub fn take(&self, array: &ArrayRef) -> Result<ArrayRef> {
@@ -68,7 +73,11 @@ impl Selection {
     pub fn cells<'a>(&self, cells: &'a [Cell]) -> Cow<'a, [Cell]> {
         match self {
             Self::All(_) => cells.into(),
-            Self::Some(rows) => rows.values().iter().map(|row| cells[*row as usize]).collect(),
+            Self::Some(rows) => rows
+                .values()
+                .iter()
+                .map(|row| cells[*row as usize])
+                .collect(),
         }
     }
 }
@@ -103,11 +112,17 @@ impl Rows<'_> {
         match self {
             Self::Text(grid) => {
                 let cell = |row: usize| {
-                    Cell::new(grid.records[row].start as usize, grid.records[row].end as usize, Cell::QUOTED)
+                    Cell::new(
+                        grid.records[row].start as usize,
+                        grid.records[row].end as usize,
+                        Cell::QUOTED,
+                    )
                 };
                 gather(&grid.bytes, &selection.rows().map(cell).collect::<Vec<_>>())
             }
-            Self::Typed { batch, .. } => to_text(&selection.take(&(Arc::new(StructArray::from(batch.clone())) as _))?),
+            Self::Typed { batch, .. } => {
+                to_text(&selection.take(&(Arc::new(StructArray::from(batch.clone())) as _))?)
+            }
         }
     }
 }

@@ -7,11 +7,26 @@ use super::{Findings, GroupFilter, Reading, Request};
 use crate::{Block, Scheme, Source, Split};
 
 /// What the first `bytes` or so of a file show, and how many were read. Faults are left to the real read.
-pub(crate) fn sample(scheme: &dyn Scheme, source: &Source, reading: &Reading, bytes: usize) -> Result<(Findings, u64)> {
+pub(crate) fn sample(
+    scheme: &dyn Scheme,
+    source: &Source,
+    reading: &Reading,
+    bytes: usize,
+) -> Result<(Findings, u64)> {
     let layout = &reading.file.layout;
     let tallied = (0..reading.supplies.len()).collect();
-    let mut witness = Witness::new(reading, &Request { tallied, ..Request::default() })?;
-    let range = layout.body.start..layout.body.end.min(bytes.max(layout.body.start as usize + bytes / 4) as u64);
+    let mut witness = Witness::new(
+        reading,
+        &Request {
+            tallied,
+            ..Request::default()
+        },
+    )?;
+    let range = layout.body.start
+        ..layout
+            .body
+            .end
+            .min(bytes.max(layout.body.start as usize + bytes / 4) as u64);
     let split = Split {
         range: range.clone(),
         exact_start: true,
@@ -41,11 +56,18 @@ pub(crate) fn sample(scheme: &dyn Scheme, source: &Source, reading: &Reading, by
         }
     }
     let position = decoder.position();
-    let whole =
-        ended && position.is_none_or(|position| position.offset < range.end || position.offset == layout.body.end);
+    let whole = ended
+        && position.is_none_or(|position| {
+            position.offset < range.end || position.offset == layout.body.end
+        });
     let rows = rows + witness.rows();
     Ok((
-        Findings { whole, last: whole, rows, ..witness.finish() },
+        Findings {
+            whole,
+            last: whole,
+            rows,
+            ..witness.finish()
+        },
         position.map_or(seen as u64, |position| position.offset - range.start),
     ))
 }

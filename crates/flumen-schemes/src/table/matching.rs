@@ -39,17 +39,31 @@ pub(super) struct Matching {
 impl Matching {
     pub fn new(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Self> {
         let (fields, headers, distinct, places) = Default::default();
-        let mut matching = Self { fields, headers, distinct, places, cased: HashSet::new() };
+        let mut matching = Self {
+            fields,
+            headers,
+            distinct,
+            places,
+            cased: HashSet::new(),
+        };
         let written = files.iter().find_map(|file| file.profile.written.as_ref());
         let written = || written.into_iter().flat_map(|schema| schema.fields());
 
         // Most files have the header of some earlier one, whose matching is reused.
         let names = |file: &'_ SourceFile<'_>| -> Vec<String> {
-            file.profile.file.layout.columns.iter().map(|column| column.name.clone()).collect()
+            file.profile
+                .file
+                .layout
+                .columns
+                .iter()
+                .map(|column| column.name.clone())
+                .collect()
         };
         let mut known: HashMap<Vec<String>, Option<(Vec<usize>, usize)>> =
             files.iter().map(|file| (names(file), None)).collect();
-        known.keys().for_each(|names| matching.note_cases(names.iter()));
+        known
+            .keys()
+            .for_each(|names| matching.note_cases(names.iter()));
         matching.note_cases(written().map(|field| field.name()));
         for field in written() {
             let place = matching.place(field.name());
@@ -59,17 +73,26 @@ impl Matching {
         let mut sets = HashMap::new();
         for (index, file) in files.iter().enumerate() {
             let names = names(file);
-            let (places, header) = known.entry(names.clone()).or_default().get_or_insert_with(|| {
-                let places: Vec<usize> = names.iter().map(|name| matching.place(name)).collect();
-                let header = *sets.entry(BTreeSet::from_iter(places.clone())).or_insert_with_key(|set| {
-                    matching.distinct.push((set.clone(), index));
-                    matching.distinct.len() - 1
-                });
-                (places, header)
-            });
+            let (places, header) =
+                known
+                    .entry(names.clone())
+                    .or_default()
+                    .get_or_insert_with(|| {
+                        let places: Vec<usize> =
+                            names.iter().map(|name| matching.place(name)).collect();
+                        let header = *sets
+                            .entry(BTreeSet::from_iter(places.clone()))
+                            .or_insert_with_key(|set| {
+                                matching.distinct.push((set.clone(), index));
+                                matching.distinct.len() - 1
+                            });
+                        (places, header)
+                    });
             matching.headers.push(*header);
             for (column, place) in places.iter().enumerate() {
-                matching.fields[*place].holders.push((index, Holding::Column(column)));
+                matching.fields[*place]
+                    .holders
+                    .push((index, Holding::Column(column)));
             }
             check_fields(matching.fields.len())?;
         }
@@ -80,15 +103,28 @@ impl Matching {
 
     fn note_cases<'a>(&mut self, names: impl Iterator<Item = &'a String>) {
         let mut seen = HashSet::new();
-        self.cased.extend(names.map(|name| name.to_lowercase()).filter(|lower| !seen.insert(lower.clone())));
+        self.cased.extend(
+            names
+                .map(|name| name.to_lowercase())
+                .filter(|lower| !seen.insert(lower.clone())),
+        );
     }
 
     /// The field of this name, which is added if it is new.
     fn place(&mut self, name: &str) -> usize {
         let lower = name.to_lowercase();
-        let key = if self.cased.contains(&lower) { name.into() } else { lower };
+        let key = if self.cased.contains(&lower) {
+            name.into()
+        } else {
+            lower
+        };
         *self.places.entry(key).or_insert_with(|| {
-            self.fields.push(Field { name: name.into(), holders: Vec::new(), declared: None, written: None });
+            self.fields.push(Field {
+                name: name.into(),
+                holders: Vec::new(),
+                declared: None,
+                written: None,
+            });
             self.fields.len() - 1
         })
     }
@@ -105,11 +141,15 @@ impl Matching {
                 }
             }
         }
-        self.fields.iter_mut().for_each(|field| field.holders.sort_by_key(|(file, _)| *file));
+        self.fields
+            .iter_mut()
+            .for_each(|field| field.holders.sort_by_key(|(file, _)| *file));
     }
 
     fn add_declared(&mut self, files: &[SourceFile<'_>], options: &ReadOptions) -> Result<()> {
-        let no_columns = files.iter().all(|file| file.profile.file.layout.columns.is_empty());
+        let no_columns = files
+            .iter()
+            .all(|file| file.profile.file.layout.columns.is_empty());
         if no_columns {
             for name in options.fields.iter().flatten() {
                 self.place(name);
@@ -117,11 +157,21 @@ impl Matching {
         }
         let may_come = no_columns || files.iter().any(|file| file.profile.may_gain_fields());
         for (name, declared) in &options.types {
-            let exact =
-                self.places.get(&name.to_lowercase()).copied().filter(|place| self.fields[*place].name == *name);
-            let place = match exact
-                .map_or_else(|| find_name("field", name, self.fields.iter().map(|field| &field.name[..])), Ok)
-            {
+            let exact = self
+                .places
+                .get(&name.to_lowercase())
+                .copied()
+                .filter(|place| self.fields[*place].name == *name);
+            let place = match exact.map_or_else(
+                || {
+                    find_name(
+                        "field",
+                        name,
+                        self.fields.iter().map(|field| &field.name[..]),
+                    )
+                },
+                Ok,
+            ) {
                 Ok(place) => place,
                 Err(_) if may_come => self.place(name),
                 Err(error) => return Err(error.context("in `types`")),
@@ -134,16 +184,27 @@ impl Matching {
     /// For each field, an error if one file has it and another has a field that the first lacks.
     pub fn possible_renames(&self, files: &[SourceFile<'_>]) -> Vec<Option<Error>> {
         let mut refusals = vec![None; self.fields.len()];
-        let mut headers: Vec<_> =
-            self.distinct.iter().filter(|(_, file)| !files[*file].profile.file.layout.keyed).collect();
+        let mut headers: Vec<_> = self
+            .distinct
+            .iter()
+            .filter(|(_, file)| !files[*file].profile.file.layout.keyed)
+            .collect();
         headers.sort_by_key(|(fields, _)| fields.len());
-        if headers.windows(2).all(|pair| pair[0].0.is_subset(&pair[1].0)) {
+        if headers
+            .windows(2)
+            .all(|pair| pair[0].0.is_subset(&pair[1].0))
+        {
             return refusals;
         }
         for (place, refusal) in refusals.iter_mut().enumerate() {
-            let (with, without) = headers.iter().copied().partition::<Vec<_>, _>(|(fields, _)| fields.contains(&place));
+            let (with, without) = headers
+                .iter()
+                .copied()
+                .partition::<Vec<_>, _>(|(fields, _)| fields.contains(&place));
             let rival = |(lacking, other): &(BTreeSet<usize>, usize)| {
-                with.iter().find_map(|(having, file)| Some((*file, *other, *lacking.difference(having).next()?)))
+                with.iter().find_map(|(having, file)| {
+                    Some((*file, *other, *lacking.difference(having).next()?))
+                })
             };
             *refusal = without.into_iter().rev().find_map(rival).map(|(file, other, instead)| {
                 let (name, instead) = (&self.fields[place].name, &self.fields[instead].name);

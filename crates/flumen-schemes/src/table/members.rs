@@ -6,7 +6,11 @@ use crate::values::{Evidence, Kind, Marks};
 
 /// Each such member under a field, by its own name, with the error to raise if it is ordered.
 pub(super) fn doubts(path: &str, evidence: &Evidence) -> Vec<(String, Error)> {
-    let mut found = evidence.items.iter().flat_map(|items| doubts(path, items)).collect::<Vec<_>>();
+    let mut found = evidence
+        .items
+        .iter()
+        .flat_map(|items| doubts(path, items))
+        .collect::<Vec<_>>();
     for (name, member) in &evidence.members {
         let path = format!("{path}.{name}");
         found.extend(doubt(&path, member).map(|doubt| (name.clone(), doubt)));
@@ -24,10 +28,16 @@ fn doubt(path: &str, evidence: &Evidence) -> Option<Error> {
             let hint = format!(
                 "if it means no value, set `nulls: [\"{text}\"]`; else `derive` a field from it, and `cast` that"
             );
-            (format!("it has numbers such as `{number}`, and text such as `{text}`"), hint)
+            (
+                format!("it has numbers such as `{number}`, and text such as `{text}`"),
+                hint,
+            )
         }
         Kind::Date => (
-            format!("it has dates such as `{}`, which would sort as text", example(unordered)?),
+            format!(
+                "it has dates such as `{}`, which would sort as text",
+                example(unordered)?
+            ),
             "set `date_format`, such as `%d/%m/%Y` or `%m/%d/%Y`".into(),
         ),
         _ => return None,

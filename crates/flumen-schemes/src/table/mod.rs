@@ -58,7 +58,10 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
     let rules = Rules::new(&conventions)?;
     let matching = Matching::new(files, options)?;
     let leanings = leanings(files, &matching.headers);
-    let settled = matching.fields.iter().map(|field| settle(field, files, &matching.headers, &leanings, &rules));
+    let settled = matching
+        .fields
+        .iter()
+        .map(|field| settle(field, files, &matching.headers, &leanings, &rules));
     let mut settled = settled.collect::<Result<Vec<_>>>()?;
 
     let mut refusals = match options.missing {
@@ -67,14 +70,23 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
     };
     let notes = notes::gather(files, &matching, &refusals);
     let mut doubts: Vec<_> = settled.iter_mut().map(|field| field.doubt.take()).collect();
-    let mut fields: Vec<FieldRef> =
-        settled.iter().map(|field| types::field(&field.name, field.data_type.clone())).collect();
+    let mut fields: Vec<FieldRef> = settled
+        .iter()
+        .map(|field| types::field(&field.name, field.data_type.clone()))
+        .collect();
 
     let extras = extra_fields(options, &fields)?;
-    fields.extend(extras.iter().map(|(name, data_type, _)| types::field(name, data_type.clone())));
+    fields.extend(
+        extras
+            .iter()
+            .map(|(name, data_type, _)| types::field(name, data_type.clone())),
+    );
     doubts.resize(fields.len(), None);
     refusals.resize(fields.len(), None);
-    let mut members_in_doubt: Vec<_> = settled.iter_mut().map(|field| take(&mut field.members_in_doubt)).collect();
+    let mut members_in_doubt: Vec<_> = settled
+        .iter_mut()
+        .map(|field| take(&mut field.members_in_doubt))
+        .collect();
     members_in_doubt.resize(fields.len(), Vec::new());
     let mut valueless: Vec<bool> = settled.iter().map(|field| field.valueless).collect();
     valueless.resize(fields.len(), false);
@@ -87,8 +99,16 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
             parser: Parser::firm(data_type.clone()),
             valueless: false,
         });
-        let supplies: Arc<[Supply]> = settled.iter_mut().map(|field| field.supply(index)).chain(extras).collect();
-        let conventions = if file.profile.file.exact { &exact_conventions } else { &conventions };
+        let supplies: Arc<[Supply]> = settled
+            .iter_mut()
+            .map(|field| field.supply(index))
+            .chain(extras)
+            .collect();
+        let conventions = if file.profile.file.exact {
+            &exact_conventions
+        } else {
+            &conventions
+        };
         for supply in supplies.iter() {
             if let Origin::Constant(Some(text)) = &supply.origin
                 && supply.parser.is_lenient()
@@ -99,11 +119,27 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
                     .map_err(|error| error.context(file.path))?;
             }
         }
-        let shared = readings.last().map(|last| &last.supplies).filter(|last| **last == supplies).cloned();
+        let shared = readings
+            .last()
+            .map(|last| &last.supplies)
+            .filter(|last| **last == supplies)
+            .cloned();
         let supplies = shared.unwrap_or(supplies);
-        readings.push(Reading { file: file.profile.file.clone(), conventions: conventions.clone(), supplies });
+        readings.push(Reading {
+            file: file.profile.file.clone(),
+            conventions: conventions.clone(),
+            supplies,
+        });
     }
-    Ok(Table { schema: Arc::new(Schema::new(fields)), doubts, members_in_doubt, refusals, valueless, readings, notes })
+    Ok(Table {
+        schema: Arc::new(Schema::new(fields)),
+        doubts,
+        members_in_doubt,
+        refusals,
+        valueless,
+        readings,
+        notes,
+    })
 }
 
 /// A field that an option adds: its name, its type, and its origin given the file's path.
@@ -111,19 +147,32 @@ type Extra = (Arc<str>, DataType, FromPath);
 type FromPath = fn(&str) -> Origin;
 
 fn extra_fields(options: &ReadOptions, fields: &[FieldRef]) -> Result<Vec<Extra>> {
-    let file_name =
-        |path: &str| Origin::Constant(path.rsplit(['/', std::path::MAIN_SEPARATOR]).next().map(String::from));
+    let file_name = |path: &str| {
+        Origin::Constant(
+            path.rsplit(['/', std::path::MAIN_SEPARATOR])
+                .next()
+                .map(String::from),
+        )
+    };
     let wanted: [(_, _, _, FromPath); 3] = [
         ("file_field", &options.file_field, DataType::Utf8, file_name),
-        ("path_field", &options.path_field, DataType::Utf8, |path| Origin::Constant(Some(path.into()))),
-        ("line_field", &options.line_field, DataType::Int64, |_| Origin::Line),
+        ("path_field", &options.path_field, DataType::Utf8, |path| {
+            Origin::Constant(Some(path.into()))
+        }),
+        ("line_field", &options.line_field, DataType::Int64, |_| {
+            Origin::Line
+        }),
     ];
     let mut extras: Vec<Extra> = Vec::new();
     for (option, name, data_type, origin) in wanted {
         let Some(name) = name else { continue };
-        if fields.iter().any(|field| field.name() == name) || extras.iter().any(|(other, ..)| **other == **name) {
-            return Err(Error::mistake(format!("`{option}` adds the field `{name}`, but there is one of that name"))
-                .with_hint("choose another name"));
+        if fields.iter().any(|field| field.name() == name)
+            || extras.iter().any(|(other, ..)| **other == **name)
+        {
+            return Err(Error::mistake(format!(
+                "`{option}` adds the field `{name}`, but there is one of that name"
+            ))
+            .with_hint("choose another name"));
         }
         extras.push((name.as_str().into(), data_type, origin));
     }
@@ -144,19 +193,42 @@ struct Settled {
 impl Settled {
     /// How `file` supplies it. Files are asked in order.
     fn supply(&mut self, file: usize) -> Supply {
-        let absent = || (file, Origin::Constant(None), Parser::firm(self.data_type.clone()));
-        let (_, origin, parser) = self.suppliers.pop_if(|(next, ..)| *next == file).unwrap_or_else(absent);
-        Supply { name: self.name.clone(), origin, parser, valueless: self.valueless }
+        let absent = || {
+            (
+                file,
+                Origin::Constant(None),
+                Parser::firm(self.data_type.clone()),
+            )
+        };
+        let (_, origin, parser) = self
+            .suppliers
+            .pop_if(|(next, ..)| *next == file)
+            .unwrap_or_else(absent);
+        Supply {
+            name: self.name.clone(),
+            origin,
+            parser,
+            valueless: self.valueless,
+        }
     }
 }
 
 /// Whether each file may well have decimal commas: it is delimited by semicolons, or it or one like it has shown some.
 fn leanings(files: &[SourceFile<'_>], headers: &[usize]) -> Vec<bool> {
-    let kinds =
-        || files.iter().zip(headers).map(|(file, header)| (header, &file.profile.file.layout.dialect.delimiter));
-    let shown = files.iter().zip(kinds()).filter(|(file, _)| file.profile.has_decimal_commas());
+    let kinds = || {
+        files
+            .iter()
+            .zip(headers)
+            .map(|(file, header)| (header, &file.profile.file.layout.dialect.delimiter))
+    };
+    let shown = files
+        .iter()
+        .zip(kinds())
+        .filter(|(file, _)| file.profile.has_decimal_commas());
     let shown: HashSet<_> = shown.map(|(_, kind)| kind).collect();
-    kinds().map(|kind| kind.1 == ";" || shown.contains(&kind)).collect()
+    kinds()
+        .map(|kind| kind.1 == ";" || shown.contains(&kind))
+        .collect()
 }
 
 fn settle(
@@ -167,7 +239,9 @@ fn settle(
     rules: &Rules,
 ) -> Result<Settled> {
     let own_type = |file: usize, holding: &Holding| match holding {
-        Holding::Column(column) => files[file].profile.file.layout.columns[*column].data_type.clone(),
+        Holding::Column(column) => files[file].profile.file.layout.columns[*column]
+            .data_type
+            .clone(),
         Holding::Folder(_) => field.written.as_ref().map(types::after_text),
     };
     let (mut typed, mut testimonies) = (Vec::new(), Vec::new());
@@ -179,7 +253,9 @@ fn settle(
                 continue;
             }
             (None, Holding::Column(column)) => Cow::Borrowed(&profile.studies[*column].evidence),
-            (None, Holding::Folder(value)) => Cow::Owned(observe_folder(value.as_deref(), field, rules)),
+            (None, Holding::Folder(value)) => {
+                Cow::Owned(observe_folder(value.as_deref(), field, rules))
+            }
         };
         testimonies.push(Testimony {
             path,
@@ -190,28 +266,49 @@ fn settle(
         });
     }
 
-    let Verdict { data_type, mut doubt, members_in_doubt, spellings } =
-        Verdict::new(&field.name, &testimonies, field.declared, rules);
-    let mut candidates = data_type.zip(testimonies.first().map(|first| first.path)).into_iter().chain(typed);
+    let Verdict {
+        data_type,
+        mut doubt,
+        members_in_doubt,
+        spellings,
+    } = Verdict::new(&field.name, &testimonies, field.declared, rules);
+    let mut candidates = data_type
+        .zip(testimonies.first().map(|first| first.path))
+        .into_iter()
+        .chain(typed);
     let mut data_type = candidates.next();
-    let marks = testimonies.iter().fold(Marks::NONE, |marks, witness| marks | witness.evidence.marks);
+    let marks = testimonies
+        .iter()
+        .fold(Marks::NONE, |marks, witness| marks | witness.evidence.marks);
     let holds_the_text = |common: &DataType| match common {
         DataType::Float64 => !marks.any(Marks::LONG),
         DataType::Timestamp(TimeUnit::Nanosecond, _) => !marks.any(Marks::FAR),
         _ => true,
     };
     for (other, other_path) in candidates {
-        let Some((so_far, path)) = &mut data_type else { break };
-        *so_far = types::common(so_far, &other).filter(holds_the_text).unwrap_or_else(|| {
-            let (one, other) = (type_name(so_far), type_name(&other));
-            let message = format!("the field `{}` is {one} in {path}, but {other} in {other_path}", field.name);
-            doubt.get_or_insert(Error::data(message).with_hint("give it one type with `types`"));
-            DataType::Utf8
-        });
+        let Some((so_far, path)) = &mut data_type else {
+            break;
+        };
+        *so_far = types::common(so_far, &other)
+            .filter(holds_the_text)
+            .unwrap_or_else(|| {
+                let (one, other) = (type_name(so_far), type_name(&other));
+                let message = format!(
+                    "the field `{}` is {one} in {path}, but {other} in {other_path}",
+                    field.name
+                );
+                doubt
+                    .get_or_insert(Error::data(message).with_hint("give it one type with `types`"));
+                DataType::Utf8
+            });
     }
     let written = field.written.as_ref().filter(|written| !written.is_null());
-    let found = data_type.map(|(data_type, _)| data_type).or(written.map(types::widen));
-    let has_blanks = testimonies.iter().any(|witness| witness.evidence.marks.any(Marks::BLANK));
+    let found = data_type
+        .map(|(data_type, _)| data_type)
+        .or(written.map(types::widen));
+    let has_blanks = testimonies
+        .iter()
+        .any(|witness| witness.evidence.marks.any(Marks::BLANK));
     let valueless = found.is_none() && field.declared.is_none() && !has_blanks;
     let data_type = match field.declared {
         Some(declared) => declared_type(&field.name, declared, found)?,
@@ -221,11 +318,20 @@ fn settle(
     let mut spellings = spellings.into_iter().rev();
     let suppliers = field.holders.iter().rev().map(|(file, holding)| {
         let own_type = own_type(*file, holding);
-        let spelling = if own_type.is_none() { spellings.next() } else { None };
-        let mut parser =
-            spelling.map_or_else(|| Parser::firm(data_type.clone()), |spelling| spelling.parser(&data_type));
+        let spelling = if own_type.is_none() {
+            spellings.next()
+        } else {
+            None
+        };
+        let mut parser = spelling.map_or_else(
+            || Parser::firm(data_type.clone()),
+            |spelling| spelling.parser(&data_type),
+        );
         // Ints that only other files have made floats must not be rounded.
-        if field.declared.is_none() && data_type.is_floating() && own_type.is_some_and(|own| own.is_integer()) {
+        if field.declared.is_none()
+            && data_type.is_floating()
+            && own_type.is_some_and(|own| own.is_integer())
+        {
             parser.trust = Trust::Guessed;
         }
         match holding {

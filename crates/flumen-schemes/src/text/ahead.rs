@@ -29,15 +29,24 @@ impl Ahead {
                 }
             }
         };
-        std::thread::Builder::new().name("flumen-unpack".into()).spawn(unpack)?;
-        Ok(Self { chunks, chunk: io::Cursor::default(), has_ended: false })
+        std::thread::Builder::new()
+            .name("flumen-unpack".into())
+            .spawn(unpack)?;
+        Ok(Self {
+            chunks,
+            chunk: io::Cursor::default(),
+            has_ended: false,
+        })
     }
 }
 
 impl Read for Ahead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if !self.has_ended && self.chunk.position() == self.chunk.get_ref().len() as u64 {
-            let chunk = self.chunks.recv().map_err(|_| io::Error::other("the unpacking stopped before the end"))??;
+            let chunk = self
+                .chunks
+                .recv()
+                .map_err(|_| io::Error::other("the unpacking stopped before the end"))??;
             (self.has_ended, self.chunk) = (chunk.is_empty(), io::Cursor::new(chunk));
         }
         self.chunk.read(buffer)

@@ -69,16 +69,25 @@ pub(crate) struct TextDecoder<S> {
 }
 
 impl<S: Syntax + 'static> TextDecoder<S> {
-    pub fn open(source: &Source, layout: &Layout, split: &Split, syntax: S) -> Result<Box<dyn Decoder>> {
+    pub fn open(
+        source: &Source,
+        layout: &Layout,
+        split: &Split,
+        syntax: S,
+    ) -> Result<Box<dyn Decoder>> {
         let exact = split.exact_start || split.range.start <= layout.body.start;
         // A record starts right at the cut if the byte before it ends a line.
-        let offset = (split.range.start - u64::from(!exact)).clamp(layout.body.start, layout.body.end);
+        let offset =
+            (split.range.start - u64::from(!exact)).clamp(layout.body.start, layout.body.end);
         let mut decoder = Self {
             syntax,
             dialect: layout.dialect.clone(),
             reader: open(source, &layout.dialect, offset)?,
             is_laborious: !is_seekable(source, &layout.dialect),
-            grid: Grid { offset, ..Grid::new(&split.columns) },
+            grid: Grid {
+                offset,
+                ..Grid::new(&split.columns)
+            },
             parsed: 0,
             len: 0,
             lines: 0,
@@ -104,7 +113,10 @@ impl<S: Syntax + 'static> TextDecoder<S> {
                 break;
             }
         }
-        let share = self.split_end.saturating_sub(self.offset()).clamp(OVERSHOOT as u64, LOOKAHEAD as u64);
+        let share = self
+            .split_end
+            .saturating_sub(self.offset())
+            .clamp(OVERSHOOT as u64, LOOKAHEAD as u64);
         self.read(share as usize)?;
         let len = self.settled().len();
         self.parsed = self.syntax.first_record(&self.grid.bytes[..len]);
@@ -118,7 +130,9 @@ impl<S: Syntax + 'static> TextDecoder<S> {
     /// The text at hand, less a last CR that an LF may follow.
     fn settled(&self) -> &[u8] {
         let text = &self.grid.bytes[..self.len];
-        text.strip_suffix(b"\r").filter(|_| !self.ended).unwrap_or(text)
+        text.strip_suffix(b"\r")
+            .filter(|_| !self.ended)
+            .unwrap_or(text)
     }
 
     /// Drops what has been parsed, and reads up to `wanted` more bytes. The text gets a last line end if it has none.
@@ -145,7 +159,11 @@ impl<S: Syntax + 'static> TextDecoder<S> {
                 }
             }
             bytes.truncate(self.len);
-            if self.ended && bytes.last().is_some_and(|last| *last != self.dialect.line_end()) {
+            if self.ended
+                && bytes
+                    .last()
+                    .is_some_and(|last| *last != self.dialect.line_end())
+            {
                 bytes.push(self.dialect.line_end());
                 self.len += 1;
             }
@@ -157,10 +175,19 @@ impl<S: Syntax + 'static> TextDecoder<S> {
     /// What fills a block, or less near the split's end. A record that is still unfinished is doubled.
     fn appetite(&self) -> usize {
         let pending = self.len - self.parsed;
-        let left = self.split_end.saturating_sub(self.grid.offset + self.len as u64);
-        let wanted = if left == 0 { OVERSHOOT } else { left.min(usize::MAX as u64) as usize };
+        let left = self
+            .split_end
+            .saturating_sub(self.grid.offset + self.len as u64);
+        let wanted = if left == 0 {
+            OVERSHOOT
+        } else {
+            left.min(usize::MAX as u64) as usize
+        };
         match self.parsed {
-            0 => wanted.min(self.block_size).max(pending).min((RECORD_BYTES + 2).saturating_sub(pending)),
+            0 => wanted
+                .min(self.block_size)
+                .max(pending)
+                .min((RECORD_BYTES + 2).saturating_sub(pending)),
             _ => wanted.min(self.block_size.saturating_sub(pending)),
         }
     }
@@ -168,18 +195,28 @@ impl<S: Syntax + 'static> TextDecoder<S> {
     fn check_records(&mut self) {
         let Self { grid, dialect, .. } = self;
         if !grid.rejects.is_empty() {
-            let near_end = |start: u32| self.body_end - (grid.offset + u64::from(start)) < FOOTER_BYTES;
+            let near_end =
+                |start: u32| self.body_end - (grid.offset + u64::from(start)) < FOOTER_BYTES;
             for (record, error) in &mut grid.rejects {
                 if let Some(fault) = encoding_fault(record.text(&grid.bytes), dialect) {
                     *error = fault;
-                } else if near_end(record.start) && !error.hint().is_some_and(|hint| hint.contains("`footer`")) {
-                    let otherwise = error.hint().map(|hint| format!("; else {hint}")).unwrap_or_default();
-                    let hint = format!("if the last lines are not records, set `footer` to how many{otherwise}");
+                } else if near_end(record.start)
+                    && !error.hint().is_some_and(|hint| hint.contains("`footer`"))
+                {
+                    let otherwise = error
+                        .hint()
+                        .map(|hint| format!("; else {hint}"))
+                        .unwrap_or_default();
+                    let hint = format!(
+                        "if the last lines are not records, set `footer` to how many{otherwise}"
+                    );
                     *error = error.clone().with_hint(hint);
                 }
             }
         }
-        if !self.syntax.is_ascii() && simdutf8::basic::from_utf8(&grid.bytes[..self.parsed]).is_err() {
+        if !self.syntax.is_ascii()
+            && simdutf8::basic::from_utf8(&grid.bytes[..self.parsed]).is_err()
+        {
             grid.reject_where(|record| encoding_fault(record, dialect));
         }
     }
@@ -214,6 +251,9 @@ impl<S: Syntax + 'static> Decoder for TextDecoder<S> {
     }
 
     fn position(&self) -> Option<Boundary> {
-        Some(Boundary { offset: self.offset(), line: self.lines })
+        Some(Boundary {
+            offset: self.offset(),
+            line: self.lines,
+        })
     }
 }

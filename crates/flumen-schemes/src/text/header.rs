@@ -15,10 +15,14 @@ pub(crate) const SAMPLE_ROWS: usize = 200;
 const WITNESSES: usize = 10;
 
 /// What stands for a missing value, and so is no name.
-const PLACEHOLDERS: [&str; 14] = ["na", "n/a", "#n/a", "null", "none", "-", "–", "—", ".", "..", "...", "…", ":", "?"];
+const PLACEHOLDERS: [&str; 14] = [
+    "na", "n/a", "#n/a", "null", "none", "-", "–", "—", ".", "..", "...", "…", ":", "?",
+];
 
 fn is_placeholder(cell: &[u8]) -> bool {
-    PLACEHOLDERS.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
+    PLACEHOLDERS
+        .iter()
+        .any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 /// A row of a sample that has a value.
@@ -40,12 +44,17 @@ impl Row<'_> {
     }
 
     fn values(&self) -> impl Iterator<Item = &[u8]> {
-        self.cells.iter().map(|cell| trim(cell)).filter(|cell| !cell.is_empty())
+        self.cells
+            .iter()
+            .map(|cell| trim(cell))
+            .filter(|cell| !cell.is_empty())
     }
 
     /// The columns up to its last value.
     pub fn extent(&self) -> usize {
-        (0..self.cells.len()).rfind(|column| self.has(*column)).map_or(0, |last| last + 1)
+        (0..self.cells.len())
+            .rfind(|column| self.has(*column))
+            .map_or(0, |last| last + 1)
     }
 
     fn is_remark(&self) -> bool {
@@ -56,22 +65,34 @@ impl Row<'_> {
 /// The commonest number of cells; of equally common ones, the latest.
 pub(crate) fn usual_width(rows: &[Row<'_>]) -> usize {
     let mut counts = HashMap::<usize, usize>::new();
-    rows.iter().for_each(|row| *counts.entry(row.cells.len()).or_default() += 1);
-    rows.iter().map(|row| row.cells.len()).max_by_key(|width| counts[width]).unwrap_or(0)
+    rows.iter()
+        .for_each(|row| *counts.entry(row.cells.len()).or_default() += 1);
+    rows.iter()
+        .map(|row| row.cells.len())
+        .max_by_key(|width| counts[width])
+        .unwrap_or(0)
 }
 
 /// Which row is the header. It is the first, unless a later one plainly is.
 pub(crate) fn find(rows: &[Row<'_>]) -> usize {
     // Notes may outnumber the rows of a short table, but they have one value each.
     let table = rows.iter().position(|row| row.extent() > 1).unwrap_or(0);
-    let end = rows.iter().rposition(|row| row.extent() > 1).map_or(0, |last| last + 1);
+    let end = rows
+        .iter()
+        .rposition(|row| row.extent() > 1)
+        .map_or(0, |last| last + 1);
     let width = usual_width(&rows[table..end]);
-    let full: Vec<_> = rows.iter().filter(|row| row.cells.len() == width && row.values().nth(1).is_some()).collect();
+    let full: Vec<_> = rows
+        .iter()
+        .filter(|row| row.cells.len() == width && row.values().nth(1).is_some())
+        .collect();
     let in_table = |column: &usize| full.iter().any(|row| row.has(*column));
     let used: Vec<usize> = (0..width).filter(in_table).collect();
     // The first column often has no name: it holds the names of the rows.
     let is_complete = |row: &Row<'_>| used.iter().skip(1).all(|column| row.has(*column));
-    let stands_apart = |index: usize| rows[index].is_remark() || rows.get(index + 1).is_some_and(|next| next.after_gap);
+    let stands_apart = |index: usize| {
+        rows[index].is_remark() || rows.get(index + 1).is_some_and(|next| next.after_gap)
+    };
     if used.len() < 2 || (is_complete(&rows[0]) && !stands_apart(0)) {
         return 0;
     }
@@ -85,12 +106,18 @@ pub(crate) fn find(rows: &[Row<'_>]) -> usize {
             break;
         }
         let (fuller, apart) = (values > most_above, stands_apart(index - 1));
-        let below_prose = most_above == 1 && !below.is_empty() && rows[0].values().any(|title| title.contains(&b' '));
-        let plainly = (fuller && (apart || below_prose)) || ((fuller || apart) && heads_typed_column(row, below));
-        let width_fits = row.extent() <= width && 2 * values > used.len() - usize::from(is_complete(row));
+        let below_prose = most_above == 1
+            && !below.is_empty()
+            && rows[0].values().any(|title| title.contains(&b' '));
+        let plainly = (fuller && (apart || below_prose))
+            || ((fuller || apart) && heads_typed_column(row, below));
+        let width_fits =
+            row.extent() <= width && 2 * values > used.len() - usize::from(is_complete(row));
         if names && plainly && width_fits && (fuller || !stands_apart(index)) {
             let faults = (!is_complete(row), stands_apart(index));
-            best = best.filter(|(least, _)| *least <= faults).or(Some((faults, index)));
+            best = best
+                .filter(|(least, _)| *least <= faults)
+                .or(Some((faults, index)));
         }
         most_above = most_above.max(values);
     }
@@ -99,53 +126,84 @@ pub(crate) fn find(rows: &[Row<'_>]) -> usize {
 
 /// Whether its values are text, or years or dates above values of another sort.
 fn has_only_names(row: &Row<'_>, below: &[Row<'_>]) -> bool {
-    let is_period =
-        |cell: &[u8]| matches!(cell, [b'1', b'8' | b'9', _, _] | [b'2', b'0', _, _]) || kind_of(cell) == Kind::Date;
+    let is_period = |cell: &[u8]| {
+        matches!(cell, [b'1', b'8' | b'9', _, _] | [b'2', b'0', _, _])
+            || kind_of(cell) == Kind::Date
+    };
     (0..row.cells.len()).all(|column| match kind_of(row.cell(column)) {
         Kind::Nothing => true,
         Kind::Text => !is_placeholder(row.cell(column)),
         _ => {
-            let periods = below.iter().filter(|row| row.has(column)).map(|row| is_period(row.cell(column)));
-            is_period(row.cell(column)) && !below.is_empty() && periods.reduce(|all, one| all && one) != Some(true)
+            let periods = below
+                .iter()
+                .filter(|row| row.has(column))
+                .map(|row| is_period(row.cell(column)));
+            is_period(row.cell(column))
+                && !below.is_empty()
+                && periods.reduce(|all, one| all && one) != Some(true)
         }
     })
 }
 
 /// Whether most of the values below one of its names are numbers, dates or bools.
 fn heads_typed_column(row: &Row<'_>, below: &[Row<'_>]) -> bool {
-    (0..row.cells.len()).filter(|column| row.has(*column)).any(|column| {
-        let kinds = below.iter().map(|row| kind_of(row.cell(column))).filter(|kind| *kind != Kind::Nothing);
-        kinds.map(|kind| if kind == Kind::Text { -1 } else { 1 }).sum::<i32>() > 0
-    })
+    (0..row.cells.len())
+        .filter(|column| row.has(*column))
+        .any(|column| {
+            let kinds = below
+                .iter()
+                .map(|row| kind_of(row.cell(column)))
+                .filter(|kind| *kind != Kind::Nothing);
+            kinds
+                .map(|kind| if kind == Kind::Text { -1 } else { 1 })
+                .sum::<i32>()
+                > 0
+        })
 }
 
 /// What to tell the user about the choice of `header`.
 pub(crate) fn notes(rows: &[Row<'_>], header: usize) -> Vec<String> {
     let mut notes = Vec::new();
     if header > 0 {
-        let (title, plural) = (excerpt(rows[0].values().next().unwrap_or_default()), if header > 1 { "s" } else { "" });
-        notes.push(format!("skipped {header} title row{plural} above the header (`{title}`); `skip` overrides that"));
+        let (title, plural) = (
+            excerpt(rows[0].values().next().unwrap_or_default()),
+            if header > 1 { "s" } else { "" },
+        );
+        notes.push(format!(
+            "skipped {header} title row{plural} above the header (`{title}`); `skip` overrides that"
+        ));
     }
     let (row, below) = (&rows[header], &rows[header + 1..]);
     let kind = |row: &Row<'_>, column| {
         (row.has(column) && !is_placeholder(row.cell(column))).then(|| kind_of(row.cell(column)))
     };
     let same_kind = |column: usize| {
-        below
-            .first()
-            .is_some_and(|next| kind(row, column).zip(kind(next, column)).is_none_or(|(own, next)| own == next))
+        below.first().is_some_and(|next| {
+            kind(row, column)
+                .zip(kind(next, column))
+                .is_none_or(|(own, next)| own == next)
+        })
     };
     if !has_only_names(row, below) && (0..row.cells.len()).all(same_kind) {
         notes
             .push("the header looks like a row of values; if there is no header, name the fields with `fields`".into());
-    } else if row.has(0) && row.extent() == 1 && below.first().is_some_and(|next| next.values().nth(1).is_some()) {
+    } else if row.has(0)
+        && row.extent() == 1
+        && below
+            .first()
+            .is_some_and(|next| next.values().nth(1).is_some())
+    {
         notes.push("the header names only the first field; if it is a title, set `skip`".into());
     }
     notes
 }
 
 /// The columns that the cells of a header name. `exact` names keep their spaces.
-pub(crate) fn columns(cells: &[Cow<'_, [u8]>], dialect: &Dialect, exact: bool) -> Result<Vec<Column>> {
+pub(crate) fn columns(
+    cells: &[Cow<'_, [u8]>],
+    dialect: &Dialect,
+    exact: bool,
+) -> Result<Vec<Column>> {
     check_fields(cells.len())?;
     let mut names = Vec::with_capacity(cells.len());
     for (index, cell) in cells.iter().enumerate() {
@@ -153,11 +211,16 @@ pub(crate) fn columns(cells: &[Cow<'_, [u8]>], dialect: &Dialect, exact: bool) -
             return Err(fault.context("the header"));
         }
         if !exact && cell.contains(&0) {
-            return Err(Error::data("the header holds NUL bytes")
-                .with_hint("if the file is text, set `encoding`, such as `utf-16le`; else set `format`"));
+            return Err(Error::data("the header holds NUL bytes").with_hint(
+                "if the file is text, set `encoding`, such as `utf-16le`; else set `format`",
+            ));
         }
         let name = String::from_utf8_lossy(if exact { cell } else { trim(cell) });
-        names.push(if name.is_empty() && !exact { format!("column_{}", index + 1) } else { name.into() });
+        names.push(if name.is_empty() && !exact {
+            format!("column_{}", index + 1)
+        } else {
+            name.into()
+        });
     }
     Ok(distinct(names).into_iter().map(Column::untyped).collect())
 }
@@ -175,7 +238,11 @@ pub(crate) fn distinct(names: Vec<String>) -> Vec<String> {
         while *number > 1 && !taken.insert(format!("{name}_{number}")) {
             *number += 1;
         }
-        if *number > 1 { format!("{name}_{number}") } else { name }
+        if *number > 1 {
+            format!("{name}_{number}")
+        } else {
+            name
+        }
     };
     names.into_iter().map(rename).collect()
 }

@@ -45,7 +45,11 @@ pub(crate) fn inspect(
         let whole = reader.by_ref().take(more as u64).read_to_end(&mut text)? < more;
         let unended = text.len();
         dialect.returns = !source.exact && !text.contains(&b'\n') && text.contains(&b'\r');
-        let mut start = if !source.exact && text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+        let mut start = if !source.exact && text.starts_with("\u{feff}".as_bytes()) {
+            3
+        } else {
+            0
+        };
         if whole && text.len() > start && text.last() != Some(&dialect.line_end()) {
             text.push(dialect.line_end());
         }
@@ -55,7 +59,13 @@ pub(crate) fn inspect(
         // A CR at the very end may be half of a CR LF.
         let end = text.len() - usize::from(!whole && text[start..].ends_with(b"\r"));
         if (whole || start < end)
-            && let Some(mut layout) = detect(Sample { text: &text[start..end], whole }, dialect.clone())?
+            && let Some(mut layout) = detect(
+                Sample {
+                    text: &text[start..end],
+                    whole,
+                },
+                dialect.clone(),
+            )?
         {
             layout.first_line += dialect.skip as u64;
             let body = (start as u64 + layout.body.start).min(unended as u64);
@@ -68,12 +78,24 @@ pub(crate) fn inspect(
     };
 
     let seekable = is_seekable(source, &dialect);
-    let end = if seekable { source.input.size() } else { u64::MAX };
-    layout.body = start..if dialect.footer > 0 { footer_start(source, &layout.dialect, start)? } else { end };
+    let end = if seekable {
+        source.input.size()
+    } else {
+        u64::MAX
+    };
+    layout.body = start..if dialect.footer > 0 {
+        footer_start(source, &layout.dialect, start)?
+    } else {
+        end
+    };
     if dialect.footer > 0 && layout.body.is_empty() {
         layout.notes.push("`footer` leaves no rows".into());
     }
-    layout.cutting = if seekable && !layout.dialect.document { Cutting::Anywhere } else { Cutting::Never };
+    layout.cutting = if seekable && !layout.dialect.document {
+        Cutting::Anywhere
+    } else {
+        Cutting::Never
+    };
     Ok(layout)
 }
 
@@ -97,7 +119,11 @@ fn open(source: &Source, dialect: &Dialect, offset: u64) -> Result<Box<dyn Read 
 
 /// Where the last `footer` lines start, not counting blank ones at the very end.
 fn footer_start(source: &Source, dialect: &Dialect, body: u64) -> Result<u64> {
-    let mut reach = if is_seekable(source, dialect) { SAMPLE_BYTES as u64 } else { u64::MAX };
+    let mut reach = if is_seekable(source, dialect) {
+        SAMPLE_BYTES as u64
+    } else {
+        u64::MAX
+    };
     loop {
         let from = source.input.size().saturating_sub(reach).max(body);
         let (mut starts, mut found, mut previous) = (VecDeque::new(), from, b'\n');
@@ -122,17 +148,28 @@ fn footer_start(source: &Source, dialect: &Dialect, body: u64) -> Result<u64> {
 /// The length of the first line with its end, which is LF, CR LF or CR.
 pub(crate) fn line_length(text: &[u8]) -> Option<usize> {
     let end = memchr::memchr2(b'\n', b'\r', text)?;
-    Some(end + if text[end..].starts_with(b"\r\n") { 2 } else { 1 })
+    Some(
+        end + if text[end..].starts_with(b"\r\n") {
+            2
+        } else {
+            1
+        },
+    )
 }
 
 pub(crate) fn count_line_ends(text: &[u8]) -> usize {
-    memchr::memchr2_iter(b'\n', b'\r', text).filter(|at| !text[*at..].starts_with(b"\r\n")).count()
+    memchr::memchr2_iter(b'\n', b'\r', text)
+        .filter(|at| !text[*at..].starts_with(b"\r\n"))
+        .count()
 }
 
 /// The fault in a text that is not UTF-8.
 pub(crate) fn encoding_fault(text: &[u8], dialect: &Dialect) -> Option<Error> {
     let valid = simdutf8::compat::from_utf8(text).err()?.valid_up_to();
     let around = crate::limits::excerpt(&text[valid.saturating_sub(20)..]);
-    let error = Error::data(format!("`{around}` is not {} text", dialect.encoding.as_deref().unwrap_or("UTF-8")));
+    let error = Error::data(format!(
+        "`{around}` is not {} text",
+        dialect.encoding.as_deref().unwrap_or("UTF-8")
+    ));
     Some(error.with_hint("set `encoding` to what the file was saved in, such as `windows-1252`"))
 }

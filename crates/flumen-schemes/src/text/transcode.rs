@@ -19,7 +19,11 @@ pub(super) struct Transcoder<R> {
 impl<R: Read> Transcoder<R> {
     pub fn new(reader: R, encoding: &'static Encoding) -> Self {
         let reader = BufReader::with_capacity(SAMPLE_BYTES, reader);
-        Self { reader, decoder: Some(encoding.new_decoder_without_bom_handling()), ready: io::Cursor::default() }
+        Self {
+            reader,
+            decoder: Some(encoding.new_decoder_without_bom_handling()),
+            ready: io::Cursor::default(),
+        }
     }
 }
 
@@ -33,7 +37,8 @@ impl<R: Read> Read for Transcoder<R> {
             self.ready.set_position(0);
             let text = self.ready.get_mut();
             text.resize(4096, 0);
-            let (result, read, written) = decoder.decode_to_utf8_without_replacement(bytes, text, last);
+            let (result, read, written) =
+                decoder.decode_to_utf8_without_replacement(bytes, text, last);
             text.truncate(written);
             self.reader.consume(read);
             match result {

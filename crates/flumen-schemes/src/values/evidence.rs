@@ -62,8 +62,16 @@ impl Tally {
     /// Counts values that have these marks.
     pub(super) fn count(&mut self, marks: Marks, values: usize) {
         let count = |mark| if marks.any(mark) { values as u64 } else { 0 };
-        let (numbers, dates) = (count(Marks::NUMBER | Marks::ADORNED), count(Marks::DATE | Marks::DIGIT_DATE));
-        self.add(Self { values: count(marks.without(Marks::BLANK)), numbers, dates, partial: false });
+        let (numbers, dates) = (
+            count(Marks::NUMBER | Marks::ADORNED),
+            count(Marks::DATE | Marks::DIGIT_DATE),
+        );
+        self.add(Self {
+            values: count(marks.without(Marks::BLANK)),
+            numbers,
+            dates,
+            partial: false,
+        });
     }
 
     pub fn is_mostly_typed(&self) -> bool {
@@ -82,13 +90,21 @@ pub(crate) struct Example {
 impl Evidence {
     /// The first value that has one of these marks.
     pub fn example(&self, marks: Marks) -> Option<&Example> {
-        self.examples.iter().find(|example| example.marks.any(marks))
+        self.examples
+            .iter()
+            .find(|example| example.marks.any(marks))
     }
 
     /// Takes in what other values say, which are `lines` further down than they say.
     pub fn join(&mut self, other: &Self, lines: u64) {
-        let new = other.examples.iter().filter(|example| !self.marks.all(example.marks));
-        self.examples.extend(new.map(|example| Example { line: example.line + lines, ..example.clone() }));
+        let new = other
+            .examples
+            .iter()
+            .filter(|example| !self.marks.all(example.marks));
+        self.examples.extend(new.map(|example| Example {
+            line: example.line + lines,
+            ..example.clone()
+        }));
         self.marks |= other.marks;
         self.whole = self.whole.max(other.whole);
         self.scale = self.scale.max(other.scale);
@@ -105,7 +121,12 @@ impl Evidence {
 
     /// Forgets the counts of nested values, which nothing uses, so that joining twice is as joining once.
     pub fn drop_nested_tallies(&mut self) {
-        for inner in self.items.as_deref_mut().into_iter().chain(self.members.iter_mut().map(|(_, member)| member)) {
+        for inner in self
+            .items
+            .as_deref_mut()
+            .into_iter()
+            .chain(self.members.iter_mut().map(|(_, member)| member))
+        {
             inner.tally = Tally::default();
             inner.drop_nested_tallies();
         }
@@ -113,14 +134,18 @@ impl Evidence {
 
     /// The evidence on the member `key`; none once the objects are to stay text.
     pub(super) fn member(&mut self, key: &[u8]) -> Option<&mut Self> {
-        let known = self.members.iter().position(|(name, _)| name.as_bytes() == key);
+        let known = self
+            .members
+            .iter()
+            .position(|(name, _)| name.as_bytes() == key);
         if known.is_none() && (self.members.len() == MOST_KEYS || self.marks.is_text_for_good()) {
             self.marks |= Marks::TEXT;
             self.members.clear();
             return None;
         }
         let index = known.unwrap_or_else(|| {
-            self.members.push((String::from_utf8_lossy(key).into(), Self::default()));
+            self.members
+                .push((String::from_utf8_lossy(key).into(), Self::default()));
             self.members.len() - 1
         });
         Some(&mut self.members[index].1)
@@ -147,7 +172,14 @@ impl Evidence {
     }
 
     /// Looks at one cell, and returns its marks.
-    pub fn observe(&mut self, bytes: &[u8], cell: Cell, line: u64, rules: &Rules, lenient: bool) -> Marks {
+    pub fn observe(
+        &mut self,
+        bytes: &[u8],
+        cell: Cell,
+        line: u64,
+        rules: &Rules,
+        lenient: bool,
+    ) -> Marks {
         if cell.has(Cell::NESTED) {
             return self.observe_nested(cell.text(bytes), line, rules, 0);
         }
@@ -160,7 +192,11 @@ impl Evidence {
 
     pub(super) fn note(&mut self, marks: Marks, text: &[u8], line: u64) {
         if !self.marks.all(marks) {
-            self.examples.push(Example { marks, value: excerpt(text), line });
+            self.examples.push(Example {
+                marks,
+                value: excerpt(text),
+                line,
+            });
             self.marks |= marks;
         }
         self.tally.count(marks, 1);

@@ -91,7 +91,8 @@ impl Marks {
 
     /// The kind that all the values have.
     pub fn kind(self) -> Kind {
-        let leanings = Self::TEXT.when(self.any(Self::CODE)) | Self::DATE.when(self.any(Self::DIGIT_DATE));
+        let leanings =
+            Self::TEXT.when(self.any(Self::CODE)) | Self::DATE.when(self.any(Self::DIGIT_DATE));
         match self & Self::KINDS | leanings.when(!self.any(Self::NUMBER)) {
             Self::NONE => Kind::Nothing,
             Self::NUMBER => Kind::Number,
@@ -153,7 +154,10 @@ pub(super) struct Facts {
 
 /// Classifies the trimmed `text` of `cell`. `lenient` is for a field whose type is declared.
 pub(super) fn classify(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) -> Facts {
-    let only = |marks| Facts { marks, ..Facts::default() };
+    let only = |marks| Facts {
+        marks,
+        ..Facts::default()
+    };
     if text.is_empty() {
         return only(Marks::BLANK.when(!cell.is_null()));
     }
@@ -165,9 +169,13 @@ pub(super) fn classify(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) ->
         if !text[0].is_ascii_alphabetic()
             && let Some(mut facts) = classify_number(text, cell, rules, lenient)
         {
-            let format = rules.date_format.as_ref().filter(|format| lenient || format.is_telling);
+            let format = rules
+                .date_format
+                .as_ref()
+                .filter(|format| lenient || format.is_telling);
             if let Some(moment) = format.and_then(|format| format.parse(text)) {
-                facts.marks = facts.marks.without(Marks::NUMBER) | Marks::DIGIT_DATE | moment_marks(moment);
+                facts.marks =
+                    facts.marks.without(Marks::NUMBER) | Marks::DIGIT_DATE | moment_marks(moment);
             }
             return facts;
         }
@@ -178,67 +186,122 @@ pub(super) fn classify(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) ->
             return only(Marks::BOOL);
         }
     }
-    let Moments { day_first, month_first, short_year } = moments(text, cell, rules);
+    let Moments {
+        day_first,
+        month_first,
+        short_year,
+    } = moments(text, cell, rules);
     let (moment, order) = match (day_first, month_first) {
         (Some(one), Some(other)) => (one, Marks::EITHER_ORDER.when(one != other)),
         (Some(moment), None) => (moment, Marks::DAY_FIRST),
         (None, Some(moment)) => (moment, Marks::MONTH_FIRST),
         (None, None) => return only(Marks::TEXT | Marks::ADORNED.when(is_adorned(text, rules))),
     };
-    only(Marks::DATE | if short_year { Marks::SHORT_YEAR } else { order | moment_marks(moment) })
+    only(
+        Marks::DATE
+            | if short_year {
+                Marks::SHORT_YEAR
+            } else {
+                order | moment_marks(moment)
+            },
+    )
 }
 
 fn classify_number(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) -> Option<Facts> {
     let has = |byte| text.contains(&byte);
     let (number, notation) = match numbers(text, cell, rules, lenient) {
         (Some(one), Some(other)) if one != other => {
-            let either = if has(b'.') { Marks::EITHER_POINT } else { Marks::EITHER_COMMA };
-            return Some(Facts { marks: Marks::NUMBER | either, ..Facts::default() });
+            let either = if has(b'.') {
+                Marks::EITHER_POINT
+            } else {
+                Marks::EITHER_COMMA
+            };
+            return Some(Facts {
+                marks: Marks::NUMBER | either,
+                ..Facts::default()
+            });
         }
         (Some(number), None) => (number, Marks::POINT.when(has(b'.') || has(b','))),
         (None, Some(number)) => (number, Marks::COMMA.when(has(b'.') || has(b','))),
         (number, _) => (number?, Marks::NONE),
     };
     let long = number.is_long_integer();
-    let huge = long && number.to_units(0).is_none_or(|units| i64::try_from(units).is_err());
-    let kind = if !lenient && looks_like_code(text) { Marks::CODE } else { Marks::NUMBER };
-    let size = Marks::FLOAT.when(number.has_exponent) | Marks::LONG.when(long) | Marks::HUGE.when(huge);
-    Some(Facts { marks: kind | notation | size, whole: number.whole(), scale: number.scale() })
+    let huge = long
+        && number
+            .to_units(0)
+            .is_none_or(|units| i64::try_from(units).is_err());
+    let kind = if !lenient && looks_like_code(text) {
+        Marks::CODE
+    } else {
+        Marks::NUMBER
+    };
+    let size =
+        Marks::FLOAT.when(number.has_exponent) | Marks::LONG.when(long) | Marks::HUGE.when(huge);
+    Some(Facts {
+        marks: kind | notation | size,
+        whole: number.whole(),
+        scale: number.scale(),
+    })
 }
 
 fn is_adorned(text: &[u8], rules: &Rules) -> bool {
     /// More digits after a plus make a telephone number.
     const SIGNED_DIGITS: usize = 6;
-    let Some(text) =
-        Some(text).filter(|text| !text[0].is_ascii_alphabetic()).and_then(|text| str::from_utf8(text).ok())
+    let Some(text) = Some(text)
+        .filter(|text| !text[0].is_ascii_alphabetic())
+        .and_then(|text| str::from_utf8(text).ok())
     else {
         return false;
     };
     let bare = text.trim_matches(|c| "$€£¥₹%()+-\u{2212} \u{a0}\u{202f}".contains(c));
-    let is_telephone = text.starts_with('+') && text.len() == bare.len() + 1 && bare.len() > SIGNED_DIGITS;
-    bare.len() < text.len() && !is_telephone && numbers(bare.as_bytes(), Cell::NULL, rules, false) != (None, None)
+    let is_telephone =
+        text.starts_with('+') && text.len() == bare.len() + 1 && bare.len() > SIGNED_DIGITS;
+    bare.len() < text.len()
+        && !is_telephone
+        && numbers(bare.as_bytes(), Cell::NULL, rules, false) != (None, None)
 }
 
 fn looks_like_code(number: &[u8]) -> bool {
     match number {
         [b'1'..=b'9', _, _, b' ', _, _, _, b' ', _, _, _] => true,
-        [.., b'.', _, _, _, b'.', _, _, _] => str::from_utf8(number)
-            .is_ok_and(|text| text.split('.').count() == 4 && text.split('.').all(|part| part.parse::<u8>().is_ok())),
+        [.., b'.', _, _, _, b'.', _, _, _] => str::from_utf8(number).is_ok_and(|text| {
+            text.split('.').count() == 4 && text.split('.').all(|part| part.parse::<u8>().is_ok())
+        }),
         _ => false,
     }
 }
 
 fn moment_marks(moment: Moment) -> Marks {
     Marks::TIME.when(moment.has_time)
-        | if moment.zoned { Marks::ZONED } else { Marks::UNZONED }
+        | if moment.zoned {
+            Marks::ZONED
+        } else {
+            Marks::UNZONED
+        }
         | Marks::NANOS.when(!moment.at.nanosecond().is_multiple_of(1000))
         | Marks::FAR.when(!(1678..2262).contains(&moment.at.year()))
 }
 
 /// What `text` is with a decimal point, and with a decimal comma.
-pub(super) fn numbers(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) -> (Option<Number>, Option<Number>) {
-    let parse = |mark| Notation { mark, thousands: rules.thousands.as_deref(), lenient }.parse(text);
-    match if cell.has(Cell::LITERAL) { Some(DecimalMark::Point) } else { rules.decimal } {
+pub(super) fn numbers(
+    text: &[u8],
+    cell: Cell,
+    rules: &Rules,
+    lenient: bool,
+) -> (Option<Number>, Option<Number>) {
+    let parse = |mark| {
+        Notation {
+            mark,
+            thousands: rules.thousands.as_deref(),
+            lenient,
+        }
+        .parse(text)
+    };
+    match if cell.has(Cell::LITERAL) {
+        Some(DecimalMark::Point)
+    } else {
+        rules.decimal
+    } {
         Some(DecimalMark::Point) => (parse(DecimalMark::Point), None),
         Some(DecimalMark::Comma) => (None, parse(DecimalMark::Comma)),
         None => (parse(DecimalMark::Point), parse(DecimalMark::Comma)),
@@ -248,7 +311,11 @@ pub(super) fn numbers(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) -> 
 /// What `text` is as a date: by the user's format, or else by the spellings that agree with it.
 pub(super) fn moments(text: &[u8], cell: Cell, rules: &Rules) -> Moments {
     let known = || Moments::parse(text).unwrap_or_default();
-    match rules.date_format.as_ref().filter(|_| !cell.has(Cell::LITERAL)) {
+    match rules
+        .date_format
+        .as_ref()
+        .filter(|_| !cell.has(Cell::LITERAL))
+    {
         None => known(),
         Some(format) => match format.parse(text) {
             None if !format.contradicts_iso && format.order.is_some() => {
@@ -261,5 +328,8 @@ pub(super) fn moments(text: &[u8], cell: Cell, rules: &Rules) -> Moments {
 }
 
 pub(super) fn boolean(text: &[u8]) -> Option<bool> {
-    [("true", true), ("false", false)].iter().find(|(word, _)| text.eq_ignore_ascii_case(word.as_bytes())).map(|b| b.1)
+    [("true", true), ("false", false)]
+        .iter()
+        .find(|(word, _)| text.eq_ignore_ascii_case(word.as_bytes()))
+        .map(|b| b.1)
 }

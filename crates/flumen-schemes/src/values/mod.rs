@@ -35,9 +35,17 @@ pub struct Spelling {
 ///
 /// Values that fail, allow two readings or would lose digits are null, and their rows are listed. Each value stands
 /// alone, so numbers have a decimal point and no thousands marks.
-pub fn convert(text: &StringArray, to: &DataType, spelling: &Spelling) -> Result<(ArrayRef, Vec<usize>)> {
+pub fn convert(
+    text: &StringArray,
+    to: &DataType,
+    spelling: &Spelling,
+) -> Result<(ArrayRef, Vec<usize>)> {
     let Spelling { nulls, date_format } = spelling.clone();
-    let options = ReadOptions { nulls, date_format, ..ReadOptions::default() };
+    let options = ReadOptions {
+        nulls,
+        date_format,
+        ..ReadOptions::default()
+    };
     let rules = Rules::new(&Conventions::new(&options)?.standard_numbers())?;
     let Parsed { array, failed } = parse_array(text, &Parser::firm(to.clone()), &rules)?;
     Ok((array, failed))
@@ -49,9 +57,18 @@ pub(crate) fn parse_array(text: &StringArray, parser: &Parser, rules: &Rules) ->
         true => Cell::new(ends[0] as usize, ends[1] as usize, Cell::QUOTED),
         false => Cell::NULL,
     };
-    let mut cells: Vec<Cell> = text.value_offsets().windows(2).enumerate().map(cell).collect();
+    let mut cells: Vec<Cell> = text
+        .value_offsets()
+        .windows(2)
+        .enumerate()
+        .map(cell)
+        .collect();
     rules.blank_nulls(text.values(), &mut cells);
-    parser.parse(Cells::new(text.values(), &cells), rules, &mut Evidence::default())
+    parser.parse(
+        Cells::new(text.values(), &cells),
+        rules,
+        &mut Evidence::default(),
+    )
 }
 
 /// Takes the spaces off both ends, no-break ones too.
@@ -68,5 +85,7 @@ pub(crate) fn trim(mut text: &[u8]) -> &[u8] {
 
 /// What a value with no options given looks like, for telling a header from the rows below it.
 pub(crate) fn kind_of(text: &[u8]) -> Kind {
-    marks::classify(trim(text), Cell::NULL, &Rules::default(), false).marks.kind()
+    marks::classify(trim(text), Cell::NULL, &Rules::default(), false)
+        .marks
+        .kind()
 }

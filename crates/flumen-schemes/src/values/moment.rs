@@ -46,7 +46,11 @@ pub(super) struct Moments {
 
 impl Moments {
     pub fn certain(moment: Option<Moment>) -> Self {
-        Self { day_first: moment, month_first: moment, short_year: false }
+        Self {
+            day_first: moment,
+            month_first: moment,
+            short_year: false,
+        }
     }
 
     /// The reading in that order or, with none, the only reading.
@@ -66,7 +70,9 @@ impl Moments {
         let mark = text.mark()?;
         let second = text.part()?;
         let same_marks = text.mark()? == mark && mark != b' ';
-        let Part::Number(third, third_len) = text.part()? else { return None };
+        let Part::Number(third, third_len) = text.part()? else {
+            return None;
+        };
 
         let date = |year: u32, month, day| NaiveDate::from_ymd_opt(year as i32, month, day);
         let year_last = matches!(third_len, 2 | 4);
@@ -77,31 +83,56 @@ impl Moments {
             (Part::Number(year, 4), Part::Month(month)) if third_len <= 2 => {
                 (date(year, month, third), date(year, month, third), false)
             }
-            (Part::Number(day, ..=2), Part::Month(month)) | (Part::Month(month), Part::Number(day, ..=2))
+            (Part::Number(day, ..=2), Part::Month(month))
+            | (Part::Month(month), Part::Number(day, ..=2))
                 if year_last =>
             {
-                (date(third, month, day), date(third, month, day), third_len == 2)
+                (
+                    date(third, month, day),
+                    date(third, month, day),
+                    third_len == 2,
+                )
             }
             // `1.2.10` is a version.
             (Part::Number(one, one_len @ ..=2), Part::Number(other, other_len @ ..=2))
-                if same_marks && year_last && (mark == b'/' || third_len == 4 || one_len + other_len == 4) =>
+                if same_marks
+                    && year_last
+                    && (mark == b'/' || third_len == 4 || one_len + other_len == 4) =>
             {
-                (date(third, other, one), date(third, one, other), third_len == 2)
+                (
+                    date(third, other, one),
+                    date(third, one, other),
+                    third_len == 2,
+                )
             }
             _ => return None,
         };
-        let clock = if text.0.is_empty() { None } else { Some(text.clock()?) };
+        let clock = if text.0.is_empty() {
+            None
+        } else {
+            Some(text.clock()?)
+        };
         let moment = |date: Option<NaiveDate>| Moment::new(date?, clock);
         day_first.or(month_first)?;
-        Some(Self { day_first: moment(day_first), month_first: moment(month_first), short_year })
+        Some(Self {
+            day_first: moment(day_first),
+            month_first: moment(month_first),
+            short_year,
+        })
     }
 }
 
 impl Moment {
     fn new(date: NaiveDate, clock: Option<(NaiveTime, Option<i32>)>) -> Option<Self> {
         let (time, offset) = clock.unwrap_or_default();
-        let at = date.and_time(time).checked_sub_signed(TimeDelta::seconds(offset.unwrap_or(0).into()))?;
-        Some(Self { at, has_time: clock.is_some(), zoned: offset.is_some() })
+        let at = date
+            .and_time(time)
+            .checked_sub_signed(TimeDelta::seconds(offset.unwrap_or(0).into()))?;
+        Some(Self {
+            at,
+            has_time: clock.is_some(),
+            zoned: offset.is_some(),
+        })
     }
 }
 
@@ -117,30 +148,44 @@ struct Text<'a>(&'a [u8]);
 
 impl<'a> Text<'a> {
     fn take_while(&mut self, wanted: impl Fn(&u8) -> bool) -> &'a [u8] {
-        let (taken, rest) = self.0.split_at(self.0.iter().take_while(|byte| wanted(byte)).count());
+        let (taken, rest) = self
+            .0
+            .split_at(self.0.iter().take_while(|byte| wanted(byte)).count());
         self.0 = rest;
         taken
     }
 
     fn take(&mut self, word: &str) -> bool {
-        let found = self.0.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()));
+        let found = self
+            .0
+            .get(..word.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(word.as_bytes()));
         self.0 = &self.0[if found { word.len() } else { 0 }..];
         found
     }
 
     fn number(&mut self) -> Option<(u32, usize)> {
         let digits = self.take_while(u8::is_ascii_digit);
-        let value = || digits.iter().fold(0, |value, digit| value * 10 + u32::from(digit - b'0'));
-        (1..=9).contains(&digits.len()).then(|| (value(), digits.len()))
+        let value = || {
+            digits
+                .iter()
+                .fold(0, |value, digit| value * 10 + u32::from(digit - b'0'))
+        };
+        (1..=9)
+            .contains(&digits.len())
+            .then(|| (value(), digits.len()))
     }
 
     /// The digits after a second's point, in nanoseconds.
     fn fraction(&mut self) -> Option<u32> {
-        self.number().map(|(value, len)| value * 10u32.pow(9 - len as u32))
+        self.number()
+            .map(|(value, len)| value * 10u32.pow(9 - len as u32))
     }
 
     fn two_digits(&mut self) -> Option<u32> {
-        self.number().filter(|(_, len)| *len == 2).map(|(value, _)| value)
+        self.number()
+            .filter(|(_, len)| *len == 2)
+            .map(|(value, _)| value)
     }
 
     fn part(&mut self) -> Option<Part> {
@@ -148,9 +193,17 @@ impl<'a> Text<'a> {
         if word.is_empty() {
             return self.number().map(|(value, len)| Part::Number(value, len));
         }
-        let first = word.first_chunk::<3>()?.map(|letter| letter.to_ascii_lowercase());
-        let month = MONTHS.iter().position(|month| month.as_bytes().first_chunk() == Some(&first))?;
-        MONTHS[month].as_bytes().get(..word.len())?.eq_ignore_ascii_case(word).then_some(Part::Month(month as u32 + 1))
+        let first = word
+            .first_chunk::<3>()?
+            .map(|letter| letter.to_ascii_lowercase());
+        let month = MONTHS
+            .iter()
+            .position(|month| month.as_bytes().first_chunk() == Some(&first))?;
+        MONTHS[month]
+            .as_bytes()
+            .get(..word.len())?
+            .eq_ignore_ascii_case(word)
+            .then_some(Part::Month(month as u32 + 1))
     }
 
     fn mark(&mut self) -> Option<u8> {
@@ -164,7 +217,9 @@ impl<'a> Text<'a> {
     /// A time of day and its offset in seconds, up to the end of the text.
     fn clock(&mut self) -> Option<(NaiveTime, Option<i32>)> {
         (self.take("T") || self.take(" ") || self.take(", ")).then_some(())?;
-        let (mut hour, _) = self.number().filter(|(_, len)| *len <= 2 && self.take(":"))?;
+        let (mut hour, _) = self
+            .number()
+            .filter(|(_, len)| *len <= 2 && self.take(":"))?;
         let minute = self.two_digits()?;
         let (mut second, mut nanos) = (0, 0);
         if self.take(":") {
@@ -175,18 +230,32 @@ impl<'a> Text<'a> {
         }
         let _ = self.take(" ") || self.take("\u{202f}");
         if let Some(half) = ["AM", "PM"].iter().position(|half| self.take(half)) {
-            hour = (1..=12).contains(&hour).then_some(hour % 12 + 12 * half as u32)?;
+            hour = (1..=12)
+                .contains(&hour)
+                .then_some(hour % 12 + 12 * half as u32)?;
             self.take(" ");
         }
-        let offset = if self.0.is_empty() { None } else { Some(self.offset()?) };
-        Some((NaiveTime::from_hms_nano_opt(hour, minute, second, nanos)?, offset)).filter(|_| self.0.is_empty())
+        let offset = if self.0.is_empty() {
+            None
+        } else {
+            Some(self.offset()?)
+        };
+        Some((
+            NaiveTime::from_hms_nano_opt(hour, minute, second, nanos)?,
+            offset,
+        ))
+        .filter(|_| self.0.is_empty())
     }
 
     fn offset(&mut self) -> Option<i32> {
         if self.take("Z") || self.take("UTC") || self.take("GMT") {
             return Some(0);
         }
-        let sign = if self.take("-") { -1 } else { self.take("+").then_some(1)? };
+        let sign = if self.take("-") {
+            -1
+        } else {
+            self.take("+").then_some(1)?
+        };
         let (hours, minutes) = match self.number()? {
             (both, 4) => (both / 100, both % 100),
             (hours, 2) if self.take(":") => (hours, self.two_digits()?),
@@ -223,24 +292,44 @@ impl DateFormat {
                 .with_hint("write `%z` for an offset, or the name itself, such as `UTC`, if it is always the same"));
         }
         let find = |wanted: &[Numeric]| {
-            items.iter().position(|item| matches!(item, Item::Numeric(numeric, _) if wanted.contains(numeric)))
+            items.iter().position(
+                |item| matches!(item, Item::Numeric(numeric, _) if wanted.contains(numeric)),
+            )
         };
-        let year = find(&[Numeric::Year, Numeric::YearMod100, Numeric::IsoYear, Numeric::Timestamp]);
+        let year = find(&[
+            Numeric::Year,
+            Numeric::YearMod100,
+            Numeric::IsoYear,
+            Numeric::Timestamp,
+        ]);
         if year.is_none() && !items.contains(&Item::Fixed(Fixed::RFC3339)) {
             return Err(mistake("has no year"));
         }
         let (day, month) = (find(&[Numeric::Day]), find(&[Numeric::Month]));
-        let order = day.zip(month).map(|(day, month)| if day < month { Order::DayFirst } else { Order::MonthFirst });
+        let order = day.zip(month).map(|(day, month)| {
+            if day < month {
+                Order::DayFirst
+            } else {
+                Order::MonthFirst
+            }
+        });
         let year_first = year < day;
         let contradicts_iso = year_first && order == Some(Order::DayFirst);
         let is_telling = day.is_some() && find(&[Numeric::Year]).is_some();
-        Ok(Self { order: order.filter(|_| !year_first), contradicts_iso, is_telling, items })
+        Ok(Self {
+            order: order.filter(|_| !year_first),
+            contradicts_iso,
+            is_telling,
+            items,
+        })
     }
 
     /// In Python and C, `%f` is a fraction of a second; chrono would take it for a count of nanoseconds.
     fn parts(&self, text: &str) -> Option<Parsed> {
         let (mut parsed, mut rest) = (Parsed::new(), text);
-        let runs = self.items.split(|item| matches!(item, Item::Numeric(Numeric::Nanosecond, _)));
+        let runs = self
+            .items
+            .split(|item| matches!(item, Item::Numeric(Numeric::Nanosecond, _)));
         for (index, items) in runs.enumerate() {
             if index > 0 {
                 let mut after = Text(rest.as_bytes());
@@ -256,26 +345,47 @@ impl DateFormat {
         let text = str::from_utf8(text).ok()?;
         let mut parsed = self.parts(text)?;
         if parsed.timestamp().is_some() {
-            return Some(Moment { at: parsed.to_naive_datetime_with_offset(0).ok()?, has_time: true, zoned: true });
+            return Some(Moment {
+                at: parsed.to_naive_datetime_with_offset(0).ok()?,
+                has_time: true,
+                zoned: true,
+            });
         }
         // chrono lets `%Y` take `24` for the year 24, and `%Y%m%d` take `123456`.
         let all_digits = text.bytes().all(|byte| byte.is_ascii_digit());
-        if parsed.year().is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}"))) {
+        if parsed
+            .year()
+            .is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}")))
+        {
             return None;
         }
         if parsed.day().is_none() && parsed.ordinal().is_none() && parsed.weekday().is_none() {
             parsed.set_day(1).ok()?;
-            parsed.set_month(parsed.month().unwrap_or(3 * parsed.quarter().unwrap_or(1) - 2).into()).ok()?;
+            parsed
+                .set_month(
+                    parsed
+                        .month()
+                        .unwrap_or(3 * parsed.quarter().unwrap_or(1) - 2)
+                        .into(),
+                )
+                .ok()?;
         }
         let mut clock = None;
         if parsed.hour_mod_12().is_some() {
-            parsed.set_minute(parsed.minute().unwrap_or(0).into()).ok()?;
+            parsed
+                .set_minute(parsed.minute().unwrap_or(0).into())
+                .ok()?;
             clock = Some((parsed.to_naive_time().ok()?, parsed.offset()));
         }
         let moment = Moment::new(parsed.to_naive_date().ok()?, clock)?;
         let mut again = String::new();
         let spelled_so = !all_digits
-            || (moment.at.format_with_items(self.items.iter()).write_to(&mut again).is_ok() && again == text);
+            || (moment
+                .at
+                .format_with_items(self.items.iter())
+                .write_to(&mut again)
+                .is_ok()
+                && again == text);
         spelled_so.then_some(moment)
     }
 }

@@ -28,13 +28,17 @@ impl Level {
         evidence: &mut Evidence,
         mut scan: impl FnMut(usize, &[u8]) -> Result<bool, Flaw>,
     ) -> Self {
-        let mut level = Self { present: vec![false; column.cells.len()], failed: Vec::new() };
+        let mut level = Self {
+            present: vec![false; column.cells.len()],
+            failed: Vec::new(),
+        };
         for (row, &cell) in column.cells.iter().enumerate() {
             let text = trim(cell.text(column.bytes));
             if text.is_empty() {
                 continue;
             }
-            level.present[row] = (cell.has(Cell::NESTED) || parser.is_lenient()) && scan(row, text) == Ok(true);
+            level.present[row] =
+                (cell.has(Cell::NESTED) || parser.is_lenient()) && scan(row, text) == Ok(true);
             if level.present[row] {
                 evidence.note(marks, text, column.line(row));
             } else {
@@ -48,13 +52,21 @@ impl Level {
     fn finish(mut self) -> (Option<NullBuffer>, Vec<usize>) {
         self.failed.sort_unstable();
         self.failed.dedup();
-        self.failed.iter().for_each(|row| self.present[*row] = false);
-        (Some(NullBuffer::from(self.present)).filter(|nulls| nulls.null_count() > 0), self.failed)
+        self.failed
+            .iter()
+            .for_each(|row| self.present[*row] = false);
+        (
+            Some(NullBuffer::from(self.present)).filter(|nulls| nulls.null_count() > 0),
+            self.failed,
+        )
     }
 }
 
 fn inner_parser(outer: &Parser, field: &FieldRef) -> Parser {
-    Parser { trust: outer.trust, ..Parser::firm(field.data_type().clone()) }
+    Parser {
+        trust: outer.trust,
+        ..Parser::firm(field.data_type().clone())
+    }
 }
 
 pub(super) fn lists(
@@ -77,9 +89,22 @@ pub(super) fn lists(
     let inner = evidence.items.get_or_insert_default();
     let values = inner_parser(parser, item).parse(Cells::new(&bytes, &items), rules, inner)?;
     let offsets = OffsetBuffer::<i32>::from_lengths(lengths);
-    level.failed.extend(values.failed.iter().map(|item| offsets.partition_point(|start| *start as usize <= *item) - 1));
+    level.failed.extend(
+        values
+            .failed
+            .iter()
+            .map(|item| offsets.partition_point(|start| *start as usize <= *item) - 1),
+    );
     let (nulls, failed) = level.finish();
-    Ok(Parsed { array: Arc::new(ListArray::try_new(item.clone(), offsets, values.array, nulls)?), failed })
+    Ok(Parsed {
+        array: Arc::new(ListArray::try_new(
+            item.clone(),
+            offsets,
+            values.array,
+            nulls,
+        )?),
+        failed,
+    })
 }
 
 pub(super) fn structs(
@@ -90,34 +115,65 @@ pub(super) fn structs(
     evidence: &mut Evidence,
 ) -> Result<Parsed> {
     let rows = column.cells.len();
-    let places: HashMap<&[u8], usize> = fields.iter().map(|field| field.name().as_bytes()).zip(0..).collect();
+    let places: HashMap<&[u8], usize> = fields
+        .iter()
+        .map(|field| field.name().as_bytes())
+        .zip(0..)
+        .collect();
     let (mut bytes, mut key) = (Vec::new(), Vec::new());
     let mut members = vec![vec![Cell::NULL; rows]; fields.len()];
     let mut seen = vec![false; fields.len()];
-    let mut level = Level::scan(parser, Marks::STRUCT, column, rules, evidence, |row, text| {
-        let (mut scanner, mut next, mut all_known) = (Scanner::new(text, 0), 0, true);
-        scanner.members(|name, value| {
-            key.clear();
-            name.copy(text, &mut key);
-            let as_expected = fields.get(next).is_some_and(|field| field.name().as_bytes() == key);
-            match if as_expected { Some(next) } else { places.get(&key[..]).copied() } {
-                Some(place) => {
-                    (members[place][row], seen[place], next) = (value.copy(text, &mut bytes), true, place + 1)
+    let mut level = Level::scan(
+        parser,
+        Marks::STRUCT,
+        column,
+        rules,
+        evidence,
+        |row, text| {
+            let (mut scanner, mut next, mut all_known) = (Scanner::new(text, 0), 0, true);
+            scanner.members(|name, value| {
+                key.clear();
+                name.copy(text, &mut key);
+                let as_expected = fields
+                    .get(next)
+                    .is_some_and(|field| field.name().as_bytes() == key);
+                match if as_expected {
+                    Some(next)
+                } else {
+                    places.get(&key[..]).copied()
+                } {
+                    Some(place) => {
+                        (members[place][row], seen[place], next) =
+                            (value.copy(text, &mut bytes), true, place + 1)
+                    }
+                    None => all_known = false,
                 }
-                None => all_known = false,
-            }
-        })?;
-        scanner.end().map(|()| all_known)
-    });
+            })?;
+            scanner.end().map(|()| all_known)
+        },
+    );
     let mut arrays = Vec::new();
     for ((field, cells), seen) in fields.iter().zip(&mut members).zip(seen) {
         rules.blank_nulls(&bytes, cells);
         let mut unseen = Evidence::default();
-        let inner = if seen { evidence.member(field.name().as_bytes()) } else { None }.unwrap_or(&mut unseen);
+        let inner = if seen {
+            evidence.member(field.name().as_bytes())
+        } else {
+            None
+        }
+        .unwrap_or(&mut unseen);
         let values = inner_parser(parser, field).parse(Cells::new(&bytes, cells), rules, inner)?;
         level.failed.extend(values.failed);
         arrays.push(values.array);
     }
     let (nulls, failed) = level.finish();
-    Ok(Parsed { array: Arc::new(StructArray::try_new_with_length(fields.clone(), arrays, nulls, rows)?), failed })
+    Ok(Parsed {
+        array: Arc::new(StructArray::try_new_with_length(
+            fields.clone(),
+            arrays,
+            nulls,
+            rows,
+        )?),
+        failed,
+    })
 }

@@ -54,7 +54,10 @@ impl Notation<'_> {
             [b'+', rest @ ..] => (false, true, rest),
             _ => (false, false, text),
         };
-        let mut number = Number { negative, ..Number::default() };
+        let mut number = Number {
+            negative,
+            ..Number::default()
+        };
         let leading_zero = rest.first() == Some(&b'0');
         let whole = number.take_digits(&mut rest);
         if leading_zero && whole > 1 && !self.lenient {
@@ -65,15 +68,24 @@ impl Notation<'_> {
         }
         let marked = rest.first() == Some(&self.mark.byte());
         rest = &rest[usize::from(marked)..];
-        let fraction = if marked { number.take_digits(&mut rest) } else { 0 };
+        let fraction = if marked {
+            number.take_digits(&mut rest)
+        } else {
+            0
+        };
         number.exponent -= fraction as i32;
         if let [b'e' | b'E', exponent @ ..] = rest {
-            number.exponent += str::from_utf8(exponent).ok()?.parse::<i64>().ok()?.clamp(-9999, 9999) as i32;
+            number.exponent += str::from_utf8(exponent)
+                .ok()?
+                .parse::<i64>()
+                .ok()?
+                .clamp(-9999, 9999) as i32;
             (number.has_exponent, rest) = (true, &[]);
         }
         let odd = (plus || marked) && fraction == 0 && !number.has_exponent;
         let finite = number.whole() < 309 || number.to_float().is_finite();
-        (rest.is_empty() && whole + fraction > 0 && finite && (self.lenient || !odd)).then_some(number)
+        (rest.is_empty() && whole + fraction > 0 && finite && (self.lenient || !odd))
+            .then_some(number)
     }
 
     /// Takes groups of three digits, or in India of two and then three, all after the same mark.
@@ -85,7 +97,11 @@ impl Notation<'_> {
         let mark = match self.thousands {
             Some(" ") => SPACES.into_iter().find(comes_next),
             Some(given) => Some(given).filter(comes_next),
-            None => [self.mark.other()].into_iter().chain(SPACES).chain(APOSTROPHES).find(comes_next),
+            None => [self.mark.other()]
+                .into_iter()
+                .chain(SPACES)
+                .chain(APOSTROPHES)
+                .find(comes_next),
         };
         let Some(mark) = mark else { return Some(()) };
         let (mut pairs, mut triples) = (0, 0);
@@ -148,7 +164,10 @@ impl Number {
 
     pub fn to_float(self) -> f64 {
         let (mut digits, mut exponent) = (itoa::Buffer::new(), itoa::Buffer::new());
-        let (digits, exponent) = (digits.format(self.digits).as_bytes(), exponent.format(self.exponent).as_bytes());
+        let (digits, exponent) = (
+            digits.format(self.digits).as_bytes(),
+            exponent.format(self.exponent).as_bytes(),
+        );
         let mut text = [b'e'; 56];
         let len = digits.len() + 1 + exponent.len();
         text[..digits.len()].copy_from_slice(digits);
@@ -166,7 +185,9 @@ pub(super) fn non_finite(text: &[u8]) -> Option<f64> {
     };
     match word {
         b"NaN" | b"nan" | b"NAN" => Some(f64::NAN),
-        b"inf" | b"Inf" | b"INF" | b"infinity" | b"Infinity" | b"INFINITY" => Some(sign * f64::INFINITY),
+        b"inf" | b"Inf" | b"INF" | b"infinity" | b"Infinity" | b"INFINITY" => {
+            Some(sign * f64::INFINITY)
+        }
         _ => None,
     }
 }

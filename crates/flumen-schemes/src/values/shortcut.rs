@@ -44,7 +44,12 @@ pub(super) struct Numbers {
 
 impl Numbers {
     /// Those that fit `precision` and `scale`, under the mark that the field is read with.
-    pub fn new(evidence: &Evidence, given: Option<DecimalMark>, precision: usize, scale: usize) -> Self {
+    pub fn new(
+        evidence: &Evidence,
+        given: Option<DecimalMark>,
+        precision: usize,
+        scale: usize,
+    ) -> Self {
         let (mark, marks) = (given.unwrap_or(DecimalMark::Point), evidence.marks);
         let (shown, either) = match mark {
             DecimalMark::Point => (Marks::POINT, Marks::EITHER_POINT),
@@ -58,17 +63,44 @@ impl Numbers {
             _ => WORD_DIGITS - 1,
         };
         let room = precision.min(MOST_DIGITS).saturating_sub(scale);
-        let fraction = if marks.any(shown) { evidence.scale.min(scale) } else { 0 };
-        let plain =
-            PlainNumbers { mark: mark.byte(), whole: evidence.whole.min(unremarkable).min(room), fraction, scale };
+        let fraction = if marks.any(shown) {
+            evidence.scale.min(scale)
+        } else {
+            0
+        };
+        let plain = PlainNumbers {
+            mark: mark.byte(),
+            whole: evidence.whole.min(unremarkable).min(room),
+            fraction,
+            scale,
+        };
         let fits = given.is_some() && marks.any(either) && scale >= 3;
-        Self { plain, either_way: fits.then_some(PlainNumbers { whole: room.min(3), fraction: 3, ..plain }) }
+        Self {
+            plain,
+            either_way: fits.then_some(PlainNumbers {
+                whole: room.min(3),
+                fraction: 3,
+                ..plain
+            }),
+        }
     }
 
     /// Those of any size, for when only their kind or a float is wanted.
     fn of_any_size(evidence: &Evidence, mark: Option<DecimalMark>) -> Self {
-        let least = if evidence.marks.any(Marks::EITHER_POINT | Marks::EITHER_COMMA) { 3 } else { 0 };
-        Self::new(evidence, mark, MOST_DIGITS, evidence.scale.clamp(least, EXACT_TENS))
+        let least = if evidence
+            .marks
+            .any(Marks::EITHER_POINT | Marks::EITHER_COMMA)
+        {
+            3
+        } else {
+            0
+        };
+        Self::new(
+            evidence,
+            mark,
+            MOST_DIGITS,
+            evidence.scale.clamp(least, EXACT_TENS),
+        )
     }
 
     #[inline(always)]
@@ -105,8 +137,12 @@ pub(super) struct Floats {
 
 impl Floats {
     pub fn new(evidence: &Evidence, mark: Option<DecimalMark>) -> Self {
-        let any_plain = evidence.marks.all(Marks::FLOAT | Marks::POINT) && mark != Some(DecimalMark::Comma);
-        Self { any_plain, numbers: Numbers::of_any_size(evidence, mark) }
+        let any_plain =
+            evidence.marks.all(Marks::FLOAT | Marks::POINT) && mark != Some(DecimalMark::Comma);
+        Self {
+            any_plain,
+            numbers: Numbers::of_any_size(evidence, mark),
+        }
     }
 }
 
@@ -122,13 +158,19 @@ impl Shortcut<f64> for Floats {
             if units < 1 << f64::MANTISSA_DIGITS {
                 // Both numbers are exact as floats, so their quotient is correctly rounded.
                 let magnitude = units as u64 as f64 / FLOAT_TENS[self.numbers.plain.scale];
-                return Some(if unsigned.len() < text.len() { -magnitude } else { magnitude });
+                return Some(if unsigned.len() < text.len() {
+                    -magnitude
+                } else {
+                    magnitude
+                });
             }
         }
         let plain = matches!(unsigned, [b'0'] | [b'0', b'.', ..] | [b'1'..=b'9', ..])
             && unsigned.last().is_some_and(u8::is_ascii_digit)
             && (unsigned.len() <= f64::DIGITS as usize || !unsigned.iter().all(u8::is_ascii_digit));
-        lexical_core::parse(text).ok().filter(|value: &f64| plain && value.is_finite())
+        lexical_core::parse(text)
+            .ok()
+            .filter(|value: &f64| plain && value.is_finite())
     }
 }
 
@@ -143,12 +185,26 @@ pub(super) struct Dates {
 
 impl Dates {
     pub fn new(evidence: &Evidence, rules: &Rules, order: Option<Order>) -> Self {
-        let agrees = rules.date_format.as_ref().is_none_or(|format| !format.contradicts_iso);
+        let agrees = rules
+            .date_format
+            .as_ref()
+            .is_none_or(|format| !format.contradicts_iso);
         let seen = |marks| agrees && evidence.marks.all(Marks::DATE | marks);
         let shown = |order: &Order| {
-            seen(Marks::UNZONED | if *order == Order::DayFirst { Marks::DAY_FIRST } else { Marks::MONTH_FIRST })
+            seen(
+                Marks::UNZONED
+                    | if *order == Order::DayFirst {
+                        Marks::DAY_FIRST
+                    } else {
+                        Marks::MONTH_FIRST
+                    },
+            )
         };
-        let given = rules.date_format.as_ref().and_then(|format| format.order).filter(|_| seen(Marks::UNZONED));
+        let given = rules
+            .date_format
+            .as_ref()
+            .and_then(|format| format.order)
+            .filter(|_| seen(Marks::UNZONED));
         Self {
             iso: seen(Marks::UNZONED),
             year_last: given.or(order.filter(shown)),
@@ -163,8 +219,12 @@ impl Shortcut<i32> for Dates {
 
     #[inline(always)]
     fn parse(&self, bytes: &[u8], cell: Cell) -> Option<i32> {
-        let text = bytes.get(cell.start()..)?.first_chunk().filter(|_| self.iso & (cell.len() == 10))?;
-        calendar::parse_date(text).or_else(|| calendar::parse_year_last(text, self.year_last? == Order::DayFirst))
+        let text = bytes
+            .get(cell.start()..)?
+            .first_chunk()
+            .filter(|_| self.iso & (cell.len() == 10))?;
+        calendar::parse_date(text)
+            .or_else(|| calendar::parse_year_last(text, self.year_last? == Order::DayFirst))
     }
 
     fn parse_all(&self, bytes: &[u8], cells: &[Cell], days: &mut [i32], refused: &mut Vec<u32>) {
@@ -187,8 +247,13 @@ impl Shortcut<i64> for Timestamps {
 
     #[inline(always)]
     fn parse(&self, bytes: &[u8], cell: Cell) -> Option<i64> {
-        let seen = if self.zoned { self.dates.zoned_times } else { self.dates.plain_times };
-        seen.then(|| calendar::parse_timestamp(cell.text(bytes), self.zoned))?.map(|micros| micros * self.per_micro)
+        let seen = if self.zoned {
+            self.dates.zoned_times
+        } else {
+            self.dates.plain_times
+        };
+        seen.then(|| calendar::parse_timestamp(cell.text(bytes), self.zoned))?
+            .map(|micros| micros * self.per_micro)
     }
 }
 
@@ -198,7 +263,9 @@ pub(super) struct Bools {
 
 impl Bools {
     pub fn new(evidence: &Evidence) -> Self {
-        Self { seen: evidence.marks.any(Marks::BOOL) }
+        Self {
+            seen: evidence.marks.any(Marks::BOOL),
+        }
     }
 }
 
@@ -219,9 +286,20 @@ pub(super) struct Shortcuts {
 
 impl Shortcuts {
     pub fn new(evidence: &Evidence, rules: &Rules) -> Self {
-        let mark = if evidence.marks.any(Marks::COMMA) { DecimalMark::Comma } else { DecimalMark::Point };
-        let order = if evidence.marks.any(Marks::DAY_FIRST) { Order::DayFirst } else { Order::MonthFirst };
-        Self { numbers: Numbers::of_any_size(evidence, Some(mark)), dates: Dates::new(evidence, rules, Some(order)) }
+        let mark = if evidence.marks.any(Marks::COMMA) {
+            DecimalMark::Comma
+        } else {
+            DecimalMark::Point
+        };
+        let order = if evidence.marks.any(Marks::DAY_FIRST) {
+            Order::DayFirst
+        } else {
+            Order::MonthFirst
+        };
+        Self {
+            numbers: Numbers::of_any_size(evidence, Some(mark)),
+            dates: Dates::new(evidence, rules, Some(order)),
+        }
     }
 
     /// Whether `cell` is a number or a date that says nothing new.
@@ -230,8 +308,17 @@ impl Shortcuts {
         if self.numbers.units(bytes, cell).is_some() {
             return Some(Marks::NUMBER);
         }
-        let is_timestamp = |zoned| Timestamps { dates: self.dates, zoned, per_micro: 1 }.parse(bytes, cell).is_some();
-        let is_date = self.dates.parse(bytes, cell).is_some() || is_timestamp(false) || is_timestamp(true);
+        let is_timestamp = |zoned| {
+            Timestamps {
+                dates: self.dates,
+                zoned,
+                per_micro: 1,
+            }
+            .parse(bytes, cell)
+            .is_some()
+        };
+        let is_date =
+            self.dates.parse(bytes, cell).is_some() || is_timestamp(false) || is_timestamp(true);
         is_date.then_some(Marks::DATE)
     }
 }

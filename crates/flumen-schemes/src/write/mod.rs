@@ -92,12 +92,22 @@ enum Readiness {
 }
 
 impl Prepared {
-    pub(crate) fn new(scheme: &dyn Scheme, format: &Format, schema: &Schema, rows: RecordBatch) -> Result<Self> {
+    pub(crate) fn new(
+        scheme: &dyn Scheme,
+        format: &Format,
+        schema: &Schema,
+        rows: RecordBatch,
+    ) -> Result<Self> {
         let schema = plain_schema(schema);
-        if rows.num_rows() == 0 || !matches!(scheme.joining(format, &schema), Joining::Concatenate(_)) {
+        if rows.num_rows() == 0
+            || !matches!(scheme.joining(format, &schema), Joining::Concatenate(_))
+        {
             return Ok(Self(Readiness::Plain(rows)));
         }
-        let size = rows.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+        let size = rows
+            .columns()
+            .iter()
+            .map(|column| column.to_data().get_slice_memory_size());
         let mut bytes = Vec::with_capacity(size.sum::<Result<_, _>>()?);
         let mut encoder = scheme.encoder(format, &schema)?;
         encoder.encode(&renamed(&rows, &schema)?, &mut bytes)?;
@@ -107,14 +117,22 @@ impl Prepared {
 }
 
 fn renamed(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows())).with_match_field_names(false);
-    Ok(RecordBatch::try_new_with_options(schema.clone(), rows.columns().to_vec(), &options)?)
+    let options = RecordBatchOptions::new()
+        .with_row_count(Some(rows.num_rows()))
+        .with_match_field_names(false);
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        rows.columns().to_vec(),
+        &options,
+    )?)
 }
 
 /// The schema with every field nullable and no metadata, so that neither changes the bytes.
 pub(crate) fn plain_schema(schema: &Schema) -> SchemaRef {
     let plain = |field: &FieldRef| crate::types::field(field.name(), field.data_type().clone());
-    Arc::new(Schema::new(schema.fields().iter().map(plain).collect::<Vec<_>>()))
+    Arc::new(Schema::new(
+        schema.fields().iter().map(plain).collect::<Vec<_>>(),
+    ))
 }
 
 /// An encoder, with the frame and the compression around it.
@@ -127,20 +145,34 @@ pub(crate) struct FileWriter<W: Write> {
 }
 
 impl<W: Write + Send> FileWriter<W> {
-    pub fn new(scheme: &dyn Scheme, format: &Format, schema: &Schema, piece: Piece, out: W) -> Result<Self> {
+    pub fn new(
+        scheme: &dyn Scheme,
+        format: &Format,
+        schema: &Schema,
+        piece: Piece,
+        out: W,
+    ) -> Result<Self> {
         let schema = plain_schema(schema);
         let (mut encoder, mut compression) = (scheme.encoder(format, &schema)?, format.compression);
         let mut frame = Frame::default();
         match (scheme.joining(format, &schema), piece) {
             (Joining::Concatenate(around), Piece::Whole) => frame = around,
             (Joining::Concatenate(around), Piece::Fragment) => frame.between = around.between,
-            (Joining::Reencode, Piece::Fragment) => (encoder, compression) = (Box::new(Spool::new(&schema)?), None),
+            (Joining::Reencode, Piece::Fragment) => {
+                (encoder, compression) = (Box::new(Spool::new(&schema)?), None)
+            }
             (Joining::Splice(_), Piece::Fragment) => compression = None,
             (_, Piece::Whole) => {}
         }
         let mut out = Packer::new(compression, out)?;
         out.write_all(&frame.head)?;
-        Ok(Self { schema, encoder, out, frame, has_appended: false })
+        Ok(Self {
+            schema,
+            encoder,
+            out,
+            frame,
+            has_appended: false,
+        })
     }
 }
 
@@ -149,7 +181,8 @@ impl<W: Write + Send> Writer for FileWriter<W> {
         if rows.num_rows() == 0 {
             return Ok(());
         }
-        self.encoder.encode(&renamed(rows, &self.schema)?, &mut self.out)
+        self.encoder
+            .encode(&renamed(rows, &self.schema)?, &mut self.out)
     }
 
     fn append(&mut self, rows: Prepared) -> Result<()> {
@@ -205,18 +238,28 @@ pub(crate) fn join(
     fragments: &[Arc<dyn Input>],
     out: &mut (dyn Write + Send),
 ) -> Result<()> {
-    let open = |fragment: &Arc<dyn Input>| BufReader::with_capacity(FLUSH_BYTES, Cursor::new(fragment.clone(), 0));
-    let fragments: Vec<_> = fragments.iter().filter(|fragment| fragment.size() > 0).cloned().collect();
+    let open = |fragment: &Arc<dyn Input>| {
+        BufReader::with_capacity(FLUSH_BYTES, Cursor::new(fragment.clone(), 0))
+    };
+    let fragments: Vec<_> = fragments
+        .iter()
+        .filter(|fragment| fragment.size() > 0)
+        .cloned()
+        .collect();
     match scheme.joining(format, schema) {
         Joining::Reencode => {
             let mut writer = Box::new(FileWriter::new(scheme, format, schema, Piece::Whole, out)?);
             for fragment in &fragments {
-                StreamReader::try_new(open(fragment), None)?.try_for_each(|rows| writer.write(&rows?))?;
+                StreamReader::try_new(open(fragment), None)?
+                    .try_for_each(|rows| writer.write(&rows?))?;
             }
             return writer.finish();
         }
         Joining::Splice(splice) => {
-            let mut packer = Packer::new(format.compression, BufWriter::with_capacity(FLUSH_BYTES, &mut *out))?;
+            let mut packer = Packer::new(
+                format.compression,
+                BufWriter::with_capacity(FLUSH_BYTES, &mut *out),
+            )?;
             splice(&plain_schema(schema), &fragments, &mut packer)?;
             packer.finish()?.flush()?;
         }
@@ -228,10 +271,27 @@ pub(crate) fn join(
                 packer.finish()
             };
             let nothing = member(&[])?;
-            let member = |bytes: &[u8]| if bytes.is_empty() { Ok(Vec::new()) } else { member(bytes) };
-            let (head, between, tail) = (member(&frame.head)?, member(&frame.between)?, member(&frame.tail)?);
-            let with_rows: Vec<_> = fragments.iter().filter(|fragment| fragment.size() != nothing.size()).collect();
-            out.write_all(if head.is_empty() && with_rows.is_empty() { &nothing } else { &head })?;
+            let member = |bytes: &[u8]| {
+                if bytes.is_empty() {
+                    Ok(Vec::new())
+                } else {
+                    member(bytes)
+                }
+            };
+            let (head, between, tail) = (
+                member(&frame.head)?,
+                member(&frame.between)?,
+                member(&frame.tail)?,
+            );
+            let with_rows: Vec<_> = fragments
+                .iter()
+                .filter(|fragment| fragment.size() != nothing.size())
+                .collect();
+            out.write_all(if head.is_empty() && with_rows.is_empty() {
+                &nothing
+            } else {
+                &head
+            })?;
             for (index, fragment) in with_rows.into_iter().enumerate() {
                 out.write_all(if index > 0 { &between } else { &[] })?;
                 io::copy(&mut open(fragment), out)?;

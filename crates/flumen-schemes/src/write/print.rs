@@ -6,7 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{
-    DECIMAL128_MAX_SCALE, DataType, Date32Type, Decimal128Type, Fields, Float32Type, Float64Type, Int64Type,
+    DECIMAL128_MAX_SCALE, DataType, Date32Type, Decimal128Type, Fields, Float32Type, Float64Type,
+    Int64Type,
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use flumen_graph::{Error, Result};
@@ -50,38 +51,62 @@ impl Printer {
         let text = |text: StringArray| Values::Text(text, OnceCell::new());
         let values = match array.data_type() {
             DataType::Int64 => Values::Int(array.as_primitive::<Int64Type>().values().clone()),
-            DataType::Decimal128(_, scale @ 0..=DECIMAL128_MAX_SCALE) => {
-                Values::Decimal(array.as_primitive::<Decimal128Type>().values().clone(), *scale as usize)
+            DataType::Decimal128(_, scale @ 0..=DECIMAL128_MAX_SCALE) => Values::Decimal(
+                array.as_primitive::<Decimal128Type>().values().clone(),
+                *scale as usize,
+            ),
+            DataType::Float64 => {
+                Values::Float(array.as_primitive::<Float64Type>().values().clone())
             }
-            DataType::Float64 => Values::Float(array.as_primitive::<Float64Type>().values().clone()),
-            DataType::Float32 => Values::ShortFloat(array.as_primitive::<Float32Type>().values().clone()),
+            DataType::Float32 => {
+                Values::ShortFloat(array.as_primitive::<Float32Type>().values().clone())
+            }
             DataType::Boolean => Values::Bool(array.as_boolean().values().clone()),
             DataType::Date32 => Values::Date(array.as_primitive::<Date32Type>().values().clone()),
             DataType::Timestamp(unit, zone) => Values::Timestamp {
-                ticks: cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone(),
+                ticks: cast(array, &DataType::Int64)?
+                    .as_primitive::<Int64Type>()
+                    .values()
+                    .clone(),
                 per_second: ticks_per_second(*unit),
                 zoned: zone.is_some(),
             },
             DataType::Utf8 => text(array.as_string().clone()),
             DataType::List(_) => {
                 let lists = array.as_list::<i32>();
-                Values::List(lists.offsets().clone(), Box::new(Self::new(lists.values())?))
+                Values::List(
+                    lists.offsets().clone(),
+                    Box::new(Self::new(lists.values())?),
+                )
             }
             DataType::Struct(fields) => Self::of_rows(fields, array.as_struct().columns())?.values,
             DataType::Map(..) => {
                 let maps = array.as_map();
-                Values::Map(maps.offsets().clone(), to_text(maps.keys())?, Box::new(Self::new(maps.values())?))
+                Values::Map(
+                    maps.offsets().clone(),
+                    to_text(maps.keys())?,
+                    Box::new(Self::new(maps.values())?),
+                )
             }
-            other if widen(other) != *other => return Self::new(&widen_array(array, &widen(other))?),
+            other if widen(other) != *other => {
+                return Self::new(&widen_array(array, &widen(other))?);
+            }
             _ => {
                 let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
                 let nulls = array.logical_nulls();
                 let is_valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-                let print = |row| is_valid(row).then(|| formatter.value(row).try_to_string()).transpose();
+                let print = |row| {
+                    is_valid(row)
+                        .then(|| formatter.value(row).try_to_string())
+                        .transpose()
+                };
                 text((0..array.len()).map(print).collect::<Result<_, _>>()?)
             }
         };
-        Ok(Self { nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0), values })
+        Ok(Self {
+            nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0),
+            values,
+        })
     }
 
     /// Prints each row of these columns as an object.
@@ -93,16 +118,26 @@ impl Printer {
             key.push(b':');
             members.push((key, Self::new(column)?));
         }
-        Ok(Self { nulls: None, values: Values::Struct(members) })
+        Ok(Self {
+            nulls: None,
+            values: Values::Struct(members),
+        })
     }
 
     /// The values, if they are text.
     pub fn text(&self) -> Option<&StringArray> {
-        if let Values::Text(text, _) = &self.values { Some(text) } else { None }
+        if let Values::Text(text, _) = &self.values {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub fn is_nested(&self) -> bool {
-        matches!(self.values, Values::List(..) | Values::Struct(_) | Values::Map(..))
+        matches!(
+            self.values,
+            Values::List(..) | Values::Struct(_) | Values::Map(..)
+        )
     }
 
     #[inline(always)]
@@ -112,13 +147,22 @@ impl Printer {
 
     /// Adds to each line a value, from the row `first` on, and `mark`. They are not nested, and at most `widest`.
     pub fn add_to(&self, lines: &mut Lines, first: usize, widest: usize, mark: u8) {
-        let cells = Cells { lines, first, nulls: self.nulls.as_ref(), mark };
+        let cells = Cells {
+            lines,
+            first,
+            nulls: self.nulls.as_ref(),
+            mark,
+        };
         match &self.values {
-            Values::Int(values) => cells.add(&values[first..], |value, out| push_decimal(out, (*value).into(), 0)),
-            &Values::Decimal(ref values, scale) => {
-                cells.add(&values[first..], |value, out| push_decimal(out, *value, scale))
-            }
-            Values::Date(values) => cells.add(&values[first..], |value, out| push_date(out, (*value).into())),
+            Values::Int(values) => cells.add(&values[first..], |value, out| {
+                push_decimal(out, (*value).into(), 0)
+            }),
+            &Values::Decimal(ref values, scale) => cells.add(&values[first..], |value, out| {
+                push_decimal(out, *value, scale)
+            }),
+            Values::Date(values) => cells.add(&values[first..], |value, out| {
+                push_date(out, (*value).into())
+            }),
             Values::Text(text, _) if widest <= 16 => cells.add_texts::<16>(text),
             Values::Text(text, _) => cells.add_texts::<ROOM>(text),
             _ => cells.add_each(|line, out| self.push_short(first + line, out)),
@@ -136,7 +180,11 @@ impl Printer {
             Values::Bool(values) if values.value(row) => out.push(b"true"),
             Values::Bool(_) => out.push(b"false"),
             Values::Date(values) => push_date(out, values[row].into()),
-            Values::Timestamp { ticks, per_second, zoned } => {
+            Values::Timestamp {
+                ticks,
+                per_second,
+                zoned,
+            } => {
                 let nanos = ticks[row].rem_euclid(*per_second) * (1_000_000_000 / per_second);
                 push_timestamp(out, ticks[row].div_euclid(*per_second), nanos as u64);
                 out.push_first(b"Z", usize::from(*zoned));
@@ -165,16 +213,23 @@ impl Printer {
             Values::ShortFloat(values) => !values[row].is_finite(),
             Values::Date(_) | Values::Timestamp { .. } => true,
             Values::Text(text, escapes) => {
-                let any = |bytes: &[u8]| bytes.iter().fold(false, |any, byte| any | needs_escape(*byte));
+                let any = |bytes: &[u8]| {
+                    bytes
+                        .iter()
+                        .fold(false, |any, byte| any | needs_escape(*byte))
+                };
                 if *escapes.get_or_init(|| {
-                    any(&text.value_data()[text.offsets()[0] as usize..text.offsets()[text.len()] as usize])
+                    any(&text.value_data()
+                        [text.offsets()[0] as usize..text.offsets()[text.len()] as usize])
                 }) {
                     return push_string(out, text.value(row).as_bytes());
                 }
                 true
             }
             Values::List(offsets, items) => {
-                return push_each(out, *b"[]", offsets, row, |item, out| items.push_json(item, out));
+                return push_each(out, *b"[]", offsets, row, |item, out| {
+                    items.push_json(item, out)
+                });
             }
             Values::Map(offsets, keys, values) => {
                 return push_each(out, *b"{}", offsets, row, |entry, out| {
@@ -210,7 +265,12 @@ struct Cells<'a> {
 impl Cells<'_> {
     #[inline(never)]
     fn add_each(self, push: impl Fn(usize, &mut Room<'_>)) {
-        let Self { lines, first, nulls, mark } = self;
+        let Self {
+            lines,
+            first,
+            nulls,
+            mark,
+        } = self;
         lines.append(move |line, out| {
             if nulls.is_none_or(|nulls| nulls.is_valid(first + line)) {
                 push(line, out);
@@ -232,7 +292,13 @@ impl Cells<'_> {
     }
 }
 
-fn push_each(out: &mut Vec<u8>, brackets: [u8; 2], offsets: &[i32], row: usize, push: impl Fn(usize, &mut Vec<u8>)) {
+fn push_each(
+    out: &mut Vec<u8>,
+    brackets: [u8; 2],
+    offsets: &[i32],
+    row: usize,
+    push: impl Fn(usize, &mut Vec<u8>),
+) {
     out.push(brackets[0]);
     for index in offsets[row]..offsets[row + 1] {
         out.extend((index > offsets[row]).then_some(b','));
@@ -247,7 +313,9 @@ fn push_float(out: &mut Room<'_>, value: impl Serialize + Into<f64> + Copy) {
         f64::INFINITY => out.push(b"Infinity"),
         f64::NEG_INFINITY => out.push(b"-Infinity"),
         float if float.is_nan() => out.push(b"NaN"),
-        _ => out.write_with(|rest| serde_json::to_writer(rest, &value).expect("there is room for any finite float")),
+        _ => out.write_with(|rest| {
+            serde_json::to_writer(rest, &value).expect("there is room for any finite float")
+        }),
     }
 }
 
@@ -261,7 +329,9 @@ pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
     for row in 0..array.len() {
         text.clear();
         printer.push_plain(row, &mut text);
-        texts.append_option(Some(str::from_utf8(&text).map_err(Error::internal)?).filter(|_| !printer.is_null(row)));
+        texts.append_option(
+            Some(str::from_utf8(&text).map_err(Error::internal)?).filter(|_| !printer.is_null(row)),
+        );
     }
     Ok(texts.finish())
 }

@@ -19,7 +19,10 @@ pub fn plain_records(mut text: &[u8]) -> Vec<Vec<String>> {
         (text, len) = (&text[read..], len + written);
         match result {
             csv_core::ReadFieldResult::Field { record_end } => {
-                records.last_mut().unwrap().push(String::from_utf8_lossy(&value[..std::mem::take(&mut len)]).into());
+                records
+                    .last_mut()
+                    .unwrap()
+                    .push(String::from_utf8_lossy(&value[..std::mem::take(&mut len)]).into());
                 records.extend(record_end.then(Vec::new));
             }
             csv_core::ReadFieldResult::End => return records[..records.len() - 1].to_vec(),
@@ -29,24 +32,46 @@ pub fn plain_records(mut text: &[u8]) -> Vec<Vec<String>> {
 }
 
 fn random_csv(random: &mut StdRng, width: usize) -> String {
-    let pieces =
-        ["a", "bc", "é", "12", " ", ",", "\n", "\r\n", "\"\"", "x,y,z\n", "long enough to cross the edge of a chunk"];
-    let ends = *[&["\n"][..], &["\r\n"], &["\r"], &["\n", "\r\n"]].choose(random).unwrap();
+    let pieces = [
+        "a",
+        "bc",
+        "é",
+        "12",
+        " ",
+        ",",
+        "\n",
+        "\r\n",
+        "\"\"",
+        "x,y,z\n",
+        "long enough to cross the edge of a chunk",
+    ];
+    let ends = *[&["\n"][..], &["\r\n"], &["\r"], &["\n", "\r\n"]]
+        .choose(random)
+        .unwrap();
     let mut text = String::new();
     for _ in 0..random.random_range(1..40) {
         let value = |column| match random.random_range(0..6) {
             0 if column > 0 => String::new(),
-            1 => ["5\" nail", "a\"b\"c", "x\"\""].choose(random).unwrap().to_string(),
+            1 => ["5\" nail", "a\"b\"c", "x\"\""]
+                .choose(random)
+                .unwrap()
+                .to_string(),
             2 | 3 => format!(
                 "\"{}\"",
-                (0..random.random_range(0..6)).map(|_| *pieces.choose(random).unwrap()).collect::<String>()
+                (0..random.random_range(0..6))
+                    .map(|_| *pieces.choose(random).unwrap())
+                    .collect::<String>()
             ),
             _ => format!("v{}", random.random_range(0..1000)),
         };
         text += &(0..width).map(value).collect::<Vec<_>>().join(",");
         text += ends.choose(random).unwrap();
     }
-    if random.random() { text.trim_end_matches(['\r', '\n']).into() } else { text }
+    if random.random() {
+        text.trim_end_matches(['\r', '\n']).into()
+    } else {
+        text
+    }
 }
 
 #[test]
@@ -56,16 +81,37 @@ fn any_block_size_and_splits_read_what_csv_core_does() {
         let width = random.random_range(1..5);
         let text = random_csv(&mut random, width);
         let names = &["a", "b", "c", "d"][..width];
-        let types: Vec<_> = names.iter().map(|name| format!(r#""{name}": "text""#)).collect();
+        let types: Vec<_> = names
+            .iter()
+            .map(|name| format!(r#""{name}": "text""#))
+            .collect();
         // A comment mark that occurs only inside values changes nothing, but takes the plain path.
-        let comment = if random.random() { r#", "comment": "y""# } else { "" };
-        let options = format!(r#""delimiter": ",", "fields": {names:?}, "types": {{{}}}{comment}"#, types.join(","));
+        let comment = if random.random() {
+            r#", "comment": "y""#
+        } else {
+            ""
+        };
+        let options = format!(
+            r#""delimiter": ",", "fields": {names:?}, "types": {{{}}}{comment}"#,
+            types.join(",")
+        );
         let mut source = csv(&text).with(&options);
         source.request.offsets = true;
-        let read = source.clone().cut(random.random_range(1..12), random.random_range(1..300)).read();
-        let values = |row: Vec<Option<String>>| row.into_iter().take(width).map(Option::unwrap_or_default).collect();
+        let read = source
+            .clone()
+            .cut(random.random_range(1..12), random.random_range(1..300))
+            .read();
+        let values = |row: Vec<Option<String>>| {
+            row.into_iter()
+                .take(width)
+                .map(Option::unwrap_or_default)
+                .collect()
+        };
         assert_eq!(
-            read.cells().into_iter().map(values).collect::<Vec<Vec<_>>>(),
+            read.cells()
+                .into_iter()
+                .map(values)
+                .collect::<Vec<Vec<_>>>(),
             plain_records(text.as_bytes()),
             "{text:?}"
         );
@@ -77,32 +123,48 @@ fn any_block_size_and_splits_read_what_csv_core_does() {
 fn splits_guess_right_inside_values_that_look_like_rows() {
     let mut random = StdRng::seed_from_u64(2);
     let rows_inside = format!("\"{}\"", "1,k9,looks like a row\n".repeat(40));
-    let notes = ["plain", "\"two\nlines\"", &rows_inside, "\"say \"\"hi\"\", then\r\ngo\"", "5\" nail"];
-    let rows: String = (0..3000).map(|id| format!("{id},k,{}\n", notes.choose(&mut random).unwrap())).collect();
+    let notes = [
+        "plain",
+        "\"two\nlines\"",
+        &rows_inside,
+        "\"say \"\"hi\"\", then\r\ngo\"",
+        "5\" nail",
+    ];
+    let rows: String = (0..3000)
+        .map(|id| format!("{id},k,{}\n", notes.choose(&mut random).unwrap()))
+        .collect();
     let read = csv(format!("id,key,note\n{rows}")).cut(23, 1 << 16).read();
     assert_eq!((read.rows.num_rows(), read.wrong_guesses), (3000, 0));
 }
 
 #[test]
 fn a_wrong_guess_is_caught() {
-    let read = csv(format!("a,b\n1,\"{}\"\n2,x\n", "3,y\n".repeat(50_000))).cut(4, 1 << 16).read();
+    let read = csv(format!("a,b\n1,\"{}\"\n2,x\n", "3,y\n".repeat(50_000)))
+        .cut(4, 1 << 16)
+        .read();
     assert_eq!((read.rows.num_rows(), read.wrong_guesses), (2, 1));
 }
 
 #[test]
 fn lines_count_as_in_an_editor() {
     for splits in 1..9 {
-        let source =
-            csv("Title here\r\n\r\na,b\r\n1,\"x\r\ny\"\r\n\r\n2,z\r\n3\r\n4,w").with(r#""line_field": "line""#);
+        let source = csv("Title here\r\n\r\na,b\r\n1,\"x\r\ny\"\r\n\r\n2,z\r\n3\r\n4,w")
+            .with(r#""line_field": "line""#);
         let read = source.cut(splits, 7).trapping().read();
         assert_eq!(read.text(), "1|x\r\ny|4; 2|z|7; 4|w|9");
-        assert_eq!((read.bad_rows[0].line, &read.bad_rows[0].record[..]), (8, "3"));
+        assert_eq!(
+            (read.bad_rows[0].line, &read.bad_rows[0].record[..]),
+            (8, "3")
+        );
     }
 }
 
 #[test]
 fn empty_is_null_and_quoted_empty_is_text() {
-    assert_eq!(csv("a,b,c\n1,\"\",\"\"\n2,,3\n").read().text(), "1||∅; 2|∅|3");
+    assert_eq!(
+        csv("a,b,c\n1,\"\",\"\"\n2,,3\n").read().text(),
+        "1||∅; 2|∅|3"
+    );
 }
 
 #[test]
@@ -114,7 +176,9 @@ fn text_after_a_closing_quote_is_kept_as_written() {
 #[test]
 fn quotes_that_would_swallow_rows_are_refused() {
     csv("item,amount\nnail,1\n\"screw,2\nbolt,3\n").refuses(&["line 3", "never closed"]);
-    csv("item,amount\nnail,1\n\"screw,2\nbolt,3\n\"nut\",4\n").trapping().refuses(&["line 3", "never closed"]);
+    csv("item,amount\nnail,1\n\"screw,2\nbolt,3\n\"nut\",4\n")
+        .trapping()
+        .refuses(&["line 3", "never closed"]);
     csv("\"item,amount\nnail,1\n").refuses(&["in.csv", "never closed"]);
 }
 
@@ -122,12 +186,19 @@ fn quotes_that_would_swallow_rows_are_refused() {
 fn backslash_escapes_are_asked_for() {
     let source = csv("a,b\n\"say \\\"hi\\\" \\\\\",1\n");
     source.refuses(&["escape"]);
-    assert_eq!(source.with(r#""escape": "\\""#).read().text(), "say \"hi\" \\|1");
+    assert_eq!(
+        source.with(r#""escape": "\\""#).read().text(),
+        "say \"hi\" \\|1"
+    );
 }
 
 #[test]
 fn a_row_of_the_wrong_width_is_bad() {
-    let text = format!("a,b\n{}1,2,3\n{}", "1,2\n".repeat(70_000), "1,2\n".repeat(2000));
+    let text = format!(
+        "a,b\n{}1,2,3\n{}",
+        "1,2\n".repeat(70_000),
+        "1,2\n".repeat(2000)
+    );
     let error = csv(&text).cut(4, 1 << 16).try_read().err();
     assert_says(error.as_ref(), &["line 70002", "3 values", "2 fields"]);
     assert!(!error.unwrap().to_string().contains("footer"));
@@ -150,17 +221,28 @@ impl RowFilter for AtLeast {
     }
 
     fn keep(&self, columns: &[ArrayRef], _rows: usize) -> Result<BooleanArray> {
-        Ok(BooleanArray::from_unary(columns[0].as_primitive::<Int64Type>(), |value| value >= self.0))
+        Ok(BooleanArray::from_unary(
+            columns[0].as_primitive::<Int64Type>(),
+            |value| value >= self.0,
+        ))
     }
 
     fn may_match(&self, bounds: &[Bounds]) -> Vec<bool> {
-        bounds[0].max.as_primitive::<Int64Type>().iter().map(|max| max.is_none_or(|max| max >= self.0)).collect()
+        bounds[0]
+            .max
+            .as_primitive::<Int64Type>()
+            .iter()
+            .map(|max| max.is_none_or(|max| max >= self.0))
+            .collect()
     }
 }
 
 #[test]
 fn rows_that_the_filter_drops_are_still_checked() {
-    let mut source = csv(format!("a,b,c\n{}1,0.5,y\n,3,z\n9,4,w\n", "1,2,x\n".repeat(20_000)));
+    let mut source = csv(format!(
+        "a,b,c\n{}1,0.5,y\n,3,z\n9,4,w\n",
+        "1,2,x\n".repeat(20_000)
+    ));
     source.request.filter = Some(Arc::new(AtLeast(5)));
     (source.request.fields, source.request.records) = (vec![2, 1], true);
     let read = source.read();
@@ -170,6 +252,9 @@ fn rows_that_the_filter_drops_are_still_checked() {
 #[test]
 fn lines_keep_all_but_their_ends() {
     let read = file("app.log.1", " a \r\n\n\"b\"\rc\n12").cut(3, 4).read();
-    assert_eq!((&read.types()[..], &read.text()[..]), ("line: text", " a ; ; \"b\"\rc; 12"));
+    assert_eq!(
+        (&read.types()[..], &read.text()[..]),
+        ("line: text", " a ; ; \"b\"\rc; 12")
+    );
     assert_eq!(file("old.txt", "a\rb\r").read().text(), "a; b");
 }

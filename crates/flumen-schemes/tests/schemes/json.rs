@@ -16,10 +16,24 @@ fn types_come_from_json_and_strings_stay_text_unless_they_are_dates() {
         {"x": 2, "s": "caf\u00e9 \ud83d\ude00\n", "n": -2, "e": ""}"#,
     )
     .read();
-    assert_eq!(read.types(), "n: int, s: text, d: date, x: decimal(18,2), f: float, b: bool, z: text, e: text");
-    assert_eq!(read.text(), "1|12|2024-01-02|1.50|NaN|true|∅|∅; -2|café 😀\n|∅|2.00|∅|∅|∅|");
-    assert_eq!(lines(r#"{"n": "007"}"#).with(r#""types": {"n": "int"}"#).read().text(), "7");
-    lines("{\"n\": 1}\n{\"n\": 2}\n{\"n\": \"n/a\"}\n").read().doubts(0, &["n/a", "line 3"]);
+    assert_eq!(
+        read.types(),
+        "n: int, s: text, d: date, x: decimal(18,2), f: float, b: bool, z: text, e: text"
+    );
+    assert_eq!(
+        read.text(),
+        "1|12|2024-01-02|1.50|NaN|true|∅|∅; -2|café 😀\n|∅|2.00|∅|∅|∅|"
+    );
+    assert_eq!(
+        lines(r#"{"n": "007"}"#)
+            .with(r#""types": {"n": "int"}"#)
+            .read()
+            .text(),
+        "7"
+    );
+    lines("{\"n\": 1}\n{\"n\": 2}\n{\"n\": \"n/a\"}\n")
+        .read()
+        .doubts(0, &["n/a", "line 3"]);
 }
 
 #[test]
@@ -46,26 +60,45 @@ fn a_late_key_or_a_late_nested_value_costs_one_more_pass() {
         (r#"{"in": 7}"#, "∅|7"),
     ] {
         let read = lines(format!("{usual}{late}\n")).cut(3, 1 << 14).read();
-        assert_eq!((read.text().rsplit("; ").next(), read.passes), (Some(last), 2));
+        assert_eq!(
+            (read.text().rsplit("; ").next(), read.passes),
+            (Some(last), 2)
+        );
         assert!(!read.profiles[0].may_gain_fields());
     }
 }
 
 #[test]
 fn objects_used_as_maps_and_very_deep_values_stay_text() {
-    let maps: String = (0..20_000).map(|id| format!("{{\"by_id\": {{\"{}\": 1}}}}\n", id / 10)).collect();
+    let maps: String = (0..20_000)
+        .map(|id| format!("{{\"by_id\": {{\"{}\": 1}}}}\n", id / 10))
+        .collect();
     assert_eq!(lines(maps).cut(4, 1 << 14).read().types(), "by_id: text");
-    let nested = |depth: usize| format!("{{\"a\":{}1{}}}", "{\"a\":".repeat(depth - 1), "}".repeat(depth - 1));
+    let nested = |depth: usize| {
+        format!(
+            "{{\"a\":{}1{}}}",
+            "{\"a\":".repeat(depth - 1),
+            "}".repeat(depth - 1)
+        )
+    };
     assert_eq!(lines(nested(128)).read().types(), "a: struct");
     lines(nested(129)).refuses(&["128"]);
 }
 
 #[test]
 fn a_bad_line_is_a_bad_row() {
-    let source = lines("{\"a\": 1}\n{\"a\": 2}\n{\"a\": 3,}\n\n[4]\n{\"a\": 5} x\n{\"a\": \"\\ud83d\"}\n{\"a\": 6");
+    let source = lines(
+        "{\"a\": 1}\n{\"a\": 2}\n{\"a\": 3,}\n\n[4]\n{\"a\": 5} x\n{\"a\": \"\\ud83d\"}\n{\"a\": 6",
+    );
     source.refuses(&["line 3", "expected a key"]);
     let read = source.trapping().read();
-    assert_eq!((&read.text()[..], read.bad_rows.iter().map(|bad| bad.line).collect()), ("1; 2", vec![3, 5, 6, 7, 8]));
+    assert_eq!(
+        (
+            &read.text()[..],
+            read.bad_rows.iter().map(|bad| bad.line).collect()
+        ),
+        ("1; 2", vec![3, 5, 6, 7, 8])
+    );
 }
 
 #[test]
@@ -77,10 +110,16 @@ fn documents_are_read_under_either_extension() {
         "{\"a\": 1}\r\n{\"a\": 2}\r\n",
     ] {
         for name in ["in.json", "in.ndjson", "-"] {
-            assert_eq!(file(name, text).cut(2, 3).read().text(), "1; 2", "{name}: {text}");
+            assert_eq!(
+                file(name, text).cut(2, 3).read().text(),
+                "1; 2",
+                "{name}: {text}"
+            );
         }
     }
-    let read = file("in.json", "[\n{\n\"a\": 1},\n\n{\"a\": 2}]").with(r#""line_field": "line""#).read();
+    let read = file("in.json", "[\n{\n\"a\": 1},\n\n{\"a\": 2}]")
+        .with(r#""line_field": "line""#)
+        .read();
     assert_eq!(read.text(), "1|2; 2|5");
     file("in.json", "[{\"a\": 1},\n{\"a\": 2}").refuses(&["cut off"]);
     file("in.json", "[{\"a\": 1},\n{\"a\": 2},\n]").refuses(&["line 3", "expected an object"]);
@@ -94,9 +133,13 @@ fn random_value(random: &mut StdRng, depth: usize) -> Value {
         2 => json!(random.random_range(-1000..1000)),
         3 => json!(random.random::<f64>() * 1e20),
         4 => json!(["", "a\"b\\", "é\u{1}\n", "eight by eight bytes 😀"].choose(random)),
-        5 => (0..random.random_range(0..3)).map(|_| random_value(random, depth - 1)).collect(),
+        5 => (0..random.random_range(0..3))
+            .map(|_| random_value(random, depth - 1))
+            .collect(),
         _ => Value::Object(
-            (0..random.random_range(0..3)).map(|key| (format!("k{key}"), random_value(random, depth - 1))).collect(),
+            (0..random.random_range(0..3))
+                .map(|key| (format!("k{key}"), random_value(random, depth - 1)))
+                .collect(),
         ),
     }
 }
@@ -106,22 +149,37 @@ fn the_scanner_takes_just_what_serde_json_takes() {
     let mut random = StdRng::seed_from_u64(9);
     let mut texts = vec!["{\"v\":1}".to_string(); 2];
     for _ in 0..4000 {
-        let mut text: Vec<char> = json!({"v": random_value(&mut random, 3)}).to_string().chars().collect();
+        let mut text: Vec<char> = json!({"v": random_value(&mut random, 3)})
+            .to_string()
+            .chars()
+            .collect();
         let at = random.random_range(5..text.len());
         match random.random_range(0..3) {
             0 => {
-                text[at] =
-                    *['"', '\\', ',', ':', '[', ']', '{', '}', '0', '-', '.', ' ', 'x'].choose(&mut random).unwrap()
+                text[at] = *[
+                    '"', '\\', ',', ':', '[', ']', '{', '}', '0', '-', '.', ' ', 'x',
+                ]
+                .choose(&mut random)
+                .unwrap()
             }
             1 => drop(text.remove(at)),
             _ => {}
         }
         texts.push(text.into_iter().collect());
     }
-    let read = lines(texts.join("\n")).with(r#""types": {"v": "text"}"#).trapping().cut(5, 999).read();
-    let is_bad = |line: &u64| serde_json::from_str::<serde::de::IgnoredAny>(&texts[*line as usize - 1]).is_err();
+    let read = lines(texts.join("\n"))
+        .with(r#""types": {"v": "text"}"#)
+        .trapping()
+        .cut(5, 999)
+        .read();
+    let is_bad = |line: &u64| {
+        serde_json::from_str::<serde::de::IgnoredAny>(&texts[*line as usize - 1]).is_err()
+    };
     let bad: Vec<u64> = (1..=texts.len() as u64).filter(is_bad).collect();
-    assert_eq!(read.bad_rows.iter().map(|bad| bad.line).collect::<Vec<_>>(), bad);
+    assert_eq!(
+        read.bad_rows.iter().map(|bad| bad.line).collect::<Vec<_>>(),
+        bad
+    );
 }
 
 #[test]
@@ -129,10 +187,13 @@ fn nested_types_do_not_depend_on_which_records_come_first() {
     let mut random = StdRng::seed_from_u64(10);
     let filler = format!("{{\"v\":null,\"pad\":\"{}\"}}\n", "x".repeat(70_000));
     for _ in 0..300 {
-        let records: Vec<String> =
-            (0..3).map(|_| format!("{}\n", json!({"v": random_value(&mut random, 3)}))).collect();
+        let records: Vec<String> = (0..3)
+            .map(|_| format!("{}\n", json!({"v": random_value(&mut random, 3)})))
+            .collect();
         let early = lines(records.concat() + &filler).read();
-        let late = lines([&records[0][..], &filler, &records[1], &records[2]].concat()).cut(2, 1 << 16).read();
+        let late = lines([&records[0][..], &filler, &records[1], &records[2]].concat())
+            .cut(2, 1 << 16)
+            .read();
         assert_eq!(late.table.schema, early.table.schema, "{records:?}");
         assert_eq!(late.rows.slice(2, 2), early.rows.slice(1, 2), "{records:?}");
     }
@@ -140,7 +201,20 @@ fn nested_types_do_not_depend_on_which_records_come_first() {
 
 #[test]
 fn many_keys_that_each_record_has_few_of() {
-    let read = lines((0..6000).map(|id| format!("{{\"k{}\": {id}}}\n", id % 600)).collect::<String>()).read();
-    assert_eq!((read.rows.num_rows(), read.rows.num_columns(), read.rows.column(599).null_count()), (6000, 600, 5990));
-    lines(Value::Object((0..50_001).map(|id| (id.to_string(), json!(1))).collect()).to_string()).refuses(&["50,000"]);
+    let read = lines(
+        (0..6000)
+            .map(|id| format!("{{\"k{}\": {id}}}\n", id % 600))
+            .collect::<String>(),
+    )
+    .read();
+    assert_eq!(
+        (
+            read.rows.num_rows(),
+            read.rows.num_columns(),
+            read.rows.column(599).null_count()
+        ),
+        (6000, 600, 5990)
+    );
+    lines(Value::Object((0..50_001).map(|id| (id.to_string(), json!(1))).collect()).to_string())
+        .refuses(&["50,000"]);
 }

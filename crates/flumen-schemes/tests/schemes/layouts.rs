@@ -32,12 +32,24 @@ fn these_all_read_as_the_clean_file_does() {
         "\"Source\",\"us\",\n\n\"Updated\",\"2024-05-01\",\n\n\"name\",\"amount\",\n\"Zoë\",\"1.5\",\n\"Al\",\"2.25\",\n",
     ] {
         for splits in [1, 3] {
-            let read = csv(text).cut(splits, 16).try_read().unwrap_or_else(|error| panic!("{text:?}: {error}"));
-            assert_eq!((&read.types()[..], &read.text()[..]), (TYPES, ROWS), "{text:?}");
+            let read = csv(text)
+                .cut(splits, 16)
+                .try_read()
+                .unwrap_or_else(|error| panic!("{text:?}: {error}"));
+            assert_eq!(
+                (&read.types()[..], &read.text()[..]),
+                (TYPES, ROWS),
+                "{text:?}"
+            );
         }
         let mut pasted = csv(text);
         pasted.options = pasted.read().profiles[0].options();
-        assert_eq!(pasted.read().text(), ROWS, "{text:?} with {:?}", pasted.options);
+        assert_eq!(
+            pasted.read().text(),
+            ROWS,
+            "{text:?} with {:?}",
+            pasted.options
+        );
     }
 }
 
@@ -45,22 +57,44 @@ fn these_all_read_as_the_clean_file_does() {
 fn the_first_row_stays_the_header_unless_a_later_one_plainly_is() {
     for (text, types) in [
         (",a,b\nx,y,z\nu,v,w\n", "column_1: text, a: text, b: text"),
-        ("id,,name\nx,y,z\nu,v,w\n", "id: text, column_2: text, name: text"),
-        ("a,,\n1,2,3\n4,5,6\n", "a: int, column_2: int, column_3: int"),
+        (
+            "id,,name\nx,y,z\nu,v,w\n",
+            "id: text, column_2: text, name: text",
+        ),
+        (
+            "a,,\n1,2,3\n4,5,6\n",
+            "a: int, column_2: int, column_3: int",
+        ),
         ("a,b\n\nx,y\nu,v\n", "a: text, b: text"),
         ("a,a,a_2,A\n1,2,3,4\n", "a: int, a_3: int, a_2: int, A: int"),
         ("#,name\n1,x\n2,y\n", "#: int, name: text"),
         ("path\na|b\nc\nd;e\n", "path: text"),
         ("amount\n1,5\n2,25\n3\n", "amount: decimal(18,2)"),
-        ("name;price, EUR\nAl;1,5\n", "name: text, price, EUR: decimal(18,1)"),
-        ("Births by land\n\n,2019,2020\nA,5,6\nB,7,8\n", "column_1: text, 2019: int, 2020: int"),
-        ("Who,,How much,\nname,city,low,high\nAl,Rome,1,2\n", "name: text, city: text, low: int, high: int"),
-        ("a,b\r\r\nx,1\r\r\ny,lost\r\r\nz,2\r\r\n", "a: text, b: text"),
+        (
+            "name;price, EUR\nAl;1,5\n",
+            "name: text, price, EUR: decimal(18,1)",
+        ),
+        (
+            "Births by land\n\n,2019,2020\nA,5,6\nB,7,8\n",
+            "column_1: text, 2019: int, 2020: int",
+        ),
+        (
+            "Who,,How much,\nname,city,low,high\nAl,Rome,1,2\n",
+            "name: text, city: text, low: int, high: int",
+        ),
+        (
+            "a,b\r\r\nx,1\r\r\ny,lost\r\r\nz,2\r\r\n",
+            "a: text, b: text",
+        ),
         ("a,b\n\nx,n/a\ny,1\nz,2\n", "a: text, b: text"),
         ("a,b\n", "a: text, b: text"),
         ("", ""),
     ] {
-        assert_eq!(csv(text).try_read().map(|read| read.types()), Ok(types.into()), "{text:?}");
+        assert_eq!(
+            csv(text).try_read().map(|read| read.types()),
+            Ok(types.into()),
+            "{text:?}"
+        );
     }
     csv("a,b\n1,2,3\n4,5,6\n").refuses(&["line 2", "3 values"]);
 }
@@ -105,24 +139,38 @@ fn tables_as_statistics_offices_publish_them() {
             "2014|233.9|234.7; 2015|233.7|234.7",
         ),
     ] {
-        let read = csv(text).with(options).try_read().unwrap_or_else(|error| panic!("{text:?}: {error}"));
+        let read = csv(text)
+            .with(options)
+            .try_read()
+            .unwrap_or_else(|error| panic!("{text:?}: {error}"));
         assert_eq!((&read.types()[..], &read.text()[..]), (types, rows));
     }
-    csv("name,n,m\na,1,2\nb,3,4\n\nSource: us\nNote 1\nNote 2\nNote 3\nNote 4\n").refuses(&["line 5", "footer"]);
+    csv("name,n,m\na,1,2\nb,3,4\n\nSource: us\nNote 1\nNote 2\nNote 3\nNote 4\n")
+        .refuses(&["line 5", "footer"]);
 }
 
 #[test]
 fn spaces_are_padding_only_if_every_row_has_them() {
-    assert_eq!(csv("a, b, c\n1, x,\"y, z\"\n2, v, \"w, u\"\n").read().text(), "1|x|y, z; 2|v|w, u");
+    assert_eq!(
+        csv("a, b, c\n1, x,\"y, z\"\n2, v, \"w, u\"\n")
+            .read()
+            .text(),
+        "1|x|y, z; 2|v|w, u"
+    );
     assert_eq!(csv("a,b\n1, x\n").read().text(), "1| x");
 }
 
 #[test]
 fn the_run_says_what_it_skipped() {
-    let notes = csv("Sales by person\n\nname,amount\nZoë,1.5\n,\n\nAl,2.25\nTotal,3.75\n").read().notes();
-    for words in
-        ["in.csv: skipped 1 title row", "`Sales by person`", "skipped 2 empty rows", "line 8 looks like a total"]
-    {
+    let notes = csv("Sales by person\n\nname,amount\nZoë,1.5\n,\n\nAl,2.25\nTotal,3.75\n")
+        .read()
+        .notes();
+    for words in [
+        "in.csv: skipped 1 title row",
+        "`Sales by person`",
+        "skipped 2 empty rows",
+        "line 8 looks like a total",
+    ] {
         assert!(notes.contains(words), "{notes}");
     }
     assert!(csv("1,2.5\n3,4.5\n").read().notes().contains("`fields`"));
@@ -133,17 +181,37 @@ fn the_run_says_what_it_skipped() {
 fn options_say_what_cannot_be_worked_out() {
     for (text, options) in [
         ("x,y\n\"\nname,amount\nZoë,1.5\nAl,2.25\n", r#""skip": 2"#),
-        ("name,amount\nZoë,1.5\nAl,2.25\n\nSource: us\n\n\n", r#""footer": 2"#),
-        ("# it's \"a\nname,amount\nZoë,1.5\n#,\"x\nAl,2.25\n", r##""comment": "#""##),
-        ("Zoë 1.5\nAl 2.25\n", r#""fields": ["name", "amount"], "delimiter": " ""#),
+        (
+            "name,amount\nZoë,1.5\nAl,2.25\n\nSource: us\n\n\n",
+            r#""footer": 2"#,
+        ),
+        (
+            "# it's \"a\nname,amount\nZoë,1.5\n#,\"x\nAl,2.25\n",
+            r##""comment": "#""##,
+        ),
+        (
+            "Zoë 1.5\nAl 2.25\n",
+            r#""fields": ["name", "amount"], "delimiter": " ""#,
+        ),
         ("Zoë;1,5\nAl;2,25\n", r#""fields": ["name", "amount"]"#),
         ("name§amount\nZoë§1.5\n\"Al\"§2.25\n", r#""delimiter": "§""#),
         ("name,amount\n'Zoë',1.5\nAl,'2.25'\n", r#""quote": "'""#),
     ] {
-        let read = csv(text).with(options).cut(2, 9).try_read().unwrap_or_else(|error| panic!("{text:?}: {error}"));
-        assert_eq!((&read.types()[..], &read.text()[..]), (TYPES, ROWS), "{text:?}");
+        let read = csv(text)
+            .with(options)
+            .cut(2, 9)
+            .try_read()
+            .unwrap_or_else(|error| panic!("{text:?}: {error}"));
+        assert_eq!(
+            (&read.types()[..], &read.text()[..]),
+            (TYPES, ROWS),
+            "{text:?}"
+        );
     }
-    assert_eq!(csv("a,b\n\"x,1\n").with(r#""quote": """#).read().text(), "\"x|1");
+    assert_eq!(
+        csv("a,b\n\"x,1\n").with(r#""quote": """#).read().text(),
+        "\"x|1"
+    );
 }
 
 #[test]
@@ -168,23 +236,44 @@ fn mistaken_options_are_refused() {
 #[test]
 fn encodings() {
     let clean = "name,amount\nZoë,1.5\nAl,2.25\n";
-    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
+        text.encode_utf16().flat_map(bytes).collect::<Vec<_>>()
+    };
     for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-        assert_eq!(csv(utf16(&format!("\u{feff}{clean}"), bytes)).cut(2, 5).read().text(), ROWS);
+        assert_eq!(
+            csv(utf16(&format!("\u{feff}{clean}"), bytes))
+                .cut(2, 5)
+                .read()
+                .text(),
+            ROWS
+        );
     }
     csv(utf16("name,amount\nAl,1\n", u16::to_le_bytes)).refuses(&["encoding"]);
 
     let latin = csv(b"name,amount\nZo\xeb,1.5\nAl,2.25\n");
     latin.refuses(&["line 2", "encoding"]);
     assert_eq!(latin.clone().trapping().read().text(), "Al|2.25");
-    assert_eq!(latin.with(r#""encoding": "windows-1252""#).read().text(), ROWS);
-    csv(b"a\nok\n\x81 \n").with(r#""encoding": "shift_jis""#).refuses(&["line 3", "Shift_JIS"]);
+    assert_eq!(
+        latin.with(r#""encoding": "windows-1252""#).read().text(),
+        ROWS
+    );
+    csv(b"a\nok\n\x81 \n")
+        .with(r#""encoding": "shift_jis""#)
+        .refuses(&["line 3", "Shift_JIS"]);
 }
 
 #[test]
 fn a_footer_is_counted_in_lines_however_they_end() {
-    for text in ["a,b\r1,x\r2,y\rTotal,3\r\n", "a,b\r\n1,x\r\n2,y\rTotal,3\r\n", "a,b\n1,x\n2,y\r\nTotal,3\r\r\n"] {
-        assert_eq!(csv(text).with(r#""footer": 1"#).read().text(), "1|x; 2|y", "{text:?}");
+    for text in [
+        "a,b\r1,x\r2,y\rTotal,3\r\n",
+        "a,b\r\n1,x\r\n2,y\rTotal,3\r\n",
+        "a,b\n1,x\n2,y\r\nTotal,3\r\r\n",
+    ] {
+        assert_eq!(
+            csv(text).with(r#""footer": 1"#).read().text(),
+            "1|x; 2|y",
+            "{text:?}"
+        );
     }
     assert_eq!(csv("a,b\r\n1,x\r\n\x1a").read().text(), "1|x");
 }
@@ -192,8 +281,14 @@ fn a_footer_is_counted_in_lines_however_they_end() {
 #[test]
 fn what_may_be_no_record_or_no_header_is_pointed_out() {
     for (text, words) in [
-        ("region,n\nNorth,1\nTotal,1\n1. Provisional,\n", "line 3 looks like a total"),
-        ("code,region,n\nN,North,1\n,Total,1\n", "line 3 looks like a total"),
+        (
+            "region,n\nNorth,1\nTotal,1\n1. Provisional,\n",
+            "line 3 looks like a total",
+        ),
+        (
+            "code,region,n\nN,North,1\n,Total,1\n",
+            "line 3 looks like a total",
+        ),
         ("1,Ann,\n2,Bob,5\n3,Cy,6\n", "`fields`"),
         ("Ann,NA\nBob,5\nCy,6\n", "`fields`"),
         ("Contacts,\nname,city\nAnn,Rome\n", "`skip`"),
@@ -201,7 +296,13 @@ fn what_may_be_no_record_or_no_header_is_pointed_out() {
         let notes = csv(text).cut(3, 16).read().notes();
         assert!(notes.contains(words), "{text:?}: {notes}");
     }
-    assert_eq!(csv("geo,value\n\nAL,:\nAT,5\nBE,7\n").with(r#""nulls": [":"]"#).read().text(), "AL|∅; AT|5; BE|7");
+    assert_eq!(
+        csv("geo,value\n\nAL,:\nAT,5\nBE,7\n")
+            .with(r#""nulls": [":"]"#)
+            .read()
+            .text(),
+        "AL|∅; AT|5; BE|7"
+    );
     let log = file("a.jsonl", "[INFO] starting\n{\"a\":1}\n{\"a\":2}\n");
     assert_eq!(log.trapping().read().text(), "1; 2");
 }

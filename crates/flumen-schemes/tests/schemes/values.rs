@@ -8,28 +8,65 @@ use crate::driver::{Source, csv, files};
 
 /// A file whose first field, `x`, has these values.
 fn column(values: &[&str]) -> Source {
-    csv(values.iter().fold("x\tn\n".to_string(), |text, value| text + value + "\t1\n"))
+    csv(values
+        .iter()
+        .fold("x\tn\n".to_string(), |text, value| text + value + "\t1\n"))
 }
 
 #[track_caller]
 fn check(source: Source, data_type: &str, values: &str) {
     let read = source.read();
     assert_eq!(read.table.doubts[0], None);
-    assert_eq!((read.types(), read.text().replace("|1", "")), (format!("x: {data_type}, n: int"), values.into()));
+    assert_eq!(
+        (read.types(), read.text().replace("|1", "")),
+        (format!("x: {data_type}, n: int"), values.into())
+    );
 }
 
 #[test]
 fn numbers() {
-    check(column(&["1", "-20", "", "\u{2212}3"]), "int", "1; -20; ∅; -3");
-    check(column(&["9223372036854775807", "-9223372036854775808"]), "int", "9223372036854775807; -9223372036854775808");
-    check(column(&["12345678901234567890123", "2"]), "decimal(38,0)", "12345678901234567890123; 2");
-    check(column(&["12.8", "5", ".25", "+1.5"]), "decimal(18,2)", "12.80; 5.00; 0.25; 1.50");
+    check(
+        column(&["1", "-20", "", "\u{2212}3"]),
+        "int",
+        "1; -20; ∅; -3",
+    );
+    check(
+        column(&["9223372036854775807", "-9223372036854775808"]),
+        "int",
+        "9223372036854775807; -9223372036854775808",
+    );
+    check(
+        column(&["12345678901234567890123", "2"]),
+        "decimal(38,0)",
+        "12345678901234567890123; 2",
+    );
+    check(
+        column(&["12.8", "5", ".25", "+1.5"]),
+        "decimal(18,2)",
+        "12.80; 5.00; 0.25; 1.50",
+    );
     check(column(&["1.234", "5.678"]), "decimal(18,3)", "1.234; 5.678");
-    check(column(&["1.5", "2e3", "NaN", "-inf"]), "float", "1.5; 2000.0; NaN; -Infinity");
+    check(
+        column(&["1.5", "2e3", "NaN", "-inf"]),
+        "float",
+        "1.5; 2000.0; NaN; -Infinity",
+    );
     check(column(&["1,234.50", "2"]), "decimal(18,2)", "1234.50; 2.00");
-    check(column(&["1.234", "1.234,5"]), "decimal(18,1)", "1234.0; 1234.5");
-    check(column(&["1,234", "1,234,567", "12,34,567"]), "int", "1234; 1234567; 1234567");
-    check(column(&["1\u{a0}234,5", "1 234", "1'234"]), "decimal(18,1)", "1234.5; 1234.0; 1234.0");
+    check(
+        column(&["1.234", "1.234,5"]),
+        "decimal(18,1)",
+        "1234.0; 1234.5",
+    );
+    check(
+        column(&["1,234", "1,234,567", "12,34,567"]),
+        "int",
+        "1234; 1234567; 1234567",
+    );
+    check(
+        column(&["1\u{a0}234,5", "1 234", "1'234"]),
+        "decimal(18,1)",
+        "1234.5; 1234.0; 1234.0",
+    );
     check(column(&["true", "FALSE"]), "bool", "true; false");
 }
 
@@ -55,49 +92,121 @@ fn dates() {
         "date",
         "2014-07-01; 2014-10-12; 2012-07-01; 2012-07-04",
     );
-    check(column(&["03.04.2024", "31.12.2024"]), "date", "2024-04-03; 2024-12-31");
-    check(column(&["3/4/2024", "12/31/2024"]), "date", "2024-03-04; 2024-12-31");
-    check(column(&["2024-01-02", "1/13/2024 1:05 PM"]), "timestamp", "2024-01-02T00:00:00; 2024-01-13T13:05:00");
+    check(
+        column(&["03.04.2024", "31.12.2024"]),
+        "date",
+        "2024-04-03; 2024-12-31",
+    );
+    check(
+        column(&["3/4/2024", "12/31/2024"]),
+        "date",
+        "2024-03-04; 2024-12-31",
+    );
+    check(
+        column(&["2024-01-02", "1/13/2024 1:05 PM"]),
+        "timestamp",
+        "2024-01-02T00:00:00; 2024-01-13T13:05:00",
+    );
     check(
         column(&["2024-01-01T12:00:00+09:00", "2024-01-01 05:00:00.5Z"]),
         "timestamp",
         "2024-01-01T03:00:00Z; 2024-01-01T05:00:00.500Z",
     );
-    check(column(&["2024-01-01 00:00:00.1234567"]), "timestamp", "2024-01-01T00:00:00.123456700");
+    check(
+        column(&["2024-01-01 00:00:00.1234567"]),
+        "timestamp",
+        "2024-01-01T00:00:00.123456700",
+    );
 }
 
 #[test]
 fn doubts_name_the_value_its_line_and_the_option() {
-    column(&["9", "35", "n/a", "4"]).read().doubts(0, &["`n/a` (in.csv, line 4)", "nulls"]);
-    column(&["2024-01-01", "2024-02-30", "2024-03-01"]).read().doubts(0, &["2024-02-30", "dates"]);
-    column(&["03/04/2024", "05/06/2024"]).read().doubts(0, &["03/04/2024", "date_format"]);
-    column(&["31/12/24"]).read().doubts(0, &["31/12/24", "date_format"]);
-    column(&["31/12/2024", "12/31/2024"]).read().doubts(0, &["31/12/2024", "12/31/2024", "date_format"]);
-    column(&["1,234", "5"]).read().doubts(0, &["1,234", "decimal"]);
-    column(&["1.5", "1,5"]).read().doubts(0, &["1.5", "1,5", "decimal"]);
-    column(&["1.2E+18", "1234567890123456789"]).read().doubts(0, &["1234567890123456789", "types"]);
-    column(&["2024-01-01 10:00", "2024-01-01 10:00Z"]).read().doubts(0, &["offset", "types"]);
-    column(&["1", "2", "Total"]).read().doubts(0, &["`Total`", "footer"]);
-    csv("x;n\n1.234;1\n").read().doubts(0, &["1.234", "decimal"]);
+    column(&["9", "35", "n/a", "4"])
+        .read()
+        .doubts(0, &["`n/a` (in.csv, line 4)", "nulls"]);
+    column(&["2024-01-01", "2024-02-30", "2024-03-01"])
+        .read()
+        .doubts(0, &["2024-02-30", "dates"]);
+    column(&["03/04/2024", "05/06/2024"])
+        .read()
+        .doubts(0, &["03/04/2024", "date_format"]);
+    column(&["31/12/24"])
+        .read()
+        .doubts(0, &["31/12/24", "date_format"]);
+    column(&["31/12/2024", "12/31/2024"])
+        .read()
+        .doubts(0, &["31/12/2024", "12/31/2024", "date_format"]);
+    column(&["1,234", "5"])
+        .read()
+        .doubts(0, &["1,234", "decimal"]);
+    column(&["1.5", "1,5"])
+        .read()
+        .doubts(0, &["1.5", "1,5", "decimal"]);
+    column(&["1.2E+18", "1234567890123456789"])
+        .read()
+        .doubts(0, &["1234567890123456789", "types"]);
+    column(&["2024-01-01 10:00", "2024-01-01 10:00Z"])
+        .read()
+        .doubts(0, &["offset", "types"]);
+    column(&["1", "2", "Total"])
+        .read()
+        .doubts(0, &["`Total`", "footer"]);
+    csv("x;n\n1.234;1\n")
+        .read()
+        .doubts(0, &["1.234", "decimal"]);
 }
 
 #[test]
 fn options_settle_doubts() {
-    check(column(&["9", " n/a", "-999"]).with(r#""nulls": ["n/a", "-999"]"#), "int", "9; ∅; ∅");
-    check(column(&["1,234", "5"]).with(r#""decimal": ",""#), "decimal(18,3)", "1.234; 5.000");
-    check(column(&["1,234", "5"]).with(r#""thousands": ",""#), "int", "1234; 5");
-    check(column(&["03/04/2024", "2024-01-02"]).with(r#""date_format": "%m/%d/%Y""#), "date", "2024-03-04; 2024-01-02");
-    check(column(&["31/12/24"]).with(r#""date_format": "%d/%m/%y""#), "date", "2024-12-31");
-    check(column(&["20240131"]).with(r#""date_format": "%Y%m%d""#), "date", "2024-01-31");
-    check(column(&["2024M03"]).with(r#""date_format": "%YM%m""#), "date", "2024-03-01");
+    check(
+        column(&["9", " n/a", "-999"]).with(r#""nulls": ["n/a", "-999"]"#),
+        "int",
+        "9; ∅; ∅",
+    );
+    check(
+        column(&["1,234", "5"]).with(r#""decimal": ",""#),
+        "decimal(18,3)",
+        "1.234; 5.000",
+    );
+    check(
+        column(&["1,234", "5"]).with(r#""thousands": ",""#),
+        "int",
+        "1234; 5",
+    );
+    check(
+        column(&["03/04/2024", "2024-01-02"]).with(r#""date_format": "%m/%d/%Y""#),
+        "date",
+        "2024-03-04; 2024-01-02",
+    );
+    check(
+        column(&["31/12/24"]).with(r#""date_format": "%d/%m/%y""#),
+        "date",
+        "2024-12-31",
+    );
+    check(
+        column(&["20240131"]).with(r#""date_format": "%Y%m%d""#),
+        "date",
+        "2024-01-31",
+    );
+    check(
+        column(&["2024M03"]).with(r#""date_format": "%YM%m""#),
+        "date",
+        "2024-03-01",
+    );
 }
 
 #[test]
 fn declared_types() {
-    let typed = |values: &[&str], data_type: &str| column(values).with(&format!(r#""types": {{"X": "{data_type}"}}"#));
+    let typed = |values: &[&str], data_type: &str| {
+        column(values).with(&format!(r#""types": {{"X": "{data_type}"}}"#))
+    };
     check(typed(&["007", "12.0", "1e3"], "int"), "int", "7; 12; 1000");
     check(typed(&["1", "2"], "text"), "text", "1; 2");
-    check(typed(&["1,5", "02"], "decimal"), "decimal(18,1)", "1.5; 2.0");
+    check(
+        typed(&["1,5", "02"], "decimal"),
+        "decimal(18,1)",
+        "1.5; 2.0",
+    );
     check(typed(&["1.5"], "decimal(5,2)"), "decimal(5,2)", "1.50");
     check(typed(&["yes", "0"], "bool"), "bool", "true; false");
     check(
@@ -132,71 +241,148 @@ fn where_the_evidence_sits_never_changes_the_answer() {
     ] {
         let many = vec![usual; 30_000];
         let early = column(&[&[odd], &many[..]].concat()).with(options).read();
-        let late = column(&[&many[..], &[odd]].concat()).with(options).cut(3, 1 << 14).read();
+        let late = column(&[&many[..], &[odd]].concat())
+            .with(options)
+            .cut(3, 1 << 14)
+            .read();
         assert_eq!((late.types(), late.passes), (early.types(), 2), "{odd}");
         assert_eq!(late.rows.slice(29_999, 1), early.rows.slice(1, 1), "{odd}");
         assert_eq!(late.rows.slice(30_000, 1), early.rows.slice(0, 1), "{odd}");
-        let doubt = early.table.doubts[0].as_ref().map(|doubt| doubt.to_string().replace("line 2", "line 30002"));
-        assert_eq!(late.table.doubts[0].as_ref().map(ToString::to_string), doubt);
+        let doubt = early.table.doubts[0]
+            .as_ref()
+            .map(|doubt| doubt.to_string().replace("line 2", "line 30002"));
+        assert_eq!(
+            late.table.doubts[0].as_ref().map(ToString::to_string),
+            doubt
+        );
         assert!(!late.profiles[0].is_guessed());
     }
 }
 
 #[test]
 fn text_is_in_doubt_by_all_its_values_and_not_by_its_first() {
-    let source = |first: &str, then: &str| column(&[vec![first; 20_000], vec![then; 30_000]].concat()).cut(2, 1 << 16);
+    let source = |first: &str, then: &str| {
+        column(&[vec![first; 20_000], vec![then; 30_000]].concat()).cut(2, 1 << 16)
+    };
     source("x", "1").read().doubts(0, &["`x`"]);
     assert_eq!(source("1", "x").read().table.doubts[0], None);
 }
 
 #[test]
 fn convert_lists_what_fails() {
-    let check = |values: &[&str], to: DataType, spelling: Spelling, expected: &str, failures: &[usize]| {
-        let (array, failed) = convert(&StringArray::from(values.to_vec()), &to, &spelling).unwrap();
-        let values = to_text(&array).unwrap().iter().map(|value| value.unwrap_or("∅")).collect::<Vec<_>>().join("; ");
-        assert_eq!((array.data_type(), &values[..], &failed[..]), (&to, expected, failures));
+    let check =
+        |values: &[&str], to: DataType, spelling: Spelling, expected: &str, failures: &[usize]| {
+            let (array, failed) =
+                convert(&StringArray::from(values.to_vec()), &to, &spelling).unwrap();
+            let values = to_text(&array)
+                .unwrap()
+                .iter()
+                .map(|value| value.unwrap_or("∅"))
+                .collect::<Vec<_>>()
+                .join("; ");
+            assert_eq!(
+                (array.data_type(), &values[..], &failed[..]),
+                (&to, expected, failures)
+            );
+        };
+    let dash = Spelling {
+        nulls: vec!["-".into()],
+        ..Spelling::default()
     };
-    let dash = Spelling { nulls: vec!["-".into()], ..Spelling::default() };
-    check(&["007", "-", "", "1.5", "1,234"], DataType::Int64, dash, "7; ∅; ∅; ∅; ∅", &[3, 4]);
-    check(&["1", "300"], DataType::Int8, Spelling::default(), "1; ∅", &[1]);
-    check(&["25/04/2024", "03/04/2024"], DataType::Date32, Spelling::default(), "2024-04-25; ∅", &[1]);
-    let log = Spelling { date_format: Some("%d/%b/%Y:%H:%M:%S %z".into()), ..Spelling::default() };
+    check(
+        &["007", "-", "", "1.5", "1,234"],
+        DataType::Int64,
+        dash,
+        "7; ∅; ∅; ∅; ∅",
+        &[3, 4],
+    );
+    check(
+        &["1", "300"],
+        DataType::Int8,
+        Spelling::default(),
+        "1; ∅",
+        &[1],
+    );
+    check(
+        &["25/04/2024", "03/04/2024"],
+        DataType::Date32,
+        Spelling::default(),
+        "2024-04-25; ∅",
+        &[1],
+    );
+    let log = Spelling {
+        date_format: Some("%d/%b/%Y:%H:%M:%S %z".into()),
+        ..Spelling::default()
+    };
     let timestamp = flumen_graph::FieldType::Timestamp.data_type().unwrap();
-    check(&["01/Jan/2024:02:00:00 +0100"], timestamp, log, "2024-01-01T01:00:00", &[]);
+    check(
+        &["01/Jan/2024:02:00:00 +0100"],
+        timestamp,
+        log,
+        "2024-01-01T01:00:00",
+        &[],
+    );
 }
 
 #[test]
 fn a_point_before_three_digits_is_in_doubt_beside_decimal_commas() {
-    csv("x\tshare\n1.234\t12,5\n987\t3,25\n").read().doubts(0, &["1.234", "decimal"]);
+    csv("x\tshare\n1.234\t12,5\n987\t3,25\n")
+        .read()
+        .doubts(0, &["1.234", "decimal"]);
     let (unclear, german) = ("x\tn\n1.234\t1\n", "x\tn\n1.234.567\t1\n");
-    check(files(&[("a.tsv", unclear), ("b.tsv", german)]), "int", "1234; 1234567");
+    check(
+        files(&[("a.tsv", unclear), ("b.tsv", german)]),
+        "int",
+        "1234; 1234567",
+    );
 }
 
 #[test]
 fn numbers_with_signs_and_units_do_not_sort_as_text() {
-    for values in [["$9.00", "$10.00"], ["9%", "100 %"], ["+100", "+25"], ["(7.5)", "12"], ["1.234,50 €", "7,00-"]] {
+    for values in [
+        ["$9.00", "$10.00"],
+        ["9%", "100 %"],
+        ["+100", "+25"],
+        ["(7.5)", "12"],
+        ["1.234,50 €", "7,00-"],
+    ] {
         column(&values).read().doubts(0, &[values[0], "cast"]);
     }
-    column(&["09", "10", "11"]).read().doubts(0, &["`09`", "{x: int}"]);
+    column(&["09", "10", "11"])
+        .read()
+        .doubts(0, &["`09`", "{x: int}"]);
 }
 
 #[test]
 fn a_date_format_of_few_digits_takes_only_declared_fields() {
-    let read = csv("t,n\n1700000000,3\n").with(r#""date_format": "%s", "types": {"t": "timestamp"}"#).read();
+    let read = csv("t,n\n1700000000,3\n")
+        .with(r#""date_format": "%s", "types": {"t": "timestamp"}"#)
+        .read();
     assert_eq!(read.text(), "2023-11-14T22:13:20Z|3");
-    let read = csv("year,n\n2020,1500\n").with(r#""date_format": "%Y", "types": {"year": "date"}"#).read();
+    let read = csv("year,n\n2020,1500\n")
+        .with(r#""date_format": "%Y", "types": {"year": "date"}"#)
+        .read();
     assert_eq!(read.text(), "2020-01-01|1500");
 }
 
 #[test]
 fn strftime_codes_mean_what_they_do_elsewhere() {
-    let format = |value, format: &str| column(&[value]).with(&format!(r#""date_format": "{format}""#));
-    check(format("02 01 2024 10:00:00,12 h", "%d %m %Y %H:%M:%S,%f h"), "timestamp", "2024-01-02T10:00:00.120");
+    let format =
+        |value, format: &str| column(&[value]).with(&format!(r#""date_format": "{format}""#));
+    check(
+        format("02 01 2024 10:00:00,12 h", "%d %m %Y %H:%M:%S,%f h"),
+        "timestamp",
+        "2024-01-02T10:00:00.120",
+    );
     check(format("2024-Q3", "%Y-Q%q"), "date", "2024-07-01");
     format("2024-01-02 10:00 EST", "%Y-%m-%d %H:%M %Z").refuses(&["%Z", "%z"]);
 }
 
 #[test]
 fn a_null_that_is_a_number_may_have_zeros_after_its_point() {
-    check(column(&["-999.0", "-999", "1.5"]).with(r#""nulls": ["-999"]"#), "decimal(18,1)", "∅; ∅; 1.5");
+    check(
+        column(&["-999.0", "-999", "1.5"]).with(r#""nulls": ["-999"]"#),
+        "decimal(18,1)",
+        "∅; ∅; 1.5",
+    );
 }

@@ -3,23 +3,31 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float32Array, NullArray, RecordBatch, StringViewArray,
-    TimestampSecondArray, UInt64Array,
+    ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float32Array, NullArray, RecordBatch,
+    StringViewArray, TimestampSecondArray, UInt64Array,
 };
 use flumen_schemes::Schemes;
 
 use crate::driver::write;
 
 fn sample() -> RecordBatch {
-    let decimals = Decimal128Array::from(vec![160, -5]).with_precision_and_scale(9, 1).unwrap();
+    let decimals = Decimal128Array::from(vec![160, -5])
+        .with_precision_and_scale(9, 1)
+        .unwrap();
     let columns: [(&str, ArrayRef); 8] = [
-        ("a,b", Arc::new(StringViewArray::from(vec!["say \"hi\"\n", ""]))),
+        (
+            "a,b",
+            Arc::new(StringViewArray::from(vec!["say \"hi\"\n", ""])),
+        ),
         ("n", Arc::new(UInt64Array::from(vec![Some(u64::MAX), None]))),
         ("d", Arc::new(decimals)),
         ("f", Arc::new(Float32Array::from(vec![0.1, f32::NAN]))),
         ("b", Arc::new(BooleanArray::from(vec![true, false]))),
         ("day", Arc::new(Date32Array::from(vec![0, -1]))),
-        ("at", Arc::new(TimestampSecondArray::from(vec![0, 61]).with_timezone("+09:00"))),
+        (
+            "at",
+            Arc::new(TimestampSecondArray::from(vec![0, 61]).with_timezone("+09:00")),
+        ),
         ("none", Arc::new(NullArray::new(2))),
     ];
     RecordBatch::try_from_iter(columns).unwrap()
@@ -28,7 +36,13 @@ fn sample() -> RecordBatch {
 #[track_caller]
 fn text(name: &str, rows: &RecordBatch) -> String {
     let (whole, _) = write(&Schemes::default(), name, rows, None).unwrap();
-    let (joined, _) = write(&Schemes::default(), name, rows, Some(&[0, rows.num_rows() / 2])).unwrap();
+    let (joined, _) = write(
+        &Schemes::default(),
+        name,
+        rows,
+        Some(&[0, rows.num_rows() / 2]),
+    )
+    .unwrap();
     assert_eq!(whole, joined);
     String::from_utf8(whole).unwrap()
 }
@@ -39,14 +53,19 @@ fn csv_has_the_fewest_quotes() {
         \"say \"\"hi\"\"\n\",18446744073709551615,16.0,0.1,true,1970-01-01,1970-01-01T00:00:00Z,\n\
         \"\",,-0.5,NaN,false,1969-12-31,1970-01-01T00:01:01Z,\n";
     assert_eq!(text("x.csv", &sample()), expected);
-    assert_eq!(text("x.tsv", &sample().slice(0, 0)), "a,b\tn\td\tf\tb\tday\tat\tnone\n");
+    assert_eq!(
+        text("x.tsv", &sample().slice(0, 0)),
+        "a,b\tn\td\tf\tb\tday\tat\tnone\n"
+    );
 }
 
 #[test]
 fn json_keeps_order_and_nulls() {
     let rows = sample().project(&[0, 2, 3, 7]).unwrap();
-    let (first, second) =
-        (r#"{"a,b":"say \"hi\"\n","d":16.0,"f":0.1,"none":null}"#, r#"{"a,b":"","d":-0.5,"f":"NaN","none":null}"#);
+    let (first, second) = (
+        r#"{"a,b":"say \"hi\"\n","d":16.0,"f":0.1,"none":null}"#,
+        r#"{"a,b":"","d":-0.5,"f":"NaN","none":null}"#,
+    );
     assert_eq!(text("x.jsonl", &rows), format!("{first}\n{second}\n"));
     assert_eq!(text("x.json", &rows), format!("[\n{first},\n{second}\n]\n"));
     assert_eq!(text("x.json", &rows.slice(0, 0)), "[\n]\n");

@@ -14,17 +14,26 @@ fn version(bytes: &[u8]) -> Version {
 }
 
 fn file(bytes: &[u8]) -> Node {
-    Node::File { size: bytes.len() as u64, version: version(bytes) }
+    Node::File {
+        size: bytes.len() as u64,
+        version: version(bytes),
+    }
 }
 
 fn within<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
-    path.strip_prefix(folder.trim_end_matches('/'))?.strip_prefix('/')
+    path.strip_prefix(folder.trim_end_matches('/'))?
+        .strip_prefix('/')
 }
 
 impl Tap for MemoryTap {
     fn stat(&self, path: &str) -> io::Result<Option<Node>> {
         let files = self.0.lock().unwrap();
-        let folder = || files.keys().any(|other| within(path, other).is_some()).then_some(Node::Folder);
+        let folder = || {
+            files
+                .keys()
+                .any(|other| within(path, other).is_some())
+                .then_some(Node::Folder)
+        };
         Ok(files.get(path).map(|bytes| file(bytes)).or_else(folder))
     }
 
@@ -32,13 +41,28 @@ impl Tap for MemoryTap {
         let files = self.0.lock().unwrap();
         let children = files.iter().filter_map(|(path, bytes)| {
             let name = within(folder, path)?;
-            Some(name.split_once('/').map_or_else(|| (name, file(bytes)), |(subfolder, _)| (subfolder, Node::Folder)))
+            Some(name.split_once('/').map_or_else(
+                || (name, file(bytes)),
+                |(subfolder, _)| (subfolder, Node::Folder),
+            ))
         });
-        Ok(BTreeMap::from_iter(children).into_iter().map(|(name, node)| Entry { name: name.into(), node }).collect())
+        Ok(BTreeMap::from_iter(children)
+            .into_iter()
+            .map(|(name, node)| Entry {
+                name: name.into(),
+                node,
+            })
+            .collect())
     }
 
     fn open(&self, path: &str, _size: u64, listed: &Version) -> io::Result<Arc<dyn Source>> {
-        let bytes = self.0.lock().unwrap().get(path).cloned().ok_or(io::ErrorKind::NotFound)?;
+        let bytes = self
+            .0
+            .lock()
+            .unwrap()
+            .get(path)
+            .cloned()
+            .ok_or(io::ErrorKind::NotFound)?;
         if ![Version::Unknown, version(&bytes)].contains(listed) {
             return Err(io::Error::other("it changed during the run"));
         }
@@ -46,7 +70,11 @@ impl Tap for MemoryTap {
     }
 
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(Draft { tap: self.clone(), path: path.into(), bytes: Vec::new() }))
+        Ok(Box::new(Draft {
+            tap: self.clone(),
+            path: path.into(),
+            bytes: Vec::new(),
+        }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -57,7 +85,10 @@ impl Tap for MemoryTap {
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {
-        self.0.lock().unwrap().retain(|other, _| other != path && within(path, other).is_none());
+        self.0
+            .lock()
+            .unwrap()
+            .retain(|other, _| other != path && within(path, other).is_none());
         Ok(())
     }
 }
@@ -80,7 +111,11 @@ impl Write for Draft {
 
 impl NewFile for Draft {
     fn finish(self: Box<Self>) -> io::Result<()> {
-        self.tap.0.lock().unwrap().insert(self.path, Arc::new(self.bytes));
+        self.tap
+            .0
+            .lock()
+            .unwrap()
+            .insert(self.path, Arc::new(self.bytes));
         Ok(())
     }
 }

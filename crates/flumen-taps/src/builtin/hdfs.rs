@@ -65,7 +65,10 @@ impl Tap for HdfsTap {
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         let to = key(to)?;
-        self.0.run(from, |store, from| async move { store.rename(&from, &to).await })
+        self.0.run(
+            from,
+            |store, from| async move { store.rename(&from, &to).await },
+        )
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {
@@ -73,6 +76,8 @@ impl Tap for HdfsTap {
         for entry in self.0.list(path)? {
             self.remove(&format!("{}/{}", path.trim_end_matches('/'), entry.name))?;
         }
-        self.0.run(path, |store, key| async move { if_found(store.delete(&key).await).map(drop) })
+        self.0.run(path, |store, key| async move {
+            if_found(store.delete(&key).await).map(drop)
+        })
     }
 }

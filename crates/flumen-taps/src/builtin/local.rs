@@ -45,10 +45,18 @@ impl Tap for LocalTap {
                 continue;
             }
             if !is_text {
-                return Err(io::Error::other(format!("the name `{name}` is not UTF-8: rename it")));
+                return Err(io::Error::other(format!(
+                    "the name `{name}` is not UTF-8: rename it"
+                )));
             }
-            let Some(metadata) = if_present(entry.metadata())? else { continue };
-            let node = if metadata.is_symlink() { follow(&entry.path(), now) } else { node(&metadata, now) };
+            let Some(metadata) = if_present(entry.metadata())? else {
+                continue;
+            };
+            let node = if metadata.is_symlink() {
+                follow(&entry.path(), now)
+            } else {
+                node(&metadata, now)
+            };
             entries.push(Entry { name, node });
         }
         Ok(entries)
@@ -58,7 +66,9 @@ impl Tap for LocalTap {
         let file = if_present(File::open(path))?.ok_or_else(|| changed("was removed"))?;
         let metadata = file.metadata()?;
         match version {
-            Version::Local { inode, .. } if *inode != metadata.ino() => Err(changed("was replaced").into()),
+            Version::Local { inode, .. } if *inode != metadata.ino() => {
+                Err(changed("was replaced").into())
+            }
             _ if metadata.len() < size => Err(changed("shrank").into()),
             _ => Ok(Arc::new(LocalFile { file, size })),
         }
@@ -81,8 +91,15 @@ impl Tap for LocalTap {
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {
-        let Some(metadata) = if_present(fs::symlink_metadata(path))? else { return Ok(()) };
-        if_present(if metadata.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }).map(drop)
+        let Some(metadata) = if_present(fs::symlink_metadata(path))? else {
+            return Ok(());
+        };
+        if_present(if metadata.is_dir() {
+            fs::remove_dir_all(path)
+        } else {
+            fs::remove_file(path)
+        })
+        .map(drop)
     }
 
     fn sync(&self, path: &str) -> io::Result<()> {
@@ -92,7 +109,12 @@ impl Tap for LocalTap {
     fn link(&self, from: &str, to: &str) -> io::Result<()> {
         match making_parents(to.as_ref(), || fs::hard_link(from, to)) {
             // The file system has no hard links, or allows none to another user's file.
-            Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::PermissionDenied | ErrorKind::Unsupported
+                ) =>
+            {
                 making_parents(to.as_ref(), || fs::copy(from, to))?;
                 let copy = File::open(to)?;
                 copy.set_modified(fs::metadata(from)?.modified()?)?;
@@ -111,7 +133,8 @@ impl Tap for LocalTap {
 }
 
 fn node(metadata: &Metadata, now: SystemTime) -> Node {
-    let nanoseconds = |seconds: i64, rest| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
+    let nanoseconds =
+        |seconds: i64, rest| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
     let modified = nanoseconds(metadata.mtime(), metadata.mtime_nsec());
     let changed = nanoseconds(metadata.ctime(), metadata.ctime_nsec());
     match metadata.file_type() {
@@ -119,7 +142,12 @@ fn node(metadata: &Metadata, now: SystemTime) -> Node {
             let settled = is_settled(modified.max(changed), now);
             Node::File {
                 size: metadata.len(),
-                version: Version::Local { inode: metadata.ino(), modified, changed, settled },
+                version: Version::Local {
+                    inode: metadata.ino(),
+                    modified,
+                    changed,
+                    settled,
+                },
             }
         }
         kind if kind.is_dir() => Node::Folder,
@@ -131,7 +159,9 @@ fn node(metadata: &Metadata, now: SystemTime) -> Node {
 
 fn follow(link: &Path, now: SystemTime) -> Node {
     match fs::metadata(link) {
-        Ok(metadata) if metadata.is_dir() => Node::Link(resolve(link).to_string_lossy().into_owned()),
+        Ok(metadata) if metadata.is_dir() => {
+            Node::Link(resolve(link).to_string_lossy().into_owned())
+        }
         Ok(metadata) => node(&metadata, now),
         Err(_) => Node::Other("a broken link"),
     }
@@ -141,11 +171,15 @@ fn follow(link: &Path, now: SystemTime) -> Node {
 pub(crate) fn resolve(path: &Path) -> PathBuf {
     let mut path = path.to_owned();
     for _ in 0..MAX_LINKS {
-        let Ok(target) = fs::read_link(&path) else { break };
+        let Ok(target) = fs::read_link(&path) else {
+            break;
+        };
         path = path.with_file_name("").join(target);
     }
     fs::canonicalize(&path).unwrap_or_else(|error| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) if error.kind() == ErrorKind::NotFound => resolve(parent).join(name),
+        (Some(parent), Some(name)) if error.kind() == ErrorKind::NotFound => {
+            resolve(parent).join(name)
+        }
         _ => path,
     })
 }
@@ -164,7 +198,9 @@ pub(crate) fn same_inode(a: &Metadata, b: &Metadata) -> bool {
 
 pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         result => result.map(Some),
     }
 }
@@ -172,7 +208,14 @@ pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// Some network and FUSE file systems cannot sync everything.
 fn if_supported(synced: io::Result<()>) -> io::Result<()> {
     match synced {
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::InvalidInput | ErrorKind::Unsupported
+            ) =>
+        {
+            Ok(())
+        }
         synced => synced,
     }
 }
@@ -187,7 +230,11 @@ pub(crate) fn making_parents<T>(path: &Path, act: impl Fn() -> io::Result<T>) ->
             (result, _) => return result,
         };
         match fs::create_dir_all(parent) {
-            Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) => return Err(error),
+            Err(error)
+                if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) =>
+            {
+                return Err(error);
+            }
             _ => {}
         }
     }
@@ -205,10 +252,12 @@ impl Source for LocalFile {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> flumen_graph::Result<()> {
-        self.file.read_exact_at(buffer, offset).map_err(|error| match error.kind() {
-            ErrorKind::UnexpectedEof => changed("shrank"),
-            _ => error.into(),
-        })
+        self.file
+            .read_exact_at(buffer, offset)
+            .map_err(|error| match error.kind() {
+                ErrorKind::UnexpectedEof => changed("shrank"),
+                _ => error.into(),
+            })
     }
 }
 
@@ -225,17 +274,24 @@ struct NewLocalFile {
 impl NewLocalFile {
     /// The system reports a failure to write only once, so the last sync would not hear of it.
     fn await_sync(&mut self) -> io::Result<()> {
-        self.syncing.take().map_or(Ok(()), |syncing| syncing.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        self.syncing.take().map_or(Ok(()), |syncing| {
+            syncing.join().unwrap_or_else(|panic| resume_unwind(panic))
+        })
     }
 }
 
 impl Write for NewLocalFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.unsynced >= Some(WRITEBACK_BYTES) && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+        if self.unsynced >= Some(WRITEBACK_BYTES)
+            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
+        {
             self.await_sync()?;
             let file = self.file.try_clone()?;
-            self.syncing =
-                Some(thread::Builder::new().name("flumen-sync".into()).spawn(move || if_supported(file.sync_data()))?);
+            self.syncing = Some(
+                thread::Builder::new()
+                    .name("flumen-sync".into())
+                    .spawn(move || if_supported(file.sync_data()))?,
+            );
             self.unsynced = Some(0);
         }
         let written = self.file.write(bytes)?;

@@ -20,7 +20,11 @@ pub(super) struct Objects<S>(pub Arc<S>);
 
 impl<S: ObjectStore> Objects<S> {
     /// Does `work` with the store and the key of `path`.
-    pub fn run<T: Send + 'static, F>(&self, path: &str, work: impl FnOnce(Arc<S>, Path) -> F) -> io::Result<T>
+    pub fn run<T: Send + 'static, F>(
+        &self,
+        path: &str,
+        work: impl FnOnce(Arc<S>, Path) -> F,
+    ) -> io::Result<T>
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
@@ -30,13 +34,20 @@ impl<S: ObjectStore> Objects<S> {
 
     pub fn stat(&self, path: &str) -> io::Result<Option<Node>> {
         self.run(path, |store, key| async move {
-            let file = if key.is_root() { Ok(None) } else { if_found(store.head(&key).await) };
+            let file = if key.is_root() {
+                Ok(None)
+            } else {
+                if_found(store.head(&key).await)
+            };
             if let Ok(Some(meta)) = &file {
                 return Ok(Some(node(meta)));
             }
             // A policy that allows only `folder/*` forbids asking for `folder`. And unlike a HEAD, a listing says why
             // it failed.
-            if file.as_ref().is_err_and(|error| !matches!(error, object_store::Error::PermissionDenied { .. })) {
+            if file
+                .as_ref()
+                .is_err_and(|error| !matches!(error, object_store::Error::PermissionDenied { .. }))
+            {
                 return file.map(|_| None);
             }
             match if_found(store.list(Some(&key)).try_next().await)?.flatten() {
@@ -48,18 +59,33 @@ impl<S: ObjectStore> Objects<S> {
 
     pub fn list(&self, folder: &str) -> io::Result<Vec<Entry>> {
         self.run(folder, |store, key| async move {
-            let Some(listing) = if_found(store.list_with_delimiter(Some(&key)).await)? else { return Ok(Vec::new()) };
-            let files = listing.objects.iter().map(|meta| (&meta.location, node(meta)));
-            let folders = listing.common_prefixes.iter().map(|folder| (folder, Node::Folder));
-            Ok(files.chain(folders).filter_map(|(path, node)| entry(&key, path, node)).collect())
+            let Some(listing) = if_found(store.list_with_delimiter(Some(&key)).await)? else {
+                return Ok(Vec::new());
+            };
+            let files = listing
+                .objects
+                .iter()
+                .map(|meta| (&meta.location, node(meta)));
+            let folders = listing
+                .common_prefixes
+                .iter()
+                .map(|folder| (folder, Node::Folder));
+            Ok(files
+                .chain(folders)
+                .filter_map(|(path, node)| entry(&key, path, node))
+                .collect())
         })
     }
 
     pub fn list_deep(&self, folder: &str) -> io::Result<Vec<Entry>> {
         self.run(folder, |store, key| async move {
-            let all: Vec<_> = if_found(store.list(Some(&key)).try_collect().await)?.unwrap_or_default();
+            let all: Vec<_> =
+                if_found(store.list(Some(&key)).try_collect().await)?.unwrap_or_default();
             let files = without_folder_markers(store, all).await?;
-            Ok(files.iter().filter_map(|meta| entry(&key, &meta.location, node(meta))).collect())
+            Ok(files
+                .iter()
+                .filter_map(|meta| entry(&key, &meta.location, node(meta)))
+                .collect())
         })
     }
 
@@ -68,7 +94,11 @@ impl<S: ObjectStore> Objects<S> {
         Ok(Arc::new(ReadAhead::new(size, move |range| {
             let (store, key, version) = (store.clone(), key.clone(), version.clone());
             async move {
-                let got = if_found(store.get_opts(&key, GetOptions::new().with_range(Some(range))).await);
+                let got = if_found(
+                    store
+                        .get_opts(&key, GetOptions::new().with_range(Some(range)))
+                        .await,
+                );
                 let got = got.map_err(fault)?.ok_or_else(|| changed("was removed"))?;
                 if got.meta.size != size || !is_at(&got.meta, &version) {
                     return Err(changed("was replaced").into());
@@ -85,14 +115,24 @@ async fn without_folder_markers(
     all: Vec<ObjectMeta>,
 ) -> object_store::Result<Vec<ObjectMeta>> {
     let (mut empty, mut files): (Vec<_>, Vec<_>) = all.into_iter().partition(|meta| meta.size == 0);
-    let folders = empty.iter().chain(&files).flat_map(|meta| folders_above(meta.location.as_ref()));
-    let folders: HashSet<_> = HashSet::<&str>::from_iter(folders).into_iter().map(str::to_owned).collect();
+    let folders = empty
+        .iter()
+        .chain(&files)
+        .flat_map(|meta| folders_above(meta.location.as_ref()));
+    let folders: HashSet<_> = HashSet::<&str>::from_iter(folders)
+        .into_iter()
+        .map(str::to_owned)
+        .collect();
     empty.retain(|meta| !folders.contains(meta.location.as_ref()));
     let confirm = |meta: ObjectMeta| {
         let store = store.clone();
         async move { if_found(store.head(&meta.location).await).map(|found| found.map(|_| meta)) }
     };
-    let confirmed: Vec<_> = stream::iter(empty).map(confirm).buffered(CONCURRENT_REQUESTS).try_collect().await?;
+    let confirmed: Vec<_> = stream::iter(empty)
+        .map(confirm)
+        .buffered(CONCURRENT_REQUESTS)
+        .try_collect()
+        .await?;
     files.extend(confirmed.into_iter().flatten());
     Ok(files)
 }
@@ -111,7 +151,9 @@ pub(super) fn if_found<T>(result: object_store::Result<T>) -> object_store::Resu
 /// Digs out the error of our own transport, where there is one.
 pub(super) fn fault(error: object_store::Error) -> io::Error {
     let ours = http::causes(&error).find_map(|cause| cause.downcast_ref::<flumen_graph::Error>());
-    ours.cloned().unwrap_or_else(|| flumen_graph::Error::io(&error)).into()
+    ours.cloned()
+        .unwrap_or_else(|| flumen_graph::Error::io(&error))
+        .into()
 }
 
 fn entry(folder: &Path, path: &Path, node: Node) -> Option<Entry> {
@@ -125,15 +167,23 @@ fn tag(meta: &ObjectMeta) -> Option<&str> {
 }
 
 fn node(meta: &ObjectMeta) -> Node {
-    let version = Version::remote(tag(meta).map(str::to_owned), Some(meta.last_modified.into()));
-    Node::File { size: meta.size, version }
+    let version = Version::remote(
+        tag(meta).map(str::to_owned),
+        Some(meta.last_modified.into()),
+    );
+    Node::File {
+        size: meta.size,
+        version,
+    }
 }
 
 fn is_at(meta: &ObjectMeta, version: &Version) -> bool {
     match version {
         Version::Tag { tag: listed, .. } => tag(meta).is_none_or(|tag| tag == listed),
         // A reply's header has only whole seconds.
-        Version::Time { modified, .. } => meta.last_modified.timestamp() == modified / 1_000_000_000,
+        Version::Time { modified, .. } => {
+            meta.last_modified.timestamp() == modified / 1_000_000_000
+        }
         Version::Local { .. } | Version::Unknown => true,
     }
 }

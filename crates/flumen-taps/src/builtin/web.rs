@@ -55,14 +55,33 @@ struct Download {
 
 impl WebTap {
     pub fn new(server: &Server) -> io::Result<Self> {
-        let Server { scheme, host, user, password, .. } = server;
-        let (scheme, host, user, password) = (scheme.clone(), host.clone(), user.clone(), password.clone());
-        let site = Site { client: http::client(server)?, scheme, host, user, password };
-        Ok(Self { site: Arc::new(site), spools: Spools::default() })
+        let Server {
+            scheme,
+            host,
+            user,
+            password,
+            ..
+        } = server;
+        let (scheme, host, user, password) =
+            (scheme.clone(), host.clone(), user.clone(), password.clone());
+        let site = Site {
+            client: http::client(server)?,
+            scheme,
+            host,
+            user,
+            password,
+        };
+        Ok(Self {
+            site: Arc::new(site),
+            spools: Spools::default(),
+        })
     }
 
     fn page(&self, path: &str) -> Page {
-        Page { site: self.site.clone(), path: path.to_owned() }
+        Page {
+            site: self.site.clone(),
+            path: path.to_owned(),
+        }
     }
 }
 
@@ -72,7 +91,9 @@ impl Tap for WebTap {
             Probe::Absent => return Ok(None),
             Probe::Ranged(size, version) | Probe::Whole(size, version) => (size, version),
             Probe::Opaque => {
-                let Download { file, size, hashed, .. } = block_on(self.page(path).download())?;
+                let Download {
+                    file, size, hashed, ..
+                } = block_on(self.page(path).download())?;
                 self.spools.get(path, size, &hashed, || Ok(file))?;
                 (size, hashed)
             }
@@ -81,14 +102,21 @@ impl Tap for WebTap {
     }
 
     fn list(&self, _: &str, _: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
-        Err(io::Error::new(io::ErrorKind::Unsupported, "a web address can only be read, one file at a time"))
+        Err(io::Error::new(
+            io::ErrorKind::Unsupported,
+            "a web address can only be read, one file at a time",
+        ))
     }
 
     fn open(&self, path: &str, size: u64, version: &Version) -> io::Result<Arc<dyn Source>> {
         let page = self.page(path);
-        if !self.spools.holds(path, size, version) && matches!(block_on(page.clone().probe())?, Probe::Ranged(..)) {
+        if !self.spools.holds(path, size, version)
+            && matches!(block_on(page.clone().probe())?, Probe::Ranged(..))
+        {
             let version = version.clone();
-            return Ok(Arc::new(ReadAhead::new(size, move |range| page.clone().fetch(range, version.clone()))));
+            return Ok(Arc::new(ReadAhead::new(size, move |range| {
+                page.clone().fetch(range, version.clone())
+            })));
         }
         self.spools.get(path, size, version, || {
             let download = block_on(page.download())?;
@@ -103,22 +131,33 @@ impl Tap for WebTap {
 impl Page {
     /// Returns the replies that say something about the page, and makes errors of the rest.
     async fn get(&self, range: Option<&Range<u64>>) -> io::Result<Response> {
-        let Site { client, scheme, host, user, password } = &*self.site;
+        let Site {
+            client,
+            scheme,
+            host,
+            user,
+            password,
+        } = &*self.site;
         let mut request = client.get(format!("{scheme}://{host}{}", self.path));
         if let Some(user) = user {
             request = request.basic_auth(user, password.as_ref());
         }
         if let Some(range) = range {
-            request = request.header(header::RANGE, format!("bytes={}-{}", range.start, range.end - 1));
+            request = request.header(
+                header::RANGE,
+                format!("bytes={}-{}", range.start, range.end - 1),
+            );
         }
         let response = request.send().await.map_err(|error| self.fault(error))?;
         let reply = format!("the server replied {}", response.status());
         match response.status() {
-            StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => Ok(response),
-            StatusCode::NOT_FOUND | StatusCode::GONE => Ok(response),
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                Err(Error::io(reply).with_hint("check the user, password or token in the URL").into())
+            StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
+                Ok(response)
             }
+            StatusCode::NOT_FOUND | StatusCode::GONE => Ok(response),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Error::io(reply)
+                .with_hint("check the user, password or token in the URL")
+                .into()),
             status if http::is_passing(status) => Err(busy(reply)),
             _ => Err(io::Error::other(reply)),
         }
@@ -131,15 +170,18 @@ impl Page {
     async fn probe(self) -> io::Result<Probe> {
         let response = retry(|| self.get(Some(&(0..1)))).await?;
         let version = version(&response);
-        let total = text(&response, header::CONTENT_RANGE).and_then(|range| range.rsplit_once('/')?.1.parse().ok());
-        Ok(match (response.status(), total, response.content_length()) {
-            (StatusCode::NOT_FOUND | StatusCode::GONE, ..) => Probe::Absent,
-            // Ranges of a page that may change unseen could not be put together.
-            _ if !version.is_trusted() => Probe::Opaque,
-            (StatusCode::PARTIAL_CONTENT, Some(size), _) => Probe::Ranged(size, version),
-            (StatusCode::OK, _, Some(size)) => Probe::Whole(size, version),
-            _ => Probe::Opaque,
-        })
+        let total = text(&response, header::CONTENT_RANGE)
+            .and_then(|range| range.rsplit_once('/')?.1.parse().ok());
+        Ok(
+            match (response.status(), total, response.content_length()) {
+                (StatusCode::NOT_FOUND | StatusCode::GONE, ..) => Probe::Absent,
+                // Ranges of a page that may change unseen could not be put together.
+                _ if !version.is_trusted() => Probe::Opaque,
+                (StatusCode::PARTIAL_CONTENT, Some(size), _) => Probe::Ranged(size, version),
+                (StatusCode::OK, _, Some(size)) => Probe::Whole(size, version),
+                _ => Probe::Opaque,
+            },
+        )
     }
 
     async fn fetch(self, range: Range<u64>, listed: Version) -> io::Result<Bytes> {
@@ -165,7 +207,12 @@ impl Page {
                 hasher.write(&chunk);
             }
             let hashed = Version::remote(Some(hasher.finish().to_string()), modified(&response));
-            Ok(Download { file, size: hasher.size, stated: version(&response), hashed })
+            Ok(Download {
+                file,
+                size: hasher.size,
+                stated: version(&response),
+                hashed,
+            })
         })
         .await
     }
@@ -176,7 +223,11 @@ fn text(response: &Response, name: HeaderName) -> Option<&str> {
 }
 
 fn modified(response: &Response) -> Option<std::time::SystemTime> {
-    Some(chrono::DateTime::parse_from_rfc2822(text(response, header::LAST_MODIFIED)?).ok()?.into())
+    Some(
+        chrono::DateTime::parse_from_rfc2822(text(response, header::LAST_MODIFIED)?)
+            .ok()?
+            .into(),
+    )
 }
 
 /// A weak ETag may stay when the bytes change, so it does not count.

@@ -39,7 +39,10 @@ impl Terms {
 }
 
 fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs()
 }
 
 pub(super) struct Lease {
@@ -84,13 +87,18 @@ impl Lease {
         let holder = Arc::new(holder);
         let (stop, stopped) = mpsc::channel();
         let renewer = holder.clone();
-        let thread = thread::Builder::new().name("flumen-lease".into()).spawn(move || {
-            while stopped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
-                // The next turn tries again, and `check` reports a lease that ran out.
-                let _ = renewer.renew();
-            }
-        })?;
-        Ok(Self { holder, renewal: Some((stop, thread)) })
+        let thread = thread::Builder::new()
+            .name("flumen-lease".into())
+            .spawn(move || {
+                while stopped.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
+                    // The next turn tries again, and `check` reports a lease that ran out.
+                    let _ = renewer.renew();
+                }
+            })?;
+        Ok(Self {
+            holder,
+            renewal: Some((stop, thread)),
+        })
     }
 
     pub fn check(&self) -> Result<()> {
@@ -101,8 +109,11 @@ impl Lease {
         if self.holder.read_own()?.is_some() && self.holder.has_time() {
             return Ok(());
         }
-        Err(Error::io(format!("the lease `{}` was lost, so another run may be writing", self.holder.file))
-            .with_hint("run again"))
+        Err(Error::io(format!(
+            "the lease `{}` was lost, so another run may be writing",
+            self.holder.file
+        ))
+        .with_hint("run again"))
     }
 }
 
@@ -136,12 +147,18 @@ impl Holder {
     /// The file's bytes, if they name this holder.
     fn read_own(&self) -> Result<Option<Vec<u8>>> {
         let found = self.store.read(&self.file)?;
-        Ok(found.filter(|bytes| Terms::parse(Some(bytes)).is_some_and(|terms| terms.holder == self.name)))
+        Ok(found.filter(|bytes| {
+            Terms::parse(Some(bytes)).is_some_and(|terms| terms.holder == self.name)
+        }))
     }
 
     /// Writes fresh terms in place of `found`, and says whether the store could make sure of that condition.
     fn write_over(&self, found: Option<&[u8]>) -> Result<bool> {
-        let terms = Terms { version: FORMAT_VERSION, holder: self.name.clone(), expires: now() + TERM.as_secs() };
+        let terms = Terms {
+            version: FORMAT_VERSION,
+            holder: self.name.clone(),
+            expires: now() + TERM.as_secs(),
+        };
         let bytes = serde_json::to_vec(&terms).map_err(Error::internal)?;
         let is_conditional = self.store.write_if(&self.file, found, &bytes)?.is_some();
         if !is_conditional {

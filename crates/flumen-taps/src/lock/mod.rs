@@ -27,14 +27,22 @@ enum Held {
 }
 
 impl Lock {
-    pub(crate) fn acquire(store: &Store, file: &Address, on_wait: &mut dyn FnMut() -> Result<()>) -> Result<Self> {
+    pub(crate) fn acquire(
+        store: &Store,
+        file: &Address,
+        on_wait: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<Self> {
         loop {
             let (lock, patience) = match file.local_path() {
                 Some(path) => (
-                    making_parents(path, || lock_file(path)).map_err(|error| store.failure("lock", file, error))?,
+                    making_parents(path, || lock_file(path))
+                        .map_err(|error| store.failure("lock", file, error))?,
                     FILE_POLL,
                 ),
-                None => (Lease::try_acquire(store, file)?.map(|lease| Self(Held::Lease(lease))), LEASE_POLL),
+                None => (
+                    Lease::try_acquire(store, file)?.map(|lease| Self(Held::Lease(lease))),
+                    LEASE_POLL,
+                ),
             };
             if let Some(lock) = lock {
                 return Ok(lock);
@@ -47,9 +55,9 @@ impl Lock {
     /// Takes a lock whose name nobody else would choose. `None` if another run tidied its folder away first.
     pub(crate) fn claim(store: &Store, file: &Address) -> Result<Option<Self>> {
         match file.local_path() {
-            Some(path) => {
-                if_present(lock_file(path)).map(Option::flatten).map_err(|error| store.failure("lock", file, error))
-            }
+            Some(path) => if_present(lock_file(path))
+                .map(Option::flatten)
+                .map_err(|error| store.failure("lock", file, error)),
             None => Ok(Some(Self(Held::Lease(Lease::claim(store, file)?)))),
         }
     }
@@ -79,13 +87,18 @@ impl Lock {
 
 /// Locks a file. `None` if it is taken, or was deleted meanwhile.
 fn lock_file(path: &Path) -> io::Result<Option<Lock>> {
-    let file = File::options().write(true).create(true).truncate(false).open(path)?;
+    let file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)?;
     match file.try_lock() {
         Ok(()) => {}
         Err(TryLockError::Error(error)) => return Err(error),
         Err(TryLockError::WouldBlock) => return Ok(None),
     }
     let locked = file.metadata()?;
-    let is_current = if_present(fs::metadata(path))?.is_some_and(|named| same_inode(&named, &locked));
+    let is_current =
+        if_present(fs::metadata(path))?.is_some_and(|named| same_inode(&named, &locked));
     Ok(is_current.then_some(Lock(Held::File { _file: file })))
 }

@@ -47,17 +47,30 @@ impl ReadAhead {
         F: Future<Output = io::Result<Bytes>> + Send + 'static,
     {
         let max_runs = 2 * std::thread::available_parallelism().map_or(1, usize::from);
-        Self { size, fetch: Box::new(move |range| Box::pin(fetch(range))), runs: Mutex::default(), max_runs }
+        Self {
+            size,
+            fetch: Box::new(move |range| Box::pin(fetch(range))),
+            runs: Mutex::default(),
+            max_runs,
+        }
     }
 
     /// The piece in which `wanted` starts. Those that will be needed after it are on their way.
     fn piece(&self, wanted: Range<u64>) -> Arc<Piece> {
         let mut runs = self.runs.lock().unwrap();
-        let at = runs.iter().rposition(|run| (run.pieces[0].range.start..=run.end).contains(&wanted.start));
-        let new = || Run { start: wanted.start, end: wanted.start, pieces: VecDeque::new() };
+        let at = runs
+            .iter()
+            .rposition(|run| (run.pieces[0].range.start..=run.end).contains(&wanted.start));
+        let new = || Run {
+            start: wanted.start,
+            end: wanted.start,
+            pieces: VecDeque::new(),
+        };
         let mut run = at.and_then(|at| runs.remove(at)).unwrap_or_else(new);
 
-        let goal = (wanted.end + (wanted.start - run.start)).min(wanted.start + MAX_AHEAD).min(self.size);
+        let goal = (wanted.end + (wanted.start - run.start))
+            .min(wanted.start + MAX_AHEAD)
+            .min(self.size);
         let length = (wanted.end - run.start).clamp(MIN_PIECE, MAX_PIECE);
         while run.end < goal {
             let part_end = (run.end + 1).next_multiple_of(MAX_PIECE);
@@ -66,7 +79,11 @@ impl ReadAhead {
             run.pieces.push_back(Arc::new(self.start(range)));
         }
         // The piece before stays, for a reader that steps back to the start of a record.
-        while run.pieces.get(1).is_some_and(|piece| piece.range.end <= wanted.start) {
+        while run
+            .pieces
+            .get(1)
+            .is_some_and(|piece| piece.range.end <= wanted.start)
+        {
             run.pieces.pop_front();
         }
         let piece = run.pieces[usize::from(run.pieces[0].range.end <= wanted.start)].clone();
@@ -78,12 +95,21 @@ impl ReadAhead {
     }
 
     fn start(&self, range: Range<u64>) -> Piece {
-        let (task, length) = (Task::spawn((self.fetch)(range.clone())), range.end - range.start);
+        let (task, length) = (
+            Task::spawn((self.fetch)(range.clone())),
+            range.end - range.start,
+        );
         let wait = move || match task.wait()? {
             bytes if bytes.len() as u64 == length => Ok(bytes),
-            bytes => Err(Error::io(format!("the server sent {} bytes when asked for {length}", bytes.len()))),
+            bytes => Err(Error::io(format!(
+                "the server sent {} bytes when asked for {length}",
+                bytes.len()
+            ))),
         };
-        Piece { range, bytes: LazyLock::new(Box::new(wait)) }
+        Piece {
+            range,
+            bytes: LazyLock::new(Box::new(wait)),
+        }
     }
 }
 
@@ -96,7 +122,9 @@ impl Source for ReadAhead {
         while !buffer.is_empty() {
             let piece = self.piece(offset..offset + buffer.len() as u64);
             // Forgetting a failure lets a later read try afresh.
-            let bytes = (*piece.bytes).clone().inspect_err(|_| self.runs.lock().unwrap().clear())?;
+            let bytes = (*piece.bytes)
+                .clone()
+                .inspect_err(|_| self.runs.lock().unwrap().clear())?;
             let bytes = &bytes[(offset - piece.range.start) as usize..];
             let (filled, rest) = buffer.split_at_mut(bytes.len().min(buffer.len()));
             filled.copy_from_slice(&bytes[..filled.len()]);

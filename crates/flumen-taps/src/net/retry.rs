@@ -12,7 +12,10 @@ pub(crate) fn busy(reply: impl Display) -> io::Error {
 }
 
 pub(crate) fn unreachable(host: &str, cause: impl Display) -> io::Error {
-    io::Error::new(ErrorKind::NotConnected, format!("cannot connect to `{host}`: {cause}"))
+    io::Error::new(
+        ErrorKind::NotConnected,
+        format!("cannot connect to `{host}`: {cause}"),
+    )
 }
 
 pub(crate) fn silent() -> io::Error {
@@ -39,14 +42,19 @@ impl Backoff {
         };
         self.failures += 1;
         if self.failures >= attempts {
-            return Err(io::Error::other(format!("{error} (tried {} times)", self.failures)));
+            return Err(io::Error::other(format!(
+                "{error} (tried {} times)",
+                self.failures
+            )));
         }
         // Jitter keeps tasks that failed together from coming back together.
         Ok((FIRST_PAUSE * (1 << (self.failures - 1))).mul_f64(rand::random_range(0.5..1.0)))
     }
 }
 
-pub(crate) async fn retry<T, F: Future<Output = io::Result<T>>>(mut attempt: impl FnMut() -> F) -> io::Result<T> {
+pub(crate) async fn retry<T, F: Future<Output = io::Result<T>>>(
+    mut attempt: impl FnMut() -> F,
+) -> io::Result<T> {
     let mut backoff = Backoff::default();
     loop {
         let error = match attempt().await {

@@ -7,8 +7,14 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::AbortHandle;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
-    let runtime = Builder::new_multi_thread().worker_threads(threads).thread_name("flumen-net").enable_all().build();
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(8);
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_name("flumen-net")
+        .enable_all()
+        .build();
     runtime.expect("the system refused to start a thread")
 });
 
@@ -21,12 +27,16 @@ pub(crate) struct Task<T> {
 impl<T: Send + 'static> Task<T> {
     pub fn spawn(work: impl Future<Output = io::Result<T>> + Send + 'static) -> Self {
         let (sender, result) = mpsc::sync_channel(1);
-        let handle = RUNTIME.spawn(async move { sender.send(work.await).is_ok() }).abort_handle();
+        let handle = RUNTIME
+            .spawn(async move { sender.send(work.await).is_ok() })
+            .abort_handle();
         Self { result, handle }
     }
 
     pub fn wait(self) -> io::Result<T> {
-        self.result.recv().unwrap_or_else(|_| Err(flumen_graph::Error::internal("a network task panicked").into()))
+        self.result.recv().unwrap_or_else(|_| {
+            Err(flumen_graph::Error::internal("a network task panicked").into())
+        })
     }
 }
 
@@ -36,6 +46,8 @@ impl<T> Drop for Task<T> {
     }
 }
 
-pub(crate) fn block_on<T: Send + 'static>(work: impl Future<Output = io::Result<T>> + Send + 'static) -> io::Result<T> {
+pub(crate) fn block_on<T: Send + 'static>(
+    work: impl Future<Output = io::Result<T>> + Send + 'static,
+) -> io::Result<T> {
     Task::spawn(work).wait()
 }

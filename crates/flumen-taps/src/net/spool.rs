@@ -35,21 +35,39 @@ impl Spools {
         let mut slot = spool.file.lock().unwrap();
         let file = match slot.take() {
             Some(file) => file,
-            None => Arc::new(LocalFile { file: download()?, size }),
+            None => Arc::new(LocalFile {
+                file: download()?,
+                size,
+            }),
         };
         Ok(slot.insert(file).clone())
     }
 
     pub fn holds(&self, path: &str, size: u64, version: &Version) -> bool {
-        self.0.lock().unwrap().iter().any(|spool| spool.is(path, size, version))
+        self.0
+            .lock()
+            .unwrap()
+            .iter()
+            .any(|spool| spool.is(path, size, version))
     }
 
     fn spool(&self, path: &str, size: u64, version: &Version) -> Arc<Spool> {
         let mut spools = self.0.lock().unwrap();
-        let at = spools.iter().position(|spool| spool.is(path, size, version));
-        let new = || Arc::new(Spool { path: path.to_owned(), size, version: version.clone(), file: Mutex::default() });
+        let at = spools
+            .iter()
+            .position(|spool| spool.is(path, size, version));
+        let new = || {
+            Arc::new(Spool {
+                path: path.to_owned(),
+                size,
+                version: version.clone(),
+                file: Mutex::default(),
+            })
+        };
         let spool = at.and_then(|at| spools.remove(at)).unwrap_or_else(new);
-        while spools.len() >= MAX_FILES || spools.iter().map(|spool| spool.size).sum::<u64>() > MAX_BYTES {
+        while spools.len() >= MAX_FILES
+            || spools.iter().map(|spool| spool.size).sum::<u64>() > MAX_BYTES
+        {
             spools.pop_front();
         }
         spools.push_back(spool.clone());
@@ -59,7 +77,10 @@ impl Spools {
 
 impl Spool {
     fn is(&self, path: &str, size: u64, version: &Version) -> bool {
-        self.path == path && self.size == size && self.version == *version && self.version.is_trusted()
+        self.path == path
+            && self.size == size
+            && self.version == *version
+            && self.version.is_trusted()
     }
 }
 
@@ -71,7 +92,10 @@ pub(crate) struct SpooledFile<F> {
 
 impl<F: FnOnce(File) -> io::Result<()> + Send + 'static> SpooledFile<F> {
     pub fn create(send: F) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(Self { file: tempfile::tempfile()?, send }))
+        Ok(Box::new(Self {
+            file: tempfile::tempfile()?,
+            send,
+        }))
     }
 }
 

@@ -18,15 +18,31 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
 /// Trusts the system's authorities, and those in the PEM files that the environment names.
 pub(crate) fn config(server: &Server) -> io::Result<ClientConfig> {
     let mut roots = SYSTEM_ROOTS.clone();
-    for variable in ["FLUMEN_CA_FILE"].into_iter().chain((server.scheme == "s3").then_some("AWS_CA_BUNDLE")) {
-        let Some(file) = server.variable(variable) else { continue };
-        let certificates = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        let fault = |error| io::Error::other(format!("`{variable}` names `{file}`, which cannot be read: {error}"));
+    for variable in ["FLUMEN_CA_FILE"]
+        .into_iter()
+        .chain((server.scheme == "s3").then_some("AWS_CA_BUNDLE"))
+    {
+        let Some(file) = server.variable(variable) else {
+            continue;
+        };
+        let certificates =
+            CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let fault = |error| {
+            io::Error::other(format!(
+                "`{variable}` names `{file}`, which cannot be read: {error}"
+            ))
+        };
         roots.add_parsable_certificates(certificates.map_err(fault)?);
     }
-    #[allow(deprecated, reason = "`ring` is the provider that the rest of the build uses")]
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
+    #[allow(
+        deprecated,
+        reason = "`ring` is the provider that the rest of the build uses"
+    )]
+    let builder =
+        ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let builder = builder
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?;
     Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 

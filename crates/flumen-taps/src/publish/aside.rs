@@ -15,7 +15,12 @@ const SIGNATURE: &str = "user.flumen.hash";
 pub(super) fn sign(file: &Stored) {
     if let Some(path) = file.address.local_path() {
         // Where the file system has no attributes, the worst that follows is a needless backup.
-        let _ = setxattr(path, SIGNATURE, file.hash.to_string().as_bytes(), XattrFlags::empty());
+        let _ = setxattr(
+            path,
+            SIGNATURE,
+            file.hash.to_string().as_bytes(),
+            XattrFlags::empty(),
+        );
     }
 }
 
@@ -27,16 +32,25 @@ fn is_signed(path: &Path, hash: ContentHash) -> bool {
 
 /// Gives `file` the second name `.NAME.bak`, unless it is remote, is signed, or has one of the hashes in `ours`. Returns
 /// the note for the user. The file itself stays, so that a failure from here on leaves it in place.
-pub(super) fn set_aside(store: &Store, file: &Listed, ours: &[ContentHash]) -> Result<Option<String>> {
-    let Some(path) = file.address.local_path() else { return Ok(None) };
+pub(super) fn set_aside(
+    store: &Store,
+    file: &Listed,
+    ours: &[ContentHash],
+) -> Result<Option<String>> {
+    let Some(path) = file.address.local_path() else {
+        return Ok(None);
+    };
     let hash = store.hash(file)?;
     if ours.contains(&hash) || is_signed(path, hash) {
         return Ok(None);
     }
     let (folder, name) = (file.address.join(".."), file.address.name());
     let backup = folder.join(&format!(".{name}.bak"));
-    let mut note =
-        format!("set `{}` aside as `{}`, because Flumen did not write what it held", file.address, backup.name());
+    let mut note = format!(
+        "set `{}` aside as `{}`, because Flumen did not write what it held",
+        file.address,
+        backup.name()
+    );
     if let Some(earlier) = store.stat(&backup)? {
         if earlier.size == file.size && store.hash(&earlier)? == hash {
             return Ok(Some(note));

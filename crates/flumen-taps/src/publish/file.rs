@@ -20,7 +20,12 @@ impl FilePlan {
         sign(file);
         staging.store.sync(&file.address)?;
         let ours = [ours, &[file.hash]].concat();
-        let mut plan = Self { staged: file.address.clone(), ours, old: None, notes: Vec::new() };
+        let mut plan = Self {
+            staged: file.address.clone(),
+            ours,
+            old: None,
+            notes: Vec::new(),
+        };
         plan.see_to_old(staging)?;
         staging.check()?;
         Ok(plan)
@@ -28,11 +33,20 @@ impl FilePlan {
 
     fn see_to_old(&mut self, staging: &Staging) -> Result<()> {
         let Staging { store, target, .. } = staging;
-        let Some(old) = store.stat(target)?.filter(|old| Some(old) != self.old.as_ref()) else { return Ok(()) };
+        let Some(old) = store
+            .stat(target)?
+            .filter(|old| Some(old) != self.old.as_ref())
+        else {
+            return Ok(());
+        };
         staging.keep_permissions(target, &self.staged)?;
         let note = set_aside(store, &old, &self.ours)?;
         // Its second name has changed its ctime.
-        self.old = if note.is_some() { store.stat(target)? } else { Some(old) };
+        self.old = if note.is_some() {
+            store.stat(target)?
+        } else {
+            Some(old)
+        };
         self.notes.extend(note);
         Ok(())
     }
@@ -40,9 +54,17 @@ impl FilePlan {
     pub fn commit(mut self, staging: Staging) -> Result<Published> {
         // The user may have saved an edit while the flow's other sinks were prepared.
         self.see_to_old(&staging)?;
-        let Staging { store, target, sink, .. } = &staging;
+        let Staging {
+            store,
+            target,
+            sink,
+            ..
+        } = &staging;
         store.rename(&self.staged, target)?;
         store.sync(&target.join(".."))?;
-        Ok(Published { notes: self.notes, files: store.stat(sink)?.into_iter().collect() })
+        Ok(Published {
+            notes: self.notes,
+            files: store.stat(sink)?.into_iter().collect(),
+        })
     }
 }

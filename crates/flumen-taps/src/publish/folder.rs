@@ -26,7 +26,11 @@ pub(super) struct Change {
 impl FolderPlan {
     pub fn new(staging: &Staging, manifest: Manifest, staged: &[(String, Stored)]) -> Result<Self> {
         let Staging { store, target, .. } = staging;
-        let mut change = Change { old: Survey::of(store, target)?, manifest, staged: staged.to_vec() };
+        let mut change = Change {
+            old: Survey::of(store, target)?,
+            manifest,
+            staged: staged.to_vec(),
+        };
         change.check(staging)?;
         for_each(staged, |(_, file)| store.sync(&file.address))?;
         let notes = change.set_edits_aside(staging)?;
@@ -35,7 +39,11 @@ impl FolderPlan {
         }
         let swap = Swap::prepare(staging, &change)?;
         staging.check()?;
-        Ok(Self { change, swap, notes })
+        Ok(Self {
+            change,
+            swap,
+            notes,
+        })
     }
 
     pub fn commit(mut self, staging: Staging) -> Result<Published> {
@@ -46,7 +54,10 @@ impl FolderPlan {
         let (store, sink) = (staging.store.clone(), staging.sink.clone());
         // Removing the old folder changes the ctime of the parts that it shares with the new.
         drop(staging);
-        Ok(Published { notes: self.notes, files: Survey::of(&store, &sink)?.parts() })
+        Ok(Published {
+            notes: self.notes,
+            files: Survey::of(&store, &sink)?.parts(),
+        })
     }
 }
 
@@ -54,21 +65,36 @@ impl Change {
     /// The parts that stay as they are.
     pub fn carried(&self) -> impl Iterator<Item = &str> {
         let staged: HashSet<_> = self.staged.iter().map(|(name, _)| name.as_str()).collect();
-        self.manifest.names().filter(move |name| !staged.contains(name))
+        self.manifest
+            .names()
+            .filter(move |name| !staged.contains(name))
     }
 
     fn check(&self, staging: &Staging) -> Result<()> {
         self.old.check()?;
         self.manifest.check_names().map_err(Error::internal)?;
-        let mut parts: HashMap<_, _> = self.manifest.parts.iter().map(|part| (&part.name, part)).collect();
+        let mut parts: HashMap<_, _> = self
+            .manifest
+            .parts
+            .iter()
+            .map(|part| (&part.name, part))
+            .collect();
         for (name, file) in &self.staged {
-            if parts.remove(name).is_none_or(|part| (part.size, part.hash) != (file.size, file.hash)) {
-                return Err(Error::internal(format!("the staged part `{name}` does not match its manifest")));
+            if parts
+                .remove(name)
+                .is_none_or(|part| (part.size, part.hash) != (file.size, file.hash))
+            {
+                return Err(Error::internal(format!(
+                    "the staged part `{name}` does not match its manifest"
+                )));
             }
         }
         match self.carried().find(|name| self.old.file(name).is_none()) {
-            Some(name) => Err(Error::io(format!("`{}` was to be kept, but is missing", staging.sink.join(name)))
-                .with_hint("restore it, or run again to rebuild it")),
+            Some(name) => Err(Error::io(format!(
+                "`{}` was to be kept, but is missing",
+                staging.sink.join(name)
+            ))
+            .with_hint("restore it, or run again to rebuild it")),
             None => Ok(()),
         }
     }
@@ -76,9 +102,19 @@ impl Change {
     /// Only the parts that go are read: an edit to one that stays is not lost.
     fn set_edits_aside(&self, staging: &Staging) -> Result<Vec<String>> {
         let carried: HashSet<_> = self.carried().collect();
-        let new: HashMap<_, _> = self.staged.iter().map(|(name, file)| (name, file.hash)).collect();
+        let new: HashMap<_, _> = self
+            .staged
+            .iter()
+            .map(|(name, file)| (name, file.hash))
+            .collect();
         let mut notes = Vec::new();
-        for part in self.old.manifest.parts.iter().filter(|part| !carried.contains(part.name.as_str())) {
+        for part in self
+            .old
+            .manifest
+            .parts
+            .iter()
+            .filter(|part| !carried.contains(part.name.as_str()))
+        {
             if let Some(file) = self.old.file(&part.name) {
                 let ours = [part.hash, new.get(&part.name).copied().unwrap_or(part.hash)];
                 notes.extend(set_aside(&staging.store, &file, &ours)?);

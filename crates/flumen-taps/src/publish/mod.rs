@@ -46,15 +46,25 @@ impl Staging {
     /// `ours` is what Flumen may have left there: a local file with any other content is set aside as `.NAME.bak`,
     /// unless an extended attribute shows that Flumen wrote it. A link is written through, and permissions stay.
     pub fn prepare_file(self, file: &Stored, ours: &[ContentHash]) -> Result<Prepared> {
-        Ok(Prepared { plan: Plan::File(FilePlan::new(&self, file, ours)?), staging: self })
+        Ok(Prepared {
+            plan: Plan::File(FilePlan::new(&self, file, ours)?),
+            staging: self,
+        })
     }
 
     /// Gets ready to make the sink a folder of the manifest's parts.
     ///
     /// `staged` gives the new parts by name; the others are carried over from the present folder. Its other parts go,
     /// but edited local ones are set aside. Hidden files stay, and any other file is an error.
-    pub fn prepare_folder(self, manifest: Manifest, staged: &[(String, Stored)]) -> Result<Prepared> {
-        Ok(Prepared { plan: Plan::Folder(Box::new(FolderPlan::new(&self, manifest, staged)?)), staging: self })
+    pub fn prepare_folder(
+        self,
+        manifest: Manifest,
+        staged: &[(String, Stored)],
+    ) -> Result<Prepared> {
+        Ok(Prepared {
+            plan: Plan::Folder(Box::new(FolderPlan::new(&self, manifest, staged)?)),
+            staging: self,
+        })
     }
 
     /// [Prepares](Self::prepare_file) and commits.
@@ -63,7 +73,11 @@ impl Staging {
     }
 
     /// [Prepares](Self::prepare_folder) and commits.
-    pub fn publish_folder(self, manifest: Manifest, staged: &[(String, Stored)]) -> Result<Published> {
+    pub fn publish_folder(
+        self,
+        manifest: Manifest,
+        staged: &[(String, Stored)],
+    ) -> Result<Published> {
         self.prepare_folder(manifest, staged)?.commit()
     }
 }
@@ -84,10 +98,14 @@ fn for_each<T: Sync>(items: &[T], act: impl Fn(&T) -> Result<()> + Sync) -> Resu
     let mut shares = items.chunks(items.len().div_ceil(THREADS).max(1));
     let own = shares.next().unwrap_or_default();
     std::thread::scope(|scope| {
-        let threads: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().try_for_each(&act))).collect();
+        let threads: Vec<_> = shares
+            .map(|share| scope.spawn(|| share.iter().try_for_each(&act)))
+            .collect();
         own.iter().try_for_each(&act)?;
-        threads
-            .into_iter()
-            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        threads.into_iter().try_for_each(|thread| {
+            thread
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     })
 }

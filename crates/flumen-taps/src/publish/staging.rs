@@ -36,19 +36,36 @@ impl Staging {
             }
             target = Address::parse(".", &local::resolve(path))?;
         }
-        let home = target.parent().filter(|_| !target.local_path().is_some_and(is_mount_point));
+        let home = target
+            .parent()
+            .filter(|_| !target.local_path().is_some_and(is_mount_point));
         let home = home.unwrap_or_else(|| target.clone());
         // A hash, because the name itself may be as long as names can be.
-        let prefix = format!(".flumen-{:.8}-", ContentHash::of_bytes(target.name().as_bytes()));
+        let prefix = format!(
+            ".flumen-{:.8}-",
+            ContentHash::of_bytes(target.name().as_bytes())
+        );
         let folder = home.join(&format!("{prefix}{}", uuid::Uuid::new_v4().simple()));
-        let mut staging = Self { store, sink: sink.clone(), target, folder, made: Vec::new(), owner: None };
+        let mut staging = Self {
+            store,
+            sink: sink.clone(),
+            target,
+            folder,
+            made: Vec::new(),
+            owner: None,
+        };
         // Until it is locked, another run may tidy it away.
         while staging.owner.is_none() {
             staging.make_local_folder()?;
             staging.owner = Lock::claim(&staging.store, &staging.folder.join(OWNER))?;
         }
         let is_sibling = |name: &str| name.starts_with(&prefix) && name != staging.folder.name();
-        for entry in staging.store.list(&home, &is_sibling)?.iter().filter(|entry| is_sibling(&entry.name)) {
+        for entry in staging
+            .store
+            .list(&home, &is_sibling)?
+            .iter()
+            .filter(|entry| is_sibling(&entry.name))
+        {
             // What cannot be tidied, another user's perhaps, is in nobody's way.
             let _ = Lock::remove_if_abandoned(&staging.store, &home.join(&entry.name).join(OWNER));
         }
@@ -56,12 +73,25 @@ impl Staging {
     }
 
     fn make_local_folder(&mut self) -> Result<()> {
-        let Some(path) = self.folder.local_path() else { return Ok(()) };
+        let Some(path) = self.folder.local_path() else {
+            return Ok(());
+        };
         let is_missing = |folder: &Address| folder.local_path().is_some_and(|path| !path.exists());
-        self.made = std::iter::successors(self.folder.parent(), Address::parent).take_while(is_missing).collect();
-        local::making_parents(path, || if path.is_dir() { Ok(()) } else { fs::create_dir(path) })
-            .map_err(|error| self.store.failure("write", &self.sink, error))?;
-        self.made.iter().filter_map(Address::parent).try_for_each(|folder| self.store.sync(&folder))
+        self.made = std::iter::successors(self.folder.parent(), Address::parent)
+            .take_while(is_missing)
+            .collect();
+        local::making_parents(path, || {
+            if path.is_dir() {
+                Ok(())
+            } else {
+                fs::create_dir(path)
+            }
+        })
+        .map_err(|error| self.store.failure("write", &self.sink, error))?;
+        self.made
+            .iter()
+            .filter_map(Address::parent)
+            .try_for_each(|folder| self.store.sync(&folder))
     }
 
     /// Where tasks, in any process, create their uniquely named files.
@@ -76,9 +106,13 @@ impl Staging {
 
     /// Gives `new` the permissions of `old`, if that is local and exists.
     pub(super) fn keep_permissions(&self, old: &Address, new: &Address) -> Result<()> {
-        let (Some(from), Some(to)) = (old.local_path(), new.local_path()) else { return Ok(()) };
+        let (Some(from), Some(to)) = (old.local_path(), new.local_path()) else {
+            return Ok(());
+        };
         let keep = || {
-            let Some(old) = if_present(fs::metadata(from))? else { return Ok(()) };
+            let Some(old) = if_present(fs::metadata(from))? else {
+                return Ok(());
+            };
             // Only root may give a file away, and only a member may give it to a group.
             let _ = std::os::unix::fs::chown(to, Some(old.uid()), Some(old.gid()))
                 .or_else(|_| std::os::unix::fs::chown(to, None, Some(old.gid())));
@@ -97,12 +131,21 @@ impl Drop for Staging {
         if self.owner.take().is_some() || self.folder.local_path().is_some() {
             let _ = self.store.remove(&self.folder);
         }
-        let _ = self.made.iter().filter_map(Address::local_path).try_for_each(fs::remove_dir);
+        let _ = self
+            .made
+            .iter()
+            .filter_map(Address::local_path)
+            .try_for_each(fs::remove_dir);
     }
 }
 
 /// Such a folder cannot be renamed, and nothing can be renamed into it from outside.
 fn is_mount_point(path: &Path) -> bool {
-    let device = |path: &Path| fs::metadata(path).ok().filter(fs::Metadata::is_dir).map(|folder| folder.dev());
+    let device = |path: &Path| {
+        fs::metadata(path)
+            .ok()
+            .filter(fs::Metadata::is_dir)
+            .map(|folder| folder.dev())
+    };
     device(path).is_some_and(|own| path.parent().and_then(device) != Some(own))
 }

@@ -21,17 +21,39 @@ pub(crate) struct Survey {
 
 impl Survey {
     pub fn of(store: &Store, folder: &Address) -> Result<Self> {
-        if matches!(store.node(folder)?, Some(Node::File { .. } | Node::Other(_))) {
-            return Err(
-                Error::io(format!("`{folder}` is a file, not a folder")).with_hint("move it, or write elsewhere")
-            );
+        if matches!(
+            store.node(folder)?,
+            Some(Node::File { .. } | Node::Other(_))
+        ) {
+            return Err(Error::io(format!("`{folder}` is a file, not a folder"))
+                .with_hint("move it, or write elsewhere"));
         }
-        let nodes: BTreeMap<_, _> = store.tree(folder)?.into_iter().map(|entry| (entry.name, entry.node)).collect();
-        let manifest = if nodes.contains_key(MANIFEST) { Manifest::read(store, folder)? } else { None };
-        let journal = if nodes.contains_key(JOURNAL) { Journal::read(store, folder)? } else { None };
-        let (manifest, mut ours) = (manifest.unwrap_or_default(), journal.unwrap_or_default().names);
+        let nodes: BTreeMap<_, _> = store
+            .tree(folder)?
+            .into_iter()
+            .map(|entry| (entry.name, entry.node))
+            .collect();
+        let manifest = if nodes.contains_key(MANIFEST) {
+            Manifest::read(store, folder)?
+        } else {
+            None
+        };
+        let journal = if nodes.contains_key(JOURNAL) {
+            Journal::read(store, folder)?
+        } else {
+            None
+        };
+        let (manifest, mut ours) = (
+            manifest.unwrap_or_default(),
+            journal.unwrap_or_default().names,
+        );
         ours.extend(manifest.names().map(str::to_owned));
-        Ok(Self { folder: folder.clone(), manifest, ours, nodes })
+        Ok(Self {
+            folder: folder.clone(),
+            manifest,
+            ours,
+            nodes,
+        })
     }
 
     pub(super) fn file(&self, name: &str) -> Option<Listed> {
@@ -43,7 +65,12 @@ impl Survey {
         let parts: BTreeMap<_, _> = self.manifest.contents().collect();
         parts
             .into_iter()
-            .filter_map(|(name, written)| Some(Listed { written: Some(written), ..self.file(name)? }))
+            .filter_map(|(name, written)| {
+                Some(Listed {
+                    written: Some(written),
+                    ..self.file(name)?
+                })
+            })
             .collect()
     }
 
@@ -58,14 +85,22 @@ impl Survey {
 
     /// Fails if the folder holds data that is not Flumen's.
     pub fn check(&self) -> Result<()> {
-        let mut unknown =
-            self.foreign().filter(|(name, node)| **node != Node::Folder && !name.split('/').any(is_hidden));
-        let Some((first, _)) = unknown.next() else { return Ok(()) };
+        let mut unknown = self
+            .foreign()
+            .filter(|(name, node)| **node != Node::Folder && !name.split('/').any(is_hidden));
+        let Some((first, _)) = unknown.next() else {
+            return Ok(());
+        };
         let others = match unknown.count() {
             0 => String::new(),
             count => format!(" and {count} more"),
         };
-        Err(Error::io(format!("the folder `{}` holds `{first}`{others}, which Flumen did not write", self.folder))
-            .with_hint("a folder is replaced as a whole: move such files out, or write to another folder"))
+        Err(Error::io(format!(
+            "the folder `{}` holds `{first}`{others}, which Flumen did not write",
+            self.folder
+        ))
+        .with_hint(
+            "a folder is replaced as a whole: move such files out, or write to another folder",
+        ))
     }
 }

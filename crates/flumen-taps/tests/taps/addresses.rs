@@ -24,12 +24,26 @@ fn addresses_are_normalised() {
         ("file:///etc/x", "/etc/x", "x"),
         ("S3://bucket/a/../../b/", "s3://bucket/b", "b"),
         ("s3://bucket/", "s3://bucket", ""),
-        ("ftp://${env:U}:${env:P}@[::1]:21/in/*.csv", "ftp://${env:U}:${env:P}@[::1]:21/in/*.csv", "*.csv"),
-        ("https://host/a//x.csv?from=a/b", "https://host/a//x.csv?from=a/b", "x.csv"),
+        (
+            "ftp://${env:U}:${env:P}@[::1]:21/in/*.csv",
+            "ftp://${env:U}:${env:P}@[::1]:21/in/*.csv",
+            "*.csv",
+        ),
+        (
+            "https://host/a//x.csv?from=a/b",
+            "https://host/a//x.csv?from=a/b",
+            "x.csv",
+        ),
     ] {
         let address = address(text);
-        assert_eq!((address.shown(Path::new(BASE)).as_str(), address.name()), (shown, name));
-        assert_eq!(serde_json::from_value::<Address>(serde_json::json!(address)).unwrap(), address);
+        assert_eq!(
+            (address.shown(Path::new(BASE)).as_str(), address.name()),
+            (shown, name)
+        );
+        assert_eq!(
+            serde_json::from_value::<Address>(serde_json::json!(address)).unwrap(),
+            address
+        );
     }
 }
 
@@ -56,8 +70,14 @@ fn bad_addresses_are_mistakes_that_repeat_no_password() {
 #[test]
 fn an_unknown_scheme_or_an_unset_secret_is_named() {
     let taps = Taps::with_environment([("OTHER", "x")]);
-    refused(taps.list(&address("gopher://host/x")), &["gopher://", "ftps"]);
-    refused(taps.list(&address("ftp://me:${env:PASS}@127.0.0.1:1/x")), &["`PASS` is not set"]);
+    refused(
+        taps.list(&address("gopher://host/x")),
+        &["gopher://", "ftps"],
+    );
+    refused(
+        taps.list(&address("ftp://me:${env:PASS}@127.0.0.1:1/x")),
+        &["`PASS` is not set"],
+    );
 }
 
 #[test]
@@ -82,6 +102,10 @@ fn a_source_covers_the_sinks_that_it_would_read() {
         ("s3://bucket/*.csv", "s3://bucket/a.csv", false, true),
         ("s3://bucket", "s3://bucket2/a.csv", false, false),
     ] {
-        assert_eq!(address(source).covers(&address(sink), is_folder), covers, "{source} {sink}");
+        assert_eq!(
+            address(source).covers(&address(sink), is_folder),
+            covers,
+            "{source} {sink}"
+        );
     }
 }

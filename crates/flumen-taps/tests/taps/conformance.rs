@@ -75,23 +75,46 @@ fn own() -> Place {
 
 fn s3() -> Place {
     let server = S3Server::start();
-    Place::new("s3://data/root", S3Server::environment(server.address()), server)
+    Place::new(
+        "s3://data/root",
+        S3Server::environment(server.address()),
+        server,
+    )
 }
 
 fn ftp(scheme: &str) -> Place {
     let server = FtpServer::start();
-    Place::new(&(FtpServer::url(scheme, server.address()) + "/root"), server.environment(), server)
+    Place::new(
+        &(FtpServer::url(scheme, server.address()) + "/root"),
+        server.environment(),
+        server,
+    )
 }
 
 fn ftp_without_mlsd() -> Place {
     let server = FtpServer::start();
-    let proxy = Proxy::ftp(server.address(), Quirks { unknown: &["MLSD", "MLST"], ..Quirks::default() });
-    Place::new(&(FtpServer::url("ftp", proxy.address()) + "/root"), server.environment(), (server, proxy))
+    let proxy = Proxy::ftp(
+        server.address(),
+        Quirks {
+            unknown: &["MLSD", "MLST"],
+            ..Quirks::default()
+        },
+    );
+    Place::new(
+        &(FtpServer::url("ftp", proxy.address()) + "/root"),
+        server.environment(),
+        (server, proxy),
+    )
 }
 
 fn external(variable: &str) -> Place {
-    let url = std::env::var(variable).unwrap_or_else(|_| panic!("set {variable} to a URL to write under"));
-    Place::with(Taps::default(), &format!("{url}/{}", uuid::Uuid::new_v4()), ())
+    let url = std::env::var(variable)
+        .unwrap_or_else(|_| panic!("set {variable} to a URL to write under"));
+    Place::with(
+        Taps::default(),
+        &format!("{url}/{}", uuid::Uuid::new_v4()),
+        (),
+    )
 }
 
 fn files_round_trip(place: &Place) {
@@ -99,7 +122,10 @@ fn files_round_trip(place: &Place) {
     for content in ["first", "", "a second\r\nline\n"] {
         place.put("a/b/c.txt", content);
         assert_eq!(place.text("a/b/c.txt").unwrap(), content);
-        assert_eq!(place.taps.hash(&place.stat("a/b/c.txt")).unwrap(), ContentHash::of_bytes(content.as_bytes()));
+        assert_eq!(
+            place.taps.hash(&place.stat("a/b/c.txt")).unwrap(),
+            ContentHash::of_bytes(content.as_bytes())
+        );
     }
     refused(place.taps.stat(&place.at("a/b")), &["a/b", "folder"]);
     place.put("a/bc", "stays");
@@ -110,7 +136,15 @@ fn files_round_trip(place: &Place) {
 }
 
 fn odd_names_stay_as_they_are(place: &Place) {
-    let names = ["-l.csv", "100%25 +&=#.csv", "a  b; c.csv", "a[1].csv", "a1.csv", "k=a%2Fb/größe.csv", "{x,y}.csv"];
+    let names = [
+        "-l.csv",
+        "100%25 +&=#.csv",
+        "a  b; c.csv",
+        "a[1].csv",
+        "a1.csv",
+        "k=a%2Fb/größe.csv",
+        "{x,y}.csv",
+    ];
     names.iter().for_each(|name| place.put(name, name));
     let mut sorted = names;
     sorted.sort_unstable();
@@ -124,11 +158,19 @@ fn odd_names_stay_as_they_are(place: &Place) {
 fn ranges_are_read_by_many_threads(place: &Place) {
     let bytes = noise((8 << 20) + 12_345);
     let mut upload = place.taps.create(&place.at("big")).unwrap();
-    bytes.chunks(300_000).for_each(|chunk| upload.write_all(chunk).unwrap());
+    bytes
+        .chunks(300_000)
+        .for_each(|chunk| upload.write_all(chunk).unwrap());
     let stored = upload.finish().unwrap();
-    assert_eq!((stored.size, stored.hash), (bytes.len() as u64, ContentHash::of_bytes(&bytes)));
+    assert_eq!(
+        (stored.size, stored.hash),
+        (bytes.len() as u64, ContentHash::of_bytes(&bytes))
+    );
 
-    let source = place.taps.open(&place.taps.list(&place.root).unwrap()[0]).unwrap();
+    let source = place
+        .taps
+        .open(&place.taps.list(&place.root).unwrap()[0])
+        .unwrap();
     let check = |offset: usize, length: usize| {
         let expected = &bytes[offset..bytes.len().min(offset + length)];
         let mut buffer = vec![0; expected.len()];
@@ -136,16 +178,36 @@ fn ranges_are_read_by_many_threads(place: &Place) {
         assert!(buffer == expected, "at {offset}");
     };
     std::thread::scope(|scope| {
-        scope.spawn(|| (0..bytes.len()).step_by(250_000).for_each(|offset| check(offset, 260_000)));
-        scope.spawn(|| (0..bytes.len()).step_by(2_000_000).rev().for_each(|offset| check(offset, 10)));
+        scope.spawn(|| {
+            (0..bytes.len())
+                .step_by(250_000)
+                .for_each(|offset| check(offset, 260_000))
+        });
+        scope.spawn(|| {
+            (0..bytes.len())
+                .step_by(2_000_000)
+                .rev()
+                .for_each(|offset| check(offset, 10))
+        });
         scope.spawn(|| check(5_000_001, 9_000_000));
     });
-    refused(source.read_at(stored.size - 1, &mut [0; 2]), &["big", "past its end"]);
+    refused(
+        source.read_at(stored.size - 1, &mut [0; 2]),
+        &["big", "past its end"],
+    );
     assert_eq!(place.taps.open_stored(&stored).unwrap().size(), stored.size);
 }
 
 fn globs_and_folders_list(place: &Place) {
-    for name in ["a.csv", "a/b.csv", "a/y=1/m=2/c.csv", "ab.txt", "_x.csv", ".hid/d.csv", "a/_tmp/e.csv"] {
+    for name in [
+        "a.csv",
+        "a/b.csv",
+        "a/y=1/m=2/c.csv",
+        "ab.txt",
+        "_x.csv",
+        ".hid/d.csv",
+        "a/_tmp/e.csv",
+    ] {
         place.put(name, "1");
     }
     for (pattern, expected) in [
@@ -166,7 +228,10 @@ fn globs_and_folders_list(place: &Place) {
         assert_eq!(place.names(pattern), expected, "{pattern}");
     }
     let files = place.taps.list(&place.at("a/y=1/*/*.csv")).unwrap();
-    assert_eq!(files[0].partitions, [("y".into(), "1".into()), ("m".into(), "2".into())]);
+    assert_eq!(
+        files[0].partitions,
+        [("y".into(), "1".into()), ("m".into(), "2".into())]
+    );
 }
 
 fn an_unfinished_upload_leaves_nothing(place: &Place) {
@@ -181,7 +246,10 @@ fn an_unfinished_upload_leaves_nothing(place: &Place) {
 fn a_replaced_file_is_not_read(place: &Place) {
     place.put("file", "old");
     let listed = place.taps.list(&place.root).unwrap().remove(0);
-    assert_eq!(place.taps.list(&place.root).unwrap()[0].version, listed.version);
+    assert_eq!(
+        place.taps.list(&place.root).unwrap()[0].version,
+        listed.version
+    );
     place.put("file", "newer");
     assert!(!place.is_unchanged("file", &listed));
     refused(place.content(&listed), &["file", "during the run"]);
@@ -191,26 +259,47 @@ fn a_file_is_published(place: &Place) {
     place.publish_file("out/x.csv", "one", None).unwrap();
     let staging = place.taps.stage(&place.at("out/x.csv")).unwrap();
     let file = place.upload(&staging, b"given up").unwrap();
-    let prepared = staging.prepare_file(&file, &[ContentHash::of_bytes(b"one")]).unwrap();
+    let prepared = staging
+        .prepare_file(&file, &[ContentHash::of_bytes(b"one")])
+        .unwrap();
     assert_eq!(place.texts("out"), ["one"]);
     drop(prepared);
     let published = place.publish_file("out/x.csv", "two", Some("one")).unwrap();
-    assert_eq!((published.files, published.notes), (vec![place.stat("out/x.csv")], vec![]));
+    assert_eq!(
+        (published.files, published.notes),
+        (vec![place.stat("out/x.csv")], vec![])
+    );
     assert_eq!(place.texts("out/{*,.*}"), ["two"]);
     assert_eq!(place.litter(), [""; 0]);
 }
 
 fn a_folder_is_published(place: &Place) {
-    place.publish_folder("out", &[], &["_k=1/a.csv", "_k=2/b.csv"]).unwrap();
+    place
+        .publish_folder("out", &[], &["_k=1/a.csv", "_k=2/b.csv"])
+        .unwrap();
     place.put("out/.notes", "mine");
-    let prepared = place.prepare_folder("out", &["_k=1/a.csv"], &["_k=3/c.csv"]).unwrap();
+    let prepared = place
+        .prepare_folder("out", &["_k=1/a.csv"], &["_k=3/c.csv"])
+        .unwrap();
     assert_eq!(place.texts(""), ["_k=1/a.csv", "_k=2/b.csv"]);
     let published = prepared.commit().unwrap();
     assert_eq!(published.files, place.taps.list(&place.at("out")).unwrap());
-    assert_eq!(published.files[0].written.as_deref(), Some(&manifest(&[]).content));
-    assert_eq!(place.taps.manifest(&place.at("out")).unwrap().unwrap(), manifest(&["_k=1/a.csv", "_k=3/c.csv"]));
-    assert_eq!((place.text("out/_k=2/b.csv"), place.text("out/.notes")), (None, Some("mine".into())));
-    assert_eq!((place.litter(), place.text("out/_flumen.pending.json")), (vec![], None));
+    assert_eq!(
+        published.files[0].written.as_deref(),
+        Some(&manifest(&[]).content)
+    );
+    assert_eq!(
+        place.taps.manifest(&place.at("out")).unwrap().unwrap(),
+        manifest(&["_k=1/a.csv", "_k=3/c.csv"])
+    );
+    assert_eq!(
+        (place.text("out/_k=2/b.csv"), place.text("out/.notes")),
+        (None, Some("mine".into()))
+    );
+    assert_eq!(
+        (place.litter(), place.text("out/_flumen.pending.json")),
+        (vec![], None)
+    );
 
     place.put("out/_k=3/stray.csv", "stray");
     for pattern in ["out", "*/*/*.csv", "**/*.csv"] {
@@ -220,15 +309,30 @@ fn a_folder_is_published(place: &Place) {
     place.taps.remove(&place.at("out/_k=1/a.csv")).unwrap();
     refused(place.taps.list(&place.at("out")), &["a.csv", "missing"]);
     assert_eq!(place.taps.parts(&place.at("out")).unwrap().len(), 1);
-    refused(place.publish_folder("out", &["_k=1/a.csv"], &[]), &["a.csv", "missing"]);
+    refused(
+        place.publish_folder("out", &["_k=1/a.csv"], &[]),
+        &["a.csv", "missing"],
+    );
 }
 
 fn a_foreign_file_stops_publishing(place: &Place) {
     place.put("out/2024/thesis.csv", "years of work");
-    refused(place.taps.check_folder(&place.at("out")), &["2024/thesis.csv"]);
-    refused(place.publish_folder("out", &[], &["a.csv"]), &["2024/thesis.csv"]);
-    refused(place.publish_file("out", "a file", None), &["out", "is a folder"]);
-    refused(place.publish_folder("out/2024/thesis.csv", &[], &["a.csv"]), &["thesis.csv", "is a file"]);
+    refused(
+        place.taps.check_folder(&place.at("out")),
+        &["2024/thesis.csv"],
+    );
+    refused(
+        place.publish_folder("out", &[], &["a.csv"]),
+        &["2024/thesis.csv"],
+    );
+    refused(
+        place.publish_file("out", "a file", None),
+        &["out", "is a folder"],
+    );
+    refused(
+        place.publish_folder("out/2024/thesis.csv", &[], &["a.csv"]),
+        &["thesis.csv", "is a file"],
+    );
     assert_eq!(place.texts(""), ["years of work"]);
 }
 
@@ -251,7 +355,9 @@ fn a_second_run_waits_for_the_lock(place: &Place) {
         scope.spawn(|| {
             let mut once = Some("waits");
             let mut on_wait = || {
-                once.take().into_iter().for_each(|event| events.send(event).unwrap());
+                once.take()
+                    .into_iter()
+                    .for_each(|event| events.send(event).unwrap());
                 Ok(())
             };
             taps.lock(&state, &mut on_wait).unwrap().check().unwrap();
@@ -266,8 +372,11 @@ fn a_second_run_waits_for_the_lock(place: &Place) {
 }
 
 fn calls_block_safely_in_tokio(place: &Place) {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-        place.put("file", "text");
-        assert_eq!(place.texts("*"), ["text"]);
-    });
+    tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap()
+        .block_on(async {
+            place.put("file", "text");
+            assert_eq!(place.texts("*"), ["text"]);
+        });
 }

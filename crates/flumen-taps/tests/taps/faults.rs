@@ -25,8 +25,15 @@ struct Scenario {
 
 impl Scenario {
     fn survives_every_fault(&self) {
-        for fault in [Fault::Once, Fault::LostReply, Fault::FullDisk, Fault::Killed] {
-            let steps = (0..).take_while(|&at| self.survives(&Faulty::new(fault, at, self.can_swap))).count();
+        for fault in [
+            Fault::Once,
+            Fault::LostReply,
+            Fault::FullDisk,
+            Fault::Killed,
+        ] {
+            let steps = (0..)
+                .take_while(|&at| self.survives(&Faulty::new(fault, at, self.can_swap)))
+                .count();
             assert!(steps > 10, "only {steps} steps were tried");
         }
     }
@@ -41,7 +48,10 @@ impl Scenario {
         let step = tap.steps().get(tap.at).cloned();
         let context = format!("{:?} at {step:?}", tap.fault);
         let found = place.texts("out");
-        assert!(found == self.new || result.is_err() && found == old, "{context}: {found:?}");
+        assert!(
+            found == self.new || result.is_err() && found == old,
+            "{context}: {found:?}"
+        );
 
         (self.publish)(&place).expect(&context);
         assert_eq!(place.texts("out"), self.new, "{context}");
@@ -54,9 +64,16 @@ impl Scenario {
 }
 
 fn gather(folder: &std::path::Path, texts: &mut Vec<String>) {
-    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+    for path in folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         if path.is_dir() {
-            assert!(path.read_dir().unwrap().next().is_some(), "{path:?} is empty");
+            assert!(
+                path.read_dir().unwrap().next().is_some(),
+                "{path:?} is empty"
+            );
             gather(&path, texts);
         } else if !path.ends_with("_flumen.json") {
             texts.push(std::fs::read_to_string(path).unwrap());
@@ -67,7 +84,9 @@ fn gather(folder: &std::path::Path, texts: &mut Vec<String>) {
 const FOLDER: Scenario = Scenario {
     can_swap: true,
     set_up: |place| {
-        place.publish_folder("out", &[], &["k=1/kept", "k=2/dropped", "k=3/changed"]).unwrap();
+        place
+            .publish_folder("out", &[], &["k=1/kept", "k=2/dropped", "k=3/changed"])
+            .unwrap();
         place.put("out/k=3/changed", "edit");
         place.put("out/.notes", "notes");
     },
@@ -89,7 +108,9 @@ fn a_file_survives() {
     Scenario {
         can_swap: true,
         set_up: |place| {
-            [("out", "edit"), (".out.bak", "earlier")].iter().for_each(|(name, text)| place.put(name, text))
+            [("out", "edit"), (".out.bak", "earlier")]
+                .iter()
+                .for_each(|(name, text)| place.put(name, text))
         },
         publish: |place| place.publish_file("out", "new", Some("old")),
         new: &["new"],
@@ -106,9 +127,18 @@ fn a_swapped_folder_survives() {
 
 #[test]
 fn a_folder_published_in_place_survives() {
-    Scenario { can_swap: false, ..FOLDER }.survives_every_fault();
+    Scenario {
+        can_swap: false,
+        ..FOLDER
+    }
+    .survives_every_fault();
     let set_up = |place: &Place| std::fs::create_dir(place.path("out")).unwrap();
-    Scenario { can_swap: false, set_up, ..FIRST_FOLDER }.survives_every_fault();
+    Scenario {
+        can_swap: false,
+        set_up,
+        ..FIRST_FOLDER
+    }
+    .survives_every_fault();
 }
 
 #[test]
@@ -117,9 +147,20 @@ fn everything_is_synced_before_the_swap_and_the_swap_after() {
     (FOLDER.set_up)(&place);
     (FOLDER.publish)(&tap.over(&place)).unwrap();
     let steps = tap.steps();
-    let swap = steps.iter().rposition(|step| step.starts_with("exchange")).unwrap();
-    let synced: Vec<_> = steps[..swap].iter().filter_map(|step| step.strip_prefix("sync ")).collect();
-    assert!(steps.iter().filter_map(|step| step.strip_prefix("create ")).all(|file| synced.contains(&file)));
+    let swap = steps
+        .iter()
+        .rposition(|step| step.starts_with("exchange"))
+        .unwrap();
+    let synced: Vec<_> = steps[..swap]
+        .iter()
+        .filter_map(|step| step.strip_prefix("sync "))
+        .collect();
+    assert!(
+        steps
+            .iter()
+            .filter_map(|step| step.strip_prefix("create "))
+            .all(|file| synced.contains(&file))
+    );
     for folder in [".next", ".next/k=1", ".next/k=4"] {
         assert!(synced.iter().any(|path| path.ends_with(folder)), "{folder}");
     }
@@ -129,7 +170,11 @@ fn everything_is_synced_before_the_swap_and_the_swap_after() {
 #[test]
 fn an_upload_cannot_be_finished_after_a_failed_write() {
     let place = Place::local();
-    let mut upload = Faulty::new(Fault::Once, 1, true).over(&place).taps.create(&place.at("x")).unwrap();
+    let mut upload = Faulty::new(Fault::Once, 1, true)
+        .over(&place)
+        .taps
+        .create(&place.at("x"))
+        .unwrap();
     upload.write_all(&noise(100_000)).unwrap_err();
     refused(upload.finish(), &["cannot write"]);
     assert_eq!(place.names("{*,.*}"), [""; 0]);

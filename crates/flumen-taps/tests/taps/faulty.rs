@@ -28,7 +28,12 @@ pub struct Faulty {
 
 impl Faulty {
     pub fn new(fault: Fault, at: usize, can_swap: bool) -> Self {
-        Self { fault, at, can_swap, steps: Arc::default() }
+        Self {
+            fault,
+            at,
+            can_swap,
+            steps: Arc::default(),
+        }
     }
 
     /// Taps whose local paths go through it.
@@ -43,7 +48,12 @@ impl Faulty {
         self.steps.lock().unwrap().clone()
     }
 
-    fn step<T>(&self, verb: &str, path: &str, act: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    fn step<T>(
+        &self,
+        verb: &str,
+        path: &str,
+        act: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
         let mut steps = self.steps.lock().unwrap();
         let step = steps.len();
         steps.push(format!("{verb} {path}"));
@@ -72,7 +82,10 @@ impl Tap for Faulty {
     }
 
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(FaultyFile(self.clone(), self.step("create", path, || LocalTap.create(path))?)))
+        Ok(Box::new(FaultyFile(
+            self.clone(),
+            self.step("create", path, || LocalTap.create(path))?,
+        )))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -94,7 +107,11 @@ impl Tap for Faulty {
 
     fn exchange(&self, a: &str, b: &str) -> io::Result<()> {
         self.step("exchange", b, || {
-            if self.can_swap { LocalTap.exchange(a, b) } else { Err(ErrorKind::Unsupported.into()) }
+            if self.can_swap {
+                LocalTap.exchange(a, b)
+            } else {
+                Err(ErrorKind::Unsupported.into())
+            }
         })
     }
 }

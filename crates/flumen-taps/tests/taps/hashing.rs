@@ -12,21 +12,40 @@ use crate::place::noise;
 #[test]
 fn any_splits_and_reads_give_the_hash_of_the_whole() {
     let mut random = StdRng::seed_from_u64(1);
-    for size in [0, 1, BLOCK_SIZE - 1, BLOCK_SIZE, BLOCK_SIZE + 1, 3 * BLOCK_SIZE, 3 * BLOCK_SIZE + 77] {
+    for size in [
+        0,
+        1,
+        BLOCK_SIZE - 1,
+        BLOCK_SIZE,
+        BLOCK_SIZE + 1,
+        3 * BLOCK_SIZE,
+        3 * BLOCK_SIZE + 77,
+    ] {
         let bytes = Arc::new(noise(size as usize));
-        let mut cuts: Vec<_> = (0..3).map(|_| random.random_range(0..=size)).chain([0, size]).collect();
+        let mut cuts: Vec<_> = (0..3)
+            .map(|_| random.random_range(0..=size))
+            .chain([0, size])
+            .collect();
         cuts.sort_unstable();
         let blocks = cuts.windows(2).flat_map(|split| {
             let hashing = Hashing::new(bytes.clone(), split[0]..split[1]);
             let mut offset = split[0];
             for _ in 0..8 {
                 let length = random.random_range(0..200_000).min(size - offset);
-                hashing.read_at(offset, &mut vec![0; length as usize]).unwrap();
-                offset = (offset + length).saturating_add_signed(random.random_range(-500..100)).min(size);
+                hashing
+                    .read_at(offset, &mut vec![0; length as usize])
+                    .unwrap();
+                offset = (offset + length)
+                    .saturating_add_signed(random.random_range(-500..100))
+                    .min(size);
             }
             hashing.finish().unwrap()
         });
-        assert_eq!(ContentHash::of_blocks(blocks), ContentHash::of_bytes(&bytes), "{size}");
+        assert_eq!(
+            ContentHash::of_blocks(blocks),
+            ContentHash::of_bytes(&bytes),
+            "{size}"
+        );
     }
 }
 
@@ -46,7 +65,10 @@ fn what_passed_through_is_not_read_again() {
     let source = Arc::new(Counted(noise(900_000), AtomicU64::new(0)));
     let hashing = Hashing::new(source.clone(), 0..900_000);
     (0..7).for_each(|index| hashing.read_at(index * 100_000, &mut [0; 100_000]).unwrap());
-    assert_eq!(ContentHash::of_blocks(hashing.finish().unwrap()), ContentHash::of_bytes(&source.0));
+    assert_eq!(
+        ContentHash::of_blocks(hashing.finish().unwrap()),
+        ContentHash::of_bytes(&source.0)
+    );
     assert_eq!(source.1.load(Ordering::Relaxed), 900_000);
 }
 
@@ -63,8 +85,14 @@ fn a_prefix_shows_that_a_file_only_grew() {
 fn stored_hashes_keep_their_meaning() {
     // An empty file has no blocks, so this is xxh3-128's published hash of no input.
     let empty = serde_json::json!("99aa06d3014798d86001c324468d497f");
-    assert_eq!(serde_json::from_value::<ContentHash>(empty).unwrap(), ContentHash::of_bytes(b""));
+    assert_eq!(
+        serde_json::from_value::<ContentHash>(empty).unwrap(),
+        ContentHash::of_bytes(b"")
+    );
     let (block, xxh3) = (noise(256 << 10), twox_hash::XxHash3_128::oneshot);
     let expected = xxh3(&[xxh3(&block).to_le_bytes(), xxh3(b"x").to_le_bytes()].concat());
-    assert_eq!(ContentHash::of_bytes(&[&block[..], b"x"].concat()).to_string(), format!("{expected:032x}"));
+    assert_eq!(
+        ContentHash::of_bytes(&[&block[..], b"x"].concat()).to_string(),
+        format!("{expected:032x}")
+    );
 }

@@ -17,8 +17,13 @@ fn the_base_folder_is_neither_a_glob_nor_a_partition() {
     place.put("k=v/[ab]/data [old]/y=1/x.csv", "meant");
     place.put("k=v/a/data [old]/y=1/x.csv", "not meant");
     let pattern = Address::parse("data [old]/*/*.csv", &place.path("k=v/[ab]")).unwrap();
-    let [file] = &place.taps.list(&pattern).unwrap()[..] else { panic!("expected one file") };
-    assert_eq!((file.size, &file.partitions[..]), (5, &[("y".into(), "1".into())][..]));
+    let [file] = &place.taps.list(&pattern).unwrap()[..] else {
+        panic!("expected one file")
+    };
+    assert_eq!(
+        (file.size, &file.partitions[..]),
+        (5, &[("y".into(), "1".into())][..])
+    );
 }
 
 #[test]
@@ -26,9 +31,12 @@ fn links_are_followed_but_not_in_circles() {
     let place = Place::local();
     place.put("in/a.csv", "a");
     place.put("elsewhere/b.csv", "b");
-    for (target, link) in
-        [("../elsewhere", "in/far"), ("../in", "elsewhere/back"), ("..", "in/up"), ("a.csv", "in/c.csv")]
-    {
+    for (target, link) in [
+        ("../elsewhere", "in/far"),
+        ("../in", "elsewhere/back"),
+        ("..", "in/up"),
+        ("a.csv", "in/c.csv"),
+    ] {
         symlink(target, place.path(link)).unwrap();
     }
     assert_eq!(place.names("in"), ["in/a.csv", "in/c.csv", "in/far/b.csv"]);
@@ -42,8 +50,12 @@ fn what_is_no_file_is_an_error_only_where_it_matches() {
     symlink("gone", place.path("c.link")).unwrap();
     fs::write(place.path("").join(OsStr::from_bytes(b"\xff.odd")), "").unwrap();
     assert_eq!(place.names("*.csv"), ["a.csv"]);
-    for (pattern, what) in [("b.pipe", "a pipe"), ("*.pipe", "a pipe"), ("*.link", "a broken link"), ("*.odd", "UTF-8")]
-    {
+    for (pattern, what) in [
+        ("b.pipe", "a pipe"),
+        ("*.pipe", "a pipe"),
+        ("*.link", "a broken link"),
+        ("*.odd", "UTF-8"),
+    ] {
         refused(place.taps.list(&place.at(pattern)), &[what]);
     }
     refused(place.taps.stage(&place.at("b.pipe")), &["a pipe"]);
@@ -67,7 +79,10 @@ fn a_file_is_read_up_to_its_listed_size() {
     place.put("log", "one");
     let listed = place.stat("log");
     let source = place.taps.open(&listed).unwrap();
-    let mut file = fs::File::options().append(true).open(place.path("log")).unwrap();
+    let mut file = fs::File::options()
+        .append(true)
+        .open(place.path("log"))
+        .unwrap();
     file.write_all(b"two").unwrap();
     assert_eq!(place.content(&listed).unwrap(), b"one");
     file.set_len(1).unwrap();
@@ -80,10 +95,14 @@ fn a_back_dated_file_is_old_but_not_trusted() {
     let place = Place::local();
     place.put("a", "a");
     let file = fs::File::open(place.path("a")).unwrap();
-    file.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+    file.set_modified(std::time::SystemTime::UNIX_EPOCH)
+        .unwrap();
     let listed = place.stat("a");
     assert!(listed.age().unwrap().as_secs() > 1_000_000 && !listed.version.is_trusted());
-    assert_eq!(serde_json::from_value::<flumen_taps::Listed>(serde_json::json!(listed)).unwrap(), listed);
+    assert_eq!(
+        serde_json::from_value::<flumen_taps::Listed>(serde_json::json!(listed)).unwrap(),
+        listed
+    );
 }
 
 #[test]
@@ -96,5 +115,7 @@ fn places_are_the_same_through_links() {
     fs::hard_link(place.path("real/a"), place.path("hard")).unwrap();
     let same = |a, b| place.taps.same_place(&place.at(a), &place.at(b));
     assert!(same("real/a", "alias/a") && same("hard", "real/a") && same("alias/x/y", "real/x/y"));
-    assert!(same("dangling", "alias/new") && !same("real/a", "real/b") && !same("real/x", "real/y"));
+    assert!(
+        same("dangling", "alias/new") && !same("real/a", "real/b") && !same("real/x", "real/y")
+    );
 }

@@ -5,7 +5,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use flumen_graph::Result;
-use flumen_taps::{Address, ContentHash, Listed, Manifest, Part, Prepared, Published, Staging, Stored, Taps};
+use flumen_taps::{
+    Address, ContentHash, Listed, Manifest, Part, Prepared, Published, Staging, Stored, Taps,
+};
 use serde_json::json;
 
 pub struct Place {
@@ -21,12 +23,20 @@ impl Place {
     }
 
     pub fn with(taps: Taps, url: &str, alive: impl Any) -> Self {
-        Self { taps, root: Address::parse(url, Path::new("/")).unwrap(), _alive: Box::new(alive) }
+        Self {
+            taps,
+            root: Address::parse(url, Path::new("/")).unwrap(),
+            _alive: Box::new(alive),
+        }
     }
 
     pub fn local() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { taps: Taps::default(), root: Address::parse(".", folder.path()).unwrap(), _alive: Box::new(folder) }
+        Self {
+            taps: Taps::default(),
+            root: Address::parse(".", folder.path()).unwrap(),
+            _alive: Box::new(folder),
+        }
     }
 
     pub fn at(&self, name: &str) -> Address {
@@ -42,7 +52,10 @@ impl Place {
     }
 
     pub fn text(&self, name: &str) -> Option<String> {
-        self.taps.read(&self.at(name)).unwrap().map(|bytes| String::from_utf8(bytes).unwrap())
+        self.taps
+            .read(&self.at(name))
+            .unwrap()
+            .map(|bytes| String::from_utf8(bytes).unwrap())
     }
 
     pub fn stat(&self, name: &str) -> Listed {
@@ -57,7 +70,10 @@ impl Place {
 
     pub fn names(&self, pattern: &str) -> Vec<String> {
         let files = self.taps.list(&self.at(pattern)).unwrap();
-        files.iter().map(|file| file.address.relative_to(&self.root).unwrap().to_owned()).collect()
+        files
+            .iter()
+            .map(|file| file.address.relative_to(&self.root).unwrap().to_owned())
+            .collect()
     }
 
     /// The hidden files that Flumen makes for a while.
@@ -74,25 +90,41 @@ impl Place {
     /// What a flow would read there.
     pub fn texts(&self, pattern: &str) -> Vec<String> {
         let files = self.taps.list(&self.at(pattern)).unwrap();
-        files.iter().map(|file| String::from_utf8(self.content(file).unwrap()).unwrap()).collect()
+        files
+            .iter()
+            .map(|file| String::from_utf8(self.content(file).unwrap()).unwrap())
+            .collect()
     }
 
     pub fn upload(&self, staging: &Staging, content: &[u8]) -> Result<Stored> {
-        let mut upload = self.taps.create(&staging.folder().join(&uuid::Uuid::new_v4().to_string()))?;
+        let mut upload = self
+            .taps
+            .create(&staging.folder().join(&uuid::Uuid::new_v4().to_string()))?;
         upload.write_all(content)?;
         upload.finish()
     }
 
-    pub fn publish_file(&self, name: &str, content: impl AsRef<[u8]>, ours: Option<&str>) -> Result<Published> {
+    pub fn publish_file(
+        &self,
+        name: &str,
+        content: impl AsRef<[u8]>,
+        ours: Option<&str>,
+    ) -> Result<Published> {
         let staging = self.taps.stage(&self.at(name))?;
         let file = self.upload(&staging, content.as_ref())?;
-        staging.publish_file(&file, ours.map(|text| ContentHash::of_bytes(text.as_bytes())).as_ref())
+        staging.publish_file(
+            &file,
+            ours.map(|text| ContentHash::of_bytes(text.as_bytes()))
+                .as_ref(),
+        )
     }
 
     /// Each part holds its own name.
     pub fn prepare_folder(&self, name: &str, carried: &[&str], new: &[&str]) -> Result<Prepared> {
         let staging = self.taps.stage(&self.at(name))?;
-        let staged = new.iter().map(|&name| Ok((name.to_owned(), self.upload(&staging, name.as_bytes())?)));
+        let staged = new
+            .iter()
+            .map(|&name| Ok((name.to_owned(), self.upload(&staging, name.as_bytes())?)));
         let staged = staged.collect::<Result<Vec<_>>>()?;
         staging.prepare_folder(manifest(&[carried, new].concat()), &staged)
     }
@@ -105,14 +137,27 @@ impl Place {
 pub fn manifest(names: &[&str]) -> Manifest {
     let part = |&name: &&str| {
         let (size, hash) = (name.len() as u64, ContentHash::of_bytes(name.as_bytes()));
-        Part { name: name.to_owned(), size, hash, rows: 1, origin: json!({"input": name}), content: None }
+        Part {
+            name: name.to_owned(),
+            size,
+            hash,
+            rows: 1,
+            origin: json!({"input": name}),
+            content: None,
+        }
     };
-    Manifest { content: json!({"format": "csv"}), inputs: json!(names), parts: names.iter().map(part).collect() }
+    Manifest {
+        content: json!({"format": "csv"}),
+        inputs: json!(names),
+        parts: names.iter().map(part).collect(),
+    }
 }
 
 /// Bytes in which a misplaced range shows.
 pub fn noise(length: usize) -> Vec<u8> {
-    let period: Vec<u8> = (0..65_521_u32).map(|n| (n.wrapping_mul(2_654_435_761) >> 24) as u8).collect();
+    let period: Vec<u8> = (0..65_521_u32)
+        .map(|n| (n.wrapping_mul(2_654_435_761) >> 24) as u8)
+        .collect();
     let mut bytes = period.repeat(length.div_ceil(period.len()));
     bytes.truncate(length);
     bytes
@@ -121,8 +166,13 @@ pub fn noise(length: usize) -> Vec<u8> {
 /// The text of the error, which must hold all these words.
 #[track_caller]
 pub fn refused<T>(result: Result<T>, words: &[&str]) -> String {
-    let Err(error) = result else { panic!("expected an error with {words:?}") };
+    let Err(error) = result else {
+        panic!("expected an error with {words:?}")
+    };
     let text = error.to_string();
-    assert!(words.iter().all(|word| text.contains(word)), "expected {words:?} in: {text}");
+    assert!(
+        words.iter().all(|word| text.contains(word)),
+        "expected {words:?} in: {text}"
+    );
     text
 }

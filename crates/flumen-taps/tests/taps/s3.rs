@@ -15,17 +15,26 @@ fn bucket(server: &S3Server) -> Place {
 fn a_listing_goes_past_one_page() {
     let server = S3Server::start();
     for number in 0..1_100 {
-        std::fs::write(server.root.path().join(format!("data/{number:04}.csv")), "x").unwrap();
+        std::fs::write(
+            server.root.path().join(format!("data/{number:04}.csv")),
+            "x",
+        )
+        .unwrap();
     }
     for pattern in ["*.csv", "**/*.csv"] {
-        assert_eq!(bucket(&server).names(pattern), Vec::from_iter((0..1_100).map(|number| format!("{number:04}.csv"))));
+        assert_eq!(
+            bucket(&server).names(pattern),
+            Vec::from_iter((0..1_100).map(|number| format!("{number:04}.csv")))
+        );
     }
 }
 
 #[test]
 fn a_dropped_multipart_upload_is_aborted() {
     let server = S3Server::start();
-    let (place, entries) = (bucket(&server), || server.root.path().read_dir().unwrap().count());
+    let (place, entries) = (bucket(&server), || {
+        server.root.path().read_dir().unwrap().count()
+    });
     let mut upload = place.taps.create(&place.at("big")).unwrap();
     upload.write_all(&noise(9 << 20)).unwrap();
     assert!(entries() > 1);
@@ -56,18 +65,51 @@ fn a_bucket_can_be_a_sink() {
 #[test]
 fn lasting_faults_say_which_they_are() {
     let server = S3Server::start();
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
     for (url, setting, words) in [
-        ("s3://nowhere/x.csv", None, &["s3://nowhere/x.csv", "bucket does not exist"][..]),
-        ("s3://data/x.csv", Some(("AWS_SECRET_ACCESS_KEY", "hunter2".into())), &["Signature", "AWS_SECRET_ACCESS_KEY"]),
-        ("s3://data/x.csv", Some(("AWS_ENDPOINT_URL", format!("http://{closed}"))), &["cannot connect", "refused"]),
-        ("s3://data/x.csv", Some(("AWS_ENDPOINT_URL", "not a url".into())), &["AWS_ENDPOINT_URL"]),
-        ("s3://data/x.csv", Some(("AWS_SESSION_TOKEN", "hunter2\n".into())), &["AWS_SESSION_TOKEN", "line break"]),
+        (
+            "s3://nowhere/x.csv",
+            None,
+            &["s3://nowhere/x.csv", "bucket does not exist"][..],
+        ),
+        (
+            "s3://data/x.csv",
+            Some(("AWS_SECRET_ACCESS_KEY", "hunter2".into())),
+            &["Signature", "AWS_SECRET_ACCESS_KEY"],
+        ),
+        (
+            "s3://data/x.csv",
+            Some(("AWS_ENDPOINT_URL", format!("http://{closed}"))),
+            &["cannot connect", "refused"],
+        ),
+        (
+            "s3://data/x.csv",
+            Some(("AWS_ENDPOINT_URL", "not a url".into())),
+            &["AWS_ENDPOINT_URL"],
+        ),
+        (
+            "s3://data/x.csv",
+            Some(("AWS_SESSION_TOKEN", "hunter2\n".into())),
+            &["AWS_SESSION_TOKEN", "line break"],
+        ),
         ("s3://a b/x.csv", None, &["name of a bucket"]),
     ] {
-        let place = Place::new(url, S3Server::environment(server.address()).into_iter().chain(setting).collect(), ());
+        let place = Place::new(
+            url,
+            S3Server::environment(server.address())
+                .into_iter()
+                .chain(setting)
+                .collect(),
+            (),
+        );
         let text = refused(place.taps.list(&place.root), words) + &format!("{:?}", place.taps);
-        assert!(!text.contains("hunter2") && !text.contains(SECRET_KEY), "{text}");
+        assert!(
+            !text.contains("hunter2") && !text.contains(SECRET_KEY),
+            "{text}"
+        );
     }
 }
 
@@ -79,7 +121,10 @@ fn through_a_flaky_proxy_the_result_is_right_or_the_old_stays() {
     direct.publish_folder("out", &[], &["a", "b"]).unwrap();
     let published = flaky.publish_folder("out", &["a"], &["c", "d"]);
     let found = direct.texts("out");
-    assert!(found == ["a", "c", "d"] || published.is_err() && found == ["a", "b"], "{found:?}");
+    assert!(
+        found == ["a", "c", "d"] || published.is_err() && found == ["a", "b"],
+        "{found:?}"
+    );
 
     let bytes = noise(700_000);
     let flaky = Place::new("s3://data", S3Server::environment(proxy.address()), ());
@@ -92,8 +137,14 @@ fn through_a_flaky_proxy_the_result_is_right_or_the_old_stays() {
 fn an_expired_lease_is_taken_over_and_a_lost_one_is_noticed() {
     let server = S3Server::start();
     let place = bucket(&server);
-    place.put("state/lock", r#"{"version": 1, "holder": "dead", "expires": 1}"#);
-    let lock = place.taps.lock(&place.at("state"), &mut || panic!("it has expired")).unwrap();
+    place.put(
+        "state/lock",
+        r#"{"version": 1, "holder": "dead", "expires": 1}"#,
+    );
+    let lock = place
+        .taps
+        .lock(&place.at("state"), &mut || panic!("it has expired"))
+        .unwrap();
     lock.check().unwrap();
     let rival = r#"{"version": 1, "holder": "rival", "expires": 99999999999}"#;
     place.put("state/lock", rival);

@@ -6,17 +6,33 @@ use crate::servers::{Proxy, WebServer};
 const MANNERS: [&str; 3] = ["ranges", "whole", "dynamic"];
 
 fn site(scheme: &str, server: &WebServer) -> Place {
-    Place::new(&format!("{scheme}://{}", server.address()), vec![server.certificate.trust()], ())
+    Place::new(
+        &format!("{scheme}://{}", server.address()),
+        vec![server.certificate.trust()],
+        (),
+    )
 }
 
 #[test]
 fn a_page_is_read_however_it_is_served() {
-    for (scheme, page) in [("http", noise(700_000)), ("http", vec![]), ("https", noise(100_000))] {
+    for (scheme, page) in [
+        ("http", noise(700_000)),
+        ("http", vec![]),
+        ("https", noise(100_000)),
+    ] {
         let server = WebServer::start(scheme, &page);
         let (driver, worker) = (site(scheme, &server), site(scheme, &server));
         for manner in MANNERS {
-            let listed = driver.taps.list(&driver.at(&format!("{manner}?a=[1]*"))).unwrap().remove(0);
-            assert!(driver.content(&listed).unwrap() == page && worker.content(&listed).unwrap() == page, "{manner}");
+            let listed = driver
+                .taps
+                .list(&driver.at(&format!("{manner}?a=[1]*")))
+                .unwrap()
+                .remove(0);
+            assert!(
+                driver.content(&listed).unwrap() == page
+                    && worker.content(&listed).unwrap() == page,
+                "{manner}"
+            );
             assert!(driver.is_unchanged(manner, &listed));
         }
         assert_eq!(driver.names("absent"), [""; 0]);
@@ -46,7 +62,9 @@ fn a_lone_read_fetches_little_and_a_forward_reader_nothing_twice() {
     assert!(lone < 100_000);
     let mut buffer = vec![0; 256 << 10];
     for (index, expected) in page.chunks(buffer.len()).enumerate() {
-        source.read_at((index * buffer.len()) as u64, &mut buffer).unwrap();
+        source
+            .read_at((index * buffer.len()) as u64, &mut buffer)
+            .unwrap();
         assert!(buffer == expected);
     }
     assert_eq!(server.bytes_sent() - lone, page.len());
@@ -71,7 +89,10 @@ fn cuts_and_503s_are_retried() {
 #[test]
 fn secrets_are_sent_but_never_shown() {
     let server = WebServer::start("http", b"page");
-    let url = format!("http://me:${{env:PASS}}@{}/private?key=${{env:PASS}}", server.address());
+    let url = format!(
+        "http://me:${{env:PASS}}@{}/private?key=${{env:PASS}}",
+        server.address()
+    );
     let place = Place::new(&url, vec![("PASS", "open".into())], ());
     let listed = place.taps.list(&place.root).unwrap();
     assert_eq!(place.content(&listed[0]).unwrap(), b"page");
@@ -84,6 +105,9 @@ fn secrets_are_sent_but_never_shown() {
 fn an_unknown_certificate_and_a_write_are_refused() {
     let server = WebServer::start("https", b"page");
     let place = Place::new(&format!("https://{}", server.address()), vec![], ());
-    refused(place.taps.stat(&place.at("whole")), &["certificate", "FLUMEN_CA_FILE"]);
+    refused(
+        place.taps.stat(&place.at("whole")),
+        &["certificate", "FLUMEN_CA_FILE"],
+    );
     refused(place.taps.stage(&place.at("x.csv")), &["can only be read"]);
 }

@@ -86,9 +86,16 @@ pub(super) struct Resources {
 impl Resources {
     /// An engine with these in place of what `settings` has.
     pub(super) fn engine(&self, settings: Settings) -> flumen_graph::Result<Engine> {
-        let (parallelism, memory) =
-            (self.parallelism.unwrap_or(settings.parallelism), self.memory.unwrap_or(settings.memory));
-        let settings = Settings { parallelism, memory, interrupt: signals::interrupt(), ..settings };
+        let (parallelism, memory) = (
+            self.parallelism.unwrap_or(settings.parallelism),
+            self.memory.unwrap_or(settings.memory),
+        );
+        let settings = Settings {
+            parallelism,
+            memory,
+            interrupt: signals::interrupt(),
+            ..settings
+        };
         #[cfg(feature = "cluster")]
         let settings = self.cluster.apply(settings)?;
         Engine::with(settings)
@@ -96,15 +103,24 @@ impl Resources {
 }
 
 pub(super) fn parameter(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or("write it as NAME=VALUE")
 }
 
 pub(super) fn size(text: &str) -> Result<usize, &'static str> {
     const WRONG: &str = "write it as 512MiB or 4GB";
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = unit.to_lowercase();
-    let base: f64 = if unit.len() == 2 && unit.ends_with('b') { 1000.0 } else { 1024.0 };
+    let base: f64 = if unit.len() == 2 && unit.ends_with('b') {
+        1000.0
+    } else {
+        1024.0
+    };
     let prefix = unit.trim_end_matches('b').trim_end_matches('i');
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix).ok_or(WRONG)?;
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|known| *known == prefix)
+        .ok_or(WRONG)?;
     Ok((number.trim().parse::<f64>().map_err(|_| WRONG)? * base.powi(power as i32)) as usize)
 }

@@ -92,17 +92,40 @@ impl Command {
             Self::Cluster(Setup::Init { certificates }) => {
                 let folder = certificates.folder()?;
                 Credentials::generate()?.save(&folder)?;
-                console.say(format_args!("made {}: copy it to every node, and keep it secret", folder.display()));
+                console.say(format_args!(
+                    "made {}: copy it to every node, and keep it secret",
+                    folder.display()
+                ));
                 Ok(())
             }
-            Self::Scheduler { listen, certificates } => {
-                Scheduler { listen }.run(certificates.load()?, &signals::interrupt(), say)
-            }
-            Self::Worker { scheduler, listen, advertise, tasks, memory, scratch, certificates } => {
+            Self::Scheduler {
+                listen,
+                certificates,
+            } => Scheduler { listen }.run(certificates.load()?, &signals::interrupt(), say),
+            Self::Worker {
+                scheduler,
+                listen,
+                advertise,
+                tasks,
+                memory,
+                scratch,
+                certificates,
+            } => {
                 let machine = Settings::default();
-                let (tasks, memory) = (tasks.unwrap_or(machine.parallelism), memory.unwrap_or(machine.memory));
+                let (tasks, memory) = (
+                    tasks.unwrap_or(machine.parallelism),
+                    memory.unwrap_or(machine.memory),
+                );
                 let scratch = scratch.unwrap_or_else(env::temp_dir);
-                let worker = Worker { scheduler, listen, advertise, tasks, memory, scratch, services: app.services };
+                let worker = Worker {
+                    scheduler,
+                    listen,
+                    advertise,
+                    tasks,
+                    memory,
+                    scratch,
+                    services: app.services,
+                };
                 worker.run(certificates.load()?, &signals::interrupt(), say)
             }
         }
@@ -111,13 +134,23 @@ impl Command {
 
 impl Certificates {
     fn folder(&self) -> Result<PathBuf> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let configuration = variable("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
-        let given = self.certificates.clone().or_else(|| variable("FLUMEN_CERTIFICATES"));
-        given.or_else(|| Some(configuration?.join("flumen/cluster"))).ok_or_else(|| {
-            Error::mistake("there is no home folder to keep certificates in")
-                .with_hint("name one with `--certificates`")
-        })
+        let variable = |name| {
+            env::var_os(name)
+                .filter(|value| !value.is_empty())
+                .map(PathBuf::from)
+        };
+        let configuration =
+            variable("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
+        let given = self
+            .certificates
+            .clone()
+            .or_else(|| variable("FLUMEN_CERTIFICATES"));
+        given
+            .or_else(|| Some(configuration?.join("flumen/cluster")))
+            .ok_or_else(|| {
+                Error::mistake("there is no home folder to keep certificates in")
+                    .with_hint("name one with `--certificates`")
+            })
     }
 
     fn load(&self) -> Result<Credentials> {
@@ -130,13 +163,19 @@ impl Choice {
         if let Some(folder) = &self.scratch {
             settings.scratch = Some(Address::parse(folder, ".".as_ref())?.join("scratch"));
         }
-        let Some(cluster) = &self.cluster else { return Ok(settings) };
+        let Some(cluster) = &self.cluster else {
+            return Ok(settings);
+        };
         let unknown = || Error::mistake("`--cluster` takes `local:N`, or a scheduler's HOST:PORT");
         settings.backend = Arc::new(match cluster.rsplit_once(':').ok_or_else(unknown)? {
-            ("local", workers) => Cluster::local(workers.parse().map_err(|_| unknown())?, &settings)?,
+            ("local", workers) => {
+                Cluster::local(workers.parse().map_err(|_| unknown())?, &settings)?
+            }
             _ => {
                 // The system's temporary folder is this machine's alone.
-                settings.scratch.get_or_insert(Address::parse(".flumen/scratch", &settings.folder)?);
+                settings
+                    .scratch
+                    .get_or_insert(Address::parse(".flumen/scratch", &settings.folder)?);
                 Cluster::at(cluster, self.certificates.load()?)?
             }
         });
@@ -146,5 +185,6 @@ impl Choice {
 
 fn socket<const PORT: u16>(text: &str) -> Result<SocketAddr, &'static str> {
     let bare = text.parse().map(|ip: IpAddr| SocketAddr::new(ip, PORT));
-    bare.or_else(|_| text.parse()).map_err(|_| "write it as 10.0.0.5 or 10.0.0.5:7411; 0.0.0.0 is every address")
+    bare.or_else(|_| text.parse())
+        .map_err(|_| "write it as 10.0.0.5 or 10.0.0.5:7411; 0.0.0.0 is every address")
 }

@@ -57,7 +57,10 @@ impl Tone {
 
 impl Console {
     pub(super) fn new(verbosity: Verbosity) -> Self {
-        Self { verbosity, ..Self::default() }
+        Self {
+            verbosity,
+            ..Self::default()
+        }
     }
 
     pub(super) fn status(&self) -> ExitCode {
@@ -73,12 +76,18 @@ impl Console {
     /// A line that starts with what has happened.
     pub(super) fn announce(&self, tone: Tone, word: &str, rest: impl Display) {
         if !self.verbosity.quiet {
-            screen::write(&format!("{} {}", tone.paint(word), printable(&rest.to_string())));
+            screen::write(&format!(
+                "{} {}",
+                tone.paint(word),
+                printable(&rest.to_string())
+            ));
         }
     }
 
     pub(super) fn notes(&self, notes: &[String]) {
-        notes.iter().for_each(|note| self.announce(Tone::Odd, "note:", note));
+        notes
+            .iter()
+            .for_each(|note| self.announce(Tone::Odd, "note:", note));
     }
 
     /// Shows all of these but the last, which it returns.
@@ -89,35 +98,67 @@ impl Console {
     }
 
     pub(super) fn error(&mut self, error: &Error) {
-        self.status = self.status.max(if error.kind() == ErrorKind::Mistake { 2 } else { 1 });
-        let place = error.location().map(|location| printable_lines(&location.to_string()));
-        let mut group = Group::with_title(Level::ERROR.secondary_title(printable_lines(error.message())));
-        match error.location().and_then(|location| Some((location, self.texts.get(&*location.file)?))) {
+        self.status = self.status.max(if error.kind() == ErrorKind::Mistake {
+            2
+        } else {
+            1
+        });
+        let place = error
+            .location()
+            .map(|location| printable_lines(&location.to_string()));
+        let mut group =
+            Group::with_title(Level::ERROR.secondary_title(printable_lines(error.message())));
+        match error
+            .location()
+            .and_then(|location| Some((location, self.texts.get(&*location.file)?)))
+        {
             Some((location, text)) => {
                 let text = without_passwords(text);
                 let word = word_at(&text, location);
-                let snippet = Snippet::source(text).path(printable(&location.file)).fold(true);
+                let snippet = Snippet::source(text)
+                    .path(printable(&location.file))
+                    .fold(true);
                 group = group.element(snippet.annotation(AnnotationKind::Primary.span(word)));
             }
-            None => group = group.elements(place.map(|place| Level::NOTE.with_name("at").message(place))),
+            None => {
+                group =
+                    group.elements(place.map(|place| Level::NOTE.with_name("at").message(place)))
+            }
         }
-        let hint = error.hint().map(|hint| Level::HELP.with_name("hint").message(printable_lines(hint)));
-        let renderer = if colors_enabled_stderr() { Renderer::styled() } else { Renderer::plain() };
+        let hint = error
+            .hint()
+            .map(|hint| Level::HELP.with_name("hint").message(printable_lines(hint)));
+        let renderer = if colors_enabled_stderr() {
+            Renderer::styled()
+        } else {
+            Renderer::plain()
+        };
         screen::write(&renderer.render(&[group.elements(hint)]));
     }
 }
 
 /// The bytes of the word, or else the character, that starts at a location.
 fn word_at(text: &str, location: &Location) -> std::ops::Range<usize> {
-    let line_start: usize = text.split_inclusive('\n').take(location.line.saturating_sub(1)).map(str::len).sum();
+    let line_start: usize = text
+        .split_inclusive('\n')
+        .take(location.line.saturating_sub(1))
+        .map(str::len)
+        .sum();
     let mut rest = text[line_start..]
         .char_indices()
         .skip(location.column.saturating_sub(1))
         .map(|(offset, c)| (line_start + offset, c));
-    let Some((start, first)) = rest.next() else { return text.len()..text.len() };
+    let Some((start, first)) = rest.next() else {
+        return text.len()..text.len();
+    };
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let word = rest.take_while(|(_, c)| is_word(*c) && (is_word(first) || first == '$'));
-    start..word.last().map_or(start + first.len_utf8(), |(offset, last)| offset + last.len_utf8())
+    start
+        ..word
+            .last()
+            .map_or(start + first.len_utf8(), |(offset, last)| {
+                offset + last.len_utf8()
+            })
 }
 
 /// A pipeline file's text with stars for the passwords in its URLs, since errors end up in logs.
@@ -125,7 +166,9 @@ fn without_passwords(text: &str) -> String {
     let mut parts: Vec<String> = text.split("://").map(String::from).collect();
     for part in parts.iter_mut().skip(1) {
         let word = part.split(char::is_whitespace).next().unwrap_or_default();
-        if let Some((user, password)) = word.rsplit_once('@').and_then(|(login, _)| login.split_once(':'))
+        if let Some((user, password)) = word
+            .rsplit_once('@')
+            .and_then(|(login, _)| login.split_once(':'))
             && !password.contains("${")
         {
             let (start, stars) = (user.len() + 1, "*".repeat(password.chars().count()));

@@ -16,51 +16,126 @@ const FIRST_STEPS: Examples = &[
 
 /// In the order in which a user meets them.
 const COMMANDS: &[(&str, Examples)] = &[
-    ("init", &[("flumen init", "With sample data"), ("flumen init 'logs/*.jsonl'", "For your own files")]),
+    (
+        "init",
+        &[
+            ("flumen init", "With sample data"),
+            ("flumen init 'logs/*.jsonl'", "For your own files"),
+        ],
+    ),
     (
         "run",
         &[
             ("flumen run", "All that is stale"),
-            ("flumen run 'sales_*' -p from=2025-01-01", "Some flows, with a parameter"),
-            ("flumen run --force --cluster local:4", "From scratch, on four workers"),
+            (
+                "flumen run 'sales_*' -p from=2025-01-01",
+                "Some flows, with a parameter",
+            ),
+            (
+                "flumen run --force --cluster local:4",
+                "From scratch, on four workers",
+            ),
         ],
     ),
     (
         "watch",
-        &[("flumen watch", "All flows"), ("flumen watch summary --interval 60", "One flow, looking once a minute")],
+        &[
+            ("flumen watch", "All flows"),
+            (
+                "flumen watch summary --interval 60",
+                "One flow, looking once a minute",
+            ),
+        ],
     ),
     ("status", &[("flumen status --json", "For a script")]),
-    ("check", &[("flumen check -f etl/flumen.yaml", "A file in another folder")]),
+    (
+        "check",
+        &[(
+            "flumen check -f etl/flumen.yaml",
+            "A file in another folder",
+        )],
+    ),
     (
         "show",
         &[
             ("flumen show summary -n 50", "A flow or a pipe"),
-            ("flumen show export.csv", "A file, and the options that read it"),
+            (
+                "flumen show export.csv",
+                "A file, and the options that read it",
+            ),
         ],
     ),
     (
         "sql",
         &[
-            ("flumen sql \"SELECT count(*) FROM 'logs/*.jsonl'\"", "Query files"),
-            ("flumen sql \"SELECT * FROM 'in.xlsx'\" -o out.parquet", "Convert one"),
+            (
+                "flumen sql \"SELECT count(*) FROM 'logs/*.jsonl'\"",
+                "Query files",
+            ),
+            (
+                "flumen sql \"SELECT * FROM 'in.xlsx'\" -o out.parquet",
+                "Convert one",
+            ),
         ],
     ),
     (
         "explain",
-        &[("flumen explain summary", "As text"), ("flumen explain --format svg > plan.svg", "All flows, as a picture")],
+        &[
+            ("flumen explain summary", "As text"),
+            (
+                "flumen explain --format svg > plan.svg",
+                "All flows, as a picture",
+            ),
+        ],
     ),
-    ("report", &[("flumen report", "To flumen-report.html"), ("flumen report -o -", "To standard output")]),
-    ("verify", &[("flumen verify", "Status 1 if an output differs")]),
-    ("clean", &[("flumen clean", "The next run reads everything again")]),
-    ("cluster", &[("flumen cluster init", "Once; then copy the certificates to every node")]),
-    ("scheduler", &[("flumen scheduler --listen 10.0.0.1", "On port 7411")]),
-    ("worker", &[("flumen worker 10.0.0.1:7411 --listen 10.0.0.2", "With all the cores of this machine")]),
-    ("schema", &[("flumen schema > .flumen.schema.json", "Update the copy that `init` wrote")]),
+    (
+        "report",
+        &[
+            ("flumen report", "To flumen-report.html"),
+            ("flumen report -o -", "To standard output"),
+        ],
+    ),
+    (
+        "verify",
+        &[("flumen verify", "Status 1 if an output differs")],
+    ),
+    (
+        "clean",
+        &[("flumen clean", "The next run reads everything again")],
+    ),
+    (
+        "cluster",
+        &[(
+            "flumen cluster init",
+            "Once; then copy the certificates to every node",
+        )],
+    ),
+    (
+        "scheduler",
+        &[("flumen scheduler --listen 10.0.0.1", "On port 7411")],
+    ),
+    (
+        "worker",
+        &[(
+            "flumen worker 10.0.0.1:7411 --listen 10.0.0.2",
+            "With all the cores of this machine",
+        )],
+    ),
+    (
+        "schema",
+        &[(
+            "flumen schema > .flumen.schema.json",
+            "Update the copy that `init` wrote",
+        )],
+    ),
     (
         "completions",
         &[
             ("source <(flumen completions bash)", "In ~/.bashrc"),
-            ("source <(flumen completions zsh)", "In ~/.zshrc, after compinit"),
+            (
+                "source <(flumen completions zsh)",
+                "In ~/.zshrc, after compinit",
+            ),
             ("flumen completions fish | source", "In config.fish"),
         ],
     ),
@@ -70,7 +145,10 @@ const STYLES: Styles = Styles::styled().literal(AnsiColor::Cyan.on_default().bol
 
 /// The whole command line.
 pub(super) fn command() -> Command {
-    let describe = |command: Command| match COMMANDS.iter().position(|(name, _)| *name == command.get_name()) {
+    let describe = |command: Command| match COMMANDS
+        .iter()
+        .position(|(name, _)| *name == command.get_name())
+    {
         Some(place) => with_examples(command.display_order(place), COMMANDS[place].1),
         None => command,
     };
@@ -78,8 +156,17 @@ pub(super) fn command() -> Command {
 }
 
 fn with_examples(command: Command, examples: Examples) -> Command {
-    let width = examples.iter().map(|(line, _)| line.len()).max().unwrap_or_default();
+    let width = examples
+        .iter()
+        .map(|(line, _)| line.len())
+        .max()
+        .unwrap_or_default();
     let (header, literal) = (STYLES.get_header(), STYLES.get_literal());
-    let lines = examples.iter().map(|(line, about)| format!("\n  {literal}{line:width$}{literal:#}  {about}"));
-    command.after_help(format!("{header}Examples:{header:#}{}", lines.collect::<String>()))
+    let lines = examples
+        .iter()
+        .map(|(line, about)| format!("\n  {literal}{line:width$}{literal:#}  {about}"));
+    command.after_help(format!(
+        "{header}Examples:{header:#}{}",
+        lines.collect::<String>()
+    ))
 }

@@ -81,7 +81,9 @@ impl App {
     pub fn flow(mut self, flow: Flow) -> Self {
         // For this program as a worker. Values that an operation holds here need not be those that the driver's holds.
         let is_stateless = |pipe: &&Pipe| !pipe.step().ops().iter().any(Op::holds_values);
-        self.services.operations.adopt(flow.pipes().into_iter().filter(is_stateless));
+        self.services
+            .operations
+            .adopt(flow.pipes().into_iter().filter(is_stateless));
         self.flows.push(flow);
         self
     }
@@ -91,8 +93,8 @@ impl App {
     pub fn main(self) -> ExitCode {
         #[cfg(feature = "cluster")]
         flumen_cluster::work_if_asked(&self.services);
-        let arguments =
-            Arguments::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit());
+        let arguments = Arguments::from_arg_matches(&help::command().get_matches())
+            .unwrap_or_else(|error| error.exit());
         let mut console = Console::new(arguments.verbosity);
         let done = match arguments.command {
             Command::Cascade(command) => command.execute(self, &mut console),

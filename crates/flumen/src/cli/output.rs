@@ -19,7 +19,11 @@ impl Write for Output {
 }
 
 fn quietly(error: io::Error) -> io::Error {
-    if error.kind() == io::ErrorKind::BrokenPipe { Error::new(ErrorKind::Cancelled, error).into() } else { error }
+    if error.kind() == io::ErrorKind::BrokenPipe {
+        Error::new(ErrorKind::Cancelled, error).into()
+    } else {
+        error
+    }
 }
 
 /// Runs `print`, which writes to [`Output`].
@@ -31,5 +35,11 @@ pub(super) fn print(print: impl FnOnce(&mut Output) -> Result<()>) -> Result<()>
 }
 
 pub(super) fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(|output| Ok(writeln!(output, "{}", serde_json::to_string_pretty(value).map_err(Error::internal)?)?))
+    print(|output| {
+        Ok(writeln!(
+            output,
+            "{}",
+            serde_json::to_string_pretty(value).map_err(Error::internal)?
+        )?)
+    })
 }

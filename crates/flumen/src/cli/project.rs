@@ -25,23 +25,60 @@ pub(super) struct Definition {
 
 impl Definition {
     pub(super) fn read(app: App, arguments: &arguments::Project) -> Self {
-        let settings = Settings { services: app.services, ..Settings::default() };
-        let with_params =
-            |flow: Flow| arguments.params.iter().fold(flow, |flow, (name, text)| flow.param(name, Value::guess(text)));
+        let settings = Settings {
+            services: app.services,
+            ..Settings::default()
+        };
+        let with_params = |flow: Flow| {
+            arguments.params.iter().fold(flow, |flow, (name, text)| {
+                flow.param(name, Value::guess(text))
+            })
+        };
         let own_flows: Vec<Flow> = app.flows.into_iter().map(with_params).collect();
         let path = arguments.file.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
         if !own_flows.is_empty() && arguments.file.is_none() && !path.exists() {
             let (pipes, mistakes, texts) = Default::default();
-            return Self { settings, cascade: Cascade::new(own_flows), pipes, mistakes, texts };
+            return Self {
+                settings,
+                cascade: Cascade::new(own_flows),
+                pipes,
+                mistakes,
+                texts,
+            };
         }
-        let Pipeline { folder, flows, pipes, timezone, state, mistakes, texts } =
-            Pipeline::load(path, &arguments.params, &settings.services.operations);
+        let Pipeline {
+            folder,
+            flows,
+            pipes,
+            timezone,
+            state,
+            mistakes,
+            texts,
+        } = Pipeline::load(path, &arguments.params, &settings.services.operations);
         let cascade = Cascade::new([own_flows, flows].concat());
-        let cascade = path.file_name().map(|name| name.to_string_lossy()).into_iter().fold(cascade, Cascade::named);
+        let cascade = path
+            .file_name()
+            .map(|name| name.to_string_lossy())
+            .into_iter()
+            .fold(cascade, Cascade::named);
         let cascade = state.into_iter().fold(cascade, Cascade::state);
         // A file that cannot be read has no folder.
-        let folder = if folder.as_os_str().is_empty() { settings.folder.clone() } else { folder };
-        Self { settings: Settings { folder, timezone, ..settings }, cascade, pipes, mistakes, texts }
+        let folder = if folder.as_os_str().is_empty() {
+            settings.folder.clone()
+        } else {
+            folder
+        };
+        Self {
+            settings: Settings {
+                folder,
+                timezone,
+                ..settings
+            },
+            cascade,
+            pipes,
+            mistakes,
+            texts,
+        }
     }
 }
 
@@ -52,10 +89,23 @@ pub(super) struct Project {
 }
 
 impl Project {
-    pub(super) fn open(app: App, arguments: &arguments::Project, console: &mut Console) -> Result<Self> {
-        let Definition { settings, cascade, mistakes, texts, .. } = Definition::read(app, arguments);
+    pub(super) fn open(
+        app: App,
+        arguments: &arguments::Project,
+        console: &mut Console,
+    ) -> Result<Self> {
+        let Definition {
+            settings,
+            cascade,
+            mistakes,
+            texts,
+            ..
+        } = Definition::read(app, arguments);
         console.texts = texts;
         console.fail_with(mistakes)?;
-        Ok(Self { engine: arguments.resources.engine(settings)?, cascade })
+        Ok(Self {
+            engine: arguments.resources.engine(settings)?,
+            cascade,
+        })
     }
 }

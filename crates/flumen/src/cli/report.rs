@@ -27,25 +27,46 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn report(app: App, arguments: &Arguments, console: &mut Console) -> Result<()> {
-    let Project { engine, cascade, .. } = Project::open(app, &arguments.project, console)?;
+    let Project {
+        engine, cascade, ..
+    } = Project::open(app, &arguments.project, console)?;
     let none = || Error::io("there is no run to report on").with_hint("make one with `flumen run`");
     let run = cascade.last_run(&engine)?.ok_or_else(none)?;
     let read_trap = |path: &str| {
         let rows = Preview::of(&Pipe::read(path), TRAPPED_ROWS, &|| cascade.start(&engine))?.rows;
         let cut = |value: &String| console::truncate_str(value, MOST_COLUMNS, "…").into_owned();
-        Ok((0..rows.shown).map(|row| rows.fields.iter().map(|field| cut(&field.values[row])).collect()).collect())
+        Ok((0..rows.shown)
+            .map(|row| {
+                rows.fields
+                    .iter()
+                    .map(|field| cut(&field.values[row]))
+                    .collect()
+            })
+            .collect())
     };
-    let title = engine.settings().folder.file_name().unwrap_or_default().to_string_lossy();
+    let title = engine
+        .settings()
+        .folder
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
     let page = page::render(&title, &run, &read_trap)?;
     if arguments.output == Path::new("-") {
         return print(|output| Ok(output.write_all(page.as_bytes())?));
     }
 
-    let (taps, shown) = (&engine.settings().services.taps, arguments.output.display().to_string());
+    let (taps, shown) = (
+        &engine.settings().services.taps,
+        arguments.output.display().to_string(),
+    );
     let address = Address::parse(&shown, Path::new("."))?;
-    if taps.stat(&address)?.is_some_and(|file| !taps.open(&file).is_ok_and(|old| page::is_ours(&*old))) {
+    if taps
+        .stat(&address)?
+        .is_some_and(|file| !taps.open(&file).is_ok_and(|old| page::is_ours(&*old)))
+    {
         return Err(
-            Error::mistake(format!("`{shown}` exists, and is not a report")).with_hint("name another file with `-o`")
+            Error::mistake(format!("`{shown}` exists, and is not a report"))
+                .with_hint("name another file with `-o`"),
         );
     }
     taps.write(&address, page.as_bytes())?;

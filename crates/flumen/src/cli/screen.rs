@@ -24,7 +24,9 @@ pub(super) fn write(line: &str) {
 pub(super) fn show(lines: &[String]) {
     if let Some((rows, columns)) = size() {
         let lines = &lines[..lines.len().min(rows.saturating_sub(1))];
-        let cut = lines.iter().map(|line| format!("{}\n", truncate_str(line, columns.saturating_sub(1), "…")));
+        let cut = lines
+            .iter()
+            .map(|line| format!("{}\n", truncate_str(line, columns.saturating_sub(1), "…")));
         replace(&cut.collect::<String>(), lines.len());
     }
 }
@@ -32,7 +34,11 @@ pub(super) fn show(lines: &[String]) {
 fn replace(text: &str, passing: usize) {
     let mut shown = PASSING.lock().unwrap_or_else(PoisonError::into_inner);
     // To the start of the line, up, and erase all below: in the same write as the text, so that nothing flickers.
-    let erase = if *shown > 0 { format!("\r\x1b[{shown}A\x1b[J") } else { String::new() };
+    let erase = if *shown > 0 {
+        format!("\r\x1b[{shown}A\x1b[J")
+    } else {
+        String::new()
+    };
     *shown = passing;
     // There is nowhere left to report a failure to report.
     let _ = io::stderr().write_all((erase + text).as_bytes());

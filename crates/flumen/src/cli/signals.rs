@@ -30,7 +30,9 @@ pub(super) fn status() -> Option<u8> {
 }
 
 fn listen(interrupt: Interrupt) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let (ctrl_c, kill) = (SignalKind::interrupt(), SignalKind::terminate());
     let (mut ctrl_cs, mut kills) = {
         let _inside = runtime.enter();
@@ -49,5 +51,8 @@ fn listen(interrupt: Interrupt) -> io::Result<()> {
         let _ = runtime.block_on(async { tokio::time::timeout(GRACE, next()).await });
         std::process::exit(status)
     };
-    std::thread::Builder::new().name("flumen-signals".into()).spawn(wait).map(drop)
+    std::thread::Builder::new()
+        .name("flumen-signals".into())
+        .spawn(wait)
+        .map(drop)
 }

@@ -42,11 +42,19 @@ pub(super) fn watch(app: &App, arguments: &Arguments, console: &mut Console) -> 
     let interrupt = signals::interrupt();
     let mut sight = look(app, arguments);
     // No edit to the file would mend a wrong flag.
-    arguments.project.resources.engine(Settings { services: app.services.clone(), ..Settings::default() })?;
+    arguments.project.resources.engine(Settings {
+        services: app.services.clone(),
+        ..Settings::default()
+    })?;
     loop {
         let project = Project::open(app.clone(), &arguments.project, console);
-        let ran =
-            project.and_then(|project| cascade::run(&project.cascade.only(&arguments.flows), &project.engine, console));
+        let ran = project.and_then(|project| {
+            cascade::run(
+                &project.cascade.only(&arguments.flows),
+                &project.engine,
+                console,
+            )
+        });
         ran.err().iter().for_each(|error| console.error(error));
         if interrupt.check().is_ok() {
             console.announce(Tone::Busy, "watching", "for changes; Ctrl-C stops");
@@ -78,12 +86,28 @@ fn sleep(time: Duration, interrupt: &Interrupt) -> Result<()> {
 }
 
 fn look(app: &App, arguments: &Arguments) -> Sight {
-    let Definition { cascade, settings, texts, .. } = Definition::read(app.clone(), &arguments.project);
-    let engine = Engine::with(Settings { parallelism: 1, ..settings });
-    Sight { pipeline: texts, inputs: engine.and_then(|engine| cascade.only(&arguments.flows).inputs(&engine)) }
+    let Definition {
+        cascade,
+        settings,
+        texts,
+        ..
+    } = Definition::read(app.clone(), &arguments.project);
+    let engine = Engine::with(Settings {
+        parallelism: 1,
+        ..settings
+    });
+    Sight {
+        pipeline: texts,
+        inputs: engine.and_then(|engine| cascade.only(&arguments.flows).inputs(&engine)),
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.filter(|seconds| !seconds.is_zero()).ok_or("write it as a number above 0, such as 0.5 or 60")
+    let seconds = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds
+        .filter(|seconds| !seconds.is_zero())
+        .ok_or("write it as a number above 0, such as 0.5 or 60")
 }

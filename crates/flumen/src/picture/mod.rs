@@ -62,32 +62,73 @@ impl Graph {
         };
         let (mut nodes, mut edges) = (flows.iter().map(node).collect::<Vec<_>>(), Vec::new());
         for (to, flow) in flows.iter().enumerate() {
-            let needed = flow.links.needs.iter().filter_map(|name| flows.iter().position(|flow| flow.name == name));
-            edges.extend(needed.map(|from| Edge { from, to, is_wide: false }));
+            let needed = flow
+                .links
+                .needs
+                .iter()
+                .filter_map(|name| flows.iter().position(|flow| flow.name == name));
+            edges.extend(needed.map(|from| Edge {
+                from,
+                to,
+                is_wide: false,
+            }));
             for source in &flow.links.sources {
-                let known = nodes[flows.len()..].iter().position(|node| node.lines[0] == *source);
+                let known = nodes[flows.len()..]
+                    .iter()
+                    .position(|node| node.lines[0] == *source);
                 let from = known.map_or(nodes.len(), |known| flows.len() + known);
                 if known.is_none() {
-                    nodes.push(Node { class: "file", lines: vec![source.clone()], ..Node::default() });
+                    nodes.push(Node {
+                        class: "file",
+                        lines: vec![source.clone()],
+                        ..Node::default()
+                    });
                 }
-                edges.push(Edge { from, to, is_wide: false });
+                edges.push(Edge {
+                    from,
+                    to,
+                    is_wide: false,
+                });
             }
         }
-        Self { title: "Cascade".into(), is_sideways: true, nodes, edges }
+        Self {
+            title: "Cascade".into(),
+            is_sideways: true,
+            nodes,
+            edges,
+        }
     }
 
     pub(crate) fn steps(flow: &str, steps: &[LogicalStep]) -> Self {
         let node = |LogicalStep { step, .. }: &LogicalStep| {
             let (verb, details) = step.split_once(' ').unwrap_or((step, ""));
-            let class = if matches!(verb, "read" | "write" | "trap") { "file" } else { "step" };
+            let class = if matches!(verb, "read" | "write" | "trap") {
+                "file"
+            } else {
+                "step"
+            };
             let lines = Vec::from_iter((!details.is_empty()).then(|| details.into()));
-            Node { class, title: verb.into(), lines, ..Node::default() }
+            Node {
+                class,
+                title: verb.into(),
+                lines,
+                ..Node::default()
+            }
         };
-        let edges = steps
-            .iter()
-            .flat_map(|step| step.inputs.iter().map(|input| Edge { from: input - 1, to: step.id - 1, is_wide: false }));
+        let edges = steps.iter().flat_map(|step| {
+            step.inputs.iter().map(|input| Edge {
+                from: input - 1,
+                to: step.id - 1,
+                is_wide: false,
+            })
+        });
         let nodes = steps.iter().map(node).collect();
-        Self { title: format!("Steps of {flow}"), is_sideways: false, nodes, edges: edges.collect() }
+        Self {
+            title: format!("Steps of {flow}"),
+            is_sideways: false,
+            nodes,
+            edges: edges.collect(),
+        }
     }
 
     pub(crate) fn stages(flow: &str, stages: &[Stage]) -> Self {
@@ -101,9 +142,21 @@ impl Graph {
         };
         let mut edges = Vec::new();
         for (to, stage) in stages.iter().enumerate() {
-            let inputs = stage.depends_on.iter().filter_map(|id| stages.iter().position(|stage| stage.id == *id));
-            edges.extend(inputs.map(|from| Edge { from, to, is_wide: stages[from].is_wide }));
+            let inputs = stage
+                .depends_on
+                .iter()
+                .filter_map(|id| stages.iter().position(|stage| stage.id == *id));
+            edges.extend(inputs.map(|from| Edge {
+                from,
+                to,
+                is_wide: stages[from].is_wide,
+            }));
         }
-        Self { title: format!("Stages of {flow}"), is_sideways: false, nodes: stages.iter().map(node).collect(), edges }
+        Self {
+            title: format!("Stages of {flow}"),
+            is_sideways: false,
+            nodes: stages.iter().map(node).collect(),
+            edges,
+        }
     }
 }

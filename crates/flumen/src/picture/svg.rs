@@ -70,13 +70,20 @@ impl Sheet {
             let (mut left, mut height) = (MARGIN, 0.0);
             for panel in row.iter().map(Panel::of) {
                 let across = panel.size.0.max(width_of(&panel.title) * 1.2);
-                (width, height) = (f64::max(width, left + across), f64::max(height, panel.size.1));
+                (width, height) = (
+                    f64::max(width, left + across),
+                    f64::max(height, panel.size.1),
+                );
                 panels.push(((left, top + HEADING), panel));
                 left += across + 2.5 * MARGIN;
             }
             top += HEADING + height + 2.0 * MARGIN;
         }
-        Self { size: (width.ceil() + MARGIN, top - MARGIN), panels, stands_alone: true }
+        Self {
+            size: (width.ceil() + MARGIN, top - MARGIN),
+            panels,
+            stands_alone: true,
+        }
     }
 
     /// A part of a page that has [`STYLE`].
@@ -85,7 +92,11 @@ impl Sheet {
         const EDGE: f64 = 4.0;
         let panel = Panel::of(graph);
         let size = (panel.size.0 + 2.0 * EDGE, panel.size.1 + 2.0 * EDGE);
-        Self { size, panels: vec![((EDGE, EDGE), panel)], stands_alone: false }
+        Self {
+            size,
+            panels: vec![((EDGE, EDGE), panel)],
+            stands_alone: false,
+        }
     }
 }
 
@@ -106,45 +117,102 @@ impl Panel {
             30.0
         };
         let sizes: Vec<Point> = labels.iter().map(|label| label.size).collect();
-        let Layout { size, corners, routes } = layout(graph, &sizes, gap);
+        let Layout {
+            size,
+            corners,
+            routes,
+        } = layout(graph, &sizes, gap);
         let boxes: Vec<(Point, Label)> = corners.into_iter().zip(labels).collect();
-        let arrows = graph.edges.iter().zip(routes).map(|(&Edge { from, to, is_wide }, route)| match has_tracks {
-            true => {
-                (if is_wide { "wide" } else { "narrow" }, between_tracks(&boxes[from], &route, &boxes[to], is_wide))
-            }
-            false => ("arrow", arrow(&boxes[from], &route, &boxes[to], graph.is_sideways)),
-        });
+        let arrows = graph
+            .edges
+            .iter()
+            .zip(routes)
+            .map(|(&Edge { from, to, is_wide }, route)| match has_tracks {
+                true => (
+                    if is_wide { "wide" } else { "narrow" },
+                    between_tracks(&boxes[from], &route, &boxes[to], is_wide),
+                ),
+                false => (
+                    "arrow",
+                    arrow(&boxes[from], &route, &boxes[to], graph.is_sideways),
+                ),
+            });
         let caption = |edge: &Edge| {
             let ((x, y), start) = &boxes[edge.from];
-            ((x + start.indent, y + start.size.1 + LINE), if edge.is_wide { "wide" } else { "narrow" })
+            (
+                (x + start.indent, y + start.size.1 + LINE),
+                if edge.is_wide { "wide" } else { "narrow" },
+            )
         };
-        let mut captions: Vec<_> = graph.edges.iter().filter(|_| has_tracks).map(caption).collect();
+        let mut captions: Vec<_> = graph
+            .edges
+            .iter()
+            .filter(|_| has_tracks)
+            .map(caption)
+            .collect();
         captions.dedup();
-        Self { title: printable(&graph.title).into(), size, arrows: arrows.collect(), captions, boxes }
+        Self {
+            title: printable(&graph.title).into(),
+            size,
+            arrows: arrows.collect(),
+            captions,
+            boxes,
+        }
     }
 }
 
 impl Label {
     fn of(node: &Node) -> Self {
-        let tracks: Vec<f64> = (0..node.tracks.min(MOST_TRACKS)).map(|track| TRACK * (track + 1) as f64).collect();
+        let tracks: Vec<f64> = (0..node.tracks.min(MOST_TRACKS))
+            .map(|track| TRACK * (track + 1) as f64)
+            .collect();
         let indent = tracks.last().map_or(PADDING, |last| last + TRACK);
         let title = truncate_str(&printable(&node.title), MOST_COLUMNS, "…").into_owned();
-        let (mut rows, mut bottom) = (Vec::new(), PADDING / 2.0 + if title.is_empty() { 0.0 } else { LINE });
+        let (mut rows, mut bottom) = (
+            Vec::new(),
+            PADDING / 2.0 + if title.is_empty() { 0.0 } else { LINE },
+        );
         for line in &node.lines {
             for (place, text) in wrap(&printable(line)).into_iter().enumerate() {
-                rows.push(Row { y: bottom + LINE / 2.0, text, is_first: place == 0 });
+                rows.push(Row {
+                    y: bottom + LINE / 2.0,
+                    text,
+                    is_first: place == 0,
+                });
                 bottom += LINE;
             }
         }
-        let heading = width_of(&title) + width_of(&node.aside) + if node.aside.is_empty() { 0.0 } else { 2.0 * LETTER };
-        let widest = rows.iter().map(|row| width_of(&row.text)).fold(heading, f64::max);
-        let is_cut = rows.iter().map(|row| &row.text).chain([&title]).any(|text| text.ends_with('…'));
-        let whole =
-            || [&node.title].into_iter().chain(&node.lines).map(|line| printable(line)).collect::<Vec<_>>().join("\n");
+        let heading = width_of(&title)
+            + width_of(&node.aside)
+            + if node.aside.is_empty() {
+                0.0
+            } else {
+                2.0 * LETTER
+            };
+        let widest = rows
+            .iter()
+            .map(|row| width_of(&row.text))
+            .fold(heading, f64::max);
+        let is_cut = rows
+            .iter()
+            .map(|row| &row.text)
+            .chain([&title])
+            .any(|text| text.ends_with('…'));
+        let whole = || {
+            [&node.title]
+                .into_iter()
+                .chain(&node.lines)
+                .map(|line| printable(line))
+                .collect::<Vec<_>>()
+                .join("\n")
+        };
         Self {
             class: node.class,
             // Even, so that its middle falls on a pixel.
-            size: (((indent + widest + PADDING) / 2.0).ceil() * 2.0, bottom + PADDING / 2.0),
+            size: (
+                ((indent + widest + PADDING) / 2.0).ceil() * 2.0,
+                bottom + PADDING / 2.0,
+            ),
             tooltip: is_cut.then(whole),
             aside: node.aside.clone(),
             link: node.link.clone(),
@@ -165,7 +233,10 @@ fn wrap(line: &str) -> Vec<String> {
     let (mut rows, mut rest) = (Vec::new(), line.to_owned());
     while measure_text_width(&rest) > MOST_COLUMNS && rows.len() + 1 < MOST_WRAPS {
         let fitting = truncate_str(&rest, MOST_COLUMNS, "").len();
-        let end = rest[..fitting].rfind(' ').filter(|&space| space > fitting / 3).unwrap_or(fitting);
+        let end = rest[..fitting]
+            .rfind(' ')
+            .filter(|&space| space > fitting / 3)
+            .unwrap_or(fitting);
         rows.push(rest[..end].to_owned());
         rest = format!("  {}", rest[end..].trim_start());
     }
@@ -174,7 +245,12 @@ fn wrap(line: &str) -> Vec<String> {
 }
 
 /// From the middle of one box's side to that of the next, with a head.
-fn arrow((from, start): &(Point, Label), route: &[Point], (to, end): &(Point, Label), is_sideways: bool) -> String {
+fn arrow(
+    (from, start): &(Point, Label),
+    route: &[Point],
+    (to, end): &(Point, Label),
+    is_sideways: bool,
+) -> String {
     let (start, end, head) = match is_sideways {
         true => (
             (from.0 + start.size.0, from.1 + start.size.1 / 2.0),
@@ -200,9 +276,21 @@ fn between_tracks(
     let mut path = String::new();
     for (sender, start_x) in start.tracks.iter().enumerate() {
         let own = sender.min(end.tracks.len().saturating_sub(1));
-        for (_, end_x) in end.tracks.iter().enumerate().filter(|(receiver, _)| is_wide || *receiver == own) {
-            path +=
-                &curve(&[&[(from.0 + start_x, from.1 + start.size.1)], route, &[(to.0 + end_x, to.1)]].concat(), false);
+        for (_, end_x) in end
+            .tracks
+            .iter()
+            .enumerate()
+            .filter(|(receiver, _)| is_wide || *receiver == own)
+        {
+            path += &curve(
+                &[
+                    &[(from.0 + start_x, from.1 + start.size.1)],
+                    route,
+                    &[(to.0 + end_x, to.1)],
+                ]
+                .concat(),
+                false,
+            );
         }
     }
     path
@@ -210,10 +298,16 @@ fn between_tracks(
 
 /// Through the points, leaving and reaching each in the graph's direction.
 fn curve(points: &[Point], is_sideways: bool) -> String {
-    let bends =
-        points.array_windows().map(|&[(x0, y0), (x1, y1)]| match (is_sideways, x0.midpoint(x1), y0.midpoint(y1)) {
+    let bends = points.array_windows().map(|&[(x0, y0), (x1, y1)]| {
+        match (is_sideways, x0.midpoint(x1), y0.midpoint(y1)) {
             (true, x, _) => format!("C{x} {y0} {x} {y1} {x1} {y1}"),
             (false, _, y) => format!("C{x0} {y} {x1} {y} {x1} {y1}"),
-        });
-    points.iter().take(1).map(|(x, y)| format!("M{x} {y}")).chain(bends).collect()
+        }
+    });
+    points
+        .iter()
+        .take(1)
+        .map(|(x, y)| format!("M{x} {y}"))
+        .chain(bends)
+        .collect()
 }

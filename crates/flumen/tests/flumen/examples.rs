@@ -19,20 +19,36 @@ examples! {
 }
 
 fn engine() -> Engine {
-    Engine::with(Settings { parallelism: 4, ..Settings::default() }).unwrap()
+    Engine::with(Settings {
+        parallelism: 4,
+        ..Settings::default()
+    })
+    .unwrap()
 }
 
 #[test]
 fn word_count_has_two_stages() {
     let counts = word_count::counts(&word_count::poem());
     assert_eq!(
-        counts.top(2, ["n desc"]).collect::<(String, u32)>(&engine()).unwrap(),
+        counts
+            .top(2, ["n desc"])
+            .collect::<(String, u32)>(&engine())
+            .unwrap(),
         [("the".into(), 4), ("river".into(), 3)]
     );
-    let folder = Sink::new("counts/", WriteOptions { format: Some("csv".into()), ..WriteOptions::default() });
+    let folder = Sink::new(
+        "counts/",
+        WriteOptions {
+            format: Some("csv".into()),
+            ..WriteOptions::default()
+        },
+    );
     let stages = counts.write(folder).explain(&engine()).unwrap().stages;
     assert_eq!(
-        stages.iter().map(|stage| (stage.tasks, stage.depends_on.clone())).collect::<Vec<_>>(),
+        stages
+            .iter()
+            .map(|stage| (stage.tasks, stage.depends_on.clone()))
+            .collect::<Vec<_>>(),
         [(4, vec![]), (4, vec![1])]
     );
 }
@@ -40,31 +56,59 @@ fn word_count_has_two_stages() {
 #[test]
 fn tf_idf_finds_each_documents_own_word() {
     let best: Vec<(String, String, f64)> = tf_idf::keywords().collect(&engine()).unwrap();
-    assert_eq!(best.iter().map(|(_, word, _)| word.as_str()).collect::<Vec<_>>(), ["silt", "snow", "tide"]);
+    assert_eq!(
+        best.iter()
+            .map(|(_, word, _)| word.as_str())
+            .collect::<Vec<_>>(),
+        ["silt", "snow", "tide"]
+    );
     assert!((best[0].2 - 2.0 / 6.0 * 3f64.ln()).abs() < 1e-12);
 }
 
 #[test]
 fn sessions_end_after_half_an_hour() {
-    let sessions: Vec<(String, i64, i64)> =
-        sessions::sessions().select(["visitor", "seconds", "pages"]).collect(&engine()).unwrap();
-    assert_eq!(sessions, [("10.0.0.1".into(), 1260, 3), ("10.0.0.1".into(), 0, 1), ("10.0.0.2".into(), 30, 2)]);
+    let sessions: Vec<(String, i64, i64)> = sessions::sessions()
+        .select(["visitor", "seconds", "pages"])
+        .collect(&engine())
+        .unwrap();
+    assert_eq!(
+        sessions,
+        [
+            ("10.0.0.1".into(), 1260, 3),
+            ("10.0.0.1".into(), 0, 1),
+            ("10.0.0.2".into(), 30, 2)
+        ]
+    );
 }
 
 #[test]
 fn median_is_an_aggregator() {
     assert_eq!(
-        median::medians().collect::<(String, f64)>(&engine()).unwrap(),
+        median::medians()
+            .collect::<(String, f64)>(&engine())
+            .unwrap(),
         [("/cart".into(), 35.0), ("/home".into(), 12.0)]
     );
 }
 
 #[test]
 fn pagerank_converges() {
-    let ranks: Vec<(String, f64)> = pagerank::ranks(&engine()).unwrap().collect(&engine()).unwrap();
-    assert_eq!(ranks.iter().map(|(page, _)| page.as_str()).collect::<String>(), "cabd");
+    let ranks: Vec<(String, f64)> = pagerank::ranks(&engine())
+        .unwrap()
+        .collect(&engine())
+        .unwrap();
+    assert_eq!(
+        ranks
+            .iter()
+            .map(|(page, _)| page.as_str())
+            .collect::<String>(),
+        "cabd"
+    );
     assert!(
-        ranks.iter().zip([1.577, 1.490, 0.783, 0.15]).all(|((_, rank), exact)| (rank - exact).abs() < 0.02),
+        ranks
+            .iter()
+            .zip([1.577, 1.490, 0.783, 0.15])
+            .all(|((_, rank), exact)| (rank - exact).abs() < 0.02),
         "{ranks:?}"
     );
 }

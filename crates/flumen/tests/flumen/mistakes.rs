@@ -39,41 +39,70 @@ fn each_kind_of_mistake_in_a_step() {
         ("derive: {x: '2024-07-01'}", "would be a subtraction"),
         ("derive: {x: '007'}", "without its zeros"),
         ("filter: city in (select city from 'in.csv')", "`sql` step"),
-        ("write: {path: x.csv, delimiter: ,}", "`delimiter` has no value"),
+        (
+            "write: {path: x.csv, delimiter: ,}",
+            "`delimiter` has no value",
+        ),
         ("write: {<<: {format: csv}, path: x.csv}", "merge key"),
         ("derive: {x: city + 1}", "`city` is text"),
         ("derive: {x: sum(high)}", "OVER ()"),
         ("cast: {high: decimal(9,2)}", "quote the whole value"),
         ("cast: {high: flaot}", "did you mean `float`"),
         ("cast: {high: date}", "cannot be cast"),
-        ("group: {by: [city], agregate: {n: count(*)}}", "did you mean `aggregate`"),
-        ("group: {by: [city], aggregate: {x: high}}", "add it to `by`"),
-        ("group: {aggregate: {x: sum(city)}}", "`sum` takes numbers, not text"),
+        (
+            "group: {by: [city], agregate: {n: count(*)}}",
+            "did you mean `aggregate`",
+        ),
+        (
+            "group: {by: [city], aggregate: {x: high}}",
+            "add it to `by`",
+        ),
+        (
+            "group: {aggregate: {x: sum(city)}}",
+            "`sum` takes numbers, not text",
+        ),
         ("rename: {city: high}", "two fields would be named `high`"),
         ("drop: [city, high]", "no field would be left"),
         ("limit: -1", "a whole number"),
         ("sample: {fraction: 10}", "between 0 and 1"),
-        ("parse: {field: city, pattern: '(?<a>'}", "not a regular expression"),
+        (
+            "parse: {field: city, pattern: '(?<a>'}",
+            "not a regular expression",
+        ),
         ("split: {field: city, as: x}", "either `on` or `pattern`"),
         ("explode: city", "not a list"),
-        ("join: {with: [{read: in.csv}], on: [city], how: outer}", "unknown value `outer`"),
-        ("join: {with: nowhere, on: [city]}", "unknown pipe `nowhere`"),
+        (
+            "join: {with: [{read: in.csv}], on: [city], how: outer}",
+            "unknown value `outer`",
+        ),
+        (
+            "join: {with: nowhere, on: [city]}",
+            "unknown pipe `nowhere`",
+        ),
         ("sql: SELECT * FROM imput", "unknown pipe `imput`"),
         ("apply: {op: magic}", "unknown operation `magic`"),
         ("read: in.csv", "would drop the rows"),
         ("write: in.csv", "what this flow reads"),
         ("write: out.docx", "docx"),
-        ("trap: {path: bad.csv, max: many}", "neither a count nor a share"),
+        (
+            "trap: {path: bad.csv, max: many}",
+            "neither a count nor a share",
+        ),
     ] {
-        project().flow(&["read: in.csv", step, "write: out.csv"]).refuses(&["run"], 2, &["flumen.yaml:4:", words]);
+        project()
+            .flow(&["read: in.csv", step, "write: out.csv"])
+            .refuses(&["run"], 2, &["flumen.yaml:4:", words]);
     }
 }
 
 #[test]
 fn each_kind_of_mistake_in_a_file() {
-    let doubling: String =
-        (0..40).map(|level| format!("  p{level}: [{{use: p{0}}}, {{use: p{0}}}]\n", level + 1)).collect();
-    let repeating: String = (0..40).map(|level| format!("a{}: &a{0} [*a{level}, *a{level}]\n", level + 1)).collect();
+    let doubling: String = (0..40)
+        .map(|level| format!("  p{level}: [{{use: p{0}}}, {{use: p{0}}}]\n", level + 1))
+        .collect();
+    let repeating: String = (0..40)
+        .map(|level| format!("a{}: &a{0} [*a{level}, *a{level}]\n", level + 1))
+        .collect();
     for (file, words) in [
         ("flows:\n\tmain: []", "not valid YAML"),
         ("flow: {}", "did you mean `flows`"),
@@ -81,34 +110,73 @@ fn each_kind_of_mistake_in_a_file() {
         ("flows: {a: [{read: in.csv}]}", "does not end in a `write`"),
         ("flows: {a: [{write: out.csv}]}", "has no rows"),
         ("flows:\n  a: []\n  a: []", "`a` is given twice"),
-        ("pipes: {p: [{use: q}], q: [{use: p}]}\nflows: {a: [{use: p}]}", "cycle: p → q → p"),
-        ("params: {c: a}\nflows: {a: [{read: in.csv}, {filter: city = '$c'}, {write: o.csv}]}", "without quotes"),
-        ("pipes: {p: [{limit: $most}]}\nflows: {a: [{read: in.csv}, {use: {pipe: p, with: {mots: 1}}}]}", "`most`"),
-        ("state: s\nflows: {a: [{read: s/}, {write: o.csv}]}", "state as data"),
+        (
+            "pipes: {p: [{use: q}], q: [{use: p}]}\nflows: {a: [{use: p}]}",
+            "cycle: p → q → p",
+        ),
+        (
+            "params: {c: a}\nflows: {a: [{read: in.csv}, {filter: city = '$c'}, {write: o.csv}]}",
+            "without quotes",
+        ),
+        (
+            "pipes: {p: [{limit: $most}]}\nflows: {a: [{read: in.csv}, {use: {pipe: p, with: {mots: 1}}}]}",
+            "`most`",
+        ),
+        (
+            "state: s\nflows: {a: [{read: s/}, {write: o.csv}]}",
+            "state as data",
+        ),
         ("include: [absent.yaml]", "no file matches"),
         (
-            &format!("pipes:\n{doubling}  p40: [{{limit: 1}}]\nflows: {{a: [{{read: in.csv}}, {{use: p0}}]}}"),
+            &format!(
+                "pipes:\n{doubling}  p40: [{{limit: 1}}]\nflows: {{a: [{{read: in.csv}}, {{use: p0}}]}}"
+            ),
             "over 100000 steps",
         ),
         (&format!("a0: &a0 x\n{repeating}"), "1000000 values"),
-        (&format!("flows: {{a: [{{read: in.csv}}, {{filter: 0 < 1{}}}]}}", " + 1".repeat(300)), "nested too deeply"),
+        (
+            &format!(
+                "flows: {{a: [{{read: in.csv}}, {{filter: 0 < 1{}}}]}}",
+                " + 1".repeat(300)
+            ),
+            "nested too deeply",
+        ),
     ] {
-        project().put("flumen.yaml", file).refuses(&["run"], 2, &[words]);
+        project()
+            .put("flumen.yaml", file)
+            .refuses(&["run"], 2, &[words]);
     }
 }
 
 #[test]
 fn all_mistakes_of_form_come_at_once() {
-    let steps = ["read: {path: in.csv, delimeter: ';'}", "limit: few", "use: nowhere", "write: out.csv"];
-    project().flow(&steps).refuses(&["run"], 2, &["flumen.yaml:3:28", "flumen.yaml:4:14", "flumen.yaml:5:12"]);
-    assert!(project().flow(&steps).attempt(&["run", "--json"]).stdout.contains("\"error\": \"unknown pipe"));
+    let steps = [
+        "read: {path: in.csv, delimeter: ';'}",
+        "limit: few",
+        "use: nowhere",
+        "write: out.csv",
+    ];
+    project().flow(&steps).refuses(
+        &["run"],
+        2,
+        &["flumen.yaml:3:28", "flumen.yaml:4:14", "flumen.yaml:5:12"],
+    );
+    assert!(
+        project()
+            .flow(&steps)
+            .attempt(&["run", "--json"])
+            .stdout
+            .contains("\"error\": \"unknown pipe")
+    );
 }
 
 #[test]
 fn a_file_as_windows_saves_it() {
-    let text =
-        "\u{feff}flows:\r\n  main:\r\n    - read: in.csv\r\n    - derive: {größe: high}\r\n    - write: out.csv\r\n";
-    for bytes in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+    let text = "\u{feff}flows:\r\n  main:\r\n    - read: in.csv\r\n    - derive: {größe: high}\r\n    - write: out.csv\r\n";
+    for bytes in [
+        text.as_bytes().to_vec(),
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ] {
         let project = project();
         project.put("flumen.yaml", bytes).flumen(&["run"]);
         assert_eq!(project.text("out.csv"), "city,high,größe\na,1,1\n");
@@ -117,6 +185,12 @@ fn a_file_as_windows_saves_it() {
 
 #[test]
 fn a_password_in_the_file_is_not_shown() {
-    let ended = project().flow(&["read: ftp://me:hunter2@127.0.0.1:1/x.csv", "write: out.csv"]).attempt(&["run"]);
-    assert!(ended.stderr.contains("ftp://me:*******@") && !ended.stderr.contains("hunter2"), "{}", ended.stderr);
+    let ended = project()
+        .flow(&["read: ftp://me:hunter2@127.0.0.1:1/x.csv", "write: out.csv"])
+        .attempt(&["run"]);
+    assert!(
+        ended.stderr.contains("ftp://me:*******@") && !ended.stderr.contains("hunter2"),
+        "{}",
+        ended.stderr
+    );
 }

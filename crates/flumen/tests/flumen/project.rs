@@ -39,8 +39,12 @@ impl Project {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_flumen"));
-        command.args(arguments).current_dir(self.root()).env_remove("RUST_BACKTRACE");
-        let runs = matches!(arguments[0], "run" | "sql" | "verify") && !arguments.contains(&"--cluster");
+        command
+            .args(arguments)
+            .current_dir(self.root())
+            .env_remove("RUST_BACKTRACE");
+        let runs =
+            matches!(arguments[0], "run" | "sql" | "verify") && !arguments.contains(&"--cluster");
         if let (true, Ok(cluster)) = (runs, std::env::var("FLUMEN_TEST_CLUSTER")) {
             command.args(["--cluster", &cluster]);
         }
@@ -50,8 +54,11 @@ impl Project {
     pub fn attempt(&self, arguments: &[&str]) -> Ended {
         let output = self.command(arguments).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        let ended =
-            Ended { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) };
+        let ended = Ended {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        };
         assert!(!ended.stderr.contains("panicked"), "{}", ended.stderr);
         ended
     }
@@ -67,7 +74,10 @@ impl Project {
             .current_dir(self.root())
             .output()
             .unwrap();
-        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+        (
+            output.status.code().unwrap(),
+            String::from_utf8(output.stdout).unwrap(),
+        )
     }
 
     /// Runs a command that must succeed, and returns what it printed.
@@ -89,7 +99,11 @@ impl Project {
         let ended = self.attempt(arguments);
         assert_eq!(ended.status, status, "{}", ended.stderr);
         for word in words {
-            assert!(ended.stderr.contains(word), "no {word:?} in:\n{}", ended.stderr);
+            assert!(
+                ended.stderr.contains(word),
+                "no {word:?} in:\n{}",
+                ended.stderr
+            );
         }
     }
 
@@ -104,10 +118,26 @@ impl Project {
 
     /// The data files under a folder, in path order.
     pub fn parts(&self, folder: impl AsRef<Path>) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.root().join(folder)).unwrap().map(|entry| entry.unwrap().path());
-        let shown = entries.filter(|path| !path.file_name().unwrap().to_str().unwrap().starts_with(['.', '_']));
-        let mut parts: Vec<PathBuf> =
-            shown.flat_map(|path| if path.is_dir() { self.parts(path) } else { vec![path] }).collect();
+        let entries = fs::read_dir(self.root().join(folder))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        let shown = entries.filter(|path| {
+            !path
+                .file_name()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .starts_with(['.', '_'])
+        });
+        let mut parts: Vec<PathBuf> = shown
+            .flat_map(|path| {
+                if path.is_dir() {
+                    self.parts(path)
+                } else {
+                    vec![path]
+                }
+            })
+            .collect();
         parts.sort();
         parts
     }

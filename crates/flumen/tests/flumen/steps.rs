@@ -13,7 +13,9 @@ id,Shop,amount,day,tags
 
 fn project() -> Project {
     let project = Project::new();
-    project.put("orders.csv", ORDERS).put("shops.csv", "shop,id,town\nnorth,10,Ashby\nwest,11,Corvo\n");
+    project
+        .put("orders.csv", ORDERS)
+        .put("shops.csv", "shop,id,town\nnorth,10,Ashby\nwest,11,Corvo\n");
     project
 }
 
@@ -24,14 +26,21 @@ fn gives(steps: &[&str], expected: &str) {
         let project = project();
         project.flow(&[&["read: orders.csv"], steps, &["write: out.csv"]].concat());
         project.flumen(&["run", "--parallelism", parallelism]);
-        assert_eq!(project.text("out.csv").trim_end().replace('\n', " | "), expected, "at parallelism {parallelism}");
+        assert_eq!(
+            project.text("out.csv").trim_end().replace('\n', " | "),
+            expected,
+            "at parallelism {parallelism}"
+        );
     }
 }
 
 #[test]
 fn derive_appends_or_replaces_in_place_and_sees_earlier_fields() {
-    let steps =
-        ["derive: {amount: amount * 2, half: amount / 4, ID: -id}", "drop: [day, tags, shop]", "filter: id > -3"];
+    let steps = [
+        "derive: {amount: amount * 2, half: amount / 4, ID: -id}",
+        "drop: [day, tags, shop]",
+        "filter: id > -3",
+    ];
     gives(&steps, "ID,amount,half | -1,19.00,4.75 | -2,6.00,1.5");
 }
 
@@ -46,7 +55,10 @@ fn windows_keep_input_order_and_break_ties_by_it() {
 
 #[test]
 fn rename_may_swap() {
-    gives(&["rename: {id: day, day: id}", "select: [day]", "limit: 1"], "day | 1");
+    gives(
+        &["rename: {id: day, day: id}", "select: [day]", "limit: 1"],
+        "day | 1",
+    );
 }
 
 #[test]
@@ -56,14 +68,21 @@ fn cast_finds_a_decimals_scale() {
         "cast: {x: decimal, id: float, day: timestamp}",
         "select: [x, id]",
     ];
-    gives(&steps, "x,id | 2.000,1.0 | 2.000,2.0 | 2.000,3.0 | 0.125,4.0 | 2.000,5.0");
+    gives(
+        &steps,
+        "x,id | 2.000,1.0 | 2.000,2.0 | 2.000,3.0 | 0.125,4.0 | 2.000,5.0",
+    );
 }
 
 #[test]
 fn parse_types_its_groups() {
     let parse = r"parse: {field: day, pattern: '^(?<year>\d+)-0?(?<month>\d+)(?<first>-01$)?', types: {month: int}}";
     gives(
-        &[parse, "filter: month < 3 and id < 3", "select: [year, month, first]"],
+        &[
+            parse,
+            "filter: month < 3 and id < 3",
+            "select: [year, month, first]",
+        ],
         "year,month,first | 2024,1, | 2024,2,-01",
     );
 }
@@ -71,38 +90,98 @@ fn parse_types_its_groups() {
 #[test]
 fn split_and_explode() {
     let expected = "id,tag | 1,a | 1,b | 2,b | 4,c | 4,a | 5,a";
-    gives(&["split: {field: tags, on: ' ', as: tag}", "select: [id, tag]"], expected);
-    gives(&[r"split: {field: tags, pattern: '\s+|$', as: tag}", "select: [id, tag]"], expected);
     gives(
-        &["derive:\n        tag: string_to_array(tags, ' ')", "explode: tag", "filter: tag <> ''", "select: [id, tag]"],
+        &[
+            "split: {field: tags, on: ' ', as: tag}",
+            "select: [id, tag]",
+        ],
+        expected,
+    );
+    gives(
+        &[
+            r"split: {field: tags, pattern: '\s+|$', as: tag}",
+            "select: [id, tag]",
+        ],
+        expected,
+    );
+    gives(
+        &[
+            "derive:\n        tag: string_to_array(tags, ' ')",
+            "explode: tag",
+            "filter: tag <> ''",
+            "select: [id, tag]",
+        ],
         expected,
     );
 }
 
 #[test]
 fn unpivot_meets_in_one_type() {
-    let steps = ["limit: 2", "select: [shop, id, amount]", "unpivot: {except: [shop], name: what}"];
-    gives(&steps, "Shop,what,value | north,id,1.00 | north,amount,9.50 | south,id,2.00 | south,amount,3.00");
+    let steps = [
+        "limit: 2",
+        "select: [shop, id, amount]",
+        "unpivot: {except: [shop], name: what}",
+    ];
+    gives(
+        &steps,
+        "Shop,what,value | north,id,1.00 | north,amount,9.50 | south,id,2.00 | south,amount,3.00",
+    );
 }
 
 #[test]
 fn group_is_sorted_by_key_with_nulls_last() {
     let group = "group:\n        by: [shop]\n        aggregate:\n          mean: sum(amount) / count(*)\n          ids: string_agg(cast(id as text), '+')";
-    gives(&[group], "Shop,mean,ids | north,6.333333333333333,1+3+5 | south,3.0,2 | ,7.25,4");
-    gives(&["filter: id > 9", "group: {aggregate: {n: count(*), total: sum(amount)}}"], "n,total | 0,");
+    gives(
+        &[group],
+        "Shop,mean,ids | north,6.333333333333333,1+3+5 | south,3.0,2 | ,7.25,4",
+    );
+    gives(
+        &[
+            "filter: id > 9",
+            "group: {aggregate: {n: count(*), total: sum(amount)}}",
+        ],
+        "n,total | 0,",
+    );
 }
 
 #[test]
 fn top_distinct_and_sort_break_ties_by_input_order() {
-    gives(&["top: {count: 1, by: [shop], order: [amount desc]}", "select: [id]"], "id | 1 | 2 | 4");
-    gives(&["sort: [id desc]", "distinct: [shop]", "sort: [id]", "select: [id]"], "id | 2 | 4 | 5");
-    gives(&["select: [day]", "distinct: []", "group: {aggregate: {n: count(*)}}"], "n | 4");
-    gives(&["sort: [amount desc]", "select: [id]"], "id | 1 | 5 | 4 | 2 | 3");
+    gives(
+        &[
+            "top: {count: 1, by: [shop], order: [amount desc]}",
+            "select: [id]",
+        ],
+        "id | 1 | 2 | 4",
+    );
+    gives(
+        &[
+            "sort: [id desc]",
+            "distinct: [shop]",
+            "sort: [id]",
+            "select: [id]",
+        ],
+        "id | 2 | 4 | 5",
+    );
+    gives(
+        &[
+            "select: [day]",
+            "distinct: []",
+            "group: {aggregate: {n: count(*)}}",
+        ],
+        "n | 4",
+    );
+    gives(
+        &["sort: [amount desc]", "select: [id]"],
+        "id | 1 | 5 | 4 | 2 | 3",
+    );
 }
 
 #[test]
 fn crosstab_leaves_empty_cells_null() {
-    let steps = ["derive: {month: extract(month from day)}", "crosstab: {by: [month], column: shop, value: count(*)}"];
+    let steps = [
+        "derive: {month: extract(month from day)}",
+        "crosstab: {by: [month], column: shop, value: count(*)}",
+    ];
     gives(&steps, "month,north,south,null | 1,1,, | 2,1,1,1 | 3,1,,");
 }
 
@@ -118,21 +197,52 @@ fn join_merges_keys_and_suffixes_other_clashes() {
 #[test]
 fn merge_matches_fields_by_name() {
     gives(
-        &["select: [id, shop]", "limit: 1", "merge: [[{read: shops.csv}]]"],
+        &[
+            "select: [id, shop]",
+            "limit: 1",
+            "merge: [[{read: shops.csv}]]",
+        ],
         "id,Shop,town | 1,north, | 10,north,Ashby | 11,west,Corvo",
     );
-    let renamed = ["read: orders.csv", "merge: [[{read: shops.csv}]]", "write: out.csv"];
-    project().flow(&renamed).refuses(&["run"], 1, &["`amount`", "`town`", "missing: allow"]);
-    gives(&["merge: [[{read: shops.csv}]]", "group: {aggregate: {most: max(id)}}"], "most | 11");
-    gives(&["merge: {pipes: [[{read: shops.csv}]], missing: allow}", "group: {aggregate: {n: count(town)}}"], "n | 2");
+    let renamed = [
+        "read: orders.csv",
+        "merge: [[{read: shops.csv}]]",
+        "write: out.csv",
+    ];
+    project()
+        .flow(&renamed)
+        .refuses(&["run"], 1, &["`amount`", "`town`", "missing: allow"]);
+    gives(
+        &[
+            "merge: [[{read: shops.csv}]]",
+            "group: {aggregate: {most: max(id)}}",
+        ],
+        "most | 11",
+    );
+    gives(
+        &[
+            "merge: {pipes: [[{read: shops.csv}]], missing: allow}",
+            "group: {aggregate: {n: count(town)}}",
+        ],
+        "n | 2",
+    );
 }
 
 #[test]
 fn sample_draws_the_same_rows_at_any_parallelism() {
     let drawn = |seed: u8, parallelism: &str| {
         let project = Project::new();
-        project.put("in.txt", (0..4000).map(|row| format!("row {row}\n")).collect::<String>());
-        project.flow(&["read: in.txt", &format!("sample: {{fraction: 0.25, seed: {seed}}}"), "write: out.csv"]);
+        project.put(
+            "in.txt",
+            (0..4000)
+                .map(|row| format!("row {row}\n"))
+                .collect::<String>(),
+        );
+        project.flow(&[
+            "read: in.txt",
+            &format!("sample: {{fraction: 0.25, seed: {seed}}}"),
+            "write: out.csv",
+        ]);
         project.flumen(&["run", "--parallelism", parallelism]);
         project.text("out.csv")
     };
@@ -145,10 +255,22 @@ fn sample_draws_the_same_rows_at_any_parallelism() {
 #[test]
 fn partition_gives_a_folder_its_parts() {
     let project = project();
-    project.flow(&["read: orders.csv", "partition: {count: 7}", "write: {path: out/, format: jsonl}"]).flumen(&["run"]);
+    project
+        .flow(&[
+            "read: orders.csv",
+            "partition: {count: 7}",
+            "write: {path: out/, format: jsonl}",
+        ])
+        .flumen(&["run"]);
     let parts = project.parts("out");
     assert_eq!(
-        (parts.len(), parts.iter().map(|part| std::fs::read_to_string(part).unwrap().lines().count()).sum()),
+        (
+            parts.len(),
+            parts
+                .iter()
+                .map(|part| std::fs::read_to_string(part).unwrap().lines().count())
+                .sum()
+        ),
         (7, 5)
     );
 }
@@ -156,22 +278,37 @@ fn partition_gives_a_folder_its_parts() {
 #[test]
 fn command_gets_no_shell_and_its_output_gets_types() {
     gives(
-        &["select: [id, shop]", "command: {run: [sed, 's/north/$$(id);x/']}", "filter: id + 1 = 2"],
+        &[
+            "select: [id, shop]",
+            "command: {run: [sed, 's/north/$$(id);x/']}",
+            "filter: id + 1 = 2",
+        ],
         "id,Shop | 1,$(id);x",
     );
-    let failing = ["read: orders.csv", "command: {run: [sh, -c, 'echo out of cheese >&2; exit 3']}", "write: out.csv"];
-    project().flow(&failing).refuses(&["run"], 1, &["flumen.yaml:4", "out of cheese", "3"]);
-    project().flow(&["read: orders.csv", "command: {run: [./absent]}", "write: out.csv"]).refuses(
-        &["run"],
-        1,
-        &["cannot be started"],
-    );
+    let failing = [
+        "read: orders.csv",
+        "command: {run: [sh, -c, 'echo out of cheese >&2; exit 3']}",
+        "write: out.csv",
+    ];
+    project()
+        .flow(&failing)
+        .refuses(&["run"], 1, &["flumen.yaml:4", "out of cheese", "3"]);
+    project()
+        .flow(&[
+            "read: orders.csv",
+            "command: {run: [./absent]}",
+            "write: out.csv",
+        ])
+        .refuses(&["run"], 1, &["cannot be started"]);
 }
 
 #[test]
 fn pipes_take_parameters_and_files_include_others() {
     let project = project();
-    project.put("flumen.yaml", "params: {out: out, least: 3}\ninclude: [parts/*.yaml]\n");
+    project.put(
+        "flumen.yaml",
+        "params: {out: out, least: 3}\ninclude: [parts/*.yaml]\n",
+    );
     project.put(
         "parts/pipes.yaml",
         "pipes:\n  large: [{filter: amount > $least}, {select: [$field]}]\n  orders: [{read: orders.csv}]",
@@ -189,22 +326,38 @@ fn pipes_take_parameters_and_files_include_others() {
              - read: shops.csv
              - write: $out/shops.csv",
     );
-    assert_eq!(project.json(&["run", "--json", "-p", "out=o"])["flows"][1]["rows_written"], 5);
+    assert_eq!(
+        project.json(&["run", "--json", "-p", "out=o"])["flows"][1]["rows_written"],
+        5
+    );
     assert_eq!(project.text("o_ids.csv"), "id\n1\n4\n5\n");
-    assert_eq!(project.text("o/days.csv") + &project.text("o/count.csv"), "day\n2024-01-31\n2024-03-01\nn\n2\n");
+    assert_eq!(
+        project.text("o/days.csv") + &project.text("o/count.csv"),
+        "day\n2024-01-31\n2024-03-01\nn\n2\n"
+    );
 }
 
 #[test]
 fn days_are_the_timezones_and_instants_are_written_in_utc() {
     let project = Project::new();
-    project.put("in.csv", "seen\n2024-06-30T23:30:00Z\n").flow(&[
-        "read: in.csv",
-        "derive: {day: cast(seen as date)}",
-        "write: out.csv",
-    ]);
+    project
+        .put("in.csv", "seen\n2024-06-30T23:30:00Z\n")
+        .flow(&[
+            "read: in.csv",
+            "derive: {day: cast(seen as date)}",
+            "write: out.csv",
+        ]);
     project.flumen(&["run"]);
     let in_utc = project.text("out.csv");
     assert!(in_utc.ends_with(",2024-06-30\n"), "{in_utc}");
-    project.put("flumen.yaml", format!("timezone: Europe/Berlin\n{}", project.text("flumen.yaml"))).flumen(&["run"]);
-    assert_eq!(project.text("out.csv"), in_utc.replace(",2024-06-30", ",2024-07-01"));
+    project
+        .put(
+            "flumen.yaml",
+            format!("timezone: Europe/Berlin\n{}", project.text("flumen.yaml")),
+        )
+        .flumen(&["run"]);
+    assert_eq!(
+        project.text("out.csv"),
+        in_utc.replace(",2024-06-30", ",2024-07-01")
+    );
 }

@@ -5,7 +5,12 @@ use crate::kernels::separators::Separators;
 use crate::text::line_length;
 
 /// Passes the record at `start`, showing each delimiter. Returns where its line end's last byte is, if it has one.
-pub(super) fn record(text: &[u8], start: usize, dialect: &Dialect, mut visit: impl FnMut(usize)) -> Option<usize> {
+pub(super) fn record(
+    text: &[u8],
+    start: usize,
+    dialect: &Dialect,
+    mut visit: impl FnMut(usize),
+) -> Option<usize> {
     let line_end = |from: usize| line_length(&text[from..]).map(|len| from + len - 1);
     if dialect.is_comment(&text[start..]) {
         return line_end(start);
@@ -41,13 +46,23 @@ pub(super) fn find(text: &[u8], dialect: &Dialect, found: &mut Separators) {
         found.records += 1;
         start = end + 1;
     }
-    [found.returns, found.quoted, found.multiline, found.escapes, found.overruns] = [true; 5];
+    [
+        found.returns,
+        found.quoted,
+        found.multiline,
+        found.escapes,
+        found.overruns,
+    ] = [true; 5];
 }
 
 /// The spaces before a value that belong to the delimiter.
 #[inline]
 pub(super) fn padding(raw: &[u8], dialect: &Dialect) -> usize {
-    if dialect.padded { raw.iter().take_while(|byte| **byte == b' ').count() } else { 0 }
+    if dialect.padded {
+        raw.iter().take_while(|byte| **byte == b' ').count()
+    } else {
+        0
+    }
 }
 
 /// Where the quote that `text` starts with is closed.
@@ -86,7 +101,9 @@ impl<'a> Value<'a> {
 
 /// Appends the text that `inner`, from between quotes, stands for, unless that is `inner` itself. Says whether it did.
 pub(super) fn unescape(inner: &[u8], dialect: &Dialect, out: &mut Vec<u8>) -> bool {
-    let Some(quote) = dialect.quote else { return false };
+    let Some(quote) = dialect.quote else {
+        return false;
+    };
     let mut copied = 0;
     for at in memchr::memchr2_iter(quote, dialect.escape.unwrap_or(quote), inner) {
         // The byte after an escape is plain.

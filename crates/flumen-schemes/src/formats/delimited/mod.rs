@@ -19,8 +19,14 @@ pub(crate) struct Delimited {
 }
 
 impl Delimited {
-    pub const CSV: Self = Self { extensions: &["csv"], delimiter: "," };
-    pub const TSV: Self = Self { extensions: &["tsv", "tab"], delimiter: "\t" };
+    pub const CSV: Self = Self {
+        extensions: &["csv"],
+        delimiter: ",",
+    };
+    pub const TSV: Self = Self {
+        extensions: &["tsv", "tab"],
+        delimiter: "\t",
+    };
 
     fn row_encoder(&self, format: &Format) -> RowEncoder {
         RowEncoder::new(format.delimiter().unwrap_or(self.delimiter))
@@ -43,11 +49,18 @@ impl Scheme for Delimited {
             skip_given: options.skip.is_some(),
             exact: source.is_exact(),
         };
-        text::inspect(source, options, |sample, dialect| detect::layout(sample, dialect, &known))
+        text::inspect(source, options, |sample, dialect| {
+            detect::layout(sample, dialect, &known)
+        })
     }
 
     fn decoder(&self, source: &Source, layout: &Layout, split: Split) -> Result<Box<dyn Decoder>> {
-        TextDecoder::open(source, layout, &split, rows::Rows::new(layout, source.is_exact()))
+        TextDecoder::open(
+            source,
+            layout,
+            &split,
+            rows::Rows::new(layout, source.is_exact()),
+        )
     }
 
     fn encoder(&self, format: &Format, _schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
@@ -55,6 +68,9 @@ impl Scheme for Delimited {
     }
 
     fn joining(&self, format: &Format, schema: &Schema) -> Joining {
-        Joining::Concatenate(Frame { head: self.row_encoder(format).header(schema), ..Frame::default() })
+        Joining::Concatenate(Frame {
+            head: self.row_encoder(format).header(schema),
+            ..Frame::default()
+        })
     }
 }

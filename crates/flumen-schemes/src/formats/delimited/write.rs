@@ -27,12 +27,18 @@ enum Values {
 
 impl RowEncoder {
     pub fn new(delimiter: &str) -> Self {
-        Self { delimiter: delimiter.into(), lines: Lines::default(), text: Vec::new() }
+        Self {
+            delimiter: delimiter.into(),
+            lines: Lines::default(),
+            text: Vec::new(),
+        }
     }
 
     pub fn header(mut self, schema: &Schema) -> Vec<u8> {
-        let names =
-            schema.fields().iter().map(|field| self.values(StringArray::from_iter_values([field.name()]), None));
+        let names = schema
+            .fields()
+            .iter()
+            .map(|field| self.values(StringArray::from_iter_values([field.name()]), None));
         self.print(&names.collect::<Vec<_>>(), 0..1);
         self.text
     }
@@ -41,21 +47,34 @@ impl RowEncoder {
     fn need_quotes(&self, text: &StringArray) -> Vec<bool> {
         let offsets = text.value_offsets();
         let mut quoted: Vec<bool> = offsets.windows(2).map(|ends| ends[0] == ends[1]).collect();
-        let (first, bytes) = (offsets[0] as usize, &text.value_data()[..offsets[text.len()] as usize]);
+        let (first, bytes) = (
+            offsets[0] as usize,
+            &text.value_data()[..offsets[text.len()] as usize],
+        );
         for [one, other] in [[self.delimiter[0], b'"'], [b'\n', b'\r']] {
             let mut row = 0;
             for at in memchr::memchr2_iter(one, other, &bytes[first..]) {
-                row += offsets[row + 1..].iter().take_while(|end| **end as usize <= first + at).count();
+                row += offsets[row + 1..]
+                    .iter()
+                    .take_while(|end| **end as usize <= first + at)
+                    .count();
                 quoted[row] = true;
             }
         }
-        text.nulls().into_iter().flatten().zip(&mut quoted).for_each(|(valid, quoted)| *quoted &= valid);
+        text.nulls()
+            .into_iter()
+            .flatten()
+            .zip(&mut quoted)
+            .for_each(|(valid, quoted)| *quoted &= valid);
         quoted
     }
 
     /// `bare` prints the text if none of it needs quotes.
     fn values(&self, text: StringArray, bare: Option<Printer>) -> Values {
-        let (quoted, longest) = (self.need_quotes(&text), text.offsets().lengths().max().unwrap_or(0));
+        let (quoted, longest) = (
+            self.need_quotes(&text),
+            text.offsets().lengths().max().unwrap_or(0),
+        );
         match bare {
             Some(printer) if !quoted.contains(&true) => Values::Bare(printer, longest + 1),
             _ => Values::Mixed(text, quoted, 2 * longest + 2),
@@ -64,8 +83,7 @@ impl RowEncoder {
 
     fn prepare(&self, array: &ArrayRef) -> Result<Values> {
         let printer = Printer::new(array)?;
-        let usual_delimiter =
-            matches!(self.delimiter[..], [byte] if !byte.is_ascii_alphanumeric() && !b"+-.:".contains(&byte));
+        let usual_delimiter = matches!(self.delimiter[..], [byte] if !byte.is_ascii_alphanumeric() && !b"+-.:".contains(&byte));
         Ok(match printer.text() {
             None if usual_delimiter && !printer.is_nested() => Values::Bare(printer, ROOM),
             None => self.values(to_text(array)?, None),
@@ -75,13 +93,22 @@ impl RowEncoder {
 
     /// Adds the lines of the first few of `rows` to the text, and says how many.
     fn print(&mut self, columns: &[Values], rows: Range<usize>) -> usize {
-        let widths =
-            columns.iter().map(|(Values::Bare(_, widest) | Values::Mixed(.., widest))| widest + self.delimiter.len());
+        let widths = columns
+            .iter()
+            .map(|(Values::Bare(_, widest) | Values::Mixed(.., widest))| {
+                widest + self.delimiter.len()
+            });
         let count = self.lines.start(rows.len(), widths.sum());
         for (index, values) in columns.iter().enumerate() {
-            let after = if index + 1 < columns.len() { &self.delimiter[..] } else { b"\n" };
+            let after = if index + 1 < columns.len() {
+                &self.delimiter[..]
+            } else {
+                b"\n"
+            };
             match values {
-                Values::Bare(printer, widest) => printer.add_to(&mut self.lines, rows.start, *widest, after[0]),
+                Values::Bare(printer, widest) => {
+                    printer.add_to(&mut self.lines, rows.start, *widest, after[0])
+                }
                 Values::Mixed(text, quoted, _) => self.lines.append(|line, out| {
                     let row = rows.start + line;
                     if quoted[row] {
@@ -113,7 +140,11 @@ fn push_quoted(out: &mut Room<'_>, value: &[u8]) {
 
 impl Encoder for RowEncoder {
     fn encode(&mut self, rows: &RecordBatch, out: &mut (dyn Write + Send)) -> Result<()> {
-        let columns = rows.columns().iter().map(|array| self.prepare(array)).collect::<Result<Vec<_>>>()?;
+        let columns = rows
+            .columns()
+            .iter()
+            .map(|array| self.prepare(array))
+            .collect::<Result<Vec<_>>>()?;
         let mut left = 0..rows.num_rows();
         while !left.is_empty() {
             left.start += self.print(&columns, left.clone());

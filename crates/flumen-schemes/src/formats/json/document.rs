@@ -25,7 +25,11 @@ pub(super) struct Document {
 
 impl Document {
     pub fn new(layout: &Layout, objects: Objects) -> Self {
-        Self { dialect: layout.dialect.clone(), objects, place: Place::Outside }
+        Self {
+            dialect: layout.dialect.clone(),
+            objects,
+            place: Place::Outside,
+        }
     }
 
     /// Passes one object, mark, space or comment, and returns where it ends.
@@ -33,14 +37,22 @@ impl Document {
         let rest = &grid.bytes[at..len];
         self.place = match (self.place, rest[0]) {
             (_, b' ' | b'\t' | b'\r' | b'\n') => return Ok(len - rest.trim_ascii_start().len()),
-            _ if self.dialect.is_comment(rest) => return Ok(at + line_length(rest).ok_or(Flaw::Unfinished)?),
+            _ if self.dialect.is_comment(rest) => {
+                return Ok(at + line_length(rest).ok_or(Flaw::Unfinished)?);
+            }
             (Place::Outside, b'[') => Place::AfterBracket,
             (Place::AfterBracket | Place::AfterObject, b']') => Place::Outside,
             (Place::AfterObject, b',') => Place::AfterComma,
             (Place::AfterObject, _) => return Err(Flaw::Expected("`,` or `]`", at)),
             (place, _) => {
-                let end = self.objects.add_object(grid, Record::new(at, len, line), false)?;
-                self.place = if place == Place::Outside { place } else { Place::AfterObject };
+                let end = self
+                    .objects
+                    .add_object(grid, Record::new(at, len, line), false)?;
+                self.place = if place == Place::Outside {
+                    place
+                } else {
+                    Place::AfterObject
+                };
                 return Ok(end);
             }
         };
@@ -61,7 +73,9 @@ impl Syntax for Document {
                     let lines = progress.lines + count_line_ends(&grid.bytes[progress.bytes..end]);
                     progress = Progress { bytes: end, lines };
                 }
-                Err(flaw) if flaw != Flaw::Unfinished && progress.bytes == 0 => return Err(flaw.to_error(&grid.bytes)),
+                Err(flaw) if flaw != Flaw::Unfinished && progress.bytes == 0 => {
+                    return Err(flaw.to_error(&grid.bytes));
+                }
                 Err(_) => break,
             }
         }
@@ -70,6 +84,10 @@ impl Syntax for Document {
 
     fn end(&self, rest: &[u8]) -> Result<()> {
         let finished = self.place == Place::Outside && rest.trim_ascii().is_empty();
-        if finished { Ok(()) } else { Err(Flaw::Unfinished.to_error(rest)) }
+        if finished {
+            Ok(())
+        } else {
+            Err(Flaw::Unfinished.to_error(rest))
+        }
     }
 }

@@ -23,21 +23,31 @@ pub(crate) struct Json {
 }
 
 impl Json {
-    pub const LINES: Self = Self { extensions: &["jsonl", "ndjson"], document: false };
-    pub const DOCUMENT: Self = Self { extensions: &["json"], document: true };
+    pub const LINES: Self = Self {
+        extensions: &["jsonl", "ndjson"],
+        document: false,
+    };
+    pub const DOCUMENT: Self = Self {
+        extensions: &["json"],
+        document: true,
+    };
 
     /// Whether records may span lines. Each kind is often saved under the other's extension.
     fn is_document(&self, sample: Sample<'_>, dialect: &Dialect) -> bool {
         let lines = sample.text.split(|byte| *byte == dialect.line_end());
-        let mut lines =
-            lines.filter(|line| !dialect.is_comment(line)).map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
+        let mut lines = lines
+            .filter(|line| !dialect.is_comment(line))
+            .map(<[u8]>::trim_ascii)
+            .filter(|line| !line.is_empty());
         let check = |line: &[u8]| {
             let mut scanner = Scanner::new(line, 0);
             scanner.members(|_, _| ()).and_then(|()| scanner.end())
         };
         // A line such as `[INFO] starting` opens nothing.
         let opens_array = |line: &[u8]| {
-            line.strip_prefix(b"[").is_some_and(|rest| matches!(rest.trim_ascii_start(), [] | [b'{' | b'[' | b']', ..]))
+            line.strip_prefix(b"[").is_some_and(|rest| {
+                matches!(rest.trim_ascii_start(), [] | [b'{' | b'[' | b']', ..])
+            })
         };
         match (lines.next(), lines.next()) {
             (Some(first), _) if opens_array(first) => true,
@@ -59,19 +69,32 @@ impl Scheme for Json {
 
     fn recognises(&self, head: &[u8]) -> bool {
         let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head);
-        let start: Vec<u8> = head.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(2).collect();
-        matches!((self.document, &start[..]), (false, b"{\"" | b"{}") | (true, b"[{" | b"[]"))
+        let start: Vec<u8> = head
+            .iter()
+            .copied()
+            .filter(|byte| !byte.is_ascii_whitespace())
+            .take(2)
+            .collect();
+        matches!(
+            (self.document, &start[..]),
+            (false, b"{\"" | b"{}") | (true, b"[{" | b"[]")
+        )
     }
 
     fn inspect(&self, source: &Source, options: &ReadOptions) -> Result<Layout> {
         if options.fields.is_some() {
             return Err(
-                Error::mistake("JSON names its own fields, so `fields` does not apply").with_hint("use `select`")
+                Error::mistake("JSON names its own fields, so `fields` does not apply")
+                    .with_hint("use `select`"),
             );
         }
         text::inspect(source, options, |sample, mut dialect| {
             dialect.document = self.is_document(sample, &dialect);
-            Ok(Some(Layout { keyed: true, dialect, ..Layout::new([]) }))
+            Ok(Some(Layout {
+                keyed: true,
+                dialect,
+                ..Layout::new([])
+            }))
         })
     }
 
@@ -95,7 +118,11 @@ impl Scheme for Json {
 
     fn joining(&self, _format: &Format, _schema: &Schema) -> Joining {
         Joining::Concatenate(match self.document {
-            true => Frame { head: b"[".into(), between: b",".into(), tail: b"\n]\n".into() },
+            true => Frame {
+                head: b"[".into(),
+                between: b",".into(),
+                tail: b"\n]\n".into(),
+            },
             false => Frame::default(),
         })
     }
@@ -113,7 +140,8 @@ impl Encoder for ObjectEncoder {
         let printer = Printer::of_rows(self.schema.fields(), rows.columns())?;
         for row in 0..rows.num_rows() {
             if self.document {
-                self.text.extend_from_slice(if self.started { b",\n" } else { b"\n" });
+                self.text
+                    .extend_from_slice(if self.started { b",\n" } else { b"\n" });
             }
             printer.push_json(row, &mut self.text);
             if !self.document {

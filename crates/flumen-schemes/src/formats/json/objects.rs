@@ -23,8 +23,12 @@ impl Objects {
     pub fn new(layout: &Layout, wanted: &[usize]) -> Self {
         let names = || layout.columns.iter().map(|column| &column.name).zip(0..);
         Self {
-            keys: names().map(|(name, column)| (Key::new(name), wanted.binary_search(&column).ok())).collect(),
-            places: names().map(|(name, column)| (name.as_bytes().into(), column)).collect(),
+            keys: names()
+                .map(|(name, column)| (Key::new(name), wanted.binary_search(&column).ok()))
+                .collect(),
+            places: names()
+                .map(|(name, column)| (name.as_bytes().into(), column))
+                .collect(),
             successors: (0..=layout.columns.len()).collect(),
             scratch: Vec::new(),
         }
@@ -33,8 +37,19 @@ impl Objects {
     /// Adds the object that starts `record`, and returns where it ends. With `alone`, nothing may follow it there.
     ///
     /// If a key is repeated, the last value counts.
-    pub fn add_object(&mut self, grid: &mut Grid, mut record: Record, alone: bool) -> Result<usize, Flaw> {
-        let Grid { bytes, columns, strays, records, .. } = grid;
+    pub fn add_object(
+        &mut self,
+        grid: &mut Grid,
+        mut record: Record,
+        alone: bool,
+    ) -> Result<usize, Flaw> {
+        let Grid {
+            bytes,
+            columns,
+            strays,
+            records,
+            ..
+        } = grid;
         let (row, earlier_strays, base) = (records.len(), strays.len(), bytes.len());
         // With its line end, so that a number at the very end is seen to be over.
         let text = &bytes[..base.min(record.end as usize + usize::from(alone))];
@@ -44,11 +59,22 @@ impl Objects {
         let scanned = scanner.object(|scanner| {
             let mut column = self.successors[previous];
             scanner.peek()?;
-            if !self.keys.get(column).is_some_and(|(expected, _)| scanner.take_key(expected)) {
+            if !self
+                .keys
+                .get(column)
+                .is_some_and(|(expected, _)| scanner.take_key(expected))
+            {
                 let key = scanner.key()?.resolve(text, &mut self.scratch, base);
-                let name = key.start().checked_sub(base).map_or_else(|| key.text(text), |start| &self.scratch[start..]);
+                let name = key
+                    .start()
+                    .checked_sub(base)
+                    .map_or_else(|| key.text(text), |start| &self.scratch[start..]);
                 let Some(found) = self.places.get(name) else {
-                    strays.push(Stray { key, value: scanner.value()?.resolve(text, &mut self.scratch, base), record });
+                    strays.push(Stray {
+                        key,
+                        value: scanner.value()?.resolve(text, &mut self.scratch, base),
+                        record,
+                    });
                     return Ok(());
                 };
                 (column, self.successors[previous]) = (*found, *found);

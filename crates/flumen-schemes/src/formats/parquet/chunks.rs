@@ -22,15 +22,26 @@ pub(super) struct Chunks {
 
 impl Chunks {
     pub fn new(input: Arc<dyn Input>) -> Self {
-        Self { input, held: Vec::new() }
+        Self {
+            input,
+            held: Vec::new(),
+        }
     }
 
     /// Fetches these columns of a row group, each once and in order. The library would hop between them.
-    pub fn prefetch<'a>(mut self, columns: impl Iterator<Item = &'a ColumnChunkMetaData>) -> Result<Self> {
+    pub fn prefetch<'a>(
+        mut self,
+        columns: impl Iterator<Item = &'a ColumnChunkMetaData>,
+    ) -> Result<Self> {
         let mut ranges = Vec::new();
         for column in columns {
-            let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
-            ranges.push((u64::try_from(start)?, u64::try_from(column.compressed_size())?));
+            let start = column
+                .dictionary_page_offset()
+                .unwrap_or(column.data_page_offset());
+            ranges.push((
+                u64::try_from(start)?,
+                u64::try_from(column.compressed_size())?,
+            ));
         }
         ranges.sort_unstable();
         let mut room = PREFETCH_BYTES;
@@ -51,7 +62,8 @@ impl Chunks {
 
     /// What is held from `start` on.
     fn held_from(&self, start: u64) -> Option<Bytes> {
-        let (offset, bytes) = self.held[..self.held.partition_point(|(offset, _)| *offset <= start)].last()?;
+        let (offset, bytes) =
+            self.held[..self.held.partition_point(|(offset, _)| *offset <= start)].last()?;
         (start - offset < bytes.len() as u64).then(|| bytes.slice((start - offset) as usize..))
     }
 }

@@ -13,17 +13,27 @@ use crate::types::field;
 
 /// The file's fields, with UUIDs as text.
 pub(super) fn schema(footer: &ArrowReaderMetadata) -> Schema {
-    let fields = footer.schema().fields().iter().enumerate().map(|(column, own)| match is_uuid(footer, column) {
-        true => field(own.name(), DataType::Utf8),
-        false => own.clone(),
-    });
+    let fields = footer
+        .schema()
+        .fields()
+        .iter()
+        .enumerate()
+        .map(|(column, own)| match is_uuid(footer, column) {
+            true => field(own.name(), DataType::Utf8),
+            false => own.clone(),
+        });
     Schema::new(fields.collect::<Vec<_>>())
 }
 
 pub(super) fn is_uuid(footer: &ArrowReaderMetadata, column: usize) -> bool {
-    let stored = footer.parquet_schema().root_schema().get_fields().get(column);
-    stored.is_some_and(|stored| stored.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid))
-        && *footer.schema().field(column).data_type() == DataType::FixedSizeBinary(16)
+    let stored = footer
+        .parquet_schema()
+        .root_schema()
+        .get_fields()
+        .get(column);
+    stored.is_some_and(|stored| {
+        stored.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid)
+    }) && *footer.schema().field(column).data_type() == DataType::FixedSizeBinary(16)
 }
 
 /// The same rows, with text in the columns that are `uuids`.
@@ -32,24 +42,40 @@ pub(super) fn spell_uuids(rows: RecordBatch, uuids: &[bool]) -> Result<RecordBat
         return Ok(rows);
     }
     let spell = |bytes: &[u8]| Some(Uuid::from_slice(bytes).ok()?.to_string());
-    let columns = rows.columns().iter().zip(uuids).map(|(column, is_uuid)| match is_uuid {
-        true => {
-            Arc::new(column.as_fixed_size_binary().iter().map(|uuid| uuid.and_then(spell)).collect::<StringArray>())
-        }
-        false => ArrayRef::clone(column),
-    });
-    Ok(RecordBatch::try_from_iter(rows.schema().fields().iter().map(|field| field.name()).zip(columns))?)
+    let columns = rows
+        .columns()
+        .iter()
+        .zip(uuids)
+        .map(|(column, is_uuid)| match is_uuid {
+            true => Arc::new(
+                column
+                    .as_fixed_size_binary()
+                    .iter()
+                    .map(|uuid| uuid.and_then(spell))
+                    .collect::<StringArray>(),
+            ),
+            false => ArrayRef::clone(column),
+        });
+    Ok(RecordBatch::try_from_iter(
+        rows.schema()
+            .fields()
+            .iter()
+            .map(|field| field.name())
+            .zip(columns),
+    )?)
 }
 
 /// The library reads either the months of an interval or the rest of it.
 pub(super) fn refuse_intervals(footer: &ArrowReaderMetadata, columns: &[usize]) -> Result<()> {
     let stored = footer.parquet_schema();
     let is_wanted = |leaf: &usize| columns.contains(&stored.get_column_root_idx(*leaf));
-    let mut intervals =
-        (0..stored.num_columns()).filter(|leaf| stored.column(*leaf).converted_type() == ConvertedType::INTERVAL);
+    let mut intervals = (0..stored.num_columns())
+        .filter(|leaf| stored.column(*leaf).converted_type() == ConvertedType::INTERVAL);
     intervals.find(is_wanted).map_or(Ok(()), |leaf| {
         let name = stored.get_column_root(leaf).name();
-        Err(Error::mistake(format!("the field `{name}` holds Parquet's intervals, which would lose their months"))
-            .with_hint("`drop` it, or export it as text or as a number"))
+        Err(Error::mistake(format!(
+            "the field `{name}` holds Parquet's intervals, which would lose their months"
+        ))
+        .with_hint("`drop` it, or export it as text or as a number"))
     })
 }

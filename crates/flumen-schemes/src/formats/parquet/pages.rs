@@ -5,11 +5,14 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanBufferBuilder, StringArray};
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BooleanBufferBuilder, StringArray,
+};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter, is_not_null};
 use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit,
+    TimestampMicrosecondType,
 };
 use bytes::Bytes;
 use flumen_kernels::bounds;
@@ -34,17 +37,21 @@ type Chunk = (Bytes, ColumnChunkMetaData);
 
 /// The column whose values are `arrays`. None if it is of a rarer type.
 pub(super) fn encode(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Option<Result<Chunk>> {
-    Some(match (arrays.first()?.data_type(), column.physical_type()) {
-        (DataType::Int64, _) => numbers::<Int64Type, _>(arrays, column, |value| value),
-        (DataType::Float64, _) => numbers::<Float64Type, _>(arrays, column, |value| value),
-        (DataType::Date32, _) => numbers::<Date32Type, _>(arrays, column, |value| value),
-        (DataType::Decimal128(..), Type::INT64) => numbers::<Decimal128Type, _>(arrays, column, |units| units as i64),
-        (DataType::Timestamp(TimeUnit::Microsecond, _), _) => {
-            numbers::<TimestampMicrosecondType, _>(arrays, column, |value| value)
-        }
-        (DataType::Utf8, _) => texts(arrays, column),
-        _ => return None,
-    })
+    Some(
+        match (arrays.first()?.data_type(), column.physical_type()) {
+            (DataType::Int64, _) => numbers::<Int64Type, _>(arrays, column, |value| value),
+            (DataType::Float64, _) => numbers::<Float64Type, _>(arrays, column, |value| value),
+            (DataType::Date32, _) => numbers::<Date32Type, _>(arrays, column, |value| value),
+            (DataType::Decimal128(..), Type::INT64) => {
+                numbers::<Decimal128Type, _>(arrays, column, |units| units as i64)
+            }
+            (DataType::Timestamp(TimeUnit::Microsecond, _), _) => {
+                numbers::<TimestampMicrosecondType, _>(arrays, column, |value| value)
+            }
+            (DataType::Utf8, _) => texts(arrays, column),
+            _ => return None,
+        },
+    )
 }
 
 fn numbers<T: ArrowPrimitiveType, V: Number>(
@@ -67,15 +74,22 @@ fn numbers<T: ArrowPrimitiveType, V: Number>(
 
 fn texts(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Result<Chunk> {
     let present = |array: &&ArrayRef| Ok(filter(array, &is_not_null(array)?)?.as_string().clone());
-    let present = arrays.iter().map(present).collect::<Result<Vec<StringArray>>>()?;
+    let present = arrays
+        .iter()
+        .map(present)
+        .collect::<Result<Vec<StringArray>>>()?;
     let (values, keys) = match intern_texts(&present) {
-        Some((entries, keys)) if !entries.is_empty() && entries.value_data().len() <= PAGE_BYTES => {
+        Some((entries, keys))
+            if !entries.is_empty() && entries.value_data().len() <= PAGE_BYTES =>
+        {
             (vec![entries], Some(keys))
         }
         _ => (present, None),
     };
     let mut texts = Vec::with_capacity(values.iter().map(Array::len).sum());
-    values.iter().for_each(|array| texts.extend((0..array.len()).map(|row| array.value(row).as_bytes())));
+    values
+        .iter()
+        .for_each(|array| texts.extend((0..array.len()).map(|row| array.value(row).as_bytes())));
     chunk(&texts, keys.as_deref(), arrays, column)
 }
 
@@ -124,10 +138,15 @@ stored_number!(f64, f64::to_bits, float_bounds);
 
 /// Readers disagree on where NaN belongs, so with one there are no bounds. A bound of zero covers both zeros.
 fn float_bounds(mut values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
-    let widen = |(min, max): (f64, f64), value: f64| (!value.is_nan()).then(|| (min.min(value), max.max(value)));
+    let widen = |(min, max): (f64, f64), value: f64| {
+        (!value.is_nan()).then(|| (min.min(value), max.max(value)))
+    };
     let first = values.next().filter(|first| !first.is_nan())?;
     let (min, max) = values.try_fold((first, first), widen)?;
-    Some((if min == 0.0 { -0.0 } else { min }, if max == 0.0 { 0.0 } else { max }))
+    Some((
+        if min == 0.0 { -0.0 } else { min },
+        if max == 0.0 { 0.0 } else { max },
+    ))
 }
 
 impl Stored for &[u8] {
@@ -145,22 +164,36 @@ impl Stored for &[u8] {
     fn statistics(values: &[Self], nulls: Option<u64>) -> Statistics {
         // The first eight bytes settle most comparisons.
         let head = |text: &[u8]| std::array::from_fn(|byte| text.get(byte).copied().unwrap_or(0));
-        let mut keyed = values
-            .iter()
-            .map(|text| (u64::from_be_bytes(text.first_chunk().map_or_else(|| head(text), |head| *head)), *text));
+        let mut keyed = values.iter().map(|text| {
+            (
+                u64::from_be_bytes(text.first_chunk().map_or_else(|| head(text), |head| *head)),
+                *text,
+            )
+        });
         let found = keyed.next().map(|first| {
             keyed.fold((first, first), |(min, max), text| {
-                if min.0 < text.0 && text.0 < max.0 { (min, max) } else { (min.min(text), max.max(text)) }
+                if min.0 < text.0 && text.0 < max.0 {
+                    (min, max)
+                } else {
+                    (min.min(text), max.max(text))
+                }
             })
         });
         let short = found.filter(|((_, min), (_, max))| min.len().max(max.len()) <= BOUND_BYTES);
-        let (min, max) = short.map(|((_, min), (_, max))| (ByteArray::from(min), ByteArray::from(max))).unzip();
+        let (min, max) = short
+            .map(|((_, min), (_, max))| (ByteArray::from(min), ByteArray::from(max)))
+            .unzip();
         Statistics::new(min, max, None, nulls, false)
     }
 }
 
 /// `values` are those that are not null or, with a key for each of those, a dictionary.
-fn chunk<V: Stored>(values: &[V], keys: Option<&[u16]>, arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Result<Chunk> {
+fn chunk<V: Stored>(
+    values: &[V],
+    keys: Option<&[u16]>,
+    arrays: &[&ArrayRef],
+    column: &ColumnDescPtr,
+) -> Result<Chunk> {
     let mut present = BooleanBufferBuilder::new(0);
     for array in arrays {
         match array.nulls() {
@@ -168,19 +201,34 @@ fn chunk<V: Stored>(values: &[V], keys: Option<&[u16]>, arrays: &[&ArrayRef], co
             None => present.append_n(array.len(), true),
         }
     }
-    let (present, size) = (present.finish(), values.iter().map(|value| value.size()).sum::<usize>());
-    let mut pages =
-        Pages { out: TrackedWrite::new(Vec::new()), body: Vec::new(), snappy: snap::raw::Encoder::new(), size: 0 };
+    let (present, size) = (
+        present.finish(),
+        values.iter().map(|value| value.size()).sum::<usize>(),
+    );
+    let mut pages = Pages {
+        out: TrackedWrite::new(Vec::new()),
+        body: Vec::new(),
+        snappy: snap::raw::Encoder::new(),
+        size: 0,
+    };
 
     if keys.is_some() {
         V::push_all(values, &mut pages.body);
         let num_values = values.len() as u32;
-        pages.write(|buf| Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false })?;
+        pages.write(|buf| Page::DictionaryPage {
+            buf,
+            num_values,
+            encoding: Encoding::PLAIN,
+            is_sorted: false,
+        })?;
     }
     let data_start = pages.out.bytes_written();
     let (encoding, page_rows) = match keys {
         Some(_) => (Encoding::RLE_DICTIONARY, PAGE_ROWS),
-        None => (Encoding::PLAIN, (PAGE_BYTES * present.len() / size.max(1)).clamp(1, PAGE_ROWS)),
+        None => (
+            Encoding::PLAIN,
+            (PAGE_BYTES * present.len() / size.max(1)).clamp(1, PAGE_ROWS),
+        ),
     };
     let mut held: Range<usize> = 0..0;
     for start in (0..present.len()).step_by(page_rows) {
@@ -191,7 +239,8 @@ fn chunk<V: Stored>(values: &[V], keys: Option<&[u16]>, arrays: &[&ArrayRef], co
             Some(keys) => push_keys(&keys[held.clone()], values.len(), &mut pages.body),
             None => V::push_all(&values[held.clone()], &mut pages.body),
         }
-        let (num_values, def_level_encoding, rep_level_encoding) = (present.len() as u32, Encoding::RLE, Encoding::RLE);
+        let (num_values, def_level_encoding, rep_level_encoding) =
+            (present.len() as u32, Encoding::RLE, Encoding::RLE);
         pages.write(|buf| Page::DataPage {
             buf,
             num_values,
@@ -210,7 +259,10 @@ fn chunk<V: Stored>(values: &[V], keys: Option<&[u16]>, arrays: &[&ArrayRef], co
         .set_total_uncompressed_size(pages.size as i64)
         .set_dictionary_page_offset(keys.map(|_| 0))
         .set_data_page_offset(data_start as i64)
-        .set_statistics(V::statistics(values, Some((present.len() - held.end) as u64)));
+        .set_statistics(V::statistics(
+            values,
+            Some((present.len() - held.end) as u64),
+        ));
     Ok((pages.out.into_inner()?.into(), description.build()?))
 }
 
@@ -225,9 +277,14 @@ struct Pages {
 
 impl Pages {
     fn write(&mut self, page: impl FnOnce(Bytes) -> Page) -> Result<()> {
-        let packed = self.snappy.compress_vec(&self.body).map_err(|error| ParquetError::General(error.to_string()))?;
+        let packed = self
+            .snappy
+            .compress_vec(&self.body)
+            .map_err(|error| ParquetError::General(error.to_string()))?;
         let page = CompressedPage::new(page(packed.into()), self.body.len());
-        self.size += SerializedPageWriter::new(&mut self.out).write_page(page)?.uncompressed_size;
+        self.size += SerializedPageWriter::new(&mut self.out)
+            .write_page(page)?
+            .uncompressed_size;
         self.body.clear();
         Ok(())
     }
@@ -241,7 +298,13 @@ fn push_levels(present: &BooleanBuffer, values: usize, out: &mut Vec<u8>) {
         run.push(1);
     } else {
         push_varint(present.len().div_ceil(8) << 1 | 1, &mut run);
-        run.extend(present.bit_chunks().iter_padded().flat_map(u64::to_le_bytes).take(present.len().div_ceil(8)));
+        run.extend(
+            present
+                .bit_chunks()
+                .iter_padded()
+                .flat_map(u64::to_le_bytes)
+                .take(present.len().div_ceil(8)),
+        );
     }
     out.extend_from_slice(&(run.len() as u32).to_le_bytes());
     out.extend_from_slice(&run);

@@ -27,8 +27,10 @@ const GROUP_ROWS: usize = 128 << 10;
 const GROUP_BYTES: usize = 64 << 20;
 
 fn lacks(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Interval(_) | DataType::Union(..) | DataType::Decimal128(_, ..0))
-        || matches!(data_type, DataType::Struct(members) if members.is_empty())
+    matches!(
+        data_type,
+        DataType::Interval(_) | DataType::Union(..) | DataType::Decimal128(_, ..0)
+    ) || matches!(data_type, DataType::Struct(members) if members.is_empty())
 }
 
 fn start<W: Write + Send>(
@@ -58,9 +60,9 @@ fn encoded(metadata: ColumnChunkMetaData, rows: usize) -> ColumnCloseResult {
 
 fn failure(error: ParquetError) -> Error {
     match error {
-        ParquetError::External(cause) => {
-            cause.downcast::<std::io::Error>().map_or_else(Error::io, |cause| (*cause).into())
-        }
+        ParquetError::External(cause) => cause
+            .downcast::<std::io::Error>()
+            .map_or_else(Error::io, |cause| (*cause).into()),
         other => Error::data(format!("it cannot be written as Parquet: {other}")),
     }
 }
@@ -79,24 +81,45 @@ impl GroupEncoder {
     pub fn new(schema: &Schema) -> Result<Self> {
         let schema = stored_schema(schema, lacks);
         let (file, library) = start(Vec::new(), schema.clone()).map_err(|error| {
-            Error::mistake(format!("these fields cannot be written as Parquet: {error}")).with_hint("cast them to text")
+            Error::mistake(format!(
+                "these fields cannot be written as Parquet: {error}"
+            ))
+            .with_hint("cast them to text")
         })?;
-        Ok(Self { schema, file, library, held: Vec::new(), rows: 0, bytes: 0 })
+        Ok(Self {
+            schema,
+            file,
+            library,
+            held: Vec::new(),
+            rows: 0,
+            bytes: 0,
+        })
     }
 
     fn write_group(&mut self) -> parquet::errors::Result<()> {
-        let (held, rows) = (std::mem::take(&mut self.held), std::mem::take(&mut self.rows));
+        let (held, rows) = (
+            std::mem::take(&mut self.held),
+            std::mem::take(&mut self.rows),
+        );
         self.bytes = 0;
         let leaves = self.file.schema_descr().columns().to_vec();
-        let mut leaves =
-            leaves.iter().zip(self.library.create_column_writers(self.file.flushed_row_groups().len())?).peekable();
+        let mut leaves = leaves
+            .iter()
+            .zip(
+                self.library
+                    .create_column_writers(self.file.flushed_row_groups().len())?,
+            )
+            .peekable();
         let mut group = self.file.next_row_group()?;
         for (index, field) in self.schema.fields().iter().enumerate() {
             let arrays: Vec<_> = held.iter().map(|batch| batch.column(index)).collect();
-            let is_own = |(leaf, _): &(&ColumnDescPtr, _)| leaf.path().parts().first() == Some(field.name());
+            let is_own =
+                |(leaf, _): &(&ColumnDescPtr, _)| leaf.path().parts().first() == Some(field.name());
             let mut own: Vec<_> = std::iter::from_fn(|| leaves.next_if(is_own)).collect();
-            if let Some((bytes, metadata)) =
-                own.first().and_then(|(leaf, _)| pages::encode(&arrays, leaf)).transpose()?
+            if let Some((bytes, metadata)) = own
+                .first()
+                .and_then(|(leaf, _)| pages::encode(&arrays, leaf))
+                .transpose()?
             {
                 group.append_column(&bytes, encoded(metadata, rows))?;
                 continue;
@@ -106,7 +129,8 @@ impl GroupEncoder {
                     .zip(compute_leaves(field, array)?)
                     .try_for_each(|((_, writer), leaf)| writer.write(&leaf))?;
             }
-            own.into_iter().try_for_each(|(_, writer)| writer.close()?.append_to_row_group(&mut group))?;
+            own.into_iter()
+                .try_for_each(|(_, writer)| writer.close()?.append_to_row_group(&mut group))?;
         }
         group.close().map(drop)
     }
@@ -119,8 +143,11 @@ impl Encoder for GroupEncoder {
             let part = rest.slice(0, rest.num_rows().min(GROUP_ROWS - self.rows));
             rest = rest.slice(part.num_rows(), rest.num_rows() - part.num_rows());
             self.rows += part.num_rows();
-            self.bytes +=
-                part.columns().iter().map(|array| array.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?;
+            self.bytes += part
+                .columns()
+                .iter()
+                .map(|array| array.to_data().get_slice_memory_size())
+                .sum::<Result<usize, _>>()?;
             self.held.push(part);
             if self.rows == GROUP_ROWS || self.bytes >= GROUP_BYTES {
                 self.write_group().map_err(failure)?;
@@ -138,15 +165,25 @@ impl Encoder for GroupEncoder {
     }
 }
 
-pub(super) fn splice(schema: &SchemaRef, files: &[Arc<dyn Input>], out: &mut (dyn Write + Send)) -> Result<()> {
+pub(super) fn splice(
+    schema: &SchemaRef,
+    files: &[Arc<dyn Input>],
+    out: &mut (dyn Write + Send),
+) -> Result<()> {
     let copy = || {
         let (mut writer, _) = start(out, stored_schema(schema, lacks))?;
         for file in files {
-            for group in ParquetMetaDataReader::new().parse_and_finish(&Chunks::new(file.clone()))?.row_groups() {
+            for group in ParquetMetaDataReader::new()
+                .parse_and_finish(&Chunks::new(file.clone()))?
+                .row_groups()
+            {
                 let mut copied = writer.next_row_group()?;
                 for column in group.columns() {
                     let chunk = encoded(column.clone(), group.num_rows() as usize);
-                    copied.append_column(&Chunks::new(file.clone()).prefetch([column].into_iter())?, chunk)?;
+                    copied.append_column(
+                        &Chunks::new(file.clone()).prefetch([column].into_iter())?,
+                        chunk,
+                    )?;
                 }
                 copied.close()?;
             }

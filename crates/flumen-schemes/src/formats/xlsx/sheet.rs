@@ -31,7 +31,10 @@ pub(super) struct SheetRow {
 
 impl SheetRow {
     pub fn text(&self, column: usize) -> &str {
-        self.cells.get(column).and_then(Option::as_ref).map_or("", |(text, _)| text)
+        self.cells
+            .get(column)
+            .and_then(Option::as_ref)
+            .map_or("", |(text, _)| text)
     }
 
     /// The columns that have a value.
@@ -53,13 +56,21 @@ impl Sheet {
     /// Opens the sheet `wanted`, or else the first visible one with a table.
     pub fn open(source: &Source, wanted: Option<&str>) -> Result<Self> {
         let file = Guarded::new(source, "an xlsx workbook")?;
-        let mut workbook = file.run(|| Workbook::new(BufReader::new(Cursor::new(file.clone(), 0))))?;
-        let sheets = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+        let mut workbook =
+            file.run(|| Workbook::new(BufReader::new(Cursor::new(file.clone(), 0))))?;
+        let sheets = workbook
+            .sheets_metadata()
+            .iter()
+            .filter(|sheet| sheet.typ == SheetType::WorkSheet);
         let all: Vec<String> = sheets.clone().map(|sheet| sheet.name.clone()).collect();
-        let mut others: Vec<String> =
-            sheets.filter(|sheet| sheet.visible == SheetVisible::Visible).map(|sheet| sheet.name.clone()).collect();
+        let mut others: Vec<String> = sheets
+            .filter(|sheet| sheet.visible == SheetVisible::Visible)
+            .map(|sheet| sheet.name.clone())
+            .collect();
         let name = match wanted {
-            Some(wanted) => all[find_name("sheet", wanted, all.iter().map(String::as_str))?].clone(),
+            Some(wanted) => {
+                all[find_name("sheet", wanted, all.iter().map(String::as_str))?].clone()
+            }
             None => {
                 let mut filled = Vec::new();
                 for name in std::mem::take(&mut others) {
@@ -67,8 +78,13 @@ impl Sheet {
                     filled.extend((contents != Contents::Nothing).then_some((contents, name)));
                 }
                 others = filled.iter().map(|(_, name)| name.clone()).collect();
-                let best = filled.iter().min_by_key(|(contents, _)| *contents).map(|(_, name)| name);
-                best.or(all.first()).ok_or_else(|| Error::data("the workbook has no sheet"))?.clone()
+                let best = filled
+                    .iter()
+                    .min_by_key(|(contents, _)| *contents)
+                    .map(|(_, name)| name);
+                best.or(all.first())
+                    .ok_or_else(|| Error::data("the workbook has no sheet"))?
+                    .clone()
             }
         };
         others.retain(|other| *other != name);
@@ -84,7 +100,12 @@ impl Sheet {
             .name("xlsx".into())
             .spawn(read)
             .map_err(|error| Error::new(ErrorKind::Memory, error))?;
-        Ok(Self { name, others, runs, run: Vec::new().into_iter() })
+        Ok(Self {
+            name,
+            others,
+            runs,
+            run: Vec::new().into_iter(),
+        })
     }
 }
 
@@ -124,7 +145,11 @@ fn contents(workbook: &mut Workbook, sheet: &str) -> Result<Contents, XlsxError>
             _ => return Ok(Contents::Table),
         }
     }
-    Ok(if lines.is_empty() { Contents::Nothing } else { Contents::Notes })
+    Ok(if lines.is_empty() {
+        Contents::Nothing
+    } else {
+        Contents::Notes
+    })
 }
 
 fn send_rows(
@@ -136,7 +161,10 @@ fn send_rows(
     let (mut run, mut size) = (Vec::<SheetRow>::new(), 0);
     while let Some(cell) = cells.next_cell_with_formula()? {
         let (line, column) = (cell.pos.0 as usize, cell.pos.1 as usize);
-        if line >= MOST_ROWS || column >= MOST_COLUMNS || run.last().is_some_and(|row| line < row.line) {
+        if line >= MOST_ROWS
+            || column >= MOST_COLUMNS
+            || run.last().is_some_and(|row| line < row.line)
+        {
             return Err(XlsxError::Unexpected("a cell is out of place"));
         }
         if run.last().is_none_or(|row| row.line != line) {
@@ -147,7 +175,10 @@ fn send_rows(
                     return Ok(());
                 }
             }
-            run.push(SheetRow { line, cells: Vec::new() });
+            run.push(SheetRow {
+                line,
+                cells: Vec::new(),
+            });
         }
         let value = match (cell.value, cell.formula) {
             // A program wrote the formula and nothing has worked it out: as null, it would pass unseen.
@@ -184,15 +215,30 @@ fn spell(value: DataRef<'_>) -> (String, u32) {
 /// A date, a date with a time, or just hours for a time of day or a duration.
 fn spell_moment(moment: ExcelDateTime) -> String {
     let clock = |millis: u64| {
-        let clock = format!("{:02}:{:02}:{:02}", millis / 3_600_000, millis / 60_000 % 60, millis / 1000 % 60);
-        if millis.is_multiple_of(1000) { clock } else { format!("{clock}.{:03}", millis % 1000) }
+        let clock = format!(
+            "{:02}:{:02}:{:02}",
+            millis / 3_600_000,
+            millis / 60_000 % 60,
+            millis / 1000 % 60
+        );
+        if millis.is_multiple_of(1000) {
+            clock
+        } else {
+            format!("{clock}.{:03}", millis % 1000)
+        }
     };
     let days = moment.as_f64();
     if moment.is_duration() || !(1.0..2_958_466.0).contains(&days) {
-        return format!("{}{}", if days < 0.0 { "-" } else { "" }, clock((days.abs() * 86_400_000.0).round() as u64));
+        return format!(
+            "{}{}",
+            if days < 0.0 { "-" } else { "" },
+            clock((days.abs() * 86_400_000.0).round() as u64)
+        );
     }
     let (year, month, day, hour, minute, second, milli) = moment.to_ymd_hms_milli();
-    match ((u64::from(hour) * 60 + u64::from(minute)) * 60 + u64::from(second)) * 1000 + u64::from(milli) {
+    match ((u64::from(hour) * 60 + u64::from(minute)) * 60 + u64::from(second)) * 1000
+        + u64::from(milli)
+    {
         0 => format!("{year:04}-{month:02}-{day:02}"),
         millis => format!("{year:04}-{month:02}-{day:02} {}", clock(millis)),
     }

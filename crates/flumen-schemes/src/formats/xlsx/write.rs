@@ -47,9 +47,16 @@ impl SheetEncoder {
         utility::check_sheet_name(sheet)
             .map_err(|error| Error::mistake(format!("`{sheet}` cannot name a sheet: {error}")))?;
         if schema.fields().len() > MOST_COLUMNS {
-            return Err(Error::mistake("a sheet holds at most 16,384 fields").with_hint("write `csv` or `parquet`"));
+            return Err(Error::mistake("a sheet holds at most 16,384 fields")
+                .with_hint("write `csv` or `parquet`"));
         }
-        Ok(Self { schema: schema.clone(), sheet: sheet.into(), workbook: None, rows: 1, last_row_is_null: false })
+        Ok(Self {
+            schema: schema.clone(),
+            sheet: sheet.into(),
+            workbook: None,
+            rows: 1,
+            last_row_is_null: false,
+        })
     }
 
     fn take_workbook(&mut self) -> Result<Workbook, XlsxError> {
@@ -58,11 +65,23 @@ impl SheetEncoder {
         }
         let mut workbook = Workbook::new();
         // With the time of writing, the same rows would never give the same bytes.
-        workbook.set_properties(&DocProperties::new().set_creation_datetime(&ExcelDateTime::from_ymd(2000, 1, 1)?));
-        let sheet = workbook.add_worksheet_with_constant_memory()?.set_name(&self.sheet)?.set_freeze_panes(1, 0)?;
+        workbook.set_properties(
+            &DocProperties::new().set_creation_datetime(&ExcelDateTime::from_ymd(2000, 1, 1)?),
+        );
+        let sheet = workbook
+            .add_worksheet_with_constant_memory()?
+            .set_name(&self.sheet)?
+            .set_freeze_panes(1, 0)?;
         for (field, column) in self.schema.fields().iter().zip(0..) {
-            let least = if matches!(field.data_type(), DataType::Timestamp(..)) { 20 } else { 12 };
-            sheet.set_column_width(column, (field.name().chars().count() + 2).clamp(least, 60) as f64)?;
+            let least = if matches!(field.data_type(), DataType::Timestamp(..)) {
+                20
+            } else {
+                12
+            };
+            sheet.set_column_width(
+                column,
+                (field.name().chars().count() + 2).clamp(least, 60) as f64,
+            )?;
             sheet.write_string_with_format(0, column, field.name(), &text_format().set_bold())?;
         }
         Ok(workbook)
@@ -82,13 +101,20 @@ impl Cells {
         let array = widen_array(original, &widen(original.data_type()))?;
         let format = match array.data_type() {
             DataType::Int64 | DataType::Decimal128(_, ..=0) => "0".into(),
-            DataType::Decimal128(_, scale) => format!("0.{}", "0".repeat((*scale as usize).min(30))),
+            DataType::Decimal128(_, scale) => {
+                format!("0.{}", "0".repeat((*scale as usize).min(30)))
+            }
             DataType::Date32 => "yyyy-mm-dd".into(),
             DataType::Timestamp(..) => "yyyy-mm-dd hh:mm:ss".into(),
             _ => "General".to_string(),
         };
         let (text, is_float) = (to_text(original)?, array.data_type().is_floating());
-        Ok(Self { array, text, is_float, format: Format::new().set_num_format(format) })
+        Ok(Self {
+            array,
+            text,
+            is_float,
+            format: Format::new().set_num_format(format),
+        })
     }
 
     /// The number that a spreadsheet stores for a value, if that loses nothing. It has no time zones.
@@ -98,13 +124,26 @@ impl Cells {
         match self.array.data_type() {
             DataType::Date32 => serial(self.array.as_primitive::<Date32Type>().value(row).into()),
             DataType::Timestamp(_, None) => {
-                let micros = self.array.as_primitive_opt::<TimestampMicrosecondType>()?.value(row);
+                let micros = self
+                    .array
+                    .as_primitive_opt::<TimestampMicrosecondType>()?
+                    .value(row);
                 serial(micros as f64 / 86_400e6).filter(|_| micros % 1000 == 0)
             }
             data_type if data_type.is_numeric() => {
-                let digits = if text.contains('.') { text.trim_end_matches('0') } else { text };
-                let digits = digits.bytes().filter(u8::is_ascii_digit).skip_while(|digit| *digit == b'0').count();
-                text.parse().ok().filter(|number: &f64| number.is_finite() && (self.is_float || digits <= KEPT_DIGITS))
+                let digits = if text.contains('.') {
+                    text.trim_end_matches('0')
+                } else {
+                    text
+                };
+                let digits = digits
+                    .bytes()
+                    .filter(u8::is_ascii_digit)
+                    .skip_while(|digit| *digit == b'0')
+                    .count();
+                text.parse().ok().filter(|number: &f64| {
+                    number.is_finite() && (self.is_float || digits <= KEPT_DIGITS)
+                })
             }
             _ => None,
         }
@@ -114,26 +153,52 @@ impl Cells {
 impl Encoder for SheetEncoder {
     fn encode(&mut self, rows: &RecordBatch, _out: &mut (dyn Write + Send)) -> Result<()> {
         if self.rows + rows.num_rows() > MOST_ROWS {
-            return Err(Error::data("a sheet holds at most 1,048,575 rows below its header")
-                .with_hint("write `csv` or `parquet`, or a folder with `partition_by`"));
+            return Err(
+                Error::data("a sheet holds at most 1,048,575 rows below its header")
+                    .with_hint("write `csv` or `parquet`, or a folder with `partition_by`"),
+            );
         }
-        let columns = rows.columns().iter().map(Cells::new).collect::<Result<Vec<_>>>()?;
+        let columns = rows
+            .columns()
+            .iter()
+            .map(Cells::new)
+            .collect::<Result<Vec<_>>>()?;
         let workbook = self.take_workbook().map_err(failure)?;
-        let (sheet, text_format) =
-            (self.workbook.insert(workbook).worksheet_from_index(0).map_err(failure)?, text_format());
+        let (sheet, text_format) = (
+            self.workbook
+                .insert(workbook)
+                .worksheet_from_index(0)
+                .map_err(failure)?,
+            text_format(),
+        );
         for row in 0..rows.num_rows() {
             let line = (self.rows + row) as u32;
-            for (cells, column) in columns.iter().zip(0..).filter(|(cells, _)| cells.text.is_valid(row)) {
+            for (cells, column) in columns
+                .iter()
+                .zip(0..)
+                .filter(|(cells, _)| cells.text.is_valid(row))
+            {
                 let written = match (cells.number(row), cells.array.as_boolean_opt()) {
-                    (Some(number), _) => sheet.write_number_with_format(line, column, number, &cells.format),
+                    (Some(number), _) => {
+                        sheet.write_number_with_format(line, column, number, &cells.format)
+                    }
                     (None, Some(bools)) => sheet.write_boolean(line, column, bools.value(row)),
-                    (None, None) => sheet.write_string_with_format(line, column, cells.text.value(row), &text_format),
+                    (None, None) => sheet.write_string_with_format(
+                        line,
+                        column,
+                        cells.text.value(row),
+                        &text_format,
+                    ),
                 };
                 if let Err(XlsxError::MaxStringLengthExceeded) = written {
-                    let (value, field) =
-                        (excerpt(cells.text.value(row).as_bytes()), self.schema.field(column.into()).name());
-                    return Err(Error::data(format!("`{value}` in the field `{field}` is longer than a cell holds"))
-                        .with_hint("cut it to 32,767 characters with `left`, or write `csv`"));
+                    let (value, field) = (
+                        excerpt(cells.text.value(row).as_bytes()),
+                        self.schema.field(column.into()).name(),
+                    );
+                    return Err(Error::data(format!(
+                        "`{value}` in the field `{field}` is longer than a cell holds"
+                    ))
+                    .with_hint("cut it to 32,767 characters with `left`, or write `csv`"));
                 }
                 written.map_err(failure)?;
             }
@@ -149,7 +214,11 @@ impl Encoder for SheetEncoder {
             if self.last_row_is_null {
                 // Only a cell makes a row exist, and one inside the table would read back as empty text.
                 let beside = self.schema.fields().len() as u16;
-                workbook.worksheet_from_index(0)?.write_blank(self.rows as u32 - 1, beside, &text_format())?;
+                workbook.worksheet_from_index(0)?.write_blank(
+                    self.rows as u32 - 1,
+                    beside,
+                    &text_format(),
+                )?;
             }
             workbook.save_to_writer(&mut *out)
         };

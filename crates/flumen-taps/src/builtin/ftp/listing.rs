@@ -23,15 +23,28 @@ pub(super) enum Kind {
 }
 
 /// A line that cannot be read is an error, for it may be a file that would be missed.
-pub(super) fn parse(text: &str, parse_line: fn(&str) -> Option<(&str, Kind)>) -> io::Result<Vec<Line>> {
+pub(super) fn parse(
+    text: &str,
+    parse_line: fn(&str) -> Option<(&str, Kind)>,
+) -> io::Result<Vec<Line>> {
     let mut lines = Vec::new();
-    for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with("total ")) {
+    for line in text
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with("total "))
+    {
         match parse_line(line) {
             Some(("." | "..", _)) => {}
             Some((name, kind)) if !name.is_empty() && !name.contains(['/', '\r', '\0']) => {
-                lines.push(Line { name: name.to_owned(), kind });
+                lines.push(Line {
+                    name: name.to_owned(),
+                    kind,
+                });
             }
-            _ => return Err(io::Error::other(format!("the server's listing has a line that is no file: {line:?}"))),
+            _ => {
+                return Err(io::Error::other(format!(
+                    "the server's listing has a line that is no file: {line:?}"
+                )));
+            }
         }
     }
     Ok(lines)
@@ -39,7 +52,12 @@ pub(super) fn parse(text: &str, parse_line: fn(&str) -> Option<(&str, Kind)>) ->
 
 /// `YYYYMMDDHHMMSS` in UTC. A fraction is dropped, since a server may give it in one reply and not in another.
 pub(super) fn time(text: &str) -> Option<SystemTime> {
-    Some(NaiveDateTime::parse_from_str(text.get(..14)?, "%Y%m%d%H%M%S").ok()?.and_utc().into())
+    Some(
+        NaiveDateTime::parse_from_str(text.get(..14)?, "%Y%m%d%H%M%S")
+            .ok()?
+            .and_utc()
+            .into(),
+    )
 }
 
 /// `type=file;size=12;modify=20240131120000; name`
@@ -47,25 +65,44 @@ pub(super) fn mlsd_line(line: &str) -> Option<(&str, Kind)> {
     let (facts, name) = line.split_once("; ").or_else(|| line.split_once(' '))?;
     let fact = |wanted: &str| {
         let mut facts = facts.split(';').filter_map(|fact| fact.split_once('='));
-        facts.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+        facts
+            .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
+            .map(|(_, value)| value)
     };
-    let kind = match (fact("type")?.to_ascii_lowercase().as_str(), fact("size").and_then(|size| size.parse().ok())) {
+    let kind = match (
+        fact("type")?.to_ascii_lowercase().as_str(),
+        fact("size").and_then(|size| size.parse().ok()),
+    ) {
         ("cdir" | "pdir", _) => return Some((".", Kind::Folder)),
         ("dir", _) => Kind::Folder,
-        ("file", Some(size)) => Kind::File { size, modified: fact("modify").and_then(time) },
+        ("file", Some(size)) => Kind::File {
+            size,
+            modified: fact("modify").and_then(time),
+        },
         _ => Kind::Unsure,
     };
     Some((name, kind))
 }
 
 pub(super) fn list_line(line: &str) -> Option<(&str, Kind)> {
-    if line.starts_with(|c: char| c.is_ascii_digit()) { windows_line(line) } else { unix_line(line) }
+    if line.starts_with(|c: char| c.is_ascii_digit()) {
+        windows_line(line)
+    } else {
+        unix_line(line)
+    }
 }
 
 /// `01-31-24  12:00PM  <DIR>  name`, or with a size for `<DIR>`.
 fn windows_line(line: &str) -> Option<(&str, Kind)> {
     let (size, name) = words(line).nth(2)?;
-    let kind = if size == "<DIR>" { Kind::Folder } else { Kind::File { size: size.parse().ok()?, modified: None } };
+    let kind = if size == "<DIR>" {
+        Kind::Folder
+    } else {
+        Kind::File {
+            size: size.parse().ok()?,
+            modified: None,
+        }
+    };
     Some((name.trim_start(), kind))
 }
 
@@ -73,7 +110,9 @@ fn windows_line(line: &str) -> Option<(&str, Kind)> {
 fn unix_line(line: &str) -> Option<(&str, Kind)> {
     let words: Vec<_> = words(line).collect();
     let (size, name) = words.windows(4).find_map(|window| {
-        let &[(size, _), (month, _), (day, _), (time_or_year, name)] = window else { return None };
+        let &[(size, _), (month, _), (day, _), (time_or_year, name)] = window else {
+            return None;
+        };
         let is_date = month.starts_with(char::is_alphabetic)
             && day.parse::<u8>().is_ok()
             && time_or_year.len() >= 4
@@ -81,7 +120,13 @@ fn unix_line(line: &str) -> Option<(&str, Kind)> {
         Some((size.parse().ok()?, name)).filter(|_| is_date)
     })?;
     Some(match line.chars().next()? {
-        '-' => (name, Kind::File { size, modified: None }),
+        '-' => (
+            name,
+            Kind::File {
+                size,
+                modified: None,
+            },
+        ),
         'd' => (name, Kind::Folder),
         'l' => (name.split(" -> ").next()?, Kind::Unsure),
         _ => (name, Kind::Other),

@@ -27,7 +27,10 @@ pub(super) struct FtpTap {
 
 impl FtpTap {
     pub fn new(server: &Server) -> io::Result<Self> {
-        Ok(Self { pool: Arc::new(Pool::new(Login::new(server)?)), spools: Spools::default() })
+        Ok(Self {
+            pool: Arc::new(Pool::new(Login::new(server)?)),
+            spools: Spools::default(),
+        })
     }
 
     /// Fetches a file, going on from where a broken transfer ended.
@@ -40,9 +43,10 @@ impl FtpTap {
             }
             match session.file(path)? {
                 None => Err(changed("was removed").into()),
-                Some(Node::File { size: now, version: current })
-                    if now != size || *version != Version::Unknown && current != *version =>
-                {
+                Some(Node::File {
+                    size: now,
+                    version: current,
+                }) if now != size || *version != Version::Unknown && current != *version => {
                     Err(changed("changed").into())
                 }
                 Some(_) => fetched,
@@ -55,7 +59,13 @@ impl FtpTap {
 impl Tap for FtpTap {
     fn stat(&self, path: &str) -> io::Result<Option<Node>> {
         check(path)?;
-        self.pool.run(|session| if session.enter(path)? { Ok(Some(Node::Folder)) } else { session.file(path) })
+        self.pool.run(|session| {
+            if session.enter(path)? {
+                Ok(Some(Node::Folder))
+            } else {
+                session.file(path)
+            }
+        })
     }
 
     fn list(&self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
@@ -66,9 +76,13 @@ impl Tap for FtpTap {
     fn open(&self, path: &str, size: u64, version: &Version) -> io::Result<Arc<dyn Source>> {
         check(path)?;
         if size < MIN_SHARED_SIZE {
-            return Ok(Arc::new(LocalFile { file: self.download(path, size, version)?, size }));
+            return Ok(Arc::new(LocalFile {
+                file: self.download(path, size, version)?,
+                size,
+            }));
         }
-        self.spools.get(path, size, version, || self.download(path, size, version))
+        self.spools
+            .get(path, size, version, || self.download(path, size, version))
     }
 
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
@@ -77,9 +91,11 @@ impl Tap for FtpTap {
         SpooledFile::create(move |mut file| {
             let temporary = format!("{}/{}", session::parent(&path), temporary_name());
             let stored = pool.run(|session| session.store(&temporary, &mut file));
-            stored.and_then(|()| rename(&pool, &temporary, &path)).inspect_err(|_| {
-                let _ = pool.run(|session| session.remove(&temporary));
-            })
+            stored
+                .and_then(|()| rename(&pool, &temporary, &path))
+                .inspect_err(|_| {
+                    let _ = pool.run(|session| session.remove(&temporary));
+                })
         })
     }
 
@@ -109,7 +125,10 @@ fn rename(pool: &Pool, from: &str, to: &str) -> io::Result<()> {
 /// What follows a line break would be taken for another command.
 fn check(text: &str) -> io::Result<()> {
     if text.contains(['\r', '\n', '\0']) {
-        return Err(flumen_graph::Error::mistake("FTP cannot send a name or password that holds a line break").into());
+        return Err(flumen_graph::Error::mistake(
+            "FTP cannot send a name or password that holds a line break",
+        )
+        .into());
     }
     Ok(())
 }

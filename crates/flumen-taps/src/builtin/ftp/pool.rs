@@ -23,7 +23,11 @@ struct State {
 
 impl Pool {
     pub fn new(login: Login) -> Self {
-        Self { login, state: Mutex::default(), freed: Condvar::new() }
+        Self {
+            login,
+            state: Mutex::default(),
+            freed: Condvar::new(),
+        }
     }
 
     /// Does `work` on a connection, and again on another after a passing fault.
@@ -33,7 +37,10 @@ impl Pool {
             let mut session = self.take();
             let result = match &mut session {
                 Some(session) => work(session),
-                None => self.login.connect().and_then(|new| work(session.insert(new))),
+                None => self
+                    .login
+                    .connect()
+                    .and_then(|new| work(session.insert(new))),
             };
             let progressed = session.as_mut().is_some_and(Session::take_progress);
             self.give_back(session.filter(|_| result.is_ok()));
@@ -52,8 +59,12 @@ impl Pool {
 
     /// Waits for a turn. With no idle session, the caller may connect.
     fn take(&self) -> Option<Session> {
-        let mut state =
-            self.freed.wait_while(self.state.lock().unwrap(), |state| state.busy == MAX_CONNECTIONS).unwrap();
+        let mut state = self
+            .freed
+            .wait_while(self.state.lock().unwrap(), |state| {
+                state.busy == MAX_CONNECTIONS
+            })
+            .unwrap();
         state.busy += 1;
         state.idle.pop()
     }

@@ -24,8 +24,17 @@ pub(super) struct Session {
 
 impl Session {
     pub fn new(mut stream: RustlsFtpStream) -> io::Result<Self> {
-        let home = stream.pwd().map_err(fault)?.trim_end_matches('/').to_owned();
-        Ok(Self { stream, home, has_mlsd: true, progressed: false })
+        let home = stream
+            .pwd()
+            .map_err(fault)?
+            .trim_end_matches('/')
+            .to_owned();
+        Ok(Self {
+            stream,
+            home,
+            has_mlsd: true,
+            progressed: false,
+        })
     }
 
     fn full(&self, path: &str) -> String {
@@ -43,36 +52,64 @@ impl Session {
 
     /// Changes to `path`, if it is a folder.
     pub fn enter(&mut self, path: &str) -> io::Result<bool> {
-        Ok(if_accepted(self.stream.cwd(self.full(path))).map_err(fault)?.is_some())
+        Ok(if_accepted(self.stream.cwd(self.full(path)))
+            .map_err(fault)?
+            .is_some())
     }
 
     pub fn file(&mut self, path: &str) -> io::Result<Option<Node>> {
         let size = match self.stream.size(self.full(path)) {
-            Err(FtpError::UnexpectedResponse(reply)) if reply.status == Status::FileUnavailable => return Ok(None),
+            Err(FtpError::UnexpectedResponse(reply)) if reply.status == Status::FileUnavailable => {
+                return Ok(None);
+            }
             size => size.map_err(fault)? as u64,
         };
-        Ok(Some(Node::File { size, version: self.version(path)? }))
+        Ok(Some(Node::File {
+            size,
+            version: self.version(path)?,
+        }))
     }
 
     fn version(&mut self, path: &str) -> io::Result<Version> {
-        let reply = self.stream.custom_command(format!("MDTM {}", self.full(path)), &[Status::File]);
+        let reply = self
+            .stream
+            .custom_command(format!("MDTM {}", self.full(path)), &[Status::File]);
         let reply = if_accepted(reply).map_err(fault)?;
-        let modified = reply.and_then(|reply| listing::time(String::from_utf8_lossy(&reply.body).get(4..)?));
+        let modified =
+            reply.and_then(|reply| listing::time(String::from_utf8_lossy(&reply.body).get(4..)?));
         Ok(Version::remote(None, modified))
     }
 
     pub fn list(&mut self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for Line { name, kind } in self.lines(folder)?.into_iter().filter(|line| wanted(&line.name)) {
+        for Line { name, kind } in self
+            .lines(folder)?
+            .into_iter()
+            .filter(|line| wanted(&line.name))
+        {
             let path = format!("{}/{name}", folder.trim_end_matches('/'));
             let node = match kind {
                 Kind::Folder => Node::Folder,
                 Kind::Other => Node::Other("a special file"),
-                Kind::File { size, modified: None } => Node::File { size, version: self.version(&path)? },
-                Kind::File { size, modified } => Node::File { size, version: Version::remote(None, modified) },
+                Kind::File {
+                    size,
+                    modified: None,
+                } => Node::File {
+                    size,
+                    version: self.version(&path)?,
+                },
+                Kind::File { size, modified } => Node::File {
+                    size,
+                    version: Version::remote(None, modified),
+                },
                 Kind::Unsure if self.enter(&path)? => {
                     let real = self.stream.pwd().map_err(fault)?;
-                    Node::Link(format!("/{}", real.strip_prefix(&self.home).unwrap_or(&real).trim_start_matches('/')))
+                    Node::Link(format!(
+                        "/{}",
+                        real.strip_prefix(&self.home)
+                            .unwrap_or(&real)
+                            .trim_start_matches('/')
+                    ))
                 }
                 Kind::Unsure => self.file(&path)?.unwrap_or(Node::Other("a broken link")),
             };
@@ -85,11 +122,24 @@ impl Session {
     fn lines(&mut self, folder: &str) -> io::Result<Vec<Line>> {
         if !self.enter(folder)? {
             // The reply is the same for a folder that is missing and one that is forbidden.
-            let Some((parent, name)) = folder.trim_end_matches('/').rsplit_once('/') else { return Ok(Vec::new()) };
-            let exists = self.lines(parent)?.iter().any(|line| line.name == name && matches!(line.kind, Kind::Folder));
-            let forbidden =
-                || io::Error::new(io::ErrorKind::PermissionDenied, "the server does not let this user enter it");
-            return if exists && !self.enter(folder)? { Err(forbidden()) } else { Ok(Vec::new()) };
+            let Some((parent, name)) = folder.trim_end_matches('/').rsplit_once('/') else {
+                return Ok(Vec::new());
+            };
+            let exists = self
+                .lines(parent)?
+                .iter()
+                .any(|line| line.name == name && matches!(line.kind, Kind::Folder));
+            let forbidden = || {
+                io::Error::new(
+                    io::ErrorKind::PermissionDenied,
+                    "the server does not let this user enter it",
+                )
+            };
+            return if exists && !self.enter(folder)? {
+                Err(forbidden())
+            } else {
+                Ok(Vec::new())
+            };
         }
         if self.has_mlsd {
             match if_accepted(self.text_of("MLSD")).map_err(fault)? {
@@ -124,14 +174,19 @@ impl Session {
             return Ok(());
         }
         if start > 0 {
-            let restart = self.stream.custom_command("REST 0", &[Status::RequestFilePending]);
+            let restart = self
+                .stream
+                .custom_command("REST 0", &[Status::RequestFilePending]);
             if if_accepted(restart).map_err(fault)?.is_none() {
                 start = file.seek(io::SeekFrom::Start(0))?;
             }
         }
         self.stream.resume_transfer(start as usize).map_err(fault)?;
         let mut transfer = self.stream.retr_as_stream(self.full(path)).map_err(fault)?;
-        let copied = to_the_end(io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut transfer), file));
+        let copied = to_the_end(io::copy(
+            &mut io::BufReader::with_capacity(1 << 18, &mut transfer),
+            file,
+        ));
         let end = file.stream_position()?;
         self.progressed = start > 0 && end > start;
         copied.map_err(socket_fault)?;
@@ -142,20 +197,32 @@ impl Session {
     pub fn store(&mut self, path: &str, file: &mut File) -> io::Result<()> {
         self.make_folder(parent(path))?;
         file.rewind()?;
-        let mut transfer = self.stream.put_with_stream(self.full(path)).map_err(fault)?;
+        let mut transfer = self
+            .stream
+            .put_with_stream(self.full(path))
+            .map_err(fault)?;
         // Flushing makes the TLS handshake, which even an empty file needs.
-        let copied = transfer.flush().and_then(|()| io::copy(file, &mut transfer));
+        let copied = transfer
+            .flush()
+            .and_then(|()| io::copy(file, &mut transfer));
         if let DataStream::Ssl(tls) = transfer.get_mut() {
             // The data connection that follows must resume this TLS session, with a ticket that has yet to be read.
             let tls = tls.mut_ref();
             tls.conn.send_close_notify();
-            let _ = tls.flush().and_then(|()| tls.sock.shutdown(Shutdown::Write)).and_then(|()| tls.read(&mut [0]));
+            let _ = tls
+                .flush()
+                .and_then(|()| tls.sock.shutdown(Shutdown::Write))
+                .and_then(|()| tls.read(&mut [0]));
         }
         // The server's reply, if it has one, explains a broken connection.
         transfer.finish().map_err(fault)?;
         // To the server, a cut connection looks like the end of the file.
         let size = copied.map_err(socket_fault)?;
-        if self.stream.size(self.full(path)).map_err(fault)? as u64 == size { Ok(()) } else { Err(cut_short()) }
+        if self.stream.size(self.full(path)).map_err(fault)? as u64 == size {
+            Ok(())
+        } else {
+            Err(cut_short())
+        }
     }
 
     fn make_folder(&mut self, path: &str) -> io::Result<()> {
@@ -175,8 +242,10 @@ impl Session {
         let (source, target) = (self.full(from), self.full(to));
         match self.stream.rename(&source, &target) {
             Err(error)
-                if is_refusal(&error) && self.file(from)?.is_some() && !self.enter(to)? && self.file(to)?.is_some() => {
-            }
+                if is_refusal(&error)
+                    && self.file(from)?.is_some()
+                    && !self.enter(to)?
+                    && self.file(to)?.is_some() => {}
             renamed => return renamed.map_err(fault),
         }
         // This server will not rename over a file. The old one is deleted only once the new one is in place.
@@ -220,7 +289,13 @@ fn cut_short() -> io::Error {
 
 /// Many servers end a data connection without ending its TLS. Their reply says whether it was complete.
 fn to_the_end<T>(result: io::Result<T>) -> io::Result<()> {
-    result.map(drop).or_else(|error| if error.kind() == ErrorKind::UnexpectedEof { Ok(()) } else { Err(error) })
+    result.map(drop).or_else(|error| {
+        if error.kind() == ErrorKind::UnexpectedEof {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// By RFC 959, a reply that starts with 5 is a lasting refusal, and one that starts with 4 a passing one.
@@ -239,11 +314,20 @@ pub(super) fn fault(error: FtpError) -> io::Error {
     match error {
         FtpError::ConnectionError(error) => socket_fault(error),
         FtpError::UnexpectedResponse(reply) => {
-            let text = format!("the server replied {}", String::from_utf8_lossy(&reply.body).trim_end());
-            if reply.body.starts_with(b"4") { busy(text) } else { io::Error::other(text) }
+            let text = format!(
+                "the server replied {}",
+                String::from_utf8_lossy(&reply.body).trim_end()
+            );
+            if reply.body.starts_with(b"4") {
+                busy(text)
+            } else {
+                io::Error::other(text)
+            }
         }
         // A reply that was cut off looks like this.
-        FtpError::BadResponse => io::Error::new(ErrorKind::UnexpectedEof, "the server's reply is not FTP"),
+        FtpError::BadResponse => {
+            io::Error::new(ErrorKind::UnexpectedEof, "the server's reply is not FTP")
+        }
         error => io::Error::other(error.to_string()),
     }
 }

@@ -25,13 +25,22 @@ impl S3Tap {
     pub fn new(server: &Server) -> io::Result<Self> {
         if server.user.is_some() {
             let refusal = flumen_graph::Error::mistake("an S3 URL names only a bucket and a key");
-            return Err(refusal.with_hint("set `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`").into());
+            return Err(refusal
+                .with_hint("set `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`")
+                .into());
         }
-        for name in ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"] {
+        for name in [
+            "AWS_ACCESS_KEY_ID",
+            "AWS_SECRET_ACCESS_KEY",
+            "AWS_SESSION_TOKEN",
+        ] {
             server.secret(name);
         }
         let mut builder = AmazonS3Builder::new();
-        for (name, value) in server.variables("AWS_").filter(|(_, value)| !value.is_empty()) {
+        for (name, value) in server
+            .variables("AWS_")
+            .filter(|(_, value)| !value.is_empty())
+        {
             check_setting(name, value)?;
             if let Ok(key) = name.to_ascii_lowercase().parse() {
                 builder = builder.with_config(key, value);
@@ -40,7 +49,9 @@ impl S3Tap {
         if !server.host.chars().all(is_name_character) {
             return Err(flumen_graph::Error::mistake("that is not the name of a bucket").into());
         }
-        let builder = builder.with_bucket_name(&server.host).with_http_connector(Transport::new(server)?);
+        let builder = builder
+            .with_bucket_name(&server.host)
+            .with_http_connector(Transport::new(server)?);
         Ok(Self(Objects(Arc::new(builder.build().map_err(fault)?))))
     }
 
@@ -63,10 +74,18 @@ fn is_name_character(c: char) -> bool {
 
 /// The client panics on a setting that makes no valid URL or header.
 fn check_setting(name: &str, value: &str) -> io::Result<()> {
-    let is_url = || value.parse::<::http::Uri>().is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    let is_url = || {
+        value
+            .parse::<::http::Uri>()
+            .is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")))
+    };
     let fault = match name {
-        "AWS_ENDPOINT" | "AWS_ENDPOINT_URL" | "AWS_ENDPOINT_URL_S3" if !is_url() => "is not an `http(s)://` URL",
-        "AWS_REGION" | "AWS_DEFAULT_REGION" if !value.chars().all(is_name_character) => "is not the name of a region",
+        "AWS_ENDPOINT" | "AWS_ENDPOINT_URL" | "AWS_ENDPOINT_URL_S3" if !is_url() => {
+            "is not an `http(s)://` URL"
+        }
+        "AWS_REGION" | "AWS_DEFAULT_REGION" if !value.chars().all(is_name_character) => {
+            "is not the name of a region"
+        }
         _ if value.contains(char::is_control) => "holds a line break or another control character",
         _ => return Ok(()),
     };
@@ -102,26 +121,46 @@ impl Tap for S3Tap {
             self.copy_large(from, to, size, &version)?;
         } else {
             let to = key(to)?;
-            self.0.run(from, |store, from| async move { store.copy(&from, &to).await })?;
+            self.0.run(
+                from,
+                |store, from| async move { store.copy(&from, &to).await },
+            )?;
         }
-        self.0.run(from, |store, from| async move { store.delete(&from).await })
+        self.0
+            .run(from, |store, from| async move { store.delete(&from).await })
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {
         self.0.run(path, |store, key| async move {
-            let mut keys: Vec<_> = store.list(Some(&key)).map_ok(|meta| meta.location).try_collect().await?;
+            let mut keys: Vec<_> = store
+                .list(Some(&key))
+                .map_ok(|meta| meta.location)
+                .try_collect()
+                .await?;
             keys.extend((!key.is_root()).then_some(key));
-            store.delete_stream(stream::iter(keys).map(Ok).boxed()).try_collect::<Vec<_>>().await.map(drop)
+            store
+                .delete_stream(stream::iter(keys).map(Ok).boxed())
+                .try_collect::<Vec<_>>()
+                .await
+                .map(drop)
         })
     }
 
     fn write_if(&self, path: &str, expected: Option<&[u8]>, bytes: &[u8]) -> io::Result<bool> {
-        let (expected, payload) = (expected.map(<[u8]>::to_vec), PutPayload::from(bytes.to_vec()));
+        let (expected, payload) = (
+            expected.map(<[u8]>::to_vec),
+            PutPayload::from(bytes.to_vec()),
+        );
         let written = self.0.run(path, |store, key| async move {
             let mut mode = PutMode::Create;
             if let Some(expected) = expected {
-                let Some(found) = if_found(store.get(&key).await)? else { return Ok(Some(false)) };
-                mode = PutMode::Update(UpdateVersion { e_tag: found.meta.e_tag.clone(), version: None });
+                let Some(found) = if_found(store.get(&key).await)? else {
+                    return Ok(Some(false));
+                };
+                mode = PutMode::Update(UpdateVersion {
+                    e_tag: found.meta.e_tag.clone(),
+                    version: None,
+                });
                 if found.bytes().await? != expected {
                     return Ok(Some(false));
                 }

@@ -22,17 +22,33 @@ pub(super) struct Transport {
 
 impl Transport {
     pub fn new(server: &Server) -> io::Result<Self> {
-        let has_keys = ["AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE"].iter().any(|name| server.variable(name).is_some());
-        Ok(Self { client: HttpClient::new(client(server)?), has_keys })
+        let has_keys = ["AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE"]
+            .iter()
+            .any(|name| server.variable(name).is_some());
+        Ok(Self {
+            client: HttpClient::new(client(server)?),
+            has_keys,
+        })
     }
 
     async fn attempt(&self, request: &HttpRequest) -> io::Result<HttpResponse> {
-        let host = request.uri().authority().map_or("", |authority| authority.as_str());
-        let response = self.client.execute(request.clone()).await.map_err(|error| fault(host, &error))?;
+        let host = request
+            .uri()
+            .authority()
+            .map_or("", |authority| authority.as_str());
+        let response = self
+            .client
+            .execute(request.clone())
+            .await
+            .map_err(|error| fault(host, &error))?;
         let (head, body) = response.into_parts();
         let body = body.bytes().await.map_err(|error| fault(host, &error))?;
         if !head.status.is_success() {
-            judge(request.method(), head.status, &String::from_utf8_lossy(&body))?;
+            judge(
+                request.method(),
+                head.status,
+                &String::from_utf8_lossy(&body),
+            )?;
         }
         Ok(HttpResponse::from_parts(head, body.into()))
     }
@@ -56,9 +72,9 @@ fn judge(method: &Method, status: StatusCode, body: &str) -> io::Result<()> {
         (301, _) | (_, "AuthorizationHeaderMalformed") => {
             Error::io(reply).with_hint("set `AWS_REGION` to the bucket's region")
         }
-        (401 | 403, _) => {
-            Error::io(reply).with_hint("check `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and what they may do")
-        }
+        (401 | 403, _) => Error::io(reply).with_hint(
+            "check `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and what they may do",
+        ),
         (416, _) => crate::source::changed("shrank"),
         _ => Error::io(reply),
     };
@@ -71,7 +87,9 @@ impl HttpService for Transport {
         retry(|| self.attempt(&request)).await.map_err(|error| {
             let mut error = Error::from(error);
             if !self.has_keys && error.hint().is_none() {
-                error = error.with_hint("if no role applies, set `AWS_ACCESS_KEY_ID`, or `AWS_SKIP_SIGNATURE=true`");
+                error = error.with_hint(
+                    "if no role applies, set `AWS_ACCESS_KEY_ID`, or `AWS_SKIP_SIGNATURE=true`",
+                );
             }
             // The client does not try this kind again.
             HttpError::new(HttpErrorKind::Unknown, error)

@@ -32,10 +32,20 @@ pub(super) struct NewObject {
 
 impl NewObject {
     pub fn new(store: Arc<AmazonS3>, key: Path) -> Self {
-        Self { store, key, buffer: Vec::new(), id: None, sending: VecDeque::new(), sent: Vec::new() }
+        Self {
+            store,
+            key,
+            buffer: Vec::new(),
+            id: None,
+            sending: VecDeque::new(),
+            sent: Vec::new(),
+        }
     }
 
-    fn request<T: Send + 'static, F>(&self, request: impl FnOnce(Arc<AmazonS3>, Path) -> F) -> Task<T>
+    fn request<T: Send + 'static, F>(
+        &self,
+        request: impl FnOnce(Arc<AmazonS3>, Path) -> F,
+    ) -> Task<T>
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
@@ -53,18 +63,25 @@ impl NewObject {
     fn send_part(&mut self) -> io::Result<()> {
         let id = match self.id.clone() {
             Some(id) => id,
-            None => self.request(|store, key| async move { store.create_multipart(&key).await }).wait()?,
+            None => self
+                .request(|store, key| async move { store.create_multipart(&key).await })
+                .wait()?,
         };
         self.id = Some(id.clone());
         self.wait_until(PARTS_IN_FLIGHT - 1)?;
         let (index, bytes) = (self.parts(), mem::take(&mut self.buffer));
-        let part = self.request(|store, key| async move { store.put_part(&key, &id, index, bytes.into()).await });
+        let part = self.request(|store, key| async move {
+            store.put_part(&key, &id, index, bytes.into()).await
+        });
         self.sending.push_back(part);
         Ok(())
     }
 
     fn wait_until(&mut self, in_flight: usize) -> io::Result<()> {
-        for part in self.sending.drain(..self.sending.len().saturating_sub(in_flight)) {
+        for part in self
+            .sending
+            .drain(..self.sending.len().saturating_sub(in_flight))
+        {
             self.sent.push(part.wait()?);
         }
         Ok(())
@@ -91,12 +108,16 @@ impl NewFile for NewObject {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
         let Some(id) = self.id.clone() else {
             let bytes = mem::take(&mut self.buffer);
-            return self.request(|store, key| async move { store.put(&key, bytes.into()).await }).wait().map(drop);
+            return self
+                .request(|store, key| async move { store.put(&key, bytes.into()).await })
+                .wait()
+                .map(drop);
         };
         self.send_part()?;
         self.wait_until(0)?;
         let parts = mem::take(&mut self.sent);
-        self.request(|store, key| async move { store.complete_multipart(&key, &id, parts).await }).wait()?;
+        self.request(|store, key| async move { store.complete_multipart(&key, &id, parts).await })
+            .wait()?;
         self.id = None;
         Ok(())
     }

@@ -21,14 +21,23 @@ pub struct FtpServer {
 impl FtpServer {
     pub fn start() -> Self {
         let (root, certificate) = (TempDir::new().unwrap(), Certificate::new());
-        let (folder, file, key) = (root.path().to_owned(), certificate.file(), certificate.key());
+        let (folder, file, key) = (
+            root.path().to_owned(),
+            certificate.file(),
+            certificate.key(),
+        );
         let listener = Listener::start(move |socket| {
             let folder = folder.clone();
             let storage = Box::new(move || Filesystem::new(folder.clone()).unwrap());
-            let server = libunftp::ServerBuilder::with_authenticator(storage, Arc::new(OnePassword));
+            let server =
+                libunftp::ServerBuilder::with_authenticator(storage, Arc::new(OnePassword));
             server.ftps(&file, &key).build().unwrap().service(socket)
         });
-        Self { listener, root, certificate }
+        Self {
+            listener,
+            root,
+            certificate,
+        }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -50,8 +59,16 @@ struct OnePassword;
 
 #[async_trait::async_trait]
 impl Authenticator for OnePassword {
-    async fn authenticate(&self, user: &str, given: &Credentials) -> Result<Principal, AuthenticationError> {
+    async fn authenticate(
+        &self,
+        user: &str,
+        given: &Credentials,
+    ) -> Result<Principal, AuthenticationError> {
         let is_right = given.password.as_deref() == Some(PASSWORD);
-        is_right.then(|| Principal { username: user.to_owned() }).ok_or(AuthenticationError::BadPassword)
+        is_right
+            .then(|| Principal {
+                username: user.to_owned(),
+            })
+            .ok_or(AuthenticationError::BadPassword)
     }
 }

@@ -26,8 +26,14 @@ struct Listener {
 }
 
 impl Listener {
-    fn start<F: Future<Output: Send> + Send + 'static>(mut serve: impl FnMut(TcpStream) -> F + Send + 'static) -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    fn start<F: Future<Output: Send> + Send + 'static>(
+        mut serve: impl FnMut(TcpStream) -> F + Send + 'static,
+    ) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap();
         runtime.spawn(async move {
@@ -36,7 +42,10 @@ impl Listener {
                 tokio::spawn(serve(socket));
             }
         });
-        Self { address, runtime: Some(runtime) }
+        Self {
+            address,
+            runtime: Some(runtime),
+        }
     }
 }
 

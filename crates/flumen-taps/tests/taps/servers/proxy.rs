@@ -35,7 +35,14 @@ impl Proxy {
     /// In turn, its connections get a 503, are cut on their way up or down, or last for a while.
     pub fn flaky_http(server: SocketAddr) -> Self {
         let log = Log::default();
-        let fates = [(0, 0), (100, u64::MAX), (4_000, 4_000), (u64::MAX, 100), (1 << 20, 100_000), (9 << 20, 5 << 20)];
+        let fates = [
+            (0, 0),
+            (100, u64::MAX),
+            (4_000, 4_000),
+            (u64::MAX, 100),
+            (1 << 20, 100_000),
+            (9 << 20, 5 << 20),
+        ];
         let (mut fates, shared) = (fates.into_iter().cycle(), log.clone());
         let listener = Listener::start(move |mut client| {
             let (up, down) = fates.next().unwrap();
@@ -45,8 +52,14 @@ impl Proxy {
                     return relay(client, server, up, down).await;
                 }
                 client.read_u8().await?;
-                client.write_all(b"HTTP/1.1 503 Busy\r\ncontent-length: 0\r\nconnection: close\r\n\r\n").await?;
-                tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop)
+                client
+                    .write_all(
+                        b"HTTP/1.1 503 Busy\r\ncontent-length: 0\r\nconnection: close\r\n\r\n",
+                    )
+                    .await?;
+                tokio::io::copy(&mut client, &mut tokio::io::sink())
+                    .await
+                    .map(drop)
             }
         });
         Self { listener, log }
@@ -55,7 +68,12 @@ impl Proxy {
     pub fn ftp(server: SocketAddr, quirks: Quirks) -> Self {
         let log = Log::default();
         let shared = log.clone();
-        Self { listener: Listener::start(move |client| relay_ftp(client, server, quirks, shared.clone())), log }
+        Self {
+            listener: Listener::start(move |client| {
+                relay_ftp(client, server, quirks, shared.clone())
+            }),
+            log,
+        }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -64,7 +82,12 @@ impl Proxy {
 
     /// How many connections (`connect`) or FTP commands have started with `start`.
     pub fn count(&self, start: &str) -> usize {
-        self.log.lock().unwrap().iter().filter(|line| line.starts_with(start)).count()
+        self.log
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|line| line.starts_with(start))
+            .count()
     }
 }
 
@@ -72,7 +95,8 @@ impl Proxy {
 async fn relay(mut client: TcpStream, server: SocketAddr, up: u64, down: u64) -> io::Result<()> {
     let mut server = TcpStream::connect(server).await?;
     server.set_nodelay(true)?;
-    let ((from_client, mut to_client), (from_server, mut to_server)) = (client.split(), server.split());
+    let ((from_client, mut to_client), (from_server, mut to_server)) =
+        (client.split(), server.split());
     let (mut from_client, mut from_server) = (from_client.take(up), from_server.take(down));
     tokio::select! {
         sent = tokio::io::copy(&mut from_client, &mut to_server) => sent.map(drop),
@@ -80,11 +104,19 @@ async fn relay(mut client: TcpStream, server: SocketAddr, up: u64, down: u64) ->
     }
 }
 
-async fn relay_ftp(client: TcpStream, address: SocketAddr, quirks: Quirks, log: Log) -> io::Result<()> {
+async fn relay_ftp(
+    client: TcpStream,
+    address: SocketAddr,
+    quirks: Quirks,
+    log: Log,
+) -> io::Result<()> {
     log.lock().unwrap().push("connect".into());
     let (from_client, mut to_client) = client.into_split();
     let (from_server, mut to_server) = TcpStream::connect(address).await?.into_split();
-    let (mut commands, mut replies) = (BufReader::new(from_client).lines(), BufReader::new(from_server).lines());
+    let (mut commands, mut replies) = (
+        BufReader::new(from_client).lines(),
+        BufReader::new(from_server).lines(),
+    );
     let (mut data, mut is_guarded) = (None, true);
     loop {
         let reply = tokio::select! {
@@ -116,14 +148,23 @@ async fn relay_ftp(client: TcpStream, address: SocketAddr, quirks: Quirks, log: 
             Ok(Some(reply)) = replies.next_line() => reply,
             else => return Ok(()),
         };
-        let Some(numbers) = reply.strip_prefix("227 ").and_then(|reply| reply.split(['(', ')']).nth(1)) else {
-            to_client.write_all(format!("{reply}\r\n").as_bytes()).await?;
+        let Some(numbers) = reply
+            .strip_prefix("227 ")
+            .and_then(|reply| reply.split(['(', ')']).nth(1))
+        else {
+            to_client
+                .write_all(format!("{reply}\r\n").as_bytes())
+                .await?;
             continue;
         };
-        let port = numbers.split(',').skip(4).fold(0, |port: u16, byte| (port << 8) + byte.parse::<u16>().unwrap());
+        let port = numbers.split(',').skip(4).fold(0, |port: u16, byte| {
+            (port << 8) + byte.parse::<u16>().unwrap()
+        });
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let [high, low] = listener.local_addr()?.port().to_be_bytes();
-        to_client.write_all(format!("227 Passive (127,0,0,1,{high},{low})\r\n").as_bytes()).await?;
+        to_client
+            .write_all(format!("227 Passive (127,0,0,1,{high},{low})\r\n").as_bytes())
+            .await?;
         data = Some((listener.accept().await?.0, port));
     }
 }

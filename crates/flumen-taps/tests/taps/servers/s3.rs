@@ -32,7 +32,8 @@ impl S3Server {
         let service = builder.build();
         let listener = Listener::start(move |socket| {
             let http = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new());
-            http.serve_connection(TokioIo::new(socket), service.clone()).into_owned()
+            http.serve_connection(TokioIo::new(socket), service.clone())
+                .into_owned()
         });
         Self { listener, root }
     }
@@ -60,13 +61,19 @@ struct FoldersAreNoObjects(PathBuf);
 impl S3Access for FoldersAreNoObjects {
     async fn head_object(&self, request: &mut S3Request<HeadObjectInput>) -> S3Result<()> {
         let path = self.0.join(&request.input.bucket).join(&request.input.key);
-        if path.is_dir() { Err(s3_error!(NoSuchKey)) } else { Ok(()) }
+        if path.is_dir() {
+            Err(s3_error!(NoSuchKey))
+        } else {
+            Ok(())
+        }
     }
 
     async fn delete_objects(&self, request: &mut S3Request<DeleteObjectsInput>) -> S3Result<()> {
         let bucket = self.0.join(&request.input.bucket);
         let objects = request.input.delete.objects.iter_mut();
-        objects.filter(|object| bucket.join(&object.key).is_dir()).for_each(|object| object.key.push('/'));
+        objects
+            .filter(|object| bucket.join(&object.key).is_dir())
+            .for_each(|object| object.key.push('/'));
         Ok(())
     }
 }

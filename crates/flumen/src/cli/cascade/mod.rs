@@ -54,14 +54,20 @@ impl Command {
     pub(super) fn execute(self, app: App, console: &mut Console) -> Result<()> {
         match self {
             Self::Run { wanted, force } => wanted
-                .act(app, console, |cascade, engine, console| run(&cascade.force(force), engine, console))
+                .act(app, console, |cascade, engine, console| {
+                    run(&cascade.force(force), engine, console)
+                })
                 .map(drop),
             Self::Status(wanted) => status::status(app, &wanted, console),
             Self::Verify(wanted) => verify::verify(app, &wanted, console),
             Self::Clean { all, project } => {
                 let Project { engine, cascade } = Project::open(app, &project, console)?;
                 cascade.clean(&engine, all, &mut run::listener(console))?;
-                console.say(if all { "dropped the saved work and the records" } else { "dropped the saved work" });
+                console.say(if all {
+                    "dropped the saved work and the records"
+                } else {
+                    "dropped the saved work"
+                });
                 Ok(())
             }
         }
@@ -77,10 +83,17 @@ impl Wanted {
         act: impl FnOnce(Cascade, &Engine, &mut Console) -> Result<T>,
     ) -> Result<T> {
         let opened = Project::open(app, &self.project, console);
-        let result = opened.and_then(|Project { engine, cascade }| act(cascade.only(&self.flows), &engine, console));
+        let result = opened.and_then(|Project { engine, cascade }| {
+            act(cascade.only(&self.flows), &engine, console)
+        });
         if self.json {
-            let mut json = serde_json::to_value(result.as_ref().unwrap_or(&T::default())).map_err(Error::internal)?;
-            result.as_ref().err().into_iter().for_each(|error| json["error"] = error.message().into());
+            let mut json = serde_json::to_value(result.as_ref().unwrap_or(&T::default()))
+                .map_err(Error::internal)?;
+            result
+                .as_ref()
+                .err()
+                .into_iter()
+                .for_each(|error| json["error"] = error.message().into());
             super::output::print_json(&json)?;
         }
         result

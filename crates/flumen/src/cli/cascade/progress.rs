@@ -22,28 +22,42 @@ pub(super) struct Bars {
 
 impl Bars {
     pub(super) fn new() -> Self {
-        Self { logged: Instant::now() }
+        Self {
+            logged: Instant::now(),
+        }
     }
 
     pub(super) fn show(&mut self, flows: &[(&str, Progress)], console: &Console) {
         let (shown, others) = flows.split_at(flows.len().min(MOST_BARS));
-        let others = (!others.is_empty()).then(|| format!("and {}", plural(others.len() as u64, "more flow")));
+        let others = (!others.is_empty())
+            .then(|| format!("and {}", plural(others.len() as u64, "more flow")));
         match screen::size() {
             _ if console.verbosity.quiet => {}
             Some((_, columns)) => {
-                let names = shown.iter().map(|(name, _)| measure_text_width(&printable(name)));
+                let names = shown
+                    .iter()
+                    .map(|(name, _)| measure_text_width(&printable(name)));
                 let width = names.max().unwrap_or_default().min(MOST_NAME);
                 let length = columns.saturating_sub(width + FIGURES).clamp(BAR.0, BAR.1);
                 let lines = shown.iter().map(|(name, progress)| {
-                    let name = pad_str(&printable(name), width, Alignment::Left, Some("…")).into_owned();
-                    format!("{name}  {}  {}", bar(progress, length), figures(progress).join("  "))
+                    let name =
+                        pad_str(&printable(name), width, Alignment::Left, Some("…")).into_owned();
+                    format!(
+                        "{name}  {}  {}",
+                        bar(progress, length),
+                        figures(progress).join("  ")
+                    )
                 });
                 screen::show(&lines.chain(others).collect::<Vec<_>>());
             }
             None if self.logged.elapsed() >= LOG_INTERVAL => {
                 self.logged = Instant::now();
                 for (name, progress) in shown {
-                    console.announce(Tone::Busy, "running", format_args!("{name}: {}", figures(progress).join(", ")));
+                    console.announce(
+                        Tone::Busy,
+                        "running",
+                        format_args!("{name}: {}", figures(progress).join(", ")),
+                    );
                 }
                 others.iter().for_each(|others| console.say(others));
             }
@@ -55,16 +69,33 @@ impl Bars {
 fn bar(progress: &Progress, length: usize) -> String {
     let share = progress.bytes_read as f64 / progress.bytes_to_read.max(1) as f64;
     let done = (share.min(1.0) * length as f64) as usize;
-    format!("{}{}", Tone::Good.paint("━".repeat(done)), Tone::Faint.paint("─".repeat(length - done)))
+    format!(
+        "{}{}",
+        Tone::Good.paint("━".repeat(done)),
+        Tone::Faint.paint("─".repeat(length - done))
+    )
 }
 
-fn figures(&Progress { bytes_read, bytes_to_read, rows, elapsed }: &Progress) -> Vec<String> {
-    let mut figures = vec![format!("{} of {}", size(bytes_read), size(bytes_to_read)), plural(rows, "row")];
+fn figures(
+    &Progress {
+        bytes_read,
+        bytes_to_read,
+        rows,
+        elapsed,
+    }: &Progress,
+) -> Vec<String> {
+    let mut figures = vec![
+        format!("{} of {}", size(bytes_read), size(bytes_to_read)),
+        plural(rows, "row"),
+    ];
     let speed = bytes_read as f64 / elapsed.as_secs_f64();
     match bytes_to_read.saturating_sub(bytes_read) {
         0 => figures.push(format!("finishing, after {}", duration(elapsed))),
         left if let Ok(left) = Duration::try_from_secs_f64(left as f64 / speed) => {
-            figures.extend([format!("{}/s", size(speed as u64)), format!("{} left", duration(left))]);
+            figures.extend([
+                format!("{}/s", size(speed as u64)),
+                format!("{} left", duration(left)),
+            ]);
         }
         _ => {}
     }

@@ -8,8 +8,9 @@ use crate::cli::App;
 use crate::cli::console::Console;
 
 pub(super) fn verify(app: App, wanted: &Wanted, console: &mut Console) -> Result<()> {
-    let verification =
-        wanted.act(app, console, |cascade, engine, console| cascade.verify(engine, &mut run::listener(console)))?;
+    let verification = wanted.act(app, console, |cascade, engine, console| {
+        cascade.verify(engine, &mut run::listener(console))
+    })?;
     for flow in &verification.flows {
         let (name, reasons) = (&flow.name, flow.reasons.join("; "));
         match (flow.state, &flow.error) {

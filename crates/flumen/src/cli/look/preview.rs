@@ -20,10 +20,17 @@ pub(in crate::cli) struct Preview {
 
 impl Preview {
     /// `start` makes a run for each try.
-    pub(in crate::cli) fn of(pipe: &Pipe, most_rows: usize, start: &dyn Fn() -> Result<Run>) -> Result<Self> {
+    pub(in crate::cli) fn of(
+        pipe: &Pipe,
+        most_rows: usize,
+        start: &dyn Fn() -> Result<Run>,
+    ) -> Result<Self> {
         let traps = TempDir::new()?;
         let pipe = without_outputs(pipe, &traps);
-        let mut head = Pipe::upstream([&pipe], |_| false).into_iter().all(goes_row_by_row).then_some(FIRST_BYTES);
+        let mut head = Pipe::upstream([&pipe], |_| false)
+            .into_iter()
+            .all(goes_row_by_row)
+            .then_some(FIRST_BYTES);
         loop {
             let mut run = start()?.with_head(head);
             let (built, batches) = run.collect(&pipe)?;
@@ -48,8 +55,19 @@ fn without_outputs(pipe: &Pipe, traps: &TempDir) -> Pipe {
         Step::Write(_) => inputs.remove(0),
         Step::Trap(_) => {
             count += 1;
-            let path = traps.path().join(format!("{count}.csv")).display().to_string();
-            Pipe::new(Step::Trap(Trap { path, max: Some(Tolerance::Percent(100.0)) }), inputs, pipe.location().clone())
+            let path = traps
+                .path()
+                .join(format!("{count}.csv"))
+                .display()
+                .to_string();
+            Pipe::new(
+                Step::Trap(Trap {
+                    path,
+                    max: Some(Tolerance::Percent(100.0)),
+                }),
+                inputs,
+                pipe.location().clone(),
+            )
         }
         _ => pipe.over(inputs),
     };
@@ -59,13 +77,25 @@ fn without_outputs(pipe: &Pipe, traps: &TempDir) -> Pipe {
 /// Whether a step's first rows follow from the first rows of its input alone.
 fn goes_row_by_row(pipe: &Pipe) -> bool {
     let step = pipe.step();
-    let has_window = step.sql().iter().any(|text| text.words().any(|word| word.eq_ignore_ascii_case("over")));
+    let has_window = step
+        .sql()
+        .iter()
+        .any(|text| text.words().any(|word| word.eq_ignore_ascii_case("over")));
     match step {
         // It can be read only once.
         Step::Read(source) => !flumen_engine::is_standard_input(source),
         Step::Filter(_) | Step::Derive(_) | Step::Assert(_) => !has_window,
-        Step::Select(_) | Step::Drop(_) | Step::Rename(_) | Step::Cast(_) | Step::Parse(_) | Step::Split(_) => true,
-        Step::Explode(_) | Step::Unpivot(_) | Step::Each(_) | Step::Sample { .. } | Step::Trap(_) => true,
+        Step::Select(_)
+        | Step::Drop(_)
+        | Step::Rename(_)
+        | Step::Cast(_)
+        | Step::Parse(_)
+        | Step::Split(_) => true,
+        Step::Explode(_)
+        | Step::Unpivot(_)
+        | Step::Each(_)
+        | Step::Sample { .. }
+        | Step::Trap(_) => true,
         _ => false,
     }
 }

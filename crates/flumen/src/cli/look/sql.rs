@@ -35,20 +35,45 @@ pub(crate) struct Arguments {
 }
 
 pub(super) fn sql(app: App, arguments: Arguments, console: &mut Console) -> Result<()> {
-    let location = Location { file: "query".into(), line: 1, column: 1 };
-    console.texts.insert(location.file.to_string(), arguments.query.clone());
-    let engine = arguments.resources.engine(Settings { services: app.services, ..Settings::default() })?;
+    let location = Location {
+        file: "query".into(),
+        line: 1,
+        column: 1,
+    };
+    console
+        .texts
+        .insert(location.file.to_string(), arguments.query.clone());
+    let engine = arguments.resources.engine(Settings {
+        services: app.services,
+        ..Settings::default()
+    })?;
     let rows = Pipe::query(Query::at(&arguments.query, location.clone()), []);
-    let rows = arguments.params.iter().fold(rows, |rows, (name, text)| rows.bind(name, Value::guess(text)));
-    let options = WriteOptions { format: arguments.format, ..WriteOptions::default() };
+    let rows = arguments.params.iter().fold(rows, |rows, (name, text)| {
+        rows.bind(name, Value::guess(text))
+    });
+    let options = WriteOptions {
+        format: arguments.format,
+        ..WriteOptions::default()
+    };
 
     if let Some(path) = arguments.output.filter(|path| path != "-") {
-        let written = Pipe::new(flumen_graph::Step::Write(Sink::new(path, options)), vec![rows], location);
+        let written = Pipe::new(
+            flumen_graph::Step::Write(Sink::new(path, options)),
+            vec![rows],
+            location,
+        );
         console.notes(&written.run(&engine)?.notes);
         return Ok(());
     }
     let schemes = &engine.settings().services.schemes;
-    let format = schemes.format(if options.format.is_some() { "-" } else { "-.csv" }, &options)?;
+    let format = schemes.format(
+        if options.format.is_some() {
+            "-"
+        } else {
+            "-.csv"
+        },
+        &options,
+    )?;
     let (built, mut batches) = engine.start().collect(&rows)?;
     console.notes(&built.summary.notes);
     if options.format.is_none() && std::io::stdout().is_terminal() {
@@ -56,7 +81,12 @@ pub(super) fn sql(app: App, arguments: Arguments, console: &mut Console) -> Resu
     }
     schemes.check_schema(&format, batches.schema())?;
     print(|output| {
-        let mut writer = schemes.writer(&format, batches.schema().clone(), Piece::Whole, Box::new(output.clone()))?;
+        let mut writer = schemes.writer(
+            &format,
+            batches.schema().clone(),
+            Piece::Whole,
+            Box::new(output.clone()),
+        )?;
         batches.try_for_each(|rows| writer.write(&rows?))?;
         writer.finish()
     })

@@ -40,7 +40,11 @@ impl Rows {
             is_number: field.data_type().is_numeric(),
             values: Vec::new(),
         });
-        let mut rows = Self { fields: fields.collect(), shown: 0, total: 0 };
+        let mut rows = Self {
+            fields: fields.collect(),
+            shown: 0,
+            total: 0,
+        };
         for batch in batches {
             let batch = batch?;
             rows.total += batch.num_rows();
@@ -53,10 +57,12 @@ impl Rows {
         self.shown += batch.num_rows();
         for (field, column) in self.fields.iter_mut().zip(batch.columns()) {
             let texts = to_text(column)?;
-            field.values.extend((0..texts.len()).map(|row| match texts.is_null(row) {
-                true => NULL.into(),
-                false => printable(texts.value(row)).into(),
-            }));
+            field
+                .values
+                .extend((0..texts.len()).map(|row| match texts.is_null(row) {
+                    true => NULL.into(),
+                    false => printable(texts.value(row)).into(),
+                }));
         }
         Ok(())
     }
@@ -64,18 +70,40 @@ impl Rows {
     /// A terminal gets what fits it, and is told of the other fields. A pipe or a file gets everything.
     pub(super) fn print(mut self, console: &Console) -> Result<()> {
         let terminal = Term::stdout();
-        let left_out = terminal.size_checked().map(|(_, columns)| self.fit(columns.into())).unwrap_or_default();
+        let left_out = terminal
+            .size_checked()
+            .map(|(_, columns)| self.fit(columns.into()))
+            .unwrap_or_default();
         let mut table = Table::new();
-        table.load_preset(comfy_table::presets::NOTHING).set_style(TableComponent::HeaderLines, '─');
-        table.set_header(self.fields.iter().map(|field| format!("{}\n{}", printable(&field.name), field.type_name)));
-        table.add_rows((0..self.shown).map(|row| self.fields.iter().map(move |field| &field.values[row])));
-        for (column, _) in table.column_iter_mut().zip(&self.fields).filter(|(_, field)| field.is_number) {
+        table
+            .load_preset(comfy_table::presets::NOTHING)
+            .set_style(TableComponent::HeaderLines, '─');
+        table.set_header(
+            self.fields
+                .iter()
+                .map(|field| format!("{}\n{}", printable(&field.name), field.type_name)),
+        );
+        table.add_rows(
+            (0..self.shown).map(|row| self.fields.iter().map(move |field| &field.values[row])),
+        );
+        for (column, _) in table
+            .column_iter_mut()
+            .zip(&self.fields)
+            .filter(|(_, field)| field.is_number)
+        {
             column.set_cell_alignment(CellAlignment::Right);
         }
         print(|output| Ok(writeln!(output, "{}", table.trim_fmt())?))?;
         if !left_out.is_empty() {
-            let fields: Vec<_> = left_out.iter().map(|field| format!("{} ({})", field.name, field.type_name)).collect();
-            console.say(format_args!("{}: {}", plural(fields.len() as u64, "more field"), fields.join(", ")));
+            let fields: Vec<_> = left_out
+                .iter()
+                .map(|field| format!("{} ({})", field.name, field.type_name))
+                .collect();
+            console.say(format_args!(
+                "{}: {}",
+                plural(fields.len() as u64, "more field"),
+                fields.join(", ")
+            ));
         }
         Ok(())
     }
@@ -102,6 +130,9 @@ impl Field {
     /// With a space on either side.
     fn width(&self) -> usize {
         let texts = self.values.iter().chain([&self.name, &self.type_name]);
-        2 + texts.map(|text| measure_text_width(&printable(text))).max().unwrap_or_default()
+        2 + texts
+            .map(|text| measure_text_width(&printable(text)))
+            .max()
+            .unwrap_or_default()
     }
 }

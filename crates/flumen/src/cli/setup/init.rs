@@ -24,22 +24,41 @@ pub(crate) struct Arguments {
 
 pub(super) fn init(app: App, arguments: Arguments, console: &Console) -> Result<()> {
     let is_taken = |name: &str| Path::new(name).symlink_metadata().is_ok();
-    let data: &[(&str, &str)] = if arguments.data.is_some() { &[] } else { &starter::SAMPLE_DATA };
-    if let Some(name) = [DEFAULT_FILE].into_iter().chain(data.iter().map(|(name, _)| *name)).find(|name| is_taken(name))
+    let data: &[(&str, &str)] = if arguments.data.is_some() {
+        &[]
+    } else {
+        &starter::SAMPLE_DATA
+    };
+    if let Some(name) = [DEFAULT_FILE]
+        .into_iter()
+        .chain(data.iter().map(|(name, _)| *name))
+        .find(|name| is_taken(name))
     {
-        return Err(Error::mistake(format!("`{name}` exists already, so nothing was written"))
-            .with_hint("start the new project in another folder"));
+        return Err(
+            Error::mistake(format!("`{name}` exists already, so nothing was written"))
+                .with_hint("start the new project in another folder"),
+        );
     }
     let flows = match &arguments.data {
-        Some(path) => {
-            starter::for_path(path, &Engine::with(Settings { services: app.services, ..Settings::default() })?)?
-        }
+        Some(path) => starter::for_path(
+            path,
+            &Engine::with(Settings {
+                services: app.services,
+                ..Settings::default()
+            })?,
+        )?,
         None => starter::SAMPLE.into(),
     };
     let pipeline = format!("# yaml-language-server: $schema={SCHEMA_FILE}\n{flows}");
     let schema = (!is_taken(SCHEMA_FILE)).then_some((SCHEMA_FILE, flumen_spec::JSON_SCHEMA));
-    for (name, content) in data.iter().copied().chain(schema).chain([(DEFAULT_FILE, &*pipeline)]) {
-        create(Path::new(name), content).map_err(|error| Error::io(format!("cannot write `{name}`: {error}")))?;
+    for (name, content) in data
+        .iter()
+        .copied()
+        .chain(schema)
+        .chain([(DEFAULT_FILE, &*pipeline)])
+    {
+        create(Path::new(name), content)
+            .map_err(|error| Error::io(format!("cannot write `{name}`: {error}")))?;
         console.announce(Tone::Good, "wrote", name);
     }
     console.say("next: `flumen run` builds it, and `flumen show FLOW` prints a flow's first rows");

@@ -30,7 +30,9 @@ impl Command {
     pub(super) fn execute(self, app: App, console: &Console) -> Result<()> {
         match self {
             Self::Init(arguments) => init::init(app, arguments, console),
-            Self::Schema => print(|output| Ok(output.write_all(flumen_spec::JSON_SCHEMA.as_bytes())?)),
+            Self::Schema => {
+                print(|output| Ok(output.write_all(flumen_spec::JSON_SCHEMA.as_bytes())?))
+            }
             Self::Completions { shell } => {
                 // It would panic at a closed pipe.
                 let mut script = Vec::new();

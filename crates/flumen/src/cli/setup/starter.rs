@@ -27,20 +27,26 @@ pub(super) fn for_path(path: &str, engine: &Engine) -> Result<String> {
     let address = |path: &str| Address::parse(path, &engine.settings().folder);
     let pattern = address(path)?;
     if path == "-" || pattern.covers(&address(DEFAULT_FILE)?, false) {
-        return Err(Error::mistake(format!("`{path}` cannot be the source of a project in this folder"))
-            .with_hint("name a file, a subfolder, or a glob such as '*.csv'"));
+        return Err(Error::mistake(format!(
+            "`{path}` cannot be the source of a project in this folder"
+        ))
+        .with_hint("name a file, a subfolder, or a glob such as '*.csv'"));
     }
     let fields = look_at(path, ROWS_SEEN, engine)?.0.rows.fields;
     if fields.is_empty() {
-        return Err(
-            Error::data(format!("`{path}` has no fields")).with_hint("start from a file with a header or some rows")
-        );
+        return Err(Error::data(format!("`{path}` has no fields"))
+            .with_hint("start from a file with a header or some rows"));
     }
     // Globs and folders skip a name that starts with `_`.
-    let reads_out =
-        [address("out/rows.parquet")?, address("out/summary.csv")?].iter().any(|sink| pattern.covers(sink, false));
+    let reads_out = [address("out/rows.parquet")?, address("out/summary.csv")?]
+        .iter()
+        .any(|sink| pattern.covers(sink, false));
     let out = if reads_out { "_out" } else { "out" };
-    let (read, listed, group) = (read_step(path, &ReadOptions::default())?, listed(&fields), group(&fields));
+    let (read, listed, group) = (
+        read_step(path, &ReadOptions::default())?,
+        listed(&fields),
+        group(&fields),
+    );
     Ok(format!(
         "\
 pipes:
@@ -63,22 +69,48 @@ flows:
 
 fn listed(fields: &[Field]) -> String {
     let line = |field: &Field| {
-        format!("  #   {}: {}\n", printable(&field.name).replace(['\u{2028}', '\u{2029}'], " "), field.type_name)
+        format!(
+            "  #   {}: {}\n",
+            printable(&field.name).replace(['\u{2028}', '\u{2029}'], " "),
+            field.type_name
+        )
     };
-    let more = (fields.len() > MOST_LISTED).then(|| format!("  #   and {} more\n", fields.len() - MOST_LISTED));
-    fields.iter().take(MOST_LISTED).map(line).chain(more).collect()
+    let more = (fields.len() > MOST_LISTED)
+        .then(|| format!("  #   and {} more\n", fields.len() - MOST_LISTED));
+    fields
+        .iter()
+        .take(MOST_LISTED)
+        .map(line)
+        .chain(more)
+        .collect()
 }
 
 /// By the first text field whose values repeat, with the averages of the first numbers that are not ids.
 fn group(fields: &[Field]) -> String {
-    let repeats = |field: &&Field| field.values.iter().collect::<HashSet<_>>().len() < field.values.len();
-    let key = fields.iter().filter(|field| field.type_name == "text").find(repeats);
-    let by = key.map(|key| format!("        by: [{}]\n", yaml_text(&key.name))).unwrap_or_default();
+    let repeats =
+        |field: &&Field| field.values.iter().collect::<HashSet<_>>().len() < field.values.len();
+    let key = fields
+        .iter()
+        .filter(|field| field.type_name == "text")
+        .find(repeats);
+    let by = key
+        .map(|key| format!("        by: [{}]\n", yaml_text(&key.name)))
+        .unwrap_or_default();
     let is_id = |field: &Field| field.name.to_lowercase().rsplit([' ', '_']).next() == Some("id");
-    let averages = fields.iter().filter(|field| field.is_number && !is_id(field)).take(MOST_AVERAGES);
-    let averages = averages.map(|field| (format!("mean_{}", field.name), format!("avg({})", sql_name(&field.name))));
-    let aggregates =
-        [("rows".into(), "count(*)".into())].into_iter().chain(averages).map(|(mut name, value): (String, String)| {
+    let averages = fields
+        .iter()
+        .filter(|field| field.is_number && !is_id(field))
+        .take(MOST_AVERAGES);
+    let averages = averages.map(|field| {
+        (
+            format!("mean_{}", field.name),
+            format!("avg({})", sql_name(&field.name)),
+        )
+    });
+    let aggregates = [("rows".into(), "count(*)".into())]
+        .into_iter()
+        .chain(averages)
+        .map(|(mut name, value): (String, String)| {
             if key.is_some_and(|key| key.name == name) {
                 name.push_str("_2");
             }

@@ -24,7 +24,10 @@ fn sinks(project: &Project) -> Sinks {
 
 /// What they hold once they have had the days up to `last`.
 fn expected(last: usize) -> Sinks {
-    ((1..=last).map(|day| day.to_string()).collect(), format!("total\n{}\n", (1..=last).sum::<usize>()))
+    (
+        (1..=last).map(|day| day.to_string()).collect(),
+        format!("total\n{}\n", (1..=last).sum::<usize>()),
+    )
 }
 
 /// Two days are in the input at a time.
@@ -44,21 +47,42 @@ fn two_days() -> Project {
 #[track_caller]
 fn assert_old_or_new(project: &Project, day: usize, context: &str) {
     let ((rows, total), old, new) = (sinks(project), expected(day - 1), expected(day));
-    assert!((rows == old.0 || rows == new.0) && (total == old.1 || total == new.1), "{context}: {rows:?}, {total}");
+    assert!(
+        (rows == old.0 || rows == new.0) && (total == old.1 || total == new.1),
+        "{context}: {rows:?}, {total}"
+    );
 }
 
 #[track_caller]
 fn assert_new_and_tidy(project: &Project, day: usize, context: &str) {
     assert_eq!(sinks(project), expected(day), "{context}");
-    let backups =
-        project.root().read_dir().unwrap().filter(|entry| entry.as_ref().unwrap().path().ends_with(".total.csv.bak"));
+    let backups = project
+        .root()
+        .read_dir()
+        .unwrap()
+        .filter(|entry| entry.as_ref().unwrap().path().ends_with(".total.csv.bak"));
     assert_eq!(backups.count(), 0, "{context}");
 }
 
 fn run_over(project: &Project, tap: &Faulty) -> bool {
-    let services = Services { taps: tap.taps(), ..Services::default() };
-    let report = project.run_here(&[], Settings { services, parallelism: 1, ..Settings::default() });
-    report.is_ok_and(|report| report.flows.iter().all(|flow| matches!(flow.state, State::Built | State::Skipped)))
+    let services = Services {
+        taps: tap.taps(),
+        ..Services::default()
+    };
+    let report = project.run_here(
+        &[],
+        Settings {
+            services,
+            parallelism: 1,
+            ..Settings::default()
+        },
+    );
+    report.is_ok_and(|report| {
+        report
+            .flows
+            .iter()
+            .all(|flow| matches!(flow.state, State::Built | State::Skipped))
+    })
 }
 
 /// Has every `stride`th step that a run takes on its files fail.
@@ -69,10 +93,15 @@ fn survives(fault: Fault, stride: usize) {
         assert!(run_over(&project, &sound));
         move_on(&project, 3);
         let has_succeeded = run_over(&project, &tap);
-        let Some(step) = tap.steps().get(at).cloned() else { return assert!(at > 100, "only {at} steps were tried") };
+        let Some(step) = tap.steps().get(at).cloned() else {
+            return assert!(at > 100, "only {at} steps were tried");
+        };
         let context = format!("{fault:?} at step {at}, {step}");
         assert_old_or_new(&project, 3, &context);
-        assert!(!has_succeeded || sinks(&project) == expected(3), "{context}");
+        assert!(
+            !has_succeeded || sinks(&project) == expected(3),
+            "{context}"
+        );
         assert!(run_over(&project, &sound), "{context}");
         assert_new_and_tidy(&project, 3, &context);
     }
@@ -88,7 +117,11 @@ fn survives_kills(kills: usize) {
     let mut usual = timed_run();
     for day in (3..).take(kills) {
         move_on(&project, day);
-        let mut run = project.command(&["run"]).stderr(Stdio::null()).spawn().unwrap();
+        let mut run = project
+            .command(&["run"])
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         std::thread::sleep(usual.mul_f64(random.random()));
         run.kill().and_then(|()| run.wait()).unwrap();
         assert_old_or_new(&project, day, "after a kill");
@@ -113,7 +146,14 @@ fn a_few_kills() {
 #[test]
 #[ignore = "slow"]
 fn every_fault_at_every_step() {
-    [Fault::Once, Fault::LostReply, Fault::FullDisk, Fault::Killed].into_iter().for_each(|fault| survives(fault, 1));
+    [
+        Fault::Once,
+        Fault::LostReply,
+        Fault::FullDisk,
+        Fault::Killed,
+    ]
+    .into_iter()
+    .for_each(|fault| survives(fault, 1));
 }
 
 #[test]
@@ -124,12 +164,20 @@ fn two_hundred_kills() {
 
 #[test]
 fn what_a_killed_run_staged_goes_even_if_nothing_is_stale() {
-    let (project, taps, scratch) = (two_days(), Taps::default(), ".flumen/cascades/flumen.yaml/scratch");
+    let (project, taps, scratch) = (
+        two_days(),
+        Taps::default(),
+        ".flumen/cascades/flumen.yaml/scratch",
+    );
     project.flumen(&["run"]);
     let entries = || project.root().read_dir().unwrap().count();
     let before = entries();
     for place in ["total.csv", &format!("{scratch}/run")] {
-        let left = taps.stage(&Address::parse(place, project.root()).unwrap()).unwrap().folder().join("rows");
+        let left = taps
+            .stage(&Address::parse(place, project.root()).unwrap())
+            .unwrap()
+            .folder()
+            .join("rows");
         taps.write(&left, b"half a file").unwrap();
     }
     assert_eq!(entries(), before + 1);

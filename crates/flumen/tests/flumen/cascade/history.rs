@@ -7,14 +7,24 @@ use crate::project::Project;
 /// A project that has archived Monday's file, which has then made way for Tuesday's.
 fn monday_gone(steps: &[&str]) -> Project {
     let project = Project::new();
-    project.put("drop/monday.csv", "day,v\nmon,1.5\n").put("names.csv", "day,name\nmon,M\ntue,T\n");
-    project.flow(&[&["read: drop/*.csv"], steps].concat()).flumen(&["run"]);
-    project.remove("drop/monday.csv").put("drop/tuesday.csv", "day,v\ntue,2\n");
+    project
+        .put("drop/monday.csv", "day,v\nmon,1.5\n")
+        .put("names.csv", "day,name\nmon,M\ntue,T\n");
+    project
+        .flow(&[&["read: drop/*.csv"], steps].concat())
+        .flumen(&["run"]);
+    project
+        .remove("drop/monday.csv")
+        .put("drop/tuesday.csv", "day,v\ntue,2\n");
     project
 }
 
 fn choose<'a>(project: &'a Project, old: &str) -> &'a Project {
-    project.edit("flumen.yaml", "path: archive/", &format!("old: {old}, path: archive/"))
+    project.edit(
+        "flumen.yaml",
+        "path: archive/",
+        &format!("old: {old}, path: archive/"),
+    )
 }
 
 const ARCHIVE: &str = "write: {path: archive/, format: csv}";
@@ -23,7 +33,11 @@ const BY_DAY: &str = "write: {path: archive/, format: csv, partition_by: [day]}"
 #[test]
 fn it_asks_and_then_drops() {
     let project = monday_gone(&[ARCHIVE]);
-    project.refuses(&["run"], 1, &["`drop/monday.csv`", "`old: keep`", "`old: drop`"]);
+    project.refuses(
+        &["run"],
+        1,
+        &["`drop/monday.csv`", "`old: keep`", "`old: drop`"],
+    );
     assert_eq!(project.rows("archive"), ["mon,1.5"]);
     choose(&project, "drop").flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["tue,2"]);
@@ -34,15 +48,24 @@ fn what_is_kept_outlives_the_state_and_keeps_its_own_types_and_format() {
     let project = monday_gone(&[ARCHIVE]);
     choose(&project, "keep").flumen(&["run"]);
     project.flumen(&["verify"]);
-    project.remove(".flumen").edit("flumen.yaml", "format: csv", "format: parquet").flumen(&["run", "--force"]);
-    assert_eq!(project.flumen(&["sql", "SELECT day, v * 2 AS v FROM 'archive/'"]), "day,v\nmon,3.0\ntue,4.0\n");
+    project
+        .remove(".flumen")
+        .edit("flumen.yaml", "format: csv", "format: parquet")
+        .flumen(&["run", "--force"]);
+    assert_eq!(
+        project.flumen(&["sql", "SELECT day, v * 2 AS v FROM 'archive/'"]),
+        "day,v\nmon,3.0\ntue,4.0\n"
+    );
 }
 
 #[test]
 fn a_file_that_comes_back_or_is_renamed_is_not_there_twice() {
     let project = monday_gone(&[ARCHIVE]);
     choose(&project, "keep").flumen(&["run"]);
-    project.rename("drop/tuesday.csv", "drop/tues.csv").put("drop/monday.csv", "day,v\nmon,7\n").remove(".flumen");
+    project
+        .rename("drop/tuesday.csv", "drop/tues.csv")
+        .put("drop/monday.csv", "day,v\nmon,7\n")
+        .remove(".flumen");
     project.flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["mon,7", "tue,2"]);
 }
@@ -51,12 +74,19 @@ fn a_file_that_comes_back_or_is_renamed_is_not_there_twice() {
 fn a_file_like_an_old_one_is_no_rename_of_it() {
     let project = monday_gone(&[ARCHIVE]);
     choose(&project, "keep").flumen(&["run"]);
-    project.put("drop/monday-again.csv", "day,v\nmon,1.5\n").flumen(&["run"]);
+    project
+        .put("drop/monday-again.csv", "day,v\nmon,1.5\n")
+        .flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["mon,1.5", "mon,1.5", "tue,2.0"]);
 
     let named = Project::new();
-    named.put("drop/1.csv", "v\n1\n").flow(&["read: {path: drop/, file_field: file}", ARCHIVE]).flumen(&["run"]);
-    named.rename("drop/1.csv", "drop/2.csv").refuses(&["run"], 1, &["`drop/1.csv`"]);
+    named
+        .put("drop/1.csv", "v\n1\n")
+        .flow(&["read: {path: drop/, file_field: file}", ARCHIVE])
+        .flumen(&["run"]);
+    named
+        .rename("drop/1.csv", "drop/2.csv")
+        .refuses(&["run"], 1, &["`drop/1.csv`"]);
 }
 
 #[test]
@@ -65,19 +95,35 @@ fn a_part_that_the_user_deletes_is_let_go_and_one_that_they_edit_stays() {
     choose(&project, "keep").flumen(&["run"]);
     let monday = &project.parts("archive")[0];
     fs::write(monday, "day,v\nmon,9.5\n").unwrap();
-    assert_eq!([(); 2].map(|()| project.run_one(&[])["state"].take()), ["built", "skipped"]);
+    assert_eq!(
+        [(); 2].map(|()| project.run_one(&[])["state"].take()),
+        ["built", "skipped"]
+    );
     assert_eq!(project.rows("archive"), ["mon,9.5", "tue,2"]);
     fs::remove_file(monday).unwrap();
     project.flumen(&["run"]);
-    assert_eq!(project.flumen(&["sql", "SELECT day FROM 'archive/'"]), "day\ntue\n");
+    assert_eq!(
+        project.flumen(&["sql", "SELECT day FROM 'archive/'"]),
+        "day\ntue\n"
+    );
 }
 
 #[test]
 fn partitions_of_other_parameters_are_history() {
     let project = Project::new();
-    project.put("in.csv", "day,v\n1,a\n2,b\n").flow(&["read: in.csv", "filter: day = $day", BY_DAY]);
-    project.edit("flumen.yaml", "flows:", "params: {day: 1}\nflows:").flumen(&["run"]);
-    project.refuses(&["run", "-p", "day=2"], 1, &["`day=1/`", "with `day` as 1", "`old: keep`"]);
+    project.put("in.csv", "day,v\n1,a\n2,b\n").flow(&[
+        "read: in.csv",
+        "filter: day = $day",
+        BY_DAY,
+    ]);
+    project
+        .edit("flumen.yaml", "flows:", "params: {day: 1}\nflows:")
+        .flumen(&["run"]);
+    project.refuses(
+        &["run", "-p", "day=2"],
+        1,
+        &["`day=1/`", "with `day` as 1", "`old: keep`"],
+    );
     choose(&project, "keep").flumen(&["run", "-p", "day=2"]);
     project.edit("in.csv", "a\n2,b", "c\n2,d").flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["day=1/c", "day=2/b"]);
@@ -88,7 +134,10 @@ fn a_join_and_daily_totals_keep_history_too() {
     let join = "join: {with: [{read: names.csv}], on: [day]}";
     let cases = [
         (vec![join, ARCHIVE], ["mon,1.5,M", "tue,2,T"]),
-        (vec!["group: {by: [day], aggregate: {v: sum(v)}}", BY_DAY], ["day=mon/1.5", "day=tue/2"]),
+        (
+            vec!["group: {by: [day], aggregate: {v: sum(v)}}", BY_DAY],
+            ["day=mon/1.5", "day=tue/2"],
+        ),
     ];
     for (steps, expected) in cases {
         let project = monday_gone(&steps);
@@ -101,16 +150,29 @@ fn a_join_and_daily_totals_keep_history_too() {
 
 #[test]
 fn rows_that_share_their_parts_cannot_be_kept_so_they_are_not_dropped_either() {
-    for (step, is_refused) in [("sort: [v]", true), ("group: {aggregate: {v: sum(v)}}", false)] {
+    for (step, is_refused) in [
+        ("sort: [v]", true),
+        ("group: {aggregate: {v: sum(v)}}", false),
+    ] {
         let project = Project::new();
         project
             .put("drop/a.csv", "v\n1\n")
             .put("drop/b.csv", "v\n2\n")
             .flow(&["read: drop/", step, ARCHIVE])
             .flumen(&["run"]);
-        project.remove("drop/a.csv").refuses(&["run"], is_refused.into(), &[]);
-        project.put("drop/c.csv", "v\n3\n").remove(if is_refused { ".flumen" } else { "drop/b.csv" });
-        choose(&project, "keep").refuses(&["run"], is_refused.into(), if is_refused { &["cannot keep"] } else { &[] });
+        project
+            .remove("drop/a.csv")
+            .refuses(&["run"], is_refused.into(), &[]);
+        project.put("drop/c.csv", "v\n3\n").remove(if is_refused {
+            ".flumen"
+        } else {
+            "drop/b.csv"
+        });
+        choose(&project, "keep").refuses(
+            &["run"],
+            is_refused.into(),
+            if is_refused { &["cannot keep"] } else { &[] },
+        );
         assert_eq!(project.rows("archive").len(), 2);
     }
 }
@@ -118,32 +180,53 @@ fn rows_that_share_their_parts_cannot_be_kept_so_they_are_not_dropped_either() {
 #[test]
 fn a_file_that_an_edit_leaves_out_is_not_lost() {
     let project = Project::new();
-    project.put("a.csv", "v\n1\n").put("b.csv", "v\n2\n").flow(&["read: a.csv", ARCHIVE]).flumen(&["run"]);
-    project.edit("flumen.yaml", "a.csv", "b.csv").flumen(&["run"]);
+    project
+        .put("a.csv", "v\n1\n")
+        .put("b.csv", "v\n2\n")
+        .flow(&["read: a.csv", ARCHIVE])
+        .flumen(&["run"]);
+    project
+        .edit("flumen.yaml", "a.csv", "b.csv")
+        .flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["2"]);
 }
 
 #[test]
 fn a_part_that_its_flow_writes_anew_is_the_same_input() {
     let project = Project::new();
-    project.put("drop/a.csv", "v\n1\n").put("drop/b.csv", "v\n2\n").put(
-        "flumen.yaml",
-        "flows:
+    project
+        .put("drop/a.csv", "v\n1\n")
+        .put("drop/b.csv", "v\n2\n")
+        .put(
+            "flumen.yaml",
+            "flows:
            recent: [{read: drop/}, {write: {path: recent/, format: csv, old: drop}}]
            all: [{read: recent/}, {write: {path: archive/, format: csv, old: keep}}]",
-    );
+        );
     project.flumen(&["run"]);
-    project.remove("drop/a.csv").put("drop/b.csv", "v\n3\n").flumen(&["run"]);
+    project
+        .remove("drop/a.csv")
+        .put("drop/b.csv", "v\n3\n")
+        .flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["1", "3"]);
 }
 
 #[test]
 fn a_query_respects_it_too() {
     let project = Project::new();
-    let query = ["sql", "SELECT * FROM 'drop/*.csv'", "-o", "archive/", "--format", "csv"];
+    let query = [
+        "sql",
+        "SELECT * FROM 'drop/*.csv'",
+        "-o",
+        "archive/",
+        "--format",
+        "csv",
+    ];
     project.put("drop/a.csv", "v\n1\n").flumen(&query);
     project.put("drop/b.csv", "v\n2\n").flumen(&query);
-    project.remove("drop/a.csv").refuses(&query, 1, &["`drop/a.csv`"]);
+    project
+        .remove("drop/a.csv")
+        .refuses(&query, 1, &["`drop/a.csv`"]);
     assert_eq!(project.rows("archive"), ["1", "2"]);
 }
 
@@ -152,9 +235,16 @@ const DAILY_TOTALS: &str = "group: {by: [day], aggregate: {v: sum(v)}}";
 #[test]
 fn a_kept_partition_outlives_its_parameters_coming_round_again() {
     let project = Project::new();
-    project.put("drop/a.csv", "day,v\n1,5\n").put("drop/b.csv", "day,v\n2,6\n");
-    choose(project.flow(&["read: drop/", "filter: day = $day", DAILY_TOTALS, BY_DAY]), "keep");
-    project.edit("flumen.yaml", "flows:", "params: {day: 1}\nflows:").flumen(&["run"]);
+    project
+        .put("drop/a.csv", "day,v\n1,5\n")
+        .put("drop/b.csv", "day,v\n2,6\n");
+    choose(
+        project.flow(&["read: drop/", "filter: day = $day", DAILY_TOTALS, BY_DAY]),
+        "keep",
+    );
+    project
+        .edit("flumen.yaml", "flows:", "params: {day: 1}\nflows:")
+        .flumen(&["run"]);
     project.flumen(&["run", "-p", "day=2"]);
     project.remove("drop/a.csv").flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["day=1/5", "day=2/6"]);
@@ -169,10 +259,20 @@ fn kept_totals_are_neither_doubled_nor_replaced_by_a_late_row() {
         project.put(&format!("drop/{day}.csv"), format!("day,v\n{day},10\n"));
     }
     choose(project.flow(&["read: drop/", DAILY_TOTALS, BY_DAY]), "keep").flumen(&["run"]);
-    project.rename("drop/1.csv", "1.csv").remove("drop/2.csv").flumen(&["run"]);
+    project
+        .rename("drop/1.csv", "1.csv")
+        .remove("drop/2.csv")
+        .flumen(&["run"]);
     project.rename("1.csv", "drop/1.csv").flumen(&["run"]);
-    project.put("drop/late.csv", "day,v\n2,1\n").refuses(&["run"], 1, &["the totals in `day=2/`", "`drop/2.csv`"]);
-    assert_eq!(project.rows("archive"), ["day=1/10", "day=2/10", "day=3/10"]);
+    project.put("drop/late.csv", "day,v\n2,1\n").refuses(
+        &["run"],
+        1,
+        &["the totals in `day=2/`", "`drop/2.csv`"],
+    );
+    assert_eq!(
+        project.rows("archive"),
+        ["day=1/10", "day=2/10", "day=3/10"]
+    );
 }
 
 #[test]
@@ -180,9 +280,16 @@ fn a_group_beside_the_rows_makes_no_summary_of_them() {
     let join = "join: {with: [{read: w.csv}, {group: {by: [k], aggregate: {w: sum(w)}}}], on: [k]}";
     for step in [join, "sql: SELECT v, 1 AS \"group\" FROM input"] {
         let project = Project::new();
-        project.put("drop/a.csv", "k,v\nx,1\n").put("drop/b.csv", "k,v\nx,2\n").put("w.csv", "k,w\nx,1\n");
-        project.flow(&["read: drop/", step, "sort: [v]", ARCHIVE]).flumen(&["run"]);
-        project.remove("drop/a.csv").refuses(&["run"], 1, &["`drop/a.csv`"]);
+        project
+            .put("drop/a.csv", "k,v\nx,1\n")
+            .put("drop/b.csv", "k,v\nx,2\n")
+            .put("w.csv", "k,w\nx,1\n");
+        project
+            .flow(&["read: drop/", step, "sort: [v]", ARCHIVE])
+            .flumen(&["run"]);
+        project
+            .remove("drop/a.csv")
+            .refuses(&["run"], 1, &["`drop/a.csv`"]);
     }
 }
 
@@ -198,19 +305,30 @@ fn parts_that_their_flow_has_rearranged_are_not_lost() {
     project.flumen(&["run"]);
     project.put("drop/a.csv", "day,v\n3,1\n").flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["2,2", "3,1"]);
-    project.edit("flumen.yaml", "{filter: v > 0}", "{sort: [v]}").flumen(&["run", "clean"]);
-    project.edit("flumen.yaml", "{sort: [v]}", "{filter: v > 1}").flumen(&["run"]);
+    project
+        .edit("flumen.yaml", "{filter: v > 0}", "{sort: [v]}")
+        .flumen(&["run", "clean"]);
+    project
+        .edit("flumen.yaml", "{sort: [v]}", "{filter: v > 1}")
+        .flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["2,2"]);
 }
 
 #[test]
 fn a_file_that_settle_holds_back_keeps_its_parts() {
     let project = Project::new();
-    project.put("drop/a.csv", "v\n1\n").put("drop/b.csv", "v\n2\n");
+    project
+        .put("drop/a.csv", "v\n1\n")
+        .put("drop/b.csv", "v\n2\n");
     for name in ["drop/a.csv", "drop/b.csv"] {
-        fs::File::open(project.root().join(name)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        fs::File::open(project.root().join(name))
+            .unwrap()
+            .set_modified(std::time::UNIX_EPOCH)
+            .unwrap();
     }
-    project.flow(&["read: {path: drop/, settle: 1h}", ARCHIVE]).flumen(&["run"]);
+    project
+        .flow(&["read: {path: drop/, settle: 1h}", ARCHIVE])
+        .flumen(&["run"]);
     project.put("drop/a.csv", "v\n3\n").flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["1", "2"]);
 }
@@ -219,13 +337,22 @@ fn a_file_that_settle_holds_back_keeps_its_parts() {
 fn an_empty_inbox_leaves_the_archive_as_it_is() {
     for (write, expected) in [(ARCHIVE, "mon,1"), (BY_DAY, "day=mon/1")] {
         let project = Project::new();
-        choose(project.flow(&["read: {path: drop/*.csv, optional: true}", write]), "keep").flumen(&["run"]);
+        choose(
+            project.flow(&["read: {path: drop/*.csv, optional: true}", write]),
+            "keep",
+        )
+        .flumen(&["run"]);
         project.put("drop/a.csv", "day,v\nmon,1\n").flumen(&["run"]);
         project.remove("drop/a.csv").flumen(&["run"]);
         assert_eq!(project.rows("archive"), [expected]);
     }
     let project = Project::new();
-    project.flow(&["read: {path: drop/*.csv, optional: true}", "filter: v > 1", DAILY_TOTALS, "write: out.csv"]);
+    project.flow(&[
+        "read: {path: drop/*.csv, optional: true}",
+        "filter: v > 1",
+        DAILY_TOTALS,
+        "write: out.csv",
+    ]);
     project.flumen(&["run"]);
     assert_eq!(project.text("out.csv"), "day,v\n");
 }
@@ -233,7 +360,10 @@ fn an_empty_inbox_leaves_the_archive_as_it_is() {
 #[test]
 fn parts_sort_as_their_inputs_do() {
     let project = Project::new();
-    project.put("drop/a.csv", "v\n1\n").put("drop/a/b.csv", "v\n2\n").put("drop/a0.csv", "v\n3\n");
+    project
+        .put("drop/a.csv", "v\n1\n")
+        .put("drop/a/b.csv", "v\n2\n")
+        .put("drop/a0.csv", "v\n3\n");
     project.flow(&["read: drop/", ARCHIVE]).flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["1", "2", "3"]);
 }

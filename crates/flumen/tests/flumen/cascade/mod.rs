@@ -26,7 +26,12 @@ use crate::project::Project;
 impl Project {
     fn remove(&self, name: &str) -> &Self {
         let path = self.root().join(name);
-        if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
+        if path.is_dir() {
+            fs::remove_dir_all(path)
+        } else {
+            fs::remove_file(path)
+        }
+        .unwrap();
         self
     }
 
@@ -49,12 +54,22 @@ impl Project {
     /// The rows of a folder of CSV in the order of its parts, each after its `key=value` folders.
     fn rows(&self, folder: &str) -> Vec<String> {
         let rows = self.parts(folder).into_iter().flat_map(|part| {
-            let folders = part.parent().unwrap().strip_prefix(self.root().join(folder)).unwrap().join("");
+            let folders = part
+                .parent()
+                .unwrap()
+                .strip_prefix(self.root().join(folder))
+                .unwrap()
+                .join("");
             let text = fs::read_to_string(&part).unwrap();
             // A field's name may have a line break in it.
             let mut ends = text.match_indices('\n').map(|(end, _)| end);
-            let header = ends.find(|&end| text[..end].matches('"').count() % 2 == 0).unwrap();
-            text[header + 1..].lines().map(|row| format!("{}{row}", folders.display())).collect::<Vec<_>>()
+            let header = ends
+                .find(|&end| text[..end].matches('"').count() % 2 == 0)
+                .unwrap();
+            text[header + 1..]
+                .lines()
+                .map(|row| format!("{}{row}", folders.display()))
+                .collect::<Vec<_>>()
         });
         rows.collect()
     }
@@ -62,19 +77,38 @@ impl Project {
     /// The files of the state that lie under a folder of this name.
     fn state(&self, folder: &str) -> Vec<PathBuf> {
         let mut files = self.parts(".flumen");
-        files.retain(|file| file.strip_prefix(self.root()).unwrap().iter().any(|name| name == folder));
+        files.retain(|file| {
+            file.strip_prefix(self.root())
+                .unwrap()
+                .iter()
+                .any(|name| name == folder)
+        });
         files
     }
 
     /// Runs its pipeline in this process, which is quicker than the program.
     fn run_here(&self, params: &[(String, String)], settings: Settings) -> flumen::Result<Report> {
-        let pipeline = Pipeline::load(&self.root().join("flumen.yaml"), params, &settings.services.operations);
+        let pipeline = Pipeline::load(
+            &self.root().join("flumen.yaml"),
+            params,
+            &settings.services.operations,
+        );
         assert_eq!(pipeline.mistakes, []);
-        let engine = Engine::with(Settings { folder: pipeline.folder, ..settings })?;
-        Cascade::new(pipeline.flows).named("flumen.yaml").run_with(&engine, &mut |_| {})
+        let engine = Engine::with(Settings {
+            folder: pipeline.folder,
+            ..settings
+        })?;
+        Cascade::new(pipeline.flows)
+            .named("flumen.yaml")
+            .run_with(&engine, &mut |_| {})
     }
 }
 
 fn reasons(flow: &Value) -> Vec<&str> {
-    flow["reasons"].as_array().unwrap().iter().map(|reason| reason.as_str().unwrap()).collect()
+    flow["reasons"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|reason| reason.as_str().unwrap())
+        .collect()
 }

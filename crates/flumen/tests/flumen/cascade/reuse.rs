@@ -10,7 +10,13 @@ const FOLDER: &str = "write: {path: out/, format: csv, old: drop}";
 
 /// Files of one size, whatever their number.
 fn day(number: usize) -> String {
-    let rows = (0..40).map(|row| format!("k{},{}\n", (row + number) % 5, 10 + (row * 7 + number * 13) % 90));
+    let rows = (0..40).map(|row| {
+        format!(
+            "k{},{}\n",
+            (row + number) % 5,
+            10 + (row * 7 + number * 13) % 90
+        )
+    });
     format!("k,v\n{}", rows.collect::<String>())
 }
 
@@ -20,7 +26,9 @@ fn days(steps: &[&str]) -> Project {
     for number in [2, 4, 6] {
         project.put(&format!("days/{number}.csv"), day(number));
     }
-    project.put("names.csv", "k,name\nk0,zero\nk1,one\nk2,two\n").flow(&[&["read: days/*.csv"], steps].concat());
+    project
+        .put("names.csv", "k,name\nk0,zero\nk1,one\nk2,two\n")
+        .flow(&[&["read: days/*.csv"], steps].concat());
     project.flumen(&["run"]);
     project
 }
@@ -38,14 +46,31 @@ fn days_reused(project: &Project) -> u64 {
 #[track_caller]
 fn reads_only_what_changed(steps: &[&str]) {
     let project = days(steps);
-    assert_eq!(days_reused(project.put("days/1.csv", day(1))), 3, "after adding a file");
-    assert_eq!(days_reused(project.put("days/4.csv", day(5)).remove("days/2.csv")), 2, "after a change and a removal");
-    assert_eq!(days_reused(project.rename("days/6.csv", "days/0.csv")), 3, "after a rename");
+    assert_eq!(
+        days_reused(project.put("days/1.csv", day(1))),
+        3,
+        "after adding a file"
+    );
+    assert_eq!(
+        days_reused(project.put("days/4.csv", day(5)).remove("days/2.csv")),
+        2,
+        "after a change and a removal"
+    );
+    assert_eq!(
+        days_reused(project.rename("days/6.csv", "days/0.csv")),
+        3,
+        "after a rename"
+    );
 }
 
 #[test]
 fn an_aggregate() {
-    reads_only_what_changed(&["filter: v > 20", "derive: {v: v * 2}", TOTALS, "write: out.csv"]);
+    reads_only_what_changed(&[
+        "filter: v > 20",
+        "derive: {v: v * 2}",
+        TOTALS,
+        "write: out.csv",
+    ]);
 }
 
 #[test]
@@ -67,14 +92,20 @@ fn a_crosstab() {
 #[test]
 fn a_folder() {
     reads_only_what_changed(&["filter: v > 20", FOLDER]);
-    reads_only_what_changed(&["write: {path: out/, format: parquet, partition_by: [k], old: drop}"]);
+    reads_only_what_changed(&[
+        "write: {path: out/, format: parquet, partition_by: [k], old: drop}",
+    ]);
 }
 
 #[test]
 fn a_join_with_a_small_side_until_that_changes() {
     let join = "join: {with: [{read: names.csv}], on: [k], how: left}";
     reads_only_what_changed(&[join, FOLDER]);
-    let project = days(&[join, "group: {by: [name], aggregate: {n: count(*)}}", "write: out.csv"]);
+    let project = days(&[
+        join,
+        "group: {by: [name], aggregate: {n: count(*)}}",
+        "write: out.csv",
+    ]);
     assert_eq!(days_reused(project.put("days/1.csv", day(1))), 3);
     assert_eq!(days_reused(project.edit("names.csv", "two", "one")), 0);
 }
@@ -82,19 +113,34 @@ fn a_join_with_a_small_side_until_that_changes() {
 #[test]
 fn steps_below_the_aggregate_may_change() {
     let project = days(&[TOTALS, "write: out.csv"]);
-    assert_eq!(days_reused(project.edit("flumen.yaml", "- write", "- filter: total > 9\n    - write")), 3);
-    assert_eq!(days_reused(project.edit("flumen.yaml", "sum(v)", "sum(v + 1)")), 0);
+    assert_eq!(
+        days_reused(project.edit("flumen.yaml", "- write", "- filter: total > 9\n    - write")),
+        3
+    );
+    assert_eq!(
+        days_reused(project.edit("flumen.yaml", "sum(v)", "sum(v + 1)")),
+        0
+    );
 }
 
 #[test]
 fn flows_reuse_their_work_whether_they_run_together_or_apart() {
     let project = days(&["filter: v > 20", TOTALS, "write: out.csv"]);
-    let more = format!("flows:\n  more: [{{read: days/*.csv}}, {{filter: v < 50}}, {{{FOLDER}}}]\n");
-    project.edit("flumen.yaml", "flows:\n", &more).flumen(&["run"]);
+    let more =
+        format!("flows:\n  more: [{{read: days/*.csv}}, {{filter: v < 50}}, {{{FOLDER}}}]\n");
+    project
+        .edit("flumen.yaml", "flows:\n", &more)
+        .flumen(&["run"]);
     project.put("days/1.csv", day(1));
     let together = project.json(&["run", "--json"]);
-    assert_eq!([0, 1].map(|flow| together["flows"][flow]["bytes_reused"].clone()), [3 * day(0).len(); 2]);
-    assert_eq!(project.put("days/3.csv", day(3)).run_one(&["main"])["bytes_reused"], 4 * day(0).len());
+    assert_eq!(
+        [0, 1].map(|flow| together["flows"][flow]["bytes_reused"].clone()),
+        [3 * day(0).len(); 2]
+    );
+    assert_eq!(
+        project.put("days/3.csv", day(3)).run_one(&["main"])["bytes_reused"],
+        4 * day(0).len()
+    );
     project.flumen(&["run"]);
     project.flumen(&["verify"]);
 }
@@ -116,25 +162,55 @@ fn a_wider_type_has_every_file_read_again_and_so_has_a_narrower() {
 
 #[test]
 fn the_types_of_fields_that_it_does_not_use_do_not_matter() {
-    let project = days(&["group: {by: [k], aggregate: {n: count(*)}}", "write: out.csv"]);
-    assert_eq!(days_reused(project.put("days/7.csv", "k,v,more\nk1,0.5,x\n")), 3);
+    let project = days(&[
+        "group: {by: [k], aggregate: {n: count(*)}}",
+        "write: out.csv",
+    ]);
+    assert_eq!(
+        days_reused(project.put("days/7.csv", "k,v,more\nk1,0.5,x\n")),
+        3
+    );
 }
 
 #[test]
 fn the_bad_rows_of_reused_files_still_count() {
-    let project = days(&["assert: v <> 36", "trap: {path: bad.csv, max: 4}", TOTALS, "write: out.csv"]);
+    let project = days(&[
+        "assert: v <> 36",
+        "trap: {path: bad.csv, max: 4}",
+        TOTALS,
+        "write: out.csv",
+    ]);
     project.put("days/4.csv", day(4) + "k1\n").flumen(&["run"]);
     let before = project.text("bad.csv");
-    assert!(before.contains("days/4.csv,42,read") && before.contains("days/2.csv,2,assert"), "{before}");
-    assert_eq!(days_reused(project.put("days/1.csv", "k,v\nk1,1\n").rename("days/4.csv", "days/5.csv")), 3);
+    assert!(
+        before.contains("days/4.csv,42,read") && before.contains("days/2.csv,2,assert"),
+        "{before}"
+    );
+    assert_eq!(
+        days_reused(
+            project
+                .put("days/1.csv", "k,v\nk1,1\n")
+                .rename("days/4.csv", "days/5.csv")
+        ),
+        3
+    );
     assert_eq!(project.text("bad.csv"), before.replace("4.csv", "5.csv"));
-    project.put("days/9.csv", "k,v\nk1,36\nk1,36\nk1,36\n").refuses(&["run"], 1, &["over 4", "days/5.csv, line 42"]);
+    project
+        .put("days/9.csv", "k,v\nk1,36\nk1,36\nk1,36\n")
+        .refuses(&["run"], 1, &["over 4", "days/5.csv, line 42"]);
 }
 
 #[test]
 fn parts_keep_input_order_and_an_edited_one_is_written_again() {
     let project = days(&["filter: v > 95", FOLDER]);
-    assert_eq!(days_reused(project.put("days/1.csv", "k,v\nfirst,99\n").put("days/7.csv", "k,v\nlast,99\n")), 3);
+    assert_eq!(
+        days_reused(
+            project
+                .put("days/1.csv", "k,v\nfirst,99\n")
+                .put("days/7.csv", "k,v\nlast,99\n")
+        ),
+        3
+    );
     let rows = project.rows("out");
     assert_eq!([&rows[0], &rows[rows.len() - 1]], ["first,99", "last,99"]);
     fs::write(&project.parts("out")[0], "k,v\nedited,1\n").unwrap();
@@ -145,14 +221,29 @@ fn parts_keep_input_order_and_an_edited_one_is_written_again() {
 #[test]
 fn damaged_saved_work_is_done_again() {
     let project = days(&[TOTALS, "write: out.csv"]);
-    let pieces = || project.state("saved").into_iter().filter(|file| !file.ends_with("index"));
+    let pieces = || {
+        project
+            .state("saved")
+            .into_iter()
+            .filter(|file| !file.ends_with("index"))
+    };
     let (flipped, lost) = (pieces().next().unwrap(), pieces().nth(1).unwrap());
     let mut bytes = fs::read(&flipped).unwrap();
     *bytes.iter_mut().nth_back(70).unwrap() ^= 1;
-    fs::write(flipped, bytes).and_then(|()| fs::remove_file(lost)).unwrap();
-    assert!(project.remove("out.csv").run_one(&[])["bytes_reused"].as_u64().unwrap() < 3 * day(0).len() as u64);
+    fs::write(flipped, bytes)
+        .and_then(|()| fs::remove_file(lost))
+        .unwrap();
+    assert!(
+        project.remove("out.csv").run_one(&[])["bytes_reused"]
+            .as_u64()
+            .unwrap()
+            < 3 * day(0).len() as u64
+    );
     project.flumen(&["verify"]);
-    project.state("saved").iter().for_each(|file| fs::write(file, "flumen saved 1 0\n").unwrap());
+    project
+        .state("saved")
+        .iter()
+        .for_each(|file| fs::write(file, "flumen saved 1 0\n").unwrap());
     assert_eq!(days_reused(project.remove("out.csv")), 0);
     assert_eq!(days_reused(project.remove("out.csv")), 3);
 }
@@ -170,7 +261,13 @@ fn saved_work_goes_when_nothing_needs_it() {
     project.flumen(&["clean"]);
     assert_eq!(saved(&project), 0);
     assert_eq!(saved(project.remove("out.csv")), 1 + 1);
-    assert_eq!(saved(project.put("flumen.yaml", "flows: {next: [{read: names.csv}, {write: out.csv}]}")), 0);
+    assert_eq!(
+        saved(project.put(
+            "flumen.yaml",
+            "flows: {next: [{read: names.csv}, {write: out.csv}]}"
+        )),
+        0
+    );
     assert_eq!(project.state("records").len(), 1);
 }
 
@@ -182,12 +279,25 @@ fn the_step_that_forces_a_whole_rebuild_is_named() {
             vec!["derive: {n: row_number() over ()}", FOLDER],
             "`derive n = row_number() over ()` needs all the rows of a window",
         ),
-        (vec!["write: out.csv"], "`write out.csv` makes one file, where a folder would be rewritten in part"),
+        (
+            vec!["write: out.csv"],
+            "`write out.csv` makes one file, where a folder would be rewritten in part",
+        ),
     ];
     for (steps, why) in cases {
         let project = days(&steps);
-        let expected = ["`days/1.csv` is new".to_owned(), format!("all of `days/*.csv` is read, because {why}")];
-        assert_eq!(reasons(&project.put("days/1.csv", day(1)).json(&["status", "--json"])["flows"][0]), expected);
+        let expected = [
+            "`days/1.csv` is new".to_owned(),
+            format!("all of `days/*.csv` is read, because {why}"),
+        ];
+        assert_eq!(
+            reasons(
+                &project
+                    .put("days/1.csv", day(1))
+                    .json(&["status", "--json"])["flows"][0]
+            ),
+            expected
+        );
         assert_eq!(reasons(&project.run_one(&[])), expected);
     }
 }
@@ -195,39 +305,83 @@ fn the_step_that_forces_a_whole_rebuild_is_named() {
 #[test]
 fn nothing_is_saved_where_it_would_be_as_large_as_the_input() {
     let project = Project::new();
-    let ids = |from: usize| format!("id\n{}", (from..from + 10_000).map(|id| format!("{id}\n")).collect::<String>());
-    project.put("in/a.csv", ids(0)).put("in/b.csv", ids(10_000)).flow(&["read: in/", "distinct: []", "write: out.csv"]);
+    let ids = |from: usize| {
+        format!(
+            "id\n{}",
+            (from..from + 10_000)
+                .map(|id| format!("{id}\n"))
+                .collect::<String>()
+        )
+    };
+    project
+        .put("in/a.csv", ids(0))
+        .put("in/b.csv", ids(10_000))
+        .flow(&["read: in/", "distinct: []", "write: out.csv"]);
     project.flumen(&["run", "--parallelism", "2"]);
     assert_eq!(project.state("saved").len(), 1);
     let flow = project.put("in/c.csv", "id\n7\n").run_one(&[]);
-    assert_eq!(reasons(&flow)[1], "all of `in/` is read, because `distinct` leaves nearly as much as it reads");
+    assert_eq!(
+        reasons(&flow)[1],
+        "all of `in/` is read, because `distinct` leaves nearly as much as it reads"
+    );
 }
 
 #[test]
 fn a_log_that_grew_is_parsed_from_where_the_saved_work_ends() {
     let project = Project::new();
-    let start = format!("k,v,padding\n{}late,0.5,x\n", format!("a,1,{}\n", "x".repeat(500)).repeat(2200));
-    project.put("log.csv", &start).flow(&["read: log.csv", "trap: bad.csv", TOTALS, "write: out.csv"]).flumen(&["run"]);
-    let grow = |text: &str| project.put("log.csv", project.text("log.csv") + text).run_one(&[]);
+    let start = format!(
+        "k,v,padding\n{}late,0.5,x\n",
+        format!("a,1,{}\n", "x".repeat(500)).repeat(2200)
+    );
+    project
+        .put("log.csv", &start)
+        .flow(&["read: log.csv", "trap: bad.csv", TOTALS, "write: out.csv"])
+        .flumen(&["run"]);
+    let grow = |text: &str| {
+        project
+            .put("log.csv", project.text("log.csv") + text)
+            .run_one(&[])
+    };
     assert_eq!(grow("b,2,x\nbad\n")["bytes_reused"], start.len());
-    assert_eq!(project.text("out.csv"), "k,total\na,2200.0\nb,2.0\nlate,0.5\n");
+    assert_eq!(
+        project.text("out.csv"),
+        "k,total\na,2200.0\nb,2.0\nlate,0.5\n"
+    );
     assert!(project.text("bad.csv").contains("log.csv,2204,"));
     assert_eq!(grow("b,1")["bytes_reused"], start.len());
-    assert_eq!(grow("0,x\n")["bytes_reused"], 0, "a line that had not ended is no start to go on from");
+    assert_eq!(
+        grow("0,x\n")["bytes_reused"],
+        0,
+        "a line that had not ended is no start to go on from"
+    );
     project.edit("log.csv", "late", "LATE");
     assert_eq!(grow("b,3,x\n")["bytes_reused"], 0);
-    assert_eq!(project.text("out.csv"), "k,total\nLATE,0.5\na,2200.0\nb,15.0\n");
+    assert_eq!(
+        project.text("out.csv"),
+        "k,total\nLATE,0.5\na,2200.0\nb,15.0\n"
+    );
 }
 
 #[test]
 fn many_small_files_are_saved_in_lots() {
     let project = Project::new();
     for number in 0..1100 {
-        project.put(&format!("in/{number:04}.csv"), format!("k,v\nk{},{number}\n", number % 300));
+        project.put(
+            &format!("in/{number:04}.csv"),
+            format!("k,v\nk{},{number}\n", number % 300),
+        );
     }
-    project.flow(&["read: in/", "distinct: [k]", "sort: [k]", "write: out.csv"]).flumen(&["run"]);
+    project
+        .flow(&["read: in/", "distinct: [k]", "sort: [k]", "write: out.csv"])
+        .flumen(&["run"]);
     assert!(project.state("saved").len() < 50);
-    let flow = project.remove("in/0000.csv").put("in/0400a.csv", "k,v\nnew,1\n").run_one(&[]);
-    assert!(flow["bytes_reused"].as_u64() > flow["bytes_to_read"].as_u64(), "{flow}");
+    let flow = project
+        .remove("in/0000.csv")
+        .put("in/0400a.csv", "k,v\nnew,1\n")
+        .run_one(&[]);
+    assert!(
+        flow["bytes_reused"].as_u64() > flow["bytes_to_read"].as_u64(),
+        "{flow}"
+    );
     project.flumen(&["verify"]);
 }

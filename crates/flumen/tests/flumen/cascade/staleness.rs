@@ -16,7 +16,10 @@ flows:
 
 fn chain() -> Project {
     let project = Project::new();
-    project.put("in.csv", "code,amount\n12,5\n12,3\nA7,1\n").put("other.csv", "a\n1\n").put("flumen.yaml", CHAIN);
+    project
+        .put("in.csv", "code,amount\n12,5\n12,3\nA7,1\n")
+        .put("other.csv", "a\n1\n")
+        .put("flumen.yaml", CHAIN);
     project.flumen(&["run"]);
     project
 }
@@ -25,19 +28,36 @@ fn chain() -> Project {
 #[track_caller]
 fn built(project: &Project, arguments: &[&str]) -> Vec<String> {
     let report = project.json(&[&["run", "--json"], arguments].concat());
-    let built = report["flows"].as_array().unwrap().iter().filter(|flow| flow["state"] != "skipped");
-    built.map(|flow| format!("{}: {}", flow["name"].as_str().unwrap(), reasons(flow).join("; "))).collect()
+    let built = report["flows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|flow| flow["state"] != "skipped");
+    built
+        .map(|flow| {
+            format!(
+                "{}: {}",
+                flow["name"].as_str().unwrap(),
+                reasons(flow).join("; ")
+            )
+        })
+        .collect()
 }
 
 #[test]
 fn types_survive_csv_even_when_the_writer_is_skipped() {
     let project = chain();
-    assert_eq!(project.text("totals.jsonl"), "{\"code\":\"12\",\"total\":8}\n");
+    assert_eq!(
+        project.text("totals.jsonl"),
+        "{\"code\":\"12\",\"total\":8}\n"
+    );
     project.edit("flumen.yaml", "sum(", "max(");
-    let why =
-        "the step `group total = max(amount) by code` is new; the step `group total = sum(amount) by code` is no more";
+    let why = "the step `group total = max(amount) by code` is new; the step `group total = sum(amount) by code` is no more";
     assert_eq!(built(&project, &[]), [format!("totals: {why}")]);
-    assert_eq!(project.text("totals.jsonl"), "{\"code\":\"12\",\"total\":5}\n");
+    assert_eq!(
+        project.text("totals.jsonl"),
+        "{\"code\":\"12\",\"total\":5}\n"
+    );
 }
 
 #[test]
@@ -56,15 +76,24 @@ fn comments_layout_touch_and_moving_the_project_change_nothing() {
 #[test]
 fn each_change_is_named() {
     let project = chain();
-    let by_param = ["clean: the parameter `least` changed from 2 to 4", "totals: `clean.csv` changed"];
+    let by_param = [
+        "clean: the parameter `least` changed from 2 to 4",
+        "totals: `clean.csv` changed",
+    ];
     assert_eq!(built(&project, &["-p", "least=4"]), by_param);
     project.remove("totals.jsonl").put("copy.csv", "a\n9\n");
-    let by_output = ["other: its output `copy.csv` was changed", "totals: its output `totals.jsonl` is missing"];
+    let by_output = [
+        "other: its output `copy.csv` was changed",
+        "totals: its output `totals.jsonl` is missing",
+    ];
     assert_eq!(built(&project, &["-p", "least=4"]), by_output);
     assert_eq!(project.text(".copy.csv.bak"), "a\n9\n");
     project.edit("flumen.yaml", "params", "timezone: Europe/Berlin\nparams");
     assert_eq!(built(&project, &["other"]), ["other: `timezone` changed"]);
-    assert_eq!(built(&project, &["other", "--force"]), ["other: the run is forced"]);
+    assert_eq!(
+        built(&project, &["other", "--force"]),
+        ["other: the run is forced"]
+    );
 }
 
 #[test]
@@ -73,7 +102,10 @@ fn the_same_bytes_stop_a_rebuild_unless_their_types_differ() {
     project.edit("in.csv", "A7,1\n", "");
     assert_eq!(built(&project, &[]), ["clean: `in.csv` changed"]);
     project.edit("flumen.yaml", "code: text", "code: int");
-    assert_eq!(built(&project, &[])[1], "totals: the types that its inputs were written with changed");
+    assert_eq!(
+        built(&project, &[])[1],
+        "totals: the types that its inputs were written with changed"
+    );
     assert_eq!(project.text("totals.jsonl"), "{\"code\":12,\"total\":8}\n");
 }
 
@@ -85,22 +117,37 @@ fn status_says_what_a_run_would_and_changes_nothing() {
     assert_eq!(project.flumen(&["status"]), expected);
     assert_eq!(built(&project, &["clean"]), ["clean: `in.csv` changed"]);
     project.remove("other.csv");
-    assert!(project.flumen(&["status", "other"]).contains("it would fail: no file matches `other.csv`"));
+    assert!(
+        project
+            .flumen(&["status", "other"])
+            .contains("it would fail: no file matches `other.csv`")
+    );
 }
 
 #[test]
 fn the_next_run_goes_on_from_a_failure() {
     let project = chain();
-    project.edit("in.csv", "A7,1", "A7,1,2").put("other.csv", "a\n2\n");
-    project.refuses(&["run"], 1, &["failed clean", "blocked totals", "built other"]);
+    project
+        .edit("in.csv", "A7,1", "A7,1,2")
+        .put("other.csv", "a\n2\n");
+    project.refuses(
+        &["run"],
+        1,
+        &["failed clean", "blocked totals", "built other"],
+    );
     project.edit("in.csv", "A7,1,2", "A7,9");
-    assert_eq!(built(&project, &[]), ["clean: `in.csv` changed", "totals: `clean.csv` changed"]);
+    assert_eq!(
+        built(&project, &[]),
+        ["clean: `in.csv` changed", "totals: `clean.csv` changed"]
+    );
 }
 
 #[test]
 fn a_mistake_below_a_skipped_flow_stops_the_others() {
     let project = chain();
-    project.edit("flumen.yaml", "sum(amount)", "sum(amont)").put("other.csv", "a\n2\n");
+    project
+        .edit("flumen.yaml", "sum(amount)", "sum(amont)")
+        .put("other.csv", "a\n2\n");
     project.refuses(&["run"], 2, &["flumen.yaml:3", "amount", "blocked other"]);
     assert_eq!(project.text("copy.csv"), "a\n1\n");
 }
@@ -108,16 +155,30 @@ fn a_mistake_below_a_skipped_flow_stops_the_others() {
 #[test]
 fn a_damaged_record_means_a_rebuild_and_a_newer_one_an_error() {
     let project = Project::new();
-    project.put("in.csv", "a\n1\n").flow(&["read: in.csv", "write: out.csv"]).flumen(&["run"]);
+    project
+        .put("in.csv", "a\n1\n")
+        .flow(&["read: in.csv", "write: out.csv"])
+        .flumen(&["run"]);
     let file = &project.state("records")[0];
     let record = fs::read_to_string(file).unwrap();
-    for damaged in ["", &record[..record.len() / 2], &record.replace("Int64", "Int32")] {
+    for damaged in [
+        "",
+        &record[..record.len() / 2],
+        &record.replace("Int64", "Int32"),
+    ] {
         fs::write(file, damaged).unwrap();
-        assert_eq!(built(&project, &[]), ["main: there is no record of an earlier run"]);
+        assert_eq!(
+            built(&project, &[]),
+            ["main: there is no record of an earlier run"]
+        );
     }
     fs::write(file, record.replace("flumen record 1 ", "flumen record 2 ")).unwrap();
     for command in ["run", "status"] {
-        project.refuses(&[command], 1, &["format version 2, from a newer Flumen", "clean --all"]);
+        project.refuses(
+            &[command],
+            1,
+            &["format version 2, from a newer Flumen", "clean --all"],
+        );
     }
     project.flumen(&["clean", "--all"]);
     assert_eq!(built(&project, &[]).len(), 1);
@@ -126,24 +187,36 @@ fn a_damaged_record_means_a_rebuild_and_a_newer_one_an_error() {
 #[test]
 fn what_differs_from_run_to_run_always_runs() {
     let project = Project::new();
-    project.put("in.csv", "a\n1\n").flow(&["read: in.csv", "derive: {r: random()}", "write: out.csv"]).flumen(&["run"]);
-    assert_eq!(built(&project, &[]), ["main: it always runs, because `derive r = random()` differs from run to run"]);
+    project
+        .put("in.csv", "a\n1\n")
+        .flow(&["read: in.csv", "derive: {r: random()}", "write: out.csv"])
+        .flumen(&["run"]);
+    assert_eq!(
+        built(&project, &[]),
+        ["main: it always runs, because `derive r = random()` differs from run to run"]
+    );
     project.refuses(&["verify"], 0, &["skipped main"]);
 }
 
 #[test]
 fn files_that_a_command_names_are_inputs() {
     let project = Project::new();
-    project.put("in.csv", "a\nx\n").put("rule.csv", "s/x/y/\ns/y/y/\n").put(
-        "flumen.yaml",
-        "flows:
+    project
+        .put("in.csv", "a\nx\n")
+        .put("rule.csv", "s/x/y/\ns/y/y/\n")
+        .put(
+            "flumen.yaml",
+            "flows:
            main: [{read: in.csv}, {command: {run: [sed, --file=script.csv]}}, {write: out.csv}]
            script: [{read: rule.csv}, {write: script.csv}]",
-    );
+        );
     project.flumen(&["run"]);
     assert_eq!(built(&project, &[]), [""; 0]);
     project.edit("rule.csv", "y/y", "y/z");
-    assert_eq!(built(&project, &[]), ["script: `rule.csv` changed", "main: `script.csv` changed"]);
+    assert_eq!(
+        built(&project, &[]),
+        ["script: `rule.csv` changed", "main: `script.csv` changed"]
+    );
     assert_eq!(project.text("out.csv"), "a\nz\n");
 }
 
@@ -166,15 +239,29 @@ fn flows_that_share_a_sink_do_not_keep_rebuilding_each_other() {
 #[test]
 fn two_pipeline_files_share_a_folder_and_state_can_be_moved() {
     let project = Project::new();
-    project.put("in.csv", "a\n1\n").flow(&["read: in.csv", "write: out.csv"]);
-    project.put("more.yaml", project.text("flumen.yaml").replace("out.csv", "more.csv"));
-    project.put("moved.yaml", format!("state: elsewhere\n{}", project.text("more.yaml").replace("more", "moved")));
+    project
+        .put("in.csv", "a\n1\n")
+        .flow(&["read: in.csv", "write: out.csv"]);
+    project.put(
+        "more.yaml",
+        project.text("flumen.yaml").replace("out.csv", "more.csv"),
+    );
+    project.put(
+        "moved.yaml",
+        format!(
+            "state: elsewhere\n{}",
+            project.text("more.yaml").replace("more", "moved")
+        ),
+    );
     for expected in [1, 0] {
         for file in ["flumen.yaml", "more.yaml", "moved.yaml"] {
             assert_eq!(built(&project, &["-f", file]).len(), expected);
         }
     }
-    assert!(project.has("elsewhere/cascades/moved.yaml/records") && !project.has(".flumen/cascades/moved.yaml"));
+    assert!(
+        project.has("elsewhere/cascades/moved.yaml/records")
+            && !project.has(".flumen/cascades/moved.yaml")
+    );
 }
 
 #[test]
@@ -183,8 +270,14 @@ fn a_second_run_waits_and_says_so() {
     let project = chain();
     let lock = fs::File::open(project.root().join(".flumen/lock")).unwrap();
     lock.lock().unwrap();
-    let mut run = project.command(&["run", "--force"]).stderr(Stdio::piped()).spawn().unwrap();
-    let mut said = BufReader::new(run.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut run = project
+        .command(&["run", "--force"])
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut said = BufReader::new(run.stderr.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     assert!(said.next().unwrap().starts_with("waiting for another run"));
     drop(lock);
     assert_eq!(said.filter(|line| line.starts_with("built")).count(), 3);
@@ -194,11 +287,26 @@ fn a_second_run_waits_and_says_so() {
 #[test]
 fn verify_compares_rows_and_their_order() {
     let project = chain();
-    project.refuses(&["verify", "--parallelism", "5"], 0, &["verified clean", "verified totals"]);
+    project.refuses(
+        &["verify", "--parallelism", "5"],
+        0,
+        &["verified clean", "verified totals"],
+    );
     project.edit("in.csv", "12,5\n12,3", "12,3\n12,5");
-    project.refuses(&["verify"], 1, &["the rows in `clean.csv` differ", "verified other"]);
+    project.refuses(
+        &["verify"],
+        1,
+        &["the rows in `clean.csv` differ", "verified other"],
+    );
     project.put("other.csv", "a\n1\n2\n").remove("totals.jsonl");
-    project.refuses(&["verify"], 1, &["`copy.csv` has 1 rows, and a clean run writes 2", "`totals.jsonl` is missing"]);
+    project.refuses(
+        &["verify"],
+        1,
+        &[
+            "`copy.csv` has 1 rows, and a clean run writes 2",
+            "`totals.jsonl` is missing",
+        ],
+    );
     assert_eq!(project.text("copy.csv"), "a\n1\n");
 }
 
@@ -208,17 +316,33 @@ fn with_no_record_only_the_users_own_files_are_set_aside() {
     for value in ["1", "2"] {
         project.flumen(&["sql", &format!("SELECT {value} AS a"), "-o", "out.csv"]);
     }
-    assert!(!project.has(".out.csv.bak"), "the file system may have no extended attributes");
-    project.put("out.csv", "mine\n").flumen(&["sql", "SELECT 3 AS a", "-o", "out.csv"]);
+    assert!(
+        !project.has(".out.csv.bak"),
+        "the file system may have no extended attributes"
+    );
+    project
+        .put("out.csv", "mine\n")
+        .flumen(&["sql", "SELECT 3 AS a", "-o", "out.csv"]);
     assert_eq!(project.text(".out.csv.bak"), "mine\n");
 }
 
 #[test]
 fn a_field_with_no_values_still_fits_any_type_in_the_next_flow() {
-    for sink in
-        ["clean.csv", "clean.parquet", "clean.jsonl", "clean.xlsx", "{path: clean/, format: arrow, partition_by: [id]}"]
-    {
-        let (project, source) = (Project::new(), if sink.starts_with('{') { "clean/" } else { sink });
+    for sink in [
+        "clean.csv",
+        "clean.parquet",
+        "clean.jsonl",
+        "clean.xlsx",
+        "{path: clean/, format: arrow, partition_by: [id]}",
+    ] {
+        let (project, source) = (
+            Project::new(),
+            if sink.starts_with('{') {
+                "clean/"
+            } else {
+                sink
+            },
+        );
         let flows = format!(
             "flows:
                clean: [{{read: in.csv}}, {{write: {sink}}}]
@@ -226,9 +350,15 @@ fn a_field_with_no_values_still_fits_any_type_in_the_next_flow() {
         );
         project.put("flumen.yaml", flows);
         for (rows, total) in [("", "0,"), ("1,\n", "1,"), ("1,2\n", "1,2")] {
-            project.put("in.csv", format!("id,v\n{rows}")).flumen(&["check"]);
+            project
+                .put("in.csv", format!("id,v\n{rows}"))
+                .flumen(&["check"]);
             project.flumen(&["run"]);
-            assert_eq!(project.text("total.csv"), format!("n,v\n{total}\n"), "{sink}");
+            assert_eq!(
+                project.text("total.csv"),
+                format!("n,v\n{total}\n"),
+                "{sink}"
+            );
         }
         project.flumen(&["verify"]);
     }

@@ -19,7 +19,10 @@ pub static FLUMEN: LazyLock<PathBuf> = LazyLock::new(|| env!("CARGO_BIN_EXE_flum
 /// The example `cluster_program`. `cargo test` builds it, unless it is given a target.
 pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let program = FLUMEN.with_file_name("examples/cluster_program");
-    assert!(program.exists(), "build the examples first, with `cargo test --workspace --no-run`");
+    assert!(
+        program.exists(),
+        "build the examples first, with `cargo test --workspace --no-run`"
+    );
     program
 });
 
@@ -45,8 +48,20 @@ pub fn has_ended(process: u32) -> bool {
 
 /// The files under a folder, hidden ones included.
 pub fn files(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+    let entries = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    entries
+        .flat_map(|path| {
+            if path.is_dir() {
+                files(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .collect()
 }
 
 /// A program in a folder, with exactly these arguments.
@@ -67,8 +82,17 @@ impl Process {
     pub fn start(command: &mut Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let open = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
-        let child = command.stdin(Stdio::null()).stdout(open(&stdout)).stderr(open(&stderr)).spawn().unwrap();
-        Self { child, stdout, stderr }
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(open(&stdout))
+            .stderr(open(&stderr))
+            .spawn()
+            .unwrap();
+        Self {
+            child,
+            stdout,
+            stderr,
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -84,17 +108,28 @@ impl Process {
     pub fn says(&mut self, words: &str) -> String {
         until(|| {
             let (ended, said) = (self.child.try_wait().unwrap(), self.said());
-            let rest = said.split_once(words).and_then(|(_, rest)| rest.split_once('\n'));
-            assert!(rest.is_some() || ended.is_none(), "no {words:?} in:\n{said}");
+            let rest = said
+                .split_once(words)
+                .and_then(|(_, rest)| rest.split_once('\n'));
+            assert!(
+                rest.is_some() || ended.is_none(),
+                "no {words:?} in:\n{said}"
+            );
             Some(rest?.0.to_owned())
         })
     }
 
     #[track_caller]
     pub fn wait(mut self) -> Ended {
-        let status = until(|| self.child.try_wait().unwrap()).code().unwrap_or(-1);
+        let status = until(|| self.child.try_wait().unwrap())
+            .code()
+            .unwrap_or(-1);
         assert!(!self.said().contains("panicked"), "{}", self.said());
-        Ended { status, stdout: fs::read_to_string(&self.stdout).unwrap(), stderr: self.said() }
+        Ended {
+            status,
+            stdout: fs::read_to_string(&self.stdout).unwrap(),
+            stderr: self.said(),
+        }
     }
 
     /// Waits for it to succeed, and returns what it printed.
@@ -107,7 +142,13 @@ impl Process {
     pub fn ends_with(self, status: i32, words: &[&str]) -> String {
         let ended = self.wait();
         assert_eq!(ended.status, status, "{}", ended.stderr);
-        words.iter().for_each(|word| assert!(ended.stderr.contains(word), "no {word:?} in:\n{}", ended.stderr));
+        words.iter().for_each(|word| {
+            assert!(
+                ended.stderr.contains(word),
+                "no {word:?} in:\n{}",
+                ended.stderr
+            )
+        });
         ended.stdout
     }
 }
@@ -130,11 +171,18 @@ impl Standing {
     pub fn start(program: &'static Path) -> Self {
         let home = TempDir::new().unwrap();
         let start = |arguments: &[&str]| {
-            Process::start(command(program, home.path(), arguments).env("FLUMEN_CERTIFICATES", "certificates"))
+            Process::start(
+                command(program, home.path(), arguments).env("FLUMEN_CERTIFICATES", "certificates"),
+            )
         };
         start(&["cluster", "init"]).succeeds();
         let mut scheduler = start(&["scheduler", "--listen", "127.0.0.1:0"]);
-        Self { address: scheduler.says("listening on "), scheduler, program, home }
+        Self {
+            address: scheduler.says("listening on "),
+            scheduler,
+            program,
+            home,
+        }
     }
 
     pub fn certificates(&self) -> PathBuf {
@@ -148,7 +196,9 @@ impl Standing {
 
     /// Starts a program that has this cluster's certificates.
     pub fn member(&self, program: &Path, folder: &Path, arguments: &[&str]) -> Process {
-        Process::start(command(program, folder, arguments).env("FLUMEN_CERTIFICATES", self.certificates()))
+        Process::start(
+            command(program, folder, arguments).env("FLUMEN_CERTIFICATES", self.certificates()),
+        )
     }
 
     pub fn node(&self, arguments: &[&str]) -> Process {
@@ -162,6 +212,10 @@ impl Standing {
     }
 
     pub fn drive(&self, project: &Project, arguments: &[&str]) -> Process {
-        self.member(self.program, project.root(), &[arguments, &["--cluster", &self.address]].concat())
+        self.member(
+            self.program,
+            project.root(),
+            &[arguments, &["--cluster", &self.address]].concat(),
+        )
     }
 }

@@ -14,7 +14,9 @@ fn start(program: &std::path::Path, project: &Project, arguments: &[&str]) -> Pr
 #[test]
 fn every_kind_of_exchange_gives_the_embedded_rows() {
     let project = Project::new();
-    project.put("a.csv", sales(60)).put("b.csv", "shop,floor\ns1,1\ns7,\ns9,2\nnone,3\n");
+    project
+        .put("a.csv", sales(60))
+        .put("b.csv", "shop,floor\ns1,1\ns7,\ns9,2\nnone,3\n");
     let queries = [
         "SELECT count(*) FROM 'a.csv'",
         "SELECT count(*) FROM 'a.csv' WHERE amount < 0",
@@ -44,8 +46,12 @@ fn every_kind_of_exchange_gives_the_embedded_rows() {
     ];
     for query in queries {
         let rows = |cluster: &[&str]| {
-            let printed =
-                start(&FLUMEN, &project, &[&["sql", query, "--parallelism", "3"], cluster].concat()).succeeds();
+            let printed = start(
+                &FLUMEN,
+                &project,
+                &[&["sql", query, "--parallelism", "3"], cluster].concat(),
+            )
+            .succeeds();
             let mut rows: Vec<String> = printed.lines().map(String::from).collect();
             rows.sort();
             rows
@@ -59,10 +65,17 @@ fn what_cannot_be_encoded_is_refused() {
     let project = Project::new();
     project.put("in.csv", sales(4));
     for (query, word) in [
-        ("SELECT sum(amount) FILTER (WHERE amount > 1) OVER (ORDER BY amount) FROM 'in.csv'", "`FILTER`"),
+        (
+            "SELECT sum(amount) FILTER (WHERE amount > 1) OVER (ORDER BY amount) FROM 'in.csv'",
+            "`FILTER`",
+        ),
         ("SELECT * FROM 'in.csv' LIMIT 4294967296", "a limit"),
     ] {
-        project.refuses(&["sql", query, "--cluster", "local:1"], 2, &["a cluster cannot run", word]);
+        project.refuses(
+            &["sql", query, "--cluster", "local:1"],
+            2,
+            &["a cluster cannot run", word],
+        );
     }
 }
 
@@ -75,19 +88,38 @@ fn explain_counts_a_phase_for_each_stage() {
         "group: {by: [shop], aggregate: {n: count(*)}}",
         "write: {path: out/, format: csv}",
     ]);
-    let plan =
-        &project.json(&["explain", "--format", "json", "--parallelism", "4", "--cluster", "local:2"])["flows"][0];
+    let plan = &project.json(&[
+        "explain",
+        "--format",
+        "json",
+        "--parallelism",
+        "4",
+        "--cluster",
+        "local:2",
+    ])["flows"][0];
     assert_eq!(plan["phases"], 2);
-    assert_eq!([&plan["stages"][0]["tasks"], &plan["stages"][1]["tasks"]], [4, 4]);
+    assert_eq!(
+        [&plan["stages"][0]["tasks"], &plan["stages"][1]["tasks"]],
+        [4, 4]
+    );
 }
 
 #[test]
 fn a_side_that_every_task_reads_is_computed_once() {
     let project = Project::new();
-    project.put("sales.csv", sales(20)).put("rates.json", r#"[{"rate": 2}, {"rate": 0}]"#);
+    project
+        .put("sales.csv", sales(20))
+        .put("rates.json", r#"[{"rate": 2}, {"rate": 0}]"#);
     let rates = "join: {with: [{read: rates.json}, {derive: {share: 1 / rate}}], how: cross}";
     project.flow(&["read: sales.csv", rates, "trap: bad.csv", "write: out.csv"]);
-    let flow = &project.json(&["run", "--json", "--parallelism", "4", "--cluster", "local:2"])["flows"][0];
+    let flow = &project.json(&[
+        "run",
+        "--json",
+        "--parallelism",
+        "4",
+        "--cluster",
+        "local:2",
+    ])["flows"][0];
     assert_eq!([&flow["rows_written"], &flow["rows_trapped"]], [210, 1]);
 }
 
@@ -95,14 +127,28 @@ fn a_side_that_every_task_reads_is_computed_once() {
 fn workers_spill_and_leave_nothing_behind() {
     let (project, temporary) = (Project::new(), tempfile::tempdir().unwrap());
     let line = |n: usize| format!("{n},{}\n", "x".repeat(1000));
-    let rows =
-        |order: &dyn Fn(usize) -> usize| "n,text\n".to_owned() + &(0..50_000).map(order).map(line).collect::<String>();
+    let rows = |order: &dyn Fn(usize) -> usize| {
+        "n,text\n".to_owned() + &(0..50_000).map(order).map(line).collect::<String>()
+    };
     project.put("in.csv", rows(&|n| n * 7919 % 50_000));
-    let query =
-        ["sql", "SELECT * FROM 'in.csv' ORDER BY n", "--parallelism", "2", "--memory", "64MiB", "--cluster", "local:2"];
-    let sorted = Process::start(command(&FLUMEN, project.root(), &query).env("TMPDIR", temporary.path())).succeeds();
+    let query = [
+        "sql",
+        "SELECT * FROM 'in.csv' ORDER BY n",
+        "--parallelism",
+        "2",
+        "--memory",
+        "64MiB",
+        "--cluster",
+        "local:2",
+    ];
+    let sorted =
+        Process::start(command(&FLUMEN, project.root(), &query).env("TMPDIR", temporary.path()))
+            .succeeds();
     assert!(sorted == rows(&|n| n));
-    assert_eq!(files(temporary.path()), [""; 0].map(std::path::PathBuf::from));
+    assert_eq!(
+        files(temporary.path()),
+        [""; 0].map(std::path::PathBuf::from)
+    );
 }
 
 #[test]
@@ -112,11 +158,15 @@ fn a_users_program_brings_its_operations() {
     let run = |mode: &str, arguments: &[&str]| {
         Process::start(command(&PROGRAM, project.root(), arguments).env("CLUSTER_PROGRAM", mode))
     };
-    assert_eq!(run("library", &[]).succeeds(), "[(\"s0\", 1), (\"s1\", 2), (\"s2\", 3), (\"s3\", 4)]\n");
+    assert_eq!(
+        run("library", &[]).succeeds(),
+        "[(\"s0\", 1), (\"s1\", 2), (\"s2\", 3), (\"s3\", 4)]\n"
+    );
 
     run("flows", &["run", "unnamed", "--cluster", "local:2"]).succeeds();
     assert_eq!(project.text("kinds.csv"), KINDS_OF_FOUR);
-    run("flows", &["run", "stateful", "--cluster", "local:2"]).ends_with(2, &["`AtLeast`", "register it by name"]);
+    run("flows", &["run", "stateful", "--cluster", "local:2"])
+        .ends_with(2, &["`AtLeast`", "register it by name"]);
 
     project.flow(KINDS).put("sales.csv", sales(2));
     start(&PROGRAM, &project, &["run", "--cluster", "local:2"]).succeeds();
@@ -132,8 +182,23 @@ fn a_program_that_cannot_be_a_worker_starts_none() {
 #[test]
 fn a_wrong_cluster_is_a_mistake() {
     let project = Project::new();
-    for (cluster, word) in [("local", "local:N"), ("local:two", "local:N"), ("local:0", "from 1")] {
+    for (cluster, word) in [
+        ("local", "local:N"),
+        ("local:two", "local:N"),
+        ("local:0", "from 1"),
+    ] {
         project.refuses(&["sql", "SELECT 1", "--cluster", cluster], 2, &[word]);
     }
-    project.refuses(&["sql", "SELECT 1", "--cluster", "127.0.0.1:1", "--certificates", "none"], 2, &["cluster init"]);
+    project.refuses(
+        &[
+            "sql",
+            "SELECT 1",
+            "--cluster",
+            "127.0.0.1:1",
+            "--certificates",
+            "none",
+        ],
+        2,
+        &["cluster init"],
+    );
 }

@@ -13,13 +13,18 @@ use crate::project::Project;
 /// Whether a call that no node offers gets as far as being told so.
 async fn gets_in(address: &str, tls: Option<&ClientTlsConfig>) -> bool {
     let endpoint = match tls {
-        Some(tls) => Endpoint::from_shared(format!("https://{address}")).unwrap().tls_config(tls.clone()).unwrap(),
+        Some(tls) => Endpoint::from_shared(format!("https://{address}"))
+            .unwrap()
+            .tls_config(tls.clone())
+            .unwrap(),
         None => Endpoint::from_shared(format!("http://{address}")).unwrap(),
     };
     let mut client = tonic::client::Grpc::new(endpoint.connect_lazy());
     let path = PathAndQuery::from_static("/arrow.flight.protocol.FlightService/Nothing");
     client.ready().await.unwrap();
-    let answer = client.unary(Request::new(()), path, ProstCodec::<(), ()>::default()).await;
+    let answer = client
+        .unary(Request::new(()), path, ProstCodec::<(), ()>::default())
+        .await;
     answer.is_err_and(|status| status.code() == Code::Unimplemented)
 }
 
@@ -32,8 +37,12 @@ async fn a_client_without_the_clusters_certificate_is_turned_away() {
     let anonymous = ClientTlsConfig::new()
         .ca_certificate(Certificate::from_pem(pem(&ours, "authority.pem")))
         .domain_name("flumen-node");
-    let member_of =
-        |cluster| anonymous.clone().identity(Identity::from_pem(pem(cluster, "node.pem"), pem(cluster, "node.key")));
+    let member_of = |cluster| {
+        anonymous.clone().identity(Identity::from_pem(
+            pem(cluster, "node.pem"),
+            pem(cluster, "node.key"),
+        ))
+    };
     for address in [&ours.address, &worker.says("listening on ")] {
         assert!(!gets_in(address, None).await);
         assert!(!gets_in(address, Some(&anonymous)).await);
@@ -45,7 +54,12 @@ async fn a_client_without_the_clusters_certificate_is_turned_away() {
 #[test]
 fn a_node_of_another_cluster_is_told_why() {
     let (project, [ours, theirs]) = (Project::new(), [(); 2].map(|()| Standing::start(&FLUMEN)));
-    for arguments in [&["worker", &ours.address][..], &["sql", "SELECT 1", "--cluster", &ours.address]] {
-        theirs.member(&FLUMEN, project.root(), arguments).ends_with(2, &["other certificates"]);
+    for arguments in [
+        &["worker", &ours.address][..],
+        &["sql", "SELECT 1", "--cluster", &ours.address],
+    ] {
+        theirs
+            .member(&FLUMEN, project.root(), arguments)
+            .ends_with(2, &["other certificates"]);
     }
 }

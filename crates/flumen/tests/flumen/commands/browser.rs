@@ -23,31 +23,53 @@ struct Browser {
 impl Browser {
     fn open(project: &Project, page: &str) -> Self {
         let mut command = Command::new("sh");
-        command
-            .args(["-c", LAUNCH, "sh"])
-            .arg(format!("--user-data-dir={}", project.root().join(".profile").display()));
-        let mut browser = Self { chromium: Session::start(command), tab: None, calls: 0, events: Vec::new() };
-        let target = browser.call("Target.createTarget", json!({ "url": "about:blank" }))["targetId"].take();
+        command.args(["-c", LAUNCH, "sh"]).arg(format!(
+            "--user-data-dir={}",
+            project.root().join(".profile").display()
+        ));
+        let mut browser = Self {
+            chromium: Session::start(command),
+            tab: None,
+            calls: 0,
+            events: Vec::new(),
+        };
+        let target =
+            browser.call("Target.createTarget", json!({ "url": "about:blank" }))["targetId"].take();
         browser.tab = Some(
-            browser.call("Target.attachToTarget", json!({ "targetId": target, "flatten": true }))["sessionId"].take(),
+            browser.call(
+                "Target.attachToTarget",
+                json!({ "targetId": target, "flatten": true }),
+            )["sessionId"]
+                .take(),
         );
         for domain in ["Page", "Runtime", "Network", "Log"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        browser.call("Emulation.setFocusEmulationEnabled", json!({ "enabled": true }));
+        browser.call(
+            "Emulation.setFocusEmulationEnabled",
+            json!({ "enabled": true }),
+        );
         browser.resize(1280);
-        browser.call("Page.navigate", json!({ "url": format!("file://{}", project.root().join(page).display()) }));
-        while browser.value("document.readyState == 'complete' && location.protocol == 'file:'") != true {}
+        browser.call(
+            "Page.navigate",
+            json!({ "url": format!("file://{}", project.root().join(page).display()) }),
+        );
+        while browser.value("document.readyState == 'complete' && location.protocol == 'file:'")
+            != true
+        {}
         browser
     }
 
     fn call(&mut self, method: &str, params: Value) -> Value {
         self.calls += 1;
         let mut call = json!({ "id": self.calls, "method": method, "params": params });
-        self.tab.iter().for_each(|tab| call["sessionId"] = tab.clone());
+        self.tab
+            .iter()
+            .for_each(|tab| call["sessionId"] = tab.clone());
         self.chromium.send(format!("{call}\0").as_bytes());
         loop {
-            let mut message: Value = serde_json::from_str(self.chromium.until("\0").trim_end_matches('\0')).unwrap();
+            let mut message: Value =
+                serde_json::from_str(self.chromium.until("\0").trim_end_matches('\0')).unwrap();
             if message["id"] == self.calls {
                 assert!(message["error"].is_null(), "{method}: {message}");
                 return message["result"].take();
@@ -60,8 +82,10 @@ impl Browser {
     #[track_caller]
     fn value(&mut self, expression: &str) -> Value {
         let expression = format!("new Promise(done => setTimeout(done)).then(() => {expression})");
-        let mut result = self
-            .call("Runtime.evaluate", json!({ "expression": expression, "returnByValue": true, "awaitPromise": true }));
+        let mut result = self.call(
+            "Runtime.evaluate",
+            json!({ "expression": expression, "returnByValue": true, "awaitPromise": true }),
+        );
         assert!(result["exceptionDetails"].is_null(), "{result}");
         result["result"]["value"].take()
     }
@@ -83,7 +107,10 @@ impl Browser {
     }
 
     fn count(&self, event: &str) -> usize {
-        self.events.iter().filter(|message| message["method"] == event).count()
+        self.events
+            .iter()
+            .filter(|message| message["method"] == event)
+            .count()
     }
 }
 
@@ -98,11 +125,24 @@ fn a_report_of_200_flows_works_offline_by_keyboard_in_light_and_dark() {
 
     // The failure comes first, and unfolded.
     let names = browser.value(shown);
-    assert_eq!((names.as_array().unwrap().len(), &names[0]), (200, &json!("inverse")));
-    assert!(names.as_array().unwrap().contains(&json!(format!("\"{MARKUP}"))));
-    assert_eq!(browser.value("document.querySelector('.error').checkVisibility()"), true);
     assert_eq!(
-        browser.value("document.querySelectorAll('.timeline rect').length > 0 && document.images.length == 0"),
+        (names.as_array().unwrap().len(), &names[0]),
+        (200, &json!("inverse"))
+    );
+    assert!(
+        names
+            .as_array()
+            .unwrap()
+            .contains(&json!(format!("\"{MARKUP}")))
+    );
+    assert_eq!(
+        browser.value("document.querySelector('.error').checkVisibility()"),
+        true
+    );
+    assert_eq!(
+        browser.value(
+            "document.querySelectorAll('.timeline rect').length > 0 && document.images.length == 0"
+        ),
         true
     );
     let overflowing = "[...document.querySelectorAll('.picture g > text:not(.caption)')].filter(text => \
@@ -125,13 +165,28 @@ fn a_report_of_200_flows_works_offline_by_keyboard_in_light_and_dark() {
             "Emulation.setEmulatedMedia",
             json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] }),
         );
-        assert_eq!(browser.value("getComputedStyle(document.body).backgroundColor"), paper);
+        assert_eq!(
+            browser.value("getComputedStyle(document.body).backgroundColor"),
+            paper
+        );
     }
     browser.resize(400);
-    assert_eq!(browser.value("document.documentElement.scrollWidth <= innerWidth"), true);
+    assert_eq!(
+        browser.value("document.documentElement.scrollWidth <= innerWidth"),
+        true
+    );
 
-    let events = ["Network.requestWillBeSent", "Runtime.exceptionThrown", "Log.entryAdded"];
-    assert_eq!(events.map(|event| browser.count(event)), [1, 0, 0], "{:?}", browser.events);
+    let events = [
+        "Network.requestWillBeSent",
+        "Runtime.exceptionThrown",
+        "Log.entryAdded",
+    ];
+    assert_eq!(
+        events.map(|event| browser.count(event)),
+        [1, 0, 0],
+        "{:?}",
+        browser.events
+    );
     browser.tab = None;
     browser.call("Browser.close", json!({}));
     browser.chromium.wait();

@@ -9,14 +9,24 @@ use super::numbers;
 use crate::project::Project;
 
 fn engine(project: &Project) -> Engine {
-    Engine::with(Settings { parallelism: 3, folder: project.root().into(), ..Settings::default() }).unwrap()
+    Engine::with(Settings {
+        parallelism: 3,
+        folder: project.root().into(),
+        ..Settings::default()
+    })
+    .unwrap()
 }
 
 /// The rows of the first operator whose text has these words.
 #[track_caller]
 fn rows(metrics: &Metrics, words: &str) -> Option<u64> {
-    let mut operators = metrics.stages.iter().flat_map(|stage| stage.stage.operators.iter().zip(&stage.operators));
-    operators.find(|(text, _)| text.contains(words)).map(|(_, measured)| measured.rows)
+    let mut operators = metrics
+        .stages
+        .iter()
+        .flat_map(|stage| stage.stage.operators.iter().zip(&stage.operators));
+    operators
+        .find(|(text, _)| text.contains(words))
+        .map(|(_, measured)| measured.rows)
 }
 
 #[test]
@@ -30,23 +40,57 @@ fn flows_that_run_together_each_get_their_own_operators() {
     ];
     let report = Cascade::new(flows).run(&engine(&project)).unwrap();
     let [counts, small] = [0, 1].map(|flow| &report.flows[flow].metrics);
-    let words = ["scan", "partial group", "final group", "write counts.csv", "filter", "write small.csv"];
-    assert_eq!(words.map(|words| rows(counts, words)), [Some(3000), Some(21), Some(7), Some(7), None, None]);
-    assert_eq!(words.map(|words| rows(small, words)), [Some(3000), None, None, None, Some(10), Some(10)]);
+    let words = [
+        "scan",
+        "partial group",
+        "final group",
+        "write counts.csv",
+        "filter",
+        "write small.csv",
+    ];
+    assert_eq!(
+        words.map(|words| rows(counts, words)),
+        [Some(3000), Some(21), Some(7), Some(7), None, None]
+    );
+    assert_eq!(
+        words.map(|words| rows(small, words)),
+        [Some(3000), None, None, None, Some(10), Some(10)]
+    );
 
     let tasks = &small.stages[0].tasks;
-    assert_eq!(tasks.iter().map(|task| task.partition).collect::<Vec<_>>(), [0, 1, 2]);
-    assert_eq!(tasks.iter().map(|task| task.bytes_read).sum::<u64>(), (numbers(3000).len() - "n,key\n".len()) as u64);
-    assert!(tasks.iter().all(|task| task.started < task.ended && !task.busy.is_zero()));
+    assert_eq!(
+        tasks.iter().map(|task| task.partition).collect::<Vec<_>>(),
+        [0, 1, 2]
+    );
+    assert_eq!(
+        tasks.iter().map(|task| task.bytes_read).sum::<u64>(),
+        (numbers(3000).len() - "n,key\n".len()) as u64
+    );
+    assert!(
+        tasks
+            .iter()
+            .all(|task| task.started < task.ended && !task.busy.is_zero())
+    );
 }
 
 #[test]
 fn a_restart_counts_once() {
     let project = Project::new();
     project.put("in.csv", numbers(100_000).replacen("\n50000,", "\n0.5,", 1));
-    let flow = Flow::new("total").sink(&Pipe::read("in.csv").group_all().every("total", "sum(n)"), "total.csv");
-    let metrics = Cascade::new([flow]).run(&engine(&project)).unwrap().flows.remove(0).metrics;
-    assert_eq!((metrics.restarts, rows(&metrics, "scan")), (1, Some(100_000)));
+    let flow = Flow::new("total").sink(
+        &Pipe::read("in.csv").group_all().every("total", "sum(n)"),
+        "total.csv",
+    );
+    let metrics = Cascade::new([flow])
+        .run(&engine(&project))
+        .unwrap()
+        .flows
+        .remove(0)
+        .metrics;
+    assert_eq!(
+        (metrics.restarts, rows(&metrics, "scan")),
+        (1, Some(100_000))
+    );
 }
 
 #[test]
@@ -54,14 +98,19 @@ fn a_listener_and_tracing_hear_of_progress() {
     let project = Project::new();
     project.put("in.csv", numbers(500));
     let wait = flumen::Command::new(["sh", "-c", "cat; until [ -e go ]; do sleep 0.05; done"]);
-    let cascade = Cascade::new([Flow::new("main").sink(&Pipe::read("in.csv").command(wait), "out.csv")]);
+    let cascade =
+        Cascade::new([Flow::new("main").sink(&Pipe::read("in.csv").command(wait), "out.csv")]);
 
     // While there is only one subscriber, `tracing` lets the first thread that reaches an event say for all whether
     // it is wanted, and that may be another test's.
     let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let (log, mut heard) = (project.root().join("log"), Vec::new());
-    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).without_time();
-    let subscriber = subscriber.with_writer(Arc::new(std::fs::File::create(log).unwrap())).finish();
+    let subscriber = tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::TRACE)
+        .without_time();
+    let subscriber = subscriber
+        .with_writer(Arc::new(std::fs::File::create(log).unwrap()))
+        .finish();
     let mut listener = |event: Event<'_>| match event {
         Event::Started { name, .. } => heard.push(format!("started {name}")),
         Event::Progress([(name, progress)])
@@ -73,9 +122,17 @@ fn a_listener_and_tracing_hear_of_progress() {
         Event::Ended(flow) => heard.push(format!("{} wrote {}", flow.name, flow.rows_written)),
         _ => {}
     };
-    drop(tracing::subscriber::with_default(subscriber, || cascade.run_with(&engine(&project), &mut listener)).unwrap());
+    drop(
+        tracing::subscriber::with_default(subscriber, || {
+            cascade.run_with(&engine(&project), &mut listener)
+        })
+        .unwrap(),
+    );
     heard.dedup();
-    assert_eq!(heard, ["started main", "main has read all", "main wrote 500"]);
+    assert_eq!(
+        heard,
+        ["started main", "main has read all", "main wrote 500"]
+    );
     let log = project.text("log");
     for words in [
         r#"started flow="main""#,
@@ -92,10 +149,28 @@ fn a_listener_and_tracing_hear_of_progress() {
 fn workers_bring_their_metrics_back() {
     let project = Project::new();
     project.put("in.csv", numbers(3000));
-    project.flow(&["read: in.csv", "group: {by: key, aggregate: {rows: count(*)}}", "write: out.csv"]);
+    project.flow(&[
+        "read: in.csv",
+        "group: {by: key, aggregate: {rows: count(*)}}",
+        "write: out.csv",
+    ]);
     project.flumen(&["run", "--cluster", "local:2", "--parallelism", "3"]);
-    let run = Cascade::new([]).named("flumen.yaml").last_run(&engine(&project)).unwrap().unwrap();
+    let run = Cascade::new([])
+        .named("flumen.yaml")
+        .last_run(&engine(&project))
+        .unwrap()
+        .unwrap();
     let metrics = &run.flows[0].report.metrics;
-    assert_eq!(["scan", "partial group", "write"].map(|words| rows(metrics, words)), [Some(3000), Some(21), Some(7)]);
-    assert_eq!(metrics.stages.iter().map(|stage| stage.tasks.len()).collect::<Vec<_>>(), [3, 3, 1]);
+    assert_eq!(
+        ["scan", "partial group", "write"].map(|words| rows(metrics, words)),
+        [Some(3000), Some(21), Some(7)]
+    );
+    assert_eq!(
+        metrics
+            .stages
+            .iter()
+            .map(|stage| stage.tasks.len())
+            .collect::<Vec<_>>(),
+        [3, 3, 1]
+    );
 }

@@ -19,11 +19,14 @@ use regex::Regex;
 
 /// With every time as `[time]`.
 fn without_times(text: &str) -> String {
-    static TIME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b\d+(\.\d)? (ms|s|min \d\d s)\b").unwrap());
+    static TIME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\b\d+(\.\d)? (ms|s|min \d\d s)\b").unwrap());
     TIME.replace_all(text, "[time]").into()
 }
 
 /// A header and so many rows, with seven keys.
 fn numbers(rows: usize) -> String {
-    (0..rows).fold("n,key\n".to_owned(), |text, n| text + &format!("{n},k{}\n", n % 7))
+    (0..rows).fold("n,key\n".to_owned(), |text, n| {
+        text + &format!("{n},k{}\n", n % 7)
+    })
 }

@@ -31,8 +31,10 @@ fn parse(svg: &str) -> (String, Vec<(String, usize)>) {
             Event::Text(part) => text += &part.decode().unwrap(),
             Event::GeneralRef(reference) => text.extend(reference.resolve_char_ref().unwrap()),
             Event::Empty(path) if path.name().as_ref() == b"path" => {
-                let value =
-                    |name| String::from_utf8(path.try_get_attribute(name).unwrap().unwrap().value.into()).unwrap();
+                let value = |name| {
+                    String::from_utf8(path.try_get_attribute(name).unwrap().unwrap().value.into())
+                        .unwrap()
+                };
                 paths.push((value("class"), value("d").matches('M').count()));
             }
             Event::Eof => return (text, paths),
@@ -44,14 +46,25 @@ fn parse(svg: &str) -> (String, Vec<(String, usize)>) {
 #[test]
 fn an_svg_has_the_cascade_the_steps_and_the_stages_before_anything_is_built() {
     let project = project();
-    let (text, paths) = parse(&project.flumen(&["explain", "--format", "svg", "--parallelism", "3"]));
-    for words in
-        ["Cascade", "Steps of counts", "Stages of <large>", "stage 2  3 tasks", r#"key <> '</text>"&amp;\\u{1b}'"#]
-    {
+    let (text, paths) =
+        parse(&project.flumen(&["explain", "--format", "svg", "--parallelism", "3"]));
+    for words in [
+        "Cascade",
+        "Steps of counts",
+        "Stages of <large>",
+        "stage 2  3 tasks",
+        r#"key <> '</text>"&amp;\\u{1b}'"#,
+    ] {
         assert!(text.contains(words), "no {words:?} in {text}");
     }
     // Each of three partitions sends to each of three.
-    assert_eq!(paths.iter().filter(|(class, _)| class == "wide").collect::<Vec<_>>(), [&("wide".into(), 9)]);
+    assert_eq!(
+        paths
+            .iter()
+            .filter(|(class, _)| class == "wide")
+            .collect::<Vec<_>>(),
+        [&("wide".into(), 9)]
+    );
     assert!(!project.has("counts"));
 
     let (text, _) = parse(&project.flumen(&["explain", "counts", "--format", "svg"]));
@@ -61,7 +74,11 @@ fn an_svg_has_the_cascade_the_steps_and_the_stages_before_anything_is_built() {
 #[test]
 fn dot_has_the_same_and_escapes_it() {
     let dot = project().flumen(&["explain", "--format", "dot", "--parallelism", "3"]);
-    for words in ["n0_0 -> n0_1;", r#"n2_0 -> n2_1 [label=" wide""#, r#"key <> '</text>\"&amp;amp;\\\\u{1b}'\l"];"#] {
+    for words in [
+        "n0_0 -> n0_1;",
+        r#"n2_0 -> n2_1 [label=" wide""#,
+        r#"key <> '</text>\"&amp;amp;\\\\u{1b}'\l"];"#,
+    ] {
         assert!(dot.contains(words), "no {words:?} in {dot}");
     }
 }
@@ -70,10 +87,21 @@ fn dot_has_the_same_and_escapes_it() {
 fn the_manuals_picture_is_up_to_date() {
     let root = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
     let file = format!("{root}/examples/weather/flumen.yaml");
-    let svg = Project::new().flumen(&["explain", "-f", &file, "--format", "svg", "--parallelism", "4"]);
+    let svg = Project::new().flumen(&[
+        "explain",
+        "-f",
+        &file,
+        "--format",
+        "svg",
+        "--parallelism",
+        "4",
+    ]);
     let path = format!("{root}/docs/plan.svg");
     if std::env::var_os("FLUMEN_BLESS").is_some() {
         std::fs::write(&path, &svg).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == svg, "it is out of date: run this test with FLUMEN_BLESS=1");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == svg,
+        "it is out of date: run this test with FLUMEN_BLESS=1"
+    );
 }

@@ -8,11 +8,17 @@ pub(super) const MARKUP: &str = "<img src=x onerror=document.title=1>";
 /// A project that has run twice, the second time with a flow in each state, and with so many more that are up to date.
 pub(super) fn project(more: usize) -> Project {
     let project = Project::new();
-    let more: String = (0..more).map(|n| format!("  copy_{n}: [read: fixed.csv, write: out/copy_{n}.csv]\n")).collect();
-    project.put("fixed.csv", "n\n1\n").put("in/a.csv", numbers(5000)).put("late.csv", "n\n1\n").put(
-        "flumen.yaml",
-        format!(
-            "\
+    let more: String = (0..more)
+        .map(|n| format!("  copy_{n}: [read: fixed.csv, write: out/copy_{n}.csv]\n"))
+        .collect();
+    project
+        .put("fixed.csv", "n\n1\n")
+        .put("in/a.csv", numbers(5000))
+        .put("late.csv", "n\n1\n")
+        .put(
+            "flumen.yaml",
+            format!(
+                "\
 flows:
   totals:
     - read: in/*.csv
@@ -24,10 +30,12 @@ flows:
   inverse: [read: late.csv, derive: {{inverse: 1 / n}}, write: out/inverse.csv]
   after: [read: out/inverse.csv, write: out/after.csv]
 {more}"
-        ),
-    );
+            ),
+        );
     project.flumen(&["run"]);
-    project.put("in/b.csv", format!("n,key\n1,k1\n2,{MARKUP}\n")).put("late.csv", "n\n0\n");
+    project
+        .put("in/b.csv", format!("n,key\n1,k1\n2,{MARKUP}\n"))
+        .put("late.csv", "n\n0\n");
     project.refuses(&["run"], 1, &["division by zero"]);
     project
 }
@@ -35,14 +43,23 @@ flows:
 #[test]
 fn it_tells_of_each_flow_and_keeps_text_as_text() {
     let page = project(0).flumen(&["report", "-o", "-"]);
-    let states = ["<b>1</b> failed", "<b>1</b> blocked", "<b>1</b> built", "<b>1</b> skipped"];
+    let states = [
+        "<b>1</b> failed",
+        "<b>1</b> blocked",
+        "<b>1</b> built",
+        "<b>1</b> skipped",
+    ];
     let facts = [
         "late.csv, line 2: division by zero",
         "`inverse` was not built",
         "saved by an earlier run",
         "final group by key",
     ];
-    for words in states.into_iter().chain(facts).chain(["<code>in/b.csv</code></td><td><code>3</code>"]) {
+    for words in states
+        .into_iter()
+        .chain(facts)
+        .chain(["<code>in/b.csv</code></td><td><code>3</code>"])
+    {
         assert!(page.contains(words), "no {words:?} in {page}");
     }
     assert!(page.contains("onerror") && !page.contains("<img"));
@@ -51,16 +68,27 @@ fn it_tells_of_each_flow_and_keeps_text_as_text() {
 #[test]
 fn it_needs_a_run_and_replaces_only_a_report() {
     let project = Project::new();
-    project.put("in.csv", "n\n1\n").flow(&["read: in.csv", "write: out.csv"]);
+    project
+        .put("in.csv", "n\n1\n")
+        .flow(&["read: in.csv", "write: out.csv"]);
     project.refuses(&["report"], 1, &["no run", "flumen run"]);
     project.flumen(&["run"]);
     project.flumen(&["report"]);
     project.flumen(&["run"]);
     project.flumen(&["report"]);
-    assert!(project.text("flumen-report.html").contains("<b>1</b> skipped"));
+    assert!(
+        project
+            .text("flumen-report.html")
+            .contains("<b>1</b> skipped")
+    );
     project.refuses(&["report", "-o", "in.csv"], 2, &["is not a report"]);
 
     let record = ".flumen/cascades/flumen.yaml/last-run.json";
-    project.put(record, project.text(record).replacen(r#""version":1"#, r#""version":99"#, 1));
+    project.put(
+        record,
+        project
+            .text(record)
+            .replacen(r#""version":1"#, r#""version":99"#, 1),
+    );
     project.refuses(&["report"], 1, &["another version"]);
 }

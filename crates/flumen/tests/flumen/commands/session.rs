@@ -18,7 +18,12 @@ impl Session {
     /// Both of its outputs are read as one.
     pub fn start(mut command: Command) -> Self {
         let (mut reader, writer) = std::io::pipe().unwrap();
-        let child = command.stdin(Stdio::piped()).stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+        let child = command
+            .stdin(Stdio::piped())
+            .stdout(writer.try_clone().unwrap())
+            .stderr(writer)
+            .spawn()
+            .unwrap();
         let (sender, output) = channel();
         std::thread::spawn(move || {
             let mut buffer = [0; 4096];
@@ -26,19 +31,31 @@ impl Session {
                 let _ = sender.send(buffer[..length].to_vec());
             }
         });
-        Self { child, output, unread: Vec::new() }
+        Self {
+            child,
+            output,
+            unread: Vec::new(),
+        }
     }
 
     /// What it prints from where the last call ended up to the end of `words`.
     #[track_caller]
     pub fn until(&mut self, words: &str) -> String {
         loop {
-            if let Some(start) = self.unread.windows(words.len()).position(|window| window == words.as_bytes()) {
-                return String::from_utf8(self.unread.drain(..start + words.len()).collect()).unwrap();
+            if let Some(start) = self
+                .unread
+                .windows(words.len())
+                .position(|window| window == words.as_bytes())
+            {
+                return String::from_utf8(self.unread.drain(..start + words.len()).collect())
+                    .unwrap();
             }
             match self.output.recv_timeout(PATIENCE) {
                 Ok(more) => self.unread.extend(more),
-                Err(_) => panic!("no {words:?} in:\n{}", String::from_utf8_lossy(&self.unread)),
+                Err(_) => panic!(
+                    "no {words:?} in:\n{}",
+                    String::from_utf8_lossy(&self.unread)
+                ),
             }
         }
     }
@@ -49,7 +66,13 @@ impl Session {
 
     /// Sends it a signal such as `INT`, and returns its exit status.
     pub fn stop(&mut self, signal: &str) -> Option<i32> {
-        assert!(Command::new("kill").args(["-s", signal, &self.child.id().to_string()]).status().unwrap().success());
+        assert!(
+            Command::new("kill")
+                .args(["-s", signal, &self.child.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
         self.wait()
     }
 

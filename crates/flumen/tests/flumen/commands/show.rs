@@ -5,7 +5,11 @@ use crate::project::Project;
 
 /// The cells of a table, row by row, without its rule.
 fn cells(table: &str) -> Vec<Vec<&str>> {
-    table.lines().filter(|line| !line.contains('─')).map(|line| line.split_whitespace().collect()).collect()
+    table
+        .lines()
+        .filter(|line| !line.contains('─'))
+        .map(|line| line.split_whitespace().collect())
+        .collect()
 }
 
 #[test]
@@ -42,23 +46,53 @@ flows:
 fn narrow_steps_read_only_as_far_as_they_must() {
     let project = Project::new();
     // The bad row at the end would stop a command that got there.
-    project.put("in/a.csv", numbers(800_000) + "a,bad,row\n").put("in/b.csv", "n,key\na,bad,row\n");
-    project.flow(&["read: in/", "filter: n % 20000 = 1", "derive: {twice: n * 2}", "write: out.csv"]);
+    project
+        .put("in/a.csv", numbers(800_000) + "a,bad,row\n")
+        .put("in/b.csv", "n,key\na,bad,row\n");
+    project.flow(&[
+        "read: in/",
+        "filter: n % 20000 = 1",
+        "derive: {twice: n * 2}",
+        "write: out.csv",
+    ]);
     let ended = project.attempt(&["show", "main", "-n", "4"]);
-    assert_eq!(cells(&ended.stdout)[5], ["60001", "k4", "120002"], "{}", ended.stderr);
+    assert_eq!(
+        cells(&ended.stdout)[5],
+        ["60001", "k4", "120002"],
+        "{}",
+        ended.stderr
+    );
     assert!(ended.stderr.contains("the rest was not read"));
 
-    project.flow(&["read: in/", "derive: {all: count(*) over ()}", "write: out.csv"]);
+    project.flow(&[
+        "read: in/",
+        "derive: {all: count(*) over ()}",
+        "write: out.csv",
+    ]);
     project.refuses(&["show", "main"], 1, &["in/a.csv, line 800002"]);
 }
 
 #[test]
 fn a_files_layout_can_be_pasted() {
     let project = Project::new();
-    project.put("$ales.csv", "Sales in July\n\ncity;amount\nAshby;1,50\nCorvo;12,25\n").put("flumen.yaml", "broken: [");
+    project
+        .put(
+            "$ales.csv",
+            "Sales in July\n\ncity;amount\nAshby;1,50\nCorvo;12,25\n",
+        )
+        .put("flumen.yaml", "broken: [");
     let shown = project.attempt(&["show", "$ales.csv"]);
-    let step = shown.stderr.lines().last().unwrap().strip_prefix("  - ").unwrap();
-    assert_eq!(step, "read: {path: '$$ales.csv', format: csv, delimiter: ';', skip: 2, decimal: ','}");
+    let step = shown
+        .stderr
+        .lines()
+        .last()
+        .unwrap()
+        .strip_prefix("  - ")
+        .unwrap();
+    assert_eq!(
+        step,
+        "read: {path: '$$ales.csv', format: csv, delimiter: ';', skip: 2, decimal: ','}"
+    );
     project.flow(&[step, "write: out.csv"]);
     assert_eq!(project.flumen(&["show", "main"]), shown.stdout);
 }
@@ -67,8 +101,15 @@ fn a_files_layout_can_be_pasted() {
 fn values_cannot_steer_the_terminal() {
     let project = Project::new();
     project.put("in.csv", "a\u{1b}[1m,b\n\"x\u{1b}[2J\ny\u{202e}\",1\n");
-    assert_eq!(cells(&project.flumen(&["show", "in.csv"]))[2], [r"x\u{1b}[2J\ny\u{202e}", "1"]);
+    assert_eq!(
+        cells(&project.flumen(&["show", "in.csv"]))[2],
+        [r"x\u{1b}[2J\ny\u{202e}", "1"]
+    );
     project.flow(&["read: in.csv", "select: nothing", "write: out.csv"]);
     let ended = project.attempt(&["run"]);
-    assert!(ended.stderr.contains(r"`a\u{1b}[1m`") && !ended.stderr.contains('\u{1b}'), "{}", ended.stderr);
+    assert!(
+        ended.stderr.contains(r"`a\u{1b}[1m`") && !ended.stderr.contains('\u{1b}'),
+        "{}",
+        ended.stderr
+    );
 }

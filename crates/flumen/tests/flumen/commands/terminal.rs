@@ -5,14 +5,17 @@ use crate::project::Project;
 
 fn project() -> Project {
     let project = Project::new();
-    project.put("in.csv", numbers(2000)).put("other.csv", "n\n1\n").put(
-        "flumen.yaml",
-        "\
+    project
+        .put("in.csv", numbers(2000))
+        .put("other.csv", "n\n1\n")
+        .put(
+            "flumen.yaml",
+            "\
 flows:
   copy: [read: other.csv, write: copy.csv]
   main: [read: in.csv, assert: n > 0, trap: bad.csv, write: out.csv]
 ",
-    );
+        );
     project
 }
 
@@ -33,10 +36,23 @@ fn quiet_leaves_only_errors_and_verbose_adds_metrics() {
     let project = project();
     assert_eq!(project.attempt(&["run", "--quiet"]).stderr, "");
     project.put("in.csv", numbers(1500));
-    project.refuses(&["run", "-v"], 0, &["skipped copy: it is up to date", "stage 1", "1,500 rows", "scan in.csv"]);
+    project.refuses(
+        &["run", "-v"],
+        0,
+        &[
+            "skipped copy: it is up to date",
+            "stage 1",
+            "1,500 rows",
+            "scan in.csv",
+        ],
+    );
     project.put("other.csv", "n,m\n1,2\n3\n");
     let ended = project.attempt(&["run", "-q"]);
-    assert!(ended.stderr.starts_with("error: ") && !ended.stderr.contains("finished"), "{}", ended.stderr);
+    assert!(
+        ended.stderr.starts_with("error: ") && !ended.stderr.contains("finished"),
+        "{}",
+        ended.stderr
+    );
 }
 
 /// These use util-linux's `script` for a terminal.
@@ -54,7 +70,9 @@ mod on_a_terminal {
             .args(["-qec", &line, "/dev/null"])
             .current_dir(project.root())
             .env("FLUMEN", env!("CARGO_BIN_EXE_flumen"));
-        script.envs([("TERM", "xterm"), ("SHELL", "/bin/sh")]).env_remove("NO_COLOR");
+        script
+            .envs([("TERM", "xterm"), ("SHELL", "/bin/sh")])
+            .env_remove("NO_COLOR");
         Session::start(script)
     }
 
@@ -76,10 +94,20 @@ mod on_a_terminal {
         let project = held_up();
         let mut run = start(&project, "", "run");
         let shown = run.until("14.9 kB of 14.9 kB  2,000 rows");
-        assert!(shown.contains("\x1b[32m") && shown.contains("━━━"), "{shown:?}");
+        assert!(
+            shown.contains("\x1b[32m") && shown.contains("━━━"),
+            "{shown:?}"
+        );
         project.put("go", "");
         let shown = run.until(" main in ");
-        assert!(shown.rsplit('\n').next().unwrap().starts_with("\r\x1b[1A\x1b[J"), "{shown:?}");
+        assert!(
+            shown
+                .rsplit('\n')
+                .next()
+                .unwrap()
+                .starts_with("\r\x1b[1A\x1b[J"),
+            "{shown:?}"
+        );
         assert_eq!(run.wait(), Some(0));
     }
 
@@ -91,18 +119,28 @@ mod on_a_terminal {
         run.send(b"\x03");
         shown += &run.until("interrupted");
         assert_eq!(run.wait(), Some(130));
-        assert!(!regex::Regex::new("\x1b\\[[0-9;]*m").unwrap().is_match(&shown), "{shown:?}");
+        assert!(
+            !regex::Regex::new("\x1b\\[[0-9;]*m")
+                .unwrap()
+                .is_match(&shown),
+            "{shown:?}"
+        );
         assert_eq!(project.parts("").len(), 2);
     }
 
     #[test]
     fn a_wide_table_is_cut_to_fit() {
         let project = Project::new();
-        let row = |cell: &dyn Fn(usize) -> String| (0..9).map(cell).collect::<Vec<_>>().join(",") + "\n";
-        project.put("in.csv", row(&|field| format!("f{field}")) + &row(&|_| "x".repeat(50)));
+        let row =
+            |cell: &dyn Fn(usize) -> String| (0..9).map(cell).collect::<Vec<_>>().join(",") + "\n";
+        project.put(
+            "in.csv",
+            row(&|field| format!("f{field}")) + &row(&|_| "x".repeat(50)),
+        );
         let shown = start(&project, "", "show in.csv").until("7 more fields: f2 (text)");
         assert!(
-            shown.contains(&format!(" {}…", "x".repeat(31))) && shown.lines().all(|line| line.chars().count() <= 100),
+            shown.contains(&format!(" {}…", "x".repeat(31)))
+                && shown.lines().all(|line| line.chars().count() <= 100),
             "{shown}"
         );
     }

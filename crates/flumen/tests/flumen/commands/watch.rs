@@ -7,7 +7,11 @@ use crate::project::Project;
 fn it_builds_when_an_input_or_the_file_changes_and_outlives_mistakes() {
     let project = Project::new();
     let flow = |total: &str| {
-        project.flow(&["read: in/*.csv", &format!("group: {{aggregate: {{total: {total}}}}}"), "write: out.csv"]);
+        project.flow(&[
+            "read: in/*.csv",
+            &format!("group: {{aggregate: {{total: {total}}}}}"),
+            "write: out.csv",
+        ]);
     };
     flow("sum(n)");
     let mut watch = Session::start(project.command(&["watch", "--interval", "0.05"]));
