@@ -8,7 +8,7 @@ use flumen_graph::Result;
 use flumen_taps::{Address, ContentHash, Listed};
 
 /// Of each kind of change, no more than this many files are named.
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 #[derive(Default)]
 pub(crate) struct Changes {
@@ -95,13 +95,9 @@ impl Changes {
 
 /// A reason for each file, or for the first few.
 pub(crate) fn reasons(names: &[String], say: impl Fn(&str) -> String) -> Vec<String> {
-    let mut reasons: Vec<String> = names
-        .iter()
-        .take(MOST_NAMED)
-        .map(|name| say(name))
-        .collect();
-    if let Some(last) = reasons.last_mut().filter(|_| names.len() > MOST_NAMED) {
-        *last += &format!(", and likewise {} more", names.len() - MOST_NAMED);
+    let mut reasons: Vec<String> = names.iter().take(MAX_NAMED).map(|name| say(name)).collect();
+    if let Some(last) = reasons.last_mut().filter(|_| names.len() > MAX_NAMED) {
+        *last += &format!(", and likewise {} more", names.len() - MAX_NAMED);
     }
     reasons
 }

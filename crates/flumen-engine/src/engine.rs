@@ -14,8 +14,8 @@ use tokio::runtime::{Handle, Runtime};
 
 use crate::{Backend, Embedded, Interrupt, Run, Services, memory, session};
 
-pub(crate) const MOST_PARALLELISM: usize = 4096;
-const LEAST_MEMORY: usize = 16 << 20;
+pub(crate) const MAX_PARALLELISM: usize = 4096;
+const MIN_MEMORY: usize = 16 << 20;
 /// A stream polls the one below it, so a long flow needs a deep stack. Only the pages that are touched count.
 const TASK_STACK: usize = 64 << 20;
 
@@ -83,12 +83,12 @@ impl Engine {
 
     /// An engine with these settings.
     pub fn with(mut settings: Settings) -> Result<Self> {
-        if !(1..=MOST_PARALLELISM).contains(&settings.parallelism) {
+        if !(1..=MAX_PARALLELISM).contains(&settings.parallelism) {
             return Err(Error::mistake(format!(
-                "the parallelism must be from 1 to {MOST_PARALLELISM}"
+                "the parallelism must be from 1 to {MAX_PARALLELISM}"
             )));
         }
-        if settings.memory < LEAST_MEMORY {
+        if settings.memory < MIN_MEMORY {
             return Err(Error::mistake("the memory must be at least 16 MiB"));
         }
         if let Some(zone) = settings

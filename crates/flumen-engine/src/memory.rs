@@ -14,7 +14,7 @@ use datafusion::execution::memory_pool::{
 /// For systems that do not say what they have.
 const ASSUMED: usize = 8 << 30;
 /// Less than nearly any batch takes.
-const MOST_CORRECTION: usize = 16 << 10;
+const MAX_CORRECTION: usize = 16 << 10;
 
 /// A pool of `limit` bytes for operators that run in so many partitions at once.
 pub fn memory_pool(limit: usize, parallelism: usize) -> Arc<dyn MemoryPool> {
@@ -50,10 +50,10 @@ impl Pool {
                 || own <= (self.share + self.share / 2).max(4 * more)
         } else {
             // A sort that has joined its batches asks for the little that they have grown by, and cannot spill then.
-            let is_correction = consumer.can_spill() && more <= (own / 16).min(MOST_CORRECTION);
+            let is_correction = consumer.can_spill() && more <= (own / 16).min(MAX_CORRECTION);
             // However full the pool is, each operator can get on with a batch or a few.
             own <= (self.share / 4).max(2 * more)
-                || is_correction && own <= self.share + MOST_CORRECTION
+                || is_correction && own <= self.share + MAX_CORRECTION
                 || has_room && (own <= self.share || !consumer.can_spill())
         }
     }

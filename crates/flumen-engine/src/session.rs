@@ -11,7 +11,7 @@ use crate::Settings;
 use crate::error::Ours;
 
 /// The most that the small side of a join may be estimated at, for it to be given whole to every task.
-const MOST_BROADCAST: usize = 64 << 20;
+const MAX_BROADCAST: usize = 64 << 20;
 const AMPLE_MEMORY: usize = 2 << 30;
 
 /// What a plan refers to by name. Every process that runs a task needs the same.
@@ -69,7 +69,7 @@ fn options(settings: &Settings) -> Result<ConfigOptions> {
     optimizer.top_down_join_key_reordering = false;
     optimizer.subset_repartition_threshold = 1;
     optimizer.enable_leaf_expression_pushdown = false;
-    optimizer.hash_join_single_partition_threshold = MOST_BROADCAST.min(settings.memory / 16);
+    optimizer.hash_join_single_partition_threshold = MAX_BROADCAST.min(settings.memory / 16);
     // These share state between operators, which stages on different machines cannot.
     optimizer.enable_physical_uncorrelated_scalar_subquery = false;
     options

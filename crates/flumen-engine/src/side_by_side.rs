@@ -11,7 +11,7 @@ use crate::error::contain;
 /// So many items are under way for each thread, which then never waits for their reader.
 const AHEAD: usize = 3;
 /// More would only take memory, since one task reads them all.
-const MOST_AHEAD: usize = 16;
+const MAX_AHEAD: usize = 16;
 
 /// What `work` makes of each item, in order, worked out ahead on any thread.
 pub(crate) fn side_by_side<T: Send + 'static, U: Send + 'static>(
@@ -24,7 +24,7 @@ pub(crate) fn side_by_side<T: Send + 'static, U: Send + 'static>(
     };
     items
         .map_ok(start)
-        .try_buffered(MOST_AHEAD.min(AHEAD * Handle::current().metrics().num_workers()))
+        .try_buffered(MAX_AHEAD.min(AHEAD * Handle::current().metrics().num_workers()))
 }
 
 /// Runs as a task of its own once it is awaited, and ends if it is dropped.

@@ -7,9 +7,9 @@ use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, SchemaRef};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use flumen_graph::Result;
 
-pub(crate) const MOST_DIGITS: u8 = DECIMAL128_MAX_PRECISION;
+pub(crate) const MAX_DIGITS: u8 = DECIMAL128_MAX_PRECISION;
 const INT_DIGITS: u8 = 19;
-const MOST_SHOWN: usize = 80;
+const MAX_SHOWN: usize = 80;
 
 /// The one type that stands for all encodings and widths of the same values.
 pub(crate) fn canonical(data_type: &DataType) -> DataType {
@@ -59,7 +59,7 @@ pub(crate) fn common(a: &DataType, b: &DataType) -> Option<DataType> {
                 (a_digits as i8 - a_scale).max(b_digits as i8 - b_scale),
                 a_scale.max(b_scale),
             );
-            DataType::Decimal128(((whole + scale) as u8).min(MOST_DIGITS), scale)
+            DataType::Decimal128(((whole + scale) as u8).min(MAX_DIGITS), scale)
         }
     })
 }
@@ -89,7 +89,7 @@ pub(crate) fn spelled(values: &dyn Array, row: usize) -> Result<String> {
 /// A value for a message: text in quotes, and cut short.
 pub(crate) fn shown(values: &dyn Array, row: usize) -> Result<String> {
     let text = spelled(values, row)?;
-    let mut shown: String = text.chars().take(MOST_SHOWN).collect();
+    let mut shown: String = text.chars().take(MAX_SHOWN).collect();
     if shown.len() < text.len() {
         shown.push('…');
     }

@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 
-const MOST_NAMES_LISTED: usize = 20;
+const MAX_NAMES_LISTED: usize = 20;
 
 /// The position of `wanted` among `names`, whatever its letter case unless two differ only in that.
 ///
@@ -45,7 +45,7 @@ pub fn unknown_name<'a>(
     }
     let listed: Vec<String> = names
         .iter()
-        .take(MOST_NAMES_LISTED)
+        .take(MAX_NAMES_LISTED)
         .map(|name| format!("`{name}`"))
         .collect();
     let more = if names.len() > listed.len() {

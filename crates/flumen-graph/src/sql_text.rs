@@ -14,8 +14,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use crate::{Error, Location, Params, Result, Value, unknown_name};
 
 // Planning and evaluation recurse over the tree, and every operator may add a level to it.
-const MOST_OPERATORS: usize = 20_000;
-const MOST_DEPTH: usize = 256;
+const MAX_OPERATORS: usize = 20_000;
+const MAX_DEPTH: usize = 256;
 
 /// The text of an expression or a query, with the values of its parameters.
 #[derive(Clone, Debug)]
@@ -177,8 +177,8 @@ impl SqlText {
                 Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)
             ),
         };
-        if tokens.iter().filter(is_operator).count() > MOST_OPERATORS {
-            return Err(self.too_large(&format!("has over {MOST_OPERATORS} operators")));
+        if tokens.iter().filter(is_operator).count() > MAX_OPERATORS {
+            return Err(self.too_large(&format!("has over {MAX_OPERATORS} operators")));
         }
         let tokens = tokens.iter().flat_map(|TokenWithSpan { token, span }| {
             self.expand(token, respell)
@@ -260,7 +260,7 @@ impl Visitor for Depth {
 
     fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
         self.0 += 1;
-        if self.0 > MOST_DEPTH {
+        if self.0 > MAX_DEPTH {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())

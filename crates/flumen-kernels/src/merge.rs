@@ -17,9 +17,9 @@ use crate::packed::{Packed, joined, take_rows};
 /// A span of several rows holds at most one in so many of its run's bytes.
 const SPANS: usize = 1024;
 /// A stretch unpacks up to a span of each run in vain, so it is at least so many times as large as those together.
-const LEAST_YIELD: usize = 10;
+const MIN_YIELD: usize = 10;
 /// Of a stretch, or of all marks: well under what an array of text can hold.
-const MOST_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 
 /// A column that rows are sorted by.
 pub type SortKey = (usize, SortOptions);
@@ -118,7 +118,7 @@ struct Cut {
 impl Merge {
     /// False where keys are so long that the marks would not fit in one array.
     pub fn is_possible<'a>(runs: impl IntoIterator<Item = &'a Run>) -> bool {
-        runs.into_iter().map(Run::mark_bytes).sum::<usize>() <= MOST_BYTES
+        runs.into_iter().map(Run::mark_bytes).sum::<usize>() <= MAX_BYTES
     }
 
     /// Cuts the order of runs that were sorted by `keys` into stretches, each about as large as a run or larger.
@@ -138,8 +138,8 @@ impl Merge {
                 .map(|span| span.bytes)
                 .sum();
             let size = (all / runs.len())
-                .max(LEAST_YIELD * all / SPANS)
-                .min(MOST_BYTES);
+                .max(MIN_YIELD * all / SPANS)
+                .min(MAX_BYTES);
             let (mut next, mut passed) = (vec![0; runs.len()], size);
             for run in sorted_rows(&marks)?
                 .values()

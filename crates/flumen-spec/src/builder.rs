@@ -12,8 +12,8 @@ use crate::steps::{pairs, plain_step};
 use crate::yaml::{Entry, Kind, Node};
 
 /// Pipes that use pipes can double at each level.
-const MOST_STEPS: usize = 100_000;
-const MOST_NESTING: usize = 100;
+const MAX_STEPS: usize = 100_000;
+const MAX_NESTING: usize = 100;
 
 pub(crate) struct Builder<'a> {
     definitions: &'a [Entry],
@@ -60,8 +60,8 @@ impl<'a> Builder<'a> {
         for step in steps.items() {
             self.steps += 1;
             let done = match &step.kind {
-                _ if self.steps > MOST_STEPS => Err(Error::mistake(format!(
-                    "the flows have over {MOST_STEPS} steps in all"
+                _ if self.steps > MAX_STEPS => Err(Error::mistake(format!(
+                    "the flows have over {MAX_STEPS} steps in all"
                 ))),
                 Kind::Map(entries) if entries.len() == 1 => self.step(chain, &entries[0], scope),
                 Kind::Map(entries) if entries.len() > 1 => Err(entries[1]
@@ -81,7 +81,7 @@ impl<'a> Builder<'a> {
                     self.mistakes.push(mistake);
                 }
             }
-            if self.steps > MOST_STEPS {
+            if self.steps > MAX_STEPS {
                 return;
             }
         }
@@ -155,8 +155,8 @@ impl<'a> Builder<'a> {
                 self.open[start..].join(" → ")
             )));
         }
-        if self.open.len() >= MOST_NESTING {
-            return Err(at.mistake(format!("pipes may use each other {MOST_NESTING} deep")));
+        if self.open.len() >= MAX_NESTING {
+            return Err(at.mistake(format!("pipes may use each other {MAX_NESTING} deep")));
         }
         let key = (name, format!("{:?}", scope.bound));
         let is_start = chain.rows.is_none() && chain.ended.is_empty() && !chain.broken;

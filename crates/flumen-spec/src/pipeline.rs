@@ -12,7 +12,7 @@ use crate::grammar::File;
 use crate::scope::{Scope, guess};
 use crate::yaml::{Entry, Node};
 
-const MOST_BYTES: u64 = 16 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 
 /// What a pipeline file says.
 #[derive(Debug, Default)]
@@ -130,7 +130,7 @@ impl Pipeline {
             _ => Error::mistake(format!("cannot read `{name}`: {error}"))
                 .with_hint("name the pipeline file with `-f`"),
         };
-        if path.metadata().map_err(unreadable)?.len() > MOST_BYTES {
+        if path.metadata().map_err(unreadable)?.len() > MAX_BYTES {
             return Err(Error::mistake(format!(
                 "`{name}` is over 16 MiB, too large for a pipeline file"
             )));

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use flumen_graph::{Error, Location, Result, unknown_name};
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, Span, StrInput};
 
-const MOST_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 64;
 /// Counts what aliases repeat, too.
-const MOST_NODES: usize = 1_000_000;
+const MAX_NODES: usize = 1_000_000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
@@ -211,9 +211,9 @@ impl<'a> Reader<'a> {
             return Ok(None);
         };
         let mut location = self.locate(&span.start);
-        if depth > MOST_DEPTH || self.nodes > MOST_NODES {
+        if depth > MAX_DEPTH || self.nodes > MAX_NODES {
             let limits =
-                format!("a pipeline file may nest {MOST_DEPTH} deep and hold {MOST_NODES} values");
+                format!("a pipeline file may nest {MAX_DEPTH} deep and hold {MAX_NODES} values");
             return Err(Error::mistake(limits).at(&location));
         }
         let before = self.nodes;

@@ -25,10 +25,10 @@ use crate::{Credentials, Plan, Worker, scheduler};
 
 /// The only argument of a worker process.
 const ROLE: &str = "--flumen-local-worker";
-const MOST_WORKERS: usize = 256;
+const MAX_WORKERS: usize = 256;
 /// How often a worker that dies is replaced.
-const MOST_RESTARTS: usize = 8;
-const LEAST_MEMORY: usize = 16 << 20;
+const MAX_RESTARTS: usize = 8;
+const MIN_MEMORY: usize = 16 << 20;
 const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 /// Unless it is set, a worker process would run the driver's `main`, and start workers of its own.
@@ -51,9 +51,9 @@ struct Brief {
 
 impl Size {
     pub(super) fn new(workers: usize, settings: &Settings) -> Result<Self> {
-        if !(1..=MOST_WORKERS).contains(&workers) {
+        if !(1..=MAX_WORKERS).contains(&workers) {
             return Err(Error::mistake(format!(
-                "a local cluster has from 1 to {MOST_WORKERS} workers"
+                "a local cluster has from 1 to {MAX_WORKERS} workers"
             )));
         }
         if !CAN_WORK.load(Ordering::Relaxed) {
@@ -69,7 +69,7 @@ impl Size {
         Ok(Self {
             workers,
             tasks_each,
-            memory_each: (settings.memory / workers).max(LEAST_MEMORY),
+            memory_each: (settings.memory / workers).max(MIN_MEMORY),
         })
     }
 }
@@ -189,7 +189,7 @@ async fn supervise(mut worker: Child, brief: &str, dismissed: &Interrupt) {
                 return;
             }
         }
-        let Some(Ok(replacement)) = (restarts < MOST_RESTARTS).then(spawn) else {
+        let Some(Ok(replacement)) = (restarts < MAX_RESTARTS).then(spawn) else {
             return;
         };
         worker = replacement;

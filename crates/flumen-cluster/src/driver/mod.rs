@@ -20,7 +20,7 @@ use crate::link::{self, Membership, RUN, WINDING_DOWN};
 use crate::messages::{Answer, Job, Verdict};
 use crate::{Credentials, Plan};
 
-const MOST_SUBMISSIONS: usize = 3;
+const MAX_SUBMISSIONS: usize = 3;
 /// How long a scheduler may take to come back.
 const PATIENCE: Duration = Duration::from_secs(10);
 const CALL_AGAIN: Duration = Duration::from_millis(200);
@@ -216,7 +216,7 @@ impl Line {
                 Err(status) => link::broken(&self.scheduler, Some(&status)),
             };
             submissions += 1;
-            if submissions == MOST_SUBMISSIONS {
+            if submissions == MAX_SUBMISSIONS {
                 return Err(setback);
             }
         }

@@ -24,7 +24,7 @@ const TICKS_WITHOUT_WORKERS: u32 = 150;
 /// How long workers may all be idle before an unfinished job is taken to be stuck.
 const TICKS_WITHOUT_TASKS: u32 = 50;
 /// How many workers one task may take down.
-const MOST_CASUALTIES: u32 = 4;
+const MAX_CASUALTIES: u32 = 4;
 
 pub(super) struct Live {
     pub(super) job: Job,
@@ -149,7 +149,7 @@ impl Live {
             .unwrap_or_else(PoisonError::into_inner);
         let count = casualties.entry((phase, partition)).or_default();
         *count += 1;
-        if *count == MOST_CASUALTIES {
+        if *count == MAX_CASUALTIES {
             let error = Error::io(format!(
                 "{count} workers in a row died while they ran the same task"
             ))

@@ -38,9 +38,9 @@ use crate::messages::{Assignment, Bulletin, Counted, Directive, Ended, Greeting,
 
 const CALL_AGAIN: Duration = Duration::from_millis(500);
 const COUNT_AGAIN: Duration = Duration::from_millis(250);
-const MOST_TASKS: usize = 4096;
-const LEAST_MEMORY: usize = 16 << 20;
-const MOST_SHUFFLE_BUFFER: usize = 128 << 20;
+const MAX_TASKS: usize = 4096;
+const MIN_MEMORY: usize = 16 << 20;
+const MAX_SHUFFLE_BUFFER: usize = 128 << 20;
 
 /// A node that runs tasks for a scheduler.
 pub struct Worker {
@@ -92,12 +92,12 @@ impl Worker {
         say: impl Fn(&str),
     ) -> Result<()> {
         link::check_address(&self.scheduler)?;
-        if !(1..=MOST_TASKS).contains(&self.tasks) {
+        if !(1..=MAX_TASKS).contains(&self.tasks) {
             return Err(Error::mistake(format!(
-                "a worker runs from 1 to {MOST_TASKS} tasks at once"
+                "a worker runs from 1 to {MAX_TASKS} tasks at once"
             )));
         }
-        if self.memory < LEAST_MEMORY {
+        if self.memory < MIN_MEMORY {
             return Err(Error::mistake("the memory must be at least 16 MiB"));
         }
         self.serve(Membership::standing(credentials)?, true, interrupt, &say)
@@ -134,7 +134,7 @@ impl Worker {
             services: Arc::new(self.services.clone()),
             session: session(self.memory, self.tasks, folder.as_ref())?,
             folder: folder.into(),
-            shuffle_buffer: (self.memory / self.tasks / 4).min(MOST_SHUFFLE_BUFFER),
+            shuffle_buffer: (self.memory / self.tasks / 4).min(MAX_SHUFFLE_BUFFER),
             network: network.handle().clone(),
             tasks: tasks.handle().clone(),
         });

@@ -14,7 +14,7 @@ use flumen_graph::{Error, type_name};
 use super::Relation;
 use crate::functions::{Arithmetic, Required};
 use crate::run::Outcome;
-use crate::types::{MOST_DIGITS, digits};
+use crate::types::{MAX_DIGITS, digits};
 
 const PLAIN_TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 const MICROSECONDS_PER_DAY: i64 = 86_400_000_000;
@@ -168,7 +168,7 @@ impl Relation {
             ("ceil" | "floor", Some(DataType::Decimal128(precision, scale)), [value]) => {
                 *value = self.cast(
                     value.clone(),
-                    &DataType::Decimal128(MOST_DIGITS.min(precision + 1), scale),
+                    &DataType::Decimal128(MAX_DIGITS.min(precision + 1), scale),
                 )?
             }
             _ => {}

@@ -15,7 +15,7 @@ use crate::run::Outcome;
 use crate::types::spelled;
 
 /// Each field of a crosstab is one more aggregate over every row.
-const MOST_CROSSTAB_FIELDS: usize = 2000;
+const MAX_CROSSTAB_FIELDS: usize = 2000;
 
 impl Binder<'_, '_> {
     pub(super) fn group(
@@ -137,11 +137,11 @@ impl Binder<'_, '_> {
         };
 
         let headings = self.aggregate(cells.clone(), vec![heading.expr()], Vec::new())?;
-        let headings = self.firsts(headings, Vec::new(), MOST_CROSSTAB_FIELDS + 1)?;
+        let headings = self.firsts(headings, Vec::new(), MAX_CROSSTAB_FIELDS + 1)?;
         let headings = self.ask(headings)?;
-        if headings.len() > MOST_CROSSTAB_FIELDS {
+        if headings.len() > MAX_CROSSTAB_FIELDS {
             let error = Error::data(format!(
-                "`{column}` has over {MOST_CROSSTAB_FIELDS} values, too many for a crosstab"
+                "`{column}` has over {MAX_CROSSTAB_FIELDS} values, too many for a crosstab"
             ));
             return Err(error.with_hint("`group` by it instead").into());
         }

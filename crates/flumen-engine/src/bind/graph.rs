@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use flumen_graph::{Error, Op, Pipe, Result, Step};
 
 /// Planning and execution both recurse along a chain of steps.
-const MOST_DEPTH: usize = 1000;
+const MAX_DEPTH: usize = 1000;
 
 pub(crate) struct Graph {
     /// Inputs first.
@@ -99,9 +99,9 @@ impl Graph {
             .map(|&input| self.nodes[input].depth)
             .max()
             .unwrap_or_default();
-        if depth > MOST_DEPTH {
+        if depth > MAX_DEPTH {
             return Err(
-                Error::mistake(format!("this flow is over {MOST_DEPTH} steps long"))
+                Error::mistake(format!("this flow is over {MAX_DEPTH} steps long"))
                     .with_hint("cut it in two: write a file, or `persist` a pipe and run it")
                     .at(pipe.location()),
             );

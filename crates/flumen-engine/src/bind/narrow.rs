@@ -21,7 +21,7 @@ use crate::plan::Node;
 use crate::run::Outcome;
 
 /// How many fields' values the message of a bad row shows.
-const MOST_VALUES_SHOWN: usize = 4;
+const MAX_VALUES_SHOWN: usize = 4;
 
 /// Expressions, by the names that they are to have.
 pub(super) type Named = Vec<(String, Expr)>;
@@ -207,7 +207,7 @@ fn evidence(rows: &Relation, exprs: &mut Vec<Expr>) -> Evidence {
         .fields
         .iter()
         .filter(|field| read.contains(&field.column))
-        .take(MOST_VALUES_SHOWN)
+        .take(MAX_VALUES_SHOWN)
         .collect();
     exprs.extend(shown.iter().map(|field| field.expr()));
     let record = rows

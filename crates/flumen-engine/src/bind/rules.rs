@@ -11,7 +11,7 @@ use flumen_graph::{Error, FieldType, Value, type_name};
 use super::{Binder, Relation};
 use crate::functions::Arithmetic;
 use crate::run::Outcome;
-use crate::types::{MOST_DIGITS, common};
+use crate::types::{MAX_DIGITS, common};
 
 const DATE_LENGTH: usize = "2024-12-31".len();
 
@@ -294,7 +294,7 @@ fn read_literal(text: &str, like: &DataType) -> Option<ScalarValue> {
         (temporal, _) if temporal.is_temporal() => temporal.clone(),
         (_, FieldType::Int) => DataType::Int64,
         (_, FieldType::Decimal) => DataType::Decimal128(
-            MOST_DIGITS,
+            MAX_DIGITS,
             text.split_once('.')
                 .map_or(0, |(_, fraction)| fraction.len() as i8),
         ),

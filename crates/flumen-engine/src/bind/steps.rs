@@ -17,10 +17,10 @@ use super::combine::meet;
 use super::narrow::Named;
 use super::relation::{Key, distinct_names};
 use super::{Binder, Field, Promise, Relation, Trace};
-use crate::engine::MOST_PARALLELISM;
+use crate::engine::MAX_PARALLELISM;
 use crate::ops::{Operation, group_names};
 use crate::run::Outcome;
-use crate::types::{MOST_DIGITS, digits};
+use crate::types::{MAX_DIGITS, digits};
 
 impl Binder<'_, '_> {
     pub(super) fn lower(&mut self, mut inputs: Vec<Relation>) -> Outcome<Relation> {
@@ -251,7 +251,7 @@ impl Binder<'_, '_> {
         let to = match (to.data_type(), digits(&from)) {
             (Some(DataType::Timestamp(..)), _) if matches!(from, DataType::Timestamp(..)) => from,
             (Some(to), _) => to,
-            (None, Some((_, scale))) => DataType::Decimal128(MOST_DIGITS, scale),
+            (None, Some((_, scale))) => DataType::Decimal128(MAX_DIGITS, scale),
             (None, None) => {
                 rows = self.materialise(rows, None)?;
                 self.decimal_for(&rows, name)?
@@ -282,8 +282,8 @@ impl Binder<'_, '_> {
         let scale = self.project(scales, vec![scale.alias("scale")])?;
         let scale = self.ask(scale)?.as_primitive::<Int64Type>().value(0);
         Ok(DataType::Decimal128(
-            MOST_DIGITS,
-            scale.min(MOST_DIGITS.into()) as i8,
+            MAX_DIGITS,
+            scale.min(MAX_DIGITS.into()) as i8,
         ))
     }
 
@@ -393,9 +393,9 @@ impl Binder<'_, '_> {
         count: Option<usize>,
     ) -> Outcome<Relation> {
         let count = count.unwrap_or(self.attempt.engine.settings().parallelism);
-        if !(1..=MOST_PARALLELISM).contains(&count) {
+        if !(1..=MAX_PARALLELISM).contains(&count) {
             return Err(
-                Error::mistake(format!("`count` must be from 1 to {MOST_PARALLELISM}")).into(),
+                Error::mistake(format!("`count` must be from 1 to {MAX_PARALLELISM}")).into(),
             );
         }
         let keys: Vec<Expr> = match rows.find(by)? {

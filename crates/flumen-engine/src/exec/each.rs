@@ -22,7 +22,7 @@ use crate::ops::Operation;
 use crate::types::{batch, shown};
 
 /// A Generator repeats its rows' fields, so a long text could otherwise fill memory in one batch.
-const MOST_BATCH_BYTES: usize = 8 << 20;
+const MAX_BATCH_BYTES: usize = 8 << 20;
 
 /// Its expressions are the operation's arguments, then those of [`Evidence`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -309,7 +309,7 @@ impl Applying {
         let row_bytes = repeated
             .map(|&column| widest(rows.column(column)))
             .sum::<usize>();
-        let step = (MOST_BATCH_BYTES / row_bytes.max(1))
+        let step = (MAX_BATCH_BYTES / row_bytes.max(1))
             .clamp(1, self.task.batch_size().max(rows.num_rows()));
         (0..count).step_by(step).map(move |start| {
             let length = step.min(count - start);

@@ -18,7 +18,7 @@ use crate::source::Sequential;
 use crate::types::batch;
 
 /// A saved file up to this size is fetched once, and a larger one twice: to check it, and to use it.
-const MOST_HELD: u64 = 16 << 20;
+const MAX_HELD: u64 = 16 << 20;
 
 /// Passes its rows on. It reports only if it has saved them all: failing to is no reason for a flow to fail.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -118,7 +118,7 @@ impl SavedRows {
     /// A saved file, once it has proved to hold what was written.
     pub(crate) fn open(taps: &Taps, stored: &Stored) -> Result<Arc<dyn Source>> {
         let mut source = taps.open_stored(stored)?;
-        if stored.size <= MOST_HELD {
+        if stored.size <= MAX_HELD {
             let mut bytes = vec![0; stored.size as usize];
             source.read_at(0, &mut bytes)?;
             source = Arc::new(bytes);

@@ -18,7 +18,7 @@ use super::{OperatorExec, Plan};
 
 const ROWS_PER_GROUP: f64 = 4.0;
 /// Keeps a product of many sizes finite.
-const MOST_ROWS: f64 = 1e18;
+const MAX_ROWS: f64 = 1e18;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Size {
@@ -67,7 +67,7 @@ impl Size {
 
     pub(crate) fn whole(rows: f64) -> Self {
         Self {
-            unfiltered: rows.min(MOST_ROWS),
+            unfiltered: rows.min(MAX_ROWS),
             kept: 1.0,
         }
     }

@@ -14,7 +14,7 @@ use flumen_graph::Error;
 use serde::{Deserialize, Serialize};
 
 use crate::error::to_datafusion;
-use crate::types::{MOST_DIGITS, canonical, digits};
+use crate::types::{MAX_DIGITS, canonical, digits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Sign {
@@ -121,13 +121,13 @@ impl ScalarUDFImpl for Arithmetic {
             Sign::Multiply => (left_whole + right_whole, left_scale + right_scale),
             _ => (left_whole.max(right_whole) + 1, left_scale.max(right_scale)),
         };
-        if scale > MOST_DIGITS as i8 {
+        if scale > MAX_DIGITS as i8 {
             return plan_err!(
                 "the product would have {scale} digits after the point; round a factor, or cast it to float"
             );
         }
         Ok(DataType::Decimal128(
-            (whole + scale as i16).clamp(1, MOST_DIGITS.into()) as u8,
+            (whole + scale as i16).clamp(1, MAX_DIGITS.into()) as u8,
             scale,
         ))
     }
@@ -292,7 +292,7 @@ fn product(a: i128, b: i128) -> Option<i128> {
 }
 
 pub(super) fn fits(decimal: &i128) -> bool {
-    decimal.unsigned_abs() < 10u128.pow(MOST_DIGITS as u32)
+    decimal.unsigned_abs() < 10u128.pow(MAX_DIGITS as u32)
 }
 
 pub(super) fn overflow(result: &DataType) -> Error {

@@ -12,9 +12,9 @@ use flumen_graph::{Aggregator, Partials, Result};
 
 use super::arithmetic::{fits, overflow};
 use crate::error::to_datafusion;
-use crate::types::{MOST_DIGITS, digits};
+use crate::types::{MAX_DIGITS, digits};
 
-const WIDE: DataType = DataType::Decimal128(MOST_DIGITS, 0);
+const WIDE: DataType = DataType::Decimal128(MAX_DIGITS, 0);
 
 pub(super) struct ExactSum {
     pub(super) average: bool,
@@ -35,7 +35,7 @@ impl Aggregator for ExactSum {
     fn result(&self, values: &Schema) -> Result<DataType> {
         Ok(match values.field(0).data_type() {
             _ if self.average => DataType::Float64,
-            DataType::Decimal128(_, scale) => DataType::Decimal128(MOST_DIGITS, *scale),
+            DataType::Decimal128(_, scale) => DataType::Decimal128(MAX_DIGITS, *scale),
             _ => DataType::Int64,
         })
     }

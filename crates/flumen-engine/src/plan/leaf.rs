@@ -23,7 +23,7 @@ use crate::run::{Attempt, Scratch};
 
 /// A small glob or folder is taken to grow. A join then streams it past the other side, and can keep its work by file.
 const GROWTH_FACTOR: usize = 100;
-const MOST_GROWTH: usize = 100_000;
+const MAX_GROWTH: usize = 100_000;
 
 pub(crate) struct Leaf {
     schema: SchemaRef,
@@ -221,7 +221,7 @@ impl Attempt<'_> {
             .map(|file| file.profile.estimated_rows() as usize)
             .sum();
         let growth = if files.is_open_ended {
-            rows.saturating_mul(GROWTH_FACTOR).min(MOST_GROWTH)
+            rows.saturating_mul(GROWTH_FACTOR).min(MAX_GROWTH)
         } else {
             0
         };

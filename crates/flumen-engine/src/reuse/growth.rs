@@ -9,8 +9,8 @@ use super::store::{SavedFile, identity};
 use crate::source::{Catalog, Counted};
 
 /// A file with less than this is quickly parsed again, and its layout may have been worked out from all of it.
-pub(super) const LEAST_BYTES: u64 = 1 << 20;
-const LEAST_ROWS: u64 = 1000;
+pub(super) const MIN_BYTES: u64 = 1 << 20;
+const MIN_ROWS: u64 = 1000;
 
 impl Catalog {
     /// What is known of `file`, if it starts with all that it held `earlier`. To find out, it is hashed.
@@ -18,8 +18,8 @@ impl Catalog {
         let SavedFile { seen, profile, .. } = earlier;
         // For a remote file, the download would cost more than the parsing that it saves.
         let may_have_grown = file.address.local_path().is_some()
-            && (LEAST_BYTES..file.size).contains(&seen.size)
-            && profile.estimated_rows() >= LEAST_ROWS
+            && (MIN_BYTES..file.size).contains(&seen.size)
+            && profile.estimated_rows() >= MIN_ROWS
             && profile.cutting() == Cutting::Anywhere
             && profile.body().end == seen.size
             && identity(file, seen.hash)? == earlier.identity;

@@ -18,13 +18,13 @@ use crate::exec::{Desk, SavedRows, Split};
 use crate::run::Attempt;
 use crate::source::{File, Files, Stretch};
 
-const MOST_UNBUNDLED_FILES: usize = 1000;
+const MAX_UNBUNDLED_FILES: usize = 1000;
 const SMALL_FILE_BYTES: u64 = 256 << 10;
 const USUAL_LOT_FILES: u64 = 64;
 /// A few new files are not cut into splits, and so into parts, smaller than this for the sake of parallelism.
-const LEAST_SHARE_BYTES: u64 = 4 << 20;
+const MIN_SHARE_BYTES: u64 = 4 << 20;
 /// A piece is saved only if it is this many times smaller than its input, or small anyway.
-const LEAST_SHRINKING: u64 = 4;
+const MIN_SHRINKING: u64 = 4;
 const SMALL_PIECE_BYTES: u64 = 16 << 10;
 
 /// An end whose pieces are saved.
@@ -56,7 +56,7 @@ impl Portion {
     }
 
     pub(super) fn allowance(&self) -> u64 {
-        (self.bytes() / LEAST_SHRINKING).max(SMALL_PIECE_BYTES)
+        (self.bytes() / MIN_SHRINKING).max(SMALL_PIECE_BYTES)
     }
 }
 
@@ -162,7 +162,7 @@ impl Attempt<'_> {
             .iter()
             .map(|rest| files[rest.file].profile.body().end - rest.start.offset)
             .sum();
-        ((wanted / (all / parallelism as u64).clamp(1, LEAST_SHARE_BYTES)) as usize)
+        ((wanted / (all / parallelism as u64).clamp(1, MIN_SHARE_BYTES)) as usize)
             .clamp(1, parallelism)
     }
 
@@ -321,7 +321,7 @@ impl Attempt<'_> {
 /// A lot ends after a file whose name says so, so that a new file changes one lot and not all that follow.
 fn lots(files: &[File], bundles: bool) -> Vec<Range<usize>> {
     let is_small = |file: &File| {
-        bundles && files.len() > MOST_UNBUNDLED_FILES && file.listed.size < SMALL_FILE_BYTES
+        bundles && files.len() > MAX_UNBUNDLED_FILES && file.listed.size < SMALL_FILE_BYTES
     };
     let ends_lot =
         |file: &File| XxHash3_64::oneshot(file.shown.as_bytes()).is_multiple_of(USUAL_LOT_FILES);

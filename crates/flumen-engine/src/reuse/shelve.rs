@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use flumen_graph::{Result, Step};
 use flumen_taps::{ContentHash, Stored};
 
-use super::growth::LEAST_BYTES;
+use super::growth::MIN_BYTES;
 use super::lots::{End, Portion};
 use super::store::{Entry, Piece, SavedFile, identity};
 use crate::Seen;
@@ -15,7 +15,7 @@ use crate::run::{Attempt, copy};
 use crate::source::{Catalog, File, source_key};
 
 /// An end whose pieces cover less than one in so many of the source's bytes is not worth running piecewise.
-const LEAST_COVER: u64 = 4;
+const MIN_COVER: u64 = 4;
 
 /// A strand that has run piecewise.
 pub(super) struct Ran {
@@ -108,7 +108,7 @@ impl Attempt<'_> {
                 .filter(|unit| unit.saved.is_empty())
                 .map(Portion::bytes)
                 .sum();
-            let takes_new = units[0].saved.is_empty() || new_bytes >= LEAST_BYTES;
+            let takes_new = units[0].saved.is_empty() || new_bytes >= MIN_BYTES;
             let pieces = units.iter().map_while(|unit| match unit.saved.get(place) {
                 Some(piece) => Some(piece.clone()),
                 None => self
@@ -131,7 +131,7 @@ impl Attempt<'_> {
             }
         }
         let size = files.size();
-        let gives_up = size.saturating_sub(uncovered) < size / LEAST_COVER && end.sink.is_none();
+        let gives_up = size.saturating_sub(uncovered) < size / MIN_COVER && end.sink.is_none();
         if let Some(store) = &mut self.catalog.sources[ran.source].store {
             let shelf = store.shelves.entry(end.shelf).or_default();
             (shelf.entries, shelf.given_up_at) = if gives_up {

@@ -6,7 +6,7 @@ use flumen_graph::{Result, Step};
 use serde::{Deserialize, Serialize};
 
 use super::code_of;
-use super::growth::LEAST_BYTES;
+use super::growth::MIN_BYTES;
 use crate::bind::{FlowNodes, Graph};
 use crate::run::Attempt;
 use crate::source::is_standard_input;
@@ -53,7 +53,7 @@ impl Attempt<'_> {
             };
             workload.bytes_to_read += size - reused;
             workload.bytes_reused += reused;
-            let matters = size > largest && (files.len() > 1 || size >= LEAST_BYTES);
+            let matters = size > largest && (files.len() > 1 || size >= MIN_BYTES);
             if matters && !matches!(finding, Some(Finding::Kept { .. })) {
                 let why = obstacle(graph, flow, step, finding.is_some());
                 workload.obstacle = Some(format!(

@@ -23,7 +23,7 @@ use crate::source::Catalog;
 use crate::{Engine, Services};
 
 /// So many batches must fit in the memory of a partition, for a sort or a join to get on.
-const LEAST_BATCHES: usize = 32;
+const MIN_BATCHES: usize = 32;
 
 /// How an attempt plans. Each is turned on by the failure that it deals with.
 #[derive(Clone, Copy, Default)]
@@ -342,7 +342,7 @@ impl<'r> Attempt<'r> {
             .max();
         let fitting = settings.memory
             / settings.parallelism
-            / LEAST_BATCHES
+            / MIN_BATCHES
             / row_bytes.unwrap_or_default().max(1);
         fitting.min(self.session.config().batch_size()).max(1)
     }

@@ -9,7 +9,7 @@ const PREFIX: &str = "part";
 const NUMBER_DIGITS: usize = 5;
 const HASH_DIGITS: usize = 16;
 /// Of an input's path in a part's name. File systems allow 255 in all.
-const MOST_STEM_BYTES: usize = 160;
+const MAX_STEM_BYTES: usize = 160;
 
 pub(super) fn part_name(start: &str, number: usize, hash: ContentHash, extension: &str) -> String {
     format!("{start}-{number:0NUMBER_DIGITS$}-{hash:.HASH_DIGITS$}.{extension}")
@@ -53,7 +53,7 @@ pub(super) fn stem(sources: &[Files], input: Option<Input>) -> String {
         .strip_prefix(PREFIX)
         .filter(|_| file.listed.written.is_some())
         .unwrap_or(&safe);
-    let path = path[..path.floor_char_boundary(MOST_STEM_BYTES)].trim_start_matches('-');
+    let path = path[..path.floor_char_boundary(MAX_STEM_BYTES)].trim_start_matches('-');
     let pipe = pipe.map(|pipe| format!("{pipe:03}")).unwrap_or_default();
     [PREFIX, &pipe, path]
         .into_iter()

@@ -10,7 +10,7 @@ use crate::error::contain;
 use crate::reuse::Reuse;
 
 /// Each wrong guess is corrected for good, so a run that needs this many attempts is not getting anywhere.
-const MOST_ATTEMPTS: usize = 64;
+const MAX_ATTEMPTS: usize = 64;
 /// Planning recurses along a flow. Only the pages that are touched count.
 const DRIVER_STACK: usize = 512 << 20;
 
@@ -28,7 +28,7 @@ impl Run {
         let services = Arc::new(services);
         let attempts = move || {
             let mut mode = Mode::default();
-            for _ in 0..MOST_ATTEMPTS {
+            for _ in 0..MAX_ATTEMPTS {
                 let mut attempt = Attempt::new(
                     &self.engine,
                     &mut self.catalog,

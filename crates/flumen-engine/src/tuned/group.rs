@@ -28,7 +28,7 @@ use crate::exec::{Plan, TakesNumbers, column_indices, with_extension};
 const PROBED_ROWS: usize = 100_000;
 const HOPELESS_SHARE: f64 = 0.8;
 /// Well under what an array of text can hold.
-const MOST_TEXT_BYTES: usize = 1 << 30;
+const MAX_TEXT_BYTES: usize = 1 << 30;
 
 #[derive(Debug)]
 pub(super) struct TextGroups(Arc<AggregateExec>);
@@ -278,7 +278,7 @@ impl Groups {
                 .iter()
                 .map(|accumulator| accumulator.size())
                 .sum::<usize>();
-        self.memory.try_resize(bytes).is_err() || keys.text_bytes() > MOST_TEXT_BYTES
+        self.memory.try_resize(bytes).is_err() || keys.text_bytes() > MAX_TEXT_BYTES
     }
 
     fn release(&mut self, schema: SchemaRef) -> Result<RecordBatch> {

@@ -9,7 +9,7 @@ use crate::support::Bench;
 
 const FLOWS: u64 = 60;
 /// Joins and generators multiply rows, and the interpreter is quadratic.
-const MOST_ROWS: usize = 300;
+const MAX_ROWS: usize = 300;
 
 /// A pipe beside the rows that it must give. Fields named `t…` are text, and the others ints.
 #[derive(Clone)]
@@ -103,7 +103,7 @@ impl Maker {
         for _ in 0..steps {
             twin = self
                 .step(twin.clone(), steps / 2)
-                .filter(|next| next.table.rows.len() <= MOST_ROWS)
+                .filter(|next| next.table.rows.len() <= MAX_ROWS)
                 .unwrap_or(twin);
         }
         twin

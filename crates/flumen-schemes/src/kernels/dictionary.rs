@@ -4,7 +4,7 @@ use arrow::array::{Array, StringArray};
 use flumen_kernels::TextKeys;
 
 /// Past this many distinct values a dictionary outgrows the cache, and saves little.
-const MOST_ENTRIES: usize = 1 << 15;
+const MAX_ENTRIES: usize = 1 << 15;
 /// So many values are looked at between two checks that could end the work.
 const STRIDE: usize = 4096;
 const VACANT: u16 = u16::MAX;
@@ -15,7 +15,7 @@ pub(crate) type Interned<E> = (E, Vec<u16>);
 
 /// The most entries that are worth having for so many values.
 fn most_entries(values: usize) -> usize {
-    (values / 2).min(MOST_ENTRIES)
+    (values / 2).min(MAX_ENTRIES)
 }
 
 /// None if too few repeat. Numbers are equal if their `bits` are.
@@ -23,7 +23,7 @@ pub(crate) fn intern_numbers<V: Copy>(
     values: &[V],
     bits: impl Fn(V) -> u64,
 ) -> Option<Interned<Vec<V>>> {
-    let room = (2 * values.len().min(MOST_ENTRIES) + 2).next_power_of_two();
+    let room = (2 * values.len().min(MAX_ENTRIES) + 2).next_power_of_two();
     let first = bits(*values.first()?);
     let is_near = |value: &V| {
         bits(*value)

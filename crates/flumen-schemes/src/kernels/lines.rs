@@ -3,8 +3,8 @@
 /// More than any number, date or time takes.
 pub(crate) const ROOM: usize = 64;
 /// The most lines that are made together, which stay in the first cache.
-const MOST_LINES: usize = 128;
-const MOST_BYTES: usize = 256 << 10;
+const MAX_LINES: usize = 128;
+const MAX_BYTES: usize = 256 << 10;
 
 /// Where a value is printed. What lies after its end may be written over.
 pub(crate) struct Room<'a> {
@@ -83,7 +83,7 @@ impl Lines {
     pub fn start(&mut self, wanted: usize, longest: usize) -> usize {
         // An odd number of the cache's lines, so that they spread over all its sets.
         self.pitch = (longest + ROOM).next_multiple_of(128) + 64;
-        let count = wanted.min((MOST_BYTES / self.pitch).clamp(1, MOST_LINES));
+        let count = wanted.min((MAX_BYTES / self.pitch).clamp(1, MAX_LINES));
         self.bytes
             .resize(self.bytes.len().max(count * self.pitch), 0);
         self.ends.clear();

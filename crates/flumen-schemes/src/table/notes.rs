@@ -6,7 +6,7 @@ use super::SourceFile;
 use super::matching::Matching;
 
 /// Of each sort of note, no more than this many are spelled out.
-const MOST_SHOWN: usize = 5;
+const MAX_SHOWN: usize = 5;
 
 pub(super) fn gather(
     files: &[SourceFile<'_>],
@@ -74,7 +74,7 @@ pub(super) fn gather(
 }
 
 fn abridge(mut notes: impl Iterator<Item = String>) -> Vec<String> {
-    let mut shown: Vec<String> = notes.by_ref().take(MOST_SHOWN).collect();
+    let mut shown: Vec<String> = notes.by_ref().take(MAX_SHOWN).collect();
     shown.extend(
         Some(notes.count())
             .filter(|more| *more > 0)

@@ -9,7 +9,7 @@ use flumen_graph::{Error, FieldType};
 use super::members;
 use crate::types;
 use crate::values::{
-    DecimalMark, Evidence, Kind, MOST_LEVELS, Marks, Order, Parser, Rules, Tally, Trust,
+    DecimalMark, Evidence, Kind, MAX_LEVELS, Marks, Order, Parser, Rules, Tally, Trust,
 };
 
 /// What one file says about a field.
@@ -379,11 +379,11 @@ fn guess(evidence: &Evidence, level: usize) -> Result<Option<DataType>, Doubt> {
             types::timestamp(marks.any(Marks::NANOS), marks.any(Marks::ZONED))
         }
         Kind::Date => DataType::Date32,
-        Kind::List if level < MOST_LEVELS => DataType::new_list(
+        Kind::List if level < MAX_LEVELS => DataType::new_list(
             evidence.items.as_deref().map_or(DataType::Utf8, inner),
             true,
         ),
-        Kind::Struct if level < MOST_LEVELS && !evidence.members.is_empty() => DataType::Struct(
+        Kind::Struct if level < MAX_LEVELS && !evidence.members.is_empty() => DataType::Struct(
             evidence
                 .members
                 .iter()

@@ -11,9 +11,9 @@ use crate::json::Scanner;
 use crate::limits::excerpt;
 
 /// Values nested deeper than this stay JSON text: the formats that carry schemas have limits of their own.
-pub(crate) const MOST_LEVELS: usize = 16;
+pub(crate) const MAX_LEVELS: usize = 16;
 /// Objects with more keys than this between them are maps rather than records, and stay JSON text.
-const MOST_KEYS: usize = 1000;
+const MAX_KEYS: usize = 1000;
 
 /// What the values of one field of one file say about its type.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -138,7 +138,7 @@ impl Evidence {
             .members
             .iter()
             .position(|(name, _)| name.as_bytes() == key);
-        if known.is_none() && (self.members.len() == MOST_KEYS || self.marks.is_text_for_good()) {
+        if known.is_none() && (self.members.len() == MAX_KEYS || self.marks.is_text_for_good()) {
             self.marks |= Marks::TEXT;
             self.members.clear();
             return None;
@@ -204,7 +204,7 @@ impl Evidence {
 
     fn observe_nested(&mut self, text: &[u8], line: u64, rules: &Rules, level: usize) -> Marks {
         let marks = match text.first() {
-            _ if level >= MOST_LEVELS => Marks::TEXT,
+            _ if level >= MAX_LEVELS => Marks::TEXT,
             Some(b'[') => Marks::LIST,
             _ => Marks::STRUCT,
         };

@@ -14,7 +14,7 @@ use arrow::datatypes::DataType;
 use flumen_graph::{ReadOptions, Result};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::evidence::{Evidence, MOST_LEVELS, Tally};
+pub(crate) use self::evidence::{Evidence, MAX_LEVELS, Tally};
 pub(crate) use self::marks::{Kind, Marks};
 pub(crate) use self::moment::Order;
 pub(crate) use self::number::DecimalMark;

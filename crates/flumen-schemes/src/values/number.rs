@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The digits that a decimal holds.
-pub(super) const MOST_DIGITS: usize = 38;
+pub(super) const MAX_DIGITS: usize = 38;
 const SPACES: [&str; 4] = [" ", "\u{a0}", "\u{202f}", "\u{2009}"];
 const APOSTROPHES: [&str; 2] = ["'", "\u{2019}"];
 
@@ -121,7 +121,7 @@ impl Number {
     fn take_digits(&mut self, rest: &mut &[u8]) -> usize {
         let before = rest.len();
         while let [digit @ b'0'..=b'9', after @ ..] = rest {
-            if self.length < MOST_DIGITS {
+            if self.length < MAX_DIGITS {
                 self.digits = self.digits * 10 + u128::from(digit - b'0');
                 self.length += usize::from(self.digits > 0);
             } else {

@@ -4,7 +4,7 @@
 //! observes them and so widens what the kernel takes. The evidence is exact, and a clean field pays for a few values.
 
 use super::marks::boolean;
-use super::number::MOST_DIGITS;
+use super::number::MAX_DIGITS;
 use super::{DecimalMark, Evidence, Marks, Order, Rules};
 use crate::grid::Cell;
 use crate::kernels::digits::{PlainNumbers, Units, WIDE_TENS, WORD_DIGITS};
@@ -62,7 +62,7 @@ impl Numbers {
             _ if marks.any(Marks::HUGE) || precision == WORD_DIGITS => WORD_DIGITS,
             _ => WORD_DIGITS - 1,
         };
-        let room = precision.min(MOST_DIGITS).saturating_sub(scale);
+        let room = precision.min(MAX_DIGITS).saturating_sub(scale);
         let fraction = if marks.any(shown) {
             evidence.scale.min(scale)
         } else {
@@ -98,7 +98,7 @@ impl Numbers {
         Self::new(
             evidence,
             mark,
-            MOST_DIGITS,
+            MAX_DIGITS,
             evidence.scale.clamp(least, EXACT_TENS),
         )
     }

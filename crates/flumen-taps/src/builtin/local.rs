@@ -19,7 +19,7 @@ use crate::{Entry, NewFile, Node, Source, Tap, Version};
 
 /// As many links as Linux follows.
 const MAX_LINKS: usize = 40;
-const MOST_RACES: usize = 16;
+const MAX_RACES: usize = 16;
 const WRITEBACK_BYTES: u64 = 8 << 20;
 
 /// The tap for local paths.
@@ -224,7 +224,7 @@ fn if_supported(synced: io::Result<()>) -> io::Result<()> {
 ///
 /// A staging that gives up takes away the empty folders that it made, which it may do at any moment of this.
 pub(crate) fn making_parents<T>(path: &Path, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
-    for _ in 0..MOST_RACES {
+    for _ in 0..MAX_RACES {
         let parent = match (act(), path.parent()) {
             (Err(error), Some(parent)) if error.kind() == ErrorKind::NotFound => parent,
             (result, _) => return result,

@@ -15,7 +15,7 @@ use crate::page;
 
 const TRAPPED_ROWS: usize = 10;
 /// A record can be megabytes long.
-const MOST_COLUMNS: usize = 500;
+const MAX_COLUMNS: usize = 500;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -34,7 +34,7 @@ pub(super) fn report(app: App, arguments: &Arguments, console: &mut Console) -> 
     let run = cascade.last_run(&engine)?.ok_or_else(none)?;
     let read_trap = |path: &str| {
         let rows = Preview::of(&Pipe::read(path), TRAPPED_ROWS, &|| cascade.start(&engine))?.rows;
-        let cut = |value: &String| console::truncate_str(value, MOST_COLUMNS, "…").into_owned();
+        let cut = |value: &String| console::truncate_str(value, MAX_COLUMNS, "…").into_owned();
         Ok((0..rows.shown)
             .map(|row| {
                 rows.fields

@@ -16,7 +16,7 @@ use super::{App, arguments, cascade, signals};
 /// The wait is at least this many times as long as a look took, so that large or remote listings cost little.
 const RESTRAINT: u32 = 10;
 /// After a change it waits until two looks agree, so as not to read half a copy. A log may never hold still, though.
-const MOST_CHANGES: usize = 10;
+const MAX_CHANGES: usize = 10;
 /// How soon Ctrl-C is noticed.
 const NAP: Duration = Duration::from_millis(50);
 
@@ -60,7 +60,7 @@ pub(super) fn watch(app: &App, arguments: &Arguments, console: &mut Console) -> 
             console.announce(Tone::Busy, "watching", "for changes; Ctrl-C stops");
         }
         let (mut changes, mut rest) = (0, arguments.interval);
-        while changes < MOST_CHANGES {
+        while changes < MAX_CHANGES {
             if sleep(rest, &interrupt).is_err() {
                 return Ok(());
             }

@@ -19,7 +19,7 @@ const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 const MARK: &str = r#"<meta name="generator" content="Flumen">"#;
 /// With more built flows than this, they start folded.
-const MOST_UNFOLDED: usize = 3;
+const MAX_UNFOLDED: usize = 3;
 
 /// The first rows in a trap's file, as text, or why they cannot be read.
 pub(crate) type Trapped = Result<Vec<Vec<String>>>;
@@ -67,7 +67,7 @@ pub(crate) fn render(
         link: Some(format!("#flow-{id}")),
     });
     let mut flows: Vec<FlowView<'_>> = (0..run.flows.len())
-        .map(|id| FlowView::new(id, run, count(State::Built) <= MOST_UNFOLDED, read_trap))
+        .map(|id| FlowView::new(id, run, count(State::Built) <= MAX_UNFOLDED, read_trap))
         .collect();
     flows.sort_by_key(|flow| Reverse(flow.run.report.state == State::Failed));
     let states = [State::Failed, State::Blocked, State::Built, State::Skipped]

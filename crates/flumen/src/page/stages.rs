@@ -9,7 +9,7 @@ use crate::words::{duration, plural, size};
 /// A task that takes this many times as long as the others of its stage holds it up.
 const SKEWED: f64 = 2.0;
 /// Below this, the times of tasks are noise.
-const LEAST_SKEW: Duration = Duration::from_millis(50);
+const MIN_SKEW: Duration = Duration::from_millis(50);
 /// The height that a stage's tasks share, and the most that one gets, in pixels.
 const TIMELINE: f64 = 256.0;
 const TALLEST: f64 = 16.0;
@@ -131,8 +131,7 @@ fn spread(tasks: &[TaskMetrics]) -> (String, bool) {
         [only] => (format!("Its task took {}.", told(only)), false),
         [others @ .., slowest] => {
             let median = &others[others.len() / 2];
-            let is_skewed =
-                slowest.busy > median.busy.mul_f64(SKEWED).max(median.busy + LEAST_SKEW);
+            let is_skewed = slowest.busy > median.busy.mul_f64(SKEWED).max(median.busy + MIN_SKEW);
             let number = slowest.partition + 1;
             (
                 format!(

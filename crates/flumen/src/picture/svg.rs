@@ -15,9 +15,9 @@ const PADDING: f64 = 10.0;
 const MARGIN: f64 = 20.0;
 const HEADING: f64 = 30.0;
 const TRACK: f64 = 16.0;
-const MOST_TRACKS: usize = 8;
-const MOST_COLUMNS: usize = 48;
-const MOST_WRAPS: usize = 3;
+const MAX_TRACKS: usize = 8;
+const MAX_COLUMNS: usize = 48;
+const MAX_WRAPS: usize = 3;
 
 /// Graphs in rows.
 #[derive(Template)]
@@ -163,11 +163,11 @@ impl Panel {
 
 impl Label {
     fn of(node: &Node) -> Self {
-        let tracks: Vec<f64> = (0..node.tracks.min(MOST_TRACKS))
+        let tracks: Vec<f64> = (0..node.tracks.min(MAX_TRACKS))
             .map(|track| TRACK * (track + 1) as f64)
             .collect();
         let indent = tracks.last().map_or(PADDING, |last| last + TRACK);
-        let title = truncate_str(&printable(&node.title), MOST_COLUMNS, "…").into_owned();
+        let title = truncate_str(&printable(&node.title), MAX_COLUMNS, "…").into_owned();
         let (mut rows, mut bottom) = (
             Vec::new(),
             PADDING / 2.0 + if title.is_empty() { 0.0 } else { LINE },
@@ -231,8 +231,8 @@ fn width_of(text: &str) -> f64 {
 /// Breaks a line at spaces where it can, and indents the rest.
 fn wrap(line: &str) -> Vec<String> {
     let (mut rows, mut rest) = (Vec::new(), line.to_owned());
-    while measure_text_width(&rest) > MOST_COLUMNS && rows.len() + 1 < MOST_WRAPS {
-        let fitting = truncate_str(&rest, MOST_COLUMNS, "").len();
+    while measure_text_width(&rest) > MAX_COLUMNS && rows.len() + 1 < MAX_WRAPS {
+        let fitting = truncate_str(&rest, MAX_COLUMNS, "").len();
         let end = rest[..fitting]
             .rfind(' ')
             .filter(|&space| space > fitting / 3)
@@ -240,7 +240,7 @@ fn wrap(line: &str) -> Vec<String> {
         rows.push(rest[..end].to_owned());
         rest = format!("  {}", rest[end..].trim_start());
     }
-    rows.push(truncate_str(&rest, MOST_COLUMNS, "…").into_owned());
+    rows.push(truncate_str(&rest, MAX_COLUMNS, "…").into_owned());
     rows
 }
 

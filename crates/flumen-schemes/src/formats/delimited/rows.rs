@@ -14,7 +14,7 @@ use crate::{Dialect, Grid, Layout};
 
 /// Columns are cut from about so much text at a time, which stays in the first cache from one to the next.
 const TILE_BYTES: usize = 12 << 10;
-const LEAST_TILE_ROWS: usize = 32;
+const MIN_TILE_ROWS: usize = 32;
 
 pub(super) fn unclosed_quote() -> Error {
     Error::data("a quote is opened here and never closed")
@@ -422,7 +422,7 @@ impl Syntax for Rows {
         let (stops, stride) = stride.map_or((&self.kept[..], self.width), |stride| {
             (self.found.positions(), stride)
         });
-        let tile = (TILE_BYTES * grid.records.len() / progress.bytes.max(1)).max(LEAST_TILE_ROWS);
+        let tile = (TILE_BYTES * grid.records.len() / progress.bytes.max(1)).max(MIN_TILE_ROWS);
         for (records, stops) in grid
             .records
             .chunks(tile)

@@ -8,7 +8,7 @@ use crate::json::{Flaw, Key, Scanner};
 use crate::{Grid, Layout};
 
 /// A grid holds no more cells than about this, however many keys a file has and however few each record.
-const MOST_CELLS: usize = 1 << 20;
+const MAX_CELLS: usize = 1 << 20;
 
 pub(super) struct Objects {
     /// Each column's key, and its place in the grid if it is wanted.
@@ -110,6 +110,6 @@ impl LineSyntax for Objects {
     }
 
     fn is_full(&self, grid: &Grid) -> bool {
-        grid.records.len() * grid.columns.len() > MOST_CELLS
+        grid.records.len() * grid.columns.len() > MAX_CELLS
     }
 }

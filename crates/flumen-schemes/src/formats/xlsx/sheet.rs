@@ -12,10 +12,10 @@ use crate::grid::Cell;
 use crate::input::Cursor;
 use crate::values::trim;
 
-pub(super) const MOST_ROWS: usize = 1 << 20;
-pub(super) const MOST_COLUMNS: usize = 1 << 14;
+pub(super) const MAX_ROWS: usize = 1 << 20;
+pub(super) const MAX_COLUMNS: usize = 1 << 14;
 /// A single column of text with more rows than this is a table.
-const MOST_NOTES: usize = 30;
+const MAX_NOTES: usize = 30;
 /// Rows pass between threads in runs of about this many cells.
 const RUN_CELLS: usize = 4096;
 
@@ -138,7 +138,7 @@ fn contents(workbook: &mut Workbook, sheet: &str) -> Result<Contents, XlsxError>
         match cell.get_value() {
             DataRef::Empty => {}
             DataRef::String(_) | DataRef::SharedString(_)
-                if lines.len() < MOST_NOTES && !lines.contains(&cell.get_position().0) =>
+                if lines.len() < MAX_NOTES && !lines.contains(&cell.get_position().0) =>
             {
                 lines.push(cell.get_position().0);
             }
@@ -161,8 +161,8 @@ fn send_rows(
     let (mut run, mut size) = (Vec::<SheetRow>::new(), 0);
     while let Some(cell) = cells.next_cell_with_formula()? {
         let (line, column) = (cell.pos.0 as usize, cell.pos.1 as usize);
-        if line >= MOST_ROWS
-            || column >= MOST_COLUMNS
+        if line >= MAX_ROWS
+            || column >= MAX_COLUMNS
             || run.last().is_some_and(|row| line < row.line)
         {
             return Err(XlsxError::Unexpected("a cell is out of place"));

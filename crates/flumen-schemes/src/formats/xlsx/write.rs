@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Date32Type, SchemaRef, TimestampMicrosecondType
 use flumen_graph::{Error, Result};
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, XlsxError, utility};
 
-use super::sheet::{MOST_COLUMNS, MOST_ROWS};
+use super::sheet::{MAX_COLUMNS, MAX_ROWS};
 use crate::Encoder;
 use crate::limits::excerpt;
 use crate::types::{widen, widen_array};
@@ -46,7 +46,7 @@ impl SheetEncoder {
         let sheet = sheet.unwrap_or("Sheet1");
         utility::check_sheet_name(sheet)
             .map_err(|error| Error::mistake(format!("`{sheet}` cannot name a sheet: {error}")))?;
-        if schema.fields().len() > MOST_COLUMNS {
+        if schema.fields().len() > MAX_COLUMNS {
             return Err(Error::mistake("a sheet holds at most 16,384 fields")
                 .with_hint("write `csv` or `parquet`"));
         }
@@ -152,7 +152,7 @@ impl Cells {
 
 impl Encoder for SheetEncoder {
     fn encode(&mut self, rows: &RecordBatch, _out: &mut (dyn Write + Send)) -> Result<()> {
-        if self.rows + rows.num_rows() > MOST_ROWS {
+        if self.rows + rows.num_rows() > MAX_ROWS {
             return Err(
                 Error::data("a sheet holds at most 1,048,575 rows below its header")
                     .with_hint("write `csv` or `parquet`, or a folder with `partition_by`"),

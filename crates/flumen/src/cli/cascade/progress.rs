@@ -10,8 +10,8 @@ use crate::cli::screen;
 use crate::words::{duration, plural, printable, size};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
-const MOST_BARS: usize = 10;
-const MOST_NAME: usize = 24;
+const MAX_BARS: usize = 10;
+const MAX_NAME: usize = 24;
 /// The room that the figures beside a bar need at most, and the bounds of what is left for it.
 const FIGURES: usize = 66;
 const BAR: (usize, usize) = (6, 30);
@@ -28,7 +28,7 @@ impl Bars {
     }
 
     pub(super) fn show(&mut self, flows: &[(&str, Progress)], console: &Console) {
-        let (shown, others) = flows.split_at(flows.len().min(MOST_BARS));
+        let (shown, others) = flows.split_at(flows.len().min(MAX_BARS));
         let others = (!others.is_empty())
             .then(|| format!("and {}", plural(others.len() as u64, "more flow")));
         match screen::size() {
@@ -37,7 +37,7 @@ impl Bars {
                 let names = shown
                     .iter()
                     .map(|(name, _)| measure_text_width(&printable(name)));
-                let width = names.max().unwrap_or_default().min(MOST_NAME);
+                let width = names.max().unwrap_or_default().min(MAX_NAME);
                 let length = columns.saturating_sub(width + FIGURES).clamp(BAR.0, BAR.1);
                 let lines = shown.iter().map(|(name, progress)| {
                     let name =

@@ -15,7 +15,7 @@ use crate::cli::output::print;
 use crate::words::{number, plural};
 
 /// A terminal gets no more rows than this.
-const MOST_SHOWN: usize = 1000;
+const MAX_SHOWN: usize = 1000;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -93,7 +93,7 @@ pub(super) fn sql(app: App, arguments: Arguments, console: &mut Console) -> Resu
 }
 
 fn show_table(batches: Batches, console: &Console) -> Result<()> {
-    let rows = Rows::first(MOST_SHOWN, batches)?;
+    let rows = Rows::first(MAX_SHOWN, batches)?;
     let (shown, total) = (rows.shown as u64, rows.total as u64);
     rows.print(console)?;
     if total > shown {

@@ -14,7 +14,7 @@ use crate::cli::output::print;
 use crate::words::{plural, printable};
 
 /// The most of one value that a terminal is shown, where the table would not fit otherwise.
-const MOST_COLUMNS: usize = 32;
+const MAX_COLUMNS: usize = 32;
 const NULL: &str = "∅";
 
 /// The first rows of some, as text.
@@ -111,7 +111,7 @@ impl Rows {
     /// Shortens long values and then takes out the last fields, as far as it must. Returns those.
     fn fit(&mut self, columns: usize) -> Vec<Field> {
         if self.fields.iter().map(Field::width).sum::<usize>() > columns {
-            let most = MOST_COLUMNS.max((columns / self.fields.len()).saturating_sub(2));
+            let most = MAX_COLUMNS.max((columns / self.fields.len()).saturating_sub(2));
             for value in self.fields.iter_mut().flat_map(|field| &mut field.values) {
                 *value = truncate_str(value, most, "…").into();
             }

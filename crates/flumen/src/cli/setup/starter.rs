@@ -19,8 +19,8 @@ pub(super) const SAMPLE_DATA: [(&str, &str); 2] = [
 
 /// Enough to see which fields repeat.
 const ROWS_SEEN: usize = 200;
-const MOST_LISTED: usize = 50;
-const MOST_AVERAGES: usize = 3;
+const MAX_LISTED: usize = 50;
+const MAX_AVERAGES: usize = 3;
 
 /// A pipe that reads `path`, a flow that copies it to Parquet, and one that sums it up.
 pub(super) fn for_path(path: &str, engine: &Engine) -> Result<String> {
@@ -75,11 +75,11 @@ fn listed(fields: &[Field]) -> String {
             field.type_name
         )
     };
-    let more = (fields.len() > MOST_LISTED)
-        .then(|| format!("  #   and {} more\n", fields.len() - MOST_LISTED));
+    let more = (fields.len() > MAX_LISTED)
+        .then(|| format!("  #   and {} more\n", fields.len() - MAX_LISTED));
     fields
         .iter()
-        .take(MOST_LISTED)
+        .take(MAX_LISTED)
         .map(line)
         .chain(more)
         .collect()
@@ -100,7 +100,7 @@ fn group(fields: &[Field]) -> String {
     let averages = fields
         .iter()
         .filter(|field| field.is_number && !is_id(field))
-        .take(MOST_AVERAGES);
+        .take(MAX_AVERAGES);
     let averages = averages.map(|field| {
         (
             format!("mean_{}", field.name),
