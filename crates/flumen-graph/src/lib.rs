@@ -3,12 +3,9 @@
 //! A [`Pipe`] is an immutable [`Step`] over other pipes. Building one reads nothing and cannot fail: each step
 //! remembers the [`Location`] that made it, and its mistakes are reported there when an engine binds it to data.
 
-mod error;
 mod expr;
 mod flow;
 mod group;
-mod location;
-mod names;
 mod operation;
 mod options;
 mod pipe;
@@ -19,12 +16,10 @@ mod types;
 mod value;
 mod verbs;
 
-pub use error::{Error, ErrorKind, Result};
 pub use expr::{Expr, count, sql_name};
 pub use flow::Flow;
+pub use flumen_base::{Error, ErrorKind, Location, Result, find_name, nearest, unknown_name};
 pub use group::{CoGroup, GroupBy, Grouped, IntoAggregate};
-pub use location::Location;
-pub use names::{find_name, nearest, unknown_name};
 pub use operation::{
     Aggregator, Buffer, Code, Context, Filter, Fold, Function, Generated, Generator, Group,
     IntoCode, Op, Operations, Partials, Rows, fields_of, from_batch, to_batch,

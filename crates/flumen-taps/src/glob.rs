@@ -1,6 +1,6 @@
 //! Globs, matched one folder at a time so that a walk never enters a folder that cannot match.
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 use glob::Pattern;
 
 use crate::address::segments;

@@ -1,66 +1,19 @@
 //! Content hashes, made of the hashes of fixed blocks so that splits can work them out in parallel.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use flumen_graph::Result;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use flumen_base::{BLOCK_SIZE, BlockHash, ContentHash, Result};
 use twox_hash::XxHash3_128;
 
 use crate::Source;
 
-/// The length of a hashed block. Stored hashes depend on it.
-pub const BLOCK_SIZE: u64 = 256 << 10;
-
-/// The xxh3-128 of one aligned block of a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct BlockHash(#[serde(with = "hex")] u128);
-
-/// The xxh3-128 of a file's [`BlockHash`]es.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ContentHash(#[serde(with = "hex")] u128);
-
-impl ContentHash {
-    /// The hash of the file that has these blocks.
-    pub fn of_blocks(
-        blocks: impl IntoIterator<Item = impl std::borrow::Borrow<BlockHash>>,
-    ) -> Self {
-        let bytes: Vec<u8> = blocks
-            .into_iter()
-            .flat_map(|block| block.borrow().0.to_le_bytes())
-            .collect();
-        Self(XxHash3_128::oneshot(&bytes))
-    }
-
-    /// The hash of the file that holds these bytes.
-    pub fn of_bytes(bytes: &[u8]) -> Self {
-        Self::of_blocks(
-            bytes
-                .chunks(BLOCK_SIZE as usize)
-                .map(|block| BlockHash(XxHash3_128::oneshot(block))),
-        )
-    }
-
-    /// The hash that `source` had when it was `length` bytes long, if it has only grown since.
-    pub fn of_prefix(source: &dyn Source, length: u64) -> Result<Self> {
-        let mut buffer = Vec::new();
-        let blocks = (0..length.div_ceil(BLOCK_SIZE))
-            .map(|index| Block::new(index, length).finish(source, &mut buffer));
-        Ok(Self::of_blocks(blocks.collect::<Result<Vec<_>>>()?))
-    }
-}
-
-impl fmt::Display for ContentHash {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{:032x}", self.0))
-    }
-}
-
-impl fmt::Debug for ContentHash {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
+/// The hash that `source` had when it was `length` bytes long, if it has only grown since.
+pub fn hash_prefix(source: &dyn Source, length: u64) -> Result<ContentHash> {
+    let mut buffer = Vec::new();
+    let blocks = (0..length.div_ceil(BLOCK_SIZE))
+        .map(|index| Block::new(index, length).finish(source, &mut buffer));
+    Ok(ContentHash::of_blocks(blocks.collect::<Result<Vec<_>>>()?))
 }
 
 /// A [`Source`] that hashes its share of a file from the reads that pass through it, while they are in cache.
@@ -193,18 +146,5 @@ impl Block {
             source.read_at(unseen.start, buffer)?;
             self.absorb(unseen.start, buffer);
         }
-    }
-}
-
-mod hex {
-    use super::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(hash: &u128, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{hash:032x}"))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u128, D::Error> {
-        u128::from_str_radix(&String::deserialize(deserializer)?, 16)
-            .map_err(serde::de::Error::custom)
     }
 }

@@ -25,7 +25,8 @@ mod upload;
 
 pub use address::Address;
 pub use builtin::LocalTap;
-pub use hash::{BLOCK_SIZE, BlockHash, ContentHash, Hashing};
+pub use flumen_base::{BLOCK_SIZE, BlockHash, ContentHash};
+pub use hash::{Hashing, hash_prefix};
 pub use listed::{Listed, Version};
 pub use lock::Lock;
 pub use manifest::{MANIFEST, Manifest, Part};

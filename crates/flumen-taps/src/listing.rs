@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 
 use crate::address::partition;
 use crate::builtin::local;

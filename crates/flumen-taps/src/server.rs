@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 use percent_encoding::percent_decode_str;
 
 use crate::address::split_scheme;

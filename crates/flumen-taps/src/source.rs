@@ -1,6 +1,6 @@
 //! Bytes that can be read at any offset.
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 
 /// An open file, which any number of threads may read at once.
 pub trait Source: Send + Sync {

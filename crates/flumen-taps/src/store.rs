@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 
 use crate::server::Environment;
 use crate::source::check_range;
@@ -98,7 +98,7 @@ impl Store {
     }
 
     pub fn hash(&self, file: &Listed) -> Result<ContentHash> {
-        ContentHash::of_prefix(
+        crate::hash_prefix(
             &*self.open(&file.address, file.size, &file.version)?,
             file.size,
         )

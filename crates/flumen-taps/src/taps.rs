@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 
 use crate::builtin::{self, local};
 use crate::publish::Survey;

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
-use flumen_graph::Result;
+use flumen_base::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::hash::StreamHasher;

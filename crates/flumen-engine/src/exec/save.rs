@@ -9,7 +9,7 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::physical_plan::PhysicalExpr;
 use flumen_graph::{Error, Result};
-use flumen_taps::{Address, ContentHash, Source, Stored, Taps, Upload};
+use flumen_taps::{Address, Source, Stored, Taps, Upload};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
@@ -123,7 +123,7 @@ impl SavedRows {
             source.read_at(0, &mut bytes)?;
             source = Arc::new(bytes);
         }
-        if ContentHash::of_prefix(&*source, stored.size)? != stored.hash {
+        if flumen_taps::hash_prefix(&*source, stored.size)? != stored.hash {
             return Err(Error::data(format!(
                 "the saved work in `{}` is damaged",
                 stored.address

@@ -30,7 +30,7 @@ impl Catalog {
         let (bytes, mut last) = (Hashing::new(counted.clone(), 0..file.size), [0]);
         bytes.read_at(seen.size - 1, &mut last)?;
         // A last line that had not ended may have become another record.
-        let has_grown = last == *b"\n" && ContentHash::of_prefix(&bytes, seen.size)? == seen.hash;
+        let has_grown = last == *b"\n" && flumen_taps::hash_prefix(&bytes, seen.size)? == seen.hash;
         if has_grown {
             self.contents
                 .insert(file, ContentHash::of_blocks(bytes.finish()?));

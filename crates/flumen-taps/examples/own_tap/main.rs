@@ -7,7 +7,7 @@ use std::path::Path;
 
 use flumen_taps::{Address, Taps};
 
-fn main() -> flumen_graph::Result<()> {
+fn main() -> flumen_base::Result<()> {
     let mut taps = Taps::default();
     taps.register("memory", |_server| Ok(memory::MemoryTap::default()));
     let folder = Address::parse("memory://demo/out", Path::new("."))?;

@@ -251,7 +251,7 @@ impl Source for LocalFile {
         self.size
     }
 
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> flumen_graph::Result<()> {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> flumen_base::Result<()> {
         self.file
             .read_exact_at(buffer, offset)
             .map_err(|error| match error.kind() {

@@ -23,7 +23,7 @@ pub(crate) fn register(taps: &mut Taps) {
     taps.register("hdfs", hdfs::HdfsTap::new);
     #[cfg(not(feature = "hdfs"))]
     taps.register::<LocalTap>("hdfs", |_| {
-        Err(flumen_graph::Error::mistake("this build has no HDFS tap")
+        Err(flumen_base::Error::mistake("this build has no HDFS tap")
             .with_hint("build with `--features hdfs`")
             .into())
     });

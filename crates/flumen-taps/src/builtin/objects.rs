@@ -150,9 +150,9 @@ pub(super) fn if_found<T>(result: object_store::Result<T>) -> object_store::Resu
 
 /// Digs out the error of our own transport, where there is one.
 pub(super) fn fault(error: object_store::Error) -> io::Error {
-    let ours = http::causes(&error).find_map(|cause| cause.downcast_ref::<flumen_graph::Error>());
+    let ours = http::causes(&error).find_map(|cause| cause.downcast_ref::<flumen_base::Error>());
     ours.cloned()
-        .unwrap_or_else(|| flumen_graph::Error::io(&error))
+        .unwrap_or_else(|| flumen_base::Error::io(&error))
         .into()
 }
 

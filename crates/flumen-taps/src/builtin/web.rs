@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use flumen_graph::Error;
+use flumen_base::Error;
 use reqwest::header::{self, HeaderName};
 use reqwest::{Client, Response, StatusCode};
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::Address;

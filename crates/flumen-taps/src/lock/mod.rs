@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use flumen_graph::Result;
+use flumen_base::Result;
 
 use self::lease::Lease;
 use crate::Address;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use bytes::Bytes;
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 use futures::future::BoxFuture;
 
 use super::runtime::Task;

@@ -34,9 +34,9 @@ impl<T: Send + 'static> Task<T> {
     }
 
     pub fn wait(self) -> io::Result<T> {
-        self.result.recv().unwrap_or_else(|_| {
-            Err(flumen_graph::Error::internal("a network task panicked").into())
-        })
+        self.result
+            .recv()
+            .unwrap_or_else(|_| Err(flumen_base::Error::internal("a network task panicked").into()))
     }
 }
 

@@ -53,10 +53,10 @@ pub(crate) fn refusal(mut error: &io::Error) -> Option<io::Error> {
     }
     let refusal = match error.get_ref()?.downcast_ref()? {
         rustls::Error::InvalidCertificate(fault) => {
-            flumen_graph::Error::io(format!("the server's certificate is not trusted: {fault}"))
+            flumen_base::Error::io(format!("the server's certificate is not trusted: {fault}"))
                 .with_hint("if it comes from your own authority, set `FLUMEN_CA_FILE` to that authority's PEM file")
         }
-        other => flumen_graph::Error::io(format!("TLS failed: {other}")),
+        other => flumen_base::Error::io(format!("TLS failed: {other}")),
     };
     Some(refusal.into())
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use flumen_graph::Result;
+use flumen_base::Result;
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
 use crate::store::Store;

@@ -1,6 +1,6 @@
 //! Publishing one file, by a rename.
 
-use flumen_graph::Result;
+use flumen_base::Result;
 
 use super::aside::{set_aside, sign};
 use super::{Published, Staging};

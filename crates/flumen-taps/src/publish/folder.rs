@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 
 use super::aside::set_aside;
 use super::swap::Swap;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use flumen_graph::Result;
+use flumen_base::Result;
 
 use super::folder::Change;
 use super::{Staging, for_each};

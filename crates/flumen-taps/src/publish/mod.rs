@@ -11,7 +11,7 @@ mod staging;
 mod survey;
 mod swap;
 
-use flumen_graph::Result;
+use flumen_base::Result;
 
 use self::file::FilePlan;
 use self::folder::FolderPlan;

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use flumen_graph::Result;
+use flumen_base::Result;
 
 use crate::builtin::local::{self, if_present};
 use crate::store::{Store, as_file};

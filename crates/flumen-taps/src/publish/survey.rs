@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 
 use crate::glob::is_hidden;
 use crate::manifest::{JOURNAL, Journal, MANIFEST};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 
 use super::folder::Change;
 use super::{Staging, Survey, for_each};

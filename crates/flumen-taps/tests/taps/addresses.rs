@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use flumen_graph::ErrorKind;
+use flumen_base::ErrorKind;
 use flumen_taps::{Address, Taps};
 
 use crate::place::refused;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use flumen_graph::Result;
+use flumen_base::Result;
 use flumen_taps::Published;
 
 use crate::faulty::{Fault, Faulty};

@@ -57,7 +57,7 @@ fn what_passed_through_is_not_read_again() {
             self.0.size()
         }
 
-        fn read_at(&self, offset: u64, buffer: &mut [u8]) -> flumen_graph::Result<()> {
+        fn read_at(&self, offset: u64, buffer: &mut [u8]) -> flumen_base::Result<()> {
             self.1.fetch_add(buffer.len() as u64, Ordering::Relaxed);
             self.0.read_at(offset, buffer)
         }
@@ -76,9 +76,9 @@ fn what_passed_through_is_not_read_again() {
 fn a_prefix_shows_that_a_file_only_grew() {
     let mut bytes = noise(600_000);
     let before = ContentHash::of_bytes(&bytes[..300_000]);
-    assert_eq!(ContentHash::of_prefix(&bytes, 300_000).unwrap(), before);
+    assert_eq!(flumen_taps::hash_prefix(&bytes, 300_000).unwrap(), before);
     bytes[299_999] ^= 1;
-    assert_ne!(ContentHash::of_prefix(&bytes, 300_000).unwrap(), before);
+    assert_ne!(flumen_taps::hash_prefix(&bytes, 300_000).unwrap(), before);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use flumen_graph::Result;
+use flumen_base::Result;
 use flumen_taps::{
     Address, ContentHash, Listed, Manifest, Part, Prepared, Published, Staging, Stored, Taps,
 };

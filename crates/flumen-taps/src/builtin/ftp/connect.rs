@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
-use flumen_graph::Error;
+use flumen_base::Error;
 use rustls::ClientConfig;
 use rustls::client::Resumption;
 use suppaftp::types::FileType;

@@ -125,7 +125,7 @@ fn rename(pool: &Pool, from: &str, to: &str) -> io::Result<()> {
 /// What follows a line break would be taken for another command.
 fn check(text: &str) -> io::Result<()> {
     if text.contains(['\r', '\n', '\0']) {
-        return Err(flumen_graph::Error::mistake(
+        return Err(flumen_base::Error::mistake(
             "FTP cannot send a name or password that holds a line break",
         )
         .into());

@@ -24,7 +24,7 @@ pub(super) struct S3Tap(Objects<AmazonS3>);
 impl S3Tap {
     pub fn new(server: &Server) -> io::Result<Self> {
         if server.user.is_some() {
-            let refusal = flumen_graph::Error::mistake("an S3 URL names only a bucket and a key");
+            let refusal = flumen_base::Error::mistake("an S3 URL names only a bucket and a key");
             return Err(refusal
                 .with_hint("set `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`")
                 .into());
@@ -47,7 +47,7 @@ impl S3Tap {
             }
         }
         if !server.host.chars().all(is_name_character) {
-            return Err(flumen_graph::Error::mistake("that is not the name of a bucket").into());
+            return Err(flumen_base::Error::mistake("that is not the name of a bucket").into());
         }
         let builder = builder
             .with_bucket_name(&server.host)
@@ -89,7 +89,7 @@ fn check_setting(name: &str, value: &str) -> io::Result<()> {
         _ if value.contains(char::is_control) => "holds a line break or another control character",
         _ => return Ok(()),
     };
-    Err(flumen_graph::Error::mistake(format!("`{name}` {fault}")).into())
+    Err(flumen_base::Error::mistake(format!("`{name}` {fault}")).into())
 }
 
 impl Tap for S3Tap {

@@ -3,7 +3,7 @@
 use std::io;
 
 use async_trait::async_trait;
-use flumen_graph::Error;
+use flumen_base::Error;
 use http::{Method, StatusCode};
 use object_store::ClientOptions;
 use object_store::client::{
