@@ -1,0 +1,182 @@
+//! The tables of one run.
+
+use std::collections::HashMap;
+use std::ops::{Index, IndexMut};
+use std::path::Path;
+use std::sync::Arc;
+
+use flumen_base::{ContentHash, Result, digest};
+use flumen_graph::{ReadOptions, Source};
+use flumen_schemes::Written;
+use flumen_taps::{Address, Listed};
+
+use crate::files::{FileAccess, FileLister, FileSource, NamedFile, open_file_sink};
+use crate::fingerprint::HashCache;
+use crate::ids::SourceId;
+use crate::services::Services;
+use crate::sink::{SinkDefinition, TableSink};
+use crate::source::{SegmentRange, SourceMemo, Sources, TableSource};
+use crate::split::Split;
+
+/// The sources of a run. Each has one snapshot, so what one attempt learns of it serves the next.
+///
+/// A new kind of table is chosen here, in [`open_source`](Self::open_source) and
+/// [`open_sink`](Self::open_sink).
+pub struct Catalog {
+    access: FileAccess,
+    lister: FileLister,
+    sources: Sources,
+    /// The sources that `read` steps name, by a hash of their paths and options.
+    by_definition: HashMap<ContentHash, SourceId>,
+    /// Whether tasks fingerprint what they read. Saved work and output folders need that, and it
+    /// costs less than a second pass.
+    pub fingerprints_scans: bool,
+    /// For a preview, about how many bytes to read from the start of each source.
+    pub head_bytes: Option<u64>,
+    has_left_out: bool,
+}
+
+impl Catalog {
+    /// A catalog with no sources, for paths that are relative to `folder`.
+    pub fn new(services: Services, folder: &Path) -> Self {
+        let access = FileAccess::new(services, folder);
+        Self {
+            lister: FileLister::new(access.clone()),
+            access,
+            sources: Sources::new(),
+            by_definition: HashMap::new(),
+            fingerprints_scans: false,
+            head_bytes: None,
+            has_left_out: false,
+        }
+    }
+
+    /// All the sources that are open.
+    pub fn sources(&self) -> &Sources {
+        &self.sources
+    }
+
+    /// The id of a source that is open already.
+    pub fn find(&self, source: &Source) -> Result<Option<SourceId>> {
+        Ok(self.by_definition.get(&digest(source)?).copied())
+    }
+
+    /// Takes the snapshot of a source, with the help of what an earlier run remembered of it.
+    pub fn open_source(&mut self, source: &Source, memo: Option<&SourceMemo>) -> Result<SourceId> {
+        let table = FileSource::open(&self.access, &mut self.lister, source, memo)?;
+        let id = self.add(Box::new(table));
+        self.by_definition.insert(digest(source)?, id);
+        Ok(id)
+    }
+
+    /// Adds a source of files that the run itself has made, such as a program's output.
+    pub fn open_temporary(
+        &mut self,
+        name: &str,
+        files: Vec<Listed>,
+        options: ReadOptions,
+    ) -> Result<SourceId> {
+        let files = files.into_iter().map(|listed| NamedFile {
+            listed,
+            name: name.into(),
+        });
+        let table = FileSource::temporary(&self.access, name, files.collect(), options)?;
+        Ok(self.add(Box::new(table)))
+    }
+
+    /// Adds a source whose snapshot has been taken.
+    pub fn add(&mut self, source: Box<dyn TableSource>) -> SourceId {
+        self.sources.push(source)
+    }
+
+    /// Makes the staging place of a sink.
+    pub fn open_sink(&self, definition: SinkDefinition) -> Result<Box<dyn TableSink>> {
+        open_file_sink(&self.access, definition)
+    }
+
+    /// The splits of each task that reads a whole source. There is at least one task, and at most
+    /// `parallelism`.
+    pub fn task_splits(&mut self, id: SourceId, parallelism: usize) -> Result<Vec<Vec<Split>>> {
+        if let Some(bytes) = self.head_bytes {
+            return Ok(vec![self.head_splits(id, bytes)]);
+        }
+        let source = &self.sources[id];
+        let ranges: Vec<SegmentRange> = source.segments().map(|segment| segment.whole()).collect();
+        let mut tasks = source.splits(&ranges, parallelism, self.fingerprints_scans)?;
+        tasks.retain(|splits| !splits.is_empty());
+        if tasks.is_empty() {
+            tasks.push(Vec::new());
+        }
+        Ok(tasks)
+    }
+
+    /// The splits that cover about the first `bytes` of a source.
+    fn head_splits(&mut self, id: SourceId, mut bytes: u64) -> Vec<Split> {
+        let source = &self.sources[id];
+        let mut splits = Vec::new();
+        for segment in source.segments() {
+            let mut split = source.split(segment.id, segment.body, Some(segment.first_line));
+            if split.bytes() > bytes {
+                split.max_bytes = Some(bytes);
+                splits.push(split);
+                self.has_left_out = true;
+                break;
+            }
+            bytes -= split.bytes();
+            splits.push(split);
+        }
+        splits
+    }
+
+    /// Whether a source has had more than [`head_bytes`](Self::head_bytes).
+    pub fn has_left_out(&self) -> bool {
+        self.has_left_out
+    }
+
+    /// The files of a source in path order, as they were when the run first asked. This reads none
+    /// of them.
+    pub fn list(&mut self, source: &Source) -> Result<Arc<Vec<Listed>>> {
+        self.lister.list(source)
+    }
+
+    /// [`TableSource::is_open_ended`], from the listing alone.
+    pub fn is_open_ended(&mut self, source: &Source) -> Result<bool> {
+        self.lister.is_open_ended(source)
+    }
+
+    /// Says how a flow wrote a single file, so that it is read back with exactly those types. This
+    /// must come before a source with that file is first listed.
+    pub fn expect_written(&mut self, file: Address, written: &Written) -> Result<()> {
+        self.lister.expect_written(file, written)
+    }
+
+    /// From now on, lists a file with the sink's fields and no rows in place of what the sink
+    /// holds. The flows that read a sink can then be checked before it is built.
+    pub fn add_placeholder(&mut self, sink: &SinkDefinition) -> Result<()> {
+        self.lister.add_placeholder(sink)
+    }
+
+    /// The hashes of files that the run knows.
+    pub fn hashes(&self) -> &HashCache {
+        &self.access.hashes
+    }
+
+    /// The bytes of sources that the run has read, samples and restarts included.
+    pub fn bytes_read(&self) -> u64 {
+        self.access.bytes_read()
+    }
+}
+
+impl Index<SourceId> for Catalog {
+    type Output = dyn TableSource;
+
+    fn index(&self, id: SourceId) -> &Self::Output {
+        &*self.sources[id]
+    }
+}
+
+impl IndexMut<SourceId> for Catalog {
+    fn index_mut(&mut self, id: SourceId) -> &mut Self::Output {
+        &mut *self.sources[id]
+    }
+}

@@ -1,0 +1,175 @@
+//! One file of a source, and all that the run knows about it.
+
+use flumen_base::{ContentHash, Error, Result, digest};
+use flumen_graph::ReadOptions;
+use flumen_schemes::{Profile, Schemes, Written};
+use flumen_taps::{Listed, MANIFEST};
+use serde::Deserialize;
+
+use super::access::FileAccess;
+use super::listing::NamedFile;
+use crate::io::CountingInput;
+use crate::report::{RejectedRow, RowOrigin, SplitReport};
+use crate::source::SegmentValidation;
+use crate::split::Split;
+
+pub(super) struct FileSegment {
+    pub(super) listed: Listed,
+    /// The path, as messages show it.
+    pub(super) name: String,
+    /// The layout, and the evidence on types so far.
+    pub(super) profile: Profile,
+    /// A task has guessed the start of a record wrongly, as it can inside a quoted value. The
+    /// driver now finds the true starts before it cuts the file.
+    pub(super) needs_true_boundaries: bool,
+    /// The hash of the content, once a task or the driver has read all of it.
+    pub(super) hash: Option<ContentHash>,
+    /// The hash that the file had in the memo, if it has only grown since.
+    pub(super) prefix_hash: Option<ContentHash>,
+    /// The run has seen two contents in the file, so its rows may stand for neither.
+    pub(super) changed_while_read: bool,
+}
+
+impl FileSegment {
+    pub(super) fn new(access: &FileAccess, file: NamedFile, profile: Profile) -> Result<Self> {
+        let NamedFile { listed, name } = file;
+        let mut hash = access.hashes.get(&listed);
+        // Hashing a remote columnar file would download the columns that no flow reads, so its
+        // version stands for its content.
+        let is_remote = listed.address.local_path().is_none();
+        if hash.is_none() && is_remote && listed.version.is_trusted() && is_columnar(&profile) {
+            hash = Some(digest(&(&listed.address, listed.size, &listed.version))?);
+        }
+        Ok(Self {
+            listed,
+            name,
+            profile,
+            needs_true_boundaries: false,
+            hash,
+            prefix_hash: None,
+            changed_while_read: false,
+        })
+    }
+
+    /// The hash of the content that the run's rows came from, if there is just one.
+    pub(super) fn stable_hash(&self) -> Option<ContentHash> {
+        if self.changed_while_read {
+            None
+        } else {
+            self.hash
+        }
+    }
+
+    /// Whether a task should hash the file as it reads it. Text is hashed even if its hash is
+    /// known: that costs little, and reveals an edit during the run.
+    pub(super) fn is_worth_hashing(&self) -> bool {
+        self.hash.is_none() || !is_columnar(&self.profile)
+    }
+
+    /// Follows the splits from the start of the file. The first starts at a true boundary, and so
+    /// does each later one that starts where the one before it ended.
+    pub(super) fn validate(
+        &mut self,
+        access: &FileAccess,
+        splits: &[(&Split, &SplitReport)],
+    ) -> Result<SegmentValidation> {
+        let mut validation = SegmentValidation::default();
+        let mut previous_end = None;
+        let mut line = self.profile.first_line();
+        let mut findings = Vec::new();
+        for (split, SplitReport { outcome, .. }) in splits {
+            let start_was_known = split.first_line.is_some();
+            if previous_end.is_some_and(|end| end != outcome.start) {
+                if self.needs_true_boundaries && start_was_known {
+                    return Err(Error::io(format!(
+                        "`{}` changed while it was read",
+                        self.name
+                    )));
+                }
+                validation.has_wrong_boundary = true;
+                return Ok(validation);
+            }
+            validation
+                .line_offsets
+                .push((split.id, if start_was_known { 0 } else { line }));
+            if let Some(bad) = &outcome.fault {
+                validation.bad_row = Some(RejectedRow {
+                    origin: Some(RowOrigin {
+                        split: split.id,
+                        line: bad.line,
+                    }),
+                    error: bad.error.clone(),
+                    record: bad.record.clone(),
+                });
+                return Ok(validation);
+            }
+            previous_end = Some(outcome.end);
+            line += outcome.lines;
+            validation.has_type_mismatch |= outcome.misfit;
+            findings.push(outcome.findings.clone());
+        }
+        self.profile.absorb(&findings);
+
+        let blocks: Option<Vec<_>> = splits
+            .iter()
+            .map(|(_, report)| report.blocks.as_ref())
+            .collect();
+        if let Some(blocks) = blocks {
+            let hash = ContentHash::of_blocks(blocks.into_iter().flatten());
+            self.changed_while_read |= self.hash.is_some_and(|known| known != hash);
+            self.hash = Some(hash);
+            access.hashes.insert(&self.listed, hash);
+        }
+        Ok(validation)
+    }
+}
+
+/// Whether a scan reads only some of the file's bytes.
+fn is_columnar(profile: &Profile) -> bool {
+    matches!(
+        profile.options().format.as_deref(),
+        Some("parquet" | "arrow")
+    )
+}
+
+/// Works out a file's layout, and guesses its types from a sample. A file that a flow wrote is read
+/// back as it was written.
+pub(super) fn sample(
+    access: &FileAccess,
+    schemes: &Schemes,
+    file: &NamedFile,
+    options: &ReadOptions,
+) -> Result<Profile> {
+    let written = file
+        .listed
+        .written
+        .as_deref()
+        .map(Written::deserialize)
+        .transpose()
+        .map_err(|why| {
+            let name = &file.name;
+            Error::data(format!(
+                "the `{MANIFEST}` that lists `{name}` is damaged: {why}"
+            ))
+            .with_hint("restore it, or move its folder away to start afresh")
+        })?;
+    let input = CountingInput::new(access.services.taps.open(&file.listed)?);
+    let profile = schemes.profile(&file.name, &(input.clone() as _), options, written.as_ref())?;
+    access.count_bytes(input.bytes_read());
+    Ok(profile)
+}
+
+/// The fingerprint of a file with this content. It covers all that the file's profile follows from
+/// within one source: the content, the extensions, and how a flow wrote the file.
+pub(super) fn fingerprint(file: &Listed, content: ContentHash) -> Result<ContentHash> {
+    let suffixes: Vec<&str> = file.address.name().split('.').skip(1).collect();
+    // A number is no extension: `app.log.1` is `app.log` after a rotation.
+    let is_extension = |suffix: &&str| suffix.chars().any(char::is_alphabetic);
+    let extensions: Vec<&str> = suffixes
+        .into_iter()
+        .rev()
+        .take(2)
+        .take_while(is_extension)
+        .collect();
+    digest(&(content, extensions, &file.written))
+}

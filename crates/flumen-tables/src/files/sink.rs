@@ -1,0 +1,161 @@
+//! A [`TableSink`] that is one file, or a folder of parts.
+
+use std::collections::HashMap;
+
+use flumen_base::{ContentHash, Result};
+use flumen_taps::{Address, Prepared, Published, Staging, Stored};
+
+use super::access::FileAccess;
+use super::compare;
+use super::folder::FolderCommit;
+use super::single_file::join_fragments;
+use crate::fingerprint::HashCache;
+use crate::sink::{PreparedTable, Provenance, SinkDefinition, StagedTable, TableSink, TaskFiles};
+use crate::write_target::WriteTarget;
+
+pub(crate) fn open_file_sink(
+    access: &FileAccess,
+    definition: SinkDefinition,
+) -> Result<Box<dyn TableSink>> {
+    let staging = access.services.taps.stage(&definition.address)?;
+    Ok(Box::new(FileSink {
+        access: access.clone(),
+        target: definition.target(staging.folder()),
+        definition,
+        staging,
+    }))
+}
+
+struct FileSink {
+    access: FileAccess,
+    definition: SinkDefinition,
+    target: WriteTarget,
+    staging: Staging,
+}
+
+struct StagedFiles {
+    sink: FileSink,
+    content: StagedContent,
+    rows: u64,
+}
+
+enum StagedContent {
+    File(Stored),
+    Folder(FolderCommit),
+}
+
+struct PreparedFiles {
+    prepared: Prepared,
+    /// The hashes of the files that the run has written, by their addresses after the commit.
+    new_hashes: HashMap<Address, ContentHash>,
+    hashes: HashCache,
+}
+
+impl TableSink for FileSink {
+    fn target(&self) -> &WriteTarget {
+        &self.target
+    }
+
+    fn stage(
+        self: Box<Self>,
+        tasks: Vec<TaskFiles>,
+        provenance: &Provenance<'_>,
+    ) -> Result<Box<dyn StagedTable>> {
+        let rows = tasks
+            .iter()
+            .flat_map(|task| &task.files)
+            .map(|file| file.rows)
+            .sum();
+        let content = if self.definition.sink.is_folder() {
+            let folder = FolderCommit::plan(
+                &self.access,
+                &self.definition,
+                &self.target,
+                tasks,
+                provenance,
+            )?;
+            StagedContent::Folder(folder)
+        } else {
+            StagedContent::File(join_fragments(&self.access.services, &self.target, tasks)?)
+        };
+        Ok(Box::new(StagedFiles {
+            sink: *self,
+            content,
+            rows,
+        }))
+    }
+}
+
+impl StagedTable for StagedFiles {
+    fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let StagedContent::Folder(folder) = &self.content else {
+            return Vec::new();
+        };
+        let path = &self.sink.definition.sink.path;
+        match folder.kept().iter().map(|part| part.rows).sum() {
+            0_u64 => Vec::new(),
+            1 => vec![format!("`{path}` keeps 1 row of earlier runs")],
+            rows => vec![format!("`{path}` keeps {rows} rows of earlier runs")],
+        }
+    }
+
+    fn difference(&self) -> Result<Option<String>> {
+        let FileSink {
+            access, definition, ..
+        } = &self.sink;
+        match &self.content {
+            StagedContent::File(file) => {
+                compare::file_difference(&access.services, definition, file)
+            }
+            StagedContent::Folder(folder) => {
+                compare::folder_difference(&access.services, definition, folder)
+            }
+        }
+    }
+
+    fn prepare(self: Box<Self>, ours: &[ContentHash]) -> Result<Box<dyn PreparedTable>> {
+        let FileSink {
+            access,
+            definition,
+            staging,
+            ..
+        } = self.sink;
+        let mut new_hashes = HashMap::new();
+        let prepared = match self.content {
+            StagedContent::File(file) => {
+                new_hashes.insert(definition.address, file.hash);
+                staging.prepare_file(&file, ours)?
+            }
+            StagedContent::Folder(folder) => {
+                for (name, part) in &folder.staged {
+                    new_hashes.insert(definition.address.join(name), part.hash);
+                }
+                staging.prepare_folder(folder.manifest, &folder.staged)?
+            }
+        };
+        Ok(Box::new(PreparedFiles {
+            prepared,
+            new_hashes,
+            hashes: access.hashes,
+        }))
+    }
+}
+
+impl PreparedTable for PreparedFiles {
+    fn commit(self: Box<Self>) -> Result<Published> {
+        let published = self.prepared.commit()?;
+        // The record and the next flow both need these hashes, and should not read the files for
+        // them.
+        for file in &published.files {
+            let new_hash = self.new_hashes.get(&file.address).copied();
+            if let Some(hash) = new_hash.or_else(|| self.hashes.get_relinked(file)) {
+                self.hashes.insert(file, hash);
+            }
+        }
+        Ok(published)
+    }
+}

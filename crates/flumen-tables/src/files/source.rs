@@ -1,0 +1,404 @@
+//! A [`TableSource`] whose segments are files.
+
+use std::ops::Range;
+
+use flumen_base::{ContentHash, Error, Result, cores, digest, parallel_map};
+use flumen_graph::{ReadOptions, Source};
+use flumen_schemes::{Cutting, Profile, Reading, SourceFile, unify};
+use flumen_taps::{Address, Place};
+use index_vec::IndexVec;
+
+use super::access::FileAccess;
+use super::listing::{FileLister, NamedFile};
+use super::memo::{self, RecalledFile};
+use super::segment::{FileSegment, fingerprint, sample};
+use super::splits::{self, FileRange};
+use crate::fingerprint::FileFingerprint;
+use crate::history::part_names::{split_folder, without_serial};
+use crate::ids::SegmentId;
+use crate::report::SplitReport;
+use crate::source::{
+    Delivery, FieldFacts, Segment, SegmentRange, SegmentValidation, SinkPlace, SourceMemo,
+    SourceSchema, TableSource,
+};
+use crate::split::Split;
+
+/// The first files of a source get a full sample, and then only every power of two. The others are
+/// likely to be alike, and a short sample is enough to find their layout.
+const FULL_SAMPLES: usize = 4;
+const SHORT_SAMPLE_BYTES: usize = 4 << 10;
+
+pub(crate) struct FileSource {
+    access: FileAccess,
+    name: String,
+    /// The addresses of the paths. Standard input and a program's output have none.
+    patterns: Vec<Address>,
+    is_open_ended: bool,
+    options: ReadOptions,
+    files: IndexVec<SegmentId, FileSegment>,
+    schema: SourceSchema,
+    /// How each file's bytes become the schema's fields.
+    readings: IndexVec<SegmentId, Reading>,
+    is_surveyed: bool,
+}
+
+impl FileSource {
+    /// Lists a source, and samples the files that the memo does not know.
+    pub(crate) fn open(
+        access: &FileAccess,
+        lister: &mut FileLister,
+        source: &Source,
+        memo: Option<&SourceMemo>,
+    ) -> Result<Self> {
+        access.services.schemes.check_options(&source.options)?;
+        let files = lister.list_named(source)?;
+        let recalled = match memo {
+            Some(memo) => memo::recall(access, memo, &files)?,
+            None => Vec::new(),
+        };
+        let name = source.paths.join(", ");
+        Ok(Self {
+            patterns: lister.patterns(source)?,
+            is_open_ended: lister.is_open_ended(source)?,
+            ..Self::new(access, name, files, recalled, source.options.clone())?
+        })
+    }
+
+    /// A source of files that the run itself has made.
+    pub(crate) fn temporary(
+        access: &FileAccess,
+        name: &str,
+        files: Vec<NamedFile>,
+        options: ReadOptions,
+    ) -> Result<Self> {
+        Self::new(access, name.into(), files, Vec::new(), options)
+    }
+
+    fn new(
+        access: &FileAccess,
+        name: String,
+        files: Vec<NamedFile>,
+        mut recalled: Vec<Option<RecalledFile>>,
+        options: ReadOptions,
+    ) -> Result<Self> {
+        recalled.resize_with(files.len(), || None);
+        let full = &access.services.schemes;
+        let short = full.clone().with_sample_size(SHORT_SAMPLE_BYTES);
+        let unknown: Vec<usize> = (0..files.len())
+            .filter(|&index| recalled[index].is_none())
+            .collect();
+        let profiles = parallel_map(&unknown, cores(), |&index| {
+            let is_full = index < FULL_SAMPLES || index.is_power_of_two();
+            sample(
+                access,
+                if is_full { full } else { &short },
+                &files[index],
+                &options,
+            )
+        })?;
+
+        let mut profiles = profiles.into_iter();
+        let mut segments = IndexVec::with_capacity(files.len());
+        for (file, recalled) in files.into_iter().zip(recalled) {
+            segments.push(match recalled {
+                Some(recalled) => FileSegment {
+                    needs_true_boundaries: recalled.needs_true_boundaries,
+                    prefix_hash: recalled.prefix_hash,
+                    ..FileSegment::new(access, file, recalled.profile)?
+                },
+                None => {
+                    let profile = profiles
+                        .next()
+                        .ok_or_else(|| Error::internal("a file was not sampled"))?;
+                    FileSegment::new(access, file, profile)?
+                }
+            });
+        }
+        let (schema, readings) = unify_files(&segments.raw, &options)?;
+        Ok(Self {
+            access: access.clone(),
+            name,
+            patterns: Vec::new(),
+            is_open_ended: false,
+            options,
+            files: segments,
+            schema,
+            readings,
+            is_surveyed: false,
+        })
+    }
+
+    /// A file's path below the part of the patterns that has no wildcard.
+    fn relative_path<'a>(&self, file: &'a Address) -> &'a str {
+        let path = file.as_str();
+        let literal_length = |pattern: &Address| match file.relative_to(pattern) {
+            Some(inside) if !inside.is_empty() => path.len() - inside.len(),
+            _ => {
+                let pairs = path.bytes().zip(pattern.as_str().bytes());
+                let common = &path.as_bytes()[..pairs.take_while(|(a, b)| a == b).count()];
+                common
+                    .iter()
+                    .rposition(|&byte| byte == b'/')
+                    .map_or(0, |slash| slash + 1)
+            }
+        };
+        &path[self
+            .patterns
+            .iter()
+            .map(literal_length)
+            .min()
+            .unwrap_or_default()..]
+    }
+}
+
+impl TableSource for FileSource {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn schema(&self) -> &SourceSchema {
+        &self.schema
+    }
+
+    fn segment_count(&self) -> usize {
+        self.files.len()
+    }
+
+    fn segment(&self, id: SegmentId) -> Segment<'_> {
+        let file = &self.files[id];
+        Segment {
+            id,
+            name: &file.name,
+            size: file.listed.size,
+            estimated_rows: file.profile.estimated_rows(),
+            body: file.profile.body(),
+            first_line: file.profile.first_line(),
+            is_resumable: file.profile.cutting() == Cutting::Anywhere,
+        }
+    }
+
+    fn is_open_ended(&self) -> bool {
+        self.is_open_ended
+    }
+
+    fn is_durable(&self) -> bool {
+        !self.patterns.is_empty()
+    }
+
+    fn layout(&self, id: SegmentId) -> ReadOptions {
+        self.files[id].profile.options()
+    }
+
+    fn overlaps(&self, sink: &SinkPlace) -> bool {
+        let is_matched =
+            |pattern: &Address| Place::of(pattern.clone()).covers(&sink.place, sink.is_folder);
+        // A hard link has another path, so no pattern shows it.
+        let is_linked = |file: &FileSegment| {
+            sink.existing
+                .as_ref()
+                .is_some_and(|old| old.version == file.listed.version)
+                && self
+                    .access
+                    .services
+                    .taps
+                    .same_place(&file.listed.address, &sink.address)
+        };
+        self.patterns.iter().any(is_matched) || self.files.iter().any(is_linked)
+    }
+
+    fn splits(
+        &self,
+        ranges: &[SegmentRange],
+        shares: usize,
+        fingerprints: bool,
+    ) -> Result<Vec<Vec<Split>>> {
+        let ranges = ranges.iter().map(|range| FileRange {
+            range,
+            file: &self.files[range.segment],
+            reading: &self.readings[range.segment],
+        });
+        splits::cut(
+            &self.access,
+            &ranges.collect::<Vec<_>>(),
+            shares,
+            fingerprints,
+        )
+    }
+
+    fn split(&self, id: SegmentId, range: Range<u64>, first_line: Option<u64>) -> Split {
+        splits::file_split(
+            id,
+            &self.files[id],
+            &self.readings[id],
+            range,
+            first_line,
+            None,
+        )
+    }
+
+    fn validate(
+        &mut self,
+        id: SegmentId,
+        splits: &[(&Split, &SplitReport)],
+    ) -> Result<SegmentValidation> {
+        self.access
+            .count_bytes(splits.iter().map(|(_, report)| report.bytes_read).sum());
+        self.files[id].validate(&self.access, splits)
+    }
+
+    fn require_true_boundaries(&mut self, id: SegmentId) {
+        self.files[id].needs_true_boundaries = true;
+    }
+
+    fn revise_schema(&mut self, ordered: &[usize]) -> Result<Option<ContentHash>> {
+        let (schema, readings) = unify_files(&self.files.raw, &self.options)?;
+        let ambiguities = |schema: &SourceSchema| -> Vec<(bool, usize)> {
+            let facts = ordered.iter().map(|&field| &schema.facts[field]);
+            facts
+                .map(|facts| (facts.ambiguity.is_some(), facts.ambiguous_members.len()))
+                .collect()
+        };
+        let has_changed = schema.arrow != self.schema.arrow
+            || readings != self.readings
+            || ambiguities(&schema) != ambiguities(&self.schema);
+        self.schema = schema;
+        self.readings = readings;
+        if !has_changed {
+            return Ok(None);
+        }
+        let facts = self.schema.facts.iter();
+        let facts: Vec<_> = facts
+            .map(|facts| (&facts.ambiguity, &facts.ambiguous_members))
+            .collect();
+        digest(&(&self.schema.arrow, &self.readings, facts)).map(Some)
+    }
+
+    fn survey_may_cure(&self, mistake: &Error) -> bool {
+        let is_uncertain = match mistake.unknown_name() {
+            Some(_) => Profile::may_gain_fields,
+            None => Profile::is_guessed,
+        };
+        !self.is_surveyed && self.files.iter().any(|file| is_uncertain(&file.profile))
+    }
+
+    fn mark_surveyed(&mut self) {
+        self.is_surveyed = true;
+    }
+
+    fn complete_fingerprints(&mut self) -> Result<()> {
+        let unhashed: Vec<&mut FileSegment> = self
+            .files
+            .iter_mut()
+            .filter(|file| file.hash.is_none())
+            .collect();
+        self.access
+            .hash_inputs(unhashed.iter().map(|file| &file.listed))?;
+        for file in unhashed {
+            file.hash = self.access.hashes.get(&file.listed);
+        }
+        Ok(())
+    }
+
+    fn fingerprint(&self, id: SegmentId) -> Result<Option<ContentHash>> {
+        let file = &self.files[id];
+        file.stable_hash()
+            .map(|hash| fingerprint(&file.listed, hash))
+            .transpose()
+    }
+
+    fn prefix_fingerprint(&self, id: SegmentId) -> Result<Option<ContentHash>> {
+        let file = &self.files[id];
+        file.prefix_hash
+            .map(|hash| fingerprint(&file.listed, hash))
+            .transpose()
+    }
+
+    fn decoding_fingerprint(
+        &self,
+        id: SegmentId,
+        used: &dyn Fn(usize) -> bool,
+    ) -> Result<ContentHash> {
+        digest(&self.readings[id].essence(used))
+    }
+
+    fn recorded(&self, id: SegmentId) -> FileFingerprint {
+        let file = &self.files[id];
+        match file.stable_hash() {
+            Some(hash) => FileFingerprint::new(&file.name, &file.listed, hash),
+            None => FileFingerprint::unmatchable(&file.name),
+        }
+    }
+
+    fn memo(&self) -> Result<SourceMemo> {
+        memo::remember(&self.files)
+    }
+
+    fn delivery(&self, id: SegmentId) -> Result<Delivery<'_>> {
+        let file = &self.files[id];
+        // Under these options a file's name is in its rows, so a renamed file is another delivery.
+        let name_in_rows = self
+            .options
+            .file_field
+            .as_ref()
+            .map(|_| file.listed.address.name());
+        let path_in_rows = self.options.path_field.as_ref().map(|_| &file.name);
+        // Manifests store this hash, so what goes into it cannot change.
+        let content = digest(&(
+            file.hash,
+            &file.listed.partitions,
+            name_in_rows,
+            path_in_rows,
+        ))?;
+        // Another flow's part stays the same delivery when it is written anew under a new serial.
+        let is_part = file.listed.written.is_some();
+        let stable = |name| if is_part { without_serial(name) } else { name };
+        Ok(Delivery {
+            name: stable(&file.name),
+            content,
+            relative_name: stable(self.relative_path(&file.listed.address)),
+            is_part,
+        })
+    }
+
+    fn would_read(&self, delivery: &str) -> bool {
+        let covers = |path: &str, is_folder: bool| {
+            self.access.address(path).is_ok_and(|address| {
+                self.patterns
+                    .iter()
+                    .any(|pattern| pattern.covers(&address, is_folder))
+            })
+        };
+        // A part's name has lost its extension, which a glob may ask for, so it goes by its folder.
+        covers(delivery, false)
+            || split_folder(delivery).is_some_and(|(folder, _)| covers(folder, true))
+    }
+
+    fn waits_to_settle(&self) -> bool {
+        self.options.settle.is_some()
+    }
+}
+
+/// The one schema that the files' profiles add up to, and how each file supplies it.
+fn unify_files(
+    files: &[FileSegment],
+    options: &ReadOptions,
+) -> Result<(SourceSchema, IndexVec<SegmentId, Reading>)> {
+    let files = files.iter().map(|file| SourceFile {
+        path: &file.name,
+        partitions: &file.listed.partitions,
+        profile: &file.profile,
+    });
+    let table = unify(&files.collect::<Vec<_>>(), options)?;
+    let facts = (0..table.schema.fields().len()).map(|field| FieldFacts {
+        ambiguity: table.doubts[field].clone(),
+        ambiguous_members: table.members_in_doubt[field].clone(),
+        refusal: table.refusals[field].clone(),
+        is_valueless: table.valueless[field],
+    });
+    let schema = SourceSchema {
+        facts: facts.collect(),
+        arrow: table.schema,
+        notes: table.notes,
+    };
+    Ok((schema, table.readings.into()))
+}

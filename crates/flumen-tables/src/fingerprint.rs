@@ -1,0 +1,163 @@
+//! What files hold, by hash, so that none is read twice to find out.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use flumen_base::{ContentHash, Result, cores, parallel_map};
+use flumen_taps::{Address, Listed, Taps, Version};
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+/// A file as a run saw it. It is stored as an array, which is short enough for a million files.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredFingerprint", into = "StoredFingerprint")]
+pub struct FileFingerprint {
+    /// The file's path, as messages show it.
+    pub name: String,
+    /// The length in bytes.
+    pub size: u64,
+    /// A hash of the file's [`Version`], if that could be trusted.
+    pub stamp: Option<u64>,
+    /// The hash of the content.
+    pub hash: ContentHash,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredFingerprint(String, u64, Option<u64>, ContentHash);
+
+impl FileFingerprint {
+    /// The fingerprint of a file whose content has this hash.
+    pub fn new(name: impl Into<String>, file: &Listed, hash: ContentHash) -> Self {
+        let stamp = file.version.is_trusted().then(|| stamp(&file.version));
+        Self {
+            name: name.into(),
+            size: file.size,
+            stamp,
+            hash,
+        }
+    }
+
+    /// A fingerprint that no file matches, for a file that changed while it was read.
+    pub(crate) fn unmatchable(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            size: u64::MAX,
+            stamp: None,
+            hash: ContentHash::of_bytes(&[]),
+        }
+    }
+
+    /// Whether the listing alone shows that `file` still holds the same content.
+    pub fn matches(&self, file: &Listed) -> bool {
+        self.size == file.size && self.stamp == Some(stamp(&file.version))
+    }
+}
+
+fn stamp(version: &Version) -> u64 {
+    let hash =
+        |numbers: [u64; 3]| XxHash3_64::oneshot(numbers.map(u64::to_le_bytes).as_flattened());
+    match *version {
+        Version::Local {
+            inode,
+            modified,
+            changed,
+            ..
+        } => hash([inode, modified as u64, changed as u64]),
+        Version::Time { modified, .. } => hash([0, modified as u64, 0]),
+        Version::Tag { ref tag, .. } => XxHash3_64::oneshot(tag.as_bytes()),
+        Version::Unknown => 0,
+    }
+}
+
+impl From<StoredFingerprint> for FileFingerprint {
+    fn from(StoredFingerprint(name, size, stamp, hash): StoredFingerprint) -> Self {
+        Self {
+            name,
+            size,
+            stamp,
+            hash,
+        }
+    }
+}
+
+impl From<FileFingerprint> for StoredFingerprint {
+    fn from(file: FileFingerprint) -> Self {
+        Self(file.name, file.size, file.stamp, file.hash)
+    }
+}
+
+/// The hashes of the files that one run has read, written or found in its records. Clones share
+/// what they know.
+#[derive(Clone)]
+pub struct HashCache {
+    taps: Taps,
+    known: Arc<Mutex<HashMap<Address, KnownHash>>>,
+}
+
+struct KnownHash {
+    size: u64,
+    version: Version,
+    hash: ContentHash,
+}
+
+impl HashCache {
+    pub(crate) fn new(taps: Taps) -> Self {
+        Self {
+            taps,
+            known: Arc::default(),
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<Address, KnownHash>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The hash of this version of a file, if it is known.
+    pub fn get(&self, file: &Listed) -> Option<ContentHash> {
+        let known = self.lock();
+        let known = known.get(&file.address)?;
+        (known.size == file.size && known.version == file.version).then_some(known.hash)
+    }
+
+    /// As [`get`](Self::get), but a local file's ctime does not count. Publishing a folder links
+    /// each part that stays into the new folder, which changes its ctime and nothing else.
+    pub(crate) fn get_relinked(&self, file: &Listed) -> Option<ContentHash> {
+        let known_version = self.lock().get(&file.address)?.version.clone();
+        let mut file = file.clone();
+        if let Version::Local { changed, .. } = &mut file.version
+            && let Version::Local { changed: known, .. } = known_version
+        {
+            *changed = known;
+        }
+        self.get(&file)
+    }
+
+    /// Notes the hash of this version of a file.
+    pub fn insert(&self, file: &Listed, hash: ContentHash) {
+        let known = KnownHash {
+            size: file.size,
+            version: file.version.clone(),
+            hash,
+        };
+        self.lock().insert(file.address.clone(), known);
+    }
+
+    /// The hash of a file, which is read if need be.
+    pub fn hash(&self, file: &Listed) -> Result<ContentHash> {
+        let hash = self.get(file).map_or_else(|| self.taps.hash(file), Ok)?;
+        self.insert(file, hash);
+        Ok(hash)
+    }
+
+    /// Reads those of `files` whose hashes are not known, on every core. Returns the bytes read.
+    pub fn hash_all<'a>(&self, files: impl IntoIterator<Item = &'a Listed>) -> Result<u64> {
+        let unknown: Vec<&Listed> = files
+            .into_iter()
+            .filter(|file| self.get(file).is_none())
+            .collect();
+        if !unknown.is_empty() {
+            parallel_map(&unknown, cores(), |file| self.hash(file))?;
+        }
+        Ok(unknown.iter().map(|file| file.size).sum())
+    }
+}

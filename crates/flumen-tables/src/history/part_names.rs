@@ -1,0 +1,78 @@
+//! The names of a folder's parts: `part-INPUT-NUMBER-HASH.EXTENSION`.
+//!
+//! The *stem* is `part-INPUT`. It holds the input's path, so that parts sort in input order
+//! whichever was written first. The *serial* is the rest. It changes with the content, so that a
+//! reader of the old manifest never finds new rows under an old name.
+
+use flumen_base::ContentHash;
+
+use crate::source::Delivery;
+
+const PREFIX: &str = "part";
+const NUMBER_DIGITS: usize = 5;
+const HASH_DIGITS: usize = 16;
+/// How much of an input's path goes into a name. File systems allow 255 bytes in all.
+const MAX_INPUT_BYTES: usize = 160;
+/// Characters that some store, shell or glob would not take as they are.
+const UNSAFE_CHARACTERS: &str = r#"\:*?"<>|#%$[]{}"#;
+
+/// The name of a part with this stem.
+pub fn part_name(stem: &str, number: usize, hash: ContentHash, extension: &str) -> String {
+    format!("{stem}-{number:0NUMBER_DIGITS$}-{hash:.HASH_DIGITS$}.{extension}")
+}
+
+/// The stem of the parts that are made from one delivery, or from no single one.
+pub fn part_stem(delivery: Option<&Delivery<'_>>, merge_input: Option<usize>) -> String {
+    let Some(delivery) = delivery else {
+        return PREFIX.into();
+    };
+    let is_unsafe = |c: char| c.is_control() || UNSAFE_CHARACTERS.contains(c);
+    // `.~` sorts where `/` does: after all else that starts with a point.
+    let flat = delivery
+        .relative_name
+        .replace('/', ".~")
+        .replace(is_unsafe, "_");
+    let input = match flat.strip_prefix(PREFIX) {
+        // Otherwise names would grow by a prefix with each flow of a chain.
+        Some(rest) if delivery.is_part => rest,
+        _ => &flat,
+    };
+    let input = input[..input.floor_char_boundary(MAX_INPUT_BYTES)].trim_start_matches('-');
+    let merge_input = merge_input
+        .map(|number| format!("{number:03}"))
+        .unwrap_or_default();
+    let words: Vec<&str> = [PREFIX, &merge_input, input]
+        .into_iter()
+        .filter(|word| !word.is_empty())
+        .collect();
+    words.join("-")
+}
+
+/// A part's path without its serial. Any other path comes back as it is.
+pub fn without_serial(path: &str) -> &str {
+    let words: Vec<&str> = path.rsplitn(3, '-').collect();
+    let [last, number, stem] = words[..] else {
+        return path;
+    };
+    let is_hash =
+        |hash: &str| hash.len() == HASH_DIGITS && hash.bytes().all(|c| c.is_ascii_hexdigit());
+    let is_number = number.len() >= NUMBER_DIGITS && number.bytes().all(|c| c.is_ascii_digit());
+    match last.split_once('.') {
+        Some((hash, _)) if is_hash(hash) && is_number => stem,
+        _ => path,
+    }
+}
+
+/// If a delivery is named like a part, its folder and its path within that folder.
+pub fn split_folder(delivery: &str) -> Option<(&str, &str)> {
+    let (mut folder, name) = delivery.rsplit_once('/')?;
+    if !name.starts_with(PREFIX) {
+        return None;
+    }
+    while let Some((parent, name)) = folder.rsplit_once('/')
+        && name.contains('=')
+    {
+        folder = parent;
+    }
+    Some((folder, &delivery[folder.len() + 1..]))
+}

@@ -1,0 +1,52 @@
+//! Tables: where rows come from and where they go. This crate knows nothing of DataFusion.
+//!
+//! A table is a set of *segments*. Each has a stable name and a fingerprint of its content, and
+//! reuse and history both work segment by segment. For a table of files, a segment is a file.
+//!
+//! | To | The driver calls | Files implement it in |
+//! |---|---|---|
+//! | Read | [`TableSource`]: a snapshot, its segments, their [`Split`]s, validation | `files::source` |
+//! | Write | [`TableSink`], [`StagedTable`], [`PreparedTable`]: stage, prepare, commit | `files::sink` |
+//!
+//! The [`Catalog`] holds the sources of one run, and chooses the implementation for each source and
+//! sink. Tasks may run on other machines, so all that passes between them and the driver is plain
+//! data: a [`Split`] or a [`WriteTarget`] on the way out, and a [`TaskReport`] on the way back.
+//! [`history`] decides which old parts of an output folder a run may drop.
+
+mod batch;
+mod catalog;
+mod files;
+mod fingerprint;
+pub mod history;
+mod ids;
+mod io;
+mod report;
+mod scratch;
+mod services;
+mod sink;
+mod source;
+mod split;
+mod split_reader;
+mod write_target;
+
+pub use batch::{RowHash, record_batch};
+pub use catalog::Catalog;
+pub use files::{is_standard_input, name_of};
+pub use fingerprint::{FileFingerprint, HashCache};
+pub use ids::{OperatorId, SegmentId, SourceId, SplitId, TaskId};
+pub use io::{SequentialReader, SharedWriter, copy_verified, open_verified, unique_in};
+pub use report::{
+    BadRowPolicy, RejectedRow, ReportDir, RowOrigin, SplitReport, TaskReport, WrittenFile,
+};
+pub use scratch::Scratch;
+pub use services::Services;
+pub use sink::{
+    PartInput, PreparedTable, Provenance, SinkDefinition, StagedTable, TableSink, TaskFiles,
+};
+pub use source::{
+    Delivery, FieldFacts, Segment, SegmentRange, SegmentValidation, SinkPlace, SourceMemo,
+    SourceSchema, Sources, TableSource,
+};
+pub use split::{FileSplit, Split, SplitLocation};
+pub use split_reader::{SplitReader, open_split};
+pub use write_target::{FileWriter, WriteTarget};

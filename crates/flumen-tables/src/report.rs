@@ -1,0 +1,152 @@
+//! What tasks tell the driver.
+//!
+//! A job returns no rows. Each operator with something to say writes one report for each task, as a
+//! file, and the driver adds them up. A task that runs again replaces its report, so it counts
+//! once.
+
+use std::collections::BTreeMap;
+
+use flumen_base::{BlockHash, Error, Result};
+use flumen_schemes::Outcome;
+use flumen_taps::{Address, Stored, Taps};
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{OperatorId, SplitId, TaskId};
+
+/// Where one operator's tasks write their reports.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReportDir {
+    /// The attempt's scratch folder.
+    pub folder: Address,
+    /// The operator.
+    pub operator: OperatorId,
+}
+
+impl ReportDir {
+    fn address(&self) -> Address {
+        self.folder.join(&format!("reports/{}", self.operator))
+    }
+
+    /// Writes the report of one task.
+    pub fn write(&self, taps: &Taps, task: TaskId, report: &TaskReport) -> Result<()> {
+        let json = serde_json::to_vec(report).map_err(Error::internal)?;
+        // The zeros make a listing come in the order of the tasks.
+        taps.write(&self.address().join(&format!("{:08}", task.raw())), &json)
+    }
+
+    /// The reports that have been written, by task.
+    pub fn collect(&self, taps: &Taps) -> Result<BTreeMap<TaskId, TaskReport>> {
+        let mut reports = BTreeMap::new();
+        for file in taps.list(&self.address())? {
+            let task = file.address.name().parse().map_err(Error::internal)?;
+            let json = taps.read(&file.address)?.unwrap_or_default();
+            let report = serde_json::from_slice(&json).map_err(Error::internal)?;
+            reports.insert(TaskId::from_raw(task), report);
+        }
+        Ok(reports)
+    }
+}
+
+/// What one operator did in one task.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TaskReport {
+    /// The rows that came in.
+    pub rows: u64,
+    /// How many of them were bad.
+    pub bad_rows: u64,
+    /// The first bad row.
+    pub first_bad: Option<RejectedRow>,
+    /// Under [`BadRowPolicy::Collect`], a file with a [`RejectedRow`] on each line, as JSON.
+    pub all_bad: Option<Stored>,
+    /// What to [shift](SplitId::shifted) the splits in `all_bad` by, if an earlier run wrote it.
+    #[serde(skip)]
+    pub split_shift: u32,
+    /// What the user's operation counted.
+    pub counters: BTreeMap<String, u64>,
+    /// The splits that a scan read.
+    pub splits: Vec<SplitReport>,
+    /// The files that the operator wrote.
+    pub files: Vec<WrittenFile>,
+}
+
+impl TaskReport {
+    /// A saved report, for a run that numbers its splits `shift` higher.
+    #[must_use]
+    pub fn shifted(mut self, shift: u32) -> Self {
+        self.split_shift = shift;
+        self.first_bad = self.first_bad.map(|row| row.shifted(shift));
+        for split in &mut self.splits {
+            split.id = split.id.shifted(shift);
+        }
+        self
+    }
+}
+
+/// What a scan found in one split.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SplitReport {
+    /// The split.
+    pub id: SplitId,
+    /// Where it really started and ended, and the evidence on its types.
+    pub outcome: Outcome,
+    /// The bytes that were fetched for it.
+    pub bytes_read: u64,
+    /// The hashes of its share of the file, if they were asked for and it was read to its end.
+    pub blocks: Option<Vec<BlockHash>>,
+}
+
+/// A file that a task has written.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WrittenFile {
+    /// Its address, size and hash.
+    pub stored: Stored,
+    /// How many rows it holds.
+    pub rows: u64,
+    /// The `key=value` folders that it belongs in, each followed by `/`.
+    pub folders: String,
+}
+
+/// What a task does with a row that does not parse, compute or pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BadRowPolicy {
+    /// Fail the job. Rows carry no origin, so the driver restarts the flow to find the row.
+    Fail,
+    /// Report the first bad row, and end the task.
+    Stop,
+    /// Leave bad rows out, and keep each for a trap.
+    Collect,
+    /// Leave bad rows out, because only the evidence on types is wanted.
+    Skip,
+}
+
+/// A bad row, with the reason.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RejectedRow {
+    /// Where it was read. A row that a wide step made has no origin.
+    pub origin: Option<RowOrigin>,
+    /// What is wrong with it.
+    pub error: Error,
+    /// Its text in the file, or its fields as JSON.
+    pub record: String,
+}
+
+impl RejectedRow {
+    /// The same row, in a run that numbers its splits `shift` higher.
+    #[must_use]
+    pub fn shifted(mut self, shift: u32) -> Self {
+        if let Some(origin) = &mut self.origin {
+            origin.split = origin.split.shifted(shift);
+        }
+        self
+    }
+}
+
+/// A row's line as its task counts it. A task that starts in the middle of a file counts from
+/// there, and the driver adds the lines of the earlier splits.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct RowOrigin {
+    /// The split that the row is in.
+    pub split: SplitId,
+    /// The row's line.
+    pub line: u64,
+}

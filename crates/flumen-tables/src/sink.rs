@@ -1,0 +1,124 @@
+//! The driver's view of a table that is written.
+//!
+//! A sink goes through three types, one for each step, so that no step can be skipped. Dropping any
+//! of them leaves the table as it was.
+//!
+//! 1. [`TableSink`]: tasks write to its target. *Staging* assembles their files, and decides what
+//!    to keep of the old content.
+//! 2. [`StagedTable`]: *preparing* does all that can still fail, and changes nothing that a reader
+//!    sees. A flow prepares all its sinks before it commits any.
+//! 3. [`PreparedTable`]: *committing* replaces the table in one step.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use flumen_base::{ContentHash, Result};
+use flumen_graph::Sink;
+use flumen_schemes::Written;
+use flumen_taps::{Address, Published};
+
+use crate::ids::{SegmentId, SourceId};
+use crate::report::WrittenFile;
+use crate::source::Sources;
+use crate::write_target::WriteTarget;
+
+/// A table that tasks are writing the next content of.
+pub trait TableSink: Send {
+    /// Where and how tasks write.
+    fn target(&self) -> &WriteTarget;
+
+    /// Assembles what the tasks wrote, which comes in input order.
+    fn stage(
+        self: Box<Self>,
+        tasks: Vec<TaskFiles>,
+        provenance: &Provenance<'_>,
+    ) -> Result<Box<dyn StagedTable>>;
+}
+
+/// The next content of a table, which nobody else can see yet.
+pub trait StagedTable: Send {
+    /// The rows that this run made, without those that are kept as history.
+    fn rows(&self) -> u64;
+
+    /// What the run should tell the user.
+    fn notes(&self) -> Vec<String>;
+
+    /// How the table's present content differs from this one, if it does. Rows that are kept as
+    /// history are left out.
+    fn difference(&self) -> Result<Option<String>>;
+
+    /// Does all that can fail before the table is replaced. `ours` are the contents that Flumen may
+    /// have left there: any other is the user's, and is set aside.
+    fn prepare(self: Box<Self>, ours: &[ContentHash]) -> Result<Box<dyn PreparedTable>>;
+}
+
+/// A table that is ready to be replaced.
+pub trait PreparedTable {
+    /// Replaces the table, durably.
+    fn commit(self: Box<Self>) -> Result<Published>;
+}
+
+/// A sink, with what binding has found out about its rows.
+#[derive(Clone, Debug)]
+pub struct SinkDefinition {
+    /// The sink as the flow names it.
+    pub sink: Sink,
+    /// Where it is.
+    pub address: Address,
+    /// Its format, and the fields that a reader gets back.
+    pub written: Written,
+    /// The fields inside each file.
+    pub fields: SchemaRef,
+    /// The fields that become `key=value` folders.
+    pub partition_by: Vec<String>,
+    /// Whether each task writes a fragment of one file.
+    pub fragments: bool,
+    /// Whether the order of the rows is part of the result.
+    pub is_ordered: bool,
+}
+
+impl SinkDefinition {
+    /// How tasks write this sink's rows into the folder `staging`.
+    pub fn target(&self, staging: &Address) -> WriteTarget {
+        WriteTarget {
+            name: self.sink.path.clone(),
+            staging: staging.clone(),
+            format: self.written.format.clone(),
+            fields: Arc::clone(&self.fields),
+            fragments: self.fragments,
+            partition_by: self.partition_by.clone(),
+        }
+    }
+}
+
+/// The files that one task wrote for a sink, in this run or in an earlier one.
+pub struct TaskFiles {
+    /// The files.
+    pub files: Vec<WrittenFile>,
+    /// The segment that all their rows came from, if the plan shows that there is only one.
+    pub input: Option<PartInput>,
+}
+
+/// The one segment that a part's rows came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PartInput {
+    /// Which input of a `merge` it came through, if the rows of several reach the sink.
+    pub merge_input: Option<usize>,
+    /// The segment's source.
+    pub source: SourceId,
+    /// The segment.
+    pub segment: SegmentId,
+}
+
+/// Where a sink's rows came from, which decides what it keeps as history.
+pub struct Provenance<'a> {
+    /// All the sources of the run.
+    pub sources: &'a Sources,
+    /// The sources that the rows depend on.
+    pub inputs: &'a [SourceId],
+    /// Those of `inputs` whose rows can reach the sink without being aggregated.
+    pub copied: &'a [SourceId],
+    /// The parameters that the rows depend on, as text.
+    pub params: BTreeMap<String, String>,
+}

@@ -1,0 +1,61 @@
+//! The share of a segment that one task reads.
+
+use std::ops::Range;
+use std::path::Path;
+
+use flumen_schemes::Reading;
+use flumen_taps::Listed;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{SegmentId, SplitId};
+
+/// The records that start in a range of one segment. A split holds all that a worker needs in order
+/// to read them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Split {
+    /// The split's number. A source leaves this at zero, and the planner fills it in.
+    pub id: SplitId,
+    /// The segment that it is a share of.
+    pub segment: SegmentId,
+    /// A part of the segment's [`body`](crate::Segment::body).
+    pub range: Range<u64>,
+    /// The line at which the range starts, if a record is known to start there. Otherwise the task
+    /// guesses where the first record starts, and the driver validates the guess.
+    pub first_line: Option<u64>,
+    /// The task stops once it has read about so many bytes. Only a preview sets this.
+    pub max_bytes: Option<u64>,
+    /// Where the records are, and how they are decoded.
+    pub location: SplitLocation,
+}
+
+/// The part of a [`Split`] that depends on the kind of source.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum SplitLocation {
+    /// A range of bytes in a file.
+    File(FileSplit),
+}
+
+/// How a range of a file is read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileSplit {
+    pub(crate) file: Listed,
+    /// The file's path, as messages show it.
+    pub(crate) name: String,
+    pub(crate) reading: Reading,
+    /// The task also hashes the blocks of the file that start in this range.
+    pub(crate) hashed: Option<Range<u64>>,
+}
+
+impl Split {
+    /// The length of the range.
+    pub fn bytes(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    /// The local file that the task must be able to reach, if any.
+    pub fn local_path(&self) -> Option<&Path> {
+        match &self.location {
+            SplitLocation::File(split) => split.file.address.local_path(),
+        }
+    }
+}

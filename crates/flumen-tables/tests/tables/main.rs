@@ -1,0 +1,1 @@
+//! Tests of tables, which link no DataFusion.
