@@ -86,6 +86,7 @@
 
 mod compression;
 mod dialect;
+mod format;
 mod formats;
 mod grid;
 mod hive;
@@ -97,14 +98,17 @@ mod profile;
 mod read;
 mod scheme;
 mod schemes;
+mod stored;
 mod table;
 mod text;
 mod types;
 mod values;
 mod write;
+mod written;
 
 pub use compression::Compression;
 pub use dialect::Dialect;
+pub use format::Format;
 pub use grid::Grid;
 pub use hive::partition_folder;
 pub use input::{Input, Source};
@@ -120,4 +124,5 @@ pub use scheme::{
 pub use schemes::Schemes;
 pub use table::{SourceFile, Table, unify};
 pub use values::{Spelling, convert};
-pub use write::{Format, Piece, Prepared, Writer, Written, to_text};
+pub use write::{Piece, Prepared, Writer, to_text};
+pub use written::Written;

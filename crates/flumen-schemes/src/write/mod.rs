@@ -16,51 +16,10 @@ pub(crate) use self::print::Printer;
 pub use self::print::to_text;
 use crate::compression::Packer;
 use crate::input::Cursor;
-use crate::{Compression, Encoder, Frame, Input, Joining, Scheme};
+use crate::{Encoder, Format, Frame, Input, Joining, Scheme};
 
 /// An encoder passes its text on once it has this much, while it is still in the cache.
 pub(crate) const FLUSH_BYTES: usize = 256 << 10;
-
-/// How a sink's files are encoded.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Format {
-    pub(crate) name: String,
-    pub(crate) extension: String,
-    pub(crate) compression: Option<Compression>,
-    pub(crate) delimiter: Option<String>,
-    pub(crate) sheet: Option<String>,
-}
-
-impl Format {
-    /// The name of its [`Scheme`].
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The extension of its files, such as `csv.gz`.
-    pub fn extension(&self) -> &str {
-        &self.extension
-    }
-
-    /// The `delimiter` option.
-    pub fn delimiter(&self) -> Option<&str> {
-        self.delimiter.as_deref()
-    }
-
-    /// The `sheet` option.
-    pub fn sheet(&self) -> Option<&str> {
-        self.sheet.as_deref()
-    }
-}
-
-/// How Flumen wrote a file, which lets it read back exactly those rows and types.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Written {
-    /// The format.
-    pub format: Format,
-    /// The fields, with any that became `key=value` folders.
-    pub schema: SchemaRef,
-}
 
 /// What a [`Writer`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ mod json;
 mod kernels;
 mod layouts;
 mod round_trip;
+mod stored;
 mod tables;
 mod values;
 mod writing;

@@ -1,0 +1,42 @@
+//! The record of how Flumen wrote a file, which is kept in manifests.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::format::Format;
+use crate::stored::WrittenV1;
+
+/// The format and the schema that Flumen wrote a file with. A reader that is given them infers
+/// nothing, and gets back exactly the rows and types that were written.
+///
+/// The serialised form is part of `_flumen.json`, and does not depend on the version of Arrow.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Written {
+    /// The format, with its options.
+    pub format: Format,
+    /// The fields, including any that became `key=value` folders.
+    pub schema: SchemaRef,
+}
+
+impl Serialize for Written {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let stored = WrittenV1 {
+            format: self.format.clone().into(),
+            schema: self.schema.as_ref().into(),
+        };
+        stored.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Written {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let stored = WrittenV1::deserialize(deserializer)?;
+        let schema = Schema::try_from(stored.schema).map_err(de::Error::custom)?;
+        Ok(Self {
+            format: stored.format.into(),
+            schema: Arc::new(schema),
+        })
+    }
+}
