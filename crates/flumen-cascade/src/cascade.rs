@@ -1,14 +1,21 @@
-//! The cascade, and what can be asked of it.
+//! The public entry point: [`Cascade`], its options and its commands.
 
 use std::time::SystemTime;
 
+use flumen_base::Result;
 use flumen_engine::{Engine, Run};
-use flumen_graph::{Flow, Result};
-use flumen_taps::{Address, Lock};
+use flumen_graph::Flow;
+use flumen_taps::{Address, Listed, Lock};
 
-use crate::order::Order;
-use crate::store::Store;
-use crate::{Event, Report, Status, Verification, build, last_run, status, trace, verify};
+use crate::definition::CascadeDefinition;
+use crate::last_run::LastRun;
+use crate::links::Links;
+use crate::report::{Event, Report};
+use crate::selection::SelectedFlows;
+use crate::state_dir::StateDir;
+use crate::status::Status;
+use crate::verify::Verification;
+use crate::{runner, status, trace, verify};
 
 /// Flows, ordered by the taps that they write and read, and skipped when they are up to date.
 ///
@@ -27,171 +34,171 @@ use crate::{Event, Report, Status, Verification, build, last_run, status, trace,
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Cascade {
-    pub(crate) flows: Vec<Flow>,
-    wanted: Vec<String>,
-    pub(crate) name: Option<String>,
-    pub(crate) state: Option<String>,
-    pub(crate) is_forced: bool,
-}
-
-/// The flows that are wanted of a cascade, with its state.
-pub(crate) struct Selection<'a> {
-    pub(crate) cascade: &'a Cascade,
-    pub(crate) engine: &'a Engine,
-    pub(crate) store: Store,
-    pub(crate) order: Order,
-    /// Each after those that it needs.
-    pub(crate) flows: Vec<usize>,
+    definition: CascadeDefinition,
 }
 
 impl Cascade {
-    /// These flows, in any order.
+    /// A cascade of these flows, which may be given in any order.
     pub fn new(flows: impl IntoIterator<Item = Flow>) -> Self {
-        Self {
+        let definition = CascadeDefinition {
             flows: flows.into_iter().collect(),
-            wanted: Vec::new(),
-            name: None,
-            state: None,
-            is_forced: false,
-        }
+            ..CascadeDefinition::default()
+        };
+        Self { definition }
     }
 
-    /// Only the flows whose names match these globs, and those that they need.
-    pub fn only(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        Self {
-            wanted: names.into_iter().map(Into::into).collect(),
-            ..self
-        }
+    /// Selects only the flows whose names match these globs, and the flows that they need.
+    pub fn only(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.definition.patterns = names.into_iter().map(Into::into).collect();
+        self
     }
 
-    /// Gives it a part of the state to itself, from which a run drops what is kept for flows that it no longer has.
-    /// Cascades with no name share one part, and so must not give different flows the same name.
-    pub fn named(self, name: impl Into<String>) -> Self {
-        Self {
-            name: Some(name.into()),
-            ..self
-        }
+    /// Gives the cascade a folder of its own within the state.
+    ///
+    /// A run of a named cascade deletes the records and saved work of flows that the cascade no
+    /// longer has. Unnamed cascades share one folder, so they must not give different flows the
+    /// same name.
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.definition.name = Some(name.into());
+        self
     }
 
     /// Keeps records and saved work in this folder or URL, in place of `.flumen`.
-    pub fn state(self, folder: impl Into<String>) -> Self {
-        Self {
-            state: Some(folder.into()),
-            ..self
-        }
+    pub fn state(mut self, folder: impl Into<String>) -> Self {
+        self.definition.state = Some(folder.into());
+        self
     }
 
-    /// Whether to build every flow, and reuse nothing.
-    pub fn force(self, is_forced: bool) -> Self {
-        Self { is_forced, ..self }
+    /// Sets whether to build every flow and reuse nothing.
+    pub fn force(mut self, is_forced: bool) -> Self {
+        self.definition.is_forced = is_forced;
+        self
     }
 
-    /// All its flows, as they were given.
+    /// All the flows, selected or not, in the order in which they were given.
     pub fn flows(&self) -> &[Flow] {
-        &self.flows
+        self.definition.flows.as_raw_slice()
     }
 
-    /// Builds the flows that are stale. It fails with the first flow that does, once the others have had their turn.
+    /// Builds the stale flows.
+    ///
+    /// If a flow fails, the flows that do not need it are still built, and then the first error is
+    /// returned.
     pub fn run(&self, engine: &Engine) -> Result<Report> {
         self.run_with(engine, &mut |_| {})?.into_result()
     }
 
-    /// Builds the flows that are stale, and tells `listener` and `tracing` how it goes. A flow's failure is in the report.
+    /// Builds the stale flows, and sends each [`Event`] to `listener` and to `tracing`.
+    ///
+    /// A flow's failure is not an `Err`: look for it in the report.
     pub fn run_with(&self, engine: &Engine, listener: &mut dyn FnMut(Event<'_>)) -> Result<Report> {
-        let _span = tracing::info_span!(target: "flumen", "run", cascade = self.name).entered();
+        let name = &self.definition.name;
+        let _span = tracing::info_span!(target: "flumen", "run", cascade = name).entered();
         let listener = &mut |event: Event<'_>| {
-            trace::trace(event);
+            trace::log_event(event);
             listener(event);
         };
-        let selection = self.select(engine)?;
-        let (lock, started) = (
-            take_lock(&selection.store, engine, listener)?,
-            SystemTime::now(),
-        );
-        let report = build::build(&selection, &lock, listener)?;
-        // The flows are no worse for it if there can be no report on them.
-        let _ = lock
-            .check()
-            .and_then(|()| last_run::keep(&selection, started, &report));
+        let selected = self.select(engine)?;
+        let lock = acquire_lock(&selected.state, engine, listener)?;
+        let started = SystemTime::now();
+        let report = runner::run(&selected, &lock, listener)?;
+        if lock.check().is_ok() {
+            // Only `flumen report` reads this file, so a failure to write it does not fail the run.
+            let last_run = selected.describe_run(started, &report);
+            let _ = selected.state.write_last_run(last_run);
+        }
         Ok(report)
     }
 
-    /// What a run would build, and why. It changes nothing, and does not wait for a run.
+    /// Says what a run would build, and why, without changing anything or waiting for the lock.
     pub fn status(&self, engine: &Engine) -> Result<Status> {
         status::status(&self.select(engine)?)
     }
 
-    /// Builds each flow aside, from scratch, and compares the result with its outputs.
+    /// Builds each flow from scratch in a temporary place, and compares the result with the flow's
+    /// published outputs.
     pub fn verify(
         &self,
         engine: &Engine,
         listener: &mut dyn FnMut(Event<'_>),
     ) -> Result<Verification> {
-        let selection = self.select(engine)?;
-        let _lock = take_lock(&selection.store, engine, listener)?;
-        verify::verify(&selection)
+        let selected = self.select(engine)?;
+        let _lock = acquire_lock(&selected.state, engine, listener)?;
+        verify::verify(&selected)
     }
 
-    /// Drops the saved work, and `with_records` the records too, after which every flow is stale. Outputs stay.
+    /// Deletes the saved work. `with_records` deletes the records too, which makes every flow
+    /// stale. Outputs are never deleted.
     pub fn clean(
         &self,
         engine: &Engine,
         with_records: bool,
         listener: &mut dyn FnMut(Event<'_>),
     ) -> Result<()> {
-        let store = Store::new(self, engine)?;
-        let _lock = take_lock(&store, engine, listener)?;
-        store.clean(with_records)
+        let state = StateDir::new(&self.definition, engine)?;
+        let _lock = acquire_lock(&state, engine, listener)?;
+        state.clean(with_records)
     }
 
-    /// A run to check, explain or look at flows with. It reads what flows last wrote as a build would: with the
-    /// writer's types.
+    /// Starts an engine run with which to check, explain or preview flows.
+    ///
+    /// Like a build, the run reads the outputs of flows with the types that they were written with.
     pub fn start(&self, engine: &Engine) -> Result<Run> {
-        let (store, mut run) = (Store::new(self, engine)?, engine.start());
-        for flow in &self.flows {
-            for output in store
-                .record(flow.name())?
-                .into_iter()
-                .flat_map(|record| record.outputs)
-            {
+        let state = StateDir::new(&self.definition, engine)?;
+        let mut run = engine.start();
+        for flow in self.flows() {
+            let Some(record) = state.read_record(flow.name())? else {
+                continue;
+            };
+            for output in record.outputs {
                 if let Some(written) = output.written {
-                    run.expect(
-                        Address::parse(&output.path, &engine.settings().folder)?,
-                        written,
-                    );
+                    let address = Address::parse(&output.path, &engine.settings().folder)?;
+                    run.expect(address, written);
                 }
             }
         }
         Ok(run)
     }
 
-    pub(crate) fn select<'a>(&'a self, engine: &'a Engine) -> Result<Selection<'a>> {
-        let order = Order::of(&self.flows, &engine.settings().folder)?;
-        let (flows, store) = (
-            order.sorted(order.select(&self.flows, &self.wanted)?),
-            Store::new(self, engine)?,
-        );
-        store.check_place(self, engine)?;
-        Ok(Selection {
-            cascade: self,
-            engine,
-            store,
-            order,
-            flows,
-        })
+    /// What happened in the last run, if there has been one.
+    pub fn last_run(&self, engine: &Engine) -> Result<Option<LastRun>> {
+        StateDir::new(&self.definition, engine)?.read_last_run()
+    }
+
+    /// The selected flows with what they read and write, each after the flows that it needs.
+    ///
+    /// The answer comes from the flows' paths alone, so nothing is listed or read.
+    pub fn links(&self, engine: &Engine) -> Result<Vec<(&Flow, Links)>> {
+        let selected = self.select(engine)?;
+        let flows = &self.definition.flows;
+        let with_links = |&id| (&flows[id], selected.links(id));
+        Ok(selected.ids.iter().map(with_links).collect())
+    }
+
+    /// Lists the input files of the selected flows, apart from the files that flows write.
+    ///
+    /// As long as this list and the flows stay the same, no input has changed. A source that cannot
+    /// be listed counts as having no files.
+    pub fn inputs(&self, engine: &Engine) -> Result<Vec<Listed>> {
+        Ok(self.select(engine)?.external_inputs())
+    }
+
+    fn select<'a>(&'a self, engine: &'a Engine) -> Result<SelectedFlows<'a>> {
+        SelectedFlows::new(&self.definition, engine)
     }
 }
 
-impl Selection<'_> {
-    pub(crate) fn flow(&self, flow: usize) -> &Flow {
-        &self.cascade.flows[flow]
-    }
-}
-
-fn take_lock(store: &Store, engine: &Engine, listener: &mut dyn FnMut(Event<'_>)) -> Result<Lock> {
-    let mut has_waited = false;
-    store.lock(&mut || {
-        if !std::mem::replace(&mut has_waited, true) {
+/// Takes the lock on the state. If another run holds it, sends [`Event::Waiting`] once, and waits
+/// until the lock is free or the engine is interrupted.
+fn acquire_lock(
+    state: &StateDir,
+    engine: &Engine,
+    listener: &mut dyn FnMut(Event<'_>),
+) -> Result<Lock> {
+    let mut has_notified = false;
+    state.lock(&mut || {
+        if !has_notified {
+            has_notified = true;
             listener(Event::Waiting);
         }
         engine.settings().interrupt.check()

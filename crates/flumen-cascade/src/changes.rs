@@ -1,103 +1,107 @@
-//! Files as they are, against files as they were recorded.
+//! Compares a listing of files with the fingerprints in a record.
 
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
+use flumen_base::{ContentHash, Result};
 use flumen_engine::{Contents, Seen, name_of};
-use flumen_graph::Result;
-use flumen_taps::{Address, ContentHash, Listed};
+use flumen_taps::{Address, Listed};
 
-/// Of each kind of change, no more than this many files are named.
-const MAX_NAMED: usize = 10;
-
+/// How a set of files differs from what was recorded. Files are named as messages show them.
 #[derive(Default)]
-pub(crate) struct Changes {
+pub(crate) struct FileChanges<'a> {
     pub(crate) added: Vec<String>,
     pub(crate) changed: Vec<String>,
-    pub(crate) gone: Vec<String>,
-    /// The places of the files that hold what they held, each with its hash.
-    pub(crate) same: Vec<(usize, ContentHash)>,
-    /// Whether the record now vouches for a file that had to be read, as one does that was touched.
+    pub(crate) removed: Vec<String>,
+    /// The files whose content is as recorded, with the hash of that content.
+    unchanged: Vec<(&'a Listed, ContentHash)>,
+    /// Whether a fingerprint was updated because its file has a new version but the same content,
+    /// as after `touch`. Writing the record again then saves the next run from reading that file.
     pub(crate) is_refreshed: bool,
+    /// The bytes that had to be hashed.
     pub(crate) bytes_read: u64,
 }
 
-impl Changes {
-    /// Reads only the files whose versions leave a doubt, and brings those versions up to date in `recorded`.
-    pub(crate) fn between(
+impl<'a> FileChanges<'a> {
+    /// Compares `files` with `recorded`, and updates the fingerprints of files that were only
+    /// touched.
+    ///
+    /// Most files are not read: the same size and version mean the same content, and another size
+    /// means other content. A file is hashed only if it has the same size and another version.
+    pub(crate) fn detect(
         recorded: &mut [Seen],
-        files: &[Listed],
+        files: &'a [Listed],
         folder: &Address,
-        contents: &mut Contents,
+        hashes: &mut Contents,
     ) -> Result<Self> {
-        let (mut changes, mut doubtful, mut is_present) =
-            (Self::default(), Vec::new(), vec![false; recorded.len()]);
-        let places = LazyCell::new(|| {
-            recorded
-                .iter()
-                .map(|seen| &*seen.name)
-                .zip(0..)
-                .collect::<HashMap<_, usize>>()
-        });
-        for (place, file) in files.iter().enumerate() {
-            let name = name_of(file, folder);
-            let is_in_place = recorded.get(place).is_some_and(|seen| seen.name == name);
-            let Some(old) = is_in_place
-                .then_some(place)
-                .or_else(|| places.get(name).copied())
-            else {
-                changes.added.push(name.into());
+        let mut changes = Self::default();
+        let mut is_present = vec![false; recorded.len()];
+        let mut to_hash = Vec::new();
+        for (file, index) in files.iter().zip(match_by_name(recorded, files, folder)) {
+            let Some(index) = index else {
+                changes.added.push(name_of(file, folder).into());
                 continue;
             };
-            let seen = &recorded[old];
-            is_present[old] = true;
-            // A remote file is not downloaded to second-guess its store.
-            let can_tell = || {
-                file.address.local_path().is_some()
-                    || seen.stamp.is_none()
-                    || contents.get(file).is_some()
-            };
-            if seen.vouches_for(file) {
-                changes.same.push((place, seen.hash));
-            } else if seen.size == file.size && can_tell() {
-                doubtful.push((place, old));
+            is_present[index] = true;
+            let fingerprint = &recorded[index];
+            if fingerprint.vouches_for(file) {
+                changes.unchanged.push((file, fingerprint.hash));
+            } else if fingerprint.size == file.size && is_worth_hashing(file, fingerprint, hashes) {
+                to_hash.push((file, index));
             } else {
-                changes.changed.push(name.into());
+                changes.changed.push(fingerprint.name.clone());
             }
         }
-        drop(places);
-        changes.gone.extend(
-            recorded
-                .iter()
-                .zip(is_present)
-                .filter(|(_, is_present)| !is_present)
-                .map(|(seen, _)| seen.name.clone()),
-        );
+        for (fingerprint, is_present) in recorded.iter().zip(is_present) {
+            if !is_present {
+                changes.removed.push(fingerprint.name.clone());
+            }
+        }
 
-        changes.bytes_read = contents.read(doubtful.iter().map(|(place, _)| &files[*place]))?;
-        for (place, old) in doubtful {
-            let now = Seen::new(
-                &recorded[old].name,
-                &files[place],
-                contents.hash(&files[place])?,
-            );
-            if now.hash == recorded[old].hash {
-                changes.same.push((place, now.hash));
-                changes.is_refreshed |= now != recorded[old];
-                recorded[old] = now;
+        changes.bytes_read = hashes.read(to_hash.iter().map(|&(file, _)| file))?;
+        for (file, index) in to_hash {
+            let old = &mut recorded[index];
+            let new = Seen::new(&old.name, file, hashes.hash(file)?);
+            if new.hash == old.hash {
+                changes.unchanged.push((file, new.hash));
+                changes.is_refreshed |= new != *old;
+                *old = new;
             } else {
-                changes.changed.push(now.name);
+                changes.changed.push(new.name);
             }
         }
         Ok(changes)
     }
+
+    /// Adds the hashes of the unchanged files to a run's cache, so that a build need not read them.
+    pub(crate) fn cache_unchanged(&self, hashes: &mut Contents) {
+        for &(file, hash) in &self.unchanged {
+            hashes.insert(file, hash);
+        }
+    }
 }
 
-/// A reason for each file, or for the first few.
-pub(crate) fn reasons(names: &[String], say: impl Fn(&str) -> String) -> Vec<String> {
-    let mut reasons: Vec<String> = names.iter().take(MAX_NAMED).map(|name| say(name)).collect();
-    if let Some(last) = reasons.last_mut().filter(|_| names.len() > MAX_NAMED) {
-        *last += &format!(", and likewise {} more", names.len() - MAX_NAMED);
-    }
-    reasons
+/// For each of `files`, the index of the fingerprint with its name.
+fn match_by_name(recorded: &[Seen], files: &[Listed], folder: &Address) -> Vec<Option<usize>> {
+    // A listing usually has the same files in the same order as last time, and needs no map.
+    let index_by_name = LazyCell::new(|| {
+        let names = recorded.iter().map(|fingerprint| fingerprint.name.as_str());
+        names.zip(0..).collect::<HashMap<&str, usize>>()
+    });
+    let find = |(position, file)| {
+        let name = name_of(file, folder);
+        match recorded.get::<usize>(position) {
+            Some(fingerprint) if fingerprint.name == name => Some(position),
+            _ => index_by_name.get(name).copied(),
+        }
+    };
+    files.iter().enumerate().map(find).collect()
+}
+
+/// Whether to hash a file whose version differs from the recorded one, rather than take it to have
+/// changed. A remote file is not downloaded to second-guess a version that its store gave.
+fn is_worth_hashing(file: &Listed, recorded: &Seen, hashes: &Contents) -> bool {
+    let is_local = file.address.local_path().is_some();
+    let had_trusted_version = recorded.stamp.is_some();
+    is_local || !had_trusted_version || hashes.get(file).is_some()
 }

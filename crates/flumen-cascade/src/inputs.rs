@@ -1,56 +1,57 @@
-//! The files that a flow reads.
+//! Finds the files that a flow reads: those of its sources, and those that its commands name.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use flumen_engine::{Run, Settings, digest, is_standard_input, source_key};
-use flumen_graph::{Command, Flow, Location, Result, Source, Step};
-use flumen_taps::{Address, ContentHash, Listed};
+use flumen_base::{ContentHash, Location, Result, digest};
+use flumen_engine::{Run, Settings, is_standard_input, source_key};
+use flumen_graph::{Command, Flow, Source, Step};
+use flumen_taps::{Address, Listed};
 
-/// The files of a source, or those that a `command` names.
-pub(crate) struct Input<'a> {
+/// The files that one `read` or `command` step depends on.
+pub(crate) struct StepInput<'a> {
+    /// The source of a `read` step, or `None` for a `command`.
     pub(crate) source: Option<&'a Source>,
     pub(crate) files: Arc<Vec<Listed>>,
 }
 
-/// The inputs of a flow, each by a hash of the step that reads it.
-pub(crate) type Inputs<'a> = BTreeMap<ContentHash, Input<'a>>;
+/// The inputs of a flow, each keyed by a hash of the step that reads it.
+pub(crate) type FlowInputs<'a> = BTreeMap<ContentHash, StepInput<'a>>;
 
-pub(crate) fn sources(flow: &Flow) -> impl Iterator<Item = (&Source, &Location)> {
-    flow.pipes()
-        .into_iter()
-        .filter_map(|pipe| match pipe.step() {
-            Step::Read(source) if !is_standard_input(source) => Some((&**source, pipe.location())),
-            _ => None,
-        })
-}
-
-/// The local paths that a command's words may be, as in `script.py` or `--table=rates.csv`.
-pub(crate) fn named_by(command: &Command, folder: &Path) -> impl Iterator<Item = Address> {
-    let words = command
-        .run
-        .iter()
-        .flat_map(|word| [Some(&**word), word.split_once('=').map(|(_, value)| value)]);
-    words
-        .flatten()
-        .flat_map(|word| Address::parse(word, folder))
-        .filter(|address| address.local_path().is_some())
-}
-
-/// Those of them that are files, and the parts of those that are folders with a manifest.
-pub(crate) fn files_named_by(command: &Command, settings: &Settings) -> Vec<Listed> {
-    let taps = &settings.services.taps;
-    let files = |named: Address| match taps.stat(&named) {
-        Ok(file) => Vec::from_iter(file),
-        Err(_) if matches!(taps.manifest(&named), Ok(Some(_))) => {
-            taps.parts(&named).unwrap_or_default()
+/// Lists all the inputs of a flow. If `run` goes on to build the flow, it uses the same listings.
+pub(crate) fn list<'a>(
+    flow: &'a Flow,
+    run: &mut Run,
+    settings: &Settings,
+) -> Result<FlowInputs<'a>> {
+    let mut inputs = FlowInputs::new();
+    for (source, location) in sources(flow) {
+        let input = StepInput {
+            source: Some(source),
+            files: run.list(source).map_err(|error| error.at(location))?,
+        };
+        inputs.insert(source_key(source)?, input);
+    }
+    for pipe in flow.pipes() {
+        if let Step::Command(command) = pipe.step() {
+            let input = StepInput {
+                source: None,
+                files: Arc::new(command_files(command, settings)),
+            };
+            inputs.insert(digest(command)?, input);
         }
-        Err(_) => Vec::new(),
-    };
-    named_by(command, &settings.folder)
-        .flat_map(files)
-        .collect()
+    }
+    Ok(inputs)
+}
+
+/// The sources of a flow and where they are written, apart from standard input.
+pub(crate) fn sources(flow: &Flow) -> impl Iterator<Item = (&Source, &Location)> {
+    let pipes = flow.pipes().into_iter();
+    pipes.filter_map(|pipe| match pipe.step() {
+        Step::Read(source) if !is_standard_input(source) => Some((&**source, pipe.location())),
+        _ => None,
+    })
 }
 
 pub(crate) fn reads_standard_input(flow: &Flow) -> bool {
@@ -59,40 +60,51 @@ pub(crate) fn reads_standard_input(flow: &Flow) -> bool {
         .any(|pipe| matches!(pipe.step(), Step::Read(source) if is_standard_input(source)))
 }
 
-pub(crate) fn list<'a>(flow: &'a Flow, run: &mut Run, settings: &Settings) -> Result<Inputs<'a>> {
-    let mut inputs = Inputs::new();
-    for (source, location) in sources(flow) {
-        let files = run.list(source).map_err(|error| error.at(location))?;
-        inputs.insert(
-            source_key(source)?,
-            Input {
-                source: Some(source),
-                files,
-            },
-        );
-    }
-    for pipe in flow.pipes() {
-        if let Step::Command(command) = pipe.step() {
-            inputs.insert(
-                digest(command)?,
-                Input {
-                    source: None,
-                    files: Arc::new(files_named_by(command, settings)),
-                },
-            );
+/// The local paths that a command's arguments may be, as in `script.py` or `--table=rates.csv`.
+///
+/// Flumen cannot know what a program reads, so every argument counts as a possible path.
+pub(crate) fn command_paths(command: &Command, folder: &Path) -> Vec<Address> {
+    let mut candidates = Vec::new();
+    for argument in &command.run {
+        candidates.push(argument.as_str());
+        if let Some((_, value)) = argument.split_once('=') {
+            candidates.push(value);
         }
     }
-    Ok(inputs)
+    candidates
+        .into_iter()
+        .filter_map(|candidate| Address::parse(candidate, folder).ok())
+        .filter(|address| address.local_path().is_some())
+        .collect()
 }
 
-/// A hash of how other flows wrote these inputs, which decides how they are read.
-pub(crate) fn types_of(inputs: &Inputs<'_>) -> Result<ContentHash> {
-    let runs = inputs
-        .values()
-        .flat_map(|input| input.files.chunk_by(|a, b| a.written == b.written));
-    digest(
-        &runs
-            .filter_map(|files| files[0].written.as_ref())
-            .collect::<Vec<_>>(),
-    )
+/// The files that a command's arguments name. A folder counts only if it has a manifest, which
+/// shows that a flow wrote it, and then it stands for its parts.
+pub(crate) fn command_files(command: &Command, settings: &Settings) -> Vec<Listed> {
+    let taps = &settings.services.taps;
+    let mut files = Vec::new();
+    for path in command_paths(command, &settings.folder) {
+        if let Ok(file) = taps.stat(&path) {
+            files.extend(file);
+        } else if let Ok(Some(_)) = taps.manifest(&path) {
+            files.extend(taps.parts(&path).unwrap_or_default());
+        }
+    }
+    files
+}
+
+/// A hash of the formats and types with which other flows wrote these inputs.
+///
+/// The writer's types decide how a file is read back, so the same bytes can give different rows.
+pub(crate) fn hash_written_types(inputs: &FlowInputs<'_>) -> Result<ContentHash> {
+    let mut types = Vec::new();
+    for input in inputs.values() {
+        // The parts of a folder are written alike, so one entry stands for all of them.
+        for alike in input.files.chunk_by(|a, b| a.written == b.written) {
+            if let Some(written) = &alike[0].written {
+                types.push(written);
+            }
+        }
+    }
+    digest(&types)
 }

@@ -1,25 +1,40 @@
-//! Flumen's cascades: order, staleness and commit.
+//! Flumen's cascades: which flows are stale, in what order to build them, and how to commit them.
 //!
-//! A flow is up to date when its `plan`, its `inputs` and its outputs all match the `record` of its last run.
-//! `staleness` decides that, and its reasons for a rebuild are the decision itself, so the two cannot disagree. What is
-//! then reused inside a flow is the engine's business: the cascade only gives it a place in the `store`.
+//! [`Cascade`] is the entry point. A run goes through these modules:
 //!
-//! A record only ever spares work. It is written after the outputs that it describes, and believed only as far as the
-//! files bear it out, so one that is lost, damaged or out of date costs a rebuild and nothing else.
+//! 1. `dependencies` works out which flow reads what another writes, and `selection` picks the
+//!    flows that were asked for, in topological order.
+//! 2. `staleness` compares each flow's `fingerprint`, `inputs` and outputs with the `record` of its
+//!    last build. A flow is stale exactly when there is a reason to build it, so the decision and
+//!    its explanation cannot disagree.
+//! 3. `runner` hands the stale flows to the engine, and `publish` commits their outputs and writes
+//!    their new records.
+//!
+//! `status` and `verify` use the same checks and publish nothing. What is reused inside a stale
+//! flow is up to the engine: the cascade only gives it a folder in the `state_dir`. The formats of
+//! the cascade's own files are in `stored`.
+//!
+//! A record only ever saves work. It is written after the outputs that it describes, and checked
+//! against the files whenever it is used, so a lost, damaged or outdated record costs a rebuild and
+//! nothing else.
 
-mod build;
 mod cascade;
 mod changes;
+mod definition;
+mod dependencies;
+mod fingerprint;
 mod inputs;
 mod last_run;
 mod links;
-mod order;
-mod plan;
+mod publish;
 mod record;
 mod report;
+mod runner;
+mod selection;
 mod staleness;
+mod state_dir;
 mod status;
-mod store;
+mod stored;
 mod trace;
 mod verify;
 

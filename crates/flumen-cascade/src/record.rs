@@ -1,51 +1,43 @@
-//! What is remembered of a flow's last run.
+//! The record of a flow's last build, as it is held in memory.
+//!
+//! The file format is in `stored::record`.
 
 use std::collections::BTreeMap;
 
-use flumen_engine::{Sealed, Seen};
-use flumen_graph::{Error, Result};
+use flumen_base::ContentHash;
+use flumen_engine::Seen;
 use flumen_schemes::Written;
-use flumen_taps::{Address, ContentHash};
-use serde::{Deserialize, Serialize};
 
-use crate::plan::Plan;
+use crate::fingerprint::FlowFingerprint;
 
-const FORMAT: Sealed = Sealed {
-    kind: "record",
-    version: 1,
-};
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Record {
+/// What a flow was, what it read and what it wrote, when it was last built.
+pub(crate) struct FlowRecord {
+    /// The flow's name.
     pub(crate) flow: String,
-    pub(crate) plan: Plan,
-    /// The files of each [`Input`](crate::inputs::Input), by its key.
-    pub(crate) inputs: BTreeMap<ContentHash, Vec<Seen>>,
-    /// A hash of the formats and types that other flows wrote them with.
+    pub(crate) fingerprint: FlowFingerprint,
+    pub(crate) inputs: RecordedInputs,
+    /// A hash of the formats and types with which other flows had written the inputs.
     pub(crate) input_types: ContentHash,
-    pub(crate) outputs: Vec<Output>,
+    pub(crate) outputs: Vec<RecordedOutput>,
 }
 
+/// The fingerprints of the files of each input, under the same keys as in
+/// [`FlowInputs`](crate::inputs::FlowInputs).
+pub(crate) type RecordedInputs = BTreeMap<ContentHash, Vec<Seen>>;
+
 /// A sink or a trap, as it was published.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Output {
-    /// As the flow names it.
+#[derive(Clone)]
+pub(crate) struct RecordedOutput {
+    /// The path as the flow spells it.
     pub(crate) path: String,
-    /// How a single file was written. A folder's manifest says that itself.
+    /// The format and types of a single file. A folder has `None`, since its manifest holds them.
     pub(crate) written: Option<Written>,
-    /// The file; or the parts, and then the manifest.
+    /// The single file, or a folder's parts followed by its manifest.
     pub(crate) files: Vec<Seen>,
 }
 
-impl Record {
-    /// None if the `file` that holds these bytes is damaged.
-    pub(crate) fn decode(file: &Address, bytes: &[u8]) -> Result<Option<Self>> {
-        Ok(FORMAT
-            .open(file, bytes)?
-            .and_then(|json| serde_json::from_slice(json).ok()))
-    }
-
-    pub(crate) fn encode(&self) -> Result<Vec<u8>> {
-        Ok(FORMAT.seal(&serde_json::to_vec(self).map_err(Error::internal)?))
+impl RecordedOutput {
+    pub(crate) fn is_folder(&self) -> bool {
+        self.written.is_none()
     }
 }

@@ -1,69 +1,125 @@
-//! What a run did.
+//! What a run tells its caller: events while it lasts, and a report at its end.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use flumen_base::{Error, Result};
 use flumen_engine::{Metrics, Progress, Summary, Workload};
-use flumen_graph::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-/// What a run did. It serialises to what `flumen run --json` prints.
+/// What a run did. `flumen run --json` prints its serialised form.
 #[derive(Clone, Debug, Default, Serialize)]
 #[must_use = "a flow may have failed"]
 pub struct Report {
-    /// Each flow, in the order in which they ended.
+    /// The selected flows, in the order in which they ended.
     pub flows: Vec<FlowReport>,
-    /// The bytes of sources that it read, samples and hashes included.
+    /// The bytes of sources that the run read, including those that it sampled or hashed.
     pub bytes_read: u64,
 }
 
-/// How one flow ended.
+impl Report {
+    /// Returns the error of the first flow that failed, or the report if none did.
+    pub fn into_result(self) -> Result<Self> {
+        match self.flows.iter().find_map(|flow| flow.error.clone()) {
+            Some(error) => Err(error),
+            None => Ok(self),
+        }
+    }
+}
+
+/// What a run did with one flow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FlowReport {
-    /// Its name.
+    /// The flow's name.
     pub name: String,
-    /// How it ended.
+    /// How the flow ended.
     pub state: State,
-    /// Why.
+    /// Why the flow was built or blocked, or why it failed.
     pub reasons: Vec<String>,
-    /// The rows that it wrote, to all its sinks.
+    /// The rows that the flow wrote, to all its sinks together.
     pub rows_written: u64,
-    /// The bad rows that its traps caught.
+    /// The bad rows that the flow's traps caught.
     pub rows_trapped: u64,
-    /// What it read, and what it reused.
+    /// How much the flow read, and how much it reused.
     #[serde(flatten)]
     pub workload: Workload,
-    /// What its operations counted.
+    /// The counters of the flow's operations.
     pub counters: BTreeMap<String, u64>,
-    /// What the user should know, such as that a title was skipped.
+    /// What the user should know, such as that a title line was skipped.
     pub notes: Vec<String>,
-    /// Why it failed.
+    /// The error, if the flow failed.
     #[serde(skip)]
     pub error: Option<Error>,
-    /// The time from when it and the flows that ran with it started until it ended.
+    /// The time until the flow ended, from when it and the flows that were built with it started.
     #[serde(skip)]
     pub elapsed: Duration,
-    /// Where its rows and time went.
+    /// The rows and time of each stage, operator and task.
     #[serde(skip)]
     pub metrics: Metrics,
+}
+
+impl FlowReport {
+    /// The report of a flow that has read and written nothing.
+    pub(crate) fn new(name: &str, state: State, reasons: Vec<String>) -> Self {
+        Self {
+            name: name.into(),
+            state,
+            reasons,
+            rows_written: 0,
+            rows_trapped: 0,
+            workload: Workload::default(),
+            counters: BTreeMap::new(),
+            notes: Vec::new(),
+            error: None,
+            elapsed: Duration::ZERO,
+            metrics: Metrics::default(),
+        }
+    }
+
+    pub(crate) fn built(
+        name: &str,
+        mut reasons: Vec<String>,
+        summary: Summary,
+        workload: Workload,
+    ) -> Self {
+        if let Some(obstacle) = &workload.obstacle {
+            reasons.push(obstacle.clone());
+        }
+        Self {
+            rows_written: summary.rows_written,
+            rows_trapped: summary.rows_trapped,
+            workload,
+            counters: summary.counters,
+            notes: summary.notes,
+            ..Self::new(name, State::Built, reasons)
+        }
+    }
+
+    pub(crate) fn failed(name: &str, error: Error) -> Self {
+        let reasons = vec![error.to_string()];
+        Self {
+            error: Some(error),
+            ..Self::new(name, State::Failed, reasons)
+        }
+    }
 }
 
 /// How a flow ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
-    /// It ran, and its sinks were published.
+    /// The flow ran, and its sinks were published.
     Built,
-    /// It was up to date.
+    /// The flow was up to date.
     Skipped,
-    /// It failed, and its sinks are as they were.
+    /// The flow failed, and its sinks are as they were.
     Failed,
-    /// It did not run, because of another flow.
+    /// The flow did not run, because another flow failed.
     Blocked,
 }
 
 impl State {
-    /// As `flumen run --json` spells it.
+    /// The state as `flumen run --json` spells it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Built => "built",
@@ -78,77 +134,17 @@ impl State {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
-    /// Another run has the cascade's state, and this one waits for it.
+    /// Another run holds the lock on the state, and this run waits for it.
     Waiting,
     /// A flow is about to be built.
     Started {
-        /// Its name.
+        /// The flow's name.
         name: &'a str,
-        /// Why it is stale.
+        /// Why the flow is stale.
         reasons: &'a [String],
     },
-    /// How far each running flow has got, by name. It comes ten times a second.
+    /// The name and progress of each running flow, sent ten times a second.
     Progress(&'a [(&'a str, Progress)]),
     /// A flow has ended.
     Ended(&'a FlowReport),
-}
-
-impl FlowReport {
-    pub(crate) fn built(
-        name: &str,
-        mut reasons: Vec<String>,
-        summary: Summary,
-        workload: Workload,
-    ) -> Self {
-        let Summary {
-            rows_written,
-            rows_trapped,
-            counters,
-            notes,
-        } = summary;
-        reasons.extend(workload.obstacle.clone());
-        Self {
-            rows_written,
-            rows_trapped,
-            workload,
-            counters,
-            notes,
-            ..Self::new(name, State::Built, reasons)
-        }
-    }
-
-    pub(crate) fn new(name: &str, state: State, reasons: Vec<String>) -> Self {
-        let (rows_written, rows_trapped, workload, counters, notes, error, elapsed, metrics) =
-            Default::default();
-        Self {
-            name: name.into(),
-            state,
-            reasons,
-            rows_written,
-            rows_trapped,
-            workload,
-            counters,
-            notes,
-            error,
-            elapsed,
-            metrics,
-        }
-    }
-
-    pub(crate) fn failed(name: &str, error: Error) -> Self {
-        Self {
-            error: Some(error.clone()),
-            ..Self::new(name, State::Failed, vec![error.to_string()])
-        }
-    }
-}
-
-impl Report {
-    /// Itself if no flow failed, and else the first error.
-    pub fn into_result(self) -> Result<Self> {
-        self.flows
-            .iter()
-            .find_map(|flow| flow.error.clone())
-            .map_or(Ok(self), Err)
-    }
 }

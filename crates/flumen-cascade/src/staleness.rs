@@ -1,213 +1,260 @@
-//! Whether a flow is up to date: it is if no reason can be found to build it.
+//! Decides whether a flow is stale, by looking for reasons to build it.
+//!
+//! A flow is up to date if no reason is found. The reasons come in this order: steps that always
+//! run, changes to the flow itself, changes to its outputs, and changes to its inputs.
 
+use flumen_base::Result;
 use flumen_engine::{Run, Seen, Settings, name_of};
-use flumen_graph::{Flow, Result};
+use flumen_graph::Flow;
 use flumen_taps::{Address, Listed, MANIFEST};
 
-use crate::changes::{Changes, reasons};
-use crate::inputs::{self, Inputs};
-use crate::plan::Plan;
-use crate::record::{Output, Record};
-use crate::store::Store;
+use crate::changes::FileChanges;
+use crate::fingerprint::{FlowFingerprint, always_stale_reasons};
+use crate::inputs::{self, FlowInputs};
+use crate::record::{FlowRecord, RecordedOutput};
+use crate::state_dir::StateDir;
 
-/// Compares flows with their records, and tells its run what it learns of files on the way.
-pub(crate) struct Judge<'a> {
+/// The most files that are named for one kind of change. The rest are only counted.
+const MAX_NAMED_FILES: usize = 10;
+
+/// Compares flows with their records.
+///
+/// The checker owns the engine run that goes on to build the stale flows. The listings and hashes
+/// that a check needs are cached in that run, so the build sees the same files as the check did,
+/// and does not hash them again.
+pub(crate) struct StalenessChecker<'a> {
     pub(crate) run: Run,
-    pub(crate) store: &'a Store,
+    pub(crate) state: &'a StateDir,
     pub(crate) settings: &'a Settings,
-    folder: Address,
+    /// The folder to which the names of files are relative.
+    base: Address,
+    /// The bytes of inputs that the checks have hashed.
     hashed_bytes: u64,
 }
 
-pub(crate) struct Assessment<'f> {
-    /// Why the flow is stale; none if it is not.
+/// The result of checking one flow.
+pub(crate) struct FlowCheck<'f> {
+    /// Why the flow is stale. The list is empty if the flow is up to date.
     pub(crate) reasons: Vec<String>,
-    pub(crate) plan: Plan,
-    pub(crate) inputs: Inputs<'f>,
-    pub(crate) record: Option<Record>,
-    /// Whether `record` is worth writing again, because it would spare the next run some reading.
+    /// The flow as it is now.
+    pub(crate) fingerprint: FlowFingerprint,
+    /// The flow's input files as they are now.
+    pub(crate) inputs: FlowInputs<'f>,
+    /// The record of the flow's last build.
+    pub(crate) record: Option<FlowRecord>,
+    /// Whether `record` has been updated for files that were touched but not changed. Writing it
+    /// again saves the next run from hashing them.
     pub(crate) is_refreshed: bool,
 }
 
-impl<'a> Judge<'a> {
-    pub(crate) fn new(run: Run, store: &'a Store, settings: &'a Settings) -> Result<Self> {
+impl FlowCheck<'_> {
+    pub(crate) fn is_stale(&self) -> bool {
+        !self.reasons.is_empty()
+    }
+}
+
+impl<'a> StalenessChecker<'a> {
+    pub(crate) fn new(run: Run, state: &'a StateDir, settings: &'a Settings) -> Result<Self> {
         Ok(Self {
             run,
-            store,
+            state,
             settings,
-            folder: Address::parse(".", &settings.folder)?,
+            base: Address::parse(".", &settings.folder)?,
             hashed_bytes: 0,
         })
     }
 
-    /// The bytes of inputs that it and its run have read.
+    /// The bytes of inputs that the checks and the engine run have read.
     pub(crate) fn bytes_read(&self) -> u64 {
         self.hashed_bytes + self.run.bytes_read()
     }
 
-    /// The flows that it needs must have been built, or found up to date. With `is_forced`, nothing is believed.
-    pub(crate) fn assess<'f>(&mut self, flow: &'f Flow, is_forced: bool) -> Result<Assessment<'f>> {
-        let (plan, mut record) = (
-            Plan::of(flow, self.settings)?,
-            self.store.record(flow.name())?,
-        );
+    /// Checks a flow whose dependencies have been built or found up to date. If the run
+    /// `is_forced`, the flow is stale and no file is compared.
+    pub(crate) fn check<'f>(&mut self, flow: &'f Flow, is_forced: bool) -> Result<FlowCheck<'f>> {
+        let fingerprint = FlowFingerprint::new(flow, self.settings)?;
+        let mut record = self.state.read_record(flow.name())?;
         let inputs = inputs::list(flow, &mut self.run, self.settings)?;
-        let (mut reasons, mut is_refreshed) = (Self::of_plan(&plan, record.as_ref()), false);
-        match &mut record {
-            _ if is_forced => reasons = vec!["the run is forced".into()],
-            Some(record) => {
-                is_refreshed |= self.compare_outputs(record, &mut reasons)?;
-                is_refreshed |= self.compare_inputs(record, &inputs, &mut reasons)?;
-            }
-            None => {}
+        let mut reasons = self.check_definition(flow, &fingerprint, record.as_ref());
+        let mut is_refreshed = false;
+        if is_forced {
+            reasons = vec!["the run is forced".into()];
+        } else if let Some(record) = &mut record {
+            is_refreshed |= self.check_outputs(record, &mut reasons)?;
+            is_refreshed |= self.check_inputs(record, &inputs, &mut reasons)?;
         }
-        Ok(Assessment {
+        Ok(FlowCheck {
             reasons,
-            plan,
+            fingerprint,
             inputs,
             record,
             is_refreshed,
         })
     }
 
-    /// The reasons that can be found without looking at a file.
-    pub(crate) fn of_plan(plan: &Plan, record: Option<&Record>) -> Vec<String> {
-        let changes = record.map_or(vec!["there is no record of an earlier run".into()], |old| {
-            plan.changes_since(&old.plan)
-        });
-        [plan.never_fresh.clone(), changes].concat()
+    /// The reasons to build a flow that can be found without looking at its inputs or outputs.
+    pub(crate) fn check_definition(
+        &self,
+        flow: &Flow,
+        fingerprint: &FlowFingerprint,
+        record: Option<&FlowRecord>,
+    ) -> Vec<String> {
+        let mut reasons = always_stale_reasons(flow, self.settings);
+        match record {
+            Some(record) => reasons.extend(fingerprint.changes_since(&record.fingerprint)),
+            None => reasons.push("there is no record of an earlier run".into()),
+        }
+        reasons
     }
 
-    /// Returns whether the record was refreshed.
-    fn compare_inputs(
+    /// Adds a reason for each output file that is not as recorded. Returns whether the record was
+    /// refreshed.
+    pub(crate) fn check_outputs(
         &mut self,
-        record: &mut Record,
-        inputs: &Inputs<'_>,
-        found: &mut Vec<String>,
-    ) -> Result<bool> {
-        let (mut compared, before) = (Vec::new(), found.len());
-        for (key, input) in inputs {
-            // A step that has changed is a reason already.
-            let Some(recorded) = record.inputs.get_mut(key) else {
-                continue;
-            };
-            let changes =
-                Changes::between(recorded, &input.files, &self.folder, self.run.contents())?;
-            found.extend(reasons(&changes.added, |name| format!("`{name}` is new")));
-            found.extend(reasons(&changes.changed, |name| {
-                format!("`{name}` changed")
-            }));
-            found.extend(reasons(&changes.gone, |name| format!("`{name}` has gone")));
-            self.hashed_bytes += changes.bytes_read;
-            compared.push((input, changes));
-        }
-        if found.len() == before
-            && inputs.keys().eq(record.inputs.keys())
-            && inputs::types_of(inputs)? != record.input_types
-        {
-            found.push("the types that its inputs were written with changed".into());
-        }
-        for (input, changes) in compared.iter().filter(|_| !found.is_empty()) {
-            changes
-                .same
-                .iter()
-                .for_each(|(place, hash)| self.run.contents().insert(&input.files[*place], *hash));
-        }
-        Ok(compared.iter().any(|(_, changes)| changes.is_refreshed))
-    }
-
-    /// Returns whether the record was refreshed.
-    pub(crate) fn compare_outputs(
-        &mut self,
-        record: &mut Record,
-        found: &mut Vec<String>,
+        record: &mut FlowRecord,
+        reasons: &mut Vec<String>,
     ) -> Result<bool> {
         let mut is_refreshed = false;
         for output in &mut record.outputs {
-            let files = match self.files_of(&self.address(&output.path)?, output.written.is_none())
-            {
+            let address = self.resolve(&output.path)?;
+            let files = match self.list_output(&address, output.is_folder()) {
                 Ok(files) => files,
-                // The flow may no longer write there. If it does, building it will fail with this.
+                // The flow may no longer write there, so this is only a reason to build it. If the
+                // flow does write there, the build fails with the same error.
                 Err(error) => {
-                    found.push(error.message().into());
+                    reasons.push(error.message().into());
                     continue;
                 }
             };
-            let changes =
-                Changes::between(&mut output.files, &files, &self.folder, self.run.contents())?;
+            let hashes = self.run.contents();
+            let changes = FileChanges::detect(&mut output.files, &files, &self.base, hashes)?;
+            changes.cache_unchanged(hashes);
+            is_refreshed |= changes.is_refreshed;
+
             let missing = if files.is_empty() {
                 vec![output.path.clone()]
             } else {
-                changes.gone
+                changes.removed
             };
-            found.extend(reasons(&missing, |name| {
+            let edited = [changes.changed, changes.added].concat();
+            add_reasons(reasons, &missing, |name| {
                 format!("its output `{name}` is missing")
-            }));
-            found.extend(reasons(
-                &[changes.changed, changes.added].concat(),
-                |name| format!("its output `{name}` was changed"),
-            ));
-            changes
-                .same
-                .iter()
-                .for_each(|(place, hash)| self.run.contents().insert(&files[*place], *hash));
-            is_refreshed |= changes.is_refreshed;
+            });
+            add_reasons(reasons, &edited, |name| {
+                format!("its output `{name}` was changed")
+            });
         }
         Ok(is_refreshed)
     }
 
-    /// A sink's file; or its parts, and then its manifest.
-    fn files_of(&self, sink: &Address, is_folder: bool) -> Result<Vec<Listed>> {
-        let taps = &self.settings.services.taps;
-        let files = if is_folder {
-            taps.parts(sink)?
-        } else {
-            Vec::from_iter(taps.stat(sink)?)
-        };
-        self.with_manifest(sink, is_folder, files)
+    /// Adds a reason for each input file that is not as recorded. Returns whether the record was
+    /// refreshed.
+    fn check_inputs(
+        &mut self,
+        record: &mut FlowRecord,
+        inputs: &FlowInputs<'_>,
+        reasons: &mut Vec<String>,
+    ) -> Result<bool> {
+        let earlier_reasons = reasons.len();
+        let mut all_changes = Vec::new();
+        for (key, input) in inputs {
+            // An unknown key means that the step has changed, which is a reason already.
+            let Some(recorded) = record.inputs.get_mut(key) else {
+                continue;
+            };
+            let hashes = self.run.contents();
+            let changes = FileChanges::detect(recorded, &input.files, &self.base, hashes)?;
+            add_reasons(reasons, &changes.added, |name| format!("`{name}` is new"));
+            add_reasons(reasons, &changes.changed, |name| {
+                format!("`{name}` changed")
+            });
+            add_reasons(reasons, &changes.removed, |name| {
+                format!("`{name}` has gone")
+            });
+            self.hashed_bytes += changes.bytes_read;
+            all_changes.push(changes);
+        }
+
+        let has_same_files =
+            reasons.len() == earlier_reasons && inputs.keys().eq(record.inputs.keys());
+        if has_same_files && inputs::hash_written_types(inputs)? != record.input_types {
+            reasons.push("the types that its inputs were written with changed".into());
+        }
+        // Only a build needs the hashes, and caching them for a large source takes time.
+        if !reasons.is_empty() {
+            for changes in &all_changes {
+                changes.cache_unchanged(self.run.contents());
+            }
+        }
+        Ok(all_changes.iter().any(|changes| changes.is_refreshed))
     }
 
-    pub(crate) fn with_manifest(
+    /// Lists an output's files as a record does: see [`RecordedOutput::files`].
+    fn list_output(&self, output: &Address, is_folder: bool) -> Result<Vec<Listed>> {
+        let taps = &self.settings.services.taps;
+        let data_files = if is_folder {
+            taps.parts(output)?
+        } else {
+            Vec::from_iter(taps.stat(output)?)
+        };
+        self.files_to_record(output, is_folder, data_files)
+    }
+
+    /// Completes the list of an output's data files with its manifest, if it is a folder.
+    pub(crate) fn files_to_record(
         &self,
-        sink: &Address,
+        output: &Address,
         is_folder: bool,
         mut files: Vec<Listed>,
     ) -> Result<Vec<Listed>> {
         if is_folder {
-            files.extend(self.settings.services.taps.stat(&sink.join(MANIFEST))?);
+            files.extend(self.settings.services.taps.stat(&output.join(MANIFEST))?);
         }
-        // Publishing a folder changes the ctime of each part that stays, which must not mean reading them all again.
-        files.iter_mut().for_each(Listed::overlook_links);
+        // Publishing a folder hard-links each part that stays, which changes the part's ctime. That
+        // must not count as a new version, or every run would hash the whole folder again.
+        for file in &mut files {
+            file.overlook_links();
+        }
         Ok(files)
     }
 
-    /// Files as a record has them. Those of which the run knows no hash are read.
-    pub(crate) fn seen(&mut self, files: &[Listed]) -> Result<Vec<Seen>> {
-        let contents = self.run.contents();
-        contents.read(files)?;
-        files
-            .iter()
-            .map(|file| {
-                Ok(Seen::new(
-                    name_of(file, &self.folder),
-                    file,
-                    contents.hash(file)?,
-                ))
-            })
-            .collect()
+    /// Makes the fingerprints of files for a record. A file is read if its hash is not cached.
+    pub(crate) fn fingerprint_files(&mut self, files: &[Listed]) -> Result<Vec<Seen>> {
+        let hashes = self.run.contents();
+        hashes.read(files)?;
+        let mut fingerprints = Vec::with_capacity(files.len());
+        for file in files {
+            let name = name_of(file, &self.base);
+            fingerprints.push(Seen::new(name, file, hashes.hash(file)?));
+        }
+        Ok(fingerprints)
     }
 
-    /// Has the run read these outputs back with the types that they were written with.
-    pub(crate) fn expect(&mut self, outputs: &[Output]) -> Result<()> {
-        for Output { path, written, .. } in outputs {
-            if let Some(written) = written {
-                self.run.expect(self.address(path)?, written.clone());
+    /// Tells the run the types that these outputs were written with, so that flows downstream read
+    /// them back with the same types instead of inferring them.
+    pub(crate) fn register_output_types(&mut self, outputs: &[RecordedOutput]) -> Result<()> {
+        for output in outputs {
+            if let Some(written) = &output.written {
+                let address = self.resolve(&output.path)?;
+                self.run.expect(address, written.clone());
             }
         }
         Ok(())
     }
 
-    pub(crate) fn address(&self, path: &str) -> Result<Address> {
+    /// The address of a path in a flow.
+    pub(crate) fn resolve(&self, path: &str) -> Result<Address> {
         Address::parse(path, &self.settings.folder)
+    }
+}
+
+/// Adds a reason for each of the first few files, and says how many more there are.
+fn add_reasons(reasons: &mut Vec<String>, names: &[String], describe: impl Fn(&str) -> String) {
+    let named = names.iter().take(MAX_NAMED_FILES);
+    reasons.extend(named.map(|name| describe(name)));
+    if names.len() > MAX_NAMED_FILES
+        && let Some(last) = reasons.last_mut()
+    {
+        *last += &format!(", and likewise {} more", names.len() - MAX_NAMED_FILES);
     }
 }

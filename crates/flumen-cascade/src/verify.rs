@@ -1,109 +1,116 @@
-//! Checks outputs against a build from scratch.
+//! `flumen verify`: compares the published outputs with a build from scratch.
 
+use flumen_base::{Error, Result};
 use flumen_engine::Content;
-use flumen_graph::{Error, Flow, Result};
+use flumen_graph::Flow;
 use serde::Serialize;
 
-use crate::cascade::Selection;
+use crate::fingerprint::{always_stale_reasons, is_volatile};
 use crate::inputs::reads_standard_input;
-use crate::plan::Plan;
-use crate::staleness::Judge;
+use crate::selection::SelectedFlows;
+use crate::staleness::StalenessChecker;
 
-/// How the outputs compare with a clean run's. It serialises to what `flumen verify --json` prints.
+/// How the outputs compare with a clean run's. `flumen verify --json` prints its serialised form.
 #[derive(Clone, Debug, Default, Serialize)]
 #[must_use = "an output may differ"]
 pub struct Verification {
-    /// Each flow, after those that it needs.
+    /// The selected flows, each after the flows that it needs.
     pub flows: Vec<FlowVerdict>,
 }
 
-/// How one flow's outputs compare with what it makes of its present inputs.
+/// How one flow's outputs compare with what the flow makes of its present inputs.
 #[derive(Clone, Debug, Serialize)]
 pub struct FlowVerdict {
-    /// Its name.
+    /// The flow's name.
     pub name: String,
-    /// What was found.
+    /// The result of the comparison.
     pub state: Verdict,
-    /// In more words.
+    /// What differs, or why the flow was skipped or failed.
     pub reasons: Vec<String>,
-    /// Why it failed.
+    /// The error, if the flow could not be built.
     #[serde(skip)]
     pub error: Option<Error>,
 }
 
-/// What `verify` found of a flow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    /// Its outputs have the rows of a clean run.
-    Same,
-    /// They do not.
-    Different,
-    /// No two of its runs need agree.
-    Skipped,
-    /// It could not be built.
-    Failed,
-}
-
-pub(crate) fn verify(selection: &Selection<'_>) -> Result<Verification> {
-    let Selection { engine, store, .. } = selection;
-    let mut judge = Judge::new(store.start(engine), store, engine.settings())?;
-    let flows = selection.flows.iter().map(|&number| {
-        let flow = selection.flow(number);
-        let ((state, reasons), error) = match compare(flow, &mut judge) {
-            Ok(found) => (found, None),
-            Err(error) => ((Verdict::Failed, vec![error.to_string()]), Some(error)),
-        };
-        FlowVerdict {
+impl FlowVerdict {
+    fn new(flow: &Flow, state: Verdict, reasons: Vec<String>) -> Self {
+        Self {
             name: flow.name().into(),
             state,
             reasons,
-            error,
+            error: None,
         }
-    });
-    Ok(Verification {
-        flows: flows.collect(),
-    })
+    }
+
+    fn failed(flow: &Flow, error: Error) -> Self {
+        let reasons = vec![error.to_string()];
+        Self {
+            error: Some(error),
+            ..Self::new(flow, Verdict::Failed, reasons)
+        }
+    }
 }
 
-/// A flow is built from the outputs of those above it as they are, each of which has had its own turn.
-fn compare(flow: &Flow, judge: &mut Judge<'_>) -> Result<(Verdict, Vec<String>)> {
-    let (mut record, mut edits) = (judge.store.record(flow.name())?, Vec::new());
-    if let Some(record) = &mut record {
-        judge.expect(&record.outputs)?;
-        judge.compare_outputs(record, &mut edits)?;
+/// The result of verifying a flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// The outputs have the rows of a clean run.
+    Same,
+    /// The outputs have other rows, or were changed after they were written.
+    Different,
+    /// The flow was not compared, because no two of its runs need agree.
+    Skipped,
+    /// The flow could not be built.
+    Failed,
+}
+
+pub(crate) fn verify(selected: &SelectedFlows<'_>) -> Result<Verification> {
+    // This run is given no saved work, so it reuses nothing.
+    let run = selected.state.start_run(selected.engine);
+    let mut checker = StalenessChecker::new(run, &selected.state, selected.engine.settings())?;
+    let mut flows = Vec::new();
+    for &id in &selected.ids {
+        let flow = selected.flow(id);
+        let verdict = verify_flow(&mut checker, flow);
+        flows.push(verdict.unwrap_or_else(|error| FlowVerdict::failed(flow, error)));
     }
-    let never_fresh = Plan::of(flow, judge.settings)?.never_fresh;
-    if reads_standard_input(flow)
-        || flow
-            .pipes()
-            .iter()
-            .flat_map(|pipe| pipe.step().sql())
-            .any(|text| text.is_volatile())
-    {
-        return Ok((Verdict::Skipped, never_fresh));
+    Ok(Verification { flows })
+}
+
+/// Builds a flow without publishing it, and compares the staged sinks with the published ones.
+///
+/// The flow reads the published outputs of its dependencies, which are verified separately.
+fn verify_flow(checker: &mut StalenessChecker<'_>, flow: &Flow) -> Result<FlowVerdict> {
+    let mut edits = Vec::new();
+    if let Some(mut record) = checker.state.read_record(flow.name())? {
+        checker.register_output_types(&record.outputs)?;
+        checker.check_outputs(&mut record, &mut edits)?;
     }
+    let has_volatile_step = flow.pipes().iter().any(|pipe| is_volatile(pipe.step()));
+    if reads_standard_input(flow) || has_volatile_step {
+        let reasons = always_stale_reasons(flow, checker.settings);
+        return Ok(FlowVerdict::new(flow, Verdict::Skipped, reasons));
+    }
+
     let mut differences = Vec::new();
-    for built in judge.run.build(&[flow]) {
+    for built in checker.run.build(&[flow]) {
         for sink in built?.sinks {
-            differences.extend(sink.difference(&judge.settings.services)?);
+            differences.extend(sink.difference(&checker.settings.services)?);
             if let Content::File(_) = sink.content {
-                judge.run.expect(sink.address, sink.written);
+                checker.run.expect(sink.address, sink.written);
             }
         }
     }
-    // Comparing rows would miss an edit to the last digits of a float, or to a part that is kept as history.
-    let reasons = if differences.is_empty() {
-        edits
+    // Comparing rows misses an edit to the last digits of a float, or to a part that is kept as
+    // history. The hashes in the record catch those.
+    if differences.is_empty() {
+        differences = edits;
+    }
+    let verdict = if differences.is_empty() {
+        Verdict::Same
     } else {
-        differences
+        Verdict::Different
     };
-    Ok((
-        if reasons.is_empty() {
-            Verdict::Same
-        } else {
-            Verdict::Different
-        },
-        reasons,
-    ))
+    Ok(FlowVerdict::new(flow, verdict, differences))
 }

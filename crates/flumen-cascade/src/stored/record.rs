@@ -1,0 +1,171 @@
+//! The format of a flow's record: JSON, under a line with the version and a checksum.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use flumen_base::{ContentHash, Error, Result, VersionedFile};
+use flumen_engine::Seen;
+use flumen_schemes::Written;
+use flumen_taps::Address;
+use serde::{Deserialize, Serialize};
+
+use crate::fingerprint::{FlowFingerprint, StepFingerprint};
+use crate::record::{FlowRecord, RecordedOutput};
+
+const FORMAT: VersionedFile = VersionedFile {
+    kind: "record",
+    version: 1,
+};
+
+pub(crate) fn encode(record: &FlowRecord) -> Result<Vec<u8>> {
+    let json = serde_json::to_vec(&RecordV1::from(record)).map_err(Error::internal)?;
+    Ok(FORMAT.encode(&json))
+}
+
+/// Decodes the `bytes` of `file`. A damaged record gives `None`, so that the flow is built again. A
+/// record from a newer Flumen is an error.
+pub(crate) fn decode(file: &Address, bytes: &[u8]) -> Result<Option<FlowRecord>> {
+    let Some(json) = FORMAT.decode(file, bytes)? else {
+        return Ok(None);
+    };
+    let stored = serde_json::from_slice::<RecordV1<'_>>(json).ok();
+    Ok(stored.map(FlowRecord::from))
+}
+
+#[derive(Serialize, Deserialize)]
+struct RecordV1<'a> {
+    flow: String,
+    plan: RecordPlanV1,
+    inputs: BTreeMap<ContentHash, Vec<RecordFileV1<'a>>>,
+    input_types: ContentHash,
+    outputs: Vec<RecordOutputV1<'a>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RecordPlanV1 {
+    flumen: String,
+    timezone: Option<String>,
+    params: BTreeMap<String, String>,
+    steps: Vec<RecordStepV1>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RecordStepV1 {
+    shown: String,
+    meaning: ContentHash,
+    code: Vec<ContentHash>,
+    inputs: Vec<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RecordOutputV1<'a> {
+    path: String,
+    /// The format and types, in the form that `flumen-schemes` gives them.
+    written: Option<Written>,
+    files: Vec<RecordFileV1<'a>>,
+}
+
+/// A file's name, its size, a hash of its version if that could be trusted, and a hash of its
+/// content. A record may list a million files, so each is an array with no field names, and its
+/// name is borrowed while encoding.
+#[derive(Serialize, Deserialize)]
+struct RecordFileV1<'a>(Cow<'a, str>, u64, Option<u64>, ContentHash);
+
+impl<'a> From<&'a FlowRecord> for RecordV1<'a> {
+    fn from(record: &'a FlowRecord) -> Self {
+        let inputs = record.inputs.iter();
+        let inputs = inputs.map(|(key, files)| (*key, files.iter().map(Into::into).collect()));
+        Self {
+            flow: record.flow.clone(),
+            plan: RecordPlanV1::from(&record.fingerprint),
+            inputs: inputs.collect(),
+            input_types: record.input_types,
+            outputs: record.outputs.iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl From<RecordV1<'_>> for FlowRecord {
+    fn from(stored: RecordV1<'_>) -> Self {
+        let inputs = stored.inputs.into_iter();
+        let inputs = inputs.map(|(key, files)| (key, files.into_iter().map(Into::into).collect()));
+        Self {
+            flow: stored.flow,
+            fingerprint: stored.plan.into(),
+            inputs: inputs.collect(),
+            input_types: stored.input_types,
+            outputs: stored.outputs.into_iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl From<&FlowFingerprint> for RecordPlanV1 {
+    fn from(fingerprint: &FlowFingerprint) -> Self {
+        let steps = fingerprint.steps.iter().map(|step| RecordStepV1 {
+            shown: step.label.clone(),
+            meaning: step.definition,
+            code: step.code.clone(),
+            inputs: step.inputs.clone(),
+        });
+        Self {
+            flumen: fingerprint.flumen_version.clone(),
+            timezone: fingerprint.timezone.clone(),
+            params: fingerprint.params.clone(),
+            steps: steps.collect(),
+        }
+    }
+}
+
+impl From<RecordPlanV1> for FlowFingerprint {
+    fn from(stored: RecordPlanV1) -> Self {
+        let steps = stored.steps.into_iter().map(|step| StepFingerprint {
+            label: step.shown,
+            definition: step.meaning,
+            code: step.code,
+            inputs: step.inputs,
+        });
+        Self {
+            flumen_version: stored.flumen,
+            timezone: stored.timezone,
+            params: stored.params,
+            steps: steps.collect(),
+        }
+    }
+}
+
+impl<'a> From<&'a RecordedOutput> for RecordOutputV1<'a> {
+    fn from(output: &'a RecordedOutput) -> Self {
+        Self {
+            path: output.path.clone(),
+            written: output.written.clone(),
+            files: output.files.iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl From<RecordOutputV1<'_>> for RecordedOutput {
+    fn from(stored: RecordOutputV1<'_>) -> Self {
+        Self {
+            path: stored.path,
+            written: stored.written,
+            files: stored.files.into_iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl<'a> From<&'a Seen> for RecordFileV1<'a> {
+    fn from(file: &'a Seen) -> Self {
+        Self(Cow::Borrowed(&file.name), file.size, file.stamp, file.hash)
+    }
+}
+
+impl From<RecordFileV1<'_>> for Seen {
+    fn from(RecordFileV1(name, size, stamp, hash): RecordFileV1<'_>) -> Self {
+        Self {
+            name: name.into_owned(),
+            size,
+            stamp,
+            hash,
+        }
+    }
+}
