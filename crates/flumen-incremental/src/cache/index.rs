@@ -1,0 +1,108 @@
+//! The stored format of the work that is saved on one source.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufWriter, Write};
+use std::ops::Range;
+
+use flumen_base::{ContentHash, Error, Result, VersionedFile};
+use flumen_tables::{SegmentId, SourceMemo, SplitId, TaskReport};
+use flumen_taps::{Address, Stored};
+use serde::{Deserialize, Serialize};
+
+const FORMAT: VersionedFile = VersionedFile {
+    kind: "saved",
+    version: 2,
+};
+/// The profiles in a memo are much alike, so the fastest level shrinks them many times over.
+const COMPRESSION_LEVEL: i32 = 1;
+
+/// The file `index`, which is this as JSON, compressed with zstd.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct CacheIndex {
+    /// What the source has learnt about its segments.
+    pub(super) memo: Option<SourceMemo>,
+    /// Whether the memo spares a restart, and so is worth keeping even with no namespace.
+    pub(super) spares_restart: bool,
+    pub(super) namespaces: BTreeMap<ContentHash, Namespace>,
+}
+
+/// The saved results of one output of one pipeline.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Namespace {
+    /// The flows that need it. It is dropped when none is left.
+    pub(super) owners: BTreeSet<String>,
+    /// The source's size at a time when the results were too large to be worth saving.
+    pub(super) too_large_at: Option<u64>,
+    /// By the key of each group of segments.
+    pub(super) groups: BTreeMap<ContentHash, GroupEntries>,
+}
+
+/// The entries of one group of segments. They start at the group's start, but may end early.
+#[derive(Serialize, Deserialize)]
+pub(super) struct GroupEntries {
+    /// The fingerprints of the segments.
+    pub(super) segments: Vec<ContentHash>,
+    pub(super) entries: Vec<CacheEntry>,
+}
+
+/// What one output made of one [`WorkUnit`](super::WorkUnit).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CacheEntry {
+    /// The unit's splits: one for each segment of its group.
+    pub(super) splits: Vec<SavedSplit>,
+    /// The ids that the unit's first segment and first split had. Its rows and reports still use
+    /// them.
+    pub(super) first_segment: SegmentId,
+    pub(super) first_split: SplitId,
+    /// A report for each of [`CachedOutput::reports`](super::CachedOutput::reports).
+    pub(super) reports: Vec<TaskReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct SavedSplit {
+    pub(super) range: Range<u64>,
+    pub(super) first_line: Option<u64>,
+}
+
+impl CacheIndex {
+    /// The index in the `file` that holds `bytes`, or an empty one if that is damaged.
+    pub(super) fn decode(file: &Address, bytes: &[u8]) -> Result<Self> {
+        let json = FORMAT
+            .decode(file, bytes)?
+            .and_then(|compressed| zstd::decode_all(compressed).ok());
+        Ok(json
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .unwrap_or_default())
+    }
+
+    pub(super) fn encode(&self) -> Result<Vec<u8>> {
+        let mut compressed = Vec::new();
+        let encoder = zstd::Encoder::new(&mut compressed, COMPRESSION_LEVEL)?;
+        let mut json = BufWriter::new(encoder.auto_finish());
+        serde_json::to_writer(&mut json, self).map_err(Error::internal)?;
+        json.flush()?;
+        drop(json);
+        Ok(FORMAT.encode(&compressed))
+    }
+}
+
+impl Namespace {
+    pub(super) fn entries(&self) -> impl Iterator<Item = &CacheEntry> {
+        self.groups.values().flat_map(|group| &group.entries)
+    }
+}
+
+impl CacheEntry {
+    /// The files that the output made: a partial result in the cache, or parts in a folder.
+    pub(super) fn results(&self) -> impl Iterator<Item = &Stored> {
+        self.reports
+            .iter()
+            .flat_map(|report| &report.files)
+            .map(|file| &file.stored)
+    }
+
+    /// The files of bad rows.
+    pub(super) fn bad_rows(&self) -> impl Iterator<Item = &Stored> {
+        self.reports.iter().flat_map(|report| &report.all_bad)
+    }
+}

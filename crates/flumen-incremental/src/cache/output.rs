@@ -1,0 +1,56 @@
+//! The keys under which a pipeline's results are saved.
+
+use std::ops::Range;
+
+use flumen_base::{ContentHash, Result, digest};
+use flumen_tables::{ReportDir, SegmentId, TableSource};
+use flumen_taps::Address;
+
+use crate::fingerprint::PlanFingerprint;
+
+/// An output of a pipeline whose results are saved.
+#[derive(Clone, Debug)]
+pub struct CachedOutput {
+    /// The key of its namespace: a hash of the fingerprint, of the rows of each small side, and of
+    /// the layout of the saved rows.
+    pub namespace: ContentHash,
+    /// What the pipeline computes for it.
+    pub fingerprint: PlanFingerprint,
+    /// Where the operators on its path report: the scan first, and the output itself last.
+    pub reports: Vec<ReportDir>,
+    /// The folder whose parts are its results. A partial result has none, and is kept in the cache.
+    pub parts_folder: Option<Address>,
+}
+
+impl CachedOutput {
+    /// The key of a group's entries within the namespace, given the fingerprints of its segments.
+    pub(super) fn group_key(
+        &self,
+        source: &dyn TableSource,
+        group: &Range<usize>,
+        segments: &[ContentHash],
+    ) -> Result<ContentHash> {
+        let is_used = |field| self.fingerprint.uses_field(field);
+        let decodings = group
+            .clone()
+            .map(|index| source.decoding_fingerprint(SegmentId::new(index), &is_used));
+        let decodings = decodings.collect::<Result<Vec<_>>>()?;
+        let place = self
+            .fingerprint
+            .depends_on_segment_id()
+            .then_some(group.start);
+        digest(&(segments, decodings, place))
+    }
+}
+
+/// The fingerprints of a group's segments, if `fingerprint` knows every one.
+pub(super) fn group_fingerprints(
+    group: &Range<usize>,
+    fingerprint: impl Fn(SegmentId) -> Result<Option<ContentHash>>,
+) -> Result<Option<Vec<ContentHash>>> {
+    group
+        .clone()
+        .map(|index| fingerprint(SegmentId::new(index)).transpose())
+        .collect::<Option<Result<_>>>()
+        .transpose()
+}

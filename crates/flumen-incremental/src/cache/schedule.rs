@@ -1,0 +1,328 @@
+//! Divides a source into work units: those whose results are saved, and those that must be read.
+//!
+//! Entries are looked up by *group*. A group is one segment, unless a source has so many small ones
+//! that an entry for each would cost more than it saves.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use flumen_base::{ContentHash, Result};
+use flumen_schemes::Boundary;
+use flumen_tables::{
+    Catalog, Segment, SegmentId, SegmentRange, SourceId, Split, SplitId, TableSource, TaskId,
+    open_verified,
+};
+use flumen_taps::{Address, Taps};
+use twox_hash::XxHash3_64;
+
+use super::index::{CacheEntry, Namespace};
+use super::output::{CachedOutput, group_fingerprints};
+use super::source_cache::SourceCache;
+use super::unit::WorkUnit;
+
+const MAX_UNGROUPED_SEGMENTS: usize = 1000;
+const SMALL_SEGMENT_BYTES: u64 = 256 << 10;
+const MEAN_GROUP_SEGMENTS: u64 = 64;
+/// A few new segments are not cut smaller than this for the sake of parallelism, since each split
+/// becomes an entry or a part.
+const MIN_SHARE_BYTES: u64 = 4 << 20;
+
+/// A pipeline that is about to run.
+pub struct ScheduleRequest<'a> {
+    /// The source that it scans.
+    pub source: SourceId,
+    /// Its outputs, or none if its results are not saved.
+    pub outputs: &'a [CachedOutput],
+    /// Whether a unit may hold several segments. It may not if it becomes a part of a folder.
+    pub may_group: bool,
+    /// The partitions that the plan has for it.
+    pub partitions: usize,
+    /// The engine's parallelism.
+    pub parallelism: usize,
+    /// The id of its first unit. The others count up from there.
+    pub first_task: TaskId,
+    /// The id of its first split, likewise.
+    pub first_split: SplitId,
+}
+
+/// The units of a pipeline in input order, with their ids and partitions.
+pub(super) fn schedule(
+    taps: &Taps,
+    catalog: &Catalog,
+    cache: Option<&SourceCache>,
+    request: &ScheduleRequest<'_>,
+) -> Result<Vec<WorkUnit>> {
+    let source = &catalog[request.source];
+    let groups = groups(source, request.may_group);
+    let lookup = EntryLookup::new(taps, catalog, cache, request)?;
+
+    let mut units = Vec::new();
+    let mut unsaved = Vec::new();
+    for group in &groups {
+        let cached = match &lookup {
+            Some(lookup) => lookup.cached_units(group)?,
+            None => Vec::new(),
+        };
+        unsaved.extend(unsaved_ranges(source, group, &cached));
+        units.extend(cached);
+    }
+    for (index, unit) in units.iter_mut().enumerate() {
+        unit.partition = index % request.partitions;
+    }
+    let shares = share_count(source, &unsaved, request.parallelism);
+    let splits = source.splits(&unsaved, shares, catalog.fingerprints_scans)?;
+    units.extend(units_to_read(splits, &groups, request.partitions));
+
+    units.sort_by_key(|unit| (unit.group.start, unit.splits[0].range.start));
+    let mut next_split = request.first_split;
+    for (index, unit) in units.iter_mut().enumerate() {
+        unit.task = request.first_task + index;
+        for split in &mut unit.splits {
+            split.id = next_split;
+            next_split += 1;
+        }
+    }
+    Ok(units)
+}
+
+/// The groups of a source, as ranges of segments. A group ends after a segment whose name hashes to
+/// say so. A new segment thus changes one group, and not all that follow.
+fn groups(source: &dyn TableSource, may_group: bool) -> Vec<Range<usize>> {
+    let is_grouping = may_group && source.segment_count() > MAX_UNGROUPED_SEGMENTS;
+    let is_small = |segment: &Segment<'_>| is_grouping && segment.size < SMALL_SEGMENT_BYTES;
+    let ends_group = |segment: &Segment<'_>| {
+        XxHash3_64::oneshot(segment.name.as_bytes()).is_multiple_of(MEAN_GROUP_SEGMENTS)
+    };
+    let segments: Vec<Segment<'_>> = source.segments().collect();
+    segments
+        .chunk_by(|a, b| is_small(a) && is_small(b) && !ends_group(a))
+        .map(|group| group[0].id.index()..group[0].id.index() + group.len())
+        .collect()
+}
+
+/// What is left to read of a group after its cached units: all, nothing, or the end of a segment.
+fn unsaved_ranges(
+    source: &dyn TableSource,
+    group: &Range<usize>,
+    cached: &[WorkUnit],
+) -> Vec<SegmentRange> {
+    let Some(last_split) = cached.last().and_then(|unit| unit.splits.last()) else {
+        let segments = group
+            .clone()
+            .map(|index| source.segment(SegmentId::new(index)));
+        return segments
+            .map(|segment| SegmentRange {
+                may_cut: group.len() == 1,
+                ..segment.whole()
+            })
+            .collect();
+    };
+    let segment = source.segment(last_split.segment);
+    let mut rest = segment.whole();
+    // A split's last record runs past the end of its range, so only the scan's reports show where
+    // the saved work really ends.
+    for split in cached
+        .iter()
+        .flat_map(|unit| &unit.entries[0].reports[0].splits)
+    {
+        rest.start = Boundary {
+            offset: split.outcome.end,
+            line: rest.start.line + split.outcome.lines,
+        };
+    }
+    let has_rest = last_split.range.end < segment.body.end && rest.start.offset < segment.body.end;
+    if has_rest { vec![rest] } else { Vec::new() }
+}
+
+/// Into how many shares to cut the unsaved ranges: as many as a clean run would give these bytes,
+/// or more if they are enough to keep more tasks busy.
+fn share_count(source: &dyn TableSource, unsaved: &[SegmentRange], parallelism: usize) -> usize {
+    let all: u64 = source
+        .segments()
+        .map(|segment| segment.body.end - segment.body.start)
+        .sum();
+    let to_read: u64 = unsaved
+        .iter()
+        .map(|range| source.segment(range.segment).body.end - range.start.offset)
+        .sum();
+    let share_bytes = (all / parallelism as u64).clamp(1, MIN_SHARE_BYTES);
+    ((to_read / share_bytes) as usize).clamp(1, parallelism)
+}
+
+/// Makes a unit of each split, or of each group's splits, and deals the shares to the partitions.
+fn units_to_read(
+    mut shares: Vec<Vec<Split>>,
+    groups: &[Range<usize>],
+    partitions: usize,
+) -> Vec<WorkUnit> {
+    shares.retain(|splits| !splits.is_empty());
+    let share_count = shares.len().max(partitions);
+    let mut units: Vec<WorkUnit> = Vec::new();
+    for (share, splits) in shares.into_iter().enumerate() {
+        for split in splits {
+            let group = &groups[groups.partition_point(|group| group.end <= split.segment.index())];
+            match units.last_mut() {
+                Some(unit) if unit.group == *group && group.len() > 1 => unit.splits.push(split),
+                _ => units.push(WorkUnit {
+                    task: TaskId::new(0),
+                    partition: share * partitions / share_count,
+                    splits: vec![split],
+                    entries: Vec::new(),
+                    group: group.clone(),
+                }),
+            }
+        }
+    }
+    units
+}
+
+/// Finds the entries of one pipeline.
+struct EntryLookup<'a> {
+    taps: &'a Taps,
+    source: &'a dyn TableSource,
+    cache: &'a SourceCache,
+    outputs: Vec<OutputLookup<'a>>,
+}
+
+struct OutputLookup<'a> {
+    output: &'a CachedOutput,
+    namespace: &'a Namespace,
+    /// The parts in the output's folder that still hold what was written, by their hashes.
+    intact_parts: HashMap<ContentHash, Address>,
+}
+
+impl<'a> EntryLookup<'a> {
+    /// None unless every output has a namespace. The outputs share one scan, so a unit is read
+    /// unless all of them have an entry for it.
+    fn new(
+        taps: &'a Taps,
+        catalog: &'a Catalog,
+        cache: Option<&'a SourceCache>,
+        request: &ScheduleRequest<'a>,
+    ) -> Result<Option<Self>> {
+        let Some(cache) = cache else { return Ok(None) };
+        let mut outputs = Vec::new();
+        for output in request.outputs {
+            let Some(namespace) = cache.index.namespaces.get(&output.namespace) else {
+                return Ok(None);
+            };
+            let intact_parts = match &output.parts_folder {
+                Some(folder) => intact_parts(taps, catalog, folder, namespace)?,
+                None => HashMap::new(),
+            };
+            outputs.push(OutputLookup {
+                output,
+                namespace,
+                intact_parts,
+            });
+        }
+        let source = &catalog[request.source];
+        Ok((!outputs.is_empty()).then_some(Self {
+            taps,
+            source,
+            cache,
+            outputs,
+        }))
+    }
+
+    /// The units from the start of a group for which every output has a usable entry.
+    fn cached_units(&self, group: &Range<usize>) -> Result<Vec<WorkUnit>> {
+        let mut by_output = Vec::new();
+        for output in &self.outputs {
+            let entries = self.entries(output, group)?.iter();
+            by_output.push(entries.map_while(|entry| self.usable(entry, output)));
+        }
+        let mut units = Vec::new();
+        while let Some(entries) = by_output
+            .iter_mut()
+            .map(Iterator::next)
+            .collect::<Option<Vec<_>>>()
+        {
+            // Outputs that were saved by different runs may have been cut differently.
+            if entries
+                .iter()
+                .any(|entry| entry.splits != entries[0].splits)
+            {
+                break;
+            }
+            let splits = group.clone().zip(&entries[0].splits).map(|(index, split)| {
+                self.source
+                    .split(SegmentId::new(index), split.range.clone(), split.first_line)
+            });
+            units.push(WorkUnit {
+                task: TaskId::new(0),
+                partition: 0,
+                splits: splits.collect(),
+                entries,
+                group: group.clone(),
+            });
+        }
+        let last_segment = self.source.segment(SegmentId::new(group.end - 1));
+        let last_split = units.last().and_then(|unit| unit.splits.last());
+        let is_whole = last_split.is_some_and(|split| split.range.end == last_segment.body.end);
+        if !is_whole && !last_segment.is_resumable {
+            units.clear();
+        }
+        Ok(units)
+    }
+
+    /// An output's entries for the group as it is or, failing that, as it was before it grew.
+    fn entries(&self, output: &OutputLookup<'a>, group: &Range<usize>) -> Result<&'a [CacheEntry]> {
+        let current = group_fingerprints(group, |id| self.source.fingerprint(id))?;
+        let before_growth = group_fingerprints(group, |id| self.source.prefix_fingerprint(id))?;
+        for segments in [current, before_growth].into_iter().flatten() {
+            let key = output.output.group_key(self.source, group, &segments)?;
+            if let Some(found) = output.namespace.groups.get(&key) {
+                return Ok(&found.entries);
+            }
+        }
+        Ok(&[])
+    }
+
+    /// An entry with the present addresses of its files, unless one of them is lost. A partial
+    /// result is not checked here, but by the task that reads it.
+    fn usable(&self, entry: &CacheEntry, output: &OutputLookup<'_>) -> Option<CacheEntry> {
+        let mut entry = entry.clone();
+        for report in &mut entry.reports {
+            if let Some(bad_rows) = &mut report.all_bad {
+                *bad_rows = self.cache.locate(bad_rows);
+                open_verified(self.taps, bad_rows).ok()?;
+            }
+            for file in &mut report.files {
+                file.stored.address = match output.output.parts_folder {
+                    Some(_) => output.intact_parts.get(&file.stored.hash)?.clone(),
+                    None => self.cache.locate(&file.stored).address,
+                };
+            }
+        }
+        Some(entry)
+    }
+}
+
+/// Those of a namespace's parts that are still in their folder as they were written, by hash.
+fn intact_parts(
+    taps: &Taps,
+    catalog: &Catalog,
+    folder: &Address,
+    namespace: &Namespace,
+) -> Result<HashMap<ContentHash, Address>> {
+    let wanted: HashSet<ContentHash> = namespace
+        .entries()
+        .flat_map(CacheEntry::results)
+        .map(|part| part.hash)
+        .collect();
+    let manifest = taps.manifest(folder)?.unwrap_or_default();
+    let listed = manifest
+        .parts
+        .iter()
+        .filter(|part| wanted.contains(&part.hash));
+    let addresses: HashSet<Address> = listed.map(|part| folder.join(&part.name)).collect();
+    let mut parts = taps.parts(folder)?;
+    parts.retain(|part| addresses.contains(&part.address));
+    let hashes = catalog.hashes();
+    hashes.hash_all(&parts)?;
+    Ok(parts
+        .into_iter()
+        .filter_map(|part| Some((hashes.get(&part)?, part.address)))
+        .collect())
+}

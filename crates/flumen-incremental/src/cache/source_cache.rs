@@ -1,0 +1,102 @@
+//! The folder of work that is saved on one source.
+
+use std::collections::HashSet;
+
+use flumen_base::{ContentHash, Result};
+use flumen_tables::TableSource;
+use flumen_taps::{Address, Stored, Taps};
+
+use super::index::CacheIndex;
+
+const INDEX: &str = "index";
+
+pub(super) struct SourceCache {
+    /// The source's [`source_key`](super::source_key).
+    pub(super) key: ContentHash,
+    pub(super) folder: Address,
+    pub(super) index: CacheIndex,
+    /// Whether the folder may hold files that `index` does not name.
+    pub(super) is_dirty: bool,
+}
+
+impl SourceCache {
+    /// A cache that ignores what the folder holds, and replaces it when it is saved.
+    pub(super) fn afresh(root: &Address, key: ContentHash) -> Self {
+        Self {
+            key,
+            folder: root.join(&key.to_string()),
+            index: CacheIndex::default(),
+            is_dirty: true,
+        }
+    }
+
+    pub(super) fn load(taps: &Taps, root: &Address, key: ContentHash) -> Result<Self> {
+        let empty = Self::afresh(root, key);
+        let file = empty.folder.join(INDEX);
+        let index = CacheIndex::decode(&file, &taps.read(&file)?.unwrap_or_default())?;
+        Ok(Self {
+            index,
+            is_dirty: false,
+            ..empty
+        })
+    }
+
+    /// Where a file of an entry is now, even if the state has been moved.
+    pub(super) fn locate(&self, file: &Stored) -> Stored {
+        Stored {
+            address: self.folder.join(file.address.name()),
+            ..*file
+        }
+    }
+
+    /// Whether the index holds anything that a later run could use.
+    pub(super) fn is_worth_saving(&self) -> bool {
+        !self.index.namespaces.is_empty() || self.index.spares_restart
+    }
+
+    /// Drops the entries of segments that have gone, and makes the folder match the index.
+    pub(super) fn save(&mut self, taps: &Taps, source: &dyn TableSource) -> Result<()> {
+        self.is_dirty = false;
+        if !self.is_worth_saving() {
+            return taps.remove(&self.folder);
+        }
+        let mut present = HashSet::new();
+        for segment in source.segments() {
+            present.extend(source.fingerprint(segment.id)?);
+        }
+        for namespace in self.index.namespaces.values_mut() {
+            namespace.groups.retain(|_, group| {
+                group
+                    .segments
+                    .iter()
+                    .all(|segment| present.contains(segment))
+            });
+        }
+        self.index.memo = Some(source.memo()?);
+        let bytes = self.index.encode();
+        // The source holds the same, and a memo of a million files is large.
+        self.index.memo = None;
+        taps.write(&self.folder.join(INDEX), &bytes?)?;
+        self.remove_orphans(taps)
+    }
+
+    /// Removes the files that no entry names, such as those of an attempt that failed.
+    pub(super) fn remove_orphans(&self, taps: &Taps) -> Result<()> {
+        let entries = self
+            .index
+            .namespaces
+            .values()
+            .flat_map(|namespace| namespace.entries());
+        let files = entries.flat_map(|entry| entry.results().chain(entry.bad_rows()));
+        let named: HashSet<&str> = files
+            .map(|file| file.address.name())
+            .chain([INDEX])
+            .collect();
+        for file in taps.list(&self.folder.join("{*,.*}"))? {
+            if !named.contains(file.address.name()) {
+                taps.remove(&file.address)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,240 @@
+//! The cache as one run uses it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use flumen_base::{ContentHash, Result, digest};
+use flumen_graph::Source;
+use flumen_tables::{Catalog, SourceId, TableSource, is_standard_input};
+use flumen_taps::{Address, Taps};
+
+use super::index::CacheEntry;
+use super::modes::{FlowModes, LearntModes, ModesFile};
+use super::output::CachedOutput;
+use super::record::{PipelineRun, ReportsOf};
+use super::schedule::{ScheduleRequest, schedule};
+use super::source_cache::SourceCache;
+use super::unit::WorkUnit;
+
+/// What tells a source from another, in this run and the next. Work that was saved in another
+/// `epoch` is under another key, and so is never found.
+pub fn source_key(epoch: &str, source: &Source) -> Result<ContentHash> {
+    digest(&(epoch, source))
+}
+
+/// Where a run keeps its work for later runs. Only one run at a time may build with it.
+#[derive(Clone, Debug)]
+pub struct SavedWork {
+    /// The folder, which gets a subfolder for each source, named by its [`source_key`].
+    pub folder: Address,
+    /// For each source, by its key, the flows that read it. The work of any other flow is dropped.
+    pub readers: HashMap<ContentHash, BTreeSet<String>>,
+    /// Whether to use what is there, or start afresh.
+    pub reuses: bool,
+}
+
+/// The saved work on the sources of one run. With no [`SavedWork`], it finds and saves nothing.
+pub struct Cache {
+    taps: Taps,
+    epoch: &'static str,
+    saved_work: Option<SavedWork>,
+    sources: HashMap<SourceId, SourceCache>,
+    /// Read when it is first needed.
+    modes: Option<ModesFile>,
+}
+
+impl Cache {
+    /// A cache for the work of this `epoch`.
+    pub fn new(taps: Taps, epoch: &'static str, saved_work: Option<SavedWork>) -> Self {
+        Self {
+            taps,
+            epoch,
+            saved_work,
+            sources: HashMap::new(),
+            modes: None,
+        }
+    }
+
+    /// Whether it saves anything.
+    pub fn is_enabled(&self) -> bool {
+        self.saved_work.is_some()
+    }
+
+    /// Opens a source in the catalog with the memo of its last run, unless it is open already.
+    pub fn open_source(&mut self, catalog: &mut Catalog, source: &Source) -> Result<SourceId> {
+        if let Some(id) = catalog.find(source)? {
+            return Ok(id);
+        }
+        let work = match &self.saved_work {
+            Some(work) if !is_standard_input(source) => work,
+            _ => return catalog.open_source(source, None),
+        };
+        let key = source_key(self.epoch, source)?;
+        let mut cache = if work.reuses {
+            SourceCache::load(&self.taps, &work.folder, key)?
+        } else {
+            SourceCache::afresh(&work.folder, key)
+        };
+        let id = catalog.open_source(source, cache.index.memo.take().as_ref())?;
+        self.sources.insert(id, cache);
+        Ok(id)
+    }
+
+    /// Whether an output's results have been too large to save. It gets another try once its source
+    /// has doubled.
+    pub fn is_too_large(&self, catalog: &Catalog, source: SourceId, output: &CachedOutput) -> bool {
+        let cache = self.sources.get(&source);
+        let namespace = cache.and_then(|cache| cache.index.namespaces.get(&output.namespace));
+        let size_then = namespace.and_then(|namespace| namespace.too_large_at);
+        size_then.is_some_and(|size| catalog[source].size() < 2 * size)
+    }
+
+    /// Divides a pipeline's source into units, and looks each up.
+    pub fn schedule(
+        &self,
+        catalog: &Catalog,
+        request: &ScheduleRequest<'_>,
+    ) -> Result<Vec<WorkUnit>> {
+        schedule(
+            &self.taps,
+            catalog,
+            self.sources.get(&request.source),
+            request,
+        )
+    }
+
+    /// The folder into which tasks write the partial results of a source.
+    pub fn results_folder(&mut self, source: SourceId) -> Option<Address> {
+        let cache = self.sources.get_mut(&source)?;
+        cache.is_dirty = true;
+        Some(cache.folder.clone())
+    }
+
+    /// Drops the entries whose partial results are these files, which have proved to be damaged.
+    pub fn discard(&mut self, files: &[Address]) {
+        for cache in self.sources.values_mut() {
+            let is_damaged = |entry: &CacheEntry| {
+                entry
+                    .results()
+                    .any(|result| files.contains(&cache.folder.join(result.address.name())))
+            };
+            for namespace in cache.index.namespaces.values_mut() {
+                namespace
+                    .groups
+                    .retain(|_, group| !group.entries.iter().any(is_damaged));
+            }
+        }
+    }
+
+    /// Notes that a source's memo would spare the next run a restart.
+    pub fn keep_memo(&mut self, source: SourceId) {
+        if let Some(cache) = self.sources.get_mut(&source) {
+            cache.index.spares_restart = true;
+        }
+    }
+
+    /// Takes in the results of a pipeline whose attempt has been validated.
+    pub fn record(
+        &mut self,
+        catalog: &Catalog,
+        run: &PipelineRun,
+        reports_of: ReportsOf<'_>,
+    ) -> Result<()> {
+        if let Some(cache) = self.sources.get_mut(&run.source) {
+            for index in 0..run.outputs.len() {
+                run.record_output(index, &self.taps, &catalog[run.source], cache, reports_of)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the work on one source. `flows` have just been built, and `needed` pairs each of them
+    /// with the namespaces that it now uses. A namespace that no flow uses is dropped.
+    pub fn commit(
+        &mut self,
+        id: SourceId,
+        source: &dyn TableSource,
+        flows: &[&str],
+        needed: &[(&str, ContentHash)],
+    ) -> Result<()> {
+        let (Some(work), Some(cache)) = (&self.saved_work, self.sources.get_mut(&id)) else {
+            return Ok(());
+        };
+        cache.is_dirty |= cache.is_worth_saving();
+        let readers = work.readers.get(&cache.key);
+        let is_other_reader = |flow: &String| {
+            readers.is_some_and(|readers| readers.contains(flow)) && !flows.contains(&&**flow)
+        };
+        let namespaces = &mut cache.index.namespaces;
+        for namespace in namespaces.values_mut() {
+            namespace.owners.retain(is_other_reader);
+        }
+        for (flow, key) in needed {
+            if let Some(namespace) = namespaces.get_mut(key) {
+                namespace.owners.insert((*flow).into());
+            }
+        }
+        namespaces.retain(|_, namespace| !namespace.owners.is_empty());
+        if cache.is_dirty {
+            cache.save(&self.taps, source)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Removes the results that tasks wrote for a build which then failed.
+    pub fn roll_back(&self) {
+        for cache in self.sources.values().filter(|cache| cache.is_dirty) {
+            // What cannot be removed now is removed by the next commit.
+            let _ = cache.remove_orphans(&self.taps);
+        }
+    }
+
+    /// The modes that these flows needed when they last ran. `plan` is a hash of their steps and of
+    /// the settings that matter: under another, the usual plan gets a new try.
+    pub fn modes(&mut self, flows: &[&str], plan: ContentHash) -> Result<LearntModes> {
+        let key = digest(&(self.epoch, plan))?;
+        let reuses = self.saved_work.as_ref().is_some_and(|work| work.reuses);
+        let known = &self.modes_file()?.0;
+        let found = flows
+            .iter()
+            .filter_map(|flow| known.get(*flow))
+            .find(|found| found.key == key);
+        Ok(match found {
+            Some(found) if reuses => found.modes,
+            _ => LearntModes::default(),
+        })
+    }
+
+    /// Remembers the modes in which these flows have just succeeded.
+    pub fn remember_modes(
+        &mut self,
+        flows: &[&str],
+        plan: ContentHash,
+        modes: LearntModes,
+    ) -> Result<()> {
+        let key = digest(&(self.epoch, plan))?;
+        let known = &mut self.modes_file()?.0;
+        let mut has_changed = false;
+        for &flow in flows {
+            has_changed |= if modes == LearntModes::default() {
+                known.remove(flow).is_some()
+            } else {
+                let old = known.insert(flow.into(), FlowModes { key, modes });
+                old.is_none_or(|old| old.key != key || old.modes != modes)
+            };
+        }
+        match (&self.saved_work, &self.modes) {
+            (Some(work), Some(file)) if has_changed => file.save(&self.taps, &work.folder),
+            _ => Ok(()),
+        }
+    }
+
+    fn modes_file(&mut self) -> Result<&mut ModesFile> {
+        if self.modes.is_none()
+            && let Some(work) = &self.saved_work
+        {
+            self.modes = Some(ModesFile::load(&self.taps, &work.folder)?);
+        }
+        Ok(self.modes.get_or_insert_default())
+    }
+}

@@ -1,0 +1,1 @@
+//! Tests of strategies, fingerprints and the cache, which link no DataFusion.
