@@ -1,29 +1,77 @@
-//! A scratch folder, and the program run in it.
+//! A project in a temporary folder, and ways to run the program in it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use flumen::{Engine, Settings};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub struct Project(TempDir);
+const PROGRAM: &str = env!("CARGO_BIN_EXE_flumen");
 
-pub struct Ended {
+/// A temporary folder, which is removed when the test ends.
+pub struct Project {
+    folder: TempDir,
+}
+
+/// How a run of the program ended.
+pub struct ProgramOutput {
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
+/// The cluster that the program is to run on, or `None` for the embedded backend.
+pub fn test_cluster() -> Option<String> {
+    std::env::var("FLUMEN_TEST_CLUSTER").ok()
+}
+
+/// A path under this crate's `tests` folder.
+pub fn test_data(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests")
+        .join(path)
+}
+
+/// Every file under a folder, hidden ones too, relative to that folder and in path order.
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        let name = Path::new(path.file_name().unwrap());
+        if path.is_dir() {
+            files.extend(files_under(&path).iter().map(|file| name.join(file)));
+        } else {
+            files.push(name.to_owned());
+        }
+    }
+    files.sort();
+    files
+}
+
+/// The project's files.
 impl Project {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        Self {
+            folder: TempDir::new().unwrap(),
+        }
+    }
+
+    pub fn copy_of(folder: &Path) -> Self {
+        let project = Self::new();
+        for file in files_under(folder) {
+            let content = fs::read(folder.join(&file)).unwrap();
+            project.put(file.to_str().unwrap(), content);
+        }
+        project
     }
 
     pub fn root(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
+    /// Writes a file, and the folders above it.
     pub fn put(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
         let path = self.root().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -37,74 +85,28 @@ impl Project {
         self.put("flumen.yaml", format!("flows:\n  main:\n{steps}"))
     }
 
-    pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_flumen"));
-        command
-            .args(arguments)
-            .current_dir(self.root())
-            .env_remove("RUST_BACKTRACE");
-        let runs =
-            matches!(arguments[0], "run" | "sql" | "verify") && !arguments.contains(&"--cluster");
-        if let (true, Ok(cluster)) = (runs, std::env::var("FLUMEN_TEST_CLUSTER")) {
-            command.args(["--cluster", &cluster]);
+    /// Replaces every `old` in a file, which must have at least one.
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) -> &Self {
+        let text = self.text(name);
+        assert!(text.contains(old), "no {old:?} in {name}");
+        self.put(name, text.replace(old, new))
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> &Self {
+        fs::rename(self.root().join(from), self.root().join(to)).unwrap();
+        self
+    }
+
+    /// Removes a file or a folder.
+    pub fn remove(&self, name: &str) -> &Self {
+        let path = self.root().join(name);
+        if path.is_dir() {
+            fs::remove_dir_all(path).unwrap();
+        } else {
+            fs::remove_file(path).unwrap();
         }
-        command
-    }
-
-    pub fn attempt(&self, arguments: &[&str]) -> Ended {
-        let output = self.command(arguments).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        let ended = Ended {
-            status: output.status.code().unwrap(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        };
-        assert!(!ended.stderr.contains("panicked"), "{}", ended.stderr);
-        ended
-    }
-
-    /// Runs a line of `sh` that may call `flumen`. Returns its status, and both its outputs as a terminal would mix them.
-    pub fn shell(&self, line: &str) -> (i32, String) {
-        let programs = Path::new(env!("CARGO_BIN_EXE_flumen")).parent().unwrap();
-        let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
-        let mut shell = Command::new("sh");
-        let output = shell
-            .args(["-c", &format!("exec 2>&1; {line}")])
-            .env("PATH", path)
-            .current_dir(self.root())
-            .output()
-            .unwrap();
-        (
-            output.status.code().unwrap(),
-            String::from_utf8(output.stdout).unwrap(),
-        )
-    }
-
-    /// Runs a command that must succeed, and returns what it printed.
-    #[track_caller]
-    pub fn flumen(&self, arguments: &[&str]) -> String {
-        let ended = self.attempt(arguments);
-        assert_eq!(ended.status, 0, "{}", ended.stderr);
-        ended.stdout
-    }
-
-    #[track_caller]
-    pub fn json(&self, arguments: &[&str]) -> Value {
-        serde_json::from_str(&self.flumen(arguments)).unwrap()
-    }
-
-    /// Runs a command that must end with `status`, and say each of `words`.
-    #[track_caller]
-    pub fn refuses(&self, arguments: &[&str], status: i32, words: &[&str]) {
-        let ended = self.attempt(arguments);
-        assert_eq!(ended.status, status, "{}", ended.stderr);
-        for word in words {
-            assert!(
-                ended.stderr.contains(word),
-                "no {word:?} in:\n{}",
-                ended.stderr
-            );
-        }
+        self
     }
 
     #[track_caller]
@@ -116,29 +118,101 @@ impl Project {
         self.root().join(name).exists()
     }
 
-    /// The data files under a folder, in path order.
+    /// The data files under a folder, in path order. As for Flumen, a name that starts with `.` or
+    /// `_` is not data.
     pub fn parts(&self, folder: impl AsRef<Path>) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.root().join(folder))
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
-        let shown = entries.filter(|path| {
-            !path
-                .file_name()
-                .unwrap()
-                .to_str()
-                .unwrap()
-                .starts_with(['.', '_'])
-        });
-        let mut parts: Vec<PathBuf> = shown
-            .flat_map(|path| {
-                if path.is_dir() {
-                    self.parts(path)
-                } else {
-                    vec![path]
-                }
-            })
-            .collect();
+        let mut parts = Vec::new();
+        for entry in fs::read_dir(self.root().join(folder)).unwrap() {
+            let entry = entry.unwrap();
+            if entry.file_name().to_str().unwrap().starts_with(['.', '_']) {
+                continue;
+            }
+            let path = entry.path();
+            if path.is_dir() {
+                parts.extend(self.parts(path));
+            } else {
+                parts.push(path);
+            }
+        }
         parts.sort();
         parts
+    }
+}
+
+/// Running the program and the library.
+impl Project {
+    /// An engine of the library that works in this folder.
+    pub fn engine(&self, settings: Settings) -> Engine {
+        let folder = self.root().into();
+        Engine::with(Settings { folder, ..settings }).unwrap()
+    }
+
+    /// The program, set to run in this folder and on the backend under test.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command
+            .args(arguments)
+            .current_dir(self.root())
+            .env_remove("RUST_BACKTRACE");
+        let runs_flows = matches!(arguments[0], "run" | "sql" | "verify");
+        if runs_flows
+            && !arguments.contains(&"--cluster")
+            && let Some(cluster) = test_cluster()
+        {
+            command.args(["--cluster", &cluster]);
+        }
+        command
+    }
+
+    /// Runs a command that may fail, but must not panic.
+    pub fn attempt(&self, arguments: &[&str]) -> ProgramOutput {
+        let output = self.command(arguments).output().unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert!(!stderr.contains("panicked"), "{stderr}");
+        ProgramOutput {
+            status: output.status.code().unwrap(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr,
+        }
+    }
+
+    /// Runs a command that must succeed, and returns its standard output.
+    #[track_caller]
+    pub fn flumen(&self, arguments: &[&str]) -> String {
+        let output = self.attempt(arguments);
+        assert_eq!(output.status, 0, "{}", output.stderr);
+        output.stdout
+    }
+
+    /// Runs a command that must succeed and print JSON.
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.flumen(arguments)).unwrap()
+    }
+
+    /// Runs a command that must end with `status`, and have each of `phrases` in its standard error.
+    #[track_caller]
+    pub fn refuses(&self, arguments: &[&str], status: i32, phrases: &[&str]) {
+        let output = self.attempt(arguments);
+        let stderr = output.stderr;
+        assert_eq!(output.status, status, "{stderr}");
+        for phrase in phrases {
+            assert!(stderr.contains(phrase), "no {phrase:?} in:\n{stderr}");
+        }
+    }
+
+    /// Runs a line of `sh` that may call `flumen`. Returns its status, and both its outputs as a
+    /// terminal would mix them.
+    pub fn shell(&self, line: &str) -> (i32, String) {
+        let programs = Path::new(PROGRAM).parent().unwrap();
+        let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+        let output = Command::new("sh")
+            .args(["-c", &format!("exec 2>&1; {line}")])
+            .env("PATH", path)
+            .current_dir(self.root())
+            .output()
+            .unwrap();
+        let text = String::from_utf8(output.stdout).unwrap();
+        (output.status.code().unwrap(), text)
     }
 }

@@ -24,27 +24,6 @@ use serde_json::Value;
 use crate::project::Project;
 
 impl Project {
-    fn remove(&self, name: &str) -> &Self {
-        let path = self.root().join(name);
-        if path.is_dir() {
-            fs::remove_dir_all(path)
-        } else {
-            fs::remove_file(path)
-        }
-        .unwrap();
-        self
-    }
-
-    fn rename(&self, from: &str, to: &str) -> &Self {
-        fs::rename(self.root().join(from), self.root().join(to)).unwrap();
-        self
-    }
-
-    fn edit(&self, name: &str, old: &str, new: &str) -> &Self {
-        assert!(self.text(name).contains(old), "no {old:?} in {name}");
-        self.put(name, self.text(name).replace(old, new))
-    }
-
     /// What `run --json` says of the first flow to end.
     #[track_caller]
     fn run_one(&self, arguments: &[&str]) -> Value {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::reasons;
 use super::servers::{FtpServer, PASSWORD, Proxy, Quirks, S3Server, SECRET_KEY};
-use crate::project::{Ended, Project};
+use crate::project::{ProgramOutput, Project};
 
 struct Servers {
     vendor: FtpServer,
@@ -56,7 +56,7 @@ impl Servers {
     }
 
     /// Runs a command in a folder that has nothing but the pipeline file.
-    fn attempt(&self, arguments: &[&str], s3: SocketAddr) -> Ended {
+    fn attempt(&self, arguments: &[&str], s3: SocketAddr) -> ProgramOutput {
         let (project, vendor) = (
             Project::new(),
             format!("vendor={}", FtpServer::url("ftp", self.proxy.address())),
@@ -82,7 +82,7 @@ impl Servers {
             "it left files on this machine"
         );
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Ended {
+        ProgramOutput {
             status: output.status.code().unwrap(),
             stdout: text(output.stdout),
             stderr: text(output.stderr),

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::project::{Ended, Project};
+use crate::project::{ProgramOutput, Project};
 
 /// Only so that a hang fails a test.
 const FOREVER: Duration = Duration::from_secs(60);
@@ -120,12 +120,12 @@ impl Process {
     }
 
     #[track_caller]
-    pub fn wait(mut self) -> Ended {
+    pub fn wait(mut self) -> ProgramOutput {
         let status = until(|| self.child.try_wait().unwrap())
             .code()
             .unwrap_or(-1);
         assert!(!self.said().contains("panicked"), "{}", self.said());
-        Ended {
+        ProgramOutput {
             status,
             stdout: fs::read_to_string(&self.stdout).unwrap(),
             stderr: self.said(),
