@@ -1,1 +1,5 @@
 //! Tests of tables, which link no DataFusion.
+
+mod file_source;
+mod history;
+mod part_names;
