@@ -1,12 +1,13 @@
-//! Looking names up, and what to say when one is not there.
+//! Case-insensitive lookup of names, with suggestions for a name that is not found.
 
 use crate::{Error, Result};
 
 const MAX_NAMES_LISTED: usize = 20;
 
-/// The position of `wanted` among `names`, whatever its letter case unless two differ only in that.
+/// Returns the position of `wanted` among `names`.
 ///
-/// `noun` says what the names are, for the error: "field", "pipe".
+/// An exact match wins. Otherwise letter case is ignored, and two matches are an error. `noun` says
+/// what the names are, such as "field" or "pipe", for the error's message.
 pub fn find_name<'a>(
     noun: &str,
     wanted: &str,
@@ -17,8 +18,8 @@ pub fn find_name<'a>(
         return Ok(exact);
     }
     let lower = wanted.to_lowercase();
-    let mut alike = (0..names.len()).filter(|&index| names[index].to_lowercase() == lower);
-    match (alike.next(), alike.next()) {
+    let mut matches = (0..names.len()).filter(|&index| names[index].to_lowercase() == lower);
+    match (matches.next(), matches.next()) {
         (Some(only), None) => Ok(only),
         (Some(first), Some(second)) => Err(Error::mistake(format!(
             "`{wanted}` may mean the {noun} `{}` or `{}`",
@@ -29,16 +30,17 @@ pub fn find_name<'a>(
     }
 }
 
-/// The mistake of naming something that does not exist, with the nearest name or else all of them.
+/// Builds the error for a name that does not exist. The hint suggests the nearest name, or lists
+/// the names if none is near.
 pub fn unknown_name<'a>(
     noun: &str,
     wanted: &str,
     names: impl IntoIterator<Item = &'a str>,
 ) -> Error {
     let names: Vec<&str> = names.into_iter().collect();
-    let error = Error::mistake(format!("unknown {noun} `{wanted}`")).about(wanted);
-    if let Some(near) = nearest(wanted, names.iter().copied()) {
-        return error.with_hint(format!("did you mean `{near}`?"));
+    let error = Error::mistake(format!("unknown {noun} `{wanted}`")).with_unknown_name(wanted);
+    if let Some(suggestion) = nearest(wanted, names.iter().copied()) {
+        return error.with_hint(format!("did you mean `{suggestion}`?"));
     }
     if names.is_empty() {
         return error;
@@ -56,7 +58,8 @@ pub fn unknown_name<'a>(
     error.with_hint(format!("choose from {}{more}", listed.join(", ")))
 }
 
-/// The name that `wanted` is most likely a misspelling of.
+/// Returns the name with the smallest edit distance from `wanted`, if no more than about a third of
+/// the characters differ.
 pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wanted = wanted.to_lowercase();
     let tolerance = wanted.chars().count().div_ceil(3);

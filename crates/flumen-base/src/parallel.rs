@@ -9,24 +9,30 @@ pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 
-/// Applies `work` to each item on up to `threads` threads, the caller's among them. Returns the
-/// results in order, or the error of the earliest item that failed.
+/// Applies `work` to each item on up to `threads` threads, of which the caller's is one.
+///
+/// Returns the results in order, or the error of the earliest item that failed. A panic in `work`
+/// becomes an error. Each thread takes one run of adjacent items and stops at its first error; all
+/// threads have ended when this returns.
 pub fn parallel_map<T: Sync, U: Send>(
     items: &[T],
     threads: usize,
     work: impl Fn(&T) -> Result<U> + Sync,
 ) -> Result<Vec<U>> {
     let map_chunk = |chunk: &[T]| catch_panic(|| chunk.iter().map(&work).collect());
-    let mut chunks = items.chunks(items.len().div_ceil(threads).max(1));
+    let chunk_size = items.len().div_ceil(threads.max(1)).max(1);
+    let mut chunks = items.chunks(chunk_size);
     let first_chunk = chunks.next().unwrap_or_default();
     std::thread::scope(|scope| {
-        let helpers: Vec<_> = chunks
+        let handles: Vec<_> = chunks
             .map(|chunk| scope.spawn(|| map_chunk(chunk)))
             .collect();
         let mut results: Vec<U> = map_chunk(first_chunk)?;
-        for helper in helpers {
-            let died = |_| Error::internal("a thread died");
-            results.extend(helper.join().map_err(died)??);
+        for handle in handles {
+            let chunk_results = handle
+                .join()
+                .map_err(|_| Error::internal("a thread died"))?;
+            results.extend(chunk_results?);
         }
         Ok(results)
     })

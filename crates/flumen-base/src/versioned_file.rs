@@ -4,24 +4,24 @@ use std::fmt;
 
 use crate::{ContentHash, Error, Result};
 
-/// A format whose first line is `flumen KIND VERSION HASH`, where the hash is that of the rest.
+/// A format whose first line is `flumen KIND VERSION HASH`, where `HASH` is the hash of the body.
 #[derive(Clone, Copy, Debug)]
 pub struct VersionedFile {
-    /// One word for what such a file holds.
+    /// One word that says what the file holds.
     pub kind: &'static str,
     /// The version that this Flumen writes.
     pub version: u32,
 }
 
 impl VersionedFile {
-    /// The bytes of a file with this body.
+    /// Returns the content of a file with this body: the header line, then the body.
     pub fn encode(self, body: &[u8]) -> Vec<u8> {
         let Self { kind, version } = self;
         let header = format!("flumen {kind} {version} {}\n", ContentHash::of_bytes(body));
         [header.as_bytes(), body].concat()
     }
 
-    /// The body of the file at `path`, which holds `bytes`.
+    /// Checks the header of a file's content, and returns the body. `path` is only for messages.
     ///
     /// A damaged file or an older version gives `None`, since a cache can be made again. A newer
     /// version is an error, or two installed versions would keep dropping each other's work.
