@@ -1,4 +1,4 @@
-//! Expressions.
+//! SQL expressions.
 
 use std::fmt;
 
@@ -8,59 +8,67 @@ use sqlparser::keywords::ALL_KEYWORDS;
 
 use crate::{Location, Result, SqlText, Value};
 
-/// An SQL expression over a row's fields. Steps take anything that converts to one, such as a `&str`.
+/// An SQL expression over the fields of a row. Steps also accept a `&str` or a `String`.
+///
+/// Pass values as parameters and not by formatting them into the text, so that they are never
+/// parsed as SQL:
 ///
 /// ```
 /// use flumen_graph::{Expr, Pipe};
 ///
-/// let city = "x' or 'a' = 'a"; // stays a value
-/// let rows = Pipe::read("weather.csv").filter(Expr::new("location = $city").bind("city", city));
+/// let city = "Coeur d'Alene";
+/// let in_city = Expr::new("location = $city").bind("city", city);
+/// let rows = Pipe::read("weather.csv").filter(in_city);
 /// ```
 #[derive(Clone, Debug, Serialize)]
 pub struct Expr(pub(crate) SqlText);
 
 impl Expr {
-    /// An expression written in a program.
+    /// Creates an expression whose errors point at the caller's line.
     #[track_caller]
     pub fn new(text: &str) -> Self {
         Self(SqlText::new(text, Location::caller(), false))
     }
 
-    /// An expression whose first character stands at `location` in a file.
+    /// Creates an expression that was read from a file, with its first character at `location`.
     pub fn at(text: &str, location: Location) -> Self {
         Self(SqlText::new(text, location, true))
     }
 
-    /// Gives `$name` a value.
+    /// Binds the parameter `$name`, unless it has a value already.
     #[must_use]
     pub fn bind(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.0.bind(name, &value.into());
         self
     }
 
-    /// Its text.
+    /// The expression's text and parameters.
     pub fn text(&self) -> &SqlText {
         &self.0
     }
 
-    /// Its syntax tree, with each name as `respell` gives it.
+    /// Parses the expression, with parameters replaced by their values. `respell` may return
+    /// another spelling for each name, such as the letter case that the field has.
     pub fn tree(&self, respell: &dyn Fn(&str) -> Option<String>) -> Result<ast::Expr> {
         self.0.parse(respell, |parser| parser.parse_expr())
     }
 }
 
-/// The number of rows in a group: `count(*)`.
+/// The aggregate `count(*)`: the number of rows in a group.
 #[track_caller]
 pub fn count() -> Expr {
     Expr::new("count(*)")
 }
 
-/// A field's name as an expression spells it: in double quotes, unless it is a plain word and no keyword.
+/// Spells a field's name for use in an expression. The name is put in double quotes unless it is a
+/// plain word and not a keyword.
 ///
 /// ```
 /// use flumen_graph::sql_name;
 ///
-/// assert_eq!([sql_name("price"), sql_name("order"), sql_name("5\" nail")], ["price", r#""order""#, r#""5"" nail""#]);
+/// assert_eq!(sql_name("price"), "price");
+/// assert_eq!(sql_name("order"), r#""order""#);
+/// assert_eq!(sql_name("5\" nail"), r#""5"" nail""#);
 /// ```
 pub fn sql_name(name: &str) -> String {
     let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())

@@ -2,13 +2,15 @@
 
 use crate::{Params, Pipe, Sink, Value};
 
-/// Named pipes that are planned, run and published together.
+/// A named set of pipes that are planned, run and published together.
 ///
 /// ```
 /// use flumen_graph::{Flow, Pipe, Value};
 ///
 /// let recent = Pipe::read("orders.csv").filter("day >= $from");
-/// let flow = Flow::new("recent").sink(&recent, "out/recent.csv").param("from", Value::guess("2024-01-01"));
+/// let flow = Flow::new("recent")
+///     .sink(&recent, "out/recent.csv")
+///     .param("from", Value::guess("2024-01-01"));
 /// assert_eq!(flow.pipes().len(), 3);
 /// ```
 #[derive(Clone, Debug)]
@@ -20,7 +22,7 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// A flow with no pipes yet.
+    /// Creates a flow with no pipes.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -35,46 +37,43 @@ impl Flow {
         self.tail(&pipe.write(sink))
     }
 
-    /// Adds a pipe for the sake of the `write` steps in it.
+    /// Adds a pipe that has its own [`write`](Pipe::write) steps.
     pub fn tail(mut self, pipe: &Pipe) -> Self {
-        self.tails.push(
-            self.params
-                .iter()
-                .fold(pipe.clone(), |pipe, (name, value)| {
-                    pipe.bind(name, value.clone())
-                }),
-        );
+        let mut tail = pipe.clone();
+        for (name, value) in &self.params {
+            tail = tail.bind(name, value.clone());
+        }
+        self.tails.push(tail);
         self
     }
 
-    /// Gives `$name` a value in all of its expressions.
+    /// Binds the parameter `$name` in all the flow's pipes, including pipes that are added later.
+    /// The first value that a parameter is given wins.
     pub fn param(mut self, name: &str, value: impl Into<Value>) -> Self {
         let value = value.into();
-        self.tails = self
-            .tails
-            .iter()
-            .map(|tail| tail.bind(name, value.clone()))
-            .collect();
+        for tail in &mut self.tails {
+            *tail = tail.bind(name, value.clone());
+        }
         self.params.entry(name.into()).or_insert(value);
         self
     }
 
-    /// Its name.
+    /// The flow's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The pipes that were added to it.
+    /// The pipes that were added with [`sink`](Self::sink) or [`tail`](Self::tail).
     pub fn tails(&self) -> &[Pipe] {
         &self.tails
     }
 
-    /// All of its pipes, inputs first.
+    /// The tails and every pipe that they read, each after its inputs.
     pub fn pipes(&self) -> Vec<&Pipe> {
         Pipe::upstream(&self.tails, |_| false)
     }
 
-    /// Its parameters.
+    /// The parameters that were bound with [`param`](Self::param).
     pub fn params(&self) -> &Params {
         &self.params
     }

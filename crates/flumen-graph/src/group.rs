@@ -1,17 +1,15 @@
-//! Groups, and what may follow one.
+//! Grouping the rows of one pipe or of several, and the steps that take groups.
 
 use std::ops::Deref;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
-use crate::operation::closures::{Reduce, Unpack};
-use crate::verbs::{sort_keys, strings};
+use crate::arguments::{sort_keys, strings};
 use crate::{Aggregate, Aggregator, Buffer, Expr, How, Join, Location, Op, Pipe, SortKey, Step};
 
-/// Rows gathered by key. It becomes a pipe again through an Every: an aggregate or a [`Buffer`].
+/// Rows that are grouped by key: the result of [`Pipe::group_by`].
 ///
-/// An Every follows nothing else:
+/// To get a pipe again, aggregate the groups with [`every`](Self::every), or call
+/// [`top`](Self::top), [`crosstab`](Self::crosstab) or [`buffer`](Self::buffer). A pipe that is not
+/// grouped has no `every`:
 ///
 /// ```compile_fail,E0599
 /// flumen_graph::Pipe::read("in.csv").every("n", flumen_graph::count());
@@ -34,11 +32,12 @@ impl GroupBy {
         }
     }
 
-    fn then(&self, step: Step) -> Pipe {
+    fn add_step(&self, step: Step) -> Pipe {
         Pipe::new(step, vec![self.input.clone()], self.location.clone())
     }
 
-    /// A row per group: its keys, then `field`, from an expression such as `max(high)` or from an [`Aggregator`].
+    /// Makes one row for each group: the keys, and then `field`. The aggregate is an expression
+    /// such as `max(high)`, or an [`Aggregator`]. Call [`Grouped::every`] to add more fields.
     #[track_caller]
     pub fn every<Kind>(
         &self,
@@ -46,58 +45,49 @@ impl GroupBy {
         aggregate: impl IntoAggregate<Kind>,
     ) -> Grouped {
         let aggregates = vec![(field.into(), aggregate.into_aggregate())];
-        Grouped(self.then(Step::Group {
+        Grouped(self.add_step(Step::Group {
             by: self.by.clone(),
             aggregates,
         }))
     }
 
-    /// Hands each group, in `order` and then in input order, to a [`Buffer`].
+    /// Passes each group to a [`Buffer`], sorted by `order`. Ties keep their input order.
     #[track_caller]
     pub fn buffer(
         &self,
         order: impl IntoIterator<Item: Into<SortKey>>,
         buffer: impl Buffer,
     ) -> Pipe {
-        self.then(Step::Buffer {
+        self.add_step(Step::Buffer {
             by: self.by.clone(),
             order: sort_keys(order),
             op: Op::unnamed::<&dyn Buffer, _>(buffer),
         })
     }
 
-    /// The first `count` rows of each group in `order`. Ties follow input order.
+    /// Keeps the first `count` rows of each group in `order`. Ties keep their input order.
     pub fn top(&self, count: usize, order: impl IntoIterator<Item: Into<SortKey>>) -> Pipe {
-        self.then(Step::Top {
+        self.add_step(Step::Top {
             count,
             by: self.by.clone(),
             order: sort_keys(order),
         })
     }
 
-    /// A row per group, with a field per value of `column` that holds the aggregate `value` of those rows.
+    /// Pivots the rows. Each group gives one row, with a field for each distinct value of `column`.
+    /// The field holds the aggregate `value` of the group's rows that have that value.
     #[track_caller]
     pub fn crosstab(&self, column: impl Into<String>, value: impl Into<Expr>) -> Pipe {
-        self.then(Step::Crosstab {
+        self.add_step(Step::Crosstab {
             by: self.by.clone(),
             column: column.into(),
             value: value.into(),
         })
     }
-
-    #[track_caller]
-    pub(crate) fn reduce<T>(&self, reduce: impl Fn(T, T) -> T + Send + Sync + 'static) -> Pipe
-    where
-        T: Serialize + DeserializeOwned + Send + 'static,
-    {
-        Pipe::drop(
-            &self.every(Unpack::FIELD, Reduce::new(reduce)).each(Unpack),
-            [Unpack::FIELD],
-        )
-    }
 }
 
-/// A pipe of a row per group, to which more aggregates can be added.
+/// A pipe with one row for each group, to which more aggregates can be added. All methods of
+/// [`Pipe`] are available through `Deref`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Grouped(Pipe);
@@ -110,12 +100,9 @@ impl Grouped {
         field: impl Into<String>,
         aggregate: impl IntoAggregate<Kind>,
     ) -> Self {
-        let (mut step, added) = (
-            self.step().clone(),
-            (field.into(), aggregate.into_aggregate()),
-        );
+        let mut step = self.step().clone();
         if let Step::Group { aggregates, .. } = &mut step {
-            aggregates.push(added);
+            aggregates.push((field.into(), aggregate.into_aggregate()));
         }
         Self(Pipe::new(
             step,
@@ -139,9 +126,10 @@ impl From<Grouped> for Pipe {
     }
 }
 
-/// An expression or an [`Aggregator`]. `Kind` is inferred, and only keeps the two apart.
+/// What [`GroupBy::every`] accepts: an expression or an [`Aggregator`]. The compiler infers `Kind`,
+/// which only keeps the two blanket implementations from overlapping.
 pub trait IntoAggregate<Kind> {
-    /// It, as part of a step.
+    /// Converts the value to the form that a step stores.
     #[track_caller]
     fn into_aggregate(self) -> Aggregate;
 }
@@ -158,34 +146,38 @@ impl<A: Aggregator> IntoAggregate<Op> for A {
     }
 }
 
-/// The rows of several pipes, gathered by fields that all of them have.
+/// The rows of several pipes, grouped by fields that all of them have.
+///
+/// Each pipe is a *side*. Finish with [`join`](Self::join), or with [`buffer`](Self::buffer) to
+/// combine the sides in your own code.
 ///
 /// ```
 /// use flumen_graph::{CoGroup, Pipe};
 ///
-/// let (customers, orders) = (Pipe::read("customers.csv"), Pipe::read("orders.csv"));
+/// let customers = Pipe::read("customers.csv");
+/// let orders = Pipe::read("orders.csv");
 /// let joined = CoGroup::by(["customer"], &customers).optional(&orders).join();
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct CoGroup {
     on: Join,
-    first: Side,
-    others: Vec<Side>,
+    first: CoGroupInput,
+    others: Vec<CoGroupInput>,
     location: Location,
 }
 
 #[derive(Clone, Debug)]
-struct Side {
+struct CoGroupInput {
     pipe: Pipe,
     required: bool,
 }
 
 impl CoGroup {
-    /// Starts with a side that must have a key for it to be joined.
+    /// Starts with a required side: a key that this side lacks is left out of the join.
     #[track_caller]
     pub fn by(fields: impl IntoIterator<Item: Into<String>>, first: &Pipe) -> Self {
-        let first = Side {
+        let first = CoGroupInput {
             pipe: first.clone(),
             required: true,
         };
@@ -197,30 +189,26 @@ impl CoGroup {
         }
     }
 
-    /// Starts with a side that is null where it lacks a key.
+    /// Starts with an optional side: its fields are null for a key that it lacks.
     #[track_caller]
     pub fn by_optional(fields: impl IntoIterator<Item: Into<String>>, first: &Pipe) -> Self {
-        Self {
-            first: Side {
-                pipe: first.clone(),
-                required: false,
-            },
-            ..Self::by(fields, first)
-        }
+        let mut cogroup = Self::by(fields, first);
+        cogroup.first.required = false;
+        cogroup
     }
 
-    /// Adds a side that must have a key for it to be joined.
+    /// Adds a required side: a key that this side lacks is left out of the join.
     pub fn required(mut self, pipe: &Pipe) -> Self {
-        self.others.push(Side {
+        self.others.push(CoGroupInput {
             pipe: pipe.clone(),
             required: true,
         });
         self
     }
 
-    /// Adds a side that is null where it lacks a key.
+    /// Adds an optional side: its fields are null for a key that it lacks.
     pub fn optional(mut self, pipe: &Pipe) -> Self {
-        self.others.push(Side {
+        self.others.push(CoGroupInput {
             pipe: pipe.clone(),
             required: false,
         });
@@ -235,58 +223,47 @@ impl CoGroup {
         }
     }
 
-    /// For each key, every combination of a row from each side. A name that clashes gets its side's number: `_2`.
+    /// For each key, makes every combination of one row from each side.
+    ///
+    /// A field whose name an earlier side has too gets its side's number as a suffix, such as `_2`.
     pub fn join(&self) -> Pipe {
-        let joined =
-            self.others
-                .iter()
-                .zip(2..)
-                .fold(self.first.clone(), |left, (right, number)| {
-                    let how = match (left.required, right.required) {
-                        (true, true) => How::Inner,
-                        (true, false) => How::Left,
-                        (false, true) => How::Right,
-                        (false, false) => How::Full,
-                    };
-                    let step = Step::Join(Join {
-                        how,
-                        suffix: format!("_{number}"),
-                        ..self.on.clone()
-                    });
-                    let pipe = Pipe::new(
-                        step,
-                        vec![left.pipe, right.pipe.clone()],
-                        self.location.clone(),
-                    );
-                    Side {
-                        pipe,
-                        required: left.required || right.required,
-                    }
-                });
-        joined.pipe
+        let mut left = self.first.clone();
+        for (right, number) in self.others.iter().zip(2..) {
+            let how = match (left.required, right.required) {
+                (true, true) => How::Inner,
+                (true, false) => How::Left,
+                (false, true) => How::Right,
+                (false, false) => How::Full,
+            };
+            let step = Step::Join(Join {
+                how,
+                suffix: format!("_{number}"),
+                ..self.on.clone()
+            });
+            let inputs = vec![left.pipe, right.pipe.clone()];
+            left = CoGroupInput {
+                pipe: Pipe::new(step, inputs, self.location.clone()),
+                required: left.required || right.required,
+            };
+        }
+        left.pipe
     }
 
-    /// Hands a [`Buffer`] each key that any side has, null too, with each side's rows in `order`.
+    /// Calls a [`Buffer`] for each key that any side has, including null. Each side's rows are
+    /// sorted by `order`.
     #[track_caller]
     pub fn buffer(
         &self,
         order: impl IntoIterator<Item: Into<SortKey>>,
         buffer: impl Buffer,
     ) -> Pipe {
-        let by = strings(self.on.on.iter().map(|(field, _)| field));
-        let inputs = [&self.first]
-            .into_iter()
-            .chain(&self.others)
-            .map(|side| side.pipe.clone())
-            .collect();
-        Pipe::new(
-            Step::Buffer {
-                by,
-                order: sort_keys(order),
-                op: Op::unnamed::<&dyn Buffer, _>(buffer),
-            },
-            inputs,
-            self.location.clone(),
-        )
+        let step = Step::Buffer {
+            by: strings(self.on.on.iter().map(|(field, _)| field)),
+            order: sort_keys(order),
+            op: Op::unnamed::<&dyn Buffer, _>(buffer),
+        };
+        let mut inputs = vec![self.first.pipe.clone()];
+        inputs.extend(self.others.iter().map(|side| side.pipe.clone()));
+        Pipe::new(step, inputs, self.location.clone())
     }
 }

@@ -1,4 +1,5 @@
-//! The graph itself.
+//! The graph's node type, [`Pipe`], and the walks over a graph. The methods that add steps are in
+//! `verbs`.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -7,7 +8,10 @@ use std::sync::Arc;
 
 use crate::{Location, Step, Value};
 
-/// A lazy, immutable stream of rows. Using one pipe twice splits it, and the split is computed once.
+/// A lazy, immutable stream of rows: one [`Step`] and the pipes that it reads.
+///
+/// Start with [`read`](Self::read) or [`from_rows`](Self::from_rows), and chain steps. Several
+/// steps may read the same pipe, and its rows are then computed once for all of them.
 ///
 /// ```
 /// use flumen_graph::Pipe;
@@ -17,99 +21,119 @@ use crate::{Location, Step, Value};
 /// assert_eq!(widest.step().to_string(), "group widest = max(difference) by location");
 /// ```
 ///
-/// Pipes are equal when they are clones of each other.
+/// Cloning a pipe is cheap. Equality is identity: a pipe equals its clones and no other pipe.
 #[derive(Clone)]
 #[must_use = "a pipe does nothing until an action or a flow runs it"]
-pub struct Pipe(Arc<Node>);
+pub struct Pipe(Arc<PipeNode>);
 
-struct Node {
+struct PipeNode {
     step: Step,
     inputs: Vec<Pipe>,
     location: Location,
 }
 
+/// One entry on the stack of [`Pipe::upstream`], which must not recurse as a graph may be deep.
+enum Traversal<'a> {
+    /// Schedule the pipe's inputs, unless the pipe has been seen.
+    Enter(&'a Pipe),
+    /// The inputs are in the result, so the pipe may follow them.
+    Leave(&'a Pipe),
+}
+
+/// Inspecting and rewriting a graph.
 impl Pipe {
-    /// A step over `inputs`, written at `location`. Programs use the method named after the step.
+    /// Creates a pipe from its parts. This is for tools that build graphs; programs call the method
+    /// that is named after the step.
     pub fn new(step: Step, inputs: Vec<Pipe>, location: Location) -> Self {
-        Self(Arc::new(Node {
+        Self(Arc::new(PipeNode {
             step,
             inputs,
             location,
         }))
     }
 
-    /// What it does.
+    /// The step that makes this pipe's rows.
     pub fn step(&self) -> &Step {
         &self.0.step
     }
 
-    /// The pipes that it reads.
+    /// The pipes that the step reads.
     pub fn inputs(&self) -> &[Pipe] {
         &self.0.inputs
     }
 
-    /// Where it was written.
+    /// Where the step was written.
     pub fn location(&self) -> &Location {
         &self.0.location
     }
 
-    /// These pipes and all that they read, each once, inputs first. The inputs of a pipe for which `is_leaf` holds
-    /// are left out.
+    /// Returns `tails` and every pipe that they read, each once and after its inputs. The walk does
+    /// not go past a pipe for which `is_leaf` is true.
     pub fn upstream<'a>(
         tails: impl IntoIterator<Item = &'a Pipe>,
         is_leaf: impl Fn(&Pipe) -> bool,
     ) -> Vec<&'a Pipe> {
-        let mut pending: Vec<(&Pipe, bool)> = tails.into_iter().map(|tail| (tail, false)).collect();
-        pending.reverse();
-        let (mut seen, mut ordered) = (HashSet::new(), Vec::new());
-        while let Some((pipe, inputs_done)) = pending.pop() {
-            if inputs_done {
-                ordered.push(pipe);
-            } else if seen.insert(Arc::as_ptr(&pipe.0)) {
-                pending.push((pipe, true));
-                if !is_leaf(pipe) {
-                    pending.extend(pipe.inputs().iter().rev().map(|input| (input, false)));
+        let mut stack: Vec<_> = tails.into_iter().map(Traversal::Enter).collect();
+        stack.reverse();
+        let mut seen = HashSet::new();
+        let mut ordered = Vec::new();
+        while let Some(next) = stack.pop() {
+            match next {
+                Traversal::Enter(pipe) => {
+                    if !seen.insert(pipe.identity()) {
+                        continue;
+                    }
+                    stack.push(Traversal::Leave(pipe));
+                    if !is_leaf(pipe) {
+                        stack.extend(pipe.inputs().iter().rev().map(Traversal::Enter));
+                    }
                 }
+                Traversal::Leave(pipe) => ordered.push(pipe),
             }
         }
         ordered
     }
 
-    /// The same step over these inputs; itself, if they are its own.
+    /// Returns the same step over other inputs, or this very pipe if the inputs are unchanged.
     pub fn over(&self, inputs: Vec<Pipe>) -> Self {
         if inputs == self.inputs() {
             return self.clone();
         }
         let step = match self.step() {
-            // Rows that were kept of other inputs are not these.
+            // The persisted rows came from the old inputs, so the new pipe must not share them.
             Step::Persist(_) => Step::Persist(Default::default()),
             step => step.clone(),
         };
         Self::new(step, inputs, self.location().clone())
     }
 
-    /// These pipes, with each pipe in them replaced by what `change` makes of it and of its changed inputs.
+    /// Rewrites a graph from the sources down, and returns the new tails.
+    ///
+    /// `change` is called once for each pipe, with the pipe and its rewritten inputs, and returns
+    /// the replacement. To leave a step as it is, return [`pipe.over(inputs)`](Self::over).
     pub fn rewrite(tails: &[Pipe], mut change: impl FnMut(&Pipe, Vec<Pipe>) -> Pipe) -> Vec<Pipe> {
-        let mut changed: HashMap<*const Node, Pipe> = HashMap::new();
+        let mut replacements: HashMap<*const PipeNode, Pipe> = HashMap::new();
         for pipe in Self::upstream(tails, |_| false) {
             let inputs = pipe
                 .inputs()
                 .iter()
-                .map(|input| changed[&Arc::as_ptr(&input.0)].clone())
+                .map(|input| replacements[&input.identity()].clone())
                 .collect();
-            changed.insert(Arc::as_ptr(&pipe.0), change(pipe, inputs));
+            replacements.insert(pipe.identity(), change(pipe, inputs));
         }
         tails
             .iter()
-            .map(|tail| changed[&Arc::as_ptr(&tail.0)].clone())
+            .map(|tail| replacements[&tail.identity()].clone())
             .collect()
     }
 
-    /// Gives `$name` a value in every expression above that has none for it.
+    /// Binds the parameter `$name` in this step and all earlier ones. An expression that has a
+    /// value for it already keeps that value.
     pub fn bind(&self, name: &str, value: impl Into<Value>) -> Self {
         let value = value.into();
-        let bind = |pipe: &Pipe, inputs| {
-            let (mut step, mut is_used) = (pipe.step().clone(), false);
+        let bind_step = |pipe: &Pipe, inputs| {
+            let mut step = pipe.step().clone();
+            let mut is_used = false;
             step.visit_sql(&mut |text| {
                 is_used |= text.placeholders().any(|used| used == name);
                 text.bind(name, &value);
@@ -120,20 +144,28 @@ impl Pipe {
                 pipe.over(inputs)
             }
         };
-        Self::rewrite(std::slice::from_ref(self), bind).remove(0)
+        Self::rewrite(std::slice::from_ref(self), bind_step).remove(0)
     }
 
-    /// Names the version of the last step's code. A cascade then rebuilds when this changes, and not whenever the
-    /// executable does. It must cover the values that the code holds, too.
+    /// Gives the user's code in the last step a version.
+    ///
+    /// Flumen cannot see inside your code, so by default a cascade rebuilds whenever the executable
+    /// changes. With a version, it rebuilds only when the version changes. The version must
+    /// therefore also cover any values that the code holds or captures.
     pub fn version(&self, version: &str) -> Self {
         let mut step = self.step().clone();
         step.visit_ops(&mut |op| op.set_version(version));
         Self::new(step, self.inputs().to_vec(), self.location().clone())
     }
+
+    fn identity(&self) -> *const PipeNode {
+        Arc::as_ptr(&self.0)
+    }
 }
 
-// A loop makes chains that would overflow the stack if each link dropped the next.
-impl Drop for Node {
+// A program can build a very long chain in a loop. Dropping it recursively would overflow the
+// stack.
+impl Drop for PipeNode {
     fn drop(&mut self) {
         let mut pending = std::mem::take(&mut self.inputs);
         while let Some(pipe) = pending.pop() {
@@ -154,7 +186,7 @@ impl Eq for Pipe {}
 
 impl Hash for Pipe {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.0).hash(state);
+        self.identity().hash(state);
     }
 }
 

@@ -1,4 +1,4 @@
-//! SELECT queries.
+//! SQL queries, and finding the tables that a query reads.
 
 use std::ops::ControlFlow;
 
@@ -8,37 +8,39 @@ use sqlparser::tokenizer::Token;
 
 use crate::{Location, Result, SqlText};
 
-/// A SELECT over pipes and files.
+/// An SQL `SELECT` over pipes and files. [`Pipe::sql`](crate::Pipe::sql) and
+/// [`Pipe::query`](crate::Pipe::query) take one, or a `&str`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Query(pub(crate) SqlText);
 
-/// What a query names after FROM or JOIN.
+/// A table that a query names after `FROM` or `JOIN`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Table {
-    /// A name: `input`, or a pipe's.
+    /// The name of a pipe, or `input`.
     Named(String),
     /// A path in single quotes.
     Path(String),
 }
 
 impl Query {
-    /// A query written in a program.
+    /// Creates a query whose errors point at the caller's line.
     #[track_caller]
     pub fn new(text: &str) -> Self {
         Self(SqlText::new(text, Location::caller(), false))
     }
 
-    /// A query whose first character stands at `location` in a file.
+    /// Creates a query that was read from a file, with its first character at `location`.
     pub fn at(text: &str, location: Location) -> Self {
         Self(SqlText::new(text, location, true))
     }
 
-    /// Its text.
+    /// The query's text and parameters.
     pub fn text(&self) -> &SqlText {
         &self.0
     }
 
-    /// Its syntax tree, with each name as `respell` gives it.
+    /// Parses the query, with parameters replaced by their values. `respell` may return another
+    /// spelling for each name, such as the letter case that the field has.
     pub fn tree(&self, respell: &dyn Fn(&str) -> Option<String>) -> Result<Box<ast::Query>> {
         self.0.parse(respell, |parser| {
             let query = parser.parse_query()?;
@@ -59,24 +61,33 @@ impl Query {
             })
     }
 
-    /// The tables that it reads from outside itself, each once.
+    /// Lists the tables that the query reads, each once. Names that its `WITH` clauses define are
+    /// left out.
     pub fn tables(&self) -> Result<Vec<Table>> {
-        let mut found = Tables::default();
-        let _ = self.tree(&|_| None)?.visit(&mut found);
-        Ok(found.tables)
+        let mut collector = TableCollector::default();
+        let _ = self.tree(&|_| None)?.visit(&mut collector);
+        Ok(collector.tables)
     }
 }
 
+/// Collects the tables of a syntax tree that are not common table expressions (CTEs).
 #[derive(Default)]
-struct Tables {
+struct TableCollector {
     tables: Vec<Table>,
-    /// The names that WITH clauses have defined so far.
-    own: Vec<String>,
-    /// The definitions being read, by the address of their query: a name is not yet in scope inside its own.
-    pending: Vec<(*const ast::Query, String)>,
+    /// The names of the CTEs that have been defined so far, in lower case.
+    cte_names: Vec<String>,
+    pending: Vec<PendingCte>,
 }
 
-impl Visitor for Tables {
+/// A CTE whose body has not been visited to its end. Unless the CTE is recursive, its name means an
+/// outside table until then.
+struct PendingCte {
+    /// Identifies the body when the visitor leaves it.
+    body: *const ast::Query,
+    name: String,
+}
+
+impl Visitor for TableCollector {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
@@ -84,9 +95,10 @@ impl Visitor for Tables {
             for definition in &with.cte_tables {
                 let name = definition.alias.name.value.to_lowercase();
                 if with.recursive {
-                    self.own.push(name);
+                    self.cte_names.push(name);
                 } else {
-                    self.pending.push((&raw const *definition.query, name));
+                    let body = &raw const *definition.query;
+                    self.pending.push(PendingCte { body, name });
                 }
             }
         }
@@ -96,8 +108,8 @@ impl Visitor for Tables {
     fn post_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
         let defined = self
             .pending
-            .extract_if(.., |(definition, _)| std::ptr::eq(*definition, query));
-        self.own.extend(defined.map(|(_, name)| name));
+            .extract_if(.., |cte| std::ptr::eq(cte.body, query));
+        self.cte_names.extend(defined.map(|cte| cte.name));
         ControlFlow::Continue(())
     }
 
@@ -111,9 +123,11 @@ impl Visitor for Tables {
                 Some(ident) if name.0.len() == 1 => Table::Named(ident.value.clone()),
                 _ => Table::Named(name.to_string()),
             };
-            let is_own =
-                matches!(&table, Table::Named(name) if self.own.contains(&name.to_lowercase()));
-            if !is_own && !self.tables.contains(&table) {
+            let is_cte = match &table {
+                Table::Named(name) => self.cte_names.contains(&name.to_lowercase()),
+                Table::Path(_) => false,
+            };
+            if !is_cte && !self.tables.contains(&table) {
                 self.tables.push(table);
             }
         }

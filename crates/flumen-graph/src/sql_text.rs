@@ -1,4 +1,5 @@
-//! SQL as tokens, the form in which parameters are bound and names are respelled.
+//! The text of expressions and queries. It is kept as tokens, so that parameters can be bound and
+//! names respelled without editing strings.
 
 use std::fmt;
 use std::ops::ControlFlow;
@@ -13,7 +14,8 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::{Error, Location, Params, Result, Value, unknown_name};
 
-// Planning and evaluation recurse over the tree, and every operator may add a level to it.
+// Planning and evaluation recurse over the syntax tree, and every operator may add a level to it.
+// These limits turn a stack overflow into an error.
 const MAX_OPERATORS: usize = 20_000;
 const MAX_DEPTH: usize = 256;
 
@@ -21,15 +23,17 @@ const MAX_DEPTH: usize = 256;
 #[derive(Clone, Debug)]
 pub struct SqlText {
     text: Arc<str>,
+    /// The tokens without whitespace and comments, or the error to report when the text is parsed.
     tokens: Result<Arc<[TokenWithSpan]>>,
     params: Params,
     location: Location,
-    /// Whether `location` is the text's first character, so that a word can be pointed at.
-    verbatim: bool,
+    /// Whether `location` is that of the text's first character, so that errors can point at a
+    /// word.
+    is_location_exact: bool,
 }
 
 impl SqlText {
-    pub(crate) fn new(text: &str, location: Location, verbatim: bool) -> Self {
+    pub(crate) fn new(text: &str, location: Location, is_location_exact: bool) -> Self {
         let tokens = match Tokenizer::new(&GenericDialect, text).tokenize_with_location() {
             Ok(tokens) => Ok(tokens
                 .into_iter()
@@ -45,7 +49,7 @@ impl SqlText {
             tokens,
             params: Params::new(),
             location,
-            verbatim,
+            is_location_exact,
         }
     }
 
@@ -53,30 +57,29 @@ impl SqlText {
         self.tokens.as_deref().unwrap_or_default()
     }
 
-    /// Where it was written.
+    /// Where the text was written.
     pub fn location(&self) -> &Location {
         &self.location
     }
 
-    /// Where `word` first stands in it.
+    /// The location of the first occurrence of a name or a `$parameter`.
+    ///
+    /// This is the location of the whole text unless the text comes from a pipeline file and the
+    /// word is on its first line.
     pub fn locate(&self, word: &str) -> Location {
-        let is_word = |token: &&TokenWithSpan| match &token.token {
+        let found = self.tokens().iter().find(|token| match &token.token {
             Token::Word(found) => found.value.eq_ignore_ascii_case(word),
             Token::Placeholder(found) => found == word,
             _ => false,
-        };
-        match self
-            .tokens()
-            .iter()
-            .find(is_word)
-            .map(|token| token.span.start)
+        });
+        let mut location = self.location.clone();
+        if let Some(token) = found
+            && self.is_location_exact
+            && token.span.start.line == 1
         {
-            Some(start) if self.verbatim && start.line == 1 => Location {
-                column: self.location.column + start.column as usize - 1,
-                ..self.location.clone()
-            },
-            _ => self.location.clone(),
+            location.column += token.span.start.column as usize - 1;
         }
+        location
     }
 
     /// Its names and keywords.
@@ -87,7 +90,7 @@ impl SqlText {
         })
     }
 
-    /// What it has in single quotes.
+    /// The contents of the string literals.
     pub fn literals(&self) -> impl Iterator<Item = &str> {
         self.tokens().iter().filter_map(|token| match &token.token {
             Token::SingleQuotedString(text) => Some(text.as_str()),
@@ -95,12 +98,12 @@ impl SqlText {
         })
     }
 
-    /// The values of the parameters that it uses.
+    /// The values that have been bound to the text's parameters.
     pub fn params(&self) -> &Params {
         &self.params
     }
 
-    /// The names of the parameters that it uses.
+    /// The names of the text's parameters, bound or not, without the `$`.
     pub fn placeholders(&self) -> impl Iterator<Item = &str> {
         self.tokens().iter().filter_map(|token| match &token.token {
             Token::Placeholder(name) => name.strip_prefix('$'),
@@ -108,7 +111,7 @@ impl SqlText {
         })
     }
 
-    /// Gives `$name` a value, unless it has one or is not used.
+    /// Binds the parameter `$name`, unless it has a value already or the text does not use it.
     pub fn bind(&mut self, name: &str, value: &Value) {
         if self.placeholders().any(|used| used == name) {
             self.params
@@ -117,17 +120,16 @@ impl SqlText {
         }
     }
 
-    /// The first parameter without a value is a mistake. `known` are the names to suggest in its place.
+    /// Fails if a parameter has no value. The error suggests a name from `known`.
     pub fn check_bound<'a>(&self, known: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        match self
+        let unbound = self
             .placeholders()
-            .find(|name| !self.params.contains_key(*name))
-        {
-            Some(name) => {
-                Err(unknown_name("parameter", name, known).at(&self.locate(&format!("${name}"))))
-            }
-            None => Ok(()),
-        }
+            .find(|name| !self.params.contains_key(*name));
+        let Some(name) = unbound else {
+            return Ok(());
+        };
+        let location = self.locate(&format!("${name}"));
+        Err(unknown_name("parameter", name, known).at(&location))
     }
 
     /// Whether it calls a function whose value differs from run to run.
@@ -153,58 +155,67 @@ impl SqlText {
         false
     }
 
-    /// Parses it whole, with parameters as literals and each name as `respell` gives it.
+    /// Parses the whole text with `parse`, after replacing parameters by literals and names by what
+    /// `respell` returns.
     pub(crate) fn parse<T: Visit>(
         &self,
         respell: &dyn Fn(&str) -> Option<String>,
         parse: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>,
     ) -> Result<T> {
+        self.check_tokens()?;
+        let mut tokens = Vec::new();
+        for TokenWithSpan { token, span } in self.tokens() {
+            for expanded in self.expand(token, respell) {
+                tokens.push(TokenWithSpan::new(expanded, *span));
+            }
+        }
+        let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
+        let tree = parse(&mut parser).map_err(|error| self.syntax_error(error))?;
+        parser
+            .expect_token(&Token::EOF)
+            .map_err(|error| self.syntax_error(error))?;
+        // The parser limits its own recursion, but builds `a + b + c + …` in a loop.
+        if tree.visit(&mut DepthCheck { depth: 0 }).is_break() {
+            return Err(self.syntax_error(ParserError::RecursionLimitExceeded));
+        }
+        Ok(tree)
+    }
+
+    /// Reports the mistakes that show before parsing.
+    fn check_tokens(&self) -> Result<()> {
         let tokens = self
             .tokens
             .clone()
             .map_err(|error| error.at(&self.location))?;
-        if let Some(date) = tokens.array_windows().find_map(bare_date) {
+        if let Some(date) = tokens.array_windows().find_map(unquoted_date) {
             return Err(Error::mistake(format!("`{date}` would be a subtraction"))
                 .with_hint(format!(
                     "for the date, put it in single quotes: `date '{date}'`"
                 ))
                 .at(&self.location));
         }
-        let is_operator = |token: &&TokenWithSpan| match &token.token {
-            Token::Word(word) => word.keyword != Keyword::NoKeyword,
-            other => !matches!(
-                other,
-                Token::Comma | Token::Number(..) | Token::SingleQuotedString(_)
-            ),
-        };
-        if tokens.iter().filter(is_operator).count() > MAX_OPERATORS {
+        let operators = tokens.iter().filter(|token| is_operator(&token.token));
+        if operators.count() > MAX_OPERATORS {
             return Err(self.too_large(&format!("has over {MAX_OPERATORS} operators")));
         }
-        let tokens = tokens.iter().flat_map(|TokenWithSpan { token, span }| {
-            self.expand(token, respell)
-                .into_iter()
-                .map(|token| TokenWithSpan::new(token, *span))
-        });
-        let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens.collect());
-        let parsed =
-            parse(&mut parser).and_then(|tree| parser.expect_token(&Token::EOF).map(|_| tree));
-        match parsed {
-            Ok(tree) if tree.visit(&mut Depth(0)).is_continue() => Ok(tree),
-            Ok(_) | Err(ParserError::RecursionLimitExceeded) => {
-                Err(self.too_large("is nested too deeply"))
-            }
-            Err(ParserError::ParserError(why) | ParserError::TokenizerError(why)) => {
-                let why = why
-                    .split(" at Line:")
-                    .next()
-                    .unwrap_or_default()
-                    .replace("Expected:", "expected");
-                let why = why.replace("found:", "found").replace("EOF", "the end");
-                Err(Error::mistake(format!("cannot read `{self}`: {why}")).at(&self.location))
-            }
-        }
+        Ok(())
     }
 
+    /// Rewords an error of `sqlparser` in the style of Flumen's messages.
+    fn syntax_error(&self, error: ParserError) -> Error {
+        let message = match error {
+            ParserError::RecursionLimitExceeded => return self.too_large("is nested too deeply"),
+            ParserError::ParserError(message) | ParserError::TokenizerError(message) => message,
+        };
+        let without_position = message.split(" at Line:").next().unwrap_or_default();
+        let reason = without_position
+            .replace("Expected:", "expected")
+            .replace("found:", "found")
+            .replace("EOF", "the end");
+        Error::mistake(format!("cannot read `{self}`: {reason}")).at(&self.location)
+    }
+
+    /// Replaces a bound parameter by its literal, and a name by its new spelling.
     fn expand(&self, token: &Token, respell: &dyn Fn(&str) -> Option<String>) -> Vec<Token> {
         let mut token = token.clone();
         match &mut token {
@@ -233,8 +244,18 @@ impl SqlText {
     }
 }
 
-/// A date that has lost its quotes, perhaps to YAML.
-fn bare_date(tokens: &[TokenWithSpan; 5]) -> Option<String> {
+/// Whether a token may add a level to the syntax tree. A long list of literals adds none.
+fn is_operator(token: &Token) -> bool {
+    match token {
+        Token::Word(word) => word.keyword != Keyword::NoKeyword,
+        Token::Comma | Token::Number(..) | Token::SingleQuotedString(_) => false,
+        _ => true,
+    }
+}
+
+/// Recognises a date without quotes, such as `2024-12-31`. YAML strips the outer quotes of a value,
+/// so this is an easy mistake to make.
+fn unquoted_date(tokens: &[TokenWithSpan; 5]) -> Option<String> {
     use Token::{Minus, Number};
     let [
         Number(year, _),
@@ -253,14 +274,17 @@ fn bare_date(tokens: &[TokenWithSpan; 5]) -> Option<String> {
         .then(|| format!("{year}-{month}-{day}"))
 }
 
-struct Depth(usize);
+/// Stops a visit at an expression that is nested deeper than [`MAX_DEPTH`].
+struct DepthCheck {
+    depth: usize,
+}
 
-impl Visitor for Depth {
+impl Visitor for DepthCheck {
     type Break = ();
 
     fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
-        self.0 += 1;
-        if self.0 > MAX_DEPTH {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())
@@ -268,25 +292,19 @@ impl Visitor for Depth {
     }
 
     fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
-        self.0 -= 1;
+        self.depth -= 1;
         ControlFlow::Continue(())
     }
 }
 
 impl fmt::Display for SqlText {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &self
-                .text
-                .lines()
-                .map(str::trim)
-                .collect::<Vec<_>>()
-                .join(" "),
-        )
+        let lines: Vec<&str> = self.text.lines().map(str::trim).collect();
+        f.write_str(&lines.join(" "))
     }
 }
 
-/// Its meaning alone: spacing and comments leave no trace.
+/// Serialises the tokens and parameters, so that editing spaces or comments causes no rebuild.
 impl Serialize for SqlText {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let tokens: Vec<String> = self

@@ -13,7 +13,8 @@ use crate::{Error, FieldType, Result};
 /// Parameters by name.
 pub type Params = BTreeMap<String, Value>;
 
-/// A typed value for a `$name`. It reaches an expression as a literal, never as text to parse.
+/// The typed value of a parameter. A value enters an expression as a literal, so its text is never
+/// parsed as SQL.
 ///
 /// ```
 /// use flumen_graph::{FieldType, Value};
@@ -30,21 +31,21 @@ pub struct Value {
 }
 
 impl Value {
-    /// The value as the narrowest type that holds it.
+    /// Reads `text` as the narrowest type that holds it. Digits with a leading zero stay text.
     pub fn guess(text: &str) -> Self {
         use FieldType::{Bool, Date, Decimal, Float, Int, Timestamp};
         let fitting = [Int, Decimal, Float, Bool, Date, Timestamp]
             .into_iter()
-            .find(|&kind| spells(text, kind));
+            .find(|&field_type| is_valid(text, field_type));
         Self {
             field_type: fitting.unwrap_or(FieldType::Text),
             text: text.into(),
         }
     }
 
-    /// The value as the given type.
+    /// Reads `text` as the given type, or fails if it is not a value of that type.
     pub fn parse(text: &str, field_type: FieldType) -> Result<Self> {
-        if spells(text, field_type) {
+        if is_valid(text, field_type) {
             return Ok(Self {
                 field_type,
                 text: text.into(),
@@ -59,12 +60,12 @@ impl Value {
         })
     }
 
-    /// Its type.
+    /// The value's type.
     pub fn field_type(&self) -> FieldType {
         self.field_type
     }
 
-    /// The SQL literal.
+    /// The tokens of the value as an SQL literal.
     pub(crate) fn tokens(&self) -> Vec<Token> {
         let quoted = Token::SingleQuotedString(self.text.clone());
         let keyword = Token::make_keyword;
@@ -76,6 +77,7 @@ impl Value {
             FieldType::Timestamp => vec![keyword("TIMESTAMP"), quoted],
             FieldType::Float => vec![keyword("DOUBLE"), quoted],
             _ => match self.text.strip_prefix('-') {
+                // The parentheses bind the sign to the number, whatever operator follows.
                 Some(digits) => vec![
                     Token::LParen,
                     Token::Minus,
@@ -90,29 +92,35 @@ impl Value {
 
 const DATE_LENGTH: usize = "2024-12-31".len();
 
-fn spells(text: &str, field_type: FieldType) -> bool {
+/// Whether `text` is a value of the type.
+fn is_valid(text: &str, field_type: FieldType) -> bool {
     let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
-    let plain = digits(whole) && digits(fraction) && (whole == "0" || !whole.starts_with('0'));
-    let dashed = text.split('-').count() >= 3;
+    let is_plain_number =
+        digits(whole) && digits(fraction) && (whole == "0" || !whole.starts_with('0'));
+    // Arrow's parsers also take forms such as `20241231`, which are more likely numbers here.
+    let has_dashes = text.split('-').count() >= 3;
     match field_type {
         FieldType::Text => true,
-        FieldType::Int => plain && text.parse::<i64>().is_ok(),
-        FieldType::Decimal | FieldType::SizedDecimal(..) => plain && unsigned.len() <= 38,
+        FieldType::Int => is_plain_number && text.parse::<i64>().is_ok(),
+        FieldType::Decimal | FieldType::SizedDecimal(..) => is_plain_number && unsigned.len() <= 38,
         FieldType::Float => {
             let has_exponent = text
                 .split_once(['e', 'E'])
-                .is_some_and(|(number, _)| spells(number, FieldType::Decimal));
-            (plain || has_exponent || matches!(unsigned, "NaN" | "inf" | "Infinity"))
+                .is_some_and(|(number, _)| is_valid(number, FieldType::Decimal));
+            (is_plain_number || has_exponent || matches!(unsigned, "NaN" | "inf" | "Infinity"))
                 && text.parse::<f64>().is_ok()
         }
         FieldType::Bool => text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false"),
-        FieldType::Date => dashed && text.len() <= DATE_LENGTH && Date32Type::parse(text).is_some(),
-        FieldType::Timestamp => dashed && string_to_timestamp_nanos(text).is_ok(),
+        FieldType::Date => {
+            has_dashes && text.len() <= DATE_LENGTH && Date32Type::parse(text).is_some()
+        }
+        FieldType::Timestamp => has_dashes && string_to_timestamp_nanos(text).is_ok(),
     }
 }
 
+/// Whether a timestamp ends in `Z` or a UTC offset.
 fn has_offset(timestamp: &str) -> bool {
     timestamp
         .get(DATE_LENGTH..)

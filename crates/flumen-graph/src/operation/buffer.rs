@@ -1,4 +1,4 @@
-//! Operations that make any rows of an ordered group.
+//! Operations that read a whole group in order, and emit any number of rows.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, SchemaRef};
@@ -8,7 +8,11 @@ use serde::de::DeserializeOwned;
 use super::structs::{from_batch, to_batch};
 use crate::{Context, Result};
 
-/// Makes any rows of each group, of one pipe or of several. Each new row has the keys, then the results.
+/// Reads each group in order and emits any number of rows, like `flatMapGroups` in Spark.
+///
+/// The groups come from one pipe ([`GroupBy::buffer`](crate::GroupBy::buffer)) or from several
+/// ([`CoGroup::buffer`](crate::CoGroup::buffer)), each of which is a *side*. Each new row has the
+/// group's keys, and then the results.
 ///
 /// ```
 /// use arrow::datatypes::{Fields, SchemaRef};
@@ -36,60 +40,64 @@ use crate::{Context, Result};
 ///     }
 /// }
 ///
-/// let balances = Pipe::read("payments.csv").group_by(["account"]).buffer(["day"], RunningTotal);
+/// let payments = Pipe::read("payments.csv");
+/// let balances = payments.group_by(["account"]).buffer(["day"], RunningTotal);
 /// ```
 pub trait Buffer: Send + Sync + 'static {
-    /// The fields that it makes of sides with these schemas, or why it cannot take them.
+    /// Returns the new fields for sides with these schemas, or an error if they do not suit.
     fn results(&self, sides: &[SchemaRef]) -> Result<Fields>;
 
-    /// Reads as much of a group as it needs, and emits rows.
+    /// Handles one group. Rows that are not needed may be left unread.
     fn operate(&self, group: &Group<'_>) -> Result<()>;
 }
 
-/// The engine's side of a [`Group`].
+/// The input and output behind a [`Group`]. Only engines implement this.
 pub trait Rows {
-    /// The keys, as one row.
+    /// The group's keys, as a batch of one row.
     fn key(&self) -> &RecordBatch;
 
-    /// The next rows of one side.
+    /// Returns the next batch of one side, or `None` at the end of the group.
     fn next(&self, side: usize) -> Result<Option<RecordBatch>>;
 
-    /// Takes new rows.
+    /// Receives the rows that the buffer emits.
     fn emit(&self, rows: RecordBatch) -> Result<()>;
 
-    /// Lends the task's counters.
+    /// Borrows the context that holds the task's counters.
     fn context(&self) -> std::cell::RefMut<'_, Context>;
 }
 
-/// The rows of one key. They stream, so a group may be larger than memory, and each can be read once.
+/// The rows of one key, as a [`Buffer`] sees them. The rows are streamed, so a group may be larger
+/// than memory, and each row can be read only once.
 pub struct Group<'a>(&'a dyn Rows);
 
 impl<'a> Group<'a> {
-    /// For the engine: a group over these rows.
+    /// Wraps an engine's rows. Only engines call this.
     pub fn new(rows: &'a dyn Rows) -> Self {
         Self(rows)
     }
 
-    /// The keys, as one row.
+    /// The group's keys, as a batch of one row.
     pub fn key(&self) -> &RecordBatch {
         self.0.key()
     }
 
-    /// The rows of one side, with all its fields. The only side of a `group_by` is 0.
+    /// Streams the rows of one side, with all their fields. The only side of a `group_by` is 0.
     pub fn batches(&self, side: usize) -> impl Iterator<Item = Result<RecordBatch>> {
         std::iter::from_fn(move || self.0.next(side).transpose())
     }
 
-    /// The rows of one side, as structs.
+    /// Streams the rows of one side as structs.
     pub fn rows<T: DeserializeOwned + 'static>(
         &self,
         side: usize,
     ) -> impl Iterator<Item = Result<T>> {
-        self.batches(side)
-            .flat_map(|batch| match batch.and_then(|batch| from_batch(&batch)) {
-                Ok(rows) => rows.into_iter().map(Ok).collect(),
+        self.batches(side).flat_map(|batch| {
+            let structs = batch.and_then(|batch| from_batch(&batch));
+            match structs {
+                Ok(structs) => structs.into_iter().map(Ok).collect(),
                 Err(error) => vec![Err(error)],
-            })
+            }
+        })
     }
 
     /// Emits rows whose columns are the results.

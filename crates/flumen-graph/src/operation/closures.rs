@@ -1,22 +1,31 @@
-//! Closures over the user's structs, as operations.
+//! The operations behind the methods of a pipe that take a closure.
+//!
+//! An unnamed operation is known by the name of its type, so the names of these types appear in
+//! plans and in stored fingerprints.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
-use arrow::datatypes::{DataType, Fields, Schema};
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::structs::{each_from_batch, field_names, fields_of, to_batch};
+use super::structs::{field_names, fields_of, from_batch_by_row, to_batch};
 use crate::{Context, Error, Filter, Fold, Function, Generated, Generator, Result, find_name};
 
-/// Pushes any number of structs for each row, or says why the row is bad.
-pub(crate) struct FlatMap<F, In, Out>(F, PhantomData<fn(In) -> Out>);
+/// Calls a closure that pushes any number of structs for each row, or returns why the row is bad.
+pub(crate) struct FlatMap<F, In, Out> {
+    map: F,
+    types: PhantomData<fn(In) -> Out>,
+}
 
 impl<F: Fn(In, &mut Vec<Out>) -> Result<(), String>, In, Out> FlatMap<F, In, Out> {
     pub(crate) fn new(map: F) -> Self {
-        Self(map, PhantomData)
+        Self {
+            map,
+            types: PhantomData,
+        }
     }
 }
 
@@ -39,25 +48,34 @@ where
     }
 
     fn generate(&self, rows: &RecordBatch, context: &mut Context) -> Result<Generated> {
-        let (mut parents, mut made) = (Vec::new(), Vec::new());
-        for (position, row) in each_from_batch(rows)?.into_iter().enumerate() {
-            if let Err(error) = row.and_then(|row| (self.0)(row, &mut made).map_err(Error::data)) {
+        let mut parents = Vec::new();
+        let mut outputs = Vec::new();
+        for (position, row) in from_batch_by_row(rows)?.into_iter().enumerate() {
+            let mapped = row.and_then(|row| (self.map)(row, &mut outputs).map_err(Error::data));
+            if let Err(error) = mapped {
                 context.reject_with(position, error);
             }
-            parents.resize(made.len(), position as u32);
+            parents.resize(outputs.len(), position as u32);
         }
         Ok(Generated {
             parents,
-            columns: to_batch(&made)?.columns().to_vec(),
+            columns: to_batch(&outputs)?.columns().to_vec(),
         })
     }
 }
 
-pub(crate) struct Keep<F, In>(F, PhantomData<fn(In)>);
+/// Keeps the rows for which a closure returns true.
+pub(crate) struct Keep<F, In> {
+    predicate: F,
+    types: PhantomData<fn(In)>,
+}
 
 impl<F, In> Keep<F, In> {
-    pub(crate) fn new(keep: F) -> Self {
-        Self(keep, PhantomData)
+    pub(crate) fn new(predicate: F) -> Self {
+        Self {
+            predicate,
+            types: PhantomData,
+        }
     }
 }
 
@@ -69,22 +87,30 @@ impl<F: Fn(In) -> bool + Send + Sync + 'static, In: DeserializeOwned + 'static> 
     }
 
     fn keep(&self, rows: &RecordBatch, context: &mut Context) -> Result<BooleanArray> {
-        let rows = each_from_batch(rows)?.into_iter().enumerate();
-        Ok(rows
-            .map(|(position, row)| {
-                row.map(&self.0)
-                    .map_err(|error| context.reject_with(position, error))
-                    .ok()
-            })
-            .collect())
+        let rows = from_batch_by_row(rows)?.into_iter().enumerate();
+        let decisions = rows.map(|(position, row)| match row {
+            Ok(row) => Some((self.predicate)(row)),
+            Err(error) => {
+                context.reject_with(position, error);
+                None
+            }
+        });
+        Ok(decisions.collect())
     }
 }
 
-pub(crate) struct Reduce<F, T>(F, PhantomData<fn(T)>);
+/// Combines the structs of a group in pairs, with a closure.
+pub(crate) struct Reduce<F, T> {
+    reduce: F,
+    types: PhantomData<fn(T)>,
+}
 
 impl<F, T> Reduce<F, T> {
     pub(crate) fn new(reduce: F) -> Self {
-        Self(reduce, PhantomData)
+        Self {
+            reduce,
+            types: PhantomData,
+        }
     }
 }
 
@@ -99,7 +125,7 @@ where
 
     fn partial(&self, state: &mut Option<T>, row: T) {
         *state = Some(match state.take() {
-            Some(so_far) => (self.0)(so_far, row),
+            Some(so_far) => (self.reduce)(so_far, row),
             None => row,
         });
     }
@@ -115,30 +141,26 @@ where
     }
 }
 
-/// Spreads a reduced struct, which follows the keys, into the fields that are not keys.
+/// Turns the members of a reduced struct into fields. The arguments are the group's keys, and then
+/// the struct.
 pub(crate) struct Unpack;
 
 impl Unpack {
+    /// The temporary field that holds the struct.
     pub(crate) const FIELD: &str = "reduced struct";
 
-    fn members(arguments: &Schema) -> Vec<(usize, arrow::datatypes::FieldRef)> {
-        let Some(DataType::Struct(members)) =
-            arguments.fields().last().map(|field| field.data_type())
-        else {
+    /// The struct's members with their positions, except the keys, which the row has already.
+    fn members(arguments: &Schema) -> Vec<(usize, FieldRef)> {
+        let fields = arguments.fields();
+        let Some(DataType::Struct(members)) = fields.last().map(|field| field.data_type()) else {
             return Vec::new();
         };
         let is_key = |name: &str| {
-            find_name(
-                "field",
-                name,
-                arguments.fields().iter().map(|key| key.name().as_str()),
-            )
-            .is_ok()
+            let names = fields.iter().map(|field| field.name().as_str());
+            find_name("field", name, names).is_ok()
         };
+        let members = members.iter().cloned().enumerate();
         members
-            .iter()
-            .cloned()
-            .enumerate()
             .filter(|(_, member)| !is_key(member.name()))
             .collect()
     }
@@ -146,17 +168,16 @@ impl Unpack {
 
 impl Function for Unpack {
     fn results(&self, arguments: &Schema) -> Result<Fields> {
-        Ok(Self::members(arguments)
-            .into_iter()
-            .map(|(_, member)| member)
-            .collect())
+        let members = Self::members(arguments).into_iter();
+        Ok(members.map(|(_, member)| member).collect())
     }
 
     fn call(&self, rows: &RecordBatch, _: &mut Context) -> Result<Vec<ArrayRef>> {
-        let (_, members) = rows.column(rows.num_columns() - 1).as_struct().flatten();
-        Ok(Self::members(&rows.schema())
-            .into_iter()
-            .map(|(index, _)| Arc::clone(&members[index]))
+        let reduced = rows.column(rows.num_columns() - 1).as_struct();
+        let (_, columns) = reduced.flatten();
+        let members = Self::members(&rows.schema()).into_iter();
+        Ok(members
+            .map(|(position, _)| Arc::clone(&columns[position]))
             .collect())
     }
 }

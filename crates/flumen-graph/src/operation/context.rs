@@ -1,56 +1,63 @@
-//! What an operation can tell the engine beside its results.
+//! What an operation can tell the engine besides its results.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use crate::Error;
 
-/// Counters and bad rows of one call of an operation.
+/// An operation's link to the engine: for rejecting bad rows, adding to counters, and skipping
+/// results that nothing reads.
 #[derive(Debug, Default)]
 pub struct Context {
     counters: BTreeMap<String, u64>,
     rejected: BTreeMap<usize, Error>,
-    unwanted: Vec<usize>,
+    unused_results: Vec<usize>,
 }
 
 impl Context {
-    /// For the engine: a context in which nothing reads the results at these positions.
-    pub fn without(unwanted: Vec<usize>) -> Self {
+    /// Creates a context in which the results at these positions are unused. Only engines call
+    /// this.
+    pub fn without(unused_results: Vec<usize>) -> Self {
         Self {
-            unwanted,
+            unused_results,
             ..Self::default()
         }
     }
 
-    /// Adds to a named counter of the flow. A task counts once, however often it runs.
+    /// Adds to a named counter of the flow. A task that is retried counts only once.
     pub fn count(&mut self, counter: &str, amount: u64) {
         match self.counters.get_mut(counter) {
             Some(total) => *total += amount,
-            None => drop(self.counters.insert(counter.into(), amount)),
+            None => {
+                self.counters.insert(counter.into(), amount);
+            }
         }
     }
 
-    /// Makes a bad row of the one at this position in the batch. Whatever is returned for it is left out.
-    pub fn reject(&mut self, row: usize, why: impl Display) {
-        self.reject_with(row, Error::data(why));
+    /// Marks the row at this position in the batch as a bad row. The engine discards whatever the
+    /// operation returns for that row.
+    pub fn reject(&mut self, row: usize, reason: impl Display) {
+        self.reject_with(row, Error::data(reason));
     }
 
-    /// As [`reject`](Self::reject), with an error that may carry a hint.
+    /// Like [`reject`](Self::reject), with an error that may carry a hint. A row keeps its first
+    /// error.
     pub fn reject_with(&mut self, row: usize, error: Error) {
         self.rejected.entry(row).or_insert(error);
     }
 
-    /// Whether anything reads the result at this position. If not, any column of its type and length will do.
+    /// Whether a later step reads the result at this position. If not, the operation may return any
+    /// column of the right type and length, such as nulls.
     pub fn wants(&self, result: usize) -> bool {
-        !self.unwanted.contains(&result)
+        !self.unused_results.contains(&result)
     }
 
-    /// For the engine: the rows rejected since the last call.
+    /// Takes the rows that were rejected since the last call, by position. Only engines call this.
     pub fn take_rejected(&mut self) -> BTreeMap<usize, Error> {
         std::mem::take(&mut self.rejected)
     }
 
-    /// For the engine: the counters.
+    /// The totals of the counters so far.
     pub fn counters(&self) -> &BTreeMap<String, u64> {
         &self.counters
     }

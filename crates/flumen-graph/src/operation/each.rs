@@ -1,13 +1,14 @@
-//! Operations on each row. They see a batch at a time, with their arguments as its columns.
-//!
-//! An `Err` fails the flow. To make a bad row, which a trap can catch, call [`Context::reject`].
+//! Operations on single rows. For speed they are called with a batch of rows at a time.
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow::datatypes::{Fields, Schema};
 
 use crate::{Context, Result};
 
-/// Makes new fields for each row. They are appended, or replace those of the same name.
+/// Computes new fields for each row. Apply one with [`Pipe::each`](crate::Pipe::each).
+///
+/// The new fields are appended, or replace fields of the same name. To report a bad row, which a
+/// trap can catch, call [`Context::reject`]. Returning an error fails the flow.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -29,7 +30,8 @@ use crate::{Context, Result};
 ///
 ///     fn call(&self, rows: &RecordBatch, _: &mut Context) -> Result<Vec<ArrayRef>> {
 ///         let words = rows.column(0).as_string::<i32>().iter();
-///         let counts = words.map(|word| Some(word?.matches(['a', 'e', 'i', 'o', 'u']).count() as i64));
+///         let is_vowel = |c: char| "aeiou".contains(c);
+///         let counts = words.map(|word| Some(word?.matches(is_vowel).count() as i64));
 ///         Ok(vec![Arc::new(counts.collect::<Int64Array>())])
 ///     }
 /// }
@@ -37,53 +39,63 @@ use crate::{Context, Result};
 /// let counted = Pipe::read("words.csv").each(Vowels);
 /// ```
 pub trait Function: Send + Sync + 'static {
-    /// The fields that it reads, in the order in which it gets them; all by default.
+    /// The fields to read, which become the batch's columns in this order. The default, `None`,
+    /// reads all fields.
     fn arguments(&self) -> Option<Vec<String>> {
         None
     }
 
-    /// The fields that it makes of such arguments, or why it cannot take them.
+    /// Returns the new fields for arguments of these types, or an error if the types do not suit.
     fn results(&self, arguments: &Schema) -> Result<Fields>;
 
-    /// A column for each result, as long as `rows`.
+    /// Returns one column for each result, each as long as `rows`.
     fn call(&self, rows: &RecordBatch, context: &mut Context) -> Result<Vec<ArrayRef>>;
 }
 
-/// Keeps some rows.
+/// Decides which rows to keep. Apply one with [`Pipe::each`](crate::Pipe::each).
+///
+/// To report a bad row, which a trap can catch, call [`Context::reject`]. Returning an error fails
+/// the flow.
 pub trait Filter: Send + Sync + 'static {
-    /// The fields that it reads, in the order in which it gets them; all by default.
+    /// The fields to read, which become the batch's columns in this order. The default, `None`,
+    /// reads all fields.
     fn arguments(&self) -> Option<Vec<String>> {
         None
     }
 
-    /// For each row, whether it stays. Null is false.
+    /// Returns, for each row, whether to keep it. Null counts as false.
     fn keep(&self, rows: &RecordBatch, context: &mut Context) -> Result<BooleanArray>;
 }
 
-/// Makes any number of rows of each row.
+/// Makes any number of rows from each row, like a table function in SQL. Apply one with
+/// [`Pipe::each`](crate::Pipe::each).
+///
+/// To report a bad row, which a trap can catch, call [`Context::reject`]. Returning an error fails
+/// the flow.
 pub trait Generator: Send + Sync + 'static {
-    /// The fields that it reads, in the order in which it gets them; all by default.
+    /// The fields to read, which become the batch's columns in this order. The default, `None`,
+    /// reads all fields.
     fn arguments(&self) -> Option<Vec<String>> {
         None
     }
 
-    /// The fields that it makes of such arguments, or why it cannot take them.
+    /// Returns the new fields for arguments of these types, or an error if the types do not suit.
     fn results(&self, arguments: &Schema) -> Result<Fields>;
 
-    /// Whether a new row has the fields of the one that it came from, before the results. By default it has.
+    /// Whether each new row has its parent row's fields before the results. The default is true.
     fn keeps_fields(&self) -> bool {
         true
     }
 
-    /// The new rows.
+    /// Returns the new rows for a batch.
     fn generate(&self, rows: &RecordBatch, context: &mut Context) -> Result<Generated>;
 }
 
-/// The rows that a [`Generator`] made of a batch.
+/// The rows that a [`Generator`] made from a batch.
 #[derive(Debug)]
 pub struct Generated {
-    /// For each new row, the position of the one that it came from, ascending.
+    /// For each new row, the position of its parent row in the batch, in ascending order.
     pub parents: Vec<u32>,
-    /// A column for each result, as long as `parents`.
+    /// One column for each result, each as long as `parents`.
     pub columns: Vec<ArrayRef>,
 }

@@ -1,4 +1,4 @@
-//! Aggregators over the user's structs.
+//! Aggregate functions that work on the user's structs.
 
 use std::sync::Arc;
 
@@ -10,7 +10,10 @@ use serde::de::DeserializeOwned;
 use super::structs::{column_of, field_names, field_of, from_batch, values_of};
 use crate::{Aggregator, Partials, Result};
 
-/// An [`Aggregator`] that sees one struct at a time.
+/// An aggregate function that works on one struct at a time. Every `Fold` is an [`Aggregator`].
+///
+/// A group's rows may be spread over several partitions. Each partition adds its rows to a default
+/// state, and the states are then merged in no fixed order.
 ///
 /// ```
 /// use flumen_graph::{Fold, Pipe};
@@ -43,23 +46,24 @@ use crate::{Aggregator, Partials, Result};
 /// let frosts = Pipe::read("readings.csv").group_by(["city"]).every("frosts", Frosts);
 /// ```
 pub trait Fold: Send + Sync + 'static {
-    /// The fields that it reads. A row that does not fit fails the flow.
+    /// The fields to read. A row that does not fit this type fails the flow.
     type Row: DeserializeOwned;
-    /// What it knows of a part of a group.
+    /// The partial result for some of a group's rows.
     type State: Default + Serialize + DeserializeOwned + Send;
-    /// What it makes of a group.
+    /// The final result for a group.
     type Value: Serialize + DeserializeOwned;
 
     /// Adds a row to a state.
     fn partial(&self, state: &mut Self::State, row: Self::Row);
 
-    /// Adds another part of the same group.
+    /// Adds the state of other rows of the same group.
     fn merge(&self, state: &mut Self::State, other: Self::State);
 
-    /// The value of a whole group.
+    /// Turns the state of a whole group into its value.
     fn finish(&self, state: Self::State) -> Self::Value;
 
-    /// The heap memory of a state that grows, so that states spill to disk in time.
+    /// The heap memory that a state holds. Implement this if the state grows, so that states spill
+    /// to disk before memory runs out.
     fn heap_bytes(&self, _state: &Self::State) -> usize {
         0
     }
@@ -79,7 +83,7 @@ impl<F: Fold> Aggregator for F {
     }
 
     fn start(self: Arc<Self>, _: &Schema) -> Result<Box<dyn Partials>> {
-        Ok(Box::new(States {
+        Ok(Box::new(FoldStates {
             fold: self,
             states: Vec::new(),
             heap_bytes: 0,
@@ -87,13 +91,14 @@ impl<F: Fold> Aggregator for F {
     }
 }
 
-struct States<F: Fold> {
+struct FoldStates<F: Fold> {
     fold: Arc<F>,
     states: Vec<F::State>,
+    /// The sum of [`Fold::heap_bytes`] over the states, kept up to date so that asking is cheap.
     heap_bytes: usize,
 }
 
-impl<F: Fold> States<F> {
+impl<F: Fold> FoldStates<F> {
     fn add<T>(&mut self, items: Vec<T>, groups: &[usize], add: impl Fn(&F, &mut F::State, T)) {
         for (item, &group) in items.into_iter().zip(groups) {
             let state = &mut self.states[group];
@@ -104,6 +109,7 @@ impl<F: Fold> States<F> {
         }
     }
 
+    /// Removes and returns the first `count` states.
     fn take(&mut self, count: usize) -> Vec<F::State> {
         let rest = self.states.split_off(count);
         self.heap_bytes = rest.iter().map(|state| self.fold.heap_bytes(state)).sum();
@@ -111,7 +117,7 @@ impl<F: Fold> States<F> {
     }
 }
 
-impl<F: Fold> Partials for States<F> {
+impl<F: Fold> Partials for FoldStates<F> {
     fn grow(&mut self, count: usize) {
         self.states.resize_with(count, Default::default);
     }

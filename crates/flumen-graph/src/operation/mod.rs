@@ -1,20 +1,23 @@
-//! What users implement to extend Flumen. The built-in steps implement the same traits.
-//!
-//! A task may run more than once, so an operation gives the same rows for the same input and keeps no other effect.
+//! The traits that users implement to extend Flumen, and the registry of their operations. Some
+//! built-in steps implement the same traits.
 
 mod aggregator;
 mod buffer;
 pub(crate) mod closures;
+mod code;
 mod context;
 mod each;
 mod fold;
+mod op;
 mod registry;
 mod structs;
 
 pub use aggregator::{Aggregator, Partials};
 pub use buffer::{Buffer, Group, Rows};
+pub use code::{Code, IntoCode};
 pub use context::Context;
 pub use each::{Filter, Function, Generated, Generator};
 pub use fold::Fold;
-pub use registry::{Code, IntoCode, Op, Operations};
+pub use op::Op;
+pub use registry::Operations;
 pub use structs::{fields_of, from_batch, to_batch};

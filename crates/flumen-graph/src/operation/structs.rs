@@ -1,4 +1,4 @@
-//! Between Arrow batches and the user's serde structs.
+//! Conversions between Arrow batches and the user's serde structs.
 
 use std::any::{TypeId, type_name};
 use std::cell::RefCell;
@@ -16,47 +16,53 @@ use serde_arrow::utils::{Item, Items};
 
 use crate::{Error, Result, find_name};
 
-/// A batch with a column for each field of the struct.
+/// Converts structs to a batch, with a column for each of their fields.
 pub fn to_batch<T: Serialize + DeserializeOwned + 'static>(rows: &[T]) -> Result<RecordBatch> {
-    serde_arrow::to_record_batch(&fields_of::<T>()?, &rows).map_err(mismatch)
+    serde_arrow::to_record_batch(&fields_of::<T>()?, &rows).map_err(mismatch_error)
 }
 
-/// A struct or a tuple for each row.
+/// Converts each row of a batch to a struct or a tuple.
 ///
-/// A struct's fields are matched by name, in any letter case, and a tuple's by position. A decimal fills an `f64` or,
-/// exactly, a `String`.
+/// A struct's fields are matched by name, in any letter case, and a tuple's by position. A decimal
+/// can be read into an `f64`, or without loss into a `String`.
 pub fn from_batch<T: DeserializeOwned + 'static>(rows: &RecordBatch) -> Result<Vec<T>> {
-    each_from_batch(rows)?.into_iter().collect()
+    from_batch_by_row(rows)?.into_iter().collect()
 }
 
-/// For each row, its struct or why it does not fit.
-pub(crate) fn each_from_batch<T: DeserializeOwned + 'static>(
+/// Like [`from_batch`], with a separate result for each row, so that one bad row fails alone.
+pub(crate) fn from_batch_by_row<T: DeserializeOwned + 'static>(
     rows: &RecordBatch,
 ) -> Result<Vec<Result<T>>> {
-    let (fields, columns) = shaped_for::<T>(rows)?;
+    let (fields, columns) = columns_for::<T>(rows)?;
     if columns.is_empty() {
-        let nothing = || serde::de::value::MapDeserializer::new(std::iter::empty::<((), ())>());
+        // `serde_arrow` takes the number of rows from the columns, so it cannot handle none.
+        let empty_map = || serde::de::value::MapDeserializer::new(std::iter::empty::<((), ())>());
         return Ok((0..rows.num_rows())
-            .map(|_| T::deserialize(nothing()).map_err(mismatch))
+            .map(|_| T::deserialize(empty_map()).map_err(mismatch_error))
             .collect());
     }
-    let deserializer = Deserializer::from_arrow(&fields, &columns).map_err(mismatch)?;
+    let deserializer = Deserializer::from_arrow(&fields, &columns).map_err(mismatch_error)?;
     Ok(deserializer
         .iter()
-        .map(|row| T::deserialize(row).map_err(mismatch))
+        .map(|row| T::deserialize(row).map_err(mismatch_error))
         .collect())
 }
 
-/// The struct's fields, where serde can tell them without a value.
+/// The names of a struct's fields. A tuple has none, and nor has a type that serde cannot describe
+/// without a value.
 pub(crate) fn field_names<T: DeserializeOwned + 'static>() -> Option<Vec<String>> {
-    let fields = fields_of::<T>().ok().filter(|fields| !is_tuple(fields))?;
+    let fields = fields_of::<T>().ok()?;
+    if is_tuple(&fields) {
+        return None;
+    }
     Some(fields.iter().map(|field| field.name().clone()).collect())
 }
 
-/// The Arrow fields that a struct's become.
+/// Returns the Arrow fields that correspond to a struct's fields.
 pub fn fields_of<T: DeserializeOwned + 'static>() -> Result<Fields> {
     thread_local! {
-        // A Buffer converts rows for every group, and tracing a type costs more than converting a few.
+        // A `Buffer` converts rows for every group, and tracing a type costs more than converting a
+        // small group.
         static TRACED: RefCell<HashMap<TypeId, Result<Fields>>> = RefCell::default();
     }
     TRACED.with_borrow_mut(|traced| {
@@ -67,6 +73,7 @@ pub fn fields_of<T: DeserializeOwned + 'static>() -> Result<Fields> {
     })
 }
 
+/// Finds a type's fields by watching what its `Deserialize` asks for.
 fn trace<T: DeserializeOwned>() -> Result<Fields> {
     let options = TracingOptions::new()
         .allow_null_fields(true)
@@ -74,22 +81,32 @@ fn trace<T: DeserializeOwned>() -> Result<Fields> {
         .sequence_as_large_list(false)
         .strings_as_large_utf8(false)
         .enums_without_data_as_strings(true);
-    Vec::<FieldRef>::from_type::<T>(options).map(Fields::from).map_err(|error| {
-        Error::mistake(format!("`{}` cannot be a row: {}", type_name::<T>(), error.message())).with_hint(
-            "use a struct of numbers, bools, strings, vectors, options and structs; `cast` a string to a date",
-        )
-    })
+    match Vec::<FieldRef>::from_type::<T>(options) {
+        Ok(fields) => Ok(fields.into()),
+        Err(error) => {
+            let message = format!(
+                "`{}` cannot be a row: {}",
+                type_name::<T>(),
+                error.message()
+            );
+            Err(Error::mistake(message).with_hint(
+                "use a struct of numbers, bools, strings, vectors, options and structs; \
+                 `cast` a string to a date",
+            ))
+        }
+    }
 }
 
+/// `serde_arrow` names the fields of a tuple `0`, `1` and so on.
 fn is_tuple(fields: &Fields) -> bool {
     !fields.is_empty()
         && fields
             .iter()
             .enumerate()
-            .all(|(place, field)| field.name().parse() == Ok(place))
+            .all(|(position, field)| field.name().parse() == Ok(position))
 }
 
-/// The field that holds values of any type.
+/// The Arrow field for a column of `T`, which need not be a struct.
 pub(crate) fn field_of<T: DeserializeOwned + 'static>() -> Result<FieldRef> {
     Ok(Arc::clone(&fields_of::<Item<T>>()?[0]))
 }
@@ -97,68 +114,68 @@ pub(crate) fn field_of<T: DeserializeOwned + 'static>() -> Result<FieldRef> {
 pub(crate) fn column_of<T: Serialize + DeserializeOwned + 'static>(
     values: &[T],
 ) -> Result<ArrayRef> {
-    Ok(serde_arrow::to_arrow(&[field_of::<T>()?], Items(values))
-        .map_err(mismatch)?
-        .swap_remove(0))
+    let fields = [field_of::<T>()?];
+    let mut columns = serde_arrow::to_arrow(&fields, Items(values)).map_err(mismatch_error)?;
+    Ok(columns.swap_remove(0))
 }
 
 pub(crate) fn values_of<T: DeserializeOwned + 'static>(column: &ArrayRef) -> Result<Vec<T>> {
     let Items(values) = serde_arrow::from_arrow(&[field_of::<T>()?], std::slice::from_ref(column))
-        .map_err(mismatch)?;
+        .map_err(mismatch_error)?;
     Ok(values)
 }
 
-/// The columns that the struct wants, under its names and in types that serde can hand it.
-fn shaped_for<T: DeserializeOwned + 'static>(
+/// Selects the columns that `T` reads, under `T`'s names for them and in types that serde can read.
+fn columns_for<T: DeserializeOwned + 'static>(
     rows: &RecordBatch,
 ) -> Result<(Vec<FieldRef>, Vec<ArrayRef>)> {
-    let names = || {
-        rows.schema_ref()
-            .fields()
-            .iter()
-            .map(|field| field.name().as_str())
+    let schema = rows.schema_ref();
+    let names: Vec<&str> = schema
+        .fields()
+        .iter()
+        .map(|field| field.name().as_str())
+        .collect();
+    let mut fields = Vec::new();
+    let mut columns = Vec::new();
+    let mut select = |name: &str, position: usize, wanted: Option<&DataType>| -> Result<()> {
+        let column = cast_for_serde(rows.column(position), wanted)?;
+        fields.push(Arc::new(Field::new(name, column.data_type().clone(), true)));
+        columns.push(column);
+        Ok(())
     };
-    let wanted = fields_of::<T>();
-    let matched: Vec<(&str, usize, Option<&DataType>)> = match &wanted {
-        Ok(fields) if is_tuple(fields) && fields.len() != rows.num_columns() => {
-            let names = names().collect::<Vec<_>>().join(", ");
-            return Err(Error::mistake(format!(
-                "a tuple of {} cannot hold the fields {names}",
-                fields.len()
-            )));
+    match fields_of::<T>() {
+        Ok(elements) if is_tuple(&elements) => {
+            if elements.len() != names.len() {
+                return Err(Error::mistake(format!(
+                    "a tuple of {} cannot hold the fields {}",
+                    elements.len(),
+                    names.join(", ")
+                )));
+            }
+            for (position, element) in elements.iter().enumerate() {
+                select(names[position], position, Some(element.data_type()))?;
+            }
         }
-        Ok(fields) if is_tuple(fields) => names()
-            .zip(fields)
-            .enumerate()
-            .map(|(place, (name, field))| (name, place, Some(field.data_type())))
-            .collect(),
-        // Serde knows whether a field that is not there has a default.
-        Ok(fields) => fields
-            .iter()
-            .filter_map(|field| {
-                Some((
-                    field.name().as_str(),
-                    find_name("field", field.name(), names()).ok()?,
-                    Some(field.data_type()),
-                ))
-            })
-            .collect(),
-        Err(_) => names()
-            .enumerate()
-            .map(|(place, name)| (name, place, None))
-            .collect(),
-    };
-    let shaped = matched.into_iter().map(|(name, place, wanted)| {
-        let column = fitted(rows.column(place), wanted)?;
-        Ok((
-            Arc::new(Field::new(name, column.data_type().clone(), true)),
-            column,
-        ))
-    });
-    shaped.collect()
+        Ok(members) => {
+            for member in &members {
+                // A missing field is left to serde, which knows whether it has a default.
+                if let Ok(position) = find_name("field", member.name(), names.iter().copied()) {
+                    select(member.name(), position, Some(member.data_type()))?;
+                }
+            }
+        }
+        // A type without fixed fields, such as `serde_json::Value`, gets every column.
+        Err(_) => {
+            for (position, name) in names.iter().enumerate() {
+                select(name, position, None)?;
+            }
+        }
+    }
+    Ok((fields, columns))
 }
 
-fn fitted(column: &ArrayRef, wanted: Option<&DataType>) -> Result<ArrayRef> {
+/// Casts a column where serde would refuse it: any scalar fills a string, and any number a float.
+fn cast_for_serde(column: &ArrayRef, wanted: Option<&DataType>) -> Result<ArrayRef> {
     let found = column.data_type();
     let to = match wanted {
         Some(DataType::Utf8) if !found.is_nested() => DataType::Utf8,
@@ -166,17 +183,14 @@ fn fitted(column: &ArrayRef, wanted: Option<&DataType>) -> Result<ArrayRef> {
         None if found.is_decimal() => DataType::Float64,
         _ => return Ok(Arc::clone(column)),
     };
-    Ok(cast_with_options(
-        column,
-        &to,
-        &CastOptions {
-            safe: false,
-            ..CastOptions::default()
-        },
-    )?)
+    let options = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    Ok(cast_with_options(column, &to, &options)?)
 }
 
-fn mismatch(error: serde_arrow::Error) -> Error {
+fn mismatch_error(error: serde_arrow::Error) -> Error {
     Error::data(format!(
         "the row does not fit the struct: {}",
         error.to_string().trim_start_matches("Error: ")

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, unknown_name};
 
-/// A type that a user may declare for a field.
+/// A type that can be declared for a field. It parses from, and prints as, its name in a pipeline
+/// file, such as `int` or `decimal(10,2)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum FieldType {
@@ -16,21 +17,21 @@ pub enum FieldType {
     Text,
     /// A 64-bit integer.
     Int,
-    /// An exact decimal, at the largest scale of its values.
+    /// An exact decimal, whose scale is the largest that any of its values has.
     Decimal,
-    /// An exact decimal of so many digits in all, and so many after the point.
+    /// An exact decimal with this precision (digits in all) and scale (digits after the point).
     SizedDecimal(u8, i8),
     /// A 64-bit float.
     Float,
     /// True or false.
     Bool,
-    /// A day.
+    /// A calendar date.
     Date,
-    /// A date with a time; an instant, where the values have offsets.
+    /// A date with a time of day. If the values have UTC offsets, they are instants.
     Timestamp,
 }
 
-const NAMED: [(&str, FieldType); 7] = [
+const TYPE_NAMES: [(&str, FieldType); 7] = [
     ("text", FieldType::Text),
     ("int", FieldType::Int),
     ("decimal", FieldType::Decimal),
@@ -41,7 +42,8 @@ const NAMED: [(&str, FieldType); 7] = [
 ];
 
 impl FieldType {
-    /// Its Arrow type; none for a plain `decimal`, whose scale depends on the values.
+    /// The matching Arrow type, or `None` for [`Decimal`](Self::Decimal), whose scale depends on
+    /// the values.
     pub fn data_type(self) -> Option<DataType> {
         Some(match self {
             Self::Text => DataType::Utf8,
@@ -61,14 +63,14 @@ impl FromStr for FieldType {
 
     fn from_str(text: &str) -> Result<Self> {
         let name = text.replace(' ', "").to_lowercase();
-        if let Some((_, named)) = NAMED.iter().find(|(known, _)| *known == name) {
+        if let Some((_, named)) = TYPE_NAMES.iter().find(|(known, _)| *known == name) {
             return Ok(*named);
         }
         let Some(size) = name
             .strip_prefix("decimal(")
             .and_then(|rest| rest.strip_suffix(')'))
         else {
-            return Err(unknown_name("type", text, NAMED.map(|(name, _)| name)));
+            return Err(unknown_name("type", text, TYPE_NAMES.map(|(name, _)| name)));
         };
         let (precision, scale) = size.split_once(',').unwrap_or((size, "0"));
         match (precision.parse(), scale.parse()) {
@@ -87,10 +89,10 @@ impl fmt::Display for FieldType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::SizedDecimal(precision, scale) => write!(f, "decimal({precision},{scale})"),
-            _ => NAMED
-                .iter()
-                .filter(|(_, named)| named == self)
-                .try_for_each(|(name, _)| f.write_str(name)),
+            _ => {
+                let entry = TYPE_NAMES.iter().find(|(_, named)| named == self);
+                f.write_str(entry.map_or("", |(name, _)| name))
+            }
         }
     }
 }
@@ -117,11 +119,16 @@ impl schemars::JsonSchema for FieldType {
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
         let sized = r"^decimal *\( *\d+ *(, *\d+ *)?\)$";
-        schemars::json_schema!({ "anyOf": [{ "enum": NAMED.map(|(name, _)| name) }, { "type": "string", "pattern": sized }] })
+        schemars::json_schema!({
+            "anyOf": [
+                { "enum": TYPE_NAMES.map(|(name, _)| name) },
+                { "type": "string", "pattern": sized },
+            ]
+        })
     }
 }
 
-/// An Arrow type in the words of the manual.
+/// Names an Arrow type as Flumen's manual and messages do, such as `text` or `list of int`.
 pub fn type_name(data_type: &DataType) -> String {
     match data_type {
         DataType::Decimal128(precision, scale) => {

@@ -1,17 +1,45 @@
-//! The options of `read` and `write`.
+//! The argument of `read`.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::strings;
 use crate::FieldType;
+
+/// The files that a `read` step reads, and its options. A single path converts to a source with the
+/// default options.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Source {
+    /// Files, folders, globs or URLs.
+    pub paths: Vec<String>,
+    /// How the files are read.
+    pub options: ReadOptions,
+}
+
+impl Source {
+    /// Creates a source that reads several paths with the same options.
+    pub fn new(paths: impl IntoIterator<Item: Into<String>>, options: ReadOptions) -> Self {
+        Self {
+            paths: strings(paths),
+            options,
+        }
+    }
+}
+
+impl<P: Into<String>> From<P> for Source {
+    fn from(path: P) -> Self {
+        Self::new([path], ReadOptions::default())
+    }
+}
 
 /// How to read a source. Whatever is left unset is worked out from the files.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct ReadOptions {
-    /// The format, where the extension does not say: `csv`, `tsv`, `jsonl`, `json`, `parquet`, `arrow`, `xlsx`, `fixed`, `lines`.
+    #[doc = "The format, where the extension does not say: `csv`, `tsv`, `jsonl`, `json`, \
+             `parquet`, `arrow`, `xlsx`, `fixed`, `lines`."]
     pub format: Option<String>,
     /// Names for the fields of a file with no header.
     pub fields: Option<Vec<String>>,
@@ -65,34 +93,6 @@ pub enum Missing {
     /// Using such a field is an error.
     #[default]
     Refuse,
-    /// They are null where they are missing.
+    /// Such a field is null where it is missing.
     Allow,
-}
-
-/// How to write a sink.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
-pub struct WriteOptions {
-    /// The format, where the extension does not say, with its compression if any: `csv`, `jsonl.gz`.
-    pub format: Option<String>,
-    /// The character between the values of delimited text.
-    pub delimiter: Option<String>,
-    /// The name of the sheet in a workbook.
-    pub sheet: Option<String>,
-    /// Fields whose values become `key=value` folders.
-    pub partition_by: Vec<String>,
-    /// What becomes of a folder's parts that this run would not write again.
-    pub old: Option<Old>,
-}
-
-/// What becomes of parts whose input has gone, or that were written under other parameters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-pub enum Old {
-    /// They stay in the folder.
-    Keep,
-    /// They are deleted.
-    Drop,
 }

@@ -1,4 +1,7 @@
-//! Steps that hold rows, and so are equal only to themselves.
+//! The data of the two steps that hold rows themselves: rows from memory, and `persist`.
+//!
+//! Steps are compared by their serialised form. These two serialise to their address, so that each
+//! equals only its own clones and no rows need be compared.
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,16 +12,18 @@ use serde::{Serialize, Serializer};
 
 use crate::Result;
 
-/// Rows from the program's memory, or why they could not become Arrow batches.
+/// The schema and batches of [`Pipe::from_rows`](crate::Pipe::from_rows), or the error from
+/// converting the rows, which is reported when the pipe is bound.
 #[derive(Clone, Debug)]
 pub struct Memory(pub Arc<Result<(SchemaRef, Vec<RecordBatch>)>>);
 
-/// Where an engine keeps the rows of a persisted pipe. They go when the last pipe that uses them does.
+/// The place where an engine caches the rows of a [persisted](crate::Pipe::persist) pipe. The cache
+/// is dropped with the last pipe that uses it.
 #[derive(Clone, Debug, Default)]
 pub struct Kept(Arc<Mutex<Option<Arc<dyn Any + Send + Sync>>>>);
 
 impl Kept {
-    /// What the engine left here, if an action has run.
+    /// Locks the engine's cache, which is `None` until an action has filled it.
     pub fn slot(&self) -> MutexGuard<'_, Option<Arc<dyn Any + Send + Sync>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
