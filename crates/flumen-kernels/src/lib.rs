@@ -1,22 +1,60 @@
-//! The inner loops of Flumen's steps: grouping, tokenising, matching, sorting and copying text.
+//! Flumen's inner loops, and all of its `unsafe` code. The crate knows Arrow, but neither files
+//! nor DataFusion.
 //!
-//! Each does one thing that a general library does too, faster for the common case, and is tested against it.
+//! | To do this | Start at |
+//! |---|---|
+//! | Find the delimiters and line ends of CSV | [`find_separators`] |
+//! | Parse numbers and dates | [`parse_numbers`], [`parse_dates`] |
+//! | Print numbers and dates into lines | [`LineBuilder`], [`push_decimal`], [`push_date`] |
+//! | Build arrays of many short strings | [`gather_cells`], [`take_texts`], [`end_to_end`] |
+//! | Split and match text | [`tokens()`], [`GreedyMatcher`] |
+//! | Group by a text key | [`TextKeys`] |
+//! | Sort in memory | [`Run`], [`Merge`] |
+//! | Dictionary-encode a Parquet column | [`intern_numbers`], [`intern_texts`] |
+//!
+//! A kernel is a fast path. It does what a general library or a plain loop also does, often only
+//! for the common case, and has a test against that reference implementation.
+//!
+//! # Inlining
+//!
+//! Release builds have no link-time optimisation, so another crate can inline only the functions
+//! that are generic or marked `#[inline]`. Mark every small function that a loop over rows calls,
+//! and the private ones that it calls in turn. `#[inline(never)]` keeps a hot loop in a function of
+//! its own, where the loop has the registers to itself.
 
-mod byte_set;
-mod coded_keys;
-mod matcher;
-mod merge;
-mod order;
-mod packed;
-mod text_keys;
-mod texts;
-mod tokens;
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod bounds;
+mod cell;
+mod csv;
+mod dates;
+mod dictionary;
+mod group;
+mod numbers;
+mod pattern;
+mod sort;
+mod swar;
+mod text;
 
-pub use byte_set::ByteSet;
-pub use coded_keys::CodedKeys;
-pub use matcher::{GreedyMatcher, Matches};
-pub use merge::{Merge, Run, SortKey};
-pub use packed::bounds;
-pub use text_keys::{TextKeys, TextSpan};
-pub use texts::{end_to_end, take_texts};
-pub use tokens::{Tokens, tokens};
+pub use bounds::bounds;
+pub use cell::{TextCell, parse_each};
+pub use csv::find::{find_separators, find_separators_portably};
+pub use csv::separators::Separators;
+pub use dates::parse::{parse_date, parse_dates, parse_timestamp, parse_year_last};
+pub use dates::print::{push_date, push_timestamp};
+pub use dictionary::{Interned, bit_pack, intern_numbers, intern_texts};
+pub use group::coded_keys::CodedKeys;
+pub use group::text_keys::{TextKeys, TextSpan};
+pub use numbers::column::parse_numbers;
+pub use numbers::digits::{POWERS_OF_TEN, U64_DIGITS};
+pub use numbers::pattern::{NumberPattern, Unscaled};
+pub use numbers::print::push_decimal;
+pub use pattern::byte_set::ByteSet;
+pub use pattern::matcher::{GreedyMatcher, GreedyMatches};
+pub use pattern::tokens::{Tokens, tokens};
+pub use sort::merge::Merge;
+pub use sort::run::{Run, SortKey};
+pub use swar::{find_in_word, load_word};
+pub use text::arrays::{TextArrayError, gather_cells, gather_views, take_texts};
+pub use text::concat::end_to_end;
+pub use text::lines::{LineBuilder, MAX_VALUE_BYTES, ValueWriter};

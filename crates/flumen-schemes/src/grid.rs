@@ -1,94 +1,7 @@
 //! Records cut into cells of text, which is what a textual scheme hands over for typing.
 
 use flumen_graph::Error;
-
-/// One value: where its text is in a [`Grid`], and how the file wrote it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Cell(
-    /// From the lowest bit: the start, the length and the flags. One word, so that four make a vector.
-    pub u64,
-);
-
-impl Cell {
-    pub const NULL: Self = Self(0);
-    /// It is empty text, not null, when it is empty.
-    pub const QUOTED: u32 = 1 << 31;
-    /// The format calls it a string, so it is no number or bool unless declared one.
-    pub const STRING: u32 = 1 << 30;
-    /// The format calls it a number or a date, so its spelling is the standard one whatever the options say.
-    pub const LITERAL: u32 = 1 << 29;
-    /// It is a JSON array or object.
-    pub const NESTED: u32 = 1 << 28;
-    pub const LENGTH: u32 = Self::NESTED - 1;
-
-    #[inline(always)]
-    pub fn new(start: usize, end: usize, flags: u32) -> Self {
-        Self(u64::from(start as u32) | u64::from((end - start) as u32 | flags) << 32)
-    }
-
-    #[inline(always)]
-    fn tail(self) -> u32 {
-        (self.0 >> 32) as u32
-    }
-
-    /// Takes a byte off each end and marks it quoted, without a branch. It must have no flags.
-    #[inline(always)]
-    pub fn unquote_if(self, quoted: bool) -> Self {
-        let change = u64::from(Self::QUOTED - 2) << 32 | 1;
-        Self(std::hint::select_unpredictable(
-            quoted,
-            self.0.wrapping_add(change),
-            self.0,
-        ))
-    }
-
-    /// Appends `text` to `bytes`, and points at it.
-    pub fn append(bytes: &mut Vec<u8>, text: &[u8], flags: u32) -> Self {
-        bytes.extend_from_slice(text);
-        Self::new(bytes.len() - text.len(), bytes.len(), flags)
-    }
-
-    /// Appends its text to `out`, and points at it there.
-    pub fn copy(self, bytes: &[u8], out: &mut Vec<u8>) -> Self {
-        Self::append(out, self.text(bytes), self.tail() & !Self::LENGTH)
-    }
-
-    #[inline(always)]
-    pub fn start(self) -> usize {
-        self.0 as u32 as usize
-    }
-
-    #[inline(always)]
-    pub fn len(self) -> usize {
-        (self.tail() & Self::LENGTH) as usize
-    }
-
-    #[inline(always)]
-    pub fn end(self) -> usize {
-        self.start() + self.len()
-    }
-
-    /// Its length, or a huge one if it has `flag`: one comparison then turns both away.
-    #[inline(always)]
-    pub fn len_unless(self, flag: u32) -> usize {
-        (self.tail() & (Self::LENGTH | flag)) as usize
-    }
-
-    #[inline(always)]
-    pub fn is_null(self) -> bool {
-        self.tail() == 0
-    }
-
-    #[inline(always)]
-    pub fn has(self, flag: u32) -> bool {
-        self.tail() & flag != 0
-    }
-
-    #[inline(always)]
-    pub fn text(self, bytes: &[u8]) -> &[u8] {
-        &bytes[self.start()..self.end()]
-    }
-}
+use flumen_kernels::TextCell;
 
 /// Where a record's own text is in a [`Grid`], and how many lines of the grid come before it.
 #[derive(Clone, Copy, Debug)]
@@ -116,8 +29,8 @@ impl Record {
 /// A value under a key that the file's layout does not have yet.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Stray {
-    pub key: Cell,
-    pub value: Cell,
+    pub key: TextCell,
+    pub value: TextCell,
     pub record: Record,
 }
 
@@ -135,7 +48,7 @@ pub struct Grid {
     /// The file's columns that are wanted, ascending.
     pub(crate) wanted: Vec<usize>,
     /// For each of those, a cell per record.
-    pub(crate) columns: Vec<Vec<Cell>>,
+    pub(crate) columns: Vec<Vec<TextCell>>,
     pub(crate) rejects: Vec<(Record, Error)>,
     pub(crate) strays: Vec<Stray>,
     pub(crate) empty_rows: u64,
@@ -169,7 +82,7 @@ impl Grid {
     /// `line` counts from 0 at the start of the split.
     pub fn push(&mut self, line: u64, record: &str, values: &[Option<&str>]) {
         self.push_flagged(line, record, |column| {
-            Some(((*values.get(column)?)?, Cell::QUOTED))
+            Some(((*values.get(column)?)?, TextCell::QUOTED))
         });
     }
 
@@ -188,9 +101,10 @@ impl Grid {
         let record = self.append_record(line, text);
         self.records.push(record);
         for (cells, &column) in self.columns.iter_mut().zip(&self.wanted) {
-            let append =
-                |(text, flags): (&str, u32)| Cell::append(&mut self.bytes, text.as_bytes(), flags);
-            cells.push(value(column).map_or(Cell::NULL, append));
+            let append = |(text, flags): (&str, u32)| {
+                TextCell::append(&mut self.bytes, text.as_bytes(), flags)
+            };
+            cells.push(value(column).map_or(TextCell::NULL, append));
         }
     }
 
@@ -244,14 +158,14 @@ fn retain<T>(items: &mut Vec<T>, keep: &[bool]) {
 #[derive(Clone, Copy)]
 pub(crate) struct Cells<'a> {
     pub bytes: &'a [u8],
-    pub cells: &'a [Cell],
+    pub cells: &'a [TextCell],
     records: &'a [Record],
     first_line: u64,
 }
 
 impl<'a> Cells<'a> {
     /// Cells that are on no line.
-    pub fn new(bytes: &'a [u8], cells: &'a [Cell]) -> Self {
+    pub fn new(bytes: &'a [u8], cells: &'a [TextCell]) -> Self {
         Self {
             bytes,
             cells,

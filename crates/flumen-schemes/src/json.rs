@@ -1,9 +1,8 @@
 //! JSON's grammar: checks a value, and finds its members and elements without building them.
 
 use flumen_graph::Error;
+use flumen_kernels::{TextCell, find_in_word, load_word};
 
-use crate::grid::Cell;
-use crate::kernels::{lanes_of, word};
 use crate::limits::{JSON_DEPTH, excerpt};
 
 /// Why a text is not JSON.
@@ -50,24 +49,28 @@ impl Flaw {
 /// A value in a text. That of a string is without its quotes.
 #[derive(Clone, Copy)]
 pub(crate) struct Token {
-    pub cell: Cell,
+    pub cell: TextCell,
     escaped: bool,
 }
 
 impl Token {
     /// Its cell. If it has escapes, they are undone into `scratch`, which will be found at `base`.
     #[inline(always)]
-    pub fn resolve(self, text: &[u8], scratch: &mut Vec<u8>, base: usize) -> Cell {
+    pub fn resolve(self, text: &[u8], scratch: &mut Vec<u8>, base: usize) -> TextCell {
         if !self.escaped {
             return self.cell;
         }
         let start = base + scratch.len();
         unescape(self.cell.text(text), scratch);
-        Cell::new(start, base + scratch.len(), Cell::QUOTED | Cell::STRING)
+        TextCell::new(
+            start,
+            base + scratch.len(),
+            TextCell::QUOTED | TextCell::STRING,
+        )
     }
 
     /// Appends its text to `out`, and points at it there.
-    pub fn copy(self, text: &[u8], out: &mut Vec<u8>) -> Cell {
+    pub fn copy(self, text: &[u8], out: &mut Vec<u8>) -> TextCell {
         if self.escaped {
             self.resolve(text, out, 0)
         } else {
@@ -169,7 +172,7 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     pub fn take_key(&mut self, key: &Key) -> bool {
         let matches = |(index, (lanes, mask)): (usize, &(u64, u64))| {
-            word(self.text, self.at + 8 * index).is_some_and(|text| text & mask == *lanes)
+            load_word(self.text, self.at + 8 * index).is_some_and(|text| text & mask == *lanes)
         };
         let found = key.words.iter().enumerate().all(matches);
         self.at += if found { key.len } else { 0 };
@@ -219,17 +222,17 @@ impl<'a> Scanner<'a> {
             }
             b'n' => {
                 return self.keyword("null").map(|()| Token {
-                    cell: Cell::NULL,
+                    cell: TextCell::NULL,
                     escaped: false,
                 });
             }
-            b'{' | b'[' => self.nested(first).map(|()| Cell::NESTED)?,
-            b't' => self.keyword("true").map(|()| Cell::LITERAL)?,
-            b'f' => self.keyword("false").map(|()| Cell::LITERAL)?,
-            _ => self.number().map(|()| Cell::LITERAL)?,
+            b'{' | b'[' => self.nested(first).map(|()| TextCell::NESTED)?,
+            b't' => self.keyword("true").map(|()| TextCell::LITERAL)?,
+            b'f' => self.keyword("false").map(|()| TextCell::LITERAL)?,
+            _ => self.number().map(|()| TextCell::LITERAL)?,
         };
         Ok(Token {
-            cell: Cell::new(start, self.at, flags),
+            cell: TextCell::new(start, self.at, flags),
             escaped: false,
         })
     }
@@ -308,8 +311,8 @@ impl<'a> Scanner<'a> {
     fn string(&mut self) -> Result<Token, Flaw> {
         let (start, mut escaped) = (self.at, false);
         loop {
-            while let Some(lanes) = word(self.text, self.at) {
-                let special = lanes_of(lanes, b'"') | lanes_of(lanes, b'\\');
+            while let Some(lanes) = load_word(self.text, self.at) {
+                let special = find_in_word(lanes, b'"') | find_in_word(lanes, b'\\');
                 self.at += special.trailing_zeros() as usize / 8;
                 if special != 0 {
                     break;
@@ -326,7 +329,7 @@ impl<'a> Scanner<'a> {
         }
         self.at += 1;
         Ok(Token {
-            cell: Cell::new(start, self.at - 1, Cell::QUOTED | Cell::STRING),
+            cell: TextCell::new(start, self.at - 1, TextCell::QUOTED | TextCell::STRING),
             escaped,
         })
     }

@@ -92,13 +92,14 @@ mod grid;
 mod hive;
 mod input;
 mod json;
-pub mod kernels;
+
 mod limits;
 mod profile;
 mod read;
 mod scheme;
 mod schemes;
 mod stored;
+mod strings;
 mod table;
 mod text;
 mod types;

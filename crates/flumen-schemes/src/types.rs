@@ -12,7 +12,7 @@ use arrow::datatypes::{
 };
 use flumen_graph::Result;
 
-use crate::kernels::strings::from_views;
+use crate::strings::strings_from_views;
 use crate::values::{Parsed, Parser, Rules, parse_array};
 use crate::write::to_text;
 
@@ -198,7 +198,9 @@ pub(crate) fn widen_array(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(match (array.data_type(), to) {
         (from, _) if from == to => array.clone(),
         (DataType::Null, _) => new_null_array(to, array.len()),
-        (DataType::Utf8View, DataType::Utf8) => Arc::new(from_views(array.as_string_view())?),
+        (DataType::Utf8View, DataType::Utf8) => {
+            Arc::new(strings_from_views(array.as_string_view())?)
+        }
         (DataType::List(_), DataType::List(item)) => {
             let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
             Arc::new(ListArray::try_new(

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use flumen_graph::{Error, ReadOptions, Result};
+use flumen_kernels::TextCell;
 
 use super::lines::{ByLine, LineSyntax};
-use crate::grid::{Cell, Record};
+use crate::grid::Record;
 use crate::limits::excerpt;
 use crate::text::{self, Sample, TextDecoder, header};
 use crate::{Column, Decoder, Dialect, Grid, Layout, Scheme, Source, Split};
@@ -126,7 +127,11 @@ impl LineSyntax for Cutter {
         for (cells, &column) in grid.columns.iter_mut().zip(&grid.wanted) {
             let value = line[self.stops[column]..self.stops[column + 1]].trim_ascii_start();
             let start = record.start as usize + self.stops[column + 1] - value.len();
-            cells.push(Cell::new(start, start + value.trim_ascii_end().len(), 0));
+            cells.push(TextCell::new(
+                start,
+                start + value.trim_ascii_end().len(),
+                0,
+            ));
         }
     }
 }

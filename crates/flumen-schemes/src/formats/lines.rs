@@ -5,8 +5,9 @@ use std::io::Write;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use flumen_graph::{Error, ReadOptions, Result};
+use flumen_kernels::TextCell;
 
-use crate::grid::{Cell, Record};
+use crate::grid::Record;
 use crate::limits::excerpt;
 use crate::text::{self, Progress, Syntax, TextDecoder};
 use crate::write::to_text;
@@ -68,10 +69,10 @@ impl LineSyntax for Lines {
     fn add(&mut self, grid: &mut Grid, record: Record) {
         grid.records.push(record);
         if let Some(cells) = grid.columns.first_mut() {
-            cells.push(Cell::new(
+            cells.push(TextCell::new(
                 record.start as usize,
                 record.end as usize,
-                Cell::QUOTED,
+                TextCell::QUOTED,
             ));
         }
     }

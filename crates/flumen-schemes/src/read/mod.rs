@@ -16,6 +16,8 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt64Array};
 use flumen_graph::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::values::Evidence;
+
 pub(crate) use self::footer::FOOTER_LINES;
 pub use self::groups::{GroupFilter, Statistics};
 pub use self::numbering::{Keys, Numbering};
@@ -23,7 +25,6 @@ pub use self::reading::Reading;
 pub(crate) use self::reading::{Origin, Supply};
 pub(crate) use self::sample::sample;
 pub(crate) use self::scan::Scan;
-use crate::values::Evidence;
 
 /// What to read of a file.
 #[derive(Clone, Default)]

@@ -3,9 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{ArrayRef, Int32DictionaryArray, StringArray, UInt64Array};
-use flumen_kernels::{CodedKeys, TextKeys, TextSpan};
-
-use crate::grid::Cell;
+use flumen_kernels::{CodedKeys, TextCell, TextKeys, TextSpan};
 
 /// A table of keys that a [`Reader`](super::Reader) and its caller share.
 #[derive(Clone, Debug, Default)]
@@ -35,9 +33,10 @@ impl Numbering {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn of_cells(&self, bytes: &[u8], cells: &[Cell]) -> Option<ArrayRef> {
-        let span =
-            |cell: &Cell| TextSpan::new(cell.start() as u32, cell.len() as u32, !cell.is_null());
+    pub(super) fn of_cells(&self, bytes: &[u8], cells: &[TextCell]) -> Option<ArrayRef> {
+        let span = |cell: &TextCell| {
+            TextSpan::new(cell.start() as u32, cell.len() as u32, !cell.is_null())
+        };
         self.numbers(|keys, numbers| {
             keys.texts.number_spans(
                 bytes,

@@ -9,10 +9,10 @@ use arrow::array::{
 };
 use arrow::compute::take;
 use flumen_graph::Result;
+use flumen_kernels::TextCell;
 
 use crate::Grid;
-use crate::grid::Cell;
-use crate::kernels::strings::gather;
+use crate::strings::strings_from_cells;
 use crate::write::to_text;
 
 pub(super) enum Rows<'a> {
@@ -70,7 +70,7 @@ impl Selection {
         }
     }
 
-    pub fn cells<'a>(&self, cells: &'a [Cell]) -> Cow<'a, [Cell]> {
+    pub fn cells<'a>(&self, cells: &'a [TextCell]) -> Cow<'a, [TextCell]> {
         match self {
             Self::All(_) => cells.into(),
             Self::Some(rows) => rows
@@ -112,13 +112,13 @@ impl Rows<'_> {
         match self {
             Self::Text(grid) => {
                 let cell = |row: usize| {
-                    Cell::new(
+                    TextCell::new(
                         grid.records[row].start as usize,
                         grid.records[row].end as usize,
-                        Cell::QUOTED,
+                        TextCell::QUOTED,
                     )
                 };
-                gather(&grid.bytes, &selection.rows().map(cell).collect::<Vec<_>>())
+                strings_from_cells(&grid.bytes, &selection.rows().map(cell).collect::<Vec<_>>())
             }
             Self::Typed { batch, .. } => {
                 to_text(&selection.take(&(Arc::new(StructArray::from(batch.clone())) as _))?)

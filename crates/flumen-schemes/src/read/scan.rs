@@ -11,7 +11,7 @@ use flumen_graph::{Error, ErrorKind, Result};
 use super::rows::{Rows, Selection, repeat};
 use super::witness::{Typed, Witness};
 use super::{BadRow, Findings, GroupFilter, Origin, Outcome, Reader, Reading, Request};
-use crate::kernels::strings::gather;
+use crate::strings::strings_from_cells;
 use crate::types::{is_coded, widen_array};
 use crate::{Block, Boundary, Cutting, Decoder, Scheme, Source, Split};
 
@@ -424,7 +424,10 @@ impl Output {
                             let numbers = numbering
                                 .and_then(|numbering| numbering.of_cells(&grid.bytes, &cells));
                             numbers.map_or_else(
-                                || Ok(Arc::new(gather(&grid.bytes, &cells)?) as ArrayRef),
+                                || {
+                                    Ok(Arc::new(strings_from_cells(&grid.bytes, &cells)?)
+                                        as ArrayRef)
+                                },
                                 Ok,
                             )
                         }

@@ -12,10 +12,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use flumen_graph::{Error, FieldType, Missing, ReadOptions, Result, type_name};
+use flumen_kernels::TextCell;
 
 use self::matching::{Field, Holding, Matching};
 use self::verdict::{Testimony, Verdict};
-use crate::grid::Cell;
 use crate::read::{Origin, Supply};
 use crate::values::{Conventions, Evidence, Marks, Parser, Rules, Trust};
 use crate::{Profile, Reading, types};
@@ -352,7 +352,7 @@ fn settle(
 
 fn observe_folder(value: Option<&str>, field: &Field, rules: &Rules) -> Evidence {
     let (mut evidence, text) = (Evidence::default(), value.unwrap_or_default().as_bytes());
-    let mut cell = [Cell::new(0, text.len(), 0)];
+    let mut cell = [TextCell::new(0, text.len(), 0)];
     rules.blank_nulls(text, &mut cell);
     evidence.observe(text, cell[0], 0, rules, field.declared.is_some());
     evidence

@@ -11,11 +11,12 @@ use std::io::{self, BufReader, Read};
 use encoding_rs::{Encoding, UTF_8};
 use flumen_graph::{Error, ReadOptions, Result};
 
-pub(crate) use self::decoder::{Progress, Syntax, TextDecoder};
 use self::transcode::Transcoder;
 use crate::input::Cursor;
 use crate::limits::{RECORD_BYTES, SAMPLE_BYTES, record_too_long};
 use crate::{Cutting, Dialect, Layout, Source};
+
+pub(crate) use self::decoder::{Progress, Syntax, TextDecoder};
 
 /// The start of a text, below the lines that `skip` leaves out.
 #[derive(Clone, Copy)]

@@ -1,12 +1,13 @@
 //! What the values of a field say about its type: a lattice, so that no order or split of the values changes the sum.
 
+use flumen_kernels::TextCell;
 use serde::{Deserialize, Serialize};
 
 use super::marks::classify;
 use super::shortcut::Shortcuts;
 use super::{Marks, Rules, trim};
 use crate::dialect::is_default;
-use crate::grid::{Cell, Cells};
+use crate::grid::Cells;
 use crate::json::Scanner;
 use crate::limits::excerpt;
 
@@ -175,12 +176,12 @@ impl Evidence {
     pub fn observe(
         &mut self,
         bytes: &[u8],
-        cell: Cell,
+        cell: TextCell,
         line: u64,
         rules: &Rules,
         lenient: bool,
     ) -> Marks {
-        if cell.has(Cell::NESTED) {
+        if cell.has(TextCell::NESTED) {
             return self.observe_nested(cell.text(bytes), line, rules, 0);
         }
         let facts = classify(trim(cell.text(bytes)), cell, rules, lenient);
@@ -213,9 +214,9 @@ impl Evidence {
             return marks;
         }
         let mut scratch = Vec::new();
-        let observe = |inner: &mut Self, bytes: &[u8], mut cell: Cell| {
+        let observe = |inner: &mut Self, bytes: &[u8], mut cell: TextCell| {
             rules.blank_nulls(bytes, std::slice::from_mut(&mut cell));
-            match cell.has(Cell::NESTED) {
+            match cell.has(TextCell::NESTED) {
                 true => inner.observe_nested(cell.text(bytes), line, rules, level + 1),
                 false => inner.observe(bytes, cell, line, rules, false),
             };

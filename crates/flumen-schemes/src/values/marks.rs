@@ -3,12 +3,12 @@
 use std::ops::{BitAnd, BitOr, BitOrAssign};
 
 use chrono::{Datelike, Timelike};
+use flumen_kernels::TextCell;
 use serde::{Deserialize, Serialize};
 
 use super::moment::{Moment, Moments};
 use super::number::{Notation, Number, non_finite};
 use super::{DecimalMark, Rules};
-use crate::grid::Cell;
 
 /// A set of facts about values. Those of a field are the union of those of its values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,7 +153,7 @@ pub(super) struct Facts {
 }
 
 /// Classifies the trimmed `text` of `cell`. `lenient` is for a field whose type is declared.
-pub(super) fn classify(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) -> Facts {
+pub(super) fn classify(text: &[u8], cell: TextCell, rules: &Rules, lenient: bool) -> Facts {
     let only = |marks| Facts {
         marks,
         ..Facts::default()
@@ -165,7 +165,7 @@ pub(super) fn classify(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) ->
     if text.len() > "-infinity".len() && !text.iter().any(u8::is_ascii_digit) {
         return only(Marks::TEXT);
     }
-    if lenient || !cell.has(Cell::STRING) {
+    if lenient || !cell.has(TextCell::STRING) {
         if !text[0].is_ascii_alphabetic()
             && let Some(mut facts) = classify_number(text, cell, rules, lenient)
         {
@@ -207,7 +207,7 @@ pub(super) fn classify(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) ->
     )
 }
 
-fn classify_number(text: &[u8], cell: Cell, rules: &Rules, lenient: bool) -> Option<Facts> {
+fn classify_number(text: &[u8], cell: TextCell, rules: &Rules, lenient: bool) -> Option<Facts> {
     let has = |byte| text.contains(&byte);
     let (number, notation) = match numbers(text, cell, rules, lenient) {
         (Some(one), Some(other)) if one != other => {
@@ -258,7 +258,7 @@ fn is_adorned(text: &[u8], rules: &Rules) -> bool {
         text.starts_with('+') && text.len() == bare.len() + 1 && bare.len() > SIGNED_DIGITS;
     bare.len() < text.len()
         && !is_telephone
-        && numbers(bare.as_bytes(), Cell::NULL, rules, false) != (None, None)
+        && numbers(bare.as_bytes(), TextCell::NULL, rules, false) != (None, None)
 }
 
 fn looks_like_code(number: &[u8]) -> bool {
@@ -285,7 +285,7 @@ fn moment_marks(moment: Moment) -> Marks {
 /// What `text` is with a decimal point, and with a decimal comma.
 pub(super) fn numbers(
     text: &[u8],
-    cell: Cell,
+    cell: TextCell,
     rules: &Rules,
     lenient: bool,
 ) -> (Option<Number>, Option<Number>) {
@@ -297,7 +297,7 @@ pub(super) fn numbers(
         }
         .parse(text)
     };
-    match if cell.has(Cell::LITERAL) {
+    match if cell.has(TextCell::LITERAL) {
         Some(DecimalMark::Point)
     } else {
         rules.decimal
@@ -309,12 +309,12 @@ pub(super) fn numbers(
 }
 
 /// What `text` is as a date: by the user's format, or else by the spellings that agree with it.
-pub(super) fn moments(text: &[u8], cell: Cell, rules: &Rules) -> Moments {
+pub(super) fn moments(text: &[u8], cell: TextCell, rules: &Rules) -> Moments {
     let known = || Moments::parse(text).unwrap_or_default();
     match rules
         .date_format
         .as_ref()
-        .filter(|_| !cell.has(Cell::LITERAL))
+        .filter(|_| !cell.has(TextCell::LITERAL))
     {
         None => known(),
         Some(format) => match format.parse(text) {

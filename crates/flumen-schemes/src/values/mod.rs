@@ -12,7 +12,10 @@ mod shortcut;
 use arrow::array::{Array, ArrayRef, StringArray};
 use arrow::datatypes::DataType;
 use flumen_graph::{ReadOptions, Result};
+use flumen_kernels::TextCell;
 use serde::{Deserialize, Serialize};
+
+use crate::grid::Cells;
 
 pub(crate) use self::evidence::{Evidence, MAX_LEVELS, Tally};
 pub(crate) use self::marks::{Kind, Marks};
@@ -20,7 +23,6 @@ pub(crate) use self::moment::Order;
 pub(crate) use self::number::DecimalMark;
 pub(crate) use self::parser::{Parsed, Parser, Trust};
 pub(crate) use self::rules::{Conventions, Rules};
-use crate::grid::{Cell, Cells};
 
 /// How the text given to [`convert`] is spelled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,10 +56,10 @@ pub fn convert(
 /// Reads an array of text with a parser that nothing can change.
 pub(crate) fn parse_array(text: &StringArray, parser: &Parser, rules: &Rules) -> Result<Parsed> {
     let cell = |(row, ends): (usize, &[i32])| match text.is_valid(row) {
-        true => Cell::new(ends[0] as usize, ends[1] as usize, Cell::QUOTED),
-        false => Cell::NULL,
+        true => TextCell::new(ends[0] as usize, ends[1] as usize, TextCell::QUOTED),
+        false => TextCell::NULL,
     };
-    let mut cells: Vec<Cell> = text
+    let mut cells: Vec<TextCell> = text
         .value_offsets()
         .windows(2)
         .enumerate()
@@ -85,7 +87,7 @@ pub(crate) fn trim(mut text: &[u8]) -> &[u8] {
 
 /// What a value with no options given looks like, for telling a header from the rows below it.
 pub(crate) fn kind_of(text: &[u8]) -> Kind {
-    marks::classify(trim(text), Cell::NULL, &Rules::default(), false)
+    marks::classify(trim(text), TextCell::NULL, &Rules::default(), false)
         .marks
         .kind()
 }

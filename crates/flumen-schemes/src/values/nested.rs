@@ -7,9 +7,10 @@ use arrow::array::{ListArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{FieldRef, Fields};
 use flumen_graph::Result;
+use flumen_kernels::TextCell;
 
 use super::{Evidence, Marks, Parsed, Parser, Rules, trim};
-use crate::grid::{Cell, Cells};
+use crate::grid::Cells;
 use crate::json::{Flaw, Scanner};
 
 /// The rows of one level.
@@ -38,7 +39,7 @@ impl Level {
                 continue;
             }
             level.present[row] =
-                (cell.has(Cell::NESTED) || parser.is_lenient()) && scan(row, text) == Ok(true);
+                (cell.has(TextCell::NESTED) || parser.is_lenient()) && scan(row, text) == Ok(true);
             if level.present[row] {
                 evidence.note(marks, text, column.line(row));
             } else {
@@ -121,7 +122,7 @@ pub(super) fn structs(
         .zip(0..)
         .collect();
     let (mut bytes, mut key) = (Vec::new(), Vec::new());
-    let mut members = vec![vec![Cell::NULL; rows]; fields.len()];
+    let mut members = vec![vec![TextCell::NULL; rows]; fields.len()];
     let mut seen = vec![false; fields.len()];
     let mut level = Level::scan(
         parser,

@@ -13,6 +13,7 @@ use arrow::datatypes::{
 };
 use chrono::{NaiveTime, Timelike};
 use flumen_graph::{Error, Result, type_name};
+use flumen_kernels::{TextCell, U64_DIGITS};
 use serde::{Deserialize, Serialize};
 
 use super::marks::{boolean, classify, moments, numbers};
@@ -21,10 +22,9 @@ use super::number::{Number, non_finite};
 use super::shortcut::{Bools, Dates, Floats, Numbers, Shortcut, Timestamps};
 use super::{DecimalMark, Evidence, Marks, Order, Rules, nested, trim};
 use crate::dialect::is_default;
-use crate::grid::{Cell, Cells};
-use crate::kernels::digits::WORD_DIGITS;
-use crate::kernels::strings;
+use crate::grid::Cells;
 use crate::limits::excerpt;
+use crate::strings::strings_from_cells;
 
 /// With no evidence yet, so many cells are parsed first, to open the shortcut to the rest.
 const FIRST_CELLS: usize = 16;
@@ -98,7 +98,7 @@ impl Parser {
                         .cells
                         .iter()
                         .zip(0..)
-                        .filter(|(cell, _)| !cell.has(Cell::STRING) && !cell.is_null());
+                        .filter(|(cell, _)| !cell.has(TextCell::STRING) && !cell.is_null());
                     for (cell, row) in unquoted {
                         if !pass.evidence.marks.any(Marks::NUMBER) {
                             pass.evidence
@@ -107,12 +107,12 @@ impl Parser {
                     }
                 }
                 Parsed {
-                    array: Arc::new(strings::gather(bytes, column.cells)?),
+                    array: Arc::new(strings_from_cells(bytes, column.cells)?),
                     failed: Vec::new(),
                 }
             }
             DataType::Int64 => pass.primitives::<Int64Type, _>(
-                |evidence| Numbers::new(evidence, mark, WORD_DIGITS, 0),
+                |evidence| Numbers::new(evidence, mark, U64_DIGITS, 0),
                 |text, cell| self.units(text, cell, rules, 0)?.try_into().ok(),
             ),
             DataType::Decimal128(precision, scale @ 0..=DECIMAL128_MAX_SCALE) => pass
@@ -192,11 +192,11 @@ impl Parser {
         })
     }
 
-    fn number(&self, text: &[u8], cell: Cell, rules: &Rules) -> Option<Number> {
-        if cell.has(Cell::STRING) && !self.is_lenient() {
+    fn number(&self, text: &[u8], cell: TextCell, rules: &Rules) -> Option<Number> {
+        if cell.has(TextCell::STRING) && !self.is_lenient() {
             return None;
         }
-        let settled = cell.has(Cell::LITERAL) || rules.decimal.is_some();
+        let settled = cell.has(TextCell::LITERAL) || rules.decimal.is_some();
         match (
             self.mark.filter(|_| !settled),
             numbers(text, cell, rules, self.is_lenient()),
@@ -209,23 +209,23 @@ impl Parser {
         }
     }
 
-    fn units(&self, text: &[u8], cell: Cell, rules: &Rules, scale: i8) -> Option<i128> {
+    fn units(&self, text: &[u8], cell: TextCell, rules: &Rules, scale: i8) -> Option<i128> {
         let as_guessed = |number: &Number| !number.has_exponent && number.scale() <= scale as usize;
         self.number(text, cell, rules)
             .filter(|number| self.is_lenient() || as_guessed(number))?
             .to_units(scale)
     }
 
-    fn float(&self, text: &[u8], cell: Cell, rules: &Rules) -> Option<f64> {
+    fn float(&self, text: &[u8], cell: TextCell, rules: &Rules) -> Option<f64> {
         match self.number(text, cell, rules) {
             Some(number) => {
                 (self.is_lenient() || !number.is_long_integer()).then(|| number.to_float())
             }
-            None => non_finite(text).filter(|_| self.is_lenient() || !cell.has(Cell::STRING)),
+            None => non_finite(text).filter(|_| self.is_lenient() || !cell.has(TextCell::STRING)),
         }
     }
 
-    fn moment(&self, text: &[u8], cell: Cell, rules: &Rules, zoned: bool) -> Option<Moment> {
+    fn moment(&self, text: &[u8], cell: TextCell, rules: &Rules, zoned: bool) -> Option<Moment> {
         moments(text, cell, rules)
             .in_order(self.order)
             .filter(|moment| match self.trust {
@@ -236,7 +236,7 @@ impl Parser {
     }
 
     /// Whether a value that failed shows that the file must be read another way, and is not just bad.
-    pub fn is_misfit(&self, bytes: &[u8], cell: Cell, rules: &Rules) -> bool {
+    pub fn is_misfit(&self, bytes: &[u8], cell: TextCell, rules: &Rules) -> bool {
         let kind = if self.data_type.is_numeric() {
             Marks::NUMBER
         } else {
@@ -253,7 +253,7 @@ impl Parser {
 
     /// Says what is wrong with a value that failed.
     pub fn complaint(&self, field: &str, text: &[u8], rules: &Rules) -> Error {
-        let marks = classify(trim(text), Cell::NULL, rules, true).marks;
+        let marks = classify(trim(text), TextCell::NULL, rules, true).marks;
         let (value, wanted) = (excerpt(text), type_name(&self.data_type));
         let (temporal, numeric) = (self.data_type.is_temporal(), self.data_type.is_numeric());
         let (problem, hint): (String, String) = if temporal
@@ -299,7 +299,7 @@ impl Pass<'_> {
     fn primitives<T: ArrowPrimitiveType, S: Shortcut<T::Native>>(
         &mut self,
         shortcut: impl Fn(&Evidence) -> S,
-        slow: impl Fn(&[u8], Cell) -> Option<T::Native>,
+        slow: impl Fn(&[u8], TextCell) -> Option<T::Native>,
     ) -> Parsed {
         let (values, nulls, failed) = self.values(shortcut, slow);
         let array = PrimitiveArray::<T>::new(values.into(), nulls)
@@ -316,7 +316,7 @@ impl Pass<'_> {
             match &text.to_ascii_lowercase()[..] {
                 b"1" | b"t" | b"y" | b"yes" if lenient => Some(true),
                 b"0" | b"f" | b"n" | b"no" if lenient => Some(false),
-                _ => boolean(text).filter(|_| lenient || !cell.has(Cell::STRING)),
+                _ => boolean(text).filter(|_| lenient || !cell.has(TextCell::STRING)),
             }
         });
         let values = BooleanBuffer::collect_bool(values.len(), |row| values[row]);
@@ -331,7 +331,7 @@ impl Pass<'_> {
     fn values<T: Copy + Default, S: Shortcut<T>>(
         &mut self,
         shortcut: impl Fn(&Evidence) -> S,
-        slow: impl Fn(&[u8], Cell) -> Option<T>,
+        slow: impl Fn(&[u8], TextCell) -> Option<T>,
     ) -> (Vec<T>, Option<NullBuffer>, Vec<usize>) {
         let Cells { bytes, cells, .. } = self.column;
         let (mut values, mut refused, mut failed) =

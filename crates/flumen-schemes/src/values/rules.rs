@@ -1,12 +1,12 @@
 //! What the options say about how values are spelled.
 
 use flumen_graph::{Error, ReadOptions, Result};
+use flumen_kernels::TextCell;
 use serde::{Deserialize, Serialize};
 
 use super::moment::DateFormat;
 use super::{DecimalMark, trim};
 use crate::dialect::is_default;
-use crate::grid::Cell;
 
 /// The options that bear on single values, checked.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,12 +125,12 @@ impl Rules {
     }
 
     /// Makes null the cells that `nulls` names.
-    pub fn blank_nulls(&self, bytes: &[u8], cells: &mut [Cell]) {
+    pub fn blank_nulls(&self, bytes: &[u8], cells: &mut [TextCell]) {
         if self.has_nulls() {
             cells
                 .iter_mut()
                 .filter(|cell| self.is_null(cell.text(bytes)))
-                .for_each(|cell| *cell = Cell::NULL);
+                .for_each(|cell| *cell = TextCell::NULL);
         }
     }
 }

@@ -3,19 +3,21 @@
 //! A kernel takes only values that could add nothing to the evidence so far. All others go the slow way, which
 //! observes them and so widens what the kernel takes. The evidence is exact, and a clean field pays for a few values.
 
+use flumen_kernels::{
+    NumberPattern, POWERS_OF_TEN, TextCell, U64_DIGITS, Unscaled, parse_date, parse_dates,
+    parse_each, parse_numbers, parse_timestamp, parse_year_last,
+};
+
 use super::marks::boolean;
 use super::number::MAX_DIGITS;
 use super::{DecimalMark, Evidence, Marks, Order, Rules};
-use crate::grid::Cell;
-use crate::kernels::digits::{PlainNumbers, Units, WIDE_TENS, WORD_DIGITS};
-use crate::kernels::{calendar, parse_each};
 
 /// The highest power of ten that a float holds exactly.
 const EXACT_TENS: usize = 22;
 const FLOAT_TENS: [f64; EXACT_TENS + 1] = {
     let (mut tens, mut power) = ([1.0; EXACT_TENS + 1], 0);
     while power < tens.len() {
-        tens[power] = WIDE_TENS[power] as f64;
+        tens[power] = POWERS_OF_TEN[power] as f64;
         power += 1;
     }
     tens
@@ -26,10 +28,16 @@ pub(super) trait Shortcut<T> {
     /// What those values are.
     const KIND: Marks;
 
-    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<T>;
+    fn parse(&self, bytes: &[u8], cell: TextCell) -> Option<T>;
 
     /// Parses many cells, and lists the rows of those that it leaves, whose values mean nothing.
-    fn parse_all(&self, bytes: &[u8], cells: &[Cell], values: &mut [T], refused: &mut Vec<u32>) {
+    fn parse_all(
+        &self,
+        bytes: &[u8],
+        cells: &[TextCell],
+        values: &mut [T],
+        refused: &mut Vec<u32>,
+    ) {
         parse_each(cells, values, refused, |cell| self.parse(bytes, cell));
     }
 }
@@ -37,9 +45,9 @@ pub(super) trait Shortcut<T> {
 /// The numbers that say nothing new.
 #[derive(Clone, Copy)]
 pub(super) struct Numbers {
-    plain: PlainNumbers,
+    plain: NumberPattern,
     /// For those such as `1.234`, while no other has shown what the mark is.
-    either_way: Option<PlainNumbers>,
+    either_way: Option<NumberPattern>,
 }
 
 impl Numbers {
@@ -59,8 +67,8 @@ impl Numbers {
             _ if !marks.any(Marks::NUMBER) => 0,
             _ if !marks.any(Marks::LONG) => f64::DIGITS as usize,
             // An int turns away those of 19 digits that are huge.
-            _ if marks.any(Marks::HUGE) || precision == WORD_DIGITS => WORD_DIGITS,
-            _ => WORD_DIGITS - 1,
+            _ if marks.any(Marks::HUGE) || precision == U64_DIGITS => U64_DIGITS,
+            _ => U64_DIGITS - 1,
         };
         let room = precision.min(MAX_DIGITS).saturating_sub(scale);
         let fraction = if marks.any(shown) {
@@ -68,18 +76,18 @@ impl Numbers {
         } else {
             0
         };
-        let plain = PlainNumbers {
+        let plain = NumberPattern {
             mark: mark.byte(),
-            whole: evidence.whole.min(unremarkable).min(room),
-            fraction,
+            max_whole: evidence.whole.min(unremarkable).min(room),
+            max_fraction: fraction,
             scale,
         };
         let fits = given.is_some() && marks.any(either) && scale >= 3;
         Self {
             plain,
-            either_way: fits.then_some(PlainNumbers {
-                whole: room.min(3),
-                fraction: 3,
+            either_way: fits.then_some(NumberPattern {
+                max_whole: room.min(3),
+                max_fraction: 3,
                 ..plain
             }),
         }
@@ -104,7 +112,7 @@ impl Numbers {
     }
 
     #[inline(always)]
-    fn units(&self, bytes: &[u8], cell: Cell) -> Option<i128> {
+    fn units(&self, bytes: &[u8], cell: TextCell) -> Option<i128> {
         self.plain.parse_cell(bytes, cell).or_else(|| {
             let (numbers, text) = (self.either_way?, cell.text(bytes));
             let unsigned = text.strip_prefix(b"-").unwrap_or(text);
@@ -114,16 +122,22 @@ impl Numbers {
     }
 }
 
-impl<T: Units> Shortcut<T> for Numbers {
+impl<T: Unscaled> Shortcut<T> for Numbers {
     const KIND: Marks = Marks::NUMBER;
 
     #[inline(always)]
-    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<T> {
+    fn parse(&self, bytes: &[u8], cell: TextCell) -> Option<T> {
         self.units(bytes, cell)?.try_into().ok()
     }
 
-    fn parse_all(&self, bytes: &[u8], cells: &[Cell], values: &mut [T], refused: &mut Vec<u32>) {
-        self.plain.parse_cells(bytes, cells, values, refused);
+    fn parse_all(
+        &self,
+        bytes: &[u8],
+        cells: &[TextCell],
+        values: &mut [T],
+        refused: &mut Vec<u32>,
+    ) {
+        parse_numbers(&self.plain, bytes, cells, values, refused);
     }
 }
 
@@ -150,8 +164,8 @@ impl Shortcut<f64> for Floats {
     const KIND: Marks = Marks::NUMBER;
 
     #[inline(always)]
-    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<f64> {
-        let text = bytes.get(cell.start()..cell.start() + cell.len_unless(Cell::STRING))?;
+    fn parse(&self, bytes: &[u8], cell: TextCell) -> Option<f64> {
+        let text = bytes.get(cell.start()..cell.start() + cell.len_unless(TextCell::STRING))?;
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
         if !self.any_plain {
             let units = self.numbers.units(bytes, cell)?.unsigned_abs();
@@ -218,18 +232,23 @@ impl Shortcut<i32> for Dates {
     const KIND: Marks = Marks::DATE;
 
     #[inline(always)]
-    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<i32> {
+    fn parse(&self, bytes: &[u8], cell: TextCell) -> Option<i32> {
         let text = bytes
             .get(cell.start()..)?
             .first_chunk()
             .filter(|_| self.iso & (cell.len() == 10))?;
-        calendar::parse_date(text)
-            .or_else(|| calendar::parse_year_last(text, self.year_last? == Order::DayFirst))
+        parse_date(text).or_else(|| parse_year_last(text, self.year_last? == Order::DayFirst))
     }
 
-    fn parse_all(&self, bytes: &[u8], cells: &[Cell], days: &mut [i32], refused: &mut Vec<u32>) {
+    fn parse_all(
+        &self,
+        bytes: &[u8],
+        cells: &[TextCell],
+        days: &mut [i32],
+        refused: &mut Vec<u32>,
+    ) {
         if self.iso && self.year_last.is_none() {
-            return calendar::parse_dates(bytes, cells, days, refused);
+            return parse_dates(bytes, cells, days, refused);
         }
         parse_each(cells, days, refused, |cell| self.parse(bytes, cell));
     }
@@ -246,13 +265,13 @@ impl Shortcut<i64> for Timestamps {
     const KIND: Marks = Marks::DATE;
 
     #[inline(always)]
-    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<i64> {
+    fn parse(&self, bytes: &[u8], cell: TextCell) -> Option<i64> {
         let seen = if self.zoned {
             self.dates.zoned_times
         } else {
             self.dates.plain_times
         };
-        seen.then(|| calendar::parse_timestamp(cell.text(bytes), self.zoned))?
+        seen.then(|| parse_timestamp(cell.text(bytes), self.zoned))?
             .map(|micros| micros * self.per_micro)
     }
 }
@@ -273,8 +292,8 @@ impl Shortcut<bool> for Bools {
     const KIND: Marks = Marks::BOOL;
 
     #[inline(always)]
-    fn parse(&self, bytes: &[u8], cell: Cell) -> Option<bool> {
-        boolean(cell.text(bytes)).filter(|_| self.seen && !cell.has(Cell::STRING))
+    fn parse(&self, bytes: &[u8], cell: TextCell) -> Option<bool> {
+        boolean(cell.text(bytes)).filter(|_| self.seen && !cell.has(TextCell::STRING))
     }
 }
 
@@ -304,7 +323,7 @@ impl Shortcuts {
 
     /// Whether `cell` is a number or a date that says nothing new.
     #[inline(always)]
-    pub fn recognise(&self, bytes: &[u8], cell: Cell) -> Option<Marks> {
+    pub fn recognise(&self, bytes: &[u8], cell: TextCell) -> Option<Marks> {
         if self.numbers.units(bytes, cell).is_some() {
             return Some(Marks::NUMBER);
         }

@@ -12,11 +12,12 @@ use arrow::ipc::writer::StreamWriter;
 use flumen_graph::Result;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::print::Printer;
-pub use self::print::to_text;
 use crate::compression::Packer;
 use crate::input::Cursor;
 use crate::{Encoder, Format, Frame, Input, Joining, Scheme};
+
+pub(crate) use self::print::Printer;
+pub use self::print::to_text;
 
 /// An encoder passes its text on once it has this much, while it is still in the cache.
 pub(crate) const FLUSH_BYTES: usize = 256 << 10;

@@ -11,12 +11,12 @@ use arrow::datatypes::{
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use flumen_graph::{Error, Result};
+use flumen_kernels::{
+    LineBuilder, MAX_VALUE_BYTES, ValueWriter, push_date, push_decimal, push_timestamp,
+};
 use serde::Serialize;
 
 use crate::json::{needs_escape, push_string};
-use crate::kernels::calendar::{push_date, push_timestamp};
-use crate::kernels::digits::push_decimal;
-use crate::kernels::lines::{Lines, ROOM, Room};
 use crate::types::{ticks_per_second, widen, widen_array};
 
 /// Prints the values of one array.
@@ -146,7 +146,7 @@ impl Printer {
     }
 
     /// Adds to each line a value, from the row `first` on, and `mark`. They are not nested, and at most `widest`.
-    pub fn add_to(&self, lines: &mut Lines, first: usize, widest: usize, mark: u8) {
+    pub fn add_to(&self, lines: &mut LineBuilder, first: usize, widest: usize, mark: u8) {
         let cells = Cells {
             lines,
             first,
@@ -164,14 +164,14 @@ impl Printer {
                 push_date(out, (*value).into())
             }),
             Values::Text(text, _) if widest <= 16 => cells.add_texts::<16>(text),
-            Values::Text(text, _) => cells.add_texts::<ROOM>(text),
+            Values::Text(text, _) => cells.add_texts::<MAX_VALUE_BYTES>(text),
             _ => cells.add_each(|line, out| self.push_short(first + line, out)),
         }
     }
 
     /// Prints a value that is neither text nor nested.
     #[inline(always)]
-    fn push_short(&self, row: usize, out: &mut Room<'_>) {
+    fn push_short(&self, row: usize, out: &mut ValueWriter<'_>) {
         match &self.values {
             Values::Int(values) => push_decimal(out, values[row].into(), 0),
             Values::Decimal(values, scale) => push_decimal(out, values[row], *scale),
@@ -200,7 +200,7 @@ impl Printer {
             _ if self.is_null(row) => {}
             Values::Text(text, _) => out.extend_from_slice(text.value(row).as_bytes()),
             Values::List(..) | Values::Struct(_) | Values::Map(..) => self.push_json(row, out),
-            _ => Room::append(out, |room| self.push_short(row, room)),
+            _ => ValueWriter::append(out, |room| self.push_short(row, room)),
         }
     }
 
@@ -254,7 +254,7 @@ impl Printer {
 
 /// One column of some lines.
 struct Cells<'a> {
-    lines: &'a mut Lines,
+    lines: &'a mut LineBuilder,
     /// The row of the first line.
     first: usize,
     nulls: Option<&'a NullBuffer>,
@@ -264,7 +264,7 @@ struct Cells<'a> {
 
 impl Cells<'_> {
     #[inline(never)]
-    fn add_each(self, push: impl Fn(usize, &mut Room<'_>)) {
+    fn add_each(self, push: impl Fn(usize, &mut ValueWriter<'_>)) {
         let Self {
             lines,
             first,
@@ -279,7 +279,7 @@ impl Cells<'_> {
         });
     }
 
-    fn add<T>(self, values: &[T], push: impl Fn(&T, &mut Room<'_>)) {
+    fn add<T>(self, values: &[T], push: impl Fn(&T, &mut ValueWriter<'_>)) {
         self.add_each(move |line, out| push(&values[line], out));
     }
 
@@ -308,7 +308,7 @@ fn push_each(
 }
 
 /// Prints the shortest text that reads back as the same float.
-fn push_float(out: &mut Room<'_>, value: impl Serialize + Into<f64> + Copy) {
+fn push_float(out: &mut ValueWriter<'_>, value: impl Serialize + Into<f64> + Copy) {
     match value.into() {
         f64::INFINITY => out.push(b"Infinity"),
         f64::NEG_INFINITY => out.push(b"-Infinity"),

@@ -2,9 +2,9 @@
 
 mod delimited;
 mod driver;
+mod fast_paths;
 mod formats;
 mod json;
-mod kernels;
 mod layouts;
 mod round_trip;
 mod stored;

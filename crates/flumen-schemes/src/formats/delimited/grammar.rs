@@ -1,7 +1,8 @@
 //! The grammar of delimited text, a byte at a time, with every option. The kernel is its fast twin.
 
+use flumen_kernels::Separators;
+
 use crate::Dialect;
-use crate::kernels::separators::Separators;
 use crate::text::line_length;
 
 /// Passes the record at `start`, showing each delimiter. Returns where its line end's last byte is, if it has one.

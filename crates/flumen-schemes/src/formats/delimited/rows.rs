@@ -3,10 +3,10 @@
 use std::slice::ChunksExact;
 
 use flumen_graph::{Error, Result};
+use flumen_kernels::{Separators, TextCell, find_separators};
 
 use super::grammar::{self, Value};
-use crate::grid::{Cell, Record};
-use crate::kernels::separators::Separators;
+use crate::grid::Record;
 use crate::text::header::wrong_width;
 use crate::text::{Progress, Syntax, count_line_ends, line_length};
 use crate::values::trim;
@@ -97,7 +97,7 @@ impl Rows {
         let comment = comment.as_ref().and_then(|comment| comment.bytes().next());
         match delimiter.as_bytes() {
             [byte] if !((*padded || occurs(*escape) || occurs(comment)) && occurs(*quote)) => {
-                self.found.find(text, *byte, *quote);
+                find_separators(&mut self.found, text, *byte, *quote);
             }
             _ => grammar::find(text, &self.dialect, &mut self.found),
         }
@@ -310,7 +310,7 @@ impl Rows {
         records: &[Record],
         stops: ChunksExact<'_, u32>,
         column: usize,
-        cells: &mut Vec<Cell>,
+        cells: &mut Vec<TextCell>,
     ) {
         let quote = self
             .dialect
@@ -353,9 +353,9 @@ impl Rows {
     }
 
     /// Takes the padding and the quotes off cells, and undoes their escapes.
-    fn tidy(&mut self, text: &[u8], cells: &mut [Cell]) {
+    fn tidy(&mut self, text: &[u8], cells: &mut [TextCell]) {
         for cell in cells {
-            *cell = Cell::new(
+            *cell = TextCell::new(
                 cell.start() + grammar::padding(cell.text(text), &self.dialect),
                 cell.end(),
                 0,
@@ -365,11 +365,11 @@ impl Rows {
             };
             let start = text.len() + self.scratch.len();
             *cell = match grammar::unescape(inner, &self.dialect, &mut self.scratch) {
-                true => Cell::new(start, text.len() + self.scratch.len(), Cell::QUOTED),
-                false => Cell::new(
+                true => TextCell::new(start, text.len() + self.scratch.len(), TextCell::QUOTED),
+                false => TextCell::new(
                     cell.start() + 1,
                     cell.start() + 1 + inner.len(),
-                    Cell::QUOTED,
+                    TextCell::QUOTED,
                 ),
             };
         }
@@ -466,9 +466,9 @@ fn cut(
     text: &[u8],
     quote: Option<u8>,
     extents: impl Iterator<Item = (u32, u32)>,
-    cells: &mut Vec<Cell>,
+    cells: &mut Vec<TextCell>,
 ) {
-    let whole = extents.map(|(start, end)| Cell::new(start as usize, end as usize, 0));
+    let whole = extents.map(|(start, end)| TextCell::new(start as usize, end as usize, 0));
     match quote {
         None => cells.extend(whole),
         // An empty cell starts at its separator, which is no quote.

@@ -6,14 +6,14 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::Schema;
 use flumen_graph::Result;
+use flumen_kernels::{LineBuilder, MAX_VALUE_BYTES, ValueWriter};
 
 use crate::Encoder;
-use crate::kernels::lines::{Lines, ROOM, Room};
 use crate::write::{FLUSH_BYTES, Printer, drain, to_text};
 
 pub(super) struct RowEncoder {
     delimiter: Vec<u8>,
-    lines: Lines,
+    lines: LineBuilder,
     text: Vec<u8>,
 }
 
@@ -29,7 +29,7 @@ impl RowEncoder {
     pub fn new(delimiter: &str) -> Self {
         Self {
             delimiter: delimiter.into(),
-            lines: Lines::default(),
+            lines: LineBuilder::default(),
             text: Vec::new(),
         }
     }
@@ -85,7 +85,9 @@ impl RowEncoder {
         let printer = Printer::new(array)?;
         let usual_delimiter = matches!(self.delimiter[..], [byte] if !byte.is_ascii_alphanumeric() && !b"+-.:".contains(&byte));
         Ok(match printer.text() {
-            None if usual_delimiter && !printer.is_nested() => Values::Bare(printer, ROOM),
+            None if usual_delimiter && !printer.is_nested() => {
+                Values::Bare(printer, MAX_VALUE_BYTES)
+            }
             None => self.values(to_text(array)?, None),
             Some(text) => self.values(text.clone(), usual_delimiter.then_some(printer)),
         })
@@ -115,7 +117,10 @@ impl RowEncoder {
                         push_quoted(out, text.value(row).as_bytes());
                     } else if text.is_valid(row) {
                         let start = text.value_offsets()[row] as usize;
-                        out.push_text::<ROOM>(&text.value_data()[start..], text.value(row).len());
+                        out.push_text::<MAX_VALUE_BYTES>(
+                            &text.value_data()[start..],
+                            text.value(row).len(),
+                        );
                     }
                     after.iter().for_each(|byte| out.push(&[*byte]));
                 }),
@@ -126,7 +131,7 @@ impl RowEncoder {
     }
 }
 
-fn push_quoted(out: &mut Room<'_>, value: &[u8]) {
+fn push_quoted(out: &mut ValueWriter<'_>, value: &[u8]) {
     let mut copied = 0;
     out.push(b"\"");
     // Each quote ends one piece and starts the next, and so is doubled.

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use flumen_kernels::TextCell;
+
 use crate::formats::lines::LineSyntax;
-use crate::grid::{Cell, Record, Stray};
+use crate::grid::{Record, Stray};
 use crate::json::{Flaw, Key, Scanner};
 use crate::{Grid, Layout};
 
@@ -53,7 +55,9 @@ impl Objects {
         let (row, earlier_strays, base) = (records.len(), strays.len(), bytes.len());
         // With its line end, so that a number at the very end is seen to be over.
         let text = &bytes[..base.min(record.end as usize + usize::from(alone))];
-        columns.iter_mut().for_each(|cells| cells.push(Cell::NULL));
+        columns
+            .iter_mut()
+            .for_each(|cells| cells.push(TextCell::NULL));
 
         let (mut scanner, mut previous) = (Scanner::new(text, record.start as usize), 0);
         let scanned = scanner.object(|scanner| {

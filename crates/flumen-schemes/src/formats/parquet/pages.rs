@@ -15,7 +15,7 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 use bytes::Bytes;
-use flumen_kernels::bounds;
+use flumen_kernels::{Interned, bit_pack, bounds, intern_numbers, intern_texts};
 use parquet::basic::{Compression, Encoding, Type};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::data_type::ByteArray;
@@ -24,8 +24,6 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
-
-use crate::kernels::dictionary::{intern_numbers, intern_texts, pack};
 
 const PAGE_ROWS: usize = 32 << 10;
 const PAGE_BYTES: usize = 1 << 20;
@@ -67,7 +65,7 @@ fn numbers<T: ArrowPrimitiveType, V: Number>(
         }
     }
     match intern_numbers(&values, V::bits) {
-        Some((entries, keys)) => chunk(&entries, Some(&keys), arrays, column),
+        Some(Interned { entries, keys }) => chunk(&entries, Some(&keys), arrays, column),
         None => chunk(&values, None, arrays, column),
     }
 }
@@ -79,7 +77,7 @@ fn texts(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Result<Chunk> {
         .map(present)
         .collect::<Result<Vec<StringArray>>>()?;
     let (values, keys) = match intern_texts(&present) {
-        Some((entries, keys))
+        Some(Interned { entries, keys })
             if !entries.is_empty() && entries.value_data().len() <= PAGE_BYTES =>
         {
             (vec![entries], Some(keys))
@@ -316,7 +314,7 @@ fn push_keys(keys: &[u16], entries: usize, out: &mut Vec<u8>) {
     out.push(width as u8);
     if !keys.is_empty() {
         push_varint(keys.len().div_ceil(8) << 1 | 1, out);
-        pack(keys, width as usize, out);
+        bit_pack(keys, width as usize, out);
     }
 }
 

@@ -8,9 +8,9 @@ use std::collections::VecDeque;
 
 use arrow::datatypes::SchemaRef;
 use flumen_graph::{ReadOptions, Result};
+use flumen_kernels::TextCell;
 
 use self::sheet::{Sheet, SheetRow};
-use crate::grid::Cell;
 use crate::text::header::{self, Row, SAMPLE_ROWS, wrong_width};
 use crate::{
     Block, Column, Decoder, Dialect, Encoder, Format, Grid, Layout, Scheme, Source, Split,
@@ -201,7 +201,7 @@ impl SheetDecoder {
         grid.push_flagged(line, &record, |column| {
             match row.cells.get(columns.start + column)?.as_ref()? {
                 // A cell with a style and no value is how empty text is written.
-                (text, _) if text.is_empty() => exact.then_some(("", Cell::QUOTED)),
+                (text, _) if text.is_empty() => exact.then_some(("", TextCell::QUOTED)),
                 (text, flags) => Some((text, *flags)),
             }
         });

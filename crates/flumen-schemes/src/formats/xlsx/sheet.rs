@@ -5,10 +5,10 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, XlsxError};
 use flumen_graph::{Error, ErrorKind, Result, find_name};
+use flumen_kernels::TextCell;
 
 use crate::Source;
 use crate::formats::binary::Guarded;
-use crate::grid::Cell;
 use crate::input::Cursor;
 use crate::values::trim;
 
@@ -182,7 +182,7 @@ fn send_rows(
         }
         let value = match (cell.value, cell.formula) {
             // A program wrote the formula and nothing has worked it out: as null, it would pass unseen.
-            (DataRef::Empty, Some(formula)) => (format!("={formula}"), Cell::QUOTED),
+            (DataRef::Empty, Some(formula)) => (format!("={formula}"), TextCell::QUOTED),
             (value, _) => spell(value),
         };
         if let Some(row) = run.last_mut() {
@@ -197,18 +197,18 @@ fn send_rows(
 /// The text and the flags of a value.
 fn spell(value: DataRef<'_>) -> (String, u32) {
     match value {
-        DataRef::Empty => (String::new(), Cell::QUOTED),
-        DataRef::SharedString(text) => (text.into(), Cell::QUOTED),
-        DataRef::String(text) | DataRef::DurationIso(text) => (text, Cell::QUOTED),
-        DataRef::Error(error) => (error.to_string(), Cell::QUOTED),
-        DataRef::Int(number) => (number.to_string(), Cell::LITERAL),
+        DataRef::Empty => (String::new(), TextCell::QUOTED),
+        DataRef::SharedString(text) => (text.into(), TextCell::QUOTED),
+        DataRef::String(text) | DataRef::DurationIso(text) => (text, TextCell::QUOTED),
+        DataRef::Error(error) => (error.to_string(), TextCell::QUOTED),
+        DataRef::Int(number) => (number.to_string(), TextCell::LITERAL),
         DataRef::Float(number) if number == 0.0 || (1e-9..1e16).contains(&number.abs()) => {
-            (number.to_string(), Cell::LITERAL)
+            (number.to_string(), TextCell::LITERAL)
         }
-        DataRef::Float(number) => (format!("{number:e}"), Cell::LITERAL),
-        DataRef::Bool(value) => (value.to_string(), Cell::LITERAL),
-        DataRef::DateTimeIso(text) => (text, Cell::LITERAL),
-        DataRef::DateTime(moment) => (spell_moment(moment), Cell::LITERAL),
+        DataRef::Float(number) => (format!("{number:e}"), TextCell::LITERAL),
+        DataRef::Bool(value) => (value.to_string(), TextCell::LITERAL),
+        DataRef::DateTimeIso(text) => (text, TextCell::LITERAL),
+        DataRef::DateTime(moment) => (spell_moment(moment), TextCell::LITERAL),
     }
 }
 
