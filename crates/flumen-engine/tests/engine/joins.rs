@@ -2,31 +2,31 @@
 
 use flumen_graph::{CoGroup, Flow, How, Join, Pipe, count};
 
-use crate::support::Bench;
+use crate::support::TestEngine;
 
-fn sides(bench: &Bench) -> [Pipe; 3] {
+fn sides(engine: &TestEngine) -> [Pipe; 3] {
     [
-        bench.file("a.csv", "k,v\n1,a\n2,b\n,c\n"),
-        bench.file("b.csv", "k,v\n2,B\n3,C\n,D\n"),
-        bench.file("c.csv", "k,v\n3,x\n4,y\n"),
+        engine.file("a.csv", "k,v\n1,a\n2,b\n,c\n"),
+        engine.file("b.csv", "k,v\n2,B\n3,C\n,D\n"),
+        engine.file("c.csv", "k,v\n3,x\n4,y\n"),
     ]
 }
 
 #[test]
 fn each_side_of_a_cogroup_is_required_or_optional() {
-    let bench = Bench::new();
-    let [a, b, c] = sides(&bench);
+    let engine = TestEngine::new();
+    let [a, b, c] = sides(&engine);
     let middle = CoGroup::by_optional(["k"], &a).required(&b).optional(&c);
     assert_eq!(
-        bench.table(&middle.join().sort(["k"])).unwrap(),
+        engine.table(&middle.join().sort(["k"])).unwrap(),
         ["k v v_2 v_3", "2 b B -", "3 - C x", "- - D -"]
     );
     assert_eq!(
-        bench.sorted_rows(&middle.nulls_match().join()),
+        engine.sorted_rows(&middle.nulls_match().join()),
         ["- c D -", "2 b B -", "3 - C x"]
     );
     assert_eq!(
-        bench
+        engine
             .rows(
                 &CoGroup::by_optional(["k"], &a)
                     .optional(&b)
@@ -37,7 +37,7 @@ fn each_side_of_a_cogroup_is_required_or_optional() {
         6
     );
     assert_eq!(
-        bench
+        engine
             .rows(&CoGroup::by(["k"], &a).required(&b).required(&c).join())
             .len(),
         0
@@ -46,29 +46,29 @@ fn each_side_of_a_cogroup_is_required_or_optional() {
 
 #[test]
 fn a_cross_join_and_an_outer_join_on_an_inequality() {
-    let bench = Bench::new();
-    let [a, _, c] = sides(&bench);
+    let engine = TestEngine::new();
+    let [a, _, c] = sides(&engine);
     assert_eq!(
-        bench.table(&a.join(&c, Join::cross()).limit(2)).unwrap(),
+        engine.table(&a.join(&c, Join::cross()).limit(2)).unwrap(),
         ["k v k_right v_right", "1 a 3 x", "1 a 4 y"]
     );
     let query = Pipe::query(
         "SELECT a.k, c.k FROM a FULL JOIN c ON a.k + 1 >= c.k",
         [("a", &a), ("c", &c)],
     );
-    assert_eq!(bench.sorted_rows(&query), ["- -", "- 4", "1 -", "2 3"]);
+    assert_eq!(engine.sorted_rows(&query), ["- -", "- 4", "1 -", "2 3"]);
 }
 
 #[test]
 fn keys_meet_as_one_type_or_not_at_all() {
-    let bench = Bench::new();
-    let [a, ..] = sides(&bench);
-    let decimals = bench.file("d.csv", "k,w\n2.0,two\n2.5,half\n");
+    let engine = TestEngine::new();
+    let [a, ..] = sides(&engine);
+    let decimals = engine.file("d.csv", "k,w\n2.0,two\n2.5,half\n");
     assert_eq!(
-        bench.sorted_rows(&a.join(&decimals, Join::on(["k"]).how(How::Full))),
+        engine.sorted_rows(&a.join(&decimals, Join::on(["k"]).how(How::Full))),
         ["- c -", "1.0 a -", "2.0 b two", "2.5 - half"]
     );
-    let error = bench
+    let error = engine
         .table(&a.join(&decimals, Join::on_pairs([("k", "w")])))
         .unwrap_err();
     assert_eq!(
@@ -79,14 +79,14 @@ fn keys_meet_as_one_type_or_not_at_all() {
 
 #[test]
 fn the_small_side_is_broadcast_and_filters_reach_the_scans() {
-    let bench = Bench::new();
-    let large = bench.file(
+    let engine = TestEngine::new();
+    let large = engine.file(
         "large.csv",
         format!("k,unused,v\n{}", "1,x,2\n".repeat(20_000)),
     );
-    let [small, ..] = sides(&bench);
+    let [small, ..] = sides(&engine);
     for how in [How::Inner, How::Left, How::Semi, How::Anti] {
-        let stages = bench.stages(
+        let stages = engine.stages(
             &large
                 .join(&small, Join::on(["k"]).how(how))
                 .filter("v > 1")
@@ -103,8 +103,8 @@ fn the_small_side_is_broadcast_and_filters_reach_the_scans() {
 
 #[test]
 fn pipes_that_are_partitioned_by_the_key_join_and_group_in_place() {
-    let bench = Bench::new();
-    let [a, b, _] = sides(&bench).map(|side| side.group_by(["k"]).every("n", count()));
+    let engine = TestEngine::new();
+    let [a, b, _] = sides(&engine).map(|side| side.group_by(["k"]).every("n", count()));
     for how in [
         How::Inner,
         How::Left,
@@ -122,7 +122,7 @@ fn pipes_that_are_partitioned_by_the_key_join_and_group_in_place() {
             .join(&b, Join::on(["k"]).how(how))
             .group_by(["k"])
             .every("total", total);
-        let stages = bench.stages(&totals.write(flumen_graph::Sink::new(
+        let stages = engine.stages(&totals.write(flumen_graph::Sink::new(
             "out/",
             flumen_graph::WriteOptions {
                 format: Some("csv".into()),
@@ -135,14 +135,14 @@ fn pipes_that_are_partitioned_by_the_key_join_and_group_in_place() {
 
 #[test]
 fn a_split_is_read_once_across_flows_and_where_its_branches_meet() {
-    let bench = Bench::new();
+    let engine = TestEngine::new();
     let text = format!(
         "k,v\n{}",
         (0..150_000)
             .map(|row| format!("{},{row}\n", row % 3))
             .collect::<String>()
     );
-    let rows = bench.file("in.csv", &text);
+    let rows = engine.file("in.csv", &text);
     let most = rows.group_by(["k"]).every("v", "max(v)");
     let last = Flow::new("last").sink(
         &rows.join(&most, Join::on(["k", "v"])).sort(["k"]),
@@ -150,7 +150,7 @@ fn a_split_is_read_once_across_flows_and_where_its_branches_meet() {
     );
     // Equal steps are one step, even where they are written twice.
     let first = Flow::new("first").sink(&Pipe::read("in.csv").filter("v < 2"), "first.csv");
-    let mut run = bench.engine.start();
+    let mut run = engine.engine.start();
     run.build(&[&last, &first])
         .into_iter()
         .for_each(|built| drop(built.unwrap().publish().unwrap()));
@@ -161,23 +161,25 @@ fn a_split_is_read_once_across_flows_and_where_its_branches_meet() {
         text.len()
     );
     assert_eq!(
-        bench.text("last.csv"),
+        engine.text("last.csv"),
         "k,v\n0,149997\n1,149998\n2,149999\n"
     );
-    assert_eq!(bench.text("first.csv"), "k,v\n0,0\n1,1\n");
+    assert_eq!(engine.text("first.csv"), "k,v\n0,0\n1,1\n");
 }
 
 #[test]
 fn flows_that_share_a_source_fail_alone() {
-    let bench = Bench::new();
-    let rows = bench.file("in.csv", "a,b\n1,0\n2,1\n").derive("c", "a / b");
+    let engine = TestEngine::new();
+    let rows = engine
+        .file("in.csv", "a,b\n1,0\n2,1\n")
+        .derive("c", "a / b");
     let trapped = Flow::new("trapped").sink(&rows.trap("bad.csv"), "trapped.csv");
     let (bare, plain) = (
         Flow::new("bare").sink(&rows, "bare.csv"),
         Flow::new("plain").sink(&Pipe::read("in.csv"), "plain.csv"),
     );
     for flows in [&[&trapped, &bare, &plain][..], &[&bare, &plain]] {
-        for (flow, built) in flows.iter().zip(bench.engine.start().build(flows)) {
+        for (flow, built) in flows.iter().zip(engine.engine.start().build(flows)) {
             assert_eq!(
                 built
                     .err()

@@ -1,9 +1,10 @@
-//! The engine through its library interface. Every job here makes a round trip through the codec before it runs.
+//! The engine through its library interface.
 
+mod fast_paths;
 mod interpreter;
 mod joins;
+mod numbered_keys;
 mod operations;
 mod random_flows;
 mod spilling;
 mod support;
-mod tuned;

@@ -11,7 +11,7 @@ use flumen_graph::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::support::Bench;
+use crate::support::TestEngine;
 
 const SALES: &str = "Shop,amount,price\nnorth,3,1.50\nsouth,5,2.25\nnorth,,1.00\nnorth,4,0.25\n";
 
@@ -108,14 +108,16 @@ impl Buffer for Census {
 
 #[test]
 fn a_function_counts_and_rejects() {
-    let bench = Bench::new();
-    let loud = bench.file("in.csv", SALES).each(Shout).select(["loud"]);
-    let error = bench.run(&loud).unwrap_err();
+    let engine = TestEngine::new();
+    let loud = engine.file("in.csv", SALES).each(Shout).select(["loud"]);
+    let error = engine.run(&loud).unwrap_err();
     assert_eq!(
         error.message(),
         "in.csv, line 3: too quiet in `apply Shout`, where `Shop` is \"south\""
     );
-    let summary = bench.run(&loud.trap("bad.jsonl").write("out.csv")).unwrap();
+    let summary = engine
+        .run(&loud.trap("bad.jsonl").write("out.csv"))
+        .unwrap();
     assert_eq!(
         (
             summary.rows_written,
@@ -125,7 +127,7 @@ fn a_function_counts_and_rejects() {
         (3, 1, 4)
     );
     assert!(
-        bench
+        engine
             .text("bad.jsonl")
             .ends_with("\"record\":\"south,5,2.25\"}\n")
     );
@@ -133,13 +135,13 @@ fn a_function_counts_and_rejects() {
 
 #[test]
 fn a_counter_counts_once_when_the_flow_starts_again() {
-    let bench = Bench::new();
-    let rows = bench.file(
+    let engine = TestEngine::new();
+    let rows = engine.file(
         "in.csv",
         format!("shop,n\n{}x,0.5\n", "x,1\n".repeat(50_000)),
     );
     assert_eq!(
-        bench
+        engine
             .run(&rows.each(Shout).write("out.csv"))
             .unwrap()
             .counters["shouted"],
@@ -153,14 +155,14 @@ fn closures_see_structs() {
     struct Priced {
         price: f64,
     }
-    let bench = Bench::new();
-    let sales = bench.file("in.csv", SALES);
+    let engine = TestEngine::new();
+    let sales = engine.file("in.csv", SALES);
     assert_eq!(
-        bench.rows(&sales.filter_with(|row: Priced| row.price > 1.2)),
+        engine.rows(&sales.filter_with(|row: Priced| row.price > 1.2)),
         ["north 3 1.50", "south 5 2.25"]
     );
     assert_eq!(
-        bench.rows(
+        engine.rows(
             &sales
                 .map(|row: Priced| Priced {
                     price: row.price * 2.0
@@ -177,10 +179,8 @@ fn closures_see_structs() {
         })
     });
     assert!(
-        bench
-            .run(&units)
-            .unwrap_err()
-            .message()
+        engine
+            .error(&units)
             .starts_with("in.csv, line 4: the row does not fit the struct")
     );
     let totals = units
@@ -190,7 +190,7 @@ fn closures_see_structs() {
             ..a
         });
     assert_eq!(
-        bench.table(&totals).unwrap(),
+        engine.table(&totals).unwrap(),
         ["shop amount", "north 7", "south 5"]
     );
 
@@ -201,12 +201,12 @@ fn closures_see_structs() {
             Err("too dear")
         }
     });
-    assert_eq!(bench.run(&small.trap("dear.csv")).unwrap().rows_trapped, 1);
+    assert_eq!(engine.run(&small.trap("dear.csv")).unwrap().rows_trapped, 1);
 }
 
 #[test]
 fn closures_that_differ_only_in_what_they_hold_stay_apart() {
-    let bench = Bench::new();
+    let engine = TestEngine::new();
     let sales = Pipe::from_rows((1..=4).map(|amount| Sale {
         shop: "x".into(),
         amount,
@@ -217,21 +217,21 @@ fn closures_that_differ_only_in_what_they_hold_stay_apart() {
             .version("1")
     });
     assert_eq!(
-        bench.rows(&over_one.merge([&over_three])),
+        engine.rows(&over_one.merge([&over_three])),
         ["x 2", "x 3", "x 4", "x 4"]
     );
 }
 
 #[test]
 fn a_fold_merges_partial_states() {
-    let bench = Bench::new();
-    let sales = bench.file("in.csv", SALES);
+    let engine = TestEngine::new();
+    let sales = engine.file("in.csv", SALES);
     assert_eq!(
-        bench.rows(&sales.group_by(["shop"]).every("all", Joined)),
+        engine.rows(&sales.group_by(["shop"]).every("all", Joined)),
         ["north [3,4]", "south [5]"]
     );
     assert_eq!(
-        bench.rows(
+        engine.rows(
             &sales
                 .group_all()
                 .every("all", Joined)
@@ -240,7 +240,7 @@ fn a_fold_merges_partial_states() {
         ["[3,4,5] 4"]
     );
     assert_eq!(
-        bench.rows(&sales.filter("amount > 9").group_all().every("all", Joined)),
+        engine.rows(&sales.filter("amount > 9").group_all().every("all", Joined)),
         ["[]"]
     );
 }
@@ -250,13 +250,13 @@ fn registered_operations_stand_in_expressions() {
     let mut settings = Settings::default();
     settings.services.operations.register::<Shout, _>("shout");
     settings.services.operations.register::<Joined, _>("joined");
-    let bench = Bench::with(settings);
-    let sales = bench.file("in.csv", SALES);
+    let engine = TestEngine::with(settings);
+    let sales = engine.file("in.csv", SALES);
     let query =
         sales.sql("SELECT shout(shop), joined(amount * 2), joined(DISTINCT length(shop)) FROM input GROUP BY 1");
-    assert_eq!(bench.rows(&query.trap("bad.csv")), ["NORTH [6,8] [5]"]);
+    assert_eq!(engine.rows(&query.trap("bad.csv")), ["NORTH [6,8] [5]"]);
     assert_eq!(
-        bench.rows(
+        engine.rows(
             &sales
                 .derive("so_far", "joined(amount) over (rows unbounded preceding)")
                 .select(["so_far"])
@@ -264,10 +264,8 @@ fn registered_operations_stand_in_expressions() {
         ["[3]", "[3,5]", "[3,5]", "[3,4,5]"]
     );
     assert!(
-        bench
-            .run(&sales.derive("x", "shout(shop, 1)"))
-            .unwrap_err()
-            .message()
+        engine
+            .error(&sales.derive("x", "shout(shop, 1)"))
             .contains("takes these arguments: shop")
     );
 }
@@ -275,14 +273,14 @@ fn registered_operations_stand_in_expressions() {
 #[test]
 fn a_buffer_gets_each_sides_rows_in_order() {
     for batch_size in [1, 8192] {
-        let bench = Bench::with(Settings {
+        let engine = TestEngine::with(Settings {
             batch_size,
             parallelism: 3,
             ..Settings::default()
         });
         let (sales, returns) = (
-            bench.file("in.csv", SALES),
-            bench.file("returns.csv", "shop,amount\nwest,1\nnorth,2\n,9\n"),
+            engine.file("in.csv", SALES),
+            engine.file("returns.csv", "shop,amount\nwest,1\nnorth,2\n,9\n"),
         );
         let census = CoGroup::by(["shop"], &sales)
             .optional(&returns)
@@ -297,10 +295,10 @@ fn a_buffer_gets_each_sides_rows_in_order() {
             "- 0 - 0",
             "- 1 9 1",
         ];
-        assert_eq!(bench.rows(&census), expected);
-        assert_eq!(bench.run(&census).unwrap().counters["groups"], 4);
+        assert_eq!(engine.rows(&census), expected);
+        assert_eq!(engine.run(&census).unwrap().counters["groups"], 4);
         assert_eq!(
-            bench.rows(
+            engine.rows(
                 &CoGroup::by([""; 0], &sales)
                     .optional(&returns)
                     .buffer([""; 0], Census)
@@ -308,10 +306,8 @@ fn a_buffer_gets_each_sides_rows_in_order() {
             ["0 3 4", "1 1 3"]
         );
         assert!(
-            bench
-                .run(&sales.group_by(["shop"]).buffer([""; 0], Census))
-                .unwrap_err()
-                .message()
+            engine
+                .error(&sales.group_by(["shop"]).buffer([""; 0], Census))
                 .contains("no side 1")
         );
     }
@@ -330,9 +326,9 @@ fn a_panic_fails_the_flow_and_names_the_step() {
                 .collect())
         }
     }
-    let bench = Bench::new();
-    let (pipe, line) = (bench.file("in.csv", SALES).each(Touchy), line!());
-    let error = bench
+    let engine = TestEngine::new();
+    let (pipe, line) = (engine.file("in.csv", SALES).each(Touchy), line!());
+    let error = engine
         .run(&pipe.trap("bad.csv").write("out.csv"))
         .unwrap_err();
     assert_eq!(
@@ -343,25 +339,25 @@ fn a_panic_fails_the_flow_and_names_the_step() {
         )
     );
     assert_eq!(error.location().unwrap().line, line as usize);
-    assert!(!bench.folder.path().join("out.csv").exists());
+    assert!(!engine.folder.path().join("out.csv").exists());
 }
 
 #[test]
 fn nothing_runs_before_an_action_and_persisted_rows_are_computed_once() {
-    let (bench, calls) = (Bench::new(), Arc::new(AtomicUsize::new(0)));
+    let (engine, calls) = (TestEngine::new(), Arc::new(AtomicUsize::new(0)));
     let counted = Arc::clone(&calls);
-    let sales = bench
+    let sales = engine
         .file("in.csv", SALES)
         .filter_with(move |_: Amount| counted.fetch_add(1, Ordering::Relaxed) < usize::MAX);
     let kept = sales.sort(["price"]).persist();
     assert_eq!(calls.load(Ordering::Relaxed), 0);
     assert_eq!(
-        bench.rows(&kept.select(["price"])),
+        engine.rows(&kept.select(["price"])),
         ["0.25", "1.00", "1.50", "2.25"]
     );
-    std::fs::remove_file(bench.folder.path().join("in.csv")).unwrap();
+    std::fs::remove_file(engine.folder.path().join("in.csv")).unwrap();
     assert_eq!(
-        bench.rows(&kept.merge([&kept]).group_all().every("total", "sum(price)")),
+        engine.rows(&kept.merge([&kept]).group_all().every("total", "sum(price)")),
         ["10.00"]
     );
     assert_eq!(calls.load(Ordering::Relaxed), 4);

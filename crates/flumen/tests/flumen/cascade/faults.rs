@@ -69,7 +69,7 @@ fn run_over(project: &Project, tap: &Faulty) -> bool {
         taps: tap.taps(),
         ..Services::default()
     };
-    let report = project.run_here(
+    let report = project.run_in_process(
         &[],
         Settings {
             services,

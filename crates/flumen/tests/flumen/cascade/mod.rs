@@ -66,7 +66,11 @@ impl Project {
     }
 
     /// Runs its pipeline in this process, which is quicker than the program.
-    fn run_here(&self, params: &[(String, String)], settings: Settings) -> flumen::Result<Report> {
+    fn run_in_process(
+        &self,
+        params: &[(String, String)],
+        settings: Settings,
+    ) -> flumen::Result<Report> {
         let pipeline = Pipeline::load(
             &self.root().join("flumen.yaml"),
             params,
