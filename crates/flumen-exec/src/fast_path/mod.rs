@@ -1,0 +1,21 @@
+//! Faster ways to execute some of DataFusion's operators.
+//!
+//! [`apply`] wraps each node that has a fast path. The wrapped node is the fast path's *reference*:
+//! the wrapper is planned, explained, downcast and encoded as that node, and differs only in how it
+//! executes. The reference is also the fallback when memory runs out, since it can spill, and the
+//! oracle in the tests.
+//!
+//! | Reference | Fast path |
+//! |---|---|
+//! | A hash aggregate by one text column | `group`, which has the scan below it look keys up if it can (`keyed_scan`) |
+//! | A sort, with the merge of its partitions | `sort` |
+
+mod batches;
+mod fallback;
+mod group;
+mod keyed_scan;
+mod min_max;
+mod node;
+mod sort;
+
+pub use node::{apply, uses_fast_path};

@@ -1,0 +1,237 @@
+//! Sums and averages of ints and decimals, in 128 bits.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, RecordBatch,
+};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Int64Type, Schema};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Accumulator;
+use flumen_base::Result;
+use flumen_graph::{Aggregator, Partials};
+
+use super::overflow::{fits_decimal, overflow};
+use crate::error::to_datafusion;
+use crate::types::{MAX_DIGITS, digits};
+
+/// The type of a total in a partial state, whatever is being summed.
+const TOTAL_TYPE: DataType = DataType::Decimal128(MAX_DIGITS, 0);
+
+/// The aggregator. It keeps a total and a count for each group, for a sum and an average alike.
+pub(super) struct ExactSum {
+    pub(super) is_average: bool,
+}
+
+impl ExactSum {
+    pub(super) fn sums(&self, values: &Schema) -> Result<GroupSums> {
+        let scale = digits(values.field(0).data_type()).map_or(0, |(_, scale)| scale);
+        Ok(GroupSums {
+            result: self.result(values)?,
+            unit: 10f64.powi(scale.into()),
+            groups: Vec::new(),
+        })
+    }
+}
+
+impl Aggregator for ExactSum {
+    fn result(&self, values: &Schema) -> Result<DataType> {
+        Ok(match values.field(0).data_type() {
+            _ if self.is_average => DataType::Float64,
+            DataType::Decimal128(_, scale) => DataType::Decimal128(MAX_DIGITS, *scale),
+            _ => DataType::Int64,
+        })
+    }
+
+    fn state(&self, _: &Schema) -> Result<Vec<DataType>> {
+        Ok(vec![TOTAL_TYPE, DataType::Int64])
+    }
+
+    fn start(self: Arc<Self>, values: &Schema) -> Result<Box<dyn Partials>> {
+        Ok(Box::new(self.sums(values)?))
+    }
+}
+
+/// The sums of all groups.
+#[derive(Debug)]
+pub(super) struct GroupSums {
+    result: DataType,
+    /// The stored value that stands for 1.
+    unit: f64,
+    groups: Vec<GroupSum>,
+}
+
+/// The sum of one group. It is packed, since padding would take a quarter of its size.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C, packed(8))]
+struct GroupSum {
+    total: i128,
+    count: i64,
+}
+
+impl GroupSums {
+    /// Overflow is checked once at the end, which keeps a branch out of the loop.
+    fn add(&mut self, additions: impl Iterator<Item = (usize, GroupSum)>) -> Result<()> {
+        let mut overflowed = false;
+        for (group, addition) in additions {
+            let sum = &mut self.groups[group];
+            let (total, wrapped) = sum.total.overflowing_add(addition.total);
+            *sum = GroupSum {
+                total,
+                count: sum.count + addition.count,
+            };
+            overflowed |= wrapped;
+        }
+        if overflowed {
+            Err(overflow(&TOTAL_TYPE))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// `SIGN` is 1 to add the values, and -1 to take them back.
+    fn add_values<const SIGN: i64>(
+        &mut self,
+        values: &ArrayRef,
+        groups: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        match values.data_type() {
+            DataType::Int64 => self.add_typed::<Int64Type, SIGN>(values, groups),
+            _ => self.add_typed::<Decimal128Type, SIGN>(values, groups),
+        }
+    }
+
+    fn add_typed<T: ArrowPrimitiveType<Native: Into<i128>>, const SIGN: i64>(
+        &mut self,
+        values: &ArrayRef,
+        groups: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        let one = |value: T::Native| GroupSum {
+            total: value.into() * i128::from(SIGN),
+            count: SIGN,
+        };
+        let values = values.as_primitive::<T>();
+        match values.null_count() {
+            0 => self.add(groups.zip(values.values().iter().copied().map(one))),
+            _ => self.add(
+                groups
+                    .zip(values)
+                    .filter_map(|(group, value)| Some((group, one(value?)))),
+            ),
+        }
+    }
+
+    /// Removes the first `count` groups.
+    fn take(&mut self, count: usize) -> Vec<GroupSum> {
+        let rest = self.groups.split_off(count);
+        std::mem::replace(&mut self.groups, rest)
+    }
+
+    fn states(sums: &[GroupSum]) -> Vec<ArrayRef> {
+        let totals = Decimal128Array::from_iter_values(sums.iter().map(|sum| sum.total))
+            .with_data_type(TOTAL_TYPE);
+        let counts = Int64Array::from_iter_values(sums.iter().map(|sum| sum.count));
+        vec![Arc::new(totals), Arc::new(counts)]
+    }
+
+    /// The result of each group, which is null if the group had no value.
+    fn values(&self, sums: &[GroupSum]) -> Result<ArrayRef> {
+        let totals = sums.iter().map(|sum| (sum.count > 0).then_some(sum.total));
+        let too_large = || overflow(&self.result);
+        Ok(match self.result {
+            DataType::Float64 => {
+                let average = |sum: &GroupSum| {
+                    (sum.count > 0).then(|| sum.total as f64 / (sum.count as f64 * self.unit))
+                };
+                Arc::new(sums.iter().map(average).collect::<Float64Array>())
+            }
+            DataType::Int64 => {
+                let narrow = totals.map(|total| total.map(i64::try_from).transpose());
+                Arc::new(
+                    narrow
+                        .collect::<Result<Int64Array, _>>()
+                        .map_err(|_| too_large())?,
+                )
+            }
+            _ if !totals.clone().flatten().all(|total| fits_decimal(&total)) => {
+                return Err(too_large());
+            }
+            _ => Arc::new(
+                totals
+                    .collect::<Decimal128Array>()
+                    .with_data_type(self.result.clone()),
+            ),
+        })
+    }
+}
+
+impl Partials for GroupSums {
+    fn grow(&mut self, count: usize) {
+        self.groups.resize(count, GroupSum::default());
+    }
+
+    fn partial(&mut self, rows: &RecordBatch, groups: &[usize]) -> Result<()> {
+        self.add_values::<1>(rows.column(0), groups.iter().copied())
+    }
+
+    fn merge(&mut self, states: &[ArrayRef], groups: &[usize]) -> Result<()> {
+        let totals = states[0].as_primitive::<Decimal128Type>();
+        let counts = states[1].as_primitive::<Int64Type>();
+        let sums = totals
+            .values()
+            .iter()
+            .zip(counts.values())
+            .map(|(&total, &count)| GroupSum { total, count });
+        self.add(groups.iter().copied().zip(sums))
+    }
+
+    fn save(&mut self, count: usize) -> Result<Vec<ArrayRef>> {
+        Ok(Self::states(&self.take(count)))
+    }
+
+    fn finish(&mut self, count: usize) -> Result<ArrayRef> {
+        let sums = self.take(count);
+        self.values(&sums)
+    }
+
+    fn bytes(&self) -> usize {
+        self.groups.capacity() * size_of::<GroupSum>()
+    }
+}
+
+/// The sums as a single group that rows can leave again, for a window that slides.
+impl Accumulator for GroupSums {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> datafusion::common::Result<()> {
+        self.add_values::<1>(&values[0], std::iter::repeat(0))
+            .map_err(to_datafusion)
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> datafusion::common::Result<()> {
+        self.add_values::<-1>(&values[0], std::iter::repeat(0))
+            .map_err(to_datafusion)
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> datafusion::common::Result<()> {
+        self.merge(states, &vec![0; states[0].len()])
+            .map_err(to_datafusion)
+    }
+
+    fn state(&mut self) -> datafusion::common::Result<Vec<ScalarValue>> {
+        Self::states(&self.groups)
+            .iter()
+            .map(|column| ScalarValue::try_from_array(column, 0))
+            .collect()
+    }
+
+    fn evaluate(&mut self) -> datafusion::common::Result<ScalarValue> {
+        ScalarValue::try_from_array(&self.values(&self.groups).map_err(to_datafusion)?, 0)
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.bytes()
+    }
+}

@@ -1,0 +1,97 @@
+//! Our functions as plain data, which is how they travel to a worker and enter a fingerprint.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use flumen_base::{Error, Result};
+use flumen_graph::{Code, Op, Operations};
+use serde::{Deserialize, Serialize};
+
+use super::arithmetic::{Arithmetic, ArithmeticOp};
+use super::required::Required;
+use super::sum_avg::SumOrAverage;
+use super::untyped::Untyped;
+use super::user::{UserAggregate, UserFunctionKey, UserScalar};
+
+/// All that is needed to make one of our functions again, in any process.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FunctionKey {
+    /// An [`Arithmetic`] operator.
+    Arithmetic(ArithmeticOp),
+    /// A null in place of a field of which no value has been seen.
+    Untyped,
+    /// [`Required`], with its message.
+    Required(String),
+    /// The aggregate `sum`.
+    Sum,
+    /// The aggregate `avg`.
+    Average,
+    /// A user's `Function` or `Aggregator`.
+    User(UserFunctionKey),
+}
+
+impl FunctionKey {
+    /// The key of a user's operation, which sees its arguments under these names.
+    pub fn user(op: &Op, arguments: Option<Vec<String>>) -> Self {
+        Self::User(UserFunctionKey {
+            name: op.to_string(),
+            key: op.key(),
+            arguments,
+        })
+    }
+
+    /// The key of a scalar function, or `None` for one of DataFusion's.
+    pub fn of_scalar(function: &ScalarUDF) -> Option<Self> {
+        let function = function.inner();
+        if let Some(arithmetic) = function.downcast_ref::<Arithmetic>() {
+            Some(Self::Arithmetic(arithmetic.op))
+        } else if function.is::<Untyped>() {
+            Some(Self::Untyped)
+        } else if let Some(required) = function.downcast_ref::<Required>() {
+            Some(Self::Required(required.message.clone()))
+        } else {
+            let scalar = function.downcast_ref::<UserScalar>()?;
+            Some(Self::User(scalar.key.clone()))
+        }
+    }
+
+    /// The key of an aggregate function, or `None` for one of DataFusion's.
+    pub fn of_aggregate(function: &AggregateUDF) -> Option<Self> {
+        let function = function.inner();
+        match function.downcast_ref::<SumOrAverage>() {
+            Some(function) if function.is_average => Some(Self::Average),
+            Some(_) => Some(Self::Sum),
+            None => {
+                let aggregate = function.downcast_ref::<UserAggregate>()?;
+                Some(Self::User(aggregate.key.clone()))
+            }
+        }
+    }
+
+    /// Makes the scalar function that has this key.
+    pub fn scalar(self, operations: &Operations) -> Result<Arc<ScalarUDF>> {
+        Ok(Arc::new(match self {
+            Self::Arithmetic(op) => Arithmetic::new(op).into(),
+            Self::Required(message) => Required::new(message).into(),
+            Self::Untyped => Untyped::new().into(),
+            Self::User(user) if let Code::Function(function) = operations.find(&user.key)? => {
+                UserScalar::new(user, function).into()
+            }
+            other => return Err(Error::internal(format!("{other:?} is no function"))),
+        }))
+    }
+
+    /// Makes the aggregate function that has this key.
+    pub fn aggregate(self, operations: &Operations) -> Result<Arc<AggregateUDF>> {
+        Ok(Arc::new(match self {
+            Self::Sum => SumOrAverage::sum().into(),
+            Self::Average => SumOrAverage::average().into(),
+            Self::User(user)
+                if let Code::Aggregator(aggregator) = operations.find(&user.key)? =>
+            {
+                UserAggregate::new(user, aggregator).into()
+            }
+            other => return Err(Error::internal(format!("{other:?} is no aggregate"))),
+        }))
+    }
+}

@@ -1,0 +1,68 @@
+//! An operation as plain data, and the code that it stands for.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use flumen_base::Result;
+use flumen_graph::{Code, Operations, Parse, Split};
+use serde::{Deserialize, Serialize};
+
+use super::cast::CastFunction;
+use super::explode::ExplodeGenerator;
+use super::expressions::{ComputeFunction, KeepFilter, RequireFilter};
+use super::parse::ParseFunction;
+use super::sample::SampleFilter;
+use super::split::SplitGenerator;
+use super::unpivot::UnpivotGenerator;
+
+/// A narrow operation, as a plan names it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Operation {
+    /// A user's operation, by its key.
+    User(String),
+    /// Yields its arguments as its results.
+    Compute,
+    /// Keeps the rows whose argument is true.
+    Keep,
+    /// Rejects, for this reason, the rows whose argument is not true.
+    Require(String),
+    /// Converts its argument to this type, and rejects the rows whose value would change.
+    Cast(DataType),
+    /// Makes a field of each named group of a pattern, with these types.
+    Parse(Parse, Vec<DataType>),
+    /// Makes a row of each token of a text.
+    Split(Split),
+    /// Makes a row of each element of a list.
+    Explode,
+    /// Makes a row of each argument, with its name and its value.
+    Unpivot,
+    /// Keeps rows at random. Its arguments are the keys of the rows' order.
+    Sample {
+        /// The chance that a row is kept.
+        fraction: f64,
+        /// The same seed keeps the same rows.
+        seed: u64,
+    },
+}
+
+impl Operation {
+    /// The operation's code. Fails if its options are a mistake, or if `operations` lacks it.
+    pub fn code(&self, operations: &Operations) -> Result<Code> {
+        Ok(match self {
+            Self::User(key) => operations.find(key)?,
+            Self::Compute => Code::Function(Arc::new(ComputeFunction)),
+            Self::Keep => Code::Filter(Arc::new(KeepFilter)),
+            Self::Require(why) => Code::Filter(Arc::new(RequireFilter { why: why.clone() })),
+            Self::Cast(to) => Code::Function(Arc::new(CastFunction { to: to.clone() })),
+            Self::Parse(parse, types) => {
+                Code::Function(Arc::new(ParseFunction::new(parse, types)?))
+            }
+            Self::Split(split) => Code::Generator(Arc::new(SplitGenerator::new(split)?)),
+            Self::Explode => Code::Generator(Arc::new(ExplodeGenerator)),
+            Self::Unpivot => Code::Generator(Arc::new(UnpivotGenerator)),
+            Self::Sample { fraction, seed } => {
+                Code::Filter(Arc::new(SampleFilter::new(*fraction, *seed)?))
+            }
+        })
+    }
+}

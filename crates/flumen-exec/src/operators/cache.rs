@@ -1,0 +1,184 @@
+//! Keeps a copy of a segment's partial results for later runs, and reads it back.
+
+use std::io::BufReader;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch, UInt32Array};
+use arrow::datatypes::UInt32Type;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use datafusion::physical_expr::PhysicalExprRef;
+use flumen_base::Result;
+use flumen_tables::{
+    ReportDir, SequentialReader, TaskReport, WrittenFile, open_verified, record_batch, unique_in,
+};
+use flumen_taps::{Address, Stored, Taps, Upload};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{
+    BatchStream, ExecutionPlanRef, LocalPaths, OperatorTask, PhysicalOperator, Properties,
+    properties_of,
+};
+
+/// Passes its rows on, and in the branch of a [`SegmentedExec`](crate::SegmentedExec) also writes
+/// them to a file.
+///
+/// A task reports only if it has cached all its rows. Rows that are too large or cannot be written
+/// are no reason for a flow to fail: the next run just does that work again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CacheWriteExec {
+    /// Where the tasks report their files.
+    pub reports: ReportDir,
+    /// The folder that the files go to.
+    pub folder: Address,
+}
+
+impl PhysicalOperator for CacheWriteExec {
+    fn name(&self) -> &'static str {
+        "CacheWriteExec"
+    }
+
+    fn describe(&self, _: &[String]) -> String {
+        "save for later runs".into()
+    }
+
+    fn properties(&self, inputs: &[ExecutionPlanRef], _: &[PhysicalExprRef]) -> Properties {
+        properties_of(&inputs[0])
+    }
+
+    fn execute(self: Arc<Self>, task: OperatorTask) -> Result<BatchStream> {
+        let segment = task.job().segment.as_ref();
+        let start = CacheWriteTask {
+            input: task.input(0)?,
+            file: segment.map(|segment| CacheFileWriter::new(segment.max_cached_bytes)),
+            cache: self,
+            task,
+        };
+        let batches = stream::try_unfold(start, |mut state| async move {
+            let next = state.next().await?;
+            Ok(next.map(|rows| (rows, state)))
+        });
+        Ok(batches.boxed())
+    }
+
+    fn reports(&self) -> Option<&ReportDir> {
+        Some(&self.reports)
+    }
+
+    fn add_local_paths(&self, _: &[ExecutionPlanRef], paths: &mut LocalPaths) -> Result<()> {
+        paths.add_address(&self.folder);
+        Ok(())
+    }
+}
+
+/// One task of a [`CacheWriteExec`].
+struct CacheWriteTask {
+    cache: Arc<CacheWriteExec>,
+    task: OperatorTask,
+    input: BatchStream,
+    /// `None` once the task has given up on caching.
+    file: Option<CacheFileWriter>,
+}
+
+impl CacheWriteTask {
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let next = self.input.try_next().await?;
+        let Some(file) = self.file.take() else {
+            return Ok(next);
+        };
+        if let Some(rows) = &next {
+            self.file = file.write(rows, &self.task.services().taps, &self.cache.folder);
+        } else if let Ok(file) = file.finish() {
+            let report = TaskReport {
+                files: Vec::from_iter(file),
+                ..TaskReport::default()
+            };
+            self.task.write_report(&self.cache.reports, &report)?;
+        }
+        Ok(next)
+    }
+}
+
+struct CacheFileWriter {
+    /// `None` until there are rows, so that a segment with none needs no file.
+    writer: Option<StreamWriter<Upload>>,
+    rows: u64,
+    bytes_left: u64,
+}
+
+impl CacheFileWriter {
+    fn new(max_bytes: u64) -> Self {
+        Self {
+            writer: None,
+            rows: 0,
+            bytes_left: max_bytes,
+        }
+    }
+
+    /// Returns `None`, and abandons the file, if it would be too large or cannot be written.
+    fn write(mut self, rows: &RecordBatch, taps: &Taps, folder: &Address) -> Option<Self> {
+        for column in rows.columns() {
+            let bytes = column.to_data().get_slice_memory_size().ok()?;
+            self.bytes_left = self.bytes_left.checked_sub(bytes as u64)?;
+        }
+        let writer = match &mut self.writer {
+            Some(writer) => writer,
+            None => {
+                let upload = taps.create(&unique_in(folder)).ok()?;
+                let writer = StreamWriter::try_new(upload, &rows.schema()).ok()?;
+                self.writer.insert(writer)
+            }
+        };
+        writer.write(rows).ok()?;
+        self.rows += rows.num_rows() as u64;
+        Some(self)
+    }
+
+    fn finish(self) -> Result<Option<WrittenFile>> {
+        let Some(writer) = self.writer else {
+            return Ok(None);
+        };
+        Ok(Some(WrittenFile {
+            stored: writer.into_inner()?.finish()?,
+            rows: self.rows,
+            folders: String::new(),
+        }))
+    }
+}
+
+/// Rows that a [`CacheWriteExec`] wrote in an earlier run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CachedRows {
+    /// The file, which is checked against its hash before it is used.
+    pub stored: Stored,
+    /// How to renumber the hidden columns that hold ids of segments or splits.
+    pub shifts: Vec<ColumnShift>,
+}
+
+/// Turns the ids in a cached column into this run's. They differ once files have come or gone.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ColumnShift {
+    /// The index of a `UInt32` column.
+    pub column: usize,
+    /// What to add to each value. A shift downwards wraps around.
+    pub shift: u32,
+}
+
+impl CachedRows {
+    pub(super) fn read(self, taps: &Taps) -> Result<BatchStream> {
+        let bytes = SequentialReader::new(open_verified(taps, &self.stored)?);
+        let reader = StreamReader::try_new(BufReader::new(bytes), None)?;
+        Ok(stream::iter(reader.map(move |rows| self.shifted(&rows?))).boxed())
+    }
+
+    fn shifted(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let mut columns = rows.columns().to_vec();
+        for &ColumnShift { column, shift } in &self.shifts {
+            let old = columns[column].as_primitive::<UInt32Type>();
+            let new: UInt32Array = old.unary(|id| id.wrapping_add(shift));
+            columns[column] = Arc::new(new);
+        }
+        record_batch(rows.schema_ref(), columns, rows.num_rows())
+    }
+}

@@ -1,0 +1,42 @@
+//! Flumen's physical operators. Each is plain data that serialises, and an
+//! [`OperatorExec`](crate::OperatorExec) makes a plan node of it.
+//!
+//! | For | Operators |
+//! |---|---|
+//! | Reading and writing tables | [`ScanExec`], [`WriteExec`] |
+//! | Steps that DataFusion lacks | [`EachExec`], [`CoGroupExec`], [`CommandExec`], [`PartialTopNExec`] |
+//! | A pipe with several readers | [`FanoutExec`], [`FeedExec`] |
+//! | Rows on disk between jobs | [`SpoolExec`], [`UnspoolExec`] |
+//! | Reusing work between runs | [`SegmentedExec`], [`CacheWriteExec`] |
+//! | Holding the optimiser back | [`PartitionExec`], [`SortFenceExec`] |
+//! | Metrics | [`InstrumentExec`] |
+
+mod cache;
+mod cogroup;
+mod command;
+mod each;
+mod failing_rows;
+mod fanout;
+mod instrument;
+mod partial_top_n;
+mod placeholders;
+mod report_builder;
+mod scan;
+mod scan_filter;
+mod segmented;
+mod spool;
+mod write;
+
+pub use cache::{CacheWriteExec, CachedRows, ColumnShift};
+pub use cogroup::{CoGroupExec, CoGroupInput};
+pub use command::CommandExec;
+pub use each::{BadRowDetails, EachExec};
+pub use fanout::{FanoutExec, FeedExec, SharedId};
+pub use instrument::InstrumentExec;
+pub use partial_top_n::PartialTopNExec;
+pub use placeholders::{PartitionExec, SortFenceExec, resolve_placeholder};
+pub use scan::ScanExec;
+pub(crate) use scan::{KeyLookup, ScannedColumns};
+pub use segmented::{SegmentTask, SegmentedExec};
+pub use spool::{SpoolExec, SpoolInput, UnspoolExec, read_spool, write_spool};
+pub use write::WriteExec;

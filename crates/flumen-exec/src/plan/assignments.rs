@@ -1,0 +1,66 @@
+//! Tells each task of a source operator what to read.
+//!
+//! The lists travel as the operator's input: a table in memory with one partition for each task,
+//! which holds one row of JSON. A cluster sends each task only its own partition of such a table,
+//! however many files there are.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, LargeStringArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::source::DataSourceExec;
+use flumen_base::{Error, Result};
+use futures::TryStreamExt;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::aliases::ExecutionPlanRef;
+use super::task::OperatorTask;
+use crate::error::IntoFlumenResult;
+
+/// The input for a source operator, given the list of items for each of its tasks.
+pub fn assign<T: Serialize>(tasks: &[Vec<T>]) -> Result<ExecutionPlanRef> {
+    let field = Field::new("assignment", DataType::LargeUtf8, false);
+    let schema = Arc::new(Schema::new(vec![field]));
+    let mut partitions = Vec::new();
+    for items in tasks {
+        let json = serde_json::to_string(items).map_err(Error::internal)?;
+        let column: ArrayRef = Arc::new(LargeStringArray::from(vec![json]));
+        let row = RecordBatch::try_new(Arc::clone(&schema), vec![column])?;
+        partitions.push(vec![row]);
+    }
+    Ok(MemorySourceConfig::try_new_exec(&partitions, schema, None).into_flumen()?)
+}
+
+/// The items of one running task.
+pub(crate) fn read_assignment<T: DeserializeOwned>(
+    task: &OperatorTask,
+) -> impl Future<Output = Result<Vec<T>>> + use<T> {
+    let table = task.input(0);
+    async move {
+        match table?.try_next().await? {
+            Some(row) => decode(&row),
+            None => Err(Error::internal("a task has no assignment")),
+        }
+    }
+}
+
+/// The items of all tasks, read from the plan without running it. There are none if `table` was not
+/// made by [`assign`].
+pub(crate) fn all_assignments<T: DeserializeOwned>(table: &ExecutionPlanRef) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    if let Some(source) = table.downcast_ref::<DataSourceExec>()
+        && let Some(memory) = source.data_source().downcast_ref::<MemorySourceConfig>()
+    {
+        for row in memory.partitions().iter().flatten() {
+            items.extend(decode(row)?);
+        }
+    }
+    Ok(items)
+}
+
+fn decode<T: DeserializeOwned>(row: &RecordBatch) -> Result<Vec<T>> {
+    let json = row.column(0).as_string::<i64>().value(0);
+    serde_json::from_str(json).map_err(Error::internal)
+}

@@ -1,0 +1,34 @@
+//! How Flumen's operators take part in DataFusion's physical plans.
+//!
+//! An operator is plain, serialisable data that implements [`PhysicalOperator`]. One plan node,
+//! [`OperatorExec`], adapts any of them to DataFusion's `ExecutionPlan`. Nothing here knows a
+//! particular operator.
+
+mod aliases;
+mod assignments;
+mod columns;
+mod estimate;
+mod inference;
+mod node;
+mod operator;
+mod properties;
+mod requirement;
+mod task;
+mod walk;
+
+pub use aliases::{BatchStream, ExecutionPlanRef};
+pub use assignments::assign;
+pub(crate) use assignments::{all_assignments, read_assignment};
+pub(crate) use columns::{column_exprs, evaluate, leading_columns};
+pub use columns::{column_indices, is_hashed_by};
+pub use estimate::RowEstimate;
+pub use inference::properties_of;
+pub(crate) use inference::selectivity;
+pub(crate) use node::yield_after_each;
+pub use node::{OperatorExec, is_operator, operator_of};
+pub use operator::{LocalPaths, OperatorRef, PhysicalOperator};
+pub use properties::Properties;
+pub use requirement::{InputRequirement, RequiredDistribution, SortColumn, SortDirection};
+pub use task::OperatorTask;
+pub(crate) use task::{drain, sink_stream};
+pub use walk::{local_paths, scratch_of, walk};

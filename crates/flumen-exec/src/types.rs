@@ -1,0 +1,87 @@
+//! The few Arrow types that rows have between steps, how two of them meet, and how a value is shown.
+
+use std::sync::Arc;
+
+use arrow::array::Array;
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
+use flumen_base::Result;
+
+/// The most digits that a decimal has.
+pub const MAX_DIGITS: u8 = DECIMAL128_MAX_PRECISION;
+/// The digits of the largest 64-bit int.
+const INT_DIGITS: u8 = 19;
+const MAX_SHOWN_CHARS: usize = 80;
+
+/// The one type that stands for all encodings and widths of the same values.
+pub fn canonical(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => canonical(values),
+        DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
+            DataType::Decimal128(*precision, *scale)
+        }
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            let item = Field::clone(item).with_data_type(canonical(item.data_type()));
+            DataType::List(Arc::new(item))
+        }
+        text if text.is_string() => DataType::Utf8,
+        int if int.is_integer() => DataType::Int64,
+        float if float.is_floating() => DataType::Float64,
+        other => other.clone(),
+    }
+}
+
+/// The precision and the scale of an int or a decimal, or `None` for any other type.
+pub fn digits(data_type: &DataType) -> Option<(u8, i8)> {
+    match canonical(data_type) {
+        DataType::Int64 => Some((INT_DIGITS, 0)),
+        DataType::Decimal128(precision, scale) => Some((precision, scale)),
+        _ => None,
+    }
+}
+
+/// The type that holds the values of both types, or `None` if only text would.
+pub fn common(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType::{Date32, Float64, Null, Timestamp};
+    Some(match (canonical(a), canonical(b)) {
+        (a, b) if a == b => a,
+        (Null, only) | (only, Null) => only,
+        (Float64, other) | (other, Float64) if other.is_numeric() => Float64,
+        (Date32, timestamp @ Timestamp(..)) | (timestamp @ Timestamp(..), Date32) => timestamp,
+        (Timestamp(a_unit, a_zone), Timestamp(b_unit, b_zone)) => {
+            Timestamp(a_unit.max(b_unit), a_zone.or(b_zone))
+        }
+        (a, b) if a.is_nested() && b.is_nested() => comparison_coercion(&a, &b)?,
+        (a, b) => common_decimal(&a, &b)?,
+    })
+}
+
+fn common_decimal(a: &DataType, b: &DataType) -> Option<DataType> {
+    let (a_precision, a_scale) = digits(a)?;
+    let (b_precision, b_scale) = digits(b)?;
+    let whole_digits = (a_precision as i8 - a_scale).max(b_precision as i8 - b_scale);
+    let scale = a_scale.max(b_scale);
+    let precision = ((whole_digits + scale) as u8).min(MAX_DIGITS);
+    Some(DataType::Decimal128(precision, scale))
+}
+
+/// One value as text. A null is `null`.
+pub fn value_text(values: &dyn Array, row: usize) -> Result<String> {
+    let options = FormatOptions::new().with_null("null");
+    let formatter = ArrayFormatter::try_new(values, &options)?;
+    Ok(formatter.value(row).try_to_string()?)
+}
+
+/// One value for an error message: cut short, and in quotes if it is text.
+pub fn value_for_message(values: &dyn Array, row: usize) -> Result<String> {
+    let text = value_text(values, row)?;
+    let mut shown: String = text.chars().take(MAX_SHOWN_CHARS).collect();
+    if shown.len() < text.len() {
+        shown.push('…');
+    }
+    if values.data_type().is_string() && values.is_valid(row) {
+        shown = format!("{shown:?}");
+    }
+    Ok(shown)
+}

@@ -1,0 +1,129 @@
+//! Everything that depends on DataFusion's wording: its error messages, how it displays plans and
+//! expressions, and the names of its memory consumers.
+//!
+//! An upgrade can change any of these without a compile error. So each function here has a test in
+//! `tests/exec/workarounds.rs` that provokes the real behaviour, and fails once the wording differs.
+
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, displayable};
+use flumen_base::Error;
+
+use crate::hidden::is_hidden;
+
+/// How DataFusion says that a call matches no signature of its function.
+const SIGNATURE_MISMATCHES: [&str; 3] = [
+    "No function matches",
+    "failed to match any signature",
+    "coercion failed",
+];
+
+/// Turns DataFusion's account of every signature that a call did not match into a short mistake.
+/// Any other error is returned as it is.
+///
+/// When one of our functions refuses its arguments, DataFusion keeps only the text of that error,
+/// inside its own. The text is then cut out again.
+pub fn plain_signature(error: Error) -> Error {
+    let message = error.message();
+    let is_mismatch = SIGNATURE_MISMATCHES
+        .iter()
+        .any(|words| message.contains(words));
+    if !is_mismatch {
+        return error;
+    }
+    let between = |start: &str, end: &str| message.split_once(start)?.1.split(end).next();
+    // The word is spelled both `Function` and `function`.
+    let function = between("unction '", "'").or(between("types '", "("));
+    let plain = if let Some(refusal) = between("External error: ", ". No function") {
+        Error::mistake(refusal)
+    } else if let Some(function) = function {
+        Error::mistake(format!(
+            "`{function}` cannot take arguments of that number or those types"
+        ))
+        .with_hint("`flumen show` prints the types of fields")
+    } else {
+        return error;
+    };
+    match error.location() {
+        Some(location) => plain.at(location),
+        None => plain,
+    }
+}
+
+/// The function that the SQL planner could not find, if that is what `error` says. The error must
+/// have come through [`from_datafusion`](crate::from_datafusion).
+pub fn unknown_function(error: &Error) -> Option<&str> {
+    let rest = error.message().strip_prefix("invalid function '")?;
+    rest.split('\'').next()
+}
+
+/// Whether a "not implemented" message means that the optimiser could not turn a subquery into a
+/// join, so that the physical planner met it as an expression.
+pub fn is_unplanned_subquery(message: &str) -> bool {
+    message.contains("does not support logical expression")
+}
+
+/// The first line of a message, in our style: no capital, unless it starts with a keyword, and no
+/// full stop. DataFusion's further lines list every signature of a function, or suggest a name.
+pub fn first_sentence(message: &str) -> String {
+    let line = message.lines().next().unwrap_or_default();
+    let line = line.trim_end_matches('.');
+    let starts_with_keyword = line.chars().nth(1).is_some_and(char::is_uppercase);
+    let mut letters = line.chars();
+    match letters.next() {
+        Some(first) if !starts_with_keyword => first.to_lowercase().chain(letters).collect(),
+        _ => line.into(),
+    }
+}
+
+/// What a memory consumer of DataFusion's is for, as far as the memory pool needs to know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConsumerKind {
+    /// The merge of sorted partitions into one, in a `SortPreservingMergeExec`.
+    PartitionMerge,
+    /// The merge of a sort's own runs and spill files, or that of an order-preserving repartition.
+    RunMerge,
+    /// Any consumer that is not a merge.
+    Other,
+}
+
+impl ConsumerKind {
+    /// The kind of the consumer with this name. A consumer has no other property that tells.
+    pub fn of(name: &str) -> Self {
+        if !name.contains("Merge") {
+            Self::Other
+        } else if name.starts_with("SortPreserving") {
+            Self::PartitionMerge
+        } else {
+            Self::RunMerge
+        }
+    }
+}
+
+/// A one-word name for a plan node that `explain` has no wording of its own for, such as
+/// `sortmergejoin`.
+pub fn short_name(plan: &dyn ExecutionPlan) -> String {
+    let line = displayable(plan).one_line().to_string();
+    let name = line.split(':').next().unwrap_or_default();
+    name.trim().trim_end_matches("Exec").to_lowercase()
+}
+
+/// Whether an expression is displayed starting with a hidden column, as the column itself is.
+pub fn displays_as_hidden(expr: &dyn PhysicalExpr) -> bool {
+    is_hidden(&expr.to_string())
+}
+
+/// Removes the index that DataFusion displays after each column: `price@2 > 0` becomes `price > 0`.
+pub fn without_column_indices(text: &str) -> String {
+    let mut parts = text.split('@');
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let after_digits = part.trim_start_matches(|c: char| c.is_ascii_digit());
+        let follows_name = plain.ends_with(|c: char| c.is_alphanumeric() || c == '_');
+        if follows_name && after_digits.len() < part.len() {
+            plain.push_str(after_digits);
+        } else {
+            plain.push('@');
+            plain.push_str(part);
+        }
+    }
+    plain
+}

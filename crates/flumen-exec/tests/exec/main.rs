@@ -1,0 +1,1 @@
+//! Tests of the operators, the fast paths, the codec and the workarounds.
