@@ -1,0 +1,147 @@
+//! Applies Flumen's rules for types to each node of an expression, from the leaves up.
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::{find_aggregate_exprs, find_window_exprs};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, lit};
+use flumen_exec::Arithmetic;
+use flumen_graph::{Error, type_name};
+
+use super::calls::{check_aggregate_call, check_scalar_call, check_window_call};
+use super::coerce::{coerce, is_computed_text, text_not_allowed};
+use super::compare::{check_equality, check_ordering, unify_types};
+use super::conversions::{make_cast_lossless, normalize_zero, widen_date_for_interval};
+use crate::bind::binder::Binder;
+use crate::bind::relation::Relation;
+use crate::restart::AttemptResult;
+
+/// Checks an expression over `rows` and settles its types. The expression keeps its name.
+pub(in crate::bind) fn check_expr(
+    binder: &mut Binder,
+    rows: &Relation,
+    expr: Expr,
+) -> AttemptResult<Expr> {
+    if rows.column_of(&expr).is_some() {
+        return Ok(expr);
+    }
+    let name = NamePreserver::new_for_projection().save(&expr);
+    let checked =
+        expr.transform_up(|node| Ok(Transformed::yes(check_node(binder, rows, node)?)))?;
+    Ok(name.restore(checked.data))
+}
+
+/// Checks an expression that must be true or false for each row.
+pub(in crate::bind) fn check_condition(
+    binder: &mut Binder,
+    rows: &Relation,
+    condition: Expr,
+) -> AttemptResult<Expr> {
+    if !find_aggregate_exprs([&condition]).is_empty() || !find_window_exprs([&condition]).is_empty()
+    {
+        return Err(
+            Error::mistake("a condition cannot call an aggregate or a window function")
+                .with_hint("compute it with `group` or `derive` first")
+                .into(),
+        );
+    }
+    let condition = check_expr(binder, rows, condition)?.unalias();
+    match rows.type_of(&condition)? {
+        DataType::Boolean | DataType::Null => rows.cast(condition, &DataType::Boolean),
+        other => {
+            let found = type_name(&other);
+            Err(Error::mistake(format!(
+                "a condition must be true or false, and this one is {found}"
+            ))
+            .into())
+        }
+    }
+}
+
+/// Checks one node, whose operands have been checked.
+fn check_node(binder: &mut Binder, rows: &Relation, node: Expr) -> AttemptResult<Expr> {
+    let node = (binder.lower_subquery)(binder, node)?;
+    let mut node = make_cast_lossless(rows, node)?;
+    match &mut node {
+        Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
+            if let Some(checked) = check_arithmetic(rows, binary)? {
+                node = checked;
+            }
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
+            Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq => {
+                check_ordering(binder, rows, vec![left, right])?;
+            }
+            Operator::Eq
+            | Operator::NotEq
+            | Operator::IsDistinctFrom
+            | Operator::IsNotDistinctFrom => {
+                check_equality(rows, vec![left, right])?;
+            }
+            _ => {}
+        },
+        // Negating the smallest int overflows, which the checked subtraction notices.
+        Expr::Negative(value) if rows.type_of(value)?.is_integer() => {
+            return check_node(binder, rows, lit(0i64) - *value.clone());
+        }
+        Expr::Between(between) => {
+            let values = vec![&mut *between.expr, &mut between.low, &mut between.high];
+            check_ordering(binder, rows, values)?;
+        }
+        Expr::InList(test) => {
+            let mut values = vec![&mut *test.expr];
+            values.extend(&mut test.list);
+            check_equality(rows, values)?;
+            normalize_zero(rows, &mut test.expr)?;
+        }
+        Expr::InSubquery(test) => {
+            // This expression only stands for the type of the subquery's values.
+            let mut member = Expr::ScalarSubquery(test.subquery.clone());
+            unify_types(rows, vec![&mut test.expr, &mut member])?;
+        }
+        Expr::Case(case) => check_case(rows, case)?,
+        Expr::ScalarFunction(call) => {
+            if let Some(finished) = check_scalar_call(binder, rows, call)? {
+                return Ok(finished);
+            }
+        }
+        Expr::AggregateFunction(call) => check_aggregate_call(binder, rows, call)?,
+        Expr::WindowFunction(call) => check_window_call(binder, rows, call)?,
+        _ => {}
+    }
+    coerce(rows, node)
+}
+
+/// Returns the call of Flumen's checked arithmetic that replaces the operator, if there is one for
+/// these types.
+fn check_arithmetic(rows: &Relation, binary: &mut BinaryExpr) -> AttemptResult<Option<Expr>> {
+    let BinaryExpr { left, op, right } = binary;
+    widen_date_for_interval(rows, left, right)?;
+    widen_date_for_interval(rows, right, left)?;
+    let left_type = rows.type_of(left)?;
+    let right_type = rows.type_of(right)?;
+    if let Some(function) = Arithmetic::replacing(*op, &left_type, &right_type) {
+        return Ok(Some(function.call(vec![*left.clone(), *right.clone()])));
+    }
+    for (operand, data_type) in [(left, left_type), (right, right_type)] {
+        if is_computed_text(operand, &data_type) {
+            return Err(text_not_allowed(operand, &format!("`{op}` takes numbers")).into());
+        }
+    }
+    Ok(None)
+}
+
+fn check_case(rows: &Relation, case: &mut Case) -> AttemptResult<()> {
+    let (mut tests, mut results): (Vec<_>, Vec<_>) = case
+        .when_then_expr
+        .iter_mut()
+        .map(|(when, then)| (&mut **when, &mut **then))
+        .unzip();
+    results.extend(case.else_expr.as_deref_mut());
+    unify_types(rows, results)?;
+    if let Some(operand) = &mut case.expr {
+        tests.push(operand);
+        unify_types(rows, tests)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! Expressions: from SQL text to DataFusion's `Expr`, and then through Flumen's rules for types.
+//!
+//! An expression is parsed with one `spelling` for each name, its tree is corrected by `rewrite`,
+//! and DataFusion plans it with the functions of our `provider`. A primitive then has `check` go
+//! through the result, before DataFusion's looser coercions can.
+
+mod calls;
+mod check;
+mod coerce;
+mod compare;
+mod conversions;
+mod fallible;
+mod parse;
+mod provider;
+mod rewrite;
+mod spelling;
+
+pub(super) use check::{check_condition, check_expr};
+pub(super) use compare::check_orderable_exprs;
+pub(super) use conversions::{cast_to_common, common_type, in_engine_zone, normalize_zero};
+pub(super) use fallible::is_fallible;
+pub(super) use parse::parse_expr;
+pub(super) use provider::SqlProvider;
+pub(super) use rewrite::rewrite_syntax;
+pub(super) use spelling::Spellings;

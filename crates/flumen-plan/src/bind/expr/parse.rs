@@ -1,0 +1,31 @@
+//! Turns the text of a step's expression into DataFusion's `Expr`.
+
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::Expr;
+use datafusion::sql::planner::{PlannerContext, SqlToRel};
+
+use super::provider::SqlProvider;
+use super::rewrite::rewrite_syntax;
+use super::spelling::Spellings;
+use crate::bind::binder::Binder;
+use crate::bind::relation::Relation;
+use crate::restart::AttemptResult;
+
+/// An expression over the fields of `rows`. Its names are resolved, but its types are not checked.
+pub(in crate::bind) fn parse_expr(
+    binder: &Binder,
+    rows: &Relation,
+    expr: &flumen_graph::Expr,
+) -> AttemptResult<Expr> {
+    expr.text().check_bound([])?;
+    let schema = rows.schema()?;
+    let spellings = Spellings::of([schema.fields()]);
+    let mut tree = expr.tree(&|word| spellings.respell(word))?;
+    let schema = DFSchema::try_from(schema)?;
+    rewrite_syntax(&mut tree, binder.operations())?;
+    let provider = SqlProvider::new(binder.inputs.session, binder.operations(), Vec::new());
+    let planned = SqlToRel::new(&provider)
+        .sql_to_expr(tree, &schema, &mut PlannerContext::new())
+        .map_err(|error| provider.explain(error, expr.text()))?;
+    Ok(planned.unalias_nested().data)
+}

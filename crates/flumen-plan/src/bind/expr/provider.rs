@@ -1,0 +1,221 @@
+//! The tables, functions, operators and types that DataFusion's SQL planner finds under each name.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{DFSchema, DataFusionError, Result, TableReference};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::planner::{
+    ContextProvider, ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner,
+};
+use datafusion::logical_expr::{
+    AggregateUDF, ExprSchemable, HigherOrderUDF, Operator, ScalarUDF, TableSource, WindowUDF,
+};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
+use flumen_exec::{Arithmetic, FunctionKey};
+use flumen_exec::{from_datafusion, to_datafusion, workarounds};
+use flumen_graph::{Error, Operations, SqlText, find_name, unknown_name};
+
+use crate::functions::{Implementation, find_function};
+
+pub(in crate::bind) struct SqlProvider<'a> {
+    session: &'a SessionState,
+    operations: &'a Operations,
+    planners: Vec<Arc<dyn ExprPlanner>>,
+    tables: Vec<(String, Arc<dyn TableSource>)>,
+}
+
+impl<'a> SqlProvider<'a> {
+    pub(in crate::bind) fn new(
+        session: &'a SessionState,
+        operations: &'a Operations,
+        tables: Vec<(String, Arc<dyn TableSource>)>,
+    ) -> Self {
+        let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(ArithmeticPlanner)];
+        planners.extend(session.expr_planners().iter().cloned());
+        Self {
+            session,
+            operations,
+            planners,
+            tables,
+        }
+    }
+
+    /// A planning error in Flumen's words, at its place in `text`.
+    pub(in crate::bind) fn explain(&self, error: DataFusionError, text: &SqlText) -> Error {
+        let mut error = from_datafusion(error);
+        if let Some(function) = workarounds::unknown_function(&error) {
+            let mut known = [self.udf_names(), self.udaf_names(), self.udwf_names()].concat();
+            known.extend(self.operations.names().map(String::from));
+            known.sort_unstable();
+            error = unknown_name("function", function, known.iter().map(String::as_str));
+        }
+        let location = match error.unknown_name() {
+            Some(name) => text.locate(name),
+            None => text.location().clone(),
+        };
+        error.at(&location)
+    }
+
+    /// The registered operation of this name, if it can be made without options.
+    fn user_function(&self, name: &str) -> Option<FunctionKey> {
+        let op = self.operations.get(name, serde_json::json!({})).ok()?;
+        Some(FunctionKey::user(&op, op.code().arguments()))
+    }
+}
+
+impl ContextProvider for SqlProvider<'_> {
+    fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
+        let known = self.tables.iter().map(|(name, _)| name.as_str());
+        let position = find_name("table", &name.to_string(), known).map_err(|error| {
+            let hint = if self.tables.is_empty() && name.table().contains(['.', '/']) {
+                "only an `sql` step reads files: use one, or a `join` with `how: semi`"
+            } else {
+                "write a file's path in single quotes, as in FROM 'data.csv'"
+            };
+            to_datafusion(error.with_hint(hint))
+        })?;
+        let (_, table) = &self.tables[position];
+        Ok(Arc::clone(table))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        &self.planners
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        let time_zone = self.options().execution.time_zone.clone();
+        Some(Arc::new(FieldTypePlanner { time_zone }))
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        if let Some(key) = self.user_function(name)
+            && let Ok(function) = key.scalar(self.operations)
+        {
+            return Some(function);
+        }
+        self.session
+            .scalar_functions()
+            .get(&name.to_lowercase())
+            .cloned()
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        let name = name.to_lowercase();
+        let implementation = find_function(&name).map(|function| function.implementation);
+        let key = self.user_function(&name).or(match implementation {
+            Some(Implementation::CheckedSum) => Some(FunctionKey::Sum),
+            Some(Implementation::CheckedAverage) => Some(FunctionKey::Average),
+            _ => None,
+        });
+        if let Some(key) = key
+            && let Ok(function) = key.aggregate(self.operations)
+        {
+            return Some(function);
+        }
+        let name = match implementation {
+            Some(Implementation::Exact(exact)) => exact,
+            Some(Implementation::Unavailable) => return None,
+            _ => &name,
+        };
+        self.session.aggregate_functions().get(name).cloned()
+    }
+
+    fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
+        self.session
+            .higher_order_functions()
+            .get(&name.to_lowercase())
+            .cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        self.session
+            .window_functions()
+            .get(&name.to_lowercase())
+            .cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        self.session.config_options()
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        self.session.scalar_functions().keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        self.session
+            .higher_order_functions()
+            .keys()
+            .cloned()
+            .collect()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        self.session.aggregate_functions().keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        self.session.window_functions().keys().cloned().collect()
+    }
+}
+
+/// Makes `int`, `float` and `timestamp` mean in SQL what they do in a step.
+#[derive(Debug)]
+struct FieldTypePlanner {
+    time_zone: Option<String>,
+}
+
+impl TypePlanner for FieldTypePlanner {
+    fn plan_type_field(&self, name: &ast::DataType) -> Result<Option<FieldRef>> {
+        let data_type = match name {
+            ast::DataType::Int(_) | ast::DataType::Integer(_) => DataType::Int64,
+            ast::DataType::Float(_) | ast::DataType::Real => DataType::Float64,
+            ast::DataType::Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+                DataType::Timestamp(TimeUnit::Microsecond, None)
+            }
+            ast::DataType::Timestamp(None, _) => DataType::Timestamp(
+                TimeUnit::Microsecond,
+                self.time_zone.as_deref().map(Into::into),
+            ),
+            _ => return Ok(None),
+        };
+        Ok(Some(Arc::new(Field::new("", data_type, true))))
+    }
+}
+
+/// Plans Flumen's checked arithmetic while SQL is being read, so that whatever uses a result sees
+/// its true type.
+#[derive(Debug)]
+struct ArithmeticPlanner;
+
+impl ExprPlanner for ArithmeticPlanner {
+    fn plan_binary_op(
+        &self,
+        raw: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
+        let operator = match raw.op {
+            BinaryOperator::Plus => Operator::Plus,
+            BinaryOperator::Minus => Operator::Minus,
+            BinaryOperator::Multiply => Operator::Multiply,
+            BinaryOperator::Divide => Operator::Divide,
+            BinaryOperator::Modulo => Operator::Modulo,
+            _ => return Ok(PlannerResult::Original(raw)),
+        };
+        if let Ok(left) = raw.left.get_type(schema)
+            && let Ok(right) = raw.right.get_type(schema)
+            && let Some(function) = Arithmetic::replacing(operator, &left, &right)
+        {
+            return Ok(PlannerResult::Planned(
+                function.call(vec![raw.left, raw.right]),
+            ));
+        }
+        Ok(PlannerResult::Original(raw))
+    }
+}

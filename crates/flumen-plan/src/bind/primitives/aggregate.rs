@@ -1,0 +1,151 @@
+//! Makes one row of each group.
+
+use std::sync::Arc;
+
+use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
+
+use super::each::isolate_fallible;
+use crate::bind::ambiguity::AmbiguitySource;
+use crate::bind::binder::Binder;
+use crate::bind::expr::check_expr;
+use crate::bind::order::{OrderGuarantee, RowOrder};
+use crate::bind::relation::{Relation, RelationField};
+use crate::bound::WideOperator;
+use crate::functions::{Implementation, called_function};
+use crate::restart::AttemptResult;
+
+/// The fields of the result are the keys and then the aggregates, and its order is by the keys.
+pub(in crate::bind) fn aggregate(
+    binder: &mut Binder,
+    mut rows: Relation,
+    keys: Vec<Expr>,
+    aggregates: Vec<Expr>,
+) -> AttemptResult<Relation> {
+    let mut keys = keys
+        .into_iter()
+        .map(|key| check_key(binder, &rows, key))
+        .collect::<AttemptResult<Vec<_>>>()?;
+    rows = isolate_fallible(
+        binder,
+        rows,
+        keys.iter_mut().filter(|key| !is_grouping_set(key)),
+    )?;
+
+    let mut calls = Vec::new();
+    for aggregate in aggregates {
+        let name = NamePreserver::new_for_projection().save(&aggregate);
+        let mut checked = check_expr(binder, &rows, aggregate)?.unalias_nested().data;
+        if let Expr::AggregateFunction(call) = &mut checked {
+            make_deterministic(&rows, call);
+            // Under FILTER, a row that is left out must not be trapped for an argument that it
+            // never gives.
+            if call.params.filter.is_none() && !call.params.distinct {
+                rows = isolate_fallible(binder, rows, &mut call.params.args)?;
+            }
+        }
+        calls.push(name.restore(checked));
+    }
+    binder.record(WideOperator::Aggregate);
+    build(rows, keys, calls)
+}
+
+fn check_key(binder: &mut Binder, rows: &Relation, key: Expr) -> AttemptResult<Expr> {
+    let Expr::GroupingSet(set) = &key else {
+        return check_expr(binder, rows, key);
+    };
+    // The members of a set give the result's columns their names, so they stay as they are written.
+    for member in set.distinct_expr() {
+        check_expr(binder, rows, member.clone())?;
+    }
+    Ok(key)
+}
+
+fn is_grouping_set(key: &Expr) -> bool {
+    matches!(key, Expr::GroupingSet(_))
+}
+
+/// Gives a call a total order, if its value depends on the order of the rows.
+fn make_deterministic(rows: &Relation, call: &mut AggregateFunction) {
+    let function = called_function(call.func.name());
+    let params = &mut call.params;
+    if function.implementation == Implementation::FirstNonNull {
+        call.func = first_value_udaf();
+        params.null_treatment = Some(NullTreatment::IgnoreNulls);
+    }
+    if !function.is_order_sensitive {
+        return;
+    }
+    if !params.distinct {
+        rows.break_ties(&mut params.order_by);
+    } else if params.order_by.is_empty()
+        && let Some(value) = params.args.first()
+    {
+        // With DISTINCT, a call can be ordered only by its value.
+        params.order_by.push(value.clone().sort(true, false));
+    }
+}
+
+/// The aggregate of keys and calls that have been checked.
+fn build(rows: Relation, keys: Vec<Expr>, calls: Vec<Expr>) -> AttemptResult<Relation> {
+    // With grouping sets, the keys do not correspond to the result's columns one by one.
+    let ambiguities: Vec<_> = if keys.iter().any(is_grouping_set) {
+        Vec::new()
+    } else {
+        keys.iter()
+            .chain(&calls)
+            .map(|expr| ambiguity_of_result(&rows, expr))
+            .collect()
+    };
+    let identifies_set: Vec<bool> = calls.iter().map(identifies_grouping_set).collect();
+
+    let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(rows.plan), keys, calls)?);
+    let mut columns = plan.schema().columns();
+    // DataFusion has a column that tells the sets apart, but replaces it by the calls of
+    // `grouping` if there are any.
+    if identifies_set.contains(&true) {
+        columns.retain(|column| column.name != Aggregate::INTERNAL_GROUPING_ID);
+    }
+    let (key_columns, call_columns) = columns.split_at(columns.len() - identifies_set.len());
+    let mut order_columns = key_columns.to_vec();
+    for (column, identifies_set) in std::iter::zip(call_columns, identifies_set) {
+        if identifies_set {
+            order_columns.push(column.clone());
+        }
+    }
+
+    let mut fields: Vec<_> = columns.into_iter().map(RelationField::new).collect();
+    for (field, ambiguity) in fields.iter_mut().zip(ambiguities) {
+        field.ambiguity = ambiguity;
+    }
+    Ok(Relation {
+        plan,
+        fields,
+        order: RowOrder::ascending(order_columns, OrderGuarantee::SortedInSingleFile),
+        origin: Vec::new(),
+    })
+}
+
+fn identifies_grouping_set(call: &Expr) -> bool {
+    match call.clone().unalias() {
+        Expr::AggregateFunction(call) => called_function(call.func.name()).identifies_grouping_set,
+        _ => false,
+    }
+}
+
+/// A key that is a field keeps its ambiguity, and so does a call that picks one of a field's values.
+fn ambiguity_of_result(rows: &Relation, key_or_call: &Expr) -> Vec<AmbiguitySource> {
+    let field = match key_or_call.clone().unalias() {
+        Expr::AggregateFunction(call) if called_function(call.func.name()).picks_a_value => call
+            .params
+            .args
+            .first()
+            .and_then(|value| rows.field_of(value)),
+        other => rows.field_of(&other),
+    };
+    field
+        .map(|field| field.ambiguity.clone())
+        .unwrap_or_default()
+}

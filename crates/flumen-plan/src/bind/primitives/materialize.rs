@@ -1,0 +1,78 @@
+//! Replaces a relation by a leaf, so that its rows are computed only once.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, new_empty_array};
+use arrow::compute::concat;
+use flumen_graph::Error;
+
+use super::project::unqualify;
+use super::sink_input::sink_input;
+use crate::bind::binder::Binder;
+use crate::bind::order::OrderGuarantee;
+use crate::bind::relation::Relation;
+use crate::context::SharedPlan;
+use crate::evaluator::SpoolLifetime;
+use crate::logical::{LeafRows, LeafTable};
+use crate::restart::AttemptResult;
+
+/// Makes rows that have several readers a shared subplan. A plan is a tree, so DataFusion would
+/// otherwise compute them once for each reader.
+pub(in crate::bind) fn share(binder: &mut Binder, rows: Relation) -> AttemptResult<Relation> {
+    let rows = unqualify(binder, rows)?;
+    let shared = binder
+        .context
+        .shared
+        .push(SharedPlan::Pending(rows.plan.clone()));
+    replace_by_leaf(binder, &rows, LeafRows::Shared(shared))
+}
+
+/// Has the evaluator compute the rows now, and returns a relation that reads them back.
+pub(in crate::bind) fn materialize(
+    binder: &mut Binder,
+    rows: Relation,
+    lifetime: SpoolLifetime,
+) -> AttemptResult<Relation> {
+    let rows = unqualify(binder, rows)?;
+    let spooled = binder.evaluator.spool(
+        binder.context,
+        binder.current.id,
+        rows.plan.clone(),
+        lifetime,
+    )?;
+    replace_by_leaf(binder, &rows, LeafRows::Spooled(spooled))
+}
+
+/// Has the evaluator compute the values of the first field now, in order.
+pub(in crate::bind) fn evaluate_first_field(
+    binder: &mut Binder,
+    rows: Relation,
+) -> AttemptResult<ArrayRef> {
+    let value = rows.fields[0].expr();
+    let data_type = rows.type_of(&value)?;
+    let input = sink_input(
+        binder,
+        rows,
+        vec![value],
+        OrderGuarantee::SortedInSingleFile,
+    )?;
+    let mut chunks = binder.evaluator.first_column(
+        binder.context,
+        binder.current.id,
+        input.plan,
+        input.requirement,
+    )?;
+    // There may be no chunk, and `concat` needs one.
+    chunks.push(new_empty_array(&data_type));
+    let chunks: Vec<&dyn Array> = chunks.iter().map(AsRef::as_ref).collect();
+    Ok(concat(&chunks).map_err(Error::from)?)
+}
+
+fn replace_by_leaf(
+    binder: &mut Binder,
+    rows: &Relation,
+    leaf: LeafRows,
+) -> AttemptResult<Relation> {
+    let leaf = LeafTable::plan(Arc::clone(rows.plan.schema().inner()), leaf)?;
+    unqualify(binder, rows.with_plan(leaf))
+}

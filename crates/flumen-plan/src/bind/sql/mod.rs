@@ -1,0 +1,14 @@
+//! The `sql` step. DataFusion plans the query, and each node of that plan is then rebuilt with the
+//! primitives that steps use, so that a query follows the same rules for types, order and bad rows.
+
+mod joins;
+mod lower;
+mod output_names;
+mod query;
+mod subqueries;
+mod tables;
+mod using_keys;
+mod volatile_ctes;
+
+pub(super) use query::lower_query;
+pub(super) use subqueries::lower_subquery_expr;

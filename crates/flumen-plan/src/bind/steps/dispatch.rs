@@ -1,0 +1,108 @@
+//! Chooses the lowering for each kind of step.
+//!
+//! To add a step, once it is a variant of `Step`:
+//!
+//! 1. Write a function in this folder that builds its rows from the `primitives`. If the step needs
+//!    code of its own for each row, add an `Operation` to `flumen-exec` and apply it with `each`.
+//! 2. Call the function in `lower_step`, and say in `aggregates` whether the result is a summary.
+//! 3. Say which fields the step reads, in `facts/step.rs`.
+
+use flumen_graph::{Error, Step};
+
+use super::{
+    buffer, cast, command, fields, group, join, memory, merge, operations, persist, read, rows,
+};
+use crate::bind::binder::Binder;
+use crate::bind::primitives::first_rows;
+use crate::bind::relation::Relation;
+use crate::bind::sql::lower_query;
+use crate::graph::StepId;
+use crate::restart::AttemptResult;
+
+pub(in crate::bind) struct LoweredStep {
+    pub(in crate::bind) rows: Relation,
+    /// The inputs whose rows can reach the result without being aggregated.
+    pub(in crate::bind) unaggregated_inputs: Vec<StepId>,
+}
+
+/// Lowers the binder's current step, over the rows of its inputs.
+pub(in crate::bind) fn lower_step(
+    binder: &mut Binder,
+    mut inputs: Vec<Relation>,
+) -> AttemptResult<LoweredStep> {
+    let step = binder.pipe().step();
+    let wrong_inputs =
+        || Error::mistake(format!("`{}` has the wrong number of inputs", step.name()));
+    let only = |inputs: Vec<Relation>| match <[Relation; 1]>::try_from(inputs) {
+        Ok([rows]) => Ok(rows),
+        Err(_) => Err(wrong_inputs()),
+    };
+    let rows = match step {
+        Step::Sql { query, tables } => {
+            let (rows, unaggregated_inputs) = lower_query(binder, query, tables, inputs)?;
+            return Ok(LoweredStep {
+                rows,
+                unaggregated_inputs,
+            });
+        }
+
+        Step::Read(_) => read::read(binder),
+        Step::Rows(rows) => memory::memory(binder, rows),
+        Step::Persist(kept) => persist::persist(binder, kept, inputs.pop()),
+        Step::Command(program) => command::command(binder, only(inputs)?, program),
+
+        Step::Derive(values) => fields::derive(binder, only(inputs)?, values),
+        Step::Select(names) => fields::select(binder, only(inputs)?, names),
+        Step::Drop(names) => fields::drop(binder, only(inputs)?, names),
+        Step::Rename(renames) => fields::rename(binder, only(inputs)?, renames),
+        Step::Cast(types) => cast::cast(binder, only(inputs)?, types),
+
+        Step::Parse(parse) => operations::parse(binder, only(inputs)?, parse),
+        Step::Split(split) => operations::split(binder, only(inputs)?, split),
+        Step::Explode(name) => operations::explode(binder, only(inputs)?, name),
+        Step::Unpivot(unpivot) => operations::unpivot(binder, only(inputs)?, unpivot),
+        Step::Each(op) => operations::apply(binder, only(inputs)?, op),
+
+        Step::Filter(condition) => rows::filter(binder, only(inputs)?, condition),
+        Step::Assert(condition) => rows::assert(binder, only(inputs)?, condition),
+        Step::Unique(names) => rows::unique(binder, only(inputs)?, names),
+        Step::Sample { fraction, seed } => rows::sample(binder, only(inputs)?, *fraction, *seed),
+        Step::Distinct(names) => rows::distinct(binder, only(inputs)?, names),
+        Step::Sort(order) => rows::sort(binder, only(inputs)?, order),
+        Step::Top { count, by, order } => rows::top(binder, only(inputs)?, *count, by, order),
+        Step::Limit(count) => first_rows(binder, only(inputs)?, Vec::new(), *count),
+        Step::Partition { by, count } => rows::partition(binder, only(inputs)?, by, *count),
+
+        Step::Group { by, aggregates } => group::group(binder, only(inputs)?, by, aggregates),
+        Step::Crosstab { by, column, value } => {
+            group::crosstab(binder, only(inputs)?, by, column, value)
+        }
+        Step::Buffer { by, order, op } => buffer::buffer(binder, inputs, by, order, op),
+        Step::Merge(missing) => merge::merge(binder, inputs, *missing),
+        Step::Join(how) => {
+            let [left, right] = inputs.try_into().map_err(|_| wrong_inputs())?;
+            join::join(binder, left, right, how)
+        }
+
+        // A sink is bound after all the steps, and a trap only changes the steps above it.
+        Step::Write(_) | Step::Trap(_) => Ok(only(inputs)?),
+    }?;
+    let unaggregated_inputs = if aggregates(step) {
+        Vec::new()
+    } else {
+        binder.step().inputs.clone()
+    };
+    Ok(LoweredStep {
+        rows,
+        unaggregated_inputs,
+    })
+}
+
+/// Whether a step's result is a summary of its inputs, rather than some of their rows. An output
+/// folder's history treats the two differently when an input file goes.
+fn aggregates(step: &Step) -> bool {
+    matches!(
+        step,
+        Step::Group { .. } | Step::Crosstab { .. } | Step::Top { .. } | Step::Buffer { .. }
+    )
+}

@@ -1,0 +1,17 @@
+//! Each kind of step, in terms of the primitives. To add a step, see `dispatch.rs`.
+
+mod buffer;
+mod cast;
+mod command;
+mod dispatch;
+mod fields;
+mod group;
+mod join;
+mod memory;
+mod merge;
+mod operations;
+mod persist;
+mod read;
+mod rows;
+
+pub(super) use dispatch::{LoweredStep, lower_step};

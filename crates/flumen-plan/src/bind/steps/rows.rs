@@ -1,0 +1,151 @@
+//! The steps that choose, check, order and move rows, and leave their fields as they are.
+
+use datafusion::logical_expr::lit;
+use flumen_exec::{MAX_PARALLELISM, Operation};
+use flumen_graph::{Error, Expr, SortKey};
+
+use crate::bind::binder::Binder;
+use crate::bind::expr::{check_condition, parse_expr};
+use crate::bind::order::{OrderGuarantee, OrderKey};
+use crate::bind::primitives::{self, aggregate, first_rows, keep_where, number_rows, repartition};
+use crate::bind::relation::{Relation, exprs_of, named_exprs_of};
+use crate::restart::AttemptResult;
+
+pub(super) fn filter(
+    binder: &mut Binder,
+    rows: Relation,
+    condition: &Expr,
+) -> AttemptResult<Relation> {
+    parse_expr(binder, &rows, condition)
+        .and_then(|condition| primitives::filter(binder, rows, condition))
+        .map_err(|error| error.at(condition.text().location()))
+}
+
+pub(super) fn assert(
+    binder: &mut Binder,
+    rows: Relation,
+    condition: &Expr,
+) -> AttemptResult<Relation> {
+    let require = Operation::Require("the assertion fails".into());
+    parse_expr(binder, &rows, condition)
+        .and_then(|condition| check_condition(binder, &rows, condition))
+        .and_then(|holds| keep_where(binder, rows, require, vec![("condition".into(), holds)]))
+        .map_err(|error| error.at(condition.text().location()))
+}
+
+/// Every row but the first of its key is a bad row.
+pub(super) fn unique(
+    binder: &mut Binder,
+    rows: Relation,
+    names: &[String],
+) -> AttemptResult<Relation> {
+    let keys = if names.is_empty() {
+        rows.fields.clone()
+    } else {
+        rows.fields_named(names)?
+    };
+    let (rows, number) = number_rows(binder, rows, exprs_of(&keys))?;
+    let mut arguments = vec![("first".into(), number.eq(lit(1u64)))];
+    // The keys are arguments only so that the message shows them.
+    arguments.extend(named_exprs_of(&keys));
+    keep_where(
+        binder,
+        rows,
+        Operation::Require("the key is repeated".into()),
+        arguments,
+    )
+}
+
+/// A row is chosen by a hash of its place in the order, which does not depend on how the work is cut.
+pub(super) fn sample(
+    binder: &mut Binder,
+    rows: Relation,
+    fraction: f64,
+    seed: u64,
+) -> AttemptResult<Relation> {
+    let mut position = rows.order.exprs();
+    // The order may have no keys, and the operation needs an argument.
+    position.push(lit(true));
+    let arguments = position
+        .into_iter()
+        .map(|part| ("position".into(), part))
+        .collect();
+    keep_where(
+        binder,
+        rows,
+        Operation::Sample { fraction, seed },
+        arguments,
+    )
+}
+
+pub(super) fn distinct(
+    binder: &mut Binder,
+    rows: Relation,
+    names: &[String],
+) -> AttemptResult<Relation> {
+    let mut rows = if names.is_empty() {
+        let keys = rows.exprs();
+        aggregate(binder, rows, keys, Vec::new())?
+    } else {
+        let keys = exprs_of(&rows.fields_named(names)?);
+        first_rows(binder, rows, keys, 1)?
+    };
+    rows.order.guarantee = OrderGuarantee::Unordered;
+    Ok(rows)
+}
+
+/// Nulls come last, whichever way a key is sorted.
+pub(super) fn sort(
+    binder: &mut Binder,
+    rows: Relation,
+    order: &[SortKey],
+) -> AttemptResult<Relation> {
+    let mut keys = Vec::new();
+    for key in order {
+        keys.push(rows.field(&key.field)?.expr().sort(!key.descending, false));
+    }
+    primitives::sort(binder, rows, keys)
+}
+
+pub(super) fn top(
+    binder: &mut Binder,
+    rows: Relation,
+    count: usize,
+    by: &[String],
+    order: &[SortKey],
+) -> AttemptResult<Relation> {
+    let keys = rows.fields_named(by)?;
+    let rows = sort(binder, rows, order)?;
+    let mut rows = first_rows(binder, rows, exprs_of(&keys), count)?;
+    let by_group = keys
+        .into_iter()
+        .map(|key| OrderKey::ascending(key.column))
+        .collect();
+    rows.order = rows
+        .order
+        .with_leading_keys(by_group, OrderGuarantee::SortedInSingleFile);
+    Ok(rows)
+}
+
+/// With no keys, rows are spread by their place in the order.
+pub(super) fn partition(
+    binder: &mut Binder,
+    rows: Relation,
+    by: &[String],
+    count: Option<usize>,
+) -> AttemptResult<Relation> {
+    let count = count.unwrap_or(binder.inputs.settings.parallelism);
+    if !(1..=MAX_PARALLELISM).contains(&count) {
+        return Err(Error::mistake(format!("`count` must be from 1 to {MAX_PARALLELISM}")).into());
+    }
+    let keys = if by.is_empty() {
+        rows.order.exprs()
+    } else {
+        exprs_of(&rows.fields_named(by)?)
+    };
+    if keys.is_empty() {
+        // Only a single row can have an order with no keys.
+        return Ok(rows);
+    }
+    repartition(binder, rows, keys, count)
+}

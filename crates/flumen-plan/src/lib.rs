@@ -1,0 +1,42 @@
+//! Flumen's binder and planner. This crate runs nothing and writes no file.
+//!
+//! 1. A [`StepGraph`] holds the steps of the flows that run together, each with its [`StepFacts`].
+//! 2. [`bind`] lowers the graph to a [`BoundPlan`]: a DataFusion logical plan for each sink, and
+//!    facts about each step. Where a step's fields depend on data, it asks an [`Evaluator`].
+//!
+//! The plans start at [`LeafTable`]s, and hold Flumen's own operators as [`OperatorNode`]s. What
+//! they refer to, such as sources and shared subplans, is in the attempt's [`PlanContext`].
+//!
+//! Binding rests on guesses, such as types that come from a sample. If one may be why a step does
+//! not bind, the result is a [`RestartCause`] and not yet an error. The driver then learns what it
+//! can, and binds again with better [`Hints`].
+//!
+//! | To add | Start in |
+//! |---|---|
+//! | A step | `bind/steps/dispatch.rs`, and say which fields it reads in `facts/step.rs` |
+//! | A SQL function | `functions/table.rs` |
+
+mod bind;
+mod bound;
+mod context;
+mod evaluator;
+mod facts;
+mod functions;
+mod graph;
+mod inputs;
+mod logical;
+mod restart;
+mod syntax;
+
+pub use bind::bind;
+pub use bound::{
+    BoundFlow, BoundLooseEnd, BoundPlan, BoundSink, BoundStep, PersistedRows, WideOperator,
+};
+pub use context::{PlanContext, ReportingOperator, ScratchAllocator, SharedPlan};
+pub use evaluator::{Evaluator, SpoolLifetime};
+pub use facts::{StepFacts, step_facts};
+pub use functions::{FUNCTIONS, FunctionKind, FunctionProperties, find_function};
+pub use graph::{FlowSteps, Purpose, StepGraph, StepId, StepNode};
+pub use inputs::BindInputs;
+pub use logical::{LeafRows, LeafTable, OperatorNode, Spooled};
+pub use restart::{AttemptError, AttemptResult, Hints, RestartCause};

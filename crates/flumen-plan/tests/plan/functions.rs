@@ -1,0 +1,115 @@
+//! The table of functions, against what DataFusion registers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use datafusion::logical_expr::Volatility;
+use flumen_plan::{FUNCTIONS, FunctionKind, find_function};
+
+use crate::support::session;
+
+#[derive(Debug, PartialEq)]
+struct Registration {
+    name: String,
+    kind: FunctionKind,
+    volatility: Volatility,
+}
+
+/// What DataFusion has under each name and alias.
+fn registrations() -> BTreeMap<String, Registration> {
+    let session = session();
+    let mut all = BTreeMap::new();
+    let mut add = |alias: &String, name: &str, kind, volatility| {
+        let registration = Registration {
+            name: name.into(),
+            kind,
+            volatility,
+        };
+        all.insert(alias.clone(), registration);
+    };
+    for (alias, function) in session.scalar_functions() {
+        add(
+            alias,
+            function.name(),
+            FunctionKind::Scalar,
+            function.signature().volatility,
+        );
+    }
+    for (alias, function) in session.higher_order_functions() {
+        add(
+            alias,
+            function.name(),
+            FunctionKind::HigherOrder,
+            function.signature().volatility,
+        );
+    }
+    for (alias, function) in session.aggregate_functions() {
+        add(
+            alias,
+            function.name(),
+            FunctionKind::Aggregate,
+            function.signature().volatility,
+        );
+    }
+    for (alias, function) in session.window_functions() {
+        let kind = if session.aggregate_functions().contains_key(alias) {
+            FunctionKind::AggregateAndWindow
+        } else {
+            FunctionKind::Window
+        };
+        add(
+            alias,
+            function.name(),
+            kind,
+            function.signature().volatility,
+        );
+    }
+    all
+}
+
+#[test]
+fn every_function_of_datafusion_has_a_row_that_agrees_with_it() {
+    for (alias, registered) in registrations() {
+        let Some(row) = find_function(&alias) else {
+            panic!("`{alias}` needs a row in src/functions/table.rs");
+        };
+        let listed = Registration {
+            name: row.name.into(),
+            kind: row.kind,
+            volatility: row.volatility,
+        };
+        assert_eq!(listed, registered, "the row of `{alias}`");
+    }
+}
+
+#[test]
+fn only_shorthands_are_unknown_to_datafusion() {
+    let registered = registrations();
+    for row in FUNCTIONS {
+        for name in row.names() {
+            assert_eq!(
+                registered.contains_key(name),
+                row.kind != FunctionKind::Shorthand,
+                "`{name}`"
+            );
+        }
+    }
+}
+
+#[test]
+fn no_name_has_two_rows() {
+    let mut seen = BTreeSet::new();
+    for name in FUNCTIONS.iter().flat_map(|row| row.names()) {
+        assert!(seen.insert(name), "`{name}` has two rows");
+    }
+}
+
+/// `step_facts` relies on this, when it lets only a scalar operation hide a volatile function.
+#[test]
+fn only_scalar_functions_are_volatile() {
+    for row in FUNCTIONS
+        .iter()
+        .filter(|row| row.volatility != Volatility::Immutable)
+    {
+        assert_eq!(row.kind, FunctionKind::Scalar, "`{}`", row.name);
+    }
+}

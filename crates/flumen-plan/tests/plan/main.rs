@@ -1,0 +1,7 @@
+//! Tests of binding, which run no job.
+
+mod binding;
+mod facts;
+mod functions;
+mod restarts;
+mod support;
