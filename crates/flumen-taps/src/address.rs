@@ -1,4 +1,4 @@
-//! Where data lives: a local path or a URL.
+//! Addresses: local paths, URLs and globs.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -9,9 +9,11 @@ use std::sync::Arc;
 use flumen_base::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::builtin::local;
 use crate::glob::{Glob, has_wildcard};
-use crate::server::{self, SECRET};
+use crate::local_fs;
+use crate::paths::{segments, split_partition};
+use crate::secrets::SECRET_PREFIX;
+use crate::url::{check_url, split_scheme};
 
 /// An absolute local path or a URL, normalised by its text alone. It may hold a glob.
 ///
@@ -19,13 +21,14 @@ use crate::server::{self, SECRET};
 #[derive(Clone)]
 pub struct Address {
     text: Arc<str>,
-    /// The length of the start that is no part of what the user asked for: the server, or the project's own folder.
-    /// It holds neither globs nor partitions. It is not compared or stored.
-    anchor: usize,
+    /// The length of the prefix that the user's pattern does not cover: the server, or the
+    /// project's folder. That prefix is never read as a glob or as partitions, even in a project
+    /// under `/home/k=v/[new]`. The length is not compared or stored.
+    base_length: usize,
 }
 
 impl Address {
-    /// Reads a path, relative to `base`, or a URL. Glob characters in `base` are literal.
+    /// Parses a URL, or a path that is relative to `base`. Glob characters in `base` are literal.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
         if text.is_empty() || text.contains('\0') {
             return Err(Error::mistake(
@@ -37,24 +40,29 @@ impl Address {
             Some((scheme, rest)) => Self::url(&scheme.to_ascii_lowercase(), rest)?,
             None => Self::local(text, base)?,
         };
-        address.pattern()?;
+        // A bad glob is reported now, and not when it is first listed.
+        address.split_glob()?;
         Ok(address)
     }
 
     fn local(text: &str, base: &Path) -> Result<Self> {
-        if text.contains(SECRET) {
-            return Err(Error::mistake(format!("`{text}` takes a secret, but is not a URL"))
-                .with_hint("write the URL's start in full, as in `https://host/${env:NAME}`, or use a parameter"));
+        if text.contains(SECRET_PREFIX) {
+            let message = format!("`{text}` takes a secret, but is not a URL");
+            return Err(Error::mistake(message).with_hint(
+                "write the URL's start in full, as in `https://host/${env:NAME}`, \
+                 or use a parameter",
+            ));
         }
         let root = Self {
             text: "/".into(),
-            anchor: 0,
+            base_length: 0,
         };
         let base = std::path::absolute(Path::new(".").join(base))?;
-        let base = base
-            .to_str()
-            .ok_or_else(|| Error::mistake(format!("the path `{}` is not UTF-8", base.display())));
-        let base = root.join(base?);
+        let Some(base) = base.to_str() else {
+            let message = format!("the path `{}` is not UTF-8", base.display());
+            return Err(Error::mistake(message));
+        };
+        let base = root.join(base);
         let mut address = if text.starts_with('/') {
             root.join(text)
         } else {
@@ -63,16 +71,16 @@ impl Address {
         let shared = segments(&base.text)
             .zip(segments(&address.text))
             .take_while(|(ours, theirs)| ours == theirs);
-        address.anchor = shared.map(|(segment, _)| segment.len() + 1).sum();
+        address.base_length = shared.map(|(segment, _)| segment.len() + 1).sum();
         Ok(address)
     }
 
     fn url(scheme: &str, rest: &str) -> Result<Self> {
         let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-        server::check(scheme, authority, path)?;
+        check_url(scheme, authority, path)?;
         let text = format!("{scheme}://{authority}");
         let server = Self {
-            anchor: text.len(),
+            base_length: text.len(),
             text: text.into(),
         };
         if server.is_web() {
@@ -85,31 +93,31 @@ impl Address {
         Ok(server.join(path))
     }
 
-    /// The address of `relative` in this folder.
+    /// Appends a relative path. `.` and `..` are resolved by the text alone, and never leave the
+    /// server.
     #[must_use]
     pub fn join(&self, relative: &str) -> Self {
         let mut text = String::with_capacity(self.text.len() + 1 + relative.len());
         text.push_str(self.text.trim_end_matches('/'));
-        let mut anchor = self.anchor;
+        let mut base_length = self.base_length;
         for segment in segments(relative).filter(|&segment| segment != ".") {
             if segment == ".." {
                 text.truncate(text.rfind('/').unwrap_or(0).max(self.server().len()));
-                anchor = anchor.min(text.len());
+                base_length = base_length.min(text.len());
             } else {
                 text.extend(["/", segment]);
             }
         }
+        if text.is_empty() {
+            text.push('/');
+        }
         Self {
-            text: if text.is_empty() {
-                "/".into()
-            } else {
-                text.into()
-            },
-            anchor,
+            text: text.into(),
+            base_length,
         }
     }
 
-    /// The folder that holds this, unless it is a root.
+    /// The parent folder, or `None` for a root.
     pub fn parent(&self) -> Option<Self> {
         (self.path() != "/").then(|| self.join(".."))
     }
@@ -129,24 +137,25 @@ impl Address {
         &self.text
     }
 
-    /// The path, unless this is a URL.
+    /// The path on this machine, or `None` for a URL.
     pub fn local_path(&self) -> Option<&Path> {
         self.text.starts_with('/').then(|| Path::new(&*self.text))
     }
 
-    /// How messages and records name it: relative to `base`, where it is under it.
+    /// The form that messages and records use: relative to `base` if the address is under it, and
+    /// otherwise in full.
     pub fn shown(&self, base: &Path) -> String {
-        match self
+        let relative = self
             .local_path()
-            .and_then(|path| path.strip_prefix(base).ok()?.to_str())
-        {
+            .and_then(|path| path.strip_prefix(base).ok());
+        match relative.and_then(Path::to_str) {
             Some("") => ".".to_owned(),
             Some(relative) => relative.to_owned(),
             None => self.text.to_string(),
         }
     }
 
-    /// The path from `folder` to this, if it is that folder or lies under it.
+    /// The path from `folder` to this address, or `None` if the address is outside that folder.
     pub fn relative_to(&self, folder: &Self) -> Option<&str> {
         let rest = self.text.strip_prefix(folder.text.trim_end_matches('/'))?;
         if rest.is_empty() {
@@ -156,12 +165,13 @@ impl Address {
         }
     }
 
-    /// Whether reading this file, folder or glob would read something that is written to `sink`. It asks no store.
+    /// Whether reading this file, folder or glob would read anything that is written to `sink`.
+    /// Only the text is compared, so the files need not exist.
     pub fn covers(&self, sink: &Self, sink_is_folder: bool) -> bool {
         if self == sink || sink_is_folder && self.relative_to(sink).is_some() {
             return true;
         }
-        let Ok((root, glob)) = self.pattern() else {
+        let Ok((root, glob)) = self.split_glob() else {
             return false;
         };
         let Some(relative) = sink.relative_to(&root) else {
@@ -175,57 +185,55 @@ impl Address {
         }
     }
 
-    /// The folder before the first wildcard, and the glob that applies under it.
-    pub(crate) fn pattern(&self) -> Result<(Self, Glob)> {
-        let mut literal = self.anchor;
-        for segment in self.text[self.anchor..].split_inclusive('/') {
-            if !self.is_web() && !segment.contains(SECRET) && has_wildcard(segment) {
+    /// Splits the address into the folder before its first wildcard and the glob under that folder.
+    /// An address without a wildcard gives itself and the empty glob.
+    pub(crate) fn split_glob(&self) -> Result<(Self, Glob)> {
+        let mut literal_length = self.base_length;
+        for segment in self.text[self.base_length..].split_inclusive('/') {
+            if !self.is_web() && !segment.contains(SECRET_PREFIX) && has_wildcard(segment) {
+                let (literal, pattern) = self.text.split_at(literal_length);
                 let root = Self {
-                    text: self.text[..literal].into(),
-                    anchor: self.anchor,
-                }
-                .join("");
-                let glob = Glob::new(&self.text[literal..])
-                    .map_err(|error| error.context(format!("`{self}`")))?;
-                return Ok((root, glob));
+                    text: literal.into(),
+                    base_length: self.base_length,
+                };
+                let glob =
+                    Glob::new(pattern).map_err(|error| error.context(format!("`{self}`")))?;
+                // Joining nothing removes the trailing slash.
+                return Ok((root.join(""), glob));
             }
-            literal += segment.len();
+            literal_length += segment.len();
         }
         Ok((self.clone(), Glob::new("")?))
     }
 
-    /// Where a local path really is, with any glob as it was.
+    /// Follows the symbolic links of a local path up to its first wildcard, and keeps the rest.
     pub(crate) fn resolved(&self) -> Option<Self> {
-        let (root, _) = self.pattern().ok()?;
-        let real = local::resolve(root.local_path()?)
-            .into_os_string()
-            .into_string()
-            .ok()?;
-        Some(
-            Self {
-                anchor: real.trim_end_matches('/').len(),
-                text: real.into(),
-            }
-            .join(self.relative_to(&root)?),
-        )
+        let (root, _) = self.split_glob().ok()?;
+        let real_path = local_fs::resolve(root.local_path()?);
+        let real_text = real_path.to_str()?;
+        let real_root = Self {
+            text: real_text.into(),
+            base_length: real_text.trim_end_matches('/').len(),
+        };
+        Some(real_root.join(self.relative_to(&root)?))
     }
 
     /// The `key=value` folders above this file.
     pub(crate) fn partitions(&self) -> Vec<(String, String)> {
-        let asked = &self.text[self.anchor..];
-        let asked = if self.is_web() {
-            asked.split('?').next().unwrap_or_default()
+        let own_part = &self.text[self.base_length..];
+        let own_part = if self.is_web() {
+            own_part.split('?').next().unwrap_or_default()
         } else {
-            asked
+            own_part
         };
-        let folders = asked.rsplit_once('/').map_or("", |(folders, _)| folders);
+        let folders = own_part.rsplit_once('/').map_or("", |(folders, _)| folders);
         segments(folders)
-            .filter_map(partition)
+            .filter_map(split_partition)
             .map(|(key, value)| (key.to_owned(), value.to_owned()))
             .collect()
     }
 
-    /// `scheme://authority`, or nothing for a local path.
+    /// The `scheme://authority` of a URL, or the empty string for a local path.
     pub(crate) fn server(&self) -> &str {
         let Some((scheme, rest)) = split_scheme(&self.text) else {
             return "";
@@ -233,7 +241,7 @@ impl Address {
         &self.text[..scheme.len() + "://".len() + rest.find('/').unwrap_or(rest.len())]
     }
 
-    /// What follows the server. It starts with `/`.
+    /// The part after the server, which starts with `/`.
     pub(crate) fn path(&self) -> &str {
         match &self.text[self.server().len()..] {
             "" => "/",
@@ -241,25 +249,11 @@ impl Address {
         }
     }
 
-    /// A web address names one file, in whatever way its server likes: `?` and `//` are the server's business.
+    /// Whether this is an HTTP(S) URL. Such a URL is neither normalised nor read as a glob, because
+    /// only its server knows what `?` and `//` mean.
     fn is_web(&self) -> bool {
         self.text.starts_with("http://") || self.text.starts_with("https://")
     }
-}
-
-/// The key and value of a folder named `key=value`.
-pub(crate) fn partition(name: &str) -> Option<(&str, &str)> {
-    name.split_once('=').filter(|(key, _)| !key.is_empty())
-}
-
-pub(crate) fn segments(path: &str) -> impl DoubleEndedIterator<Item = &str> {
-    path.split('/').filter(|segment| !segment.is_empty())
-}
-
-/// The scheme of a URL, and what follows its `://`.
-pub(crate) fn split_scheme(text: &str) -> Option<(&str, &str)> {
-    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '+' | '-' | '.'))?;
-    Some((&text[..end], text[end..].strip_prefix("://")?)).filter(|_| end > 0)
 }
 
 impl PartialEq for Address {
@@ -310,10 +304,10 @@ impl<'de> Deserialize<'de> for Address {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut address = Self {
             text: Arc::deserialize(deserializer)?,
-            anchor: 0,
+            base_length: 0,
         };
-        address.anchor = address.server().len();
-        if address.anchor == 0 && address.local_path().is_none() {
+        address.base_length = address.server().len();
+        if address.base_length == 0 && address.local_path().is_none() {
             return Err(serde::de::Error::custom(
                 "an address is an absolute path or a URL",
             ));

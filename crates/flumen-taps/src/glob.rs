@@ -1,10 +1,13 @@
 //! Globs, matched one folder at a time so that a walk never enters a folder that cannot match.
+//!
+//! A glob is a nondeterministic automaton over the names in a path. Its states are positions in a
+//! list of [`GlobSegment`]s, and a [`GlobCursor`] is the set of states that a path has reached.
 
 use flumen_base::{Error, Result};
 use glob::Pattern;
 
-use crate::address::segments;
-use crate::server::SECRET;
+use crate::paths::{is_hidden, segments};
+use crate::secrets::SECRET_PREFIX;
 
 const MAX_ALTERNATIVES: usize = 10_000;
 
@@ -12,33 +15,29 @@ pub(crate) fn has_wildcard(text: &str) -> bool {
     text.contains(['*', '?', '[', '{'])
 }
 
-/// Whether listings pass over this name unless it is asked for.
-pub(crate) fn is_hidden(name: &str) -> bool {
-    // Excel keeps `~$NAME` beside a workbook that is open.
-    name.starts_with(['.', '_']) || name.starts_with("~$")
-}
+/// The segments of every `{a,b}` alternative, one alternative after another. Each ends with
+/// [`GlobSegment::End`].
+pub(crate) struct Glob(Vec<GlobSegment>);
 
-/// The segments of every `{a,b}` alternative, each run closed by [`Segment::End`].
-pub(crate) struct Glob(Vec<Segment>);
-
-enum Segment {
-    /// Matches its own text too, so that a folder called `data [old]` needs no escapes.
+enum GlobSegment {
+    /// A name, perhaps with wildcards. It also matches its own text, so that a folder called `data
+    /// [old]` needs no escapes.
     Name {
         text: String,
         pattern: Option<Pattern>,
     },
     /// `**`.
-    Folders,
-    /// A match. If it is a folder, so is everything under it.
+    AnyFolders,
+    /// The path matches. If the path is a folder, everything under it matches too.
     End,
 }
 
 impl Glob {
     pub fn new(text: &str) -> Result<Self> {
-        if text.contains(SECRET) {
+        if text.contains(SECRET_PREFIX) {
             return Err(Error::mistake("a secret cannot follow a wildcard"));
         }
-        let mut all = Vec::new();
+        let mut glob_segments = Vec::new();
         let mut unexpanded = vec![text.to_owned()];
         let mut alternatives = 1;
         while let Some(text) = unexpanded.pop() {
@@ -51,34 +50,44 @@ impl Glob {
                 }
                 unexpanded.extend(expanded);
             } else {
-                all.extend(segments(&text).map(Segment::new).chain([Segment::End]));
+                glob_segments.extend(
+                    segments(&text)
+                        .map(GlobSegment::new)
+                        .chain([GlobSegment::End]),
+                );
             }
         }
-        Ok(Self(all))
+        Ok(Self(glob_segments))
     }
 
-    pub fn start(&self) -> Cursor<'_> {
-        let starts =
-            (0..self.0.len()).filter(|&at| at == 0 || matches!(self.0[at - 1], Segment::End));
-        Cursor::new(&self.0, starts, false)
+    /// A cursor for the empty path, at the start of every alternative.
+    pub fn start(&self) -> GlobCursor<'_> {
+        let starts = (0..self.0.len())
+            .filter(|&state| state == 0 || matches!(self.0[state - 1], GlobSegment::End));
+        GlobCursor::new(&self.0, starts, false)
     }
 }
 
-impl Segment {
+impl GlobSegment {
     fn new(text: &str) -> Self {
         if text == "**" {
-            return Self::Folders;
+            return Self::AnyFolders;
         }
-        let pattern = has_wildcard(text)
-            .then(|| Pattern::new(&text.replace("**", "*").replace("[^", "[!")).ok());
+        let mut pattern = None;
+        if has_wildcard(text) {
+            // The `glob` crate rejects `**` inside a name, and negates a set only with `!`. A
+            // pattern that is still invalid matches only its own text.
+            pattern = Pattern::new(&text.replace("**", "*").replace("[^", "[!")).ok();
+        }
         Self::Name {
             text: text.to_owned(),
-            pattern: pattern.flatten(),
+            pattern,
         }
     }
 }
 
-/// The texts that the first `{a,b}` to close stands for. As in a shell, braces with no comma are literal.
+/// Expands the first `{a,b}` to close, which is an innermost one. As in a shell, braces without a
+/// comma are literal.
 fn expand_braces(text: &str) -> Option<Vec<String>> {
     text.match_indices('}').find_map(|(close, _)| {
         let open = text[..close].rfind('{')?;
@@ -89,94 +98,113 @@ fn expand_braces(text: &str) -> Option<Vec<String>> {
     })
 }
 
-/// Every place in a glob that the path so far may have reached.
+/// Every state of a glob that the path so far may have reached.
 #[derive(Clone)]
-pub(crate) struct Cursor<'a> {
-    segments: &'a [Segment],
-    places: Vec<usize>,
-    sees_hidden: bool,
+pub(crate) struct GlobCursor<'a> {
+    segments: &'a [GlobSegment],
+    states: Vec<usize>,
+    includes_hidden: bool,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> GlobCursor<'a> {
     fn new(
-        segments: &'a [Segment],
+        segments: &'a [GlobSegment],
         reached: impl Iterator<Item = usize>,
-        sees_hidden: bool,
+        includes_hidden: bool,
     ) -> Self {
-        let mut places: Vec<_> = reached
-            .flat_map(|at| at..=past_folders(segments, at))
+        let mut states: Vec<_> = reached
+            .flat_map(|state| state..=skip_any_folders(segments, state))
             .collect();
-        places.sort_unstable();
-        places.dedup();
+        states.sort_unstable();
+        states.dedup();
         Self {
             segments,
-            places,
-            sees_hidden,
+            states,
+            includes_hidden,
         }
     }
 
     /// A cursor whose wildcards match hidden names too.
-    pub fn seeing_hidden(&self) -> Self {
+    pub fn including_hidden(&self) -> Self {
         Self {
-            sees_hidden: true,
+            includes_hidden: true,
             ..self.clone()
         }
     }
 
+    /// The cursor after a relative path.
     pub fn descend(&self, path: &str) -> Self {
-        segments(path).fold(self.clone(), |cursor, name| {
-            Self::new(self.segments, cursor.after(name), self.sees_hidden)
-        })
+        let mut cursor = self.clone();
+        for name in segments(path) {
+            cursor = Self::new(
+                self.segments,
+                cursor.next_states(name),
+                self.includes_hidden,
+            );
+        }
+        cursor
     }
 
     /// Whether something at or under this path can match.
     pub fn is_alive(&self) -> bool {
-        !self.places.is_empty()
+        !self.states.is_empty()
     }
 
     pub fn is_match(&self) -> bool {
-        self.places
+        self.states
             .iter()
-            .any(|&at| matches!(self.segments[at], Segment::End))
+            .any(|&state| matches!(self.segments[state], GlobSegment::End))
     }
 
     /// Whether every subfolder has to be visited.
     pub fn is_recursive(&self) -> bool {
-        self.places
-            .iter()
-            .any(|&at| matches!(self.segments[at], Segment::Folders | Segment::End))
+        self.states.iter().any(|&state| {
+            matches!(
+                self.segments[state],
+                GlobSegment::AnyFolders | GlobSegment::End
+            )
+        })
     }
 
     /// `descend(name).is_alive()`, without allocating.
-    pub fn admits(&self, name: &str) -> bool {
-        self.after(name).next().is_some()
+    pub fn may_contain_match(&self, name: &str) -> bool {
+        self.next_states(name).next().is_some()
     }
 
     /// `descend(name).is_match()`, without allocating.
     pub fn matches(&self, name: &str) -> bool {
-        self.after(name)
-            .any(|at| matches!(self.segments[past_folders(self.segments, at)], Segment::End))
+        self.next_states(name).any(|state| {
+            matches!(
+                self.segments[skip_any_folders(self.segments, state)],
+                GlobSegment::End
+            )
+        })
     }
 
-    fn after(&self, name: &str) -> impl Iterator<Item = usize> {
-        let visible = self.sees_hidden || !is_hidden(name);
-        self.places
+    /// The states that one more name leads to.
+    fn next_states(&self, name: &str) -> impl Iterator<Item = usize> {
+        let is_visible = self.includes_hidden || !is_hidden(name);
+        self.states
             .iter()
-            .filter_map(move |&at| match &self.segments[at] {
-                Segment::Folders | Segment::End => visible.then_some(at),
-                Segment::Name { text, pattern } => {
-                    let fits =
-                        |pattern: &Pattern| (visible || is_hidden(text)) && pattern.matches(name);
-                    (text == name || pattern.as_ref().is_some_and(fits)).then_some(at + 1)
+            .filter_map(move |&state| match &self.segments[state] {
+                GlobSegment::AnyFolders | GlobSegment::End => is_visible.then_some(state),
+                GlobSegment::Name { text, pattern } => {
+                    // A wildcard matches a hidden name only in a pattern such as `_*.csv`.
+                    let fits = |pattern: &Pattern| {
+                        (is_visible || is_hidden(text)) && pattern.matches(name)
+                    };
+                    let is_match = text == name || pattern.as_ref().is_some_and(fits);
+                    is_match.then_some(state + 1)
                 }
             })
     }
 }
 
-/// `**` may match no folder at all, so whoever reaches it has also reached what follows.
-fn past_folders(segments: &[Segment], at: usize) -> usize {
-    at + segments[at..]
-        .iter()
-        .take_while(|segment| matches!(segment, Segment::Folders))
-        .count()
+/// Skips any `**` segments. `**` may match no folder, so reaching it also reaches what follows.
+fn skip_any_folders(segments: &[GlobSegment], state: usize) -> usize {
+    state
+        + segments[state..]
+            .iter()
+            .take_while(|segment| matches!(segment, GlobSegment::AnyFolders))
+            .count()
 }

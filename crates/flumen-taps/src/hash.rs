@@ -1,4 +1,5 @@
-//! Content hashes, made of the hashes of fixed blocks so that splits can work them out in parallel.
+//! Hashing files as they are read or written. A content hash is made of the hashes of fixed blocks,
+//! so tasks can hash their splits in parallel.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -8,37 +9,43 @@ use twox_hash::XxHash3_128;
 
 use crate::Source;
 
-/// The hash that `source` had when it was `length` bytes long, if it has only grown since.
+/// Hashes the first `length` bytes of a file. Comparing the result with an earlier hash shows
+/// whether the file has only been appended to.
 pub fn hash_prefix(source: &dyn Source, length: u64) -> Result<ContentHash> {
     let mut buffer = Vec::new();
-    let blocks = (0..length.div_ceil(BLOCK_SIZE))
-        .map(|index| Block::new(index, length).finish(source, &mut buffer));
-    Ok(ContentHash::of_blocks(blocks.collect::<Result<Vec<_>>>()?))
+    let mut blocks = Vec::new();
+    for index in 0..length.div_ceil(BLOCK_SIZE) {
+        blocks.push(BlockHasher::new(index, length).finish(source, &mut buffer)?);
+    }
+    Ok(ContentHash::of_blocks(blocks))
 }
 
-/// A [`Source`] that hashes its share of a file from the reads that pass through it, while they are in cache.
+/// A [`Source`] that hashes a range of a file from the reads that pass through it, while the bytes
+/// are still in the CPU's cache.
 pub struct Hashing {
     source: Arc<dyn Source>,
-    first: u64,
-    blocks: Vec<Mutex<Block>>,
+    first_block: u64,
+    blocks: Vec<Mutex<BlockHasher>>,
 }
 
 impl Hashing {
-    /// Hashes the blocks that start in `owned`. Ranges that tile a file give block lists that concatenate.
+    /// Hashes the blocks that start in `owned`. If ranges cover a file without overlap, their lists
+    /// of blocks concatenate to the file's.
     pub fn new(source: Arc<dyn Source>, owned: Range<u64>) -> Self {
         let size = source.size();
-        let [first, end] =
-            [owned.start, owned.end].map(|offset| offset.min(size).div_ceil(BLOCK_SIZE));
+        let first_block = owned.start.min(size).div_ceil(BLOCK_SIZE);
+        let end = owned.end.min(size).div_ceil(BLOCK_SIZE);
         Self {
             source,
-            first,
-            blocks: (first..end)
-                .map(|index| Mutex::new(Block::new(index, size)))
+            first_block,
+            blocks: (first_block..end)
+                .map(|index| Mutex::new(BlockHasher::new(index, size)))
                 .collect(),
         }
     }
 
-    /// The hashes of the owned blocks. It reads only what has not passed through in order.
+    /// Returns the hashes of the owned blocks, after reading any bytes that have not passed through
+    /// in order.
     pub fn finish(&self) -> Result<Vec<BlockHash>> {
         let mut buffer = Vec::new();
         self.blocks
@@ -55,14 +62,12 @@ impl Source for Hashing {
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.source.read_at(offset, buffer)?;
-        let touched = [
-            offset / BLOCK_SIZE,
-            (offset + buffer.len() as u64).div_ceil(BLOCK_SIZE),
-        ];
-        let [start, end] =
-            touched.map(|index| (index.saturating_sub(self.first) as usize).min(self.blocks.len()));
+        let position =
+            |block: u64| (block.saturating_sub(self.first_block) as usize).min(self.blocks.len());
+        let start = position(offset / BLOCK_SIZE);
+        let end = position((offset + buffer.len() as u64).div_ceil(BLOCK_SIZE));
         for block in &self.blocks[start..end] {
-            block.lock().unwrap().absorb(offset, buffer);
+            block.lock().unwrap().update(offset, buffer);
         }
         Ok(())
     }
@@ -98,53 +103,56 @@ impl StreamHasher {
     }
 }
 
-enum Block {
-    Open {
-        unseen: Range<u64>,
-        seen: Option<Box<XxHash3_128>>,
+/// The progress of hashing one block.
+enum BlockHasher {
+    Partial {
+        /// The offsets in the file that have not been hashed yet.
+        remaining: Range<u64>,
+        /// The state of a streaming hash. A block that arrives in one read never needs one.
+        hasher: Option<Box<XxHash3_128>>,
     },
     Done(BlockHash),
 }
 
-impl Block {
+impl BlockHasher {
     fn new(index: u64, file_size: u64) -> Self {
-        Self::Open {
-            unseen: index * BLOCK_SIZE..file_size.min((index + 1) * BLOCK_SIZE),
-            seen: None,
+        Self::Partial {
+            remaining: index * BLOCK_SIZE..file_size.min((index + 1) * BLOCK_SIZE),
+            hasher: None,
         }
     }
 
-    /// Takes from `bytes`, which lie at `offset`, whatever continues this block.
-    fn absorb(&mut self, offset: u64, bytes: &[u8]) {
-        let Self::Open { unseen, seen } = self else {
+    /// Hashes whatever part of `bytes`, read at `offset`, continues this block.
+    fn update(&mut self, offset: u64, bytes: &[u8]) {
+        let Self::Partial { remaining, hasher } = self else {
             return;
         };
-        let end = unseen.end.min(offset + bytes.len() as u64);
-        if !(offset..end).contains(&unseen.start) {
+        let end = remaining.end.min(offset + bytes.len() as u64);
+        if !(offset..end).contains(&remaining.start) {
             return;
         }
-        let bytes = &bytes[(unseen.start - offset) as usize..(end - offset) as usize];
-        unseen.start = end;
-        if unseen.is_empty() && seen.is_none() {
+        let bytes = &bytes[(remaining.start - offset) as usize..(end - offset) as usize];
+        remaining.start = end;
+        if remaining.is_empty() && hasher.is_none() {
             *self = Self::Done(BlockHash(XxHash3_128::oneshot(bytes)));
             return;
         }
-        let hasher = seen.get_or_insert_default();
+        let hasher = hasher.get_or_insert_default();
         hasher.write(bytes);
-        if unseen.is_empty() {
+        if remaining.is_empty() {
             *self = Self::Done(BlockHash(hasher.finish_128()));
         }
     }
 
     fn finish(&mut self, source: &dyn Source, buffer: &mut Vec<u8>) -> Result<BlockHash> {
         loop {
-            let unseen = match self {
+            let remaining = match self {
                 Self::Done(hash) => return Ok(*hash),
-                Self::Open { unseen, .. } => unseen.clone(),
+                Self::Partial { remaining, .. } => remaining.clone(),
             };
-            buffer.resize((unseen.end - unseen.start) as usize, 0);
-            source.read_at(unseen.start, buffer)?;
-            self.absorb(unseen.start, buffer);
+            buffer.resize((remaining.end - remaining.start) as usize, 0);
+            source.read_at(remaining.start, buffer)?;
+            self.update(remaining.start, buffer);
         }
     }
 }

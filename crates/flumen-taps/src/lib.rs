@@ -1,33 +1,47 @@
-//! Flumen's taps: listing, reading, staging and publishing, wherever data lives.
+//! Flumen's taps: listing, reading, staging and publishing files, wherever they are stored.
 //!
-//! An [`Address`] says where, and [`Taps`] does the rest. Each kind of store implements the small [`Tap`] trait;
-//! globs, manifests, hashes, publishing and locks are built on it once, for all of them. Nothing here knows a format.
+//! An [`Address`] is a path, a URL or a glob, and [`Taps`] has the methods that act on one. Each
+//! kind of store implements the small [`Tap`] trait. Globs, manifests, hashes, publishing and locks
+//! are built on that trait, and so work on every store. This crate knows no file format.
 //!
-//! Every call blocks, and may be made from any thread, a Tokio worker included.
+//! Every call blocks, and may be made from any thread, including a Tokio worker.
+//!
+//! # Layers
+//!
+//! 1. [`Taps`] connects to the server of an address, once.
+//! 2. `listing`, `publish` and `lock` hold the logic that all stores share.
+//! 3. `store` turns addresses into paths, fills in secrets, and removes them from errors.
+//! 4. `builtin` implements [`Tap`] for local files, S3, HTTP, FTP and HDFS, with the help of `net`.
 
 mod address;
 mod builtin;
 mod glob;
 mod hash;
+mod lease;
 mod listed;
 mod listing;
+mod local_fs;
 mod lock;
 mod manifest;
 mod net;
+mod paths;
 mod place;
 mod publish;
+mod secrets;
 mod server;
 mod source;
 mod store;
 mod tap;
 mod taps;
 mod upload;
+mod url;
+mod version;
 
 pub use address::Address;
 pub use builtin::LocalTap;
 pub use flumen_base::{BLOCK_SIZE, BlockHash, ContentHash};
 pub use hash::{Hashing, hash_prefix};
-pub use listed::{Listed, Version};
+pub use listed::Listed;
 pub use lock::Lock;
 pub use manifest::{MANIFEST, Manifest, Part};
 pub use place::Place;
@@ -37,3 +51,4 @@ pub use source::Source;
 pub use tap::{Entry, NewFile, Node, Tap};
 pub use taps::Taps;
 pub use upload::{Stored, Upload};
+pub use version::Version;

@@ -1,176 +1,186 @@
-//! From a file, folder or glob to the files that it means.
+//! Expanding a file, a folder or a glob to a list of files.
+//!
+//! A folder that Flumen wrote has a manifest, and only the parts that the manifest lists are read.
+//! That hides the old or unfinished parts of a folder that is being published in place.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use flumen_base::{Error, Result};
 
-use crate::address::partition;
-use crate::builtin::local;
-use crate::glob::{Cursor, Glob};
+use crate::glob::{Glob, GlobCursor};
+use crate::local_fs;
 use crate::manifest::{JOURNAL, MANIFEST};
-use crate::store::{Store, as_file};
+use crate::paths::{folders_above, split_partition};
+use crate::store::{Store, expect_file};
 use crate::{Address, Entry, Listed, Manifest, Node};
 
 pub(crate) fn list(store: &Store, pattern: &Address) -> Result<Vec<Listed>> {
-    let (root, glob) = pattern.pattern()?;
+    let (root, glob) = pattern.split_glob()?;
     let is_glob = root != *pattern;
     let mut node = store.node(&root)?;
     if is_glob {
         if !matches!(node, Some(Node::Folder | Node::Link(_))) {
             return Ok(Vec::new());
         }
-        // What exists is itself, whatever its name holds. A store may refuse such a name, or find it too long.
+        // A path that exists is not a glob, even if its name has wildcards. Errors are ignored,
+        // because a store may reject such a name or find it too long.
         node = store.node(pattern).unwrap_or(None);
     }
     match node {
         Some(Node::Folder | Node::Link(_)) => walk(store, pattern, &Glob::new("")?),
-        Some(node) => Ok(vec![as_file(pattern.clone(), node)?]),
+        Some(node) => Ok(vec![expect_file(pattern.clone(), node)?]),
         None if is_glob => walk(store, &root, &glob),
         None => Ok(Vec::new()),
     }
 }
 
 fn walk(store: &Store, root: &Address, glob: &Glob) -> Result<Vec<Listed>> {
-    let mut walk = Walk {
+    let mut walk = FolderWalk {
         store,
-        trail: Vec::new(),
+        ancestors: Vec::new(),
         found: Vec::new(),
     };
-    match manifest_over(store, root)? {
-        Some((owner, manifest)) => {
-            walk.take_parts(
-                root,
-                root.relative_to(&owner).unwrap_or_default(),
-                manifest,
-                &glob.start(),
-            )?;
-        }
-        None => walk.visit(
-            root,
-            root.local_path()
-                .map_or_else(|| root.path().into(), local::resolve),
-            &glob.start(),
-        )?,
+    if let Some((owner, manifest)) = enclosing_manifest(store, root)? {
+        let partition = root.relative_to(&owner).unwrap_or_default();
+        walk.add_parts(root, partition, manifest, &glob.start())?;
+    } else {
+        let real = match root.local_path() {
+            Some(path) => local_fs::resolve(path),
+            None => root.path().into(),
+        };
+        walk.visit(root, real, &glob.start())?;
     }
     walk.found
         .sort_unstable_by(|a, b| a.address.cmp(&b.address));
     Ok(walk.found)
 }
 
-/// The manifest of `folder`, or of the folder that it is a partition of.
-fn manifest_over(store: &Store, folder: &Address) -> Result<Option<(Address, Manifest)>> {
-    for folder in std::iter::successors(Some(folder.clone()), |folder| {
-        partition(folder.name()).and(folder.parent())
-    }) {
+/// Finds the manifest of `folder`, or of the folder that it is a partition of. Returns the
+/// manifest's folder too.
+fn enclosing_manifest(store: &Store, folder: &Address) -> Result<Option<(Address, Manifest)>> {
+    let mut folder = folder.clone();
+    loop {
         if let Some(manifest) = Manifest::read(store, &folder)? {
             return Ok(Some((folder, manifest)));
         }
+        match folder.parent() {
+            Some(parent) if split_partition(folder.name()).is_some() => folder = parent,
+            _ => return Ok(None),
+        }
     }
-    Ok(None)
 }
 
-/// Whether a file of this name means that its folder's manifest decides what is read. A journal with no manifest is a
-/// first publication that has not finished.
-fn is_marker(name: &str) -> bool {
+/// Whether a file of this name means that its folder is read by the manifest. A journal without a
+/// manifest is an unfinished first publication, so the folder counts as empty.
+fn marks_published(name: &str) -> bool {
     name == MANIFEST || name == JOURNAL
 }
 
-struct Walk<'a> {
+struct FolderWalk<'a> {
     store: &'a Store,
     /// The real paths of the folders that are being visited.
-    trail: Vec<PathBuf>,
+    ancestors: Vec<PathBuf>,
     found: Vec<Listed>,
 }
 
-impl Walk<'_> {
-    fn visit(&mut self, folder: &Address, real: PathBuf, cursor: &Cursor) -> Result<()> {
+impl FolderWalk<'_> {
+    /// Adds the matches under `folder`. `real` is the folder's path with links resolved.
+    fn visit(&mut self, folder: &Address, real: PathBuf, cursor: &GlobCursor) -> Result<()> {
         if cursor.is_recursive()
             && let Some(entries) = self.store.list_deep(folder)?
         {
-            return self.take_deep(folder, entries, cursor);
+            return self.add_deep_listing(folder, entries, cursor);
         }
-        let entries = self
-            .store
-            .list(folder, &|name| is_marker(name) || cursor.admits(name))?;
-        if entries.iter().any(|entry| is_marker(&entry.name)) {
+        let entries = self.store.list(folder, &|name| {
+            marks_published(name) || cursor.may_contain_match(name)
+        })?;
+        if entries.iter().any(|entry| marks_published(&entry.name)) {
             return self.visit_published(folder, cursor);
         }
-        self.trail.push(real.clone());
+        self.ancestors.push(real.clone());
         for Entry { name, node } in entries {
             let real = match node {
                 Node::Folder => real.join(&name),
-                Node::Link(target) if self.leads_back(target.as_ref()) => continue,
+                Node::Link(target) if self.is_cycle(target.as_ref()) => continue,
                 Node::Link(target) => target.into(),
                 node => {
                     if cursor.matches(&name) {
-                        self.found.push(as_file(folder.join(&name), node)?);
+                        self.found.push(expect_file(folder.join(&name), node)?);
                     }
                     continue;
                 }
             };
-            if cursor.admits(&name) {
+            if cursor.may_contain_match(&name) {
                 self.visit(&folder.join(&name), real, &cursor.descend(&name))?;
             }
         }
-        self.trail.pop();
+        self.ancestors.pop();
         Ok(())
     }
 
-    fn leads_back(&self, target: &Path) -> bool {
-        self.trail.iter().any(|folder| folder.starts_with(target))
+    /// Whether a link leads to a folder that is being visited, or to one above it.
+    fn is_cycle(&self, target: &Path) -> bool {
+        self.ancestors
+            .iter()
+            .any(|folder| folder.starts_with(target))
     }
 
-    fn take_deep(&mut self, folder: &Address, entries: Vec<Entry>, cursor: &Cursor) -> Result<()> {
+    /// Adds the matches from a flat listing of everything under `folder`. Published folders within
+    /// it are read by their manifests instead.
+    fn add_deep_listing(
+        &mut self,
+        folder: &Address,
+        entries: Vec<Entry>,
+        cursor: &GlobCursor,
+    ) -> Result<()> {
         let owner = |entry: &Entry| {
             let (owner, name) = entry.name.rsplit_once('/').unwrap_or(("", &entry.name));
-            is_marker(name).then(|| owner.to_owned())
+            marks_published(name).then(|| owner.to_owned())
         };
         let published: BTreeSet<_> = entries.iter().filter_map(owner).collect();
-        let is_free = |path: &str| !folders_above(path).any(|folder| published.contains(folder));
-        for path in published.iter().filter(|path| is_free(path)) {
+        let is_unpublished =
+            |path: &str| !folders_above(path).any(|folder| published.contains(folder));
+        for path in published.iter().filter(|path| is_unpublished(path)) {
             let cursor = cursor.descend(path);
             if cursor.is_alive() {
                 self.visit_published(&folder.join(path), &cursor)?;
             }
         }
         for Entry { name, node } in entries {
-            if is_free(&name) && cursor.descend(&name).is_match() {
-                self.found.push(as_file(folder.join(&name), node)?);
+            if is_unpublished(&name) && cursor.descend(&name).is_match() {
+                self.found.push(expect_file(folder.join(&name), node)?);
             }
         }
         Ok(())
     }
 
-    fn visit_published(&mut self, folder: &Address, cursor: &Cursor) -> Result<()> {
-        self.take_parts(
-            folder,
-            "",
-            Manifest::read(self.store, folder)?.unwrap_or_default(),
-            cursor,
-        )
+    fn visit_published(&mut self, folder: &Address, cursor: &GlobCursor) -> Result<()> {
+        let manifest = Manifest::read(self.store, folder)?.unwrap_or_default();
+        self.add_parts(folder, "", manifest, cursor)
     }
 
-    /// Takes the matching parts in `folder`, which lies at `within` in the folder of the manifest.
-    fn take_parts(
+    /// Adds the manifest's matching parts under `folder`. `partition` is the path from the
+    /// manifest's own folder to `folder`.
+    fn add_parts(
         &mut self,
         folder: &Address,
-        within: &str,
+        partition: &str,
         manifest: Manifest,
-        cursor: &Cursor,
+        cursor: &GlobCursor,
     ) -> Result<()> {
         let mut nodes: HashMap<_, _> = self
             .store
             .tree(folder)?
             .into_iter()
-            .map(|e| (e.name, e.node))
+            .map(|entry| (entry.name, entry.node))
             .collect();
-        // A field's name may start with `_`, and so may its partitions.
-        let cursor = cursor.seeing_hidden();
-        let prefix = if within.is_empty() {
+        // A field's name may start with `_`, and so may the names of its partition folders.
+        let cursor = cursor.including_hidden();
+        let prefix = if partition.is_empty() {
             String::new()
         } else {
-            format!("{within}/")
+            format!("{partition}/")
         };
         let parts = manifest
             .contents()
@@ -185,16 +195,9 @@ impl Walk<'_> {
             })?;
             self.found.push(Listed {
                 written: Some(written),
-                ..as_file(address, node)?
+                ..expect_file(address, node)?
             });
         }
         Ok(())
     }
-}
-
-/// The folders above a relative path, from the innermost to the empty path.
-pub(crate) fn folders_above(path: &str) -> impl Iterator<Item = &str> {
-    path.rmatch_indices('/')
-        .map(|(at, _)| &path[..at])
-        .chain((!path.is_empty()).then_some(""))
 }

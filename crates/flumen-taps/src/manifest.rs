@@ -1,4 +1,5 @@
-//! What a folder that Flumen wrote says about itself.
+//! The two files in which a published folder describes itself: the manifest and the journal. Users'
+//! folders hold them, so their JSON must stay readable.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -12,35 +13,37 @@ use crate::{Address, ContentHash};
 
 /// The name of the [`Manifest`] in its folder.
 pub const MANIFEST: &str = "_flumen.json";
+/// The name of the [`Journal`] in its folder.
 pub(crate) const JOURNAL: &str = "_flumen.pending.json";
 const FORMAT_VERSION: u32 = 1;
 
 /// The content of `_flumen.json`: the files that make up a folder.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
-    /// The format and schema of the parts, as their writer describes them.
+    /// The format and schema of the parts. This crate does not interpret the value.
     pub content: serde_json::Value,
-    /// The inputs of the run that wrote it, as its writer describes them.
+    /// The inputs of the run that wrote the folder. This crate does not interpret the value.
     #[serde(default)]
     pub inputs: serde_json::Value,
-    /// The files.
+    /// The folder's files.
     pub parts: Vec<Part>,
 }
 
 /// One file of a folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {
-    /// Its path in the folder. It must be unique to its content, for a reader of the old manifest may be using it.
+    /// The path within the folder. Other content must get another name, because a reader of the old
+    /// manifest may still be using this one.
     pub name: String,
-    /// Its length in bytes.
+    /// The length in bytes.
     pub size: u64,
-    /// The hash of its content.
+    /// The hash of the content.
     pub hash: ContentHash,
-    /// How many rows it holds.
+    /// The number of rows.
     pub rows: u64,
-    /// The input and parameters that it came from, as its writer describes them.
+    /// The input and parameters that the part came from. This crate does not interpret the value.
     pub origin: serde_json::Value,
-    /// Its own format and schema, if it was kept from a time when the folder had others.
+    /// The part's own format and schema, if it was kept from a run that wrote different ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<serde_json::Value>,
 }
@@ -58,10 +61,11 @@ impl Manifest {
     pub(crate) fn contents(&self) -> impl Iterator<Item = (&str, Arc<serde_json::Value>)> {
         let common = Arc::new(self.content.clone());
         self.parts.iter().map(move |part| {
-            (
-                &*part.name,
-                part.content.clone().map_or(common.clone(), Arc::new),
-            )
+            let content = match &part.content {
+                Some(own) => Arc::new(own.clone()),
+                None => Arc::clone(&common),
+            };
+            (part.name.as_str(), content)
         })
     }
 
@@ -74,8 +78,8 @@ impl Manifest {
     }
 }
 
-/// The files that are coming to or leaving a folder that is published in place. If the run dies, this tells the next
-/// one that they are Flumen's own.
+/// The names of the old and new parts of a folder that is being published in place. If the run
+/// dies, the journal tells the next run that these files are Flumen's own and may be deleted.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Journal {
     pub names: BTreeSet<String>,
@@ -93,7 +97,7 @@ impl Journal {
     }
 }
 
-/// These names are read and deleted, so none may lead out of its folder.
+/// Flumen reads and deletes files by these names, so none may lead out of the folder.
 fn check_names<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), String> {
     let mut seen = HashSet::new();
     let is_plain = |name: &str| {
@@ -106,8 +110,9 @@ fn check_names<'a>(mut names: impl Iterator<Item = &'a str>) -> Result<(), Strin
     }
 }
 
+/// The one field that every version has. It is read first, since a newer body may not parse.
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct FormatHeader {
     version: u32,
 }
 
@@ -119,11 +124,11 @@ fn read<T: DeserializeOwned>(
     let Some(bytes) = store.read(file)? else {
         return Ok(None);
     };
-    let damaged = |fault: String| {
-        Error::data(format!("`{file}` is damaged: {fault}"))
+    let damaged = |problem: String| {
+        Error::data(format!("`{file}` is damaged: {problem}"))
             .with_hint("restore it, or move its folder away to start afresh")
     };
-    let Header { version } =
+    let FormatHeader { version } =
         serde_json::from_slice(&bytes).map_err(|error| damaged(error.to_string()))?;
     if version > FORMAT_VERSION {
         return Err(Error::data(format!(
@@ -140,16 +145,16 @@ fn read<T: DeserializeOwned>(
 
 fn write(store: &Store, file: &Address, body: &impl Serialize) -> Result<()> {
     #[derive(Serialize)]
-    struct Versioned<T> {
+    struct VersionedJson<T> {
         version: u32,
         #[serde(flatten)]
         body: T,
     }
-    let text = serde_json::to_string_pretty(&Versioned {
+    let versioned = VersionedJson {
         version: FORMAT_VERSION,
         body,
-    })
-    .map_err(Error::internal)?;
+    };
+    let text = serde_json::to_string_pretty(&versioned).map_err(Error::internal)?;
     store.write(file, (text + "\n").as_bytes())?;
     store.sync(file)
 }

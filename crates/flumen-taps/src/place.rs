@@ -1,11 +1,11 @@
-//! Whether two paths meet, be it by their text or through local symbolic links.
+//! Checking whether two addresses overlap, by their text or through local symbolic links.
 
 use crate::Address;
 
-/// An address, and where its links lead.
+/// An address together with the real address that its symbolic links lead to.
 #[derive(Clone, Debug)]
 pub struct Place {
-    /// As it was written.
+    /// The address as it was written.
     pub address: Address,
     real: Address,
 }
@@ -19,14 +19,14 @@ impl Place {
         }
     }
 
-    /// See [`Address::covers`].
+    /// Like [`Address::covers`], but also through links.
     pub fn covers(&self, sink: &Self, sink_is_folder: bool) -> bool {
         let has_links = self.real != self.address || sink.real != sink.address;
         self.address.covers(&sink.address, sink_is_folder)
             || has_links && self.real.covers(&sink.real, sink_is_folder)
     }
 
-    /// Whether it is `folder`, or lies under it.
+    /// Whether this is `folder` or lies under it.
     pub fn is_within(&self, folder: &Self) -> bool {
         self.address.relative_to(&folder.address).is_some()
             || self.real.relative_to(&folder.real).is_some()

@@ -1,13 +1,14 @@
-//! Bytes that can be read at any offset.
+//! Open files, which are read by offset.
 
 use flumen_base::{Error, Result};
 
 /// An open file, which any number of threads may read at once.
 pub trait Source: Send + Sync {
-    /// Its length in bytes.
+    /// The length in bytes.
     fn size(&self) -> u64;
 
-    /// Fills `buffer` with the bytes from `offset` on. Reading past [`size`](Self::size) is an error.
+    /// Fills `buffer` with the bytes from `offset` on. Reading past [`size`](Self::size) is an
+    /// error.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
 }
 
@@ -23,11 +24,10 @@ impl Source for Vec<u8> {
     }
 }
 
+/// Fails if a read would go past the end of a file.
 pub(crate) fn check_range(offset: u64, length: usize, size: u64) -> Result<()> {
-    if offset
-        .checked_add(length as u64)
-        .is_none_or(|end| end > size)
-    {
+    let end = offset.checked_add(length as u64);
+    if end.is_none_or(|end| end > size) {
         return Err(Error::data(format!(
             "{length} bytes at offset {offset} lie past its end, at {size}"
         )));
@@ -35,8 +35,8 @@ pub(crate) fn check_range(offset: u64, length: usize, size: u64) -> Result<()> {
     Ok(())
 }
 
-/// The error for a file that is no longer the one that was listed.
-pub(crate) fn changed(how: &str) -> Error {
+/// The error for a file that is no longer as it was listed. `how` is a verb such as "shrank".
+pub(crate) fn changed_error(how: &str) -> Error {
     Error::io(format!("it {how} during the run"))
         .with_hint("run again; `settle` leaves out files that are still arriving")
 }

@@ -1,49 +1,59 @@
-//! A connected tap, spoken to in addresses. Secrets go in here, and every error comes out through here without them.
+//! A connected tap, with methods that take addresses.
+//!
+//! Every call to a tap goes through here. Secrets are filled into paths on the way in, and errors
+//! get the address and lose their secrets on the way out.
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use flumen_base::{Error, Result};
 
-use crate::server::Environment;
+use crate::secrets::Environment;
 use crate::source::check_range;
-use crate::{Address, ContentHash, Entry, Listed, Node, Source, Tap, Upload, Version};
+use crate::{
+    Address, ContentHash, Entry, Listed, NewFile, Node, Source, Tap, Version, hash_prefix,
+};
 
 #[derive(Clone)]
 pub(crate) struct Store {
-    pub tap: Arc<dyn Tap>,
-    pub environment: Arc<Environment>,
+    tap: Arc<dyn Tap>,
+    environment: Arc<Environment>,
 }
 
 impl Store {
-    pub fn failure(&self, verb: &str, address: &Address, cause: impl Into<Error>) -> Error {
-        let cause = cause.into();
-        let cause = if address.local_path().is_some() {
-            cause
-        } else {
-            self.environment.scrub(&cause)
-        };
-        cause.context(format_args!("cannot {verb} `{address}`"))
+    pub fn new(tap: Arc<dyn Tap>, environment: Arc<Environment>) -> Self {
+        Self { tap, environment }
     }
 
+    /// Builds the error "cannot `verb` `address`: …", without secrets.
+    pub fn error(&self, verb: &str, address: &Address, cause: impl Into<Error>) -> Error {
+        let mut error = cause.into();
+        // A local path can hold no secret, so its error keeps the whole cause.
+        if address.local_path().is_none() {
+            error = self.environment.redact(&error);
+        }
+        error.context(format_args!("cannot {verb} `{address}`"))
+    }
+
+    /// Calls `action` with the tap's path for `address`, and converts its error.
     fn call<T>(
         &self,
         verb: &str,
         address: &Address,
-        act: impl FnOnce(&str) -> io::Result<T>,
+        action: impl FnOnce(&str) -> io::Result<T>,
     ) -> Result<T> {
-        self.with_path(address, act)
-            .map_err(|error| self.failure(verb, address, error))
+        self.with_path(address, action)
+            .map_err(|error| self.error(verb, address, error))
     }
 
     fn with_path<T>(
         &self,
         address: &Address,
-        act: impl FnOnce(&str) -> io::Result<T>,
+        action: impl FnOnce(&str) -> io::Result<T>,
     ) -> io::Result<T> {
         match address.local_path() {
-            Some(_) => act(address.path()),
-            None => act(&self.environment.fill(address.path())?),
+            Some(_) => action(address.path()),
+            None => action(&self.environment.fill(address.path())?),
         }
     }
 
@@ -51,10 +61,10 @@ impl Store {
         self.call("read", address, |path| self.tap.stat(path))
     }
 
-    /// The file at `address`. Anything else there is an error.
+    /// Looks up a file. Anything else at the address is an error.
     pub fn stat(&self, address: &Address) -> Result<Option<Listed>> {
         self.node(address)?
-            .map(|node| as_file(address.clone(), node))
+            .map(|node| expect_file(address.clone(), node))
             .transpose()
     }
 
@@ -66,22 +76,26 @@ impl Store {
         self.call("list", folder, |path| self.tap.list_deep(path))
     }
 
-    /// Everything under `folder`, hidden or not, by its relative path. Links to folders are not followed.
+    /// Lists everything under `folder` by its relative path, including hidden names. Links to
+    /// folders are not followed.
     pub fn tree(&self, folder: &Address) -> Result<Vec<Entry>> {
         if let Some(entries) = self.list_deep(folder)? {
             return Ok(entries);
         }
         let mut entries = self.list(folder, &|_| true)?;
+        // The entries are also the queue of folders to list.
         let mut next = 0;
         while let Some(entry) = entries.get(next) {
             next += 1;
             if entry.node == Node::Folder {
                 let parent = entry.name.clone();
                 let children = self.list(&folder.join(&parent), &|_| true)?;
-                entries.extend(children.into_iter().map(|child| Entry {
-                    name: format!("{parent}/{}", child.name),
-                    ..child
-                }));
+                for child in children {
+                    entries.push(Entry {
+                        name: format!("{parent}/{}", child.name),
+                        node: child.node,
+                    });
+                }
             }
         }
         Ok(entries)
@@ -89,7 +103,7 @@ impl Store {
 
     pub fn open(&self, address: &Address, size: u64, version: &Version) -> Result<Arc<dyn Source>> {
         let source = self.call("read", address, |path| self.tap.open(path, size, version))?;
-        Ok(Arc::new(Opened {
+        Ok(Arc::new(CheckedSource {
             store: self.clone(),
             address: address.clone(),
             size,
@@ -98,12 +112,11 @@ impl Store {
     }
 
     pub fn hash(&self, file: &Listed) -> Result<ContentHash> {
-        crate::hash_prefix(
-            &*self.open(&file.address, file.size, &file.version)?,
-            file.size,
-        )
+        let source = self.open(&file.address, file.size, &file.version)?;
+        hash_prefix(&*source, file.size)
     }
 
+    /// Reads the whole of a small file, or returns `None` if it is absent.
     pub fn read(&self, address: &Address) -> Result<Option<Vec<u8>>> {
         let mut listed = self.stat(address)?;
         while let Some(file) = listed {
@@ -114,7 +127,7 @@ impl Store {
             let Err(error) = read else {
                 return Ok(Some(bytes));
             };
-            // Small files are replaced whole, perhaps just now.
+            // Another run may have replaced the file since `stat`. If so, read the new one.
             listed = self.stat(address)?;
             if listed.as_ref() == Some(&file) {
                 return Err(error);
@@ -123,9 +136,8 @@ impl Store {
         Ok(None)
     }
 
-    pub fn create(&self, address: &Address) -> Result<Upload> {
-        let file = self.call("write", address, |path| self.tap.create(path))?;
-        Ok(Upload::new(self.clone(), address.clone(), file))
+    pub fn create(&self, address: &Address) -> Result<Box<dyn NewFile>> {
+        self.call("write", address, |path| self.tap.create(path))
     }
 
     pub fn write(&self, address: &Address, bytes: &[u8]) -> Result<()> {
@@ -136,7 +148,7 @@ impl Store {
         })
     }
 
-    /// Whether it was written, or `None` if the store has no conditional writes.
+    /// Returns whether the file was written, or `None` if the store has no conditional writes.
     pub fn write_if(
         &self,
         address: &Address,
@@ -160,12 +172,12 @@ impl Store {
         })
     }
 
-    /// Whether they were swapped: not every file system can.
+    /// Swaps two folders, and returns false if the file system cannot do so.
     pub fn exchange(&self, new: &Address, old: &Address) -> Result<bool> {
-        self.call("replace", old, |old| {
+        let swapped = self.call("replace", old, |old| {
             self.with_path(new, |new| if_supported(self.tap.exchange(new, old)))
-        })
-        .map(|swapped| swapped.is_some())
+        })?;
+        Ok(swapped.is_some())
     }
 
     pub fn sync(&self, address: &Address) -> Result<()> {
@@ -177,7 +189,8 @@ impl Store {
     }
 }
 
-pub(crate) fn as_file(address: Address, node: Node) -> Result<Listed> {
+/// Converts a node that must be a regular file.
+pub(crate) fn expect_file(address: Address, node: Node) -> Result<Listed> {
     match node {
         Node::File { size, version } => Ok(Listed::new(address, size, version)),
         Node::Folder | Node::Link(_) => {
@@ -195,28 +208,25 @@ fn if_supported<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Spares each tap's source from checking bounds and naming its file.
-struct Opened {
+/// Wraps a tap's source, so that no tap needs to check bounds or name the file in its errors.
+struct CheckedSource {
     store: Store,
     address: Address,
     size: u64,
     source: Arc<dyn Source>,
 }
 
-impl Source for Opened {
+impl Source for CheckedSource {
     fn size(&self) -> u64 {
         self.size
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        check_range(offset, buffer.len(), self.size)
-            .and_then(|()| {
-                if buffer.is_empty() {
-                    Ok(())
-                } else {
-                    self.source.read_at(offset, buffer)
-                }
-            })
-            .map_err(|error| self.store.failure("read", &self.address, error))
+        let to_error = |error| self.store.error("read", &self.address, error);
+        check_range(offset, buffer.len(), self.size).map_err(to_error)?;
+        if buffer.is_empty() {
+            return Ok(());
+        }
+        self.source.read_at(offset, buffer).map_err(to_error)
     }
 }

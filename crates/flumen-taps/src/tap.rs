@@ -1,100 +1,113 @@
-//! What a store must do to be a tap.
+//! The trait that each kind of store implements.
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use crate::{Source, Version};
 
-/// One server, bucket or file system. Register yours with [`Taps::register`](crate::Taps::register).
+/// A connection to one server, bucket or file system. Register your own with
+/// [`Taps::register`](crate::Taps::register).
 ///
-/// A source needs the first three methods, and a sink the next three too. The rest make a store faster or safer where
-/// it can. Paths start with `/`. Errors need not name the path, and are cleared of secrets on their way out.
+/// Reading needs [`stat`](Self::stat), [`list`](Self::list) and [`open`](Self::open). Writing also
+/// needs [`create`](Self::create), [`rename`](Self::rename) and [`remove`](Self::remove). The other
+/// methods are optional, and make a store faster or safer.
+///
+/// Paths start with `/`. An error need not name the path: Flumen adds the address, and removes any
+/// secrets.
 pub trait Tap: Send + Sync {
-    /// What is at `path`, if anything.
+    /// Returns what is at `path`, or `None` if nothing is.
     fn stat(&self, path: &str) -> io::Result<Option<Node>>;
 
-    /// What lies directly in `folder`, in any order; nothing if it is absent. Names that are not `wanted` may be left
-    /// out, where that saves work.
+    /// Lists the direct children of `folder`, in any order. An absent folder is empty. Names for
+    /// which `wanted` is false may be left out, if that saves work.
     fn list(&self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>>;
 
-    /// Opens the first `size` bytes of a file. If the store can tell that it is no longer at `version`, reads fail.
+    /// Opens the first `size` bytes of a file. If the store can tell that the file is no longer at
+    /// `version`, opening or reading must fail.
     fn open(&self, path: &str, size: u64, version: &Version) -> io::Result<Arc<dyn Source>>;
 
-    /// Starts a file, making the folders above it.
+    /// Starts writing a file, and creates its parent folders.
     fn create(&self, _path: &str) -> io::Result<Box<dyn NewFile>> {
         Err(read_only())
     }
 
-    /// Moves a file over whatever file is at `to`, making the folders above it. Readers should see one or the other.
+    /// Moves a file, replacing any file at `to` and creating its parent folders. A reader of `to`
+    /// should see either the old file or the new one.
     fn rename(&self, _from: &str, _to: &str) -> io::Result<()> {
         Err(read_only())
     }
 
-    /// Removes a file, or a folder with all that is in it. An absent one is fine.
+    /// Removes a file, or a folder with its contents. An absent path is not an error.
     fn remove(&self, _path: &str) -> io::Result<()> {
         Err(read_only())
     }
 
-    /// Every file under `folder`, named by its relative path, if that is cheaper than listing each subfolder.
+    /// Lists every file under `folder` by its relative path, or returns `None` if listing each
+    /// subfolder is as cheap.
     fn list_deep(&self, _folder: &str) -> io::Result<Option<Vec<Entry>>> {
         Ok(None)
     }
 
-    /// Atomically writes a small file if it holds `expected`, or is absent for `None`, and says whether it did.
-    /// Without this, a lease is written and read back.
+    /// Atomically writes a small file if its content is `expected`, where `None` means that the
+    /// file is absent. Returns whether the file was written.
+    ///
+    /// Leases use this. Without it they are written and then read back, which is less safe.
     fn write_if(&self, _path: &str, _expected: Option<&[u8]>, _bytes: &[u8]) -> io::Result<bool> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Makes a file, or a folder's list of names, survive a power cut.
+    /// Makes a file, or a folder's list of names, durable across a power cut.
     fn sync(&self, _path: &str) -> io::Result<()> {
         Ok(())
     }
 
-    /// Gives a file a second name, making the folders above it. Only the tap for local paths is asked.
+    /// Creates a hard link and its parent folders. This is only called for local paths.
     fn link(&self, _from: &str, _to: &str) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Swaps two folders at once. Only the tap for local paths is asked.
+    /// Swaps two folders atomically. This is only called for local paths.
     fn exchange(&self, _a: &str, _b: &str) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }
 
-/// A file on its way to a [`Tap`]. Dropped unfinished, it leaves nothing behind.
+/// A file that is being written to a [`Tap`]. If it is dropped before it is finished, it must leave
+/// nothing behind.
 pub trait NewFile: Write + Send {
-    /// Makes the whole file appear under its name, in place of any that was there.
+    /// Makes the whole file appear under its name, replacing any file that was there.
     fn finish(self: Box<Self>) -> io::Result<()>;
 
-    /// Hears that the file will be [synced](Tap::sync), so that it can make a start on that as it is written.
+    /// Announces that the file will be [synced](Tap::sync), so that syncing can start during
+    /// writing.
     fn expect_sync(&mut self) {}
 }
 
-/// What is at a path.
+/// What a store has at a path.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node {
     /// A regular file, or a link to one.
     File {
-        /// Its length in bytes.
+        /// The length in bytes.
         size: u64,
-        /// What tells whether it has changed.
+        /// The metadata that shows when the file changes.
         version: Version,
     },
     /// A folder.
     Folder,
-    /// A link to the folder whose real path this is. Only listings need tell it from a folder.
+    /// A link to a folder, with that folder's real path. Only [`Tap::list`] must tell a link from a
+    /// folder, so that a walk can avoid cycles.
     Link(String),
-    /// Something that cannot be read as a file, described as in "a pipe".
+    /// Something that cannot be read as a file, with a description such as "a pipe".
     Other(&'static str),
 }
 
-/// One line of a listing.
+/// One item of a listing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
-    /// Its name in the listed folder.
+    /// The name within the listed folder.
     pub name: String,
-    /// What it is.
+    /// What has that name.
     pub node: Node,
 }
 

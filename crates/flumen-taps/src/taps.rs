@@ -1,4 +1,4 @@
-//! The front door: everything that can be done with an address.
+//! The crate's entry point: everything that can be done with an address.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
@@ -6,37 +6,42 @@ use std::{fmt, io};
 
 use flumen_base::{Error, Result};
 
-use crate::builtin::{self, local};
-use crate::publish::Survey;
-use crate::server::Environment;
+#[cfg(feature = "hdfs")]
+use crate::builtin::HdfsTap;
+use crate::builtin::{FtpTap, LocalTap, S3Tap, WebTap};
+use crate::publish::FolderState;
+use crate::secrets::Environment;
 use crate::store::Store;
 use crate::{
     Address, ContentHash, Listed, Lock, Manifest, Server, Source, Staging, Stored, Tap, Upload,
-    Version, listing,
+    Version, listing, local_fs,
 };
 
-type Connect = dyn Fn(&Server) -> io::Result<Arc<dyn Tap>> + Send + Sync;
+type TapFactory = dyn Fn(&Server) -> io::Result<Arc<dyn Tap>> + Send + Sync;
 
-/// The taps that are known, by URL scheme. Clones share their connections.
+/// A registry of taps by URL scheme, with the methods that list, read and write through them.
+/// Clones share their connections.
 #[derive(Clone)]
 pub struct Taps {
-    schemes: BTreeMap<String, Arc<Connect>>,
+    schemes: BTreeMap<String, Arc<TapFactory>>,
     environment: Arc<Environment>,
+    /// The connected taps, by `scheme://authority`.
     stores: Arc<Mutex<HashMap<String, Store>>>,
 }
 
 impl Default for Taps {
     /// The built-in taps, with the process's environment.
     fn default() -> Self {
-        let is_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
-        };
-        Self::with_environment(std::env::vars_os().filter_map(is_text))
+        });
+        Self::with_environment(variables)
     }
 }
 
 impl Taps {
-    /// The built-in taps, which take secrets and settings from these variables instead of the process's.
+    /// The built-in taps, which take secrets and settings from these variables instead of the
+    /// process's.
     pub fn with_environment(
         variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Self {
@@ -50,11 +55,28 @@ impl Taps {
             environment,
             stores: Arc::default(),
         };
-        builtin::register(&mut taps);
+        taps.register_builtin();
         taps
     }
 
-    /// Serves `url_scheme://` URLs, or local paths for `file`. `connect` is called once for each server.
+    fn register_builtin(&mut self) {
+        self.register("file", |_| Ok(LocalTap))
+            .register("ftp", FtpTap::new)
+            .register("ftps", FtpTap::new)
+            .register("http", WebTap::new)
+            .register("https", WebTap::new)
+            .register("s3", S3Tap::new);
+        #[cfg(feature = "hdfs")]
+        self.register("hdfs", HdfsTap::new);
+        #[cfg(not(feature = "hdfs"))]
+        self.register::<LocalTap>("hdfs", |_| {
+            let error = Error::mistake("this build has no HDFS tap");
+            Err(error.with_hint("build with `--features hdfs`").into())
+        });
+    }
+
+    /// Registers the tap for `url_scheme://` URLs; the scheme `file` stands for local paths.
+    /// `connect` is called once for each server.
     pub fn register<T: Tap + 'static>(
         &mut self,
         url_scheme: &str,
@@ -68,45 +90,47 @@ impl Taps {
         self
     }
 
+    /// Returns the store for an address's server, and connects to it the first time.
     fn store(&self, address: &Address) -> Result<Store> {
         let mut stores = self.stores.lock().unwrap();
         if let Some(store) = stores.get(address.server()) {
             return Ok(store.clone());
         }
-        let context = |error: Error| {
-            self.environment
-                .scrub(&error)
-                .context(format_args!("cannot use `{address}`"))
-        };
-        let server = Server::new(address.server(), &self.environment).map_err(context)?;
-        let connect = self.schemes.get(&server.scheme).ok_or_else(|| {
-            let known: Vec<_> = self.schemes.keys().map(String::as_str).collect();
-            let unknown = Error::mistake(format!("there is no tap for `{}://`", server.scheme));
-            context(unknown.with_hint(format!("the taps are {}", known.join(", "))))
+        let tap = self.connect(address).map_err(|error| {
+            let error = self.environment.redact(&error);
+            error.context(format_args!("cannot use `{address}`"))
         })?;
-        let tap = connect(&server).map_err(|error| context(error.into()))?;
-        let store = Store {
-            tap,
-            environment: self.environment.clone(),
-        };
+        let store = Store::new(tap, self.environment.clone());
         stores.insert(address.server().to_owned(), store.clone());
         Ok(store)
     }
 
-    /// The files of a file, a folder with its subfolders, or a glob, in path order. No match is no error.
+    fn connect(&self, address: &Address) -> Result<Arc<dyn Tap>> {
+        let server = Server::new(address.server(), &self.environment)?;
+        let Some(factory) = self.schemes.get(&server.scheme) else {
+            let known: Vec<_> = self.schemes.keys().map(String::as_str).collect();
+            let error = Error::mistake(format!("there is no tap for `{}://`", server.scheme));
+            return Err(error.with_hint(format!("the taps are {}", known.join(", "))));
+        };
+        Ok(factory(&server)?)
+    }
+
+    /// Lists the files that a path, a folder with its subfolders, or a glob stands for, in path
+    /// order. Matching nothing is not an error.
     ///
-    /// Names that start with `.` or `_` are skipped unless the pattern spells that start out. A folder with a manifest
-    /// gives just what that lists. Links are followed, but not in circles.
+    /// Names that start with `.` or `_` are skipped unless the pattern starts them that way too. A
+    /// folder with a manifest gives only the files that the manifest lists. Links are followed,
+    /// except where they form a cycle.
     pub fn list(&self, pattern: &Address) -> Result<Vec<Listed>> {
         listing::list(&self.store(pattern)?, pattern)
     }
 
-    /// The file at this address, if there is one. A folder there is an error.
+    /// Looks up one file, and returns `None` if it is absent. A folder is an error.
     pub fn stat(&self, file: &Address) -> Result<Option<Listed>> {
         self.store(file)?.stat(file)
     }
 
-    /// Opens a file up to its listed size. One that has since been replaced or has shrunk is an error.
+    /// Opens a file up to its listed size. Fails if the file has since been replaced or has shrunk.
     pub fn open(&self, file: &Listed) -> Result<Arc<dyn Source>> {
         self.store(&file.address)?
             .open(&file.address, file.size, &file.version)
@@ -118,22 +142,23 @@ impl Taps {
             .open(&file.address, file.size, &Version::Unknown)
     }
 
-    /// Starts a file, making the folders above it. It is not synced to disk: publishing does that.
+    /// Starts writing a file, and creates its parent folders. The file is not synced to disk until
+    /// it is published.
     pub fn create(&self, file: &Address) -> Result<Upload> {
-        self.store(file)?.create(file)
+        Upload::create(self.store(file)?, file.clone())
     }
 
-    /// The whole of a small file, if it exists.
+    /// Reads the whole of a small file, or returns `None` if it is absent.
     pub fn read(&self, file: &Address) -> Result<Option<Vec<u8>>> {
         self.store(file)?.read(file)
     }
 
-    /// Writes a small file atomically. It is not synced to disk.
+    /// Writes a small file atomically, without syncing it to disk.
     pub fn write(&self, file: &Address, bytes: &[u8]) -> Result<()> {
         self.store(file)?.write(file, bytes)
     }
 
-    /// Removes a file, or a folder with all that is in it. An absent one is fine.
+    /// Removes a file, or a folder with its contents. An absent path is not an error.
     pub fn remove(&self, file_or_folder: &Address) -> Result<()> {
         self.store(file_or_folder)?.remove(file_or_folder)
     }
@@ -143,12 +168,14 @@ impl Taps {
         self.store(&file.address)?.hash(file)
     }
 
-    /// Whether two addresses name one file or folder, be it through local symbolic or hard links.
+    /// Whether two addresses name the same file or folder, perhaps through local symbolic or hard
+    /// links.
     pub fn same_place(&self, a: &Address, b: &Address) -> bool {
-        a == b
-            || a.local_path()
-                .zip(b.local_path())
-                .is_some_and(|(a, b)| local::same_place(a, b))
+        match (a.local_path(), b.local_path()) {
+            _ if a == b => true,
+            (Some(a), Some(b)) => local_fs::same_file(a, b),
+            _ => false,
+        }
     }
 
     /// The manifest of a folder, if it has one.
@@ -156,23 +183,24 @@ impl Taps {
         Manifest::read(&self.store(folder)?, folder)
     }
 
-    /// Those parts in a folder's manifest that exist. Unlike [`list`](Self::list), it does not mind a missing one.
+    /// Lists the parts in a folder's manifest that exist. Unlike in [`list`](Self::list), a missing
+    /// part is not an error.
     pub fn parts(&self, folder: &Address) -> Result<Vec<Listed>> {
-        Ok(Survey::of(&self.store(folder)?, folder)?.parts())
+        Ok(FolderState::read(&self.store(folder)?, folder)?.parts())
     }
 
-    /// Fails if publishing to this folder would destroy a file that its manifest does not know.
+    /// Fails if publishing to this folder would destroy a file that is not in its manifest.
     pub fn check_folder(&self, folder: &Address) -> Result<()> {
-        Survey::of(&self.store(folder)?, folder)?.check()
+        FolderState::read(&self.store(folder)?, folder)?.check_no_foreign_data()
     }
 
-    /// Makes a hidden folder in which to gather the next content of `sink`, and removes those of dead runs.
+    /// Creates a hidden folder for the next content of `sink`, and removes any that dead runs left.
     pub fn stage(&self, sink: &Address) -> Result<Staging> {
         Staging::new(self.store(sink)?, sink)
     }
 
-    /// Takes the lock of a state folder. While another run has it, this calls `on_wait` before each look, and
-    /// gives up if that fails.
+    /// Takes the lock of a state folder. While another run holds it, this calls `on_wait` before
+    /// each retry, and gives up if `on_wait` fails.
     pub fn lock(
         &self,
         state_folder: &Address,

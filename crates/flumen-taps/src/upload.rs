@@ -1,4 +1,4 @@
-//! Writing a file, which is measured and hashed on its way.
+//! Writing a file, and computing its size and hash on the way.
 
 use std::io::{self, BufWriter, Write};
 
@@ -9,66 +9,68 @@ use crate::hash::StreamHasher;
 use crate::store::Store;
 use crate::{Address, ContentHash, NewFile};
 
-/// Small, because a task may have a file open for each of thousands of partitions.
+/// The buffer is small because a task may have a file open for each of thousands of partitions.
 const BUFFER_SIZE: usize = 64 << 10;
 
 /// A file that has been written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stored {
-    /// Where it is.
+    /// The file's address.
     pub address: Address,
-    /// Its length in bytes.
+    /// The length in bytes.
     pub size: u64,
-    /// The hash of its content.
+    /// The hash of the content.
     pub hash: ContentHash,
 }
 
-/// A buffered file that appears under its name when it is [finished](Self::finish). Dropping it aborts it.
-pub struct Upload(BufWriter<Unbuffered>);
+/// A buffered writer for a file, which appears under its name when it is [finished](Self::finish).
+/// Dropping the writer discards the file.
+pub struct Upload(BufWriter<HashingWriter>);
 
-struct Unbuffered {
+struct HashingWriter {
     store: Store,
     address: Address,
     file: Box<dyn NewFile>,
     hasher: StreamHasher,
-    /// After a failed write nobody knows what the file holds, even if the caller carries on.
-    failure: Result<()>,
+    /// The first error, if any. After a failed write the file's content is unknown, so every later
+    /// call must fail too.
+    status: Result<()>,
 }
 
 impl Upload {
-    pub(crate) fn new(store: Store, address: Address, file: Box<dyn NewFile>) -> Self {
-        let unbuffered = Unbuffered {
+    pub(crate) fn create(store: Store, address: Address) -> Result<Self> {
+        let writer = HashingWriter {
+            file: store.create(&address)?,
             store,
             address,
-            file,
             hasher: StreamHasher::default(),
-            failure: Ok(()),
+            status: Ok(()),
         };
-        Self(BufWriter::with_capacity(BUFFER_SIZE, unbuffered))
+        Ok(Self(BufWriter::with_capacity(BUFFER_SIZE, writer)))
     }
 
-    /// Says that it is to be published, and is no temporary file.
+    /// Marks the file as one that will be published, so that the tap can start syncing it early.
     #[must_use]
     pub fn lasting(mut self) -> Self {
         self.0.get_mut().file.expect_sync();
         self
     }
 
-    /// Makes the file appear, in place of any that was there.
+    /// Makes the file appear, replacing any file that was there.
     pub fn finish(self) -> Result<Stored> {
-        let Unbuffered {
+        let HashingWriter {
             store,
             address,
             file,
             hasher,
-            failure,
+            status,
         } = self
             .0
             .into_inner()
             .map_err(io::IntoInnerError::into_error)?;
-        failure?;
+        status?;
         file.finish()
-            .map_err(|error| store.failure("write", &address, error))?;
+            .map_err(|error| store.error("write", &address, error))?;
         Ok(Stored {
             address,
             size: hasher.size,
@@ -94,16 +96,16 @@ impl Write for Upload {
     }
 }
 
-impl Write for Unbuffered {
+impl Write for HashingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.failure.is_ok() {
+        if self.status.is_ok() {
             self.hasher.write(bytes);
-            self.failure = self
+            self.status = self
                 .file
                 .write_all(bytes)
-                .map_err(|error| self.store.failure("write", &self.address, error));
+                .map_err(|error| self.store.error("write", &self.address, error));
         }
-        self.failure.clone()?;
+        self.status.clone()?;
         Ok(bytes.len())
     }
 

@@ -1,4 +1,4 @@
-//! A tap of one's own, which gets globs and publishing for nothing.
+//! Registers a custom tap, on which globs and publishing then work with no further code.
 
 mod memory;
 

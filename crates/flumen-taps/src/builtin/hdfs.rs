@@ -1,4 +1,4 @@
-//! HDFS, through a native client that needs no JVM.
+//! The tap for HDFS, through a native client that needs no JVM.
 
 use std::io::{self, Read, Seek};
 use std::sync::Arc;
@@ -8,21 +8,23 @@ use object_store::ObjectStoreExt;
 use object_store::buffered::BufWriter;
 use tokio::io::AsyncWriteExt;
 
-use super::objects::{Objects, fault, if_found, key};
-use crate::net::SpooledFile;
+use super::objects::{ObjectClient, if_found, object_key, to_io_error};
+use crate::net::SpooledUpload;
 use crate::net::runtime::block_on;
 use crate::{Entry, NewFile, Node, Server, Source, Tap, Version};
 
-const PIECE_SIZE: u64 = 8 << 20;
+const CHUNK_SIZE: u64 = 8 << 20;
 
-pub(super) struct HdfsTap(Objects<HdfsObjectStore>);
+pub(crate) struct HdfsTap(ObjectClient<HdfsObjectStore>);
 
 impl HdfsTap {
     pub fn new(server: &Server) -> io::Result<Self> {
         let builder = HdfsObjectStoreBuilder::new().with_url(format!("hdfs://{}", server.host));
-        // The client keeps to the runtime that it is made in.
-        let store = block_on(async { builder.build().map_err(fault) })?;
-        Ok(Self(Objects(Arc::new(store))))
+        // The client is tied to the runtime in which it is built.
+        let store = block_on(async { builder.build().map_err(to_io_error) })?;
+        Ok(Self(ObjectClient {
+            store: Arc::new(store),
+        }))
     }
 }
 
@@ -40,18 +42,19 @@ impl Tap for HdfsTap {
     }
 
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
-        let (store, key) = (self.0.0.clone(), key(path)?);
-        SpooledFile::create(move |mut file| {
+        let store = self.0.store.clone();
+        let key = object_key(path)?;
+        SpooledUpload::create(move |mut file| {
             block_on(async move {
                 let mut writer = BufWriter::new(store, key);
                 let mut send = async || {
                     file.rewind()?;
                     loop {
-                        let mut piece = Vec::new();
-                        if (&file).take(PIECE_SIZE).read_to_end(&mut piece)? == 0 {
+                        let mut chunk = Vec::new();
+                        if (&file).take(CHUNK_SIZE).read_to_end(&mut chunk)? == 0 {
                             return io::Result::Ok(());
                         }
-                        writer.put(piece.into()).await.map_err(fault)?;
+                        writer.put(chunk.into()).await.map_err(to_io_error)?;
                     }
                 };
                 if let Err(error) = send().await {
@@ -64,7 +67,7 @@ impl Tap for HdfsTap {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        let to = key(to)?;
+        let to = object_key(to)?;
         self.0.run(
             from,
             |store, from| async move { store.rename(&from, &to).await },

@@ -1,8 +1,8 @@
-//! The local file system.
+//! The tap for the local file system.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,14 +12,13 @@ use std::time::SystemTime;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use super::temporary_name;
-use crate::listed::is_settled;
-use crate::source::changed;
+use crate::local_fs::{LocalFile, if_present, resolve, with_parents};
+use crate::paths::temporary_name;
+use crate::source::changed_error;
+use crate::version::is_settled;
 use crate::{Entry, NewFile, Node, Source, Tap, Version};
 
-/// As many links as Linux follows.
-const MAX_LINKS: usize = 40;
-const MAX_RACES: usize = 16;
+/// A file that will be published is synced in the background each time this much has been written.
 const WRITEBACK_BYTES: u64 = 8 << 20;
 
 /// The tap for local paths.
@@ -29,7 +28,7 @@ pub struct LocalTap;
 impl Tap for LocalTap {
     fn stat(&self, path: &str) -> io::Result<Option<Node>> {
         let now = SystemTime::now();
-        Ok(if_present(fs::metadata(path))?.map(|metadata| node(&metadata, now)))
+        Ok(if_present(fs::metadata(path))?.map(|metadata| to_node(&metadata, now)))
     }
 
     fn list(&self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
@@ -37,14 +36,12 @@ impl Tap for LocalTap {
         let mut entries = Vec::new();
         for entry in if_present(fs::read_dir(folder))?.into_iter().flatten() {
             let entry = entry?;
-            let (name, is_text) = match entry.file_name().into_string() {
-                Ok(name) => (name, true),
-                Err(name) => (name.to_string_lossy().into_owned(), false),
-            };
+            let file_name = entry.file_name();
+            let name = file_name.to_string_lossy().into_owned();
             if !wanted(&name) {
                 continue;
             }
-            if !is_text {
+            if file_name.to_str().is_none() {
                 return Err(io::Error::other(format!(
                     "the name `{name}` is not UTF-8: rename it"
                 )));
@@ -53,9 +50,9 @@ impl Tap for LocalTap {
                 continue;
             };
             let node = if metadata.is_symlink() {
-                follow(&entry.path(), now)
+                follow_link(&entry.path(), now)
             } else {
-                node(&metadata, now)
+                to_node(&metadata, now)
             };
             entries.push(Entry { name, node });
         }
@@ -63,20 +60,22 @@ impl Tap for LocalTap {
     }
 
     fn open(&self, path: &str, size: u64, version: &Version) -> io::Result<Arc<dyn Source>> {
-        let file = if_present(File::open(path))?.ok_or_else(|| changed("was removed"))?;
+        let file = if_present(File::open(path))?.ok_or_else(|| changed_error("was removed"))?;
         let metadata = file.metadata()?;
-        match version {
-            Version::Local { inode, .. } if *inode != metadata.ino() => {
-                Err(changed("was replaced").into())
-            }
-            _ if metadata.len() < size => Err(changed("shrank").into()),
-            _ => Ok(Arc::new(LocalFile { file, size })),
+        if let Version::Local { inode, .. } = version
+            && *inode != metadata.ino()
+        {
+            return Err(changed_error("was replaced").into());
         }
+        if metadata.len() < size {
+            return Err(changed_error("shrank").into());
+        }
+        Ok(Arc::new(LocalFile { file, size }))
     }
 
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
         let temporary = Path::new(path).with_file_name(temporary_name());
-        let file = making_parents(&temporary, || File::create_new(&temporary))?;
+        let file = with_parents(&temporary, || File::create_new(&temporary))?;
         Ok(Box::new(NewLocalFile {
             file,
             temporary: tempfile::TempPath::try_from_path(temporary)?,
@@ -87,35 +86,36 @@ impl Tap for LocalTap {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        making_parents(to.as_ref(), || fs::rename(from, to))
+        with_parents(to.as_ref(), || fs::rename(from, to))
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {
         let Some(metadata) = if_present(fs::symlink_metadata(path))? else {
             return Ok(());
         };
-        if_present(if metadata.is_dir() {
+        let removed = if metadata.is_dir() {
             fs::remove_dir_all(path)
         } else {
             fs::remove_file(path)
-        })
-        .map(drop)
+        };
+        if_present(removed)?;
+        Ok(())
     }
 
     fn sync(&self, path: &str) -> io::Result<()> {
-        if_supported(File::open(path)?.sync_all())
+        ignore_unsupported(File::open(path)?.sync_all())
     }
 
     fn link(&self, from: &str, to: &str) -> io::Result<()> {
-        match making_parents(to.as_ref(), || fs::hard_link(from, to)) {
-            // The file system has no hard links, or allows none to another user's file.
+        match with_parents(to.as_ref(), || fs::hard_link(from, to)) {
+            // Copy if the file system has no hard links, or allows none to another user's file.
             Err(error)
                 if matches!(
                     error.kind(),
                     ErrorKind::PermissionDenied | ErrorKind::Unsupported
                 ) =>
             {
-                making_parents(to.as_ref(), || fs::copy(from, to))?;
+                with_parents(to.as_ref(), || fs::copy(from, to))?;
                 let copy = File::open(to)?;
                 copy.set_modified(fs::metadata(from)?.modified()?)?;
                 copy.sync_all()
@@ -132,7 +132,7 @@ impl Tap for LocalTap {
     }
 }
 
-fn node(metadata: &Metadata, now: SystemTime) -> Node {
+fn to_node(metadata: &Metadata, now: SystemTime) -> Node {
     let nanoseconds =
         |seconds: i64, rest| seconds.saturating_mul(1_000_000_000).saturating_add(rest);
     let modified = nanoseconds(metadata.mtime(), metadata.mtime_nsec());
@@ -157,56 +157,18 @@ fn node(metadata: &Metadata, now: SystemTime) -> Node {
     }
 }
 
-fn follow(link: &Path, now: SystemTime) -> Node {
+fn follow_link(link: &Path, now: SystemTime) -> Node {
     match fs::metadata(link) {
         Ok(metadata) if metadata.is_dir() => {
             Node::Link(resolve(link).to_string_lossy().into_owned())
         }
-        Ok(metadata) => node(&metadata, now),
+        Ok(metadata) => to_node(&metadata, now),
         Err(_) => Node::Other("a broken link"),
     }
 }
 
-/// Where `path` really is, or would be if it were made.
-pub(crate) fn resolve(path: &Path) -> PathBuf {
-    let mut path = path.to_owned();
-    for _ in 0..MAX_LINKS {
-        let Ok(target) = fs::read_link(&path) else {
-            break;
-        };
-        path = path.with_file_name("").join(target);
-    }
-    fs::canonicalize(&path).unwrap_or_else(|error| match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) if error.kind() == ErrorKind::NotFound => {
-            resolve(parent).join(name)
-        }
-        _ => path,
-    })
-}
-
-pub(crate) fn same_place(a: &Path, b: &Path) -> bool {
-    match (fs::metadata(a), fs::metadata(b)) {
-        (Ok(a), Ok(b)) => same_inode(&a, &b),
-        (Err(_), Err(_)) => resolve(a) == resolve(b),
-        _ => false,
-    }
-}
-
-pub(crate) fn same_inode(a: &Metadata, b: &Metadata) -> bool {
-    (a.dev(), a.ino()) == (b.dev(), b.ino())
-}
-
-pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(None)
-        }
-        result => result.map(Some),
-    }
-}
-
 /// Some network and FUSE file systems cannot sync everything.
-fn if_supported(synced: io::Result<()>) -> io::Result<()> {
+fn ignore_unsupported(synced: io::Result<()>) -> io::Result<()> {
     match synced {
         Err(error)
             if matches!(
@@ -220,82 +182,50 @@ fn if_supported(synced: io::Result<()>) -> io::Result<()> {
     }
 }
 
-/// Does `act`, which makes `path`, and again if the folders above had to be made first.
-///
-/// A staging that gives up takes away the empty folders that it made, which it may do at any moment of this.
-pub(crate) fn making_parents<T>(path: &Path, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
-    for _ in 0..MAX_RACES {
-        let parent = match (act(), path.parent()) {
-            (Err(error), Some(parent)) if error.kind() == ErrorKind::NotFound => parent,
-            (result, _) => return result,
-        };
-        match fs::create_dir_all(parent) {
-            Err(error)
-                if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) =>
-            {
-                return Err(error);
-            }
-            _ => {}
-        }
-    }
-    act()
-}
-
-pub(crate) struct LocalFile {
-    pub file: File,
-    pub size: u64,
-}
-
-impl Source for LocalFile {
-    fn size(&self) -> u64 {
-        self.size
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> flumen_base::Result<()> {
-        self.file
-            .read_exact_at(buffer, offset)
-            .map_err(|error| match error.kind() {
-                ErrorKind::UnexpectedEof => changed("shrank"),
-                _ => error.into(),
-            })
-    }
-}
-
+/// A file that is written under a temporary name, and renamed when it is finished.
 struct NewLocalFile {
     file: File,
     temporary: tempfile::TempPath,
     path: PathBuf,
-    /// If it will be synced, the bytes that the disk has not been asked to write yet.
+    /// The number of bytes written since the last background sync began, or `None` if the file will
+    /// not be synced.
     unsynced: Option<u64>,
-    /// Syncs what has been written while the rest is made.
+    /// The background sync, which overlaps with writing so that the final sync is short.
     syncing: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl NewLocalFile {
-    /// The system reports a failure to write only once, so the last sync would not hear of it.
-    fn await_sync(&mut self) -> io::Result<()> {
-        self.syncing.take().map_or(Ok(()), |syncing| {
-            syncing.join().unwrap_or_else(|panic| resume_unwind(panic))
-        })
+    /// Waits for the background sync. Its error must not be lost: the kernel reports a failed write
+    /// only once, so the final sync would succeed.
+    fn wait_for_sync(&mut self) -> io::Result<()> {
+        match self.syncing.take() {
+            Some(thread) => thread.join().unwrap_or_else(|panic| resume_unwind(panic)),
+            None => Ok(()),
+        }
+    }
+
+    fn start_sync(&mut self) -> io::Result<()> {
+        self.wait_for_sync()?;
+        let file = self.file.try_clone()?;
+        let thread = thread::Builder::new()
+            .name("flumen-sync".into())
+            .spawn(move || ignore_unsupported(file.sync_data()))?;
+        self.syncing = Some(thread);
+        self.unsynced = Some(0);
+        Ok(())
     }
 }
 
 impl Write for NewLocalFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.unsynced >= Some(WRITEBACK_BYTES)
-            && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
-        {
-            self.await_sync()?;
-            let file = self.file.try_clone()?;
-            self.syncing = Some(
-                thread::Builder::new()
-                    .name("flumen-sync".into())
-                    .spawn(move || if_supported(file.sync_data()))?,
-            );
-            self.unsynced = Some(0);
+        let is_due = self.unsynced.is_some_and(|bytes| bytes >= WRITEBACK_BYTES);
+        if is_due && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.start_sync()?;
         }
         let written = self.file.write(bytes)?;
-        self.unsynced = self.unsynced.map(|before| before + written as u64);
+        if let Some(unsynced) = &mut self.unsynced {
+            *unsynced += written as u64;
+        }
         Ok(written)
     }
 
@@ -306,7 +236,7 @@ impl Write for NewLocalFile {
 
 impl NewFile for NewLocalFile {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        self.await_sync()?;
+        self.wait_for_sync()?;
         Ok(self.temporary.persist(self.path)?)
     }
 

@@ -1,25 +1,31 @@
-//! What the taps that are built on `object_store` share.
+//! The reading half of a tap over any `ObjectStore`, which the S3 and HDFS taps share.
 
 use std::collections::HashSet;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use flumen_base::Error;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use crate::listing::folders_above;
 use crate::net::runtime::block_on;
 use crate::net::{ReadAhead, http};
-use crate::source::changed;
+use crate::paths::folders_above;
+use crate::source::changed_error;
 use crate::{Entry, Node, Source, Version};
 
 const CONCURRENT_REQUESTS: usize = 16;
 
-pub(super) struct Objects<S>(pub Arc<S>);
+/// Blocking calls on an object store.
+pub(super) struct ObjectClient<S> {
+    pub store: Arc<S>,
+}
 
-impl<S: ObjectStore> Objects<S> {
-    /// Does `work` with the store and the key of `path`.
+impl<S: ObjectStore> ObjectClient<S> {
+    /// Runs `work` on the network runtime, with the store and the key of `path`.
     pub fn run<T: Send + 'static, F>(
         &self,
         path: &str,
@@ -28,8 +34,8 @@ impl<S: ObjectStore> Objects<S> {
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
-        let work = work(self.0.clone(), key(path)?);
-        block_on(async { work.await.map_err(fault) })
+        let work = work(self.store.clone(), object_key(path)?);
+        block_on(async { work.await.map_err(to_io_error) })
     }
 
     pub fn stat(&self, path: &str) -> io::Result<Option<Node>> {
@@ -39,20 +45,19 @@ impl<S: ObjectStore> Objects<S> {
             } else {
                 if_found(store.head(&key).await)
             };
-            if let Ok(Some(meta)) = &file {
-                return Ok(Some(node(meta)));
-            }
-            // A policy that allows only `folder/*` forbids asking for `folder`. And unlike a HEAD, a listing says why
-            // it failed.
-            if file
-                .as_ref()
-                .is_err_and(|error| !matches!(error, object_store::Error::PermissionDenied { .. }))
-            {
-                return file.map(|_| None);
-            }
-            match if_found(store.list(Some(&key)).try_next().await)?.flatten() {
-                Some(_) => Ok(Some(Node::Folder)),
-                None => file.map(|_| None),
+            let denied = match file {
+                Ok(Some(meta)) => return Ok(Some(to_node(&meta))),
+                Ok(None) => None,
+                // A policy that allows only `folder/*` forbids asking for `folder`, so a listing
+                // may still succeed. If it fails too, its error has a reason, which a HEAD's lacks.
+                Err(error @ object_store::Error::PermissionDenied { .. }) => Some(error),
+                Err(error) => return Err(error),
+            };
+            let first_child = if_found(store.list(Some(&key)).try_next().await)?.flatten();
+            match (first_child, denied) {
+                (Some(_), _) => Ok(Some(Node::Folder)),
+                (None, Some(error)) => Err(error),
+                (None, None) => Ok(None),
             }
         })
     }
@@ -65,14 +70,14 @@ impl<S: ObjectStore> Objects<S> {
             let files = listing
                 .objects
                 .iter()
-                .map(|meta| (&meta.location, node(meta)));
+                .map(|meta| (&meta.location, to_node(meta)));
             let folders = listing
                 .common_prefixes
                 .iter()
                 .map(|folder| (folder, Node::Folder));
             Ok(files
                 .chain(folders)
-                .filter_map(|(path, node)| entry(&key, path, node))
+                .filter_map(|(path, node)| to_entry(&key, path, node))
                 .collect())
         })
     }
@@ -84,32 +89,44 @@ impl<S: ObjectStore> Objects<S> {
             let files = without_folder_markers(store, all).await?;
             Ok(files
                 .iter()
-                .filter_map(|meta| entry(&key, &meta.location, node(meta)))
+                .filter_map(|meta| to_entry(&key, &meta.location, to_node(meta)))
                 .collect())
         })
     }
 
     pub fn open(&self, path: &str, size: u64, version: &Version) -> io::Result<Arc<dyn Source>> {
-        let (store, key, version) = (self.0.clone(), key(path)?, version.clone());
+        let store = self.store.clone();
+        let key = object_key(path)?;
+        let version = version.clone();
         Ok(Arc::new(ReadAhead::new(size, move |range| {
-            let (store, key, version) = (store.clone(), key.clone(), version.clone());
-            async move {
-                let got = if_found(
-                    store
-                        .get_opts(&key, GetOptions::new().with_range(Some(range)))
-                        .await,
-                );
-                let got = got.map_err(fault)?.ok_or_else(|| changed("was removed"))?;
-                if got.meta.size != size || !is_at(&got.meta, &version) {
-                    return Err(changed("was replaced").into());
-                }
-                got.bytes().await.map_err(fault)
-            }
+            fetch_range(store.clone(), key.clone(), range, size, version.clone())
         })))
     }
 }
 
-/// Consoles make a folder by storing an empty object called `name/`, which is listed here as `name`.
+/// Fetches a range of an object, which must still have its listed size and version.
+async fn fetch_range(
+    store: Arc<impl ObjectStore>,
+    key: Path,
+    range: Range<u64>,
+    size: u64,
+    version: Version,
+) -> io::Result<Bytes> {
+    let options = GetOptions::new().with_range(Some(range));
+    let Some(reply) = if_found(store.get_opts(&key, options).await).map_err(to_io_error)? else {
+        return Err(changed_error("was removed").into());
+    };
+    if reply.meta.size != size || !has_version(&reply.meta, &version) {
+        return Err(changed_error("was replaced").into());
+    }
+    reply.bytes().await.map_err(to_io_error)
+}
+
+/// Removes folder markers from a listing.
+///
+/// Web consoles create a folder by storing an empty object called `name/`, which `object_store`
+/// lists as `name`. An empty object is such a marker if other keys lie under it, or if no object
+/// has exactly that name.
 async fn without_folder_markers(
     store: Arc<impl ObjectStore>,
     all: Vec<ObjectMeta>,
@@ -137,7 +154,7 @@ async fn without_folder_markers(
     Ok(files)
 }
 
-pub(super) fn key(path: &str) -> io::Result<Path> {
+pub(super) fn object_key(path: &str) -> io::Result<Path> {
     Path::parse(path).map_err(io::Error::other)
 }
 
@@ -148,27 +165,30 @@ pub(super) fn if_found<T>(result: object_store::Result<T>) -> object_store::Resu
     }
 }
 
-/// Digs out the error of our own transport, where there is one.
-pub(super) fn fault(error: object_store::Error) -> io::Error {
-    let ours = http::causes(&error).find_map(|cause| cause.downcast_ref::<flumen_base::Error>());
-    ours.cloned()
-        .unwrap_or_else(|| flumen_base::Error::io(&error))
-        .into()
+/// Converts an error of `object_store`. If it wraps one from Flumen's own transport, that one is
+/// clearer and is used alone.
+pub(super) fn to_io_error(error: object_store::Error) -> io::Error {
+    let ours = http::causes(&error).find_map(|cause| cause.downcast_ref::<Error>());
+    match ours {
+        Some(ours) => ours.clone().into(),
+        None => Error::io(&error).with_cause(error).into(),
+    }
 }
 
-fn entry(folder: &Path, path: &Path, node: Node) -> Option<Entry> {
+fn to_entry(folder: &Path, path: &Path, node: Node) -> Option<Entry> {
     let name = Path::from_iter(path.prefix_match(folder)?).to_string();
     (!name.is_empty()).then_some(Entry { name, node })
 }
 
-/// Stores differ in whether they quote it, even between a listing and a read.
-fn tag(meta: &ObjectMeta) -> Option<&str> {
+/// The ETag without quotes. Stores differ in whether they quote it, even between a listing and a
+/// read.
+fn e_tag(meta: &ObjectMeta) -> Option<&str> {
     meta.e_tag.as_deref().map(|tag| tag.trim_matches('"'))
 }
 
-fn node(meta: &ObjectMeta) -> Node {
+fn to_node(meta: &ObjectMeta) -> Node {
     let version = Version::remote(
-        tag(meta).map(str::to_owned),
+        e_tag(meta).map(str::to_owned),
         Some(meta.last_modified.into()),
     );
     Node::File {
@@ -177,9 +197,9 @@ fn node(meta: &ObjectMeta) -> Node {
     }
 }
 
-fn is_at(meta: &ObjectMeta, version: &Version) -> bool {
+fn has_version(meta: &ObjectMeta, version: &Version) -> bool {
     match version {
-        Version::Tag { tag: listed, .. } => tag(meta).is_none_or(|tag| tag == listed),
+        Version::Tag { tag: listed, .. } => e_tag(meta).is_none_or(|tag| tag == listed),
         // A reply's header has only whole seconds.
         Version::Time { modified, .. } => {
             meta.last_modified.timestamp() == modified / 1_000_000_000

@@ -1,4 +1,7 @@
-//! HTTP and HTTPS, as a source.
+//! The read-only tap for HTTP and HTTPS.
+//!
+//! If the server supports ranges and gives an ETag or a time, a file is read by ranges as on S3.
+//! Otherwise the file is downloaded whole, and without an ETag or a time its hash is its version.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -11,18 +14,18 @@ use reqwest::header::{self, HeaderName};
 use reqwest::{Client, Response, StatusCode};
 
 use crate::hash::StreamHasher;
-use crate::net::retry::{busy, retry};
+use crate::net::retry::{busy_error, retry};
 use crate::net::runtime::block_on;
-use crate::net::{ReadAhead, Spools, http};
-use crate::source::changed;
+use crate::net::{DownloadCache, ReadAhead, http};
+use crate::source::changed_error;
 use crate::{Entry, Node, Server, Source, Tap, Version};
 
-pub(super) struct WebTap {
-    site: Arc<Site>,
-    spools: Spools,
+pub(crate) struct WebTap {
+    web: Arc<WebClient>,
+    downloads: DownloadCache,
 }
 
-struct Site {
+struct WebClient {
     client: Client,
     scheme: String,
     host: String,
@@ -31,55 +34,56 @@ struct Site {
 }
 
 #[derive(Clone)]
-struct Page {
-    site: Arc<Site>,
+struct WebFile {
+    web: Arc<WebClient>,
     path: String,
 }
 
-/// What the reply to a request for the first byte shows. HEAD would not do: a signed URL allows only GET.
-enum Probe {
+/// What a request for a file's first byte shows. A HEAD request would not do, because a signed URL
+/// allows only GET.
+enum ProbeResult {
     Absent,
-    Ranged(u64, Version),
-    /// The server sends only the whole page, but says enough about it to tell a change.
-    Whole(u64, Version),
-    /// The page has to be fetched to be known.
-    Opaque,
+    /// The server supports ranges.
+    Ranged {
+        size: u64,
+        version: Version,
+    },
+    /// The server sends only the whole file, but its headers are enough to detect a change.
+    Whole {
+        size: u64,
+        version: Version,
+    },
+    /// Only downloading the file shows its size and whether it has changed.
+    Unversioned,
 }
 
-struct Download {
+struct WebDownload {
     file: File,
     size: u64,
-    stated: Version,
-    hashed: Version,
+    /// The version according to the reply's headers.
+    header_version: Version,
+    /// A version made from the hash of the content.
+    content_version: Version,
 }
 
 impl WebTap {
     pub fn new(server: &Server) -> io::Result<Self> {
-        let Server {
-            scheme,
-            host,
-            user,
-            password,
-            ..
-        } = server;
-        let (scheme, host, user, password) =
-            (scheme.clone(), host.clone(), user.clone(), password.clone());
-        let site = Site {
+        let web = WebClient {
             client: http::client(server)?,
-            scheme,
-            host,
-            user,
-            password,
+            scheme: server.scheme.clone(),
+            host: server.host.clone(),
+            user: server.user.clone(),
+            password: server.password.clone(),
         };
         Ok(Self {
-            site: Arc::new(site),
-            spools: Spools::default(),
+            web: Arc::new(web),
+            downloads: DownloadCache::default(),
         })
     }
 
-    fn page(&self, path: &str) -> Page {
-        Page {
-            site: self.site.clone(),
+    fn file(&self, path: &str) -> WebFile {
+        WebFile {
+            web: self.web.clone(),
             path: path.to_owned(),
         }
     }
@@ -87,15 +91,22 @@ impl WebTap {
 
 impl Tap for WebTap {
     fn stat(&self, path: &str) -> io::Result<Option<Node>> {
-        let (size, version) = match block_on(self.page(path).probe())? {
-            Probe::Absent => return Ok(None),
-            Probe::Ranged(size, version) | Probe::Whole(size, version) => (size, version),
-            Probe::Opaque => {
-                let Download {
-                    file, size, hashed, ..
-                } = block_on(self.page(path).download())?;
-                self.spools.get(path, size, &hashed, || Ok(file))?;
-                (size, hashed)
+        let (size, version) = match block_on(self.file(path).probe())? {
+            ProbeResult::Absent => return Ok(None),
+            ProbeResult::Ranged { size, version } | ProbeResult::Whole { size, version } => {
+                (size, version)
+            }
+            ProbeResult::Unversioned => {
+                let WebDownload {
+                    file,
+                    size,
+                    content_version,
+                    ..
+                } = block_on(self.file(path).download())?;
+                // The copy is cached, so that opening the file needs no second download.
+                self.downloads
+                    .get(path, size, &content_version, || Ok(file))?;
+                (size, content_version)
             }
         };
         Ok(Some(Node::File { size, version }))
@@ -109,35 +120,38 @@ impl Tap for WebTap {
     }
 
     fn open(&self, path: &str, size: u64, version: &Version) -> io::Result<Arc<dyn Source>> {
-        let page = self.page(path);
-        if !self.spools.holds(path, size, version)
-            && matches!(block_on(page.clone().probe())?, Probe::Ranged(..))
+        let file = self.file(path);
+        if !self.downloads.contains(path, size, version)
+            && matches!(block_on(file.clone().probe())?, ProbeResult::Ranged { .. })
         {
             let version = version.clone();
             return Ok(Arc::new(ReadAhead::new(size, move |range| {
-                page.clone().fetch(range, version.clone())
+                file.clone().fetch(range, version.clone())
             })));
         }
-        self.spools.get(path, size, version, || {
-            let download = block_on(page.download())?;
-            if download.size != size || ![download.stated, download.hashed].contains(version) {
-                return Err(changed("changed").into());
+        self.downloads.get(path, size, version, || {
+            let download = block_on(file.download())?;
+            let has_version =
+                download.header_version == *version || download.content_version == *version;
+            if download.size != size || !has_version {
+                return Err(changed_error("changed").into());
             }
             Ok(download.file)
         })
     }
 }
 
-impl Page {
-    /// Returns the replies that say something about the page, and makes errors of the rest.
+impl WebFile {
+    /// Sends one GET. A reply that says something about the file, even that it is absent, is
+    /// returned; any other is an error.
     async fn get(&self, range: Option<&Range<u64>>) -> io::Result<Response> {
-        let Site {
+        let WebClient {
             client,
             scheme,
             host,
             user,
             password,
-        } = &*self.site;
+        } = &*self.web;
         let mut request = client.get(format!("{scheme}://{host}{}", self.path));
         if let Some(user) = user {
             request = request.basic_auth(user, password.as_ref());
@@ -148,7 +162,10 @@ impl Page {
                 format!("bytes={}-{}", range.start, range.end - 1),
             );
         }
-        let response = request.send().await.map_err(|error| self.fault(error))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| self.request_error(error))?;
         let reply = format!("the server replied {}", response.status());
         match response.status() {
             StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
@@ -158,80 +175,88 @@ impl Page {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Error::io(reply)
                 .with_hint("check the user, password or token in the URL")
                 .into()),
-            status if http::is_passing(status) => Err(busy(reply)),
+            status if http::is_transient(status) => Err(busy_error(reply)),
             _ => Err(io::Error::other(reply)),
         }
     }
 
-    fn fault(&self, error: reqwest::Error) -> io::Error {
-        http::fault(&self.site.host, &error.without_url())
+    fn request_error(&self, error: reqwest::Error) -> io::Error {
+        http::request_error(&self.web.host, &error.without_url())
     }
 
-    async fn probe(self) -> io::Result<Probe> {
+    async fn probe(self) -> io::Result<ProbeResult> {
         let response = retry(|| self.get(Some(&(0..1)))).await?;
-        let version = version(&response);
-        let total = text(&response, header::CONTENT_RANGE)
+        let version = response_version(&response);
+        let total_size = header_text(&response, header::CONTENT_RANGE)
             .and_then(|range| range.rsplit_once('/')?.1.parse().ok());
-        Ok(
-            match (response.status(), total, response.content_length()) {
-                (StatusCode::NOT_FOUND | StatusCode::GONE, ..) => Probe::Absent,
-                // Ranges of a page that may change unseen could not be put together.
-                _ if !version.is_trusted() => Probe::Opaque,
-                (StatusCode::PARTIAL_CONTENT, Some(size), _) => Probe::Ranged(size, version),
-                (StatusCode::OK, _, Some(size)) => Probe::Whole(size, version),
-                _ => Probe::Opaque,
-            },
-        )
+        let result = match (response.status(), total_size, response.content_length()) {
+            (StatusCode::NOT_FOUND | StatusCode::GONE, ..) => ProbeResult::Absent,
+            // Without a version, two ranges might come from different contents.
+            _ if !version.is_trusted() => ProbeResult::Unversioned,
+            (StatusCode::PARTIAL_CONTENT, Some(size), _) => ProbeResult::Ranged { size, version },
+            (StatusCode::OK, _, Some(size)) => ProbeResult::Whole { size, version },
+            _ => ProbeResult::Unversioned,
+        };
+        Ok(result)
     }
 
     async fn fetch(self, range: Range<u64>, listed: Version) -> io::Result<Bytes> {
         retry(|| async {
             let response = self.get(Some(&range)).await?;
-            if response.status() != StatusCode::PARTIAL_CONTENT || version(&response) != listed {
-                return Err(changed("changed").into());
+            if response.status() != StatusCode::PARTIAL_CONTENT
+                || response_version(&response) != listed
+            {
+                return Err(changed_error("changed").into());
             }
-            response.bytes().await.map_err(|error| self.fault(error))
+            response
+                .bytes()
+                .await
+                .map_err(|error| self.request_error(error))
         })
         .await
     }
 
-    async fn download(self) -> io::Result<Download> {
+    async fn download(self) -> io::Result<WebDownload> {
         retry(|| async {
             let mut response = self.get(None).await?;
             if response.status() != StatusCode::OK {
-                return Err(changed("was removed").into());
+                return Err(changed_error("was removed").into());
             }
-            let (mut file, mut hasher) = (tempfile::tempfile()?, StreamHasher::default());
-            while let Some(chunk) = response.chunk().await.map_err(|error| self.fault(error))? {
+            let mut file = tempfile::tempfile()?;
+            let mut hasher = StreamHasher::default();
+            while let Some(chunk) = response
+                .chunk()
+                .await
+                .map_err(|error| self.request_error(error))?
+            {
                 file.write_all(&chunk)?;
                 hasher.write(&chunk);
             }
-            let hashed = Version::remote(Some(hasher.finish().to_string()), modified(&response));
-            Ok(Download {
+            let content_version =
+                Version::remote(Some(hasher.finish().to_string()), last_modified(&response));
+            Ok(WebDownload {
                 file,
                 size: hasher.size,
-                stated: version(&response),
-                hashed,
+                header_version: response_version(&response),
+                content_version,
             })
         })
         .await
     }
 }
 
-fn text(response: &Response, name: HeaderName) -> Option<&str> {
+fn header_text(response: &Response, name: HeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-fn modified(response: &Response) -> Option<std::time::SystemTime> {
-    Some(
-        chrono::DateTime::parse_from_rfc2822(text(response, header::LAST_MODIFIED)?)
-            .ok()?
-            .into(),
-    )
+fn last_modified(response: &Response) -> Option<std::time::SystemTime> {
+    let text = header_text(response, header::LAST_MODIFIED)?;
+    let time = chrono::DateTime::parse_from_rfc2822(text).ok()?;
+    Some(time.into())
 }
 
 /// A weak ETag may stay when the bytes change, so it does not count.
-fn version(response: &Response) -> Version {
-    let tag = text(response, header::ETAG).filter(|tag| !tag.starts_with("W/"));
-    Version::remote(tag.map(str::to_owned), modified(response))
+fn response_version(response: &Response) -> Version {
+    let tag = header_text(response, header::ETAG).filter(|tag| !tag.starts_with("W/"));
+    Version::remote(tag.map(str::to_owned), last_modified(response))
 }

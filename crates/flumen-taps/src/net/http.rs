@@ -5,14 +5,15 @@ use std::io;
 
 use reqwest::{Client, StatusCode};
 
-use super::{CONNECT_TIMEOUT, READ_TIMEOUT, retry, tls};
+use super::retry::{CONNECT_TIMEOUT, READ_TIMEOUT, connect_error, timeout_error};
+use super::tls;
 use crate::Server;
 
 pub(crate) fn client(server: &Server) -> io::Result<Client> {
     Client::builder()
         .use_preconfigured_tls(tls::config(server)?)
         .https_only(server.scheme == "https")
-        // It would hand a query's secrets to the next server.
+        // After a redirect, a `Referer` header would pass the query's secrets to the next server.
         .referer(false)
         .user_agent(concat!("flumen/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
@@ -21,26 +22,31 @@ pub(crate) fn client(server: &Server) -> io::Result<Client> {
         .map_err(io::Error::other)
 }
 
-pub(crate) fn is_passing(status: StatusCode) -> bool {
+pub(crate) fn is_transient(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 429 | 500 | 502..=504)
 }
 
+/// An error, followed by its chain of sources.
 pub(crate) fn causes<'a>(
     error: &'a (dyn Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |&error| error.source())
 }
 
-/// Sorts a failure to get a reply from `host`. It keeps only the root cause, as the layers above repeat the URL.
-pub(crate) fn fault(host: &str, error: &(dyn Error + 'static)) -> io::Error {
-    if let Some(refusal) = causes(error).find_map(|cause| tls::refusal(cause.downcast_ref()?)) {
-        return refusal;
+/// Classifies a failure to get a reply from `host`, for the retry policy. Only the root cause is
+/// kept, because the layers above it repeat the URL.
+pub(crate) fn request_error(host: &str, error: &(dyn Error + 'static)) -> io::Error {
+    let tls_error = causes(error).find_map(|cause| tls::handshake_error(cause.downcast_ref()?));
+    if let Some(tls_error) = tls_error {
+        return tls_error;
     }
-    let root = causes(error).last().unwrap_or(error).to_string();
+    let root = causes(error).last().unwrap_or(error);
     match causes(error).find_map(|cause| cause.downcast_ref::<reqwest::Error>()) {
-        Some(error) if error.is_connect() => retry::unreachable(host, root),
-        Some(error) if error.is_timeout() => retry::silent(),
-        Some(error) if error.is_builder() || error.is_redirect() => io::Error::other(root),
-        _ => io::Error::new(io::ErrorKind::ConnectionAborted, root),
+        Some(error) if error.is_connect() => connect_error(host, root),
+        Some(error) if error.is_timeout() => timeout_error(),
+        Some(error) if error.is_builder() || error.is_redirect() => {
+            io::Error::other(root.to_string())
+        }
+        _ => io::Error::new(io::ErrorKind::ConnectionAborted, root.to_string()),
     }
 }

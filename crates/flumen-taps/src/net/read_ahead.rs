@@ -1,4 +1,4 @@
-//! Turning ranged requests into a [`Source`] that keeps a forward reader fed.
+//! A [`Source`] over ranged requests, which prefetches for sequential readers.
 
 use std::collections::VecDeque;
 use std::io;
@@ -6,38 +6,45 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use bytes::Bytes;
-use flumen_base::{Error, Result};
+use flumen_base::{Error, Result, cores};
 use futures::future::BoxFuture;
 
-use super::runtime::Task;
+use super::runtime::NetworkTask;
 use crate::Source;
 
-const MIN_PIECE: u64 = 64 << 10;
-/// The usual size of the parts that stores keep. Some fetch every part that a range touches whole.
-const MAX_PIECE: u64 = 8 << 20;
-const MAX_AHEAD: u64 = 2 * MAX_PIECE;
+const MIN_REQUEST_SIZE: u64 = 64 << 10;
+/// The usual part size of multipart uploads. Some stores load every part that a range touches in
+/// full, so no request crosses a multiple of this.
+const MAX_REQUEST_SIZE: u64 = 8 << 20;
+const MAX_PREFETCH: u64 = 2 * MAX_REQUEST_SIZE;
 
-type Fetch = dyn Fn(Range<u64>) -> BoxFuture<'static, io::Result<Bytes>> + Send + Sync;
+type FetchFn = dyn Fn(Range<u64>) -> BoxFuture<'static, io::Result<Bytes>> + Send + Sync;
 
-/// A lone read fetches little more than it asks for. The further reads go on from it, the more is fetched ahead of
-/// them, in parallel. Several readers may be at different places at once.
+/// Reads a remote file by ranged requests.
+///
+/// An isolated read fetches little more than it asks for. The further a reader continues in
+/// sequence, the more is fetched ahead of it, in parallel. Several readers may be at different
+/// places in the file at once, and each has its own [`ReadWindow`].
 pub(crate) struct ReadAhead {
     size: u64,
-    fetch: Box<Fetch>,
-    /// The most recently used is last.
-    runs: Mutex<VecDeque<Run>>,
-    max_runs: usize,
+    fetch: Box<FetchFn>,
+    /// The most recently used window is last.
+    windows: Mutex<VecDeque<ReadWindow>>,
+    max_windows: usize,
 }
 
-/// The adjoining pieces around one reader.
-struct Run {
+/// The adjacent ranges that have been requested around one sequential reader.
+struct ReadWindow {
+    /// Where the reader began.
     start: u64,
+    /// The end of the last range that was requested.
     end: u64,
-    pieces: VecDeque<Arc<Piece>>,
+    ranges: VecDeque<Arc<FetchedRange>>,
 }
 
-struct Piece {
+struct FetchedRange {
     range: Range<u64>,
+    /// The first access waits for the request, which is already running.
     bytes: LazyLock<Result<Bytes>, Box<dyn FnOnce() -> Result<Bytes> + Send>>,
 }
 
@@ -46,67 +53,71 @@ impl ReadAhead {
     where
         F: Future<Output = io::Result<Bytes>> + Send + 'static,
     {
-        let max_runs = 2 * std::thread::available_parallelism().map_or(1, usize::from);
+        let max_windows = 2 * cores();
         Self {
             size,
             fetch: Box::new(move |range| Box::pin(fetch(range))),
-            runs: Mutex::default(),
-            max_runs,
+            windows: Mutex::default(),
+            max_windows,
         }
     }
 
-    /// The piece in which `wanted` starts. Those that will be needed after it are on their way.
-    fn piece(&self, wanted: Range<u64>) -> Arc<Piece> {
-        let mut runs = self.runs.lock().unwrap();
-        let at = runs
-            .iter()
-            .rposition(|run| (run.pieces[0].range.start..=run.end).contains(&wanted.start));
-        let new = || Run {
+    /// Returns the range in which `wanted` starts, and requests the ranges that will be needed
+    /// next.
+    fn prefetch(&self, wanted: Range<u64>) -> Arc<FetchedRange> {
+        let mut windows = self.windows.lock().unwrap();
+        let position = windows.iter().rposition(|window| {
+            (window.ranges[0].range.start..=window.end).contains(&wanted.start)
+        });
+        let existing = position.and_then(|position| windows.remove(position));
+        let mut window = existing.unwrap_or_else(|| ReadWindow {
             start: wanted.start,
             end: wanted.start,
-            pieces: VecDeque::new(),
-        };
-        let mut run = at.and_then(|at| runs.remove(at)).unwrap_or_else(new);
+            ranges: VecDeque::new(),
+        });
 
-        let goal = (wanted.end + (wanted.start - run.start))
-            .min(wanted.start + MAX_AHEAD)
+        // Both the distance ahead and the size of a request grow with what has been read so far.
+        let read_so_far = wanted.start - window.start;
+        let goal = (wanted.end + read_so_far)
+            .min(wanted.start + MAX_PREFETCH)
             .min(self.size);
-        let length = (wanted.end - run.start).clamp(MIN_PIECE, MAX_PIECE);
-        while run.end < goal {
-            let part_end = (run.end + 1).next_multiple_of(MAX_PIECE);
-            let range = run.end..self.size.min(run.end + length).min(part_end);
-            run.end = range.end;
-            run.pieces.push_back(Arc::new(self.start(range)));
+        let request_size = (wanted.end - window.start).clamp(MIN_REQUEST_SIZE, MAX_REQUEST_SIZE);
+        while window.end < goal {
+            let part_end = (window.end + 1).next_multiple_of(MAX_REQUEST_SIZE);
+            let range = window.end..self.size.min(window.end + request_size).min(part_end);
+            window.end = range.end;
+            window.ranges.push_back(Arc::new(self.request(range)));
         }
-        // The piece before stays, for a reader that steps back to the start of a record.
-        while run
-            .pieces
-            .get(1)
-            .is_some_and(|piece| piece.range.end <= wanted.start)
-        {
-            run.pieces.pop_front();
+
+        // One range behind the reader is kept, in case it steps back to the start of a record.
+        let is_behind = |fetched: &Arc<FetchedRange>| fetched.range.end <= wanted.start;
+        while window.ranges.get(1).is_some_and(is_behind) {
+            window.ranges.pop_front();
         }
-        let piece = run.pieces[usize::from(run.pieces[0].range.end <= wanted.start)].clone();
-        if runs.len() == self.max_runs {
-            runs.pop_front();
+        let current = if is_behind(&window.ranges[0]) { 1 } else { 0 };
+        let fetched = window.ranges[current].clone();
+
+        if windows.len() == self.max_windows {
+            windows.pop_front();
         }
-        runs.push_back(run);
-        piece
+        windows.push_back(window);
+        fetched
     }
 
-    fn start(&self, range: Range<u64>) -> Piece {
-        let (task, length) = (
-            Task::spawn((self.fetch)(range.clone())),
-            range.end - range.start,
-        );
-        let wait = move || match task.wait()? {
-            bytes if bytes.len() as u64 == length => Ok(bytes),
-            bytes => Err(Error::io(format!(
-                "the server sent {} bytes when asked for {length}",
-                bytes.len()
-            ))),
+    fn request(&self, range: Range<u64>) -> FetchedRange {
+        let task = NetworkTask::spawn((self.fetch)(range.clone()));
+        let length = range.end - range.start;
+        let wait = move || {
+            let bytes = task.wait()?;
+            if bytes.len() as u64 != length {
+                return Err(Error::io(format!(
+                    "the server sent {} bytes when asked for {length}",
+                    bytes.len()
+                )));
+            }
+            Ok(bytes)
         };
-        Piece {
+        FetchedRange {
             range,
             bytes: LazyLock::new(Box::new(wait)),
         }
@@ -120,12 +131,12 @@ impl Source for ReadAhead {
 
     fn read_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> Result<()> {
         while !buffer.is_empty() {
-            let piece = self.piece(offset..offset + buffer.len() as u64);
-            // Forgetting a failure lets a later read try afresh.
-            let bytes = (*piece.bytes)
+            let fetched = self.prefetch(offset..offset + buffer.len() as u64);
+            // A failed range is forgotten, so that a later read requests it again.
+            let bytes = (*fetched.bytes)
                 .clone()
-                .inspect_err(|_| self.runs.lock().unwrap().clear())?;
-            let bytes = &bytes[(offset - piece.range.start) as usize..];
+                .inspect_err(|_| self.windows.lock().unwrap().clear())?;
+            let bytes = &bytes[(offset - fetched.range.start) as usize..];
             let (filled, rest) = buffer.split_at_mut(bytes.len().min(buffer.len()));
             filled.copy_from_slice(&bytes[..filled.len()]);
             offset += filled.len() as u64;

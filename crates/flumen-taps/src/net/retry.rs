@@ -1,37 +1,51 @@
-//! One policy for passing faults, which each protocol tells from lasting ones by an error's kind.
+//! Timeouts and the retry policy of all remote taps.
+//!
+//! Each protocol marks a failure as transient by the [`ErrorKind`] that it gives it. Any kind that
+//! [`Backoff`] does not list is permanent.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
+use flumen_base::Error;
+
+use crate::secrets::io_error_code;
+
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a server may be silent. This includes the time to send one part of an upload.
+pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(120);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 
-/// A reply that asks us to come back later.
-pub(crate) fn busy(reply: impl Display) -> io::Error {
+/// The transient error for a reply that asks the client to try again later.
+pub(crate) fn busy_error(reply: impl Display) -> io::Error {
     io::Error::new(ErrorKind::ResourceBusy, reply.to_string())
 }
 
-pub(crate) fn unreachable(host: &str, cause: impl Display) -> io::Error {
-    io::Error::new(
-        ErrorKind::NotConnected,
-        format!("cannot connect to `{host}`: {cause}"),
-    )
+/// The transient error for a connection that could not be made.
+pub(crate) fn connect_error(host: &str, cause: &(dyn std::error::Error + 'static)) -> io::Error {
+    let mut error = Error::io(format!("cannot connect to `{host}`: {cause}"));
+    if let Some(code) = io_error_code(cause) {
+        error = error.with_cause(code);
+    }
+    io::Error::new(ErrorKind::NotConnected, error)
 }
 
-pub(crate) fn silent() -> io::Error {
+/// The transient error for a server that has been silent for too long.
+pub(crate) fn timeout_error() -> io::Error {
     io::Error::new(ErrorKind::TimedOut, "the server stopped answering")
 }
 
+/// Counts the failures of one request, and doubles the pause after each.
 #[derive(Default)]
 pub(crate) struct Backoff {
     failures: u32,
 }
 
 impl Backoff {
-    /// How long to pause before the next attempt, or the error if there is to be none.
-    pub fn after(&mut self, error: io::Error) -> io::Result<Duration> {
-        let attempts = match error.kind() {
-            // These take long to find, and a dead host should be reported promptly.
+    /// Returns how long to pause before the next attempt, or the error if there should be none.
+    pub fn next_pause(&mut self, error: io::Error) -> io::Result<Duration> {
+        let max_attempts = match error.kind() {
+            // Each of these failures takes long, and a dead host should be reported promptly.
             ErrorKind::NotConnected | ErrorKind::TimedOut => 3,
             ErrorKind::ResourceBusy
             | ErrorKind::ConnectionReset
@@ -41,17 +55,19 @@ impl Backoff {
             _ => return Err(error),
         };
         self.failures += 1;
-        if self.failures >= attempts {
-            return Err(io::Error::other(format!(
-                "{error} (tried {} times)",
-                self.failures
-            )));
+        if self.failures >= max_attempts {
+            // The result has the kind `Other`, so that no outer loop retries it.
+            let message = format!("{error} (tried {} times)", self.failures);
+            return Err(Error::io(message).with_cause(error).into());
         }
         // Jitter keeps tasks that failed together from coming back together.
-        Ok((FIRST_PAUSE * (1 << (self.failures - 1))).mul_f64(rand::random_range(0.5..1.0)))
+        let jitter = rand::random_range(0.5..1.0);
+        let pause = FIRST_PAUSE * (1 << (self.failures - 1));
+        Ok(pause.mul_f64(jitter))
     }
 }
 
+/// Repeats `attempt` until it succeeds, fails permanently, or has been tried too often.
 pub(crate) async fn retry<T, F: Future<Output = io::Result<T>>>(
     mut attempt: impl FnMut() -> F,
 ) -> io::Result<T> {
@@ -61,6 +77,6 @@ pub(crate) async fn retry<T, F: Future<Output = io::Result<T>>>(
             Ok(value) => return Ok(value),
             Err(error) => error,
         };
-        tokio::time::sleep(backoff.after(error)?).await;
+        tokio::time::sleep(backoff.next_pause(error)?).await;
     }
 }

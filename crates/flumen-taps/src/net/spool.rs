@@ -1,29 +1,31 @@
-//! Temporary files that stand in for remote ones, where a store transfers only whole files well.
+//! Temporary local copies of remote files, for stores that transfer only whole files well.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
-use crate::builtin::local::LocalFile;
+use crate::local_fs::LocalFile;
 use crate::{NewFile, Source, Version};
 
 const MAX_FILES: usize = 64;
 const MAX_BYTES: u64 = 2 << 30;
 
-/// The latest downloads, so that sampling, hashing and every split of a file share one transfer.
+/// The most recent downloads, so that sampling, hashing and every split of a file share one
+/// transfer. The least recently used is first.
 #[derive(Default)]
-pub(crate) struct Spools(Mutex<VecDeque<Arc<Spool>>>);
+pub(crate) struct DownloadCache(Mutex<VecDeque<Arc<CachedDownload>>>);
 
-struct Spool {
+struct CachedDownload {
     path: String,
     size: u64,
     version: Version,
+    /// The lock is held during the download, so that other readers of the file wait for it.
     file: Mutex<Option<Arc<LocalFile>>>,
 }
 
-impl Spools {
-    /// The copy of this version of a file, which `download` makes unless it is at hand.
+impl DownloadCache {
+    /// Returns the copy of this version of a file, and calls `download` if there is none.
     pub fn get(
         &self,
         path: &str,
@@ -31,8 +33,8 @@ impl Spools {
         version: &Version,
         download: impl FnOnce() -> io::Result<File>,
     ) -> io::Result<Arc<dyn Source>> {
-        let spool = self.spool(path, size, version);
-        let mut slot = spool.file.lock().unwrap();
+        let entry = self.entry(path, size, version);
+        let mut slot = entry.file.lock().unwrap();
         let file = match slot.take() {
             Some(file) => file,
             None => Arc::new(LocalFile {
@@ -43,40 +45,43 @@ impl Spools {
         Ok(slot.insert(file).clone())
     }
 
-    pub fn holds(&self, path: &str, size: u64, version: &Version) -> bool {
+    pub fn contains(&self, path: &str, size: u64, version: &Version) -> bool {
         self.0
             .lock()
             .unwrap()
             .iter()
-            .any(|spool| spool.is(path, size, version))
+            .any(|entry| entry.matches(path, size, version))
     }
 
-    fn spool(&self, path: &str, size: u64, version: &Version) -> Arc<Spool> {
-        let mut spools = self.0.lock().unwrap();
-        let at = spools
+    /// Finds or adds the entry for a file, and evicts old entries to stay within the limits.
+    fn entry(&self, path: &str, size: u64, version: &Version) -> Arc<CachedDownload> {
+        let mut entries = self.0.lock().unwrap();
+        let position = entries
             .iter()
-            .position(|spool| spool.is(path, size, version));
+            .position(|entry| entry.matches(path, size, version));
         let new = || {
-            Arc::new(Spool {
+            Arc::new(CachedDownload {
                 path: path.to_owned(),
                 size,
                 version: version.clone(),
                 file: Mutex::default(),
             })
         };
-        let spool = at.and_then(|at| spools.remove(at)).unwrap_or_else(new);
-        while spools.len() >= MAX_FILES
-            || spools.iter().map(|spool| spool.size).sum::<u64>() > MAX_BYTES
+        let entry = position
+            .and_then(|position| entries.remove(position))
+            .unwrap_or_else(new);
+        while entries.len() >= MAX_FILES
+            || entries.iter().map(|entry| entry.size).sum::<u64>() > MAX_BYTES
         {
-            spools.pop_front();
+            entries.pop_front();
         }
-        spools.push_back(spool.clone());
-        spool
+        entries.push_back(entry.clone());
+        entry
     }
 }
 
-impl Spool {
-    fn is(&self, path: &str, size: u64, version: &Version) -> bool {
+impl CachedDownload {
+    fn matches(&self, path: &str, size: u64, version: &Version) -> bool {
         self.path == path
             && self.size == size
             && self.version == *version
@@ -84,13 +89,14 @@ impl Spool {
     }
 }
 
-/// A new file that is sent when it is complete: it holds no connection meanwhile, and can be sent again.
-pub(crate) struct SpooledFile<F> {
+/// A new file that is gathered locally and sent when it is finished. It holds no connection while
+/// it is written, and sending can be retried.
+pub(crate) struct SpooledUpload<F> {
     file: File,
     send: F,
 }
 
-impl<F: FnOnce(File) -> io::Result<()> + Send + 'static> SpooledFile<F> {
+impl<F: FnOnce(File) -> io::Result<()> + Send + 'static> SpooledUpload<F> {
     pub fn create(send: F) -> io::Result<Box<dyn NewFile>> {
         Ok(Box::new(Self {
             file: tempfile::tempfile()?,
@@ -99,7 +105,7 @@ impl<F: FnOnce(File) -> io::Result<()> + Send + 'static> SpooledFile<F> {
     }
 }
 
-impl<F> Write for SpooledFile<F> {
+impl<F> Write for SpooledUpload<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.write(bytes)
     }
@@ -109,7 +115,7 @@ impl<F> Write for SpooledFile<F> {
     }
 }
 
-impl<F: FnOnce(File) -> io::Result<()> + Send> NewFile for SpooledFile<F> {
+impl<F: FnOnce(File) -> io::Result<()> + Send> NewFile for SpooledUpload<F> {
     fn finish(self: Box<Self>) -> io::Result<()> {
         (self.send)(self.file)
     }

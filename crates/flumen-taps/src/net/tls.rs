@@ -1,8 +1,9 @@
-//! Whom to trust. Certificates are always verified.
+//! The TLS configuration of the remote taps. Certificates are always verified.
 
 use std::io;
 use std::sync::{Arc, LazyLock};
 
+use flumen_base::Error;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -18,21 +19,22 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
 /// Trusts the system's authorities, and those in the PEM files that the environment names.
 pub(crate) fn config(server: &Server) -> io::Result<ClientConfig> {
     let mut roots = SYSTEM_ROOTS.clone();
-    for variable in ["FLUMEN_CA_FILE"]
-        .into_iter()
-        .chain((server.scheme == "s3").then_some("AWS_CA_BUNDLE"))
-    {
+    let mut variables = vec!["FLUMEN_CA_FILE"];
+    if server.scheme == "s3" {
+        variables.push("AWS_CA_BUNDLE");
+    }
+    for variable in variables {
         let Some(file) = server.variable(variable) else {
             continue;
         };
-        let certificates =
-            CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        let fault = |error| {
-            io::Error::other(format!(
-                "`{variable}` names `{file}`, which cannot be read: {error}"
-            ))
-        };
-        roots.add_parsable_certificates(certificates.map_err(fault)?);
+        let certificates = CertificateDer::pem_file_iter(file)
+            .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+            .map_err(|error| {
+                io::Error::other(format!(
+                    "`{variable}` names `{file}`, which cannot be read: {error}"
+                ))
+            })?;
+        roots.add_parsable_certificates(certificates);
     }
     #[allow(
         deprecated,
@@ -46,17 +48,20 @@ pub(crate) fn config(server: &Server) -> io::Result<ClientConfig> {
     Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
-/// The error for a failed handshake, if that is what `error` is.
-pub(crate) fn refusal(mut error: &io::Error) -> Option<io::Error> {
+/// If `error` comes from TLS, returns a permanent error that explains it.
+pub(crate) fn handshake_error(mut error: &io::Error) -> Option<io::Error> {
+    // An I/O error's `source` skips the error that it wraps, so the layers are opened by hand.
     while let Some(inner) = error.get_ref()?.downcast_ref() {
         error = inner;
     }
-    let refusal = match error.get_ref()?.downcast_ref()? {
-        rustls::Error::InvalidCertificate(fault) => {
-            flumen_base::Error::io(format!("the server's certificate is not trusted: {fault}"))
-                .with_hint("if it comes from your own authority, set `FLUMEN_CA_FILE` to that authority's PEM file")
+    let explained = match error.get_ref()?.downcast_ref()? {
+        rustls::Error::InvalidCertificate(reason) => {
+            Error::io(format!("the server's certificate is not trusted: {reason}")).with_hint(
+                "if it comes from your own authority, set `FLUMEN_CA_FILE` to that authority's \
+                 PEM file",
+            )
         }
-        other => flumen_base::Error::io(format!("TLS failed: {other}")),
+        other => Error::io(format!("TLS failed: {other}")),
     };
-    Some(refusal.into())
+    Some(explained.into())
 }

@@ -2,37 +2,40 @@
 
 use flumen_base::Result;
 
-use super::aside::{set_aside, sign};
-use super::{Published, Staging};
+use super::Published;
+use super::backup::{back_up_if_foreign, sign};
+use super::staging_folder::StagingFolder;
 use crate::{Address, ContentHash, Listed, Stored};
 
-pub(super) struct FilePlan {
+pub(super) struct PreparedFile {
     staged: Address,
-    /// The contents that may be written over.
+    /// The hashes of contents that may be replaced without a backup.
     ours: Vec<ContentHash>,
-    /// The file that was there, and has been seen to.
+    /// The file at the sink, as it was when it was last checked.
     old: Option<Listed>,
     notes: Vec<String>,
 }
 
-impl FilePlan {
-    pub fn new(staging: &Staging, file: &Stored, ours: &[ContentHash]) -> Result<Self> {
+impl PreparedFile {
+    pub fn new(staging: &StagingFolder, file: &Stored, ours: &[ContentHash]) -> Result<Self> {
         sign(file);
         staging.store.sync(&file.address)?;
         let ours = [ours, &[file.hash]].concat();
-        let mut plan = Self {
+        let mut prepared = Self {
             staged: file.address.clone(),
             ours,
             old: None,
             notes: Vec::new(),
         };
-        plan.see_to_old(staging)?;
-        staging.check()?;
-        Ok(plan)
+        prepared.protect_old_file(staging)?;
+        staging.check_owned()?;
+        Ok(prepared)
     }
 
-    fn see_to_old(&mut self, staging: &Staging) -> Result<()> {
-        let Staging { store, target, .. } = staging;
+    /// Copies the old file's permissions and backs it up if needed, unless that has been done since
+    /// it last changed.
+    fn protect_old_file(&mut self, staging: &StagingFolder) -> Result<()> {
+        let StagingFolder { store, target, .. } = staging;
         let Some(old) = store
             .stat(target)?
             .filter(|old| Some(old) != self.old.as_ref())
@@ -40,8 +43,8 @@ impl FilePlan {
             return Ok(());
         };
         staging.keep_permissions(target, &self.staged)?;
-        let note = set_aside(store, &old, &self.ours)?;
-        // Its second name has changed its ctime.
+        let note = back_up_if_foreign(store, &old, &self.ours)?;
+        // The backup is a hard link, which has changed the file's ctime.
         self.old = if note.is_some() {
             store.stat(target)?
         } else {
@@ -51,10 +54,10 @@ impl FilePlan {
         Ok(())
     }
 
-    pub fn commit(mut self, staging: Staging) -> Result<Published> {
+    pub fn commit(mut self, staging: StagingFolder) -> Result<Published> {
         // The user may have saved an edit while the flow's other sinks were prepared.
-        self.see_to_old(&staging)?;
-        let Staging {
+        self.protect_old_file(&staging)?;
+        let StagingFolder {
             store,
             target,
             sink,

@@ -1,61 +1,70 @@
-//! Publishing a folder that cannot be swapped: new parts move in beside the old, and the manifest decides between them.
+//! Publishing a folder that cannot be swapped, such as one on S3 or FTP.
+//!
+//! 1. The journal records the names of the old and new parts, so that a later run can clean up.
+//! 2. The new parts move in beside the old ones. Readers ignore them, as they are not in the
+//!    manifest.
+//! 3. The manifest is replaced. This is the commit.
+//! 4. The old parts are removed, and then the journal.
 
 use std::collections::{BTreeSet, HashSet};
 
-use flumen_base::Result;
+use flumen_base::{Result, parallel_map};
 
-use super::folder::Change;
-use super::{Staging, for_each};
+use super::folder_change::FolderChange;
+use super::staging_folder::{IO_THREADS, StagingFolder};
 use crate::Manifest;
-use crate::listing::folders_above;
 use crate::manifest::{JOURNAL, Journal};
+use crate::paths::folders_above;
 
-/// Returns a note if the folder was published, but its old parts could not be removed.
-pub(super) fn commit(staging: &Staging, change: &Change) -> Result<Option<String>> {
-    let Staging { store, target, .. } = staging;
-    let mut journal = Journal {
-        names: change.old.ours.clone(),
-    };
-    journal
-        .names
-        .extend(change.staged.iter().map(|(name, _)| name.clone()));
+/// Publishes the folder. Returns a note for the user if the old parts could not be removed
+/// afterwards.
+pub(super) fn commit(staging: &StagingFolder, change: &FolderChange) -> Result<Option<String>> {
+    let StagingFolder { store, target, .. } = staging;
+    let mut names = change.old.ours.clone();
+    names.extend(change.staged.iter().map(|(name, _)| name.clone()));
+    let journal = Journal { names };
     journal.write(store, target)?;
     store.sync(target)?;
 
-    let folders: BTreeSet<_> = change
-        .staged
-        .iter()
-        .flat_map(|(name, _)| folders_above(name))
-        .collect();
-    let moved = for_each(&change.staged, |(name, file)| {
-        store.rename(&file.address, &target.join(name))
-    })
-    .and_then(|()| {
-        folders
-            .iter()
-            .try_for_each(|folder| store.sync(&target.join(folder)))
-    });
-    if let Err(error) = moved {
-        // For the sake of readers that ignore the manifest. Failing that, the journal stays for the next run.
-        let _ = sweep(staging, &journal, &change.old.manifest);
+    if let Err(error) = move_parts_in(staging, change) {
+        // Readers that ignore the manifest would see the new parts, so they are taken out again. If
+        // that fails too, the journal stays for the next run.
+        let _ = clean_up(staging, &journal, &change.old.manifest);
         return Err(error);
     }
 
     // Nothing is undone if this fails, since a write whose reply was lost may still have happened.
     change.manifest.write(store, target)?;
     store.sync(target)?;
-    let swept = sweep(staging, &journal, &change.manifest);
-    Ok(swept.err().map(|error| {
-        format!(
+    match clean_up(staging, &journal, &change.manifest) {
+        Ok(()) => Ok(None),
+        Err(error) => Ok(Some(format!(
             "old parts stay until the folder is next written: {}",
             error.message()
-        )
-    }))
+        ))),
+    }
 }
 
-/// Removes the journal's files that are not in `manifest`, the folders that this empties, and then the journal.
-fn sweep(staging: &Staging, journal: &Journal, manifest: &Manifest) -> Result<()> {
-    let Staging { store, target, .. } = staging;
+fn move_parts_in(staging: &StagingFolder, change: &FolderChange) -> Result<()> {
+    let StagingFolder { store, target, .. } = staging;
+    parallel_map(&change.staged, IO_THREADS, |(name, file)| {
+        store.rename(&file.address, &target.join(name))
+    })?;
+    let folders: BTreeSet<_> = change
+        .staged
+        .iter()
+        .flat_map(|(name, _)| folders_above(name))
+        .collect();
+    for folder in folders {
+        store.sync(&target.join(folder))?;
+    }
+    Ok(())
+}
+
+/// Removes the journal's files that are not in `manifest`, the folders that this empties, and then
+/// the journal.
+fn clean_up(staging: &StagingFolder, journal: &Journal, manifest: &Manifest) -> Result<()> {
+    let StagingFolder { store, target, .. } = staging;
     let kept: HashSet<_> = manifest
         .names()
         .flat_map(|name| folders_above(name).chain([name]))
@@ -67,12 +76,13 @@ fn sweep(staging: &Staging, journal: &Journal, manifest: &Manifest) -> Result<()
         .map(String::as_str)
         .filter(|name| !kept.contains(name))
         .collect();
-    for_each(&files, |name| store.remove(&target.join(name)))?;
+    parallel_map(&files, IO_THREADS, |name| store.remove(&target.join(name)))?;
     let folders: BTreeSet<_> = files
         .into_iter()
         .flat_map(folders_above)
         .filter(|name| !kept.contains(name))
         .collect();
+    // In reverse order, each folder comes before its parent.
     for folder in folders.into_iter().rev().map(|name| target.join(name)) {
         if store.list(&folder, &|_| true)?.is_empty() {
             store.remove(&folder)?;

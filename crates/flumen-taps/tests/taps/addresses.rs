@@ -1,11 +1,11 @@
-//! Addresses, which touch no store.
+//! Parsing and comparing addresses, which needs no store.
 
 use std::path::Path;
 
 use flumen_base::ErrorKind;
 use flumen_taps::{Address, Taps};
 
-use crate::place::refused;
+use crate::test_store::assert_error;
 
 const BASE: &str = "/home/k=v/[new] {a,b}";
 
@@ -36,10 +36,8 @@ fn addresses_are_normalised() {
         ),
     ] {
         let address = address(text);
-        assert_eq!(
-            (address.shown(Path::new(BASE)).as_str(), address.name()),
-            (shown, name)
-        );
+        assert_eq!(address.shown(Path::new(BASE)), shown);
+        assert_eq!(address.name(), name);
         assert_eq!(
             serde_json::from_value::<Address>(serde_json::json!(address)).unwrap(),
             address
@@ -63,18 +61,18 @@ fn bad_addresses_are_mistakes_that_repeat_no_password() {
     ] {
         let result = Address::parse(text, Path::new(BASE));
         assert_eq!(result.as_ref().unwrap_err().kind(), ErrorKind::Mistake);
-        assert!(!refused(result, &[word]).contains("hunter2"));
+        assert!(!assert_error(result, &[word]).contains("hunter2"));
     }
 }
 
 #[test]
 fn an_unknown_scheme_or_an_unset_secret_is_named() {
     let taps = Taps::with_environment([("OTHER", "x")]);
-    refused(
+    assert_error(
         taps.list(&address("gopher://host/x")),
         &["gopher://", "ftps"],
     );
-    refused(
+    assert_error(
         taps.list(&address("ftp://me:${env:PASS}@127.0.0.1:1/x")),
         &["`PASS` is not set"],
     );

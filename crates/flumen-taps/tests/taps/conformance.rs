@@ -1,6 +1,7 @@
-//! What every tap that can be written must do.
+//! The conformance suite: the tests that every writable tap must pass.
 //!
-//! The `external_*` suites are ignored by default. Each runs under the URL in its variable, as `.ci/servers` sets them.
+//! The `external_*` suites are ignored by default. Each runs under the URL in its environment
+//! variable, which `.ci/servers` sets.
 
 use std::io::Write;
 use std::sync::mpsc;
@@ -8,38 +9,41 @@ use std::sync::mpsc;
 use flumen_taps::{ContentHash, Taps};
 
 use crate::memory::MemoryTap;
-use crate::place::{Place, manifest, noise, refused};
 use crate::servers::{FtpServer, Proxy, Quirks, S3Server};
+use crate::test_store::{TestStore, assert_error, manifest, test_bytes};
 
+/// Defines a module that runs every test on a fresh store, and then checks that removing the root
+/// leaves nothing.
 macro_rules! suite {
-    ($(#[$attribute:meta])? $tap:ident, $place:expr) => {
+    ($(#[$attribute:meta])? $tap:ident, $store:expr) => {
         suite! {
-            @ [$($attribute)?] $tap, $place,
-            files_round_trip, odd_names_stay_as_they_are, ranges_are_read_by_many_threads, globs_and_folders_list,
-            an_unfinished_upload_leaves_nothing, a_replaced_file_is_not_read, a_file_is_published,
-            a_folder_is_published, a_foreign_file_stops_publishing, a_live_staging_is_left_alone,
+            @ [$($attribute)?] $tap, $store,
+            files_round_trip, odd_names_stay_as_they_are, ranges_are_read_by_many_threads,
+            globs_and_folders_list, an_unfinished_upload_leaves_nothing,
+            a_replaced_file_is_not_read, a_file_is_published, a_folder_is_published,
+            a_foreign_file_stops_publishing, a_live_staging_is_left_alone,
             a_second_run_waits_for_the_lock, calls_block_safely_in_tokio
         }
     };
-    (@ $attributes:tt $tap:ident, $place:expr, $($test:ident),*) => {
+    (@ $attributes:tt $tap:ident, $store:expr, $($test:ident),*) => {
         mod $tap {
-            $(suite! { @@ $attributes $test, $place })*
+            $(suite! { @@ $attributes $test, $store })*
         }
     };
-    (@@ [$($attribute:meta)?] $test:ident, $place:expr) => {
+    (@@ [$($attribute:meta)?] $test:ident, $store:expr) => {
         #[test]
         $(#[$attribute])?
         fn $test() {
             use super::*;
-            let place = $place;
-            super::$test(&place);
-            place.taps.remove(&place.root).unwrap();
-            assert_eq!(place.names("{*,.*,_*}"), [""; 0]);
+            let store = $store;
+            super::$test(&store);
+            store.taps.remove(&store.root).unwrap();
+            assert_eq!(store.names("{*,.*,_*}"), [""; 0]);
         }
     };
 }
 
-suite!(local, Place::local());
+suite!(local, TestStore::local());
 suite!(own, own());
 suite!(s3, s3());
 suite!(ftp, ftp("ftp"));
@@ -67,31 +71,31 @@ suite!(
     external("FLUMEN_TEST_HDFS")
 );
 
-fn own() -> Place {
+fn own() -> TestStore {
     let mut taps = Taps::default();
     taps.register("memory", |_| Ok(MemoryTap::default()));
-    Place::with(taps, "memory://test/root", ())
+    TestStore::with(taps, "memory://test/root", ())
 }
 
-fn s3() -> Place {
+fn s3() -> TestStore {
     let server = S3Server::start();
-    Place::new(
+    TestStore::new(
         "s3://data/root",
         S3Server::environment(server.address()),
         server,
     )
 }
 
-fn ftp(scheme: &str) -> Place {
+fn ftp(scheme: &str) -> TestStore {
     let server = FtpServer::start();
-    Place::new(
+    TestStore::new(
         &(FtpServer::url(scheme, server.address()) + "/root"),
         server.environment(),
         server,
     )
 }
 
-fn ftp_without_mlsd() -> Place {
+fn ftp_without_mlsd() -> TestStore {
     let server = FtpServer::start();
     let proxy = Proxy::ftp(
         server.address(),
@@ -100,42 +104,42 @@ fn ftp_without_mlsd() -> Place {
             ..Quirks::default()
         },
     );
-    Place::new(
+    TestStore::new(
         &(FtpServer::url("ftp", proxy.address()) + "/root"),
         server.environment(),
         (server, proxy),
     )
 }
 
-fn external(variable: &str) -> Place {
+fn external(variable: &str) -> TestStore {
     let url = std::env::var(variable)
         .unwrap_or_else(|_| panic!("set {variable} to a URL to write under"));
-    Place::with(
+    TestStore::with(
         Taps::default(),
         &format!("{url}/{}", uuid::Uuid::new_v4()),
         (),
     )
 }
 
-fn files_round_trip(place: &Place) {
-    assert_eq!(place.text("a/b/c.txt"), None);
+fn files_round_trip(store: &TestStore) {
+    assert_eq!(store.text("a/b/c.txt"), None);
     for content in ["first", "", "a second\r\nline\n"] {
-        place.put("a/b/c.txt", content);
-        assert_eq!(place.text("a/b/c.txt").unwrap(), content);
+        store.put("a/b/c.txt", content);
+        assert_eq!(store.text("a/b/c.txt").unwrap(), content);
         assert_eq!(
-            place.taps.hash(&place.stat("a/b/c.txt")).unwrap(),
+            store.taps.hash(&store.stat("a/b/c.txt")).unwrap(),
             ContentHash::of_bytes(content.as_bytes())
         );
     }
-    refused(place.taps.stat(&place.at("a/b")), &["a/b", "folder"]);
-    place.put("a/bc", "stays");
+    assert_error(store.taps.stat(&store.at("a/b")), &["a/b", "folder"]);
+    store.put("a/bc", "stays");
     for name in ["a/b", "a/b", "never/was"] {
-        place.taps.remove(&place.at(name)).unwrap();
+        store.taps.remove(&store.at(name)).unwrap();
     }
-    assert_eq!(place.names(""), ["a/bc"]);
+    assert_eq!(store.names(""), ["a/bc"]);
 }
 
-fn odd_names_stay_as_they_are(place: &Place) {
+fn odd_names_stay_as_they_are(store: &TestStore) {
     let names = [
         "-l.csv",
         "100%25 +&=#.csv",
@@ -145,31 +149,31 @@ fn odd_names_stay_as_they_are(place: &Place) {
         "k=a%2Fb/größe.csv",
         "{x,y}.csv",
     ];
-    names.iter().for_each(|name| place.put(name, name));
+    for name in names {
+        store.put(name, name);
+    }
     let mut sorted = names;
     sorted.sort_unstable();
-    assert_eq!(place.texts(""), sorted);
+    assert_eq!(store.texts(""), sorted);
     for name in names {
-        assert_eq!(place.names(name), [name]);
+        assert_eq!(store.names(name), [name]);
     }
-    assert_eq!(place.names("*/gr??e.csv"), ["k=a%2Fb/größe.csv"]);
+    assert_eq!(store.names("*/gr??e.csv"), ["k=a%2Fb/größe.csv"]);
 }
 
-fn ranges_are_read_by_many_threads(place: &Place) {
-    let bytes = noise((8 << 20) + 12_345);
-    let mut upload = place.taps.create(&place.at("big")).unwrap();
-    bytes
-        .chunks(300_000)
-        .for_each(|chunk| upload.write_all(chunk).unwrap());
+fn ranges_are_read_by_many_threads(store: &TestStore) {
+    let bytes = test_bytes((8 << 20) + 12_345);
+    let mut upload = store.taps.create(&store.at("big")).unwrap();
+    for chunk in bytes.chunks(300_000) {
+        upload.write_all(chunk).unwrap();
+    }
     let stored = upload.finish().unwrap();
-    assert_eq!(
-        (stored.size, stored.hash),
-        (bytes.len() as u64, ContentHash::of_bytes(&bytes))
-    );
+    assert_eq!(stored.size, bytes.len() as u64);
+    assert_eq!(stored.hash, ContentHash::of_bytes(&bytes));
 
-    let source = place
+    let source = store
         .taps
-        .open(&place.taps.list(&place.root).unwrap()[0])
+        .open(&store.taps.list(&store.root).unwrap()[0])
         .unwrap();
     let check = |offset: usize, length: usize| {
         let expected = &bytes[offset..bytes.len().min(offset + length)];
@@ -178,27 +182,27 @@ fn ranges_are_read_by_many_threads(place: &Place) {
         assert!(buffer == expected, "at {offset}");
     };
     std::thread::scope(|scope| {
+        // One reader goes forward with overlaps, one jumps backward, and one reads to the end.
         scope.spawn(|| {
-            (0..bytes.len())
-                .step_by(250_000)
-                .for_each(|offset| check(offset, 260_000))
+            for offset in (0..bytes.len()).step_by(250_000) {
+                check(offset, 260_000);
+            }
         });
         scope.spawn(|| {
-            (0..bytes.len())
-                .step_by(2_000_000)
-                .rev()
-                .for_each(|offset| check(offset, 10))
+            for offset in (0..bytes.len()).step_by(2_000_000).rev() {
+                check(offset, 10);
+            }
         });
         scope.spawn(|| check(5_000_001, 9_000_000));
     });
-    refused(
+    assert_error(
         source.read_at(stored.size - 1, &mut [0; 2]),
         &["big", "past its end"],
     );
-    assert_eq!(place.taps.open_stored(&stored).unwrap().size(), stored.size);
+    assert_eq!(store.taps.open_stored(&stored).unwrap().size(), stored.size);
 }
 
-fn globs_and_folders_list(place: &Place) {
+fn globs_and_folders_list(store: &TestStore) {
     for name in [
         "a.csv",
         "a/b.csv",
@@ -208,7 +212,7 @@ fn globs_and_folders_list(place: &Place) {
         ".hid/d.csv",
         "a/_tmp/e.csv",
     ] {
-        place.put(name, "1");
+        store.put(name, "1");
     }
     for (pattern, expected) in [
         ("", &["a.csv", "a/b.csv", "a/y=1/m=2/c.csv", "ab.txt"][..]),
@@ -225,139 +229,134 @@ fn globs_and_folders_list(place: &Place) {
         ("nowhere/*.csv", &[]),
         ("nowhere", &[]),
     ] {
-        assert_eq!(place.names(pattern), expected, "{pattern}");
+        assert_eq!(store.names(pattern), expected, "{pattern}");
     }
-    let files = place.taps.list(&place.at("a/y=1/*/*.csv")).unwrap();
+    let files = store.taps.list(&store.at("a/y=1/*/*.csv")).unwrap();
     assert_eq!(
         files[0].partitions,
         [("y".into(), "1".into()), ("m".into(), "2".into())]
     );
 }
 
-fn an_unfinished_upload_leaves_nothing(place: &Place) {
-    place.put("file", "old");
-    let mut upload = place.taps.create(&place.at("file")).unwrap();
-    upload.write_all(&noise(200_000)).unwrap();
-    assert_eq!(place.text("file").unwrap(), "old");
+fn an_unfinished_upload_leaves_nothing(store: &TestStore) {
+    store.put("file", "old");
+    let mut upload = store.taps.create(&store.at("file")).unwrap();
+    upload.write_all(&test_bytes(200_000)).unwrap();
+    assert_eq!(store.text("file").unwrap(), "old");
     drop(upload);
-    assert_eq!(place.texts("{*,.*}"), ["old"]);
+    assert_eq!(store.texts("{*,.*}"), ["old"]);
 }
 
-fn a_replaced_file_is_not_read(place: &Place) {
-    place.put("file", "old");
-    let listed = place.taps.list(&place.root).unwrap().remove(0);
+fn a_replaced_file_is_not_read(store: &TestStore) {
+    store.put("file", "old");
+    let listed = store.taps.list(&store.root).unwrap().remove(0);
     assert_eq!(
-        place.taps.list(&place.root).unwrap()[0].version,
+        store.taps.list(&store.root).unwrap()[0].version,
         listed.version
     );
-    place.put("file", "newer");
-    assert!(!place.is_unchanged("file", &listed));
-    refused(place.content(&listed), &["file", "during the run"]);
+    store.put("file", "newer");
+    assert!(!store.is_unchanged("file", &listed));
+    assert_error(store.content(&listed), &["file", "during the run"]);
 }
 
-fn a_file_is_published(place: &Place) {
-    place.publish_file("out/x.csv", "one", None).unwrap();
-    let staging = place.taps.stage(&place.at("out/x.csv")).unwrap();
-    let file = place.upload(&staging, b"given up").unwrap();
+fn a_file_is_published(store: &TestStore) {
+    store.publish_file("out/x.csv", "one", None).unwrap();
+    let staging = store.taps.stage(&store.at("out/x.csv")).unwrap();
+    let file = store.upload(&staging, b"given up").unwrap();
     let prepared = staging
         .prepare_file(&file, &[ContentHash::of_bytes(b"one")])
         .unwrap();
-    assert_eq!(place.texts("out"), ["one"]);
+    assert_eq!(store.texts("out"), ["one"]);
     drop(prepared);
-    let published = place.publish_file("out/x.csv", "two", Some("one")).unwrap();
-    assert_eq!(
-        (published.files, published.notes),
-        (vec![place.stat("out/x.csv")], vec![])
-    );
-    assert_eq!(place.texts("out/{*,.*}"), ["two"]);
-    assert_eq!(place.litter(), [""; 0]);
+    let published = store.publish_file("out/x.csv", "two", Some("one")).unwrap();
+    assert_eq!(published.files, [store.stat("out/x.csv")]);
+    assert_eq!(published.notes, [""; 0]);
+    assert_eq!(store.texts("out/{*,.*}"), ["two"]);
+    assert_eq!(store.temporary_files(), [""; 0]);
 }
 
-fn a_folder_is_published(place: &Place) {
-    place
+fn a_folder_is_published(store: &TestStore) {
+    store
         .publish_folder("out", &[], &["_k=1/a.csv", "_k=2/b.csv"])
         .unwrap();
-    place.put("out/.notes", "mine");
-    let prepared = place
+    store.put("out/.notes", "mine");
+    let prepared = store
         .prepare_folder("out", &["_k=1/a.csv"], &["_k=3/c.csv"])
         .unwrap();
-    assert_eq!(place.texts(""), ["_k=1/a.csv", "_k=2/b.csv"]);
+    assert_eq!(store.texts(""), ["_k=1/a.csv", "_k=2/b.csv"]);
     let published = prepared.commit().unwrap();
-    assert_eq!(published.files, place.taps.list(&place.at("out")).unwrap());
+    assert_eq!(published.files, store.taps.list(&store.at("out")).unwrap());
     assert_eq!(
         published.files[0].written.as_deref(),
         Some(&manifest(&[]).content)
     );
     assert_eq!(
-        place.taps.manifest(&place.at("out")).unwrap().unwrap(),
+        store.taps.manifest(&store.at("out")).unwrap().unwrap(),
         manifest(&["_k=1/a.csv", "_k=3/c.csv"])
     );
-    assert_eq!(
-        (place.text("out/_k=2/b.csv"), place.text("out/.notes")),
-        (None, Some("mine".into()))
-    );
-    assert_eq!(
-        (place.litter(), place.text("out/_flumen.pending.json")),
-        (vec![], None)
-    );
+    assert_eq!(store.text("out/_k=2/b.csv"), None);
+    assert_eq!(store.text("out/.notes").unwrap(), "mine");
+    assert_eq!(store.temporary_files(), [""; 0]);
+    assert_eq!(store.text("out/_flumen.pending.json"), None);
 
-    place.put("out/_k=3/stray.csv", "stray");
+    store.put("out/_k=3/stray.csv", "stray");
     for pattern in ["out", "*/*/*.csv", "**/*.csv"] {
-        assert_eq!(place.texts(pattern), ["_k=1/a.csv", "_k=3/c.csv"]);
+        assert_eq!(store.texts(pattern), ["_k=1/a.csv", "_k=3/c.csv"]);
     }
-    assert_eq!(place.texts("out/_k=3/*.csv"), ["_k=3/c.csv"]);
-    place.taps.remove(&place.at("out/_k=1/a.csv")).unwrap();
-    refused(place.taps.list(&place.at("out")), &["a.csv", "missing"]);
-    assert_eq!(place.taps.parts(&place.at("out")).unwrap().len(), 1);
-    refused(
-        place.publish_folder("out", &["_k=1/a.csv"], &[]),
+    assert_eq!(store.texts("out/_k=3/*.csv"), ["_k=3/c.csv"]);
+    store.taps.remove(&store.at("out/_k=1/a.csv")).unwrap();
+    assert_error(store.taps.list(&store.at("out")), &["a.csv", "missing"]);
+    assert_eq!(store.taps.parts(&store.at("out")).unwrap().len(), 1);
+    assert_error(
+        store.publish_folder("out", &["_k=1/a.csv"], &[]),
         &["a.csv", "missing"],
     );
 }
 
-fn a_foreign_file_stops_publishing(place: &Place) {
-    place.put("out/2024/thesis.csv", "years of work");
-    refused(
-        place.taps.check_folder(&place.at("out")),
+fn a_foreign_file_stops_publishing(store: &TestStore) {
+    store.put("out/2024/thesis.csv", "years of work");
+    assert_error(
+        store.taps.check_folder(&store.at("out")),
         &["2024/thesis.csv"],
     );
-    refused(
-        place.publish_folder("out", &[], &["a.csv"]),
+    assert_error(
+        store.publish_folder("out", &[], &["a.csv"]),
         &["2024/thesis.csv"],
     );
-    refused(
-        place.publish_file("out", "a file", None),
+    assert_error(
+        store.publish_file("out", "a file", None),
         &["out", "is a folder"],
     );
-    refused(
-        place.publish_folder("out/2024/thesis.csv", &[], &["a.csv"]),
+    assert_error(
+        store.publish_folder("out/2024/thesis.csv", &[], &["a.csv"]),
         &["thesis.csv", "is a file"],
     );
-    assert_eq!(place.texts(""), ["years of work"]);
+    assert_eq!(store.texts(""), ["years of work"]);
 }
 
-fn a_live_staging_is_left_alone(place: &Place) {
-    let live = place.taps.stage(&place.at("x.csv")).unwrap();
-    let file = place.upload(&live, b"live").unwrap();
+fn a_live_staging_is_left_alone(store: &TestStore) {
+    let live = store.taps.stage(&store.at("x.csv")).unwrap();
+    let file = store.upload(&live, b"live").unwrap();
     let dead = format!("{}-dead/part", live.folder().name());
-    place.put(&dead, "dead");
-    drop(place.taps.stage(&place.at("x.csv")).unwrap());
-    assert_eq!(place.text(&dead), None);
+    store.put(&dead, "dead");
+    drop(store.taps.stage(&store.at("x.csv")).unwrap());
+    assert_eq!(store.text(&dead), None);
     live.publish_file(&file, None).unwrap();
-    assert_eq!(place.texts(""), ["live"]);
+    assert_eq!(store.texts(""), ["live"]);
 }
 
-fn a_second_run_waits_for_the_lock(place: &Place) {
-    let (taps, state) = (&place.taps, place.at("state"));
+fn a_second_run_waits_for_the_lock(store: &TestStore) {
+    let taps = &store.taps;
+    let state = store.at("state");
     let first = taps.lock(&state, &mut || panic!("nobody has it")).unwrap();
     let (events, seen) = mpsc::channel();
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let mut once = Some("waits");
             let mut on_wait = || {
-                once.take()
-                    .into_iter()
-                    .for_each(|event| events.send(event).unwrap());
+                if let Some(event) = once.take() {
+                    events.send(event).unwrap();
+                }
                 Ok(())
             };
             taps.lock(&state, &mut on_wait).unwrap().check().unwrap();
@@ -371,12 +370,12 @@ fn a_second_run_waits_for_the_lock(place: &Place) {
     assert_eq!(Vec::from_iter(seen.try_iter()), ["frees", "has it"]);
 }
 
-fn calls_block_safely_in_tokio(place: &Place) {
+fn calls_block_safely_in_tokio(store: &TestStore) {
     tokio::runtime::Builder::new_current_thread()
         .build()
         .unwrap()
         .block_on(async {
-            place.put("file", "text");
-            assert_eq!(place.texts("*"), ["text"]);
+            store.put("file", "text");
+            assert_eq!(store.texts("*"), ["text"]);
         });
 }

@@ -1,4 +1,5 @@
-//! Whichever step of publishing fails, the sink is old or new and whole, and the next run puts things right.
+//! Fault injection. Whichever step of publishing fails, the sink is either old or new and whole,
+//! and the next run cleans up.
 
 use std::io::Write;
 
@@ -6,24 +7,25 @@ use flumen_base::Result;
 use flumen_taps::Published;
 
 use crate::faulty::{Fault, Faulty};
-use crate::place::{Place, noise, refused};
+use crate::test_store::{TestStore, assert_error, test_bytes};
 
 impl Faulty {
-    fn over(&self, place: &Place) -> Place {
-        Place::with(self.taps(), place.root.as_str(), ())
+    fn over(&self, store: &TestStore) -> TestStore {
+        TestStore::with(self.taps(), store.root.as_str(), ())
     }
 }
 
-struct Scenario {
+struct PublishScenario {
     can_swap: bool,
-    set_up: fn(&Place),
-    publish: fn(&Place) -> Result<Published>,
+    set_up: fn(&TestStore),
+    publish: fn(&TestStore) -> Result<Published>,
+    /// The content of the sink's files after publishing.
     new: &'static [&'static str],
-    /// The content of every file that is left in the end, but for the manifest.
+    /// The content of every file that is left in the end, except the manifest.
     left: &'static [&'static str],
 }
 
-impl Scenario {
+impl PublishScenario {
     fn survives_every_fault(&self) {
         for fault in [
             Fault::Once,
@@ -38,32 +40,34 @@ impl Scenario {
         }
     }
 
-    /// Returns whether the run got as far as the fault.
+    /// Publishes once with the fault and once without. Returns whether the first run reached the
+    /// fault.
     fn survives(&self, tap: &Faulty) -> bool {
-        let folder = Place::local();
-        let place = Faulty::new(Fault::Once, usize::MAX, self.can_swap).over(&folder);
-        (self.set_up)(&place);
-        let old = place.texts("out");
-        let result = (self.publish)(&tap.over(&place));
+        let folder = TestStore::local();
+        let store = Faulty::new(Fault::Once, usize::MAX, self.can_swap).over(&folder);
+        (self.set_up)(&store);
+        let old = store.texts("out");
+        let result = (self.publish)(&tap.over(&store));
         let step = tap.steps().get(tap.at).cloned();
         let context = format!("{:?} at {step:?}", tap.fault);
-        let found = place.texts("out");
+        let found = store.texts("out");
         assert!(
             found == self.new || result.is_err() && found == old,
             "{context}: {found:?}"
         );
 
-        (self.publish)(&place).expect(&context);
-        assert_eq!(place.texts("out"), self.new, "{context}");
+        (self.publish)(&store).expect(&context);
+        assert_eq!(store.texts("out"), self.new, "{context}");
         let mut left = Vec::new();
-        gather(&place.path(""), &mut left);
+        collect_texts(&store.path(""), &mut left);
         left.sort();
         assert_eq!(left, self.left, "{context}");
         step.is_some()
     }
 }
 
-fn gather(folder: &std::path::Path, texts: &mut Vec<String>) {
+/// Reads every file under `folder` except the manifest, and asserts that no subfolder is empty.
+fn collect_texts(folder: &std::path::Path, texts: &mut Vec<String>) {
     for path in folder
         .read_dir()
         .unwrap()
@@ -74,45 +78,44 @@ fn gather(folder: &std::path::Path, texts: &mut Vec<String>) {
                 path.read_dir().unwrap().next().is_some(),
                 "{path:?} is empty"
             );
-            gather(&path, texts);
+            collect_texts(&path, texts);
         } else if !path.ends_with("_flumen.json") {
             texts.push(std::fs::read_to_string(path).unwrap());
         }
     }
 }
 
-const FOLDER: Scenario = Scenario {
+const FOLDER: PublishScenario = PublishScenario {
     can_swap: true,
-    set_up: |place| {
-        place
+    set_up: |store| {
+        store
             .publish_folder("out", &[], &["k=1/kept", "k=2/dropped", "k=3/changed"])
             .unwrap();
-        place.put("out/k=3/changed", "edit");
-        place.put("out/.notes", "notes");
+        store.put("out/k=3/changed", "edit");
+        store.put("out/.notes", "notes");
     },
-    publish: |place| place.publish_folder("out", &["k=1/kept"], &["k=1/new", "k=4/new"]),
+    publish: |store| store.publish_folder("out", &["k=1/kept"], &["k=1/new", "k=4/new"]),
     new: &["k=1/kept", "k=1/new", "k=4/new"],
     left: &["edit", "k=1/kept", "k=1/new", "k=4/new", "notes"],
 };
 
-const FIRST_FOLDER: Scenario = Scenario {
+const FIRST_FOLDER: PublishScenario = PublishScenario {
     can_swap: true,
     set_up: |_| {},
-    publish: |place| place.publish_folder("out", &[], &["a", "b"]),
+    publish: |store| store.publish_folder("out", &[], &["a", "b"]),
     new: &["a", "b"],
     left: &["a", "b"],
 };
 
 #[test]
 fn a_file_survives() {
-    Scenario {
+    PublishScenario {
         can_swap: true,
-        set_up: |place| {
-            [("out", "edit"), (".out.bak", "earlier")]
-                .iter()
-                .for_each(|(name, text)| place.put(name, text))
+        set_up: |store| {
+            store.put("out", "edit");
+            store.put(".out.bak", "earlier");
         },
-        publish: |place| place.publish_file("out", "new", Some("old")),
+        publish: |store| store.publish_file("out", "new", Some("old")),
         new: &["new"],
         left: &["earlier", "edit", "new"],
     }
@@ -127,13 +130,13 @@ fn a_swapped_folder_survives() {
 
 #[test]
 fn a_folder_published_in_place_survives() {
-    Scenario {
+    PublishScenario {
         can_swap: false,
         ..FOLDER
     }
     .survives_every_fault();
-    let set_up = |place: &Place| std::fs::create_dir(place.path("out")).unwrap();
-    Scenario {
+    let set_up = |store: &TestStore| std::fs::create_dir(store.path("out")).unwrap();
+    PublishScenario {
         can_swap: false,
         set_up,
         ..FIRST_FOLDER
@@ -143,9 +146,10 @@ fn a_folder_published_in_place_survives() {
 
 #[test]
 fn everything_is_synced_before_the_swap_and_the_swap_after() {
-    let (place, tap) = (Place::local(), Faulty::new(Fault::Once, usize::MAX, true));
-    (FOLDER.set_up)(&place);
-    (FOLDER.publish)(&tap.over(&place)).unwrap();
+    let store = TestStore::local();
+    let tap = Faulty::new(Fault::Once, usize::MAX, true);
+    (FOLDER.set_up)(&store);
+    (FOLDER.publish)(&tap.over(&store)).unwrap();
     let steps = tap.steps();
     let swap = steps
         .iter()
@@ -164,18 +168,18 @@ fn everything_is_synced_before_the_swap_and_the_swap_after() {
     for folder in [".next", ".next/k=1", ".next/k=4"] {
         assert!(synced.iter().any(|path| path.ends_with(folder)), "{folder}");
     }
-    assert_eq!(steps[swap + 1], format!("sync {}", place.root));
+    assert_eq!(steps[swap + 1], format!("sync {}", store.root));
 }
 
 #[test]
 fn an_upload_cannot_be_finished_after_a_failed_write() {
-    let place = Place::local();
+    let store = TestStore::local();
     let mut upload = Faulty::new(Fault::Once, 1, true)
-        .over(&place)
+        .over(&store)
         .taps
-        .create(&place.at("x"))
+        .create(&store.at("x"))
         .unwrap();
-    upload.write_all(&noise(100_000)).unwrap_err();
-    refused(upload.finish(), &["cannot write"]);
-    assert_eq!(place.names("{*,.*}"), [""; 0]);
+    upload.write_all(&test_bytes(100_000)).unwrap_err();
+    assert_error(upload.finish(), &["cannot write"]);
+    assert_eq!(store.names("{*,.*}"), [""; 0]);
 }

@@ -1,4 +1,5 @@
-//! A tap that fails on cue. It uses nothing else of these tests, so other crates' can include it with `#[path]`.
+//! A tap that injects a fault at a chosen step. The file uses nothing else from these tests, so
+//! that other crates' tests can include it with `#[path]`.
 
 use std::io::{self, ErrorKind, Write};
 use std::sync::{Arc, Mutex};
@@ -13,7 +14,7 @@ pub enum Fault {
     LostReply,
     /// From one step on, nothing that needs space works.
     FullDisk,
-    /// From one step on, nothing works, and so nothing is tidied.
+    /// From one step on nothing works, not even cleaning up, as if the process had been killed.
     Killed,
 }
 
@@ -21,7 +22,9 @@ pub enum Fault {
 #[derive(Clone)]
 pub struct Faulty {
     pub fault: Fault,
+    /// The number of the step that fails, counting every call from 0.
     pub at: usize,
+    /// Whether `exchange` works. Without it, folders are published in place.
     can_swap: bool,
     steps: Arc<Mutex<Vec<String>>>,
 }
@@ -36,14 +39,15 @@ impl Faulty {
         }
     }
 
-    /// Taps whose local paths go through it.
+    /// Taps whose local paths go through this tap.
     pub fn taps(&self) -> Taps {
-        let (mut taps, tap) = (Taps::default(), self.clone());
+        let mut taps = Taps::default();
+        let tap = self.clone();
         taps.register("file", move |_| Ok(tap.clone()));
         taps
     }
 
-    /// What it has been asked to do.
+    /// The calls so far, each as a verb and a path.
     pub fn steps(&self) -> Vec<String> {
         self.steps.lock().unwrap().clone()
     }
@@ -52,7 +56,7 @@ impl Faulty {
         &self,
         verb: &str,
         path: &str,
-        act: impl FnOnce() -> io::Result<T>,
+        action: impl FnOnce() -> io::Result<T>,
     ) -> io::Result<T> {
         let mut steps = self.steps.lock().unwrap();
         let step = steps.len();
@@ -60,10 +64,10 @@ impl Faulty {
         let needs_space = !matches!(verb, "stat" | "list" | "open" | "remove");
         match self.fault {
             Fault::Once if step == self.at => Err(ErrorKind::Other.into()),
-            Fault::LostReply if step == self.at => act().and(Err(ErrorKind::Other.into())),
+            Fault::LostReply if step == self.at => action().and(Err(ErrorKind::Other.into())),
             Fault::FullDisk if step >= self.at && needs_space => Err(ErrorKind::StorageFull.into()),
             Fault::Killed if step >= self.at => Err(ErrorKind::Other.into()),
-            _ => act(),
+            _ => action(),
         }
     }
 }
@@ -82,10 +86,11 @@ impl Tap for Faulty {
     }
 
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(FaultyFile(
-            self.clone(),
-            self.step("create", path, || LocalTap.create(path))?,
-        )))
+        let file = self.step("create", path, || LocalTap.create(path))?;
+        Ok(Box::new(FaultyFile {
+            tap: self.clone(),
+            file,
+        }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -116,20 +121,24 @@ impl Tap for Faulty {
     }
 }
 
-struct FaultyFile(Faulty, Box<dyn NewFile>);
+struct FaultyFile {
+    tap: Faulty,
+    file: Box<dyn NewFile>,
+}
 
 impl Write for FaultyFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.step("write", "", || self.1.write(bytes))
+        self.tap.step("write", "", || self.file.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.1.flush()
+        self.file.flush()
     }
 }
 
 impl NewFile for FaultyFile {
     fn finish(self: Box<Self>) -> io::Result<()> {
-        self.0.clone().step("finish", "", || self.1.finish())
+        let Self { tap, file } = *self;
+        tap.step("finish", "", || file.finish())
     }
 }

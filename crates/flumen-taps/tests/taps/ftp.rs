@@ -1,25 +1,20 @@
-//! What is particular to FTP.
+//! The FTP tap: resuming, pooling, and servers that differ from the usual.
 
 use std::fs;
 use std::time::{Duration, SystemTime};
 
-use crate::place::{Place, noise, refused};
 use crate::servers::{FtpServer, PASSWORD, Proxy, Quirks};
+use crate::test_store::{TestStore, assert_error, test_bytes};
 
-fn behind_proxy(quirks: Quirks) -> (Place, FtpServer, Proxy) {
+fn behind_proxy(quirks: Quirks) -> (TestStore, FtpServer, Proxy) {
     let server = FtpServer::start();
     let proxy = Proxy::ftp(server.address(), quirks);
-    (
-        Place::new(
-            &FtpServer::url("ftp", proxy.address()),
-            server.environment(),
-            (),
-        ),
-        server,
-        proxy,
-    )
+    let url = FtpServer::url("ftp", proxy.address());
+    let store = TestStore::new(&url, server.environment(), ());
+    (store, server, proxy)
 }
 
+/// Writes a file that is two hours old, so that its time can be trusted.
 fn put_old(server: &FtpServer, name: &str, bytes: &[u8]) {
     let path = server.root.path().join(name);
     fs::write(&path, bytes).unwrap();
@@ -31,40 +26,40 @@ fn put_old(server: &FtpServer, name: &str, bytes: &[u8]) {
 
 #[test]
 fn a_cut_download_is_resumed_and_then_shared() {
-    let (place, server, proxy) = behind_proxy(Quirks {
+    let (store, server, proxy) = behind_proxy(Quirks {
         cut_after: Some(100_000),
         ..Quirks::default()
     });
-    put_old(&server, "big", &noise(350_000));
+    put_old(&server, "big", &test_bytes(350_000));
     for _ in 0..2 {
-        assert!(place.content(&place.stat("big")).unwrap() == noise(350_000));
+        assert!(store.content(&store.stat("big")).unwrap() == test_bytes(350_000));
     }
-    assert_eq!((proxy.count("RETR"), proxy.count("REST 300000")), (4, 1));
+    assert_eq!(proxy.count("RETR"), 4);
+    assert_eq!(proxy.count("REST 300000"), 1);
 }
 
 #[test]
 fn a_cut_listing_is_asked_for_again() {
-    let (place, server, proxy) = behind_proxy(Quirks {
+    let (store, server, proxy) = behind_proxy(Quirks {
         cuts_a_listing: true,
         ..Quirks::default()
     });
     put_old(&server, "a.csv", b"a");
-    assert_eq!(
-        (place.names(""), proxy.count("MLSD")),
-        (vec!["a.csv".into()], 2)
-    );
+    assert_eq!(store.names(""), ["a.csv"]);
+    assert_eq!(proxy.count("MLSD"), 2);
 }
 
 #[test]
 fn many_threads_share_a_few_connections() {
-    let (place, _server, proxy) = behind_proxy(Quirks::default());
+    let (store, _server, proxy) = behind_proxy(Quirks::default());
     std::thread::scope(|scope| {
         for number in 0..16 {
-            let (taps, file) = (&place.taps, place.at(&format!("a/b/{number}")));
+            let taps = &store.taps;
+            let file = store.at(&format!("a/b/{number}"));
             scope.spawn(move || taps.write(&file, b"x").unwrap());
         }
     });
-    assert_eq!(place.names("").len(), 16);
+    assert_eq!(store.names("").len(), 16);
     assert!(proxy.count("connect") <= 4);
     assert_eq!(proxy.count("STOR /a/b/.flumen-"), 16);
 }
@@ -72,13 +67,13 @@ fn many_threads_share_a_few_connections() {
 #[test]
 fn times_are_exact_with_and_without_mlsd() {
     for unknown in [&[][..], &["MLSD"]] {
-        let (place, server, _proxy) = behind_proxy(Quirks {
+        let (store, server, _proxy) = behind_proxy(Quirks {
             unknown,
             ..Quirks::default()
         });
         put_old(&server, "a.csv", b"a");
-        let listed = place.taps.list(&place.root).unwrap().remove(0);
-        assert!(place.is_unchanged("a.csv", &listed));
+        let listed = store.taps.list(&store.root).unwrap().remove(0);
+        assert!(store.is_unchanged("a.csv", &listed));
         assert!((7_200..9_000).contains(&listed.age().unwrap().as_secs()));
     }
 }
@@ -86,12 +81,12 @@ fn times_are_exact_with_and_without_mlsd() {
 #[test]
 fn listings_of_other_servers_are_read() {
     let list = |unknown, listing| {
-        let (place, _server, _proxy) = behind_proxy(Quirks {
+        let (store, _server, _proxy) = behind_proxy(Quirks {
             unknown,
             listing: Some(listing),
             ..Quirks::default()
         });
-        let files = place.taps.list(&place.at("*.csv"))?;
+        let files = store.taps.list(&store.at("*.csv"))?;
         Ok(Vec::from_iter(files.iter().map(|file| {
             format!("{}:{}", file.address.name(), file.size)
         })))
@@ -105,64 +100,63 @@ fn listings_of_other_servers_are_read() {
         list(&["MLSD"], unix),
         Ok(vec![" b.csv:7".into(), "1 May 2 2020.csv:12".into()])
     );
-    let windows = "01-31-24  09:00AM       <DIR>          old\r\n01-31-2024  12:00PM                 1234 a b.csv\r\n";
+    let windows = "01-31-24  09:00AM       <DIR>          old\r\n\
+                   01-31-2024  12:00PM                 1234 a b.csv\r\n";
     assert_eq!(list(&["MLSD"], windows), Ok(vec!["a b.csv:1234".into()]));
-    refused(
+    assert_error(
         list(&["MLSD"], "DATA.CSV;1  2/4  31-JAN-2024\r\n"),
         &["DATA.CSV"],
     );
-    refused(list(&[], "type=file;size=1; ../up.csv\r\n"), &["../up.csv"]);
+    assert_error(list(&[], "type=file;size=1; ../up.csv\r\n"), &["../up.csv"]);
 }
 
 #[test]
 fn a_folder_that_cannot_be_entered_is_not_taken_to_be_empty() {
-    let (place, _server, _proxy) = behind_proxy(Quirks {
+    let (store, _server, _proxy) = behind_proxy(Quirks {
         listing: Some("type=dir; february\r\n"),
         ..Quirks::default()
     });
-    refused(place.taps.list(&place.at("*/*.csv")), &["february"]);
+    assert_error(store.taps.list(&store.at("*/*.csv")), &["february"]);
 }
 
 #[test]
 fn a_server_that_will_not_rename_over_a_file_is_served() {
-    let (place, server, proxy) = behind_proxy(Quirks {
+    let (store, server, proxy) = behind_proxy(Quirks {
         guarded: Some("/x.csv"),
         ..Quirks::default()
     });
     put_old(&server, "x.csv", b"old");
-    place.put("x.csv", "new");
-    assert_eq!(
-        (place.texts("{*,.*}"), proxy.count("RNTO /x.csv")),
-        (vec!["new".into()], 2)
-    );
+    store.put("x.csv", "new");
+    assert_eq!(store.texts("{*,.*}"), ["new"]);
+    assert_eq!(proxy.count("RNTO /x.csv"), 2);
 }
 
 #[test]
 fn a_line_break_never_reaches_the_server() {
-    let (place, _server, proxy) = behind_proxy(Quirks::default());
-    let file = place.at("a\r\nDELE b");
-    refused(place.taps.write(&file, b""), &["line break"]);
-    refused(place.taps.list(&file), &["line break"]);
-    refused(place.taps.remove(&file), &["line break"]);
-    let place = Place::new(
-        place.root.as_str(),
+    let (store, _server, proxy) = behind_proxy(Quirks::default());
+    let file = store.at("a\r\nDELE b");
+    assert_error(store.taps.write(&file, b""), &["line break"]);
+    assert_error(store.taps.list(&file), &["line break"]);
+    assert_error(store.taps.remove(&file), &["line break"]);
+    let store = TestStore::new(
+        store.root.as_str(),
         vec![("FTP_PASSWORD", "a\nDELE b".into())],
         (),
     );
-    assert!(!refused(place.taps.list(&place.root), &["line break"]).contains("DELE"));
+    assert!(!assert_error(store.taps.list(&store.root), &["line break"]).contains("DELE"));
     assert_eq!(proxy.count(""), 0);
 }
 
 #[test]
-fn lasting_faults_say_which_they_are() {
-    let (place, server, proxy) = behind_proxy(Quirks::default());
-    let place = Place::new(
-        place.root.as_str(),
+fn permanent_errors_name_their_reason() {
+    let (store, server, proxy) = behind_proxy(Quirks::default());
+    let store = TestStore::new(
+        store.root.as_str(),
         vec![("FTP_PASSWORD", "hunter2".into())],
         (),
     );
-    let text = refused(
-        place.taps.list(&place.at("*.csv")),
+    let text = assert_error(
+        store.taps.list(&store.at("*.csv")),
         &["login failed", "530", "${env:FTP_PASSWORD}"],
     );
     assert!(!text.contains("hunter2"));
@@ -176,32 +170,32 @@ fn lasting_faults_say_which_they_are() {
         .unwrap()
         .local_addr()
         .unwrap();
-    let place = Place::new(&FtpServer::url("ftp", closed), server.environment(), ());
-    refused(place.taps.list(&place.root), &["cannot connect", "refused"]);
+    let store = TestStore::new(&FtpServer::url("ftp", closed), server.environment(), ());
+    assert_error(store.taps.list(&store.root), &["cannot connect", "refused"]);
 
-    let place = Place::new(
+    let store = TestStore::new(
         &FtpServer::url("ftps", server.address()),
         vec![("FTP_PASSWORD", PASSWORD.into())],
         (),
     );
-    refused(
-        place.taps.list(&place.root),
+    assert_error(
+        store.taps.list(&store.root),
         &["certificate", "FLUMEN_CA_FILE"],
     );
 }
 
 #[test]
 fn a_secret_that_the_server_repeats_is_hidden() {
-    let (place, server, _proxy) = behind_proxy(Quirks {
+    let (store, server, _proxy) = behind_proxy(Quirks {
         listing: Some("hunter2 hunter%32\r\n"),
         ..Quirks::default()
     });
     fs::create_dir(server.root.path().join("hunter2")).unwrap();
     let environment = [server.environment(), vec![("FOLDER", "hunter2".into())]].concat();
-    let place = Place::new(&format!("{}/${{env:FOLDER}}", place.root), environment, ());
+    let store = TestStore::new(&format!("{}/${{env:FOLDER}}", store.root), environment, ());
     assert!(
-        !refused(
-            place.taps.list(&place.root),
+        !assert_error(
+            store.taps.list(&store.root),
             &["${env:FOLDER} ${env:FOLDER}"]
         )
         .contains("hunter")

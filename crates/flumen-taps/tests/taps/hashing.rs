@@ -1,4 +1,4 @@
-//! Content hashes, however the bytes arrive.
+//! Hashing a file through reads of any size and order.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,7 +7,7 @@ use flumen_taps::{BLOCK_SIZE, ContentHash, Hashing, Source};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::place::noise;
+use crate::test_store::test_bytes;
 
 #[test]
 fn any_splits_and_reads_give_the_hash_of_the_whole() {
@@ -21,7 +21,7 @@ fn any_splits_and_reads_give_the_hash_of_the_whole() {
         3 * BLOCK_SIZE,
         3 * BLOCK_SIZE + 77,
     ] {
-        let bytes = Arc::new(noise(size as usize));
+        let bytes = Arc::new(test_bytes(size as usize));
         let mut cuts: Vec<_> = (0..3)
             .map(|_| random.random_range(0..=size))
             .chain([0, size])
@@ -51,30 +51,39 @@ fn any_splits_and_reads_give_the_hash_of_the_whole() {
 
 #[test]
 fn what_passed_through_is_not_read_again() {
-    struct Counted(Vec<u8>, AtomicU64);
-    impl Source for Counted {
+    struct CountingSource {
+        bytes: Vec<u8>,
+        bytes_read: AtomicU64,
+    }
+    impl Source for CountingSource {
         fn size(&self) -> u64 {
-            self.0.size()
+            self.bytes.size()
         }
 
         fn read_at(&self, offset: u64, buffer: &mut [u8]) -> flumen_base::Result<()> {
-            self.1.fetch_add(buffer.len() as u64, Ordering::Relaxed);
-            self.0.read_at(offset, buffer)
+            self.bytes_read
+                .fetch_add(buffer.len() as u64, Ordering::Relaxed);
+            self.bytes.read_at(offset, buffer)
         }
     }
-    let source = Arc::new(Counted(noise(900_000), AtomicU64::new(0)));
+    let source = Arc::new(CountingSource {
+        bytes: test_bytes(900_000),
+        bytes_read: AtomicU64::new(0),
+    });
     let hashing = Hashing::new(source.clone(), 0..900_000);
-    (0..7).for_each(|index| hashing.read_at(index * 100_000, &mut [0; 100_000]).unwrap());
+    for index in 0..7 {
+        hashing.read_at(index * 100_000, &mut [0; 100_000]).unwrap();
+    }
     assert_eq!(
         ContentHash::of_blocks(hashing.finish().unwrap()),
-        ContentHash::of_bytes(&source.0)
+        ContentHash::of_bytes(&source.bytes)
     );
-    assert_eq!(source.1.load(Ordering::Relaxed), 900_000);
+    assert_eq!(source.bytes_read.load(Ordering::Relaxed), 900_000);
 }
 
 #[test]
 fn a_prefix_shows_that_a_file_only_grew() {
-    let mut bytes = noise(600_000);
+    let mut bytes = test_bytes(600_000);
     let before = ContentHash::of_bytes(&bytes[..300_000]);
     assert_eq!(flumen_taps::hash_prefix(&bytes, 300_000).unwrap(), before);
     bytes[299_999] ^= 1;
@@ -89,7 +98,8 @@ fn stored_hashes_keep_their_meaning() {
         serde_json::from_value::<ContentHash>(empty).unwrap(),
         ContentHash::of_bytes(b"")
     );
-    let (block, xxh3) = (noise(256 << 10), twox_hash::XxHash3_128::oneshot);
+    let block = test_bytes(256 << 10);
+    let xxh3 = twox_hash::XxHash3_128::oneshot;
     let expected = xxh3(&[xxh3(&block).to_le_bytes(), xxh3(b"x").to_le_bytes()].concat());
     assert_eq!(
         ContentHash::of_bytes(&[&block[..], b"x"].concat()).to_string(),

@@ -1,4 +1,4 @@
-//! The taps, as their callers meet them.
+//! Tests of the taps, through the crate's public API.
 
 mod addresses;
 mod conformance;
@@ -9,8 +9,9 @@ mod hashing;
 mod local;
 #[path = "../../examples/own_tap/memory.rs"]
 mod memory;
-mod place;
 mod publishing;
 mod s3;
+mod secrets;
 mod servers;
+mod test_store;
 mod web;

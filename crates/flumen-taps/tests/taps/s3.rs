@@ -1,14 +1,14 @@
-//! What is particular to S3, and the lease.
+//! The S3 tap, and the lease that locks a remote folder.
 
 use std::io::Write;
 
 use flumen_taps::Version;
 
-use crate::place::{Place, noise, refused};
 use crate::servers::{Proxy, S3Server, SECRET_KEY};
+use crate::test_store::{TestStore, assert_error, test_bytes};
 
-fn bucket(server: &S3Server) -> Place {
-    Place::new("s3://data", S3Server::environment(server.address()), ())
+fn bucket(server: &S3Server) -> TestStore {
+    TestStore::new("s3://data", S3Server::environment(server.address()), ())
 }
 
 #[test]
@@ -32,38 +32,40 @@ fn a_listing_goes_past_one_page() {
 #[test]
 fn a_dropped_multipart_upload_is_aborted() {
     let server = S3Server::start();
-    let (place, entries) = (bucket(&server), || {
-        server.root.path().read_dir().unwrap().count()
-    });
-    let mut upload = place.taps.create(&place.at("big")).unwrap();
-    upload.write_all(&noise(9 << 20)).unwrap();
+    let store = bucket(&server);
+    // The server keeps the parts of an unfinished upload beside the bucket's folder.
+    let entries = || server.root.path().read_dir().unwrap().count();
+    let mut upload = store.taps.create(&store.at("big")).unwrap();
+    upload.write_all(&test_bytes(9 << 20)).unwrap();
     assert!(entries() > 1);
     drop(upload);
-    assert_eq!((entries(), place.names("")), (1, vec![]));
+    assert_eq!(entries(), 1);
+    assert_eq!(store.names(""), [""; 0]);
 }
 
 #[test]
 fn reads_are_pinned_to_the_etag() {
     let server = S3Server::start();
-    let place = bucket(&server);
-    place.put("x", "old");
-    let listed = place.stat("x");
-    assert!(matches!(listed.version, Version::Tag { .. }) && place.is_unchanged("x", &listed));
-    place.put("x", "new");
-    refused(place.content(&listed), &["s3://data/x", "was replaced"]);
+    let store = bucket(&server);
+    store.put("x", "old");
+    let listed = store.stat("x");
+    assert!(matches!(listed.version, Version::Tag { .. }) && store.is_unchanged("x", &listed));
+    store.put("x", "new");
+    assert_error(store.content(&listed), &["s3://data/x", "was replaced"]);
 }
 
 #[test]
 fn a_bucket_can_be_a_sink() {
     let server = S3Server::start();
-    let place = bucket(&server);
-    place.publish_folder("", &[], &["a"]).unwrap();
-    place.publish_folder("", &[], &["b"]).unwrap();
-    assert_eq!((place.texts(""), place.text("a")), (vec!["b".into()], None));
+    let store = bucket(&server);
+    store.publish_folder("", &[], &["a"]).unwrap();
+    store.publish_folder("", &[], &["b"]).unwrap();
+    assert_eq!(store.texts(""), ["b"]);
+    assert_eq!(store.text("a"), None);
 }
 
 #[test]
-fn lasting_faults_say_which_they_are() {
+fn permanent_errors_name_their_reason() {
     let server = S3Server::start();
     let closed = std::net::TcpListener::bind("127.0.0.1:0")
         .unwrap()
@@ -97,7 +99,7 @@ fn lasting_faults_say_which_they_are() {
         ),
         ("s3://a b/x.csv", None, &["name of a bucket"]),
     ] {
-        let place = Place::new(
+        let store = TestStore::new(
             url,
             S3Server::environment(server.address())
                 .into_iter()
@@ -105,7 +107,7 @@ fn lasting_faults_say_which_they_are() {
                 .collect(),
             (),
         );
-        let text = refused(place.taps.list(&place.root), words) + &format!("{:?}", place.taps);
+        let text = assert_error(store.taps.list(&store.root), words) + &format!("{:?}", store.taps);
         assert!(
             !text.contains("hunter2") && !text.contains(SECRET_KEY),
             "{text}"
@@ -116,8 +118,9 @@ fn lasting_faults_say_which_they_are() {
 #[test]
 fn through_a_flaky_proxy_the_result_is_right_or_the_old_stays() {
     let server = S3Server::start();
-    let (direct, proxy) = (bucket(&server), Proxy::flaky_http(server.address()));
-    let flaky = Place::new("s3://data", S3Server::environment(proxy.address()), ());
+    let direct = bucket(&server);
+    let proxy = Proxy::flaky_http(server.address());
+    let flaky = TestStore::new("s3://data", S3Server::environment(proxy.address()), ());
     direct.publish_folder("out", &[], &["a", "b"]).unwrap();
     let published = flaky.publish_folder("out", &["a"], &["c", "d"]);
     let found = direct.texts("out");
@@ -126,8 +129,8 @@ fn through_a_flaky_proxy_the_result_is_right_or_the_old_stays() {
         "{found:?}"
     );
 
-    let bytes = noise(700_000);
-    let flaky = Place::new("s3://data", S3Server::environment(proxy.address()), ());
+    let bytes = test_bytes(700_000);
+    let flaky = TestStore::new("s3://data", S3Server::environment(proxy.address()), ());
     flaky.publish_file("big", &bytes, None).unwrap();
     assert!(flaky.content(&flaky.stat("big")).unwrap() == bytes);
     assert!(proxy.count("connect") > 6);
@@ -136,19 +139,19 @@ fn through_a_flaky_proxy_the_result_is_right_or_the_old_stays() {
 #[test]
 fn an_expired_lease_is_taken_over_and_a_lost_one_is_noticed() {
     let server = S3Server::start();
-    let place = bucket(&server);
-    place.put(
+    let store = bucket(&server);
+    store.put(
         "state/lock",
         r#"{"version": 1, "holder": "dead", "expires": 1}"#,
     );
-    let lock = place
+    let lock = store
         .taps
-        .lock(&place.at("state"), &mut || panic!("it has expired"))
+        .lock(&store.at("state"), &mut || panic!("it has expired"))
         .unwrap();
     lock.check().unwrap();
     let rival = r#"{"version": 1, "holder": "rival", "expires": 99999999999}"#;
-    place.put("state/lock", rival);
-    refused(lock.check(), &["state/lock", "lost"]);
+    store.put("state/lock", rival);
+    assert_error(lock.check(), &["state/lock", "lost"]);
     drop(lock);
-    assert_eq!(place.text("state/lock").unwrap(), rival);
+    assert_eq!(store.text("state/lock").unwrap(), rival);
 }

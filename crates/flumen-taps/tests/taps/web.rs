@@ -1,12 +1,12 @@
-//! HTTP and HTTPS.
+//! The HTTP and HTTPS tap.
 
-use crate::place::{Place, noise, refused};
 use crate::servers::{Proxy, WebServer};
+use crate::test_store::{TestStore, assert_error, test_bytes};
 
-const MANNERS: [&str; 3] = ["ranges", "whole", "dynamic"];
+const SERVING_MODES: [&str; 3] = ["ranges", "whole", "dynamic"];
 
-fn site(scheme: &str, server: &WebServer) -> Place {
-    Place::new(
+fn site(scheme: &str, server: &WebServer) -> TestStore {
+    TestStore::new(
         &format!("{scheme}://{}", server.address()),
         vec![server.certificate.trust()],
         (),
@@ -16,24 +16,22 @@ fn site(scheme: &str, server: &WebServer) -> Place {
 #[test]
 fn a_page_is_read_however_it_is_served() {
     for (scheme, page) in [
-        ("http", noise(700_000)),
+        ("http", test_bytes(700_000)),
         ("http", vec![]),
-        ("https", noise(100_000)),
+        ("https", test_bytes(100_000)),
     ] {
         let server = WebServer::start(scheme, &page);
-        let (driver, worker) = (site(scheme, &server), site(scheme, &server));
-        for manner in MANNERS {
+        let driver = site(scheme, &server);
+        let worker = site(scheme, &server);
+        for mode in SERVING_MODES {
             let listed = driver
                 .taps
-                .list(&driver.at(&format!("{manner}?a=[1]*")))
+                .list(&driver.at(&format!("{mode}?a=[1]*")))
                 .unwrap()
                 .remove(0);
-            assert!(
-                driver.content(&listed).unwrap() == page
-                    && worker.content(&listed).unwrap() == page,
-                "{manner}"
-            );
-            assert!(driver.is_unchanged(manner, &listed));
+            assert!(driver.content(&listed).unwrap() == page, "{mode}");
+            assert!(worker.content(&listed).unwrap() == page, "{mode}");
+            assert!(driver.is_unchanged(mode, &listed));
         }
         assert_eq!(driver.names("absent"), [""; 0]);
     }
@@ -41,22 +39,22 @@ fn a_page_is_read_however_it_is_served() {
 
 #[test]
 fn a_changed_page_is_noticed() {
-    for manner in MANNERS {
+    for mode in SERVING_MODES {
         let server = WebServer::start("http", b"old");
-        let listed = site("http", &server).stat(manner);
+        let listed = site("http", &server).stat(mode);
         server.replace(b"new");
-        let place = site("http", &server);
-        assert_ne!(place.stat(manner).version, listed.version);
-        refused(place.content(&listed), &[manner, "changed during the run"]);
+        let store = site("http", &server);
+        assert_ne!(store.stat(mode).version, listed.version);
+        assert_error(store.content(&listed), &[mode, "changed during the run"]);
     }
 }
 
 #[test]
 fn a_lone_read_fetches_little_and_a_forward_reader_nothing_twice() {
-    let page = noise(24 << 20);
+    let page = test_bytes(24 << 20);
     let server = WebServer::start("http", &page);
-    let place = site("http", &server);
-    let source = place.taps.open(&place.stat("ranges")).unwrap();
+    let store = site("http", &server);
+    let source = store.taps.open(&store.stat("ranges")).unwrap();
     source.read_at(20 << 20, &mut [0; 100]).unwrap();
     let lone = server.bytes_sent();
     assert!(lone < 100_000);
@@ -72,14 +70,15 @@ fn a_lone_read_fetches_little_and_a_forward_reader_nothing_twice() {
 
 #[test]
 fn cuts_and_503s_are_retried() {
-    let page = noise(600_000);
+    let page = test_bytes(600_000);
     let server = WebServer::start("http", &page);
     std::thread::scope(|scope| {
-        for manner in MANNERS {
-            let (proxy, page) = (Proxy::flaky_http(server.address()), &page);
+        for mode in SERVING_MODES {
+            let proxy = Proxy::flaky_http(server.address());
+            let page = &page;
             scope.spawn(move || {
-                let place = Place::new(&format!("http://{}", proxy.address()), vec![], ());
-                assert!(place.content(&place.stat(manner)).unwrap() == *page);
+                let store = TestStore::new(&format!("http://{}", proxy.address()), vec![], ());
+                assert!(store.content(&store.stat(mode)).unwrap() == *page);
                 assert!(proxy.count("connect") > 5);
             });
         }
@@ -93,21 +92,21 @@ fn secrets_are_sent_but_never_shown() {
         "http://me:${{env:PASS}}@{}/private?key=${{env:PASS}}",
         server.address()
     );
-    let place = Place::new(&url, vec![("PASS", "open".into())], ());
-    let listed = place.taps.list(&place.root).unwrap();
-    assert_eq!(place.content(&listed[0]).unwrap(), b"page");
+    let store = TestStore::new(&url, vec![("PASS", "open".into())], ());
+    let listed = store.taps.list(&store.root).unwrap();
+    assert_eq!(store.content(&listed[0]).unwrap(), b"page");
     assert!(!format!("{listed:?} {}", serde_json::json!(listed)).contains("open"));
-    let place = Place::new(&url, vec![("PASS", "hunter2".into())], ());
-    assert!(!refused(place.taps.list(&place.root), &["401", "password"]).contains("hunter2"));
+    let store = TestStore::new(&url, vec![("PASS", "hunter2".into())], ());
+    assert!(!assert_error(store.taps.list(&store.root), &["401", "password"]).contains("hunter2"));
 }
 
 #[test]
 fn an_unknown_certificate_and_a_write_are_refused() {
     let server = WebServer::start("https", b"page");
-    let place = Place::new(&format!("https://{}", server.address()), vec![], ());
-    refused(
-        place.taps.stat(&place.at("whole")),
+    let store = TestStore::new(&format!("https://{}", server.address()), vec![], ());
+    assert_error(
+        store.taps.stat(&store.at("whole")),
         &["certificate", "FLUMEN_CA_FILE"],
     );
-    refused(place.taps.stage(&place.at("x.csv")), &["can only be read"]);
+    assert_error(store.taps.stage(&store.at("x.csv")), &["can only be read"]);
 }

@@ -1,32 +1,34 @@
-//! Reading a server's listings: MLSD's of RFC 3659, and LIST's in the manner of Unix or of Windows.
+//! Parsing directory listings: the MLSD format of RFC 3659, and LIST in the style of Unix or
+//! Windows.
 
 use std::io;
 use std::time::SystemTime;
 
 use chrono::NaiveDateTime;
 
-pub(super) struct Line {
+pub(super) struct FtpEntry {
     pub name: String,
-    pub kind: Kind,
+    pub kind: FtpEntryKind,
 }
 
-pub(super) enum Kind {
+pub(super) enum FtpEntryKind {
     File {
         size: u64,
-        /// LIST's times are left out: they are in the server's zone, and good to a minute or a day.
+        /// The time from MLSD. LIST's times are ignored: they are in the server's time zone, and
+        /// exact only to a minute or a day.
         modified: Option<SystemTime>,
     },
     Folder,
-    /// A link, or a line that says too little.
-    Unsure,
+    /// A link, or a line that says too little. The server must be asked what the entry is.
+    Unknown,
     Other,
 }
 
-/// A line that cannot be read is an error, for it may be a file that would be missed.
+/// Parses a listing. An unreadable line is an error, because skipping it might lose a file.
 pub(super) fn parse(
     text: &str,
-    parse_line: fn(&str) -> Option<(&str, Kind)>,
-) -> io::Result<Vec<Line>> {
+    parse_line: fn(&str) -> Option<(&str, FtpEntryKind)>,
+) -> io::Result<Vec<FtpEntry>> {
     let mut lines = Vec::new();
     for line in text
         .lines()
@@ -35,7 +37,7 @@ pub(super) fn parse(
         match parse_line(line) {
             Some(("." | "..", _)) => {}
             Some((name, kind)) if !name.is_empty() && !name.contains(['/', '\r', '\0']) => {
-                lines.push(Line {
+                lines.push(FtpEntry {
                     name: name.to_owned(),
                     kind,
                 });
@@ -50,18 +52,15 @@ pub(super) fn parse(
     Ok(lines)
 }
 
-/// `YYYYMMDDHHMMSS` in UTC. A fraction is dropped, since a server may give it in one reply and not in another.
-pub(super) fn time(text: &str) -> Option<SystemTime> {
-    Some(
-        NaiveDateTime::parse_from_str(text.get(..14)?, "%Y%m%d%H%M%S")
-            .ok()?
-            .and_utc()
-            .into(),
-    )
+/// Parses `YYYYMMDDHHMMSS` in UTC. A fraction of a second is dropped, since a server may give it in
+/// one reply and not in another.
+pub(super) fn parse_time(text: &str) -> Option<SystemTime> {
+    let time = NaiveDateTime::parse_from_str(text.get(..14)?, "%Y%m%d%H%M%S").ok()?;
+    Some(time.and_utc().into())
 }
 
-/// `type=file;size=12;modify=20240131120000; name`
-pub(super) fn mlsd_line(line: &str) -> Option<(&str, Kind)> {
+/// Parses a line such as `type=file;size=12;modify=20240131120000; name`.
+pub(super) fn parse_mlsd_line(line: &str) -> Option<(&str, FtpEntryKind)> {
     let (facts, name) = line.split_once("; ").or_else(|| line.split_once(' '))?;
     let fact = |wanted: &str| {
         let mut facts = facts.split(';').filter_map(|fact| fact.split_once('='));
@@ -69,36 +68,35 @@ pub(super) fn mlsd_line(line: &str) -> Option<(&str, Kind)> {
             .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
             .map(|(_, value)| value)
     };
-    let kind = match (
-        fact("type")?.to_ascii_lowercase().as_str(),
-        fact("size").and_then(|size| size.parse().ok()),
-    ) {
-        ("cdir" | "pdir", _) => return Some((".", Kind::Folder)),
-        ("dir", _) => Kind::Folder,
-        ("file", Some(size)) => Kind::File {
+    let entry_type = fact("type")?.to_ascii_lowercase();
+    let size = fact("size").and_then(|size| size.parse().ok());
+    let kind = match (entry_type.as_str(), size) {
+        ("cdir" | "pdir", _) => return Some((".", FtpEntryKind::Folder)),
+        ("dir", _) => FtpEntryKind::Folder,
+        ("file", Some(size)) => FtpEntryKind::File {
             size,
-            modified: fact("modify").and_then(time),
+            modified: fact("modify").and_then(parse_time),
         },
-        _ => Kind::Unsure,
+        _ => FtpEntryKind::Unknown,
     };
     Some((name, kind))
 }
 
-pub(super) fn list_line(line: &str) -> Option<(&str, Kind)> {
+pub(super) fn parse_list_line(line: &str) -> Option<(&str, FtpEntryKind)> {
     if line.starts_with(|c: char| c.is_ascii_digit()) {
-        windows_line(line)
+        parse_windows_line(line)
     } else {
-        unix_line(line)
+        parse_unix_line(line)
     }
 }
 
-/// `01-31-24  12:00PM  <DIR>  name`, or with a size for `<DIR>`.
-fn windows_line(line: &str) -> Option<(&str, Kind)> {
+/// Parses a line such as `01-31-24  12:00PM  <DIR>  name`. A file has its size in place of `<DIR>`.
+fn parse_windows_line(line: &str) -> Option<(&str, FtpEntryKind)> {
     let (size, name) = words(line).nth(2)?;
     let kind = if size == "<DIR>" {
-        Kind::Folder
+        FtpEntryKind::Folder
     } else {
-        Kind::File {
+        FtpEntryKind::File {
             size: size.parse().ok()?,
             modified: None,
         }
@@ -106,8 +104,9 @@ fn windows_line(line: &str) -> Option<(&str, Kind)> {
     Some((name.trim_start(), kind))
 }
 
-/// `-rw-r--r-- 1 owner group 12 Jan 31 12:00 name`. Owners and groups come and go, so it looks for the date.
-fn unix_line(line: &str) -> Option<(&str, Kind)> {
+/// Parses a line such as `-rw-r--r-- 1 owner group 12 Jan 31 12:00 name`. The owner and group may
+/// be missing or contain spaces, so the size and name are found from the date.
+fn parse_unix_line(line: &str) -> Option<(&str, FtpEntryKind)> {
     let words: Vec<_> = words(line).collect();
     let (size, name) = words.windows(4).find_map(|window| {
         let &[(size, _), (month, _), (day, _), (time_or_year, name)] = window else {
@@ -117,23 +116,26 @@ fn unix_line(line: &str) -> Option<(&str, Kind)> {
             && day.parse::<u8>().is_ok()
             && time_or_year.len() >= 4
             && time_or_year.chars().all(|c| c.is_ascii_digit() || c == ':');
-        Some((size.parse().ok()?, name)).filter(|_| is_date)
+        if !is_date {
+            return None;
+        }
+        Some((size.parse().ok()?, name))
     })?;
     Some(match line.chars().next()? {
         '-' => (
             name,
-            Kind::File {
+            FtpEntryKind::File {
                 size,
                 modified: None,
             },
         ),
-        'd' => (name, Kind::Folder),
-        'l' => (name.split(" -> ").next()?, Kind::Unsure),
-        _ => (name, Kind::Other),
+        'd' => (name, FtpEntryKind::Folder),
+        'l' => (name.split(" -> ").next()?, FtpEntryKind::Unknown),
+        _ => (name, FtpEntryKind::Other),
     })
 }
 
-/// Each word that a space follows, with what follows that space.
+/// Yields each word that a space follows, together with the rest of the line after that space.
 fn words(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
     std::iter::from_fn(move || {
         let (word, after) = rest.trim_start().split_once(' ')?;

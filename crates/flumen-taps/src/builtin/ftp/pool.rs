@@ -1,28 +1,29 @@
-//! A few connections, shared by all threads. Servers limit how many one client may have.
+//! A small pool of connections that all threads share, since servers limit how many one client may
+//! have.
 
 use std::io;
 use std::sync::{Condvar, Mutex};
 
-use super::connect::Login;
-use super::session::Session;
+use super::connect::FtpLogin;
+use super::session::FtpSession;
 use crate::net::retry::Backoff;
 
 const MAX_CONNECTIONS: usize = 4;
 
-pub(super) struct Pool {
-    login: Login,
-    state: Mutex<State>,
+pub(super) struct FtpPool {
+    login: FtpLogin,
+    state: Mutex<FtpPoolState>,
     freed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
-    idle: Vec<Session>,
+struct FtpPoolState {
+    idle: Vec<FtpSession>,
     busy: usize,
 }
 
-impl Pool {
-    pub fn new(login: Login) -> Self {
+impl FtpPool {
+    pub fn new(login: FtpLogin) -> Self {
         Self {
             login,
             state: Mutex::default(),
@@ -30,11 +31,11 @@ impl Pool {
         }
     }
 
-    /// Does `work` on a connection, and again on another after a passing fault.
-    pub fn run<T>(&self, mut work: impl FnMut(&mut Session) -> io::Result<T>) -> io::Result<T> {
+    /// Runs `work` on a connection, and retries it on another after a transient failure.
+    pub fn run<T>(&self, mut work: impl FnMut(&mut FtpSession) -> io::Result<T>) -> io::Result<T> {
         let mut backoff = Backoff::default();
         loop {
-            let mut session = self.take();
+            let mut session = self.acquire();
             let result = match &mut session {
                 Some(session) => work(session),
                 None => self
@@ -42,8 +43,9 @@ impl Pool {
                     .connect()
                     .and_then(|new| work(session.insert(new))),
             };
-            let progressed = session.as_mut().is_some_and(Session::take_progress);
-            self.give_back(session.filter(|_| result.is_ok()));
+            let progressed = session.as_mut().is_some_and(FtpSession::take_progress);
+            // After an error the state of the connection is unknown, so it is closed.
+            self.release(if result.is_ok() { session } else { None });
             match result {
                 Ok(value) => return Ok(value),
                 Err(error) => {
@@ -51,25 +53,22 @@ impl Pool {
                     if progressed {
                         backoff = Backoff::default();
                     }
-                    std::thread::sleep(backoff.after(error)?);
+                    std::thread::sleep(backoff.next_pause(error)?);
                 }
             }
         }
     }
 
-    /// Waits for a turn. With no idle session, the caller may connect.
-    fn take(&self) -> Option<Session> {
-        let mut state = self
-            .freed
-            .wait_while(self.state.lock().unwrap(), |state| {
-                state.busy == MAX_CONNECTIONS
-            })
-            .unwrap();
+    /// Waits for a free slot. Returns an idle connection, or `None` if the caller should open one.
+    fn acquire(&self) -> Option<FtpSession> {
+        let state = self.state.lock().unwrap();
+        let is_full = |state: &mut FtpPoolState| state.busy == MAX_CONNECTIONS;
+        let mut state = self.freed.wait_while(state, is_full).unwrap();
         state.busy += 1;
         state.idle.pop()
     }
 
-    fn give_back(&self, session: Option<Session>) {
+    fn release(&self, session: Option<FtpSession>) {
         let mut state = self.state.lock().unwrap();
         state.busy -= 1;
         state.idle.extend(session);

@@ -1,4 +1,4 @@
-//! What can be done on one connection. Paths start at the folder that the user logs in to.
+//! The commands on one FTP connection. Paths are relative to the folder that the user logs in to.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, Write};
@@ -6,27 +6,27 @@ use std::net::Shutdown;
 
 use suppaftp::{DataStream, FtpError, FtpResult, RustlsFtpStream, Status, TlsStream};
 
-use super::listing::{self, Kind, Line};
-use crate::builtin::temporary_name;
-use crate::net::retry::{busy, silent};
-use crate::net::tls;
+use super::errors::{if_accepted, is_refusal, socket_error, to_io_error, truncated_error};
+use super::listing::{self, FtpEntry, FtpEntryKind};
+use crate::paths::temporary_name;
 use crate::{Entry, Node, Version};
 
-const OPENING: &[Status] = &[Status::AboutToSend, Status::AlreadyOpen];
+const TRANSFER_STARTING: &[Status] = &[Status::AboutToSend, Status::AlreadyOpen];
 
-pub(super) struct Session {
+pub(super) struct FtpSession {
     stream: RustlsFtpStream,
-    /// Without a closing `/`.
+    /// The folder that the user logs in to, without a trailing `/`.
     home: String,
+    /// True until the server has refused MLSD.
     has_mlsd: bool,
     progressed: bool,
 }
 
-impl Session {
+impl FtpSession {
     pub fn new(mut stream: RustlsFtpStream) -> io::Result<Self> {
         let home = stream
             .pwd()
-            .map_err(fault)?
+            .map_err(to_io_error)?
             .trim_end_matches('/')
             .to_owned();
         Ok(Self {
@@ -37,32 +37,34 @@ impl Session {
         })
     }
 
-    fn full(&self, path: &str) -> String {
+    fn absolute(&self, path: &str) -> String {
         format!("{}/{}", self.home, path.trim_start_matches('/'))
     }
 
+    /// Whether the server still answers on this connection.
     pub fn is_usable(&mut self) -> bool {
         self.stream.noop().is_ok()
     }
 
-    /// Whether a download has got further since this was last asked.
+    /// Whether a resumed download has advanced since the last call.
     pub fn take_progress(&mut self) -> bool {
         std::mem::take(&mut self.progressed)
     }
 
-    /// Changes to `path`, if it is a folder.
+    /// Changes the working directory to `path`, and returns whether that is a folder that may be
+    /// entered.
     pub fn enter(&mut self, path: &str) -> io::Result<bool> {
-        Ok(if_accepted(self.stream.cwd(self.full(path)))
-            .map_err(fault)?
+        Ok(if_accepted(self.stream.cwd(self.absolute(path)))
+            .map_err(to_io_error)?
             .is_some())
     }
 
-    pub fn file(&mut self, path: &str) -> io::Result<Option<Node>> {
-        let size = match self.stream.size(self.full(path)) {
+    pub fn stat_file(&mut self, path: &str) -> io::Result<Option<Node>> {
+        let size = match self.stream.size(self.absolute(path)) {
             Err(FtpError::UnexpectedResponse(reply)) if reply.status == Status::FileUnavailable => {
                 return Ok(None);
             }
-            size => size.map_err(fault)? as u64,
+            size => size.map_err(to_io_error)? as u64,
         };
         Ok(Some(Node::File {
             size,
@@ -73,140 +75,155 @@ impl Session {
     fn version(&mut self, path: &str) -> io::Result<Version> {
         let reply = self
             .stream
-            .custom_command(format!("MDTM {}", self.full(path)), &[Status::File]);
-        let reply = if_accepted(reply).map_err(fault)?;
-        let modified =
-            reply.and_then(|reply| listing::time(String::from_utf8_lossy(&reply.body).get(4..)?));
+            .custom_command(format!("MDTM {}", self.absolute(path)), &[Status::File]);
+        let reply = if_accepted(reply).map_err(to_io_error)?;
+        let modified = reply
+            .and_then(|reply| listing::parse_time(String::from_utf8_lossy(&reply.body).get(4..)?));
         Ok(Version::remote(None, modified))
     }
 
     pub fn list(&mut self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for Line { name, kind } in self
-            .lines(folder)?
-            .into_iter()
-            .filter(|line| wanted(&line.name))
-        {
-            let path = format!("{}/{name}", folder.trim_end_matches('/'));
-            let node = match kind {
-                Kind::Folder => Node::Folder,
-                Kind::Other => Node::Other("a special file"),
-                Kind::File {
-                    size,
-                    modified: None,
-                } => Node::File {
-                    size,
-                    version: self.version(&path)?,
-                },
-                Kind::File { size, modified } => Node::File {
-                    size,
-                    version: Version::remote(None, modified),
-                },
-                Kind::Unsure if self.enter(&path)? => {
-                    let real = self.stream.pwd().map_err(fault)?;
-                    Node::Link(format!(
-                        "/{}",
-                        real.strip_prefix(&self.home)
-                            .unwrap_or(&real)
-                            .trim_start_matches('/')
-                    ))
-                }
-                Kind::Unsure => self.file(&path)?.unwrap_or(Node::Other("a broken link")),
-            };
-            entries.push(Entry { name, node });
+        for FtpEntry { name, kind } in self.entries(folder)? {
+            if wanted(&name) {
+                let path = format!("{}/{name}", folder.trim_end_matches('/'));
+                let node = self.resolve(&path, kind)?;
+                entries.push(Entry { name, node });
+            }
         }
         Ok(entries)
     }
 
-    /// It enters the folder first, since a server may take the argument of LIST for a glob or for options.
-    fn lines(&mut self, folder: &str) -> io::Result<Vec<Line>> {
+    /// Completes an entry of a listing, by asking the server for whatever the listing left out.
+    fn resolve(&mut self, path: &str, kind: FtpEntryKind) -> io::Result<Node> {
+        Ok(match kind {
+            FtpEntryKind::Folder => Node::Folder,
+            FtpEntryKind::Other => Node::Other("a special file"),
+            FtpEntryKind::File { size, modified } => {
+                let version = match modified {
+                    Some(_) => Version::remote(None, modified),
+                    None => self.version(path)?,
+                };
+                Node::File { size, version }
+            }
+            FtpEntryKind::Unknown if self.enter(path)? => {
+                let real = self.stream.pwd().map_err(to_io_error)?;
+                let relative = real.strip_prefix(&self.home).unwrap_or(&real);
+                Node::Link(format!("/{}", relative.trim_start_matches('/')))
+            }
+            FtpEntryKind::Unknown => self
+                .stat_file(path)?
+                .unwrap_or(Node::Other("a broken link")),
+        })
+    }
+
+    /// Lists a folder. The folder is entered first, because a server may read the argument of LIST
+    /// as a glob or as options.
+    fn entries(&mut self, folder: &str) -> io::Result<Vec<FtpEntry>> {
         if !self.enter(folder)? {
-            // The reply is the same for a folder that is missing and one that is forbidden.
-            let Some((parent, name)) = folder.trim_end_matches('/').rsplit_once('/') else {
-                return Ok(Vec::new());
-            };
-            let exists = self
-                .lines(parent)?
-                .iter()
-                .any(|line| line.name == name && matches!(line.kind, Kind::Folder));
-            let forbidden = || {
-                io::Error::new(
-                    io::ErrorKind::PermissionDenied,
-                    "the server does not let this user enter it",
-                )
-            };
-            return if exists && !self.enter(folder)? {
-                Err(forbidden())
-            } else {
-                Ok(Vec::new())
-            };
+            self.check_absent(folder)?;
+            return Ok(Vec::new());
         }
         if self.has_mlsd {
-            match if_accepted(self.text_of("MLSD")).map_err(fault)? {
-                Some(text) => return listing::parse(&text, listing::mlsd_line),
+            match if_accepted(self.read_listing("MLSD")).map_err(to_io_error)? {
+                Some(text) => return listing::parse(&text, listing::parse_mlsd_line),
                 None => self.has_mlsd = false,
             }
         }
         // Unix servers need `-a` to show hidden names; others look for a file of that name.
-        let text = match if_accepted(self.text_of("LIST -a")).map_err(fault)? {
+        let text = match if_accepted(self.read_listing("LIST -a")).map_err(to_io_error)? {
             Some(text) if !text.is_empty() => text,
-            _ => self.text_of("LIST").map_err(fault)?,
+            _ => self.read_listing("LIST").map_err(to_io_error)?,
         };
-        listing::parse(&text, listing::list_line)
+        listing::parse(&text, listing::parse_list_line)
     }
 
-    fn text_of(&mut self, command: &str) -> FtpResult<String> {
-        let (_, mut transfer) = self.stream.custom_data_command(command, OPENING)?;
+    /// Fails if a folder that could not be entered does exist. The reply is the same for a missing
+    /// folder and a forbidden one, so only the parent's listing tells them apart.
+    fn check_absent(&mut self, folder: &str) -> io::Result<()> {
+        let Some((parent, name)) = folder.trim_end_matches('/').rsplit_once('/') else {
+            return Ok(());
+        };
+        let exists = self
+            .entries(parent)?
+            .iter()
+            .any(|entry| entry.name == name && matches!(entry.kind, FtpEntryKind::Folder));
+        // Another connection may have created the folder since the first try.
+        if exists && !self.enter(folder)? {
+            return Err(io::Error::new(
+                ErrorKind::PermissionDenied,
+                "the server does not let this user enter it",
+            ));
+        }
+        Ok(())
+    }
+
+    fn read_listing(&mut self, command: &str) -> FtpResult<String> {
+        let (_, mut transfer) = self
+            .stream
+            .custom_data_command(command, TRANSFER_STARTING)?;
         let mut bytes = Vec::new();
-        to_the_end(transfer.read_to_end(&mut bytes)).map_err(FtpError::ConnectionError)?;
+        ignore_missing_tls_close(transfer.read_to_end(&mut bytes))
+            .map_err(FtpError::ConnectionError)?;
         transfer.finish()?;
-        // The server may have sent it all before the connection was cut.
+        // The server reports success once it has sent everything, even if the connection was cut
+        // before all of it arrived.
         if bytes.last().is_some_and(|&last| last != b'\n') {
-            return Err(FtpError::ConnectionError(cut_short()));
+            return Err(FtpError::ConnectionError(truncated_error()));
         }
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// Appends to `file` what it lacks of `size` bytes.
+    /// Downloads the rest of a file of `size` bytes, and appends it to `file`.
     pub fn fetch(&mut self, path: &str, file: &mut File, size: u64) -> io::Result<()> {
         let mut start = file.stream_position()?;
         if start >= size {
             return Ok(());
         }
         if start > 0 {
+            // A server that cannot resume must send the file from its start.
             let restart = self
                 .stream
                 .custom_command("REST 0", &[Status::RequestFilePending]);
-            if if_accepted(restart).map_err(fault)?.is_none() {
+            if if_accepted(restart).map_err(to_io_error)?.is_none() {
                 start = file.seek(io::SeekFrom::Start(0))?;
             }
         }
-        self.stream.resume_transfer(start as usize).map_err(fault)?;
-        let mut transfer = self.stream.retr_as_stream(self.full(path)).map_err(fault)?;
-        let copied = to_the_end(io::copy(
-            &mut io::BufReader::with_capacity(1 << 18, &mut transfer),
-            file,
-        ));
+        self.stream
+            .resume_transfer(start as usize)
+            .map_err(to_io_error)?;
+        let mut transfer = self
+            .stream
+            .retr_as_stream(self.absolute(path))
+            .map_err(to_io_error)?;
+        let mut reader = io::BufReader::with_capacity(1 << 18, &mut transfer);
+        let copied = ignore_missing_tls_close(io::copy(&mut reader, file));
         let end = file.stream_position()?;
         self.progressed = start > 0 && end > start;
-        copied.map_err(socket_fault)?;
-        transfer.finish().map_err(fault)?;
-        if end < size { Err(cut_short()) } else { Ok(()) }
+        copied.map_err(socket_error)?;
+        transfer.finish().map_err(to_io_error)?;
+        if end < size {
+            Err(truncated_error())
+        } else {
+            Ok(())
+        }
     }
 
+    /// Uploads `file`, and checks that all of it arrived.
     pub fn store(&mut self, path: &str, file: &mut File) -> io::Result<()> {
-        self.make_folder(parent(path))?;
+        self.create_folder(parent(path))?;
         file.rewind()?;
         let mut transfer = self
             .stream
-            .put_with_stream(self.full(path))
-            .map_err(fault)?;
+            .put_with_stream(self.absolute(path))
+            .map_err(to_io_error)?;
         // Flushing makes the TLS handshake, which even an empty file needs.
         let copied = transfer
             .flush()
             .and_then(|()| io::copy(file, &mut transfer));
         if let DataStream::Ssl(tls) = transfer.get_mut() {
-            // The data connection that follows must resume this TLS session, with a ticket that has yet to be read.
+            // The next data connection must resume this TLS session. The ticket for that arrives
+            // only if something is read from this connection.
             let tls = tls.mut_ref();
             tls.conn.send_close_notify();
             let _ = tls
@@ -215,67 +232,77 @@ impl Session {
                 .and_then(|()| tls.read(&mut [0]));
         }
         // The server's reply, if it has one, explains a broken connection.
-        transfer.finish().map_err(fault)?;
-        // To the server, a cut connection looks like the end of the file.
-        let size = copied.map_err(socket_fault)?;
-        if self.stream.size(self.full(path)).map_err(fault)? as u64 == size {
+        transfer.finish().map_err(to_io_error)?;
+        // To the server, a cut connection looks like the end of the file, so the sizes are
+        // compared.
+        let size = copied.map_err(socket_error)?;
+        if self.stream.size(self.absolute(path)).map_err(to_io_error)? as u64 == size {
             Ok(())
         } else {
-            Err(cut_short())
+            Err(truncated_error())
         }
     }
 
-    fn make_folder(&mut self, path: &str) -> io::Result<()> {
+    fn create_folder(&mut self, path: &str) -> io::Result<()> {
         if path.is_empty() || self.enter(path)? {
             return Ok(());
         }
-        self.make_folder(parent(path))?;
-        match self.stream.mkdir(self.full(path)) {
-            // Another connection may have been quicker. If not, what needs the folder fails next.
+        self.create_folder(parent(path))?;
+        match self.stream.mkdir(self.absolute(path)) {
+            // Another connection may have created the folder first. If the refusal has another
+            // reason, the command that needs the folder fails next.
             Err(FtpError::UnexpectedResponse(_)) => Ok(()),
-            made => made.map_err(fault),
+            made => made.map_err(to_io_error),
         }
     }
 
     pub fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
-        self.make_folder(parent(to))?;
-        let (source, target) = (self.full(from), self.full(to));
-        match self.stream.rename(&source, &target) {
-            Err(error)
-                if is_refusal(&error)
-                    && self.file(from)?.is_some()
-                    && !self.enter(to)?
-                    && self.file(to)?.is_some() => {}
-            renamed => return renamed.map_err(fault),
+        self.create_folder(parent(to))?;
+        let source = self.absolute(from);
+        let target = self.absolute(to);
+        let Err(error) = self.stream.rename(&source, &target) else {
+            return Ok(());
+        };
+        let is_target_in_the_way = is_refusal(&error)
+            && self.stat_file(from)?.is_some()
+            && !self.enter(to)?
+            && self.stat_file(to)?.is_some();
+        if !is_target_in_the_way {
+            return Err(to_io_error(error));
         }
-        // This server will not rename over a file. The old one is deleted only once the new one is in place.
-        let old = self.full(&format!("{}/{}", parent(to), temporary_name()));
-        self.stream.rename(&target, &old).map_err(fault)?;
-        match self.stream.rename(&source, &target) {
-            Ok(()) => self.stream.rm(&old),
-            Err(error) => self.stream.rename(&old, &target).and(Err(error)),
+        // This server will not rename over a file. The old one is deleted only once the new one is
+        // in place.
+        let old = self.absolute(&format!("{}/{}", parent(to), temporary_name()));
+        self.stream.rename(&target, &old).map_err(to_io_error)?;
+        if let Err(error) = self.stream.rename(&source, &target) {
+            self.stream.rename(&old, &target).map_err(to_io_error)?;
+            return Err(to_io_error(error));
         }
-        .map_err(fault)
+        self.stream.rm(&old).map_err(to_io_error)
     }
 
     pub fn remove(&mut self, path: &str) -> io::Result<()> {
-        // Deleting first takes away a link, and not what it points to.
-        let refusal = match self.stream.rm(self.full(path)) {
+        // Deleting is tried before entering, so that a link is removed and not the folder behind
+        // it.
+        let refusal = match self.stream.rm(self.absolute(path)) {
             Err(refusal @ FtpError::UnexpectedResponse(_)) => refusal,
-            removed => return removed.map_err(fault),
+            removed => return removed.map_err(to_io_error),
         };
         if !self.enter(path)? {
-            return self.file(path)?.map_or(Ok(()), |_| Err(fault(refusal)));
+            return match self.stat_file(path)? {
+                Some(_) => Err(to_io_error(refusal)),
+                None => Ok(()),
+            };
         }
-        for line in self.lines(path)? {
-            let child = format!("{path}/{}", line.name);
-            match line.kind {
-                Kind::Folder => self.remove(&child)?,
-                _ => self.stream.rm(self.full(&child)).map_err(fault)?,
+        for entry in self.entries(path)? {
+            let child = format!("{path}/{}", entry.name);
+            match entry.kind {
+                FtpEntryKind::Folder => self.remove(&child)?,
+                _ => self.stream.rm(self.absolute(&child)).map_err(to_io_error)?,
             }
         }
         self.enter("/")?;
-        self.stream.rmdir(self.full(path)).map_err(fault)
+        self.stream.rmdir(self.absolute(path)).map_err(to_io_error)
     }
 }
 
@@ -283,59 +310,11 @@ pub(super) fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(parent, _)| parent)
 }
 
-fn cut_short() -> io::Error {
-    io::Error::new(ErrorKind::UnexpectedEof, "the transfer was cut short")
-}
-
-/// Many servers end a data connection without ending its TLS. Their reply says whether it was complete.
-fn to_the_end<T>(result: io::Result<T>) -> io::Result<()> {
-    result.map(drop).or_else(|error| {
-        if error.kind() == ErrorKind::UnexpectedEof {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
-}
-
-/// By RFC 959, a reply that starts with 5 is a lasting refusal, and one that starts with 4 a passing one.
-fn is_refusal(error: &FtpError) -> bool {
-    matches!(error, FtpError::UnexpectedResponse(reply) if reply.body.starts_with(b"5"))
-}
-
-pub(super) fn if_accepted<T>(result: FtpResult<T>) -> FtpResult<Option<T>> {
+/// Many servers close a data connection without closing its TLS session. That is no error, as their
+/// reply says whether the transfer was complete.
+fn ignore_missing_tls_close<T>(result: io::Result<T>) -> io::Result<()> {
     match result {
-        Err(error) if is_refusal(&error) => Ok(None),
-        result => result.map(Some),
-    }
-}
-
-pub(super) fn fault(error: FtpError) -> io::Error {
-    match error {
-        FtpError::ConnectionError(error) => socket_fault(error),
-        FtpError::UnexpectedResponse(reply) => {
-            let text = format!(
-                "the server replied {}",
-                String::from_utf8_lossy(&reply.body).trim_end()
-            );
-            if reply.body.starts_with(b"4") {
-                busy(text)
-            } else {
-                io::Error::other(text)
-            }
-        }
-        // A reply that was cut off looks like this.
-        FtpError::BadResponse => {
-            io::Error::new(ErrorKind::UnexpectedEof, "the server's reply is not FTP")
-        }
-        error => io::Error::other(error.to_string()),
-    }
-}
-
-fn socket_fault(error: io::Error) -> io::Error {
-    match error.kind() {
-        ErrorKind::WouldBlock | ErrorKind::TimedOut => silent(),
-        ErrorKind::ConnectionRefused => busy("the server refused a data connection"),
-        _ => tls::refusal(&error).unwrap_or(error),
+        Err(error) if error.kind() != ErrorKind::UnexpectedEof => Err(error),
+        _ => Ok(()),
     }
 }

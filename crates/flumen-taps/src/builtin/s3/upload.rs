@@ -1,4 +1,5 @@
-//! Writing an object: in one request if it is small, else in parts that are sent while the next is filled.
+//! Uploading an object: in one request if it is small, and otherwise in parts that are sent while
+//! the next one is filled.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -12,25 +13,26 @@ use object_store::path::Path;
 use object_store::{MultipartId, ObjectStoreExt};
 
 use crate::NewFile;
-use crate::builtin::objects::fault;
-use crate::net::runtime::{Task, block_on};
+use crate::builtin::objects::to_io_error;
+use crate::net::runtime::{NetworkTask, block_on};
 
-/// S3 takes up to 10,000 parts of 5 MiB to 5 GiB. Doubling every 1,000 parts reaches 4 GiB, and 8 TiB in all.
+/// S3 takes up to 10,000 parts of 5 MiB to 5 GiB. Doubling every 1,000 parts reaches 4 GiB, and 8
+/// TiB in all.
 const FIRST_PART_SIZE: usize = 8 << 20;
 const PARTS_PER_SIZE: usize = 1_000;
 const PARTS_IN_FLIGHT: usize = 3;
 
-pub(super) struct NewObject {
+pub(super) struct S3Upload {
     store: Arc<AmazonS3>,
     key: Path,
     buffer: Vec<u8>,
-    /// The multipart upload, from its first part until it is complete.
+    /// The id of the multipart upload, from its first part until it is complete.
     id: Option<MultipartId>,
-    sending: VecDeque<Task<PartId>>,
+    sending: VecDeque<NetworkTask<PartId>>,
     sent: Vec<PartId>,
 }
 
-impl NewObject {
+impl S3Upload {
     pub fn new(store: Arc<AmazonS3>, key: Path) -> Self {
         Self {
             store,
@@ -45,19 +47,19 @@ impl NewObject {
     fn request<T: Send + 'static, F>(
         &self,
         request: impl FnOnce(Arc<AmazonS3>, Path) -> F,
-    ) -> Task<T>
+    ) -> NetworkTask<T>
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
-        Task::spawn(request(self.store.clone(), self.key.clone()).map_err(fault))
+        NetworkTask::spawn(request(self.store.clone(), self.key.clone()).map_err(to_io_error))
     }
 
-    fn parts(&self) -> usize {
+    fn part_count(&self) -> usize {
         self.sent.len() + self.sending.len()
     }
 
     fn part_size(&self) -> usize {
-        FIRST_PART_SIZE << (self.parts() / PARTS_PER_SIZE)
+        FIRST_PART_SIZE << (self.part_count() / PARTS_PER_SIZE)
     }
 
     fn send_part(&mut self) -> io::Result<()> {
@@ -68,8 +70,9 @@ impl NewObject {
                 .wait()?,
         };
         self.id = Some(id.clone());
-        self.wait_until(PARTS_IN_FLIGHT - 1)?;
-        let (index, bytes) = (self.parts(), mem::take(&mut self.buffer));
+        self.wait_for_parts(PARTS_IN_FLIGHT - 1)?;
+        let index = self.part_count();
+        let bytes = mem::take(&mut self.buffer);
         let part = self.request(|store, key| async move {
             store.put_part(&key, &id, index, bytes.into()).await
         });
@@ -77,20 +80,19 @@ impl NewObject {
         Ok(())
     }
 
-    fn wait_until(&mut self, in_flight: usize) -> io::Result<()> {
-        for part in self
-            .sending
-            .drain(..self.sending.len().saturating_sub(in_flight))
-        {
+    /// Waits for the oldest parts, until no more than `max_in_flight` are being sent.
+    fn wait_for_parts(&mut self, max_in_flight: usize) -> io::Result<()> {
+        let excess = self.sending.len().saturating_sub(max_in_flight);
+        for part in self.sending.drain(..excess) {
             self.sent.push(part.wait()?);
         }
         Ok(())
     }
 }
 
-impl Write for NewObject {
+impl Write for S3Upload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // Sending only once more arrives means that the last part is never empty.
+        // A full part is sent only when more bytes arrive, so that the last part is never empty.
         if self.buffer.len() == self.part_size() && !bytes.is_empty() {
             self.send_part()?;
         }
@@ -104,17 +106,16 @@ impl Write for NewObject {
     }
 }
 
-impl NewFile for NewObject {
+impl NewFile for S3Upload {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
         let Some(id) = self.id.clone() else {
             let bytes = mem::take(&mut self.buffer);
-            return self
-                .request(|store, key| async move { store.put(&key, bytes.into()).await })
-                .wait()
-                .map(drop);
+            self.request(|store, key| async move { store.put(&key, bytes.into()).await })
+                .wait()?;
+            return Ok(());
         };
         self.send_part()?;
-        self.wait_until(0)?;
+        self.wait_for_parts(0)?;
         let parts = mem::take(&mut self.sent);
         self.request(|store, key| async move { store.complete_multipart(&key, &id, parts).await })
             .wait()?;
@@ -123,12 +124,16 @@ impl NewFile for NewObject {
     }
 }
 
-impl Drop for NewObject {
+impl Drop for S3Upload {
     fn drop(&mut self) {
         let Some(id) = self.id.take() else { return };
         // A part that arrived after the abort would be stored, and billed, for ever.
-        self.sending.drain(..).for_each(|part| drop(part.wait()));
-        let (store, key) = (self.store.clone(), self.key.clone());
-        let _ = block_on(async move { store.abort_multipart(&key, &id).await.map_err(fault) });
+        for part in self.sending.drain(..) {
+            let _ = part.wait();
+        }
+        let store = self.store.clone();
+        let key = self.key.clone();
+        let _ =
+            block_on(async move { store.abort_multipart(&key, &id).await.map_err(to_io_error) });
     }
 }

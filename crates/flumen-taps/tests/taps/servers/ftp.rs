@@ -9,7 +9,7 @@ use unftp_sbe_fs::Filesystem;
 
 use super::{Certificate, Listener};
 
-/// It holds characters that mean something in a URL.
+/// The only valid password, which is full of characters that mean something in a URL.
 pub const PASSWORD: &str = "p@ss/w:rd#%41";
 
 pub struct FtpServer {
@@ -20,12 +20,11 @@ pub struct FtpServer {
 
 impl FtpServer {
     pub fn start() -> Self {
-        let (root, certificate) = (TempDir::new().unwrap(), Certificate::new());
-        let (folder, file, key) = (
-            root.path().to_owned(),
-            certificate.file(),
-            certificate.key(),
-        );
+        let root = TempDir::new().unwrap();
+        let certificate = Certificate::new();
+        let folder = root.path().to_owned();
+        let file = certificate.file();
+        let key = certificate.key();
         let listener = Listener::start(move |socket| {
             let folder = folder.clone();
             let storage = Box::new(move || Filesystem::new(folder.clone()).unwrap());
@@ -64,11 +63,11 @@ impl Authenticator for OnePassword {
         user: &str,
         given: &Credentials,
     ) -> Result<Principal, AuthenticationError> {
-        let is_right = given.password.as_deref() == Some(PASSWORD);
-        is_right
-            .then(|| Principal {
-                username: user.to_owned(),
-            })
-            .ok_or(AuthenticationError::BadPassword)
+        if given.password.as_deref() != Some(PASSWORD) {
+            return Err(AuthenticationError::BadPassword);
+        }
+        Ok(Principal {
+            username: user.to_owned(),
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! Real servers on loopback, inside the test process. Each stops when it is dropped.
 //!
-//! It uses nothing else of this crate, so other crates' tests can include it with `#[path]`.
+//! This module uses nothing else from these tests, so that other crates' tests can include it with
+//! `#[path]`.
 
 mod ftp;
 mod proxy;
@@ -19,7 +20,7 @@ pub use self::proxy::{Proxy, Quirks};
 pub use self::s3::{S3Server, SECRET_KEY};
 pub use self::web::WebServer;
 
-/// Hands each connection to a task.
+/// Listens on a free loopback port, and serves each connection in a task of its own runtime.
 struct Listener {
     address: SocketAddr,
     runtime: Option<Runtime>,
@@ -75,7 +76,7 @@ impl Certificate {
         self.0.path().join("key.pem")
     }
 
-    /// The variable that makes Flumen trust it.
+    /// The environment variable that makes Flumen trust this certificate.
     pub fn trust(&self) -> (&'static str, String) {
         ("FLUMEN_CA_FILE", self.file().display().to_string())
     }

@@ -11,62 +11,67 @@ use super::Listener;
 
 pub struct Proxy {
     listener: Listener,
-    log: Log,
+    log: ProxyLog,
 }
 
-type Log = Arc<Mutex<Vec<String>>>;
+/// A line for each connection (`connect`) and each FTP command.
+type ProxyLog = Arc<Mutex<Vec<String>>>;
 
 /// How an FTP proxy differs from the server behind it.
 #[derive(Clone, Copy, Default)]
 pub struct Quirks {
-    /// The commands that it does not know.
+    /// The commands that are rejected as not implemented.
     pub unknown: &'static [&'static str],
-    /// It cuts each download after so many bytes.
+    /// The number of bytes after which each download is cut.
     pub cut_after: Option<u64>,
-    /// It cuts the first listing in the middle of a line.
+    /// Whether the first listing is cut in the middle of a line.
     pub cuts_a_listing: bool,
-    /// It answers every listing with this.
+    /// A fixed reply to every listing.
     pub listing: Option<&'static str>,
-    /// It will not rename over this file while it exists.
+    /// A file that cannot be renamed over until it has itself been renamed away.
     pub guarded: Option<&'static str>,
 }
 
+/// What a flaky HTTP proxy does with one connection.
+#[derive(Clone, Copy)]
+enum ConnectionFault {
+    /// Replies with status 503.
+    Busy,
+    /// Cuts the connection after this many bytes to the server, or from it.
+    Cut { up: u64, down: u64 },
+}
+
 impl Proxy {
-    /// In turn, its connections get a 503, are cut on their way up or down, or last for a while.
+    /// A proxy whose connections, in turn, get a 503, are cut early in either direction, or last
+    /// for a while.
     pub fn flaky_http(server: SocketAddr) -> Self {
-        let log = Log::default();
-        let fates = [
-            (0, 0),
-            (100, u64::MAX),
-            (4_000, 4_000),
-            (u64::MAX, 100),
-            (1 << 20, 100_000),
-            (9 << 20, 5 << 20),
+        let cut = |up, down| ConnectionFault::Cut { up, down };
+        let faults = [
+            ConnectionFault::Busy,
+            cut(100, u64::MAX),
+            cut(4_000, 4_000),
+            cut(u64::MAX, 100),
+            cut(1 << 20, 100_000),
+            cut(9 << 20, 5 << 20),
         ];
-        let (mut fates, shared) = (fates.into_iter().cycle(), log.clone());
-        let listener = Listener::start(move |mut client| {
-            let (up, down) = fates.next().unwrap();
+        let mut faults = faults.into_iter().cycle();
+        let log = ProxyLog::default();
+        let shared = log.clone();
+        let listener = Listener::start(move |client| {
+            let fault = faults.next().unwrap();
             shared.lock().unwrap().push("connect".into());
             async move {
-                if up > 0 {
-                    return relay(client, server, up, down).await;
+                match fault {
+                    ConnectionFault::Busy => reply_busy(client).await,
+                    ConnectionFault::Cut { up, down } => relay(client, server, up, down).await,
                 }
-                client.read_u8().await?;
-                client
-                    .write_all(
-                        b"HTTP/1.1 503 Busy\r\ncontent-length: 0\r\nconnection: close\r\n\r\n",
-                    )
-                    .await?;
-                tokio::io::copy(&mut client, &mut tokio::io::sink())
-                    .await
-                    .map(drop)
             }
         });
         Self { listener, log }
     }
 
     pub fn ftp(server: SocketAddr, quirks: Quirks) -> Self {
-        let log = Log::default();
+        let log = ProxyLog::default();
         let shared = log.clone();
         Self {
             listener: Listener::start(move |client| {
@@ -91,80 +96,126 @@ impl Proxy {
     }
 }
 
-/// Passes on up to so many bytes each way.
+async fn reply_busy(mut client: TcpStream) -> io::Result<()> {
+    client.read_u8().await?;
+    let reply = b"HTTP/1.1 503 Busy\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
+    client.write_all(reply).await?;
+    // Closing with unread bytes would reset the connection, and the reply could be lost.
+    tokio::io::copy(&mut client, &mut tokio::io::sink()).await?;
+    Ok(())
+}
+
+/// Relays a connection until `up` bytes have gone to the server, or `down` bytes have come back.
 async fn relay(mut client: TcpStream, server: SocketAddr, up: u64, down: u64) -> io::Result<()> {
     let mut server = TcpStream::connect(server).await?;
     server.set_nodelay(true)?;
-    let ((from_client, mut to_client), (from_server, mut to_server)) =
-        (client.split(), server.split());
-    let (mut from_client, mut from_server) = (from_client.take(up), from_server.take(down));
+    let (from_client, mut to_client) = client.split();
+    let (from_server, mut to_server) = server.split();
+    let mut from_client = from_client.take(up);
+    let mut from_server = from_server.take(down);
     tokio::select! {
         sent = tokio::io::copy(&mut from_client, &mut to_server) => sent.map(drop),
         received = tokio::io::copy(&mut from_server, &mut to_client) => received.map(drop),
     }
 }
 
+/// The state of one control connection through an FTP proxy.
+struct FtpRelay {
+    server: SocketAddr,
+    quirks: Quirks,
+    log: ProxyLog,
+    /// The client's data connection, and the server's port for it, until a transfer uses them.
+    data: Option<(TcpStream, u16)>,
+    /// Whether [`Quirks::guarded`] is still in its place.
+    is_guarded: bool,
+}
+
+impl FtpRelay {
+    /// Returns the proxy's own reply to a command, or `None` if the server should get the command.
+    async fn intercept(&mut self, command: &str) -> io::Result<Option<&'static str>> {
+        self.log.lock().unwrap().push(command.to_owned());
+        let (verb, argument) = command.split_once(' ').unwrap_or((command, ""));
+        let names_guarded = self.quirks.guarded == Some(argument);
+        if verb == "RNFR" && names_guarded {
+            self.is_guarded = false;
+        }
+        if self.quirks.unknown.contains(&verb) {
+            return Ok(Some("502 Not implemented"));
+        }
+        if verb == "RNTO" && names_guarded && self.is_guarded {
+            return Ok(Some("550 File exists"));
+        }
+        if let ("LIST" | "MLSD", Some(listing)) = (verb, self.quirks.listing) {
+            let (mut socket, _) = self.data.take().unwrap();
+            socket.write_all(listing.as_bytes()).await?;
+            return Ok(Some("150 Here\r\n226 Done"));
+        }
+        if matches!(verb, "LIST" | "MLSD" | "RETR" | "STOR")
+            && let Some((socket, port)) = self.data.take()
+        {
+            let log = self.log.lock().unwrap();
+            let is_first = log.iter().filter(|line| *line == command).count() == 1;
+            let down = if self.quirks.cuts_a_listing && verb == "MLSD" && is_first {
+                20
+            } else {
+                self.quirks.cut_after.unwrap_or(u64::MAX)
+            };
+            let server = SocketAddr::new(self.server.ip(), port);
+            tokio::spawn(relay(socket, server, u64::MAX, down));
+        }
+        Ok(None)
+    }
+}
+
 async fn relay_ftp(
     client: TcpStream,
-    address: SocketAddr,
+    server: SocketAddr,
     quirks: Quirks,
-    log: Log,
+    log: ProxyLog,
 ) -> io::Result<()> {
     log.lock().unwrap().push("connect".into());
     let (from_client, mut to_client) = client.into_split();
-    let (from_server, mut to_server) = TcpStream::connect(address).await?.into_split();
-    let (mut commands, mut replies) = (
-        BufReader::new(from_client).lines(),
-        BufReader::new(from_server).lines(),
-    );
-    let (mut data, mut is_guarded) = (None, true);
+    let (from_server, mut to_server) = TcpStream::connect(server).await?.into_split();
+    let mut commands = BufReader::new(from_client).lines();
+    let mut replies = BufReader::new(from_server).lines();
+    let mut state = FtpRelay {
+        server,
+        quirks,
+        log,
+        data: None,
+        is_guarded: true,
+    };
     loop {
         let reply = tokio::select! {
-            Ok(Some(command)) = commands.next_line() => {
-                log.lock().unwrap().push(command.clone());
-                let (verb, argument) = command.split_once(' ').unwrap_or((&command, ""));
-                let names_guarded = quirks.guarded == Some(argument);
-                is_guarded &= !(verb == "RNFR" && names_guarded);
-                match (verb, quirks.listing) {
-                    _ if quirks.unknown.contains(&verb) => "502 Not implemented".into(),
-                    ("RNTO", _) if names_guarded && is_guarded => "550 File exists".into(),
-                    ("LIST" | "MLSD", Some(listing)) => {
-                        let (mut socket, _): (TcpStream, _) = data.take().unwrap();
-                        socket.write_all(listing.as_bytes()).await?;
-                        "150 Here\r\n226 Done".into()
-                    }
-                    _ => {
-                        if let Some((socket, port)) = data.take_if(|_| matches!(verb, "LIST" | "MLSD" | "RETR" | "STOR")) {
-                            let is_first = log.lock().unwrap().iter().filter(|line| **line == command).count() == 1;
-                            let cuts = quirks.cuts_a_listing && verb == "MLSD" && is_first;
-                            let down = if cuts { 20 } else { quirks.cut_after.unwrap_or(u64::MAX) };
-                            tokio::spawn(relay(socket, SocketAddr::new(address.ip(), port), u64::MAX, down));
-                        }
-                        to_server.write_all(format!("{command}\r\n").as_bytes()).await?;
-                        continue;
-                    }
+            Ok(Some(command)) = commands.next_line() => match state.intercept(&command).await? {
+                Some(reply) => reply.to_owned(),
+                None => {
+                    to_server.write_all(format!("{command}\r\n").as_bytes()).await?;
+                    continue;
                 }
-            }
+            },
             Ok(Some(reply)) = replies.next_line() => reply,
             else => return Ok(()),
         };
-        let Some(numbers) = reply
-            .strip_prefix("227 ")
-            .and_then(|reply| reply.split(['(', ')']).nth(1))
-        else {
+        let Some(server_port) = passive_port(&reply) else {
             to_client
                 .write_all(format!("{reply}\r\n").as_bytes())
                 .await?;
             continue;
         };
-        let port = numbers.split(',').skip(4).fold(0, |port: u16, byte| {
-            (port << 8) + byte.parse::<u16>().unwrap()
-        });
+        // The client gets a port of the proxy's, so that its data connection is relayed too.
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let [high, low] = listener.local_addr()?.port().to_be_bytes();
-        to_client
-            .write_all(format!("227 Passive (127,0,0,1,{high},{low})\r\n").as_bytes())
-            .await?;
-        data = Some((listener.accept().await?.0, port));
+        let reply = format!("227 Passive (127,0,0,1,{high},{low})\r\n");
+        to_client.write_all(reply.as_bytes()).await?;
+        let (socket, _) = listener.accept().await?;
+        state.data = Some((socket, server_port));
     }
+}
+
+/// The port in a reply such as `227 Passive (127,0,0,1,195,80)`.
+fn passive_port(reply: &str) -> Option<u16> {
+    let numbers = reply.strip_prefix("227 ")?.split(['(', ')']).nth(1)?;
+    let mut bytes = numbers.split(',').skip(4).map(|byte| byte.parse().unwrap());
+    Some(u16::from_be_bytes([bytes.next()?, bytes.next()?]))
 }

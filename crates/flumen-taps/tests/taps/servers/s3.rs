@@ -54,7 +54,8 @@ impl S3Server {
     }
 }
 
-/// `s3s-fs` keeps keys in folders, and fails where S3 says that a folder is no object.
+/// `s3s-fs` stores keys as files in folders, and fails on a key that is a folder. This makes it
+/// answer as S3 does, where no such object exists.
 struct FoldersAreNoObjects(PathBuf);
 
 #[async_trait::async_trait]
@@ -70,10 +71,11 @@ impl S3Access for FoldersAreNoObjects {
 
     async fn delete_objects(&self, request: &mut S3Request<DeleteObjectsInput>) -> S3Result<()> {
         let bucket = self.0.join(&request.input.bucket);
-        let objects = request.input.delete.objects.iter_mut();
-        objects
-            .filter(|object| bucket.join(&object.key).is_dir())
-            .for_each(|object| object.key.push('/'));
+        for object in &mut request.input.delete.objects {
+            if bucket.join(&object.key).is_dir() {
+                object.key.push('/');
+            }
+        }
         Ok(())
     }
 }

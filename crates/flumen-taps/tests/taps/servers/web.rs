@@ -1,4 +1,4 @@
-//! A web server with one page, which it serves in the manner that the path names.
+//! A web server with one page. The request's path chooses how the page is served.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::SocketAddr;
@@ -10,17 +10,22 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::{Certificate, Listener};
 
-/// Paths: `/ranges`, `/whole` (no ranges), `/dynamic` (no length or ETag either) and `/private` (for `me:open`).
+/// Serves its page under four paths:
+///
+/// - `/ranges`, with an ETag and ranges.
+/// - `/whole`, with an ETag but no ranges.
+/// - `/dynamic`, with neither an ETag nor a length.
+/// - `/private`, like `/whole`, to the user `me` with the password `open`.
 pub struct WebServer {
     listener: Listener,
-    site: Arc<Mutex<Site>>,
+    state: Arc<Mutex<WebServerState>>,
     pub certificate: Certificate,
 }
 
 #[derive(Default)]
-struct Site {
+struct WebServerState {
     page: Arc<Vec<u8>>,
-    edition: u32,
+    etag: u32,
     bytes_sent: usize,
 }
 
@@ -35,25 +40,27 @@ impl WebServer {
             .with_single_cert(chain, key)
             .unwrap();
         let tls = (scheme == "https").then(|| Arc::new(config));
-        let site = Arc::new(Mutex::new(Site {
+        let state = Arc::new(Mutex::new(WebServerState {
             page: Arc::new(page.to_vec()),
-            ..Site::default()
+            ..WebServerState::default()
         }));
-        let shared = site.clone();
+        let shared = state.clone();
         let listener = Listener::start(move |socket| {
-            let (socket, site, tls) = (socket.into_std().unwrap(), shared.clone(), tls.clone());
+            let socket = socket.into_std().unwrap();
+            let state = shared.clone();
+            let tls = tls.clone();
             socket.set_nonblocking(false).unwrap();
             tokio::task::spawn_blocking(move || match tls {
                 Some(tls) => serve(
                     StreamOwned::new(ServerConnection::new(tls).unwrap(), socket),
-                    &site,
+                    &state,
                 ),
-                None => serve(socket, &site),
+                None => serve(socket, &state),
             })
         });
         Self {
             listener,
-            site,
+            state,
             certificate,
         }
     }
@@ -63,17 +70,17 @@ impl WebServer {
     }
 
     pub fn replace(&self, page: &[u8]) {
-        let mut site = self.site.lock().unwrap();
-        site.page = Arc::new(page.to_vec());
-        site.edition += 1;
+        let mut state = self.state.lock().unwrap();
+        state.page = Arc::new(page.to_vec());
+        state.etag += 1;
     }
 
     pub fn bytes_sent(&self) -> usize {
-        self.site.lock().unwrap().bytes_sent
+        self.state.lock().unwrap().bytes_sent
     }
 }
 
-fn serve(socket: impl Read + Write, site: &Mutex<Site>) -> io::Result<()> {
+fn serve(socket: impl Read + Write, state: &Mutex<WebServerState>) -> io::Result<()> {
     let mut socket = BufReader::new(socket);
     loop {
         let lines = (&mut socket).lines().map_while(Result::ok);
@@ -92,11 +99,12 @@ fn serve(socket: impl Read + Write, site: &Mutex<Site>) -> io::Result<()> {
                 last.parse::<usize>().unwrap(),
             )
         });
-        let (page, edition) = site
-            .lock()
-            .map(|site| (site.page.clone(), site.edition))
-            .unwrap();
-        let (size, tag) = (page.len(), format!("etag: \"{edition}\"\r\n"));
+        let (page, etag) = {
+            let state = state.lock().unwrap();
+            (state.page.clone(), state.etag)
+        };
+        let size = page.len();
+        let tag = format!("etag: \"{etag}\"\r\n");
         let (head, body) = match (path, range) {
             ("/private", _) if header("authorization: ") != Some("Basic bWU6b3Blbg==") => {
                 ("401 No\r\n".into(), &[][..])
@@ -113,7 +121,8 @@ fn serve(socket: impl Read + Write, site: &Mutex<Site>) -> io::Result<()> {
             ("/dynamic", _) => ("200 OK\r\ntransfer-encoding: chunked\r\n".into(), &page[..]),
             _ => ("404 No\r\n".into(), &[][..]),
         };
-        site.lock().unwrap().bytes_sent += body.len();
+        state.lock().unwrap().bytes_sent += body.len();
+        // The dynamic page is sent as one chunk.
         let (before, after) = match path {
             "/dynamic" if size > 0 => (format!("\r\n{size:x}\r\n"), "\r\n0\r\n\r\n"),
             "/dynamic" => ("\r\n".into(), "0\r\n\r\n"),

@@ -1,26 +1,27 @@
-//! What a sink folder holds, and whose it is.
+//! What a sink folder holds, and which of its files are Flumen's own.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use flumen_base::{Error, Result};
 
-use crate::glob::is_hidden;
 use crate::manifest::{JOURNAL, Journal, MANIFEST};
-use crate::store::{Store, as_file};
+use crate::paths::has_hidden_segment;
+use crate::store::{Store, expect_file};
 use crate::{Address, Listed, Manifest, Node};
 
-pub(crate) struct Survey {
+/// A snapshot of a sink folder.
+pub(crate) struct FolderState {
     folder: Address,
-    /// Empty if there is none.
+    /// The folder's manifest, which is empty if the folder has none.
     pub(super) manifest: Manifest,
-    /// The names in the manifest, and those that a run that died left in the journal.
+    /// The names in the manifest, and any in a journal that a dead run left.
     pub(super) ours: BTreeSet<String>,
     /// Everything in the folder, by relative path.
     pub(super) nodes: BTreeMap<String, Node>,
 }
 
-impl Survey {
-    pub fn of(store: &Store, folder: &Address) -> Result<Self> {
+impl FolderState {
+    pub fn read(store: &Store, folder: &Address) -> Result<Self> {
         if matches!(
             store.node(folder)?,
             Some(Node::File { .. } | Node::Other(_))
@@ -43,10 +44,8 @@ impl Survey {
         } else {
             None
         };
-        let (manifest, mut ours) = (
-            manifest.unwrap_or_default(),
-            journal.unwrap_or_default().names,
-        );
+        let manifest = manifest.unwrap_or_default();
+        let mut ours = journal.unwrap_or_default().names;
         ours.extend(manifest.names().map(str::to_owned));
         Ok(Self {
             folder: folder.clone(),
@@ -57,7 +56,7 @@ impl Survey {
     }
 
     pub(super) fn file(&self, name: &str) -> Option<Listed> {
-        as_file(self.folder.join(name), self.nodes.get(name)?.clone()).ok()
+        expect_file(self.folder.join(name), self.nodes.get(name)?.clone()).ok()
     }
 
     /// The manifest's parts that exist, in path order.
@@ -74,7 +73,7 @@ impl Survey {
             .collect()
     }
 
-    /// What Flumen did not put there, and the folders.
+    /// Everything but the files that Flumen wrote. This includes all subfolders.
     pub(super) fn foreign(&self) -> impl Iterator<Item = (&str, &Node)> {
         let all = self.nodes.iter().map(|(name, node)| (name.as_str(), node));
         all.filter(|&(name, node)| {
@@ -83,11 +82,11 @@ impl Survey {
         })
     }
 
-    /// Fails if the folder holds data that is not Flumen's.
-    pub fn check(&self) -> Result<()> {
+    /// Fails if the folder holds a file that is neither Flumen's nor hidden.
+    pub fn check_no_foreign_data(&self) -> Result<()> {
         let mut unknown = self
             .foreign()
-            .filter(|(name, node)| **node != Node::Folder && !name.split('/').any(is_hidden));
+            .filter(|(name, node)| **node != Node::Folder && !has_hidden_segment(name));
         let Some((first, _)) = unknown.next() else {
             return Ok(());
         };

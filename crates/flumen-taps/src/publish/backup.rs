@@ -1,4 +1,4 @@
-//! Keeping a local file that is about to be replaced, when it is not Flumen's own work.
+//! Backing up a local file that is about to be replaced, unless Flumen itself wrote its content.
 
 use std::path::Path;
 
@@ -9,15 +9,16 @@ use crate::store::Store;
 use crate::{ContentHash, Listed, Stored};
 
 /// The extended attribute in which a file that Flumen wrote holds its own hash.
-const SIGNATURE: &str = "user.flumen.hash";
+const SIGNATURE_ATTRIBUTE: &str = "user.flumen.hash";
 
-/// Lets any later run, even one with no record, know a local file as Flumen's own until it is edited.
+/// Stores a local file's hash in an extended attribute. A later run, even one without a record, can
+/// then recognise the file as Flumen's own until it is edited.
 pub(super) fn sign(file: &Stored) {
     if let Some(path) = file.address.local_path() {
         // Where the file system has no attributes, the worst that follows is a needless backup.
         let _ = setxattr(
             path,
-            SIGNATURE,
+            SIGNATURE_ATTRIBUTE,
             file.hash.to_string().as_bytes(),
             XattrFlags::empty(),
         );
@@ -27,12 +28,15 @@ pub(super) fn sign(file: &Stored) {
 fn is_signed(path: &Path, hash: ContentHash) -> bool {
     let expected = hash.to_string().into_bytes();
     let mut found = vec![0; expected.len()];
-    getxattr(path, SIGNATURE, &mut found[..]).is_ok() && found == expected
+    getxattr(path, SIGNATURE_ATTRIBUTE, &mut found[..]).is_ok() && found == expected
 }
 
-/// Gives `file` the second name `.NAME.bak`, unless it is remote, is signed, or has one of the hashes in `ours`. Returns
-/// the note for the user. The file itself stays, so that a failure from here on leaves it in place.
-pub(super) fn set_aside(
+/// Hard-links `file` as `.NAME.bak`, unless the file is remote, is signed, or has one of the hashes
+/// in `ours`. Returns a note for the user if there is a backup.
+///
+/// The file itself stays in place, so that a later failure leaves the sink as it was. An earlier
+/// backup with other content is renamed to `.NAME.1.bak`, or the next free number.
+pub(super) fn back_up_if_foreign(
     store: &Store,
     file: &Listed,
     ours: &[ContentHash],
@@ -44,7 +48,8 @@ pub(super) fn set_aside(
     if ours.contains(&hash) || is_signed(path, hash) {
         return Ok(None);
     }
-    let (folder, name) = (file.address.join(".."), file.address.name());
+    let folder = file.address.join("..");
+    let name = file.address.name();
     let backup = folder.join(&format!(".{name}.bak"));
     let mut note = format!(
         "set `{}` aside as `{}`, because Flumen did not write what it held",

@@ -1,4 +1,4 @@
-//! An empty folder on some store, and short ways to use it.
+//! A fixture: an empty folder on some store, with short methods to fill and read it.
 
 use std::any::Any;
 use std::io::Write;
@@ -10,23 +10,23 @@ use flumen_taps::{
 };
 use serde_json::json;
 
-pub struct Place {
+pub struct TestStore {
     pub taps: Taps,
     pub root: Address,
     /// The servers and folders that must outlive the test.
-    _alive: Box<dyn Any>,
+    _resources: Box<dyn Any>,
 }
 
-impl Place {
-    pub fn new(url: &str, environment: Vec<(&str, String)>, alive: impl Any) -> Self {
-        Self::with(Taps::with_environment(environment), url, alive)
+impl TestStore {
+    pub fn new(url: &str, environment: Vec<(&str, String)>, resources: impl Any) -> Self {
+        Self::with(Taps::with_environment(environment), url, resources)
     }
 
-    pub fn with(taps: Taps, url: &str, alive: impl Any) -> Self {
+    pub fn with(taps: Taps, url: &str, resources: impl Any) -> Self {
         Self {
             taps,
             root: Address::parse(url, Path::new("/")).unwrap(),
-            _alive: Box::new(alive),
+            _resources: Box::new(resources),
         }
     }
 
@@ -35,7 +35,7 @@ impl Place {
         Self {
             taps: Taps::default(),
             root: Address::parse(".", folder.path()).unwrap(),
-            _alive: Box::new(folder),
+            _resources: Box::new(folder),
         }
     }
 
@@ -62,12 +62,13 @@ impl Place {
         self.taps.stat(&self.at(name)).unwrap().unwrap()
     }
 
-    /// Whether a file is known, without reading it, to hold what it held.
+    /// Whether a file's version proves that it has not changed since `before`.
     pub fn is_unchanged(&self, name: &str, before: &Listed) -> bool {
         let now = self.stat(name);
         before.version.is_trusted() && (now.size, &now.version) == (before.size, &before.version)
     }
 
+    /// The paths that a pattern lists, relative to the root.
     pub fn names(&self, pattern: &str) -> Vec<String> {
         let files = self.taps.list(&self.at(pattern)).unwrap();
         files
@@ -76,8 +77,8 @@ impl Place {
             .collect()
     }
 
-    /// The hidden files that Flumen makes for a while.
-    pub fn litter(&self) -> Vec<String> {
+    /// The staging files and journals, of which none should remain after publishing.
+    pub fn temporary_files(&self) -> Vec<String> {
         self.names("**/{.flumen-*,.flumen-*/.*,_flumen.pending.json}")
     }
 
@@ -87,7 +88,7 @@ impl Place {
         Ok(bytes)
     }
 
-    /// What a flow would read there.
+    /// The content of each file that a pattern lists.
     pub fn texts(&self, pattern: &str) -> Vec<String> {
         let files = self.taps.list(&self.at(pattern)).unwrap();
         files
@@ -112,20 +113,17 @@ impl Place {
     ) -> Result<Published> {
         let staging = self.taps.stage(&self.at(name))?;
         let file = self.upload(&staging, content.as_ref())?;
-        staging.publish_file(
-            &file,
-            ours.map(|text| ContentHash::of_bytes(text.as_bytes()))
-                .as_ref(),
-        )
+        let ours = ours.map(|text| ContentHash::of_bytes(text.as_bytes()));
+        staging.publish_file(&file, ours.as_ref())
     }
 
-    /// Each part holds its own name.
+    /// Prepares a folder in which the content of each part is its own name.
     pub fn prepare_folder(&self, name: &str, carried: &[&str], new: &[&str]) -> Result<Prepared> {
         let staging = self.taps.stage(&self.at(name))?;
-        let staged = new
-            .iter()
-            .map(|&name| Ok((name.to_owned(), self.upload(&staging, name.as_bytes())?)));
-        let staged = staged.collect::<Result<Vec<_>>>()?;
+        let mut staged = Vec::new();
+        for &part in new {
+            staged.push((part.to_owned(), self.upload(&staging, part.as_bytes())?));
+        }
         staging.prepare_folder(manifest(&[carried, new].concat()), &staged)
     }
 
@@ -135,16 +133,13 @@ impl Place {
 }
 
 pub fn manifest(names: &[&str]) -> Manifest {
-    let part = |&name: &&str| {
-        let (size, hash) = (name.len() as u64, ContentHash::of_bytes(name.as_bytes()));
-        Part {
-            name: name.to_owned(),
-            size,
-            hash,
-            rows: 1,
-            origin: json!({"input": name}),
-            content: None,
-        }
+    let part = |&name: &&str| Part {
+        name: name.to_owned(),
+        size: name.len() as u64,
+        hash: ContentHash::of_bytes(name.as_bytes()),
+        rows: 1,
+        origin: json!({"input": name}),
+        content: None,
     };
     Manifest {
         content: json!({"format": "csv"}),
@@ -153,8 +148,8 @@ pub fn manifest(names: &[&str]) -> Manifest {
     }
 }
 
-/// Bytes in which a misplaced range shows.
-pub fn noise(length: usize) -> Vec<u8> {
+/// Pseudo-random bytes with a prime period, so that reading the wrong range gives different ones.
+pub fn test_bytes(length: usize) -> Vec<u8> {
     let period: Vec<u8> = (0..65_521_u32)
         .map(|n| (n.wrapping_mul(2_654_435_761) >> 24) as u8)
         .collect();
@@ -163,9 +158,9 @@ pub fn noise(length: usize) -> Vec<u8> {
     bytes
 }
 
-/// The text of the error, which must hold all these words.
+/// Asserts that `result` is an error that contains all these words, and returns its text.
 #[track_caller]
-pub fn refused<T>(result: Result<T>, words: &[&str]) -> String {
+pub fn assert_error<T>(result: Result<T>, words: &[&str]) -> String {
     let Err(error) = result else {
         panic!("expected an error with {words:?}")
     };

@@ -1,0 +1,95 @@
+//! Helpers for the local file system, which the local tap, locks and publishing share.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use crate::Source;
+use crate::source::changed_error;
+
+/// The longest chain of symbolic links that is followed, as in Linux.
+const MAX_LINKS: usize = 40;
+const MAX_PARENT_ATTEMPTS: usize = 16;
+
+/// Resolves the symbolic links in a path. Unlike `canonicalize`, this also works for a path that
+/// does not exist yet, and for a link to one.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else {
+            break;
+        };
+        path = path.with_file_name("").join(target);
+    }
+    fs::canonicalize(&path).unwrap_or_else(|error| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) if error.kind() == ErrorKind::NotFound => {
+            resolve(parent).join(name)
+        }
+        _ => path,
+    })
+}
+
+/// Whether two paths name the same file, or would if the file were created.
+pub(crate) fn same_file(a: &Path, b: &Path) -> bool {
+    match (fs::metadata(a), fs::metadata(b)) {
+        (Ok(a), Ok(b)) => same_inode(&a, &b),
+        (Err(_), Err(_)) => resolve(a) == resolve(b),
+        _ => false,
+    }
+}
+
+pub(crate) fn same_inode(a: &Metadata, b: &Metadata) -> bool {
+    (a.dev(), a.ino()) == (b.dev(), b.ino())
+}
+
+/// Turns "no such file" into `None`.
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
+
+/// Runs `action`, which creates `path`. If a parent folder is missing, creates the parents and runs
+/// `action` again.
+///
+/// A staging folder that is abandoned removes the empty parents that it created. That can happen at
+/// any moment here, so one retry is not enough.
+pub(crate) fn with_parents<T>(path: &Path, action: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    for _ in 0..MAX_PARENT_ATTEMPTS {
+        let parent = match (action(), path.parent()) {
+            (Err(error), Some(parent)) if error.kind() == ErrorKind::NotFound => parent,
+            (result, _) => return result,
+        };
+        if let Err(error) = fs::create_dir_all(parent)
+            && !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists)
+        {
+            return Err(error);
+        }
+    }
+    action()
+}
+
+/// An open local file, which is read up to `size`.
+pub(crate) struct LocalFile {
+    pub file: File,
+    pub size: u64,
+}
+
+impl Source for LocalFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> flumen_base::Result<()> {
+        self.file
+            .read_exact_at(buffer, offset)
+            .map_err(|error| match error.kind() {
+                ErrorKind::UnexpectedEof => changed_error("shrank"),
+                _ => error.into(),
+            })
+    }
+}

@@ -1,0 +1,81 @@
+//! The difference between a folder and its next content, and the checks that the change is safe.
+
+use std::collections::{HashMap, HashSet};
+
+use flumen_base::{Error, Result};
+
+use super::FolderState;
+use super::backup::back_up_if_foreign;
+use super::staging_folder::StagingFolder;
+use crate::{Manifest, Stored};
+
+/// A folder as it is now, and as it will be.
+pub(super) struct FolderChange {
+    pub old: FolderState,
+    /// The new manifest.
+    pub manifest: Manifest,
+    /// The new parts, by their name in the folder.
+    pub staged: Vec<(String, Stored)>,
+}
+
+impl FolderChange {
+    /// The names of the parts that are carried over from the old folder.
+    pub fn carried(&self) -> impl Iterator<Item = &str> {
+        let staged: HashSet<_> = self.staged.iter().map(|(name, _)| name.as_str()).collect();
+        self.manifest
+            .names()
+            .filter(move |name| !staged.contains(name))
+    }
+
+    /// Fails if the change would destroy the user's data, or the new manifest would be untrue.
+    pub fn check(&self, staging: &StagingFolder) -> Result<()> {
+        self.old.check_no_foreign_data()?;
+        self.manifest.check_names().map_err(Error::internal)?;
+        let mut parts: HashMap<_, _> = self
+            .manifest
+            .parts
+            .iter()
+            .map(|part| (&part.name, part))
+            .collect();
+        for (name, file) in &self.staged {
+            let part = parts.remove(name);
+            if part.is_none_or(|part| part.size != file.size || part.hash != file.hash) {
+                return Err(Error::internal(format!(
+                    "the staged part `{name}` does not match its manifest"
+                )));
+            }
+        }
+        match self.carried().find(|name| self.old.file(name).is_none()) {
+            Some(name) => Err(Error::io(format!(
+                "`{}` was to be kept, but is missing",
+                staging.sink.join(name)
+            ))
+            .with_hint("restore it, or run again to rebuild it")),
+            None => Ok(()),
+        }
+    }
+
+    /// Backs up the parts that the user has edited and that are about to be removed or replaced.
+    /// Returns the notes for the user. Carried parts are not read, since an edit to one is not
+    /// lost.
+    pub fn back_up_edited_parts(&self, staging: &StagingFolder) -> Result<Vec<String>> {
+        let carried: HashSet<_> = self.carried().collect();
+        let new: HashMap<_, _> = self
+            .staged
+            .iter()
+            .map(|(name, file)| (name, file.hash))
+            .collect();
+        let mut notes = Vec::new();
+        for part in &self.old.manifest.parts {
+            if carried.contains(part.name.as_str()) {
+                continue;
+            }
+            if let Some(file) = self.old.file(&part.name) {
+                let mut ours = vec![part.hash];
+                ours.extend(new.get(&part.name));
+                notes.extend(back_up_if_foreign(&staging.store, &file, &ours)?);
+            }
+        }
+        Ok(notes)
+    }
+}

@@ -1,0 +1,139 @@
+//! Secrets in URLs. An address holds only a reference, `${env:NAME}`, which is filled in just
+//! before a tap needs it. Every error from a remote store then has the values taken out again.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Mutex;
+
+use flumen_base::{Error, Result};
+use percent_encoding::percent_decode_str;
+
+/// The start of a reference to an environment variable.
+pub(crate) const SECRET_PREFIX: &str = "${env:";
+
+/// The environment variables, and which of them have been used as secrets.
+pub(crate) struct Environment {
+    variables: BTreeMap<String, String>,
+    secrets: Mutex<BTreeMap<String, String>>,
+}
+
+impl Environment {
+    pub fn new(variables: BTreeMap<String, String>) -> Self {
+        Self {
+            variables,
+            secrets: Mutex::default(),
+        }
+    }
+
+    pub fn variables(&self) -> &BTreeMap<String, String> {
+        &self.variables
+    }
+
+    /// Returns a variable's value, and from now on redacts that value from errors.
+    pub fn secret(&self, name: &str) -> Option<&str> {
+        let value = self.variables.get(name)?;
+        let mut secrets = self.secrets.lock().unwrap();
+        secrets.insert(name.to_owned(), value.clone());
+        Some(value)
+    }
+
+    /// Replaces each `${env:NAME}` by its value.
+    pub fn fill<'a>(&self, text: &'a str) -> Result<Cow<'a, str>> {
+        substitute(text, |name| {
+            self.secret(name).ok_or_else(|| {
+                Error::mistake(format!("the environment variable `{name}` is not set"))
+            })
+        })
+    }
+
+    /// Copies an error without its secrets, since servers and clients repeat what they were sent.
+    ///
+    /// The original cause is dropped: a client's error may hold a URL or a token, even one that
+    /// Flumen never saw. Only the cause's [I/O error code](io_error_code) is kept.
+    pub fn redact(&self, error: &Error) -> Error {
+        let mut redacted = Error::new(error.kind(), self.redact_text(error.message()));
+        if let Some(hint) = error.hint() {
+            redacted = redacted.with_hint(self.redact_text(hint));
+        }
+        if let Some(code) = io_error_code(error) {
+            redacted = redacted.with_cause(code);
+        }
+        redacted
+    }
+
+    /// Hides the secrets in a text, whether they are literal or percent-encoded.
+    fn redact_text(&self, text: &str) -> String {
+        let text = self.replace_secrets(text);
+        let decoded = percent_decode_str(&text).decode_utf8_lossy();
+        if decoded == text {
+            return text;
+        }
+        // The text stays encoded unless decoding it reveals a secret.
+        let redacted = self.replace_secrets(&decoded);
+        if redacted == decoded { text } else { redacted }
+    }
+
+    /// Replaces the value of each secret by its reference.
+    fn replace_secrets(&self, text: &str) -> String {
+        let secrets = self.secrets.lock().unwrap();
+        let mut secrets: Vec<_> = secrets
+            .iter()
+            .filter(|(_, value)| !value.is_empty())
+            .collect();
+        // Longer values go first, because one secret may contain another.
+        secrets.sort_by_key(|(_, value)| Reverse(value.len()));
+        let mut text = text.to_owned();
+        for (name, value) in secrets {
+            text = text.replace(value, &format!("{SECRET_PREFIX}{name}}}"));
+        }
+        text
+    }
+}
+
+/// Reduces a chain of errors to the OS code or kind of its innermost I/O error that has one. The
+/// result carries no text, and so no secret.
+pub(crate) fn io_error_code(error: &(dyn std::error::Error + 'static)) -> Option<io::Error> {
+    let mut innermost = None;
+    for cause in std::iter::successors(Some(error), |&error| error.source()) {
+        let Some(cause) = cause.downcast_ref::<io::Error>() else {
+            continue;
+        };
+        if let Some(code) = cause.raw_os_error() {
+            innermost = Some(io::Error::from_raw_os_error(code));
+        } else if cause.kind() != io::ErrorKind::Other {
+            innermost = Some(cause.kind().into());
+        }
+    }
+    innermost
+}
+
+/// Replaces each `${env:NAME}` by `value_of(NAME)`. A malformed reference is an error.
+pub(crate) fn substitute<'a, 'v>(
+    text: &'a str,
+    value_of: impl Fn(&str) -> Result<&'v str>,
+) -> Result<Cow<'a, str>> {
+    let Some((before, references)) = text.split_once(SECRET_PREFIX) else {
+        return Ok(text.into());
+    };
+    let mut filled = before.to_owned();
+    for reference in references.split(SECRET_PREFIX) {
+        match reference.split_once('}') {
+            Some((name, after)) if is_variable_name(name) => {
+                filled.push_str(value_of(name)?);
+                filled.push_str(after);
+            }
+            _ => {
+                return Err(Error::mistake(
+                    "a secret in a URL is written `${env:NAME}`, with a variable's name",
+                ));
+            }
+        }
+    }
+    Ok(filled.into())
+}
+
+fn is_variable_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
