@@ -1,4 +1,8 @@
-//! Lists of steps into pipes.
+//! Turning lists of steps into pipes. The steps that refer to other pipes are read here: `use`,
+//! `join`, `merge` and `sql`.
+//!
+//! A named pipe works like a macro: `use` inserts its steps, so the same pipe may follow different
+//! steps and take different parameters.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -6,323 +10,347 @@ use flumen_graph::{
     Error, How, Join, Operations, Pipe, Query, Result, Step, Table, find_name, unknown_name,
 };
 
-use crate::grammar;
-use crate::scope::{Scope, references};
-use crate::steps::{pairs, plain_step};
-use crate::yaml::{Entry, Kind, Node};
+use crate::chain::StepChain;
+use crate::decode::{decode_or_default, decode_pairs};
+use crate::grammar::{JoinKeys, MergeKeys, UseKeys};
+use crate::scope::{ParamScope, references};
+use crate::steps::read_simple_step;
+use crate::yaml::{YamlEntry, YamlKind, YamlNode, optional_entries};
 
-/// Pipes that use pipes can double at each level.
+/// Named pipes that use each other can double the number of steps at each level.
 const MAX_STEPS: usize = 100_000;
 const MAX_NESTING: usize = 100;
 
-pub(crate) struct Builder<'a> {
-    definitions: &'a [Entry],
+pub(crate) struct PipeBuilder<'a> {
+    /// The named pipes.
+    definitions: &'a [YamlEntry],
     operations: &'a Operations,
-    /// Each `$name` in the named pipes.
-    mentioned: BTreeSet<&'a str>,
-    /// Named pipes that start at a source, by name and bound values, with the parameters that they use.
-    built: HashMap<(&'a str, String), (Chain, BTreeSet<String>)>,
-    /// The named pipes being built, outermost first.
-    open: Vec<&'a str>,
-    steps: usize,
-    /// Every step is read even after a mistake, so that all of them are found at once.
-    pub(crate) mistakes: Vec<Error>,
+    /// Every `$name` in the named pipes, which are the names that `with` may bind.
+    mentioned_params: BTreeSet<&'a str>,
+    /// Named pipes that were used with no steps before them. Using one again gives the same
+    /// [`Pipe`], so that its rows are computed once.
+    expansions: HashMap<ExpansionKey<'a>, PipeExpansion>,
+    /// The named pipes that are being expanded, outermost first.
+    expanding: Vec<&'a str>,
+    step_count: usize,
+    /// Reading goes on after a mistake, so that all mistakes are reported at once.
+    pub mistakes: Vec<Error>,
 }
 
-/// Where a list of steps has got to.
-#[derive(Clone, Default)]
-pub(crate) struct Chain {
-    pub(crate) rows: Option<Pipe>,
-    /// Earlier pipes, which ended in a write before another source began.
-    pub(crate) ended: Vec<Pipe>,
-    /// A step above had a mistake, so the rows are not known.
-    pub(crate) broken: bool,
+#[derive(PartialEq, Eq, Hash)]
+struct ExpansionKey<'a> {
+    name: &'a str,
+    /// The values from `with`, as text.
+    bound: String,
 }
 
-impl<'a> Builder<'a> {
-    pub(crate) fn new(definitions: &'a [Entry], operations: &'a Operations) -> Self {
+struct PipeExpansion {
+    chain: StepChain,
+    /// The file's parameters that the steps use.
+    used_params: BTreeSet<String>,
+}
+
+impl<'a> PipeBuilder<'a> {
+    pub fn new(definitions: &'a [YamlEntry], operations: &'a Operations) -> Self {
         let texts = definitions
             .iter()
             .flat_map(|definition| definition.value.texts());
-        let mentioned = texts.flat_map(references).collect();
         Self {
             definitions,
             operations,
-            mentioned,
-            built: HashMap::new(),
-            open: Vec::new(),
-            steps: 0,
+            mentioned_params: texts.flat_map(references).collect(),
+            expansions: HashMap::new(),
+            expanding: Vec::new(),
+            step_count: 0,
             mistakes: Vec::new(),
         }
     }
 
-    pub(crate) fn extend(&mut self, chain: &mut Chain, steps: &Node, scope: &Scope<'_>) {
+    /// Appends a list of steps to `chain`, and collects their mistakes.
+    pub fn add_steps(&mut self, chain: &mut StepChain, steps: &YamlNode, scope: &ParamScope<'_>) {
         for step in steps.items() {
-            self.steps += 1;
-            let done = match &step.kind {
-                _ if self.steps > MAX_STEPS => Err(Error::mistake(format!(
-                    "the flows have over {MAX_STEPS} steps in all"
-                ))),
-                Kind::Map(entries) if entries.len() == 1 => self.step(chain, &entries[0], scope),
-                Kind::Map(entries) if entries.len() > 1 => Err(entries[1]
-                    .key
-                    .mistake(format!(
-                        "`{}` stands beside the step `{}`",
-                        entries[1].name, entries[0].name
-                    ))
-                    .with_hint(
-                        "start each step with `- `, and indent a step's options under its name",
-                    )),
-                _ => Err(step.mistake("expected a step, such as `- read: data.csv`")),
-            };
-            if let Err(mistake) = done {
-                chain.broken = true;
+            if let Err(mistake) = self.add_step(chain, step, scope) {
+                chain.has_mistake = true;
+                // A named pipe that is used twice has each of its mistakes twice.
                 if !self.mistakes.contains(&mistake) {
                     self.mistakes.push(mistake);
                 }
             }
-            if self.steps > MAX_STEPS {
+            if self.step_count > MAX_STEPS {
                 return;
             }
         }
     }
 
-    fn step(&mut self, chain: &mut Chain, entry: &Entry, scope: &Scope<'_>) -> Result<()> {
-        let node = &entry.value;
+    /// Builds a named pipe with no steps before it. An error here is not collected as a mistake,
+    /// since the pipe may be fine where it is used.
+    pub fn build_standalone(&mut self, pipe: &YamlEntry, scope: &ParamScope<'_>) -> Result<Pipe> {
+        // A pipe with a mistake is expanded again, so that the mistake is found again.
+        self.expansions
+            .retain(|_, expansion| !expansion.chain.has_mistake);
+        let built = self.named_input(&mut StepChain::default(), &pipe.name, &pipe.key, scope)?;
+        if let Some(mistake) = self.mistakes.drain(..).next() {
+            return Err(mistake);
+        }
+        built.ok_or_else(|| pipe.key.mistake("this pipe has no rows"))
+    }
+
+    fn add_step(
+        &mut self,
+        chain: &mut StepChain,
+        item: &YamlNode,
+        scope: &ParamScope<'_>,
+    ) -> Result<()> {
+        self.step_count += 1;
+        if self.step_count > MAX_STEPS {
+            return Err(Error::mistake(format!(
+                "the flows have over {MAX_STEPS} steps in all"
+            )));
+        }
+        let entry = step_entry(item)?;
         let (mut step, inputs) = match entry.name.as_str() {
-            "use" => return self.use_pipe(chain, node, scope),
-            "join" => self.join(chain, entry, scope)?,
-            "merge" => self.merge(chain, node, scope)?,
-            "sql" => self.sql(chain, entry, scope)?,
+            "use" => return self.add_use(chain, &entry.value, scope),
+            "join" => self.read_join(chain, entry, scope)?,
+            "merge" => self.read_merge(chain, &entry.value, scope)?,
+            "sql" => self.read_sql(chain, entry, scope)?,
             "read" => {
-                let step = plain_step(entry, scope, self.operations)?;
-                chain.start_over(entry)?;
+                let step = read_simple_step(entry, scope, self.operations)?;
+                chain.finish_before(entry)?;
                 (step, Vec::new())
             }
-            _ => (
-                plain_step(entry, scope, self.operations)?,
-                chain.input(entry)?,
-            ),
+            _ => {
+                let step = read_simple_step(entry, scope, self.operations)?;
+                (step, chain.input_for(entry)?)
+            }
         };
         scope.bind(&mut step)?;
-        chain.rows = Some(Pipe::new(step, inputs, entry.key.location.clone()));
+        chain.current = Some(Pipe::new(step, inputs, entry.key.location.clone()));
         Ok(())
     }
 
-    /// `PIPE`, or `{pipe, with}`.
-    fn use_pipe(&mut self, chain: &mut Chain, node: &Node, scope: &Scope<'_>) -> Result<()> {
+    /// Reads `PIPE` or `{pipe, with}`, and appends that pipe's steps.
+    fn add_use(
+        &mut self,
+        chain: &mut StepChain,
+        node: &YamlNode,
+        scope: &ParamScope<'_>,
+    ) -> Result<()> {
         if !node.is_map() {
-            return self.named(chain, &scope.text(node)?, node, scope);
+            return self.expand(chain, &scope.text(node)?, node, scope);
         }
-        let (grammar::Use { pipe, with }, mut inner) = (grammar::Use::of(node)?, scope.clone());
-        for entry in with.map(Node::entries).transpose()?.unwrap_or_default() {
-            if !self.mentioned.contains(entry.name.as_str()) {
-                let unknown =
-                    unknown_name("parameter", &entry.name, self.mentioned.iter().copied());
-                return Err(unknown.at(&entry.key.location));
+        let UseKeys { pipe, with } = UseKeys::read(node)?;
+        let mut inner_scope = scope.clone();
+        for YamlEntry { name, key, value } in optional_entries(with)? {
+            if !self.mentioned_params.contains(name.as_str()) {
+                let known = self.mentioned_params.iter().copied();
+                return Err(unknown_name("parameter", name, known).at(&key.location));
             }
-            inner
+            inner_scope
                 .bound
-                .insert(entry.name.clone(), scope.value(&entry.name, &entry.value)?);
+                .insert(name.clone(), scope.with_value(name, value)?);
         }
-        self.named(chain, &scope.text(pipe)?, pipe, &inner)
+        self.expand(chain, &scope.text(pipe)?, pipe, &inner_scope)
     }
 
-    /// The rows of a named pipe with no steps above it. What is wrong with that need not be wrong where it is used.
-    pub(crate) fn alone(&mut self, pipe: &Entry, scope: &Scope<'_>) -> Result<Pipe> {
-        // A broken pipe is built again, for its mistake.
-        self.built.retain(|_, (chain, _)| !chain.broken);
-        let rows = self.other(&mut Chain::default(), &pipe.key, Some(&pipe.name), scope)?;
-        match (self.mistakes.drain(..).next(), rows) {
-            (None, Some(rows)) => Ok(rows),
-            (mistake, _) => {
-                Err(mistake.unwrap_or_else(|| pipe.key.mistake("this pipe has no rows")))
-            }
-        }
-    }
-
-    fn named(&mut self, chain: &mut Chain, name: &str, at: &Node, scope: &Scope<'_>) -> Result<()> {
-        let found = find_name(
-            "pipe",
-            name,
-            self.definitions.iter().map(|entry| entry.name.as_str()),
-        );
-        let definition = &self.definitions[found.map_err(|error| error.at(&at.location))?];
+    /// Appends the steps of the named pipe. Errors point at `reference`, where the name is written.
+    fn expand(
+        &mut self,
+        chain: &mut StepChain,
+        name: &str,
+        reference: &YamlNode,
+        scope: &ParamScope<'_>,
+    ) -> Result<()> {
+        let names = self.definitions.iter().map(|entry| entry.name.as_str());
+        let position =
+            find_name("pipe", name, names).map_err(|error| error.at(&reference.location))?;
+        let definition = &self.definitions[position];
         let name = definition.name.as_str();
-        if let Some(start) = self.open.iter().position(|open| *open == name) {
-            return Err(at.mistake(format!(
+        if let Some(start) = self.expanding.iter().position(|outer| *outer == name) {
+            return Err(reference.mistake(format!(
                 "pipes use each other in a cycle: {} → {name}",
-                self.open[start..].join(" → ")
+                self.expanding[start..].join(" → ")
             )));
         }
-        if self.open.len() >= MAX_NESTING {
-            return Err(at.mistake(format!("pipes may use each other {MAX_NESTING} deep")));
+        if self.expanding.len() >= MAX_NESTING {
+            return Err(reference.mistake(format!("pipes may use each other {MAX_NESTING} deep")));
         }
-        let key = (name, format!("{:?}", scope.bound));
-        let is_start = chain.rows.is_none() && chain.ended.is_empty() && !chain.broken;
-        if let Some((built, used)) = self.built.get(&key).filter(|_| is_start) {
-            *chain = built.clone();
-            scope.used.borrow_mut().extend(used.iter().cloned());
+
+        let key = ExpansionKey {
+            name,
+            bound: format!("{:?}", scope.bound),
+        };
+        let is_shareable = chain.is_empty();
+        if is_shareable && let Some(expansion) = self.expansions.get(&key) {
+            *chain = expansion.chain.clone();
+            scope
+                .used
+                .borrow_mut()
+                .extend(expansion.used_params.iter().cloned());
             return Ok(());
         }
+        // The set starts empty, so that it ends with just the parameters of this pipe.
         let used_before = scope.used.take();
-        self.open.push(name);
-        self.extend(chain, &definition.value, scope);
-        self.open.pop();
-        if is_start {
-            self.built
-                .insert(key, (chain.clone(), scope.used.borrow().clone()));
+        self.expanding.push(name);
+        self.add_steps(chain, &definition.value, scope);
+        self.expanding.pop();
+        if is_shareable {
+            let expansion = PipeExpansion {
+                chain: chain.clone(),
+                used_params: scope.used.borrow().clone(),
+            };
+            self.expansions.insert(key, expansion);
         }
         scope.used.borrow_mut().extend(used_before);
         Ok(())
     }
 
-    /// The rows of another pipe, given by name or as a list of steps; none after a mistake in it.
-    fn other(
+    /// Builds another input of a step, which is given as a list of steps or in the form of `use`.
+    /// Returns `None` if a mistake left it without rows.
+    fn side_input(
         &mut self,
-        chain: &mut Chain,
-        node: &Node,
-        name: Option<&str>,
-        scope: &Scope<'_>,
+        chain: &mut StepChain,
+        node: &YamlNode,
+        scope: &ParamScope<'_>,
     ) -> Result<Option<Pipe>> {
-        let mut other = Chain::default();
-        match (name, &node.kind) {
-            (Some(name), _) => self.named(&mut other, name, node, scope)?,
-            (None, Kind::List(_)) => self.extend(&mut other, node, scope),
-            (None, _) => self.use_pipe(&mut other, node, scope)?,
+        let mut side = StepChain::default();
+        match node.kind {
+            YamlKind::List(_) => self.add_steps(&mut side, node, scope),
+            _ => self.add_use(&mut side, node, scope)?,
         }
-        if other.rows.is_none() && !other.broken {
-            return Err(node.mistake("this pipe has no steps"));
-        }
-        chain.broken |= other.broken;
-        chain.ended.extend(other.ended);
-        Ok(other.rows)
+        attach_side(chain, side, node)
     }
 
-    fn join(
+    /// Like [`side_input`](Self::side_input), for a name in which no parameter is replaced.
+    fn named_input(
         &mut self,
-        chain: &mut Chain,
-        entry: &Entry,
-        scope: &Scope<'_>,
+        chain: &mut StepChain,
+        name: &str,
+        reference: &YamlNode,
+        scope: &ParamScope<'_>,
+    ) -> Result<Option<Pipe>> {
+        let mut side = StepChain::default();
+        self.expand(&mut side, name, reference, scope)?;
+        attach_side(chain, side, reference)
+    }
+
+    /// Reads a `join`, and returns the step with its inputs.
+    fn read_join(
+        &mut self,
+        chain: &mut StepChain,
+        entry: &YamlEntry,
+        scope: &ParamScope<'_>,
     ) -> Result<(Step, Vec<Pipe>)> {
-        let grammar::Join {
-            with,
-            on,
-            how,
-            nulls,
-            suffix,
-        } = grammar::Join::of(&entry.value)?;
-        let how: How = scope.decode_or_default(how)?;
-        let mut join = match on {
-            Some(on) if on.is_map() => Join::on_pairs(pairs(on, scope, |right| scope.text(right))?),
-            _ => Join::on(scope.decode_or_default::<Vec<String>>(on)?),
+        let keys = JoinKeys::read(&entry.value)?;
+        let how: How = decode_or_default(scope, keys.how)?;
+        let mut join = match keys.on {
+            Some(on) if on.is_map() => {
+                Join::on_pairs(decode_pairs(scope, on, |right| scope.text(right))?)
+            }
+            on => Join::on(decode_or_default::<Vec<String>>(scope, on)?),
         };
-        (join.how, join.nulls) = (how, scope.decode_or_default(nulls)?);
-        if let Some(suffix) = suffix {
+        join.how = how;
+        join.nulls = decode_or_default(scope, keys.nulls)?;
+        if let Some(suffix) = keys.suffix {
             join.suffix = scope.text(suffix)?;
         }
-        let mut inputs = chain.input(entry)?;
-        inputs.extend(self.other(chain, with, None, scope)?);
+        let mut inputs = chain.input_for(entry)?;
+        inputs.extend(self.side_input(chain, keys.with, scope)?);
         Ok((Step::Join(join), inputs))
     }
 
-    /// `[PIPE…]`, or `{pipes, missing}`.
-    fn merge(
+    /// Reads a `merge`, given as `[PIPE…]` or `{pipes, missing}`, and returns the step with its
+    /// inputs. A list of steps may start with `merge`.
+    fn read_merge(
         &mut self,
-        chain: &mut Chain,
-        node: &Node,
-        scope: &Scope<'_>,
+        chain: &mut StepChain,
+        node: &YamlNode,
+        scope: &ParamScope<'_>,
     ) -> Result<(Step, Vec<Pipe>)> {
-        let grammar::Merge { pipes, missing } = if node.is_map() {
-            grammar::Merge::of(node)?
+        let keys = if node.is_map() {
+            MergeKeys::read(node)?
         } else {
-            grammar::Merge {
+            MergeKeys {
                 pipes: node,
                 missing: None,
             }
         };
-        let pipes = pipes.items();
+        let pipes = keys.pipes.items();
         if pipes.is_empty() {
             return Err(node.mistake("`merge` needs a list of pipes"));
         }
-        let mut inputs = Vec::from_iter(chain.rows.clone());
+        let mut inputs = Vec::from_iter(chain.current.clone());
         for pipe in pipes {
-            inputs.extend(self.other(chain, pipe, None, scope)?);
+            inputs.extend(self.side_input(chain, pipe, scope)?);
         }
-        Ok((Step::Merge(scope.decode_or_default(missing)?), inputs))
+        Ok((Step::Merge(decode_or_default(scope, keys.missing)?), inputs))
     }
 
-    fn sql(
+    /// Reads an `sql` step, and returns it with an input for each table that the query names.
+    fn read_sql(
         &mut self,
-        chain: &mut Chain,
-        entry: &Entry,
-        scope: &Scope<'_>,
+        chain: &mut StepChain,
+        entry: &YamlEntry,
+        scope: &ParamScope<'_>,
     ) -> Result<(Step, Vec<Pipe>)> {
-        let node = &entry.value;
-        let query = Query::at(node.text()?, node.location.clone());
-        let (mut tables, mut inputs, mut reads_input) = (Vec::new(), Vec::new(), false);
+        let query = Query::at(entry.value.text()?, entry.value.location.clone());
+        let mut tables = Vec::new();
+        let mut inputs = Vec::new();
+        let mut reads_input = false;
         for table in query.tables()? {
             let (Table::Named(name) | Table::Path(name)) = table.clone();
-            let at = Node {
-                kind: Kind::Scalar {
+            // As a node of its own, the name gets parameters replaced and errors pointed at it.
+            let reference = YamlNode {
+                kind: YamlKind::Scalar {
                     text: name.clone(),
                     quoted: true,
                 },
                 location: query.text().locate(&name),
             };
             match table {
-                Table::Path(_) => inputs.push(Pipe::new(
-                    Step::Read(Box::new(scope.text(&at)?.into())),
-                    Vec::new(),
-                    at.location,
-                )),
+                Table::Path(_) => {
+                    let read = Step::Read(Box::new(scope.text(&reference)?.into()));
+                    inputs.push(Pipe::new(read, Vec::new(), reference.location));
+                }
                 Table::Named(_) if name.eq_ignore_ascii_case("input") => {
                     reads_input = true;
-                    inputs.extend(chain.input(entry)?);
+                    inputs.extend(chain.input_for(entry)?);
                 }
-                Table::Named(_) => inputs.extend(self.other(chain, &at, Some(&name), scope)?),
+                Table::Named(_) => {
+                    inputs.extend(self.named_input(chain, &name, &reference, scope)?)
+                }
             }
             tables.push(name);
         }
         if !reads_input {
-            chain.start_over(entry)?;
+            chain.finish_before(entry)?;
         }
         Ok((Step::Sql { query, tables }, inputs))
     }
 }
 
-impl Chain {
-    /// The rows that a step works on; none after a mistake above it.
-    fn input(&self, step: &Entry) -> Result<Vec<Pipe>> {
-        if self.rows.is_none() && !self.broken {
-            let error = step
-                .key
-                .mistake(format!("`{}` has no rows to work on", step.name));
-            return Err(error.with_hint("start with `read`, or `use` a pipe that does"));
+/// The name and argument of a step, which is a map with exactly one entry.
+fn step_entry(item: &YamlNode) -> Result<&YamlEntry> {
+    let entries = match &item.kind {
+        YamlKind::Map(entries) => &entries[..],
+        _ => &[],
+    };
+    match entries {
+        [] => Err(item.mistake("expected a step, such as `- read: data.csv`")),
+        [entry] => Ok(entry),
+        [first, second, ..] => {
+            let message = format!("`{}` stands beside the step `{}`", second.name, first.name);
+            let hint = "start each step with `- `, and indent a step's options under its name";
+            Err(second.key.mistake(message).with_hint(hint))
         }
-        Ok(Vec::from_iter(self.rows.clone()))
     }
+}
 
-    /// Makes way for a step that reads no rows from above, which must not be left unused.
-    fn start_over(&mut self, step: &Entry) -> Result<()> {
-        if !self.broken && self.rows.is_some() && !self.is_written() {
-            let error = step.key.mistake(format!(
-                "this `{}` would drop the rows of the steps above it",
-                step.name
-            ));
-            return Err(error.with_hint(
-                "`write` them first, or combine the two with `merge`, `join` or `FROM input`",
-            ));
-        }
-        self.ended.extend(self.rows.take());
-        Ok(())
+/// Returns the pipe of a side input, and passes its finished pipes and its mistakes on to `chain`.
+fn attach_side(chain: &mut StepChain, side: StepChain, node: &YamlNode) -> Result<Option<Pipe>> {
+    if side.current.is_none() && !side.has_mistake {
+        return Err(node.mistake("this pipe has no steps"));
     }
-
-    /// Whether the last step is a write, or a trap below one.
-    pub(crate) fn is_written(&self) -> bool {
-        let mut upwards = std::iter::successors(self.rows.as_ref(), |pipe| pipe.inputs().first());
-        upwards
-            .find(|pipe| !matches!(pipe.step(), Step::Trap(_)))
-            .is_some_and(|pipe| matches!(pipe.step(), Step::Write(_)))
-    }
+    chain.has_mistake |= side.has_mistake;
+    chain.finished.extend(side.finished);
+    Ok(side.current)
 }

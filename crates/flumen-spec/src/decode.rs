@@ -1,4 +1,5 @@
-//! Options, from YAML into the graph's serde types, with parameters replaced and mistakes at their place.
+//! Deserialising options from YAML into the graph's serde types. Parameters are replaced on the
+//! way, and each mistake points at the value that caused it.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -7,91 +8,116 @@ use flumen_graph::{Error, FieldType, Result, unknown_name};
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, IntoDeserializer, Visitor};
 
-use crate::scope::Scope;
-use crate::yaml::{Entry, Kind, Node};
+use crate::scope::{ParamScope, guess_value};
+use crate::yaml::{YamlEntry, YamlKind, YamlNode};
 
-impl Scope<'_> {
-    pub(crate) fn decode<T: DeserializeOwned>(&self, node: &Node) -> Result<T> {
-        T::deserialize(Decoder {
-            node,
-            scope: Some(self),
-        })
-        .map_err(|Mistake(error)| error.at(&node.location))
-    }
+pub(crate) fn decode<T: DeserializeOwned>(scope: &ParamScope<'_>, node: &YamlNode) -> Result<T> {
+    let deserializer = YamlDeserializer {
+        node,
+        scope: Some(scope),
+    };
+    T::deserialize(deserializer).map_err(|YamlDecodeError(error)| error.at(&node.location))
+}
 
-    pub(crate) fn decode_or_default<T: DeserializeOwned + Default>(
-        &self,
-        node: Option<&Node>,
-    ) -> Result<T> {
-        node.map_or_else(|| Ok(T::default()), |node| self.decode(node))
+/// Decodes the value of a key that may be absent.
+pub(crate) fn decode_or_default<T: DeserializeOwned + Default>(
+    scope: &ParamScope<'_>,
+    node: Option<&YamlNode>,
+) -> Result<T> {
+    match node {
+        Some(node) => decode(scope, node),
+        None => Ok(T::default()),
     }
+}
 
-    pub(crate) fn field_type(&self, node: &Node) -> Result<FieldType> {
-        self.text(node)?
-            .parse()
-            .map_err(|error: Error| error.at(&node.location))
+/// Decodes a type's name without serde, which would lose the error's unknown name.
+pub(crate) fn decode_field_type(scope: &ParamScope<'_>, node: &YamlNode) -> Result<FieldType> {
+    FieldType::from_str(&scope.text(node)?).map_err(|error| error.at(&node.location))
+}
+
+/// Decodes a map in the order in which it is written, with `decode_value` for each value.
+pub(crate) fn decode_pairs<T>(
+    scope: &ParamScope<'_>,
+    node: &YamlNode,
+    decode_value: impl Fn(&YamlNode) -> Result<T>,
+) -> Result<Vec<(String, T)>> {
+    let entries = node.entries()?;
+    // Missing values are checked first. YAML cuts `{a: decimal(9,2)}` at the comma, and the key
+    // `2)` explains the mistake better than the type `decimal(9` does.
+    if let Some(entry) = entries.iter().find(|entry| entry.value.is_null()) {
+        if entry.name.contains(')') {
+            return Err(entry.unknown_key(&[]));
+        }
+        return Err(entry.key.mistake(format!("`{}` has no value", entry.name)));
     }
+    entries
+        .iter()
+        .map(|entry| Ok((scope.text(&entry.key)?, decode_value(&entry.value)?)))
+        .collect()
 }
 
 #[derive(Clone, Copy)]
-struct Decoder<'a> {
-    node: &'a Node,
-    /// None where `$` is itself, as in a regular expression.
-    scope: Option<&'a Scope<'a>>,
+struct YamlDeserializer<'a> {
+    node: &'a YamlNode,
+    /// The parameters to replace, or `None` where `$` means itself, as in a regular expression.
+    scope: Option<&'a ParamScope<'a>>,
 }
 
+/// Wraps an [`Error`], to implement serde's error trait for it.
 #[derive(Debug)]
-struct Mistake(Error);
+struct YamlDecodeError(Error);
 
-impl Decoder<'_> {
-    fn text(self) -> Result<String, Mistake> {
-        match self.scope {
+impl YamlDeserializer<'_> {
+    fn text(self) -> Result<String, YamlDecodeError> {
+        let text = match self.scope {
             Some(scope) => scope.text(self.node),
             None => self.node.text().map(String::from),
-        }
-        .map_err(Mistake)
+        };
+        text.map_err(YamlDecodeError)
     }
 
-    fn parsed<T: FromStr>(self, expected: &str) -> Result<T, Mistake> {
+    /// Parses a number or a boolean, in any letter case and with `_` between digits.
+    fn parsed<T: FromStr>(self, expected: &str) -> Result<T, YamlDecodeError> {
         let text = self.text()?;
         let parsed = text.to_lowercase().replace('_', "").parse();
         parsed.map_err(|_| {
-            Mistake(
+            YamlDecodeError(
                 self.node
                     .mistake(format!("expected {expected}, found `{text}`")),
             )
         })
     }
 
-    fn located<T>(self, result: Result<T, Mistake>) -> Result<T, Mistake> {
-        result.map_err(|Mistake(error)| Mistake(error.at(&self.node.location)))
+    /// Points an error at this node, unless it already points at one inside.
+    fn located<T>(self, result: Result<T, YamlDecodeError>) -> Result<T, YamlDecodeError> {
+        result.map_err(|YamlDecodeError(error)| YamlDecodeError(error.at(&self.node.location)))
     }
 }
 
-macro_rules! scalars {
+macro_rules! deserialize_scalars {
     ($($method:ident => $visit:ident, $expected:literal;)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, YamlDecodeError> {
             self.located(visitor.$visit(self.parsed($expected)?))
         }
     )*};
 }
 
-impl<'de> de::Deserializer<'de> for Decoder<'_> {
-    type Error = Mistake;
+impl<'de> de::Deserializer<'de> for YamlDeserializer<'_> {
+    type Error = YamlDecodeError;
 
-    scalars! {
+    deserialize_scalars! {
         deserialize_bool => visit_bool, "`true` or `false`";
         deserialize_u64 => visit_u64, "a whole number, 0 or more";
         deserialize_f64 => visit_f64, "a number";
     }
 
-    /// For the options of users' operations, which become JSON.
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    /// Guesses the type. This serves the options of users' operations, which become JSON.
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, YamlDecodeError> {
         match self.node.kind {
-            Kind::List(_) => self.deserialize_seq(visitor),
-            Kind::Map(_) => self.deserialize_map(visitor),
+            YamlKind::List(_) => self.deserialize_seq(visitor),
+            YamlKind::Map(_) => self.deserialize_map(visitor),
             _ if self.node.is_null() => visitor.visit_unit(),
-            _ => match crate::scope::guess(self.node, &self.text()?).field_type() {
+            _ => match guess_value(self.node, &self.text()?).field_type() {
                 FieldType::Int => visitor.visit_i64(self.parsed("a number")?),
                 FieldType::Decimal | FieldType::Float => self.deserialize_f64(visitor),
                 FieldType::Bool => self.deserialize_bool(visitor),
@@ -100,15 +126,18 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
         }
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, YamlDecodeError> {
         self.located(visitor.visit_string(self.text()?))
     }
 
-    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_identifier<V: Visitor<'de>>(
+        self,
+        visitor: V,
+    ) -> Result<V::Value, YamlDecodeError> {
         self.deserialize_string(visitor)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, YamlDecodeError> {
         if self.node.is_null() {
             visitor.visit_none()
         } else {
@@ -116,26 +145,31 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
         }
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
-        self.located(visitor.visit_seq(SeqDeserializer::new(
-            self.node.items().iter().map(|node| Self { node, ..self }),
-        )))
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, YamlDecodeError> {
+        let items = self.node.items().iter().map(|node| Self { node, ..self });
+        self.located(visitor.visit_seq(SeqDeserializer::new(items)))
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
-        let entries = self.node.entries().map_err(Mistake)?.iter().map(|entry| {
-            let scope = self.scope.filter(|_| entry.name != "pattern");
-            (
-                Self {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, YamlDecodeError> {
+        let entries = self
+            .node
+            .entries()
+            .map_err(YamlDecodeError)?
+            .iter()
+            .map(|entry| {
+                let key = Self {
                     node: &entry.key,
                     ..self
-                },
-                Self {
+                };
+                let mut value = Self {
                     node: &entry.value,
-                    scope,
-                },
-            )
-        });
+                    ..self
+                };
+                if entry.name == "pattern" {
+                    value.scope = None;
+                }
+                (key, value)
+            });
         self.located(visitor.visit_map(MapDeserializer::new(entries)))
     }
 
@@ -144,21 +178,21 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
         _: &str,
         keys: &[&str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
-        let entries = self.node.entries().map_err(Mistake)?;
+    ) -> Result<V::Value, YamlDecodeError> {
+        let entries = self.node.entries().map_err(YamlDecodeError)?;
         if let Some(other) = entries
             .iter()
             .find(|entry| !keys.contains(&entry.name.as_str()))
         {
-            return Err(Mistake(other.unknown_key(keys)));
+            return Err(YamlDecodeError(other.unknown_key(keys)));
         }
         // To YAML, `comment: #`, `{decimal: ,}` and `nulls: null` have no value.
-        let is_empty = |entry: &&Entry| {
+        let is_empty = |entry: &&YamlEntry| {
             entry.value.is_null() && (entry.name == "nulls" || entry.value.texts() == [""])
         };
         if let Some(empty) = entries.iter().find(is_empty) {
             let error = empty.key.mistake(format!("`{}` has no value", empty.name));
-            return Err(Mistake(error.with_hint(
+            return Err(YamlDecodeError(error.with_hint(
                 "quote a value such as `'#'`, `','` or `'null'`, or leave the option out",
             )));
         }
@@ -170,16 +204,17 @@ impl<'de> de::Deserializer<'de> for Decoder<'_> {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, YamlDecodeError> {
         self.located(visitor.visit_enum(self.text()?.to_lowercase().into_deserializer()))
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 u16 u32 f32 char str bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct ignored_any
+        i8 i16 i32 i64 u8 u16 u32 f32 char str bytes byte_buf unit unit_struct newtype_struct tuple
+        tuple_struct ignored_any
     }
 }
 
-impl IntoDeserializer<'_, Mistake> for Decoder<'_> {
+impl IntoDeserializer<'_, YamlDecodeError> for YamlDeserializer<'_> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {
@@ -187,8 +222,9 @@ impl IntoDeserializer<'_, Mistake> for Decoder<'_> {
     }
 }
 
-impl de::Error for Mistake {
+impl de::Error for YamlDecodeError {
     fn custom<T: Display>(message: T) -> Self {
+        // An `Error` from a `TryFrom` arrives here as text, so its hint is split off again.
         let message = message.to_string();
         Self(match message.split_once("\nhint: ") {
             Some((message, hint)) => Error::mistake(message).with_hint(hint),
@@ -205,10 +241,10 @@ impl de::Error for Mistake {
     }
 }
 
-impl Display for Mistake {
+impl Display for YamlDecodeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
 }
 
-impl std::error::Error for Mistake {}
+impl std::error::Error for YamlDecodeError {}

@@ -1,42 +1,75 @@
-//! The names of steps, and the keys of the maps that hold expressions or pipes, which keep their place in the file.
-//! Other options are the graph's serde types.
+//! The grammar of a pipeline file: the names of the steps, and the keys of their maps.
 //!
-//! The parser and the JSON Schema are both made of these: what follows `as` is a value's shape in `schema`.
+//! The parser and the JSON Schema are both generated from the two tables here, so they cannot
+//! disagree. In each table, what follows `as` is a value's shape in the schema, and the doc comment
+//! is its description.
+//!
+//! A map is listed here if its values must stay YAML nodes: an expression needs its location, and a
+//! pipe must be built. Other options are deserialised straight into the graph's types.
 
 use flumen_graph::Result;
+#[cfg(feature = "schema")]
+use flumen_graph::{Command, FieldType, How, Missing, Nulls, Parse, Split, Trap, Unpivot};
 
 #[cfg(feature = "schema")]
-use crate::schema::shapes::*;
-use crate::yaml::Node;
+use crate::shapes::{ApplyShape, Either, MapOf, ReadShape, StrictList, WriteShape};
+use crate::yaml::YamlNode;
 
+/// The shape of a step's other input: a pipe as `use` names it, or a list of steps.
+#[cfg(feature = "schema")]
+type PipeShape = Either<Either<String, UseKeys<'static>>, StrictList<StepShape>>;
+
+/// The shape of a step: a map with one key, which is the step's name.
+#[cfg(feature = "schema")]
+struct StepShape;
+
+/// Defines `STEP_NAMES`, and the schema of `StepShape`.
 macro_rules! steps {
-    ($(#[doc = $about:literal] $name:literal as $shape:ty,)*) => {
-        pub(crate) const STEPS: &[&str] = &[$($name),*];
+    ($(#[doc = $description:literal] $name:literal as $shape:ty,)*) => {
+        pub(crate) const STEP_NAMES: &[&str] = &[$($name),*];
 
         #[cfg(feature = "schema")]
-        pub(crate) fn steps(generator: &mut schemars::SchemaGenerator) -> Vec<(&'static str, &'static str, schemars::Schema)> {
-            vec![$(($name, $about.trim(), generator.subschema_for::<$shape>())),*]
+        impl schemars::JsonSchema for StepShape {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                "Step".into()
+            }
+
+            fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                let mut properties = serde_json::Map::new();
+                $(
+                    let mut shape = generator.subschema_for::<$shape>();
+                    shape.insert("description".into(), $description.trim().into());
+                    properties.insert($name.into(), shape.to_value());
+                )*
+                schemars::json_schema!({
+                    "type": "object",
+                    "properties": properties,
+                    "additionalProperties": false,
+                    "minProperties": 1,
+                    "maxProperties": 1,
+                })
+            }
         }
     };
 }
 
 steps! {
     /// Reads a file, folder, glob or URL, or a list of them.
-    "read" as Either<Vec<String>, Read>,
+    "read" as Either<Vec<String>, ReadShape>,
     /// Puts a named pipe's steps here.
-    "use" as Either<String, Use>,
+    "use" as Either<String, UseKeys>,
     /// Keeps the rows for which an expression is true.
     "filter" as String,
     /// Appends fields, or replaces them in place, as `name: EXPR`. Each sees the ones before it.
-    "derive" as Pairs<String>,
+    "derive" as MapOf<String>,
     /// Keeps these fields, in this order.
     "select" as Vec<String>,
     /// Leaves these fields out.
     "drop" as Vec<String>,
     /// Renames fields, as `old: new`.
-    "rename" as Pairs<String>,
+    "rename" as MapOf<String>,
     /// Changes the types of fields, as `field: TYPE`.
-    "cast" as Pairs<FieldType>,
+    "cast" as MapOf<FieldType>,
     /// Appends a field per named group of a regular expression.
     "parse" as Parse,
     /// Makes a row of each token of a text.
@@ -46,151 +79,165 @@ steps! {
     /// Turns fields into rows.
     "unpivot" as Unpivot,
     /// Makes a row of each group: its keys, then its aggregates.
-    "group" as Group,
+    "group" as GroupKeys,
     /// Keeps the first rows of each group.
-    "top" as Top,
+    "top" as TopKeys,
     /// Keeps the first row for each value of these fields; `[]` means all fields.
     "distinct" as Vec<String>,
     /// Makes a field of each value of a column.
-    "crosstab" as Crosstab,
+    "crosstab" as CrosstabKeys,
     /// Joins these rows with those of another pipe.
-    "join" as Join,
+    "join" as JoinKeys,
     /// Appends the rows of other pipes, matching fields by name.
-    "merge" as Either<Vec<Other>, Merge>,
+    "merge" as Either<Vec<PipeShape>, MergeKeys>,
     /// Sorts by fields, as in `[amount desc, id]`.
     "sort" as Vec<String>,
     /// Keeps so many rows.
     "limit" as usize,
     /// Keeps about a share of the rows.
-    "sample" as Sample,
+    "sample" as SampleKeys,
     /// Repartitions the rows.
-    "partition" as Partition,
+    "partition" as PartitionKeys,
     /// A SELECT over `input`, any named pipe, and 'paths'.
     "sql" as String,
     /// Streams each partition through a program, as CSV with a header both ways.
     "command" as Command,
     /// Applies an operation that a Rust program registered.
-    "apply" as Either<String, Apply>,
+    "apply" as Either<String, ApplyShape>,
     /// Makes a bad row of each row for which an expression is not true, or of each repeat of a key.
-    "assert" as Either<String, Unique>,
+    "assert" as Either<String, UniqueKeys>,
     /// Catches the bad rows of the steps above it in a file.
     "trap" as Either<String, Trap>,
     /// Writes the rows and passes them on. A path that ends in `/` is a folder.
-    "write" as Either<String, Write>,
+    "write" as Either<String, WriteShape>,
 }
 
-/// A key that must be there.
-type Needed<'a> = &'a Node;
-/// A key that may be left out.
-type Optional<'a> = Option<&'a Node>;
+/// The value of a key that must be present.
+type RequiredKey<'a> = &'a YamlNode;
+/// The value of a key that may be left out.
+type OptionalKey<'a> = Option<&'a YamlNode>;
 
-trait Key<'a>: Sized {
-    fn take(map: &Node, key: &str, value: Option<&'a Node>) -> Result<Self>;
+/// Checks that a key is present if it is required.
+trait MapKey<'a>: Sized {
+    fn take(map: &YamlNode, key: &str, value: Option<&'a YamlNode>) -> Result<Self>;
 }
 
-impl<'a> Key<'a> for Needed<'a> {
-    fn take(map: &Node, key: &str, value: Option<&'a Node>) -> Result<Self> {
+impl<'a> MapKey<'a> for RequiredKey<'a> {
+    fn take(map: &YamlNode, key: &str, value: Option<&'a YamlNode>) -> Result<Self> {
         map.require(key, value)
     }
 }
 
-impl<'a> Key<'a> for Optional<'a> {
-    fn take(_: &Node, _: &str, value: Option<&'a Node>) -> Result<Self> {
+impl<'a> MapKey<'a> for OptionalKey<'a> {
+    fn take(_: &YamlNode, _: &str, value: Option<&'a YamlNode>) -> Result<Self> {
         Ok(value)
     }
 }
 
+/// Defines a struct for each map, with a field for each key. `read` rejects any other key.
 macro_rules! maps {
-    ($($name:ident { $(#[$about:meta] $key:ident: $kind:ident as $shape:literal,)* })*) => {$(
-        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(deny_unknown_fields))]
+    ($(
+        $name:ident as $schema_name:tt {
+            $(#[$description:meta] $key:ident: $kind:ident as $shape:literal,)*
+        }
+    )*) => {$(
+        #[cfg_attr(
+            feature = "schema",
+            derive(schemars::JsonSchema),
+            schemars(rename = $schema_name, deny_unknown_fields)
+        )]
         pub(crate) struct $name<'a> {
-            $(#[$about] #[cfg_attr(feature = "schema", schemars(with = $shape))] pub(crate) $key: $kind<'a>,)*
+            $(
+                #[$description]
+                #[cfg_attr(feature = "schema", schemars(with = $shape))]
+                pub(crate) $key: $kind<'a>,
+            )*
         }
 
         impl<'a> $name<'a> {
-            pub(crate) fn of(map: &'a Node) -> Result<Self> {
-                let [$($key),*] = map.only([$(stringify!($key)),*])?;
-                Ok(Self { $($key: Key::take(map, stringify!($key), $key)?),* })
+            pub(crate) fn read(map: &'a YamlNode) -> Result<Self> {
+                let [$($key),*] = map.values_of_only([$(stringify!($key)),*])?;
+                Ok(Self { $($key: MapKey::take(map, stringify!($key), $key)?),* })
             }
         }
     )*};
 }
 
 maps! {
-    File {
+    FileKeys as "File" {
         /// Defaults for `$name`, which `-p name=value` overrides.
-        params: Optional as "Option<Pairs<String>>",
+        params: OptionalKey as "Option<MapOf<String>>",
         /// The zone whose days instants fall on, such as `Europe/Berlin`; UTC by default.
-        timezone: Optional as "Option<String>",
+        timezone: OptionalKey as "Option<String>",
         /// Where records and saved work live; `.flumen/` by default.
-        state: Optional as "Option<String>",
+        state: OptionalKey as "Option<String>",
         /// Paths or globs of files whose pipes and flows are added.
-        include: Optional as "Option<Vec<String>>",
+        include: OptionalKey as "Option<Vec<String>>",
         /// Reusable lists of steps. Nothing runs until a flow uses one.
-        pipes: Optional as "Option<Pairs<Vec<Step>>>",
+        pipes: OptionalKey as "Option<MapOf<Vec<StepShape>>>",
         /// Lists of steps that end in a `write`.
-        flows: Optional as "Option<Pairs<Vec<Step>>>",
+        flows: OptionalKey as "Option<MapOf<Vec<StepShape>>>",
     }
-    Use {
+    UseKeys as "Use" {
         /// The pipe's name.
-        pipe: Needed as "String",
+        pipe: RequiredKey as "String",
         /// Values for any `$name` in its steps.
-        with: Optional as "Option<Pairs<String>>",
+        with: OptionalKey as "Option<MapOf<String>>",
     }
-    Group {
+    GroupKeys as "Group" {
         /// The keys. With none, all rows are one group.
-        by: Optional as "Option<Vec<String>>",
+        by: OptionalKey as "Option<Vec<String>>",
         /// The values of each group, as in `total: sum(amount)`.
-        aggregate: Optional as "Option<Pairs<String>>",
+        aggregate: OptionalKey as "Option<MapOf<String>>",
     }
-    Top {
+    TopKeys as "Top" {
         /// How many rows of each group to keep.
-        count: Needed as "usize",
+        count: RequiredKey as "usize",
         /// The keys. With none, all rows are one group.
-        by: Optional as "Option<Vec<String>>",
+        by: OptionalKey as "Option<Vec<String>>",
         /// Which rows come first, as in `[amount desc, id]`.
-        order: Optional as "Option<Vec<String>>",
+        order: OptionalKey as "Option<Vec<String>>",
     }
-    Crosstab {
+    CrosstabKeys as "Crosstab" {
         /// The keys of the rows.
-        by: Optional as "Option<Vec<String>>",
+        by: OptionalKey as "Option<Vec<String>>",
         /// The field whose values become fields.
-        column: Needed as "String",
+        column: RequiredKey as "String",
         /// The aggregate in each cell, such as `sum(amount)`.
-        value: Needed as "String",
+        value: RequiredKey as "String",
     }
-    Join {
+    JoinKeys as "Join" {
         /// A pipe's name, or a list of steps.
-        with: Needed as "Other",
+        with: RequiredKey as "PipeShape",
         /// The keys, as `[field]` or `{left: right}`.
-        on: Optional as "Option<Either<Vec<String>, Pairs<String>>>",
+        on: OptionalKey as "Option<Either<Vec<String>, MapOf<String>>>",
         /// Which rows come out.
-        how: Optional as "Option<How>",
+        how: OptionalKey as "Option<How>",
         /// Whether a null key matches a null key.
-        nulls: Optional as "Option<Nulls>",
+        nulls: OptionalKey as "Option<Nulls>",
         /// What is added to a right field whose name the left has too; `_right` by default.
-        suffix: Optional as "Option<String>",
+        suffix: OptionalKey as "Option<String>",
     }
-    Merge {
+    MergeKeys as "Merge" {
         /// The pipes whose rows are appended.
-        pipes: Needed as "Vec<Other>",
+        pipes: RequiredKey as "Vec<PipeShape>",
         /// What to do when pipes each have a field that another lacks.
-        missing: Optional as "Option<Missing>",
+        missing: OptionalKey as "Option<Missing>",
     }
-    Sample {
+    SampleKeys as "Sample" {
         /// The share to keep, from 0 to 1.
-        fraction: Needed as "f64",
+        fraction: RequiredKey as "f64",
         /// The same seed always draws the same rows.
-        seed: Optional as "Option<u64>",
+        seed: OptionalKey as "Option<u64>",
     }
-    Partition {
+    PartitionKeys as "Partition" {
         /// The keys. With none, rows are spread evenly.
-        by: Optional as "Option<Vec<String>>",
+        by: OptionalKey as "Option<Vec<String>>",
         /// Into how many partitions; the parallelism by default.
-        count: Optional as "Option<usize>",
+        count: OptionalKey as "Option<usize>",
     }
-    Unique {
+    UniqueKeys as "Unique" {
         /// The fields whose values no two rows may share.
-        unique: Needed as "Vec<String>",
+        unique: RequiredKey as "Vec<String>",
     }
 }

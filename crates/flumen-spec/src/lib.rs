@@ -1,15 +1,29 @@
 //! Reads `flumen.yaml` into Flumen's graph. Every step and every mistake keeps its line and column.
+//!
+//! [`Pipeline::load`] works in three phases:
+//!
+//! 1. `yaml_parser` parses each file into a tree whose scalars are still text.
+//! 2. `pipeline` collects the parameters, named pipes and flows of the main file and its includes.
+//! 3. `builder` turns each list of steps into pipes, and expands `use`. Most steps are read by
+//!    `steps`, with the keys in `grammar` and the values of parameters from `scope`.
+//!
+//! To add a step, name it in `grammar`, read it in `steps`, and regenerate `flumen.schema.json`.
 
 mod builder;
+mod chain;
 mod decode;
+mod expressions;
 mod grammar;
 mod pipeline;
 mod quoting;
 #[cfg(feature = "schema")]
 mod schema;
 mod scope;
+#[cfg(feature = "schema")]
+mod shapes;
 mod steps;
 mod yaml;
+mod yaml_parser;
 
 pub use pipeline::Pipeline;
 pub use quoting::{read_step, yaml_text, yaml_value};

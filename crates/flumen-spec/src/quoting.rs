@@ -1,60 +1,63 @@
-//! Writing text into a pipeline file.
+//! Quoting text for a pipeline file, for the commands that write one.
 
 use std::fmt::Write;
 
 use flumen_graph::{Error, ReadOptions, Result};
 use serde_json::Value;
 
-/// A `read` step with those of these options that are set.
+/// Writes a `read` step with the options that differ from their defaults.
 ///
 /// ```
-/// let options = flumen_graph::ReadOptions { delimiter: Some(";".into()), skip: Some(2), ..Default::default() };
-/// assert_eq!(flumen_spec::read_step("US$.csv", &options)?, "read: {path: 'US$$.csv', delimiter: ';', skip: 2}");
+/// use flumen_graph::ReadOptions;
+///
+/// let options = ReadOptions { delimiter: Some(";".into()), skip: Some(2), ..Default::default() };
+/// let step = flumen_spec::read_step("US$.csv", &options)?;
+/// assert_eq!(step, "read: {path: 'US$$.csv', delimiter: ';', skip: 2}");
 /// # Ok::<(), flumen_graph::Error>(())
 /// ```
 pub fn read_step(path: &str, options: &ReadOptions) -> Result<String> {
-    let as_json = |options| serde_json::to_value(options).map_err(Error::internal);
-    let default = ReadOptions::default();
-    let (options, default) = (as_json(options)?, as_json(&default)?);
-    let set = options
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, value)| **value != default[key]);
-    let set: String = set
-        .map(|(key, value)| format!(", {key}: {}", option(value)))
-        .collect();
+    let options = serde_json::to_value(options).map_err(Error::internal)?;
+    let defaults = serde_json::to_value(ReadOptions::default()).map_err(Error::internal)?;
+    let mut written = String::new();
+    for (key, value) in options.as_object().into_iter().flatten() {
+        if *value != defaults[key] {
+            written += &format!(", {key}: {}", inline_yaml(value));
+        }
+    }
     let path = yaml_text(path);
-    Ok(if set.is_empty() {
-        format!("read: {path}")
+    if written.is_empty() {
+        Ok(format!("read: {path}"))
     } else {
-        format!("read: {{path: {path}{set}}}")
-    })
+        Ok(format!("read: {{path: {path}{written}}}"))
+    }
 }
 
-fn option(value: &Value) -> String {
+/// Writes JSON as YAML on one line.
+fn inline_yaml(value: &Value) -> String {
     match value {
         Value::String(text) => yaml_text(text),
-        Value::Array(items) => format!(
-            "[{}]",
-            items.iter().map(option).collect::<Vec<_>>().join(", ")
-        ),
+        Value::Array(items) => {
+            let items: Vec<String> = items.iter().map(inline_yaml).collect();
+            format!("[{}]", items.join(", "))
+        }
         Value::Object(entries) => {
-            let entries = entries
+            let entries: Vec<String> = entries
                 .iter()
-                .map(|(key, value)| format!("{}: {}", yaml_text(key), option(value)));
-            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
+                .map(|(key, value)| format!("{}: {}", yaml_text(key), inline_yaml(value)))
+                .collect();
+            format!("{{{}}}", entries.join(", "))
         }
         other => other.to_string(),
     }
 }
 
-/// A path, a name or an option as a YAML value in which no `$` is a parameter. A secret stays one.
+/// Writes a path, a name or an option as a YAML value in which no `$` starts a parameter. A
+/// `${env:NAME}` still refers to a secret.
 pub fn yaml_text(text: &str) -> String {
     yaml_value(&text.replace('$', "$$").replace("$${env:", "${env:"))
 }
 
-/// `text` as a YAML value that reads back as exactly that, inside brackets and braces too.
+/// Writes `text` as a YAML value that reads back unchanged, even inside brackets or braces.
 ///
 /// ```
 /// use flumen_spec::yaml_value;
@@ -65,22 +68,7 @@ pub fn yaml_text(text: &str) -> String {
 /// assert_eq!(yaml_value("a\tb"), r#""a\tb""#);
 /// ```
 pub fn yaml_value(text: &str) -> String {
-    let is_plain = text.starts_with(|c: char| c.is_alphabetic() || c == '_' || c == '/')
-        && text
-            .chars()
-            .all(|c| c.is_alphanumeric() || "_-./*() ".contains(c))
-        && !text.ends_with(' ')
-        && !["null", "true", "false"]
-            .iter()
-            .any(|word| text.eq_ignore_ascii_case(word));
-    let needs_escape = |c: char| {
-        c.is_control()
-            || matches!(
-                c,
-                '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
-            )
-    };
-    if is_plain {
+    if is_plain_scalar(text) {
         return text.into();
     }
     if !text.contains(needs_escape) {
@@ -95,4 +83,27 @@ pub fn yaml_value(text: &str) -> String {
         };
     }
     format!("\"{escaped}\"")
+}
+
+/// Whether text is safe without quotes. This is stricter than YAML, so that no text turns into a
+/// number, a boolean or null.
+fn is_plain_scalar(text: &str) -> bool {
+    let is_keyword = ["null", "true", "false"]
+        .iter()
+        .any(|word| text.eq_ignore_ascii_case(word));
+    text.starts_with(|c: char| c.is_alphabetic() || c == '_' || c == '/')
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-./*() ".contains(c))
+        && !text.ends_with(' ')
+        && !is_keyword
+}
+
+/// Whether a character can be written only as an escape, in double quotes.
+fn needs_escape(c: char) -> bool {
+    c.is_control()
+        || matches!(
+            c,
+            '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
 }

@@ -1,22 +1,25 @@
-//! The values that `$name` can have at a place in the file.
+//! Parameters: the values that `$name` has at a place in the file, and replacing it in text.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use flumen_graph::{Error, Expr, Params, Result, SqlText, Step, Value, unknown_name};
+use flumen_graph::{Error, Params, Result, SqlText, Step, Value, unknown_name};
 
-use crate::yaml::{Kind, Node, cut_at_comma};
+use crate::yaml::{YamlKind, YamlNode};
 
-/// The file's parameters, under those that the enclosing `use` steps bind.
+/// The parameters that are visible at a step.
 #[derive(Clone)]
-pub(crate) struct Scope<'a> {
+pub(crate) struct ParamScope<'a> {
+    /// The file's parameters.
     pub(crate) params: &'a Params,
+    /// The values that enclosing `use` steps give in `with`. These hide the file's parameters.
     pub(crate) bound: Params,
     /// The file's parameters that the flow being built has used so far.
     pub(crate) used: &'a RefCell<BTreeSet<String>>,
 }
 
-impl Scope<'_> {
+impl ParamScope<'_> {
+    /// Looks a parameter up, and records the use if it is one of the file's.
     fn get(&self, name: &str) -> Option<&Value> {
         self.bound.get(name).or_else(|| {
             let value = self.params.get(name)?;
@@ -32,12 +35,14 @@ impl Scope<'_> {
             .map(String::as_str)
     }
 
-    /// A path or an option, with each `$name` or `${name}` replaced by its text and `$$` by `$`.
-    pub(crate) fn text(&self, node: &Node) -> Result<String> {
-        let (mut replaced, mut rest) = (String::new(), node.text()?);
+    /// Reads a path or an option, with each `$name` or `${name}` replaced by its text and `$$` by
+    /// `$`.
+    pub(crate) fn text(&self, node: &YamlNode) -> Result<String> {
+        let mut replaced = String::new();
+        let mut rest = node.text()?;
         while let Some((before, after)) = rest.split_once('$') {
             replaced.push_str(before);
-            let Some((name, after)) = reference(after) else {
+            let Some((name, after)) = split_reference(after) else {
                 replaced.push('$');
                 rest = after.strip_prefix('$').unwrap_or(after);
                 continue;
@@ -49,88 +54,85 @@ impl Scope<'_> {
         Ok(replaced + rest)
     }
 
-    /// The value that `with` gives to `name`: of that parameter's type if there is one, else guessed.
-    pub(crate) fn value(&self, name: &str, node: &Node) -> Result<Value> {
-        let passed_on = node
-            .text()?
-            .strip_prefix('$')
-            .and_then(reference)
-            .filter(|(_, rest)| rest.is_empty());
+    /// Reads the value that `with` gives to `name`.
+    ///
+    /// If the file has a parameter of that name, the value must have its type. Otherwise a lone
+    /// `$other` keeps that parameter's type, and the type of anything else is guessed.
+    pub(crate) fn with_value(&self, name: &str, node: &YamlNode) -> Result<Value> {
         let text = self.text(node)?;
-        match (
-            passed_on.and_then(|(other, _)| self.get(other)),
-            self.params.get(name),
-        ) {
-            (_, Some(default)) => {
-                Value::parse(&text, default.field_type()).map_err(|error| error.at(&node.location))
-            }
-            (Some(value), None) => Ok(value.clone()),
-            (None, None) => Ok(guess(node, &text)),
+        if let Some(default) = self.params.get(name) {
+            return Value::parse(&text, default.field_type())
+                .map_err(|error| error.at(&node.location));
         }
+        if let Some((other, "")) = node.text()?.strip_prefix('$').and_then(split_reference)
+            && let Some(value) = self.get(other)
+        {
+            return Ok(value.clone());
+        }
+        Ok(guess_value(node, &text))
     }
 
-    /// Gives a step's expressions the values of their parameters.
+    /// Binds the parameters in a step's expressions, and returns the first mistake among them.
     pub(crate) fn bind(&self, step: &mut Step) -> Result<()> {
-        let (mut bound, paths) = (
-            Ok(()),
-            if let Step::Sql { tables, .. } = step {
-                tables.clone()
-            } else {
-                Vec::new()
-            },
-        );
-        step.visit_sql(&mut |text: &mut SqlText| {
-            for name in text.placeholders().map(String::from).collect::<Vec<_>>() {
-                if let Some(value) = self.get(&name) {
-                    text.bind(&name, value);
-                }
+        let tables = match step {
+            Step::Sql { tables, .. } => tables.clone(),
+            _ => Vec::new(),
+        };
+        let mut result = Ok(());
+        step.visit_sql(&mut |text| {
+            if result.is_ok() {
+                result = self.bind_text(text, &tables);
             }
-            bound = bound
-                .clone()
-                .and(text.check_bound(self.names()))
-                .and(self.check_literals(text, &paths));
         });
-        bound
+        result
     }
 
-    /// A parameter inside quotes is not replaced, so the text would match nothing. Only the `paths` of a query may hold one.
-    fn check_literals(&self, text: &SqlText, paths: &[String]) -> Result<()> {
-        let literals = text
+    fn bind_text(&self, text: &mut SqlText, tables: &[String]) -> Result<()> {
+        let names: Vec<String> = text.placeholders().map(String::from).collect();
+        for name in names {
+            if let Some(value) = self.get(&name) {
+                text.bind(&name, value);
+            }
+        }
+        text.check_bound(self.names())?;
+        self.check_literals(text, tables)
+    }
+
+    /// Rejects a parameter inside a string literal, where it would not be replaced. The exception
+    /// is a path that a query reads as one of its `tables`.
+    fn check_literals(&self, text: &SqlText, tables: &[String]) -> Result<()> {
+        let quoted_param = text
             .literals()
-            .filter(|literal| paths.iter().all(|path| path != literal));
-        let Some(name) = literals
+            .filter(|literal| tables.iter().all(|table| table != literal))
             .flat_map(references)
-            .find(|name| self.names().any(|known| known == *name))
-        else {
+            .find(|name| self.names().any(|known| known == *name));
+        let Some(name) = quoted_param else {
             return Ok(());
         };
-        Err(Error::mistake(format!(
-            "inside quotes, `${name}` is plain text and not the parameter"
-        ))
-        .with_hint(format!(
-            "write it without quotes, as in `city = ${name}` or `${name} || '%'`"
-        ))
-        .at(text.location()))
+        let message = format!("inside quotes, `${name}` is plain text and not the parameter");
+        let hint = format!("write it without quotes, as in `city = ${name}` or `${name} || '%'`");
+        Err(Error::mistake(message).with_hint(hint).at(text.location()))
     }
 }
 
-/// A value as its spelling suggests. Quotes make it text.
-pub(crate) fn guess(node: &Node, text: &str) -> Value {
+/// Guesses a value's type from its spelling. A quoted value is text.
+pub(crate) fn guess_value(node: &YamlNode, text: &str) -> Value {
     match node.kind {
-        Kind::Scalar { quoted: true, .. } => text.into(),
+        YamlKind::Scalar { quoted: true, .. } => text.into(),
         _ => Value::guess(text),
     }
 }
 
-/// Each `$name` in a text.
+/// The name of each `$name` or `${name}` in a text.
 pub(crate) fn references(text: &str) -> impl Iterator<Item = &str> {
     text.split('$')
         .skip(1)
-        .filter_map(|after| Some(reference(after)?.0))
+        .filter_map(|after| Some(split_reference(after)?.0))
 }
 
-/// The name that follows a `$`, and what follows it. `${env:NAME}` is the taps' to resolve.
-fn reference(text: &str) -> Option<(&str, &str)> {
+/// Splits the text after a `$` into a parameter's name and the rest. `${env:NAME}` is no parameter,
+/// and is left for the taps.
+fn split_reference(text: &str) -> Option<(&str, &str)> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let (name, rest) = match text.strip_prefix('{') {
         Some(braced) => braced.split_once('}')?,
@@ -138,37 +140,4 @@ fn reference(text: &str) -> Option<(&str, &str)> {
     };
     (name.chars().all(is_word) && name.starts_with(|c: char| !c.is_numeric()))
         .then_some((name, rest))
-}
-
-/// An expression that parses.
-pub(crate) fn expr(node: &Node) -> Result<Expr> {
-    let text = node.text()?;
-    if node.is_null() && text != "null" {
-        return Err(node.mistake("an expression is missing here"));
-    }
-    if text.len() > 1 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Err(node
-            .mistake(format!("`{text}` would be a number, without its zeros"))
-            .with_hint(format!(
-                "YAML takes one pair of quotes for itself, so for text write `\"'{text}'\"`"
-            )));
-    }
-    let expr = Expr::at(text, node.location.clone());
-    expr.tree(&|_| None)?;
-    Ok(expr)
-}
-
-/// The `name: EXPR` pairs of a map.
-pub(crate) fn named_exprs(node: &Node) -> Result<Vec<(String, Expr)>> {
-    let entries = node.entries()?;
-    if let Some([cut, _]) = entries
-        .array_windows()
-        .find(|[head, tail]| tail.value.is_null() && expr(&head.value).is_err())
-    {
-        return Err(cut_at_comma(&cut.value));
-    }
-    entries
-        .iter()
-        .map(|entry| Ok((entry.name.clone(), expr(&entry.value)?)))
-        .collect()
 }

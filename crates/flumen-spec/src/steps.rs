@@ -1,103 +1,116 @@
-//! The steps that name no other pipe.
+//! Reading the steps that refer to no other pipe.
 
 use flumen_graph::{Aggregate, Code, Operations, Result, Sink, Source, Step, Trap, unknown_name};
 
-use crate::grammar::{self, STEPS};
-use crate::scope::{Scope, expr, named_exprs};
-use crate::yaml::{Entry, Node};
+use crate::decode::{decode, decode_field_type, decode_or_default, decode_pairs};
+use crate::expressions::{read_expr, read_named_exprs};
+use crate::grammar::{
+    CrosstabKeys, GroupKeys, PartitionKeys, STEP_NAMES, SampleKeys, TopKeys, UniqueKeys,
+};
+use crate::scope::ParamScope;
+use crate::yaml::{YamlEntry, YamlNode};
 
-pub(crate) fn plain_step(
-    Entry {
+pub(crate) fn read_simple_step(
+    entry: &YamlEntry,
+    scope: &ParamScope<'_>,
+    operations: &Operations,
+) -> Result<Step> {
+    let YamlEntry {
         name,
         key,
         value: node,
-    }: &Entry,
-    scope: &Scope<'_>,
-    operations: &Operations,
-) -> Result<Step> {
+    } = entry;
     Ok(match name.as_str() {
         "read" => {
             let (path, options) = path_and_options(node)?;
             Step::Read(Box::new(Source {
-                paths: scope.decode(path)?,
-                options: scope.decode_or_default(options.as_ref())?,
+                paths: decode(scope, path)?,
+                options: decode_or_default(scope, options.as_ref())?,
             }))
         }
         "write" => {
             let (path, options) = path_and_options(node)?;
             Step::Write(Sink {
                 path: scope.text(path)?,
-                options: scope.decode_or_default(options.as_ref())?,
+                options: decode_or_default(scope, options.as_ref())?,
             })
         }
-        "trap" if node.is_map() => Step::Trap(scope.decode(node)?),
-        "trap" => Step::Trap(Trap::from(scope.text(path_and_options(node)?.0)?)),
-        "filter" => Step::Filter(expr(node)?),
-        "derive" => Step::Derive(named_exprs(node)?),
-        "select" => Step::Select(scope.decode(node)?),
-        "drop" => Step::Drop(scope.decode(node)?),
-        "rename" => Step::Rename(pairs(node, scope, |value| scope.text(value))?),
-        "cast" => Step::Cast(pairs(node, scope, |value| scope.field_type(value))?),
-        "parse" => Step::Parse(scope.decode(node)?),
-        "split" => Step::Split(scope.decode(node)?),
+        "trap" if node.is_map() => Step::Trap(decode(scope, node)?),
+        "trap" => {
+            let (path, _) = path_and_options(node)?;
+            Step::Trap(Trap::from(scope.text(path)?))
+        }
+        "filter" => Step::Filter(read_expr(node)?),
+        "derive" => Step::Derive(read_named_exprs(node)?),
+        "select" => Step::Select(decode(scope, node)?),
+        "drop" => Step::Drop(decode(scope, node)?),
+        "rename" => Step::Rename(decode_pairs(scope, node, |value| scope.text(value))?),
+        "cast" => Step::Cast(decode_pairs(scope, node, |value| {
+            decode_field_type(scope, value)
+        })?),
+        "parse" => Step::Parse(decode(scope, node)?),
+        "split" => Step::Split(decode(scope, node)?),
         "explode" => Step::Explode(scope.text(node)?),
-        "unpivot" => Step::Unpivot(scope.decode(node)?),
-        "distinct" => Step::Distinct(scope.decode(node)?),
-        "sort" => Step::Sort(scope.decode(node)?),
-        "limit" => Step::Limit(scope.decode(node)?),
-        "command" => Step::Command(scope.decode(node)?),
-        "assert" if node.is_map() => Step::Unique(scope.decode(grammar::Unique::of(node)?.unique)?),
-        "assert" => Step::Assert(expr(node)?),
+        "unpivot" => Step::Unpivot(decode(scope, node)?),
+        "distinct" => Step::Distinct(decode(scope, node)?),
+        "sort" => Step::Sort(decode(scope, node)?),
+        "limit" => Step::Limit(decode(scope, node)?),
+        "command" => Step::Command(decode(scope, node)?),
+        "assert" if node.is_map() => Step::Unique(decode(scope, UniqueKeys::read(node)?.unique)?),
+        "assert" => Step::Assert(read_expr(node)?),
         "group" => {
-            let grammar::Group { by, aggregate } = grammar::Group::of(node)?;
-            let aggregates = aggregate.map(named_exprs).transpose()?.unwrap_or_default();
+            let GroupKeys { by, aggregate } = GroupKeys::read(node)?;
+            let aggregates = aggregate
+                .map(read_named_exprs)
+                .transpose()?
+                .unwrap_or_default();
             let aggregates = aggregates
                 .into_iter()
                 .map(|(name, expr)| (name, Aggregate::Expr(expr)))
                 .collect();
             Step::Group {
-                by: scope.decode_or_default(by)?,
+                by: decode_or_default(scope, by)?,
                 aggregates,
             }
         }
         "top" => {
-            let grammar::Top { count, by, order } = grammar::Top::of(node)?;
-            let count = scope.decode(count)?;
+            let TopKeys { count, by, order } = TopKeys::read(node)?;
+            let count = decode(scope, count)?;
             Step::Top {
                 count,
-                by: scope.decode_or_default(by)?,
-                order: scope.decode_or_default(order)?,
+                by: decode_or_default(scope, by)?,
+                order: decode_or_default(scope, order)?,
             }
         }
         "crosstab" => {
-            let grammar::Crosstab { by, column, value } = grammar::Crosstab::of(node)?;
+            let CrosstabKeys { by, column, value } = CrosstabKeys::read(node)?;
             Step::Crosstab {
-                by: scope.decode_or_default(by)?,
+                by: decode_or_default(scope, by)?,
                 column: scope.text(column)?,
-                value: expr(value)?,
+                value: read_expr(value)?,
             }
         }
         "sample" => {
-            let grammar::Sample { fraction, seed } = grammar::Sample::of(node)?;
+            let SampleKeys { fraction, seed } = SampleKeys::read(node)?;
             Step::Sample {
-                fraction: scope.decode(fraction)?,
-                seed: scope.decode_or_default(seed)?,
+                fraction: decode(scope, fraction)?,
+                seed: decode_or_default(scope, seed)?,
             }
         }
         "partition" => {
-            let grammar::Partition { by, count } = grammar::Partition::of(node)?;
+            let PartitionKeys { by, count } = PartitionKeys::read(node)?;
             Step::Partition {
-                by: scope.decode_or_default(by)?,
-                count: scope.decode_or_default(count)?,
+                by: decode_or_default(scope, by)?,
+                count: decode_or_default(scope, count)?,
             }
         }
-        "apply" => apply(node, scope, operations)?,
-        _ => return Err(unknown_name("step", name, STEPS.iter().copied()).at(&key.location)),
+        "apply" => read_apply(node, scope, operations)?,
+        _ => return Err(unknown_name("step", name, STEP_NAMES.iter().copied()).at(&key.location)),
     })
 }
 
-/// `PATH`, or `{path, …}`.
-fn path_and_options(node: &Node) -> Result<(&Node, Option<Node>)> {
+/// Splits `PATH` or `{path, …}` into the path and the other options.
+fn path_and_options(node: &YamlNode) -> Result<(&YamlNode, Option<YamlNode>)> {
     let (path, options) = if node.is_map() {
         let ([path], options) = node.split_off(["path"])?;
         (node.require("path", path)?, Some(options))
@@ -111,53 +124,31 @@ fn path_and_options(node: &Node) -> Result<(&Node, Option<Node>)> {
     }
 }
 
-pub(crate) fn pairs<T>(
-    node: &Node,
-    scope: &Scope<'_>,
-    value: impl Fn(&Node) -> Result<T>,
-) -> Result<Vec<(String, T)>> {
-    let pair = |entry: &Entry| {
-        if entry.value.is_null() {
-            let cut = entry.name.contains(')');
-            return Err(if cut {
-                entry.unknown_key(&[])
-            } else {
-                entry.key.mistake(format!("`{}` has no value", entry.name))
-            });
-        }
-        Ok((scope.text(&entry.key)?, value(&entry.value)?))
-    };
-    // A cut value is reported as that, and not as whatever its first half fails to be.
-    node.entries()?
-        .iter()
-        .filter(|entry| entry.value.is_null())
-        .try_for_each(|entry| pair(entry).map(drop))?;
-    node.entries()?.iter().map(pair).collect()
-}
-
-/// `NAME`, or `{op, …}` with the operation's options; `by` and `order` make the groups of a Buffer.
-fn apply(node: &Node, scope: &Scope<'_>, operations: &Operations) -> Result<Step> {
+/// Reads `NAME`, or `{op, …}` with the operation's options. For a Buffer, the keys `by` and `order`
+/// define the groups.
+fn read_apply(node: &YamlNode, scope: &ParamScope<'_>, operations: &Operations) -> Result<Step> {
     if !node.is_map() {
-        return Ok(Step::Each(
-            operations
-                .get(&scope.text(node)?, serde_json::json!({}))
-                .map_err(|error| error.at(&node.location))?,
-        ));
+        let op = operations
+            .get(&scope.text(node)?, serde_json::json!({}))
+            .map_err(|error| error.at(&node.location))?;
+        return Ok(Step::Each(op));
     }
     let ([name, by, order], options) = node.split_off(["op", "by", "order"])?;
     let name = node.require("op", name)?;
     let op = operations
-        .get(&scope.text(name)?, scope.decode(&options)?)
+        .get(&scope.text(name)?, decode(scope, &options)?)
         .map_err(|error| error.at(&name.location))?;
-    match (op.code(), by.or(order)) {
-        (Code::Buffer(_), _) => Ok(Step::Buffer {
-            by: scope.decode_or_default(by)?,
-            order: scope.decode_or_default(order)?,
+    if let Code::Buffer(_) = op.code() {
+        return Ok(Step::Buffer {
+            by: decode_or_default(scope, by)?,
+            order: decode_or_default(scope, order)?,
             op,
-        }),
-        (_, Some(grouping)) => Err(grouping.mistake(format!(
-            "`{op}` is no Buffer, so it takes neither `by` nor `order`"
-        ))),
-        (_, None) => Ok(Step::Each(op)),
+        });
     }
+    if let Some(grouping) = by.or(order) {
+        return Err(grouping.mistake(format!(
+            "`{op}` is no Buffer, so it takes neither `by` nor `order`"
+        )));
+    }
+    Ok(Step::Each(op))
 }
