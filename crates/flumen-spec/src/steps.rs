@@ -105,7 +105,10 @@ pub(crate) fn read_simple_step(
             }
         }
         "apply" => read_apply(node, scope, operations)?,
-        _ => return Err(unknown_name("step", name, STEP_NAMES.iter().copied()).at(&key.location)),
+        _ => {
+            let known = STEP_NAMES.iter().copied();
+            return Err(unknown_name("step", name, known).at(&key.location));
+        }
     })
 }
 

@@ -13,7 +13,7 @@ use flumen_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::Address;
-use crate::store::Store;
+use crate::store::FileStore;
 
 const FORMAT_VERSION: u32 = 1;
 const LEASE_DURATION: Duration = Duration::from_secs(60);
@@ -64,7 +64,7 @@ struct RenewalThread {
 }
 
 struct LeaseHolder {
-    store: Store,
+    store: FileStore,
     file: Address,
     name: String,
     /// When the record that was last written expires.
@@ -73,7 +73,7 @@ struct LeaseHolder {
 
 impl Lease {
     /// Takes the lease, or returns `None` if another run has it.
-    pub fn try_acquire(store: &Store, file: &Address) -> Result<Option<Self>> {
+    pub fn try_acquire(store: &FileStore, file: &Address) -> Result<Option<Self>> {
         let found = store.read(file)?;
         if LeaseRecord::parse(found.as_deref()).is_some_and(|record| record.is_live()) {
             return Ok(None);
@@ -92,13 +92,13 @@ impl Lease {
     }
 
     /// Takes a lease with a unique name, for which no other run competes.
-    pub fn claim(store: &Store, file: &Address) -> Result<Self> {
+    pub fn claim(store: &FileStore, file: &Address) -> Result<Self> {
         let holder = LeaseHolder::new(store, file);
         holder.replace(None)?;
         Self::start(holder)
     }
 
-    pub fn is_held(store: &Store, file: &Address) -> Result<bool> {
+    pub fn is_held(store: &FileStore, file: &Address) -> Result<bool> {
         let record = LeaseRecord::parse(store.read(file)?.as_deref());
         Ok(record.is_some_and(|record| record.is_live()))
     }
@@ -153,7 +153,7 @@ impl Drop for Lease {
 }
 
 impl LeaseHolder {
-    fn new(store: &Store, file: &Address) -> Self {
+    fn new(store: &FileStore, file: &Address) -> Self {
         Self {
             store: store.clone(),
             file: file.clone(),

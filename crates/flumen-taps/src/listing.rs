@@ -1,7 +1,8 @@
 //! Expanding a file, a folder or a glob to a list of files.
 //!
 //! A folder that Flumen wrote has a manifest, and only the parts that the manifest lists are read.
-//! That hides the old or unfinished parts of a folder that is being published in place.
+//! A reader therefore never sees the old or unfinished parts of a folder that is being published in
+//! place.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -12,10 +13,10 @@ use crate::glob::{Glob, GlobCursor};
 use crate::local_fs;
 use crate::manifest::{JOURNAL, MANIFEST};
 use crate::paths::{folders_above, split_partition};
-use crate::store::{Store, expect_file};
+use crate::store::{FileStore, expect_file};
 use crate::{Address, Entry, Listed, Manifest, Node};
 
-pub(crate) fn list(store: &Store, pattern: &Address) -> Result<Vec<Listed>> {
+pub(crate) fn list(store: &FileStore, pattern: &Address) -> Result<Vec<Listed>> {
     let (root, glob) = pattern.split_glob()?;
     let is_glob = root != *pattern;
     let mut node = store.node(&root)?;
@@ -35,7 +36,7 @@ pub(crate) fn list(store: &Store, pattern: &Address) -> Result<Vec<Listed>> {
     }
 }
 
-fn walk(store: &Store, root: &Address, glob: &Glob) -> Result<Vec<Listed>> {
+fn walk(store: &FileStore, root: &Address, glob: &Glob) -> Result<Vec<Listed>> {
     let mut walk = FolderWalk {
         store,
         ancestors: Vec::new(),
@@ -58,7 +59,7 @@ fn walk(store: &Store, root: &Address, glob: &Glob) -> Result<Vec<Listed>> {
 
 /// Finds the manifest of `folder`, or of the folder that it is a partition of. Returns the
 /// manifest's folder too.
-fn enclosing_manifest(store: &Store, folder: &Address) -> Result<Option<(Address, Manifest)>> {
+fn enclosing_manifest(store: &FileStore, folder: &Address) -> Result<Option<(Address, Manifest)>> {
     let mut folder = folder.clone();
     loop {
         if let Some(manifest) = Manifest::read(store, &folder)? {
@@ -78,7 +79,7 @@ fn marks_published(name: &str) -> bool {
 }
 
 struct FolderWalk<'a> {
-    store: &'a Store,
+    store: &'a FileStore,
     /// The real paths of the folders that are being visited.
     ancestors: Vec<PathBuf>,
     found: Vec<Listed>,

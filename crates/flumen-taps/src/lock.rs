@@ -11,7 +11,7 @@ use flumen_base::Result;
 use crate::Address;
 use crate::lease::Lease;
 use crate::local_fs::{if_present, same_inode, with_parents};
-use crate::store::Store;
+use crate::store::FileStore;
 
 const FILE_POLL_INTERVAL: Duration = Duration::from_millis(20);
 const LEASE_POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -30,7 +30,7 @@ enum LockKind {
 
 impl Lock {
     pub(crate) fn acquire(
-        store: &Store,
+        store: &FileStore,
         file: &Address,
         on_wait: &mut dyn FnMut() -> Result<()>,
     ) -> Result<Self> {
@@ -47,7 +47,7 @@ impl Lock {
         }
     }
 
-    fn try_acquire(store: &Store, file: &Address) -> Result<Option<Self>> {
+    fn try_acquire(store: &FileStore, file: &Address) -> Result<Option<Self>> {
         match file.local_path() {
             Some(path) => with_parents(path, || lock_file(path))
                 .map_err(|error| store.error("lock", file, error)),
@@ -60,7 +60,7 @@ impl Lock {
 
     /// Takes a lock with a unique name, without waiting. Returns `None` if another run took the
     /// lock's folder for abandoned and is removing it.
-    pub(crate) fn claim(store: &Store, file: &Address) -> Result<Option<Self>> {
+    pub(crate) fn claim(store: &FileStore, file: &Address) -> Result<Option<Self>> {
         match file.local_path() {
             Some(path) => if_present(lock_file(path))
                 .map(Option::flatten)
@@ -70,7 +70,7 @@ impl Lock {
     }
 
     /// Removes the folder of a [claimed](Self::claim) lock, unless its owner is alive.
-    pub(crate) fn remove_if_abandoned(store: &Store, file: &Address) -> Result<()> {
+    pub(crate) fn remove_if_abandoned(store: &FileStore, file: &Address) -> Result<()> {
         let folder = file.join("..");
         if file.local_path().is_some() {
             // The lock is held during the removal. An owner that has created the folder but not yet

@@ -8,7 +8,7 @@ use flumen_base::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::store::Store;
+use crate::store::FileStore;
 use crate::{Address, ContentHash};
 
 /// The name of the [`Manifest`] in its folder.
@@ -49,11 +49,11 @@ pub struct Part {
 }
 
 impl Manifest {
-    pub(crate) fn read(store: &Store, folder: &Address) -> Result<Option<Self>> {
+    pub(crate) fn read(store: &FileStore, folder: &Address) -> Result<Option<Self>> {
         read(store, &folder.join(MANIFEST), Self::check_names)
     }
 
-    pub(crate) fn write(&self, store: &Store, folder: &Address) -> Result<()> {
+    pub(crate) fn write(&self, store: &FileStore, folder: &Address) -> Result<()> {
         write(store, &folder.join(MANIFEST), self)
     }
 
@@ -86,13 +86,13 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    pub fn read(store: &Store, folder: &Address) -> Result<Option<Self>> {
+    pub fn read(store: &FileStore, folder: &Address) -> Result<Option<Self>> {
         read(store, &folder.join(JOURNAL), |journal: &Self| {
             check_names(journal.names.iter().map(String::as_str))
         })
     }
 
-    pub fn write(&self, store: &Store, folder: &Address) -> Result<()> {
+    pub fn write(&self, store: &FileStore, folder: &Address) -> Result<()> {
         write(store, &folder.join(JOURNAL), self)
     }
 }
@@ -117,7 +117,7 @@ struct FormatHeader {
 }
 
 fn read<T: DeserializeOwned>(
-    store: &Store,
+    store: &FileStore,
     file: &Address,
     check: fn(&T) -> Result<(), String>,
 ) -> Result<Option<T>> {
@@ -143,7 +143,7 @@ fn read<T: DeserializeOwned>(
     Ok(Some(value))
 }
 
-fn write(store: &Store, file: &Address, body: &impl Serialize) -> Result<()> {
+fn write(store: &FileStore, file: &Address, body: &impl Serialize) -> Result<()> {
     #[derive(Serialize)]
     struct VersionedJson<T> {
         version: u32,

@@ -15,12 +15,12 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub(crate) struct Store {
+pub(crate) struct FileStore {
     tap: Arc<dyn Tap>,
     environment: Arc<Environment>,
 }
 
-impl Store {
+impl FileStore {
     pub fn new(tap: Arc<dyn Tap>, environment: Arc<Environment>) -> Self {
         Self { tap, environment }
     }
@@ -210,7 +210,7 @@ fn if_supported<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Wraps a tap's source, so that no tap needs to check bounds or name the file in its errors.
 struct CheckedSource {
-    store: Store,
+    store: FileStore,
     address: Address,
     size: u64,
     source: Arc<dyn Source>,

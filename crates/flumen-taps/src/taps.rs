@@ -11,7 +11,7 @@ use crate::builtin::HdfsTap;
 use crate::builtin::{FtpTap, LocalTap, S3Tap, WebTap};
 use crate::publish::FolderState;
 use crate::secrets::Environment;
-use crate::store::Store;
+use crate::store::FileStore;
 use crate::{
     Address, ContentHash, Listed, Lock, Manifest, Server, Source, Staging, Stored, Tap, Upload,
     Version, listing, local_fs,
@@ -26,7 +26,7 @@ pub struct Taps {
     schemes: BTreeMap<String, Arc<TapFactory>>,
     environment: Arc<Environment>,
     /// The connected taps, by `scheme://authority`.
-    stores: Arc<Mutex<HashMap<String, Store>>>,
+    stores: Arc<Mutex<HashMap<String, FileStore>>>,
 }
 
 impl Default for Taps {
@@ -91,7 +91,7 @@ impl Taps {
     }
 
     /// Returns the store for an address's server, and connects to it the first time.
-    fn store(&self, address: &Address) -> Result<Store> {
+    fn store(&self, address: &Address) -> Result<FileStore> {
         let mut stores = self.stores.lock().unwrap();
         if let Some(store) = stores.get(address.server()) {
             return Ok(store.clone());
@@ -100,7 +100,7 @@ impl Taps {
             let error = self.environment.redact(&error);
             error.context(format_args!("cannot use `{address}`"))
         })?;
-        let store = Store::new(tap, self.environment.clone());
+        let store = FileStore::new(tap, self.environment.clone());
         stores.insert(address.server().to_owned(), store.clone());
         Ok(store)
     }

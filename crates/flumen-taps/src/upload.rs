@@ -6,7 +6,7 @@ use flumen_base::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::hash::StreamHasher;
-use crate::store::Store;
+use crate::store::FileStore;
 use crate::{Address, ContentHash, NewFile};
 
 /// The buffer is small because a task may have a file open for each of thousands of partitions.
@@ -28,7 +28,7 @@ pub struct Stored {
 pub struct Upload(BufWriter<HashingWriter>);
 
 struct HashingWriter {
-    store: Store,
+    store: FileStore,
     address: Address,
     file: Box<dyn NewFile>,
     hasher: StreamHasher,
@@ -38,7 +38,7 @@ struct HashingWriter {
 }
 
 impl Upload {
-    pub(crate) fn create(store: Store, address: Address) -> Result<Self> {
+    pub(crate) fn create(store: FileStore, address: Address) -> Result<Self> {
         let writer = HashingWriter {
             file: store.create(&address)?,
             store,

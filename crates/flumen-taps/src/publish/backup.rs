@@ -5,7 +5,7 @@ use std::path::Path;
 use flumen_base::Result;
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
-use crate::store::Store;
+use crate::store::FileStore;
 use crate::{ContentHash, Listed, Stored};
 
 /// The extended attribute in which a file that Flumen wrote holds its own hash.
@@ -37,7 +37,7 @@ fn is_signed(path: &Path, hash: ContentHash) -> bool {
 /// The file itself stays in place, so that a later failure leaves the sink as it was. An earlier
 /// backup with other content is renamed to `.NAME.1.bak`, or the next free number.
 pub(super) fn back_up_if_foreign(
-    store: &Store,
+    store: &FileStore,
     file: &Listed,
     ours: &[ContentHash],
 ) -> Result<Option<String>> {

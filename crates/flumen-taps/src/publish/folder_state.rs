@@ -6,7 +6,7 @@ use flumen_base::{Error, Result};
 
 use crate::manifest::{JOURNAL, Journal, MANIFEST};
 use crate::paths::has_hidden_segment;
-use crate::store::{Store, expect_file};
+use crate::store::{FileStore, expect_file};
 use crate::{Address, Listed, Manifest, Node};
 
 /// A snapshot of a sink folder.
@@ -21,7 +21,7 @@ pub(crate) struct FolderState {
 }
 
 impl FolderState {
-    pub fn read(store: &Store, folder: &Address) -> Result<Self> {
+    pub fn read(store: &FileStore, folder: &Address) -> Result<Self> {
         if matches!(
             store.node(folder)?,
             Some(Node::File { .. } | Node::Other(_))

@@ -6,7 +6,7 @@ use super::Published;
 use super::file::PreparedFile;
 use super::folder::PreparedFolder;
 use super::staging_folder::StagingFolder;
-use crate::store::Store;
+use crate::store::FileStore;
 use crate::{Address, ContentHash, Manifest, Stored};
 
 /// A hidden folder, on the same store as a sink, for that sink's next content. Dropping this
@@ -30,7 +30,7 @@ enum PreparedContent {
 }
 
 impl Staging {
-    pub(crate) fn new(store: Store, sink: &Address) -> Result<Self> {
+    pub(crate) fn new(store: FileStore, sink: &Address) -> Result<Self> {
         StagingFolder::create(store, sink).map(Self)
     }
 

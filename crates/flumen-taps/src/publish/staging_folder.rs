@@ -8,7 +8,7 @@ use std::path::Path;
 use flumen_base::Result;
 
 use crate::local_fs::{self, if_present};
-use crate::store::{Store, expect_file};
+use crate::store::{FileStore, expect_file};
 use crate::{Address, ContentHash, Lock, Node};
 
 /// The name of the lock that shows that a staging folder's run is alive.
@@ -20,7 +20,7 @@ pub(super) const IO_THREADS: usize = 8;
 
 /// A hidden folder on the same store as a sink, which is removed when this is dropped.
 pub(super) struct StagingFolder {
-    pub store: Store,
+    pub store: FileStore,
     /// The sink as the user named it.
     pub sink: Address,
     /// The sink with symbolic links resolved, which is what gets replaced.
@@ -33,7 +33,7 @@ pub(super) struct StagingFolder {
 }
 
 impl StagingFolder {
-    pub fn create(store: Store, sink: &Address) -> Result<Self> {
+    pub fn create(store: FileStore, sink: &Address) -> Result<Self> {
         let mut target = sink.clone();
         if let Some(path) = sink.local_path() {
             if let Some(node @ Node::Other(_)) = store.node(sink)? {
