@@ -12,7 +12,7 @@ use crate::restart::AttemptResult;
 
 /// Where to ask whether a field is ambiguous.
 #[derive(Clone)]
-pub(super) enum AmbiguitySource {
+pub(crate) enum AmbiguitySource {
     /// The field at this position in a source.
     Field { source: SourceId, field: usize },
     /// The member of this name, at any depth in such a field.
@@ -27,7 +27,7 @@ pub(super) enum AmbiguitySource {
 
 impl AmbiguitySource {
     /// Where to ask about a member of the struct that this describes.
-    pub(super) fn of_member(self, name: &str) -> Self {
+    pub(crate) fn of_member(self, name: &str) -> Self {
         match self {
             Self::Field { source, field } | Self::Member { source, field, .. } => Self::Member {
                 source,
@@ -40,7 +40,7 @@ impl AmbiguitySource {
 }
 
 /// The error that says why a field is ambiguous, if it is as far as its values have been seen.
-pub(super) fn find_ambiguity(catalog: &Catalog, sources: &[AmbiguitySource]) -> Option<Error> {
+pub(crate) fn find_ambiguity(catalog: &Catalog, sources: &[AmbiguitySource]) -> Option<Error> {
     sources.iter().find_map(|source| match source {
         AmbiguitySource::Field { source, field } => {
             catalog[*source].schema().facts[*field].ambiguity.clone()
@@ -60,7 +60,7 @@ pub(super) fn find_ambiguity(catalog: &Catalog, sources: &[AmbiguitySource]) -> 
 
 /// Has the scans count whether a text field is mostly numbers or dates, which a sample cannot tell.
 /// If the count makes the field ambiguous, the driver restarts and the next binding refuses it.
-pub(super) fn request_tally(context: &mut PlanContext, sources: &[AmbiguitySource]) {
+pub(crate) fn request_tally(context: &mut PlanContext, sources: &[AmbiguitySource]) {
     for source in sources {
         if let AmbiguitySource::Field { source, field }
         | AmbiguitySource::Member { source, field, .. } = source
@@ -75,7 +75,7 @@ pub(super) fn request_tally(context: &mut PlanContext, sources: &[AmbiguitySourc
 }
 
 /// Refuses to order by a field that is ambiguous.
-pub(super) fn check_orderable(
+pub(crate) fn check_orderable(
     context: &mut PlanContext,
     sources: &[AmbiguitySource],
 ) -> AttemptResult<()> {

@@ -14,34 +14,34 @@ use crate::inputs::BindInputs;
 use crate::restart::AttemptResult;
 
 /// Lowers the subquery that an expression node is, and returns any other node as it is.
-pub(super) type LowerSubquery = fn(&mut Binder, Expr) -> AttemptResult<Expr>;
+pub(crate) type LowerSubquery = fn(&mut Binder, Expr) -> AttemptResult<Expr>;
 
-pub(super) struct Binder<'a, 'c> {
-    pub(super) graph: &'a StepGraph,
-    pub(super) inputs: BindInputs<'a>,
-    pub(super) context: &'a mut PlanContext<'c>,
-    pub(super) evaluator: &'a mut dyn Evaluator,
+pub(crate) struct Binder<'a, 'c> {
+    pub(crate) graph: &'a StepGraph,
+    pub(crate) inputs: BindInputs<'a>,
+    pub(crate) context: &'a mut PlanContext<'c>,
+    pub(crate) evaluator: &'a mut dyn Evaluator,
     /// Queries are lowered with the primitives, which check expressions, which may hold queries.
     /// This function closes that loop, so that `expr` need not depend on `sql`.
-    pub(super) lower_subquery: LowerSubquery,
-    pub(super) current: CurrentStep,
-    pub(super) persisted: Vec<PersistedRows>,
-    pub(super) hidden_names: HiddenNames,
+    pub(crate) lower_subquery: LowerSubquery,
+    pub(crate) current: CurrentStep,
+    pub(crate) persisted: Vec<PersistedRows>,
+    pub(crate) hidden_names: HiddenNames,
 }
 
 /// The part of the state that starts afresh with each step.
-pub(super) struct CurrentStep {
-    pub(super) id: StepId,
-    pub(super) bad_row_policy: BadRowPolicy,
-    pub(super) query: QueryScope,
+pub(crate) struct CurrentStep {
+    pub(crate) id: StepId,
+    pub(crate) bad_row_policy: BadRowPolicy,
+    pub(crate) query: QueryScope,
     /// The wide operators that the step has been lowered to so far.
-    pub(super) wide_operators: Vec<WideOperator>,
+    pub(crate) wide_operators: Vec<WideOperator>,
     /// What the run should tell the user about the step.
-    pub(super) notes: Vec<String>,
+    pub(crate) notes: Vec<String>,
 }
 
 impl CurrentStep {
-    pub(super) fn new(id: StepId, bad_row_policy: BadRowPolicy) -> Self {
+    pub(crate) fn new(id: StepId, bad_row_policy: BadRowPolicy) -> Self {
         Self {
             id,
             bad_row_policy,
@@ -54,36 +54,36 @@ impl CurrentStep {
 
 impl<'a> Binder<'a, '_> {
     /// The step that is being bound.
-    pub(super) fn step(&self) -> &'a StepNode {
+    pub(crate) fn step(&self) -> &'a StepNode {
         &self.graph.steps[self.current.id]
     }
 
-    pub(super) fn pipe(&self) -> &'a Pipe {
+    pub(crate) fn pipe(&self) -> &'a Pipe {
         &self.step().pipe
     }
 
-    pub(super) fn operations(&self) -> &'a Operations {
+    pub(crate) fn operations(&self) -> &'a Operations {
         &self.inputs.services.operations
     }
 
     /// Whether a row that fails must be found, to be trapped or to be named in the error. If not,
     /// an expression may simply fail its job, and the optimiser is free to move it.
-    pub(super) fn finds_bad_rows(&self) -> bool {
+    pub(crate) fn finds_bad_rows(&self) -> bool {
         self.current.bad_row_policy != BadRowPolicy::Fail
     }
 
     /// Where an operator of the current step is to report its bad rows and counters.
-    pub(super) fn new_report_dir(&mut self, policy: BadRowPolicy) -> ReportDir {
+    pub(crate) fn new_report_dir(&mut self, policy: BadRowPolicy) -> ReportDir {
         self.context.add_reporting_operator(self.current.id, policy)
     }
 
-    pub(super) fn record(&mut self, operator: WideOperator) {
+    pub(crate) fn record(&mut self, operator: WideOperator) {
         self.current.wide_operators.push(operator);
     }
 
     /// Runs a lowering whose rows only answer a question about the step's fields. Its operators
     /// are not on the way of the step's own rows, so they are not recorded.
-    pub(super) fn without_recording<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {
+    pub(crate) fn without_recording<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> T {
         let recorded = self.current.wide_operators.len();
         let lowered = lower(self);
         self.current.wide_operators.truncate(recorded);

@@ -8,7 +8,7 @@
 //! | `walk` | Binds each step in turn, has `diagnose` judge its errors, and binds the `outputs` |
 //! | `steps` | Lowers each kind of step. **To add a step, start in `steps/dispatch.rs`** |
 //! | `sql` | Has DataFusion plan a query, and rebuilds each node of that plan with the primitives |
-//! | `primitives` | The relational operators. They alone carry the hidden columns and find bad rows |
+//! | `primitives` | Relational operators, which alone carry hidden columns and find bad rows |
 //! | `expr` | Parses expressions, and applies Flumen's rules for names and types |
 //!
 //! Since steps and queries are made of the same primitives, they follow the same rules.

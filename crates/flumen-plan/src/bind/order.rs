@@ -12,20 +12,20 @@ use datafusion::logical_expr::{Expr, SortExpr};
 use flumen_exec::SortDirection;
 
 #[derive(Clone)]
-pub(super) struct RowOrder {
-    pub(super) keys: Vec<OrderKey>,
-    pub(super) guarantee: OrderGuarantee,
+pub(crate) struct RowOrder {
+    pub(crate) keys: Vec<OrderKey>,
+    pub(crate) guarantee: OrderGuarantee,
 }
 
 #[derive(Clone)]
-pub(super) struct OrderKey {
-    pub(super) column: Column,
-    pub(super) direction: SortDirection,
+pub(crate) struct OrderKey {
+    pub(crate) column: Column,
+    pub(crate) direction: SortDirection,
 }
 
 /// What a sink must do to keep the order that the user was promised, from least work to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum OrderGuarantee {
+pub(crate) enum OrderGuarantee {
     /// Nothing, because the partitions, one after the other, are in order as they are.
     AlreadyInOrder,
     /// Nothing, because no order is promised, as after a join.
@@ -37,20 +37,20 @@ pub(super) enum OrderGuarantee {
 }
 
 impl OrderKey {
-    pub(super) fn ascending(column: Column) -> Self {
+    pub(crate) fn ascending(column: Column) -> Self {
         Self {
             column,
             direction: SortDirection::default(),
         }
     }
 
-    pub(super) fn expr(&self) -> Expr {
+    pub(crate) fn expr(&self) -> Expr {
         Expr::Column(self.column.clone())
     }
 }
 
 impl RowOrder {
-    pub(super) fn ascending(
+    pub(crate) fn ascending(
         columns: impl IntoIterator<Item = Column>,
         guarantee: OrderGuarantee,
     ) -> Self {
@@ -61,7 +61,7 @@ impl RowOrder {
     }
 
     /// The order by `first`, in which ties keep this order.
-    pub(super) fn with_leading_keys(
+    pub(crate) fn with_leading_keys(
         &self,
         first: Vec<OrderKey>,
         guarantee: OrderGuarantee,
@@ -74,18 +74,18 @@ impl RowOrder {
     }
 
     /// The same order, for rows that have left the partitions in which they were read.
-    pub(super) fn after_repartition(mut self) -> Self {
+    pub(crate) fn after_repartition(mut self) -> Self {
         if self.guarantee == OrderGuarantee::AlreadyInOrder {
             self.guarantee = OrderGuarantee::SortedInSingleFile;
         }
         self
     }
 
-    pub(super) fn exprs(&self) -> Vec<Expr> {
+    pub(crate) fn exprs(&self) -> Vec<Expr> {
         self.keys.iter().map(OrderKey::expr).collect()
     }
 
-    pub(super) fn sort_exprs(&self) -> Vec<SortExpr> {
+    pub(crate) fn sort_exprs(&self) -> Vec<SortExpr> {
         self.keys
             .iter()
             .map(|key| {

@@ -8,41 +8,41 @@ use super::relation::Relation;
 
 /// The scope is empty outside an `sql` step.
 #[derive(Default)]
-pub(super) struct QueryScope {
+pub(crate) struct QueryScope {
     /// The step's inputs, under the names by which the query reads them.
-    pub(super) tables: Vec<(String, Relation)>,
+    pub(crate) tables: Vec<(String, Relation)>,
     /// The `WITH` queries that must be computed only once, each with its rows once it has been
     /// lowered. All the uses of one point at the same plan, whose address is the key.
-    pub(super) volatile_ctes: HashMap<*const LogicalPlan, Option<Relation>>,
-    pub(super) key_references: KeyReferences,
+    pub(crate) volatile_ctes: HashMap<*const LogicalPlan, Option<Relation>>,
+    pub(crate) key_references: KeyReferences,
 }
 
 /// How the SQL around a `USING` join names fields, which the query's plan no longer shows.
 #[derive(Default)]
-pub(super) struct KeyReferences {
+pub(crate) struct KeyReferences {
     /// As in `k` and `*`.
-    pub(super) unqualified: NameSet,
+    pub(crate) unqualified: NameSet,
     /// As in `a.k` and `a.*`.
-    pub(super) qualified: NameSet,
+    pub(crate) qualified: NameSet,
 }
 
 /// Names of fields, whatever their letter case.
 #[derive(Default)]
-pub(super) struct NameSet {
+pub(crate) struct NameSet {
     lower_case: HashSet<String>,
     has_wildcard: bool,
 }
 
 impl NameSet {
-    pub(super) fn insert(&mut self, name: &str) {
+    pub(crate) fn insert(&mut self, name: &str) {
         self.lower_case.insert(name.to_lowercase());
     }
 
-    pub(super) fn insert_wildcard(&mut self) {
+    pub(crate) fn insert_wildcard(&mut self) {
         self.has_wildcard = true;
     }
 
-    pub(super) fn contains(&self, name: &str) -> bool {
+    pub(crate) fn contains(&self, name: &str) -> bool {
         self.has_wildcard || self.lower_case.contains(&name.to_lowercase())
     }
 }

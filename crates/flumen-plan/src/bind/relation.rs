@@ -16,51 +16,51 @@ use crate::functions::called_function;
 use crate::restart::AttemptResult;
 
 /// Expressions, each with the name that it is to have.
-pub(super) type NamedExprs = Vec<(String, Expr)>;
+pub(crate) type NamedExprs = Vec<(String, Expr)>;
 
 /// The rows of a step, or of a node of a query.
 ///
 /// The plan has a column for each field, and hidden columns for the order and the origin. Hidden
 /// columns that nothing comes to need are pruned like any other, so they cost nothing.
 #[derive(Clone)]
-pub(super) struct Relation {
-    pub(super) plan: LogicalPlan,
+pub(crate) struct Relation {
+    pub(crate) plan: LogicalPlan,
     /// The columns that the user sees.
-    pub(super) fields: Vec<RelationField>,
-    pub(super) order: RowOrder,
+    pub(crate) fields: Vec<RelationField>,
+    pub(crate) order: RowOrder,
     /// The columns for the split, line and record that each row came from. There are none after a
     /// step that combines rows, or if no bad row is looked for.
-    pub(super) origin: Vec<Column>,
+    pub(crate) origin: Vec<Column>,
 }
 
 #[derive(Clone)]
-pub(super) struct RelationField {
-    pub(super) column: Column,
+pub(crate) struct RelationField {
+    pub(crate) column: Column,
     /// For text or structs that have come unchanged from elsewhere, where to ask whether they are
     /// ambiguous.
-    pub(super) ambiguity: Vec<AmbiguitySource>,
+    pub(crate) ambiguity: Vec<AmbiguitySource>,
 }
 
 impl RelationField {
-    pub(super) fn new(column: Column) -> Self {
+    pub(crate) fn new(column: Column) -> Self {
         Self {
             column,
             ambiguity: Vec::new(),
         }
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.column.name
     }
 
-    pub(super) fn expr(&self) -> Expr {
+    pub(crate) fn expr(&self) -> Expr {
         Expr::Column(self.column.clone())
     }
 }
 
 impl Relation {
     /// Rows that have only their values to be ordered by.
-    pub(super) fn unordered(plan: LogicalPlan) -> Self {
+    pub(crate) fn unordered(plan: LogicalPlan) -> Self {
         let columns = plan.schema().columns();
         Self {
             plan,
@@ -71,7 +71,7 @@ impl Relation {
     }
 
     /// Rows that are in order, and whose last column is not a field but numbers them.
-    pub(super) fn numbered(plan: LogicalPlan) -> Self {
+    pub(crate) fn numbered(plan: LogicalPlan) -> Self {
         let mut columns = plan.schema().columns();
         Self {
             plan,
@@ -81,31 +81,31 @@ impl Relation {
         }
     }
 
-    pub(super) fn without_origin(mut self) -> Self {
+    pub(crate) fn without_origin(mut self) -> Self {
         self.origin.clear();
         self
     }
 
-    pub(super) fn names(&self) -> impl Iterator<Item = &str> + Clone {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> + Clone {
         self.fields.iter().map(RelationField::name)
     }
 
-    pub(super) fn exprs(&self) -> Vec<Expr> {
+    pub(crate) fn exprs(&self) -> Vec<Expr> {
         exprs_of(&self.fields)
     }
 
     /// The position of the field that a user means by `name`.
-    pub(super) fn index_of(&self, name: &str) -> AttemptResult<usize> {
+    pub(crate) fn index_of(&self, name: &str) -> AttemptResult<usize> {
         Ok(find_name("field", name, self.names())?)
     }
 
     /// The field that a user means by `name`.
-    pub(super) fn field(&self, name: &str) -> AttemptResult<&RelationField> {
+    pub(crate) fn field(&self, name: &str) -> AttemptResult<&RelationField> {
         Ok(&self.fields[self.index_of(name)?])
     }
 
     /// The fields that a user means by `names`. Naming one twice is a mistake.
-    pub(super) fn fields_named(&self, names: &[String]) -> AttemptResult<Vec<RelationField>> {
+    pub(crate) fn fields_named(&self, names: &[String]) -> AttemptResult<Vec<RelationField>> {
         let mut fields = Vec::new();
         for name in names {
             fields.push(self.field(name)?.clone());
@@ -114,14 +114,14 @@ impl Relation {
         Ok(fields)
     }
 
-    pub(super) fn fields_except(&self, excluded: &[RelationField]) -> Vec<RelationField> {
+    pub(crate) fn fields_except(&self, excluded: &[RelationField]) -> Vec<RelationField> {
         let mut fields = self.fields.clone();
         fields.retain(|field| excluded.iter().all(|other| other.column != field.column));
         fields
     }
 
     /// The column that an expression is, if it is no more than a column.
-    pub(super) fn column_of(&self, expr: &Expr) -> Option<Column> {
+    pub(crate) fn column_of(&self, expr: &Expr) -> Option<Column> {
         match expr {
             Expr::Alias(alias) => self.column_of(&alias.expr),
             Expr::Column(column) => {
@@ -137,13 +137,14 @@ impl Relation {
     }
 
     /// The field that an expression is, if it is no more than a field.
-    pub(super) fn field_of(&self, expr: &Expr) -> Option<&RelationField> {
+    pub(crate) fn field_of(&self, expr: &Expr) -> Option<&RelationField> {
         let column = self.column_of(expr)?;
         self.fields.iter().find(|field| field.column == column)
     }
 
-    /// The ambiguity of an expression that is a field or a member of one. A computed value has none.
-    pub(super) fn ambiguity_of(&self, expr: &Expr) -> Vec<AmbiguitySource> {
+    /// The ambiguity of an expression that is a field or a member of one. A computed value has
+    /// none.
+    pub(crate) fn ambiguity_of(&self, expr: &Expr) -> Vec<AmbiguitySource> {
         match expr {
             Expr::Alias(alias) => self.ambiguity_of(&alias.expr),
             Expr::ScalarFunction(call) if called_function(call.name()).gets_a_member => {
@@ -167,22 +168,22 @@ impl Relation {
         )
     }
 
-    pub(super) fn type_of(&self, expr: &Expr) -> AttemptResult<DataType> {
+    pub(crate) fn type_of(&self, expr: &Expr) -> AttemptResult<DataType> {
         Ok(expr.get_type(self.plan.schema())?)
     }
 
-    pub(super) fn cast(&self, expr: Expr, to: &DataType) -> AttemptResult<Expr> {
+    pub(crate) fn cast(&self, expr: Expr, to: &DataType) -> AttemptResult<Expr> {
         Ok(expr.cast_to(to, self.plan.schema())?)
     }
 
     /// `expr` as the type that steps use for such values.
-    pub(super) fn cast_to_canonical(&self, expr: Expr) -> AttemptResult<Expr> {
+    pub(crate) fn cast_to_canonical(&self, expr: Expr) -> AttemptResult<Expr> {
         let to = canonical(&self.type_of(&expr)?);
         self.cast(expr, &to)
     }
 
     /// `expr` as `fallback`, if it has no type.
-    pub(super) fn cast_if_untyped(&self, expr: Expr, fallback: &DataType) -> AttemptResult<Expr> {
+    pub(crate) fn cast_if_untyped(&self, expr: Expr, fallback: &DataType) -> AttemptResult<Expr> {
         if self.type_of(&expr)?.is_null() {
             self.cast(expr, fallback)
         } else {
@@ -191,7 +192,7 @@ impl Relation {
     }
 
     /// Extends `keys` so that ties follow the order of the rows.
-    pub(super) fn break_ties(&self, keys: &mut Vec<SortExpr>) {
+    pub(crate) fn break_ties(&self, keys: &mut Vec<SortExpr>) {
         keys.extend(self.order.sort_exprs());
         // DataFusion's accumulators fail on a key that is repeated.
         let mut seen = HashSet::new();
@@ -202,7 +203,7 @@ impl Relation {
     }
 
     /// The schema of the fields, without the hidden columns.
-    pub(super) fn schema(&self) -> AttemptResult<SchemaRef> {
+    pub(crate) fn schema(&self) -> AttemptResult<SchemaRef> {
         let mut fields = Vec::new();
         for field in &self.fields {
             fields.push(Field::new(field.name(), self.type_of(&field.expr())?, true));
@@ -212,7 +213,7 @@ impl Relation {
 
     /// The same fields, order and origin, in a plan whose columns correspond to this one's by
     /// position.
-    pub(super) fn with_plan(&self, plan: LogicalPlan) -> Self {
+    pub(crate) fn with_plan(&self, plan: LogicalPlan) -> Self {
         let old_columns = self.plan.schema().columns();
         let renamed: HashMap<Column, Column> = old_columns
             .into_iter()
@@ -231,7 +232,7 @@ impl Relation {
     }
 
     /// The plan of the fields, without the hidden columns.
-    pub(super) fn into_plan_of_fields(self) -> AttemptResult<LogicalPlan> {
+    pub(crate) fn into_plan_of_fields(self) -> AttemptResult<LogicalPlan> {
         Ok(LogicalPlan::Projection(Projection::try_new(
             self.exprs(),
             Arc::new(self.plan),
@@ -239,18 +240,18 @@ impl Relation {
     }
 }
 
-pub(super) fn exprs_of(fields: &[RelationField]) -> Vec<Expr> {
+pub(crate) fn exprs_of(fields: &[RelationField]) -> Vec<Expr> {
     fields.iter().map(RelationField::expr).collect()
 }
 
-pub(super) fn named_exprs_of(fields: &[RelationField]) -> NamedExprs {
+pub(crate) fn named_exprs_of(fields: &[RelationField]) -> NamedExprs {
     fields
         .iter()
         .map(|field| (field.name().into(), field.expr()))
         .collect()
 }
 
-pub(super) fn check_distinct_names<'a>(
+pub(crate) fn check_distinct_names<'a>(
     names: impl IntoIterator<Item = &'a str>,
 ) -> Result<(), Error> {
     let mut seen = HashSet::new();

@@ -7,7 +7,8 @@
 //!   `FunctionKey`, by which a worker finds it. Then add a row that is `computed_by` a new
 //!   `Implementation`, and return the function for it in `bind/expr/provider.rs`.
 //! - If a new release of DataFusion brings it, a test fails until it has a row. Go through the
-//!   columns in `properties.rs`, and decide above all whether the order of rows can change its value.
+//!   columns in `properties.rs`, and decide above all whether the order of rows can change its
+//!   value.
 
 use super::properties::Implementation::{
     CheckedAverage, CheckedSum, Exact, FirstNonNull, Unavailable,

@@ -7,11 +7,11 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::LogicalPlan;
 use flumen_exec::RequiredDistribution;
-use flumen_graph::{Command, FieldType, Join, Pipe, Sink, WriteOptions};
+use flumen_graph::{Command, FieldType, Join, Pipe};
 use flumen_plan::WideOperator::{self, Aggregate, Limit, Sort, Window};
 use flumen_plan::{AttemptError, OperatorNode, Purpose, StepId};
 
-use crate::support::Fixture;
+use crate::support::{Fixture, csv_sink};
 
 fn orders() -> Pipe {
     Pipe::read("orders.csv")
@@ -111,8 +111,8 @@ fn a_step_knows_its_wide_operators_in_order() {
         operators(orders().group_by(["shop"]).top(1, ["amount"])),
         [Sort, Window]
     );
-    let all = "SELECT shop, rank() OVER (ORDER BY count(*)) FROM orders JOIN shops USING (shop) \
-               GROUP BY shop ORDER BY 2 LIMIT 3";
+    let all = "SELECT shop, rank() OVER (ORDER BY shop) FROM orders JOIN shops USING (shop) \
+               GROUP BY shop ORDER BY shop LIMIT 3";
     assert_eq!(
         operators(query(all)),
         [WideOperator::Join, Aggregate, Window, Sort, Limit]
@@ -156,7 +156,8 @@ fn a_sink_requires_only_the_order_that_it_is_owed() {
         .every("total", "sum(amount)")
         .into();
     let joined = orders().join(&shops(), Join::on(["shop"]));
-    // Each case has a pipe, a path, whether its rows must be sorted, and whether they have an order.
+    // Each case has a pipe, a path, whether its rows must be sorted, and whether they have an
+    // order.
     for (pipe, path, is_sorted, is_ordered) in [
         (orders(), "out.csv", false, true),
         (joined, "out.csv", false, false),
@@ -164,7 +165,7 @@ fn a_sink_requires_only_the_order_that_it_is_owed() {
         (totals, "out/", false, false),
         (orders().sort(["amount"]), "out/", true, false),
     ] {
-        let binding = Fixture::new().bind(&pipe.write(path));
+        let binding = Fixture::new().bind(&pipe.write(csv_sink(path, &[])));
         let sink = &binding.plan.flows[0].sinks[0];
         let is_gathered = sink.requirement.distribution == RequiredDistribution::Single;
         assert_eq!(is_gathered, is_sorted, "{pipe:?} to {path}");
@@ -184,13 +185,9 @@ fn a_sink_requires_only_the_order_that_it_is_owed() {
 
 #[test]
 fn partition_fields_follow_those_of_the_files_and_lead_the_order() {
-    let by_shop = WriteOptions {
-        partition_by: vec!["SHOP".into()],
-        ..WriteOptions::default()
-    };
     let mut fixture = Fixture::new();
     fixture.purpose = Purpose::Flows;
-    let binding = fixture.bind(&orders().write(Sink::new("out/", by_shop)));
+    let binding = fixture.bind(&orders().write(csv_sink("out/", &["SHOP"])));
     let flow = &binding.plan.flows[0];
     assert!(flow.loose_ends.is_empty());
     let sink = &flow.sinks[0];

@@ -104,7 +104,8 @@ fn operations_are_those_that_are_called_or_given() {
 #[test]
 fn fields_are_names_and_not_keywords_functions_or_aliases() {
     let facts = of_query(
-        "SELECT upper(a) AS b, s.c, user, count(*) FROM input JOIN u USING (d) WHERE \"e f\" > 0 GROUP BY ALL",
+        "SELECT upper(a) AS b, s.c, user, count(*) FROM input JOIN u USING (d) \
+         WHERE \"e f\" > 0 GROUP BY ALL",
     );
     assert_eq!(fields(&facts), ["a", "c", "d", "e f", "s", "user"]);
     assert!(!facts.takes_all_fields && !facts.passes_fields_on);

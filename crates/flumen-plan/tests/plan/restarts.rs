@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::StringArray;
-use flumen_graph::{Error, Pipe, ReadOptions, Sink, Source, WriteOptions};
+use flumen_graph::{Error, Pipe, ReadOptions, Source};
 use flumen_plan::{AttemptError, RestartCause};
 
-use crate::support::Fixture;
+use crate::support::{Fixture, csv_sink};
 
 fn failure(error: AttemptError) -> Error {
     match error {
@@ -46,14 +46,10 @@ fn assume_until_bound(fixture: &mut Fixture, pipe: &Pipe, restarts: usize) -> Ve
 
 #[test]
 fn an_absent_source_is_assumed_to_have_the_fields_that_steps_and_sinks_name() {
-    let by_day = WriteOptions {
-        partition_by: vec!["day".into()],
-        ..WriteOptions::default()
-    };
     let pipe = Pipe::read(absent())
         .filter("amount > 0")
         .sort(["shop"])
-        .write(Sink::new("out/", by_day));
+        .write(csv_sink("out/", &["day"]));
     assert_eq!(
         assume_until_bound(&mut Fixture::new(), &pipe, 3),
         ["amount", "shop", "day"]
@@ -116,8 +112,8 @@ fn an_ambiguous_field_explains_a_mistake_only_if_the_sql_names_it() {
     ] {
         assert_eq!(failure(fixture.error(&pipe)).message(), ambiguity.message());
     }
-    let error = failure(fixture.error(&rows.sql("SELECT word + 1 AS size FROM input")));
-    assert_eq!(error.message(), "`word` is text, but `+` takes numbers");
+    let error = failure(fixture.error(&rows.sql("SELECT word > 1 AS size FROM input")));
+    assert_eq!(error.message(), "`word` is text, but 1 is int");
 }
 
 #[test]

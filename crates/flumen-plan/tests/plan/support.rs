@@ -8,7 +8,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use flumen_exec::{CommandExec, InputRequirement, Properties, RowEstimate, Settings};
-use flumen_graph::{FieldType, Pipe, Source};
+use flumen_graph::{FieldType, Pipe, Sink, Source, WriteOptions};
 use flumen_plan::{
     AttemptError, AttemptResult, BindInputs, BoundPlan, BoundStep, Evaluator, Hints, PlanContext,
     Purpose, SpoolLifetime, Spooled, StepGraph, StepId, bind,
@@ -19,6 +19,15 @@ use tempfile::TempDir;
 
 pub fn session() -> SessionState {
     flumen_exec::session_state(&Settings::default()).unwrap()
+}
+
+pub fn csv_sink(path: &str, partition_by: &[&str]) -> Sink {
+    let options = WriteOptions {
+        format: Some("csv".into()),
+        partition_by: partition_by.iter().map(|&name| name.into()).collect(),
+        ..WriteOptions::default()
+    };
+    Sink::new(path, options)
 }
 
 /// A folder of sources, and the state that a driver keeps between attempts.

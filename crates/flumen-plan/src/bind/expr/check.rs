@@ -17,11 +17,7 @@ use crate::bind::relation::Relation;
 use crate::restart::AttemptResult;
 
 /// Checks an expression over `rows` and settles its types. The expression keeps its name.
-pub(in crate::bind) fn check_expr(
-    binder: &mut Binder,
-    rows: &Relation,
-    expr: Expr,
-) -> AttemptResult<Expr> {
+pub(crate) fn check_expr(binder: &mut Binder, rows: &Relation, expr: Expr) -> AttemptResult<Expr> {
     if rows.column_of(&expr).is_some() {
         return Ok(expr);
     }
@@ -32,7 +28,7 @@ pub(in crate::bind) fn check_expr(
 }
 
 /// Checks an expression that must be true or false for each row.
-pub(in crate::bind) fn check_condition(
+pub(crate) fn check_condition(
     binder: &mut Binder,
     rows: &Relation,
     condition: Expr,

@@ -16,7 +16,7 @@ use crate::restart::AttemptResult;
 const DATE_LENGTH: usize = "2024-12-31".len();
 
 /// Refuses to order by a value that is an ambiguous field.
-pub(in crate::bind) fn check_orderable_exprs<'e>(
+pub(crate) fn check_orderable_exprs<'e>(
     binder: &mut Binder,
     rows: &Relation,
     values: impl IntoIterator<Item = &'e Expr>,

@@ -69,7 +69,7 @@ fn scale_to_round_to(from: &DataType, to: &DataType) -> Option<i8> {
 }
 
 /// The type that holds the values of all these types, unless only text would.
-pub(in crate::bind) fn common_type(types: &[DataType]) -> Option<DataType> {
+pub(crate) fn common_type(types: &[DataType]) -> Option<DataType> {
     types
         .iter()
         .try_fold(DataType::Null, |so_far, next| common(&so_far, next))
@@ -77,7 +77,7 @@ pub(in crate::bind) fn common_type(types: &[DataType]) -> Option<DataType> {
 
 /// A field as the type in which it meets others. A whole number that would lose digits as a float
 /// is an error.
-pub(in crate::bind) fn cast_to_common(
+pub(crate) fn cast_to_common(
     rows: &Relation,
     field: &RelationField,
     common: &DataType,
@@ -97,11 +97,7 @@ pub(in crate::bind) fn cast_to_common(
 
 /// A column of instants in the engine's time zone, which decides their days and hours. Any other
 /// value stays as it is.
-pub(in crate::bind) fn in_engine_zone(
-    binder: &Binder,
-    rows: &Relation,
-    value: Expr,
-) -> AttemptResult<Expr> {
+pub(crate) fn in_engine_zone(binder: &Binder, rows: &Relation, value: Expr) -> AttemptResult<Expr> {
     if let Some(zone) = &binder.inputs.settings.timezone
         && rows.column_of(&value).is_some()
         && let DataType::Timestamp(unit, Some(_)) = rows.type_of(&value)?
@@ -184,7 +180,7 @@ fn fixed_length(interval: &Expr) -> Option<i64> {
 }
 
 /// Adds zero to a float key, which turns `-0.0` into `0.0`. Some operators would tell them apart.
-pub(in crate::bind) fn normalize_zero(rows: &Relation, key: &mut Expr) -> AttemptResult<()> {
+pub(crate) fn normalize_zero(rows: &Relation, key: &mut Expr) -> AttemptResult<()> {
     let data_type = rows.type_of(key)?;
     if data_type.is_floating()
         && let Some(add) = Arithmetic::replacing(Operator::Plus, &data_type, &data_type)

@@ -5,7 +5,7 @@ use datafusion::logical_expr::Expr;
 
 /// Whether an expression can fail for some rows and not for others, and can be computed apart to
 /// find them. One with a subquery cannot be, since DataFusion must turn that into a join.
-pub(in crate::bind) fn is_fallible(expr: &Expr) -> bool {
+pub(crate) fn is_fallible(expr: &Expr) -> bool {
     has_node(expr, |node| can_fail(node) && node.any_column_refs()) && !has_node(expr, is_subquery)
 }
 

@@ -12,7 +12,7 @@ use crate::bind::relation::Relation;
 use crate::restart::AttemptResult;
 
 /// An expression over the fields of `rows`. Its names are resolved, but its types are not checked.
-pub(in crate::bind) fn parse_expr(
+pub(crate) fn parse_expr(
     binder: &Binder,
     rows: &Relation,
     expr: &flumen_graph::Expr,

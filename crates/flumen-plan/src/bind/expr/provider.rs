@@ -19,7 +19,7 @@ use flumen_graph::{Error, Operations, SqlText, find_name, unknown_name};
 
 use crate::functions::{Implementation, find_function};
 
-pub(in crate::bind) struct SqlProvider<'a> {
+pub(crate) struct SqlProvider<'a> {
     session: &'a SessionState,
     operations: &'a Operations,
     planners: Vec<Arc<dyn ExprPlanner>>,
@@ -27,7 +27,7 @@ pub(in crate::bind) struct SqlProvider<'a> {
 }
 
 impl<'a> SqlProvider<'a> {
-    pub(in crate::bind) fn new(
+    pub(crate) fn new(
         session: &'a SessionState,
         operations: &'a Operations,
         tables: Vec<(String, Arc<dyn TableSource>)>,
@@ -43,7 +43,7 @@ impl<'a> SqlProvider<'a> {
     }
 
     /// A planning error in Flumen's words, at its place in `text`.
-    pub(in crate::bind) fn explain(&self, error: DataFusionError, text: &SqlText) -> Error {
+    pub(crate) fn explain(&self, error: DataFusionError, text: &SqlText) -> Error {
         let mut error = from_datafusion(error);
         if let Some(function) = workarounds::unknown_function(&error) {
             let mut known = [self.udf_names(), self.udaf_names(), self.udwf_names()].concat();

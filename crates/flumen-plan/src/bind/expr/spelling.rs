@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use arrow::datatypes::{DataType, Fields};
 
 #[derive(Default)]
-pub(in crate::bind) struct Spellings {
+pub(crate) struct Spellings {
     by_lower_case: HashMap<String, String>,
     /// Names that must stay as they are: members of structs, and fields that differ only in case
     /// from another of the same table.
@@ -15,7 +15,7 @@ pub(in crate::bind) struct Spellings {
 
 impl Spellings {
     /// The spellings of the fields of some tables.
-    pub(in crate::bind) fn of<'a>(tables: impl IntoIterator<Item = &'a Fields>) -> Self {
+    pub(crate) fn of<'a>(tables: impl IntoIterator<Item = &'a Fields>) -> Self {
         let mut spellings = Self::default();
         for fields in tables {
             let mut seen = HashMap::new();
@@ -33,14 +33,14 @@ impl Spellings {
     }
 
     /// Makes this the spelling of a name, unless the name has one.
-    pub(in crate::bind) fn learn(&mut self, name: &str) {
+    pub(crate) fn learn(&mut self, name: &str) {
         self.by_lower_case
             .entry(name.to_lowercase())
             .or_insert_with(|| name.into());
     }
 
     /// The spelling to use for a word, or `None` to leave the word as it is.
-    pub(in crate::bind) fn respell(&self, word: &str) -> Option<String> {
+    pub(crate) fn respell(&self, word: &str) -> Option<String> {
         let spelling = self.by_lower_case.get(&word.to_lowercase())?;
         if self.case_sensitive.contains(word) || self.case_sensitive.contains(spelling) {
             return None;

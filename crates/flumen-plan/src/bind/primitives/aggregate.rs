@@ -18,7 +18,7 @@ use crate::functions::{Implementation, called_function};
 use crate::restart::AttemptResult;
 
 /// The fields of the result are the keys and then the aggregates, and its order is by the keys.
-pub(in crate::bind) fn aggregate(
+pub(crate) fn aggregate(
     binder: &mut Binder,
     mut rows: Relation,
     keys: Vec<Expr>,
@@ -135,7 +135,8 @@ fn identifies_grouping_set(call: &Expr) -> bool {
     }
 }
 
-/// A key that is a field keeps its ambiguity, and so does a call that picks one of a field's values.
+/// A key that is a field keeps its ambiguity, and so does a call that picks one of a field's
+/// values.
 fn ambiguity_of_result(rows: &Relation, key_or_call: &Expr) -> Vec<AmbiguitySource> {
     let field = match key_or_call.clone().unalias() {
         Expr::AggregateFunction(call) if called_function(call.func.name()).picks_a_value => call

@@ -22,7 +22,7 @@ const MAX_VALUES_SHOWN: usize = 4;
 
 /// Applies an operation. Its results become hidden columns, which are returned with the names that
 /// the operation gave them.
-pub(in crate::bind) fn each(
+pub(crate) fn each(
     binder: &mut Binder,
     mut rows: Relation,
     operation: Operation,
@@ -92,7 +92,7 @@ pub(in crate::bind) fn each(
 }
 
 /// Applies a filter operation, whose first argument says which rows are to stay.
-pub(in crate::bind) fn keep_where(
+pub(crate) fn keep_where(
     binder: &mut Binder,
     rows: Relation,
     filter: Operation,
@@ -104,7 +104,7 @@ pub(in crate::bind) fn keep_where(
 
 /// Where bad rows are looked for, computes each expression that can fail in an `EachExec`, and
 /// replaces the expression by the column of its result.
-pub(in crate::bind) fn isolate_fallible<'e>(
+pub(crate) fn isolate_fallible<'e>(
     binder: &mut Binder,
     mut rows: Relation,
     exprs: impl IntoIterator<Item = &'e mut Expr>,

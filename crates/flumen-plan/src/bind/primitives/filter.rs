@@ -14,7 +14,7 @@ use crate::restart::AttemptResult;
 
 /// Where bad rows are looked for, each part of the condition that can fail gets an `EachExec` of
 /// its own. The other parts come first, so they can protect it, and can be pushed into a scan.
-pub(in crate::bind) fn filter(
+pub(crate) fn filter(
     binder: &mut Binder,
     mut rows: Relation,
     condition: Expr,

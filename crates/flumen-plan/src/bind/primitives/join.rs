@@ -13,17 +13,17 @@ use crate::bound::WideOperator;
 use crate::restart::AttemptResult;
 
 /// The arguments of DataFusion's join, besides its inputs.
-pub(in crate::bind) struct JoinSpec {
-    pub(in crate::bind) on: Vec<(Expr, Expr)>,
-    pub(in crate::bind) filter: Option<Expr>,
-    pub(in crate::bind) join_type: JoinType,
-    pub(in crate::bind) constraint: JoinConstraint,
-    pub(in crate::bind) null_equality: NullEquality,
+pub(crate) struct JoinSpec {
+    pub(crate) on: Vec<(Expr, Expr)>,
+    pub(crate) filter: Option<Expr>,
+    pub(crate) join_type: JoinType,
+    pub(crate) constraint: JoinConstraint,
+    pub(crate) null_equality: NullEquality,
 }
 
 /// The result has the fields of the sides whose rows come out, and their orders one after the
 /// other. The columns of the two sides must have different names.
-pub(in crate::bind) fn join(
+pub(crate) fn join(
     binder: &mut Binder,
     left: Relation,
     right: Relation,

@@ -15,7 +15,7 @@ use crate::logical::{FilterPushdown, OperatorNode};
 use crate::restart::AttemptResult;
 
 /// SQL's `OFFSET skip LIMIT fetch`, in the order of the rows.
-pub(in crate::bind) fn limit(
+pub(crate) fn limit(
     binder: &mut Binder,
     mut rows: Relation,
     skip: Option<Box<Expr>>,
@@ -40,7 +40,7 @@ pub(in crate::bind) fn limit(
 
 /// The first `count` rows of each group, in the order of the rows. With no keys, all the rows are
 /// one group.
-pub(in crate::bind) fn first_rows(
+pub(crate) fn first_rows(
     binder: &mut Binder,
     mut rows: Relation,
     keys: Vec<Expr>,

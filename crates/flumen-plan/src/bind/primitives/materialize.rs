@@ -18,7 +18,7 @@ use crate::restart::AttemptResult;
 
 /// Makes rows that have several readers a shared subplan. A plan is a tree, so DataFusion would
 /// otherwise compute them once for each reader.
-pub(in crate::bind) fn share(binder: &mut Binder, rows: Relation) -> AttemptResult<Relation> {
+pub(crate) fn share(binder: &mut Binder, rows: Relation) -> AttemptResult<Relation> {
     let rows = unqualify(binder, rows)?;
     let shared = binder
         .context
@@ -28,7 +28,7 @@ pub(in crate::bind) fn share(binder: &mut Binder, rows: Relation) -> AttemptResu
 }
 
 /// Has the evaluator compute the rows now, and returns a relation that reads them back.
-pub(in crate::bind) fn materialize(
+pub(crate) fn materialize(
     binder: &mut Binder,
     rows: Relation,
     lifetime: SpoolLifetime,
@@ -44,10 +44,7 @@ pub(in crate::bind) fn materialize(
 }
 
 /// Has the evaluator compute the values of the first field now, in order.
-pub(in crate::bind) fn evaluate_first_field(
-    binder: &mut Binder,
-    rows: Relation,
-) -> AttemptResult<ArrayRef> {
+pub(crate) fn evaluate_first_field(binder: &mut Binder, rows: Relation) -> AttemptResult<ArrayRef> {
     let value = rows.fields[0].expr();
     let data_type = rows.type_of(&value)?;
     let input = sink_input(

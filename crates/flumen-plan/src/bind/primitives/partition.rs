@@ -11,7 +11,7 @@ use crate::logical::{FilterPushdown, OperatorNode};
 use crate::restart::AttemptResult;
 
 /// Repartitions by the hash of `keys` into `count` partitions.
-pub(in crate::bind) fn repartition(
+pub(crate) fn repartition(
     binder: &Binder,
     rows: Relation,
     keys: Vec<Expr>,
@@ -21,7 +21,7 @@ pub(in crate::bind) fn repartition(
 }
 
 /// Tells the planner that the rows are already partitioned by the hash of `keys`.
-pub(in crate::bind) fn declare_partitioned(
+pub(crate) fn declare_partitioned(
     binder: &Binder,
     rows: Relation,
     keys: Vec<Expr>,

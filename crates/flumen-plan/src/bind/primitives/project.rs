@@ -15,7 +15,7 @@ use crate::bind::relation::{NamedExprs, Relation, RelationField, check_distinct_
 use crate::restart::AttemptResult;
 
 /// Checks `exprs`, and makes them the fields.
-pub(in crate::bind) fn project(
+pub(crate) fn project(
     binder: &mut Binder,
     rows: Relation,
     exprs: Vec<Expr>,
@@ -30,7 +30,7 @@ pub(in crate::bind) fn project(
 
 /// Makes `exprs` the fields as they are, and carries the order and the origin along. The
 /// expressions must have been checked, or be the binder's own.
-pub(in crate::bind) fn project_checked(
+pub(crate) fn project_checked(
     binder: &mut Binder,
     rows: Relation,
     mut exprs: Vec<Expr>,
@@ -105,7 +105,7 @@ fn ambiguities(
 }
 
 /// Appends fields of checked expressions, or replaces those of the same name in place.
-pub(in crate::bind) fn add_fields(
+pub(crate) fn add_fields(
     binder: &mut Binder,
     rows: Relation,
     fields: NamedExprs,
@@ -126,7 +126,7 @@ pub(in crate::bind) fn add_fields(
 
 /// Takes the table's name off each field, as steps expect, and gives the hidden columns new names,
 /// so that two uses of the same rows can meet in one plan.
-pub(in crate::bind) fn unqualify(binder: &mut Binder, rows: Relation) -> AttemptResult<Relation> {
+pub(crate) fn unqualify(binder: &mut Binder, rows: Relation) -> AttemptResult<Relation> {
     let exprs = rows
         .fields
         .iter()

@@ -12,15 +12,15 @@ use crate::bind::order::OrderGuarantee;
 use crate::bind::relation::{Relation, RelationField};
 use crate::restart::AttemptResult;
 
-pub(in crate::bind) struct SinkInput {
+pub(crate) struct SinkInput {
     /// The values to take, and then any hidden columns that the requirement sorts by.
-    pub(in crate::bind) plan: LogicalPlan,
-    pub(in crate::bind) requirement: InputRequirement,
+    pub(crate) plan: LogicalPlan,
+    pub(crate) requirement: InputRequirement,
 }
 
 /// A plan of `exprs`. If the rows' guarantee is at least `sort_from`, they are required in one
 /// partition and sorted. Otherwise they are taken where they are.
-pub(in crate::bind) fn sink_input(
+pub(crate) fn sink_input(
     binder: &mut Binder,
     rows: Relation,
     exprs: Vec<Expr>,
@@ -47,7 +47,7 @@ pub(in crate::bind) fn sink_input(
 }
 
 /// Fields as they leave Flumen: an instant in UTC, and a field that has no type as text.
-pub(in crate::bind) fn output_fields(
+pub(crate) fn output_fields(
     rows: &Relation,
     fields: &[RelationField],
 ) -> AttemptResult<(SchemaRef, Vec<Expr>)> {
@@ -66,7 +66,7 @@ pub(in crate::bind) fn output_fields(
 }
 
 /// The order of the rows, by the positions of its columns in the plan.
-pub(in crate::bind) fn order_columns(rows: &Relation) -> AttemptResult<Vec<SortColumn>> {
+pub(crate) fn order_columns(rows: &Relation) -> AttemptResult<Vec<SortColumn>> {
     let mut columns = Vec::new();
     for key in &rows.order.keys {
         columns.push(SortColumn {

@@ -13,7 +13,7 @@ use crate::bound::WideOperator;
 use crate::restart::AttemptResult;
 
 /// The sort is stable: ties keep the order that they had.
-pub(in crate::bind) fn sort(
+pub(crate) fn sort(
     binder: &mut Binder,
     rows: Relation,
     by: Vec<SortExpr>,

@@ -17,14 +17,14 @@ use crate::bind::relation::{Relation, RelationField};
 use crate::restart::AttemptResult;
 
 /// The type of a field that is made of values of several types.
-pub(in crate::bind) struct UnionType {
-    pub(in crate::bind) data_type: DataType,
+pub(crate) struct UnionType {
+    pub(crate) data_type: DataType,
     /// The field is ambiguous if only text can hold all its values.
-    pub(in crate::bind) ambiguity: Option<AmbiguitySource>,
+    pub(crate) ambiguity: Option<AmbiguitySource>,
 }
 
 /// The type for a field called `name` that holds values of all these types.
-pub(in crate::bind) fn union_type(name: &str, types: &[DataType]) -> AttemptResult<UnionType> {
+pub(crate) fn union_type(name: &str, types: &[DataType]) -> AttemptResult<UnionType> {
     if let Some(data_type) = common_type(types) {
         return Ok(UnionType {
             data_type,
@@ -56,10 +56,7 @@ pub(in crate::bind) fn union_type(name: &str, types: &[DataType]) -> AttemptResu
 }
 
 /// Matches fields by position. The order of the result is by input, and then that of each input.
-pub(in crate::bind) fn union(
-    binder: &mut Binder,
-    inputs: Vec<Relation>,
-) -> AttemptResult<Relation> {
+pub(crate) fn union(binder: &mut Binder, inputs: Vec<Relation>) -> AttemptResult<Relation> {
     let mut projections = UnionProjections(vec![Vec::new(); inputs.len()]);
     let mut fields = Vec::new();
     for position in 0..inputs[0].fields.len() {

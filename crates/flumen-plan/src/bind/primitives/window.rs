@@ -19,7 +19,7 @@ use crate::functions::called_function;
 use crate::restart::AttemptResult;
 
 /// Adds the column of one window function, and returns it. The column is not yet a field.
-pub(in crate::bind) fn window(
+pub(crate) fn window(
     binder: &mut Binder,
     mut rows: Relation,
     function: Expr,
@@ -48,7 +48,7 @@ pub(in crate::bind) fn window(
 }
 
 /// Adds a hidden column of each row's number in its group, from 1, and returns it.
-pub(in crate::bind) fn number_rows(
+pub(crate) fn number_rows(
     binder: &mut Binder,
     rows: Relation,
     keys: Vec<Expr>,

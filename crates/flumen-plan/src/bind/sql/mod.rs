@@ -10,5 +10,5 @@ mod tables;
 mod using_keys;
 mod volatile_ctes;
 
-pub(super) use query::lower_query;
-pub(super) use subqueries::lower_subquery_expr;
+pub(crate) use query::lower_query;
+pub(crate) use subqueries::lower_subquery_expr;

@@ -23,7 +23,7 @@ use crate::restart::AttemptResult;
 
 /// Lowers a query that reads `inputs` under these `names`. Also returns those of the step's inputs
 /// whose rows can reach the result without passing an aggregate.
-pub(in crate::bind) fn lower_query(
+pub(crate) fn lower_query(
     binder: &mut Binder,
     query: &Query,
     names: &[String],

@@ -15,10 +15,7 @@ use crate::bound::WideOperator;
 use crate::restart::AttemptResult;
 
 /// Lowers the subquery that an expression node is, and returns any other node as it is.
-pub(in crate::bind) fn lower_subquery_expr(
-    binder: &mut Binder,
-    mut node: Expr,
-) -> AttemptResult<Expr> {
+pub(crate) fn lower_subquery_expr(binder: &mut Binder, mut node: Expr) -> AttemptResult<Expr> {
     match &mut node {
         Expr::ScalarSubquery(subquery) => *subquery = lower_scalar(binder, subquery)?,
         // The join would look for a row that matches, though a count of none is a row too.

@@ -1,10 +1,10 @@
 //! Decides what the key of a right or full join with `USING` or `NATURAL` stands for.
 //!
 //! In SQL a bare `k` is the key of whichever side has a row, while `a.k` is that of one side alone.
-//! DataFusion plans both as `a.k`, which is null where only the other side has a row. Since the plan
-//! no longer shows the difference, the binder looks at the syntax tree: if the key is named bare,
-//! both sides' columns are replaced by their `coalesce`, and if it is named both ways, the query is
-//! refused.
+//! DataFusion plans both as `a.k`, which is null where only the other side has a row. Since the
+//! plan no longer shows the difference, the binder looks at the syntax tree: if the key is named
+//! bare, both sides' columns are replaced by their `coalesce`, and if it is named both ways, the
+//! query is refused.
 //!
 //! Only the SELECT that holds the join can name the join's own columns, together with its ORDER BY
 //! and its subqueries. The plan does not say which SELECT a join came from, though, so the names of

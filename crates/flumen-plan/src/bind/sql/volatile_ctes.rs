@@ -12,8 +12,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, SubqueryAlias};
 
 use crate::bind::relation::Relation;
 
-/// The addresses of the plans that are volatile and have several uses, each with no rows yet. A plan
-/// that refers to an outer row cannot be computed by itself, so it is left out.
+/// The addresses of the plans that are volatile and have several uses, each with no rows yet. A
+/// plan that refers to an outer row cannot be computed by itself, so it is left out.
 pub(super) fn find_volatile_ctes(
     query: &LogicalPlan,
 ) -> Result<HashMap<*const LogicalPlan, Option<Relation>>> {

@@ -19,14 +19,14 @@ use crate::bind::sql::lower_query;
 use crate::graph::StepId;
 use crate::restart::AttemptResult;
 
-pub(in crate::bind) struct LoweredStep {
-    pub(in crate::bind) rows: Relation,
+pub(crate) struct LoweredStep {
+    pub(crate) rows: Relation,
     /// The inputs whose rows can reach the result without being aggregated.
-    pub(in crate::bind) unaggregated_inputs: Vec<StepId>,
+    pub(crate) unaggregated_inputs: Vec<StepId>,
 }
 
 /// Lowers the binder's current step, over the rows of its inputs.
-pub(in crate::bind) fn lower_step(
+pub(crate) fn lower_step(
     binder: &mut Binder,
     mut inputs: Vec<Relation>,
 ) -> AttemptResult<LoweredStep> {

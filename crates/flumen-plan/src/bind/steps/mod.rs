@@ -14,4 +14,4 @@ mod persist;
 mod read;
 mod rows;
 
-pub(super) use dispatch::{LoweredStep, lower_step};
+pub(crate) use dispatch::{LoweredStep, lower_step};

@@ -20,7 +20,8 @@ use crate::bind::relation::{Relation, RelationField};
 use crate::logical::{LeafRows, LeafTable};
 use crate::restart::AttemptResult;
 
-/// The first positions, which are the file and the offset, give the order. The rest give the origin.
+/// The first positions, which are the file and the offset, give the order. The rest give the
+/// origin.
 const ORDER_POSITIONS: usize = 2;
 
 pub(super) fn read(binder: &mut Binder) -> AttemptResult<Relation> {

@@ -56,7 +56,8 @@ pub(super) fn unique(
     )
 }
 
-/// A row is chosen by a hash of its place in the order, which does not depend on how the work is cut.
+/// A row is chosen by a hash of its place in the order, which does not depend on how the work is
+/// cut.
 pub(super) fn sample(
     binder: &mut Binder,
     rows: Relation,

@@ -6,4 +6,4 @@ mod quantified;
 mod template;
 mod visitor;
 
-pub(in crate::bind) use visitor::rewrite_syntax;
+pub(crate) use visitor::rewrite_syntax;

@@ -6,7 +6,8 @@ use flumen_graph::{Result, sql_name};
 
 use super::template::fill_template;
 
-/// `value comparison ANY (subquery)`, or its negation. `None` for an operator that is no comparison.
+/// `value comparison ANY (subquery)`, or its negation. `None` for an operator that is no
+/// comparison.
 ///
 /// The result is true if some row compares so, which for an inequality the least or the greatest
 /// row decides. Otherwise it is null if there is a row and either side has a null, and else false.
@@ -17,7 +18,8 @@ pub(super) fn compare_with_any(
     negated: bool,
 ) -> Result<Option<Expr>> {
     let mut subquery = subquery.clone();
-    // Under a table's alias a subquery cannot refer to the outer row, so the alias is a last resort.
+    // Under a table's alias a subquery cannot refer to the outer row, so the alias is a last
+    // resort.
     let (member, alias) = match name_only_column(&mut subquery) {
         Some(name) => (name, ""),
         None => ("member".into(), "AS members (member)"),

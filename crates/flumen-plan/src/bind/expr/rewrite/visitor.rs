@@ -14,10 +14,7 @@ use super::template::fill_template;
 use crate::functions::{Implementation, find_function};
 
 /// Rewrites a tree in place. One of the `operations` hides a shorthand of the same name.
-pub(in crate::bind) fn rewrite_syntax(
-    tree: &mut impl VisitMut,
-    operations: &Operations,
-) -> Result<()> {
+pub(crate) fn rewrite_syntax(tree: &mut impl VisitMut, operations: &Operations) -> Result<()> {
     let mut rewriter = SyntaxRewriter {
         operations,
         null_matters: vec![false],
