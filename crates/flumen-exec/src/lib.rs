@@ -4,25 +4,28 @@
 //! DataFusion's operators and ours. A job returns no rows. Each partition runs as a *task*, which
 //! writes files and reports under its own id, so a task may safely run twice.
 //!
-//! | Module | Holds | Start with |
-//! |---|---|---|
-//! | `plan` | How our operators become nodes of a plan | [`PhysicalOperator`], [`OperatorExec`], [`operator_of`], [`walk`] |
-//! | `operators` | The operators, one to a file | [`ScanExec`], [`EachExec`], [`WriteExec`] |
-//! | `operations` | The built-in steps that an [`EachExec`] applies | [`Operation`] |
-//! | `functions` | SQL functions that never wrap, and users' code as SQL functions | [`FunctionKey`] |
-//! | [`fast_path`] | Faster groups and sorts, standing in for DataFusion's | [`fast_path::apply`] |
-//! | `context` | What operators need at run time, besides their plan | [`JobContext`] |
-//! | `backend`, `interrupt`, `aborted_tasks` | Running a job, and stopping it | [`Backend`], [`Embedded`] |
-//! | `codec` | Plans to bytes and back, for a cluster | [`Codec`] |
-//! | `settings`, `session`, `memory` | How DataFusion is set up | [`Settings`], [`session_state`], [`memory_pool`] |
-//! | `explain`, `metrics`, `counters` | Plans and their progress, as users see them | [`Explanation`], [`Meter`] |
-//! | [`hidden`], [`types`] | The columns and types that rows have between steps | |
-//! | `error`, [`workarounds`] | DataFusion's errors, and all that depends on its wording | [`from_datafusion`] |
+//! # Modules
+//!
+//! - `plan`: how our operators become nodes of a plan. Start with [`PhysicalOperator`] and
+//!   [`OperatorExec`]; inspect a plan with [`operator_of`], [`properties_of`] and [`walk`].
+//! - `operators`: the operators, such as [`ScanExec`], [`EachExec`] and [`WriteExec`].
+//! - `operations`: the built-in steps that an [`EachExec`] applies, named by [`Operation`].
+//! - `functions`: SQL functions that never wrap, and users' code as SQL functions, named by
+//!   [`FunctionKey`].
+//! - [`fast_path`]: faster groups and sorts, which stand in for DataFusion's.
+//! - `context`: the [`JobContext`], which is all that operators need besides their plan.
+//! - `backend`, `interrupt`, `aborted_tasks`: running a job on a [`Backend`], and stopping it.
+//! - `codec`: plans to bytes and back, for a cluster, by the [`Codec`].
+//! - `settings`, `session`, `memory`: how DataFusion is set up from the [`Settings`].
+//! - `explain`, `metrics`, `counters`: plans and their progress as users see them, in an
+//!   [`Explanation`] and from a [`Meter`].
+//! - [`hidden`], [`types`]: the columns and types that rows have between steps.
+//! - `error`, [`workarounds`]: DataFusion's errors, and all that depends on its wording.
 //!
 //! # To add
 //!
-//! - **An operator:** a serialisable struct in `operators` that implements [`PhysicalOperator`], and
-//!   its line in the list in `codec.rs`.
+//! - **An operator:** a serialisable struct in `operators` that implements [`PhysicalOperator`],
+//!   and its line in the list in `codec.rs`.
 //! - **A narrow step:** a `Function`, `Filter` or `Generator` in `operations`, and its variant of
 //!   [`Operation`].
 //! - **A SQL function:** its implementation in `functions`, and its variant of [`FunctionKey`].

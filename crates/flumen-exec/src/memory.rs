@@ -33,14 +33,15 @@ pub fn memory_pool(limit: usize, parallelism: usize) -> Arc<dyn MemoryPool> {
 /// Refuses memory only where that helps: to an operator that then spills, or to a join that is then
 /// planned anew.
 ///
-/// DataFusion's own pools also refuse the first batch of a sort, and the merge by which a sort frees
-/// its memory. Both refusals fail the job.
+/// DataFusion's own pools also refuse the first batch of a sort, and the merge by which a sort
+/// frees its memory. Both refusals fail the job.
 #[derive(Debug)]
 struct SpillingPool {
     limit: usize,
     /// What one partition of an operator may hold.
     share: usize,
-    /// The bytes reserved. Merges are left out, since they hold what their sorts have just given up.
+    /// The bytes reserved. Merges are left out, since they hold what their sorts have just given
+    /// up.
     held: AtomicUsize,
 }
 

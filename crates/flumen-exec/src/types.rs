@@ -1,4 +1,5 @@
-//! The few Arrow types that rows have between steps, how two of them meet, and how a value is shown.
+//! The few Arrow types that rows have between steps, how two of them meet, and how a value is
+//! shown.
 
 use std::sync::Arc;
 

@@ -2,7 +2,8 @@
 //! expressions, and the names of its memory consumers.
 //!
 //! An upgrade can change any of these without a compile error. So each function here has a test in
-//! `tests/exec/workarounds.rs` that provokes the real behaviour, and fails once the wording differs.
+//! `tests/exec/workarounds.rs` that provokes the real behaviour, and fails once the wording
+//! differs.
 
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, displayable};
 use flumen_base::Error;

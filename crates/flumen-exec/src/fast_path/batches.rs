@@ -9,8 +9,8 @@ use futures::{StreamExt, stream};
 /// Batches with DataFusion's errors, since a fast path stands between DataFusion's operators.
 pub(super) type DataFusionBatches = BoxStream<'static, Result<RecordBatch>>;
 
-/// Cuts `rows` into batches. They are copies and not slices, because an operator that holds a slice
-/// is charged for the memory of all the rows.
+/// Cuts `rows` into batches. The batches are copies and not slices, because an operator that holds
+/// a slice is charged for the memory of all the rows.
 pub(super) fn in_batches(rows: RecordBatch, batch_size: usize) -> DataFusionBatches {
     let count = rows.num_rows();
     let batches = (0..count).step_by(batch_size).map(move |start| {

@@ -13,7 +13,6 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
-use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, replace_children_if_necessary};
 use flumen_schemes::Numbering;
 use futures::stream::BoxStream;
@@ -22,6 +21,7 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use super::batches::{DataFusionBatches, in_batches};
 use super::fallback::fallback_input;
 use super::keyed_scan::{GroupKeys, KeyedBatch, KeyedScan};
+use super::metrics::FastPathMetrics;
 use super::min_max::accumulator;
 use crate::error::to_datafusion;
 use crate::plan::ExecutionPlanRef;
@@ -66,9 +66,9 @@ impl TextGroupBy {
         &self,
         partition: usize,
         context: Arc<TaskContext>,
-        busy: Time,
+        metrics: FastPathMetrics,
     ) -> Result<DataFusionBatches> {
-        let table = GroupTable::new(Arc::clone(&self.reference), &context, busy)?;
+        let table = GroupTable::new(Arc::clone(&self.reference), &context, metrics)?;
         if *self.reference.mode() == AggregateMode::Partial {
             let batch_size = context.session_config().batch_size();
             let input = self.keyed_input(partition, context, &table)?;
@@ -98,7 +98,7 @@ impl TextGroupBy {
             return Ok(batches.map_err(to_datafusion).boxed());
         }
         let key = Arc::clone(self.key_expr());
-        let busy = table.busy.clone();
+        let busy = table.metrics.busy.clone();
         let batches = self.reference.input().execute(partition, context)?;
         let keyed = batches.map(move |rows| {
             let rows = rows?;
@@ -135,11 +135,15 @@ struct GroupTable {
     memory: MemoryReservation,
     /// The number of rows that have gone into the present states.
     rows: usize,
-    busy: Time,
+    metrics: FastPathMetrics,
 }
 
 impl GroupTable {
-    fn new(reference: Arc<AggregateExec>, context: &TaskContext, busy: Time) -> Result<Self> {
+    fn new(
+        reference: Arc<AggregateExec>,
+        context: &TaskContext,
+        metrics: FastPathMetrics,
+    ) -> Result<Self> {
         let calls = reference.aggr_expr().iter();
         let accumulators = calls.map(|call| accumulator(call)).collect::<Result<_>>()?;
         let memory = MemoryConsumer::new("a group")
@@ -152,12 +156,12 @@ impl GroupTable {
             accumulators,
             memory,
             rows: 0,
-            busy,
+            metrics,
         })
     }
 
-    /// Turns rows into states. It never spills: whenever memory runs out it emits the states that
-    /// it has, and starts afresh.
+    /// Turns rows into states. A partial step never spills: whenever memory runs out, it emits the
+    /// states that it has and starts afresh.
     fn run_partial(self, input: KeyedBatches, batch_size: usize) -> DataFusionBatches {
         let start = (self, input.fuse());
         let states = stream::try_unfold(start, |(mut table, mut input)| async move {
@@ -189,6 +193,7 @@ impl GroupTable {
         while let Some(states) = input.try_next().await? {
             self.add_states(&states)?;
             if self.is_full() {
+                self.metrics.fallbacks.add(1);
                 let merged = in_batches(self.take_states(input.schema())?, batch_size);
                 let all_states = fallback_input(states.schema(), merged.chain(input).boxed())?;
                 let reference = Arc::clone(&self.reference) as ExecutionPlanRef;
@@ -196,7 +201,7 @@ impl GroupTable {
                 return Ok(fallback.execute(0, context)?.boxed());
             }
         }
-        let _timer = self.busy.timer();
+        let _timer = self.metrics.busy.timer();
         let mut columns: Vec<ArrayRef> = vec![Arc::new(self.keys.lock().take())];
         for accumulator in &mut self.accumulators {
             columns.push(accumulator.evaluate(EmitTo::All)?);
@@ -208,15 +213,17 @@ impl GroupTable {
     /// Adds rows to their groups. Returns states if it is time to emit some.
     fn add_rows(&mut self, batch: KeyedBatch) -> Result<Option<RecordBatch>> {
         let KeyedBatch { keys, rows } = batch;
-        let timer = self.busy.timer();
+        let timer = self.metrics.busy.timer();
         let has_given_up = self.keys.lock().is_given_up;
         match keys {
             GroupKeys::Numbers(numbers) => {
+                self.metrics.keys_from_scan.add(numbers.len());
                 let numbers = numbers.values().iter().map(|&number| number as usize);
                 self.row_groups.clear();
                 self.row_groups.extend(numbers);
             }
             GroupKeys::Texts(texts) if has_given_up => {
+                self.metrics.ungrouped_rows.add(texts.len());
                 return self.state_for_each_row(texts, &rows).map(Some);
             }
             GroupKeys::Texts(texts) => {
@@ -254,7 +261,7 @@ impl GroupTable {
 
     /// `states` has the key, and then the columns of each accumulator in turn.
     fn add_states(&mut self, states: &RecordBatch) -> Result<()> {
-        let _timer = self.busy.timer();
+        let _timer = self.metrics.busy.timer();
         let keys = states.column(0).as_string();
         self.keys.lock().texts.number(keys, &mut self.row_groups);
         let groups = self.group_count();

@@ -5,15 +5,15 @@
 //! executes. The reference is also the fallback when memory runs out, since it can spill, and the
 //! oracle in the tests.
 //!
-//! | Reference | Fast path |
-//! |---|---|
-//! | A hash aggregate by one text column | `group`, which has the scan below it look keys up if it can (`keyed_scan`) |
-//! | A sort, with the merge of its partitions | `sort` |
+//! - `group` stands in for a hash aggregate by one text column. If a scan is right below it,
+//!   `keyed_scan` has that scan look the keys up.
+//! - `sort` stands in for a sort, together with the merge of its partitions.
 
 mod batches;
 mod fallback;
 mod group;
 mod keyed_scan;
+mod metrics;
 mod min_max;
 mod node;
 mod sort;

@@ -20,6 +20,7 @@ use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::{StreamExt, TryStreamExt};
 
 use super::group::TextGroupBy;
+use super::metrics::FastPathMetrics;
 use super::sort::InMemorySort;
 use crate::plan::ExecutionPlanRef;
 
@@ -134,16 +135,19 @@ impl ExecutionPlan for FastPathExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let metrics = BaselineMetrics::new(&self.metrics, partition);
-        let busy = metrics.elapsed_compute().clone();
+        let baseline = BaselineMetrics::new(&self.metrics, partition);
+        let metrics = FastPathMetrics::new(&self.metrics, &baseline, partition);
         let batches = match &self.variant {
-            FastPathVariant::Group(group) => group.execute(partition, context, busy)?,
+            FastPathVariant::Group(group) => group.execute(partition, context, metrics)?,
             FastPathVariant::Sort(sort) if sort.is_likely_to_fit(&context) => {
-                sort.execute(partition, context, busy)?
+                sort.execute(partition, context, metrics)?
             }
-            FastPathVariant::Sort(_) => self.reference.execute(partition, context)?.boxed(),
+            FastPathVariant::Sort(_) => {
+                metrics.fallbacks.add(1);
+                self.reference.execute(partition, context)?.boxed()
+            }
         };
-        let counted = batches.map_ok(move |rows| rows.record_output(&metrics));
+        let counted = batches.map_ok(move |rows| rows.record_output(&baseline));
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             counted,

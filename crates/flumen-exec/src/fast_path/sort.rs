@@ -23,6 +23,7 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::batches::DataFusionBatches;
 use super::fallback::fallback_input;
+use super::metrics::FastPathMetrics;
 use crate::parallel_stream::{map_in_parallel, spawn_on_poll};
 use crate::plan::{ExecutionPlanRef, properties_of};
 
@@ -103,7 +104,7 @@ impl InMemorySort {
         &self,
         partition: usize,
         context: Arc<TaskContext>,
-        busy: Time,
+        metrics: FastPathMetrics,
     ) -> Result<DataFusionBatches> {
         let partitions = if self.merges_partitions {
             0..self.input.output_partitioning().partition_count()
@@ -116,7 +117,7 @@ impl InMemorySort {
                 .with_can_spill(true)
                 .register(context.memory_pool());
             let input = self.input.execute(partition, Arc::clone(&context))?;
-            let load = load(input, self.keys.clone(), memory, busy.clone());
+            let load = load(input, self.keys.clone(), memory, metrics.busy.clone());
             loads.push(spawn_on_poll(load));
         }
         let sort = self.clone();
@@ -124,8 +125,9 @@ impl InMemorySort {
             let is_all_loaded = partitions.iter().all(|loaded| loaded.rest.is_none());
             let runs = partitions.iter().flat_map(|loaded| &loaded.runs);
             if is_all_loaded && Merge::is_possible(runs) {
-                sort.merge(partitions, &context, busy)
+                sort.merge(partitions, &context, metrics.busy)
             } else {
+                metrics.fallbacks.add(1);
                 sort.fall_back(partitions, context)
             }
         });

@@ -18,7 +18,7 @@ use crate::types::{MAX_DIGITS, digits};
 /// The type of a total in a partial state, whatever is being summed.
 const TOTAL_TYPE: DataType = DataType::Decimal128(MAX_DIGITS, 0);
 
-/// The aggregator. It keeps a total and a count for each group, for a sum and an average alike.
+/// The aggregator, which keeps a total and a count for each group, for a sum and an average alike.
 pub(super) struct ExactSum {
     pub(super) is_average: bool,
 }
@@ -61,7 +61,7 @@ pub(super) struct GroupSums {
     groups: Vec<GroupSum>,
 }
 
-/// The sum of one group. It is packed, since padding would take a quarter of its size.
+/// The sum of one group. The struct is packed, since padding would take a quarter of its size.
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C, packed(8))]
 struct GroupSum {

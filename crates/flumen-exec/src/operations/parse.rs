@@ -20,7 +20,8 @@ type GroupSpans = Vec<Option<Range<usize>>>;
 
 pub(super) struct ParseFunction {
     pattern: Regex,
-    /// A faster matcher, if the pattern is simple enough. `pattern` decides the rows that it misses.
+    /// A faster matcher, if the pattern is simple enough. `pattern` decides the rows that it
+    /// misses.
     greedy: Option<GreedyMatcher>,
     groups: Vec<NamedGroup>,
     spelling: Spelling,

@@ -42,7 +42,8 @@ pub struct CoGroupExec {
     pub keys: usize,
     /// What each of the node's inputs holds.
     pub inputs: Vec<CoGroupInput>,
-    /// The output: the keys, the `Buffer`'s results, and a number that rises with each row of a task.
+    /// The output: the keys, the `Buffer`'s results, and a number that rises with each row of a
+    /// task.
     pub schema: SchemaRef,
 }
 

@@ -30,7 +30,8 @@ const MAX_BATCH_BYTES: usize = 8 << 20;
 /// Applies a narrow operation, and appends its results to the input's columns.
 ///
 /// The node's expressions are the operation's arguments, followed by those that [`BadRowDetails`]
-/// describes. A row is bad if an argument cannot be computed for it, or if the operation rejects it.
+/// describes. A row is bad if an argument cannot be computed for it, or if the operation rejects
+/// it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EachExec {
     /// Where the tasks report their bad rows and counters.
@@ -260,7 +261,8 @@ impl EachTask {
         Ok(())
     }
 
-    /// Joins the operation's output to the input rows that it came from, in batches of bounded size.
+    /// Joins the operation's output to the input rows that it came from, in batches of bounded
+    /// size.
     fn assemble(
         &self,
         input: RecordBatch,

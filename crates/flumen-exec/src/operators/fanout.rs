@@ -2,7 +2,8 @@
 //!
 //! A plan is a tree, so DataFusion would compute such a pipe once for each reader. Instead the
 //! readers' first operators become *branches* of a [`FanoutExec`]. A branch starts with a
-//! [`FeedExec`], has only narrow operators, and ends in a file, so no branch ever waits for another.
+//! [`FeedExec`], has only narrow operators, and ends in a file, so no branch ever waits for
+//! another.
 
 use std::sync::{Arc, Mutex, PoisonError};
 

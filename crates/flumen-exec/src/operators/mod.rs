@@ -1,15 +1,14 @@
 //! Flumen's physical operators. Each is plain data that serialises, and an
 //! [`OperatorExec`](crate::OperatorExec) makes a plan node of it.
 //!
-//! | For | Operators |
-//! |---|---|
-//! | Reading and writing tables | [`ScanExec`], [`WriteExec`] |
-//! | Steps that DataFusion lacks | [`EachExec`], [`CoGroupExec`], [`CommandExec`], [`PartialTopNExec`] |
-//! | A pipe with several readers | [`FanoutExec`], [`FeedExec`] |
-//! | Rows on disk between jobs | [`SpoolExec`], [`UnspoolExec`] |
-//! | Reusing work between runs | [`SegmentedExec`], [`CacheWriteExec`] |
-//! | Holding the optimiser back | [`PartitionExec`], [`SortFenceExec`] |
-//! | Metrics | [`InstrumentExec`] |
+//! - Reading and writing tables: [`ScanExec`], [`WriteExec`].
+//! - Steps that DataFusion lacks: [`EachExec`], [`CoGroupExec`], [`CommandExec`],
+//!   [`PartialTopNExec`].
+//! - A pipe with several readers: [`FanoutExec`], [`FeedExec`].
+//! - Rows on disk between jobs: [`SpoolExec`], [`UnspoolExec`].
+//! - Reusing work between runs: [`SegmentedExec`], [`CacheWriteExec`].
+//! - Holding the optimiser back: [`PartitionExec`], [`SortFenceExec`].
+//! - Metrics: [`InstrumentExec`].
 
 mod cache;
 mod cogroup;

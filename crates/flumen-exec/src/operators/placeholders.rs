@@ -36,8 +36,8 @@ pub fn resolve_placeholder(node: &ExecutionPlanRef) -> Result<Option<ExecutionPl
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PartitionExec {
     /// The number of partitions to make. `None` declares that the rows are partitioned by the keys
-    /// already, where DataFusion cannot tell: by the merged key of a full join. Such a node stays in
-    /// the plan, and passes its rows on.
+    /// already, where DataFusion cannot tell: by the merged key of a full join. Such a node stays
+    /// in the plan, and passes its rows on.
     pub count: Option<usize>,
 }
 

@@ -52,7 +52,8 @@ pub struct ScanExec {
     pub estimated_rows: usize,
 }
 
-/// Asks a scan to look the values of a text field up in a table of keys, and to yield their numbers.
+/// Asks a scan to look the values of a text field up in a table of keys, and to yield their
+/// numbers.
 pub(crate) struct KeyLookup {
     /// The field's index in the table.
     pub(crate) field: usize,

@@ -87,8 +87,8 @@ fn run_branch(task: &OperatorTask, segment: SegmentRead) -> Result<BatchStream> 
     Ok(batches.map_err(from_datafusion).boxed())
 }
 
-/// A copy of a plan without what it has learnt from other segments, such as the threshold that a row
-/// must pass to be among the top ten. A join is not copied, so that it keeps its hash table.
+/// A copy of a plan without what it has learnt from other segments, such as the threshold that a
+/// row must pass to be among the top ten. A join is not copied, so that it keeps its hash table.
 fn with_fresh_state(plan: &ExecutionPlanRef) -> Result<ExecutionPlanRef> {
     if plan.is::<HashJoinExec>() || is_operator::<ScanExec>(plan) {
         return Ok(Arc::clone(plan));

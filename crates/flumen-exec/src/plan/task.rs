@@ -17,7 +17,7 @@ use crate::error::{IntoFlumenResult, from_datafusion};
 pub struct OperatorTask {
     /// The partition of the inputs that the task reads.
     pub(super) partition: usize,
-    /// Names the task's files and its report. It is the partition, except in a branch.
+    /// Names the task's files and its report. The id equals the partition, except in a branch.
     pub(crate) id: TaskId,
     pub(super) context: Arc<TaskContext>,
     /// The extension of `context`.

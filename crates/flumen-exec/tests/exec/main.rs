@@ -1,1 +1,7 @@
-//! Tests of the operators, the fast paths, the codec and the workarounds.
+//! Tests of what a worker runs, on plans that are put together by hand or by DataFusion's SQL.
+
+mod codec;
+mod fast_paths;
+mod operators;
+mod support;
+mod workarounds;
