@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use flumen_graph::Flow;
 
 use super::attempt::AttemptMetrics;
-use super::flow_paths::FlowPaths;
+use super::endpoints::FlowEndpoints;
 use super::report::{Metrics, Progress};
 use crate::counters::lock;
 
@@ -50,7 +50,7 @@ impl Meter {
     /// How far a flow has got, once it has a job.
     pub fn progress(&self, flow: &Flow) -> Option<Progress> {
         let latest = self.attempts_with_jobs(flow).pop()?;
-        Some(latest.progress(&FlowPaths::of(flow)))
+        Some(latest.progress(&FlowEndpoints::of(flow)))
     }
 
     /// What a flow has done, even if it then failed.
@@ -58,7 +58,7 @@ impl Meter {
         let attempts = self.attempts_with_jobs(flow);
         match attempts.split_last() {
             Some((latest, earlier)) => Metrics {
-                stages: latest.stages(&FlowPaths::of(flow), self.started),
+                stages: latest.stages(&FlowEndpoints::of(flow), self.started),
                 restarts: earlier.len(),
             },
             None => Metrics::default(),

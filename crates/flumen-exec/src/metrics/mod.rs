@@ -5,7 +5,7 @@
 //! attempt's [`TaskCounters`](crate::TaskCounters), which the [`Meter`] sums up for one flow.
 
 mod attempt;
-mod flow_paths;
+mod endpoints;
 mod meter;
 mod report;
 

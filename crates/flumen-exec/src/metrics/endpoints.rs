@@ -10,12 +10,12 @@ use crate::explain::{NodeRole, Outline};
 
 /// The paths of a flow's sources and sinks, spelled as its scans and writes show them.
 #[derive(Default)]
-pub(super) struct FlowPaths<'a> {
+pub(super) struct FlowEndpoints<'a> {
     sources: HashSet<String>,
     sinks: HashSet<&'a str>,
 }
 
-impl<'a> FlowPaths<'a> {
+impl<'a> FlowEndpoints<'a> {
     pub(super) fn of(flow: &'a Flow) -> Self {
         let mut paths = Self::default();
         for pipe in flow.pipes() {
