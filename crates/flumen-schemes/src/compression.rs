@@ -1,11 +1,14 @@
-//! gzip, zstd, bzip2 and xz, both ways. A file may have several members, which is how fragments are joined.
+//! gzip, zstd, bzip2 and xz, for reading and writing.
+//!
+//! All four allow several compressed members in one file. That is how fragments that were
+//! compressed in parallel are joined.
 
 use std::io::{self, BufRead, Read, Write};
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-/// A compression around a whole file.
+/// A compression that wraps a whole file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Compression {
@@ -20,7 +23,7 @@ pub enum Compression {
 }
 
 impl Compression {
-    /// Its extension, without the dot.
+    /// The file extension, without the dot.
     pub fn extension(self) -> &'static str {
         match self {
             Self::Gzip => "gz",
@@ -30,23 +33,19 @@ impl Compression {
         }
     }
 
-    /// Takes the extension of a compression off a name in lower case.
+    /// Splits a compression's extension off a lower-case name: `csv.gz` gives `csv` and gzip.
     pub(crate) fn split(name: &str) -> (&str, Option<Self>) {
-        let strip = |compression: Self| {
-            Some((
-                name.strip_suffix(compression.extension())?
-                    .strip_suffix('.')?,
-                Some(compression),
-            ))
-        };
-        [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz]
-            .into_iter()
-            .find_map(strip)
-            .unwrap_or((name, None))
+        for compression in [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz] {
+            let stem = name.strip_suffix(compression.extension());
+            if let Some(stem) = stem.and_then(|stem| stem.strip_suffix('.')) {
+                return (stem, Some(compression));
+            }
+        }
+        (name, None)
     }
 
-    /// The compression that a file's first bytes announce.
-    pub(crate) fn of(head: &[u8]) -> Option<Self> {
+    /// Detects the compression from the magic bytes at the start of a file.
+    pub(crate) fn detect(head: &[u8]) -> Option<Self> {
         match head {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             // The second is a skippable frame, which parallel compressors start with.
@@ -60,28 +59,29 @@ impl Compression {
 
     pub(crate) fn decoder(
         self,
-        packed: impl BufRead + Send + 'static,
+        compressed: impl BufRead + Send + 'static,
     ) -> Result<Box<dyn Read + Send>> {
         let reader: Box<dyn Read + Send> = match self {
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(packed)?),
-            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
-            Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(packed)),
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(compressed)),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(compressed)?),
+            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(compressed)),
+            Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(compressed)),
         };
-        Ok(Box::new(Unpacker {
+        Ok(Box::new(Decompressor {
             reader,
             compression: self,
         }))
     }
 }
 
-/// Tells a fault in the compressed data from a failure to fetch it.
-struct Unpacker {
+/// Reports a decompressor's own errors as bad data, and passes on unchanged the errors of fetching
+/// the bytes.
+struct Decompressor {
     reader: Box<dyn Read + Send>,
     compression: Compression,
 }
 
-impl Read for Unpacker {
+impl Read for Decompressor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let damaged = |cause: io::Error| {
             Error::data(format!(
@@ -96,8 +96,8 @@ impl Read for Unpacker {
     }
 }
 
-/// Writes one member, or the bytes as they are.
-pub(crate) enum Packer<W: Write> {
+/// Writes one compressed member, or passes the bytes through if there is no compression.
+pub(crate) enum Compressor<W: Write> {
     Plain(W),
     Gzip(Box<flate2::write::GzEncoder<W>>),
     Zstd(zstd::Encoder<'static, W>),
@@ -105,7 +105,7 @@ pub(crate) enum Packer<W: Write> {
     Xz(liblzma::write::XzEncoder<W>),
 }
 
-impl<W: Write> Packer<W> {
+impl<W: Write> Compressor<W> {
     pub fn new(compression: Option<Compression>, out: W) -> Result<Self> {
         Ok(match compression {
             None => Self::Plain(out),
@@ -137,7 +137,7 @@ impl<W: Write> Packer<W> {
     }
 }
 
-impl<W: Write> Write for Packer<W> {
+impl<W: Write> Write for Compressor<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self {
             Self::Plain(out) => out.write(bytes),

@@ -1,10 +1,13 @@
-//! How a file's text is written.
+//! The syntax of a text file or a sheet: its delimiter, quoting, encoding and the lines to skip.
 
 use encoding_rs::{Encoding, REPLACEMENT};
-use flumen_graph::{Error, ReadOptions, Result};
+use flumen_base::{Error, Result};
+use flumen_graph::ReadOptions;
 use serde::{Deserialize, Serialize};
 
-/// How a file's text is written: what the options say, and what was worked out.
+use crate::defaults::is_default;
+
+/// The syntax of one file, partly from the read options and partly detected.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -12,16 +15,16 @@ pub struct Dialect {
     /// The encoding, unless it is UTF-8.
     #[serde(skip_serializing_if = "is_default")]
     pub encoding: Option<String>,
-    /// What stands between values.
+    /// The text between values. It is empty in a format that is not delimited.
     #[serde(skip_serializing_if = "is_default")]
     pub delimiter: String,
-    /// What stands around values.
+    /// The byte that encloses a quoted value.
     #[serde(skip_serializing_if = "is_default")]
     pub quote: Option<u8>,
-    /// What makes the next byte of a quoted value plain.
+    /// The byte that makes the next byte of a quoted value literal.
     #[serde(skip_serializing_if = "is_default")]
     pub escape: Option<u8>,
-    /// What starts a line to leave out.
+    /// The prefix of lines to ignore.
     #[serde(skip_serializing_if = "is_default")]
     pub comment: Option<String>,
     /// Whether spaces follow each delimiter.
@@ -42,55 +45,48 @@ pub struct Dialect {
     /// The sheet of a workbook.
     #[serde(skip_serializing_if = "is_default")]
     pub sheet: Option<String>,
-    /// The empty columns to the left of a sheet's table.
+    /// The number of empty columns to the left of a sheet's table.
     #[serde(skip_serializing_if = "is_default")]
     pub margin: usize,
-    /// The lines above the header.
+    /// The number of lines above the header.
     #[serde(skip_serializing_if = "is_default")]
     pub skip: usize,
-    /// The lines below the records.
+    /// The number of lines below the records.
     #[serde(skip_serializing_if = "is_default")]
     pub footer: usize,
 }
 
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 impl Dialect {
-    /// What `options` say, checked.
+    /// Checks `options`, and takes from them the parts of the dialect that they set.
     pub(crate) fn new(options: &ReadOptions) -> Result<Self> {
-        let quote = options
-            .quote
-            .as_deref()
-            .map_or(Ok(Some(b'"')), |quote| one_byte("quote", quote))?;
-        let escape = options
-            .escape
-            .as_deref()
-            .map_or(Ok(None), |escape| one_byte("escape", escape))?;
-        if options
-            .widths
-            .as_ref()
-            .is_some_and(|widths| widths.is_empty() || widths.contains(&0))
+        let quote = match &options.quote {
+            Some(quote) => one_byte("quote", quote)?,
+            None => Some(b'"'),
+        };
+        let escape = match &options.escape {
+            Some(escape) => one_byte("escape", escape)?,
+            None => None,
+        };
+        if let Some(widths) = &options.widths
+            && (widths.is_empty() || widths.contains(&0))
         {
             return Err(Error::mistake(
                 "`widths` needs a width of at least 1 for each field",
             ));
         }
+        let encoding = match &options.encoding {
+            Some(label) => Some(find_encoding(label)?.name().into()),
+            None => None,
+        };
+        let delimiter = match &options.delimiter {
+            Some(option) => parse_delimiter(option, quote)?,
+            None => String::new(),
+        };
         Ok(Self {
-            encoding: options
-                .encoding
-                .as_deref()
-                .map(encoding)
-                .transpose()?
-                .map(|found| found.name().into()),
-            delimiter: options
-                .delimiter
-                .as_deref()
-                .map(|text| delimiter(text, quote))
-                .transpose()?
-                .unwrap_or_default(),
+            encoding,
+            delimiter,
             quote,
+            // A quote that escapes itself is the ordinary doubling.
             escape: escape.filter(|escape| Some(*escape) != quote),
             comment: options
                 .comment
@@ -108,7 +104,7 @@ impl Dialect {
         if self.returns { b'\r' } else { b'\n' }
     }
 
-    /// Whether `byte` is the last of a line, given the `next`.
+    /// Whether `byte` is the last byte of a line, given the byte after it.
     pub(crate) fn ends_line(&self, byte: u8, next: u8) -> bool {
         byte == b'\n'
             || byte == b'\r' && next != b'\n' && (self.returns || !self.delimiter.is_empty())
@@ -121,8 +117,9 @@ impl Dialect {
     }
 }
 
-/// The delimiter that an option names. YAML's single quotes leave `\t` as two characters.
-pub(crate) fn delimiter(option: &str, quote: Option<u8>) -> Result<String> {
+/// Checks the `delimiter` option. It accepts `tab`, and `\t` as two characters, which is what
+/// YAML's single quotes give.
+pub(crate) fn parse_delimiter(option: &str, quote: Option<u8>) -> Result<String> {
     let delimiter = if matches!(option, "\\t" | "tab") {
         "\t"
     } else {
@@ -141,6 +138,7 @@ pub(crate) fn delimiter(option: &str, quote: Option<u8>) -> Result<String> {
     Ok(delimiter.into())
 }
 
+/// Checks an option that is one ASCII character, or empty for none.
 fn one_byte(option: &str, text: &str) -> Result<Option<u8>> {
     match text.as_bytes() {
         [] => Ok(None),
@@ -151,7 +149,8 @@ fn one_byte(option: &str, text: &str) -> Result<Option<u8>> {
     }
 }
 
-pub(crate) fn encoding(label: &str) -> Result<&'static Encoding> {
+/// Looks up an encoding by one of its WHATWG labels.
+pub(crate) fn find_encoding(label: &str) -> Result<&'static Encoding> {
     Encoding::for_label(label.as_bytes())
         .filter(|found| *found != REPLACEMENT)
         .ok_or_else(|| {

@@ -1,17 +1,19 @@
-//! Records cut into cells of text, which is what a textual scheme hands over for typing.
+//! A block of records that have been cut into cells of text, which a text format hands over to be
+//! typed.
 
-use flumen_graph::Error;
+use flumen_base::Error;
 use flumen_kernels::TextCell;
 
-/// Where a record's own text is in a [`Grid`], and how many lines of the grid come before it.
+/// The position of a record's own text in a [`Grid`].
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Record {
+pub(crate) struct RecordSpan {
     pub start: u32,
     pub end: u32,
+    /// The number of the grid's lines before the record.
     pub line: u32,
 }
 
-impl Record {
+impl RecordSpan {
     #[inline(always)]
     pub fn new(start: usize, end: usize, line: usize) -> Self {
         Self {
@@ -26,36 +28,39 @@ impl Record {
     }
 }
 
-/// A value under a key that the file's layout does not have yet.
+/// A value under a key that is not yet a column of the file's layout.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stray {
+pub(crate) struct UnknownKey {
     pub key: TextCell,
     pub value: TextCell,
-    pub record: Record,
+    pub record: RecordSpan,
 }
 
-/// A run of records whose values are still text. Flumen works out their types, and checks each value.
+/// A block of records whose values are still text. Flumen infers their types, and checks each
+/// value.
 ///
-/// Fill it with a few hundred kilobytes at a time.
+/// Fill a grid with a few hundred kilobytes at a time.
 #[derive(Debug, Default)]
 pub struct Grid {
     pub(crate) bytes: Vec<u8>,
-    /// The position in the file of the first byte.
+    /// The position of the first byte in the file.
     pub(crate) offset: u64,
     /// The lines of the split that come before this grid.
     pub(crate) line: u64,
-    pub(crate) records: Vec<Record>,
-    /// The file's columns that are wanted, ascending.
+    pub(crate) records: Vec<RecordSpan>,
+    /// The indices of the file's columns that are kept, ascending.
     pub(crate) wanted: Vec<usize>,
-    /// For each of those, a cell per record.
+    /// For each wanted column, a cell for each record.
     pub(crate) columns: Vec<Vec<TextCell>>,
-    pub(crate) rejects: Vec<(Record, Error)>,
-    pub(crate) strays: Vec<Stray>,
+    /// The bad rows, which are not among `records`.
+    pub(crate) rejects: Vec<(RecordSpan, Error)>,
+    pub(crate) unknown_keys: Vec<UnknownKey>,
     pub(crate) empty_rows: u64,
 }
 
 impl Grid {
-    /// An empty grid that keeps the values of these columns: those of [`Split::columns`](crate::Split::columns).
+    /// An empty grid that keeps the values of `columns`. Pass it
+    /// [`Split::columns`](crate::Split::columns).
     pub fn new(columns: &[usize]) -> Self {
         Self {
             wanted: columns.to_vec(),
@@ -64,15 +69,15 @@ impl Grid {
         }
     }
 
-    /// Empties it for the next run of records.
+    /// Empties the grid for the next block.
     pub fn clear(&mut self) {
-        // One more than the bytes, so that positions rise even past empty records.
+        // The extra byte keeps positions rising even if a block has only empty records.
         self.offset += self.bytes.len() as u64 + 1;
         self.bytes.clear();
         self.clear_records();
     }
 
-    /// The bytes that it holds.
+    /// The number of bytes in the grid.
     pub fn size(&self) -> usize {
         self.bytes.len()
     }
@@ -82,7 +87,8 @@ impl Grid {
     /// `line` counts from 0 at the start of the split.
     pub fn push(&mut self, line: u64, record: &str, values: &[Option<&str>]) {
         self.push_flagged(line, record, |column| {
-            Some(((*values.get(column)?)?, TextCell::QUOTED))
+            let value = values.get(column).copied().flatten()?;
+            Some((value, TextCell::QUOTED))
         });
     }
 
@@ -92,6 +98,8 @@ impl Grid {
         self.rejects.push((record, error));
     }
 
+    /// Adds a record. `value` returns the text and the [`TextCell`] flags for a column of the file,
+    /// or `None` for null.
     pub(crate) fn push_flagged<'a>(
         &mut self,
         line: u64,
@@ -108,14 +116,14 @@ impl Grid {
         }
     }
 
-    fn append_record(&mut self, line: u64, text: &str) -> Record {
+    fn append_record(&mut self, line: u64, text: &str) -> RecordSpan {
         if self.bytes.is_empty() {
             self.line = line;
         }
         let start = self.bytes.len();
         self.bytes.extend_from_slice(text.as_bytes());
         self.bytes.push(b'\n');
-        Record::new(
+        RecordSpan::new(
             start,
             start + text.len(),
             line.saturating_sub(self.line) as usize,
@@ -124,28 +132,32 @@ impl Grid {
 
     pub(crate) fn clear_records(&mut self) {
         self.records.clear();
-        self.columns.iter_mut().for_each(Vec::clear);
+        for cells in &mut self.columns {
+            cells.clear();
+        }
         self.rejects.clear();
-        self.strays.clear();
+        self.unknown_keys.clear();
         self.empty_rows = 0;
     }
 
-    /// Makes bad rows of the records in which `fault` finds one.
+    /// Turns into bad rows the records for whose text `fault` returns an error.
     pub(crate) fn reject_where(&mut self, fault: impl Fn(&[u8]) -> Option<Error>) {
         let mut good = Vec::with_capacity(self.records.len());
         for record in &self.records {
             let error = fault(record.text(&self.bytes));
             good.push(error.is_none());
-            self.rejects.extend(error.map(|error| (*record, error)));
+            if let Some(error) = error {
+                self.rejects.push((*record, error));
+            }
         }
         let records = &self.records;
-        self.strays.retain(|stray| {
-            good[records.partition_point(|record| record.start < stray.record.start)]
+        self.unknown_keys.retain(|unknown| {
+            good[records.partition_point(|record| record.start < unknown.record.start)]
         });
         retain(&mut self.records, &good);
-        self.columns
-            .iter_mut()
-            .for_each(|cells| retain(cells, &good));
+        for cells in &mut self.columns {
+            retain(cells, &good);
+        }
     }
 }
 
@@ -154,17 +166,17 @@ fn retain<T>(items: &mut Vec<T>, keep: &[bool]) {
     items.retain(|_| keep.next() == Some(&true));
 }
 
-/// The cells of one column, with what is needed to read them and to say where each is.
+/// The cells of one column, with the bytes that they point into and the lines that they are on.
 #[derive(Clone, Copy)]
-pub(crate) struct Cells<'a> {
+pub(crate) struct CellColumn<'a> {
     pub bytes: &'a [u8],
     pub cells: &'a [TextCell],
-    records: &'a [Record],
+    records: &'a [RecordSpan],
     first_line: u64,
 }
 
-impl<'a> Cells<'a> {
-    /// Cells that are on no line.
+impl<'a> CellColumn<'a> {
+    /// A column that is not part of a grid. Its cells are all on line 0.
     pub fn new(bytes: &'a [u8], cells: &'a [TextCell]) -> Self {
         Self {
             bytes,
@@ -174,6 +186,7 @@ impl<'a> Cells<'a> {
         }
     }
 
+    /// The column at position `column` among the grid's wanted ones.
     pub fn of(grid: &'a Grid, column: usize) -> Self {
         Self {
             bytes: &grid.bytes,
@@ -183,6 +196,7 @@ impl<'a> Cells<'a> {
         }
     }
 
+    /// The line of a row, counted from the start of the split.
     pub fn line(&self, row: usize) -> u64 {
         self.first_line
             + self

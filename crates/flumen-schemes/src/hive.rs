@@ -1,17 +1,19 @@
-//! Values as `key=value` folders, as Hive, DuckDB and pyarrow name them.
+//! Encodes values as `key=value` folders, in the way of Hive, DuckDB and pyarrow.
 
 use arrow::array::Array;
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 use percent_encoding::percent_decode_str;
 
-use crate::limits::excerpt;
-use crate::write::to_text;
+use crate::excerpt::excerpt;
+use crate::write::print::to_text;
 
+/// The value that stands for null.
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 /// The longest name that common file systems take.
-const NAME_BYTES: usize = 255;
+const MAX_NAME_BYTES: usize = 255;
 
-/// The name of the folder for the value of `field` in one row. Any value is safe, and reads back as it was.
+/// The name of the folder for the value of `field` in one row. Every value gives a safe name, and
+/// reads back unchanged.
 pub fn partition_folder(field: &str, values: &dyn Array, row: usize) -> Result<String> {
     let text = to_text(&values.slice(row, 1))?;
     // Readers skip folders that start with `.` or `_`, and DuckDB takes the word `NULL` for null.
@@ -21,25 +23,28 @@ pub fn partition_folder(field: &str, values: &dyn Array, row: usize) -> Result<S
         None => NULL.into(),
     };
     let name = format!("{key}={value}");
-    if name.len() > NAME_BYTES {
+    if name.len() > MAX_NAME_BYTES {
         let value = excerpt(text.value(0).as_bytes());
         return Err(Error::data(format!(
             "`{value}` in the field `{field}` is too long for the name of a folder"
         ))
         .with_hint(format!(
-            "a name holds {NAME_BYTES} bytes: partition by a shorter field, such as `md5({field})`"
+            "a name holds {MAX_NAME_BYTES} bytes: partition by a shorter field, such as \
+             `md5({field})`"
         )));
     }
     Ok(name)
 }
 
-fn escape(text: &str, even_the_first: bool) -> String {
+/// Percent-encodes the characters that a folder's name cannot hold and, if `escape_first`, the
+/// first character whatever it is.
+fn escape(text: &str, escape_first: bool) -> String {
     let mut name = String::new();
     for (at, character) in text.char_indices() {
         // Windows drops a dot from the end of a name.
         let inner_dot = character == '.' && at + 1 < text.len();
         let plain = character.is_alphanumeric() || matches!(character, '-' | '_') || inner_dot;
-        if plain && !(at == 0 && even_the_first) {
+        if plain && !(at == 0 && escape_first) {
             name.push(character);
         } else {
             name.extend(
@@ -53,7 +58,8 @@ fn escape(text: &str, even_the_first: bool) -> String {
     name
 }
 
-/// The key or value that part of a folder's name stands for. One that is not escaped UTF-8 is taken as it is.
+/// Decodes the key or the value in a folder's name. One that does not decode to UTF-8 is returned
+/// as it is.
 pub(crate) fn unescape(part: &str) -> String {
     percent_decode_str(part)
         .decode_utf8()
@@ -61,7 +67,7 @@ pub(crate) fn unescape(part: &str) -> String {
         .into()
 }
 
-/// The value of a folder.
+/// Decodes the value in a folder's name, which may be null.
 pub(crate) fn value(part: &str) -> Option<String> {
     (part != NULL).then(|| unescape(part))
 }

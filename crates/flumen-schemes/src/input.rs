@@ -1,19 +1,18 @@
-//! The bytes of a file, wherever they live.
+//! Random access to the bytes of a file, wherever it is stored.
 
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::Arc;
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 
-use crate::Compression;
 use crate::limits::SAMPLE_BYTES;
 
 /// The bytes of one file.
 pub trait Input: Send + Sync {
-    /// How many there are.
+    /// The length of the file in bytes.
     fn size(&self) -> u64;
 
-    /// Fills `buffer` from `offset`. It blocks.
+    /// Fills `buffer` with the bytes from `offset`. The call blocks.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
 }
 
@@ -26,10 +25,8 @@ impl Input for Vec<u8> {
         let rest = usize::try_from(offset)
             .ok()
             .and_then(|offset| self.get(offset..));
-        buffer.copy_from_slice(
-            rest.and_then(|rest| rest.get(..buffer.len()))
-                .ok_or_else(cut_off)?,
-        );
+        let bytes = rest.and_then(|rest| rest.get(..buffer.len()));
+        buffer.copy_from_slice(bytes.ok_or_else(cut_off)?);
         Ok(())
     }
 }
@@ -38,7 +35,8 @@ fn cut_off() -> Error {
     Error::data("the file is cut off or damaged").with_hint("copy or export it again")
 }
 
-/// The `len` bytes from `offset`. Both may come from a damaged file, so they are checked before anything is allocated.
+/// Reads `len` bytes from `offset`. Both numbers may come from a damaged file, so they are checked
+/// before anything is allocated.
 pub(crate) fn read_range(input: &dyn Input, offset: u64, len: usize) -> Result<Vec<u8>> {
     if offset
         .checked_add(len as u64)
@@ -53,82 +51,16 @@ pub(crate) fn read_range(input: &dyn Input, offset: u64, len: usize) -> Result<V
     Ok(bytes)
 }
 
-/// A file as a [`Scheme`](crate::Scheme) sees it, with its compression undone.
-#[derive(Clone)]
-pub struct Source {
-    pub(crate) input: Arc<dyn Input>,
-    pub(crate) compression: Option<Compression>,
-    pub(crate) exact: bool,
-}
-
-impl Source {
-    /// Whether Flumen wrote the file, so that nothing in it is to be guessed at or skipped.
-    pub fn is_exact(&self) -> bool {
-        self.exact
-    }
-
-    /// Its bytes from the start.
-    pub fn stream(&self) -> Result<Box<dyn Read + Send>> {
-        let cursor = Cursor::new(self.input.clone(), 0);
-        match self.compression {
-            Some(compression) => {
-                compression.decoder(BufReader::with_capacity(SAMPLE_BYTES, cursor))
-            }
-            None => Ok(Box::new(cursor)),
-        }
-    }
-
-    /// Its bytes in any order. A compressed file is first unpacked to a temporary one.
-    pub fn random_access(&self) -> Result<Arc<dyn Input>> {
-        if self.compression.is_none() {
-            return Ok(self.input.clone());
-        }
-        let mut file = tempfile::tempfile()?;
-        let size = io::copy(&mut self.stream()?, &mut file)?;
-        Ok(Arc::new(Unpacked {
-            file: Mutex::new(file),
-            size,
-        }))
-    }
-
-    /// Its first bytes, up to `len`.
-    pub(crate) fn head(&self, len: usize) -> Result<Vec<u8>> {
-        let mut head = Vec::new();
-        self.stream()?.take(len as u64).read_to_end(&mut head)?;
-        Ok(head)
-    }
-}
-
-struct Unpacked {
-    file: Mutex<std::fs::File>,
-    size: u64,
-}
-
-impl Input for Unpacked {
-    fn size(&self) -> u64 {
-        self.size
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(offset))?;
-        Ok(file.read_exact(buffer)?)
-    }
-}
-
-/// Holds the start of a file, which profiling looks at several times, so that it is fetched once.
-pub(crate) struct Sampled {
+/// Caches the start of a file. Profiling reads the start several times, and it may be remote.
+pub(crate) struct HeadCachedInput {
     input: Arc<dyn Input>,
     pub head: Vec<u8>,
 }
 
-impl Sampled {
+impl HeadCachedInput {
     pub fn new(input: &Arc<dyn Input>) -> Result<Self> {
-        let head = read_range(
-            input.as_ref(),
-            0,
-            input.size().min(SAMPLE_BYTES as u64) as usize,
-        )?;
+        let len = input.size().min(SAMPLE_BYTES as u64) as usize;
+        let head = read_range(input.as_ref(), 0, len)?;
         Ok(Self {
             input: input.clone(),
             head,
@@ -136,36 +68,37 @@ impl Sampled {
     }
 }
 
-impl Input for Sampled {
+impl Input for HeadCachedInput {
     fn size(&self) -> u64 {
         self.input.size()
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let held = &self.head[offset.min(self.head.size()) as usize..];
-        let (near, far) = buffer.split_at_mut(held.len().min(buffer.len()));
-        near.copy_from_slice(&held[..near.len()]);
-        if far.is_empty() {
+        let cached = &self.head[offset.min(self.head.size()) as usize..];
+        let (from_cache, from_input) = buffer.split_at_mut(cached.len().min(buffer.len()));
+        from_cache.copy_from_slice(&cached[..from_cache.len()]);
+        if from_input.is_empty() {
             Ok(())
         } else {
-            self.input.read_at(offset + near.len() as u64, far)
+            self.input
+                .read_at(offset + from_cache.len() as u64, from_input)
         }
     }
 }
 
-/// An [`Input`] as a reader.
-pub(crate) struct Cursor {
+/// Adapts an [`Input`] to [`Read`] and [`Seek`].
+pub(crate) struct InputCursor {
     input: Arc<dyn Input>,
     position: u64,
 }
 
-impl Cursor {
+impl InputCursor {
     pub fn new(input: Arc<dyn Input>, position: u64) -> Self {
         Self { input, position }
     }
 }
 
-impl Read for Cursor {
+impl Read for InputCursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self
             .input
@@ -180,7 +113,7 @@ impl Read for Cursor {
     }
 }
 
-impl Seek for Cursor {
+impl Seek for InputCursor {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),

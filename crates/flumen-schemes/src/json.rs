@@ -1,21 +1,24 @@
-//! JSON's grammar: checks a value, and finds its members and elements without building them.
+//! A JSON scanner, which validates values and finds their members and elements without building
+//! them.
 
-use flumen_graph::Error;
+use flumen_base::Error;
 use flumen_kernels::{TextCell, find_in_word, load_word};
 
-use crate::limits::{JSON_DEPTH, excerpt};
+use crate::excerpt::excerpt;
+use crate::limits::MAX_JSON_DEPTH;
 
 /// Why a text is not JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Flaw {
-    /// It stops in the middle of a value.
+pub(crate) enum JsonError {
+    /// The text ends in the middle of a value.
     Unfinished,
-    /// Something else was expected at this position.
+    /// The description of what was expected, and the position where it was not found.
     Expected(&'static str, usize),
+    /// The nesting exceeds [`MAX_JSON_DEPTH`].
     TooDeep,
 }
 
-impl Flaw {
+impl JsonError {
     pub fn to_error(self, text: &[u8]) -> Error {
         match self {
             Self::Unfinished => Error::data("the JSON is cut off")
@@ -39,22 +42,23 @@ impl Flaw {
                 .with_hint("mend the record, or leave lines out with `skip`, `footer` or `comment`")
             }
             Self::TooDeep => Error::data(format!(
-                "JSON is nested deeper than the limit of {JSON_DEPTH}"
+                "JSON is nested deeper than the limit of {MAX_JSON_DEPTH}"
             ))
             .with_hint("read it with `format: lines`"),
         }
     }
 }
 
-/// A value in a text. That of a string is without its quotes.
+/// The position of a value in a text. For a string, it excludes the quotes.
 #[derive(Clone, Copy)]
-pub(crate) struct Token {
+pub(crate) struct JsonToken {
     pub cell: TextCell,
     escaped: bool,
 }
 
-impl Token {
-    /// Its cell. If it has escapes, they are undone into `scratch`, which will be found at `base`.
+impl JsonToken {
+    /// The value's cell. A string with escapes is unescaped into `scratch`, and its cell assumes
+    /// that `scratch` will be appended to the text at position `base`.
     #[inline(always)]
     pub fn resolve(self, text: &[u8], scratch: &mut Vec<u8>, base: usize) -> TextCell {
         if !self.escaped {
@@ -69,7 +73,7 @@ impl Token {
         )
     }
 
-    /// Appends its text to `out`, and points at it there.
+    /// Appends the unescaped value to `out`, and returns its cell there.
     pub fn copy(self, text: &[u8], out: &mut Vec<u8>) -> TextCell {
         if self.escaped {
             self.resolve(text, out, 0)
@@ -79,14 +83,15 @@ impl Token {
     }
 }
 
-/// A key as it is written, with its quotes and its colon, for comparing a word at a time.
-pub(crate) struct Key {
-    /// Each word, and the mask of its lanes that count.
+/// A key as JSON writes it, with its quotes and its colon, prepared for comparison a word at a
+/// time.
+pub(crate) struct EncodedKey {
+    /// Each eight bytes of the text, with a mask of the lanes that are part of it.
     words: Vec<(u64, u64)>,
     len: usize,
 }
 
-impl Key {
+impl EncodedKey {
     pub fn new(name: &str) -> Self {
         let mut text = Vec::new();
         push_string(&mut text, name.as_bytes());
@@ -103,23 +108,23 @@ impl Key {
     }
 }
 
-/// A position in a text.
-pub(crate) struct Scanner<'a> {
+/// A cursor in a JSON text.
+pub(crate) struct JsonScanner<'a> {
     text: &'a [u8],
     pub at: usize,
     depth: usize,
 }
 
-impl<'a> Scanner<'a> {
+impl<'a> JsonScanner<'a> {
     pub fn new(text: &'a [u8], at: usize) -> Self {
         Self { text, at, depth: 0 }
     }
 
-    /// Moves to the next byte that is not white space.
+    /// Skips white space, and returns the next byte without consuming it.
     #[inline(always)]
-    pub fn peek(&mut self) -> Result<u8, Flaw> {
+    pub fn peek(&mut self) -> Result<u8, JsonError> {
         loop {
-            match *self.text.get(self.at).ok_or(Flaw::Unfinished)? {
+            match *self.text.get(self.at).ok_or(JsonError::Unfinished)? {
                 b' ' | b'\t' | b'\r' | b'\n' => self.at += 1,
                 byte => return Ok(byte),
             }
@@ -127,50 +132,56 @@ impl<'a> Scanner<'a> {
     }
 
     /// Checks that only white space is left.
-    pub fn end(&mut self) -> Result<(), Flaw> {
-        self.peek().map_or(Ok(()), |_| {
-            Err(Flaw::Expected("the end of the record", self.at))
-        })
+    pub fn end(&mut self) -> Result<(), JsonError> {
+        if self.peek().is_ok() {
+            return Err(JsonError::Expected("the end of the record", self.at));
+        }
+        Ok(())
     }
 
     #[inline(always)]
-    fn expect(&mut self, byte: u8, what: &'static str) -> Result<(), Flaw> {
+    fn expect(&mut self, byte: u8, what: &'static str) -> Result<(), JsonError> {
         if self.peek()? != byte {
-            return Err(Flaw::Expected(what, self.at));
+            return Err(JsonError::Expected(what, self.at));
         }
         self.at += 1;
         Ok(())
     }
 
-    /// Passes an object, showing each key and value.
+    /// Consumes an object, and calls `visit` with each key and value.
     #[inline(always)]
-    pub fn members(&mut self, mut visit: impl FnMut(Token, Token)) -> Result<(), Flaw> {
+    pub fn members(
+        &mut self,
+        mut visit: impl FnMut(JsonToken, JsonToken),
+    ) -> Result<(), JsonError> {
         self.object(|scanner| {
             visit(scanner.key()?, scanner.value()?);
             Ok(())
         })
     }
 
-    /// Passes an object, of which `member` passes each key and value.
+    /// Consumes an object. `member` must consume one key and its value each time it is called.
     #[inline(always)]
     pub fn object(
         &mut self,
-        member: impl FnMut(&mut Self) -> Result<(), Flaw>,
-    ) -> Result<(), Flaw> {
+        member: impl FnMut(&mut Self) -> Result<(), JsonError>,
+    ) -> Result<(), JsonError> {
         self.expect(b'{', "an object")?;
         self.sequence(b'}', "`,` or `}`", member)
     }
 
-    /// Passes a key and its colon.
-    pub fn key(&mut self) -> Result<Token, Flaw> {
+    /// Consumes a key and its colon.
+    pub fn key(&mut self) -> Result<JsonToken, JsonError> {
         self.expect(b'"', "a key in double quotes")?;
         let key = self.string()?;
-        self.expect(b':', "`:`").map(|()| key)
+        self.expect(b':', "`:`")?;
+        Ok(key)
     }
 
-    /// Passes `key` and its colon, if they come next as JSON usually writes them.
+    /// Consumes `key` and its colon if they come next, spelled in the usual way, and returns
+    /// whether they did.
     #[inline(always)]
-    pub fn take_key(&mut self, key: &Key) -> bool {
+    pub fn take_key(&mut self, key: &EncodedKey) -> bool {
         let matches = |(index, (lanes, mask)): (usize, &(u64, u64))| {
             load_word(self.text, self.at + 8 * index).is_some_and(|text| text & mask == *lanes)
         };
@@ -179,24 +190,25 @@ impl<'a> Scanner<'a> {
         found
     }
 
-    /// Passes an array, showing each element.
-    pub fn elements(&mut self, mut visit: impl FnMut(Token)) -> Result<(), Flaw> {
+    /// Consumes an array, and calls `visit` with each element.
+    pub fn elements(&mut self, mut visit: impl FnMut(JsonToken)) -> Result<(), JsonError> {
         self.expect(b'[', "an array")?;
         self.sequence(b']', "`,` or `]`", |scanner| {
             scanner.value().map(&mut visit)
         })
     }
 
+    /// Consumes items that are separated by commas, and then the bracket `close`.
     #[inline(always)]
     fn sequence(
         &mut self,
         close: u8,
         what: &'static str,
-        mut item: impl FnMut(&mut Self) -> Result<(), Flaw>,
-    ) -> Result<(), Flaw> {
+        mut item: impl FnMut(&mut Self) -> Result<(), JsonError>,
+    ) -> Result<(), JsonError> {
         self.depth += 1;
-        if self.depth > JSON_DEPTH {
-            return Err(Flaw::TooDeep);
+        if self.depth > MAX_JSON_DEPTH {
+            return Err(JsonError::TooDeep);
         }
         if self.peek()? != close {
             loop {
@@ -211,8 +223,9 @@ impl<'a> Scanner<'a> {
         self.expect(close, what)
     }
 
+    /// Consumes any value.
     #[inline(always)]
-    pub fn value(&mut self) -> Result<Token, Flaw> {
+    pub fn value(&mut self) -> Result<JsonToken, JsonError> {
         let first = self.peek()?;
         let start = self.at;
         let flags = match first {
@@ -221,7 +234,8 @@ impl<'a> Scanner<'a> {
                 return self.string();
             }
             b'n' => {
-                return self.keyword("null").map(|()| Token {
+                self.keyword("null")?;
+                return Ok(JsonToken {
                     cell: TextCell::NULL,
                     escaped: false,
                 });
@@ -231,14 +245,14 @@ impl<'a> Scanner<'a> {
             b'f' => self.keyword("false").map(|()| TextCell::LITERAL)?,
             _ => self.number().map(|()| TextCell::LITERAL)?,
         };
-        Ok(Token {
+        Ok(JsonToken {
             cell: TextCell::new(start, self.at, flags),
             escaped: false,
         })
     }
 
     #[inline(never)]
-    fn nested(&mut self, first: u8) -> Result<(), Flaw> {
+    fn nested(&mut self, first: u8) -> Result<(), JsonError> {
         if first == b'{' {
             self.members(|_, _| ())
         } else {
@@ -247,23 +261,23 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn keyword(&mut self, keyword: &str) -> Result<(), Flaw> {
+    fn keyword(&mut self, keyword: &str) -> Result<(), JsonError> {
         let rest = &self.text[self.at..];
         if !rest.starts_with(keyword.as_bytes()) {
             let cut_off = keyword.as_bytes().starts_with(rest);
             return Err(if cut_off {
-                Flaw::Unfinished
+                JsonError::Unfinished
             } else {
-                Flaw::Expected("a value", self.at)
+                JsonError::Expected("a value", self.at)
             });
         }
         self.at += keyword.len();
         Ok(())
     }
 
-    /// Python writes `NaN` and `Infinity` bare, so they pass.
+    /// Consumes a number. Bare `NaN` and `Infinity` are accepted, because Python writes them.
     #[inline(always)]
-    fn number(&mut self) -> Result<(), Flaw> {
+    fn number(&mut self) -> Result<(), JsonError> {
         self.skip(|byte| byte == b'-');
         match self.text.get(self.at) {
             Some(b'N') => return self.keyword("NaN"),
@@ -289,27 +303,28 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn digits(&mut self, what: &'static str) -> Result<(), Flaw> {
+    fn digits(&mut self, what: &'static str) -> Result<(), JsonError> {
         let start = self.at;
         while self
             .text
             .get(self.at)
-            .ok_or(Flaw::Unfinished)?
+            .ok_or(JsonError::Unfinished)?
             .is_ascii_digit()
         {
             self.at += 1;
         }
         if self.at == start {
-            Err(Flaw::Expected(what, start))
+            Err(JsonError::Expected(what, start))
         } else {
             Ok(())
         }
     }
 
-    /// Passes the rest of a string, after its opening quote.
+    /// Consumes the rest of a string, after its opening quote.
     #[inline(always)]
-    fn string(&mut self) -> Result<Token, Flaw> {
-        let (start, mut escaped) = (self.at, false);
+    fn string(&mut self) -> Result<JsonToken, JsonError> {
+        let start = self.at;
+        let mut escaped = false;
         loop {
             while let Some(lanes) = load_word(self.text, self.at) {
                 let special = find_in_word(lanes, b'"') | find_in_word(lanes, b'\\');
@@ -318,7 +333,7 @@ impl<'a> Scanner<'a> {
                     break;
                 }
             }
-            match *self.text.get(self.at).ok_or(Flaw::Unfinished)? {
+            match *self.text.get(self.at).ok_or(JsonError::Unfinished)? {
                 b'"' => break,
                 b'\\' => {
                     self.at += escape(self.text, self.at)?.1;
@@ -328,7 +343,7 @@ impl<'a> Scanner<'a> {
             }
         }
         self.at += 1;
-        Ok(Token {
+        Ok(JsonToken {
             cell: TextCell::new(start, self.at - 1, TextCell::QUOTED | TextCell::STRING),
             escaped,
         })
@@ -336,10 +351,10 @@ impl<'a> Scanner<'a> {
 }
 
 /// The character that the escape at `at` stands for, and the escape's length.
-fn escape(text: &[u8], at: usize) -> Result<(char, usize), Flaw> {
-    let invalid = Flaw::Expected("a valid escape", at);
+fn escape(text: &[u8], at: usize) -> Result<(char, usize), JsonError> {
+    let invalid = JsonError::Expected("a valid escape", at);
     let unit = |at: usize| {
-        let [b'\\', b'u', hex @ ..] = text.get(at..at + 6).ok_or(Flaw::Unfinished)? else {
+        let [b'\\', b'u', hex @ ..] = text.get(at..at + 6).ok_or(JsonError::Unfinished)? else {
             return Err(invalid);
         };
         hex.iter()
@@ -348,7 +363,7 @@ fn escape(text: &[u8], at: usize) -> Result<(char, usize), Flaw> {
             })
             .ok_or(invalid)
     };
-    let character = match *text.get(at + 1).ok_or(Flaw::Unfinished)? {
+    let character = match *text.get(at + 1).ok_or(JsonError::Unfinished)? {
         plain @ (b'"' | b'\\' | b'/') => char::from(plain),
         b'b' => '\x08',
         b'f' => '\x0c',
@@ -357,6 +372,7 @@ fn escape(text: &[u8], at: usize) -> Result<(char, usize), Flaw> {
         b't' => '\t',
         _ => {
             let first = unit(at)?;
+            // A high surrogate must be followed by a second escape.
             let second = if (0xd800..0xdc00).contains(&first) {
                 unit(at + 6)?
             } else {
@@ -372,10 +388,10 @@ fn escape(text: &[u8], at: usize) -> Result<(char, usize), Flaw> {
     Ok((character, 2))
 }
 
-/// Appends a string whose escapes have been checked.
+/// Appends a string with its escapes decoded. The scanner must have validated them.
 fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
-    while let Some((at, Ok((character, len)))) =
-        memchr::memchr(b'\\', text).map(|at| (at, escape(text, at)))
+    while let Some(at) = memchr::memchr(b'\\', text)
+        && let Ok((character, len)) = escape(text, at)
     {
         out.extend_from_slice(&text[..at]);
         out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
@@ -384,13 +400,13 @@ fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(text);
 }
 
-/// Whether `byte` cannot stand as itself in a string.
+/// Whether `byte` must be escaped in a JSON string.
 #[inline(always)]
 pub(crate) fn needs_escape(byte: u8) -> bool {
     (byte < 0x20) | (byte == b'"') | (byte == b'\\')
 }
 
-/// Appends `text` as a string.
+/// Appends `text` as a JSON string, with quotes.
 pub(crate) fn push_string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
     for piece in text.split_inclusive(|byte| needs_escape(*byte)) {

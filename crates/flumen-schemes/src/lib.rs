@@ -1,23 +1,44 @@
-//! Flumen's schemes: bytes to Arrow batches and back. It knows neither the engine nor where bytes live.
+//! Flumen's schemes, which turn bytes into Arrow batches and back. The crate knows neither the
+//! engine nor where the bytes are stored.
 //!
 //! # Reading
 //!
-//! 1. [`Schemes::profile`] works out one file's layout, and gathers evidence on its types from a sample.
-//! 2. [`unify`] makes one [`Table`] of the profiles of a source's files, with a [`Reading`] for each.
-//! 3. [`Schemes::open`] reads one split. Its start is a guess, which the caller proves by checking that each
-//!    [`Outcome`] starts where the one before ends. If one does not, [`Schemes::boundaries`] finds the true starts.
-//! 4. [`Profile::absorb`] takes in what the splits found. If [`unify`] then gives another table, the guess from the
-//!    sample was wrong, and the caller reads again.
+//! Reading is speculative: types and record boundaries are guessed, and verified afterwards.
+//!
+//! 1. [`Schemes::profile`] detects one file's layout, and collects statistics on its types from a
+//!    sample.
+//! 2. [`unify`] merges the profiles of a source's files into one [`Table`], with a [`Reading`] that
+//!    says how to read each file.
+//! 3. [`Schemes::open`] reads one split, and guesses where its first record starts. The caller
+//!    checks that each [`Outcome`] starts where the previous one ended. If one does not,
+//!    [`Schemes::boundaries`] finds the true starts.
+//! 4. [`Profile::absorb`] adds the statistics of the splits. If [`unify`] then gives a different
+//!    table, the types inferred from the sample were wrong, and the caller reads again.
 //!
 //! # Writing
 //!
-//! [`Schemes::writer`] writes a whole file, or a fragment. Fragments are encoded in parallel, and [`Schemes::join`]
-//! makes one file of them. Rows that reach one writer in order can first be encoded in parallel by [`Schemes::prepare`].
+//! [`Schemes::writer`] writes a whole file or a fragment. Fragments can be written in parallel, and
+//! [`Schemes::join`] makes one file of them. Where one writer must take all the rows in order,
+//! [`Schemes::prepare`] can encode them in parallel first.
+//!
+//! # Where things are
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `scheme`, `layout`, `grid` | The traits that a format implements, and what they exchange |
+//! | `formats` | The built-in formats |
+//! | `text` | What text formats share: encodings, headers, and reading in blocks |
+//! | `values` | Parsing values, and the statistics that types are inferred from |
+//! | `profile`, `table` | From one file's statistics to the schema of a whole source |
+//! | `read`, `write` | The reader and the writer that wrap every format |
+//! | `stored` | The JSON that manifests hold |
+//!
+//! The inner loops are in `flumen-kernels`.
 //!
 //! # A format of your own
 //!
-//! A [`Scheme`] finds records and their values. This one reads lines such as `level=warn ms=12`, and so gets types,
-//! compression, filters and traps.
+//! A [`Scheme`] only has to find records and their values. This one reads lines such as
+//! `level=warn ms=12`, and gets type inference, compression, filters and traps from the crate.
 //!
 //! ```
 //! use std::io::{BufRead, BufReader, Lines, Read};
@@ -38,11 +59,18 @@
 //!     }
 //!
 //!     fn inspect(&self, source: &Source, _options: &ReadOptions) -> Result<Layout> {
-//!         let first = BufReader::new(source.stream()?).lines().next().transpose()?.unwrap_or_default();
-//!         Ok(Layout::new(first.split(' ').filter_map(|pair| Some(Column::untyped(pair.split_once('=')?.0)))))
+//!         let first = BufReader::new(source.stream()?).lines().next().transpose()?;
+//!         let first = first.unwrap_or_default();
+//!         let pairs = first.split(' ').filter_map(|pair| pair.split_once('='));
+//!         Ok(Layout::new(pairs.map(|(key, _)| Column::untyped(key))))
 //!     }
 //!
-//!     fn decoder(&self, source: &Source, layout: &Layout, split: Split) -> Result<Box<dyn Decoder>> {
+//!     fn decoder(
+//!         &self,
+//!         source: &Source,
+//!         layout: &Layout,
+//!         split: Split,
+//!     ) -> Result<Box<dyn Decoder>> {
 //!         let keys = layout.columns.iter().map(|column| format!("{}=", column.name)).collect();
 //!         let lines = BufReader::new(source.stream()?).lines().zip(0..);
 //!         Ok(Box::new(PairDecoder { lines, keys, grid: Grid::new(&split.columns) }))
@@ -60,9 +88,11 @@
 //!         self.grid.clear();
 //!         for (line, number) in self.lines.by_ref().take(4096) {
 //!             let line = line?;
-//!             let values: Vec<_> = line.split(' ').zip(&self.keys).map(|(pair, key)| pair.strip_prefix(key)).collect();
+//!             let pairs = line.split(' ').zip(&self.keys);
+//!             let values: Vec<_> = pairs.map(|(pair, key)| pair.strip_prefix(key)).collect();
 //!             if values.contains(&None) || line.split(' ').count() != self.keys.len() {
-//!                 self.grid.reject(number, &line, Error::data("its keys are not those of the first line"));
+//!                 let error = Error::data("its keys are not those of the first line");
+//!                 self.grid.reject(number, &line, error);
 //!             } else {
 //!                 self.grid.push(number, &line, &values);
 //!             }
@@ -77,27 +107,33 @@
 //! let input: Arc<dyn Input> = Arc::new(b"level=warn ms=12\nlevel=info ms=0.5\n".to_vec());
 //! let options = ReadOptions::default();
 //! let profile = schemes.profile("app.pairs", &input, &options, None)?;
-//! let table = unify(&[SourceFile { path: "app.pairs", partitions: &[], profile: &profile }], &options)?;
+//! let file = SourceFile { path: "app.pairs", partitions: &[], profile: &profile };
+//! let table = unify(&[file], &options)?;
 //! let request = Request { range: profile.body(), fields: vec![1], ..Request::default() };
 //! let rows = schemes.open(input, &table.readings[0], request)?.next()?.unwrap();
 //! assert_eq!(to_text(rows.column(0))?.value(0), "12.0");
 //! # Ok::<(), Error>(())
 //! ```
 
+mod cast;
 mod compression;
+mod defaults;
+mod description;
 mod dialect;
+mod excerpt;
 mod format;
 mod formats;
 mod grid;
 mod hive;
 mod input;
 mod json;
-
+mod layout;
 mod limits;
 mod profile;
 mod read;
 mod scheme;
 mod schemes;
+mod source;
 mod stored;
 mod strings;
 mod table;
@@ -112,18 +148,22 @@ pub use dialect::Dialect;
 pub use format::Format;
 pub use grid::Grid;
 pub use hive::partition_folder;
-pub use input::{Input, Source};
+pub use input::Input;
+pub use layout::{Boundary, Column, Cutting, Layout};
 pub use profile::Profile;
-pub use read::{
-    BadRow, Bounds, Findings, GroupFilter, Keys, Numbering, Outcome, Reader, Reading, Request,
-    RowFilter, Statistics,
-};
-pub use scheme::{
-    Block, Boundary, Column, Cutting, Decoder, Encoder, Frame, Joining, Layout, Scheme, Splicer,
-    Split,
-};
+pub use read::filter::{Bounds, RowFilter};
+pub use read::numbering::{NumberedKeys, Numbering};
+pub use read::outcome::{BadRow, Outcome, SplitTypeStats};
+pub use read::pruning::{GroupFilter, Statistics};
+pub use read::reader::Reader;
+pub use read::reading::Reading;
+pub use read::request::Request;
+pub use scheme::{Block, Decoder, Encoder, Frame, Joining, Scheme, Splicer, Split};
 pub use schemes::Schemes;
-pub use table::{SourceFile, Table, unify};
-pub use values::{Spelling, convert};
-pub use write::{Piece, Prepared, Writer, to_text};
+pub use source::Source;
+pub use table::source_file::SourceFile;
+pub use table::unify::{Table, unify};
+pub use values::convert::{Spelling, convert};
+pub use write::print::to_text;
+pub use write::writer::{Piece, Prepared, Writer};
 pub use written::Written;

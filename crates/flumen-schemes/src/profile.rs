@@ -1,82 +1,78 @@
-//! What is known about one file: its layout, and the evidence on its types so far.
+//! What is known about one file: its layout, and the statistics on its types so far.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
-use flumen_graph::{FieldType, ReadOptions, Result};
+use flumen_base::Result;
+use flumen_graph::{FieldType, ReadOptions};
 use serde::{Deserialize, Serialize};
 
-use crate::dialect::is_default;
-use crate::limits::SAMPLE_BYTES;
-use crate::read::{FOOTER_LINES, Findings, Reading, sample};
-use crate::values::{Conventions, Evidence, Marks};
-use crate::{Column, Compression, Cutting, Layout, Scheme, Source, Written, types};
+use crate::defaults::is_default;
+use crate::description::FileDescription;
+use crate::layout::{Column, Cutting};
+use crate::limits::{SAMPLE_BYTES, check_fields};
+use crate::read::footer::FOOTER_LINES;
+use crate::read::outcome::SplitTypeStats;
+use crate::read::reading::Reading;
+use crate::read::sample::sample;
+use crate::scheme::Scheme;
+use crate::source::Source;
+use crate::types;
+use crate::values::flags::ValueFlags;
+use crate::values::rules::ValueOptions;
+use crate::values::stats::TypeStats;
+use crate::written::Written;
 
-/// What text usually shrinks by when compressed, for an estimate of its rows.
+/// The assumed compression ratio of text, for estimating the rows of a compressed file.
 const USUAL_COMPRESSION: u64 = 5;
 
-/// What it takes to decode a file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct File {
-    pub format: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub compression: Option<Compression>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub exact: bool,
-    pub size: u64,
-    pub layout: Layout,
-}
-
-impl File {
-    pub fn body(&self) -> Range<u64> {
-        if self.layout.cutting == Cutting::Never {
-            0..self.size
-        } else {
-            self.layout.body.clone()
-        }
-    }
-
-    /// The same layout, with a body that runs to the end of a file of `size`.
-    pub fn resized(&self, size: u64) -> Arc<Self> {
-        let layout = Layout {
-            body: self.layout.body.start..size,
-            ..self.layout.clone()
-        };
-        Arc::new(Self {
-            format: self.format.clone(),
-            size,
-            layout,
-            ..*self
-        })
-    }
-}
-
-/// One file's layout, and the evidence on its types so far. It can be saved between runs.
+/// One file's layout, and the statistics on its types so far. A profile can be saved between runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
-    pub(crate) file: Arc<File>,
-    /// For each column.
-    pub(crate) studies: Vec<Study>,
+    pub(crate) file: Arc<FileDescription>,
+    /// One for each column of the layout.
+    #[serde(rename = "studies")]
+    pub(crate) column_profiles: Vec<ColumnProfile>,
     /// Whether every record has been seen, so that the counts are exact and there are no more keys.
     read_whole: bool,
+    /// The number of rows, which is an estimate unless `read_whole` is set.
     rows: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) empty_rows: u64,
     /// The line of one of the last rows that looks like a total or a note.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) likely_footer: Option<u64>,
+    /// The schema that Flumen wrote the file with, if it did.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) written: Option<SchemaRef>,
 }
 
-/// The evidence on one column.
+/// The statistics on one column.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Study {
-    pub evidence: Evidence,
-    /// Whether more values could change nothing, because all have been seen or the type is given.
+pub(crate) struct ColumnProfile {
+    #[serde(rename = "evidence")]
+    pub stats: TypeStats,
+    /// Whether the statistics are final, because every value has been seen or the type is given.
     complete: bool,
+}
+
+impl ColumnProfile {
+    fn absorb(&mut self, found: &TypeStats, is_whole_file: bool) {
+        // Flags and digits can be merged any number of times, but counts cannot, since the sample's
+        // values are read again. So the counts are replaced, and only by better ones.
+        let is_fully_counted = is_whole_file && !found.counts.partial;
+        let counts = if is_fully_counted || self.stats.counts.values == 0 {
+            found.counts
+        } else {
+            self.stats.counts
+        };
+        self.stats.join(found, 0);
+        self.stats.counts = counts;
+        self.stats.drop_nested_counts();
+        self.complete |= is_fully_counted;
+    }
 }
 
 impl Profile {
@@ -88,49 +84,51 @@ impl Profile {
         sample_size: usize,
     ) -> Result<Self> {
         let layout = scheme.inspect(source, options)?;
-        crate::limits::check_fields(layout.columns.len())?;
-        let (rows, studies) = (layout.rows, vec![Study::default(); layout.columns.len()]);
-        let Source {
-            compression, exact, ..
-        } = *source;
-        let file = File {
+        check_fields(layout.columns.len())?;
+        let rows = layout.rows;
+        let column_profiles = vec![ColumnProfile::default(); layout.columns.len()];
+        let has_untyped_columns = layout
+            .columns
+            .iter()
+            .any(|column| column.data_type.is_none());
+        let file = FileDescription {
             format: scheme.name().into(),
-            compression,
-            exact,
+            compression: source.compression,
+            exact: source.exact,
             size: source.input.size(),
             layout,
         };
         let mut profile = Self {
             file: Arc::new(file),
-            studies,
+            column_profiles,
             read_whole: rows.is_some(),
             rows: rows.unwrap_or(0),
             empty_rows: 0,
             likely_footer: None,
             written: written.map(|written| written.schema.clone()),
         };
-        if rows.is_none()
-            || profile
-                .file
-                .layout
-                .columns
-                .iter()
-                .any(|column| column.data_type.is_none())
-        {
-            profile.study_sample(scheme, source, options, sample_size)?;
+        if rows.is_none() || has_untyped_columns {
+            profile.sample_types(scheme, source, options, sample_size)?;
         }
         if let Some(written) = written {
-            profile.take_types(&written.schema);
+            profile.use_written_types(&written.schema);
         }
         let declared = declared_types(options);
-        for (column, study) in profile.file.layout.columns.iter().zip(&mut profile.studies) {
-            study.complete |=
+        for (column, state) in profile
+            .file
+            .layout
+            .columns
+            .iter()
+            .zip(&mut profile.column_profiles)
+        {
+            state.complete |=
                 column.data_type.is_some() || declared(&column.name) == Some(FieldType::Text);
         }
         Ok(profile)
     }
 
-    fn study_sample(
+    /// Reads a sample for the first statistics, and estimates the number of rows from it.
+    fn sample_types(
         &mut self,
         scheme: &dyn Scheme,
         source: &Source,
@@ -138,39 +136,40 @@ impl Profile {
         sample_size: usize,
     ) -> Result<()> {
         let declared = declared_types(options);
-        let reading = Reading::for_study(self.file.clone(), Conventions::new(options)?, |name| {
-            declared(name).is_some()
-        });
+        let reading =
+            Reading::for_sampling(self.file.clone(), ValueOptions::new(options)?, |name| {
+                declared(name).is_some()
+            });
         // A key that the sample misses costs a second read, and each file has keys of its own.
         let sample_size = if self.file.layout.keyed {
             SAMPLE_BYTES
         } else {
             sample_size
         };
-        let (findings, bytes) = sample(scheme, source, &reading, sample_size)?;
-        self.absorb(std::slice::from_ref(&findings));
-        if !findings.whole {
-            self.studies
-                .iter_mut()
-                .for_each(|study| study.evidence.tally.partial = true);
-            let packed = self.file.compression.is_some();
-            let size = self
-                .file
-                .size
-                .saturating_mul(if packed { USUAL_COMPRESSION } else { 1 });
-            let estimate =
-                findings.rows as f64 * size as f64 / bytes.max(sample_size as u64) as f64;
+        let (sampled, bytes) = sample(scheme, source, &reading, sample_size)?;
+        self.absorb(std::slice::from_ref(&sampled));
+        if !sampled.whole {
+            for state in &mut self.column_profiles {
+                state.stats.counts.partial = true;
+            }
+            let ratio = if self.file.compression.is_some() {
+                USUAL_COMPRESSION
+            } else {
+                1
+            };
+            let size = self.file.size.saturating_mul(ratio);
+            let estimate = sampled.rows as f64 * size as f64 / bytes.max(sample_size as u64) as f64;
             self.rows = self
                 .file
                 .layout
                 .rows
-                .unwrap_or((estimate as u64).max(findings.rows));
+                .unwrap_or((estimate as u64).max(sampled.rows));
         }
         Ok(())
     }
 
     /// Gives the columns the types that they were written with.
-    fn take_types(&mut self, schema: &SchemaRef) {
+    fn use_written_types(&mut self, schema: &SchemaRef) {
         let types: HashMap<_, _> = schema
             .fields()
             .iter()
@@ -191,7 +190,7 @@ impl Profile {
         }
     }
 
-    /// The bytes that splits cover: the first starts at its start, and the last ends at its end.
+    /// The range of bytes that the file's splits must cover between them.
     pub fn body(&self) -> Range<u64> {
         self.file.body()
     }
@@ -206,129 +205,148 @@ impl Profile {
         self.file.layout.first_line
     }
 
-    /// Its rows: exact once it has been read whole.
+    /// The number of rows, which is exact once the file has been read whole.
     pub fn estimated_rows(&self) -> u64 {
         self.rows
     }
 
-    /// Whether some type or doubt, or the set of keys, still rests on a sample only.
+    /// Whether reading the rest of the file could still change a type, an ambiguity or the set of
+    /// fields.
     pub fn is_guessed(&self) -> bool {
-        let is_open = |Study { evidence, complete }: &Study| {
-            !complete && (!evidence.marks.is_text_for_good() || evidence.tally.is_mostly_typed())
+        // A column that is text already can still turn out to be ambiguous, by its counts.
+        let is_open = |ColumnProfile { stats, complete }: &ColumnProfile| {
+            !complete && (!stats.flags.is_definitely_text() || stats.counts.is_mostly_typed())
         };
-        self.may_gain_fields() || self.studies.iter().any(is_open)
+        self.may_gain_fields() || self.column_profiles.iter().any(is_open)
     }
 
-    /// Whether it is JSON that has not been read whole.
+    /// Whether unread records may have new keys, as in JSON that has only been sampled.
     pub fn may_gain_fields(&self) -> bool {
         self.file.layout.keyed && !self.file.exact && !self.read_whole
     }
 
-    /// The profile of this file once rows have been added at its end: the evidence holds, but is no longer complete.
+    /// The profile of the file after rows have been appended to it. The statistics still hold, but
+    /// are no longer complete.
     #[must_use]
     pub fn grown(&self, size: u64) -> Self {
-        let studies = self
-            .studies
+        let column_profiles = self
+            .column_profiles
             .iter()
-            .map(|study| Study {
+            .map(|state| ColumnProfile {
                 complete: false,
-                ..study.clone()
+                ..state.clone()
             })
             .collect();
         Self {
             file: self.file.resized(size),
-            studies,
+            column_profiles,
             read_whole: false,
             written: self.written.clone(),
             ..*self
         }
     }
 
-    /// Takes in the findings of all the splits of this file, in order. Doing so twice changes nothing.
+    /// Adds the statistics of this file's splits, which must be in order. Doing so twice changes
+    /// nothing.
     ///
-    /// Those of a read that stopped early add their evidence, and leave the rest a guess.
-    pub fn absorb(&mut self, findings: &[Findings]) {
-        let whole = findings.iter().all(|split| split.whole)
-            && findings.last().is_some_and(|split| split.last);
-        let columns = &self.file.layout.columns;
-        let mut places: HashMap<&str, usize> = columns
-            .iter()
-            .map(|column| &column.name[..])
-            .zip(0..)
-            .collect();
-        let (mut found, mut new) = (vec![None; columns.len()], Vec::new());
-        let (mut line, mut likely_footer) = (self.first_line(), None);
-        for split in findings {
-            let keyed = split.keys.iter().map(|(key, evidence)| {
-                let place = places.entry(key).or_insert_with(|| {
-                    new.push(Column::untyped(key));
-                    columns.len() + new.len() - 1
-                });
-                (*place, evidence)
-            });
-            for (place, evidence) in split
-                .columns
-                .iter()
-                .map(|(place, evidence)| (*place, evidence))
-                .chain(keyed)
-            {
-                found.resize(found.len().max(place + 1), None);
-                found[place]
-                    .get_or_insert_with(Evidence::default)
-                    .join(evidence, line);
+    /// If the splits do not cover the whole file, their statistics count but the types remain a
+    /// guess.
+    pub fn absorb(&mut self, splits: &[SplitTypeStats]) {
+        let is_whole_file =
+            splits.iter().all(|split| split.whole) && splits.last().is_some_and(|split| split.last);
+        self.add_new_keys(splits);
+        let found = self.merge_splits(splits);
+        for (state, found) in self.column_profiles.iter_mut().zip(found) {
+            if let Some(found) = found {
+                state.absorb(&found, is_whole_file);
             }
-            likely_footer = split
-                .likely_footer
-                .map(|local| line + local)
-                .or(likely_footer);
+        }
+        if is_whole_file {
+            self.read_whole = true;
+            self.likely_footer = self.find_likely_footer(splits);
+            self.rows = splits.iter().map(|split| split.rows).sum();
+            self.empty_rows = splits.iter().map(|split| split.empty_rows).sum();
+        }
+    }
+
+    /// Adds a column for each key that the splits met and the layout lacks.
+    fn add_new_keys(&mut self, splits: &[SplitTypeStats]) {
+        let columns = &self.file.layout.columns;
+        let mut known: HashSet<&str> = columns.iter().map(|column| &column.name[..]).collect();
+        let mut new_columns = Vec::new();
+        for (key, _) in splits.iter().flat_map(|split| &split.keys) {
+            if known.insert(key) {
+                new_columns.push(Column::untyped(key));
+            }
+        }
+        if !new_columns.is_empty() {
+            Arc::make_mut(&mut self.file)
+                .layout
+                .columns
+                .extend(new_columns);
+            self.column_profiles
+                .resize_with(self.file.layout.columns.len(), ColumnProfile::default);
+        }
+    }
+
+    /// For each column that the splits looked at, their merged statistics, with lines counted from
+    /// the start of the file.
+    fn merge_splits(&self, splits: &[SplitTypeStats]) -> Vec<Option<TypeStats>> {
+        let columns = &self.file.layout.columns;
+        let names = columns.iter().map(|column| &column.name[..]);
+        let column_by_name: HashMap<&str, usize> = names.zip(0..).collect();
+        let mut merged: Vec<Option<TypeStats>> = vec![None; columns.len()];
+        let mut line = self.first_line();
+        for split in splits {
+            let known = split.columns.iter().map(|(column, stats)| (*column, stats));
+            let new = split
+                .keys
+                .iter()
+                .map(|(key, stats)| (column_by_name[&key[..]], stats));
+            for (column, stats) in known.chain(new) {
+                if let Some(merged) = merged.get_mut(column) {
+                    merged.get_or_insert_default().join(stats, line);
+                }
+            }
             line += split.lines;
         }
-        if !new.is_empty() {
-            Arc::make_mut(&mut self.file).layout.columns.extend(new);
-            self.studies
-                .resize_with(self.file.layout.columns.len(), Study::default);
-        }
-        for (study, found) in self.studies.iter_mut().zip(found) {
-            let Some(found) = found else { continue };
-            let counted = whole && !found.tally.partial;
-            let tally = if counted || study.evidence.tally.values == 0 {
-                found.tally
-            } else {
-                study.evidence.tally
-            };
-            study.evidence.join(&found, 0);
-            study.evidence.tally = tally;
-            study.evidence.drop_nested_tallies();
-            study.complete |= counted;
-        }
-        if whole {
-            self.read_whole = true;
-            self.likely_footer = likely_footer.filter(|found| found + FOOTER_LINES as u64 >= line);
-            self.rows = findings.iter().map(|split| split.rows).sum();
-            self.empty_rows = findings.iter().map(|split| split.empty_rows).sum();
-        }
+        merged
     }
 
-    /// Whether some number has shown a decimal comma, and none a point.
+    /// The line of the last row that looks like a footer, if that is near the end of the file.
+    fn find_likely_footer(&self, splits: &[SplitTypeStats]) -> Option<u64> {
+        let mut line = self.first_line();
+        let mut last_found = None;
+        for split in splits {
+            if let Some(line_in_split) = split.likely_footer {
+                last_found = Some(line + line_in_split);
+            }
+            line += split.lines;
+        }
+        last_found.filter(|found| found + FOOTER_LINES as u64 >= line)
+    }
+
+    /// Whether some number in the file has a decimal comma, and none has a decimal point.
     pub(crate) fn has_decimal_commas(&self) -> bool {
-        let marks = self
-            .studies
+        let flags = self
+            .column_profiles
             .iter()
-            .filter(|study| !study.evidence.marks.is_text_for_good());
-        let marks = marks.fold(Marks::NONE, |marks, study| marks | study.evidence.marks);
-        marks.any(Marks::COMMA) && !marks.any(Marks::POINT)
+            .filter(|state| !state.stats.flags.is_definitely_text());
+        let flags = flags.fold(ValueFlags::NONE, |flags, state| flags | state.stats.flags);
+        flags.any(ValueFlags::COMMA) && !flags.any(ValueFlags::POINT)
     }
 
-    /// The layout, as options that read the file the same way.
+    /// The detected layout, as the options that would read the file in the same way.
     pub fn options(&self) -> ReadOptions {
         let dialect = self.file.layout.dialect.clone();
         let character = |byte: u8| char::from(byte).to_string();
         let delimited = !dialect.delimiter.is_empty();
+        let has_unusual_quote = delimited && dialect.quote != Some(b'"');
+        let quote = has_unusual_quote.then(|| dialect.quote.map(character).unwrap_or_default());
         ReadOptions {
             format: Some(self.file.format.clone()),
             delimiter: delimited.then_some(dialect.delimiter),
-            quote: (delimited && dialect.quote != Some(b'"'))
-                .then(|| dialect.quote.map(character).unwrap_or_default()),
+            quote,
             escape: dialect.escape.map(character),
             comment: dialect.comment,
             skip: Some(dialect.skip).filter(|skip| *skip > 0),
@@ -351,13 +369,12 @@ fn declared_types(options: &ReadOptions) -> impl Fn(&str) -> Option<FieldType> {
         .collect();
     move |name| {
         if lower.is_empty() {
-            None
-        } else {
-            options
-                .types
-                .get(name)
-                .or(lower.get(&name.to_lowercase()))
-                .copied()
+            return None;
         }
+        options
+            .types
+            .get(name)
+            .or(lower.get(&name.to_lowercase()))
+            .copied()
     }
 }

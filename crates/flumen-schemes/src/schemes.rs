@@ -1,4 +1,4 @@
-//! The known formats, and the way in to all that is done with them.
+//! The registry of formats, which is the entry point for all reading and writing.
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -6,21 +6,32 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use flumen_graph::{Error, ErrorKind, ReadOptions, Result, WriteOptions, unknown_name};
+use flumen_base::{Error, ErrorKind, Result, unknown_name};
+use flumen_graph::{ReadOptions, WriteOptions};
 
-use crate::input::Sampled;
+use crate::compression::Compression;
+use crate::dialect::{Dialect, parse_delimiter};
+use crate::format::Format;
+use crate::formats::built_in::built_in_schemes;
+use crate::input::{HeadCachedInput, Input};
+use crate::layout::{Boundary, Cutting};
 use crate::limits::SAMPLE_BYTES;
-use crate::read::Scan;
-use crate::values::{Conventions, Rules};
-use crate::write::{self, FileWriter};
-use crate::{
-    Boundary, Compression, Cutting, Dialect, Format, Input, Piece, Prepared, Profile, Reader,
-    Reading, Request, Scheme, Source, Writer, Written, dialect, formats,
-};
+use crate::profile::Profile;
+use crate::read::reader::Reader;
+use crate::read::reading::Reading;
+use crate::read::request::Request;
+use crate::read::scan::DecodingReader;
+use crate::scheme::Scheme;
+use crate::source::Source;
+use crate::values::rules::{ValueOptions, ValueRules};
+use crate::write::join::join_fragments;
+use crate::write::writer::{FormatWriter, Piece, Prepared, Writer, plain_schema};
+use crate::written::Written;
 
-/// How much text is decoded at a time: enough to make the cost of a batch small, and little enough to stay in the cache.
+/// How much text is decoded at a time. It is enough to amortise the cost of a batch, and still fits
+/// in the cache.
 const BLOCK_SIZE: usize = 512 << 10;
-/// How much of a file with no extension is shown to [`Scheme::recognises`].
+/// How much of a file is shown to [`Scheme::recognises`].
 const SNIFFED_BYTES: usize = 512;
 
 /// The formats that can be read and written. The default has the built-in ones.
@@ -34,7 +45,7 @@ pub struct Schemes {
 impl Default for Schemes {
     fn default() -> Self {
         Self {
-            schemes: formats::built_in(),
+            schemes: built_in_schemes(),
             block_size: BLOCK_SIZE,
             sample_size: SAMPLE_BYTES,
         }
@@ -50,12 +61,12 @@ impl std::fmt::Debug for Schemes {
 }
 
 impl Schemes {
-    /// Adds a format. Its name and extensions count before those of earlier ones.
+    /// Adds a format. Its name and extensions take precedence over those of earlier ones.
     pub fn register(&mut self, scheme: Arc<dyn Scheme>) {
         self.schemes.insert(0, scheme);
     }
 
-    /// Decodes about so many bytes at a time. It changes the size of batches, and nothing else.
+    /// Sets about how many bytes are decoded at a time. This affects only the size of batches.
     #[must_use]
     pub fn with_block_size(self, bytes: usize) -> Self {
         Self {
@@ -64,7 +75,8 @@ impl Schemes {
         }
     }
 
-    /// Guesses types from about so many bytes of a file. Since every value is checked, it changes no row.
+    /// Sets about how many bytes of a file are sampled to infer its types. Every value is checked
+    /// later, so this affects no result.
     #[must_use]
     pub fn with_sample_size(self, bytes: usize) -> Self {
         Self {
@@ -73,10 +85,10 @@ impl Schemes {
         }
     }
 
-    /// Finds the mistakes in `options` that show with no file at hand.
+    /// Checks `options` as far as is possible without a file.
     pub fn check_options(&self, options: &ReadOptions) -> Result<()> {
         Dialect::new(options)?;
-        Rules::new(&Conventions::new(options)?)?;
+        ValueRules::new(&ValueOptions::new(options)?)?;
         if let Some(fields) = &options.fields {
             let mut seen = HashSet::new();
             if let Some(name) = fields.iter().find(|name| !seen.insert(*name)) {
@@ -87,19 +99,14 @@ impl Schemes {
                     .with_hint("leave it out to use the file's header"));
             }
         }
-        let format = options
-            .format
-            .as_deref()
-            .map(|format| self.by_format(format))
-            .transpose()?;
-        match (
-            format.is_some_and(|(scheme, _)| scheme.name() == "fixed"),
-            options.widths.as_ref(),
-            &options.fields,
-        ) {
-            (true, None, _) => Err(Error::mistake("the format `fixed` needs `widths`")
+        let is_fixed = match &options.format {
+            Some(format) => Some(self.by_format(format)?.0.name() == "fixed"),
+            None => None,
+        };
+        match (is_fixed, &options.widths, &options.fields) {
+            (Some(true), None, _) => Err(Error::mistake("the format `fixed` needs `widths`")
                 .with_hint("as in `widths: [10, 4, 8]`")),
-            (false, Some(_), _) if format.is_some() => Err(Error::mistake(
+            (Some(false), Some(_), _) => Err(Error::mistake(
                 "`widths` applies only to the format `fixed`",
             )),
             (_, Some(widths), Some(fields)) if widths.len() != fields.len() => {
@@ -113,9 +120,10 @@ impl Schemes {
         }
     }
 
-    /// Works out the layout of the file `name`, and its types from a sample. Errors name the file.
+    /// Detects the layout of the file `name`, and samples its types. Errors name the file.
     ///
-    /// With `written`, nothing is guessed, unless `options` ask for the file to be read in another way.
+    /// If `written` is given, nothing is guessed, unless `options` ask for the file to be read in
+    /// another way.
     pub fn profile(
         &self,
         name: &str,
@@ -124,45 +132,13 @@ impl Schemes {
         written: Option<&Written>,
     ) -> Result<Profile> {
         self.check_options(options)?;
-        let profile = || {
-            let input = Sampled::new(input)?;
-            let mut source = Source {
-                compression: Compression::of(&input.head),
-                input: Arc::new(input),
-                exact: false,
-            };
-            let Some(written) =
-                written.filter(|written| self.reads_as_written(options, &written.format))
-            else {
-                return Profile::new(
-                    self.to_read(name, &source, options)?,
-                    &source,
-                    options,
-                    None,
-                    self.sample_size,
-                );
-            };
-            let Format {
-                name,
-                compression,
-                delimiter,
-                sheet,
-                ..
-            } = written.format.clone();
-            (source.exact, source.compression) = (true, compression);
-            Profile::new(
-                self.by_name(&name)?,
-                &source,
-                &ReadOptions {
-                    delimiter,
-                    sheet,
-                    ..ReadOptions::default()
-                },
-                Some(written),
-                self.sample_size,
-            )
+        let profile = match written {
+            Some(written) if self.reads_as_written(options, &written.format) => {
+                self.profile_written(input, written)
+            }
+            _ => self.profile_unknown(name, input, options),
         };
-        profile().map_err(|error| {
+        profile.map_err(|error| {
             if error.kind() == ErrorKind::Io {
                 error
             } else {
@@ -171,24 +147,60 @@ impl Schemes {
         })
     }
 
+    fn profile_unknown(
+        &self,
+        name: &str,
+        input: &Arc<dyn Input>,
+        options: &ReadOptions,
+    ) -> Result<Profile> {
+        let input = HeadCachedInput::new(input)?;
+        let source = Source {
+            compression: Compression::detect(&input.head),
+            input: Arc::new(input),
+            exact: false,
+        };
+        let scheme = self.scheme_for_file(name, &source, options)?;
+        Profile::new(scheme, &source, options, None, self.sample_size)
+    }
+
+    fn profile_written(&self, input: &Arc<dyn Input>, written: &Written) -> Result<Profile> {
+        let format = &written.format;
+        let source = Source {
+            input: Arc::new(HeadCachedInput::new(input)?),
+            compression: format.compression,
+            exact: true,
+        };
+        let options = ReadOptions {
+            delimiter: format.delimiter.clone(),
+            sheet: format.sheet.clone(),
+            ..ReadOptions::default()
+        };
+        let scheme = self.by_name(&format.name)?;
+        Profile::new(scheme, &source, &options, Some(written), self.sample_size)
+    }
+
+    /// Whether `options` leave the file's structure as `format` wrote it.
     fn reads_as_written(&self, options: &ReadOptions, format: &Format) -> bool {
         let same_format = |name: &str| {
             self.by_format(name)
                 .is_ok_and(|(scheme, _)| scheme.name() == format.name)
         };
-        let ReadOptions {
-            fields,
-            skip,
-            footer,
-            comment,
-            widths,
-            ..
-        } = options;
         options.format.as_deref().is_none_or(same_format)
-            && (fields, skip, footer, comment, widths) == (&None, &None, &None, &None, &None)
+            && options.fields.is_none()
+            && options.skip.is_none()
+            && options.footer.is_none()
+            && options.comment.is_none()
+            && options.widths.is_none()
     }
 
-    fn to_read(&self, name: &str, source: &Source, options: &ReadOptions) -> Result<&dyn Scheme> {
+    /// Chooses the scheme for a file: by the options, then by its extension, then by its first
+    /// bytes.
+    fn scheme_for_file(
+        &self,
+        name: &str,
+        source: &Source,
+        options: &ReadOptions,
+    ) -> Result<&dyn Scheme> {
         if let Some(format) = &options.format {
             return Ok(self.by_format(format)?.0);
         }
@@ -203,11 +215,11 @@ impl Schemes {
                 .find(|scheme| scheme.recognises(&head))
                 .map(Arc::as_ref)
         };
-        match extension
+        let by_extension = extension
             .as_deref()
-            .and_then(|extension| self.by_extension(extension))
-            .or_else(recognised)
-        {
+            .and_then(|extension| self.by_extension(extension));
+        // A `.txt` file with a `delimiter` is CSV, and so is a file that gives no clue.
+        match by_extension.or_else(recognised) {
             Some(scheme) if scheme.name() != "lines" || options.delimiter.is_none() => Ok(scheme),
             _ if extension.is_none() || options.delimiter.is_some() => self.by_name("csv"),
             _ => Err(self.unknown_extension(&extension.unwrap_or_default())),
@@ -226,18 +238,15 @@ impl Schemes {
             compression: reading.file.compression,
             exact: reading.file.exact,
         };
-        Ok(Box::new(Scan::open(
-            self.by_name(&reading.file.format)?,
-            &source,
-            reading,
-            request,
-            self.block_size,
-        )?))
+        let scheme = self.by_name(&reading.file.format)?;
+        let scan = DecodingReader::open(scheme, &source, reading, request, self.block_size)?;
+        Ok(Box::new(scan))
     }
 
-    /// For each ascending cut, the first record that truly starts at or after it, with its line. It takes one pass.
+    /// For each of the ascending `cuts`, finds the first record that starts at or after it, with
+    /// its line. This reads the file once, in order.
     ///
-    /// Past a fault of the whole file, that is the body's end.
+    /// After an error that fails the whole file, the remaining boundaries are the end of the body.
     pub fn boundaries(
         &self,
         input: Arc<dyn Input>,
@@ -249,7 +258,8 @@ impl Schemes {
             offset: body.start,
             line: reading.file.layout.first_line,
         };
-        let next = |&cut: &u64| {
+        let mut boundaries = Vec::with_capacity(cuts.len());
+        for &cut in cuts {
             if cut > at.offset && reading.file.layout.cutting == Cutting::Never {
                 at.offset = body.end;
             } else if cut > at.offset && at.offset < body.end {
@@ -264,23 +274,21 @@ impl Schemes {
                     reader.take_bad_rows();
                 }
                 let outcome = reader.finish();
-                at = Boundary {
-                    offset: if outcome.fault.is_some() {
-                        body.end
-                    } else {
-                        outcome.end
-                    },
-                    line: at.line + outcome.lines,
+                at.offset = if outcome.fault.is_some() {
+                    body.end
+                } else {
+                    outcome.end
                 };
+                at.line += outcome.lines;
             }
-            Ok(at)
-        };
-        cuts.iter().map(next).collect()
+            boundaries.push(at);
+        }
+        Ok(boundaries)
     }
 
     /// The format in which to write the file or folder `name`. Standard output, `-`, is CSV.
     pub fn format(&self, name: &str, options: &WriteOptions) -> Result<Format> {
-        let (extension, packed) = extension(name);
+        let (extension, compression_of_name) = extension(name);
         let (scheme, compression) = match (&options.format, extension) {
             (Some(format), _) => self.by_format(format)?,
             (None, Some(extension)) => (
@@ -301,28 +309,28 @@ impl Schemes {
         } else {
             scheme
         };
-        let compression = compression.or(packed);
-        let own = scheme
+        let compression = compression.or(compression_of_name);
+        let base_extension = scheme
             .extensions()
             .first()
             .copied()
             .unwrap_or(scheme.name());
         Ok(Format {
             name: scheme.name().into(),
-            extension: compression.map_or(own.into(), |compression| {
-                format!("{own}.{}", compression.extension())
+            extension: compression.map_or(base_extension.into(), |compression| {
+                format!("{base_extension}.{}", compression.extension())
             }),
             compression,
             delimiter: options
                 .delimiter
                 .as_deref()
-                .map(|option| dialect::delimiter(option, Some(b'"')))
+                .map(|option| parse_delimiter(option, Some(b'"')))
                 .transpose()?,
             sheet: options.sheet.clone(),
         })
     }
 
-    /// A mistake if rows of `schema` cannot be written in `format`.
+    /// Returns a mistake if rows of `schema` cannot be written in `format`.
     pub fn check_schema(&self, format: &Format, schema: &Schema) -> Result<()> {
         let mut seen = HashSet::new();
         if let Some(field) = schema
@@ -340,9 +348,9 @@ impl Schemes {
                 "check that the source is not empty, and that `partition_by` leaves a field",
             ));
         }
-        self.by_name(&format.name)?
-            .encoder(format, &write::plain_schema(schema))
-            .map(drop)
+        let scheme = self.by_name(&format.name)?;
+        scheme.encoder(format, &plain_schema(schema))?;
+        Ok(())
     }
 
     /// Starts to write a file, or a fragment of one, to `out`.
@@ -353,21 +361,19 @@ impl Schemes {
         piece: Piece,
         out: Box<dyn Write + Send>,
     ) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(FileWriter::new(
-            self.by_name(&format.name)?,
-            format,
-            &schema,
-            piece,
-            out,
+        let scheme = self.by_name(&format.name)?;
+        Ok(Box::new(FormatWriter::new(
+            scheme, format, &schema, piece, out,
         )?))
     }
 
-    /// Readies rows, on any thread, for [`Writer::append`].
+    /// Encodes rows for [`Writer::append`] as far as the format allows. Any thread may call this.
     pub fn prepare(&self, format: &Format, schema: &Schema, rows: RecordBatch) -> Result<Prepared> {
         Prepared::new(self.by_name(&format.name)?, format, schema, rows)
     }
 
-    /// Writes the rows of `fragments`, in order, as one file. With no rows it still has its header or schema.
+    /// Writes the rows of `fragments`, in order, as one file. A file with no rows still gets its
+    /// header or schema.
     pub fn join(
         &self,
         format: &Format,
@@ -375,7 +381,7 @@ impl Schemes {
         fragments: &[Arc<dyn Input>],
         out: &mut (dyn Write + Send),
     ) -> Result<()> {
-        write::join(self.by_name(&format.name)?, format, &schema, fragments, out)
+        join_fragments(self.by_name(&format.name)?, format, &schema, fragments, out)
     }
 
     fn by_name(&self, name: &str) -> Result<&dyn Scheme> {
@@ -408,21 +414,21 @@ impl Schemes {
     }
 
     fn unknown_extension(&self, extension: &str) -> Error {
-        Error::mistake(format!("no format has the extension `.{extension}`")).with_hint(
-            match extension {
-                "zip" | "tar" | "tgz" | "7z" | "rar" => {
-                    "Flumen takes the files of an archive only one by one: unpack it".into()
-                }
-                "xls" | "xlsb" | "ods" | "numbers" => {
-                    "of workbooks, Flumen takes only `.xlsx`: save it as that".into()
-                }
-                _ => format!("set `format` to one of {}", self.names().join(", ")),
-            },
-        )
+        let hint = match extension {
+            "zip" | "tar" | "tgz" | "7z" | "rar" => {
+                "Flumen takes the files of an archive only one by one: unpack it".into()
+            }
+            "xls" | "xlsb" | "ods" | "numbers" => {
+                "of workbooks, Flumen takes only `.xlsx`: save it as that".into()
+            }
+            _ => format!("set `format` to one of {}", self.names().join(", ")),
+        };
+        Error::mistake(format!("no format has the extension `.{extension}`")).with_hint(hint)
     }
 }
 
-/// The extension of a path or URL in lower case, under any compression, and under the number of a rotated log.
+/// The lower-case extension of a path or URL, and its compression. The number of a rotated log is
+/// skipped, so `app.log.1.gz` gives `log` and gzip.
 fn extension(name: &str) -> (Option<String>, Option<Compression>) {
     let path = if name.starts_with("http") && name.contains("://") {
         name.split(['?', '#']).next()

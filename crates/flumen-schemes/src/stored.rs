@@ -117,8 +117,8 @@ struct FieldV1 {
     name: String,
     data_type: DataTypeV1,
     nullable: bool,
-    /// The id of the field's dictionary in an IPC stream. Nothing depends on its value, so once Arrow
-    /// has removed it, 0 can be written.
+    /// The id of the field's dictionary in an IPC stream. Nothing depends on its value, so once
+    /// Arrow has removed it, 0 can be written.
     dict_id: i64,
     dict_is_ordered: bool,
     metadata: BTreeMap<String, String>,

@@ -1,22 +1,15 @@
-//! The few types that readers give, and how arrays of other types become them.
+//! The types that readers return, and the rules for widening and merging types.
+//!
+//! Readers return only a few of Arrow's types, so that files of different formats can form one
+//! table. For example, every integer type becomes `Int64`, and every kind of string `Utf8`.
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Int64Array, ListArray, StructArray,
-    new_null_array,
-};
-use arrow::compute::{CastOptions, cast_with_options, nullif};
-use arrow::datatypes::{
-    DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Int32Type, Int64Type, TimeUnit,
-};
-use flumen_graph::Result;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Int32Type, TimeUnit};
 
-use crate::strings::strings_from_views;
-use crate::values::{Parsed, Parser, Rules, parse_array};
-use crate::write::to_text;
-
-/// A decimal with room for so many digits: 18 if they fit, so that products of two still do.
+/// The decimal type for `whole` digits before the point and `scale` after it, if there is one. The
+/// precision is 18 where that is enough, so that a product of two still fits in 38.
 pub(crate) fn decimal(whole: usize, scale: usize) -> Option<DataType> {
     let precision = [18, DECIMAL128_MAX_PRECISION]
         .into_iter()
@@ -35,22 +28,23 @@ pub(crate) fn timestamp(nanos: bool, zoned: bool) -> DataType {
     )
 }
 
+/// A nullable field.
 pub(crate) fn field(name: &str, data_type: DataType) -> FieldRef {
     Arc::new(Field::new(name, data_type, true))
 }
 
-/// Text as codes into a dictionary.
-pub(crate) fn coded() -> DataType {
+/// The type of dictionary-encoded text.
+pub(crate) fn text_dictionary() -> DataType {
     DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
 }
 
-pub(crate) fn is_coded(array: &ArrayRef) -> bool {
+pub(crate) fn is_text_dictionary(array: &ArrayRef) -> bool {
     array
         .as_dictionary_opt::<Int32Type>()
         .is_some_and(|codes| codes.value_type() == DataType::Utf8)
 }
 
-/// The type that holds the same values and that readers give.
+/// The type that readers return for values of `data_type`.
 pub(crate) fn widen(data_type: &DataType) -> DataType {
     use DataType::*;
     match data_type {
@@ -83,7 +77,8 @@ pub(crate) fn widen(data_type: &DataType) -> DataType {
     }
 }
 
-/// The type in which values of `data_type` come back from text. Maps and unions stay as their JSON.
+/// The type that values of `data_type` have when they are read back from text. Maps and unions come
+/// back as their JSON.
 pub(crate) fn after_text(data_type: &DataType) -> DataType {
     match widen(data_type) {
         DataType::List(item) => DataType::new_list(after_text(item.data_type()), true),
@@ -98,9 +93,11 @@ pub(crate) fn after_text(data_type: &DataType) -> DataType {
     }
 }
 
-/// The type that holds the values of two widened types, if they are of one kind.
+/// The type that holds the values of two widened types. Returns `None` if they are of different
+/// kinds, such as a number and a date.
 pub(crate) fn common(one: &DataType, other: &DataType) -> Option<DataType> {
     use DataType::*;
+    // The digits before and after the point.
     let digits = |data_type: &DataType| match *data_type {
         Int64 => Some((19, 0)),
         Decimal128(precision, scale @ 0..) => Some((
@@ -135,10 +132,12 @@ pub(crate) fn common(one: &DataType, other: &DataType) -> Option<DataType> {
             Struct(one.iter().map(merge).chain(more).collect::<Option<_>>()?)
         }
         _ => {
-            let (one, other) = (digits(one)?, digits(other)?);
-            // A declared precision is often far more than the values need; one that does overflow fails its cast.
-            let scale = one.1.max(other.1);
-            decimal(one.0.max(other.0), scale)
+            let (whole, scale) = digits(one)?;
+            let (other_whole, other_scale) = digits(other)?;
+            let scale = scale.max(other_scale);
+            // A declared precision is often far more than the values need, so the result is capped
+            // at 38 digits. A value that does overflow fails its cast.
+            decimal(whole.max(other_whole), scale)
                 .unwrap_or(Decimal128(DECIMAL128_MAX_PRECISION, scale as i8))
         }
     })
@@ -147,131 +146,6 @@ pub(crate) fn common(one: &DataType, other: &DataType) -> Option<DataType> {
 /// Whether `to` holds every value of `from`, in the same order.
 pub(crate) fn widens_to(from: &DataType, to: &DataType) -> bool {
     common(to, &widen(from)).as_ref() == Some(to)
-}
-
-/// Gives an array from a typed format the type of its field. What is not a widening goes by way of text, so that
-/// `types` means the same in every format.
-pub(crate) fn conform(array: &ArrayRef, parser: &Parser, rules: &Rules) -> Result<Parsed> {
-    let array = &without_nulls(array, rules)?;
-    let widens = widens_to(array.data_type(), &parser.data_type);
-    if array.data_type().is_null() || widens && (parser.is_lenient() || !has_long_ints(array)) {
-        return Ok(Parsed {
-            array: widen_array(array, &parser.data_type)?,
-            failed: Vec::new(),
-        });
-    }
-    let printed = Rules::standard();
-    parse_array(
-        &to_text(array)?,
-        parser,
-        if widen(array.data_type()) == DataType::Utf8 {
-            rules
-        } else {
-            &printed
-        },
-    )
-}
-
-fn without_nulls(array: &ArrayRef, rules: &Rules) -> Result<ArrayRef> {
-    if !rules.has_nulls() || array.data_type().is_nested() || array.data_type().is_null() {
-        return Ok(array.clone());
-    }
-    Ok(nullif(
-        array,
-        &BooleanArray::from_unary(&to_text(array)?, |text| rules.is_null(text.as_bytes())),
-    )?)
-}
-
-/// Whether a float may not hold one of its values.
-fn has_long_ints(array: &ArrayRef) -> bool {
-    match array.as_primitive_opt::<Int64Type>() {
-        Some(ints) => ints
-            .iter()
-            .flatten()
-            .any(|int| int.unsigned_abs() >= 10u64.pow(f64::DIGITS)),
-        None => *array.data_type() == DataType::UInt64,
-    }
-}
-
-/// Casts to a wider type, matching the members of structs by name.
-pub(crate) fn widen_array(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    Ok(match (array.data_type(), to) {
-        (from, _) if from == to => array.clone(),
-        (DataType::Null, _) => new_null_array(to, array.len()),
-        (DataType::Utf8View, DataType::Utf8) => {
-            Arc::new(strings_from_views(array.as_string_view())?)
-        }
-        (DataType::List(_), DataType::List(item)) => {
-            let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
-            Arc::new(ListArray::try_new(
-                item.clone(),
-                offsets,
-                widen_array(&values, item.data_type())?,
-                nulls,
-            )?)
-        }
-        (DataType::LargeList(item) | DataType::FixedSizeList(item, _), DataType::List(_)) => {
-            widen_array(&cast_strictly(array, &DataType::List(item.clone()))?, to)?
-        }
-        (DataType::Struct(_), DataType::Struct(members)) => {
-            let member = |member: &FieldRef| match array.as_struct().column_by_name(member.name()) {
-                Some(values) => widen_array(values, member.data_type()),
-                None => Ok(new_null_array(member.data_type(), array.len())),
-            };
-            let values = members.iter().map(member).collect::<Result<_>>()?;
-            Arc::new(StructArray::try_new_with_length(
-                members.clone(),
-                values,
-                array.nulls().cloned(),
-                array.len(),
-            )?)
-        }
-        _ => cast_strictly(array, to)?,
-    })
-}
-
-fn cast_strictly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(
-        array,
-        to,
-        &CastOptions {
-            safe: false,
-            ..CastOptions::default()
-        },
-    )?)
-}
-
-/// Reads back the types that Arrow prints but does not parse.
-pub(crate) fn parse_printed(text: &ArrayRef, to: &DataType) -> Option<ArrayRef> {
-    let text = text.as_string_opt::<i32>()?.iter();
-    match to {
-        DataType::Binary => {
-            let byte = |pair: &[u8]| {
-                u8::from_str_radix(str::from_utf8(pair).ok().filter(|_| pair.len() == 2)?, 16).ok()
-            };
-            let bytes = |hex: Option<&str>| {
-                hex?.as_bytes()
-                    .chunks(2)
-                    .map(byte)
-                    .collect::<Option<Vec<u8>>>()
-            };
-            Some(Arc::new(text.map(bytes).collect::<BinaryArray>()))
-        }
-        DataType::Duration(unit) => {
-            let places = ticks_per_second(*unit).ilog10() as usize;
-            let ticks = |text: Option<&str>| {
-                let seconds = text?.replace("P0D", "PT0S").replacen("PT", "", 1);
-                let seconds = seconds.strip_suffix('S')?;
-                let (whole, fraction) = seconds.split_once('.').unwrap_or((seconds, ""));
-                format!("{whole}{fraction:0<places$}")
-                    .parse::<i64>()
-                    .ok()
-                    .filter(|_| fraction.len() <= places)
-            };
-            arrow::compute::cast(&text.map(ticks).collect::<Int64Array>(), to).ok()
-        }
-        _ => None,
-    }
 }
 
 pub(crate) fn ticks_per_second(unit: TimeUnit) -> i64 {

@@ -36,12 +36,12 @@ type KeyWords = [u64; 3];
 /// One entry of the table, aligned so that it lies within a cache line.
 #[derive(Clone, Copy, Debug)]
 #[repr(align(32))]
-struct KeySlot {
+struct TextKeySlot {
     words: KeyWords,
     id: usize,
 }
 
-impl KeySlot {
+impl TextKeySlot {
     const EMPTY: Self = Self {
         words: VACANT,
         id: usize::MAX,
@@ -112,7 +112,7 @@ static FORMS: [(KeyWords, u64); SHORT + 3] = {
 #[derive(Debug)]
 pub struct TextKeys {
     /// An open-addressing table with linear probing. Its length is a power of two.
-    slots: Vec<KeySlot>,
+    slots: Vec<TextKeySlot>,
     /// The id of null, once one has been seen.
     null: Option<usize>,
     /// The distinct texts, concatenated in the order of their ids.
@@ -127,7 +127,7 @@ impl Default for TextKeys {
     fn default() -> Self {
         let random = RandomState::new();
         Self {
-            slots: vec![KeySlot::EMPTY; 2048],
+            slots: vec![TextKeySlot::EMPTY; 2048],
             null: None,
             bytes: Vec::new(),
             ends: vec![0],
@@ -306,26 +306,26 @@ impl TextKeys {
 
     /// The first slot, from the home slot of `words` on, that is empty or for which `stops` is
     /// true.
-    fn probe(&self, words: &KeyWords, stops: impl Fn(&KeySlot) -> bool) -> usize {
+    fn probe(&self, words: &KeyWords, stops: impl Fn(&TextKeySlot) -> bool) -> usize {
         let mut slot = self.slot_of(words);
-        while self.slots[slot].id != KeySlot::EMPTY.id && !stops(&self.slots[slot]) {
+        while self.slots[slot].id != TextKeySlot::EMPTY.id && !stops(&self.slots[slot]) {
             slot = (slot + 1) & (self.slots.len() - 1);
         }
         slot
     }
 
     fn find_or_add(&mut self, words: &KeyWords, text: &[u8]) -> usize {
-        let is_match = |slot: &KeySlot| {
+        let is_match = |slot: &TextKeySlot| {
             slot.words == *words
                 && (words[2] < LONG
                     || self.bytes[self.ends[slot.id]..self.ends[slot.id + 1]] == *text)
         };
         let slot = self.probe(words, is_match);
         let id = self.count();
-        if self.slots[slot].id != KeySlot::EMPTY.id {
+        if self.slots[slot].id != TextKeySlot::EMPTY.id {
             return self.slots[slot].id;
         }
-        self.slots[slot] = KeySlot { words: *words, id };
+        self.slots[slot] = TextKeySlot { words: *words, id };
         if *words == NULL {
             self.null = Some(id);
         }
@@ -344,9 +344,9 @@ impl TextKeys {
         if self.count() * slots_per_key <= self.slots.len() {
             return;
         }
-        let larger = vec![KeySlot::EMPTY; self.slots.len() * slots_per_key];
+        let larger = vec![TextKeySlot::EMPTY; self.slots.len() * slots_per_key];
         for known in std::mem::replace(&mut self.slots, larger) {
-            if known.id != KeySlot::EMPTY.id {
+            if known.id != TextKeySlot::EMPTY.id {
                 let slot = self.probe(&known.words, |_| false);
                 self.slots[slot] = known;
             }
@@ -356,7 +356,7 @@ impl TextKeys {
 
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn prefetch(slot: *const KeySlot) {
+fn prefetch(slot: *const TextKeySlot) {
     #[cfg(target_arch = "x86_64")]
     #[expect(unsafe_code, reason = "Rust has no safe way to prefetch")]
     // SAFETY: every x86-64 processor has the instruction, and it faults on no address.

@@ -64,8 +64,8 @@ fn copy_all<'a, const SHORT: usize>(
     for (source, &end) in sources.zip(&offsets[1..]) {
         let target = bytes.as_mut_ptr().wrapping_add(filled);
         let length = end as usize - filled;
-        // SAFETY: offsets never fall, so `end` is at most the last offset, and the new vector has room for
-        // `SHORT` bytes after that.
+        // SAFETY: offsets never fall, so `end` is at most the last offset, and the new vector has
+        // room for `SHORT` bytes after that.
         unsafe { copy_short_raw::<SHORT>(|_| target, source, length) };
         filled = end as usize;
     }

@@ -5,10 +5,13 @@ use rand::prelude::*;
 
 /// Finds the separators one byte at a time.
 fn reference_separators(text: &[u8]) -> Vec<u32> {
-    let (mut found, mut inside, mut may_open) = (Vec::new(), false, true);
+    let mut found = Vec::new();
+    let mut inside = false;
+    let mut may_open = true;
     for (at, &byte) in text.iter().enumerate() {
         if byte == b'"' && (inside || may_open) {
-            (inside, may_open) = (!inside, true);
+            inside = !inside;
+            may_open = true;
             continue;
         }
         may_open = matches!(byte, b',' | b'\n' | b'\r');
@@ -21,7 +24,8 @@ fn reference_separators(text: &[u8]) -> Vec<u32> {
 
 #[test]
 fn both_searches_find_the_separators_that_a_plain_loop_finds() {
-    let (mut random, mut found) = (StdRng::seed_from_u64(3), Separators::default());
+    let mut random = StdRng::seed_from_u64(3);
+    let mut found = Separators::default();
     for _ in 0..5000 {
         let alphabet = *[
             &b"\",\n\ra"[..],

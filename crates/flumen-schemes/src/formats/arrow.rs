@@ -1,4 +1,5 @@
-//! Arrow IPC. A file is cut at its batches; a stream is read from its start.
+//! Arrow IPC. The file format can be split at its batches, while the stream format is read from its
+//! start.
 
 use std::io::{BufReader, Write};
 use std::sync::Arc;
@@ -9,19 +10,28 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::{FileReader, FileReaderBuilder, StreamReader, read_footer_length};
 use arrow::ipc::writer::FileWriter;
 use arrow::ipc::{root_as_footer, root_as_message};
-use flumen_graph::{Error, ReadOptions, Result};
+use flumen_base::{Error, Result};
+use flumen_graph::ReadOptions;
 
-use super::binary::{self, BATCH_ROWS, Groups, Guarded, miscounted, store, stored_schema};
-use crate::input::{Cursor, read_range};
-use crate::write::drain;
-use crate::{Block, Boundary, Decoder, Encoder, Format, Input, Layout, Scheme, Source, Split};
+use super::guarded::GuardedInput;
+use super::row_groups::{
+    BATCH_ROWS, GroupExtent, RowGroupCursor, layout_of_schema, rows_without_columns,
+    with_row_groups, wrong_row_count,
+};
+use super::storable::{store, stored_schema};
+use crate::format::Format;
+use crate::input::{Input, InputCursor, read_range};
+use crate::layout::{Boundary, Layout};
+use crate::scheme::{Block, Decoder, Encoder, Scheme, Split};
+use crate::source::Source;
+use crate::write::buffer::drain;
 
-/// What a message of a stream starts with.
+/// The bytes that every message of an IPC stream starts with.
 const CONTINUATION: [u8; 4] = [0xff; 4];
 
-pub(crate) struct Arrow;
+pub(crate) struct ArrowScheme;
 
-impl Scheme for Arrow {
+impl Scheme for ArrowScheme {
     fn name(&self) -> &str {
         "arrow"
     }
@@ -35,31 +45,28 @@ impl Scheme for Arrow {
     }
 
     fn inspect(&self, source: &Source, options: &ReadOptions) -> Result<Layout> {
-        let file = Guarded::new(source, "Arrow")?;
+        let file = GuardedInput::new(source, "Arrow")?;
         if source.head(4)? == CONTINUATION {
-            return binary::layout(&open_stream(&file, None)?.schema(), options);
+            return layout_of_schema(&open_stream(&file, None)?.schema(), options);
         }
         let batches =
-            file.run(|| batches(file.as_ref()).map_err(|error| error.message().to_string()))?;
-        Ok(binary::with_groups(
-            binary::layout(&open_file(&file, None)?.schema(), options)?,
-            source,
-            batches,
-        ))
+            file.run(|| list_batches(file.as_ref()).map_err(|error| error.message().to_string()))?;
+        let layout = layout_of_schema(&open_file(&file, None)?.schema(), options)?;
+        Ok(with_row_groups(layout, source, batches))
     }
 
     fn decoder(&self, source: &Source, layout: &Layout, split: Split) -> Result<Box<dyn Decoder>> {
-        let file = Guarded::new(source, "Arrow")?;
+        let file = GuardedInput::new(source, "Arrow")?;
         let reader = match layout.rows {
-            None => Batches::Stream(open_stream(&file, Some(split.columns))?),
+            None => IpcReader::Stream(open_stream(&file, Some(split.columns))?),
             Some(_) => {
                 let reader = (!split.columns.is_empty())
                     .then(|| open_file(&file, Some(split.columns)))
                     .transpose()?;
-                Batches::File(reader, Groups::new(layout, &split.range))
+                IpcReader::File(reader, RowGroupCursor::new(layout, &split.range))
             }
         };
-        Ok(Box::new(Slices {
+        Ok(Box::new(IpcDecoder {
             file,
             reader,
             rest: None,
@@ -68,30 +75,32 @@ impl Scheme for Arrow {
 
     fn encoder(&self, _format: &Format, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
         let schema = stored_schema(schema, |_| false);
-        let (writer, pending) = (
-            FileWriter::try_new(Vec::new(), &schema)?,
-            BatchCoalescer::new(schema, BATCH_ROWS),
-        );
-        Ok(Box::new(BatchEncoder { writer, pending }))
+        let writer = FileWriter::try_new(Vec::new(), &schema)?;
+        let pending = BatchCoalescer::new(schema, BATCH_ROWS);
+        Ok(Box::new(IpcEncoder { writer, pending }))
     }
 }
 
-fn open_file(file: &Arc<Guarded>, columns: Option<Vec<usize>>) -> Result<FileReader<Cursor>> {
-    let builder = columns
-        .into_iter()
-        .fold(FileReaderBuilder::new(), FileReaderBuilder::with_projection);
-    file.run(|| builder.build(Cursor::new(file.clone(), 0)))
+fn open_file(
+    file: &Arc<GuardedInput>,
+    columns: Option<Vec<usize>>,
+) -> Result<FileReader<InputCursor>> {
+    let mut builder = FileReaderBuilder::new();
+    if let Some(columns) = columns {
+        builder = builder.with_projection(columns);
+    }
+    file.run(|| builder.build(InputCursor::new(file.clone(), 0)))
 }
 
 fn open_stream(
-    file: &Arc<Guarded>,
+    file: &Arc<GuardedInput>,
     columns: Option<Vec<usize>>,
-) -> Result<StreamReader<BufReader<Cursor>>> {
-    file.run(|| StreamReader::try_new_buffered(Cursor::new(file.clone(), 0), columns))
+) -> Result<StreamReader<BufReader<InputCursor>>> {
+    file.run(|| StreamReader::try_new_buffered(InputCursor::new(file.clone(), 0), columns))
 }
 
-/// The offset and the rows of each batch of a file. It checks the sizes that the library trusts.
-fn batches(file: &dyn Input) -> Result<Vec<(u64, u64)>> {
+/// Lists the batches of an IPC file. It also checks the sizes that the Arrow reader would trust.
+fn list_batches(file: &dyn Input) -> Result<Vec<GroupExtent>> {
     let mut trailer = [0; 10];
     let end = file.size().saturating_sub(trailer.len() as u64);
     trailer.copy_from_slice(&read_range(file, end, 10)?);
@@ -114,49 +123,46 @@ fn batches(file: &dyn Input) -> Result<Vec<(u64, u64)>> {
         let batch = root_as_message(message)
             .map_err(Error::data)?
             .header_as_record_batch()
-            .ok_or_else(miscounted)?;
+            .ok_or_else(wrong_row_count)?;
         let inside = |start: i64, len: i64| {
             start >= 0 && len >= 0 && start.saturating_add(len) <= block.bodyLength()
         };
-        if !batch
-            .buffers()
-            .into_iter()
-            .flatten()
-            .all(|buffer| inside(buffer.offset(), buffer.length()))
-        {
+        let mut buffers = batch.buffers().into_iter().flatten();
+        if !buffers.all(|buffer| inside(buffer.offset(), buffer.length())) {
             return Err(Error::data("a column is outside its batch"));
         }
-        Ok((
-            block.offset() as u64,
-            batch.length().try_into().map_err(|_| miscounted())?,
-        ))
+        Ok(GroupExtent {
+            offset: block.offset() as u64,
+            rows: batch.length().try_into().map_err(|_| wrong_row_count())?,
+        })
     };
     blocks().map(batch).collect()
 }
 
-enum Batches {
-    /// It has no reader if no column is wanted.
-    File(Option<FileReader<Cursor>>, Groups),
-    Stream(StreamReader<BufReader<Cursor>>),
+enum IpcReader {
+    /// The reader is `None` if no column is wanted, since the layout has the counts of rows.
+    File(Option<FileReader<InputCursor>>, RowGroupCursor),
+    Stream(StreamReader<BufReader<InputCursor>>),
 }
 
-/// Hands on batches, however large, in slices.
-struct Slices {
-    file: Arc<Guarded>,
-    reader: Batches,
+/// Reads batches, and returns them in slices of at most [`BATCH_ROWS`].
+struct IpcDecoder {
+    file: Arc<GuardedInput>,
+    reader: IpcReader,
+    /// The part of the latest batch that has not been returned yet.
     rest: Option<RecordBatch>,
 }
 
-impl Slices {
+impl IpcDecoder {
     fn read(&mut self) -> Result<Option<RecordBatch>> {
         match &mut self.reader {
-            Batches::Stream(reader) => self.file.run(|| reader.next().transpose()),
-            Batches::File(reader, groups) => {
+            IpcReader::Stream(reader) => self.file.run(|| reader.next().transpose()),
+            IpcReader::File(reader, groups) => {
                 let Some(index) = groups.advance() else {
                     return Ok(None);
                 };
                 let Some(reader) = reader else {
-                    return binary::bare_rows(groups.rows_left()).map(Some);
+                    return rows_without_columns(groups.rows_left()).map(Some);
                 };
                 self.file.run(|| {
                     reader
@@ -168,26 +174,26 @@ impl Slices {
     }
 }
 
-impl Decoder for Slices {
+impl Decoder for IpcDecoder {
     fn next(&mut self) -> Result<Option<Block<'_>>> {
-        let Some(rest) = self
-            .rest
-            .take()
-            .map_or_else(|| self.read(), |rest| Ok(Some(rest)))?
-        else {
+        if self.rest.is_none() {
+            self.rest = self.read()?;
+        }
+        let Some(rest) = self.rest.take() else {
             return Ok(None);
         };
         let slice = rest.slice(0, rest.num_rows().min(BATCH_ROWS));
-        self.rest = (slice.num_rows() < rest.num_rows())
-            .then(|| rest.slice(BATCH_ROWS, rest.num_rows() - BATCH_ROWS));
-        if let Batches::File(_, groups) = &mut self.reader {
+        if rest.num_rows() > BATCH_ROWS {
+            self.rest = Some(rest.slice(BATCH_ROWS, rest.num_rows() - BATCH_ROWS));
+        }
+        if let IpcReader::File(_, groups) = &mut self.reader {
             groups.count(&slice)?;
         }
         Ok(Some(Block::Rows(slice)))
     }
 
     fn position(&self) -> Option<Boundary> {
-        if let Batches::File(_, groups) = &self.reader {
+        if let IpcReader::File(_, groups) = &self.reader {
             Some(groups.position())
         } else {
             None
@@ -195,14 +201,14 @@ impl Decoder for Slices {
     }
 }
 
-/// Writes batches of one size, so that the file does not depend on how the rows arrived.
-struct BatchEncoder {
+/// Writes batches of one size, so that the file's bytes do not depend on how the rows arrived.
+struct IpcEncoder {
     writer: FileWriter<Vec<u8>>,
     pending: BatchCoalescer,
 }
 
-impl BatchEncoder {
-    fn pass_on(&mut self, out: &mut (dyn Write + Send)) -> Result<()> {
+impl IpcEncoder {
+    fn write_completed(&mut self, out: &mut (dyn Write + Send)) -> Result<()> {
         while let Some(batch) = self.pending.next_completed_batch() {
             self.writer.write(&batch)?;
             drain(self.writer.get_mut(), out)?;
@@ -211,16 +217,16 @@ impl BatchEncoder {
     }
 }
 
-impl Encoder for BatchEncoder {
+impl Encoder for IpcEncoder {
     fn encode(&mut self, rows: &RecordBatch, out: &mut (dyn Write + Send)) -> Result<()> {
         self.pending
             .push_batch(store(rows, self.writer.schema())?)?;
-        self.pass_on(out)
+        self.write_completed(out)
     }
 
     fn finish(mut self: Box<Self>, out: &mut (dyn Write + Send)) -> Result<()> {
         self.pending.finish_buffered_batch()?;
-        self.pass_on(out)?;
+        self.write_completed(out)?;
         drain(&mut self.writer.into_inner()?, out)
     }
 }

@@ -1,19 +1,26 @@
-//! Fixed width: a record per line, cut by `widths`, with the spaces around each value taken off.
+//! Fixed-width text. Each line is a record, which is cut by the `widths` option, and each value is
+//! trimmed.
 
 use std::borrow::Cow;
 
-use flumen_graph::{Error, ReadOptions, Result};
+use flumen_base::{Error, Result};
+use flumen_graph::ReadOptions;
 use flumen_kernels::TextCell;
 
-use super::lines::{ByLine, LineSyntax};
-use crate::grid::Record;
-use crate::limits::excerpt;
-use crate::text::{self, Sample, TextDecoder, header};
-use crate::{Column, Decoder, Dialect, Grid, Layout, Scheme, Source, Split};
+use crate::dialect::Dialect;
+use crate::excerpt::excerpt;
+use crate::grid::{Grid, RecordSpan};
+use crate::layout::{Column, Layout};
+use crate::scheme::{Decoder, Scheme, Split};
+use crate::source::Source;
+use crate::text::by_line::{LineSplitter, LineSyntax};
+use crate::text::decoder::TextDecoder;
+use crate::text::header;
+use crate::text::inspect::{TextSample, inspect_text};
 
-pub(crate) struct Fixed;
+pub(crate) struct FixedWidthScheme;
 
-impl Scheme for Fixed {
+impl Scheme for FixedWidthScheme {
     fn name(&self) -> &str {
         "fixed"
     }
@@ -23,12 +30,12 @@ impl Scheme for Fixed {
     }
 
     fn inspect(&self, source: &Source, options: &ReadOptions) -> Result<Layout> {
-        text::inspect(source, options, |sample, dialect| match &options.fields {
+        inspect_text(source, options, |sample, dialect| match &options.fields {
             Some(fields) => Ok(Some(Layout {
                 dialect,
                 ..Layout::new(fields.iter().map(Column::untyped))
             })),
-            None => below_header(sample, dialect),
+            None => layout_from_header(sample, dialect),
         })
     }
 
@@ -37,13 +44,13 @@ impl Scheme for Fixed {
             source,
             layout,
             &split,
-            ByLine::new(layout, Cutter::new(&layout.dialect)),
+            LineSplitter::new(layout, FixedWidthSyntax::new(&layout.dialect)),
         )
     }
 }
 
-/// The layout of a text whose first line with anything on it names the fields.
-fn below_header(sample: Sample<'_>, dialect: Dialect) -> Result<Option<Layout>> {
+/// The layout of a text whose first line that is not blank or a comment names the fields.
+fn layout_from_header(sample: TextSample<'_>, dialect: Dialect) -> Result<Option<Layout>> {
     let mut layout = Layout::new([]);
     for line in sample
         .text
@@ -55,11 +62,11 @@ fn below_header(sample: Sample<'_>, dialect: Dialect) -> Result<Option<Layout>> 
             && !line.trim_ascii().is_empty()
             && !dialect.is_comment(line)
         {
-            let mut cutter = Cutter::new(&dialect);
-            cutter
+            let mut syntax = FixedWidthSyntax::new(&dialect);
+            syntax
                 .cut(line.trim_ascii_end())
                 .map_err(|error| error.context("the header"))?;
-            let names: Vec<_> = cutter
+            let names: Vec<_> = syntax
                 .stops
                 .windows(2)
                 .map(|ends| Cow::from(&line[ends[0]..ends[1]]))
@@ -74,13 +81,13 @@ fn below_header(sample: Sample<'_>, dialect: Dialect) -> Result<Option<Layout>> 
     Ok(sample.whole.then_some(Layout { dialect, ..layout }))
 }
 
-struct Cutter {
+struct FixedWidthSyntax {
     widths: Vec<usize>,
-    /// Where each value of the last line starts, and where the last ends.
+    /// For the line that was cut last, where each value starts, followed by where the last ends.
     stops: Vec<usize>,
 }
 
-impl Cutter {
+impl FixedWidthSyntax {
     fn new(dialect: &Dialect) -> Self {
         Self {
             widths: dialect.widths.clone(),
@@ -88,13 +95,15 @@ impl Cutter {
         }
     }
 
-    /// A line may stop short, as editors take the spaces off its end.
+    /// Finds the values of a line. The line may be too short, because editors strip trailing
+    /// spaces.
     fn cut(&mut self, line: &[u8]) -> Result<()> {
         let ascii = line.is_ascii();
         let mut at = 0;
         self.stops.clear();
         self.stops.push(0);
         for &width in &self.widths {
+            // Widths count characters, so continuation bytes of UTF-8 are skipped.
             let mut starts = (at..line.len()).filter(|at| line[*at] & 0xc0 != 0x80);
             at = if ascii {
                 at.saturating_add(width).min(line.len())
@@ -114,14 +123,16 @@ impl Cutter {
     }
 }
 
-impl LineSyntax for Cutter {
-    fn add(&mut self, grid: &mut Grid, record: Record) {
+impl LineSyntax for FixedWidthSyntax {
+    fn add(&mut self, grid: &mut Grid, record: RecordSpan) {
         let line = record.text(&grid.bytes).trim_ascii_end();
         if line.is_empty() {
-            return grid.empty_rows += 1;
+            grid.empty_rows += 1;
+            return;
         }
         if let Err(error) = self.cut(line) {
-            return grid.rejects.push((record, error));
+            grid.rejects.push((record, error));
+            return;
         }
         grid.records.push(record);
         for (cells, &column) in grid.columns.iter_mut().zip(&grid.wanted) {

@@ -1,10 +1,10 @@
-//! Rows at the end of a table that look like no records.
+//! Spots totals and notes at the end of a table, so that the run can suggest the `footer` option.
 
-use crate::Grid;
+use crate::grid::Grid;
 
-/// How far from the end they are looked for: footnotes may follow a total.
+/// How many rows from the end are examined. Footnotes may follow a total.
 pub(crate) const FOOTER_LINES: usize = 12;
-/// How their first value tends to start.
+/// The words that the first value of such a row tends to start with.
 const WORDS: [&str; 9] = [
     "total",
     "grand total",
@@ -17,7 +17,7 @@ const WORDS: [&str; 9] = [
     "notes:",
 ];
 
-/// The line of the last such row among the last rows of a grid.
+/// The line of the last row near the end of `grid` that looks like a total or a note.
 pub(super) fn likely_footer(grid: &Grid) -> Option<u64> {
     let mut last_rows = grid.records.iter().rev().take(FOOTER_LINES);
     last_rows
@@ -26,10 +26,8 @@ pub(super) fn likely_footer(grid: &Grid) -> Option<u64> {
 }
 
 fn is_footer(record: &[u8]) -> bool {
-    let text = &record[record
-        .iter()
-        .take_while(|byte| b"\" \t,;|".contains(byte))
-        .count()..];
+    let is_filler = |byte: &&u8| b"\" \t,;|".contains(byte);
+    let text = &record[record.iter().take_while(is_filler).count()..];
     WORDS.iter().any(|word| {
         text.split_at_checked(word.len())
             .is_some_and(|(start, rest)| {

@@ -1,26 +1,29 @@
-//! Numbers the texts of a field as they are read, for a reader that would only look them up.
+//! Replaces a text field by group ids while it is read.
+//!
+//! An aggregation by one text key only needs to look its keys up. Doing that in the reader, where
+//! the text still lies in the block or in a Parquet dictionary, saves building a string array.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{ArrayRef, Int32DictionaryArray, StringArray, UInt64Array};
 use flumen_kernels::{CodedKeys, TextCell, TextKeys, TextSpan};
 
-/// A table of keys that a [`Reader`](super::Reader) and its caller share.
+/// A table of group keys that a [`Reader`](crate::Reader) and its caller share.
 #[derive(Clone, Debug, Default)]
-pub struct Numbering(Arc<Mutex<Keys>>);
+pub struct Numbering(Arc<Mutex<NumberedKeys>>);
 
-/// What a [`Numbering`] holds. The caller may empty it between two batches.
+/// The contents of a [`Numbering`]. The caller may empty it between two batches.
 #[derive(Debug, Default)]
-pub struct Keys {
-    /// The texts that have been numbered.
+pub struct NumberedKeys {
+    /// The texts that have been given ids.
     pub texts: TextKeys,
-    /// Whether the caller now wants the texts themselves.
+    /// Set by the caller to get text again in the following batches, and no more ids.
     pub is_given_up: bool,
     codes: CodedKeys,
 }
 
-impl Keys {
-    /// The texts by their numbers, which then start from 0 again.
+impl NumberedKeys {
+    /// Takes out the texts, in the order of their ids. New ids start from 0 again.
     pub fn take(&mut self) -> StringArray {
         self.codes = CodedKeys::default();
         std::mem::take(&mut self.texts).into_array()
@@ -28,40 +31,35 @@ impl Keys {
 }
 
 impl Numbering {
-    /// Its keys.
-    pub fn lock(&self) -> MutexGuard<'_, Keys> {
+    /// Locks the table.
+    pub fn lock(&self) -> MutexGuard<'_, NumberedKeys> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The id of each cell's text, or `None` if the caller has given up.
     pub(super) fn of_cells(&self, bytes: &[u8], cells: &[TextCell]) -> Option<ArrayRef> {
         let span = |cell: &TextCell| {
             TextSpan::new(cell.start() as u32, cell.len() as u32, !cell.is_null())
         };
-        self.numbers(|keys, numbers| {
-            keys.texts.number_spans(
-                bytes,
-                cells.len(),
-                |rows| cells[rows].iter().map(span),
-                numbers,
-            )
+        self.ids(|keys, ids| {
+            keys.texts
+                .number_spans(bytes, cells.len(), |rows| cells[rows].iter().map(span), ids)
         })
     }
 
+    /// The id of each dictionary-encoded text, or `None` if the caller has given up.
     pub(super) fn of_codes(&self, codes: &Int32DictionaryArray) -> Option<ArrayRef> {
-        self.numbers(|keys, numbers| keys.codes.number(&mut keys.texts, codes, numbers))
+        self.ids(|keys, ids| keys.codes.number(&mut keys.texts, codes, ids))
     }
 
-    fn numbers(&self, number: impl FnOnce(&mut Keys, &mut Vec<usize>)) -> Option<ArrayRef> {
-        let (mut keys, mut numbers) = (
-            Some(self.lock()).filter(|keys| !keys.is_given_up)?,
-            Vec::new(),
-        );
-        number(&mut keys, &mut numbers);
-        Some(Arc::new(UInt64Array::from(
-            numbers
-                .into_iter()
-                .map(|number| number as u64)
-                .collect::<Vec<_>>(),
-        )))
+    fn ids(&self, assign: impl FnOnce(&mut NumberedKeys, &mut Vec<usize>)) -> Option<ArrayRef> {
+        let mut keys = self.lock();
+        if keys.is_given_up {
+            return None;
+        }
+        let mut ids = Vec::new();
+        assign(&mut keys, &mut ids);
+        let ids: Vec<u64> = ids.into_iter().map(|id| id as u64).collect();
+        Some(Arc::new(UInt64Array::from(ids)))
     }
 }

@@ -1,112 +1,133 @@
-//! How one file supplies the fields of a table.
+//! How the columns of one file map to the fields of a table.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::DataType;
-use flumen_graph::Result;
+use flumen_base::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::dialect::is_default;
-use crate::profile::File;
-use crate::values::{Conventions, Parser, Rules, Trust, parse_array};
+use crate::defaults::is_default;
+use crate::description::FileDescription;
+use crate::layout::Column;
+use crate::values::convert::parse_array;
+use crate::values::parser::{ColumnParser, TypeCertainty};
+use crate::values::rules::{ValueOptions, ValueRules};
 
-/// All that a task needs to read one file as the rows of a [`Table`](crate::Table).
+/// Everything that a task needs to read one file as rows of a [`Table`](crate::Table).
 ///
-/// It holds no counts or examples, and the file's name only if a field does. Cloning it is cheap.
+/// A reading holds no counts or examples, and the file's name only if a field does. So two readings
+/// are equal whenever they would produce the same rows. Cloning one is cheap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
-    pub(crate) file: Arc<File>,
-    pub(crate) conventions: Arc<Conventions>,
-    /// For each field of the table.
-    pub(crate) supplies: Arc<[Supply]>,
+    pub(crate) file: Arc<FileDescription>,
+    #[serde(rename = "conventions")]
+    pub(crate) value_options: Arc<ValueOptions>,
+    /// One for each field of the table.
+    #[serde(rename = "supplies")]
+    pub(crate) mappings: Arc<[FieldMapping]>,
 }
 
+/// Where one file gets the values of one field, and how it parses them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Supply {
+pub(crate) struct FieldMapping {
     pub name: Arc<str>,
-    pub origin: Origin,
-    pub parser: Parser,
-    /// See [`Table::valueless`](crate::Table::valueless). It is here so that a first value changes the reading.
+    pub origin: FieldSource,
+    pub parser: ColumnParser,
+    /// See [`Table::valueless`](crate::Table::valueless). It is repeated here so that the field's
+    /// first value changes the reading.
     #[serde(default, skip_serializing_if = "is_default")]
     pub valueless: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Origin {
+pub(crate) enum FieldSource {
+    /// The file's column with this index.
     Column(usize),
-    /// The same in every row: null, a folder's value or the file's name.
+    /// The same text in every row: null, a folder's value or the file's name.
     Constant(Option<String>),
+    /// The row's line.
     Line,
 }
 
 impl Reading {
-    /// Whether a field holds each row's line, so that splits need true starts and first lines.
+    /// Whether a field holds each row's line. If so, each split must be given its true start and
+    /// its first line.
     pub fn needs_true_lines(&self) -> bool {
-        self.supplies
+        self.mappings
             .iter()
-            .any(|supply| supply.origin == Origin::Line)
+            .any(|mapping| mapping.origin == FieldSource::Line)
     }
 
-    /// All that decides how the bytes of its file become the fields that are `used`. It stays as the file grows.
+    /// The part of the reading that decides the values of the `used` fields, for a cache key. It
+    /// does not change when the file grows.
     pub fn essence(&self, used: impl Fn(usize) -> bool) -> impl Serialize {
-        let supplies = self
-            .supplies
+        let mappings = self
+            .mappings
             .iter()
             .enumerate()
             .filter(|(field, _)| used(*field))
-            .map(|(_, supply)| supply);
+            .map(|(_, mapping)| mapping);
         Self {
             file: self.file.resized(0),
-            conventions: self.conventions.clone(),
-            supplies: supplies.cloned().collect(),
+            value_options: self.value_options.clone(),
+            mappings: mappings.cloned().collect(),
         }
     }
 
-    /// Reads each column as text, for its evidence.
-    pub(crate) fn for_study(
-        file: Arc<File>,
-        conventions: Conventions,
+    /// A reading that takes every column as text, to collect statistics from a sample.
+    pub(crate) fn for_sampling(
+        file: Arc<FileDescription>,
+        value_options: ValueOptions,
         is_declared: impl Fn(&str) -> bool,
     ) -> Self {
-        let supply = |(index, column): (usize, &crate::Column)| {
-            let trust = if is_declared(&column.name) {
-                Trust::Declared
+        let mapping = |(index, column): (usize, &Column)| {
+            let certainty = if column.data_type.is_some() || file.exact {
+                TypeCertainty::Firm
+            } else if is_declared(&column.name) {
+                TypeCertainty::Declared
             } else {
-                Trust::Guessed
+                TypeCertainty::Guessed
             };
-            let trust = if column.data_type.is_some() || file.exact {
-                Trust::Firm
-            } else {
-                trust
+            let parser = ColumnParser {
+                certainty,
+                ..ColumnParser::firm(DataType::Utf8)
             };
-            let parser = Parser {
-                trust,
-                ..Parser::firm(DataType::Utf8)
-            };
-            Supply {
+            FieldMapping {
                 name: column.name.as_str().into(),
-                origin: Origin::Column(index),
+                origin: FieldSource::Column(index),
                 parser,
                 valueless: false,
             }
         };
-        let supplies = file.layout.columns.iter().enumerate().map(supply).collect();
+        let mappings = file
+            .layout
+            .columns
+            .iter()
+            .enumerate()
+            .map(mapping)
+            .collect();
         Self {
             file,
-            conventions: Arc::new(conventions),
-            supplies,
+            value_options: Arc::new(value_options),
+            mappings,
         }
     }
 }
 
-impl Supply {
-    /// A constant as an array of one value.
-    pub(crate) fn parse_constant(&self, text: Option<&str>, rules: &Rules) -> Result<ArrayRef> {
+impl FieldMapping {
+    /// Parses a constant into an array of one value.
+    pub(crate) fn parse_constant(
+        &self,
+        text: Option<&str>,
+        rules: &ValueRules,
+    ) -> Result<ArrayRef> {
         let parsed = parse_array(&StringArray::from(vec![text]), &self.parser, rules)?;
-        match text.filter(|_| !parsed.failed.is_empty()) {
-            Some(text) => Err(self.parser.complaint(&self.name, text.as_bytes(), rules)),
-            None => Ok(parsed.array),
+        match text {
+            Some(text) if !parsed.failed.is_empty() => {
+                Err(self.parser.value_error(&self.name, text.as_bytes(), rules))
+            }
+            _ => Ok(parsed.array),
         }
     }
 }

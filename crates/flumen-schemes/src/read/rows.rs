@@ -1,4 +1,4 @@
-//! The rows of one block, as text or typed: where each is, and arrays of some of them.
+//! One view of a block's rows, whether they are text or typed, and selections of those rows.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,31 +8,32 @@ use arrow::array::{
     new_null_array,
 };
 use arrow::compute::take;
-use flumen_graph::Result;
+use flumen_base::Result;
 use flumen_kernels::TextCell;
 
-use crate::Grid;
+use crate::grid::Grid;
 use crate::strings::strings_from_cells;
-use crate::write::to_text;
+use crate::write::print::to_text;
 
-pub(super) enum Rows<'a> {
+pub(super) enum BlockRows<'a> {
     Text(&'a Grid),
     Typed {
         batch: RecordBatch,
-        /// The rows of the file that come before it.
+        /// The number of the file's rows before the batch.
         offset: u64,
-        /// The rows of the split that do.
+        /// The number of the split's rows before the batch.
         line: u64,
     },
 }
 
-/// Some rows of a block, in order.
-pub(super) enum Selection {
+/// A subset of a block's rows, in order.
+pub(super) enum RowSelection {
+    /// Every row, of which there are this many.
     All(usize),
     Some(UInt32Array),
 }
 
-impl Selection {
+impl RowSelection {
     pub fn of(rows: impl Iterator<Item = usize>) -> Self {
         Self::Some(rows.map(|row| row as u32).collect::<Vec<_>>().into())
     }
@@ -44,6 +45,7 @@ impl Selection {
         }
     }
 
+    /// The row of the block that is at `index` in the selection.
     #[inline]
     pub fn row(&self, index: usize) -> usize {
         match self {
@@ -56,7 +58,7 @@ impl Selection {
         (0..self.len()).map(|index| self.row(index))
     }
 
-    /// A number for each row.
+    /// A `UInt64` array with the result of `number` for each selected row.
     pub fn numbers(&self, number: impl Fn(usize) -> u64) -> ArrayRef {
         Arc::new(UInt64Array::from(
             self.rows().map(number).collect::<Vec<_>>(),
@@ -82,7 +84,7 @@ impl Selection {
     }
 }
 
-impl Rows<'_> {
+impl BlockRows<'_> {
     pub fn len(&self) -> usize {
         match self {
             Self::Text(grid) => grid.records.len(),
@@ -108,7 +110,7 @@ impl Rows<'_> {
     }
 
     /// The text of each selected record.
-    pub fn records(&self, selection: &Selection) -> Result<StringArray> {
+    pub fn records(&self, selection: &RowSelection) -> Result<StringArray> {
         match self {
             Self::Text(grid) => {
                 let cell = |row: usize| {
@@ -127,7 +129,7 @@ impl Rows<'_> {
     }
 }
 
-/// The one value of `value`, so many times.
+/// An array that repeats the single value of `value`.
 pub(super) fn repeat(value: &ArrayRef, times: usize) -> Result<ArrayRef> {
     if value.is_null(0) {
         return Ok(new_null_array(value.data_type(), times));

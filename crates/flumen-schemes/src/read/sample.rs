@@ -1,47 +1,50 @@
-//! The first evidence on a file's types.
+//! Reads the start of a file, for the first statistics on its types.
 
-use flumen_graph::{ErrorKind, Result};
+use flumen_base::{ErrorKind, Result};
 
-use super::witness::Witness;
-use super::{Findings, GroupFilter, Reading, Request};
-use crate::{Block, Scheme, Source, Split};
+use super::outcome::SplitTypeStats;
+use super::pruning::GroupFilter;
+use super::reading::Reading;
+use super::request::Request;
+use super::typer::BlockTyper;
+use crate::scheme::{Block, Scheme, Split};
+use crate::source::Source;
 
-/// What the first `bytes` or so of a file show, and how many were read. Faults are left to the real read.
+/// Collects statistics from about the first `bytes` of a file, and also returns how many bytes it
+/// read. Bad data after the first row ends the sample, and is left for the real read to report.
 pub(crate) fn sample(
     scheme: &dyn Scheme,
     source: &Source,
     reading: &Reading,
     bytes: usize,
-) -> Result<(Findings, u64)> {
+) -> Result<(SplitTypeStats, u64)> {
     let layout = &reading.file.layout;
-    let tallied = (0..reading.supplies.len()).collect();
-    let mut witness = Witness::new(
-        reading,
-        &Request {
-            tallied,
-            ..Request::default()
-        },
-    )?;
-    let range = layout.body.start
-        ..layout
-            .body
-            .end
-            .min(bytes.max(layout.body.start as usize + bytes / 4) as u64);
+    let tallied = (0..reading.mappings.len()).collect();
+    let request = Request {
+        tallied,
+        ..Request::default()
+    };
+    let mut typer = BlockTyper::new(reading, &request)?;
+    // Long titles or a wide header must not use up the whole sample.
+    let end = bytes.max(layout.body.start as usize + bytes / 4) as u64;
+    let range = layout.body.start..layout.body.end.min(end);
     let split = Split {
         range: range.clone(),
         exact_start: true,
-        columns: witness.columns.clone(),
+        columns: typer.columns.clone(),
         coded: None,
         block_size: bytes,
         filter: GroupFilter::default(),
     };
     let mut decoder = scheme.decoder(source, layout, split)?;
 
-    let (mut seen, mut rows, mut ended) = (0, 0, false);
-    // A decoder that keeps to the range ends by itself.
+    let mut seen = 0;
+    let mut rows = 0;
+    let mut ended = false;
+    // A decoder that keeps to the range ends by itself. The limit stops one that ignores it.
     while !ended && seen < 4 * bytes {
         let block = decoder.next().and_then(|block| match block {
-            Some(Block::Text(grid)) => witness.type_grid(grid).map(|_| Some(grid.size())),
+            Some(Block::Text(grid)) => typer.type_grid(grid).map(|_| Some(grid.size())),
             Some(Block::Rows(batch)) => {
                 rows += batch.num_rows() as u64;
                 Ok(Some(batch.get_array_memory_size()))
@@ -51,7 +54,7 @@ pub(crate) fn sample(
         match block {
             Ok(Some(size)) => seen += size.max(1),
             Ok(None) => ended = true,
-            Err(error) if error.kind() == ErrorKind::Data && rows + witness.rows() > 0 => break,
+            Err(error) if error.kind() == ErrorKind::Data && rows + typer.rows() > 0 => break,
             Err(error) => return Err(error),
         }
     }
@@ -60,14 +63,13 @@ pub(crate) fn sample(
         && position.is_none_or(|position| {
             position.offset < range.end || position.offset == layout.body.end
         });
-    let rows = rows + witness.rows();
-    Ok((
-        Findings {
-            whole,
-            last: whole,
-            rows,
-            ..witness.finish()
-        },
-        position.map_or(seen as u64, |position| position.offset - range.start),
-    ))
+    let rows = rows + typer.rows();
+    let stats = SplitTypeStats {
+        whole,
+        last: whole,
+        rows,
+        ..typer.finish()
+    };
+    let bytes_read = position.map_or(seen as u64, |position| position.offset - range.start);
+    Ok((stats, bytes_read))
 }

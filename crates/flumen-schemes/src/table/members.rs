@@ -1,39 +1,47 @@
-//! The members of structs that are text only because their values disagree.
+//! Finds the members of structs that are typed as text only because their values disagree.
 
-use flumen_graph::Error;
+use flumen_base::Error;
 
-use crate::values::{Evidence, Kind, Marks};
+use crate::values::flags::{ValueFlags, ValueKind};
+use crate::values::stats::TypeStats;
 
-/// Each such member under a field, by its own name, with the error to raise if it is ordered.
-pub(super) fn doubts(path: &str, evidence: &Evidence) -> Vec<(String, Error)> {
-    let mut found = evidence
-        .items
-        .iter()
-        .flat_map(|items| doubts(path, items))
-        .collect::<Vec<_>>();
-    for (name, member) in &evidence.members {
+/// The ambiguous members at any depth under the field at `path`. Each comes with its own name, and
+/// the error to raise if a flow orders by it.
+pub(super) fn ambiguous_members(path: &str, stats: &TypeStats) -> Vec<(String, Error)> {
+    let mut found = match &stats.items {
+        Some(items) => ambiguous_members(path, items),
+        None => Vec::new(),
+    };
+    for (name, member) in &stats.members {
         let path = format!("{path}.{name}");
-        found.extend(doubt(&path, member).map(|doubt| (name.clone(), doubt)));
-        found.extend(doubts(&path, member));
+        if let Some(error) = member_ambiguity(&path, member) {
+            found.push((name.clone(), error));
+        }
+        found.extend(ambiguous_members(&path, member));
     }
     found
 }
 
-fn doubt(path: &str, evidence: &Evidence) -> Option<Error> {
-    let example = |marks| evidence.example(marks).map(|example| &example.value);
-    let unordered = Marks::DAY_FIRST | Marks::MONTH_FIRST | Marks::EITHER_ORDER | Marks::SHORT_YEAR;
-    let (reason, hint) = match evidence.marks.kind() {
-        Kind::Text => {
-            let (number, text) = (example(Marks::NUMBER)?, example(Marks::TEXT)?);
+fn member_ambiguity(path: &str, stats: &TypeStats) -> Option<Error> {
+    let example = |flags| stats.example(flags).map(|example| &example.value);
+    let unordered = ValueFlags::DAY_FIRST
+        | ValueFlags::MONTH_FIRST
+        | ValueFlags::EITHER_ORDER
+        | ValueFlags::SHORT_YEAR;
+    let (reason, hint) = match stats.flags.kind() {
+        ValueKind::Text => {
+            let number = example(ValueFlags::NUMBER)?;
+            let text = example(ValueFlags::TEXT)?;
             let hint = format!(
-                "if it means no value, set `nulls: [\"{text}\"]`; else `derive` a field from it, and `cast` that"
+                "if it means no value, set `nulls: [\"{text}\"]`; else `derive` a field from it, \
+                 and `cast` that"
             );
             (
                 format!("it has numbers such as `{number}`, and text such as `{text}`"),
                 hint,
             )
         }
-        Kind::Date => (
+        ValueKind::Date => (
             format!(
                 "it has dates such as `{}`, which would sort as text",
                 example(unordered)?

@@ -1,84 +1,85 @@
-//! What a run says about the files that it read.
+//! The remarks that a run makes about its input files, such as rows that it skipped.
 
-use flumen_graph::Error;
+use flumen_base::Error;
 
-use super::SourceFile;
-use super::matching::Matching;
+use super::matching::{FieldMatching, MatchedField};
+use super::source_file::SourceFile;
 
-/// Of each sort of note, no more than this many are spelled out.
+/// The most notes of one sort that are shown in full.
 const MAX_SHOWN: usize = 5;
 
-pub(super) fn gather(
+pub(super) fn collect_notes(
     files: &[SourceFile<'_>],
-    matching: &Matching,
+    matching: &FieldMatching,
     refusals: &[Option<Error>],
 ) -> Vec<String> {
-    let each = |note: fn(&SourceFile<'_>) -> Option<String>| {
+    let per_file = |note: fn(&SourceFile<'_>) -> Option<String>| {
         abridge(
             files
                 .iter()
                 .filter_map(|file| Some(format!("{}: {}", file.path, note(file)?))),
         )
     };
-    let layouts = each(|file| {
+    let layouts = per_file(|file| {
         Some(file.profile.file.layout.notes.join("; ")).filter(|notes| !notes.is_empty())
     });
-    let empty_files = each(|file| {
+    let empty_files = per_file(|file| {
         (file.profile.file.layout.columns.is_empty() && !file.profile.file.exact)
             .then(|| "it has no fields or rows".into())
     });
-    let empty_rows = each(|file| match file.profile.empty_rows {
+    let empty_rows = per_file(|file| match file.profile.empty_rows {
         0 => None,
         1 => Some("skipped 1 empty row".into()),
         rows => Some(format!("skipped {rows} empty rows")),
     });
-    let footers = each(|file| {
+    let footers = per_file(|file| {
         let line = file.profile.likely_footer?;
         Some(format!(
-            "line {line} looks like a total or a note; to leave out the lines from there on, set `footer`"
+            "line {line} looks like a total or a note; to leave out the lines from there on, set \
+             `footer`"
         ))
     });
 
-    let has_header = |file: &SourceFile<'_>| {
-        !file.profile.file.layout.keyed && !file.profile.file.layout.columns.is_empty()
-    };
-    let allowed = matching
+    let filled = matching
         .fields
         .iter()
         .zip(refusals)
-        .filter(|(_, refusal)| refusal.is_none());
-    let filled = abridge(
-        allowed
-            .filter(|(field, _)| field.holders.len() < files.len())
-            .filter_map(|(field, _)| {
-                let holds = |index: usize| {
-                    field
-                        .holders
-                        .binary_search_by_key(&index, |(file, _)| *file)
-                        .is_ok()
-                };
-                let mut lacking = files
-                    .iter()
-                    .enumerate()
-                    .filter(|(index, file)| has_header(file) && !holds(*index));
-                let (name, first) = (&field.name, lacking.next()?.1.path);
-                Some(match lacking.count() {
-                    0 => format!("{first}: it has no field `{name}`, which is null there"),
-                    more => format!(
-                        "{first} and {more} more: they have no field `{name}`, which is null there"
-                    ),
-                })
-            }),
-    );
-    [layouts, empty_files, empty_rows, footers, filled].concat()
+        .filter(|(_, refusal)| refusal.is_none())
+        .filter_map(|(field, _)| filled_with_null(field, files));
+    [layouts, empty_files, empty_rows, footers, abridge(filled)].concat()
 }
 
+/// The note on a field that some files with a header lack.
+fn filled_with_null(field: &MatchedField, files: &[SourceFile<'_>]) -> Option<String> {
+    if field.occurrences.len() >= files.len() {
+        return None;
+    }
+    let mut lacking = files.iter().enumerate().filter(|(index, file)| {
+        let layout = &file.profile.file.layout;
+        let has_header = !layout.keyed && !layout.columns.is_empty();
+        has_header
+            && field
+                .occurrences
+                .binary_search_by_key(index, |occurrence| occurrence.file)
+                .is_err()
+    });
+    let (_, first) = lacking.next()?;
+    let first = first.path;
+    let name = &field.name;
+    Some(match lacking.count() {
+        0 => format!("{first}: it has no field `{name}`, which is null there"),
+        more => {
+            format!("{first} and {more} more: they have no field `{name}`, which is null there")
+        }
+    })
+}
+
+/// The first few notes, followed by a count of the rest.
 fn abridge(mut notes: impl Iterator<Item = String>) -> Vec<String> {
     let mut shown: Vec<String> = notes.by_ref().take(MAX_SHOWN).collect();
-    shown.extend(
-        Some(notes.count())
-            .filter(|more| *more > 0)
-            .map(|more| format!("and {more} more like these")),
-    );
+    let more = notes.count();
+    if more > 0 {
+        shown.push(format!("and {more} more like these"));
+    }
     shown
 }

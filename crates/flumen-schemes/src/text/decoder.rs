@@ -1,63 +1,39 @@
-//! Reads the records of one split of a text, a block at a time.
+//! The [`Decoder`] for all text formats. It reads a split one block at a time, and leaves the
+//! records to a [`TextSyntax`].
+//!
+//! A split has the records that start inside its range, so the decoder skips a partial record at
+//! the start, and reads past the end to finish the last one.
 
 use std::io::Read;
 
-use flumen_graph::Result;
+use flumen_base::Result;
 
-use super::ahead::Ahead;
-use super::{encoding_fault, is_seekable, open};
-use crate::limits::{RECORD_BYTES, record_too_long};
-use crate::{Block, Boundary, Decoder, Dialect, Grid, Layout, Source, Split};
+use super::encoding::{encoding_error, is_seekable, open_utf8};
+use super::read_ahead::ReadAheadThread;
+use super::syntax::TextSyntax;
+use crate::dialect::Dialect;
+use crate::grid::Grid;
+use crate::layout::{Boundary, Layout};
+use crate::limits::{MAX_RECORD_BYTES, record_too_long};
+use crate::scheme::{Block, Decoder, Split};
+use crate::source::Source;
 
-/// What is read at first past the end of a split, to finish its last record.
+/// How much is first read past the end of a split, to finish its last record.
 const OVERSHOOT: usize = 4 << 10;
-/// What is looked at to guess where a split's first record starts.
+/// How much is examined to guess where a split's first record starts.
 const LOOKAHEAD: usize = 64 << 10;
-/// A bad row this close to the end may be a footer.
+/// A bad row this close to the end of the file gets a hint about the `footer` option.
 const FOOTER_BYTES: u64 = 4 << 10;
-/// A read that gets so far is no sample, and is worth a second thread.
+/// A read that gets this far is not just a sample, and is worth a second thread.
 const LONG_READ: u64 = 1 << 20;
-
-/// How a text is cut into records and cells.
-pub(crate) trait Syntax: Send {
-    /// The length of the first line, with its end.
-    fn line_length(&self, text: &[u8]) -> Option<usize>;
-
-    /// Guesses where the first record starts, in a text that starts a line.
-    fn first_record(&mut self, _text: &[u8]) -> usize {
-        0
-    }
-
-    /// Adds to `grid` the complete records of its first `len` bytes that start before `limit`. It may append bytes.
-    ///
-    /// An error stops the file, so it is returned only when there is no record before it.
-    fn parse(&mut self, grid: &mut Grid, len: usize, limit: usize) -> Result<Progress>;
-
-    /// Whether the text that was last parsed has been seen to be ASCII.
-    fn is_ascii(&self) -> bool {
-        false
-    }
-
-    /// The fault, if any, of a text that ends with `rest` left over.
-    fn end(&self, _rest: &[u8]) -> Result<()> {
-        Ok(())
-    }
-}
-
-/// How far [`Syntax::parse`] got.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Progress {
-    pub bytes: usize,
-    pub lines: usize,
-}
 
 pub(crate) struct TextDecoder<S> {
     syntax: S,
     dialect: Dialect,
     reader: Box<dyn Read + Send>,
-    /// Whether `reader` unpacks or transcodes on this thread.
-    is_laborious: bool,
-    /// Its bytes are the text from its offset. Those in `parsed..len` have not been parsed.
+    /// Whether `reader` decompresses or transcodes on this thread.
+    decodes_inline: bool,
+    /// The grid's bytes are also the read buffer. Those in `parsed..len` have not been parsed yet.
     grid: Grid,
     parsed: usize,
     len: usize,
@@ -65,10 +41,11 @@ pub(crate) struct TextDecoder<S> {
     block_size: usize,
     split_end: u64,
     body_end: u64,
+    /// Whether the last byte of the body has been read into the buffer.
     ended: bool,
 }
 
-impl<S: Syntax + 'static> TextDecoder<S> {
+impl<S: TextSyntax + 'static> TextDecoder<S> {
     pub fn open(
         source: &Source,
         layout: &Layout,
@@ -82,8 +59,8 @@ impl<S: Syntax + 'static> TextDecoder<S> {
         let mut decoder = Self {
             syntax,
             dialect: layout.dialect.clone(),
-            reader: open(source, &layout.dialect, offset)?,
-            is_laborious: !is_seekable(source, &layout.dialect),
+            reader: open_utf8(source, &layout.dialect, offset)?,
+            decodes_inline: !is_seekable(source, &layout.dialect),
             grid: Grid {
                 offset,
                 ..Grid::new(&split.columns)
@@ -102,44 +79,50 @@ impl<S: Syntax + 'static> TextDecoder<S> {
         Ok(Box::new(decoder))
     }
 
+    /// Skips the partial line at the start of the split, and guesses where the first record starts.
     fn find_first_record(&mut self) -> Result<()> {
-        let give_up = self.grid.offset + RECORD_BYTES as u64;
+        let give_up = self.grid.offset + MAX_RECORD_BYTES as u64;
         loop {
             self.read(OVERSHOOT.max(self.len).min(self.block_size))?;
-            let line = self.syntax.line_length(self.settled());
-            self.parsed = line.unwrap_or(self.settled().len());
-            // Past the limit, the split in which this record starts reports it.
+            let line = self.syntax.line_length(self.parsable_text());
+            self.parsed = line.unwrap_or(self.parsable_text().len());
+            // A record that is over the limit is reported by the split in which it starts.
             if line.is_some() || self.ended || self.grid.offset > give_up {
                 break;
             }
         }
-        let share = self
+        let lookahead = self
             .split_end
             .saturating_sub(self.offset())
             .clamp(OVERSHOOT as u64, LOOKAHEAD as u64);
-        self.read(share as usize)?;
-        let len = self.settled().len();
+        self.read(lookahead as usize)?;
+        let len = self.parsable_text().len();
         self.parsed = self.syntax.first_record(&self.grid.bytes[..len]);
         Ok(())
     }
 
+    /// The position in the text of the first byte that has not been parsed.
     fn offset(&self) -> u64 {
         (self.grid.offset + self.parsed as u64).min(self.body_end)
     }
 
-    /// The text at hand, less a last CR that an LF may follow.
-    fn settled(&self) -> &[u8] {
+    /// The buffered text, without a final CR that may turn out to be half of a CR LF.
+    fn parsable_text(&self) -> &[u8] {
         let text = &self.grid.bytes[..self.len];
-        text.strip_suffix(b"\r")
-            .filter(|_| !self.ended)
-            .unwrap_or(text)
+        if self.ended {
+            text
+        } else {
+            text.strip_suffix(b"\r").unwrap_or(text)
+        }
     }
 
-    /// Drops what has been parsed, and reads up to `wanted` more bytes. The text gets a last line end if it has none.
+    /// Discards the parsed bytes, and reads up to `wanted` more. At the end of the file it adds a
+    /// line end if there is none.
     fn read(&mut self, wanted: usize) -> Result<()> {
-        if self.is_laborious && self.grid.offset >= LONG_READ {
+        if self.decodes_inline && self.grid.offset >= LONG_READ {
             let reader = std::mem::replace(&mut self.reader, Box::new(std::io::empty()));
-            (self.reader, self.is_laborious) = (Box::new(Ahead::of(reader)?), false);
+            self.reader = Box::new(ReadAheadThread::spawn(reader)?);
+            self.decodes_inline = false;
         }
         let bytes = &mut self.grid.bytes;
         bytes.copy_within(self.parsed..self.len, 0);
@@ -154,7 +137,8 @@ impl<S: Syntax + 'static> TextDecoder<S> {
                 let read = self.reader.read(&mut bytes[self.len..])?;
                 self.len += read;
                 if read == 0 {
-                    (self.ended, self.body_end) = (true, self.grid.offset + self.len as u64);
+                    self.ended = true;
+                    self.body_end = self.grid.offset + self.len as u64;
                     break;
                 }
             }
@@ -172,8 +156,10 @@ impl<S: Syntax + 'static> TextDecoder<S> {
         Ok(())
     }
 
-    /// What fills a block, or less near the split's end. A record that is still unfinished is doubled.
-    fn appetite(&self) -> usize {
+    /// How much to read next: enough to fill a block, or less near the end of the split. If no
+    /// record was complete last time, the buffer is doubled, so that a long record is parsed in
+    /// linear time.
+    fn next_read_size(&self) -> usize {
         let pending = self.len - self.parsed;
         let left = self
             .split_end
@@ -187,18 +173,20 @@ impl<S: Syntax + 'static> TextDecoder<S> {
             0 => wanted
                 .min(self.block_size)
                 .max(pending)
-                .min((RECORD_BYTES + 2).saturating_sub(pending)),
+                .min((MAX_RECORD_BYTES + 2).saturating_sub(pending)),
             _ => wanted.min(self.block_size.saturating_sub(pending)),
         }
     }
 
+    /// Rejects the records that are not UTF-8, and improves the hints of those that were rejected
+    /// already.
     fn check_records(&mut self) {
         let Self { grid, dialect, .. } = self;
         if !grid.rejects.is_empty() {
             let near_end =
                 |start: u32| self.body_end - (grid.offset + u64::from(start)) < FOOTER_BYTES;
             for (record, error) in &mut grid.rejects {
-                if let Some(fault) = encoding_fault(record.text(&grid.bytes), dialect) {
+                if let Some(fault) = encoding_error(record.text(&grid.bytes), dialect) {
                     *error = fault;
                 } else if near_end(record.start)
                     && !error.hint().is_some_and(|hint| hint.contains("`footer`"))
@@ -217,18 +205,18 @@ impl<S: Syntax + 'static> TextDecoder<S> {
         if !self.syntax.is_ascii()
             && simdutf8::basic::from_utf8(&grid.bytes[..self.parsed]).is_err()
         {
-            grid.reject_where(|record| encoding_fault(record, dialect));
+            grid.reject_where(|record| encoding_error(record, dialect));
         }
     }
 }
 
-impl<S: Syntax + 'static> Decoder for TextDecoder<S> {
+impl<S: TextSyntax + 'static> Decoder for TextDecoder<S> {
     fn next(&mut self) -> Result<Option<Block<'_>>> {
         while self.offset() < self.split_end {
-            self.read(self.appetite())?;
+            self.read(self.next_read_size())?;
             self.grid.clear_records();
             self.grid.line = self.lines;
-            let len = self.settled().len();
+            let len = self.parsable_text().len();
             let limit = (self.split_end - self.grid.offset).min(len as u64) as usize;
             let progress = self.syntax.parse(&mut self.grid, len, limit)?;
             self.parsed = progress.bytes;
@@ -237,7 +225,7 @@ impl<S: Syntax + 'static> Decoder for TextDecoder<S> {
                 self.check_records();
                 return Ok(Some(Block::Text(&mut self.grid)));
             }
-            if self.len > RECORD_BYTES + 1 {
+            if self.len > MAX_RECORD_BYTES + 1 {
                 return Err(record_too_long());
             }
             if self.ended {

@@ -1,20 +1,29 @@
-//! Finds the header among the first rows of a table, below any titles, and names the columns.
+//! Finds the header of a table below any titles and notes, and names the columns.
+//!
+//! Published tables often start with a title, a date and blank lines. These heuristics serve both
+//! delimited text and sheets. They are cautious, because a wrong choice drops rows: the first row
+//! stays the header unless a later one is clearly better, and the run says what it skipped.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 
-use crate::limits::{check_fields, excerpt};
-use crate::values::{Kind, kind_of, trim};
-use crate::{Column, Dialect};
+use super::encoding::encoding_error;
+use crate::dialect::Dialect;
+use crate::excerpt::excerpt;
+use crate::layout::Column;
+use crate::limits::check_fields;
+use crate::values::classify::kind_of;
+use crate::values::flags::ValueKind;
+use crate::values::trim::trim;
 
-/// How many rows are looked at.
+/// How many rows of a file are examined.
 pub(crate) const SAMPLE_ROWS: usize = 200;
-/// How many rows below a header are compared with it.
-const WITNESSES: usize = 10;
+/// How many rows below a candidate header are compared with it.
+const COMPARED_ROWS: usize = 10;
 
-/// What stands for a missing value, and so is no name.
+/// Words that stand for a missing value, and so are not the names of columns.
 const PLACEHOLDERS: [&str; 14] = [
     "na", "n/a", "#n/a", "null", "none", "-", "–", "—", ".", "..", "...", "…", ":", "?",
 ];
@@ -25,16 +34,16 @@ fn is_placeholder(cell: &[u8]) -> bool {
         .any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
 }
 
-/// A row of a sample that has a value.
-pub(crate) struct Row<'a> {
+/// A row of the sample that is not empty.
+pub(crate) struct SampleRow<'a> {
     pub cells: Vec<Cow<'a, [u8]>>,
-    /// The lines above it.
+    /// The number of lines above the row.
     pub line: usize,
-    /// Whether an empty row comes just before it.
+    /// Whether an empty row comes just before this one.
     pub after_gap: bool,
 }
 
-impl Row<'_> {
+impl SampleRow<'_> {
     fn cell(&self, column: usize) -> &[u8] {
         self.cells.get(column).map_or(&[], |cell| trim(cell))
     }
@@ -50,7 +59,7 @@ impl Row<'_> {
             .filter(|cell| !cell.is_empty())
     }
 
-    /// The columns up to its last value.
+    /// The number of columns up to and including the last that has a value.
     pub fn extent(&self) -> usize {
         (0..self.cells.len())
             .rfind(|column| self.has(*column))
@@ -62,34 +71,28 @@ impl Row<'_> {
     }
 }
 
-/// The commonest number of cells; of equally common ones, the latest.
-pub(crate) fn usual_width(rows: &[Row<'_>]) -> usize {
+/// The most common number of cells in a row. A tie goes to the latest row.
+pub(crate) fn usual_width(rows: &[SampleRow<'_>]) -> usize {
     let mut counts = HashMap::<usize, usize>::new();
-    rows.iter()
-        .for_each(|row| *counts.entry(row.cells.len()).or_default() += 1);
+    for row in rows.iter() {
+        *counts.entry(row.cells.len()).or_default() += 1;
+    }
     rows.iter()
         .map(|row| row.cells.len())
         .max_by_key(|width| counts[width])
         .unwrap_or(0)
 }
 
-/// Which row is the header. It is the first, unless a later one plainly is.
-pub(crate) fn find(rows: &[Row<'_>]) -> usize {
-    // Notes may outnumber the rows of a short table, but they have one value each.
-    let table = rows.iter().position(|row| row.extent() > 1).unwrap_or(0);
-    let end = rows
-        .iter()
-        .rposition(|row| row.extent() > 1)
-        .map_or(0, |last| last + 1);
-    let width = usual_width(&rows[table..end]);
-    let full: Vec<_> = rows
-        .iter()
-        .filter(|row| row.cells.len() == width && row.values().nth(1).is_some())
-        .collect();
-    let in_table = |column: &usize| full.iter().any(|row| row.has(*column));
-    let used: Vec<usize> = (0..width).filter(in_table).collect();
-    // The first column often has no name: it holds the names of the rows.
-    let is_complete = |row: &Row<'_>| used.iter().skip(1).all(|column| row.has(*column));
+/// The index of the header among `rows`.
+///
+/// A later row replaces the first only if it looks like names, fits the table's width, and has some
+/// positive evidence: it has more values than any row above, or follows a gap or a remark, or
+/// stands above numbers. The search stops at the first row that is clearly data.
+pub(crate) fn find(rows: &[SampleRow<'_>]) -> usize {
+    let width = table_width(rows);
+    let used = used_columns(rows, width);
+    // The first column often has no name, because it holds the names of the rows.
+    let is_complete = |row: &SampleRow<'_>| used.iter().skip(1).all(|column| row.has(*column));
     let stands_apart = |index: usize| {
         rows[index].is_remark() || rows.get(index + 1).is_some_and(|next| next.after_gap)
     };
@@ -97,42 +100,74 @@ pub(crate) fn find(rows: &[Row<'_>]) -> usize {
         return 0;
     }
 
-    let (mut best, mut most_above) = (None, rows[0].values().count());
+    let mut best: Option<HeaderCandidate> = None;
+    let mut max_values_above = rows[0].values().count();
     for (index, row) in rows.iter().enumerate().skip(1) {
-        let below = &rows[index + 1..rows.len().min(index + 1 + WITNESSES)];
-        let values = row.values().count();
-        let names = has_only_names(row, below);
-        if !names && is_complete(row) && !stands_apart(index) {
+        let below = &rows[index + 1..rows.len().min(index + 1 + COMPARED_ROWS)];
+        let has_names = has_only_names(row, below);
+        if !has_names && is_complete(row) && !stands_apart(index) {
             break;
         }
-        let (fuller, apart) = (values > most_above, stands_apart(index - 1));
-        let below_prose = most_above == 1
+        let values = row.values().count();
+        let is_fuller = values > max_values_above;
+        let follows_break = stands_apart(index - 1);
+        let follows_prose = max_values_above == 1
             && !below.is_empty()
             && rows[0].values().any(|title| title.contains(&b' '));
-        let plainly = (fuller && (apart || below_prose))
-            || ((fuller || apart) && heads_typed_column(row, below));
+        let has_evidence = (is_fuller && (follows_break || follows_prose))
+            || ((is_fuller || follows_break) && heads_typed_column(row, below));
         let width_fits =
             row.extent() <= width && 2 * values > used.len() - usize::from(is_complete(row));
-        if names && plainly && width_fits && (fuller || !stands_apart(index)) {
-            let faults = (!is_complete(row), stands_apart(index));
-            best = best
-                .filter(|(least, _)| *least <= faults)
-                .or(Some((faults, index)));
+        if has_names && has_evidence && width_fits && (is_fuller || !stands_apart(index)) {
+            let candidate = HeaderCandidate {
+                is_incomplete: !is_complete(row),
+                stands_apart: stands_apart(index),
+                index,
+            };
+            best = Some(best.map_or(candidate, |best| best.min(candidate)));
         }
-        most_above = most_above.max(values);
+        max_values_above = max_values_above.max(values);
     }
-    best.map_or(0, |(_, index)| index)
+    best.map_or(0, |best| best.index)
 }
 
-/// Whether its values are text, or years or dates above values of another sort.
-fn has_only_names(row: &Row<'_>, below: &[Row<'_>]) -> bool {
+/// A row that may be the header. The least in the derived order is the best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct HeaderCandidate {
+    is_incomplete: bool,
+    stands_apart: bool,
+    index: usize,
+}
+
+/// The usual width of the rows between the first and the last that reach a second column. Notes may
+/// outnumber the rows of a short table, but they have one value each.
+fn table_width(rows: &[SampleRow<'_>]) -> usize {
+    let start = rows.iter().position(|row| row.extent() > 1).unwrap_or(0);
+    let last = rows.iter().rposition(|row| row.extent() > 1);
+    usual_width(&rows[start..last.map_or(0, |last| last + 1)])
+}
+
+/// The columns in which some row of the table has a value.
+fn used_columns(rows: &[SampleRow<'_>], width: usize) -> Vec<usize> {
+    let table: Vec<_> = rows
+        .iter()
+        .filter(|row| row.cells.len() == width && row.values().nth(1).is_some())
+        .collect();
+    (0..width)
+        .filter(|column| table.iter().any(|row| row.has(*column)))
+        .collect()
+}
+
+/// Whether the row's values could all be names. A name is text, or a year or a date above values
+/// that are not years or dates.
+fn has_only_names(row: &SampleRow<'_>, below: &[SampleRow<'_>]) -> bool {
     let is_period = |cell: &[u8]| {
         matches!(cell, [b'1', b'8' | b'9', _, _] | [b'2', b'0', _, _])
-            || kind_of(cell) == Kind::Date
+            || kind_of(cell) == ValueKind::Date
     };
     (0..row.cells.len()).all(|column| match kind_of(row.cell(column)) {
-        Kind::Nothing => true,
-        Kind::Text => !is_placeholder(row.cell(column)),
+        ValueKind::Nothing => true,
+        ValueKind::Text => !is_placeholder(row.cell(column)),
         _ => {
             let periods = below
                 .iter()
@@ -145,36 +180,33 @@ fn has_only_names(row: &Row<'_>, below: &[Row<'_>]) -> bool {
     })
 }
 
-/// Whether most of the values below one of its names are numbers, dates or bools.
-fn heads_typed_column(row: &Row<'_>, below: &[Row<'_>]) -> bool {
+/// Whether the row has a value above a column of mostly numbers, dates or bools.
+fn heads_typed_column(row: &SampleRow<'_>, below: &[SampleRow<'_>]) -> bool {
     (0..row.cells.len())
         .filter(|column| row.has(*column))
         .any(|column| {
             let kinds = below
                 .iter()
                 .map(|row| kind_of(row.cell(column)))
-                .filter(|kind| *kind != Kind::Nothing);
-            kinds
-                .map(|kind| if kind == Kind::Text { -1 } else { 1 })
-                .sum::<i32>()
-                > 0
+                .filter(|kind| *kind != ValueKind::Nothing);
+            let votes = kinds.map(|kind| if kind == ValueKind::Text { -1 } else { 1 });
+            votes.sum::<i32>() > 0
         })
 }
 
-/// What to tell the user about the choice of `header`.
-pub(crate) fn notes(rows: &[Row<'_>], header: usize) -> Vec<String> {
+/// The remarks for the user on choosing the row `header`.
+pub(crate) fn notes(rows: &[SampleRow<'_>], header: usize) -> Vec<String> {
     let mut notes = Vec::new();
     if header > 0 {
-        let (title, plural) = (
-            excerpt(rows[0].values().next().unwrap_or_default()),
-            if header > 1 { "s" } else { "" },
-        );
+        let title = excerpt(rows[0].values().next().unwrap_or_default());
+        let plural = if header > 1 { "s" } else { "" };
         notes.push(format!(
             "skipped {header} title row{plural} above the header (`{title}`); `skip` overrides that"
         ));
     }
-    let (row, below) = (&rows[header], &rows[header + 1..]);
-    let kind = |row: &Row<'_>, column| {
+    let row = &rows[header];
+    let below = &rows[header + 1..];
+    let kind = |row: &SampleRow<'_>, column| {
         (row.has(column) && !is_placeholder(row.cell(column))).then(|| kind_of(row.cell(column)))
     };
     let same_kind = |column: usize| {
@@ -184,21 +216,24 @@ pub(crate) fn notes(rows: &[Row<'_>], header: usize) -> Vec<String> {
                 .is_none_or(|(own, next)| own == next)
         })
     };
-    if !has_only_names(row, below) && (0..row.cells.len()).all(same_kind) {
-        notes
-            .push("the header looks like a row of values; if there is no header, name the fields with `fields`".into());
-    } else if row.has(0)
-        && row.extent() == 1
-        && below
-            .first()
-            .is_some_and(|next| next.values().nth(1).is_some())
-    {
+    let looks_like_data = !has_only_names(row, below) && (0..row.cells.len()).all(same_kind);
+    let next_is_wider = below
+        .first()
+        .is_some_and(|next| next.values().nth(1).is_some());
+    if looks_like_data {
+        notes.push(
+            "the header looks like a row of values; if there is no header, name the fields with \
+             `fields`"
+                .into(),
+        );
+    } else if row.has(0) && row.extent() == 1 && next_is_wider {
         notes.push("the header names only the first field; if it is a title, set `skip`".into());
     }
     notes
 }
 
-/// The columns that the cells of a header name. `exact` names keep their spaces.
+/// The columns that the cells of a header name. Names are trimmed and blank ones are filled in,
+/// unless the file is `exact`.
 pub(crate) fn columns(
     cells: &[Cow<'_, [u8]>],
     dialect: &Dialect,
@@ -207,7 +242,7 @@ pub(crate) fn columns(
     check_fields(cells.len())?;
     let mut names = Vec::with_capacity(cells.len());
     for (index, cell) in cells.iter().enumerate() {
-        if let Some(fault) = super::encoding_fault(cell, dialect) {
+        if let Some(fault) = encoding_error(cell, dialect) {
             return Err(fault.context("the header"));
         }
         if !exact && cell.contains(&0) {
@@ -225,7 +260,7 @@ pub(crate) fn columns(
     Ok(distinct(names).into_iter().map(Column::untyped).collect())
 }
 
-/// Gives each repeat of a name the first of `_2`, `_3` and so on that is free.
+/// Makes names distinct, by giving each repeat the first free suffix of `_2`, `_3` and so on.
 pub(crate) fn distinct(names: Vec<String>) -> Vec<String> {
     let mut taken: HashSet<String> = names.iter().cloned().collect();
     if taken.len() == names.len() {
@@ -247,7 +282,7 @@ pub(crate) fn distinct(names: Vec<String>) -> Vec<String> {
     names.into_iter().map(rename).collect()
 }
 
-/// The fault of a row with the wrong number of values.
+/// The error for a row with the wrong number of values.
 pub(crate) fn wrong_width(values: usize, fields: usize) -> Error {
     let plural = |count| if count == 1 { "" } else { "s" };
     Error::data(format!(

@@ -1,33 +1,40 @@
-//! JSON arrays and objects to lists and structs: each level is cut into columns of cells, which are parsed in turn.
+//! Parses JSON arrays and objects into lists and structs. Each level of nesting is cut into columns
+//! of cells, which are then parsed like any other column.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ListArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{FieldRef, Fields};
-use flumen_graph::Result;
+use arrow::datatypes::{DataType, FieldRef, Fields};
+use flumen_base::Result;
 use flumen_kernels::TextCell;
 
-use super::{Evidence, Marks, Parsed, Parser, Rules, trim};
-use crate::grid::Cells;
-use crate::json::{Flaw, Scanner};
+use super::flags::ValueFlags;
+use super::parsed::ParsedColumn;
+use super::rules::ValueRules;
+use super::stats::TypeStats;
+use super::trim::trim;
+use crate::grid::CellColumn;
+use crate::json::{JsonError, JsonScanner};
 
-/// The rows of one level.
-struct Level {
+/// Which rows of a nested column have a value, and which failed to parse.
+struct NestedRows {
     present: Vec<bool>,
     failed: Vec<usize>,
 }
 
-impl Level {
-    /// Gives each cell that is of the kind `marks` to `scan`, which says whether all in it was expected.
+impl NestedRows {
+    /// Calls `scan` with the row and the text of each cell that may be nested. `scan` returns
+    /// whether the value had only what the type expects. `flags` is the kind of value: a list or a
+    /// struct.
     fn scan(
-        parser: &Parser,
-        marks: Marks,
-        column: Cells<'_>,
-        rules: &Rules,
-        evidence: &mut Evidence,
-        mut scan: impl FnMut(usize, &[u8]) -> Result<bool, Flaw>,
+        lenient: bool,
+        flags: ValueFlags,
+        column: CellColumn<'_>,
+        rules: &ValueRules,
+        stats: &mut TypeStats,
+        mut scan: impl FnMut(usize, &[u8]) -> Result<bool, JsonError>,
     ) -> Self {
         let mut level = Self {
             present: vec![false; column.cells.len()],
@@ -39,23 +46,24 @@ impl Level {
                 continue;
             }
             level.present[row] =
-                (cell.has(TextCell::NESTED) || parser.is_lenient()) && scan(row, text) == Ok(true);
+                (cell.has(TextCell::NESTED) || lenient) && scan(row, text) == Ok(true);
             if level.present[row] {
-                evidence.note(marks, text, column.line(row));
+                stats.record_value(flags, text, column.line(row));
             } else {
-                evidence.observe(column.bytes, cell, column.line(row), rules, false);
+                stats.observe(column.bytes, cell, column.line(row), rules, false);
                 level.failed.push(row);
             }
         }
         level
     }
 
+    /// The null bits, in which failed rows are null too, and the failed rows in order.
     fn finish(mut self) -> (Option<NullBuffer>, Vec<usize>) {
         self.failed.sort_unstable();
         self.failed.dedup();
-        self.failed
-            .iter()
-            .for_each(|row| self.present[*row] = false);
+        for row in &self.failed {
+            self.present[*row] = false;
+        }
         (
             Some(NullBuffer::from(self.present)).filter(|nulls| nulls.null_count() > 0),
             self.failed,
@@ -63,41 +71,45 @@ impl Level {
     }
 }
 
-fn inner_parser(outer: &Parser, field: &FieldRef) -> Parser {
-    Parser {
-        trust: outer.trust,
-        ..Parser::firm(field.data_type().clone())
-    }
-}
+/// Parses the cells of a list's elements, or of a struct's member, as the given type.
+pub(super) type ParseChild<'a> =
+    &'a dyn Fn(&DataType, CellColumn<'_>, &mut TypeStats) -> Result<ParsedColumn>;
 
+/// Parses a column of JSON arrays. A row fails if any of its elements does.
 pub(super) fn lists(
-    parser: &Parser,
+    parse_child: ParseChild<'_>,
+    lenient: bool,
     item: &FieldRef,
-    column: Cells<'_>,
-    rules: &Rules,
-    evidence: &mut Evidence,
-) -> Result<Parsed> {
-    let (mut bytes, mut items, mut lengths) = (Vec::new(), Vec::new(), vec![0; column.cells.len()]);
-    let mut level = Level::scan(parser, Marks::LIST, column, rules, evidence, |row, text| {
-        let mut scanner = Scanner::new(text, 0);
-        scanner.elements(|element| {
-            items.push(element.copy(text, &mut bytes));
-            lengths[row] += 1;
-        })?;
-        scanner.end().map(|()| true)
-    });
-    rules.blank_nulls(&bytes, &mut items);
-    let inner = evidence.items.get_or_insert_default();
-    let values = inner_parser(parser, item).parse(Cells::new(&bytes, &items), rules, inner)?;
-    let offsets = OffsetBuffer::<i32>::from_lengths(lengths);
-    level.failed.extend(
-        values
-            .failed
-            .iter()
-            .map(|item| offsets.partition_point(|start| *start as usize <= *item) - 1),
+    column: CellColumn<'_>,
+    rules: &ValueRules,
+    stats: &mut TypeStats,
+) -> Result<ParsedColumn> {
+    let mut bytes = Vec::new();
+    let mut items = Vec::new();
+    let mut lengths = vec![0; column.cells.len()];
+    let mut level = NestedRows::scan(
+        lenient,
+        ValueFlags::LIST,
+        column,
+        rules,
+        stats,
+        |row, text| {
+            let mut scanner = JsonScanner::new(text, 0);
+            scanner.elements(|element| {
+                items.push(element.copy(text, &mut bytes));
+                lengths[row] += 1;
+            })?;
+            scanner.end().map(|()| true)
+        },
     );
+    rules.apply_nulls(&bytes, &mut items);
+    let inner = stats.items.get_or_insert_default();
+    let values = parse_child(item.data_type(), CellColumn::new(&bytes, &items), inner)?;
+    let offsets = OffsetBuffer::<i32>::from_lengths(lengths);
+    let row_of = |item: &usize| offsets.partition_point(|start| *start as usize <= *item) - 1;
+    level.failed.extend(values.failed.iter().map(row_of));
     let (nulls, failed) = level.finish();
-    Ok(Parsed {
+    Ok(ParsedColumn {
         array: Arc::new(ListArray::try_new(
             item.clone(),
             offsets,
@@ -108,44 +120,53 @@ pub(super) fn lists(
     })
 }
 
+/// Parses a column of JSON objects. A row fails if any of its members does, or if it has an unknown
+/// key.
 pub(super) fn structs(
-    parser: &Parser,
+    parse_child: ParseChild<'_>,
+    lenient: bool,
     fields: &Fields,
-    column: Cells<'_>,
-    rules: &Rules,
-    evidence: &mut Evidence,
-) -> Result<Parsed> {
+    column: CellColumn<'_>,
+    rules: &ValueRules,
+    stats: &mut TypeStats,
+) -> Result<ParsedColumn> {
     let rows = column.cells.len();
-    let places: HashMap<&[u8], usize> = fields
+    let member_by_key: HashMap<&[u8], usize> = fields
         .iter()
         .map(|field| field.name().as_bytes())
         .zip(0..)
         .collect();
-    let (mut bytes, mut key) = (Vec::new(), Vec::new());
+    let mut bytes = Vec::new();
+    let mut key = Vec::new();
     let mut members = vec![vec![TextCell::NULL; rows]; fields.len()];
     let mut seen = vec![false; fields.len()];
-    let mut level = Level::scan(
-        parser,
-        Marks::STRUCT,
+    let mut level = NestedRows::scan(
+        lenient,
+        ValueFlags::STRUCT,
         column,
         rules,
-        evidence,
+        stats,
         |row, text| {
-            let (mut scanner, mut next, mut all_known) = (Scanner::new(text, 0), 0, true);
+            let mut scanner = JsonScanner::new(text, 0);
+            let mut next = 0;
+            let mut all_known = true;
             scanner.members(|name, value| {
                 key.clear();
                 name.copy(text, &mut key);
+                // Keys usually come in the order of the fields, which saves hashing them.
                 let as_expected = fields
                     .get(next)
                     .is_some_and(|field| field.name().as_bytes() == key);
-                match if as_expected {
+                let found = if as_expected {
                     Some(next)
                 } else {
-                    places.get(&key[..]).copied()
-                } {
-                    Some(place) => {
-                        (members[place][row], seen[place], next) =
-                            (value.copy(text, &mut bytes), true, place + 1)
+                    member_by_key.get(&key[..]).copied()
+                };
+                match found {
+                    Some(member) => {
+                        members[member][row] = value.copy(text, &mut bytes);
+                        seen[member] = true;
+                        next = member + 1;
                     }
                     None => all_known = false,
                 }
@@ -155,20 +176,20 @@ pub(super) fn structs(
     );
     let mut arrays = Vec::new();
     for ((field, cells), seen) in fields.iter().zip(&mut members).zip(seen) {
-        rules.blank_nulls(&bytes, cells);
-        let mut unseen = Evidence::default();
+        rules.apply_nulls(&bytes, cells);
+        let mut unseen = TypeStats::default();
         let inner = if seen {
-            evidence.member(field.name().as_bytes())
+            stats.member(field.name().as_bytes())
         } else {
             None
-        }
-        .unwrap_or(&mut unseen);
-        let values = inner_parser(parser, field).parse(Cells::new(&bytes, cells), rules, inner)?;
+        };
+        let inner = inner.unwrap_or(&mut unseen);
+        let values = parse_child(field.data_type(), CellColumn::new(&bytes, cells), inner)?;
         level.failed.extend(values.failed);
         arrays.push(values.array);
     }
     let (nulls, failed) = level.finish();
-    Ok(Parsed {
+    Ok(ParsedColumn {
         array: Arc::new(StructArray::try_new_with_length(
             fields.clone(),
             arrays,

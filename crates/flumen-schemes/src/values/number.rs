@@ -1,13 +1,13 @@
-//! Numbers as people write them.
+//! Parses numbers in the ways that people write them, with decimal commas and thousands marks.
 
 use serde::{Deserialize, Serialize};
 
-/// The digits that a decimal holds.
+/// The most digits that a decimal holds.
 pub(super) const MAX_DIGITS: usize = 38;
 const SPACES: [&str; 4] = [" ", "\u{a0}", "\u{202f}", "\u{2009}"];
 const APOSTROPHES: [&str; 2] = ["'", "\u{2019}"];
 
-/// What stands before a number's fraction. The other of the two may stand between its thousands.
+/// The character before a number's fraction. The other of the two may separate its thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum DecimalMark {
     Point,
@@ -24,39 +24,41 @@ impl DecimalMark {
     }
 }
 
-/// One way to read numbers.
+/// One convention for writing numbers.
 #[derive(Clone, Copy)]
-pub(super) struct Notation<'a> {
+pub(super) struct NumberNotation<'a> {
     pub mark: DecimalMark,
     /// The mark between thousands, where the user gave it.
     pub thousands: Option<&'a str>,
-    /// Whether `007`, `+49` and `5.` are numbers, as they are in a field that is declared to hold numbers.
+    /// Whether `007`, `+49` and `5.` are numbers, as they are in a field that is declared to hold
+    /// numbers.
     pub lenient: bool,
 }
 
-/// `digits` times ten to the `exponent`.
+/// An exact number: `digits` times ten to the power of `exponent`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Number {
+pub(super) struct ParsedNumber {
     negative: bool,
     digits: u128,
     exponent: i32,
-    /// How many digits `digits` has.
+    /// The number of digits in `digits`, without leading zeros.
     length: usize,
-    /// Whether digits past the 38th were dropped.
+    /// Whether digits other than zero were dropped after the 38th.
     rounded: bool,
     pub has_exponent: bool,
 }
 
-impl Notation<'_> {
-    pub fn parse(self, text: &[u8]) -> Option<Number> {
+impl NumberNotation<'_> {
+    pub fn parse(self, text: &[u8]) -> Option<ParsedNumber> {
+        // The three bytes are the minus sign U+2212.
         let (negative, plus, mut rest) = match text {
             [b'-', rest @ ..] | [0xe2, 0x88, 0x92, rest @ ..] => (true, false, rest),
             [b'+', rest @ ..] => (false, true, rest),
             _ => (false, false, text),
         };
-        let mut number = Number {
+        let mut number = ParsedNumber {
             negative,
-            ..Number::default()
+            ..ParsedNumber::default()
         };
         let leading_zero = rest.first() == Some(&b'0');
         let whole = number.take_digits(&mut rest);
@@ -80,16 +82,24 @@ impl Notation<'_> {
                 .parse::<i64>()
                 .ok()?
                 .clamp(-9999, 9999) as i32;
-            (number.has_exponent, rest) = (true, &[]);
+            number.has_exponent = true;
+            rest = &[];
         }
-        let odd = (plus || marked) && fraction == 0 && !number.has_exponent;
+        // `+49` is often a dialling code, and `5.` an ordinal.
+        let is_doubtful = (plus || marked) && fraction == 0 && !number.has_exponent;
         let finite = number.whole() < 309 || number.to_float().is_finite();
-        (rest.is_empty() && whole + fraction > 0 && finite && (self.lenient || !odd))
+        (rest.is_empty() && whole + fraction > 0 && finite && (self.lenient || !is_doubtful))
             .then_some(number)
     }
 
-    /// Takes groups of three digits, or in India of two and then three, all after the same mark.
-    fn take_thousands(self, number: &mut Number, rest: &mut &[u8], first: usize) -> Option<()> {
+    /// Consumes the groups of digits after the `first` few. They have three digits each or, in the
+    /// Indian style, two each and three in the last. All must follow the same mark.
+    fn take_thousands(
+        self,
+        number: &mut ParsedNumber,
+        rest: &mut &[u8],
+        first: usize,
+    ) -> Option<()> {
         if rest.len() < 4 || rest[0] == self.mark.byte() {
             return Some(());
         }
@@ -104,7 +114,8 @@ impl Notation<'_> {
                 .find(comes_next),
         };
         let Some(mark) = mark else { return Some(()) };
-        let (mut pairs, mut triples) = (0, 0);
+        let mut pairs = 0;
+        let mut triples = 0;
         while let Some(after) = rest.strip_prefix(mark.as_bytes()) {
             *rest = after;
             match number.take_digits(rest) {
@@ -117,7 +128,8 @@ impl Notation<'_> {
     }
 }
 
-impl Number {
+impl ParsedNumber {
+    /// Consumes digits, appends them to the number, and returns their count.
     fn take_digits(&mut self, rest: &mut &[u8]) -> usize {
         let before = rest.len();
         while let [digit @ b'0'..=b'9', after @ ..] = rest {
@@ -133,18 +145,18 @@ impl Number {
         before - rest.len()
     }
 
-    /// The digits before the decimal mark, of which there is always one.
+    /// The number of digits before the decimal mark, which is at least one.
     pub fn whole(&self) -> usize {
         (self.length as i32 + self.exponent).max(1) as usize
     }
 
-    /// The digits after the decimal mark.
+    /// The number of digits after the decimal mark.
     pub fn scale(&self) -> usize {
         (-self.exponent).max(0) as usize
     }
 
-    /// Its value in units of the last of `scale` places, unless that would lose a digit.
-    pub fn to_units(self, scale: i8) -> Option<i128> {
+    /// The unscaled value of a decimal with this scale. Returns `None` if a digit would be lost.
+    pub fn to_unscaled(self, scale: i8) -> Option<i128> {
         let shift = self.exponent + i32::from(scale);
         let units = match 10u128.checked_pow(shift.unsigned_abs()) {
             _ if self.rounded => return None,
@@ -157,17 +169,17 @@ impl Number {
         Some(if self.negative { -units } else { units })
     }
 
-    /// Whether it is a whole number that a float may not hold.
+    /// Whether this is an integer with more digits than a float is sure to keep.
     pub fn is_long_integer(&self) -> bool {
         !self.has_exponent && self.scale() == 0 && self.whole() > f64::DIGITS as usize
     }
 
+    /// The nearest float. The number is printed and parsed, which rounds correctly.
     pub fn to_float(self) -> f64 {
-        let (mut digits, mut exponent) = (itoa::Buffer::new(), itoa::Buffer::new());
-        let (digits, exponent) = (
-            digits.format(self.digits).as_bytes(),
-            exponent.format(self.exponent).as_bytes(),
-        );
+        let mut digits = itoa::Buffer::new();
+        let mut exponent = itoa::Buffer::new();
+        let digits = digits.format(self.digits).as_bytes();
+        let exponent = exponent.format(self.exponent).as_bytes();
         let mut text = [b'e'; 56];
         let len = digits.len() + 1 + exponent.len();
         text[..digits.len()].copy_from_slice(digits);
@@ -177,7 +189,7 @@ impl Number {
     }
 }
 
-/// NaN or an infinity. `Nan` is a name.
+/// Parses NaN and the infinities. `Nan` is left out, because it is a person's name.
 pub(super) fn non_finite(text: &[u8]) -> Option<f64> {
     let (sign, word) = match text {
         [b'-', word @ ..] => (-1.0, word),

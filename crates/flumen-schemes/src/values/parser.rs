@@ -1,10 +1,11 @@
-//! A column of text to an array of one type.
+//! Parses a column of text into an array of one type.
+//!
+//! Most values take a fast path (see `fast_path`). The rest go through the general parsers, and are
+//! added to the field's statistics on the way.
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, BooleanBufferBuilder, PrimitiveArray,
-};
+use arrow::array::{Array, ArrowPrimitiveType, BooleanArray, BooleanBufferBuilder, PrimitiveArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{
@@ -12,138 +13,133 @@ use arrow::datatypes::{
     TimestampMicrosecondType, TimestampNanosecondType,
 };
 use chrono::{NaiveTime, Timelike};
-use flumen_graph::{Error, Result, type_name};
+use flumen_base::{Error, Result};
+use flumen_graph::type_name;
 use flumen_kernels::{TextCell, U64_DIGITS};
 use serde::{Deserialize, Serialize};
 
-use super::marks::{boolean, classify, moments, numbers};
-use super::moment::Moment;
-use super::number::{Number, non_finite};
-use super::shortcut::{Bools, Dates, Floats, Numbers, Shortcut, Timestamps};
-use super::{DecimalMark, Evidence, Marks, Order, Rules, nested, trim};
-use crate::dialect::is_default;
-use crate::grid::Cells;
-use crate::limits::excerpt;
+use super::classify::{boolean, classify, numbers, parse_date_candidates};
+use super::datetime::{DateOrder, ParsedDateTime};
+use super::fast_path::{FastBools, FastDates, FastFloats, FastNumbers, FastParser, FastTimestamps};
+use super::flags::ValueFlags;
+use super::nested;
+use super::number::{DecimalMark, ParsedNumber, non_finite};
+use super::observe::observe_column;
+use super::parsed::ParsedColumn;
+use super::rules::ValueRules;
+use super::stats::TypeStats;
+use super::trim::trim;
+use crate::cast::parse_printed;
+use crate::defaults::is_default;
+use crate::excerpt::excerpt;
+use crate::grid::CellColumn;
 use crate::strings::strings_from_cells;
+use crate::types::widen;
 
-/// With no evidence yet, so many cells are parsed first, to open the shortcut to the rest.
+/// With no statistics yet, the fast path accepts nothing. This many cells are then parsed first, so
+/// that it accepts the rest.
 const FIRST_CELLS: usize = 16;
 
-/// How one field of one file is read.
+/// The type and the spelling that one field of one file is parsed with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Parser {
+pub(crate) struct ColumnParser {
     pub data_type: DataType,
-    /// With none, a number is read if it has just one reading.
+    /// If this is `None`, a number is accepted only if the mark makes no difference to it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mark: Option<DecimalMark>,
-    /// With none, a date is read if it has just one reading.
+    /// If this is `None`, a date is accepted only if the order makes no difference to it.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub order: Option<Order>,
-    pub trust: Trust,
+    pub order: Option<DateOrder>,
+    #[serde(rename = "trust")]
+    pub certainty: TypeCertainty,
 }
 
-/// What it means when a value does not fit a [`Parser`].
+/// How certain a parser's type is, which decides what a value that fails means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Trust {
-    /// The guess was wrong.
+pub(crate) enum TypeCertainty {
+    /// The type was inferred. A failure means that the inference was wrong, and the file is read
+    /// again.
     Guessed,
-    /// The value is bad, unless it is of the declared kind: the scale or the notation is still a guess.
+    /// The type was declared, but its scale or spelling was inferred. A failure is a bad row,
+    /// unless the value is of the declared kind.
     Declared,
-    /// The value is bad.
+    /// Nothing can change. A failure is a bad row.
     Firm,
 }
 
-/// An array, and the rows that are null in it because they did not fit.
-pub(crate) struct Parsed {
-    pub array: ArrayRef,
-    pub failed: Vec<usize>,
-}
-
-impl Parser {
+impl ColumnParser {
+    /// A parser whose type is final.
     pub fn firm(data_type: DataType) -> Self {
         Self {
             data_type,
             mark: None,
             order: None,
-            trust: Trust::Firm,
+            certainty: TypeCertainty::Firm,
         }
     }
 
+    /// Whether the type was given, so that values such as `007` and `"12"` are accepted as numbers.
     pub fn is_lenient(&self) -> bool {
-        self.trust != Trust::Guessed
+        self.certainty != TypeCertainty::Guessed
     }
 
-    /// Parses every cell, and adds what they say to `evidence`.
+    /// Parses every cell, and adds the values to `stats`.
     pub fn parse(
         &self,
-        column: Cells<'_>,
-        rules: &Rules,
-        evidence: &mut Evidence,
-    ) -> Result<Parsed> {
-        let bytes = column.bytes;
+        column: CellColumn<'_>,
+        rules: &ValueRules,
+        stats: &mut TypeStats,
+    ) -> Result<ParsedColumn> {
         let mark = rules.decimal.or(self.mark);
-        let mut pass = Pass {
+        let mut pass = ColumnPass {
             parser: self,
             column,
             rules,
-            evidence,
+            stats,
         };
-        let dates = |evidence: &Evidence| Dates::new(evidence, rules, self.order);
+        let parse_child = |data_type: &DataType, column: CellColumn<'_>, stats: &mut TypeStats| {
+            let child = Self {
+                certainty: self.certainty,
+                ..Self::firm(data_type.clone())
+            };
+            child.parse(column, rules, stats)
+        };
+        let dates = |stats: &TypeStats| FastDates::new(stats, rules, self.order);
         Ok(match self.data_type {
-            DataType::Utf8 => {
-                if self.trust == Trust::Guessed {
-                    pass.evidence.observe_all(column, rules, false, false);
-                    // That stops at the first text, but a number anywhere among a member's values puts it in doubt.
-                    let unquoted = column
-                        .cells
-                        .iter()
-                        .zip(0..)
-                        .filter(|(cell, _)| !cell.has(TextCell::STRING) && !cell.is_null());
-                    for (cell, row) in unquoted {
-                        if !pass.evidence.marks.any(Marks::NUMBER) {
-                            pass.evidence
-                                .observe(bytes, *cell, column.line(row), rules, false);
-                        }
-                    }
-                }
-                Parsed {
-                    array: Arc::new(strings_from_cells(bytes, column.cells)?),
-                    failed: Vec::new(),
-                }
-            }
+            DataType::Utf8 => pass.texts()?,
             DataType::Int64 => pass.primitives::<Int64Type, _>(
-                |evidence| Numbers::new(evidence, mark, U64_DIGITS, 0),
-                |text, cell| self.units(text, cell, rules, 0)?.try_into().ok(),
+                |stats| FastNumbers::new(stats, mark, U64_DIGITS, 0),
+                |text, cell| self.unscaled(text, cell, rules, 0)?.try_into().ok(),
             ),
             DataType::Decimal128(precision, scale @ 0..=DECIMAL128_MAX_SCALE) => pass
                 .primitives::<Decimal128Type, _>(
-                    |evidence| Numbers::new(evidence, mark, precision.into(), scale as usize),
+                    |stats| FastNumbers::new(stats, mark, precision.into(), scale as usize),
                     |text, cell| {
-                        let fits = |units: &i128| {
-                            units.unsigned_abs() < 10u128.saturating_pow(precision.into())
+                        let fits = |unscaled: &i128| {
+                            unscaled.unsigned_abs() < 10u128.saturating_pow(precision.into())
                         };
-                        self.units(text, cell, rules, scale).filter(fits)
+                        self.unscaled(text, cell, rules, scale).filter(fits)
                     },
                 ),
             DataType::Float64 => pass.primitives::<Float64Type, _>(
-                |evidence| Floats::new(evidence, mark),
+                |stats| FastFloats::new(stats, mark),
                 |text, cell| self.float(text, cell, rules),
             ),
             DataType::Date32 => pass.primitives::<Date32Type, _>(dates, |text, cell| {
-                let moment = moments(text, cell, rules).in_order(self.order)?;
-                let is_day =
-                    !moment.has_time || (self.is_lenient() && moment.at.time() == NaiveTime::MIN);
-                is_day.then(|| Date32Type::from_naive_date(moment.at.date()))
+                let datetime = parse_date_candidates(text, cell, rules).in_order(self.order)?;
+                let is_day = !datetime.has_time
+                    || (self.is_lenient() && datetime.at.time() == NaiveTime::MIN);
+                is_day.then(|| Date32Type::from_naive_date(datetime.at.date()))
             }),
             DataType::Timestamp(TimeUnit::Microsecond, ref zone) => pass
                 .primitives::<TimestampMicrosecondType, _>(
-                    |evidence| Timestamps {
-                        dates: dates(evidence),
+                    |stats| FastTimestamps {
+                        dates: dates(stats),
                         zoned: zone.is_some(),
                         per_micro: 1,
                     },
                     |text, cell| {
-                        let at = self.moment(text, cell, rules, zone.is_some())?.at;
+                        let at = self.datetime(text, cell, rules, zone.is_some())?.at;
                         at.nanosecond()
                             .is_multiple_of(1000)
                             .then(|| at.and_utc().timestamp_micros())
@@ -151,56 +147,67 @@ impl Parser {
                 ),
             DataType::Timestamp(TimeUnit::Nanosecond, ref zone) => pass
                 .primitives::<TimestampNanosecondType, _>(
-                    |evidence| Timestamps {
-                        dates: dates(evidence),
+                    |stats| FastTimestamps {
+                        dates: dates(stats),
                         zoned: zone.is_some(),
                         per_micro: 1000,
                     },
                     |text, cell| {
-                        self.moment(text, cell, rules, zone.is_some())?
+                        self.datetime(text, cell, rules, zone.is_some())?
                             .at
                             .and_utc()
                             .timestamp_nanos_opt()
                     },
                 ),
             DataType::Boolean => pass.booleans(),
-            DataType::List(ref item) => nested::lists(self, item, column, rules, evidence)?,
-            DataType::Struct(ref fields) => nested::structs(self, fields, column, rules, evidence)?,
+            DataType::List(ref item) => {
+                nested::lists(&parse_child, self.is_lenient(), item, column, rules, stats)?
+            }
+            DataType::Struct(ref fields) => nested::structs(
+                &parse_child,
+                self.is_lenient(),
+                fields,
+                column,
+                rules,
+                stats,
+            )?,
             _ => self.parse_rare(column, rules)?,
         })
     }
 
-    /// Types that no file is guessed to have: by way of the wider type that is, or else as Arrow reads them.
-    fn parse_rare(&self, column: Cells<'_>, rules: &Rules) -> Result<Parsed> {
-        let wide =
-            Some(crate::types::widen(&self.data_type)).filter(|wide| *wide != self.data_type);
-        let by_way_of = Self {
-            data_type: wide.unwrap_or(DataType::Utf8),
+    /// Parses a type that inference never gives. It is parsed as its widened type and cast, or else
+    /// left to Arrow's own cast from text.
+    fn parse_rare(&self, column: CellColumn<'_>, rules: &ValueRules) -> Result<ParsedColumn> {
+        let wide = widen(&self.data_type);
+        let intermediate = Self {
+            data_type: if wide == self.data_type {
+                DataType::Utf8
+            } else {
+                wide
+            },
             ..self.clone()
         };
-        let wide = by_way_of
-            .parse(column, rules, &mut Evidence::default())?
-            .array;
-        let array = crate::types::parse_printed(&wide, &self.data_type)
-            .map_or_else(|| cast(&wide, &self.data_type), Ok)?;
+        let parsed = intermediate.parse(column, rules, &mut TypeStats::default())?;
+        let array = match parse_printed(&parsed.array, &self.data_type) {
+            Some(array) => array,
+            None => cast(&parsed.array, &self.data_type)?,
+        };
         let fails = |row: &usize| {
             array.is_null(*row) && !trim(column.cells[*row].text(column.bytes)).is_empty()
         };
-        Ok(Parsed {
+        Ok(ParsedColumn {
             failed: (0..array.len()).filter(fails).collect(),
             array,
         })
     }
 
-    fn number(&self, text: &[u8], cell: TextCell, rules: &Rules) -> Option<Number> {
+    fn number(&self, text: &[u8], cell: TextCell, rules: &ValueRules) -> Option<ParsedNumber> {
         if cell.has(TextCell::STRING) && !self.is_lenient() {
             return None;
         }
-        let settled = cell.has(TextCell::LITERAL) || rules.decimal.is_some();
-        match (
-            self.mark.filter(|_| !settled),
-            numbers(text, cell, rules, self.is_lenient()),
-        ) {
+        let is_mark_given = cell.has(TextCell::LITERAL) || rules.decimal.is_some();
+        let inferred_mark = if is_mark_given { None } else { self.mark };
+        match (inferred_mark, numbers(text, cell, rules, self.is_lenient())) {
             (Some(DecimalMark::Point), (number, _)) | (Some(DecimalMark::Comma), (_, number)) => {
                 number
             }
@@ -209,55 +216,66 @@ impl Parser {
         }
     }
 
-    fn units(&self, text: &[u8], cell: TextCell, rules: &Rules, scale: i8) -> Option<i128> {
-        let as_guessed = |number: &Number| !number.has_exponent && number.scale() <= scale as usize;
+    fn unscaled(&self, text: &[u8], cell: TextCell, rules: &ValueRules, scale: i8) -> Option<i128> {
+        let as_guessed =
+            |number: &ParsedNumber| !number.has_exponent && number.scale() <= scale as usize;
         self.number(text, cell, rules)
             .filter(|number| self.is_lenient() || as_guessed(number))?
-            .to_units(scale)
+            .to_unscaled(scale)
     }
 
-    fn float(&self, text: &[u8], cell: TextCell, rules: &Rules) -> Option<f64> {
+    fn float(&self, text: &[u8], cell: TextCell, rules: &ValueRules) -> Option<f64> {
         match self.number(text, cell, rules) {
             Some(number) => {
                 (self.is_lenient() || !number.is_long_integer()).then(|| number.to_float())
             }
-            None => non_finite(text).filter(|_| self.is_lenient() || !cell.has(TextCell::STRING)),
+            None if self.is_lenient() || !cell.has(TextCell::STRING) => non_finite(text),
+            None => None,
         }
     }
 
-    fn moment(&self, text: &[u8], cell: TextCell, rules: &Rules, zoned: bool) -> Option<Moment> {
-        moments(text, cell, rules)
+    fn datetime(
+        &self,
+        text: &[u8],
+        cell: TextCell,
+        rules: &ValueRules,
+        zoned: bool,
+    ) -> Option<ParsedDateTime> {
+        parse_date_candidates(text, cell, rules)
             .in_order(self.order)
-            .filter(|moment| match self.trust {
-                Trust::Guessed => moment.zoned == zoned,
-                Trust::Declared => zoned || !moment.zoned,
-                Trust::Firm => true,
+            .filter(|datetime| match self.certainty {
+                TypeCertainty::Guessed => datetime.zoned == zoned,
+                TypeCertainty::Declared => zoned || !datetime.zoned,
+                TypeCertainty::Firm => true,
             })
     }
 
-    /// Whether a value that failed shows that the file must be read another way, and is not just bad.
-    pub fn is_misfit(&self, bytes: &[u8], cell: TextCell, rules: &Rules) -> bool {
+    /// Whether a value that failed means that the file must be read with another parser, and is not
+    /// just a bad row.
+    pub fn is_type_mismatch(&self, bytes: &[u8], cell: TextCell, rules: &ValueRules) -> bool {
         let kind = if self.data_type.is_numeric() {
-            Marks::NUMBER
+            ValueFlags::NUMBER
         } else {
-            Marks::DATE
+            ValueFlags::DATE
         };
-        match self.trust {
-            Trust::Guessed => true,
-            Trust::Declared => classify(trim(cell.text(bytes)), cell, rules, true)
-                .marks
+        match self.certainty {
+            TypeCertainty::Guessed => true,
+            TypeCertainty::Declared => classify(trim(cell.text(bytes)), cell, rules, true)
+                .flags
                 .any(kind),
-            Trust::Firm => false,
+            TypeCertainty::Firm => false,
         }
     }
 
-    /// Says what is wrong with a value that failed.
-    pub fn complaint(&self, field: &str, text: &[u8], rules: &Rules) -> Error {
-        let marks = classify(trim(text), TextCell::NULL, rules, true).marks;
-        let (value, wanted) = (excerpt(text), type_name(&self.data_type));
-        let (temporal, numeric) = (self.data_type.is_temporal(), self.data_type.is_numeric());
+    /// The error for a value that failed, with a hint.
+    pub fn value_error(&self, field: &str, text: &[u8], rules: &ValueRules) -> Error {
+        let flags = classify(trim(text), TextCell::NULL, rules, true).flags;
+        let value = excerpt(text);
+        let wanted = type_name(&self.data_type);
+        let temporal = self.data_type.is_temporal();
+        let numeric = self.data_type.is_numeric();
         let (problem, hint): (String, String) = if temporal
-            && marks.any(Marks::EITHER_ORDER | Marks::SHORT_YEAR)
+            && flags.any(ValueFlags::EITHER_ORDER | ValueFlags::SHORT_YEAR)
         {
             (
                 "can be read as more than one date".into(),
@@ -265,13 +283,15 @@ impl Parser {
             )
         } else if numeric
             && self.mark.is_none()
-            && marks.any(Marks::EITHER_COMMA | Marks::EITHER_POINT)
+            && flags.any(ValueFlags::EITHER_COMMA | ValueFlags::EITHER_POINT)
         {
             (
                 "can be read as two numbers".into(),
                 "set `decimal` to `.` or `,`".into(),
             )
-        } else if (numeric && marks.any(Marks::NUMBER)) || (temporal && marks.any(Marks::DATE)) {
+        } else if (numeric && flags.any(ValueFlags::NUMBER))
+            || (temporal && flags.any(ValueFlags::DATE))
+        {
             (
                 format!("does not fit the type {wanted}"),
                 "give the field a wider type in `types`".into(),
@@ -279,7 +299,8 @@ impl Parser {
         } else {
             let spelling = if temporal { ", set `date_format`" } else { "" };
             let hint = format!(
-                "if it means no value, set `nulls: [\"{value}\"]`; else change `types`{spelling} or add a `trap`"
+                "if it means no value, set `nulls: [\"{value}\"]`; else change `types`{spelling} \
+                 or add a `trap`"
             );
             (format!("is not of the type {wanted}"), hint)
         };
@@ -287,66 +308,92 @@ impl Parser {
     }
 }
 
-/// One pass of a parser over a column.
-struct Pass<'a> {
-    parser: &'a Parser,
-    column: Cells<'a>,
-    rules: &'a Rules,
-    evidence: &'a mut Evidence,
+/// The state of parsing one column.
+struct ColumnPass<'a> {
+    parser: &'a ColumnParser,
+    column: CellColumn<'a>,
+    rules: &'a ValueRules,
+    stats: &'a mut TypeStats,
 }
 
-impl Pass<'_> {
-    fn primitives<T: ArrowPrimitiveType, S: Shortcut<T::Native>>(
+impl ColumnPass<'_> {
+    fn texts(&mut self) -> Result<ParsedColumn> {
+        let CellColumn { bytes, cells, .. } = self.column;
+        if self.parser.certainty == TypeCertainty::Guessed {
+            observe_column(self.stats, self.column, self.rules, false, false);
+            // `observe_column` stops at the first text, but a number anywhere among the values of a
+            // struct's member makes its type ambiguous.
+            for (row, &cell) in cells.iter().enumerate() {
+                let may_be_number = !cell.has(TextCell::STRING) && !cell.is_null();
+                if may_be_number && !self.stats.flags.any(ValueFlags::NUMBER) {
+                    let line = self.column.line(row);
+                    self.stats.observe(bytes, cell, line, self.rules, false);
+                }
+            }
+        }
+        Ok(ParsedColumn {
+            array: Arc::new(strings_from_cells(bytes, cells)?),
+            failed: Vec::new(),
+        })
+    }
+
+    fn primitives<T: ArrowPrimitiveType, S: FastParser<T::Native>>(
         &mut self,
-        shortcut: impl Fn(&Evidence) -> S,
+        make_fast_path: impl Fn(&TypeStats) -> S,
         slow: impl Fn(&[u8], TextCell) -> Option<T::Native>,
-    ) -> Parsed {
-        let (values, nulls, failed) = self.values(shortcut, slow);
+    ) -> ParsedColumn {
+        let (values, nulls, failed) = self.values(make_fast_path, slow);
         let array = PrimitiveArray::<T>::new(values.into(), nulls)
             .with_data_type(self.parser.data_type.clone());
-        Parsed {
+        ParsedColumn {
             array: Arc::new(array),
             failed,
         }
     }
 
-    fn booleans(&mut self) -> Parsed {
+    fn booleans(&mut self) -> ParsedColumn {
         let lenient = self.parser.is_lenient();
-        let (values, nulls, failed) = self.values(Bools::new, |text, cell| {
+        let (values, nulls, failed) = self.values(FastBools::new, |text, cell| {
             match &text.to_ascii_lowercase()[..] {
                 b"1" | b"t" | b"y" | b"yes" if lenient => Some(true),
                 b"0" | b"f" | b"n" | b"no" if lenient => Some(false),
-                _ => boolean(text).filter(|_| lenient || !cell.has(TextCell::STRING)),
+                _ if lenient || !cell.has(TextCell::STRING) => boolean(text),
+                _ => None,
             }
         });
         let values = BooleanBuffer::collect_bool(values.len(), |row| values[row]);
-        Parsed {
+        ParsedColumn {
             array: Arc::new(BooleanArray::new(values, nulls)),
             failed,
         }
     }
 
-    /// Gives all the cells to the shortcut that the evidence allows. Those that it leaves go the `slow` way, unless
-    /// what the earlier ones showed has opened the shortcut to them.
-    fn values<T: Copy + Default, S: Shortcut<T>>(
+    /// Parses the cells, and returns their values, their null bits and the rows that failed.
+    ///
+    /// All the cells are first given to the fast path that the statistics allow. Each cell that it
+    /// refuses is tried again, since the cells before may have widened the fast path, and only then
+    /// goes to `slow`.
+    fn values<T: Copy + Default, S: FastParser<T>>(
         &mut self,
-        shortcut: impl Fn(&Evidence) -> S,
+        make_fast_path: impl Fn(&TypeStats) -> S,
         slow: impl Fn(&[u8], TextCell) -> Option<T>,
     ) -> (Vec<T>, Option<NullBuffer>, Vec<usize>) {
-        let Cells { bytes, cells, .. } = self.column;
-        let (mut values, mut refused, mut failed) =
-            (vec![T::default(); cells.len()], Vec::new(), Vec::new());
-        let (mut valid, mut taken) = (BooleanBufferBuilder::new(cells.len()), cells.len());
+        let CellColumn { bytes, cells, .. } = self.column;
+        let mut values = vec![T::default(); cells.len()];
+        let mut refused = Vec::new();
+        let mut failed = Vec::new();
+        let mut valid = BooleanBufferBuilder::new(cells.len());
+        let mut fast_count = cells.len();
         valid.append_n(cells.len(), true);
 
-        let first = if self.evidence.marks.any(S::KIND) {
+        let first = if self.stats.flags.any(S::KIND) {
             0
         } else {
             cells.len().min(FIRST_CELLS)
         };
-        let mut current = shortcut(self.evidence);
+        let mut fast_path = make_fast_path(self.stats);
         for run in [0..first, first..cells.len()] {
-            current.parse_all(
+            fast_path.parse_all(
                 bytes,
                 &cells[run.clone()],
                 &mut values[run.clone()],
@@ -357,29 +404,31 @@ impl Pass<'_> {
                 let mut value = if cell.is_null() {
                     None
                 } else {
-                    current.parse(bytes, cell)
+                    fast_path.parse(bytes, cell)
                 };
                 if value.is_none() {
-                    taken -= 1;
+                    fast_count -= 1;
                     let text = trim(cell.text(bytes));
                     if !text.is_empty() {
-                        self.evidence.observe(
+                        self.stats.observe(
                             bytes,
                             cell,
                             self.column.line(row),
                             self.rules,
                             self.parser.is_lenient(),
                         );
-                        current = shortcut(self.evidence);
+                        fast_path = make_fast_path(self.stats);
                         value = slow(text, cell);
-                        failed.extend(value.is_none().then_some(row));
+                        if value.is_none() {
+                            failed.push(row);
+                        }
                     }
                     valid.set_bit(row, value.is_some());
                 }
                 values[row] = value.unwrap_or_default();
             }
         }
-        self.evidence.tally.count(S::KIND, taken);
+        self.stats.counts.count(S::KIND, fast_count);
         (
             values,
             Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0),

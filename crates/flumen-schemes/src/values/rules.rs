@@ -1,17 +1,19 @@
-//! What the options say about how values are spelled.
+//! The read options that say how values are spelled.
 
-use flumen_graph::{Error, ReadOptions, Result};
+use flumen_base::{Error, Result};
+use flumen_graph::ReadOptions;
 use flumen_kernels::TextCell;
 use serde::{Deserialize, Serialize};
 
-use super::moment::DateFormat;
-use super::{DecimalMark, trim};
-use crate::dialect::is_default;
+use super::date_format::DateFormat;
+use super::number::DecimalMark;
+use super::trim::trim;
+use crate::defaults::is_default;
 
-/// The options that bear on single values, checked.
+/// The options that concern single values, validated, in a form that can be serialised.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Conventions {
+pub(crate) struct ValueOptions {
     #[serde(skip_serializing_if = "is_default")]
     nulls: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -22,7 +24,7 @@ pub(crate) struct Conventions {
     date_format: Option<String>,
 }
 
-impl Conventions {
+impl ValueOptions {
     pub fn new(options: &ReadOptions) -> Result<Self> {
         let decimal = match (options.decimal.as_deref(), options.thousands.as_deref()) {
             (Some(decimal), Some(thousands)) if decimal == thousands => {
@@ -63,7 +65,7 @@ impl Conventions {
         })
     }
 
-    /// With numbers as programs write them.
+    /// The same options, but with a decimal point and no thousands marks.
     pub fn standard_numbers(self) -> Self {
         Self {
             decimal: Some(DecimalMark::Point),
@@ -73,23 +75,23 @@ impl Conventions {
     }
 }
 
-/// [`Conventions`] made ready for use.
+/// [`ValueOptions`] with the date format compiled.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Rules {
+pub(crate) struct ValueRules {
     nulls: Vec<String>,
     pub decimal: Option<DecimalMark>,
     pub thousands: Option<String>,
     pub date_format: Option<DateFormat>,
 }
 
-impl Rules {
-    pub fn new(conventions: &Conventions) -> Result<Self> {
-        let Conventions {
+impl ValueRules {
+    pub fn new(value_options: &ValueOptions) -> Result<Self> {
+        let ValueOptions {
             nulls,
             decimal,
             thousands,
             date_format,
-        } = conventions.clone();
+        } = value_options.clone();
         Ok(Self {
             nulls,
             decimal,
@@ -98,7 +100,7 @@ impl Rules {
         })
     }
 
-    /// For values as Flumen prints them.
+    /// The rules for values as Flumen prints them.
     pub fn standard() -> Self {
         Self {
             decimal: Some(DecimalMark::Point),
@@ -110,13 +112,13 @@ impl Rules {
         !self.nulls.is_empty()
     }
 
-    /// Whether `nulls` names a value. `-999` also names `-999.0`.
+    /// Whether the `nulls` option lists this value. `-999` also covers `-999.0`.
     pub fn is_null(&self, text: &[u8]) -> bool {
         self.nulls
             .iter()
             .any(|null| match trim(text).strip_prefix(null.as_bytes()) {
                 Some([]) => true,
-                // Three zeros may be thousands.
+                // Exactly three zeros may be a group of thousands.
                 Some([b'.' | b',', zeros @ ..]) if !matches!(zeros.len(), 0 | 3) => {
                     zeros.iter().all(|zero| *zero == b'0') && null.parse::<i64>().is_ok()
                 }
@@ -124,13 +126,14 @@ impl Rules {
             })
     }
 
-    /// Makes null the cells that `nulls` names.
-    pub fn blank_nulls(&self, bytes: &[u8], cells: &mut [TextCell]) {
+    /// Makes null the cells that the `nulls` option lists.
+    pub fn apply_nulls(&self, bytes: &[u8], cells: &mut [TextCell]) {
         if self.has_nulls() {
-            cells
-                .iter_mut()
-                .filter(|cell| self.is_null(cell.text(bytes)))
-                .for_each(|cell| *cell = TextCell::NULL);
+            for cell in cells {
+                if self.is_null(cell.text(bytes)) {
+                    *cell = TextCell::NULL;
+                }
+            }
         }
     }
 }

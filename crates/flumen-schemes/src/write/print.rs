@@ -1,4 +1,4 @@
-//! Values to text, plain or as JSON.
+//! Prints values as text, either plain or as JSON.
 
 use std::cell::OnceCell;
 
@@ -10,26 +10,28 @@ use arrow::datatypes::{
     Int64Type,
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 use flumen_kernels::{
     LineBuilder, MAX_VALUE_BYTES, ValueWriter, push_date, push_decimal, push_timestamp,
 };
 use serde::Serialize;
 
+use crate::cast::widen_array;
 use crate::json::{needs_escape, push_string};
-use crate::types::{ticks_per_second, widen, widen_array};
+use crate::types::{ticks_per_second, widen};
 
 /// Prints the values of one array.
-pub(crate) struct Printer {
+pub(crate) struct ValuePrinter {
     nulls: Option<NullBuffer>,
-    values: Values,
+    values: PrintedValues,
 }
 
-enum Values {
+/// The buffers of an array, by the way in which its values are printed.
+enum PrintedValues {
     Int(ScalarBuffer<i64>),
     Decimal(ScalarBuffer<i128>, usize),
     Float(ScalarBuffer<f64>),
-    /// Apart, so that 0.1 is not printed as 0.10000000149011612.
+    /// Kept apart from `Float`, so that 0.1 is not printed as 0.10000000149011612.
     ShortFloat(ScalarBuffer<f32>),
     Bool(BooleanBuffer),
     Date(ScalarBuffer<i32>),
@@ -38,32 +40,36 @@ enum Values {
         per_second: i64,
         zoned: bool,
     },
-    /// With whether JSON must escape something, once that has been asked.
+    /// The strings, and whether any needs escapes in JSON, which is computed on first use.
     Text(StringArray, OnceCell<bool>),
-    List(OffsetBuffer<i32>, Box<Printer>),
-    /// Each member with what comes before it: `{"a":` or `,"b":`.
-    Struct(Vec<(Vec<u8>, Printer)>),
-    Map(OffsetBuffer<i32>, StringArray, Box<Printer>),
+    List(OffsetBuffer<i32>, Box<ValuePrinter>),
+    /// Each member, with the text that comes before it: `{"a":` or `,"b":`.
+    Struct(Vec<(Vec<u8>, ValuePrinter)>),
+    Map(OffsetBuffer<i32>, StringArray, Box<ValuePrinter>),
 }
 
-impl Printer {
+impl ValuePrinter {
     pub fn new(array: &ArrayRef) -> Result<Self> {
-        let text = |text: StringArray| Values::Text(text, OnceCell::new());
+        let text = |text: StringArray| PrintedValues::Text(text, OnceCell::new());
         let values = match array.data_type() {
-            DataType::Int64 => Values::Int(array.as_primitive::<Int64Type>().values().clone()),
-            DataType::Decimal128(_, scale @ 0..=DECIMAL128_MAX_SCALE) => Values::Decimal(
+            DataType::Int64 => {
+                PrintedValues::Int(array.as_primitive::<Int64Type>().values().clone())
+            }
+            DataType::Decimal128(_, scale @ 0..=DECIMAL128_MAX_SCALE) => PrintedValues::Decimal(
                 array.as_primitive::<Decimal128Type>().values().clone(),
                 *scale as usize,
             ),
             DataType::Float64 => {
-                Values::Float(array.as_primitive::<Float64Type>().values().clone())
+                PrintedValues::Float(array.as_primitive::<Float64Type>().values().clone())
             }
             DataType::Float32 => {
-                Values::ShortFloat(array.as_primitive::<Float32Type>().values().clone())
+                PrintedValues::ShortFloat(array.as_primitive::<Float32Type>().values().clone())
             }
-            DataType::Boolean => Values::Bool(array.as_boolean().values().clone()),
-            DataType::Date32 => Values::Date(array.as_primitive::<Date32Type>().values().clone()),
-            DataType::Timestamp(unit, zone) => Values::Timestamp {
+            DataType::Boolean => PrintedValues::Bool(array.as_boolean().values().clone()),
+            DataType::Date32 => {
+                PrintedValues::Date(array.as_primitive::<Date32Type>().values().clone())
+            }
+            DataType::Timestamp(unit, zone) => PrintedValues::Timestamp {
                 ticks: cast(array, &DataType::Int64)?
                     .as_primitive::<Int64Type>()
                     .values()
@@ -74,7 +80,7 @@ impl Printer {
             DataType::Utf8 => text(array.as_string().clone()),
             DataType::List(_) => {
                 let lists = array.as_list::<i32>();
-                Values::List(
+                PrintedValues::List(
                     lists.offsets().clone(),
                     Box::new(Self::new(lists.values())?),
                 )
@@ -82,7 +88,7 @@ impl Printer {
             DataType::Struct(fields) => Self::of_rows(fields, array.as_struct().columns())?.values,
             DataType::Map(..) => {
                 let maps = array.as_map();
-                Values::Map(
+                PrintedValues::Map(
                     maps.offsets().clone(),
                     to_text(maps.keys())?,
                     Box::new(Self::new(maps.values())?),
@@ -109,7 +115,7 @@ impl Printer {
         })
     }
 
-    /// Prints each row of these columns as an object.
+    /// A printer that prints each row of these columns as a JSON object.
     pub fn of_rows(fields: &Fields, columns: &[ArrayRef]) -> Result<Self> {
         let mut members = Vec::new();
         for (field, column) in fields.iter().zip(columns) {
@@ -120,13 +126,13 @@ impl Printer {
         }
         Ok(Self {
             nulls: None,
-            values: Values::Struct(members),
+            values: PrintedValues::Struct(members),
         })
     }
 
     /// The values, if they are text.
     pub fn text(&self) -> Option<&StringArray> {
-        if let Values::Text(text, _) = &self.values {
+        if let PrintedValues::Text(text, _) = &self.values {
             Some(text)
         } else {
             None
@@ -136,7 +142,7 @@ impl Printer {
     pub fn is_nested(&self) -> bool {
         matches!(
             self.values,
-            Values::List(..) | Values::Struct(_) | Values::Map(..)
+            PrintedValues::List(..) | PrintedValues::Struct(_) | PrintedValues::Map(..)
         )
     }
 
@@ -145,27 +151,29 @@ impl Printer {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
-    /// Adds to each line a value, from the row `first` on, and `mark`. They are not nested, and at most `widest`.
-    pub fn add_to(&self, lines: &mut LineBuilder, first: usize, widest: usize, mark: u8) {
-        let cells = Cells {
+    /// Appends one value and then `separator` to each line, starting with the row `first`. The
+    /// values must not be nested, or longer than `widest`.
+    pub fn add_to(&self, lines: &mut LineBuilder, first: usize, widest: usize, separator: u8) {
+        let column = ColumnAppender {
             lines,
             first,
             nulls: self.nulls.as_ref(),
-            mark,
+            separator,
         };
         match &self.values {
-            Values::Int(values) => cells.add(&values[first..], |value, out| {
+            PrintedValues::Int(values) => column.add(&values[first..], |value, out| {
                 push_decimal(out, (*value).into(), 0)
             }),
-            &Values::Decimal(ref values, scale) => cells.add(&values[first..], |value, out| {
-                push_decimal(out, *value, scale)
-            }),
-            Values::Date(values) => cells.add(&values[first..], |value, out| {
+            &PrintedValues::Decimal(ref values, scale) => column
+                .add(&values[first..], |value, out| {
+                    push_decimal(out, *value, scale)
+                }),
+            PrintedValues::Date(values) => column.add(&values[first..], |value, out| {
                 push_date(out, (*value).into())
             }),
-            Values::Text(text, _) if widest <= 16 => cells.add_texts::<16>(text),
-            Values::Text(text, _) => cells.add_texts::<MAX_VALUE_BYTES>(text),
-            _ => cells.add_each(|line, out| self.push_short(first + line, out)),
+            PrintedValues::Text(text, _) if widest <= 16 => column.add_texts::<16>(text),
+            PrintedValues::Text(text, _) => column.add_texts::<MAX_VALUE_BYTES>(text),
+            _ => column.add_each(|line, out| self.push_short(first + line, out)),
         }
     }
 
@@ -173,14 +181,14 @@ impl Printer {
     #[inline(always)]
     fn push_short(&self, row: usize, out: &mut ValueWriter<'_>) {
         match &self.values {
-            Values::Int(values) => push_decimal(out, values[row].into(), 0),
-            Values::Decimal(values, scale) => push_decimal(out, values[row], *scale),
-            Values::Float(values) => push_float(out, values[row]),
-            Values::ShortFloat(values) => push_float(out, values[row]),
-            Values::Bool(values) if values.value(row) => out.push(b"true"),
-            Values::Bool(_) => out.push(b"false"),
-            Values::Date(values) => push_date(out, values[row].into()),
-            Values::Timestamp {
+            PrintedValues::Int(values) => push_decimal(out, values[row].into(), 0),
+            PrintedValues::Decimal(values, scale) => push_decimal(out, values[row], *scale),
+            PrintedValues::Float(values) => push_float(out, values[row]),
+            PrintedValues::ShortFloat(values) => push_float(out, values[row]),
+            PrintedValues::Bool(values) if values.value(row) => out.push(b"true"),
+            PrintedValues::Bool(_) => out.push(b"false"),
+            PrintedValues::Date(values) => push_date(out, values[row].into()),
+            PrintedValues::Timestamp {
                 ticks,
                 per_second,
                 zoned,
@@ -189,7 +197,10 @@ impl Printer {
                 push_timestamp(out, ticks[row].div_euclid(*per_second), nanos as u64);
                 out.push_first(b"Z", usize::from(*zoned));
             }
-            Values::Text(..) | Values::List(..) | Values::Struct(_) | Values::Map(..) => {}
+            PrintedValues::Text(..)
+            | PrintedValues::List(..)
+            | PrintedValues::Struct(_)
+            | PrintedValues::Map(..) => {}
         }
     }
 
@@ -198,47 +209,41 @@ impl Printer {
     fn push_plain(&self, row: usize, out: &mut Vec<u8>) {
         match &self.values {
             _ if self.is_null(row) => {}
-            Values::Text(text, _) => out.extend_from_slice(text.value(row).as_bytes()),
-            Values::List(..) | Values::Struct(_) | Values::Map(..) => self.push_json(row, out),
-            _ => ValueWriter::append(out, |room| self.push_short(row, room)),
+            PrintedValues::Text(text, _) => out.extend_from_slice(text.value(row).as_bytes()),
+            PrintedValues::List(..) | PrintedValues::Struct(_) | PrintedValues::Map(..) => {
+                self.push_json(row, out)
+            }
+            _ => ValueWriter::append(out, |writer| self.push_short(row, writer)),
         }
     }
 
-    /// Appends a value as JSON. That has no NaN or infinity, so they are strings.
+    /// Appends a value as JSON. JSON has no NaN or infinity, so those are printed as strings.
     pub fn push_json(&self, row: usize, out: &mut Vec<u8>) {
         let quoted = match &self.values {
             _ if self.is_null(row) => return out.extend_from_slice(b"null"),
-            Values::Int(_) | Values::Decimal(..) | Values::Bool(_) => false,
-            Values::Float(values) => !values[row].is_finite(),
-            Values::ShortFloat(values) => !values[row].is_finite(),
-            Values::Date(_) | Values::Timestamp { .. } => true,
-            Values::Text(text, escapes) => {
-                let any = |bytes: &[u8]| {
-                    bytes
-                        .iter()
-                        .fold(false, |any, byte| any | needs_escape(*byte))
-                };
-                if *escapes.get_or_init(|| {
-                    any(&text.value_data()
-                        [text.offsets()[0] as usize..text.offsets()[text.len()] as usize])
-                }) {
+            PrintedValues::Int(_) | PrintedValues::Decimal(..) | PrintedValues::Bool(_) => false,
+            PrintedValues::Float(values) => !values[row].is_finite(),
+            PrintedValues::ShortFloat(values) => !values[row].is_finite(),
+            PrintedValues::Date(_) | PrintedValues::Timestamp { .. } => true,
+            PrintedValues::Text(text, escapes) => {
+                if *escapes.get_or_init(|| any_needs_escape(text)) {
                     return push_string(out, text.value(row).as_bytes());
                 }
                 true
             }
-            Values::List(offsets, items) => {
+            PrintedValues::List(offsets, items) => {
                 return push_each(out, *b"[]", offsets, row, |item, out| {
                     items.push_json(item, out)
                 });
             }
-            Values::Map(offsets, keys, values) => {
+            PrintedValues::Map(offsets, keys, values) => {
                 return push_each(out, *b"{}", offsets, row, |entry, out| {
                     push_string(out, keys.value(entry).as_bytes());
                     out.push(b':');
                     values.push_json(entry, out);
                 });
             }
-            Values::Struct(members) => {
+            PrintedValues::Struct(members) => {
                 for (key, member) in members {
                     out.extend_from_slice(key);
                     member.push_json(row, out);
@@ -246,36 +251,40 @@ impl Printer {
                 return out.extend_from_slice(if members.is_empty() { b"{}" } else { b"}" });
             }
         };
-        out.extend(quoted.then_some(b'"'));
+        if quoted {
+            out.push(b'"');
+        }
         self.push_plain(row, out);
-        out.extend(quoted.then_some(b'"'));
+        if quoted {
+            out.push(b'"');
+        }
     }
 }
 
-/// One column of some lines.
-struct Cells<'a> {
+/// Appends one column to a group of lines.
+struct ColumnAppender<'a> {
     lines: &'a mut LineBuilder,
     /// The row of the first line.
     first: usize,
     nulls: Option<&'a NullBuffer>,
-    /// What follows each value.
-    mark: u8,
+    /// The byte that follows each value.
+    separator: u8,
 }
 
-impl Cells<'_> {
+impl ColumnAppender<'_> {
     #[inline(never)]
     fn add_each(self, push: impl Fn(usize, &mut ValueWriter<'_>)) {
         let Self {
             lines,
             first,
             nulls,
-            mark,
+            separator,
         } = self;
         lines.append(move |line, out| {
             if nulls.is_none_or(|nulls| nulls.is_valid(first + line)) {
                 push(line, out);
             }
-            out.push(&[mark]);
+            out.push(&[separator]);
         });
     }
 
@@ -284,14 +293,17 @@ impl Cells<'_> {
     }
 
     fn add_texts<const SHORT: usize>(self, text: &StringArray) {
-        let (bytes, offsets) = (text.value_data(), &text.value_offsets()[self.first..]);
+        let bytes = text.value_data();
+        let offsets = &text.value_offsets()[self.first..];
         self.add_each(move |line, out| {
-            let (start, end) = (offsets[line] as usize, offsets[line + 1] as usize);
+            let start = offsets[line] as usize;
+            let end = offsets[line + 1] as usize;
             out.push_text::<SHORT>(&bytes[start..], end - start);
         });
     }
 }
 
+/// Appends the items of one list or map, between brackets and separated by commas.
 fn push_each(
     out: &mut Vec<u8>,
     brackets: [u8; 2],
@@ -301,10 +313,22 @@ fn push_each(
 ) {
     out.push(brackets[0]);
     for index in offsets[row]..offsets[row + 1] {
-        out.extend((index > offsets[row]).then_some(b','));
+        if index > offsets[row] {
+            out.push(b',');
+        }
         push(index as usize, out);
     }
     out.push(brackets[1]);
+}
+
+/// Whether any of the strings needs an escape in JSON. The loop has no early exit, so that it is
+/// vectorised.
+fn any_needs_escape(text: &StringArray) -> bool {
+    let offsets = text.value_offsets();
+    let bytes = &text.value_data()[offsets[0] as usize..offsets[text.len()] as usize];
+    bytes
+        .iter()
+        .fold(false, |any, byte| any | needs_escape(*byte))
 }
 
 /// Prints the shortest text that reads back as the same float.
@@ -319,19 +343,22 @@ fn push_float(out: &mut ValueWriter<'_>, value: impl Serialize + Into<f64> + Cop
     }
 }
 
-/// Each value as Flumen writes it in CSV, before any quoting. Nested values are JSON.
+/// Prints each value as Flumen writes it in CSV, before any quoting. Nested values become JSON.
 pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
-    let printer = Printer::new(array)?;
+    let printer = ValuePrinter::new(array)?;
     if let Some(text) = printer.text() {
         return Ok(text.clone());
     }
-    let (mut texts, mut text) = (StringBuilder::new(), Vec::new());
+    let mut texts = StringBuilder::new();
+    let mut text = Vec::new();
     for row in 0..array.len() {
+        if printer.is_null(row) {
+            texts.append_null();
+            continue;
+        }
         text.clear();
         printer.push_plain(row, &mut text);
-        texts.append_option(
-            Some(str::from_utf8(&text).map_err(Error::internal)?).filter(|_| !printer.is_null(row)),
-        );
+        texts.append_value(str::from_utf8(&text).map_err(Error::internal)?);
     }
     Ok(texts.finish())
 }

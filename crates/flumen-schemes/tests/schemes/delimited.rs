@@ -2,28 +2,30 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray};
-use arrow::datatypes::Int64Type;
-use flumen_graph::Result;
-use flumen_schemes::{Bounds, RowFilter};
 use rand::prelude::*;
 
 use crate::driver::{assert_says, csv, file};
+use crate::filter::MinimumFilter;
 
 /// The records of `text` as csv-core reads them.
-pub fn plain_records(mut text: &[u8]) -> Vec<Vec<String>> {
-    let (mut reader, mut records) = (csv_core::Reader::new(), vec![Vec::new()]);
-    let (mut value, mut len) = (vec![0; text.len() + 1], 0);
+fn reference_records(mut text: &[u8]) -> Vec<Vec<String>> {
+    let mut reader = csv_core::Reader::new();
+    let mut records = vec![Vec::new()];
+    let mut value = vec![0; text.len() + 1];
+    let mut len = 0;
     loop {
         let (result, read, written) = reader.read_field(text, &mut value[len..]);
-        (text, len) = (&text[read..], len + written);
+        text = &text[read..];
+        len += written;
         match result {
             csv_core::ReadFieldResult::Field { record_end } => {
                 records
                     .last_mut()
                     .unwrap()
                     .push(String::from_utf8_lossy(&value[..std::mem::take(&mut len)]).into());
-                records.extend(record_end.then(Vec::new));
+                if record_end {
+                    records.push(Vec::new());
+                }
             }
             csv_core::ReadFieldResult::End => return records[..records.len() - 1].to_vec(),
             _ => {}
@@ -85,7 +87,7 @@ fn any_block_size_and_splits_read_what_csv_core_does() {
             .iter()
             .map(|name| format!(r#""{name}": "text""#))
             .collect();
-        // A comment mark that occurs only inside values changes nothing, but takes the plain path.
+        // A comment mark that occurs only inside values changes no row, but bypasses the kernel.
         let comment = if random.random() {
             r#", "comment": "y""#
         } else {
@@ -112,7 +114,7 @@ fn any_block_size_and_splits_read_what_csv_core_does() {
                 .into_iter()
                 .map(values)
                 .collect::<Vec<Vec<_>>>(),
-            plain_records(text.as_bytes()),
+            reference_records(text.as_bytes()),
             "{text:?}"
         );
         assert_eq!(read.rows, source.read().rows, "{text:?}");
@@ -212,39 +214,15 @@ fn limits_are_refused() {
     csv(format!("{}a\n", "a,".repeat(50_000))).refuses(&["50,000"]);
 }
 
-/// Keeps the rows whose first field is at least so much.
-pub struct AtLeast(pub i64);
-
-impl RowFilter for AtLeast {
-    fn fields(&self) -> &[usize] {
-        &[0]
-    }
-
-    fn keep(&self, columns: &[ArrayRef], _rows: usize) -> Result<BooleanArray> {
-        Ok(BooleanArray::from_unary(
-            columns[0].as_primitive::<Int64Type>(),
-            |value| value >= self.0,
-        ))
-    }
-
-    fn may_match(&self, bounds: &[Bounds]) -> Vec<bool> {
-        bounds[0]
-            .max
-            .as_primitive::<Int64Type>()
-            .iter()
-            .map(|max| max.is_none_or(|max| max >= self.0))
-            .collect()
-    }
-}
-
 #[test]
 fn rows_that_the_filter_drops_are_still_checked() {
     let mut source = csv(format!(
         "a,b,c\n{}1,0.5,y\n,3,z\n9,4,w\n",
         "1,2,x\n".repeat(20_000)
     ));
-    source.request.filter = Some(Arc::new(AtLeast(5)));
-    (source.request.fields, source.request.records) = (vec![2, 1], true);
+    source.request.filter = Some(Arc::new(MinimumFilter(5)));
+    source.request.fields = vec![2, 1];
+    source.request.records = true;
     let read = source.read();
     assert_eq!((&read.text()[..], read.passes), ("w|4.0|9,4,w", 2));
 }

@@ -1,62 +1,64 @@
-//! A small driver: profiles, splits, proves the splits, and reads again when a guess was wrong.
+//! A small stand-in for the engine. It profiles files, reads them in splits, checks the splits'
+//! boundaries, and reads again if a guess was wrong.
 
-use std::io::Write;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use flumen_graph::{Error, ReadOptions, Result, WriteOptions, type_name};
+use flumen_graph::{Error, ReadOptions, Result, type_name};
 use flumen_schemes::{
-    BadRow, Boundary, Cutting, Input, Outcome, Piece, Profile, Reading, Request, Schemes,
-    SourceFile, Table, Written, to_text, unify,
+    BadRow, Boundary, Cutting, Input, Outcome, Profile, Reading, Request, Schemes, SourceFile,
+    Table, Written, to_text, unify,
 };
 
-/// A source, and how to read it.
+/// Files in memory, and how to read them.
 #[derive(Clone)]
-pub struct Source {
+pub struct TestSource {
     pub schemes: Schemes,
     pub files: Vec<(String, Arc<dyn Input>)>,
     pub options: ReadOptions,
     pub written: Option<Written>,
     pub splits: u64,
-    /// With no `fields`, all are read and tallied.
+    /// The template for each split's request. If it has no `fields`, all fields are read and
+    /// counted.
     pub request: Request,
 }
 
-/// What reading a source gave.
-pub struct Read {
+/// The result of reading a source.
+pub struct ReadResult {
     pub table: Table,
     pub profiles: Vec<Profile>,
     pub rows: RecordBatch,
     pub bad_rows: Vec<BadRow>,
+    /// How many times the files were read before the types stopped changing.
     pub passes: usize,
+    /// How many times a file's splits did not meet, so that its true boundaries had to be found.
     pub wrong_guesses: usize,
 }
 
-pub fn file(name: &str, content: impl AsRef<[u8]>) -> Source {
+pub fn file(name: &str, content: impl AsRef<[u8]>) -> TestSource {
     files(&[(name, content)])
 }
 
-pub fn csv(content: impl AsRef<[u8]>) -> Source {
+pub fn csv(content: impl AsRef<[u8]>) -> TestSource {
     file("in.csv", content)
 }
 
-pub fn files(files: &[(&str, impl AsRef<[u8]>)]) -> Source {
+pub fn files(files: &[(&str, impl AsRef<[u8]>)]) -> TestSource {
     let files = files
         .iter()
         .map(|(name, content)| (name.to_string(), Arc::new(content.as_ref().to_vec()) as _));
-    let (schemes, options, request) = Default::default();
-    Source {
-        schemes,
+    TestSource {
+        schemes: Schemes::default(),
         files: files.collect(),
-        options,
+        options: ReadOptions::default(),
         written: None,
         splits: 1,
-        request,
+        request: Request::default(),
     }
 }
 
-impl Source {
+impl TestSource {
     /// Sets options, given as the members of a JSON object.
     pub fn with(self, options: &str) -> Self {
         Self {
@@ -65,6 +67,7 @@ impl Source {
         }
     }
 
+    /// Reads each file in this many splits, and in blocks of this size.
     pub fn cut(self, splits: u64, block_size: usize) -> Self {
         Self {
             splits,
@@ -79,36 +82,43 @@ impl Source {
     }
 
     #[track_caller]
-    pub fn read(&self) -> Read {
+    pub fn read(&self) -> ReadResult {
         self.try_read().unwrap()
     }
 
-    /// Checks that reading fails with each of these words.
+    /// Checks that reading fails with a message that has all of these words.
     #[track_caller]
     pub fn refuses(&self, words: &[&str]) {
         assert_says(self.try_read().err().as_ref(), words);
     }
 
-    pub fn try_read(&self) -> Result<Read> {
+    pub fn try_read(&self) -> Result<ReadResult> {
         let profile = |(name, input): &(String, _)| {
             self.schemes
                 .profile(name, input, &self.options, self.written.as_ref())
         };
         let mut profiles = self.files.iter().map(profile).collect::<Result<Vec<_>>>()?;
-        let (mut table, mut wrong_guesses) = (self.unify(&profiles)?, 0);
+        let mut table = self.unify(&profiles)?;
+        let mut wrong_guesses = 0;
         for passes in 1..=5 {
-            let (mut batches, mut bad_rows, mut misfit) = (Vec::new(), Vec::new(), false);
+            let mut batches = Vec::new();
+            let mut bad_rows = Vec::new();
+            let mut misfit = false;
             for (index, profile) in profiles.iter_mut().enumerate() {
-                let (name, reading) = (&self.files[index].0, &through_json(&table.readings[index]));
+                let name = &self.files[index].0;
+                let reading = &through_json(&table.readings[index]);
                 let mut splits =
                     self.read_file(index, profile, &table, reading, reading.needs_true_lines())?;
-                if !chains(&splits, profile) {
+                if !splits_meet(&splits, profile) {
                     wrong_guesses += 1;
                     splits = self.read_file(index, profile, &table, reading, true)?;
-                    assert!(chains(&splits, profile), "true boundaries do not chain");
+                    assert!(
+                        splits_meet(&splits, profile),
+                        "true boundaries do not chain"
+                    );
                 }
                 let mut findings = Vec::new();
-                for Split {
+                for SplitResult {
                     outcome,
                     rows,
                     bad,
@@ -142,7 +152,7 @@ impl Source {
                         .map_or(table.schema.clone(), RecordBatch::schema),
                     &batches,
                 )?;
-                return Ok(Read {
+                return Ok(ReadResult {
                     table,
                     profiles,
                     rows,
@@ -174,6 +184,7 @@ impl Source {
         unify(&files, &self.options)
     }
 
+    /// Reads every split of one file. If `exact`, their true boundaries are found first.
     fn read_file(
         &self,
         index: usize,
@@ -181,8 +192,9 @@ impl Source {
         table: &Table,
         reading: &Reading,
         exact: bool,
-    ) -> Result<Vec<Split>> {
-        let (input, body) = (&self.files[index].1, profile.body());
+    ) -> Result<Vec<SplitResult>> {
+        let input = &self.files[index].1;
+        let body = profile.body();
         let mut cuts = vec![body.start];
         match profile.cutting() {
             Cutting::Anywhere => cuts.extend(
@@ -191,14 +203,15 @@ impl Source {
             Cutting::At(offsets) => cuts.extend(offsets.into_iter().take(self.splits as usize - 1)),
             Cutting::Never => {}
         }
-        let starts = match exact {
-            true => self.schemes.boundaries(input.clone(), reading, &cuts)?,
-            false => cuts
-                .iter()
+        let starts = if exact {
+            self.schemes.boundaries(input.clone(), reading, &cuts)?
+        } else {
+            cuts.iter()
                 .map(|&offset| Boundary { offset, line: 0 })
-                .collect(),
+                .collect()
         };
-        let (mut splits, mut line) = (Vec::new(), profile.first_line());
+        let mut splits = Vec::new();
+        let mut line = profile.first_line();
         for (number, start) in starts.iter().enumerate() {
             let range = start.offset..starts.get(number + 1).map_or(body.end, |next| next.offset);
             let mut request = Request {
@@ -213,10 +226,11 @@ impl Source {
             }
             let mut reader = self.schemes.open(input.clone(), reading, request)?;
             let rows = std::iter::from_fn(|| reader.next().transpose()).collect::<Result<_>>()?;
-            let (bad, outcome) = (reader.take_bad_rows(), reader.finish());
+            let bad = reader.take_bad_rows();
+            let outcome = reader.finish();
             let lines_above = if exact { 0 } else { line };
             line += outcome.lines;
-            splits.push(Split {
+            splits.push(SplitResult {
                 outcome,
                 rows,
                 bad,
@@ -227,17 +241,18 @@ impl Source {
     }
 }
 
-struct Split {
+struct SplitResult {
     outcome: Outcome,
     rows: Vec<RecordBatch>,
     bad: Vec<BadRow>,
+    /// What must be added to the split's own line numbers to get the file's.
     lines_above: u64,
 }
 
 /// Whether each split starts where the one before ends, up to the first fault.
-fn chains(splits: &[Split], profile: &Profile) -> bool {
+fn splits_meet(splits: &[SplitResult], profile: &Profile) -> bool {
     let mut end = profile.body().start;
-    for Split { outcome, .. } in splits {
+    for SplitResult { outcome, .. } in splits {
         if outcome.start != end || outcome.fault.is_some() {
             return outcome.start == end;
         }
@@ -246,11 +261,12 @@ fn chains(splits: &[Split], profile: &Profile) -> bool {
     end == profile.body().end
 }
 
+/// Copies a value through its serialised form, as happens between the driver and its tasks.
 fn through_json<T: serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
     serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
 }
 
-impl Read {
+impl ReadResult {
     /// The fields, as `name: type, …`.
     pub fn types(&self) -> String {
         let fields = self.table.schema.fields().iter();
@@ -299,7 +315,8 @@ impl Read {
         self.table.notes.join("\n")
     }
 
-    /// Checks that a field is text in doubt, with each of these words in the message.
+    /// Checks that a field is text because its type is ambiguous, with a message that has all of
+    /// these words.
     #[track_caller]
     pub fn doubts(&self, field: usize, words: &[&str]) {
         assert_eq!(
@@ -319,70 +336,4 @@ pub fn assert_says(error: Option<&Error>, words: &[&str]) {
         words.iter().all(|word| message.contains(word)),
         "{message:?} lacks one of {words:?}"
     );
-}
-
-#[derive(Clone, Default)]
-struct Shared(Arc<Mutex<Vec<u8>>>);
-
-impl Write for Shared {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
-/// The bytes of the file `name` with these rows: written whole or, given where to cut them, joined from fragments.
-pub fn write(
-    schemes: &Schemes,
-    name: &str,
-    rows: &RecordBatch,
-    cuts: Option<&[usize]>,
-) -> Result<(Vec<u8>, Written)> {
-    let format = schemes.format(name, &WriteOptions::default())?;
-    schemes.check_schema(&format, &rows.schema())?;
-    let piece = |rows: RecordBatch, piece| -> Result<Vec<u8>> {
-        let out = Shared::default();
-        let mut writer = schemes.writer(&format, rows.schema(), piece, Box::new(out.clone()))?;
-        if piece == Piece::Whole {
-            writer.write(&rows)?;
-        } else {
-            for ends in [0, 0, rows.num_rows() / 2, rows.num_rows()].array_windows::<2>() {
-                writer.append(schemes.prepare(
-                    &format,
-                    &rows.schema(),
-                    rows.slice(ends[0], ends[1] - ends[0]),
-                )?)?;
-            }
-        }
-        writer.finish()?;
-        Ok(std::mem::take(&mut out.0.lock().unwrap()))
-    };
-    let mut bytes = Vec::new();
-    if let Some(cuts) = cuts {
-        let ends = [&[0], cuts, &[rows.num_rows()]].concat();
-        let fragment = |ends: &[usize]| {
-            Ok(Arc::new(piece(
-                rows.slice(ends[0], ends[1] - ends[0]),
-                Piece::Fragment,
-            )?) as _)
-        };
-        schemes.join(
-            &format,
-            rows.schema(),
-            &ends.windows(2).map(fragment).collect::<Result<Vec<_>>>()?,
-            &mut bytes,
-        )?;
-    } else {
-        bytes = piece(rows.clone(), Piece::Whole)?;
-    }
-    Ok((
-        bytes,
-        Written {
-            format,
-            schema: rows.schema(),
-        },
-    ))
 }

@@ -1,4 +1,5 @@
-//! Values as the readers and writers parse and print them, fast paths included, against the standard library, chrono and Arrow.
+//! Values as the readers and writers parse and print them, fast paths included, against the
+//! standard library, chrono and Arrow.
 
 use std::sync::Arc;
 
@@ -19,14 +20,14 @@ use crate::driver::{csv, file};
 
 /// Sometimes changes, adds or removes a character.
 fn mutate(random: &mut StdRng, mut text: String) -> String {
-    let (at, character) = (
-        random.random_range(0..text.len()),
-        *b"0123456789-.,:/x".choose(random).unwrap() as char,
-    );
+    let at = random.random_range(0..text.len());
+    let character = *b"0123456789-.,:/x".choose(random).unwrap() as char;
     match random.random_range(0..8) {
         0 => text.replace_range(at..=at, &character.to_string()),
         1 => text.insert(at, character),
-        2 if text.len() > 1 => drop(text.remove(at)),
+        2 if text.len() > 1 => {
+            text.remove(at);
+        }
         _ => {}
     }
     text
@@ -34,10 +35,8 @@ fn mutate(random: &mut StdRng, mut text: String) -> String {
 
 fn random_number(random: &mut StdRng, whole: usize, fraction: usize) -> String {
     let sign = if random.random() { "-" } else { "" };
-    let (whole, fraction) = (
-        random.random_range(1..=whole),
-        random.random_range(0..=fraction),
-    );
+    let whole = random.random_range(1..=whole);
+    let fraction = random.random_range(0..=fraction);
     let number = random.random_range(0..10u64.pow(whole as u32));
     let digits: String = (0..fraction)
         .map(|_| char::from(random.random_range(b'0'..=b'9')))
@@ -48,7 +47,8 @@ fn random_number(random: &mut StdRng, whole: usize, fraction: usize) -> String {
     )
 }
 
-fn plain_units(text: &str, scale: usize) -> Option<i128> {
+/// The unscaled value of a decimal, computed with string operations.
+fn reference_unscaled(text: &str, scale: usize) -> Option<i128> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     let digits = format!("{whole}{fraction}");
@@ -72,7 +72,7 @@ fn converted(texts: &[String], to: DataType) -> ArrayRef {
 }
 
 #[test]
-fn numbers() {
+fn numbers_parse_as_the_standard_library_parses_them() {
     let mut random = StdRng::seed_from_u64(4);
     for (whole, scale) in [
         (3, 1),
@@ -90,10 +90,8 @@ fn numbers() {
         };
         let texts: Vec<String> = (0..4000).map(|_| text()).collect();
         let decimals = converted(&texts, DataType::Decimal128(38, scale as i8));
-        let (ints, floats) = (
-            converted(&texts, DataType::Int64),
-            converted(&texts, DataType::Float64),
-        );
+        let ints = converted(&texts, DataType::Int64);
+        let floats = converted(&texts, DataType::Float64);
         let ints = ints.as_primitive::<arrow::datatypes::Int64Type>();
         let parsed = decimals
             .as_primitive::<Decimal128Type>()
@@ -103,12 +101,12 @@ fn numbers() {
         for (text, ((decimal, int), float)) in texts.iter().zip(parsed) {
             assert_eq!(
                 decimal,
-                plain_units(text, scale).filter(|units| units.abs() < 10i128.pow(38)),
+                reference_unscaled(text, scale).filter(|units| units.abs() < 10i128.pow(38)),
                 "{text}"
             );
             assert_eq!(
                 int,
-                plain_units(text, 0).and_then(|units| units.try_into().ok()),
+                reference_unscaled(text, 0).and_then(|units| units.try_into().ok()),
                 "{text}"
             );
             assert_eq!(
@@ -147,7 +145,7 @@ fn floats_read_back_to_the_bit() {
     );
 }
 
-/// A space before a value sends it past the kernels.
+/// A space before a value makes the kernels refuse it, so the same values take the slow path.
 #[test]
 fn kernels_change_neither_values_nor_guessed_types() {
     let mut random = StdRng::seed_from_u64(6);
@@ -165,23 +163,21 @@ fn kernels_change_neither_values_nor_guessed_types() {
         "",
     ];
     for _ in 0..600 {
-        let (style, whole, fraction) = (
-            random.random_range(0..6),
-            random.random_range(1..20),
-            *[0, 1, 2, 3, 9, 21].choose(&mut random).unwrap(),
-        );
+        let style = random.random_range(0..6);
+        let whole = random.random_range(1..20);
+        let fraction = *[0, 1, 2, 3, 9, 21].choose(&mut random).unwrap();
         let value = |_| {
-            let moment = random_moment(&mut random);
+            let datetime = random_datetime(&mut random);
             let text = match style {
                 _ if random.random_ratio(1, 40) => {
                     return oddities.choose(&mut random).unwrap().to_string();
                 }
                 0 => random_number(&mut random, whole, fraction),
                 1 => random_number(&mut random, whole, fraction).replace('.', ","),
-                2 => moment.format("%F").to_string(),
-                3 => moment.format("%d/%m/%Y").to_string(),
+                2 => datetime.format("%F").to_string(),
+                3 => datetime.format("%d/%m/%Y").to_string(),
                 4 => format!("{:.3}", random.random_range(-99.0..-1.0)),
-                _ => moment.format("%F %T%.3f").to_string(),
+                _ => datetime.format("%F %T%.3f").to_string(),
             };
             if random.random_ratio(1, 20) {
                 mutate(&mut random, text)
@@ -210,18 +206,18 @@ fn kernels_change_neither_values_nor_guessed_types() {
     }
 }
 
-fn random_moment(random: &mut StdRng) -> NaiveDateTime {
+fn random_datetime(random: &mut StdRng) -> NaiveDateTime {
     DateTime::from_timestamp_micros(random.random_range(-3 << 50..7 << 50))
         .unwrap()
         .naive_utc()
 }
 
 #[test]
-fn dates_and_times() {
+fn dates_and_times_parse_as_chrono_parses_them() {
     let mut random = StdRng::seed_from_u64(7);
     let mut texts = |format: &str| -> Vec<String> {
         let mut text = || {
-            let text = random_moment(&mut random).format(format).to_string();
+            let text = random_datetime(&mut random).format(format).to_string();
             Some(mutate(&mut random, text.clone()))
                 .filter(|changed| changed.len() == text.len())
                 .unwrap_or(text)
@@ -253,16 +249,16 @@ fn dates_and_times() {
             .iter()
             .zip(parsed.as_primitive::<TimestampMicrosecondType>())
         {
-            let plain = DateTime::parse_from_rfc3339(text)
+            let reference = DateTime::parse_from_rfc3339(text)
                 .ok()
-                .map(|moment| moment.timestamp_micros());
+                .map(|datetime| datetime.timestamp_micros());
             // chrono has leap seconds, and no decimal comma or zoneless time.
             if text[17..19] != *"60"
                 && !text.contains(',')
                 && !text[19..].ends_with(|c: char| c != 'Z' && format.ends_with('Z'))
             {
                 assert!(
-                    micros == plain || (plain.is_none() && text[..10].contains(['.', '/'])),
+                    micros == reference || (reference.is_none() && text[..10].contains(['.', '/'])),
                     "{text}"
                 );
             }
@@ -271,7 +267,7 @@ fn dates_and_times() {
 }
 
 #[test]
-fn printing() {
+fn values_print_as_arrow_and_chrono_print_them() {
     let mut random = StdRng::seed_from_u64(8);
     let printed = |array: ArrayRef| {
         to_text(&array)
@@ -287,25 +283,25 @@ fn printing() {
             .collect::<Decimal128Array>()
             .with_precision_and_scale(38, scale)
             .unwrap();
-        let plain: Vec<_> = (0..decimals.len())
+        let reference: Vec<_> = (0..decimals.len())
             .map(|row| decimals.value_as_string(row))
             .collect();
-        assert_eq!(printed(Arc::new(decimals)), plain);
+        assert_eq!(printed(Arc::new(decimals)), reference);
     }
     let days: Date32Array = (0..5000)
         .map(|_| random.random_range(-1_000_000..4_000_000))
         .collect::<Vec<_>>()
         .into();
-    let plain: Vec<_> = (0..days.len())
+    let reference: Vec<_> = (0..days.len())
         .map(|row| days.value_as_date(row).unwrap().to_string())
         .collect();
-    assert_eq!(printed(Arc::new(days)), plain);
+    assert_eq!(printed(Arc::new(days)), reference);
     let nanos = (0..5000).map(|n| random.random::<i64>() / 1000i64.pow(n % 4) * 1000i64.pow(n % 4));
     let times = TimestampNanosecondArray::from_iter_values(nanos);
-    let plain: Vec<_> = (0..times.len())
+    let reference: Vec<_> = (0..times.len())
         .map(|row| format!("{:?}", times.value_as_datetime(row).unwrap()))
         .collect();
-    assert_eq!(printed(Arc::new(times)), plain);
+    assert_eq!(printed(Arc::new(times)), reference);
 }
 
 #[test]

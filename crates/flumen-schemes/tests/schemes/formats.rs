@@ -19,8 +19,9 @@ use parquet::schema::parser::parse_message_type;
 use rand::prelude::*;
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
 
-use crate::delimited::AtLeast;
-use crate::driver::{assert_says, csv, file, files, write};
+use crate::driver::{assert_says, csv, file, files};
+use crate::filter::MinimumFilter;
+use crate::writer::write;
 
 fn written(name: &str, rows: &RecordBatch, cuts: &[usize]) -> Vec<u8> {
     write(&Schemes::default(), name, rows, Some(cuts))
@@ -36,14 +37,14 @@ fn numbered(rows: i64) -> RecordBatch {
     RecordBatch::try_from_iter([("id", ids), ("name", names)]).unwrap()
 }
 
-/// Counts the bytes that are read, and fails past a limit.
-struct Metered {
+/// An input that counts the bytes that are read, and fails once they pass a limit.
+struct MeteredInput {
     bytes: Vec<u8>,
     read: AtomicU64,
     limit: u64,
 }
 
-impl Input for Metered {
+impl Input for MeteredInput {
     fn size(&self) -> u64 {
         self.bytes.size()
     }
@@ -62,7 +63,8 @@ fn binary_files_are_cut_at_their_groups() {
     for name in ["x.parquet", "x.arrow"] {
         let mut source = file(name, written(name, &rows, &[10_000, 10_000, 20_000]))
             .with(r#""line_field": "row""#);
-        (source.request.offsets, source.request.records) = (true, true);
+        source.request.offsets = true;
+        source.request.records = true;
         let read = source.cut(3, 1 << 16).read();
         assert!(matches!(read.profiles[0].cutting(), Cutting::At(cuts) if cuts.len() >= 2));
         assert_eq!(read.rows.columns()[..2], *rows.columns());
@@ -76,21 +78,21 @@ fn binary_files_are_cut_at_their_groups() {
 #[test]
 fn row_groups_that_the_filter_rules_out_are_not_fetched() {
     let bytes = written("x.parquet", &numbered(100_000), &[30_000, 60_000, 90_000]);
-    let input = Arc::new(Metered {
+    let input = Arc::new(MeteredInput {
         bytes,
         read: AtomicU64::new(0),
         limit: u64::MAX,
     });
     let mut source = file("x.parquet", "").with(r#""line_field": "row""#);
     source.files[0].1 = input.clone();
-    source.request.filter = Some(Arc::new(AtLeast(99_999)));
+    source.request.filter = Some(Arc::new(MinimumFilter(99_999)));
     assert_eq!(source.read().text(), "99999|name 99999|100000");
     assert!(input.read.load(Ordering::Relaxed) < input.size() / 4);
 }
 
 #[test]
 fn text_is_read_once_after_its_sample() {
-    let input = Arc::new(Metered {
+    let input = Arc::new(MeteredInput {
         bytes: written("x.csv", &numbered(100_000), &[]),
         read: AtomicU64::new(0),
         limit: u64::MAX,
@@ -110,7 +112,7 @@ fn a_failure_to_fetch_is_not_a_fault_of_the_file() {
             &[],
         );
         let mut source = file(name, "");
-        source.files[0].1 = Arc::new(Metered {
+        source.files[0].1 = Arc::new(MeteredInput {
             limit: bytes.size() / 2,
             bytes,
             read: AtomicU64::new(0),
@@ -133,7 +135,8 @@ fn typed_files_are_widened_and_matched_by_name() {
             Arc::new(DictionaryArray::<Int8Type>::from_iter(["12"])),
         ),
     ];
-    let (narrow, mut stream) = (RecordBatch::try_from_iter(narrow).unwrap(), Vec::new());
+    let narrow = RecordBatch::try_from_iter(narrow).unwrap();
+    let mut stream = Vec::new();
     let mut writer =
         arrow::ipc::writer::StreamWriter::try_new(&mut stream, &narrow.schema()).unwrap();
     writer
@@ -233,10 +236,8 @@ fn a_sheet_is_read_as_delimited_text_is() {
         .unwrap()
         .write_row(3, 1, ["name", "amount", "day", "zip"])
         .unwrap();
-    let (day, format) = (
-        ExcelDateTime::from_ymd(2024, 3, 4).unwrap(),
-        Format::new().set_num_format("dd/mm/yy"),
-    );
+    let day = ExcelDateTime::from_ymd(2024, 3, 4).unwrap();
+    let format = Format::new().set_num_format("dd/mm/yy");
     sheet
         .write(4, 1, "Zoë")
         .unwrap()
@@ -328,16 +329,14 @@ fn a_sheet_loses_no_digit_and_has_no_formula() {
     );
 }
 
-/// Our page encoder against the library's, which also reads both.
+/// Compares Flumen's page encoder with the library's writer. The library reads both files.
 #[test]
 fn parquet_pages_hold_the_values_and_bounds_that_the_library_would_write() {
     let mut random = StdRng::seed_from_u64(14);
     for rows in [1, 2, 9, 100, 1000, 1001, 4000, 70_000] {
         let mut numbers = || -> Int64Array {
-            let (distinct, nulls) = (
-                1 << random.random_range(0..18),
-                *[0.0, 0.0, 0.3, 1.0].choose(&mut random).unwrap(),
-            );
+            let distinct = 1 << random.random_range(0..18);
+            let nulls = *[0.0, 0.0, 0.3, 1.0].choose(&mut random).unwrap();
             (0..rows)
                 .map(|_| (!random.random_bool(nulls)).then(|| random.random_range(0..distinct) - 9))
                 .collect()
@@ -371,11 +370,11 @@ fn parquet_pages_hold_the_values_and_bounds_that_the_library_would_write() {
             .map(|(name, array)| (name, array, true));
         let rows = RecordBatch::try_from_iter_with_nullable(names).unwrap();
 
-        let mut plain = ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
-        plain.write(&rows).unwrap();
-        let [ours, plain] = [
+        let mut reference = ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
+        reference.write(&rows).unwrap();
+        let [ours, reference] = [
             written("x.parquet", &rows, &[]),
-            plain.into_inner().unwrap(),
+            reference.into_inner().unwrap(),
         ]
         .map(|bytes| {
             let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(bytes)).unwrap();
@@ -402,7 +401,7 @@ fn parquet_pages_hold_the_values_and_bounds_that_the_library_would_write() {
                     .unwrap(),
             )
         });
-        assert_eq!(ours, plain);
+        assert_eq!(ours, reference);
     }
 }
 

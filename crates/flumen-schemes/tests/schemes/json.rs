@@ -3,9 +3,9 @@
 use rand::prelude::*;
 use serde_json::{Value, json};
 
-use crate::driver::{Source, file};
+use crate::driver::{TestSource, file};
 
-fn lines(text: impl AsRef<[u8]>) -> Source {
+fn lines(text: impl AsRef<[u8]>) -> TestSource {
     file("in.jsonl", text)
 }
 
@@ -46,7 +46,10 @@ fn nested_values_are_lists_and_structs() {
     assert_eq!(read.types(), "tags: list of text, at: struct, any: text");
     assert_eq!(
         read.text(),
-        r#"["a",null]|{"x":1,"in":[{"k":1.5}],"y":null}|[1]; []|{"x":null,"in":null,"y":"2024-01-02"}|{"a": 1}"#
+        concat!(
+            r#"["a",null]|{"x":1,"in":[{"k":1.5}],"y":null}|[1]; "#,
+            r#"[]|{"x":null,"in":null,"y":"2024-01-02"}|{"a": 1}"#
+        )
     );
 }
 
@@ -162,7 +165,9 @@ fn the_scanner_takes_just_what_serde_json_takes() {
                 .choose(&mut random)
                 .unwrap()
             }
-            1 => drop(text.remove(at)),
+            1 => {
+                text.remove(at);
+            }
             _ => {}
         }
         texts.push(text.into_iter().collect());

@@ -29,7 +29,8 @@ fn these_all_read_as_the_clean_file_does() {
         "Sales by person,\n,\nname,amount\nZoë,1.5\nAl,2.25\n",
         "# Exported: 2024-05-01, 12:00\n# Source: us\nname,amount\nZoë,1.5\nAl,2.25\n",
         "Source,us\n\nUpdated,2024-05-01\n\nname,amount\nZoë,1.5\nAl,2.25\n",
-        "\"Source\",\"us\",\n\n\"Updated\",\"2024-05-01\",\n\n\"name\",\"amount\",\n\"Zoë\",\"1.5\",\n\"Al\",\"2.25\",\n",
+        "\"Source\",\"us\",\n\n\"Updated\",\"2024-05-01\",\n\n\"name\",\"amount\",\n\
+         \"Zoë\",\"1.5\",\n\"Al\",\"2.25\",\n",
     ] {
         for splits in [1, 3] {
             let read = csv(text)
@@ -103,13 +104,17 @@ fn the_first_row_stays_the_header_unless_a_later_one_plainly_is() {
 fn tables_as_statistics_offices_publish_them() {
     for (text, options, types, rows) in [
         (
-            "\"Data Source\",\"Indicators\",\n\n\"Last Updated Date\",\"2024-06-28\",\n\n\"Country\",\"Code\",\"1960\",\"1961\",\n\"Aruba\",\"ABW\",\"\",\"5.5\",\n\"Namibia\",\"NA\",\"7\",\"8\",\n",
+            "\"Data Source\",\"Indicators\",\n\n\"Last Updated Date\",\"2024-06-28\",\n\n\
+             \"Country\",\"Code\",\"1960\",\"1961\",\n\"Aruba\",\"ABW\",\"\",\"5.5\",\n\
+             \"Namibia\",\"NA\",\"7\",\"8\",\n",
             "",
             "Country: text, Code: text, 1960: int, 1961: decimal(18,1)",
             "Aruba|ABW|∅|5.5; Namibia|NA|7|8.0",
         ),
         (
-            "Tabelle: 12411-0010\nBevölkerung: Bundesländer, Stichtag;;\nFortschreibung (Anzahl);;\n;31.12.2021;31.12.2022\nBayern;13176989;13369393\nBerlin;-;3755251\n__________\n© Amt, 2024\nStand: 01.05.2024\n",
+            "Tabelle: 12411-0010\nBevölkerung: Bundesländer, Stichtag;;\n\
+             Fortschreibung (Anzahl);;\n;31.12.2021;31.12.2022\nBayern;13176989;13369393\n\
+             Berlin;-;3755251\n__________\n© Amt, 2024\nStand: 01.05.2024\n",
             r#""footer": 3, "nulls": ["-"]"#,
             "column_1: text, 31.12.2021: int, 31.12.2022: int",
             "Bayern|13176989|13369393; Berlin|∅|3755251",
@@ -121,19 +126,22 @@ fn tables_as_statistics_offices_publish_them() {
             "A,PC,BE|1.5|∅; A,PC,DE|2.0|3",
         ),
         (
-            "Table 1,,\r\nPopulation by region,,\r\n,,\r\nRegion,Men,Women\r\n,,\r\nNorth,\"1,234,567\",\"1,200.5\"\r\nSouth,900,12\r\n",
+            "Table 1,,\r\nPopulation by region,,\r\n,,\r\nRegion,Men,Women\r\n,,\r\n\
+             North,\"1,234,567\",\"1,200.5\"\r\nSouth,900,12\r\n",
             "",
             "Region: text, Men: int, Women: decimal(18,1)",
             "North|1234567|1200.5; South|900|12.0",
         ),
         (
-            "\"Folkmängd efter region och år\"\n\n\"region\";\"år\";\"antal\"\n\"01 Län\";\"2023\";2 454 821\n\"03 Län\";\"2023\";404 589\n",
+            "\"Folkmängd efter region och år\"\n\n\"region\";\"år\";\"antal\"\n\
+             \"01 Län\";\"2023\";2 454 821\n\"03 Län\";\"2023\";404 589\n",
             "",
             "region: text, år: int, antal: int",
             "01 Län|2023|2454821; 03 Län|2023|404589",
         ),
         (
-            "Series Id:,X100\nArea:,City average\nYears:,2014 to 2024\n\nYear,Jan,Feb\n2014,233.9,234.7\n2015,233.7,234.7\n",
+            "Series Id:,X100\nArea:,City average\nYears:,2014 to 2024\n\nYear,Jan,Feb\n\
+             2014,233.9,234.7\n2015,233.7,234.7\n",
             "",
             "Year: int, Jan: decimal(18,1), Feb: decimal(18,1)",
             "2014|233.9|234.7; 2015|233.7|234.7",

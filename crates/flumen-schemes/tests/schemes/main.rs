@@ -3,6 +3,7 @@
 mod delimited;
 mod driver;
 mod fast_paths;
+mod filter;
 mod formats;
 mod json;
 mod layouts;
@@ -10,4 +11,5 @@ mod round_trip;
 mod stored;
 mod tables;
 mod values;
+mod writer;
 mod writing;

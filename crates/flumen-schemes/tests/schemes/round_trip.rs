@@ -1,4 +1,4 @@
-//! What a scheme writes it reads back, and no bytes make it panic or hang.
+//! Every format reads back what it writes, and no input makes a reader panic or hang.
 
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use arrow::datatypes::{DataType, Field, IntervalMonthDayNano, Schema};
 use flumen_schemes::{Schemes, Written};
 use rand::prelude::*;
 
-use crate::driver::{csv, file, write};
+use crate::driver::{csv, file};
+use crate::writer::write;
 
 const NAMES: [&str; 9] = [
     "x.csv",
@@ -47,7 +48,9 @@ fn random_array(random: &mut StdRng, rows: usize, depth: usize) -> ArrayRef {
             .map(|_| random.random::<i64>() >> random.random_range(64 - bits..64))
             .collect()
     };
-    let (big, small, micros) = (numbers(64), numbers(19), numbers(55));
+    let big = numbers(64);
+    let small = numbers(19);
+    let micros = numbers(55);
     let array: ArrayRef = match random.random_range(0..if depth == 0 { 14 } else { 16 }) {
         0 => Arc::new(Int64Array::from(big)),
         1 => Arc::new(Int32Array::from_iter_values(
@@ -132,7 +135,8 @@ fn random_array(random: &mut StdRng, rows: usize, depth: usize) -> ArrayRef {
 }
 
 fn random_rows(random: &mut StdRng) -> RecordBatch {
-    let (rows, width) = (random.random_range(0..12), random.random_range(1..4));
+    let rows = random.random_range(0..12);
+    let width = random.random_range(1..4);
     let names: Vec<_> = TEXTS.choose_multiple(random, width).collect();
     RecordBatch::try_from_iter(
         names
@@ -169,8 +173,8 @@ fn what_is_written_reads_back_with_its_rows_and_types() {
                 "{name}: {rows:?}"
             );
             for (field, column) in rows.schema().fields().iter().zip(0..) {
-                let (back, back_field) =
-                    (read.rows.column(column), read.table.schema.field(column));
+                let back = read.rows.column(column);
+                let back_field = read.table.schema.field(column);
                 assert_eq!(back_field.name(), field.name(), "{name}");
                 let narrow = format!("{}", field.data_type())
                     .replace("Int32", "Int64")
@@ -210,7 +214,9 @@ fn partition_fields_keep_their_written_types_and_order() {
 #[test]
 fn no_text_makes_a_parser_panic_or_hang() {
     let mut random = StdRng::seed_from_u64(12);
-    let pieces: Vec<&[u8]> = "\"|\"\"|,|;|\t|\n|\n|\r|\r\n| |#|\\|a|é|1|0|-|.|e9|1,234|2024-01-02|3/4/24| 10:00|Z|{|}|[|]|:|{\"a\":|\"b\":|null|\\u00|sep=|\u{feff}|99999999999999999999"
+    let pieces: Vec<&[u8]> = "\"|\"\"|,|;|\t|\n|\n|\r|\r\n\
+        | |#|\\|a|é|1|0|-|.|e9|1,234|2024-01-02|3/4/24| 10:00|Z|{|}|[|]|:|{\"a\":|\"b\":|null|\
+        \\u00|sep=|\u{feff}|99999999999999999999"
         .split('|')
         .map(str::as_bytes)
         .chain([&b"\xff"[..], b"\xff\xfe", b"\0", b"\xc3"])
@@ -239,7 +245,7 @@ fn no_text_makes_a_parser_panic_or_hang() {
         let source = file(name, &bytes)
             .with(options.choose(&mut random).unwrap())
             .trapping();
-        let outcome = |source: crate::driver::Source| {
+        let outcome = |source: crate::driver::TestSource| {
             source
                 .try_read()
                 .map(|read| (read.text(), read.bad_rows.len()))
@@ -263,7 +269,8 @@ fn a_damaged_binary_file_is_an_error_about_the_data() {
     for name in ["x.parquet", "x.arrow", "x.xlsx", "x.csv.gz", "x.csv.xz"] {
         let (whole, _) = write(&Schemes::default(), name, &rows, None).unwrap();
         for _ in 0..300 {
-            let (mut bytes, at) = (whole.clone(), random.random_range(1..whole.len()));
+            let mut bytes = whole.clone();
+            let at = random.random_range(1..whole.len());
             if random.random() {
                 bytes[at] = random.random()
             } else {

@@ -1,4 +1,4 @@
-//! Many files as one table.
+//! How many files are unified into one table.
 
 use arrow::array::StringArray;
 use flumen_schemes::{Request, partition_folder};
@@ -45,11 +45,9 @@ fn a_possible_rename_is_refused() {
 
 #[test]
 fn a_file_in_doubt_follows_those_with_its_header() {
-    let (unclear, european, american) = (
-        "day\n03/04/2024\n",
-        "day\n25/04/2024\n",
-        "day\n04/25/2024\n",
-    );
+    let unclear = "day\n03/04/2024\n";
+    let european = "day\n25/04/2024\n";
+    let american = "day\n04/25/2024\n";
     assert_eq!(
         files(&[("a.csv", unclear), ("b.csv", european)])
             .read()

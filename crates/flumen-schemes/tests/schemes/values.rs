@@ -1,20 +1,20 @@
-//! What type a field gets, and when it is in doubt.
+//! Which type a field is inferred to have, and when its type is ambiguous.
 
 use arrow::array::StringArray;
 use arrow::datatypes::DataType;
 use flumen_schemes::{Spelling, convert, to_text};
 
-use crate::driver::{Source, csv, files};
+use crate::driver::{TestSource, csv, files};
 
 /// A file whose first field, `x`, has these values.
-fn column(values: &[&str]) -> Source {
+fn column(values: &[&str]) -> TestSource {
     csv(values
         .iter()
         .fold("x\tn\n".to_string(), |text, value| text + value + "\t1\n"))
 }
 
 #[track_caller]
-fn check(source: Source, data_type: &str, values: &str) {
+fn check(source: TestSource, data_type: &str, values: &str) {
     let read = source.read();
     assert_eq!(read.table.doubts[0], None);
     assert_eq!(
@@ -329,7 +329,8 @@ fn a_point_before_three_digits_is_in_doubt_beside_decimal_commas() {
     csv("x\tshare\n1.234\t12,5\n987\t3,25\n")
         .read()
         .doubts(0, &["1.234", "decimal"]);
-    let (unclear, german) = ("x\tn\n1.234\t1\n", "x\tn\n1.234.567\t1\n");
+    let unclear = "x\tn\n1.234\t1\n";
+    let german = "x\tn\n1.234.567\t1\n";
     check(
         files(&[("a.tsv", unclear), ("b.tsv", german)]),
         "int",

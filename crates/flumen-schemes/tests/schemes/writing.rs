@@ -1,4 +1,4 @@
-//! What is written, byte for byte, and that it reads back.
+//! The exact bytes that the text formats write.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use arrow::array::{
 };
 use flumen_schemes::Schemes;
 
-use crate::driver::write;
+use crate::writer::write;
 
 fn sample() -> RecordBatch {
     let decimals = Decimal128Array::from(vec![160, -5])
@@ -62,10 +62,8 @@ fn csv_has_the_fewest_quotes() {
 #[test]
 fn json_keeps_order_and_nulls() {
     let rows = sample().project(&[0, 2, 3, 7]).unwrap();
-    let (first, second) = (
-        r#"{"a,b":"say \"hi\"\n","d":16.0,"f":0.1,"none":null}"#,
-        r#"{"a,b":"","d":-0.5,"f":"NaN","none":null}"#,
-    );
+    let first = r#"{"a,b":"say \"hi\"\n","d":16.0,"f":0.1,"none":null}"#;
+    let second = r#"{"a,b":"","d":-0.5,"f":"NaN","none":null}"#;
     assert_eq!(text("x.jsonl", &rows), format!("{first}\n{second}\n"));
     assert_eq!(text("x.json", &rows), format!("[\n{first},\n{second}\n]\n"));
     assert_eq!(text("x.json", &rows.slice(0, 0)), "[\n]\n");

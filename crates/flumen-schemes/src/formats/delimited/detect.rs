@@ -1,175 +1,192 @@
-//! From a sample of delimited text to its layout. It is pure.
+//! Detects the delimiter, the padding and the header of delimited text from a sample. It does no
+//! I/O.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use flumen_graph::Result;
+use flumen_base::Result;
 
-use super::grammar::{self, Value};
-use super::rows::unclosed_quote;
-use crate::text::header::{self, Row, SAMPLE_ROWS};
-use crate::text::{Sample, count_line_ends, line_length};
-use crate::values::{Kind, kind_of};
-use crate::{Column, Dialect, Layout};
+use super::grammar;
+use super::grammar::RawValue;
+use super::syntax::unclosed_quote;
+use crate::dialect::Dialect;
+use crate::layout::{Column, Layout};
+use crate::text::header;
+use crate::text::header::{SAMPLE_ROWS, SampleRow};
+use crate::text::inspect::TextSample;
+use crate::text::line_ends::{count_line_ends, line_length};
+use crate::values::classify::kind_of;
+use crate::values::flags::ValueKind;
 
 const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
-/// A sample grows until it has this many rows, or [`AMPLE_BYTES`] and one row.
+/// A sample is large enough with this many rows, or with [`AMPLE_BYTES`] and one row.
 const AMPLE_ROWS: usize = 10;
 const AMPLE_BYTES: usize = 1 << 20;
 
-/// What is known before the file is looked at.
-pub(super) struct Known<'a> {
+/// What the options and the format say before the file is examined.
+pub(super) struct DetectionHints<'a> {
+    /// The delimiter that the format's name implies, which wins any tie.
     pub usual_delimiter: &'a str,
     pub fields: Option<&'a [String]>,
+    /// Whether the `skip` option is set, in which case the next row is the header.
     pub skip_given: bool,
     pub exact: bool,
 }
 
-/// The layout, or none if the sample is too short to tell.
-pub(super) fn layout(
-    sample: Sample<'_>,
+/// Detects the layout. Returns `None` if the sample is too short to tell.
+pub(super) fn detect_layout(
+    sample: TextSample<'_>,
     mut dialect: Dialect,
-    known: &Known<'_>,
+    hints: &DetectionHints<'_>,
 ) -> Result<Option<Layout>> {
     let mut start = 0;
-    if let Some((delimiter, len)) = separator_line(sample.text).filter(|_| !known.exact) {
+    if !hints.exact
+        && let Some((delimiter, len)) = separator_line(sample.text)
+    {
         start = len;
         if dialect.delimiter.is_empty() {
             dialect.delimiter = delimiter.into();
         }
     }
-    let reading = match &dialect.delimiter[..] {
-        "" if !known.exact => choose_delimiter(sample.text, &dialect, known),
-        "" => Attempt::new(
+    let best = match &dialect.delimiter[..] {
+        "" if !hints.exact => choose_delimiter(sample.text, &dialect, hints),
+        "" => DialectTrial::new(
             sample.text,
             0,
             Dialect {
-                delimiter: known.usual_delimiter.into(),
+                delimiter: hints.usual_delimiter.into(),
                 ..dialect
             },
-            known,
+            hints,
         ),
-        _ => Attempt::new(sample.text, start, dialect, known),
+        _ => DialectTrial::new(sample.text, start, dialect, hints),
     };
-    let ample = reading.rows.len() >= AMPLE_ROWS
-        || (sample.text.len() >= AMPLE_BYTES && !reading.rows.is_empty());
+    let ample = best.rows.len() >= AMPLE_ROWS
+        || (sample.text.len() >= AMPLE_BYTES && !best.rows.is_empty());
     if !(sample.whole || ample) {
         return Ok(None);
     }
-    if reading.rows.is_empty() && reading.unread < sample.text.len() {
+    if best.rows.is_empty() && best.unread < sample.text.len() {
         return Err(unclosed_quote().context("the first row"));
     }
-    reading.into_layout(sample.text, start, known).map(Some)
+    best.into_layout(sample.text, start, hints).map(Some)
 }
 
-/// The delimiter that a first line such as `sep=;` announces to spreadsheets, and the line's length.
+/// The delimiter that a first line such as `sep=;` announces to spreadsheets, and that line's
+/// length.
 fn separator_line(text: &[u8]) -> Option<(&str, usize)> {
     let len = line_length(text)?;
     let line = str::from_utf8(&text[..len])
         .ok()?
         .trim_end_matches(['\r', '\n'])
         .trim_matches('"');
-    Some((
-        line.strip_prefix("sep=")
-            .filter(|delimiter| delimiter.len() == 1 && *delimiter != "\"")?,
-        len,
-    ))
+    let delimiter = line.strip_prefix("sep=")?;
+    (delimiter.len() == 1 && delimiter != "\"").then_some((delimiter, len))
 }
 
-fn choose_delimiter<'a>(text: &'a [u8], dialect: &Dialect, known: &Known<'_>) -> Attempt<'a> {
-    let attempt = |delimiter: &str| {
-        Attempt::new(
+/// Reads the sample with each delimiter that occurs in it, and returns the best reading.
+fn choose_delimiter<'a>(
+    text: &'a [u8],
+    dialect: &Dialect,
+    hints: &DetectionHints<'_>,
+) -> DialectTrial<'a> {
+    let trial = |delimiter: &str| {
+        DialectTrial::new(
             text,
             0,
             Dialect {
                 delimiter: delimiter.into(),
                 ..dialect.clone()
             },
-            known,
+            hints,
         )
     };
-    let usual = attempt(known.usual_delimiter);
+    let usual = trial(hints.usual_delimiter);
     let occurs = |delimiter: &&str| {
-        *delimiter != known.usual_delimiter
+        *delimiter != hints.usual_delimiter
             && memchr::memchr(delimiter.as_bytes()[0], text).is_some()
     };
-    let mut others: Vec<_> = DELIMITERS.into_iter().filter(occurs).map(attempt).collect();
+    let mut others: Vec<_> = DELIMITERS.into_iter().filter(occurs).map(trial).collect();
     others.retain(|other| other.width > 1 && 2 * other.fitting() > other.rows.len());
     if !others.is_empty() {
-        // Of equals, the last wins.
-        let attempts = others.into_iter().rev().chain([usual]);
-        let merit = |attempt: &Attempt<'_>| {
+        // `max_by_key` takes the last of equals, so the preferred delimiters go last.
+        let trials = others.into_iter().rev().chain([usual]);
+        let score = |trial: &DialectTrial<'_>| {
             (
-                attempt.width > 1,
-                attempt.fitting(),
-                Reverse(attempt.unsplit()),
-                attempt.typed(),
+                trial.width > 1,
+                trial.fitting(),
+                Reverse(trial.unsplit()),
+                trial.typed(),
             )
         };
-        return attempts
-            .max_by_key(merit)
+        return trials
+            .max_by_key(score)
             .expect("the usual delimiter is among them");
     }
-    // A single column of numbers with decimal commas has no semicolon to show.
+    // A single column of numbers with decimal commas has no semicolon, but must not be cut at
+    // its commas.
     if usual.width == 1
         && usual.dialect.delimiter == ","
         && 2 * usual.fitting() <= usual.rows.len() + 1
     {
-        let single = attempt(";");
-        if single
-            .body()
-            .iter()
-            .all(|row| kind_of(&row.cells[0]) == Kind::Number)
-            && usual.fitting() < usual.rows.len()
-        {
+        let single = trial(";");
+        let is_number = |row: &SampleRow<'_>| kind_of(&row.cells[0]) == ValueKind::Number;
+        if single.body().iter().all(is_number) && usual.fitting() < usual.rows.len() {
             return single;
         }
     }
     usual
 }
 
-/// The sample as one dialect reads it.
-struct Attempt<'a> {
+/// The sample as it reads in one dialect.
+struct DialectTrial<'a> {
     dialect: Dialect,
-    rows: Vec<Row<'a>>,
+    rows: Vec<SampleRow<'a>>,
     /// Where each row ends.
     ends: Vec<usize>,
-    /// Where the rows that were not looked at start.
+    /// Where the part of the sample that was not cut into rows starts.
     unread: usize,
+    /// The index of the header in `rows`, unless the options name the fields.
     header: Option<usize>,
     width: usize,
 }
 
-impl<'a> Attempt<'a> {
-    fn new(text: &'a [u8], start: usize, dialect: Dialect, known: &Known<'_>) -> Self {
+impl<'a> DialectTrial<'a> {
+    fn new(text: &'a [u8], start: usize, dialect: Dialect, hints: &DetectionHints<'_>) -> Self {
         let spaced = format!("{} ", dialect.delimiter);
-        let may_be_padded = !known.exact
+        let may_be_padded = !hints.exact
             && !dialect.delimiter.trim().is_empty()
             && memchr::memmem::find(text, spaced.as_bytes()).is_some();
-        let padded = may_be_padded.then(|| {
-            Self::cut(
-                text,
-                start,
-                Dialect {
-                    padded: true,
-                    ..dialect.clone()
-                },
-                known,
-            )
-        });
-        let mut attempt = match padded {
-            Some((attempt, true)) => attempt,
-            _ => Self::cut(text, start, dialect, known).0,
-        };
-        attempt.find_header(known);
-        attempt
+        if may_be_padded {
+            let padded = Dialect {
+                padded: true,
+                ..dialect.clone()
+            };
+            let (mut trial, is_padded) = Self::cut(text, start, padded, hints);
+            if is_padded {
+                trial.find_header(hints);
+                return trial;
+            }
+        }
+        let (mut trial, _) = Self::cut(text, start, dialect, hints);
+        trial.find_header(hints);
+        trial
     }
 
-    /// Cuts the first rows into cells, and says whether those of the usual width have a space after each delimiter.
-    fn cut(text: &'a [u8], mut start: usize, dialect: Dialect, known: &Known<'_>) -> (Self, bool) {
-        let (mut rows, mut ends, mut spaced) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut line, mut after_gap, mut stops) =
-            (count_line_ends(&text[..start]), false, Vec::new());
+    /// Cuts the first rows into cells. It also returns whether the rows of the usual width have a
+    /// space after every delimiter.
+    fn cut(
+        text: &'a [u8],
+        mut start: usize,
+        dialect: Dialect,
+        hints: &DetectionHints<'_>,
+    ) -> (Self, bool) {
+        let mut rows = Vec::new();
+        let mut ends = Vec::new();
+        let mut spaced = Vec::new();
+        let mut line = count_line_ends(&text[..start]);
+        let mut after_gap = false;
+        let mut stops = Vec::new();
         while rows.len() < SAMPLE_ROWS
             && let Some(end) =
                 grammar::record(text, start, &dialect, |delimiter| stops.push(delimiter))
@@ -182,12 +199,12 @@ impl<'a> Attempt<'a> {
                 .zip(stops.iter().chain([&last]))
                 .map(|(start, stop)| &text[start..*stop])
                 .collect();
-            let row = Row {
+            let row = SampleRow {
                 cells: raw.iter().map(|raw| value(raw, &dialect)).collect(),
                 line,
                 after_gap,
             };
-            after_gap = row.extent() == 0 && !known.exact;
+            after_gap = row.extent() == 0 && !hints.exact;
             if !after_gap && !dialect.is_comment(raw[0]) {
                 spaced.push(is_spaced(&raw[1..], &dialect));
                 rows.push(row);
@@ -205,36 +222,35 @@ impl<'a> Attempt<'a> {
             .map(|(_, spaced)| spaced);
         let padded = usual.clone().any(|spaced| spaced == Some(true))
             && usual.all(|spaced| spaced != Some(false));
-        (
-            Self {
-                dialect,
-                rows,
-                ends,
-                unread: start,
-                header: None,
-                width: 0,
-            },
-            padded,
-        )
+        let trial = Self {
+            dialect,
+            rows,
+            ends,
+            unread: start,
+            header: None,
+            width: 0,
+        };
+        (trial, padded)
     }
 
-    fn find_header(&mut self, known: &Known<'_>) {
-        if let Some(fields) = known.fields {
+    fn find_header(&mut self, hints: &DetectionHints<'_>) {
+        if let Some(fields) = hints.fields {
             self.width = fields.len();
         } else if !self.rows.is_empty() {
-            let header = if known.skip_given || known.exact {
+            let header = if hints.skip_given || hints.exact {
                 0
             } else {
                 header::find(&self.rows)
             };
-            let (names, below) = (&self.rows[header], &self.rows[header + 1..]);
+            let names = &self.rows[header];
+            let below = &self.rows[header + 1..];
             let in_use = below
                 .iter()
-                .map(Row::extent)
+                .map(SampleRow::extent)
                 .filter(|extent| *extent <= names.cells.len())
                 .max();
             self.header = Some(header);
-            self.width = if known.exact {
+            self.width = if hints.exact {
                 names.cells.len()
             } else {
                 names.extent().max(in_use.unwrap_or(0))
@@ -242,17 +258,18 @@ impl<'a> Attempt<'a> {
             self.dialect.trailing = names.cells.len() - self.width;
         }
         let usual = header::usual_width(self.body());
-        let only_trails = |row: &Row<'_>| row.cells.len() != usual || row.extent() <= self.width;
+        let only_trails =
+            |row: &SampleRow<'_>| row.cells.len() != usual || row.extent() <= self.width;
         if usual > self.width && self.body().iter().all(only_trails) {
             self.dialect.trailing = self.dialect.trailing.max(usual - self.width);
         }
     }
 
-    fn body(&self) -> &[Row<'a>] {
+    fn body(&self) -> &[SampleRow<'a>] {
         &self.rows[self.header.map_or(0, |header| header + 1)..]
     }
 
-    /// The rows, the header among them, that have the right number of cells.
+    /// The number of rows, including the header, that have the right number of cells.
     fn fitting(&self) -> usize {
         let widths = self.width..=self.width + self.dialect.trailing;
         self.rows
@@ -261,7 +278,7 @@ impl<'a> Attempt<'a> {
             .count()
     }
 
-    /// The cells of text that another delimiter would have cut.
+    /// The number of text cells that another delimiter would have cut.
     fn unsplit(&self) -> usize {
         let holds_delimiter = |cell: &[u8]| {
             DELIMITERS
@@ -271,11 +288,11 @@ impl<'a> Attempt<'a> {
         self.rows
             .iter()
             .flat_map(|row| &row.cells)
-            .filter(|cell| holds_delimiter(cell) && kind_of(cell) == Kind::Text)
+            .filter(|cell| holds_delimiter(cell) && kind_of(cell) == ValueKind::Text)
             .count()
     }
 
-    /// The cells that are numbers, dates or bools.
+    /// The number of cells in the first rows that are numbers, dates or bools.
     fn typed(&self) -> usize {
         let cells = self
             .body()
@@ -283,19 +300,24 @@ impl<'a> Attempt<'a> {
             .take(AMPLE_ROWS)
             .flat_map(|row| &row.cells);
         cells
-            .filter(|cell| !matches!(kind_of(cell), Kind::Text | Kind::Nothing))
+            .filter(|cell| !matches!(kind_of(cell), ValueKind::Text | ValueKind::Nothing))
             .count()
     }
 
-    fn into_layout(mut self, text: &[u8], mut start: usize, known: &Known<'_>) -> Result<Layout> {
-        let mut layout = Layout::new(known.fields.unwrap_or_default().iter().map(Column::untyped));
+    fn into_layout(
+        mut self,
+        text: &[u8],
+        mut start: usize,
+        hints: &DetectionHints<'_>,
+    ) -> Result<Layout> {
+        let mut layout = Layout::new(hints.fields.unwrap_or_default().iter().map(Column::untyped));
         if let Some(header) = self.header {
             layout.columns = header::columns(
                 &self.rows[header].cells[..self.width],
                 &self.dialect,
-                known.exact,
+                hints.exact,
             )?;
-            layout.notes = if known.exact {
+            layout.notes = if hints.exact {
                 Vec::new()
             } else {
                 header::notes(&self.rows, header)
@@ -310,10 +332,11 @@ impl<'a> Attempt<'a> {
     }
 }
 
+/// A cell's value, without its padding, quotes and escapes.
 fn value<'a>(raw: &'a [u8], dialect: &Dialect) -> Cow<'a, [u8]> {
     let raw = &raw[grammar::padding(raw, dialect)..];
-    match Value::of(raw, dialect) {
-        Value::Quoted(inner) => {
+    match RawValue::of(raw, dialect) {
+        RawValue::Quoted(inner) => {
             let mut unescaped = Vec::new();
             if grammar::unescape(inner, dialect, &mut unescaped) {
                 unescaped.into()
@@ -321,11 +344,12 @@ fn value<'a>(raw: &'a [u8], dialect: &Dialect) -> Cow<'a, [u8]> {
                 inner.into()
             }
         }
-        Value::Bare | Value::Overrun(_) => raw.into(),
+        RawValue::Bare | RawValue::Overrun(_) => raw.into(),
     }
 }
 
-/// Whether these values all start with a space. Empty and quoted ones do not tell.
+/// Whether all these cells start with a space. Empty and quoted cells say nothing, so the result is
+/// `None` if there are no others.
 fn is_spaced(raw: &[&[u8]], dialect: &Dialect) -> Option<bool> {
     let firsts = raw
         .iter()

@@ -1,11 +1,15 @@
-//! The grammar of delimited text, a byte at a time, with every option. The kernel is its fast twin.
+//! A plain parser for delimited text, which supports every option of the dialect.
+//!
+//! The separator kernel is the fast path for [`find`], for the blocks in which the rarer options
+//! make no difference.
 
 use flumen_kernels::Separators;
 
-use crate::Dialect;
-use crate::text::line_length;
+use crate::dialect::Dialect;
+use crate::text::line_ends::line_length;
 
-/// Passes the record at `start`, showing each delimiter. Returns where its line end's last byte is, if it has one.
+/// Scans the record at `start`, and calls `visit` with the position of each delimiter. Returns the
+/// position of the last byte of its line end, or `None` if the record is unfinished.
 pub(super) fn record(
     text: &[u8],
     start: usize,
@@ -38,7 +42,8 @@ pub(super) fn record(
     }
 }
 
-/// Does what [`Separators::find`] does, for any dialect.
+/// Finds the separators of `text` in any dialect, as [`flumen_kernels::find_separators`] does in
+/// the simple ones.
 pub(super) fn find(text: &[u8], dialect: &Dialect, found: &mut Separators) {
     found.clear();
     let mut start = 0;
@@ -47,16 +52,15 @@ pub(super) fn find(text: &[u8], dialect: &Dialect, found: &mut Separators) {
         found.records += 1;
         start = end + 1;
     }
-    [
-        found.returns,
-        found.quoted,
-        found.multiline,
-        found.escapes,
-        found.overruns,
-    ] = [true; 5];
+    // This parser does not track what it met, so the reader must be ready for anything.
+    found.returns = true;
+    found.quoted = true;
+    found.multiline = true;
+    found.escapes = true;
+    found.overruns = true;
 }
 
-/// The spaces before a value that belong to the delimiter.
+/// The number of spaces at the start of `raw` that belong to the delimiter before it.
 #[inline]
 pub(super) fn padding(raw: &[u8], dialect: &Dialect) -> usize {
     if dialect.padded {
@@ -66,9 +70,10 @@ pub(super) fn padding(raw: &[u8], dialect: &Dialect) -> usize {
     }
 }
 
-/// Where the quote that `text` starts with is closed.
+/// The position of the quote that closes the one that `text` starts with.
 fn closing_quote(text: &[u8], dialect: &Dialect) -> Option<usize> {
-    let (quote, mut at) = (text[0], 1);
+    let quote = text[0];
+    let mut at = 1;
     loop {
         at += memchr::memchr2(quote, dialect.escape.unwrap_or(quote), text.get(at..)?)?;
         if text[at] == quote && text.get(at + 1) != Some(&quote) {
@@ -78,21 +83,25 @@ fn closing_quote(text: &[u8], dialect: &Dialect) -> Option<usize> {
     }
 }
 
-/// The text between two separators.
-pub(super) enum Value<'a> {
+/// How the text between two separators is quoted.
+pub(super) enum RawValue<'a> {
     Bare,
-    /// What is between the quotes.
+    /// A quoted value, with the text between its quotes.
     Quoted(&'a [u8]),
-    /// It goes on after its closing quote, which ends this text: `"Weird Al" Yankovic`. It is taken as written.
+    /// A value that goes on after its closing quote, such as `"Weird Al" Yankovic`, with the text
+    /// between its quotes. Such a value is taken as it is written.
     Overrun(&'a [u8]),
 }
 
-impl<'a> Value<'a> {
-    /// Tells which `raw` is. It has no padding.
+impl<'a> RawValue<'a> {
+    /// Classifies `raw`, which must have no padding.
     #[inline]
     pub fn of(raw: &'a [u8], dialect: &Dialect) -> Self {
         let quoted = dialect.quote.is_some() && raw.first() == dialect.quote.as_ref();
-        match quoted.then(|| closing_quote(raw, dialect)).flatten() {
+        if !quoted {
+            return Self::Bare;
+        }
+        match closing_quote(raw, dialect) {
             None => Self::Bare,
             Some(close) if raw[close + 1..].trim_ascii().is_empty() => Self::Quoted(&raw[1..close]),
             Some(close) => Self::Overrun(&raw[1..close]),
@@ -100,19 +109,22 @@ impl<'a> Value<'a> {
     }
 }
 
-/// Appends the text that `inner`, from between quotes, stands for, unless that is `inner` itself. Says whether it did.
+/// If `inner`, the text between two quotes, has escapes, appends it to `out` with them decoded.
+/// Returns whether it had any.
 pub(super) fn unescape(inner: &[u8], dialect: &Dialect, out: &mut Vec<u8>) -> bool {
     let Some(quote) = dialect.quote else {
         return false;
     };
     let mut copied = 0;
     for at in memchr::memchr2_iter(quote, dialect.escape.unwrap_or(quote), inner) {
-        // The byte after an escape is plain.
+        // The byte after an escape is literal, even if it is a quote or an escape.
         if at > copied || copied == 0 {
             out.extend_from_slice(&inner[copied..at]);
             copied = at + 1;
         }
     }
-    out.extend_from_slice(if copied > 0 { &inner[copied..] } else { &[] });
+    if copied > 0 {
+        out.extend_from_slice(&inner[copied..]);
+    }
     copied > 0
 }

@@ -1,31 +1,41 @@
-//! Rows to delimited text, with the fewest quotes.
+//! Writes rows as delimited text, quoting only the values that need it.
 
 use std::io::Write;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::Schema;
-use flumen_graph::Result;
+use flumen_base::Result;
 use flumen_kernels::{LineBuilder, MAX_VALUE_BYTES, ValueWriter};
 
-use crate::Encoder;
-use crate::write::{FLUSH_BYTES, Printer, drain, to_text};
+use crate::scheme::Encoder;
+use crate::write::buffer::{FLUSH_BYTES, drain};
+use crate::write::print::{ValuePrinter, to_text};
 
-pub(super) struct RowEncoder {
+pub(super) struct DelimitedEncoder {
     delimiter: Vec<u8>,
     lines: LineBuilder,
     text: Vec<u8>,
 }
 
-/// A column, and the most bytes that one of its values takes.
-enum Values {
-    /// None needs quotes.
-    Bare(Printer, usize),
-    /// With whether each does.
-    Mixed(StringArray, Vec<bool>, usize),
+/// A column of a batch, ready to be printed.
+enum DelimitedValues {
+    /// No value needs quotes.
+    Bare(ValuePrinter),
+    /// Text, with whether each value needs quotes.
+    Mixed {
+        text: StringArray,
+        quoted: Vec<bool>,
+    },
 }
 
-impl RowEncoder {
+struct DelimitedColumn {
+    values: DelimitedValues,
+    /// An upper bound on the printed length of a value.
+    widest: usize,
+}
+
+impl DelimitedEncoder {
     pub fn new(delimiter: &str) -> Self {
         Self {
             delimiter: delimiter.into(),
@@ -34,6 +44,7 @@ impl RowEncoder {
         }
     }
 
+    /// The header line for `schema`.
     pub fn header(mut self, schema: &Schema) -> Vec<u8> {
         let names = schema
             .fields()
@@ -43,14 +54,13 @@ impl RowEncoder {
         self.text
     }
 
-    /// Which values need quotes. It searches them all at once, as most have nothing to find.
+    /// Which values need quotes. The bytes of all the values are searched at once, since most have
+    /// nothing to find. Empty text is quoted to tell it from null.
     fn need_quotes(&self, text: &StringArray) -> Vec<bool> {
         let offsets = text.value_offsets();
         let mut quoted: Vec<bool> = offsets.windows(2).map(|ends| ends[0] == ends[1]).collect();
-        let (first, bytes) = (
-            offsets[0] as usize,
-            &text.value_data()[..offsets[text.len()] as usize],
-        );
+        let first = offsets[0] as usize;
+        let bytes = &text.value_data()[..offsets[text.len()] as usize];
         for [one, other] in [[self.delimiter[0], b'"'], [b'\n', b'\r']] {
             let mut row = 0;
             for at in memchr::memchr2_iter(one, other, &bytes[first..]) {
@@ -61,57 +71,64 @@ impl RowEncoder {
                 quoted[row] = true;
             }
         }
-        text.nulls()
-            .into_iter()
-            .flatten()
-            .zip(&mut quoted)
-            .for_each(|(valid, quoted)| *quoted &= valid);
+        if let Some(nulls) = text.nulls() {
+            for (valid, quoted) in nulls.iter().zip(&mut quoted) {
+                *quoted &= valid;
+            }
+        }
         quoted
     }
 
-    /// `bare` prints the text if none of it needs quotes.
-    fn values(&self, text: StringArray, bare: Option<Printer>) -> Values {
-        let (quoted, longest) = (
-            self.need_quotes(&text),
-            text.offsets().lengths().max().unwrap_or(0),
-        );
+    /// Prepares a column of text. `bare` prints it if no value needs quotes.
+    fn values(&self, text: StringArray, bare: Option<ValuePrinter>) -> DelimitedColumn {
+        let quoted = self.need_quotes(&text);
+        let longest = text.offsets().lengths().max().unwrap_or(0);
         match bare {
-            Some(printer) if !quoted.contains(&true) => Values::Bare(printer, longest + 1),
-            _ => Values::Mixed(text, quoted, 2 * longest + 2),
+            Some(printer) if !quoted.contains(&true) => DelimitedColumn {
+                values: DelimitedValues::Bare(printer),
+                widest: longest + 1,
+            },
+            _ => DelimitedColumn {
+                values: DelimitedValues::Mixed { text, quoted },
+                widest: 2 * longest + 2,
+            },
         }
     }
 
-    fn prepare(&self, array: &ArrayRef) -> Result<Values> {
-        let printer = Printer::new(array)?;
-        let usual_delimiter = matches!(self.delimiter[..], [byte] if !byte.is_ascii_alphanumeric() && !b"+-.:".contains(&byte));
+    fn prepare(&self, array: &ArrayRef) -> Result<DelimitedColumn> {
+        let printer = ValuePrinter::new(array)?;
+        // A delimiter of one byte that cannot occur in a number or a date.
+        let usual_delimiter = match self.delimiter[..] {
+            [byte] => !byte.is_ascii_alphanumeric() && !b"+-.:".contains(&byte),
+            _ => false,
+        };
         Ok(match printer.text() {
-            None if usual_delimiter && !printer.is_nested() => {
-                Values::Bare(printer, MAX_VALUE_BYTES)
-            }
+            None if usual_delimiter && !printer.is_nested() => DelimitedColumn {
+                values: DelimitedValues::Bare(printer),
+                widest: MAX_VALUE_BYTES,
+            },
             None => self.values(to_text(array)?, None),
             Some(text) => self.values(text.clone(), usual_delimiter.then_some(printer)),
         })
     }
 
-    /// Adds the lines of the first few of `rows` to the text, and says how many.
-    fn print(&mut self, columns: &[Values], rows: Range<usize>) -> usize {
+    /// Prints as many of the first `rows` as fit in one group of lines, and returns how many.
+    fn print(&mut self, columns: &[DelimitedColumn], rows: Range<usize>) -> usize {
         let widths = columns
             .iter()
-            .map(|(Values::Bare(_, widest) | Values::Mixed(.., widest))| {
-                widest + self.delimiter.len()
-            });
+            .map(|column| column.widest + self.delimiter.len());
         let count = self.lines.start(rows.len(), widths.sum());
-        for (index, values) in columns.iter().enumerate() {
+        for (index, column) in columns.iter().enumerate() {
             let after = if index + 1 < columns.len() {
                 &self.delimiter[..]
             } else {
                 b"\n"
             };
-            match values {
-                Values::Bare(printer, widest) => {
-                    printer.add_to(&mut self.lines, rows.start, *widest, after[0])
+            match &column.values {
+                DelimitedValues::Bare(printer) => {
+                    printer.add_to(&mut self.lines, rows.start, column.widest, after[0])
                 }
-                Values::Mixed(text, quoted, _) => self.lines.append(|line, out| {
+                DelimitedValues::Mixed { text, quoted } => self.lines.append(|line, out| {
                     let row = rows.start + line;
                     if quoted[row] {
                         push_quoted(out, text.value(row).as_bytes());
@@ -122,7 +139,9 @@ impl RowEncoder {
                             text.value(row).len(),
                         );
                     }
-                    after.iter().for_each(|byte| out.push(&[*byte]));
+                    for byte in after.iter() {
+                        out.push(&[*byte]);
+                    }
                 }),
             }
         }
@@ -143,7 +162,7 @@ fn push_quoted(out: &mut ValueWriter<'_>, value: &[u8]) {
     out.push(b"\"");
 }
 
-impl Encoder for RowEncoder {
+impl Encoder for DelimitedEncoder {
     fn encode(&mut self, rows: &RecordBatch, out: &mut (dyn Write + Send)) -> Result<()> {
         let columns = rows
             .columns()

@@ -1,34 +1,36 @@
-//! From an object to a record: its members go to the columns that their keys name.
+//! Turns a JSON object into a record, by sending each member to the column that its key names.
 
 use std::collections::HashMap;
 
 use flumen_kernels::TextCell;
 
-use crate::formats::lines::LineSyntax;
-use crate::grid::{Record, Stray};
-use crate::json::{Flaw, Key, Scanner};
-use crate::{Grid, Layout};
+use crate::grid::{Grid, RecordSpan, UnknownKey};
+use crate::json::{EncodedKey, JsonError, JsonScanner};
+use crate::layout::Layout;
+use crate::text::by_line::LineSyntax;
 
-/// A grid holds no more cells than about this, however many keys a file has and however few each record.
+/// The approximate limit on the cells of a grid. A file with many keys, of which each record has
+/// few, would otherwise need huge grids.
 const MAX_CELLS: usize = 1 << 20;
 
-pub(super) struct Objects {
-    /// Each column's key, and its place in the grid if it is wanted.
-    keys: Vec<(Key, Option<usize>)>,
-    places: HashMap<Box<[u8]>, usize>,
-    /// For the start of a record and then for each column, the column that came next last time.
+pub(super) struct JsonObjectParser {
+    /// For each column, its key and, if it is wanted, its position in the grid.
+    keys: Vec<(EncodedKey, Option<usize>)>,
+    column_by_key: HashMap<Box<[u8]>, usize>,
+    /// For the start of a record, and then for each column, the column that followed it last time.
+    /// Keys usually keep their order, so this guess saves hashing them.
     successors: Vec<usize>,
     scratch: Vec<u8>,
 }
 
-impl Objects {
+impl JsonObjectParser {
     pub fn new(layout: &Layout, wanted: &[usize]) -> Self {
         let names = || layout.columns.iter().map(|column| &column.name).zip(0..);
         Self {
             keys: names()
-                .map(|(name, column)| (Key::new(name), wanted.binary_search(&column).ok()))
+                .map(|(name, column)| (EncodedKey::new(name), wanted.binary_search(&column).ok()))
                 .collect(),
-            places: names()
+            column_by_key: names()
                 .map(|(name, column)| (name.as_bytes().into(), column))
                 .collect(),
             successors: (0..=layout.columns.len()).collect(),
@@ -36,80 +38,87 @@ impl Objects {
         }
     }
 
-    /// Adds the object that starts `record`, and returns where it ends. With `alone`, nothing may follow it there.
+    /// Adds the object at the start of `record`, and returns where it ends. If `alone`, nothing
+    /// else may follow it in the record. On an error the grid is left as it was.
     ///
-    /// If a key is repeated, the last value counts.
+    /// If a key is repeated, its last value counts.
     pub fn add_object(
         &mut self,
         grid: &mut Grid,
-        mut record: Record,
+        mut record: RecordSpan,
         alone: bool,
-    ) -> Result<usize, Flaw> {
+    ) -> Result<usize, JsonError> {
         let Grid {
             bytes,
             columns,
-            strays,
+            unknown_keys,
             records,
             ..
         } = grid;
-        let (row, earlier_strays, base) = (records.len(), strays.len(), bytes.len());
-        // With its line end, so that a number at the very end is seen to be over.
+        let row = records.len();
+        let earlier_unknown_keys = unknown_keys.len();
+        let base = bytes.len();
+        // The line end is included, so that the scanner sees where a final number stops.
         let text = &bytes[..base.min(record.end as usize + usize::from(alone))];
-        columns
-            .iter_mut()
-            .for_each(|cells| cells.push(TextCell::NULL));
+        for cells in columns.iter_mut() {
+            cells.push(TextCell::NULL);
+        }
 
-        let (mut scanner, mut previous) = (Scanner::new(text, record.start as usize), 0);
+        let mut scanner = JsonScanner::new(text, record.start as usize);
+        let mut previous = 0;
         let scanned = scanner.object(|scanner| {
             let mut column = self.successors[previous];
             scanner.peek()?;
-            if !self
-                .keys
-                .get(column)
-                .is_some_and(|(expected, _)| scanner.take_key(expected))
-            {
+            let guess = self.keys.get(column);
+            if !guess.is_some_and(|(expected, _)| scanner.take_key(expected)) {
                 let key = scanner.key()?.resolve(text, &mut self.scratch, base);
-                let name = key
-                    .start()
-                    .checked_sub(base)
-                    .map_or_else(|| key.text(text), |start| &self.scratch[start..]);
-                let Some(found) = self.places.get(name) else {
-                    strays.push(Stray {
+                // A key with escapes has been decoded into the scratch buffer.
+                let name = match key.start().checked_sub(base) {
+                    Some(start) => &self.scratch[start..],
+                    None => key.text(text),
+                };
+                let Some(found) = self.column_by_key.get(name) else {
+                    unknown_keys.push(UnknownKey {
                         key,
                         value: scanner.value()?.resolve(text, &mut self.scratch, base),
                         record,
                     });
                     return Ok(());
                 };
-                (column, self.successors[previous]) = (*found, *found);
+                column = *found;
+                self.successors[previous] = *found;
             }
             previous = column + 1;
             let value = scanner.value()?;
-            if let Some(place) = self.keys[column].1 {
-                columns[place][row] = value.resolve(text, &mut self.scratch, base);
+            if let Some(position) = self.keys[column].1 {
+                columns[position][row] = value.resolve(text, &mut self.scratch, base);
             }
             Ok(())
         });
         let end = scanner.at;
-        if let Err(flaw) = scanned.and_then(|()| if alone { scanner.end() } else { Ok(()) }) {
-            columns.iter_mut().for_each(|cells| cells.truncate(row));
-            strays.truncate(earlier_strays);
+        if let Err(error) = scanned.and_then(|()| if alone { scanner.end() } else { Ok(()) }) {
+            for cells in columns.iter_mut() {
+                cells.truncate(row);
+            }
+            unknown_keys.truncate(earlier_unknown_keys);
             self.scratch.clear();
-            return Err(flaw);
+            return Err(error);
         }
-        record.end = if alone { record.end } else { end as u32 };
+        if !alone {
+            record.end = end as u32;
+        }
         records.push(record);
         bytes.append(&mut self.scratch);
         Ok(end)
     }
 }
 
-impl LineSyntax for Objects {
-    fn add(&mut self, grid: &mut Grid, record: Record) {
+impl LineSyntax for JsonObjectParser {
+    fn add(&mut self, grid: &mut Grid, record: RecordSpan) {
         if record.text(&grid.bytes).trim_ascii_start().is_empty() {
             grid.empty_rows += 1;
-        } else if let Err(flaw) = self.add_object(grid, record, true) {
-            grid.rejects.push((record, flaw.to_error(&grid.bytes)));
+        } else if let Err(error) = self.add_object(grid, record, true) {
+            grid.rejects.push((record, error.to_error(&grid.bytes)));
         }
     }
 

@@ -1,4 +1,4 @@
-//! An [`Input`] as the Parquet library reads one.
+//! Adapts an [`Input`] to the reader interface of the Parquet library.
 
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
@@ -8,27 +8,27 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::Input;
-use crate::input::{Cursor, read_range};
+use crate::input::{Input, InputCursor, read_range};
 
-/// The most that is held of one row group. The rest is fetched a page at a time.
+/// The most that is prefetched for one row group. The rest is fetched a page at a time.
 const PREFETCH_BYTES: u64 = 128 << 20;
 
-pub(super) struct Chunks {
+pub(super) struct ParquetInput {
     input: Arc<dyn Input>,
-    /// Parts of the file with their offsets, ascending.
-    held: Vec<(u64, Bytes)>,
+    /// The prefetched parts of the file, with their offsets, ascending.
+    prefetched: Vec<(u64, Bytes)>,
 }
 
-impl Chunks {
+impl ParquetInput {
     pub fn new(input: Arc<dyn Input>) -> Self {
         Self {
             input,
-            held: Vec::new(),
+            prefetched: Vec::new(),
         }
     }
 
-    /// Fetches these columns of a row group, each once and in order. The library would hop between them.
+    /// Fetches each of these column chunks in one read, in the order of the file. The library would
+    /// make many small reads that alternate between them.
     pub fn prefetch<'a>(
         mut self,
         columns: impl Iterator<Item = &'a ColumnChunkMetaData>,
@@ -44,11 +44,12 @@ impl Chunks {
             ));
         }
         ranges.sort_unstable();
-        let mut room = PREFETCH_BYTES;
+        let mut budget = PREFETCH_BYTES;
         for (start, len) in ranges {
-            if let Some(left) = room.checked_sub(len) {
-                room = left;
-                self.held.push((start, self.fetch(start, len as usize)?));
+            if let Some(left) = budget.checked_sub(len) {
+                budget = left;
+                self.prefetched
+                    .push((start, self.fetch(start, len as usize)?));
             }
         }
         Ok(self)
@@ -60,33 +61,36 @@ impl Chunks {
             .map_err(|error| ParquetError::External(error.into()))
     }
 
-    /// What is held from `start` on.
-    fn held_from(&self, start: u64) -> Option<Bytes> {
-        let (offset, bytes) =
-            self.held[..self.held.partition_point(|(offset, _)| *offset <= start)].last()?;
+    /// The prefetched bytes from `start` to the end of their part.
+    fn prefetched_from(&self, start: u64) -> Option<Bytes> {
+        let (offset, bytes) = self.prefetched[..self
+            .prefetched
+            .partition_point(|(offset, _)| *offset <= start)]
+            .last()?;
         (start - offset < bytes.len() as u64).then(|| bytes.slice((start - offset) as usize..))
     }
 }
 
-impl Length for Chunks {
+impl Length for ParquetInput {
     fn len(&self) -> u64 {
         self.input.size()
     }
 }
 
-impl ChunkReader for Chunks {
+impl ChunkReader for ParquetInput {
     type T = Box<dyn Read>;
 
     fn get_read(&self, start: u64) -> Result<Self::T> {
-        Ok(match self.held_from(start) {
+        Ok(match self.prefetched_from(start) {
             Some(bytes) => Box::new(io::Cursor::new(bytes)),
-            None => Box::new(BufReader::new(Cursor::new(self.input.clone(), start))),
+            None => Box::new(BufReader::new(InputCursor::new(self.input.clone(), start))),
         })
     }
 
     fn get_bytes(&self, start: u64, len: usize) -> Result<Bytes> {
-        self.held_from(start)
-            .filter(|bytes| bytes.len() >= len)
-            .map_or_else(|| self.fetch(start, len), |bytes| Ok(bytes.slice(..len)))
+        match self.prefetched_from(start) {
+            Some(bytes) if bytes.len() >= len => Ok(bytes.slice(..len)),
+            _ => self.fetch(start, len),
+        }
     }
 }

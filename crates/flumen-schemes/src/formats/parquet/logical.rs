@@ -1,10 +1,10 @@
-//! The logical types of Parquet that the library does not read as what they mean.
+//! The logical types of Parquet that the library does not read correctly: UUIDs and intervals.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Schema};
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::basic::{ConvertedType, LogicalType};
 use uuid::Uuid;
@@ -18,9 +18,12 @@ pub(super) fn schema(footer: &ArrowReaderMetadata) -> Schema {
         .fields()
         .iter()
         .enumerate()
-        .map(|(column, own)| match is_uuid(footer, column) {
-            true => field(own.name(), DataType::Utf8),
-            false => own.clone(),
+        .map(|(column, original)| {
+            if is_uuid(footer, column) {
+                field(original.name(), DataType::Utf8)
+            } else {
+                original.clone()
+            }
         });
     Schema::new(fields.collect::<Vec<_>>())
 }
@@ -36,26 +39,25 @@ pub(super) fn is_uuid(footer: &ArrowReaderMetadata, column: usize) -> bool {
     }) && *footer.schema().field(column).data_type() == DataType::FixedSizeBinary(16)
 }
 
-/// The same rows, with text in the columns that are `uuids`.
-pub(super) fn spell_uuids(rows: RecordBatch, uuids: &[bool]) -> Result<RecordBatch> {
+/// Formats as text the columns for which `uuids` is true.
+pub(super) fn format_uuids(rows: RecordBatch, uuids: &[bool]) -> Result<RecordBatch> {
     if !uuids.contains(&true) {
         return Ok(rows);
     }
-    let spell = |bytes: &[u8]| Some(Uuid::from_slice(bytes).ok()?.to_string());
-    let columns = rows
-        .columns()
-        .iter()
-        .zip(uuids)
-        .map(|(column, is_uuid)| match is_uuid {
-            true => Arc::new(
+    let format_uuid = |bytes: &[u8]| Some(Uuid::from_slice(bytes).ok()?.to_string());
+    let columns = rows.columns().iter().zip(uuids).map(|(column, &is_uuid)| {
+        if is_uuid {
+            Arc::new(
                 column
                     .as_fixed_size_binary()
                     .iter()
-                    .map(|uuid| uuid.and_then(spell))
+                    .map(|uuid| uuid.and_then(format_uuid))
                     .collect::<StringArray>(),
-            ),
-            false => ArrayRef::clone(column),
-        });
+            )
+        } else {
+            ArrayRef::clone(column)
+        }
+    });
     Ok(RecordBatch::try_from_iter(
         rows.schema()
             .fields()
@@ -65,17 +67,19 @@ pub(super) fn spell_uuids(rows: RecordBatch, uuids: &[bool]) -> Result<RecordBat
     )?)
 }
 
-/// The library reads either the months of an interval or the rest of it.
+/// Returns a mistake if a wanted column has intervals. The library reads either their months or the
+/// rest, but never both.
 pub(super) fn refuse_intervals(footer: &ArrowReaderMetadata, columns: &[usize]) -> Result<()> {
     let stored = footer.parquet_schema();
     let is_wanted = |leaf: &usize| columns.contains(&stored.get_column_root_idx(*leaf));
     let mut intervals = (0..stored.num_columns())
         .filter(|leaf| stored.column(*leaf).converted_type() == ConvertedType::INTERVAL);
-    intervals.find(is_wanted).map_or(Ok(()), |leaf| {
-        let name = stored.get_column_root(leaf).name();
-        Err(Error::mistake(format!(
-            "the field `{name}` holds Parquet's intervals, which would lose their months"
-        ))
-        .with_hint("`drop` it, or export it as text or as a number"))
-    })
+    let Some(leaf) = intervals.find(is_wanted) else {
+        return Ok(());
+    };
+    let name = stored.get_column_root(leaf).name();
+    Err(Error::mistake(format!(
+        "the field `{name}` holds Parquet's intervals, which would lose their months"
+    ))
+    .with_hint("`drop` it, or export it as text or as a number"))
 }

@@ -1,7 +1,9 @@
-//! Encodes the commonest columns, which are not nested, into pages. It is the fast twin of the library's writer.
+//! Encodes flat columns of the most common types into pages. This is a fast path for the Parquet
+//! library's writer.
 //!
-//! It has a whole column of a row group at hand, so it picks a dictionary or none once, and takes the bounds from the
-//! dictionary. It writes only the first version's encodings, which every reader knows.
+//! A whole column chunk is in memory here, so the choice of a dictionary is made once, and the
+//! bounds are computed from the dictionary. Only the encodings of Parquet's first version are
+//! written, which every reader knows.
 
 use std::ops::Range;
 
@@ -15,26 +17,25 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 use bytes::Bytes;
-use flumen_kernels::{Interned, bit_pack, bounds, intern_numbers, intern_texts};
+use flumen_kernels::{Interned, bit_pack, intern_numbers, intern_texts};
 use parquet::basic::{Compression, Encoding, Type};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
-use parquet::data_type::ByteArray;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
+use super::physical::{PhysicalNumber, PhysicalValue};
+
 const PAGE_ROWS: usize = 32 << 10;
 const PAGE_BYTES: usize = 1 << 20;
-/// Longer text is not kept in the footer as a bound.
-const BOUND_BYTES: usize = 64;
 
-/// The pages of a column of a row group, and their description.
-type Chunk = (Bytes, ColumnChunkMetaData);
+/// The pages of a column chunk, and its metadata.
+type EncodedChunk = (Bytes, ColumnChunkMetaData);
 
-/// The column whose values are `arrays`. None if it is of a rarer type.
-pub(super) fn encode(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Option<Result<Chunk>> {
+/// Encodes the column chunk whose values are `arrays`. Returns `None` for a type that is left to
+/// the library.
+pub(super) fn encode(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Option<Result<EncodedChunk>> {
     Some(
         match (arrays.first()?.data_type(), column.physical_type()) {
             (DataType::Int64, _) => numbers::<Int64Type, _>(arrays, column, |value| value),
@@ -52,11 +53,11 @@ pub(super) fn encode(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Option<Res
     )
 }
 
-fn numbers<T: ArrowPrimitiveType, V: Number>(
+fn numbers<T: ArrowPrimitiveType, V: PhysicalNumber>(
     arrays: &[&ArrayRef],
     column: &ColumnDescPtr,
     store: impl Fn(T::Native) -> V,
-) -> Result<Chunk> {
+) -> Result<EncodedChunk> {
     let mut values = Vec::with_capacity(arrays.iter().map(|array| array.len()).sum());
     for array in arrays.iter().map(|array| array.as_primitive::<T>()) {
         match array.null_count() {
@@ -70,7 +71,7 @@ fn numbers<T: ArrowPrimitiveType, V: Number>(
     }
 }
 
-fn texts(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Result<Chunk> {
+fn texts(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Result<EncodedChunk> {
     let present = |array: &&ArrayRef| Ok(filter(array, &is_not_null(array)?)?.as_string().clone());
     let present = arrays
         .iter()
@@ -85,113 +86,20 @@ fn texts(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Result<Chunk> {
         _ => (present, None),
     };
     let mut texts = Vec::with_capacity(values.iter().map(Array::len).sum());
-    values
-        .iter()
-        .for_each(|array| texts.extend((0..array.len()).map(|row| array.value(row).as_bytes())));
+    for array in values.iter() {
+        texts.extend((0..array.len()).map(|row| array.value(row).as_bytes()));
+    }
     chunk(&texts, keys.as_deref(), arrays, column)
 }
 
-/// A value as Parquet stores it.
-trait Stored: Copy {
-    fn size(self) -> usize;
-
-    /// Appends the plain encoding.
-    fn push_all(values: &[Self], out: &mut Vec<u8>);
-
-    fn statistics(values: &[Self], nulls: Option<u64>) -> Statistics;
-}
-
-trait Number: Stored {
-    fn bits(self) -> u64;
-}
-
-macro_rules! stored_number {
-    ($number:ty, $bits:expr, $bounds:expr) => {
-        impl Number for $number {
-            fn bits(self) -> u64 {
-                $bits(self) as u64
-            }
-        }
-
-        impl Stored for $number {
-            fn size(self) -> usize {
-                size_of::<Self>()
-            }
-
-            fn push_all(values: &[Self], out: &mut Vec<u8>) {
-                out.extend(values.iter().flat_map(|value| value.to_le_bytes()));
-            }
-
-            fn statistics(values: &[Self], nulls: Option<u64>) -> Statistics {
-                let (min, max) = $bounds(values.iter().copied()).unzip();
-                Statistics::new(min, max, None, nulls, false)
-            }
-        }
-    };
-}
-
-stored_number!(i32, i64::from, bounds);
-stored_number!(i64, i64::from, bounds);
-stored_number!(f64, f64::to_bits, float_bounds);
-
-/// Readers disagree on where NaN belongs, so with one there are no bounds. A bound of zero covers both zeros.
-fn float_bounds(mut values: impl Iterator<Item = f64>) -> Option<(f64, f64)> {
-    let widen = |(min, max): (f64, f64), value: f64| {
-        (!value.is_nan()).then(|| (min.min(value), max.max(value)))
-    };
-    let first = values.next().filter(|first| !first.is_nan())?;
-    let (min, max) = values.try_fold((first, first), widen)?;
-    Some((
-        if min == 0.0 { -0.0 } else { min },
-        if max == 0.0 { 0.0 } else { max },
-    ))
-}
-
-impl Stored for &[u8] {
-    fn size(self) -> usize {
-        4 + self.len()
-    }
-
-    fn push_all(values: &[Self], out: &mut Vec<u8>) {
-        for text in values {
-            out.extend_from_slice(&(text.len() as u32).to_le_bytes());
-            out.extend_from_slice(text);
-        }
-    }
-
-    fn statistics(values: &[Self], nulls: Option<u64>) -> Statistics {
-        // The first eight bytes settle most comparisons.
-        let head = |text: &[u8]| std::array::from_fn(|byte| text.get(byte).copied().unwrap_or(0));
-        let mut keyed = values.iter().map(|text| {
-            (
-                u64::from_be_bytes(text.first_chunk().map_or_else(|| head(text), |head| *head)),
-                *text,
-            )
-        });
-        let found = keyed.next().map(|first| {
-            keyed.fold((first, first), |(min, max), text| {
-                if min.0 < text.0 && text.0 < max.0 {
-                    (min, max)
-                } else {
-                    (min.min(text), max.max(text))
-                }
-            })
-        });
-        let short = found.filter(|((_, min), (_, max))| min.len().max(max.len()) <= BOUND_BYTES);
-        let (min, max) = short
-            .map(|((_, min), (_, max))| (ByteArray::from(min), ByteArray::from(max)))
-            .unzip();
-        Statistics::new(min, max, None, nulls, false)
-    }
-}
-
-/// `values` are those that are not null or, with a key for each of those, a dictionary.
-fn chunk<V: Stored>(
+/// Writes the pages of a column chunk. Without `keys`, `values` are the values that are not null.
+/// With `keys`, they are the dictionary, and there is a key for each value that is not null.
+fn chunk<V: PhysicalValue>(
     values: &[V],
     keys: Option<&[u16]>,
     arrays: &[&ArrayRef],
     column: &ColumnDescPtr,
-) -> Result<Chunk> {
+) -> Result<EncodedChunk> {
     let mut present = BooleanBufferBuilder::new(0);
     for array in arrays {
         match array.nulls() {
@@ -199,11 +107,9 @@ fn chunk<V: Stored>(
             None => present.append_n(array.len(), true),
         }
     }
-    let (present, size) = (
-        present.finish(),
-        values.iter().map(|value| value.size()).sum::<usize>(),
-    );
-    let mut pages = Pages {
+    let present = present.finish();
+    let size = values.iter().map(|value| value.size()).sum::<usize>();
+    let mut pages = PageSink {
         out: TrackedWrite::new(Vec::new()),
         body: Vec::new(),
         snappy: snap::raw::Encoder::new(),
@@ -228,17 +134,18 @@ fn chunk<V: Stored>(
             (PAGE_BYTES * present.len() / size.max(1)).clamp(1, PAGE_ROWS),
         ),
     };
-    let mut held: Range<usize> = 0..0;
+    let mut page_values: Range<usize> = 0..0;
     for start in (0..present.len()).step_by(page_rows) {
         let present = present.slice(start, page_rows.min(present.len() - start));
-        held = held.end..held.end + present.count_set_bits();
-        push_levels(&present, held.len(), &mut pages.body);
+        page_values = page_values.end..page_values.end + present.count_set_bits();
+        push_levels(&present, page_values.len(), &mut pages.body);
         match keys {
-            Some(keys) => push_keys(&keys[held.clone()], values.len(), &mut pages.body),
-            None => V::push_all(&values[held.clone()], &mut pages.body),
+            Some(keys) => push_keys(&keys[page_values.clone()], values.len(), &mut pages.body),
+            None => V::push_all(&values[page_values.clone()], &mut pages.body),
         }
-        let (num_values, def_level_encoding, rep_level_encoding) =
-            (present.len() as u32, Encoding::RLE, Encoding::RLE);
+        let num_values = present.len() as u32;
+        let def_level_encoding = Encoding::RLE;
+        let rep_level_encoding = Encoding::RLE;
         pages.write(|buf| Page::DataPage {
             buf,
             num_values,
@@ -249,7 +156,7 @@ fn chunk<V: Stored>(
         })?;
     }
 
-    let description = ColumnChunkMetaData::builder(column.clone())
+    let metadata = ColumnChunkMetaData::builder(column.clone())
         .set_compression(Compression::SNAPPY)
         .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
         .set_num_values(present.len() as i64)
@@ -259,27 +166,27 @@ fn chunk<V: Stored>(
         .set_data_page_offset(data_start as i64)
         .set_statistics(V::statistics(
             values,
-            Some((present.len() - held.end) as u64),
+            Some((present.len() - page_values.end) as u64),
         ));
-    Ok((pages.out.into_inner()?.into(), description.build()?))
+    Ok((pages.out.into_inner()?.into(), metadata.build()?))
 }
 
-struct Pages {
+struct PageSink {
     out: TrackedWrite<Vec<u8>>,
     /// The next page, before compression.
     body: Vec<u8>,
     snappy: snap::raw::Encoder,
-    /// Of all the pages with their headers, before compression.
+    /// The size of all the pages with their headers, before compression.
     size: usize,
 }
 
-impl Pages {
+impl PageSink {
     fn write(&mut self, page: impl FnOnce(Bytes) -> Page) -> Result<()> {
-        let packed = self
+        let compressed = self
             .snappy
             .compress_vec(&self.body)
             .map_err(|error| ParquetError::General(error.to_string()))?;
-        let page = CompressedPage::new(page(packed.into()), self.body.len());
+        let page = CompressedPage::new(page(compressed.into()), self.body.len());
         self.size += SerializedPageWriter::new(&mut self.out)
             .write_page(page)?
             .uncompressed_size;
@@ -288,7 +195,8 @@ impl Pages {
     }
 }
 
-/// Appends which rows have a value: one repeated run if all have, and else Arrow's own bits as one packed run.
+/// Appends the definition levels, which say which rows have a value. They are one RLE run if all
+/// rows do, and otherwise Arrow's own bits as one bit-packed run.
 fn push_levels(present: &BooleanBuffer, values: usize, out: &mut Vec<u8>) {
     let mut run = Vec::new();
     if values == present.len() {
@@ -308,7 +216,7 @@ fn push_levels(present: &BooleanBuffer, values: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&run);
 }
 
-/// Appends keys as one packed run. Snappy finds the repeats.
+/// Appends dictionary keys as one bit-packed run. Finding repeats is left to Snappy.
 fn push_keys(keys: &[u16], entries: usize, out: &mut Vec<u8>) {
     let width = entries.next_power_of_two().ilog2().max(1);
     out.push(width as u8);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
@@ -16,16 +16,18 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::chunks::Chunks;
+use super::chunks::ParquetInput;
 use super::pages;
-use crate::formats::binary::{store, stored_schema};
-use crate::write::drain;
-use crate::{Encoder, Input};
+use crate::formats::storable::{store, stored_schema};
+use crate::input::Input;
+use crate::scheme::Encoder;
+use crate::write::buffer::drain;
 
 const GROUP_ROWS: usize = 128 << 10;
-/// The most that is held for a row group, in Arrow's form.
+/// The most that is buffered for a row group, measured as Arrow arrays.
 const GROUP_BYTES: usize = 64 << 20;
 
+/// Whether the library cannot write this type, which is then stored as text.
 fn lacks(data_type: &DataType) -> bool {
     matches!(
         data_type,
@@ -33,11 +35,11 @@ fn lacks(data_type: &DataType) -> bool {
     ) || matches!(data_type, DataType::Struct(members) if members.is_empty())
 }
 
-fn start<W: Write + Send>(
+fn start_file<W: Write + Send>(
     out: W,
     schema: SchemaRef,
 ) -> parquet::errors::Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory)> {
-    // With no page index, which a join would have to hold for the whole file.
+    // There is no page index, because joining fragments would have to hold it for the whole file.
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -45,9 +47,10 @@ fn start<W: Write + Send>(
     ArrowWriter::try_new(out, schema, Some(properties.build()))?.into_serialized_writer()
 }
 
-/// What the library needs to know to take in a column that is already encoded.
+/// Describes a column chunk that is already encoded, so that the library can append it.
 fn encoded(metadata: ColumnChunkMetaData, rows: usize) -> ColumnCloseResult {
-    let (bytes_written, rows_written) = (metadata.compressed_size() as u64, rows as u64);
+    let bytes_written = metadata.compressed_size() as u64;
+    let rows_written = rows as u64;
     ColumnCloseResult {
         bytes_written,
         rows_written,
@@ -58,7 +61,7 @@ fn encoded(metadata: ColumnChunkMetaData, rows: usize) -> ColumnCloseResult {
     }
 }
 
-fn failure(error: ParquetError) -> Error {
+fn to_error(error: ParquetError) -> Error {
     match error {
         ParquetError::External(cause) => cause
             .downcast::<std::io::Error>()
@@ -67,20 +70,20 @@ fn failure(error: ParquetError) -> Error {
     }
 }
 
-pub(super) struct GroupEncoder {
+pub(super) struct ParquetEncoder {
     schema: SchemaRef,
     file: SerializedFileWriter<Vec<u8>>,
     library: ArrowRowGroupWriterFactory,
-    /// The next row group, with its rows and its bytes.
-    held: Vec<RecordBatch>,
+    /// The batches of the next row group. `rows` and `bytes` are their totals.
+    buffered: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
 }
 
-impl GroupEncoder {
+impl ParquetEncoder {
     pub fn new(schema: &Schema) -> Result<Self> {
         let schema = stored_schema(schema, lacks);
-        let (file, library) = start(Vec::new(), schema.clone()).map_err(|error| {
+        let (file, library) = start_file(Vec::new(), schema.clone()).map_err(|error| {
             Error::mistake(format!(
                 "these fields cannot be written as Parquet: {error}"
             ))
@@ -90,17 +93,17 @@ impl GroupEncoder {
             schema,
             file,
             library,
-            held: Vec::new(),
+            buffered: Vec::new(),
             rows: 0,
             bytes: 0,
         })
     }
 
+    /// Writes the buffered rows as a row group. Each column goes to the page encoder if that
+    /// supports it, and otherwise to the library.
     fn write_group(&mut self) -> parquet::errors::Result<()> {
-        let (held, rows) = (
-            std::mem::take(&mut self.held),
-            std::mem::take(&mut self.rows),
-        );
+        let buffered = std::mem::take(&mut self.buffered);
+        let rows = std::mem::take(&mut self.rows);
         self.bytes = 0;
         let leaves = self.file.schema_descr().columns().to_vec();
         let mut leaves = leaves
@@ -112,31 +115,35 @@ impl GroupEncoder {
             .peekable();
         let mut group = self.file.next_row_group()?;
         for (index, field) in self.schema.fields().iter().enumerate() {
-            let arrays: Vec<_> = held.iter().map(|batch| batch.column(index)).collect();
-            let is_own =
+            let arrays: Vec<_> = buffered.iter().map(|batch| batch.column(index)).collect();
+            let is_in_field =
                 |(leaf, _): &(&ColumnDescPtr, _)| leaf.path().parts().first() == Some(field.name());
-            let mut own: Vec<_> = std::iter::from_fn(|| leaves.next_if(is_own)).collect();
-            if let Some((bytes, metadata)) = own
-                .first()
-                .and_then(|(leaf, _)| pages::encode(&arrays, leaf))
-                .transpose()?
+            let mut field_leaves: Vec<_> =
+                std::iter::from_fn(|| leaves.next_if(is_in_field)).collect();
+            if let Some((leaf, _)) = field_leaves.first()
+                && let Some(chunk) = pages::encode(&arrays, leaf)
             {
+                let (bytes, metadata) = chunk?;
                 group.append_column(&bytes, encoded(metadata, rows))?;
                 continue;
             }
             for array in arrays {
-                own.iter_mut()
-                    .zip(compute_leaves(field, array)?)
-                    .try_for_each(|((_, writer), leaf)| writer.write(&leaf))?;
+                for ((_, writer), leaf) in
+                    field_leaves.iter_mut().zip(compute_leaves(field, array)?)
+                {
+                    writer.write(&leaf)?;
+                }
             }
-            own.into_iter()
-                .try_for_each(|(_, writer)| writer.close()?.append_to_row_group(&mut group))?;
+            for (_, writer) in field_leaves {
+                writer.close()?.append_to_row_group(&mut group)?;
+            }
         }
-        group.close().map(drop)
+        group.close()?;
+        Ok(())
     }
 }
 
-impl Encoder for GroupEncoder {
+impl Encoder for ParquetEncoder {
     fn encode(&mut self, rows: &RecordBatch, out: &mut (dyn Write + Send)) -> Result<()> {
         let mut rest = store(rows, &self.schema)?;
         while rest.num_rows() > 0 {
@@ -148,9 +155,9 @@ impl Encoder for GroupEncoder {
                 .iter()
                 .map(|array| array.to_data().get_slice_memory_size())
                 .sum::<Result<usize, _>>()?;
-            self.held.push(part);
+            self.buffered.push(part);
             if self.rows == GROUP_ROWS || self.bytes >= GROUP_BYTES {
-                self.write_group().map_err(failure)?;
+                self.write_group().map_err(to_error)?;
                 drain(self.file.inner_mut(), out)?;
             }
         }
@@ -159,36 +166,37 @@ impl Encoder for GroupEncoder {
 
     fn finish(mut self: Box<Self>, out: &mut (dyn Write + Send)) -> Result<()> {
         if self.rows > 0 {
-            self.write_group().map_err(failure)?;
+            self.write_group().map_err(to_error)?;
         }
-        drain(&mut self.file.into_inner().map_err(failure)?, out)
+        drain(&mut self.file.into_inner().map_err(to_error)?, out)
     }
 }
 
+/// Joins Parquet files by copying their column chunks, without decoding them.
 pub(super) fn splice(
     schema: &SchemaRef,
     files: &[Arc<dyn Input>],
     out: &mut (dyn Write + Send),
 ) -> Result<()> {
     let copy = || {
-        let (mut writer, _) = start(out, stored_schema(schema, lacks))?;
+        let (mut writer, _) = start_file(out, stored_schema(schema, lacks))?;
         for file in files {
-            for group in ParquetMetaDataReader::new()
-                .parse_and_finish(&Chunks::new(file.clone()))?
-                .row_groups()
-            {
+            let metadata =
+                ParquetMetaDataReader::new().parse_and_finish(&ParquetInput::new(file.clone()))?;
+            for group in metadata.row_groups() {
                 let mut copied = writer.next_row_group()?;
                 for column in group.columns() {
                     let chunk = encoded(column.clone(), group.num_rows() as usize);
                     copied.append_column(
-                        &Chunks::new(file.clone()).prefetch([column].into_iter())?,
+                        &ParquetInput::new(file.clone()).prefetch([column].into_iter())?,
                         chunk,
                     )?;
                 }
                 copied.close()?;
             }
         }
-        writer.close().map(drop)
+        writer.close()?;
+        Ok(())
     };
-    copy().map_err(failure)
+    copy().map_err(to_error)
 }

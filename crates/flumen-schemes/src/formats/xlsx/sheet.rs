@@ -1,31 +1,31 @@
-//! The rows of one sheet, with each cell as text.
+//! Streams the rows of one sheet, with each cell as text.
 
 use std::io::BufReader;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, XlsxError};
-use flumen_graph::{Error, ErrorKind, Result, find_name};
+use flumen_base::{Error, ErrorKind, Result, find_name};
 use flumen_kernels::TextCell;
 
-use crate::Source;
-use crate::formats::binary::Guarded;
-use crate::input::Cursor;
-use crate::values::trim;
+use crate::formats::guarded::GuardedInput;
+use crate::input::InputCursor;
+use crate::source::Source;
+use crate::values::trim::trim;
 
 pub(super) const MAX_ROWS: usize = 1 << 20;
 pub(super) const MAX_COLUMNS: usize = 1 << 14;
-/// A single column of text with more rows than this is a table.
+/// A single column of text with more rows than this is a table, and not a page of notes.
 const MAX_NOTES: usize = 30;
-/// Rows pass between threads in runs of about this many cells.
-const RUN_CELLS: usize = 4096;
+/// Rows are sent between threads in batches of about this many cells.
+const BATCH_CELLS: usize = 4096;
 
-type Workbook = calamine::Xlsx<BufReader<Cursor>>;
+type WorkbookReader = calamine::Xlsx<BufReader<InputCursor>>;
 
-/// A row that has a cell.
+/// A row that has at least one cell.
 pub(super) struct SheetRow {
-    /// From 0.
+    /// The row's index, counted from 0.
     pub line: usize,
-    /// The text and the flags of each.
+    /// The text of each cell, with its [`TextCell`] flags.
     pub cells: Vec<Option<(String, u32)>>,
 }
 
@@ -43,21 +43,22 @@ impl SheetRow {
     }
 }
 
-/// The rows of a sheet. The library's reader borrows its workbook, so both live on a thread that ends with this.
-pub(super) struct Sheet {
+/// An iterator over the rows of a sheet. The library's reader borrows its workbook, so both live on
+/// a thread, which ends when this is dropped.
+pub(super) struct SheetReader {
     pub name: String,
     /// The workbook's other visible sheets.
     pub others: Vec<String>,
-    runs: Receiver<Result<Vec<SheetRow>>>,
+    batches: Receiver<Result<Vec<SheetRow>>>,
     run: std::vec::IntoIter<SheetRow>,
 }
 
-impl Sheet {
+impl SheetReader {
     /// Opens the sheet `wanted`, or else the first visible one with a table.
     pub fn open(source: &Source, wanted: Option<&str>) -> Result<Self> {
-        let file = Guarded::new(source, "an xlsx workbook")?;
+        let file = GuardedInput::new(source, "an xlsx workbook")?;
         let mut workbook =
-            file.run(|| Workbook::new(BufReader::new(Cursor::new(file.clone(), 0))))?;
+            file.run(|| WorkbookReader::new(BufReader::new(InputCursor::new(file.clone(), 0))))?;
         let sheets = workbook
             .sheets_metadata()
             .iter()
@@ -72,24 +73,24 @@ impl Sheet {
                 all[find_name("sheet", wanted, all.iter().map(String::as_str))?].clone()
             }
             None => {
+                // Empty sheets are neither read nor mentioned.
                 let mut filled = Vec::new();
                 for name in std::mem::take(&mut others) {
                     let contents = file.run(|| contents(&mut workbook, &name))?;
-                    filled.extend((contents != Contents::Nothing).then_some((contents, name)));
+                    if contents != SheetContents::Nothing {
+                        others.push(name.clone());
+                        filled.push((contents, name));
+                    }
                 }
-                others = filled.iter().map(|(_, name)| name.clone()).collect();
-                let best = filled
-                    .iter()
-                    .min_by_key(|(contents, _)| *contents)
-                    .map(|(_, name)| name);
-                best.or(all.first())
-                    .ok_or_else(|| Error::data("the workbook has no sheet"))?
+                let best = filled.iter().min_by_key(|(contents, _)| *contents);
+                let best = best.map(|(_, name)| name).or(all.first());
+                best.ok_or_else(|| Error::data("the workbook has no sheet"))?
                     .clone()
             }
         };
         others.retain(|other| *other != name);
 
-        let (sender, runs) = sync_channel(2);
+        let (sender, batches) = sync_channel(2);
         let sheet = name.clone();
         let read = move || {
             if let Err(error) = file.run(|| send_rows(&mut workbook, &sheet, &sender)) {
@@ -103,18 +104,18 @@ impl Sheet {
         Ok(Self {
             name,
             others,
-            runs,
+            batches,
             run: Vec::new().into_iter(),
         })
     }
 }
 
-impl Iterator for Sheet {
+impl Iterator for SheetReader {
     type Item = Result<SheetRow>;
 
     fn next(&mut self) -> Option<Self::Item> {
         while self.run.len() == 0 {
-            match self.runs.recv().ok()? {
+            match self.batches.recv().ok()? {
                 Ok(run) => self.run = run.into_iter(),
                 Err(error) => return Some(Err(error)),
             }
@@ -123,17 +124,18 @@ impl Iterator for Sheet {
     }
 }
 
-/// What a sheet holds, the likeliest to be wanted first.
+/// What a sheet holds, ordered from the most likely to be wanted to the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Contents {
+enum SheetContents {
     Table,
     /// A few rows with one text each.
     Notes,
     Nothing,
 }
 
-fn contents(workbook: &mut Workbook, sheet: &str) -> Result<Contents, XlsxError> {
-    let (mut cells, mut lines) = (workbook.worksheet_cells_reader(sheet)?, Vec::new());
+fn contents(workbook: &mut WorkbookReader, sheet: &str) -> Result<SheetContents, XlsxError> {
+    let mut cells = workbook.worksheet_cells_reader(sheet)?;
+    let mut lines = Vec::new();
     while let Some(cell) = cells.next_cell()? {
         match cell.get_value() {
             DataRef::Empty => {}
@@ -142,25 +144,27 @@ fn contents(workbook: &mut Workbook, sheet: &str) -> Result<Contents, XlsxError>
             {
                 lines.push(cell.get_position().0);
             }
-            _ => return Ok(Contents::Table),
+            _ => return Ok(SheetContents::Table),
         }
     }
     Ok(if lines.is_empty() {
-        Contents::Nothing
+        SheetContents::Nothing
     } else {
-        Contents::Notes
+        SheetContents::Notes
     })
 }
 
 fn send_rows(
-    workbook: &mut Workbook,
+    workbook: &mut WorkbookReader,
     sheet: &str,
     sender: &SyncSender<Result<Vec<SheetRow>>>,
 ) -> Result<(), XlsxError> {
     let mut cells = workbook.worksheet_cells_reader(sheet)?;
-    let (mut run, mut size) = (Vec::<SheetRow>::new(), 0);
+    let mut run = Vec::<SheetRow>::new();
+    let mut size = 0;
     while let Some(cell) = cells.next_cell_with_formula()? {
-        let (line, column) = (cell.pos.0 as usize, cell.pos.1 as usize);
+        let line = cell.pos.0 as usize;
+        let column = cell.pos.1 as usize;
         if line >= MAX_ROWS
             || column >= MAX_COLUMNS
             || run.last().is_some_and(|row| line < row.line)
@@ -169,7 +173,7 @@ fn send_rows(
         }
         if run.last().is_none_or(|row| row.line != line) {
             size += run.last().map_or(0, |row| row.cells.len());
-            if size >= RUN_CELLS {
+            if size >= BATCH_CELLS {
                 size = 0;
                 if sender.send(Ok(std::mem::take(&mut run))).is_err() {
                     return Ok(());
@@ -181,9 +185,10 @@ fn send_rows(
             });
         }
         let value = match (cell.value, cell.formula) {
-            // A program wrote the formula and nothing has worked it out: as null, it would pass unseen.
+            // A formula that no spreadsheet has calculated is kept as text. As a null, it would go
+            // unnoticed.
             (DataRef::Empty, Some(formula)) => (format!("={formula}"), TextCell::QUOTED),
-            (value, _) => spell(value),
+            (value, _) => format_value(value),
         };
         if let Some(row) = run.last_mut() {
             row.cells.resize(row.cells.len().max(column + 1), None);
@@ -194,8 +199,8 @@ fn send_rows(
     Ok(())
 }
 
-/// The text and the flags of a value.
-fn spell(value: DataRef<'_>) -> (String, u32) {
+/// The text of a value, with its [`TextCell`] flags.
+fn format_value(value: DataRef<'_>) -> (String, u32) {
     match value {
         DataRef::Empty => (String::new(), TextCell::QUOTED),
         DataRef::SharedString(text) => (text.into(), TextCell::QUOTED),
@@ -208,12 +213,13 @@ fn spell(value: DataRef<'_>) -> (String, u32) {
         DataRef::Float(number) => (format!("{number:e}"), TextCell::LITERAL),
         DataRef::Bool(value) => (value.to_string(), TextCell::LITERAL),
         DataRef::DateTimeIso(text) => (text, TextCell::LITERAL),
-        DataRef::DateTime(moment) => (spell_moment(moment), TextCell::LITERAL),
+        DataRef::DateTime(datetime) => (format_datetime(datetime), TextCell::LITERAL),
     }
 }
 
-/// A date, a date with a time, or just hours for a time of day or a duration.
-fn spell_moment(moment: ExcelDateTime) -> String {
+/// Formats a date, or a date with a time. A time of day or a duration is formatted as hours,
+/// minutes and seconds.
+fn format_datetime(datetime: ExcelDateTime) -> String {
     let clock = |millis: u64| {
         let clock = format!(
             "{:02}:{:02}:{:02}",
@@ -227,18 +233,17 @@ fn spell_moment(moment: ExcelDateTime) -> String {
             format!("{clock}.{:03}", millis % 1000)
         }
     };
-    let days = moment.as_f64();
-    if moment.is_duration() || !(1.0..2_958_466.0).contains(&days) {
+    let days = datetime.as_f64();
+    if datetime.is_duration() || !(1.0..2_958_466.0).contains(&days) {
         return format!(
             "{}{}",
             if days < 0.0 { "-" } else { "" },
             clock((days.abs() * 86_400_000.0).round() as u64)
         );
     }
-    let (year, month, day, hour, minute, second, milli) = moment.to_ymd_hms_milli();
-    match ((u64::from(hour) * 60 + u64::from(minute)) * 60 + u64::from(second)) * 1000
-        + u64::from(milli)
-    {
+    let (year, month, day, hour, minute, second, milli) = datetime.to_ymd_hms_milli();
+    let seconds = (u64::from(hour) * 60 + u64::from(minute)) * 60 + u64::from(second);
+    match seconds * 1000 + u64::from(milli) {
         0 => format!("{year:04}-{month:02}-{day:02}"),
         millis => format!("{year:04}-{month:02}-{day:02} {}", clock(millis)),
     }

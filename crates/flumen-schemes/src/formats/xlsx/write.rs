@@ -1,36 +1,40 @@
-//! Writes one sheet. Text is never a formula, and a value that a spreadsheet would round is written as text.
+//! Writes a workbook with one sheet. Text never becomes a formula, and a value that a spreadsheet
+//! would round is written as text.
 
 use std::io::Write;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Date32Type, SchemaRef, TimestampMicrosecondType};
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, XlsxError, utility};
 
 use super::sheet::{MAX_COLUMNS, MAX_ROWS};
-use crate::Encoder;
-use crate::limits::excerpt;
-use crate::types::{widen, widen_array};
-use crate::write::to_text;
+use crate::cast::widen_array;
+use crate::excerpt::excerpt;
+use crate::scheme::Encoder;
+use crate::types::widen;
+use crate::write::print::to_text;
 
 /// The significant digits that a spreadsheet keeps.
 const KEPT_DIGITS: usize = 15;
 /// The serial number of 1970-01-01.
 const EPOCH: f64 = 25_569.0;
-/// The serial numbers that all spreadsheets take for the same day: from March 1900 to the year 9999.
+/// The serial numbers that mean the same day in every spreadsheet: from March 1900 to the year
+/// 9999.
 const SERIALS: Range<f64> = 61.0..2_958_466.0;
 
 pub(super) struct SheetEncoder {
     schema: SchemaRef,
     sheet: String,
-    /// Made with the first rows, as it holds a temporary file.
+    /// Created with the first rows, because it holds a temporary file.
     workbook: Option<Workbook>,
+    /// The number of rows written, including the header.
     rows: usize,
     last_row_is_null: bool,
 }
 
-fn failure(error: XlsxError) -> Error {
+fn to_error(error: XlsxError) -> Error {
     match error {
         XlsxError::IoError(error) => error.into(),
         other => Error::io(format!("the workbook cannot be written: {other}")),
@@ -59,12 +63,13 @@ impl SheetEncoder {
         })
     }
 
+    /// Takes the workbook out, or creates it with its header.
     fn take_workbook(&mut self) -> Result<Workbook, XlsxError> {
         if let Some(workbook) = self.workbook.take() {
             return Ok(workbook);
         }
         let mut workbook = Workbook::new();
-        // With the time of writing, the same rows would never give the same bytes.
+        // The creation time is fixed, so that the same rows always give the same bytes.
         workbook.set_properties(
             &DocProperties::new().set_creation_datetime(&ExcelDateTime::from_ymd(2000, 1, 1)?),
         );
@@ -73,14 +78,14 @@ impl SheetEncoder {
             .set_name(&self.sheet)?
             .set_freeze_panes(1, 0)?;
         for (field, column) in self.schema.fields().iter().zip(0..) {
-            let least = if matches!(field.data_type(), DataType::Timestamp(..)) {
+            let min_width = if matches!(field.data_type(), DataType::Timestamp(..)) {
                 20
             } else {
                 12
             };
             sheet.set_column_width(
                 column,
-                (field.name().chars().count() + 2).clamp(least, 60) as f64,
+                (field.name().chars().count() + 2).clamp(min_width, 60) as f64,
             )?;
             sheet.write_string_with_format(0, column, field.name(), &text_format().set_bold())?;
         }
@@ -88,15 +93,15 @@ impl SheetEncoder {
     }
 }
 
-/// One column of a batch.
-struct Cells {
+/// One column of a batch, in the forms that its cells may be written in.
+struct SheetColumn {
     array: ArrayRef,
     text: StringArray,
     is_float: bool,
     format: Format,
 }
 
-impl Cells {
+impl SheetColumn {
     fn new(original: &ArrayRef) -> Result<Self> {
         let array = widen_array(original, &widen(original.data_type()))?;
         let format = match array.data_type() {
@@ -108,7 +113,8 @@ impl Cells {
             DataType::Timestamp(..) => "yyyy-mm-dd hh:mm:ss".into(),
             _ => "General".to_string(),
         };
-        let (text, is_float) = (to_text(original)?, array.data_type().is_floating());
+        let text = to_text(original)?;
+        let is_float = array.data_type().is_floating();
         Ok(Self {
             array,
             text,
@@ -117,7 +123,8 @@ impl Cells {
         })
     }
 
-    /// The number that a spreadsheet stores for a value, if that loses nothing. It has no time zones.
+    /// The number that a spreadsheet would store for a value, unless that would lose digits or a
+    /// time zone.
     fn number(&self, row: usize) -> Option<f64> {
         let text = self.text.value(row);
         let serial = |days: f64| Some(EPOCH + days).filter(|serial| SERIALS.contains(serial));
@@ -128,7 +135,10 @@ impl Cells {
                     .array
                     .as_primitive_opt::<TimestampMicrosecondType>()?
                     .value(row);
-                serial(micros as f64 / 86_400e6).filter(|_| micros % 1000 == 0)
+                if micros % 1000 != 0 {
+                    return None;
+                }
+                serial(micros as f64 / 86_400e6)
             }
             data_type if data_type.is_numeric() => {
                 let digits = if text.contains('.') {
@@ -161,16 +171,12 @@ impl Encoder for SheetEncoder {
         let columns = rows
             .columns()
             .iter()
-            .map(Cells::new)
+            .map(SheetColumn::new)
             .collect::<Result<Vec<_>>>()?;
-        let workbook = self.take_workbook().map_err(failure)?;
-        let (sheet, text_format) = (
-            self.workbook
-                .insert(workbook)
-                .worksheet_from_index(0)
-                .map_err(failure)?,
-            text_format(),
-        );
+        let workbook = self.take_workbook().map_err(to_error)?;
+        let workbook = self.workbook.insert(workbook);
+        let sheet = workbook.worksheet_from_index(0).map_err(to_error)?;
+        let text_format = text_format();
         for row in 0..rows.num_rows() {
             let line = (self.rows + row) as u32;
             for (cells, column) in columns
@@ -191,16 +197,14 @@ impl Encoder for SheetEncoder {
                     ),
                 };
                 if let Err(XlsxError::MaxStringLengthExceeded) = written {
-                    let (value, field) = (
-                        excerpt(cells.text.value(row).as_bytes()),
-                        self.schema.field(column.into()).name(),
-                    );
+                    let value = excerpt(cells.text.value(row).as_bytes());
+                    let field = self.schema.field(column.into()).name();
                     return Err(Error::data(format!(
                         "`{value}` in the field `{field}` is longer than a cell holds"
                     ))
                     .with_hint("cut it to 32,767 characters with `left`, or write `csv`"));
                 }
-                written.map_err(failure)?;
+                written.map_err(to_error)?;
             }
             self.last_row_is_null = columns.iter().all(|cells| cells.text.is_null(row));
         }
@@ -212,7 +216,8 @@ impl Encoder for SheetEncoder {
         let mut save = || {
             let mut workbook = self.take_workbook()?;
             if self.last_row_is_null {
-                // Only a cell makes a row exist, and one inside the table would read back as empty text.
+                // A row exists only if it has a cell. A blank cell inside the table would read back
+                // as empty text, so it goes beside the table.
                 let beside = self.schema.fields().len() as u16;
                 workbook.worksheet_from_index(0)?.write_blank(
                     self.rows as u32 - 1,
@@ -222,6 +227,6 @@ impl Encoder for SheetEncoder {
             }
             workbook.save_to_writer(&mut *out)
         };
-        save().map_err(failure)
+        save().map_err(to_error)
     }
 }

@@ -1,18 +1,26 @@
-//! From the separators of a block to its records and cells.
+//! Turns the separators of a block of delimited text into records and cells.
+//!
+//! Most blocks are *regular*: every line is a record with the same number of separators, so cells
+//! can be cut by arithmetic on the list of separators. A block with a comment, an empty or bad row,
+//! or a value of several lines is *irregular*, and is examined row by row.
 
 use std::slice::ChunksExact;
 
-use flumen_graph::{Error, Result};
+use flumen_base::{Error, Result};
 use flumen_kernels::{Separators, TextCell, find_separators};
 
-use super::grammar::{self, Value};
-use crate::grid::Record;
+use super::grammar;
+use super::grammar::RawValue;
+use crate::dialect::Dialect;
+use crate::grid::{Grid, RecordSpan};
+use crate::layout::Layout;
 use crate::text::header::wrong_width;
-use crate::text::{Progress, Syntax, count_line_ends, line_length};
-use crate::values::trim;
-use crate::{Dialect, Grid, Layout};
+use crate::text::line_ends::{count_line_ends, line_length};
+use crate::text::syntax::{ParseProgress, TextSyntax};
+use crate::values::trim::trim;
 
-/// Columns are cut from about so much text at a time, which stays in the first cache from one to the next.
+/// All the columns are cut from about this much text before moving on, so that it stays in the L1
+/// cache.
 const TILE_BYTES: usize = 12 << 10;
 const MIN_TILE_ROWS: usize = 32;
 
@@ -21,11 +29,11 @@ pub(super) fn unclosed_quote() -> Error {
         .with_hint("close it or, if quotes mean nothing in this file, set `quote: ''`")
 }
 
-pub(super) struct Rows {
+pub(super) struct DelimitedSyntax {
     dialect: Dialect,
     width: usize,
     exact: bool,
-    /// The first bytes of rows that may be empty or comments.
+    /// For each byte, whether a row that starts with it may be empty or a comment.
     suspect: [bool; 256],
     found: Separators,
     /// In an irregular block, the separators that end the cells of each record.
@@ -34,25 +42,27 @@ pub(super) struct Rows {
     scratch: Vec<u8>,
 }
 
-/// A line, or several joined by quotes.
-struct Row<'a> {
-    record: Record,
-    /// Its separators.
+/// A line, or several lines that a quoted value joins.
+struct DelimitedRow<'a> {
+    record: RecordSpan,
+    /// The positions of the row's separators, including its line end.
     stops: &'a [u32],
-    after: Progress,
+    /// Where the next row starts.
+    after: ParseProgress,
 }
 
-/// What a row that is not plainly a record turns out to be.
-enum Verdict {
-    Record,
+/// What a row of an irregular block is.
+enum RowClass {
+    Valid,
     Comment,
     Empty,
     Bad(Error),
-    /// The quote that seems to close a value opens a later one, and the rows between would be lost.
+    /// A quote is never closed. The quote that seems to close it really opens a later value, and
+    /// the rows in between would be lost.
     Unclosed,
 }
 
-impl Rows {
+impl DelimitedSyntax {
     pub fn new(layout: &Layout, exact: bool) -> Self {
         let dialect = layout.dialect.clone();
         let mut suspect = [false; 256];
@@ -66,23 +76,24 @@ impl Rows {
             &dialect.delimiter,
             dialect.comment.as_deref().unwrap_or(""),
         ];
-        starters
-            .iter()
-            .filter_map(|text| text.bytes().next())
-            .for_each(|byte| suspect[usize::from(byte)] = true);
-        let (found, kept, scratch) = Default::default();
+        for starter in starters {
+            if let Some(byte) = starter.bytes().next() {
+                suspect[usize::from(byte)] = true;
+            }
+        }
         Self {
             dialect,
             width: layout.columns.len(),
             exact,
             suspect,
-            found,
-            kept,
-            scratch,
+            found: Separators::default(),
+            kept: Vec::new(),
+            scratch: Vec::new(),
         }
     }
 
-    /// The kernel serves any block in which the options that it lacks make no difference.
+    /// Finds the separators. The kernel knows nothing of padding, escapes and comments, but those
+    /// can only matter to it in a block that has quotes.
     fn find(&mut self, text: &[u8]) {
         let Dialect {
             delimiter,
@@ -95,8 +106,9 @@ impl Rows {
         let occurs =
             |byte: Option<u8>| byte.is_some_and(|byte| memchr::memchr(byte, text).is_some());
         let comment = comment.as_ref().and_then(|comment| comment.bytes().next());
+        let needs_grammar = || (*padded || occurs(*escape) || occurs(comment)) && occurs(*quote);
         match delimiter.as_bytes() {
-            [byte] if !((*padded || occurs(*escape) || occurs(comment)) && occurs(*quote)) => {
+            [byte] if !needs_grammar() => {
                 find_separators(&mut self.found, text, *byte, *quote);
             }
             _ => grammar::find(text, &self.dialect, &mut self.found),
@@ -104,25 +116,26 @@ impl Rows {
     }
 
     /// The rows of the text that was last searched.
-    fn walk<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Row<'a>> {
-        let mut at = Progress::default();
+    fn rows<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = DelimitedRow<'a>> {
+        let mut at = ParseProgress::default();
         let rows = self
             .found
             .positions()
             .split_inclusive(|stop| is_line_end(text[*stop as usize]));
         rows.take(self.found.records).map(move |stops| {
             let stop = stops[stops.len() - 1] as usize;
-            let record = Record::new(at.bytes, line_content_end(text, at.bytes, stop), at.lines);
+            let record =
+                RecordSpan::new(at.bytes, line_content_end(text, at.bytes, stop), at.lines);
             let inner_lines = if self.found.multiline {
                 count_line_ends(record.text(text))
             } else {
                 0
             };
-            at = Progress {
+            at = ParseProgress {
                 bytes: stop + 1,
                 lines: at.lines + 1 + inner_lines,
             };
-            Row {
+            DelimitedRow {
                 record,
                 stops,
                 after: at,
@@ -130,86 +143,90 @@ impl Rows {
         })
     }
 
-    /// Adds the records of a block in which each line is plainly one, and says how many separators each has.
+    /// If the block is regular, adds its records, and returns the number of separators in each and
+    /// how far it got.
     ///
-    /// If every so-manyth separator is a line end, and that makes all of them, no row needs counting.
+    /// The first line gives that number, the stride. If every stride-th separator is a line end,
+    /// and those are all the line ends, then every row has the same width and none needs to be
+    /// counted.
     #[inline(never)]
     fn take_regular(
         &self,
         text: &[u8],
         limit: usize,
-        records: &mut Vec<Record>,
-    ) -> Option<(usize, Progress)> {
-        let (found, positions) = (&self.found, self.found.positions());
+        records: &mut Vec<RecordSpan>,
+    ) -> Option<(usize, ParseProgress)> {
+        let found = &self.found;
+        let positions = self.found.positions();
         let stride = positions
             .iter()
             .position(|stop| is_line_end(text[*stop as usize]))?
             + 1;
-        let rows = positions
-            .get(..found.records * stride)
-            .filter(|_| !found.multiline && !found.overruns)?;
-        let spare = stride
-            .checked_sub(self.width)
-            .filter(|spare| *spare <= self.dialect.trailing && self.width > 0)?;
+        let rows = positions.get(..found.records * stride)?;
+        // Rows may have a few empty values after the last column.
+        let spare = stride.checked_sub(self.width)?;
+        if found.multiline || found.overruns || spare > self.dialect.trailing || self.width == 0 {
+            return None;
+        }
 
         let is_plain = self.list_lines(text, rows.chunks_exact(stride), records);
-        let is_record = |record: &Record| {
+        let is_record = |record: &RecordSpan| {
             is_line_end(text[record.end as usize])
                 && !(self.suspect[usize::from(text[record.start as usize])]
-                    && self.may_be_void(record.text(text)))
+                    && self.may_be_skipped(record.text(text)))
         };
-        let (are_records, end) = (
-            is_plain || records.iter().all(is_record),
-            records.last().map_or(0, |last| last.end as usize + 1),
-        );
+        let are_records = is_plain || records.iter().all(is_record);
+        let end = records.last().map_or(0, |last| last.end as usize + 1);
         if found.returns {
             for record in records.iter_mut() {
                 record.end =
                     line_content_end(text, record.start as usize, record.end as usize) as u32;
             }
         }
-        let trails_well = |(record, stops): (&Record, &[u32])| {
+        let trails_well = |(record, stops): (&RecordSpan, &[u32])| {
             record.end as usize
                 == stops[self.width - 1] as usize + spare * self.dialect.delimiter.len()
         };
-        if !are_records
-            || spare > 0
-                && !records
-                    .iter()
-                    .zip(rows.chunks_exact(stride))
-                    .all(trails_well)
-        {
+        let all_trail_well = || {
+            records
+                .iter()
+                .zip(rows.chunks_exact(stride))
+                .all(trails_well)
+        };
+        if !are_records || (spare > 0 && !all_trail_well()) {
             records.clear();
             return None;
         }
         let lines = records.partition_point(|record| (record.start as usize) < limit);
         let bytes = records.get(lines).map_or(end, |next| next.start as usize);
         records.truncate(lines);
-        Some((stride, Progress { bytes, lines }))
+        Some((stride, ParseProgress { bytes, lines }))
     }
 
-    /// Makes a record of what lies before the last separator of each row. Returns whether each of those is an LF, and no
-    /// row starts with a suspect byte.
+    /// Makes a record of each row of separators. Returns whether every row ends in an LF and none
+    /// starts with a suspect byte, in which case they need no further check.
     #[inline(never)]
     fn list_lines(
         &self,
         text: &[u8],
         rows: ChunksExact<'_, u32>,
-        records: &mut Vec<Record>,
+        records: &mut Vec<RecordSpan>,
     ) -> bool {
-        records.resize(rows.len(), Record::new(0, 0, 0));
-        let (mut start, mut amiss) = (0, 0);
+        records.resize(rows.len(), RecordSpan::new(0, 0, 0));
+        let mut start = 0;
+        let mut irregular = 0;
         for (line, (record, stops)) in records.iter_mut().zip(rows).enumerate() {
             let stop = stops[stops.len() - 1] as usize;
-            amiss |= u8::from(self.suspect[usize::from(text[start])]) | (text[stop] ^ b'\n');
-            (*record, start) = (Record::new(start, stop, line), stop + 1);
+            irregular |= u8::from(self.suspect[usize::from(text[start])]) | (text[stop] ^ b'\n');
+            *record = RecordSpan::new(start, stop, line);
+            start = stop + 1;
         }
-        amiss == 0
+        irregular == 0
     }
 
     /// Whether a line may be a comment or have no values.
     #[cold]
-    fn may_be_void(&self, line: &[u8]) -> bool {
+    fn may_be_skipped(&self, line: &[u8]) -> bool {
         self.dialect.is_comment(line)
             || !line.iter().any(|byte| {
                 byte.is_ascii_graphic() && !self.dialect.delimiter.as_bytes().contains(byte)
@@ -217,33 +234,38 @@ impl Rows {
     }
 
     /// Adds the records of any block, and keeps `width` separators of each in `self.kept`.
-    fn take_irregular(&mut self, grid: &mut Grid, len: usize, limit: usize) -> Result<Progress> {
-        let (text, mut kept) = (&grid.bytes[..len], std::mem::take(&mut self.kept));
-        let (mut progress, plain_count) = (
-            Progress::default(),
-            if self.found.overruns { 0 } else { self.width },
-        );
+    fn take_irregular(
+        &mut self,
+        grid: &mut Grid,
+        len: usize,
+        limit: usize,
+    ) -> Result<ParseProgress> {
+        let text = &grid.bytes[..len];
+        let mut kept = std::mem::take(&mut self.kept);
+        let mut progress = ParseProgress::default();
+        let plain_count = if self.found.overruns { 0 } else { self.width };
         kept.clear();
         for row in self
-            .walk(text)
+            .rows(text)
             .take_while(|row| (row.record.start as usize) < limit)
         {
             let is_plain = row.stops.len() == plain_count
                 && !self.suspect[usize::from(text[row.record.start as usize])];
-            match if is_plain {
-                Verdict::Record
+            let class = if is_plain {
+                RowClass::Valid
             } else {
-                self.judge(text, &row)
-            } {
-                Verdict::Record => {
+                self.classify_row(text, &row)
+            };
+            match class {
+                RowClass::Valid => {
                     grid.records.push(row.record);
                     kept.extend_from_slice(&row.stops[..self.width]);
                 }
-                Verdict::Comment => {}
-                Verdict::Empty => grid.empty_rows += 1,
-                Verdict::Bad(error) => grid.rejects.push((row.record, error)),
-                Verdict::Unclosed if progress.bytes == 0 => return Err(unclosed_quote()),
-                Verdict::Unclosed => break,
+                RowClass::Comment => {}
+                RowClass::Empty => grid.empty_rows += 1,
+                RowClass::Bad(error) => grid.rejects.push((row.record, error)),
+                RowClass::Unclosed if progress.bytes == 0 => return Err(unclosed_quote()),
+                RowClass::Unclosed => break,
             }
             progress = row.after;
         }
@@ -252,8 +274,13 @@ impl Rows {
     }
 
     /// The text of each cell of a record, without padding.
-    fn raw_cells<'a>(&'a self, text: &'a [u8], row: &Row<'a>) -> impl Iterator<Item = &'a [u8]> {
-        let (record, mut start) = (row.record, row.record.start as usize);
+    fn raw_cells<'a>(
+        &'a self,
+        text: &'a [u8],
+        row: &DelimitedRow<'a>,
+    ) -> impl Iterator<Item = &'a [u8]> {
+        let record = row.record;
+        let mut start = row.record.start as usize;
         row.stops.iter().map(move |&stop| {
             let raw = &text[start..stop.min(record.end) as usize];
             start = stop as usize + self.dialect.delimiter.len();
@@ -261,30 +288,31 @@ impl Rows {
         })
     }
 
+    /// Decides what a row is that may not be a plain record.
     #[inline(never)]
-    fn judge(&self, text: &[u8], row: &Row<'_>) -> Verdict {
-        let (cells, count) = (|| self.raw_cells(text, row), row.stops.len());
+    fn classify_row(&self, text: &[u8], row: &DelimitedRow<'_>) -> RowClass {
+        let cells = || self.raw_cells(text, row);
+        let count = row.stops.len();
         if self.dialect.is_comment(row.record.text(text)) {
-            return Verdict::Comment;
+            return RowClass::Comment;
         }
         // DOS ended a file with Ctrl-Z.
         if !self.exact && cells().all(|raw| matches!(trim(raw), [] | [0x1a])) {
-            return Verdict::Empty;
+            return RowClass::Empty;
         }
-        for raw in cells().take_while(|_| self.found.overruns) {
-            match Value::of(raw, &self.dialect) {
-                Value::Overrun(inner)
-                    if line_length(inner).is_some() && !inner.ends_with(b"\\") =>
-                {
-                    return Verdict::Unclosed;
+        if self.found.overruns {
+            for raw in cells() {
+                match RawValue::of(raw, &self.dialect) {
+                    RawValue::Overrun([.., b'\\']) => {
+                        let error = Error::data("a quoted value goes on after `\\\"`");
+                        let hint = "if a backslash escapes quotes, set `escape: '\\'`";
+                        return RowClass::Bad(error.with_hint(hint));
+                    }
+                    RawValue::Overrun(inner) if line_length(inner).is_some() => {
+                        return RowClass::Unclosed;
+                    }
+                    _ => {}
                 }
-                Value::Overrun([.., b'\\']) => {
-                    let error = Error::data("a quoted value goes on after `\\\"`");
-                    return Verdict::Bad(
-                        error.with_hint("if a backslash escapes quotes, set `escape: '\\'`"),
-                    );
-                }
-                _ => {}
             }
         }
         let is_blank = |raw: &[u8]| {
@@ -297,27 +325,31 @@ impl Rows {
             || count > self.width + self.dialect.trailing
             || !cells().skip(self.width).all(is_blank)
         {
-            let hint = "look for a delimiter in an unquoted value, check `delimiter` and `skip`, or add a `trap`";
-            return Verdict::Bad(wrong_width(count, self.width).with_hint(hint));
+            let hint = "look for a delimiter in an unquoted value, check `delimiter` and `skip`, \
+                or add a `trap`";
+            return RowClass::Bad(wrong_width(count, self.width).with_hint(hint));
         }
-        Verdict::Record
+        RowClass::Valid
     }
 
     /// Cuts the cells of one column, given the separators of each record.
     fn cut_column(
         &self,
         text: &[u8],
-        records: &[Record],
+        records: &[RecordSpan],
         stops: ChunksExact<'_, u32>,
         column: usize,
         cells: &mut Vec<TextCell>,
     ) {
-        let quote = self
-            .dialect
-            .quote
-            .filter(|_| self.is_tidy() && self.found.quoted);
+        // In an untidy block, `tidy` takes the quotes off afterwards.
+        let quote = if self.is_tidy() && self.found.quoted {
+            self.dialect.quote
+        } else {
+            None
+        };
         let gap = self.dialect.delimiter.len() as u32;
         let rows = stops.zip(records);
+        // The first, middle and last columns each get their own loop, with no branch in it.
         match (column.checked_sub(1), column + 1 == self.width) {
             (None, false) => cut(
                 text,
@@ -332,7 +364,7 @@ impl Rows {
                 cells,
             ),
             (before, true) => {
-                let start = move |stops: &[u32], record: &Record| {
+                let start = move |stops: &[u32], record: &RecordSpan| {
                     before.map_or(record.start, |before| stops[before] + gap)
                 };
                 cut(
@@ -347,12 +379,12 @@ impl Rows {
         }
     }
 
-    /// Whether a value is just its cell, less any quotes at the ends.
+    /// Whether every value of the block is just its cell, less any quotes at its ends.
     fn is_tidy(&self) -> bool {
         !(self.dialect.padded || self.found.escapes || self.found.overruns)
     }
 
-    /// Takes the padding and the quotes off cells, and undoes their escapes.
+    /// Takes the padding and the quotes off cells, and decodes their escapes into `self.scratch`.
     fn tidy(&mut self, text: &[u8], cells: &mut [TextCell]) {
         for cell in cells {
             *cell = TextCell::new(
@@ -360,43 +392,48 @@ impl Rows {
                 cell.end(),
                 0,
             );
-            let Value::Quoted(inner) = Value::of(cell.text(text), &self.dialect) else {
+            let RawValue::Quoted(inner) = RawValue::of(cell.text(text), &self.dialect) else {
                 continue;
             };
             let start = text.len() + self.scratch.len();
-            *cell = match grammar::unescape(inner, &self.dialect, &mut self.scratch) {
-                true => TextCell::new(start, text.len() + self.scratch.len(), TextCell::QUOTED),
-                false => TextCell::new(
+            *cell = if grammar::unescape(inner, &self.dialect, &mut self.scratch) {
+                TextCell::new(start, text.len() + self.scratch.len(), TextCell::QUOTED)
+            } else {
+                TextCell::new(
                     cell.start() + 1,
                     cell.start() + 1 + inner.len(),
                     TextCell::QUOTED,
-                ),
+                )
             };
         }
     }
 
-    /// How many rows of `text` are amiss, and where the second starts. A `partial` first row lacks its first values.
+    /// Parses `text` on trial, and returns the number of malformed rows and where the second row
+    /// starts. A `partial` first row is allowed to lack its first values.
     fn try_start(&mut self, text: &[u8], partial: bool) -> (usize, Option<usize>) {
         self.find(text);
-        let overruns = |raw: &[u8]| matches!(Value::of(raw, &self.dialect), Value::Overrun(_));
-        let is_amiss = |row: &Row<'_>| match row.stops.len() {
+        let overruns =
+            |raw: &[u8]| matches!(RawValue::of(raw, &self.dialect), RawValue::Overrun(_));
+        let is_malformed = |row: &DelimitedRow<'_>| match row.stops.len() {
             _ if self.found.overruns && self.raw_cells(text, row).any(overruns) => true,
             count if partial && row.record.start == 0 => count > self.width + self.dialect.trailing,
-            count => count != self.width && matches!(self.judge(text, row), Verdict::Bad(_)),
+            count => {
+                count != self.width && matches!(self.classify_row(text, row), RowClass::Bad(_))
+            }
         };
-        (
-            self.walk(text).filter(is_amiss).count(),
-            self.walk(text).next().map(|first| first.after.bytes),
-        )
+        let malformed = self.rows(text).filter(is_malformed).count();
+        let second_row = self.rows(text).next().map(|first| first.after.bytes);
+        (malformed, second_row)
     }
 }
 
-impl Syntax for Rows {
+impl TextSyntax for DelimitedSyntax {
     fn line_length(&self, text: &[u8]) -> Option<usize> {
         line_length(text)
     }
 
-    /// The line starts either a record or the rest of a quoted value: takes the reading with fewer faults.
+    /// The line is either the start of a record or the rest of a quoted value. Both are tried, and
+    /// the one that gives fewer malformed rows wins.
     fn first_record(&mut self, text: &[u8]) -> usize {
         let Some(quote) = self.dialect.quote.filter(|quote| text.contains(quote)) else {
             return 0;
@@ -405,6 +442,7 @@ impl Syntax for Rows {
         if outside == 0 {
             return 0;
         }
+        // An opening quote and a byte in front make the text start inside a value.
         let opening = [quote, b'x'];
         match self.try_start(&[&opening, text].concat(), true) {
             (inside, Some(second)) if inside < outside => second - opening.len(),
@@ -412,16 +450,16 @@ impl Syntax for Rows {
         }
     }
 
-    fn parse(&mut self, grid: &mut Grid, len: usize, limit: usize) -> Result<Progress> {
+    fn parse(&mut self, grid: &mut Grid, len: usize, limit: usize) -> Result<ParseProgress> {
         self.find(&grid.bytes[..len]);
-        let (stride, progress) =
-            match self.take_regular(&grid.bytes[..len], limit, &mut grid.records) {
-                Some((stride, progress)) => (Some(stride), progress),
-                None => (None, self.take_irregular(grid, len, limit)?),
-            };
-        let (stops, stride) = stride.map_or((&self.kept[..], self.width), |stride| {
-            (self.found.positions(), stride)
-        });
+        let regular = self.take_regular(&grid.bytes[..len], limit, &mut grid.records);
+        let (stops, stride, progress) = match regular {
+            Some((stride, progress)) => (self.found.positions(), stride, progress),
+            None => {
+                let progress = self.take_irregular(grid, len, limit)?;
+                (&self.kept[..], self.width, progress)
+            }
+        };
         let tile = (TILE_BYTES * grid.records.len() / progress.bytes.max(1)).max(MIN_TILE_ROWS);
         for (records, stops) in grid
             .records
@@ -439,9 +477,9 @@ impl Syntax for Rows {
             }
         }
         if !self.is_tidy() {
-            grid.columns
-                .iter_mut()
-                .for_each(|cells| self.tidy(&grid.bytes, cells));
+            for cells in &mut grid.columns {
+                self.tidy(&grid.bytes, cells);
+            }
         }
         grid.bytes.append(&mut self.scratch);
         Ok(progress)
@@ -460,7 +498,7 @@ impl Syntax for Rows {
     }
 }
 
-/// Makes a cell of each extent, less the quotes at its ends.
+/// Appends a cell for each start and end, without the quotes at its ends if it has them.
 #[inline(never)]
 fn cut(
     text: &[u8],
@@ -483,7 +521,7 @@ fn is_line_end(byte: u8) -> bool {
     (byte == b'\n') | (byte == b'\r')
 }
 
-/// Where the line from `start` ends, given the last byte of its line end.
+/// The end of the content of the line from `start`, given the last byte of its line end.
 #[inline(always)]
 fn line_content_end(text: &[u8], start: usize, stop: usize) -> usize {
     stop - usize::from((stop > start) & (text[stop.saturating_sub(1)] == b'\r'))

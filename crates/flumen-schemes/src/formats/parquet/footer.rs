@@ -1,0 +1,125 @@
+//! Reads a Parquet file's metadata: its types, encodings and statistics.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema, TimeUnit};
+use flumen_base::Result;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::{Encoding, Type};
+use parquet::file::metadata::RowGroupMetaData;
+
+use super::chunks::ParquetInput;
+use crate::formats::guarded::GuardedInput;
+use crate::read::pruning::Statistics;
+use crate::types::widen;
+
+/// Reads the file's metadata, and chooses the Arrow types that the library is to produce.
+pub(super) fn read_footer(file: &Arc<GuardedInput>) -> Result<ArrowReaderMetadata> {
+    file.run(|| {
+        let footer =
+            ArrowReaderMetadata::load(&ParquetInput::new(file.clone()), ArrowReaderOptions::new())?;
+        let stored = footer.parquet_schema().root_schema().get_fields();
+        read_as(&footer, |column| {
+            match (
+                footer.schema().field(column).data_type(),
+                stored.get(column)?,
+            ) {
+                // Spark's old timestamps hold years such as 9999, which would wrap if they were
+                // read as nanoseconds.
+                (DataType::Timestamp(_, zone), own)
+                    if own.is_primitive() && own.get_physical_type() == Type::INT96 =>
+                {
+                    Some(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
+                }
+                // Reading views and then copying them is much faster than the library's `Utf8`.
+                (DataType::Utf8 | DataType::LargeUtf8, _) => Some(DataType::Utf8View),
+                _ => None,
+            }
+        })
+    })
+}
+
+/// A copy of `footer` that makes the library read some columns as other types.
+pub(super) fn read_as(
+    footer: &ArrowReaderMetadata,
+    other_type: impl Fn(usize) -> Option<DataType>,
+) -> parquet::errors::Result<ArrowReaderMetadata> {
+    let mut fields = footer.schema().fields().to_vec();
+    for (column, field) in fields.iter_mut().enumerate() {
+        if let Some(data_type) = other_type(column) {
+            Arc::make_mut(field).set_data_type(data_type);
+        }
+    }
+    if fields[..] == footer.schema().fields()[..] {
+        return Ok(footer.clone());
+    }
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(footer.metadata().clone(), options)
+}
+
+/// The index of the first leaf column that stores a top-level column.
+fn first_leaf(footer: &ArrowReaderMetadata, column: usize) -> Option<usize> {
+    let stored = footer.parquet_schema();
+    (0..stored.num_columns()).find(|leaf| stored.get_column_root_idx(*leaf) == column)
+}
+
+/// Whether a column is text whose pages in these groups are all dictionary-encoded. For any other
+/// page the library would have to build a dictionary, which is slower than plain text.
+pub(super) fn is_dictionary_encoded(
+    footer: &ArrowReaderMetadata,
+    groups: &[RowGroupMetaData],
+    column: usize,
+) -> bool {
+    let is_dictionary = |encoding| {
+        matches!(
+            encoding,
+            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY
+        )
+    };
+    let is_text = widen(footer.schema().field(column).data_type()) == DataType::Utf8;
+    let Some(leaf) = first_leaf(footer, column) else {
+        return false;
+    };
+    is_text
+        && groups.iter().map(|group| group.column(leaf)).all(|chunk| {
+            let pages = chunk.page_encoding_stats_mask();
+            chunk.column_type() == Type::BYTE_ARRAY
+                && chunk.encodings().any(is_dictionary)
+                && pages.is_none_or(|pages| pages.encodings().all(is_dictionary))
+        })
+}
+
+/// The statistics of a column, or `None` if they cannot be relied on.
+pub(super) fn statistics(
+    footer: &ArrowReaderMetadata,
+    groups: &[RowGroupMetaData],
+    column: usize,
+) -> parquet::errors::Result<Option<Statistics>> {
+    let field = footer.schema().field(column);
+    let stored = footer.parquet_schema();
+    let Some(leaf) = first_leaf(footer, column) else {
+        return Ok(None);
+    };
+    // The bounds of floats leave out NaN, which sorts above every number. Old writers compared
+    // bytes as if they were signed.
+    let is_old = |group: &RowGroupMetaData| {
+        group
+            .column(leaf)
+            .statistics()
+            .is_some_and(|own| own.is_min_max_deprecated())
+    };
+    if field.data_type().is_floating() || field.data_type().is_nested() || groups.iter().any(is_old)
+    {
+        return Ok(None);
+    }
+    let converter = StatisticsConverter::from_column_index(leaf, field, stored)?
+        .with_missing_null_counts_as_zero(false);
+    let min = converter.row_group_mins(groups)?;
+    let max = converter.row_group_maxes(groups)?;
+    Ok(Some(Statistics {
+        min,
+        max,
+        nulls: converter.row_group_null_counts(groups)?,
+    }))
+}

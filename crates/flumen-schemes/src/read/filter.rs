@@ -1,0 +1,30 @@
+//! A filter that is pushed down into the reader.
+
+use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
+use flumen_base::Result;
+
+/// A condition on rows, applied while they are read.
+pub trait RowFilter: Send + Sync {
+    /// The fields of the table that the condition uses.
+    fn fields(&self) -> &[usize];
+
+    /// Which rows to keep, given a column for each of [`Self::fields`]. A null drops the row. Bad
+    /// rows are never passed in.
+    fn keep(&self, columns: &[ArrayRef], rows: usize) -> Result<BooleanArray>;
+
+    /// Which row groups may have a row to keep, given the bounds of each of [`Self::fields`].
+    fn may_match(&self, bounds: &[Bounds]) -> Vec<bool>;
+}
+
+/// The statistics of one field, with an entry for each row group. A null entry is unknown.
+#[derive(Clone, Debug)]
+pub struct Bounds {
+    /// A lower bound on the values, in the field's type.
+    pub min: ArrayRef,
+    /// An upper bound on the values.
+    pub max: ArrayRef,
+    /// The number of nulls.
+    pub nulls: UInt64Array,
+    /// The number of rows.
+    pub rows: UInt64Array,
+}

@@ -1,0 +1,105 @@
+//! Prunes the row groups whose statistics show that no row passes the filter.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, UInt64Array, new_null_array};
+use arrow::datatypes::DataType;
+use flumen_base::Result;
+
+use super::filter::{Bounds, RowFilter};
+use super::reading::{FieldSource, Reading};
+use super::rows::repeat;
+use crate::cast::widen_array;
+use crate::types::widens_to;
+use crate::values::rules::ValueRules;
+
+/// A file's statistics for one column, with an entry for each row group. A null entry is unknown.
+pub struct Statistics {
+    /// A lower bound on the values, in the column's own type.
+    pub min: ArrayRef,
+    /// An upper bound on the values.
+    pub max: ArrayRef,
+    /// The number of nulls.
+    pub nulls: UInt64Array,
+}
+
+/// Decides which of a file's row groups need not be read. The default keeps them all.
+#[derive(Default)]
+pub struct GroupFilter(pub(super) Option<(Arc<dyn RowFilter>, Reading)>);
+
+impl GroupFilter {
+    /// For each row group, whether it may have a row that passes the filter. `rows` has the size of
+    /// each group, and `statistics` returns those of a column of the file.
+    pub fn keep(
+        &self,
+        rows: &UInt64Array,
+        statistics: impl Fn(usize) -> Option<Statistics>,
+    ) -> Result<Vec<bool>> {
+        let groups = rows.len();
+        let (filter, reading) = match &self.0 {
+            Some((filter, reading)) if groups > 0 => (filter, reading),
+            _ => return Ok(vec![true; groups]),
+        };
+        let rules = ValueRules::new(&reading.value_options)?;
+        let mut bounds = Vec::new();
+        for &field in filter.fields() {
+            let mapping = &reading.mappings[field];
+            let data_type = &mapping.parser.data_type;
+            let known = match &mapping.origin {
+                FieldSource::Column(column) => {
+                    statistics(*column).and_then(|stored| widen_statistics(stored, data_type))
+                }
+                FieldSource::Constant(text) => {
+                    let value = mapping.parse_constant(text.as_deref(), &rules)?;
+                    Some(constant_statistics(&value, rows)?)
+                }
+                FieldSource::Line => None,
+            };
+            let Statistics { min, max, nulls } =
+                known.unwrap_or_else(|| unknown_statistics(data_type, groups));
+            bounds.push(Bounds {
+                min,
+                max,
+                nulls,
+                rows: rows.clone(),
+            });
+        }
+        let mut keep = filter.may_match(&bounds);
+        keep.resize(groups, true);
+        Ok(keep)
+    }
+}
+
+/// Casts the bounds to the field's type, if that keeps the order of values.
+fn widen_statistics(stored: Statistics, to: &DataType) -> Option<Statistics> {
+    if !widens_to(stored.min.data_type(), to) {
+        return None;
+    }
+    Some(Statistics {
+        min: widen_array(&stored.min, to).ok()?,
+        max: widen_array(&stored.max, to).ok()?,
+        nulls: stored.nulls,
+    })
+}
+
+fn constant_statistics(value: &ArrayRef, rows: &UInt64Array) -> Result<Statistics> {
+    let values = repeat(value, rows.len())?;
+    let nulls = if value.is_null(0) {
+        rows.clone()
+    } else {
+        UInt64Array::from_value(0, rows.len())
+    };
+    Ok(Statistics {
+        min: values.clone(),
+        max: values,
+        nulls,
+    })
+}
+
+fn unknown_statistics(data_type: &DataType, groups: usize) -> Statistics {
+    Statistics {
+        min: new_null_array(data_type, groups),
+        max: new_null_array(data_type, groups),
+        nulls: UInt64Array::new_null(groups),
+    }
+}

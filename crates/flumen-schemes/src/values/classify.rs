@@ -1,0 +1,230 @@
+//! Classifies one value: whether it is a number, a date or text, and how it is spelled.
+
+use chrono::{Datelike, Timelike};
+use flumen_kernels::TextCell;
+
+use super::datetime::{DateCandidates, ParsedDateTime};
+use super::flags::{ValueFlags, ValueKind};
+use super::number::{DecimalMark, NumberNotation, ParsedNumber, non_finite};
+use super::rules::ValueRules;
+use super::trim::trim;
+
+/// The flags of one value and, for a number, its digits before and after the mark. A number with
+/// two readings has no digits here; they are counted once its file's decimal mark is known.
+#[derive(Default)]
+pub(super) struct ClassifiedValue {
+    pub flags: ValueFlags,
+    pub whole: usize,
+    pub scale: usize,
+}
+
+/// Classifies a cell, given its trimmed `text`. `lenient` is for a field whose type is declared,
+/// where `007` is a number.
+pub(super) fn classify(
+    text: &[u8],
+    cell: TextCell,
+    rules: &ValueRules,
+    lenient: bool,
+) -> ClassifiedValue {
+    let only = |flags| ClassifiedValue {
+        flags,
+        ..ClassifiedValue::default()
+    };
+    if text.is_empty() {
+        return only(ValueFlags::BLANK.when(!cell.is_null()));
+    }
+    // Most text has no digit, and the few words that are values are short.
+    if text.len() > "-infinity".len() && !text.iter().any(u8::is_ascii_digit) {
+        return only(ValueFlags::TEXT);
+    }
+    if lenient || !cell.has(TextCell::STRING) {
+        if !text[0].is_ascii_alphabetic()
+            && let Some(mut value) = classify_number(text, cell, rules, lenient)
+        {
+            let format = rules
+                .date_format
+                .as_ref()
+                .filter(|format| lenient || format.is_distinctive);
+            if let Some(datetime) = format.and_then(|format| format.parse(text)) {
+                value.flags = value.flags.without(ValueFlags::NUMBER)
+                    | ValueFlags::DIGIT_DATE
+                    | date_flags(datetime);
+            }
+            return value;
+        }
+        if non_finite(text).is_some() {
+            return only(ValueFlags::NUMBER | ValueFlags::FLOAT);
+        }
+        if boolean(text).is_some() {
+            return only(ValueFlags::BOOL);
+        }
+    }
+    let DateCandidates {
+        day_first,
+        month_first,
+        short_year,
+    } = parse_date_candidates(text, cell, rules);
+    let (datetime, order) = match (day_first, month_first) {
+        (Some(one), Some(other)) => (one, ValueFlags::EITHER_ORDER.when(one != other)),
+        (Some(datetime), None) => (datetime, ValueFlags::DAY_FIRST),
+        (None, Some(datetime)) => (datetime, ValueFlags::MONTH_FIRST),
+        (None, None) => {
+            return only(ValueFlags::TEXT | ValueFlags::ADORNED.when(is_adorned(text, rules)));
+        }
+    };
+    let spelling = if short_year {
+        ValueFlags::SHORT_YEAR
+    } else {
+        order | date_flags(datetime)
+    };
+    only(ValueFlags::DATE | spelling)
+}
+
+fn classify_number(
+    text: &[u8],
+    cell: TextCell,
+    rules: &ValueRules,
+    lenient: bool,
+) -> Option<ClassifiedValue> {
+    let has = |byte| text.contains(&byte);
+    let (number, notation) = match numbers(text, cell, rules, lenient) {
+        (Some(one), Some(other)) if one != other => {
+            let either = if has(b'.') {
+                ValueFlags::EITHER_POINT
+            } else {
+                ValueFlags::EITHER_COMMA
+            };
+            return Some(ClassifiedValue {
+                flags: ValueFlags::NUMBER | either,
+                ..ClassifiedValue::default()
+            });
+        }
+        (Some(number), None) => (number, ValueFlags::POINT.when(has(b'.') || has(b','))),
+        (None, Some(number)) => (number, ValueFlags::COMMA.when(has(b'.') || has(b','))),
+        (number, _) => (number?, ValueFlags::NONE),
+    };
+    let long = number.is_long_integer();
+    let huge = long
+        && number
+            .to_unscaled(0)
+            .is_none_or(|units| i64::try_from(units).is_err());
+    let kind = if !lenient && looks_like_code(text) {
+        ValueFlags::CODE
+    } else {
+        ValueFlags::NUMBER
+    };
+    let size = ValueFlags::FLOAT.when(number.has_exponent)
+        | ValueFlags::LONG.when(long)
+        | ValueFlags::HUGE.when(huge);
+    Some(ClassifiedValue {
+        flags: kind | notation | size,
+        whole: number.whole(),
+        scale: number.scale(),
+    })
+}
+
+/// Whether `text` is a number once currency signs, `%` and brackets are taken off its ends.
+fn is_adorned(text: &[u8], rules: &ValueRules) -> bool {
+    /// More digits after a plus make a telephone number.
+    const SIGNED_DIGITS: usize = 6;
+    if text[0].is_ascii_alphabetic() {
+        return false;
+    }
+    let Ok(text) = str::from_utf8(text) else {
+        return false;
+    };
+    let bare = text.trim_matches(|c| "$€£¥₹%()+-\u{2212} \u{a0}\u{202f}".contains(c));
+    let is_telephone =
+        text.starts_with('+') && text.len() == bare.len() + 1 && bare.len() > SIGNED_DIGITS;
+    bare.len() < text.len()
+        && !is_telephone
+        && numbers(bare.as_bytes(), TextCell::NULL, rules, false) != (None, None)
+}
+
+/// Whether a number with thousands marks is more likely a telephone number or an IP address.
+fn looks_like_code(number: &[u8]) -> bool {
+    match number {
+        [b'1'..=b'9', _, _, b' ', _, _, _, b' ', _, _, _] => true,
+        [.., b'.', _, _, _, b'.', _, _, _] => str::from_utf8(number).is_ok_and(|text| {
+            text.split('.').count() == 4 && text.split('.').all(|part| part.parse::<u8>().is_ok())
+        }),
+        _ => false,
+    }
+}
+
+fn date_flags(datetime: ParsedDateTime) -> ValueFlags {
+    let zone = if datetime.zoned {
+        ValueFlags::ZONED
+    } else {
+        ValueFlags::UNZONED
+    };
+    ValueFlags::TIME.when(datetime.has_time)
+        | zone
+        | ValueFlags::NANOS.when(!datetime.at.nanosecond().is_multiple_of(1000))
+        | ValueFlags::FAR.when(!(1678..2262).contains(&datetime.at.year()))
+}
+
+/// Parses `text` with a decimal point and with a decimal comma, and returns the results in that
+/// order. A mark that the options rule out gives `None`.
+pub(super) fn numbers(
+    text: &[u8],
+    cell: TextCell,
+    rules: &ValueRules,
+    lenient: bool,
+) -> (Option<ParsedNumber>, Option<ParsedNumber>) {
+    let parse = |mark| {
+        NumberNotation {
+            mark,
+            thousands: rules.thousands.as_deref(),
+            lenient,
+        }
+        .parse(text)
+    };
+    let known_mark = if cell.has(TextCell::LITERAL) {
+        Some(DecimalMark::Point)
+    } else {
+        rules.decimal
+    };
+    match known_mark {
+        Some(DecimalMark::Point) => (parse(DecimalMark::Point), None),
+        Some(DecimalMark::Comma) => (None, parse(DecimalMark::Comma)),
+        None => (parse(DecimalMark::Point), parse(DecimalMark::Comma)),
+    }
+}
+
+/// Parses `text` as a date: by the `date_format` option, or else by the built-in spellings that do
+/// not contradict it.
+pub(super) fn parse_date_candidates(
+    text: &[u8],
+    cell: TextCell,
+    rules: &ValueRules,
+) -> DateCandidates {
+    let known = || DateCandidates::parse(text).unwrap_or_default();
+    let format = match &rules.date_format {
+        Some(format) if !cell.has(TextCell::LITERAL) => format,
+        _ => return known(),
+    };
+    match format.parse(text) {
+        None if !format.contradicts_iso && format.order.is_some() => {
+            DateCandidates::certain(known().in_order(format.order))
+        }
+        None if !format.contradicts_iso => known(),
+        datetime => DateCandidates::certain(datetime),
+    }
+}
+
+pub(super) fn boolean(text: &[u8]) -> Option<bool> {
+    if text.eq_ignore_ascii_case(b"true") {
+        Some(true)
+    } else if text.eq_ignore_ascii_case(b"false") {
+        Some(false)
+    } else {
+        None
+    }
+}
+
+/// The kind of a value under the default options, for telling a header from the rows below it.
+pub(crate) fn kind_of(text: &[u8]) -> ValueKind {
+    let value = classify(trim(text), TextCell::NULL, &ValueRules::default(), false);
+    value.flags.kind()
+}

@@ -1,0 +1,237 @@
+//! The statistics that a field's type is inferred from.
+//!
+//! Merging statistics takes unions of flags and maxima of digit counts. The inferred type therefore
+//! depends neither on the order of the values nor on how they are divided among tasks.
+
+use flumen_kernels::TextCell;
+use serde::{Deserialize, Serialize};
+
+use super::classify::classify;
+use super::flags::ValueFlags;
+use super::rules::ValueRules;
+use super::trim::trim;
+use crate::defaults::is_default;
+use crate::excerpt::excerpt;
+use crate::json::JsonScanner;
+
+/// Values that are nested deeper than this stay JSON text, because the formats that store schemas
+/// have limits of their own.
+pub(crate) const MAX_LEVELS: usize = 16;
+/// Objects with more distinct keys than this are used as maps, and stay JSON text.
+const MAX_KEYS: usize = 1000;
+
+/// The statistics on the values of one field.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct TypeStats {
+    /// The union of the flags of all the values.
+    #[serde(rename = "marks")]
+    pub flags: ValueFlags,
+    /// The most digits before the decimal mark.
+    #[serde(skip_serializing_if = "is_default")]
+    pub whole: usize,
+    /// The most digits after the decimal mark.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scale: usize,
+    #[serde(rename = "tally")]
+    pub counts: ValueCounts,
+    /// For each flag, the first value that had it.
+    examples: Vec<ExampleValue>,
+    /// The statistics on the elements of lists.
+    #[serde(skip_serializing_if = "is_default")]
+    pub items: Option<Box<TypeStats>>,
+    /// The statistics on the members of objects, in the order in which their keys first occurred.
+    #[serde(skip_serializing_if = "is_default")]
+    pub members: Vec<(String, TypeStats)>,
+}
+
+/// The number of values, and how many of them are numbers or dates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ValueCounts {
+    pub values: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub numbers: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dates: u64,
+    /// Whether the counting stopped early.
+    #[serde(skip_serializing_if = "is_default")]
+    pub partial: bool,
+}
+
+impl ValueCounts {
+    pub fn add(&mut self, other: Self) {
+        self.values += other.values;
+        self.numbers += other.numbers;
+        self.dates += other.dates;
+        self.partial |= other.partial;
+    }
+
+    /// Counts this many `values` that have these flags.
+    pub(super) fn count(&mut self, flags: ValueFlags, values: usize) {
+        let count = |mark| if flags.any(mark) { values as u64 } else { 0 };
+        let numbers = count(ValueFlags::NUMBER | ValueFlags::ADORNED);
+        let dates = count(ValueFlags::DATE | ValueFlags::DIGIT_DATE);
+        self.add(Self {
+            values: count(flags.without(ValueFlags::BLANK)),
+            numbers,
+            dates,
+            partial: false,
+        });
+    }
+
+    pub fn is_mostly_typed(&self) -> bool {
+        2 * (self.numbers + self.dates) > self.values
+    }
+}
+
+/// A value to quote in a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ExampleValue {
+    #[serde(rename = "marks")]
+    flags: ValueFlags,
+    pub value: String,
+    pub line: u64,
+}
+
+impl TypeStats {
+    /// The first value that had any of these flags.
+    pub fn example(&self, flags: ValueFlags) -> Option<&ExampleValue> {
+        self.examples
+            .iter()
+            .find(|example| example.flags.any(flags))
+    }
+
+    /// Merges in the statistics on other values. `lines` is added to the lines of their examples.
+    pub fn join(&mut self, other: &Self, lines: u64) {
+        let new = other
+            .examples
+            .iter()
+            .filter(|example| !self.flags.all(example.flags));
+        self.examples.extend(new.map(|example| ExampleValue {
+            line: example.line + lines,
+            ..example.clone()
+        }));
+        self.flags |= other.flags;
+        self.whole = self.whole.max(other.whole);
+        self.scale = self.scale.max(other.scale);
+        self.counts.add(other.counts);
+        if let Some(items) = &other.items {
+            self.items.get_or_insert_default().join(items, lines);
+        }
+        for (key, member) in &other.members {
+            if let Some(known) = self.member(key.as_bytes()) {
+                known.join(member, lines);
+            }
+        }
+    }
+
+    /// Resets the counts of nested values, which nothing uses, so that merging twice gives the same
+    /// result as merging once.
+    pub fn drop_nested_counts(&mut self) {
+        let members = self.members.iter_mut().map(|(_, member)| member);
+        for inner in self.items.as_deref_mut().into_iter().chain(members) {
+            inner.counts = ValueCounts::default();
+            inner.drop_nested_counts();
+        }
+    }
+
+    /// The statistics on the member `key`, which are added if it is new. Returns `None` once the
+    /// objects are to stay text.
+    pub(super) fn member(&mut self, key: &[u8]) -> Option<&mut Self> {
+        let known = self
+            .members
+            .iter()
+            .position(|(name, _)| name.as_bytes() == key);
+        if known.is_none() && (self.members.len() == MAX_KEYS || self.flags.is_definitely_text()) {
+            self.flags |= ValueFlags::TEXT;
+            self.members.clear();
+            return None;
+        }
+        let index = known.unwrap_or_else(|| {
+            self.members
+                .push((String::from_utf8_lossy(key).into(), Self::default()));
+            self.members.len() - 1
+        });
+        Some(&mut self.members[index].1)
+    }
+
+    /// Adds one cell to the statistics, and returns its flags.
+    pub fn observe(
+        &mut self,
+        bytes: &[u8],
+        cell: TextCell,
+        line: u64,
+        rules: &ValueRules,
+        lenient: bool,
+    ) -> ValueFlags {
+        if cell.has(TextCell::NESTED) {
+            return self.observe_nested(cell.text(bytes), line, rules, 0);
+        }
+        let value = classify(trim(cell.text(bytes)), cell, rules, lenient);
+        self.whole = self.whole.max(value.whole);
+        self.scale = self.scale.max(value.scale);
+        self.record_value(value.flags, cell.text(bytes), line);
+        value.flags
+    }
+
+    /// Counts one value, and keeps it as an example if it has a new flag.
+    pub(super) fn record_value(&mut self, flags: ValueFlags, text: &[u8], line: u64) {
+        if !self.flags.all(flags) {
+            self.examples.push(ExampleValue {
+                flags,
+                value: excerpt(text),
+                line,
+            });
+            self.flags |= flags;
+        }
+        self.counts.count(flags, 1);
+    }
+
+    fn observe_nested(
+        &mut self,
+        text: &[u8],
+        line: u64,
+        rules: &ValueRules,
+        level: usize,
+    ) -> ValueFlags {
+        let flags = match text.first() {
+            _ if level >= MAX_LEVELS => ValueFlags::TEXT,
+            Some(b'[') => ValueFlags::LIST,
+            _ => ValueFlags::STRUCT,
+        };
+        self.record_value(flags, text, line);
+        if self.flags.is_definitely_text() {
+            return flags;
+        }
+        let mut scratch = Vec::new();
+        let observe = |inner: &mut Self, bytes: &[u8], mut cell: TextCell| {
+            rules.apply_nulls(bytes, std::slice::from_mut(&mut cell));
+            if cell.has(TextCell::NESTED) {
+                inner.observe_nested(cell.text(bytes), line, rules, level + 1)
+            } else {
+                inner.observe(bytes, cell, line, rules, false)
+            };
+        };
+        let mut scanner = JsonScanner::new(text, 0);
+        let scanned = if flags == ValueFlags::LIST {
+            let items = self.items.get_or_insert_default();
+            scanner.elements(|item| {
+                scratch.clear();
+                let item = item.copy(text, &mut scratch);
+                observe(items, &scratch, item);
+            })
+        } else {
+            scanner.members(|key, value| {
+                scratch.clear();
+                let key = key.copy(text, &mut scratch);
+                let value = value.copy(text, &mut scratch);
+                if let Some(member) = self.member(key.text(&scratch)) {
+                    observe(member, &scratch, value);
+                }
+            })
+        };
+        debug_assert!(scanned.is_ok(), "a nested cell has been checked");
+        flags
+    }
+}
