@@ -74,7 +74,7 @@ pub struct BoundStep {
     /// The sources that the step reads, directly or not, in ascending order. What a program prints
     /// is not among them.
     pub sources: Vec<SourceId>,
-    /// Those of the `sources` whose rows can reach the step's result without being aggregated on
+    /// The `sources` whose rows can reach the step's result without being aggregated on
     /// the way. Of the others, the result holds only a summary.
     ///
     /// `group`, `crosstab`, `top` and Buffers aggregate, and `distinct` does not. A query

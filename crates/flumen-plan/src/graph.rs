@@ -80,6 +80,7 @@ impl StepGraph {
             purpose,
         };
         let mut by_identity: HashMap<String, StepId> = HashMap::new();
+        #[expect(clippy::mutable_key_type, reason = "a pipe is hashed by its address")]
         let mut by_pipe: HashMap<&Pipe, StepId> = HashMap::new();
         let has_kept_rows = |pipe: &Pipe| {
             purpose.persists()

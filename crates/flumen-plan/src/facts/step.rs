@@ -22,7 +22,7 @@ pub struct StepFacts {
     /// The fields that the step names, as they are spelled. Unless it
     /// [takes all fields](Self::takes_all_fields), it reads no others.
     pub fields: BTreeSet<String>,
-    /// Those of the [`fields`](Self::fields) that stand in an expression or a query.
+    /// The [`fields`](Self::fields) that stand in an expression or a query.
     pub fields_in_sql: BTreeSet<String>,
     /// Whether the step may depend on fields that it does not name, as `SELECT *`, a `NATURAL`
     /// join and `write` do.

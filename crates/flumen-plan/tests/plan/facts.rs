@@ -7,9 +7,9 @@ use arrow::datatypes::{Fields, Schema};
 use flumen_graph::{Context, Expr, Function, Operations, Pipe, Query, Result};
 use flumen_plan::{Purpose, StepFacts, StepGraph, step_facts};
 
-struct Identity;
+struct PassThrough;
 
-impl Function for Identity {
+impl Function for PassThrough {
     fn results(&self, arguments: &Schema) -> Result<Fields> {
         Ok(arguments.fields().clone())
     }
@@ -22,7 +22,7 @@ impl Function for Identity {
 fn operations(names: &[&str]) -> Operations {
     let mut operations = Operations::default();
     for name in names {
-        operations.register_with(name, |()| Ok(Identity));
+        operations.register_with(name, |()| Ok(PassThrough));
     }
     operations
 }
@@ -98,7 +98,7 @@ fn operations_are_those_that_are_called_or_given() {
     };
     let calls = input().filter("BETA(only_a_field) > alpha(beta(floor(a)))");
     assert_eq!(names(calls), ["alpha", "beta", "floor"]);
-    assert_eq!(names(input().each(Identity)), ["Identity"]);
+    assert_eq!(names(input().each(PassThrough)), ["PassThrough"]);
 }
 
 #[test]

@@ -8,18 +8,18 @@ use flumen_plan::{FUNCTIONS, FunctionKind, find_function};
 use crate::support::session;
 
 #[derive(Debug, PartialEq)]
-struct Registration {
+struct RegisteredFunction {
     name: String,
     kind: FunctionKind,
     volatility: Volatility,
 }
 
 /// What DataFusion has under each name and alias.
-fn registrations() -> BTreeMap<String, Registration> {
+fn registrations() -> BTreeMap<String, RegisteredFunction> {
     let session = session();
     let mut all = BTreeMap::new();
     let mut add = |alias: &String, name: &str, kind, volatility| {
-        let registration = Registration {
+        let registration = RegisteredFunction {
             name: name.into(),
             kind,
             volatility,
@@ -72,7 +72,7 @@ fn every_function_of_datafusion_has_a_row_that_agrees_with_it() {
         let Some(row) = find_function(&alias) else {
             panic!("`{alias}` needs a row in src/functions/table.rs");
         };
-        let listed = Registration {
+        let listed = RegisteredFunction {
             name: row.name.into(),
             kind: row.kind,
             volatility: row.volatility,

@@ -142,3 +142,25 @@ fn sql_that_does_not_parse_fails_when_it_is_bound() {
         "{error}"
     );
 }
+
+#[test]
+fn only_the_ambiguous_member_of_a_struct_has_no_order() {
+    let mut fixture = Fixture::new();
+    let rows =
+        ["10", "9", "\"n/a\""].map(|value| format!("{{\"a\":{{\"v\":{value},\"name\":\"x\"}}}}\n"));
+    fixture.write("nested.jsonl", &rows.concat());
+    let source = fixture.open("nested.jsonl");
+    fixture.catalog[source].mark_surveyed();
+
+    let by = |member: &str| {
+        Pipe::read("nested.jsonl").sql(&*format!(
+            "SELECT m FROM (SELECT a.{member} AS m FROM input) ORDER BY m"
+        ))
+    };
+    let error = failure(fixture.error(&by("v")));
+    assert!(error.message().starts_with("`a.v` is in doubt"), "{error}");
+    assert_eq!(
+        fixture.bind(&by("name")).ordered_fields,
+        [(source, vec![0])]
+    );
+}
