@@ -1,6 +1,6 @@
 //! How joins and splits are planned, and joins of several pipes.
 
-use flumen_graph::{CoGroup, Flow, How, Join, Pipe, count};
+use flumen_graph::{CoGroup, Flow, How, Join, Pipe, Sink, WriteOptions, count};
 
 use crate::support::TestEngine;
 
@@ -25,23 +25,10 @@ fn each_side_of_a_cogroup_is_required_or_optional() {
         engine.sorted_rows(&middle.nulls_match().join()),
         ["- c D -", "2 b B -", "3 - C x"]
     );
-    assert_eq!(
-        engine
-            .rows(
-                &CoGroup::by_optional(["k"], &a)
-                    .optional(&b)
-                    .optional(&c)
-                    .join()
-            )
-            .len(),
-        6
-    );
-    assert_eq!(
-        engine
-            .rows(&CoGroup::by(["k"], &a).required(&b).required(&c).join())
-            .len(),
-        0
-    );
+    let all_optional = CoGroup::by_optional(["k"], &a).optional(&b).optional(&c);
+    assert_eq!(engine.rows(&all_optional.join()).len(), 6);
+    let all_required = CoGroup::by(["k"], &a).required(&b).required(&c);
+    assert_eq!(engine.rows(&all_required.join()).len(), 0);
 }
 
 #[test]
@@ -86,12 +73,8 @@ fn the_small_side_is_broadcast_and_filters_reach_the_scans() {
     );
     let [small, ..] = sides(&engine);
     for how in [How::Inner, How::Left, How::Semi, How::Anti] {
-        let stages = engine.stages(
-            &large
-                .join(&small, Join::on(["k"]).how(how))
-                .filter("v > 1")
-                .select(["k"]),
-        );
+        let joined = large.join(&small, Join::on(["k"]).how(how));
+        let stages = engine.stages(&joined.filter("v > 1").select(["k"]));
         assert_eq!(stages.len(), 2, "{stages:#?}");
         assert!(stages[0].starts_with("scan a.csv [k]"), "{stages:#?}");
         assert!(
@@ -122,13 +105,11 @@ fn pipes_that_are_partitioned_by_the_key_join_and_group_in_place() {
             .join(&b, Join::on(["k"]).how(how))
             .group_by(["k"])
             .every("total", total);
-        let stages = engine.stages(&totals.write(flumen_graph::Sink::new(
-            "out/",
-            flumen_graph::WriteOptions {
-                format: Some("csv".into()),
-                ..Default::default()
-            },
-        )));
+        let csv = WriteOptions {
+            format: Some("csv".into()),
+            ..WriteOptions::default()
+        };
+        let stages = engine.stages(&totals.write(Sink::new("out/", csv)));
         assert_eq!(stages.len(), 3, "{how:?}: {stages:#?}");
     }
 }
@@ -136,12 +117,8 @@ fn pipes_that_are_partitioned_by_the_key_join_and_group_in_place() {
 #[test]
 fn a_split_is_read_once_across_flows_and_where_its_branches_meet() {
     let engine = TestEngine::new();
-    let text = format!(
-        "k,v\n{}",
-        (0..150_000)
-            .map(|row| format!("{},{row}\n", row % 3))
-            .collect::<String>()
-    );
+    let lines = (0..150_000).map(|row| format!("{},{row}\n", row % 3));
+    let text = format!("k,v\n{}", lines.collect::<String>());
     let rows = engine.file("in.csv", &text);
     let most = rows.group_by(["k"]).every("v", "max(v)");
     let last = Flow::new("last").sink(
@@ -151,9 +128,9 @@ fn a_split_is_read_once_across_flows_and_where_its_branches_meet() {
     // Equal steps are one step, even where they are written twice.
     let first = Flow::new("first").sink(&Pipe::read("in.csv").filter("v < 2"), "first.csv");
     let mut run = engine.engine.start();
-    run.build(&[&last, &first])
-        .into_iter()
-        .for_each(|built| drop(built.unwrap().publish().unwrap()));
+    for built in run.build(&[&last, &first]) {
+        built.unwrap().publish().unwrap();
+    }
     assert!(
         run.bytes_read() < text.len() as u64 * 3 / 2,
         "{} of {}",
@@ -174,18 +151,17 @@ fn flows_that_share_a_source_fail_alone() {
         .file("in.csv", "a,b\n1,0\n2,1\n")
         .derive("c", "a / b");
     let trapped = Flow::new("trapped").sink(&rows.trap("bad.csv"), "trapped.csv");
-    let (bare, plain) = (
-        Flow::new("bare").sink(&rows, "bare.csv"),
-        Flow::new("plain").sink(&Pipe::read("in.csv"), "plain.csv"),
-    );
+    let bare = Flow::new("bare").sink(&rows, "bare.csv");
+    let plain = Flow::new("plain").sink(&Pipe::read("in.csv"), "plain.csv");
     for flows in [&[&trapped, &bare, &plain][..], &[&bare, &plain]] {
         for (flow, built) in flows.iter().zip(engine.engine.start().build(flows)) {
-            assert_eq!(
-                built
-                    .err()
-                    .is_some_and(|error| error.message().starts_with("in.csv, line 2")),
-                flow.name() == "bare"
-            );
+            match built {
+                Ok(_) => assert_ne!(flow.name(), "bare"),
+                Err(error) => {
+                    assert_eq!(flow.name(), "bare", "{error}");
+                    assert!(error.message().starts_with("in.csv, line 2"), "{error}");
+                }
+            }
         }
     }
 }

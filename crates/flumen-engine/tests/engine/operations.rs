@@ -1,4 +1,4 @@
-//! Users' operations.
+//! Users' Functions, Filters, closures, Folds and Buffers, in steps and in expressions.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::support::TestEngine;
 
+const NO_FIELDS: [&str; 0] = [];
 const SALES: &str = "Shop,amount,price\nnorth,3,1.50\nsouth,5,2.25\nnorth,,1.00\nnorth,4,0.25\n";
 
 #[derive(Serialize, Deserialize)]
@@ -21,6 +22,7 @@ struct Sale {
     amount: i32,
 }
 
+/// Gives the shop in capitals, rejects the shop `south`, and counts its rows as `shouted`.
 #[derive(Deserialize)]
 struct Shout;
 
@@ -36,34 +38,34 @@ impl Function for Shout {
     fn call(&self, rows: &RecordBatch, context: &mut Context) -> Result<Vec<ArrayRef>> {
         let shops = rows.column(0).as_string::<i32>();
         context.count("shouted", rows.num_rows() as u64);
-        shops
+        for (row, shop) in shops.iter().enumerate() {
+            if shop == Some("south") {
+                context.reject(row, "too quiet");
+            }
+        }
+        let loud: StringArray = shops
             .iter()
-            .enumerate()
-            .filter(|(_, shop)| *shop == Some("south"))
-            .for_each(|(row, _)| context.reject(row, "too quiet"));
-        Ok(vec![Arc::new(
-            shops
-                .iter()
-                .map(|shop| shop.map(str::to_uppercase))
-                .collect::<StringArray>(),
-        )])
+            .map(|shop| shop.map(str::to_uppercase))
+            .collect();
+        Ok(vec![Arc::new(loud)])
     }
 }
 
+/// Lists the amounts of a group, sorted.
 #[derive(Deserialize)]
 struct Joined;
 
 #[derive(Deserialize)]
-struct Amount {
+struct SaleAmount {
     amount: Option<i64>,
 }
 
 impl Fold for Joined {
-    type Row = Amount;
+    type Row = SaleAmount;
     type State = Vec<i64>;
     type Value = String;
 
-    fn partial(&self, state: &mut Vec<i64>, row: Amount) {
+    fn partial(&self, state: &mut Vec<i64>, row: SaleAmount) {
         state.extend(row.amount);
     }
 
@@ -81,7 +83,7 @@ impl Fold for Joined {
 struct Census;
 
 #[derive(Serialize, Deserialize)]
-struct Counted {
+struct SideCount {
     side: u8,
     first: Option<i64>,
     rows: usize,
@@ -89,14 +91,14 @@ struct Counted {
 
 impl Buffer for Census {
     fn results(&self, _: &[SchemaRef]) -> Result<Fields> {
-        fields_of::<Counted>()
+        fields_of::<SideCount>()
     }
 
     fn operate(&self, group: &Group<'_>) -> Result<()> {
         group.count("groups", 1);
         for side in 0..2 {
-            let rows = group.rows::<Amount>(side).collect::<Result<Vec<_>>>()?;
-            group.emit(&[Counted {
+            let rows = group.rows::<SaleAmount>(side).collect::<Result<Vec<_>>>()?;
+            group.emit(&[SideCount {
                 side: side as u8,
                 first: rows.first().and_then(|row| row.amount),
                 rows: rows.len(),
@@ -118,19 +120,11 @@ fn a_function_counts_and_rejects() {
     let summary = engine
         .run(&loud.trap("bad.jsonl").write("out.csv"))
         .unwrap();
-    assert_eq!(
-        (
-            summary.rows_written,
-            summary.rows_trapped,
-            summary.counters["shouted"]
-        ),
-        (3, 1, 4)
-    );
-    assert!(
-        engine
-            .text("bad.jsonl")
-            .ends_with("\"record\":\"south,5,2.25\"}\n")
-    );
+    assert_eq!(summary.rows_written, 3);
+    assert_eq!(summary.rows_trapped, 1);
+    assert_eq!(summary.counters["shouted"], 4);
+    let trapped = engine.text("bad.jsonl");
+    assert!(trapped.ends_with("\"record\":\"south,5,2.25\"}\n"));
 }
 
 #[test]
@@ -140,13 +134,9 @@ fn a_counter_counts_once_when_the_flow_starts_again() {
         "in.csv",
         format!("shop,n\n{}x,0.5\n", "x,1\n".repeat(50_000)),
     );
-    assert_eq!(
-        engine
-            .run(&rows.each(Shout).write("out.csv"))
-            .unwrap()
-            .counters["shouted"],
-        50_001
-    );
+    // The last row widens the type of `n`, which makes the flow start again.
+    let summary = engine.run(&rows.each(Shout).write("out.csv")).unwrap();
+    assert_eq!(summary.counters["shouted"], 50_001);
 }
 
 #[test]
@@ -161,16 +151,10 @@ fn closures_see_structs() {
         engine.rows(&sales.filter_with(|row: Priced| row.price > 1.2)),
         ["north 3 1.50", "south 5 2.25"]
     );
-    assert_eq!(
-        engine.rows(
-            &sales
-                .map(|row: Priced| Priced {
-                    price: row.price * 2.0
-                })
-                .limit(2)
-        ),
-        ["3.0", "4.5"]
-    );
+    let doubled = sales.map(|row: Priced| Priced {
+        price: row.price * 2.0,
+    });
+    assert_eq!(engine.rows(&doubled.limit(2)), ["3.0", "4.5"]);
 
     let units = sales.flat_map(|sale: Sale| {
         (0..sale.amount).map(move |_| Sale {
@@ -230,15 +214,8 @@ fn a_fold_merges_partial_states() {
         engine.rows(&sales.group_by(["shop"]).every("all", Joined)),
         ["north [3,4]", "south [5]"]
     );
-    assert_eq!(
-        engine.rows(
-            &sales
-                .group_all()
-                .every("all", Joined)
-                .every("n", "count(*)")
-        ),
-        ["[3,4,5] 4"]
-    );
+    let all = sales.group_all().every("all", Joined);
+    assert_eq!(engine.rows(&all.every("n", "count(*)")), ["[3,4,5] 4"]);
     assert_eq!(
         engine.rows(&sales.filter("amount > 9").group_all().every("all", Joined)),
         ["[]"]
@@ -252,15 +229,14 @@ fn registered_operations_stand_in_expressions() {
     settings.services.operations.register::<Joined, _>("joined");
     let engine = TestEngine::with(settings);
     let sales = engine.file("in.csv", SALES);
-    let query =
-        sales.sql("SELECT shout(shop), joined(amount * 2), joined(DISTINCT length(shop)) FROM input GROUP BY 1");
+    let query = sales.sql(
+        "SELECT shout(shop), joined(amount * 2), joined(DISTINCT length(shop))
+         FROM input GROUP BY 1",
+    );
     assert_eq!(engine.rows(&query.trap("bad.csv")), ["NORTH [6,8] [5]"]);
+    let running = sales.derive("so_far", "joined(amount) over (rows unbounded preceding)");
     assert_eq!(
-        engine.rows(
-            &sales
-                .derive("so_far", "joined(amount) over (rows unbounded preceding)")
-                .select(["so_far"])
-        ),
+        engine.rows(&running.select(["so_far"])),
         ["[3]", "[3,5]", "[3,5]", "[3,4,5]"]
     );
     assert!(
@@ -278,10 +254,8 @@ fn a_buffer_gets_each_sides_rows_in_order() {
             parallelism: 3,
             ..Settings::default()
         });
-        let (sales, returns) = (
-            engine.file("in.csv", SALES),
-            engine.file("returns.csv", "shop,amount\nwest,1\nnorth,2\n,9\n"),
-        );
+        let sales = engine.file("in.csv", SALES);
+        let returns = engine.file("returns.csv", "shop,amount\nwest,1\nnorth,2\n,9\n");
         let census = CoGroup::by(["shop"], &sales)
             .optional(&returns)
             .buffer(["amount desc"], Census);
@@ -297,17 +271,14 @@ fn a_buffer_gets_each_sides_rows_in_order() {
         ];
         assert_eq!(engine.rows(&census), expected);
         assert_eq!(engine.run(&census).unwrap().counters["groups"], 4);
+        let one_group = CoGroup::by(NO_FIELDS, &sales).optional(&returns);
         assert_eq!(
-            engine.rows(
-                &CoGroup::by([""; 0], &sales)
-                    .optional(&returns)
-                    .buffer([""; 0], Census)
-            ),
+            engine.rows(&one_group.buffer(NO_FIELDS, Census)),
             ["0 3 4", "1 1 3"]
         );
         assert!(
             engine
-                .error(&sales.group_by(["shop"]).buffer([""; 0], Census))
+                .error(&sales.group_by(["shop"]).buffer(NO_FIELDS, Census))
                 .contains("no side 1")
         );
     }
@@ -318,25 +289,21 @@ fn a_panic_fails_the_flow_and_names_the_step() {
     struct Touchy;
     impl Filter for Touchy {
         fn keep(&self, rows: &RecordBatch, _: &mut Context) -> Result<BooleanArray> {
-            Ok(rows
-                .column(1)
-                .as_primitive::<Int64Type>()
-                .iter()
-                .map(|amount| Some(amount.expect("an amount") > 0))
-                .collect())
+            let amounts = rows.column(1).as_primitive::<Int64Type>();
+            let is_positive = |amount: Option<i64>| Some(amount.expect("an amount") > 0);
+            Ok(amounts.iter().map(is_positive).collect())
         }
     }
     let engine = TestEngine::new();
-    let (pipe, line) = (engine.file("in.csv", SALES).each(Touchy), line!());
+    let pipe = engine.file("in.csv", SALES).each(Touchy);
+    let line = line!() - 1;
     let error = engine
         .run(&pipe.trap("bad.csv").write("out.csv"))
         .unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Operation);
     assert_eq!(
-        (error.kind(), error.message()),
-        (
-            ErrorKind::Operation,
-            "apply Touchy: the code panicked: an amount"
-        )
+        error.message(),
+        "apply Touchy: the code panicked: an amount"
     );
     assert_eq!(error.location().unwrap().line, line as usize);
     assert!(!engine.folder.path().join("out.csv").exists());
@@ -344,11 +311,15 @@ fn a_panic_fails_the_flow_and_names_the_step() {
 
 #[test]
 fn nothing_runs_before_an_action_and_persisted_rows_are_computed_once() {
-    let (engine, calls) = (TestEngine::new(), Arc::new(AtomicUsize::new(0)));
+    let engine = TestEngine::new();
+    let calls = Arc::new(AtomicUsize::new(0));
     let counted = Arc::clone(&calls);
     let sales = engine
         .file("in.csv", SALES)
-        .filter_with(move |_: Amount| counted.fetch_add(1, Ordering::Relaxed) < usize::MAX);
+        .filter_with(move |_: SaleAmount| {
+            counted.fetch_add(1, Ordering::Relaxed);
+            true
+        });
     let kept = sales.sort(["price"]).persist();
     assert_eq!(calls.load(Ordering::Relaxed), 0);
     assert_eq!(

@@ -72,6 +72,8 @@ impl FlowCase {
 /// Adds a step to a case, or returns `None` if the step does not fit its fields or its order.
 type AddStep = fn(&mut FlowGenerator, &FlowCase) -> Option<FlowCase>;
 
+type DatumComparison = fn(&Datum, &Datum) -> bool;
+
 const STEPS: &[AddStep] = &[
     FlowGenerator::filter,
     FlowGenerator::filter_with_trap,
@@ -240,7 +242,7 @@ impl FlowGenerator {
     fn filter(&mut self, case: &FlowCase) -> Option<FlowCase> {
         let (field, column) = self.field(case, ANY_TYPE)?;
         let bound = case.table.rows.choose(&mut self.random)?[column].clone();
-        let comparisons: [(&str, fn(&Datum, &Datum) -> bool); 3] =
+        let comparisons: [(&str, DatumComparison); 3] =
             [("<>", Datum::ne), ("<=", Datum::le), (">=", Datum::ge)];
         let (operator, holds) = comparisons.choose(&mut self.random)?;
         let passes = |value: &Datum| !value.is_null() && !bound.is_null() && holds(value, &bound);

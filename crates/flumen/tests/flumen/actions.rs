@@ -6,53 +6,39 @@ use flumen::arrow::array::{ArrayRef, Int32Array, RecordBatch};
 use flumen::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::project::Project;
+use crate::project::TestProject;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-struct Number {
+struct SerialNumber {
     n: u32,
 }
 
 fn numbers() -> Pipe {
-    Pipe::from_rows((0..10_000).map(|n| Number { n }))
+    Pipe::from_rows((0..10_000).map(|n| SerialNumber { n }))
 }
 
 #[test]
 fn collect_count_take_and_batches() {
-    let (engine, odd) = (Engine::new().unwrap(), numbers().filter("n % 2 = 1"));
+    let engine = Engine::new().unwrap();
+    let odd = numbers().filter("n % 2 = 1");
+    let expected: Vec<SerialNumber> = (1..10_000).step_by(2).map(|n| SerialNumber { n }).collect();
     assert_eq!(odd.count(&engine).unwrap(), 5000);
-    assert_eq!(
-        odd.take::<Number>(2, &engine).unwrap(),
-        [Number { n: 1 }, Number { n: 3 }]
-    );
-    assert!(
-        odd.collect::<Number>(&engine)
-            .unwrap()
-            .iter()
-            .map(|row| row.n)
-            .eq((1..10_000).step_by(2))
-    );
+    assert_eq!(odd.take::<SerialNumber>(2, &engine).unwrap(), expected[..2]);
+    assert!(odd.collect::<SerialNumber>(&engine).unwrap() == expected);
+
+    // The batches outlive their engine.
     let batches = odd.batches(&engine).unwrap();
     drop(engine);
-    assert_eq!(
-        batches
-            .map(|batch| batch.unwrap().num_rows())
-            .sum::<usize>(),
-        5000
-    );
+    let rows: usize = batches.map(|batch| batch.unwrap().num_rows()).sum();
+    assert_eq!(rows, 5000);
 }
 
 #[test]
 fn batches_are_a_source_and_write_needs_an_action() {
-    let project = Project::new();
-    let engine = Engine::with(Settings {
-        folder: project.root().into(),
-        ..Settings::default()
-    })
-    .unwrap();
-    let batch =
-        RecordBatch::try_from_iter([("n", Arc::new(Int32Array::from(vec![i32::MAX])) as ArrayRef)])
-            .unwrap();
+    let project = TestProject::new();
+    let engine = project.engine(Settings::default());
+    let largest: ArrayRef = Arc::new(Int32Array::from(vec![i32::MAX]));
+    let batch = RecordBatch::try_from_iter([("n", largest)]).unwrap();
     let written = Pipe::from_batches(batch.schema(), [batch.clone(), batch])
         .derive("n", "n + n")
         .write("out.csv");
@@ -63,18 +49,14 @@ fn batches_are_a_source_and_write_needs_an_action() {
 
 #[test]
 fn a_mistake_points_at_the_line_of_rust() {
-    let (pipe, line) = (numbers().filter("m > 1"), line!());
+    let pipe = numbers().filter("m > 1");
+    let line = line!() - 1;
     let error = pipe.count(&Engine::new().unwrap()).unwrap_err();
-    assert_eq!(
-        error
-            .location()
-            .map(|location| (&*location.file, location.line)),
-        Some((file!(), line as usize))
-    );
-    assert_eq!(
-        (error.message(), error.hint()),
-        ("unknown field `m`", Some("did you mean `n`?"))
-    );
+    let location = error.location().unwrap();
+    assert_eq!(&*location.file, file!());
+    assert_eq!(location.line, line as usize);
+    assert_eq!(error.message(), "unknown field `m`");
+    assert_eq!(error.hint(), Some("did you mean `n`?"));
 }
 
 #[tokio::test]

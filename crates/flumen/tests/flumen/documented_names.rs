@@ -18,15 +18,15 @@ use flumen::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::project::Project;
+use crate::project::TestProject;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Number {
+struct OneNumber {
     n: i64,
 }
 
 fn numbers() -> Pipe {
-    Pipe::from_rows([1, 2, 3].map(|n| Number { n }))
+    Pipe::from_rows([1, 2, 3].map(|n| OneNumber { n }))
 }
 
 /// Each step of the pipeline file is a method of the same name, and building one cannot fail.
@@ -82,7 +82,7 @@ fn steps_are_methods() {
 
 #[test]
 fn sources_and_actions() -> Result<()> {
-    let project = Project::new();
+    let project = TestProject::new();
     let engine = project.engine(Settings::default());
 
     let batch = RecordBatch::try_from_iter([("n", Arc::new(Int64Array::from(vec![4])) as _)])?;
@@ -91,7 +91,7 @@ fn sources_and_actions() -> Result<()> {
     let all = Pipe::query(query, [("a", &numbers()), ("b", &more)]);
 
     assert_eq!(all.collect::<(i64,)>(&engine)?, [(1,), (2,), (3,), (4,)]);
-    assert_eq!(all.take::<Number>(1, &engine)?, [Number { n: 1 }]);
+    assert_eq!(all.take::<OneNumber>(1, &engine)?, [OneNumber { n: 1 }]);
     assert_eq!(all.batches(&engine)?.next().unwrap()?.num_columns(), 1);
     assert_eq!(all.count(&Engine::new()?)?, 4);
     assert!(!all.explain(&engine)?.stages.is_empty());
@@ -105,7 +105,7 @@ fn sources_and_actions() -> Result<()> {
 
 #[test]
 fn cascades_events_and_metrics() -> Result<()> {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("in.csv", "n\n1\n");
     let settings = Settings::default();
     let interrupt = settings.interrupt.clone();
@@ -121,11 +121,8 @@ fn cascades_events_and_metrics() -> Result<()> {
     })?;
     let flow: &FlowReport = &report.flows[0];
     let measured = &flow.metrics.stages[0];
-    let (operator, metrics) = (measured.stage.operators.iter())
-        .zip(&measured.operators)
-        .next()
-        .unwrap();
-    assert!(operator.starts_with("scan"));
+    assert!(measured.stage.operators[0].starts_with("scan"));
+    let metrics = &measured.operators[0];
     assert_eq!(metrics.rows, 1);
     assert!(metrics.busy > Some(Duration::ZERO));
     assert!(report.into_result().is_ok());
@@ -137,15 +134,15 @@ fn cascades_events_and_metrics() -> Result<()> {
 }
 
 #[derive(Deserialize)]
-struct Identity;
+struct SameNumber;
 
-impl Function for Identity {
+impl Function for SameNumber {
     fn arguments(&self) -> Option<Vec<String>> {
         Some(vec!["n".into()])
     }
 
     fn results(&self, _arguments: &Schema) -> Result<Fields> {
-        fields_of::<Number>()
+        fields_of::<OneNumber>()
     }
 
     fn call(&self, rows: &RecordBatch, context: &mut Context) -> Result<Vec<ArrayRef>> {
@@ -169,7 +166,7 @@ struct OneOfEach;
 
 impl Generator for OneOfEach {
     fn results(&self, _arguments: &Schema) -> Result<Fields> {
-        fields_of::<Number>()
+        fields_of::<OneNumber>()
     }
 
     fn keeps_fields(&self) -> bool {
@@ -185,14 +182,14 @@ impl Generator for OneOfEach {
 }
 
 #[derive(Deserialize)]
-struct Total;
+struct SumOfN;
 
-impl Fold for Total {
-    type Row = Number;
+impl Fold for SumOfN {
+    type Row = OneNumber;
     type State = i64;
     type Value = i64;
 
-    fn partial(&self, total: &mut i64, row: Number) {
+    fn partial(&self, total: &mut i64, row: OneNumber) {
         *total += row.n;
     }
 
@@ -205,10 +202,10 @@ impl Fold for Total {
     }
 }
 
-/// Is 0 for every group. Its partial state is the number of groups.
-struct Zero(usize);
+/// Gives 0 for every group, and holds only the number of groups.
+struct AlwaysZero(usize);
 
-impl Aggregator for Zero {
+impl Aggregator for AlwaysZero {
     fn result(&self, _arguments: &Schema) -> Result<DataType> {
         Ok(DataType::Int64)
     }
@@ -218,11 +215,11 @@ impl Aggregator for Zero {
     }
 
     fn start(self: Arc<Self>, _arguments: &Schema) -> Result<Box<dyn Partials>> {
-        Ok(Box::new(Zero(0)))
+        Ok(Box::new(AlwaysZero(0)))
     }
 }
 
-impl Partials for Zero {
+impl Partials for AlwaysZero {
     fn grow(&mut self, count: usize) {
         self.0 = count;
     }
@@ -253,11 +250,11 @@ struct FirstSide;
 
 impl Buffer for FirstSide {
     fn results(&self, _sides: &[SchemaRef]) -> Result<Fields> {
-        fields_of::<Number>()
+        fields_of::<OneNumber>()
     }
 
     fn operate(&self, group: &Group<'_>) -> Result<()> {
-        group.emit(&group.rows::<Number>(0).collect::<Result<Vec<_>>>()?)
+        group.emit(&group.rows::<OneNumber>(0).collect::<Result<Vec<_>>>()?)
     }
 }
 
@@ -265,20 +262,25 @@ impl Buffer for FirstSide {
 fn operations_of_ones_own() -> Result<()> {
     let engine = Engine::new()?;
     let keyed = numbers()
-        .each(Identity)
+        .each(SameNumber)
         .each(KeepAll)
         .each(OneOfEach)
-        .map(|row: Number| row)
-        .try_map(Ok::<Number, String>)
-        .flat_map(|row: Number| [row])
-        .filter_with(|row: Number| row.n > 0)
+        .map(|row: OneNumber| row)
+        .try_map(Ok::<OneNumber, String>)
+        .flat_map(|row: OneNumber| [row])
+        .filter_with(|row: OneNumber| row.n > 0)
         .version("1")
         .derive("k", "0");
 
-    let totals = keyed.group_by(["k"]).every("n", Total).every("z", Zero(0));
+    let totals = keyed
+        .group_by(["k"])
+        .every("n", SumOfN)
+        .every("z", AlwaysZero(0));
     assert_eq!(totals.collect::<(i64, i64, i64)>(&engine)?, [(0, 6, 0)]);
-    let reduced = keyed.reduce_by_key(["k"], |a: Number, b: Number| Number { n: a.n + b.n });
-    assert_eq!(reduced.collect::<Number>(&engine)?, [Number { n: 6 }]);
+    let reduced = keyed.reduce_by_key(["k"], |a: OneNumber, b: OneNumber| OneNumber {
+        n: a.n + b.n,
+    });
+    assert_eq!(reduced.collect::<OneNumber>(&engine)?, [OneNumber { n: 6 }]);
     let buffered = keyed.group_by(["k"]).buffer(["n"], FirstSide);
     assert_eq!(buffered.count(&engine)?, 3);
 
@@ -390,12 +392,12 @@ fn register(services: &mut Services) {
     taps.register("one", |_server| Ok(OneFileTap));
     services.taps = taps;
     services.schemes.register(Arc::new(WordScheme));
-    services.operations.register::<Total, _>("total");
+    services.operations.register::<SumOfN, _>("total");
 }
 
 #[test]
 fn a_tap_and_a_scheme_of_ones_own() -> Result<()> {
-    let project = Project::new();
+    let project = TestProject::new();
     let mut settings = Settings {
         scratch: Some(Address::parse("scratch", project.root())?),
         ..Settings::default()
@@ -409,7 +411,7 @@ fn a_tap_and_a_scheme_of_ones_own() -> Result<()> {
 #[expect(dead_code, reason = "it would take over the test's command line")]
 fn a_command_line_of_ones_own() -> ExitCode {
     App::new()
-        .operation::<Identity, _>("identity")
+        .operation::<SameNumber, _>("identity")
         .services(register)
         .flow(Flow::new("numbers").sink(&numbers(), "out.csv"))
         .main()

@@ -29,40 +29,29 @@ fn engine() -> Engine {
 #[test]
 fn word_count_has_two_stages() {
     let counts = word_count::counts(&word_count::poem());
-    assert_eq!(
-        counts
-            .top(2, ["n desc"])
-            .collect::<(String, u32)>(&engine())
-            .unwrap(),
-        [("the".into(), 4), ("river".into(), 3)]
-    );
-    let folder = Sink::new(
-        "counts/",
-        WriteOptions {
-            format: Some("csv".into()),
-            ..WriteOptions::default()
-        },
-    );
-    let stages = counts.write(folder).explain(&engine()).unwrap().stages;
-    assert_eq!(
-        stages
-            .iter()
-            .map(|stage| (stage.tasks, stage.depends_on.clone()))
-            .collect::<Vec<_>>(),
-        [(4, vec![]), (4, vec![1])]
-    );
+    let top: Vec<(String, u32)> = counts.top(2, ["n desc"]).collect(&engine()).unwrap();
+    assert_eq!(top, [("the".into(), 4), ("river".into(), 3)]);
+
+    let csv = WriteOptions {
+        format: Some("csv".into()),
+        ..WriteOptions::default()
+    };
+    let written = counts.write(Sink::new("counts/", csv));
+    let stages = written.explain(&engine()).unwrap().stages;
+    let outline: Vec<_> = stages
+        .into_iter()
+        .map(|stage| (stage.tasks, stage.depends_on))
+        .collect();
+    assert_eq!(outline, [(4, vec![]), (4, vec![1])]);
 }
 
 #[test]
 fn tf_idf_finds_each_documents_own_word() {
     let best: Vec<(String, String, f64)> = tf_idf::keywords().collect(&engine()).unwrap();
-    assert_eq!(
-        best.iter()
-            .map(|(_, word, _)| word.as_str())
-            .collect::<Vec<_>>(),
-        ["silt", "snow", "tide"]
-    );
-    assert!((best[0].2 - 2.0 / 6.0 * 3f64.ln()).abs() < 1e-12);
+    let words: Vec<&str> = best.iter().map(|(_, word, _)| word.as_str()).collect();
+    assert_eq!(words, ["silt", "snow", "tide"]);
+    let (_, _, score) = best[0];
+    assert!((score - 2.0 / 6.0 * 3f64.ln()).abs() < 1e-12);
 }
 
 #[test]
@@ -83,32 +72,17 @@ fn sessions_end_after_half_an_hour() {
 
 #[test]
 fn median_is_an_aggregator() {
-    assert_eq!(
-        median::medians()
-            .collect::<(String, f64)>(&engine())
-            .unwrap(),
-        [("/cart".into(), 35.0), ("/home".into(), 12.0)]
-    );
+    let medians: Vec<(String, f64)> = median::medians().collect(&engine()).unwrap();
+    assert_eq!(medians, [("/cart".into(), 35.0), ("/home".into(), 12.0)]);
 }
 
 #[test]
 fn pagerank_converges() {
-    let ranks: Vec<(String, f64)> = pagerank::ranks(&engine())
-        .unwrap()
-        .collect(&engine())
-        .unwrap();
-    assert_eq!(
-        ranks
-            .iter()
-            .map(|(page, _)| page.as_str())
-            .collect::<String>(),
-        "cabd"
-    );
-    assert!(
-        ranks
-            .iter()
-            .zip([1.577, 1.490, 0.783, 0.15])
-            .all(|((_, rank), exact)| (rank - exact).abs() < 0.02),
-        "{ranks:?}"
-    );
+    let pipe = pagerank::ranks(&engine()).unwrap();
+    let ranks: Vec<(String, f64)> = pipe.collect(&engine()).unwrap();
+    let pages: Vec<&str> = ranks.iter().map(|(page, _)| page.as_str()).collect();
+    assert_eq!(pages, ["c", "a", "b", "d"]);
+    for ((_, rank), exact) in ranks.iter().zip([1.577, 1.490, 0.783, 0.15]) {
+        assert!((rank - exact).abs() < 0.02, "{ranks:?}");
+    }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{XattrFlags, setxattr};
 use serde_json::Value;
 
-use crate::project::{Project, files_under, test_data};
+use crate::project::{TestProject, files_under, test_data};
 
 /// The folders of `tests/golden/releases`, oldest first.
 const RELEASES: &[&str] = &["0.1.0-cbe7848"];
@@ -19,8 +19,8 @@ fn release_path(release: &str, name: &str) -> PathBuf {
 }
 
 /// A copy of a project as `release` left it.
-fn restore(release: &str, name: &str) -> Project {
-    let project = Project::copy_of(&release_path(release, name));
+fn restore(release: &str, name: &str) -> TestProject {
+    let project = TestProject::copy_of(&release_path(release, name));
     let attributes = fs::read_to_string(release_path(release, &format!("{name}.xattrs"))).unwrap();
     for line in attributes.lines() {
         let [file, name, value] = line.split(' ').collect::<Vec<_>>()[..] else {
@@ -38,7 +38,7 @@ fn restore(release: &str, name: &str) -> Project {
 
 /// Runs one of `tests/golden/scripts` in a project, and returns what it printed.
 #[track_caller]
-fn run_script(project: &Project, name: &str) -> String {
+fn run_script(project: &TestProject, name: &str) -> String {
     let script = test_data(&format!("golden/scripts/{name}.sh"));
     let (status, text) = project.shell(&format!("sh '{}'", script.display()));
     assert_eq!(status, 0, "{text}");
@@ -47,7 +47,7 @@ fn run_script(project: &Project, name: &str) -> String {
 
 /// Checks that the project's folders give the types and rows that `release` read from them.
 #[track_caller]
-fn assert_reads_as_released(project: &Project, release: &str, name: &str) {
+fn assert_reads_as_released(project: &TestProject, release: &str, name: &str) {
     let expected = fs::read_to_string(release_path(release, &format!("{name}.rows"))).unwrap();
     let found = run_script(project, "read_back");
     for (found, expected) in found.split("== ").zip(expected.split("== ")) {
@@ -58,7 +58,7 @@ fn assert_reads_as_released(project: &Project, release: &str, name: &str) {
 
 /// Checks that no backup, journal or staging folder lies among the outputs.
 #[track_caller]
-fn assert_tidy(project: &Project) {
+fn assert_tidy(project: &TestProject) {
     for file in files_under(&project.root().join("out")) {
         let path = file.to_str().unwrap();
         let is_hidden = path.split('/').any(|name| name.starts_with('.'));
@@ -68,7 +68,7 @@ fn assert_tidy(project: &Project) {
 
 /// The rows of a folder as lines of CSV, sorted.
 #[track_caller]
-fn sorted_rows(project: &Project, fields: &str, folder: &str) -> Vec<String> {
+fn sorted_rows(project: &TestProject, fields: &str, folder: &str) -> Vec<String> {
     let text = project.flumen(&["sql", &format!("SELECT {fields} FROM 'out/{folder}/'")]);
     let mut rows: Vec<String> = text.lines().skip(1).map(String::from).collect();
     rows.sort();
@@ -147,7 +147,7 @@ fn a_single_file_is_read_with_its_writers_types() {
 }
 
 /// Runs the night after the last of `history.sh`, and checks that each row is there exactly once.
-fn assert_fourth_night(project: &Project) {
+fn assert_fourth_night(project: &TestProject) {
     project
         .remove("inbox/2.csv")
         .put("inbox/4.csv", "day,shop,amount\n2024-01-04,north,5.5\n")
@@ -251,7 +251,7 @@ fn read_json(path: &Path) -> Value {
 /// A manifest has the hash of each part, so this also holds the parts to the same bytes.
 fn assert_writes_the_latest_manifests(name: &str) {
     let golden = release_path(RELEASES.last().unwrap(), name).join("out");
-    let project = Project::new();
+    let project = TestProject::new();
     run_script(&project, name);
     let fresh = project.root().join("out");
 

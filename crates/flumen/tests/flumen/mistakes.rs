@@ -1,9 +1,9 @@
 //! Mistakes in a pipeline file are shown at their place, before any data is processed.
 
-use crate::project::Project;
+use crate::project::{TestProject, assert_contains};
 
-fn project() -> Project {
-    let project = Project::new();
+fn project() -> TestProject {
+    let project = TestProject::new();
     project.put("in.csv", "city,high\na,1\n");
     project
 }
@@ -11,8 +11,16 @@ fn project() -> Project {
 #[test]
 fn a_mistake_shows_its_line_and_what_to_try() {
     let project = project();
-    project.put("flumen.yaml", "flows:\n  fine: [{read: in.csv}, {write: fine.csv}]\n  main:\n    - read: in.csv\n    - filter: 3 < hihg\n    - write: out.csv\n");
-    let ended = project.attempt(&["run", "--json"]);
+    let pipeline = "\
+flows:
+  fine: [{read: in.csv}, {write: fine.csv}]
+  main:
+    - read: in.csv
+    - filter: 3 < hihg
+    - write: out.csv
+";
+    project.put("flumen.yaml", pipeline);
+    let output = project.attempt(&["run", "--json"]);
     let expected = "\
 error: unknown field `hihg`
  --> flumen.yaml:5:19
@@ -22,13 +30,14 @@ error: unknown field `hihg`
   |
   = hint: did you mean `high`?
 ";
-    assert!(ended.stderr.starts_with(expected), "{}", ended.stderr);
-    assert!(ended.status == 2 && ended.stdout.contains("\"failed\"") && !project.has("fine.csv"));
+    assert!(output.stderr.starts_with(expected), "{}", output.stderr);
+    assert_contains(&output.expect(2, &[]), &["\"failed\""]);
+    assert!(!project.has("fine.csv"));
 }
 
 #[test]
 fn each_kind_of_mistake_in_a_step() {
-    for (step, words) in [
+    for (step, phrase) in [
         ("fliter: high > 1", "did you mean `filter`"),
         ("filter: high >", "cannot read `high >`"),
         ("filter: high", "true or false"),
@@ -91,19 +100,20 @@ fn each_kind_of_mistake_in_a_step() {
     ] {
         project()
             .flow(&["read: in.csv", step, "write: out.csv"])
-            .refuses(&["run"], 2, &["flumen.yaml:4:", words]);
+            .refuses(&["run"], 2, &["flumen.yaml:4:", phrase]);
     }
 }
 
 #[test]
 fn each_kind_of_mistake_in_a_file() {
+    // Pipes and YAML anchors that each use the next one twice, forty levels deep.
     let doubling: String = (0..40)
         .map(|level| format!("  p{level}: [{{use: p{0}}}, {{use: p{0}}}]\n", level + 1))
         .collect();
     let repeating: String = (0..40)
         .map(|level| format!("a{}: &a{0} [*a{level}, *a{level}]\n", level + 1))
         .collect();
-    for (file, words) in [
+    for (file, phrase) in [
         ("flows:\n\tmain: []", "not valid YAML"),
         ("flow: {}", "did you mean `flows`"),
         ("", "no flows"),
@@ -119,7 +129,8 @@ fn each_kind_of_mistake_in_a_file() {
             "without quotes",
         ),
         (
-            "pipes: {p: [{limit: $most}]}\nflows: {a: [{read: in.csv}, {use: {pipe: p, with: {mots: 1}}}]}",
+            "pipes: {p: [{limit: $most}]}\n\
+             flows: {a: [{read: in.csv}, {use: {pipe: p, with: {mots: 1}}}]}",
             "`most`",
         ),
         (
@@ -129,7 +140,8 @@ fn each_kind_of_mistake_in_a_file() {
         ("include: [absent.yaml]", "no file matches"),
         (
             &format!(
-                "pipes:\n{doubling}  p40: [{{limit: 1}}]\nflows: {{a: [{{read: in.csv}}, {{use: p0}}]}}"
+                "pipes:\n{doubling}  p40: [{{limit: 1}}]\n\
+                 flows: {{a: [{{read: in.csv}}, {{use: p0}}]}}"
             ),
             "over 100000 steps",
         ),
@@ -144,7 +156,7 @@ fn each_kind_of_mistake_in_a_file() {
     ] {
         project()
             .put("flumen.yaml", file)
-            .refuses(&["run"], 2, &[words]);
+            .refuses(&["run"], 2, &[phrase]);
     }
 }
 
@@ -161,18 +173,19 @@ fn all_mistakes_of_form_come_at_once() {
         2,
         &["flumen.yaml:3:28", "flumen.yaml:4:14", "flumen.yaml:5:12"],
     );
-    assert!(
-        project()
-            .flow(&steps)
-            .attempt(&["run", "--json"])
-            .stdout
-            .contains("\"error\": \"unknown pipe")
-    );
+    let json = project().flow(&steps).attempt(&["run", "--json"]).stdout;
+    assert_contains(&json, &["\"error\": \"unknown pipe"]);
 }
 
 #[test]
 fn a_file_as_windows_saves_it() {
-    let text = "\u{feff}flows:\r\n  main:\r\n    - read: in.csv\r\n    - derive: {größe: high}\r\n    - write: out.csv\r\n";
+    let text = "\u{feff}flows:
+  main:
+    - read: in.csv
+    - derive: {größe: high}
+    - write: out.csv
+"
+    .replace('\n', "\r\n");
     for bytes in [
         text.as_bytes().to_vec(),
         text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
@@ -185,12 +198,9 @@ fn a_file_as_windows_saves_it() {
 
 #[test]
 fn a_password_in_the_file_is_not_shown() {
-    let ended = project()
+    let output = project()
         .flow(&["read: ftp://me:hunter2@127.0.0.1:1/x.csv", "write: out.csv"])
         .attempt(&["run"]);
-    assert!(
-        ended.stderr.contains("ftp://me:*******@") && !ended.stderr.contains("hunter2"),
-        "{}",
-        ended.stderr
-    );
+    assert_contains(&output.stderr, &["ftp://me:*******@"]);
+    assert!(!output.stderr.contains("hunter2"), "{}", output.stderr);
 }

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 const PROGRAM: &str = env!("CARGO_BIN_EXE_flumen");
 
 /// A temporary folder, which is removed when the test ends.
-pub struct Project {
+pub struct TestProject {
     folder: TempDir,
 }
 
@@ -34,11 +34,24 @@ pub fn test_data(path: &str) -> PathBuf {
         .join(path)
 }
 
-/// Every file under a folder, hidden ones too, relative to that folder and in path order.
+/// A path under the root of the repository.
+pub fn repository_path(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .join(path)
+}
+
+/// Whether tests are to rewrite the files that they compare with.
+pub fn is_blessing() -> bool {
+    std::env::var_os("FLUMEN_BLESS").is_some()
+}
+
+/// Every file under a folder, hidden ones too, relative to that folder and in path order. A running
+/// program may remove folders meanwhile, so one that cannot be listed counts as empty.
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let mut files = Vec::new();
-    for entry in fs::read_dir(folder).unwrap() {
-        let path = entry.unwrap().path();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let path = entry.path();
         let name = Path::new(path.file_name().unwrap());
         if path.is_dir() {
             files.extend(files_under(&path).iter().map(|file| name.join(file)));
@@ -50,8 +63,39 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// Checks that a text has each of these phrases.
+#[track_caller]
+pub fn assert_contains(text: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(text.contains(phrase), "no {phrase:?} in:\n{text}");
+    }
+}
+
+impl ProgramOutput {
+    /// Runs a command to its end. It may fail, but must not panic.
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert!(!stderr.contains("panicked"), "{stderr}");
+        Self {
+            status: output.status.code().unwrap(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr,
+        }
+    }
+
+    /// Checks the exit status, and that standard error has each of `phrases`. Returns standard
+    /// output.
+    #[track_caller]
+    pub fn expect(self, status: i32, phrases: &[&str]) -> String {
+        assert_eq!(self.status, status, "{}", self.stderr);
+        assert_contains(&self.stderr, phrases);
+        self.stdout
+    }
+}
+
 /// The project's files.
-impl Project {
+impl TestProject {
     pub fn new() -> Self {
         Self {
             folder: TempDir::new().unwrap(),
@@ -59,6 +103,7 @@ impl Project {
     }
 
     pub fn copy_of(folder: &Path) -> Self {
+        assert!(folder.is_dir(), "there is no folder {folder:?}");
         let project = Self::new();
         for file in files_under(folder) {
             let content = fs::read(folder.join(&file)).unwrap();
@@ -140,11 +185,19 @@ impl Project {
 }
 
 /// Running the program and the library.
-impl Project {
+impl TestProject {
     /// An engine of the library that works in this folder.
     pub fn engine(&self, settings: Settings) -> Engine {
         let folder = self.root().into();
         Engine::with(Settings { folder, ..settings }).unwrap()
+    }
+
+    /// An engine with this parallelism, and otherwise the default settings.
+    pub fn engine_with_parallelism(&self, parallelism: usize) -> Engine {
+        self.engine(Settings {
+            parallelism,
+            ..Settings::default()
+        })
     }
 
     /// The program, set to run in this folder and on the backend under test.
@@ -166,22 +219,13 @@ impl Project {
 
     /// Runs a command that may fail, but must not panic.
     pub fn attempt(&self, arguments: &[&str]) -> ProgramOutput {
-        let output = self.command(arguments).output().unwrap();
-        let stderr = String::from_utf8(output.stderr).unwrap();
-        assert!(!stderr.contains("panicked"), "{stderr}");
-        ProgramOutput {
-            status: output.status.code().unwrap(),
-            stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr,
-        }
+        ProgramOutput::of(&mut self.command(arguments))
     }
 
     /// Runs a command that must succeed, and returns its standard output.
     #[track_caller]
     pub fn flumen(&self, arguments: &[&str]) -> String {
-        let output = self.attempt(arguments);
-        assert_eq!(output.status, 0, "{}", output.stderr);
-        output.stdout
+        self.attempt(arguments).expect(0, &[])
     }
 
     /// Runs a command that must succeed and print JSON.
@@ -190,15 +234,16 @@ impl Project {
         serde_json::from_str(&self.flumen(arguments)).unwrap()
     }
 
-    /// Runs a command that must end with `status`, and have each of `phrases` in its standard error.
+    /// Runs a command that must fail with `status`, and have each of `phrases` in standard error.
     #[track_caller]
     pub fn refuses(&self, arguments: &[&str], status: i32, phrases: &[&str]) {
-        let output = self.attempt(arguments);
-        let stderr = output.stderr;
-        assert_eq!(output.status, status, "{stderr}");
-        for phrase in phrases {
-            assert!(stderr.contains(phrase), "no {phrase:?} in:\n{stderr}");
-        }
+        self.attempt(arguments).expect(status, phrases);
+    }
+
+    /// Runs a command that must succeed, and have each of `phrases` in standard error.
+    #[track_caller]
+    pub fn says(&self, arguments: &[&str], phrases: &[&str]) {
+        self.attempt(arguments).expect(0, phrases);
     }
 
     /// Runs a line of `sh` that may call `flumen`. Returns its status, and both its outputs as a

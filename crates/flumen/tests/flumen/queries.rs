@@ -4,7 +4,7 @@
 use std::io::{Read, Write};
 use std::process::Stdio;
 
-use crate::project::Project;
+use crate::project::TestProject;
 
 #[test]
 fn a_wide_file_is_planned_by_the_fields_that_are_named() {
@@ -12,7 +12,7 @@ fn a_wide_file_is_planned_by_the_fields_that_are_named() {
         let values = (0..20_000).map(|column| format!("{prefix}{column}"));
         values.collect::<Vec<_>>().join(",")
     };
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("t.csv", format!("{}\n{}\n", line("gene_"), line("")));
 
     let query = "SELECT Gene_19999 + gene_2 AS n, count(*) AS c FROM 't.csv' GROUP BY 1";
@@ -32,7 +32,7 @@ fn a_field_in_doubt_is_a_key_but_has_no_order() {
     // The first rows look like plain text.
     let texts = "1,n/a\n".repeat(20_000);
     let numbers = "2,10\n3,9\n".repeat(20_000);
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("t.csv", format!("id,size\n{texts}{numbers}"));
 
     assert_eq!(
@@ -52,7 +52,7 @@ fn a_field_in_doubt_is_a_key_but_has_no_order() {
 #[test]
 fn a_member_in_doubt_has_no_order_either() {
     let row = |v: &str| format!(r#"{{"a":{{"v":{v},"day":"31/12/2023","name":"x"}}}}"#) + "\n";
-    let project = Project::new();
+    let project = TestProject::new();
     project.put(
         "t.jsonl",
         row("\"n/a\"").repeat(5000) + &row("10") + &row("9"),
@@ -82,7 +82,7 @@ fn a_member_in_doubt_has_no_order_either() {
 fn the_only_value_of_a_field_may_come_late() {
     let empty_notes = "1,\n".repeat(50_000);
     for late in ["x", "\"\""] {
-        let project = Project::new();
+        let project = TestProject::new();
         project.put("t.csv", format!("id,note\n{empty_notes}2,{late}\n"));
         assert_eq!(
             project.flumen(&["sql", "SELECT * FROM 't.csv' WHERE note IS NOT NULL"]),
@@ -93,7 +93,7 @@ fn the_only_value_of_a_field_may_come_late() {
 
 #[test]
 fn parameters_are_values() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("t.csv", "id,name\n1,a\n2,b\n3,a\n");
     let query = "SELECT id FROM 't.csv' WHERE name = $name AND id - $step > 3";
     assert_eq!(
@@ -108,7 +108,7 @@ fn parameters_are_values() {
 
 #[test]
 fn standard_input_is_a_table_and_a_closed_pipe_ends_quietly() {
-    let project = Project::new();
+    let project = TestProject::new();
     let mut child = project
         .command(&["sql", "SELECT * FROM '-'", "--format", "jsonl"])
         .stdin(Stdio::piped())
@@ -135,7 +135,7 @@ fn standard_input_is_a_table_and_a_closed_pipe_ends_quietly() {
 
 #[test]
 fn an_instant_is_compared_and_cast_on_the_clock_of_the_time_zone() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("in.csv", "t\n2024-03-30T23:30:00Z\n2024-03-28T00:00:00Z\n")
         .flow(&[
@@ -151,7 +151,7 @@ fn an_instant_is_compared_and_cast_on_the_clock_of_the_time_zone() {
 
 #[test]
 fn no_step_rounds_a_long_whole_number_among_floats() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put(
         "ids.csv",
         "id,x\n7,1e0\n9007199254740993,9007199254740992e0\n",
@@ -179,7 +179,7 @@ fn a_group_of_parquet_equals_that_of_csv() {
         format!("{id},{key},name {id}\n")
     };
     let rows: String = (0..900).map(row).collect();
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("t.csv", format!("id,key,name\n{rows}"));
     let copy = "SELECT * FROM 't.csv'";
     project.flumen(&["sql", copy, "-o", "t.parquet", "--parallelism", "3"]);

@@ -8,7 +8,7 @@ use std::fmt::Write;
 
 use regex::Regex;
 
-use crate::project::{Project, test_cluster};
+use crate::project::{TestProject, test_cluster};
 
 /// Commands with their exit status and their output, as text to compare.
 #[derive(Default)]
@@ -19,7 +19,7 @@ impl Transcript {
         writeln!(self.0, "### {text}").unwrap();
     }
 
-    fn run(&mut self, project: &Project, arguments: &[&str]) {
+    fn run(&mut self, project: &TestProject, arguments: &[&str]) {
         let mut all_arguments = arguments.to_vec();
         // Plans and the bytes to read depend on the parallelism, which is the cores by default.
         if matches!(
@@ -64,14 +64,14 @@ fn shell_words(arguments: &[&str]) -> String {
 }
 
 /// Replaces what differs from run to run.
-fn mask(project: &Project, text: &str) -> String {
+fn mask(project: &TestProject, text: &str) -> String {
     let text = text.replace(project.root().to_str().unwrap(), "[PROJECT]");
-    let duration = Regex::new(r"\b(in|after) (\d+ min )?[\d.]+ (µs|ms|s)\b").unwrap();
-    duration.replace_all(&text, "$1 [TIME]").into_owned()
+    let duration = Regex::new(r"\bin (\d+ min )?[\d.]+ (µs|ms|s)\b").unwrap();
+    duration.replace_all(&text, "in [TIME]").into_owned()
 }
 
-fn cities() -> Project {
-    let project = Project::new();
+fn cities() -> TestProject {
+    let project = TestProject::new();
     project.put("in.csv", "city,high\na,1\n");
     project
 }
@@ -228,7 +228,7 @@ fn faults_in_data() {
         ),
     ] {
         transcript.heading(&format!("in.csv holds {content:?}"));
-        let project = Project::new();
+        let project = TestProject::new();
         project
             .put("in.csv", content)
             .flow(&["read: in.csv", step, "write: out.csv"]);
@@ -240,7 +240,7 @@ fn faults_in_data() {
 #[test]
 fn faults_in_files_and_folders() {
     let mut transcript = Transcript::default();
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("latin.csv", b"name\nok\nJos\xe9\n")
         .put("broken.jsonl", "{\"a\":1}\n{\"a\":\n")
@@ -303,8 +303,8 @@ fn day(number: usize) -> String {
 }
 
 /// A flow of these steps over two daily files, beside a small table of names.
-fn days(steps: &[&str]) -> Project {
-    let project = Project::new();
+fn days(steps: &[&str]) -> TestProject {
+    let project = TestProject::new();
     project
         .put("days/1.csv", day(1))
         .put("days/2.csv", day(2))
@@ -393,7 +393,7 @@ flows:
 }
 
 /// Builds a project of [`days`], and records its status once a third day has arrived.
-fn status_after_another_day(transcript: &mut Transcript, project: &Project) {
+fn status_after_another_day(transcript: &mut Transcript, project: &TestProject) {
     project.flumen(&["run", "--parallelism", "4"]);
     transcript.run(project.put("days/3.csv", day(3)), &["status"]);
 }
@@ -426,7 +426,7 @@ fn status_of_flows_that_reuse() {
     .assert_matches("status_of_flows_that_reuse");
 }
 
-/// Has every reason but one: only Rust can make an operation with no version.
+/// One reason is left to `cascade::library`, since only Rust can make an operation with no version.
 #[test]
 fn status_of_flows_that_read_everything() {
     let mut transcript = statuses_after_another_day(&[
@@ -466,8 +466,8 @@ fn status_of_flows_that_read_everything() {
 
 #[test]
 fn status_after_each_kind_of_change() {
-    type Change = fn(&Project) -> &Project;
-    let changes: [(&str, Change); 12] = [
+    type ProjectChange = fn(&TestProject) -> &TestProject;
+    let changes: [(&str, ProjectChange); 12] = [
         ("Nothing", |project| project),
         ("The state is lost", |project| project.remove(".flumen")),
         ("An input changes", |project| {

@@ -1,15 +1,15 @@
 //! Runs the queries of `tests/slt/*.slt` through `flumen sql`, and compares their answers.
 //!
 //! The files are in [sqllogictest](https://github.com/risinglightdb/sqllogictest-rs)'s format, and
-//! read the files of `tests/slt/data`. Types are checked, by the letters of [`TypeLetter`]. An error
-//! is matched as one line that starts with the exit status: `status 2: error: …`.
+//! read the files of `tests/slt/data`. Types are checked, by the letters of [`TypeLetter`]. An
+//! error is matched as one line that starts with the exit status: `status 2: error: …`.
 //!
 //! `flumen sql` takes only queries, so the harness itself provides two statements:
 //!
 //! - `CREATE VIEW name AS query` puts that query in the `WITH` clause of all that follow.
 //! - `DESCRIBE query` gives a row for each field, with its name and type.
 //!
-//! With `FLUMEN_TEST_UPDATE=1` the files are rewritten with the answers found. Review the diff.
+//! With `FLUMEN_BLESS=1` the files are rewritten with the answers found. Review the diff.
 
 use std::io::{self, Cursor};
 
@@ -22,7 +22,7 @@ use sqllogictest::{
     strict_column_validator,
 };
 
-use crate::project::{Project, test_data};
+use crate::project::{TestProject, is_blessing, test_data};
 
 /// Declares a test for each file, so that they run in parallel and can be chosen by name.
 macro_rules! slt_files {
@@ -63,7 +63,7 @@ fn every_file_is_listed() {
 fn run_file(name: &str) {
     let path = test_data(&format!("slt/{name}.slt"));
     let mut runner = Runner::new(|| async { Ok(SqlCommand::new()) });
-    if std::env::var_os("FLUMEN_TEST_UPDATE").is_some() {
+    if is_blessing() {
         let update = runner.update_test_file(
             path,
             " ",
@@ -116,7 +116,7 @@ impl ColumnType for TypeLetter {
 
 /// `flumen sql`, as a database that sqllogictest can drive.
 struct SqlCommand {
-    project: Project,
+    project: TestProject,
     /// Each as `name AS (query)`.
     views: Vec<String>,
 }
@@ -124,7 +124,7 @@ struct SqlCommand {
 impl SqlCommand {
     fn new() -> Self {
         Self {
-            project: Project::copy_of(&test_data("slt/data")),
+            project: TestProject::copy_of(&test_data("slt/data")),
             views: Vec::new(),
         }
     }
@@ -174,7 +174,7 @@ impl DB for SqlCommand {
     }
 }
 
-/// An error without the excerpt of the query, so that a pattern cannot match the query's own words.
+/// An error without its excerpt, so that a pattern cannot match the query's own words.
 fn one_line(status: i32, stderr: &str) -> String {
     let lines = stderr.lines().map(str::trim);
     let message: Vec<&str> = lines

@@ -1,6 +1,6 @@
 //! What each step of a pipeline file gives.
 
-use crate::project::Project;
+use crate::project::TestProject;
 
 const ORDERS: &str = "\
 id,Shop,amount,day,tags
@@ -11,8 +11,8 @@ id,Shop,amount,day,tags
 5,north,9.50,2024-03-01,a
 ";
 
-fn project() -> Project {
-    let project = Project::new();
+fn project() -> TestProject {
+    let project = TestProject::new();
     project
         .put("orders.csv", ORDERS)
         .put("shops.csv", "shop,id,town\nnorth,10,Ashby\nwest,11,Corvo\n");
@@ -20,6 +20,7 @@ fn project() -> Project {
 }
 
 /// Runs `steps` on the orders, at two parallelisms, and compares the file that they end in.
+/// `expected` has ` | ` between its lines.
 #[track_caller]
 fn gives(steps: &[&str], expected: &str) {
     for parallelism in ["1", "3"] {
@@ -47,7 +48,9 @@ fn derive_appends_or_replaces_in_place_and_sees_earlier_fields() {
 #[test]
 fn windows_keep_input_order_and_break_ties_by_it() {
     let steps = [
-        "derive:\n        n: row_number() over (order by amount desc)\n        share: amount / sum(amount) over (partition by shop)",
+        "derive:
+           n: row_number() over (order by amount desc)
+           share: amount / sum(amount) over (partition by shop)",
         "select: [n, share]",
     ];
     gives(&steps, "n,share | 1,0.5 | 4,1.0 | 5, | 3,1.0 | 2,0.5");
@@ -76,7 +79,10 @@ fn cast_finds_a_decimals_scale() {
 
 #[test]
 fn parse_types_its_groups() {
-    let parse = r"parse: {field: day, pattern: '^(?<year>\d+)-0?(?<month>\d+)(?<first>-01$)?', types: {month: int}}";
+    let parse = r"parse:
+        field: day
+        pattern: '^(?<year>\d+)-0?(?<month>\d+)(?<first>-01$)?'
+        types: {month: int}";
     gives(
         &[
             parse,
@@ -130,7 +136,11 @@ fn unpivot_meets_in_one_type() {
 
 #[test]
 fn group_is_sorted_by_key_with_nulls_last() {
-    let group = "group:\n        by: [shop]\n        aggregate:\n          mean: sum(amount) / count(*)\n          ids: string_agg(cast(id as text), '+')";
+    let group = "group:
+        by: [shop]
+        aggregate:
+          mean: sum(amount) / count(*)
+          ids: string_agg(cast(id as text), '+')";
     gives(
         &[group],
         "Shop,mean,ids | north,6.333333333333333,1+3+5 | south,3.0,2 | ,7.25,4",
@@ -231,13 +241,9 @@ fn merge_matches_fields_by_name() {
 #[test]
 fn sample_draws_the_same_rows_at_any_parallelism() {
     let drawn = |seed: u8, parallelism: &str| {
-        let project = Project::new();
-        project.put(
-            "in.txt",
-            (0..4000)
-                .map(|row| format!("row {row}\n"))
-                .collect::<String>(),
-        );
+        let project = TestProject::new();
+        let lines: String = (0..4000).map(|row| format!("row {row}\n")).collect();
+        project.put("in.txt", lines);
         project.flow(&[
             "read: in.txt",
             &format!("sample: {{fraction: 0.25, seed: {seed}}}"),
@@ -263,16 +269,9 @@ fn partition_gives_a_folder_its_parts() {
         ])
         .flumen(&["run"]);
     let parts = project.parts("out");
-    assert_eq!(
-        (
-            parts.len(),
-            parts
-                .iter()
-                .map(|part| std::fs::read_to_string(part).unwrap().lines().count())
-                .sum()
-        ),
-        (7, 5)
-    );
+    assert_eq!(parts.len(), 7);
+    let rows = |part| std::fs::read_to_string(part).unwrap().lines().count();
+    assert_eq!(parts.iter().map(rows).sum::<usize>(), 5);
 }
 
 #[test]
@@ -311,12 +310,17 @@ fn pipes_take_parameters_and_files_include_others() {
     );
     project.put(
         "parts/pipes.yaml",
-        "pipes:\n  large: [{filter: amount > $least}, {select: [$field]}]\n  orders: [{read: orders.csv}]",
+        "pipes:
+           large: [{filter: amount > $least}, {select: [$field]}]
+           orders: [{read: orders.csv}]",
     );
     project.put(
         "parts/flows.yaml",
         "flows:
-           ids: [{use: orders}, {use: {pipe: large, with: {field: id}}}, {write: '${out}_ids.csv'}]
+           ids:
+             - use: orders
+             - use: {pipe: large, with: {field: id}}
+             - write: '${out}_ids.csv'
            both:
              - use: orders
              - use: {pipe: large, with: {field: day, least: 9}}
@@ -331,15 +335,13 @@ fn pipes_take_parameters_and_files_include_others() {
         5
     );
     assert_eq!(project.text("o_ids.csv"), "id\n1\n4\n5\n");
-    assert_eq!(
-        project.text("o/days.csv") + &project.text("o/count.csv"),
-        "day\n2024-01-31\n2024-03-01\nn\n2\n"
-    );
+    assert_eq!(project.text("o/days.csv"), "day\n2024-01-31\n2024-03-01\n");
+    assert_eq!(project.text("o/count.csv"), "n\n2\n");
 }
 
 #[test]
 fn days_are_the_timezones_and_instants_are_written_in_utc() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("in.csv", "seen\n2024-06-30T23:30:00Z\n")
         .flow(&[
@@ -351,10 +353,7 @@ fn days_are_the_timezones_and_instants_are_written_in_utc() {
     let in_utc = project.text("out.csv");
     assert!(in_utc.ends_with(",2024-06-30\n"), "{in_utc}");
     project
-        .put(
-            "flumen.yaml",
-            format!("timezone: Europe/Berlin\n{}", project.text("flumen.yaml")),
-        )
+        .edit("flumen.yaml", "flows:", "timezone: Europe/Berlin\nflows:")
         .flumen(&["run"]);
     assert_eq!(
         project.text("out.csv"),

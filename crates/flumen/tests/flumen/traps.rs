@@ -1,31 +1,25 @@
-//! Bad rows.
+//! Which bad rows a trap catches, what it writes of them, and when they still fail the flow.
 
 use serde_json::{Value, json};
 
-use crate::project::Project;
+use crate::project::TestProject;
 
-fn trapped(project: &Project, name: &str, fields: &[&str]) -> Value {
-    let rows = project
-        .text(name)
-        .lines()
-        .map(|line| serde_json::from_str::<Value>(line).unwrap())
-        .collect::<Vec<_>>();
-    rows.iter()
-        .map(|row| {
-            fields
-                .iter()
-                .map(|field| row[field].clone())
-                .collect::<Value>()
-        })
-        .collect()
+/// Some fields of each row of a trap in JSON Lines, as an array of arrays.
+fn trapped(project: &TestProject, trap: &str, fields: &[&str]) -> Value {
+    let pick = |line: &str| -> Value {
+        let row: Value = serde_json::from_str(line).unwrap();
+        fields.iter().map(|field| row[field].clone()).collect()
+    };
+    project.text(trap).lines().map(pick).collect()
 }
 
 #[test]
 fn one_trap_catches_every_kind_with_its_line_and_record() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put(
         "in.csv",
-        "id,size,unused\n1,4,1\n2,\"two\nlines\",1\n3,0,1\n4,5,x\n5,5\n6,-5,1\n1,2,1\n8,2.5,1\n9,10,1\n",
+        "id,size,unused\n1,4,1\n2,\"two\nlines\",1\n3,0,1\n4,5,x\n\
+         5,5\n6,-5,1\n1,2,1\n8,2.5,1\n9,10,1\n",
     );
     project.flow(&[
         "read: {path: in.csv, types: {size: decimal, unused: int}}",
@@ -39,11 +33,8 @@ fn one_trap_catches_every_kind_with_its_line_and_record() {
         "write: out.csv",
     ]);
     for parallelism in ["1", "4"] {
-        std::fs::remove_file(project.root().join("bad.jsonl")).ok();
-        assert_eq!(
-            project.json(&["run", "--json", "--parallelism", parallelism])["flows"][0]["rows_trapped"],
-            7
-        );
+        let report = project.json(&["run", "--json", "--parallelism", parallelism]);
+        assert_eq!(report["flows"][0]["rows_trapped"], 7);
         assert_eq!(project.text("out.csv"), "id,rate\n1,5.0\n9,2.0\n");
         let expected = json!([
             ["in.csv", 3, "read in.csv", "2,\"two\nlines\",1"],
@@ -58,12 +49,14 @@ fn one_trap_catches_every_kind_with_its_line_and_record() {
             trapped(&project, "bad.jsonl", &["file", "line", "step", "record"]),
             expected
         );
+        // With an output missing, the next run builds the flow again.
+        project.remove("bad.jsonl");
     }
 }
 
 #[test]
 fn after_a_group_the_record_is_json_and_the_nearest_trap_gets_it() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("in.csv", "k,v\na,1\na,-1\nb,2\nc,0\n");
     project.flow(&[
         "read: in.csv",
@@ -87,7 +80,7 @@ fn after_a_group_the_record_is_json_and_the_nearest_trap_gets_it() {
 
 #[test]
 fn a_trap_catches_nothing_below_it() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("in.csv", "k,v\na,1\nb,\n").flow(&[
         "read: in.csv",
         "trap: bad.csv",
@@ -99,23 +92,25 @@ fn a_trap_catches_nothing_below_it() {
         1,
         &["in.csv, line 3", "`v` is null", "flumen.yaml:5"],
     );
-    assert!(!project.has("bad.csv") && !project.has("out.csv"));
+    assert!(!project.has("bad.csv"));
+    assert!(!project.has("out.csv"));
 }
 
 #[test]
 fn too_many_bad_rows_fail_the_flow() {
     let rows =
         |bad: usize, good: usize| format!("k,v\n{}{}", "a,1\n".repeat(good), "a,0\n".repeat(bad));
-    for (max, bad, good, status) in [
-        ("~", 100, 0, 0),
-        ("~", 101, 1919, 0),
-        ("~", 101, 1918, 1),
-        ("2", 2, 0, 0),
-        ("2", 3, 999, 1),
-        ("1%", 1, 99, 0),
-        ("1%", 2, 99, 1),
+    // `~` leaves the default, which fails once bad rows are over both 100 and 5%.
+    for (max, bad, good, succeeds) in [
+        ("~", 100, 0, true),
+        ("~", 101, 1919, true),
+        ("~", 101, 1918, false),
+        ("2", 2, 0, true),
+        ("2", 3, 999, false),
+        ("1%", 1, 99, true),
+        ("1%", 2, 99, false),
     ] {
-        let project = Project::new();
+        let project = TestProject::new();
         project.put("in.csv", rows(bad, good));
         project.flow(&[
             "read: in.csv",
@@ -123,15 +118,11 @@ fn too_many_bad_rows_fail_the_flow() {
             &format!("trap: {{path: bad.csv, max: {max}}}"),
             "write: out.csv",
         ]);
-        project.refuses(
-            &["run"],
-            status,
-            &[if status == 0 {
-                "trapped"
-            } else {
-                "rows are bad"
-            }],
-        );
-        assert_eq!(project.has("out.csv"), status == 0);
+        if succeeds {
+            project.says(&["run"], &["trapped"]);
+        } else {
+            project.refuses(&["run"], 1, &["rows are bad"]);
+        }
+        assert_eq!(project.has("out.csv"), succeeds);
     }
 }

@@ -1,12 +1,13 @@
-//! A folder may be someone's only history.
+//! A folder may be the only place where some rows still exist: which of its parts a run keeps,
+//! which it drops, and when it stops to ask.
 
 use std::fs;
 
-use crate::project::Project;
+use crate::project::TestProject;
 
 /// A project that has archived Monday's file, which has then made way for Tuesday's.
-fn monday_gone(steps: &[&str]) -> Project {
-    let project = Project::new();
+fn monday_gone(steps: &[&str]) -> TestProject {
+    let project = TestProject::new();
     project
         .put("drop/monday.csv", "day,v\nmon,1.5\n")
         .put("names.csv", "day,name\nmon,M\ntue,T\n");
@@ -19,7 +20,8 @@ fn monday_gone(steps: &[&str]) -> Project {
     project
 }
 
-fn choose<'a>(project: &'a Project, old: &str) -> &'a Project {
+/// Sets the option `old` of the write to `archive/`.
+fn set_old<'a>(project: &'a TestProject, old: &str) -> &'a TestProject {
     project.edit(
         "flumen.yaml",
         "path: archive/",
@@ -29,9 +31,10 @@ fn choose<'a>(project: &'a Project, old: &str) -> &'a Project {
 
 const ARCHIVE: &str = "write: {path: archive/, format: csv}";
 const BY_DAY: &str = "write: {path: archive/, format: csv, partition_by: [day]}";
+const DAILY_TOTALS: &str = "group: {by: [day], aggregate: {v: sum(v)}}";
 
 #[test]
-fn it_asks_and_then_drops() {
+fn a_run_asks_before_it_drops_rows() {
     let project = monday_gone(&[ARCHIVE]);
     project.refuses(
         &["run"],
@@ -39,14 +42,14 @@ fn it_asks_and_then_drops() {
         &["`drop/monday.csv`", "`old: keep`", "`old: drop`"],
     );
     assert_eq!(project.rows("archive"), ["mon,1.5"]);
-    choose(&project, "drop").flumen(&["run"]);
+    set_old(&project, "drop").flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["tue,2"]);
 }
 
 #[test]
 fn what_is_kept_outlives_the_state_and_keeps_its_own_types_and_format() {
     let project = monday_gone(&[ARCHIVE]);
-    choose(&project, "keep").flumen(&["run"]);
+    set_old(&project, "keep").flumen(&["run"]);
     project.flumen(&["verify"]);
     project
         .remove(".flumen")
@@ -61,7 +64,7 @@ fn what_is_kept_outlives_the_state_and_keeps_its_own_types_and_format() {
 #[test]
 fn a_file_that_comes_back_or_is_renamed_is_not_there_twice() {
     let project = monday_gone(&[ARCHIVE]);
-    choose(&project, "keep").flumen(&["run"]);
+    set_old(&project, "keep").flumen(&["run"]);
     project
         .rename("drop/tuesday.csv", "drop/tues.csv")
         .put("drop/monday.csv", "day,v\nmon,7\n")
@@ -73,13 +76,13 @@ fn a_file_that_comes_back_or_is_renamed_is_not_there_twice() {
 #[test]
 fn a_file_like_an_old_one_is_no_rename_of_it() {
     let project = monday_gone(&[ARCHIVE]);
-    choose(&project, "keep").flumen(&["run"]);
+    set_old(&project, "keep").flumen(&["run"]);
     project
         .put("drop/monday-again.csv", "day,v\nmon,1.5\n")
         .flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["mon,1.5", "mon,1.5", "tue,2.0"]);
 
-    let named = Project::new();
+    let named = TestProject::new();
     named
         .put("drop/1.csv", "v\n1\n")
         .flow(&["read: {path: drop/, file_field: file}", ARCHIVE])
@@ -92,13 +95,11 @@ fn a_file_like_an_old_one_is_no_rename_of_it() {
 #[test]
 fn a_part_that_the_user_deletes_is_let_go_and_one_that_they_edit_stays() {
     let project = monday_gone(&[ARCHIVE]);
-    choose(&project, "keep").flumen(&["run"]);
+    set_old(&project, "keep").flumen(&["run"]);
     let monday = &project.parts("archive")[0];
     fs::write(monday, "day,v\nmon,9.5\n").unwrap();
-    assert_eq!(
-        [(); 2].map(|()| project.run_one(&[])["state"].take()),
-        ["built", "skipped"]
-    );
+    assert_eq!(project.run_one(&[])["state"], "built");
+    assert_eq!(project.run_one(&[])["state"], "skipped");
     assert_eq!(project.rows("archive"), ["mon,9.5", "tue,2"]);
     fs::remove_file(monday).unwrap();
     project.flumen(&["run"]);
@@ -110,7 +111,7 @@ fn a_part_that_the_user_deletes_is_let_go_and_one_that_they_edit_stays() {
 
 #[test]
 fn partitions_of_other_parameters_are_history() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("in.csv", "day,v\n1,a\n2,b\n").flow(&[
         "read: in.csv",
         "filter: day = $day",
@@ -124,7 +125,7 @@ fn partitions_of_other_parameters_are_history() {
         1,
         &["`day=1/`", "with `day` as 1", "`old: keep`"],
     );
-    choose(&project, "keep").flumen(&["run", "-p", "day=2"]);
+    set_old(&project, "keep").flumen(&["run", "-p", "day=2"]);
     project.edit("in.csv", "a\n2,b", "c\n2,d").flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["day=1/c", "day=2/b"]);
 }
@@ -134,52 +135,50 @@ fn a_join_and_daily_totals_keep_history_too() {
     let join = "join: {with: [{read: names.csv}], on: [day]}";
     let cases = [
         (vec![join, ARCHIVE], ["mon,1.5,M", "tue,2,T"]),
-        (
-            vec!["group: {by: [day], aggregate: {v: sum(v)}}", BY_DAY],
-            ["day=mon/1.5", "day=tue/2"],
-        ),
+        (vec![DAILY_TOTALS, BY_DAY], ["day=mon/1.5", "day=tue/2"]),
     ];
     for (steps, expected) in cases {
         let project = monday_gone(&steps);
         project.refuses(&["run"], 1, &["`drop/monday.csv`"]);
-        choose(&project, "keep").flumen(&["run"]);
+        set_old(&project, "keep").flumen(&["run"]);
         project.flumen(&["run", "--force"]);
         assert_eq!(project.rows("archive"), expected);
     }
 }
 
+/// A project that has archived the files `a` and `b` through `step`, and has then lost `a`.
+fn a_gone(step: &str) -> TestProject {
+    let project = TestProject::new();
+    project
+        .put("drop/a.csv", "v\n1\n")
+        .put("drop/b.csv", "v\n2\n")
+        .flow(&["read: drop/", step, ARCHIVE])
+        .flumen(&["run"]);
+    project.remove("drop/a.csv");
+    project
+}
+
 #[test]
 fn rows_that_share_their_parts_cannot_be_kept_so_they_are_not_dropped_either() {
-    for (step, is_refused) in [
-        ("sort: [v]", true),
-        ("group: {aggregate: {v: sum(v)}}", false),
-    ] {
-        let project = Project::new();
-        project
-            .put("drop/a.csv", "v\n1\n")
-            .put("drop/b.csv", "v\n2\n")
-            .flow(&["read: drop/", step, ARCHIVE])
-            .flumen(&["run"]);
-        project
-            .remove("drop/a.csv")
-            .refuses(&["run"], is_refused.into(), &[]);
-        project.put("drop/c.csv", "v\n3\n").remove(if is_refused {
-            ".flumen"
-        } else {
-            "drop/b.csv"
-        });
-        choose(&project, "keep").refuses(
-            &["run"],
-            is_refused.into(),
-            if is_refused { &["cannot keep"] } else { &[] },
-        );
-        assert_eq!(project.rows("archive").len(), 2);
-    }
+    let project = a_gone("sort: [v]");
+    project.refuses(&["run"], 1, &[]);
+    project.put("drop/c.csv", "v\n3\n").remove(".flumen");
+    set_old(&project, "keep").refuses(&["run"], 1, &["cannot keep"]);
+    assert_eq!(project.rows("archive").len(), 2);
+}
+
+#[test]
+fn a_summary_is_replaced_unasked_and_kept_once_all_its_files_have_gone() {
+    let project = a_gone("group: {aggregate: {v: sum(v)}}");
+    project.flumen(&["run"]);
+    project.put("drop/c.csv", "v\n3\n").remove("drop/b.csv");
+    set_old(&project, "keep").flumen(&["run"]);
+    assert_eq!(project.rows("archive").len(), 2);
 }
 
 #[test]
 fn a_file_that_an_edit_leaves_out_is_not_lost() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("a.csv", "v\n1\n")
         .put("b.csv", "v\n2\n")
@@ -193,7 +192,7 @@ fn a_file_that_an_edit_leaves_out_is_not_lost() {
 
 #[test]
 fn a_part_that_its_flow_writes_anew_is_the_same_input() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("drop/a.csv", "v\n1\n")
         .put("drop/b.csv", "v\n2\n")
@@ -212,8 +211,8 @@ fn a_part_that_its_flow_writes_anew_is_the_same_input() {
 }
 
 #[test]
-fn a_query_respects_it_too() {
-    let project = Project::new();
+fn a_query_asks_too() {
+    let project = TestProject::new();
     let query = [
         "sql",
         "SELECT * FROM 'drop/*.csv'",
@@ -230,15 +229,13 @@ fn a_query_respects_it_too() {
     assert_eq!(project.rows("archive"), ["1", "2"]);
 }
 
-const DAILY_TOTALS: &str = "group: {by: [day], aggregate: {v: sum(v)}}";
-
 #[test]
 fn a_kept_partition_outlives_its_parameters_coming_round_again() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("drop/a.csv", "day,v\n1,5\n")
         .put("drop/b.csv", "day,v\n2,6\n");
-    choose(
+    set_old(
         project.flow(&["read: drop/", "filter: day = $day", DAILY_TOTALS, BY_DAY]),
         "keep",
     );
@@ -254,11 +251,11 @@ fn a_kept_partition_outlives_its_parameters_coming_round_again() {
 
 #[test]
 fn kept_totals_are_neither_doubled_nor_replaced_by_a_late_row() {
-    let project = Project::new();
+    let project = TestProject::new();
     for day in 1..=3 {
         project.put(&format!("drop/{day}.csv"), format!("day,v\n{day},10\n"));
     }
-    choose(project.flow(&["read: drop/", DAILY_TOTALS, BY_DAY]), "keep").flumen(&["run"]);
+    set_old(project.flow(&["read: drop/", DAILY_TOTALS, BY_DAY]), "keep").flumen(&["run"]);
     project
         .rename("drop/1.csv", "1.csv")
         .remove("drop/2.csv")
@@ -279,7 +276,7 @@ fn kept_totals_are_neither_doubled_nor_replaced_by_a_late_row() {
 fn a_group_beside_the_rows_makes_no_summary_of_them() {
     let join = "join: {with: [{read: w.csv}, {group: {by: [k], aggregate: {w: sum(w)}}}], on: [k]}";
     for step in [join, "sql: SELECT v, 1 AS \"group\" FROM input"] {
-        let project = Project::new();
+        let project = TestProject::new();
         project
             .put("drop/a.csv", "k,v\nx,1\n")
             .put("drop/b.csv", "k,v\nx,2\n")
@@ -295,13 +292,19 @@ fn a_group_beside_the_rows_makes_no_summary_of_them() {
 
 #[test]
 fn parts_that_their_flow_has_rearranged_are_not_lost() {
-    let project = Project::new();
-    project.put("drop/a.csv", "day,v\n1,1\n").put("drop/b.csv", "day,v\n2,2\n").put(
-        "flumen.yaml",
-        "flows:
-           clean: [{read: drop/}, {filter: v > 0}, {write: {path: clean/, format: csv, partition_by: [day]}}]
+    let project = TestProject::new();
+    project
+        .put("drop/a.csv", "day,v\n1,1\n")
+        .put("drop/b.csv", "day,v\n2,2\n")
+        .put(
+            "flumen.yaml",
+            "flows:
+           clean:
+             - read: drop/
+             - {filter: v > 0}
+             - write: {path: clean/, format: csv, partition_by: [day]}
            all: [{read: clean/}, {write: {path: archive/, format: csv, old: keep}}]",
-    );
+        );
     project.flumen(&["run"]);
     project.put("drop/a.csv", "day,v\n3,1\n").flumen(&["run"]);
     assert_eq!(project.rows("archive"), ["2,2", "3,1"]);
@@ -316,7 +319,7 @@ fn parts_that_their_flow_has_rearranged_are_not_lost() {
 
 #[test]
 fn a_file_that_settle_holds_back_keeps_its_parts() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("drop/a.csv", "v\n1\n")
         .put("drop/b.csv", "v\n2\n");
@@ -336,8 +339,8 @@ fn a_file_that_settle_holds_back_keeps_its_parts() {
 #[test]
 fn an_empty_inbox_leaves_the_archive_as_it_is() {
     for (write, expected) in [(ARCHIVE, "mon,1"), (BY_DAY, "day=mon/1")] {
-        let project = Project::new();
-        choose(
+        let project = TestProject::new();
+        set_old(
             project.flow(&["read: {path: drop/*.csv, optional: true}", write]),
             "keep",
         )
@@ -346,7 +349,11 @@ fn an_empty_inbox_leaves_the_archive_as_it_is() {
         project.remove("drop/a.csv").flumen(&["run"]);
         assert_eq!(project.rows("archive"), [expected]);
     }
-    let project = Project::new();
+}
+
+#[test]
+fn an_optional_source_with_no_file_has_the_fields_that_the_steps_name() {
+    let project = TestProject::new();
     project.flow(&[
         "read: {path: drop/*.csv, optional: true}",
         "filter: v > 1",
@@ -359,7 +366,7 @@ fn an_empty_inbox_leaves_the_archive_as_it_is() {
 
 #[test]
 fn parts_sort_as_their_inputs_do() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("drop/a.csv", "v\n1\n")
         .put("drop/a/b.csv", "v\n2\n")

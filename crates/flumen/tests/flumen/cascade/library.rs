@@ -7,36 +7,37 @@ use flumen::prelude::*;
 use flumen::{Context, FlowReport, State};
 use serde::{Deserialize, Serialize};
 
-use crate::project::Project;
+use crate::project::{TestProject, assert_contains};
 
 #[derive(Serialize, Deserialize)]
-struct Row {
+struct ValueRow {
     v: i64,
 }
 
-fn run(project: &Project, name: &str, rows: &Pipe) -> FlowReport {
+/// Runs a cascade with no name, whose one flow writes `rows` to `NAME.csv`.
+fn run(project: &TestProject, name: &str, rows: &Pipe) -> FlowReport {
+    // The engine must make sense of a folder that is not spelt in its shortest way.
+    let folder = project.root().join("in/..");
     let engine = Engine::with(Settings {
-        folder: project.root().join("in/.."),
+        folder,
         ..Settings::default()
     })
     .unwrap();
-    Cascade::new([Flow::new(name).sink(rows, format!("{name}.csv"))])
-        .run(&engine)
-        .unwrap()
-        .flows
-        .remove(0)
+    let flow = Flow::new(name).sink(rows, format!("{name}.csv"));
+    Cascade::new([flow]).run(&engine).unwrap().flows.remove(0)
 }
 
+/// The rows that [`Squares`] has been given.
 static FOLDED: AtomicUsize = AtomicUsize::new(0);
 
 struct Squares;
 
 impl Fold for Squares {
-    type Row = Row;
+    type Row = ValueRow;
     type State = i64;
     type Value = i64;
 
-    fn partial(&self, sum: &mut i64, Row { v }: Row) {
+    fn partial(&self, sum: &mut i64, ValueRow { v }: ValueRow) {
         FOLDED.fetch_add(1, Ordering::Relaxed);
         *sum += v * v;
     }
@@ -50,6 +51,7 @@ impl Fold for Squares {
     }
 }
 
+/// Keeps every row, and adds it to the counter `seen`.
 struct Counting;
 
 impl flumen::Filter for Counting {
@@ -61,81 +63,89 @@ impl flumen::Filter for Counting {
 
 #[test]
 fn an_aggregator_and_counters_are_saved_by_file_until_the_version_changes() {
-    let project = Project::new();
+    let project = TestProject::new();
     let squares = |version: &str| {
-        let counted = Pipe::read("in/").each(Counting);
-        let flow = run(
-            &project,
-            "main",
-            &counted.group_all().every("sum", Squares).version(version),
-        );
-        (
-            FOLDED.swap(0, Ordering::Relaxed),
-            flow.counters["seen"],
-            flow.reasons.join("; "),
-        )
+        let sum = Pipe::read("in/")
+            .each(Counting)
+            .group_all()
+            .every("sum", Squares);
+        run(&project, "main", &sum.version(version))
     };
+    let newly_folded = || FOLDED.swap(0, Ordering::Relaxed);
+
     project.put("in/a.csv", "v\n1\n2\n");
-    assert_eq!(
-        squares("1"),
-        (2, 2, "there is no record of an earlier run".into())
-    );
+    let flow = squares("1");
+    assert_eq!(flow.reasons, ["there is no record of an earlier run"]);
+    assert_eq!(newly_folded(), 2);
+    assert_eq!(flow.counters["seen"], 2);
+
     project.put("in/b.csv", "v\n3\n");
-    assert_eq!(squares("1"), (1, 3, "`in/b.csv` is new".into()));
-    assert_eq!(
-        squares("2"),
-        (3, 3, "the code of `group sum = Squares` changed".into())
-    );
+    let flow = squares("1");
+    assert_eq!(flow.reasons, ["`in/b.csv` is new"]);
+    assert_eq!(newly_folded(), 1);
+    assert_eq!(flow.counters["seen"], 3);
+
+    let flow = squares("2");
+    assert_eq!(flow.reasons, ["the code of `group sum = Squares` changed"]);
+    assert_eq!(newly_folded(), 3);
+    assert_eq!(flow.counters["seen"], 3);
     assert_eq!(project.text("main.csv"), "sum\n14\n");
 }
 
 #[test]
 fn what_cannot_be_compared_always_runs_and_says_what_to_do() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("in.csv", "v\n1\n");
     let total = |rows: Pipe| {
-        let flow = run(
+        run(
             &project,
             "main",
             &rows.persist().group_all().every("v", "sum(v)"),
-        );
-        (
-            flow.state,
-            project.text("main.csv"),
-            flow.reasons.join("; "),
         )
     };
-    let times = |factor: i64| Pipe::read("in.csv").map(move |Row { v }| Row { v: v * factor });
+    let times =
+        |factor: i64| Pipe::read("in.csv").map(move |ValueRow { v }| ValueRow { v: v * factor });
+
     total(times(2));
-    let (state, text, why) = total(times(3));
-    assert!(
-        state == State::Built && text == "v\n3\n" && why.contains("give it a `version`"),
-        "{why}"
-    );
-    assert_eq!(
-        [(); 2].map(|()| total(times(3).version("3")).0),
-        [State::Built, State::Skipped]
-    );
-    total(Pipe::from_rows([Row { v: 4 }]));
-    let (state, text, why) = total(Pipe::from_rows([Row { v: 5 }]));
-    assert!(
-        state == State::Built && text == "v\n5\n" && why.contains("read them from a file"),
-        "{why}"
+    let flow = total(times(3));
+    assert_eq!(flow.state, State::Built);
+    assert_contains(&flow.reasons.join("; "), &["give it a `version`"]);
+    assert_eq!(project.text("main.csv"), "v\n3\n");
+
+    assert_eq!(total(times(3).version("3")).state, State::Built);
+    assert_eq!(total(times(3).version("3")).state, State::Skipped);
+
+    total(Pipe::from_rows([ValueRow { v: 4 }]));
+    let flow = total(Pipe::from_rows([ValueRow { v: 5 }]));
+    assert_eq!(flow.state, State::Built);
+    assert_contains(&flow.reasons.join("; "), &["read them from a file"]);
+    assert_eq!(project.text("main.csv"), "v\n5\n");
+}
+
+#[test]
+fn a_closure_with_no_version_has_every_file_read() {
+    let project = TestProject::new();
+    project.put("in/a.csv", "v\n1\n").put("in/b.csv", "v\n2\n");
+    let least = 1;
+    let large = Pipe::read("in/").filter_with(move |ValueRow { v }| v > least);
+    let total = large.group_all().every("v", "sum(v)");
+    run(&project, "main", &total);
+
+    let workload = run(&project, "main", &total).workload;
+    assert_eq!(workload.bytes_reused, 0);
+    assert_contains(
+        &workload.obstacle.unwrap(),
+        &["all of `in/` is read, because `", "` has no version"],
     );
 }
 
 #[test]
 fn cascades_with_no_name_leave_each_others_work_alone() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("a/1.csv", "v\n1\n").put("b/1.csv", "v\n2\n");
     let total = |name: &str| {
-        run(
-            &project,
-            name,
-            &Pipe::read(format!("{name}/"))
-                .group_all()
-                .every("v", "sum(v)"),
-        )
+        let rows = Pipe::read(format!("{name}/"));
+        run(&project, name, &rows.group_all().every("v", "sum(v)"))
     };
     assert_eq!(
         ["a", "b", "a"].map(|name| total(name).state),

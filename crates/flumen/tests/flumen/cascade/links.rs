@@ -1,9 +1,10 @@
 //! Flows that meet through symbolic links, or through a program's arguments.
 
-use crate::project::Project;
+use crate::project::TestProject;
 
-fn linked(target: &str, link: &str) -> Project {
-    let project = Project::new();
+/// A project with the file `data/a.csv`, and a symbolic link.
+fn linked(target: &str, link: &str) -> TestProject {
+    let project = TestProject::new();
     project.put("data/a.csv", "v\n1\n");
     std::os::unix::fs::symlink(target, project.root().join(link)).unwrap();
     project
@@ -56,14 +57,17 @@ fn flows_are_ordered_through_a_link() {
 
 #[test]
 fn a_folder_that_a_program_is_given_is_an_input() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("data/a.csv", "v\n1\n")
         .put("one.csv", "v\n1\n")
         .put("count.sh", "echo n; ls \"$1\" | grep -c ^part");
     let flows = "flows:
                    parts: [{read: data/}, {write: {path: parts/, format: csv}}]
-                   count: [{read: one.csv}, {command: {run: [sh, count.sh, parts]}}, {write: n.csv}]";
+                   count:
+                     - read: one.csv
+                     - command: {run: [sh, count.sh, parts]}
+                     - write: n.csv";
     project
         .put("flumen.yaml", flows)
         .flumen(&["run", "--parallelism", "1"]);

@@ -1,7 +1,7 @@
 //! After any sequence of edits to inputs, steps, parameters and code, the incremental result equals
 //! a clean run's.
 //!
-//! Each project has flows of random steps, and the fixed flows of [`Scenario::pipeline`].
+//! Each project has flows of random steps, and the fixed flows of [`EditedProject::pipeline`].
 //! `FLUMEN_TEST_SEEDS=200` tries more sequences.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,7 +16,7 @@ use flumen::{Context, Filter, Report, State};
 use rand::prelude::*;
 use serde::Deserialize;
 
-use crate::project::Project;
+use crate::project::TestProject;
 
 const SEEDS: u64 = 2;
 const RANDOM_FLOWS: usize = 3;
@@ -204,7 +204,7 @@ impl RandomFlow {
     }
 
     /// The rows of its sink, sorted unless the manual promises their order.
-    fn rows(&self, project: &Project, name: &str) -> Vec<String> {
+    fn rows(&self, project: &TestProject, name: &str) -> Vec<String> {
         let mut rows = match self.sink {
             SinkKind::CsvFile => lines(project, &format!("out/{name}.csv")),
             SinkKind::ParquetFolder => collect(project, &Pipe::read(format!("out/{name}/"))),
@@ -227,11 +227,11 @@ fn flow_yaml(name: &str, steps: &[&str]) -> String {
     format!("  {name}:\n{steps}")
 }
 
-fn lines(project: &Project, file: &str) -> Vec<String> {
+fn lines(project: &TestProject, file: &str) -> Vec<String> {
     project.text(file).lines().map(String::from).collect()
 }
 
-fn collect(project: &Project, pipe: &Pipe) -> Vec<String> {
+fn collect(project: &TestProject, pipe: &Pipe) -> Vec<String> {
     let mut rows = Vec::new();
     for batch in pipe.batches(&project.engine(Settings::default())).unwrap() {
         let batch = batch.unwrap();
@@ -245,7 +245,7 @@ fn collect(project: &Project, pipe: &Pipe) -> Vec<String> {
 }
 
 /// All that a project's results follow from.
-struct Scenario {
+struct EditedProject {
     random: StdRng,
     /// The files of `in/`, by name.
     inputs: BTreeMap<String, String>,
@@ -260,7 +260,7 @@ struct Scenario {
     has_bad_rows: bool,
 }
 
-impl Scenario {
+impl EditedProject {
     fn new(seed: u64) -> Self {
         let mut random = StdRng::seed_from_u64(seed);
         let log_row = format!("k1,1,{}\n", "x".repeat(1000));
@@ -426,7 +426,7 @@ impl Scenario {
     }
 
     /// Makes a project's inputs those of the scenario, and touches only what differs.
-    fn write_inputs(&self, project: &Project) {
+    fn write_inputs(&self, project: &TestProject) {
         let put = |name: &str, text: &str| {
             if !project.has(name) || project.text(name) != text {
                 project.put(name, text);
@@ -444,7 +444,7 @@ impl Scenario {
         }
     }
 
-    fn run(&mut self, project: &Project, archived: &str) -> Report {
+    fn run(&mut self, project: &TestProject, archived: &str) -> Report {
         self.write_inputs(project);
         project.put("flumen.yaml", self.pipeline(archived));
         let mut settings = Settings {
@@ -461,13 +461,13 @@ impl Scenario {
         report.into_result().unwrap()
     }
 
-    fn run_incrementally(&mut self, project: &Project) -> Report {
+    fn run_incrementally(&mut self, project: &TestProject) -> Report {
         self.run(project, "in/")
     }
 
     /// Runs in a new project. To equal an archive with history, it archives the removed files too.
-    fn run_clean(&mut self) -> Project {
-        let project = Project::new();
+    fn run_clean(&mut self) -> TestProject {
+        let project = TestProject::new();
         for (name, text) in self.inputs.iter().chain(&self.removed) {
             project.put(&format!("ever/{name}"), text);
         }
@@ -476,7 +476,7 @@ impl Scenario {
     }
 
     /// The rows of each sink and trap that a clean run must agree on, by name.
-    fn results(&self, project: &Project) -> BTreeMap<String, Vec<String>> {
+    fn results(&self, project: &TestProject) -> BTreeMap<String, Vec<String>> {
         let archive = Pipe::read("out/archive/")
             .cast("v", FieldType::Float)
             .sort(["k", "v", "words"]);
@@ -507,8 +507,8 @@ fn the_incremental_result_equals_a_clean_runs() {
     // The name of the flow, for each build that reused saved work.
     let mut reusing_builds = Vec::new();
     for seed in 0..seeds {
-        let mut scenario = Scenario::new(seed);
-        let project = Project::new();
+        let mut scenario = EditedProject::new(seed);
+        let project = TestProject::new();
         let _first_report = scenario.run_incrementally(&project);
 
         let mut edits = EDITS;

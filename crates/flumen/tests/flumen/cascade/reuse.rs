@@ -2,27 +2,25 @@
 
 use std::fs;
 
-use super::reasons;
-use crate::project::Project;
+use super::support::reasons;
+use crate::project::{TestProject, assert_contains};
 
 const TOTALS: &str = "group: {by: [k], aggregate: {total: sum(v)}}";
 const FOLDER: &str = "write: {path: out/, format: csv, old: drop}";
 
-/// Files of one size, whatever their number.
+/// A day's file. Every day has the same size, so that bytes can be counted as days.
 fn day(number: usize) -> String {
-    let rows = (0..40).map(|row| {
-        format!(
-            "k{},{}\n",
-            (row + number) % 5,
-            10 + (row * 7 + number * 13) % 90
-        )
-    });
-    format!("k,v\n{}", rows.collect::<String>())
+    let line = |row: usize| {
+        let key = (row + number) % 5;
+        let two_digits = 10 + (row * 7 + number * 13) % 90;
+        format!("k{key},{two_digits}\n")
+    };
+    format!("k,v\n{}", (0..40).map(line).collect::<String>())
 }
 
 /// A project that has run over the days 2, 4 and 6.
-fn days(steps: &[&str]) -> Project {
-    let project = Project::new();
+fn days(steps: &[&str]) -> TestProject {
+    let project = TestProject::new();
     for number in [2, 4, 6] {
         project.put(&format!("days/{number}.csv"), day(number));
     }
@@ -33,12 +31,13 @@ fn days(steps: &[&str]) -> Project {
     project
 }
 
-/// Runs, and returns for how many days the work was reused. It checks the result, and what `status` had foretold.
+/// Runs, and returns for how many days the work was reused. Also verifies the result, and checks
+/// that `status` predicted the same reuse.
 #[track_caller]
-fn days_reused(project: &Project) -> u64 {
-    let foretold = project.json(&["status", "--json"])["flows"][0]["bytes_reused"].take();
+fn days_reused(project: &TestProject) -> u64 {
+    let predicted = project.json(&["status", "--json"])["flows"][0]["bytes_reused"].take();
     let reused = project.run_one(&[])["bytes_reused"].take();
-    assert_eq!(foretold, reused);
+    assert_eq!(predicted, reused);
     project.flumen(&["verify"]);
     reused.as_u64().unwrap() / day(0).len() as u64
 }
@@ -133,10 +132,9 @@ fn flows_reuse_their_work_whether_they_run_together_or_apart() {
         .flumen(&["run"]);
     project.put("days/1.csv", day(1));
     let together = project.json(&["run", "--json"]);
-    assert_eq!(
-        [0, 1].map(|flow| together["flows"][flow]["bytes_reused"].clone()),
-        [3 * day(0).len(); 2]
-    );
+    for flow in [0, 1] {
+        assert_eq!(together["flows"][flow]["bytes_reused"], 3 * day(0).len());
+    }
     assert_eq!(
         project.put("days/3.csv", day(3)).run_one(&["main"])["bytes_reused"],
         4 * day(0).len()
@@ -182,18 +180,12 @@ fn the_bad_rows_of_reused_files_still_count() {
     ]);
     project.put("days/4.csv", day(4) + "k1\n").flumen(&["run"]);
     let before = project.text("bad.csv");
-    assert!(
-        before.contains("days/4.csv,42,read") && before.contains("days/2.csv,2,assert"),
-        "{before}"
-    );
-    assert_eq!(
-        days_reused(
-            project
-                .put("days/1.csv", "k,v\nk1,1\n")
-                .rename("days/4.csv", "days/5.csv")
-        ),
-        3
-    );
+    assert_contains(&before, &["days/4.csv,42,read", "days/2.csv,2,assert"]);
+
+    project
+        .put("days/1.csv", "k,v\nk1,1\n")
+        .rename("days/4.csv", "days/5.csv");
+    assert_eq!(days_reused(&project), 3);
     assert_eq!(project.text("bad.csv"), before.replace("4.csv", "5.csv"));
     project
         .put("days/9.csv", "k,v\nk1,36\nk1,36\nk1,36\n")
@@ -203,14 +195,10 @@ fn the_bad_rows_of_reused_files_still_count() {
 #[test]
 fn parts_keep_input_order_and_an_edited_one_is_written_again() {
     let project = days(&["filter: v > 95", FOLDER]);
-    assert_eq!(
-        days_reused(
-            project
-                .put("days/1.csv", "k,v\nfirst,99\n")
-                .put("days/7.csv", "k,v\nlast,99\n")
-        ),
-        3
-    );
+    project
+        .put("days/1.csv", "k,v\nfirst,99\n")
+        .put("days/7.csv", "k,v\nlast,99\n");
+    assert_eq!(days_reused(&project), 3);
     let rows = project.rows("out");
     assert_eq!([&rows[0], &rows[rows.len() - 1]], ["first,99", "last,99"]);
     fs::write(&project.parts("out")[0], "k,v\nedited,1\n").unwrap();
@@ -221,29 +209,22 @@ fn parts_keep_input_order_and_an_edited_one_is_written_again() {
 #[test]
 fn damaged_saved_work_is_done_again() {
     let project = days(&[TOTALS, "write: out.csv"]);
-    let pieces = || {
-        project
-            .state("saved")
-            .into_iter()
-            .filter(|file| !file.ends_with("index"))
-    };
-    let (flipped, lost) = (pieces().next().unwrap(), pieces().nth(1).unwrap());
-    let mut bytes = fs::read(&flipped).unwrap();
+
+    // One partial result gets a wrong bit, and another is lost.
+    let mut results = project.state_files("saved");
+    results.retain(|file| !file.ends_with("index"));
+    let mut bytes = fs::read(&results[0]).unwrap();
     *bytes.iter_mut().nth_back(70).unwrap() ^= 1;
-    fs::write(flipped, bytes)
-        .and_then(|()| fs::remove_file(lost))
-        .unwrap();
-    assert!(
-        project.remove("out.csv").run_one(&[])["bytes_reused"]
-            .as_u64()
-            .unwrap()
-            < 3 * day(0).len() as u64
-    );
+    fs::write(&results[0], bytes).unwrap();
+    fs::remove_file(&results[1]).unwrap();
+    let flow = project.remove("out.csv").run_one(&[]);
+    assert!(flow["bytes_reused"].as_u64().unwrap() < 3 * day(0).len() as u64);
     project.flumen(&["verify"]);
-    project
-        .state("saved")
-        .iter()
-        .for_each(|file| fs::write(file, "flumen saved 1 0\n").unwrap());
+
+    // The index is damaged too.
+    for file in project.state_files("saved") {
+        fs::write(file, "flumen saved 1 0\n").unwrap();
+    }
     assert_eq!(days_reused(project.remove("out.csv")), 0);
     assert_eq!(days_reused(project.remove("out.csv")), 3);
 }
@@ -251,9 +232,10 @@ fn damaged_saved_work_is_done_again() {
 #[test]
 fn saved_work_goes_when_nothing_needs_it() {
     let project = days(&[TOTALS, "write: out.csv"]);
-    let saved = |project: &Project| {
+    // The files of saved work after a run: an index, and a partial result for each day.
+    let saved = |project: &TestProject| {
         project.flumen(&["run", "--parallelism", "1"]);
-        project.state("saved").len()
+        project.state_files("saved").len()
     };
     assert_eq!(saved(project.edit("flumen.yaml", "sum", "max")), 1 + 3);
     assert_eq!(saved(project.remove("days/2.csv")), 1 + 2);
@@ -261,14 +243,9 @@ fn saved_work_goes_when_nothing_needs_it() {
     project.flumen(&["clean"]);
     assert_eq!(saved(&project), 0);
     assert_eq!(saved(project.remove("out.csv")), 1 + 1);
-    assert_eq!(
-        saved(project.put(
-            "flumen.yaml",
-            "flows: {next: [{read: names.csv}, {write: out.csv}]}"
-        )),
-        0
-    );
-    assert_eq!(project.state("records").len(), 1);
+    let another_flow = "flows: {next: [{read: names.csv}, {write: out.csv}]}";
+    assert_eq!(saved(project.put("flumen.yaml", another_flow)), 0);
+    assert_eq!(project.state_files("records").len(), 1);
 }
 
 #[test]
@@ -290,35 +267,30 @@ fn the_step_that_forces_a_whole_rebuild_is_named() {
             "`days/1.csv` is new".to_owned(),
             format!("all of `days/*.csv` is read, because {why}"),
         ];
-        assert_eq!(
-            reasons(
-                &project
-                    .put("days/1.csv", day(1))
-                    .json(&["status", "--json"])["flows"][0]
-            ),
-            expected
-        );
+        project.put("days/1.csv", day(1));
+        let status = project.json(&["status", "--json"]);
+        assert_eq!(reasons(&status["flows"][0]), expected);
         assert_eq!(reasons(&project.run_one(&[])), expected);
     }
 }
 
 #[test]
 fn nothing_is_saved_where_it_would_be_as_large_as_the_input() {
-    let project = Project::new();
+    let project = TestProject::new();
     let ids = |from: usize| {
-        format!(
-            "id\n{}",
-            (from..from + 10_000)
-                .map(|id| format!("{id}\n"))
-                .collect::<String>()
-        )
+        let lines = (from..from + 10_000).map(|id| format!("{id}\n"));
+        format!("id\n{}", lines.collect::<String>())
     };
     project
         .put("in/a.csv", ids(0))
         .put("in/b.csv", ids(10_000))
         .flow(&["read: in/", "distinct: []", "write: out.csv"]);
     project.flumen(&["run", "--parallelism", "2"]);
-    assert_eq!(project.state("saved").len(), 1);
+    assert_eq!(
+        project.state_files("saved").len(),
+        1,
+        "more than the index is saved"
+    );
     let flow = project.put("in/c.csv", "id\n7\n").run_one(&[]);
     assert_eq!(
         reasons(&flow)[1],
@@ -328,7 +300,7 @@ fn nothing_is_saved_where_it_would_be_as_large_as_the_input() {
 
 #[test]
 fn a_log_that_grew_is_parsed_from_where_the_saved_work_ends() {
-    let project = Project::new();
+    let project = TestProject::new();
     let start = format!(
         "k,v,padding\n{}late,0.5,x\n",
         format!("a,1,{}\n", "x".repeat(500)).repeat(2200)
@@ -352,7 +324,7 @@ fn a_log_that_grew_is_parsed_from_where_the_saved_work_ends() {
     assert_eq!(
         grow("0,x\n")["bytes_reused"],
         0,
-        "a line that had not ended is no start to go on from"
+        "the saved work ended in the middle of a line"
     );
     project.edit("log.csv", "late", "LATE");
     assert_eq!(grow("b,3,x\n")["bytes_reused"], 0);
@@ -363,8 +335,8 @@ fn a_log_that_grew_is_parsed_from_where_the_saved_work_ends() {
 }
 
 #[test]
-fn many_small_files_are_saved_in_lots() {
-    let project = Project::new();
+fn many_small_files_are_saved_in_groups() {
+    let project = TestProject::new();
     for number in 0..1100 {
         project.put(
             &format!("in/{number:04}.csv"),
@@ -374,7 +346,7 @@ fn many_small_files_are_saved_in_lots() {
     project
         .flow(&["read: in/", "distinct: [k]", "sort: [k]", "write: out.csv"])
         .flumen(&["run"]);
-    assert!(project.state("saved").len() < 50);
+    assert!(project.state_files("saved").len() < 50);
     let flow = project
         .remove("in/0000.csv")
         .put("in/0400a.csv", "k,v\nnew,1\n")

@@ -1,21 +1,32 @@
 //! Which flows run, and the reasons that are given.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use super::reasons;
-use crate::project::Project;
+use super::support::reasons;
+use crate::project::{TestProject, assert_contains};
 
 const CHAIN: &str = "\
 params: {least: 2}
 flows:
-  totals: [{read: clean.csv}, {group: {by: [code], aggregate: {total: sum(amount)}}}, {write: totals.jsonl}]
-  clean: [{read: {path: in.csv, types: {code: text}}}, {filter: amount >= $least}, {write: clean.csv}]
+  totals:
+    - read: clean.csv
+    - group: {by: [code], aggregate: {total: sum(amount)}}
+    - write: totals.jsonl
+  clean:
+    - read: {path: in.csv, types: {code: text}}
+    - filter: amount >= $least
+    - write: clean.csv
   other: [{read: other.csv}, {write: copy.csv}]
 ";
 
-fn chain() -> Project {
-    let project = Project::new();
+/// What [`built`] returns when every flow is skipped.
+const NOTHING: [&str; 0] = [];
+
+/// A project of [`CHAIN`] that has run.
+fn chain() -> TestProject {
+    let project = TestProject::new();
     project
         .put("in.csv", "code,amount\n12,5\n12,3\nA7,1\n")
         .put("other.csv", "a\n1\n")
@@ -26,22 +37,16 @@ fn chain() -> Project {
 
 /// The flows that a run builds, each with its reasons.
 #[track_caller]
-fn built(project: &Project, arguments: &[&str]) -> Vec<String> {
+fn built(project: &TestProject, arguments: &[&str]) -> Vec<String> {
     let report = project.json(&[&["run", "--json"], arguments].concat());
-    let built = report["flows"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|flow| flow["state"] != "skipped");
+    let mut built = Vec::new();
+    for flow in report["flows"].as_array().unwrap() {
+        if flow["state"] != "skipped" {
+            let name = flow["name"].as_str().unwrap();
+            built.push(format!("{name}: {}", reasons(flow).join("; ")));
+        }
+    }
     built
-        .map(|flow| {
-            format!(
-                "{}: {}",
-                flow["name"].as_str().unwrap(),
-                reasons(flow).join("; ")
-            )
-        })
-        .collect()
 }
 
 #[test]
@@ -52,7 +57,8 @@ fn types_survive_csv_even_when_the_writer_is_skipped() {
         "{\"code\":\"12\",\"total\":8}\n"
     );
     project.edit("flumen.yaml", "sum(", "max(");
-    let why = "the step `group total = max(amount) by code` is new; the step `group total = sum(amount) by code` is no more";
+    let why = "the step `group total = max(amount) by code` is new; \
+               the step `group total = sum(amount) by code` is no more";
     assert_eq!(built(&project, &[]), [format!("totals: {why}")]);
     assert_eq!(
         project.text("totals.jsonl"),
@@ -67,10 +73,10 @@ fn comments_layout_touch_and_moving_the_project_change_nothing() {
         .edit("flumen.yaml", ">= $", ">=    $")
         .edit("flumen.yaml", "flows:", "# a note\nflows:")
         .edit("in.csv", "A7", "A7");
-    assert_eq!(built(&project, &[]), [""; 0]);
-    let moved = Project::new();
+    assert_eq!(built(&project, &[]), NOTHING);
+    let moved = TestProject::new();
     fs::rename(project.root(), moved.root()).unwrap();
-    assert_eq!(built(&moved, &[]), [""; 0]);
+    assert_eq!(built(&moved, &[]), NOTHING);
 }
 
 #[test]
@@ -113,15 +119,18 @@ fn the_same_bytes_stop_a_rebuild_unless_their_types_differ() {
 fn status_says_what_a_run_would_and_changes_nothing() {
     let project = chain();
     project.edit("in.csv", "12,5", "12,6");
-    let expected = "stale clean: 27 bytes to read\n  `in.csv` changed\nfresh other\nstale totals\n  it needs `clean`, which is stale\n";
+    let expected = "\
+stale clean: 27 bytes to read
+  `in.csv` changed
+fresh other
+stale totals
+  it needs `clean`, which is stale
+";
     assert_eq!(project.flumen(&["status"]), expected);
     assert_eq!(built(&project, &["clean"]), ["clean: `in.csv` changed"]);
     project.remove("other.csv");
-    assert!(
-        project
-            .flumen(&["status", "other"])
-            .contains("it would fail: no file matches `other.csv`")
-    );
+    let status = project.flumen(&["status", "other"]);
+    assert_contains(&status, &["it would fail: no file matches `other.csv`"]);
 }
 
 #[test]
@@ -148,18 +157,18 @@ fn a_mistake_below_a_skipped_flow_stops_the_others() {
     project
         .edit("flumen.yaml", "sum(amount)", "sum(amont)")
         .put("other.csv", "a\n2\n");
-    project.refuses(&["run"], 2, &["flumen.yaml:3", "amount", "blocked other"]);
+    project.refuses(&["run"], 2, &["flumen.yaml:5", "amount", "blocked other"]);
     assert_eq!(project.text("copy.csv"), "a\n1\n");
 }
 
 #[test]
 fn a_damaged_record_means_a_rebuild_and_a_newer_one_an_error() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("in.csv", "a\n1\n")
         .flow(&["read: in.csv", "write: out.csv"])
         .flumen(&["run"]);
-    let file = &project.state("records")[0];
+    let file = &project.state_files("records")[0];
     let record = fs::read_to_string(file).unwrap();
     for damaged in [
         "",
@@ -186,7 +195,7 @@ fn a_damaged_record_means_a_rebuild_and_a_newer_one_an_error() {
 
 #[test]
 fn what_differs_from_run_to_run_always_runs() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("in.csv", "a\n1\n")
         .flow(&["read: in.csv", "derive: {r: random()}", "write: out.csv"])
@@ -195,12 +204,12 @@ fn what_differs_from_run_to_run_always_runs() {
         built(&project, &[]),
         ["main: it always runs, because `derive r = random()` differs from run to run"]
     );
-    project.refuses(&["verify"], 0, &["skipped main"]);
+    project.says(&["verify"], &["skipped main"]);
 }
 
 #[test]
 fn files_that_a_command_names_are_inputs() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("in.csv", "a\nx\n")
         .put("rule.csv", "s/x/y/\ns/y/y/\n")
@@ -211,7 +220,7 @@ fn files_that_a_command_names_are_inputs() {
            script: [{read: rule.csv}, {write: script.csv}]",
         );
     project.flumen(&["run"]);
-    assert_eq!(built(&project, &[]), [""; 0]);
+    assert_eq!(built(&project, &[]), NOTHING);
     project.edit("rule.csv", "y/y", "y/z");
     assert_eq!(
         built(&project, &[]),
@@ -222,7 +231,7 @@ fn files_that_a_command_names_are_inputs() {
 
 #[test]
 fn flows_that_share_a_sink_do_not_keep_rebuilding_each_other() {
-    let project = Project::new();
+    let project = TestProject::new();
     let rows: String = (0..100).map(|row| format!("{row}\n")).collect();
     project.put("in.csv", format!("a\n{rows}")).put(
         "flumen.yaml",
@@ -233,12 +242,12 @@ fn flows_that_share_a_sink_do_not_keep_rebuilding_each_other() {
     project.flumen(&["run", "--parallelism", "2"]);
     project.edit("flumen.yaml", "a > 1", "a > 2");
     assert_eq!(built(&project, &["--parallelism", "3"]).len(), 1);
-    assert_eq!(built(&project, &[]), [""; 0]);
+    assert_eq!(built(&project, &[]), NOTHING);
 }
 
 #[test]
 fn two_pipeline_files_share_a_folder_and_state_can_be_moved() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put("in.csv", "a\n1\n")
         .flow(&["read: in.csv", "write: out.csv"]);
@@ -246,27 +255,20 @@ fn two_pipeline_files_share_a_folder_and_state_can_be_moved() {
         "more.yaml",
         project.text("flumen.yaml").replace("out.csv", "more.csv"),
     );
-    project.put(
-        "moved.yaml",
-        format!(
-            "state: elsewhere\n{}",
-            project.text("more.yaml").replace("more", "moved")
-        ),
-    );
+    let moved = project.text("more.yaml").replace("more", "moved");
+    project.put("moved.yaml", format!("state: elsewhere\n{moved}"));
+    // Each file's flow is built in the first round, and skipped in the second.
     for expected in [1, 0] {
         for file in ["flumen.yaml", "more.yaml", "moved.yaml"] {
             assert_eq!(built(&project, &["-f", file]).len(), expected);
         }
     }
-    assert!(
-        project.has("elsewhere/cascades/moved.yaml/records")
-            && !project.has(".flumen/cascades/moved.yaml")
-    );
+    assert!(project.has("elsewhere/cascades/moved.yaml/records"));
+    assert!(!project.has(".flumen/cascades/moved.yaml"));
 }
 
 #[test]
 fn a_second_run_waits_and_says_so() {
-    use std::io::{BufRead, BufReader};
     let project = chain();
     let lock = fs::File::open(project.root().join(".flumen/lock")).unwrap();
     lock.lock().unwrap();
@@ -287,9 +289,8 @@ fn a_second_run_waits_and_says_so() {
 #[test]
 fn verify_compares_rows_and_their_order() {
     let project = chain();
-    project.refuses(
+    project.says(
         &["verify", "--parallelism", "5"],
-        0,
         &["verified clean", "verified totals"],
     );
     project.edit("in.csv", "12,5\n12,3", "12,3\n12,5");
@@ -312,7 +313,7 @@ fn verify_compares_rows_and_their_order() {
 
 #[test]
 fn with_no_record_only_the_users_own_files_are_set_aside() {
-    let project = Project::new();
+    let project = TestProject::new();
     for value in ["1", "2"] {
         project.flumen(&["sql", &format!("SELECT {value} AS a"), "-o", "out.csv"]);
     }
@@ -328,25 +329,24 @@ fn with_no_record_only_the_users_own_files_are_set_aside() {
 
 #[test]
 fn a_field_with_no_values_still_fits_any_type_in_the_next_flow() {
-    for sink in [
-        "clean.csv",
-        "clean.parquet",
-        "clean.jsonl",
-        "clean.xlsx",
-        "{path: clean/, format: arrow, partition_by: [id]}",
+    for (sink, source) in [
+        ("clean.csv", "clean.csv"),
+        ("clean.parquet", "clean.parquet"),
+        ("clean.jsonl", "clean.jsonl"),
+        ("clean.xlsx", "clean.xlsx"),
+        (
+            "{path: clean/, format: arrow, partition_by: [id]}",
+            "clean/",
+        ),
     ] {
-        let (project, source) = (
-            Project::new(),
-            if sink.starts_with('{') {
-                "clean/"
-            } else {
-                sink
-            },
-        );
+        let project = TestProject::new();
         let flows = format!(
             "flows:
                clean: [{{read: in.csv}}, {{write: {sink}}}]
-               total: [{{read: {source}}}, {{group: {{aggregate: {{n: count(*), v: sum(v)}}}}}}, {{write: total.csv}}]"
+               total:
+                 - read: {source}
+                 - group: {{aggregate: {{n: count(*), v: sum(v)}}}}
+                 - write: total.csv"
         );
         project.put("flumen.yaml", flows);
         for (rows, total) in [("", "0,"), ("1,\n", "1,"), ("1,2\n", "1,2")] {

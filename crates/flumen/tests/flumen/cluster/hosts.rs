@@ -6,9 +6,9 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::nodes::{PROGRAM, Process, files};
-use super::{KINDS, KINDS_OF_FOUR, sales};
-use crate::project::Project;
+use super::nodes::{CLUSTER_PROGRAM, TestProcess};
+use super::sales::{KINDS, KINDS_OF_FOUR, sales};
+use crate::project::{TestProject, files_under};
 
 const HOSTS: [(&str, &str); 3] = [
     ("alpha", "10.0.0.1"),
@@ -16,8 +16,8 @@ const HOSTS: [(&str, &str); 3] = [
     ("carol", "10.0.0.3"),
 ];
 
-/// Each host has a home folder of its own. They are removed when this is dropped.
-struct Network(TempDir);
+/// A namespace and a home folder for each host, which are removed when this is dropped.
+struct HostNetwork(TempDir);
 
 fn namespace(host: &str) -> String {
     format!("flumen-{}-{host}", std::process::id())
@@ -25,25 +25,28 @@ fn namespace(host: &str) -> String {
 
 #[track_caller]
 fn ip(arguments: &str) {
-    Process::start(Command::new("ip").args(arguments.split(' '))).succeeds();
+    TestProcess::start(Command::new("ip").args(arguments.split(' '))).succeeds();
 }
 
-impl Network {
+impl HostNetwork {
     fn new() -> Self {
-        let (network, hub) = (Self(TempDir::new().unwrap()), namespace(HOSTS[0].0));
-        HOSTS
-            .iter()
-            .for_each(|(host, _)| ip(&format!("netns add {}", namespace(host))));
+        let network = Self(TempDir::new().unwrap());
+        for (host, _) in HOSTS {
+            ip(&format!("netns add {}", namespace(host)));
+        }
+        // The first host also holds the bridge that joins them all.
+        let hub = namespace(HOSTS[0].0);
         ip(&format!("-n {hub} link add name switch up type bridge"));
         for (host, address) in HOSTS {
             let own = namespace(host);
             ip(&format!(
-                "-n {hub} link add name {host} up master switch type veth peer name eth0 netns {own}"
+                "-n {hub} link add name {host} up master switch \
+                 type veth peer name eth0 netns {own}"
             ));
             ip(&format!("-n {own} address add {address}/24 dev eth0"));
-            ["lo", "eth0"]
-                .iter()
-                .for_each(|link| ip(&format!("-n {own} link set {link} up")));
+            for link in ["lo", "eth0"] {
+                ip(&format!("-n {own} link set {link} up"));
+            }
             fs::create_dir(network.home(host)).unwrap();
         }
         network
@@ -53,37 +56,32 @@ impl Network {
         self.0.path().join(host)
     }
 
-    fn start(&self, host: &str, project: &Project, arguments: &str) -> Process {
+    fn start(&self, host: &str, project: &TestProject, arguments: &str) -> TestProcess {
         let mut command = Command::new("ip");
         command
             .args(["netns", "exec", &namespace(host)])
-            .arg(&*PROGRAM)
-            .args(arguments.split(' '));
-        command
+            .arg(&*CLUSTER_PROGRAM)
+            .args(arguments.split(' '))
             .env("HOME", self.home(host))
             .env("TMPDIR", self.home(host))
+            .env_remove("XDG_CONFIG_HOME")
+            .env_remove("FLUMEN_CERTIFICATES")
             .current_dir(project.root());
-        Process::start(
-            command
-                .env_remove("XDG_CONFIG_HOME")
-                .env_remove("FLUMEN_CERTIFICATES"),
-        )
+        TestProcess::start(&mut command)
     }
 
-    /// What `rsync -aR` does.
+    /// Copies a folder from one host's home to another's, as `rsync -aR` does.
     fn copy(&self, from: &str, folder: &str, to: &str) {
-        for file in files(&self.home(from).join(folder)) {
-            let copy = self
-                .home(to)
-                .join(file.strip_prefix(self.home(from)).unwrap());
-            fs::create_dir_all(copy.parent().unwrap())
-                .and_then(|()| fs::copy(file, copy))
-                .unwrap();
+        let original = self.home(from).join(folder);
+        for file in files_under(&original) {
+            let copy = self.home(to).join(folder).join(&file);
+            fs::create_dir_all(copy.parent().unwrap()).unwrap();
+            fs::copy(original.join(file), copy).unwrap();
         }
     }
 }
 
-impl Drop for Network {
+impl Drop for HostNetwork {
     fn drop(&mut self) {
         for (host, _) in HOSTS {
             let _ = Command::new("ip")
@@ -94,13 +92,17 @@ impl Drop for Network {
 }
 
 #[test]
-#[ignore = "it needs root and iproute2"]
+#[ignore = "needs root and iproute2"]
 fn the_manuals_steps_work_between_three_hosts() {
-    let (network, project, mut nodes) = (Network::new(), Project::new(), Vec::new());
+    let network = HostNetwork::new();
+    let project = TestProject::new();
     project.put("sales.csv", sales(4)).flow(KINDS);
+
+    // The manual writes each step as `HOST$ COMMAND`.
     let steps = include_str!("../../../../../docs/clusters.md")
         .lines()
         .filter_map(|line| line.split_once("$ "));
+    let mut nodes = Vec::new();
     for (host, step) in steps {
         if let Some((folder, to)) = step
             .strip_prefix("rsync -aR ~/./")
@@ -112,21 +114,19 @@ fn the_manuals_steps_work_between_three_hosts() {
         let arguments = step.strip_prefix("flumen ").unwrap();
         let mut process = network.start(host, &project, arguments);
         if arguments.contains("--listen") {
-            process.says("listening on ");
+            process.wait_for_message("listening on ");
             nodes.push(process);
         } else {
             process.succeeds();
         }
     }
-    assert_eq!(
-        (nodes.len(), project.text("kinds.csv").as_str()),
-        (3, KINDS_OF_FOUR)
-    );
+    assert_eq!(nodes.len(), 3);
+    assert_eq!(project.text("kinds.csv"), KINDS_OF_FOUR);
 
     network
         .start("bravo", &project, "worker 10.0.0.1:7411")
         .ends_with(2, &["loopback", "--listen"]);
-    // A host that falls silent, as one that loses power does, while the scheduler still counts on it.
+    // A host falls silent, as if it had lost power, while the scheduler still counts on it.
     ip(&format!("-n {} link set eth0 down", namespace("carol")));
     project.put("sales.csv", sales(3));
     network

@@ -7,10 +7,11 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 use tonic::{Code, Request};
 use tonic_prost::ProstCodec;
 
-use super::nodes::{FLUMEN, Standing};
-use crate::project::Project;
+use super::nodes::{FLUMEN, StandingCluster};
+use crate::project::TestProject;
 
-/// Whether a call that no node offers gets as far as being told so.
+/// Whether a node accepts the connection. The call is to a method that does not exist, so the
+/// answer "unimplemented" shows that it got past TLS.
 async fn gets_in(address: &str, tls: Option<&ClientTlsConfig>) -> bool {
     let endpoint = match tls {
         Some(tls) => Endpoint::from_shared(format!("https://{address}"))
@@ -30,10 +31,13 @@ async fn gets_in(address: &str, tls: Option<&ClientTlsConfig>) -> bool {
 
 #[tokio::test]
 async fn a_client_without_the_clusters_certificate_is_turned_away() {
-    let [ours, theirs] = [(); 2].map(|()| Standing::start(&FLUMEN));
+    let ours = StandingCluster::start(&FLUMEN);
+    let theirs = StandingCluster::start(&FLUMEN);
     let mut worker = ours.worker();
-    let pem = |cluster: &Standing, name: &str| fs::read(cluster.certificates().join(name)).unwrap();
-    // It trusts the nodes, so it is they who decide.
+    let pem = |cluster: &StandingCluster, name: &str| {
+        fs::read(cluster.certificates().join(name)).unwrap()
+    };
+    // Every client trusts the nodes, so that only a node can refuse a connection.
     let anonymous = ClientTlsConfig::new()
         .ca_certificate(Certificate::from_pem(pem(&ours, "authority.pem")))
         .domain_name("flumen-node");
@@ -43,7 +47,7 @@ async fn a_client_without_the_clusters_certificate_is_turned_away() {
             pem(cluster, "node.key"),
         ))
     };
-    for address in [&ours.address, &worker.says("listening on ")] {
+    for address in [&ours.address, &worker.wait_for_message("listening on ")] {
         assert!(!gets_in(address, None).await);
         assert!(!gets_in(address, Some(&anonymous)).await);
         assert!(!gets_in(address, Some(&member_of(&theirs))).await);
@@ -53,7 +57,9 @@ async fn a_client_without_the_clusters_certificate_is_turned_away() {
 
 #[test]
 fn a_node_of_another_cluster_is_told_why() {
-    let (project, [ours, theirs]) = (Project::new(), [(); 2].map(|()| Standing::start(&FLUMEN)));
+    let project = TestProject::new();
+    let ours = StandingCluster::start(&FLUMEN);
+    let theirs = StandingCluster::start(&FLUMEN);
     for arguments in [
         &["worker", &ours.address][..],
         &["sql", "SELECT 1", "--cluster", &ours.address],

@@ -5,43 +5,45 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::report::{self, MARKUP};
-use super::session::Session;
-use crate::project::Project;
+use super::running_program::RunningProgram;
+use crate::project::TestProject;
 
-/// It takes the DevTools protocol on descriptors 3 and 4, and does not start as root with its sandbox.
+/// A script that starts Chromium, with the DevTools protocol on standard input and output. Chromium
+/// takes that on descriptors 3 and 4, and does not start as root with its sandbox.
 const LAUNCH: &str = r#"[ "$(id -u)" = 0 ] && set -- --no-sandbox "$@"
-exec "${CHROMIUM:-chromium}" --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-    --disable-component-update --disable-sync --remote-debugging-pipe "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#;
+exec "${CHROMIUM:-chromium}" --headless --disable-gpu --disable-quic --no-first-run \
+    --disable-background-networking --disable-component-update --disable-sync \
+    --remote-debugging-pipe "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#;
 
+/// A client of the DevTools protocol, whose messages are JSON that ends in a zero byte.
 struct Browser {
-    chromium: Session,
+    chromium: RunningProgram,
+    /// The session of the tab that calls go to. Without one, they go to the browser itself.
     tab: Option<Value>,
     calls: u64,
+    /// Every message so far that was no reply to a call.
     events: Vec<Value>,
 }
 
 impl Browser {
-    fn open(project: &Project, page: &str) -> Self {
+    /// Opens one of a project's files, and waits until it has loaded.
+    fn open(project: &TestProject, page: &str) -> Self {
+        let profile = project.root().join(".profile");
         let mut command = Command::new("sh");
-        command.args(["-c", LAUNCH, "sh"]).arg(format!(
-            "--user-data-dir={}",
-            project.root().join(".profile").display()
-        ));
+        command
+            .args(["-c", LAUNCH, "sh"])
+            .arg(format!("--user-data-dir={}", profile.display()));
         let mut browser = Self {
-            chromium: Session::start(command),
+            chromium: RunningProgram::start(command),
             tab: None,
             calls: 0,
             events: Vec::new(),
         };
-        let target =
-            browser.call("Target.createTarget", json!({ "url": "about:blank" }))["targetId"].take();
-        browser.tab = Some(
-            browser.call(
-                "Target.attachToTarget",
-                json!({ "targetId": target, "flatten": true }),
-            )["sessionId"]
-                .take(),
-        );
+
+        let created = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
+        let target = json!({ "targetId": created["targetId"], "flatten": true });
+        let mut attached = browser.call("Target.attachToTarget", target);
+        browser.tab = Some(attached["sessionId"].take());
         for domain in ["Page", "Runtime", "Network", "Log"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
@@ -50,26 +52,24 @@ impl Browser {
             json!({ "enabled": true }),
         );
         browser.resize(1280);
-        browser.call(
-            "Page.navigate",
-            json!({ "url": format!("file://{}", project.root().join(page).display()) }),
-        );
-        while browser.value("document.readyState == 'complete' && location.protocol == 'file:'")
-            != true
-        {}
+
+        let url = format!("file://{}", project.root().join(page).display());
+        browser.call("Page.navigate", json!({ "url": url }));
+        let has_loaded = "document.readyState == 'complete' && location.protocol == 'file:'";
+        while browser.value(has_loaded) != true {}
         browser
     }
 
     fn call(&mut self, method: &str, params: Value) -> Value {
         self.calls += 1;
         let mut call = json!({ "id": self.calls, "method": method, "params": params });
-        self.tab
-            .iter()
-            .for_each(|tab| call["sessionId"] = tab.clone());
+        if let Some(tab) = &self.tab {
+            call["sessionId"] = tab.clone();
+        }
         self.chromium.send(format!("{call}\0").as_bytes());
         loop {
-            let mut message: Value =
-                serde_json::from_str(self.chromium.until("\0").trim_end_matches('\0')).unwrap();
+            let text = self.chromium.read_until("\0");
+            let mut message: Value = serde_json::from_str(text.trim_end_matches('\0')).unwrap();
             if message["id"] == self.calls {
                 assert!(message["error"].is_null(), "{method}: {message}");
                 return message["result"].take();
@@ -78,7 +78,7 @@ impl Browser {
         }
     }
 
-    /// The value of an expression, once the page has done what it had put off.
+    /// The value of a JavaScript expression, once the page's pending handlers have run.
     #[track_caller]
     fn value(&mut self, expression: &str) -> Value {
         let expression = format!("new Promise(done => setTimeout(done)).then(() => {expression})");
@@ -120,33 +120,30 @@ fn a_report_of_200_flows_works_offline_by_keyboard_in_light_and_dark() {
     let project = report::project(196);
     project.flumen(&["report"]);
     let mut browser = Browser::open(&project, "flumen-report.html");
-    let shown = "[...document.querySelectorAll('.flow:not([hidden]) > summary b')].map(name => name.textContent)";
-    let focused = "[document.activeElement.querySelector('b').textContent, document.activeElement.parentNode.open]";
+    let shown = "[...document.querySelectorAll('.flow:not([hidden]) > summary b')]
+        .map(name => name.textContent)";
+    let focused = "[document.activeElement.querySelector('b').textContent,
+        document.activeElement.parentNode.open]";
 
     // The failure comes first, and unfolded.
     let names = browser.value(shown);
-    assert_eq!(
-        (names.as_array().unwrap().len(), &names[0]),
-        (200, &json!("inverse"))
-    );
-    assert!(
-        names
-            .as_array()
-            .unwrap()
-            .contains(&json!(format!("\"{MARKUP}")))
-    );
+    let names = names.as_array().unwrap();
+    assert_eq!(names.len(), 200);
+    assert_eq!(names[0], "inverse");
+    assert!(names.contains(&json!(format!("\"{MARKUP}"))));
     assert_eq!(
         browser.value("document.querySelector('.error').checkVisibility()"),
         true
     );
     assert_eq!(
-        browser.value(
-            "document.querySelectorAll('.timeline rect').length > 0 && document.images.length == 0"
-        ),
+        browser.value("document.querySelectorAll('.timeline rect').length > 0"),
         true
     );
-    let overflowing = "[...document.querySelectorAll('.picture g > text:not(.caption)')].filter(text => \
-        text.getBBox().x + text.getBBox().width > text.parentNode.querySelector('rect').width.baseVal.value).length";
+    assert_eq!(browser.value("document.images.length"), 0);
+    let overflowing = "[...document.querySelectorAll('.picture g > text:not(.caption)')]
+        .filter(text => text.getBBox().x + text.getBBox().width
+            > text.parentNode.querySelector('rect').width.baseVal.value)
+        .length";
     assert_eq!(browser.value(overflowing), 0);
 
     browser.press("/", 191, "/");
@@ -176,6 +173,7 @@ fn a_report_of_200_flows_works_offline_by_keyboard_in_light_and_dark() {
         true
     );
 
+    // The only request is for the page itself, and nothing goes wrong in it.
     let events = [
         "Network.requestWillBeSent",
         "Runtime.exceptionThrown",

@@ -1,29 +1,29 @@
 //! `flumen check`.
 
-use crate::project::Project;
+use crate::project::TestProject;
 
-fn project(pipeline: &str) -> Project {
-    let project = Project::new();
+fn project(pipeline: &str) -> TestProject {
+    let project = TestProject::new();
     project
         .put("in.csv", "city,high,low\nAshby,21.5,8.0\n")
         .put("flumen.yaml", pipeline);
     project
 }
 
-/// The places of the mistakes that it reports.
+/// The line and column of each mistake that `check` reports.
 #[track_caller]
-fn places(project: &Project) -> Vec<String> {
-    let ended = project.attempt(&["check"]);
-    assert_eq!(ended.status, 2, "{}", ended.stderr);
-    ended
-        .stderr
-        .lines()
-        .filter_map(|line| Some(line.split_once("--> flumen.yaml:")?.1.into()))
+fn places(project: &TestProject) -> Vec<String> {
+    let output = project.attempt(&["check"]);
+    assert_eq!(output.status, 2, "{}", output.stderr);
+    let lines = output.stderr.lines();
+    lines
+        .filter_map(|line| line.split_once("--> flumen.yaml:"))
+        .map(|(_, place)| place.into())
         .collect()
 }
 
 #[test]
-fn it_reports_every_mistake_once_in_the_order_of_the_file() {
+fn check_reports_every_mistake_once_in_the_order_of_the_file() {
     let project = project(
         "\
 pipes:
@@ -63,7 +63,7 @@ flows:
 }
 
 #[test]
-fn it_checks_flows_whose_inputs_are_not_built() {
+fn check_covers_flows_whose_inputs_are_not_built() {
     let pipeline = "\
 flows:
   last:
@@ -80,7 +80,7 @@ flows:
     - write: {path: out/parts/, format: parquet, partition_by: [city]}
 ";
     let good = project(&pipeline.replace("FIELD", "range"));
-    good.refuses(&["check"], 0, &["checked 3 flows: no mistakes"]);
+    good.says(&["check"], &["checked 3 flows: no mistakes"]);
     assert!(!good.has("out") && !good.has(".flumen"));
     assert_eq!(
         places(&project(&pipeline.replace("FIELD", "rnage"))),
@@ -89,18 +89,13 @@ flows:
 
     // What a flow would write counts, and not what it last wrote.
     good.flumen(&["run"]);
-    good.put(
-        "flumen.yaml",
-        pipeline
-            .replace("FIELD", "range")
-            .replace("{range:", "{spread:"),
-    );
+    good.edit("flumen.yaml", "{range:", "{spread:");
     assert_eq!(places(&good), ["12:15"]);
     good.refuses(&["check"], 2, &["`last` is not checked"]);
 }
 
 #[test]
-fn it_says_what_it_cannot_check_and_runs_no_program() {
+fn check_says_what_it_cannot_check_and_runs_no_program() {
     let project = project(
         "\
 flows:
@@ -108,9 +103,8 @@ flows:
   second: [read: first.csv, write: second.csv]
 ",
     );
-    project.refuses(
+    project.says(
         &["check"],
-        0,
         &["`first` is checked as far as", "`second` is not checked"],
     );
     assert!(!project.has("ran"));
@@ -123,7 +117,12 @@ fn a_missing_input_and_a_cycle_are_found() {
         1,
         &["no file matches `gone.csv`"],
     );
-    let cycle = "flows:\n  a: [read: b.csv, write: a.csv]\n  b: [read: a.csv, write: b.csv]\n  c: [read: in.csv, drop: x, write: c.csv]";
+    let cycle = "\
+flows:
+  a: [read: b.csv, write: a.csv]
+  b: [read: a.csv, write: b.csv]
+  c: [read: in.csv, drop: x, write: c.csv]
+";
     project(cycle).refuses(
         &["check"],
         2,

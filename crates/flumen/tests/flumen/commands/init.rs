@@ -1,10 +1,10 @@
 //! `flumen init`.
 
-use crate::project::Project;
+use crate::project::TestProject;
 
 #[test]
 fn the_starter_project_runs() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.flumen(&["init"]);
     project.flumen(&["run"]);
     assert_eq!(
@@ -18,21 +18,19 @@ fn the_starter_project_runs() {
 }
 
 #[test]
-fn it_overwrites_nothing() {
+fn init_overwrites_nothing() {
     for name in ["flumen.yaml", "sales/2025-02.csv"] {
-        let project = Project::new();
+        let project = TestProject::new();
         project.put(name, "mine");
         project.refuses(&["init"], 2, &[name, "exists"]);
-        assert_eq!(
-            (project.text(name), project.parts("").len()),
-            ("mine".into(), 1)
-        );
+        assert_eq!(project.text(name), "mine");
+        assert_eq!(project.parts("").len(), 1);
     }
 }
 
 #[test]
 fn a_project_for_a_file_sums_it_up() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put(
         "orders.csv",
         "order id;note;city;amount\n1;a;Ashby;1,50\n2;b;Corvo;4,00\n3;c;Ashby;2,50\n",
@@ -60,8 +58,10 @@ fn odd_names_stay_text() {
         "order",
         "é\u{2028}x",
     ];
+    // Each name is once that of the text to group by, and once that of the number to average.
     for (key, number) in fields.iter().zip(fields.iter().cycle().skip(1)) {
-        let (project, row) = (Project::new(), serde_json::json!({ *key: "x", *number: 2 }));
+        let row = serde_json::json!({ *key: "x", *number: 2 });
+        let project = TestProject::new();
         project.put("it's $5, #1: a.jsonl", format!("{row}\n{row}\n"));
         project.flumen(&["init", "it's $5, #1: a.jsonl"]);
         project.flumen(&["run"]);
@@ -80,7 +80,7 @@ fn odd_names_stay_text() {
 
 #[test]
 fn a_project_does_not_read_its_own_output() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("a/in.csv", "n\n1\n");
     project.refuses(&["init", "."], 2, &["cannot be the source"]);
     project.refuses(

@@ -1,4 +1,5 @@
-//! What a person sees: the commands around `run`, the terminal, the pictures, the report and the manual.
+//! What a person sees: the commands around `run`, the terminal, the pictures, the report and the
+//! manual.
 
 mod browser;
 mod check;
@@ -7,26 +8,9 @@ mod manual;
 mod metrics;
 mod pictures;
 mod report;
-mod session;
+mod running_program;
 mod setup;
 mod show;
+mod support;
 mod terminal;
 mod watch;
-
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-/// With every time as `[time]`.
-fn without_times(text: &str) -> String {
-    static TIME: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\b\d+(\.\d)? (ms|s|min \d\d s)\b").unwrap());
-    TIME.replace_all(text, "[time]").into()
-}
-
-/// A header and so many rows, with seven keys.
-fn numbers(rows: usize) -> String {
-    (0..rows).fold("n,key\n".to_owned(), |text, n| {
-        text + &format!("{n},k{}\n", n % 7)
-    })
-}

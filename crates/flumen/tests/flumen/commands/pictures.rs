@@ -3,11 +3,11 @@
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
-use super::numbers;
-use crate::project::Project;
+use super::support::numbers;
+use crate::project::{TestProject, assert_contains, is_blessing, repository_path};
 
-fn project() -> Project {
-    let project = Project::new();
+fn project() -> TestProject {
+    let project = TestProject::new();
     project.put("in.csv", numbers(100)).put(
         "flumen.yaml",
         r#"
@@ -23,21 +23,33 @@ flows:
     project
 }
 
-/// The text of a well-formed SVG, and the classes of its paths with the number of curves in each.
-fn parse(svg: &str) -> (String, Vec<(String, usize)>) {
-    let (mut reader, mut text, mut paths) = (Reader::from_str(svg), String::new(), Vec::new());
+/// What a well-formed SVG shows.
+#[derive(Default)]
+struct SvgContent {
+    text: String,
+    /// For each wide edge, the number of its lines.
+    wide_edges: Vec<usize>,
+}
+
+fn parse(svg: &str) -> SvgContent {
+    let mut reader = Reader::from_str(svg);
+    let mut content = SvgContent::default();
     loop {
         match reader.read_event().unwrap() {
-            Event::Text(part) => text += &part.decode().unwrap(),
-            Event::GeneralRef(reference) => text.extend(reference.resolve_char_ref().unwrap()),
+            Event::Text(part) => content.text += &part.decode().unwrap(),
+            Event::GeneralRef(reference) => {
+                content.text.extend(reference.resolve_char_ref().unwrap())
+            }
             Event::Empty(path) if path.name().as_ref() == b"path" => {
                 let value = |name| {
-                    String::from_utf8(path.try_get_attribute(name).unwrap().unwrap().value.into())
-                        .unwrap()
+                    let attribute = path.try_get_attribute(name).unwrap().unwrap();
+                    String::from_utf8(attribute.value.into()).unwrap()
                 };
-                paths.push((value("class"), value("d").matches('M').count()));
+                if value("class") == "wide" {
+                    content.wide_edges.push(value("d").matches('M').count());
+                }
             }
-            Event::Eof => return (text, paths),
+            Event::Eof => return content,
             _ => {}
         }
     }
@@ -46,62 +58,56 @@ fn parse(svg: &str) -> (String, Vec<(String, usize)>) {
 #[test]
 fn an_svg_has_the_cascade_the_steps_and_the_stages_before_anything_is_built() {
     let project = project();
-    let (text, paths) =
-        parse(&project.flumen(&["explain", "--format", "svg", "--parallelism", "3"]));
-    for words in [
-        "Cascade",
-        "Steps of counts",
-        "Stages of <large>",
-        "stage 2  3 tasks",
-        r#"key <> '</text>"&amp;\\u{1b}'"#,
-    ] {
-        assert!(text.contains(words), "no {words:?} in {text}");
-    }
-    // Each of three partitions sends to each of three.
-    assert_eq!(
-        paths
-            .iter()
-            .filter(|(class, _)| class == "wide")
-            .collect::<Vec<_>>(),
-        [&("wide".into(), 9)]
+    let svg = parse(&project.flumen(&["explain", "--format", "svg", "--parallelism", "3"]));
+    assert_contains(
+        &svg.text,
+        &[
+            "Cascade",
+            "Steps of counts",
+            "Stages of <large>",
+            "stage 2  3 tasks",
+            r#"key <> '</text>"&amp;\\u{1b}'"#,
+        ],
     );
+    // Each of three partitions sends to each of three.
+    assert_eq!(svg.wide_edges, [9]);
     assert!(!project.has("counts"));
 
-    let (text, _) = parse(&project.flumen(&["explain", "counts", "--format", "svg"]));
+    let text = parse(&project.flumen(&["explain", "counts", "--format", "svg"])).text;
     assert!(!text.contains("Cascade") && !text.contains("<large>"));
 }
 
 #[test]
 fn dot_has_the_same_and_escapes_it() {
     let dot = project().flumen(&["explain", "--format", "dot", "--parallelism", "3"]);
-    for words in [
-        "n0_0 -> n0_1;",
-        r#"n2_0 -> n2_1 [label=" wide""#,
-        r#"key <> '</text>\"&amp;amp;\\\\u{1b}'\l"];"#,
-    ] {
-        assert!(dot.contains(words), "no {words:?} in {dot}");
-    }
+    assert_contains(
+        &dot,
+        &[
+            "n0_0 -> n0_1;",
+            r#"n2_0 -> n2_1 [label=" wide""#,
+            r#"key <> '</text>\"&amp;amp;\\\\u{1b}'\l"];"#,
+        ],
+    );
 }
 
 #[test]
 fn the_manuals_picture_is_up_to_date() {
-    let root = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
-    let file = format!("{root}/examples/weather/flumen.yaml");
-    let svg = Project::new().flumen(&[
+    let file = repository_path("examples/weather/flumen.yaml");
+    let svg = TestProject::new().flumen(&[
         "explain",
         "-f",
-        &file,
+        file.to_str().unwrap(),
         "--format",
         "svg",
         "--parallelism",
         "4",
     ]);
-    let path = format!("{root}/docs/plan.svg");
-    if std::env::var_os("FLUMEN_BLESS").is_some() {
+    let path = repository_path("docs/plan.svg");
+    if is_blessing() {
         std::fs::write(&path, &svg).unwrap();
     }
     assert!(
         std::fs::read_to_string(path).unwrap() == svg,
-        "it is out of date: run this test with FLUMEN_BLESS=1"
+        "the picture is out of date: run this test with FLUMEN_BLESS=1"
     );
 }

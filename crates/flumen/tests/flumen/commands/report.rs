@@ -1,13 +1,14 @@
 //! `flumen report`. What the page does in a browser is in `browser`.
 
-use super::numbers;
-use crate::project::Project;
+use super::support::numbers;
+use crate::project::{TestProject, assert_contains};
 
+/// Text that would run a script if the page did not escape it.
 pub(super) const MARKUP: &str = "<img src=x onerror=document.title=1>";
 
-/// A project that has run twice, the second time with a flow in each state, and with so many more that are up to date.
-pub(super) fn project(more: usize) -> Project {
-    let project = Project::new();
+/// A project whose last run had a flow in each state, and `more` flows that were up to date.
+pub(super) fn project(more: usize) -> TestProject {
+    let project = TestProject::new();
     let more: String = (0..more)
         .map(|n| format!("  copy_{n}: [read: fixed.csv, write: out/copy_{n}.csv]\n"))
         .collect();
@@ -41,7 +42,7 @@ flows:
 }
 
 #[test]
-fn it_tells_of_each_flow_and_keeps_text_as_text() {
+fn the_report_tells_of_each_flow_and_keeps_text_as_text() {
     let page = project(0).flumen(&["report", "-o", "-"]);
     let states = [
         "<b>1</b> failed",
@@ -55,19 +56,16 @@ fn it_tells_of_each_flow_and_keeps_text_as_text() {
         "saved by an earlier run",
         "final group by key",
     ];
-    for words in states
-        .into_iter()
-        .chain(facts)
-        .chain(["<code>in/b.csv</code></td><td><code>3</code>"])
-    {
-        assert!(page.contains(words), "no {words:?} in {page}");
-    }
+    let trapped_row = ["<code>in/b.csv</code></td><td><code>3</code>"];
+    assert_contains(&page, &states);
+    assert_contains(&page, &facts);
+    assert_contains(&page, &trapped_row);
     assert!(page.contains("onerror") && !page.contains("<img"));
 }
 
 #[test]
-fn it_needs_a_run_and_replaces_only_a_report() {
-    let project = Project::new();
+fn the_report_needs_a_run_and_replaces_only_a_report() {
+    let project = TestProject::new();
     project
         .put("in.csv", "n\n1\n")
         .flow(&["read: in.csv", "write: out.csv"]);
@@ -76,19 +74,10 @@ fn it_needs_a_run_and_replaces_only_a_report() {
     project.flumen(&["report"]);
     project.flumen(&["run"]);
     project.flumen(&["report"]);
-    assert!(
-        project
-            .text("flumen-report.html")
-            .contains("<b>1</b> skipped")
-    );
+    assert_contains(&project.text("flumen-report.html"), &["<b>1</b> skipped"]);
     project.refuses(&["report", "-o", "in.csv"], 2, &["is not a report"]);
 
     let record = ".flumen/cascades/flumen.yaml/last-run.json";
-    project.put(
-        record,
-        project
-            .text(record)
-            .replacen(r#""version":1"#, r#""version":99"#, 1),
-    );
+    project.edit(record, r#""version":1"#, r#""version":99"#);
     project.refuses(&["report"], 1, &["another version"]);
 }

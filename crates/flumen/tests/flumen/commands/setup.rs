@@ -1,29 +1,25 @@
 //! The JSON Schema, completions and `--help`.
 
-use crate::project::Project;
+use std::process::Command;
+
+use crate::project::{ProgramOutput, TestProject, is_blessing, repository_path};
 
 #[test]
 fn the_json_schema_is_that_of_the_parser() {
     let derived = flumen_spec::derive_json_schema();
-    if std::env::var_os("FLUMEN_BLESS").is_some() {
-        std::fs::write(
-            concat!(
-                env!("CARGO_MANIFEST_DIR"),
-                "/../flumen-spec/flumen.schema.json"
-            ),
-            &derived,
-        )
-        .unwrap();
+    if is_blessing() {
+        let path = repository_path("crates/flumen-spec/flumen.schema.json");
+        std::fs::write(path, &derived).unwrap();
     }
     assert!(
-        Project::new().flumen(&["schema"]) == derived,
-        "it is out of date: run this test with FLUMEN_BLESS=1"
+        TestProject::new().flumen(&["schema"]) == derived,
+        "the schema is out of date: run this test with FLUMEN_BLESS=1"
     );
 }
 
 #[test]
 fn every_step_of_the_schema_is_one_of_the_parser() {
-    let project = Project::new();
+    let project = TestProject::new();
     let schema = project.json(&["schema"]);
     let steps: Vec<_> = schema["definitions"]["Step"]["properties"]
         .as_object()
@@ -38,64 +34,65 @@ fn every_step_of_the_schema_is_one_of_the_parser() {
         "flumen.yaml",
         format!("flows:\n{flows}  other: [frob: x]\n"),
     );
-    assert_eq!(
-        project
-            .attempt(&["check"])
-            .stderr
-            .matches("unknown step")
-            .count(),
-        1
-    );
+    // Only `frob` is unknown.
+    let mistakes = project.attempt(&["check"]).stderr;
+    assert_eq!(mistakes.matches("unknown step").count(), 1);
     assert!(steps.len() > 20);
 }
 
 #[test]
 fn bash_completes_commands_and_flags() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("completions", project.flumen(&["completions", "bash"]));
-    let complete = r#". ./completions; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _flumen flumen "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}""#;
+    // Calls the completion function as bash does when Tab is pressed after the script's arguments.
+    let complete = r#"
+        . ./completions
+        COMP_WORDS=("$@")
+        COMP_CWORD=$(($# - 1))
+        _flumen flumen "${@: -1}" "${@: -2:1}"
+        echo "${COMPREPLY[@]}"
+    "#;
     for (words, expected) in [
         (&["flumen", "wa"][..], "watch\n"),
         (&["flumen", "explain", "--format", "s"], "svg\n"),
     ] {
-        let bash = std::process::Command::new("bash")
-            .args(["-c", complete, "bash"])
+        let mut bash = Command::new("bash");
+        bash.args(["-c", complete, "bash"])
             .args(words)
-            .current_dir(project.root())
-            .output();
-        assert_eq!(String::from_utf8(bash.unwrap().stdout).unwrap(), expected);
+            .current_dir(project.root());
+        assert_eq!(ProgramOutput::of(&mut bash).stdout, expected);
     }
+}
+
+/// The lines of a help text that follow a heading.
+fn lines_after<'a>(help: &'a str, heading: &str) -> impl Iterator<Item = &'a str> {
+    help.lines()
+        .skip_while(move |line| *line != heading)
+        .skip(1)
+}
+
+/// The call of `flumen` in an example, without its description and the shell's syntax around it.
+fn command_line_of(example: &str) -> &str {
+    let without_description = example.trim().split("  ").next().unwrap();
+    let without_redirection = without_description.split(['>', '|']).next().unwrap();
+    without_redirection
+        .trim_start_matches("source <(")
+        .trim_end_matches(')')
 }
 
 #[test]
 fn every_command_has_examples_that_parse() {
-    let project = Project::new();
-    let help = project.flumen(&["--help"]);
-    let commands = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .map_while(|line| line.split_whitespace().next());
+    let project = TestProject::new();
+    let overview = project.flumen(&["--help"]);
+    let commands =
+        lines_after(&overview, "Commands:").map_while(|line| line.split_whitespace().next());
     for command in commands.filter(|command| *command != "help") {
         let help = project.flumen(&[command, "--help"]);
-        let examples: Vec<_> = help
-            .lines()
-            .skip_while(|line| *line != "Examples:")
-            .skip(1)
-            .collect();
+        let examples: Vec<&str> = lines_after(&help, "Examples:").collect();
         assert!(!examples.is_empty(), "{help}");
         for example in examples {
-            let line = example
-                .trim()
-                .split("  ")
-                .next()
-                .unwrap()
-                .trim_start_matches("source <(");
             // With `--help` last, all that stands before it is parsed and nothing is done.
-            let line = format!(
-                "{} --help",
-                line.split(['>', '|']).next().unwrap().trim_end_matches(')')
-            );
+            let line = format!("{} --help", command_line_of(example));
             let (status, printed) = project.shell(&line);
             assert_eq!(status, 0, "{line}: {printed}");
         }

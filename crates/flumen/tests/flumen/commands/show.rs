@@ -1,7 +1,7 @@
 //! `flumen show`.
 
-use super::numbers;
-use crate::project::Project;
+use super::support::numbers;
+use crate::project::TestProject;
 
 /// The cells of a table, row by row, without its rule.
 fn cells(table: &str) -> Vec<Vec<&str>> {
@@ -13,29 +13,39 @@ fn cells(table: &str) -> Vec<Vec<&str>> {
 }
 
 #[test]
-fn it_shows_flows_and_pipes_with_their_types_and_writes_nothing() {
-    let project = Project::new();
-    project.put("in.csv", "day,amount,items\n2024-07-01,1.50,3\n2024-07-02,,0\n2024-07-03,4.00,0\n").put(
+fn show_prints_flows_and_pipes_with_their_types_and_writes_nothing() {
+    let project = TestProject::new();
+    project.put(
+        "in.csv",
+        "day,amount,items\n2024-07-01,1.50,3\n2024-07-02,,0\n2024-07-03,4.00,0\n",
+    );
+    project.put(
         "flumen.yaml",
         "\
 pipes:
   days: [read: in.csv]
   tidy: [drop: items]
 flows:
-  each: [use: days, write: out/days.csv, derive: {each: amount / items}, use: tidy, trap: out/bad.csv, write: out/each.csv]
+  each:
+    - use: days
+    - write: out/days.csv
+    - derive: {each: amount / items}
+    - use: tidy
+    - trap: out/bad.csv
+    - write: out/each.csv
   later: [read: out/each.csv, write: out/later.csv]
 ",
     );
-    let ended = project.attempt(&["show", "each"]);
+    let output = project.attempt(&["show", "each"]);
     let expected = [
         ["day", "amount", "each"],
         ["date", "decimal(18,2)", "float"],
         ["2024-07-01", "1.50", "0.5"],
         ["2024-07-02", "∅", "∅"],
     ];
-    assert_eq!(cells(&ended.stdout), expected);
-    assert_eq!(ended.stderr, "2 rows\nnote: 1 bad row went to a trap\n");
-    project.refuses(&["show", "days", "-n", "2"], 0, &["the first 2 of 3 rows"]);
+    assert_eq!(cells(&output.stdout), expected);
+    assert_eq!(output.stderr, "2 rows\nnote: 1 bad row went to a trap\n");
+    project.says(&["show", "days", "-n", "2"], &["the first 2 of 3 rows"]);
     project.refuses(&["show", "tidy"], 2, &["`drop` has no rows to work on"]);
     project.refuses(&["show", "dais"], 2, &["did you mean `days`?"]);
     project.refuses(&["show", "later"], 1, &["`flumen run each`"]);
@@ -44,7 +54,7 @@ flows:
 
 #[test]
 fn narrow_steps_read_only_as_far_as_they_must() {
-    let project = Project::new();
+    let project = TestProject::new();
     // The bad row at the end would stop a command that got there.
     project
         .put("in/a.csv", numbers(800_000) + "a,bad,row\n")
@@ -55,14 +65,14 @@ fn narrow_steps_read_only_as_far_as_they_must() {
         "derive: {twice: n * 2}",
         "write: out.csv",
     ]);
-    let ended = project.attempt(&["show", "main", "-n", "4"]);
+    let output = project.attempt(&["show", "main", "-n", "4"]);
     assert_eq!(
-        cells(&ended.stdout)[5],
+        cells(&output.stdout)[5],
         ["60001", "k4", "120002"],
         "{}",
-        ended.stderr
+        output.stderr
     );
-    assert!(ended.stderr.contains("the rest was not read"));
+    assert!(output.stderr.contains("the rest was not read"));
 
     project.flow(&[
         "read: in/",
@@ -74,7 +84,7 @@ fn narrow_steps_read_only_as_far_as_they_must() {
 
 #[test]
 fn a_files_layout_can_be_pasted() {
-    let project = Project::new();
+    let project = TestProject::new();
     project
         .put(
             "$ales.csv",
@@ -82,13 +92,8 @@ fn a_files_layout_can_be_pasted() {
         )
         .put("flumen.yaml", "broken: [");
     let shown = project.attempt(&["show", "$ales.csv"]);
-    let step = shown
-        .stderr
-        .lines()
-        .last()
-        .unwrap()
-        .strip_prefix("  - ")
-        .unwrap();
+    let last_line = shown.stderr.lines().last().unwrap();
+    let step = last_line.strip_prefix("  - ").unwrap();
     assert_eq!(
         step,
         "read: {path: '$$ales.csv', format: csv, delimiter: ';', skip: 2, decimal: ','}"
@@ -99,17 +104,17 @@ fn a_files_layout_can_be_pasted() {
 
 #[test]
 fn values_cannot_steer_the_terminal() {
-    let project = Project::new();
+    let project = TestProject::new();
     project.put("in.csv", "a\u{1b}[1m,b\n\"x\u{1b}[2J\ny\u{202e}\",1\n");
     assert_eq!(
         cells(&project.flumen(&["show", "in.csv"]))[2],
         [r"x\u{1b}[2J\ny\u{202e}", "1"]
     );
     project.flow(&["read: in.csv", "select: nothing", "write: out.csv"]);
-    let ended = project.attempt(&["run"]);
+    let output = project.attempt(&["run"]);
     assert!(
-        ended.stderr.contains(r"`a\u{1b}[1m`") && !ended.stderr.contains('\u{1b}'),
+        output.stderr.contains(r"`a\u{1b}[1m`") && !output.stderr.contains('\u{1b}'),
         "{}",
-        ended.stderr
+        output.stderr
     );
 }

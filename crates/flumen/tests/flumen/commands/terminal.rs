@@ -1,10 +1,10 @@
 //! What `flumen run` says, in a log and on a terminal.
 
-use super::{numbers, without_times};
-use crate::project::Project;
+use super::support::{numbers, without_times};
+use crate::project::TestProject;
 
-fn project() -> Project {
-    let project = Project::new();
+fn project() -> TestProject {
+    let project = TestProject::new();
     project
         .put("in.csv", numbers(2000))
         .put("other.csv", "n\n1\n")
@@ -36,9 +36,8 @@ fn quiet_leaves_only_errors_and_verbose_adds_metrics() {
     let project = project();
     assert_eq!(project.attempt(&["run", "--quiet"]).stderr, "");
     project.put("in.csv", numbers(1500));
-    project.refuses(
+    project.says(
         &["run", "-v"],
-        0,
         &[
             "skipped copy: it is up to date",
             "stage 1",
@@ -47,25 +46,26 @@ fn quiet_leaves_only_errors_and_verbose_adds_metrics() {
         ],
     );
     project.put("other.csv", "n,m\n1,2\n3\n");
-    let ended = project.attempt(&["run", "-q"]);
+    let output = project.attempt(&["run", "-q"]);
     assert!(
-        ended.stderr.starts_with("error: ") && !ended.stderr.contains("finished"),
+        output.stderr.starts_with("error: ") && !output.stderr.contains("finished"),
         "{}",
-        ended.stderr
+        output.stderr
     );
 }
 
-/// These use util-linux's `script` for a terminal.
+/// These tests use util-linux's `script` for a terminal.
 #[cfg(target_os = "linux")]
 mod on_a_terminal {
     use std::process::Command;
 
-    use super::super::session::Session;
+    use super::super::running_program::RunningProgram;
     use super::*;
 
-    fn start(project: &Project, before: &str, arguments: &str) -> Session {
+    /// Starts `flumen` on a terminal of 100 columns. `variables` are assignments for the shell.
+    fn start(project: &TestProject, variables: &str, arguments: &str) -> RunningProgram {
         let mut script = Command::new("script");
-        let line = format!("stty cols 100 rows 24; {before} exec \"$FLUMEN\" {arguments}");
+        let line = format!("stty cols 100 rows 24; {variables} exec \"$FLUMEN\" {arguments}");
         script
             .args(["-qec", &line, "/dev/null"])
             .current_dir(project.root())
@@ -73,17 +73,18 @@ mod on_a_terminal {
         script
             .envs([("TERM", "xterm"), ("SHELL", "/bin/sh")])
             .env_remove("NO_COLOR");
-        Session::start(script)
+        RunningProgram::start(script)
     }
 
-    /// Its flow reads all its input, and then waits for the file `go`. The program ignores Ctrl-C, which a
-    /// terminal sends to it too, so that it is Flumen that ends the flow.
-    fn held_up() -> Project {
-        let project = Project::new();
+    /// A project whose flow reads all its input, and then waits for the file `go`. A terminal sends
+    /// Ctrl-C to the flow's program too, which ignores it so that Flumen has to end the flow.
+    fn held_up() -> TestProject {
+        let project = TestProject::new();
         project.put("in.csv", numbers(2000));
         project.flow(&[
             "read: in.csv",
-            "command: {run: [sh, -c, 'trap \"\" INT; cat; until [ -e go ]; do sleep 0.05; done']}",
+            "command: {run: [sh, -c, 'trap \"\" INT; cat; \
+             until [ -e go ]; do sleep 0.05; done']}",
             "write: out.csv",
         ]);
         project
@@ -93,21 +94,16 @@ mod on_a_terminal {
     fn a_running_flow_has_a_bar_which_then_goes() {
         let project = held_up();
         let mut run = start(&project, "", "run");
-        let shown = run.until("14.9 kB of 14.9 kB  2,000 rows");
+        let shown = run.read_until("14.9 kB of 14.9 kB  2,000 rows");
         assert!(
             shown.contains("\x1b[32m") && shown.contains("━━━"),
             "{shown:?}"
         );
         project.put("go", "");
-        let shown = run.until(" main in ");
-        assert!(
-            shown
-                .rsplit('\n')
-                .next()
-                .unwrap()
-                .starts_with("\r\x1b[1A\x1b[J"),
-            "{shown:?}"
-        );
+        let shown = run.read_until(" main in ");
+        let last_line = shown.rsplit('\n').next().unwrap();
+        let erases_the_bar = last_line.starts_with("\r\x1b[1A\x1b[J");
+        assert!(erases_the_bar, "{shown:?}");
         assert_eq!(run.wait(), Some(0));
     }
 
@@ -115,33 +111,25 @@ mod on_a_terminal {
     fn no_color_and_ctrl_c_work() {
         let project = held_up();
         let mut run = start(&project, "NO_COLOR=1", "run");
-        let mut shown = run.until("2,000 rows");
+        let mut shown = run.read_until("2,000 rows");
         run.send(b"\x03");
-        shown += &run.until("interrupted");
+        shown += &run.read_until("interrupted");
         assert_eq!(run.wait(), Some(130));
-        assert!(
-            !regex::Regex::new("\x1b\\[[0-9;]*m")
-                .unwrap()
-                .is_match(&shown),
-            "{shown:?}"
-        );
+        let colour = regex::Regex::new("\x1b\\[[0-9;]*m").unwrap();
+        assert!(!colour.is_match(&shown), "{shown:?}");
+        // Only the input and the pipeline file are there.
         assert_eq!(project.parts("").len(), 2);
     }
 
     #[test]
     fn a_wide_table_is_cut_to_fit() {
-        let project = Project::new();
-        let row =
-            |cell: &dyn Fn(usize) -> String| (0..9).map(cell).collect::<Vec<_>>().join(",") + "\n";
-        project.put(
-            "in.csv",
-            row(&|field| format!("f{field}")) + &row(&|_| "x".repeat(50)),
-        );
-        let shown = start(&project, "", "show in.csv").until("7 more fields: f2 (text)");
-        assert!(
-            shown.contains(&format!(" {}…", "x".repeat(31)))
-                && shown.lines().all(|line| line.chars().count() <= 100),
-            "{shown}"
-        );
+        let project = TestProject::new();
+        let row = vec!["x".repeat(50); 9].join(",");
+        project.put("in.csv", format!("f0,f1,f2,f3,f4,f5,f6,f7,f8\n{row}\n"));
+        let shown = start(&project, "", "show in.csv").read_until("7 more fields: f2 (text)");
+        assert!(shown.contains(&format!(" {}…", "x".repeat(31))), "{shown}");
+        for line in shown.lines() {
+            assert!(line.chars().count() <= 100, "{shown}");
+        }
     }
 }

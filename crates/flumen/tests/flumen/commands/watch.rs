@@ -1,11 +1,11 @@
 //! `flumen watch`.
 
-use super::session::Session;
-use crate::project::Project;
+use super::running_program::RunningProgram;
+use crate::project::TestProject;
 
 #[test]
-fn it_builds_when_an_input_or_the_file_changes_and_outlives_mistakes() {
-    let project = Project::new();
+fn watch_builds_when_an_input_or_the_file_changes_and_outlives_mistakes() {
+    let project = TestProject::new();
     let flow = |total: &str| {
         project.flow(&[
             "read: in/*.csv",
@@ -14,12 +14,12 @@ fn it_builds_when_an_input_or_the_file_changes_and_outlives_mistakes() {
         ]);
     };
     flow("sum(n)");
-    let mut watch = Session::start(project.command(&["watch", "--interval", "0.05"]));
-    watch.until("no file matches");
+    let mut watch = RunningProgram::start(project.command(&["watch", "--interval", "0.05"]));
+    watch.read_until("no file matches");
 
     let mut builds = |total: &str| {
-        watch.until("built main");
-        watch.until("watching");
+        watch.read_until("built main");
+        watch.read_until("watching");
         assert_eq!(project.text("out.csv"), format!("total\n{total}\n"));
     };
     project.put("in/a.csv", "n\n1\n");
@@ -27,9 +27,9 @@ fn it_builds_when_an_input_or_the_file_changes_and_outlives_mistakes() {
     project.put("in/b.csv", "n\n2\n");
     builds("3");
     flow("sum(m)");
-    watch.until("unknown field `m`");
+    watch.read_until("unknown field `m`");
     flow("max(n)");
-    watch.until("built main");
+    watch.read_until("built main");
     assert_eq!(project.text("out.csv"), "total\n2\n");
-    assert_eq!(watch.stop("INT"), Some(130));
+    assert_eq!(watch.interrupt(), Some(130));
 }
