@@ -1,86 +1,99 @@
-//! Embedded, the partitions of a join share memory. Tasks share nothing, so what they need in common becomes an
-//! exchange of rows, like any other.
+//! Rewrites a plan so that its partitions share nothing except through exchanges.
+//!
+//! In one process, the partitions of an operator can share memory, as those of a broadcast join
+//! share its hash table. Tasks on a cluster cannot. Whatever they need in common must become an
+//! explicit exchange, that is a repartition or a gather, at which `phases` can then cut the plan.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, Result};
-use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
-    Distribution, ExecutionPlanProperties, replace_children_if_necessary,
+    Distribution, ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
 };
 
-use crate::{Plan, blank};
+use crate::partitions::{empty_partitions, partition_count};
 
-/// The same plan, whose partitions are independent but for its repartitions and gathers.
-pub(super) fn spell_out(job: &Plan) -> Result<Plan> {
-    let spell_out = |node: Plan| match node.downcast_ref::<RepartitionExec>() {
-        Some(_) => restore_order(node),
-        None if partitions(&node) <= 1 => Ok(node),
-        None if needs_all_matches(&node) => join_in_one_task(node),
-        None => stage_shared_inputs(node),
-    };
-    Ok(Arc::clone(job)
-        .transform_up(|node| spell_out(node).map(Transformed::yes))?
-        .data)
+/// An equivalent plan whose partitions are independent, apart from its repartitions and gathers.
+pub(super) fn add_exchanges(job: &Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let rewritten = Arc::clone(job).transform_up(|node| rewrite(node).map(Transformed::yes))?;
+    Ok(rewritten.data)
 }
 
-pub(super) fn partitions(plan: &Plan) -> usize {
-    plan.output_partitioning().partition_count()
+fn rewrite(node: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    if node.is::<RepartitionExec>() {
+        Ok(restore_order(node))
+    } else if partition_count(&node) <= 1 {
+        Ok(node)
+    } else if needs_matches_of_all_partitions(&node) {
+        join_in_one_task(node)
+    } else {
+        gather_broadcast_inputs(node)
+    }
 }
 
-/// A shuffle keeps no order, where a repartition in memory may.
-fn restore_order(repartition: Plan) -> Result<Plan> {
-    Ok(match repartition.output_ordering().cloned() {
+/// Sorts after a repartition that promises an order. In memory a repartition can keep the order of
+/// its input, but a shuffle cannot.
+fn restore_order(repartition: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    match repartition.output_ordering().cloned() {
         Some(order) => Arc::new(SortExec::new(order, repartition).with_preserve_partitioning(true)),
         None => repartition,
-    })
+    }
 }
 
-/// Whether a join yields rows of its shared side by what all its partitions have matched, as `NOT IN` does.
-fn needs_all_matches(node: &Plan) -> bool {
-    let broadcast = node
-        .downcast_ref::<HashJoinExec>()
-        .filter(|join| join.mode == PartitionMode::CollectLeft);
-    let how = broadcast
-        .map(HashJoinExec::join_type)
-        .or(node.downcast_ref().map(NestedLoopJoinExec::join_type));
+/// Whether `node` is a broadcast join that yields rows of its broadcast (left) side depending on
+/// whether any partition matched them, as the join for `NOT IN` does. No single task knows that.
+fn needs_matches_of_all_partitions(node: &Arc<dyn ExecutionPlan>) -> bool {
     use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
-    matches!(how, Some(Left | LeftSemi | LeftAnti | LeftMark | Full))
+
+    let join_type = if let Some(join) = node.downcast_ref::<HashJoinExec>()
+        && join.mode == PartitionMode::CollectLeft
+    {
+        join.join_type()
+    } else if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() {
+        join.join_type()
+    } else {
+        return false;
+    };
+    matches!(join_type, Left | LeftSemi | LeftAnti | LeftMark | Full)
 }
 
-/// The other partitions stay, empty, because the plan above counts on them.
-fn join_in_one_task(join: Plan) -> Result<Plan> {
-    let others = DataSourceExec::from_data_source(blank(join.schema(), partitions(&join) - 1)?);
-    let sides = vec![Arc::clone(join.children()[0]), gather(join.children()[1])];
-    UnionExec::try_new(vec![replace_children_if_necessary(join, sides)?, others])
+/// Gathers a join's right side into one partition. The result is padded with empty partitions,
+/// because the operators above were planned for the original number.
+fn join_in_one_task(join: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let padding = empty_partitions(join.schema(), partition_count(&join) - 1)?;
+    let left = Arc::clone(join.children()[0]);
+    let right = gather(join.children()[1]);
+    let join = replace_children_if_necessary(join, vec![left, right])?;
+    UnionExec::try_new(vec![join, padding])
 }
 
-/// An input that every partition reads whole gets a phase of its own. If each task computed it, they might disagree
-/// on its rows, and would each count its bad ones.
-fn stage_shared_inputs(node: Plan) -> Result<Plan> {
-    let needs = node.input_distribution_requirements();
-    let inputs = node
-        .children()
-        .into_iter()
-        .zip(needs.per_child_distributions())
-        .map(|(input, need)| {
-            let is_staged = input.is::<CoalescePartitionsExec>() && input.fetch().is_none();
-            if matches!(need, Distribution::SinglePartition) && !is_staged {
-                gather(input)
-            } else {
-                Arc::clone(input)
-            }
-        });
-    let inputs = inputs.collect();
+/// Puts a gather above each input that all partitions read whole, which gives that input a phase of
+/// its own. If each task computed the input itself, the tasks might disagree on its rows, and each
+/// would count its bad rows again.
+fn gather_broadcast_inputs(node: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let requirements = node.input_distribution_requirements();
+    let distributions = requirements.per_child_distributions();
+    let mut inputs = Vec::new();
+    for (input, distribution) in node.children().into_iter().zip(distributions) {
+        let is_broadcast = matches!(distribution, Distribution::SinglePartition);
+        // A gather with a limit does not count: each task would apply the limit for itself, and
+        // could keep different rows.
+        let is_gathered = input.is::<CoalescePartitionsExec>() && input.fetch().is_none();
+        if is_broadcast && !is_gathered {
+            inputs.push(gather(input));
+        } else {
+            inputs.push(Arc::clone(input));
+        }
+    }
     replace_children_if_necessary(node, inputs)
 }
 
-fn gather(input: &Plan) -> Plan {
+fn gather(input: &Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
     Arc::new(CoalescePartitionsExec::new(Arc::clone(input)))
 }

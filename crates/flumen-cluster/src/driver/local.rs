@@ -1,195 +1,208 @@
 //! A cluster on this machine, which lives as long as its driver.
 //!
-//! A worker gets its brief, throwaway certificates included, on standard input, and ends when that is closed. The
-//! system closes it however the driver dies.
+//! The scheduler runs inside the driver, and each worker is a child process. A worker reads its
+//! configuration, which includes throwaway certificates, from standard input, and exits when that
+//! pipe is closed. The system closes the pipe however the driver dies, so no worker is left behind.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use datafusion::physical_plan::ExecutionPlan;
+use flumen_base::{Error, Result, cores};
 use flumen_engine::{Interrupt, Services, Settings, scratch_of};
-use flumen_graph::{Error, Result};
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use super::{Background, Line};
-use crate::credentials::Pems;
-use crate::link::{self, Membership, WINDING_DOWN};
-use crate::{Credentials, Plan, Worker, scheduler};
+use super::background::BackgroundGuard;
+use super::client::SchedulerClient;
+use crate::connection::NodeIdentity;
+use crate::credentials::{Credentials, PemBundle};
+use crate::process::{SHUTDOWN_GRACE, executable};
+use crate::scheduler;
+use crate::worker::{MIN_WORKER_MEMORY, Worker};
 
-/// The only argument of a worker process.
-const ROLE: &str = "--flumen-local-worker";
+/// The only argument of a worker process, by which it knows its role.
+const WORKER_ARGUMENT: &str = "--flumen-local-worker";
 const MAX_WORKERS: usize = 256;
-/// How often a worker that dies is replaced.
+/// How many times a worker that dies is replaced.
 const MAX_RESTARTS: usize = 8;
-const MIN_MEMORY: usize = 16 << 20;
-const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
-/// Unless it is set, a worker process would run the driver's `main`, and start workers of its own.
-static CAN_WORK: AtomicBool = AtomicBool::new(false);
+/// Whether this program calls [`work_if_asked`]. If it did not, a worker process would run the
+/// driver's `main`, and start workers of its own.
+static CAN_BE_WORKER: AtomicBool = AtomicBool::new(false);
 
+/// The number of workers in a local cluster, and each one's share of the machine.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Size {
+pub(super) struct LocalClusterSize {
     workers: usize,
-    tasks_each: usize,
-    memory_each: usize,
+    tasks_per_worker: usize,
+    memory_per_worker: usize,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Brief {
-    scheduler: String,
-    credentials: Pems,
-    scratch: PathBuf,
-    size: Size,
-}
-
-impl Size {
+impl LocalClusterSize {
     pub(super) fn new(workers: usize, settings: &Settings) -> Result<Self> {
         if !(1..=MAX_WORKERS).contains(&workers) {
             return Err(Error::mistake(format!(
                 "a local cluster has from 1 to {MAX_WORKERS} workers"
             )));
         }
-        if !CAN_WORK.load(Ordering::Relaxed) {
+        if !CAN_BE_WORKER.load(Ordering::Relaxed) {
+            let error = Error::mistake("this program cannot be a local cluster's worker");
             return Err(
-                Error::mistake("this program cannot be a local cluster's worker")
-                    .with_hint("call `flumen::cluster::work_if_asked` at the start of `main`"),
+                error.with_hint("call `flumen::cluster::work_if_asked` at the start of `main`")
             );
         }
-        let tasks_each = settings
-            .parallelism
-            .clamp(1, link::cores())
-            .div_ceil(workers);
+        let tasks = settings.parallelism.clamp(1, cores());
         Ok(Self {
             workers,
-            tasks_each,
-            memory_each: (settings.memory / workers).max(MIN_MEMORY),
+            tasks_per_worker: tasks.div_ceil(workers),
+            memory_per_worker: (settings.memory / workers).max(MIN_WORKER_MEMORY),
         })
     }
 }
 
-/// In a process that [`Cluster::local`](crate::Cluster::local) started, runs tasks with these services and then
-/// exits. In any other it returns at once. Call it at the start of `main`.
-pub fn work_if_asked(services: &Services) {
-    CAN_WORK.store(true, Ordering::Relaxed);
-    if std::env::args_os()
-        .nth(1)
-        .is_some_and(|argument| argument == ROLE)
-    {
-        let worked =
-            work(services).inspect_err(|error| eprintln!("error: a worker stopped: {error}"));
-        std::process::exit(worked.is_err().into());
-    }
+/// What the driver writes to a worker's standard input, as one line of JSON.
+#[derive(Serialize, Deserialize)]
+struct LocalWorkerConfig {
+    scheduler: String,
+    credentials: PemBundle,
+    scratch: PathBuf,
+    size: LocalClusterSize,
 }
 
-fn work(services: &Services) -> Result<()> {
-    let Some(brief) = io::stdin().lines().next() else {
+/// Lets this program serve as a local cluster's worker. Call it at the start of `main`.
+///
+/// In a process that [`Cluster::local`](crate::Cluster::local) started, this runs tasks with the
+/// given services and then exits. In any other process it returns at once.
+pub fn work_if_asked(services: &Services) {
+    CAN_BE_WORKER.store(true, Ordering::Relaxed);
+    let first_argument = std::env::args_os().nth(1);
+    if first_argument.is_none_or(|argument| argument != WORKER_ARGUMENT) {
+        return;
+    }
+    if let Err(error) = run_worker(services) {
+        eprintln!("error: a worker stopped: {error}");
+        std::process::exit(1);
+    }
+    std::process::exit(0);
+}
+
+fn run_worker(services: &Services) -> Result<()> {
+    let Some(line) = io::stdin().lines().next() else {
         return Ok(());
     };
-    let Brief {
-        scheduler,
-        credentials,
-        scratch,
-        size,
-    } = serde_json::from_str(&brief?).map_err(Error::mistake)?;
-    let interrupt = Interrupt::default();
-    let orphaned = interrupt.clone();
-    std::thread::spawn(move || {
-        let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        orphaned.raise();
-    });
+    let config: LocalWorkerConfig = serde_json::from_str(&line?).map_err(Error::mistake)?;
     let worker = Worker {
-        scheduler,
+        scheduler: config.scheduler,
         listen: ANY_LOOPBACK_PORT,
         advertise: None,
-        tasks: size.tasks_each,
-        memory: size.memory_each,
-        scratch,
+        tasks: config.size.tasks_per_worker,
+        memory: config.size.memory_per_worker,
+        scratch: config.scratch,
         services: services.clone(),
     };
-    worker.serve(
-        Membership::local(Credentials(credentials)),
-        false,
-        &interrupt,
-        &|_| {},
+    worker.run_local(
+        Credentials(config.credentials),
+        &interrupt_on_end_of_input(),
     )
 }
 
-/// Starts the scheduler and the workers, on the current runtime.
-pub(super) fn start(size: Size, first_job: &Plan) -> Result<(Line, Background)> {
-    let credentials = Credentials::generate()?;
-    let membership = Membership::local(credentials.clone());
-    let (address, serving) = scheduler::serve(&membership, ANY_LOOPBACK_PORT, Arc::new(|_| {}))?;
-    tokio::spawn(serving);
+/// An interrupt that is raised when standard input is closed.
+fn interrupt_on_end_of_input() -> Interrupt {
+    let interrupt = Interrupt::default();
+    let raised_by_thread = interrupt.clone();
+    std::thread::spawn(move || {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        raised_by_thread.raise();
+    });
+    interrupt
+}
 
-    // On the disk that the run would spill to when embedded.
-    let beside =
-        scratch_of(first_job).and_then(|scratch| Some(scratch.local_path()?.parent()?.to_owned()));
-    let (scheduler, scratch) = (
-        address.to_string(),
-        beside.unwrap_or_else(std::env::temp_dir),
-    );
-    let brief = Brief {
-        scheduler: scheduler.clone(),
+/// Starts the scheduler on the current runtime, and the worker processes. Dropping the returned
+/// guard stops the workers.
+pub(super) fn start(
+    size: LocalClusterSize,
+    first_job: &Arc<dyn ExecutionPlan>,
+) -> Result<(SchedulerClient, BackgroundGuard)> {
+    let credentials = Credentials::generate()?;
+    let identity = NodeIdentity::local(credentials.clone());
+    let (address, server) = scheduler::bind(&identity, ANY_LOOPBACK_PORT, Arc::new(|_| {}))?;
+    tokio::spawn(server);
+
+    let config = LocalWorkerConfig {
+        scheduler: address.to_string(),
         credentials: credentials.0,
-        scratch,
+        scratch: folder_beside_scratch(first_job).unwrap_or_else(std::env::temp_dir),
         size,
     };
-    let brief = serde_json::to_string(&brief).map_err(Error::internal)? + "\n";
-    let workers = (0..size.workers)
-        .map(|_| spawn())
-        .collect::<Result<Vec<_>>>()?;
-    let (workers, _) = Background::spawn(|dismissed| async move {
-        join_all(
-            workers
-                .into_iter()
-                .map(|worker| supervise(worker, &brief, &dismissed)),
-        )
-        .await;
+    let config = serde_json::to_string(&config).map_err(Error::internal)? + "\n";
+    let mut processes = Vec::new();
+    for _ in 0..size.workers {
+        processes.push(spawn_worker()?);
+    }
+    let (workers, _) = BackgroundGuard::spawn(|stop| async move {
+        let supervise = |process| supervise(process, &config, &stop);
+        join_all(processes.into_iter().map(supervise)).await;
     });
-    Ok((
-        Line {
-            scheduler,
-            membership,
-        },
-        workers,
-    ))
+
+    let client = SchedulerClient {
+        address: address.to_string(),
+        identity,
+    };
+    Ok((client, workers))
 }
 
-fn spawn() -> Result<Child> {
-    // In a group of its own it does not hear Ctrl-C, so the driver decides in what order things end.
-    let spawned = Command::new(link::executable()?)
-        .arg(ROLE)
+/// The parent of a job's scratch folder, if that is local. Workers keep their files there, so that
+/// they use the disk to which the job would spill when embedded.
+fn folder_beside_scratch(job: &Arc<dyn ExecutionPlan>) -> Option<PathBuf> {
+    let scratch = scratch_of(job)?;
+    Some(scratch.local_path()?.parent()?.to_owned())
+}
+
+fn spawn_worker() -> Result<Child> {
+    // In a process group of its own, a worker does not get the terminal's Ctrl-C. The driver then
+    // decides in what order things stop.
+    Command::new(executable()?)
+        .arg(WORKER_ARGUMENT)
         .stdin(Stdio::piped())
         .process_group(0)
-        .spawn();
-    spawned.map_err(|why| Error::io(format!("cannot start a worker process: {why}")))
+        .spawn()
+        .map_err(|why| Error::io(format!("cannot start a worker process: {why}")))
 }
 
-async fn supervise(mut worker: Child, brief: &str, dismissed: &Interrupt) {
-    for restarts in 0.. {
-        let mut lifeline = worker.stdin.take();
-        if let Some(lifeline) = &mut lifeline {
-            // A worker that has died already is noticed below.
-            let _ = lifeline.write_all(brief.as_bytes()).await;
+/// Keeps one worker running until `stop` is raised, and replaces it a few times if it dies.
+async fn supervise(mut worker: Child, config: &str, stop: &Interrupt) {
+    let mut restarts = 0;
+    loop {
+        let mut stdin = worker.stdin.take();
+        if let Some(stdin) = &mut stdin {
+            // If the worker has died already, the wait below notices.
+            let _ = stdin.write_all(config.as_bytes()).await;
         }
         tokio::select! {
             _ = worker.wait() => {}
-            _ = dismissed.wait() => {
-                drop(lifeline);
-                if timeout(WINDING_DOWN, worker.wait()).await.is_err() {
+            _ = stop.wait() => {
+                // Closing its standard input asks the worker to exit.
+                drop(stdin);
+                if timeout(SHUTDOWN_GRACE, worker.wait()).await.is_err() {
                     let _ = worker.kill().await;
                 }
                 return;
             }
         }
-        let Some(Ok(replacement)) = (restarts < MAX_RESTARTS).then(spawn) else {
+        if restarts == MAX_RESTARTS {
+            return;
+        }
+        restarts += 1;
+        let Ok(replacement) = spawn_worker() else {
             return;
         };
         worker = replacement;

@@ -1,4 +1,11 @@
-//! Cuts a plan into phases at its exchanges, and encodes what each task needs of it.
+//! Cuts a plan into phases at its exchanges, and encodes the plan of each task.
+//!
+//! An exchange is cut in one of two ways:
+//!
+//! - A hash repartition ends the phase below it, whose tasks write their rows by hash. In the phase
+//!   above, a [`ShuffleInputExec`] takes the repartition's place.
+//! - A gather, plain or sort-preserving, stays in the phase above, where a [`ShuffleInputExec`]
+//!   takes the place of its input. Each task of the phase below writes one partition.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,179 +17,195 @@ use datafusion::common::{DataFusionError, Result, internal_err};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
-use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
-    ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
+    ExecutionPlan, ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
 };
 use flumen_engine::{from_datafusion, local_paths};
 
-use super::exchanges::{partitions, spell_out};
-use crate::Plan;
-use crate::inlet::InletExec;
-use crate::messages::{Input, Job, Phase, Task};
-use crate::wire::Wire;
+use super::exchanges::add_exchanges;
+use crate::messages::{JobRequest, PhaseId, PhaseInput, PhaseSpec, TaskSpec};
+use crate::partitions::{as_memory_source, partition_count};
+use crate::plan_codec::TaskPlanCodec;
+use crate::shuffle_input::ShuffleInputExec;
 
-/// `is_local` if all the workers are on this machine.
-pub(super) fn cut(job: &Plan, context: &TaskContext, is_local: bool) -> flumen_graph::Result<Job> {
-    let mut cutter = Cutter {
-        wire: Wire::new(&Arc::default()),
+/// Makes the request for a job. `is_local` says that all the workers are on this machine.
+pub(super) fn split_into_phases(
+    job: &Arc<dyn ExecutionPlan>,
+    context: &TaskContext,
+    is_local: bool,
+) -> flumen_base::Result<JobRequest> {
+    let job = add_exchanges(job).map_err(from_datafusion)?;
+    let mut splitter = PhaseSplitter {
+        codec: TaskPlanCodec::new(&Arc::default()),
         is_local,
         phases: Vec::new(),
     };
-    spell_out(job)
-        .and_then(|job| cutter.add(&job, None))
-        .map_err(from_datafusion)?;
-    let mut options = context.session_config().to_key_value_pairs();
+    splitter.add_phase(&job, None).map_err(from_datafusion)?;
+
+    // Compression only pays if the shuffle crosses a network.
     let compression = if is_local { "none" } else { "lz4" };
+    let mut options = context.session_config().to_key_value_pairs();
     options.push(KeyValuePair {
         key: BALLISTA_SHUFFLE_COMPRESSION_CODEC.into(),
         value: Some(compression.into()),
     });
-    Ok(Job {
+    Ok(JobRequest {
         options,
-        phases: cutter.phases,
+        phases: splitter.phases,
     })
 }
 
-struct Cutter {
-    wire: Wire,
+struct PhaseSplitter {
+    codec: TaskPlanCodec,
     is_local: bool,
-    phases: Vec<Phase>,
+    /// The phases so far, each after those that it reads.
+    phases: Vec<PhaseSpec>,
 }
 
-impl Cutter {
-    /// Adds a phase whose rows are those of `body`, to be hashed by `repartition` if there is one, after the phases
-    /// that it reads. Returns its number.
-    fn add(&mut self, body: &Plan, repartition: Option<&Plan>) -> Result<u32> {
+impl PhaseSplitter {
+    /// Adds a phase that computes `body`, after the phases that `body` reads. If a `repartition` is
+    /// given, it goes on top of each task's plan, to tell the worker how to hash the rows.
+    fn add_phase(
+        &mut self,
+        body: &Arc<dyn ExecutionPlan>,
+        repartition: Option<&Arc<dyn ExecutionPlan>>,
+    ) -> Result<PhaseId> {
         let mut inputs = Vec::new();
-        let body = self.detach(body, 0, &mut inputs)?;
-        let tasks = (0..partitions(&body)).map(|partition| {
-            let own = narrow(&body, partition)?;
-            self.task(&match repartition {
-                Some(repartition) => {
-                    replace_children_if_necessary(Arc::clone(repartition), vec![own])?
-                }
-                None => own,
-            })
-        });
-        let tasks = tasks.collect::<Result<_>>()?;
-        let fan_out = repartition.map(|repartition| partitions(repartition) as u32);
-        self.phases.push(Phase {
+        let body = self.cut_at_exchanges(body, 0, &mut inputs)?;
+        let mut tasks = Vec::new();
+        for partition in 0..partition_count(&body) {
+            let mut plan = prune_to_partition(&body, partition)?;
+            if let Some(repartition) = repartition {
+                plan = replace_children_if_necessary(Arc::clone(repartition), vec![plan])?;
+            }
+            tasks.push(TaskSpec {
+                required_paths: self.required_paths(&plan)?,
+                plan: self.codec.encode(&plan)?.into(),
+            });
+        }
+        let id = PhaseId::new(self.phases.len());
+        self.phases.push(PhaseSpec {
             tasks,
             inputs,
-            fan_out,
+            hash_partitions: repartition.map(|repartition| partition_count(repartition) as u32),
         });
-        Ok(self.phases.len() as u32 - 1)
+        Ok(id)
     }
 
-    /// Puts an inlet where `plan` reads another phase. Its first partition is that of `first_task`.
-    fn detach(&mut self, plan: &Plan, first_task: usize, inputs: &mut Vec<Input>) -> Result<Plan> {
-        let mut inlet = |phase: u32, known: EquivalenceProperties, rows: &Plan| -> Plan {
-            inputs.push(Input {
-                phase,
+    /// Moves what is below the topmost exchanges of `plan` into earlier phases, and adds those
+    /// phases to `inputs`. `first_task` is the task that executes partition 0 of `plan`.
+    fn cut_at_exchanges(
+        &mut self,
+        plan: &Arc<dyn ExecutionPlan>,
+        first_task: usize,
+        inputs: &mut Vec<PhaseInput>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let mut read_phase = |phase: PhaseId, equivalences, partitions| {
+            let index = inputs.len() as u32;
+            inputs.push(PhaseInput {
+                phase: phase.raw(),
                 first_task: first_task as u32,
             });
-            Arc::new(InletExec::new(
-                Some(inputs.len() as u32 - 1),
-                known,
-                partitions(rows),
-            ))
+            Arc::new(ShuffleInputExec::new(Some(index), equivalences, partitions))
         };
-        let children = match plan.children()[..] {
-            [input] if partitions(input) == 0 => return Ok(Arc::clone(plan)),
+        let is_gather = plan.is::<CoalescePartitionsExec>() || plan.is::<SortPreservingMergeExec>();
+        match plan.children()[..] {
+            // An input with no partitions would make a phase with no tasks.
+            [input] if partition_count(input) == 0 => Ok(Arc::clone(plan)),
             [input] if plan.is::<RepartitionExec>() => {
-                let Partitioning::Hash(..) = plan.output_partitioning() else {
-                    return internal_err!(
-                        "a cluster cannot repartition by {}",
-                        plan.output_partitioning()
-                    );
-                };
-                let mut known = plan.equivalence_properties().clone();
-                known.clear_orderings();
-                return Ok(inlet(self.add(input, Some(plan))?, known, plan));
+                let partitioning = plan.output_partitioning();
+                if !matches!(partitioning, Partitioning::Hash(..)) {
+                    return internal_err!("a cluster cannot repartition by {partitioning}");
+                }
+                let phase = self.add_phase(input, Some(plan))?;
+                // A shuffle keeps no order. Where one is needed, `add_exchanges` has added a sort.
+                let mut equivalences = plan.equivalence_properties().clone();
+                equivalences.clear_orderings();
+                Ok(read_phase(phase, equivalences, partition_count(plan)))
             }
-            [input]
-                if plan.is::<CoalescePartitionsExec>() || plan.is::<SortPreservingMergeExec>() =>
-            {
-                vec![inlet(
-                    self.add(input, None)?,
-                    input.equivalence_properties().clone(),
-                    input,
-                )]
+            [input] if is_gather => {
+                let phase = self.add_phase(input, None)?;
+                let equivalences = input.equivalence_properties().clone();
+                let leaf = read_phase(phase, equivalences, partition_count(input));
+                replace_children_if_necessary(Arc::clone(plan), vec![leaf])
             }
-            _ => lanes(plan)
-                .map(|(input, first)| self.detach(input, first_task + first, inputs))
-                .collect::<Result<_>>()?,
-        };
-        replace_children_if_necessary(Arc::clone(plan), children)
-    }
-
-    fn task(&self, plan: &Plan) -> Result<Task> {
-        let paths = if self.is_local {
-            Ok(Vec::new())
-        } else {
-            local_paths(plan)
-        };
-        let paths = paths.map_err(|error| DataFusionError::External(error.into()))?;
-        let seen = paths.iter().filter_map(|path| {
-            path.ancestors()
-                .find(|path| path.exists())
-                .and_then(Path::to_str)
-        });
-        Ok(Task {
-            plan: self.wire.encode(plan)?.into(),
-            paths: seen.map(String::from).collect(),
-        })
-    }
-}
-
-/// Each input of a node, and the node's partition that the input's first one feeds.
-fn lanes(plan: &Plan) -> impl Iterator<Item = (&Plan, usize)> {
-    let is_merge = plan.is::<UnionExec>();
-    plan.children().into_iter().scan(0, move |next, input| {
-        let first = *next;
-        *next += if is_merge { partitions(input) } else { 0 };
-        Some((input, first))
-    })
-}
-
-/// Leaves out what one partition has no use for: the other branches of a merge, and the other tasks' lists of files.
-/// Every partition keeps its number.
-fn narrow(plan: &Plan, partition: usize) -> Result<Plan> {
-    let table = plan
-        .downcast_ref::<DataSourceExec>()
-        .and_then(|source| source.data_source().downcast_ref());
-    if let Some(table) = table.filter(|table: &&MemorySourceConfig| table.partitions().len() > 1) {
-        let own = |(index, rows): (usize, &Vec<_>)| {
-            if index == partition {
-                rows.clone()
-            } else {
-                Vec::new()
+            _ => {
+                let mut children = Vec::new();
+                for (child, offset) in children_with_offsets(plan) {
+                    children.push(self.cut_at_exchanges(child, first_task + offset, inputs)?);
+                }
+                replace_children_if_necessary(Arc::clone(plan), children)
             }
-        };
-        let rows: Vec<_> = table.partitions().iter().enumerate().map(own).collect();
-        let table = MemorySourceConfig::try_new(
-            &rows,
-            table.original_schema(),
-            table.projection().clone(),
-        )?;
-        return Ok(DataSourceExec::from_data_source(
-            table.with_limit(plan.fetch()),
-        ));
-    }
-    let inputs = lanes(plan).map(|(input, first)| {
-        if !plan.is::<UnionExec>() || (first..first + partitions(input)).contains(&partition) {
-            return narrow(input, partition - first);
         }
-        Ok(Arc::new(InletExec::new(
-            None,
-            input.equivalence_properties().clone(),
-            partitions(input),
-        )) as Plan)
-    });
-    replace_children_if_necessary(Arc::clone(plan), inputs.collect::<Result<_>>()?)
+    }
+
+    /// The paths by which a worker can tell that it shares the driver's file system. For a file
+    /// that the task is yet to write, that is the nearest folder above it that exists.
+    fn required_paths(&self, plan: &Arc<dyn ExecutionPlan>) -> Result<Vec<String>> {
+        if self.is_local {
+            return Ok(Vec::new());
+        }
+        let paths = local_paths(plan).map_err(|error| DataFusionError::External(error.into()))?;
+        let existing = paths
+            .iter()
+            .filter_map(|path| path.ancestors().find(|ancestor| ancestor.exists()));
+        let texts = existing.filter_map(Path::to_str);
+        Ok(texts.map(String::from).collect())
+    }
+}
+
+/// Each child of a node, with the number of the node's partition that the child's partition 0
+/// feeds. A union numbers its children's partitions one after another. Elsewhere the offset is 0.
+fn children_with_offsets(plan: &Arc<dyn ExecutionPlan>) -> Vec<(&Arc<dyn ExecutionPlan>, usize)> {
+    let mut children = Vec::new();
+    let mut offset = 0;
+    for child in plan.children() {
+        children.push((child, offset));
+        if plan.is::<UnionExec>() {
+            offset += partition_count(child);
+        }
+    }
+    children
+}
+
+/// Removes from a plan what one partition has no use for, so that the encoded task stays small: the
+/// other branches of a union, and the other partitions of an in-memory table, such as the other
+/// tasks' lists of files. Every partition keeps its number.
+fn prune_to_partition(
+    plan: &Arc<dyn ExecutionPlan>,
+    partition: usize,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    if let Some(table) = as_memory_source(plan)
+        && table.partitions().len() > 1
+    {
+        let pruned = keep_one_partition(table, partition)?.with_limit(plan.fetch());
+        return Ok(DataSourceExec::from_data_source(pruned));
+    }
+    let mut children = Vec::new();
+    for (child, offset) in children_with_offsets(plan) {
+        let count = partition_count(child);
+        let is_unused = plan.is::<UnionExec>() && !(offset..offset + count).contains(&partition);
+        if is_unused {
+            let equivalences = child.equivalence_properties().clone();
+            let placeholder = ShuffleInputExec::new(None, equivalences, count);
+            children.push(Arc::new(placeholder) as Arc<dyn ExecutionPlan>);
+        } else {
+            children.push(prune_to_partition(child, partition - offset)?);
+        }
+    }
+    replace_children_if_necessary(Arc::clone(plan), children)
+}
+
+/// A copy of `table` in which all the partitions but one are empty.
+fn keep_one_partition(table: &MemorySourceConfig, partition: usize) -> Result<MemorySourceConfig> {
+    let mut partitions = vec![Vec::new(); table.partitions().len()];
+    if let Some(batches) = table.partitions().get(partition) {
+        partitions[partition] = batches.clone();
+    }
+    let projection = table.projection().clone();
+    MemorySourceConfig::try_new(&partitions, table.original_schema(), projection)
 }

@@ -1,8 +1,8 @@
-//! Runs one partition of a phase, into Ballista's shuffle.
+//! Runs one task: one partition of a phase, whose rows go to Ballista's shuffle writer.
 
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ballista_core::execution_plans::sort_shuffle::SortShuffleConfig;
 use ballista_core::execution_plans::{ShuffleWriterExec, SortShuffleWriterExec};
@@ -11,171 +11,223 @@ use ballista_executor::execution_engine::{
 };
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use flumen_base::{Error, ErrorKind};
 use flumen_engine::{Laps, from_datafusion};
-use flumen_graph::{Error, ErrorKind};
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use tokio::sync::watch;
 
-use super::Shop;
-use super::pieces::Fetcher;
-use crate::Plan;
-use crate::inlet::InletExec;
-use crate::messages::{Assignment, Outcome, Staged, to_json};
-use crate::wire::Wire;
+use super::env::WorkerEnv;
+use super::failure::{FirstFailure, TaskFailure};
+use super::fetch::ShuffleFetcher;
+use crate::errors::error_to_json;
+use crate::messages::{ShuffleOutput, TaskAssignment, TaskOutcome, TaskSpec};
+use crate::plan_codec::TaskPlanCodec;
+use crate::shuffle_input::{ShuffleInputExec, ShuffleStream};
 
-const REACH: &str = "every node must reach the sources, the sinks and the scratch folder under the same paths, as \
-                     on a shared disk or an object store";
+const SHARED_PATHS_HINT: &str = "every node must reach the sources, the sinks and the scratch \
+                                 folder under the same paths, as on a shared disk or an object \
+                                 store";
 
-pub(super) struct Task {
-    pub(super) shop: Arc<Shop>,
-    /// The id under which this worker has joined.
-    pub(super) worker: String,
-    pub(super) name: Option<String>,
-    pub(super) over: watch::Receiver<bool>,
-    pub(super) laps: Arc<Laps>,
+/// One attempt at a task on this worker.
+pub(super) struct WorkerTask {
+    pub(super) env: Arc<WorkerEnv>,
+    /// The id under which this worker has registered.
+    pub(super) worker_id: String,
+    /// The address by which errors name this worker, or `None` if they should not name it.
+    pub(super) worker_address: Option<String>,
+    pub(super) has_job_ended: watch::Receiver<bool>,
+    pub(super) counters: Arc<Laps>,
 }
 
-impl Task {
-    /// None if the job was over first.
-    pub(super) async fn run(self, assignment: Assignment) -> Option<Outcome> {
-        if let Err(unreachable) = self.check_reach(&assignment) {
-            return Some(Outcome::Failed(to_json(&unreachable)));
+impl WorkerTask {
+    /// Returns `None` if the job has ended meanwhile. The task may then have been cut short, so its
+    /// output must not be taken for a success.
+    pub(super) async fn run(self, assignment: TaskAssignment) -> Option<TaskOutcome> {
+        if let Err(error) = self.check_required_paths(&assignment.task) {
+            return Some(TaskOutcome::Failed(error_to_json(&error)));
         }
-        let cause = Arc::default();
-        let staged = match AssertUnwindSafe(self.stage(assignment, &cause))
-            .catch_unwind()
-            .await
-        {
-            Ok(staged) => staged.map_err(|error| self.blame_disk(from_datafusion(error))),
-            Err(_) => Err(Error::internal("a task panicked")),
+        let first_failure = FirstFailure::default();
+        let execution = AssertUnwindSafe(self.execute(assignment, &first_failure));
+        let result = match execution.catch_unwind().await {
+            Ok(result) => result.map_err(|error| self.explain_disk_error(from_datafusion(error))),
+            Err(_) => Err(panic_error()),
         };
-        let outcome = match (staged, cause.get()) {
-            (Ok(staged), _) => Outcome::Staged(staged),
-            (Err(_), Some(Cause::Starved(failure))) => Outcome::Starved(failure.clone()),
-            (Err(_), Some(Cause::Failed(error))) => self.failed(error.clone()),
-            (Err(error), None) => self.failed(error),
+        let outcome = match result {
+            Ok(output) => TaskOutcome::Succeeded(output),
+            Err(error) => match first_failure.get() {
+                Some(TaskFailure::Fetch(failure)) => TaskOutcome::FetchFailed(failure.clone()),
+                Some(TaskFailure::Execution(original)) => self.failed(original.clone()),
+                None => self.failed(error),
+            },
         };
-        (!*self.over.borrow()).then_some(outcome)
+        if *self.has_job_ended.borrow() {
+            return None;
+        }
+        Some(outcome)
     }
 
-    /// Without this, a task would make the driver's folders on its own disk, and its rows would never arrive.
-    fn check_reach(&self, assignment: &Assignment) -> flumen_graph::Result<()> {
-        let Some(path) = assignment
-            .task
-            .paths
-            .iter()
-            .find(|path| !Path::new(path).exists())
-        else {
-            return Ok(());
-        };
-        let worker = self.name.as_deref().unwrap_or_default();
-        Err(Error::io(format!("the worker at {worker} cannot reach `{path}`")).with_hint(REACH))
+    /// Fails if this worker does not share the driver's files. Otherwise the task would create the
+    /// driver's folders on the worker's own disk, and its rows would never arrive.
+    fn check_required_paths(&self, task: &TaskSpec) -> flumen_base::Result<()> {
+        for path in &task.required_paths {
+            if !Path::new(path).exists() {
+                let worker = self.worker_address.as_deref().unwrap_or_default();
+                let error = Error::io(format!("the worker at {worker} cannot reach `{path}`"));
+                return Err(error.with_hint(SHARED_PATHS_HINT));
+            }
+        }
+        Ok(())
     }
 
-    /// Ballista's writer reports a full disk as an error of its own.
-    fn blame_disk(&self, error: Error) -> Error {
-        if !matches!(error.kind(), ErrorKind::Io) && !error.message().contains("os error") {
+    /// Rewords an I/O error of the shuffle writer. Ballista reports a full disk as an error of its
+    /// own, which can only be recognised by its text.
+    fn explain_disk_error(&self, error: Error) -> Error {
+        let is_io = error.kind() == ErrorKind::Io || error.message().contains("os error");
+        if !is_io {
             return error;
         }
-        Error::io(format!(
-            "cannot stage rows in `{}`: {}",
-            self.shop.folder,
-            error.message()
-        ))
-        .with_hint("give the worker a `--scratch` folder with more room")
+        let folder = &self.env.work_dir;
+        let message = format!("cannot stage rows in `{folder}`: {}", error.message());
+        Error::io(message).with_hint("give the worker a `--scratch` folder with more room")
     }
 
-    fn failed(&self, mut error: Error) -> Outcome {
-        if let (Some(worker), ErrorKind::Io | ErrorKind::Memory) = (&self.name, error.kind()) {
+    /// The outcome for an error. An error that may be particular to this machine names the worker.
+    fn failed(&self, mut error: Error) -> TaskOutcome {
+        if let Some(worker) = &self.worker_address
+            && matches!(error.kind(), ErrorKind::Io | ErrorKind::Memory)
+        {
             error = error.context(format_args!("on the worker at {worker}"));
             if error.hint().is_none() {
-                error = error.with_hint(REACH);
+                error = error.with_hint(SHARED_PATHS_HINT);
             }
         }
-        Outcome::Failed(to_json(&error))
+        TaskOutcome::Failed(error_to_json(&error))
     }
 
-    async fn stage(&self, assignment: Assignment, cause: &Arc<OnceLock<Cause>>) -> Result<Staged> {
-        let Assignment {
-            ticket,
-            job,
-            stage,
-            partition,
-            task,
-            options,
-            inputs,
-        } = assignment;
-        let shop = &self.shop;
-        let context = Arc::new(shop.context(&options, Arc::clone(&self.laps)));
-        let fetcher = Arc::new(Fetcher::new(
-            Arc::clone(shop),
-            self.worker.clone(),
-            Arc::clone(cause),
+    async fn execute(
+        &self,
+        assignment: TaskAssignment,
+        first_failure: &FirstFailure,
+    ) -> Result<ShuffleOutput> {
+        let counters = Arc::clone(&self.counters);
+        let context = Arc::new(self.env.task_context(&assignment.options, counters));
+        let plan = self.decode_plan(&assignment, &context, first_failure)?;
+        let writer = self.shuffle_writer(&plan, &assignment, &context, first_failure)?;
+        let partitions = DefaultQueryStageExec::new(writer)
+            .execute_query_stage(assignment.attempt as usize, context)
+            .await?;
+        Ok(ShuffleOutput { partitions })
+    }
+
+    /// Decodes the task's plan, and connects its shuffle inputs to the blocks that they read.
+    fn decode_plan(
+        &self,
+        assignment: &TaskAssignment,
+        context: &TaskContext,
+        first_failure: &FirstFailure,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let fetcher = Arc::new(ShuffleFetcher::new(
+            Arc::clone(&self.env),
+            self.worker_id.clone(),
+            first_failure.clone(),
         ));
-        let plan = Wire::new(&shop.services)
-            .decode(&task.plan, &context)?
-            .transform_up(|node| {
-                match node
-                    .downcast_ref::<InletExec>()
-                    .and_then(|inlet| Some((inlet, inputs.get(inlet.input? as usize)?)))
-                {
-                    Some((inlet, pieces)) => fetcher.feed(inlet, pieces).map(Transformed::yes),
-                    None => Ok(Transformed::no(node)),
-                }
-            })?;
-
-        let (stage, file, folder) = (stage as usize, ticket as usize, shop.folder.clone());
-        let writer = match plan.data.downcast_ref::<RepartitionExec>() {
-            Some(repartition) => {
-                let rows = self.only(repartition.input(), partition as usize, cause);
-                let buffers = SortShuffleConfig::new(true, context.session_config().batch_size())
-                    .with_memory_limit_per_task_bytes(shop.shuffle_buffer);
-                let hash = repartition.partitioning().clone();
-                let writer =
-                    SortShuffleWriterExec::try_new(job.into(), stage, rows, folder, hash, buffers)?;
-                ShuffleWriterVariant::Sort(writer.with_task_id(file))
+        let plan = TaskPlanCodec::new(&self.env.services).decode(&assignment.task.plan, context)?;
+        let connected = plan.transform_up(|node| {
+            if let Some(leaf) = node.downcast_ref::<ShuffleInputExec>()
+                && let Some(index) = leaf.input
+                && let Some(blocks) = assignment.inputs.get(index as usize)
+            {
+                fetcher.connect_input(leaf, blocks).map(Transformed::yes)
+            } else {
+                Ok(Transformed::no(node))
             }
-            None => {
-                let rows = self.only(&plan.data, partition as usize, cause);
-                let writer =
-                    ShuffleWriterExec::try_new(job.into(), stage, rows, folder)?.with_task_id(file);
-                ShuffleWriterVariant::Passthrough(
-                    writer.with_global_output_partition_ids(vec![partition as usize]),
-                )
-            }
-        };
-        Ok(Staged {
-            partitions: DefaultQueryStageExec::new(writer)
-                .execute_query_stage(file, context)
-                .await?,
-        })
+        })?;
+        Ok(connected.data)
     }
 
-    /// One partition of a plan, cut short if the job ends: Ballista's writer runs detached, and cannot be dropped.
-    fn only(&self, plan: &Plan, partition: usize, cause: &Arc<OnceLock<Cause>>) -> Plan {
-        let (plan, over, cause) = (Arc::clone(plan), self.over.clone(), Arc::clone(cause));
-        InletExec::new(None, EquivalenceProperties::new(plan.schema()), 1).fed(move |_, context| {
-            let (mut over, cause) = (over.clone(), Arc::clone(&cause));
-            let rows = stream::once(future::ready(plan.execute(partition, context))).try_flatten();
-            let rows = AssertUnwindSafe(rows).catch_unwind().map(move |rows| {
-                let rows = rows
-                    .map_err(|_| Error::internal("a task panicked"))
-                    .and_then(|rows| rows.map_err(from_datafusion));
-                rows.map_err(|error| {
-                    cause.get_or_init(|| Cause::Failed(error.clone()));
-                    DataFusionError::External(Box::new(error))
-                })
-            });
-            rows.take_until(async move { over.wait_for(|&over| over).await.map(drop) })
-                .boxed()
+    /// The writer for the task's rows. A repartition at the top of the plan is not executed. It
+    /// only says how the writer is to hash the rows.
+    fn shuffle_writer(
+        &self,
+        plan: &Arc<dyn ExecutionPlan>,
+        assignment: &TaskAssignment,
+        context: &TaskContext,
+        first_failure: &FirstFailure,
+    ) -> Result<ShuffleWriterVariant> {
+        let job = assignment.job.clone().into();
+        let stage = assignment.stage as usize;
+        let partition = assignment.partition as usize;
+        // Ballista names the shuffle file after the task id, so no two attempts share a file.
+        let task_id = assignment.attempt as usize;
+        let work_dir = self.env.work_dir.clone();
+
+        if let Some(repartition) = plan.downcast_ref::<RepartitionExec>() {
+            let input = self.single_partition(repartition.input(), partition, first_failure);
+            let hash = repartition.partitioning().clone();
+            let config = SortShuffleConfig::new(true, context.session_config().batch_size())
+                .with_memory_limit_per_task_bytes(self.env.shuffle_buffer);
+            let writer = SortShuffleWriterExec::try_new(job, stage, input, work_dir, hash, config)?;
+            Ok(ShuffleWriterVariant::Sort(writer.with_task_id(task_id)))
+        } else {
+            let input = self.single_partition(plan, partition, first_failure);
+            let writer = ShuffleWriterExec::try_new(job, stage, input, work_dir)?
+                .with_task_id(task_id)
+                .with_global_output_partition_ids(vec![partition]);
+            Ok(ShuffleWriterVariant::Passthrough(writer))
+        }
+    }
+
+    /// A plan whose only partition is `partition` of `plan`. Ballista's writers execute all the
+    /// partitions of their input, and this task must execute just its own.
+    fn single_partition(
+        &self,
+        plan: &Arc<dyn ExecutionPlan>,
+        partition: usize,
+        first_failure: &FirstFailure,
+    ) -> Arc<dyn ExecutionPlan> {
+        let leaf = ShuffleInputExec::new(None, EquivalenceProperties::new(plan.schema()), 1);
+        let plan = Arc::clone(plan);
+        let has_job_ended = self.has_job_ended.clone();
+        let first_failure = first_failure.clone();
+        leaf.with_rows(move |_, context| {
+            let opened = future::ready(plan.execute(partition, context));
+            let rows = stream::once(opened).try_flatten().boxed();
+            let rows = record_failure(rows, first_failure.clone());
+            stop_when_job_ends(rows, has_job_ended.clone())
         })
     }
 }
 
-/// A task's first failure, as it was before operators and Ballista's writer wrapped it.
-pub(super) enum Cause {
-    Starved(ballista_core::serde::protobuf::FailedTask),
-    Failed(Error),
+/// Turns a panic in `rows` into an error, and records the first error.
+fn record_failure(rows: ShuffleStream, first_failure: FirstFailure) -> ShuffleStream {
+    let recorded = AssertUnwindSafe(rows).catch_unwind().map(move |item| {
+        let error = match item {
+            Ok(Ok(batch)) => return Ok(batch),
+            Ok(Err(error)) => from_datafusion(error),
+            Err(_) => panic_error(),
+        };
+        first_failure.record(TaskFailure::Execution(error.clone()));
+        Err(DataFusionError::External(Box::new(error)))
+    });
+    recorded.boxed()
+}
+
+/// Ends `rows` early when the job ends. Ballista's writer runs detached, so dropping its future
+/// would not stop it.
+fn stop_when_job_ends(
+    rows: ShuffleStream,
+    mut has_job_ended: watch::Receiver<bool>,
+) -> ShuffleStream {
+    let job_end = async move {
+        let _ = has_job_ended.wait_for(|&has_ended| has_ended).await;
+    };
+    rows.take_until(job_end).boxed()
+}
+
+fn panic_error() -> Error {
+    Error::internal("a task panicked")
 }
