@@ -35,6 +35,7 @@ pub(crate) struct StepFingerprint {
 impl FlowFingerprint {
     pub(crate) fn new(flow: &Flow, settings: &Settings) -> Result<Self> {
         let mut steps = Vec::new();
+        #[allow(clippy::mutable_key_type, reason = "a pipe is hashed by its address")]
         let mut index_of_pipe = HashMap::new();
         for pipe in flow.pipes() {
             let step = pipe.step();
