@@ -1,4 +1,6 @@
-//! A user's program that is driver, scheduler and worker, with operations of its own. The cluster's tests run it.
+//! A user's program that is driver, scheduler and worker, with operations of its own.
+//!
+//! The cluster's tests run this program, and choose what it does with `CLUSTER_PROGRAM`.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -41,9 +43,10 @@ impl Fold for Variety {
     }
 }
 
-/// Passes and counts every row, and lets a test act at an exact moment. Each batch, in whichever process, takes the
-/// next number and leaves the process's id in a file of that name. The batch numbered `holds` waits until that file
-/// is removed.
+/// Passes and counts every row, and lets a test act at an exact moment.
+///
+/// Each batch, in whichever process, claims the next number and leaves the process's id in a file
+/// of that name. The batch whose number is `holds` then waits until its file is removed.
 #[derive(Deserialize)]
 struct Gate {
     folder: PathBuf,
@@ -53,12 +56,14 @@ struct Gate {
 impl Filter for Gate {
     fn keep(&self, rows: &RecordBatch, context: &mut Context) -> flumen::Result<BooleanArray> {
         let claim = |number: usize| {
-            Some(number).zip(File::create_new(self.folder.join(format!("{number}.taken"))).ok())
+            let file = File::create_new(self.folder.join(format!("{number}.taken"))).ok()?;
+            Some((number, file))
         };
         let (number, mut taken) = (1..1000)
             .find_map(claim)
             .ok_or_else(|| flumen::Error::operation("no number is free"))?;
         write!(taken, "{}", std::process::id())?;
+        // Linking makes the file appear with the id already in it.
         let file = self.folder.join(number.to_string());
         fs::hard_link(file.with_extension("taken"), &file)?;
         while number == self.holds && file.exists() {
@@ -69,19 +74,17 @@ impl Filter for Gate {
     }
 }
 
-/// It holds a value and has no name, so no other process can make it.
+/// A filter that holds a value and is not registered, so that no other process can make it.
 struct AtLeast(i64);
 
 impl Filter for AtLeast {
     fn keep(&self, rows: &RecordBatch, _: &mut Context) -> flumen::Result<BooleanArray> {
-        Ok(flumen::from_batch::<Amount>(rows)?
-            .iter()
-            .map(|row| Some(row.amount >= self.0))
-            .collect())
+        let rows = flumen::from_batch::<Amount>(rows)?;
+        Ok(rows.iter().map(|row| Some(row.amount >= self.0)).collect())
     }
 }
 
-/// The library alone, on two local workers.
+/// Uses the library without the command line, on two local workers.
 fn count_varieties() -> flumen::Result<()> {
     let varieties = Pipe::read("sales.csv")
         .group_by(["shop"])
@@ -91,10 +94,8 @@ fn count_varieties() -> flumen::Result<()> {
         ..Settings::default()
     };
     settings.backend = Arc::new(Cluster::local(2, &settings)?);
-    println!(
-        "{:?}",
-        Pipe::from(varieties).collect::<(String, i64)>(&Engine::with(settings)?)?
-    );
+    let rows: Vec<(String, i64)> = Pipe::from(varieties).collect(&Engine::with(settings)?)?;
+    println!("{rows:?}");
     Ok(())
 }
 
@@ -111,16 +112,14 @@ fn main() -> flumen::Result<ExitCode> {
     Ok(match std::env::var("CLUSTER_PROGRAM").as_deref() {
         Ok("library") => {
             work_if_asked(&services());
-            count_varieties().map(|()| ExitCode::SUCCESS)?
+            count_varieties()?;
+            ExitCode::SUCCESS
         }
         Ok("flows") => {
-            let unnamed = Flow::new("unnamed").sink(
-                &sales.group_by(["shop"]).every("kinds", Variety),
-                "kinds.csv",
-            );
-            app.flow(unnamed)
-                .flow(Flow::new("stateful").sink(&sales.each(AtLeast(3)), "large.csv"))
-                .main()
+            let kinds = sales.group_by(["shop"]).every("kinds", Variety);
+            let unnamed = Flow::new("unnamed").sink(&kinds, "kinds.csv");
+            let stateful = Flow::new("stateful").sink(&sales.each(AtLeast(3)), "large.csv");
+            app.flow(unnamed).flow(stateful).main()
         }
         _ => app.main(),
     })

@@ -29,12 +29,13 @@ impl Fold for Median {
     }
 
     fn merge(&self, seen: &mut Self::State, other: Self::State) {
-        other
-            .into_iter()
-            .for_each(|(value, times)| *seen.entry(value).or_default() += times);
+        for (value, times) in other {
+            *seen.entry(value).or_default() += times;
+        }
     }
 
     fn finish(&self, seen: Self::State) -> Option<f64> {
+        // The value at this position, from 0, if all the values were sorted.
         let nth = |rank: u64| {
             let mut passed = 0;
             seen.iter().find_map(|(&value, times)| {
@@ -43,10 +44,14 @@ impl Fold for Median {
             })
         };
         let count: u64 = seen.values().sum();
-        Some(nth(count.checked_sub(1)? / 2)?.midpoint(nth(count / 2)?))
+        // With an odd count, these two are the same value.
+        let lower = nth(count.checked_sub(1)? / 2)?;
+        let upper = nth(count / 2)?;
+        Some(lower.midpoint(upper))
     }
 
     fn heap_bytes(&self, seen: &Self::State) -> usize {
+        // An estimate of a tree's entries, which the engine counts against its memory limit.
         seen.len() * 32
     }
 }

@@ -1,10 +1,11 @@
-//! PageRank as a loop. `persist` keeps each round's ranks, so that the next does not compute them again.
+//! PageRank as a loop. `persist` keeps each round's ranks, so that the next round does not compute
+//! them again.
 
 use flumen::prelude::*;
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
-struct Link {
+struct PageLink {
     page: String,
     target: String,
 }
@@ -14,7 +15,7 @@ const TOLERANCE: f64 = 0.01;
 
 /// Each page with its rank, the highest first.
 pub fn ranks(engine: &Engine) -> flumen::Result<Pipe> {
-    let links = Pipe::from_rows(LINKS.map(|(page, target)| Link {
+    let links = Pipe::from_rows(LINKS.map(|(page, target)| PageLink {
         page: page.into(),
         target: target.into(),
     }));
@@ -39,11 +40,8 @@ pub fn ranks(engine: &Engine) -> flumen::Result<Pipe> {
             .derive("rank", "0.15 + 0.85 * coalesce(received, 0)")
             .persist();
         ranks = next.select(["page", "rank"]);
-        if next
-            .filter(Expr::new("abs(rank - before) > $tolerance").bind("tolerance", TOLERANCE))
-            .count(engine)?
-            == 0
-        {
+        let has_moved = Expr::new("abs(rank - before) > $tolerance").bind("tolerance", TOLERANCE);
+        if next.filter(has_moved).count(engine)? == 0 {
             return Ok(ranks.sort(["rank desc"]));
         }
     }

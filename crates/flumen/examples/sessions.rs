@@ -13,15 +13,16 @@ const LOG: [&str; 6] = [
     "10.0.0.2 [2024-05-01 09:00:40] /help",
     "10.0.0.1 [2024-05-01 09:01:00] /shoes",
 ];
-const LONGEST_PAUSE: i64 = 30 * 60;
+/// A longer pause than this, in seconds, ends a visit.
+const MAX_PAUSE: i64 = 30 * 60;
 
 #[derive(Serialize, Deserialize)]
-struct Line {
+struct LogLine {
     line: String,
 }
 
 #[derive(Deserialize)]
-struct Request {
+struct RequestTime {
     second: i64,
 }
 
@@ -41,11 +42,10 @@ impl Buffer for Visits {
 
     fn operate(&self, requests: &Group<'_>) -> Result<()> {
         let mut open: Option<Visit> = None;
-        for request in requests.rows::<Request>(0) {
+        for request in requests.rows::<RequestTime>(0) {
             let now = request?.second;
-            if let Some(ended) =
-                open.take_if(|visit| now - (visit.start + visit.seconds) > LONGEST_PAUSE)
-            {
+            let has_ended = |visit: &mut Visit| now - (visit.start + visit.seconds) > MAX_PAUSE;
+            if let Some(ended) = open.take_if(has_ended) {
                 requests.emit(&[ended])?;
             }
             let visit = open.get_or_insert(Visit {
@@ -53,7 +53,8 @@ impl Buffer for Visits {
                 seconds: 0,
                 pages: 0,
             });
-            (visit.seconds, visit.pages) = (now - visit.start, visit.pages + 1);
+            visit.seconds = now - visit.start;
+            visit.pages += 1;
         }
         requests.emit(open.as_slice())
     }
@@ -61,7 +62,7 @@ impl Buffer for Visits {
 
 /// A row per visit: `visitor`, `start`, `seconds` and `pages`.
 pub fn sessions() -> Pipe {
-    Pipe::from_rows(LOG.map(|line| Line { line: line.into() }))
+    Pipe::from_rows(LOG.map(|line| LogLine { line: line.into() }))
         .parse(
             Parse::new("line", r"^(?<visitor>\S+) \[(?<time>.+)\]")
                 .typed("time", FieldType::Timestamp),
@@ -73,9 +74,8 @@ pub fn sessions() -> Pipe {
 }
 
 fn main() -> Result<()> {
-    for (visitor, start, seconds, pages) in
-        sessions().collect::<(String, String, i64, i64)>(&Engine::new()?)?
-    {
+    let visits: Vec<(String, String, i64, i64)> = sessions().collect(&Engine::new()?)?;
+    for (visitor, start, seconds, pages) in visits {
         println!("{visitor} came at {start} for {seconds} s, and saw {pages} pages");
     }
     Ok(())

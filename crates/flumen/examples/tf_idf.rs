@@ -15,7 +15,7 @@ const DOCUMENTS: [(&str, &str); 3] = [
     ("strait", "the tide turns the tide"),
 ];
 
-/// For each document, the word that is most its own, with its weight.
+/// For each document, its most distinctive word, with that word's weight.
 pub fn keywords() -> Pipe {
     let documents = Pipe::from_rows(DOCUMENTS.map(|(name, text)| Document {
         name: name.into(),

@@ -1,4 +1,5 @@
-//! Word count, in two stages: each task counts its own words, and the partial counts are then added up by word.
+//! Word count, in two stages: each task counts its own words, and the partial counts are then
+//! added up by word.
 //!
 //! `cargo run --example word_count -- 'books/*.txt'`
 
@@ -20,7 +21,7 @@ pub fn poem() -> Pipe {
     Pipe::from_rows(lines.map(|line| Line { line: line.into() }))
 }
 
-/// How often each word stands in the field `line`.
+/// How often each word occurs in the field `line`.
 pub fn counts(lines: &Pipe) -> Pipe {
     let words = lines
         .split(Split::pattern("line", r"\W+", "word"))
@@ -30,10 +31,8 @@ pub fn counts(lines: &Pipe) -> Pipe {
 
 fn main() -> flumen::Result<()> {
     let lines = std::env::args().nth(1).map_or_else(poem, Pipe::read);
-    for (word, n) in counts(&lines)
-        .top(10, ["n desc"])
-        .collect::<(String, u64)>(&Engine::new()?)?
-    {
+    let commonest = counts(&lines).top(10, ["n desc"]);
+    for (word, n) in commonest.collect::<(String, u64)>(&Engine::new()?)? {
         println!("{n:>8} {word}");
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! What makes a pipe run.
+//! Actions: the methods that make a lazy pipe run.
 
 use flumen_engine::{Batches, Engine, Explanation, Summary};
 use flumen_graph::{Flow, Pipe, Result, count, from_batch};
@@ -6,10 +6,10 @@ use serde::de::DeserializeOwned;
 
 /// Runs a pipe now, whether or not anything has changed, and publishes the sinks and traps in it.
 ///
-/// An action blocks until the engine's own threads are done. It may be called inside a Tokio runtime, where
-/// `spawn_blocking` keeps it from holding up other tasks.
+/// An action blocks until the engine's own threads are done. An action may be called inside a Tokio
+/// runtime, where `spawn_blocking` keeps it from holding up other tasks.
 pub trait Actions {
-    /// Runs it for its `write` and `trap` steps and its counters.
+    /// Runs the pipe for the sake of its `write` and `trap` steps and its counters.
     ///
     /// ```no_run
     /// use flumen::prelude::*;
@@ -20,19 +20,20 @@ pub trait Actions {
     /// ```
     fn run(&self, engine: &Engine) -> Result<Summary>;
 
-    /// Its rows as Arrow batches, in the order that a file would get them. They wait on disk, not in memory.
+    /// The pipe's rows as Arrow batches, in the order in which a file would get them. The batches
+    /// wait on disk, not in memory.
     fn batches(&self, engine: &Engine) -> Result<Batches>;
 
-    /// Its rows as structs, by name, or as tuples, by position.
+    /// The pipe's rows as structs, matched by name, or as tuples, matched by position.
     fn collect<T: DeserializeOwned + 'static>(&self, engine: &Engine) -> Result<Vec<T>>;
 
-    /// Its first rows, as [`collect`](Self::collect) gives them.
+    /// The pipe's first rows, as [`collect`](Self::collect) gives them.
     fn take<T: DeserializeOwned + 'static>(&self, rows: usize, engine: &Engine) -> Result<Vec<T>>;
 
-    /// The number of its rows.
+    /// The number of the pipe's rows.
     fn count(&self, engine: &Engine) -> Result<u64>;
 
-    /// Its steps, and the stages that would run them.
+    /// The pipe's steps, and the stages that would run them.
     fn explain(&self, engine: &Engine) -> Result<Explanation>;
 }
 
@@ -43,7 +44,8 @@ impl Actions for Pipe {
 
     fn batches(&self, engine: &Engine) -> Result<Batches> {
         let (built, batches) = engine.start().collect(self)?;
-        built.publish().map(|_| batches)
+        built.publish()?;
+        Ok(batches)
     }
 
     fn collect<T: DeserializeOwned + 'static>(&self, engine: &Engine) -> Result<Vec<T>> {
@@ -59,19 +61,14 @@ impl Actions for Pipe {
     }
 
     fn count(&self, engine: &Engine) -> Result<u64> {
-        Ok(self
-            .group_all()
-            .every("rows", count())
-            .collect::<(u64,)>(engine)?
-            .iter()
-            .map(|(rows,)| rows)
-            .sum())
+        let counted = self.group_all().every("rows", count());
+        let counts: Vec<(u64,)> = counted.collect(engine)?;
+        Ok(counts.iter().map(|(rows,)| rows).sum())
     }
 
     fn explain(&self, engine: &Engine) -> Result<Explanation> {
-        engine
-            .start()
-            .explain(&Flow::new("pipe").tail(self))?
-            .on(&*engine.settings().backend)
+        let flow = Flow::new("pipe").tail(self);
+        let explanation = engine.start().explain(&flow)?;
+        explanation.on(&*engine.settings().backend)
     }
 }

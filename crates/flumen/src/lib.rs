@@ -1,7 +1,7 @@
 //! Make for data: describe flows of rows once, and Flumen runs them in parallel stages.
 //!
-//! A [`Pipe`] is a lazy stream of rows, and each step of `flumen.yaml` is one of its methods. Nothing is read until an
-//! [action](Actions) or a [`Cascade`] runs it on an [`Engine`].
+//! A [`Pipe`] is a lazy stream of rows, and each step of `flumen.yaml` is one of its methods.
+//! Nothing is read until an [action](Actions) or a [`Cascade`] runs the pipe on an [`Engine`].
 //!
 //! ```
 //! use flumen::prelude::*;
@@ -19,47 +19,93 @@
 //! }
 //!
 //! let lines = Pipe::from_rows([Line { text: "to be or not to be".into() }]);
-//! let counts = lines.split(Split::on("text", " ", "word")).group_by(["word"]).every("n", count());
+//! let words = lines.split(Split::on("text", " ", "word"));
+//! let counts = words.group_by(["word"]).every("n", count());
 //! let top: Vec<Count> = counts.top(1, ["n desc"]).collect(&Engine::new()?)?;
 //! assert_eq!(top, [Count { word: "be".into(), n: 2 }]);
 //! # Ok::<(), flumen::Error>(())
 //! ```
 //!
-//! To extend it, implement [`Function`], [`Filter`] or [`Generator`] for each row, and [`Fold`], [`Aggregator`] or
-//! [`Buffer`] for groups. [`App`] then makes a program the whole command line, with those operations in it.
+//! To extend Flumen, implement [`Function`], [`Filter`] or [`Generator`] for each row, and
+//! [`Fold`], [`Aggregator`] or [`Buffer`] for groups. [`App`] then gives a program the whole
+//! command line, with those operations in it.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `cli` | Yes | [`App`] and the `flumen` program |
+//! | `cluster` | Yes | The module `cluster`, and `--cluster` on the command line |
+//! | `hdfs` | No | `hdfs://` paths |
 
 mod actions;
+#[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "cli")]
+mod format;
+#[cfg(feature = "cli")]
 mod page;
+#[cfg(feature = "cli")]
 mod picture;
-mod words;
 
-/// The manual's examples.
-#[cfg(doctest)]
+/// Compiles and runs the examples in the manual.
+#[cfg(all(doctest, feature = "cli"))]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/library.md")]
 mod manual {}
 
-pub use actions::Actions;
+// Describing flows: pipes, the arguments of their steps, and expressions.
+pub use flumen_graph::{
+    Aggregate, CoGroup, Command, Expr, FieldType, Flow, GroupBy, Grouped, How, IntoAggregate, Join,
+    Missing, Nulls, Old, Params, Parse, Pipe, Query, ReadOptions, Sink, SortKey, Source, Split,
+    SqlText, Step, Tolerance, Trap, Unpivot, Value, WriteOptions, count, sql_name,
+};
+pub use flumen_spec::Pipeline;
+
+// Errors.
+pub use flumen_graph::{Error, ErrorKind, Location, Result};
+
+// Writing operations.
 pub use arrow;
-pub use cli::App;
-pub use flumen_cascade::*;
+pub use flumen_graph::{
+    Aggregator, Buffer, Code, Context, Filter, Fold, Function, Generated, Generator, Group,
+    IntoCode, Op, Operations, Partials, Rows, fields_of, from_batch, to_batch,
+};
+
+// Writing formats and stores.
+pub use flumen_schemes as schemes;
+pub use flumen_taps as taps;
+
+// Running pipes.
+pub use actions::Actions;
 #[cfg(feature = "cluster")]
 pub use flumen_cluster as cluster;
 pub use flumen_engine::{
-    Backend, Batches, Embedded, Engine, Explanation, Interrupt, LogicalStep, Metrics,
-    OperatorMetrics, Progress, Services, Settings, Stage, StageMetrics, Summary, TaskMetrics,
+    Backend, Batches, Embedded, Engine, Interrupt, Services, Settings, Summary,
 };
-pub use flumen_graph::*;
-pub use flumen_schemes as schemes;
-pub use flumen_spec::Pipeline;
-pub use flumen_taps as taps;
 
-/// What most programs need.
+// Plans and metrics.
+pub use flumen_engine::{
+    Explanation, LogicalStep, Metrics, OperatorMetrics, Progress, Stage, StageMetrics, TaskMetrics,
+};
+
+// Running cascades, and what they report.
+pub use flumen_cascade::{
+    Cascade, Event, FlowReport, FlowRun, FlowStatus, FlowVerdict, Freshness, LastRun, Links,
+    Report, State, Status, Verdict, Verification, Workload,
+};
+
+// The command line.
+#[cfg(feature = "cli")]
+pub use cli::App;
+
+/// The names that most programs need.
 pub mod prelude {
+    #[cfg(feature = "cli")]
+    pub use crate::App;
     pub use crate::{
-        Actions, App, Buffer, Cascade, CoGroup, Engine, Expr, FieldType, Flow, Fold, Group, How,
-        Join, Parse, Pipe, ReadOptions, Settings, Sink, Source, Split, Unpivot, Value,
-        WriteOptions, count,
+        Actions, Buffer, Cascade, CoGroup, Engine, Expr, FieldType, Flow, Fold, Group, How, Join,
+        Parse, Pipe, ReadOptions, Settings, Sink, Source, Split, Unpivot, Value, WriteOptions,
+        count,
     };
 }

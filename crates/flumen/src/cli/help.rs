@@ -1,172 +1,230 @@
-//! The order of the commands in `--help`, and their examples.
+//! What `--help` adds to the arguments' own descriptions: the order of the commands, and examples.
 
 use clap::builder::styling::{AnsiColor, Styles};
 use clap::{Command, CommandFactory};
 
-use super::arguments::Arguments;
+use super::args::CliArgs;
 
-/// An example is a command line and what it does.
-type Examples = &'static [(&'static str, &'static str)];
+const STYLES: Styles = Styles::styled().literal(AnsiColor::Cyan.on_default().bold());
 
-const FIRST_STEPS: Examples = &[
-    ("flumen init sales.csv", "Start a project for a file"),
-    ("flumen run", "Build what is stale"),
-    ("flumen show summary", "See a flow's first rows"),
+/// A command line, and what it is for.
+struct HelpExample {
+    line: &'static str,
+    about: &'static str,
+}
+
+/// The examples in the program's own help.
+const FIRST_STEPS: &[HelpExample] = &[
+    HelpExample {
+        line: "flumen init sales.csv",
+        about: "Start a project for a file",
+    },
+    HelpExample {
+        line: "flumen run",
+        about: "Build what is stale",
+    },
+    HelpExample {
+        line: "flumen show summary",
+        about: "See a flow's first rows",
+    },
 ];
 
-/// In the order in which a user meets them.
-const COMMANDS: &[(&str, Examples)] = &[
+/// Each command with its examples, in the order in which a user meets them.
+const COMMANDS: &[(&str, &[HelpExample])] = &[
     (
         "init",
         &[
-            ("flumen init", "With sample data"),
-            ("flumen init 'logs/*.jsonl'", "For your own files"),
+            HelpExample {
+                line: "flumen init",
+                about: "With sample data",
+            },
+            HelpExample {
+                line: "flumen init 'logs/*.jsonl'",
+                about: "For your own files",
+            },
         ],
     ),
     (
         "run",
         &[
-            ("flumen run", "All that is stale"),
-            (
-                "flumen run 'sales_*' -p from=2025-01-01",
-                "Some flows, with a parameter",
-            ),
-            (
-                "flumen run --force --cluster local:4",
-                "From scratch, on four workers",
-            ),
+            HelpExample {
+                line: "flumen run",
+                about: "All that is stale",
+            },
+            HelpExample {
+                line: "flumen run 'sales_*' -p from=2025-01-01",
+                about: "Some flows, with a parameter",
+            },
+            HelpExample {
+                line: "flumen run --force --cluster local:4",
+                about: "From scratch, on four workers",
+            },
         ],
     ),
     (
         "watch",
         &[
-            ("flumen watch", "All flows"),
-            (
-                "flumen watch summary --interval 60",
-                "One flow, looking once a minute",
-            ),
+            HelpExample {
+                line: "flumen watch",
+                about: "All flows",
+            },
+            HelpExample {
+                line: "flumen watch summary --interval 60",
+                about: "One flow, looking once a minute",
+            },
         ],
     ),
-    ("status", &[("flumen status --json", "For a script")]),
+    (
+        "status",
+        &[HelpExample {
+            line: "flumen status --json",
+            about: "For a script",
+        }],
+    ),
     (
         "check",
-        &[(
-            "flumen check -f etl/flumen.yaml",
-            "A file in another folder",
-        )],
+        &[HelpExample {
+            line: "flumen check -f etl/flumen.yaml",
+            about: "A file in another folder",
+        }],
     ),
     (
         "show",
         &[
-            ("flumen show summary -n 50", "A flow or a pipe"),
-            (
-                "flumen show export.csv",
-                "A file, and the options that read it",
-            ),
+            HelpExample {
+                line: "flumen show summary -n 50",
+                about: "A flow or a pipe",
+            },
+            HelpExample {
+                line: "flumen show export.csv",
+                about: "A file, and the options that read it",
+            },
         ],
     ),
     (
         "sql",
         &[
-            (
-                "flumen sql \"SELECT count(*) FROM 'logs/*.jsonl'\"",
-                "Query files",
-            ),
-            (
-                "flumen sql \"SELECT * FROM 'in.xlsx'\" -o out.parquet",
-                "Convert one",
-            ),
+            HelpExample {
+                line: "flumen sql \"SELECT count(*) FROM 'logs/*.jsonl'\"",
+                about: "Query files",
+            },
+            HelpExample {
+                line: "flumen sql \"SELECT * FROM 'in.xlsx'\" -o out.parquet",
+                about: "Convert one",
+            },
         ],
     ),
     (
         "explain",
         &[
-            ("flumen explain summary", "As text"),
-            (
-                "flumen explain --format svg > plan.svg",
-                "All flows, as a picture",
-            ),
+            HelpExample {
+                line: "flumen explain summary",
+                about: "As text",
+            },
+            HelpExample {
+                line: "flumen explain --format svg > plan.svg",
+                about: "All flows, as a picture",
+            },
         ],
     ),
     (
         "report",
         &[
-            ("flumen report", "To flumen-report.html"),
-            ("flumen report -o -", "To standard output"),
+            HelpExample {
+                line: "flumen report",
+                about: "To flumen-report.html",
+            },
+            HelpExample {
+                line: "flumen report -o -",
+                about: "To standard output",
+            },
         ],
     ),
     (
         "verify",
-        &[("flumen verify", "Status 1 if an output differs")],
+        &[HelpExample {
+            line: "flumen verify",
+            about: "Status 1 if an output differs",
+        }],
     ),
     (
         "clean",
-        &[("flumen clean", "The next run reads everything again")],
+        &[HelpExample {
+            line: "flumen clean",
+            about: "The next run reads everything again",
+        }],
     ),
     (
         "cluster",
-        &[(
-            "flumen cluster init",
-            "Once; then copy the certificates to every node",
-        )],
+        &[HelpExample {
+            line: "flumen cluster init",
+            about: "Once; then copy the certificates to every node",
+        }],
     ),
     (
         "scheduler",
-        &[("flumen scheduler --listen 10.0.0.1", "On port 7411")],
+        &[HelpExample {
+            line: "flumen scheduler --listen 10.0.0.1",
+            about: "On port 7411",
+        }],
     ),
     (
         "worker",
-        &[(
-            "flumen worker 10.0.0.1:7411 --listen 10.0.0.2",
-            "With all the cores of this machine",
-        )],
+        &[HelpExample {
+            line: "flumen worker 10.0.0.1:7411 --listen 10.0.0.2",
+            about: "With all the cores of this machine",
+        }],
     ),
     (
         "schema",
-        &[(
-            "flumen schema > .flumen.schema.json",
-            "Update the copy that `init` wrote",
-        )],
+        &[HelpExample {
+            line: "flumen schema > .flumen.schema.json",
+            about: "Update the copy that `init` wrote",
+        }],
     ),
     (
         "completions",
         &[
-            ("source <(flumen completions bash)", "In ~/.bashrc"),
-            (
-                "source <(flumen completions zsh)",
-                "In ~/.zshrc, after compinit",
-            ),
-            ("flumen completions fish | source", "In config.fish"),
+            HelpExample {
+                line: "source <(flumen completions bash)",
+                about: "In ~/.bashrc",
+            },
+            HelpExample {
+                line: "source <(flumen completions zsh)",
+                about: "In ~/.zshrc, after compinit",
+            },
+            HelpExample {
+                line: "flumen completions fish | source",
+                about: "In config.fish",
+            },
         ],
     ),
 ];
 
-const STYLES: Styles = Styles::styled().literal(AnsiColor::Cyan.on_default().bold());
-
-/// The whole command line.
+/// The definition of the whole command line, with its help.
 pub(super) fn command() -> Command {
-    let describe = |command: Command| match COMMANDS
-        .iter()
-        .position(|(name, _)| *name == command.get_name())
-    {
-        Some(place) => with_examples(command.display_order(place), COMMANDS[place].1),
-        None => command,
-    };
-    with_examples(Arguments::command().styles(STYLES), FIRST_STEPS).mut_subcommands(describe)
+    let program = CliArgs::command().styles(STYLES);
+    with_examples(program, FIRST_STEPS).mut_subcommands(with_order_and_examples)
 }
 
-fn with_examples(command: Command, examples: Examples) -> Command {
-    let width = examples
-        .iter()
-        .map(|(line, _)| line.len())
-        .max()
-        .unwrap_or_default();
-    let (header, literal) = (STYLES.get_header(), STYLES.get_literal());
-    let lines = examples
-        .iter()
-        .map(|(line, about)| format!("\n  {literal}{line:width$}{literal:#}  {about}"));
-    command.after_help(format!(
-        "{header}Examples:{header:#}{}",
-        lines.collect::<String>()
-    ))
+fn with_order_and_examples(command: Command) -> Command {
+    for (position, (name, examples)) in COMMANDS.iter().enumerate() {
+        if *name == command.get_name() {
+            return with_examples(command.display_order(position), examples);
+        }
+    }
+    command
+}
+
+fn with_examples(command: Command, examples: &[HelpExample]) -> Command {
+    let header = STYLES.get_header();
+    let literal = STYLES.get_literal();
+    let lengths = examples.iter().map(|example| example.line.len());
+    let width = lengths.max().unwrap_or_default();
+    // A style is switched on by `{style}`, and off by `{style:#}`.
+    let mut text = format!("{header}Examples:{header:#}");
+    for HelpExample { line, about } in examples {
+        text += &format!("\n  {literal}{line:width$}{literal:#}  {about}");
+    }
+    command.after_help(text)
 }

@@ -1,4 +1,4 @@
-//! The pipeline file, as the commands open it.
+//! Loads the pipeline file, and combines it with the program's own flows and the flags.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,105 +7,120 @@ use flumen_cascade::Cascade;
 use flumen_engine::{Engine, Settings};
 use flumen_graph::{Error, Flow, Pipe, Result, Value};
 use flumen_spec::Pipeline;
+use serde::Serialize;
 
+use super::args::{FlowSelectionArgs, ProjectArgs};
+use super::config::AppConfig;
 use super::console::Console;
-use super::{App, arguments};
+use super::output::print_json;
 
 pub(super) const DEFAULT_FILE: &str = "flumen.yaml";
 
-/// What the program and its pipeline file say, mistakes and all.
-pub(super) struct Definition {
+/// What the program and its pipeline file define, including any mistakes.
+pub(super) struct ProjectDefinition {
     pub(super) settings: Settings,
-    /// Of all the flows that have no mistake.
+    /// A cascade of all the flows that could be read without a mistake.
     pub(super) cascade: Cascade,
+    /// The file's named pipes.
     pub(super) pipes: BTreeMap<String, Result<Pipe>>,
     pub(super) mistakes: Vec<Error>,
+    /// The text of the pipeline file and of each file that it includes, by name.
     pub(super) texts: BTreeMap<String, String>,
 }
 
-impl Definition {
-    pub(super) fn read(app: App, arguments: &arguments::Project) -> Self {
-        let settings = Settings {
-            services: app.services,
-            ..Settings::default()
-        };
-        let with_params = |flow: Flow| {
-            arguments.params.iter().fold(flow, |flow, (name, text)| {
-                flow.param(name, Value::guess(text))
-            })
-        };
-        let own_flows: Vec<Flow> = app.flows.into_iter().map(with_params).collect();
-        let path = arguments.file.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
-        if !own_flows.is_empty() && arguments.file.is_none() && !path.exists() {
-            let (pipes, mistakes, texts) = Default::default();
+impl ProjectDefinition {
+    pub(super) fn load(app: &AppConfig, args: &ProjectArgs) -> Self {
+        let mut settings = app.settings();
+        let mut flows = flows_with_params(&app.flows, &args.params);
+        let path = args.file.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
+        // A program with flows of its own needs no pipeline file, unless the user names one.
+        if !flows.is_empty() && args.file.is_none() && !path.exists() {
             return Self {
                 settings,
-                cascade: Cascade::new(own_flows),
-                pipes,
-                mistakes,
-                texts,
+                cascade: Cascade::new(flows),
+                pipes: BTreeMap::new(),
+                mistakes: Vec::new(),
+                texts: BTreeMap::new(),
             };
         }
-        let Pipeline {
-            folder,
-            flows,
-            pipes,
-            timezone,
-            state,
-            mistakes,
-            texts,
-        } = Pipeline::load(path, &arguments.params, &settings.services.operations);
-        let cascade = Cascade::new([own_flows, flows].concat());
-        let cascade = path
-            .file_name()
-            .map(|name| name.to_string_lossy())
-            .into_iter()
-            .fold(cascade, Cascade::named);
-        let cascade = state.into_iter().fold(cascade, Cascade::state);
-        // A file that cannot be read has no folder.
-        let folder = if folder.as_os_str().is_empty() {
-            settings.folder.clone()
-        } else {
-            folder
-        };
+
+        let pipeline = Pipeline::load(path, &args.params, &settings.services.operations);
+        flows.extend(pipeline.flows);
+        let mut cascade = Cascade::new(flows);
+        // Several pipeline files may share a folder, and each gets its own part of the state.
+        if let Some(file_name) = path.file_name() {
+            cascade = cascade.named(file_name.to_string_lossy());
+        }
+        if let Some(state) = pipeline.state {
+            cascade = cascade.state(state);
+        }
+        // A file that could not be read has no folder.
+        if !pipeline.folder.as_os_str().is_empty() {
+            settings.folder = pipeline.folder;
+        }
+        settings.timezone = pipeline.timezone;
         Self {
-            settings: Settings {
-                folder,
-                timezone,
-                ..settings
-            },
+            settings,
             cascade,
-            pipes,
-            mistakes,
-            texts,
+            pipes: pipeline.pipes,
+            mistakes: pipeline.mistakes,
+            texts: pipeline.texts,
         }
     }
 }
 
-/// A definition with no mistakes, and an engine for it.
-pub(super) struct Project {
+/// Sets the parameters of flows that were written in Rust. No file declares their types, so each
+/// type is guessed from the value.
+fn flows_with_params(flows: &[Flow], params: &[(String, String)]) -> Vec<Flow> {
+    let with_params = |mut flow: Flow| {
+        for (name, text) in params {
+            flow = flow.param(name, Value::guess(text));
+        }
+        flow
+    };
+    flows.iter().cloned().map(with_params).collect()
+}
+
+/// A project that was read without a mistake, and an engine for it.
+pub(super) struct OpenProject {
     pub(super) engine: Engine,
     pub(super) cascade: Cascade,
 }
 
-impl Project {
-    pub(super) fn open(
-        app: App,
-        arguments: &arguments::Project,
-        console: &mut Console,
-    ) -> Result<Self> {
-        let Definition {
-            settings,
-            cascade,
-            mistakes,
-            texts,
-            ..
-        } = Definition::read(app, arguments);
-        console.texts = texts;
-        console.fail_with(mistakes)?;
+impl OpenProject {
+    pub(super) fn open(app: &AppConfig, args: &ProjectArgs, console: &mut Console) -> Result<Self> {
+        let definition = ProjectDefinition::load(app, args);
+        console.source_texts = definition.texts;
+        console.fail_if_any(definition.mistakes)?;
         Ok(Self {
-            engine: arguments.resources.engine(settings)?,
-            cascade,
+            engine: args.engine.start(definition.settings)?,
+            cascade: definition.cascade,
         })
     }
+}
+
+/// Opens the project, and calls `action` with a cascade of the selected flows.
+///
+/// With `--json`, the result is printed too. A script gets JSON of the same shape even on failure:
+/// an empty result, with the message in a field `error`.
+pub(super) fn with_selected_flows<T: Default + Serialize>(
+    app: &AppConfig,
+    args: &FlowSelectionArgs,
+    console: &mut Console,
+    action: impl FnOnce(Cascade, &Engine, &mut Console) -> Result<T>,
+) -> Result<T> {
+    let result = OpenProject::open(app, &args.project, console)
+        .and_then(|project| action(project.cascade.only(&args.flows), &project.engine, console));
+    if args.json {
+        let to_json = |value: &T| serde_json::to_value(value).map_err(Error::internal);
+        match &result {
+            Ok(value) => print_json(&to_json(value)?)?,
+            Err(error) => {
+                let mut json = to_json(&T::default())?;
+                json["error"] = error.message().into();
+                print_json(&json)?;
+            }
+        }
+    }
+    result
 }

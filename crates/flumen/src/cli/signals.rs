@@ -1,4 +1,4 @@
-//! Ctrl-C and `kill`: the program stops its tasks and tidies up before it ends.
+//! Handles Ctrl-C and `kill`, so that the program stops its tasks and cleans up before it exits.
 
 use std::io;
 use std::sync::{LazyLock, OnceLock};
@@ -7,52 +7,53 @@ use std::time::Duration;
 use flumen_engine::Interrupt;
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Only jobs heed an interrupt, so the program is ended after this long, or at a second signal. The next run then
-/// tidies up.
-const GRACE: Duration = Duration::from_secs(4);
+/// How long the program gets to stop by itself. Only running jobs check for an interrupt, so after
+/// this time, or at a second signal, the process just exits. The next run then cleans up.
+const GRACE_PERIOD: Duration = Duration::from_secs(4);
 
-static STATUS: OnceLock<u8> = OnceLock::new();
+static EXIT_STATUS: OnceLock<u8> = OnceLock::new();
 
-/// What the first signal raises, from now on.
+/// The interrupt that the first signal raises. The first call installs the handlers.
 pub(super) fn interrupt() -> Interrupt {
     static INTERRUPT: LazyLock<Interrupt> = LazyLock::new(|| {
         let interrupt = Interrupt::default();
         // If this fails, a signal ends the program at once, which is safe too.
-        let _ = listen(interrupt.clone());
+        let _ = install_handlers(interrupt.clone());
         interrupt
     });
     INTERRUPT.clone()
 }
 
-/// The exit status that a shell gives a program which the signal ended, if there has been one.
-pub(super) fn status() -> Option<u8> {
-    STATUS.get().copied()
+/// If a signal has arrived, the status that a shell reports for a program which that signal ended.
+pub(super) fn exit_status() -> Option<u8> {
+    EXIT_STATUS.get().copied()
 }
 
-fn listen(interrupt: Interrupt) -> io::Result<()> {
+fn install_handlers(interrupt: Interrupt) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let (ctrl_c, kill) = (SignalKind::interrupt(), SignalKind::terminate());
-    let (mut ctrl_cs, mut kills) = {
-        let _inside = runtime.enter();
-        (signal(ctrl_c)?, signal(kill)?)
-    };
-    let mut next = async move || {
+    // The handlers are registered before the thread starts, so that no early signal is missed.
+    let entered = runtime.enter();
+    let mut sigint = signal(SignalKind::interrupt())?;
+    let mut sigterm = signal(SignalKind::terminate())?;
+    drop(entered);
+
+    let mut next_signal = async move || {
         tokio::select! {
-            _ = ctrl_cs.recv() => ctrl_c,
-            _ = kills.recv() => kill,
+            _ = sigint.recv() => SignalKind::interrupt(),
+            _ = sigterm.recv() => SignalKind::terminate(),
         }
     };
-    let wait = move || {
-        let status = 128 + runtime.block_on(next()).as_raw_value();
-        STATUS.get_or_init(|| status as u8);
+    let handle_signals = move || {
+        let status = 128 + runtime.block_on(next_signal()).as_raw_value();
+        let _ = EXIT_STATUS.set(status as u8);
         interrupt.raise();
-        let _ = runtime.block_on(async { tokio::time::timeout(GRACE, next()).await });
+        let _ = runtime.block_on(async { tokio::time::timeout(GRACE_PERIOD, next_signal()).await });
         std::process::exit(status)
     };
     std::thread::Builder::new()
         .name("flumen-signals".into())
-        .spawn(wait)
-        .map(drop)
+        .spawn(handle_signals)?;
+    Ok(())
 }

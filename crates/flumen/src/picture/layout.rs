@@ -1,97 +1,164 @@
-//! Where the boxes and arrows of a graph go. Only this file knows dagre.
+//! Places the nodes of a diagram and routes its edges. Only this file knows the `dagre` crate.
+//!
+//! Dagre sorts the nodes into ranks, which are rows or columns with gaps between them.
 
 use dagre::{EdgeLabel, LayoutOptions, NodeLabel, RankDir};
+use index_vec::IndexVec;
 
-use super::Graph;
+use super::diagram::{Diagram, DiagramDirection, DiagramEdge, DiagramNodeId};
 
-pub(super) type Point = (f64, f64);
+type DagreGraph = dagre::graph::Graph<NodeLabel, EdgeLabel>;
 
-pub(super) struct Layout {
-    pub(super) size: Point,
-    /// The top left corner of each node.
-    pub(super) corners: Vec<Point>,
-    /// For each edge, the points between its two nodes that it must pass through to keep clear of the others.
-    pub(super) routes: Vec<Vec<Point>>,
+/// A position in pixels, from the top left.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct PixelPoint {
+    pub(super) x: f64,
+    pub(super) y: f64,
 }
 
-/// `gap` is the least distance between a node and the next along an edge.
-pub(super) fn layout(graph: &Graph, sizes: &[Point], gap: f64) -> Layout {
-    let mut placed = dagre::graph::Graph::<NodeLabel, EdgeLabel>::new();
-    for (node, &(width, height)) in sizes.iter().enumerate() {
-        placed.set_node(
-            node.to_string(),
-            Some(NodeLabel {
-                width,
-                height,
-                ..NodeLabel::default()
-            }),
-        );
+impl PixelPoint {
+    pub(super) fn new(x: f64, y: f64) -> Self {
+        Self { x, y }
     }
-    for edge in &graph.edges {
-        placed.set_edge(
-            edge.from.to_string(),
-            edge.to.to_string(),
-            Some(EdgeLabel::default()),
-            None,
-        );
+
+    pub(super) fn offset(self, x: f64, y: f64) -> Self {
+        Self::new(self.x + x, self.y + y)
     }
-    let (rankdir, nodesep) = if graph.is_sideways {
-        (RankDir::LR, 14.0)
-    } else {
-        (RankDir::TB, 28.0)
+
+    fn round(self) -> Self {
+        Self::new(self.x.round(), self.y.round())
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct PixelSize {
+    pub(super) width: f64,
+    pub(super) height: f64,
+}
+
+impl PixelSize {
+    fn grow_to_contain(&mut self, point: PixelPoint) {
+        self.width = point.x.max(self.width);
+        self.height = point.y.max(self.height);
+    }
+}
+
+pub(super) struct DiagramLayout {
+    pub(super) size: PixelSize,
+    /// The top left corner of each node.
+    pub(super) origins: IndexVec<DiagramNodeId, PixelPoint>,
+    /// For each edge, the points between its ends that keep it clear of other nodes.
+    pub(super) routes: Vec<Vec<PixelPoint>>,
+}
+
+impl DiagramLayout {
+    /// Lays out a diagram whose nodes have these `sizes`, with `rank_gap` pixels between ranks.
+    pub(super) fn new(
+        diagram: &Diagram,
+        sizes: &IndexVec<DiagramNodeId, PixelSize>,
+        rank_gap: f64,
+    ) -> Self {
+        let graph = run_dagre(diagram, sizes, rank_gap);
+        let mut size = PixelSize::default();
+        let mut origins = IndexVec::new();
+        for (id, &PixelSize { width, height }) in sizes.iter_enumerated() {
+            let origin = centre(&graph, id)
+                .offset(-width / 2.0, -height / 2.0)
+                .round();
+            size.grow_to_contain(origin.offset(width, height));
+            origins.push(origin);
+        }
+        let mut routes = Vec::new();
+        for edge in &diagram.edges {
+            let route = route(&graph, edge, diagram.direction, rank_gap);
+            for &point in &route {
+                size.grow_to_contain(point);
+            }
+            routes.push(route);
+        }
+        Self {
+            size,
+            origins,
+            routes,
+        }
+    }
+}
+
+fn run_dagre(
+    diagram: &Diagram,
+    sizes: &IndexVec<DiagramNodeId, PixelSize>,
+    rank_gap: f64,
+) -> DagreGraph {
+    let mut graph = DagreGraph::new();
+    for (id, size) in sizes.iter_enumerated() {
+        let label = NodeLabel {
+            width: size.width,
+            height: size.height,
+            ..NodeLabel::default()
+        };
+        graph.set_node(id.to_string(), Some(label));
+    }
+    for edge in &diagram.edges {
+        let label = Some(EdgeLabel::default());
+        graph.set_edge(edge.from.to_string(), edge.to.to_string(), label, None);
+    }
+    let (rankdir, nodesep) = match diagram.direction {
+        DiagramDirection::LeftToRight => (RankDir::LR, 14.0),
+        DiagramDirection::TopToBottom => (RankDir::TB, 28.0),
     };
     let options = LayoutOptions {
         rankdir,
         nodesep,
-        ranksep: gap,
+        ranksep: rank_gap,
         tie_keep_first: true,
         ..LayoutOptions::default()
     };
-    dagre::layout(&mut placed, Some(options));
+    dagre::layout(&mut graph, Some(options));
+    graph
+}
 
-    let corner = |(node, (width, height)): (usize, &Point)| {
-        let (x, y) = placed
-            .node(&node.to_string())
-            .and_then(|node| node.x.zip(node.y))
-            .unwrap_or_default();
-        ((x - width / 2.0).round(), (y - height / 2.0).round())
-    };
-    let route = |edge: &super::Edge| {
-        let points = placed
-            .edge(&edge.from.to_string(), &edge.to.to_string(), None)
-            .map_or(&[][..], |edge| &edge.points);
-        // Between its ends, points lie by turns in the middle of a gap and of a rank. It may bend only in the gaps.
-        let ranks = points
-            .get(1..points.len().saturating_sub(1))
-            .unwrap_or_default()
-            .array_windows()
-            .step_by(2);
-        let across = ranks.flat_map(|[before, rank, after]| match graph.is_sideways {
-            true => [
-                (before.x + gap / 2.0, rank.y),
-                (after.x - gap / 2.0, rank.y),
-            ],
-            false => [
-                (rank.x, before.y + gap / 2.0),
-                (rank.x, after.y - gap / 2.0),
-            ],
-        });
-        across.map(|(x, y)| (x.round(), y.round())).collect()
-    };
-    let corners: Vec<Point> = sizes.iter().enumerate().map(corner).collect();
-    let routes: Vec<Vec<Point>> = graph.edges.iter().map(route).collect();
-    let far_corners = corners
-        .iter()
-        .zip(sizes)
-        .map(|((x, y), (width, height))| (x + width, y + height));
-    let size = far_corners
-        .chain(routes.concat())
-        .fold((0.0, 0.0), |(right, bottom), (x, y)| {
-            (x.max(right), y.max(bottom))
-        });
-    Layout {
-        size,
-        corners,
-        routes,
+fn centre(graph: &DagreGraph, id: DiagramNodeId) -> PixelPoint {
+    match graph.node(&id.to_string()) {
+        Some(&NodeLabel {
+            x: Some(x),
+            y: Some(y),
+            ..
+        }) => PixelPoint::new(x, y),
+        _ => PixelPoint::default(),
     }
+}
+
+/// The points at which an edge enters and leaves each rank that it crosses.
+///
+/// Between the edge's two ends, dagre's points lie by turns in the middle of a gap and in the
+/// middle of a rank. A curve through those could cut the corner of a node. Going straight across
+/// each rank makes the edge bend only in the gaps.
+fn route(
+    graph: &DagreGraph,
+    edge: &DiagramEdge,
+    direction: DiagramDirection,
+    rank_gap: f64,
+) -> Vec<PixelPoint> {
+    let Some(label) = graph.edge(&edge.from.to_string(), &edge.to.to_string(), None) else {
+        return Vec::new();
+    };
+    let [_, between_ends @ .., _] = &label.points[..] else {
+        return Vec::new();
+    };
+    let half_gap = rank_gap / 2.0;
+    let mut route = Vec::new();
+    for [gap_before, rank, gap_after] in between_ends.array_windows().step_by(2) {
+        let crossing = match direction {
+            DiagramDirection::LeftToRight => [
+                PixelPoint::new(gap_before.x + half_gap, rank.y),
+                PixelPoint::new(gap_after.x - half_gap, rank.y),
+            ],
+            DiagramDirection::TopToBottom => [
+                PixelPoint::new(rank.x, gap_before.y + half_gap),
+                PixelPoint::new(rank.x, gap_after.y - half_gap),
+            ],
+        };
+        route.extend(crossing.map(PixelPoint::round));
+    }
+    route
 }

@@ -1,0 +1,90 @@
+//! `flumen sql`: runs one query, with no pipeline file.
+
+use std::io::IsTerminal;
+
+use flumen_engine::{Batches, Engine};
+use flumen_graph::{Location, Pipe, Query, Result, Sink, Step, Value, WriteOptions};
+use flumen_schemes::Piece;
+
+use crate::actions::Actions;
+use crate::cli::args::SqlArgs;
+use crate::cli::config::AppConfig;
+use crate::cli::console::Console;
+use crate::cli::output::write_stdout;
+use crate::cli::table::TextTable;
+use crate::format::{format_number, plural};
+
+const MAX_ROWS_ON_TERMINAL: usize = 1000;
+
+pub(in crate::cli) fn sql(app: &AppConfig, args: SqlArgs, console: &mut Console) -> Result<()> {
+    // The query is treated as a file of this name, so that errors can quote it.
+    let location = Location {
+        file: "query".into(),
+        line: 1,
+        column: 1,
+    };
+    let texts = &mut console.source_texts;
+    texts.insert(location.file.to_string(), args.query.clone());
+
+    let engine = args.engine.start(app.settings())?;
+    let mut query = Pipe::query(Query::at(&args.query, location.clone()), []);
+    for (name, text) in &args.params {
+        query = query.bind(name, Value::guess(text));
+    }
+    let options = WriteOptions {
+        format: args.format,
+        ..WriteOptions::default()
+    };
+    match args.output {
+        Some(path) if path != "-" => {
+            let write = Pipe::new(Step::Write(Sink::new(path, options)), vec![query], location);
+            console.notes(&write.run(&engine)?.notes);
+            Ok(())
+        }
+        _ => print_result(&query, &options, &engine, console),
+    }
+}
+
+/// Prints the rows in the chosen format. If none is chosen, a terminal gets a table, and anything
+/// else gets CSV.
+fn print_result(
+    query: &Pipe,
+    options: &WriteOptions,
+    engine: &Engine,
+    console: &Console,
+) -> Result<()> {
+    // The format is looked up first, so that a wrong one is reported before the query runs.
+    let schemes = &engine.settings().services.schemes;
+    let has_format = options.format.is_some();
+    let format = schemes.format(if has_format { "-" } else { "-.csv" }, options)?;
+
+    let (built, batches) = engine.start().collect(query)?;
+    console.notes(&built.summary.notes);
+    if !has_format && std::io::stdout().is_terminal() {
+        return print_table(batches, console);
+    }
+    let schema = batches.schema().clone();
+    schemes.check_schema(&format, &schema)?;
+    write_stdout(|stdout| {
+        let mut writer = schemes.writer(&format, schema, Piece::Whole, Box::new(stdout.clone()))?;
+        for batch in batches {
+            writer.write(&batch?)?;
+        }
+        writer.finish()
+    })
+}
+
+fn print_table(batches: Batches, console: &Console) -> Result<()> {
+    let table = TextTable::new(batches, MAX_ROWS_ON_TERMINAL)?;
+    let shown = table.shown_rows as u64;
+    let total = table.total_rows as u64;
+    table.print(console)?;
+    if total > shown {
+        console.info(format_args!(
+            "the first {} of {}; `-o` or a pipe gets them all",
+            format_number(shown),
+            plural(total, "row")
+        ));
+    }
+    Ok(())
+}
