@@ -153,7 +153,7 @@ impl Cascade {
             for output in record.outputs {
                 if let Some(written) = output.written {
                     let address = Address::parse(&output.path, &engine.settings().folder)?;
-                    run.expect(address, written);
+                    run.expect_written(address, &written)?;
                 }
             }
         }

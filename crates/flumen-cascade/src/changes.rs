@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use flumen_base::{ContentHash, Result};
-use flumen_engine::{Contents, Seen, name_of};
+use flumen_tables::{FileFingerprint, HashCache, name_of};
 use flumen_taps::{Address, Listed};
 
 /// How a set of files differs from what was recorded. Files are named as messages show them.
@@ -29,10 +29,10 @@ impl<'a> FileChanges<'a> {
     /// Most files are not read: the same size and version mean the same content, and another size
     /// means other content. A file is hashed only if it has the same size and another version.
     pub(crate) fn detect(
-        recorded: &mut [Seen],
+        recorded: &mut [FileFingerprint],
         files: &'a [Listed],
         folder: &Address,
-        hashes: &mut Contents,
+        hashes: &HashCache,
     ) -> Result<Self> {
         let mut changes = Self::default();
         let mut is_present = vec![false; recorded.len()];
@@ -44,7 +44,7 @@ impl<'a> FileChanges<'a> {
             };
             is_present[index] = true;
             let fingerprint = &recorded[index];
-            if fingerprint.vouches_for(file) {
+            if fingerprint.matches(file) {
                 changes.unchanged.push((file, fingerprint.hash));
             } else if fingerprint.size == file.size && is_worth_hashing(file, fingerprint, hashes) {
                 to_hash.push((file, index));
@@ -58,10 +58,10 @@ impl<'a> FileChanges<'a> {
             }
         }
 
-        changes.bytes_read = hashes.read(to_hash.iter().map(|&(file, _)| file))?;
+        changes.bytes_read = hashes.hash_all(to_hash.iter().map(|&(file, _)| file))?;
         for (file, index) in to_hash {
             let old = &mut recorded[index];
-            let new = Seen::new(&old.name, file, hashes.hash(file)?);
+            let new = FileFingerprint::new(&old.name, file, hashes.hash(file)?);
             if new.hash == old.hash {
                 changes.unchanged.push((file, new.hash));
                 changes.is_refreshed |= new != *old;
@@ -74,7 +74,7 @@ impl<'a> FileChanges<'a> {
     }
 
     /// Adds the hashes of the unchanged files to a run's cache, so that a build need not read them.
-    pub(crate) fn cache_unchanged(&self, hashes: &mut Contents) {
+    pub(crate) fn cache_unchanged(&self, hashes: &HashCache) {
         for &(file, hash) in &self.unchanged {
             hashes.insert(file, hash);
         }
@@ -82,7 +82,11 @@ impl<'a> FileChanges<'a> {
 }
 
 /// For each of `files`, the index of the fingerprint with its name.
-fn match_by_name(recorded: &[Seen], files: &[Listed], folder: &Address) -> Vec<Option<usize>> {
+fn match_by_name(
+    recorded: &[FileFingerprint],
+    files: &[Listed],
+    folder: &Address,
+) -> Vec<Option<usize>> {
     // A listing usually has the same files in the same order as last time, and needs no map.
     let index_by_name = LazyCell::new(|| {
         let names = recorded.iter().map(|fingerprint| fingerprint.name.as_str());
@@ -100,7 +104,7 @@ fn match_by_name(recorded: &[Seen], files: &[Listed], folder: &Address) -> Vec<O
 
 /// Whether to hash a file whose version differs from the recorded one, rather than take it to have
 /// changed. A remote file is not downloaded to second-guess a version that its store gave.
-fn is_worth_hashing(file: &Listed, recorded: &Seen, hashes: &Contents) -> bool {
+fn is_worth_hashing(file: &Listed, recorded: &FileFingerprint, hashes: &HashCache) -> bool {
     let is_local = file.address.local_path().is_some();
     let had_trusted_version = recorded.stamp.is_some();
     is_local || !had_trusted_version || hashes.get(file).is_some()

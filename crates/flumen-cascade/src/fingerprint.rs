@@ -6,12 +6,17 @@
 use std::collections::{BTreeMap, HashMap};
 
 use flumen_base::{ContentHash, Result, digest};
-use flumen_engine::{Settings, code_of, is_standard_input};
-use flumen_graph::{Flow, Op, Operations, Step};
+use flumen_engine::EPOCH;
+use flumen_exec::Settings;
+use flumen_graph::{Flow, Step};
+use flumen_incremental::code_hash;
+use flumen_plan::{StepFacts, step_facts};
+use flumen_tables::is_standard_input;
 
 /// Everything besides the input files that decides what a flow writes.
 pub(crate) struct FlowFingerprint {
-    pub(crate) flumen_version: String,
+    /// The [`EPOCH`] of the program that computes the flow.
+    pub(crate) epoch: String,
     pub(crate) timezone: Option<String>,
     /// The parameters' values, which only serve to explain a change. A parameter that the flow uses
     /// is already part of a step's hash, and one that it does not use must not make it stale.
@@ -39,7 +44,7 @@ impl FlowFingerprint {
         let mut index_of_pipe = HashMap::new();
         for pipe in flow.pipes() {
             let step = pipe.step();
-            let code = code_hashes(step, &settings.services.operations);
+            let code = code_hashes(&step_facts(step, &settings.services.operations));
             // These steps serialise to a memory address, or to the type ids of their operations.
             // Both differ from one process to the next, so only the step's name is hashed.
             let is_opaque = matches!(step, Step::Persist(_) | Step::Rows(_)) || code.is_none();
@@ -60,7 +65,7 @@ impl FlowFingerprint {
         let params = flow.params().iter();
         let params = params.map(|(name, value)| (name.clone(), value.to_string()));
         Ok(Self {
-            flumen_version: env!("CARGO_PKG_VERSION").into(),
+            epoch: EPOCH.clone(),
             timezone: settings.timezone.clone(),
             params: params.collect(),
             steps,
@@ -70,10 +75,10 @@ impl FlowFingerprint {
     /// Describes how the flow differs from `old`. The list is empty if both compute the same.
     pub(crate) fn changes_since(&self, old: &Self) -> Vec<String> {
         let mut changes = Vec::new();
-        if self.flumen_version != old.flumen_version {
+        if self.epoch != old.epoch {
             changes.push(format!(
                 "it was built by Flumen {}, and this is {}",
-                old.flumen_version, self.flumen_version
+                old.epoch, self.epoch
             ));
         }
         if self.timezone != old.timezone {
@@ -157,17 +162,18 @@ pub(crate) fn always_stale_reasons(flow: &Flow, settings: &Settings) -> Vec<Stri
     let mut reasons = Vec::new();
     for pipe in flow.pipes() {
         let step = pipe.step();
+        let facts = step_facts(step, &settings.services.operations);
         let why = match step {
             Step::Rows(_) => {
                 "takes rows from the program's memory; read them from a file to skip the flow \
                  when they are the same"
             }
             Step::Read(source) if is_standard_input(source) => "reads standard input",
-            _ if code_hashes(step, &settings.services.operations).is_none() => {
+            _ if code_hashes(&facts).is_none() => {
                 "holds values that Flumen cannot compare; give it a `version` that changes with \
                  them"
             }
-            _ if is_volatile(step) => "differs from run to run",
+            _ if facts.is_volatile => "differs from run to run",
             _ => continue,
         };
         reasons.push(format!("it always runs, because `{step}` {why}"));
@@ -175,29 +181,14 @@ pub(crate) fn always_stale_reasons(flow: &Flow, settings: &Settings) -> Vec<Stri
     reasons
 }
 
-/// Whether a step calls a function such as `random()` or `now()`.
-pub(crate) fn is_volatile(step: &Step) -> bool {
-    step.sql().iter().any(|text| text.is_volatile())
-}
-
-/// A hash of each operation that a step may call, or `None` if one of them cannot be hashed.
-fn code_hashes(step: &Step, registered: &Operations) -> Option<Vec<ContentHash>> {
-    operations_in(step, registered)
+/// Whether any step of a flow calls a function such as `random()` or `now()`.
+pub(crate) fn is_volatile(flow: &Flow, settings: &Settings) -> bool {
+    flow.pipes()
         .iter()
-        .map(code_of)
-        .collect()
+        .any(|pipe| step_facts(pipe.step(), &settings.services.operations).is_volatile)
 }
 
-/// The operations that a step holds, and the registered ones whose names occur in its SQL.
-fn operations_in(step: &Step, registered: &Operations) -> Vec<Op> {
-    let texts = step.sql();
-    let is_mentioned = |name: &&str| {
-        let mut words = texts.iter().flat_map(|text| text.words());
-        words.any(|word| word.to_lowercase() == *name)
-    };
-    let mentioned = registered
-        .names()
-        .filter(is_mentioned)
-        .flat_map(|name| registered.get(name, serde_json::json!({})));
-    step.ops().into_iter().chain(mentioned).collect()
+/// A hash of each operation that a step calls, or `None` if one of them cannot be hashed.
+fn code_hashes(facts: &StepFacts) -> Option<Vec<ContentHash>> {
+    facts.operations.iter().map(code_hash).collect()
 }

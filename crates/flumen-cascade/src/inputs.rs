@@ -5,8 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use flumen_base::{ContentHash, Location, Result, digest};
-use flumen_engine::{Run, Settings, is_standard_input, source_key};
+use flumen_engine::{Run, source_key};
+use flumen_exec::Settings;
 use flumen_graph::{Command, Flow, Source, Step};
+use flumen_tables::is_standard_input;
 use flumen_taps::{Address, Listed};
 
 /// The files that one `read` or `command` step depends on.

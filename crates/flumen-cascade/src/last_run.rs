@@ -4,7 +4,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use flumen_engine::LogicalStep;
+use flumen_exec::LogicalStep;
 
 use crate::links::Links;
 use crate::report::FlowReport;

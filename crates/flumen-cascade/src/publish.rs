@@ -6,11 +6,11 @@
 
 use std::collections::HashMap;
 
-use flumen_base::{ContentHash, Result};
-use flumen_engine::{Built, Content, Staged};
+use flumen_base::Result;
+use flumen_engine::{Built, StagedSink};
 use flumen_graph::Flow;
-use flumen_schemes::Written;
-use flumen_taps::{Address, Lock, Prepared};
+use flumen_tables::{PreparedTable, SinkDefinition};
+use flumen_taps::{Address, Lock};
 
 use crate::inputs;
 use crate::record::{FlowRecord, RecordedInputs, RecordedOutput};
@@ -31,14 +31,8 @@ pub(crate) struct OutputPublisher<'a> {
 
 /// A sink or trap that is ready to be committed.
 struct PreparedOutput {
-    prepared: Prepared,
-    address: Address,
-    /// The path as the flow spells it.
-    path: String,
-    /// As [`RecordedOutput::written`].
-    written: Option<Written>,
-    /// The hashes of the new files, computed as they were written, by their final addresses.
-    hashes: HashMap<Address, ContentHash>,
+    definition: SinkDefinition,
+    table: Box<dyn PreparedTable>,
 }
 
 impl<'a> OutputPublisher<'a> {
@@ -66,14 +60,14 @@ impl<'a> OutputPublisher<'a> {
         let mut inputs = command_inputs;
         for (key, input) in &check.inputs {
             if let Some(source) = input.source {
-                inputs.insert(*key, checker.run.seen(source)?);
+                inputs.insert(*key, checker.run.fingerprints(source)?);
             }
         }
 
         let mut outputs = Vec::new();
         let mut prepared = Vec::new();
         for sink in built.sinks {
-            match self.current_outputs.get(&sink.address) {
+            match self.current_outputs.get(&sink.definition.address) {
                 Some(output) => outputs.push(output.clone()),
                 None => prepared.push(prepare(checker, sink, check.record.as_ref())?),
             }
@@ -122,42 +116,24 @@ impl<'a> OutputPublisher<'a> {
 
 fn prepare(
     checker: &StalenessChecker<'_>,
-    sink: Staged,
+    sink: StagedSink,
     last_record: Option<&FlowRecord>,
 ) -> Result<PreparedOutput> {
-    let address = sink.address.clone();
-    let path = sink.sink.path.clone();
-    let mut hashes = HashMap::new();
-    let mut written = None;
-    match &sink.content {
-        Content::File(file) => {
-            hashes.insert(address.clone(), file.hash);
-            written = Some(sink.written.clone());
-        }
-        Content::Folder(folder) => {
-            for (name, part) in &folder.staged {
-                hashes.insert(address.join(name), part.hash);
-            }
-        }
-    }
-
+    let StagedSink { definition, table } = sink;
     // What the flow itself wrote last time may be replaced. Any other content is the user's, and is
     // set aside first.
     let mut replaceable = Vec::new();
     if let Some(record) = last_record {
         for output in &record.outputs {
             let recorded_address = checker.resolve(&output.path);
-            if recorded_address.is_ok_and(|recorded| recorded == address) {
+            if recorded_address.is_ok_and(|recorded| recorded == definition.address) {
                 replaceable.extend(output.files.iter().map(|file| file.hash));
             }
         }
     }
     Ok(PreparedOutput {
-        prepared: sink.prepare(&replaceable)?,
-        address,
-        path,
-        written,
-        hashes,
+        definition,
+        table: table.prepare(&replaceable)?,
     })
 }
 
@@ -166,23 +142,14 @@ fn commit(
     output: PreparedOutput,
     notes: &mut Vec<String>,
 ) -> Result<RecordedOutput> {
-    let published = output.prepared.commit()?;
+    let PreparedOutput { definition, table } = output;
+    let published = table.commit()?;
     notes.extend(published.notes);
-    let is_folder = output.written.is_none();
-    let files = checker.files_to_record(&output.address, is_folder, published.files)?;
-
-    // The hashes of new files are known from writing them, and those of the parts that a folder
-    // kept are known from the staleness check. Caching both avoids reading the output back.
-    let cache = checker.run.contents();
-    for file in &files {
-        let new_hash = output.hashes.get(&file.address).copied();
-        if let Some(hash) = new_hash.or_else(|| cache.get_relinked(file)) {
-            cache.insert(file, hash);
-        }
-    }
+    let is_folder = definition.sink.is_folder();
+    let files = checker.files_to_record(&definition.address, is_folder, published.files)?;
     Ok(RecordedOutput {
-        path: output.path,
-        written: output.written,
+        path: definition.sink.path,
+        written: (!is_folder).then_some(definition.written),
         files: checker.fingerprint_files(&files)?,
     })
 }

@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 
 use flumen_base::ContentHash;
-use flumen_engine::Seen;
 use flumen_schemes::Written;
+use flumen_tables::FileFingerprint;
 
 use crate::fingerprint::FlowFingerprint;
 
@@ -23,7 +23,7 @@ pub(crate) struct FlowRecord {
 
 /// The fingerprints of the files of each input, under the same keys as in
 /// [`FlowInputs`](crate::inputs::FlowInputs).
-pub(crate) type RecordedInputs = BTreeMap<ContentHash, Vec<Seen>>;
+pub(crate) type RecordedInputs = BTreeMap<ContentHash, Vec<FileFingerprint>>;
 
 /// A sink or a trap, as it was published.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ pub(crate) struct RecordedOutput {
     /// The format and types of a single file. A folder has `None`, since its manifest holds them.
     pub(crate) written: Option<Written>,
     /// The single file, or a folder's parts followed by its manifest.
-    pub(crate) files: Vec<Seen>,
+    pub(crate) files: Vec<FileFingerprint>,
 }
 
 impl RecordedOutput {

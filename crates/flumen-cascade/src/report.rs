@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use flumen_base::{Error, Result};
-use flumen_engine::{Metrics, Progress, Summary, Workload};
+use flumen_engine::{Summary, Workload};
+use flumen_exec::{Metrics, Progress};
 use serde::{Deserialize, Serialize};
 
 /// What a run did. `flumen run --json` prints its serialised form.

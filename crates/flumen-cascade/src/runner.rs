@@ -9,7 +9,8 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use flumen_base::{Error, ErrorKind, Result};
-use flumen_engine::{Built, Meter};
+use flumen_engine::Built;
+use flumen_exec::Meter;
 use flumen_graph::Flow;
 use flumen_taps::Lock;
 

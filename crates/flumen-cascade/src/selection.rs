@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use flumen_base::Result;
-use flumen_engine::{Engine, LogicalStep, is_standard_input};
+use flumen_engine::Engine;
+use flumen_exec::LogicalStep;
 use flumen_graph::{Flow, Step};
+use flumen_tables::is_standard_input;
 use flumen_taps::Listed;
 
 use crate::definition::{CascadeDefinition, FlowId};

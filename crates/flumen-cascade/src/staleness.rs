@@ -4,8 +4,10 @@
 //! run, changes to the flow itself, changes to its outputs, and changes to its inputs.
 
 use flumen_base::Result;
-use flumen_engine::{Run, Seen, Settings, name_of};
+use flumen_engine::Run;
+use flumen_exec::Settings;
 use flumen_graph::Flow;
+use flumen_tables::{FileFingerprint, name_of};
 use flumen_taps::{Address, Listed, MANIFEST};
 
 use crate::changes::FileChanges;
@@ -126,7 +128,7 @@ impl<'a> StalenessChecker<'a> {
                     continue;
                 }
             };
-            let hashes = self.run.contents();
+            let hashes = self.run.hashes();
             let changes = FileChanges::detect(&mut output.files, &files, &self.base, hashes)?;
             changes.cache_unchanged(hashes);
             is_refreshed |= changes.is_refreshed;
@@ -162,7 +164,7 @@ impl<'a> StalenessChecker<'a> {
             let Some(recorded) = record.inputs.get_mut(key) else {
                 continue;
             };
-            let hashes = self.run.contents();
+            let hashes = self.run.hashes();
             let changes = FileChanges::detect(recorded, &input.files, &self.base, hashes)?;
             add_reasons(reasons, &changes.added, |name| format!("`{name}` is new"));
             add_reasons(reasons, &changes.changed, |name| {
@@ -183,7 +185,7 @@ impl<'a> StalenessChecker<'a> {
         // Only a build needs the hashes, and caching them for a large source takes time.
         if !reasons.is_empty() {
             for changes in &all_changes {
-                changes.cache_unchanged(self.run.contents());
+                changes.cache_unchanged(self.run.hashes());
             }
         }
         Ok(all_changes.iter().any(|changes| changes.is_refreshed))
@@ -219,13 +221,13 @@ impl<'a> StalenessChecker<'a> {
     }
 
     /// Makes the fingerprints of files for a record. A file is read if its hash is not cached.
-    pub(crate) fn fingerprint_files(&mut self, files: &[Listed]) -> Result<Vec<Seen>> {
-        let hashes = self.run.contents();
-        hashes.read(files)?;
+    pub(crate) fn fingerprint_files(&self, files: &[Listed]) -> Result<Vec<FileFingerprint>> {
+        let hashes = self.run.hashes();
+        hashes.hash_all(files)?;
         let mut fingerprints = Vec::with_capacity(files.len());
         for file in files {
             let name = name_of(file, &self.base);
-            fingerprints.push(Seen::new(name, file, hashes.hash(file)?));
+            fingerprints.push(FileFingerprint::new(name, file, hashes.hash(file)?));
         }
         Ok(fingerprints)
     }
@@ -236,7 +238,7 @@ impl<'a> StalenessChecker<'a> {
         for output in outputs {
             if let Some(written) = &output.written {
                 let address = self.resolve(&output.path)?;
-                self.run.expect(address, written.clone());
+                self.run.expect_written(address, written)?;
             }
         }
         Ok(())

@@ -12,7 +12,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use flumen_base::{ContentHash, Error, Result};
-use flumen_engine::{Engine, Run, SavedWork, source_key};
+use flumen_engine::{Engine, Run, source_key};
+use flumen_incremental::SavedWork;
 use flumen_taps::{Address, Lock, Place, Taps};
 
 use crate::definition::CascadeDefinition;

@@ -121,5 +121,5 @@ fn check_and_estimate(
         return Ok(Workload::default());
     }
     reasons.extend(check.reasons);
-    checker.run.forecast(flow)
+    checker.run.estimate(flow)
 }

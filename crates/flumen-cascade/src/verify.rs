@@ -1,7 +1,8 @@
 //! `flumen verify`: compares the published outputs with a build from scratch.
 
 use flumen_base::{Error, Result};
-use flumen_engine::Content;
+
+use flumen_engine::StagedSink;
 use flumen_graph::Flow;
 use serde::Serialize;
 
@@ -87,18 +88,19 @@ fn verify_flow(checker: &mut StalenessChecker<'_>, flow: &Flow) -> Result<FlowVe
         checker.register_output_types(&record.outputs)?;
         checker.check_outputs(&mut record, &mut edits)?;
     }
-    let has_volatile_step = flow.pipes().iter().any(|pipe| is_volatile(pipe.step()));
-    if reads_standard_input(flow) || has_volatile_step {
+    if reads_standard_input(flow) || is_volatile(flow, checker.settings) {
         let reasons = always_stale_reasons(flow, checker.settings);
         return Ok(FlowVerdict::new(flow, Verdict::Skipped, reasons));
     }
 
     let mut differences = Vec::new();
     for built in checker.run.build(&[flow]) {
-        for sink in built?.sinks {
-            differences.extend(sink.difference(&checker.settings.services)?);
-            if let Content::File(_) = sink.content {
-                checker.run.expect(sink.address, sink.written);
+        for StagedSink { definition, table } in built?.sinks {
+            differences.extend(table.difference()?);
+            if !definition.sink.is_folder() {
+                checker
+                    .run
+                    .expect_written(definition.address, &definition.written)?;
             }
         }
     }

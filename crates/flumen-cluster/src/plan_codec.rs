@@ -31,7 +31,8 @@ use datafusion_proto::protobuf::{
     PhysicalExprNode, PhysicalPlanNode, PhysicalWindowExprNode, WindowAggExecNode,
 };
 use flumen_base::Error;
-use flumen_engine::{Codec, Services, is_tuned, tune};
+use flumen_exec::{Codec, fast_path, workarounds};
+use flumen_tables::Services;
 use prost::Message;
 
 use crate::shuffle_input::ShuffleInputCodec;
@@ -65,7 +66,7 @@ impl TaskPlanCodec {
     pub(crate) fn encode(&self, plan: &Arc<dyn ExecutionPlan>) -> Result<Vec<u8>> {
         let proto = TaskPlanProto {
             plan: LosslessConverter.execution_plan_to_proto(plan, &self.extensions)?,
-            has_fast_paths: is_tuned(plan),
+            has_fast_paths: fast_path::uses_fast_path(plan),
         };
         Ok(proto.encode_to_vec())
     }
@@ -80,7 +81,7 @@ impl TaskPlanCodec {
         let context = PhysicalPlanDecodeContext::new(context, &self.extensions);
         let plan = LosslessConverter.proto_to_execution_plan(&proto.plan, &context)?;
         if proto.has_fast_paths {
-            tune(plan)
+            fast_path::apply(plan)
         } else {
             Ok(plan)
         }
@@ -159,17 +160,12 @@ fn add_lost_properties(plan: &Arc<dyn ExecutionPlan>, proto: &mut PhysicalPlanNo
     Ok(())
 }
 
-/// The properties needed here are private in DataFusion, and show only in its `Debug` output.
 fn add_window_flags(call: &Arc<dyn WindowExpr>, proto: &mut PhysicalWindowExprNode) -> Result<()> {
     if let Some(function) = window_function(call) {
-        let debug = format!("{function:?}");
-        let is_reversed = debug
-            .rsplit_once("is_reversed: ")
-            .is_some_and(|(_, rest)| rest.starts_with("true"));
-        proto.ignore_nulls = debug.ends_with("ignore_nulls: true }");
+        proto.ignore_nulls = workarounds::ignores_nulls(function);
         // Only an aggregate can be distinct, so for a window function that field is free.
-        proto.distinct = is_reversed;
-    } else if format!("{call:?}").contains(" filter: Some(") {
+        proto.distinct = workarounds::is_reversed(function);
+    } else if workarounds::has_filter(call.as_ref()) {
         return Err(unsupported(
             "`FILTER` on a window function",
             "write `sum(CASE WHEN c THEN x END) OVER …` instead",

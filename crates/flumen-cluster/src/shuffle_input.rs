@@ -24,7 +24,7 @@ use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
 };
 use datafusion_proto::protobuf::{self, PhysicalExprNode};
-use flumen_engine::Codec;
+use flumen_exec::Codec;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use prost::Message;

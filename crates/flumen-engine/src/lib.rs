@@ -1,45 +1,33 @@
-//! Flumen's planner, operators and embedded backend, on DataFusion.
+//! Flumen's driver: it takes flows through every phase, and restarts them when a guess was wrong.
 //!
-//! A flow goes through four modules in turn:
+//! Read it in this order:
 //!
-//! 1. `source` lists its files and guesses their types from samples.
-//! 2. `bind` lowers its steps to DataFusion's logical plans, under Flumen's rules for names, types and order.
-//! 3. `plan` turns those into jobs: physical plans made of DataFusion's operators and ours, in `exec`.
-//! 4. `run` hands the jobs to a [`Backend`], and believes their output only once the tasks' reports prove the guesses.
+//! | File | Does |
+//! |---|---|
+//! | `run.rs` | What can be asked of a [`Run`]: build, check, explain, forecast |
+//! | `driver.rs` | The loop: make an attempt, and learn from its restart cause (`learner.rs`) |
+//! | `attempt.rs` | One attempt, from binding to staged sinks |
+//! | `execute/executor.rs` | Its middle: optimise, choose strategies, plan, and then for each phase assign, run and validate |
+//! | `output/` | Its ends: opening sinks before the jobs, and staging them after |
+//!
+//! The driver alone lists, publishes and adds up. Tasks only read splits and write files and
+//! reports under their own ids, so a backend may run any of them twice.
 
-mod backend;
-mod bind;
-mod codec;
+mod attempt;
+mod driver;
+mod dry_run;
 mod engine;
-mod error;
-mod exec;
-mod explain;
-mod functions;
-mod interrupt;
-mod memory;
-mod meter;
-mod ops;
-mod places;
-mod plan;
-mod reuse;
+mod epoch;
+mod execute;
+mod grouping;
+mod learner;
+mod output;
 mod run;
-mod session;
-mod side_by_side;
-mod source;
-mod tuned;
-mod types;
+mod runtime;
+mod workload;
 
-pub use backend::{Backend, Embedded};
-pub use codec::{Codec, is_tuned};
-pub use engine::{Engine, Settings};
-pub use error::from_datafusion;
-pub use explain::{Explanation, LogicalStep, Stage};
-pub use interrupt::Interrupt;
-pub use memory::memory_pool;
-pub use meter::{Laps, Meter, Metrics, OperatorMetrics, Progress, StageMetrics, TaskMetrics};
-pub use places::{local_paths, scratch_of};
-pub use reuse::{SavedWork, Sealed, Workload, code_of};
-pub use run::{Batches, Built, Content, Folder, Run, Staged, Summary};
-pub use session::Services;
-pub use source::{Contents, Seen, digest, is_standard_input, name_of, source_key};
-pub use tuned::tune;
+pub use engine::Engine;
+pub use epoch::{EPOCH, source_key};
+pub use output::{Batches, Built, StagedSink, Summary};
+pub use run::Run;
+pub use workload::Workload;

@@ -8,8 +8,8 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use flumen_base::{Error, Result};
 use futures::future::BoxFuture;
 
+use crate::context::JobContext;
 use crate::error::IntoFlumenResult;
-use crate::interrupt::Interrupt;
 use crate::plan::drain;
 
 /// Executes jobs. A job returns no rows: its tasks leave files and reports, so running one twice is
@@ -41,7 +41,7 @@ impl Backend for Embedded {
         context: Arc<TaskContext>,
     ) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let interrupt = Interrupt::of(&context);
+            let interrupt = JobContext::of(&context)?.interrupt.clone();
             interrupt.check()?;
             let mut tasks = JoinSet::new();
             for partition in 0..job.output_partitioning().partition_count() {

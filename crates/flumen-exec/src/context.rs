@@ -10,6 +10,7 @@ use datafusion::execution::TaskContext;
 use datafusion::prelude::SessionConfig;
 use flumen_base::{Error, Result};
 use flumen_tables::{Services, Split, TaskId};
+use flumen_taps::Address;
 use futures::channel::mpsc::Receiver;
 use serde::{Deserialize, Serialize};
 
@@ -50,8 +51,17 @@ pub struct SegmentRead {
     pub task: TaskId,
     /// What the branch's scan reads.
     pub splits: Vec<Split>,
+    /// Where the branch's partial results are cached, if they are.
+    pub cache: Option<CacheTarget>,
+}
+
+/// Where a [`CacheWriteExec`](crate::CacheWriteExec) puts the results of one [`SegmentRead`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CacheTarget {
+    /// The folder that the files go to.
+    pub folder: Address,
     /// The most bytes of results that are worth caching for these splits.
-    pub max_cached_bytes: u64,
+    pub max_bytes: u64,
 }
 
 impl JobContext {
@@ -87,15 +97,5 @@ impl JobContext {
             .with_session_config(self.attach(parent.session_config().clone()))
             .with_runtime(parent.runtime_env());
         Arc::new(context)
-    }
-}
-
-impl Interrupt {
-    /// The interrupt of the engine whose job has this context, for a [`Backend`](crate::Backend).
-    pub fn of(context: &TaskContext) -> Self {
-        match JobContext::of(context) {
-            Ok(job) => job.interrupt.clone(),
-            Err(_) => Self::default(),
-        }
     }
 }

@@ -55,7 +55,7 @@ pub mod workarounds;
 pub use aborted_tasks::AbortedTaskGuard;
 pub use backend::{Backend, Embedded};
 pub use codec::Codec;
-pub use context::{JobContext, SegmentRead};
+pub use context::{CacheTarget, JobContext, SegmentRead};
 pub use counters::{OutlineNodeId, OutlineStageId, TaskCounters};
 pub use error::{IntoFlumenResult, from_datafusion, to_datafusion};
 pub use explain::{Explanation, LogicalStep, Stage};
@@ -76,7 +76,7 @@ pub use plan::{
     BatchStream, ExecutionPlanRef, InputRequirement, LocalPaths, OperatorExec, OperatorRef,
     OperatorTask, PhysicalOperator, Properties, RequiredDistribution, RowEstimate, SortColumn,
     SortDirection, assign, column_indices, is_hashed_by, is_operator, local_paths, operator_of,
-    properties_of, scratch_of, walk,
+    properties_of, scratch_of, selectivity, walk,
 };
 pub use session::session_state;
 pub use settings::{MAX_PARALLELISM, Settings};

@@ -5,7 +5,8 @@
 //! `tests/exec/workarounds.rs` that provokes the real behaviour, and fails once the wording
 //! differs.
 
-use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, displayable};
+use datafusion::physical_plan::windows::WindowUDFExpr;
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, WindowExpr, displayable};
 use flumen_base::Error;
 
 use crate::hidden::is_hidden;
@@ -127,4 +128,22 @@ pub fn without_column_indices(text: &str) -> String {
         }
     }
     plain
+}
+
+/// Whether the planner has reversed a window function. Like the next two properties, this is private
+/// in DataFusion, and shows only in its `Debug` output.
+pub fn is_reversed(function: &WindowUDFExpr) -> bool {
+    format!("{function:?}")
+        .rsplit_once("is_reversed: ")
+        .is_some_and(|(_, rest)| rest.starts_with("true"))
+}
+
+/// Whether a window function is called with `IGNORE NULLS`.
+pub fn ignores_nulls(function: &WindowUDFExpr) -> bool {
+    format!("{function:?}").ends_with("ignore_nulls: true }")
+}
+
+/// Whether an aggregate over a window has a `FILTER`.
+pub fn has_filter(call: &dyn WindowExpr) -> bool {
+    format!("{call:?}").contains(" filter: Some(")
 }

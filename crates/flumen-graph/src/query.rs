@@ -49,18 +49,6 @@ impl Query {
         })
     }
 
-    /// Whether its outermost SELECT has a GROUP BY.
-    pub fn is_grouped(&self) -> bool {
-        let tree = self.tree(&|_| None);
-        tree.as_ref()
-            .ok()
-            .and_then(|tree| tree.body.as_select())
-            .is_some_and(|select| match &select.group_by {
-                ast::GroupByExpr::Expressions(keys, _) => !keys.is_empty(),
-                ast::GroupByExpr::All(_) => true,
-            })
-    }
-
     /// Lists the tables that the query reads, each once. Names that its `WITH` clauses define are
     /// left out.
     pub fn tables(&self) -> Result<Vec<Table>> {
@@ -74,8 +62,10 @@ impl Query {
 #[derive(Default)]
 struct TableCollector {
     tables: Vec<Table>,
-    /// The names of the CTEs that have been defined so far, in lower case.
+    /// The names of the CTEs that are in scope, in lower case.
     cte_names: Vec<String>,
+    /// For each query that is being visited, how many of `cte_names` were in scope before it.
+    scope_starts: Vec<usize>,
     pending: Vec<PendingCte>,
 }
 
@@ -91,6 +81,7 @@ impl Visitor for TableCollector {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
+        self.scope_starts.push(self.cte_names.len());
         if let Some(with) = &query.with {
             for definition in &with.cte_tables {
                 let name = definition.alias.name.value.to_lowercase();
@@ -106,6 +97,9 @@ impl Visitor for TableCollector {
     }
 
     fn post_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
+        if let Some(start) = self.scope_starts.pop() {
+            self.cte_names.truncate(start);
+        }
         let defined = self
             .pending
             .extract_if(.., |cte| std::ptr::eq(cte.body, query));

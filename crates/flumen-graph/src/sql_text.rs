@@ -82,14 +82,6 @@ impl SqlText {
         location
     }
 
-    /// Its names and keywords.
-    pub fn words(&self) -> impl Iterator<Item = &str> {
-        self.tokens().iter().filter_map(|token| match &token.token {
-            Token::Word(word) => Some(word.value.as_str()),
-            _ => None,
-        })
-    }
-
     /// The contents of the string literals.
     pub fn literals(&self) -> impl Iterator<Item = &str> {
         self.tokens().iter().filter_map(|token| match &token.token {
@@ -130,29 +122,6 @@ impl SqlText {
         };
         let location = self.locate(&format!("${name}"));
         Err(unknown_name("parameter", name, known).at(&location))
-    }
-
-    /// Whether it calls a function whose value differs from run to run.
-    pub fn is_volatile(&self) -> bool {
-        const BARE: [&str; 5] = [
-            "current_date",
-            "current_time",
-            "current_timestamp",
-            "localtime",
-            "localtimestamp",
-        ];
-        const CALLED: [&str; 5] = ["now", "today", "random", "rand", "uuid"];
-        let mut tokens = self.tokens().iter().map(|token| &token.token).peekable();
-        while let Some(token) = tokens.next() {
-            let Token::Word(word) = token else { continue };
-            let name = word.value.to_lowercase();
-            if BARE.contains(&&*name)
-                || CALLED.contains(&&*name) && tokens.peek() == Some(&&Token::LParen)
-            {
-                return true;
-            }
-        }
-        false
     }
 
     /// Parses the whole text with `parse`, after replacing parameters by literals and names by what

@@ -17,6 +17,7 @@
 //! does new ones. Bad rows, counters and the validation of types therefore know nothing of reuse.
 
 mod cache;
+mod code;
 mod dataflow;
 mod fingerprint;
 mod obstacle;
@@ -26,6 +27,7 @@ pub use cache::{
     Cache, CacheEntry, CachedOutput, LearntModes, PipelineRun, Replay, SavedWork, ScheduleRequest,
     WorkUnit, source_key,
 };
+pub use code::code_hash;
 pub use dataflow::{
     Dataflow, DataflowNode, Expression, JoinNode, NodeId, NodeKind, ScanColumn, ScanNode,
 };

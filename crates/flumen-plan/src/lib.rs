@@ -3,6 +3,10 @@
 //! 1. A [`StepGraph`] holds the steps of the flows that run together, each with its [`StepFacts`].
 //! 2. [`bind`] lowers the graph to a [`BoundPlan`]: a DataFusion logical plan for each sink, and
 //!    facts about each step. Where a step's fields depend on data, it asks an [`Evaluator`].
+//! 3. [`optimize`] runs DataFusion's logical optimiser over the plans that run together.
+//! 4. [`ReusePlan::choose`] describes that plan to `flumen-incremental`, which gives each node a
+//!    strategy.
+//! 5. [`plan_jobs`] makes [`Jobs`] of the plan and its strategies: physical plans, in phases.
 //!
 //! The plans start at [`LeafTable`]s, and hold Flumen's own operators as [`OperatorNode`]s. What
 //! they refer to, such as sources and shared subplans, is in the attempt's [`PlanContext`].
@@ -19,13 +23,18 @@
 mod bind;
 mod bound;
 mod context;
+mod describe;
 mod evaluator;
 mod facts;
 mod functions;
 mod graph;
 mod inputs;
 mod logical;
+mod optimize;
+mod physical;
 mod restart;
+mod reuse;
+mod scan;
 mod syntax;
 
 pub use bind::bind;
@@ -39,4 +48,10 @@ pub use functions::{FUNCTIONS, FunctionKind, FunctionProperties, find_function};
 pub use graph::{FlowSteps, Purpose, StepGraph, StepId, StepNode};
 pub use inputs::BindInputs;
 pub use logical::{LeafRows, LeafTable, OperatorNode, Spooled};
+pub use optimize::{OptimizedPlan, optimize};
+pub use physical::{
+    Job, Jobs, OutputDestination, PipelineOutput, PlannedPipeline, PlannedScan, SavedOutput,
+    plan_jobs, plan_survey,
+};
 pub use restart::{AttemptError, AttemptResult, Hints, RestartCause};
+pub use reuse::{BlockedBy, ReusePlan};

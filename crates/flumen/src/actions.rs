@@ -1,6 +1,7 @@
 //! Actions: the methods that make a lazy pipe run.
 
-use flumen_engine::{Batches, Engine, Explanation, Summary};
+use flumen_engine::{Batches, Engine, Summary};
+use flumen_exec::Explanation;
 use flumen_graph::{Flow, Pipe, Result, count, from_batch};
 use serde::de::DeserializeOwned;
 

@@ -80,12 +80,12 @@ pub use flumen_taps as taps;
 pub use actions::Actions;
 #[cfg(feature = "cluster")]
 pub use flumen_cluster as cluster;
-pub use flumen_engine::{
-    Backend, Batches, Embedded, Engine, Interrupt, Services, Settings, Summary,
-};
+pub use flumen_engine::{Batches, Engine, Summary};
+pub use flumen_exec::{Backend, Embedded, Interrupt, Settings};
+pub use flumen_tables::Services;
 
 // Plans and metrics.
-pub use flumen_engine::{
+pub use flumen_exec::{
     Explanation, LogicalStep, Metrics, OperatorMetrics, Progress, Stage, StageMetrics, TaskMetrics,
 };
 

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use flumen_base::{Error, ErrorKind, Location, Result, unknown_name};
-use flumen_engine::{
-    LogicalStep, Metrics, OperatorMetrics, Stage, StageMetrics, TaskMetrics, Workload,
-};
+use flumen_engine::Workload;
+use flumen_exec::{LogicalStep, Metrics, OperatorMetrics, Stage, StageMetrics, TaskMetrics};
 use serde::{Deserialize, Serialize};
 
 use crate::last_run::{FlowRun, LastRun};

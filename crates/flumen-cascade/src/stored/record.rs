@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use flumen_base::{ContentHash, Error, Result, VersionedFile};
-use flumen_engine::Seen;
 use flumen_schemes::Written;
+use flumen_tables::FileFingerprint;
 use flumen_taps::Address;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +43,7 @@ struct RecordV1<'a> {
 
 #[derive(Serialize, Deserialize)]
 struct RecordPlanV1 {
+    /// The epoch, which starts with the version of Flumen.
     flumen: String,
     timezone: Option<String>,
     params: BTreeMap<String, String>,
@@ -108,7 +109,7 @@ impl From<&FlowFingerprint> for RecordPlanV1 {
             inputs: step.inputs.clone(),
         });
         Self {
-            flumen: fingerprint.flumen_version.clone(),
+            flumen: fingerprint.epoch.clone(),
             timezone: fingerprint.timezone.clone(),
             params: fingerprint.params.clone(),
             steps: steps.collect(),
@@ -125,7 +126,7 @@ impl From<RecordPlanV1> for FlowFingerprint {
             inputs: step.inputs,
         });
         Self {
-            flumen_version: stored.flumen,
+            epoch: stored.flumen,
             timezone: stored.timezone,
             params: stored.params,
             steps: steps.collect(),
@@ -153,13 +154,13 @@ impl From<RecordOutputV1<'_>> for RecordedOutput {
     }
 }
 
-impl<'a> From<&'a Seen> for RecordFileV1<'a> {
-    fn from(file: &'a Seen) -> Self {
+impl<'a> From<&'a FileFingerprint> for RecordFileV1<'a> {
+    fn from(file: &'a FileFingerprint) -> Self {
         Self(Cow::Borrowed(&file.name), file.size, file.stamp, file.hash)
     }
 }
 
-impl From<RecordFileV1<'_>> for Seen {
+impl From<RecordFileV1<'_>> for FileFingerprint {
     fn from(RecordFileV1(name, size, stamp, hash): RecordFileV1<'_>) -> Self {
         Self {
             name: name.into_owned(),

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, mpsc};
 
-use flumen_engine::Interrupt;
+use flumen_exec::Interrupt;
 use tokio::task::JoinHandle;
 
 /// Dropping this guard tells the work to stop, and blocks until it has.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use flumen_base::{Error, ErrorKind, Result};
-use flumen_engine::{Interrupt, Laps};
+use flumen_exec::{Interrupt, TaskCounters};
 use futures::channel::mpsc::UnboundedSender;
 use tokio::time::{sleep, timeout};
 use tonic::{Status, Streaming};
@@ -43,7 +43,7 @@ impl SchedulerClient {
     pub(super) async fn run_job(
         self,
         job: JobRequest,
-        counters: Arc<Laps>,
+        counters: Arc<TaskCounters>,
         cancel: Interrupt,
     ) -> Result<(), SubmitError> {
         let mut submissions = 0;
@@ -75,7 +75,7 @@ impl SchedulerClient {
     async fn submit(
         &self,
         job: &JobRequest,
-        counters: &Laps,
+        counters: &TaskCounters,
         cancel: &Interrupt,
     ) -> Result<Result<Option<JobOutcome>, Status>, SubmitError> {
         let (sender, mut updates) = tokio::select! {
@@ -124,7 +124,7 @@ fn unfinished_error(why: &str) -> Error {
 /// Imports the tasks' counters until the outcome arrives. Returns `None` if the stream ends first.
 async fn receive_outcome(
     updates: &mut Streaming<JobUpdate>,
-    counters: &Laps,
+    counters: &TaskCounters,
 ) -> Result<Option<JobOutcome>, Status> {
     while let Some(update) = updates.message().await? {
         let Some(exported) = update.counters else {

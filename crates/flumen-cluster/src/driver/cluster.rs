@@ -6,7 +6,7 @@ use std::time::Instant;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use flumen_base::{Error, Result};
-use flumen_engine::{Backend, Interrupt, Laps, Settings, from_datafusion};
+use flumen_exec::{Backend, JobContext, Settings, from_datafusion};
 use futures::future::BoxFuture;
 use tokio::runtime::Runtime;
 
@@ -27,7 +27,8 @@ const DRIVER_THREADS: usize = 2;
 ///
 /// ```no_run
 /// use flumen_cluster::{Cluster, work_if_asked};
-/// use flumen_engine::{Engine, Settings};
+/// use flumen_engine::Engine;
+/// use flumen_exec::Settings;
 ///
 /// let mut settings = Settings::default();
 /// work_if_asked(&settings.services);
@@ -96,7 +97,8 @@ impl Cluster {
     }
 
     async fn run_job(&self, job: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<()> {
-        let interrupt = Interrupt::of(&context);
+        let job_context = JobContext::of(&context)?;
+        let interrupt = &job_context.interrupt;
         interrupt.check()?;
         self.check_no_recent_outage()?;
         let is_local = matches!(self.kind, ClusterKind::Local(_));
@@ -108,7 +110,8 @@ impl Cluster {
         let (_guard, submission) = {
             let _entered = session.runtime.enter();
             let client = session.client.clone();
-            BackgroundGuard::spawn(|cancel| client.run_job(request, Laps::of(&context), cancel))
+            let counters = Arc::clone(&job_context.counters);
+            BackgroundGuard::spawn(|cancel| client.run_job(request, counters, cancel))
         };
         let ended = tokio::select! {
             ended = submission => ended.map_err(Error::internal)?,

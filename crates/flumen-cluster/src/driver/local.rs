@@ -13,7 +13,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::physical_plan::ExecutionPlan;
 use flumen_base::{Error, Result, cores};
-use flumen_engine::{Interrupt, Services, Settings, scratch_of};
+use flumen_exec::{Interrupt, Settings, scratch_of};
+use flumen_tables::Services;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;

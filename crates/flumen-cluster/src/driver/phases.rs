@@ -24,7 +24,7 @@ use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, replace_children_if_necessary,
 };
-use flumen_engine::{from_datafusion, local_paths};
+use flumen_exec::{from_datafusion, local_paths};
 
 use super::exchanges::add_exchanges;
 use crate::messages::{JobRequest, PhaseId, PhaseInput, PhaseSpec, TaskSpec};

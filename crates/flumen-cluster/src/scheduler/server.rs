@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use flumen_base::{Error, Result, cores};
-use flumen_engine::Interrupt;
+use flumen_exec::Interrupt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use prost::Message;
 use tonic::body::Body;

@@ -11,7 +11,8 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::prelude::SessionConfig;
 use flumen_base::Result;
-use flumen_engine::{Laps, Services, from_datafusion, memory_pool};
+use flumen_exec::{Interrupt, JobContext, TaskCounters, from_datafusion, memory_pool};
+use flumen_tables::Services;
 use tokio::runtime::Handle;
 
 use crate::connection::NodeIdentity;
@@ -36,13 +37,14 @@ impl WorkerEnv {
     pub(super) fn task_context(
         &self,
         options: &[KeyValuePair],
-        counters: Arc<Laps>,
+        counters: Arc<TaskCounters>,
     ) -> TaskContext {
         let config = SessionConfig::new()
             .with_option_extension(BallistaConfig::default())
-            .update_from_key_value_pair(options)
-            .with_extension(Arc::clone(&self.services))
-            .with_extension(counters);
+            .update_from_key_value_pair(options);
+        // A worker's tasks are stopped by the end of their job, and never by an interrupt.
+        let config = JobContext::new(Arc::clone(&self.services), Interrupt::default(), counters)
+            .attach(config);
         let state = &self.session_state;
         // Some functions, such as `to_timestamp`, hold a copy of the session's time zone.
         let mut scalar_functions = state.scalar_functions().clone();

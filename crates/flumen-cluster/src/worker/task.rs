@@ -16,7 +16,7 @@ use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use flumen_base::{Error, ErrorKind};
-use flumen_engine::{Laps, from_datafusion};
+use flumen_exec::{TaskCounters, from_datafusion};
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use tokio::sync::watch;
 
@@ -40,7 +40,7 @@ pub(super) struct WorkerTask {
     /// The address by which errors name this worker, or `None` if they should not name it.
     pub(super) worker_address: Option<String>,
     pub(super) has_job_ended: watch::Receiver<bool>,
-    pub(super) counters: Arc<Laps>,
+    pub(super) counters: Arc<TaskCounters>,
 }
 
 impl WorkerTask {

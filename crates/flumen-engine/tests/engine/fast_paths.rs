@@ -14,7 +14,7 @@ use datafusion::execution::memory_pool::{
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use flumen_engine::{memory_pool, tune};
+use flumen_exec::{fast_path, memory_pool};
 use rand::prelude::*;
 
 const PARTITIONS: usize = 3;
@@ -142,7 +142,11 @@ async fn compare(query: &str, t: MemTable, memory: usize) -> Arc<RecordingPool> 
     });
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool.clone());
     let context = TaskContext::from(&session).with_runtime(runtime.build_arc().unwrap());
-    let found = execute(tune(plan(&session, query).await).unwrap(), context).await;
+    let found = execute(
+        fast_path::apply(plan(&session, query).await).unwrap(),
+        context,
+    )
+    .await;
     assert!(found == expected, "{query}");
     pool
 }

@@ -2,115 +2,38 @@
 //!
 //! Each test compares that with a group by `key || ''`, which is no field of the scan.
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::RecordBatch;
-use datafusion::common::Result as DataFusionResult;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
-    replace_children_if_necessary,
-};
-use flumen_engine::{Backend, Embedded, Settings};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use flumen_exec::{Backend, Embedded, Settings, walk};
 use flumen_graph::{Pipe, Result};
-use futures::TryStreamExt;
 use futures::future::BoxFuture;
 
 use crate::support::TestEngine;
 
-/// Runs jobs as they are, but for a [`ScanSpyExec`] around each scan.
+/// Runs jobs as they are, and then reads their groups' counters.
 #[derive(Default)]
-struct ScanSpyBackend {
-    /// The rows that left a scan with no column of plain text.
-    numbered_rows: Arc<AtomicUsize>,
+struct CountingBackend {
+    /// The rows whose keys reached a group as numbers.
+    numbered_rows: AtomicUsize,
 }
 
-impl Backend for ScanSpyBackend {
+impl Backend for CountingBackend {
     fn run(
         &self,
         job: Arc<dyn ExecutionPlan>,
         context: Arc<TaskContext>,
     ) -> BoxFuture<'_, Result<()>> {
-        let watched = job.transform_up(|node| {
-            if !node.name().contains("Scan") {
-                return Ok(Transformed::no(node));
-            }
-            Ok(Transformed::yes(Arc::new(ScanSpyExec {
-                scan: node,
-                numbered_rows: Arc::clone(&self.numbered_rows),
-            })))
-        });
-        Embedded.run(watched.unwrap().data, context)
-    }
-}
-
-/// Looks at a scan's batches. It downcasts to the scan, so that the group above still finds that.
-#[derive(Debug)]
-struct ScanSpyExec {
-    scan: Arc<dyn ExecutionPlan>,
-    numbered_rows: Arc<AtomicUsize>,
-}
-
-impl DisplayAs for ScanSpyExec {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.scan.fmt_as(format, f)
-    }
-}
-
-impl ExecutionPlan for ScanSpyExec {
-    fn name(&self) -> &str {
-        self.scan.name()
-    }
-
-    fn downcast_delegate(&self) -> Option<&dyn ExecutionPlan> {
-        Some(self.scan.as_ref())
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.scan.properties()
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        self.scan.children()
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        inputs: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self {
-            scan: replace_children_if_necessary(Arc::clone(&self.scan), inputs)?,
-            numbered_rows: Arc::clone(&self.numbered_rows),
-        }))
-    }
-
-    fn apply_expressions(
-        &self,
-        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> DataFusionResult<TreeNodeRecursion>,
-    ) -> DataFusionResult<TreeNodeRecursion> {
-        self.scan.apply_expressions(visit)
-    }
-
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> DataFusionResult<SendableRecordBatchStream> {
-        let numbered_rows = Arc::clone(&self.numbered_rows);
-        let count = move |batch: &RecordBatch| {
-            let mut columns = batch.columns().iter();
-            if !columns.any(|column| column.data_type().is_string()) {
-                numbered_rows.fetch_add(batch.num_rows(), Ordering::Relaxed);
-            }
-        };
-        let batches = self.scan.execute(partition, context)?;
-        let schema = batches.schema();
-        let counted = batches.inspect_ok(count);
-        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, counted)))
+        Box::pin(async move {
+            Embedded.run(Arc::clone(&job), context).await?;
+            let counts =
+                walk(&job).filter_map(|node| node.metrics()?.sum_by_name("keys_from_scan"));
+            let count = counts.map(|count| count.as_usize()).sum();
+            self.numbered_rows.fetch_add(count, Ordering::Relaxed);
+            Ok(())
+        })
     }
 }
 
@@ -133,7 +56,7 @@ fn csv(rows: usize) -> String {
 
 /// Groups so many rows of a file both ways, and returns for how many the scan numbered the keys.
 fn numbered_rows(file: &str, rows: usize, condition: &str, memory: usize) -> usize {
-    let backend = Arc::new(ScanSpyBackend::default());
+    let backend = Arc::new(CountingBackend::default());
     let settings = Settings {
         parallelism: 1,
         memory,

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Fields, Int64Type, Schema, SchemaRef};
-use flumen_engine::Settings;
+use flumen_exec::Settings;
 use flumen_graph::{
     Buffer, CoGroup, Context, ErrorKind, Filter, Fold, Function, Group, Pipe, Result, fields_of,
 };

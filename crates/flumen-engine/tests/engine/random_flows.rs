@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use flumen_engine::Settings;
+use flumen_exec::Settings;
 use flumen_graph::{How, Join, Pipe, ReadOptions, Source, Split, Trap, Unpivot};
 use rand::prelude::*;
 

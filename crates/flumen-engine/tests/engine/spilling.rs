@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 use arrow::datatypes::{Fields, SchemaRef};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
-use flumen_engine::{Backend, Settings};
+use flumen_exec::{Backend, Settings};
 use flumen_graph::{Buffer, Group, How, Join, Pipe, Result, count, fields_of};
 use flumen_taps::Address;
 use futures::future::BoxFuture;

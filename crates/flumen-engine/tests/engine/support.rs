@@ -9,7 +9,8 @@ use datafusion::physical_plan::{ExecutionPlan, displayable};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
 };
-use flumen_engine::{Backend, Codec, Embedded, Engine, Settings, Summary, tune};
+use flumen_engine::{Engine, Summary};
+use flumen_exec::{Backend, Codec, Embedded, JobContext, Settings, fast_path};
 use flumen_graph::{Flow, Pipe, Result};
 use futures::future::BoxFuture;
 use tempfile::TempDir;
@@ -23,12 +24,12 @@ impl Backend for RoundTripBackend {
         job: Arc<dyn ExecutionPlan>,
         context: Arc<TaskContext>,
     ) -> BoxFuture<'_, Result<()>> {
-        let codec = Codec::new(context.session_config().get_extension().unwrap());
+        let codec = Codec::new(Arc::clone(&JobContext::of(&context).unwrap().services));
         let bytes = physical_plan_to_bytes_with_extension_codec(Arc::clone(&job), &codec).unwrap();
         let decoded =
             physical_plan_from_bytes_with_extension_codec(&bytes, &context, &codec).unwrap();
         assert_eq!(outline(decoded.as_ref()), outline(job.as_ref()));
-        Embedded.run(tune(decoded).unwrap(), context)
+        Embedded.run(fast_path::apply(decoded).unwrap(), context)
     }
 }
 

@@ -16,9 +16,9 @@ use flumen_taps::{Address, Stored, Taps, Upload};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use crate::context::CacheTarget;
 use crate::plan::{
-    BatchStream, ExecutionPlanRef, LocalPaths, OperatorTask, PhysicalOperator, Properties,
-    properties_of,
+    BatchStream, ExecutionPlanRef, OperatorTask, PhysicalOperator, Properties, properties_of,
 };
 
 /// Passes its rows on, and in the branch of a [`SegmentedExec`](crate::SegmentedExec) also writes
@@ -30,8 +30,6 @@ use crate::plan::{
 pub struct CacheWriteExec {
     /// Where the tasks report their files.
     pub reports: ReportDir,
-    /// The folder that the files go to.
-    pub folder: Address,
 }
 
 impl PhysicalOperator for CacheWriteExec {
@@ -51,7 +49,9 @@ impl PhysicalOperator for CacheWriteExec {
         let segment = task.job().segment.as_ref();
         let start = CacheWriteTask {
             input: task.input(0)?,
-            file: segment.map(|segment| CacheFileWriter::new(segment.max_cached_bytes)),
+            file: segment
+                .and_then(|segment| segment.cache.clone())
+                .map(CacheFileWriter::new),
             cache: self,
             task,
         };
@@ -64,11 +64,6 @@ impl PhysicalOperator for CacheWriteExec {
 
     fn reports(&self) -> Option<&ReportDir> {
         Some(&self.reports)
-    }
-
-    fn add_local_paths(&self, _: &[ExecutionPlanRef], paths: &mut LocalPaths) -> Result<()> {
-        paths.add_address(&self.folder);
-        Ok(())
     }
 }
 
@@ -88,7 +83,7 @@ impl CacheWriteTask {
             return Ok(next);
         };
         if let Some(rows) = &next {
-            self.file = file.write(rows, &self.task.services().taps, &self.cache.folder);
+            self.file = file.write(rows, &self.task.services().taps);
         } else if let Ok(file) = file.finish() {
             let report = TaskReport {
                 files: Vec::from_iter(file),
@@ -103,21 +98,23 @@ impl CacheWriteTask {
 struct CacheFileWriter {
     /// `None` until there are rows, so that a segment with none needs no file.
     writer: Option<StreamWriter<Upload>>,
+    folder: Address,
     rows: u64,
     bytes_left: u64,
 }
 
 impl CacheFileWriter {
-    fn new(max_bytes: u64) -> Self {
+    fn new(target: CacheTarget) -> Self {
         Self {
             writer: None,
+            folder: target.folder,
             rows: 0,
-            bytes_left: max_bytes,
+            bytes_left: target.max_bytes,
         }
     }
 
     /// Returns `None`, and abandons the file, if it would be too large or cannot be written.
-    fn write(mut self, rows: &RecordBatch, taps: &Taps, folder: &Address) -> Option<Self> {
+    fn write(mut self, rows: &RecordBatch, taps: &Taps) -> Option<Self> {
         for column in rows.columns() {
             let bytes = column.to_data().get_slice_memory_size().ok()?;
             self.bytes_left = self.bytes_left.checked_sub(bytes as u64)?;
@@ -125,7 +122,7 @@ impl CacheFileWriter {
         let writer = match &mut self.writer {
             Some(writer) => writer,
             None => {
-                let upload = taps.create(&unique_in(folder)).ok()?;
+                let upload = taps.create(&unique_in(&self.folder)).ok()?;
                 let writer = StreamWriter::try_new(upload, &rows.schema()).ok()?;
                 self.writer.insert(writer)
             }

@@ -67,7 +67,12 @@ impl PhysicalOperator for SegmentedExec {
     fn add_local_paths(&self, inputs: &[ExecutionPlanRef], paths: &mut LocalPaths) -> Result<()> {
         for segment in all_assignments(&inputs[0])? {
             match segment {
-                SegmentTask::Read(segment) => paths.add_splits(&segment.splits),
+                SegmentTask::Read(segment) => {
+                    paths.add_splits(&segment.splits);
+                    if let Some(cache) = &segment.cache {
+                        paths.add_address(&cache.folder);
+                    }
+                }
                 SegmentTask::Replay(cached) => paths.add_address(&cached.stored.address),
             }
         }

@@ -65,7 +65,7 @@ fn estimate_before_limit(plan: &ExecutionPlanRef) -> RowEstimate {
 }
 
 /// The share of rows that a condition is taken to keep.
-pub(crate) fn selectivity(condition: &PhysicalExprRef) -> f64 {
+pub fn selectivity(condition: &PhysicalExprRef) -> f64 {
     if let Some(list) = condition.downcast_ref::<InListExpr>()
         && !list.negated()
     {

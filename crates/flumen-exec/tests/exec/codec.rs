@@ -12,14 +12,14 @@ use datafusion_proto::physical_plan::PhysicalExtensionCodec;
 use flumen_base::Location;
 use flumen_exec::hidden::Position;
 use flumen_exec::{
-    Arithmetic, ArithmeticOp, BadRowDetails, CacheWriteExec, CoGroupExec, CoGroupInput, Codec,
-    CommandExec, EachExec, ExecutionPlanRef, FanoutExec, FeedExec, FunctionKey, InputRequirement,
-    InstrumentExec, Operation, OperatorExec, OperatorRef, OutlineNodeId, OutlineStageId,
-    PartialTopNExec, PartitionExec, RequiredDistribution, ScanExec, SegmentTask, SegmentedExec,
-    SharedId, SortColumn, SortDirection, SortFenceExec, SpoolExec, SpoolInput, UnspoolExec, assign,
-    local_paths, properties_of, scratch_of, walk,
+    Arithmetic, ArithmeticOp, BadRowDetails, CacheTarget, CacheWriteExec, CoGroupExec,
+    CoGroupInput, Codec, CommandExec, EachExec, ExecutionPlanRef, FanoutExec, FeedExec,
+    FunctionKey, InputRequirement, InstrumentExec, Operation, OperatorExec, OperatorRef,
+    OutlineNodeId, OutlineStageId, PartialTopNExec, PartitionExec, RequiredDistribution, ScanExec,
+    SegmentRead, SegmentTask, SegmentedExec, SharedId, SortColumn, SortDirection, SortFenceExec,
+    SpoolExec, SpoolInput, UnspoolExec, assign, local_paths, properties_of, scratch_of, walk,
 };
-use flumen_tables::{BadRowPolicy, Services};
+use flumen_tables::{BadRowPolicy, Services, TaskId};
 
 use crate::support::{Sandbox, column, random_batches, session};
 
@@ -93,15 +93,22 @@ fn every_operator(sandbox: &mut Sandbox) -> ExecutionPlanRef {
     plan = node(Arc::new(top), &plan, vec![Arc::clone(&key), value]);
     let cache = CacheWriteExec {
         reports: sandbox.report_dir(),
-        folder: sandbox.address("cache"),
     };
     plan = OperatorExec::over(cache, plan);
     let properties = properties_of(&plan);
     let segmented = Arc::new(SegmentedExec {
         properties: properties.clone(),
     });
-    let no_segments = assign::<SegmentTask>(&[vec![]]).unwrap();
-    plan = OperatorExec::build(segmented, vec![no_segments], Vec::new(), vec![plan]);
+    let segment = SegmentTask::Read(SegmentRead {
+        task: TaskId::new(0),
+        splits: Vec::new(),
+        cache: Some(CacheTarget {
+            folder: sandbox.address("cache"),
+            max_bytes: 1000,
+        }),
+    });
+    let segments = assign(&[vec![segment]]).unwrap();
+    plan = OperatorExec::build(segmented, vec![segments], Vec::new(), vec![plan]);
     plan = OperatorExec::over(SortFenceExec, plan);
     plan = node(Arc::new(PartitionExec { count: Some(5) }), &plan, vec![key]);
     let instrument = InstrumentExec {

@@ -252,7 +252,7 @@ async fn a_group_starts_afresh_for_each_segment() {
         SegmentTask::Read(SegmentRead {
             task: TaskId::new(number),
             splits: splits.to_vec(),
-            max_cached_bytes: 0,
+            cache: None,
         })
     });
     let assignment = assign(&[segments.collect()]).unwrap();

@@ -10,9 +10,9 @@ use datafusion::logical_expr::{Operator, col, lit};
 use flumen_base::Location;
 use flumen_exec::hidden::Position;
 use flumen_exec::{
-    Arithmetic, BadRowDetails, CacheWriteExec, CachedRows, ColumnShift, CommandExec, EachExec,
-    ExecutionPlanRef, FanoutExec, FeedExec, InputRequirement, Operation, OperatorExec, SegmentRead,
-    SegmentTask, SegmentedExec, SharedId, SpoolExec, SpoolInput, UnspoolExec, assign,
+    Arithmetic, BadRowDetails, CacheTarget, CacheWriteExec, CachedRows, ColumnShift, CommandExec,
+    EachExec, ExecutionPlanRef, FanoutExec, FeedExec, InputRequirement, Operation, OperatorExec,
+    SegmentRead, SegmentTask, SegmentedExec, SharedId, SpoolExec, SpoolInput, UnspoolExec, assign,
     properties_of,
 };
 use flumen_tables::{BadRowPolicy, TaskId};
@@ -82,7 +82,6 @@ async fn segments_are_cached_apart_and_replayed_under_new_ids() {
     scan.operator.positions = vec![Position::File];
     let cache = CacheWriteExec {
         reports: sandbox.report_dir(),
-        folder: sandbox.address("cache"),
     };
     let branch = OperatorExec::over(cache.clone(), scan.unassigned_plan());
     let segmented = |segments: Vec<SegmentTask>| {
@@ -92,13 +91,16 @@ async fn segments_are_cached_apart_and_replayed_under_new_ids() {
         let inputs = vec![assign(&[segments]).unwrap()];
         OperatorExec::build(operator, inputs, Vec::new(), vec![Arc::clone(&branch)])
     };
-    let read = |file: usize, max_cached_bytes| {
+    let read = |file: usize, max_bytes| {
         let mut splits = scan.tasks.concat();
         splits.retain(|split| split.segment == file);
         SegmentTask::Read(SegmentRead {
             task: TaskId::new(10 + file),
             splits,
-            max_cached_bytes,
+            cache: Some(CacheTarget {
+                folder: sandbox.address("cache"),
+                max_bytes,
+            }),
         })
     };
     let files = |rows: RecordBatch| {

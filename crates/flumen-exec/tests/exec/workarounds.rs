@@ -11,15 +11,17 @@ use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::collect;
+use datafusion::physical_expr::window::StandardWindowExpr;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowUDFExpr};
+use datafusion::physical_plan::{WindowExpr, collect};
 use datafusion::prelude::SessionContext;
 use flumen_base::{Error, ErrorKind};
 use flumen_exec::hidden::{HiddenNames, plain_names};
 use flumen_exec::workarounds::{
-    ConsumerKind, displays_as_hidden, plain_signature, short_name, unknown_function,
-    without_column_indices,
+    ConsumerKind, displays_as_hidden, has_filter, ignores_nulls, is_reversed, plain_signature,
+    short_name, unknown_function, without_column_indices,
 };
 use flumen_exec::{ExecutionPlanRef, FunctionKey, from_datafusion, walk};
 use flumen_graph::Operations;
@@ -210,4 +212,52 @@ async fn the_merges_of_a_sort_are_told_by_their_consumers_names() {
     ];
     let expected = BTreeMap::from(expected.map(|(name, kind)| (name.to_owned(), kind)));
     assert_eq!(*pool.0.lock().unwrap(), expected);
+}
+
+/// The calls of all the window operators in a query's plan.
+async fn window_calls(query: &str) -> Vec<Arc<dyn WindowExpr>> {
+    let plan = plan(&session_with_table(), query).await.unwrap();
+    let mut calls = Vec::new();
+    for node in walk(&plan) {
+        if let Some(window) = node.downcast_ref::<BoundedWindowAggExec>() {
+            calls.extend_from_slice(window.window_expr());
+        } else if let Some(window) = node.downcast_ref::<WindowAggExec>() {
+            calls.extend_from_slice(window.window_expr());
+        }
+    }
+    calls
+}
+
+/// How many of a query's window functions have a property.
+async fn count_window_functions(query: &str, property: fn(&WindowUDFExpr) -> bool) -> usize {
+    let has_property = |call: &&Arc<dyn WindowExpr>| {
+        let standard: &StandardWindowExpr = call.as_any().downcast_ref().unwrap();
+        let function = standard.get_standard_func_expr().as_any();
+        property(function.downcast_ref().unwrap())
+    };
+    let calls = window_calls(query).await;
+    calls.iter().filter(has_property).count()
+}
+
+#[tokio::test]
+async fn a_window_function_that_shares_the_opposite_sort_is_reversed() {
+    let query = "SELECT lag(key) OVER (ORDER BY key), lag(key) OVER (ORDER BY key DESC) FROM t";
+    assert_eq!(count_window_functions(query, is_reversed).await, 1);
+    let query = "SELECT lag(key) OVER (ORDER BY key) FROM t";
+    assert_eq!(count_window_functions(query, is_reversed).await, 0);
+}
+
+#[tokio::test]
+async fn ignore_nulls_is_seen_on_a_window_function() {
+    let query =
+        "SELECT lag(key) IGNORE NULLS OVER (ORDER BY key), lead(key) OVER (ORDER BY key) FROM t";
+    assert_eq!(count_window_functions(query, ignores_nulls).await, 1);
+}
+
+#[tokio::test]
+async fn a_filter_is_seen_on_an_aggregate_over_a_window() {
+    let query = "SELECT count(key) FILTER (WHERE key > 'a') OVER (), count(key) OVER () FROM t";
+    let calls = window_calls(query).await;
+    let filters: Vec<bool> = calls.iter().map(|call| has_filter(call.as_ref())).collect();
+    assert_eq!(filters, [true, false]);
 }

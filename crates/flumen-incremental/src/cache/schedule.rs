@@ -52,6 +52,48 @@ pub(super) fn schedule(
     cache: Option<&SourceCache>,
     request: &ScheduleRequest<'_>,
 ) -> Result<Vec<WorkUnit>> {
+    let mut units = if request.outputs.is_empty() && request.may_group {
+        unit_per_partition(catalog, request)?
+    } else {
+        units_by_group(taps, catalog, cache, request)?
+    };
+    let mut next_split = request.first_split;
+    for (index, unit) in units.iter_mut().enumerate() {
+        unit.task = request.first_task + index;
+        for split in &mut unit.splits {
+            split.id = next_split;
+            next_split += 1;
+        }
+    }
+    Ok(units)
+}
+
+/// With nothing to save and no parts to make, segments need not be kept apart, and a partition does
+/// better to aggregate all its splits at once.
+fn unit_per_partition(catalog: &Catalog, request: &ScheduleRequest<'_>) -> Result<Vec<WorkUnit>> {
+    let source = &catalog[request.source];
+    let ranges: Vec<SegmentRange> = source.segments().map(|segment| segment.whole()).collect();
+    let shares = source.splits(&ranges, request.partitions, catalog.fingerprints_scans)?;
+    let busy = shares
+        .into_iter()
+        .enumerate()
+        .filter(|(_, splits)| !splits.is_empty());
+    let unit = |(partition, splits)| WorkUnit {
+        task: TaskId::new(0),
+        partition,
+        splits,
+        entries: Vec::new(),
+        group: 0..source.segment_count(),
+    };
+    Ok(busy.map(unit).collect())
+}
+
+fn units_by_group(
+    taps: &Taps,
+    catalog: &Catalog,
+    cache: Option<&SourceCache>,
+    request: &ScheduleRequest<'_>,
+) -> Result<Vec<WorkUnit>> {
     let source = &catalog[request.source];
     let groups = groups(source, request.may_group);
     let lookup = EntryLookup::new(taps, catalog, cache, request)?;
@@ -72,16 +114,7 @@ pub(super) fn schedule(
     let shares = share_count(source, &unsaved, request.parallelism);
     let splits = source.splits(&unsaved, shares, catalog.fingerprints_scans)?;
     units.extend(units_to_read(splits, &groups, request.partitions));
-
     units.sort_by_key(|unit| (unit.group.start, unit.splits[0].range.start));
-    let mut next_split = request.first_split;
-    for (index, unit) in units.iter_mut().enumerate() {
-        unit.task = request.first_task + index;
-        for split in &mut unit.splits {
-            split.id = next_split;
-            next_split += 1;
-        }
-    }
     Ok(units)
 }
 

@@ -8,8 +8,8 @@ use datafusion::logical_expr::{
     Expr, LogicalPlan, LogicalPlanBuilder, TableProviderFilterPushDown, TableSource,
 };
 use flumen_exec::hidden::is_hidden;
-use flumen_exec::{Properties, SharedId};
-use flumen_tables::{BadRowPolicy, Scratch, SourceId};
+use flumen_exec::{Properties, SharedId, SpoolExec};
+use flumen_tables::{BadRowPolicy, Scratch, SourceId, TaskId};
 use flumen_taps::Address;
 
 use crate::graph::StepId;
@@ -47,6 +47,19 @@ pub struct Spooled {
     pub properties: Properties,
     /// Keeps the files alive, if they must outlive their attempt.
     pub scratch: Option<Scratch>,
+}
+
+impl Spooled {
+    /// The file of each partition.
+    pub fn files(&self) -> impl Iterator<Item = Address> {
+        (0..self.properties.partitions)
+            .map(|partition| SpoolExec::file(&self.folder, TaskId::new(partition)))
+    }
+
+    /// The index of every column.
+    pub fn all_columns(&self) -> Vec<usize> {
+        (0..self.properties.schema.fields().len()).collect()
+    }
 }
 
 impl LeafTable {

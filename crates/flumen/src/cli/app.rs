@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
-use flumen_engine::Services;
 use flumen_graph::{Flow, IntoCode, Op, Pipe, Result};
+use flumen_tables::Services;
 use serde::de::DeserializeOwned;
 
 use super::args::{CliArgs, CliCommand};

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use clap_complete::Shell;
-use flumen_engine::{Engine, Settings};
+use flumen_engine::Engine;
+use flumen_exec::Settings;
 use flumen_graph::Result;
 
 #[cfg(feature = "cluster")]

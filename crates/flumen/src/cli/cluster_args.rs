@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use clap::{Args, Subcommand};
 use flumen_cluster::{Cluster, Credentials};
-use flumen_engine::Settings;
+use flumen_exec::Settings;
 use flumen_graph::{Error, Result};
 use flumen_taps::Address;
 

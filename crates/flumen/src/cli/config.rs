@@ -1,7 +1,8 @@
 //! What a user's program has added to the command line.
 
-use flumen_engine::{Services, Settings};
+use flumen_exec::Settings;
 use flumen_graph::Flow;
+use flumen_tables::Services;
 
 /// What the builder methods of [`App`](crate::App) have set.
 #[derive(Clone, Default)]

@@ -1,7 +1,7 @@
 //! Prints the events of a cascade's run as they happen.
 
 use flumen_cascade::{Event, FlowReport, State};
-use flumen_engine::StageMetrics;
+use flumen_exec::StageMetrics;
 use flumen_graph::{Error, ErrorKind};
 
 use super::console::{Console, MessageStyle};

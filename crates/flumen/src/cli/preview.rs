@@ -3,8 +3,12 @@
 //! If every step works row by row, the pipe is run on just the start of each source. That is tried
 //! again with more input until there are enough rows. Any other pipe must be run in full.
 
-use flumen_engine::{Engine, Run, is_standard_input};
-use flumen_graph::{Error, Location, Pipe, ReadOptions, Result, Source, Step, Tolerance, Trap};
+use flumen_engine::{Engine, Run};
+use flumen_graph::{
+    Error, Location, Operations, Pipe, ReadOptions, Result, Source, Step, Tolerance, Trap,
+};
+use flumen_plan::step_facts;
+use flumen_tables::is_standard_input;
 use tempfile::TempDir;
 
 use super::table::TextTable;
@@ -117,7 +121,9 @@ fn is_row_by_row(step: &Step) -> bool {
     match step {
         // Standard input cannot be read again for a second try.
         Step::Read(source) => !is_standard_input(source),
-        Step::Filter(_) | Step::Derive(_) | Step::Assert(_) => !may_have_window(step),
+        Step::Filter(_) | Step::Derive(_) | Step::Assert(_) => {
+            !step_facts(step, &Operations::default()).calls_window
+        }
         Step::Select(_)
         | Step::Drop(_)
         | Step::Rename(_)
@@ -131,11 +137,4 @@ fn is_row_by_row(step: &Step) -> bool {
         | Step::Trap(_) => true,
         _ => false,
     }
-}
-
-/// Whether a step's SQL has the word `OVER`. A false alarm only makes the preview read more.
-fn may_have_window(step: &Step) -> bool {
-    let texts = step.sql();
-    let mut words = texts.iter().flat_map(|text| text.words());
-    words.any(|word| word.eq_ignore_ascii_case("over"))
 }

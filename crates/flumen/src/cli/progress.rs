@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use console::{Alignment, measure_text_width, pad_str};
-use flumen_engine::Progress;
+use flumen_exec::Progress;
 
 use super::console::{Console, MessageStyle};
 use super::screen;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use flumen_cascade::Cascade;
-use flumen_engine::{Engine, Settings};
+use flumen_engine::Engine;
+use flumen_exec::Settings;
 use flumen_graph::{Error, Flow, Pipe, Result, Value};
 use flumen_spec::Pipeline;
 use serde::Serialize;

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
-use flumen_engine::Interrupt;
+use flumen_exec::Interrupt;
 use tokio::signal::unix::{SignalKind, signal};
 
 /// How long the program gets to stop by itself. Only running jobs check for an interrupt, so after

@@ -1,7 +1,7 @@
 //! The data of one flow's section of the page.
 
 use flumen_cascade::{FlowRun, LastRun, State};
-use flumen_engine::Stage;
+use flumen_exec::Stage;
 use flumen_graph::Result;
 
 use super::stages::{StageView, TimeAxis};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flumen_engine::{OperatorMetrics, Stage, StageMetrics, TaskMetrics};
+use flumen_exec::{OperatorMetrics, Stage, StageMetrics, TaskMetrics};
 
 use crate::format::{format_duration, format_size, plural};
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use flumen_cascade::Links;
-use flumen_engine::{LogicalStep, Stage};
+use flumen_exec::{LogicalStep, Stage};
 use index_vec::IndexVec;
 
 use crate::format::plural;

@@ -95,7 +95,7 @@ impl PipelineChecker {
             return SchemaCertainty::Unknown;
         }
         let may_be_unbuilt = inputs == SchemaCertainty::DataDependent;
-        match self.run.foresee(flow) {
+        match self.run.plan_dry(flow) {
             Ok(true) => SchemaCertainty::Exact,
             Ok(false) => {
                 self.notes.push(format!(

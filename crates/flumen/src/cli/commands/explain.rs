@@ -5,7 +5,8 @@ use std::io::{BufWriter, Write};
 
 use askama::Template;
 use flumen_cascade::Cascade;
-use flumen_engine::{Engine, Explanation, Run};
+use flumen_engine::{Engine, Run};
+use flumen_exec::Explanation;
 use flumen_graph::{Error, Flow, Result, find_name};
 
 use crate::cli::args::{ExplainArgs, ExplainFormat};
@@ -124,7 +125,7 @@ fn start_with_placeholders(cascade: &Cascade, engine: &Engine) -> Result<Run> {
     for (flow, _) in &flows {
         if needed.contains(flow.name()) {
             // A flow that fails here leaves no placeholder, and its readers report what they miss.
-            let _ = run.foresee(flow);
+            let _ = run.plan_dry(flow);
         }
     }
     Ok(run)

@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use flumen_engine::{Engine, Interrupt};
+use flumen_engine::Engine;
+use flumen_exec::Interrupt;
 use flumen_graph::Result;
 use flumen_taps::Listed;
 

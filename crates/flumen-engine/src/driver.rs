@@ -1,0 +1,211 @@
+//! The driver's loop: attempts, one after another, until all the guesses of one hold.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use flumen_base::{ContentHash, Error, Result, catch_panic, digest};
+use flumen_exec::Meter;
+use flumen_graph::{Flow, Pipe, Source, Step};
+use flumen_incremental::{Cache, SavedWork};
+use flumen_plan::{
+    AttemptError, AttemptResult, BindInputs, PlanContext, Purpose, RestartCause, StepGraph, StepId,
+};
+use flumen_tables::{Catalog, Services, SourceId};
+use flumen_taps::Address;
+
+use crate::epoch::EPOCH;
+use crate::execute::{Effort, Executor, JobRunner};
+use crate::learner::Learner;
+use crate::runtime::EngineRuntime;
+
+/// Binding and planning recurse along a flow. Only the pages that are touched take memory.
+const DRIVER_STACK_BYTES: usize = 512 << 20;
+
+/// What outlives an attempt.
+pub(crate) struct Driver {
+    runtime: Arc<EngineRuntime>,
+    pub(crate) catalog: Catalog,
+    pub(crate) cache: Cache,
+    /// Beside what each attempt's scratch folder goes, if not in the system's temporary folder.
+    pub(crate) scratch_place: Option<Address>,
+    pub(crate) meter: Option<Meter>,
+}
+
+/// What every attempt at some flows starts from.
+struct PreparedFlows<'a> {
+    flows: &'a [&'a Flow],
+    effort: Effort,
+    graph: StepGraph,
+    /// The engine's services, with the operations that were given to the steps.
+    services: Arc<Services>,
+    sources: HashMap<StepId, SourceId>,
+}
+
+impl Driver {
+    pub(crate) fn new(runtime: Arc<EngineRuntime>) -> Self {
+        let settings = &runtime.settings;
+        Self {
+            catalog: Catalog::new(settings.services.clone(), &settings.folder),
+            cache: Cache::new(settings.services.taps.clone(), &EPOCH, None),
+            scratch_place: settings.scratch.clone(),
+            meter: None,
+            runtime,
+        }
+    }
+
+    pub(crate) fn use_saved_work(&mut self, saved_work: SavedWork) {
+        let taps = self.runtime.settings.services.taps.clone();
+        self.cache = Cache::new(taps, &EPOCH, Some(saved_work));
+    }
+
+    /// Takes the snapshot of a source, unless the run has it already.
+    pub(crate) fn open_source(&mut self, source: &Source) -> Result<SourceId> {
+        self.cache.open_source(&mut self.catalog, source)
+    }
+
+    /// Calls `attempt` for these flows until it succeeds or fails for good.
+    pub(crate) fn run<T: Send>(
+        &mut self,
+        flows: &[&Flow],
+        purpose: Purpose,
+        effort: Effort,
+        attempt: impl Fn(&mut Executor<'_>, &mut PlanContext<'_>) -> AttemptResult<T> + Send,
+    ) -> Result<T> {
+        on_driver_thread(move || {
+            let prepared = self.prepare(flows, purpose, effort)?;
+            let names: Vec<&str> = flows.iter().map(|flow| flow.name()).collect();
+            let plan_key = self.plan_key(&prepared.graph)?;
+            let mut learner = Learner::new(self.cache.modes(&names, plan_key)?);
+            loop {
+                match self.try_once(&prepared, &learner, &attempt) {
+                    Ok(done) => {
+                        if effort == Effort::Build {
+                            // If this cannot be written, the next run only has to learn it again.
+                            let _ = self.cache.remember_modes(&names, plan_key, learner.modes());
+                        }
+                        return Ok(done);
+                    }
+                    // Learning fails if the cause holds nothing new, so the loop ends.
+                    Err(AttemptError::Restart(cause)) => {
+                        learner.learn(cause, &mut self.catalog, &mut self.cache)?
+                    }
+                    Err(AttemptError::Failed(error)) => return Err(error),
+                    Err(AttemptError::NeedsData) => {
+                        return Err(Error::internal(
+                            "a dry run did not stop at a step that needs data",
+                        ));
+                    }
+                }
+            }
+        })
+    }
+
+    /// Merges the flows' equal steps into one graph, and takes a snapshot of each source.
+    fn prepare<'a>(
+        &mut self,
+        flows: &'a [&'a Flow],
+        purpose: Purpose,
+        effort: Effort,
+    ) -> Result<PreparedFlows<'a>> {
+        let mut services = self.runtime.settings.services.clone();
+        let tails: Vec<&[Pipe]> = flows.iter().map(|flow| flow.tails()).collect();
+        let graph = StepGraph::new(&tails, purpose, &services.operations)?;
+        services
+            .operations
+            .adopt(graph.steps.iter().map(|node| &node.pipe));
+
+        let mut sources = HashMap::new();
+        for (step, source) in graph.reads() {
+            let location = graph.steps[step].pipe.location();
+            sources.insert(
+                step,
+                self.open_source(source)
+                    .map_err(|error| error.at(location))?,
+            );
+        }
+        if effort == Effort::Build {
+            let writes_folder =
+                |step| matches!(graph.step(step), Step::Write(sink) if sink.is_folder());
+            self.catalog.fingerprints_scans =
+                self.cache.is_enabled() || graph.steps.indices().any(writes_folder);
+        }
+        Ok(PreparedFlows {
+            flows,
+            effort,
+            graph,
+            services: Arc::new(services),
+            sources,
+        })
+    }
+
+    /// A hash of all that decides whether the usual plan of a graph fails.
+    fn plan_key(&self, graph: &StepGraph) -> Result<ContentHash> {
+        let steps: Vec<_> = graph
+            .steps
+            .iter()
+            .map(|node| (node.pipe.step(), &node.inputs))
+            .collect();
+        let settings = &self.runtime.settings;
+        digest(&(steps, settings.memory, settings.parallelism))
+    }
+
+    /// One attempt, with a scratch folder and ids of its own. Nothing of a failed attempt remains but
+    /// what the catalog has learnt about the sources.
+    fn try_once<T>(
+        &mut self,
+        prepared: &PreparedFlows<'_>,
+        learner: &Learner,
+        attempt: impl Fn(&mut Executor<'_>, &mut PlanContext<'_>) -> AttemptResult<T>,
+    ) -> AttemptResult<T> {
+        let mut session = self.runtime.session.clone();
+        // This fixes the value of `now()`.
+        session.mark_start_execution();
+        let inputs = BindInputs {
+            settings: &self.runtime.settings,
+            services: &prepared.services,
+            session: &session,
+            hints: learner.hints(),
+            sources: &prepared.sources,
+        };
+        let metrics = match &self.meter {
+            Some(meter) if prepared.effort == Effort::Build => {
+                Some(meter.start_attempt(prepared.flows))
+            }
+            _ => None,
+        };
+        let runner = JobRunner::new(
+            &self.runtime,
+            Arc::clone(&prepared.services),
+            self.scratch_place.as_ref(),
+            metrics,
+        )?;
+        let mut context = PlanContext::new(&mut self.catalog, runner.scratch().folder().clone());
+        let mut executor = Executor::new(
+            &prepared.graph,
+            inputs,
+            prepared.effort,
+            &mut self.cache,
+            runner,
+        );
+
+        let outcome = attempt(&mut executor, &mut context);
+        // This is the one cause that takes a job to learn from.
+        if let Err(AttemptError::Restart(RestartCause::SampledTypes { sources })) = &outcome {
+            for &source in sources {
+                executor.survey(source, &mut context)?;
+            }
+        }
+        outcome
+    }
+}
+
+/// Runs `work` on a thread that may block, even inside a Tokio runtime, and may recurse deeply.
+fn on_driver_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new()
+            .name("flumen-driver".into())
+            .stack_size(DRIVER_STACK_BYTES);
+        let ended = thread.spawn_scoped(scope, || catch_panic(work))?.join();
+        ended.unwrap_or_else(|_| Err(Error::internal("the driver died")))
+    })
+}

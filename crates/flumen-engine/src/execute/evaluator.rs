@@ -1,0 +1,260 @@
+//! Runs the plans that the binder cannot go on without, such as the one that finds the headings of a
+//! `crosstab`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::LogicalPlan;
+use flumen_base::Error;
+use flumen_exec::{
+    CommandExec, InputRequirement, Properties, RowEstimate, SharedId, SpoolExec, read_spool,
+    write_spool,
+};
+use flumen_graph::{FieldType, ReadOptions};
+use flumen_plan::{
+    AttemptError, AttemptResult, BoundPlan, Evaluator, LeafRows, LeafTable, OperatorNode,
+    PlanContext, SharedPlan, SpoolLifetime, Spooled, StepId, bind,
+};
+use flumen_tables::SourceId;
+use flumen_taps::Address;
+
+use super::executor::{Effort, Executor};
+
+/// Binds the executor's graph.
+pub(crate) fn bind_flows(
+    executor: &mut Executor<'_>,
+    context: &mut PlanContext<'_>,
+) -> AttemptResult<BoundPlan> {
+    bind(
+        executor.graph,
+        executor.inputs,
+        context,
+        &mut JobEvaluator { executor },
+    )
+}
+
+struct JobEvaluator<'e, 'a> {
+    executor: &'e mut Executor<'a>,
+}
+
+impl Evaluator for JobEvaluator<'_, '_> {
+    fn spool(
+        &mut self,
+        context: &mut PlanContext<'_>,
+        step: StepId,
+        plan: LogicalPlan,
+        lifetime: SpoolLifetime,
+    ) -> AttemptResult<Arc<Spooled>> {
+        let (folder, scratch) = match lifetime {
+            SpoolLifetime::Attempt => (context.scratch.spool_folder(), None),
+            SpoolLifetime::Persisted => {
+                let scratch = self.executor.runner.new_scratch()?;
+                (scratch.folder().join("persisted"), Some(scratch))
+            }
+        };
+        let properties = self.run_now(
+            context,
+            step,
+            spool_sink(step, &folder, plan, InputRequirement::default()),
+        )?;
+        Ok(Arc::new(Spooled {
+            folder,
+            properties,
+            scratch,
+        }))
+    }
+
+    fn first_column(
+        &mut self,
+        context: &mut PlanContext<'_>,
+        step: StepId,
+        plan: LogicalPlan,
+        requirement: InputRequirement,
+    ) -> AttemptResult<Vec<ArrayRef>> {
+        let folder = context.scratch.spool_folder();
+        let properties =
+            self.run_now(context, step, spool_sink(step, &folder, plan, requirement))?;
+        let spooled = Spooled {
+            folder,
+            properties,
+            scratch: None,
+        };
+        let batches = read_spool(
+            self.executor.inputs.services.taps.clone(),
+            spooled.files().collect(),
+            vec![0],
+        );
+        batches
+            .map(|rows| Ok(Arc::clone(rows?.column(0))))
+            .collect()
+    }
+
+    fn spool_batches(
+        &mut self,
+        context: &mut PlanContext<'_>,
+        _: StepId,
+        schema: SchemaRef,
+        partitions: Vec<Vec<RecordBatch>>,
+    ) -> AttemptResult<Arc<Spooled>> {
+        let rows: usize = partitions.iter().flatten().map(RecordBatch::num_rows).sum();
+        let properties = Properties {
+            schema,
+            partitions: partitions.len(),
+            hash_keys: None,
+            estimate: RowEstimate::whole(rows as f64),
+        };
+        let spooled = Spooled {
+            folder: context.scratch.spool_folder(),
+            properties,
+            scratch: None,
+        };
+        for (file, batches) in spooled.files().zip(&partitions) {
+            write_spool(
+                &self.executor.inputs.services.taps,
+                &file,
+                &spooled.properties.schema,
+                batches,
+            )?;
+        }
+        Ok(Arc::new(spooled))
+    }
+
+    fn run_command(
+        &mut self,
+        context: &mut PlanContext<'_>,
+        step: StepId,
+        command: CommandExec,
+        plan: LogicalPlan,
+        types: &BTreeMap<String, FieldType>,
+    ) -> AttemptResult<SourceId> {
+        let program = command.program.clone();
+        let reports = command.reports.clone();
+        self.run_now(context, step, OperatorNode::sink(step, command, plan))?;
+
+        let taps = &self.executor.inputs.services.taps;
+        let mut printed = Vec::new();
+        for file in reports
+            .collect(taps)?
+            .into_values()
+            .flat_map(|report| report.files)
+        {
+            if file.stored.size > 0 {
+                printed.extend(taps.stat(&file.stored.address)?);
+            }
+        }
+        if printed.is_empty() && types.is_empty() {
+            let error = Error::operation(format!(
+                "the program `{program}` printed nothing, not even a header"
+            ));
+            return Err(error
+                .with_hint("if that is fine, name its fields in `types`")
+                .into());
+        }
+        let options = ReadOptions {
+            format: Some("csv".into()),
+            delimiter: Some(",".into()),
+            skip: Some(0),
+            types: types.clone(),
+            optional: true,
+            ..ReadOptions::default()
+        };
+        let source = context.catalog.open_temporary(
+            &format!("the output of `{program}`"),
+            printed,
+            options,
+        )?;
+        self.executor.reports.add_program_output(source);
+        self.executor.survey(source, context)?;
+        Ok(source)
+    }
+}
+
+impl JobEvaluator<'_, '_> {
+    /// Runs a sink, and returns the properties of the rows that reached it. The shared subplans that
+    /// it reads are spooled on the way for their other readers, so that no step runs twice.
+    fn run_now(
+        &mut self,
+        context: &mut PlanContext<'_>,
+        step: StepId,
+        sink: LogicalPlan,
+    ) -> AttemptResult<Properties> {
+        match self.executor.effort {
+            Effort::Check => return Err(AttemptError::NeedsData),
+            Effort::Estimate => {
+                let jobs = self.executor.plan(&[sink], context)?;
+                self.executor.look_up(jobs, context)?;
+                return Err(AttemptError::NeedsData);
+            }
+            Effort::Explain | Effort::Build => {}
+        }
+        let shared = pending_subplans(&sink, context)?;
+        let mut sinks = vec![sink];
+        let mut folders = Vec::new();
+        for (_, leaf) in &shared {
+            let folder = context.scratch.spool_folder();
+            sinks.push(spool_sink(
+                step,
+                &folder,
+                leaf.clone(),
+                InputRequirement::default(),
+            ));
+            folders.push(folder);
+        }
+        let jobs = self.executor.plan(&sinks, context)?;
+        let mut sink_inputs = jobs.sink_inputs.clone();
+        self.executor.run(jobs, context)?;
+
+        let own = sink_inputs.remove(0);
+        for (((id, _), folder), properties) in shared.into_iter().zip(folders).zip(sink_inputs) {
+            context.shared[id] = SharedPlan::Spooled(Arc::new(Spooled {
+                folder,
+                properties,
+                scratch: None,
+            }));
+        }
+        Ok(own)
+    }
+}
+
+fn spool_sink(
+    step: StepId,
+    folder: &Address,
+    plan: LogicalPlan,
+    requirement: InputRequirement,
+) -> LogicalPlan {
+    OperatorNode::sink(
+        step,
+        SpoolExec {
+            folder: folder.clone(),
+            requirement,
+        },
+        plan,
+    )
+}
+
+/// The shared subplans that are still to be computed for `plan`, directly or not, each with a leaf
+/// that reads all of it.
+fn pending_subplans(
+    plan: &LogicalPlan,
+    context: &PlanContext<'_>,
+) -> AttemptResult<Vec<(SharedId, LogicalPlan)>> {
+    let mut found: Vec<(SharedId, LogicalPlan)> = Vec::new();
+    let mut to_search = vec![plan];
+    while let Some(plan) = to_search.pop() {
+        plan.apply_with_subqueries(|node| {
+            if let Some((leaf, _)) = LeafTable::of(node)
+                && let LeafRows::Shared(id) = leaf.rows
+                && let SharedPlan::Pending(subplan) = &context.shared[id]
+                && found.iter().all(|(known, _)| *known != id)
+            {
+                to_search.push(subplan);
+                found.push((id, node.clone()));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    Ok(found)
+}

@@ -1,0 +1,280 @@
+//! Takes logical plans through planning, execution and validation.
+
+use std::collections::HashSet;
+
+use datafusion::logical_expr::LogicalPlan;
+use flumen_base::{Error, ErrorKind, Result};
+use flumen_exec::{ExecutionPlanRef, SpoolExec, UnspoolExec, operator_of, walk};
+use flumen_graph::Flow;
+use flumen_incremental::Cache;
+use flumen_plan::{
+    AttemptError, AttemptResult, BindInputs, Job, Jobs, PlanContext, RestartCause, ReusePlan,
+    StepGraph, StepId, optimize, plan_jobs, plan_survey,
+};
+use flumen_tables::{ReportDir, SourceId, TaskFiles};
+
+use super::assign::{AssignedPhase, AssignedScan, Assigner, PlannedScans};
+use super::reports::Reports;
+use super::reuse_log::ReadReuse;
+use super::runner::JobRunner;
+use super::validate::{collect_scan_reports, validate_scans};
+use crate::learner::Learner;
+
+/// How far an attempt goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effort {
+    /// It binds and may plan, but runs no step.
+    Check,
+    /// It also finds out what would be reused, for which it runs the small sides of joins.
+    Estimate,
+    /// It runs the steps whose fields depend on data, and plans the rest as a first run would.
+    Explain,
+    /// It runs everything, and saves work.
+    Build,
+}
+
+/// Executes the plans of one attempt: first any that the binder needs, and then those of the sinks.
+pub(crate) struct Executor<'a> {
+    pub(crate) graph: &'a StepGraph,
+    pub(crate) inputs: BindInputs<'a>,
+    pub(crate) reports: Reports,
+    pub(super) effort: Effort,
+    cache: &'a mut Cache,
+    assigner: Assigner,
+    /// The jobs that have been planned, for `explain`.
+    planned_phases: Vec<Vec<ExecutionPlanRef>>,
+    /// This comes last, so that the plans are dropped before their files are removed.
+    pub(crate) runner: JobRunner<'a>,
+}
+
+impl<'a> Executor<'a> {
+    pub(crate) fn new(
+        graph: &'a StepGraph,
+        inputs: BindInputs<'a>,
+        effort: Effort,
+        cache: &'a mut Cache,
+        runner: JobRunner<'a>,
+    ) -> Self {
+        Self {
+            graph,
+            inputs,
+            reports: Reports::new(inputs.services.taps.clone()),
+            effort,
+            cache,
+            assigner: Assigner::new(inputs.settings, effort == Effort::Build),
+            planned_phases: Vec::new(),
+            runner,
+        }
+    }
+
+    /// Optimises sinks, chooses a strategy for each node, and makes jobs of them. This runs nothing.
+    pub(crate) fn plan(
+        &mut self,
+        sinks: &[LogicalPlan],
+        context: &mut PlanContext<'_>,
+    ) -> Result<Jobs> {
+        let plan = optimize(sinks, context, self.inputs.session)?;
+        let reuse = match self.effort {
+            Effort::Build | Effort::Estimate => ReusePlan::choose(
+                &plan,
+                self.graph,
+                self.inputs,
+                context,
+                self.cache.is_enabled(),
+            )?,
+            Effort::Check | Effort::Explain => ReusePlan::whole(),
+        };
+        let jobs = plan_jobs(&plan, &reuse, self.inputs, context)?;
+        for scan in jobs.scans.values() {
+            self.assigner.log.add_scan(scan);
+            self.runner.expect_rows_of(&context.catalog[scan.source]);
+        }
+        if self.effort == Effort::Explain {
+            let plans = |phase: &Vec<Job>| phase.iter().map(|job| job.plan.clone()).collect();
+            self.planned_phases.extend(jobs.phases.iter().map(plans));
+        }
+        Ok(jobs)
+    }
+
+    /// Runs jobs, phase by phase.
+    pub(crate) fn run(&mut self, jobs: Jobs, context: &mut PlanContext<'_>) -> AttemptResult<()> {
+        let Jobs {
+            phases, mut scans, ..
+        } = jobs;
+        phases
+            .iter()
+            .try_for_each(|phase| self.run_phase(phase, &mut scans, context))
+    }
+
+    fn run_phase(
+        &mut self,
+        jobs: &[Job],
+        scans: &mut PlannedScans,
+        context: &mut PlanContext<'_>,
+    ) -> AttemptResult<()> {
+        let phase = self.assign(jobs, scans, context)?;
+        let ended = self.submit(&phase.plans, &phase.scans);
+        self.validate(&phase, ended, context)?;
+        for side in jobs.iter().filter_map(|job| job.small_side.as_ref()) {
+            self.assigner
+                .hash_small_side(side, &self.inputs.services.taps)?;
+        }
+        Ok(())
+    }
+
+    /// Tells each task what to read, and takes the reports of saved work out of the cache.
+    fn assign(
+        &mut self,
+        jobs: &[Job],
+        scans: &mut PlannedScans,
+        context: &PlanContext<'_>,
+    ) -> Result<AssignedPhase> {
+        self.assigner
+            .assign(jobs, scans, context.catalog, self.cache, &mut self.reports)
+    }
+
+    fn submit(&self, plans: &[ExecutionPlanRef], scans: &[AssignedScan]) -> Result<()> {
+        let scan_bytes = scans
+            .iter()
+            .map(|scan| (scan.id(), scan.bytes_to_read()))
+            .collect();
+        self.runner.run(
+            plans,
+            scan_bytes,
+            self.inputs.session,
+            self.inputs.hints.force_spillable,
+        )
+    }
+
+    /// Decides what a phase that has `ended` comes to.
+    ///
+    /// The guesses are checked before any failure is believed, because a task that started inside a
+    /// quoted value reads nonsense, and may well fail on it.
+    fn validate(
+        &mut self,
+        phase: &AssignedPhase,
+        ended: Result<()>,
+        context: &mut PlanContext<'_>,
+    ) -> AttemptResult<()> {
+        if let Err(error) = &ended {
+            if error.kind() != ErrorKind::Cancelled {
+                let damaged = self
+                    .assigner
+                    .log
+                    .damaged_replays(&self.inputs.services.taps);
+                if !damaged.is_empty() {
+                    return Err(RestartCause::DamagedCache(damaged).into());
+                }
+            }
+            if !matches!(error.kind(), ErrorKind::Data | ErrorKind::Operation) {
+                return Err(job_failure(error.clone()));
+            }
+        }
+        self.reports.collect_operators(&phase.plans, context)?;
+        for scan in &phase.scans {
+            let rerun = |plan| self.submit(&[plan], &[]);
+            let (reports, was_complete) =
+                collect_scan_reports(scan, &self.inputs.services.taps, context, rerun)?;
+            if !was_complete {
+                self.assigner.log.forget_run(scan.id());
+            }
+            self.reports
+                .add_scan(scan.id(), scan.step, scan.operator.bad_row_policy, reports);
+        }
+        validate_scans(&phase.scans, &mut self.reports, context)?;
+        match self.reports.first_stopping_row(context) {
+            Some(error) => Err(error.into()),
+            None => ended.map_err(job_failure),
+        }
+    }
+
+    /// Finds out what jobs would reuse. Of their work it does only the small sides of joins, since
+    /// those rows are a part of the cache key.
+    pub(crate) fn look_up(
+        &mut self,
+        jobs: Jobs,
+        context: &mut PlanContext<'_>,
+    ) -> AttemptResult<()> {
+        let Jobs {
+            phases, mut scans, ..
+        } = jobs;
+        let mut unwritten_spools = HashSet::new();
+        for job in phases.iter().flatten() {
+            let mut read = walk(&job.plan).filter_map(operator_of::<UnspoolExec>);
+            let is_ready = read.all(|spool| !unwritten_spools.contains(&spool.folder));
+            let alone = std::slice::from_ref(job);
+            if is_ready && job.small_side.is_some() {
+                self.run_phase(alone, &mut scans, context)?;
+                continue;
+            }
+            if is_ready {
+                self.assign(alone, &mut scans, context)?;
+            }
+            let written = walk(&job.plan).filter_map(operator_of::<SpoolExec>);
+            unwritten_spools.extend(written.map(|spool| &spool.folder));
+        }
+        Ok(())
+    }
+
+    /// Reads every value of a source, so that its types are no longer a guess.
+    pub(crate) fn survey(
+        &mut self,
+        source: SourceId,
+        context: &mut PlanContext<'_>,
+    ) -> AttemptResult<()> {
+        // A survey guesses boundaries and types like any scan. It restarts here and not from the top,
+        // because the source may be a program's output, which another attempt would not get again.
+        let mut learner = Learner::default();
+        loop {
+            let jobs = plan_survey(source, self.inputs.settings.parallelism, context)?;
+            match self.run(jobs, context) {
+                Ok(()) => break,
+                Err(AttemptError::Restart(cause)) => {
+                    learner.learn(cause, context.catalog, self.cache)?
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        context.catalog[source].mark_surveyed();
+        Ok(())
+    }
+
+    /// Saves the work of an attempt that has been validated.
+    pub(crate) fn save_work(&mut self, flows: &[&Flow], context: &PlanContext<'_>) -> Result<()> {
+        let log = &self.assigner.log;
+        log.record(self.cache, context.catalog, &self.reports)?;
+        let sources: HashSet<SourceId> = self.inputs.sources.values().copied().collect();
+        for source in sources {
+            log.commit(source, flows, self.graph, self.cache, context.catalog)?;
+        }
+        Ok(())
+    }
+
+    /// The files of a sink's tasks in input order, be they new or reused.
+    pub(crate) fn files_written(&self, sink: &ReportDir) -> Result<Vec<TaskFiles>> {
+        let reports = self.reports.read(sink)?.into_iter();
+        let files = reports.map(|(task, report)| TaskFiles {
+            files: report.files,
+            input: self.assigner.part_input(sink.operator, task),
+        });
+        Ok(files.collect())
+    }
+
+    pub(crate) fn reuse_of(&self, read: StepId) -> ReadReuse {
+        self.assigner.log.of_read(read)
+    }
+
+    pub(crate) fn planned_phases(&self) -> &[Vec<ExecutionPlanRef>] {
+        &self.planned_phases
+    }
+}
+
+/// A job that failed on a value or for memory gets another attempt, with a plan that can name the row
+/// or can spill.
+fn job_failure(error: Error) -> AttemptError {
+    match error.kind() {
+        ErrorKind::Data => RestartCause::ExpressionFailed(error).into(),
+        ErrorKind::Memory => RestartCause::OutOfMemory(error).into(),
+        _ => error.into(),
+    }
+}

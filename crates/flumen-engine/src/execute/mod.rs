@@ -1,0 +1,14 @@
+//! From logical plans to validated files and reports. Start at `executor.rs`.
+
+mod assign;
+mod evaluator;
+mod executor;
+mod reports;
+mod reuse_log;
+mod runner;
+mod validate;
+
+pub(crate) use evaluator::bind_flows;
+pub(crate) use executor::{Effort, Executor};
+pub(crate) use reports::StepReports;
+pub(crate) use runner::JobRunner;

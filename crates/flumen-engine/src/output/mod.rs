@@ -1,0 +1,11 @@
+//! The sinks and traps of an attempt: checked and opened before its jobs, and staged after them.
+
+mod built;
+mod open;
+mod place;
+mod stage;
+mod trap;
+
+pub use built::{Batches, Built, StagedSink, Summary};
+pub(crate) use open::{Outputs, StagingPlace};
+pub(crate) use stage::stage_flow;

@@ -1,0 +1,91 @@
+//! Row estimates for logical nodes, by the same arithmetic as for physical ones.
+
+use datafusion::common::DFSchema;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, FetchType, JoinType, LogicalPlan};
+use flumen_base::Result;
+use flumen_exec::{IntoFlumenResult, RowEstimate, selectivity};
+use flumen_incremental::NodeId;
+use index_vec::IndexVec;
+
+use crate::context::{PlanContext, SharedPlan};
+use crate::logical::{LeafRows, LeafTable};
+use crate::optimize::OptimizedPlan;
+use crate::scan::{SourceScan, expected_rows};
+
+pub(super) fn estimate_rows(
+    plan: &OptimizedPlan,
+    context: &PlanContext<'_>,
+    session: &SessionState,
+) -> Result<IndexVec<NodeId, RowEstimate>> {
+    let mut estimates: IndexVec<NodeId, RowEstimate> = IndexVec::new();
+    for node in &plan.nodes {
+        let inputs: Vec<RowEstimate> = node.inputs.iter().map(|&input| estimates[input]).collect();
+        estimates.push(match inputs[..] {
+            [input] if node.is_shared => input,
+            [] => estimate_leaf(&node.plan, context, session)?,
+            _ => estimate_operator(&node.plan, &inputs, session)?,
+        });
+    }
+    Ok(estimates)
+}
+
+fn estimate_leaf(
+    leaf: &LogicalPlan,
+    context: &PlanContext<'_>,
+    session: &SessionState,
+) -> Result<RowEstimate> {
+    if let Some(scan) = SourceScan::of(leaf, context)? {
+        let mut rows = RowEstimate::whole(expected_rows(&context.catalog[scan.source]) as f64);
+        for filter in &scan.node.filters {
+            rows = filtered(rows, filter, &scan.qualified_filter_schema()?, session)?;
+        }
+        return Ok(rows);
+    }
+    Ok(match LeafTable::of(leaf).map(|(leaf, _)| &leaf.rows) {
+        Some(LeafRows::Spooled(spooled)) => spooled.properties.estimate,
+        Some(LeafRows::Shared(id)) if let SharedPlan::Spooled(spooled) = &context.shared[*id] => {
+            spooled.properties.estimate
+        }
+        // Literal rows are too few to matter.
+        _ => RowEstimate::whole(0.0),
+    })
+}
+
+fn estimate_operator(
+    plan: &LogicalPlan,
+    inputs: &[RowEstimate],
+    session: &SessionState,
+) -> Result<RowEstimate> {
+    let input = inputs[0];
+    Ok(match plan {
+        LogicalPlan::Filter(filter) => {
+            filtered(input, &filter.predicate, filter.input.schema(), session)?
+        }
+        LogicalPlan::Aggregate(aggregate) => input.grouped(aggregate.group_expr.len()),
+        LogicalPlan::Sort(sort) if let Some(fetch) = sort.fetch => input.limited(fetch),
+        LogicalPlan::Limit(limit)
+            if let Ok(FetchType::Literal(Some(fetch))) = limit.get_fetch_type() =>
+        {
+            input.limited(fetch)
+        }
+        LogicalPlan::Join(join) if join.on.is_empty() && join.join_type == JoinType::Inner => {
+            RowEstimate::whole(input.rows() * inputs[1].rows())
+        }
+        LogicalPlan::Join(join) => input.joined(inputs[1], join.join_type),
+        LogicalPlan::Union(_) => RowEstimate::whole(inputs.iter().map(|input| input.rows()).sum()),
+        _ => input,
+    })
+}
+
+fn filtered(
+    rows: RowEstimate,
+    condition: &Expr,
+    schema: &DFSchema,
+    session: &SessionState,
+) -> Result<RowEstimate> {
+    let condition = session
+        .create_physical_expr(condition.clone(), schema)
+        .into_flumen()?;
+    Ok(rows.filtered(selectivity(&condition)))
+}

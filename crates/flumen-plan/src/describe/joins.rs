@@ -1,0 +1,113 @@
+//! Whether a join can stream one side past the other, and what it then computes.
+
+use datafusion::common::JoinType;
+use datafusion::logical_expr::Join;
+use flumen_base::{Result, digest};
+use flumen_exec::RowEstimate;
+use flumen_incremental::{Expression, JoinNode};
+
+use super::recipes::Recipes;
+
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+
+/// The input that can stream past the other, if the smaller side is small enough to give whole to
+/// every task.
+///
+/// Each segment of the streamed side then meets the whole small side, so its rows follow from that
+/// segment alone. That fails if the join also yields rows of the small side that nothing matched.
+pub(super) fn streamed_side(
+    join: &Join,
+    rows: [RowEstimate; 2],
+    max_small_bytes: usize,
+) -> Option<usize> {
+    let is_cross_join = join.on.is_empty() && join.join_type == JoinType::Inner;
+    if is_cross_join || join.null_aware {
+        return None;
+    }
+    let left_bytes = rows[LEFT].bytes(join.left.schema().as_arrow());
+    let right_bytes = rows[RIGHT].bytes(join.right.schema().as_arrow());
+    // With no keys there is nothing to partition by, so the smaller side is held whatever its size.
+    if left_bytes.min(right_bytes) >= max_small_bytes && !join.on.is_empty() {
+        return None;
+    }
+    let streamed = if left_bytes > right_bytes {
+        LEFT
+    } else {
+        RIGHT
+    };
+    let can_stream = match join.join_type {
+        JoinType::Inner => true,
+        JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => {
+            streamed == LEFT
+        }
+        JoinType::Right | JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => {
+            streamed == RIGHT
+        }
+        JoinType::Full => false,
+    };
+    can_stream.then_some(streamed)
+}
+
+pub(super) fn describe_join(
+    join: &Join,
+    streamed: usize,
+    recipes: &mut Recipes<'_>,
+) -> Result<JoinNode> {
+    let left_width = join.left.schema().fields().len();
+    let width = left_width + join.right.schema().fields().len();
+
+    let mut conditions =
+        recipes.expressions(join.on.iter().map(|(key, _)| key), join.left.schema());
+    let right_keys = recipes.expressions(join.on.iter().map(|(_, key)| key), join.right.schema());
+    conditions.extend(right_keys.into_iter().map(|key| shifted(key, left_width)));
+    if let Some(filter) = &join.filter {
+        match join.left.schema().join(join.right.schema()) {
+            Ok(both) => conditions.extend(recipes.expressions([filter], &both)),
+            Err(_) => conditions.push(recipes.unknown()),
+        }
+    }
+
+    let output = match join.join_type {
+        JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full => (0..width).collect(),
+        JoinType::LeftSemi | JoinType::LeftAnti => (0..left_width).collect(),
+        JoinType::RightSemi | JoinType::RightAnti => (left_width..width).collect(),
+        JoinType::LeftMark => (0..left_width).chain([width]).collect(),
+        JoinType::RightMark => (left_width..=width).collect(),
+    };
+    let small = if streamed == LEFT {
+        &join.right
+    } else {
+        &join.left
+    };
+    let small_types: Vec<_> = small
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.data_type())
+        .collect();
+    let matches_nulls = join.null_equality == datafusion::common::NullEquality::NullEqualsNull;
+    Ok(JoinNode {
+        recipe: digest(&(
+            join.join_type.to_string(),
+            matches_nulls,
+            join.on.len(),
+            &small_types,
+        ))?,
+        streamed,
+        small_columns: small_types.len(),
+        conditions,
+        output,
+    })
+}
+
+/// The same expression, over columns that come `offset` later.
+fn shifted(expression: Expression, offset: usize) -> Expression {
+    match expression {
+        Expression::Column(index) => Expression::Column(index + offset),
+        Expression::Computed { recipe, columns } => Expression::Computed {
+            recipe,
+            columns: columns.into_iter().map(|index| index + offset).collect(),
+        },
+    }
+}

@@ -1,0 +1,307 @@
+//! What kind of node each logical operator is for reuse, and what it computes.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, SortExpr};
+use flumen_base::{ContentHash, Result, digest};
+use flumen_exec::hidden::Position;
+use flumen_exec::{
+    Codec, CommandExec, EachExec, FunctionKey, Operation, PartialTopNExec, RowEstimate, SpoolExec,
+    WriteExec,
+};
+use flumen_incremental::{
+    Dataflow, DataflowNode, Expression, NodeId, NodeKind, Obstacle, ScanColumn, ScanNode,
+};
+use flumen_tables::BadRowPolicy;
+use index_vec::IndexVec;
+
+use super::estimate::estimate_rows;
+use super::joins::{describe_join, streamed_side};
+use super::recipes::Recipes;
+use crate::context::PlanContext;
+use crate::graph::StepGraph;
+use crate::inputs::BindInputs;
+use crate::logical::OperatorNode;
+use crate::optimize::{OptimizedNode, OptimizedPlan};
+use crate::scan::SourceScan;
+
+/// The dataflow of a plan, with the same ids for its nodes.
+pub(crate) fn describe(
+    plan: &OptimizedPlan,
+    graph: &StepGraph,
+    inputs: BindInputs<'_>,
+    context: &PlanContext<'_>,
+) -> Result<Dataflow> {
+    let operations = graph.steps.iter().flat_map(|step| &step.facts.operations);
+    let codec = Codec::new(Arc::new(inputs.services.clone()));
+    let mut describer = NodeDescriber {
+        plan,
+        inputs,
+        context,
+        estimates: estimate_rows(plan, context, inputs.session)?,
+        recipes: Recipes::new(inputs.session, codec, operations),
+    };
+    let mut dataflow = Dataflow::new();
+    for node in &plan.nodes {
+        dataflow.push(DataflowNode {
+            kind: describer.kind(node)?,
+            inputs: node.inputs.clone(),
+            unrepeatable: describer.recipes.take_unrepeatable(),
+        });
+    }
+    Ok(dataflow)
+}
+
+struct NodeDescriber<'a> {
+    plan: &'a OptimizedPlan,
+    inputs: BindInputs<'a>,
+    context: &'a PlanContext<'a>,
+    estimates: IndexVec<NodeId, RowEstimate>,
+    recipes: Recipes<'a>,
+}
+
+impl NodeDescriber<'_> {
+    fn kind(&mut self, node: &OptimizedNode) -> Result<NodeKind> {
+        if node.is_shared {
+            return Ok(NodeKind::Shared);
+        }
+        if let Some((_, _, columns)) = self.plan.shared_input(&node.plan) {
+            return Ok(pick(columns));
+        }
+        if let Some(scan) = SourceScan::of(&node.plan, self.context)? {
+            return self.scan(&scan);
+        }
+        if let Some(operator) = OperatorNode::of(&node.plan) {
+            return self.own_operator(operator, node.plan.inputs()[0]);
+        }
+        // The joins and sorts that can spill take all of their input at once.
+        let may_hold_rows = !self.inputs.hints.force_spillable;
+        Ok(match &node.plan {
+            _ if node.inputs.is_empty() => NodeKind::Rows,
+            LogicalPlan::Projection(projection) => NodeKind::Project(
+                self.recipes
+                    .expressions(&projection.expr, projection.input.schema()),
+            ),
+            LogicalPlan::SubqueryAlias(alias) => pick(0..alias.schema.fields().len()),
+            LogicalPlan::Filter(filter) => {
+                let conditions = split_conjunction(&filter.predicate);
+                NodeKind::Filter(self.recipes.expressions(conditions, filter.input.schema()))
+            }
+            LogicalPlan::Union(_) => NodeKind::Union,
+            LogicalPlan::Join(join) => {
+                let rows = [0, 1].map(|side| self.estimates[node.inputs[side]]);
+                match streamed_side(join, rows, self.max_small_bytes()) {
+                    Some(streamed) if may_hold_rows => {
+                        NodeKind::Join(describe_join(join, streamed, &mut self.recipes)?)
+                    }
+                    _ => NodeKind::Opaque(Obstacle::Join),
+                }
+            }
+            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate)?,
+            LogicalPlan::Sort(sort) if sort.fetch.is_some() && may_hold_rows => NodeKind::Top {
+                recipe: digest(&("sort", sort.fetch, directions(&sort.expr)))?,
+                keys: self
+                    .recipes
+                    .expressions(sort.expr.iter().map(|key| &key.expr), sort.input.schema()),
+            },
+            LogicalPlan::Sort(_) => NodeKind::Opaque(Obstacle::Sort),
+            LogicalPlan::Window(_) => NodeKind::Opaque(Obstacle::Window),
+            _ => NodeKind::Opaque(Obstacle::Other),
+        })
+    }
+
+    /// With one task, the smaller side of a join is held whole in any case.
+    fn max_small_bytes(&self) -> usize {
+        if self.inputs.settings.parallelism == 1 {
+            return usize::MAX;
+        }
+        self.inputs
+            .session
+            .config_options()
+            .optimizer
+            .hash_join_single_partition_threshold
+    }
+
+    fn scan(&mut self, scan: &SourceScan<'_>) -> Result<NodeKind> {
+        let table = &self.context.catalog[scan.source];
+        if !table.is_durable() || table.segment_count() == 0 {
+            return Ok(NodeKind::Rows);
+        }
+        let field = |&index: &usize| {
+            let field = table.schema().arrow.field(index);
+            Ok(ScanColumn::Field {
+                index,
+                recipe: digest(&(field.name(), field.data_type()))?,
+            })
+        };
+        let position = |position: &Position| {
+            Ok(match position {
+                Position::File => ScanColumn::SegmentId,
+                Position::Split => ScanColumn::SplitId,
+                Position::Offset | Position::Line | Position::Record => {
+                    ScanColumn::WithinSegment(digest(position)?)
+                }
+            })
+        };
+        let columns = scan
+            .fields
+            .iter()
+            .map(field)
+            .chain(scan.positions.iter().map(position));
+        let conditions = scan.node.filters.iter().flat_map(split_conjunction);
+        Ok(NodeKind::Scan(ScanNode {
+            recipe: digest(&(scan.policy, &scan.tallied, &self.inputs.settings.timezone))?,
+            columns: columns.collect::<Result<_>>()?,
+            conditions: self
+                .recipes
+                .expressions(conditions, &scan.qualified_filter_schema()?),
+            tested: scan
+                .filter_fields
+                .iter()
+                .map(field)
+                .collect::<Result<_>>()?,
+            checked: scan.checked.clone(),
+        }))
+    }
+
+    fn own_operator(&mut self, node: &OperatorNode, input: &LogicalPlan) -> Result<NodeKind> {
+        let Some(operator) = node.operator() else {
+            return Ok(NodeKind::Rows);
+        };
+        let exprs = self.recipes.expressions(node.exprs(), input.schema());
+        Ok(if let Some(each) = operator.downcast_ref::<EachExec>() {
+            NodeKind::Each {
+                recipe: self.each_recipe(each)?,
+                arguments: exprs,
+                results: each.appended.len(),
+            }
+        } else if let Some(top) = operator.downcast_ref::<PartialTopNExec>() {
+            NodeKind::Top {
+                recipe: digest(top)?,
+                keys: exprs,
+            }
+        } else if let Some(write) = operator.downcast_ref::<WriteExec>() {
+            write_kind(write)?
+        } else if let Some(spool) = operator.downcast_ref::<SpoolExec>() {
+            if spool.requirement.is_free() {
+                NodeKind::Collect
+            } else {
+                NodeKind::Opaque(Obstacle::Materialise)
+            }
+        } else if operator.downcast_ref::<CommandExec>().is_some() {
+            NodeKind::Opaque(Obstacle::Command)
+        } else {
+            NodeKind::Opaque(Obstacle::Regroup)
+        })
+    }
+
+    fn each_recipe(&mut self, each: &EachExec) -> Result<ContentHash> {
+        let operation = match &each.operation {
+            Operation::User(key) => digest(&self.recipes.code(key))?,
+            built_in => digest(built_in)?,
+        };
+        // A trapped row's message quotes the step and names the fields, and is saved with the rows.
+        let wording =
+            (each.bad_row_policy == BadRowPolicy::Collect).then_some((&each.step, &each.details));
+        let results: Vec<_> = each
+            .appended
+            .iter()
+            .map(|field| field.data_type())
+            .collect();
+        digest(&(
+            operation,
+            &each.arguments,
+            each.bad_row_policy,
+            wording,
+            results,
+        ))
+    }
+
+    fn aggregate(&mut self, aggregate: &Aggregate) -> Result<NodeKind> {
+        let mut exprs: Vec<&Expr> = Vec::new();
+        // For each key or grouping set: its kind, and how many of `exprs` each of its lists takes.
+        let mut keys = Vec::new();
+        for key in &aggregate.group_expr {
+            let (kind, lists) = match key {
+                Expr::GroupingSet(GroupingSet::Rollup(members)) => ("rollup", vec![&members[..]]),
+                Expr::GroupingSet(GroupingSet::Cube(members)) => ("cube", vec![&members[..]]),
+                Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => {
+                    ("sets", sets.iter().map(Vec::as_slice).collect())
+                }
+                key => ("key", vec![std::slice::from_ref(key)]),
+            };
+            keys.push((
+                kind,
+                lists.iter().map(|list| list.len()).collect::<Vec<_>>(),
+            ));
+            exprs.extend(lists.into_iter().flatten());
+        }
+        let mut calls = Vec::new();
+        for call in &aggregate.aggr_expr {
+            let Expr::AggregateFunction(call) = without_alias(call) else {
+                return Ok(NodeKind::Opaque(Obstacle::Other));
+            };
+            calls.push(self.call_recipe(call)?);
+            exprs.extend(&call.params.args);
+            exprs.extend(call.params.order_by.iter().map(|key| &key.expr));
+            exprs.extend(call.params.filter.as_deref());
+        }
+        Ok(NodeKind::Aggregate {
+            recipe: digest(&(keys, calls))?,
+            arguments: self.recipes.expressions(exprs, aggregate.input.schema()),
+        })
+    }
+
+    fn call_recipe(&mut self, call: &AggregateFunction) -> Result<ContentHash> {
+        let function = match FunctionKey::of_aggregate(&call.func) {
+            Some(FunctionKey::User(user)) => {
+                digest(&(self.recipes.code(&user.key), user.arguments))?
+            }
+            own => digest(&(own, call.func.name()))?,
+        };
+        let params = &call.params;
+        let nulls = params.null_treatment.map(|treatment| treatment.to_string());
+        let shape = (
+            params.args.len(),
+            directions(&params.order_by),
+            params.filter.is_some(),
+        );
+        digest(&(function, params.distinct, nulls, shape))
+    }
+}
+
+fn write_kind(write: &WriteExec) -> Result<NodeKind> {
+    let target = &write.target;
+    Ok(if write.makes_parts() {
+        NodeKind::WriteParts {
+            recipe: digest(&(
+                &target.name,
+                &target.format,
+                &target.fields,
+                &target.partition_by,
+            ))?,
+            columns: target.fields.fields().len() + target.partition_by.len(),
+        }
+    } else if target.fragments {
+        NodeKind::Opaque(Obstacle::SingleFile)
+    } else {
+        NodeKind::Opaque(Obstacle::Sort)
+    })
+}
+
+fn pick(columns: impl IntoIterator<Item = usize>) -> NodeKind {
+    NodeKind::Project(columns.into_iter().map(Expression::Column).collect())
+}
+
+fn without_alias(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Alias(alias) => without_alias(&alias.expr),
+        expr => expr,
+    }
+}
+
+fn directions(order: &[SortExpr]) -> Vec<(bool, bool)> {
+    order.iter().map(|key| (key.asc, key.nulls_first)).collect()
+}

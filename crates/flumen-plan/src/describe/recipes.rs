@@ -1,0 +1,119 @@
+//! Hashes of what expressions and operations compute.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
+use flumen_base::{ContentHash, Result, digest};
+use flumen_exec::{Codec, FunctionKey, IntoFlumenResult};
+use flumen_graph::Op;
+use flumen_incremental::{Expression, Obstacle, code_hash};
+use prost::Message;
+
+/// Makes the recipes of one node at a time, and notes what would make that node unrepeatable.
+pub(super) struct Recipes<'a> {
+    session: &'a SessionState,
+    codec: Codec,
+    /// The users' operations in the plan, by key.
+    operations: HashMap<String, &'a Op>,
+    unrepeatable: Option<Obstacle>,
+}
+
+impl<'a> Recipes<'a> {
+    pub(super) fn new(
+        session: &'a SessionState,
+        codec: Codec,
+        operations: impl Iterator<Item = &'a Op>,
+    ) -> Self {
+        Self {
+            session,
+            codec,
+            operations: operations.map(|op| (op.key(), op)).collect(),
+            unrepeatable: None,
+        }
+    }
+
+    /// Why the recipes since the last call do not stand for their results, if they do not.
+    pub(super) fn take_unrepeatable(&mut self) -> Option<Obstacle> {
+        self.unrepeatable.take()
+    }
+
+    /// What stands for the code of the user's operation with this key.
+    pub(super) fn code(&mut self, key: &str) -> Option<ContentHash> {
+        let code = self.operations.get(key).and_then(|op| code_hash(op));
+        if code.is_none() {
+            self.unrepeatable.get_or_insert(Obstacle::Unversioned);
+        }
+        code
+    }
+
+    pub(super) fn expressions<'e>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'e Expr>,
+        schema: &DFSchema,
+    ) -> Vec<Expression> {
+        exprs
+            .into_iter()
+            .map(|expr| self.expression(expr, schema))
+            .collect()
+    }
+
+    fn expression(&mut self, expr: &Expr, schema: &DFSchema) -> Expression {
+        match expr {
+            Expr::Alias(alias) => self.expression(&alias.expr, schema),
+            Expr::Column(column) if let Some(index) = schema.maybe_index_of_column(column) => {
+                Expression::Column(index)
+            }
+            _ => self
+                .computed(expr, schema)
+                .unwrap_or_else(|_| self.unknown()),
+        }
+    }
+
+    /// An expression that has no recipe. If it is a mistake, physical planning will say so.
+    pub(super) fn unknown(&mut self) -> Expression {
+        self.unrepeatable.get_or_insert(Obstacle::Other);
+        Expression::Computed {
+            recipe: ContentHash::of_bytes(&[]),
+            columns: Vec::new(),
+        }
+    }
+
+    /// An expression is known by the bytes that a cluster's worker would be sent, since those are
+    /// all that it needs to compute it. Its columns are blanked out, and users' code is added.
+    fn computed(&mut self, expr: &Expr, schema: &DFSchema) -> Result<Expression> {
+        let physical = self
+            .session
+            .create_physical_expr(expr.clone(), schema)
+            .into_flumen()?;
+        let mut columns = Vec::new();
+        let mut code = Vec::new();
+        let blanked = physical.transform_up(|node| {
+            if let Some(column) = node.downcast_ref::<Column>() {
+                columns.push(column.index());
+                return Ok(Transformed::yes(
+                    Arc::new(Column::new("", 0)) as PhysicalExprRef
+                ));
+            }
+            if node.is_volatile_node() {
+                self.unrepeatable.get_or_insert(Obstacle::Volatile);
+            }
+            if let Some(call) = node.downcast_ref::<ScalarFunctionExpr>()
+                && let Some(FunctionKey::User(user)) = FunctionKey::of_scalar(call.fun())
+            {
+                code.push(self.code(&user.key));
+            }
+            Ok(Transformed::no(node))
+        });
+        let message =
+            serialize_physical_expr(&blanked.into_flumen()?.data, &self.codec).into_flumen()?;
+        let recipe = digest(&(ContentHash::of_bytes(&message.encode_to_vec()), code))?;
+        Ok(Expression::Computed { recipe, columns })
+    }
+}

@@ -1,0 +1,99 @@
+//! The physical optimiser: which join to use, and where rows are repartitioned and sorted.
+//!
+//! Three kinds of DataFusion's rules are left out. Those that answer from statistics or stop a scan
+//! early would leave values unchecked. The one that fuses a partial aggregate with its final step
+//! would remove a place at which plans are cut.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
+use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
+use datafusion::physical_optimizer::update_aggr_exprs::OptimizeAggregateOrder;
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::union::UnionExec;
+use flumen_exec::{
+    ExecutionPlanRef, OperatorExec, SortFenceExec, fast_path, resolve_placeholder, to_datafusion,
+};
+
+use super::join_rules;
+
+/// How the side of a join that is held in memory is chosen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum JoinChoice {
+    /// It is the side that seems smaller.
+    ByEstimate,
+    /// The plan is a pipeline, whose strategy has chosen: the small side is the one in a spool.
+    HoldSpooledSide,
+}
+
+/// Makes a plan ready to run. With `force_spillable`, it uses only joins and sorts that can spill.
+pub(super) fn apply_rules(
+    mut plan: ExecutionPlanRef,
+    options: &ConfigOptions,
+    joins: JoinChoice,
+    force_spillable: bool,
+) -> Result<ExecutionPlanRef> {
+    plan = rewrite(plan, join_rules::hash_in_place_of_outer_loop)?;
+    if force_spillable {
+        plan = rewrite(plan, join_rules::spillable_join)?;
+        plan = rewrite(plan, spillable_sort)?;
+    }
+    if joins == JoinChoice::HoldSpooledSide {
+        plan = rewrite(plan, join_rules::hold_spooled_side)?;
+    } else {
+        plan = rewrite(plan, |node| join_rules::hold_smaller_side(node, options))?;
+        plan = rewrite(plan, |node| join_rules::undo_broadcast(node, options))?;
+    }
+    plan = rewrite(plan, fence_union)?;
+    plan = EnsureRequirements::new().optimize(plan, options)?;
+    plan = OptimizeAggregateOrder::new().optimize(plan, options)?;
+    if !force_spillable {
+        plan = LimitPushdown::new().optimize(plan, options)?;
+    }
+    plan = ProjectionPushdown::new().optimize(plan, options)?;
+    plan = SanityCheckPlan::new().optimize(plan, options)?;
+    plan = rewrite(plan, |node| {
+        resolve_placeholder(node).map_err(to_datafusion)
+    })?;
+    if force_spillable {
+        Ok(plan)
+    } else {
+        fast_path::apply(plan)
+    }
+}
+
+/// Applies a rule to every node, inputs first. A rule returns `None` to leave a node alone.
+fn rewrite(
+    plan: ExecutionPlanRef,
+    rule: impl Fn(&ExecutionPlanRef) -> Result<Option<ExecutionPlanRef>>,
+) -> Result<ExecutionPlanRef> {
+    let rewritten =
+        plan.transform_up(|node| Ok(rule(&node)?.map_or(Transformed::no(node), Transformed::yes)))?;
+    Ok(rewritten.data)
+}
+
+/// A sort that keeps only its first rows holds them all in memory. A whole sort and a limit do not.
+fn spillable_sort(node: &ExecutionPlanRef) -> Result<Option<ExecutionPlanRef>> {
+    Ok(match node.downcast_ref::<SortExec>() {
+        Some(sort) if sort.fetch().is_some() => {
+            let whole = Arc::new(sort.with_fetch(None));
+            Some(Arc::new(GlobalLimitExec::new(whole, 0, sort.fetch())))
+        }
+        _ => None,
+    })
+}
+
+/// DataFusion would move a sort into the inputs of a union, drop the keys that are constant in each,
+/// and then be unable to tell that the union is in order.
+fn fence_union(node: &ExecutionPlanRef) -> Result<Option<ExecutionPlanRef>> {
+    Ok(node
+        .is::<UnionExec>()
+        .then(|| OperatorExec::over(SortFenceExec, Arc::clone(node))))
+}

@@ -1,0 +1,208 @@
+//! The strategies of an optimised plan, and their reasons in terms of the user's steps.
+
+use std::collections::BTreeSet;
+
+use flumen_base::Result;
+use flumen_exec::WriteExec;
+use flumen_graph::Step;
+use flumen_incremental::{
+    Blocker, Dataflow, NodeId, NodeKind, Obstacle, PlanFingerprint, ScanReuse, Strategies, Strategy,
+};
+
+use crate::bound::{BoundPlan, WideOperator};
+use crate::context::PlanContext;
+use crate::describe::describe;
+use crate::graph::{FlowSteps, StepGraph, StepId};
+use crate::inputs::BindInputs;
+use crate::logical::OperatorNode;
+use crate::optimize::OptimizedPlan;
+
+/// How each node of an [`OptimizedPlan`] is computed after a change.
+pub struct ReusePlan {
+    dataflow: Dataflow,
+    strategies: Strategies,
+}
+
+impl ReusePlan {
+    /// Chooses the strategies. `has_cache` says whether the run saves work.
+    pub fn choose(
+        plan: &OptimizedPlan,
+        graph: &StepGraph,
+        inputs: BindInputs<'_>,
+        context: &PlanContext<'_>,
+        has_cache: bool,
+    ) -> Result<Self> {
+        let writes_parts = |&sink: &NodeId| {
+            let operator =
+                OperatorNode::of(&plan.nodes[sink].plan).and_then(OperatorNode::operator);
+            operator
+                .and_then(|operator| operator.downcast_ref())
+                .is_some_and(WriteExec::makes_parts)
+        };
+        if !has_cache && !plan.sinks.iter().any(writes_parts) {
+            return Ok(Self::whole());
+        }
+        let dataflow = describe(plan, graph, inputs, context)?;
+        Ok(Self {
+            strategies: Strategies::choose(&dataflow, has_cache),
+            dataflow,
+        })
+    }
+
+    /// Every node is computed whole.
+    pub fn whole() -> Self {
+        let dataflow = Dataflow::new();
+        Self {
+            strategies: Strategies::choose(&dataflow, false),
+            dataflow,
+        }
+    }
+
+    pub(crate) fn strategy(&self, node: NodeId) -> Strategy {
+        if node < self.dataflow.len() {
+            self.strategies.of(node)
+        } else {
+            Strategy::Whole
+        }
+    }
+
+    /// The small side of a join that runs by segment.
+    pub(crate) fn small_side(&self, join: NodeId) -> Option<NodeId> {
+        match self.strategy(join) {
+            Strategy::BySegment => self.dataflow[join].small_side(),
+            Strategy::Mergeable | Strategy::Whole => None,
+        }
+    }
+
+    pub(crate) fn scan_reuse(&self, scan: NodeId) -> Option<&ScanReuse> {
+        self.strategies.reuse(scan)
+    }
+
+    pub(crate) fn fingerprint(&self, scan: NodeId, output: NodeId) -> Result<PlanFingerprint> {
+        PlanFingerprint::new(&self.dataflow, scan, output)
+    }
+
+    /// A node that is in the way of reuse, with what is needed to find its step.
+    pub(crate) fn locate(&self, plan: &OptimizedPlan, blocker: Blocker) -> BlockedBy {
+        let mut landmarks = Vec::new();
+        let mut pending = vec![blocker.node];
+        while let Some(node) = pending.pop() {
+            match OperatorNode::of(&plan.nodes[node].plan).and_then(OperatorNode::step) {
+                Some(step) if !plan.nodes[node].is_shared => landmarks.push(step),
+                _ => pending.extend(
+                    plan.nodes
+                        .indices()
+                        .filter(|&reader| plan.nodes[reader].inputs.contains(&node)),
+                ),
+            }
+        }
+        // A pipeline stops at the first wide operator that is not a join, so only joins need counting.
+        let upstream = |&node: &NodeId| self.dataflow[node].streamed_inputs().first().copied();
+        let path = std::iter::successors(upstream(&blocker.node), upstream);
+        let joins_before = path
+            .filter(|&node| matches!(self.dataflow[node].kind, NodeKind::Join(_)))
+            .count();
+        BlockedBy {
+            obstacle: blocker.obstacle,
+            landmarks,
+            joins_before,
+        }
+    }
+}
+
+/// A node that keeps the work on a scan from being saved.
+///
+/// DataFusion's nodes do not say which step they came from, but Flumen's own do. So the node's step
+/// lies between the `read` and a *landmark*, which is the nearest such node at or after it, and is
+/// found there by the kind of operator that binding made of it.
+#[derive(Clone, Debug)]
+pub struct BlockedBy {
+    obstacle: Obstacle,
+    /// One for each branch after the node.
+    landmarks: Vec<StepId>,
+    joins_before: usize,
+}
+
+impl BlockedBy {
+    /// The reason, in words that follow "because". None if the node belongs to another flow. `bound`
+    /// is missing if binding stopped at a step whose fields depend on data.
+    pub fn explain(
+        &self,
+        graph: &StepGraph,
+        bound: Option<&BoundPlan>,
+        flow: &FlowSteps,
+        read: StepId,
+    ) -> Option<String> {
+        let landmark = *self
+            .landmarks
+            .iter()
+            .filter(|step| flow.steps.contains(step))
+            .min()?;
+        let is_own = |step: &StepId| self.may_come_from(graph, bound, *step);
+        let candidates: Vec<StepId> = steps_between(graph, read, landmark)
+            .into_iter()
+            .filter(is_own)
+            .collect();
+        let skipped = if self.obstacle == Obstacle::Join {
+            self.joins_before
+        } else {
+            0
+        };
+        let step = candidates
+            .get(skipped)
+            .or(candidates.last())
+            .unwrap_or(&landmark);
+        let step = graph.step(*step);
+        let obstacle = match (self.obstacle, step) {
+            // The user wrote neither the window nor the repartition that these are lowered to.
+            (Obstacle::Window, Step::Unique(_)) => Obstacle::Regroup,
+            (Obstacle::Regroup, Step::Join(_)) => Obstacle::Join,
+            (obstacle, _) => obstacle,
+        };
+        Some(format!("`{step}` {}", obstacle.reason()))
+    }
+
+    fn may_come_from(&self, graph: &StepGraph, bound: Option<&BoundPlan>, step: StepId) -> bool {
+        let node = &graph.steps[step];
+        let made = |operator| {
+            bound.is_some_and(|bound| bound.steps[step].wide_operators.contains(&operator))
+        };
+        match self.obstacle {
+            Obstacle::Volatile => node.facts.is_volatile,
+            Obstacle::Unversioned => node
+                .facts
+                .operations
+                .iter()
+                .any(|op| flumen_incremental::code_hash(op).is_none()),
+            Obstacle::TooLarge => made(WideOperator::Aggregate) || made(WideOperator::Limit),
+            Obstacle::Window => made(WideOperator::Window),
+            Obstacle::Join => made(WideOperator::Join),
+            Obstacle::Sort => made(WideOperator::Sort) || made(WideOperator::Limit),
+            Obstacle::Union => matches!(node.pipe.step(), Step::Merge(_) | Step::Sql { .. }),
+            Obstacle::Other => matches!(node.pipe.step(), Step::Sql { .. }),
+            // These are operators of Flumen's own, so the landmark is the node itself.
+            Obstacle::Regroup
+            | Obstacle::Command
+            | Obstacle::SingleFile
+            | Obstacle::Materialise => false,
+        }
+    }
+}
+
+/// The steps through which the rows of `first` reach `last`, both included, inputs first.
+fn steps_between(graph: &StepGraph, first: StepId, last: StepId) -> BTreeSet<StepId> {
+    let mut after_first = BTreeSet::from([first]);
+    for (id, node) in graph.steps.iter_enumerated() {
+        if node.inputs.iter().any(|input| after_first.contains(input)) {
+            after_first.insert(id);
+        }
+    }
+    let mut between = BTreeSet::new();
+    let mut pending = vec![last];
+    while let Some(step) = pending.pop() {
+        if after_first.contains(&step) && between.insert(step) {
+            pending.extend(&graph.steps[step].inputs);
+        }
+    }
+    between
+}
