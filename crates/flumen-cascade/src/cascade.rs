@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use flumen_base::Result;
 use flumen_engine::{Engine, Run};
 use flumen_graph::Flow;
-use flumen_taps::{Address, Listed, Lock};
+use flumen_taps::{Address, ListedFile, Lock};
 
 use crate::definition::CascadeDefinition;
 use crate::last_run::LastRun;
@@ -179,7 +179,7 @@ impl Cascade {
     ///
     /// As long as this list and the flows stay the same, no input has changed. A source that cannot
     /// be listed counts as having no files.
-    pub fn inputs(&self, engine: &Engine) -> Result<Vec<Listed>> {
+    pub fn inputs(&self, engine: &Engine) -> Result<Vec<ListedFile>> {
         Ok(self.select(engine)?.external_inputs())
     }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use flumen_base::{ContentHash, Result};
 use flumen_tables::{FileFingerprint, HashCache, name_of};
-use flumen_taps::{Address, Listed};
+use flumen_taps::{Address, ListedFile};
 
 /// How a set of files differs from what was recorded. Files are named as messages show them.
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub(crate) struct FileChanges<'a> {
     pub(crate) changed: Vec<String>,
     pub(crate) removed: Vec<String>,
     /// The files whose content is as recorded, with the hash of that content.
-    unchanged: Vec<(&'a Listed, ContentHash)>,
+    unchanged: Vec<(&'a ListedFile, ContentHash)>,
     /// Whether a fingerprint was updated because its file has a new version but the same content,
     /// as after `touch`. Writing the record again then saves the next run from reading that file.
     pub(crate) is_refreshed: bool,
@@ -30,7 +30,7 @@ impl<'a> FileChanges<'a> {
     /// means other content. A file is hashed only if it has the same size and another version.
     pub(crate) fn detect(
         recorded: &mut [FileFingerprint],
-        files: &'a [Listed],
+        files: &'a [ListedFile],
         folder: &Address,
         hashes: &HashCache,
     ) -> Result<Self> {
@@ -84,7 +84,7 @@ impl<'a> FileChanges<'a> {
 /// For each of `files`, the index of the fingerprint with its name.
 fn match_by_name(
     recorded: &[FileFingerprint],
-    files: &[Listed],
+    files: &[ListedFile],
     folder: &Address,
 ) -> Vec<Option<usize>> {
     // A listing usually has the same files in the same order as last time, and needs no map.
@@ -104,7 +104,7 @@ fn match_by_name(
 
 /// Whether to hash a file whose version differs from the recorded one, rather than take it to have
 /// changed. A remote file is not downloaded to second-guess a version that its store gave.
-fn is_worth_hashing(file: &Listed, recorded: &FileFingerprint, hashes: &HashCache) -> bool {
+fn is_worth_hashing(file: &ListedFile, recorded: &FileFingerprint, hashes: &HashCache) -> bool {
     let is_local = file.address.local_path().is_some();
     let had_trusted_version = recorded.stamp.is_some();
     is_local || !had_trusted_version || hashes.get(file).is_some()

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use flumen_base::{Error, Result, unknown_name};
 use flumen_graph::{Flow, Pipe, Step};
-use flumen_taps::{Address, Place};
+use flumen_taps::{Address, ResolvedAddress};
 use index_vec::{IndexVec, index_vec};
 
 use crate::definition::FlowId;
@@ -147,7 +147,7 @@ struct FlowPaths<'a> {
 struct WrittenPath<'a> {
     flow: FlowId,
     pipe: &'a Pipe,
-    place: Place,
+    place: ResolvedAddress,
     is_folder: bool,
 }
 
@@ -156,13 +156,13 @@ struct ReadPath<'a> {
     flow: FlowId,
     /// The path as the flow spells it.
     path: &'a str,
-    pattern: Place,
+    pattern: ResolvedAddress,
 }
 
 /// An argument of a `command` step, which may be the path of another flow's output.
 struct CommandArgument {
     flow: FlowId,
-    place: Place,
+    place: ResolvedAddress,
 }
 
 impl<'a> FlowPaths<'a> {
@@ -178,7 +178,7 @@ impl<'a> FlowPaths<'a> {
 
     fn add(&mut self, flow: FlowId, pipe: &'a Pipe, folder: &Path) -> Result<()> {
         let resolve = |path: &str| match Address::parse(path, folder) {
-            Ok(address) => Ok(Place::of(address)),
+            Ok(address) => Ok(ResolvedAddress::of(address)),
             Err(error) => Err(error.at(pipe.location())),
         };
         match pipe.step() {
@@ -205,7 +205,7 @@ impl<'a> FlowPaths<'a> {
             }
             Step::Command(command) => {
                 for address in command_paths(command, folder) {
-                    let place = Place::of(address);
+                    let place = ResolvedAddress::of(address);
                     self.command_arguments.push(CommandArgument { flow, place });
                 }
             }

@@ -9,13 +9,13 @@ use flumen_engine::{Run, source_key};
 use flumen_exec::Settings;
 use flumen_graph::{Command, Flow, Source, Step};
 use flumen_tables::is_standard_input;
-use flumen_taps::{Address, Listed};
+use flumen_taps::{Address, ListedFile};
 
 /// The files that one `read` or `command` step depends on.
 pub(crate) struct StepInput<'a> {
     /// The source of a `read` step, or `None` for a `command`.
     pub(crate) source: Option<&'a Source>,
-    pub(crate) files: Arc<Vec<Listed>>,
+    pub(crate) files: Arc<Vec<ListedFile>>,
 }
 
 /// The inputs of a flow, each keyed by a hash of the step that reads it.
@@ -82,7 +82,7 @@ pub(crate) fn command_paths(command: &Command, folder: &Path) -> Vec<Address> {
 
 /// The files that a command's arguments name. A folder counts only if it has a manifest, which
 /// shows that a flow wrote it, and then it stands for its parts.
-pub(crate) fn command_files(command: &Command, settings: &Settings) -> Vec<Listed> {
+pub(crate) fn command_files(command: &Command, settings: &Settings) -> Vec<ListedFile> {
     let taps = &settings.services.taps;
     let mut files = Vec::new();
     for path in command_paths(command, &settings.folder) {

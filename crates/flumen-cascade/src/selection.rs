@@ -8,7 +8,7 @@ use flumen_engine::Engine;
 use flumen_exec::LogicalStep;
 use flumen_graph::{Flow, Step};
 use flumen_tables::is_standard_input;
-use flumen_taps::Listed;
+use flumen_taps::ListedFile;
 
 use crate::definition::{CascadeDefinition, FlowId};
 use crate::dependencies::DependencyGraph;
@@ -73,7 +73,7 @@ impl<'a> SelectedFlows<'a> {
     }
 
     /// Lists the files that the selected flows read and no flow writes.
-    pub(crate) fn external_inputs(&self) -> Vec<Listed> {
+    pub(crate) fn external_inputs(&self) -> Vec<ListedFile> {
         let mut run = self.engine.start();
         let mut files = Vec::new();
         for pipe in self.ids.iter().flat_map(|&id| self.flow(id).pipes()) {

@@ -8,7 +8,7 @@ use flumen_engine::Run;
 use flumen_exec::Settings;
 use flumen_graph::Flow;
 use flumen_tables::{FileFingerprint, name_of};
-use flumen_taps::{Address, Listed, MANIFEST};
+use flumen_taps::{Address, ListedFile, MANIFEST};
 
 use crate::changes::FileChanges;
 use crate::fingerprint::{FlowFingerprint, always_stale_reasons};
@@ -192,7 +192,7 @@ impl<'a> StalenessChecker<'a> {
     }
 
     /// Lists an output's files as a record does: see [`RecordedOutput::files`].
-    fn list_output(&self, output: &Address, is_folder: bool) -> Result<Vec<Listed>> {
+    fn list_output(&self, output: &Address, is_folder: bool) -> Result<Vec<ListedFile>> {
         let taps = &self.settings.services.taps;
         let data_files = if is_folder {
             taps.parts(output)?
@@ -207,8 +207,8 @@ impl<'a> StalenessChecker<'a> {
         &self,
         output: &Address,
         is_folder: bool,
-        mut files: Vec<Listed>,
-    ) -> Result<Vec<Listed>> {
+        mut files: Vec<ListedFile>,
+    ) -> Result<Vec<ListedFile>> {
         if is_folder {
             files.extend(self.settings.services.taps.stat(&output.join(MANIFEST))?);
         }
@@ -221,7 +221,7 @@ impl<'a> StalenessChecker<'a> {
     }
 
     /// Makes the fingerprints of files for a record. A file is read if its hash is not cached.
-    pub(crate) fn fingerprint_files(&self, files: &[Listed]) -> Result<Vec<FileFingerprint>> {
+    pub(crate) fn fingerprint_files(&self, files: &[ListedFile]) -> Result<Vec<FileFingerprint>> {
         let hashes = self.run.hashes();
         hashes.hash_all(files)?;
         let mut fingerprints = Vec::with_capacity(files.len());

@@ -14,7 +14,7 @@ use std::path::Path;
 use flumen_base::{ContentHash, Error, Result};
 use flumen_engine::{Engine, Run, source_key};
 use flumen_incremental::SavedWork;
-use flumen_taps::{Address, Lock, Place, Taps};
+use flumen_taps::{Address, Lock, ResolvedAddress, Taps};
 
 use crate::definition::CascadeDefinition;
 use crate::inputs::sources;
@@ -67,9 +67,10 @@ impl StateDir {
         cascade: &CascadeDefinition,
         base: &Path,
     ) -> Result<()> {
-        let last_run = Place::of(self.folder.join(LAST_RUN));
+        let last_run = ResolvedAddress::of(self.folder.join(LAST_RUN));
         let matches_state = |path: &&String| {
-            Address::parse(path, base).is_ok_and(|read| Place::of(read).covers(&last_run, false))
+            Address::parse(path, base)
+                .is_ok_and(|read| ResolvedAddress::of(read).covers(&last_run, false))
         };
         for (source, location) in cascade.flows.iter().flat_map(sources) {
             if let Some(path) = source.paths.iter().find(matches_state) {

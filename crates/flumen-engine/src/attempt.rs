@@ -10,7 +10,8 @@ use crate::workload::workload;
 
 /// What an attempt has built.
 pub(crate) struct BuiltFlows {
-    /// One for each flow. A flow can still fail alone, at a trap's limit or over a folder's history.
+    /// One for each flow. A flow can still fail alone, at a trap's limit or over a folder's
+    /// history.
     pub(crate) flows: Vec<Result<Built>>,
     /// The rows of an action that collects them.
     pub(crate) rows: Option<Batches>,

@@ -14,7 +14,7 @@ use flumen_tables::{Catalog, Services, SourceId};
 use flumen_taps::Address;
 
 use crate::epoch::EPOCH;
-use crate::execute::{Effort, Executor, JobRunner};
+use crate::execute::{AttemptKind, Executor, JobRunner};
 use crate::learner::Learner;
 use crate::runtime::EngineRuntime;
 
@@ -34,7 +34,7 @@ pub(crate) struct Driver {
 /// What every attempt at some flows starts from.
 struct PreparedFlows<'a> {
     flows: &'a [&'a Flow],
-    effort: Effort,
+    kind: AttemptKind,
     graph: StepGraph,
     /// The engine's services, with the operations that were given to the steps.
     services: Arc<Services>,
@@ -68,18 +68,18 @@ impl Driver {
         &mut self,
         flows: &[&Flow],
         purpose: Purpose,
-        effort: Effort,
+        kind: AttemptKind,
         attempt: impl Fn(&mut Executor<'_>, &mut PlanContext<'_>) -> AttemptResult<T> + Send,
     ) -> Result<T> {
         on_driver_thread(move || {
-            let prepared = self.prepare(flows, purpose, effort)?;
+            let prepared = self.prepare(flows, purpose, kind)?;
             let names: Vec<&str> = flows.iter().map(|flow| flow.name()).collect();
             let plan_key = self.plan_key(&prepared.graph)?;
             let mut learner = Learner::new(self.cache.modes(&names, plan_key)?);
             loop {
                 match self.try_once(&prepared, &learner, &attempt) {
                     Ok(done) => {
-                        if effort == Effort::Build {
+                        if kind == AttemptKind::Build {
                             // If this cannot be written, the next run only has to learn it again.
                             let _ = self.cache.remember_modes(&names, plan_key, learner.modes());
                         }
@@ -105,7 +105,7 @@ impl Driver {
         &mut self,
         flows: &'a [&'a Flow],
         purpose: Purpose,
-        effort: Effort,
+        kind: AttemptKind,
     ) -> Result<PreparedFlows<'a>> {
         let mut services = self.runtime.settings.services.clone();
         let tails: Vec<&[Pipe]> = flows.iter().map(|flow| flow.tails()).collect();
@@ -123,7 +123,7 @@ impl Driver {
                     .map_err(|error| error.at(location))?,
             );
         }
-        if effort == Effort::Build {
+        if kind == AttemptKind::Build {
             let writes_folder =
                 |step| matches!(graph.step(step), Step::Write(sink) if sink.is_folder());
             self.catalog.fingerprints_scans =
@@ -131,7 +131,7 @@ impl Driver {
         }
         Ok(PreparedFlows {
             flows,
-            effort,
+            kind,
             graph,
             services: Arc::new(services),
             sources,
@@ -149,8 +149,8 @@ impl Driver {
         digest(&(steps, settings.memory, settings.parallelism))
     }
 
-    /// One attempt, with a scratch folder and ids of its own. Nothing of a failed attempt remains but
-    /// what the catalog has learnt about the sources.
+    /// One attempt, with a scratch folder and ids of its own. Nothing of a failed attempt remains
+    /// but what the catalog has learnt about the sources.
     fn try_once<T>(
         &mut self,
         prepared: &PreparedFlows<'_>,
@@ -168,7 +168,7 @@ impl Driver {
             sources: &prepared.sources,
         };
         let metrics = match &self.meter {
-            Some(meter) if prepared.effort == Effort::Build => {
+            Some(meter) if prepared.kind == AttemptKind::Build => {
                 Some(meter.start_attempt(prepared.flows))
             }
             _ => None,
@@ -183,7 +183,7 @@ impl Driver {
         let mut executor = Executor::new(
             &prepared.graph,
             inputs,
-            prepared.effort,
+            prepared.kind,
             &mut self.cache,
             runner,
         );

@@ -1,7 +1,7 @@
 //! What the driver learns from the cause of a restart.
 //!
-//! Each cause teaches a lesson that makes that cause impossible. A cause that teaches nothing new is
-//! therefore an error, which bounds the number of attempts without counting them.
+//! Each cause teaches a lesson that makes that cause impossible. A cause that teaches nothing new
+//! is therefore an error, which bounds the number of attempts without counting them.
 
 use std::collections::HashSet;
 

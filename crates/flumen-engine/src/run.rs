@@ -9,12 +9,12 @@ use flumen_incremental::SavedWork;
 use flumen_plan::Purpose;
 use flumen_schemes::Written;
 use flumen_tables::{FileFingerprint, HashCache};
-use flumen_taps::{Address, Listed};
+use flumen_taps::{Address, ListedFile};
 
 use crate::attempt::{self, BuiltFlows};
 use crate::driver::Driver;
 use crate::dry_run;
-use crate::execute::Effort;
+use crate::execute::AttemptKind;
 use crate::grouping::flows_to_build_apart;
 use crate::output::{Batches, Built};
 use crate::runtime::EngineRuntime;
@@ -73,7 +73,7 @@ impl Run {
     }
 
     /// The files of a source. Whatever the run does with that source, it does with this listing.
-    pub fn list(&mut self, source: &Source) -> Result<Arc<Vec<Listed>>> {
+    pub fn list(&mut self, source: &Source) -> Result<Arc<Vec<ListedFile>>> {
         self.driver.catalog.list(source)
     }
 
@@ -112,7 +112,7 @@ impl Run {
     /// data are not checked.
     pub fn check(&mut self, flow: &Flow) -> Result<()> {
         self.driver
-            .run(&[flow], Purpose::Flows, Effort::Check, dry_run::check)
+            .run(&[flow], Purpose::Flows, AttemptKind::Check, dry_run::check)
     }
 
     /// Checks and plans a flow without running it, and from now on takes its sinks to have their
@@ -122,7 +122,7 @@ impl Run {
         self.driver.run(
             &[flow],
             Purpose::Flows,
-            Effort::Check,
+            AttemptKind::Check,
             dry_run::plan_with_placeholders,
         )
     }
@@ -133,15 +133,19 @@ impl Run {
         self.driver.run(
             &[flow],
             Purpose::Flows,
-            Effort::Explain,
+            AttemptKind::Explain,
             |executor, context| dry_run::explain(flow, executor, context),
         )
     }
 
     /// What building a flow would take. This saves nothing, and runs only the small sides of joins.
     pub fn estimate(&mut self, flow: &Flow) -> Result<Workload> {
-        self.driver
-            .run(&[flow], Purpose::Flows, Effort::Estimate, dry_run::estimate)
+        self.driver.run(
+            &[flow],
+            Purpose::Flows,
+            AttemptKind::Estimate,
+            dry_run::estimate,
+        )
     }
 
     /// Runs a pipe for the sinks, traps and persisted pipes in it.
@@ -202,7 +206,7 @@ impl Run {
 
     fn build_once(&mut self, flows: &[&Flow], purpose: Purpose) -> Result<BuiltFlows> {
         self.driver
-            .run(flows, purpose, Effort::Build, |executor, context| {
+            .run(flows, purpose, AttemptKind::Build, |executor, context| {
                 attempt::build(flows, executor, context)
             })
     }

@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use datafusion::execution::TaskContext;
 use datafusion::prelude::SessionConfig;
 use flumen_base::{Error, Result};
-use flumen_tables::{Services, Split, TaskId};
+use flumen_tables::{Services, SourceSplit, TaskId};
 use flumen_taps::Address;
 use futures::channel::mpsc::Receiver;
 use serde::{Deserialize, Serialize};
@@ -50,7 +50,7 @@ pub struct SegmentRead {
     /// The id that the operators run under. Ids are unique in an attempt, and rise in input order.
     pub task: TaskId,
     /// What the branch's scan reads.
-    pub splits: Vec<Split>,
+    pub splits: Vec<SourceSplit>,
     /// Where the branch's partial results are cached, if they are.
     pub cache: Option<CacheTarget>,
 }

@@ -130,8 +130,8 @@ pub fn without_column_indices(text: &str) -> String {
     plain
 }
 
-/// Whether the planner has reversed a window function. Like the next two properties, this is private
-/// in DataFusion, and shows only in its `Debug` output.
+/// Whether the planner has reversed a window function. Like the next two properties, this is
+/// private in DataFusion, and shows only in its `Debug` output.
 pub fn is_reversed(function: &WindowUDFExpr) -> bool {
     format!("{function:?}")
         .rsplit_once("is_reversed: ")

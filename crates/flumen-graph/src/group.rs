@@ -162,13 +162,13 @@ impl<A: Aggregator> IntoAggregate<Op> for A {
 #[must_use]
 pub struct CoGroup {
     on: Join,
-    first: CoGroupInput,
-    others: Vec<CoGroupInput>,
+    first: CoGroupSide,
+    others: Vec<CoGroupSide>,
     location: Location,
 }
 
 #[derive(Clone, Debug)]
-struct CoGroupInput {
+struct CoGroupSide {
     pipe: Pipe,
     required: bool,
 }
@@ -177,7 +177,7 @@ impl CoGroup {
     /// Starts with a required side: a key that this side lacks is left out of the join.
     #[track_caller]
     pub fn by(fields: impl IntoIterator<Item: Into<String>>, first: &Pipe) -> Self {
-        let first = CoGroupInput {
+        let first = CoGroupSide {
             pipe: first.clone(),
             required: true,
         };
@@ -199,7 +199,7 @@ impl CoGroup {
 
     /// Adds a required side: a key that this side lacks is left out of the join.
     pub fn required(mut self, pipe: &Pipe) -> Self {
-        self.others.push(CoGroupInput {
+        self.others.push(CoGroupSide {
             pipe: pipe.clone(),
             required: true,
         });
@@ -208,7 +208,7 @@ impl CoGroup {
 
     /// Adds an optional side: its fields are null for a key that it lacks.
     pub fn optional(mut self, pipe: &Pipe) -> Self {
-        self.others.push(CoGroupInput {
+        self.others.push(CoGroupSide {
             pipe: pipe.clone(),
             required: false,
         });
@@ -241,7 +241,7 @@ impl CoGroup {
                 ..self.on.clone()
             });
             let inputs = vec![left.pipe, right.pipe.clone()];
-            left = CoGroupInput {
+            left = CoGroupSide {
                 pipe: Pipe::new(step, inputs, self.location.clone()),
                 required: left.required || right.required,
             };

@@ -71,13 +71,13 @@ pub use field_type::{FieldType, type_name};
 pub use flow::Flow;
 pub use flumen_base::{Error, ErrorKind, Location, Result, find_name, nearest, unknown_name};
 pub use group::{CoGroup, GroupBy, Grouped, IntoAggregate};
-pub use in_memory::{Kept, Memory};
+pub use in_memory::{MemoryRows, PersistCache};
 pub use operation::{
     Aggregator, Buffer, Code, Context, Filter, Fold, Function, Generated, Generator, Group,
-    IntoCode, Op, Operations, Partials, Rows, fields_of, from_batch, to_batch,
+    GroupRows, IntoCode, Op, Operations, Partials, fields_of, from_batch, to_batch,
 };
 pub use pipe::Pipe;
-pub use query::{Query, Table};
+pub use query::{Query, TableRef};
 pub use sql_text::SqlText;
 pub use step::{Aggregate, Step};
 pub use value::{Params, Value};

@@ -15,7 +15,7 @@ pub struct Query(pub(crate) SqlText);
 
 /// A table that a query names after `FROM` or `JOIN`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Table {
+pub enum TableRef {
     /// The name of a pipe, or `input`.
     Named(String),
     /// A path in single quotes.
@@ -51,7 +51,7 @@ impl Query {
 
     /// Lists the tables that the query reads, each once. Names that its `WITH` clauses define are
     /// left out.
-    pub fn tables(&self) -> Result<Vec<Table>> {
+    pub fn tables(&self) -> Result<Vec<TableRef>> {
         let mut collector = TableCollector::default();
         let _ = self.tree(&|_| None)?.visit(&mut collector);
         Ok(collector.tables)
@@ -61,7 +61,7 @@ impl Query {
 /// Collects the tables of a syntax tree that are not common table expressions (CTEs).
 #[derive(Default)]
 struct TableCollector {
-    tables: Vec<Table>,
+    tables: Vec<TableRef>,
     /// The names of the CTEs that are in scope, in lower case.
     cte_names: Vec<String>,
     /// For each query that is being visited, how many of `cte_names` were in scope before it.
@@ -113,13 +113,15 @@ impl Visitor for TableCollector {
         } = factor
         {
             let table = match name.0.as_slice().first().and_then(|part| part.as_ident()) {
-                Some(ident) if ident.quote_style == Some('\'') => Table::Path(ident.value.clone()),
-                Some(ident) if name.0.len() == 1 => Table::Named(ident.value.clone()),
-                _ => Table::Named(name.to_string()),
+                Some(ident) if ident.quote_style == Some('\'') => {
+                    TableRef::Path(ident.value.clone())
+                }
+                Some(ident) if name.0.len() == 1 => TableRef::Named(ident.value.clone()),
+                _ => TableRef::Named(name.to_string()),
             };
             let is_cte = match &table {
-                Table::Named(name) => self.cte_names.contains(&name.to_lowercase()),
-                Table::Path(_) => false,
+                TableRef::Named(name) => self.cte_names.contains(&name.to_lowercase()),
+                TableRef::Path(_) => false,
             };
             if !is_cte && !self.tables.contains(&table) {
                 self.tables.push(table);

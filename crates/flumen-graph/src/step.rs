@@ -5,8 +5,8 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use crate::{
-    Command, Expr, FieldType, Join, Kept, Memory, Missing, Op, Parse, Query, Sink, SortKey, Source,
-    Split, SqlText, Trap, Unpivot,
+    Command, Expr, FieldType, Join, MemoryRows, Missing, Op, Parse, PersistCache, Query, Sink,
+    SortKey, Source, Split, SqlText, Trap, Unpivot,
 };
 
 /// What a pipe does to its inputs. Each variant links to the method that makes it.
@@ -19,7 +19,7 @@ pub enum Step {
     /// Reads files: [`Pipe::read`](crate::Pipe::read).
     Read(Box<Source>),
     /// Reads rows from memory: [`Pipe::from_rows`](crate::Pipe::from_rows).
-    Rows(Memory),
+    Rows(MemoryRows),
     /// Keeps some rows: [`Pipe::filter`](crate::Pipe::filter).
     Filter(Expr),
     /// Computes fields, each of which sees the earlier ones: [`Pipe::derive`](crate::Pipe::derive).
@@ -118,7 +118,7 @@ pub enum Step {
     /// Writes the rows: [`Pipe::write`](crate::Pipe::write).
     Write(Sink),
     /// Caches the rows: [`Pipe::persist`](crate::Pipe::persist).
-    Persist(Kept),
+    Persist(PersistCache),
 }
 
 /// The definition of one field that is computed for each group.

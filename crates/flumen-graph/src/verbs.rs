@@ -11,8 +11,9 @@ use serde::de::DeserializeOwned;
 use crate::arguments::{sort_keys, strings};
 use crate::operation::closures::{FlatMap, Keep, Reduce, Unpack};
 use crate::{
-    Command, Expr, FieldType, GroupBy, IntoCode, Join, Kept, Location, Memory, Missing, Op, Parse,
-    Pipe, Query, Sink, SortKey, Source, Split, Step, Table, Trap, Unpivot, to_batch,
+    Command, Expr, FieldType, GroupBy, IntoCode, Join, Location, MemoryRows, Missing, Op, Parse,
+    PersistCache, Pipe, Query, Sink, SortKey, Source, Split, Step, TableRef, Trap, Unpivot,
+    to_batch,
 };
 
 /// Sources.
@@ -42,14 +43,14 @@ impl Pipe {
     ) -> Self {
         let rows: Vec<T> = rows.into_iter().collect();
         let batches = to_batch(&rows).map(|batch| (batch.schema(), vec![batch]));
-        let memory = Memory(Arc::new(batches));
+        let memory = MemoryRows(Arc::new(batches));
         Self::new(Step::Rows(memory), Vec::new(), Location::caller())
     }
 
     /// Reads Arrow batches that are in memory.
     #[track_caller]
     pub fn from_batches(schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
-        let memory = Memory(Arc::new(Ok((schema, batches.into_iter().collect()))));
+        let memory = MemoryRows(Arc::new(Ok((schema, batches.into_iter().collect()))));
         Self::new(Step::Rows(memory), Vec::new(), Location::caller())
     }
 
@@ -80,11 +81,11 @@ impl Pipe {
         // Syntax errors and unknown tables are skipped here, and reported when the query is bound.
         for table in query.tables().unwrap_or_default() {
             match table {
-                Table::Path(path) => {
+                TableRef::Path(path) => {
                     inputs.push(Self::read_at(Source::from(&path), location.clone()));
                     tables.push(path);
                 }
-                Table::Named(name) => {
+                TableRef::Named(name) => {
                     let found = pipes
                         .iter()
                         .find(|(known, _)| known.eq_ignore_ascii_case(&name));
@@ -430,6 +431,6 @@ impl Pipe {
     /// read the cache until the pipe is dropped.
     #[track_caller]
     pub fn persist(&self) -> Self {
-        self.add_step(Step::Persist(Kept::default()))
+        self.add_step(Step::Persist(PersistCache::default()))
     }
 }

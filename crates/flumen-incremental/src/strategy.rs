@@ -63,7 +63,7 @@ enum Role {
 
 /// The nodes that a scan's rows pass through while each still follows from one segment.
 #[derive(Default)]
-struct Pipeline {
+struct SegmentPipeline {
     /// The scan, the narrow nodes and the outputs.
     nodes: Vec<NodeId>,
     /// The nodes that take rows from it without being outputs.
@@ -80,10 +80,10 @@ impl Strategies {
         let mut scans = HashMap::new();
 
         let is_scan = |id: &NodeId| matches!(dataflow[*id].kind, NodeKind::Scan(_));
-        let pipelines: Vec<Pipeline> = dataflow
+        let pipelines: Vec<SegmentPipeline> = dataflow
             .indices()
             .filter(is_scan)
-            .map(|scan| Pipeline::from_scan(scan, dataflow, &roles, &consumers))
+            .map(|scan| SegmentPipeline::from_scan(scan, dataflow, &roles, &consumers))
             .collect();
         for pipeline in &pipelines {
             let blockers = pipeline.blockers(dataflow);
@@ -156,7 +156,7 @@ fn roles(dataflow: &Dataflow) -> IndexVec<NodeId, Role> {
     roles
 }
 
-impl Pipeline {
+impl SegmentPipeline {
     fn from_scan(
         scan: NodeId,
         dataflow: &Dataflow,

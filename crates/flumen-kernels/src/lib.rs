@@ -6,10 +6,10 @@
 //! | Find the delimiters and line ends of CSV | [`find_separators`] |
 //! | Parse numbers and dates | [`parse_numbers`], [`parse_dates`] |
 //! | Print numbers and dates into lines | [`LineBuilder`], [`push_decimal`], [`push_date`] |
-//! | Build arrays of many short strings | [`gather_cells`], [`take_texts`], [`end_to_end`] |
+//! | Build arrays of many short strings | [`gather_cells`], [`take_texts`], [`concat_texts`] |
 //! | Split and match text | [`tokens()`], [`GreedyMatcher`] |
 //! | Group by a text key | [`TextKeys`] |
-//! | Sort in memory | [`Run`], [`Merge`] |
+//! | Sort in memory | [`SortedRun`], [`RunMerge`] |
 //! | Dictionary-encode a Parquet column | [`intern_numbers`], [`intern_texts`] |
 //!
 //! A kernel is a fast path. It does what a general library or a plain loop also does, often only
@@ -52,9 +52,9 @@ pub use numbers::print::push_decimal;
 pub use pattern::byte_set::ByteSet;
 pub use pattern::matcher::{GreedyMatcher, GreedyMatches};
 pub use pattern::tokens::{Tokens, tokens};
-pub use sort::merge::Merge;
-pub use sort::run::{Run, SortKey};
+pub use sort::merge::RunMerge;
+pub use sort::run::{RunSortKey, SortedRun};
 pub use swar::{find_in_word, load_word};
 pub use text::arrays::{TextArrayError, gather_cells, gather_views, take_texts};
-pub use text::concat::end_to_end;
+pub use text::concat::concat_texts;
 pub use text::lines::{LineBuilder, MAX_VALUE_BYTES, ValueWriter};

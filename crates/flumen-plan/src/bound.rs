@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::LogicalPlan;
 use flumen_exec::InputRequirement;
-use flumen_graph::{Kept, Sink};
+use flumen_graph::{PersistCache, Sink};
 use flumen_schemes::Written;
 use flumen_tables::SourceId;
 use index_vec::IndexVec;
@@ -103,7 +103,7 @@ pub enum WideOperator {
 
 /// The rows of a `persist` step, which later actions may use only if this attempt succeeds.
 pub struct PersistedRows {
-    pub(crate) slot: Kept,
+    pub(crate) slot: PersistCache,
     pub(crate) rows: Arc<dyn Any + Send + Sync>,
 }
 

@@ -96,7 +96,8 @@ impl ReusePlan {
                 ),
             }
         }
-        // A pipeline stops at the first wide operator that is not a join, so only joins need counting.
+        // A pipeline stops at the first wide operator that is not a join, so only joins need
+        // counting.
         let upstream = |&node: &NodeId| self.dataflow[node].streamed_inputs().first().copied();
         let path = std::iter::successors(upstream(&blocker.node), upstream);
         let joins_before = path
@@ -124,8 +125,8 @@ pub struct BlockedBy {
 }
 
 impl BlockedBy {
-    /// The reason, in words that follow "because". None if the node belongs to another flow. `bound`
-    /// is missing if binding stopped at a step whose fields depend on data.
+    /// The reason, in words that follow "because". None if the node belongs to another flow.
+    /// `bound` is missing if binding stopped at a step whose fields depend on data.
     pub fn explain(
         &self,
         graph: &StepGraph,

@@ -33,7 +33,7 @@ pub(crate) struct SourceScan<'a> {
     pub(crate) filter_fields: Vec<usize>,
     pub(crate) filter_schema: SchemaRef,
     /// The text fields that the flow orders by, in which it counts numbers and dates.
-    pub(crate) tallied: Vec<usize>,
+    pub(crate) counted: Vec<usize>,
     /// The fields in which it checks every value, whether or not it yields them.
     pub(crate) checked: BTreeSet<usize>,
 }
@@ -62,12 +62,12 @@ impl<'a> SourceScan<'a> {
             .flat_map(|column| schema.index_of(&column.name))
             .collect();
         let filter_fields = Vec::from_iter(filter_fields);
-        let tallied = context.ordered_fields_of(source);
+        let counted = context.ordered_fields_of(source);
         let checked = if policy == BadRowPolicy::Collect {
             // A trap sees a bad value even in a field that nothing reads.
             (0..width).collect()
         } else {
-            tallied.iter().copied().collect()
+            counted.iter().copied().collect()
         };
         Ok(Some(Self {
             node,
@@ -81,7 +81,7 @@ impl<'a> SourceScan<'a> {
                 .collect(),
             filter_schema: Arc::new(schema.project(&filter_fields)?),
             filter_fields,
-            tallied,
+            counted,
             checked,
         }))
     }
@@ -110,7 +110,7 @@ impl<'a> SourceScan<'a> {
                 .copied()
                 .filter(|field| !is_yielded(field))
                 .collect(),
-            tallied: self.tallied.clone(),
+            counted: self.counted.clone(),
             filter_fields: self.filter_fields.clone(),
             filter_schema: Arc::clone(&self.filter_schema),
             ..scan_of_nothing(table, reports, self.policy)
@@ -123,7 +123,7 @@ pub(crate) fn survey_operator(table: &dyn TableSource, reports: ReportDir) -> Sc
     let all: Vec<usize> = (0..table.schema().arrow.fields().len()).collect();
     ScanExec {
         checked: all.clone(),
-        tallied: all,
+        counted: all,
         ..scan_of_nothing(table, reports, BadRowPolicy::Skip)
     }
 }
@@ -136,7 +136,7 @@ fn scan_of_nothing(table: &dyn TableSource, reports: ReportDir, policy: BadRowPo
         fields: Vec::new(),
         positions: Vec::new(),
         checked: Vec::new(),
-        tallied: Vec::new(),
+        counted: Vec::new(),
         filter_fields: Vec::new(),
         filter_schema: Arc::new(Schema::empty()),
         bad_row_policy: policy,

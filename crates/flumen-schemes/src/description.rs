@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::compression::Compression;
 use crate::defaults::is_default;
-use crate::layout::{Cutting, Layout};
+use crate::layout::{Layout, SplitMode};
 
 /// Everything that a decoder needs to know about a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub(crate) struct FileDescription {
 impl FileDescription {
     /// The range of the file's own bytes that splits cover.
     pub fn body(&self) -> Range<u64> {
-        if self.layout.cutting == Cutting::Never {
+        if self.layout.split_mode == SplitMode::Never {
             0..self.size
         } else {
             self.layout.body.clone()

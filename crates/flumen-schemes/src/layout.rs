@@ -23,7 +23,7 @@ pub struct Layout {
     /// The line on which the body starts, from 1.
     pub first_line: u64,
     /// Where the body may be cut into splits.
-    pub cutting: Cutting,
+    pub split_mode: SplitMode,
     /// The number of rows, if the file states it.
     pub rows: Option<u64>,
     /// The number of rows in each row group, if the file has row groups.
@@ -41,7 +41,7 @@ impl Layout {
             dialect: Dialect::default(),
             body: 0..u64::MAX,
             first_line: 1,
-            cutting: Cutting::Never,
+            split_mode: SplitMode::Never,
             rows: None,
             groups: Vec::new(),
             notes: Vec::new(),
@@ -80,7 +80,7 @@ impl Column {
 
 /// Where a file may be cut into splits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Cutting {
+pub enum SplitMode {
     /// At any byte.
     Anywhere,
     /// At these ascending offsets inside the body, such as the starts of row groups.

@@ -7,10 +7,10 @@
 //!
 //! 1. [`Schemes::profile`] detects one file's layout, and collects statistics on its types from a
 //!    sample.
-//! 2. [`unify`] merges the profiles of a source's files into one [`Table`], with a [`Reading`] that
-//!    says how to read each file.
+//! 2. [`unify`] merges the profiles of a source's files into one [`UnifiedTable`], with a
+//!    [`ReadPlan`] that says how to read each file.
 //! 3. [`Schemes::open`] reads one split, and guesses where its first record starts. The caller
-//!    checks that each [`Outcome`] starts where the previous one ended. If one does not,
+//!    checks that each [`SplitOutcome`] starts where the previous one ended. If one does not,
 //!    [`Schemes::boundaries`] finds the true starts.
 //! 4. [`Profile::absorb`] adds the statistics of the splits. If [`unify`] then gives a different
 //!    table, the types inferred from the sample were wrong, and the caller reads again.
@@ -149,21 +149,21 @@ pub use format::Format;
 pub use grid::Grid;
 pub use hive::partition_folder;
 pub use input::Input;
-pub use layout::{Boundary, Column, Cutting, Layout};
+pub use layout::{Boundary, Column, Layout, SplitMode};
 pub use profile::Profile;
-pub use read::filter::{Bounds, RowFilter};
-pub use read::numbering::{NumberedKeys, Numbering};
-pub use read::outcome::{BadRow, Outcome, SplitTypeStats};
+pub use read::filter::{FieldBounds, RowFilter};
+pub use read::group_keys::{NumberedKeys, SharedGroupKeys};
+pub use read::outcome::{BadRow, SplitOutcome, SplitTypeStats};
 pub use read::pruning::{GroupFilter, Statistics};
-pub use read::reader::Reader;
-pub use read::reading::Reading;
+pub use read::read_plan::ReadPlan;
+pub use read::reader::RowReader;
 pub use read::request::Request;
 pub use scheme::{Block, Decoder, Encoder, Frame, Joining, Scheme, Splicer, Split};
 pub use schemes::Schemes;
 pub use source::Source;
 pub use table::source_file::SourceFile;
-pub use table::unify::{Table, unify};
-pub use values::convert::{Spelling, convert};
+pub use table::unify::{UnifiedTable, unify};
+pub use values::convert::{ConvertOptions, convert};
 pub use write::print::to_text;
-pub use write::writer::{Piece, Prepared, Writer};
+pub use write::writer::{EncodedRows, RowWriter, WriteMode};
 pub use written::Written;

@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::defaults::is_default;
 use crate::description::FileDescription;
-use crate::layout::{Column, Cutting};
+use crate::layout::{Column, SplitMode};
 use crate::limits::{SAMPLE_BYTES, check_fields};
 use crate::read::footer::FOOTER_LINES;
 use crate::read::outcome::SplitTypeStats;
-use crate::read::reading::Reading;
+use crate::read::read_plan::ReadPlan;
 use crate::read::sample::sample;
 use crate::scheme::Scheme;
 use crate::source::Source;
@@ -136,8 +136,8 @@ impl Profile {
         sample_size: usize,
     ) -> Result<()> {
         let declared = declared_types(options);
-        let reading =
-            Reading::for_sampling(self.file.clone(), ValueOptions::new(options)?, |name| {
+        let read_plan =
+            ReadPlan::for_sampling(self.file.clone(), ValueOptions::new(options)?, |name| {
                 declared(name).is_some()
             });
         // A key that the sample misses costs a second read, and each file has keys of its own.
@@ -146,7 +146,7 @@ impl Profile {
         } else {
             sample_size
         };
-        let (sampled, bytes) = sample(scheme, source, &reading, sample_size)?;
+        let (sampled, bytes) = sample(scheme, source, &read_plan, sample_size)?;
         self.absorb(std::slice::from_ref(&sampled));
         if !sampled.whole {
             for state in &mut self.column_profiles {
@@ -196,8 +196,8 @@ impl Profile {
     }
 
     /// Where the body may be cut.
-    pub fn cutting(&self) -> Cutting {
-        self.file.layout.cutting.clone()
+    pub fn split_mode(&self) -> SplitMode {
+        self.file.layout.split_mode.clone()
     }
 
     /// The line on which the body starts, from 1.

@@ -14,18 +14,18 @@ use crate::dialect::{Dialect, parse_delimiter};
 use crate::format::Format;
 use crate::formats::built_in::built_in_schemes;
 use crate::input::{HeadCachedInput, Input};
-use crate::layout::{Boundary, Cutting};
+use crate::layout::{Boundary, SplitMode};
 use crate::limits::SAMPLE_BYTES;
 use crate::profile::Profile;
-use crate::read::reader::Reader;
-use crate::read::reading::Reading;
+use crate::read::read_plan::ReadPlan;
+use crate::read::reader::RowReader;
 use crate::read::request::Request;
 use crate::read::scan::DecodingReader;
 use crate::scheme::Scheme;
 use crate::source::Source;
 use crate::values::rules::{ValueOptions, ValueRules};
 use crate::write::join::join_fragments;
-use crate::write::writer::{FormatWriter, Piece, Prepared, Writer, plain_schema};
+use crate::write::writer::{EncodedRows, FormatWriter, RowWriter, WriteMode, plain_schema};
 use crate::written::Written;
 
 /// How much text is decoded at a time. It is enough to amortise the cost of a batch, and still fits
@@ -230,16 +230,16 @@ impl Schemes {
     pub fn open(
         &self,
         input: Arc<dyn Input>,
-        reading: &Reading,
+        read_plan: &ReadPlan,
         request: Request,
-    ) -> Result<Box<dyn Reader>> {
+    ) -> Result<Box<dyn RowReader>> {
         let source = Source {
             input,
-            compression: reading.file.compression,
-            exact: reading.file.exact,
+            compression: read_plan.file.compression,
+            exact: read_plan.file.exact,
         };
-        let scheme = self.by_name(&reading.file.format)?;
-        let scan = DecodingReader::open(scheme, &source, reading, request, self.block_size)?;
+        let scheme = self.by_name(&read_plan.file.format)?;
+        let scan = DecodingReader::open(scheme, &source, read_plan, request, self.block_size)?;
         Ok(Box::new(scan))
     }
 
@@ -250,17 +250,17 @@ impl Schemes {
     pub fn boundaries(
         &self,
         input: Arc<dyn Input>,
-        reading: &Reading,
+        read_plan: &ReadPlan,
         cuts: &[u64],
     ) -> Result<Vec<Boundary>> {
-        let body = reading.file.body();
+        let body = read_plan.file.body();
         let mut at = Boundary {
             offset: body.start,
-            line: reading.file.layout.first_line,
+            line: read_plan.file.layout.first_line,
         };
         let mut boundaries = Vec::with_capacity(cuts.len());
         for &cut in cuts {
-            if cut > at.offset && reading.file.layout.cutting == Cutting::Never {
+            if cut > at.offset && read_plan.file.layout.split_mode == SplitMode::Never {
                 at.offset = body.end;
             } else if cut > at.offset && at.offset < body.end {
                 let request = Request {
@@ -269,7 +269,7 @@ impl Schemes {
                     trapping: true,
                     ..Request::default()
                 };
-                let mut reader = self.open(input.clone(), reading, request)?;
+                let mut reader = self.open(input.clone(), read_plan, request)?;
                 while reader.next()?.is_some() {
                     reader.take_bad_rows();
                 }
@@ -358,18 +358,24 @@ impl Schemes {
         &self,
         format: &Format,
         schema: SchemaRef,
-        piece: Piece,
+        piece: WriteMode,
         out: Box<dyn Write + Send>,
-    ) -> Result<Box<dyn Writer>> {
+    ) -> Result<Box<dyn RowWriter>> {
         let scheme = self.by_name(&format.name)?;
         Ok(Box::new(FormatWriter::new(
             scheme, format, &schema, piece, out,
         )?))
     }
 
-    /// Encodes rows for [`Writer::append`] as far as the format allows. Any thread may call this.
-    pub fn prepare(&self, format: &Format, schema: &Schema, rows: RecordBatch) -> Result<Prepared> {
-        Prepared::new(self.by_name(&format.name)?, format, schema, rows)
+    /// Encodes rows for [`RowWriter::append`] as far as the format allows. Any thread may call
+    /// this.
+    pub fn prepare(
+        &self,
+        format: &Format,
+        schema: &Schema,
+        rows: RecordBatch,
+    ) -> Result<EncodedRows> {
+        EncodedRows::new(self.by_name(&format.name)?, format, schema, rows)
     }
 
     /// Writes the rows of `fragments`, in order, as one file. A file with no rows still gets its

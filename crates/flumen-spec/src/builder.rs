@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use flumen_graph::{
-    Error, How, Join, Operations, Pipe, Query, Result, Step, Table, find_name, unknown_name,
+    Error, How, Join, Operations, Pipe, Query, Result, Step, TableRef, find_name, unknown_name,
 };
 
 use crate::chain::StepChain;
@@ -297,7 +297,7 @@ impl<'a> PipeBuilder<'a> {
         let mut inputs = Vec::new();
         let mut reads_input = false;
         for table in query.tables()? {
-            let (Table::Named(name) | Table::Path(name)) = table.clone();
+            let (TableRef::Named(name) | TableRef::Path(name)) = table.clone();
             // As a node of its own, the name gets parameters replaced and errors pointed at it.
             let reference = YamlNode {
                 kind: YamlKind::Scalar {
@@ -307,15 +307,15 @@ impl<'a> PipeBuilder<'a> {
                 location: query.text().locate(&name),
             };
             match table {
-                Table::Path(_) => {
+                TableRef::Path(_) => {
                     let read = Step::Read(Box::new(scope.text(&reference)?.into()));
                     inputs.push(Pipe::new(read, Vec::new(), reference.location));
                 }
-                Table::Named(_) if name.eq_ignore_ascii_case("input") => {
+                TableRef::Named(_) if name.eq_ignore_ascii_case("input") => {
                     reads_input = true;
                     inputs.extend(chain.input_for(entry)?);
                 }
-                Table::Named(_) => {
+                TableRef::Named(_) => {
                     inputs.extend(self.named_input(chain, &name, &reference, scope)?)
                 }
             }

@@ -137,7 +137,7 @@ impl Pipeline {
                 return Err(pattern.mistake(format!("no file matches `{text}`")));
             }
             for included in listed {
-                let path = given_folder.join(included.address.shown(&self.folder));
+                let path = given_folder.join(included.address.display_relative(&self.folder));
                 if !definitions.files.insert(path.canonicalize()?) {
                     continue;
                 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use flumen_base::{ContentHash, Result, digest};
 use flumen_graph::{ReadOptions, Source};
 use flumen_schemes::Written;
-use flumen_taps::{Address, Listed};
+use flumen_taps::{Address, ListedFile};
 
 use crate::files::{FileAccess, FileLister, FileSource, NamedFile, open_file_sink};
 use crate::fingerprint::HashCache;
@@ -16,7 +16,7 @@ use crate::ids::SourceId;
 use crate::services::Services;
 use crate::sink::{SinkDefinition, TableSink};
 use crate::source::{SegmentRange, SourceMemo, Sources, TableSource};
-use crate::split::Split;
+use crate::split::SourceSplit;
 
 /// The sources of a run. Each has one snapshot, so what one attempt learns of it serves the next.
 ///
@@ -73,7 +73,7 @@ impl Catalog {
     pub fn open_temporary(
         &mut self,
         name: &str,
-        files: Vec<Listed>,
+        files: Vec<ListedFile>,
         options: ReadOptions,
     ) -> Result<SourceId> {
         let files = files.into_iter().map(|listed| NamedFile {
@@ -96,7 +96,11 @@ impl Catalog {
 
     /// The splits of each task that reads a whole source. There is at least one task, and at most
     /// `parallelism`.
-    pub fn task_splits(&mut self, id: SourceId, parallelism: usize) -> Result<Vec<Vec<Split>>> {
+    pub fn task_splits(
+        &mut self,
+        id: SourceId,
+        parallelism: usize,
+    ) -> Result<Vec<Vec<SourceSplit>>> {
         if let Some(bytes) = self.head_bytes {
             return Ok(vec![self.head_splits(id, bytes)]);
         }
@@ -111,7 +115,7 @@ impl Catalog {
     }
 
     /// The splits that cover about the first `bytes` of a source.
-    fn head_splits(&mut self, id: SourceId, mut bytes: u64) -> Vec<Split> {
+    fn head_splits(&mut self, id: SourceId, mut bytes: u64) -> Vec<SourceSplit> {
         let source = &self.sources[id];
         let mut splits = Vec::new();
         for segment in source.segments() {
@@ -135,7 +139,7 @@ impl Catalog {
 
     /// The files of a source in path order, as they were when the run first asked. This reads none
     /// of them.
-    pub fn list(&mut self, source: &Source) -> Result<Arc<Vec<Listed>>> {
+    pub fn list(&mut self, source: &Source) -> Result<Arc<Vec<ListedFile>>> {
         self.lister.list(source)
     }
 

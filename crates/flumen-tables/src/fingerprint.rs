@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use flumen_base::{ContentHash, Result, cores, parallel_map};
-use flumen_taps::{Address, Listed, Taps, Version};
+use flumen_taps::{Address, ListedFile, Taps, Version};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
@@ -27,7 +27,7 @@ struct StoredFingerprint(String, u64, Option<u64>, ContentHash);
 
 impl FileFingerprint {
     /// The fingerprint of a file whose content has this hash.
-    pub fn new(name: impl Into<String>, file: &Listed, hash: ContentHash) -> Self {
+    pub fn new(name: impl Into<String>, file: &ListedFile, hash: ContentHash) -> Self {
         let stamp = file.version.is_trusted().then(|| stamp(&file.version));
         Self {
             name: name.into(),
@@ -48,7 +48,7 @@ impl FileFingerprint {
     }
 
     /// Whether the listing alone shows that `file` still holds the same content.
-    pub fn matches(&self, file: &Listed) -> bool {
+    pub fn matches(&self, file: &ListedFile) -> bool {
         self.size == file.size && self.stamp == Some(stamp(&file.version))
     }
 }
@@ -113,7 +113,7 @@ impl HashCache {
     }
 
     /// The hash of this version of a file, if it is known.
-    pub fn get(&self, file: &Listed) -> Option<ContentHash> {
+    pub fn get(&self, file: &ListedFile) -> Option<ContentHash> {
         let known = self.lock();
         let known = known.get(&file.address)?;
         (known.size == file.size && known.version == file.version).then_some(known.hash)
@@ -121,7 +121,7 @@ impl HashCache {
 
     /// As [`get`](Self::get), but a local file's ctime does not count. Publishing a folder links
     /// each part that stays into the new folder, which changes its ctime and nothing else.
-    pub(crate) fn get_relinked(&self, file: &Listed) -> Option<ContentHash> {
+    pub(crate) fn get_relinked(&self, file: &ListedFile) -> Option<ContentHash> {
         let known_version = self.lock().get(&file.address)?.version.clone();
         let mut file = file.clone();
         if let Version::Local { changed, .. } = &mut file.version
@@ -133,7 +133,7 @@ impl HashCache {
     }
 
     /// Notes the hash of this version of a file.
-    pub fn insert(&self, file: &Listed, hash: ContentHash) {
+    pub fn insert(&self, file: &ListedFile, hash: ContentHash) {
         let known = KnownHash {
             size: file.size,
             version: file.version.clone(),
@@ -143,15 +143,15 @@ impl HashCache {
     }
 
     /// The hash of a file, which is read if need be.
-    pub fn hash(&self, file: &Listed) -> Result<ContentHash> {
+    pub fn hash(&self, file: &ListedFile) -> Result<ContentHash> {
         let hash = self.get(file).map_or_else(|| self.taps.hash(file), Ok)?;
         self.insert(file, hash);
         Ok(hash)
     }
 
     /// Reads those of `files` whose hashes are not known, on every core. Returns the bytes read.
-    pub fn hash_all<'a>(&self, files: impl IntoIterator<Item = &'a Listed>) -> Result<u64> {
-        let unknown: Vec<&Listed> = files
+    pub fn hash_all<'a>(&self, files: impl IntoIterator<Item = &'a ListedFile>) -> Result<u64> {
+        let unknown: Vec<&ListedFile> = files
             .into_iter()
             .filter(|file| self.get(file).is_none())
             .collect();

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use flumen_base::{Error, Result};
 use flumen_schemes::Input;
-use flumen_taps::{Address, Source, Stored, Taps, hash_prefix};
+use flumen_taps::{Address, Source, StoredFile, Taps, hash_prefix};
 use uuid::Uuid;
 
 /// A file up to this size is verified in memory. A larger one is fetched twice: to verify it, and
@@ -20,7 +20,7 @@ pub fn unique_in(folder: &Address) -> Address {
 }
 
 /// Opens a file of saved work, after checking that it still holds what was written.
-pub fn open_verified(taps: &Taps, file: &Stored) -> Result<Arc<dyn Source>> {
+pub fn open_verified(taps: &Taps, file: &StoredFile) -> Result<Arc<dyn Source>> {
     let mut source = taps.open_stored(file)?;
     if file.size <= MAX_HELD_BYTES {
         let mut bytes = vec![0; file.size as usize];
@@ -37,7 +37,7 @@ pub fn open_verified(taps: &Taps, file: &Stored) -> Result<Arc<dyn Source>> {
 }
 
 /// Copies a file, and fails if it no longer holds what was written.
-pub fn copy_verified(taps: &Taps, file: &Stored, to: &Address) -> Result<Stored> {
+pub fn copy_verified(taps: &Taps, file: &StoredFile, to: &Address) -> Result<StoredFile> {
     let mut upload = taps.create(to)?;
     io::copy(
         &mut SequentialReader::new(taps.open_stored(file)?),

@@ -5,13 +5,13 @@
 //!
 //! | To | The driver calls | Files implement it in |
 //! |---|---|---|
-//! | Read | [`TableSource`]: a snapshot, its segments, their [`Split`]s, validation | `files::source` |
+//! | Read | [`TableSource`]: a snapshot, its segments, their [`SourceSplit`]s, validation | `files::source` |
 //! | Write | [`TableSink`], [`StagedTable`], [`PreparedTable`]: stage, prepare, commit | `files::sink` |
 //!
 //! The [`Catalog`] holds the sources of one run, and chooses the implementation for each source and
 //! sink. Tasks may run on other machines, so all that passes between them and the driver is plain
-//! data: a [`Split`] or a [`WriteTarget`] on the way out, and a [`TaskReport`] on the way back.
-//! [`history`] decides which old parts of an output folder a run may drop.
+//! data: a [`SourceSplit`] or a [`WriteTarget`] on the way out, and a [`TaskReport`] on the way
+//! back. [`history`] decides which old parts of an output folder a run may drop.
 
 mod batch;
 mod catalog;
@@ -47,6 +47,6 @@ pub use source::{
     Delivery, FieldFacts, Segment, SegmentRange, SegmentValidation, SinkPlace, SourceMemo,
     SourceSchema, Sources, TableSource,
 };
-pub use split::{FileSplit, Split, SplitLocation};
+pub use split::{FileSplit, SourceSplit, SplitLocation};
 pub use split_reader::{SplitReader, open_split};
 pub use write_target::{FileWriter, WriteTarget};

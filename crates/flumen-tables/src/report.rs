@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 
 use flumen_base::{BlockHash, Error, Result};
-use flumen_schemes::Outcome;
-use flumen_taps::{Address, Stored, Taps};
+use flumen_schemes::SplitOutcome;
+use flumen_taps::{Address, StoredFile, Taps};
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{OperatorId, SplitId, TaskId};
@@ -57,7 +57,7 @@ pub struct TaskReport {
     /// The first bad row.
     pub first_bad: Option<RejectedRow>,
     /// Under [`BadRowPolicy::Collect`], a file with a [`RejectedRow`] on each line, as JSON.
-    pub all_bad: Option<Stored>,
+    pub all_bad: Option<StoredFile>,
     /// What to [shift](SplitId::shifted) the splits in `all_bad` by, if an earlier run wrote it.
     #[serde(skip)]
     pub split_shift: u32,
@@ -88,7 +88,7 @@ pub struct SplitReport {
     /// The split.
     pub id: SplitId,
     /// Where it really started and ended, and the evidence on its types.
-    pub outcome: Outcome,
+    pub outcome: SplitOutcome,
     /// The bytes that were fetched for it.
     pub bytes_read: u64,
     /// The hashes of its share of the file, if they were asked for and it was read to its end.
@@ -99,7 +99,7 @@ pub struct SplitReport {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WrittenFile {
     /// Its address, size and hash.
-    pub stored: Stored,
+    pub stored: StoredFile,
     /// How many rows it holds.
     pub rows: u64,
     /// The `key=value` folders that it belongs in, each followed by `/`.

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use flumen_base::{ContentHash, Error, Result};
 use flumen_graph::ReadOptions;
 use flumen_schemes::Boundary;
-use flumen_taps::{Address, Listed, Place};
+use flumen_taps::{Address, ListedFile, ResolvedAddress};
 use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use crate::fingerprint::FileFingerprint;
 use crate::ids::{SegmentId, SourceId, SplitId};
 use crate::report::{RejectedRow, SplitReport};
-use crate::split::Split;
+use crate::split::SourceSplit;
 
 /// The sources of a run.
 pub type Sources = IndexVec<SourceId, Box<dyn TableSource>>;
@@ -62,10 +62,10 @@ pub trait TableSource: Send + Sync {
         ranges: &[SegmentRange],
         shares: usize,
         fingerprints: bool,
-    ) -> Result<Vec<Vec<Split>>>;
+    ) -> Result<Vec<Vec<SourceSplit>>>;
 
     /// The split that covers exactly `range`.
-    fn split(&self, id: SegmentId, range: Range<u64>, first_line: Option<u64>) -> Split;
+    fn split(&self, id: SegmentId, range: Range<u64>, first_line: Option<u64>) -> SourceSplit;
 
     // Validation.
 
@@ -74,7 +74,7 @@ pub trait TableSource: Send + Sync {
     fn validate(
         &mut self,
         id: SegmentId,
-        splits: &[(&Split, &SplitReport)],
+        splits: &[(&SourceSplit, &SplitReport)],
     ) -> Result<SegmentValidation>;
 
     /// From now on, starts this segment's splits only at boundaries that are known to be true.
@@ -252,9 +252,9 @@ pub struct SinkPlace {
     /// The sink's address.
     pub address: Address,
     /// The same, at the end of any symbolic links.
-    pub place: Place,
+    pub place: ResolvedAddress,
     /// Whether the sink is a folder.
     pub is_folder: bool,
     /// The file that is there now.
-    pub existing: Option<Listed>,
+    pub existing: Option<ListedFile>,
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::path::Path;
 
-use flumen_schemes::Reading;
-use flumen_taps::Listed;
+use flumen_schemes::ReadPlan;
+use flumen_taps::ListedFile;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{SegmentId, SplitId};
@@ -12,7 +12,7 @@ use crate::ids::{SegmentId, SplitId};
 /// The records that start in a range of one segment. A split holds all that a worker needs in order
 /// to read them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Split {
+pub struct SourceSplit {
     /// The split's number. A source leaves this at zero, and the planner fills it in.
     pub id: SplitId,
     /// The segment that it is a share of.
@@ -28,7 +28,7 @@ pub struct Split {
     pub location: SplitLocation,
 }
 
-/// The part of a [`Split`] that depends on the kind of source.
+/// The part of a [`SourceSplit`] that depends on the kind of source.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum SplitLocation {
     /// A range of bytes in a file.
@@ -38,15 +38,15 @@ pub enum SplitLocation {
 /// How a range of a file is read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileSplit {
-    pub(crate) file: Listed,
+    pub(crate) file: ListedFile,
     /// The file's path, as messages show it.
     pub(crate) name: String,
-    pub(crate) reading: Reading,
+    pub(crate) read_plan: ReadPlan,
     /// The task also hashes the blocks of the file that start in this range.
     pub(crate) hashed: Option<Range<u64>>,
 }
 
-impl Split {
+impl SourceSplit {
     /// The length of the range.
     pub fn bytes(&self) -> u64 {
         self.range.end - self.range.start

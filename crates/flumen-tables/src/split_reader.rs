@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use flumen_base::{BLOCK_SIZE, Result};
-use flumen_schemes::{Reader, Request};
-use flumen_taps::{Hashing, Source};
+use flumen_schemes::{Request, RowReader};
+use flumen_taps::{HashingSource, Source};
 
 use crate::ids::SplitId;
 use crate::io::CountingInput;
 use crate::report::{RejectedRow, RowOrigin, SplitReport};
 use crate::services::Services;
-use crate::split::{FileSplit, Split, SplitLocation};
+use crate::split::{FileSplit, SourceSplit, SplitLocation};
 
 /// Reads the rows of one split.
 pub trait SplitReader: Send {
@@ -22,8 +22,8 @@ pub trait SplitReader: Send {
     /// The bad rows that were found since the last call.
     fn take_bad_rows(&mut self) -> Vec<RejectedRow>;
 
-    /// About how many of the split's [`bytes`](Split::bytes) are done: all, once the rows have
-    /// ended.
+    /// About how many of the split's [`bytes`](SourceSplit::bytes) are done: all, once the rows
+    /// have ended.
     fn bytes_done(&self) -> u64;
 
     /// What the driver needs in order to validate the split.
@@ -33,7 +33,7 @@ pub trait SplitReader: Send {
 /// Starts to read a split. `request` says which fields and rows; the split overrides its range and
 /// its first line.
 pub fn open_split(
-    split: &Split,
+    split: &SourceSplit,
     services: &Services,
     request: Request,
 ) -> Result<Box<dyn SplitReader>> {
@@ -50,15 +50,15 @@ struct FileSplitReader {
     length: u64,
     max_bytes: Option<u64>,
     input: Arc<CountingInput>,
-    hashing: Option<Arc<Hashing>>,
-    reader: Box<dyn Reader>,
+    hashing: Option<Arc<HashingSource>>,
+    reader: Box<dyn RowReader>,
     /// None until the first batch, which is read whatever `max_bytes` says.
     bytes_done: Option<u64>,
 }
 
 impl FileSplitReader {
     fn open(
-        split: &Split,
+        split: &SourceSplit,
         file: &FileSplit,
         services: &Services,
         request: Request,
@@ -73,7 +73,7 @@ impl FileSplitReader {
         let mut hashing = None;
         let mut bytes = Arc::clone(&input);
         if let Some(hashed) = &file.hashed {
-            let hasher = Arc::new(Hashing::new(input.clone(), hashed.clone()));
+            let hasher = Arc::new(HashingSource::new(input.clone(), hashed.clone()));
             // A block is hashed from its start, but the reader starts below the header. Passing the
             // header through now saves reading the first block a second time.
             if hashed.start == 0 && split.range.start < BLOCK_SIZE {
@@ -85,7 +85,7 @@ impl FileSplitReader {
         }
         let reader = services
             .schemes
-            .open(bytes, &file.reading, request)
+            .open(bytes, &file.read_plan, request)
             .map_err(|error| error.context(&file.name))?;
         Ok(Self {
             id: split.id,
@@ -148,7 +148,7 @@ impl SplitReader for FileSplitReader {
         } = *self;
         let outcome = reader.finish();
         // After a bad row or a type mismatch the attempt is over, so the rest is not worth hashing.
-        let is_usable = outcome.fault.is_none() && !outcome.misfit;
+        let is_usable = outcome.fault.is_none() && !outcome.has_type_mismatch;
         let blocks = match hashing {
             Some(hashing) if is_usable => Some(hashing.finish()?),
             _ => None,

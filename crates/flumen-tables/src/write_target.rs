@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use flumen_base::Result;
-use flumen_schemes::{Format, Piece, Prepared, Writer};
+use flumen_schemes::{EncodedRows, Format, RowWriter, WriteMode};
 use flumen_taps::{Address, Upload};
 use serde::{Deserialize, Serialize};
 
@@ -36,9 +36,9 @@ impl WriteTarget {
     pub fn open(&self, services: &Services, folders: String) -> Result<FileWriter> {
         let upload = services.taps.create(&unique_in(&self.staging))?;
         let (upload, piece) = if self.fragments {
-            (upload, Piece::Fragment)
+            (upload, WriteMode::Fragment)
         } else {
-            (upload.lasting(), Piece::Whole)
+            (upload.durable(), WriteMode::Whole)
         };
         let upload = SharedWriter::new(upload);
         let fields = Arc::clone(&self.fields);
@@ -57,7 +57,7 @@ impl WriteTarget {
 
 /// A staged file that is being written.
 pub struct FileWriter {
-    writer: Box<dyn Writer>,
+    writer: Box<dyn RowWriter>,
     upload: SharedWriter<Upload>,
     rows: u64,
     folders: String,
@@ -76,7 +76,7 @@ impl FileWriter {
     }
 
     /// Writes `count` rows that another thread has encoded.
-    pub fn append(&mut self, rows: Prepared, count: usize) -> Result<()> {
+    pub fn append(&mut self, rows: EncodedRows, count: usize) -> Result<()> {
         self.rows += count as u64;
         self.writer.append(rows)
     }

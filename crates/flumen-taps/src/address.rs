@@ -144,7 +144,7 @@ impl Address {
 
     /// The form that messages and records use: relative to `base` if the address is under it, and
     /// otherwise in full.
-    pub fn shown(&self, base: &Path) -> String {
+    pub fn display_relative(&self, base: &Path) -> String {
         let relative = self
             .local_path()
             .and_then(|path| path.strip_prefix(base).ok());

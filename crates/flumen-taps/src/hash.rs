@@ -22,13 +22,13 @@ pub fn hash_prefix(source: &dyn Source, length: u64) -> Result<ContentHash> {
 
 /// A [`Source`] that hashes a range of a file from the reads that pass through it, while the bytes
 /// are still in the CPU's cache.
-pub struct Hashing {
+pub struct HashingSource {
     source: Arc<dyn Source>,
     first_block: u64,
     blocks: Vec<Mutex<BlockHasher>>,
 }
 
-impl Hashing {
+impl HashingSource {
     /// Hashes the blocks that start in `owned`. If ranges cover a file without overlap, their lists
     /// of blocks concatenate to the file's.
     pub fn new(source: Arc<dyn Source>, owned: Range<u64>) -> Self {
@@ -55,7 +55,7 @@ impl Hashing {
     }
 }
 
-impl Source for Hashing {
+impl Source for HashingSource {
     fn size(&self) -> u64 {
         self.source.size()
     }

@@ -10,7 +10,7 @@ use crate::{Address, Version};
 
 /// A file as it was when it was listed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Listed {
+pub struct ListedFile {
     /// The file's address.
     pub address: Address,
     /// The length in bytes. The file is read no further, even if it grows.
@@ -27,7 +27,7 @@ pub struct Listed {
     pub written: Option<Arc<serde_json::Value>>,
 }
 
-impl Listed {
+impl ListedFile {
     pub(crate) fn new(address: Address, size: u64, version: Version) -> Self {
         Self {
             partitions: address.partitions(),

@@ -14,9 +14,9 @@ use crate::local_fs;
 use crate::manifest::{JOURNAL, MANIFEST};
 use crate::paths::{folders_above, split_partition};
 use crate::store::{FileStore, expect_file};
-use crate::{Address, Entry, Listed, Manifest, Node};
+use crate::{Address, Entry, ListedFile, Manifest, Node};
 
-pub(crate) fn list(store: &FileStore, pattern: &Address) -> Result<Vec<Listed>> {
+pub(crate) fn list(store: &FileStore, pattern: &Address) -> Result<Vec<ListedFile>> {
     let (root, glob) = pattern.split_glob()?;
     let is_glob = root != *pattern;
     let mut node = store.node(&root)?;
@@ -36,7 +36,7 @@ pub(crate) fn list(store: &FileStore, pattern: &Address) -> Result<Vec<Listed>> 
     }
 }
 
-fn walk(store: &FileStore, root: &Address, glob: &Glob) -> Result<Vec<Listed>> {
+fn walk(store: &FileStore, root: &Address, glob: &Glob) -> Result<Vec<ListedFile>> {
     let mut walk = FolderWalk {
         store,
         ancestors: Vec::new(),
@@ -82,7 +82,7 @@ struct FolderWalk<'a> {
     store: &'a FileStore,
     /// The real paths of the folders that are being visited.
     ancestors: Vec<PathBuf>,
-    found: Vec<Listed>,
+    found: Vec<ListedFile>,
 }
 
 impl FolderWalk<'_> {
@@ -194,7 +194,7 @@ impl FolderWalk<'_> {
                 ))
                 .with_hint("run the flow that writes the folder, or restore the file")
             })?;
-            self.found.push(Listed {
+            self.found.push(ListedFile {
                 written: Some(written),
                 ..expect_file(address, node)?
             });

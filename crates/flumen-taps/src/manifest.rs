@@ -26,12 +26,12 @@ pub struct Manifest {
     #[serde(default)]
     pub inputs: serde_json::Value,
     /// The folder's files.
-    pub parts: Vec<Part>,
+    pub parts: Vec<ManifestPart>,
 }
 
 /// One file of a folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Part {
+pub struct ManifestPart {
     /// The path within the folder. Other content must get another name, because a reader of the old
     /// manifest may still be using this one.
     pub name: String,

@@ -4,13 +4,13 @@ use crate::Address;
 
 /// An address together with the real address that its symbolic links lead to.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct ResolvedAddress {
     /// The address as it was written.
     pub address: Address,
     real: Address,
 }
 
-impl Place {
+impl ResolvedAddress {
     /// Follows the links of a local path, as far as its first wildcard.
     pub fn of(address: Address) -> Self {
         Self {

@@ -11,7 +11,7 @@ use flumen_base::{Error, Result};
 use crate::secrets::Environment;
 use crate::source::check_range;
 use crate::{
-    Address, ContentHash, Entry, Listed, NewFile, Node, Source, Tap, Version, hash_prefix,
+    Address, ContentHash, Entry, ListedFile, NewFile, Node, Source, Tap, Version, hash_prefix,
 };
 
 #[derive(Clone)]
@@ -62,7 +62,7 @@ impl FileStore {
     }
 
     /// Looks up a file. Anything else at the address is an error.
-    pub fn stat(&self, address: &Address) -> Result<Option<Listed>> {
+    pub fn stat(&self, address: &Address) -> Result<Option<ListedFile>> {
         self.node(address)?
             .map(|node| expect_file(address.clone(), node))
             .transpose()
@@ -111,7 +111,7 @@ impl FileStore {
         }))
     }
 
-    pub fn hash(&self, file: &Listed) -> Result<ContentHash> {
+    pub fn hash(&self, file: &ListedFile) -> Result<ContentHash> {
         let source = self.open(&file.address, file.size, &file.version)?;
         hash_prefix(&*source, file.size)
     }
@@ -190,9 +190,9 @@ impl FileStore {
 }
 
 /// Converts a node that must be a regular file.
-pub(crate) fn expect_file(address: Address, node: Node) -> Result<Listed> {
+pub(crate) fn expect_file(address: Address, node: Node) -> Result<ListedFile> {
     match node {
-        Node::File { size, version } => Ok(Listed::new(address, size, version)),
+        Node::File { size, version } => Ok(ListedFile::new(address, size, version)),
         Node::Folder | Node::Link(_) => {
             Err(Error::io(format!("`{address}` is a folder, not a file")))
         }

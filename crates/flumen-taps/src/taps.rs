@@ -13,8 +13,8 @@ use crate::publish::FolderState;
 use crate::secrets::Environment;
 use crate::store::FileStore;
 use crate::{
-    Address, ContentHash, Listed, Lock, Manifest, Server, Source, Staging, Stored, Tap, Upload,
-    Version, listing, local_fs,
+    Address, ContentHash, ListedFile, Lock, Manifest, Server, Source, Staging, StoredFile, Tap,
+    Upload, Version, listing, local_fs,
 };
 
 type TapFactory = dyn Fn(&Server) -> io::Result<Arc<dyn Tap>> + Send + Sync;
@@ -121,23 +121,23 @@ impl Taps {
     /// Names that start with `.` or `_` are skipped unless the pattern starts them that way too. A
     /// folder with a manifest gives only the files that the manifest lists. Links are followed,
     /// except where they form a cycle.
-    pub fn list(&self, pattern: &Address) -> Result<Vec<Listed>> {
+    pub fn list(&self, pattern: &Address) -> Result<Vec<ListedFile>> {
         listing::list(&self.store(pattern)?, pattern)
     }
 
     /// Looks up one file, and returns `None` if it is absent. A folder is an error.
-    pub fn stat(&self, file: &Address) -> Result<Option<Listed>> {
+    pub fn stat(&self, file: &Address) -> Result<Option<ListedFile>> {
         self.store(file)?.stat(file)
     }
 
     /// Opens a file up to its listed size. Fails if the file has since been replaced or has shrunk.
-    pub fn open(&self, file: &Listed) -> Result<Arc<dyn Source>> {
+    pub fn open(&self, file: &ListedFile) -> Result<Arc<dyn Source>> {
         self.store(&file.address)?
             .open(&file.address, file.size, &file.version)
     }
 
     /// Opens a file that was just written.
-    pub fn open_stored(&self, file: &Stored) -> Result<Arc<dyn Source>> {
+    pub fn open_stored(&self, file: &StoredFile) -> Result<Arc<dyn Source>> {
         self.store(&file.address)?
             .open(&file.address, file.size, &Version::Unknown)
     }
@@ -164,13 +164,13 @@ impl Taps {
     }
 
     /// Reads a file to hash it.
-    pub fn hash(&self, file: &Listed) -> Result<ContentHash> {
+    pub fn hash(&self, file: &ListedFile) -> Result<ContentHash> {
         self.store(&file.address)?.hash(file)
     }
 
     /// Whether two addresses name the same file or folder, perhaps through local symbolic or hard
     /// links.
-    pub fn same_place(&self, a: &Address, b: &Address) -> bool {
+    pub fn is_same_file(&self, a: &Address, b: &Address) -> bool {
         match (a.local_path(), b.local_path()) {
             _ if a == b => true,
             (Some(a), Some(b)) => local_fs::same_file(a, b),
@@ -185,7 +185,7 @@ impl Taps {
 
     /// Lists the parts in a folder's manifest that exist. Unlike in [`list`](Self::list), a missing
     /// part is not an error.
-    pub fn parts(&self, folder: &Address) -> Result<Vec<Listed>> {
+    pub fn parts(&self, folder: &Address) -> Result<Vec<ListedFile>> {
         Ok(FolderState::read(&self.store(folder)?, folder)?.parts())
     }
 

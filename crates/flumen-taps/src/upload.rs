@@ -14,7 +14,7 @@ const BUFFER_SIZE: usize = 64 << 10;
 
 /// A file that has been written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stored {
+pub struct StoredFile {
     /// The file's address.
     pub address: Address,
     /// The length in bytes.
@@ -51,13 +51,13 @@ impl Upload {
 
     /// Marks the file as one that will be published, so that the tap can start syncing it early.
     #[must_use]
-    pub fn lasting(mut self) -> Self {
+    pub fn durable(mut self) -> Self {
         self.0.get_mut().file.expect_sync();
         self
     }
 
     /// Makes the file appear, replacing any file that was there.
-    pub fn finish(self) -> Result<Stored> {
+    pub fn finish(self) -> Result<StoredFile> {
         let HashingWriter {
             store,
             address,
@@ -71,7 +71,7 @@ impl Upload {
         status?;
         file.finish()
             .map_err(|error| store.error("write", &address, error))?;
-        Ok(Stored {
+        Ok(StoredFile {
             address,
             size: hasher.size,
             hash: hasher.finish(),

@@ -69,7 +69,7 @@ pub use flumen_graph::{Error, ErrorKind, Location, Result};
 pub use arrow;
 pub use flumen_graph::{
     Aggregator, Buffer, Code, Context, Filter, Fold, Function, Generated, Generator, Group,
-    IntoCode, Op, Operations, Partials, Rows, fields_of, from_batch, to_batch,
+    GroupRows, IntoCode, Op, Operations, Partials, fields_of, from_batch, to_batch,
 };
 
 // Writing formats and stores.

@@ -16,7 +16,9 @@ use flumen_exec::{
 };
 use flumen_incremental::{Cache, CachedOutput, PipelineRun, ScheduleRequest, WorkUnit};
 use flumen_plan::{Job, OutputDestination, PlannedPipeline, PlannedScan, Spooled, StepId};
-use flumen_tables::{Catalog, OperatorId, PartInput, RowHash, SourceId, Split, SplitId, TaskId};
+use flumen_tables::{
+    Catalog, OperatorId, PartInput, RowHash, SourceId, SourceSplit, SplitId, TaskId,
+};
 use flumen_taps::{Address, Taps};
 
 use super::reports::Reports;
@@ -37,11 +39,11 @@ pub(super) struct AssignedScan {
     pub(super) step: Option<StepId>,
     pub(super) operator: ScanExec,
     /// The splits that each partition reads.
-    pub(super) to_read: Vec<Vec<Split>>,
+    pub(super) to_read: Vec<Vec<SourceSplit>>,
     /// How many reports that gives: one for each partition, or in a pipeline one for each unit.
     pub(super) expected_reports: usize,
     /// The splits that no task reads, because their reports come from the cache.
-    pub(super) reused: Vec<Split>,
+    pub(super) reused: Vec<SourceSplit>,
 }
 
 impl AssignedScan {
@@ -50,7 +52,7 @@ impl AssignedScan {
     }
 
     pub(super) fn bytes_to_read(&self) -> u64 {
-        self.to_read.iter().flatten().map(Split::bytes).sum()
+        self.to_read.iter().flatten().map(SourceSplit::bytes).sum()
     }
 }
 
@@ -331,7 +333,8 @@ impl Assigner {
                         .or_default()
                         .extend(partitions);
                 }
-                // A saved part stays in its folder, and the sink learns of it from the saved report.
+                // A saved part stays in its folder, and the sink learns of it from the saved
+                // report.
                 OutputDestination::Parts { operator, .. } => {
                     for unit in &run.units {
                         let input = PartInput {

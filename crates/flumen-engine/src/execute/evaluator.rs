@@ -1,5 +1,5 @@
-//! Runs the plans that the binder cannot go on without, such as the one that finds the headings of a
-//! `crosstab`.
+//! Runs the plans that the binder cannot go on without, such as the one that finds the headings of
+//! a `crosstab`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use flumen_plan::{
 use flumen_tables::SourceId;
 use flumen_taps::Address;
 
-use super::executor::{Effort, Executor};
+use super::executor::{AttemptKind, Executor};
 
 /// Binds the executor's graph.
 pub(crate) fn bind_flows(
@@ -173,22 +173,22 @@ impl Evaluator for JobEvaluator<'_, '_> {
 }
 
 impl JobEvaluator<'_, '_> {
-    /// Runs a sink, and returns the properties of the rows that reached it. The shared subplans that
-    /// it reads are spooled on the way for their other readers, so that no step runs twice.
+    /// Runs a sink, and returns the properties of the rows that reached it. The shared subplans
+    /// that it reads are spooled on the way for their other readers, so that no step runs twice.
     fn run_now(
         &mut self,
         context: &mut PlanContext<'_>,
         step: StepId,
         sink: LogicalPlan,
     ) -> AttemptResult<Properties> {
-        match self.executor.effort {
-            Effort::Check => return Err(AttemptError::NeedsData),
-            Effort::Estimate => {
+        match self.executor.kind {
+            AttemptKind::Check => return Err(AttemptError::NeedsData),
+            AttemptKind::Estimate => {
                 let jobs = self.executor.plan(&[sink], context)?;
                 self.executor.look_up(jobs, context)?;
                 return Err(AttemptError::NeedsData);
             }
-            Effort::Explain | Effort::Build => {}
+            AttemptKind::Explain | AttemptKind::Build => {}
         }
         let shared = pending_subplans(&sink, context)?;
         let mut sinks = vec![sink];

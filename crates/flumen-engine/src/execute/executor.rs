@@ -22,7 +22,7 @@ use crate::learner::Learner;
 
 /// How far an attempt goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Effort {
+pub(crate) enum AttemptKind {
     /// It binds and may plan, but runs no step.
     Check,
     /// It also finds out what would be reused, for which it runs the small sides of joins.
@@ -38,7 +38,7 @@ pub(crate) struct Executor<'a> {
     pub(crate) graph: &'a StepGraph,
     pub(crate) inputs: BindInputs<'a>,
     pub(crate) reports: Reports,
-    pub(super) effort: Effort,
+    pub(super) kind: AttemptKind,
     cache: &'a mut Cache,
     assigner: Assigner,
     /// The jobs that have been planned, for `explain`.
@@ -51,7 +51,7 @@ impl<'a> Executor<'a> {
     pub(crate) fn new(
         graph: &'a StepGraph,
         inputs: BindInputs<'a>,
-        effort: Effort,
+        kind: AttemptKind,
         cache: &'a mut Cache,
         runner: JobRunner<'a>,
     ) -> Self {
@@ -59,37 +59,38 @@ impl<'a> Executor<'a> {
             graph,
             inputs,
             reports: Reports::new(inputs.services.taps.clone()),
-            effort,
+            kind,
             cache,
-            assigner: Assigner::new(inputs.settings, effort == Effort::Build),
+            assigner: Assigner::new(inputs.settings, kind == AttemptKind::Build),
             planned_phases: Vec::new(),
             runner,
         }
     }
 
-    /// Optimises sinks, chooses a strategy for each node, and makes jobs of them. This runs nothing.
+    /// Optimises sinks, chooses a strategy for each node, and makes jobs of them. This runs
+    /// nothing.
     pub(crate) fn plan(
         &mut self,
         sinks: &[LogicalPlan],
         context: &mut PlanContext<'_>,
     ) -> Result<Jobs> {
         let plan = optimize(sinks, context, self.inputs.session)?;
-        let reuse = match self.effort {
-            Effort::Build | Effort::Estimate => ReusePlan::choose(
+        let reuse = match self.kind {
+            AttemptKind::Build | AttemptKind::Estimate => ReusePlan::choose(
                 &plan,
                 self.graph,
                 self.inputs,
                 context,
                 self.cache.is_enabled(),
             )?,
-            Effort::Check | Effort::Explain => ReusePlan::whole(),
+            AttemptKind::Check | AttemptKind::Explain => ReusePlan::whole(),
         };
         let jobs = plan_jobs(&plan, &reuse, self.inputs, context)?;
         for scan in jobs.scans.values() {
             self.assigner.log.add_scan(scan);
             self.runner.expect_rows_of(&context.catalog[scan.source]);
         }
-        if self.effort == Effort::Explain {
+        if self.kind == AttemptKind::Explain {
             let plans = |phase: &Vec<Job>| phase.iter().map(|job| job.plan.clone()).collect();
             self.planned_phases.extend(jobs.phases.iter().map(plans));
         }
@@ -222,8 +223,9 @@ impl<'a> Executor<'a> {
         source: SourceId,
         context: &mut PlanContext<'_>,
     ) -> AttemptResult<()> {
-        // A survey guesses boundaries and types like any scan. It restarts here and not from the top,
-        // because the source may be a program's output, which another attempt would not get again.
+        // A survey guesses boundaries and types like any scan. It restarts here and not from the
+        // top, because the source may be a program's output, which another attempt would not get
+        // again.
         let mut learner = Learner::default();
         loop {
             let jobs = plan_survey(source, self.inputs.settings.parallelism, context)?;
@@ -269,8 +271,8 @@ impl<'a> Executor<'a> {
     }
 }
 
-/// A job that failed on a value or for memory gets another attempt, with a plan that can name the row
-/// or can spill.
+/// A job that failed on a value or for memory gets another attempt, with a plan that can name the
+/// row or can spill.
 fn job_failure(error: Error) -> AttemptError {
     match error.kind() {
         ErrorKind::Data => RestartCause::ExpressionFailed(error).into(),

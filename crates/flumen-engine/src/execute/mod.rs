@@ -9,6 +9,6 @@ mod runner;
 mod validate;
 
 pub(crate) use evaluator::bind_flows;
-pub(crate) use executor::{Effort, Executor};
+pub(crate) use executor::{AttemptKind, Executor};
 pub(crate) use reports::StepReports;
 pub(crate) use runner::JobRunner;

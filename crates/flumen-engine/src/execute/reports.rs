@@ -147,8 +147,8 @@ impl Reports {
         Ok(in_input_order(dir.collect(&self.taps)?, saved))
     }
 
-    /// The reports that may hold bad rows or counters: of the steps' operators in the order of their
-    /// binding, and then of the scans.
+    /// The reports that may hold bad rows or counters: of the steps' operators in the order of
+    /// their binding, and then of the scans.
     pub(crate) fn of_steps<'a>(
         &'a self,
         context: &'a PlanContext<'_>,
@@ -169,8 +169,8 @@ impl Reports {
         operators.chain(scans)
     }
 
-    /// The error for a bad row that has stopped a task. A step that stops starves those below it, so
-    /// the earliest step has the cause.
+    /// The error for a bad row that has stopped a task. A step that stops starves those below it,
+    /// so the earliest step has the cause.
     pub(super) fn first_stopping_row(&self, context: &PlanContext<'_>) -> Option<Error> {
         let mut stopping = self
             .of_steps(context)

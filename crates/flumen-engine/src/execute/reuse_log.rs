@@ -7,7 +7,7 @@ use flumen_graph::Flow;
 use flumen_incremental::{Cache, PipelineRun};
 use flumen_plan::{BlockedBy, PlannedScan, StepGraph, StepId};
 use flumen_tables::{Catalog, OperatorId, SourceId, open_verified};
-use flumen_taps::{Address, Stored, Taps};
+use flumen_taps::{Address, StoredFile, Taps};
 
 use super::reports::Reports;
 
@@ -18,7 +18,7 @@ pub(super) struct ReuseLog {
     runs: Vec<(OperatorId, PipelineRun)>,
     namespaces: Vec<UsedNamespace>,
     /// The saved results that tasks have been told to read.
-    replays: Vec<Stored>,
+    replays: Vec<StoredFile>,
 }
 
 /// What reuse has come to for one `read` step.
@@ -74,7 +74,7 @@ impl ReuseLog {
         self.runs.push((scan, run));
     }
 
-    pub(super) fn add_replay(&mut self, file: Stored) {
+    pub(super) fn add_replay(&mut self, file: StoredFile) {
         self.replays.push(file);
     }
 

@@ -8,7 +8,8 @@ use flumen_base::{Error, Result};
 use flumen_exec::{ExecutionPlanRef, OperatorExec, ScanExec, assign};
 use flumen_plan::{AttemptResult, PlanContext, RestartCause};
 use flumen_tables::{
-    Catalog, RejectedRow, SegmentId, SourceId, Split, SplitId, SplitReport, TaskId, TaskReport,
+    Catalog, RejectedRow, SegmentId, SourceId, SourceSplit, SplitId, SplitReport, TaskId,
+    TaskReport,
 };
 use flumen_taps::Taps;
 
@@ -65,8 +66,8 @@ struct ScanFindings {
 
 /// Has each source check the reports on its splits, and take in their evidence.
 ///
-/// The order matters. After a wrong boundary, bad rows and evidence are nonsense. A bad row ends its
-/// split early, so the evidence is incomplete. Only with neither do the types count.
+/// The order matters. After a wrong boundary, bad rows and evidence are nonsense. A bad row ends
+/// its split early, so the evidence is incomplete. Only with neither do the types count.
 pub(super) fn validate_scans(
     scans: &[AssignedScan],
     reports: &mut Reports,
@@ -120,7 +121,7 @@ fn validate_scan(
         .flat_map(|(_, report)| &report.splits);
     let reported: HashMap<SplitId, &SplitReport> =
         reported.map(|report| (report.id, report)).collect();
-    let mut splits: Vec<(&Split, &SplitReport)> = Vec::new();
+    let mut splits: Vec<(&SourceSplit, &SplitReport)> = Vec::new();
     for split in scan.to_read.iter().flatten().chain(&scan.reused) {
         let report = reported
             .get(&split.id)

@@ -2,10 +2,10 @@
 
 use flumen_base::{Error, Location, Result};
 use flumen_tables::{SinkDefinition, SinkPlace, TableSource};
-use flumen_taps::{Address, Place, Taps};
+use flumen_taps::{Address, ResolvedAddress, Taps};
 
-/// Fails if a sink would replace what its flow has `written` or `read`, or a folder that holds files
-/// which are not Flumen's.
+/// Fails if a sink would replace what its flow has `written` or `read`, or a folder that holds
+/// files which are not Flumen's.
 pub(super) fn check_place<'a>(
     sink: &SinkDefinition,
     written: impl IntoIterator<Item = (&'a Address, &'a Location)>,
@@ -14,9 +14,10 @@ pub(super) fn check_place<'a>(
 ) -> Result<()> {
     let path = &sink.sink.path;
     let address = &sink.address;
-    let place = Place::of(address.clone());
+    let place = ResolvedAddress::of(address.clone());
     for (other, location) in written {
-        if Place::of(other.clone()).overlaps(&place) || taps.same_place(other, address) {
+        if ResolvedAddress::of(other.clone()).overlaps(&place) || taps.is_same_file(other, address)
+        {
             return Err(Error::mistake(format!(
                 "`{path}` is also written at {location}"
             )));

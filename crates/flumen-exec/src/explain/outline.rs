@@ -75,7 +75,7 @@ pub(crate) struct OutlinedStage {
 
 /// What a plan node inherits from the nodes above it.
 #[derive(Clone, Copy)]
-struct Surroundings {
+struct ParentContext {
     stage: OutlineStageId,
     /// In a branch, the fanout that feeds it.
     fanout: Option<OutlineNodeId>,
@@ -87,7 +87,7 @@ struct Surroundings {
 impl Outline {
     /// Adds a job. Returns the job with instruments, which count under this outline's ids.
     pub(crate) fn add_job(&mut self, job: &ExecutionPlanRef) -> Result<ExecutionPlanRef> {
-        let surroundings = Surroundings {
+        let surroundings = ParentContext {
             stage: self.add_stage(job),
             fanout: None,
             is_below_merge: false,
@@ -107,7 +107,7 @@ impl Outline {
     fn add_plan(
         &mut self,
         plan: &mut ExecutionPlanRef,
-        surroundings: Surroundings,
+        surroundings: ParentContext,
     ) -> Result<Vec<OutlineNodeId>> {
         match describe_exchange(plan) {
             Some(text) => Ok(vec![self.add_exchange(plan, text, surroundings)?]),
@@ -118,7 +118,7 @@ impl Outline {
     fn add_plans(
         &mut self,
         plans: &mut [ExecutionPlanRef],
-        surroundings: Surroundings,
+        surroundings: ParentContext,
     ) -> Result<Vec<OutlineNodeId>> {
         let mut nodes = Vec::new();
         for plan in plans {
@@ -132,11 +132,11 @@ impl Outline {
         &mut self,
         plan: &mut ExecutionPlanRef,
         text: String,
-        surroundings: Surroundings,
+        surroundings: ParentContext,
     ) -> Result<OutlineNodeId> {
         let mut children: Vec<_> = plan.children().into_iter().cloned().collect();
         let is_merge = plan.is::<SortPreservingMergeExec>();
-        let below = Surroundings {
+        let below = ParentContext {
             stage: self.add_stage(&children[0]),
             is_below_merge: is_merge && plan.fetch().is_none(),
             ..surroundings
@@ -159,14 +159,14 @@ impl Outline {
     fn add_operator(
         &mut self,
         plan: &mut ExecutionPlanRef,
-        surroundings: Surroundings,
+        surroundings: ParentContext,
     ) -> Result<Vec<OutlineNodeId>> {
         let mut children: Vec<_> = plan.children().into_iter().cloned().collect();
         let mut branches = match plan.downcast_ref::<OperatorExec>() {
             Some(exec) => exec.branches().to_vec(),
             None => Vec::new(),
         };
-        let below = Surroundings {
+        let below = ParentContext {
             is_below_merge: surroundings.is_below_merge && plan.is::<ProjectionExec>(),
             ..surroundings
         };
@@ -203,7 +203,7 @@ impl Outline {
         if let Some(spool) = operator_of::<SpoolExec>(plan) {
             self.spool_writers.insert(spool.folder.clone(), node);
         } else if is_operator::<FanoutExec>(plan) {
-            let in_branch = Surroundings {
+            let in_branch = ParentContext {
                 fanout: Some(node),
                 ..below
             };

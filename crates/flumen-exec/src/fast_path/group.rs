@@ -14,7 +14,7 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, replace_children_if_necessary};
-use flumen_schemes::Numbering;
+use flumen_schemes::SharedGroupKeys;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
@@ -128,7 +128,7 @@ impl TextGroupBy {
 struct GroupTable {
     reference: Arc<AggregateExec>,
     /// Gives each key a number, which is its group's index in the accumulators.
-    keys: Numbering,
+    keys: SharedGroupKeys,
     /// The group of each row of the present batch; a field only so that its buffer is reused.
     row_groups: Vec<usize>,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
@@ -151,7 +151,7 @@ impl GroupTable {
             .register(context.memory_pool());
         Ok(Self {
             reference,
-            keys: Numbering::default(),
+            keys: SharedGroupKeys::default(),
             row_groups: Vec::new(),
             accumulators,
             memory,

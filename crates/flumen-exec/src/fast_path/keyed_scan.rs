@@ -17,7 +17,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, UInt64Type};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::projection::ProjectionExec;
 use flumen_base::Result;
-use flumen_schemes::Numbering;
+use flumen_schemes::SharedGroupKeys;
 use flumen_tables::record_batch;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future};
@@ -102,13 +102,13 @@ impl<'a> KeyedScan<'a> {
         })
     }
 
-    /// Starts one partition, which looks keys up in `numbering`. The scan yields to the runtime and
-    /// is measured just as when its node is executed.
+    /// Starts one partition, which looks keys up in `group_keys`. The scan yields to the runtime
+    /// and is measured just as when its node is executed.
     pub(super) fn execute(
         self,
         partition: usize,
         mut context: Arc<TaskContext>,
-        numbering: Numbering,
+        group_keys: SharedGroupKeys,
     ) -> Result<BoxStream<'static, Result<KeyedBatch>>> {
         let mut timer = None;
         if let Some((node, instrument)) = self.instrument {
@@ -118,7 +118,7 @@ impl<'a> KeyedScan<'a> {
         }
         let lookup = KeyLookup {
             field: self.key_field,
-            numbering,
+            group_keys,
         };
         let task = self.scan.task(partition, context)?;
         let scanned = Arc::new(self.scan_operator.clone()).scan(task, Some(lookup));

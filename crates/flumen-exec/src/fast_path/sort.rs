@@ -17,7 +17,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use flumen_kernels::{Merge, Run, SortKey};
+use flumen_kernels::{RunMerge, RunSortKey, SortedRun};
 use futures::future::try_join_all;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
@@ -37,14 +37,14 @@ pub(super) struct InMemorySort {
     input: ExecutionPlanRef,
     order: LexOrdering,
     /// The same order, as the kernels take it.
-    keys: Vec<SortKey>,
+    keys: Vec<RunSortKey>,
     /// Whether all partitions are sorted into one, or each by itself.
     merges_partitions: bool,
 }
 
 /// What has been read of one input partition.
 struct LoadedPartition {
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
     memory: MemoryReservation,
     /// The rows not yet read, if memory ran out.
     rest: Option<SendableRecordBatchStream>,
@@ -52,7 +52,7 @@ struct LoadedPartition {
 
 /// A merge, with the reservations that must last as long as its runs do.
 struct ReservedMerge {
-    merge: Merge,
+    merge: RunMerge,
     _memory: Vec<MemoryReservation>,
 }
 
@@ -124,7 +124,7 @@ impl InMemorySort {
         let sorted = try_join_all(loads).and_then(|partitions| async move {
             let is_all_loaded = partitions.iter().all(|loaded| loaded.rest.is_none());
             let runs = partitions.iter().flat_map(|loaded| &loaded.runs);
-            if is_all_loaded && Merge::is_possible(runs) {
+            if is_all_loaded && RunMerge::is_possible(runs) {
                 sort.merge(partitions, &context, metrics.busy)
             } else {
                 metrics.fallbacks.add(1);
@@ -148,17 +148,17 @@ impl InMemorySort {
             memory.push(loaded.memory);
         }
         let timer = busy.timer();
-        let merge = Merge::new(runs, self.keys)?;
+        let merge = RunMerge::new(runs, self.keys)?;
         timer.done();
 
-        let stretches = stream::iter(merge.stretches().map(Ok));
+        let partitions = stream::iter(merge.partitions().map(Ok));
         let reserved = Arc::new(ReservedMerge {
             merge,
             _memory: memory,
         });
-        let merged = map_in_parallel(stretches, move |stretch| {
+        let merged = map_in_parallel(partitions, move |partition| {
             let _timer = busy.timer();
-            let batches = reserved.merge.rows(stretch, batch_size)?;
+            let batches = reserved.merge.rows(partition, batch_size)?;
             Ok(stream::iter(batches).map(Ok))
         });
         Ok(merged.try_flatten().boxed())
@@ -195,7 +195,7 @@ fn input_of_full_sort(plan: &ExecutionPlanRef) -> Option<ExecutionPlanRef> {
 /// Reads a partition into sorted runs, until it ends or memory runs out.
 async fn load(
     mut input: SendableRecordBatchStream,
-    keys: Vec<SortKey>,
+    keys: Vec<RunSortKey>,
     memory: MemoryReservation,
     busy: Time,
 ) -> Result<LoadedPartition> {
@@ -211,11 +211,11 @@ async fn load(
         unsorted.extend(next);
         unsorted_bytes += bytes;
         if !unsorted.is_empty() && (has_ended || !has_room || unsorted_bytes >= RUN_BYTES) {
-            runs.push(Run::new(&unsorted, &keys)?);
+            runs.push(SortedRun::new(&unsorted, &keys)?);
             unsorted.clear();
             unsorted_bytes = 0;
-            let packed_bytes = runs.iter().map(Run::bytes).sum();
-            has_room &= memory.try_resize(packed_bytes).is_ok() && Merge::is_possible(&runs);
+            let packed_bytes = runs.iter().map(SortedRun::bytes).sum();
+            has_room &= memory.try_resize(packed_bytes).is_ok() && RunMerge::is_possible(&runs);
         }
         if has_ended || !has_room {
             let rest = if has_ended { None } else { Some(input) };
@@ -225,11 +225,11 @@ async fn load(
 }
 
 /// The rows of a run, as batches again.
-fn unpack(run: Run, keys: Vec<SortKey>, batch_size: usize) -> Result<Vec<RecordBatch>> {
-    let merge = Merge::new(vec![run], keys)?;
+fn unpack(run: SortedRun, keys: Vec<RunSortKey>, batch_size: usize) -> Result<Vec<RecordBatch>> {
+    let merge = RunMerge::new(vec![run], keys)?;
     let mut batches = Vec::new();
-    for stretch in merge.stretches() {
-        batches.extend(merge.rows(stretch, batch_size)?);
+    for partition in merge.partitions() {
+        batches.extend(merge.rows(partition, batch_size)?);
     }
     Ok(batches)
 }

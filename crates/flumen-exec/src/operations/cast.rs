@@ -6,7 +6,7 @@ use arrow::compute::{can_cast_types, cast};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use flumen_base::{Error, Result};
 use flumen_graph::{Context, Function, type_name};
-use flumen_schemes::{Spelling, convert};
+use flumen_schemes::{ConvertOptions, convert};
 
 pub(super) struct CastFunction {
     pub(super) to: DataType,
@@ -36,7 +36,7 @@ impl Function for CastFunction {
         let values = rows.column(0);
         let to = &self.to;
         let (converted, failed) = match values.as_string_opt() {
-            Some(text) => convert(text, to, &Spelling::default())?,
+            Some(text) => convert(text, to, &ConvertOptions::default())?,
             None => {
                 let converted = cast(values, to)?;
                 let failed = changed_rows(values, &converted)?;

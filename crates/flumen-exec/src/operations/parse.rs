@@ -8,8 +8,8 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use flumen_base::{Error, Result};
 use flumen_graph::{Context, Function, Parse, type_name};
-use flumen_kernels::{GreedyMatcher, end_to_end};
-use flumen_schemes::{Spelling, convert};
+use flumen_kernels::{GreedyMatcher, concat_texts};
+use flumen_schemes::{ConvertOptions, convert};
 use regex::Regex;
 
 use super::pattern::compile;
@@ -24,7 +24,7 @@ pub(super) struct ParseFunction {
     /// misses.
     greedy: Option<GreedyMatcher>,
     groups: Vec<NamedGroup>,
-    spelling: Spelling,
+    spelling: ConvertOptions,
 }
 
 struct NamedGroup {
@@ -46,7 +46,7 @@ impl ParseFunction {
                 number,
                 field: Field::new(name, data_type.clone(), true),
             });
-        let spelling = Spelling {
+        let spelling = ConvertOptions {
             nulls: parse.nulls.clone(),
             date_format: parse.date_format.clone(),
         };
@@ -104,9 +104,8 @@ impl ParseFunction {
         let is_present = BooleanBuffer::collect_bool(spans.len(), |row| spans[row].is_some());
         let nulls = Some(NullBuffer::new(is_present)).filter(|nulls| nulls.null_count() > 0);
         let spans = spans.iter().map(|span| span.clone().unwrap_or_default());
-        let (offsets, values) =
-            end_to_end(spans, |span| span.len(), |span| &bytes[span.start..])
-                .ok_or_else(|| Error::internal("a group is longer than its text"))?;
+        let (offsets, values) = concat_texts(spans, |span| span.len(), |span| &bytes[span.start..])
+            .ok_or_else(|| Error::internal("a group is longer than its text"))?;
         Ok(StringArray::try_new(offsets, values, nulls)?)
     }
 

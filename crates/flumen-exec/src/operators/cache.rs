@@ -12,7 +12,7 @@ use flumen_base::Result;
 use flumen_tables::{
     ReportDir, SequentialReader, TaskReport, WrittenFile, open_verified, record_batch, unique_in,
 };
-use flumen_taps::{Address, Stored, Taps, Upload};
+use flumen_taps::{Address, StoredFile, Taps, Upload};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
@@ -148,7 +148,7 @@ impl CacheFileWriter {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CachedRows {
     /// The file, which is checked against its hash before it is used.
-    pub stored: Stored,
+    pub stored: StoredFile,
     /// How to renumber the hidden columns that hold ids of segments or splits.
     pub shifts: Vec<ColumnShift>,
 }

@@ -10,7 +10,7 @@ use arrow::row::{OwnedRow, RowConverter, SortField};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use flumen_base::{Error, ErrorKind, Location, Result, catch_panic};
-use flumen_graph::{Buffer, Code, Context, Group, Rows};
+use flumen_graph::{Buffer, Code, Context, Group, GroupRows};
 use flumen_tables::{ReportDir, TaskReport, record_batch};
 use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt};
@@ -256,7 +256,7 @@ impl<'a> CoGroupTask<'a> {
     }
 }
 
-impl Rows for CoGroupTask<'_> {
+impl GroupRows for CoGroupTask<'_> {
     fn key(&self) -> &RecordBatch {
         &self.key.values
     }

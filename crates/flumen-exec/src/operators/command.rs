@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use flumen_base::{Error, Location, Result};
 use flumen_graph::WriteOptions;
-use flumen_schemes::Piece;
+use flumen_schemes::WriteMode;
 use flumen_tables::{ReportDir, SharedWriter, TaskReport, WrittenFile, unique_in};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
@@ -137,7 +137,8 @@ impl CommandExec {
         // A scheme writes to a blocking output, so each batch is encoded into memory first.
         let text = SharedWriter::new(Vec::new());
         let fields = Arc::clone(&self.fields);
-        let mut writer = schemes.writer(&format, fields, Piece::Whole, Box::new(text.clone()))?;
+        let mut writer =
+            schemes.writer(&format, fields, WriteMode::Whole, Box::new(text.clone()))?;
         let mut input = task.input(0)?;
         while let Some(rows) = input.try_next().await? {
             writer.write(&leading_columns(&self.fields, &rows)?)?;

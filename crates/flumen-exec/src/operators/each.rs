@@ -153,7 +153,7 @@ impl EachTask {
             .collect();
         Ok(Self {
             code: each.operation.code(&task.services().operations)?,
-            context: Context::without(unwanted_results),
+            context: Context::with_unused_results(unwanted_results),
             report: ReportBuilder::new(&each.reports, each.bad_row_policy),
             each,
             task,

@@ -7,8 +7,8 @@ use arrow::datatypes::SchemaRef;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use flumen_base::Result;
-use flumen_schemes::{Numbering, Request, RowFilter};
-use flumen_tables::{BadRowPolicy, ReportDir, Split, SplitReader, open_split, record_batch};
+use flumen_schemes::{Request, RowFilter, SharedGroupKeys};
+use flumen_tables::{BadRowPolicy, ReportDir, SourceSplit, SplitReader, open_split, record_batch};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, future, stream};
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,8 @@ use crate::plan::{
     RowEstimate, all_assignments, read_assignment, selectivity,
 };
 
-/// Reads the [`Split`]s that each task is [assigned](crate::assign), and reports on each split.
+/// Reads the [`SourceSplit`]s that each task is [assigned](crate::assign), and reports on each
+/// split.
 ///
 /// The node's one input is the assignment, and its one expression, if any, is the filter. In the
 /// branch of a [`SegmentedExec`](crate::SegmentedExec) the scan reads the splits of the present
@@ -41,7 +42,7 @@ pub struct ScanExec {
     /// Further fields whose every value is checked against their type.
     pub checked: Vec<usize>,
     /// Text fields whose numbers and dates are counted, to tell whether their type is in doubt.
-    pub tallied: Vec<usize>,
+    pub counted: Vec<usize>,
     /// The fields that the filter reads.
     pub filter_fields: Vec<usize>,
     /// The schema of `filter_fields`, which the filter's columns refer to.
@@ -57,7 +58,7 @@ pub struct ScanExec {
 pub(crate) struct KeyLookup {
     /// The field's index in the table.
     pub(crate) field: usize,
-    pub(crate) numbering: Numbering,
+    pub(crate) group_keys: SharedGroupKeys,
 }
 
 /// One batch of a scan, with no schema. The columns are those of [`ScanExec::schema`], except that
@@ -140,7 +141,7 @@ impl ScanExec {
             Some(segment) => future::ok(segment.splits.clone()).left_future(),
             None => read_assignment(&task).right_future(),
         };
-        let batches = splits.map_ok(move |splits: Vec<Split>| {
+        let batches = splits.map_ok(move |splits: Vec<SourceSplit>| {
             let mut scanner = SplitScanner {
                 request: self.request(task.exprs.first(), lookup),
                 report: Some(ReportBuilder::new(&self.reports, self.bad_row_policy)),
@@ -166,8 +167,8 @@ impl ScanExec {
         Request {
             fields: self.fields.clone(),
             checked: self.checked.clone(),
-            tallied: self.tallied.clone(),
-            numbered: lookup.map(|lookup| (lookup.field, lookup.numbering)),
+            counted: self.counted.clone(),
+            group_key: lookup.map(|lookup| (lookup.field, lookup.group_keys)),
             filter,
             offsets: self.positions.contains(&Position::Offset),
             lines: self.positions.contains(&Position::Line),
@@ -181,7 +182,7 @@ impl ScanExec {
     }
 
     /// Adds the positions that are the same for a whole split. The reader has added the others.
-    fn with_positions(&self, rows: &RecordBatch, split: &Split) -> ScannedColumns {
+    fn with_positions(&self, rows: &RecordBatch, split: &SourceSplit) -> ScannedColumns {
         let mut columns = rows.columns().to_vec();
         for (column, position) in (self.fields.len()..).zip(&self.positions) {
             let constant = match position {
@@ -213,14 +214,14 @@ struct SplitScanner {
     scan: Arc<ScanExec>,
     task: OperatorTask,
     request: Request,
-    unread: std::vec::IntoIter<Split>,
+    unread: std::vec::IntoIter<SourceSplit>,
     open: Option<OpenSplit>,
     /// `None` once the task has written its report or has failed, which ends the stream.
     report: Option<ReportBuilder>,
 }
 
 struct OpenSplit {
-    split: Split,
+    split: SourceSplit,
     reader: Box<dyn SplitReader>,
 }
 

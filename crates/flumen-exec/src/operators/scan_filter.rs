@@ -12,7 +12,7 @@ use datafusion::common::{Column, ScalarValue};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use flumen_base::Result;
-use flumen_schemes::{Bounds, RowFilter};
+use flumen_schemes::{FieldBounds, RowFilter};
 use flumen_tables::record_batch;
 
 use crate::plan::evaluate;
@@ -59,7 +59,7 @@ impl RowFilter for ScanFilter {
         Ok(cast(&values[0], &DataType::Boolean)?.to_data().into())
     }
 
-    fn may_match(&self, bounds: &[Bounds]) -> Vec<bool> {
+    fn may_match(&self, bounds: &[FieldBounds]) -> Vec<bool> {
         let statistics = RowGroupBounds {
             schema: &self.schema,
             bounds,
@@ -73,11 +73,11 @@ impl RowFilter for ScanFilter {
 /// The bounds of the filter's fields in each row group, as DataFusion's pruning takes them.
 struct RowGroupBounds<'a> {
     schema: &'a SchemaRef,
-    bounds: &'a [Bounds],
+    bounds: &'a [FieldBounds],
 }
 
 impl RowGroupBounds<'_> {
-    fn of(&self, column: &Column) -> Option<&Bounds> {
+    fn of(&self, column: &Column) -> Option<&FieldBounds> {
         self.bounds.get(self.schema.index_of(&column.name).ok()?)
     }
 }

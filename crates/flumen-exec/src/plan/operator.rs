@@ -10,7 +10,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use flumen_base::Result;
-use flumen_tables::{ReportDir, Split};
+use flumen_tables::{ReportDir, SourceSplit};
 use flumen_taps::Address;
 
 use super::aliases::{BatchStream, ExecutionPlanRef};
@@ -111,8 +111,8 @@ pub struct LocalPaths {
 
 impl LocalPaths {
     /// Adds the files of the user's that these splits are in.
-    pub fn add_splits(&mut self, splits: &[Split]) {
-        let paths = splits.iter().filter_map(Split::local_path);
+    pub fn add_splits(&mut self, splits: &[SourceSplit]) {
+        let paths = splits.iter().filter_map(SourceSplit::local_path);
         self.sources.extend(paths.map(PathBuf::from));
     }
 

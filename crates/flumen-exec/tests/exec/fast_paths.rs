@@ -18,7 +18,7 @@ use flumen_exec::{
     assign, fast_path, properties_of, walk,
 };
 use flumen_graph::{Flow, Pipe};
-use flumen_tables::{Split, TaskId};
+use flumen_tables::{SourceSplit, TaskId};
 
 use crate::support::{AMPLE_MEMORY, PARTITIONS, Sandbox, column, random_batches, session, sorted};
 
@@ -202,7 +202,7 @@ async fn a_scan_that_looks_up_keys_is_still_measured() {
         .write_file("t.csv", &random_batches(14, 5000, 40))
         .await;
     let scan = sandbox.scan("t.csv");
-    let bytes: u64 = scan.tasks.iter().flatten().map(Split::bytes).sum();
+    let bytes: u64 = scan.tasks.iter().flatten().map(SourceSplit::bytes).sum();
 
     let flow = Flow::new("totals").tail(&Pipe::read("t.csv"));
     let meter = Meter::start();

@@ -21,7 +21,8 @@ use flumen_exec::{
 };
 use flumen_graph::{ReadOptions, Source, WriteOptions};
 use flumen_tables::{
-    BadRowPolicy, Catalog, OperatorId, ReportDir, Services, Split, SplitId, TaskReport, WriteTarget,
+    BadRowPolicy, Catalog, OperatorId, ReportDir, Services, SourceSplit, SplitId, TaskReport,
+    WriteTarget,
 };
 use flumen_taps::Address;
 use rand::prelude::*;
@@ -97,7 +98,7 @@ pub struct Sandbox {
 pub struct ScanFixture {
     pub operator: ScanExec,
     /// The splits of each task.
-    pub tasks: Vec<Vec<Split>>,
+    pub tasks: Vec<Vec<SourceSplit>>,
 }
 
 impl ScanFixture {
@@ -107,7 +108,10 @@ impl ScanFixture {
 
     /// The scan with no splits of its own, for the branch of a `SegmentedExec`.
     pub fn unassigned_plan(&self) -> ExecutionPlanRef {
-        OperatorExec::over(self.operator.clone(), assign::<Split>(&[vec![]]).unwrap())
+        OperatorExec::over(
+            self.operator.clone(),
+            assign::<SourceSplit>(&[vec![]]).unwrap(),
+        )
     }
 }
 
@@ -182,7 +186,7 @@ impl Sandbox {
             schema,
             positions: Vec::new(),
             checked: Vec::new(),
-            tallied: Vec::new(),
+            counted: Vec::new(),
             filter_fields: Vec::new(),
             filter_schema: Arc::new(Schema::empty()),
             bad_row_policy: BadRowPolicy::Fail,

@@ -52,7 +52,7 @@ pub trait Buffer: Send + Sync + 'static {
 }
 
 /// The input and output behind a [`Group`]. Only engines implement this.
-pub trait Rows {
+pub trait GroupRows {
     /// The group's keys, as a batch of one row.
     fn key(&self) -> &RecordBatch;
 
@@ -68,11 +68,11 @@ pub trait Rows {
 
 /// The rows of one key, as a [`Buffer`] sees them. The rows are streamed, so a group may be larger
 /// than memory, and each row can be read only once.
-pub struct Group<'a>(&'a dyn Rows);
+pub struct Group<'a>(&'a dyn GroupRows);
 
 impl<'a> Group<'a> {
     /// Wraps an engine's rows. Only engines call this.
-    pub fn new(rows: &'a dyn Rows) -> Self {
+    pub fn new(rows: &'a dyn GroupRows) -> Self {
         Self(rows)
     }
 

@@ -17,7 +17,7 @@ pub struct Context {
 impl Context {
     /// Creates a context in which the results at these positions are unused. Only engines call
     /// this.
-    pub fn without(unused_results: Vec<usize>) -> Self {
+    pub fn with_unused_results(unused_results: Vec<usize>) -> Self {
         Self {
             unused_results,
             ..Self::default()

@@ -13,7 +13,7 @@ mod registry;
 mod structs;
 
 pub use aggregator::{Aggregator, Partials};
-pub use buffer::{Buffer, Group, Rows};
+pub use buffer::{Buffer, Group, GroupRows};
 pub use code::{Code, IntoCode};
 pub use context::Context;
 pub use each::{Filter, Function, Generated, Generator};

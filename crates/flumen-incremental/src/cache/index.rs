@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use flumen_base::{ContentHash, Error, Result, VersionedFile};
 use flumen_tables::{SegmentId, SourceMemo, SplitId, TaskReport};
-use flumen_taps::{Address, Stored};
+use flumen_taps::{Address, StoredFile};
 use serde::{Deserialize, Serialize};
 
 const FORMAT: VersionedFile = VersionedFile {
@@ -94,7 +94,7 @@ impl Namespace {
 
 impl CacheEntry {
     /// The files that the output made: a partial result in the cache, or parts in a folder.
-    pub(super) fn results(&self) -> impl Iterator<Item = &Stored> {
+    pub(super) fn results(&self) -> impl Iterator<Item = &StoredFile> {
         self.reports
             .iter()
             .flat_map(|report| &report.files)
@@ -102,7 +102,7 @@ impl CacheEntry {
     }
 
     /// The files of bad rows.
-    pub(super) fn bad_rows(&self) -> impl Iterator<Item = &Stored> {
+    pub(super) fn bad_rows(&self) -> impl Iterator<Item = &StoredFile> {
         self.reports.iter().flat_map(|report| &report.all_bad)
     }
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use flumen_base::{ContentHash, Result};
 use flumen_schemes::Boundary;
 use flumen_tables::{
-    Catalog, Segment, SegmentId, SegmentRange, SourceId, Split, SplitId, TableSource, TaskId,
+    Catalog, Segment, SegmentId, SegmentRange, SourceId, SourceSplit, SplitId, TableSource, TaskId,
     open_verified,
 };
 use flumen_taps::{Address, Taps};
@@ -184,7 +184,7 @@ fn share_count(source: &dyn TableSource, unsaved: &[SegmentRange], parallelism: 
 
 /// Makes a unit of each split, or of each group's splits, and deals the shares to the partitions.
 fn units_to_read(
-    mut shares: Vec<Vec<Split>>,
+    mut shares: Vec<Vec<SourceSplit>>,
     groups: &[Range<usize>],
     partitions: usize,
 ) -> Vec<WorkUnit> {

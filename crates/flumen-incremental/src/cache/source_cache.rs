@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use flumen_base::{ContentHash, Result};
 use flumen_tables::TableSource;
-use flumen_taps::{Address, Stored, Taps};
+use flumen_taps::{Address, StoredFile, Taps};
 
 use super::index::CacheIndex;
 
@@ -42,8 +42,8 @@ impl SourceCache {
     }
 
     /// Where a file of an entry is now, even if the state has been moved.
-    pub(super) fn locate(&self, file: &Stored) -> Stored {
-        Stored {
+    pub(super) fn locate(&self, file: &StoredFile) -> StoredFile {
+        StoredFile {
             address: self.folder.join(file.address.name()),
             ..*file
         }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use flumen_tables::{Split, TaskId, TaskReport};
-use flumen_taps::Stored;
+use flumen_tables::{SourceSplit, TaskId, TaskReport};
+use flumen_taps::StoredFile;
 
 use super::index::CacheEntry;
 use super::output::CachedOutput;
@@ -22,7 +22,7 @@ pub struct WorkUnit {
     /// The partition of the plan that it belongs to.
     pub partition: usize,
     /// Its splits: one for each segment of its group.
-    pub splits: Vec<Split>,
+    pub splits: Vec<SourceSplit>,
     /// An entry for each output, or none if the unit must be read.
     pub entries: Vec<CacheEntry>,
     /// The indices of the segments whose entries are looked up together.
@@ -33,7 +33,7 @@ pub struct WorkUnit {
 #[derive(Clone, Debug)]
 pub struct Replay {
     /// The rows, as an Arrow stream.
-    pub file: Stored,
+    pub file: StoredFile,
     /// The columns that hold ids of segments or splits, each with what to add, wrapping around, to
     /// make them this run's ids.
     pub shifts: Vec<(usize, u32)>,
@@ -47,7 +47,7 @@ impl WorkUnit {
 
     /// The bytes of input that it covers.
     pub fn bytes(&self) -> u64 {
-        self.splits.iter().map(Split::bytes).sum()
+        self.splits.iter().map(SourceSplit::bytes).sum()
     }
 
     /// The most bytes of results that are worth saving for it.

@@ -8,7 +8,7 @@ use arrow::error::Result;
 
 use super::indices::sorted_rows;
 use super::packed::PackedColumn;
-use super::run::{Run, SPANS_PER_RUN, SortKey, key_columns};
+use super::run::{RunSortKey, SPANS_PER_RUN, SortedRun, key_columns};
 use super::select::{concat_arrays, take_rows};
 
 /// A partition unpacks up to one span of each run that it then discards. To keep that waste small,
@@ -20,9 +20,9 @@ const MAX_BYTES: usize = 256 << 20;
 
 /// The rows of several runs as one sorted sequence, which is divided into partitions. Rows with
 /// equal keys keep the order of their runs.
-pub struct Merge {
-    runs: Vec<Run>,
-    keys: Vec<SortKey>,
+pub struct RunMerge {
+    runs: Vec<SortedRun>,
+    keys: Vec<RunSortKey>,
     /// Where each partition starts.
     splitters: Vec<MergeSplitter>,
 }
@@ -35,16 +35,16 @@ struct MergeSplitter {
     next_spans: Vec<usize>,
 }
 
-impl Merge {
+impl RunMerge {
     /// Whether these runs can be merged. They cannot if their keys are so long that the fences
     /// would not fit in one array.
-    pub fn is_possible<'a>(runs: impl IntoIterator<Item = &'a Run>) -> bool {
-        runs.into_iter().map(Run::fence_bytes).sum::<usize>() <= MAX_BYTES
+    pub fn is_possible<'a>(runs: impl IntoIterator<Item = &'a SortedRun>) -> bool {
+        runs.into_iter().map(SortedRun::fence_bytes).sum::<usize>() <= MAX_BYTES
     }
 
     /// Plans the merge of runs that were sorted by `keys`. A partition is about as large as a run,
     /// or larger.
-    pub fn new(runs: Vec<Run>, keys: Vec<SortKey>) -> Result<Self> {
+    pub fn new(runs: Vec<SortedRun>, keys: Vec<RunSortKey>) -> Result<Self> {
         let splitters = choose_splitters(&runs, &keys)?;
         Ok(Self {
             runs,
@@ -54,7 +54,7 @@ impl Merge {
     }
 
     /// The indices of the partitions, in the order of the sort.
-    pub fn stretches(&self) -> Range<usize> {
+    pub fn partitions(&self) -> Range<usize> {
         0..self.splitters.len()
     }
 
@@ -108,7 +108,7 @@ impl Merge {
     /// For each run, the rows that may sort between two splitters: from just after its last fence
     /// before `start`, up to its first fence after `end`. The row of `end` itself is included.
     fn slices(&self, start: &MergeSplitter, end: Option<&MergeSplitter>) -> Vec<Range<usize>> {
-        let slice = |(index, run): (usize, &Run)| {
+        let slice = |(index, run): (usize, &SortedRun)| {
             let first = match start.next_spans[index] {
                 0 => 0,
                 next => run.span_start(next - 1) + 1,
@@ -125,7 +125,7 @@ impl Merge {
 
 /// Walks all the fences in sorted order, and starts a new partition whenever the spans passed have
 /// filled one.
-fn choose_splitters(runs: &[Run], keys: &[SortKey]) -> Result<Vec<MergeSplitter>> {
+fn choose_splitters(runs: &[SortedRun], keys: &[RunSortKey]) -> Result<Vec<MergeSplitter>> {
     let run_of_fence: Vec<usize> = runs
         .iter()
         .enumerate()

@@ -15,10 +15,10 @@ use super::select::{concat_arrays, take_rows};
 pub(super) const SPANS_PER_RUN: usize = 1024;
 
 /// The index of a column to sort by, and its direction.
-pub type SortKey = (usize, SortOptions);
+pub type RunSortKey = (usize, SortOptions);
 
-/// Rows that have been sorted and compressed, ready for a [`Merge`](crate::Merge).
-pub struct Run {
+/// Rows that have been sorted and compressed, ready for a [`RunMerge`](crate::RunMerge).
+pub struct SortedRun {
     pub(super) schema: SchemaRef,
     pub(super) columns: Vec<PackedColumn>,
     pub(super) spans: Vec<RunSpan>,
@@ -33,9 +33,9 @@ pub(super) struct RunSpan {
     pub bytes: usize,
 }
 
-impl Run {
+impl SortedRun {
     /// Sorts the rows of `batches`, which must not be empty. Rows with equal keys keep their order.
-    pub fn new(batches: &[RecordBatch], keys: &[SortKey]) -> Result<Self> {
+    pub fn new(batches: &[RecordBatch], keys: &[RunSortKey]) -> Result<Self> {
         let schema = batches[0].schema();
         let whole_column = |column| concat_arrays(batches.iter().map(|rows| rows.column(column)));
         let keys = key_columns(keys, |_, column| whole_column(column))?;
@@ -102,7 +102,7 @@ fn divide(row_bytes: &[usize]) -> Vec<RunSpan> {
 /// Pairs each key's values with its direction. `values` is given the index of the key, and that of
 /// its column.
 pub(super) fn key_columns(
-    keys: &[SortKey],
+    keys: &[RunSortKey],
     values: impl Fn(usize, usize) -> Result<ArrayRef>,
 ) -> Result<Vec<(ArrayRef, SortOptions)>> {
     keys.iter()

@@ -4,7 +4,7 @@
 use arrow::array::{Array, StringArray, StringViewArray};
 use arrow::buffer::BooleanBuffer;
 
-use super::concat::end_to_end;
+use super::concat::concat_texts;
 use crate::cell::TextCell;
 
 /// Why some strings cannot become an array.
@@ -18,7 +18,7 @@ pub enum TextArrayError {
 
 /// Copies the text of `cells` out of `bytes` into an array, and checks that it is UTF-8.
 pub fn gather_cells(bytes: &[u8], cells: &[TextCell]) -> Result<StringArray, TextArrayError> {
-    let (offsets, values) = end_to_end(
+    let (offsets, values) = concat_texts(
         cells.iter(),
         |cell| cell.len(),
         |cell| &bytes[cell.start()..],
@@ -67,7 +67,7 @@ pub fn gather_views(texts: &StringViewArray) -> Result<StringArray, TextArrayErr
         ..=INLINE => &views.inner()[row * size_of::<u128>() + size_of::<u32>()..],
         _ => &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..],
     };
-    let (offsets, values) = end_to_end(
+    let (offsets, values) = concat_texts(
         views.iter().enumerate(),
         |(_, &view)| view as u32 as usize,
         source,
@@ -85,7 +85,7 @@ pub fn take_texts(texts: &StringArray, rows: &[u32]) -> Option<StringArray> {
     let rows = rows.iter().map(|&row| row as usize);
     let length = |row: usize| (ends[row + 1] - ends[row]) as usize;
     let source = |row: usize| &all[ends[row] as usize..];
-    let (offsets, bytes) = end_to_end(rows.clone(), length, source)?;
+    let (offsets, bytes) = concat_texts(rows.clone(), length, source)?;
     let nulls = texts
         .nulls()
         .map(|nulls| rows.map(|row| nulls.is_valid(row)).collect());

@@ -11,7 +11,7 @@ use super::short_copy::copy_short_raw;
 /// `source` returns the bytes from the start of a text to the end of the buffer that it lies in.
 /// Reading past the text lets a short one be copied with a fixed length.
 #[inline(always)]
-pub fn end_to_end<'a, T>(
+pub fn concat_texts<'a, T>(
     texts: impl Iterator<Item = T> + Clone,
     length: impl Fn(T) -> usize,
     source: impl Fn(T) -> &'a [u8],

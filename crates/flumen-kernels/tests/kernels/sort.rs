@@ -10,7 +10,7 @@ use arrow::compute::{
     SortColumn, SortOptions, concat_batches, lexsort_to_indices, take_record_batch,
 };
 use arrow::datatypes::Int64Type;
-use flumen_kernels::{Merge, Run};
+use flumen_kernels::{RunMerge, SortedRun};
 use rand::prelude::*;
 
 use crate::random::texts;
@@ -101,11 +101,11 @@ fn merged_runs_are_a_stable_sort() {
 
         let runs = batches
             .chunks(2)
-            .map(|batches| Run::new(batches, &keys).unwrap())
+            .map(|batches| SortedRun::new(batches, &keys).unwrap())
             .collect();
-        let merge = Merge::new(runs, keys).unwrap();
+        let merge = RunMerge::new(runs, keys).unwrap();
         let found: Vec<_> = merge
-            .stretches()
+            .partitions()
             .flat_map(|partition| merge.rows(partition, 100).unwrap())
             .collect();
         assert!(
@@ -127,11 +127,11 @@ fn a_partition_stays_small_where_a_few_rows_hold_most_bytes() {
             ("id", Arc::new(ids) as ArrayRef),
             ("text", Arc::new(texts)),
         ]);
-        Run::new(&[rows.unwrap()], &keys).unwrap()
+        SortedRun::new(&[rows.unwrap()], &keys).unwrap()
     };
-    let merge = Merge::new((0..20).map(run).collect(), keys.clone()).unwrap();
+    let merge = RunMerge::new((0..20).map(run).collect(), keys.clone()).unwrap();
     let partitions: Vec<_> = merge
-        .stretches()
+        .partitions()
         .flat_map(|partition| merge.rows(partition, usize::MAX).unwrap())
         .collect();
     assert!(

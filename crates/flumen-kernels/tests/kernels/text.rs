@@ -4,7 +4,7 @@ use arrow::array::{AsArray, StringArray, StringViewArray, UInt32Array};
 use arrow::compute::{cast, take};
 use arrow::datatypes::DataType;
 use flumen_kernels::{
-    TextArrayError, TextCell, end_to_end, gather_cells, gather_views, take_texts,
+    TextArrayError, TextCell, concat_texts, gather_cells, gather_views, take_texts,
 };
 use rand::prelude::*;
 
@@ -64,5 +64,5 @@ fn cells_that_cut_a_character_are_refused() {
 #[test]
 fn more_text_than_an_array_holds_is_refused_before_it_is_copied() {
     let lengths = [1 << 30, 1 << 30].into_iter();
-    assert!(end_to_end(lengths, |length| length, |_| &[]).is_none());
+    assert!(concat_texts(lengths, |length| length, |_| &[]).is_none());
 }

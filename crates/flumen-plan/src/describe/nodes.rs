@@ -152,7 +152,7 @@ impl NodeDescriber<'_> {
             .chain(scan.positions.iter().map(position));
         let conditions = scan.node.filters.iter().flat_map(split_conjunction);
         Ok(NodeKind::Scan(ScanNode {
-            recipe: digest(&(scan.policy, &scan.tallied, &self.inputs.settings.timezone))?,
+            recipe: digest(&(scan.policy, &scan.counted, &self.inputs.settings.timezone))?,
             columns: columns.collect::<Result<_>>()?,
             conditions: self
                 .recipes

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flumen_base::ContentHash;
 use flumen_exec::{ExecutionPlanRef, Properties, ScanExec};
 use flumen_incremental::PlanFingerprint;
-use flumen_tables::{OperatorId, ReportDir, SourceId, Split};
+use flumen_tables::{OperatorId, ReportDir, SourceId, SourceSplit};
 use flumen_taps::Address;
 
 use crate::graph::StepId;
@@ -41,11 +41,11 @@ pub struct PlannedScan {
     /// The operator.
     pub operator: ScanExec,
     /// The splits of each task, for a scan of the whole source. They have no ids yet.
-    pub tasks: Vec<Vec<Split>>,
+    pub tasks: Vec<Vec<SourceSplit>>,
     /// The pipeline that it starts, if it runs by segment.
     pub pipeline: Option<PlannedPipeline>,
-    /// The nodes that keep the work on it from being saved. The small side of a join has none, since
-    /// it is expected to be read in full.
+    /// The nodes that keep the work on it from being saved. The small side of a join has none,
+    /// since it is expected to be read in full.
     pub blocked_by: Vec<BlockedBy>,
 }
 

@@ -21,8 +21,8 @@ use datafusion::physical_plan::joins::{
 use datafusion::physical_plan::projection::ProjectionExec;
 use flumen_exec::{ExecutionPlanRef, UnspoolExec, is_hashed_by, is_operator, properties_of};
 
-/// An outer nested-loop join that spills loses track of its unmatched rows, so it becomes a hash join
-/// on a constant key.
+/// An outer nested-loop join that spills loses track of its unmatched rows, so it becomes a hash
+/// join on a constant key.
 pub(super) fn hash_in_place_of_outer_loop(
     node: &ExecutionPlanRef,
 ) -> Result<Option<ExecutionPlanRef>> {
@@ -154,9 +154,9 @@ pub(super) fn hold_spooled_side(node: &ExecutionPlanRef) -> Result<Option<Execut
     }
 }
 
-/// Takes a broadcast back in two cases. Both sides may be partitioned by the key anyway. Or the join
-/// may yield the rows of the held side that no task matched, which tasks on different machines could
-/// not agree on.
+/// Takes a broadcast back in two cases. Both sides may be partitioned by the key anyway. Or the
+/// join may yield the rows of the held side that no task matched, which tasks on different machines
+/// could not agree on.
 pub(super) fn undo_broadcast(
     node: &ExecutionPlanRef,
     options: &ConfigOptions,

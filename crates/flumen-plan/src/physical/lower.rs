@@ -68,8 +68,8 @@ pub(super) fn physical_operators(
     futures::executor::block_on(planner.create_physical_plan(plan, session)).into_flumen()
 }
 
-/// Puts a `CacheWriteExec` between the two steps of a mergeable operator: above its partial results,
-/// and below their merge.
+/// Puts a `CacheWriteExec` between the two steps of a mergeable operator: above its partial
+/// results, and below their merge.
 pub(super) fn with_cache_write(
     plan: ExecutionPlanRef,
     reports: ReportDir,

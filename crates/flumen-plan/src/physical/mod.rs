@@ -2,10 +2,10 @@
 //!
 //! DataFusion plans each operator, and three things are then done to its plan:
 //!
-//! - **Shared subplans** (`branches`). A plan is a tree, so DataFusion would compute a shared subplan
-//!   once for each reader. Instead it is planned once, under a `FanoutExec`, and each reader's narrow
-//!   operators move there as a *branch*. A branch that is not a whole sink ends in a spool, which the
-//!   rest of its reader's plan reads in a later *phase*.
+//! - **Shared subplans** (`branches`). A plan is a tree, so DataFusion would compute a shared
+//!   subplan once for each reader. Instead it is planned once, under a `FanoutExec`, and each
+//!   reader's narrow operators move there as a *branch*. A branch that is not a whole sink ends in
+//!   a spool, which the rest of its reader's plan reads in a later *phase*.
 //! - **Pipelines** (`pipelines`). The operators whose strategy is by segment become the body of a
 //!   `SegmentedExec`, and the small side of each join among them becomes a job of an earlier phase.
 //! - **Repartitions and sorts** (`rules`) are added where operators need them.

@@ -98,8 +98,8 @@ impl<'a> PipelineBuilder<'a> {
         }
     }
 
-    /// Adds the output at the top of `plan`, or those of its branches. `upstream` are the nodes that
-    /// its rows have come through, from the scan on.
+    /// Adds the output at the top of `plan`, or those of its branches. `upstream` are the nodes
+    /// that its rows have come through, from the scan on.
     fn add_outputs<'p>(
         &self,
         scan: NodeId,
@@ -177,8 +177,8 @@ fn destination(output: &ExecutionPlanRef) -> OutputDestination {
     }
 }
 
-/// Hashes what DataFusion's physical planner has chosen on a path, where the logical plan leaves it a
-/// choice that shows in what is saved.
+/// Hashes what DataFusion's physical planner has chosen on a path, where the logical plan leaves it
+/// a choice that shows in what is saved.
 fn layout(path: &[&ExecutionPlanRef]) -> Result<ContentHash> {
     let mut choices = Vec::new();
     for node in path {

@@ -15,7 +15,7 @@ use flumen_exec::{
     ScanExec, SharedId, UnspoolExec, assign, is_operator, operator_of, properties_of,
 };
 use flumen_incremental::{NodeId, ScanReuse, Strategy};
-use flumen_tables::{SourceId, Split};
+use flumen_tables::{SourceId, SourceSplit};
 use flumen_taps::Address;
 
 use super::branches::{PlacedPlan, Trunk, is_narrow};
@@ -116,7 +116,7 @@ fn add_scan(
     filter: Option<PhysicalExprRef>,
 ) -> Result<ExecutionPlanRef> {
     let operator: ScanExec = scan.operator.clone();
-    let unassigned = assign(&vec![Vec::<Split>::new(); scan.tasks.len()])?;
+    let unassigned = assign(&vec![Vec::<SourceSplit>::new(); scan.tasks.len()])?;
     jobs.scans.insert(operator.reports.operator, scan);
     Ok(OperatorExec::build(
         Arc::new(operator),
@@ -304,8 +304,8 @@ impl JobPlanner<'_, '_> {
         add_scan(&mut self.jobs, planned, filter)
     }
 
-    /// Makes the small side of a join a job of its own, and returns what reads its spool. Every unit
-    /// of the pipeline needs those rows, and their hash is a part of the cache key.
+    /// Makes the small side of a join a job of its own, and returns what reads its spool. Every
+    /// unit of the pipeline needs those rows, and their hash is a part of the cache key.
     fn plan_small_side(&mut self, join: NodeId, side: NodeId) -> Result<ExecutionPlanRef> {
         let rows = self.cut_subplan(side)?;
         let rows = self.end_branch(rows)?;

@@ -90,8 +90,8 @@ fn spillable_sort(node: &ExecutionPlanRef) -> Result<Option<ExecutionPlanRef>> {
     })
 }
 
-/// DataFusion would move a sort into the inputs of a union, drop the keys that are constant in each,
-/// and then be unable to tell that the union is in order.
+/// DataFusion would move a sort into the inputs of a union, drop the keys that are constant in
+/// each, and then be unable to tell that the union is in order.
 fn fence_union(node: &ExecutionPlanRef) -> Result<Option<ExecutionPlanRef>> {
     Ok(node
         .is::<UnionExec>()

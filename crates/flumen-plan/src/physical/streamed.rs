@@ -10,7 +10,8 @@ use datafusion::physical_plan::union::UnionExec;
 use flumen_base::{Error, Result};
 use flumen_exec::{ExecutionPlanRef, IntoFlumenResult, ScanExec, is_operator};
 
-/// A node and those that its rows have streamed through, back to a scan or to the start of a branch.
+/// A node and those that its rows have streamed through, back to a scan or to the start of a
+/// branch.
 pub(super) fn streamed_path(plan: &ExecutionPlanRef) -> impl Iterator<Item = &ExecutionPlanRef> {
     std::iter::successors(Some(plan), |&node| {
         // The child of a scan is its list of splits.

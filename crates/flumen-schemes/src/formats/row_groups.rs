@@ -8,7 +8,7 @@ use arrow::datatypes::Schema;
 use flumen_base::{Error, Result};
 use flumen_graph::ReadOptions;
 
-use crate::layout::{Boundary, Column, Cutting, Layout};
+use crate::layout::{Boundary, Column, Layout, SplitMode};
 use crate::source::Source;
 use crate::text::header::distinct;
 
@@ -62,7 +62,7 @@ pub(super) fn with_row_groups(
         && starts.last() < Some(&source.input.size())
     {
         layout.body = 0..source.input.size();
-        layout.cutting = Cutting::At(starts.split_off(1));
+        layout.split_mode = SplitMode::At(starts.split_off(1));
     }
     layout
 }
@@ -79,7 +79,7 @@ pub(super) struct RowGroupCursor {
 
 impl RowGroupCursor {
     pub fn new(layout: &Layout, range: &Range<u64>) -> Self {
-        let cuts = if let Cutting::At(cuts) = &layout.cutting {
+        let cuts = if let SplitMode::At(cuts) = &layout.split_mode {
             &cuts[..]
         } else {
             &[]

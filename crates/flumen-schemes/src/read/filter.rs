@@ -13,12 +13,12 @@ pub trait RowFilter: Send + Sync {
     fn keep(&self, columns: &[ArrayRef], rows: usize) -> Result<BooleanArray>;
 
     /// Which row groups may have a row to keep, given the bounds of each of [`Self::fields`].
-    fn may_match(&self, bounds: &[Bounds]) -> Vec<bool>;
+    fn may_match(&self, bounds: &[FieldBounds]) -> Vec<bool>;
 }
 
 /// The statistics of one field, with an entry for each row group. A null entry is unknown.
 #[derive(Clone, Debug)]
-pub struct Bounds {
+pub struct FieldBounds {
     /// A lower bound on the values, in the field's type.
     pub min: ArrayRef,
     /// An upper bound on the values.

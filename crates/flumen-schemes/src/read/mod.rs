@@ -2,12 +2,12 @@
 
 pub(crate) mod filter;
 pub(crate) mod footer;
-pub(crate) mod numbering;
+pub(crate) mod group_keys;
 pub(crate) mod outcome;
 mod projection;
 pub(crate) mod pruning;
+pub(crate) mod read_plan;
 pub(crate) mod reader;
-pub(crate) mod reading;
 pub(crate) mod request;
 mod rows;
 pub(crate) mod sample;

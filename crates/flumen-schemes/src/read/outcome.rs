@@ -1,4 +1,4 @@
-//! What a [`Reader`](crate::Reader) reports about its split.
+//! What a [`RowReader`](crate::RowReader) reports about its split.
 
 use flumen_base::Error;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ pub struct BadRow {
 /// The report on one split. Nothing in it can be trusted, errors included, until the caller has
 /// checked that `start` is the `end` of the previous split.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct SplitOutcome {
     /// Where the first record starts. If no record starts in the split, this equals `end`.
     pub start: u64,
     /// Where the next split must start.
@@ -31,12 +31,12 @@ pub struct Outcome {
     /// The records read, bad ones included, before the filter.
     pub rows: u64,
     /// Whether a value did not fit its inferred type. Absorbing the statistics then changes the
-    /// [`Reading`](crate::Reading), and the file must be read again.
-    pub misfit: bool,
+    /// [`ReadPlan`](crate::ReadPlan), and the file must be read again.
+    pub has_type_mismatch: bool,
     /// The bad row or the error that stopped the read early.
     pub fault: Option<BadRow>,
     /// The statistics that the split collected.
-    pub findings: SplitTypeStats,
+    pub type_stats: SplitTypeStats,
 }
 
 /// The statistics that one split collected, for [`Profile::absorb`](crate::Profile::absorb).

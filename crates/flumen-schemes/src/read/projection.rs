@@ -9,8 +9,8 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatc
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use flumen_base::{Error, Result};
 
-use super::numbering::Numbering;
-use super::reading::{FieldSource, Reading};
+use super::group_keys::SharedGroupKeys;
+use super::read_plan::{FieldSource, ReadPlan};
 use super::request::Request;
 use super::rows::{BlockRows, RowSelection, repeat};
 use super::typer::{BlockTyper, TypedBlock};
@@ -19,7 +19,7 @@ use crate::strings::strings_from_cells;
 use crate::types::is_text_dictionary;
 
 pub(super) struct BlockProjection {
-    reading: Reading,
+    read_plan: ReadPlan,
     request: Request,
     schema: SchemaRef,
     /// For each constant field, the longest array of its value so far. Batches get slices of it.
@@ -27,10 +27,10 @@ pub(super) struct BlockProjection {
 }
 
 impl BlockProjection {
-    pub fn new(reading: &Reading, request: &Request) -> Self {
+    pub fn new(read_plan: &ReadPlan, request: &Request) -> Self {
         let mut fields = Vec::new();
         for &field in &request.fields {
-            let mapping = &reading.mappings[field];
+            let mapping = &read_plan.mappings[field];
             fields.push(Field::new(
                 &*mapping.name,
                 mapping.parser.data_type.clone(),
@@ -47,7 +47,7 @@ impl BlockProjection {
             fields.push(Field::new("record", DataType::Utf8, false));
         }
         Self {
-            reading: reading.clone(),
+            read_plan: read_plan.clone(),
             request: request.clone(),
             schema: Arc::new(Schema::new(fields)),
             constants: HashMap::new(),
@@ -98,7 +98,7 @@ impl BlockProjection {
 
     /// The schema of one batch. A numbered field has ids in some batches and text in others.
     fn schema_of(&self, columns: &[ArrayRef]) -> SchemaRef {
-        if self.request.numbered.is_none() {
+        if self.request.group_key.is_none() {
             return self.schema.clone();
         }
         let fields = self.schema.fields().iter().zip(columns);
@@ -118,12 +118,12 @@ impl BlockProjection {
     ) -> Result<Vec<ArrayRef>> {
         let mut arrays = Vec::with_capacity(fields.len());
         for &field in fields {
-            let mapping = &self.reading.mappings[field];
+            let mapping = &self.read_plan.mappings[field];
             arrays.push(match &mapping.origin {
                 FieldSource::Column(column) => {
                     let position = typer.columns.partition_point(|other| other < column);
-                    let numbering = self.request.numbering_of(field);
-                    select_column(position, numbering, rows, typed, selection)?
+                    let group_keys = self.request.numbering_of(field);
+                    select_column(position, group_keys, rows, typed, selection)?
                 }
                 FieldSource::Constant(text) => {
                     let cached = self.constants.get(&field);
@@ -144,11 +144,11 @@ impl BlockProjection {
     }
 }
 
-/// The selected rows of the column at `position` in a block. Text becomes ids if `numbering` takes
+/// The selected rows of the column at `position` in a block. Text becomes ids if `group_keys` takes
 /// it.
 fn select_column(
     position: usize,
-    numbering: Option<&Numbering>,
+    group_keys: Option<&SharedGroupKeys>,
     rows: &BlockRows<'_>,
     typed: &TypedBlock,
     selection: &RowSelection,
@@ -156,7 +156,7 @@ fn select_column(
     match (&typed.arrays[position], rows) {
         (Some(array), _) if is_text_dictionary(array) => {
             let codes = selection.take(array)?;
-            match numbering.and_then(|numbering| numbering.of_codes(codes.as_dictionary())) {
+            match group_keys.and_then(|group_keys| group_keys.of_codes(codes.as_dictionary())) {
                 Some(ids) => Ok(ids),
                 None => widen_array(&codes, &DataType::Utf8),
             }
@@ -164,7 +164,7 @@ fn select_column(
         (Some(array), _) => selection.take(array),
         (None, BlockRows::Text(grid)) => {
             let cells = selection.cells(&grid.columns[position]);
-            match numbering.and_then(|numbering| numbering.of_cells(&grid.bytes, &cells)) {
+            match group_keys.and_then(|group_keys| group_keys.of_cells(&grid.bytes, &cells)) {
                 Some(ids) => Ok(ids),
                 None => Ok(Arc::new(strings_from_cells(&grid.bytes, &cells)?)),
             }

@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, UInt64Array, new_null_array};
 use arrow::datatypes::DataType;
 use flumen_base::Result;
 
-use super::filter::{Bounds, RowFilter};
-use super::reading::{FieldSource, Reading};
+use super::filter::{FieldBounds, RowFilter};
+use super::read_plan::{FieldSource, ReadPlan};
 use super::rows::repeat;
 use crate::cast::widen_array;
 use crate::types::widens_to;
@@ -25,7 +25,7 @@ pub struct Statistics {
 
 /// Decides which of a file's row groups need not be read. The default keeps them all.
 #[derive(Default)]
-pub struct GroupFilter(pub(super) Option<(Arc<dyn RowFilter>, Reading)>);
+pub struct GroupFilter(pub(super) Option<(Arc<dyn RowFilter>, ReadPlan)>);
 
 impl GroupFilter {
     /// For each row group, whether it may have a row that passes the filter. `rows` has the size of
@@ -36,14 +36,14 @@ impl GroupFilter {
         statistics: impl Fn(usize) -> Option<Statistics>,
     ) -> Result<Vec<bool>> {
         let groups = rows.len();
-        let (filter, reading) = match &self.0 {
-            Some((filter, reading)) if groups > 0 => (filter, reading),
+        let (filter, read_plan) = match &self.0 {
+            Some((filter, read_plan)) if groups > 0 => (filter, read_plan),
             _ => return Ok(vec![true; groups]),
         };
-        let rules = ValueRules::new(&reading.value_options)?;
+        let rules = ValueRules::new(&read_plan.value_options)?;
         let mut bounds = Vec::new();
         for &field in filter.fields() {
-            let mapping = &reading.mappings[field];
+            let mapping = &read_plan.mappings[field];
             let data_type = &mapping.parser.data_type;
             let known = match &mapping.origin {
                 FieldSource::Column(column) => {
@@ -57,7 +57,7 @@ impl GroupFilter {
             };
             let Statistics { min, max, nulls } =
                 known.unwrap_or_else(|| unknown_statistics(data_type, groups));
-            bounds.push(Bounds {
+            bounds.push(FieldBounds {
                 min,
                 max,
                 nulls,

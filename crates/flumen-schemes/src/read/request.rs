@@ -1,10 +1,10 @@
-//! What a caller asks of a [`Reader`](crate::Reader).
+//! What a caller asks of a [`RowReader`](crate::RowReader).
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::filter::RowFilter;
-use super::numbering::Numbering;
+use super::group_keys::SharedGroupKeys;
 
 /// Which part of a file to read, and which columns to output.
 #[derive(Clone, Default)]
@@ -23,10 +23,10 @@ pub struct Request {
     pub checked: Vec<usize>,
     /// The text fields in which numbers and dates are counted, to tell whether the type is
     /// ambiguous.
-    pub tallied: Vec<usize>,
-    /// A text field that a batch may hold as `UInt64` ids from this [`Numbering`], in place of the
-    /// text. The filter must not use the field.
-    pub numbered: Option<(usize, Numbering)>,
+    pub counted: Vec<usize>,
+    /// A text field that a batch may hold as `UInt64` ids from this [`SharedGroupKeys`], in place
+    /// of the text. The filter must not use the field.
+    pub group_key: Option<(usize, SharedGroupKeys)>,
     /// Which rows to output.
     pub filter: Option<Arc<dyn RowFilter>>,
     /// Whether to append a `UInt64` column with each row's position in the file. Positions rise,
@@ -46,8 +46,8 @@ pub struct Request {
 
 impl Request {
     /// The table of ids for `field`, if it is the numbered one.
-    pub(super) fn numbering_of(&self, field: usize) -> Option<&Numbering> {
-        let (numbered, numbering) = self.numbered.as_ref()?;
-        (*numbered == field).then_some(numbering)
+    pub(super) fn numbering_of(&self, field: usize) -> Option<&SharedGroupKeys> {
+        let (numbered, group_keys) = self.group_key.as_ref()?;
+        (*numbered == field).then_some(group_keys)
     }
 }

@@ -4,7 +4,7 @@ use flumen_base::{ErrorKind, Result};
 
 use super::outcome::SplitTypeStats;
 use super::pruning::GroupFilter;
-use super::reading::Reading;
+use super::read_plan::ReadPlan;
 use super::request::Request;
 use super::typer::BlockTyper;
 use crate::scheme::{Block, Scheme, Split};
@@ -15,16 +15,16 @@ use crate::source::Source;
 pub(crate) fn sample(
     scheme: &dyn Scheme,
     source: &Source,
-    reading: &Reading,
+    read_plan: &ReadPlan,
     bytes: usize,
 ) -> Result<(SplitTypeStats, u64)> {
-    let layout = &reading.file.layout;
-    let tallied = (0..reading.mappings.len()).collect();
+    let layout = &read_plan.file.layout;
+    let counted = (0..read_plan.mappings.len()).collect();
     let request = Request {
-        tallied,
+        counted,
         ..Request::default()
     };
-    let mut typer = BlockTyper::new(reading, &request)?;
+    let mut typer = BlockTyper::new(read_plan, &request)?;
     // Long titles or a wide header must not use up the whole sample.
     let end = bytes.max(layout.body.start as usize + bytes / 4) as u64;
     let range = layout.body.start..layout.body.end.min(end);

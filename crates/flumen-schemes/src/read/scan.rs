@@ -1,20 +1,20 @@
-//! The [`Reader`] for every format. It takes blocks from the format's decoder, has them typed, and
-//! passes them to the projection.
+//! The [`RowReader`] for every format. It takes blocks from the format's decoder, has them typed,
+//! and passes them to the projection.
 
 use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use flumen_base::{Error, ErrorKind, Result};
 
-use super::outcome::{BadRow, Outcome, SplitTypeStats};
+use super::outcome::{BadRow, SplitOutcome, SplitTypeStats};
 use super::projection::BlockProjection;
 use super::pruning::GroupFilter;
-use super::reader::Reader;
-use super::reading::Reading;
+use super::read_plan::ReadPlan;
+use super::reader::RowReader;
 use super::request::Request;
 use super::rows::{BlockRows, RowSelection};
 use super::typer::{BlockTyper, TypedBlock};
-use crate::layout::{Boundary, Cutting};
+use crate::layout::{Boundary, SplitMode};
 use crate::scheme::{Block, Decoder, Scheme, Split};
 use crate::source::Source;
 
@@ -23,7 +23,7 @@ pub(crate) struct DecodingReader {
     decoder: Option<Box<dyn Decoder>>,
     start: Boundary,
     state: ReadState,
-    reading: Reading,
+    read_plan: ReadPlan,
     request: Request,
     typer: BlockTyper,
     projection: BlockProjection,
@@ -42,12 +42,12 @@ impl DecodingReader {
     pub fn open(
         scheme: &dyn Scheme,
         source: &Source,
-        reading: &Reading,
+        read_plan: &ReadPlan,
         request: Request,
         block_size: usize,
     ) -> Result<Self> {
-        let layout = &reading.file.layout;
-        let whole_file = layout.cutting == Cutting::Never;
+        let layout = &read_plan.file.layout;
+        let whole_file = layout.split_mode == SplitMode::Never;
         let range = if whole_file {
             layout.body.clone()
         } else {
@@ -60,15 +60,15 @@ impl DecodingReader {
                 line: 0,
             },
             state: ReadState::Reading,
-            reading: reading.clone(),
-            typer: BlockTyper::new(reading, &request)?,
-            projection: BlockProjection::new(reading, &request),
+            read_plan: read_plan.clone(),
+            typer: BlockTyper::new(read_plan, &request)?,
+            projection: BlockProjection::new(read_plan, &request),
             request,
             bad_rows: Vec::new(),
         };
         // If a file cannot be cut, its first split reads all of it and any other is empty.
         if whole_file && scan.request.range.start > 0 {
-            scan.start.offset = reading.file.size;
+            scan.start.offset = read_plan.file.size;
             scan.state = ReadState::Ended;
         } else {
             scan.start_decoder(scheme, source, range, block_size)?;
@@ -87,7 +87,7 @@ impl DecodingReader {
         // are converted.
         let filter = match &self.request.filter {
             Some(filter) if !self.typer.converts() => {
-                GroupFilter(Some((filter.clone(), self.reading.clone())))
+                GroupFilter(Some((filter.clone(), self.read_plan.clone())))
             }
             _ => GroupFilter::default(),
         };
@@ -99,7 +99,7 @@ impl DecodingReader {
             block_size,
             filter,
         };
-        match scheme.decoder(source, &self.reading.file.layout, split) {
+        match scheme.decoder(source, &self.read_plan.file.layout, split) {
             Ok(decoder) => {
                 self.start = decoder.position().unwrap_or_default();
                 self.decoder = Some(decoder);
@@ -145,7 +145,7 @@ impl DecodingReader {
     }
 }
 
-impl Reader for DecodingReader {
+impl RowReader for DecodingReader {
     fn next(&mut self) -> Result<Option<RecordBatch>> {
         let (ReadState::Reading, Some(decoder)) = (&self.state, &mut self.decoder) else {
             return Ok(None);
@@ -218,13 +218,13 @@ impl Reader for DecodingReader {
         std::mem::take(&mut self.bad_rows)
     }
 
-    fn finish(self: Box<Self>) -> Outcome {
+    fn finish(self: Box<Self>) -> SplitOutcome {
         let position = self.position();
         let lines = position.line;
-        let file = &self.reading.file;
-        let range = match file.layout.cutting {
-            Cutting::Never if self.request.range.start > 0 => file.size..file.size,
-            Cutting::Never => 0..file.size,
+        let file = &self.read_plan.file;
+        let range = match file.layout.split_mode {
+            SplitMode::Never if self.request.range.start > 0 => file.size..file.size,
+            SplitMode::Never => 0..file.size,
             _ => self.start.offset..position.offset,
         };
         // Row groups that the filter pruned count as read.
@@ -233,8 +233,8 @@ impl Reader for DecodingReader {
         } else {
             self.typer.rows()
         };
-        let misfit = self.typer.has_mismatch;
-        let findings = SplitTypeStats {
+        let has_type_mismatch = self.typer.has_mismatch;
+        let type_stats = SplitTypeStats {
             whole: self.state == ReadState::Ended,
             last: range.end == file.body().end,
             lines,
@@ -245,14 +245,14 @@ impl Reader for DecodingReader {
             ReadState::Stopped(fault) => Some(fault),
             ReadState::Reading | ReadState::Ended => None,
         };
-        Outcome {
+        SplitOutcome {
             start: range.start,
             end: range.end,
             lines,
             rows,
-            misfit,
+            has_type_mismatch,
             fault,
-            findings,
+            type_stats,
         }
     }
 }

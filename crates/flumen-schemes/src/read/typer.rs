@@ -8,7 +8,7 @@ use flumen_base::{Error, Result};
 
 use super::footer::likely_footer;
 use super::outcome::SplitTypeStats;
-use super::reading::{FieldMapping, FieldSource, Reading};
+use super::read_plan::{FieldMapping, FieldSource, ReadPlan};
 use super::request::Request;
 use crate::grid::{CellColumn, Grid};
 use crate::limits::check_fields;
@@ -47,7 +47,7 @@ pub(super) struct TypedBlock {
 
 /// Types the blocks of one split.
 pub(super) struct BlockTyper {
-    reading: Reading,
+    read_plan: ReadPlan,
     pub rules: ValueRules,
     /// The indices of the file's columns that a block holds, ascending.
     pub columns: Vec<usize>,
@@ -61,9 +61,9 @@ pub(super) struct BlockTyper {
 }
 
 impl BlockTyper {
-    pub fn new(reading: &Reading, request: &Request) -> Result<Self> {
-        let mut fields = typed_fields(reading, request)?;
-        let layout = &reading.file.layout;
+    pub fn new(read_plan: &ReadPlan, request: &Request) -> Result<Self> {
+        let mut fields = typed_fields(read_plan, request)?;
+        let layout = &read_plan.file.layout;
         let mut columns: Vec<usize> = fields
             .iter()
             .map(|typed_field| typed_field.column)
@@ -73,15 +73,15 @@ impl BlockTyper {
             columns = (0..layout.columns.len()).collect();
         }
         columns.sort_unstable();
-        let rules = ValueRules::new(&reading.value_options)?;
+        let rules = ValueRules::new(&read_plan.value_options)?;
         for typed_field in &mut fields {
             typed_field.position = columns.partition_point(|other| *other < typed_field.column);
-            let is_text = reading.mappings[typed_field.field].parser.data_type == DataType::Utf8;
+            let is_text = read_plan.mappings[typed_field.field].parser.data_type == DataType::Utf8;
             typed_field.coded =
                 is_text && !rules.has_nulls() && request.numbering_of(typed_field.field).is_some();
         }
         Ok(Self {
-            reading: reading.clone(),
+            read_plan: read_plan.clone(),
             fields,
             rules,
             columns,
@@ -94,11 +94,11 @@ impl BlockTyper {
     /// Whether reading could make some value null or reject it, as opposed to only widening it.
     pub fn converts(&self) -> bool {
         let converts = |typed_field: &TypedField| {
-            let stored = &self.reading.file.layout.columns[typed_field.column].data_type;
+            let stored = &self.read_plan.file.layout.columns[typed_field.column].data_type;
             !stored.as_ref().is_some_and(|stored| {
                 widens_to(
                     stored,
-                    &self.reading.mappings[typed_field.field].parser.data_type,
+                    &self.read_plan.mappings[typed_field.field].parser.data_type,
                 )
             })
         };
@@ -115,7 +115,7 @@ impl BlockTyper {
     pub fn type_grid(&mut self, grid: &mut Grid) -> Result<TypedBlock> {
         self.split_stats.rows += (grid.records.len() + grid.rejects.len()) as u64;
         self.split_stats.empty_rows += grid.empty_rows;
-        if !self.reading.file.exact && self.reading.file.layout.columns.len() > 1 {
+        if !self.read_plan.file.exact && self.read_plan.file.layout.columns.len() > 1 {
             self.split_stats.likely_footer = likely_footer(grid).or(self.split_stats.likely_footer);
         }
         self.observe_unknown_keys(grid)?;
@@ -128,7 +128,7 @@ impl BlockTyper {
             bad: Vec::new(),
         };
         for typed_field in &mut self.fields {
-            let FieldMapping { name, parser, .. } = &self.reading.mappings[typed_field.field];
+            let FieldMapping { name, parser, .. } = &self.read_plan.mappings[typed_field.field];
             let column = CellColumn::of(grid, typed_field.position);
             let is_text = parser.data_type == DataType::Utf8;
             if is_text || self.has_mismatch {
@@ -173,7 +173,7 @@ impl BlockTyper {
             bad: Vec::new(),
         };
         for typed_field in &self.fields {
-            let FieldMapping { name, parser, .. } = &self.reading.mappings[typed_field.field];
+            let FieldMapping { name, parser, .. } = &self.read_plan.mappings[typed_field.field];
             // A decoder may return either the wanted columns or all of them.
             let column = if batch.num_columns() == self.columns.len() {
                 typed_field.position
@@ -216,7 +216,7 @@ impl BlockTyper {
                 keys.push((String::from_utf8_lossy(key).into(), TypeStats::default()));
                 keys.len() - 1
             });
-            check_fields(self.reading.file.layout.columns.len() + keys.len())?;
+            check_fields(self.read_plan.file.layout.columns.len() + keys.len())?;
             self.rules
                 .apply_nulls(&grid.bytes, std::slice::from_mut(&mut unknown.value));
             keys[position].1.observe(
@@ -236,7 +236,7 @@ impl BlockTyper {
 
     pub fn finish(self) -> SplitTypeStats {
         let observed = |typed_field: &TypedField| {
-            self.reading.mappings[typed_field.field].parser.certainty != TypeCertainty::Firm
+            self.read_plan.mappings[typed_field.field].parser.certainty != TypeCertainty::Firm
         };
         let columns = self
             .fields
@@ -252,18 +252,18 @@ impl BlockTyper {
 
 /// The fields that `request` uses and that come from a column, in the order of the table. Their
 /// positions in a block are not yet set.
-fn typed_fields(reading: &Reading, request: &Request) -> Result<Vec<TypedField>> {
+fn typed_fields(read_plan: &ReadPlan, request: &Request) -> Result<Vec<TypedField>> {
     let filtered = request
         .filter
         .as_ref()
         .map_or(&[][..], |filter| filter.fields());
-    let mut is_used = vec![false; reading.mappings.len()];
+    let mut is_used = vec![false; read_plan.mappings.len()];
     let mut is_counted = is_used.clone();
     for &field in [
         &request.fields[..],
         &request.checked,
         filtered,
-        &request.tallied,
+        &request.counted,
     ]
     .into_iter()
     .flatten()
@@ -273,11 +273,11 @@ fn typed_fields(reading: &Reading, request: &Request) -> Result<Vec<TypedField>>
         };
         *is_used = true;
     }
-    for &field in &request.tallied {
+    for &field in &request.counted {
         is_counted[field] = true;
     }
     let mut fields = Vec::new();
-    for (field, mapping) in reading.mappings.iter().enumerate() {
+    for (field, mapping) in read_plan.mappings.iter().enumerate() {
         if is_used[field]
             && let FieldSource::Column(column) = mapping.origin
         {

@@ -14,7 +14,7 @@ use super::file_stats::FileTypeStats;
 use super::infer::{FileSpelling, infer_type};
 use super::matching::{FieldOccurrence, FieldPlacement, HeaderId, MatchedField};
 use super::source_file::SourceFile;
-use crate::read::reading::{FieldMapping, FieldSource};
+use crate::read::read_plan::{FieldMapping, FieldSource};
 use crate::types;
 use crate::values::flags::ValueFlags;
 use crate::values::parser::{ColumnParser, TypeCertainty};

@@ -10,21 +10,21 @@ use super::matching::FieldMatching;
 use super::notes::collect_notes;
 use super::resolve::{FieldResolver, ResolvedField};
 use super::source_file::SourceFile;
-use crate::read::reading::{FieldMapping, FieldSource, Reading};
+use crate::read::read_plan::{FieldMapping, FieldSource, ReadPlan};
 use crate::types;
 use crate::values::rules::{ValueOptions, ValueRules};
 
 /// The files of a source, seen as one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Table {
+pub struct UnifiedTable {
     /// The fields, which are all nullable. Those of the files come first, then those of partition
     /// folders, and then those that options add.
     pub schema: SchemaRef,
     /// For each field that is text because its type is ambiguous, the error to raise if a flow
     /// orders by it or computes with it.
-    pub doubts: Vec<Option<Error>>,
+    pub ambiguities: Vec<Option<Error>>,
     /// For each field, the same for the members of structs at any depth, by the member's name.
-    pub members_in_doubt: Vec<Vec<(String, Error)>>,
+    pub ambiguous_members: Vec<Vec<(String, Error)>>,
     /// For each field that may have been renamed between files, the error to raise if a flow uses
     /// it at all.
     pub refusals: Vec<Option<Error>>,
@@ -32,7 +32,7 @@ pub struct Table {
     /// field is null in every row, and may be used where any type is wanted.
     pub valueless: Vec<bool>,
     /// For each file, how to read it.
-    pub readings: Vec<Reading>,
+    pub read_plans: Vec<ReadPlan>,
     /// Remarks for the user, on titles and empty rows that were skipped and fields that are filled
     /// with null.
     pub notes: Vec<String>,
@@ -40,7 +40,7 @@ pub struct Table {
 
 /// Matches the fields of `files` by name, and decides their types. It does no I/O, and takes time
 /// linear in the number of files.
-pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
+pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<UnifiedTable> {
     let value_options = ValueOptions::new(options)?;
     let rules = ValueRules::new(&value_options)?;
     let matching = FieldMatching::new(files, options)?;
@@ -59,24 +59,24 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<Table> {
     add_option_fields(&mut resolved, files, options)?;
     refusals.resize(resolved.len(), None);
 
-    let readings = make_readings(&mut resolved, files, value_options)?;
+    let read_plans = make_readings(&mut resolved, files, value_options)?;
     let fields: Vec<FieldRef> = resolved
         .iter()
         .map(|field| types::field(&field.name, field.data_type.clone()))
         .collect();
-    Ok(Table {
+    Ok(UnifiedTable {
         schema: Arc::new(Schema::new(fields)),
-        doubts: resolved
+        ambiguities: resolved
             .iter()
             .map(|field| field.ambiguity.clone())
             .collect(),
-        members_in_doubt: resolved
+        ambiguous_members: resolved
             .iter()
             .map(|field| field.ambiguous_members.clone())
             .collect(),
         refusals,
         valueless: resolved.iter().map(|field| field.valueless).collect(),
-        readings,
+        read_plans,
         notes,
     })
 }
@@ -119,11 +119,11 @@ fn make_readings(
     fields: &mut [ResolvedField],
     files: &[SourceFile<'_>],
     value_options: ValueOptions,
-) -> Result<Vec<Reading>> {
+) -> Result<Vec<ReadPlan>> {
     // Flumen writes standard numbers, whatever the options say about other files.
     let for_exact_files = Arc::new(value_options.clone().standard_numbers());
     let for_other_files = Arc::new(value_options);
-    let mut readings: Vec<Reading> = Vec::with_capacity(files.len());
+    let mut read_plans: Vec<ReadPlan> = Vec::with_capacity(files.len());
     for (index, file) in files.iter().enumerate() {
         let value_options = if file.profile.file.exact {
             &for_exact_files
@@ -136,18 +136,18 @@ fn make_readings(
             .collect();
         check_constants(&mappings, value_options, file.path)?;
         // Neighbouring files usually map their fields alike, and then share one allocation.
-        if let Some(previous) = readings.last()
+        if let Some(previous) = read_plans.last()
             && previous.mappings == mappings
         {
             mappings = previous.mappings.clone();
         }
-        readings.push(Reading {
+        read_plans.push(ReadPlan {
             file: file.profile.file.clone(),
             value_options: value_options.clone(),
             mappings,
         });
     }
-    Ok(readings)
+    Ok(read_plans)
 }
 
 /// Checks that the values of a file's partition folders fit the types that were given for them.

@@ -11,7 +11,7 @@ use flumen_graph::ReadOptions;
 use super::encoding::{is_seekable, open_utf8};
 use super::line_ends::line_length;
 use crate::dialect::Dialect;
-use crate::layout::{Cutting, Layout};
+use crate::layout::{Layout, SplitMode};
 use crate::limits::{MAX_RECORD_BYTES, SAMPLE_BYTES, record_too_long};
 use crate::source::Source;
 
@@ -56,10 +56,10 @@ pub(crate) fn inspect_text(
     if has_footer && layout.body.is_empty() {
         layout.notes.push("`footer` leaves no rows".into());
     }
-    layout.cutting = if seekable && !layout.dialect.document {
-        Cutting::Anywhere
+    layout.split_mode = if seekable && !layout.dialect.document {
+        SplitMode::Anywhere
     } else {
-        Cutting::Never
+        SplitMode::Never
     };
     Ok(layout)
 }

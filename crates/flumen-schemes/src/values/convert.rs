@@ -15,7 +15,7 @@ use crate::grid::CellColumn;
 
 /// The options for the text that is given to [`convert`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spelling {
+pub struct ConvertOptions {
     /// The values that mean null, besides the empty one.
     pub nulls: Vec<String>,
     /// How dates are spelled, such as `%d/%m/%Y`.
@@ -30,9 +30,9 @@ pub struct Spelling {
 pub fn convert(
     text: &StringArray,
     to: &DataType,
-    spelling: &Spelling,
+    spelling: &ConvertOptions,
 ) -> Result<(ArrayRef, Vec<usize>)> {
-    let Spelling { nulls, date_format } = spelling.clone();
+    let ConvertOptions { nulls, date_format } = spelling.clone();
     let options = ReadOptions {
         nulls,
         date_format,

@@ -8,7 +8,7 @@ use arrow::ipc::reader::StreamReader;
 use flumen_base::Result;
 
 use super::buffer::FLUSH_BYTES;
-use super::writer::{FormatWriter, Piece, Writer, plain_schema};
+use super::writer::{FormatWriter, RowWriter, WriteMode, plain_schema};
 use crate::compression::{Compression, Compressor};
 use crate::format::Format;
 use crate::input::{Input, InputCursor};
@@ -33,7 +33,7 @@ pub(crate) fn join_fragments(
                 scheme,
                 format,
                 schema,
-                Piece::Whole,
+                WriteMode::Whole,
                 out,
             )?);
             for fragment in &fragments {

@@ -15,9 +15,9 @@ use crate::format::Format;
 use crate::scheme::{Encoder, Frame, Joining, Scheme};
 use crate::types;
 
-/// Whether a [`Writer`] writes a whole file or a fragment of one.
+/// Whether a [`RowWriter`] writes a whole file or a fragment of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Piece {
+pub enum WriteMode {
     /// A complete file.
     Whole,
     /// A part of a file, for [`Schemes::join`](crate::Schemes::join).
@@ -25,27 +25,27 @@ pub enum Piece {
 }
 
 /// Writes a file or a fragment.
-pub trait Writer: Send {
+pub trait RowWriter: Send {
     /// Writes some rows. Columns are matched by position.
     fn write(&mut self, rows: &RecordBatch) -> Result<()>;
 
     /// Writes rows that were prepared for this writer's format and schema. Do not mix this with
     /// [`Self::write`] in one file.
-    fn append(&mut self, rows: Prepared) -> Result<()>;
+    fn append(&mut self, rows: EncodedRows) -> Result<()>;
 
     /// Completes the file, and flushes it.
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
 /// Rows that have been encoded as far as their format allows without the rest of the file.
-pub struct Prepared(PreparedState);
+pub struct EncodedRows(PreparedState);
 
 enum PreparedState {
     Encoded(Vec<u8>),
     Plain(RecordBatch),
 }
 
-impl Prepared {
+impl EncodedRows {
     pub(crate) fn new(
         scheme: &dyn Scheme,
         format: &Format,
@@ -105,7 +105,7 @@ impl<W: Write + Send> FormatWriter<W> {
         scheme: &dyn Scheme,
         format: &Format,
         schema: &Schema,
-        piece: Piece,
+        piece: WriteMode,
         out: W,
     ) -> Result<Self> {
         let schema = plain_schema(schema);
@@ -113,16 +113,16 @@ impl<W: Write + Send> FormatWriter<W> {
         let mut compression = format.compression;
         let mut frame = Frame::default();
         match (scheme.joining(format, &schema), piece) {
-            (Joining::Concatenate(whole_frame), Piece::Whole) => frame = whole_frame,
-            (Joining::Concatenate(whole_frame), Piece::Fragment) => {
+            (Joining::Concatenate(whole_frame), WriteMode::Whole) => frame = whole_frame,
+            (Joining::Concatenate(whole_frame), WriteMode::Fragment) => {
                 frame.between = whole_frame.between
             }
-            (Joining::Reencode, Piece::Fragment) => {
+            (Joining::Reencode, WriteMode::Fragment) => {
                 encoder = Box::new(FragmentEncoder::new(&schema)?);
                 compression = None;
             }
-            (Joining::Splice(_), Piece::Fragment) => compression = None,
-            (_, Piece::Whole) => {}
+            (Joining::Splice(_), WriteMode::Fragment) => compression = None,
+            (_, WriteMode::Whole) => {}
         }
         let mut out = Compressor::new(compression, out)?;
         out.write_all(&frame.head)?;
@@ -136,7 +136,7 @@ impl<W: Write + Send> FormatWriter<W> {
     }
 }
 
-impl<W: Write + Send> Writer for FormatWriter<W> {
+impl<W: Write + Send> RowWriter for FormatWriter<W> {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
         if rows.num_rows() == 0 {
             return Ok(());
@@ -145,7 +145,7 @@ impl<W: Write + Send> Writer for FormatWriter<W> {
             .encode(&renamed(rows, &self.schema)?, &mut self.out)
     }
 
-    fn append(&mut self, rows: Prepared) -> Result<()> {
+    fn append(&mut self, rows: EncodedRows) -> Result<()> {
         let bytes = match rows.0 {
             PreparedState::Encoded(bytes) => bytes,
             PreparedState::Plain(rows) => return self.write(&rows),

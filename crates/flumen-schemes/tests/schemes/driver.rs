@@ -7,8 +7,8 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use flumen_graph::{Error, ReadOptions, Result, type_name};
 use flumen_schemes::{
-    BadRow, Boundary, Cutting, Input, Outcome, Profile, Reading, Request, Schemes, SourceFile,
-    Table, Written, to_text, unify,
+    BadRow, Boundary, Input, Profile, ReadPlan, Request, Schemes, SourceFile, SplitMode,
+    SplitOutcome, UnifiedTable, Written, to_text, unify,
 };
 
 /// Files in memory, and how to read them.
@@ -26,7 +26,7 @@ pub struct TestSource {
 
 /// The result of reading a source.
 pub struct ReadResult {
-    pub table: Table,
+    pub table: UnifiedTable,
     pub profiles: Vec<Profile>,
     pub rows: RecordBatch,
     pub bad_rows: Vec<BadRow>,
@@ -103,10 +103,10 @@ impl TestSource {
         for passes in 1..=5 {
             let mut batches = Vec::new();
             let mut bad_rows = Vec::new();
-            let mut misfit = false;
+            let mut has_type_mismatch = false;
             for (index, profile) in profiles.iter_mut().enumerate() {
                 let name = &self.files[index].0;
-                let reading = &through_json(&table.readings[index]);
+                let reading = &through_json(&table.read_plans[index]);
                 let mut splits =
                     self.read_file(index, profile, &table, reading, reading.needs_true_lines())?;
                 if !splits_meet(&splits, profile) {
@@ -117,7 +117,7 @@ impl TestSource {
                         "true boundaries do not chain"
                     );
                 }
-                let mut findings = Vec::new();
+                let mut type_stats = Vec::new();
                 for SplitResult {
                     outcome,
                     rows,
@@ -130,22 +130,22 @@ impl TestSource {
                             .error
                             .context(format!("{name}, line {}", fault.line + lines_above)));
                     }
-                    misfit |= outcome.misfit;
+                    has_type_mismatch |= outcome.has_type_mismatch;
                     batches.extend(rows);
                     bad_rows.extend(bad.into_iter().map(|bad| BadRow {
                         line: bad.line + lines_above,
                         ..bad
                     }));
-                    findings.push(through_json(&outcome.findings));
+                    type_stats.push(through_json(&outcome.type_stats));
                 }
-                profile.absorb(&findings);
+                profile.absorb(&type_stats);
                 let once = through_json(profile);
-                profile.absorb(&findings);
+                profile.absorb(&type_stats);
                 assert_eq!(*profile, once, "absorbing twice changed the profile");
             }
             let before = std::mem::replace(&mut table, self.unify(&profiles)?);
-            if (&before.schema, &before.readings) == (&table.schema, &table.readings) {
-                assert!(!misfit, "a misfit changed nothing");
+            if (&before.schema, &before.read_plans) == (&table.schema, &table.read_plans) {
+                assert!(!has_type_mismatch, "a misfit changed nothing");
                 let rows = concat_batches(
                     &batches
                         .first()
@@ -165,7 +165,7 @@ impl TestSource {
         panic!("the types never settle");
     }
 
-    fn unify(&self, profiles: &[Profile]) -> Result<Table> {
+    fn unify(&self, profiles: &[Profile]) -> Result<UnifiedTable> {
         let folders = |path: &str| -> Vec<_> {
             path.split('/')
                 .filter_map(|part| part.split_once('='))
@@ -189,19 +189,21 @@ impl TestSource {
         &self,
         index: usize,
         profile: &Profile,
-        table: &Table,
-        reading: &Reading,
+        table: &UnifiedTable,
+        reading: &ReadPlan,
         exact: bool,
     ) -> Result<Vec<SplitResult>> {
         let input = &self.files[index].1;
         let body = profile.body();
         let mut cuts = vec![body.start];
-        match profile.cutting() {
-            Cutting::Anywhere => cuts.extend(
+        match profile.split_mode() {
+            SplitMode::Anywhere => cuts.extend(
                 (1..self.splits).map(|n| body.start + (body.end - body.start) * n / self.splits),
             ),
-            Cutting::At(offsets) => cuts.extend(offsets.into_iter().take(self.splits as usize - 1)),
-            Cutting::Never => {}
+            SplitMode::At(offsets) => {
+                cuts.extend(offsets.into_iter().take(self.splits as usize - 1))
+            }
+            SplitMode::Never => {}
         }
         let starts = if exact {
             self.schemes.boundaries(input.clone(), reading, &cuts)?
@@ -222,7 +224,7 @@ impl TestSource {
             };
             if request.fields.is_empty() {
                 request.fields = (0..table.schema.fields().len()).collect();
-                request.tallied = request.fields.clone();
+                request.counted = request.fields.clone();
             }
             let mut reader = self.schemes.open(input.clone(), reading, request)?;
             let rows = std::iter::from_fn(|| reader.next().transpose()).collect::<Result<_>>()?;
@@ -242,7 +244,7 @@ impl TestSource {
 }
 
 struct SplitResult {
-    outcome: Outcome,
+    outcome: SplitOutcome,
     rows: Vec<RecordBatch>,
     bad: Vec<BadRow>,
     /// What must be added to the split's own line numbers to get the file's.
@@ -318,12 +320,12 @@ impl ReadResult {
     /// Checks that a field is text because its type is ambiguous, with a message that has all of
     /// these words.
     #[track_caller]
-    pub fn doubts(&self, field: usize, words: &[&str]) {
+    pub fn ambiguities(&self, field: usize, words: &[&str]) {
         assert_eq!(
             type_name(self.table.schema.field(field).data_type()),
             "text"
         );
-        assert_says(self.table.doubts[field].as_ref(), words);
+        assert_says(self.table.ambiguities[field].as_ref(), words);
     }
 }
 

@@ -13,7 +13,7 @@ use arrow::datatypes::{
 };
 use arrow::ipc::writer::FileWriter;
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
-use flumen_schemes::{Spelling, convert, to_text};
+use flumen_schemes::{ConvertOptions, convert, to_text};
 use rand::prelude::*;
 
 use crate::driver::{csv, file};
@@ -65,7 +65,7 @@ fn converted(texts: &[String], to: DataType) -> ArrayRef {
     convert(
         &StringArray::from_iter_values(texts),
         &to,
-        &Spelling::default(),
+        &ConvertOptions::default(),
     )
     .unwrap()
     .0
@@ -137,7 +137,7 @@ fn floats_read_back_to_the_bit() {
         &convert(
             &to_text(&floats).unwrap(),
             &DataType::Float64,
-            &Spelling::default()
+            &ConvertOptions::default()
         )
         .unwrap()
         .0,
@@ -199,7 +199,7 @@ fn kernels_change_neither_values_nor_guessed_types() {
             (
                 read.types(),
                 cells.collect::<Vec<_>>(),
-                read.table.doubts[0].is_some(),
+                read.table.ambiguities[0].is_some(),
             )
         };
         assert_eq!(read(""), read(" "), "{values:?}");

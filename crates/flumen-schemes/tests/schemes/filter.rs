@@ -3,7 +3,7 @@
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::datatypes::Int64Type;
 use flumen_graph::Result;
-use flumen_schemes::{Bounds, RowFilter};
+use flumen_schemes::{FieldBounds, RowFilter};
 
 /// A filter that keeps the rows whose first field is at least this value.
 pub struct MinimumFilter(pub i64);
@@ -20,7 +20,7 @@ impl RowFilter for MinimumFilter {
         ))
     }
 
-    fn may_match(&self, bounds: &[Bounds]) -> Vec<bool> {
+    fn may_match(&self, bounds: &[FieldBounds]) -> Vec<bool> {
         bounds[0]
             .max
             .as_primitive::<Int64Type>()

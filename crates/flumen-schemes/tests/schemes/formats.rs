@@ -9,7 +9,7 @@ use arrow::array::{
 use arrow::datatypes::{DataType, Int8Type};
 use bytes::Bytes;
 use flumen_graph::{Error, ErrorKind, Result};
-use flumen_schemes::{Cutting, Input, Schemes};
+use flumen_schemes::{Input, Schemes, SplitMode};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::data_type::FixedLenByteArrayType;
@@ -66,7 +66,7 @@ fn binary_files_are_cut_at_their_groups() {
         source.request.offsets = true;
         source.request.records = true;
         let read = source.cut(3, 1 << 16).read();
-        assert!(matches!(read.profiles[0].cutting(), Cutting::At(cuts) if cuts.len() >= 2));
+        assert!(matches!(read.profiles[0].split_mode(), SplitMode::At(cuts) if cuts.len() >= 2));
         assert_eq!(read.rows.columns()[..2], *rows.columns());
         assert!(
             read.text()
@@ -155,7 +155,7 @@ fn typed_files_are_widened_and_matched_by_name() {
     assert_eq!(read.text(), "7.0|0.5|12; 7.0|0.5|12; 0.5|1.0|x");
     files(&[("b.parquet", &parquet[..]), ("c.csv", b"n,f,s\n1,1,1\n")])
         .read()
-        .doubts(2, &["c.csv", "b.parquet", "types"]);
+        .ambiguities(2, &["c.csv", "b.parquet", "types"]);
     assert_eq!(
         file("b.parquet", &parquet)
             .with(r#""types": {"s": "int", "n": "text"}"#)
@@ -451,7 +451,7 @@ fn floats_in_one_file_round_no_id_in_another() {
         ("b.csv", "x\n9007199254740993\n".into()),
     ])
     .read()
-    .doubts(0, &["b.csv"]);
+    .ambiguities(0, &["b.csv"]);
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn types_come_from_json_and_strings_stay_text_unless_they_are_dates() {
     );
     lines("{\"n\": 1}\n{\"n\": 2}\n{\"n\": \"n/a\"}\n")
         .read()
-        .doubts(0, &["n/a", "line 3"]);
+        .ambiguities(0, &["n/a", "line 3"]);
 }
 
 #[test]

@@ -62,10 +62,10 @@ fn a_file_in_doubt_follows_those_with_its_header() {
     );
     files(&[("a.csv", european), ("b.csv", american), ("c.csv", unclear)])
         .read()
-        .doubts(0, &["c.csv"]);
+        .ambiguities(0, &["c.csv"]);
     files(&[("a.csv", unclear), ("b.csv", "day,n\n25/04/2024,1\n")])
         .read()
-        .doubts(0, &["a.csv"]);
+        .ambiguities(0, &["a.csv"]);
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn with_no_files_the_options_name_the_fields() {
 
 #[test]
 fn a_reading_holds_nothing_that_does_not_change_the_values() {
-    let reading = |name, text| files(&[(name, text)]).read().table.readings;
+    let reading = |name, text| files(&[(name, text)]).read().table.read_plans;
     assert_eq!(
         reading("a.csv", "n,s\n1.5,x\n"),
         reading("b.csv", "n,s\n7.2,y\n")
@@ -159,9 +159,9 @@ fn a_read_that_stops_early_leaves_the_types_a_guess() {
     };
     let mut reader = source
         .schemes
-        .open(input.clone(), &source.read().table.readings[0], request)
+        .open(input.clone(), &source.read().table.read_plans[0], request)
         .unwrap();
     while reader.next().unwrap().is_some() {}
-    profile.absorb(&[reader.finish().findings]);
+    profile.absorb(&[reader.finish().type_stats]);
     assert!(profile.is_guessed());
 }

@@ -2,7 +2,7 @@
 
 use arrow::array::StringArray;
 use arrow::datatypes::DataType;
-use flumen_schemes::{Spelling, convert, to_text};
+use flumen_schemes::{ConvertOptions, convert, to_text};
 
 use crate::driver::{TestSource, csv, files};
 
@@ -16,7 +16,7 @@ fn column(values: &[&str]) -> TestSource {
 #[track_caller]
 fn check(source: TestSource, data_type: &str, values: &str) {
     let read = source.read();
-    assert_eq!(read.table.doubts[0], None);
+    assert_eq!(read.table.ambiguities[0], None);
     assert_eq!(
         (read.types(), read.text().replace("|1", "")),
         (format!("x: {data_type}, n: int"), values.into())
@@ -123,37 +123,37 @@ fn dates() {
 fn doubts_name_the_value_its_line_and_the_option() {
     column(&["9", "35", "n/a", "4"])
         .read()
-        .doubts(0, &["`n/a` (in.csv, line 4)", "nulls"]);
+        .ambiguities(0, &["`n/a` (in.csv, line 4)", "nulls"]);
     column(&["2024-01-01", "2024-02-30", "2024-03-01"])
         .read()
-        .doubts(0, &["2024-02-30", "dates"]);
+        .ambiguities(0, &["2024-02-30", "dates"]);
     column(&["03/04/2024", "05/06/2024"])
         .read()
-        .doubts(0, &["03/04/2024", "date_format"]);
+        .ambiguities(0, &["03/04/2024", "date_format"]);
     column(&["31/12/24"])
         .read()
-        .doubts(0, &["31/12/24", "date_format"]);
+        .ambiguities(0, &["31/12/24", "date_format"]);
     column(&["31/12/2024", "12/31/2024"])
         .read()
-        .doubts(0, &["31/12/2024", "12/31/2024", "date_format"]);
+        .ambiguities(0, &["31/12/2024", "12/31/2024", "date_format"]);
     column(&["1,234", "5"])
         .read()
-        .doubts(0, &["1,234", "decimal"]);
+        .ambiguities(0, &["1,234", "decimal"]);
     column(&["1.5", "1,5"])
         .read()
-        .doubts(0, &["1.5", "1,5", "decimal"]);
+        .ambiguities(0, &["1.5", "1,5", "decimal"]);
     column(&["1.2E+18", "1234567890123456789"])
         .read()
-        .doubts(0, &["1234567890123456789", "types"]);
+        .ambiguities(0, &["1234567890123456789", "types"]);
     column(&["2024-01-01 10:00", "2024-01-01 10:00Z"])
         .read()
-        .doubts(0, &["offset", "types"]);
+        .ambiguities(0, &["offset", "types"]);
     column(&["1", "2", "Total"])
         .read()
-        .doubts(0, &["`Total`", "footer"]);
+        .ambiguities(0, &["`Total`", "footer"]);
     csv("x;n\n1.234;1\n")
         .read()
-        .doubts(0, &["1.234", "decimal"]);
+        .ambiguities(0, &["1.234", "decimal"]);
 }
 
 #[test]
@@ -248,11 +248,11 @@ fn where_the_evidence_sits_never_changes_the_answer() {
         assert_eq!((late.types(), late.passes), (early.types(), 2), "{odd}");
         assert_eq!(late.rows.slice(29_999, 1), early.rows.slice(1, 1), "{odd}");
         assert_eq!(late.rows.slice(30_000, 1), early.rows.slice(0, 1), "{odd}");
-        let doubt = early.table.doubts[0]
+        let doubt = early.table.ambiguities[0]
             .as_ref()
             .map(|doubt| doubt.to_string().replace("line 2", "line 30002"));
         assert_eq!(
-            late.table.doubts[0].as_ref().map(ToString::to_string),
+            late.table.ambiguities[0].as_ref().map(ToString::to_string),
             doubt
         );
         assert!(!late.profiles[0].is_guessed());
@@ -264,30 +264,32 @@ fn text_is_in_doubt_by_all_its_values_and_not_by_its_first() {
     let source = |first: &str, then: &str| {
         column(&[vec![first; 20_000], vec![then; 30_000]].concat()).cut(2, 1 << 16)
     };
-    source("x", "1").read().doubts(0, &["`x`"]);
-    assert_eq!(source("1", "x").read().table.doubts[0], None);
+    source("x", "1").read().ambiguities(0, &["`x`"]);
+    assert_eq!(source("1", "x").read().table.ambiguities[0], None);
 }
 
 #[test]
 fn convert_lists_what_fails() {
-    let check =
-        |values: &[&str], to: DataType, spelling: Spelling, expected: &str, failures: &[usize]| {
-            let (array, failed) =
-                convert(&StringArray::from(values.to_vec()), &to, &spelling).unwrap();
-            let values = to_text(&array)
-                .unwrap()
-                .iter()
-                .map(|value| value.unwrap_or("∅"))
-                .collect::<Vec<_>>()
-                .join("; ");
-            assert_eq!(
-                (array.data_type(), &values[..], &failed[..]),
-                (&to, expected, failures)
-            );
-        };
-    let dash = Spelling {
+    let check = |values: &[&str],
+                 to: DataType,
+                 spelling: ConvertOptions,
+                 expected: &str,
+                 failures: &[usize]| {
+        let (array, failed) = convert(&StringArray::from(values.to_vec()), &to, &spelling).unwrap();
+        let values = to_text(&array)
+            .unwrap()
+            .iter()
+            .map(|value| value.unwrap_or("∅"))
+            .collect::<Vec<_>>()
+            .join("; ");
+        assert_eq!(
+            (array.data_type(), &values[..], &failed[..]),
+            (&to, expected, failures)
+        );
+    };
+    let dash = ConvertOptions {
         nulls: vec!["-".into()],
-        ..Spelling::default()
+        ..ConvertOptions::default()
     };
     check(
         &["007", "-", "", "1.5", "1,234"],
@@ -299,20 +301,20 @@ fn convert_lists_what_fails() {
     check(
         &["1", "300"],
         DataType::Int8,
-        Spelling::default(),
+        ConvertOptions::default(),
         "1; ∅",
         &[1],
     );
     check(
         &["25/04/2024", "03/04/2024"],
         DataType::Date32,
-        Spelling::default(),
+        ConvertOptions::default(),
         "2024-04-25; ∅",
         &[1],
     );
-    let log = Spelling {
+    let log = ConvertOptions {
         date_format: Some("%d/%b/%Y:%H:%M:%S %z".into()),
-        ..Spelling::default()
+        ..ConvertOptions::default()
     };
     let timestamp = flumen_graph::FieldType::Timestamp.data_type().unwrap();
     check(
@@ -328,7 +330,7 @@ fn convert_lists_what_fails() {
 fn a_point_before_three_digits_is_in_doubt_beside_decimal_commas() {
     csv("x\tshare\n1.234\t12,5\n987\t3,25\n")
         .read()
-        .doubts(0, &["1.234", "decimal"]);
+        .ambiguities(0, &["1.234", "decimal"]);
     let unclear = "x\tn\n1.234\t1\n";
     let german = "x\tn\n1.234.567\t1\n";
     check(
@@ -347,11 +349,11 @@ fn numbers_with_signs_and_units_do_not_sort_as_text() {
         ["(7.5)", "12"],
         ["1.234,50 €", "7,00-"],
     ] {
-        column(&values).read().doubts(0, &[values[0], "cast"]);
+        column(&values).read().ambiguities(0, &[values[0], "cast"]);
     }
     column(&["09", "10", "11"])
         .read()
-        .doubts(0, &["`09`", "{x: int}"]);
+        .ambiguities(0, &["`09`", "{x: int}"]);
 }
 
 #[test]

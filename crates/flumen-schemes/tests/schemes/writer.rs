@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use flumen_graph::{Result, WriteOptions};
-use flumen_schemes::{Piece, Schemes, Written};
+use flumen_schemes::{Schemes, WriteMode, Written};
 
 #[derive(Clone, Default)]
 struct SharedBuffer(Arc<Mutex<Vec<u8>>>);
@@ -35,7 +35,7 @@ pub fn write(
     let encode = |rows: RecordBatch, piece| -> Result<Vec<u8>> {
         let out = SharedBuffer::default();
         let mut writer = schemes.writer(&format, rows.schema(), piece, Box::new(out.clone()))?;
-        if piece == Piece::Whole {
+        if piece == WriteMode::Whole {
             writer.write(&rows)?;
         } else {
             for ends in [0, 0, rows.num_rows() / 2, rows.num_rows()].array_windows::<2>() {
@@ -55,7 +55,7 @@ pub fn write(
         let fragment = |ends: &[usize]| {
             Ok(Arc::new(encode(
                 rows.slice(ends[0], ends[1] - ends[0]),
-                Piece::Fragment,
+                WriteMode::Fragment,
             )?) as _)
         };
         schemes.join(
@@ -65,7 +65,7 @@ pub fn write(
             &mut bytes,
         )?;
     } else {
-        bytes = encode(rows.clone(), Piece::Whole)?;
+        bytes = encode(rows.clone(), WriteMode::Whole)?;
     }
     Ok((
         bytes,

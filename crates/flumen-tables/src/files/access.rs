@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use flumen_base::Result;
-use flumen_taps::{Address, Listed};
+use flumen_taps::{Address, ListedFile};
 
 use crate::fingerprint::HashCache;
 use crate::services::Services;
@@ -37,7 +37,7 @@ impl FileAccess {
     /// Hashes those of a source's files whose hashes are not known, and counts the bytes.
     pub(crate) fn hash_inputs<'a>(
         &self,
-        files: impl IntoIterator<Item = &'a Listed>,
+        files: impl IntoIterator<Item = &'a ListedFile>,
     ) -> Result<()> {
         self.count_bytes(self.hashes.hash_all(files)?);
         Ok(())

@@ -8,7 +8,7 @@ use arrow::datatypes::Float64Type;
 use flumen_base::{ErrorKind, Result};
 use flumen_graph::ReadOptions;
 use flumen_schemes::{Input, Request, SourceFile, unify};
-use flumen_taps::{Source, Stored};
+use flumen_taps::{Source, StoredFile};
 use twox_hash::XxHash3_64;
 
 use super::folder::FolderCommit;
@@ -27,7 +27,7 @@ type OpenPart<'a> = Result<(&'a str, Arc<dyn Source>)>;
 pub(super) fn file_difference(
     services: &Services,
     sink: &SinkDefinition,
-    staged: &Stored,
+    staged: &StoredFile,
 ) -> Result<Option<String>> {
     let taps = &services.taps;
     let Some(present) = taps.stat(&sink.address)? else {
@@ -134,7 +134,9 @@ fn hash_rows<'a>(
             fields: (0..field_names.len()).collect(),
             ..Request::default()
         };
-        let mut reader = services.schemes.open(input, &table.readings[0], request)?;
+        let mut reader = services
+            .schemes
+            .open(input, &table.read_plans[0], request)?;
         while let Some(rows) = reader.next()? {
             hash.add(&round_floats(&rows)?, seed)?;
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use flumen_base::{Error, Result};
-use flumen_taps::{Listed, Manifest, Part, Stored};
+use flumen_taps::{ListedFile, Manifest, ManifestPart, StoredFile};
 use serde::Serialize;
 
 use super::access::FileAccess;
@@ -20,7 +20,7 @@ pub(super) struct FolderCommit {
     /// Lists the parts of this run, and then those that are kept as history.
     pub(super) manifest: Manifest,
     /// The parts that are not in the folder yet, by name.
-    pub(super) staged: Vec<(String, Stored)>,
+    pub(super) staged: Vec<(String, StoredFile)>,
     /// Where the history starts among the manifest's parts.
     first_kept: usize,
 }
@@ -45,7 +45,7 @@ impl FolderCommit {
         let mut inputs = folder_inputs(provenance, &tasks)?;
         let mut new_parts = new_parts(tasks);
         let present = taps.parts(&sink.address)?;
-        let present: HashMap<&str, &Listed> = present
+        let present: HashMap<&str, &ListedFile> = present
             .iter()
             .filter_map(|part| Some((part.address.relative_to(&sink.address)?, part)))
             .collect();
@@ -92,7 +92,7 @@ impl FolderCommit {
                 let copy = copy_verified(taps, &stored, &unique_in(&target.staging))?;
                 staged.push((name.clone(), copy));
             }
-            parts.push(Part {
+            parts.push(ManifestPart {
                 name,
                 size: stored.size,
                 hash: stored.hash,
@@ -117,7 +117,7 @@ impl FolderCommit {
     }
 
     /// The parts that the flow would not write again, and that are kept as history.
-    pub(super) fn kept(&self) -> &[Part] {
+    pub(super) fn kept(&self) -> &[ManifestPart] {
         &self.manifest.parts[self.first_kept..]
     }
 }
@@ -145,7 +145,7 @@ fn empty_part(access: &FileAccess, sink: &SinkDefinition, target: &WriteTarget) 
     Ok(NewPart { file, input: None })
 }
 
-fn without_present(mut superseded: BTreeSet<String>, parts: &[Part]) -> BTreeSet<String> {
+fn without_present(mut superseded: BTreeSet<String>, parts: &[ManifestPart]) -> BTreeSet<String> {
     for part in parts {
         superseded.remove(without_serial(&part.name));
     }
@@ -164,7 +164,7 @@ struct PartNamer<'a> {
 }
 
 impl<'a> PartNamer<'a> {
-    fn new(kept: &'a [Part], extension: &'a str) -> Self {
+    fn new(kept: &'a [ManifestPart], extension: &'a str) -> Self {
         Self {
             taken: kept.iter().map(|part| &*part.name).collect(),
             extension,

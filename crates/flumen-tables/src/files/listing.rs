@@ -7,7 +7,7 @@ use std::time::Duration;
 use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_graph::Source;
 use flumen_schemes::Written;
-use flumen_taps::{Address, Listed};
+use flumen_taps::{Address, ListedFile};
 
 use super::access::FileAccess;
 use super::placeholders::Placeholders;
@@ -23,7 +23,7 @@ pub fn is_standard_input(source: &Source) -> bool {
 
 /// How messages and records name a file: relative to the project's `folder`, so that the project
 /// can be moved.
-pub fn name_of<'a>(file: &'a Listed, folder: &Address) -> &'a str {
+pub fn name_of<'a>(file: &'a ListedFile, folder: &Address) -> &'a str {
     file.address
         .relative_to(folder)
         .unwrap_or(file.address.as_str())
@@ -31,7 +31,7 @@ pub fn name_of<'a>(file: &'a Listed, folder: &Address) -> &'a str {
 
 /// A file, with the name that messages give it.
 pub(crate) struct NamedFile {
-    pub(crate) listed: Listed,
+    pub(crate) listed: ListedFile,
     pub(crate) name: String,
 }
 
@@ -39,11 +39,11 @@ pub(crate) struct NamedFile {
 pub(crate) struct FileLister {
     access: FileAccess,
     /// By a hash of the source.
-    listings: HashMap<ContentHash, Arc<Vec<Listed>>>,
+    listings: HashMap<ContentHash, Arc<Vec<ListedFile>>>,
     /// How flows wrote single files. A folder's manifest says that itself.
     written: HashMap<Address, Arc<serde_json::Value>>,
     placeholders: Placeholders,
-    standard_input: Option<(Scratch, Listed)>,
+    standard_input: Option<(Scratch, ListedFile)>,
 }
 
 impl FileLister {
@@ -67,7 +67,7 @@ impl FileLister {
         self.placeholders.add(sink, &self.access.services)
     }
 
-    pub(crate) fn list(&mut self, source: &Source) -> Result<Arc<Vec<Listed>>> {
+    pub(crate) fn list(&mut self, source: &Source) -> Result<Arc<Vec<ListedFile>>> {
         let key = digest(source)?;
         if let Some(files) = self.listings.get(&key) {
             return Ok(Arc::clone(files));
@@ -83,7 +83,7 @@ impl FileLister {
 
     pub(super) fn list_named(&mut self, source: &Source) -> Result<Vec<NamedFile>> {
         let folder = self.access.address(".")?;
-        let named = |file: &Listed| {
+        let named = |file: &ListedFile| {
             let name = if is_standard_input(source) {
                 STANDARD_INPUT
             } else {
@@ -119,7 +119,7 @@ impl FileLister {
             .any(|pattern| *pattern != only.address))
     }
 
-    fn find_files(&self, source: &Source) -> Result<Vec<Listed>> {
+    fn find_files(&self, source: &Source) -> Result<Vec<ListedFile>> {
         const OPTIONAL_HINT: &str = "if that is fine, set `optional: true`";
         let Source { paths, options } = source;
         let settle = options.settle.as_deref().map(parse_duration).transpose()?;
@@ -155,7 +155,7 @@ impl FileLister {
     }
 
     /// Copies standard input to a file, since a restart has to read it again.
-    fn copy_standard_input(&mut self) -> Result<Listed> {
+    fn copy_standard_input(&mut self) -> Result<ListedFile> {
         if let Some((_, copy)) = &self.standard_input {
             return Ok(copy.clone());
         }

@@ -4,8 +4,8 @@
 use std::collections::{HashMap, HashSet};
 
 use flumen_base::{ContentHash, Error, Result};
-use flumen_schemes::{Cutting, Profile};
-use flumen_taps::{Hashing, Listed, Source, hash_prefix};
+use flumen_schemes::{Profile, SplitMode};
+use flumen_taps::{HashingSource, ListedFile, Source, hash_prefix};
 use serde::{Deserialize, Serialize};
 
 use super::access::FileAccess;
@@ -127,20 +127,20 @@ fn hash_possible_matches(
 }
 
 /// Whether a text file starts with all that it held before, as a log does. Finding out hashes it.
-fn has_only_grown(access: &FileAccess, file: &Listed, old: &RememberedFile) -> Result<bool> {
+fn has_only_grown(access: &FileAccess, file: &ListedFile, old: &RememberedFile) -> Result<bool> {
     let old_size = old.file.size;
     // For a remote file, the download would cost more than the parsing that it saves.
     let is_candidate = file.address.local_path().is_some()
         && (MIN_GROWN_BYTES..file.size).contains(&old_size)
         && old.profile.estimated_rows() >= MIN_GROWN_ROWS
-        && old.profile.cutting() == Cutting::Anywhere
+        && old.profile.split_mode() == SplitMode::Anywhere
         && old.profile.body().end == old_size
         && fingerprint(file, old.file.hash)? == old.fingerprint;
     if !is_candidate {
         return Ok(false);
     }
     let input = CountingInput::new(access.services.taps.open(file)?);
-    let bytes = Hashing::new(input.clone(), 0..file.size);
+    let bytes = HashingSource::new(input.clone(), 0..file.size);
     let mut last_byte = [0];
     bytes.read_at(old_size - 1, &mut last_byte)?;
     // A last line that had not ended may have become another record.

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use flumen_base::{Error, Result};
-use flumen_taps::{Address, Listed, Version};
+use flumen_taps::{Address, ListedFile, Version};
 
 use crate::scratch::Scratch;
 use crate::services::Services;
@@ -20,7 +20,7 @@ pub(super) struct Placeholders {
 struct Placeholder {
     sink: Address,
     is_folder: bool,
-    file: Listed,
+    file: ListedFile,
 }
 
 impl Placeholders {
@@ -42,7 +42,7 @@ impl Placeholders {
             &mut upload,
         )?;
         let stored = upload.finish()?;
-        let file = Listed {
+        let file = ListedFile {
             address: stored.address,
             size: stored.size,
             // A file of unknown age is never held back by `settle`.
@@ -62,7 +62,7 @@ impl Placeholders {
 
     /// Among the files that were `listed` for a pattern, replaces those of each sink by its
     /// placeholder.
-    pub(super) fn substitute(&self, pattern: &Address, listed: &mut Vec<Listed>) {
+    pub(super) fn substitute(&self, pattern: &Address, listed: &mut Vec<ListedFile>) {
         for placeholder in &self.files {
             if pattern.covers(&placeholder.sink, placeholder.is_folder) {
                 listed.retain(|file| file.address.relative_to(&placeholder.sink).is_none());

@@ -3,7 +3,7 @@
 use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_graph::ReadOptions;
 use flumen_schemes::{Profile, Schemes, Written};
-use flumen_taps::{Listed, MANIFEST};
+use flumen_taps::{ListedFile, MANIFEST};
 use serde::Deserialize;
 
 use super::access::FileAccess;
@@ -11,10 +11,10 @@ use super::listing::NamedFile;
 use crate::io::CountingInput;
 use crate::report::{RejectedRow, RowOrigin, SplitReport};
 use crate::source::SegmentValidation;
-use crate::split::Split;
+use crate::split::SourceSplit;
 
 pub(super) struct FileSegment {
-    pub(super) listed: Listed,
+    pub(super) listed: ListedFile,
     /// The path, as messages show it.
     pub(super) name: String,
     /// The layout, and the evidence on types so far.
@@ -71,12 +71,12 @@ impl FileSegment {
     pub(super) fn validate(
         &mut self,
         access: &FileAccess,
-        splits: &[(&Split, &SplitReport)],
+        splits: &[(&SourceSplit, &SplitReport)],
     ) -> Result<SegmentValidation> {
         let mut validation = SegmentValidation::default();
         let mut previous_end = None;
         let mut line = self.profile.first_line();
-        let mut findings = Vec::new();
+        let mut type_stats = Vec::new();
         for (split, SplitReport { outcome, .. }) in splits {
             let start_was_known = split.first_line.is_some();
             if previous_end.is_some_and(|end| end != outcome.start) {
@@ -105,10 +105,10 @@ impl FileSegment {
             }
             previous_end = Some(outcome.end);
             line += outcome.lines;
-            validation.has_type_mismatch |= outcome.misfit;
-            findings.push(outcome.findings.clone());
+            validation.has_type_mismatch |= outcome.has_type_mismatch;
+            type_stats.push(outcome.type_stats.clone());
         }
-        self.profile.absorb(&findings);
+        self.profile.absorb(&type_stats);
 
         let blocks: Option<Vec<_>> = splits
             .iter()
@@ -161,7 +161,7 @@ pub(super) fn sample(
 
 /// The fingerprint of a file with this content. It covers all that the file's profile follows from
 /// within one source: the content, the extensions, and how a flow wrote the file.
-pub(super) fn fingerprint(file: &Listed, content: ContentHash) -> Result<ContentHash> {
+pub(super) fn fingerprint(file: &ListedFile, content: ContentHash) -> Result<ContentHash> {
     let suffixes: Vec<&str> = file.address.name().split('.').skip(1).collect();
     // A number is no extension: `app.log.1` is `app.log` after a rotation.
     let is_extension = |suffix: &&str| suffix.chars().any(char::is_alphabetic);

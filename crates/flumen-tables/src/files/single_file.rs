@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flumen_base::{Error, Result};
 use flumen_schemes::Input;
-use flumen_taps::Stored;
+use flumen_taps::StoredFile;
 
 use crate::io::CountingInput;
 use crate::services::Services;
@@ -16,7 +16,7 @@ pub(super) fn join_fragments(
     services: &Services,
     target: &WriteTarget,
     tasks: Vec<TaskFiles>,
-) -> Result<Stored> {
+) -> Result<StoredFile> {
     let mut files = tasks
         .into_iter()
         .flat_map(|task| task.files)
@@ -33,7 +33,7 @@ pub(super) fn join_fragments(
     let mut whole = services
         .taps
         .create(&target.staging.join("whole"))?
-        .lasting();
+        .durable();
     services.schemes.join(
         &target.format,
         Arc::clone(&target.fields),

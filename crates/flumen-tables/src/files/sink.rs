@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use flumen_base::{ContentHash, Result};
-use flumen_taps::{Address, Prepared, Published, Staging, Stored};
+use flumen_taps::{Address, PreparedSink, Published, Staging, StoredFile};
 
 use super::access::FileAccess;
 use super::compare;
@@ -40,12 +40,12 @@ struct StagedFiles {
 }
 
 enum StagedContent {
-    File(Stored),
+    File(StoredFile),
     Folder(FolderCommit),
 }
 
 struct PreparedFiles {
-    prepared: Prepared,
+    prepared: PreparedSink,
     /// The hashes of the files that the run has written, by their addresses after the commit.
     new_hashes: HashMap<Address, ContentHash>,
     hashes: HashCache,

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use flumen_base::{ContentHash, Error, Result, cores, digest, parallel_map};
 use flumen_graph::{ReadOptions, Source};
-use flumen_schemes::{Cutting, Profile, Reading, SourceFile, unify};
-use flumen_taps::{Address, Place};
+use flumen_schemes::{Profile, ReadPlan, SourceFile, SplitMode, unify};
+use flumen_taps::{Address, ResolvedAddress};
 use index_vec::IndexVec;
 
 use super::access::FileAccess;
@@ -21,7 +21,7 @@ use crate::source::{
     Delivery, FieldFacts, Segment, SegmentRange, SegmentValidation, SinkPlace, SourceMemo,
     SourceSchema, TableSource,
 };
-use crate::split::Split;
+use crate::split::SourceSplit;
 
 /// The first files of a source get a full sample, and then only every power of two. The others are
 /// likely to be alike, and a short sample is enough to find their layout.
@@ -38,7 +38,7 @@ pub(crate) struct FileSource {
     files: IndexVec<SegmentId, FileSegment>,
     schema: SourceSchema,
     /// How each file's bytes become the schema's fields.
-    readings: IndexVec<SegmentId, Reading>,
+    read_plans: IndexVec<SegmentId, ReadPlan>,
     is_surveyed: bool,
 }
 
@@ -114,7 +114,7 @@ impl FileSource {
                 }
             });
         }
-        let (schema, readings) = unify_files(&segments.raw, &options)?;
+        let (schema, read_plans) = unify_files(&segments.raw, &options)?;
         Ok(Self {
             access: access.clone(),
             name,
@@ -123,7 +123,7 @@ impl FileSource {
             options,
             files: segments,
             schema,
-            readings,
+            read_plans,
             is_surveyed: false,
         })
     }
@@ -173,7 +173,7 @@ impl TableSource for FileSource {
             estimated_rows: file.profile.estimated_rows(),
             body: file.profile.body(),
             first_line: file.profile.first_line(),
-            is_resumable: file.profile.cutting() == Cutting::Anywhere,
+            is_resumable: file.profile.split_mode() == SplitMode::Anywhere,
         }
     }
 
@@ -190,8 +190,9 @@ impl TableSource for FileSource {
     }
 
     fn overlaps(&self, sink: &SinkPlace) -> bool {
-        let is_matched =
-            |pattern: &Address| Place::of(pattern.clone()).covers(&sink.place, sink.is_folder);
+        let is_matched = |pattern: &Address| {
+            ResolvedAddress::of(pattern.clone()).covers(&sink.place, sink.is_folder)
+        };
         // A hard link has another path, so no pattern shows it.
         let is_linked = |file: &FileSegment| {
             sink.existing
@@ -201,7 +202,7 @@ impl TableSource for FileSource {
                     .access
                     .services
                     .taps
-                    .same_place(&file.listed.address, &sink.address)
+                    .is_same_file(&file.listed.address, &sink.address)
         };
         self.patterns.iter().any(is_matched) || self.files.iter().any(is_linked)
     }
@@ -211,11 +212,11 @@ impl TableSource for FileSource {
         ranges: &[SegmentRange],
         shares: usize,
         fingerprints: bool,
-    ) -> Result<Vec<Vec<Split>>> {
+    ) -> Result<Vec<Vec<SourceSplit>>> {
         let ranges = ranges.iter().map(|range| FileRange {
             range,
             file: &self.files[range.segment],
-            reading: &self.readings[range.segment],
+            read_plan: &self.read_plans[range.segment],
         });
         splits::cut(
             &self.access,
@@ -225,11 +226,11 @@ impl TableSource for FileSource {
         )
     }
 
-    fn split(&self, id: SegmentId, range: Range<u64>, first_line: Option<u64>) -> Split {
+    fn split(&self, id: SegmentId, range: Range<u64>, first_line: Option<u64>) -> SourceSplit {
         splits::file_split(
             id,
             &self.files[id],
-            &self.readings[id],
+            &self.read_plans[id],
             range,
             first_line,
             None,
@@ -239,7 +240,7 @@ impl TableSource for FileSource {
     fn validate(
         &mut self,
         id: SegmentId,
-        splits: &[(&Split, &SplitReport)],
+        splits: &[(&SourceSplit, &SplitReport)],
     ) -> Result<SegmentValidation> {
         self.access
             .count_bytes(splits.iter().map(|(_, report)| report.bytes_read).sum());
@@ -251,7 +252,7 @@ impl TableSource for FileSource {
     }
 
     fn revise_schema(&mut self, ordered: &[usize]) -> Result<Option<ContentHash>> {
-        let (schema, readings) = unify_files(&self.files.raw, &self.options)?;
+        let (schema, read_plans) = unify_files(&self.files.raw, &self.options)?;
         let ambiguities = |schema: &SourceSchema| -> Vec<(bool, usize)> {
             let facts = ordered.iter().map(|&field| &schema.facts[field]);
             facts
@@ -259,10 +260,10 @@ impl TableSource for FileSource {
                 .collect()
         };
         let has_changed = schema.arrow != self.schema.arrow
-            || readings != self.readings
+            || read_plans != self.read_plans
             || ambiguities(&schema) != ambiguities(&self.schema);
         self.schema = schema;
-        self.readings = readings;
+        self.read_plans = read_plans;
         if !has_changed {
             return Ok(None);
         }
@@ -270,7 +271,7 @@ impl TableSource for FileSource {
         let facts: Vec<_> = facts
             .map(|facts| (&facts.ambiguity, &facts.ambiguous_members))
             .collect();
-        digest(&(&self.schema.arrow, &self.readings, facts)).map(Some)
+        digest(&(&self.schema.arrow, &self.read_plans, facts)).map(Some)
     }
 
     fn survey_may_cure(&self, mistake: &Error) -> bool {
@@ -318,7 +319,7 @@ impl TableSource for FileSource {
         id: SegmentId,
         used: &dyn Fn(usize) -> bool,
     ) -> Result<ContentHash> {
-        digest(&self.readings[id].essence(used))
+        digest(&self.read_plans[id].cache_key(used))
     }
 
     fn recorded(&self, id: SegmentId) -> FileFingerprint {
@@ -382,7 +383,7 @@ impl TableSource for FileSource {
 fn unify_files(
     files: &[FileSegment],
     options: &ReadOptions,
-) -> Result<(SourceSchema, IndexVec<SegmentId, Reading>)> {
+) -> Result<(SourceSchema, IndexVec<SegmentId, ReadPlan>)> {
     let files = files.iter().map(|file| SourceFile {
         path: &file.name,
         partitions: &file.listed.partitions,
@@ -390,8 +391,8 @@ fn unify_files(
     });
     let table = unify(&files.collect::<Vec<_>>(), options)?;
     let facts = (0..table.schema.fields().len()).map(|field| FieldFacts {
-        ambiguity: table.doubts[field].clone(),
-        ambiguous_members: table.members_in_doubt[field].clone(),
+        ambiguity: table.ambiguities[field].clone(),
+        ambiguous_members: table.ambiguous_members[field].clone(),
         refusal: table.refusals[field].clone(),
         is_valueless: table.valueless[field],
     });
@@ -400,5 +401,5 @@ fn unify_files(
         arrow: table.schema,
         notes: table.notes,
     };
-    Ok((schema, table.readings.into()))
+    Ok((schema, table.read_plans.into()))
 }

@@ -3,21 +3,21 @@
 use std::ops::Range;
 
 use flumen_base::Result;
-use flumen_schemes::{Cutting, Reading};
-use flumen_taps::Listed;
+use flumen_schemes::{ReadPlan, SplitMode};
+use flumen_taps::ListedFile;
 
 use super::access::FileAccess;
 use super::segment::FileSegment;
 use crate::ids::{SegmentId, SplitId};
 use crate::io::CountingInput;
 use crate::source::SegmentRange;
-use crate::split::{FileSplit, Split, SplitLocation};
+use crate::split::{FileSplit, SourceSplit, SplitLocation};
 
 /// What is to be read of one file.
 pub(super) struct FileRange<'a> {
     pub(super) range: &'a SegmentRange,
     pub(super) file: &'a FileSegment,
-    pub(super) reading: &'a Reading,
+    pub(super) read_plan: &'a ReadPlan,
 }
 
 /// Where a split starts, and on which line if a record is known to start there.
@@ -33,7 +33,7 @@ pub(super) fn cut(
     ranges: &[FileRange<'_>],
     count: usize,
     hashes: bool,
-) -> Result<Vec<Vec<Split>>> {
+) -> Result<Vec<Vec<SourceSplit>>> {
     let total: u64 = ranges.iter().map(FileRange::length).sum();
     let shares = EqualShares {
         total: total.max(1),
@@ -61,7 +61,7 @@ pub(super) fn cut(
             let split = file_split(
                 range.range.segment,
                 range.file,
-                range.reading,
+                range.read_plan,
                 start.offset..end,
                 start.line,
                 hashed,
@@ -77,22 +77,22 @@ pub(super) fn cut(
 pub(super) fn file_split(
     segment: SegmentId,
     file: &FileSegment,
-    reading: &Reading,
+    read_plan: &ReadPlan,
     range: Range<u64>,
     first_line: Option<u64>,
     hashed: Option<Range<u64>>,
-) -> Split {
+) -> SourceSplit {
     let location = SplitLocation::File(FileSplit {
         // The reading says all that `written` does, and a plan may hold a million splits.
-        file: Listed {
+        file: ListedFile {
             written: None,
             ..file.listed.clone()
         },
         name: file.name.clone(),
-        reading: reading.clone(),
+        read_plan: read_plan.clone(),
         hashed,
     });
-    Split {
+    SourceSplit {
         id: SplitId::new(0),
         segment,
         range,
@@ -124,11 +124,11 @@ impl FileRange<'_> {
             line: Some(self.range.start.line),
         }];
         let cuts = if self.range.may_cut {
-            possible_cuts(wanted, &self.file.profile.cutting(), &bytes)
+            possible_cuts(wanted, &self.file.profile.split_mode(), &bytes)
         } else {
             Vec::new()
         };
-        let may_guess = !self.file.needs_true_boundaries && !self.reading.needs_true_lines();
+        let may_guess = !self.file.needs_true_boundaries && !self.read_plan.needs_true_lines();
         if may_guess || cuts.is_empty() {
             starts.extend(
                 cuts.into_iter()
@@ -140,7 +140,7 @@ impl FileRange<'_> {
         for boundary in access
             .services
             .schemes
-            .boundaries(input.clone(), self.reading, &cuts)?
+            .boundaries(input.clone(), self.read_plan, &cuts)?
         {
             if boundary.offset < bytes.end {
                 starts.push(SplitStart {
@@ -200,16 +200,16 @@ impl EqualShares {
 /// The offsets inside `bytes` that are nearest to the wanted ones, and where the format can be cut.
 fn possible_cuts(
     wanted: impl Iterator<Item = u64>,
-    cutting: &Cutting,
+    split_mode: &SplitMode,
     bytes: &Range<u64>,
 ) -> Vec<u64> {
-    let nearest = |cut: u64| match cutting {
-        Cutting::Anywhere => Some(cut),
-        Cutting::At(places) => places
+    let nearest = |cut: u64| match split_mode {
+        SplitMode::Anywhere => Some(cut),
+        SplitMode::At(places) => places
             .iter()
             .copied()
             .min_by_key(|place| place.abs_diff(cut)),
-        Cutting::Never => None,
+        SplitMode::Never => None,
     };
     let mut cuts: Vec<u64> = wanted
         .filter_map(nearest)

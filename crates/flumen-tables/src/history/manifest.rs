@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use flumen_base::{ContentHash, Error, Result};
-use flumen_taps::{MANIFEST, Manifest, Part};
+use flumen_taps::{MANIFEST, Manifest, ManifestPart};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -75,7 +75,7 @@ impl FolderInputs {
 
 impl PartOrigin {
     /// The origin of a part of `folder`.
-    pub fn decode(folder: &str, part: &Part) -> Result<Self> {
+    pub fn decode(folder: &str, part: &ManifestPart) -> Result<Self> {
         decode(folder, &part.origin)
     }
 }

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use flumen_base::{Error, Result};
 use flumen_graph::Old;
-use flumen_taps::{Manifest, Part};
+use flumen_taps::{Manifest, ManifestPart};
 
 use super::manifest::{FolderInputs, PartOrigin};
 use super::part_names::without_serial;
@@ -64,7 +64,7 @@ pub struct RetentionCheck<'a> {
 #[derive(Debug)]
 pub struct Retention {
     /// The parts that stay as history, with their origins updated.
-    pub kept: Vec<Part>,
+    pub kept: Vec<ManifestPart>,
     /// The new [`FolderInputs::superseded`].
     pub superseded: BTreeSet<String>,
 }
@@ -277,18 +277,18 @@ impl RetentionCheck<'_> {
 /// A part as history. It keeps the format and types that it was written with, whatever the folder's
 /// become.
 fn as_history(
-    part: Part,
+    part: ManifestPart,
     mut origin: PartOrigin,
     folder_content: &serde_json::Value,
     renames: &HashMap<&str, &str>,
-) -> Result<Part> {
+) -> Result<ManifestPart> {
     for name in &mut origin.inputs {
         if let Some(new_name) = renames.get(&**name) {
             *name = (*new_name).into();
         }
     }
     origin.kept = true;
-    Ok(Part {
+    Ok(ManifestPart {
         origin: serde_json::to_value(origin).map_err(Error::internal)?,
         content: part.content.or_else(|| Some(folder_content.clone())),
         ..part

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use flumen_base::{ContentHash, Result};
 use flumen_graph::Old;
 use flumen_tables::history::{FolderInputs, InputLookup, InputStatus, Retention, RetentionCheck};
-use flumen_taps::{Manifest, Part};
+use flumen_taps::{Manifest, ManifestPart};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
@@ -88,8 +88,8 @@ fn shared(names: &[&str]) -> FolderInputs {
     }
 }
 
-fn part(name: &str, origin: Value) -> Part {
-    Part {
+fn part(name: &str, origin: Value) -> ManifestPart {
+    ManifestPart {
         name: name.into(),
         size: 1,
         hash: ContentHash::of_bytes(b""),
@@ -99,7 +99,7 @@ fn part(name: &str, origin: Value) -> Part {
     }
 }
 
-fn manifest(inputs: &FolderInputs, parts: Vec<Part>) -> Manifest {
+fn manifest(inputs: &FolderInputs, parts: Vec<ManifestPart>) -> Manifest {
     Manifest {
         content: json!("the old types"),
         inputs: json!(inputs),
@@ -150,7 +150,7 @@ fn the_rows_of_a_lost_input_need_a_choice() {
     );
 
     let kept = night().keeping().decide(&archive()).unwrap().kept;
-    let expected = Part {
+    let expected = ManifestPart {
         content: Some(json!("the old types")),
         ..part("part-a", json!({"inputs": ["a"], "kept": true}))
     };

@@ -6,14 +6,14 @@ use flumen_base::Result;
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
 use crate::store::FileStore;
-use crate::{ContentHash, Listed, Stored};
+use crate::{ContentHash, ListedFile, StoredFile};
 
 /// The extended attribute in which a file that Flumen wrote holds its own hash.
 const SIGNATURE_ATTRIBUTE: &str = "user.flumen.hash";
 
 /// Stores a local file's hash in an extended attribute. A later run, even one without a record, can
 /// then recognise the file as Flumen's own until it is edited.
-pub(super) fn sign(file: &Stored) {
+pub(super) fn sign(file: &StoredFile) {
     if let Some(path) = file.address.local_path() {
         // Where the file system has no attributes, the worst that follows is a needless backup.
         let _ = setxattr(
@@ -38,7 +38,7 @@ fn is_signed(path: &Path, hash: ContentHash) -> bool {
 /// backup with other content is renamed to `.NAME.1.bak`, or the next free number.
 pub(super) fn back_up_if_foreign(
     store: &FileStore,
-    file: &Listed,
+    file: &ListedFile,
     ours: &[ContentHash],
 ) -> Result<Option<String>> {
     let Some(path) = file.address.local_path() else {

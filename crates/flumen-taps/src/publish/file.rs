@@ -5,19 +5,19 @@ use flumen_base::Result;
 use super::Published;
 use super::backup::{back_up_if_foreign, sign};
 use super::staging_folder::StagingFolder;
-use crate::{Address, ContentHash, Listed, Stored};
+use crate::{Address, ContentHash, ListedFile, StoredFile};
 
 pub(super) struct PreparedFile {
     staged: Address,
     /// The hashes of contents that may be replaced without a backup.
     ours: Vec<ContentHash>,
     /// The file at the sink, as it was when it was last checked.
-    old: Option<Listed>,
+    old: Option<ListedFile>,
     notes: Vec<String>,
 }
 
 impl PreparedFile {
-    pub fn new(staging: &StagingFolder, file: &Stored, ours: &[ContentHash]) -> Result<Self> {
+    pub fn new(staging: &StagingFolder, file: &StoredFile, ours: &[ContentHash]) -> Result<Self> {
         sign(file);
         staging.store.sync(&file.address)?;
         let ours = [ours, &[file.hash]].concat();

@@ -7,7 +7,7 @@ use super::folder_change::FolderChange;
 use super::staging_folder::{IO_THREADS, StagingFolder};
 use super::swap::FolderSwap;
 use super::{FolderState, Published, in_place};
-use crate::{Manifest, Stored};
+use crate::{Manifest, StoredFile};
 
 pub(super) struct PreparedFolder {
     change: FolderChange,
@@ -20,7 +20,7 @@ impl PreparedFolder {
     pub fn new(
         staging: &StagingFolder,
         manifest: Manifest,
-        staged: &[(String, Stored)],
+        staged: &[(String, StoredFile)],
     ) -> Result<Self> {
         let StagingFolder { store, target, .. } = staging;
         let mut change = FolderChange {

@@ -7,7 +7,7 @@ use flumen_base::{Error, Result};
 use super::FolderState;
 use super::backup::back_up_if_foreign;
 use super::staging_folder::StagingFolder;
-use crate::{Manifest, Stored};
+use crate::{Manifest, StoredFile};
 
 /// A folder as it is now, and as it will be.
 pub(super) struct FolderChange {
@@ -15,7 +15,7 @@ pub(super) struct FolderChange {
     /// The new manifest.
     pub manifest: Manifest,
     /// The new parts, by their name in the folder.
-    pub staged: Vec<(String, Stored)>,
+    pub staged: Vec<(String, StoredFile)>,
 }
 
 impl FolderChange {

@@ -7,7 +7,7 @@ use flumen_base::{Error, Result};
 use crate::manifest::{JOURNAL, Journal, MANIFEST};
 use crate::paths::has_hidden_segment;
 use crate::store::{FileStore, expect_file};
-use crate::{Address, Listed, Manifest, Node};
+use crate::{Address, ListedFile, Manifest, Node};
 
 /// A snapshot of a sink folder.
 pub(crate) struct FolderState {
@@ -55,17 +55,17 @@ impl FolderState {
         })
     }
 
-    pub(super) fn file(&self, name: &str) -> Option<Listed> {
+    pub(super) fn file(&self, name: &str) -> Option<ListedFile> {
         expect_file(self.folder.join(name), self.nodes.get(name)?.clone()).ok()
     }
 
     /// The manifest's parts that exist, in path order.
-    pub fn parts(&self) -> Vec<Listed> {
+    pub fn parts(&self) -> Vec<ListedFile> {
         let parts: BTreeMap<_, _> = self.manifest.contents().collect();
         parts
             .into_iter()
             .filter_map(|(name, written)| {
-                Some(Listed {
+                Some(ListedFile {
                     written: Some(written),
                     ..self.file(name)?
                 })

@@ -22,4 +22,4 @@ mod swap;
 
 pub(crate) use folder_state::FolderState;
 pub use published::Published;
-pub use staging::{Prepared, Staging};
+pub use staging::{PreparedSink, Staging};

@@ -1,6 +1,6 @@
 //! The result of publishing.
 
-use crate::Listed;
+use crate::ListedFile;
 
 /// What publishing did.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -8,5 +8,5 @@ pub struct Published {
     /// Messages for the user, such as that a file was backed up.
     pub notes: Vec<String>,
     /// The sink's files after publishing.
-    pub files: Vec<Listed>,
+    pub files: Vec<ListedFile>,
 }

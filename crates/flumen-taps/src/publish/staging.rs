@@ -1,4 +1,4 @@
-//! The public face of publishing: a [`Staging`] becomes [`Prepared`], which is then committed.
+//! The public face of publishing: a [`Staging`] becomes [`PreparedSink`], which is then committed.
 
 use flumen_base::Result;
 
@@ -7,7 +7,7 @@ use super::file::PreparedFile;
 use super::folder::PreparedFolder;
 use super::staging_folder::StagingFolder;
 use crate::store::FileStore;
-use crate::{Address, ContentHash, Manifest, Stored};
+use crate::{Address, ContentHash, Manifest, StoredFile};
 
 /// A hidden folder, on the same store as a sink, for that sink's next content. Dropping this
 /// removes the folder.
@@ -19,7 +19,7 @@ pub struct Staging(StagingFolder);
 /// A flow prepares all its sinks before it commits any, so that most failures leave them all as
 /// they were.
 #[must_use]
-pub struct Prepared {
+pub struct PreparedSink {
     staging: StagingFolder,
     content: PreparedContent,
 }
@@ -44,9 +44,9 @@ impl Staging {
     /// `ours` holds the hashes of what Flumen may have written there before. A local file with any
     /// other content is backed up as `.NAME.bak`, unless an extended attribute shows that Flumen
     /// wrote it. If the sink is a link, its target is replaced. Permissions are kept.
-    pub fn prepare_file(self, file: &Stored, ours: &[ContentHash]) -> Result<Prepared> {
+    pub fn prepare_file(self, file: &StoredFile, ours: &[ContentHash]) -> Result<PreparedSink> {
         let file = PreparedFile::new(&self.0, file, ours)?;
-        Ok(Prepared {
+        Ok(PreparedSink {
             staging: self.0,
             content: PreparedContent::File(file),
         })
@@ -60,17 +60,17 @@ impl Staging {
     pub fn prepare_folder(
         self,
         manifest: Manifest,
-        staged: &[(String, Stored)],
-    ) -> Result<Prepared> {
+        staged: &[(String, StoredFile)],
+    ) -> Result<PreparedSink> {
         let folder = PreparedFolder::new(&self.0, manifest, staged)?;
-        Ok(Prepared {
+        Ok(PreparedSink {
             staging: self.0,
             content: PreparedContent::Folder(Box::new(folder)),
         })
     }
 
     /// [Prepares](Self::prepare_file) and commits a file.
-    pub fn publish_file(self, file: &Stored, ours: Option<&ContentHash>) -> Result<Published> {
+    pub fn publish_file(self, file: &StoredFile, ours: Option<&ContentHash>) -> Result<Published> {
         self.prepare_file(file, ours.copied().as_slice())?.commit()
     }
 
@@ -78,13 +78,13 @@ impl Staging {
     pub fn publish_folder(
         self,
         manifest: Manifest,
-        staged: &[(String, Stored)],
+        staged: &[(String, StoredFile)],
     ) -> Result<Published> {
         self.prepare_folder(manifest, staged)?.commit()
     }
 }
 
-impl Prepared {
+impl PreparedSink {
     /// Replaces the sink, durably.
     pub fn commit(self) -> Result<Published> {
         match self.content {

@@ -36,7 +36,7 @@ fn addresses_are_normalised() {
         ),
     ] {
         let address = address(text);
-        assert_eq!(address.shown(Path::new(BASE)), shown);
+        assert_eq!(address.display_relative(Path::new(BASE)), shown);
         assert_eq!(address.name(), name);
         assert_eq!(
             serde_json::from_value::<Address>(serde_json::json!(address)).unwrap(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use flumen_taps::{BLOCK_SIZE, ContentHash, Hashing, Source};
+use flumen_taps::{BLOCK_SIZE, ContentHash, HashingSource, Source};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -28,7 +28,7 @@ fn any_splits_and_reads_give_the_hash_of_the_whole() {
             .collect();
         cuts.sort_unstable();
         let blocks = cuts.windows(2).flat_map(|split| {
-            let hashing = Hashing::new(bytes.clone(), split[0]..split[1]);
+            let hashing = HashingSource::new(bytes.clone(), split[0]..split[1]);
             let mut offset = split[0];
             for _ in 0..8 {
                 let length = random.random_range(0..200_000).min(size - offset);
@@ -70,7 +70,7 @@ fn what_passed_through_is_not_read_again() {
         bytes: test_bytes(900_000),
         bytes_read: AtomicU64::new(0),
     });
-    let hashing = Hashing::new(source.clone(), 0..900_000);
+    let hashing = HashingSource::new(source.clone(), 0..900_000);
     for index in 0..7 {
         hashing.read_at(index * 100_000, &mut [0; 100_000]).unwrap();
     }

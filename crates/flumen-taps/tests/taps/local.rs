@@ -100,7 +100,7 @@ fn a_back_dated_file_is_old_but_not_trusted() {
     let listed = store.stat("a");
     assert!(listed.age().unwrap().as_secs() > 1_000_000 && !listed.version.is_trusted());
     assert_eq!(
-        serde_json::from_value::<flumen_taps::Listed>(serde_json::json!(listed)).unwrap(),
+        serde_json::from_value::<flumen_taps::ListedFile>(serde_json::json!(listed)).unwrap(),
         listed
     );
 }
@@ -113,7 +113,7 @@ fn places_are_the_same_through_links() {
     symlink("real", store.path("alias")).unwrap();
     symlink("real/new", store.path("dangling")).unwrap();
     fs::hard_link(store.path("real/a"), store.path("hard")).unwrap();
-    let same = |a, b| store.taps.same_place(&store.at(a), &store.at(b));
+    let same = |a, b| store.taps.is_same_file(&store.at(a), &store.at(b));
     assert!(same("real/a", "alias/a"));
     assert!(same("hard", "real/a"));
     assert!(same("alias/x/y", "real/x/y"));

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use flumen_base::Result;
 use flumen_taps::{
-    Address, ContentHash, Listed, Manifest, Part, Prepared, Published, Staging, Stored, Taps,
+    Address, ContentHash, ListedFile, Manifest, ManifestPart, PreparedSink, Published, Staging,
+    StoredFile, Taps,
 };
 use serde_json::json;
 
@@ -58,12 +59,12 @@ impl TestStore {
             .map(|bytes| String::from_utf8(bytes).unwrap())
     }
 
-    pub fn stat(&self, name: &str) -> Listed {
+    pub fn stat(&self, name: &str) -> ListedFile {
         self.taps.stat(&self.at(name)).unwrap().unwrap()
     }
 
     /// Whether a file's version proves that it has not changed since `before`.
-    pub fn is_unchanged(&self, name: &str, before: &Listed) -> bool {
+    pub fn is_unchanged(&self, name: &str, before: &ListedFile) -> bool {
         let now = self.stat(name);
         before.version.is_trusted() && (now.size, &now.version) == (before.size, &before.version)
     }
@@ -82,7 +83,7 @@ impl TestStore {
         self.names("**/{.flumen-*,.flumen-*/.*,_flumen.pending.json}")
     }
 
-    pub fn content(&self, file: &Listed) -> Result<Vec<u8>> {
+    pub fn content(&self, file: &ListedFile) -> Result<Vec<u8>> {
         let mut bytes = vec![0; file.size as usize];
         self.taps.open(file)?.read_at(0, &mut bytes)?;
         Ok(bytes)
@@ -97,7 +98,7 @@ impl TestStore {
             .collect()
     }
 
-    pub fn upload(&self, staging: &Staging, content: &[u8]) -> Result<Stored> {
+    pub fn upload(&self, staging: &Staging, content: &[u8]) -> Result<StoredFile> {
         let mut upload = self
             .taps
             .create(&staging.folder().join(&uuid::Uuid::new_v4().to_string()))?;
@@ -118,7 +119,12 @@ impl TestStore {
     }
 
     /// Prepares a folder in which the content of each part is its own name.
-    pub fn prepare_folder(&self, name: &str, carried: &[&str], new: &[&str]) -> Result<Prepared> {
+    pub fn prepare_folder(
+        &self,
+        name: &str,
+        carried: &[&str],
+        new: &[&str],
+    ) -> Result<PreparedSink> {
         let staging = self.taps.stage(&self.at(name))?;
         let mut staged = Vec::new();
         for &part in new {
@@ -133,7 +139,7 @@ impl TestStore {
 }
 
 pub fn manifest(names: &[&str]) -> Manifest {
-    let part = |&name: &&str| Part {
+    let part = |&name: &&str| ManifestPart {
         name: name.to_owned(),
         size: name.len() as u64,
         hash: ContentHash::of_bytes(name.as_bytes()),

@@ -7,7 +7,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use flumen_exec::Settings;
 use flumen_exec::types::canonical;
-use flumen_graph::{Error, Memory, Result};
+use flumen_graph::{Error, MemoryRows, Result};
 use flumen_tables::record_batch;
 
 use crate::bind::binder::Binder;
@@ -16,7 +16,10 @@ use crate::bind::relation::Relation;
 use crate::logical::{LeafRows, LeafTable};
 use crate::restart::AttemptResult;
 
-pub(super) fn memory(binder: &mut Binder, Memory(memory): &Memory) -> AttemptResult<Relation> {
+pub(super) fn memory(
+    binder: &mut Binder,
+    MemoryRows(memory): &MemoryRows,
+) -> AttemptResult<Relation> {
     let (given, batches) = (**memory).as_ref().map_err(Error::clone)?;
     let mut fields: Vec<Field> = given
         .fields()

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flumen_graph::{Error, Kept};
+use flumen_graph::{Error, PersistCache};
 
 use crate::bind::ambiguity::{AmbiguitySource, find_ambiguity, request_tally};
 use crate::bind::binder::Binder;
@@ -15,7 +15,7 @@ use crate::restart::AttemptResult;
 /// The step has no `input` if an earlier action has kept its rows.
 pub(super) fn persist(
     binder: &mut Binder,
-    kept: &Kept,
+    kept: &PersistCache,
     input: Option<Relation>,
 ) -> AttemptResult<Relation> {
     match input {
@@ -25,7 +25,7 @@ pub(super) fn persist(
     }
 }
 
-fn compute(binder: &mut Binder, kept: &Kept, rows: Relation) -> AttemptResult<Relation> {
+fn compute(binder: &mut Binder, kept: &PersistCache, rows: Relation) -> AttemptResult<Relation> {
     // A later action cannot ask this run's sources, so every ambiguity is settled now.
     for field in &rows.fields {
         request_tally(binder.context, &field.ambiguity);
@@ -42,7 +42,7 @@ fn compute(binder: &mut Binder, kept: &Kept, rows: Relation) -> AttemptResult<Re
     Ok(rows)
 }
 
-fn restore(binder: &mut Binder, kept: &Kept) -> AttemptResult<Relation> {
+fn restore(binder: &mut Binder, kept: &PersistCache) -> AttemptResult<Relation> {
     let slot = kept.slot().clone();
     match slot.and_then(|rows| rows.downcast::<Relation>().ok()) {
         Some(rows) => unqualify(binder, Relation::clone(&rows)),

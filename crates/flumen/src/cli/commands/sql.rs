@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use flumen_engine::{Batches, Engine};
 use flumen_graph::{Location, Pipe, Query, Result, Sink, Step, Value, WriteOptions};
-use flumen_schemes::Piece;
+use flumen_schemes::WriteMode;
 
 use crate::actions::Actions;
 use crate::cli::args::SqlArgs;
@@ -66,7 +66,8 @@ fn print_result(
     let schema = batches.schema().clone();
     schemes.check_schema(&format, &schema)?;
     write_stdout(|stdout| {
-        let mut writer = schemes.writer(&format, schema, Piece::Whole, Box::new(stdout.clone()))?;
+        let mut writer =
+            schemes.writer(&format, schema, WriteMode::Whole, Box::new(stdout.clone()))?;
         for batch in batches {
             writer.write(&batch?)?;
         }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use flumen_engine::Engine;
 use flumen_exec::Interrupt;
 use flumen_graph::Result;
-use flumen_taps::Listed;
+use flumen_taps::ListedFile;
 
 use super::run::run_and_print;
 use crate::cli::args::WatchArgs;
@@ -29,7 +29,7 @@ const INTERRUPT_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 #[derive(PartialEq)]
 struct WatchSnapshot {
     pipeline_texts: BTreeMap<String, String>,
-    inputs: Result<Vec<Listed>>,
+    inputs: Result<Vec<ListedFile>>,
 }
 
 pub(in crate::cli) fn watch(

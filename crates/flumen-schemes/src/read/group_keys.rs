@@ -8,11 +8,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use arrow::array::{ArrayRef, Int32DictionaryArray, StringArray, UInt64Array};
 use flumen_kernels::{CodedKeys, TextCell, TextKeys, TextSpan};
 
-/// A table of group keys that a [`Reader`](crate::Reader) and its caller share.
+/// A table of group keys that a [`RowReader`](crate::RowReader) and its caller share.
 #[derive(Clone, Debug, Default)]
-pub struct Numbering(Arc<Mutex<NumberedKeys>>);
+pub struct SharedGroupKeys(Arc<Mutex<NumberedKeys>>);
 
-/// The contents of a [`Numbering`]. The caller may empty it between two batches.
+/// The contents of a [`SharedGroupKeys`]. The caller may empty it between two batches.
 #[derive(Debug, Default)]
 pub struct NumberedKeys {
     /// The texts that have been given ids.
@@ -30,7 +30,7 @@ impl NumberedKeys {
     }
 }
 
-impl Numbering {
+impl SharedGroupKeys {
     /// Locks the table.
     pub fn lock(&self) -> MutexGuard<'_, NumberedKeys> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)

@@ -14,12 +14,13 @@ use crate::values::convert::parse_array;
 use crate::values::parser::{ColumnParser, TypeCertainty};
 use crate::values::rules::{ValueOptions, ValueRules};
 
-/// Everything that a task needs to read one file as rows of a [`Table`](crate::Table).
+/// Everything that a task needs to read one file as rows of a
+/// [`UnifiedTable`](crate::UnifiedTable).
 ///
 /// A reading holds no counts or examples, and the file's name only if a field does. So two readings
 /// are equal whenever they would produce the same rows. Cloning one is cheap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct ReadPlan {
     pub(crate) file: Arc<FileDescription>,
     #[serde(rename = "conventions")]
     pub(crate) value_options: Arc<ValueOptions>,
@@ -34,8 +35,8 @@ pub(crate) struct FieldMapping {
     pub name: Arc<str>,
     pub origin: FieldSource,
     pub parser: ColumnParser,
-    /// See [`Table::valueless`](crate::Table::valueless). It is repeated here so that the field's
-    /// first value changes the reading.
+    /// See [`UnifiedTable::valueless`](crate::UnifiedTable::valueless). It is repeated here so that
+    /// the field's first value changes the reading.
     #[serde(default, skip_serializing_if = "is_default")]
     pub valueless: bool,
 }
@@ -50,7 +51,7 @@ pub(crate) enum FieldSource {
     Line,
 }
 
-impl Reading {
+impl ReadPlan {
     /// Whether a field holds each row's line. If so, each split must be given its true start and
     /// its first line.
     pub fn needs_true_lines(&self) -> bool {
@@ -61,7 +62,7 @@ impl Reading {
 
     /// The part of the reading that decides the values of the `used` fields, for a cache key. It
     /// does not change when the file grows.
-    pub fn essence(&self, used: impl Fn(usize) -> bool) -> impl Serialize {
+    pub fn cache_key(&self, used: impl Fn(usize) -> bool) -> impl Serialize {
         let mappings = self
             .mappings
             .iter()
