@@ -104,6 +104,21 @@ fn the_last_run_is_reported_and_the_outputs_are_verified() {
     }
 }
 
+/// A fix in this program must reach the outputs that an earlier one made.
+#[test]
+fn what_another_epoch_built_is_stale_and_none_of_its_work_is_reused() {
+    for release in RELEASES {
+        let project = restore(release, "formats");
+        let run = project.json(&["run", "--json"]);
+        for flow in run["flows"].as_array().unwrap() {
+            let reason = flow["reasons"][0].as_str().unwrap();
+            assert!(reason.starts_with("it was built by Flumen"), "{flow}");
+            assert_eq!(flow["bytes_reused"], 0, "{flow}");
+        }
+        assert_tidy(&project);
+    }
+}
+
 #[test]
 fn every_format_takes_another_file() {
     for release in RELEASES {

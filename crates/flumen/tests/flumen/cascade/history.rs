@@ -177,6 +177,18 @@ fn a_summary_is_replaced_unasked_and_kept_once_all_its_files_have_gone() {
 }
 
 #[test]
+fn a_query_is_a_summary_by_its_plan_and_not_by_its_spelling() {
+    for summary in [
+        "sql: SELECT sum(v) AS v FROM input",
+        "sql: WITH t AS (SELECT v % 1 AS v FROM input GROUP BY 1) SELECT * FROM t",
+    ] {
+        a_gone(summary).flumen(&["run"]);
+    }
+    let copy = "sql: SELECT v FROM input WHERE v IN (SELECT v FROM input GROUP BY v)";
+    a_gone(copy).refuses(&["run"], 1, &["would lose"]);
+}
+
+#[test]
 fn a_file_that_an_edit_leaves_out_is_not_lost() {
     let project = TestProject::new();
     project

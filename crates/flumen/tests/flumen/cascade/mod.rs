@@ -8,6 +8,7 @@ mod library;
 mod links;
 mod nightly;
 mod random_edits;
+mod restarts;
 mod reuse;
 #[expect(dead_code, unused_imports, reason = "the taps' own tests use the rest")]
 #[path = "../../../../flumen-taps/tests/taps/servers/mod.rs"]

@@ -122,6 +122,42 @@ fn steps_below_the_aggregate_may_change() {
     );
 }
 
+/// Each query differs from the one before it in a detail of what is saved. If two had the
+/// same cache key, the later would get the earlier's partial results, and `verify` would fail.
+#[test]
+fn no_two_plans_share_their_work() {
+    const JOIN: &str = "JOIN 'names.csv' n";
+    let queries = [
+        "SELECT k, sum(v) x FROM input GROUP BY 1".to_owned(),
+        "SELECT k, sum(v + 1) x FROM input GROUP BY 1".into(),
+        "SELECT k, sum(v - 1) x FROM input GROUP BY 1".into(),
+        "SELECT k, sum(1 - v) x FROM input GROUP BY 1".into(),
+        "SELECT k, max(v) x FROM input GROUP BY 1".into(),
+        "SELECT k, max(v) FILTER (WHERE v < 50) x FROM input GROUP BY 1".into(),
+        "SELECT k, max(v) x FROM input WHERE v < 40 GROUP BY 1".into(),
+        "SELECT k, max(v) x FROM input WHERE v <= 40 GROUP BY 1".into(),
+        "SELECT k, count(v % 3) x FROM input GROUP BY 1".into(),
+        "SELECT k, count(DISTINCT v % 3) x FROM input GROUP BY 1".into(),
+        "SELECT k, count(v % 3) x FROM input GROUP BY ROLLUP (k)".into(),
+        "SELECT k, first_value(v ORDER BY v) x FROM input GROUP BY 1".into(),
+        "SELECT k, first_value(v ORDER BY v DESC) x FROM input GROUP BY 1".into(),
+        "SELECT k, v FROM input ORDER BY v LIMIT 2".into(),
+        "SELECT k, v FROM input ORDER BY v LIMIT 9".into(),
+        "SELECT k, v FROM input ORDER BY v DESC LIMIT 9".into(),
+        format!("SELECT count(*) x FROM input i {JOIN} ON i.k = n.k"),
+        format!("SELECT count(*) x FROM input i LEFT {JOIN} ON i.k = n.k"),
+        format!("SELECT count(*) x FROM input i {JOIN} ON i.k = n.k AND v > length(name) * 9"),
+    ];
+    let project = days(&[TOTALS, "write: out.csv"]);
+    for (before, query) in queries.iter().zip(&queries[1..]) {
+        let sql = |query| format!("sql: {query}");
+        project.flow(&["read: days/*.csv", &sql(before), "write: out.csv"]);
+        project.flumen(&["run"]);
+        project.flow(&["read: days/*.csv", &sql(query), "write: out.csv"]);
+        assert_eq!(days_reused(&project), 0, "{query}");
+    }
+}
+
 #[test]
 fn flows_reuse_their_work_whether_they_run_together_or_apart() {
     let project = days(&["filter: v > 20", TOTALS, "write: out.csv"]);
