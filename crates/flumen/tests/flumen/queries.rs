@@ -199,3 +199,14 @@ fn a_group_of_parquet_equals_that_of_csv() {
         );
     }
 }
+
+#[test]
+fn the_name_of_a_cte_hides_a_table_only_inside_its_own_query() {
+    let query = "sql: SELECT n, v FROM (WITH input AS (SELECT 7 AS n) SELECT n FROM input), input";
+    let project = TestProject::new();
+    project
+        .put("in.csv", "v\n1\n")
+        .flow(&["read: in.csv", query, "write: out.csv"])
+        .flumen(&["run"]);
+    assert_eq!(project.text("out.csv"), "n,v\n7,1\n");
+}
