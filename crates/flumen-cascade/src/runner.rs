@@ -94,7 +94,8 @@ struct StaleFlow<'a> {
 impl<'a> CascadeRunner<'a> {
     fn run_rounds(&mut self) {
         let mut round = self.next_round();
-        // A mistake in the pipeline stops everything, before any data is processed.
+        // A mistake in a flow that can be checked now stops everything, before any data is
+        // processed. A flow that waits for a stale one is only checked when it is built.
         if let Some(mistaken) = self.find_mistake(&round) {
             for &id in &self.selected.ids {
                 if !self.states.contains_key(&id) {

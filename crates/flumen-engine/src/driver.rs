@@ -14,7 +14,7 @@ use flumen_tables::{Catalog, Services, SourceId};
 use flumen_taps::Address;
 
 use crate::epoch::EPOCH;
-use crate::execute::{AttemptKind, Executor, JobRunner};
+use crate::execute::{AttemptKind, Executor, JobSubmitter};
 use crate::learner::Learner;
 use crate::runtime::EngineRuntime;
 
@@ -173,19 +173,19 @@ impl Driver {
             }
             _ => None,
         };
-        let runner = JobRunner::new(
+        let submitter = JobSubmitter::new(
             &self.runtime,
             Arc::clone(&prepared.services),
             self.scratch_place.as_ref(),
             metrics,
         )?;
-        let mut context = PlanContext::new(&mut self.catalog, runner.scratch().folder().clone());
+        let mut context = PlanContext::new(&mut self.catalog, submitter.scratch().folder().clone());
         let mut executor = Executor::new(
             &prepared.graph,
             inputs,
             prepared.kind,
             &mut self.cache,
-            runner,
+            submitter,
         );
 
         let outcome = attempt(&mut executor, &mut context);

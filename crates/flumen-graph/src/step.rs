@@ -165,7 +165,31 @@ impl Step {
                     }
                 }
             }
-            _ => {}
+            Self::Read(_)
+            | Self::Rows(_)
+            | Self::Select(_)
+            | Self::Drop(_)
+            | Self::Rename(_)
+            | Self::Cast(_)
+            | Self::Parse(_)
+            | Self::Split(_)
+            | Self::Explode(_)
+            | Self::Unpivot(_)
+            | Self::Each(_)
+            | Self::Buffer { .. }
+            | Self::Top { .. }
+            | Self::Distinct(_)
+            | Self::Join(_)
+            | Self::Merge(_)
+            | Self::Sort(_)
+            | Self::Limit(_)
+            | Self::Sample { .. }
+            | Self::Partition { .. }
+            | Self::Command(_)
+            | Self::Unique(_)
+            | Self::Trap(_)
+            | Self::Write(_)
+            | Self::Persist(_) => {}
         }
     }
 
@@ -179,7 +203,34 @@ impl Step {
                     }
                 }
             }
-            _ => {}
+            Self::Read(_)
+            | Self::Rows(_)
+            | Self::Filter(_)
+            | Self::Derive(_)
+            | Self::Select(_)
+            | Self::Drop(_)
+            | Self::Rename(_)
+            | Self::Cast(_)
+            | Self::Parse(_)
+            | Self::Split(_)
+            | Self::Explode(_)
+            | Self::Unpivot(_)
+            | Self::Top { .. }
+            | Self::Distinct(_)
+            | Self::Crosstab { .. }
+            | Self::Join(_)
+            | Self::Merge(_)
+            | Self::Sort(_)
+            | Self::Limit(_)
+            | Self::Sample { .. }
+            | Self::Partition { .. }
+            | Self::Sql { .. }
+            | Self::Command(_)
+            | Self::Assert(_)
+            | Self::Unique(_)
+            | Self::Trap(_)
+            | Self::Write(_)
+            | Self::Persist(_) => {}
         }
     }
 }

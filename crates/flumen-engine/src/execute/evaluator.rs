@@ -51,7 +51,7 @@ impl Evaluator for JobEvaluator<'_, '_> {
         let (folder, scratch) = match lifetime {
             SpoolLifetime::Attempt => (context.scratch.spool_folder(), None),
             SpoolLifetime::Persisted => {
-                let scratch = self.executor.runner.new_scratch()?;
+                let scratch = self.executor.submitter.new_scratch()?;
                 (scratch.folder().join("persisted"), Some(scratch))
             }
         };

@@ -16,7 +16,7 @@ use flumen_tables::{ReportDir, SourceId, TaskFiles};
 use super::assign::{AssignedPhase, AssignedScan, Assigner, PlannedScans};
 use super::reports::Reports;
 use super::reuse_log::ReadReuse;
-use super::runner::JobRunner;
+use super::submitter::JobSubmitter;
 use super::validate::{collect_scan_reports, validate_scans};
 use crate::learner::Learner;
 
@@ -44,7 +44,7 @@ pub(crate) struct Executor<'a> {
     /// The jobs that have been planned, for `explain`.
     planned_phases: Vec<Vec<ExecutionPlanRef>>,
     /// This comes last, so that the plans are dropped before their files are removed.
-    pub(crate) runner: JobRunner<'a>,
+    pub(crate) submitter: JobSubmitter<'a>,
 }
 
 impl<'a> Executor<'a> {
@@ -53,7 +53,7 @@ impl<'a> Executor<'a> {
         inputs: BindInputs<'a>,
         kind: AttemptKind,
         cache: &'a mut Cache,
-        runner: JobRunner<'a>,
+        submitter: JobSubmitter<'a>,
     ) -> Self {
         Self {
             graph,
@@ -63,7 +63,7 @@ impl<'a> Executor<'a> {
             cache,
             assigner: Assigner::new(inputs.settings, kind == AttemptKind::Build),
             planned_phases: Vec::new(),
-            runner,
+            submitter,
         }
     }
 
@@ -88,7 +88,7 @@ impl<'a> Executor<'a> {
         let jobs = plan_jobs(&plan, &reuse, self.inputs, context)?;
         for scan in jobs.scans.values() {
             self.assigner.log.add_scan(scan);
-            self.runner.expect_rows_of(&context.catalog[scan.source]);
+            self.submitter.expect_rows_of(&context.catalog[scan.source]);
         }
         if self.kind == AttemptKind::Explain {
             let plans = |phase: &Vec<Job>| phase.iter().map(|job| job.plan.clone()).collect();
@@ -139,7 +139,7 @@ impl<'a> Executor<'a> {
             .iter()
             .map(|scan| (scan.id(), scan.bytes_to_read()))
             .collect();
-        self.runner.run(
+        self.submitter.run(
             plans,
             scan_bytes,
             self.inputs.session,

@@ -5,10 +5,10 @@ mod evaluator;
 mod executor;
 mod reports;
 mod reuse_log;
-mod runner;
+mod submitter;
 mod validate;
 
 pub(crate) use evaluator::bind_flows;
 pub(crate) use executor::{AttemptKind, Executor};
 pub(crate) use reports::StepReports;
-pub(crate) use runner::JobRunner;
+pub(crate) use submitter::JobSubmitter;

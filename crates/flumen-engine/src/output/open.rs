@@ -111,7 +111,7 @@ impl Outputs {
         let spooled = Spooled {
             folder: collected.folder.clone(),
             properties: jobs.sink_inputs[collected.plan].clone(),
-            scratch: Some(executor.runner.scratch().clone()),
+            scratch: Some(executor.submitter.scratch().clone()),
         };
         Some(Batches::new(
             &executor.inputs.services.taps,

@@ -25,6 +25,8 @@ pub struct GreedyMatcher {
 
 #[derive(Clone, Debug)]
 enum MatchStep {
+    /// A literal of one byte, as most separators are.
+    Byte(u8),
     Literal(Box<[u8]>),
     /// Takes the first of these literals that matches.
     Choice(Vec<Box<[u8]>>),
@@ -74,7 +76,10 @@ impl GreedyMatcher {
                 self.add(&group.sub)?;
                 MatchStep::Save(2 * group.index as usize + 1)
             }
-            HirKind::Literal(_) => MatchStep::Literal(literal(pattern)?),
+            HirKind::Literal(literal) => match *literal.0 {
+                [byte] => MatchStep::Byte(byte),
+                _ => MatchStep::Literal(literal.0.clone()),
+            },
             HirKind::Alternation(choices) => {
                 MatchStep::Choice(choices.iter().map(literal).collect::<Option<_>>()?)
             }
@@ -109,6 +114,9 @@ impl GreedyMatcher {
             let cursors = &mut cursors.collect::<Vec<_>>()[..];
             for step in &self.steps {
                 match step {
+                    &MatchStep::Byte(byte) => advance(cursors, all, |rest, left| {
+                        (left > 0 && rest[0] == byte).then_some(1)
+                    }),
                     MatchStep::Literal(literal) => {
                         advance(cursors, all, |rest, left| prefix(&rest[..left], literal))
                     }

@@ -89,7 +89,31 @@ fn sql_references(step: &Step) -> SqlReferences {
             }
         }
         Step::Sql { query, .. } => references.add(query.tree(&as_written)),
-        _ => {}
+        Step::Read(_)
+        | Step::Rows(_)
+        | Step::Select(_)
+        | Step::Drop(_)
+        | Step::Rename(_)
+        | Step::Cast(_)
+        | Step::Parse(_)
+        | Step::Split(_)
+        | Step::Explode(_)
+        | Step::Unpivot(_)
+        | Step::Each(_)
+        | Step::Buffer { .. }
+        | Step::Top { .. }
+        | Step::Distinct(_)
+        | Step::Join(_)
+        | Step::Merge(_)
+        | Step::Sort(_)
+        | Step::Limit(_)
+        | Step::Sample { .. }
+        | Step::Partition { .. }
+        | Step::Command(_)
+        | Step::Unique(_)
+        | Step::Trap(_)
+        | Step::Write(_)
+        | Step::Persist(_) => {}
     }
     references
 }

@@ -1,6 +1,7 @@
 //! The columns of the table of functions, and the constructors that its rows are written with.
 
 use datafusion::logical_expr::Volatility;
+use flumen_exec::FunctionKey;
 
 /// One row of [`FUNCTIONS`](crate::FUNCTIONS).
 #[derive(Clone, Copy, Debug)]
@@ -49,10 +50,8 @@ pub enum FunctionKind {
 pub(crate) enum Implementation {
     /// DataFusion's function of the same name.
     DataFusion,
-    /// Flumen's `sum`, which never wraps around.
-    CheckedSum,
-    /// Flumen's `avg`, which is built on that sum.
-    CheckedAverage,
+    /// Flumen's own function, which hides any of DataFusion's by the same name.
+    Flumen(&'static FunctionKey),
     /// DataFusion's exact aggregate of this name, in place of an estimate that would depend on how
     /// the work is cut.
     Exact(&'static str),
@@ -154,6 +153,22 @@ impl FunctionProperties {
     pub(super) const fn volatile(mut self) -> Self {
         self.volatility = Volatility::Volatile;
         self
+    }
+
+    /// The function's key, if Flumen has code of its own for it.
+    pub fn key(&self) -> Option<&'static FunctionKey> {
+        match self.implementation {
+            Implementation::Flumen(key) => Some(key),
+            _ => None,
+        }
+    }
+
+    /// Whether the function needs one of DataFusion's by the same name.
+    pub fn is_datafusions(&self) -> bool {
+        !matches!(
+            self.implementation,
+            Implementation::Flumen(_) | Implementation::Template { .. }
+        )
     }
 
     pub(super) const fn computed_by(mut self, implementation: Implementation) -> Self {

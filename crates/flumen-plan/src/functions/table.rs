@@ -2,17 +2,18 @@
 //!
 //! The binder never tests a function's name: it asks the function's row. To add a function:
 //!
-//! - If other SQL can compute it, add a `shorthand` row. Nothing else is needed.
-//! - If it needs code of its own, write that in `flumen-exec`'s `functions` and give it a
-//!   `FunctionKey`, by which a worker finds it. Then add a row that is `computed_by` a new
-//!   `Implementation`, and return the function for it in `bind/expr/provider.rs`.
+//! - If it is scalar and other SQL can compute it, add a `shorthand` row. Nothing else is needed.
+//! - If it needs code of its own, write that in `flumen-exec`'s `functions`. Give it a variant of
+//!   `FunctionKey`, by which a worker finds it: `scalar` or `aggregate` makes it from the key, and
+//!   `of_scalar` or `of_aggregate` gives the key back. Then add a row that is
+//!   `computed_by(Flumen(&key))`.
 //! - If a new release of DataFusion brings it, a test fails until it has a row. Go through the
 //!   columns in `properties.rs`, and decide above all whether the order of rows can change its
 //!   value.
 
-use super::properties::Implementation::{
-    CheckedAverage, CheckedSum, Exact, FirstNonNull, Unavailable,
-};
+use flumen_exec::FunctionKey;
+
+use super::properties::Implementation::{Exact, FirstNonNull, Flumen, Unavailable};
 use super::properties::TypeRule::{
     CountsFromUtcMidnight, Interpolates, MayOverflow, OrdersArguments, OrdersRows, RoundsToWhole,
     SameType, TakesDate, TakesDefault, Truncates,
@@ -50,7 +51,7 @@ pub static FUNCTIONS: &[FunctionProperties] = &[
     aggregate("array_agg").order_sensitive(),
     aggregate("avg")
         .aliases(&["mean"])
-        .computed_by(CheckedAverage),
+        .computed_by(Flumen(&FunctionKey::Average)),
     aggregate("bit_and"),
     aggregate("bit_or"),
     aggregate("bit_xor"),
@@ -79,7 +80,7 @@ pub static FUNCTIONS: &[FunctionProperties] = &[
     aggregate("stddev").aliases(&["stddev_samp"]),
     aggregate("stddev_pop"),
     aggregate("string_agg").order_sensitive(),
-    aggregate("sum").computed_by(CheckedSum),
+    aggregate("sum").computed_by(Flumen(&FunctionKey::Sum)),
     aggregate("var").aliases(&["var_sample", "var_samp"]),
     aggregate("var_pop").aliases(&["var_population"]),
     // Window functions

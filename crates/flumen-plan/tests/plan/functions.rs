@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use datafusion::logical_expr::Volatility;
+use flumen_exec::FunctionKey;
+use flumen_graph::Operations;
 use flumen_plan::{FUNCTIONS, FunctionKind, find_function};
 
 use crate::support::session;
@@ -82,16 +84,25 @@ fn every_function_of_datafusion_has_a_row_that_agrees_with_it() {
 }
 
 #[test]
-fn only_shorthands_are_unknown_to_datafusion() {
+fn datafusion_has_every_function_that_is_left_to_it() {
     let registered = registrations();
-    for row in FUNCTIONS {
+    for row in FUNCTIONS.iter().filter(|row| row.is_datafusions()) {
         for name in row.names() {
-            assert_eq!(
-                registered.contains_key(name),
-                row.kind != FunctionKind::Shorthand,
-                "`{name}`"
-            );
+            assert!(registered.contains_key(name), "`{name}`");
         }
+    }
+}
+
+/// A worker gets a function by its key, so one that does not give its key back cannot be sent.
+#[test]
+fn each_of_flumens_functions_gives_its_key_back() {
+    let operations = Operations::default();
+    for key in FUNCTIONS.iter().filter_map(|row| row.key()) {
+        let found = match key.clone().scalar(&operations) {
+            Ok(scalar) => FunctionKey::of_scalar(&scalar),
+            Err(_) => FunctionKey::of_aggregate(&key.clone().aggregate(&operations).unwrap()),
+        };
+        assert_eq!(found.as_ref(), Some(key));
     }
 }
 

@@ -17,7 +17,7 @@ use flumen_exec::{Arithmetic, FunctionKey};
 use flumen_exec::{from_datafusion, to_datafusion, workarounds};
 use flumen_graph::{Error, Operations, SqlText, find_name, unknown_name};
 
-use crate::functions::{Implementation, find_function};
+use crate::functions::{FUNCTIONS, Implementation, find_function};
 
 pub(crate) struct SqlProvider<'a> {
     session: &'a SessionState,
@@ -47,6 +47,8 @@ impl<'a> SqlProvider<'a> {
         let mut error = from_datafusion(error);
         if let Some(function) = workarounds::unknown_function(&error) {
             let mut known = [self.udf_names(), self.udaf_names(), self.udwf_names()].concat();
+            let own = FUNCTIONS.iter().filter(|row| !row.is_datafusions());
+            known.extend(own.flat_map(|row| row.names()).map(String::from));
             known.extend(self.operations.names().map(String::from));
             known.sort_unstable();
             error = unknown_name("function", function, known.iter().map(String::as_str));
@@ -58,10 +60,13 @@ impl<'a> SqlProvider<'a> {
         error.at(&location)
     }
 
-    /// The registered operation of this name, if it can be made without options.
-    fn user_function(&self, name: &str) -> Option<FunctionKey> {
-        let op = self.operations.get(name, serde_json::json!({})).ok()?;
-        Some(FunctionKey::user(&op, op.code().arguments()))
+    /// The registered operation of this name, if it can be made without options, or else Flumen's
+    /// own function.
+    fn function_key(&self, name: &str) -> Option<FunctionKey> {
+        if let Ok(op) = self.operations.get(name, serde_json::json!({})) {
+            return Some(FunctionKey::user(&op, op.code().arguments()));
+        }
+        find_function(name)?.key().cloned()
     }
 }
 
@@ -90,7 +95,7 @@ impl ContextProvider for SqlProvider<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        if let Some(key) = self.user_function(name)
+        if let Some(key) = self.function_key(name)
             && let Ok(function) = key.scalar(self.operations)
         {
             return Some(function);
@@ -104,12 +109,7 @@ impl ContextProvider for SqlProvider<'_> {
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
         let name = name.to_lowercase();
         let implementation = find_function(&name).map(|function| function.implementation);
-        let key = self.user_function(&name).or(match implementation {
-            Some(Implementation::CheckedSum) => Some(FunctionKey::Sum),
-            Some(Implementation::CheckedAverage) => Some(FunctionKey::Average),
-            _ => None,
-        });
-        if let Some(key) = key
+        if let Some(key) = self.function_key(&name)
             && let Ok(function) = key.aggregate(self.operations)
         {
             return Some(function);

@@ -101,8 +101,34 @@ pub(crate) fn lower_step(
 /// Whether a step's result is a summary of its inputs, rather than some of their rows. An output
 /// folder's history treats the two differently when an input file goes.
 fn aggregates(step: &Step) -> bool {
-    matches!(
-        step,
-        Step::Group { .. } | Step::Crosstab { .. } | Step::Top { .. } | Step::Buffer { .. }
-    )
+    match step {
+        Step::Group { .. } | Step::Crosstab { .. } | Step::Top { .. } | Step::Buffer { .. } => true,
+        Step::Read(_)
+        | Step::Rows(_)
+        | Step::Filter(_)
+        | Step::Derive(_)
+        | Step::Select(_)
+        | Step::Drop(_)
+        | Step::Rename(_)
+        | Step::Cast(_)
+        | Step::Parse(_)
+        | Step::Split(_)
+        | Step::Explode(_)
+        | Step::Unpivot(_)
+        | Step::Each(_)
+        | Step::Distinct(_)
+        | Step::Join(_)
+        | Step::Merge(_)
+        | Step::Sort(_)
+        | Step::Limit(_)
+        | Step::Sample { .. }
+        | Step::Partition { .. }
+        | Step::Sql { .. }
+        | Step::Command(_)
+        | Step::Assert(_)
+        | Step::Unique(_)
+        | Step::Trap(_)
+        | Step::Write(_)
+        | Step::Persist(_) => false,
+    }
 }

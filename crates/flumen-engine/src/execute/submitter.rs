@@ -21,7 +21,7 @@ const MIN_BATCHES_IN_MEMORY: usize = 32;
 const MAX_CONCURRENT_JOBS: usize = 4;
 
 /// Runs the jobs of one attempt, and owns the folder for their spools, spills and reports.
-pub(crate) struct JobRunner<'a> {
+pub(crate) struct JobSubmitter<'a> {
     engine: &'a EngineRuntime,
     services: Arc<Services>,
     scratch_place: Option<&'a Address>,
@@ -35,7 +35,7 @@ pub(crate) struct JobRunner<'a> {
     scratch: Scratch,
 }
 
-impl<'a> JobRunner<'a> {
+impl<'a> JobSubmitter<'a> {
     pub(crate) fn new(
         engine: &'a EngineRuntime,
         services: Arc<Services>,
