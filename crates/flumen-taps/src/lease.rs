@@ -13,10 +13,11 @@ use flumen_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::Address;
+use crate::process::ProcessIdentity;
 use crate::store::FileStore;
 
 const FORMAT_VERSION: u32 = 1;
-const LEASE_DURATION: Duration = Duration::from_secs(60);
+pub(crate) const LEASE_DURATION: Duration = Duration::from_secs(60);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(10);
 /// The holder gives up this long before others may take over, which allows for clocks that differ.
 const CLOCK_MARGIN: Duration = Duration::from_secs(20);
@@ -31,6 +32,8 @@ struct LeaseRecord {
     holder: String,
     /// Seconds since 1970.
     expires: u64,
+    /// Lets a run on the same machine take over from a killed one at once.
+    process: Option<ProcessIdentity>,
 }
 
 impl LeaseRecord {
@@ -42,6 +45,10 @@ impl LeaseRecord {
 
     fn is_live(&self) -> bool {
         unix_seconds() < self.expires
+            && !self
+                .process
+                .as_ref()
+                .is_some_and(ProcessIdentity::has_ended)
     }
 }
 
@@ -98,9 +105,10 @@ impl Lease {
         Self::start(holder)
     }
 
-    pub fn is_held(store: &FileStore, file: &Address) -> Result<bool> {
+    /// Whether the lease's holder is dead, or `None` if there is no lease.
+    pub fn has_lapsed(store: &FileStore, file: &Address) -> Result<Option<bool>> {
         let record = LeaseRecord::parse(store.read(file)?.as_deref());
-        Ok(record.is_some_and(|record| record.is_live()))
+        Ok(record.map(|record| !record.is_live()))
     }
 
     fn start(holder: LeaseHolder) -> Result<Self> {
@@ -181,6 +189,7 @@ impl LeaseHolder {
             version: FORMAT_VERSION,
             holder: self.name.clone(),
             expires: unix_seconds() + LEASE_DURATION.as_secs(),
+            process: ProcessIdentity::current(),
         };
         let bytes = serde_json::to_vec(&record).map_err(Error::internal)?;
         let is_conditional = self.store.write_if(&self.file, found, &bytes)?.is_some();

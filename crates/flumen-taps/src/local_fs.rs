@@ -43,6 +43,45 @@ pub(crate) fn same_inode(a: &Metadata, b: &Metadata) -> bool {
     (a.dev(), a.ino()) == (b.dev(), b.ino())
 }
 
+/// Whether a folder or a file is mounted at `path`. A mount point cannot be renamed or replaced,
+/// and nothing can be renamed into it from outside.
+pub(crate) fn is_mount_point(path: &Path) -> bool {
+    // A bind mount may be on the same device as its parent, so only the kernel can tell.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+        let status = statx(CWD, path, AtFlags::empty(), StatxFlags::empty());
+        if status.is_ok_and(|status| status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)) {
+            return true;
+        }
+    }
+    let device = |path: &Path| {
+        let metadata = fs::metadata(path).ok()?;
+        metadata.is_dir().then(|| metadata.dev())
+    };
+    device(path).is_some_and(|own| path.parent().and_then(device) != Some(own))
+}
+
+/// Copies the content of `from` into the existing file `to`, which keeps its inode.
+pub(crate) fn overwrite(from: &Path, to: &Path) -> io::Result<()> {
+    let mut source = File::open(from)?;
+    let mut target = File::options().write(true).open(to)?;
+    let size = source.metadata()?.len();
+    // Reserving the space finds a full disk while the old content is still whole.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{FallocateFlags, fallocate};
+        use rustix::io::Errno;
+        if let Err(error @ (Errno::NOSPC | Errno::DQUOT)) =
+            fallocate(&target, FallocateFlags::KEEP_SIZE, 0, size)
+        {
+            return Err(error.into());
+        }
+    }
+    io::copy(&mut source, &mut target)?;
+    target.set_len(size)
+}
+
 /// Turns "no such file" into `None`.
 pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {

@@ -1,5 +1,5 @@
 //! Locks that keep two runs apart: the kernel's lock on a local file, or a [`Lease`] on any other
-//! store.
+//! store and on a file system that has no locks.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use flumen_base::Result;
+use rustix::io::Errno;
 
 use crate::Address;
 use crate::lease::Lease;
@@ -48,40 +49,48 @@ impl Lock {
     }
 
     fn try_acquire(store: &FileStore, file: &Address) -> Result<Option<Self>> {
-        match file.local_path() {
-            Some(path) => with_parents(path, || lock_file(path))
-                .map_err(|error| store.error("lock", file, error)),
-            None => {
-                let lease = Lease::try_acquire(store, file)?;
-                Ok(lease.map(|lease| Self(LockKind::Lease(lease))))
-            }
+        match with_kernel_lock(store, file, |path| with_parents(path, || lock_file(path)))? {
+            Some(lock) => Ok(lock),
+            None => Ok(Lease::try_acquire(store, file)?.map(|lease| Self(LockKind::Lease(lease)))),
         }
     }
 
-    /// Takes a lock with a unique name, without waiting. Returns `None` if another run took the
-    /// lock's folder for abandoned and is removing it.
+    /// Takes a lock with a unique name, without waiting. Returns `None` if another run is looking
+    /// at the lock, or took it for abandoned and is removing it.
     pub(crate) fn claim(store: &FileStore, file: &Address) -> Result<Option<Self>> {
-        match file.local_path() {
-            Some(path) => if_present(lock_file(path))
-                .map(Option::flatten)
-                .map_err(|error| store.error("lock", file, error)),
+        match with_kernel_lock(store, file, claim_file)? {
+            Some(lock) => Ok(lock),
             None => Ok(Some(Self(LockKind::Lease(Lease::claim(store, file)?)))),
         }
     }
 
-    /// Removes the folder of a [claimed](Self::claim) lock, unless its owner is alive.
-    pub(crate) fn remove_if_abandoned(store: &FileStore, file: &Address) -> Result<()> {
-        let folder = file.join("..");
-        if file.local_path().is_some() {
+    /// Whether the owner of a [claimed](Self::claim) lock is alive.
+    pub(crate) fn is_held(store: &FileStore, file: &Address) -> Result<bool> {
+        match with_kernel_lock(store, file, is_file_locked)? {
+            Some(is_locked) => Ok(is_locked),
+            None => Ok(Lease::has_lapsed(store, file)? == Some(false)),
+        }
+    }
+
+    /// Removes `guarded`, unless the owner of the [claimed](Self::claim) lock `file` is alive.
+    ///
+    /// A missing lease does not tell a dead owner from one that is just starting, so there
+    /// `is_past_start` must agree.
+    pub(crate) fn remove_if_abandoned(
+        store: &FileStore,
+        file: &Address,
+        guarded: &Address,
+        is_past_start: impl FnOnce() -> Result<bool>,
+    ) -> Result<()> {
+        match with_kernel_lock(store, file, claim_file)? {
             // The lock is held during the removal. An owner that has created the folder but not yet
             // locked it then fails to claim it, and starts again.
-            if let Some(_lock) = Self::claim(store, file)? {
-                store.remove(&folder)?;
+            Some(Some(_lock)) => store.remove(guarded),
+            None if Lease::has_lapsed(store, file)?.map_or_else(is_past_start, Ok)? => {
+                store.remove(guarded)
             }
-        } else if !Lease::is_held(store, file)? {
-            store.remove(&folder)?;
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Fails if the lock may have passed to another run, as a lease does when it cannot be renewed.
@@ -90,6 +99,40 @@ impl Lock {
             LockKind::File { .. } => Ok(()),
             LockKind::Lease(lease) => lease.check(),
         }
+    }
+}
+
+/// Runs `action`, which uses the kernel's lock on `file`. Returns `None` if there is no such lock,
+/// because the file is remote or its file system has none.
+fn with_kernel_lock<T>(
+    store: &FileStore,
+    file: &Address,
+    action: impl FnOnce(&Path) -> io::Result<T>,
+) -> Result<Option<T>> {
+    match file.local_path().map(action).transpose() {
+        Err(error)
+            if error.kind() == io::ErrorKind::Unsupported
+                || matches!(
+                    Errno::from_io_error(&error),
+                    Some(Errno::NOLCK | Errno::NOTSUP)
+                ) =>
+        {
+            Ok(None)
+        }
+        result => result.map_err(|error| store.error("lock", file, error)),
+    }
+}
+
+fn claim_file(path: &Path) -> io::Result<Option<Lock>> {
+    if_present(lock_file(path)).map(Option::flatten)
+}
+
+/// A shared lock needs only the right to read, so this works on another user's file too.
+fn is_file_locked(path: &Path) -> io::Result<bool> {
+    match if_present(File::open(path))?.map(|file| file.try_lock_shared()) {
+        None | Some(Ok(())) => Ok(false),
+        Some(Err(TryLockError::WouldBlock)) => Ok(true),
+        Some(Err(TryLockError::Error(error))) => Err(error),
     }
 }
 

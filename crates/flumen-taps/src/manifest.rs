@@ -57,6 +57,31 @@ impl Manifest {
         write(store, &folder.join(MANIFEST), self)
     }
 
+    /// Writes the manifest if the folder's present one is `expected`, and returns whether it did.
+    /// The check and the write are one step on a store with conditional writes.
+    pub(crate) fn replace(
+        &self,
+        store: &FileStore,
+        folder: &Address,
+        expected: &Self,
+    ) -> Result<bool> {
+        let file = folder.join(MANIFEST);
+        let found = store.read(&file)?;
+        let present = found
+            .as_deref()
+            .map(|bytes| decode(&file, bytes, Self::check_names));
+        if present.transpose()?.unwrap_or_default() != *expected {
+            return Ok(false);
+        }
+        let bytes = encode(self)?;
+        match store.write_if(&file, found.as_deref(), &bytes)? {
+            Some(true) => Ok(true),
+            // A write whose reply was lost is sent again, and then fails its own condition.
+            Some(false) => Ok(store.read(&file)? == Some(bytes)),
+            None => self.write(store, folder).map(|()| true),
+        }
+    }
+
     /// Each part's name, with its format and schema.
     pub(crate) fn contents(&self) -> impl Iterator<Item = (&str, Arc<serde_json::Value>)> {
         let common = Arc::new(self.content.clone());
@@ -121,15 +146,21 @@ fn read<T: DeserializeOwned>(
     file: &Address,
     check: fn(&T) -> Result<(), String>,
 ) -> Result<Option<T>> {
-    let Some(bytes) = store.read(file)? else {
-        return Ok(None);
-    };
+    let bytes = store.read(file)?;
+    bytes.map(|bytes| decode(file, &bytes, check)).transpose()
+}
+
+fn decode<T: DeserializeOwned>(
+    file: &Address,
+    bytes: &[u8],
+    check: fn(&T) -> Result<(), String>,
+) -> Result<T> {
     let damaged = |problem: String| {
         Error::data(format!("`{file}` is damaged: {problem}"))
             .with_hint("restore it, or move its folder away to start afresh")
     };
     let FormatHeader { version } =
-        serde_json::from_slice(&bytes).map_err(|error| damaged(error.to_string()))?;
+        serde_json::from_slice(bytes).map_err(|error| damaged(error.to_string()))?;
     if version > FORMAT_VERSION {
         return Err(Error::data(format!(
             "`{file}` has format version {version}, from a newer Flumen"
@@ -138,12 +169,17 @@ fn read<T: DeserializeOwned>(
             "upgrade Flumen: this one reads version {FORMAT_VERSION}"
         )));
     }
-    let value = serde_json::from_slice(&bytes).map_err(|error| damaged(error.to_string()))?;
+    let value = serde_json::from_slice(bytes).map_err(|error| damaged(error.to_string()))?;
     check(&value).map_err(damaged)?;
-    Ok(Some(value))
+    Ok(value)
 }
 
 fn write(store: &FileStore, file: &Address, body: &impl Serialize) -> Result<()> {
+    store.write(file, &encode(body)?)?;
+    store.sync(file)
+}
+
+fn encode(body: &impl Serialize) -> Result<Vec<u8>> {
     #[derive(Serialize)]
     struct VersionedJson<T> {
         version: u32,
@@ -155,6 +191,5 @@ fn write(store: &FileStore, file: &Address, body: &impl Serialize) -> Result<()>
         body,
     };
     let text = serde_json::to_string_pretty(&versioned).map_err(Error::internal)?;
-    store.write(file, (text + "\n").as_bytes())?;
-    store.sync(file)
+    Ok((text + "\n").into_bytes())
 }

@@ -1,5 +1,7 @@
 //! Open files, which are read by offset.
 
+use std::io::{self, Write};
+
 use flumen_base::{Error, Result};
 
 /// An open file, which any number of threads may read at once.
@@ -22,6 +24,17 @@ impl Source for Vec<u8> {
         buffer.copy_from_slice(&self[offset as usize..][..buffer.len()]);
         Ok(())
     }
+}
+
+/// Writes the whole of `source`.
+pub(crate) fn copy_to(source: &dyn Source, writer: &mut impl Write) -> io::Result<()> {
+    let mut buffer = vec![0; 1 << 20];
+    for offset in (0..source.size()).step_by(buffer.len()) {
+        buffer.truncate((source.size() - offset) as usize);
+        source.read_at(offset, &mut buffer)?;
+        writer.write_all(&buffer)?;
+    }
+    Ok(())
 }
 
 /// Fails if a read would go past the end of a file.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use flumen_base::{Error, Result};
 
 use crate::secrets::Environment;
-use crate::source::check_range;
+use crate::source::{check_range, copy_to};
 use crate::{
     Address, ContentHash, Entry, ListedFile, NewFile, Node, Source, Tap, Version, hash_prefix,
 };
@@ -169,6 +169,24 @@ impl FileStore {
     pub fn link(&self, from: &Address, to: &Address) -> Result<()> {
         self.call("keep", from, |from| {
             self.with_path(to, |to| self.tap.link(from, to))
+        })
+    }
+
+    /// Copies a file, by a hard link if it is local.
+    pub fn copy(&self, from: &ListedFile, to: &Address) -> Result<()> {
+        if from.address.local_path().is_some() {
+            return self.link(&from.address, to);
+        }
+        self.call("keep", &from.address, |path| {
+            self.with_path(to, |to| {
+                if if_supported(self.tap.copy(path, to))?.is_some() {
+                    return Ok(());
+                }
+                let source = self.tap.open(path, from.size, &from.version)?;
+                let mut file = self.tap.create(to)?;
+                copy_to(&*source, &mut file)?;
+                file.finish()
+            })
         })
     }
 

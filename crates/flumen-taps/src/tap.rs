@@ -56,6 +56,12 @@ pub trait Tap: Send + Sync {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    /// Copies a file within the store, and creates its parent folders. Without this, a copy is read
+    /// and written again.
+    fn copy(&self, _from: &str, _to: &str) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Makes a file, or a folder's list of names, durable across a power cut.
     fn sync(&self, _path: &str) -> io::Result<()> {
         Ok(())

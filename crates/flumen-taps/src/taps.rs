@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use std::{fmt, io};
 
 use flumen_base::{Error, Result};
@@ -9,7 +10,7 @@ use flumen_base::{Error, Result};
 #[cfg(feature = "hdfs")]
 use crate::builtin::HdfsTap;
 use crate::builtin::{FtpTap, LocalTap, S3Tap, WebTap};
-use crate::publish::FolderState;
+use crate::publish::{FolderState, remove_set_aside, resolve_sink};
 use crate::secrets::Environment;
 use crate::store::FileStore;
 use crate::{
@@ -88,6 +89,11 @@ impl Taps {
         );
         self.stores = Arc::default();
         self
+    }
+
+    /// The value of the environment variable that `${env:NAME}` refers to.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.variables().get(name).map(String::as_str)
     }
 
     /// Returns the store for an address's server, and connects to it the first time.
@@ -197,6 +203,13 @@ impl Taps {
     /// Creates a hidden folder for the next content of `sink`, and removes any that dead runs left.
     pub fn stage(&self, sink: &Address) -> Result<Staging> {
         Staging::new(self.store(sink)?, sink)
+    }
+
+    /// Removes the parts that were [set aside](crate::FolderUpdate::set_aside) from `folder` more
+    /// than `age` ago. Returns the removed subfolders of `.NAME.bak/`, one for each commit.
+    pub fn remove_set_aside(&self, folder: &Address, age: Duration) -> Result<Vec<Address>> {
+        let store = self.store(folder)?;
+        remove_set_aside(&store, &resolve_sink(&store, folder)?, age)
     }
 
     /// Takes the lock of a state folder. While another run holds it, this calls `on_wait` before

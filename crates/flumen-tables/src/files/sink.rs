@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use flumen_base::{ContentHash, Result};
-use flumen_taps::{Address, PreparedSink, Published, Staging, StoredFile};
+use flumen_taps::{Address, FolderUpdate, PreparedSink, Published, Staging, StoredFile};
 
 use super::access::FileAccess;
 use super::compare;
@@ -17,7 +17,9 @@ pub(crate) fn open_file_sink(
     access: &FileAccess,
     definition: SinkDefinition,
 ) -> Result<Box<dyn TableSink>> {
+    let hashes = access.hashes.clone();
     let staging = access.services.taps.stage(&definition.address)?;
+    let staging = staging.with_known_hashes(move |file| hashes.get(file));
     Ok(Box::new(FileSink {
         access: access.clone(),
         target: definition.target(staging.folder()),
@@ -134,7 +136,12 @@ impl StagedTable for StagedFiles {
                 for (name, part) in &folder.staged {
                     new_hashes.insert(definition.address.join(name), part.hash);
                 }
-                staging.prepare_folder(folder.manifest, &folder.staged)?
+                staging.prepare_folder(FolderUpdate {
+                    previous: access.services.taps.manifest(&definition.address)?,
+                    manifest: folder.manifest,
+                    staged: folder.staged,
+                    set_aside: Vec::new(),
+                })?
             }
         };
         Ok(Box::new(PreparedFiles {

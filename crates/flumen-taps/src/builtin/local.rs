@@ -108,11 +108,14 @@ impl Tap for LocalTap {
 
     fn link(&self, from: &str, to: &str) -> io::Result<()> {
         match with_parents(to.as_ref(), || fs::hard_link(from, to)) {
-            // Copy if the file system has no hard links, or allows none to another user's file.
+            // Copy if the file system has no hard links, allows none to another user's file, or is
+            // not the one that holds `to`.
             Err(error)
                 if matches!(
                     error.kind(),
-                    ErrorKind::PermissionDenied | ErrorKind::Unsupported
+                    ErrorKind::PermissionDenied
+                        | ErrorKind::Unsupported
+                        | ErrorKind::CrossesDevices
                 ) =>
             {
                 with_parents(to.as_ref(), || fs::copy(from, to))?;
@@ -126,7 +129,10 @@ impl Tap for LocalTap {
 
     fn exchange(&self, a: &str, b: &str) -> io::Result<()> {
         match renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE) {
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Err(ErrorKind::Unsupported.into()),
+            // Overlayfs cannot move a folder of its lower layer, and calls that a cross-device link.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP | Errno::XDEV) => {
+                Err(ErrorKind::Unsupported.into())
+            }
             result => Ok(result?),
         }
     }

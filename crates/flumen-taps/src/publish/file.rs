@@ -1,14 +1,15 @@
-//! Publishing one file, by a rename.
+//! Publishing one file, by a rename, or by overwriting it if it is a mount point.
 
 use flumen_base::Result;
 
 use super::Published;
 use super::backup::{back_up_if_foreign, sign};
 use super::staging_folder::StagingFolder;
-use crate::{Address, ContentHash, ListedFile, StoredFile};
+use crate::local_fs::{is_mount_point, overwrite};
+use crate::{ContentHash, ListedFile, StoredFile};
 
 pub(super) struct PreparedFile {
-    staged: Address,
+    staged: StoredFile,
     /// The hashes of contents that may be replaced without a backup.
     ours: Vec<ContentHash>,
     /// The file at the sink, as it was when it was last checked.
@@ -18,11 +19,11 @@ pub(super) struct PreparedFile {
 
 impl PreparedFile {
     pub fn new(staging: &StagingFolder, file: &StoredFile, ours: &[ContentHash]) -> Result<Self> {
-        sign(file);
+        sign(&file.address, file.hash);
         staging.store.sync(&file.address)?;
         let ours = [ours, &[file.hash]].concat();
         let mut prepared = Self {
-            staged: file.address.clone(),
+            staged: file.clone(),
             ours,
             old: None,
             notes: Vec::new(),
@@ -42,9 +43,9 @@ impl PreparedFile {
         else {
             return Ok(());
         };
-        staging.keep_permissions(target, &self.staged)?;
-        let note = back_up_if_foreign(store, &old, &self.ours)?;
-        // The backup is a hard link, which has changed the file's ctime.
+        staging.keep_permissions(target, &self.staged.address)?;
+        let note = back_up_if_foreign(staging, &old, &self.ours)?;
+        // A local backup is a hard link, which has changed the file's ctime.
         self.old = if note.is_some() {
             store.stat(target)?
         } else {
@@ -63,8 +64,18 @@ impl PreparedFile {
             sink,
             ..
         } = &staging;
-        store.rename(&self.staged, target)?;
-        store.sync(&target.join(".."))?;
+        let staged = &self.staged.address;
+        match (staged.local_path(), target.local_path()) {
+            (Some(from), Some(to)) if is_mount_point(to) => {
+                overwrite(from, to).map_err(|error| store.error("write", sink, error))?;
+                sign(target, self.staged.hash);
+                store.sync(target)?;
+            }
+            _ => {
+                store.rename(staged, target)?;
+                store.sync(&target.join(".."))?;
+            }
+        }
         Ok(Published {
             notes: self.notes,
             files: store.stat(sink)?.into_iter().collect(),

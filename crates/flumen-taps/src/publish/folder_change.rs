@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use flumen_base::{Error, Result};
+use flumen_base::{Error, Result, parallel_map};
 
 use super::FolderState;
 use super::backup::back_up_if_foreign;
-use super::staging_folder::StagingFolder;
+use super::staging_folder::{IO_THREADS, StagingFolder};
 use crate::{Manifest, StoredFile};
 
 /// A folder as it is now, and as it will be.
@@ -16,6 +16,8 @@ pub(super) struct FolderChange {
     pub manifest: Manifest,
     /// The new parts, by their name in the folder.
     pub staged: Vec<(String, StoredFile)>,
+    /// The names of the old parts to keep in `.NAME.bak/`.
+    pub set_aside: Vec<String>,
 }
 
 impl FolderChange {
@@ -65,17 +67,15 @@ impl FolderChange {
             .iter()
             .map(|(name, file)| (name, file.hash))
             .collect();
-        let mut notes = Vec::new();
-        for part in &self.old.manifest.parts {
-            if carried.contains(part.name.as_str()) {
-                continue;
-            }
-            if let Some(file) = self.old.file(&part.name) {
-                let mut ours = vec![part.hash];
-                ours.extend(new.get(&part.name));
-                notes.extend(back_up_if_foreign(&staging.store, &file, &ours)?);
-            }
-        }
-        Ok(notes)
+        let leaving: Vec<_> = (self.old.manifest.parts.iter())
+            .filter(|part| !carried.contains(part.name.as_str()))
+            .filter_map(|part| Some((part, self.old.file(&part.name)?)))
+            .collect();
+        let notes = parallel_map(&leaving, IO_THREADS, |(part, file)| {
+            let mut ours = vec![part.hash];
+            ours.extend(new.get(&part.name));
+            back_up_if_foreign(staging, file, &ours)
+        })?;
+        Ok(notes.into_iter().flatten().collect())
     }
 }

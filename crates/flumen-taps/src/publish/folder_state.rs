@@ -7,7 +7,7 @@ use flumen_base::{Error, Result};
 use crate::manifest::{JOURNAL, Journal, MANIFEST};
 use crate::paths::has_hidden_segment;
 use crate::store::{FileStore, expect_file};
-use crate::{Address, ListedFile, Manifest, Node};
+use crate::{Address, ListedFile, Manifest, Node, Version};
 
 /// A snapshot of a sink folder.
 pub(crate) struct FolderState {
@@ -80,6 +80,24 @@ impl FolderState {
             let is_ours = self.ours.contains(name) || name == MANIFEST || name == JOURNAL;
             !(is_ours && matches!(node, Node::File { .. }))
         })
+    }
+
+    /// Whether anything was added to a local folder or modified in it. The ctime is ignored,
+    /// because preparing changes it by linking the files.
+    pub(super) fn has_new_content(&self, before: &Self) -> bool {
+        let size_and_mtime = |node: &Node| match node {
+            Node::File {
+                size,
+                version: Version::Local { modified, .. },
+            } => Some((*size, *modified)),
+            _ => None,
+        };
+        self.nodes
+            .iter()
+            .any(|(name, node)| match before.nodes.get(name) {
+                Some(old) => size_and_mtime(old) != size_and_mtime(node),
+                None => true,
+            })
     }
 
     /// Fails if the folder holds a file that is neither Flumen's nor hidden.

@@ -10,6 +10,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use flumen_base::{Result, parallel_map};
 
+use super::commit_lock::CommitLock;
 use super::folder_change::FolderChange;
 use super::staging_folder::{IO_THREADS, StagingFolder};
 use crate::Manifest;
@@ -18,7 +19,11 @@ use crate::paths::folders_above;
 
 /// Publishes the folder. Returns a note for the user if the old parts could not be removed
 /// afterwards.
-pub(super) fn commit(staging: &StagingFolder, change: &FolderChange) -> Result<Option<String>> {
+pub(super) fn commit(
+    staging: &StagingFolder,
+    change: &FolderChange,
+    lock: &CommitLock,
+) -> Result<Option<String>> {
     let StagingFolder { store, target, .. } = staging;
     let mut names = change.old.ours.clone();
     names.extend(change.staged.iter().map(|(name, _)| name.clone()));
@@ -29,14 +34,25 @@ pub(super) fn commit(staging: &StagingFolder, change: &FolderChange) -> Result<O
     if let Err(error) = move_parts_in(staging, change) {
         // Readers that ignore the manifest would see the new parts, so they are taken out again. If
         // that fails too, the journal stays for the next run.
-        let _ = clean_up(staging, &journal, &change.old.manifest);
+        if lock.check().is_ok() {
+            let _ = clean_up(staging, &journal, &change.old.manifest);
+        }
         return Err(error);
     }
 
     // Nothing is undone if this fails, since a write whose reply was lost may still have happened.
-    change.manifest.write(store, target)?;
+    lock.check()?;
+    if !change
+        .manifest
+        .replace(store, target, &change.old.manifest)?
+    {
+        return Err(staging.lost_race_error());
+    }
     store.sync(target)?;
-    match clean_up(staging, &journal, &change.manifest) {
+    match lock
+        .check()
+        .and_then(|()| clean_up(staging, &journal, &change.manifest))
+    {
         Ok(()) => Ok(None),
         Err(error) => Ok(Some(format!(
             "old parts stay until the folder is next written: {}",
@@ -48,6 +64,7 @@ pub(super) fn commit(staging: &StagingFolder, change: &FolderChange) -> Result<O
 fn move_parts_in(staging: &StagingFolder, change: &FolderChange) -> Result<()> {
     let StagingFolder { store, target, .. } = staging;
     parallel_map(&change.staged, IO_THREADS, |(name, file)| {
+        staging.keep_permissions(&target.join(name), &file.address)?;
         store.rename(&file.address, &target.join(name))
     })?;
     let folders: BTreeSet<_> = change

@@ -2,12 +2,12 @@
 
 use flumen_base::Result;
 
-use super::Published;
 use super::file::PreparedFile;
 use super::folder::PreparedFolder;
 use super::staging_folder::StagingFolder;
+use super::{FolderUpdate, Published};
 use crate::store::FileStore;
-use crate::{Address, ContentHash, Manifest, StoredFile};
+use crate::{Address, ContentHash, ListedFile, StoredFile};
 
 /// A hidden folder, on the same store as a sink, for that sink's next content. Dropping this
 /// removes the folder.
@@ -39,9 +39,19 @@ impl Staging {
         self.0.address()
     }
 
+    /// Supplies hashes that are known already, which saves downloading the sink's old files to see
+    /// whether they were edited.
+    pub fn with_known_hashes(
+        mut self,
+        known_hash: impl Fn(&ListedFile) -> Option<ContentHash> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.known_hash = Box::new(known_hash);
+        self
+    }
+
     /// Prepares to replace the sink with `file`.
     ///
-    /// `ours` holds the hashes of what Flumen may have written there before. A local file with any
+    /// `ours` holds the hashes of what Flumen may have written there before. A file with any
     /// other content is backed up as `.NAME.bak`, unless an extended attribute shows that Flumen
     /// wrote it. If the sink is a link, its target is replaced. Permissions are kept.
     pub fn prepare_file(self, file: &StoredFile, ours: &[ContentHash]) -> Result<PreparedSink> {
@@ -54,15 +64,11 @@ impl Staging {
 
     /// Prepares to replace the sink with a folder of the manifest's parts.
     ///
-    /// `staged` holds the new parts by name, and the manifest's other parts are carried over from
-    /// the present folder. Old parts that are not in the manifest are removed, after a backup if
-    /// they are local and were edited. Hidden files stay, and any other file is an error.
-    pub fn prepare_folder(
-        self,
-        manifest: Manifest,
-        staged: &[(String, StoredFile)],
-    ) -> Result<PreparedSink> {
-        let folder = PreparedFolder::new(&self.0, manifest, staged)?;
+    /// Old parts that are not in the manifest are removed, after a backup if they were edited.
+    /// Hidden files stay, and any other file is an error. Both this and the commit fail if another
+    /// run has published the folder since the update was planned.
+    pub fn prepare_folder(self, update: FolderUpdate) -> Result<PreparedSink> {
+        let folder = PreparedFolder::new(&self.0, update)?;
         Ok(PreparedSink {
             staging: self.0,
             content: PreparedContent::Folder(Box::new(folder)),
@@ -75,12 +81,8 @@ impl Staging {
     }
 
     /// [Prepares](Self::prepare_folder) and commits a folder.
-    pub fn publish_folder(
-        self,
-        manifest: Manifest,
-        staged: &[(String, StoredFile)],
-    ) -> Result<Published> {
-        self.prepare_folder(manifest, staged)?.commit()
+    pub fn publish_folder(self, update: FolderUpdate) -> Result<Published> {
+        self.prepare_folder(update)?.commit()
     }
 }
 

@@ -4,7 +4,8 @@
 //! variable, which `.ci/servers` sets.
 
 use std::io::Write;
-use std::sync::mpsc;
+use std::sync::{Barrier, mpsc};
+use std::time::Duration;
 
 use flumen_taps::{ContentHash, Taps};
 
@@ -22,6 +23,8 @@ macro_rules! suite {
             globs_and_folders_list, an_unfinished_upload_leaves_nothing,
             a_replaced_file_is_not_read, a_file_is_published, a_folder_is_published,
             a_foreign_file_stops_publishing, a_live_staging_is_left_alone,
+            a_folder_that_another_run_published_is_not_replaced, racing_runs_lose_no_part,
+            replaced_parts_are_set_aside_until_they_are_old, what_flumen_did_not_write_is_backed_up,
             a_second_run_waits_for_the_lock, calls_block_safely_in_tokio
         }
     };
@@ -337,12 +340,99 @@ fn a_foreign_file_stops_publishing(store: &TestStore) {
 fn a_live_staging_is_left_alone(store: &TestStore) {
     let live = store.taps.stage(&store.at("x.csv")).unwrap();
     let file = store.upload(&live, b"live").unwrap();
-    let dead = format!("{}-dead/part", live.folder().name());
-    store.put(&dead, "dead");
+    // Dead runs of another sink: one whose lease ran out, and one that lost it while cleaning up.
+    let dead = |digit: &str| format!(".flumen-01234567-{}", digit.repeat(32));
+    store.put(
+        &(dead("a") + "/.owner"),
+        r#"{"version": 1, "holder": "gone", "expires": 1}"#,
+    );
+    store.put(&(dead("b") + "/part"), "dead");
+    store.put(".flumen-notes/mine", "mine");
     drop(store.taps.stage(&store.at("x.csv")).unwrap());
-    assert_eq!(store.text(&dead), None);
+    assert_eq!(store.texts(".flumen-{01234567-*,notes}/{*,.*}"), ["mine"]);
     live.publish_file(&file, None).unwrap();
     assert_eq!(store.texts(""), ["live"]);
+}
+
+fn a_folder_that_another_run_published_is_not_replaced(store: &TestStore) {
+    let planned = store.plan_folder("out", &[], &["planned"]).unwrap();
+    let prepared = store.prepare_folder("out", &[], &["prepared"]).unwrap();
+    store.publish_folder("out", &[], &["first"]).unwrap();
+    assert_error(planned.0.prepare_folder(planned.1), &["out", "another run"]);
+    assert_error(prepared.commit(), &["out", "another run"]);
+    assert_eq!(store.texts("out"), ["first"]);
+    assert_eq!(store.temporary_files(), [""; 0]);
+}
+
+fn racing_runs_lose_no_part(store: &TestStore) {
+    store.publish_folder("out", &[], &["old"]).unwrap();
+    let start = Barrier::new(3);
+    let mut winners: Vec<_> = std::thread::scope(|scope| {
+        let runs = ["a", "b", "c"].map(|part| {
+            let prepared = store.prepare_folder("out", &["old"], &[part]).unwrap();
+            (part, prepared)
+        });
+        let runs = runs.map(|(part, prepared)| {
+            let start = &start;
+            scope.spawn(move || {
+                start.wait();
+                match prepared.commit() {
+                    Ok(_) => Some(part),
+                    lost => {
+                        assert_error(lost, &["another run"]);
+                        None
+                    }
+                }
+            })
+        });
+        runs.into_iter()
+            .filter_map(|run| run.join().unwrap())
+            .collect()
+    });
+    assert_eq!(winners.len(), 1);
+    winners.push("old");
+    assert_eq!(store.texts("out"), winners);
+    store.taps.check_folder(&store.at("out")).unwrap();
+    assert_eq!(store.temporary_files(), [""; 0]);
+}
+
+fn replaced_parts_are_set_aside_until_they_are_old(store: &TestStore) {
+    store
+        .publish_folder("out", &[], &["k=1/a", "k=2/b", "k=3/c"])
+        .unwrap();
+    let (staging, mut update) = store.plan_folder("out", &["k=3/c"], &["k=1/d"]).unwrap();
+    update.set_aside = vec!["k=1/a".into()];
+    let published = staging.publish_folder(update).unwrap();
+    assert!(published.notes[0].contains(".out.bak/"));
+    assert_eq!(store.texts(""), ["k=1/d", "k=3/c"]);
+    assert_eq!(store.texts(".out.bak"), ["k=1/a"]);
+
+    store.put(".out.bak/20200131T120000Z-0/part", "expired");
+    store.put(".out.bak/mine/part", "mine");
+    let remove = |age| store.taps.remove_set_aside(&store.at("out"), age).unwrap();
+    assert_eq!(
+        remove(Duration::from_secs(3600)),
+        [store.at(".out.bak/20200131T120000Z-0")]
+    );
+    assert_eq!(store.texts(".out.bak"), ["k=1/a", "mine"]);
+    assert_eq!(remove(Duration::ZERO).len(), 1);
+    assert_eq!(store.texts(".out.bak"), ["mine"]);
+}
+
+fn what_flumen_did_not_write_is_backed_up(store: &TestStore) {
+    for edit in ["mine", "mine again"] {
+        store.put("x.csv", edit);
+        let published = store.publish_file("x.csv", "new", Some("ours")).unwrap();
+        assert!(published.notes[0].contains("`.x.csv.bak`"));
+    }
+    assert_eq!(store.texts(".*"), ["mine", "mine again"]);
+
+    store.publish_folder("out", &[], &["a", "b"]).unwrap();
+    store.put("out/a", "A");
+    store.publish_folder("out", &[], &["c"]).unwrap();
+    assert_eq!(store.texts("out/{*,.*}"), ["c"]);
+    assert_eq!(store.text("out/.a.bak").unwrap(), "A");
+    assert_eq!(store.text("out/.b.bak"), None);
 }
 
 fn a_second_run_waits_for_the_lock(store: &TestStore) {

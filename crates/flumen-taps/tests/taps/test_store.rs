@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use flumen_base::Result;
 use flumen_taps::{
-    Address, ContentHash, ListedFile, Manifest, ManifestPart, PreparedSink, Published, Staging,
-    StoredFile, Taps,
+    Address, ContentHash, FolderUpdate, ListedFile, Manifest, ManifestPart, PreparedSink,
+    Published, Staging, StoredFile, Taps,
 };
 use serde_json::json;
 
@@ -125,12 +125,29 @@ impl TestStore {
         carried: &[&str],
         new: &[&str],
     ) -> Result<PreparedSink> {
+        let (staging, update) = self.plan_folder(name, carried, new)?;
+        staging.prepare_folder(update)
+    }
+
+    /// Stages the new parts of a folder, and reads its present manifest.
+    pub fn plan_folder(
+        &self,
+        name: &str,
+        carried: &[&str],
+        new: &[&str],
+    ) -> Result<(Staging, FolderUpdate)> {
         let staging = self.taps.stage(&self.at(name))?;
         let mut staged = Vec::new();
         for &part in new {
             staged.push((part.to_owned(), self.upload(&staging, part.as_bytes())?));
         }
-        staging.prepare_folder(manifest(&[carried, new].concat()), &staged)
+        let update = FolderUpdate {
+            previous: self.taps.manifest(&self.at(name))?,
+            manifest: manifest(&[carried, new].concat()),
+            staged,
+            set_aside: Vec::new(),
+        };
+        Ok((staging, update))
     }
 
     pub fn publish_folder(&self, name: &str, carried: &[&str], new: &[&str]) -> Result<Published> {

@@ -10,7 +10,7 @@ use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, PutPayload, Upda
 use super::transport::S3Transport;
 use super::upload::S3Upload;
 use crate::builtin::objects::{ObjectClient, if_found, object_key, to_io_error};
-use crate::source::changed_error;
+use crate::source::{changed_error, copy_to};
 use crate::{Entry, NewFile, Node, Server, Source, Tap, Version};
 
 /// The most that one CopyObject request may copy.
@@ -52,19 +52,6 @@ impl S3Tap {
             .with_http_connector(S3Transport::new(server)?);
         let store = Arc::new(builder.build().map_err(to_io_error)?);
         Ok(Self(ObjectClient { store }))
-    }
-
-    /// Copies an object that is too large for CopyObject, by streaming it through this machine.
-    fn copy_large(&self, from: &str, to: &str, size: u64, version: &Version) -> io::Result<()> {
-        let source = self.open(from, size, version)?;
-        let mut file = self.create(to)?;
-        let mut buffer = vec![0; 1 << 20];
-        for offset in (0..size).step_by(buffer.len()) {
-            buffer.truncate((size - offset) as usize);
-            source.read_at(offset, &mut buffer)?;
-            file.write_all(&buffer)?;
-        }
-        file.finish()
     }
 }
 
@@ -116,20 +103,25 @@ impl Tap for S3Tap {
         )))
     }
 
-    /// S3 has no rename, so this copies and then deletes.
-    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+    fn copy(&self, from: &str, to: &str) -> io::Result<()> {
         let Some(Node::File { size, version }) = self.stat(from)? else {
             return Err(changed_error("lost its source").into());
         };
         if size > MAX_COPY_BYTES {
-            self.copy_large(from, to, size, &version)?;
-        } else {
-            let to = object_key(to)?;
-            self.0.run(
-                from,
-                |store, from| async move { store.copy(&from, &to).await },
-            )?;
+            let mut file = self.create(to)?;
+            copy_to(&*self.open(from, size, &version)?, &mut file)?;
+            return file.finish();
         }
+        let to = object_key(to)?;
+        self.0.run(
+            from,
+            |store, from| async move { store.copy(&from, &to).await },
+        )
+    }
+
+    /// S3 has no rename, so this copies and then deletes.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.copy(from, to)?;
         self.0
             .run(from, |store, from| async move { store.delete(&from).await })
     }
