@@ -29,9 +29,11 @@ pub enum FieldType {
     Date,
     /// A date with a time of day. If the values have UTC offsets, they are instants.
     Timestamp,
+    /// A time of day, with no date.
+    Time,
 }
 
-const TYPE_NAMES: [(&str, FieldType); 7] = [
+const TYPE_NAMES: [(&str, FieldType); 8] = [
     ("text", FieldType::Text),
     ("int", FieldType::Int),
     ("decimal", FieldType::Decimal),
@@ -39,6 +41,7 @@ const TYPE_NAMES: [(&str, FieldType); 7] = [
     ("bool", FieldType::Bool),
     ("date", FieldType::Date),
     ("timestamp", FieldType::Timestamp),
+    ("time", FieldType::Time),
 ];
 
 impl FieldType {
@@ -54,6 +57,7 @@ impl FieldType {
             Self::Bool => DataType::Boolean,
             Self::Date => DataType::Date32,
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Self::Time => DataType::Time64(TimeUnit::Nanosecond),
         })
     }
 }
@@ -137,6 +141,7 @@ pub fn type_name(data_type: &DataType) -> String {
         DataType::Boolean => "bool".into(),
         DataType::Date32 | DataType::Date64 => "date".into(),
         DataType::Timestamp(..) => "timestamp".into(),
+        DataType::Time32(_) | DataType::Time64(_) => "time".into(),
         DataType::List(item) | DataType::LargeList(item) => {
             format!("list of {}", type_name(item.data_type()))
         }

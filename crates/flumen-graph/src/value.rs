@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use arrow::compute::kernels::cast_utils::{Parser, string_to_timestamp_nanos};
+use arrow::compute::kernels::cast_utils::{
+    Parser, string_to_time_nanoseconds, string_to_timestamp_nanos,
+};
 use arrow::datatypes::Date32Type;
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::Token;
@@ -75,6 +77,7 @@ impl Value {
             FieldType::Date => vec![keyword("DATE"), quoted],
             FieldType::Timestamp if has_offset(&self.text) => vec![keyword("TIMESTAMPTZ"), quoted],
             FieldType::Timestamp => vec![keyword("TIMESTAMP"), quoted],
+            FieldType::Time => vec![keyword("TIME"), quoted],
             FieldType::Float => vec![keyword("DOUBLE"), quoted],
             _ => match self.text.strip_prefix('-') {
                 // The parentheses bind the sign to the number, whatever operator follows.
@@ -117,6 +120,7 @@ fn is_valid(text: &str, field_type: FieldType) -> bool {
             has_dashes && text.len() <= DATE_LENGTH && Date32Type::parse(text).is_some()
         }
         FieldType::Timestamp => has_dashes && string_to_timestamp_nanos(text).is_ok(),
+        FieldType::Time => string_to_time_nanoseconds(text).is_ok(),
     }
 }
 

@@ -8,10 +8,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Int32Type, TimeUnit};
 
+pub(crate) const SHORT_DECIMAL_DIGITS: usize = 18;
+
 /// The decimal type for `whole` digits before the point and `scale` after it, if there is one. The
 /// precision is 18 where that is enough, so that a product of two still fits in 38.
 pub(crate) fn decimal(whole: usize, scale: usize) -> Option<DataType> {
-    let precision = [18, DECIMAL128_MAX_PRECISION]
+    let precision = [SHORT_DECIMAL_DIGITS as u8, DECIMAL128_MAX_PRECISION]
         .into_iter()
         .find(|precision| whole + scale <= *precision as usize)?;
     Some(DataType::Decimal128(precision, scale as i8))

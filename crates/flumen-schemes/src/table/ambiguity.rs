@@ -23,8 +23,9 @@ pub(super) enum TypeAmbiguity {
     },
     /// The numbers have more digits than any type keeps.
     TooLong,
-    /// The numbers have currency signs or units.
-    Adorned,
+    /// The values with this flag of [`ValueFlags::ORDERED_TEXT`] are read only once an option says
+    /// how.
+    Unparsed(ValueFlags),
     /// Most values are of this kind, and the exceptions have one of these flags.
     Odd {
         kind: &'static str,
@@ -65,16 +66,27 @@ impl TypeAmbiguity {
                 ),
                 format!("set `types: {{{field}: text}}`, or `float` to round them"),
             ),
-            Self::Adorned => (
-                format!(
-                    "{} is a number with a sign or a unit, and would sort as text",
-                    example(ValueFlags::ADORNED)
-                ),
-                format!(
-                    "make it plain, as in `derive: {{{field}: \"replace({field}, '%', '')\"}}`, \
-                     and `cast` it; or make it text with `types`"
-                ),
-            ),
+            Self::Unparsed(flag) => {
+                let (what, remedy) = match flag {
+                    ValueFlags::CLOCK => ("a time", format!("`types: {{{field}: time}}`")),
+                    ValueFlags::UNPARSED_DATE => (
+                        "a month or a date",
+                        "`date_format`, such as `%b %Y` for `Jan 2024`".into(),
+                    ),
+                    ValueFlags::ADORNED => (
+                        "a number with a sign or a unit",
+                        format!("`types: {{{field}: decimal}}`"),
+                    ),
+                    _ => (
+                        "a number in a string",
+                        format!("`types: {{{field}: decimal}}`"),
+                    ),
+                };
+                (
+                    format!("{} is {what}, and would sort as text", example(flag)),
+                    format!("set {remedy}, or make it text with `types`"),
+                )
+            }
             Self::Odd { kind, flags } => {
                 let outlier = example(flags);
                 let value = find(flags).map_or("", |(_, example)| &example.value);
@@ -83,7 +95,10 @@ impl TypeAmbiguity {
                 } else {
                     ""
                 };
-                let hint = if value.bytes().all(|byte| byte.is_ascii_digit()) {
+                let is_quoted = find(flags).is_some_and(|(_, odd)| odd.is_quoted_number());
+                let hint = if is_quoted {
+                    format!("it is a string; set `types: {{{field}: decimal}}`, or else `text`")
+                } else if value.bytes().all(|byte| byte.is_ascii_digit()) {
                     format!(
                         "set `types: {{{field}: int}}` if zeros in front mean nothing, or else \
                          `text`"

@@ -153,7 +153,7 @@ pub(super) fn infer_type(
     }
     let kind = match declared {
         Some(FieldType::Date | FieldType::Timestamp) => ValueKind::Date,
-        Some(FieldType::Text | FieldType::Bool) => ValueKind::Nothing,
+        Some(FieldType::Text | FieldType::Bool | FieldType::Time) => ValueKind::Nothing,
         Some(_) => ValueKind::Number,
         None => all.flags.kind(),
     };
@@ -288,7 +288,9 @@ fn narrowest_type(stats: &TypeStats, level: usize) -> Result<Option<DataType>, T
             DataType::Int64
         }
         ValueKind::Number => match types::decimal(whole, scale) {
-            Some(decimal) if !flags.any(ValueFlags::FLOAT) => decimal,
+            Some(decimal) if !flags.any(ValueFlags::FLOAT) && !stats.has_printed_floats() => {
+                decimal
+            }
             _ if flags.any(ValueFlags::LONG) => return Err(TypeAmbiguity::TooLong),
             _ => DataType::Float64,
         },
@@ -329,12 +331,39 @@ fn narrowest_type(stats: &TypeStats, level: usize) -> Result<Option<DataType>, T
                 .map(|(key, member)| types::field(key, inner(member)))
                 .collect(),
         ),
-        ValueKind::Text if counts.is_mostly_typed() && flags.any(ValueFlags::ADORNED) => {
-            return Err(TypeAmbiguity::Adorned);
-        }
-        ValueKind::Text if counts.is_mostly_typed() => return Err(outlier_ambiguity(counts)),
+        ValueKind::Text if counts.is_mostly_typed() => match text_ambiguity(stats) {
+            Some(ambiguity) => return Err(ambiguity),
+            None => DataType::Utf8,
+        },
         ValueKind::Text | ValueKind::List | ValueKind::Struct => DataType::Utf8,
     }))
+}
+
+/// Why text that is mostly numbers, dates or times cannot be ordered as it is, if it cannot.
+fn text_ambiguity(stats: &TypeStats) -> Option<TypeAmbiguity> {
+    let TypeStats { flags, counts, .. } = *stats;
+    let (plain, always, by_width) = if counts.numbers >= counts.dates {
+        (
+            ValueFlags::NUMBER,
+            ValueFlags::ADORNED,
+            ValueFlags::QUOTED_NUMBER,
+        )
+    } else {
+        (
+            ValueFlags::DATE | ValueFlags::DIGIT_DATE,
+            ValueFlags::UNPARSED_DATE,
+            ValueFlags::CLOCK,
+        )
+    };
+    if flags.any(always) {
+        Some(TypeAmbiguity::Unparsed(always))
+    } else if flags.any(plain) {
+        Some(outlier_ambiguity(counts))
+    } else {
+        stats
+            .sorts_wrongly_as_text()
+            .then_some(TypeAmbiguity::Unparsed(by_width))
+    }
 }
 
 fn outlier_ambiguity(counts: ValueCounts) -> TypeAmbiguity {

@@ -29,6 +29,15 @@ fn member_ambiguity(path: &str, stats: &TypeStats) -> Option<Error> {
         | ValueFlags::EITHER_ORDER
         | ValueFlags::SHORT_YEAR;
     let (reason, hint) = match stats.flags.kind() {
+        ValueKind::Text if !stats.flags.any(ValueFlags::WORDS | ValueFlags::NUMBER) => {
+            let has_own_order = stats.sorts_wrongly_as_text()
+                || (stats.flags).any(ValueFlags::ADORNED | ValueFlags::UNPARSED_DATE);
+            let value = example(ValueFlags::ORDERED_TEXT).filter(|_| has_own_order)?;
+            (
+                format!("it has strings such as `{value}`, which would sort as text"),
+                "`derive` a field from it, and `cast` that".into(),
+            )
+        }
         ValueKind::Text => {
             let number = example(ValueFlags::NUMBER)?;
             let text = example(ValueFlags::TEXT)?;

@@ -3,10 +3,12 @@
 use chrono::{Datelike, Timelike};
 use flumen_kernels::TextCell;
 
+use super::amount::bare_number;
 use super::datetime::{DateCandidates, ParsedDateTime};
 use super::flags::{ValueFlags, ValueKind};
-use super::number::{DecimalMark, NumberNotation, ParsedNumber, non_finite};
+use super::number::{DecimalMark, NumberNotation, ParsedNumber, is_exponent_code, non_finite};
 use super::rules::ValueRules;
+use super::shape::{clock_shape, is_placeholder, is_unparsed_date};
 use super::trim::trim;
 
 /// The flags of one value and, for a number, its digits before and after the mark. A number with
@@ -16,6 +18,8 @@ pub(super) struct ClassifiedValue {
     pub flags: ValueFlags,
     pub whole: usize,
     pub scale: usize,
+    /// See [`TypeStats::widths`](super::stats::TypeStats::widths).
+    pub widths: u64,
 }
 
 /// Classifies a cell, given its trimmed `text`. `lenient` is for a field whose type is declared,
@@ -35,7 +39,7 @@ pub(super) fn classify(
     }
     // Most text has no digit, and the few words that are values are short.
     if text.len() > "-infinity".len() && !text.iter().any(u8::is_ascii_digit) {
-        return only(ValueFlags::TEXT);
+        return only(ValueFlags::TEXT | ValueFlags::WORDS);
     }
     if lenient || !cell.has(TextCell::STRING) {
         if !text[0].is_ascii_alphabetic()
@@ -68,9 +72,7 @@ pub(super) fn classify(
         (Some(one), Some(other)) => (one, ValueFlags::EITHER_ORDER.when(one != other)),
         (Some(datetime), None) => (datetime, ValueFlags::DAY_FIRST),
         (None, Some(datetime)) => (datetime, ValueFlags::MONTH_FIRST),
-        (None, None) => {
-            return only(ValueFlags::TEXT | ValueFlags::ADORNED.when(is_adorned(text, rules)));
-        }
+        (None, None) => return classify_text(text, cell, rules, lenient),
     };
     let spelling = if short_year {
         ValueFlags::SHORT_YEAR
@@ -78,6 +80,56 @@ pub(super) fn classify(
         order | date_flags(datetime)
     };
     only(ValueFlags::DATE | spelling)
+}
+
+/// Classifies a value that is no plain number, bool or date.
+fn classify_text(
+    text: &[u8],
+    cell: TextCell,
+    rules: &ValueRules,
+    lenient: bool,
+) -> ClassifiedValue {
+    let shaped = |flags, widths| ClassifiedValue {
+        flags: ValueFlags::TEXT | flags,
+        widths,
+        ..ClassifiedValue::default()
+    };
+    if !text.iter().any(u8::is_ascii_digit) {
+        let flags = if is_placeholder(text) {
+            ValueFlags::PLACEHOLDER
+        } else {
+            ValueFlags::WORDS
+        };
+        return shaped(flags, 0);
+    }
+    if cell.has(TextCell::STRING) {
+        if text.iter().all(u8::is_ascii_digit) {
+            return shaped(ValueFlags::QUOTED_NUMBER, 1 << text.len().min(63));
+        }
+        if classify_number(text, cell, rules, false)
+            .is_some_and(|number| number.flags.any(ValueFlags::NUMBER))
+        {
+            return shaped(ValueFlags::QUOTED_NUMBER | ValueFlags::UNSORTABLE, 0);
+        }
+    }
+    if let Some((hour_digits, is_12_hour)) = clock_shape(text) {
+        let flags = ValueFlags::CLOCK | ValueFlags::UNSORTABLE.when(is_12_hour);
+        return shaped(flags, 1 << hour_digits);
+    }
+    if !is_telephone(text)
+        && let Some(bare) = bare_number(text)
+        && let Some(number) = classify_number(&bare, cell, rules, lenient)
+    {
+        return if lenient && !rules.bare_numbers {
+            number
+        } else {
+            shaped(ValueFlags::ADORNED, 0)
+        };
+    }
+    if is_unparsed_date(text) {
+        return shaped(ValueFlags::UNPARSED_DATE, 0);
+    }
+    shaped(ValueFlags::WORDS, 0)
 }
 
 fn classify_number(
@@ -115,30 +167,22 @@ fn classify_number(
     };
     let size = ValueFlags::FLOAT.when(number.has_exponent)
         | ValueFlags::LONG.when(long)
-        | ValueFlags::HUGE.when(huge);
+        | ValueFlags::HUGE.when(huge)
+        | ValueFlags::PRECISE.when(number.is_precise_fraction());
     Some(ClassifiedValue {
         flags: kind | notation | size,
         whole: number.whole(),
         scale: number.scale(),
+        widths: 0,
     })
 }
 
-/// Whether `text` is a number once currency signs, `%` and brackets are taken off its ends.
-fn is_adorned(text: &[u8], rules: &ValueRules) -> bool {
-    /// More digits after a plus make a telephone number.
+/// Whether `text` has so many digits after a plus that it is more likely a telephone number.
+fn is_telephone(text: &[u8]) -> bool {
     const SIGNED_DIGITS: usize = 6;
-    if text[0].is_ascii_alphabetic() {
-        return false;
-    }
-    let Ok(text) = str::from_utf8(text) else {
-        return false;
-    };
-    let bare = text.trim_matches(|c| "$€£¥₹%()+-\u{2212} \u{a0}\u{202f}".contains(c));
-    let is_telephone =
-        text.starts_with('+') && text.len() == bare.len() + 1 && bare.len() > SIGNED_DIGITS;
-    bare.len() < text.len()
-        && !is_telephone
-        && numbers(bare.as_bytes(), TextCell::NULL, rules, false) != (None, None)
+    text.strip_prefix(b"+").is_some_and(|digits| {
+        digits.len() > SIGNED_DIGITS && digits.iter().all(|byte| matches!(byte, b'0'..=b'9' | b' '))
+    })
 }
 
 /// Whether a number with thousands marks is more likely a telephone number or an IP address.
@@ -172,6 +216,9 @@ pub(super) fn numbers(
     rules: &ValueRules,
     lenient: bool,
 ) -> (Option<ParsedNumber>, Option<ParsedNumber>) {
+    if !lenient && !cell.has(TextCell::LITERAL) && is_exponent_code(text) {
+        return (None, None);
+    }
     let parse = |mark| {
         NumberNotation {
             mark,
@@ -223,8 +270,28 @@ pub(super) fn boolean(text: &[u8]) -> Option<bool> {
     }
 }
 
-/// The kind of a value under the default options, for telling a header from the rows below it.
+/// The kind that a person would take a value for, for telling a header from the rows around it. So
+/// `$9.00` and `007` are numbers, and `9:30` is a date.
 pub(crate) fn kind_of(text: &[u8]) -> ValueKind {
-    let value = classify(trim(text), TextCell::NULL, &ValueRules::default(), false);
-    value.flags.kind()
+    let flags = classify(trim(text), TextCell::NULL, &ValueRules::default(), true).flags;
+    if flags.any(ValueFlags::CLOCK | ValueFlags::UNPARSED_DATE) {
+        ValueKind::Date
+    } else {
+        flags.kind()
+    }
+}
+
+/// The value of a number or an amount with a decimal point, and with a decimal comma.
+pub(crate) fn amounts(
+    text: &[u8],
+    cell: TextCell,
+    rules: &ValueRules,
+) -> [Option<ParsedNumber>; 2] {
+    match numbers(text, cell, rules, true) {
+        (None, None) if !rules.bare_numbers => match bare_number(text) {
+            Some(bare) => numbers(&bare, cell, rules, true).into(),
+            None => [None; 2],
+        },
+        readings => readings.into(),
+    }
 }

@@ -38,7 +38,8 @@ pub fn convert(
         date_format,
         ..ReadOptions::default()
     };
-    let rules = ValueRules::new(&ValueOptions::new(&options)?.standard_numbers())?;
+    let mut rules = ValueRules::new(&ValueOptions::new(&options)?.standard_numbers())?;
+    rules.bare_numbers = true;
     let ParsedColumn { array, failed } =
         parse_array(text, &ColumnParser::firm(to.clone()), &rules)?;
     Ok((array, failed))

@@ -18,6 +18,39 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
+const WEEKDAYS: [&str; 7] = [
+    "monday",
+    "tuesday",
+    "wednesday",
+    "thursday",
+    "friday",
+    "saturday",
+    "sunday",
+];
+
+/// The position among `names` of the one that `word` spells, in full or by three or more letters.
+fn find_abbreviated(names: &[&str], word: &[u8]) -> Option<usize> {
+    word.first_chunk::<3>()?;
+    names.iter().position(|name| {
+        let start = name.as_bytes().get(..word.len());
+        start.is_some_and(|start| start.eq_ignore_ascii_case(word))
+    })
+}
+
+pub(super) fn month_number(word: &[u8]) -> Option<u32> {
+    find_abbreviated(&MONTHS, word).map(|month| month as u32 + 1)
+}
+
+pub(super) fn is_weekday(word: &[u8]) -> bool {
+    find_abbreviated(&WEEKDAYS, word).is_some()
+}
+
+/// Parses a time of day with no offset, such as `9:30`, `23:59:59.5` or `1:05 PM`.
+pub(super) fn parse_time(text: &[u8]) -> Option<NaiveTime> {
+    let TimeOfDay { time, offset } = DateCursor(text).time_of_day()?;
+    offset.is_none().then_some(time)
+}
+
 /// Which comes first in a date such as `03/04/2024`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum DateOrder {
@@ -71,10 +104,11 @@ impl DateCandidates {
         }
     }
 
-    /// Parses `2014-7-1`, `31.12.2024`, `12/31/2024`, `1 Jul 2012` or `July 1, 2012`, and any time
-    /// after the date.
+    /// Parses `2014-7-1`, `31.12.2024`, `12/31/2024`, `1 Jul 2012` or `July 1, 2012`, with any weekday
+    /// before the date and any time after it.
     pub fn parse(text: &[u8]) -> Option<Self> {
         let mut text = DateCursor(text);
+        text.skip_weekday();
         let first = text.part()?;
         let mark = text.mark()?;
         let second = text.part()?;
@@ -209,17 +243,15 @@ impl<'a> DateCursor<'a> {
                 .number()
                 .map(|(value, len)| DatePart::Number(value, len));
         }
-        let first = word
-            .first_chunk::<3>()?
-            .map(|letter| letter.to_ascii_lowercase());
-        let month = MONTHS
-            .iter()
-            .position(|month| month.as_bytes().first_chunk() == Some(&first))?;
-        MONTHS[month]
-            .as_bytes()
-            .get(..word.len())?
-            .eq_ignore_ascii_case(word)
-            .then_some(DatePart::Month(month as u32 + 1))
+        month_number(word).map(DatePart::Month)
+    }
+
+    fn skip_weekday(&mut self) {
+        let mut rest = Self(self.0);
+        if is_weekday(rest.take_while(u8::is_ascii_alphabetic)) && rest.mark().is_some() {
+            rest.take(" ");
+            *self = rest;
+        }
     }
 
     /// Consumes the separator between two parts of a date.
@@ -231,11 +263,15 @@ impl<'a> DateCursor<'a> {
         }
     }
 
-    /// Consumes a time of day and any offset, which must end the text.
+    /// Consumes what follows a date: a time of day and any offset, which must end the text.
     fn clock(&mut self) -> Option<TimeOfDay> {
         if !(self.take("T") || self.take(" ") || self.take(", ")) {
             return None;
         }
+        self.time_of_day()
+    }
+
+    fn time_of_day(&mut self) -> Option<TimeOfDay> {
         let (mut hour, hour_digits) = self.number()?;
         if hour_digits > 2 || !self.take(":") {
             return None;
@@ -263,6 +299,11 @@ impl<'a> DateCursor<'a> {
         } else {
             Some(self.offset()?)
         };
+        // Mail repeats the offset as a comment: `+0100 (CET)`.
+        if offset.is_some() && self.take(" (") {
+            self.take_while(u8::is_ascii_alphabetic);
+            self.take(")").then_some(())?;
+        }
         let time = NaiveTime::from_hms_nano_opt(hour, minute, second, nanos)?;
         self.0.is_empty().then_some(TimeOfDay { time, offset })
     }

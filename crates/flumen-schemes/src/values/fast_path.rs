@@ -13,7 +13,7 @@ use flumen_kernels::{
 use super::classify::boolean;
 use super::datetime::DateOrder;
 use super::flags::ValueFlags;
-use super::number::{DecimalMark, MAX_DIGITS};
+use super::number::{DecimalMark, FLOAT_DIGITS, MAX_DIGITS, is_exponent_code};
 use super::rules::ValueRules;
 use super::stats::TypeStats;
 
@@ -80,14 +80,19 @@ impl FastNumbers {
             _ => U64_DIGITS - 1,
         };
         let whole_digits = precision.min(MAX_DIGITS).saturating_sub(scale);
-        let fraction = if flags.any(shown) {
+        let mut fraction = if flags.any(shown) {
             stats.scale.min(scale)
         } else {
             0
         };
+        let mut max_whole = stats.whole.min(known_digits).min(whole_digits);
+        if fraction > 0 && !flags.any(ValueFlags::PRECISE) {
+            fraction = fraction.min(FLOAT_DIGITS - 1);
+            max_whole = max_whole.min(FLOAT_DIGITS - fraction);
+        }
         let plain = NumberPattern {
             mark: mark.byte(),
-            max_whole: stats.whole.min(known_digits).min(whole_digits),
+            max_whole,
             max_fraction: fraction,
             scale,
         };
@@ -161,15 +166,20 @@ impl<T: Unscaled> FastParser<T> for FastNumbers {
 pub(super) struct FastFloats {
     /// Whether the field is known to be of floats, so that the number of digits no longer matters.
     any_plain: bool,
+    /// Whether the field is of floats only as long as no value has more digits than a float.
+    limits_digits: bool,
     numbers: FastNumbers,
 }
 
 impl FastFloats {
     pub fn new(stats: &TypeStats, mark: Option<DecimalMark>) -> Self {
-        let any_plain = stats.flags.all(ValueFlags::FLOAT | ValueFlags::POINT)
+        let has_exponents = stats.flags.any(ValueFlags::FLOAT);
+        let any_plain = (has_exponents || stats.has_printed_floats())
+            && stats.flags.any(ValueFlags::POINT)
             && mark != Some(DecimalMark::Comma);
         Self {
             any_plain,
+            limits_digits: !has_exponents,
             numbers: FastNumbers::of_any_size(stats, mark),
         }
     }
@@ -196,10 +206,33 @@ impl FastParser<f64> for FastFloats {
         }
         let plain = matches!(unsigned, [b'0'] | [b'0', b'.', ..] | [b'1'..=b'9', ..])
             && unsigned.last().is_some_and(u8::is_ascii_digit)
-            && (unsigned.len() <= f64::DIGITS as usize || !unsigned.iter().all(u8::is_ascii_digit));
+            && (unsigned.len() <= f64::DIGITS as usize || !unsigned.iter().all(u8::is_ascii_digit))
+            && !is_exponent_code(unsigned)
+            && !(self.limits_digits && is_unlike_printed_float(unsigned));
         lexical_core::parse(text)
             .ok()
             .filter(|value: &f64| plain && value.is_finite())
+    }
+}
+
+/// Whether a number has an exponent, or more significant digits than a printed float.
+#[inline(always)]
+fn is_unlike_printed_float(unsigned: &[u8]) -> bool {
+    let zeros = unsigned.iter().take_while(|byte| b"0.".contains(byte));
+    let leading = zeros.count();
+    let point = usize::from(leading == 0);
+    let end = &unsigned[unsigned.len().saturating_sub("e-308".len())..];
+    unsigned.len() - leading > FLOAT_DIGITS + point || end.iter().any(u8::is_ascii_alphabetic)
+}
+
+/// The fast path for times of day, which accepts nothing: they are declared, and rare.
+pub(super) struct NoFastPath;
+
+impl FastParser<i64> for NoFastPath {
+    const KIND: ValueFlags = ValueFlags::CLOCK;
+
+    fn parse(&self, _bytes: &[u8], _cell: TextCell) -> Option<i64> {
+        None
     }
 }
 
@@ -286,7 +319,7 @@ impl FastParser<i64> for FastTimestamps {
         if !seen {
             return None;
         }
-        Some(parse_timestamp(cell.text(bytes), self.zoned)? * self.per_micro)
+        parse_timestamp(cell.text(bytes), self.zoned)?.checked_mul(self.per_micro)
     }
 }
 

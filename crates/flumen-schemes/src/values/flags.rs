@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 ///
 /// The bits are stored in saved profiles, so they must keep their positions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct ValueFlags(u32);
+pub(crate) struct ValueFlags(u64);
 
 impl ValueFlags {
     pub const NONE: Self = Self(0);
@@ -66,6 +66,27 @@ impl ValueFlags {
 
     /// `$9.00`, `12%` or `(7.5)`: text that a person would take for a number.
     pub const ADORNED: Self = Self(1 << 26);
+    /// `NA` or `-`: text that usually stands for no value.
+    pub const PLACEHOLDER: Self = Self(1 << 27);
+    /// `9:30`: text that is a time of day, or a span of hours.
+    pub const CLOCK: Self = Self(1 << 28);
+    /// `Jan 2024`: text that is a month or a date, in a spelling that needs `date_format`.
+    pub const UNPARSED_DATE: Self = Self(1 << 29);
+    /// A number that its format marks as a string, such as `"9.50"` in JSON.
+    pub const QUOTED_NUMBER: Self = Self(1 << 30);
+    /// Text that has none of the five flags above.
+    pub const WORDS: Self = Self(1 << 31);
+    /// A clock time or a quoted number that may sort wrongly as text even among others of its
+    /// width, such as `1:05 PM` or `"-3"`.
+    pub const UNSORTABLE: Self = Self(1 << 32);
+    /// A number with more significant digits than a program prints for a float.
+    pub const PRECISE: Self = Self(1 << 33);
+
+    /// The flags of text that has an order of its own.
+    pub const ORDERED_TEXT: Self = Self::ADORNED
+        .with(Self::CLOCK)
+        .with(Self::UNPARSED_DATE)
+        .with(Self::QUOTED_NUMBER);
 
     /// The flags from `TEXT` to `STRUCT`.
     const KINDS: Self = Self(0b11_1111);

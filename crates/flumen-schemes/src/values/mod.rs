@@ -1,5 +1,6 @@
 //! Parses text into typed values, and collects the statistics that types are inferred from.
 
+mod amount;
 pub(crate) mod classify;
 pub(crate) mod conform;
 pub(crate) mod convert;
@@ -13,5 +14,6 @@ pub(crate) mod observe;
 mod parsed;
 pub(crate) mod parser;
 pub(crate) mod rules;
+pub(crate) mod shape;
 pub(crate) mod stats;
 pub(crate) mod trim;

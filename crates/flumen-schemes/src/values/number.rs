@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 /// The most digits that a decimal holds.
 pub(super) const MAX_DIGITS: usize = 38;
+/// The most significant digits that it takes to print any float exactly.
+pub(super) const FLOAT_DIGITS: usize = 17;
 const SPACES: [&str; 4] = [" ", "\u{a0}", "\u{202f}", "\u{2009}"];
 const APOSTROPHES: [&str; 2] = ["'", "\u{2019}"];
 
@@ -37,7 +39,7 @@ pub(super) struct NumberNotation<'a> {
 
 /// An exact number: `digits` times ten to the power of `exponent`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct ParsedNumber {
+pub(crate) struct ParsedNumber {
     negative: bool,
     digits: u128,
     exponent: i32,
@@ -65,9 +67,11 @@ impl NumberNotation<'_> {
         if leading_zero && whole > 1 && !self.lenient {
             return None;
         }
+        let ungrouped = rest.len();
         if (1..=3).contains(&whole) && !leading_zero {
             self.take_thousands(&mut number, &mut rest, whole)?;
         }
+        let is_grouped = rest.len() < ungrouped;
         let marked = rest.first() == Some(&self.mark.byte());
         rest = &rest[usize::from(marked)..];
         let fraction = if marked {
@@ -76,7 +80,8 @@ impl NumberNotation<'_> {
             0
         };
         number.exponent -= fraction as i32;
-        if let [b'e' | b'E', exponent @ ..] = rest {
+        // Nobody groups thousands before an exponent, so the point of `2.500e-01` is decimal.
+        if !is_grouped && let [b'e' | b'E', exponent @ ..] = rest {
             number.exponent += str::from_utf8(exponent)
                 .ok()?
                 .parse::<i64>()
@@ -174,6 +179,11 @@ impl ParsedNumber {
         !self.has_exponent && self.scale() == 0 && self.whole() > f64::DIGITS as usize
     }
 
+    /// Whether this is a fraction with more digits than a printed float has.
+    pub fn is_precise_fraction(&self) -> bool {
+        self.scale() > 0 && self.length > FLOAT_DIGITS
+    }
+
     /// The nearest float. The number is printed and parsed, which rounds correctly.
     pub fn to_float(self) -> f64 {
         let mut digits = itoa::Buffer::new();
@@ -187,6 +197,18 @@ impl ParsedNumber {
         let magnitude: f64 = lexical_core::parse(&text[..len]).unwrap_or(f64::NAN);
         if self.negative { -magnitude } else { magnitude }
     }
+}
+
+/// Whether `text` is more likely a code such as `11002E122` than a number. Programs print one digit
+/// or a point before an exponent.
+#[inline]
+pub(super) fn is_exponent_code(text: &[u8]) -> bool {
+    let digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    digits > 1
+        && matches!(
+            text[digits..],
+            [b'E', b'0'..=b'9', ..] | [b'e', b'0'..=b'9', _, ..]
+        )
 }
 
 /// Parses NaN and the infinities. `Nan` is left out, because it is a person's name.

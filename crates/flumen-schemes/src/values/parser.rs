@@ -9,8 +9,8 @@ use arrow::array::{Array, ArrowPrimitiveType, BooleanArray, BooleanBufferBuilder
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{
-    DECIMAL128_MAX_SCALE, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit,
-    TimestampMicrosecondType, TimestampNanosecondType,
+    DECIMAL128_MAX_SCALE, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type,
+    Time64NanosecondType, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
 };
 use chrono::{NaiveTime, Timelike};
 use flumen_base::{Error, Result};
@@ -18,9 +18,11 @@ use flumen_graph::type_name;
 use flumen_kernels::{TextCell, U64_DIGITS};
 use serde::{Deserialize, Serialize};
 
-use super::classify::{boolean, classify, numbers, parse_date_candidates};
-use super::datetime::{DateOrder, ParsedDateTime};
-use super::fast_path::{FastBools, FastDates, FastFloats, FastNumbers, FastParser, FastTimestamps};
+use super::classify::{amounts, boolean, classify, numbers, parse_date_candidates};
+use super::datetime::{DateOrder, ParsedDateTime, parse_time};
+use super::fast_path::{
+    FastBools, FastDates, FastFloats, FastNumbers, FastParser, FastTimestamps, NoFastPath,
+};
 use super::flags::ValueFlags;
 use super::nested;
 use super::number::{DecimalMark, ParsedNumber, non_finite};
@@ -159,6 +161,10 @@ impl ColumnParser {
                             .timestamp_nanos_opt()
                     },
                 ),
+            DataType::Time64(TimeUnit::Nanosecond) => pass.primitives::<Time64NanosecondType, _>(
+                |_| NoFastPath,
+                |text, _| (parse_time(text)? - NaiveTime::MIN).num_nanoseconds(),
+            ),
             DataType::Boolean => pass.booleans(),
             DataType::List(ref item) => {
                 nested::lists(&parse_child, self.is_lenient(), item, column, rules, stats)?
@@ -207,7 +213,12 @@ impl ColumnParser {
         }
         let is_mark_given = cell.has(TextCell::LITERAL) || rules.decimal.is_some();
         let inferred_mark = if is_mark_given { None } else { self.mark };
-        match (inferred_mark, numbers(text, cell, rules, self.is_lenient())) {
+        let readings = if self.is_lenient() {
+            amounts(text, cell, rules).into()
+        } else {
+            numbers(text, cell, rules, false)
+        };
+        match (inferred_mark, readings) {
             (Some(DecimalMark::Point), (number, _)) | (Some(DecimalMark::Comma), (_, number)) => {
                 number
             }
@@ -272,7 +283,8 @@ impl ColumnParser {
         let flags = classify(trim(text), TextCell::NULL, rules, true).flags;
         let value = excerpt(text);
         let wanted = type_name(&self.data_type);
-        let temporal = self.data_type.is_temporal();
+        let is_time = matches!(self.data_type, DataType::Time32(_) | DataType::Time64(_));
+        let temporal = self.data_type.is_temporal() && !is_time;
         let numeric = self.data_type.is_numeric();
         let (problem, hint): (String, String) = if temporal
             && flags.any(ValueFlags::EITHER_ORDER | ValueFlags::SHORT_YEAR)
@@ -320,8 +332,9 @@ impl ColumnPass<'_> {
     fn texts(&mut self) -> Result<ParsedColumn> {
         let CellColumn { bytes, cells, .. } = self.column;
         if self.parser.certainty == TypeCertainty::Guessed {
-            observe_column(self.stats, self.column, self.rules, false, false);
-            // `observe_column` stops at the first text, but a number anywhere among the values of a
+            let may_have_order = !self.stats.flags.any(ValueFlags::WORDS);
+            observe_column(self.stats, self.column, self.rules, false, may_have_order);
+            // `observe_column` may stop at the first text, but a number anywhere among the values of a
             // struct's member makes its type ambiguous.
             for (row, &cell) in cells.iter().enumerate() {
                 let may_be_number = !cell.has(TextCell::STRING) && !cell.is_null();

@@ -82,6 +82,8 @@ pub(crate) struct ValueRules {
     pub decimal: Option<DecimalMark>,
     pub thousands: Option<String>,
     pub date_format: Option<DateFormat>,
+    /// Whether `$9.00` and `12%` are refused even where a number is declared.
+    pub bare_numbers: bool,
 }
 
 impl ValueRules {
@@ -97,6 +99,7 @@ impl ValueRules {
             decimal,
             thousands,
             date_format: date_format.as_deref().map(DateFormat::new).transpose()?,
+            bare_numbers: false,
         })
     }
 

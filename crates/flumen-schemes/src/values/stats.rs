@@ -13,6 +13,7 @@ use super::trim::trim;
 use crate::defaults::is_default;
 use crate::excerpt::excerpt;
 use crate::json::JsonScanner;
+use crate::types::SHORT_DECIMAL_DIGITS;
 
 /// Values that are nested deeper than this stay JSON text, because the formats that store schemas
 /// have limits of their own.
@@ -33,6 +34,10 @@ pub(crate) struct TypeStats {
     /// The most digits after the decimal mark.
     #[serde(skip_serializing_if = "is_default")]
     pub scale: usize,
+    /// The widths of the hours of clock times, and of numbers in strings: bit `n` is set if one has
+    /// `n` digits.
+    #[serde(skip_serializing_if = "is_default")]
+    pub widths: u64,
     #[serde(rename = "tally")]
     pub counts: ValueCounts,
     /// For each flag, the first value that had it.
@@ -54,6 +59,9 @@ pub(crate) struct ValueCounts {
     pub numbers: u64,
     #[serde(skip_serializing_if = "is_default")]
     pub dates: u64,
+    /// The values such as `NA`, which say nothing of the field's type.
+    #[serde(skip_serializing_if = "is_default")]
+    pub placeholders: u64,
     /// Whether the counting stopped early.
     #[serde(skip_serializing_if = "is_default")]
     pub partial: bool,
@@ -64,24 +72,31 @@ impl ValueCounts {
         self.values += other.values;
         self.numbers += other.numbers;
         self.dates += other.dates;
+        self.placeholders += other.placeholders;
         self.partial |= other.partial;
     }
 
     /// Counts this many `values` that have these flags.
     pub(super) fn count(&mut self, flags: ValueFlags, values: usize) {
         let count = |mark| if flags.any(mark) { values as u64 } else { 0 };
-        let numbers = count(ValueFlags::NUMBER | ValueFlags::ADORNED);
-        let dates = count(ValueFlags::DATE | ValueFlags::DIGIT_DATE);
+        let numbers = count(ValueFlags::NUMBER | ValueFlags::ADORNED | ValueFlags::QUOTED_NUMBER);
+        let dates = count(
+            ValueFlags::DATE
+                | ValueFlags::DIGIT_DATE
+                | ValueFlags::UNPARSED_DATE
+                | ValueFlags::CLOCK,
+        );
         self.add(Self {
             values: count(flags.without(ValueFlags::BLANK)),
             numbers,
             dates,
+            placeholders: count(ValueFlags::PLACEHOLDER),
             partial: false,
         });
     }
 
     pub fn is_mostly_typed(&self) -> bool {
-        2 * (self.numbers + self.dates) > self.values
+        2 * (self.numbers + self.dates) > self.values - self.placeholders
     }
 }
 
@@ -94,12 +109,32 @@ pub(crate) struct ExampleValue {
     pub line: u64,
 }
 
+impl ExampleValue {
+    pub fn is_quoted_number(&self) -> bool {
+        self.flags.any(ValueFlags::QUOTED_NUMBER)
+    }
+}
+
 impl TypeStats {
     /// The first value that had any of these flags.
     pub fn example(&self, flags: ValueFlags) -> Option<&ExampleValue> {
         self.examples
             .iter()
             .find(|example| example.flags.any(flags))
+    }
+
+    /// Whether the clock times or the numbers in strings have another order than their text.
+    pub fn sorts_wrongly_as_text(&self) -> bool {
+        self.widths.count_ones() > 1 || self.flags.any(ValueFlags::UNSORTABLE)
+    }
+
+    /// Whether the numbers are floats that a program printed in full, such as
+    /// `0.30000000000000004`. As decimals they would leave no room for the digits of a product.
+    pub fn has_printed_floats(&self) -> bool {
+        const MIN_SCALE: usize = 10;
+        let is_long = self.scale >= f64::DIGITS as usize
+            || (self.scale >= MIN_SCALE && self.whole + self.scale > SHORT_DECIMAL_DIGITS);
+        is_long && !self.flags.any(ValueFlags::PRECISE | ValueFlags::LONG)
     }
 
     /// Merges in the statistics on other values. `lines` is added to the lines of their examples.
@@ -115,6 +150,7 @@ impl TypeStats {
         self.flags |= other.flags;
         self.whole = self.whole.max(other.whole);
         self.scale = self.scale.max(other.scale);
+        self.widths |= other.widths;
         self.counts.add(other.counts);
         if let Some(items) = &other.items {
             self.items.get_or_insert_default().join(items, lines);
@@ -171,6 +207,7 @@ impl TypeStats {
         let value = classify(trim(cell.text(bytes)), cell, rules, lenient);
         self.whole = self.whole.max(value.whole);
         self.scale = self.scale.max(value.scale);
+        self.widths |= value.widths;
         self.record_value(value.flags, cell.text(bytes), line);
         value.flags
     }

@@ -4,7 +4,7 @@ use arrow::array::StringArray;
 use arrow::datatypes::DataType;
 use flumen_schemes::{ConvertOptions, convert, to_text};
 
-use crate::driver::{TestSource, csv, files};
+use crate::driver::{TestSource, assert_says, csv, file, files};
 
 /// A file whose first field, `x`, has these values.
 fn column(values: &[&str]) -> TestSource {
@@ -77,7 +77,11 @@ fn text_that_looks_like_numbers() {
         ["+4930123", "+15550100"],
         ["192.168.100.200", "10.100.100.100"],
         ["612 345 678", "698 765 432"],
-        ["NA", "1"],
+        ["NA", "DE"],
+        ["11002E122", "4410E7"],
+        ["09:30", "17:05"],
+        ["KLM 12", "BAW 7"],
+        ["May Street 5", "March Lane 12"],
         ["1.2.10", "1.2.11"],
     ] {
         check(column(&values), "text", &values.join("; "));
@@ -229,6 +233,9 @@ fn where_the_evidence_sits_never_changes_the_answer() {
         ("1", "0.25", ""),
         ("1", "99999999999999999999", ""),
         ("1.5", "1e3", ""),
+        ("1.5e3", "52E104", ""),
+        ("1.5", "0.30000000000000004", ""),
+        ("0.30000000000000004", "1.00000000000000000001", ""),
         ("90210", "02134", ""),
         ("1.234", "1,5", ""),
         ("1", "1,234", ""),
@@ -347,9 +354,13 @@ fn numbers_with_signs_and_units_do_not_sort_as_text() {
         ["9%", "100 %"],
         ["+100", "+25"],
         ["(7.5)", "12"],
+        ["CHF 8.20", "CHF 11.00"],
+        ["70 kr", "125 kr"],
         ["1.234,50 €", "7,00-"],
     ] {
-        column(&values).read().ambiguities(0, &[values[0], "cast"]);
+        column(&values)
+            .read()
+            .ambiguities(0, &[values[0], "{x: decimal}"]);
     }
     column(&["09", "10", "11"])
         .read()
@@ -388,4 +399,129 @@ fn a_null_that_is_a_number_may_have_zeros_after_its_point() {
         "decimal(18,1)",
         "∅; ∅; 1.5",
     );
+}
+
+#[test]
+fn a_declared_number_may_have_a_currency_a_percent_sign_or_brackets() {
+    let typed = |values: &[&str]| column(values).with(r#""types": {"x": "decimal"}"#);
+    check(
+        typed(&[
+            "$1,209.00",
+            "12%",
+            "(7.5)",
+            "-$3",
+            "$-.25",
+            "($4)",
+            "USD 2",
+            "6-",
+        ]),
+        "decimal(18,2)",
+        "1209.00; 12.00; -7.50; -3.00; -0.25; -4.00; 2.00; -6.00",
+    );
+    check(
+        typed(&["1.234,50 €", "8,5 zł"]),
+        "decimal(18,2)",
+        "1234.50; 8.50",
+    );
+    for odd in ["(7.5", "-(3)", "$5%", "5 kg", "$"] {
+        typed(&["1", odd]).refuses(&["line 3", odd]);
+    }
+    typed(&["$1,209"]).refuses(&["$1,209", "decimal"]);
+    let amounts = StringArray::from(vec!["$9", "9"]);
+    let (_, failed) = convert(&amounts, &DataType::Int64, &ConvertOptions::default()).unwrap();
+    assert_eq!(failed, [0]);
+}
+
+#[test]
+fn times_of_day_are_in_doubt_where_text_would_sort_them_wrongly() {
+    for values in [["7:45", "12:10"], ["01:00 PM", "11:00 AM"]] {
+        column(&values)
+            .read()
+            .ambiguities(0, &[values[0], "{x: time}"]);
+    }
+    let typed = |values: &[&str]| column(values).with(r#""types": {"x": "time"}"#);
+    check(
+        typed(&["7:45", "12:10:30.25", "12:05 am", "1:05PM", ""]),
+        "time",
+        "07:45:00; 12:10:30.250; 00:05:00; 13:05:00; ∅",
+    );
+    typed(&["25:00"]).refuses(&["line 2", "not of the type time"]);
+}
+
+#[test]
+fn months_and_dates_with_names_do_not_sort_as_text() {
+    for values in [
+        ["Oct 2023", "March 2024"],
+        ["Oct-23", "Mar-24"],
+        ["10/2023", "3/2024"],
+        ["Q4 2023", "Q1 2024"],
+        ["Mon Oct  2 08:00:00 EST 2023", "1st March 2024"],
+    ] {
+        column(&values)
+            .read()
+            .ambiguities(0, &[values[0], "date_format"]);
+    }
+    check(
+        column(&["Oct 2023", "Mar 2024"]).with(r#""date_format": "%b %Y""#),
+        "date",
+        "2023-10-01; 2024-03-01",
+    );
+    check(
+        column(&[
+            "Mon, 2 Oct 2023 08:00:00 +0200 (CEST)",
+            "Fri, 01 Mar 2024 23:10:00 GMT",
+        ]),
+        "timestamp",
+        "2023-10-02T06:00:00Z; 2024-03-01T23:10:00Z",
+    );
+}
+
+#[test]
+fn a_few_numbers_among_many_placeholders_are_in_doubt() {
+    column(&["-", "-", "8", "-", "15", "-"])
+        .read()
+        .ambiguities(0, &["`-`", "nulls"]);
+}
+
+#[test]
+fn numbers_in_json_strings_are_in_doubt_unless_all_are_digits_of_one_width() {
+    let read = file(
+        "in.jsonl",
+        r#"{"fee": "4.10", "id": "7", "zip": "02134", "tax": {"due": "8"}}
+           {"fee": "2.75", "id": "12", "zip": "90210", "tax": {"due": "10"}}"#,
+    )
+    .read();
+    read.ambiguities(0, &["`4.10`", "{fee: decimal}"]);
+    read.ambiguities(1, &["`7`"]);
+    assert_eq!(read.table.ambiguities[2], None);
+    let member = read.table.ambiguous_members[3].first();
+    assert_says(member.map(|(_, error)| error), &["`tax.due`", "`8`"]);
+}
+
+#[test]
+fn floats_that_a_program_printed_are_floats() {
+    check(column(&["7.125e-02", "0.5"]), "float", "0.07125; 0.5");
+    check(
+        column(&["0.7999999999999999", "2.5"]),
+        "float",
+        "0.7999999999999999; 2.5",
+    );
+    check(
+        column(&["1.000000000000000001", "2"]),
+        "decimal(38,18)",
+        "1.000000000000000001; 2.000000000000000000",
+    );
+}
+
+#[test]
+fn timestamps_reach_far_years() {
+    let far = ["1650-06-01 12:00:00", "9999-12-31 23:59:59.999999"];
+    check(
+        column(&far),
+        "timestamp",
+        "1650-06-01T12:00:00; 9999-12-31T23:59:59.999999",
+    );
+    let mut late = vec!["2024-01-01 00:00:00.123456789"; 5000];
+    late.push(far[0]);
+    column(&late).read().ambiguities(0, &[far[0], "types"]);
 }
