@@ -18,6 +18,9 @@ pub(crate) struct FileDescription {
     /// Whether Flumen wrote the file.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exact: bool,
+    /// Whether the last rows are checked for a total or notes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_have_footer: bool,
     pub size: u64,
     pub layout: Layout,
 }

@@ -33,6 +33,13 @@ pub struct Dialect {
     /// How many empty values may trail a row.
     #[serde(skip_serializing_if = "is_default")]
     pub trailing: usize,
+    /// The number of values in a row that has a place for every cell of the header, if the last of
+    /// those cells are blank. A value in such a place adds a column.
+    #[serde(skip_serializing_if = "is_default")]
+    pub header_width: usize,
+    /// The number of values that is enough for a row, if rows leave out the last fields.
+    #[serde(skip_serializing_if = "is_default")]
+    pub short_width: Option<usize>,
     /// Whether lines end in CR alone. Delimited text takes any line end.
     #[serde(skip_serializing_if = "is_default")]
     pub returns: bool,
@@ -98,6 +105,20 @@ impl Dialect {
             footer: options.footer.unwrap_or(0),
             ..Self::default()
         })
+    }
+
+    /// Whether the file is a table of rows and columns, as people lay them out.
+    pub(crate) fn is_tabular(&self) -> bool {
+        !self.delimiter.is_empty() || self.sheet.is_some() || !self.widths.is_empty()
+    }
+
+    /// A byte that stands between the values in the text of a table's record.
+    pub(crate) fn separator(&self) -> u8 {
+        match self.delimiter.bytes().next() {
+            _ if !self.widths.is_empty() => b' ',
+            Some(byte) if self.sheet.is_none() => byte,
+            _ => b'\t',
+        }
     }
 
     pub(crate) fn line_end(&self) -> u8 {

@@ -56,6 +56,8 @@ pub struct Grid {
     pub(crate) rejects: Vec<(RecordSpan, Error)>,
     pub(crate) unknown_keys: Vec<UnknownKey>,
     pub(crate) empty_rows: u64,
+    /// Whether so much is known to follow that no row of this grid can be in a footer.
+    pub(crate) is_far_from_end: bool,
 }
 
 impl Grid {
@@ -142,14 +144,22 @@ impl Grid {
 
     /// Turns into bad rows the records for whose text `fault` returns an error.
     pub(crate) fn reject_where(&mut self, fault: impl Fn(&[u8]) -> Option<Error>) {
-        let mut good = Vec::with_capacity(self.records.len());
-        for record in &self.records {
-            let error = fault(record.text(&self.bytes));
-            good.push(error.is_none());
-            if let Some(error) = error {
-                self.rejects.push((*record, error));
-            }
-        }
+        let mut rejects = std::mem::take(&mut self.rejects);
+        self.retain_records(|record, text| {
+            let reject = fault(text).map(|error| (record, error));
+            let is_good = reject.is_none();
+            rejects.extend(reject);
+            is_good
+        });
+        self.rejects = rejects;
+    }
+
+    /// Keeps the records for which `keep`, given also their text, returns true.
+    pub(crate) fn retain_records(&mut self, mut keep: impl FnMut(RecordSpan, &[u8]) -> bool) {
+        let records = self.records.iter();
+        let good: Vec<bool> = records
+            .map(|record| keep(*record, record.text(&self.bytes)))
+            .collect();
         let records = &self.records;
         self.unknown_keys.retain(|unknown| {
             good[records.partition_point(|record| record.start < unknown.record.start)]

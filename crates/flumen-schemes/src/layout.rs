@@ -15,6 +15,9 @@ pub struct Layout {
     /// Whether each record names its own fields, as in JSON, so that a later record may add
     /// columns.
     pub keyed: bool,
+    /// The text of each row of the header, as a record that repeats it would have it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub header: Vec<String>,
     /// The file's syntax.
     pub dialect: Dialect,
     /// The range of bytes that holds the records, after decompression and conversion to UTF-8. The
@@ -38,6 +41,7 @@ impl Layout {
         Self {
             columns: columns.into_iter().collect(),
             keyed: false,
+            header: Vec::new(),
             dialect: Dialect::default(),
             body: 0..u64::MAX,
             first_line: 1,
@@ -46,6 +50,13 @@ impl Layout {
             groups: Vec::new(),
             notes: Vec::new(),
         }
+    }
+
+    /// Whether a record is a row of the header. Files that were put end to end may each bring a
+    /// byte order mark.
+    pub(crate) fn repeats_header(&self, record: &[u8]) -> bool {
+        let record = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record);
+        self.header.iter().any(|row| row.as_bytes() == record)
     }
 }
 

@@ -9,6 +9,9 @@ pub(crate) const MAX_JSON_DEPTH: usize = 128;
 /// How much of a file is sampled to detect its layout and to infer its types at first.
 pub(crate) const SAMPLE_BYTES: usize = 64 << 10;
 
+/// How much of the end of a text is searched for a total or notes.
+pub(crate) const FOOTER_BYTES: u64 = 64 << 10;
+
 pub(crate) fn record_too_long() -> Error {
     Error::data("a record is longer than the limit of 64 MiB")
         .with_hint("look for a quote or bracket that is never closed, and check `format`")

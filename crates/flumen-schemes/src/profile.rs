@@ -13,8 +13,7 @@ use crate::defaults::is_default;
 use crate::description::FileDescription;
 use crate::layout::{Column, SplitMode};
 use crate::limits::{SAMPLE_BYTES, check_fields};
-use crate::read::footer::FOOTER_LINES;
-use crate::read::outcome::SplitTypeStats;
+use crate::read::outcome::{SkippedRows, SplitTypeStats};
 use crate::read::read_plan::ReadPlan;
 use crate::read::sample::sample;
 use crate::scheme::Scheme;
@@ -40,10 +39,7 @@ pub struct Profile {
     /// The number of rows, which is an estimate unless `read_whole` is set.
     rows: u64,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) empty_rows: u64,
-    /// The line of one of the last rows that looks like a total or a note.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) likely_footer: Option<u64>,
+    pub(crate) skipped: SkippedRows,
     /// The schema that Flumen wrote the file with, if it did.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) written: Option<SchemaRef>,
@@ -56,6 +52,9 @@ pub(crate) struct ColumnProfile {
     pub stats: TypeStats,
     /// Whether the statistics are final, because every value has been seen or the type is given.
     complete: bool,
+    /// Whether nearly every sampled record has a value for this key, in a format such as JSON.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_usual_key: bool,
 }
 
 impl ColumnProfile {
@@ -95,6 +94,9 @@ impl Profile {
             format: scheme.name().into(),
             compression: source.compression,
             exact: source.exact,
+            may_have_footer: options.footer.is_none()
+                && layout.dialect.is_tabular()
+                && !layout.keyed,
             size: source.input.size(),
             layout,
         };
@@ -103,8 +105,7 @@ impl Profile {
             column_profiles,
             read_whole: rows.is_some(),
             rows: rows.unwrap_or(0),
-            empty_rows: 0,
-            likely_footer: None,
+            skipped: SkippedRows::default(),
             written: written.map(|written| written.schema.clone()),
         };
         if rows.is_none() || has_untyped_columns {
@@ -148,6 +149,12 @@ impl Profile {
         };
         let (sampled, bytes) = sample(scheme, source, &read_plan, sample_size)?;
         self.absorb(std::slice::from_ref(&sampled));
+        // One record cannot show that a key is more than optional.
+        if self.file.layout.keyed && !self.file.exact && sampled.rows > 1 {
+            for state in &mut self.column_profiles {
+                state.is_usual_key = 10 * state.stats.counts.values >= 9 * sampled.rows;
+            }
+        }
         if !sampled.whole {
             for state in &mut self.column_profiles {
                 state.stats.counts.partial = true;
@@ -214,7 +221,9 @@ impl Profile {
     /// fields.
     pub fn is_guessed(&self) -> bool {
         // A column that is text already can still turn out to be ambiguous, by its counts.
-        let is_open = |ColumnProfile { stats, complete }: &ColumnProfile| {
+        let is_open = |ColumnProfile {
+                           stats, complete, ..
+                       }: &ColumnProfile| {
             !complete && (!stats.flags.is_definitely_text() || stats.counts.is_mostly_typed())
         };
         self.may_gain_fields() || self.column_profiles.iter().any(is_open)
@@ -226,9 +235,13 @@ impl Profile {
     }
 
     /// The profile of the file after rows have been appended to it. The statistics still hold, but
-    /// are no longer complete.
+    /// are no longer complete. Returns `None` if the file had a footer, which now stands among its
+    /// records.
     #[must_use]
-    pub fn grown(&self, size: u64) -> Self {
+    pub fn grown(&self, size: u64) -> Option<Self> {
+        if self.skipped.footer_line.is_some() {
+            return None;
+        }
         let column_profiles = self
             .column_profiles
             .iter()
@@ -237,13 +250,13 @@ impl Profile {
                 ..state.clone()
             })
             .collect();
-        Self {
+        Some(Self {
             file: self.file.resized(size),
             column_profiles,
             read_whole: false,
             written: self.written.clone(),
             ..*self
-        }
+        })
     }
 
     /// Adds the statistics of this file's splits, which must be in order. Doing so twice changes
@@ -263,9 +276,8 @@ impl Profile {
         }
         if is_whole_file {
             self.read_whole = true;
-            self.likely_footer = self.find_likely_footer(splits);
+            self.skipped = self.add_up_skipped(splits);
             self.rows = splits.iter().map(|split| split.rows).sum();
-            self.empty_rows = splits.iter().map(|split| split.empty_rows).sum();
         }
     }
 
@@ -313,17 +325,19 @@ impl Profile {
         merged
     }
 
-    /// The line of the last row that looks like a footer, if that is near the end of the file.
-    fn find_likely_footer(&self, splits: &[SplitTypeStats]) -> Option<u64> {
+    /// The rows that the splits left out, with lines counted from the start of the file.
+    fn add_up_skipped(&self, splits: &[SplitTypeStats]) -> SkippedRows {
+        let mut all = SkippedRows::default();
         let mut line = self.first_line();
-        let mut last_found = None;
-        for split in splits {
-            if let Some(line_in_split) = split.likely_footer {
-                last_found = Some(line + line_in_split);
-            }
-            line += split.lines;
+        for SplitTypeStats { skipped, lines, .. } in splits {
+            all.empty += skipped.empty;
+            all.headers += skipped.headers;
+            all.footer_line = all
+                .footer_line
+                .or(skipped.footer_line.map(|own| line + own));
+            line += lines;
         }
-        last_found.filter(|found| found + FOOTER_LINES as u64 >= line)
+        all
     }
 
     /// Whether some number in the file has a decimal comma, and none has a decimal point.
@@ -343,13 +357,24 @@ impl Profile {
         let delimited = !dialect.delimiter.is_empty();
         let has_unusual_quote = delimited && dialect.quote != Some(b'"');
         let quote = has_unusual_quote.then(|| dialect.quote.map(character).unwrap_or_default());
+        // Only `fields` can say that there is no header, or one of two rows.
+        let layout = &self.file.layout;
+        let needs_fields =
+            dialect.is_tabular() && layout.header.len() != 1 && !layout.columns.is_empty();
+        let names = layout.columns.iter().map(|column| column.name.clone());
+        let skip = if needs_fields {
+            layout.first_line as usize - 1
+        } else {
+            dialect.skip
+        };
         ReadOptions {
+            fields: needs_fields.then(|| names.collect()),
             format: Some(self.file.format.clone()),
             delimiter: delimited.then_some(dialect.delimiter),
             quote,
             escape: dialect.escape.map(character),
             comment: dialect.comment,
-            skip: Some(dialect.skip).filter(|skip| *skip > 0),
+            skip: Some(skip).filter(|skip| *skip > 0),
             footer: Some(dialect.footer).filter(|footer| *footer > 0),
             encoding: dialect.encoding.map(|name| name.to_lowercase()),
             decimal: self.has_decimal_commas().then(|| ",".into()),

@@ -238,7 +238,7 @@ impl Schemes {
             compression: read_plan.file.compression,
             exact: read_plan.file.exact,
         };
-        let scheme = self.by_name(&read_plan.file.format)?;
+        let scheme = self.shared(&read_plan.file.format)?.clone();
         let scan = DecodingReader::open(scheme, &source, read_plan, request, self.block_size)?;
         Ok(Box::new(scan))
     }
@@ -391,13 +391,15 @@ impl Schemes {
     }
 
     fn by_name(&self, name: &str) -> Result<&dyn Scheme> {
-        let named = self
-            .schemes
-            .iter()
+        self.shared(name).map(Arc::as_ref)
+    }
+
+    /// The scheme with this name, or else with this extension.
+    fn shared(&self, name: &str) -> Result<&Arc<dyn Scheme>> {
+        let schemes = || self.schemes.iter();
+        schemes()
             .find(|scheme| scheme.name().eq_ignore_ascii_case(name))
-            .map(Arc::as_ref);
-        named
-            .or_else(|| self.by_extension(name))
+            .or_else(|| schemes().find(|scheme| scheme.extensions().contains(&name)))
             .ok_or_else(|| unknown_name("format", name, self.names()))
     }
 

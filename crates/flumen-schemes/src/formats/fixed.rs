@@ -73,6 +73,11 @@ fn layout_from_header(sample: TextSample<'_>, dialect: Dialect) -> Result<Option
                 .collect();
             return Ok(Some(Layout {
                 columns: header::columns(&names, &dialect, false)?,
+                header: vec![
+                    String::from_utf8_lossy(line)
+                        .trim_end_matches(['\r', '\n'])
+                        .into(),
+                ],
                 dialect,
                 ..layout
             }));

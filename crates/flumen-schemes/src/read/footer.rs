@@ -1,38 +1,298 @@
-//! Spots totals and notes at the end of a table, so that the run can suggest the `footer` option.
+//! Decides whether the last rows of a table are records, or a total and notes.
+//!
+//! It does no I/O: the caller supplies the last rows, and the sums of columns when asked.
 
-use crate::grid::Grid;
+use flumen_base::{Error, Result};
 
-/// How many rows from the end are examined. Footnotes may follow a total.
-pub(crate) const FOOTER_LINES: usize = 12;
-/// The words that the first value of such a row tends to start with.
-const WORDS: [&str; 9] = [
+use crate::excerpt::excerpt;
+use crate::values::trim::trim;
+
+/// How many rows from the end are examined. Many notes may follow a total.
+pub(super) const LAST_ROWS: usize = 40;
+
+/// Words with which the label of a total starts or ends.
+const TOTAL_WORDS: [&str; 23] = [
     "total",
-    "grand total",
+    "totals",
     "subtotal",
+    "totale",
+    "totaal",
+    "totalt",
+    "totaux",
     "sum",
     "summe",
+    "summa",
+    "suma",
+    "gesamt",
+    "gesamtsumme",
+    "gesamtergebnis",
     "insgesamt",
+    "razem",
+    "ogółem",
+    "yhteensä",
+    "итого",
+    "всего",
+    "合計",
+    "合计",
+    "总计",
+];
+/// Whole labels that are as good as those words.
+const SUMMARY_LABELS: [&str; 2] = ["average", "mean"];
+/// First words that mean a total only if the numbers bear them out.
+const HINTING_WORDS: [&str; 2] = ["all", "overall"];
+const NOTE_OPENINGS: [&str; 8] = [
     "source:",
+    "sources:",
     "note:",
     "notes:",
+    "footnotes",
+    "quelle:",
+    "fuente:",
+    "©",
 ];
 
-/// The line of the last row near the end of `grid` that looks like a total or a note.
-pub(super) fn likely_footer(grid: &Grid) -> Option<u64> {
-    let mut last_rows = grid.records.iter().rev().take(FOOTER_LINES);
-    last_rows
-        .find(|record| is_footer(record.text(&grid.bytes)))
-        .map(|record| grid.line + u64::from(record.line))
+/// A number as it reads with a decimal point, and with a decimal comma.
+pub(super) type NumberReadings = [Option<RoundedNumber>; 2];
+
+#[derive(Clone, Copy)]
+pub(super) struct RoundedNumber {
+    pub value: f64,
+    /// The digits after the decimal mark.
+    pub scale: usize,
 }
 
-fn is_footer(record: &[u8]) -> bool {
-    let is_filler = |byte: &&u8| b"\" \t,;|".contains(byte);
-    let text = &record[record.iter().take_while(is_filler).count()..];
-    WORDS.iter().any(|word| {
-        text.split_at_checked(word.len())
-            .is_some_and(|(start, rest)| {
-                start.eq_ignore_ascii_case(word.as_bytes())
-                    && !rest.first().is_some_and(u8::is_ascii_alphanumeric)
-            })
+/// One of the last rows of a table.
+pub(super) struct LastRow {
+    /// Where the row is. Positions rise through the file.
+    pub position: u64,
+    pub cells: Vec<Vec<u8>>,
+    pub numbers: Vec<NumberReadings>,
+    /// Whether the row is a bad one, such as one with too few values.
+    pub is_malformed: bool,
+    pub after_gap: bool,
+}
+
+/// What the records above some row add up to.
+pub(super) struct ColumnSums {
+    pub rows: u64,
+    /// Whether some record has no value in the first column.
+    pub has_blank_label: bool,
+    /// For each column that was asked for, its sum with either decimal mark.
+    pub sums: Vec<[f64; 2]>,
+}
+
+/// The end of a table that is not, or may not be, records.
+pub(super) enum Footer {
+    /// The rows from this position on are a total or notes.
+    From(u64),
+    /// The row at this position may be a total or a record.
+    Ambiguous(u64, Error),
+}
+
+/// How plainly a label says that its row is a total.
+#[derive(Clone, Copy, PartialEq)]
+enum TotalLabel {
+    Stated,
+    Hinted,
+    Blank,
+}
+
+/// Finds the footer among the last `rows`. `add_up` sums some columns of the records above a
+/// position.
+pub(super) fn find_footer(
+    rows: &[LastRow],
+    add_up: impl Fn(u64, &[usize]) -> Result<ColumnSums>,
+) -> Result<Option<Footer>> {
+    let Some(last) = rows.iter().rposition(|row| !row.is_prose()) else {
+        return Ok(None);
+    };
+    let (table, prose) = rows.split_at(last + 1);
+    let (row, above) = (&table[last], &table[..last]);
+
+    if let Some((label, column)) = row.total_label()
+        // A label that the row above shares is a category, and a blank one is just a null.
+        && above.last().is_none_or(|above| above.cell(column) != row.cell(column))
+        && let Some(footer) = check_total(row, label, column, &add_up)?
+    {
+        return Ok(Some(footer));
+    }
+
+    let mut stated = above.iter().filter_map(|row| match row.total_label()? {
+        (TotalLabel::Stated, column) => Some((row, column)),
+        _ => None,
+    });
+    if let (Some((row, column)), None) = (stated.next(), stated.next())
+        && let Some(Footer::From(position)) = check_total(row, TotalLabel::Hinted, column, &add_up)?
+    {
+        let error = Error::data("this row adds up those above it, but more rows follow");
+        return Ok(Some(ambiguous(position, error)));
+    }
+    Ok(first_note(table, prose).map(|note| Footer::From(note.position)))
+}
+
+fn ambiguous(position: u64, error: Error) -> Footer {
+    let hint = "set `footer` to the number of lines from here to the end to leave them out, or \
+        `footer: 0` if they are records";
+    Footer::Ambiguous(position, error.with_hint(hint))
+}
+
+/// Compares the numbers to the right of a row's label with the sums of their columns.
+fn check_total(
+    row: &LastRow,
+    label: TotalLabel,
+    label_column: usize,
+    add_up: impl Fn(u64, &[usize]) -> Result<ColumnSums>,
+) -> Result<Option<Footer>> {
+    /// With fewer records, some columns of a record add up by chance.
+    const CONVINCING_ROWS: u64 = 3;
+    let columns: Vec<usize> = (label_column + 1..row.numbers.len())
+        .filter(|column| row.numbers[*column].iter().any(Option::is_some))
+        .collect();
+    if columns.is_empty() {
+        return Ok(None);
+    }
+    let above = add_up(row.position, &columns)?;
+    let min_rows = if label == TotalLabel::Stated { 1 } else { 2 };
+    if above.rows < min_rows || (label == TotalLabel::Blank && above.has_blank_label) {
+        return Ok(None);
+    }
+
+    let mut matches = 0;
+    let mut misses = 0;
+    for (&column, sums) in columns.iter().zip(&above.sums) {
+        let mut readings = row.numbers[column].iter().zip(sums);
+        let total =
+            readings.find_map(|(total, sum)| total.filter(|total| total.is(*sum, above.rows)));
+        match total {
+            None => misses += 1,
+            // Zeros add up in any row, so they are no evidence.
+            Some(total) => matches += usize::from(total.value != 0.0),
+        }
+    }
+    // A row of totals often has an average or a share too.
+    let mostly_adds_up = matches > 0 && matches >= misses && above.rows >= CONVINCING_ROWS;
+    let adds_up = misses == 0 && (matches > 0 || label == TotalLabel::Stated);
+    Ok(match label {
+        _ if adds_up => Some(Footer::From(row.position)),
+        TotalLabel::Stated if mostly_adds_up => Some(Footer::From(row.position)),
+        TotalLabel::Stated => {
+            let error = Error::data(format!(
+                "the last row is labelled `{}`, but does not add up the rows above it",
+                excerpt(row.cell(label_column))
+            ));
+            Some(ambiguous(row.position, error))
+        }
+        _ if mostly_adds_up => {
+            let error = Error::data("some numbers of this row add up the rows above it");
+            Some(ambiguous(row.position, error))
+        }
+        _ => None,
+    })
+}
+
+/// The first of the rows of `prose` below `table` that is plainly a note: it opens as one does, or
+/// is a sentence that an empty row sets apart.
+fn first_note<'a>(table: &[LastRow], prose: &'a [LastRow]) -> Option<&'a LastRow> {
+    let words = |row: &LastRow| row.cell(0).split(|byte| *byte == b' ').count();
+    let longest_label = table
+        .iter()
+        .skip(usize::from(table.len() > 1))
+        .map(words)
+        .max();
+    let gaps_are_rare = 2 * table.iter().filter(|row| row.after_gap).count() < table.len();
+    let has_sentence = |rows: &[LastRow]| {
+        rows.iter()
+            .any(|row| words(row) > longest_label.unwrap_or(0).max(2) || opens_note(row.cell(0)))
+    };
+    let starts_notes = |index: &usize| {
+        let row = &prose[*index];
+        opens_note(row.cell(0))
+            || (row.after_gap
+                && gaps_are_rare
+                && (row.is_malformed || has_sentence(&prose[*index..])))
+    };
+    (0..prose.len())
+        .find(starts_notes)
+        .map(|index| &prose[index])
+}
+
+impl RoundedNumber {
+    /// Whether this is the `sum` of `rows` numbers, which may each have been rounded for print.
+    fn is(self, sum: f64, rows: u64) -> bool {
+        const MAX_ROUNDING: f64 = 2e-3;
+        const FLOAT_ERROR: f64 = 1e-10;
+        let half_unit = 0.5 * 0.1f64.powi(self.scale as i32);
+        let rounding = (half_unit * rows as f64).min(MAX_ROUNDING * sum.abs());
+        (self.value - sum).abs() <= rounding + FLOAT_ERROR * sum.abs().max(1.0)
+    }
+}
+
+impl LastRow {
+    fn cell(&self, column: usize) -> &[u8] {
+        self.cells.get(column).map_or(&[], |cell| trim(cell))
+    }
+
+    /// Whether the row is one piece of text, which its commas may have cut into cells.
+    fn is_prose(&self) -> bool {
+        let continues = |cell: &Vec<u8>| cell.is_empty() || cell.starts_with(b" ");
+        let is_cut_sentence = self.is_malformed || opens_note(self.cell(0));
+        let is_alone = (1..self.cells.len()).all(|column| self.cell(column).is_empty());
+        !self.cell(0).is_empty()
+            && self.numbers[0].iter().all(Option::is_none)
+            && (is_alone || (is_cut_sentence && self.cells[1..].iter().all(continues)))
+    }
+
+    /// How the row is labelled as a total, and in which column.
+    fn total_label(&self) -> Option<(TotalLabel, usize)> {
+        if self.is_malformed {
+            return None;
+        }
+        let first = (0..self.cells.len()).find(|column| !self.cell(*column).is_empty())?;
+        let worded = (first..self.cells.len()).find_map(|column| {
+            let label = worded_label(self.cell(column))?;
+            Some((
+                if column == first {
+                    label
+                } else {
+                    TotalLabel::Hinted
+                },
+                column,
+            ))
+        });
+        worded.or((first > 0).then_some((TotalLabel::Blank, 0)))
+    }
+}
+
+fn worded_label(cell: &[u8]) -> Option<TotalLabel> {
+    const MAX_LABEL_BYTES: usize = 80;
+    if cell.len() > MAX_LABEL_BYTES || !cell.iter().any(|byte| *byte >= b'A') {
+        return None;
+    }
+    let label = str::from_utf8(cell).ok()?.to_lowercase();
+    let mut words = label
+        .split(|letter: char| !letter.is_alphanumeric())
+        .filter(|word| !word.is_empty());
+    let first = words.next()?;
+    let last = words.next_back();
+    if TOTAL_WORDS.contains(&first)
+        || last.map_or(SUMMARY_LABELS.contains(&first), |last| {
+            TOTAL_WORDS.contains(&last)
+        })
+    {
+        Some(TotalLabel::Stated)
+    } else {
+        HINTING_WORDS.contains(&first).then_some(TotalLabel::Hinted)
+    }
+}
+
+/// Whether a value may be the label of a total.
+pub(super) fn may_label_total(cell: &[u8]) -> bool {
+    worded_label(cell).is_some()
+}
+
+pub(super) fn opens_note(text: &[u8]) -> bool {
+    NOTE_OPENINGS.iter().any(|opening| {
+        text.get(..opening.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(opening.as_bytes()))
     })
 }

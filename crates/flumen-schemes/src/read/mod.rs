@@ -1,8 +1,10 @@
 //! Reads one split of one file as rows of a table.
 
 pub(crate) mod filter;
-pub(crate) mod footer;
+mod footer;
 pub(crate) mod group_keys;
+mod last_rows;
+mod non_records;
 pub(crate) mod outcome;
 mod projection;
 pub(crate) mod pruning;

@@ -48,11 +48,20 @@ pub struct SplitTypeStats {
     pub(crate) last: bool,
     pub(crate) lines: u64,
     pub(crate) rows: u64,
-    pub(crate) empty_rows: u64,
-    /// The line, within the split, of the last row that looks like a total or a note.
-    pub(crate) likely_footer: Option<u64>,
+    pub(crate) skipped: SkippedRows,
     /// The statistics on columns, by their index in the layout.
     pub(crate) columns: Vec<(usize, TypeStats)>,
     /// The statistics on keys that the layout lacks.
     pub(crate) keys: Vec<(String, TypeStats)>,
+}
+
+/// The rows of a split or a file that were left out as no records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct SkippedRows {
+    pub empty: u64,
+    /// The repeats of the header.
+    pub headers: u64,
+    /// The line on which a total or notes start.
+    pub footer_line: Option<u64>,
 }

@@ -2,6 +2,7 @@
 
 use flumen_base::{ErrorKind, Result};
 
+use super::non_records::NonRecordFilter;
 use super::outcome::SplitTypeStats;
 use super::pruning::GroupFilter;
 use super::read_plan::ReadPlan;
@@ -38,13 +39,17 @@ pub(crate) fn sample(
     };
     let mut decoder = scheme.decoder(source, layout, split)?;
 
+    let mut non_records = NonRecordFilter::new(&read_plan.file, range.start);
     let mut seen = 0;
     let mut rows = 0;
     let mut ended = false;
     // A decoder that keeps to the range ends by itself. The limit stops one that ignores it.
     while !ended && seen < 4 * bytes {
         let block = decoder.next().and_then(|block| match block {
-            Some(Block::Text(grid)) => typer.type_grid(grid).map(|_| Some(grid.size())),
+            Some(Block::Text(grid)) => {
+                non_records.apply(grid, scheme, source, &typer.rules)?;
+                typer.type_grid(grid).map(|_| Some(grid.size()))
+            }
             Some(Block::Rows(batch)) => {
                 rows += batch.num_rows() as u64;
                 Ok(Some(batch.get_array_memory_size()))
@@ -68,6 +73,7 @@ pub(crate) fn sample(
         whole,
         last: whole,
         rows,
+        skipped: non_records.skipped,
         ..typer.finish()
     };
     let bytes_read = position.map_or(seen as u64, |position| position.offset - range.start);

@@ -2,10 +2,12 @@
 //! and passes them to the projection.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use flumen_base::{Error, ErrorKind, Result};
 
+use super::non_records::NonRecordFilter;
 use super::outcome::{BadRow, SplitOutcome, SplitTypeStats};
 use super::projection::BlockProjection;
 use super::pruning::GroupFilter;
@@ -19,12 +21,15 @@ use crate::scheme::{Block, Decoder, Scheme, Split};
 use crate::source::Source;
 
 pub(crate) struct DecodingReader {
+    scheme: Arc<dyn Scheme>,
+    source: Source,
     /// `None` if the split is empty or the decoder failed to open.
     decoder: Option<Box<dyn Decoder>>,
     start: Boundary,
     state: ReadState,
     read_plan: ReadPlan,
     request: Request,
+    non_records: NonRecordFilter,
     typer: BlockTyper,
     projection: BlockProjection,
     /// The trapped rows that the caller has not taken yet.
@@ -40,7 +45,7 @@ enum ReadState {
 
 impl DecodingReader {
     pub fn open(
-        scheme: &dyn Scheme,
+        scheme: Arc<dyn Scheme>,
         source: &Source,
         read_plan: &ReadPlan,
         request: Request,
@@ -54,6 +59,9 @@ impl DecodingReader {
             request.range.clone()
         };
         let mut scan = Self {
+            scheme,
+            source: source.clone(),
+            non_records: NonRecordFilter::new(&read_plan.file, range.start),
             decoder: None,
             start: Boundary {
                 offset: request.range.start,
@@ -71,18 +79,12 @@ impl DecodingReader {
             scan.start.offset = read_plan.file.size;
             scan.state = ReadState::Ended;
         } else {
-            scan.start_decoder(scheme, source, range, block_size)?;
+            scan.start_decoder(range, block_size)?;
         }
         Ok(scan)
     }
 
-    fn start_decoder(
-        &mut self,
-        scheme: &dyn Scheme,
-        source: &Source,
-        range: Range<u64>,
-        block_size: usize,
-    ) -> Result<()> {
+    fn start_decoder(&mut self, range: Range<u64>, block_size: usize) -> Result<()> {
         // Skipping a row group would hide its bad values, and its bounds say nothing of values that
         // are converted.
         let filter = match &self.request.filter {
@@ -99,7 +101,10 @@ impl DecodingReader {
             block_size,
             filter,
         };
-        match scheme.decoder(source, &self.read_plan.file.layout, split) {
+        match self
+            .scheme
+            .decoder(&self.source, &self.read_plan.file.layout, split)
+        {
             Ok(decoder) => {
                 self.start = decoder.position().unwrap_or_default();
                 self.decoder = Some(decoder);
@@ -152,7 +157,10 @@ impl RowReader for DecodingReader {
         };
         let block = match decoder.next() {
             Ok(Some(Block::Text(grid))) => {
-                let typed = self.typer.type_grid(grid);
+                let typed = self
+                    .non_records
+                    .apply(grid, &*self.scheme, &self.source, &self.typer.rules)
+                    .and_then(|()| self.typer.type_grid(grid));
                 typed.map(|typed| (BlockRows::Text(grid), typed))
             }
             Ok(Some(Block::Rows(batch))) => {
@@ -239,6 +247,7 @@ impl RowReader for DecodingReader {
             last: range.end == file.body().end,
             lines,
             rows,
+            skipped: self.non_records.skipped,
             ..self.typer.finish()
         };
         let fault = match self.state {

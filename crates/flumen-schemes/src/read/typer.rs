@@ -6,7 +6,6 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use flumen_base::{Error, Result};
 
-use super::footer::likely_footer;
 use super::outcome::SplitTypeStats;
 use super::read_plan::{FieldMapping, FieldSource, ReadPlan};
 use super::request::Request;
@@ -114,10 +113,6 @@ impl BlockTyper {
 
     pub fn type_grid(&mut self, grid: &mut Grid) -> Result<TypedBlock> {
         self.split_stats.rows += (grid.records.len() + grid.rejects.len()) as u64;
-        self.split_stats.empty_rows += grid.empty_rows;
-        if !self.read_plan.file.exact && self.read_plan.file.layout.columns.len() > 1 {
-            self.split_stats.likely_footer = likely_footer(grid).or(self.split_stats.likely_footer);
-        }
         self.observe_unknown_keys(grid)?;
         for cells in &mut grid.columns {
             self.rules.apply_nulls(&grid.bytes, cells);

@@ -90,11 +90,6 @@ impl TypeAmbiguity {
             Self::Odd { kind, flags } => {
                 let outlier = example(flags);
                 let value = find(flags).map_or("", |(_, example)| &example.value);
-                let footer = if file_stats.iter().any(|file| file.has_footer) {
-                    "if its row is a total or a note, set `footer`; "
-                } else {
-                    ""
-                };
                 let is_quoted = find(flags).is_some_and(|(_, odd)| odd.is_quoted_number());
                 let hint = if is_quoted {
                     format!("it is a string; set `types: {{{field}: decimal}}`, or else `text`")
@@ -105,7 +100,7 @@ impl TypeAmbiguity {
                     )
                 } else {
                     format!(
-                        "{footer}if it means no value, set `nulls: [\"{value}\"]`; else give the \
+                        "if it means no value, set `nulls: [\"{value}\"]`; else give the \
                          field's type in `types`"
                     )
                 };

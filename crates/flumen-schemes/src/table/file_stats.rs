@@ -12,6 +12,4 @@ pub(super) struct FileTypeStats<'a> {
     pub header: HeaderId,
     /// Whether the file is likely to have decimal commas, in which case `1.234` is ambiguous.
     pub leans_to_commas: bool,
-    /// Whether one of the file's last rows looks like a total or a note.
-    pub has_footer: bool,
 }

@@ -45,6 +45,8 @@ pub(super) enum FieldPlacement {
 
 struct DistinctHeader {
     fields: BTreeSet<usize>,
+    /// The fields that its records are expected to have. In JSON, the others are optional keys.
+    usual: BTreeSet<usize>,
     /// The first file that has this header.
     file: usize,
 }
@@ -95,13 +97,21 @@ impl FieldMatching {
             let (fields, header) = entry.or_insert_with_key(|names| {
                 let fields: Vec<usize> = names.iter().map(|name| self.find_or_add(name)).collect();
                 let set: BTreeSet<usize> = fields.iter().copied().collect();
-                let header = *header_by_fields
-                    .entry(set.clone())
-                    .or_insert_with(|| self.distinct.push(DistinctHeader { fields: set, file }));
+                let header = *header_by_fields.entry(set.clone()).or_insert_with(|| {
+                    self.distinct.push(DistinctHeader {
+                        fields: set,
+                        usual: BTreeSet::new(),
+                        file,
+                    })
+                });
                 (fields, header)
             });
             self.headers.push(*header);
             for (column, &field) in fields.iter().enumerate() {
+                let profile = source_file.profile;
+                if !profile.file.layout.keyed || profile.column_profiles[column].is_usual_key {
+                    self.distinct[*header].usual.insert(field);
+                }
                 let placement = FieldPlacement::Column(column);
                 self.fields[field]
                     .occurrences
@@ -205,12 +215,13 @@ impl FieldMatching {
     ///
     /// A field that is simply missing from some files is filled with null. But if one file has
     /// `amount` and lacks `paid`, and another has `paid` and lacks `amount`, nulls would silently
-    /// split one field in two. JSON is exempt, since its keys often come and go.
+    /// split one field in two. The keys of JSON often come and go, so there only
+    /// those count that nearly every record of a file has.
     pub fn possible_renames(&self, files: &[SourceFile<'_>]) -> Vec<Option<Error>> {
         let mut headers: Vec<&DistinctHeader> = self
             .distinct
             .iter()
-            .filter(|header| !files[header.file].profile.file.layout.keyed)
+            .filter(|header| !header.usual.is_empty())
             .collect();
         headers.sort_by_key(|header| header.fields.len());
         let only_grow = headers
@@ -234,8 +245,8 @@ impl FieldMatching {
             .iter()
             .partition(|header| header.fields.contains(&field));
         for lacking in without.iter().rev() {
-            for having in &with {
-                let Some(&instead) = lacking.fields.difference(&having.fields).next() else {
+            for having in with.iter().filter(|having| having.usual.contains(&field)) {
+                let Some(&instead) = lacking.usual.difference(&having.fields).next() else {
                     continue;
                 };
                 let name = &self.fields[field].name;

@@ -27,16 +27,20 @@ pub(super) fn collect_notes(
         (file.profile.file.layout.columns.is_empty() && !file.profile.file.exact)
             .then(|| "it has no fields or rows".into())
     });
-    let empty_rows = per_file(|file| match file.profile.empty_rows {
+    let empty_rows = per_file(|file| match file.profile.skipped.empty {
         0 => None,
         1 => Some("skipped 1 empty row".into()),
         rows => Some(format!("skipped {rows} empty rows")),
     });
+    let headers = per_file(|file| match file.profile.skipped.headers {
+        0 => None,
+        1 => Some("skipped 1 row that repeats the header".into()),
+        rows => Some(format!("skipped {rows} rows that repeat the header")),
+    });
     let footers = per_file(|file| {
-        let line = file.profile.likely_footer?;
+        let line = file.profile.skipped.footer_line?;
         Some(format!(
-            "line {line} looks like a total or a note; to leave out the lines from there on, set \
-             `footer`"
+            "skipped a total or notes, from line {line} to the end; `footer` overrides that"
         ))
     });
 
@@ -46,7 +50,15 @@ pub(super) fn collect_notes(
         .zip(refusals)
         .filter(|(_, refusal)| refusal.is_none())
         .filter_map(|(field, _)| filled_with_null(field, files));
-    [layouts, empty_files, empty_rows, footers, abridge(filled)].concat()
+    [
+        layouts,
+        empty_files,
+        empty_rows,
+        headers,
+        footers,
+        abridge(filled),
+    ]
+    .concat()
 }
 
 /// The note on a field that some files with a header lack.

@@ -205,7 +205,6 @@ impl<'a> FieldResolver<'a> {
             stats,
             header: self.headers[occurrence.file],
             leans_to_commas: is_column && self.leans_to_commas[occurrence.file],
-            has_footer: profile.likely_footer.is_some(),
         }
     }
 

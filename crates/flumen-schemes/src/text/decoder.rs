@@ -4,7 +4,8 @@
 //! A split has the records that start inside its range, so the decoder skips a partial record at
 //! the start, and reads past the end to finish the last one.
 
-use std::io::Read;
+use std::collections::VecDeque;
+use std::io::{self, Read};
 
 use flumen_base::Result;
 
@@ -14,7 +15,7 @@ use super::syntax::TextSyntax;
 use crate::dialect::Dialect;
 use crate::grid::Grid;
 use crate::layout::{Boundary, Layout};
-use crate::limits::{MAX_RECORD_BYTES, record_too_long};
+use crate::limits::{FOOTER_BYTES, MAX_RECORD_BYTES, record_too_long};
 use crate::scheme::{Block, Decoder, Split};
 use crate::source::Source;
 
@@ -23,7 +24,7 @@ const OVERSHOOT: usize = 4 << 10;
 /// How much is examined to guess where a split's first record starts.
 const LOOKAHEAD: usize = 64 << 10;
 /// A bad row this close to the end of the file gets a hint about the `footer` option.
-const FOOTER_BYTES: u64 = 4 << 10;
+const HINTED_BYTES: u64 = 4 << 10;
 /// A read that gets this far is not just a sample, and is worth a second thread.
 const LONG_READ: u64 = 1 << 20;
 
@@ -31,6 +32,8 @@ pub(crate) struct TextDecoder<S> {
     syntax: S,
     dialect: Dialect,
     reader: Box<dyn Read + Send>,
+    /// What has been read beyond the buffer, to learn whether a stream is about to end.
+    peeked: VecDeque<u8>,
     /// Whether `reader` decompresses or transcodes on this thread.
     decodes_inline: bool,
     /// The grid's bytes are also the read buffer. Those in `parsed..len` have not been parsed yet.
@@ -60,6 +63,7 @@ impl<S: TextSyntax + 'static> TextDecoder<S> {
             syntax,
             dialect: layout.dialect.clone(),
             reader: open_utf8(source, &layout.dialect, offset)?,
+            peeked: VecDeque::new(),
             decodes_inline: !is_seekable(source, &layout.dialect),
             grid: Grid {
                 offset,
@@ -120,7 +124,7 @@ impl<S: TextSyntax + 'static> TextDecoder<S> {
     /// line end if there is none.
     fn read(&mut self, wanted: usize) -> Result<()> {
         if self.decodes_inline && self.grid.offset >= LONG_READ {
-            let reader = std::mem::replace(&mut self.reader, Box::new(std::io::empty()));
+            let reader = std::mem::replace(&mut self.reader, Box::new(io::empty()));
             self.reader = Box::new(ReadAheadThread::spawn(reader)?);
             self.decodes_inline = false;
         }
@@ -134,7 +138,8 @@ impl<S: TextSyntax + 'static> TextDecoder<S> {
             bytes.resize(full, 0);
             self.ended = left <= wanted as u64;
             while self.len < full {
-                let read = self.reader.read(&mut bytes[self.len..])?;
+                let mut unread = (&mut self.peeked).chain(&mut self.reader);
+                let read = unread.read(&mut bytes[self.len..])?;
                 self.len += read;
                 if read == 0 {
                     self.ended = true;
@@ -154,6 +159,16 @@ impl<S: TextSyntax + 'static> TextDecoder<S> {
         }
         bytes.truncate(self.len);
         Ok(())
+    }
+
+    /// Whether more than a footer's worth of the body is still to be parsed.
+    fn is_far_from_end(&mut self) -> io::Result<bool> {
+        if self.body_end != u64::MAX {
+            return Ok(self.body_end - self.offset() > FOOTER_BYTES);
+        }
+        let missing = FOOTER_BYTES - self.peeked.len() as u64;
+        let peeked = io::copy(&mut (&mut self.reader).take(missing), &mut self.peeked);
+        peeked.map(|len| len == missing)
     }
 
     /// How much to read next: enough to fill a block, or less near the end of the split. If no
@@ -184,7 +199,7 @@ impl<S: TextSyntax + 'static> TextDecoder<S> {
         let Self { grid, dialect, .. } = self;
         if !grid.rejects.is_empty() {
             let near_end =
-                |start: u32| self.body_end - (grid.offset + u64::from(start)) < FOOTER_BYTES;
+                |start: u32| self.body_end - (grid.offset + u64::from(start)) < HINTED_BYTES;
             for (record, error) in &mut grid.rejects {
                 if let Some(fault) = encoding_error(record.text(&grid.bytes), dialect) {
                     *error = fault;
@@ -223,6 +238,7 @@ impl<S: TextSyntax + 'static> Decoder for TextDecoder<S> {
             self.lines += progress.lines as u64;
             if progress.bytes > 0 {
                 self.check_records();
+                self.grid.is_far_from_end = self.is_far_from_end()?;
                 return Ok(Some(Block::Text(&mut self.grid)));
             }
             if self.len > MAX_RECORD_BYTES + 1 {

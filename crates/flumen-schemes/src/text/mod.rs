@@ -9,3 +9,5 @@ pub(crate) mod inspect;
 pub(crate) mod line_ends;
 mod read_ahead;
 pub(crate) mod syntax;
+pub(crate) mod table_start;
+mod titles;

@@ -17,6 +17,11 @@ pub(crate) fn is_placeholder(text: &[u8]) -> bool {
         .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
 }
 
+pub(crate) fn is_year(text: &[u8]) -> bool {
+    matches!(text, [b'1', b'8' | b'9', _, _] | [b'2', b'0', _, _])
+        && text.iter().all(u8::is_ascii_digit)
+}
+
 /// For a time such as `9:30`, `26:00:15.5` or `1:05 PM`, the digits of its hours and whether it is
 /// on the 12-hour clock.
 pub(super) fn clock_shape(text: &[u8]) -> Option<(usize, bool)> {
@@ -41,10 +46,6 @@ pub(super) fn clock_shape(text: &[u8]) -> Option<(usize, bool)> {
 /// Whether `text` is a month, a quarter or a date in a spelling that only `date_format` can read:
 /// `Jan 2024`, `3/2024`, `Q1 2024` or `Tue Jan  2 10:00:00 EST 2024`.
 pub(super) fn is_unparsed_date(text: &[u8]) -> bool {
-    let is_year = |year: &[u8]| {
-        matches!(year, [b'1', b'9', _, _] | [b'2', b'0', _, _])
-            && year.iter().all(u8::is_ascii_digit)
-    };
     match text {
         [b'Q', b'1'..=b'4', b' ' | b'-' | b'/', year @ ..]
         | [b'1'..=b'9', b'/' | b'-', year @ ..]

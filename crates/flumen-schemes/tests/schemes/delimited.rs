@@ -204,7 +204,7 @@ fn a_row_of_the_wrong_width_is_bad() {
     let error = csv(&text).cut(4, 1 << 16).try_read().err();
     assert_says(error.as_ref(), &["line 70002", "3 values", "2 fields"]);
     assert!(!error.unwrap().to_string().contains("footer"));
-    csv("a,b\n1,2\n3,4\nSource: us\n").refuses(&["line 4", "footer"]);
+    csv("a,b\n1,2\n3,4\nMade by us\n").refuses(&["line 4", "footer"]);
     csv("a,b\n1,2\n3,4,\n5,6\n7,8\n").refuses(&["line 3"]);
 }
 

@@ -153,8 +153,6 @@ fn tables_as_statistics_offices_publish_them() {
             .unwrap_or_else(|error| panic!("{text:?}: {error}"));
         assert_eq!((&read.types()[..], &read.text()[..]), (types, rows));
     }
-    csv("name,n,m\na,1,2\nb,3,4\n\nSource: us\nNote 1\nNote 2\nNote 3\nNote 4\n")
-        .refuses(&["line 5", "footer"]);
 }
 
 #[test]
@@ -177,7 +175,7 @@ fn the_run_says_what_it_skipped() {
         "in.csv: skipped 1 title row",
         "`Sales by person`",
         "skipped 2 empty rows",
-        "line 8 looks like a total",
+        "a total or notes, from line 8",
     ] {
         assert!(notes.contains(words), "{notes}");
     }
@@ -287,23 +285,7 @@ fn a_footer_is_counted_in_lines_however_they_end() {
 }
 
 #[test]
-fn what_may_be_no_record_or_no_header_is_pointed_out() {
-    for (text, words) in [
-        (
-            "region,n\nNorth,1\nTotal,1\n1. Provisional,\n",
-            "line 3 looks like a total",
-        ),
-        (
-            "code,region,n\nN,North,1\n,Total,1\n",
-            "line 3 looks like a total",
-        ),
-        ("1,Ann,\n2,Bob,5\n3,Cy,6\n", "`fields`"),
-        ("Ann,NA\nBob,5\nCy,6\n", "`fields`"),
-        ("Contacts,\nname,city\nAnn,Rome\n", "`skip`"),
-    ] {
-        let notes = csv(text).cut(3, 16).read().notes();
-        assert!(notes.contains(words), "{text:?}: {notes}");
-    }
+fn an_odd_first_record_is_no_header() {
     assert_eq!(
         csv("geo,value\n\nAL,:\nAT,5\nBE,7\n")
             .with(r#""nulls": [":"]"#)

@@ -7,6 +7,7 @@ mod filter;
 mod formats;
 mod json;
 mod layouts;
+mod records;
 mod round_trip;
 mod stored;
 mod tables;

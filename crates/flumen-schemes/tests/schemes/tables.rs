@@ -44,6 +44,24 @@ fn a_possible_rename_is_refused() {
 }
 
 #[test]
+fn a_json_key_is_a_possible_rename_only_if_nearly_every_record_has_it() {
+    let records = |keys: [&str; 3]| {
+        keys.map(|key| format!("{{\"id\": 1, \"{key}\": 2}}\n"))
+            .concat()
+    };
+    let refusals = |one, other| {
+        let source = files(&[("a.jsonl", records(one)), ("b.jsonl", records(other))]);
+        source.read().table.refusals
+    };
+    assert_says(
+        refusals(["cost"; 3], ["price"; 3])[1].as_ref(),
+        &["`cost`", "b.jsonl", "`price`", "missing: allow"],
+    );
+    let optional = refusals(["cost", "cost", "tip"], ["cost", "fee", "cost"]);
+    assert!(optional.iter().all(Option::is_none));
+}
+
+#[test]
 fn a_file_in_doubt_follows_those_with_its_header() {
     let unclear = "day\n03/04/2024\n";
     let european = "day\n25/04/2024\n";

@@ -152,9 +152,6 @@ fn doubts_name_the_value_its_line_and_the_option() {
     column(&["2024-01-01 10:00", "2024-01-01 10:00Z"])
         .read()
         .ambiguities(0, &["offset", "types"]);
-    column(&["1", "2", "Total"])
-        .read()
-        .ambiguities(0, &["`Total`", "footer"]);
     csv("x;n\n1.234;1\n")
         .read()
         .ambiguities(0, &["1.234", "decimal"]);

@@ -95,13 +95,18 @@ pub(super) fn recall(
             }));
         }
         match by_name.get(&*file.name) {
-            Some(old) if has_only_grown(access, &file.listed, old)? => Ok(Some(RecalledFile {
-                profile: old.profile.grown(file.listed.size),
-                // The search for true boundaries goes through the whole file, which would undo the
-                // saving of reading only its end.
-                needs_true_boundaries: false,
-                prefix_hash: Some(old.file.hash),
-            })),
+            Some(old)
+                if let Some(profile) = old.profile.grown(file.listed.size)
+                    && has_only_grown(access, &file.listed, old)? =>
+            {
+                Ok(Some(RecalledFile {
+                    profile,
+                    // The search for true boundaries goes through the whole file, which would undo
+                    // the saving of reading only its end.
+                    needs_true_boundaries: false,
+                    prefix_hash: Some(old.file.hash),
+                }))
+            }
             _ => Ok(None),
         }
     };

@@ -3,20 +3,24 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::ops::Range;
 
-use flumen_base::Result;
+use flumen_base::{Error, Result};
 
 use super::grammar;
 use super::grammar::RawValue;
 use super::syntax::unclosed_quote;
 use crate::dialect::Dialect;
 use crate::layout::{Column, Layout};
+use crate::limits::MAX_FIELDS;
 use crate::text::header;
 use crate::text::header::{SAMPLE_ROWS, SampleRow};
 use crate::text::inspect::TextSample;
 use crate::text::line_ends::{count_line_ends, line_length};
+use crate::text::table_start::{TableStart, find_table_start};
 use crate::values::classify::kind_of;
 use crate::values::flags::ValueKind;
+use crate::values::trim::trim;
 
 const DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
 /// A sample is large enough with this many rows, or with [`AMPLE_BYTES`] and one row.
@@ -39,6 +43,9 @@ pub(super) fn detect_layout(
     mut dialect: Dialect,
     hints: &DetectionHints<'_>,
 ) -> Result<Option<Layout>> {
+    if !hints.exact && !hints.skip_given && hints.fields.is_none() {
+        refuse_other_formats(sample.text)?;
+    }
     let mut start = 0;
     if !hints.exact
         && let Some((delimiter, len)) = separator_line(sample.text)
@@ -70,6 +77,34 @@ pub(super) fn detect_layout(
         return Err(unclosed_quote().context("the first row"));
     }
     best.into_layout(sample.text, start, hints).map(Some)
+}
+
+/// Refuses what a failed download leaves under the name of a table.
+fn refuse_other_formats(text: &[u8]) -> Result<()> {
+    const OPENINGS: [(&str, &str); 8] = [
+        ("<!doctype html", "an html page"),
+        ("<html", "an html page"),
+        ("<head>", "an html page"),
+        ("<table", "an html page"),
+        ("<?xml", "XML"),
+        ("{\"", "JSON"),
+        ("[{\"", "JSON"),
+        ("version https://git-lfs", "a pointer of Git LFS"),
+    ];
+    let mut text = text.trim_ascii_start();
+    while text.starts_with(b"<!--")
+        && let Some(end) = memchr::memmem::find(text, b"-->")
+    {
+        text = text[end + "-->".len()..].trim_ascii_start();
+    }
+    for (opening, what) in OPENINGS {
+        let start = text.get(..opening.len());
+        if start.is_some_and(|start| start.eq_ignore_ascii_case(opening.as_bytes())) {
+            return Err(Error::data(format!("it is {what}, and not delimited text"))
+                .with_hint("check that it was downloaded rightly, or set `format`"));
+        }
+    }
+    Ok(())
 }
 
 /// The delimiter that a first line such as `sep=;` announces to spreadsheets, and that line's
@@ -107,7 +142,7 @@ fn choose_delimiter<'a>(
             && memchr::memchr(delimiter.as_bytes()[0], text).is_some()
     };
     let mut others: Vec<_> = DELIMITERS.into_iter().filter(occurs).map(trial).collect();
-    others.retain(|other| other.width > 1 && 2 * other.fitting() > other.rows.len());
+    others.retain(|other| other.width > 1 && other.mostly_fits());
     if !others.is_empty() {
         // `max_by_key` takes the last of equals, so the preferred delimiters go last.
         let trials = others.into_iter().rev().chain([usual]);
@@ -142,13 +177,15 @@ fn choose_delimiter<'a>(
 struct DialectTrial<'a> {
     dialect: Dialect,
     rows: Vec<SampleRow<'a>>,
-    /// Where each row ends.
-    ends: Vec<usize>,
+    /// The text of each row without its line end, and where the next row starts.
+    spans: Vec<(Range<usize>, usize)>,
     /// Where the part of the sample that was not cut into rows starts.
     unread: usize,
-    /// The index of the header in `rows`, unless the options name the fields.
-    header: Option<usize>,
+    /// The header, unless the options name the fields.
+    table: Option<TableStart<'a>>,
     width: usize,
+    /// Whether every row has one value more than the header has names.
+    has_short_header: bool,
 }
 
 impl<'a> DialectTrial<'a> {
@@ -164,12 +201,12 @@ impl<'a> DialectTrial<'a> {
             };
             let (mut trial, is_padded) = Self::cut(text, start, padded, hints);
             if is_padded {
-                trial.find_header(hints);
+                trial.find_header(text, hints);
                 return trial;
             }
         }
         let (mut trial, _) = Self::cut(text, start, dialect, hints);
-        trial.find_header(hints);
+        trial.find_header(text, hints);
         trial
     }
 
@@ -182,14 +219,18 @@ impl<'a> DialectTrial<'a> {
         hints: &DetectionHints<'_>,
     ) -> (Self, bool) {
         let mut rows = Vec::new();
-        let mut ends = Vec::new();
+        let mut spans = Vec::new();
         let mut spaced = Vec::new();
         let mut line = count_line_ends(&text[..start]);
         let mut after_gap = false;
         let mut stops = Vec::new();
+        // Past the limit of fields, the rest of a row is left as one cell.
         while rows.len() < SAMPLE_ROWS
-            && let Some(end) =
-                grammar::record(text, start, &dialect, |delimiter| stops.push(delimiter))
+            && let Some(end) = grammar::record(text, start, &dialect, |delimiter| {
+                if stops.len() <= MAX_FIELDS {
+                    stops.push(delimiter);
+                }
+            })
         {
             let last = end - usize::from(end > start && text[end - 1..].starts_with(b"\r\n"));
             let starts = [start]
@@ -208,7 +249,7 @@ impl<'a> DialectTrial<'a> {
             if !after_gap && !dialect.is_comment(raw[0]) {
                 spaced.push(is_spaced(&raw[1..], &dialect));
                 rows.push(row);
-                ends.push(end + 1);
+                spans.push((start..last, end + 1));
             }
             line += count_line_ends(&text[start..=end]);
             start = end + 1;
@@ -225,37 +266,36 @@ impl<'a> DialectTrial<'a> {
         let trial = Self {
             dialect,
             rows,
-            ends,
+            spans,
             unread: start,
-            header: None,
+            table: None,
             width: 0,
+            has_short_header: false,
         };
         (trial, padded)
     }
 
-    fn find_header(&mut self, hints: &DetectionHints<'_>) {
+    fn find_header(&mut self, text: &[u8], hints: &DetectionHints<'_>) {
         if let Some(fields) = hints.fields {
             self.width = fields.len();
+        } else if hints.exact && !self.rows.is_empty() {
+            self.width = self.rows[0].cells.len();
+            self.table = Some(TableStart::at(&self.rows, 0));
         } else if !self.rows.is_empty() {
-            let header = if hints.skip_given || hints.exact {
-                0
-            } else {
-                header::find(&self.rows)
-            };
-            let names = &self.rows[header];
-            let below = &self.rows[header + 1..];
-            let in_use = below
+            let mut table = find_table_start(&self.rows, hints.skip_given);
+            self.fit_header_to_rows(text, &mut table);
+            let named = table.names.iter().rposition(|name| !trim(name).is_empty());
+            let in_use = self.rows[table.header.end..]
                 .iter()
                 .map(SampleRow::extent)
-                .filter(|extent| *extent <= names.cells.len())
+                .filter(|extent| *extent <= table.names.len())
                 .max();
-            self.header = Some(header);
-            self.width = if hints.exact {
-                names.cells.len()
-            } else {
-                names.extent().max(in_use.unwrap_or(0))
-            };
-            self.dialect.trailing = names.cells.len() - self.width;
+            self.width = named.map_or(0, |last| last + 1).max(in_use.unwrap_or(0));
+            self.dialect.trailing = table.names.len() - self.width;
+            if self.dialect.trailing > 0 {
+                self.dialect.header_width = table.names.len();
+            }
+            self.table = Some(table);
         }
         let usual = header::usual_width(self.body());
         let only_trails =
@@ -265,17 +305,76 @@ impl<'a> DialectTrial<'a> {
         }
     }
 
+    /// Deals with a header that is wider or narrower than all the rows below it.
+    fn fit_header_to_rows(&mut self, text: &[u8], table: &mut TableStart<'a>) {
+        let body = &self.rows[table.header.end..];
+        let Some(header) = table.header.clone().next().map(|index| &self.rows[index]) else {
+            return;
+        };
+        let usual = header::usual_width(body);
+        if body.len() < 2 || usual < 2 {
+            return;
+        }
+        // A name that starts with a space is more likely the rest of the name before it.
+        let has_cut_name = header.cells.iter().any(|name| name.starts_with(b" "));
+        if body.iter().all(|row| row.cells.len() < header.extent()) && !has_cut_name {
+            self.dialect.short_width = Some(usual);
+            return;
+        }
+        let names = table.names.len();
+        let is_one_wider = body.iter().all(|row| row.cells.len() == names + 1);
+        if !is_one_wider || body.iter().all(|row| row.extent() <= names) {
+            return;
+        }
+        // R writes the name of each row in quotes, and no name for their column. Only numbers that
+        // count the rows prove which name is missing.
+        let spans = &self.spans[table.header.end..];
+        let counts_rows = body
+            .iter()
+            .zip(spans)
+            .zip(1..)
+            .all(|((row, (span, _)), number)| {
+                Some(text[span.start]) == self.dialect.quote
+                    && row.cell(0) == u32::to_string(&number).as_bytes()
+            });
+        if counts_rows {
+            table.names.insert(0, Cow::default());
+        } else if names > 1 {
+            let error = Error::data(format!(
+                "the header has {names} names, but line {} and the rows below it have {} values",
+                self.dialect.skip + body[0].line + 1,
+                names + 1
+            ));
+            table.ambiguity = Some(error.with_hint(format!(
+                "name every field with `fields` and set `skip: {}`; or look for a delimiter in \
+                 unquoted values, such as a decimal comma",
+                self.dialect.skip + body[0].line
+            )));
+        }
+        self.has_short_header = names > 1;
+    }
+
     fn body(&self) -> &[SampleRow<'a>] {
-        &self.rows[self.header.map_or(0, |header| header + 1)..]
+        &self.rows[self.table.as_ref().map_or(0, |table| table.header.end)..]
     }
 
     /// The number of rows, including the header, that have the right number of cells.
     fn fitting(&self) -> usize {
-        let widths = self.width..=self.width + self.dialect.trailing;
-        self.rows
-            .iter()
-            .filter(|row| widths.contains(&row.cells.len()))
-            .count()
+        self.rows.iter().filter(|row| self.fits(row)).count()
+    }
+
+    fn fits(&self, row: &SampleRow<'_>) -> bool {
+        let most = self.width + self.dialect.trailing.max(self.has_short_header.into());
+        (self.dialect.short_width.unwrap_or(self.width)..=most).contains(&row.cells.len())
+    }
+
+    /// Whether most rows fit, or else most of those below the titles.
+    fn mostly_fits(&self) -> bool {
+        let most_of = |rows: &[SampleRow<'_>]| {
+            2 * rows.iter().filter(|row| self.fits(row)).count() > rows.len()
+        };
+        let below_titles = |table: &TableStart<'_>| most_of(&self.rows[table.header.start..]);
+        most_of(&self.rows) || (!self.body().is_empty() && self.table.iter().any(below_titles))
     }
 
     /// The number of text cells that another delimiter would have cut.
@@ -311,19 +410,21 @@ impl<'a> DialectTrial<'a> {
         hints: &DetectionHints<'_>,
     ) -> Result<Layout> {
         let mut layout = Layout::new(hints.fields.unwrap_or_default().iter().map(Column::untyped));
-        if let Some(header) = self.header {
-            layout.columns = header::columns(
-                &self.rows[header].cells[..self.width],
-                &self.dialect,
-                hints.exact,
-            )?;
-            layout.notes = if hints.exact {
-                Vec::new()
-            } else {
-                header::notes(&self.rows, header)
-            };
-            self.dialect.skip += self.rows[header].line;
-            start = self.ends[header];
+        if let Some(table) = self.table {
+            layout.columns =
+                header::columns(&table.names[..self.width], &self.dialect, hints.exact)?;
+            if let Some(ambiguity) = table.ambiguity {
+                return Err(ambiguity);
+            }
+            layout.notes = table.notes;
+            for (span, next) in &self.spans[table.header.clone()] {
+                let row = String::from_utf8_lossy(&text[span.clone()]);
+                layout.header.push(row.into());
+                start = *next;
+            }
+            if !table.header.is_empty() {
+                self.dialect.skip += self.rows[table.header.start].line;
+            }
         }
         layout.body.start = start as u64;
         layout.first_line += count_line_ends(&text[..start]) as u64;

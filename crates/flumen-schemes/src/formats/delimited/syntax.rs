@@ -12,9 +12,9 @@ use flumen_kernels::{Separators, TextCell, find_separators};
 use super::grammar;
 use super::grammar::RawValue;
 use crate::dialect::Dialect;
-use crate::grid::{Grid, RecordSpan};
+use crate::grid::{Grid, RecordSpan, UnknownKey};
 use crate::layout::Layout;
-use crate::text::header::wrong_width;
+use crate::text::header::{unnamed, wrong_width};
 use crate::text::line_ends::{count_line_ends, line_length};
 use crate::text::syntax::{ParseProgress, TextSyntax};
 use crate::values::trim::trim;
@@ -33,6 +33,8 @@ pub(super) struct DelimitedSyntax {
     dialect: Dialect,
     width: usize,
     exact: bool,
+    /// The names for the blank cells at the end of the header, which are not yet columns.
+    unnamed: Vec<String>,
     /// For each byte, whether a row that starts with it may be empty or a comment.
     suspect: [bool; 256],
     found: Separators,
@@ -54,6 +56,8 @@ struct DelimitedRow<'a> {
 /// What a row of an irregular block is.
 enum RowClass {
     Valid,
+    /// The row is valid once this many of the blank cells at the end of the header are columns.
+    Wider(usize),
     Comment,
     Empty,
     Bad(Error),
@@ -81,7 +85,10 @@ impl DelimitedSyntax {
                 suspect[usize::from(byte)] = true;
             }
         }
+        let is_free = |name: &String| layout.columns.iter().all(|column| column.name != *name);
+        let unnamed = (layout.columns.len()..dialect.header_width).map(unnamed);
         Self {
+            unnamed: unnamed.take_while(is_free).collect(),
             dialect,
             width: layout.columns.len(),
             exact,
@@ -244,6 +251,7 @@ impl DelimitedSyntax {
         let mut kept = std::mem::take(&mut self.kept);
         let mut progress = ParseProgress::default();
         let plain_count = if self.found.overruns { 0 } else { self.width };
+        let mut wider = None;
         kept.clear();
         for row in self
             .rows(text)
@@ -257,9 +265,20 @@ impl DelimitedSyntax {
                 self.classify_row(text, &row)
             };
             match class {
-                RowClass::Valid => {
+                RowClass::Valid | RowClass::Wider(_) => {
                     grid.records.push(row.record);
-                    kept.extend_from_slice(&row.stops[..self.width]);
+                    // The fields that a short row leaves out are empty cells at its end.
+                    let stops = &row.stops[..self.width.min(row.stops.len())];
+                    kept.extend_from_slice(stops);
+                    kept.extend(std::iter::repeat_n(
+                        row.record.end,
+                        self.width - stops.len(),
+                    ));
+                    if let RowClass::Wider(columns) = class
+                        && wider.is_none_or(|(most, _)| columns > most)
+                    {
+                        wider = Some((columns, row.record));
+                    }
                 }
                 RowClass::Comment => {}
                 RowClass::Empty => grid.empty_rows += 1,
@@ -270,6 +289,15 @@ impl DelimitedSyntax {
             progress = row.after;
         }
         self.kept = kept;
+        if let Some((columns, record)) = wider {
+            for name in &self.unnamed[..columns] {
+                grid.unknown_keys.push(UnknownKey {
+                    key: TextCell::append(&mut grid.bytes, name.as_bytes(), 0),
+                    value: TextCell::NULL,
+                    record,
+                });
+            }
+        }
         Ok(progress)
     }
 
@@ -321,15 +349,20 @@ impl DelimitedSyntax {
                 .all(|byte| Some(*byte) == self.dialect.quote)
                 && trim(raw).len() <= 2
         };
-        if count < self.width
+        let beyond = cells().skip(self.width).zip(1..);
+        let more_columns = beyond
+            .filter(|(raw, _)| !is_blank(raw))
+            .last()
+            .map(|(_, more)| more);
+        if count < self.dialect.short_width.unwrap_or(self.width)
             || count > self.width + self.dialect.trailing
-            || !cells().skip(self.width).all(is_blank)
+            || more_columns.is_some_and(|more| more > self.unnamed.len())
         {
             let hint = "look for a delimiter in an unquoted value, check `delimiter` and `skip`, \
                 or add a `trap`";
             return RowClass::Bad(wrong_width(count, self.width).with_hint(hint));
         }
-        RowClass::Valid
+        more_columns.map_or(RowClass::Valid, RowClass::Wider)
     }
 
     /// Cuts the cells of one column, given the separators of each record.
@@ -349,6 +382,13 @@ impl DelimitedSyntax {
         };
         let gap = self.dialect.delimiter.len() as u32;
         let rows = stops.zip(records);
+        if self.dialect.short_width.is_some() && column > 0 {
+            let extent = |(stops, record): (&[u32], &RecordSpan)| {
+                let start = stops[column - 1] + gap;
+                (start.min(record.end), stops[column].min(record.end))
+            };
+            return cut(text, quote, rows.map(extent), cells);
+        }
         // The first, middle and last columns each get their own loop, with no branch in it.
         match (column.checked_sub(1), column + 1 == self.width) {
             (None, false) => cut(

@@ -16,6 +16,7 @@ use crate::scheme::{Decoder, Encoder, Scheme, Split};
 use crate::source::Source;
 use crate::text::header;
 use crate::text::header::{SAMPLE_ROWS, SampleRow};
+use crate::text::table_start::{TableStart, find_table_start};
 
 pub(crate) struct XlsxScheme;
 
@@ -63,31 +64,36 @@ impl Scheme for XlsxScheme {
         dialect.margin = margin(&sample);
         if options.fields.is_none() && !sample.is_empty() {
             let rows = sample_rows(&sample);
-            let header = if options.skip.is_some() || source.is_exact() {
-                0
+            let table = if source.is_exact() {
+                TableStart::at(&rows, 0)
             } else {
-                header::find(&rows)
+                find_table_start(&rows, options.skip.is_some())
             };
+            if let Some(ambiguity) = table.ambiguity {
+                return Err(ambiguity);
+            }
+            let first = table.header.start;
             let width = if source.is_exact() {
                 sample[0].cells.len()
             } else {
-                rows[header..]
+                rows[first..]
                     .iter()
                     .map(SampleRow::extent)
                     .max()
                     .unwrap_or(0)
             };
-            dialect.margin = margin(&sample[header..]);
-            layout.columns = header::columns(
-                &rows[header].cells[dialect.margin..width],
-                &dialect,
-                source.is_exact(),
-            )?;
-            if !source.is_exact() {
-                layout.notes.extend(header::notes(&rows, header));
+            dialect.margin = margin(&sample[first..]);
+            let columns = dialect.margin..width;
+            layout.columns =
+                header::columns(&table.names[columns.clone()], &dialect, source.is_exact())?;
+            layout.notes.extend(table.notes);
+            dialect.skip = rows[first].line;
+            layout.body.start = dialect.skip as u64;
+            for row in &sample[table.header] {
+                let cells: Vec<_> = columns.clone().map(|column| row.text(column)).collect();
+                layout.header.push(cells.join("\t"));
+                layout.body.start = row.line as u64 + 1;
             }
-            dialect.skip = rows[header].line;
-            layout.body.start = dialect.skip as u64 + 1;
         }
         Ok(Layout {
             first_line: layout.body.start + 1,

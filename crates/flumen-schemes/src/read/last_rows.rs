@@ -1,0 +1,182 @@
+//! Reads what [`find_footer`] needs to know about a file, with decoders of its own.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+
+use flumen_base::{ErrorKind, Result};
+use flumen_kernels::TextCell;
+
+use super::footer::{
+    ColumnSums, Footer, LAST_ROWS, LastRow, NumberReadings, RoundedNumber, find_footer,
+};
+use super::pruning::GroupFilter;
+use crate::grid::{Grid, RecordSpan};
+use crate::layout::{Layout, SplitMode};
+use crate::limits::FOOTER_BYTES;
+use crate::scheme::{Block, Scheme, Split};
+use crate::source::Source;
+use crate::text::line_ends::count_line_ends;
+use crate::values::classify::amounts;
+use crate::values::rules::ValueRules;
+use crate::values::trim::trim;
+
+const BLOCK_SIZE: usize = 256 << 10;
+
+/// Where a record is in its file, whatever split and block it is read in.
+pub(super) fn position(layout: &Layout, grid: &Grid, record: RecordSpan) -> u64 {
+    if layout.split_mode == SplitMode::Anywhere {
+        grid.offset + u64::from(record.start)
+    } else {
+        grid.line + u64::from(record.line)
+    }
+}
+
+pub(super) struct FooterReader<'a> {
+    pub scheme: &'a dyn Scheme,
+    pub source: &'a Source,
+    pub layout: &'a Layout,
+    pub rules: &'a ValueRules,
+}
+
+impl FooterReader<'_> {
+    /// The file's footer. A file with a fault has none here, and its real read reports the fault.
+    pub fn read(&self) -> Result<Option<Footer>> {
+        let add_up = |end, columns: &[usize]| self.add_up(end, columns);
+        match self.last_rows().and_then(|rows| find_footer(&rows, add_up)) {
+            Err(error) if error.kind() == ErrorKind::Data => Ok(None),
+            result => result,
+        }
+    }
+
+    fn for_each_grid(
+        &self,
+        start: u64,
+        columns: Vec<usize>,
+        mut visit: impl FnMut(&Grid) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let split = Split {
+            range: start..self.layout.body.end,
+            exact_start: start == self.layout.body.start,
+            columns,
+            coded: None,
+            block_size: BLOCK_SIZE,
+            filter: GroupFilter::default(),
+        };
+        let mut decoder = self.scheme.decoder(self.source, self.layout, split)?;
+        while let Some(Block::Text(grid)) = decoder.next()? {
+            if visit(grid).is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn last_rows(&self) -> Result<Vec<LastRow>> {
+        let body = &self.layout.body;
+        let start = match self.layout.split_mode {
+            SplitMode::Anywhere => body.end.saturating_sub(FOOTER_BYTES).max(body.start),
+            _ => body.start,
+        };
+        let mut last = VecDeque::new();
+        let mut next_line = None;
+        self.for_each_grid(start, (0..self.layout.columns.len()).collect(), |grid| {
+            // One more row than is kept tells whether the first follows a gap.
+            let records = grid
+                .records
+                .iter()
+                .copied()
+                .zip((0..grid.records.len()).map(Some));
+            let rejects = grid.rejects.iter().map(|(record, _)| (*record, None));
+            let mut rows: Vec<_> = (records.rev().take(LAST_ROWS + 1))
+                .chain(rejects.rev().take(LAST_ROWS + 1))
+                .collect();
+            rows.sort_by_key(|(record, _)| record.start);
+            for (record, row) in rows {
+                let line = grid.line + u64::from(record.line);
+                let after_gap = next_line.is_some_and(|next| line > next);
+                let inner_lines = match self.layout.dialect.sheet {
+                    Some(_) => 0,
+                    None => count_line_ends(record.text(&grid.bytes)),
+                };
+                next_line = Some(line + 1 + inner_lines as u64);
+                last.push_back(self.last_row(grid, record, row, after_gap));
+            }
+            last.drain(..last.len().saturating_sub(LAST_ROWS));
+            ControlFlow::Continue(())
+        })?;
+        Ok(last.into())
+    }
+
+    /// `row` is the record's index in the grid. A bad row has none, and is cut at every delimiter.
+    fn last_row(
+        &self,
+        grid: &Grid,
+        record: RecordSpan,
+        row: Option<usize>,
+        after_gap: bool,
+    ) -> LastRow {
+        let (cells, numbers) = match row {
+            Some(row) => (grid.columns.iter())
+                .map(|cells| cells[row])
+                .map(|cell| (cell.text(&grid.bytes), cell))
+                .map(|(text, cell)| (text.to_vec(), self.number(text, cell)))
+                .unzip(),
+            None => (record.text(&grid.bytes))
+                .splitn(LAST_ROWS, |byte| *byte == self.layout.dialect.separator())
+                .map(|text| text.strip_prefix(b"\"").unwrap_or(text))
+                .map(|text| (text.to_vec(), self.number(text, TextCell::NULL)))
+                .unzip(),
+        };
+        LastRow {
+            position: position(self.layout, grid, record),
+            cells,
+            numbers,
+            is_malformed: row.is_none(),
+            after_gap,
+        }
+    }
+
+    fn number(&self, text: &[u8], cell: TextCell) -> NumberReadings {
+        if self.rules.is_null(text) {
+            return [None; 2];
+        }
+        let [point, comma] = amounts(trim(text), cell, self.rules);
+        // A sheet's own numbers go with text in either notation.
+        let comma = comma.or(point.filter(|_| cell.has(TextCell::LITERAL)));
+        [point, comma].map(|number| {
+            number.map(|number| RoundedNumber {
+                value: number.to_float(),
+                scale: number.scale(),
+            })
+        })
+    }
+
+    /// Sums `columns`, which must not include the first, over the records before `end`.
+    fn add_up(&self, end: u64, columns: &[usize]) -> Result<ColumnSums> {
+        let mut above = ColumnSums {
+            rows: 0,
+            has_blank_label: false,
+            sums: vec![[0.0; 2]; columns.len()],
+        };
+        self.for_each_grid(self.layout.body.start, [&[0], columns].concat(), |grid| {
+            for (row, &record) in grid.records.iter().enumerate() {
+                if position(self.layout, grid, record) >= end {
+                    return ControlFlow::Break(());
+                }
+                if self.layout.repeats_header(record.text(&grid.bytes)) {
+                    continue;
+                }
+                above.rows += 1;
+                above.has_blank_label |= trim(grid.columns[0][row].text(&grid.bytes)).is_empty();
+                for (sums, cells) in above.sums.iter_mut().zip(&grid.columns[1..]) {
+                    let readings = self.number(cells[row].text(&grid.bytes), cells[row]);
+                    for (sum, number) in sums.iter_mut().zip(readings) {
+                        *sum += number.map_or(0.0, |number| number.value);
+                    }
+                }
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(above)
+    }
+}

@@ -1,0 +1,274 @@
+//! Works out how a table starts: which rows are titles, which are its header, and what its columns
+//! are called.
+//!
+//! [`find_table_start`] is a pure function of the first rows, and serves both delimited text and
+//! sheets. A wrong choice drops rows, so each rule needs evidence, and where two readings remain
+//! the result holds an error that asks.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+
+use flumen_base::Error;
+
+use super::header::SampleRow;
+use super::titles::{column_kind, count_titles, has_only_names, rows_below, table_among_titles};
+use crate::excerpt::excerpt;
+use crate::values::classify::kind_of;
+use crate::values::flags::ValueKind;
+use crate::values::shape::is_placeholder;
+
+/// The start of a table, among the rows of a sample.
+pub(crate) struct TableStart<'a> {
+    /// The rows of the header. The range is empty if the first row is a record.
+    pub header: Range<usize>,
+    /// The name of each column, which is blank where the header gives none.
+    pub names: Vec<Cow<'a, [u8]>>,
+    /// Remarks for the user on what was skipped.
+    pub notes: Vec<String>,
+    /// The error to raise if this reading is chosen, because the rows allow another.
+    pub ambiguity: Option<Error>,
+}
+
+impl<'a> TableStart<'a> {
+    /// The start of a table whose header is just the row `index`.
+    pub fn at(rows: &[SampleRow<'a>], index: usize) -> Self {
+        Self {
+            header: index..index + 1,
+            names: rows[index].cells.clone(),
+            notes: Vec::new(),
+            ambiguity: None,
+        }
+    }
+}
+
+/// Finds the header among `rows`, which must not be empty. If the `skip` option is given, the header
+/// starts at the first row.
+pub(crate) fn find_table_start<'a>(rows: &[SampleRow<'a>], skip_given: bool) -> TableStart<'a> {
+    let index = if skip_given { 0 } else { count_titles(rows) };
+    let mut start = TableStart::at(rows, index);
+    if index > 0 && is_upper_header(&rows[index - 1], &rows[index]) {
+        start.header.start -= 1;
+    } else if is_lower_header(rows, index + 1) {
+        start.header.end += 1;
+    } else if index == 0 && !skip_given {
+        match first_row_role(rows) {
+            FirstRow::Header => {}
+            FirstRow::Record => {
+                start.header = 0..0;
+                start.names.fill(Cow::default());
+                start.notes.push(
+                    "the first row holds values, so it is read as a record; `fields` names the \
+                     fields, and `skip: 0` makes it the header"
+                        .into(),
+                );
+            }
+            FirstRow::HeaderOrRecord => {
+                let problem = format!("{} may be the header or a record", quote(&rows[0]));
+                start.ambiguity = Some(Error::data(problem).with_hint(
+                    "set `skip: 0` if it is the header, or else name the fields with `fields`",
+                ));
+            }
+            FirstRow::HeaderOrTitle => {
+                let problem = format!("{} may be the header or a title", quote(&rows[0]));
+                start.ambiguity = Some(Error::data(problem).with_hint(format!(
+                    "set `skip: {}` if it is a title, or else `skip: 0`",
+                    rows[1].line
+                )));
+            }
+        }
+    }
+
+    if let [upper, lower] = &rows[start.header.clone()] {
+        start.names = join_names(upper, lower);
+        start
+            .notes
+            .push("the header has two rows; `fields` with `skip` overrides that".into());
+    }
+    let titles = &rows[..start.header.start];
+    if let Some(first) = table_among_titles(titles) {
+        let header = &rows[start.header.start];
+        let problem = format!(
+            "one table seems to start at {}, and another at {}",
+            quote(first),
+            quote(header)
+        );
+        start.ambiguity = Some(Error::data(problem).with_hint(format!(
+            "set `skip: {}` to read the second, or `skip: {}` and `footer` to read the first",
+            header.line, first.line
+        )));
+    } else if let Some(first) = titles.first() {
+        let title = excerpt(first.values().next().unwrap_or_default());
+        let plural = if titles.len() > 1 { "s" } else { "" };
+        start.notes.push(format!(
+            "skipped {} title row{plural} above the header (`{title}`); `skip` overrides that",
+            titles.len()
+        ));
+    }
+    start
+}
+
+/// A row's line and first values, for a message.
+fn quote(row: &SampleRow<'_>) -> String {
+    let values = row.values().take(4).collect::<Vec<_>>().join(&b", "[..]);
+    format!("line {} (`{}`)", row.line + 1, excerpt(&values))
+}
+
+enum FirstRow {
+    Header,
+    Record,
+    HeaderOrRecord,
+    HeaderOrTitle,
+}
+
+/// Tells a header from a record by comparing each value with the column below it.
+fn first_row_role(rows: &[SampleRow<'_>]) -> FirstRow {
+    let first = &rows[0];
+    let below = rows_below(rows, 0);
+    if has_only_names(first, below) {
+        let next_has_names = below.len() > 1
+            && below[0].cells.len() == first.cells.len()
+            && below[0].values().count() > 1
+            && has_only_names(&below[0], &below[1..]);
+        return if first.values().count() == 1 && first.has(0) && next_has_names {
+            FirstRow::HeaderOrTitle
+        } else {
+            FirstRow::Header
+        };
+    }
+
+    let mut has_value = false;
+    let mut has_placeholder = false;
+    for column in (0..first.cells.len()).filter(|column| first.has(*column)) {
+        let cell = first.cell(column);
+        match (kind_of(cell), column_kind(below, column)) {
+            (ValueKind::Text, ValueKind::Text | ValueKind::Nothing) => {}
+            (ValueKind::Text, _) if is_placeholder(cell) => has_placeholder = true,
+            (ValueKind::Text, _) => return FirstRow::Header,
+            (own, usual) => has_value |= own == usual || usual == ValueKind::Nothing,
+        }
+    }
+    // The column that names the rows often has no name itself.
+    let has_blank_corner = !first.has(0) && below.len() > 1 && below.iter().all(|row| row.has(0));
+    // Columns may be named by ages, hours or sizes. Those rise, which the records then do not.
+    let rising = rising_numbers(first)
+        .filter(|_| below.iter().all(|row| rising_numbers(row).is_none()))
+        .unwrap_or_default();
+    let step = |pair: &[i64]| pair[1].abs_diff(pair[0]);
+    let is_even = rising.windows(2).all(|pair| step(pair) == step(&rising));
+    match rising.len() {
+        4.. if is_even => FirstRow::Header,
+        2.. if has_blank_corner => FirstRow::Header,
+        3.. if is_even => FirstRow::HeaderOrRecord,
+        4.. => FirstRow::HeaderOrRecord,
+        _ if has_value => FirstRow::Record,
+        _ if has_placeholder => FirstRow::HeaderOrRecord,
+        _ => FirstRow::Header,
+    }
+}
+
+/// The row's numbers, if all are whole and each is larger than the one before.
+fn rising_numbers(row: &SampleRow<'_>) -> Option<Vec<i64>> {
+    let numbers: Vec<i64> = row
+        .values()
+        .filter(|cell| kind_of(cell) != ValueKind::Text)
+        .map(|cell| str::from_utf8(cell).ok()?.parse().ok())
+        .collect::<Option<_>>()?;
+    numbers
+        .is_sorted_by(|one, next| one < next)
+        .then_some(numbers)
+}
+
+fn has_repeats(row: &SampleRow<'_>) -> bool {
+    let mut seen = HashSet::new();
+    !row.values().all(|name| seen.insert(name))
+}
+
+/// Whether `upper`, which would be a title, supplies names that the header `lower` lacks or
+/// repeats.
+fn is_upper_header(upper: &SampleRow<'_>, lower: &SampleRow<'_>) -> bool {
+    let columns = 0..lower.cells.len();
+    let Some(first) = columns.clone().find(|column| lower.has(*column)) else {
+        return false;
+    };
+    let fills_blank = columns
+        .clone()
+        .any(|column| upper.has(column) && !lower.has(column));
+    // A title stands in the first column, and the name of a group above its own columns.
+    let names_group = upper.extent() > first + usize::from(!fills_blank);
+    !lower.after_gap
+        && !upper.is_remark()
+        && upper.cells.len() == lower.cells.len()
+        && upper.values().count() > usize::from(fills_blank)
+        && names_group
+        && (fills_blank || has_repeats(lower))
+}
+
+/// Whether the row `index` continues the header above it, with units or the names within groups.
+/// It does if it has words above the columns of numbers, and is not a record with some odd values.
+fn is_lower_header(rows: &[SampleRow<'_>], index: usize) -> bool {
+    let Some(lower) = rows.get(index).filter(|lower| !lower.after_gap) else {
+        return false;
+    };
+    let upper = &rows[index - 1];
+    let below = rows_below(rows, index);
+    if !has_only_names(lower, below) {
+        return false;
+    }
+    let mut words = Vec::new();
+    let mut has_label = false;
+    for column in (0..lower.cells.len()).filter(|column| lower.has(*column)) {
+        let cell = lower.cell(column);
+        let kind = column_kind(below, column);
+        let is_uniform = below
+            .iter()
+            .map(|row| row.cell(column))
+            .all(|cell| cell.is_empty() || is_placeholder(cell) || kind_of(cell) == kind);
+        if is_uniform && matches!(kind, ValueKind::Number | ValueKind::Date) {
+            words.push(cell);
+        } else {
+            has_label |= cell != upper.cell(column);
+        }
+    }
+    let has_groups = has_repeats(upper)
+        || (1..lower.cells.len()).any(|column| lower.has(column) && !upper.has(column));
+    let is_bracketed = |word: &&[u8]| matches!(word, [b'(', .., b')'] | [b'[', .., b']']);
+    let has_periods = words.iter().any(|word| kind_of(word) != ValueKind::Text);
+    let is_evident = match words.len() {
+        0 => false,
+        _ if words.iter().all(is_bracketed) => true,
+        // Years and dates are values too, unless they stand in groups and have no label.
+        _ if has_periods => has_groups && !has_label && !words.contains(&lower.cell(0)),
+        1 => !has_label && !lower.has(0) && below.iter().all(|row| row.has(0)),
+        _ => !has_label || has_groups,
+    };
+    is_evident && upper.values().count() > 1 && lower.cells.len() == upper.cells.len()
+}
+
+/// The names that a header of two rows gives. One row is enough if it tells the columns apart.
+/// Otherwise a name in `upper` covers the columns up to the next, as in `2024_units`.
+fn join_names<'a>(upper: &SampleRow<'a>, lower: &SampleRow<'a>) -> Vec<Cow<'a, [u8]>> {
+    let columns = 0..lower.cells.len();
+    let upper_is_enough = !has_repeats(upper)
+        && (columns.clone().skip(1)).all(|column| upper.has(column) || !lower.has(column));
+    let (main, other) = if upper_is_enough {
+        (upper, lower)
+    } else {
+        (lower, upper)
+    };
+    let needs_groups = has_repeats(main);
+    let mut group: &[u8] = b"";
+    let name = |column: usize| {
+        if upper.has(column) {
+            group = upper.cell(column);
+        }
+        if !main.has(column) {
+            other.cells[column].clone()
+        } else if needs_groups && !group.is_empty() && group != main.cell(column) {
+            [group, b"_", main.cell(column)].concat().into()
+        } else {
+            main.cells[column].clone()
+        }
+    };
+    columns.map(name).collect()
+}
