@@ -45,6 +45,9 @@ struct TaskPlanProto {
     /// the worker to put the fast paths back.
     #[prost(bool, tag = "2")]
     has_fast_paths: bool,
+    /// The queries that web addresses hide, without which the worker could not request them.
+    #[prost(string, repeated, tag = "3")]
+    queries: Vec<String>,
 }
 
 /// Encodes and decodes plans of DataFusion's operators, the engine's, and shuffle inputs.
@@ -67,6 +70,7 @@ impl TaskPlanCodec {
         let proto = TaskPlanProto {
             plan: LosslessConverter.execution_plan_to_proto(plan, &self.extensions)?,
             has_fast_paths: fast_path::uses_fast_path(plan),
+            queries: flumen_taps::hidden_queries(),
         };
         Ok(proto.encode_to_vec())
     }
@@ -78,6 +82,9 @@ impl TaskPlanCodec {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let proto =
             TaskPlanProto::decode(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
+        for query in &proto.queries {
+            flumen_taps::remember_query(query);
+        }
         let context = PhysicalPlanDecodeContext::new(context, &self.extensions);
         let plan = LosslessConverter.proto_to_execution_plan(&proto.plan, &context)?;
         if proto.has_fast_paths {

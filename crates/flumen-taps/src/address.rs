@@ -12,12 +12,14 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::glob::{Glob, has_wildcard};
 use crate::local_fs;
 use crate::paths::{segments, split_partition};
+use crate::query::hide_query;
 use crate::secrets::SECRET_PREFIX;
 use crate::url::{check_url, split_scheme};
 
 /// An absolute local path or a URL, normalised by its text alone. It may hold a glob.
 ///
-/// A `${env:NAME}` in a URL stays as it is written, so an address is safe to show and to store.
+/// A `${env:NAME}` in a URL stays as it is written, and a web address's query is
+/// [hidden](hide_query), so an address is safe to show and to store.
 #[derive(Clone)]
 pub struct Address {
     text: Arc<str>,
@@ -86,7 +88,7 @@ impl Address {
         if server.is_web() {
             let slash = if path.starts_with('/') { "" } else { "/" };
             return Ok(Self {
-                text: format!("{server}{slash}{path}").into(),
+                text: hide_query(&format!("{server}{slash}{path}")).into(),
                 ..server
             });
         }
@@ -251,7 +253,7 @@ impl Address {
 
     /// Whether this is an HTTP(S) URL. Such a URL is neither normalised nor read as a glob, because
     /// only its server knows what `?` and `//` mean.
-    fn is_web(&self) -> bool {
+    pub(crate) fn is_web(&self) -> bool {
         self.text.starts_with("http://") || self.text.starts_with("https://")
     }
 }

@@ -11,7 +11,7 @@ use flumen_base::{Error, Result};
 
 use crate::glob::{Glob, GlobCursor};
 use crate::local_fs;
-use crate::manifest::{JOURNAL, MANIFEST};
+use crate::manifest::{JOURNAL, Journal, MANIFEST};
 use crate::paths::{folders_above, split_partition};
 use crate::store::{FileStore, expect_file};
 use crate::{Address, Entry, ListedFile, Manifest, Node};
@@ -21,7 +21,8 @@ pub(crate) fn list(store: &FileStore, pattern: &Address) -> Result<Vec<ListedFil
     let is_glob = root != *pattern;
     let mut node = store.node(&root)?;
     if is_glob {
-        if !matches!(node, Some(Node::Folder | Node::Link(_))) {
+        // On S3 a folder may share its name with a file, so a file does not end the search.
+        if node.is_none() {
             return Ok(Vec::new());
         }
         // A path that exists is not a glob, even if its name has wildcards. Errors are ignored,
@@ -157,8 +158,11 @@ impl FolderWalk<'_> {
     }
 
     fn visit_published(&mut self, folder: &Address, cursor: &GlobCursor) -> Result<()> {
-        let manifest = Manifest::read(self.store, folder)?.unwrap_or_default();
-        self.add_parts(folder, "", manifest, cursor)
+        if let Some(manifest) = Manifest::read(self.store, folder)? {
+            return self.add_parts(folder, "", manifest, cursor);
+        }
+        let journal = Journal::read(self.store, folder)?;
+        journal.unwrap_or_default().check_first_publication(folder)
     }
 
     /// Adds the manifest's matching parts under `folder`. `partition` is the path from the

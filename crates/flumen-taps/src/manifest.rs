@@ -108,9 +108,24 @@ impl Manifest {
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Journal {
     pub names: BTreeSet<String>,
+    /// Whether the folder had a manifest. A store that cannot rename over a file has none for a
+    /// moment, and a folder that is left so must not be taken for empty.
+    #[serde(default)]
+    pub had_manifest: bool,
 }
 
 impl Journal {
+    /// Fails if a folder that has this journal and no manifest should have one.
+    pub fn check_first_publication(&self, folder: &Address) -> Result<()> {
+        if !self.had_manifest {
+            return Ok(());
+        }
+        let message = format!("`{folder}` has no `{MANIFEST}`, because a run was replacing it");
+        Err(Error::io(message).with_hint(format!(
+            "run again; if that run has died, rename the folder's older `.flumen-*.tmp` to `{MANIFEST}`"
+        )))
+    }
+
     pub fn read(store: &FileStore, folder: &Address) -> Result<Option<Self>> {
         read(store, &folder.join(JOURNAL), |journal: &Self| {
             check_names(journal.names.iter().map(String::as_str))

@@ -1,5 +1,10 @@
 //! Helpers for `/`-separated paths, which look only at the text.
 
+/// The start of the names of staging folders and temporary files.
+pub(crate) const STAGING_PREFIX: &str = ".flumen-";
+/// What the name of a commit's lock adds to that of its staging folder.
+pub(crate) const COMMIT_SUFFIX: &str = ".commit";
+
 /// The names in a path. Repeated, leading and trailing slashes are ignored.
 pub(crate) fn segments(path: &str) -> impl DoubleEndedIterator<Item = &str> {
     path.split('/').filter(|segment| !segment.is_empty())
@@ -30,5 +35,25 @@ pub(crate) fn has_hidden_segment(path: &str) -> bool {
 
 /// A unique hidden name for a file that is not finished.
 pub(crate) fn temporary_name() -> String {
-    format!(".flumen-{}.tmp", uuid::Uuid::new_v4().simple())
+    format!("{STAGING_PREFIX}{}.tmp", uuid::Uuid::new_v4().simple())
+}
+
+/// Whether a name could have come from [`temporary_name`].
+pub(crate) fn is_temporary_name(name: &str) -> bool {
+    let id = name
+        .strip_prefix(STAGING_PREFIX)
+        .and_then(|rest| rest.strip_suffix(".tmp"));
+    id.is_some_and(|id| uuid::Uuid::try_parse(id).is_ok())
+}
+
+/// Whether a name is that of a staging folder, `.flumen-HASH-UUID`, or of a commit's lock.
+pub(crate) fn is_staging_name(name: &str) -> bool {
+    let name = name.strip_suffix(COMMIT_SUFFIX).unwrap_or(name);
+    let is_hex = |text: &str, length| {
+        text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    let parts = name
+        .strip_prefix(STAGING_PREFIX)
+        .and_then(|rest| rest.split_once('-'));
+    parts.is_some_and(|(hash, uuid)| is_hex(hash, 8) && is_hex(uuid, 32))
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use flumen_base::{Error, Result};
 
+use crate::query::reveal_query;
 use crate::secrets::Environment;
 use crate::source::{check_range, copy_to};
 use crate::{
@@ -53,11 +54,19 @@ impl FileStore {
     ) -> io::Result<T> {
         match address.local_path() {
             Some(_) => action(address.path()),
+            None if address.is_web() => match reveal_query(address.path()) {
+                Some(path) => action(&self.environment.fill(&path)?),
+                None => Err(io::Error::other("its query is not known to this process")),
+            },
             None => action(&self.environment.fill(address.path())?),
         }
     }
 
     pub fn node(&self, address: &Address) -> Result<Option<Node>> {
+        // An address from an earlier run, whose query nothing gives any more, leads nowhere.
+        if address.is_web() && reveal_query(address.path()).is_none() {
+            return Ok(None);
+        }
         self.call("read", address, |path| self.tap.stat(path))
     }
 

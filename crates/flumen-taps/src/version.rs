@@ -47,11 +47,20 @@ pub enum Version {
 impl Version {
     /// The version of a remote file with this ETag and modification time.
     pub fn remote(tag: Option<String>, modified: Option<SystemTime>) -> Self {
+        Self::remote_at(tag, modified, SystemTime::now())
+    }
+
+    /// Like [`remote`](Self::remote), for a server whose own clock says `now`.
+    pub(crate) fn remote_at(
+        tag: Option<String>,
+        modified: Option<SystemTime>,
+        now: SystemTime,
+    ) -> Self {
         match (tag, modified.map(nanoseconds)) {
             (Some(tag), modified) => Self::Tag { tag, modified },
             (None, Some(modified)) => Self::Time {
                 modified,
-                settled: is_settled(modified, SystemTime::now()),
+                settled: is_settled(modified, now),
             },
             (None, None) => Self::Unknown,
         }

@@ -17,7 +17,10 @@ use crate::paths::folders_above;
 use crate::source::changed_error;
 use crate::{Entry, Node, Source, Version};
 
-const CONCURRENT_REQUESTS: usize = 16;
+pub(super) const CONCURRENT_REQUESTS: usize = 16;
+/// Stands in a listed key for what no path can hold, such as the empty name in `a//b`. It is a
+/// Unicode noncharacter, which no real name has.
+pub(super) const UNREADABLE_KEY_MARK: &str = "\u{FDD0}";
 
 /// Blocking calls on an object store.
 pub(super) struct ObjectClient<S> {
@@ -45,19 +48,26 @@ impl<S: ObjectStore> ObjectClient<S> {
             } else {
                 if_found(store.head(&key).await)
             };
-            let denied = match file {
-                Ok(Some(meta)) => return Ok(Some(to_node(&meta))),
-                Ok(None) => None,
+            let without_children = match file {
+                Ok(Some(meta)) if meta.size > 0 => return Ok(Some(to_node(&meta))),
+                // Some tools mark a folder with an empty object of its name.
+                Ok(Some(meta)) => {
+                    let child = store.list(Some(&key)).try_next().await;
+                    return match child {
+                        Ok(Some(child)) if child.location != key => Ok(Some(Node::Folder)),
+                        // The right to read an object does not include that to list.
+                        _ => Ok(Some(to_node(&meta))),
+                    };
+                }
+                Ok(None) => Ok(None),
+                Err(error) if transport_error(&error).is_some() => return Err(error),
                 // A policy that allows only `folder/*` forbids asking for `folder`, so a listing
                 // may still succeed. If it fails too, its error has a reason, which a HEAD's lacks.
-                Err(error @ object_store::Error::PermissionDenied { .. }) => Some(error),
-                Err(error) => return Err(error),
+                Err(error) => Err(error),
             };
-            let first_child = if_found(store.list(Some(&key)).try_next().await)?.flatten();
-            match (first_child, denied) {
-                (Some(_), _) => Ok(Some(Node::Folder)),
-                (None, Some(error)) => Err(error),
-                (None, None) => Ok(None),
+            match if_found(store.list(Some(&key)).try_next().await)?.flatten() {
+                Some(_) => Ok(Some(Node::Folder)),
+                None => without_children,
             }
         })
     }
@@ -67,9 +77,11 @@ impl<S: ObjectStore> ObjectClient<S> {
             let Some(listing) = if_found(store.list_with_delimiter(Some(&key)).await)? else {
                 return Ok(Vec::new());
             };
+            let folders: HashSet<_> = listing.common_prefixes.iter().collect();
             let files = listing
                 .objects
                 .iter()
+                .filter(|meta| meta.size > 0 || !folders.contains(&meta.location))
                 .map(|meta| (&meta.location, to_node(meta)));
             let folders = listing
                 .common_prefixes
@@ -168,15 +180,26 @@ pub(super) fn if_found<T>(result: object_store::Result<T>) -> object_store::Resu
 /// Converts an error of `object_store`. If it wraps one from Flumen's own transport, that one is
 /// clearer and is used alone.
 pub(super) fn to_io_error(error: object_store::Error) -> io::Error {
-    let ours = http::causes(&error).find_map(|cause| cause.downcast_ref::<Error>());
-    match ours {
-        Some(ours) => ours.clone().into(),
-        None => Error::io(&error).with_cause(error).into(),
-    }
+    transport_error(&error).unwrap_or_else(|| Error::io(&error).with_cause(error).into())
+}
+
+fn transport_error(error: &object_store::Error) -> Option<io::Error> {
+    http::causes(error).find_map(|cause| match cause.downcast_ref::<io::Error>() {
+        Some(error) if error.kind() == io::ErrorKind::Unsupported => {
+            Some(io::Error::new(error.kind(), error.to_string()))
+        }
+        _ => Some(cause.downcast_ref::<Error>()?.clone().into()),
+    })
 }
 
 fn to_entry(folder: &Path, path: &Path, node: Node) -> Option<Entry> {
     let name = Path::from_iter(path.prefix_match(folder)?).to_string();
+    if name.contains(UNREADABLE_KEY_MARK) {
+        return Some(Entry {
+            name: name.replace(UNREADABLE_KEY_MARK, "\u{FFFD}"),
+            node: Node::Other("a key with `//`, `.`, `..` or a control character"),
+        });
+    }
     (!name.is_empty()).then_some(Entry { name, node })
 }
 

@@ -6,15 +6,18 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use flumen_base::Error;
-use reqwest::header::{self, HeaderName};
+use reqwest::header;
 use reqwest::{Client, Response, StatusCode};
+use tokio::sync::OnceCell;
 
 use crate::hash::StreamHasher;
-use crate::net::retry::{busy_error, retry};
+use crate::net::http::{header_text, header_time, server_time};
+use crate::net::retry::retry;
 use crate::net::runtime::block_on;
 use crate::net::{DownloadCache, ReadAhead, http};
 use crate::source::changed_error;
@@ -37,6 +40,15 @@ struct WebClient {
 struct WebFile {
     web: Arc<WebClient>,
     path: String,
+}
+
+/// A file that is read by ranges, and must stay as it was listed.
+struct RangedFile {
+    file: WebFile,
+    size: u64,
+    version: Version,
+    /// A server may ignore any request for a range. The file is then downloaded, once.
+    whole: OnceCell<File>,
 }
 
 /// What a request for a file's first byte shows. A HEAD request would not do, because a signed URL
@@ -124,20 +136,86 @@ impl Tap for WebTap {
         if !self.downloads.contains(path, size, version)
             && matches!(block_on(file.clone().probe())?, ProbeResult::Ranged { .. })
         {
-            let version = version.clone();
+            let ranged = Arc::new(RangedFile {
+                file,
+                size,
+                version: version.clone(),
+                whole: OnceCell::new(),
+            });
             return Ok(Arc::new(ReadAhead::new(size, move |range| {
-                file.clone().fetch(range, version.clone())
+                ranged.clone().fetch(range)
             })));
         }
         self.downloads.get(path, size, version, || {
-            let download = block_on(file.download())?;
-            let has_version =
-                download.header_version == *version || download.content_version == *version;
-            if download.size != size || !has_version {
-                return Err(changed_error("changed").into());
-            }
-            Ok(download.file)
+            block_on(file.download())?.into_listed(size, version)
         })
+    }
+}
+
+impl WebDownload {
+    /// Returns the file if it is still as it was listed.
+    fn into_listed(self, size: u64, version: &Version) -> io::Result<File> {
+        let has_version = self.header_version == *version || self.content_version == *version;
+        if self.size != size || !has_version {
+            return Err(changed_error("changed").into());
+        }
+        Ok(self.file)
+    }
+}
+
+impl RangedFile {
+    async fn fetch(self: Arc<Self>, range: Range<u64>) -> io::Result<Bytes> {
+        let length = (range.end - range.start) as usize;
+        let mut bytes = BytesMut::new();
+        // A server may send less than it is asked for.
+        while !self.whole.initialized() {
+            let rest = range.start + bytes.len() as u64..range.end;
+            let Some(piece) = retry(|| self.fetch_start(&rest)).await? else {
+                break;
+            };
+            if piece.len() == length {
+                return Ok(piece);
+            }
+            bytes.extend_from_slice(&piece);
+            if bytes.len() == length {
+                return Ok(bytes.freeze());
+            }
+        }
+        let download = async || {
+            self.file
+                .clone()
+                .download()
+                .await?
+                .into_listed(self.size, &self.version)
+        };
+        let whole = self.whole.get_or_try_init(download).await?;
+        bytes.resize(length, 0);
+        whole.read_exact_at(&mut bytes, range.start)?;
+        Ok(bytes.freeze())
+    }
+
+    /// Fetches at least the first byte of `range`. Returns `None` if the server sends something
+    /// else of the same file.
+    async fn fetch_start(&self, range: &Range<u64>) -> io::Result<Option<Bytes>> {
+        let response = self.file.get(Some(range)).await?;
+        let has_changed = !response.status().is_success()
+            || response_version(&response) != self.version
+            || total_size(&response).is_some_and(|size| size != self.size);
+        if has_changed {
+            return Err(changed_error("changed").into());
+        }
+        let Some(sent) = sent_range(&response).filter(|sent| sent.contains(&range.start)) else {
+            return Ok(None);
+        };
+        let body = response.bytes().await;
+        let body = body.map_err(|error| self.file.request_error(error))?;
+        if body.len() as u64 != sent.end - sent.start {
+            return Ok(None);
+        }
+        let end = range.end.min(sent.end);
+        Ok(Some(body.slice(
+            (range.start - sent.start) as usize..(end - sent.start) as usize,
+        )))
     }
 }
 
@@ -152,7 +230,10 @@ impl WebFile {
             user,
             password,
         } = &*self.web;
-        let mut request = client.get(format!("{scheme}://{host}{}", self.path));
+        // Without this header, a server is free to compress its reply in any way.
+        let mut request = client
+            .get(format!("{scheme}://{host}{}", self.path))
+            .header(header::ACCEPT_ENCODING, "identity");
         if let Some(user) = user {
             request = request.basic_auth(user, password.as_ref());
         }
@@ -168,14 +249,17 @@ impl WebFile {
             .map_err(|error| self.request_error(error))?;
         let reply = format!("the server replied {}", response.status());
         match response.status() {
-            StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
+            status if is_whole_file(status) => Ok(response),
+            StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE if range.is_some() => {
                 Ok(response)
             }
             StatusCode::NOT_FOUND | StatusCode::GONE => Ok(response),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Error::io(reply)
                 .with_hint("check the user, password or token in the URL")
                 .into()),
-            status if http::is_transient(status) => Err(busy_error(reply)),
+            status if http::is_transient(status) => {
+                Err(http::busy_reply_error(reply, response.headers()))
+            }
             _ => Err(io::Error::other(reply)),
         }
     }
@@ -187,9 +271,11 @@ impl WebFile {
     async fn probe(self) -> io::Result<ProbeResult> {
         let response = retry(|| self.get(Some(&(0..1)))).await?;
         let version = response_version(&response);
-        let total_size = header_text(&response, header::CONTENT_RANGE)
-            .and_then(|range| range.rsplit_once('/')?.1.parse().ok());
-        let result = match (response.status(), total_size, response.content_length()) {
+        let result = match (
+            response.status(),
+            total_size(&response),
+            response.content_length(),
+        ) {
             (StatusCode::NOT_FOUND | StatusCode::GONE, ..) => ProbeResult::Absent,
             // Without a version, two ranges might come from different contents.
             _ if !version.is_trusted() => ProbeResult::Unversioned,
@@ -200,26 +286,10 @@ impl WebFile {
         Ok(result)
     }
 
-    async fn fetch(self, range: Range<u64>, listed: Version) -> io::Result<Bytes> {
-        retry(|| async {
-            let response = self.get(Some(&range)).await?;
-            if response.status() != StatusCode::PARTIAL_CONTENT
-                || response_version(&response) != listed
-            {
-                return Err(changed_error("changed").into());
-            }
-            response
-                .bytes()
-                .await
-                .map_err(|error| self.request_error(error))
-        })
-        .await
-    }
-
     async fn download(self) -> io::Result<WebDownload> {
         retry(|| async {
             let mut response = self.get(None).await?;
-            if response.status() != StatusCode::OK {
+            if !is_whole_file(response.status()) {
                 return Err(changed_error("was removed").into());
             }
             let mut file = tempfile::tempfile()?;
@@ -232,8 +302,10 @@ impl WebFile {
                 file.write_all(&chunk)?;
                 hasher.write(&chunk);
             }
-            let content_version =
-                Version::remote(Some(hasher.finish().to_string()), last_modified(&response));
+            let content_version = Version::remote(
+                Some(hasher.finish().to_string()),
+                header_time(response.headers(), header::LAST_MODIFIED),
+            );
             Ok(WebDownload {
                 file,
                 size: hasher.size,
@@ -245,18 +317,45 @@ impl WebFile {
     }
 }
 
-fn header_text(response: &Response, name: HeaderName) -> Option<&str> {
-    response.headers().get(name)?.to_str().ok()
+/// Whether a reply's body is the file: as it is, by way of a proxy, or empty.
+fn is_whole_file(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 200 | 203 | 204)
 }
 
-fn last_modified(response: &Response) -> Option<std::time::SystemTime> {
-    let text = header_text(response, header::LAST_MODIFIED)?;
-    let time = chrono::DateTime::parse_from_rfc2822(text).ok()?;
-    Some(time.into())
+/// The bytes that a partial reply holds, by its `Content-Range: bytes 0-9/100`.
+fn sent_range(response: &Response) -> Option<Range<u64>> {
+    if response.status() != StatusCode::PARTIAL_CONTENT {
+        return None;
+    }
+    let text = header_text(response.headers(), header::CONTENT_RANGE)?;
+    let (first, last) = text
+        .strip_prefix("bytes ")?
+        .split_once('/')?
+        .0
+        .split_once('-')?;
+    Some(first.parse().ok()?..last.parse::<u64>().ok()?.checked_add(1)?)
 }
 
-/// A weak ETag may stay when the bytes change, so it does not count.
+fn total_size(response: &Response) -> Option<u64> {
+    let text = header_text(response.headers(), header::CONTENT_RANGE)?;
+    text.rsplit_once('/')?.1.parse().ok()
+}
+
 fn response_version(response: &Response) -> Version {
-    let tag = header_text(response, header::ETAG).filter(|tag| !tag.starts_with("W/"));
-    Version::remote(tag.map(str::to_owned), last_modified(response))
+    let headers = response.headers();
+    let modified = header_time(headers, header::LAST_MODIFIED);
+    let by_time = Version::remote_at(None, modified, server_time(headers));
+    let tag = match (header_text(headers, header::ETAG), &by_time) {
+        (Some(strong), _) if !strong.starts_with("W/") => strong.to_owned(),
+        // A weak ETag may stay when the bytes change, so it counts only together with a time.
+        (
+            Some(weak),
+            Version::Time {
+                modified,
+                settled: true,
+            },
+        ) => format!("{weak} {modified}"),
+        _ => return by_time,
+    };
+    Version::remote(Some(tag), modified)
 }

@@ -2,10 +2,14 @@
 
 use std::error::Error;
 use std::io;
+use std::time::{Duration, SystemTime};
 
+use reqwest::header::{self, HeaderMap, HeaderName};
 use reqwest::{Client, StatusCode};
 
-use super::retry::{CONNECT_TIMEOUT, READ_TIMEOUT, connect_error, timeout_error};
+use super::retry::{
+    CONNECT_TIMEOUT, READ_TIMEOUT, busy_error, connect_error, pause_error, timeout_error,
+};
 use super::tls;
 use crate::Server;
 
@@ -23,7 +27,35 @@ pub(crate) fn client(server: &Server) -> io::Result<Client> {
 }
 
 pub(crate) fn is_transient(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 408 | 429 | 500 | 502..=504)
+    matches!(status.as_u16(), 408 | 425 | 429 | 500 | 502..=504 | 520..=524)
+}
+
+/// The error for a busy server's reply, which honours its `Retry-After`.
+pub(crate) fn busy_reply_error(reply: String, headers: &HeaderMap) -> io::Error {
+    let seconds = header_text(headers, header::RETRY_AFTER).and_then(|text| text.parse().ok());
+    let until = || {
+        header_time(headers, header::RETRY_AFTER)?
+            .duration_since(server_time(headers))
+            .ok()
+    };
+    match seconds.map(Duration::from_secs).or_else(until) {
+        Some(pause) => pause_error(reply, pause),
+        None => busy_error(reply),
+    }
+}
+
+pub(crate) fn header_text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+pub(crate) fn header_time(headers: &HeaderMap, name: HeaderName) -> Option<SystemTime> {
+    let time = chrono::DateTime::parse_from_rfc2822(header_text(headers, name)?).ok()?;
+    Some(time.into())
+}
+
+/// The time of a reply by the clock that gave its other times, which may differ from this one.
+pub(crate) fn server_time(headers: &HeaderMap) -> SystemTime {
+    header_time(headers, header::DATE).unwrap_or_else(SystemTime::now)
 }
 
 /// An error, followed by its chain of sources.

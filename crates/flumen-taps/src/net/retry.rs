@@ -3,7 +3,7 @@
 //! Each protocol marks a failure as transient by the [`ErrorKind`] that it gives it. Any kind that
 //! [`Backoff`] does not list is permanent.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
@@ -15,6 +15,38 @@ pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a server may be silent. This includes the time to send one part of an upload.
 pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(120);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
+
+/// The longest pause that a server may ask for.
+const MAX_REQUESTED_PAUSE: Duration = Duration::from_secs(300);
+
+/// A reply that says how long to wait before the next attempt.
+#[derive(Debug)]
+struct RequestedPause {
+    reply: String,
+    pause: Duration,
+}
+
+impl Display for RequestedPause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}, and asked for a pause of {} s",
+            self.reply,
+            self.pause.as_secs()
+        )
+    }
+}
+
+impl std::error::Error for RequestedPause {}
+
+/// The error for a reply that asks for a pause. It is transient unless the pause is too long.
+pub(crate) fn pause_error(reply: String, pause: Duration) -> io::Error {
+    let requested = RequestedPause { reply, pause };
+    if pause > MAX_REQUESTED_PAUSE {
+        return Error::io(requested).with_hint("run again later").into();
+    }
+    io::Error::new(ErrorKind::ResourceBusy, requested)
+}
 
 /// The transient error for a reply that asks the client to try again later.
 pub(crate) fn busy_error(reply: impl Display) -> io::Error {
@@ -63,7 +95,10 @@ impl Backoff {
         // Jitter keeps tasks that failed together from coming back together.
         let jitter = rand::random_range(0.5..1.0);
         let pause = FIRST_PAUSE * (1 << (self.failures - 1));
-        Ok(pause.mul_f64(jitter))
+        let requested = error
+            .get_ref()
+            .and_then(|cause| cause.downcast_ref::<RequestedPause>());
+        Ok(pause.mul_f64(jitter) + requested.map_or(Duration::ZERO, |requested| requested.pause))
     }
 }
 

@@ -4,9 +4,15 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 
 use flumen_base::Error;
-use rustls::pki_types::CertificateDer;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
 
 use crate::Server;
 
@@ -19,12 +25,13 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
 /// Trusts the system's authorities, and those in the PEM files that the environment names.
 pub(crate) fn config(server: &Server) -> io::Result<ClientConfig> {
     let mut roots = SYSTEM_ROOTS.clone();
+    let mut named = Vec::new();
     let mut variables = vec!["FLUMEN_CA_FILE"];
     if server.scheme == "s3" {
         variables.push("AWS_CA_BUNDLE");
     }
     for variable in variables {
-        let Some(file) = server.variable(variable) else {
+        let Some(file) = server.variable(variable).filter(|file| !file.is_empty()) else {
             continue;
         };
         let certificates = CertificateDer::pem_file_iter(file)
@@ -34,7 +41,13 @@ pub(crate) fn config(server: &Server) -> io::Result<ClientConfig> {
                     "`{variable}` names `{file}`, which cannot be read: {error}"
                 ))
             })?;
-        roots.add_parsable_certificates(certificates);
+        let (added, _) = roots.add_parsable_certificates(certificates.iter().cloned());
+        if added == 0 {
+            return Err(io::Error::other(format!(
+                "`{variable}` names `{file}`, which holds no PEM certificate"
+            )));
+        }
+        named.extend(certificates);
     }
     #[allow(
         deprecated,
@@ -42,10 +55,79 @@ pub(crate) fn config(server: &Server) -> io::Result<ClientConfig> {
     )]
     let builder =
         ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let verifier = CertificateVerifier {
+        roots,
+        named,
+        algorithms: builder.crypto_provider().signature_verification_algorithms,
+    };
     let builder = builder
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?;
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+    let builder = builder
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier));
+    Ok(builder.with_no_client_auth())
+}
+
+/// The usual checks, except that a certificate that the user has named needs no authority.
+///
+/// OpenSSL marks a self-signed certificate as an authority's, which `rustls` refuses from a server.
+#[derive(Debug)]
+struct CertificateVerifier {
+    roots: RootCertStore,
+    named: Vec<CertificateDer<'static>>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for CertificateVerifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        server_name: &ServerName<'_>,
+        _ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let parsed = ParsedCertificate::try_from(certificate)?;
+        let chain = verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            &self.roots,
+            intermediates,
+            now,
+            self.algorithms.all,
+        );
+        match chain {
+            // The dates are checked before these, so an expired certificate still fails.
+            Err(rustls::Error::InvalidCertificate(
+                CertificateError::Other(_) | CertificateError::UnknownIssuer,
+            )) if self.named.contains(certificate) => {}
+            chain => chain?,
+        }
+        verify_server_name(&parsed, server_name)?;
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
 }
 
 /// If `error` comes from TLS, returns a permanent error that explains it.
@@ -55,12 +137,10 @@ pub(crate) fn handshake_error(mut error: &io::Error) -> Option<io::Error> {
         error = inner;
     }
     let explained = match error.get_ref()?.downcast_ref()? {
-        rustls::Error::InvalidCertificate(reason) => {
-            Error::io(format!("the server's certificate is not trusted: {reason}")).with_hint(
-                "if it comes from your own authority, set `FLUMEN_CA_FILE` to that authority's \
-                 PEM file",
-            )
-        }
+        rustls::Error::InvalidCertificate(reason) => Error::io(format!(
+            "the server's certificate is not trusted: {reason}"
+        ))
+        .with_hint("if it is your own, set `FLUMEN_CA_FILE` to its PEM file or to its authority's"),
         other => Error::io(format!("TLS failed: {other}")),
     };
     Some(explained.into())

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use flumen_base::Result;
 
-use super::staging_folder::{COMMIT_SUFFIX, StagingFolder};
+use super::staging_folder::StagingFolder;
+use crate::paths::COMMIT_SUFFIX;
 use crate::store::FileStore;
 use crate::{Address, Lock};
 

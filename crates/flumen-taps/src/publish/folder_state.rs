@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use flumen_base::{Error, Result};
 
 use crate::manifest::{JOURNAL, Journal, MANIFEST};
-use crate::paths::has_hidden_segment;
+use crate::paths::{has_hidden_segment, is_temporary_name};
 use crate::store::{FileStore, expect_file};
 use crate::{Address, ListedFile, Manifest, Node, Version};
 
@@ -14,7 +14,7 @@ pub(crate) struct FolderState {
     folder: Address,
     /// The folder's manifest, which is empty if the folder has none.
     pub(super) manifest: Manifest,
-    /// The names in the manifest, and any in a journal that a dead run left.
+    /// The names in the manifest, and the journal's names and temporary files that a dead run left.
     pub(super) ours: BTreeSet<String>,
     /// Everything in the folder, by relative path.
     pub(super) nodes: BTreeMap<String, Node>,
@@ -44,9 +44,13 @@ impl FolderState {
         } else {
             None
         };
+        if let (None, Some(journal)) = (&manifest, &journal) {
+            journal.check_first_publication(folder)?;
+        }
         let manifest = manifest.unwrap_or_default();
         let mut ours = journal.unwrap_or_default().names;
         ours.extend(manifest.names().map(str::to_owned));
+        ours.extend(nodes.keys().filter(|name| is_temporary_name(name)).cloned());
         Ok(Self {
             folder: folder.clone(),
             manifest,

@@ -14,7 +14,7 @@ use super::commit_lock::CommitLock;
 use super::folder_change::FolderChange;
 use super::staging_folder::{IO_THREADS, StagingFolder};
 use crate::Manifest;
-use crate::manifest::{JOURNAL, Journal};
+use crate::manifest::{JOURNAL, Journal, MANIFEST};
 use crate::paths::folders_above;
 
 /// Publishes the folder. Returns a note for the user if the old parts could not be removed
@@ -27,7 +27,10 @@ pub(super) fn commit(
     let StagingFolder { store, target, .. } = staging;
     let mut names = change.old.ours.clone();
     names.extend(change.staged.iter().map(|(name, _)| name.clone()));
-    let journal = Journal { names };
+    let journal = Journal {
+        names,
+        had_manifest: change.old.nodes.contains_key(MANIFEST),
+    };
     journal.write(store, target)?;
     store.sync(target)?;
 

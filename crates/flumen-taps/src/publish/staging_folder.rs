@@ -10,14 +10,12 @@ use rustix::fs::{Access, access};
 
 use crate::lease::LEASE_DURATION;
 use crate::local_fs::{self, if_present, is_mount_point};
+use crate::paths::{STAGING_PREFIX, is_staging_name};
 use crate::store::{FileStore, expect_file};
 use crate::{Address, ContentHash, ListedFile, Lock, Node};
 
 /// The name of the lock that shows that a staging folder's run is alive.
 const OWNER_LOCK: &str = ".owner";
-const STAGING_PREFIX: &str = ".flumen-";
-/// What the name of a commit's lock adds to that of its staging folder.
-pub(super) const COMMIT_SUFFIX: &str = ".commit";
 
 /// How many syncs, renames or removals run at once while publishing. Local syncs then share a
 /// commit of the file system's journal, and remote requests overlap.
@@ -246,16 +244,4 @@ pub(super) fn work_folder(target: &Address) -> Address {
         Some(parent) if !target.local_path().is_some_and(is_mounted) => parent,
         _ => target.clone(),
     }
-}
-
-/// Whether a name is that of a staging folder, `.flumen-HASH-UUID`, or of a commit's lock.
-fn is_staging_name(name: &str) -> bool {
-    let name = name.strip_suffix(COMMIT_SUFFIX).unwrap_or(name);
-    let is_hex = |text: &str, length| {
-        text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-    };
-    let parts = name
-        .strip_prefix(STAGING_PREFIX)
-        .and_then(|rest| rest.split_once('-'));
-    parts.is_some_and(|(hash, uuid)| is_hex(hash, 8) && is_hex(uuid, 32))
 }

@@ -31,7 +31,7 @@ fn addresses_are_normalised() {
         ),
         (
             "https://host/a//x.csv?from=a/b",
-            "https://host/a//x.csv?from=a/b",
+            "https://host/a//x.csv?~846439ec90de60f9",
             "x.csv",
         ),
     ] {

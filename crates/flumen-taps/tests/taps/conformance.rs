@@ -67,6 +67,16 @@ suite!(
     external_ftps,
     external("FLUMEN_TEST_FTPS")
 );
+suite!(
+    #[ignore = "needs FLUMEN_TEST_PURE_FTPD"]
+    external_pure_ftpd,
+    external("FLUMEN_TEST_PURE_FTPD")
+);
+suite!(
+    #[ignore = "needs FLUMEN_TEST_PROFTPD"]
+    external_proftpd,
+    external("FLUMEN_TEST_PROFTPD")
+);
 #[cfg(feature = "hdfs")]
 suite!(
     #[ignore = "needs FLUMEN_TEST_HDFS"]

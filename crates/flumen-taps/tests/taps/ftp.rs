@@ -201,3 +201,81 @@ fn a_secret_that_the_server_repeats_is_hidden() {
         .contains("hunter")
     );
 }
+
+#[test]
+fn servers_that_answer_differently_are_read_and_written() {
+    let fixed = |replies| Quirks {
+        replies,
+        ..Quirks::default()
+    };
+    for quirks in [
+        fixed(&[("OPTS", "202 Always on")]),
+        fixed(&[("OPTS", "451 Not now")]),
+        fixed(&[("SIZE", "502 Not implemented")]),
+        fixed(&[("SIZE", "550 Permission denied")]),
+        fixed(&[("NOOP", "502 Not implemented")]),
+        Quirks {
+            preamble: "120-Waking up\r\n120 In a moment\r\n",
+            ..Quirks::default()
+        },
+    ] {
+        let (store, _server, _proxy) = behind_proxy(quirks);
+        store.put("a/b.csv", "text");
+        assert_eq!(store.texts("*/*.csv"), ["text"]);
+        assert_eq!(store.text("a/c.csv"), None);
+    }
+}
+
+#[test]
+fn a_refused_pasv_is_followed_by_epsv() {
+    let (store, server, proxy) = behind_proxy(Quirks {
+        unknown: &["PASV"],
+        replies: &[("EPSV", "522 Neither")],
+        ..Quirks::default()
+    });
+    put_old(&server, "a.csv", b"a");
+    assert_error(store.content(&store.stat("a.csv")), &["522 Neither"]);
+    assert_eq!(proxy.count("PASV"), 1);
+}
+
+#[test]
+fn a_listing_is_believed_only_if_its_reply_reports_no_failure() {
+    let list = |replies| {
+        let (store, _server, _proxy) = behind_proxy(Quirks {
+            listing: Some("type=file;size=1;modify=20240101000000; a.csv\r\n"),
+            listing_replies: Some(replies),
+            ..Quirks::default()
+        });
+        store.taps.list(&store.at("*.csv")).map(|files| files.len())
+    };
+    assert_error(
+        list("150 Here\r\n226-Sorted\r\n226 Output truncated to 1 matches"),
+        &["truncated to 1"],
+    );
+    assert_error(
+        list("150 Here\r\n226 Transfer done (but failed to open directory)."),
+        &["failed to open"],
+    );
+    assert_eq!(list("150 Here\r\n226 Sent \"/truncated\""), Ok(1));
+    assert_eq!(list("450 No files found"), Ok(0));
+}
+
+#[test]
+fn the_pool_shrinks_to_what_the_server_allows() {
+    let (store, _server, proxy) = behind_proxy(Quirks {
+        max_connections: Some(1),
+        ..Quirks::default()
+    });
+    let parts: Vec<_> = (0..12)
+        .map(|number| format!("k={number:02}/part"))
+        .collect();
+    store
+        .publish_folder(
+            "out",
+            &[],
+            &Vec::from_iter(parts.iter().map(String::as_str)),
+        )
+        .unwrap();
+    assert_eq!(store.texts("out"), parts);
+    assert_eq!(proxy.count("connect"), 2);
+}

@@ -2,16 +2,20 @@
 
 mod addresses;
 mod conformance;
+mod containers;
 mod faults;
 mod faulty;
 mod ftp;
+mod ftp_servers;
 mod hashing;
 mod local;
 #[path = "../../examples/own_tap/memory.rs"]
 mod memory;
 mod publishing;
 mod s3;
+mod s3_replies;
 mod secrets;
 mod servers;
 mod test_store;
 mod web;
+mod web_replies;

@@ -160,3 +160,42 @@ fn a_bad_manifest_is_a_clear_error() {
         );
     }
 }
+
+#[test]
+fn staging_and_parts_that_are_set_aside_are_private() {
+    let store = TestStore::local();
+    let mode = |path: &str| fs::metadata(path).unwrap().mode() & 0o777;
+    store.publish_folder("out", &[], &["a"]).unwrap();
+    fs::set_permissions(store.path("out"), Permissions::from_mode(0o750)).unwrap();
+    let (staging, mut update) = store.plan_folder("out", &[], &["b"]).unwrap();
+    assert_eq!(mode(staging.folder().as_str()), 0o700);
+    update.set_aside = vec!["a".into()];
+    staging.publish_folder(update).unwrap();
+    let part = store.taps.list(&store.at(".out.bak")).unwrap().remove(0);
+    assert_eq!(mode(part.address.join("..").as_str()), 0o750);
+}
+
+#[test]
+fn a_folder_whose_manifest_was_lost_in_a_commit_is_not_taken_for_empty() {
+    let store = TestStore::local();
+    store.publish_folder("out", &[], &["a"]).unwrap();
+    let aside = format!("out/.flumen-{}.tmp", "a".repeat(32));
+    fs::rename(store.path("out/_flumen.json"), store.path(&aside)).unwrap();
+    store.put(
+        "out/_flumen.pending.json",
+        r#"{"version": 1, "names": ["a"], "had_manifest": true}"#,
+    );
+    assert_error(
+        store.taps.list(&store.at("out")),
+        &["_flumen.json", "rename"],
+    );
+    assert_error(
+        store.publish_folder("out", &[], &["b"]),
+        &["_flumen.json", "rename"],
+    );
+
+    fs::copy(store.path(&aside), store.path("out/_flumen.json")).unwrap();
+    store.publish_folder("out", &["a"], &["b"]).unwrap();
+    assert_eq!(store.texts("out"), ["a", "b"]);
+    assert_eq!(store.text(&aside), None);
+}

@@ -155,3 +155,36 @@ fn an_expired_lease_is_taken_over_and_a_lost_one_is_noticed() {
     drop(lock);
     assert_eq!(store.text("state/lock").unwrap(), rival);
 }
+
+#[test]
+fn what_a_killed_run_staged_is_removed_at_once() {
+    let server = S3Server::start();
+    let store = bucket(&server);
+    let staging = store.taps.stage(&store.at("monday.csv")).unwrap();
+    let mut upload = store.taps.create(&staging.folder().join("big")).unwrap();
+    upload.write_all(&test_bytes(9 << 20)).unwrap();
+    // The lease is far from expiring, but names a process that has ended.
+    let mut child = std::process::Command::new("true").spawn().unwrap();
+    child.wait().unwrap();
+    let owner = format!("{}/.owner", staging.folder().name());
+    let mut lease: serde_json::Value = serde_json::from_str(&store.text(&owner).unwrap()).unwrap();
+    lease["process"]["pid"] = child.id().into();
+    lease["holder"] = "killed".into();
+    store.put(&owner, lease.to_string());
+    let unfinished_uploads = || {
+        let names = server
+            .root
+            .path()
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name());
+        names
+            .filter(|name| name.to_string_lossy().starts_with(".upload-"))
+            .count()
+    };
+    assert_eq!(unfinished_uploads(), 1);
+
+    store.publish_file("tuesday.csv", "x", None).unwrap();
+    assert_eq!(store.temporary_files(), [""; 0]);
+    assert_eq!(unfinished_uploads(), 0);
+}

@@ -110,3 +110,14 @@ fn an_unknown_certificate_and_a_write_are_refused() {
     );
     assert_error(store.taps.stage(&store.at("x.csv")), &["can only be read"]);
 }
+
+#[test]
+fn a_named_certificate_vouches_only_for_itself_and_its_own_host() {
+    let server = WebServer::start("https", b"page");
+    let other = WebServer::start("https", b"page");
+    for (host, trusted) in [("127.0.0.1", &other), ("localhost", &server)] {
+        let url = format!("https://{host}:{}", server.address().port());
+        let store = TestStore::new(&url, vec![trusted.certificate.trust()], ());
+        assert_error(store.taps.stat(&store.at("whole")), &["not trusted"]);
+    }
+}

@@ -1,8 +1,9 @@
 //! Connecting and logging in.
 
-use std::io;
+use std::io::{self, Read};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use flumen_base::Error;
@@ -11,10 +12,12 @@ use rustls::client::Resumption;
 use suppaftp::types::FileType;
 use suppaftp::{FtpError, FtpResult, Mode, RustlsConnector, RustlsFtpStream, Status};
 
-use super::errors::{check_argument, if_accepted, to_io_error};
+use super::errors::{check_argument, says_any, socket_error, to_io_error};
+use super::names::{Latin1Names, LosslessEncoding};
 use super::session::FtpSession;
+use super::transfer::HasConnected;
 use crate::Server;
-use crate::net::retry::{CONNECT_TIMEOUT, READ_TIMEOUT, connect_error};
+use crate::net::retry::{CONNECT_TIMEOUT, READ_TIMEOUT, busy_error, connect_error};
 use crate::net::tls;
 use crate::url::split_port;
 
@@ -32,6 +35,7 @@ pub(super) struct FtpLogin {
     user: String,
     password: String,
     tls: Option<ClientConfig>,
+    latin1_names: Latin1Names,
 }
 
 impl FtpLogin {
@@ -61,6 +65,7 @@ impl FtpLogin {
             user,
             password,
             tls,
+            latin1_names: Latin1Names::default(),
         })
     }
 
@@ -70,11 +75,17 @@ impl FtpLogin {
             .map_err(|error| connect_error(&format!("{}:{}", self.host, self.port), &error))?;
         let is_ipv6 = socket.peer_addr()?.is_ipv6();
         socket.set_read_timeout(Some(GREETING_TIMEOUT))?;
-        let mut stream = self.handshake(socket).map_err(to_io_error)?;
+        if self.tls.is_none() || self.port != IMPLICIT_TLS_PORT {
+            skip_delay_notice(&socket).map_err(socket_error)?;
+        }
+        let mut stream = self.handshake(socket).map_err(login_error)?;
+        stream.set_encoding(LosslessEncoding);
         stream.get_ref().set_read_timeout(Some(READ_TIMEOUT))?;
-        stream
-            .login(&self.user, &self.password)
-            .map_err(login_error)?;
+        match stream.login(&self.user, &self.password) {
+            // 202: the server needs no password.
+            Err(FtpError::UnexpectedResponse(reply)) if reply.status.code() == 202 => {}
+            logged_in => logged_in.map_err(login_error)?,
+        }
         stream.set_mode(if is_ipv6 {
             Mode::ExtendedPassive
         } else {
@@ -85,10 +96,18 @@ impl FtpLogin {
         stream
             .transfer_type(FileType::Binary)
             .map_err(to_io_error)?;
-        if_accepted(stream.opts("UTF8", Some("ON"))).map_err(to_io_error)?;
-        FtpSession::new(stream.passive_stream_builder(|address| {
+        match stream.opts("UTF8", Some("ON")) {
+            // The option is only a wish, so any answer will do.
+            Ok(()) | Err(FtpError::UnexpectedResponse(_)) => {}
+            Err(error) => return Err(to_io_error(error)),
+        }
+        let has_connected = HasConnected::default();
+        let shared = has_connected.clone();
+        let stream = stream.passive_stream_builder(move |address| {
+            shared.store(true, Ordering::Relaxed);
             connect_socket(&address).map_err(FtpError::ConnectionError)
-        }))
+        });
+        FtpSession::new(stream, has_connected, self.latin1_names.clone())
     }
 
     /// Tries each of the host's addresses, and returns the last error if none answers.
@@ -121,8 +140,25 @@ impl FtpLogin {
     }
 }
 
+/// Skips the lines of a reply 120, "ready in a moment", which may precede the greeting.
+fn skip_delay_notice(mut socket: &TcpStream) -> io::Result<()> {
+    let mut code = [0; 3];
+    while socket.peek(&mut code)? == code.len() && code == *b"120" {
+        // The greeting must stay unread, so nothing may be buffered.
+        let mut byte = [0];
+        while byte != *b"\n" {
+            socket.read_exact(&mut byte)?;
+        }
+    }
+    Ok(())
+}
+
 fn login_error(error: FtpError) -> io::Error {
     match &error {
+        // ProFTPD gives a full house the code of a wrong password.
+        _ if says_any(&error, &["clients", "connections", "already connected"]) => {
+            busy_error(to_io_error(error))
+        }
         FtpError::UnexpectedResponse(reply) if reply.status == Status::NotLoggedIn => {
             Error::io(format!("the login failed: {}", to_io_error(error)))
                 .with_hint("check the user and the password")

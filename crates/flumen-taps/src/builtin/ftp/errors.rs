@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use flumen_base::Error;
-use suppaftp::{FtpError, FtpResult};
+use suppaftp::{FtpError, FtpResult, Status};
 
 use crate::net::retry::{busy_error, timeout_error};
 use crate::net::tls;
@@ -22,9 +22,19 @@ pub(super) fn truncated_error() -> io::Error {
 }
 
 /// Whether the server refused for good. By RFC 959, a reply that starts with 5 is permanent, and
-/// one that starts with 4 is transient.
+/// one that starts with 4 is transient. "Not logged in" says nothing about the command.
 pub(super) fn is_refusal(error: &FtpError) -> bool {
-    matches!(error, FtpError::UnexpectedResponse(reply) if reply.body.starts_with(b"5"))
+    matches!(error, FtpError::UnexpectedResponse(reply) if reply.body.starts_with(b"5") && reply.status != Status::NotLoggedIn)
+}
+
+/// Whether a reply has any of these lower-case phrases. Some cases share a code, and differ only in
+/// their text.
+pub(super) fn says_any(error: &FtpError, phrases: &[&str]) -> bool {
+    let FtpError::UnexpectedResponse(reply) = error else {
+        return false;
+    };
+    let text = String::from_utf8_lossy(&reply.body).to_lowercase();
+    phrases.iter().any(|phrase| text.contains(phrase))
 }
 
 /// Turns a permanent refusal into `None`.

@@ -3,8 +3,10 @@
 mod connect;
 mod errors;
 mod listing;
+mod names;
 mod pool;
 mod session;
 mod tap;
+mod transfer;
 
 pub(crate) use tap::FtpTap;

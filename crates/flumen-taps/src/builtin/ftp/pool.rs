@@ -16,17 +16,26 @@ pub(super) struct FtpPool {
     freed: Condvar,
 }
 
-#[derive(Default)]
 struct FtpPoolState {
     idle: Vec<FtpSession>,
-    busy: usize,
+    /// The number of connections, idle or in use.
+    open: usize,
+    /// The most connections to have. This falls to what the server turns out to allow.
+    limit: usize,
+    /// Connections are made one at a time, so that a refusal shows how many the server allows.
+    is_connecting: bool,
 }
 
 impl FtpPool {
     pub fn new(login: FtpLogin) -> Self {
         Self {
             login,
-            state: Mutex::default(),
+            state: Mutex::new(FtpPoolState {
+                idle: Vec::new(),
+                open: 0,
+                limit: MAX_CONNECTIONS,
+                is_connecting: false,
+            }),
             freed: Condvar::new(),
         }
     }
@@ -35,43 +44,57 @@ impl FtpPool {
     pub fn run<T>(&self, mut work: impl FnMut(&mut FtpSession) -> io::Result<T>) -> io::Result<T> {
         let mut backoff = Backoff::default();
         loop {
-            let mut session = self.acquire();
-            let result = match &mut session {
-                Some(session) => work(session),
-                None => self
-                    .login
-                    .connect()
-                    .and_then(|new| work(session.insert(new))),
-            };
-            let progressed = session.as_mut().is_some_and(FtpSession::take_progress);
-            // After an error the state of the connection is unknown, so it is closed.
-            self.release(if result.is_ok() { session } else { None });
-            match result {
-                Ok(value) => return Ok(value),
-                Err(error) => {
+            let error = match self.acquire() {
+                Ok(mut session) => {
+                    let result = work(&mut session);
                     // A long download may be cut any number of times, as long as it gets further.
-                    if progressed {
+                    if session.take_progress() {
                         backoff = Backoff::default();
                     }
-                    std::thread::sleep(backoff.next_pause(error)?);
+                    // After an error the state of the connection is unknown, so it is closed.
+                    self.release(result.is_ok().then_some(session));
+                    match result {
+                        Ok(value) => return Ok(value),
+                        Err(error) => error,
+                    }
                 }
+                Err(error) => error,
+            };
+            std::thread::sleep(backoff.next_pause(error)?);
+        }
+    }
+
+    /// Takes an idle connection, opens a new one, or waits for one to be released.
+    fn acquire(&self) -> io::Result<FtpSession> {
+        let must_wait = |state: &mut FtpPoolState| {
+            state.idle.is_empty() && (state.is_connecting || state.open >= state.limit)
+        };
+        let mut state = self.state.lock().unwrap();
+        loop {
+            state = self.freed.wait_while(state, must_wait).unwrap();
+            if let Some(session) = state.idle.pop() {
+                return Ok(session);
+            }
+            state.is_connecting = true;
+            drop(state);
+            let connected = self.login.connect();
+            state = self.state.lock().unwrap();
+            state.is_connecting = false;
+            self.freed.notify_all();
+            match connected {
+                Err(_) if state.open > 0 => state.limit = state.open,
+                connected => return connected.inspect(|_| state.open += 1),
             }
         }
     }
 
-    /// Waits for a free slot. Returns an idle connection, or `None` if the caller should open one.
-    fn acquire(&self) -> Option<FtpSession> {
-        let state = self.state.lock().unwrap();
-        let is_full = |state: &mut FtpPoolState| state.busy == MAX_CONNECTIONS;
-        let mut state = self.freed.wait_while(state, is_full).unwrap();
-        state.busy += 1;
-        state.idle.pop()
-    }
-
+    /// Gives a connection back, or reports with `None` that it was closed.
     fn release(&self, session: Option<FtpSession>) {
         let mut state = self.state.lock().unwrap();
-        state.busy -= 1;
-        state.idle.extend(session);
-        self.freed.notify_one();
+        match session {
+            Some(session) => state.idle.push(session),
+            None => state.open -= 1,
+        }
+        self.freed.notify_all();
     }
 }

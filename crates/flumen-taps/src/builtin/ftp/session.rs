@@ -1,17 +1,19 @@
 //! The commands on one FTP connection. Paths are relative to the folder that the user logs in to.
 
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Seek, Write};
-use std::net::Shutdown;
+use std::io::{self, ErrorKind, Seek, Write};
 
-use suppaftp::{DataStream, FtpError, FtpResult, RustlsFtpStream, Status, TlsStream};
+use suppaftp::{FtpError, FtpResult, RustlsFtpStream, Status, TransferStream};
 
-use super::errors::{if_accepted, is_refusal, socket_error, to_io_error, truncated_error};
+use super::errors::{
+    if_accepted, is_refusal, says_any, socket_error, to_io_error, truncated_error,
+};
 use super::listing::{self, FtpEntry, FtpEntryKind};
-use crate::paths::temporary_name;
+use super::names::{Latin1Names, read_latin1, spell_latin1};
+use super::transfer::{self, DataTls, HasConnected, ignore_missing_tls_close};
+use crate::paths::{segments, temporary_name};
 use crate::{Entry, Node, Version};
-
-const TRANSFER_STARTING: &[Status] = &[Status::AboutToSend, Status::AlreadyOpen];
 
 pub(super) struct FtpSession {
     stream: RustlsFtpStream,
@@ -20,25 +22,73 @@ pub(super) struct FtpSession {
     /// True until the server has refused MLSD.
     has_mlsd: bool,
     progressed: bool,
+    has_connected: HasConnected,
+    latin1_names: Latin1Names,
 }
 
 impl FtpSession {
-    pub fn new(mut stream: RustlsFtpStream) -> io::Result<Self> {
+    pub fn new(
+        mut stream: RustlsFtpStream,
+        has_connected: HasConnected,
+        latin1_names: Latin1Names,
+    ) -> io::Result<Self> {
         let home = stream
             .pwd()
             .map_err(to_io_error)?
             .trim_end_matches('/')
-            .to_owned();
+            // A quote in the name is doubled in the reply.
+            .replace("\"\"", "\"");
         Ok(Self {
             stream,
             home,
             has_mlsd: true,
             progressed: false,
+            has_connected,
+            latin1_names,
         })
     }
 
-    fn absolute(&self, path: &str) -> String {
-        format!("{}/{}", self.home, path.trim_start_matches('/'))
+    /// The path to send to the server, with each name in the encoding that it has there.
+    fn absolute(&mut self, path: &str) -> io::Result<String> {
+        let mut absolute = self.home.clone();
+        let mut folder = String::new();
+        for name in segments(path) {
+            let spelling = match spell_latin1(name) {
+                Some(latin1) if self.is_latin1(&folder, name)? => latin1,
+                _ => name.to_owned(),
+            };
+            absolute = format!("{absolute}/{spelling}");
+            folder = format!("{folder}/{name}");
+        }
+        if folder.is_empty() {
+            absolute.push('/');
+        }
+        Ok(absolute)
+    }
+
+    /// Whether a name is stored in Latin-1. The folder is listed if no listing has shown that yet.
+    fn is_latin1(&mut self, folder: &str, name: &str) -> io::Result<bool> {
+        if let Some(known) = self.latin1_names.contains(folder, name) {
+            return Ok(known);
+        }
+        match self.entries(folder) {
+            // A folder that the server will not list may still have its files read, by UTF-8 names.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Other | ErrorKind::PermissionDenied) =>
+            {
+                self.latin1_names.set(folder, HashSet::new());
+            }
+            listed => drop(listed?),
+        }
+        Ok(self.latin1_names.contains(folder, name) == Some(true))
+    }
+
+    fn start_transfer(
+        &mut self,
+        command: &str,
+        offset: u64,
+    ) -> FtpResult<TransferStream<impl DataTls + use<>>> {
+        transfer::start(&mut self.stream, &self.has_connected, command, offset)
     }
 
     /// Whether the server still answers on this connection.
@@ -54,17 +104,15 @@ impl FtpSession {
     /// Changes the working directory to `path`, and returns whether that is a folder that may be
     /// entered.
     pub fn enter(&mut self, path: &str) -> io::Result<bool> {
-        Ok(if_accepted(self.stream.cwd(self.absolute(path)))
+        let path = self.absolute(path)?;
+        Ok(if_accepted(self.stream.cwd(path))
             .map_err(to_io_error)?
             .is_some())
     }
 
     pub fn stat_file(&mut self, path: &str) -> io::Result<Option<Node>> {
-        let size = match self.stream.size(self.absolute(path)) {
-            Err(FtpError::UnexpectedResponse(reply)) if reply.status == Status::FileUnavailable => {
-                return Ok(None);
-            }
-            size => size.map_err(to_io_error)? as u64,
+        let Some(size) = self.size(path)? else {
+            return Ok(None);
         };
         Ok(Some(Node::File {
             size,
@@ -72,10 +120,40 @@ impl FtpSession {
         }))
     }
 
+    /// The size of a file, or `None` if there is no such file.
+    fn size(&mut self, path: &str) -> io::Result<Option<u64>> {
+        let absolute = self.absolute(path)?;
+        let error = match self.stream.size(absolute) {
+            Ok(size) => return Ok(Some(size as u64)),
+            Err(error) => error,
+        };
+        match &error {
+            FtpError::UnexpectedResponse(reply)
+                if reply.status == Status::FileUnavailable
+                    && !says_any(&error, &["denied", "not allowed"]) =>
+            {
+                return Ok(None);
+            }
+            _ if !is_refusal(&error) => return Err(to_io_error(error)),
+            _ => {}
+        }
+        // The server does not know SIZE or forbids it, which does not show that the file is absent.
+        let name = segments(path).next_back().unwrap_or_default();
+        let entries = self.entries(parent(path))?;
+        match entries
+            .into_iter()
+            .find(|entry| entry.name == name)
+            .map(|entry| entry.kind)
+        {
+            Some(FtpEntryKind::File { size, .. }) => Ok(Some(size)),
+            None | Some(FtpEntryKind::Folder) => Ok(None),
+            Some(_) => Err(to_io_error(error)),
+        }
+    }
+
     fn version(&mut self, path: &str) -> io::Result<Version> {
-        let reply = self
-            .stream
-            .custom_command(format!("MDTM {}", self.absolute(path)), &[Status::File]);
+        let command = format!("MDTM {}", self.absolute(path)?);
+        let reply = self.stream.custom_command(command, &[Status::File]);
         let reply = if_accepted(reply).map_err(to_io_error)?;
         let modified = reply
             .and_then(|reply| listing::parse_time(String::from_utf8_lossy(&reply.body).get(4..)?));
@@ -84,8 +162,14 @@ impl FtpSession {
 
     pub fn list(&mut self, folder: &str, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
         let mut entries = Vec::new();
+        let mut seen = HashSet::new();
         for FtpEntry { name, kind } in self.entries(folder)? {
             if wanted(&name) {
+                if !seen.insert(name.clone()) {
+                    return Err(io::Error::other(format!(
+                        "the server lists `{name}` twice, perhaps in UTF-8 and in Latin-1: rename one"
+                    )));
+                }
                 let path = format!("{}/{name}", folder.trim_end_matches('/'));
                 let node = self.resolve(&path, kind)?;
                 entries.push(Entry { name, node });
@@ -117,9 +201,23 @@ impl FtpSession {
         })
     }
 
-    /// Lists a folder. The folder is entered first, because a server may read the argument of LIST
-    /// as a glob or as options.
+    /// Lists a folder, and notes which of its names are in Latin-1.
     fn entries(&mut self, folder: &str) -> io::Result<Vec<FtpEntry>> {
+        let mut entries = self.raw_entries(folder)?;
+        let mut latin1 = HashSet::new();
+        for entry in &mut entries {
+            if let Some(name) = read_latin1(&entry.name) {
+                latin1.insert(name.clone());
+                entry.name = name;
+            }
+        }
+        self.latin1_names.set(folder.trim_end_matches('/'), latin1);
+        Ok(entries)
+    }
+
+    /// The folder is entered first, because a server may read the argument of LIST as a glob or as
+    /// options.
+    fn raw_entries(&mut self, folder: &str) -> io::Result<Vec<FtpEntry>> {
         if !self.enter(folder)? {
             self.check_absent(folder)?;
             return Ok(Vec::new());
@@ -159,19 +257,14 @@ impl FtpSession {
     }
 
     fn read_listing(&mut self, command: &str) -> FtpResult<String> {
-        let (_, mut transfer) = self
-            .stream
-            .custom_data_command(command, TRANSFER_STARTING)?;
-        let mut bytes = Vec::new();
-        ignore_missing_tls_close(transfer.read_to_end(&mut bytes))
-            .map_err(FtpError::ConnectionError)?;
-        transfer.finish()?;
-        // The server reports success once it has sent everything, even if the connection was cut
-        // before all of it arrived.
-        if bytes.last().is_some_and(|&last| last != b'\n') {
-            return Err(FtpError::ConnectionError(truncated_error()));
+        let listed = self
+            .start_transfer(command, 0)
+            .and_then(|started| transfer::read_listing(&mut self.stream, started));
+        match listed {
+            // Some servers report an empty folder as a failure.
+            Err(error) if says_any(&error, &["no files found"]) => Ok(String::new()),
+            listed => listed,
         }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// Downloads the rest of a file of `size` bytes, and appends it to `file`.
@@ -189,13 +282,8 @@ impl FtpSession {
                 start = file.seek(io::SeekFrom::Start(0))?;
             }
         }
-        self.stream
-            .resume_transfer(start as usize)
-            .map_err(to_io_error)?;
-        let mut transfer = self
-            .stream
-            .retr_as_stream(self.absolute(path))
-            .map_err(to_io_error)?;
+        let command = format!("RETR {}", self.absolute(path)?);
+        let mut transfer = self.start_transfer(&command, start).map_err(to_io_error)?;
         let mut reader = io::BufReader::with_capacity(1 << 18, &mut transfer);
         let copied = ignore_missing_tls_close(io::copy(&mut reader, file));
         let end = file.stream_position()?;
@@ -213,30 +301,19 @@ impl FtpSession {
     pub fn store(&mut self, path: &str, file: &mut File) -> io::Result<()> {
         self.create_folder(parent(path))?;
         file.rewind()?;
-        let mut transfer = self
-            .stream
-            .put_with_stream(self.absolute(path))
-            .map_err(to_io_error)?;
+        let command = format!("STOR {}", self.absolute(path)?);
+        let mut transfer = self.start_transfer(&command, 0).map_err(to_io_error)?;
         // Flushing makes the TLS handshake, which even an empty file needs.
         let copied = transfer
             .flush()
             .and_then(|()| io::copy(file, &mut transfer));
-        if let DataStream::Ssl(tls) = transfer.get_mut() {
-            // The next data connection must resume this TLS session. The ticket for that arrives
-            // only if something is read from this connection.
-            let tls = tls.mut_ref();
-            tls.conn.send_close_notify();
-            let _ = tls
-                .flush()
-                .and_then(|()| tls.sock.shutdown(Shutdown::Write))
-                .and_then(|()| tls.read(&mut [0]));
-        }
+        transfer::close_sending(&mut transfer);
         // The server's reply, if it has one, explains a broken connection.
         transfer.finish().map_err(to_io_error)?;
         // To the server, a cut connection looks like the end of the file, so the sizes are
         // compared.
         let size = copied.map_err(socket_error)?;
-        if self.stream.size(self.absolute(path)).map_err(to_io_error)? as u64 == size {
+        if self.size(path)? == Some(size) {
             Ok(())
         } else {
             Err(truncated_error())
@@ -248,7 +325,8 @@ impl FtpSession {
             return Ok(());
         }
         self.create_folder(parent(path))?;
-        match self.stream.mkdir(self.absolute(path)) {
+        let path = self.absolute(path)?;
+        match self.stream.mkdir(path) {
             // Another connection may have created the folder first. If the refusal has another
             // reason, the command that needs the folder fails next.
             Err(FtpError::UnexpectedResponse(_)) => Ok(()),
@@ -258,8 +336,8 @@ impl FtpSession {
 
     pub fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
         self.create_folder(parent(to))?;
-        let source = self.absolute(from);
-        let target = self.absolute(to);
+        let source = self.absolute(from)?;
+        let target = self.absolute(to)?;
         let Err(error) = self.stream.rename(&source, &target) else {
             return Ok(());
         };
@@ -272,7 +350,7 @@ impl FtpSession {
         }
         // This server will not rename over a file. The old one is deleted only once the new one is
         // in place.
-        let old = self.absolute(&format!("{}/{}", parent(to), temporary_name()));
+        let old = self.absolute(&format!("{}/{}", parent(to), temporary_name()))?;
         self.stream.rename(&target, &old).map_err(to_io_error)?;
         if let Err(error) = self.stream.rename(&source, &target) {
             self.stream.rename(&old, &target).map_err(to_io_error)?;
@@ -284,7 +362,8 @@ impl FtpSession {
     pub fn remove(&mut self, path: &str) -> io::Result<()> {
         // Deleting is tried before entering, so that a link is removed and not the folder behind
         // it.
-        let refusal = match self.stream.rm(self.absolute(path)) {
+        let absolute = self.absolute(path)?;
+        let refusal = match self.stream.rm(&absolute) {
             Err(refusal @ FtpError::UnexpectedResponse(_)) => refusal,
             removed => return removed.map_err(to_io_error),
         };
@@ -298,23 +377,17 @@ impl FtpSession {
             let child = format!("{path}/{}", entry.name);
             match entry.kind {
                 FtpEntryKind::Folder => self.remove(&child)?,
-                _ => self.stream.rm(self.absolute(&child)).map_err(to_io_error)?,
+                _ => {
+                    let child = self.absolute(&child)?;
+                    self.stream.rm(child).map_err(to_io_error)?;
+                }
             }
         }
         self.enter("/")?;
-        self.stream.rmdir(self.absolute(path)).map_err(to_io_error)
+        self.stream.rmdir(absolute).map_err(to_io_error)
     }
 }
 
 pub(super) fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(parent, _)| parent)
-}
-
-/// Many servers close a data connection without closing its TLS session. That is no error, as their
-/// reply says whether the transfer was complete.
-fn ignore_missing_tls_close<T>(result: io::Result<T>) -> io::Result<()> {
-    match result {
-        Err(error) if error.kind() != ErrorKind::UnexpectedEof => Err(error),
-        _ => Ok(()),
-    }
 }

@@ -2,21 +2,34 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::path::Path;
+use object_store::signer::Signer;
 use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, PutPayload, UpdateVersion};
 
 use super::transport::S3Transport;
-use super::upload::S3Upload;
-use crate::builtin::objects::{ObjectClient, if_found, object_key, to_io_error};
+use super::upload::{S3Upload, abort_recorded_upload, is_upload_record};
+use crate::builtin::objects::{
+    CONCURRENT_REQUESTS, ObjectClient, if_found, object_key, to_io_error,
+};
+use crate::net::runtime::block_on;
 use crate::source::{changed_error, copy_to};
 use crate::{Entry, NewFile, Node, Server, Source, Tap, Version};
 
 /// The most that one CopyObject request may copy.
 const MAX_COPY_BYTES: u64 = 5_000_000_000;
 
-pub(crate) struct S3Tap(ObjectClient<AmazonS3>);
+const SIGNED_URL_LIFETIME: Duration = Duration::from_secs(3600);
+
+pub(crate) struct S3Tap {
+    objects: ObjectClient<AmazonS3>,
+    transport: S3Transport,
+    /// False for anonymous access, where nothing may ask for credentials.
+    signs_requests: bool,
+}
 
 impl S3Tap {
     pub fn new(server: &Server) -> io::Result<Self> {
@@ -47,11 +60,46 @@ impl S3Tap {
         if !server.host.chars().all(is_name_character) {
             return Err(flumen_base::Error::mistake("that is not the name of a bucket").into());
         }
+        let transport = S3Transport::new(server)?;
         let builder = builder
             .with_bucket_name(&server.host)
-            .with_http_connector(S3Transport::new(server)?);
+            .with_http_connector(transport.clone());
         let store = Arc::new(builder.build().map_err(to_io_error)?);
-        Ok(Self(ObjectClient { store }))
+        let skip_signature = server.variable("AWS_SKIP_SIGNATURE").unwrap_or_default();
+        let is_anonymous =
+            ["1", "true", "on", "yes", "y"].contains(&&*skip_signature.to_ascii_lowercase());
+        Ok(Self {
+            objects: ObjectClient { store },
+            transport,
+            signs_requests: !is_anonymous,
+        })
+    }
+
+    /// Deletes objects in bulk, or one by one if the store cannot.
+    fn delete(&self, keys: Vec<Path>) -> io::Result<()> {
+        let store = self.objects.store.clone();
+        let transport = self.transport.clone();
+        let signs_requests = self.signs_requests;
+        block_on(async move {
+            let deleted = store.delete_stream(stream::iter(keys.clone()).map(Ok).boxed());
+            match deleted.try_collect::<Vec<_>>().await.map_err(to_io_error) {
+                Err(error) if error.kind() == io::ErrorKind::Unsupported && signs_requests => {}
+                deleted => return deleted.map(drop),
+            }
+            let delete_one = |key: Path| {
+                let store = store.clone();
+                let transport = transport.clone();
+                async move {
+                    let url = store.signed_url(http::Method::DELETE, &key, SIGNED_URL_LIFETIME);
+                    transport
+                        .delete(url.await.map_err(to_io_error)?.as_str())
+                        .await
+                }
+            };
+            let keys = stream::iter(keys).map(Ok);
+            keys.try_for_each_concurrent(CONCURRENT_REQUESTS, delete_one)
+                .await
+        })
     }
 }
 
@@ -81,24 +129,24 @@ fn check_setting(name: &str, value: &str) -> io::Result<()> {
 
 impl Tap for S3Tap {
     fn stat(&self, path: &str) -> io::Result<Option<Node>> {
-        self.0.stat(path)
+        self.objects.stat(path)
     }
 
     fn list(&self, folder: &str, _: &dyn Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
-        self.0.list(folder)
+        self.objects.list(folder)
     }
 
     fn list_deep(&self, folder: &str) -> io::Result<Option<Vec<Entry>>> {
-        self.0.list_deep(folder).map(Some)
+        self.objects.list_deep(folder).map(Some)
     }
 
     fn open(&self, path: &str, size: u64, version: &Version) -> io::Result<Arc<dyn Source>> {
-        self.0.open(path, size, version)
+        self.objects.open(path, size, version)
     }
 
     fn create(&self, path: &str) -> io::Result<Box<dyn NewFile>> {
         Ok(Box::new(S3Upload::new(
-            self.0.store.clone(),
+            self.objects.store.clone(),
             object_key(path)?,
         )))
     }
@@ -113,7 +161,7 @@ impl Tap for S3Tap {
             return file.finish();
         }
         let to = object_key(to)?;
-        self.0.run(
+        self.objects.run(
             from,
             |store, from| async move { store.copy(&from, &to).await },
         )
@@ -122,24 +170,23 @@ impl Tap for S3Tap {
     /// S3 has no rename, so this copies and then deletes.
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         self.copy(from, to)?;
-        self.0
-            .run(from, |store, from| async move { store.delete(&from).await })
+        self.delete(vec![object_key(from)?])
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {
-        self.0.run(path, |store, key| async move {
-            let mut keys: Vec<_> = store
-                .list(Some(&key))
-                .map_ok(|meta| meta.location)
-                .try_collect()
-                .await?;
+        let keys = self.objects.run(path, |store, key| async move {
+            let listed = store.list(Some(&key)).map_ok(|meta| meta.location);
+            let mut keys: Vec<_> = if_found(listed.try_collect().await)?.unwrap_or_default();
+            for record in keys.iter().filter(|key| is_upload_record(key)) {
+                // The upload may have ended since, and a failure must not keep the files.
+                let _ = abort_recorded_upload(&store, record).await;
+            }
             if !key.is_root() {
                 keys.push(key);
             }
-            let deleted = store.delete_stream(stream::iter(keys).map(Ok).boxed());
-            deleted.try_collect::<Vec<_>>().await?;
-            Ok(())
-        })
+            Ok(keys)
+        })?;
+        self.delete(keys)
     }
 
     fn write_if(&self, path: &str, expected: Option<&[u8]>, bytes: &[u8]) -> io::Result<bool> {
@@ -147,7 +194,7 @@ impl Tap for S3Tap {
         let payload = PutPayload::from(bytes.to_vec());
         // S3's condition is on the ETag, so the content is read and compared first. The result is
         // `None` if the store has no conditional writes.
-        let written = self.0.run(path, |store, key| async move {
+        let written = self.objects.run(path, |store, key| async move {
             let mut mode = PutMode::Create;
             if let Some(expected) = expected {
                 let Some(found) = if_found(store.get(&key).await)? else {

@@ -8,15 +8,16 @@ use std::io;
 
 use async_trait::async_trait;
 use flumen_base::Error;
-use http::{Method, StatusCode};
 use object_store::ClientOptions;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody,
+    HttpResponse, HttpService,
 };
 
+use super::replies::check_reply;
 use crate::Server;
-use crate::net::http::{client, is_transient, request_error};
-use crate::net::retry::{busy_error, retry};
+use crate::net::http::{client, request_error};
+use crate::net::retry::retry;
 
 #[derive(Clone, Debug)]
 pub(super) struct S3Transport {
@@ -46,54 +47,35 @@ impl S3Transport {
             .execute(request.clone())
             .await
             .map_err(|error| request_error(host, &error))?;
-        let (head, body) = response.into_parts();
+        let (mut head, body) = response.into_parts();
         let body = body
             .bytes()
             .await
             .map_err(|error| request_error(host, &error))?;
-        if !head.status.is_success() {
-            check_failure(
-                request.method(),
-                head.status,
-                &String::from_utf8_lossy(&body),
-            )?;
-        }
+        let body = check_reply(request, &mut head, body)?;
         Ok(HttpResponse::from_parts(head, body.into()))
     }
-}
 
-/// Turns an unsuccessful reply into a readable error. A reply that `object_store` must see itself,
-/// such as "not found" or a failed precondition, is let through.
-fn check_failure(method: &Method, status: StatusCode, body: &str) -> io::Result<()> {
-    // Only the code and message are used, as the rest of the body may repeat the request's keys.
-    let element = |name| Some(body.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
-    let reply = match (element("Code"), element("Message")) {
-        (Some(code), Some(message)) => format!("the server replied {code}: {message}"),
-        (Some(code), None) => format!("the server replied {code}"),
-        (None, _) => format!("the server replied {status}"),
-    };
-    let error = match (status.as_u16(), element("Code").unwrap_or_default()) {
-        (_, "NoSuchBucket") => Error::io("the bucket does not exist"),
-        (404 | 409 | 412, _) => return Ok(()),
-        (403, _) if method == Method::HEAD => return Ok(()),
-        (_, "RequestTimeout" | "IncompleteBody") => return Err(busy_error(reply)),
-        _ if is_transient(status) => return Err(busy_error(reply)),
-        (301, _) | (_, "AuthorizationHeaderMalformed") => {
-            Error::io(reply).with_hint("set `AWS_REGION` to the bucket's region")
+    /// Deletes one object by a signed URL. `object_store` deletes only in bulk.
+    pub async fn delete(&self, url: &str) -> io::Result<()> {
+        let request = http::Request::delete(url).body(HttpRequestBody::empty());
+        let request = request.map_err(io::Error::other)?;
+        let status = retry(|| self.attempt(&request)).await?.status();
+        if status.is_success() || status == http::StatusCode::NOT_FOUND {
+            return Ok(());
         }
-        (401 | 403, _) => Error::io(reply).with_hint(
-            "check `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`, and what they may do",
-        ),
-        (416, _) => crate::source::changed_error("shrank"),
-        _ => Error::io(reply),
-    };
-    Err(error.into())
+        Err(io::Error::other(format!("the server replied {status}")))
+    }
 }
 
 #[async_trait]
 impl HttpService for S3Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         retry(|| self.attempt(&request)).await.map_err(|error| {
+            // The tap has another way to do what the store does not support.
+            if error.kind() == io::ErrorKind::Unsupported {
+                return HttpError::new(HttpErrorKind::Unknown, error);
+            }
             let mut error = Error::from(error);
             if !self.has_keys && error.hint().is_none() {
                 error = error.with_hint(

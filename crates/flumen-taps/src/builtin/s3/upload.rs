@@ -15,12 +15,34 @@ use object_store::{MultipartId, ObjectStoreExt};
 use crate::NewFile;
 use crate::builtin::objects::to_io_error;
 use crate::net::runtime::{NetworkTask, block_on};
+use crate::paths::is_staging_name;
 
-/// S3 takes up to 10,000 parts of 5 MiB to 5 GiB. Doubling every 1,000 parts reaches 4 GiB, and 8
-/// TiB in all.
+/// S3 takes up to 10,000 parts, and R2 only parts of equal size. So parts are equal for as long as
+/// possible, which is 71 GiB. They then double every 100 parts, to 4 GiB, and 869 GiB in all.
 const FIRST_PART_SIZE: usize = 8 << 20;
-const PARTS_PER_SIZE: usize = 1_000;
+const EQUAL_PARTS: usize = 9_100;
+const PARTS_PER_DOUBLING: usize = 100;
+const MAX_PARTS: usize = 10_000;
 const PARTS_IN_FLIGHT: usize = 3;
+
+/// No listing shows an unfinished upload. So one in a staging folder leaves a record beside its
+/// key, with this suffix, by which it is aborted when the folder is removed.
+const RECORD_SUFFIX: &str = ".flumen-upload";
+
+pub(super) fn is_upload_record(key: &Path) -> bool {
+    key.as_ref().ends_with(RECORD_SUFFIX)
+}
+
+pub(super) async fn abort_recorded_upload(
+    store: &AmazonS3,
+    record: &Path,
+) -> object_store::Result<()> {
+    let id = store.get(record).await?.bytes().await?;
+    let key = Path::parse(record.as_ref().trim_end_matches(RECORD_SUFFIX))?;
+    store
+        .abort_multipart(&key, &String::from_utf8_lossy(&id).into_owned())
+        .await
+}
 
 pub(super) struct S3Upload {
     store: Arc<AmazonS3>,
@@ -59,17 +81,36 @@ impl S3Upload {
     }
 
     fn part_size(&self) -> usize {
-        FIRST_PART_SIZE << (self.part_count() / PARTS_PER_SIZE)
+        let larger_parts = (self.part_count() + 1).saturating_sub(EQUAL_PARTS);
+        FIRST_PART_SIZE << larger_parts.div_ceil(PARTS_PER_DOUBLING)
+    }
+
+    fn start_multipart(&mut self) -> io::Result<MultipartId> {
+        let id = self
+            .request(|store, key| async move { store.create_multipart(&key).await })
+            .wait()?;
+        self.id = Some(id.clone());
+        if self.key.parts().any(|name| is_staging_name(name.as_ref())) {
+            let content = id.clone().into();
+            self.request(|store, key| async move {
+                store
+                    .put(&Path::parse(format!("{key}{RECORD_SUFFIX}"))?, content)
+                    .await
+            })
+            .wait()?;
+        }
+        Ok(id)
     }
 
     fn send_part(&mut self) -> io::Result<()> {
+        if self.part_count() == MAX_PARTS {
+            let error = flumen_base::Error::io("one file on S3 can hold at most 869 GiB");
+            return Err(error.with_hint("write a folder").into());
+        }
         let id = match self.id.clone() {
             Some(id) => id,
-            None => self
-                .request(|store, key| async move { store.create_multipart(&key).await })
-                .wait()?,
+            None => self.start_multipart()?,
         };
-        self.id = Some(id.clone());
         self.wait_for_parts(PARTS_IN_FLIGHT - 1)?;
         let index = self.part_count();
         let bytes = mem::take(&mut self.buffer);

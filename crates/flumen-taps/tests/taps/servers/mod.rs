@@ -6,6 +6,7 @@
 mod ftp;
 mod proxy;
 mod s3;
+mod scripted;
 mod web;
 
 use std::net::SocketAddr;
@@ -18,6 +19,7 @@ use tokio::runtime::Runtime;
 pub use self::ftp::{FtpServer, PASSWORD};
 pub use self::proxy::{Proxy, Quirks};
 pub use self::s3::{S3Server, SECRET_KEY};
+pub use self::scripted::ScriptedServer;
 pub use self::web::WebServer;
 
 /// Listens on a free loopback port, and serves each connection in a task of its own runtime.
@@ -56,15 +58,17 @@ impl Drop for Listener {
     }
 }
 
-/// A self-signed certificate for `127.0.0.1`.
+/// A self-signed certificate for `127.0.0.1`, marked as an authority's as OpenSSL does it.
 pub struct Certificate(TempDir);
 
 impl Certificate {
     fn new() -> Self {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let mut params = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        let key = rcgen::KeyPair::generate().unwrap();
         let certificate = Self(TempDir::new().unwrap());
-        std::fs::write(certificate.file(), made.cert.pem()).unwrap();
-        std::fs::write(certificate.key(), made.signing_key.serialize_pem()).unwrap();
+        std::fs::write(certificate.file(), params.self_signed(&key).unwrap().pem()).unwrap();
+        std::fs::write(certificate.key(), key.serialize_pem()).unwrap();
         certificate
     }
 

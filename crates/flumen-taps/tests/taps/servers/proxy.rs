@@ -22,6 +22,14 @@ type ProxyLog = Arc<Mutex<Vec<String>>>;
 pub struct Quirks {
     /// The commands that are rejected as not implemented.
     pub unknown: &'static [&'static str],
+    /// Fixed replies to commands, by their verb.
+    pub replies: &'static [(&'static str, &'static str)],
+    /// The replies to a fixed listing, in place of the usual 150 and 226.
+    pub listing_replies: Option<&'static str>,
+    /// How many connections are accepted in all.
+    pub max_connections: Option<usize>,
+    /// What is sent before the server's greeting.
+    pub preamble: &'static str,
     /// The number of bytes after which each download is cut.
     pub cut_after: Option<u64>,
     /// Whether the first listing is cut in the middle of a line.
@@ -142,13 +150,16 @@ impl FtpRelay {
         if self.quirks.unknown.contains(&verb) {
             return Ok(Some("502 Not implemented"));
         }
+        if let Some((_, reply)) = self.quirks.replies.iter().find(|(fixed, _)| *fixed == verb) {
+            return Ok(Some(reply));
+        }
         if verb == "RNTO" && names_guarded && self.is_guarded {
             return Ok(Some("550 File exists"));
         }
         if let ("LIST" | "MLSD", Some(listing)) = (verb, self.quirks.listing) {
             let (mut socket, _) = self.data.take().unwrap();
             socket.write_all(listing.as_bytes()).await?;
-            return Ok(Some("150 Here\r\n226 Done"));
+            return Ok(self.quirks.listing_replies.or(Some("150 Here\r\n226 Done")));
         }
         if matches!(verb, "LIST" | "MLSD" | "RETR" | "STOR")
             && let Some((socket, port)) = self.data.take()
@@ -173,8 +184,18 @@ async fn relay_ftp(
     quirks: Quirks,
     log: ProxyLog,
 ) -> io::Result<()> {
+    let earlier = log
+        .lock()
+        .unwrap()
+        .iter()
+        .filter(|line| *line == "connect")
+        .count();
     log.lock().unwrap().push("connect".into());
     let (from_client, mut to_client) = client.into_split();
+    if quirks.max_connections.is_some_and(|limit| earlier >= limit) {
+        return to_client.write_all(b"530 Not now\r\n").await;
+    }
+    to_client.write_all(quirks.preamble.as_bytes()).await?;
     let (from_server, mut to_server) = TcpStream::connect(server).await?.into_split();
     let mut commands = BufReader::new(from_client).lines();
     let mut replies = BufReader::new(from_server).lines();
