@@ -60,7 +60,10 @@ impl<'a> OutputPublisher<'a> {
         let mut inputs = command_inputs;
         for (key, input) in &check.inputs {
             if let Some(source) = input.source {
-                inputs.insert(*key, checker.run.fingerprints(source)?);
+                let mut files = checker.run.fingerprints(source)?;
+                // The members of an archive or a workbook are all recorded as that one file.
+                files.dedup_by(|one, other| one.name == other.name);
+                inputs.insert(*key, files);
             }
         }
 

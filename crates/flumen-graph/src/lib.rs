@@ -63,8 +63,8 @@ mod value;
 mod verbs;
 
 pub use arguments::{
-    Command, How, Join, Missing, Nulls, Old, Parse, ReadOptions, Sink, SortKey, Source, Split,
-    Tolerance, Trap, Unpivot, WriteOptions,
+    Command, How, Join, Merged, Missing, Nulls, Old, Parse, ReadOptions, Sheets, Sink, SortKey,
+    Source, Split, Tolerance, Trap, Unpivot, WriteOptions,
 };
 pub use expr::{Expr, count, sql_name};
 pub use field_type::{FieldType, type_name};

@@ -5,8 +5,13 @@
 
 use std::io::{self, BufRead, Read, Write};
 
+use flate2::bufread::GzDecoder;
 use flumen_base::{Error, Result};
 use serde::{Deserialize, Serialize};
+
+/// The largest window that `zstd --long` writes, 2 GiB. Only as much of it is touched as the file
+/// fills.
+const MAX_ZSTD_WINDOW_LOG: u32 = 31;
 
 /// A compression that wraps a whole file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,13 +40,13 @@ impl Compression {
 
     /// Splits a compression's extension off a lower-case name: `csv.gz` gives `csv` and gzip.
     pub(crate) fn split(name: &str) -> (&str, Option<Self>) {
-        for compression in [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz] {
-            let stem = name.strip_suffix(compression.extension());
-            if let Some(stem) = stem.and_then(|stem| stem.strip_suffix('.')) {
-                return (stem, Some(compression));
-            }
+        match name.rsplit_once('.') {
+            Some((stem, "gz" | "gzip" | "bgz")) => (stem, Some(Self::Gzip)),
+            Some((stem, "zst" | "zstd")) => (stem, Some(Self::Zstd)),
+            Some((stem, "bz2")) => (stem, Some(Self::Bzip2)),
+            Some((stem, "xz")) => (stem, Some(Self::Xz)),
+            _ => (name, None),
         }
-        (name, None)
     }
 
     /// Detects the compression from the magic bytes at the start of a file.
@@ -62,8 +67,12 @@ impl Compression {
         compressed: impl BufRead + Send + 'static,
     ) -> Result<Box<dyn Read + Send>> {
         let reader: Box<dyn Read + Send> = match self {
-            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(compressed)),
-            Self::Zstd => Box::new(zstd::Decoder::with_buffer(compressed)?),
+            Self::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(compressed)))),
+            Self::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(compressed)?;
+                decoder.window_log_max(MAX_ZSTD_WINDOW_LOG)?;
+                Box::new(decoder)
+            }
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(compressed)),
             Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(compressed)),
         };
@@ -71,6 +80,38 @@ impl Compression {
             reader,
             compression: self,
         }))
+    }
+}
+
+/// Reads the members of a gzip file. Zeros after a member are padding, which tape and block
+/// devices add. It holds `None` after the last member.
+struct GzipMembers<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for GzipMembers<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let len = member.read(buffer)?;
+            if len > 0 || buffer.is_empty() {
+                return Ok(len);
+            }
+            let has_more = skip_zeros(member.get_mut())?;
+            self.0 = match self.0.take() {
+                Some(member) if has_more => Some(GzDecoder::new(member.into_inner())),
+                _ => None,
+            };
+        }
+        Ok(0)
+    }
+}
+
+/// Consumes zeros, and returns whether anything follows them.
+fn skip_zeros(reader: &mut impl BufRead) -> io::Result<bool> {
+    loop {
+        let bytes = reader.fill_buf()?;
+        match bytes.iter().take_while(|byte| **byte == 0).count() {
+            0 => return Ok(!bytes.is_empty()),
+            zeros => reader.consume(zeros),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::archive::ZipEntry;
 use crate::compression::Compression;
 use crate::defaults::is_default;
 use crate::layout::{Layout, SplitMode};
@@ -13,6 +14,9 @@ use crate::layout::{Layout, SplitMode};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FileDescription {
     pub format: String,
+    /// Where the file is, if it is inside a zip archive. `size` is then the archive's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub entry: Option<ZipEntry>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub compression: Option<Compression>,
     /// Whether Flumen wrote the file.

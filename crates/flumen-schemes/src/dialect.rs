@@ -2,10 +2,11 @@
 
 use encoding_rs::{Encoding, REPLACEMENT};
 use flumen_base::{Error, Result};
-use flumen_graph::ReadOptions;
+use flumen_graph::{Merged, ReadOptions, Sheets};
 use serde::{Deserialize, Serialize};
 
 use crate::defaults::is_default;
+use crate::json_records::JsonRecords;
 
 /// The syntax of one file, partly from the read options and partly detected.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,12 +47,17 @@ pub struct Dialect {
     /// Whether JSON is one document, and not a record per line.
     #[serde(skip_serializing_if = "is_default")]
     pub document: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) json: JsonRecords,
     /// The width of each field, in characters.
     #[serde(skip_serializing_if = "is_default")]
     pub widths: Vec<usize>,
     /// The sheet of a workbook.
     #[serde(skip_serializing_if = "is_default")]
     pub sheet: Option<String>,
+    /// Which rows have the value of a cell that is merged down.
+    #[serde(skip_serializing_if = "is_default")]
+    pub merged: Option<Merged>,
     /// The number of empty columns to the left of a sheet's table.
     #[serde(skip_serializing_if = "is_default")]
     pub margin: usize,
@@ -100,7 +106,11 @@ impl Dialect {
                 .clone()
                 .filter(|comment| !comment.is_empty()),
             widths: options.widths.clone().unwrap_or_default(),
-            sheet: options.sheet.clone(),
+            sheet: options
+                .sheet
+                .as_ref()
+                .and_then(Sheets::single)
+                .map(String::from),
             skip: options.skip.unwrap_or(0),
             footer: options.footer.unwrap_or(0),
             ..Self::default()

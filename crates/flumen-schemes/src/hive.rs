@@ -1,8 +1,8 @@
-//! Encodes values as `key=value` folders, in the way of Hive, DuckDB and pyarrow.
+//! Encodes values as `key=value` folders, in the way of Hive, Spark, DuckDB and pyarrow.
 
 use arrow::array::Array;
 use flumen_base::{Error, Result};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{percent_decode_str, percent_encode_byte};
 
 use crate::excerpt::excerpt;
 use crate::write::print::to_text;
@@ -44,15 +44,11 @@ fn escape(text: &str, escape_first: bool) -> String {
         // Windows drops a dot from the end of a name.
         let inner_dot = character == '.' && at + 1 < text.len();
         let plain = character.is_alphanumeric() || matches!(character, '-' | '_') || inner_dot;
-        if plain && !(at == 0 && escape_first) {
+        // Hive and Spark take each `%XX` for one character, so only ASCII can be escaped.
+        if !character.is_ascii() || plain && !(at == 0 && escape_first) {
             name.push(character);
         } else {
-            name.extend(
-                character
-                    .encode_utf8(&mut [0; 4])
-                    .bytes()
-                    .map(percent_encoding::percent_encode_byte),
-            );
+            name.push_str(percent_encode_byte(character as u8));
         }
     }
     name

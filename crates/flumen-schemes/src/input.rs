@@ -54,7 +54,7 @@ pub(crate) fn read_range(input: &dyn Input, offset: u64, len: usize) -> Result<V
 /// Caches the start of a file. Profiling reads the start several times, and it may be remote.
 pub(crate) struct HeadCachedInput {
     input: Arc<dyn Input>,
-    pub head: Vec<u8>,
+    head: Vec<u8>,
 }
 
 impl HeadCachedInput {

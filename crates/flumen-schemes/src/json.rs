@@ -16,6 +16,8 @@ pub(crate) enum JsonError {
     Expected(&'static str, usize),
     /// The nesting exceeds [`MAX_JSON_DEPTH`].
     TooDeep,
+    /// A value has no member with the key that the option `records` names.
+    NoRecords,
 }
 
 impl JsonError {
@@ -28,7 +30,7 @@ impl JsonError {
                     "each record must be an object, but `{}` is an array",
                     excerpt(&text[at..])
                 ))
-                .with_hint("reshape the file with a tool such as jq")
+                .with_hint("rows that are arrays must all be arrays, in one outer array")
             }
             Self::Expected(what, at) => {
                 let line = text[at..]
@@ -41,6 +43,8 @@ impl JsonError {
                 ))
                 .with_hint("mend the record, or leave lines out with `skip`, `footer` or `comment`")
             }
+            Self::NoRecords => Error::data("the JSON lacks the key that `records` names")
+                .with_hint("check `records`, and that the file is not a service's error message"),
             Self::TooDeep => Error::data(format!(
                 "JSON is nested deeper than the limit of {MAX_JSON_DEPTH}"
             ))
@@ -71,6 +75,15 @@ impl JsonToken {
             base + scratch.len(),
             TextCell::QUOTED | TextCell::STRING,
         )
+    }
+
+    /// The same value, but with an array or an object as a string of its JSON.
+    pub fn into_text(mut self) -> Self {
+        if self.cell.has(TextCell::NESTED) {
+            let flags = TextCell::QUOTED | TextCell::STRING;
+            self.cell = TextCell::new(self.cell.start(), self.cell.end(), flags);
+        }
+        self
     }
 
     /// Appends the unescaped value to `out`, and returns its cell there.

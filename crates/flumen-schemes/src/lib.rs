@@ -115,6 +115,7 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod archive;
 mod cast;
 mod compression;
 mod defaults;
@@ -127,8 +128,10 @@ mod grid;
 mod hive;
 mod input;
 mod json;
+mod json_records;
 mod layout;
 mod limits;
+mod member;
 mod profile;
 mod read;
 mod scheme;
@@ -150,6 +153,7 @@ pub use grid::Grid;
 pub use hive::partition_folder;
 pub use input::Input;
 pub use layout::{Boundary, Column, Layout, SplitMode};
+pub use member::FileMember;
 pub use profile::Profile;
 pub use read::filter::{FieldBounds, RowFilter};
 pub use read::group_keys::{NumberedKeys, SharedGroupKeys};

@@ -92,6 +92,7 @@ impl Profile {
             .any(|column| column.data_type.is_none());
         let file = FileDescription {
             format: scheme.name().into(),
+            entry: source.entry,
             compression: source.compression,
             exact: source.exact,
             may_have_footer: options.footer.is_none()
@@ -378,7 +379,9 @@ impl Profile {
             footer: Some(dialect.footer).filter(|footer| *footer > 0),
             encoding: dialect.encoding.map(|name| name.to_lowercase()),
             decimal: self.has_decimal_commas().then(|| ",".into()),
-            sheet: dialect.sheet,
+            sheet: dialect.sheet.map(Into::into),
+            merged: dialect.merged,
+            records: dialect.json.records,
             widths: Some(dialect.widths).filter(|widths| !widths.is_empty()),
             ..ReadOptions::default()
         }

@@ -7,15 +7,19 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use flumen_base::{Error, ErrorKind, Result, unknown_name};
-use flumen_graph::{ReadOptions, WriteOptions};
+use flumen_graph::{ReadOptions, Sheets, WriteOptions};
 
+use crate::archive::{ZipEntry, list_entries};
 use crate::compression::Compression;
 use crate::dialect::{Dialect, parse_delimiter};
-use crate::format::Format;
+use crate::format::{Codec, Format, TextSpelling};
 use crate::formats::built_in::built_in_schemes;
+use crate::formats::xlsx::choice::list_sheets;
+use crate::formats::xlsx::scheme::WorkbookScheme;
 use crate::input::{HeadCachedInput, Input};
 use crate::layout::{Boundary, SplitMode};
 use crate::limits::SAMPLE_BYTES;
+use crate::member::FileMember;
 use crate::profile::Profile;
 use crate::read::read_plan::ReadPlan;
 use crate::read::reader::RowReader;
@@ -99,6 +103,14 @@ impl Schemes {
                     .with_hint("leave it out to use the file's header"));
             }
         }
+        if options
+            .sheet
+            .as_ref()
+            .and_then(Sheets::names)
+            .is_some_and(<[_]>::is_empty)
+        {
+            return Err(Error::mistake("`sheet` names no sheet").with_hint("write `'*'` for all"));
+        }
         let is_fixed = match &options.format {
             Some(format) => Some(self.by_format(format)?.0.name() == "fixed"),
             None => None,
@@ -133,47 +145,122 @@ impl Schemes {
     ) -> Result<Profile> {
         self.check_options(options)?;
         let profile = match written {
+            // Text that is spelled for another program is read as if that program had saved it.
+            Some(Written { format, .. }) if !format.spelling.reads_back_exactly() => {
+                let mut options = options.clone();
+                options.format.get_or_insert_with(|| format.name.clone());
+                options.delimiter = options.delimiter.or_else(|| format.delimiter.clone());
+                options.encoding = format.spelling.encoding.clone();
+                self.profile_unknown(name, input, None, &options)
+            }
             Some(written) if self.reads_as_written(options, &written.format) => {
-                self.profile_written(input, written)
+                self.profile_written(name, input, written)
             }
-            _ => self.profile_unknown(name, input, options),
+            _ => self.profile_unknown(name, input, None, options),
         };
-        profile.map_err(|error| {
-            if error.kind() == ErrorKind::Io {
-                error
-            } else {
-                error.context(name)
+        profile.map_err(|error| in_file(error, name))
+    }
+
+    /// The tables in the file `name`, if it is a zip archive or `sheet` asks for several sheets.
+    /// `open` is called only if the file may have any.
+    pub fn members(
+        &self,
+        name: &str,
+        open: impl FnOnce() -> Result<Arc<dyn Input>>,
+        options: &ReadOptions,
+    ) -> Result<Vec<FileMember>> {
+        let is_archive = options.entry.is_some() || extension(name).0.as_deref() == Some("zip");
+        let sheets = options
+            .sheet
+            .as_ref()
+            .filter(|sheets| sheets.single().is_none());
+        if !is_archive && sheets.is_none() {
+            return Ok(Vec::new());
+        }
+        let input = open()?;
+        let files = if is_archive {
+            let entries = list_entries(&input, options.entry.as_deref());
+            entries
+                .map_err(|error| in_file(error, name))?
+                .into_iter()
+                .map(Some)
+                .collect()
+        } else {
+            vec![None]
+        };
+        let mut members = Vec::new();
+        for entry in files {
+            let file = FileMember { entry, sheet: None };
+            let path = file.path(name);
+            let sheet_names = |sheets| {
+                let source = Source::unknown(&input, file.zip_entry())?;
+                if WorkbookScheme::has_name(self.scheme_for_file(&path, &source, options)?.name()) {
+                    list_sheets(&source, sheets, options)
+                } else {
+                    Ok(Vec::new())
+                }
+            };
+            let names = sheets.map_or(Ok(Vec::new()), sheet_names);
+            let names = names.map_err(|error| in_file(error, &path))?;
+            if names.is_empty() && is_archive {
+                members.push(file.clone());
             }
-        })
+            members.extend(names.into_iter().map(|sheet| FileMember {
+                sheet: Some(sheet),
+                ..file.clone()
+            }));
+        }
+        Ok(members)
+    }
+
+    /// Like [`Self::profile`], for one of the [`Self::members`] of the file `name`.
+    pub fn profile_member(
+        &self,
+        name: &str,
+        input: &Arc<dyn Input>,
+        options: &ReadOptions,
+        member: &FileMember,
+    ) -> Result<Profile> {
+        let mut options = options.clone();
+        if let Some(sheet) = &member.sheet {
+            options.sheet = Some(sheet.into());
+        }
+        self.profile_unknown(&member.path(name), input, member.zip_entry(), &options)
+            .map_err(|error| in_file(error, &member.name(name)))
     }
 
     fn profile_unknown(
         &self,
         name: &str,
         input: &Arc<dyn Input>,
+        entry: Option<ZipEntry>,
         options: &ReadOptions,
     ) -> Result<Profile> {
-        let input = HeadCachedInput::new(input)?;
-        let source = Source {
-            compression: Compression::detect(&input.head),
-            input: Arc::new(input),
-            exact: false,
-        };
+        let source = Source::unknown(input, entry)?;
         let scheme = self.scheme_for_file(name, &source, options)?;
         Profile::new(scheme, &source, options, None, self.sample_size)
     }
 
-    fn profile_written(&self, input: &Arc<dyn Input>, written: &Written) -> Result<Profile> {
+    fn profile_written(
+        &self,
+        name: &str,
+        input: &Arc<dyn Input>,
+        written: &Written,
+    ) -> Result<Profile> {
         let format = &written.format;
+        let options = ReadOptions {
+            format: Some(format.name.clone()),
+            delimiter: format.delimiter.clone(),
+            sheet: format.sheet.as_ref().map(Into::into),
+            encoding: format.spelling.encoding.clone(),
+            fields: written.name_of_lines(name).map(|field| vec![field]),
+            ..ReadOptions::default()
+        };
         let source = Source {
             input: Arc::new(HeadCachedInput::new(input)?),
+            entry: None,
             compression: format.compression,
             exact: true,
-        };
-        let options = ReadOptions {
-            delimiter: format.delimiter.clone(),
-            sheet: format.sheet.clone(),
-            ..ReadOptions::default()
         };
         let scheme = self.by_name(&format.name)?;
         Profile::new(scheme, &source, &options, Some(written), self.sample_size)
@@ -235,6 +322,7 @@ impl Schemes {
     ) -> Result<Box<dyn RowReader>> {
         let source = Source {
             input,
+            entry: read_plan.file.entry,
             compression: read_plan.file.compression,
             exact: read_plan.file.exact,
         };
@@ -315,6 +403,9 @@ impl Schemes {
             .first()
             .copied()
             .unwrap_or(scheme.name());
+        let spelling = TextSpelling::of(scheme.name(), options)?;
+        // Where the comma is the decimal mark, spreadsheets expect semicolons.
+        let usual_delimiter = (spelling.decimal_comma && scheme.name() == "csv").then_some(";");
         Ok(Format {
             name: scheme.name().into(),
             extension: compression.map_or(base_extension.into(), |compression| {
@@ -324,9 +415,12 @@ impl Schemes {
             delimiter: options
                 .delimiter
                 .as_deref()
+                .or(usual_delimiter)
                 .map(|option| parse_delimiter(option, Some(b'"')))
                 .transpose()?,
             sheet: options.sheet.clone(),
+            codec: Codec::of(scheme.name(), options)?,
+            spelling,
         })
     }
 
@@ -423,15 +517,23 @@ impl Schemes {
 
     fn unknown_extension(&self, extension: &str) -> Error {
         let hint = match extension {
-            "zip" | "tar" | "tgz" | "7z" | "rar" => {
-                "Flumen takes the files of an archive only one by one: unpack it".into()
+            "zip" => "Flumen writes no archive, and reads none inside another".into(),
+            "tar" | "tgz" | "7z" | "rar" => {
+                "of archives, Flumen reads only `.zip`: unpack it".into()
             }
-            "xls" | "xlsb" | "ods" | "numbers" => {
-                "of workbooks, Flumen takes only `.xlsx`: save it as that".into()
-            }
+            "numbers" => "export it as `.xlsx`".into(),
             _ => format!("set `format` to one of {}", self.names().join(", ")),
         };
         Error::mistake(format!("no format has the extension `.{extension}`")).with_hint(hint)
+    }
+}
+
+/// Makes an error name its file. A failure to fetch bytes does so already.
+fn in_file(error: Error, name: &str) -> Error {
+    if error.kind() == ErrorKind::Io {
+        error
+    } else {
+        error.context(name)
     }
 }
 

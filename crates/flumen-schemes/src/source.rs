@@ -5,19 +5,40 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use flumen_base::Result;
 
+use crate::archive::ZipEntry;
 use crate::compression::Compression;
-use crate::input::{Input, InputCursor};
+use crate::input::{HeadCachedInput, Input, InputCursor};
 use crate::limits::SAMPLE_BYTES;
 
 /// A file as a [`Scheme`](crate::Scheme) sees it, with its compression undone.
 #[derive(Clone)]
 pub struct Source {
     pub(crate) input: Arc<dyn Input>,
+    /// Where the file is, if `input` is a zip archive.
+    pub(crate) entry: Option<ZipEntry>,
     pub(crate) compression: Option<Compression>,
     pub(crate) exact: bool,
 }
 
 impl Source {
+    /// A file that Flumen did not write, whose first bytes tell its compression.
+    pub(crate) fn unknown(input: &Arc<dyn Input>, entry: Option<ZipEntry>) -> Result<Self> {
+        const MAGIC_BYTES: usize = 8;
+        let mut source = Self {
+            input: Arc::new(HeadCachedInput::new(input)?),
+            entry,
+            compression: None,
+            exact: false,
+        };
+        source.compression = Compression::detect(&source.head(MAGIC_BYTES)?);
+        Ok(source)
+    }
+
+    /// Whether the file's bytes are those of `input`, as they are.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.entry.is_none() && self.compression.is_none()
+    }
+
     /// Whether Flumen wrote the file. If so, nothing in it is to be guessed or skipped.
     pub fn is_exact(&self) -> bool {
         self.exact
@@ -25,19 +46,22 @@ impl Source {
 
     /// The decompressed bytes, from the start.
     pub fn stream(&self) -> Result<Box<dyn Read + Send>> {
-        let cursor = InputCursor::new(self.input.clone(), 0);
+        let stored = match self.entry {
+            Some(entry) => entry.stream(self.input.clone()),
+            None => Box::new(InputCursor::new(self.input.clone(), 0)),
+        };
         match self.compression {
             Some(compression) => {
-                compression.decoder(BufReader::with_capacity(SAMPLE_BYTES, cursor))
+                compression.decoder(BufReader::with_capacity(SAMPLE_BYTES, stored))
             }
-            None => Ok(Box::new(cursor)),
+            None => Ok(stored),
         }
     }
 
     /// Random access to the decompressed bytes. A compressed file is first decompressed into a
     /// temporary file.
     pub fn random_access(&self) -> Result<Arc<dyn Input>> {
-        if self.compression.is_none() {
+        if self.is_plain() {
             return Ok(self.input.clone());
         }
         let mut file = tempfile::tempfile()?;

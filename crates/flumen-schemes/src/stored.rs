@@ -15,7 +15,8 @@ use arrow::error::ArrowError;
 use serde::{Deserialize, Serialize};
 
 use crate::compression::Compression;
-use crate::format::Format;
+use crate::defaults::is_default;
+use crate::format::{Codec, Format, TextSpelling};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct WrittenV1 {
@@ -30,6 +31,14 @@ pub(crate) struct FormatV1 {
     compression: Option<CompressionV1>,
     delimiter: Option<String>,
     sheet: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    codec: Option<CodecV1>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    encoding: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    decimal_comma: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    spreadsheet: bool,
 }
 
 impl From<Format> for FormatV1 {
@@ -40,6 +49,10 @@ impl From<Format> for FormatV1 {
             compression: format.compression.map(CompressionV1::from),
             delimiter: format.delimiter,
             sheet: format.sheet,
+            codec: format.codec.map(CodecV1::from),
+            encoding: format.spelling.encoding,
+            decimal_comma: format.spelling.decimal_comma,
+            spreadsheet: format.spelling.spreadsheet,
         }
     }
 }
@@ -52,6 +65,49 @@ impl From<FormatV1> for Format {
             compression: stored.compression.map(Compression::from),
             delimiter: stored.delimiter,
             sheet: stored.sheet,
+            codec: stored.codec.map(Codec::from),
+            spelling: TextSpelling {
+                encoding: stored.encoding,
+                decimal_comma: stored.decimal_comma,
+                spreadsheet: stored.spreadsheet,
+            },
+        }
+    }
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum CodecV1 {
+    None,
+    Snappy,
+    Zstd,
+    Gzip,
+    Lz4,
+    Brotli,
+}
+
+impl From<Codec> for CodecV1 {
+    fn from(value: Codec) -> Self {
+        match value {
+            Codec::None => Self::None,
+            Codec::Snappy => Self::Snappy,
+            Codec::Zstd => Self::Zstd,
+            Codec::Gzip => Self::Gzip,
+            Codec::Lz4 => Self::Lz4,
+            Codec::Brotli => Self::Brotli,
+        }
+    }
+}
+
+impl From<CodecV1> for Codec {
+    fn from(value: CodecV1) -> Self {
+        match value {
+            CodecV1::None => Self::None,
+            CodecV1::Snappy => Self::Snappy,
+            CodecV1::Zstd => Self::Zstd,
+            CodecV1::Gzip => Self::Gzip,
+            CodecV1::Lz4 => Self::Lz4,
+            CodecV1::Brotli => Self::Brotli,
         }
     }
 }

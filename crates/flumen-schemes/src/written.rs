@@ -6,6 +6,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::format::Format;
+use crate::hive;
 use crate::stored::WrittenV1;
 
 /// The format and the schema that Flumen wrote a file with. A reader that is given them infers
@@ -18,6 +19,28 @@ pub struct Written {
     pub format: Format,
     /// The fields, including any that became `key=value` folders.
     pub schema: SchemaRef,
+}
+
+impl Written {
+    /// The field that the file `path` holds, if its format is `lines`, which stores no name. It is
+    /// the one that no folder of the path is named after.
+    pub(crate) fn name_of_lines(&self, path: &str) -> Option<String> {
+        if self.format.name != "lines" {
+            return None;
+        }
+        let mut names: Vec<_> = self
+            .schema
+            .fields()
+            .iter()
+            .map(|field| field.name())
+            .collect();
+        let mut folders = path.rsplit('/').skip(1);
+        while names.len() > 1 {
+            let key = hive::unescape(folders.next()?.split_once('=')?.0);
+            names.retain(|name| **name != key);
+        }
+        names.pop().cloned()
+    }
 }
 
 impl Serialize for Written {

@@ -77,6 +77,7 @@ impl Catalog {
         options: ReadOptions,
     ) -> Result<SourceId> {
         let files = files.into_iter().map(|listed| NamedFile {
+            member: None,
             listed,
             name: name.into(),
         });

@@ -57,8 +57,8 @@ mod manual {}
 // Describing flows: pipes, the arguments of their steps, and expressions.
 pub use flumen_graph::{
     Aggregate, CoGroup, Command, Expr, FieldType, Flow, GroupBy, Grouped, How, IntoAggregate, Join,
-    Missing, Nulls, Old, Params, Parse, Pipe, Query, ReadOptions, Sink, SortKey, Source, Split,
-    SqlText, Step, Tolerance, Trap, Unpivot, Value, WriteOptions, count, sql_name,
+    Merged, Missing, Nulls, Old, Params, Parse, Pipe, Query, ReadOptions, Sheets, Sink, SortKey,
+    Source, Split, SqlText, Step, Tolerance, Trap, Unpivot, Value, WriteOptions, count, sql_name,
 };
 pub use flumen_spec::Pipeline;
 

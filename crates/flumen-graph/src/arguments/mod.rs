@@ -19,7 +19,7 @@ pub use join::{How, Join, Nulls};
 pub use sink::{Old, Sink, WriteOptions};
 pub use sort_key::SortKey;
 pub(crate) use sort_key::sort_keys;
-pub use source::{Missing, ReadOptions, Source};
+pub use source::{Merged, Missing, ReadOptions, Sheets, Source};
 pub(crate) use strings::strings;
 pub use text::{Parse, Split};
 pub use trap::{Tolerance, Trap};

@@ -46,6 +46,19 @@ pub struct WriteOptions {
     pub delimiter: Option<String>,
     /// The name of the sheet in a workbook.
     pub sheet: Option<String>,
+    #[doc = "The compression inside Parquet, Avro or Arrow: `snappy`, `zstd`, `gzip`, `lz4`, \
+             `brotli` or `none`."]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub codec: Option<String>,
+    /// The decimal mark of delimited text: `.` or `,`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decimal: Option<String>,
+    /// The encoding of delimited text or lines, such as `windows-1252`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
+    /// Whether delimited text is for a spreadsheet: it has a byte order mark, and no formula.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub spreadsheet: bool,
     /// Fields whose values become `key=value` folders.
     pub partition_by: Vec<String>,
     /// What becomes of a folder's parts that this run would not write again.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::strings;
 use crate::FieldType;
@@ -39,7 +39,7 @@ impl<P: Into<String>> From<P> for Source {
 #[serde(default, deny_unknown_fields)]
 pub struct ReadOptions {
     #[doc = "The format, where the extension does not say: `csv`, `tsv`, `jsonl`, `json`, \
-             `parquet`, `arrow`, `xlsx`, `fixed`, `lines`."]
+             `parquet`, `arrow`, `avro`, `xlsx`, `xls`, `xlsb`, `ods`, `fixed`, `lines`."]
     pub format: Option<String>,
     /// Names for the fields of a file with no header.
     pub fields: Option<Vec<String>>,
@@ -67,8 +67,18 @@ pub struct ReadOptions {
     pub thousands: Option<String>,
     /// How dates are spelled, such as `%d/%m/%Y`.
     pub date_format: Option<String>,
-    /// The name of the sheet in a workbook.
-    pub sheet: Option<String>,
+    /// The sheet of a workbook, a list of sheets, or `*` for all.
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Vec<String>>"))]
+    pub sheet: Option<Sheets>,
+    /// Which rows have the value of a cell that is merged down a sheet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub merged: Option<Merged>,
+    /// The key of the records in JSON, such as `results` or `data.items`; `.` for the top level.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<String>,
+    /// The files to read inside a `.zip`, such as `sales.csv` or `2024/*.csv`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entry: Option<String>,
     /// The width of each field of the `fixed` format, in characters.
     pub widths: Option<Vec<usize>>,
     /// Whether a path that matches no file is fine.
@@ -83,6 +93,63 @@ pub struct ReadOptions {
     pub path_field: Option<String>,
     /// Adds the row's line as a field of this name.
     pub line_field: Option<String>,
+    /// Adds the sheet's name as a field of this name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheet_field: Option<String>,
+}
+
+/// The sheets to read from each workbook. A name converts to that sheet, and `"*"` to all.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(transparent)]
+pub struct Sheets(Vec<String>);
+
+impl Sheets {
+    /// These sheets, in this order.
+    pub fn new(names: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self(strings(names))
+    }
+
+    /// The names, or `None` for all the sheets.
+    pub fn names(&self) -> Option<&[String]> {
+        (self.0 != ["*"]).then_some(&self.0)
+    }
+
+    /// The name, if just one sheet is named.
+    pub fn single(&self) -> Option<&str> {
+        match self.names()? {
+            [name] => Some(name),
+            _ => None,
+        }
+    }
+}
+
+impl<N: Into<String>> From<N> for Sheets {
+    fn from(name: N) -> Self {
+        Self::new([name])
+    }
+}
+
+/// A single name is written without a list, as it is in a pipeline file.
+impl Serialize for Sheets {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0[..] {
+            [name] => name.serialize(serializer),
+            names => names.serialize(serializer),
+        }
+    }
+}
+
+/// Which rows have the value of a cell that is merged down a sheet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Merged {
+    /// Each row has it.
+    Repeat,
+    /// Each row has a text or a date, and only the first has a number.
+    Labels,
+    /// Only the first row has it.
+    Once,
 }
 
 /// What to do with fields that may have been renamed between files or pipes.

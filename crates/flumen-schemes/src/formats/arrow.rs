@@ -8,8 +8,8 @@ use arrow::array::RecordBatch;
 use arrow::compute::BatchCoalescer;
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::{FileReader, FileReaderBuilder, StreamReader, read_footer_length};
-use arrow::ipc::writer::FileWriter;
-use arrow::ipc::{root_as_footer, root_as_message};
+use arrow::ipc::writer::{FileWriter, IpcWriteOptions};
+use arrow::ipc::{CompressionType, root_as_footer, root_as_message};
 use flumen_base::{Error, Result};
 use flumen_graph::ReadOptions;
 
@@ -19,7 +19,8 @@ use super::row_groups::{
     with_row_groups, wrong_row_count,
 };
 use super::storable::{store, stored_schema};
-use crate::format::Format;
+use super::typed_columns::TypedColumns;
+use crate::format::{Codec, Format};
 use crate::input::{Input, InputCursor, read_range};
 use crate::layout::{Boundary, Layout};
 use crate::scheme::{Block, Decoder, Encoder, Scheme, Split};
@@ -57,6 +58,7 @@ impl Scheme for ArrowScheme {
 
     fn decoder(&self, source: &Source, layout: &Layout, split: Split) -> Result<Box<dyn Decoder>> {
         let file = GuardedInput::new(source, "Arrow")?;
+        let columns = TypedColumns::new(layout, &split.columns)?;
         let reader = match layout.rows {
             None => IpcReader::Stream(open_stream(&file, Some(split.columns))?),
             Some(_) => {
@@ -69,13 +71,21 @@ impl Scheme for ArrowScheme {
         Ok(Box::new(IpcDecoder {
             file,
             reader,
+            columns,
             rest: None,
         }))
     }
 
-    fn encoder(&self, _format: &Format, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
+    fn encoder(&self, format: &Format, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
         let schema = stored_schema(schema, |_| false);
-        let writer = FileWriter::try_new(Vec::new(), &schema)?;
+        let compression = match format.codec.unwrap_or(Codec::None) {
+            Codec::None => None,
+            Codec::Lz4 => Some(CompressionType::LZ4_FRAME),
+            Codec::Zstd => Some(CompressionType::ZSTD),
+            _ => return Err(format.unknown_codec("`zstd`, `lz4` or `none`")),
+        };
+        let options = IpcWriteOptions::default().try_with_compression(compression)?;
+        let writer = FileWriter::try_new_with_options(Vec::new(), &schema, options)?;
         let pending = BatchCoalescer::new(schema, BATCH_ROWS);
         Ok(Box::new(IpcEncoder { writer, pending }))
     }
@@ -149,6 +159,7 @@ enum IpcReader {
 struct IpcDecoder {
     file: Arc<GuardedInput>,
     reader: IpcReader,
+    columns: TypedColumns,
     /// The part of the latest batch that has not been returned yet.
     rest: Option<RecordBatch>,
 }
@@ -189,7 +200,7 @@ impl Decoder for IpcDecoder {
         if let IpcReader::File(_, groups) = &mut self.reader {
             groups.count(&slice)?;
         }
-        Ok(Some(Block::Rows(slice)))
+        Ok(Some(Block::Rows(self.columns.convert(slice)?)))
     }
 
     fn position(&self) -> Option<Boundary> {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::arrow::ArrowScheme;
+use super::avro::AvroScheme;
 use super::delimited::scheme::DelimitedScheme;
 use super::fixed::FixedWidthScheme;
 use super::json::scheme::JsonScheme;
 use super::lines::LinesScheme;
 use super::parquet::scheme::ParquetScheme;
-use super::xlsx::scheme::XlsxScheme;
+use super::xlsx::scheme::WorkbookScheme;
 use crate::scheme::Scheme;
 
 /// The schemes in the order in which they are asked to recognise a file.
@@ -20,7 +21,11 @@ pub(crate) fn built_in_schemes() -> Vec<Arc<dyn Scheme>> {
         Arc::new(JsonScheme::DOCUMENT),
         Arc::new(ParquetScheme),
         Arc::new(ArrowScheme),
-        Arc::new(XlsxScheme),
+        Arc::new(AvroScheme),
+        Arc::new(WorkbookScheme::XLSX),
+        Arc::new(WorkbookScheme::XLS),
+        Arc::new(WorkbookScheme::XLSB),
+        Arc::new(WorkbookScheme::ODS),
         Arc::new(FixedWidthScheme),
         Arc::new(LinesScheme),
     ]

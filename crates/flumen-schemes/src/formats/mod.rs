@@ -1,6 +1,7 @@
 //! The built-in schemes.
 
 mod arrow;
+mod avro;
 pub(crate) mod built_in;
 mod delimited;
 mod fixed;
@@ -10,4 +11,5 @@ mod lines;
 mod parquet;
 mod row_groups;
 mod storable;
-mod xlsx;
+mod typed_columns;
+pub(crate) mod xlsx;

@@ -8,6 +8,7 @@ use arrow::datatypes::Schema;
 use flumen_base::{Error, Result};
 use flumen_graph::ReadOptions;
 
+use super::typed_columns::type_as_read;
 use crate::layout::{Boundary, Column, Layout, SplitMode};
 use crate::source::Source;
 use crate::text::header::distinct;
@@ -28,7 +29,7 @@ pub(super) fn layout_of_schema(schema: &Schema, options: &ReadOptions) -> Result
     let columns = names
         .into_iter()
         .zip(fields)
-        .map(|(name, field)| Column::typed(name, field.data_type().clone()));
+        .map(|(name, field)| Column::typed(name, type_as_read(field, options)));
     Ok(Layout::new(columns))
 }
 
@@ -57,10 +58,7 @@ pub(super) fn with_row_groups(
         total_rows = total_rows.saturating_add(rows);
     }
     layout.rows = Some(total_rows);
-    if source.compression.is_none()
-        && starts.len() > 1
-        && starts.last() < Some(&source.input.size())
-    {
+    if source.is_plain() && starts.len() > 1 && starts.last() < Some(&source.input.size()) {
         layout.body = 0..source.input.size();
         layout.split_mode = SplitMode::At(starts.split_off(1));
     }

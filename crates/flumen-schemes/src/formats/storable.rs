@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use flumen_base::Result;
 
 use crate::cast::widen_array;
@@ -16,7 +16,7 @@ pub(super) fn stored_schema(schema: &Schema, lacks: fn(&DataType) -> bool) -> Sc
     let stored = |data_type: &DataType| match widen(data_type) {
         _ if data_type.is_integer() || *data_type == DataType::Float32 => data_type.clone(),
         wide if contains_type(&wide, lacks) => DataType::Utf8,
-        wide => wide,
+        wide => with_millisecond_times(wide),
     };
     let fields = schema
         .fields()
@@ -25,8 +25,19 @@ pub(super) fn stored_schema(schema: &Schema, lacks: fn(&DataType) -> bool) -> Sc
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
+/// Neither Parquet nor Avro has a time of day in whole seconds.
+fn with_millisecond_times(data_type: DataType) -> DataType {
+    let finer = |own: &FieldRef| field(own.name(), with_millisecond_times(own.data_type().clone()));
+    match data_type {
+        DataType::Time32(_) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::List(item) => DataType::List(finer(&item)),
+        DataType::Struct(members) => DataType::Struct(members.iter().map(finer).collect()),
+        other => other,
+    }
+}
+
 /// Whether `wanted` is true of this type, or of any type nested in it.
-fn contains_type(data_type: &DataType, wanted: fn(&DataType) -> bool) -> bool {
+pub(super) fn contains_type(data_type: &DataType, wanted: fn(&DataType) -> bool) -> bool {
     match data_type {
         _ if wanted(data_type) => true,
         DataType::List(item) | DataType::Map(item, _) => contains_type(item.data_type(), wanted),

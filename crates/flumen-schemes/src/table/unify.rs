@@ -81,36 +81,42 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<UnifiedT
     })
 }
 
-/// Appends the fields that `file_field`, `path_field` and `line_field` ask for.
+/// Appends the fields that `file_field`, `path_field`, `line_field` and `sheet_field` ask for.
 fn add_option_fields(
     fields: &mut Vec<ResolvedField>,
     files: &[SourceFile<'_>],
     options: &ReadOptions,
 ) -> Result<()> {
-    let mut add = |option: &str, name: &str, data_type, origin: fn(&str) -> FieldSource| {
-        if fields.iter().any(|field| *field.name == *name) {
-            return Err(Error::mistake(format!(
-                "`{option}` adds the field `{name}`, but there is one of that name"
-            ))
-            .with_hint("choose another name"));
-        }
-        let origins = files.iter().map(|file| origin(file.path));
-        fields.push(ResolvedField::from_option(name, data_type, origins));
-        Ok(())
-    };
+    let mut add =
+        |option: &str, name: &str, data_type, origin: fn(&SourceFile<'_>) -> FieldSource| {
+            if fields.iter().any(|field| *field.name == *name) {
+                return Err(Error::mistake(format!(
+                    "`{option}` adds the field `{name}`, but there is one of that name"
+                ))
+                .with_hint("choose another name"));
+            }
+            let origins = files.iter().map(origin);
+            fields.push(ResolvedField::from_option(name, data_type, origins));
+            Ok(())
+        };
     if let Some(name) = &options.file_field {
-        add("file_field", name, DataType::Utf8, |path| {
-            let file_name = path.rsplit(['/', std::path::MAIN_SEPARATOR]).next();
+        add("file_field", name, DataType::Utf8, |file| {
+            let file_name = file.path.rsplit(['/', std::path::MAIN_SEPARATOR]).next();
             FieldSource::Constant(file_name.map(String::from))
         })?;
     }
     if let Some(name) = &options.path_field {
-        add("path_field", name, DataType::Utf8, |path| {
-            FieldSource::Constant(Some(path.into()))
+        add("path_field", name, DataType::Utf8, |file| {
+            FieldSource::Constant(Some(file.path.into()))
         })?;
     }
     if let Some(name) = &options.line_field {
         add("line_field", name, DataType::Int64, |_| FieldSource::Line)?;
+    }
+    if let Some(name) = &options.sheet_field {
+        add("sheet_field", name, DataType::Utf8, |file| {
+            FieldSource::Constant(file.profile.file.layout.dialect.sheet.clone())
+        })?;
     }
     Ok(())
 }

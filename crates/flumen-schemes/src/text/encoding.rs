@@ -60,7 +60,7 @@ impl<R: Read> Read for Transcoder<R> {
 
 /// Whether a position in the text is also a position in the file.
 pub(super) fn is_seekable(source: &Source, dialect: &Dialect) -> bool {
-    source.compression.is_none() && dialect.encoding.is_none()
+    source.is_plain() && dialect.encoding.is_none()
 }
 
 /// Reads the text as UTF-8, starting at `offset` in that UTF-8.

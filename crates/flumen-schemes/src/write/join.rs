@@ -8,6 +8,7 @@ use arrow::ipc::reader::StreamReader;
 use flumen_base::Result;
 
 use super::buffer::FLUSH_BYTES;
+use super::spelling;
 use super::writer::{FormatWriter, RowWriter, WriteMode, plain_schema};
 use crate::compression::{Compression, Compressor};
 use crate::format::Format;
@@ -27,7 +28,7 @@ pub(crate) fn join_fragments(
         .filter(|fragment| fragment.size() > 0)
         .cloned()
         .collect();
-    match scheme.joining(format, schema) {
+    match spelling::joining(scheme, format, schema)? {
         Joining::Reencode => {
             let mut writer = Box::new(FormatWriter::new(
                 scheme,

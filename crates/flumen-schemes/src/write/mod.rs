@@ -3,4 +3,5 @@
 pub(crate) mod buffer;
 pub(crate) mod join;
 pub(crate) mod print;
+mod spelling;
 pub(crate) mod writer;

@@ -10,6 +10,7 @@ use flumen_base::Result;
 use serde::{Deserialize, Serialize};
 
 use super::buffer::drain;
+use super::spelling;
 use crate::compression::Compressor;
 use crate::format::Format;
 use crate::scheme::{Encoder, Frame, Joining, Scheme};
@@ -63,7 +64,7 @@ impl EncodedRows {
             .iter()
             .map(|column| column.to_data().get_slice_memory_size());
         let mut bytes = Vec::with_capacity(size.sum::<Result<_, _>>()?);
-        let mut encoder = scheme.encoder(format, &schema)?;
+        let mut encoder = spelling::encoder(scheme, format, &schema)?;
         encoder.encode(&renamed(&rows, &schema)?, &mut bytes)?;
         encoder.finish(&mut bytes)?;
         Ok(Self(PreparedState::Encoded(bytes)))
@@ -109,10 +110,10 @@ impl<W: Write + Send> FormatWriter<W> {
         out: W,
     ) -> Result<Self> {
         let schema = plain_schema(schema);
-        let mut encoder = scheme.encoder(format, &schema)?;
+        let mut encoder = spelling::encoder(scheme, format, &schema)?;
         let mut compression = format.compression;
         let mut frame = Frame::default();
-        match (scheme.joining(format, &schema), piece) {
+        match (spelling::joining(scheme, format, &schema)?, piece) {
             (Joining::Concatenate(whole_frame), WriteMode::Whole) => frame = whole_frame,
             (Joining::Concatenate(whole_frame), WriteMode::Fragment) => {
                 frame.between = whole_frame.between

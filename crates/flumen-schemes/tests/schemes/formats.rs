@@ -278,11 +278,11 @@ fn a_sheet_is_read_as_delimited_text_is() {
         read.notes()
     );
     assert_eq!(
-        source.clone().with(r#""sheet": "other""#).read().text(),
+        source.clone().with(r#""sheet": ["other"]"#).read().text(),
         "y"
     );
     source
-        .with(r#""sheet": "Sale""#)
+        .with(r#""sheet": ["Sale"]"#)
         .refuses(&["did you mean `Sales`"]);
     file("in.xlsx", "a,b\n").refuses(&["in.xlsx", "format"]);
 }

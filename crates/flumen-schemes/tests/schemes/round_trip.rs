@@ -266,7 +266,14 @@ fn no_text_makes_a_parser_panic_or_hang() {
 fn a_damaged_binary_file_is_an_error_about_the_data() {
     let mut random = StdRng::seed_from_u64(13);
     let rows = csv("n,s,d\n1,a,0.5\n2,,7\n").read().rows;
-    for name in ["x.parquet", "x.arrow", "x.xlsx", "x.csv.gz", "x.csv.xz"] {
+    for name in [
+        "x.parquet",
+        "x.arrow",
+        "x.avro",
+        "x.xlsx",
+        "x.csv.gz",
+        "x.csv.xz",
+    ] {
         let (whole, _) = write(&Schemes::default(), name, &rows, None).unwrap();
         for _ in 0..300 {
             let mut bytes = whole.clone();

@@ -11,8 +11,6 @@ use flumen_schemes::{Schemes, WriteMode, Written};
 struct SharedBuffer(Arc<Mutex<Vec<u8>>>);
 
 impl Write for SharedBuffer {
-    /// Writes `rows` as the file `name`, and returns its bytes. If `cuts` gives row numbers, the
-    /// rows are written as fragments that end there, and are then joined.
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         self.0.lock().unwrap().write(bytes)
     }
@@ -30,7 +28,18 @@ pub fn write(
     rows: &RecordBatch,
     cuts: Option<&[usize]>,
 ) -> Result<(Vec<u8>, Written)> {
-    let format = schemes.format(name, &WriteOptions::default())?;
+    write_with(schemes, name, &WriteOptions::default(), rows, cuts)
+}
+
+/// Like [`write`], with options.
+pub fn write_with(
+    schemes: &Schemes,
+    name: &str,
+    options: &WriteOptions,
+    rows: &RecordBatch,
+    cuts: Option<&[usize]>,
+) -> Result<(Vec<u8>, Written)> {
+    let format = schemes.format(name, options)?;
     schemes.check_schema(&format, &rows.schema())?;
     let encode = |rows: RecordBatch, piece| -> Result<Vec<u8>> {
         let out = SharedBuffer::default();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_graph::Source;
-use flumen_schemes::Written;
+use flumen_schemes::{FileMember, Written};
 use flumen_taps::{Address, ListedFile};
 
 use super::access::FileAccess;
@@ -33,6 +33,8 @@ pub fn name_of<'a>(file: &'a ListedFile, folder: &Address) -> &'a str {
 pub(crate) struct NamedFile {
     pub(crate) listed: ListedFile,
     pub(crate) name: String,
+    /// The part of the file that is meant, unless it is the whole.
+    pub(crate) member: Option<FileMember>,
 }
 
 /// Lists each source once, so that all of a run sees the same files.
@@ -92,6 +94,7 @@ impl FileLister {
             NamedFile {
                 listed: file.clone(),
                 name: name.into(),
+                member: None,
             }
         };
         Ok(self.list(source)?.iter().map(named).collect())

@@ -40,11 +40,13 @@ pub(super) struct RecalledFile {
     pub(super) prefix_hash: Option<ContentHash>,
 }
 
-/// The memo of those files whose content is known.
+/// The memo of those files whose content is known. Members of files are sampled in each run.
 pub(super) fn remember<'a>(files: impl IntoIterator<Item = &'a FileSegment>) -> Result<SourceMemo> {
     let mut remembered = Vec::new();
     for file in files {
-        if let Some(hash) = file.stable_hash() {
+        if let Some(hash) = file.stable_hash()
+            && file.member.is_none()
+        {
             remembered.push(RememberedFile {
                 file: FileFingerprint::new(&file.name, &file.listed, hash),
                 fingerprint: fingerprint(&file.listed, hash)?,
@@ -85,6 +87,9 @@ pub(super) fn recall(
     hash_possible_matches(access, files, &remembered)?;
 
     let recall_one = |file: &NamedFile| {
+        if file.member.is_some() {
+            return Ok(None);
+        }
         if let Some(hash) = access.hashes.get(&file.listed)
             && let Some(same) = by_fingerprint.get(&fingerprint(&file.listed, hash)?)
         {

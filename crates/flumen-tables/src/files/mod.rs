@@ -5,6 +5,7 @@ mod compare;
 mod folder;
 mod folder_inputs;
 mod listing;
+mod members;
 mod memo;
 mod placeholders;
 mod segment;

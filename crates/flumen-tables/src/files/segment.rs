@@ -2,7 +2,7 @@
 
 use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_graph::ReadOptions;
-use flumen_schemes::{Profile, Schemes, Written};
+use flumen_schemes::{FileMember, Profile, Schemes, Written};
 use flumen_taps::{ListedFile, MANIFEST};
 use serde::Deserialize;
 
@@ -17,6 +17,11 @@ pub(super) struct FileSegment {
     pub(super) listed: ListedFile,
     /// The path, as messages show it.
     pub(super) name: String,
+    /// The path of the listed file. It differs from `name` only for a member.
+    pub(super) listed_name: String,
+    pub(super) member: Option<FileMember>,
+    /// The value of `path_field`, which is `name` without a sheet.
+    pub(super) path: String,
     /// The layout, and the evidence on types so far.
     pub(super) profile: Profile,
     /// A task has guessed the start of a record wrongly, as it can inside a quoted value. The
@@ -32,7 +37,11 @@ pub(super) struct FileSegment {
 
 impl FileSegment {
     pub(super) fn new(access: &FileAccess, file: NamedFile, profile: Profile) -> Result<Self> {
-        let NamedFile { listed, name } = file;
+        let NamedFile {
+            listed,
+            name,
+            member,
+        } = file;
         let mut hash = access.hashes.get(&listed);
         // Hashing a remote columnar file would download the columns that no flow reads, so its
         // version stands for its content.
@@ -42,13 +51,36 @@ impl FileSegment {
         }
         Ok(Self {
             listed,
-            name,
+            name: member
+                .as_ref()
+                .map_or_else(|| name.clone(), |member| member.name(&name)),
+            path: member
+                .as_ref()
+                .map_or_else(|| name.clone(), |member| member.path(&name)),
+            listed_name: name,
+            member,
             profile,
             needs_true_boundaries: false,
             hash,
             prefix_hash: None,
             changed_while_read: false,
         })
+    }
+
+    /// Extends the end of the listed file's path by the name of this member of it.
+    pub(super) fn with_member<'a>(&'a self, end_of_path: &'a str) -> &'a str {
+        match (&self.member, self.listed_name.strip_suffix(end_of_path)) {
+            (None, _) => end_of_path,
+            (Some(_), start) => &self.name[start.map_or(0, str::len)..],
+        }
+    }
+
+    /// Makes a hash of the listed file particular to this member of it.
+    pub(super) fn narrowed(&self, hash: ContentHash) -> Result<ContentHash> {
+        match &self.member {
+            Some(member) => digest(&(hash, member)),
+            None => Ok(hash),
+        }
     }
 
     /// The hash of the content that the run's rows came from, if there is just one.
@@ -63,7 +95,7 @@ impl FileSegment {
     /// Whether a task should hash the file as it reads it. Text is hashed even if its hash is
     /// known: that costs little, and reveals an edit during the run.
     pub(super) fn is_worth_hashing(&self) -> bool {
-        self.hash.is_none() || !is_columnar(&self.profile)
+        self.hash.is_none() || self.member.is_none() && !is_columnar(&self.profile)
     }
 
     /// Follows the splits from the start of the file. The first starts at a true boundary, and so
@@ -154,7 +186,11 @@ pub(super) fn sample(
             .with_hint("restore it, or move its folder away to start afresh")
         })?;
     let input = CountingInput::new(access.services.taps.open(&file.listed)?);
-    let profile = schemes.profile(&file.name, &(input.clone() as _), options, written.as_ref())?;
+    let bytes = input.clone() as _;
+    let profile = match &file.member {
+        Some(member) => schemes.profile_member(&file.name, &bytes, options, member)?,
+        None => schemes.profile(&file.name, &bytes, options, written.as_ref())?,
+    };
     access.count_bytes(input.bytes_read());
     Ok(profile)
 }

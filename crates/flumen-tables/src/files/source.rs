@@ -10,6 +10,7 @@ use index_vec::IndexVec;
 
 use super::access::FileAccess;
 use super::listing::{FileLister, NamedFile};
+use super::members;
 use super::memo::{self, RecalledFile};
 use super::segment::{FileSegment, fingerprint, sample};
 use super::splits::{self, FileRange};
@@ -51,7 +52,7 @@ impl FileSource {
         memo: Option<&SourceMemo>,
     ) -> Result<Self> {
         access.services.schemes.check_options(&source.options)?;
-        let files = lister.list_named(source)?;
+        let files = members::expand(access, lister.list_named(source)?, &source.options)?;
         let recalled = match memo {
             Some(memo) => memo::recall(access, memo, &files)?,
             None => Vec::new(),
@@ -303,7 +304,7 @@ impl TableSource for FileSource {
     fn fingerprint(&self, id: SegmentId) -> Result<Option<ContentHash>> {
         let file = &self.files[id];
         file.stable_hash()
-            .map(|hash| fingerprint(&file.listed, hash))
+            .map(|hash| file.narrowed(fingerprint(&file.listed, hash)?))
             .transpose()
     }
 
@@ -325,8 +326,8 @@ impl TableSource for FileSource {
     fn recorded(&self, id: SegmentId) -> FileFingerprint {
         let file = &self.files[id];
         match file.stable_hash() {
-            Some(hash) => FileFingerprint::new(&file.name, &file.listed, hash),
-            None => FileFingerprint::unmatchable(&file.name),
+            Some(hash) => FileFingerprint::new(&file.listed_name, &file.listed, hash),
+            None => FileFingerprint::unmatchable(&file.listed_name),
         }
     }
 
@@ -355,8 +356,8 @@ impl TableSource for FileSource {
         let stable = |name| if is_part { without_serial(name) } else { name };
         Ok(Delivery {
             name: stable(&file.name),
-            content,
-            relative_name: stable(self.relative_path(&file.listed.address)),
+            content: file.narrowed(content)?,
+            relative_name: stable(file.with_member(self.relative_path(&file.listed.address))),
             is_part,
         })
     }
@@ -371,6 +372,7 @@ impl TableSource for FileSource {
         };
         // A part's name has lost its extension, which a glob may ask for, so it goes by its folder.
         covers(delivery, false)
+            || members::possible_containers(delivery).any(|file| covers(file, false))
             || split_folder(delivery).is_some_and(|(folder, _)| covers(folder, true))
     }
 
@@ -385,7 +387,7 @@ fn unify_files(
     options: &ReadOptions,
 ) -> Result<(SourceSchema, IndexVec<SegmentId, ReadPlan>)> {
     let files = files.iter().map(|file| SourceFile {
-        path: &file.name,
+        path: &file.path,
         partitions: &file.listed.partitions,
         profile: &file.profile,
     });

@@ -10,6 +10,7 @@ mod documented_names;
 mod examples;
 mod golden;
 mod main_job;
+mod members;
 mod mistakes;
 mod project;
 mod queries;

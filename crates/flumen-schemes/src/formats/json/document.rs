@@ -1,43 +1,40 @@
-//! JSON whose objects may span lines, either in an array or one after another. It is streamed, so
-//! only one record has to fit in memory.
+//! JSON whose records may span lines. It is streamed, so only one record has to fit in memory.
 
 use flumen_base::Result;
 
+use super::arrays::JsonArrayParser;
+use super::finder::RecordFinder;
 use super::objects::JsonObjectParser;
 use crate::dialect::Dialect;
 use crate::grid::{Grid, RecordSpan};
 use crate::json::JsonError;
+use crate::json_records::JsonRecordForm;
 use crate::layout::Layout;
 use crate::text::by_line::LineSyntax;
 use crate::text::line_ends::{count_line_ends, line_length};
 use crate::text::syntax::{ParseProgress, TextSyntax};
 
-/// Where the parser is, relative to the top-level array.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum DocumentState {
-    Outside,
-    AfterBracket,
-    AfterObject,
-    AfterComma,
-}
-
 pub(super) struct JsonDocumentSyntax {
     dialect: Dialect,
+    finder: RecordFinder,
     objects: JsonObjectParser,
-    state: DocumentState,
+    arrays: JsonArrayParser,
 }
 
 impl JsonDocumentSyntax {
     pub fn new(layout: &Layout, objects: JsonObjectParser) -> Self {
+        let json = &layout.dialect.json;
+        let has_header = json.form == JsonRecordForm::ArraysWithHeader;
         Self {
             dialect: layout.dialect.clone(),
+            finder: RecordFinder::new(json.path()),
             objects,
-            state: DocumentState::Outside,
+            arrays: JsonArrayParser::new(layout.columns.len(), has_header),
         }
     }
 
-    /// Consumes one object, bracket, comma, comment or run of white space, and returns where it
-    /// ends.
+    /// Consumes one record, comment, run of white space or piece of what surrounds the records, and
+    /// returns where it ends.
     fn step(
         &mut self,
         grid: &mut Grid,
@@ -46,30 +43,25 @@ impl JsonDocumentSyntax {
         line: usize,
     ) -> Result<usize, JsonError> {
         let rest = &grid.bytes[at..len];
-        self.state = match (self.state, rest[0]) {
-            (_, b' ' | b'\t' | b'\r' | b'\n') => return Ok(len - rest.trim_ascii_start().len()),
-            _ if self.dialect.is_comment(rest) => {
-                return Ok(at + line_length(rest).ok_or(JsonError::Unfinished)?);
-            }
-            (DocumentState::Outside, b'[') => DocumentState::AfterBracket,
-            (DocumentState::AfterBracket | DocumentState::AfterObject, b']') => {
-                DocumentState::Outside
-            }
-            (DocumentState::AfterObject, b',') => DocumentState::AfterComma,
-            (DocumentState::AfterObject, _) => return Err(JsonError::Expected("`,` or `]`", at)),
-            (state, _) => {
-                let end = self
-                    .objects
-                    .add_object(grid, RecordSpan::new(at, len, line), false)?;
-                self.state = if state == DocumentState::Outside {
-                    state
-                } else {
-                    DocumentState::AfterObject
-                };
-                return Ok(end);
+        if matches!(rest[0], b' ' | b'\t' | b'\r' | b'\n') {
+            return Ok(len - rest.trim_ascii_start().len());
+        }
+        if self.dialect.is_comment(rest) {
+            return Ok(at + line_length(rest).ok_or(JsonError::Unfinished)?);
+        }
+        if let Some(end) = self.finder.step(&grid.bytes[..len], at)? {
+            return Ok(end);
+        }
+        let record = RecordSpan::new(at, len, line);
+        let end = match self.dialect.json.form {
+            JsonRecordForm::Objects => self.objects.add_object::<false>(grid, record, false)?,
+            JsonRecordForm::Features => self.objects.add_object::<true>(grid, record, false)?,
+            JsonRecordForm::Arrays | JsonRecordForm::ArraysWithHeader => {
+                self.arrays.add_array(grid, record)?
             }
         };
-        Ok(at + 1)
+        self.finder.end_item();
+        Ok(end)
     }
 }
 
@@ -96,7 +88,7 @@ impl TextSyntax for JsonDocumentSyntax {
     }
 
     fn end(&self, rest: &[u8]) -> Result<()> {
-        let finished = self.state == DocumentState::Outside && rest.trim_ascii().is_empty();
+        let finished = self.finder.is_outside() && rest.trim_ascii().is_empty();
         if finished {
             Ok(())
         } else {

@@ -1,6 +1,9 @@
-//! JSON Lines, and JSON documents that are an array or a sequence of objects.
+//! JSON Lines, and JSON documents whose records are in an array, one after another, or under a key.
 
+mod arrays;
+mod detect;
 mod document;
+mod finder;
 mod objects;
 pub(crate) mod scheme;
 mod write;

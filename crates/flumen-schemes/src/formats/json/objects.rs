@@ -41,8 +41,8 @@ impl JsonObjectParser {
     /// Adds the object at the start of `record`, and returns where it ends. If `alone`, nothing
     /// else may follow it in the record. On an error the grid is left as it was.
     ///
-    /// If a key is repeated, its last value counts.
-    pub fn add_object(
+    /// If a key is repeated, its last value counts. If `FEATURE`, the object is one of GeoJSON.
+    pub fn add_object<const FEATURE: bool>(
         &mut self,
         grid: &mut Grid,
         mut record: RecordSpan,
@@ -66,7 +66,12 @@ impl JsonObjectParser {
 
         let mut scanner = JsonScanner::new(text, record.start as usize);
         let mut previous = 0;
-        let scanned = scanner.object(|scanner| {
+        let mut member = |scanner: &mut JsonScanner<'_>, as_text: bool| {
+            let value = |scanner: &mut JsonScanner<'_>| {
+                scanner
+                    .value()
+                    .map(|value| if as_text { value.into_text() } else { value })
+            };
             let mut column = self.successors[previous];
             scanner.peek()?;
             let guess = self.keys.get(column);
@@ -80,7 +85,7 @@ impl JsonObjectParser {
                 let Some(found) = self.column_by_key.get(name) else {
                     unknown_keys.push(UnknownKey {
                         key,
-                        value: scanner.value()?.resolve(text, &mut self.scratch, base),
+                        value: value(scanner)?.resolve(text, &mut self.scratch, base),
                         record,
                     });
                     return Ok(());
@@ -89,12 +94,17 @@ impl JsonObjectParser {
                 self.successors[previous] = *found;
             }
             previous = column + 1;
-            let value = scanner.value()?;
+            let value = value(scanner)?;
             if let Some(position) = self.keys[column].1 {
                 columns[position][row] = value.resolve(text, &mut self.scratch, base);
             }
             Ok(())
-        });
+        };
+        let scanned = if FEATURE {
+            feature(&mut scanner, text, member)
+        } else {
+            scanner.object(|scanner| member(scanner, false))
+        };
         let end = scanner.at;
         if let Err(error) = scanned.and_then(|()| if alone { scanner.end() } else { Ok(()) }) {
             for cells in columns.iter_mut() {
@@ -113,11 +123,40 @@ impl JsonObjectParser {
     }
 }
 
+/// Consumes a feature of GeoJSON, and has `member` consume its id, each of its properties and its
+/// geometry, in that order. The geometry is taken as text, since its depth varies with its kind.
+fn feature(
+    scanner: &mut JsonScanner<'_>,
+    text: &[u8],
+    mut member: impl FnMut(&mut JsonScanner<'_>, bool) -> Result<(), JsonError>,
+) -> Result<(), JsonError> {
+    let mut id = None;
+    let mut properties = None;
+    let mut geometry = None;
+    scanner.object(|scanner| {
+        let start = scanner.at;
+        match scanner.key()?.cell.text(text) {
+            b"id" => id = Some(start),
+            b"geometry" => geometry = Some(start),
+            b"properties" if scanner.peek()? == b'{' => properties = Some(scanner.at),
+            _ => {}
+        }
+        scanner.value().map(drop)
+    })?;
+    if let Some(at) = id {
+        member(&mut JsonScanner::new(text, at), false)?;
+    }
+    if let Some(at) = properties {
+        JsonScanner::new(text, at).object(|scanner| member(scanner, false))?;
+    }
+    geometry.map_or(Ok(()), |at| member(&mut JsonScanner::new(text, at), true))
+}
+
 impl LineSyntax for JsonObjectParser {
     fn add(&mut self, grid: &mut Grid, record: RecordSpan) {
         if record.text(&grid.bytes).trim_ascii_start().is_empty() {
             grid.empty_rows += 1;
-        } else if let Err(error) = self.add_object(grid, record, true) {
+        } else if let Err(error) = self.add_object::<false>(grid, record, true) {
             grid.rejects.push((record, error.to_error(&grid.bytes)));
         }
     }

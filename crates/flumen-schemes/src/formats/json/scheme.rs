@@ -1,9 +1,10 @@
 //! The schemes `jsonl` and `json`.
 
 use arrow::datatypes::{Schema, SchemaRef};
-use flumen_base::{Error, Result};
+use flumen_base::Result;
 use flumen_graph::ReadOptions;
 
+use super::detect::{detect_document, refuse_fields};
 use super::document::JsonDocumentSyntax;
 use super::objects::JsonObjectParser;
 use super::write::JsonEncoder;
@@ -29,7 +30,7 @@ impl JsonScheme {
         document: false,
     };
     pub const DOCUMENT: Self = Self {
-        extensions: &["json"],
+        extensions: &["json", "geojson"],
         document: true,
     };
 
@@ -84,14 +85,12 @@ impl Scheme for JsonScheme {
     }
 
     fn inspect(&self, source: &Source, options: &ReadOptions) -> Result<Layout> {
-        if options.fields.is_some() {
-            return Err(
-                Error::mistake("JSON names its own fields, so `fields` does not apply")
-                    .with_hint("use `select`"),
-            );
-        }
         inspect_text(source, options, |sample, mut dialect| {
-            dialect.document = self.is_document(sample, &dialect);
+            dialect.document = options.records.is_some() || self.is_document(sample, &dialect);
+            if dialect.document {
+                return detect_document(sample, dialect, options);
+            }
+            refuse_fields(options)?;
             Ok(Some(Layout {
                 keyed: true,
                 dialect,

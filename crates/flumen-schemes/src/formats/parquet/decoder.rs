@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::UInt64Array;
+use arrow::datatypes::DataType;
 use flumen_base::Result;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -16,10 +17,11 @@ use crate::formats::guarded::GuardedInput;
 use crate::formats::row_groups::{
     BATCH_ROWS, RowGroupCursor, rows_without_columns, wrong_row_count,
 };
+use crate::formats::typed_columns::TypedColumns;
 use crate::layout::{Boundary, Layout};
 use crate::scheme::{Block, Decoder, Split};
 use crate::source::Source;
-use crate::types::text_dictionary;
+use crate::types::{text_dictionary, widen};
 
 /// The target size of a batch. Batches of long values have fewer rows.
 const BATCH_BYTES: u64 = 8 << 20;
@@ -31,6 +33,7 @@ pub(super) struct ParquetDecoder {
     mask: Option<ProjectionMask>,
     /// For each wanted column, whether it holds UUIDs.
     uuids: Vec<bool>,
+    columns: TypedColumns,
     groups: RowGroupCursor,
     /// For each row group that has not been started, whether the filter may keep a row of it.
     keep: std::vec::IntoIter<bool>,
@@ -49,10 +52,15 @@ impl ParquetDecoder {
             .ok_or_else(wrong_row_count)?;
         let rows = UInt64Array::from(layout.groups[groups.ahead.clone()].to_vec());
         let keep = split.filter.keep(&rows, |column| {
+            // The bounds of bytes say nothing of the UUIDs or the text that they are read as.
+            if widen(footer.schema().field(column).data_type()) == DataType::Binary {
+                return None;
+            }
             file.run(|| statistics(&footer, in_split, column)).ok()?
         })?;
 
         logical::refuse_intervals(&footer, &split.columns)?;
+        let columns = TypedColumns::new(layout, &split.columns)?;
         let uuids = split
             .columns
             .iter()
@@ -71,6 +79,7 @@ impl ParquetDecoder {
             footer,
             mask,
             uuids,
+            columns,
             groups,
             keep: keep.into_iter(),
             reader: None,
@@ -131,10 +140,8 @@ impl Decoder for ParquetDecoder {
             None => rows_without_columns(self.groups.rows_left().min(BATCH_ROWS as u64))?,
         };
         self.groups.count(&batch)?;
-        Ok(Some(Block::Rows(logical::format_uuids(
-            batch,
-            &self.uuids,
-        )?)))
+        let batch = logical::format_uuids(batch, &self.uuids)?;
+        Ok(Some(Block::Rows(self.columns.convert(batch)?)))
     }
 
     fn position(&self) -> Option<Boundary> {

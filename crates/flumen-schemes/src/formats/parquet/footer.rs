@@ -1,13 +1,15 @@
 //! Reads a Parquet file's metadata: its types, encodings and statistics.
 
+use std::slice::Iter;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema, TimeUnit};
+use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use flumen_base::Result;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::{Encoding, Type};
+use parquet::basic::{ConvertedType, Encoding, Type};
 use parquet::file::metadata::RowGroupMetaData;
+use parquet::schema::types::ColumnDescPtr;
 
 use super::chunks::ParquetInput;
 use crate::formats::guarded::GuardedInput;
@@ -19,25 +21,48 @@ pub(super) fn read_footer(file: &Arc<GuardedInput>) -> Result<ArrowReaderMetadat
     file.run(|| {
         let footer =
             ArrowReaderMetadata::load(&ParquetInput::new(file.clone()), ArrowReaderOptions::new())?;
-        let stored = footer.parquet_schema().root_schema().get_fields();
-        read_as(&footer, |column| {
-            match (
-                footer.schema().field(column).data_type(),
-                stored.get(column)?,
-            ) {
-                // Spark's old timestamps hold years such as 9999, which would wrap if they were
-                // read as nanoseconds.
-                (DataType::Timestamp(_, zone), own)
-                    if own.is_primitive() && own.get_physical_type() == Type::INT96 =>
-                {
-                    Some(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
-                }
-                // Reading views and then copying them is much faster than the library's `Utf8`.
-                (DataType::Utf8 | DataType::LargeUtf8, _) => Some(DataType::Utf8View),
-                _ => None,
-            }
+        let mut leaves = footer.parquet_schema().columns().iter();
+        let fields = footer.schema().fields().iter();
+        let fields: Vec<_> = fields.map(|field| corrected(field, &mut leaves)).collect();
+        read_as(&footer, |column| match fields[column].data_type() {
+            // Reading views and then copying them is much faster than the library's `Utf8`.
+            DataType::Utf8 | DataType::LargeUtf8 => Some(DataType::Utf8View),
+            other => Some(other.clone()),
         })
     })
+}
+
+/// The field with the right types where the library's own choice is wrong, at any depth. `leaves`
+/// yields the stored columns, from the field's first.
+fn corrected(field: &FieldRef, leaves: &mut Iter<'_, ColumnDescPtr>) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::List(item) => DataType::List(corrected(item, leaves)),
+        DataType::LargeList(item) => DataType::LargeList(corrected(item, leaves)),
+        DataType::ListView(item) => DataType::ListView(corrected(item, leaves)),
+        DataType::LargeListView(item) => DataType::LargeListView(corrected(item, leaves)),
+        DataType::FixedSizeList(item, len) => {
+            DataType::FixedSizeList(corrected(item, leaves), *len)
+        }
+        DataType::Map(entries, sorted) => DataType::Map(corrected(entries, leaves), *sorted),
+        DataType::Struct(members) => DataType::Struct(
+            members
+                .iter()
+                .map(|member| corrected(member, leaves))
+                .collect(),
+        ),
+        flat => match (flat, leaves.next()) {
+            // Spark's old timestamps hold years such as 9999, which would wrap if they were read
+            // as nanoseconds.
+            (DataType::Timestamp(_, zone), Some(leaf)) if leaf.physical_type() == Type::INT96 => {
+                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+            }
+            (DataType::Binary, Some(leaf)) if leaf.converted_type() == ConvertedType::ENUM => {
+                DataType::Utf8
+            }
+            _ => flat.clone(),
+        },
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
 /// A copy of `footer` that makes the library read some columns as other types.

@@ -1,14 +1,12 @@
 //! The logical types of Parquet that the library does not read correctly: UUIDs and intervals.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use flumen_base::{Error, Result};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::basic::{ConvertedType, LogicalType};
-use uuid::Uuid;
 
+use crate::formats::typed_columns::uuids_as_text;
 use crate::types::field;
 
 /// The file's fields, with UUIDs as text.
@@ -44,16 +42,9 @@ pub(super) fn format_uuids(rows: RecordBatch, uuids: &[bool]) -> Result<RecordBa
     if !uuids.contains(&true) {
         return Ok(rows);
     }
-    let format_uuid = |bytes: &[u8]| Some(Uuid::from_slice(bytes).ok()?.to_string());
     let columns = rows.columns().iter().zip(uuids).map(|(column, &is_uuid)| {
         if is_uuid {
-            Arc::new(
-                column
-                    .as_fixed_size_binary()
-                    .iter()
-                    .map(|uuid| uuid.and_then(format_uuid))
-                    .collect::<StringArray>(),
-            )
+            uuids_as_text(column)
         } else {
             ArrayRef::clone(column)
         }

@@ -9,7 +9,7 @@ use super::decoder::ParquetDecoder;
 use super::footer::read_footer;
 use super::write::ParquetEncoder;
 use super::{logical, write};
-use crate::format::Format;
+use crate::format::{Codec, Format};
 use crate::formats::guarded::GuardedInput;
 use crate::formats::row_groups::{GroupExtent, layout_of_schema, with_row_groups, wrong_row_count};
 use crate::layout::Layout;
@@ -59,8 +59,11 @@ impl Scheme for ParquetScheme {
         Ok(Box::new(ParquetDecoder::new(source, layout, split)?))
     }
 
-    fn encoder(&self, _format: &Format, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
-        Ok(Box::new(ParquetEncoder::new(schema)?))
+    fn encoder(&self, format: &Format, schema: &SchemaRef) -> Result<Box<dyn Encoder>> {
+        Ok(Box::new(ParquetEncoder::new(
+            schema,
+            format.codec.unwrap_or(Codec::Snappy),
+        )?))
     }
 
     fn joining(&self, _format: &Format, _schema: &Schema) -> Joining {

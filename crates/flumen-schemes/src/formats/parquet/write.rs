@@ -1,4 +1,4 @@
-//! Writes Parquet with Snappy, and joins files by copying their row groups.
+//! Writes Parquet, and joins files by copying their row groups.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -18,6 +18,7 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::chunks::ParquetInput;
 use super::pages;
+use crate::format::Codec;
 use crate::formats::storable::{store, stored_schema};
 use crate::input::Input;
 use crate::scheme::Encoder;
@@ -38,10 +39,19 @@ fn lacks(data_type: &DataType) -> bool {
 fn start_file<W: Write + Send>(
     out: W,
     schema: SchemaRef,
+    codec: Codec,
 ) -> parquet::errors::Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory)> {
+    let compression = match codec {
+        Codec::None => Compression::UNCOMPRESSED,
+        Codec::Snappy => Compression::SNAPPY,
+        Codec::Zstd => Compression::ZSTD(Default::default()),
+        Codec::Gzip => Compression::GZIP(Default::default()),
+        Codec::Lz4 => Compression::LZ4_RAW,
+        Codec::Brotli => Compression::BROTLI(Default::default()),
+    };
     // There is no page index, because joining fragments would have to hold it for the whole file.
     let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
+        .set_compression(compression)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true);
     ArrowWriter::try_new(out, schema, Some(properties.build()))?.into_serialized_writer()
@@ -72,6 +82,7 @@ fn to_error(error: ParquetError) -> Error {
 
 pub(super) struct ParquetEncoder {
     schema: SchemaRef,
+    codec: Codec,
     file: SerializedFileWriter<Vec<u8>>,
     library: ArrowRowGroupWriterFactory,
     /// The batches of the next row group. `rows` and `bytes` are their totals.
@@ -81,9 +92,9 @@ pub(super) struct ParquetEncoder {
 }
 
 impl ParquetEncoder {
-    pub fn new(schema: &Schema) -> Result<Self> {
+    pub fn new(schema: &Schema, codec: Codec) -> Result<Self> {
         let schema = stored_schema(schema, lacks);
-        let (file, library) = start_file(Vec::new(), schema.clone()).map_err(|error| {
+        let (file, library) = start_file(Vec::new(), schema.clone(), codec).map_err(|error| {
             Error::mistake(format!(
                 "these fields cannot be written as Parquet: {error}"
             ))
@@ -91,6 +102,7 @@ impl ParquetEncoder {
         })?;
         Ok(Self {
             schema,
+            codec,
             file,
             library,
             buffered: Vec::new(),
@@ -120,7 +132,8 @@ impl ParquetEncoder {
                 |(leaf, _): &(&ColumnDescPtr, _)| leaf.path().parts().first() == Some(field.name());
             let mut field_leaves: Vec<_> =
                 std::iter::from_fn(|| leaves.next_if(is_in_field)).collect();
-            if let Some((leaf, _)) = field_leaves.first()
+            if self.codec == Codec::Snappy
+                && let Some((leaf, _)) = field_leaves.first()
                 && let Some(chunk) = pages::encode(&arrays, leaf)
             {
                 let (bytes, metadata) = chunk?;
@@ -179,7 +192,8 @@ pub(super) fn splice(
     out: &mut (dyn Write + Send),
 ) -> Result<()> {
     let copy = || {
-        let (mut writer, _) = start_file(out, stored_schema(schema, lacks))?;
+        // Each chunk keeps its own codec.
+        let (mut writer, _) = start_file(out, stored_schema(schema, lacks), Codec::None)?;
         for file in files {
             let metadata =
                 ParquetMetaDataReader::new().parse_and_finish(&ParquetInput::new(file.clone()))?;

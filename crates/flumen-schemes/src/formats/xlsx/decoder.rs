@@ -5,7 +5,9 @@ use std::collections::VecDeque;
 use flumen_base::Result;
 use flumen_kernels::TextCell;
 
-use super::sheet::{SheetReader, SheetRow};
+use super::merged::MergedCells;
+use super::row::SheetRow;
+use super::sheet::SheetReader;
 use crate::dialect::Dialect;
 use crate::grid::Grid;
 use crate::layout::Layout;
@@ -13,8 +15,12 @@ use crate::scheme::{Block, Decoder, Split};
 use crate::source::Source;
 use crate::text::header::wrong_width;
 
+/// More rows than can stand below a table as its totals and notes.
+const LOOKAHEAD_ROWS: usize = 40;
+
 pub(super) struct SheetDecoder {
     sheet: SheetReader,
+    merged: MergedCells,
     dialect: Dialect,
     width: usize,
     exact: bool,
@@ -24,6 +30,8 @@ pub(super) struct SheetDecoder {
     next: usize,
     /// Rows that may yet turn out to be in the footer.
     held: VecDeque<SheetRow>,
+    /// Rows above the footer that have not been added.
+    ready: VecDeque<SheetRow>,
     grid: Grid,
     block_size: usize,
 }
@@ -31,14 +39,19 @@ pub(super) struct SheetDecoder {
 impl SheetDecoder {
     pub fn new(source: &Source, layout: &Layout, split: &Split) -> Result<Self> {
         let first = layout.body.start as usize;
+        let dialect = &layout.dialect;
+        let sheet = dialect.sheet.as_deref().unwrap_or_default();
+        let columns = dialect.margin..dialect.margin + layout.columns.len();
         Ok(Self {
-            sheet: SheetReader::open(source, layout.dialect.sheet.as_deref())?,
-            dialect: layout.dialect.clone(),
+            sheet: SheetReader::open(source, sheet)?,
+            merged: MergedCells::new(source, sheet, dialect.merged, columns),
+            dialect: dialect.clone(),
             width: layout.columns.len(),
             exact: source.is_exact(),
             first,
             next: first,
             held: VecDeque::new(),
+            ready: VecDeque::new(),
             grid: Grid::new(&split.columns),
             block_size: split.block_size,
         })
@@ -46,7 +59,7 @@ impl SheetDecoder {
 
     /// Adds a row to the grid. The sheet leaves out empty rows, which are records in a file that
     /// Flumen wrote.
-    fn add(&mut self, row: &SheetRow) {
+    fn add(&mut self, row: SheetRow) -> Result<()> {
         let Self {
             grid,
             first,
@@ -62,9 +75,10 @@ impl SheetDecoder {
         } else {
             grid.empty_rows += gap.len() as u64;
         }
-        if !*exact && is_skipped(row, &self.dialect) {
-            return;
+        if !*exact && row.is_skipped(&self.dialect) {
+            return Ok(());
         }
+        let row = self.merged.fill(row)?;
         let line = (row.line - *first) as u64;
         let columns = self.dialect.margin..self.dialect.margin + *width;
         let start = row.filled().next().unwrap_or(columns.start);
@@ -78,46 +92,54 @@ impl SheetDecoder {
         if shown != columns {
             let hint =
                 "give its column a name in the header, or leave rows out with `skip` or `footer`";
-            return grid.reject(
+            grid.reject(
                 line,
                 &record,
                 wrong_width(shown.len(), *width).with_hint(hint),
             );
+            return Ok(());
         }
         grid.push_flagged(line, &record, |column| {
-            match row.cells.get(columns.start + column)?.as_ref()? {
+            match row.cell(columns.start + column)? {
                 // A cell with a style and no value is how empty text is written.
                 (text, _) if text.is_empty() => exact.then_some(("", TextCell::QUOTED)),
                 (text, flags) => Some((text, *flags)),
             }
         });
+        Ok(())
     }
-}
 
-impl Decoder for SheetDecoder {
-    fn next(&mut self) -> Result<Option<Block<'_>>> {
-        self.grid.clear();
-        while self.grid.size() < self.block_size
+    /// Reads on until more than [`LOOKAHEAD_ROWS`] are ready, or the sheet ends.
+    fn read_ahead(&mut self) -> Result<()> {
+        while self.ready.len() <= LOOKAHEAD_ROWS
             && let Some(row) = self.sheet.next().transpose()?
         {
-            if row.line >= self.next && (self.exact || row.filled().next().is_some()) {
+            if row.line >= self.first && (self.exact || row.filled().next().is_some()) {
                 let last = row.line;
                 self.held.push_back(row);
                 while let Some(row) = self
                     .held
                     .pop_front_if(|row| row.line + self.dialect.footer <= last)
                 {
-                    self.add(&row);
+                    self.ready.push_back(row);
                 }
             }
         }
-        Ok((self.grid.size() > 0).then_some(Block::Text(&mut self.grid)))
+        Ok(())
     }
 }
 
-/// Whether a row has no values or is a comment.
-pub(super) fn is_skipped(row: &SheetRow, dialect: &Dialect) -> bool {
-    row.filled()
-        .next()
-        .is_none_or(|first| dialect.is_comment(row.text(first).as_bytes()))
+impl Decoder for SheetDecoder {
+    fn next(&mut self) -> Result<Option<Block<'_>>> {
+        self.grid.clear();
+        self.read_ahead()?;
+        while self.grid.size() < self.block_size
+            && let Some(row) = self.ready.pop_front()
+        {
+            self.add(row)?;
+            self.read_ahead()?;
+        }
+        self.grid.is_far_from_end = self.ready.len() > LOOKAHEAD_ROWS;
+        Ok((self.grid.size() > 0).then_some(Block::Text(&mut self.grid)))
+    }
 }

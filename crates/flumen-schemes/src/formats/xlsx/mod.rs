@@ -1,7 +1,16 @@
-//! Excel workbooks. A sheet is read like delimited text, with the same detection of titles, headers
-//! and types.
+//! Workbooks. A sheet is read like delimited text, with the same detection of titles, headers and
+//! types. `.xlsx`, `.xls`, `.xlsb` and `.ods` are read, and `.xlsx` is written.
 
+mod cell;
+pub(crate) mod choice;
 mod decoder;
+mod layout;
+mod merged;
+mod ods;
+mod package;
+mod row;
 pub(crate) mod scheme;
 mod sheet;
+mod workbook;
 mod write;
+mod xls;

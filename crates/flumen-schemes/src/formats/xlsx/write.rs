@@ -5,19 +5,20 @@ use std::io::Write;
 use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Date32Type, SchemaRef, TimestampMicrosecondType};
+use arrow::datatypes::{
+    DataType, Date32Type, SchemaRef, Time64NanosecondType, TimestampMicrosecondType,
+};
 use flumen_base::{Error, Result};
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, XlsxError, utility};
 
-use super::sheet::{MAX_COLUMNS, MAX_ROWS};
+use super::cell::KEPT_DIGITS;
+use super::row::{MAX_COLUMNS, MAX_ROWS};
 use crate::cast::widen_array;
 use crate::excerpt::excerpt;
 use crate::scheme::Encoder;
 use crate::types::widen;
 use crate::write::print::to_text;
 
-/// The significant digits that a spreadsheet keeps.
-const KEPT_DIGITS: usize = 15;
 /// The serial number of 1970-01-01.
 const EPOCH: f64 = 25_569.0;
 /// The serial numbers that mean the same day in every spreadsheet: from March 1900 to the year
@@ -111,6 +112,7 @@ impl SheetColumn {
             }
             DataType::Date32 => "yyyy-mm-dd".into(),
             DataType::Timestamp(..) => "yyyy-mm-dd hh:mm:ss".into(),
+            DataType::Time64(_) => "hh:mm:ss".into(),
             _ => "General".to_string(),
         };
         let text = to_text(original)?;
@@ -139,6 +141,13 @@ impl SheetColumn {
                     return None;
                 }
                 serial(micros as f64 / 86_400e6)
+            }
+            DataType::Time64(_) => {
+                let nanos = self
+                    .array
+                    .as_primitive_opt::<Time64NanosecondType>()?
+                    .value(row);
+                (nanos % 1_000_000 == 0).then_some(nanos as f64 / 86_400e9)
             }
             data_type if data_type.is_numeric() => {
                 let digits = if text.contains('.') {

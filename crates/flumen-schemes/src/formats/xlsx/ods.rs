@@ -1,0 +1,85 @@
+//! What the library leaves out of an OpenDocument sheet: merged cells, and how codes are shown.
+
+use std::collections::HashMap;
+use std::io::BufReader;
+
+use calamine::Dimensions;
+use quick_xml::Reader;
+use quick_xml::events::{BytesStart, Event};
+
+use super::package::{LibraryResult, WorkbookPackage, attribute};
+use super::row::{MAX_COLUMNS, MAX_ROWS};
+
+#[derive(Default)]
+pub(super) struct OdsAppearance {
+    pub merged: Vec<Dimensions>,
+    /// The text of each whole number that is shown with leading zeros, by row and column.
+    pub codes: HashMap<(u32, u32), String>,
+}
+
+/// The appearance of each sheet, by its name.
+pub(super) fn read_appearances(
+    package: &mut WorkbookPackage,
+) -> LibraryResult<HashMap<String, OdsAppearance>> {
+    let mut reader = Reader::from_reader(BufReader::new(package.by_name("content.xml")?));
+    reader.config_mut().expand_empty_elements = true;
+    let mut sheets = Vec::<(String, OdsAppearance)>::new();
+    // An element stands for a run of equal rows or cells.
+    let mut rows = 0..0;
+    let mut columns = 0..0;
+    let mut whole_number = None;
+    let mut buffer = Vec::new();
+    loop {
+        buffer.clear();
+        match reader.read_event_into(&mut buffer)? {
+            Event::Start(element) => match element.local_name().as_ref() {
+                b"table" => {
+                    let name = attribute(&element, "name")?.unwrap_or_default();
+                    sheets.push((name, OdsAppearance::default()));
+                    rows = 0..0;
+                }
+                b"table-row" => {
+                    let end = rows.end + count(&element, "number-rows-repeated")?;
+                    rows = rows.end..end.min(MAX_ROWS as u32);
+                    columns = 0..0;
+                }
+                b"table-cell" | b"covered-table-cell" => {
+                    let end = columns.end + count(&element, "number-columns-repeated")?;
+                    columns = columns.end..end.min(MAX_COLUMNS as u32);
+                    whole_number =
+                        attribute(&element, "value")?.and_then(|value| value.parse::<u64>().ok());
+                    let last_row = rows.start + count(&element, "number-rows-spanned")? - 1;
+                    if last_row > rows.start
+                        && let Some((_, sheet)) = sheets.last_mut()
+                    {
+                        let range =
+                            |column| Dimensions::new((rows.start, column), (last_row, column));
+                        sheet.merged.extend(columns.clone().map(range));
+                    }
+                }
+                _ => {}
+            },
+            Event::Text(text)
+                if whole_number.is_some() && text.len() > 1 && text.starts_with(b"0") =>
+            {
+                let shown = str::from_utf8(&text)?;
+                if shown.parse().ok() == whole_number
+                    && let Some((_, sheet)) = sheets.last_mut()
+                {
+                    for row in rows.clone() {
+                        let code = |column| ((row, column), shown.to_string());
+                        sheet.codes.extend(columns.clone().map(code));
+                    }
+                }
+            }
+            Event::Eof => return Ok(sheets.into_iter().collect()),
+            _ => {}
+        }
+    }
+}
+
+/// An attribute that counts rows or columns, and is 1 if it is absent.
+fn count(element: &BytesStart<'_>, name: &str) -> LibraryResult<u32> {
+    let count = attribute(element, name)?.and_then(|count| count.parse().ok());
+    Ok(count.unwrap_or(1).clamp(1, MAX_ROWS as u32))
+}

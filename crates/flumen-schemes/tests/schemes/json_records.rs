@@ -1,0 +1,94 @@
+//! JSON as services send it: records inside a wrapper, GeoJSON, and rows that are arrays.
+
+use crate::driver::file;
+
+#[test]
+fn a_plain_wrapper_is_asked_about() {
+    for (json, list) in [
+        (r#"{"trams": [{"n": 1}]}"#, "trams"),
+        (
+            r#"{"nextPageToken": "x", "kind": "y", "items": [{"n": 1}]}"#,
+            "items",
+        ),
+        (
+            r#"{"took": 3, "hits": {"max": 1, "hits": [{"n": 1}]}}"#,
+            "hits.hits",
+        ),
+        (r#"{"data": [{"n": 1}], "included": [{"m": 2}]}"#, "data"),
+    ] {
+        let source = file("in.json", json);
+        source.refuses(&[&format!("`records: {list}`")]);
+        let selected = source.clone().with(&format!(r#""records": "{list}""#));
+        assert_eq!(selected.read().text(), "1");
+        assert_eq!(source.with(r#""records": ".""#).read().rows.num_rows(), 1);
+    }
+}
+
+#[test]
+fn an_object_with_an_id_is_a_record() {
+    let order = r#"{"orderId": 7, "total": 5, "items": [{"n": 1}, {"n": 2}]}"#;
+    assert_eq!(file("in.json", order).read().rows.num_rows(), 1);
+}
+
+#[test]
+fn records_are_found_in_every_page_at_any_block_size() {
+    let pages = [
+        r#"{"skip": {"rows": [{"n": 9}]}, "a.b": {"rows": [{"n": 1}, {"n": 2}], "z": 10}}"#,
+        r#"{"a.b": {"rows": []}}"#,
+        r#"{"a.b": {"rows": null}}"#,
+        r#"{"a": {"b": {"rows": {"n": 3}}}, "last": true}"#,
+    ];
+    for json in [pages.join("\n"), format!("[{}]", pages.join(",\n"))] {
+        for block_size in [1, 7, 4096] {
+            let source = file("in.jsonl", &json).with(r#""records": "a.b.rows""#);
+            assert_eq!(source.cut(1, block_size).read().text(), "1; 2; 3");
+        }
+    }
+}
+
+#[test]
+fn a_page_without_the_key_or_its_end_is_refused() {
+    let read = |json| file("in.json", json).with(r#""records": "rows""#);
+    read(r#"{"lines": [{"n": 1}]}"#).refuses(&["did you mean `records: lines`"]);
+    read(r#"{"rows": [{"n": 1}]} {"error": "slow down"}"#).refuses(&["lacks the key"]);
+    read(r#"{"rows": [{"n": 1}]"#).refuses(&["cut off"]);
+}
+
+#[test]
+fn the_properties_of_features_are_fields() {
+    let json = r#"{"type": "FeatureCollection", "features": [
+        {"type": "Feature", "geometry": {"coordinates":[4,5]}, "properties": {"well": "A"}, "id": 1},
+        {"type": "Feature", "properties": null, "geometry": {"coordinates":[[4,5],[6,7]]}},
+        {"type": "Feature", "properties": {"well": "B", "type": "dry"}, "geometry": null}]}"#;
+    let read = file("in.geojson", json).read();
+    assert_eq!(
+        read.types(),
+        "id: int, well: text, geometry: text, type: text"
+    );
+    assert_eq!(
+        read.text(),
+        r#"1|A|{"coordinates":[4,5]}|∅; ∅|∅|{"coordinates":[[4,5],[6,7]]}|∅; ∅|B|∅|dry"#
+    );
+}
+
+#[test]
+fn rows_that_are_arrays_take_their_names_from_a_header_a_sibling_or_fields() {
+    let rows = r#"["El\u0062e", 12], ["Oder", null]"#;
+    for (json, options) in [
+        (format!(r#"[["river", "km"], {rows}]"#), ""),
+        (
+            format!(r#"{{"columns": ["river", "km"], "data": [{rows}]}}"#),
+            r#""records": "data""#,
+        ),
+        (format!("[{rows}]"), r#""fields": ["river", "km"]"#),
+    ] {
+        let read = file("in.json", json).with(options).read();
+        assert_eq!(read.types(), "river: text, km: int");
+        assert_eq!(read.text(), "Elbe|12; Oder|∅");
+    }
+    file("in.json", format!("[{rows}]")).refuses(&["`fields`"]);
+    let ragged = file("in.json", r#"[["a", "b"], [1], [2, 3]]"#)
+        .trapping()
+        .read();
+    assert_eq!((ragged.text(), ragged.bad_rows.len()), ("2|3".into(), 1));
+}

@@ -1,0 +1,186 @@
+//! Parquet, Arrow, Avro and compressed files as other programs write them.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BinaryArray, Int32Array, RecordBatch, StringArray, StructArray, Time32SecondArray,
+};
+use arrow::datatypes::{DataType, Field};
+use arrow::ipc::writer::FileWriter;
+use flumen_schemes::{Schemes, partition_folder};
+use parquet::data_type::{ByteArrayType, Int96, Int96Type};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+
+use crate::driver::{assert_says, csv, file};
+use crate::writer::write;
+
+fn one_column(values: ArrayRef) -> RecordBatch {
+    RecordBatch::try_from_iter([("v", values)]).unwrap()
+}
+
+fn written(name: &str, rows: &RecordBatch) -> Vec<u8> {
+    write(&Schemes::default(), name, rows, None).unwrap().0
+}
+
+#[test]
+fn enums_and_old_timestamps_are_right_at_any_depth() {
+    let schema =
+        "message m { required group g { required binary suit (ENUM); repeated int96 at; } }";
+    let schema = Arc::new(parse_message_type(schema).unwrap());
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema, Default::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut suits = group.next_column().unwrap().unwrap();
+    suits
+        .typed::<ByteArrayType>()
+        .write_batch(&["clubs".into()], None, None)
+        .unwrap();
+    suits.close().unwrap();
+    let mut times = group.next_column().unwrap().unwrap();
+    let first_day_of_3000 = Int96::from(vec![0, 0, 2_816_788]);
+    times
+        .typed::<Int96Type>()
+        .write_batch(&[first_day_of_3000], Some(&[1]), Some(&[0]))
+        .unwrap();
+    times.close().unwrap();
+    group.close().unwrap();
+    let read = file("in.parquet", writer.into_inner().unwrap()).read();
+    assert_eq!(
+        read.text(),
+        r#"{"suit":"clubs","at":["3000-01-01T00:00:00"]}"#
+    );
+}
+
+/// pyarrow wrote the file, with a checksum on each page of a flat and of a nested column.
+#[test]
+fn a_page_is_checked_against_its_checksum() {
+    let intact = include_bytes!("data/checksums.parquet");
+    assert_eq!(
+        file("in.parquet", intact).read().text(),
+        r#"heron|["stork"]"#
+    );
+    for word in [b"heron", b"stork"] {
+        let mut bytes = intact.to_vec();
+        bytes[memchr::memmem::find(intact, word).unwrap()] = b'x';
+        file("in.parquet", bytes).refuses(&["checksum"]);
+    }
+}
+
+#[test]
+fn bytes_that_are_declared_text_are_decoded() {
+    for name in ["in.parquet", "in.arrow", "in.avro"] {
+        let source = |bytes: &[u8]| {
+            file(
+                name,
+                written(name, &one_column(Arc::new(BinaryArray::from(vec![bytes])))),
+            )
+        };
+        let as_text = r#""types": {"V": "text"}"#;
+        assert_eq!(source(b"ok").read().text(), "6f6b");
+        assert_eq!(source(b"ok").with(as_text).read().text(), "ok");
+        source(b"\xff").with(as_text).refuses(&["`v`", "UTF-8"]);
+    }
+}
+
+#[test]
+fn a_struct_with_a_repeated_name_is_refused() {
+    let member = |value| {
+        (
+            Arc::new(Field::new("x", DataType::Int32, true)),
+            Arc::new(Int32Array::from(vec![value])) as ArrayRef,
+        )
+    };
+    let rows = one_column(Arc::new(StructArray::from(vec![member(1), member(2)])));
+    let mut writer = FileWriter::try_new(Vec::new(), &rows.schema()).unwrap();
+    writer.write(&rows).unwrap();
+    file("in.arrow", writer.into_inner().unwrap()).refuses(&["`v`", "same name"]);
+}
+
+#[test]
+fn a_time_of_day_stays_one_in_every_binary_format() {
+    let rows = one_column(Arc::new(Time32SecondArray::from(vec![3661])));
+    let parquet = bytes::Bytes::from(written("x.parquet", &rows));
+    let footer = parquet::file::metadata::ParquetMetaDataReader::new()
+        .parse_and_finish(&parquet)
+        .unwrap();
+    assert!(
+        footer
+            .file_metadata()
+            .schema_descr()
+            .column(0)
+            .logical_type_ref()
+            .is_some()
+    );
+    for name in ["x.parquet", "x.arrow", "x.avro"] {
+        assert_eq!(file(name, written(name, &rows)).read().text(), "01:01:01");
+    }
+    let parsed = csv("at\n9:15:00\n23:59:59.5\n")
+        .with(r#""types": {"at": "time"}"#)
+        .read();
+    for name in ["x.parquet", "x.avro", "x.xlsx"] {
+        let read = file(name, written(name, &parsed.rows))
+            .with(r#""types": {"at": "time"}"#)
+            .read();
+        assert_eq!(
+            (read.types(), read.text()),
+            ("at: time".into(), parsed.text())
+        );
+    }
+    let fine = csv("at\n09:15:00.000000001\n")
+        .with(r#""types": {"at": "time"}"#)
+        .read()
+        .rows;
+    let error = write(&Schemes::default(), "x.avro", &fine, None).err();
+    assert_says(error.as_ref(), &["`at`", "microseconds"]);
+}
+
+/// fastavro wrote the file.
+#[test]
+fn avro_has_text_for_enums_uuids_and_unions_and_may_not_be_cut_off() {
+    let bytes = include_bytes!("data/events.avro");
+    let id = "00000000-0000-0000-0000-00000000002a";
+    assert_eq!(
+        file("events", bytes).read().text(),
+        format!("OPEN|{id}|7|1.25; SHUT|{id}|seven|∅; OPEN|{id}|∅|∅")
+    );
+    file("in.avro", &bytes[..bytes.len() - 20]).refuses(&["cut off"]);
+}
+
+#[test]
+fn avro_refuses_a_name_that_it_would_change() {
+    let rows = csv("unit price\n1\n").read().rows;
+    let error = write(&Schemes::default(), "x.avro", &rows, None).err();
+    assert_says(error.as_ref(), &["`unit price`", "`rename`"]);
+}
+
+#[test]
+fn gzip_may_be_padded_and_zstd_may_have_a_long_window() {
+    let rows = csv("n\n1\n").read().rows;
+    let gzip = written("x.csv.gz", &rows);
+    assert_eq!(
+        file("in.csv.gzip", [&gzip[..], &[0; 300]].concat())
+            .read()
+            .text(),
+        "1"
+    );
+    file(
+        "in.csv.gz",
+        [&gzip[..], b"\0\0 and then something else"].concat(),
+    )
+    .refuses(&["damaged"]);
+
+    let mut zstd = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    zstd.window_log(30).unwrap();
+    zstd.write_all(b"n\n1\n").unwrap();
+    assert_eq!(
+        file("in.csv.zstd", zstd.finish().unwrap()).read().text(),
+        "1"
+    );
+}
+
+#[test]
+fn only_ascii_is_escaped_in_the_name_of_a_folder() {
+    let values = StringArray::from(vec!["20°/½"]);
+    assert_eq!(partition_folder("t", &values, 0).unwrap(), "t=20°%2F½");
+}
