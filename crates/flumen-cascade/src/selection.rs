@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use flumen_base::Result;
 use flumen_engine::Engine;
 use flumen_exec::LogicalStep;
-use flumen_graph::{Flow, Step};
+use flumen_graph::{Flow, Source, Step};
 use flumen_tables::is_standard_input;
 use flumen_taps::ListedFile;
 
@@ -60,7 +60,9 @@ impl<'a> SelectedFlows<'a> {
                 Step::Read(source) => {
                     let paths = source.paths.iter();
                     let external = paths.filter(|path| !self.graph.is_intermediate(path));
-                    links.sources.extend(external.cloned());
+                    links
+                        .sources
+                        .extend(external.map(|path| Source::shown_path(path)));
                 }
                 Step::Write(sink) => links.sinks.push(sink.path.clone()),
                 Step::Trap(trap) => links.traps.push(trap.path.clone()),

@@ -274,7 +274,7 @@ impl Step {
     /// The step's arguments, as they follow its name in a plan.
     fn details(&self) -> String {
         match self {
-            Self::Read(source) => comma_separated(&source.paths),
+            Self::Read(source) => source.name(),
             Self::Rows(_) | Self::Merge(_) | Self::Persist(_) => String::new(),
             Self::Filter(expr) | Self::Assert(expr) => expr.to_string(),
             Self::Derive(fields) => format_pairs(fields, " = "),

@@ -21,7 +21,7 @@ impl<'a> FlowEndpoints<'a> {
         for pipe in flow.pipes() {
             match pipe.step() {
                 Step::Read(source) => {
-                    paths.sources.insert(source.paths.join(", "));
+                    paths.sources.insert(source.name());
                 }
                 Step::Write(sink) => {
                     paths.sinks.insert(&sink.path);

@@ -25,6 +25,26 @@ impl Source {
             options,
         }
     }
+
+    /// The source's name in plans, reports and messages: its [shown](Self::shown_path) paths.
+    pub fn name(&self) -> String {
+        let paths: Vec<_> = self
+            .paths
+            .iter()
+            .map(|path| Self::shown_path(path))
+            .collect();
+        paths.join(", ")
+    }
+
+    /// A path as it may be shown. The query of a web address is left out, as it may hold a token.
+    pub fn shown_path(path: &str) -> String {
+        let lower = path.to_ascii_lowercase();
+        let is_web = lower.starts_with("http://") || lower.starts_with("https://");
+        match path.split_once('?') {
+            Some((page, _)) if is_web => format!("{page}?…"),
+            _ => path.to_owned(),
+        }
+    }
 }
 
 impl<P: Into<String>> From<P> for Source {

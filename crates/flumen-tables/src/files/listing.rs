@@ -131,6 +131,7 @@ impl FileLister {
             let mut listed = self.access.services.taps.list(&pattern)?;
             self.placeholders.substitute(&pattern, &mut listed);
             if listed.is_empty() && !options.optional {
+                let path = Source::shown_path(path);
                 return Err(Error::io(format!("no file matches `{path}`")).with_hint(OPTIONAL_HINT));
             }
             files.append(&mut listed);
@@ -139,10 +140,7 @@ impl FileLister {
             files.retain(|file| file.age().is_none_or(|age| age >= min_age));
         }
         if files.is_empty() && !options.optional {
-            let message = format!(
-                "every file of `{}` is younger than `settle`",
-                paths.join(", ")
-            );
+            let message = format!("every file of `{}` is younger than `settle`", source.name());
             return Err(Error::io(message).with_hint(OPTIONAL_HINT));
         }
         if paths.len() > 1 {

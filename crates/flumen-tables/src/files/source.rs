@@ -57,7 +57,7 @@ impl FileSource {
             Some(memo) => memo::recall(access, memo, &files)?,
             None => Vec::new(),
         };
-        let name = source.paths.join(", ");
+        let name = source.name();
         Ok(Self {
             patterns: lister.patterns(source)?,
             is_open_ended: lister.is_open_ended(source)?,

@@ -3,6 +3,9 @@
 //! If every step works row by row, the pipe is run on just the start of each source. That is tried
 //! again with more input until there are enough rows. Any other pipe must be run in full.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+
 use flumen_engine::{Engine, Run};
 use flumen_graph::{
     Error, Location, Operations, Pipe, ReadOptions, Result, Source, Step, Tolerance, Trap,
@@ -33,7 +36,9 @@ impl Preview {
         max_rows: usize,
         start_run: &dyn Fn() -> Result<Run>,
     ) -> Result<Self> {
-        let trap_dir = TempDir::new()?;
+        // Other users of the machine must not read the trapped rows.
+        let private = Permissions::from_mode(0o700);
+        let trap_dir = tempfile::Builder::new().permissions(private).tempdir()?;
         let pipe = without_outputs(pipe, &trap_dir);
         let all_pipes = Pipe::upstream([&pipe], |_| false);
         let can_read_head = all_pipes.iter().all(|pipe| is_row_by_row(pipe.step()));

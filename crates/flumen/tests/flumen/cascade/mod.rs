@@ -15,3 +15,4 @@ mod reuse;
 mod servers;
 mod staleness;
 mod support;
+mod web_queries;
