@@ -30,7 +30,7 @@ impl JsonError {
                     "each record must be an object, but `{}` is an array",
                     excerpt(&text[at..])
                 ))
-                .with_hint("rows that are arrays must all be arrays, in one outer array")
+                .with_hint("the records must all be objects, or all arrays")
             }
             Self::Expected(what, at) => {
                 let line = text[at..]

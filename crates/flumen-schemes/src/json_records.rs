@@ -8,6 +8,8 @@ pub(crate) struct JsonRecords {
     /// The option `records`, as given or as detected.
     pub records: Option<String>,
     pub form: JsonRecordForm,
+    /// Whether each array at the top level is a record, and not a list of records.
+    pub has_bare_arrays: bool,
 }
 
 impl JsonRecords {

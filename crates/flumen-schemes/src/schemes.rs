@@ -6,20 +6,19 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use flumen_base::{Error, ErrorKind, Result, unknown_name};
+use flumen_base::{Error, Result, unknown_name};
 use flumen_graph::{ReadOptions, Sheets, WriteOptions};
 
-use crate::archive::{ZipEntry, list_entries};
+use crate::archive::ZipEntry;
 use crate::compression::Compression;
 use crate::dialect::{Dialect, parse_delimiter};
 use crate::format::{Codec, Format, TextSpelling};
 use crate::formats::built_in::built_in_schemes;
-use crate::formats::xlsx::choice::list_sheets;
-use crate::formats::xlsx::scheme::WorkbookScheme;
+use crate::formats::workbook::scheme::WorkbookScheme;
 use crate::input::{HeadCachedInput, Input};
 use crate::layout::{Boundary, SplitMode};
 use crate::limits::SAMPLE_BYTES;
-use crate::member::FileMember;
+use crate::member::{FileMember, in_file, list_members};
 use crate::profile::Profile;
 use crate::read::read_plan::ReadPlan;
 use crate::read::reader::RowReader;
@@ -170,47 +169,12 @@ impl Schemes {
         options: &ReadOptions,
     ) -> Result<Vec<FileMember>> {
         let is_archive = options.entry.is_some() || extension(name).0.as_deref() == Some("zip");
-        let sheets = options
-            .sheet
-            .as_ref()
-            .filter(|sheets| sheets.single().is_none());
-        if !is_archive && sheets.is_none() {
-            return Ok(Vec::new());
-        }
-        let input = open()?;
-        let files = if is_archive {
-            let entries = list_entries(&input, options.entry.as_deref());
-            entries
-                .map_err(|error| in_file(error, name))?
-                .into_iter()
-                .map(Some)
-                .collect()
-        } else {
-            vec![None]
+        let is_workbook = |path: &str, source: &Source| {
+            Ok(WorkbookScheme::has_name(
+                self.scheme_for_file(path, source, options)?.name(),
+            ))
         };
-        let mut members = Vec::new();
-        for entry in files {
-            let file = FileMember { entry, sheet: None };
-            let path = file.path(name);
-            let sheet_names = |sheets| {
-                let source = Source::unknown(&input, file.zip_entry())?;
-                if WorkbookScheme::has_name(self.scheme_for_file(&path, &source, options)?.name()) {
-                    list_sheets(&source, sheets, options)
-                } else {
-                    Ok(Vec::new())
-                }
-            };
-            let names = sheets.map_or(Ok(Vec::new()), sheet_names);
-            let names = names.map_err(|error| in_file(error, &path))?;
-            if names.is_empty() && is_archive {
-                members.push(file.clone());
-            }
-            members.extend(names.into_iter().map(|sheet| FileMember {
-                sheet: Some(sheet),
-                ..file.clone()
-            }));
-        }
-        Ok(members)
+        list_members(name, is_archive, open, options, is_workbook)
     }
 
     /// Like [`Self::profile`], for one of the [`Self::members`] of the file `name`.
@@ -308,6 +272,10 @@ impl Schemes {
         // A `.txt` file with a `delimiter` is CSV, and so is a file that gives no clue.
         match by_extension.or_else(recognised) {
             Some(scheme) if scheme.name() != "lines" || options.delimiter.is_none() => Ok(scheme),
+            _ if head.starts_with(b"PK\x03\x04") && extension.as_deref() != Some("zip") => {
+                Err(Error::data("it is a zip archive, though its name does not say so")
+                    .with_hint("set `entry: '*'` to read the files in it, or `format: xlsx` if it is a workbook"))
+            }
             _ if extension.is_none() || options.delimiter.is_some() => self.by_name("csv"),
             _ => Err(self.unknown_extension(&extension.unwrap_or_default())),
         }
@@ -525,15 +493,6 @@ impl Schemes {
             _ => format!("set `format` to one of {}", self.names().join(", ")),
         };
         Error::mistake(format!("no format has the extension `.{extension}`")).with_hint(hint)
-    }
-}
-
-/// Makes an error name its file. A failure to fetch bytes does so already.
-fn in_file(error: Error, name: &str) -> Error {
-    if error.kind() == ErrorKind::Io {
-        error
-    } else {
-        error.context(name)
     }
 }
 

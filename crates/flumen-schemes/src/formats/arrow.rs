@@ -47,7 +47,18 @@ impl Scheme for ArrowScheme {
 
     fn inspect(&self, source: &Source, options: &ReadOptions) -> Result<Layout> {
         let file = GuardedInput::new(source, "Arrow")?;
-        if source.head(4)? == CONTINUATION {
+        let head = source.head(4)?;
+        if head == b"FEA1" {
+            return Err(
+                Error::data("it is in version 1 of Feather, which is not Arrow's format")
+                    .with_hint("write it again as version 2"),
+            );
+        }
+        // Before Arrow 0.15, a stream started with the bare length of its schema.
+        let is_old_stream = head
+            .first_chunk()
+            .is_some_and(|len| u64::from(u32::from_le_bytes(*len)) < file.size());
+        if head == CONTINUATION || is_old_stream && head != b"ARRO" {
             return layout_of_schema(&open_stream(&file, None)?.schema(), options);
         }
         let batches =

@@ -9,7 +9,7 @@ use super::fixed::FixedWidthScheme;
 use super::json::scheme::JsonScheme;
 use super::lines::LinesScheme;
 use super::parquet::scheme::ParquetScheme;
-use super::xlsx::scheme::WorkbookScheme;
+use super::workbook::scheme::WorkbookScheme;
 use crate::scheme::Scheme;
 
 /// The schemes in the order in which they are asked to recognise a file.

@@ -12,4 +12,4 @@ mod parquet;
 mod row_groups;
 mod storable;
 mod typed_columns;
-pub(crate) mod xlsx;
+pub(crate) mod workbook;

@@ -6,6 +6,7 @@ use crate::driver::file;
 fn a_plain_wrapper_is_asked_about() {
     for (json, list) in [
         (r#"{"trams": [{"n": 1}]}"#, "trams"),
+        (r#"{"request_id": "x", "stops": [{"n": 1}]}"#, "stops"),
         (
             r#"{"nextPageToken": "x", "kind": "y", "items": [{"n": 1}]}"#,
             "items",
@@ -80,6 +81,10 @@ fn rows_that_are_arrays_take_their_names_from_a_header_a_sibling_or_fields() {
             format!(r#"{{"columns": ["river", "km"], "data": [{rows}]}}"#),
             r#""records": "data""#,
         ),
+        (
+            "[\"river\", \"km\"]\n[\"Elbe\", 12]\n[\"Oder\", null]".into(),
+            "",
+        ),
         (format!("[{rows}]"), r#""fields": ["river", "km"]"#),
     ] {
         let read = file("in.json", json).with(options).read();
@@ -91,4 +96,29 @@ fn rows_that_are_arrays_take_their_names_from_a_header_a_sibling_or_fields() {
         .trapping()
         .read();
     assert_eq!((ragged.text(), ragged.bad_rows.len()), ("2|3".into(), 1));
+}
+
+#[test]
+fn an_empty_page_has_no_row() {
+    let source = file("in.json", r#"{"count": 0, "results": []}"#);
+    source.refuses(&["`records: results`"]);
+    assert_eq!(
+        source
+            .with(r#""records": "results""#)
+            .read()
+            .rows
+            .num_rows(),
+        0
+    );
+}
+
+#[test]
+fn a_collection_is_known_though_its_type_comes_last() {
+    let features = vec![r#"{"properties": {"n": 1}, "type": "Feature"}"#; 3000].join(",");
+    let json = format!(r#"{{"features": [{features}], "type": "FeatureCollection"}}"#);
+    let read = file("in.json", json).read();
+    assert_eq!(
+        (read.types(), read.rows.num_rows()),
+        ("n: int".into(), 3000)
+    );
 }

@@ -7,7 +7,8 @@ use arrow::array::{
     ArrayRef, BinaryArray, Int32Array, RecordBatch, StringArray, StructArray, Time32SecondArray,
 };
 use arrow::datatypes::{DataType, Field};
-use arrow::ipc::writer::FileWriter;
+use arrow::ipc::MetadataVersion;
+use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use flumen_schemes::{Schemes, partition_folder};
 use parquet::data_type::{ByteArrayType, Int96, Int96Type};
 use parquet::file::writer::SerializedFileWriter;
@@ -183,4 +184,26 @@ fn gzip_may_be_padded_and_zstd_may_have_a_long_window() {
 fn only_ascii_is_escaped_in_the_name_of_a_folder() {
     let values = StringArray::from(vec!["20°/½"]);
     assert_eq!(partition_folder("t", &values, 0).unwrap(), "t=20°%2F½");
+}
+
+#[test]
+fn an_arrow_stream_of_the_old_framing_is_read() {
+    let rows = csv("n\n5\n").read().rows;
+    let options = IpcWriteOptions::try_new(8, true, MetadataVersion::V4).unwrap();
+    let mut writer =
+        StreamWriter::try_new_with_options(Vec::new(), &rows.schema(), options).unwrap();
+    writer.write(&rows).unwrap();
+    assert_eq!(
+        file("in.arrows", writer.into_inner().unwrap())
+            .read()
+            .text(),
+        "5"
+    );
+}
+
+#[test]
+fn a_file_that_is_not_what_its_name_says_is_told_so() {
+    file("in.xls", "a\tb\n1\t2\n").refuses(&["not a workbook", "`format: csv`"]);
+    file("in.feather", "FEA1\0\0\0\0").refuses(&["version 1 of Feather"]);
+    file("download", "PK\x03\x04 and the rest").refuses(&["zip archive", "`entry: '*'`"]);
 }

@@ -7,7 +7,7 @@ use flumen_kernels::TextCell;
 use super::finder::RecordFinder;
 use crate::dialect::Dialect;
 use crate::json::{JsonError, JsonScanner};
-use crate::json_records::JsonRecordForm;
+use crate::json_records::{JsonRecordForm, JsonRecords};
 use crate::layout::{Column, Layout};
 use crate::text::header::distinct;
 use crate::text::inspect::TextSample;
@@ -16,22 +16,14 @@ use crate::text::inspect::TextSample;
 const LIST_KEYS: [&str; 10] = [
     "data", "docs", "entries", "features", "hits", "records", "result", "results", "rows", "value",
 ];
-/// Words in the keys that describe a service's response or its paging.
-const RESPONSE_WORDS: [&str; 14] = [
-    "count",
-    "cursor",
-    "error",
-    "limit",
-    "links",
-    "meta",
-    "metadata",
-    "more",
+/// Words that make an id that of a service's response, and not of a record.
+const RESPONSE_WORDS: [&str; 6] = [
+    "correlation",
+    "last",
     "next",
-    "offset",
-    "page",
-    "pagination",
-    "success",
-    "total",
+    "request",
+    "response",
+    "trace",
 ];
 /// Keys whose list names the columns of rows that are arrays.
 const HEADER_KEYS: [&str; 4] = ["columns", "fields", "header", "headers"];
@@ -45,7 +37,6 @@ pub(super) fn detect_document(
     options: &ReadOptions,
 ) -> Result<Option<Layout>> {
     let outline = DocumentOutline::of(sample.text).unwrap_or_default();
-    let mut notes = Vec::new();
     dialect.json.records = options.records.clone();
     if outline.is_feature_collection
         && matches!(options.records.as_deref(), None | Some("features"))
@@ -53,11 +44,12 @@ pub(super) fn detect_document(
         dialect.json.records = Some("features".into());
         dialect.json.form = JsonRecordForm::Features;
     } else if options.records.is_none() {
-        notes.extend(outline.ask_about_list()?);
+        outline.refuse_wrapper()?;
+        dialect.json.has_bare_arrays = starts_with_bare_array(sample.text);
     }
 
     let path = dialect.json.path();
-    let first = match first_array(sample.text, path) {
+    let first = match first_array(sample.text, &dialect.json) {
         Err(JsonError::Unfinished) if !sample.whole => return Ok(None),
         Err(error @ JsonError::NoRecords) => {
             let error = error.to_error(sample.text);
@@ -74,7 +66,6 @@ pub(super) fn detect_document(
         return Ok(Some(Layout {
             keyed: true,
             dialect,
-            notes,
             ..Layout::new([])
         }));
     };
@@ -100,6 +91,15 @@ pub(super) fn detect_document(
     }))
 }
 
+/// Whether the text starts with an array of plain values, and then another array.
+pub(super) fn starts_with_bare_array(text: &[u8]) -> bool {
+    let mut scanner = JsonScanner::new(text, 0);
+    scanner.peek() == Ok(b'[')
+        && !matches!(first_element(text, scanner.at), Some(b'{' | b'[' | b']'))
+        && scanner.value().is_ok()
+        && scanner.peek() == Ok(b'[')
+}
+
 pub(super) fn refuse_fields(options: &ReadOptions) -> Result<()> {
     match options.fields {
         Some(_) => Err(
@@ -114,8 +114,8 @@ pub(super) fn refuse_fields(options: &ReadOptions) -> Result<()> {
 type StringElements = Vec<Option<String>>;
 
 /// The elements of the first record, if that is an array of values and not a page of objects.
-fn first_array(text: &[u8], path: &str) -> Result<Option<StringElements>, JsonError> {
-    let mut finder = RecordFinder::new(path);
+fn first_array(text: &[u8], json: &JsonRecords) -> Result<Option<StringElements>, JsonError> {
+    let mut finder = RecordFinder::new(json);
     let mut scanner = JsonScanner::new(text, 0);
     loop {
         let next = scanner.peek()?;
@@ -169,7 +169,10 @@ struct DocumentOutline {
 
 impl DocumentOutline {
     fn of(text: &[u8]) -> Option<Self> {
-        let mut outline = Self::default();
+        let mut outline = Self {
+            is_feature_collection: has_type(text, 0, "FeatureCollection"),
+            ..Self::default()
+        };
         let mut scanner = JsonScanner::new(text, 0);
         match outline.add_object(&mut scanner, text, &[]) {
             Ok(()) if scanner.end().is_ok() => Some(outline),
@@ -198,14 +201,16 @@ impl DocumentOutline {
                     self.header = strings(scanner, text)?.into_iter().collect();
                     return Ok(());
                 }
-                (b'[', Some(b'{' | b'[')) => self.lists.push(keys.join(".")),
+                (b'[', Some(b'{' | b'[')) => {
+                    self.lists.push(keys.join("."));
+                    // The collection's own `type` may come after its features, beyond the sample.
+                    self.is_feature_collection |=
+                        keys == ["features"] && has_type(text, scanner.at + 1, "Feature");
+                }
+                (b'[', Some(b']')) if has_list_key(&key) => self.lists.push(keys.join(".")),
                 _ => {}
             }
-            let value = scanner.value()?;
-            self.is_feature_collection |= keys == ["type"]
-                && value.cell.has(TextCell::STRING)
-                && value.cell.text(text) == b"FeatureCollection";
-            Ok(())
+            scanner.value().map(drop)
         })
     }
 
@@ -222,30 +227,43 @@ impl DocumentOutline {
         }
     }
 
-    /// An error if the object plainly only wraps a list of records, and a note if it may. An object
-    /// with an id of its own, such as an order with its items, is itself the record.
-    fn ask_about_list(&self) -> Result<Option<String>> {
-        let top_level = || self.members.iter().filter(|path| !path.contains('.'));
-        let has_word = |words: &[&str]| {
-            top_level()
-                .flat_map(|key| words_of(key))
-                .any(|word| words.contains(&&*word))
+    /// Returns an error if the object may only wrap a list of records. An object with an id of its
+    /// own, such as an order with its items, is itself the record.
+    fn refuse_wrapper(&self) -> Result<()> {
+        let is_own_id = |key: &String| {
+            let words = words_of(key);
+            !key.contains('.')
+                && words.iter().any(|word| word == "id")
+                && !words.iter().any(|word| RESPONSE_WORDS.contains(&&**word))
         };
-        let Some(list) = self.likely_list() else {
-            return Ok(None);
+        let Some(list) = self
+            .likely_list()
+            .or(self.lists.first().map(String::as_str))
+        else {
+            return Ok(());
         };
-        let is_wrapper = top_level().count() == 1 || has_word(&RESPONSE_WORDS);
-        if has_list_key(list) || is_wrapper && !has_word(&["id"]) {
-            return Err(Error::data(format!("the JSON is one object around the list `{list}`"))
-                .with_hint(format!(
-                    "set `records: {list}` to read that list, or `records: .` to read the object \
-                     as one row"
-                )));
+        if self.members.iter().any(is_own_id) && !has_list_key(list) {
+            return Ok(());
         }
-        Ok(Some(format!(
-            "read the object as one row; set `records: {list}` to read that list instead"
+        let error = Error::data(format!(
+            "the JSON is one object around `{}`",
+            self.lists.join("`, `")
+        ));
+        Err(error.with_hint(format!(
+            "set `records: {list}` to read that list, or `records: .` to read the object as one row"
         )))
     }
+}
+
+/// Whether the object at `at` has this `type`, as far as the text goes.
+fn has_type(text: &[u8], at: usize, name: &str) -> bool {
+    let mut found = false;
+    let scanned = JsonScanner::new(text, at).members(|key, value| {
+        found |= key.cell.text(text) == b"type"
+            && value.cell.has(TextCell::STRING)
+            && value.cell.text(text) == name.as_bytes();
+    });
+    found && matches!(scanned, Ok(()) | Err(JsonError::Unfinished))
 }
 
 fn has_list_key(path: &str) -> bool {

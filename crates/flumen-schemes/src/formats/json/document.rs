@@ -27,7 +27,7 @@ impl JsonDocumentSyntax {
         let has_header = json.form == JsonRecordForm::ArraysWithHeader;
         Self {
             dialect: layout.dialect.clone(),
-            finder: RecordFinder::new(json.path()),
+            finder: RecordFinder::new(json),
             objects,
             arrays: JsonArrayParser::new(layout.columns.len(), has_header),
         }

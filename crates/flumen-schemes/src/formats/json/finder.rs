@@ -1,6 +1,7 @@
 //! Walks through the brackets and keys around the records of a JSON document.
 
 use crate::json::{JsonError, JsonScanner};
+use crate::json_records::JsonRecords;
 use crate::limits::MAX_JSON_DEPTH;
 
 /// An array or an object that is open around the records.
@@ -24,15 +25,17 @@ enum PlaceInValue {
 /// through each of several pages.
 pub(super) struct RecordFinder {
     path: String,
+    has_bare_arrays: bool,
     open: Vec<OpenValue>,
     /// Just after a key of the path, how many bytes of the path are matched.
     after_key: Option<usize>,
 }
 
 impl RecordFinder {
-    pub fn new(path: &str) -> Self {
+    pub fn new(json: &JsonRecords) -> Self {
         Self {
-            path: path.into(),
+            path: json.path().into(),
+            has_bare_arrays: json.has_bare_arrays,
             open: Vec::new(),
             after_key: None,
         }
@@ -49,6 +52,7 @@ impl RecordFinder {
     pub fn step(&mut self, text: &[u8], at: usize) -> Result<Option<usize>, JsonError> {
         let matched = match (self.after_key, self.open.last_mut()) {
             (Some(matched), _) => matched,
+            (None, None) if self.has_bare_arrays => return Ok(None),
             (None, None) => 0,
             (None, Some(open)) => {
                 let (close, expected) = if open.is_object {

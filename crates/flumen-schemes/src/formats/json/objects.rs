@@ -68,9 +68,13 @@ impl JsonObjectParser {
         let mut previous = 0;
         let mut member = |scanner: &mut JsonScanner<'_>, as_text: bool| {
             let value = |scanner: &mut JsonScanner<'_>| {
-                scanner
-                    .value()
-                    .map(|value| if as_text { value.into_text() } else { value })
+                scanner.value().map(|value| {
+                    if FEATURE && as_text {
+                        value.into_text()
+                    } else {
+                        value
+                    }
+                })
             };
             let mut column = self.successors[previous];
             scanner.peek()?;

@@ -4,7 +4,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use flumen_base::Result;
 use flumen_graph::ReadOptions;
 
-use super::detect::{detect_document, refuse_fields};
+use super::detect::{detect_document, refuse_fields, starts_with_bare_array};
 use super::document::JsonDocumentSyntax;
 use super::objects::JsonObjectParser;
 use super::write::JsonEncoder;
@@ -86,7 +86,9 @@ impl Scheme for JsonScheme {
 
     fn inspect(&self, source: &Source, options: &ReadOptions) -> Result<Layout> {
         inspect_text(source, options, |sample, mut dialect| {
-            dialect.document = options.records.is_some() || self.is_document(sample, &dialect);
+            dialect.document = options.records.is_some()
+                || starts_with_bare_array(sample.text)
+                || self.is_document(sample, &dialect);
             if dialect.document {
                 return detect_document(sample, dialect, options);
             }

@@ -8,8 +8,8 @@ use flumen_base::{Error, Result};
 use flumen_graph::Merged;
 use rust_xlsxwriter::utility::row_col_to_cell;
 
+use super::open::OpenWorkbook;
 use super::row::{SheetCell, SheetRow};
-use super::workbook::OpenWorkbook;
 use crate::source::Source;
 
 /// Fills the rows of a table, which it must be given in order.

@@ -5,8 +5,8 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use flumen_base::{Error, ErrorKind, Result};
 
+use super::open::OpenWorkbook;
 use super::row::SheetRow;
-use super::workbook::OpenWorkbook;
 use crate::source::Source;
 
 /// Rows are sent between threads in batches of about this many cells.

@@ -46,8 +46,12 @@ impl OpenWorkbook {
         let head = read_range(file.as_ref(), 0, file.size().min(8) as usize)?;
         let reader = if head == COMPOUND_FILE {
             WorkbookReader::Xls(file.run(|| Xls::new(bytes(&file)))?.into())
-        } else {
+        } else if head.starts_with(b"PK") {
             Self::open_package(&file)?
+        } else {
+            return Err(Error::data("it is not a workbook, whatever its name says").with_hint(
+                "if it is delimited text, set `format: csv`; if it is a web page or XML, open it \
+                 in a spreadsheet and save it as `.xlsx`"));
         };
         let from_1904 = match &reader {
             WorkbookReader::Xlsx(reader) => reader.has_1904_epoch(),

@@ -8,8 +8,8 @@ use flumen_graph::{ReadOptions, Sheets};
 use flumen_kernels::TextCell;
 
 use super::layout::sheet_layout;
+use super::open::OpenWorkbook;
 use super::row::SheetRow;
-use super::workbook::OpenWorkbook;
 use crate::dialect::Dialect;
 use crate::layout::Layout;
 use crate::source::Source;

@@ -6,7 +6,7 @@ use flumen_graph::ReadOptions;
 
 use super::choice::inspect_sheet;
 use super::decoder::SheetDecoder;
-use super::workbook::COMPOUND_FILE;
+use super::open::COMPOUND_FILE;
 use super::write::SheetEncoder;
 use crate::format::Format;
 use crate::layout::Layout;
