@@ -22,8 +22,8 @@ use crate::fast_path::{self, uses_fast_path};
 use crate::functions::FunctionKey;
 use crate::operators::{
     CacheWriteExec, CoGroupExec, CommandExec, EachExec, FanoutExec, FeedExec, InstrumentExec,
-    PartialTopNExec, PartitionExec, ScanExec, SegmentedExec, SortFenceExec, SpoolExec, UnspoolExec,
-    WriteExec,
+    PartialTopNExec, PartitionExec, PropertyFenceExec, ScanExec, SegmentedExec, SortFenceExec,
+    SpoolExec, UnspoolExec, WriteExec,
 };
 use crate::plan::{ExecutionPlanRef, OperatorExec, OperatorRef};
 
@@ -64,6 +64,7 @@ tagged_operators!(
     Instrument(InstrumentExec),
     PartialTopN(PartialTopNExec),
     Partition(PartitionExec),
+    PropertyFence(PropertyFenceExec),
     Scan(ScanExec),
     Segmented(SegmentedExec),
     SortFence(SortFenceExec),

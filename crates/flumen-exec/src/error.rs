@@ -5,7 +5,10 @@ use datafusion::common::{Column, DataFusionError, SchemaError};
 use flumen_base::{Error, ErrorKind, Result, unknown_name};
 
 use crate::hidden::is_hidden;
-use crate::workarounds::{first_sentence, is_unplanned_subquery};
+use crate::workarounds::{
+    bad_pattern, first_sentence, in_plain_words, is_broken_plan, is_clash_of_types,
+    is_unplanned_subquery,
+};
 
 /// Wraps an error so that DataFusion carries it. [`from_datafusion`] gives it back unchanged.
 pub fn to_datafusion(error: Error) -> DataFusionError {
@@ -33,10 +36,22 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
                  tie it to the outer row by `=`; or use a join",
             )
         }
+        DataFusionError::Plan(why) if is_broken_plan(why) => Error::internal(
+            "an operator's rows would not be in the order or the partitions that it needs",
+        ),
         DataFusionError::Plan(why) | DataFusionError::NotImplemented(why) => {
-            Error::mistake(first_sentence(why))
+            Error::mistake(in_plain_words(why))
+        }
+        DataFusionError::Internal(why) if is_clash_of_types(why) => {
+            Error::mistake(in_plain_words(why))
+        }
+        other if let Some(reason) = bad_pattern(&other.to_string()) => {
+            Error::data(format!("a regular expression is not valid: {reason}"))
         }
         DataFusionError::SQL(why, _) => Error::mistake(why),
+        DataFusionError::Execution(why) if is_clash_of_types(why) => {
+            Error::mistake(in_plain_words(why))
+        }
         DataFusionError::Execution(why) => Error::data(first_sentence(why)),
         DataFusionError::IoError(why) => Error::io(why),
         DataFusionError::ArrowError(error, _) => from_arrow(error),

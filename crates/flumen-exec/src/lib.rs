@@ -50,6 +50,7 @@ mod plan;
 mod session;
 mod settings;
 pub mod types;
+mod widening;
 pub mod workarounds;
 
 pub use aborted_tasks::AbortedTaskGuard;
@@ -59,7 +60,9 @@ pub use context::{CacheTarget, JobContext, SegmentRead};
 pub use counters::{OutlineNodeId, OutlineStageId, TaskCounters};
 pub use error::{IntoFlumenResult, from_datafusion, to_datafusion};
 pub use explain::{Explanation, LogicalStep, Stage};
-pub use functions::{Arithmetic, ArithmeticOp, FunctionKey, Refused, Required, UserFunctionKey};
+pub use functions::{
+    Arithmetic, ArithmeticOp, FunctionKey, Refused, Required, SlidingAggregate, UserFunctionKey,
+};
 pub use interrupt::Interrupt;
 pub use memory::memory_pool;
 pub use metrics::{
@@ -68,9 +71,9 @@ pub use metrics::{
 pub use operations::{Operation, group_names};
 pub use operators::{
     BadRowDetails, CacheWriteExec, CachedRows, CoGroupExec, CoGroupInput, ColumnShift, CommandExec,
-    EachExec, FanoutExec, FeedExec, InstrumentExec, PartialTopNExec, PartitionExec, ScanExec,
-    SegmentTask, SegmentedExec, SharedId, SortFenceExec, SpoolExec, SpoolInput, UnspoolExec,
-    WriteExec, read_spool, resolve_placeholder, write_spool,
+    EachExec, FanoutExec, FeedExec, InstrumentExec, PartialTopNExec, PartitionExec,
+    PropertyFenceExec, ScanExec, SegmentTask, SegmentedExec, SharedId, SortFenceExec, SpoolExec,
+    SpoolInput, UnspoolExec, WriteExec, read_spool, resolve_placeholder, write_spool,
 };
 pub use plan::{
     BatchStream, ExecutionPlanRef, InputRequirement, LocalPaths, OperatorExec, OperatorRef,
@@ -78,5 +81,6 @@ pub use plan::{
     SortDirection, assign, column_indices, is_hashed_by, is_operator, local_paths, operator_of,
     properties_of, scratch_of, selectivity, walk,
 };
-pub use session::session_state;
+pub use session::{is_optimizing, session_state};
 pub use settings::{MAX_PARALLELISM, Settings};
+pub use widening::is_widening;

@@ -1,5 +1,7 @@
 //! DataFusion, set up so that it keeps Flumen's promises and its plans can cross a cluster.
 
+use std::sync::Arc;
+
 use datafusion::common::config::{ConfigNonZeroUsize, ConfigOptions};
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionConfig;
@@ -18,11 +20,23 @@ const AMPLE_MEMORY: usize = 2 << 30;
 /// The session has no physical optimiser rules, because the planner first cuts a plan at its shared
 /// pipes, and then applies rules of its own. Tasks also need a [`JobContext`](crate::JobContext).
 pub fn session_state(settings: &Settings) -> Result<SessionState> {
+    let mut config = SessionConfig::from(options(settings)?);
+    if !settings.optimize {
+        config.set_extension(Arc::new(Unoptimized));
+    }
     Ok(SessionStateBuilder::new()
-        .with_config(SessionConfig::from(options(settings)?))
+        .with_config(config)
         .with_default_features()
         .with_physical_optimizer_rules(Vec::new())
         .build())
+}
+
+/// Marks a session whose plans get only the rules that they need to run.
+struct Unoptimized;
+
+/// Whether the session's settings have [`optimize`](Settings::optimize).
+pub fn is_optimizing(session: &SessionState) -> bool {
+    session.config().get_extension::<Unoptimized>().is_none()
 }
 
 fn options(settings: &Settings) -> Result<ConfigOptions> {

@@ -24,6 +24,9 @@ pub struct Settings {
     pub memory: usize,
     /// The rows in a batch, after a step that regroups them.
     pub batch_size: usize,
+    /// Whether plans are optimised, as they are by default. Without that, queries are slow, and
+    /// serve to check the optimiser.
+    pub optimize: bool,
     /// The folder that paths are relative to; the current one by default.
     pub folder: PathBuf,
     /// The zone whose days instants fall on, such as `Europe/Berlin`; UTC by default.
@@ -45,6 +48,7 @@ impl Default for Settings {
             parallelism: cores(),
             memory: memory::default_limit(),
             batch_size: 8192,
+            optimize: true,
             folder: ".".into(),
             timezone: None,
             scratch: None,

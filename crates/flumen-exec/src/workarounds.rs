@@ -5,11 +5,14 @@
 //! `tests/exec/workarounds.rs` that provokes the real behaviour, and fails once the wording
 //! differs.
 
+use std::sync::LazyLock;
+
 use datafusion::physical_plan::windows::WindowUDFExpr;
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, WindowExpr, displayable};
 use flumen_base::Error;
+use regex::{Captures, Regex};
 
-use crate::hidden::is_hidden;
+use crate::hidden::{is_hidden, plain_names};
 
 /// How DataFusion says that a call matches no signature of its function.
 const SIGNATURE_MISMATCHES: [&str; 3] = [
@@ -61,6 +64,79 @@ pub fn unknown_function(error: &Error) -> Option<&str> {
 /// join, so that the physical planner met it as an expression.
 pub fn is_unplanned_subquery(message: &str) -> bool {
     message.contains("does not support logical expression")
+}
+
+/// Whether a message is the physical optimiser's report that its own plan cannot run.
+pub fn is_broken_plan(message: &str) -> bool {
+    message.starts_with("Plan: [")
+}
+
+/// Whether a message is about types that the user put together, though DataFusion blames it on a
+/// bug or on the data.
+pub fn is_clash_of_types(message: &str) -> bool {
+    message.starts_with("Failed to coerce") || message.starts_with("Cannot access field")
+}
+
+/// Why a regular expression did not compile, if that is what a message says.
+pub fn bad_pattern(message: &str) -> Option<&str> {
+    let (_, drawing) = message.split_once("regex parse error:")?;
+    drawing
+        .lines()
+        .find_map(|line| line.strip_prefix("error: "))
+}
+
+/// DataFusion's messages that speak of its own workings, each with what to say instead.
+const REWORDINGS: [(&str, &str); 5] = [
+    (
+        r"^cannot coerce arithmetic expression (.*) to valid types",
+        "$1 cannot be computed",
+    ),
+    (
+        r#"^column in (\w+(?: BY)?) must be in GROUP BY.*?column "(?:[^"]*\.)?([^"]*)".*"#,
+        "`$2` in $1 must be in `GROUP BY`, or inside an aggregate",
+    ),
+    (
+        r"^aggregate can not be used as a sliding .*?: (\w+).*",
+        "`$1` works only in a frame that starts at `UNBOUNDED PRECEDING`",
+    ),
+    (
+        r"^there is only support Literal types.*",
+        "the offset, the default or the count of a window function must be a constant",
+    ),
+    (
+        r"^projections require unique expression names.*",
+        "two fields would have the same name, so give one another with `AS`",
+    ),
+];
+
+/// A message about a query, without dumps of Rust values and with Flumen's names for types.
+pub fn in_plain_words(message: &str) -> String {
+    static DUMP: LazyLock<Regex> = LazyLock::new(|| pattern(r":? ?(\w+\()*[A-Z]\w+ \{ \w+: .*"));
+    static LITERAL: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"\b(?:U?Int\d+|Float\d+|Boolean|Utf8)\(("[^"]*"|[^()]*)\)"#));
+    static TYPE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"\b(U?Int|Float|Boolean|Utf8|Date|Decimal|Timestamp)(?:\d+|View|\([^()]*\)|\b)")
+    });
+    let message = DUMP.replace(message, "");
+    let message = LITERAL.replace_all(&message, "$1");
+    let message = TYPE.replace_all(&message, |found: &Captures<'_>| match &found[1] {
+        "Int" | "UInt" => "int".into(),
+        "Boolean" => "bool".into(),
+        "Utf8" => "text".into(),
+        other => other.to_lowercase(),
+    });
+    let message = first_sentence(&plain_names(&message));
+    let reworded = REWORDINGS.iter().find_map(|(wording, plain)| {
+        let wording = pattern(wording);
+        wording
+            .is_match(&message)
+            .then(|| wording.replace(&message, *plain).into_owned())
+    });
+    reworded.unwrap_or(message)
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
 }
 
 /// The first line of a message, in our style: no capital, unless it starts with a keyword, and no

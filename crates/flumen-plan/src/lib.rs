@@ -3,7 +3,7 @@
 //! 1. A [`StepGraph`] holds the steps of the flows that run together, each with its [`StepFacts`].
 //! 2. [`bind`] lowers the graph to a [`BoundPlan`]: a DataFusion logical plan for each sink, and
 //!    facts about each step. Where a step's fields depend on data, it asks an [`Evaluator`].
-//! 3. [`optimize`] runs DataFusion's logical optimiser over the plans that run together.
+//! 3. [`optimize`] runs the logical optimiser over the plans that run together.
 //! 4. [`ReusePlan::choose`] describes that plan to `flumen-incremental`, which gives each node a
 //!    strategy.
 //! 5. [`plan_jobs`] makes [`Jobs`] of the plan and its strategies: physical plans, in phases.
@@ -30,6 +30,7 @@ mod functions;
 mod graph;
 mod inputs;
 mod logical;
+mod logical_rules;
 mod optimize;
 mod physical;
 mod restart;

@@ -13,6 +13,7 @@ use index_vec::IndexVec;
 
 use crate::context::{PlanContext, SharedPlan};
 use crate::logical::{LeafRows, LeafTable};
+use crate::logical_rules::apply_logical_rules;
 
 /// Some sinks and the shared subplans that they read, optimised, as one graph.
 pub struct OptimizedPlan {
@@ -48,7 +49,7 @@ impl SharedNode {
     }
 }
 
-/// Runs DataFusion's logical optimiser, which pushes filters into scans and prunes unread columns.
+/// Runs the logical optimiser, which pushes filters into scans and prunes unread columns.
 pub fn optimize(
     sinks: &[LogicalPlan],
     context: &PlanContext<'_>,
@@ -137,7 +138,7 @@ fn optimize_one(
     session: &SessionState,
     needed: &mut BTreeMap<SharedId, BTreeSet<usize>>,
 ) -> Result<LogicalPlan> {
-    let plan = session.optimize(plan).into_flumen()?;
+    let plan = apply_logical_rules(plan, session).into_flumen()?;
     plan.apply_with_subqueries(|node| {
         if let Some((leaf, columns)) = LeafTable::of(node)
             && let LeafRows::Shared(id) = leaf.rows

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arithmetic::{Arithmetic, ArithmeticOp};
 use super::required::Required;
+use super::sliding::SlidingAggregate;
 use super::sum_avg::SumOrAverage;
 use super::untyped::Untyped;
 use super::user::{UserAggregate, UserFunctionKey, UserScalar};
@@ -26,6 +27,8 @@ pub enum FunctionKey {
     Sum,
     /// The aggregate `avg`.
     Average,
+    /// The [`SlidingAggregate`] of this name.
+    Sliding(String),
     /// A user's `Function` or `Aggregator`.
     User(UserFunctionKey),
 }
@@ -61,6 +64,9 @@ impl FunctionKey {
         match function.downcast_ref::<SumOrAverage>() {
             Some(function) if function.is_average => Some(Self::Average),
             Some(_) => Some(Self::Sum),
+            None if function.is::<SlidingAggregate>() => {
+                Some(Self::Sliding(function.name().into()))
+            }
             None => {
                 let aggregate = function.downcast_ref::<UserAggregate>()?;
                 Some(Self::User(aggregate.key.clone()))
@@ -86,6 +92,9 @@ impl FunctionKey {
         Ok(Arc::new(match self {
             Self::Sum => SumOrAverage::sum().into(),
             Self::Average => SumOrAverage::average().into(),
+            Self::Sliding(name) if let Some(sliding) = SlidingAggregate::replacing(&name) => {
+                sliding
+            }
             Self::User(user)
                 if let Code::Aggregator(aggregator) = operations.find(&user.key)? =>
             {

@@ -7,7 +7,7 @@
 //! - A pipe with several readers: [`FanoutExec`], [`FeedExec`].
 //! - Rows on disk between jobs: [`SpoolExec`], [`UnspoolExec`].
 //! - Reusing work between runs: [`SegmentedExec`], [`CacheWriteExec`].
-//! - Holding the optimiser back: [`PartitionExec`], [`SortFenceExec`].
+//! - Holding the optimiser back: [`PartitionExec`], [`PropertyFenceExec`], [`SortFenceExec`].
 //! - Metrics: [`InstrumentExec`].
 
 mod cache;
@@ -19,6 +19,7 @@ mod fanout;
 mod instrument;
 mod partial_top_n;
 mod placeholders;
+mod property_fence;
 mod report_builder;
 mod scan;
 mod scan_filter;
@@ -34,6 +35,7 @@ pub use fanout::{FanoutExec, FeedExec, SharedId};
 pub use instrument::InstrumentExec;
 pub use partial_top_n::PartialTopNExec;
 pub use placeholders::{PartitionExec, SortFenceExec, resolve_placeholder};
+pub use property_fence::PropertyFenceExec;
 pub use scan::ScanExec;
 pub(crate) use scan::{KeyLookup, ScannedColumns};
 pub use segmented::{SegmentTask, SegmentedExec};

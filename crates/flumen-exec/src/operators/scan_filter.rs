@@ -8,14 +8,17 @@ use arrow::array::{ArrayRef, BooleanArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, ScalarValue};
-use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::{CastExpr, TryCastExpr};
+use datafusion::physical_expr::{PhysicalExprRef, conjunction, split_conjunction};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use flumen_base::Result;
 use flumen_schemes::{FieldBounds, RowFilter};
 use flumen_tables::record_batch;
 
 use crate::plan::evaluate;
+use crate::widening::is_widening;
 
 pub(super) struct ScanFilter {
     fields: Vec<usize>,
@@ -38,12 +41,28 @@ impl ScanFilter {
 
     fn pruning(&self) -> Option<&PruningPredicate> {
         let build = || {
+            let conditions = split_conjunction(&self.condition).into_iter();
+            let conditions = conditions.filter(|condition| self.keeps_order(condition));
             PruningPredicateBuilder::new()
                 .with_file_schema(Arc::clone(&self.schema))
-                .try_build(Arc::clone(&self.condition))
+                .try_build(conjunction(conditions.cloned()))
                 .ok()
         };
         self.pruning.get_or_init(build).as_ref()
+    }
+
+    /// Whether every cast in a condition keeps values in their order. Pruning takes the cast of a
+    /// column's least value for the least of its casts, which is not so for a time of day.
+    fn keeps_order(&self, condition: &PhysicalExprRef) -> bool {
+        let reorders = condition.exists(|node| {
+            if !node.is::<CastExpr>() && !node.is::<TryCastExpr>() {
+                return Ok(false);
+            }
+            let from = node.children()[0].data_type(&self.schema)?;
+            let to = node.data_type(&self.schema)?;
+            Ok(!(is_widening(&from, &to) || from.is_numeric() && to == DataType::Float64))
+        });
+        matches!(reorders, Ok(false))
     }
 }
 

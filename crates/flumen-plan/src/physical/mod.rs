@@ -14,6 +14,7 @@
 //! what is saved.
 
 mod branches;
+mod fences;
 mod jobs;
 mod join_rules;
 mod lower;

@@ -184,8 +184,8 @@ impl JobPlanner<'_, '_> {
         } else {
             JoinChoice::ByEstimate
         };
-        let options = self.inputs.session.config_options();
-        apply_rules(plan, options, joins, self.inputs.hints.force_spillable).into_flumen()
+        let session = self.inputs.session;
+        apply_rules(plan, session, joins, self.inputs.hints.force_spillable).into_flumen()
     }
 
     // From logical nodes to physical operators.

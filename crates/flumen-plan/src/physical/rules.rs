@@ -7,8 +7,8 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::SessionState;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
@@ -17,12 +17,9 @@ use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_optimizer::update_aggr_exprs::OptimizeAggregateOrder;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::union::UnionExec;
-use flumen_exec::{
-    ExecutionPlanRef, OperatorExec, SortFenceExec, fast_path, resolve_placeholder, to_datafusion,
-};
+use flumen_exec::{ExecutionPlanRef, fast_path, is_optimizing, resolve_placeholder, to_datafusion};
 
-use super::join_rules;
+use super::{fences, join_rules};
 
 /// How the side of a join that is held in memory is chosen.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,10 +33,12 @@ pub(super) enum JoinChoice {
 /// Makes a plan ready to run. With `force_spillable`, it uses only joins and sorts that can spill.
 pub(super) fn apply_rules(
     mut plan: ExecutionPlanRef,
-    options: &ConfigOptions,
+    session: &SessionState,
     joins: JoinChoice,
     force_spillable: bool,
 ) -> Result<ExecutionPlanRef> {
+    let options = session.config_options();
+    let is_optimizing = is_optimizing(session);
     plan = rewrite(plan, join_rules::hash_in_place_of_outer_loop)?;
     if force_spillable {
         plan = rewrite(plan, join_rules::spillable_join)?;
@@ -51,18 +50,28 @@ pub(super) fn apply_rules(
         plan = rewrite(plan, |node| join_rules::hold_smaller_side(node, options))?;
         plan = rewrite(plan, |node| join_rules::undo_broadcast(node, options))?;
     }
-    plan = rewrite(plan, fence_union)?;
-    plan = EnsureRequirements::new().optimize(plan, options)?;
-    plan = OptimizeAggregateOrder::new().optimize(plan, options)?;
-    if !force_spillable {
-        plan = LimitPushdown::new().optimize(plan, options)?;
-    }
-    plan = ProjectionPushdown::new().optimize(plan, options)?;
-    plan = SanityCheckPlan::new().optimize(plan, options)?;
+    plan = rewrite(plan, fences::fence_sorts)?;
+    plan = rewrite(plan, fences::fence_properties)?;
+    let arrange = |mut plan| {
+        plan = EnsureRequirements::new().optimize(plan, options)?;
+        if is_optimizing {
+            plan = rewrite(plan, fences::remove_idle_fence)?;
+            plan = OptimizeAggregateOrder::new().optimize(plan, options)?;
+            if !force_spillable {
+                plan = LimitPushdown::new().optimize(plan, options)?;
+            }
+            plan = ProjectionPushdown::new().optimize(plan, options)?;
+        }
+        SanityCheckPlan::new().optimize(plan, options)
+    };
+    // DataFusion may leave a constant out of a sort, and then forget that it is one. Its check
+    // fails such a plan, which is then arranged again with no constant known.
+    plan =
+        arrange(Arc::clone(&plan)).or_else(|_| arrange(rewrite(plan, fences::fence_constants)?))?;
     plan = rewrite(plan, |node| {
         resolve_placeholder(node).map_err(to_datafusion)
     })?;
-    if force_spillable {
+    if force_spillable || !is_optimizing {
         Ok(plan)
     } else {
         fast_path::apply(plan)
@@ -88,12 +97,4 @@ fn spillable_sort(node: &ExecutionPlanRef) -> Result<Option<ExecutionPlanRef>> {
         }
         _ => None,
     })
-}
-
-/// DataFusion would move a sort into the inputs of a union, drop the keys that are constant in
-/// each, and then be unable to tell that the union is in order.
-fn fence_union(node: &ExecutionPlanRef) -> Result<Option<ExecutionPlanRef>> {
-    Ok(node
-        .is::<UnionExec>()
-        .then(|| OperatorExec::over(SortFenceExec, Arc::clone(node))))
 }

@@ -8,6 +8,7 @@ mod cluster;
 mod commands;
 mod documented_names;
 mod examples;
+mod generated;
 mod golden;
 mod main_job;
 mod members;

@@ -39,6 +39,7 @@ macro_rules! slt_files {
 
 slt_files![
     aggregates,
+    conditions,
     dates,
     errors,
     joins,

@@ -6,6 +6,7 @@
 mod aggregate;
 mod each;
 mod filter;
+mod frame;
 mod join;
 mod limit;
 mod materialize;

@@ -6,16 +6,16 @@ use datafusion::common::Column;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{
-    Expr, LogicalPlan, Window, WindowFrame, WindowFrameBound, WindowFrameUnits,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, Window, WindowFrameUnits, lit};
+use flumen_exec::Required;
 
 use super::each::isolate_fallible;
+use super::frame::{is_whole_partition, prepare_frame, slide_without_subtracting};
 use crate::bind::binder::Binder;
 use crate::bind::expr::{check_expr, normalize_zero};
 use crate::bind::relation::Relation;
 use crate::bound::WideOperator;
-use crate::functions::called_function;
+use crate::functions::{FunctionKind, called_function};
 use crate::restart::AttemptResult;
 
 /// Adds the column of one window function, and returns it. The column is not yet a field.
@@ -25,16 +25,19 @@ pub(crate) fn window(
     function: Expr,
 ) -> AttemptResult<(Relation, Column)> {
     let name = NamePreserver::new_for_projection().save(&function);
+    let mut function = function.unalias_nested().data;
+    if let Expr::WindowFunction(call) = &mut function {
+        prepare_frame(&rows, call)?;
+    }
     let mut function = check_expr(binder, &rows, function)?.unalias_nested().data;
     if let Expr::WindowFunction(call) = &mut function {
         let order_keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
         for key in order_keys.chain(&mut call.params.partition_by) {
             normalize_zero(&rows, key)?;
         }
-        if needs_total_order(call) {
-            rows.break_ties(&mut call.params.order_by);
-        }
+        slide_without_subtracting(&rows, call)?;
         rows = isolate_fallible(binder, rows, &mut call.params.args)?;
+        rows = order_ties(binder, rows, call)?;
     }
     binder.record(WideOperator::Window);
     rows.plan = LogicalPlan::Window(Window::try_new(
@@ -55,26 +58,44 @@ pub(crate) fn number_rows(
 ) -> AttemptResult<(Relation, Expr)> {
     let mut row_number = WindowFunction::new(row_number_udwf(), Vec::new());
     row_number.params.partition_by = keys;
-    row_number.params.window_frame = WindowFrame::new(Some(true));
     let name = binder.hidden_names.labelled("row_number");
     let (rows, number) = window(binder, rows, Expr::from(row_number).alias(name))?;
     Ok((rows, number.into()))
 }
 
-/// Whether the order of tied rows can change a call's value. Ties are broken only then, since for
-/// `rank` or a `RANGE` frame they are part of the meaning.
-fn needs_total_order(call: &WindowFunction) -> bool {
+/// Has tied rows come to a call in the order of the rows, if their order can change its value.
+fn order_ties(
+    binder: &mut Binder,
+    rows: Relation,
+    call: &mut WindowFunction,
+) -> AttemptResult<Relation> {
     let function = called_function(call.fun.name());
-    let frame = &call.params.window_frame;
-    let bounds = [&frame.start_bound, &frame.end_bound];
-    let is_whole_partition = bounds.iter().all(|bound| bound.is_unbounded());
-    if frame.units == WindowFrameUnits::Rows && (!is_whole_partition || function.is_order_sensitive)
-    {
-        return true;
+    let params = &mut call.params;
+    let frame = &params.window_frame;
+    let counts_rows = frame.units == WindowFrameUnits::Rows;
+    let is_order_sensitive = if function.kind == FunctionKind::Window {
+        function.is_tie_sensitive
+    } else {
+        function.is_order_sensitive || counts_rows && !is_whole_partition(frame)
+    };
+    if !is_order_sensitive {
+        return Ok(rows);
     }
-    // A range with an offset is measured along a single key, so no other can be added.
-    let has_offset = bounds
-        .iter()
-        .any(|bound| !bound.is_unbounded() && **bound != WindowFrameBound::CurrentRow);
-    function.is_tie_sensitive && !has_offset
+    if counts_rows {
+        rows.break_ties(&mut params.order_by);
+        return Ok(rows);
+    }
+    // Any other frame takes in all the rows that tie, so its keys must stay as they are. Numbering
+    // the rows beneath it leaves them sorted as it needs them, and its argument reads the number so
+    // that the optimiser keeps the numbering.
+    let mut row_number = WindowFunction::new(row_number_udwf(), Vec::new());
+    row_number.params.partition_by = params.partition_by.clone();
+    row_number.params.order_by = params.order_by.clone();
+    let name = binder.hidden_names.labelled("row_number");
+    let (rows, number) = window(binder, rows, Expr::from(row_number).alias(name))?;
+    if let Some(value) = params.args.first_mut() {
+        let is_numbered = Expr::from(number).gt(lit(0u64));
+        *value = Required::expr(value.clone(), is_numbered, "a row has no number");
+    }
+    Ok(rows)
 }

@@ -14,8 +14,10 @@ use datafusion::logical_expr::{
 use flumen_graph::Error;
 use flumen_tables::BadRowPolicy;
 
+use super::correlation::{Uncorrelated, refusal};
 use super::joins::lower_join;
 use super::tables::find_table;
+use super::total::Total;
 use crate::bind::binder::Binder;
 use crate::bind::expr::check_expr;
 use crate::bind::order::{OrderGuarantee, OrderKey};
@@ -37,9 +39,9 @@ pub(super) fn lower_plan(binder: &mut Binder, node: &LogicalPlan) -> AttemptResu
         }
         LogicalPlan::Values(values) => lower_values(binder, values),
         LogicalPlan::EmptyRelation(_) => Ok(Relation::unordered(node.clone())),
-        LogicalPlan::Subquery(lateral) => {
-            let lateral = lower_subquery(binder, lateral)?;
-            Ok(Relation::unordered(LogicalPlan::Subquery(lateral)))
+        LogicalPlan::Subquery(lateral) => lower_lateral(binder, lateral),
+        LogicalPlan::SubqueryAlias(alias) if let LogicalPlan::Subquery(lateral) = &*alias.input => {
+            qualify(&lower_lateral(binder, lateral)?, &alias.alias)
         }
         LogicalPlan::SubqueryAlias(alias) => qualify(&lower_aliased(binder, alias)?, &alias.alias),
         LogicalPlan::Union(node) => {
@@ -73,6 +75,28 @@ pub(super) fn lower_subquery(binder: &mut Binder, subquery: &Subquery) -> Attemp
     let rows = lower_plan(binder, &subquery.subquery);
     binder.current.bad_row_policy = policy;
     Ok(subquery.with_plan(Arc::new(rows?.into_plan_of_fields()?)))
+}
+
+/// The right side of a `LATERAL` join, in a shape that DataFusion can turn into a plain join.
+fn lower_lateral(binder: &mut Binder, lateral: &Subquery) -> AttemptResult<Relation> {
+    let lateral = lower_subquery(binder, lateral)?;
+    let columns = lateral.subquery.schema().columns();
+    let names = &mut binder.hidden_names;
+    let plan = if let Some(total) = Total::of(&lateral.subquery)? {
+        if total.condition.is_some() || !total.values.iter().all(Expr::any_column_refs) {
+            return Err(
+                refusal("in `LATERAL` only if its total has no `HAVING` or constant").into(),
+            );
+        }
+        let exprs = std::iter::zip(total.values.clone(), columns)
+            .map(|(value, column)| value.alias_qualified(column.relation, column.name));
+        total.into_plan(exprs.collect(), names)?
+    } else {
+        let rows = Uncorrelated::of(&lateral.subquery, names)?.into_plan()?;
+        LogicalPlanBuilder::from(rows).project(columns)?.build()?
+    };
+    let lateral = lateral.with_plan(Arc::new(plan));
+    Ok(Relation::unordered(LogicalPlan::Subquery(lateral)))
 }
 
 /// Lowers a node whose only input has been lowered to `rows`.
@@ -202,5 +226,8 @@ fn qualify(rows: &Relation, table: &TableReference) -> AttemptResult<Relation> {
 }
 
 fn unsupported(node: &LogicalPlan) -> Error {
-    Error::mistake(format!("a query cannot hold this: {}", node.display()))
+    match node {
+        LogicalPlan::RecursiveQuery(_) => Error::mistake("a query cannot be recursive"),
+        _ => Error::mistake("this kind of query is not available"),
+    }
 }

@@ -8,10 +8,12 @@ use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast;
 use flumen_graph::{Query, Step};
 
+use super::correlation::check_outer_references;
+use super::false_aliases::refuse_false_aliases;
 use super::lower::lower_plan;
 use super::output_names::{name_casts, output_names};
 use super::tables::{count_scans, unaggregated_tables};
-use super::using_keys::key_references;
+use super::using_joins::spell_out_using;
 use super::volatile_ctes::find_volatile_ctes;
 use crate::bind::binder::Binder;
 use crate::bind::expr::{Spellings, SqlProvider, rewrite_syntax};
@@ -31,12 +33,13 @@ pub(crate) fn lower_query(
 ) -> AttemptResult<(Relation, Vec<StepId>)> {
     query.text().check_bound([])?;
     let (tree, spellings) = parse(query, &inputs)?;
+    refuse_false_aliases(&query.text().to_string())?;
     let mut tables = Vec::new();
     for (name, input) in names.iter().zip(inputs) {
         tables.push((name.clone(), respell_fields(binder, input, &spellings)?));
     }
-    let key_references = key_references(&tree);
     let plan = plan_query(binder, query, tree, &tables)?;
+    check_outer_references(&plan)?;
 
     let unaggregated = unaggregated_tables(&plan, &tables)?;
     let unaggregated = unaggregated
@@ -46,7 +49,6 @@ pub(crate) fn lower_query(
     binder.current.query = QueryScope {
         tables: share_repeated_tables(binder, &plan, tables)?,
         volatile_ctes: find_volatile_ctes(&plan)?,
-        key_references,
     };
     let rows = lower_plan(binder, &plan)?;
 
@@ -108,6 +110,11 @@ fn plan_query(
     }
     name_casts(&mut tree.body);
     rewrite_syntax(&mut tree, binder.operations())?;
+    let fields = tables.iter().map(|(name, rows)| {
+        let fields = rows.names().map(String::from).collect();
+        (name.clone(), fields)
+    });
+    spell_out_using(&mut tree, fields.collect())?;
     let provider = SqlProvider::new(binder.inputs.session, binder.operations(), sources);
     let planned = SqlToRel::new(&provider).sql_statement_to_plan(ast::Statement::Query(tree));
     Ok(planned.map_err(|error| provider.explain(error, query.text()))?)

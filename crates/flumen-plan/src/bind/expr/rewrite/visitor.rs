@@ -3,14 +3,18 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query,
-    TableFactor, Value, VisitMut, VisitorMut,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query, Select,
+    SetExpr, TableFactor, Value, VisitMut, VisitorMut,
 };
 use flumen_graph::{Error, Operations, Result};
 
+use super::clauses::{spell_out_fetch, spell_out_path, spell_out_select};
+use super::modifiers::{check_modifiers, name_of_call};
+use super::named_windows::resolve_windows;
 use super::precedence::fix_precedence;
 use super::quantified::{compare_with_all, compare_with_any};
 use super::template::fill_template;
+use super::unsupported::{check_expr_syntax, check_query, check_select, check_table};
 use crate::functions::{Implementation, find_function};
 
 /// Rewrites a tree in place. One of the `operations` hides a shorthand of the same name.
@@ -35,9 +39,13 @@ struct SyntaxRewriter<'a> {
 impl VisitorMut for SyntaxRewriter<'_> {
     type Break = Error;
 
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         self.null_matters.push(false);
-        ControlFlow::Continue(())
+        spell_out_fetch(query);
+        if let SetExpr::Select(select) = &*query.body {
+            stop_on_error(resolve_windows(&mut query.order_by, &select.named_window))?;
+        }
+        stop_on_error(check_query(query))
     }
 
     fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
@@ -45,22 +53,25 @@ impl VisitorMut for SyntaxRewriter<'_> {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        spell_out_select(select);
+        if !select.named_window.is_empty() {
+            let definitions = select.named_window.clone();
+            stop_on_error(resolve_windows(select, &definitions))?;
+        }
+        stop_on_error(check_select(select))
+    }
+
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
-        let (what, hint) = match table {
-            TableFactor::Table {
-                sample: Some(_), ..
-            }
-            | TableFactor::Derived {
-                sample: Some(_), ..
-            } => ("TABLESAMPLE", "use the step `sample`"),
-            TableFactor::Pivot { .. } => ("PIVOT", "use the step `crosstab`"),
-            TableFactor::Unpivot { .. } => ("UNPIVOT", "use the step `unpivot`"),
-            _ => return ControlFlow::Continue(()),
-        };
-        ControlFlow::Break(Error::mistake(format!("a query cannot hold `{what}`")).with_hint(hint))
+        stop_on_error(check_table(table))
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        spell_out_path(expr);
+        stop_on_error(match expr {
+            Expr::Function(call) => check_modifiers(call, self.operations),
+            _ => check_expr_syntax(expr),
+        })?;
         let is_connective = matches!(
             expr,
             Expr::Nested(_)
@@ -84,6 +95,10 @@ impl VisitorMut for SyntaxRewriter<'_> {
         }
         ControlFlow::Continue(())
     }
+}
+
+fn stop_on_error(outcome: Result<()>) -> ControlFlow<Error> {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 
 impl SyntaxRewriter<'_> {
@@ -138,16 +153,25 @@ impl SyntaxRewriter<'_> {
     }
 
     fn expand_shorthand(&self, call: &Function) -> Result<Option<Expr>> {
-        let Some(function) = find_function(&call.name.to_string()) else {
+        let Some(function) = find_function(&name_of_call(call)) else {
             return Ok(None);
         };
         if let Implementation::Template { arity, sql } = function.implementation
-            && call.over.is_none()
+            && call.args != FunctionArguments::None
             && self.operations.names().all(|name| name != function.name)
-            && let Some(arguments) = positional_arguments(call)
-            && arguments.len() == arity
         {
-            return fill_template(sql, &arguments, None).map(Some);
+            return match positional_arguments(call) {
+                Some(arguments) if arguments.len() == arity => {
+                    fill_template(sql, &arguments, None).map(Some)
+                }
+                _ => {
+                    let arguments = if arity == 1 { "argument" } else { "arguments" };
+                    let name = function.name;
+                    Err(Error::mistake(format!(
+                        "`{name}` takes {arity} {arguments}"
+                    )))
+                }
+            };
         }
         Ok(None)
     }

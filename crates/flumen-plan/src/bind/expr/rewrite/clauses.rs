@@ -1,0 +1,88 @@
+//! Spells out the forms that DataFusion would ignore or refuse, and that have a plain equivalent.
+
+use datafusion::sql::sqlparser::ast::{
+    AccessExpr, Expr, Fetch, FunctionArguments, GroupByExpr, GroupByWithModifier, Ident,
+    LimitClause, Query, Select, SelectFlavor, SelectItem, Value, WildcardAdditionalOptions,
+};
+
+/// `FROM t` by itself is `SELECT * FROM t`, and `GROUP BY a WITH ROLLUP` is `GROUP BY ROLLUP (a)`.
+pub(super) fn spell_out_select(select: &mut Select) {
+    if select.flavor == SelectFlavor::FromFirstNoSelect {
+        select.flavor = SelectFlavor::Standard;
+        select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
+    }
+    if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by {
+        let grouping_sets = match modifiers[..] {
+            [GroupByWithModifier::Rollup] => Expr::Rollup,
+            [GroupByWithModifier::Cube] => Expr::Cube,
+            _ => return,
+        };
+        *keys = vec![grouping_sets(keys.drain(..).map(|key| vec![key]).collect())];
+        modifiers.clear();
+    }
+}
+
+/// `FETCH FIRST n ROWS ONLY` is `LIMIT n`.
+pub(super) fn spell_out_fetch(query: &mut Query) {
+    let Some(Fetch {
+        with_ties: false,
+        percent: false,
+        quantity,
+    }) = &query.fetch
+    else {
+        return;
+    };
+    let clause = query.limit_clause.get_or_insert(LimitClause::LimitOffset {
+        limit: None,
+        offset: None,
+        limit_by: Vec::new(),
+    });
+    if let LimitClause::LimitOffset {
+        limit: limit @ None,
+        ..
+    } = clause
+    {
+        let one = || Expr::value(Value::Number("1".into(), false));
+        *limit = Some(quantity.clone().unwrap_or_else(one));
+        query.fetch = None;
+    }
+}
+
+/// Makes plain names of the parts of a path such as `e.user.tags[1].name`. The parser takes a word
+/// such as `user` for a call, and DataFusion takes a member after a subscript only in quotes.
+pub(super) fn spell_out_path(expr: &mut Expr) {
+    let Expr::CompoundFieldAccess { root, access_chain } = expr else {
+        return;
+    };
+    let mut names = Vec::from_iter(name_of(root));
+    for access in std::mem::take(access_chain) {
+        match access {
+            AccessExpr::Dot(member) if let Some(name) = name_of(&member) => {
+                if !names.is_empty() && access_chain.is_empty() {
+                    names.push(name);
+                } else {
+                    let member = Expr::value(Value::SingleQuotedString(name.value));
+                    access_chain.push(AccessExpr::Dot(member));
+                }
+            }
+            other => access_chain.push(other),
+        }
+    }
+    if names.len() > 1 {
+        **root = Expr::CompoundIdentifier(names);
+    }
+    if access_chain.is_empty() {
+        *expr = Expr::clone(root);
+    }
+}
+
+fn name_of(expr: &Expr) -> Option<Ident> {
+    match expr {
+        Expr::Identifier(name) => Some(name.clone()),
+        Expr::Function(call) if call.args == FunctionArguments::None => match &call.name.0[..] {
+            [name] => name.as_ident().cloned(),
+            _ => None,
+        },
+        _ => None,
+    }
+}

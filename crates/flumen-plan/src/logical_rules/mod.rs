@@ -1,0 +1,9 @@
+//! The logical optimiser: those of DataFusion's rules that keep the rows right, and our own
+//! simplifier in place of DataFusion's. A rule joins the list only once the generated queries in
+//! `crates/flumen/tests/flumen/generated` have come through it.
+
+mod guarded;
+mod list;
+mod simplify;
+
+pub(crate) use list::apply_logical_rules;

@@ -1,0 +1,71 @@
+//! The generator's state, and the names that an expression can use.
+
+use rand::prelude::*;
+
+use super::tables::SqlType;
+
+/// A field, or any SQL that stands for a value.
+#[derive(Clone)]
+pub struct SqlValue {
+    pub sql: String,
+    pub sql_type: SqlType,
+}
+
+pub struct QueryGenerator {
+    pub random: StdRng,
+    /// Whether to leave no ties where their order matters, so that any engine has the same answer.
+    pub is_portable: bool,
+    /// How many more subqueries, joins and set operations the query may have.
+    budget: u32,
+    names: u32,
+}
+
+impl QueryGenerator {
+    pub fn new(seed: u64) -> Self {
+        let mut random = StdRng::seed_from_u64(seed);
+        Self {
+            is_portable: random.random_bool(0.8),
+            budget: random.random_range(0..=4),
+            names: 0,
+            random,
+        }
+    }
+
+    pub fn chance(&mut self, share: f64) -> bool {
+        self.random.random_bool(share)
+    }
+
+    pub fn below(&mut self, end: usize) -> usize {
+        self.random.random_range(0..end)
+    }
+
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices.choose(&mut self.random).unwrap().clone()
+    }
+
+    /// Whether to nest something here, which uses up some of the budget.
+    pub fn nests(&mut self, share: f64) -> bool {
+        let nests = self.budget > 0 && self.chance(share);
+        self.budget -= u32::from(nests);
+        nests
+    }
+
+    pub fn fresh_name(&mut self, prefix: &str) -> String {
+        self.names += 1;
+        format!("{prefix}{}", self.names)
+    }
+
+    pub fn field(&mut self, scope: &[SqlValue], sql_type: SqlType) -> Option<String> {
+        let fields = scope.iter().filter(|field| field.sql_type == sql_type);
+        Some(fields.choose(&mut self.random)?.sql.clone())
+    }
+
+    pub fn direction(&mut self) -> &'static str {
+        self.pick(&["", "", " DESC", " NULLS FIRST", " DESC NULLS FIRST"])
+    }
+}
+
+pub fn comma_list(values: &[SqlValue]) -> String {
+    let values: Vec<&str> = values.iter().map(|value| value.sql.as_str()).collect();
+    values.join(", ")
+}
