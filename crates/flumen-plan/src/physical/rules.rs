@@ -9,6 +9,7 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
@@ -17,6 +18,7 @@ use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_optimizer::update_aggr_exprs::OptimizeAggregateOrder;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use flumen_exec::{ExecutionPlanRef, fast_path, is_optimizing, resolve_placeholder, to_datafusion};
 
 use super::{fences, join_rules};
@@ -68,6 +70,7 @@ pub(super) fn apply_rules(
     // fails such a plan, which is then arranged again with no constant known.
     plan =
         arrange(Arc::clone(&plan)).or_else(|_| arrange(rewrite(plan, fences::fence_constants)?))?;
+    plan = rewrite(plan, await_null_peers)?;
     plan = rewrite(plan, |node| {
         resolve_placeholder(node).map_err(to_datafusion)
     })?;
@@ -97,4 +100,24 @@ fn spillable_sort(node: &ExecutionPlanRef) -> Result<Option<ExecutionPlanRef>> {
         }
         _ => None,
     })
+}
+
+/// For a row whose key is null, a `RANGE` that ends at `n PRECEDING` holds all such rows, later ones
+/// too. A window that streams does not wait for those of the next batch.
+fn await_null_peers(node: &ExecutionPlanRef) -> Result<Option<ExecutionPlanRef>> {
+    let Some(window) = node.downcast_ref::<BoundedWindowAggExec>() else {
+        return Ok(None);
+    };
+    let calls = window.window_expr();
+    let ends_before_row = calls.iter().any(|call| {
+        let frame = call.get_window_frame();
+        frame.units == WindowFrameUnits::Range
+            && matches!(frame.end_bound, WindowFrameBound::Preceding(_))
+    });
+    if !ends_before_row {
+        return Ok(None);
+    }
+    let is_partitioned = !window.partition_keys().is_empty();
+    let whole = WindowAggExec::try_new(calls.to_vec(), Arc::clone(window.input()), is_partitioned)?;
+    Ok(Some(Arc::new(whole)))
 }
