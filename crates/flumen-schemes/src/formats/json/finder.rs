@@ -11,14 +11,14 @@ struct OpenValue {
     matched: usize,
     /// Whether this object has had the next key of the path.
     has_key: bool,
-    place: PlaceInValue,
+    last: LastToken,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum PlaceInValue {
-    AfterBracket,
-    AfterItem,
-    AfterComma,
+enum LastToken {
+    Bracket,
+    Item,
+    Comma,
 }
 
 /// Finds the records under a path of keys. An array on the way is entered, so the path leads
@@ -60,21 +60,19 @@ impl RecordFinder {
                 } else {
                     (b']', "`,` or `]`")
                 };
-                match (open.place, text[at]) {
-                    (PlaceInValue::AfterBracket | PlaceInValue::AfterItem, byte)
-                        if byte == close =>
-                    {
+                match (open.last, text[at]) {
+                    (LastToken::Bracket | LastToken::Item, byte) if byte == close => {
                         if open.is_object && !open.has_key {
                             return Err(JsonError::NoRecords);
                         }
                         self.open.pop();
                         return Ok(Some(at + 1));
                     }
-                    (PlaceInValue::AfterItem, b',') => {
-                        open.place = PlaceInValue::AfterComma;
+                    (LastToken::Item, b',') => {
+                        open.last = LastToken::Comma;
                         return Ok(Some(at + 1));
                     }
-                    (PlaceInValue::AfterItem, _) => return Err(JsonError::Expected(expected, at)),
+                    (LastToken::Item, _) => return Err(JsonError::Expected(expected, at)),
                     _ if open.is_object => {
                         let (end, after_key) = open.member(&self.path, text, at)?;
                         self.after_key = after_key;
@@ -92,7 +90,7 @@ impl RecordFinder {
     pub fn end_item(&mut self) {
         self.after_key = None;
         if let Some(open) = self.open.last_mut() {
-            open.place = PlaceInValue::AfterItem;
+            open.last = LastToken::Item;
         }
     }
 
@@ -125,7 +123,7 @@ impl RecordFinder {
             is_object,
             matched,
             has_key: false,
-            place: PlaceInValue::AfterBracket,
+            last: LastToken::Bracket,
         });
         Ok(Some(at + 1))
     }
@@ -152,7 +150,7 @@ impl OpenValue {
             scanner.value()?;
         }
         self.has_key |= matched.is_some();
-        self.place = PlaceInValue::AfterItem;
+        self.last = LastToken::Item;
         Ok((scanner.at, matched))
     }
 }
