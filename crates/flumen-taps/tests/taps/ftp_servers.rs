@@ -48,3 +48,12 @@ fn latin1_names_are_listed_and_read() {
         assert_eq!(worker.content(&files[1]).unwrap(), b"utf8", "{variable}");
     }
 }
+
+#[test]
+#[ignore = "needs .ci/servers"]
+fn more_workers_than_connections_take_turns() {
+    let workers = [(); 3].map(|()| connect("FLUMEN_TEST_PROFTPD"));
+    for worker in &workers {
+        assert_eq!(worker.stat("many/1.csv").size, 0);
+    }
+}

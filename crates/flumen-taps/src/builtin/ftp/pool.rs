@@ -2,13 +2,18 @@
 //! have.
 
 use std::io;
-use std::sync::{Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::connect::FtpLogin;
 use super::session::FtpSession;
 use crate::net::retry::Backoff;
 
 const MAX_CONNECTIONS: usize = 4;
+/// An unused connection is soon closed, since a worker on the same host may be waiting for its slot.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(2);
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct FtpPool {
     login: FtpLogin,
@@ -17,7 +22,8 @@ pub(super) struct FtpPool {
 }
 
 struct FtpPoolState {
-    idle: Vec<FtpSession>,
+    /// The unused connections, with when each was released. The latest is last.
+    idle: Vec<(FtpSession, Instant)>,
     /// The number of connections, idle or in use.
     open: usize,
     /// The most connections to have. This falls to what the server turns out to allow.
@@ -27,8 +33,8 @@ struct FtpPoolState {
 }
 
 impl FtpPool {
-    pub fn new(login: FtpLogin) -> Self {
-        Self {
+    pub fn start(login: FtpLogin) -> io::Result<Arc<Self>> {
+        let pool = Arc::new(Self {
             login,
             state: Mutex::new(FtpPoolState {
                 idle: Vec::new(),
@@ -37,7 +43,29 @@ impl FtpPool {
                 is_connecting: false,
             }),
             freed: Condvar::new(),
-        }
+        });
+        let weak = Arc::downgrade(&pool);
+        thread::Builder::new()
+            .name("flumen-ftp".into())
+            .spawn(move || {
+                loop {
+                    thread::sleep(IDLE_CHECK_INTERVAL);
+                    match weak.upgrade() {
+                        Some(pool) => pool.close_idle(),
+                        None => return,
+                    }
+                }
+            })?;
+        Ok(pool)
+    }
+
+    fn close_idle(&self) {
+        let mut state = self.state.lock().unwrap();
+        let expired = state
+            .idle
+            .partition_point(|(_, released)| released.elapsed() > MAX_IDLE_TIME);
+        state.idle.drain(..expired);
+        state.open -= expired;
     }
 
     /// Runs `work` on a connection, and retries it on another after a transient failure.
@@ -60,7 +88,7 @@ impl FtpPool {
                 }
                 Err(error) => error,
             };
-            std::thread::sleep(backoff.next_pause(error)?);
+            thread::sleep(backoff.next_pause(error)?);
         }
     }
 
@@ -72,7 +100,7 @@ impl FtpPool {
         let mut state = self.state.lock().unwrap();
         loop {
             state = self.freed.wait_while(state, must_wait).unwrap();
-            if let Some(session) = state.idle.pop() {
+            if let Some((session, _)) = state.idle.pop() {
                 return Ok(session);
             }
             state.is_connecting = true;
@@ -92,7 +120,7 @@ impl FtpPool {
     fn release(&self, session: Option<FtpSession>) {
         let mut state = self.state.lock().unwrap();
         match session {
-            Some(session) => state.idle.push(session),
+            Some(session) => state.idle.push((session, Instant::now())),
             None => state.open -= 1,
         }
         self.freed.notify_all();

@@ -26,7 +26,7 @@ pub(crate) struct FtpTap {
 impl FtpTap {
     pub fn new(server: &Server) -> io::Result<Self> {
         Ok(Self {
-            pool: Arc::new(FtpPool::new(FtpLogin::new(server)?)),
+            pool: FtpPool::start(FtpLogin::new(server)?)?,
             downloads: DownloadCache::default(),
         })
     }
