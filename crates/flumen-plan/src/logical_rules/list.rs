@@ -73,12 +73,28 @@ fn optional_rules() -> Vec<RuleRef> {
         Arc::new(PropagateEmptyRelation::new()),
         Arc::new(EliminateOuterJoin::new()),
         Arc::new(PushDownLimit::new()),
-        Arc::new(PushDownFilter::new()),
+        // This rule would move a condition that reads no column beneath a total, which has a row
+        // even if its input has none.
+        GuardedRule::unless(filters_total, PushDownFilter::new()),
         Arc::new(SingleDistinctToGroupBy::new()),
         Arc::new(EliminateGroupByConstant::new()),
         // This rule would move a repeated window function into a projection.
         GuardedRule::unless(repeats_window_call, CommonSubexprEliminate::new()),
     ]
+}
+
+/// Whether a node is a filter of an aggregate that has no keys, or has grouping sets.
+fn filters_total(node: &LogicalPlan) -> bool {
+    let LogicalPlan::Filter(filter) = node else {
+        return false;
+    };
+    match &*filter.input {
+        LogicalPlan::Aggregate(aggregate) => {
+            matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_), ..])
+        }
+        // The rule merges two filters, and goes on to what is beneath them.
+        input => filters_total(input),
+    }
 }
 
 fn matches_null_keys(node: &LogicalPlan) -> bool {

@@ -6,12 +6,17 @@ use std::sync::Arc;
 use datafusion::common::{JoinType, Result};
 use datafusion::logical_expr::SetMonotonicity;
 use datafusion::physical_expr::window::{PlainAggregateWindowExpr, SlidingAggregateWindowExpr};
+use datafusion::physical_optimizer::output_requirements::OutputRequirementExec;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::{HashJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlanProperties, WindowExpr};
+use datafusion::physical_plan::{
+    Distribution, ExecutionPlanProperties, WindowExpr, replace_children_if_necessary,
+};
 use flumen_exec::{ExecutionPlanRef, OperatorExec, PropertyFenceExec, SortFenceExec, is_operator};
 
 /// DataFusion would move a sort into the inputs of a union, drop the keys that are constant in
@@ -23,6 +28,30 @@ pub(super) fn fence_sorts(node: &ExecutionPlanRef) -> Result<Option<ExecutionPla
         .is_some_and(|limit| limit.skip() > 0);
     Ok((skips_rows || node.is::<UnionExec>())
         .then(|| OperatorExec::over(SortFenceExec, Arc::clone(node))))
+}
+
+/// DataFusion drops the sort beneath a limit if a projection between them has dropped its keys. So
+/// that sort gets a parent that requires the order, until `OutputRequirements` removes it.
+pub(super) fn pin_sort_of_limit(node: &ExecutionPlanRef) -> Result<Option<ExecutionPlanRef>> {
+    if node.is::<GlobalLimitExec>() && node.children()[0].is::<ProjectionExec>() {
+        with_pinned_sort(node).map(Some)
+    } else {
+        Ok(None)
+    }
+}
+
+fn with_pinned_sort(node: &ExecutionPlanRef) -> Result<ExecutionPlanRef> {
+    let input = Arc::clone(node.children()[0]);
+    let input = if let Some(sort) = input.downcast_ref::<SortExec>() {
+        let order = Some(sort.expr().clone().into());
+        let pin = OutputRequirementExec::new(input, order, Distribution::SinglePartition, None);
+        Arc::new(pin)
+    } else if input.is::<ProjectionExec>() {
+        with_pinned_sort(&input)?
+    } else {
+        input
+    };
+    replace_children_if_necessary(Arc::clone(node), vec![input])
 }
 
 /// DataFusion takes a constant to stay one where an outer join or a grouping set puts nulls in its

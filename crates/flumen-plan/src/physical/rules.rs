@@ -13,6 +13,7 @@ use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
+use datafusion::physical_optimizer::output_requirements::OutputRequirements;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_optimizer::update_aggr_exprs::OptimizeAggregateOrder;
@@ -52,10 +53,12 @@ pub(super) fn apply_rules(
         plan = rewrite(plan, |node| join_rules::hold_smaller_side(node, options))?;
         plan = rewrite(plan, |node| join_rules::undo_broadcast(node, options))?;
     }
+    plan = rewrite(plan, fences::pin_sort_of_limit)?;
     plan = rewrite(plan, fences::fence_sorts)?;
     plan = rewrite(plan, fences::fence_properties)?;
     let arrange = |mut plan| {
         plan = EnsureRequirements::new().optimize(plan, options)?;
+        plan = OutputRequirements::new_remove_mode().optimize(plan, options)?;
         if is_optimizing {
             plan = rewrite(plan, fences::remove_idle_fence)?;
             plan = OptimizeAggregateOrder::new().optimize(plan, options)?;

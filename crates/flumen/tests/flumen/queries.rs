@@ -7,6 +7,34 @@ use std::process::Stdio;
 use crate::project::TestProject;
 
 #[test]
+fn a_filter_on_a_cast_skips_no_row_of_parquet() {
+    let project = TestProject::new();
+    let rows = "at\n2025-03-01 06:00:00\n2025-03-01 21:00:00\n2025-03-02 07:00:00\n";
+    project.put("t.csv", rows);
+    project.flumen(&["sql", "FROM 't.csv'", "-o", "t.parquet"]);
+
+    project.flow(&[
+        "read: t.parquet",
+        "filter: at::time > '20:00:00'",
+        "write: out.csv",
+    ]);
+    project.flumen(&["run"]);
+    assert_eq!(
+        project.flumen(&["sql", "SELECT hour(at) AS h FROM 'out.csv'"]),
+        "h\n21\n"
+    );
+}
+
+#[test]
+fn a_range_holds_the_null_keys_of_every_batch() {
+    let project = TestProject::new();
+    project.put("t.csv", format!("id,k\n1,1\n{}", "2,\n".repeat(10_000)));
+    let query = "SELECT DISTINCT count(*) OVER \
+                 (ORDER BY k RANGE BETWEEN 2 PRECEDING AND 1 PRECEDING) AS n FROM 't.csv'";
+    assert_eq!(project.flumen(&["sql", query]), "n\n0\n10000\n");
+}
+
+#[test]
 fn a_wide_file_is_planned_by_the_fields_that_are_named() {
     let line = |prefix: &str| {
         let values = (0..20_000).map(|column| format!("{prefix}{column}"));
