@@ -53,10 +53,14 @@ impl Layout {
     }
 
     /// Whether a record is a row of the header. Files that were put end to end may each bring a
-    /// byte order mark.
+    /// byte order mark, and quote in their own way.
     pub(crate) fn repeats_header(&self, record: &[u8]) -> bool {
         let record = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record);
-        self.header.iter().any(|row| row.as_bytes() == record)
+        let is_text = |byte: &u8| *byte != b'"';
+        let text = || record.iter().copied().filter(is_text);
+        self.header
+            .iter()
+            .any(|row| row.bytes().filter(is_text).eq(text()))
     }
 }
 

@@ -75,8 +75,6 @@ pub(super) struct LastRow {
 /// What the records above some row add up to.
 pub(super) struct ColumnSums {
     pub rows: u64,
-    /// Whether some record has no value in the first column.
-    pub has_blank_label: bool,
     /// For each column that was asked for, its sum with either decimal mark.
     pub sums: Vec<[f64; 2]>,
 }
@@ -89,6 +87,10 @@ pub(super) enum Footer {
     Ambiguous(u64, Error),
 }
 
+/// Sums some columns of the records above a position. Returns `None` if one of those records has
+/// no value in the column that is given last.
+pub(super) type AddUp<'a> = &'a dyn Fn(u64, &[usize], Option<usize>) -> Result<Option<ColumnSums>>;
+
 /// How plainly a label says that its row is a total.
 #[derive(Clone, Copy, PartialEq)]
 enum TotalLabel {
@@ -97,22 +99,24 @@ enum TotalLabel {
     Blank,
 }
 
-/// Finds the footer among the last `rows`. `add_up` sums some columns of the records above a
-/// position.
-pub(super) fn find_footer(
-    rows: &[LastRow],
-    add_up: impl Fn(u64, &[usize]) -> Result<ColumnSums>,
-) -> Result<Option<Footer>> {
+/// Finds the footer among the last `rows`.
+pub(super) fn find_footer(rows: &[LastRow], add_up: AddUp<'_>) -> Result<Option<Footer>> {
     let Some(last) = rows.iter().rposition(|row| !row.is_prose()) else {
         return Ok(None);
     };
     let (table, prose) = rows.split_at(last + 1);
     let (row, above) = (&table[last], &table[..last]);
 
-    if let Some((label, column)) = row.total_label()
+    let blank_label = || {
+        Some((
+            TotalLabel::Blank,
+            row.blank_label(above.last()?, prose.is_empty())?,
+        ))
+    };
+    if let Some((label, column)) = row.total_label().or_else(blank_label)
         // A label that the row above shares is a category, and a blank one is just a null.
         && above.last().is_none_or(|above| above.cell(column) != row.cell(column))
-        && let Some(footer) = check_total(row, label, column, &add_up)?
+        && let Some(footer) = check_total(row, above.last(), label, column, add_up)?
     {
         return Ok(Some(footer));
     }
@@ -122,7 +126,8 @@ pub(super) fn find_footer(
         _ => None,
     });
     if let (Some((row, column)), None) = (stated.next(), stated.next())
-        && let Some(Footer::From(position)) = check_total(row, TotalLabel::Hinted, column, &add_up)?
+        && let Some(Footer::From(position)) =
+            check_total(row, None, TotalLabel::Hinted, column, add_up)?
     {
         let error = Error::data("this row adds up those above it, but more rows follow");
         return Ok(Some(ambiguous(position, error)));
@@ -136,24 +141,29 @@ fn ambiguous(position: u64, error: Error) -> Footer {
     Footer::Ambiguous(position, error.with_hint(hint))
 }
 
-/// Compares the numbers to the right of a row's label with the sums of their columns.
+/// Compares a row's numbers with the sums of their columns. Those before a worded label may be
+/// keys, such as a year, and need not add up.
 fn check_total(
     row: &LastRow,
+    previous: Option<&LastRow>,
     label: TotalLabel,
     label_column: usize,
-    add_up: impl Fn(u64, &[usize]) -> Result<ColumnSums>,
+    add_up: AddUp<'_>,
 ) -> Result<Option<Footer>> {
     /// With fewer records, some columns of a record add up by chance.
     const CONVINCING_ROWS: u64 = 3;
-    let columns: Vec<usize> = (label_column + 1..row.numbers.len())
+    let columns: Vec<usize> = (0..row.numbers.len())
         .filter(|column| row.numbers[*column].iter().any(Option::is_some))
         .collect();
     if columns.is_empty() {
         return Ok(None);
     }
-    let above = add_up(row.position, &columns)?;
+    let needed_label = (label == TotalLabel::Blank).then_some(label_column);
+    let Some(above) = add_up(row.position, &columns, needed_label)? else {
+        return Ok(None);
+    };
     let min_rows = if label == TotalLabel::Stated { 1 } else { 2 };
-    if above.rows < min_rows || (label == TotalLabel::Blank && above.has_blank_label) {
+    if above.rows < min_rows {
         return Ok(None);
     }
 
@@ -163,10 +173,18 @@ fn check_total(
         let mut readings = row.numbers[column].iter().zip(sums);
         let total =
             readings.find_map(|(total, sum)| total.filter(|total| total.is(*sum, above.rows)));
+        // The third of 1, 2 and 3, or of 10, 20 and 30, is the sum of the first two by chance.
+        let only_counts_on = |total: RoundedNumber| {
+            let numbers = previous.and_then(|previous| previous.numbers.get(column));
+            let mut readings = numbers.into_iter().flatten().flatten();
+            above.rows == 2 && readings.any(|second| second.is(total.value * 2.0 / 3.0, 0))
+        };
         match total {
-            None => misses += 1,
             // Zeros add up in any row, so they are no evidence.
-            Some(total) => matches += usize::from(total.value != 0.0),
+            Some(total) if total.value == 0.0 => {}
+            Some(total) if label == TotalLabel::Stated || !only_counts_on(total) => matches += 1,
+            _ if column < label_column && label != TotalLabel::Blank => {}
+            _ => misses += 1,
         }
     }
     // A row of totals often has an average or a share too.
@@ -248,7 +266,7 @@ impl LastRow {
             return None;
         }
         let first = (0..self.cells.len()).find(|column| !self.cell(*column).is_empty())?;
-        let worded = (first..self.cells.len()).find_map(|column| {
+        (first..self.cells.len()).find_map(|column| {
             let label = worded_label(self.cell(column))?;
             Some((
                 if column == first {
@@ -258,8 +276,27 @@ impl LastRow {
                 },
                 column,
             ))
-        });
-        worded.or((first > 0).then_some((TotalLabel::Blank, 0)))
+        })
+    }
+
+    /// The column in which the row lacks the label that the row `above` has: the first column or,
+    /// in the very last row, the first that holds no number.
+    fn blank_label(&self, above: &Self, is_very_last: bool) -> Option<usize> {
+        let blanks = |row: &Self| {
+            row.cells
+                .iter()
+                .filter(|cell| trim(cell).is_empty())
+                .count()
+        };
+        let is_text = |numbers: &NumberReadings| numbers.iter().all(Option::is_none);
+        let column = if self.cell(0).is_empty() {
+            0
+        } else if is_very_last && blanks(self) > blanks(above) {
+            above.numbers.iter().position(is_text)?
+        } else {
+            return None;
+        };
+        (self.cell(column).is_empty() && !self.is_malformed).then_some(column)
     }
 }
 

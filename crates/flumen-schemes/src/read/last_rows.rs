@@ -41,8 +41,11 @@ pub(super) struct FooterReader<'a> {
 impl FooterReader<'_> {
     /// The file's footer. A file with a fault has none here, and its real read reports the fault.
     pub fn read(&self) -> Result<Option<Footer>> {
-        let add_up = |end, columns: &[usize]| self.add_up(end, columns);
-        match self.last_rows().and_then(|rows| find_footer(&rows, add_up)) {
+        let add_up = |end, columns: &[usize], label| self.add_up(end, columns, label);
+        match self
+            .last_rows()
+            .and_then(|rows| find_footer(&rows, &add_up))
+        {
             Err(error) if error.kind() == ErrorKind::Data => Ok(None),
             result => result,
         }
@@ -151,14 +154,25 @@ impl FooterReader<'_> {
         })
     }
 
-    /// Sums `columns`, which must not include the first, over the records before `end`.
-    fn add_up(&self, end: u64, columns: &[usize]) -> Result<ColumnSums> {
+    /// Sums `columns` over the records before `end`. It gives up at a record that has no value in
+    /// the column `label`.
+    fn add_up(
+        &self,
+        end: u64,
+        columns: &[usize],
+        label: Option<usize>,
+    ) -> Result<Option<ColumnSums>> {
         let mut above = ColumnSums {
             rows: 0,
-            has_blank_label: false,
             sums: vec![[0.0; 2]; columns.len()],
         };
-        self.for_each_grid(self.layout.body.start, [&[0], columns].concat(), |grid| {
+        let mut wanted: Vec<usize> = columns.iter().copied().chain(label).collect();
+        wanted.sort_unstable();
+        let place = |column: usize| wanted.partition_point(|other| *other < column);
+        let label = label.map(place);
+        let places: Vec<usize> = columns.iter().copied().map(place).collect();
+        let mut lacks_label = false;
+        self.for_each_grid(self.layout.body.start, wanted, |grid| {
             for (row, &record) in grid.records.iter().enumerate() {
                 if position(self.layout, grid, record) >= end {
                     return ControlFlow::Break(());
@@ -166,10 +180,14 @@ impl FooterReader<'_> {
                 if self.layout.repeats_header(record.text(&grid.bytes)) {
                     continue;
                 }
+                let text = |place: usize| grid.columns[place][row].text(&grid.bytes);
+                if label.is_some_and(|label| trim(text(label)).is_empty()) {
+                    lacks_label = true;
+                    return ControlFlow::Break(());
+                }
                 above.rows += 1;
-                above.has_blank_label |= trim(grid.columns[0][row].text(&grid.bytes)).is_empty();
-                for (sums, cells) in above.sums.iter_mut().zip(&grid.columns[1..]) {
-                    let readings = self.number(cells[row].text(&grid.bytes), cells[row]);
+                for (sums, &place) in above.sums.iter_mut().zip(&places) {
+                    let readings = self.number(text(place), grid.columns[place][row]);
                     for (sum, number) in sums.iter_mut().zip(readings) {
                         *sum += number.map_or(0.0, |number| number.value);
                     }
@@ -177,6 +195,6 @@ impl FooterReader<'_> {
             }
             ControlFlow::Continue(())
         })?;
-        Ok(above)
+        Ok((!lacks_label).then_some(above))
     }
 }

@@ -98,11 +98,17 @@ impl NonRecordFilter {
 
     fn drop_headers(&mut self, grid: &mut Grid) {
         let layout = &self.file.layout;
-        // Comparing the last two bytes rules out nearly every record at little cost.
+        // Comparing the first two bytes rules out nearly every record at little cost.
         let occurs = |header: &String| {
-            let ending = header.as_bytes().last_chunk::<2>();
+            let mut text = header.bytes().filter(|byte| *byte != b'"');
+            let (Some(first), Some(second)) = (text.next(), text.next()) else {
+                return true;
+            };
+            let openings =
+                [[first, second], [b'"', first], [b'"'; 2], [0xef, 0xbb]].map(u16::from_le_bytes);
             grid.records.iter().any(|record| {
-                (ending.is_none() || grid.bytes[..record.end as usize].last_chunk() == ending)
+                let opening = grid.bytes[record.start as usize..].first_chunk();
+                opening.is_some_and(|opening| openings.contains(&u16::from_le_bytes(*opening)))
                     && layout.repeats_header(record.text(&grid.bytes))
             })
         };
@@ -135,7 +141,10 @@ impl NonRecordFilter {
                 || opens_note(unquoted(record.text(&grid.bytes)))
                 || (may_have_gap && is_alone())
         };
+        let blanks = |record| cells(record).filter(|cell| is_blank(cell)).count();
+        let mut blanks = last.iter().rev().map(blanks);
         !grid.rejects.is_empty()
+            || blanks.next().unwrap_or(0) > blanks.next().unwrap_or(0)
             || last.iter().filter(|record| lacks_label(record)).count() == 1
             || (separator == b' ' && last.iter().any(lacks_label))
             || last.iter().any(is_suspect)

@@ -264,12 +264,6 @@ fn narrowest_type(stats: &TypeStats, level: usize) -> Result<Option<DataType>, T
         counts,
         ..
     } = *stats;
-    let clash = |one, other, why| TypeAmbiguity::Clash {
-        one,
-        other,
-        why,
-        hint: "give the field's type in `types`",
-    };
     // A nested value whose type is ambiguous is text. So are nested dates with the year last, since
     // no order is chosen for them.
     let inner = |stats: &TypeStats| {
@@ -304,18 +298,21 @@ fn narrowest_type(stats: &TypeStats, level: usize) -> Result<Option<DataType>, T
             });
         }
         ValueKind::Date if flags.all(ValueFlags::ZONED | ValueFlags::UNZONED) => {
-            return Err(clash(
-                ValueFlags::ZONED,
-                ValueFlags::UNZONED,
-                "do not both have an offset from UTC",
-            ));
+            return Err(TypeAmbiguity::Clash {
+                one: ValueFlags::ZONED,
+                other: ValueFlags::UNZONED,
+                why: "do not both have an offset from UTC",
+                hint: "give the field's type in `types`",
+            });
         }
         ValueKind::Date if flags.all(ValueFlags::NANOS | ValueFlags::FAR) => {
-            return Err(clash(
-                ValueFlags::NANOS,
-                ValueFlags::FAR,
-                "do not fit one type of timestamp",
-            ));
+            return Err(TypeAmbiguity::Clash {
+                one: ValueFlags::NANOS,
+                other: ValueFlags::FAR,
+                why: "do not fit one type, since nanoseconds reach only from 1678 to 2261",
+                hint: "if the far date means no value, list it in `nulls`; else make the field \
+                    text with `types`",
+            });
         }
         ValueKind::Date if flags.any(ValueFlags::TIME) => {
             types::timestamp(flags.any(ValueFlags::NANOS), flags.any(ValueFlags::ZONED))

@@ -16,7 +16,7 @@ use super::titles::{column_kind, count_titles, has_only_names, rows_below, table
 use crate::excerpt::excerpt;
 use crate::values::classify::kind_of;
 use crate::values::flags::ValueKind;
-use crate::values::shape::is_placeholder;
+use crate::values::shape::{is_placeholder, is_year};
 
 /// The start of a table, among the rows of a sample.
 pub(crate) struct TableStart<'a> {
@@ -125,18 +125,6 @@ enum FirstRow {
 fn first_row_role(rows: &[SampleRow<'_>]) -> FirstRow {
     let first = &rows[0];
     let below = rows_below(rows, 0);
-    if has_only_names(first, below) {
-        let next_has_names = below.len() > 1
-            && below[0].cells.len() == first.cells.len()
-            && below[0].values().count() > 1
-            && has_only_names(&below[0], &below[1..]);
-        return if first.values().count() == 1 && first.has(0) && next_has_names {
-            FirstRow::HeaderOrTitle
-        } else {
-            FirstRow::Header
-        };
-    }
-
     let mut has_value = false;
     let mut has_placeholder = false;
     for column in (0..first.cells.len()).filter(|column| first.has(*column)) {
@@ -144,32 +132,81 @@ fn first_row_role(rows: &[SampleRow<'_>]) -> FirstRow {
         match (kind_of(cell), column_kind(below, column)) {
             (ValueKind::Text, ValueKind::Text | ValueKind::Nothing) => {}
             (ValueKind::Text, _) if is_placeholder(cell) => has_placeholder = true,
-            (ValueKind::Text, _) => return FirstRow::Header,
+            (ValueKind::Text, _) if first.values().count() > 1 => return FirstRow::Header,
             (own, usual) => has_value |= own == usual || usual == ValueKind::Nothing,
         }
     }
-    // The column that names the rows often has no name itself.
-    let has_blank_corner = !first.has(0) && below.len() > 1 && below.iter().all(|row| row.has(0));
-    // Columns may be named by ages, hours or sizes. Those rise, which the records then do not.
-    let rising = rising_numbers(first)
-        .filter(|_| below.iter().all(|row| rising_numbers(row).is_none()))
-        .unwrap_or_default();
-    let step = |pair: &[i64]| pair[1].abs_diff(pair[0]);
-    let is_even = rising.windows(2).all(|pair| step(pair) == step(&rising));
-    match rising.len() {
-        4.. if is_even => FirstRow::Header,
-        2.. if has_blank_corner => FirstRow::Header,
-        3.. if is_even => FirstRow::HeaderOrRecord,
-        4.. => FirstRow::HeaderOrRecord,
-        _ if has_value => FirstRow::Record,
-        _ if has_placeholder => FirstRow::HeaderOrRecord,
-        _ => FirstRow::Header,
+    if has_only_names(first, below) {
+        return role_of_words(first, below);
+    }
+    match role_of_rising_numbers(first, below) {
+        Some(role) => role,
+        None if has_value => FirstRow::Record,
+        None if has_placeholder => FirstRow::HeaderOrRecord,
+        None => FirstRow::Header,
     }
 }
 
-/// The row's numbers, if all are whole and each is larger than the one before.
-fn rising_numbers(row: &SampleRow<'_>) -> Option<Vec<i64>> {
-    let numbers: Vec<i64> = row
+/// The role of a first row that could be names, though no column's type shows that it is.
+fn role_of_words(first: &SampleRow<'_>, below: &[SampleRow<'_>]) -> FirstRow {
+    let next_has_names = below.len() > 1
+        && below[0].cells.len() == first.cells.len()
+        && below[0].values().count() > 1
+        && has_only_names(&below[0], &below[1..]);
+    let is_one_value = first.values().count() == 1 && first.has(0);
+    let is_dated_remark = first.is_remark() && first.values().last().is_some_and(is_year);
+    if next_has_names && (is_one_value || is_dated_remark) {
+        return FirstRow::HeaderOrTitle;
+    }
+    let is_address = |cell: &[u8]| {
+        let has = |part: &[u8]| memchr::memmem::find(cell, part).is_some_and(|at| at > 0);
+        !cell.contains(&b' ') && (has(b"://") || (has(b"@") && has(b".")))
+    };
+    let records = || below.iter().filter(|row| row.cells != first.cells);
+    let mut columns = (0..first.cells.len()).filter(|column| first.has(*column));
+    let is_like_values = |column: usize| {
+        let cell = first.cell(column);
+        let alike = records().map(|row| row.cell(column));
+        let alike = alike.filter(|other| *other == cell || (is_address(cell) && is_address(other)));
+        alike.count() > 1
+    };
+    if columns.any(is_like_values) {
+        FirstRow::HeaderOrRecord
+    } else {
+        FirstRow::Header
+    }
+}
+
+/// Columns may be named by ages, hours or doses. Such numbers rise, often in even steps, where
+/// those of the records do not. Returns `None` if the first row's numbers are not like that.
+fn role_of_rising_numbers(first: &SampleRow<'_>, below: &[SampleRow<'_>]) -> Option<FirstRow> {
+    let numbers = rising_numbers(first)?;
+    let is_even = |numbers: &[f64]| {
+        let step = |pair: &[f64]| pair[1] - pair[0];
+        let is_same = |pair: &[f64]| (step(pair) / step(numbers) - 1.0).abs() < 1e-6;
+        numbers.len() > 2 && numbers.windows(2).all(is_same)
+    };
+    let mut others = below.iter().filter_map(rising_numbers);
+    if others.any(|other| is_even(&other) || !is_even(&numbers)) {
+        return None;
+    }
+    // The column that names the rows often has no name itself.
+    let has_blank_corner = !first.has(0) && below.len() > 1 && below.iter().all(|row| row.has(0));
+    let has_label = kind_of(first.cell(0)) == ValueKind::Text;
+    let are_years = first.values().filter(|cell| is_year(cell)).count() == numbers.len();
+    match numbers[..] {
+        [] | [_] => None,
+        _ if has_blank_corner => Some(FirstRow::Header),
+        _ if is_even(&numbers) && (numbers.len() > 3 || are_years) => Some(FirstRow::Header),
+        _ if is_even(&numbers) || numbers.len() > 3 => Some(FirstRow::HeaderOrRecord),
+        [0.0, 1.0] | [1.0, 2.0] if has_label => Some(FirstRow::HeaderOrRecord),
+        _ => (has_label && below.len() > 4).then_some(FirstRow::HeaderOrRecord),
+    }
+}
+
+/// The row's numbers, if they are plain and each is larger than the one before.
+fn rising_numbers(row: &SampleRow<'_>) -> Option<Vec<f64>> {
+    let numbers: Vec<f64> = row
         .values()
         .filter(|cell| kind_of(cell) != ValueKind::Text)
         .map(|cell| str::from_utf8(cell).ok()?.parse().ok())
@@ -204,14 +241,21 @@ fn is_upper_header(upper: &SampleRow<'_>, lower: &SampleRow<'_>) -> bool {
         && (fills_blank || has_repeats(lower))
 }
 
-/// Whether the row `index` continues the header above it, with units or the names within groups.
-/// It does if it has words above the columns of numbers, and is not a record with some odd values.
+/// Whether the row `index` continues the header above it, with dashes, units or the names within
+/// groups. It does if it has words above the columns of numbers, and is not a record with some odd values.
 fn is_lower_header(rows: &[SampleRow<'_>], index: usize) -> bool {
     let Some(lower) = rows.get(index).filter(|lower| !lower.after_gap) else {
         return false;
     };
     let upper = &rows[index - 1];
     let below = rows_below(rows, index);
+    let is_underline = |cell: &[u8]| cell.len() > 1 && cell.iter().all(|byte| b"-=".contains(byte));
+    if lower.cells.len() == upper.cells.len()
+        && lower.values().all(is_underline)
+        && lower.values().any(|cell| cell.len() > "--".len())
+    {
+        return true;
+    }
     if !has_only_names(lower, below) {
         return false;
     }

@@ -2,14 +2,32 @@
 
 const SIGNS: &str = "$€£¥₹₩₽₺₪₫₴₦₱฿¢%";
 
-/// The codes and abbreviations of common currencies. Any three capitals would take in flight
-/// numbers and licence plates too. A longer spelling comes before one that it starts with.
-const CURRENCIES: [&str; 53] = [
-    "AED", "ARS", "AUD", "BGN", "BRL", "CAD", "CHF", "CLP", "CNY", "COP", "CZK", "DKK", "EGP",
-    "EUR", "GBP", "HKD", "HUF", "IDR", "ILS", "INR", "ISK", "JPY", "KES", "KRW", "MXN", "MYR",
-    "NGN", "NOK", "NZD", "PHP", "PLN", "RON", "RUB", "SAR", "SEK", "SGD", "THB", "TRY", "UAH",
-    "USD", "ZAR", "US$", "CA$", "HK$", "NZ$", "A$", "C$", "R$", "Rs.", "kr.", "kr", "zł", "Kč",
+/// The codes of common currencies, in order. Any three capitals would take in flight numbers and
+/// licence plates too.
+const CODES: [&[u8; 3]; 41] = [
+    b"AED", b"ARS", b"AUD", b"BGN", b"BRL", b"CAD", b"CHF", b"CLP", b"CNY", b"COP", b"CZK", b"DKK",
+    b"EGP", b"EUR", b"GBP", b"HKD", b"HUF", b"IDR", b"ILS", b"INR", b"ISK", b"JPY", b"KES", b"KRW",
+    b"MXN", b"MYR", b"NGN", b"NOK", b"NZD", b"PHP", b"PLN", b"RON", b"RUB", b"SAR", b"SEK", b"SGD",
+    b"THB", b"TRY", b"UAH", b"USD", b"ZAR",
 ];
+/// A longer abbreviation comes before one that it starts with.
+const ABBREVIATIONS: [&str; 12] = [
+    "US$", "CA$", "HK$", "NZ$", "A$", "C$", "R$", "Rs.", "kr.", "kr", "zł", "Kč",
+];
+
+/// The length of the currency or the percent sign that `text` starts with.
+fn unit_length(text: &str) -> Option<usize> {
+    let first = text.chars().next()?;
+    if !first.is_ascii_alphabetic() {
+        return SIGNS.contains(first).then(|| first.len_utf8());
+    }
+    let code = text.as_bytes().first_chunk::<3>();
+    if code.is_some_and(|code| CODES.binary_search(&code).is_ok()) {
+        return Some(3);
+    }
+    let found = ABBREVIATIONS.iter().find(|short| text.starts_with(**short));
+    found.map(|short| short.len())
+}
 
 /// The amount without its currency or `%`, and with a minus in front if it is negative. Returns
 /// `None` if there is nothing to take off. Whether the rest is a number is for the caller to check.
@@ -18,11 +36,15 @@ pub(super) fn bare_number(amount: &[u8]) -> Option<Vec<u8>> {
     let last_digit = amount.iter().rposition(u8::is_ascii_digit)?;
     let mut before = str::from_utf8(&amount[..first_digit]).ok()?;
     let mut after = str::from_utf8(&amount[last_digit + 1..]).ok()?;
-    if before.is_empty() && after.is_empty() {
+    let has_inner_letter = || {
+        amount[first_digit..last_digit]
+            .iter()
+            .any(u8::is_ascii_alphabetic)
+    };
+    if (before.is_empty() && after.is_empty()) || has_inner_letter() {
         return None;
     }
 
-    // Accountants put a negative amount in brackets, with the currency inside or outside them.
     let mut marks = Vec::new();
     let mut has_unit = false;
     let mut start = first_digit;
@@ -32,24 +54,21 @@ pub(super) fn bare_number(amount: &[u8]) -> Option<Vec<u8>> {
             let Some(next) = side.chars().next() else {
                 break;
             };
-            let currency = CURRENCIES.iter().find(|code| side.starts_with(**code));
-            let mut len = next.len_utf8();
+            let unit = unit_length(side);
             match next {
-                _ if (currency.is_some() || SIGNS.contains(next)) && !has_unit => {
-                    has_unit = true;
-                    len = currency.map_or(len, |code| code.len());
-                }
+                _ if unit.is_some() && !has_unit => has_unit = true,
                 '(' | '+' if is_before => marks.push(next),
                 ')' if !is_before => marks.push(next),
                 '-' | '\u{2212}' => marks.push('-'),
                 '.' | ',' if is_before && side.len() == 1 => start -= 1,
                 _ => return None,
             }
-            *side = &side[len..];
+            *side = &side[unit.unwrap_or(next.len_utf8())..];
         }
     }
     let sign: &[u8] = match marks[..] {
         [] | ['+'] => b"",
+        // Accountants put a negative amount in brackets.
         ['-'] | ['(', ')'] => b"-",
         _ => return None,
     };

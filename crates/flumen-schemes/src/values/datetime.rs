@@ -30,11 +30,14 @@ const WEEKDAYS: [&str; 7] = [
 
 /// The position among `names` of the one that `word` spells, in full or by three or more letters.
 fn find_abbreviated(names: &[&str], word: &[u8]) -> Option<usize> {
-    word.first_chunk::<3>()?;
-    names.iter().position(|name| {
-        let start = name.as_bytes().get(..word.len());
-        start.is_some_and(|start| start.eq_ignore_ascii_case(word))
-    })
+    let first = word
+        .first_chunk::<3>()?
+        .map(|letter| letter.to_ascii_lowercase());
+    let index = names
+        .iter()
+        .position(|name| name.as_bytes().first_chunk() == Some(&first))?;
+    let start = names[index].as_bytes().get(..word.len())?;
+    start.eq_ignore_ascii_case(word).then_some(index)
 }
 
 pub(super) fn month_number(word: &[u8]) -> Option<u32> {

@@ -72,6 +72,11 @@ fn a_total_and_notes_at_the_end_are_left_out() {
         )]);
     }
     check(&[
+        ("n,port\n5,Ayr\n4,Rye\n9,Total\n", "n|port = 5|Ayr; 4|Rye"),
+        (
+            "id,port,n\n1,Ayr,5\n2,Rye,4\n3,,9\n",
+            "id|port|n = 1|Ayr|5; 2|Rye|4",
+        ),
         (
             "day;sum\n2024-05-01;1.200,5\n2024-05-02;3,25\nSumme;1.203,75\n",
             "day|sum = 2024-05-01|1200.50; 2024-05-02|3.25",
@@ -91,6 +96,7 @@ fn a_total_and_notes_at_the_end_are_left_out() {
 fn a_last_row_that_only_resembles_a_total_is_a_record() {
     check(&[
         ("k,n\na,1\nb,2\n,4\n", "k|n = a|1; b|2; ∅|4"),
+        ("id,k\n1,a\n2,b\n3,\n", "id|k = 1|a; 2|b; 3|∅"),
         ("k,n\n,1\nb,2\n,3\n", "k|n = ∅|1; b|2; ∅|3"),
         ("k,n\na,0\nb,0\n,0\n", "k|n = a|0; b|0; ∅|0"),
         ("k,n\na,1\nb,2\nc,3\n", "k|n = a|1; b|2; c|3"),
@@ -141,6 +147,7 @@ fn a_repeated_header_is_no_record() {
         ("k,n\na,1\nk,n\r\nb,2\n\u{feff}k,n\n", "k|n = a|1; b|2"),
         ("k,n\na,1\nk,n\nb,2\nTotal,3\n", "k|n = a|1; b|2"),
         ("k,v\nk,x\nx,v\n", "k|v = k|x; x|v"),
+        ("k,n\na,1\n\"k\",\"n\"\n", "k|n = a|1"),
         ("word\nword\n", "word = word"),
     ]);
     let notes = csv("k,n\na,1\nk,n\n").read().notes();
@@ -167,11 +174,29 @@ fn a_first_row_of_values_is_a_record() {
             "age,0,5,10,15\nAyr,9,2,7,1\n",
             "age|0|5|10|15 = Ayr|9|2|7|1",
         ),
+        (
+            "dose,0.1,0.2,0.3,0.4\nAyr,1,2,4,9\n",
+            "dose|0.1|0.2|0.3|0.4 = Ayr|1|2|4|9",
+        ),
+        (
+            "port,1990,2000,2010\nAyr,1995,2001,2003\n",
+            "port|1990|2000|2010 = Ayr|1995|2001|2003",
+        ),
         (",0,1\n0,7,3\n1,9,4\n", "column_1|0|1 = 0|7|3; 1|9|4"),
     ]);
     check_asks(&[
         ("Ann,NA\nBob,5\nCy,6\n", &["line 1", "skip: 0", "`fields`"]),
         ("q,1,2,3\nAl,5,2,7\n", &["header or a record"]),
+        ("q,1,2\nAl,5,2\n", &["header or a record"]),
+        (
+            "Al,a@x.org\nBo,b@x.org\nCy,c@x.org\n",
+            &["header or a record"],
+        ),
+        ("Al,Rome\nBo,Rome\nCy,Rome\n", &["header or a record"]),
+        (
+            "Boats on May 1, 2024\nport,kind\nAyr,tug\n",
+            &["title", "skip: 1"],
+        ),
         ("Contacts,\nname,city\nAnn,Rome\n", &["title", "skip: 1"]),
     ]);
     let header = csv("Ann,5\nBob,6\n").with(r#""skip": 0"#).read();
@@ -194,6 +219,7 @@ fn a_header_may_have_two_rows() {
             "port|2023|2024 = Ayr|1|2",
         ),
         ("t,speed\ns,m/s\n1,2\n3,4\n", "t|speed = 1|2; 3|4"),
+        ("port,n\n-----,--\nAyr,2\n", "port|n = Ayr|2"),
         ("port,load\n,(kg)\nAyr,2\n", "port|load = Ayr|2"),
         (
             "port,n,m\nAyr,shut,shut\nRye,1,2\n",
