@@ -2,31 +2,30 @@
 
 const SIGNS: &str = "$€£¥₹₩₽₺₪₫₴₦₱฿¢%";
 
-/// The codes of common currencies, in order. Any three capitals would take in flight numbers and
-/// licence plates too.
-const CODES: [&[u8; 3]; 41] = [
-    b"AED", b"ARS", b"AUD", b"BGN", b"BRL", b"CAD", b"CHF", b"CLP", b"CNY", b"COP", b"CZK", b"DKK",
-    b"EGP", b"EUR", b"GBP", b"HKD", b"HUF", b"IDR", b"ILS", b"INR", b"ISK", b"JPY", b"KES", b"KRW",
-    b"MXN", b"MYR", b"NGN", b"NOK", b"NZD", b"PHP", b"PLN", b"RON", b"RUB", b"SAR", b"SEK", b"SGD",
-    b"THB", b"TRY", b"UAH", b"USD", b"ZAR",
-];
-/// A longer abbreviation comes before one that it starts with.
-const ABBREVIATIONS: [&str; 12] = [
-    "US$", "CA$", "HK$", "NZ$", "A$", "C$", "R$", "Rs.", "kr.", "kr", "zł", "Kč",
-];
-
-/// The length of the currency or the percent sign that `text` starts with.
-fn unit_length(text: &str) -> Option<usize> {
-    let first = text.chars().next()?;
-    if !first.is_ascii_alphabetic() {
-        return SIGNS.contains(first).then(|| first.len_utf8());
-    }
-    let code = text.as_bytes().first_chunk::<3>();
-    if code.is_some_and(|code| CODES.binary_search(&code).is_ok()) {
+/// The length of the currency or the percent sign that `text` starts with. Only common currencies
+/// count, since any three capitals would take in flight numbers and licence plates too.
+#[rustfmt::skip]
+pub(super) fn unit_length(text: &[u8]) -> Option<usize> {
+    if let Some(
+        b"AED" | b"ARS" | b"AUD" | b"BGN" | b"BRL" | b"CAD" | b"CHF" | b"CLP" | b"CNY" | b"COP"
+        | b"CZK" | b"DKK" | b"EGP" | b"EUR" | b"GBP" | b"HKD" | b"HUF" | b"IDR" | b"ILS" | b"INR"
+        | b"ISK" | b"JPY" | b"KES" | b"KRW" | b"MXN" | b"MYR" | b"NGN" | b"NOK" | b"NZD" | b"PHP"
+        | b"PLN" | b"RON" | b"RUB" | b"SAR" | b"SEK" | b"SGD" | b"THB" | b"TRY" | b"UAH" | b"USD"
+        | b"ZAR" | b"US$" | b"CA$" | b"HK$" | b"NZ$" | b"Rs." | b"kr."
+        // These are `zł` and `Kč`.
+        | b"z\xc5\x82" | b"K\xc4\x8d",
+    ) = text.first_chunk()
+    {
         return Some(3);
     }
-    let found = ABBREVIATIONS.iter().find(|short| text.starts_with(**short));
-    found.map(|short| short.len())
+    match text {
+        [b'A' | b'C' | b'R', b'$', ..] | [b'k', b'r', ..] => Some(2),
+        [first, ..] if first.is_ascii_alphabetic() => None,
+        _ => {
+            let first = text.utf8_chunks().next()?.valid().chars().next()?;
+            SIGNS.contains(first).then(|| first.len_utf8())
+        }
+    }
 }
 
 /// The amount without its currency or `%`, and with a minus in front if it is negative. Returns
@@ -54,7 +53,7 @@ pub(super) fn bare_number(amount: &[u8]) -> Option<Vec<u8>> {
             let Some(next) = side.chars().next() else {
                 break;
             };
-            let unit = unit_length(side);
+            let unit = unit_length(side.as_bytes());
             match next {
                 _ if unit.is_some() && !has_unit => has_unit = true,
                 '(' | '+' if is_before => marks.push(next),

@@ -8,7 +8,7 @@ use super::datetime::{DateCandidates, ParsedDateTime};
 use super::flags::{ValueFlags, ValueKind};
 use super::number::{DecimalMark, NumberNotation, ParsedNumber, is_exponent_code, non_finite};
 use super::rules::ValueRules;
-use super::shape::{clock_shape, is_placeholder, is_unparsed_date};
+use super::shape::{clock_shape, is_placeholder, is_unparsed_date, starts_with_other_word};
 use super::trim::trim;
 
 /// The flags of one value and, for a number, its digits before and after the mark. A number with
@@ -37,31 +37,26 @@ pub(super) fn classify(
     if text.is_empty() {
         return only(ValueFlags::BLANK.when(!cell.is_null()));
     }
-    // Most text has no digit, and the few words that are values are short.
-    if text.len() > "-infinity".len() && !text.iter().any(u8::is_ascii_digit) {
+    if !text.iter().any(u8::is_ascii_digit) {
+        return only(classify_word(text, lenient || !cell.has(TextCell::STRING)));
+    }
+    if rules.date_format.is_none() && starts_with_other_word(text) {
         return only(ValueFlags::TEXT | ValueFlags::WORDS);
     }
-    if lenient || !cell.has(TextCell::STRING) {
-        if !text[0].is_ascii_alphabetic()
-            && let Some(mut value) = classify_number(text, cell, rules, lenient)
-        {
-            let format = rules
-                .date_format
-                .as_ref()
-                .filter(|format| lenient || format.is_distinctive);
-            if let Some(datetime) = format.and_then(|format| format.parse(text)) {
-                value.flags = value.flags.without(ValueFlags::NUMBER)
-                    | ValueFlags::DIGIT_DATE
-                    | date_flags(datetime);
-            }
-            return value;
+    if (lenient || !cell.has(TextCell::STRING))
+        && !text[0].is_ascii_alphabetic()
+        && let Some(mut value) = classify_number(text, cell, rules, lenient)
+    {
+        let format = rules
+            .date_format
+            .as_ref()
+            .filter(|format| lenient || format.is_distinctive);
+        if let Some(datetime) = format.and_then(|format| format.parse(text)) {
+            value.flags = value.flags.without(ValueFlags::NUMBER)
+                | ValueFlags::DIGIT_DATE
+                | date_flags(datetime);
         }
-        if non_finite(text).is_some() {
-            return only(ValueFlags::NUMBER | ValueFlags::FLOAT);
-        }
-        if boolean(text).is_some() {
-            return only(ValueFlags::BOOL);
-        }
+        return value;
     }
     let DateCandidates {
         day_first,
@@ -82,7 +77,19 @@ pub(super) fn classify(
     only(ValueFlags::DATE | spelling)
 }
 
-/// Classifies a value that is no plain number, bool or date.
+/// Classifies a value that has no digit. It is text, unless it `may_be_typed` and is one of a few
+/// short words.
+fn classify_word(text: &[u8], may_be_typed: bool) -> ValueFlags {
+    match text {
+        _ if text.len() > "-infinity".len() => ValueFlags::TEXT | ValueFlags::WORDS,
+        _ if may_be_typed && non_finite(text).is_some() => ValueFlags::NUMBER | ValueFlags::FLOAT,
+        _ if may_be_typed && boolean(text).is_some() => ValueFlags::BOOL,
+        _ if is_placeholder(text) => ValueFlags::TEXT | ValueFlags::PLACEHOLDER,
+        _ => ValueFlags::TEXT | ValueFlags::WORDS,
+    }
+}
+
+/// Classifies a value that has digits, but is no plain number or date.
 fn classify_text(
     text: &[u8],
     cell: TextCell,
@@ -94,14 +101,6 @@ fn classify_text(
         widths,
         ..ClassifiedValue::default()
     };
-    if !text.iter().any(u8::is_ascii_digit) {
-        let flags = if is_placeholder(text) {
-            ValueFlags::PLACEHOLDER
-        } else {
-            ValueFlags::WORDS
-        };
-        return shaped(flags, 0);
-    }
     if cell.has(TextCell::STRING) {
         if text.iter().all(u8::is_ascii_digit) {
             return shaped(ValueFlags::QUOTED_NUMBER, 1 << text.len().min(63));

@@ -18,34 +18,52 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-const WEEKDAYS: [&str; 7] = [
-    "monday",
-    "tuesday",
-    "wednesday",
-    "thursday",
-    "friday",
-    "saturday",
-    "sunday",
-];
-
-/// The position among `names` of the one that `word` spells, in full or by three or more letters.
-fn find_abbreviated(names: &[&str], word: &[u8]) -> Option<usize> {
-    let first = word
-        .first_chunk::<3>()?
-        .map(|letter| letter.to_ascii_lowercase());
-    let index = names
-        .iter()
-        .position(|name| name.as_bytes().first_chunk() == Some(&first))?;
-    let start = names[index].as_bytes().get(..word.len())?;
-    start.eq_ignore_ascii_case(word).then_some(index)
+/// The first three letters of `word`, in lower case.
+#[inline(always)]
+fn abbreviation(word: &[u8]) -> Option<[u8; 3]> {
+    let [first, second, third] = *word.first_chunk()?;
+    Some([first | 0x20, second | 0x20, third | 0x20])
 }
 
+/// Whether `word` is `name`, or the start of it, in any letter case.
+fn abbreviates(word: &[u8], name: &str) -> bool {
+    let start = name.as_bytes().get(..word.len());
+    start.is_some_and(|start| start.eq_ignore_ascii_case(word))
+}
+
+/// The month that a word of three or more letters names. Every value of a text field that is
+/// ordered comes here, so this is a `match` and not a search.
 pub(super) fn month_number(word: &[u8]) -> Option<u32> {
-    find_abbreviated(&MONTHS, word).map(|month| month as u32 + 1)
+    let month = match &abbreviation(word)? {
+        b"jan" => 1,
+        b"feb" => 2,
+        b"mar" => 3,
+        b"apr" => 4,
+        b"may" => 5,
+        b"jun" => 6,
+        b"jul" => 7,
+        b"aug" => 8,
+        b"sep" => 9,
+        b"oct" => 10,
+        b"nov" => 11,
+        b"dec" => 12,
+        _ => return None,
+    };
+    abbreviates(word, MONTHS[month as usize - 1]).then_some(month)
 }
 
 pub(super) fn is_weekday(word: &[u8]) -> bool {
-    find_abbreviated(&WEEKDAYS, word).is_some()
+    let name = match abbreviation(word).as_ref() {
+        Some(b"mon") => "monday",
+        Some(b"tue") => "tuesday",
+        Some(b"wed") => "wednesday",
+        Some(b"thu") => "thursday",
+        Some(b"fri") => "friday",
+        Some(b"sat") => "saturday",
+        Some(b"sun") => "sunday",
+        _ => return false,
+    };
+    abbreviates(word, name)
 }
 
 /// Parses a time of day with no offset, such as `9:30`, `23:59:59.5` or `1:05 PM`.

@@ -1,6 +1,7 @@
 //! Recognises text whose natural order is not that of its bytes, such as `9:30` or `Jan 2024`, and
 //! words that stand for no value.
 
+use super::amount::unit_length;
 use super::datetime::{is_weekday, month_number};
 
 /// Words that stand for a missing value.
@@ -12,9 +13,24 @@ const PLACEHOLDERS: [&str; 21] = [
 const MAX_DATE_BYTES: usize = 60;
 
 pub(crate) fn is_placeholder(text: &[u8]) -> bool {
-    PLACEHOLDERS
-        .iter()
-        .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+    // The first letter rules out most words without a search.
+    let may_be_one = text.first().is_some_and(|first| {
+        !first.is_ascii_alphabetic() || matches!(first.to_ascii_lowercase(), b'n' | b'm' | b'u')
+    });
+    may_be_one
+        && PLACEHOLDERS
+            .iter()
+            .any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// Whether `text` starts with a word that no amount or date starts with, as `ORD-123` does.
+pub(super) fn starts_with_other_word(text: &[u8]) -> bool {
+    let letters = text.iter().position(|byte| !byte.is_ascii_alphabetic());
+    let word = &text[..letters.unwrap_or(text.len())];
+    !matches!(word, [] | [b'Q'])
+        && month_number(word).is_none()
+        && !is_weekday(word)
+        && unit_length(text).is_none()
 }
 
 pub(crate) fn is_year(text: &[u8]) -> bool {

@@ -126,6 +126,23 @@ fn a_failure_to_fetch_is_not_a_fault_of_the_file() {
 }
 
 #[test]
+fn times_in_different_units_make_one_field() {
+    let times = |name, array: ArrayRef| {
+        let rows = RecordBatch::try_from_iter([("opens", array)]).unwrap();
+        (name, written(name, &rows, &[]))
+    };
+    let millis = arrow::array::Time32MillisecondArray::from(vec![60_000]);
+    let micros = arrow::array::Time64MicrosecondArray::from(vec![1_500_000]);
+    let read = files(&[
+        times("a.parquet", Arc::new(millis)),
+        times("b.parquet", Arc::new(micros)),
+    ])
+    .read();
+    assert_eq!(read.types(), "opens: time");
+    assert_eq!(read.text(), "00:01:00; 00:00:01.500");
+}
+
+#[test]
 fn typed_files_are_widened_and_matched_by_name() {
     let narrow: [(&str, ArrayRef); 3] = [
         ("n", Arc::new(Int32Array::from(vec![7]))),

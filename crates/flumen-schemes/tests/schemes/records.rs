@@ -73,10 +73,7 @@ fn a_total_and_notes_at_the_end_are_left_out() {
     }
     check(&[
         ("n,port\n5,Ayr\n4,Rye\n9,Total\n", "n|port = 5|Ayr; 4|Rye"),
-        (
-            "id,port,n\n1,Ayr,5\n2,Rye,4\n3,,9\n",
-            "id|port|n = 1|Ayr|5; 2|Rye|4",
-        ),
+        ("n,port\n5,Ayr\n4,Rye\n9,\n", "n|port = 5|Ayr; 4|Rye"),
         (
             "day;sum\n2024-05-01;1.200,5\n2024-05-02;3,25\nSumme;1.203,75\n",
             "day|sum = 2024-05-01|1200.50; 2024-05-02|3.25",
@@ -97,6 +94,11 @@ fn a_last_row_that_only_resembles_a_total_is_a_record() {
     check(&[
         ("k,n\na,1\nb,2\n,4\n", "k|n = a|1; b|2; ∅|4"),
         ("id,k\n1,a\n2,b\n3,\n", "id|k = 1|a; 2|b; 3|∅"),
+        ("k,n\na,10\nb,20\n,30\n", "k|n = a|10; b|20; ∅|30"),
+        (
+            "id,k,n\n1,a,5\n2,b,4\n3,,9\n",
+            "id|k|n = 1|a|5; 2|b|4; 3|∅|9",
+        ),
         ("k,n\n,1\nb,2\n,3\n", "k|n = ∅|1; b|2; ∅|3"),
         ("k,n\na,0\nb,0\n,0\n", "k|n = a|0; b|0; ∅|0"),
         ("k,n\na,1\nb,2\nc,3\n", "k|n = a|1; b|2; c|3"),
