@@ -176,3 +176,10 @@ fn opendocument_and_old_workbooks_read_alike_under_any_name() {
         );
     }
 }
+
+/// pyxlsbwriter wrote the file, whose last column was then given the number format `00000`.
+#[test]
+fn a_binary_workbook_keeps_its_dates_and_codes() {
+    let read = file("in.xlsb", include_bytes!("data/harvest.xlsb")).read();
+    assert_eq!(read.text(), "2023-09-01|0.3|00417; 2023-09-02|1.5|52210");
+}

@@ -155,6 +155,15 @@ impl CodeFormat {
         is_code.then_some(Self { pattern, digits })
     }
 
+    /// Like [`Self::print`], for a value that may be no number.
+    pub fn print_value(&self, value: &Data) -> Option<SheetCell> {
+        match *value {
+            Data::Float(number) => self.print(number),
+            Data::Int(number) => self.print(number as f64),
+            _ => None,
+        }
+    }
+
     /// The code as it is shown, unless the number is no code of this length.
     pub fn print(&self, number: f64) -> Option<SheetCell> {
         let padded = format!("{number:0width$}", width = self.digits);

@@ -14,3 +14,4 @@ pub(crate) mod scheme;
 mod sheet;
 mod write;
 mod xls;
+mod xlsb;

@@ -15,7 +15,7 @@ use super::cell::{CellPrinter, CodeFormat};
 use super::ods::{OdsAppearance, read_appearances};
 use super::package::{self, LibraryResult, WorkbookPackage};
 use super::row::{MAX_COLUMNS, MAX_ROWS, SheetCell, SheetRow};
-use super::xls::read_code_formats;
+use super::{xls, xlsb};
 use crate::formats::guarded::GuardedInput;
 use crate::input::{Input, InputCursor, read_range};
 use crate::source::Source;
@@ -142,24 +142,26 @@ impl OpenWorkbook {
         file.run(|| match reader {
             WorkbookReader::Xlsx(reader) => read_xlsx(file, reader, sheet, *printer, &mut rows),
             WorkbookReader::Xlsb(reader) => {
+                let formats =
+                    xlsb::read_code_formats(&mut WorkbookPackage::new(bytes(file))?, sheet)?;
                 let mut cells = reader.worksheet_cells_reader(sheet)?;
                 while rows.is_wanted
                     && let Some(cell) = cells.next_cell()?
                 {
+                    let value = cell.get_value().clone().into();
+                    let code = formats
+                        .get(&cell.get_position())
+                        .and_then(|format| format.print_value(&value));
                     rows.add(
                         cell.get_position(),
-                        printer.print(cell.get_value().clone().into()),
+                        code.unwrap_or_else(|| printer.print(value)),
                     )?;
                 }
                 Ok(())
             }
             WorkbookReader::Xls(reader) => {
-                let formats = read_code_formats(bytes(file), sheet)?;
-                let code = |position, value: &Data| match *value {
-                    Data::Float(number) => formats.get(&position)?.print(number),
-                    Data::Int(number) => formats.get(&position)?.print(number as f64),
-                    _ => None,
-                };
+                let formats = xls::read_code_formats(bytes(file), sheet)?;
+                let code = |position, value: &Data| formats.get(&position)?.print_value(value);
                 rows.add_range(&reader.worksheet_range(sheet)?, *printer, code)
             }
             WorkbookReader::Ods(reader, appearances) => {

@@ -83,31 +83,43 @@ pub(super) fn merged_ranges(
 
 /// The index of the part that holds a sheet, if the workbook has its parts in the usual places.
 fn sheet_part(package: &mut WorkbookPackage, sheet: &str) -> LibraryResult<Option<usize>> {
-    let mut look_up = |part: &str, element: &str, key: (&str, &str), wanted: &str| {
-        let mut found = None;
-        if let Some(index) = package.index_for_name(part) {
-            for_each_element(package.by_index(index)?, element, |element| {
-                if attribute(element, key.0)?.as_deref() == Some(key.1) {
-                    found = attribute(element, wanted)?;
-                }
-                Ok(())
-            })?;
-        }
-        LibraryResult::Ok(found)
-    };
-    let Some(id) = look_up("xl/workbook.xml", "sheet", ("name", sheet), "id")? else {
-        return Ok(None);
-    };
-    let target = look_up(
-        "xl/_rels/workbook.xml.rels",
-        "Relationship",
-        ("Id", &id),
-        "Target",
-    )?;
+    match look_up(package, "xl/workbook.xml", "sheet", ("name", sheet), "id")? {
+        Some(id) => related_part(package, "xl/_rels/workbook.xml.rels", &id),
+        None => Ok(None),
+    }
+}
+
+/// The index of the part that has this `id` among the workbook's `relationships`.
+pub(super) fn related_part(
+    package: &mut WorkbookPackage,
+    relationships: &str,
+    id: &str,
+) -> LibraryResult<Option<usize>> {
+    let target = look_up(package, relationships, "Relationship", ("Id", id), "Target")?;
     Ok(target.and_then(|target| match target.strip_prefix('/') {
         Some(absolute) => package.index_for_name(absolute),
         None => package.index_for_name(&format!("xl/{target}")),
     }))
+}
+
+/// The attribute `wanted` of the `element` in `part` whose attribute `key` has `value`.
+fn look_up(
+    package: &mut WorkbookPackage,
+    part: &str,
+    element: &str,
+    (key, value): (&str, &str),
+    wanted: &str,
+) -> LibraryResult<Option<String>> {
+    let mut found = None;
+    if let Some(index) = package.index_for_name(part) {
+        for_each_element(package.by_index(index)?, element, |element| {
+            if attribute(element, key)?.as_deref() == Some(value) {
+                found = attribute(element, wanted)?;
+            }
+            Ok(())
+        })?;
+    }
+    Ok(found)
 }
 
 /// Reads up to the first `word`, and returns the bytes from there on that have been read too.
