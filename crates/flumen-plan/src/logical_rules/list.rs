@@ -50,12 +50,13 @@ pub(crate) fn apply_logical_rules(
 /// The rules without which some plans cannot run.
 fn required_rules(is_optimizing: bool) -> Vec<RuleRef> {
     vec![
+        // This rule gives up on a subquery whose tie to the outer row has been simplified away.
+        Arc::new(DecorrelateLateralJoin::new()),
         Arc::new(Simplify {
             rewrites_conditions: is_optimizing,
         }),
         Arc::new(DecorrelatePredicateSubquery::new()),
         Arc::new(ScalarSubqueryToJoin::new()),
-        Arc::new(DecorrelateLateralJoin::new()),
     ]
 }
 

@@ -7,3 +7,4 @@ mod list;
 mod simplify;
 
 pub(crate) use list::apply_logical_rules;
+pub(crate) use simplify::factor_out_common;

@@ -8,14 +8,16 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::{DFSchema, JoinType, NullEquality, Result, ScalarValue};
 use datafusion::logical_expr::expr::{InList, ScalarFunction};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::utils::{
     conjunction, merge_schema, split_conjunction, split_conjunction_owned,
 };
-use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::{
+    Between, BinaryExpr, Case, Expr, LogicalPlan, Operator, binary_expr, lit,
+};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use flumen_exec::is_widening;
@@ -70,11 +72,31 @@ impl OptimizerRule for Simplify {
             let simplified = expr.transform_up(|node| simplifier.simplify(node))?;
             Ok(simplified.update_data(|expr| name.restore(expr)))
         };
-        plan.map_expressions(|expr| match expr {
+        let simplified = plan.map_expressions(|expr| match expr {
             Expr::GroupingSet(_) => expr.map_children(simplify_named),
             _ => simplify_named(expr),
-        })
+        })?;
+        Ok(simplified.update_data(without_constant_keys))
     }
+}
+
+/// Moves each pair of an inner join's keys of which one has become a constant to the join's filter.
+/// `EliminateCrossJoin` would drop the pair.
+fn without_constant_keys(mut plan: LogicalPlan) -> LogicalPlan {
+    if let LogicalPlan::Join(join) = &mut plan
+        && join.join_type == JoinType::Inner
+    {
+        let op = match join.null_equality {
+            NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
+            NullEquality::NullEqualsNothing => Operator::Eq,
+        };
+        let constant = join.on.extract_if(.., |(left, right)| {
+            !left.any_column_refs() || !right.any_column_refs()
+        });
+        let conditions = constant.map(|(left, right)| binary_expr(left, op, right));
+        join.filter = conjunction(join.filter.take().into_iter().chain(conditions));
+    }
+    plan
 }
 
 struct NodeSimplifier {
@@ -244,12 +266,16 @@ fn negation(operand: Expr) -> Transformed<Expr> {
             test.negated = !test.negated;
             Expr::Exists(test)
         }
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) if op == Operator::And => {
-            negation(*left).data.or(negation(*right).data)
-        }
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) if op == Operator::Or => {
-            negation(*left).data.and(negation(*right).data)
-        }
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: Operator::And,
+            right,
+        }) => negation(*left).data.or(negation(*right).data),
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: Operator::Or,
+            right,
+        }) => negation(*left).data.and(negation(*right).data),
         Expr::BinaryExpr(BinaryExpr { left, op, right })
             if is_comparison(op)
                 && let Some(opposite) = op.negate() =>
@@ -273,7 +299,7 @@ fn connective(binary: BinaryExpr) -> Transformed<Expr> {
 }
 
 /// Makes `a AND (b OR c)` of `(a AND b) OR (a AND c)`, since `a` may be the key of a join.
-fn factor_out_common(either: BinaryExpr) -> Transformed<Expr> {
+pub(crate) fn factor_out_common(either: BinaryExpr) -> Transformed<Expr> {
     let on_right = split_conjunction(&either.right);
     let common: Vec<Expr> = split_conjunction(&either.left)
         .into_iter()

@@ -9,7 +9,7 @@ use datafusion::logical_expr::LogicalPlan;
 use flumen_exec::RequiredDistribution;
 use flumen_graph::{Command, FieldType, Join, Pipe};
 use flumen_plan::WideOperator::{self, Aggregate, Limit, Sort, Window};
-use flumen_plan::{AttemptError, OperatorNode, Purpose, StepId};
+use flumen_plan::{OperatorNode, Purpose, StepId};
 
 use crate::support::{Fixture, csv_sink};
 
@@ -135,18 +135,9 @@ fn the_key_of_using_is_decided_by_the_select_that_holds_the_join() {
     assert!(!is_merged(&format!(
         "SELECT shop FROM (SELECT shops.shop {join})"
     )));
-
-    let mut fixture = Fixture::new();
-    for source in ["orders.csv", "shops.csv"] {
-        let source = fixture.open(source);
-        fixture.catalog[source].mark_surveyed();
-    }
-    match fixture.error(&query(&format!(
+    assert!(is_merged(&format!(
         "SELECT shop {join} WHERE orders.shop IS NULL"
-    ))) {
-        AttemptError::Failed(error) => assert!(error.message().contains("named both"), "{error}"),
-        other => panic!("{other:?} is no failure"),
-    }
+    )));
 }
 
 #[test]

@@ -19,6 +19,7 @@ use datafusion::logical_expr::{
 use flumen_exec::hidden::HiddenNames;
 use flumen_graph::Error;
 
+use crate::logical_rules::factor_out_common;
 use crate::restart::AttemptResult;
 
 pub(super) fn is_correlated(plan: &LogicalPlan) -> bool {
@@ -142,7 +143,11 @@ impl Uncorrelated {
     }
 
     fn filter(mut self, predicate: Expr, names: &mut HiddenNames) -> AttemptResult<Self> {
-        let (correlated, own): (Vec<Expr>, Vec<Expr>) = split_conjunction_owned(predicate)
+        let predicate = predicate.transform_up(|node| match node {
+            Expr::BinaryExpr(either) if either.op == Operator::Or => Ok(factor_out_common(either)),
+            _ => Ok(Transformed::no(node)),
+        })?;
+        let (correlated, own): (Vec<Expr>, Vec<Expr>) = split_conjunction_owned(predicate.data)
             .into_iter()
             .partition(Expr::contains_outer);
         if let Some(own) = conjunction(own) {
@@ -162,7 +167,10 @@ impl Uncorrelated {
                 if !is_inner || !(is_whole || matches!(node, Expr::Column(_))) {
                     return Ok(Transformed::no(node));
                 }
-                let name = names.fresh();
+                let name = match &node {
+                    Expr::Column(column) => names.labelled(&column.name),
+                    _ => names.fresh(),
+                };
                 exprs.push(node.alias(&name));
                 self.columns.push(name.clone());
                 let column = Expr::Column(Column::new_unqualified(name));
