@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flumen_base::{ContentHash, Error, Result, catch_panic, digest};
 use flumen_exec::Meter;
-use flumen_graph::{Flow, Pipe, Source, Step};
+use flumen_graph::{Flow, Source, Step};
 use flumen_incremental::{Cache, SavedWork};
 use flumen_plan::{
     AttemptError, AttemptResult, BindInputs, PlanContext, Purpose, RestartCause, StepGraph, StepId,
@@ -108,8 +108,7 @@ impl Driver {
         kind: AttemptKind,
     ) -> Result<PreparedFlows<'a>> {
         let mut services = self.runtime.settings.services.clone();
-        let tails: Vec<&[Pipe]> = flows.iter().map(|flow| flow.tails()).collect();
-        let graph = StepGraph::new(&tails, purpose, &services.operations)?;
+        let graph = StepGraph::new(flows, purpose, &services.operations)?;
         services
             .operations
             .adopt(graph.steps.iter().map(|node| &node.pipe));

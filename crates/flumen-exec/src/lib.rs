@@ -28,7 +28,7 @@
 //!   and its line in the list in `codec.rs`.
 //! - **A narrow step:** a `Function`, `Filter` or `Generator` in `operations`, and its variant of
 //!   [`Operation`].
-//! - **A SQL function:** its implementation in `functions`, and its variant of [`FunctionKey`].
+//! - **A SQL function:** a variant of [`Scalar`], or for an aggregate one of [`FunctionKey`].
 
 mod aborted_tasks;
 mod backend;
@@ -61,7 +61,8 @@ pub use counters::{OutlineNodeId, OutlineStageId, TaskCounters};
 pub use error::{IntoFlumenResult, from_datafusion, to_datafusion};
 pub use explain::{Explanation, LogicalStep, Stage};
 pub use functions::{
-    Arithmetic, ArithmeticOp, FunctionKey, Refused, Required, SlidingAggregate, UserFunctionKey,
+    Arithmetic, ArithmeticOp, CalendarUnit, FunctionKey, Refused, Required, Rounding, Scalar,
+    SlidingAggregate, UserFunctionKey,
 };
 pub use interrupt::Interrupt;
 pub use memory::memory_pool;

@@ -163,6 +163,11 @@ impl SqlText {
                 ))
                 .at(&self.location));
         }
+        for (name, value) in &self.params {
+            value
+                .check_not_secret(name)
+                .map_err(|error| error.at(&self.location))?;
+        }
         let operators = tokens.iter().filter(|token| is_operator(&token.token));
         if operators.count() > MAX_OPERATORS {
             return Err(self.too_large(&format!("has over {MAX_OPERATORS} operators")));

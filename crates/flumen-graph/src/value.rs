@@ -33,6 +33,19 @@ pub struct Value {
 }
 
 impl Value {
+    /// Fails if the parameter `name` has a value such as `${env:SALT}`. Only a tap fills that in, so
+    /// anything else would use the reference itself as text.
+    pub fn check_not_secret(&self, name: &str) -> Result<()> {
+        if !self.to_string().contains("${env:") {
+            return Ok(());
+        }
+        let message = format!("`${name}` holds `${{env:…}}`, which is filled in only in a URL");
+        Err(Error::mistake(message).with_hint(
+            "read the value from a file, or from the environment inside a `command`; one that is no \
+             secret can be passed with `-p`",
+        ))
+    }
+
     /// Reads `text` as the narrowest type that holds it. Digits with a leading zero stay text.
     pub fn guess(text: &str) -> Self {
         use FieldType::{Bool, Date, Decimal, Float, Int, Timestamp};

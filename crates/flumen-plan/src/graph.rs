@@ -3,8 +3,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use flumen_graph::{Error, Op, Operations, Pipe, Result, Source, Step};
+use flumen_base::{ContentHash, digest};
+use flumen_graph::{Error, Flow, Op, Operations, Pipe, Result, Source, Step};
+use flumen_incremental::code_hash;
 use index_vec::IndexVec;
+use serde::Serialize;
 
 use crate::facts::{StepFacts, step_facts};
 
@@ -24,6 +27,22 @@ pub struct StepGraph {
     pub flows: Vec<FlowSteps>,
     /// What the flows are run for.
     pub purpose: Purpose,
+    /// By the key of the operation.
+    operation_places: HashMap<String, OperationPlace>,
+}
+
+/// Where a program uses an operation that has only a version to be known by.
+///
+/// A version says that an operation is the same as in the last run, and not that it is the same as
+/// another with that version. So two of them must not share saved work, and only their places tell
+/// them apart.
+#[derive(Serialize)]
+struct OperationPlace {
+    flow: String,
+    /// Its position among the flow's operations of this kind.
+    position: usize,
+    /// How many those are. If one is added or removed, the positions mean something else.
+    count: usize,
 }
 
 /// What pipes are run for.
@@ -72,12 +91,13 @@ pub struct FlowSteps {
 }
 
 impl StepGraph {
-    /// The graph of some flows, each given by its tails. `operations` are those that SQL can call.
-    pub fn new(flows: &[&[Pipe]], purpose: Purpose, operations: &Operations) -> Result<Self> {
+    /// The graph of some flows. `operations` are those that SQL can call.
+    pub fn new(flows: &[&Flow], purpose: Purpose, operations: &Operations) -> Result<Self> {
         let mut graph = Self {
             steps: IndexVec::new(),
             flows: Vec::new(),
             purpose,
+            operation_places: HashMap::new(),
         };
         let mut by_identity: HashMap<String, StepId> = HashMap::new();
         #[expect(clippy::mutable_key_type, reason = "a pipe is hashed by its address")]
@@ -86,9 +106,11 @@ impl StepGraph {
             purpose.persists()
                 && matches!(pipe.step(), Step::Persist(kept) if kept.slot().is_some())
         };
-        for tails in flows {
+        for flow in flows {
+            let tails = flow.tails();
+            graph.add_operation_places(flow);
             let mut steps = BTreeSet::new();
-            for pipe in Pipe::upstream(*tails, has_kept_rows) {
+            for pipe in Pipe::upstream(tails, has_kept_rows) {
                 let inputs = if has_kept_rows(pipe) {
                     Vec::new()
                 } else {
@@ -112,6 +134,37 @@ impl StepGraph {
     /// What a step does.
     pub fn step(&self, step: StepId) -> &Step {
         self.steps[step].pipe.step()
+    }
+
+    /// All the steps whose rows reach this one.
+    pub(crate) fn upstream(&self, step: StepId) -> BTreeSet<StepId> {
+        let mut upstream = BTreeSet::new();
+        let mut pending = self.steps[step].inputs.clone();
+        while let Some(step) = pending.pop() {
+            if upstream.insert(step) {
+                pending.extend(&self.steps[step].inputs);
+            }
+        }
+        upstream
+    }
+
+    /// What stands for an operation's code in the keys of saved work, if anything can.
+    pub(crate) fn code_key(&self, op: &Op) -> Option<ContentHash> {
+        digest(&(code_hash(op)?, self.operation_places.get(&op.key()))).ok()
+    }
+
+    fn add_operation_places(&mut self, flow: &Flow) {
+        let pipes = flow.pipes().into_iter();
+        let ops = pipes.flat_map(|pipe| pipe.step().ops());
+        let versioned: Vec<Op> = ops.filter(Op::is_known_by_version).collect();
+        for (position, op) in versioned.iter().enumerate() {
+            let place = OperationPlace {
+                flow: flow.name().into(),
+                position,
+                count: versioned.len(),
+            };
+            self.operation_places.entry(op.key()).or_insert(place);
+        }
     }
 
     /// The `read` steps, whose sources must be opened before the graph is bound.

@@ -28,6 +28,7 @@ mod evaluator;
 mod facts;
 mod functions;
 mod graph;
+mod inlining_fence;
 mod inputs;
 mod logical;
 mod logical_rules;

@@ -12,6 +12,7 @@ use flumen_incremental::NodeId;
 use index_vec::IndexVec;
 
 use crate::context::{PlanContext, SharedPlan};
+use crate::inlining_fence::with_inlining_fences;
 use crate::logical::{LeafRows, LeafTable};
 use crate::logical_rules::apply_logical_rules;
 
@@ -138,7 +139,8 @@ fn optimize_one(
     session: &SessionState,
     needed: &mut BTreeMap<SharedId, BTreeSet<usize>>,
 ) -> Result<LogicalPlan> {
-    let plan = apply_logical_rules(plan, session).into_flumen()?;
+    let plan =
+        with_inlining_fences(plan, |plan| apply_logical_rules(plan, session)).into_flumen()?;
     plan.apply_with_subqueries(|node| {
         if let Some((leaf, columns)) = LeafTable::of(node)
             && let LeafRows::Shared(id) = leaf.rows

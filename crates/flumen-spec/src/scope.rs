@@ -72,6 +72,18 @@ impl ParamScope<'_> {
         Ok(guess_value(node, &text))
     }
 
+    /// Fails if a parameter has put a reference to a secret into one of these texts.
+    pub(crate) fn check_no_secret_in(&self, texts: &[String], node: &YamlNode) -> Result<()> {
+        for (name, value) in self.bound.iter().chain(self.params) {
+            if texts.iter().any(|text| text.contains(&value.to_string())) {
+                value
+                    .check_not_secret(name)
+                    .map_err(|error| error.at(&node.location))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Binds the parameters in a step's expressions, and returns the first mistake among them.
     pub(crate) fn bind(&self, step: &mut Step) -> Result<()> {
         let tables = match step {

@@ -1,6 +1,8 @@
 //! Reading the steps that refer to no other pipe.
 
-use flumen_graph::{Aggregate, Code, Operations, Result, Sink, Source, Step, Trap, unknown_name};
+use flumen_graph::{
+    Aggregate, Code, Command, Operations, Result, Sink, Source, Step, Trap, unknown_name,
+};
 
 use crate::decode::{decode, decode_field_type, decode_or_default, decode_pairs};
 use crate::expressions::{read_expr, read_named_exprs};
@@ -55,7 +57,11 @@ pub(crate) fn read_simple_step(
         "distinct" => Step::Distinct(decode(scope, node)?),
         "sort" => Step::Sort(decode(scope, node)?),
         "limit" => Step::Limit(decode(scope, node)?),
-        "command" => Step::Command(decode(scope, node)?),
+        "command" => {
+            let command: Command = decode(scope, node)?;
+            scope.check_no_secret_in(&command.run, node)?;
+            Step::Command(command)
+        }
         "assert" if node.is_map() => Step::Unique(decode(scope, UniqueKeys::read(node)?.unique)?),
         "assert" => Step::Assert(read_expr(node)?),
         "group" => {

@@ -31,7 +31,7 @@ mod write_target;
 
 pub use batch::{RowHash, record_batch};
 pub use catalog::Catalog;
-pub use files::{is_standard_input, name_of};
+pub use files::{ambiguity_metadata, is_standard_input, name_of};
 pub use fingerprint::{FileFingerprint, HashCache};
 pub use ids::{OperatorId, SegmentId, SourceId, SplitId, TaskId};
 pub use io::{SequentialReader, SharedWriter, copy_verified, open_verified, unique_in};

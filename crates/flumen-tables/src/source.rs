@@ -43,6 +43,10 @@ pub trait TableSource: Send + Sync {
     /// Whether segments can come and go between runs, as they do under a glob.
     fn is_open_ended(&self) -> bool;
 
+    /// Whether any segment is a part of another flow's folder. Which rows a part holds may depend
+    /// on how that flow's work was cut.
+    fn has_parts(&self) -> bool;
+
     /// Whether a later run can meet the same segments. Standard input and a program's output are
     /// new each time, so no work on them is saved.
     fn is_durable(&self) -> bool;

@@ -8,7 +8,9 @@ use flumen_graph::{Code, Op, Operations};
 use serde::{Deserialize, Serialize};
 
 use super::arithmetic::{Arithmetic, ArithmeticOp};
+use super::percentile::Percentile;
 use super::required::Required;
+use super::scalar::{Scalar, ScalarImpl};
 use super::sliding::SlidingAggregate;
 use super::sum_avg::SumOrAverage;
 use super::untyped::Untyped;
@@ -19,6 +21,8 @@ use super::user::{UserAggregate, UserFunctionKey, UserScalar};
 pub enum FunctionKey {
     /// An [`Arithmetic`] operator.
     Arithmetic(ArithmeticOp),
+    /// Any other scalar function of Flumen's.
+    Scalar(Scalar),
     /// A null in place of a field of which no value has been seen.
     Untyped,
     /// [`Required`], with its message.
@@ -29,6 +33,8 @@ pub enum FunctionKey {
     Average,
     /// The [`SlidingAggregate`] of this name.
     Sliding(String),
+    /// The aggregate `percentile_cont`, with the bits of its fraction.
+    Percentile(u64),
     /// A user's `Function` or `Aggregator`.
     User(UserFunctionKey),
 }
@@ -48,6 +54,8 @@ impl FunctionKey {
         let function = function.inner();
         if let Some(arithmetic) = function.downcast_ref::<Arithmetic>() {
             Some(Self::Arithmetic(arithmetic.op))
+        } else if let Some(scalar) = function.downcast_ref::<ScalarImpl>() {
+            Some(Self::Scalar(scalar.function.clone()))
         } else if function.is::<Untyped>() {
             Some(Self::Untyped)
         } else if let Some(required) = function.downcast_ref::<Required>() {
@@ -61,6 +69,9 @@ impl FunctionKey {
     /// The key of an aggregate function, or `None` for one of DataFusion's.
     pub fn of_aggregate(function: &AggregateUDF) -> Option<Self> {
         let function = function.inner();
+        if let Some(percentile) = function.downcast_ref::<Percentile>() {
+            return Some(Self::Percentile(percentile.fraction_bits));
+        }
         match function.downcast_ref::<SumOrAverage>() {
             Some(function) if function.is_average => Some(Self::Average),
             Some(_) => Some(Self::Sum),
@@ -79,6 +90,7 @@ impl FunctionKey {
         Ok(Arc::new(match self {
             Self::Arithmetic(op) => Arithmetic::new(op).into(),
             Self::Required(message) => Required::new(message).into(),
+            Self::Scalar(function) => ScalarImpl::new(function).into(),
             Self::Untyped => Untyped::new().into(),
             Self::User(user) if let Code::Function(function) = operations.find(&user.key)? => {
                 UserScalar::new(user, function).into()
@@ -95,6 +107,7 @@ impl FunctionKey {
             Self::Sliding(name) if let Some(sliding) = SlidingAggregate::replacing(&name) => {
                 sliding
             }
+            Self::Percentile(fraction_bits) => Percentile::new(fraction_bits).into(),
             Self::User(user)
                 if let Code::Aggregator(aggregator) = operations.find(&user.key)? =>
             {

@@ -1,5 +1,7 @@
 //! The `cast` step. A value that the conversion would change makes its row bad.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{can_cast_types, cast};
@@ -7,6 +9,8 @@ use arrow::datatypes::{DataType, Field, Fields, Schema};
 use flumen_base::{Error, Result};
 use flumen_graph::{Context, Function, type_name};
 use flumen_schemes::{ConvertOptions, convert};
+
+use crate::functions::{decimals_to_floats, floats_to_decimals};
 
 pub(super) struct CastFunction {
     pub(super) to: DataType,
@@ -38,7 +42,7 @@ impl Function for CastFunction {
         let (converted, failed) = match values.as_string_opt() {
             Some(text) => convert(text, to, &ConvertOptions::default())?,
             None => {
-                let converted = cast(values, to)?;
+                let converted = cast_exactly(values, to)?;
                 let failed = changed_rows(values, &converted)?;
                 (converted, failed)
             }
@@ -48,6 +52,19 @@ impl Function for CastFunction {
         }
         Ok(vec![converted])
     }
+}
+
+/// Arrow's cast, except that a float and a decimal meet by the float's shortest decimal form.
+fn cast_exactly(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    Ok(match (values.data_type(), to) {
+        (DataType::Float64, DataType::Decimal128(precision, scale)) => Arc::new(
+            floats_to_decimals(values.as_primitive(), *precision, *scale),
+        ),
+        (DataType::Decimal128(..), DataType::Float64) => {
+            Arc::new(decimals_to_floats(values.as_primitive()))
+        }
+        _ => cast(values, to)?,
+    })
 }
 
 /// The rows whose value did not survive a cast, which is found by casting it back.
@@ -65,7 +82,7 @@ fn changed_rows(values: &ArrayRef, converted: &ArrayRef) -> Result<Vec<usize>> {
         let lost = (0..values.len()).filter(|&row| converted.is_null(row) && had_value(row));
         return Ok(lost.collect());
     }
-    let round_trip = cast(converted, values.data_type())?;
+    let round_trip = cast_exactly(converted, values.data_type())?;
     let differs = distinct(values, &round_trip)?;
     Ok(differs.values().set_indices().collect())
 }

@@ -7,7 +7,6 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{OrderingRequirements, PhysicalExprRef};
-use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::execution_plan::InvariantLevel;
 use datafusion::physical_plan::projection::{
     EmbeddedProjection, ProjectionExec, try_embed_projection,
@@ -19,6 +18,7 @@ use datafusion::physical_plan::{
 };
 use flumen_tables::TaskId;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future};
+use tokio::task::coop::consume_budget;
 use tokio::task::yield_now;
 
 use super::aliases::ExecutionPlanRef;
@@ -162,6 +162,12 @@ pub(crate) fn yield_after_each<S: Stream>(items: S) -> impl Stream<Item = S::Ite
     items.then(|item| yield_now().map(|()| item))
 }
 
+/// Gives the thread back once the task has used up its budget. DataFusion's `cooperative` takes its
+/// share of the budget before it polls its input, so under more than 128 of those no row ever moves.
+fn yield_now_and_then<S: Stream>(items: S) -> impl Stream<Item = S::Item> {
+    items.then(|item| consume_budget().map(|()| item))
+}
+
 impl DisplayAs for OperatorExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.describe())
@@ -252,7 +258,7 @@ impl ExecutionPlan for OperatorExec {
         let yielding = if self.operator.is_source() {
             yield_after_each(batches).left_stream()
         } else {
-            cooperative(batches).right_stream()
+            yield_now_and_then(batches).right_stream()
         };
         let non_empty = yielding.try_filter(|rows| future::ready(rows.num_rows() > 0));
         Ok(Box::pin(RecordBatchStreamAdapter::new(

@@ -40,7 +40,7 @@ pub struct SortColumn {
 }
 
 /// Which way a key is sorted. The default is ascending, with nulls last.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SortDirection {
     /// Whether larger values come first.
     pub descending: bool,

@@ -2,6 +2,7 @@
 
 mod codec;
 mod fast_paths;
+mod floats;
 mod operators;
 mod support;
 mod workarounds;

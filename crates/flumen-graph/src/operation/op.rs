@@ -89,6 +89,11 @@ impl Op {
         }
     }
 
+    /// Whether a later run knows the operation only by its type's name and its version.
+    pub fn is_known_by_version(&self) -> bool {
+        matches!(self.identity, OpIdentity::Unnamed { .. }) && self.version.is_some()
+    }
+
     /// The key for [`Operations::find`](crate::Operations::find), which is unique within this
     /// executable.
     pub fn key(&self) -> String {

@@ -5,13 +5,13 @@
 //! copy of, and whatever orders a field asks those sources first.
 
 use flumen_graph::Error;
-use flumen_tables::{Catalog, SourceId};
+use flumen_tables::{Catalog, FieldFacts, SourceId};
 
 use crate::context::PlanContext;
 use crate::restart::AttemptResult;
 
 /// Where to ask whether a field is ambiguous.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum AmbiguitySource {
     /// The field at this position in a source.
     Field { source: SourceId, field: usize },
@@ -56,6 +56,22 @@ pub(crate) fn find_ambiguity(catalog: &Catalog, sources: &[AmbiguitySource]) -> 
         }
         AmbiguitySource::Known(error) => Some(error.clone()),
     })
+}
+
+/// All that is known to be ambiguous in a field and its members.
+pub(crate) fn known_ambiguities(catalog: &Catalog, sources: &[AmbiguitySource]) -> FieldFacts {
+    let members = sources.iter().flat_map(|source| match source {
+        AmbiguitySource::Field { source, field }
+        | AmbiguitySource::Member { source, field, .. } => {
+            &catalog[*source].schema().facts[*field].ambiguous_members[..]
+        }
+        AmbiguitySource::Known(_) => &[],
+    });
+    FieldFacts {
+        ambiguity: find_ambiguity(catalog, sources),
+        ambiguous_members: members.cloned().collect(),
+        ..FieldFacts::default()
+    }
 }
 
 /// Has the scans count whether a text field is mostly numbers or dates, which a sample cannot tell.

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::logical_expr::Expr;
 use flumen_exec::{InputRequirement, RequiredDistribution, SortColumn};
 use flumen_graph::{Error, Sink};
 use flumen_schemes::Written;
-use flumen_tables::SourceId;
+use flumen_tables::{SourceId, ambiguity_metadata};
 
+use super::ambiguity::known_ambiguities;
 use super::binder::Binder;
 use super::diagnose::{are_all_absent, missing_field};
 use super::order::OrderGuarantee;
@@ -69,7 +70,7 @@ pub(super) fn bind_sink(
     let schemes = &binder.inputs.services.schemes;
     let written = Written {
         format: schemes.format(&sink.path, &sink.options)?,
-        schema: schema_to_read_back(&rows)?,
+        schema: schema_to_read_back(binder, &rows)?,
     };
     let (fields, mut exprs) = output_fields(&rows, &file_fields)?;
     if !file_fields.is_empty() {
@@ -134,20 +135,20 @@ fn partitioned_input(
 }
 
 /// The fields as a later flow is to get them back. A field that has no type is written as text,
-/// but must still fit any type when it is read.
-fn schema_to_read_back(rows: &Relation) -> AttemptResult<SchemaRef> {
+/// but must still fit any type when it is read. An ambiguous field must still be ambiguous.
+fn schema_to_read_back(binder: &Binder, rows: &Relation) -> AttemptResult<SchemaRef> {
     let own = rows.schema()?;
     let (output, _) = output_fields(rows, &rows.fields)?;
-    let fields: Fields = std::iter::zip(own.fields(), output.fields())
-        .map(|(own, output)| {
-            if own.data_type().is_null() {
-                own
-            } else {
-                output
-            }
-        })
-        .cloned()
-        .collect();
+    let mut fields = Vec::new();
+    for ((own, output), field) in own.fields().iter().zip(output.fields()).zip(&rows.fields) {
+        let typed = if own.data_type().is_null() {
+            own
+        } else {
+            output
+        };
+        let facts = known_ambiguities(binder.context.catalog, &field.ambiguity);
+        fields.push(Field::clone(typed).with_metadata(ambiguity_metadata(&facts)));
+    }
     Ok(Arc::new(Schema::new(fields)))
 }
 

@@ -34,14 +34,13 @@ pub(crate) fn describe(
     inputs: BindInputs<'_>,
     context: &PlanContext<'_>,
 ) -> Result<Dataflow> {
-    let operations = graph.steps.iter().flat_map(|step| &step.facts.operations);
     let codec = Codec::new(Arc::new(inputs.services.clone()));
     let mut describer = NodeDescriber {
         plan,
         inputs,
         context,
         estimates: estimate_rows(plan, context, inputs.session)?,
-        recipes: Recipes::new(inputs.session, codec, operations),
+        recipes: Recipes::new(inputs.session, codec, graph),
     };
     let mut dataflow = Dataflow::new();
     for node in &plan.nodes {

@@ -12,29 +12,29 @@ use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use flumen_base::{ContentHash, Result, digest};
 use flumen_exec::{Codec, FunctionKey, IntoFlumenResult};
-use flumen_graph::Op;
-use flumen_incremental::{Expression, Obstacle, code_hash};
+use flumen_incremental::{Expression, Obstacle};
 use prost::Message;
+
+use crate::graph::StepGraph;
 
 /// Makes the recipes of one node at a time, and notes what would make that node unrepeatable.
 pub(super) struct Recipes<'a> {
     session: &'a SessionState,
     codec: Codec,
-    /// The users' operations in the plan, by key.
-    operations: HashMap<String, &'a Op>,
+    /// What stands for each of the users' operations in the plan, by its key.
+    operations: HashMap<String, Option<ContentHash>>,
     unrepeatable: Option<Obstacle>,
 }
 
 impl<'a> Recipes<'a> {
-    pub(super) fn new(
-        session: &'a SessionState,
-        codec: Codec,
-        operations: impl Iterator<Item = &'a Op>,
-    ) -> Self {
+    pub(super) fn new(session: &'a SessionState, codec: Codec, graph: &StepGraph) -> Self {
+        let operations = graph.steps.iter().flat_map(|step| &step.facts.operations);
         Self {
             session,
             codec,
-            operations: operations.map(|op| (op.key(), op)).collect(),
+            operations: operations
+                .map(|op| (op.key(), graph.code_key(op)))
+                .collect(),
             unrepeatable: None,
         }
     }
@@ -46,7 +46,7 @@ impl<'a> Recipes<'a> {
 
     /// What stands for the code of the user's operation with this key.
     pub(super) fn code(&mut self, key: &str) -> Option<ContentHash> {
-        let code = self.operations.get(key).and_then(|op| code_hash(op));
+        let code = self.operations.get(key).copied().flatten();
         if code.is_none() {
             self.unrepeatable.get_or_insert(Obstacle::Unversioned);
         }

@@ -3,4 +3,5 @@
 mod sql;
 mod step;
 
+pub(crate) use step::fields_in_expr;
 pub use step::{StepFacts, step_facts};

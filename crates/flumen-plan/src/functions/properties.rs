@@ -1,5 +1,6 @@
 //! The columns of the table of functions, and the constructors that its rows are written with.
 
+use arrow::datatypes::TimeUnit;
 use datafusion::logical_expr::Volatility;
 use flumen_exec::FunctionKey;
 
@@ -22,6 +23,8 @@ pub struct FunctionProperties {
     pub(crate) is_tie_sensitive: bool,
     /// Whether the aggregate returns a value of its first argument, with that field's ambiguity.
     pub(crate) picks_a_value: bool,
+    /// Whether the aggregate is a percentile, whose second argument is the fraction.
+    pub(crate) takes_a_fraction: bool,
     /// Whether the function returns the member of a struct that its last argument names.
     pub(crate) gets_a_member: bool,
     /// Whether the aggregate tells grouping sets apart, and so belongs to the order of the groups.
@@ -41,7 +44,7 @@ pub enum FunctionKind {
     Window,
     /// DataFusion has both an aggregate and a window function of this name.
     AggregateAndWindow,
-    /// On each row. DataFusion lacks the function, so the call is replaced by other SQL.
+    /// On each row. The call is replaced by other SQL.
     Shorthand,
 }
 
@@ -73,13 +76,32 @@ pub(crate) enum TypeRule {
     OrdersArguments,
     /// The values of the rows are ordered against each other, so they must not be ambiguous.
     OrdersRows,
-    /// The last argument is a date, if it has no type.
-    TakesDate,
-    /// The function ignores the time zone, so it refuses an instant if one is set.
-    CountsFromUtcMidnight,
+    /// A date or a timestamp is cut without going through nanoseconds, which end in the year 2262.
+    TruncatesTime,
+    /// The last argument is a date if it has no type, and a length of time is split into days and
+    /// the rest.
+    TakesPart,
+    /// The function ignores the time zone, so it refuses an instant if one is set. It gives null
+    /// beyond the range of nanoseconds, which makes a bad row.
+    Bins,
+    /// The result is cut to microseconds, so that it can meet any date.
+    GivesMicroseconds,
+    /// A result that is an instant is moved to the engine's time zone.
+    GivesEngineZone,
+    /// A number is so many of these units since 1970 in UTC. DataFusion would count from 1970 in
+    /// the engine's time zone.
+    CountsFromEpoch(TimeUnit),
+    /// The second argument is a format, which must have a `%` code.
+    TakesFormat,
+    /// The third argument replaces matches, and a `$` in it that names no group is text.
+    TakesReplacement,
+    /// The function is a cast, so between numbers it follows the rules of `CAST`.
+    Casts { or_null: bool },
+    /// A float is rounded by its shortest decimal form.
+    Rounds,
     /// An int is its own result, and a decimal may need one more digit: 9.5 becomes 10.
     RoundsToWhole,
-    /// An int is its own result.
+    /// An int stays an int, and a float is cut by its shortest decimal form.
     Truncates,
     /// An infinite float is an overflow, and makes a bad row.
     MayOverflow,
@@ -135,6 +157,7 @@ impl FunctionProperties {
             is_order_sensitive: false,
             is_tie_sensitive: false,
             picks_a_value: false,
+            takes_a_fraction: false,
             gets_a_member: false,
             identifies_grouping_set: false,
         }
@@ -193,6 +216,11 @@ impl FunctionProperties {
 
     pub(super) const fn picks_a_value(mut self) -> Self {
         self.picks_a_value = true;
+        self
+    }
+
+    pub(super) const fn takes_a_fraction(mut self) -> Self {
+        self.takes_a_fraction = true;
         self
     }
 

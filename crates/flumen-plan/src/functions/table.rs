@@ -3,20 +3,21 @@
 //! The binder never tests a function's name: it asks the function's row. To add a function:
 //!
 //! - If it is scalar and other SQL can compute it, add a `shorthand` row. Nothing else is needed.
-//! - If it needs code of its own, write that in `flumen-exec`'s `functions`. Give it a variant of
-//!   `FunctionKey`, by which a worker finds it: `scalar` or `aggregate` makes it from the key, and
-//!   `of_scalar` or `of_aggregate` gives the key back. Then add a row that is
+//! - If it needs code of its own, write that in `flumen-exec`'s `functions`: a variant of `Scalar`,
+//!   or for an aggregate one of `FunctionKey`, by which a worker finds it. Then add a row that is
 //!   `computed_by(Flumen(&key))`.
 //! - If a new release of DataFusion brings it, a test fails until it has a row. Go through the
 //!   columns in `properties.rs`, and decide above all whether the order of rows can change its
 //!   value.
 
-use flumen_exec::FunctionKey;
+use arrow::datatypes::TimeUnit;
+use flumen_exec::{FunctionKey, Scalar};
 
 use super::properties::Implementation::{Exact, FirstNonNull, Flumen, Unavailable};
 use super::properties::TypeRule::{
-    CountsFromUtcMidnight, Interpolates, MayOverflow, OrdersArguments, OrdersRows, RoundsToWhole,
-    SameType, TakesDate, TakesDefault, Truncates,
+    Bins, Casts, CountsFromEpoch, GivesEngineZone, GivesMicroseconds, Interpolates, MayOverflow,
+    OrdersArguments, OrdersRows, Rounds, RoundsToWhole, SameType, TakesDefault, TakesFormat,
+    TakesPart, TakesReplacement, Truncates, TruncatesTime,
 };
 use super::properties::{
     FunctionProperties, aggregate, aggregate_and_window, higher_order, scalar, shorthand, window,
@@ -24,20 +25,16 @@ use super::properties::{
 
 /// The built-in SQL functions. A registered operation of the same name hides one.
 pub static FUNCTIONS: &[FunctionProperties] = &[
-    // Shorthands, for functions that other engines have
+    // Shorthands, for functions that other engines have or that DataFusion gives the wrong type
     shorthand("year", 1, "date_part('year', $0)"),
     shorthand("quarter", 1, "date_part('quarter', $0)"),
     shorthand("month", 1, "date_part('month', $0)"),
     shorthand("day", 1, "date_part('day', $0)"),
     shorthand("hour", 1, "date_part('hour', $0)"),
     shorthand("minute", 1, "date_part('minute', $0)"),
-    shorthand("strftime", 2, "to_char($0, $1)"),
-    shorthand(
-        "sign",
-        1,
-        "CASE WHEN $0 > 0 THEN 1 WHEN $0 < 0 THEN -1 WHEN $0 = 0 THEN 0 END",
-    ),
     shorthand("mod", 2, "$0 % $1"),
+    shorthand("nvl", 2, "coalesce($0, $1)").aliases(&["ifnull"]),
+    shorthand("nvl2", 3, "CASE WHEN $0 IS NOT NULL THEN $1 ELSE $2 END"),
     shorthand("if", 3, "CASE WHEN $0 THEN $1 ELSE $2 END"),
     // Aggregates
     aggregate("any_value")
@@ -67,7 +64,8 @@ pub static FUNCTIONS: &[FunctionProperties] = &[
     aggregate("min").rule(OrdersRows),
     aggregate("percentile_cont")
         .aliases(&["quantile_cont"])
-        .rule(Interpolates),
+        .rule(Interpolates)
+        .takes_a_fraction(),
     aggregate("regr_avgx"),
     aggregate("regr_avgy"),
     aggregate("regr_count"),
@@ -107,8 +105,6 @@ pub static FUNCTIONS: &[FunctionProperties] = &[
     scalar("greatest").rule(OrdersArguments),
     scalar("least").rule(OrdersArguments),
     scalar("nullif").rule(SameType),
-    scalar("nvl").aliases(&["ifnull"]).rule(SameType),
-    scalar("nvl2"),
     // Numbers
     scalar("abs"),
     scalar("acos"),
@@ -140,7 +136,8 @@ pub static FUNCTIONS: &[FunctionProperties] = &[
     scalar("power").aliases(&["pow"]).rule(MayOverflow),
     scalar("radians"),
     scalar("random").aliases(&["rand"]).volatile(),
-    scalar("round"),
+    scalar("round").rule(Rounds),
+    scalar("sign").computed_by(Flumen(&FunctionKey::Scalar(Scalar::Sign))),
     scalar("signum"),
     scalar("sin"),
     scalar("sinh"),
@@ -151,22 +148,33 @@ pub static FUNCTIONS: &[FunctionProperties] = &[
     // Dates and times
     scalar("current_date").aliases(&["today"]).stable(),
     scalar("current_time").stable(),
-    scalar("date_bin").rule(CountsFromUtcMidnight),
-    scalar("date_part").aliases(&["datepart"]).rule(TakesDate),
-    scalar("date_trunc").aliases(&["datetrunc"]).rule(TakesDate),
+    scalar("date_bin").rule(Bins),
+    scalar("date_part").aliases(&["datepart"]).rule(TakesPart),
+    scalar("date_trunc")
+        .aliases(&["datetrunc"])
+        .rule(TruncatesTime),
     scalar("from_unixtime"),
     scalar("make_date"),
     scalar("make_time"),
-    scalar("now").aliases(&["current_timestamp"]).stable(),
-    scalar("to_char").aliases(&["date_format"]),
+    scalar("now")
+        .aliases(&["current_timestamp"])
+        .stable()
+        .rule(GivesMicroseconds),
+    scalar("strftime").computed_by(Flumen(&FunctionKey::Scalar(Scalar::Strftime))),
+    scalar("timezone")
+        .computed_by(Flumen(&FunctionKey::Scalar(Scalar::Timezone)))
+        .rule(GivesEngineZone),
+    scalar("to_char")
+        .aliases(&["date_format"])
+        .rule(TakesFormat),
     scalar("to_date"),
     scalar("to_local_time"),
     scalar("to_time"),
-    scalar("to_timestamp"),
-    scalar("to_timestamp_micros"),
-    scalar("to_timestamp_millis"),
-    scalar("to_timestamp_nanos"),
-    scalar("to_timestamp_seconds"),
+    scalar("to_timestamp").rule(CountsFromEpoch(TimeUnit::Second)),
+    scalar("to_timestamp_micros").rule(CountsFromEpoch(TimeUnit::Microsecond)),
+    scalar("to_timestamp_millis").rule(CountsFromEpoch(TimeUnit::Millisecond)),
+    scalar("to_timestamp_nanos").rule(CountsFromEpoch(TimeUnit::Nanosecond)),
+    scalar("to_timestamp_seconds").rule(CountsFromEpoch(TimeUnit::Second)),
     scalar("to_unixtime"),
     // Text
     scalar("ascii"),
@@ -207,7 +215,7 @@ pub static FUNCTIONS: &[FunctionProperties] = &[
     scalar("regexp_instr"),
     scalar("regexp_like"),
     scalar("regexp_match"),
-    scalar("regexp_replace"),
+    scalar("regexp_replace").rule(TakesReplacement),
     // Encodings and hashes
     scalar("decode"),
     scalar("digest"),
@@ -278,7 +286,7 @@ pub static FUNCTIONS: &[FunctionProperties] = &[
     scalar("flatten"),
     scalar("generate_series"),
     scalar("inner_product").aliases(&["dot_product"]),
-    scalar("make_array").aliases(&["make_list"]),
+    scalar("make_array").aliases(&["make_list"]).rule(SameType),
     scalar("range"),
     scalar("string_to_array").aliases(&["string_to_list"]),
     // Lists, with a lambda
@@ -287,15 +295,15 @@ pub static FUNCTIONS: &[FunctionProperties] = &[
     higher_order("array_first").aliases(&["list_first"]),
     higher_order("array_transform").aliases(&["list_transform"]),
     // Arrow's types, and DataFusion itself
-    scalar("arrow_cast"),
+    scalar("arrow_cast").rule(Casts { or_null: false }),
     scalar("arrow_field"),
     scalar("arrow_metadata"),
-    scalar("arrow_try_cast"),
+    scalar("arrow_try_cast").rule(Casts { or_null: true }),
     scalar("arrow_typeof"),
-    scalar("cast_to_type"),
+    scalar("cast_to_type").rule(Casts { or_null: false }),
     scalar("file_row_index").volatile(),
     scalar("input_file_name").volatile(),
-    scalar("try_cast_to_type"),
+    scalar("try_cast_to_type").rule(Casts { or_null: true }),
     scalar("version"),
     scalar("with_metadata"),
 ];

@@ -168,11 +168,10 @@ fn the_longest_expression_does_not_overflow_the_stack() {
 #[test]
 fn equal_steps_are_merged_unless_they_are_volatile() {
     let count_steps = |value: &str| {
-        let tails = [
-            input().derive("x", Expr::new(value)),
-            input().derive("x", Expr::new(value)),
-        ];
-        let graph = StepGraph::new(&[&tails], Purpose::Flows, &Operations::default()).unwrap();
+        let flow = flumen_graph::Flow::new("test")
+            .tail(&input().derive("x", Expr::new(value)))
+            .tail(&input().derive("x", Expr::new(value)));
+        let graph = StepGraph::new(&[&flow], Purpose::Flows, &Operations::default()).unwrap();
         graph.steps.len()
     };
     assert_eq!(count_steps("\"current_date\""), 2);

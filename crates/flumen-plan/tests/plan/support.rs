@@ -108,8 +108,8 @@ impl Fixture {
     }
 
     fn attempt(&mut self, pipe: &Pipe) -> AttemptResult<Binding> {
-        let tails = std::slice::from_ref(pipe);
-        let graph = StepGraph::new(&[tails], self.purpose, &self.settings.services.operations)?;
+        let flow = flumen_graph::Flow::new("test").tail(pipe);
+        let graph = StepGraph::new(&[&flow], self.purpose, &self.settings.services.operations)?;
         let sources: HashMap<StepId, SourceId> = graph
             .reads()
             .map(|(step, source)| (step, self.open(source.clone())))

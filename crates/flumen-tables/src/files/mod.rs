@@ -4,6 +4,7 @@ mod access;
 mod compare;
 mod folder;
 mod folder_inputs;
+mod inherited;
 mod listing;
 mod members;
 mod memo;
@@ -15,6 +16,7 @@ mod source;
 mod splits;
 
 pub(crate) use access::FileAccess;
+pub use inherited::ambiguity_metadata;
 pub(crate) use listing::{FileLister, NamedFile};
 pub use listing::{is_standard_input, name_of};
 pub(crate) use sink::open_file_sink;

@@ -9,6 +9,7 @@ use flumen_taps::{Address, ResolvedAddress};
 use index_vec::IndexVec;
 
 use super::access::FileAccess;
+use super::inherited::inherit_ambiguities;
 use super::listing::{FileLister, NamedFile};
 use super::members;
 use super::memo::{self, RecalledFile};
@@ -180,6 +181,11 @@ impl TableSource for FileSource {
 
     fn is_open_ended(&self) -> bool {
         self.is_open_ended
+    }
+
+    fn has_parts(&self) -> bool {
+        // A single file that a flow wrote is described too, but is not found by listing a folder.
+        self.is_open_ended() && self.files.iter().any(|file| file.listed.written.is_some())
     }
 
     fn is_durable(&self) -> bool {
@@ -386,22 +392,23 @@ fn unify_files(
     files: &[FileSegment],
     options: &ReadOptions,
 ) -> Result<(SourceSchema, IndexVec<SegmentId, ReadPlan>)> {
-    let files = files.iter().map(|file| SourceFile {
+    let described = files.iter().map(|file| SourceFile {
         path: &file.path,
         partitions: &file.listed.partitions,
         profile: &file.profile,
     });
-    let table = unify(&files.collect::<Vec<_>>(), options)?;
+    let table = unify(&described.collect::<Vec<_>>(), options)?;
     let facts = (0..table.schema.fields().len()).map(|field| FieldFacts {
         ambiguity: table.ambiguities[field].clone(),
         ambiguous_members: table.ambiguous_members[field].clone(),
         refusal: table.refusals[field].clone(),
         is_valueless: table.valueless[field],
     });
-    let schema = SourceSchema {
+    let mut schema = SourceSchema {
         facts: facts.collect(),
         arrow: table.schema,
         notes: table.notes,
     };
+    inherit_ambiguities(&mut schema, files, options)?;
     Ok((schema, table.read_plans.into()))
 }

@@ -3,13 +3,16 @@
 //! With `FLUMEN_TEST_CLUSTER=local:2`, the program runs its flows and queries on that cluster.
 
 mod actions;
+mod between_flows;
 mod cascade;
 mod cluster;
 mod commands;
 mod documented_names;
+mod exact_values;
 mod examples;
 mod generated;
 mod golden;
+mod large_flows;
 mod main_job;
 mod members;
 mod mistakes;

@@ -1,20 +1,26 @@
 //! Applies Flumen's rules for types to each node of an expression, from the leaves up.
 
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{find_aggregate_exprs, find_window_exprs};
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, lit};
-use flumen_exec::Arithmetic;
+use flumen_exec::{Arithmetic, Scalar};
 use flumen_graph::{Error, type_name};
 
 use super::calls::{check_aggregate_call, check_scalar_call, check_window_call};
+use super::casts::check_cast;
 use super::coerce::{coerce, is_computed_text, text_not_allowed};
 use super::compare::{check_equality, check_ordering, unify_types};
-use super::conversions::{make_cast_lossless, normalize_zero, widen_date_for_interval};
+use super::conversions::{normalize_zero, widen_date_for_interval};
+use super::patterns::match_whole_text;
 use crate::bind::binder::Binder;
 use crate::bind::relation::Relation;
 use crate::restart::AttemptResult;
+
+/// The digits of the largest unsigned 64-bit int.
+const UNSIGNED_DIGITS: u8 = 20;
 
 /// Checks an expression over `rows` and settles its types. The expression keeps its name.
 pub(crate) fn check_expr(binder: &mut Binder, rows: &Relation, expr: Expr) -> AttemptResult<Expr> {
@@ -57,7 +63,7 @@ pub(crate) fn check_condition(
 /// Checks one node, whose operands have been checked.
 fn check_node(binder: &mut Binder, rows: &Relation, node: Expr) -> AttemptResult<Expr> {
     let node = (binder.lower_subquery)(binder, node)?;
-    let mut node = make_cast_lossless(rows, node)?;
+    let mut node = check_cast(rows, node)?;
     match &mut node {
         Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
             if let Some(checked) = check_arithmetic(rows, binary)? {
@@ -76,6 +82,14 @@ fn check_node(binder: &mut Binder, rows: &Relation, node: Expr) -> AttemptResult
             }
             _ => {}
         },
+        // DataFusion makes an unsigned int of a literal that is just too large for an int.
+        Expr::Literal(ScalarValue::UInt64(Some(number)), _) if i64::try_from(*number).is_err() => {
+            return Ok(lit(ScalarValue::Decimal128(
+                Some((*number).into()),
+                UNSIGNED_DIGITS,
+                0,
+            )));
+        }
         // Negating the smallest int overflows, which the checked subtraction notices.
         Expr::Negative(value) if rows.type_of(value)?.is_integer() => {
             return check_node(binder, rows, lit(0i64) - *value.clone());
@@ -95,6 +109,7 @@ fn check_node(binder: &mut Binder, rows: &Relation, node: Expr) -> AttemptResult
             let mut member = Expr::ScalarSubquery(test.subquery.clone());
             unify_types(rows, vec![&mut test.expr, &mut member])?;
         }
+        Expr::SimilarTo(test) => node = match_whole_text(test)?,
         Expr::Case(case) => check_case(rows, case)?,
         Expr::ScalarFunction(call) => {
             if let Some(finished) = check_scalar_call(binder, rows, call)? {
@@ -108,7 +123,7 @@ fn check_node(binder: &mut Binder, rows: &Relation, node: Expr) -> AttemptResult
     coerce(rows, node)
 }
 
-/// Returns the call of Flumen's checked arithmetic that replaces the operator, if there is one for
+/// Returns the call of Flumen's own function that replaces the operator, if there is one for
 /// these types.
 fn check_arithmetic(rows: &Relation, binary: &mut BinaryExpr) -> AttemptResult<Option<Expr>> {
     let BinaryExpr { left, op, right } = binary;
@@ -118,6 +133,27 @@ fn check_arithmetic(rows: &Relation, binary: &mut BinaryExpr) -> AttemptResult<O
     let right_type = rows.type_of(right)?;
     if let Some(function) = Arithmetic::replacing(*op, &left_type, &right_type) {
         return Ok(Some(function.call(vec![*left.clone(), *right.clone()])));
+    }
+    let is_time =
+        |data_type: &DataType| matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
+    let has_clock_changes = |data_type: &DataType| matches!(data_type, DataType::Timestamp(_, Some(zone)) if &**zone != "UTC");
+    let shift = |function: Scalar, instant: &Expr, interval: &Expr| {
+        Ok(Some(function.call(vec![instant.clone(), interval.clone()])))
+    };
+    match (&left_type, *op, &right_type) {
+        (instant, Operator::Plus, DataType::Interval(_)) if has_clock_changes(instant) => {
+            return shift(Scalar::AddInterval, left, right);
+        }
+        (DataType::Interval(_), Operator::Plus, instant) if has_clock_changes(instant) => {
+            return shift(Scalar::AddInterval, right, left);
+        }
+        (instant, Operator::Minus, DataType::Interval(_)) if has_clock_changes(instant) => {
+            return shift(Scalar::SubtractInterval, left, right);
+        }
+        (later, Operator::Minus, earlier) if is_time(later) && is_time(earlier) => {
+            unify_types(rows, vec![left, right])?;
+        }
+        _ => {}
     }
     for (operand, data_type) in [(left, left_type), (right, right_type)] {
         if is_computed_text(operand, &data_type) {
@@ -137,7 +173,7 @@ fn check_case(rows: &Relation, case: &mut Case) -> AttemptResult<()> {
     unify_types(rows, results)?;
     if let Some(operand) = &mut case.expr {
         tests.push(operand);
-        unify_types(rows, tests)?;
+        check_equality(rows, tests)?;
     }
     Ok(())
 }

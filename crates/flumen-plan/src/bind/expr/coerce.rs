@@ -6,6 +6,7 @@ use datafusion::logical_expr::{Expr, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use flumen_graph::{Error, type_name};
 
+use super::casts::make_exact;
 use crate::bind::relation::Relation;
 use crate::restart::AttemptResult;
 
@@ -15,6 +16,9 @@ pub(super) fn coerce(rows: &Relation, node: Expr) -> AttemptResult<Expr> {
         call_of(&node).map(|(function, arguments)| (function.to_owned(), arguments.to_vec()));
     let node = TypeCoercionRewriter::new(rows.plan.schema())
         .f_up(node)?
+        .data;
+    let node = node
+        .map_children(|operand| Ok(Transformed::yes(make_exact(rows, operand)?)))?
         .data;
     // A literal can decide a type, as the digits of `round` do, so it must not hide in a cast until
     // the optimiser runs.

@@ -1,13 +1,17 @@
 //! The rules for values that meet: operands that are compared, and alternatives for one result.
 
+use std::sync::Arc;
+
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, lit};
-use flumen_exec::types::MAX_DIGITS;
+use flumen_exec::Scalar;
+use flumen_exec::types::{MAX_DIGITS, digits};
 use flumen_graph::{Error, FieldType, Value, type_name};
 
+use super::casts::{convert, has_offset};
 use super::coerce::{describe_value, is_computed_text, text_not_allowed};
-use super::conversions::{date_to_midnight, interval_to_duration};
+use super::conversions::{convert_whole, interval_to_duration, may_be_long_whole};
 use crate::bind::ambiguity::check_orderable;
 use crate::bind::binder::Binder;
 use crate::bind::relation::Relation;
@@ -42,44 +46,99 @@ pub(super) fn check_equality(rows: &Relation, mut values: Vec<&mut Expr>) -> Att
     for value in &mut values {
         interval_to_duration(rows, value)?;
     }
-    unify_types(rows, values)
+    let types = conform_to_model(rows, &mut values)?;
+    if !needs_comparison_keys(&values, &types) {
+        return convert_to_common(rows, values, &types);
+    }
+    let zone = types.iter().find_map(zone_of);
+    for (value, data_type) in values.into_iter().zip(&types) {
+        let exact_type = match data_type {
+            DataType::Null => continue,
+            DataType::Date32 => DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+            DataType::Timestamp(unit, _) => DataType::Timestamp(*unit, zone.clone()),
+            whole if matches!(digits(whole), Some((_, 0))) => whole.clone(),
+            _ => DataType::Float64,
+        };
+        let exact = convert(rows, value.clone(), &exact_type)?;
+        *value = Scalar::ComparisonKey.call(vec![rows.cast_to_canonical(exact)?]);
+    }
+    Ok(())
 }
 
-/// Brings values to types that can meet without surprise, if any of them is a number or a time.
-///
-/// The first such value is the model. A text literal is read as the model's type, other text is
-/// refused, and so are numbers beside times. A date beside a timestamp becomes its midnight, and a
-/// decimal beside a float becomes a float.
-pub(super) fn unify_types(rows: &Relation, values: Vec<&mut Expr>) -> AttemptResult<()> {
-    let types = values
-        .iter()
-        .map(|value| rows.type_of(value))
-        .collect::<AttemptResult<Vec<_>>>()?;
+/// Whether no one type holds all the values: long whole numbers and floats, or nanoseconds, which
+/// end in the year 2262, and a field of dates or coarser timestamps.
+fn needs_comparison_keys(values: &[&mut Expr], types: &[DataType]) -> bool {
+    let mut typed = values.iter().zip(types);
+    let is_nanoseconds =
+        |data_type: &DataType| matches!(data_type, DataType::Timestamp(TimeUnit::Nanosecond, _));
+    let is_time =
+        |data_type: &DataType| matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
+    if types.iter().any(DataType::is_floating) {
+        typed.any(|(value, data_type)| may_be_long_whole(value, data_type))
+    } else {
+        types.iter().any(is_nanoseconds)
+            && types.iter().all(is_time)
+            && typed.any(|(value, data_type)| !is_nanoseconds(data_type) && value.any_column_refs())
+    }
+}
+
+/// Brings the alternatives for one result to types that can meet without surprise.
+pub(super) fn unify_types(rows: &Relation, mut values: Vec<&mut Expr>) -> AttemptResult<()> {
+    let types = conform_to_model(rows, &mut values)?;
+    convert_to_common(rows, values, &types)
+}
+
+/// Takes the first number or time among the values as the model. A text literal is read as the
+/// model's type, other text is refused, and so are numbers beside times. Returns the values' types.
+fn conform_to_model(rows: &Relation, values: &mut [&mut Expr]) -> AttemptResult<Vec<DataType>> {
+    let types_of = |values: &[&mut Expr]| -> AttemptResult<Vec<DataType>> {
+        values.iter().map(|value| rows.type_of(value)).collect()
+    };
+    let types = types_of(values)?;
     let is_model = |data_type: &DataType| data_type.is_numeric() || data_type.is_temporal();
     let Some(position) = types.iter().position(is_model) else {
-        return Ok(());
+        return Ok(types);
     };
     let model = TypeModel {
         description: describe_value(values[position]),
         data_type: &types[position],
     };
-    let timestamp = types
-        .iter()
-        .find(|data_type| matches!(data_type, DataType::Timestamp(..)));
-    let has_float = types.iter().any(DataType::is_floating);
-
-    for (value, data_type) in values.into_iter().zip(&types) {
+    for (value, data_type) in values.iter_mut().zip(&types) {
         model.conform(value, data_type)?;
-        if let Some(timestamp) = timestamp
-            && rows.type_of(value)? == DataType::Date32
-        {
-            *value = date_to_midnight(rows, value.clone(), timestamp)?;
-        }
-        if has_float && rows.type_of(value)?.is_decimal() {
-            *value = rows.cast(value.clone(), &DataType::Float64)?;
-        }
+    }
+    types_of(values)
+}
+
+/// Makes a float of each number beside a float. Dates and timestamps get the finest unit among them,
+/// and become instants if one of them is.
+fn convert_to_common(
+    rows: &Relation,
+    values: Vec<&mut Expr>,
+    types: &[DataType],
+) -> AttemptResult<()> {
+    let has_float = types.iter().any(DataType::is_floating);
+    let units = types.iter().filter_map(|data_type| match data_type {
+        DataType::Timestamp(unit, _) => Some(*unit),
+        _ => None,
+    });
+    let zone = types.iter().find_map(zone_of);
+    let timestamp = units.max().map(|unit| DataType::Timestamp(unit, zone));
+    for (value, data_type) in values.into_iter().zip(types) {
+        let to = match (data_type, &timestamp) {
+            (DataType::Date32 | DataType::Timestamp(..), Some(timestamp)) => timestamp,
+            (number, _) if has_float && number.is_numeric() => &DataType::Float64,
+            _ => continue,
+        };
+        *value = convert_whole(rows, value.clone(), &describe_value(value), to)?;
     }
     Ok(())
+}
+
+fn zone_of(data_type: &DataType) -> Option<Arc<str>> {
+    match data_type {
+        DataType::Timestamp(_, zone) => zone.clone(),
+        _ => None,
+    }
 }
 
 /// The number or time that other values must go with.
@@ -128,6 +187,10 @@ fn read_literal(text: &str, model: &DataType) -> Option<ScalarValue> {
             DataType::Timestamp(TimeUnit::Microsecond, None)
         }
         (DataType::Date32 | DataType::Timestamp(..), FieldType::Int) => return None,
+        // A clock time is placed in the zone later, by rules that know of clock changes.
+        (DataType::Timestamp(unit, Some(_)), _) if !has_offset(text) => {
+            DataType::Timestamp(*unit, None)
+        }
         (temporal, _) if temporal.is_temporal() => temporal.clone(),
         (_, FieldType::Int) => DataType::Int64,
         (_, FieldType::Decimal) => {

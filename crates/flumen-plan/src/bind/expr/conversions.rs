@@ -1,72 +1,21 @@
-//! Conversions between types, where DataFusion's own would lose something in silence.
-
-use std::sync::Arc;
+//! The conversions that Flumen's rules make unasked, where values of different types meet.
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
-use datafusion::functions::expr_fn::{abs, round, to_local_time};
-use datafusion::logical_expr::{Cast, Expr, Operator, TryCast, lit};
+use datafusion::functions::expr_fn::abs;
+use datafusion::logical_expr::{Expr, Operator, lit};
 use flumen_exec::types::{common, digits};
 use flumen_exec::{Arithmetic, Required};
-use flumen_graph::{Error, type_name};
+use flumen_graph::Error;
 
+use super::casts::{MAX_FLOAT_DIGITS, convert};
 use crate::bind::binder::Binder;
 use crate::bind::relation::{Relation, RelationField};
 use crate::restart::AttemptResult;
 
 const MICROSECONDS_PER_DAY: i64 = 86_400_000_000;
 /// From here on, a float cannot hold every whole number.
-const MAX_EXACT_FLOAT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
-
-/// If `node` is a cast, does any rounding or change of zone before it, so that the cast itself
-/// loses nothing. The optimiser drops casts from comparisons, which would change their meaning.
-pub(super) fn make_cast_lossless(rows: &Relation, mut node: Expr) -> AttemptResult<Expr> {
-    let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) =
-        &mut node
-    else {
-        return Ok(node);
-    };
-    let from = rows.type_of(value)?;
-    let to = field.data_type().clone();
-    let is_time =
-        |data_type: &DataType| matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
-    if (from.is_numeric() && is_time(&to)) || (is_time(&from) && to.is_numeric()) {
-        return Err(Error::mistake(format!(
-            "{} cannot be cast to {}",
-            type_name(&from),
-            type_name(&to)
-        ))
-        .with_hint("`to_unixtime` and `from_unixtime` convert to and from seconds since 1970")
-        .into());
-    }
-    match (&from, &to) {
-        (DataType::Timestamp(unit, from_zone), DataType::Timestamp(_, to_zone)) => {
-            if from_zone.is_some() && to_zone.is_none() {
-                **value = to_local_time(vec![*value.clone()]);
-            }
-            Arc::make_mut(field).set_data_type(DataType::Timestamp(*unit, to_zone.clone()));
-        }
-        (DataType::Date32, DataType::Timestamp(unit, Some(_))) => {
-            **value = rows.cast(*value.clone(), &DataType::Timestamp(*unit, None))?;
-        }
-        _ => {
-            if let Some(scale) = scale_to_round_to(&from, &to) {
-                **value = round(vec![*value.clone(), lit(i32::from(scale))]);
-            }
-        }
-    }
-    Ok(node)
-}
-
-/// The scale of `to`, if a cast to it would cut digits off the fraction.
-fn scale_to_round_to(from: &DataType, to: &DataType) -> Option<i8> {
-    let (_, to_scale) = digits(to)?;
-    let cuts_digits = match digits(from) {
-        Some((_, from_scale)) => from_scale > to_scale,
-        None => from.is_floating() && to.is_integer(),
-    };
-    cuts_digits.then_some(to_scale)
-}
+const MAX_EXACT_FLOAT: u64 = 1 << f64::MANTISSA_DIGITS;
 
 /// The type that holds the values of all these types, unless only text would.
 pub(crate) fn common_type(types: &[DataType]) -> Option<DataType> {
@@ -82,17 +31,38 @@ pub(crate) fn cast_to_common(
     field: &RelationField,
     common: &DataType,
 ) -> AttemptResult<Expr> {
-    let is_whole = matches!(digits(&rows.type_of(&field.expr())?), Some((_, 0)));
-    let value = rows.cast(field.expr(), common)?;
-    if !(is_whole && common.is_floating()) {
+    let name = format!("`{}`", field.name());
+    convert_whole(rows, field.expr(), &name, common)
+}
+
+/// [`convert`], with an error that names `what` for a whole number that a float cannot hold.
+pub(super) fn convert_whole(
+    rows: &Relation,
+    value: Expr,
+    what: &str,
+    to: &DataType,
+) -> AttemptResult<Expr> {
+    let may_lose_digits = to.is_floating() && may_be_long_whole(&value, &rows.type_of(&value)?);
+    let value = convert(rows, value, to)?;
+    if !may_lose_digits {
         return Ok(value);
     }
-    let is_exact = abs(value.clone()).lt(lit(MAX_EXACT_FLOAT));
-    let why = format!(
-        "`{}` needs a `cast`: a long whole number would lose digits among floats",
-        field.name()
-    );
+    let is_exact = abs(value.clone()).lt(lit(MAX_EXACT_FLOAT as f64));
+    let why = format!("{what} needs a `cast`: a long whole number would lose digits among floats");
     Ok(Required::expr(value, is_exact, &why))
+}
+
+/// Whether a value may be a whole number that has more digits than a float.
+pub(crate) fn may_be_long_whole(value: &Expr, data_type: &DataType) -> bool {
+    match (value, data_type) {
+        (Expr::Literal(ScalarValue::Int64(Some(int)), _), _) => {
+            int.unsigned_abs() >= MAX_EXACT_FLOAT
+        }
+        (_, DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..)) => {
+            matches!(digits(data_type), Some((precision, 0)) if precision > MAX_FLOAT_DIGITS)
+        }
+        _ => false,
+    }
 }
 
 /// A column of instants in the engine's time zone, which decides their days and hours. Any other
@@ -108,19 +78,6 @@ pub(crate) fn in_engine_zone(binder: &Binder, rows: &Relation, value: Expr) -> A
         );
     }
     Ok(value)
-}
-
-/// A date as a timestamp of this type: its midnight, in the type's zone if it has one.
-pub(super) fn date_to_midnight(
-    rows: &Relation,
-    date: Expr,
-    timestamp: &DataType,
-) -> AttemptResult<Expr> {
-    let DataType::Timestamp(unit, _) = timestamp else {
-        return Ok(date);
-    };
-    let local_midnight = rows.cast(date, &DataType::Timestamp(*unit, None))?;
-    rows.cast(local_midnight, timestamp)
 }
 
 /// Makes `operand` a timestamp if it is a date, and `other` is an interval that may have a part of

@@ -1,7 +1,9 @@
 //! Makes one row of each group.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -24,9 +26,10 @@ pub(crate) fn aggregate(
     keys: Vec<Expr>,
     aggregates: Vec<Expr>,
 ) -> AttemptResult<Relation> {
+    let mut members = HashMap::new();
     let mut keys = keys
         .into_iter()
-        .map(|key| check_key(binder, &rows, key))
+        .map(|key| check_key(binder, &rows, key, &mut members))
         .collect::<AttemptResult<Vec<_>>>()?;
     rows = isolate_fallible(
         binder,
@@ -37,6 +40,10 @@ pub(crate) fn aggregate(
     let mut calls = Vec::new();
     for aggregate in aggregates {
         let name = NamePreserver::new_for_projection().save(&aggregate);
+        if identifies_grouping_set(&aggregate) {
+            calls.push(name.restore(with_checked_members(aggregate, &members)?));
+            continue;
+        }
         let mut checked = check_expr(binder, &rows, aggregate)?.unalias_nested().data;
         if let Expr::AggregateFunction(call) = &mut checked {
             make_deterministic(&rows, call);
@@ -52,15 +59,31 @@ pub(crate) fn aggregate(
     build(rows, keys, calls)
 }
 
-fn check_key(binder: &mut Binder, rows: &Relation, key: Expr) -> AttemptResult<Expr> {
+/// Checks a key. `members` gets what each member of a grouping set has become, since it must be the
+/// same expression wherever it stands.
+fn check_key(
+    binder: &mut Binder,
+    rows: &Relation,
+    key: Expr,
+    members: &mut HashMap<Expr, Expr>,
+) -> AttemptResult<Expr> {
     let Expr::GroupingSet(set) = &key else {
         return check_expr(binder, rows, key);
     };
-    // The members of a set give the result's columns their names, so they stay as they are written.
     for member in set.distinct_expr() {
-        check_expr(binder, rows, member.clone())?;
+        members.insert(member.clone(), check_expr(binder, rows, member.clone())?);
     }
-    Ok(key)
+    with_checked_members(key, members)
+}
+
+/// A grouping set, or a call of `grouping`, over the checked forms of its members.
+fn with_checked_members(expr: Expr, members: &HashMap<Expr, Expr>) -> AttemptResult<Expr> {
+    let replace = |member| {
+        Ok(Transformed::yes(
+            members.get(&member).cloned().unwrap_or(member),
+        ))
+    };
+    Ok(expr.unalias().map_children(replace)?.data)
 }
 
 fn is_grouping_set(key: &Expr) -> bool {

@@ -15,6 +15,7 @@ mod project;
 mod sink_input;
 mod sort;
 mod union;
+mod values;
 mod window;
 
 pub(crate) use aggregate::aggregate;
@@ -28,4 +29,5 @@ pub(crate) use project::{add_fields, project, project_checked, unqualify};
 pub(crate) use sink_input::{SinkInput, order_columns, output_fields, sink_input};
 pub(crate) use sort::sort;
 pub(crate) use union::{union, union_type};
+pub(crate) use values::values;
 pub(crate) use window::{number_rows, window};

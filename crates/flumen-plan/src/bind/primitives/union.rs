@@ -6,15 +6,18 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Union, lit};
-use flumen_exec::SortDirection;
+use flumen_exec::{Scalar, SortDirection};
 use flumen_graph::{Error, type_name};
 
+use super::project::project_checked;
 use crate::bind::ambiguity::AmbiguitySource;
 use crate::bind::binder::Binder;
 use crate::bind::expr::{cast_to_common, common_type};
 use crate::bind::order::{OrderGuarantee, OrderKey, RowOrder};
 use crate::bind::relation::{Relation, RelationField};
 use crate::restart::AttemptResult;
+
+const MAX_ORDER_KEYS: usize = 6;
 
 /// The type of a field that is made of values of several types.
 pub(crate) struct UnionType {
@@ -57,6 +60,10 @@ pub(crate) fn union_type(name: &str, types: &[DataType]) -> AttemptResult<UnionT
 
 /// Matches fields by position. The order of the result is by input, and then that of each input.
 pub(crate) fn union(binder: &mut Binder, inputs: Vec<Relation>) -> AttemptResult<Relation> {
+    let inputs = inputs
+        .into_iter()
+        .map(|input| with_few_keys(binder, input))
+        .collect::<AttemptResult<Vec<_>>>()?;
     let mut projections = UnionProjections(vec![Vec::new(); inputs.len()]);
     let mut fields = Vec::new();
     for position in 0..inputs[0].fields.len() {
@@ -99,6 +106,25 @@ pub(crate) fn union(binder: &mut Binder, inputs: Vec<Relation>) -> AttemptResult
     })
 }
 
+/// The same rows, with the keys of a long order packed into one. Each union adds a key, and
+/// DataFusion's analysis of a union's order takes time that doubles with each.
+fn with_few_keys(binder: &mut Binder, mut rows: Relation) -> AttemptResult<Relation> {
+    if rows.order.keys.len() <= MAX_ORDER_KEYS {
+        return Ok(rows);
+    }
+    let directions = rows.order.keys.iter().map(|key| key.direction).collect();
+    let packed = Scalar::SortKey(directions).call(rows.order.exprs());
+    let mut exprs = rows.exprs();
+    exprs.push(packed.alias(binder.hidden_names.fresh()));
+    rows.order.keys.clear();
+    let mut rows = project_checked(binder, rows, exprs)?;
+    let packed = rows.fields.pop();
+    rows.order
+        .keys
+        .extend(packed.map(|packed| OrderKey::ascending(packed.column)));
+    Ok(rows)
+}
+
 /// For each input, the expressions that give it the union's columns.
 struct UnionProjections(Vec<Vec<Expr>>);
 
@@ -115,7 +141,12 @@ impl UnionProjections {
         for (exprs, input) in self.0.iter_mut().zip(inputs) {
             let field = &input.fields[position];
             exprs.push(cast_to_common(input, field, &united.data_type)?.alias(name));
-            ambiguity.extend(field.ambiguity.iter().cloned());
+            // Without the test, the list would double wherever a pipe is merged with itself.
+            for source in &field.ambiguity {
+                if !ambiguity.contains(source) {
+                    ambiguity.push(source.clone());
+                }
+            }
         }
         ambiguity.extend(united.ambiguity);
         Ok(RelationField {

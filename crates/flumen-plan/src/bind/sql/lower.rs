@@ -8,8 +8,7 @@ use datafusion::functions::expr_fn::greatest;
 use datafusion::functions_nested::expr_fn::{array_length, range};
 use datafusion::logical_expr::builder::unnest_with_options;
 use datafusion::logical_expr::{
-    Distinct, DistinctOn, Expr, LogicalPlan, LogicalPlanBuilder, Subquery, SubqueryAlias, Unnest,
-    Values, lit,
+    Distinct, DistinctOn, Expr, LogicalPlan, Subquery, SubqueryAlias, Unnest, lit,
 };
 use flumen_graph::Error;
 use flumen_tables::BadRowPolicy;
@@ -23,7 +22,7 @@ use crate::bind::expr::check_expr;
 use crate::bind::order::{OrderGuarantee, OrderKey};
 use crate::bind::primitives::{
     aggregate, filter, first_rows, limit, project, project_checked, share, sort, union, unqualify,
-    window,
+    values, window,
 };
 use crate::bind::relation::{Relation, RelationField};
 use crate::restart::AttemptResult;
@@ -37,7 +36,7 @@ pub(super) fn lower_plan(binder: &mut Binder, node: &LogicalPlan) -> AttemptResu
             let (_, rows) = tables[find_table(tables, &scan.table_name)?].clone();
             qualify(&unqualify(binder, rows)?, &scan.table_name)
         }
-        LogicalPlan::Values(values) => lower_values(binder, values),
+        LogicalPlan::Values(node) => values(binder, &node.values),
         LogicalPlan::EmptyRelation(_) => Ok(Relation::unordered(node.clone())),
         LogicalPlan::Subquery(lateral) => lower_lateral(binder, lateral),
         LogicalPlan::SubqueryAlias(alias) if let LogicalPlan::Subquery(lateral) = &*alias.input => {
@@ -129,16 +128,6 @@ fn lower_unary(
         LogicalPlan::Unnest(node) => lower_unnest(binder, node, rows),
         _ => Err(unsupported(node).into()),
     }
-}
-
-/// `VALUES` keep the order in which they are written.
-fn lower_values(binder: &mut Binder, values: &Values) -> AttemptResult<Relation> {
-    let mut numbered = values.values.clone();
-    for (number, row) in (0i64..).zip(&mut numbered) {
-        row.push(lit(number));
-    }
-    let plan = LogicalPlanBuilder::values(numbered)?.build()?;
-    unqualify(binder, Relation::numbered(plan))
 }
 
 /// The rows that an alias names, under the names that it gives their fields.

@@ -15,7 +15,7 @@ use crate::bind::binder::Binder;
 use crate::bind::primitives::{
     add_fields, aggregate, each, evaluate_first_field, materialize, project,
 };
-use crate::bind::relation::Relation;
+use crate::bind::relation::{NamedExprs, Relation};
 use crate::evaluator::SpoolLifetime;
 use crate::restart::AttemptResult;
 
@@ -24,18 +24,29 @@ pub(super) fn cast(
     mut rows: Relation,
     types: &[(String, FieldType)],
 ) -> AttemptResult<Relation> {
+    // The results become fields together, since a projection for each would take time by the square
+    // of their number.
+    let mut pending = NamedExprs::new();
     for (name, to) in types {
-        rows = cast_field(binder, rows, name, *to)?;
+        // A plain `decimal` may keep the rows, and only their fields outlast that.
+        let field = rows.field(name)?.name();
+        if *to == FieldType::Decimal || pending.iter().any(|(cast, _)| cast == field) {
+            rows = add_fields(binder, rows, std::mem::take(&mut pending))?;
+        }
+        let (extended, result) = cast_field(binder, rows, name, *to)?;
+        rows = extended;
+        pending.extend(result);
     }
-    Ok(rows)
+    add_fields(binder, rows, pending)
 }
 
-pub(super) fn cast_field(
+/// Adds a hidden column for a field as another type, and returns it under the field's name.
+fn cast_field(
     binder: &mut Binder,
     mut rows: Relation,
     name: &str,
     to: FieldType,
-) -> AttemptResult<Relation> {
+) -> AttemptResult<(Relation, NamedExprs)> {
     let from = rows.type_of(&rows.field(name)?.expr())?;
     let to = match (to.data_type(), digits(&from)) {
         // A timestamp keeps its unit and its zone.
@@ -52,8 +63,7 @@ pub(super) fn cast_field(
     };
     let field = rows.field(name)?;
     let arguments = vec![(field.name().into(), field.expr())];
-    let (rows, results) = each(binder, rows, Operation::Cast(to), arguments)?;
-    add_fields(binder, rows, results)
+    each(binder, rows, Operation::Cast(to), arguments)
 }
 
 /// Has the evaluator find the most digits that any value of a field has after its point.

@@ -1,13 +1,17 @@
 //! The steps that choose, name and compute fields.
 
+use std::collections::HashSet;
+
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr;
 use datafusion::logical_expr::utils::{find_aggregate_exprs, find_window_exprs};
 use flumen_graph::{Error, Expr};
 
 use crate::bind::binder::Binder;
 use crate::bind::expr::{check_expr, parse_expr};
 use crate::bind::primitives::{add_fields, isolate_fallible, project_checked, window};
-use crate::bind::relation::{Relation, RelationField, check_distinct_names, exprs_of};
+use crate::bind::relation::{NamedExprs, Relation, RelationField, check_distinct_names, exprs_of};
+use crate::facts::fields_in_expr;
 use crate::restart::AttemptResult;
 
 pub(super) fn select(
@@ -62,19 +66,35 @@ pub(super) fn derive(
     mut rows: Relation,
     values: &[(String, Expr)],
 ) -> AttemptResult<Relation> {
+    // A projection for each field would take time by the square of their number. So the values are
+    // gathered, until one of them names a field that is still to be added.
+    let mut pending = NamedExprs::new();
+    let mut pending_names = HashSet::new();
     for (name, value) in values {
-        rows = derive_field(binder, rows, name, value)
-            .map_err(|error| error.at(value.text().location()))?;
+        let mut names = fields_in_expr(value);
+        names.insert(name.clone());
+        if names
+            .iter()
+            .any(|name| pending_names.contains(&name.to_lowercase()))
+        {
+            rows = add_fields(binder, rows, std::mem::take(&mut pending))?;
+            pending_names.clear();
+        }
+        let (extended, checked) =
+            derive_value(binder, rows, value).map_err(|error| error.at(value.text().location()))?;
+        rows = extended;
+        pending.push((name.clone(), checked));
+        pending_names.insert(name.to_lowercase());
     }
-    Ok(rows)
+    add_fields(binder, rows, pending)
 }
 
-fn derive_field(
+/// A checked value, and the rows with any hidden columns that it reads.
+fn derive_value(
     binder: &mut Binder,
     mut rows: Relation,
-    name: &str,
     value: &Expr,
-) -> AttemptResult<Relation> {
+) -> AttemptResult<(Relation, logical_expr::Expr)> {
     let mut value = parse_expr(binder, &rows, value)?;
     if !find_aggregate_exprs([&value]).is_empty() {
         return Err(
@@ -99,5 +119,5 @@ fn derive_field(
     }
     let mut value = check_expr(binder, &rows, value)?.unalias();
     let rows = isolate_fallible(binder, rows, [&mut value])?;
-    add_fields(binder, rows, vec![(name.into(), value.unalias())])
+    Ok((rows, value.unalias()))
 }

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use flumen_exec::{Operation, group_names};
 use flumen_graph::{Code, Error, FieldType, Op, Parse, Split, Unpivot, find_name, type_name};
 
-use super::cast::cast_field;
+use super::cast::cast;
 use crate::bind::binder::Binder;
 use crate::bind::expr::{cast_to_common, in_engine_zone};
 use crate::bind::primitives::{add_fields, each, project_checked, union_type};
@@ -85,7 +85,7 @@ pub(super) fn parse(binder: &mut Binder, rows: Relation, parse: &Parse) -> Attem
     }
     let mut rows = add_fields(binder, rows, fields)?;
     for group in plain_decimals {
-        rows = cast_field(binder, rows, group, FieldType::Decimal)?;
+        rows = cast(binder, rows, &[(group.into(), FieldType::Decimal)])?;
     }
     Ok(rows)
 }

@@ -2,13 +2,14 @@
 
 use datafusion::logical_expr::lit;
 use flumen_exec::{MAX_PARALLELISM, Operation};
-use flumen_graph::{Error, Expr, SortKey};
+use flumen_graph::{Error, Expr, SortKey, Step};
 
 use crate::bind::binder::Binder;
 use crate::bind::expr::{check_condition, parse_expr};
 use crate::bind::order::{OrderGuarantee, OrderKey};
 use crate::bind::primitives::{self, aggregate, first_rows, keep_where, number_rows, repartition};
 use crate::bind::relation::{Relation, exprs_of, named_exprs_of};
+use crate::graph::StepId;
 use crate::restart::AttemptResult;
 
 pub(super) fn filter(
@@ -58,13 +59,32 @@ pub(super) fn unique(
 
 /// A row is chosen by a hash of its place in the order, which does not depend on how the work is
 /// cut.
+///
+/// How another flow's rows lie in the parts of its folder does depend on that. There a row's place
+/// is its values, and its number among the rows that have the same.
 pub(super) fn sample(
     binder: &mut Binder,
-    rows: Relation,
+    mut rows: Relation,
     fraction: f64,
     seed: u64,
 ) -> AttemptResult<Relation> {
+    let upstream = binder.graph.upstream(binder.current.id);
+    let mut sources = upstream
+        .iter()
+        .filter_map(|step| binder.inputs.sources.get(step));
     let mut position = rows.order.exprs();
+    if sources.any(|&source| binder.context.catalog[source].has_parts()) {
+        position = rows.exprs();
+        let (numbered, number) = number_rows(binder, rows, position.clone())?;
+        rows = numbered;
+        position.push(number);
+    }
+    // With the same hashes, a second sample would keep the very rows that the first one kept.
+    let is_sample = |step: &&StepId| matches!(binder.graph.step(**step), Step::Sample { .. });
+    let earlier_samples = upstream.iter().filter(is_sample).count() as u64;
+    if earlier_samples > 0 {
+        position.push(lit(earlier_samples));
+    }
     // The order may have no keys, and the operation needs an argument.
     position.push(lit(true));
     let arguments = position

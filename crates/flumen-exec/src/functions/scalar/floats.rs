@@ -1,0 +1,170 @@
+//! Floats as the decimals that people take them for.
+//!
+//! The float that is printed as `1.005` lies a little below 1.005, so binary arithmetic rounds it
+//! down to `1.00`. These functions go by a float's *shortest decimal form*: the fewest digits that
+//! are read back as the same float, which are also the digits that every output shows.
+
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array};
+use arrow::compute::binary;
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
+use flumen_base::{Error, Result};
+use flumen_graph::type_name;
+use serde::{Deserialize, Serialize};
+
+/// The largest power of ten that a float holds exactly.
+const MAX_EXACT_POWER: i64 = 22;
+/// Up to here, a float holds every whole number.
+const MAX_EXACT_WHOLE: u128 = 1 << f64::MANTISSA_DIGITS;
+/// Below this, a scaled float is off its scaled shortest form by much less than [`MARGIN`].
+const MAX_QUICK_SCALED: f64 = 1e12;
+const MARGIN: f64 = 1e-3;
+/// No float has a digit this far from the point, on either side.
+const MAX_SCALE: i64 = 400;
+
+/// What becomes of the digits that are cut off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Rounding {
+    /// As `round` does.
+    HalfAwayFromZero,
+    /// As `trunc` does.
+    TowardZero,
+}
+
+/// The number `digits × 10^exponent`.
+#[derive(Clone, Copy)]
+struct DecimalForm {
+    digits: i128,
+    exponent: i64,
+}
+
+impl DecimalForm {
+    /// The shortest form of a float, unless that is NaN or infinite.
+    fn of(value: f64) -> Option<Self> {
+        let text = format!("{value:e}");
+        let (mantissa, exponent) = text.split_once('e')?;
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        Some(Self {
+            digits: format!("{whole}{fraction}").parse().ok()?,
+            exponent: exponent.parse::<i64>().ok()? - fraction.len() as i64,
+        })
+    }
+
+    /// The number with at most `scale` digits after the point.
+    fn rounded(self, scale: i64, rounding: Rounding) -> Self {
+        let Ok(cut_digits @ 1..) = u32::try_from(-scale - self.exponent) else {
+            return self;
+        };
+        let divisor = 10i128.saturating_pow(cut_digits);
+        let half = match rounding {
+            Rounding::HalfAwayFromZero => self.digits.signum() * (divisor / 2),
+            Rounding::TowardZero => 0,
+        };
+        Self {
+            digits: (self.digits + half) / divisor,
+            exponent: -scale,
+        }
+    }
+
+    /// The nearest float.
+    fn to_float(self) -> f64 {
+        // A quotient of two exact floats is rounded once, and so is the nearest.
+        if self.digits.unsigned_abs() <= MAX_EXACT_WHOLE
+            && (-MAX_EXACT_POWER..=0).contains(&self.exponent)
+        {
+            return self.digits as i64 as f64 / power_of_ten(-self.exponent);
+        }
+        let text = format!("{}e{}", self.digits, self.exponent);
+        text.parse().unwrap_or(f64::NAN)
+    }
+}
+
+/// For exponents from 0 to [`MAX_EXACT_POWER`].
+fn power_of_ten(exponent: i64) -> f64 {
+    const POWERS: [f64; MAX_EXACT_POWER as usize + 1] = {
+        let mut powers = [1.0; MAX_EXACT_POWER as usize + 1];
+        let mut exponent = 1;
+        while exponent < powers.len() {
+            powers[exponent] = powers[exponent - 1] * 10.0;
+            exponent += 1;
+        }
+        powers
+    };
+    POWERS[exponent as usize]
+}
+
+/// A float's shortest form with at most `scale` digits after the point.
+fn round(value: f64, scale: i64, rounding: Rounding) -> Option<DecimalForm> {
+    // Most values are so far from where the result changes that binary arithmetic agrees.
+    if (0..=MAX_EXACT_POWER).contains(&scale) {
+        let scaled = value * power_of_ten(scale);
+        let shifted = match rounding {
+            Rounding::HalfAwayFromZero => scaled + 0.5f64.copysign(scaled),
+            Rounding::TowardZero => scaled,
+        };
+        let whole = shifted as i64;
+        let fraction = (shifted - whole as f64).abs();
+        if scaled.abs() < MAX_QUICK_SCALED && (MARGIN..1.0 - MARGIN).contains(&fraction) {
+            return Some(DecimalForm {
+                digits: whole.into(),
+                exponent: -scale,
+            });
+        }
+    }
+    Some(DecimalForm::of(value)?.rounded(scale, rounding))
+}
+
+pub(super) fn round_floats(
+    values: &Float64Array,
+    scales: &Int64Array,
+    rounding: Rounding,
+) -> Result<Float64Array> {
+    Ok(binary(values, scales, |value, scale| {
+        let scale = scale.clamp(-MAX_SCALE, MAX_SCALE);
+        round(value, scale, rounding).map_or(value, DecimalForm::to_float)
+    })?)
+}
+
+/// Rounds floats to a decimal type. One that is too large, infinite or NaN gives null.
+pub(crate) fn floats_to_decimals(
+    values: &Float64Array,
+    precision: u8,
+    scale: i8,
+) -> Decimal128Array {
+    let limit = 10u128.pow(precision.into());
+    let decimals = values.unary_opt::<_, Decimal128Type>(|value| {
+        let form = round(value, scale.into(), Rounding::HalfAwayFromZero)?;
+        let zeros = u32::try_from(form.exponent + i64::from(scale)).ok()?;
+        let unscaled = form.digits.checked_mul(10i128.checked_pow(zeros)?)?;
+        (unscaled.unsigned_abs() < limit).then_some(unscaled)
+    });
+    decimals.with_data_type(DataType::Decimal128(precision, scale))
+}
+
+/// Fails if [`floats_to_decimals`] has made a null of a value.
+pub(super) fn check_all_fit(values: &Float64Array, decimals: &Decimal128Array) -> Result<()> {
+    if decimals.null_count() == values.null_count() {
+        return Ok(());
+    }
+    let to = type_name(decimals.data_type());
+    Err(Error::data(format!("a float does not fit {to}"))
+        .with_hint("cast to a wider decimal, or use `try_cast` for a null"))
+}
+
+/// The nearest float to each decimal. Arrow's cast rounds twice once a decimal has 16 digits.
+pub(crate) fn decimals_to_floats(decimals: &Decimal128Array) -> Float64Array {
+    let exponent = -i64::from(decimals.scale());
+    decimals.unary(|digits| DecimalForm { digits, exponent }.to_float())
+}
+
+/// -1, 0 or 1 for each number. NaN, which sorts above all numbers, gives 1.
+pub(super) fn signs(numbers: &ArrayRef) -> Result<Int64Array> {
+    Ok(match numbers.data_type() {
+        DataType::Int64 => numbers.as_primitive::<Int64Type>().unary(i64::signum),
+        DataType::Decimal128(..) => numbers
+            .as_primitive::<Decimal128Type>()
+            .unary(|decimal| decimal.signum() as i64),
+        _ => arrow::compute::cast(numbers, &DataType::Float64)?
+            .as_primitive::<Float64Type>()
+            .unary(|float| float.partial_cmp(&0.0).map_or(1, |order| order as i64)),
+    })
+}

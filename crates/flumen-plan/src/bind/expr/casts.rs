@@ -1,0 +1,130 @@
+//! Casts, where Arrow's would lose something in silence, or fail on a change of the clocks.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
+use datafusion::functions::expr_fn::round;
+use datafusion::logical_expr::{Cast, Expr, TryCast, lit};
+use flumen_exec::Scalar;
+use flumen_exec::types::digits;
+use flumen_graph::{Error, type_name};
+
+use crate::bind::relation::Relation;
+use crate::restart::AttemptResult;
+
+/// A float holds any number of this many digits.
+pub(super) const MAX_FLOAT_DIGITS: u8 = 15;
+
+/// `value` as another type, by Flumen's rules.
+pub(super) fn convert(rows: &Relation, value: Expr, to: &DataType) -> AttemptResult<Expr> {
+    if rows.type_of(&value)? == *to {
+        return Ok(value);
+    }
+    make_exact(rows, rows.cast(value, to)?)
+}
+
+/// Checks `node` if it is a cast that the user wrote.
+///
+/// Any rounding is done before the cast, so that the cast itself loses nothing. The optimiser drops
+/// casts from comparisons, which would change their meaning.
+pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr> {
+    let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) =
+        &mut node
+    else {
+        return Ok(node);
+    };
+    let from = rows.type_of(value)?;
+    let to = field.data_type().clone();
+    if let Some(hint) = hint_if_refused(&from, &to) {
+        let message = format!("{} cannot be cast to {}", type_name(&from), type_name(&to));
+        return Err(Error::mistake(message).with_hint(hint).into());
+    }
+    if let (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) = (&from, &to) {
+        Arc::make_mut(field).set_data_type(DataType::Timestamp(*unit, zone.clone()));
+    } else if let Some(scale) = scale_to_round_to(&from, &to) {
+        **value = round(vec![*value.clone(), lit(i32::from(scale))]);
+    } else if let (DataType::Timestamp(unit, Some(_)), Some(Some(text))) =
+        (&to, value.as_literal().and_then(ScalarValue::try_as_str))
+        && !has_offset(text)
+    {
+        **value = rows.cast(*value.clone(), &DataType::Timestamp(*unit, None))?;
+    }
+    make_exact(rows, node)
+}
+
+/// What to do instead of a cast to which Arrow gives a meaning that nobody intends.
+fn hint_if_refused(from: &DataType, to: &DataType) -> Option<&'static str> {
+    let is_time =
+        |data_type: &DataType| matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
+    if (from.is_numeric() && is_time(to)) || (is_time(from) && to.is_numeric()) {
+        Some("`to_unixtime` and `from_unixtime` convert to and from seconds since 1970")
+    } else if to.is_list() && !from.is_list() && !from.is_null() {
+        Some("`string_to_array` cuts text into a list, and `[value]` is a list of one value")
+    } else {
+        None
+    }
+}
+
+/// The scale of `to`, if Arrow's cast to it would cut digits off the fraction.
+fn scale_to_round_to(from: &DataType, to: &DataType) -> Option<i8> {
+    let (_, to_scale) = digits(to)?;
+    let cuts_digits = match digits(from) {
+        Some((_, from_scale)) => from_scale > to_scale,
+        None => from.is_floating() && to.is_integer(),
+    };
+    cuts_digits.then_some(to_scale)
+}
+
+/// If `node` is a cast that Arrow would get wrong, whoever made it, returns what computes it
+/// rightly. Any other node stays as it is.
+pub(super) fn make_exact(rows: &Relation, node: Expr) -> AttemptResult<Expr> {
+    let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) =
+        &node
+    else {
+        return Ok(node);
+    };
+    let to = field.data_type();
+    let in_zone = |zone: &str, time| Scalar::Timezone.call(vec![lit(zone), time]);
+    let exact = match (rows.type_of(value)?, to) {
+        (from, &DataType::Decimal128(precision, scale)) if from.is_floating() => {
+            let function = Scalar::FloatToDecimal {
+                precision,
+                scale,
+                or_null: matches!(node, Expr::TryCast(_)),
+            };
+            function.call(vec![rows.cast(*value.clone(), &DataType::Float64)?])
+        }
+        (DataType::Decimal128(precision, _), DataType::Float64) if precision > MAX_FLOAT_DIGITS => {
+            Scalar::DecimalToFloat.call(vec![*value.clone()])
+        }
+        (DataType::Timestamp(_, Some(zone)), DataType::Timestamp(_, None)) => {
+            in_zone(&zone, *value.clone())
+        }
+        (
+            DataType::Date32 | DataType::Timestamp(_, None),
+            DataType::Timestamp(unit, Some(zone)),
+        ) => {
+            let clock = rows.cast(*value.clone(), &DataType::Timestamp(*unit, None))?;
+            if &**zone == "UTC" {
+                clock
+            } else {
+                in_zone(zone, clock)
+            }
+        }
+        _ => return Ok(node),
+    };
+    rows.cast(exact, to)
+}
+
+/// Whether the text of a timestamp says its own offset, and so is the same instant in any zone.
+pub(super) fn has_offset(text: &str) -> bool {
+    let instant_in = |zone: &str| {
+        let to = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.into()));
+        match ScalarValue::from(text).cast_to(&to) {
+            Ok(ScalarValue::TimestampMicrosecond(instant, _)) => instant,
+            _ => None,
+        }
+    };
+    instant_in("+00:00") == instant_in("+01:00")
+}

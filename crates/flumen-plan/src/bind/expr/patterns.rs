@@ -1,0 +1,67 @@
+//! Regular expressions, where DataFusion reads them otherwise than SQL's users do.
+
+use datafusion::common::ScalarValue;
+use datafusion::functions::expr_fn::replace;
+use datafusion::logical_expr::{Expr, Like, Operator, binary_expr, lit};
+use flumen_graph::Error;
+use regex::Regex;
+
+fn literal_text(expr: &Expr) -> Option<&str> {
+    expr.as_literal().and_then(ScalarValue::try_as_str)?
+}
+
+/// `SIMILAR TO`, as a match of the whole text. DataFusion would look for a match anywhere in it.
+pub(super) fn match_whole_text(test: &Like) -> Result<Expr, Error> {
+    let pattern = match literal_text(&test.pattern) {
+        Some(pattern) if !pattern.contains(['%', '_']) && test.escape_char.is_none() => pattern,
+        _ => {
+            return Err(Error::mistake(
+                "`SIMILAR TO` needs a quoted pattern with no `%` or `_`, since engines differ on \
+                 whether those are wildcards",
+            )
+            .with_hint("use `LIKE` for wildcards, or `regexp_like` for a regular expression"));
+        }
+    };
+    let operator = if test.negated {
+        Operator::RegexNotMatch
+    } else {
+        Operator::RegexMatch
+    };
+    let whole = lit(format!("^(?:{pattern})$"));
+    Ok(binary_expr(*test.expr.clone(), operator, whole))
+}
+
+/// Keeps each `$` of a replacement as text, unless it names one of the pattern's groups. The regex
+/// crate would take `$D` for a group that does not exist, and put nothing in its place.
+pub(super) fn escape_replacement(pattern: &Expr, replacement: &mut Expr) {
+    let Some(text) = literal_text(replacement) else {
+        *replacement = replace(replacement.clone(), lit("$"), lit("$$"));
+        return;
+    };
+    let pattern = literal_text(pattern).and_then(|pattern| Regex::new(pattern).ok());
+    let is_group = |name: &str| {
+        pattern.as_ref().is_some_and(|pattern| {
+            let is_numbered = name
+                .parse()
+                .is_ok_and(|number: usize| (1..pattern.captures_len()).contains(&number));
+            is_numbered || pattern.capture_names().any(|known| known == Some(name))
+        })
+    };
+    let mut pieces = text.split('$');
+    let mut escaped = String::from(pieces.next().unwrap_or_default());
+    for after in pieces {
+        let name = match after.strip_prefix('{') {
+            Some(braced) => braced.split('}').next(),
+            None => after
+                .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                .next(),
+        };
+        escaped.push_str(if name.is_some_and(is_group) {
+            "$"
+        } else {
+            "$$"
+        });
+        escaped.push_str(after);
+    }
+    *replacement = lit(escaped);
+}
