@@ -134,7 +134,7 @@ fn a_clock_time_that_is_skipped_or_repeated_has_its_place() {
             ("extract(epoch FROM skipped - instant)", "86400.0"),
             ("to_timestamp(0)", "1970-01-01T00:00:00Z"),
             ("to_timestamp_millis(1500)", "1970-01-01T00:00:01.500Z"),
-            ("timezone('Asia/Tokyo', instant)", "2025-03-29T10:15:00"),
+            ("instant AT TIME ZONE 'Asia/Tokyo'", "2025-03-29T10:15:00"),
             ("hour(timezone('Asia/Tokyo', skipped))", "18"),
         ],
     );

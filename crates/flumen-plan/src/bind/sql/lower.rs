@@ -8,7 +8,8 @@ use datafusion::functions::expr_fn::greatest;
 use datafusion::functions_nested::expr_fn::{array_length, range};
 use datafusion::logical_expr::builder::unnest_with_options;
 use datafusion::logical_expr::{
-    Distinct, DistinctOn, Expr, LogicalPlan, Subquery, SubqueryAlias, Unnest, lit,
+    Distinct, DistinctOn, Expr, LogicalPlan, LogicalPlanBuilder, Subquery, SubqueryAlias, Unnest,
+    lit,
 };
 use flumen_graph::Error;
 use flumen_tables::BadRowPolicy;

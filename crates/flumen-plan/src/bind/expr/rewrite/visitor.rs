@@ -16,6 +16,7 @@ use super::quantified::{compare_with_all, compare_with_any};
 use super::template::fill_template;
 use super::unsupported::{check_expr_syntax, check_query, check_select, check_table};
 use crate::functions::{Implementation, find_function};
+use crate::syntax::call_of;
 
 /// Rewrites a tree in place. One of the `operations` hides a shorthand of the same name.
 pub(crate) fn rewrite_syntax(tree: &mut impl VisitMut, operations: &Operations) -> Result<()> {
@@ -124,6 +125,13 @@ impl SyntaxRewriter<'_> {
                     && number.contains(['e', 'E']) =>
             {
                 fill_template(&format!("CAST('{number}' AS DOUBLE)"), &[], None).map(Some)
+            }
+            Expr::AtTimeZone {
+                timestamp,
+                time_zone,
+            } => {
+                let arguments = vec![*time_zone.clone(), *timestamp.clone()];
+                Ok(Some(call_of("timezone", arguments)))
             }
             Expr::InSubquery {
                 expr: value,
