@@ -85,8 +85,9 @@ impl ReusePlan {
     /// A node that is in the way of reuse, with what is needed to find its step.
     pub(crate) fn locate(&self, plan: &OptimizedPlan, blocker: Blocker) -> BlockedBy {
         let mut landmarks = Vec::new();
-        let mut pending = vec![blocker.node];
-        while let Some(node) = pending.pop() {
+        // A node's readers have higher ids, so taking the lowest first visits each node once.
+        let mut pending = BTreeSet::from([blocker.node]);
+        while let Some(node) = pending.pop_first() {
             match OperatorNode::of(&plan.nodes[node].plan).and_then(OperatorNode::step) {
                 Some(step) if !plan.nodes[node].is_shared => landmarks.push(step),
                 _ => pending.extend(
