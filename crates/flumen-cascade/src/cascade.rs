@@ -1,10 +1,10 @@
 //! The public entry point: [`Cascade`], its options and its commands.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use flumen_base::Result;
 use flumen_engine::{Engine, Run};
-use flumen_graph::Flow;
+use flumen_graph::{Flow, Step};
 use flumen_taps::{Address, ListedFile, Lock};
 
 use crate::definition::CascadeDefinition;
@@ -16,6 +16,9 @@ use crate::state_dir::StateDir;
 use crate::status::Status;
 use crate::verify::Verification;
 use crate::{runner, status, trace, verify};
+
+/// How long the parts that a run has set aside are spared by [`Cascade::clean`].
+const SET_ASIDE_LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// Flows, ordered by the taps that they write and read, and skipped when they are up to date.
 ///
@@ -127,8 +130,9 @@ impl Cascade {
         verify::verify(&selected)
     }
 
-    /// Deletes the saved work. `with_records` deletes the records too, which makes every flow
-    /// stale. Outputs are never deleted.
+    /// Deletes the saved work, and the parts that were set aside from output folders 30 days ago or
+    /// more. `with_records` deletes the records too, which makes every flow stale. Outputs are
+    /// never deleted.
     pub fn clean(
         &self,
         engine: &Engine,
@@ -137,7 +141,19 @@ impl Cascade {
     ) -> Result<()> {
         let state = StateDir::new(&self.definition, engine)?;
         let _lock = acquire_lock(&state, engine, listener)?;
-        state.clean(with_records)
+        state.clean(with_records)?;
+        let settings = engine.settings();
+        for pipe in self.flows().iter().flat_map(Flow::pipes) {
+            if let Step::Write(sink) = pipe.step()
+                && sink.is_folder()
+            {
+                let folder = Address::parse(&sink.path, &settings.folder)?;
+                let removed =
+                    (settings.services.taps).remove_set_aside(&folder, SET_ASIDE_LIFETIME);
+                removed.map_err(|error| error.at(pipe.location()))?;
+            }
+        }
+        Ok(())
     }
 
     /// Starts an engine run with which to check, explain or preview flows.

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use flumen_base::{ContentHash, Result, digest};
-use flumen_engine::EPOCH;
+use flumen_engine::{EPOCH, secret_params};
 use flumen_exec::Settings;
 use flumen_graph::{Flow, Step};
 use flumen_incremental::code_hash;
@@ -62,7 +62,11 @@ impl FlowFingerprint {
             });
             index_of_pipe.insert(pipe, steps.len() - 1);
         }
-        let params = flow.params().iter();
+        let secrets = secret_params(flow);
+        let params = flow
+            .params()
+            .iter()
+            .filter(|(name, _)| !secrets.contains(*name));
         let params = params.map(|(name, value)| (name.clone(), value.to_string()));
         Ok(Self {
             epoch: EPOCH.clone(),

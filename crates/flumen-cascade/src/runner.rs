@@ -129,7 +129,10 @@ impl<'a> CascadeRunner<'a> {
             }
             let flow = selected.flow(id);
             match self.checker.check(flow, selected.definition.is_forced) {
-                Ok(check) if check.is_stale() => round.push(StaleFlow { id, flow, check }),
+                Ok(check) if check.is_stale() => match self.checker.check_settled(flow, &check) {
+                    Ok(()) => round.push(StaleFlow { id, flow, check }),
+                    Err(error) => self.fail(id, error),
+                },
                 Ok(check) => self.skip(id, check),
                 Err(error) => self.fail(id, error),
             }

@@ -3,10 +3,12 @@
 //! A flow is up to date if no reason is found. The reasons come in this order: steps that always
 //! run, changes to the flow itself, changes to its outputs, and changes to its inputs.
 
-use flumen_base::Result;
-use flumen_engine::Run;
+use std::collections::HashSet;
+
+use flumen_base::{Error, Result};
+use flumen_engine::{Run, source_key};
 use flumen_exec::Settings;
-use flumen_graph::Flow;
+use flumen_graph::{Flow, Pipe, Step};
 use flumen_tables::{FileFingerprint, name_of};
 use flumen_taps::{Address, ListedFile, MANIFEST};
 
@@ -92,6 +94,45 @@ impl<'a> StalenessChecker<'a> {
             record,
             is_refreshed,
         })
+    }
+
+    /// Fails if `settle` holds back a file that the flow has read before, since its rows would drop
+    /// out of the result. A folder's history sees to that itself, so a flow that writes nothing but
+    /// folders goes on.
+    pub(crate) fn check_settled(&self, flow: &Flow, check: &FlowCheck<'_>) -> Result<()> {
+        let writes_file =
+            |pipe: &&Pipe| matches!(pipe.step(), Step::Write(sink) if !sink.is_folder());
+        let Some(record) = &check.record else {
+            return Ok(());
+        };
+        if !flow.pipes().iter().any(writes_file) {
+            return Ok(());
+        }
+        for (source, location) in inputs::sources(flow) {
+            if source.options.settle.is_none() {
+                continue;
+            }
+            let listed = check.inputs[&source_key(source)?].files.iter();
+            let listed: HashSet<&str> = listed.map(|file| name_of(file, &self.base)).collect();
+            let recorded = record.inputs.values().flatten().map(|file| &*file.name);
+            let missing: HashSet<&str> = recorded.filter(|name| !listed.contains(name)).collect();
+            if missing.is_empty() {
+                continue;
+            }
+            for path in &source.paths {
+                let present = self.settings.services.taps.list(&self.resolve(path)?)?;
+                let mut names = present.iter().map(|file| name_of(file, &self.base));
+                if let Some(name) = names.find(|name| missing.contains(name)) {
+                    let message = format!(
+                        "`{name}` was read before, but has changed and is younger than `settle`"
+                    );
+                    return Err(Error::io(message)
+                        .with_hint("the outputs stay as they are: run again once it has settled")
+                        .at(location));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The reasons to build a flow that can be found without looking at its inputs or outputs.

@@ -1,6 +1,7 @@
 //! The folder in which cascades keep their state, which is `.flumen` by default.
 //!
 //! ```text
+//! .gitignore                     keeps all of this out of git
 //! lock                           held by the one run that may change the state
 //! cascades/NAME/last-run.json    what `flumen report` shows
 //! cascades/NAME/records/FLOW     a flow's record, under a hash of the flow's name
@@ -9,11 +10,15 @@
 //! ```
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use flumen_base::{ContentHash, Error, Result};
 use flumen_engine::{Engine, Run, source_key};
+use flumen_graph::{Flow, Old, Pipe, Step};
 use flumen_incremental::SavedWork;
+use flumen_tables::PipelineFacts;
 use flumen_taps::{Address, Lock, ResolvedAddress, Taps};
 
 use crate::definition::CascadeDefinition;
@@ -25,6 +30,10 @@ use crate::stored;
 const DEFAULT_ROOT: &str = ".flumen";
 const DEFAULT_CASCADE_NAME: &str = "unnamed";
 
+const GIT_IGNORE: &str = ".gitignore";
+const IGNORE_ALL: &str = "# Flumen's state, which holds rows of the inputs.\n*\n";
+
+const CASCADES: &str = "cascades";
 const LAST_RUN: &str = "last-run.json";
 const RECORDS: &str = "records";
 const SAVED_WORK: &str = "saved";
@@ -40,6 +49,8 @@ pub(crate) struct StateDir {
     root: Address,
     /// This cascade's folder, `cascades/NAME`.
     folder: Address,
+    /// What the cascade's runs are told about it.
+    pipeline: PipelineFacts,
 }
 
 impl StateDir {
@@ -54,10 +65,18 @@ impl StateDir {
         }
         // The folder is listed with globs, so its own name must not be one.
         let name = name.replace(['*', '?', '[', '{'], "_");
+        let keeps = |pipe: &Pipe| match pipe.step() {
+            Step::Write(sink) => sink.options.old == Some(Old::Keep),
+            _ => false,
+        };
         Ok(Self {
             taps: settings.services.taps.clone(),
-            folder: root.join("cascades").join(&name),
+            folder: root.join(CASCADES).join(&name),
             root,
+            pipeline: PipelineFacts {
+                name: cascade.name.clone(),
+                has_archive: cascade.flows.iter().flat_map(Flow::pipes).any(keeps),
+            },
         })
     }
 
@@ -86,13 +105,39 @@ impl StateDir {
     /// Takes the lock. While another run holds it, `on_wait` is called repeatedly, and may give up
     /// by returning an error.
     pub(crate) fn lock(&self, on_wait: &mut dyn FnMut() -> Result<()>) -> Result<Lock> {
+        self.keep_private()?;
         self.taps.lock(&self.root, on_wait)
+    }
+
+    /// Closes a local state to other users and to git, since it holds rows of the inputs. A folder
+    /// that the user has made may hold files of theirs, so there only `cascades` is closed.
+    fn keep_private(&self) -> Result<()> {
+        let Some(root) = self.root.local_path() else {
+            return Ok(());
+        };
+        let cascades = root.join(CASCADES);
+        let is_ours = self.root.name() == DEFAULT_ROOT || !root.exists() || has_our_ignore(root);
+        let folder = if is_ours { root } else { &cascades };
+        if has_our_ignore(folder) {
+            return Ok(());
+        }
+        let close = || {
+            fs::create_dir_all(folder)?;
+            // Some file systems have no modes, and only a folder's owner may change its mode.
+            let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+            let ignore = folder.join(GIT_IGNORE);
+            if ignore.exists() {
+                return Ok(());
+            }
+            fs::write(ignore, IGNORE_ALL)
+        };
+        close().map_err(|why| Error::io(format!("cannot make `{}`: {why}", folder.display())))
     }
 
     /// Starts an engine run that keeps its temporary files in the state. The caller must hold the
     /// lock. If the state is remote, temporary files stay in their default place on this machine.
     pub(crate) fn start_run(&self, engine: &Engine) -> Run {
-        let run = engine.start();
+        let run = engine.start().with_pipeline(self.pipeline.clone());
         if self.is_local() {
             run.with_scratch(self.folder.join(SCRATCH).join("run"))
         } else {
@@ -239,4 +284,8 @@ impl StateDir {
         let addresses = files.into_iter().map(|file| file.address);
         Ok(addresses.filter(|file| !known.contains(file)).collect())
     }
+}
+
+fn has_our_ignore(folder: &Path) -> bool {
+    fs::read_to_string(folder.join(GIT_IGNORE)).is_ok_and(|text| text == IGNORE_ALL)
 }

@@ -28,6 +28,6 @@ mod workload;
 
 pub use engine::Engine;
 pub use epoch::{EPOCH, source_key};
-pub use output::{Batches, Built, StagedSink, Summary};
+pub use output::{Batches, Built, StagedSink, Summary, secret_params};
 pub use run::Run;
 pub use workload::Workload;

@@ -8,7 +8,7 @@ use flumen_graph::{Flow, Pipe, ReadOptions, Source};
 use flumen_incremental::SavedWork;
 use flumen_plan::Purpose;
 use flumen_schemes::Written;
-use flumen_tables::{FileFingerprint, HashCache};
+use flumen_tables::{FileFingerprint, HashCache, PipelineFacts};
 use flumen_taps::{Address, ListedFile};
 
 use crate::attempt::{self, BuiltFlows};
@@ -44,6 +44,13 @@ impl Run {
     #[must_use]
     pub fn with_saved_work(mut self, saved_work: SavedWork) -> Self {
         self.driver.use_saved_work(saved_work);
+        self
+    }
+
+    /// Says which pipeline file or cascade the flows are in, for the history of their folders.
+    #[must_use]
+    pub fn with_pipeline(mut self, pipeline: PipelineFacts) -> Self {
+        self.driver.catalog.pipeline = pipeline;
         self
     }
 

@@ -74,6 +74,9 @@ pub struct BoundStep {
     /// The sources that the step reads, directly or not, in ascending order. What a program prints
     /// is not among them.
     pub sources: Vec<SourceId>,
+    /// The `sources` that the result's rows stem from, which a folder's history follows. The others
+    /// are lookups: the right side of any join but a right or full one, and subqueries.
+    pub own_sources: Vec<SourceId>,
     /// The `sources` whose rows can reach the step's result without being aggregated on
     /// the way. Of the others, the result holds only a summary.
     ///

@@ -45,7 +45,7 @@ pub use bound::{
 };
 pub use context::{PlanContext, ReportingOperator, ScratchAllocator, SharedPlan};
 pub use evaluator::{Evaluator, SpoolLifetime};
-pub use facts::{StepFacts, step_facts};
+pub use facts::{Clock, StepFacts, step_facts};
 pub use functions::{FUNCTIONS, FunctionKind, FunctionProperties, find_function};
 pub use graph::{FlowSteps, Purpose, StepGraph, StepId, StepNode};
 pub use inputs::BindInputs;

@@ -29,6 +29,11 @@ impl FileMember {
         }
     }
 
+    /// The name of the sheet, if this is one.
+    pub fn sheet(&self) -> Option<&str> {
+        self.sheet.as_deref()
+    }
+
     pub(crate) fn zip_entry(&self) -> Option<ZipEntry> {
         self.entry.as_ref().map(|(_, entry)| *entry)
     }

@@ -1,7 +1,7 @@
 //! The registry of formats, which is the entry point for all reading and writing.
 
 use std::collections::HashSet;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -175,6 +175,14 @@ impl Schemes {
             ))
         };
         list_members(name, is_archive, open, options, is_workbook)
+    }
+
+    /// The decompressed bytes of a file, or of the file in it that `member` is or belongs to.
+    pub fn decompress(
+        input: &Arc<dyn Input>,
+        member: Option<&FileMember>,
+    ) -> Result<Box<dyn Read + Send>> {
+        Source::unknown(input, member.and_then(FileMember::zip_entry))?.stream()
     }
 
     /// Like [`Self::profile`], for one of the [`Self::members`] of the file `name`.

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Float64Type, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use flumen_base::{ContentHash, Result};
 use twox_hash::XxHash3_128;
+
+/// The last bits of a float depend on the order in which it was added up. Ignoring so many leaves
+/// some seven digits.
+const IGNORED_FLOAT_BITS: u32 = 28;
 
 /// A batch that keeps its row count even if it has no columns, as under `count(*)`.
 pub fn record_batch(
@@ -82,4 +86,22 @@ impl RowHash {
         let words = [self.sum, self.rows.into()].map(u128::to_le_bytes);
         ContentHash::of_bytes(words.as_flattened())
     }
+}
+
+/// The same rows, without the bits of floats that may differ between two runs.
+pub(crate) fn round_floats(rows: &RecordBatch) -> Result<RecordBatch> {
+    let round = |value: f64| {
+        let half = 1 << (IGNORED_FLOAT_BITS - 1);
+        f64::from_bits(
+            value.to_bits().wrapping_add(half) >> IGNORED_FLOAT_BITS << IGNORED_FLOAT_BITS,
+        )
+    };
+    let columns =
+        rows.columns()
+            .iter()
+            .map(|column| match column.as_primitive_opt::<Float64Type>() {
+                Some(floats) => Arc::<Float64Array>::new(floats.unary(round)) as ArrayRef,
+                None => Arc::clone(column),
+            });
+    record_batch(rows.schema_ref(), columns.collect(), rows.num_rows())
 }

@@ -14,7 +14,7 @@ use crate::files::{FileAccess, FileLister, FileSource, NamedFile, open_file_sink
 use crate::fingerprint::HashCache;
 use crate::ids::SourceId;
 use crate::services::Services;
-use crate::sink::{SinkDefinition, TableSink};
+use crate::sink::{PipelineFacts, SinkDefinition, TableSink};
 use crate::source::{SegmentRange, SourceMemo, Sources, TableSource};
 use crate::split::SourceSplit;
 
@@ -33,6 +33,8 @@ pub struct Catalog {
     pub fingerprints_scans: bool,
     /// For a preview, about how many bytes to read from the start of each source.
     pub head_bytes: Option<u64>,
+    /// The pipeline file or cascade that the run's flows are in.
+    pub pipeline: PipelineFacts,
     has_left_out: bool,
 }
 
@@ -47,6 +49,7 @@ impl Catalog {
             by_definition: HashMap::new(),
             fingerprints_scans: false,
             head_bytes: None,
+            pipeline: PipelineFacts::default(),
             has_left_out: false,
         }
     }

@@ -16,7 +16,8 @@ pub struct FileFingerprint {
     pub name: String,
     /// The length in bytes.
     pub size: u64,
-    /// A hash of the file's [`Version`], if that could be trusted.
+    /// A hash of the file's [`Version`] and of the variables in its address, if that could be
+    /// trusted.
     pub stamp: Option<u64>,
     /// The hash of the content.
     pub hash: ContentHash,
@@ -28,7 +29,7 @@ struct StoredFingerprint(String, u64, Option<u64>, ContentHash);
 impl FileFingerprint {
     /// The fingerprint of a file whose content has this hash.
     pub fn new(name: impl Into<String>, file: &ListedFile, hash: ContentHash) -> Self {
-        let stamp = file.version.is_trusted().then(|| stamp(&file.version));
+        let stamp = file.version.is_trusted().then(|| stamp(file));
         Self {
             name: name.into(),
             size: file.size,
@@ -49,11 +50,19 @@ impl FileFingerprint {
 
     /// Whether the listing alone shows that `file` still holds the same content.
     pub fn matches(&self, file: &ListedFile) -> bool {
-        self.size == file.size && self.stamp == Some(stamp(&file.version))
+        self.size == file.size && self.stamp == Some(stamp(file))
     }
 }
 
-fn stamp(version: &Version) -> u64 {
+fn stamp(file: &ListedFile) -> u64 {
+    let version = hash_version(&file.version);
+    match file.variables {
+        Some(values) => XxHash3_64::oneshot_with_seed(version, values.to_string().as_bytes()),
+        None => version,
+    }
+}
+
+fn hash_version(version: &Version) -> u64 {
     let hash =
         |numbers: [u64; 3]| XxHash3_64::oneshot(numbers.map(u64::to_le_bytes).as_flattened());
     match *version {

@@ -31,7 +31,7 @@ mod write_target;
 
 pub use batch::{RowHash, record_batch};
 pub use catalog::Catalog;
-pub use files::{ambiguity_metadata, is_standard_input, name_of};
+pub use files::{ambiguity_metadata, is_standard_input, name_of, path_variables, read_back};
 pub use fingerprint::{FileFingerprint, HashCache};
 pub use ids::{OperatorId, SegmentId, SourceId, SplitId, TaskId};
 pub use io::{SequentialReader, SharedWriter, copy_verified, open_verified, unique_in};
@@ -41,7 +41,8 @@ pub use report::{
 pub use scratch::Scratch;
 pub use services::Services;
 pub use sink::{
-    PartInput, PreparedTable, Provenance, SinkDefinition, StagedTable, TableSink, TaskFiles,
+    PartInput, PipelineFacts, PreparedTable, Provenance, SinkDefinition, StagedTable, TableSink,
+    TaskFiles,
 };
 pub use source::{
     Delivery, FieldFacts, Segment, SegmentRange, SegmentValidation, SinkPlace, SourceMemo,

@@ -44,6 +44,12 @@ pub trait StagedTable: Send {
     /// What the run should tell the user.
     fn notes(&self) -> Vec<String>;
 
+    /// Whether the table keeps rows of earlier runs.
+    fn has_history(&self) -> bool;
+
+    /// Whether any of those may have come from an input of this name.
+    fn keeps_rows_of(&self, file: &str) -> bool;
+
     /// How the table's present content differs from this one, if it does. Rows that are kept as
     /// history are left out.
     fn difference(&self) -> Result<Option<String>>;
@@ -111,14 +117,37 @@ pub struct PartInput {
     pub segment: SegmentId,
 }
 
+/// What a folder's history needs to know of the pipeline file or cascade that writes it.
+#[derive(Clone, Debug, Default)]
+pub struct PipelineFacts {
+    /// Its name, if it has one. A folder records this as its owner.
+    pub name: Option<String>,
+    /// Whether any of its sinks has `old: keep`. Such a folder may be made from another, which must
+    /// then know its deliveries by their decoded content too.
+    pub has_archive: bool,
+}
+
 /// Where a sink's rows came from, which decides what it keeps as history.
 pub struct Provenance<'a> {
     /// All the sources of the run.
     pub sources: &'a Sources,
     /// The sources that the rows depend on.
     pub inputs: &'a [SourceId],
+    /// Those of `inputs` that the rows stem from. The others are lookups, as on the right of a
+    /// join.
+    pub own: &'a [SourceId],
     /// Those of `inputs` whose rows can reach the sink without being aggregated.
     pub copied: &'a [SourceId],
     /// The parameters that the rows depend on, as text.
     pub params: BTreeMap<String, String>,
+    /// Further parameters, of whose values only a hash may be stored.
+    pub secret_params: BTreeMap<String, String>,
+    /// The name of the flow.
+    pub flow: &'a str,
+    /// The pipeline file or cascade that it is in.
+    pub pipeline: &'a PipelineFacts,
+    /// A hash of the steps above the sink.
+    pub steps: ContentHash,
+    /// Whether a partition can depend on files that have no rows in it, as a running total does.
+    pub crosses_partitions: bool,
 }

@@ -127,6 +127,14 @@ pub trait TableSource: Send + Sync {
     /// A segment as the manifest of an output folder knows it.
     fn delivery(&self, id: SegmentId) -> Result<Delivery<'_>>;
 
+    /// The [`content`](Delivery::content) and length that a segment has once it is decompressed.
+    /// This may read all of it.
+    fn decoded_content(&self, id: SegmentId) -> Result<(ContentHash, u64)>;
+
+    /// The decoded content that a segment would have if it ended at each of these `lengths`, which
+    /// ascend. A length in the middle of a record may give none.
+    fn decoded_prefixes(&self, id: SegmentId, lengths: &[u64]) -> Result<Vec<ContentHash>>;
+
     /// Whether this source would read a delivery of that name, if one were there.
     fn would_read(&self, delivery: &str) -> bool;
 
@@ -242,13 +250,18 @@ pub struct SourceMemo(pub Box<RawValue>);
 pub struct Delivery<'a> {
     /// The name that it keeps from run to run.
     pub name: &'a str,
-    /// A hash of all that its rows follow from. A delivery with a new name and a known hash was
-    /// renamed.
+    /// A hash of all that its rows follow from, as it is stored.
     pub content: ContentHash,
     /// Its path within the source, which the parts that are made of it are named after.
     pub relative_name: &'a str,
-    /// Whether it is a part of another flow's folder.
-    pub is_part: bool,
+    /// Its address, if another flow wrote it.
+    pub part: Option<&'a Address>,
+    /// Its length, if `content` is known to be that of its decoded bytes.
+    pub size: Option<u64>,
+    /// The `content` that it had in the last run, if it is known to have only grown since.
+    pub grown_from: Option<ContentHash>,
+    /// Whether it has no records.
+    pub is_empty: bool,
 }
 
 /// What a sink is about to replace.

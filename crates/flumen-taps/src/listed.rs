@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::version::{age, is_settled};
-use crate::{Address, Version};
+use crate::{Address, ContentHash, Version};
 
 /// A file as it was when it was listed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,10 @@ pub struct ListedFile {
     /// through its folder or a glob.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub written: Option<Arc<serde_json::Value>>,
+    /// A hash of the values of the `${env:NAME}` references in the address, for a caller to set.
+    /// With other values, the same address and version may be those of another file.
+    #[serde(skip)]
+    pub variables: Option<ContentHash>,
 }
 
 impl ListedFile {
@@ -35,6 +39,7 @@ impl ListedFile {
             size,
             version,
             written: None,
+            variables: None,
         }
     }
 

@@ -15,7 +15,7 @@ use crate::{Address, ContentHash};
 pub const MANIFEST: &str = "_flumen.json";
 /// The name of the [`Journal`] in its folder.
 pub(crate) const JOURNAL: &str = "_flumen.pending.json";
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 /// The content of `_flumen.json`: the files that make up a folder.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,10 +2,12 @@
 
 mod built;
 mod open;
+mod params;
 mod place;
 mod stage;
 mod trap;
 
 pub use built::{Batches, Built, StagedSink, Summary};
 pub(crate) use open::{Outputs, StagingPlace};
+pub use params::secret_params;
 pub(crate) use stage::stage_flow;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use flumen_base::{Error, Result};
+use flumen_base::{Error, Result, digest};
 use flumen_graph::{Flow, Pipe, Step};
-use flumen_plan::{BoundPlan, FlowSteps, PlanContext};
+use flumen_plan::{BoundPlan, FlowSteps, PlanContext, StepId, step_facts};
 use flumen_tables::{Provenance, TaskFiles};
 
 use super::built::{StagedSink, Summary};
 use super::open::FlowOutput;
+use super::params::SinkParams;
 use super::trap::TrapWriter;
 use crate::execute::{Executor, StepReports};
 
@@ -40,64 +41,112 @@ pub(crate) fn stage_flow(
         notes: notes(steps, bound, executor, context),
         ..Summary::default()
     };
+    let stager = OutputStager {
+        flow,
+        steps,
+        reports: &reports,
+        bound,
+        executor,
+        context,
+    };
+    // A trap keeps the bad rows of the files that a folder keeps, so folders are staged first.
+    let (writes, traps): (Vec<_>, Vec<_>) = outputs
+        .into_iter()
+        .partition(|output| output.reports.is_some());
     let mut sinks = Vec::new();
-    for output in outputs {
-        let pipe = &executor.graph.steps[output.step].pipe;
-        let staged = stage_output(output, flow, steps, &reports, bound, executor, context)
-            .map_err(|error| error.at(pipe.location()))?;
-        match pipe.step() {
-            Step::Trap(_) => summary.rows_trapped += staged.table.rows(),
-            _ => summary.rows_written += staged.table.rows(),
-        }
-        summary.notes.extend(staged.table.notes());
-        sinks.push(staged);
+    for output in writes.into_iter().chain(traps) {
+        let location = executor.graph.steps[output.step].pipe.location();
+        let staged = stager.stage(output, &sinks, &mut summary);
+        sinks.push(staged.map_err(|error| error.at(location))?);
     }
     Ok((sinks, summary))
 }
 
-fn stage_output(
-    output: FlowOutput,
-    flow: &Flow,
-    steps: &FlowSteps,
-    reports: &[StepReports<'_>],
-    bound: &BoundPlan,
-    executor: &Executor<'_>,
-    context: &PlanContext<'_>,
-) -> Result<StagedSink> {
-    let FlowOutput {
-        step, definition, ..
-    } = output;
-    let sink = output
-        .sink
-        .ok_or_else(|| Error::internal("a sink was not opened"))?;
-    let pipe = &executor.graph.steps[step].pipe;
-    let tasks = match (&output.reports, pipe.step()) {
-        (Some(dir), _) => executor.files_written(dir)?,
-        (None, Step::Trap(trap)) => {
-            let is_caught =
-                |reports: &&StepReports<'_>| steps.caught_by.get(&reports.step) == Some(&step);
-            let writer = TrapWriter {
-                executor,
-                catalog: context.catalog,
-                caught: reports.iter().filter(is_caught).collect(),
-            };
-            vec![TaskFiles {
-                files: vec![writer.write(trap, sink.target())?],
-                input: None,
-            }]
+/// Stages the sinks and traps of one flow.
+struct OutputStager<'a> {
+    flow: &'a Flow,
+    steps: &'a FlowSteps,
+    reports: &'a [StepReports<'a>],
+    bound: &'a BoundPlan,
+    executor: &'a Executor<'a>,
+    context: &'a PlanContext<'a>,
+}
+
+impl OutputStager<'_> {
+    /// Stages an output after the `earlier` ones, and counts its rows in `summary`.
+    fn stage(
+        &self,
+        output: FlowOutput,
+        earlier: &[StagedSink],
+        summary: &mut Summary,
+    ) -> Result<StagedSink> {
+        let FlowOutput {
+            step, definition, ..
+        } = output;
+        let sink = output
+            .sink
+            .ok_or_else(|| Error::internal("a sink was not opened"))?;
+        let tasks = match (&output.reports, self.executor.graph.step(step)) {
+            (Some(dir), _) => self.executor.files_written(dir)?,
+            (None, Step::Trap(trap)) => {
+                let caught_by = &self.steps.caught_by;
+                let is_caught =
+                    |reports: &&StepReports<'_>| caught_by.get(&reports.step) == Some(&step);
+                let tables = earlier.iter().map(|sink| &*sink.table);
+                let writer = TrapWriter {
+                    executor: self.executor,
+                    catalog: self.context.catalog,
+                    caught: self.reports.iter().filter(is_caught).collect(),
+                    archives: tables.filter(|table| table.has_history()).collect(),
+                };
+                summary.rows_trapped += writer.bad_rows();
+                vec![TaskFiles {
+                    files: vec![writer.write(trap, &definition, sink.target())?],
+                    input: None,
+                }]
+            }
+            (None, _) => return Err(Error::internal("a sink has no tasks")),
+        };
+        let table = sink.stage(tasks, &self.provenance(step)?)?;
+        if output.reports.is_some() {
+            summary.rows_written += table.rows();
         }
-        (None, _) => return Err(Error::internal("a sink has no tasks")),
-    };
-    let provenance = Provenance {
-        sources: context.catalog.sources(),
-        inputs: &bound.steps[step].sources,
-        copied: &bound.steps[step].unaggregated_sources,
-        params: params(flow, pipe),
-    };
-    Ok(StagedSink {
-        definition,
-        table: sink.stage(tasks, &provenance)?,
-    })
+        summary.notes.extend(table.notes());
+        Ok(StagedSink { definition, table })
+    }
+
+    fn provenance(&self, sink: StepId) -> Result<Provenance<'_>> {
+        let inputs = self.executor.inputs;
+        let above = Pipe::upstream([&self.executor.graph.steps[sink].pipe], |_| false);
+        let params = SinkParams::new(self.flow, &above, inputs)?;
+        let mut steps = Vec::new();
+        let mut crosses_partitions = false;
+        for step in above.iter().map(|pipe| pipe.step()) {
+            steps.push(match step {
+                // These serialise to a memory address.
+                Step::Rows(_) | Step::Persist(_) => digest(&step.name())?,
+                _ => digest(step)?,
+            });
+            crosses_partitions |= step_facts(step, &inputs.services.operations).calls_window
+                || matches!(
+                    step,
+                    Step::Buffer { .. } | Step::Command(_) | Step::Limit(_)
+                );
+        }
+        let bound = &self.bound.steps[sink];
+        Ok(Provenance {
+            sources: self.context.catalog.sources(),
+            inputs: &bound.sources,
+            own: &bound.own_sources,
+            copied: &bound.unaggregated_sources,
+            params: params.plain,
+            secret_params: params.secret,
+            flow: self.flow.name(),
+            pipeline: &self.context.catalog.pipeline,
+            steps: digest(&steps)?,
+            crosses_partitions,
+        })
+    }
 }
 
 fn counters(reports: &[StepReports<'_>]) -> BTreeMap<String, u64> {
@@ -127,16 +176,4 @@ fn notes(
         .iter()
         .flat_map(|&step| &bound.steps[step].notes);
     of_sources.chain(of_steps).cloned().collect()
-}
-
-/// The parameters of a flow, and any that were bound only in the pipes above `sink`, as text.
-fn params(flow: &Flow, sink: &Pipe) -> BTreeMap<String, String> {
-    let texts = Pipe::upstream([sink], |_| false)
-        .into_iter()
-        .flat_map(|pipe| pipe.step().sql());
-    let in_pipes = texts.flat_map(|text| text.params().clone());
-    in_pipes
-        .chain(flow.params().clone())
-        .map(|(name, value)| (name, value.to_string()))
-        .collect()
 }

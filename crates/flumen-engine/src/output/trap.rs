@@ -1,17 +1,19 @@
 //! Gathers the bad rows that tasks have set aside into a trap's file.
 
+use std::collections::HashSet;
 use std::io::{BufRead, BufReader};
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use flumen_base::{Error, Result};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
+use flumen_base::{ContentHash, Error, ErrorKind, Result, digest};
 use flumen_graph::{Sink, Tolerance, Trap, WriteOptions};
 use flumen_plan::BindInputs;
 use flumen_schemes::Written;
 use flumen_tables::{
-    Catalog, FileWriter, RejectedRow, SequentialReader, SinkDefinition, TaskReport, WriteTarget,
-    WrittenFile,
+    Catalog, FileWriter, RejectedRow, SequentialReader, SinkDefinition, StagedTable, TaskReport,
+    WriteTarget, WrittenFile, read_back, record_batch,
 };
 use flumen_taps::Address;
 
@@ -22,6 +24,9 @@ const DEFAULT_MAX_ROWS: u64 = 100;
 const DEFAULT_MAX_PERCENT: f64 = 5.0;
 const BATCH_ROWS: usize = 1024;
 
+const FILE_COLUMN: usize = 0;
+const LINE_COLUMN: usize = 1;
+const RECORD_COLUMN: usize = 4;
 static TRAP_SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     Arc::new(Schema::new(vec![
         Field::new("file", DataType::Utf8, true),
@@ -59,29 +64,101 @@ pub(super) struct TrapWriter<'a> {
     pub(super) catalog: &'a Catalog,
     /// The reports of the operators whose bad rows the trap catches, in the order of their steps.
     pub(super) caught: Vec<&'a StepReports<'a>>,
+    /// The flow's tables that keep rows of earlier runs.
+    pub(super) archives: Vec<&'a dyn StagedTable>,
 }
 
 impl TrapWriter<'_> {
-    /// Writes the bad rows, unless they are too many.
-    pub(super) fn write(&self, trap: &Trap, target: &WriteTarget) -> Result<WrittenFile> {
+    /// The rows that this run has trapped.
+    pub(super) fn bad_rows(&self) -> u64 {
+        let reports = self.caught.iter().flat_map(|reports| reports.iter());
+        reports.map(|report| report.bad_rows).sum()
+    }
+
+    /// Writes the bad rows, unless they are too many. After them come the trap's earlier rows from
+    /// the files whose good rows are kept.
+    pub(super) fn write(
+        &self,
+        trap: &Trap,
+        definition: &SinkDefinition,
+        target: &WriteTarget,
+    ) -> Result<WrittenFile> {
         self.check_tolerance(trap)?;
         let mut file = target.open(self.executor.inputs.services, String::new())?;
+        let mut trapped_again = HashSet::new();
         for reports in &self.caught {
             let step = self.executor.graph.step(reports.step).to_string();
             for report in reports.iter() {
-                self.copy_rows(&step, report, &mut file)?;
+                self.for_each_batch(&step, report, |rows| {
+                    trapped_again.extend(self.kept_keys(&rows)?.into_iter().flatten());
+                    file.write(&rows)
+                })?;
             }
+        }
+        if !self.archives.is_empty() {
+            self.copy_earlier_rows(definition, &trapped_again, &mut file)?;
         }
         file.finish()
     }
 
-    fn check_tolerance(&self, trap: &Trap) -> Result<()> {
-        let bad: u64 = self
-            .caught
+    /// For each row from a file whose good rows are kept, a hash of its place and its text.
+    fn kept_keys(&self, rows: &RecordBatch) -> Result<Vec<Option<ContentHash>>> {
+        let files = rows.column(FILE_COLUMN).as_string::<i32>();
+        let lines = rows.column(LINE_COLUMN).as_primitive::<Int64Type>();
+        let records = rows.column(RECORD_COLUMN).as_string::<i32>();
+        let is_kept = |file| self.archives.iter().any(|table| table.keeps_rows_of(file));
+        let keys = files
             .iter()
-            .flat_map(|reports| reports.iter())
-            .map(|report| report.bad_rows)
-            .sum();
+            .zip(lines)
+            .zip(records)
+            .map(|((file, line), record)| {
+                let key = || digest(&(file, line, record.unwrap_or_default()));
+                file.is_some_and(is_kept).then(key).transpose()
+            });
+        keys.collect()
+    }
+
+    fn copy_earlier_rows(
+        &self,
+        trap: &SinkDefinition,
+        trapped_again: &HashSet<ContentHash>,
+        file: &mut FileWriter,
+    ) -> Result<()> {
+        let services = self.executor.inputs.services;
+        let Some(earlier) = services.taps.stat(&trap.address)? else {
+            return Ok(());
+        };
+        let bytes = services.taps.open(&earlier)?;
+        let copied = read_back(services, &trap.sink.path, bytes, &trap.written, |rows| {
+            let types = |schema: &Schema| -> Vec<DataType> {
+                schema
+                    .fields()
+                    .iter()
+                    .map(|field| field.data_type().clone())
+                    .collect()
+            };
+            if types(rows.schema_ref()) != types(&TRAP_SCHEMA) {
+                return Err(Error::data("the file has other fields than a trap"));
+            }
+            let is_copied =
+                |key: Option<_>| Some(key.is_some_and(|key| !trapped_again.contains(&key)));
+            let copied: BooleanArray = self.kept_keys(&rows)?.into_iter().map(is_copied).collect();
+            let rows = filter_record_batch(&rows, &copied)?;
+            file.write(&record_batch(
+                &TRAP_SCHEMA,
+                rows.columns().to_vec(),
+                rows.num_rows(),
+            )?)
+        });
+        match copied {
+            // Such a file is not as Flumen wrote it, so publishing sets it aside.
+            Err(error) if error.kind() == ErrorKind::Data => Ok(()),
+            other => other,
+        }
+    }
+
+    fn check_tolerance(&self, trap: &Trap) -> Result<()> {
+        let bad = self.bad_rows();
         // A percentage is of the most rows that came into any one of the steps.
         let rows_in = self
             .caught
@@ -102,6 +179,15 @@ impl TrapWriter<'_> {
             .iter()
             .find_map(|reports| reports.first_bad_row())
         {
+            Some(first) if trap.max.is_none() && bad == all => {
+                let first = self.executor.reports.error_for(first, self.catalog);
+                let count = match all {
+                    1 => "the only row is bad:".into(),
+                    _ => format!("all {all} rows are bad; the first is"),
+                };
+                Err(Error::data(format!("{count} {}", first.message()))
+                    .with_hint("if that is to be expected, give the trap a `max`"))
+            }
             Some(first) if is_too_many => {
                 let first = self.executor.reports.error_for(first, self.catalog);
                 let message = format!(
@@ -115,7 +201,12 @@ impl TrapWriter<'_> {
         }
     }
 
-    fn copy_rows(&self, step: &str, report: &TaskReport, file: &mut FileWriter) -> Result<()> {
+    fn for_each_batch(
+        &self,
+        step: &str,
+        report: &TaskReport,
+        mut each: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
         let Some(stored) = &report.all_bad else {
             return Ok(());
         };
@@ -129,7 +220,7 @@ impl TrapWriter<'_> {
             if chunk.is_empty() {
                 return Ok(());
             }
-            file.write(&self.batch(step, &chunk)?)?;
+            each(self.batch(step, &chunk)?)?;
         }
     }
 

@@ -88,6 +88,7 @@ fn bind_step(binder: &mut Binder, step: StepId, bound: &mut BoundSoFar) -> Attem
     let LoweredStep {
         mut rows,
         unaggregated_inputs,
+        own_inputs,
     } = match lowered {
         Err(AttemptError::Failed(error)) => return Err(diagnose(binder, error, &sources, &inputs)),
         other => other?,
@@ -100,9 +101,14 @@ fn bind_step(binder: &mut Binder, step: StepId, bound: &mut BoundSoFar) -> Attem
         .iter()
         .map(|&input| &bound.steps[input].unaggregated_sources);
     let unaggregated_sources = sorted_union(own_source, unaggregated);
+    let own = own_inputs
+        .iter()
+        .map(|&input| &bound.steps[input].own_sources);
+    let own_sources = sorted_union(own_source, own);
     bound.rows.push(rows);
     bound.steps.push(BoundStep {
         sources,
+        own_sources,
         unaggregated_sources,
         wide_operators: std::mem::take(&mut binder.current.wide_operators),
         notes: std::mem::take(&mut binder.current.notes),

@@ -16,10 +16,13 @@ const RIGHT: usize = 1;
 ///
 /// Each segment of the streamed side then meets the whole small side, so its rows follow from that
 /// segment alone. That fails if the join also yields rows of the small side that nothing matched.
+///
+/// The left side streams past a right side of under `max_lookup_bytes`, even if it is the smaller.
 pub(super) fn streamed_side(
     join: &Join,
     rows: [RowEstimate; 2],
     max_small_bytes: usize,
+    max_lookup_bytes: usize,
 ) -> Option<usize> {
     let is_cross_join = join.on.is_empty() && join.join_type == JoinType::Inner;
     if is_cross_join || join.null_aware {
@@ -27,11 +30,12 @@ pub(super) fn streamed_side(
     }
     let left_bytes = rows[LEFT].bytes(join.left.schema().as_arrow());
     let right_bytes = rows[RIGHT].bytes(join.right.schema().as_arrow());
+    let is_lookup = right_bytes < max_lookup_bytes;
     // With no keys there is nothing to partition by, so the smaller side is held whatever its size.
-    if left_bytes.min(right_bytes) >= max_small_bytes && !join.on.is_empty() {
+    if left_bytes.min(right_bytes) >= max_small_bytes && !join.on.is_empty() && !is_lookup {
         return None;
     }
-    let streamed = if left_bytes > right_bytes {
+    let streamed = if left_bytes > right_bytes || is_lookup && join.join_type != JoinType::Right {
         LEFT
     } else {
         RIGHT

@@ -1,5 +1,6 @@
 //! Describes an optimised plan to `flumen-incremental`, which then chooses the strategies.
 
+mod archives;
 mod estimate;
 mod joins;
 mod nodes;

@@ -1,5 +1,6 @@
 //! What kind of node each logical operator is for reuse, and what it computes.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::logical_expr::expr::AggregateFunction;
@@ -17,6 +18,7 @@ use flumen_incremental::{
 use flumen_tables::BadRowPolicy;
 use index_vec::IndexVec;
 
+use super::archives::archived_joins;
 use super::estimate::estimate_rows;
 use super::joins::{describe_join, streamed_side};
 use super::recipes::Recipes;
@@ -40,12 +42,13 @@ pub(crate) fn describe(
         inputs,
         context,
         estimates: estimate_rows(plan, context, inputs.session)?,
+        archived_joins: archived_joins(plan, graph, context)?,
         recipes: Recipes::new(inputs.session, codec, graph),
     };
     let mut dataflow = Dataflow::new();
-    for node in &plan.nodes {
+    for (id, node) in plan.nodes.iter_enumerated() {
         dataflow.push(DataflowNode {
-            kind: describer.kind(node)?,
+            kind: describer.kind(id, node)?,
             inputs: node.inputs.clone(),
             unrepeatable: describer.recipes.take_unrepeatable(),
         });
@@ -58,11 +61,12 @@ struct NodeDescriber<'a> {
     inputs: BindInputs<'a>,
     context: &'a PlanContext<'a>,
     estimates: IndexVec<NodeId, RowEstimate>,
+    archived_joins: HashMap<NodeId, bool>,
     recipes: Recipes<'a>,
 }
 
 impl NodeDescriber<'_> {
-    fn kind(&mut self, node: &OptimizedNode) -> Result<NodeKind> {
+    fn kind(&mut self, id: NodeId, node: &OptimizedNode) -> Result<NodeKind> {
         if node.is_shared {
             return Ok(NodeKind::Shared);
         }
@@ -91,7 +95,12 @@ impl NodeDescriber<'_> {
             LogicalPlan::Union(_) => NodeKind::Union,
             LogicalPlan::Join(join) => {
                 let rows = [0, 1].map(|side| self.estimates[node.inputs[side]]);
-                match streamed_side(join, rows, self.max_small_bytes()) {
+                let max_lookup_bytes = match self.archived_joins.get(&id) {
+                    Some(true) => usize::MAX,
+                    Some(false) => self.broadcast_threshold(),
+                    None => 0,
+                };
+                match streamed_side(join, rows, self.max_small_bytes(), max_lookup_bytes) {
                     Some(streamed) if may_hold_rows => {
                         NodeKind::Join(describe_join(join, streamed, &mut self.recipes)?)
                     }
@@ -116,6 +125,10 @@ impl NodeDescriber<'_> {
         if self.inputs.settings.parallelism == 1 {
             return usize::MAX;
         }
+        self.broadcast_threshold()
+    }
+
+    fn broadcast_threshold(&self) -> usize {
         self.inputs
             .session
             .config_options()

@@ -14,6 +14,8 @@ pub struct StepFacts {
     /// Whether the step calls a function whose value differs from run to run, such as `random()`
     /// or `current_date`.
     pub is_volatile: bool,
+    /// How finely the step reads the clock, if it does.
+    pub clock: Option<Clock>,
     /// Whether the step's SQL has a call with `OVER`.
     pub calls_window: bool,
     /// The operations that were given to the step, and then the registered ones that its SQL
@@ -29,6 +31,15 @@ pub struct StepFacts {
     pub takes_all_fields: bool,
     /// Whether the fields that the step does not name may be among those of its result.
     pub passes_fields_on: bool,
+}
+
+/// What a step asks of the clock, from the coarser to the finer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Clock {
+    /// The day, by `current_date`.
+    Date,
+    /// The instant, as by `now()`.
+    Time,
 }
 
 /// Reads the facts about a step off its syntax tree. This needs no schema and no session, so it is
@@ -54,6 +65,11 @@ pub fn step_facts(step: &Step, operations: &Operations) -> StepFacts {
             .is_some_and(|op| matches!(op.code(), Code::Function(_)));
         if !is_hidden && let Some(function) = find_function(name) {
             facts.is_volatile |= function.volatility != Volatility::Immutable;
+            if function.volatility == Volatility::Stable {
+                let is_date = function.name == "current_date";
+                let clock = if is_date { Clock::Date } else { Clock::Time };
+                facts.clock = facts.clock.max(Some(clock));
+            }
         }
         facts.operations.extend(operation);
     }

@@ -3,23 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Float64Array, RecordBatch};
-use arrow::datatypes::Float64Type;
 use flumen_base::{ErrorKind, Result};
-use flumen_graph::ReadOptions;
-use flumen_schemes::{Input, Request, SourceFile, unify};
 use flumen_taps::{Source, StoredFile};
 use twox_hash::XxHash3_64;
 
 use super::folder::FolderCommit;
-use crate::batch::{RowHash, record_batch};
-use crate::io::CountingInput;
+use super::read_back::read_back;
+use crate::batch::{RowHash, round_floats};
+use crate::history::part_names::partition_of;
 use crate::services::Services;
 use crate::sink::SinkDefinition;
-
-/// The last bits of a float depend on the order in which it was added up. Ignoring so many leaves
-/// some seven digits.
-const IGNORED_FLOAT_BITS: u32 = 28;
 
 /// A file's path within its sink, and its bytes.
 type OpenPart<'a> = Result<(&'a str, Arc<dyn Source>)>;
@@ -52,6 +45,7 @@ pub(super) fn folder_difference(
 ) -> Result<Option<String>> {
     let taps = &services.taps;
     let staged = folder
+        .update
         .staged
         .iter()
         .map(|(name, part)| Ok((&**name, taps.open_stored(part)?)));
@@ -99,67 +93,17 @@ fn hash_rows<'a>(
     sink: &SinkDefinition,
     files: impl IntoIterator<Item = OpenPart<'a>>,
 ) -> Result<RowHash> {
-    let path = &sink.sink.path;
-    let options = ReadOptions::default();
     let mut hash = RowHash::new(sink.is_ordered);
     for file in files {
         let (name, bytes) = file?;
-        let input: Arc<dyn Input> = CountingInput::new(bytes);
-        let profile = services
-            .schemes
-            .profile(path, &input, &options, Some(&sink.written))?;
-        let table = unify(
-            &[SourceFile {
-                path,
-                partitions: &[],
-                profile: &profile,
-            }],
-            &options,
-        )?;
-
-        // The values of `partition_by` and the fields' names are not in the rows, so they seed the
-        // hash.
-        let field_names: Vec<&String> = table
-            .schema
-            .fields()
-            .iter()
-            .map(|field| field.name())
-            .collect();
-        let folders = name.rsplit_once('/').map_or("", |(folders, _)| folders);
-        let seed = XxHash3_64::oneshot(format!("{folders} {field_names:?}").as_bytes());
-
-        let request = Request {
-            range: profile.body(),
-            exact_start: true,
-            fields: (0..field_names.len()).collect(),
-            ..Request::default()
-        };
-        let mut reader = services
-            .schemes
-            .open(input, &table.read_plans[0], request)?;
-        while let Some(rows) = reader.next()? {
-            hash.add(&round_floats(&rows)?, seed)?;
-        }
-        if let Some(bad_row) = reader.finish().fault {
-            return Err(bad_row.error);
-        }
+        read_back(services, &sink.sink.path, bytes, &sink.written, |rows| {
+            // The values of `partition_by` and the fields' names are not in the rows, so they seed
+            // the hash.
+            let fields = rows.schema_ref().fields().iter();
+            let field_names: Vec<&String> = fields.map(|field| field.name()).collect();
+            let seed = format!("{} {field_names:?}", partition_of(name));
+            hash.add(&round_floats(&rows)?, XxHash3_64::oneshot(seed.as_bytes()))
+        })?;
     }
     Ok(hash)
-}
-
-fn round_floats(rows: &RecordBatch) -> Result<RecordBatch> {
-    let round = |value: f64| {
-        let half = 1 << (IGNORED_FLOAT_BITS - 1);
-        f64::from_bits(
-            value.to_bits().wrapping_add(half) >> IGNORED_FLOAT_BITS << IGNORED_FLOAT_BITS,
-        )
-    };
-    let columns =
-        rows.columns()
-            .iter()
-            .map(|column| match column.as_primitive_opt::<Float64Type>() {
-                Some(floats) => Arc::<Float64Array>::new(floats.unary(round)) as ArrayRef,
-                None => Arc::clone(column),
-            });
-    record_batch(rows.schema_ref(), columns.collect(), rows.num_rows())
 }

@@ -1,15 +1,18 @@
 //! The next content of a folder: the parts that are new, those that are reused, and its history.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 
 use flumen_base::{Error, Result};
-use flumen_taps::{ListedFile, Manifest, ManifestPart, StoredFile};
+use flumen_graph::Old;
+use flumen_taps::{FolderUpdate, ListedFile, Manifest, ManifestPart};
 use serde::Serialize;
 
 use super::access::FileAccess;
-use super::folder_inputs::{FileInputLookup, folder_inputs};
-use crate::history::part_names::{part_name, part_stem, without_serial};
-use crate::history::{PartOrigin, Retention, RetentionCheck};
+use super::folder_inputs::RunInputs;
+use super::folder_lookup::FileInputLookup;
+use crate::history::part_names::{part_name, part_stem, partition_of, without_serial};
+use crate::history::{FolderRun, HistoryUpdate, NewPart, OldFolder, PartOrigin, update_history};
 use crate::io::{copy_verified, unique_in};
 use crate::report::WrittenFile;
 use crate::sink::{PartInput, Provenance, SinkDefinition, TaskFiles};
@@ -17,20 +20,23 @@ use crate::write_target::WriteTarget;
 
 /// All that a commit of a folder needs.
 pub(super) struct FolderCommit {
-    /// Lists the parts of this run, and then those that are kept as history.
-    pub(super) manifest: Manifest,
-    /// The parts that are not in the folder yet, by name.
-    pub(super) staged: Vec<(String, StoredFile)>,
+    /// Its manifest lists the parts of this run, and then those that are kept as history.
+    pub(super) update: FolderUpdate,
+    /// The names of the files that are history: those that have gone, and those of kept parts.
+    pub(super) kept_inputs: HashSet<String>,
     /// Where the history starts among the manifest's parts.
     first_kept: usize,
 }
 
 /// A part of this run, before it has a name. It is a staged file or, if its work was reused, a part
 /// that the folder holds already.
-struct NewPart {
+struct UnnamedPart {
     file: WrittenFile,
     input: Option<PartInput>,
 }
+
+/// The parts that a folder holds, by name.
+type PresentParts<'a> = HashMap<&'a str, &'a ListedFile>;
 
 impl FolderCommit {
     /// Decides what the folder keeps, and names the new parts. Fails if rows would be lost.
@@ -42,43 +48,53 @@ impl FolderCommit {
         provenance: &Provenance<'_>,
     ) -> Result<Self> {
         let taps = &access.services.taps;
-        let mut inputs = folder_inputs(provenance, &tasks)?;
-        let mut new_parts = new_parts(tasks);
+        // If another run publishes the folder from here on, the commit fails.
+        let previous = taps.manifest(&sink.address)?;
         let present = taps.parts(&sink.address)?;
-        let present: HashMap<&str, &ListedFile> = present
+        let present: PresentParts<'_> = present
             .iter()
             .filter_map(|part| Some((part.address.relative_to(&sink.address)?, part)))
             .collect();
 
-        let mut old = taps.manifest(&sink.address)?.unwrap_or_default();
-        // Deleting a part is how the user lets its rows go.
-        old.parts.retain(|part| present.contains_key(&*part.name));
-        let check = RetentionCheck {
-            path: &sink.sink.path,
-            policy: sink.sink.options.old,
-            inputs: &inputs,
-            params: &provenance.params,
-            written_partitions: new_parts.iter().map(|part| &*part.file.folders).collect(),
-            lookup: &FileInputLookup::new(access, provenance),
-        };
-        let Retention {
-            mut kept,
-            superseded,
-        } = check.decide(old)?;
+        let no_manifest = Manifest::default();
+        let old = previous.as_ref().unwrap_or(&no_manifest);
+        let unnamed = unnamed_parts(tasks);
+        let mut history = decide(access, sink, provenance, old, &present, &unnamed)?;
 
         let content = to_json(&sink.written)?;
-        for part in &mut kept {
-            part.content.take_if(|own| *own == content);
+        let gone = history.inputs.deliveries.iter().filter(|file| file.gone);
+        let mut kept_inputs: HashSet<String> = gone.map(|file| file.name.clone()).collect();
+        let mut seen_origins = HashSet::new();
+        let mut kept = Vec::new();
+        for (part, origin) in &history.kept {
+            if seen_origins.insert(&origin.deliveries) {
+                let deliveries = origin.deliveries.iter();
+                kept_inputs.extend(deliveries.map(|at| history.inputs.deliveries[at].name.clone()));
+            }
+            kept_inputs.extend(origin.input.clone());
+            // History keeps the format and types that it was written with.
+            let own_content = part.content.as_ref().unwrap_or(&old.content);
+            kept.push(ManifestPart {
+                origin: to_json(origin)?,
+                content: (*own_content != content).then(|| own_content.clone()),
+                ..part.clone()
+            });
         }
-        if kept.is_empty() && new_parts.is_empty() && !sink.written.schema.fields().is_empty() {
-            new_parts.push(empty_part(access, sink, target)?);
+        check_intact(access, &sink.sink.path, &kept, &present)?;
+
+        let published = unnamed.into_iter().zip(history.origins);
+        let mut published: Vec<(UnnamedPart, PartOrigin)> = published
+            .filter_map(|(part, origin)| Some((part, origin?)))
+            .collect();
+        if kept.is_empty() && published.is_empty() && !sink.written.schema.fields().is_empty() {
+            published.push((empty_part(access, sink, target)?, PartOrigin::default()));
         }
 
         let mut namer = PartNamer::new(&kept, target.format.extension());
         let mut parts = Vec::new();
         let mut staged = Vec::new();
-        for new in new_parts {
-            let (name, origin) = namer.name(&new, provenance)?;
+        for (new, origin) in published {
+            let name = namer.name(&new, provenance)?;
             let WrittenFile { stored, rows, .. } = new.file;
             let is_in_place = || {
                 present
@@ -103,53 +119,147 @@ impl FolderCommit {
         }
         let first_kept = parts.len();
         parts.extend(kept);
-        inputs.superseded = without_present(superseded, &parts);
+        for part in &parts {
+            history.inputs.superseded.remove(without_serial(&part.name));
+        }
         let manifest = Manifest {
             content,
-            inputs: to_json(&inputs)?,
+            inputs: to_json(&history.inputs)?,
             parts,
         };
         Ok(Self {
-            manifest,
-            staged,
+            update: FolderUpdate {
+                previous,
+                manifest,
+                staged,
+                set_aside: history.set_aside,
+            },
+            kept_inputs,
             first_kept,
         })
     }
 
     /// The parts that the flow would not write again, and that are kept as history.
     pub(super) fn kept(&self) -> &[ManifestPart] {
-        &self.manifest.parts[self.first_kept..]
+        &self.update.manifest.parts[self.first_kept..]
     }
 }
 
+/// Puts the question of what stays to the folder's history.
+fn decide(
+    access: &FileAccess,
+    sink: &SinkDefinition,
+    provenance: &Provenance<'_>,
+    old_manifest: &Manifest,
+    present: &PresentParts<'_>,
+    unnamed: &[UnnamedPart],
+) -> Result<HistoryUpdate> {
+    let Provenance {
+        sources,
+        own,
+        inputs,
+        copied,
+        ..
+    } = *provenance;
+    let mut old = OldFolder::decode(&sink.sink.path, old_manifest)?;
+    for part in &mut old.parts {
+        part.is_deleted = !present.contains_key(&*part.entry.name);
+    }
+    if old.is_upgraded() {
+        // Version 1 does not say how a delivery's rows got into the folder. The flow is the best
+        // guide.
+        for file in &mut old.inputs.deliveries {
+            file.summarised = copied.len() < inputs.len()
+                && !copied.iter().any(|&id| sources[id].would_read(&file.name));
+        }
+    }
+    let policy = sink.sink.options.old;
+    let run = RunInputs::gather(access, provenance, policy == Some(Old::Keep), &old.inputs)?;
+    let describe = |UnnamedPart { file, input }: &UnnamedPart| {
+        // A part that is made from one segment of a lookup may have rows of any delivery.
+        let origin = input.and_then(|input| run.by_segment.get(&(input.source, input.segment)));
+        NewPart {
+            partition: partition_of(&file.folders),
+            hash: file.stored.hash,
+            rows: file.rows,
+            input: origin.and_then(|origin| origin.name.clone()),
+            deliveries: origin.map(|origin| origin.deliveries.clone()),
+            via: origin
+                .map(|origin| origin.partition.clone())
+                .unwrap_or_default(),
+        }
+    };
+    let run = FolderRun {
+        path: &sink.sink.path,
+        policy,
+        inputs: &run.inputs,
+        parts: &unnamed.iter().map(describe).collect::<Vec<_>>(),
+        crosses_partitions: provenance.crosses_partitions,
+        is_open_ended: own.iter().any(|&id| sources[id].is_open_ended()),
+        lookup: &FileInputLookup {
+            access,
+            sink,
+            provenance,
+            run: &run,
+            old_manifest,
+            statuses: RefCell::default(),
+            new_parts: unnamed.iter().map(|part| &part.file.stored).collect(),
+        },
+    };
+    update_history(&old, &run)
+}
+
+/// Fails if a kept part no longer holds what was written, since no run can write it again. A remote
+/// part whose hash is not known is not downloaded for this, and goes by its size.
+fn check_intact(
+    access: &FileAccess,
+    path: &str,
+    kept: &[ManifestPart],
+    present: &PresentParts<'_>,
+) -> Result<()> {
+    let files = kept.iter().map(|part| present[&*part.name]);
+    let local = files
+        .clone()
+        .filter(|file| file.address.local_path().is_some());
+    access.hashes.hash_all(local)?;
+    for (part, file) in kept.iter().zip(files) {
+        let hash = access.hashes.get(file);
+        if file.size != part.size || hash.is_some_and(|hash| hash != part.hash) {
+            let name = format!("{}/{}", path.trim_end_matches('/'), part.name);
+            let message = format!("`{name}` is kept as history, but is not as it was written");
+            return Err(Error::data(message).with_hint(
+                "restore it from a backup, or move it out of the folder to let its rows go",
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// The files that become parts. An input that gave no rows gets no part.
-fn new_parts(tasks: Vec<TaskFiles>) -> Vec<NewPart> {
+fn unnamed_parts(tasks: Vec<TaskFiles>) -> Vec<UnnamedPart> {
     let mut parts = Vec::new();
     for TaskFiles { files, input } in tasks {
         let files = files
             .into_iter()
             .filter(|file| file.rows > 0 || input.is_none());
-        parts.extend(files.map(|file| NewPart { file, input }));
+        parts.extend(files.map(|file| UnnamedPart { file, input }));
     }
     parts
 }
 
 /// A part with all the fields and no rows. With no rows there is no `key=value` folder, but readers
 /// still need the fields.
-fn empty_part(access: &FileAccess, sink: &SinkDefinition, target: &WriteTarget) -> Result<NewPart> {
+fn empty_part(
+    access: &FileAccess,
+    sink: &SinkDefinition,
+    target: &WriteTarget,
+) -> Result<UnnamedPart> {
     let target = WriteTarget {
         fields: sink.written.schema.clone(),
         ..target.clone()
     };
     let file = target.open(&access.services, String::new())?.finish()?;
-    Ok(NewPart { file, input: None })
-}
-
-fn without_present(mut superseded: BTreeSet<String>, parts: &[ManifestPart]) -> BTreeSet<String> {
-    for part in parts {
-        superseded.remove(without_serial(&part.name));
-    }
-    superseded
+    Ok(UnnamedPart { file, input: None })
 }
 
 fn to_json(value: &impl Serialize) -> Result<serde_json::Value> {
@@ -172,12 +282,8 @@ impl<'a> PartNamer<'a> {
         }
     }
 
-    /// A part's path in the folder, and its origin.
-    fn name(
-        &mut self,
-        part: &NewPart,
-        provenance: &Provenance<'_>,
-    ) -> Result<(String, PartOrigin)> {
+    /// A part's path in the folder.
+    fn name(&mut self, part: &UnnamedPart, provenance: &Provenance<'_>) -> Result<String> {
         let delivery = part
             .input
             .map(|input| provenance.sources[input.source].delivery(input.segment))
@@ -188,20 +294,12 @@ impl<'a> PartNamer<'a> {
             part.file.folders,
             part_stem(delivery.as_ref(), merge_input)
         );
-        let origin = PartOrigin {
-            inputs: delivery
-                .iter()
-                .map(|delivery| delivery.name.into())
-                .collect(),
-            params: provenance.params.clone(),
-            ..PartOrigin::default()
-        };
         let number = self.next_numbers.entry(stem.clone()).or_default();
         loop {
             let name = part_name(&stem, *number, part.file.stored.hash, self.extension);
             *number += 1;
             if !self.taken.contains(&*name) {
-                return Ok((name, origin));
+                return Ok(name);
             }
         }
     }

@@ -29,6 +29,15 @@ pub fn name_of<'a>(file: &'a ListedFile, folder: &Address) -> &'a str {
         .unwrap_or(file.address.as_str())
 }
 
+/// The variables that say which file a URL names. Those before an `@` only say who asks for it.
+pub fn path_variables(url: &str) -> impl Iterator<Item = &str> {
+    let rest = url.split_once("://").map_or("", |(_, rest)| rest);
+    let authority = &rest[..rest.find(['/', '?']).unwrap_or(rest.len())];
+    let place = &rest[authority.rfind('@').map_or(0, |at| at + 1)..];
+    let references = place.split("${env:").skip(1);
+    references.filter_map(|reference| Some(reference.split_once('}')?.0))
+}
+
 /// A file, with the name that messages give it.
 pub(crate) struct NamedFile {
     pub(crate) listed: ListedFile,
@@ -129,6 +138,10 @@ impl FileLister {
         let mut files = Vec::new();
         for (path, pattern) in paths.iter().zip(self.patterns(source)?) {
             let mut listed = self.access.services.taps.list(&pattern)?;
+            let variables = self.hash_variables(path);
+            for file in &mut listed {
+                file.variables = variables;
+            }
             self.placeholders.substitute(&pattern, &mut listed);
             if listed.is_empty() && !options.optional {
                 let path = Source::shown_path(path);
@@ -153,6 +166,18 @@ impl FileLister {
             }
         }
         Ok(files)
+    }
+
+    /// A hash of the values of the variables in a path, keyed by the path.
+    fn hash_variables(&self, path: &str) -> Option<ContentHash> {
+        let mut names = path_variables(path).peekable();
+        names.peek()?;
+        let mut hasher = blake3::Hasher::new_keyed(blake3::hash(path.as_bytes()).as_bytes());
+        for name in names {
+            let value = self.access.services.taps.variable(name).unwrap_or_default();
+            hasher.update(value.as_bytes()).update(&[0]);
+        }
+        Some(ContentHash::of_bytes(hasher.finalize().as_bytes()))
     }
 
     /// Copies standard input to a file, since a restart has to read it again.

@@ -2,22 +2,27 @@
 
 mod access;
 mod compare;
+mod decoded;
 mod folder;
 mod folder_inputs;
+mod folder_lookup;
 mod inherited;
 mod listing;
 mod members;
 mod memo;
 mod placeholders;
+mod read_back;
 mod segment;
 mod single_file;
 mod sink;
 mod source;
 mod splits;
+mod upstream;
 
 pub(crate) use access::FileAccess;
 pub use inherited::ambiguity_metadata;
 pub(crate) use listing::{FileLister, NamedFile};
-pub use listing::{is_standard_input, name_of};
+pub use listing::{is_standard_input, name_of, path_variables};
+pub use read_back::read_back;
 pub(crate) use sink::open_file_sink;
 pub(crate) use source::FileSource;

@@ -48,6 +48,7 @@ impl Placeholders {
             // A file of unknown age is never held back by `settle`.
             version: Version::Unknown,
             partitions: Vec::new(),
+            variables: None,
             written: Some(Arc::new(
                 serde_json::to_value(written).map_err(Error::internal)?,
             )),

@@ -2,7 +2,7 @@
 
 use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_graph::ReadOptions;
-use flumen_schemes::{FileMember, Profile, Schemes, Written};
+use flumen_schemes::{FileMember, Profile, Schemes, SplitMode, Written};
 use flumen_taps::{ListedFile, MANIFEST};
 use serde::Deserialize;
 
@@ -47,7 +47,11 @@ impl FileSegment {
         // version stands for its content.
         let is_remote = listed.address.local_path().is_none();
         if hash.is_none() && is_remote && listed.version.is_trusted() && is_columnar(&profile) {
-            hash = Some(digest(&(&listed.address, listed.size, &listed.version))?);
+            let version = digest(&(&listed.address, listed.size, &listed.version))?;
+            hash = Some(match listed.variables {
+                Some(values) => digest(&(version, values))?,
+                None => version,
+            });
         }
         Ok(Self {
             listed,
@@ -89,6 +93,18 @@ impl FileSegment {
             None
         } else {
             self.hash
+        }
+    }
+
+    /// Whether [`hash`](Self::hash) is sure to be that of the file's bytes, and those are not
+    /// compressed. A compressed file cannot be split.
+    pub(super) fn is_hash_of_decoded_bytes(&self) -> bool {
+        if self.member.is_some() {
+            false
+        } else if is_columnar(&self.profile) {
+            self.listed.address.local_path().is_some()
+        } else {
+            self.profile.split_mode() != SplitMode::Never
         }
     }
 
@@ -157,7 +173,7 @@ impl FileSegment {
 }
 
 /// Whether a scan reads only some of the file's bytes.
-fn is_columnar(profile: &Profile) -> bool {
+pub(super) fn is_columnar(profile: &Profile) -> bool {
     matches!(
         profile.options().format.as_deref(),
         Some("parquet" | "arrow")

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use flumen_base::{ContentHash, Result};
-use flumen_taps::{Address, FolderUpdate, PreparedSink, Published, Staging, StoredFile};
+use flumen_taps::{Address, PreparedSink, Published, Staging, StoredFile};
 
 use super::access::FileAccess;
 use super::compare;
 use super::folder::FolderCommit;
 use super::single_file::join_fragments;
 use crate::fingerprint::HashCache;
+use crate::history::part_names::{without_query, without_serial};
 use crate::sink::{PreparedTable, Provenance, SinkDefinition, StagedTable, TableSink, TaskFiles};
 use crate::write_target::WriteTarget;
 
@@ -43,7 +44,7 @@ struct StagedFiles {
 
 enum StagedContent {
     File(StoredFile),
-    Folder(FolderCommit),
+    Folder(Box<FolderCommit>),
 }
 
 struct PreparedFiles {
@@ -76,7 +77,7 @@ impl TableSink for FileSink {
                 tasks,
                 provenance,
             )?;
-            StagedContent::Folder(folder)
+            StagedContent::Folder(Box::new(folder))
         } else {
             StagedContent::File(join_fragments(&self.access.services, &self.target, tasks)?)
         };
@@ -103,6 +104,20 @@ impl StagedTable for StagedFiles {
             1 => vec![format!("`{path}` keeps 1 row of earlier runs")],
             rows => vec![format!("`{path}` keeps {rows} rows of earlier runs")],
         }
+    }
+
+    fn keeps_rows_of(&self, file: &str) -> bool {
+        match &self.content {
+            StagedContent::File(_) => false,
+            StagedContent::Folder(folder) => {
+                let name = without_serial(without_query(file));
+                folder.kept_inputs.contains(name) || folder.kept_inputs.contains(file)
+            }
+        }
+    }
+
+    fn has_history(&self) -> bool {
+        matches!(&self.content, StagedContent::Folder(folder) if !folder.kept_inputs.is_empty())
     }
 
     fn difference(&self) -> Result<Option<String>> {
@@ -133,15 +148,10 @@ impl StagedTable for StagedFiles {
                 staging.prepare_file(&file, ours)?
             }
             StagedContent::Folder(folder) => {
-                for (name, part) in &folder.staged {
+                for (name, part) in &folder.update.staged {
                     new_hashes.insert(definition.address.join(name), part.hash);
                 }
-                staging.prepare_folder(FolderUpdate {
-                    previous: access.services.taps.manifest(&definition.address)?,
-                    manifest: folder.manifest,
-                    staged: folder.staged,
-                    set_aside: Vec::new(),
-                })?
+                staging.prepare_folder(folder.update)?
             }
         };
         Ok(Box::new(PreparedFiles {

@@ -4,19 +4,20 @@ use std::ops::Range;
 
 use flumen_base::{ContentHash, Error, Result, cores, digest, parallel_map};
 use flumen_graph::{ReadOptions, Source};
-use flumen_schemes::{Profile, ReadPlan, SourceFile, SplitMode, unify};
+use flumen_schemes::{FileMember, Profile, ReadPlan, SourceFile, SplitMode, unify};
 use flumen_taps::{Address, ResolvedAddress};
 use index_vec::IndexVec;
 
 use super::access::FileAccess;
+use super::decoded::hash_decoded;
 use super::inherited::inherit_ambiguities;
 use super::listing::{FileLister, NamedFile};
 use super::members;
 use super::memo::{self, RecalledFile};
-use super::segment::{FileSegment, fingerprint, sample};
+use super::segment::{FileSegment, fingerprint, is_columnar, sample};
 use super::splits::{self, FileRange};
 use crate::fingerprint::FileFingerprint;
-use crate::history::part_names::{split_folder, without_serial};
+use crate::history::part_names::{split_folder, without_compression, without_serial};
 use crate::ids::SegmentId;
 use crate::report::SplitReport;
 use crate::source::{
@@ -128,6 +129,42 @@ impl FileSource {
             read_plans,
             is_surveyed: false,
         })
+    }
+
+    /// A delivery's content, given the hash of its bytes. Manifests store this, so what goes into
+    /// it cannot change.
+    fn content(
+        &self,
+        file: &FileSegment,
+        hash: Option<ContentHash>,
+        is_decoded: bool,
+    ) -> Result<ContentHash> {
+        let plain = |name| {
+            if is_decoded {
+                without_compression(name)
+            } else {
+                name
+            }
+        };
+        // Under these options a file's name is in its rows, so a renamed file is another delivery.
+        let ReadOptions {
+            file_field,
+            path_field,
+            ..
+        } = &self.options;
+        let name = match file.member {
+            Some(_) => file.path.rsplit('/').next().unwrap_or_default(),
+            None => file.listed.address.name(),
+        };
+        let name_in_rows = file_field.as_ref().map(|_| plain(name));
+        let path_in_rows = path_field.as_ref().map(|_| plain(&file.name));
+        let content = digest(&(hash, &file.listed.partitions, name_in_rows, path_in_rows))?;
+        match file.member.as_ref().map(FileMember::sheet) {
+            _ if !is_decoded => file.narrowed(content),
+            // The decoded bytes are those of the whole workbook.
+            Some(Some(sheet)) => digest(&(content, sheet)),
+            _ => Ok(content),
+        }
     }
 
     /// A file's path below the part of the patterns that has no wildcard.
@@ -343,29 +380,37 @@ impl TableSource for FileSource {
 
     fn delivery(&self, id: SegmentId) -> Result<Delivery<'_>> {
         let file = &self.files[id];
-        // Under these options a file's name is in its rows, so a renamed file is another delivery.
-        let name_in_rows = self
-            .options
-            .file_field
-            .as_ref()
-            .map(|_| file.listed.address.name());
-        let path_in_rows = self.options.path_field.as_ref().map(|_| &file.name);
-        // Manifests store this hash, so what goes into it cannot change.
-        let content = digest(&(
-            file.hash,
-            &file.listed.partitions,
-            name_in_rows,
-            path_in_rows,
-        ))?;
         // Another flow's part stays the same delivery when it is written anew under a new serial.
         let is_part = file.listed.written.is_some();
+        let grown_from = file
+            .prefix_hash
+            .map(|hash| self.content(file, Some(hash), false));
         let stable = |name| if is_part { without_serial(name) } else { name };
         Ok(Delivery {
             name: stable(&file.name),
-            content: file.narrowed(content)?,
+            content: self.content(file, file.hash, false)?,
             relative_name: stable(file.with_member(self.relative_path(&file.listed.address))),
-            is_part,
+            part: is_part.then_some(&file.listed.address),
+            size: file.is_hash_of_decoded_bytes().then_some(file.listed.size),
+            grown_from: grown_from.transpose()?,
+            is_empty: file.profile.estimated_rows() == 0,
         })
+    }
+
+    fn decoded_content(&self, id: SegmentId) -> Result<(ContentHash, u64)> {
+        let file = &self.files[id];
+        let (hash, size) = hash_decoded(&self.access, file, &[])?.whole;
+        Ok((self.content(file, Some(hash), true)?, size))
+    }
+
+    fn decoded_prefixes(&self, id: SegmentId, lengths: &[u64]) -> Result<Vec<ContentHash>> {
+        let file = &self.files[id];
+        if is_columnar(&file.profile) {
+            return Ok(Vec::new());
+        }
+        let hashes = hash_decoded(&self.access, file, lengths)?.prefixes;
+        let content = |hash| self.content(file, Some(hash), true);
+        hashes.into_iter().map(content).collect()
     }
 
     fn would_read(&self, delivery: &str) -> bool {

@@ -1,91 +1,134 @@
 //! The entries of `_flumen.json` that say where rows came from.
 //!
-//! These types are a stored format, at version 1. Users' archives depend on them, so a field can be
+//! These types are a stored format, at version 2. Users' archives depend on them, so a field can be
 //! added but never renamed or given another meaning.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 
-use flumen_base::{ContentHash, Error, Result};
-use flumen_taps::{MANIFEST, Manifest, ManifestPart};
-use serde::de::DeserializeOwned;
+use flumen_base::ContentHash;
 use serde::{Deserialize, Serialize};
 
-/// The manifest's `inputs`: the deliveries that the last run read, by name, each with a hash of
-/// its content.
+use super::delivery_set::DeliverySet;
+
+/// The manifest's `inputs`: what the last run read, and the earlier deliveries that parts stem
+/// from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct FolderInputs {
-    /// The deliveries that have parts of their own.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub own: BTreeMap<String, ContentHash>,
-    /// The deliveries that any part may have rows from, as after a sort or a join.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub shared: BTreeMap<String, ContentHash>,
-    /// The parts that were dropped with no loss, because their inputs were read again. A folder
-    /// that was made from such a part has nothing to keep when the part goes.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    /// The flow that wrote the folder. Version 1 does not say.
+    pub flow: Option<String>,
+    /// That flow's pipeline file, or the name of its cascade.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<String>,
+    /// A hash of the flow's steps, and of those of the flows whose folders it reads.
+    pub steps: Option<ContentHash>,
+    /// The last run's parameters.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub params: BTreeMap<String, String>,
+    /// Whether the last run had `old: keep`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub keeps: bool,
+    /// The random key with which secrets are hashed, once there has been one to hash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// The deliveries. A [`DeliverySet`] counts places in this list.
+    pub deliveries: Vec<DeliveryRecord>,
+    /// The other files that the last run read, as on the right of a join, with their contents.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lookups: BTreeMap<String, ContentHash>,
+    /// The contents of the deliveries that were corrected under `old: keep`. A folder that is made
+    /// from this one corrects them too.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub corrected: BTreeSet<ContentHash>,
+    /// The parts that were dropped with no loss, without their serials. A folder of version 1 that
+    /// is made from this one knows its inputs by those names.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub superseded: BTreeSet<String>,
+}
+
+/// An original input file, with one content.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeliveryRecord {
+    /// The name under which it was last read, without a URL's query.
+    pub name: String,
+    /// A keyed hash of what `name` leaves out: the query, and the values of `${env:NAME}`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<ContentHash>,
+    /// The other flow's folder through which its rows came, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<String>,
+    /// A hash of all that its rows follow from. The bytes are decompressed if `size` is known.
+    pub content: ContentHash,
+    /// The same hash of the file as it is stored, where that differs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored: Option<ContentHash>,
+    /// The length of the decompressed bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+    /// The last few contents that it has grown from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<ContentHash>,
+    /// Whether it has no records.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub empty: bool,
+    /// Whether its rows reach the folder only through an aggregate.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub summarised: bool,
+    /// Whether the last run did not read it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub gone: bool,
+    /// Whether another delivery has taken its name, so that no later file of that name corrects it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub displaced: bool,
+}
+
+impl DeliveryRecord {
+    /// A delivery of which only this much is known.
+    pub fn new(name: impl Into<String>, content: ContentHash) -> Self {
+        Self {
+            name: name.into(),
+            secret: None,
+            via: None,
+            content,
+            stored: None,
+            size: None,
+            earlier: Vec::new(),
+            empty: false,
+            summarised: false,
+            gone: false,
+            displaced: false,
+        }
+    }
+
+    /// The hash of the file as it is stored.
+    pub(crate) fn stored_content(&self) -> ContentHash {
+        self.stored.unwrap_or(self.content)
+    }
 }
 
 /// A part's `origin`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct PartOrigin {
-    /// The deliveries that the part stands for. A run that reads them replaces the part.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub inputs: Vec<String>,
+    /// The deliveries that the part may have rows from.
+    pub deliveries: DeliverySet,
+    /// The `key=value` folders of the other flow's part that this one is made from, if any.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub via: String,
+    /// That part's name, without its serial.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
     /// The parameters that the part was written under.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub params: BTreeMap<String, String>,
-    /// Whether the part is history already, and so has nothing to do with [`FolderInputs`].
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    /// Whether the part is history: the last run did not write it.
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub kept: bool,
-    /// Whether the part may also have rows of other deliveries than `inputs`.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub mixed: bool,
-}
-
-impl FolderInputs {
-    /// The inputs in the manifest of `folder`.
-    pub fn decode(folder: &str, manifest: &Manifest) -> Result<Self> {
-        decode(folder, &manifest.inputs)
-    }
-
-    fn all(&self) -> impl Iterator<Item = (&String, &ContentHash)> {
-        self.own.iter().chain(&self.shared)
-    }
-
-    pub(super) fn contains(&self, name: &str) -> bool {
-        self.own.contains_key(name) || self.shared.contains_key(name)
-    }
-
-    /// The new name of each delivery that has gone while one with the same content has arrived in
-    /// `now`. An arrival accounts for one departure at most.
-    pub(super) fn renames<'a>(&'a self, now: &'a Self) -> HashMap<&'a str, &'a str> {
-        let mut arrivals: HashMap<ContentHash, Vec<&str>> = HashMap::new();
-        for (name, content) in now.all().filter(|(name, _)| !self.contains(name)) {
-            arrivals.entry(*content).or_default().push(name);
-        }
-        self.all()
-            .filter(|(name, _)| !now.contains(name))
-            .filter_map(|(name, content)| Some((&**name, arrivals.get_mut(content)?.pop()?)))
-            .collect()
-    }
-}
-
-impl PartOrigin {
-    /// The origin of a part of `folder`.
-    pub fn decode(folder: &str, part: &ManifestPart) -> Result<Self> {
-        decode(folder, &part.origin)
-    }
-}
-
-/// An entry that does not decode is an error: taking it for empty would let the run drop history.
-fn decode<T: DeserializeOwned + Default>(folder: &str, entry: &serde_json::Value) -> Result<T> {
-    let decoded = Option::<T>::deserialize(entry).map_err(|why| {
-        let folder = folder.trim_end_matches('/');
-        Error::data(format!("`{folder}/{MANIFEST}` is damaged: {why}"))
-            .with_hint("restore it, or move its folder away to start afresh")
-    })?;
-    Ok(decoded.unwrap_or_default())
+    /// Whether one of its files has changed during a run with other parameters. The next run with
+    /// the part's own parameters may still correct it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub correctable: bool,
+    /// If the part is kept in place of the rows that the remaining deliveries give, a hash of
+    /// those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remainder: Option<ContentHash>,
 }

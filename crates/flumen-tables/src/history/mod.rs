@@ -1,12 +1,28 @@
-//! An output folder may be the only place where some rows still exist. This module decides which of
-//! a folder's old parts a run may drop, which it keeps, and when it must stop and ask.
+//! An output folder may be the only place where some rows still exist. The rule is that a run never
+//! destroys rows that it cannot make again, and never stores a delivery twice.
 //!
-//! The decision rests on the folder's manifest alone, so it holds whatever becomes of the state. It
-//! is pure: all that it learns of the world comes through [`InputLookup`].
+//! | Step | Module |
+//! |---|---|
+//! | Read what the manifest says of each part's origin | `manifest`, and `upgrade` for version 1 |
+//! | Find each old delivery among this run's | `matching` |
+//! | Say which deliveries each new part came from | `origins` |
+//! | Keep, replace or set aside each old part, or stop the run | `retention` |
+//!
+//! All of this rests on the folder's manifest alone, so it holds whatever becomes of the state. It
+//! is pure: what it learns of the world comes through [`InputLookup`].
 
+mod delivery_set;
 mod manifest;
+mod matching;
+mod origins;
 pub mod part_names;
+mod refusals;
 mod retention;
+mod run;
+mod update;
+mod upgrade;
 
-pub use manifest::{FolderInputs, PartOrigin};
-pub use retention::{InputLookup, InputStatus, Retention, RetentionCheck};
+pub use delivery_set::DeliverySet;
+pub use manifest::{DeliveryRecord, FolderInputs, PartOrigin};
+pub use run::{FolderRun, InputLookup, InputStatus, NewPart, OldFolder, OldPart};
+pub use update::{HistoryUpdate, update_history};

@@ -5,6 +5,7 @@
 //! reader of the old manifest never finds new rows under an old name.
 
 use flumen_base::ContentHash;
+use percent_encoding::percent_decode_str;
 
 use crate::source::Delivery;
 
@@ -34,7 +35,7 @@ pub fn part_stem(delivery: Option<&Delivery<'_>>, merge_input: Option<usize>) ->
         .replace(is_unsafe, "_");
     let input = match flat.strip_prefix(PREFIX) {
         // Otherwise names would grow by a prefix with each flow of a chain.
-        Some(rest) if delivery.is_part => rest,
+        Some(rest) if delivery.part.is_some() => rest,
         _ => &flat,
     };
     let input = input[..input.floor_char_boundary(MAX_INPUT_BYTES)].trim_start_matches('-');
@@ -75,4 +76,41 @@ pub fn split_folder(delivery: &str) -> Option<(&str, &str)> {
         folder = parent;
     }
     Some((folder, &delivery[folder.len() + 1..]))
+}
+
+/// The `key=value` folders in a part's path, each followed by `/`. They are decoded, since releases
+/// differ in which characters they escape. A slash in a value stays escaped.
+pub fn partition_of(path: &str) -> String {
+    let mut partition = String::new();
+    for folder in path
+        .split_inclusive('/')
+        .filter_map(|name| name.strip_suffix('/'))
+    {
+        let decoded = percent_decode_str(folder).decode_utf8_lossy();
+        partition += &decoded.replace('%', "%25").replace('/', "%2F");
+        partition.push('/');
+    }
+    partition
+}
+
+/// A file's name without the query of a web address, which may hold a token.
+pub fn without_query(name: &str) -> &str {
+    match name.split_once('?') {
+        Some((page, _)) if name.starts_with("http://") || name.starts_with("https://") => page,
+        _ => name,
+    }
+}
+
+/// A file's name without the extension of its compression.
+pub fn without_compression(name: &str) -> &str {
+    let mut extensions = [".gz", ".zst", ".bz2", ".xz"].into_iter();
+    let plain = extensions.find_map(|extension| name.strip_suffix(extension));
+    plain.unwrap_or(name)
+}
+
+/// A path without any of its file's extensions.
+pub fn without_extensions(path: &str) -> &str {
+    let start = path.rfind('/').map_or(0, |slash| slash + 1);
+    let length = path[start..].find('.').unwrap_or(path.len() - start);
+    &path[..start + length]
 }

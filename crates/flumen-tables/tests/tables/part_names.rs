@@ -3,13 +3,18 @@
 use flumen_base::ContentHash;
 use flumen_tables::Delivery;
 use flumen_tables::history::part_names::{part_name, part_stem, split_folder, without_serial};
+use flumen_taps::Address;
 
 fn stem(relative_name: &str, is_part: bool, merge_input: Option<usize>) -> String {
+    let address = Address::parse(relative_name, "/".as_ref()).unwrap();
     let delivery = Delivery {
         name: relative_name,
         content: ContentHash::of_bytes(b""),
         relative_name,
-        is_part,
+        part: is_part.then_some(&address),
+        size: None,
+        grown_from: None,
+        is_empty: false,
     };
     part_stem(Some(&delivery), merge_input)
 }

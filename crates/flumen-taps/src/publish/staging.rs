@@ -25,7 +25,7 @@ pub struct PreparedSink {
 }
 
 enum PreparedContent {
-    File(PreparedFile),
+    File(Box<PreparedFile>),
     Folder(Box<PreparedFolder>),
 }
 
@@ -58,7 +58,7 @@ impl Staging {
         let file = PreparedFile::new(&self.0, file, ours)?;
         Ok(PreparedSink {
             staging: self.0,
-            content: PreparedContent::File(file),
+            content: PreparedContent::File(Box::new(file)),
         })
     }
 

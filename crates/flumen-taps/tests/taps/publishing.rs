@@ -146,7 +146,7 @@ fn a_bad_manifest_is_a_clear_error() {
     assert_eq!(store.text("out/_flumen.json").unwrap(), good);
     for (text, word) in [
         (
-            r#"{"version": 2, "anything": 1}"#.to_owned(),
+            r#"{"version": 3, "anything": 1}"#.to_owned(),
             "newer Flumen",
         ),
         (good[..40].to_owned(), "damaged"),

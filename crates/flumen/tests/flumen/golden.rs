@@ -56,10 +56,27 @@ fn assert_reads_as_released(project: &TestProject, release: &str, name: &str) {
     assert_eq!(found, expected, "{release}");
 }
 
-/// Checks that no backup, journal or staging folder lies among the outputs.
+/// Whether a file of `out` was set aside from one of the folders whose inputs a test corrects.
+fn is_set_aside(file: &Path) -> bool {
+    let folders = [
+        "archive",
+        "named",
+        "from_recent",
+        "before_manifest",
+        "after_manifest",
+    ];
+    folders
+        .iter()
+        .any(|name| file.starts_with(format!(".{name}.bak")))
+}
+
+/// Checks that no other backup, and no journal or staging folder, lies among the outputs.
 #[track_caller]
 fn assert_tidy(project: &TestProject) {
     for file in files_under(&project.root().join("out")) {
+        if is_set_aside(&file) {
+            continue;
+        }
         let path = file.to_str().unwrap();
         let is_hidden = path.split('/').any(|name| name.starts_with('.'));
         assert!(!is_hidden && !path.contains("pending"), "{path} is left");
@@ -263,30 +280,47 @@ fn read_json(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
-/// A manifest has the hash of each part, so this also holds the parts to the same bytes.
-fn assert_writes_the_latest_manifests(name: &str) {
+/// A manifest has the hash of each part, so this holds the parts to the same names and bytes.
+fn assert_writes_the_latest_parts(name: &str) {
     let golden = release_path(RELEASES.last().unwrap(), name).join("out");
     let project = TestProject::new();
     run_script(&project, name);
     let fresh = project.root().join("out");
 
-    let files = files_under(&golden);
-    assert_eq!(files_under(&fresh), files);
+    let data_files = |folder| {
+        let mut files = files_under(folder);
+        files.retain(|file| !is_set_aside(file));
+        files
+    };
+    let files = data_files(&golden);
+    assert_eq!(data_files(&fresh), files);
     for manifest in files.iter().filter(|file| file.ends_with("_flumen.json")) {
         assert_eq!(
-            read_json(&fresh.join(manifest)),
-            read_json(&golden.join(manifest)),
+            without_origins(read_json(&fresh.join(manifest))),
+            without_origins(read_json(&golden.join(manifest))),
             "{manifest:?}"
         );
     }
 }
 
-#[test]
-fn a_fresh_run_writes_the_same_manifests_for_every_format() {
-    assert_writes_the_latest_manifests("formats");
+/// A manifest without what version 2 records differently.
+fn without_origins(mut manifest: Value) -> Value {
+    manifest["version"].take();
+    manifest["inputs"].take();
+    let parts = manifest["parts"].as_array_mut().unwrap();
+    parts.sort_by_key(|part| part["name"].to_string());
+    for part in parts {
+        part["origin"].take();
+    }
+    manifest
 }
 
 #[test]
-fn a_fresh_run_writes_the_same_manifests_for_history() {
-    assert_writes_the_latest_manifests("history");
+fn a_fresh_run_writes_the_same_parts_for_every_format() {
+    assert_writes_the_latest_parts("formats");
+}
+
+#[test]
+fn a_fresh_run_writes_the_same_parts_for_history() {
+    assert_writes_the_latest_parts("history");
 }

@@ -102,7 +102,8 @@ fn too_many_bad_rows_fail_the_flow() {
         |bad: usize, good: usize| format!("k,v\n{}{}", "a,1\n".repeat(good), "a,0\n".repeat(bad));
     // `~` leaves the default, which fails once bad rows are over both 100 and 5%.
     for (max, bad, good, succeeds) in [
-        ("~", 100, 0, true),
+        ("~", 100, 1, true),
+        ("~", 100, 0, false),
         ("~", 101, 1919, true),
         ("~", 101, 1918, false),
         ("2", 2, 0, true),

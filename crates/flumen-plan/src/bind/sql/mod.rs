@@ -7,6 +7,7 @@ mod from_scope;
 mod joins;
 mod lower;
 mod output_names;
+mod own_tables;
 mod query;
 mod subqueries;
 mod tables;
@@ -14,5 +15,5 @@ mod total;
 mod using_joins;
 mod volatile_ctes;
 
-pub(crate) use query::lower_query;
+pub(crate) use query::{QueryInputs, lower_query};
 pub(crate) use subqueries::lower_subquery_expr;

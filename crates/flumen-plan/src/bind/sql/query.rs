@@ -12,6 +12,7 @@ use super::correlation::check_outer_references;
 use super::false_aliases::refuse_false_aliases;
 use super::lower::lower_plan;
 use super::output_names::{name_casts, output_names};
+use super::own_tables::own_tables;
 use super::tables::{count_scans, unaggregated_tables};
 use super::using_joins::spell_out_using;
 use super::volatile_ctes::find_volatile_ctes;
@@ -23,14 +24,21 @@ use crate::bind::relation::Relation;
 use crate::graph::StepId;
 use crate::restart::AttemptResult;
 
-/// Lowers a query that reads `inputs` under these `names`. Also returns those of the step's inputs
-/// whose rows can reach the result without passing an aggregate.
+/// How a query uses the inputs of its step.
+pub(crate) struct QueryInputs {
+    /// Those whose rows can reach the result without passing an aggregate.
+    pub(crate) unaggregated: Vec<StepId>,
+    /// Those that the result's rows stem from.
+    pub(crate) own: Vec<StepId>,
+}
+
+/// Lowers a query that reads `inputs` under these `names`.
 pub(crate) fn lower_query(
     binder: &mut Binder,
     query: &Query,
     names: &[String],
     inputs: Vec<Relation>,
-) -> AttemptResult<(Relation, Vec<StepId>)> {
+) -> AttemptResult<(Relation, QueryInputs)> {
     query.text().check_bound([])?;
     let (tree, spellings) = parse(query, &inputs)?;
     refuse_false_aliases(&query.text().to_string())?;
@@ -46,6 +54,8 @@ pub(crate) fn lower_query(
         .into_iter()
         .map(|table| binder.step().inputs[table])
         .collect();
+    let own = own_tables(&plan, &tables)?.into_iter();
+    let own = own.map(|table| binder.step().inputs[table]).collect();
     binder.current.query = QueryScope {
         tables: share_repeated_tables(binder, &plan, tables)?,
         volatile_ctes: find_volatile_ctes(&plan)?,
@@ -62,7 +72,7 @@ pub(crate) fn lower_query(
         exprs.push(rows.cast_to_canonical(field.expr())?.alias(name));
     }
     let rows = project_checked(binder, rows.without_origin(), exprs)?;
-    Ok((rows, unaggregated))
+    Ok((rows, QueryInputs { unaggregated, own }))
 }
 
 /// Parses a query with one spelling for each name: that of a field, or else the query's first.

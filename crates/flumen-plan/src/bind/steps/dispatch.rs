@@ -7,7 +7,7 @@
 //! 2. Call the function in `lower_step`, and say in `aggregates` whether the result is a summary.
 //! 3. Say which fields the step reads, in `facts/step.rs`.
 
-use flumen_graph::{Error, Step};
+use flumen_graph::{Error, How, Step};
 
 use super::{
     buffer, cast, command, fields, group, join, memory, merge, operations, persist, read, rows,
@@ -15,7 +15,7 @@ use super::{
 use crate::bind::binder::Binder;
 use crate::bind::primitives::first_rows;
 use crate::bind::relation::Relation;
-use crate::bind::sql::lower_query;
+use crate::bind::sql::{QueryInputs, lower_query};
 use crate::graph::StepId;
 use crate::restart::AttemptResult;
 
@@ -23,6 +23,8 @@ pub(crate) struct LoweredStep {
     pub(crate) rows: Relation,
     /// The inputs whose rows can reach the result without being aggregated.
     pub(crate) unaggregated_inputs: Vec<StepId>,
+    /// The inputs that the result's rows stem from. The others are only looked up in.
+    pub(crate) own_inputs: Vec<StepId>,
 }
 
 /// Lowers the binder's current step, over the rows of its inputs.
@@ -39,10 +41,12 @@ pub(crate) fn lower_step(
     };
     let rows = match step {
         Step::Sql { query, tables } => {
-            let (rows, unaggregated_inputs) = lower_query(binder, query, tables, inputs)?;
+            let (rows, QueryInputs { unaggregated, own }) =
+                lower_query(binder, query, tables, inputs)?;
             return Ok(LoweredStep {
                 rows,
-                unaggregated_inputs,
+                unaggregated_inputs: unaggregated,
+                own_inputs: own,
             });
         }
 
@@ -92,9 +96,14 @@ pub(crate) fn lower_step(
     } else {
         binder.step().inputs.clone()
     };
+    let mut own_inputs = binder.step().inputs.clone();
+    if matches!(step, Step::Join(join) if !matches!(join.how, How::Right | How::Full)) {
+        own_inputs.truncate(1);
+    }
     Ok(LoweredStep {
         rows,
         unaggregated_inputs,
+        own_inputs,
     })
 }
 

@@ -74,13 +74,13 @@ fn a_file_that_comes_back_or_is_renamed_is_not_there_twice() {
 }
 
 #[test]
-fn a_file_like_an_old_one_is_no_rename_of_it() {
+fn a_file_is_known_by_its_content_unless_its_name_is_in_its_rows() {
     let project = monday_gone(&[ARCHIVE]);
     set_old(&project, "keep").flumen(&["run"]);
     project
         .put("drop/monday-again.csv", "day,v\nmon,1.5\n")
         .flumen(&["run"]);
-    assert_eq!(project.rows("archive"), ["mon,1.5", "mon,1.5", "tue,2.0"]);
+    assert_eq!(project.rows("archive"), ["mon,1.5", "tue,2.0"]);
 
     let named = TestProject::new();
     named
@@ -93,13 +93,15 @@ fn a_file_like_an_old_one_is_no_rename_of_it() {
 }
 
 #[test]
-fn a_part_that_the_user_deletes_is_let_go_and_one_that_they_edit_stays() {
+fn a_part_that_the_user_deletes_is_let_go_and_one_that_they_edit_stops_the_run() {
     let project = monday_gone(&[ARCHIVE]);
     set_old(&project, "keep").flumen(&["run"]);
     let monday = &project.parts("archive")[0];
     fs::write(monday, "day,v\nmon,9.5\n").unwrap();
-    assert_eq!(project.run_one(&[])["state"], "built");
-    assert_eq!(project.run_one(&[])["state"], "skipped");
+    project.refuses(&["run"], 1, &["is not as it was written"]);
+    project
+        .remove(".flumen")
+        .refuses(&["run"], 1, &["is not as it was written"]);
     assert_eq!(project.rows("archive"), ["mon,9.5", "tue,2"]);
     fs::remove_file(monday).unwrap();
     project.flumen(&["run"]);

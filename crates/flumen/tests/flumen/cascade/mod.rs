@@ -1,5 +1,6 @@
 //! What is rebuilt, what is not, and what a failure leaves behind.
 
+mod deliveries;
 mod faults;
 #[path = "../../../../flumen-taps/tests/taps/faulty.rs"]
 mod faulty;
@@ -8,6 +9,7 @@ mod library;
 mod links;
 mod nightly;
 mod random_edits;
+mod random_history;
 mod restarts;
 mod reuse;
 #[expect(dead_code, unused_imports, reason = "the taps' own tests use the rest")]

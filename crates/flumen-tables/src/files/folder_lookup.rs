@@ -1,0 +1,172 @@
+//! Answers the questions of a folder's history that take a look at files.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::datatypes::DataType;
+use flumen_base::{ContentHash, Error, Result};
+use flumen_schemes::{Written, to_text};
+use flumen_taps::{Manifest, Source, StoredFile};
+use serde::Deserialize;
+
+use super::access::FileAccess;
+use super::folder_inputs::RunInputs;
+use super::read_back::read_back;
+use crate::batch::{RowHash, round_floats};
+use crate::history::part_names::split_folder;
+use crate::history::{DeliveryRecord, InputLookup, InputStatus, OldPart};
+use crate::sink::{Provenance, SinkDefinition};
+use crate::source::TableSource;
+
+pub(super) struct FileInputLookup<'a> {
+    pub(super) access: &'a FileAccess,
+    pub(super) sink: &'a SinkDefinition,
+    pub(super) provenance: &'a Provenance<'a>,
+    pub(super) run: &'a RunInputs,
+    pub(super) old_manifest: &'a Manifest,
+    pub(super) new_parts: Vec<&'a StoredFile>,
+    /// The files that have been looked for. Many parts may ask about the same one.
+    pub(super) statuses: RefCell<HashMap<String, InputStatus>>,
+}
+
+impl FileInputLookup<'_> {
+    fn sources(&self) -> impl Iterator<Item = &dyn TableSource> {
+        let Provenance {
+            sources, inputs, ..
+        } = self.provenance;
+        inputs.iter().map(|&id| &*sources[id])
+    }
+
+    fn look_for(&self, name: &str) -> InputStatus {
+        let taps = &self.access.services.taps;
+        let Ok(Some(_)) = self.access.address(name).and_then(|file| taps.stat(&file)) else {
+            return InputStatus::Lost;
+        };
+        if (self.sources()).any(|source| source.waits_to_settle() && source.would_read(name)) {
+            InputStatus::Unsettled
+        } else {
+            InputStatus::LeftOut
+        }
+    }
+
+    fn add_rows(
+        &self,
+        hash: &mut RowHash,
+        bytes: Arc<dyn Source>,
+        written: &Written,
+    ) -> Result<()> {
+        let path = &self.sink.sink.path;
+        read_back(&self.access.services, path, bytes, written, |rows| {
+            hash.add(&as_text(&round_floats(&rows)?)?, 0)
+        })
+    }
+}
+
+impl InputLookup for FileInputLookup<'_> {
+    fn prefixes(&self, delivery: usize, lengths: &[u64]) -> Result<Vec<ContentHash>> {
+        match self.run.segments.get(&delivery) {
+            Some(&(id, segment)) => self.provenance.sources[id].decoded_prefixes(segment, lengths),
+            None => Ok(Vec::new()),
+        }
+    }
+
+    fn upstream_status(&self, old: &DeliveryRecord) -> Option<InputStatus> {
+        if let Some(folder) = &old.via {
+            let corrected = &self.run.upstream.get(folder)?.inputs.corrected;
+            return corrected
+                .contains(&old.content)
+                .then_some(InputStatus::Corrected);
+        }
+        // Version 1 took another folder's parts for deliveries.
+        match self.run.part_names.get(&old.name) {
+            Some(&(content, Some(new))) if content != old.content => {
+                Some(InputStatus::Rewritten(new))
+            }
+            Some(_) => Some(InputStatus::Reread),
+            None => {
+                let (folder, part) = split_folder(&old.name)?;
+                let superseded = &self.run.upstream.get(folder)?.inputs.superseded;
+                superseded.contains(part).then_some(InputStatus::Reread)
+            }
+        }
+    }
+
+    fn status(&self, name: &str) -> InputStatus {
+        let mut statuses = self.statuses.borrow_mut();
+        *statuses
+            .entry(name.into())
+            .or_insert_with(|| self.look_for(name))
+    }
+
+    fn waits_to_settle(&self) -> bool {
+        self.sources().any(TableSource::waits_to_settle)
+    }
+
+    fn is_copied(&self, lookup: &str) -> bool {
+        let Provenance {
+            sources, copied, ..
+        } = self.provenance;
+        // Another flow's parts come and go as that flow sees fit.
+        split_folder(lookup).is_none() && copied.iter().any(|&id| sources[id].would_read(lookup))
+    }
+
+    fn old_rows(&self, parts: &[&OldPart]) -> Result<ContentHash> {
+        let mut hash = RowHash::new(false);
+        for OldPart { entry, .. } in parts {
+            let content = entry.content.as_ref().unwrap_or(&self.old_manifest.content);
+            let written = Written::deserialize(content).map_err(Error::internal)?;
+            let address = self.sink.address.join(&entry.name);
+            let taps = &self.access.services.taps;
+            let gone = || Error::io(format!("`{address}` has gone")).with_hint("run again");
+            let file = taps.stat(&address)?.ok_or_else(gone)?;
+            self.add_rows(&mut hash, taps.open(&file)?, &written)?;
+        }
+        Ok(hash.finish())
+    }
+
+    fn new_rows(&self, parts: &[usize]) -> Result<ContentHash> {
+        let mut hash = RowHash::new(false);
+        for &part in parts {
+            let bytes = self
+                .access
+                .services
+                .taps
+                .open_stored(self.new_parts[part])?;
+            self.add_rows(&mut hash, bytes, &self.sink.written)?;
+        }
+        Ok(hash.finish())
+    }
+}
+
+/// Rows as text, in which a number is the same whatever its type. Another file may have widened the
+/// type since a part was written, and `2` is then `2.00`.
+fn as_text(rows: &RecordBatch) -> Result<RecordBatch> {
+    let mut columns = Vec::new();
+    for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+        let text: ArrayRef = match column.data_type() {
+            data_type if data_type.is_numeric() => {
+                let text = arrow::compute::cast(column, &DataType::Utf8)?;
+                let numbers = text.as_string::<i32>().iter();
+                Arc::new(StringArray::from_iter(
+                    numbers.map(|n| n.map(without_zeros)),
+                ))
+            }
+            _ => Arc::new(to_text(column)?),
+        };
+        columns.push((field.name(), text));
+    }
+    if columns.is_empty() {
+        return Ok(rows.clone());
+    }
+    Ok(RecordBatch::try_from_iter(columns)?)
+}
+
+fn without_zeros(number: &str) -> &str {
+    if number.contains('.') && !number.contains('e') {
+        number.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        number
+    }
+}
