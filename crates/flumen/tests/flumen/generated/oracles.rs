@@ -42,7 +42,7 @@ fn answers_do_not_depend_on_the_optimiser_the_parallelism_or_the_backend() {
         match data_set.check(&query) {
             Ok(rows) if generator.is_portable => data_set.keep(seed, &query, &rows),
             Ok(_) => {}
-            Err(Finding::Refused(reason)) => *tally.refusals.entry(reason).or_default() += 1,
+            Err(Finding::Refused(reason)) => tally.refusals.entry(reason).or_default().push(seed),
             Err(Finding::Fault(fault)) => {
                 eprintln!("seed {seed}: {}\n  {fault}", query.sql);
                 tally.faults += 1;
@@ -52,9 +52,9 @@ fn answers_do_not_depend_on_the_optimiser_the_parallelism_or_the_backend() {
     data_set.export();
 
     let queries = seeds.count();
-    let refused: usize = tally.refusals.values().sum();
-    for (reason, count) in &tally.refusals {
-        eprintln!("{count} refused: {reason}");
+    let refused: usize = tally.refusals.values().map(Vec::len).sum();
+    for (reason, seeds) in &tally.refusals {
+        eprintln!("{} refused, first seed {}: {reason}", seeds.len(), seeds[0]);
     }
     eprintln!(
         "{queries} queries, {refused} refused, {} faults",
@@ -74,8 +74,8 @@ fn seeds() -> Range<u64> {
 
 #[derive(Default)]
 struct Tally {
-    /// How many queries were refused with each message.
-    refusals: BTreeMap<String, usize>,
+    /// The seeds of the queries that were refused with each message.
+    refusals: BTreeMap<String, Vec<u64>>,
     faults: usize,
 }
 

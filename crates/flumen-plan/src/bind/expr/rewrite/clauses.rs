@@ -1,8 +1,9 @@
 //! Spells out the forms that DataFusion would ignore or refuse, and that have a plain equivalent.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Expr, Fetch, FunctionArguments, GroupByExpr, GroupByWithModifier, Ident,
-    LimitClause, Query, Select, SelectFlavor, SelectItem, Value, WildcardAdditionalOptions,
+    AccessExpr, Expr, Fetch, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
+    GroupByWithModifier, Ident, LimitClause, Query, Select, SelectFlavor, SelectItem, Value,
+    WildcardAdditionalOptions,
 };
 
 /// `FROM t` by itself is `SELECT * FROM t`, and `GROUP BY a WITH ROLLUP` is `GROUP BY ROLLUP (a)`.
@@ -45,6 +46,19 @@ pub(super) fn spell_out_fetch(query: &mut Query) {
         let one = || Expr::value(Value::Number("1".into(), false));
         *limit = Some(quantity.clone().unwrap_or_else(one));
         query.fetch = None;
+    }
+}
+
+/// In `lag(lower(s) IGNORE NULLS) OVER w` the parser gives `IGNORE NULLS` to the inner call.
+pub(super) fn lift_null_treatment(expr: &mut Expr) {
+    if let Expr::Function(call) = expr
+        && call.over.is_some()
+        && call.null_treatment.is_none()
+        && let FunctionArguments::List(list) = &mut call.args
+        && let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Function(inner)))) =
+            list.args.last_mut()
+    {
+        call.null_treatment = inner.null_treatment.take();
     }
 }
 

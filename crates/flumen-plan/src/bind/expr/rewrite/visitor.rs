@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use flumen_graph::{Error, Operations, Result};
 
-use super::clauses::{spell_out_fetch, spell_out_path, spell_out_select};
+use super::clauses::{lift_null_treatment, spell_out_fetch, spell_out_path, spell_out_select};
 use super::modifiers::{check_modifiers, name_of_call};
 use super::named_windows::resolve_windows;
 use super::precedence::fix_precedence;
@@ -69,6 +69,7 @@ impl VisitorMut for SyntaxRewriter<'_> {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         spell_out_path(expr);
+        lift_null_treatment(expr);
         stop_on_error(match expr {
             Expr::Function(call) => check_modifiers(call, self.operations),
             _ => check_expr_syntax(expr),
