@@ -74,6 +74,10 @@ fn every_function_of_datafusion_has_a_row_that_agrees_with_it() {
         let Some(row) = find_function(&alias) else {
             panic!("`{alias}` needs a row in src/functions/table.rs");
         };
+        if row.kind == FunctionKind::Shorthand {
+            // The call is rewritten before DataFusion's function of that name can see it.
+            continue;
+        }
         let listed = RegisteredFunction {
             name: row.name.into(),
             kind: row.kind,

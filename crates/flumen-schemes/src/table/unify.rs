@@ -32,7 +32,7 @@ pub struct UnifiedTable {
     /// field is null in every row, and may be used where any type is wanted.
     pub valueless: Vec<bool>,
     /// For each file, how to read it.
-    pub read_plans: Vec<ReadPlan>,
+    pub readings: Vec<ReadPlan>,
     /// Remarks for the user, on titles and empty rows that were skipped and fields that are filled
     /// with null.
     pub notes: Vec<String>,
@@ -59,7 +59,7 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<UnifiedT
     add_option_fields(&mut resolved, files, options)?;
     refusals.resize(resolved.len(), None);
 
-    let read_plans = make_readings(&mut resolved, files, value_options)?;
+    let readings = make_readings(&mut resolved, files, value_options)?;
     let fields: Vec<FieldRef> = resolved
         .iter()
         .map(|field| types::field(&field.name, field.data_type.clone()))
@@ -76,7 +76,7 @@ pub fn unify(files: &[SourceFile<'_>], options: &ReadOptions) -> Result<UnifiedT
             .collect(),
         refusals,
         valueless: resolved.iter().map(|field| field.valueless).collect(),
-        read_plans,
+        readings,
         notes,
     })
 }
@@ -129,7 +129,7 @@ fn make_readings(
     // Flumen writes standard numbers, whatever the options say about other files.
     let for_exact_files = Arc::new(value_options.clone().standard_numbers());
     let for_other_files = Arc::new(value_options);
-    let mut read_plans: Vec<ReadPlan> = Vec::with_capacity(files.len());
+    let mut readings: Vec<ReadPlan> = Vec::with_capacity(files.len());
     for (index, file) in files.iter().enumerate() {
         let value_options = if file.profile.file.exact {
             &for_exact_files
@@ -142,18 +142,18 @@ fn make_readings(
             .collect();
         check_constants(&mappings, value_options, file.path)?;
         // Neighbouring files usually map their fields alike, and then share one allocation.
-        if let Some(previous) = read_plans.last()
+        if let Some(previous) = readings.last()
             && previous.mappings == mappings
         {
             mappings = previous.mappings.clone();
         }
-        read_plans.push(ReadPlan {
+        readings.push(ReadPlan {
             file: file.profile.file.clone(),
             value_options: value_options.clone(),
             mappings,
         });
     }
-    Ok(read_plans)
+    Ok(readings)
 }
 
 /// Checks that the values of a file's partition folders fit the types that were given for them.

@@ -106,7 +106,7 @@ impl TestSource {
             let mut has_type_mismatch = false;
             for (index, profile) in profiles.iter_mut().enumerate() {
                 let name = &self.files[index].0;
-                let reading = &through_json(&table.read_plans[index]);
+                let reading = &through_json(&table.readings[index]);
                 let mut splits =
                     self.read_file(index, profile, &table, reading, reading.needs_true_lines())?;
                 if !splits_meet(&splits, profile) {
@@ -144,7 +144,7 @@ impl TestSource {
                 assert_eq!(*profile, once, "absorbing twice changed the profile");
             }
             let before = std::mem::replace(&mut table, self.unify(&profiles)?);
-            if (&before.schema, &before.read_plans) == (&table.schema, &table.read_plans) {
+            if (&before.schema, &before.readings) == (&table.schema, &table.readings) {
                 assert!(!has_type_mismatch, "a misfit changed nothing");
                 let rows = concat_batches(
                     &batches

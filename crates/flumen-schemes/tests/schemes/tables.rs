@@ -153,7 +153,7 @@ fn with_no_files_the_options_name_the_fields() {
 
 #[test]
 fn a_reading_holds_nothing_that_does_not_change_the_values() {
-    let reading = |name, text| files(&[(name, text)]).read().table.read_plans;
+    let reading = |name, text| files(&[(name, text)]).read().table.readings;
     assert_eq!(
         reading("a.csv", "n,s\n1.5,x\n"),
         reading("b.csv", "n,s\n7.2,y\n")
@@ -177,7 +177,7 @@ fn a_read_that_stops_early_leaves_the_types_a_guess() {
     };
     let mut reader = source
         .schemes
-        .open(input.clone(), &source.read().table.read_plans[0], request)
+        .open(input.clone(), &source.read().table.readings[0], request)
         .unwrap();
     while reader.next().unwrap().is_some() {}
     profile.absorb(&[reader.finish().type_stats]);

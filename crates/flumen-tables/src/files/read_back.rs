@@ -37,9 +37,7 @@ pub fn read_back(
         fields: (0..table.schema.fields().len()).collect(),
         ..Request::default()
     };
-    let mut reader = services
-        .schemes
-        .open(input, &table.read_plans[0], request)?;
+    let mut reader = services.schemes.open(input, &table.readings[0], request)?;
     while let Some(rows) = reader.next()? {
         each(record_batch(
             &table.schema,

@@ -455,5 +455,5 @@ fn unify_files(
         notes: table.notes,
     };
     inherit_ambiguities(&mut schema, files, options)?;
-    Ok((schema, table.read_plans.into()))
+    Ok((schema, table.readings.into()))
 }
