@@ -7,7 +7,7 @@
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use flumen_base::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,8 @@ const CLOCK_MARGIN: Duration = Duration::from_secs(20);
 /// Without conditional writes, two runs may both find the lease free and write it. Each waits this
 /// long before reading it back, so that both see the same winner.
 const RACE_WINDOW: Duration = Duration::from_secs(1);
+/// Where this run's read and write were slow, another's may be too, so the wait grows with them.
+const SLOW_STORE_FACTOR: u32 = 4;
 
 /// The content of a lease file.
 #[derive(Serialize, Deserialize)]
@@ -81,6 +83,7 @@ struct LeaseHolder {
 impl Lease {
     /// Takes the lease, or returns `None` if another run has it.
     pub fn try_acquire(store: &FileStore, file: &Address) -> Result<Option<Self>> {
+        let started = Instant::now();
         let found = store.read(file)?;
         if LeaseRecord::parse(found.as_deref()).is_some_and(|record| record.is_live()) {
             return Ok(None);
@@ -88,7 +91,7 @@ impl Lease {
         let holder = LeaseHolder::new(store, file);
         let was_conditional = holder.replace(found.as_deref())?;
         if !was_conditional {
-            thread::sleep(RACE_WINDOW);
+            thread::sleep(RACE_WINDOW + started.elapsed() * SLOW_STORE_FACTOR);
         }
         // Only reading back shows who won. Even a conditional write can report failure after it has
         // succeeded, if its reply was lost and it was sent again.
