@@ -211,16 +211,17 @@ fn the_rules_hold_in_values_and_in_grouping_sets() {
 
 #[test]
 fn a_percentile_weighs_its_two_values_exactly() {
-    let over_values = |call| format!("(SELECT {call} FROM (VALUES (0), (0), (3000000)) t(v))");
-    let calls = [
-        "round(percentile_cont(0.5833333333) WITHIN GROUP (ORDER BY v))",
-        "percentile_cont(0.25) WITHIN GROUP (ORDER BY v DESC)",
-        "quantile_cont(DISTINCT v, 0.5)",
-    ]
-    .map(over_values);
-    let values = ["500000.0", "1500000.0", "1500000.0"];
-    let cases: Vec<_> = calls.iter().map(String::as_str).zip(values).collect();
-    assert_values("UTC", &cases);
+    let query = "SELECT \
+        round(percentile_cont(0.5833333333) WITHIN GROUP (ORDER BY v)) AS a, \
+        percentile_cont(0.25) WITHIN GROUP (ORDER BY v DESC) AS b, \
+        quantile_cont(DISTINCT v, 0.5) AS c \
+        FROM (VALUES (0), (0), (3000000)) t(v)";
+    let project = project("UTC", query);
+    project.flumen(&["run"]);
+    assert_eq!(
+        project.text("out.csv"),
+        "a,b,c\n500000.0,1500000.0,1500000.0\n"
+    );
 }
 
 #[test]

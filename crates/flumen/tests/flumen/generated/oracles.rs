@@ -23,6 +23,8 @@ use crate::project::{TestProject, files_under, test_cluster};
 const DEFAULT_SEEDS: Range<u64> = 0..100;
 /// So many seeds in a row share their tables.
 const SEEDS_PER_DATA_SET: u64 = 50;
+/// The refusal of a query that the manual lists among a cluster's limits.
+const CLUSTER_LIMIT: &str = "a cluster cannot run `FILTER` on a window function";
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 /// What DataFusion's plans and Rust's dumps have, and no message should.
 const LEAKS: [&str; 5] = ["Exec", " { ", "Some(", "__flumen", "DataFusion"];
@@ -144,7 +146,12 @@ impl DataSet {
             )?;
         }
         if test_cluster().is_some() {
-            compare("on the cluster", self.answer_of_program(query))?;
+            match self.answer_of_program(query) {
+                Err(message) if message.contains(CLUSTER_LIMIT) => {
+                    return Err(Finding::Refused(CLUSTER_LIMIT.into()));
+                }
+                answer => compare("on the cluster", answer)?,
+            }
         }
         Ok(rows)
     }
