@@ -216,10 +216,8 @@ fn a_percentile_weighs_its_two_values_exactly() {
         percentile_cont(0.25) WITHIN GROUP (ORDER BY v DESC) AS b, \
         quantile_cont(DISTINCT v, 0.5) AS c \
         FROM (VALUES (0), (0), (3000000)) t(v)";
-    let project = project("UTC", query);
-    project.flumen(&["run"]);
     assert_eq!(
-        project.text("out.csv"),
+        TestProject::new().flumen(&["sql", query]),
         "a,b,c\n500000.0,1500000.0,1500000.0\n"
     );
 }
