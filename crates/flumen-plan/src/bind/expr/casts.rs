@@ -44,8 +44,7 @@ pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr>
         Arc::make_mut(field).set_data_type(DataType::Timestamp(*unit, zone.clone()));
     } else if let Some(scale) = scale_to_round_to(&from, &to) {
         **value = round(vec![*value.clone(), lit(i32::from(scale))]);
-    } else if let (DataType::Timestamp(unit, Some(_)), Some(Some(text))) =
-        (&to, value.as_literal().and_then(ScalarValue::try_as_str))
+    } else if let (DataType::Timestamp(unit, Some(_)), Some(text)) = (&to, literal_text(value))
         && !has_offset(text)
     {
         **value = rows.cast(*value.clone(), &DataType::Timestamp(*unit, None))?;
@@ -53,11 +52,20 @@ pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr>
     make_exact(rows, node)
 }
 
+pub(super) fn is_date_or_timestamp(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Date32 | DataType::Timestamp(..))
+}
+
+/// The text of a literal, unless the expression is anything else or is null.
+pub(super) fn literal_text(expr: &Expr) -> Option<&str> {
+    expr.as_literal().and_then(ScalarValue::try_as_str)?
+}
+
 /// What to do instead of a cast to which Arrow gives a meaning that nobody intends.
 fn hint_if_refused(from: &DataType, to: &DataType) -> Option<&'static str> {
-    let is_time =
-        |data_type: &DataType| matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
-    if (from.is_numeric() && is_time(to)) || (is_time(from) && to.is_numeric()) {
+    if (from.is_numeric() && is_date_or_timestamp(to))
+        || (is_date_or_timestamp(from) && to.is_numeric())
+    {
         Some("`to_unixtime` and `from_unixtime` convert to and from seconds since 1970")
     } else if to.is_list() && !from.is_list() && !from.is_null() {
         Some("`string_to_array` cuts text into a list, and `[value]` is a list of one value")

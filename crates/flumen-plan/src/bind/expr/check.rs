@@ -10,7 +10,7 @@ use flumen_exec::{Arithmetic, Scalar};
 use flumen_graph::{Error, type_name};
 
 use super::calls::{check_aggregate_call, check_scalar_call, check_window_call};
-use super::casts::check_cast;
+use super::casts::{check_cast, is_date_or_timestamp};
 use super::coerce::{coerce, is_computed_text, text_not_allowed};
 use super::compare::{check_equality, check_ordering, unify_types};
 use super::conversions::{normalize_zero, widen_date_for_interval};
@@ -134,8 +134,6 @@ fn check_arithmetic(rows: &Relation, binary: &mut BinaryExpr) -> AttemptResult<O
     if let Some(function) = Arithmetic::replacing(*op, &left_type, &right_type) {
         return Ok(Some(function.call(vec![*left.clone(), *right.clone()])));
     }
-    let is_time =
-        |data_type: &DataType| matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
     let has_clock_changes = |data_type: &DataType| matches!(data_type, DataType::Timestamp(_, Some(zone)) if &**zone != "UTC");
     let shift = |function: Scalar, instant: &Expr, interval: &Expr| {
         Ok(Some(function.call(vec![instant.clone(), interval.clone()])))
@@ -150,7 +148,9 @@ fn check_arithmetic(rows: &Relation, binary: &mut BinaryExpr) -> AttemptResult<O
         (instant, Operator::Minus, DataType::Interval(_)) if has_clock_changes(instant) => {
             return shift(Scalar::SubtractInterval, left, right);
         }
-        (later, Operator::Minus, earlier) if is_time(later) && is_time(earlier) => {
+        (later, Operator::Minus, earlier)
+            if is_date_or_timestamp(later) && is_date_or_timestamp(earlier) =>
+        {
             unify_types(rows, vec![left, right])?;
         }
         _ => {}

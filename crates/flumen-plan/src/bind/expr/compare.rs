@@ -9,7 +9,7 @@ use flumen_exec::Scalar;
 use flumen_exec::types::{MAX_DIGITS, digits};
 use flumen_graph::{Error, FieldType, Value, type_name};
 
-use super::casts::{convert, has_offset};
+use super::casts::{convert, has_offset, is_date_or_timestamp};
 use super::coerce::{describe_value, is_computed_text, text_not_allowed};
 use super::conversions::{convert_whole, interval_to_duration, may_be_long_whole};
 use crate::bind::ambiguity::check_orderable;
@@ -71,13 +71,11 @@ fn needs_comparison_keys(values: &[&mut Expr], types: &[DataType]) -> bool {
     let mut typed = values.iter().zip(types);
     let is_nanoseconds =
         |data_type: &DataType| matches!(data_type, DataType::Timestamp(TimeUnit::Nanosecond, _));
-    let is_time =
-        |data_type: &DataType| matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
     if types.iter().any(DataType::is_floating) {
         typed.any(|(value, data_type)| may_be_long_whole(value, data_type))
     } else {
         types.iter().any(is_nanoseconds)
-            && types.iter().all(is_time)
+            && types.iter().all(is_date_or_timestamp)
             && typed.any(|(value, data_type)| !is_nanoseconds(data_type) && value.any_column_refs())
     }
 }

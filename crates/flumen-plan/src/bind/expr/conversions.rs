@@ -68,16 +68,20 @@ pub(crate) fn may_be_long_whole(value: &Expr, data_type: &DataType) -> bool {
 /// A column of instants in the engine's time zone, which decides their days and hours. Any other
 /// value stays as it is.
 pub(crate) fn in_engine_zone(binder: &Binder, rows: &Relation, value: Expr) -> AttemptResult<Expr> {
-    if let Some(zone) = &binder.inputs.settings.timezone
-        && rows.column_of(&value).is_some()
-        && let DataType::Timestamp(unit, Some(_)) = rows.type_of(&value)?
-    {
-        return rows.cast(
-            value,
-            &DataType::Timestamp(unit, Some(zone.as_str().into())),
-        );
+    if rows.column_of(&value).is_none() {
+        return Ok(value);
     }
-    Ok(value)
+    move_to_zone(rows, value, binder.inputs.settings.timezone.as_deref())
+}
+
+/// An instant in `zone`, if there is one. Any other value stays as it is.
+pub(super) fn move_to_zone(rows: &Relation, time: Expr, zone: Option<&str>) -> AttemptResult<Expr> {
+    match (rows.type_of(&time)?, zone) {
+        (DataType::Timestamp(unit, Some(_)), Some(zone)) => {
+            rows.cast(time, &DataType::Timestamp(unit, Some(zone.into())))
+        }
+        _ => Ok(time),
+    }
 }
 
 /// Makes `operand` a timestamp if it is a date, and `other` is an interval that may have a part of

@@ -1,14 +1,11 @@
 //! Regular expressions, where DataFusion reads them otherwise than SQL's users do.
 
-use datafusion::common::ScalarValue;
 use datafusion::functions::expr_fn::replace;
 use datafusion::logical_expr::{Expr, Like, Operator, binary_expr, lit};
 use flumen_graph::Error;
 use regex::Regex;
 
-fn literal_text(expr: &Expr) -> Option<&str> {
-    expr.as_literal().and_then(ScalarValue::try_as_str)?
-}
+use super::casts::literal_text;
 
 /// `SIMILAR TO`, as a match of the whole text. DataFusion would look for a match anywhere in it.
 pub(super) fn match_whole_text(test: &Like) -> Result<Expr, Error> {

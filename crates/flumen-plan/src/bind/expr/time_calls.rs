@@ -1,14 +1,14 @@
 //! The rules for calls on dates and times. `functions/properties.rs` says what each is for.
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, Operator, cast, lit};
 use flumen_exec::{Arithmetic, CalendarUnit, Required, Scalar};
 use flumen_graph::Error;
 
-use super::casts::check_cast;
+use super::casts::{check_cast, literal_text};
 use super::coerce::coerce;
+use super::conversions::move_to_zone;
 use crate::bind::relation::Relation;
 use crate::restart::AttemptResult;
 
@@ -25,11 +25,11 @@ pub(super) fn truncate(
     let DataType::Timestamp(_, zone) = rows.type_of(time)? else {
         return Ok(None);
     };
-    let unit = unit
-        .as_literal()
-        .and_then(ScalarValue::try_as_str)
-        .flatten();
-    let unit = match unit.unwrap_or_default().to_lowercase().as_str() {
+    let unit = match literal_text(unit)
+        .unwrap_or_default()
+        .to_lowercase()
+        .as_str()
+    {
         "day" if zone.is_some() => CalendarUnit::Day,
         "week" => CalendarUnit::Week,
         "month" => CalendarUnit::Month,
@@ -57,13 +57,11 @@ pub(super) fn prepare_for_part(rows: &Relation, time: &mut Expr) -> AttemptResul
 
 /// A format in PostgreSQL's style, such as `YYYY-MM-DD`, would be printed as it stands.
 pub(super) fn check_format(format: &Expr) -> Result<(), Error> {
-    match format.as_literal().and_then(ScalarValue::try_as_str) {
-        Some(Some(format)) if !format.contains('%') && format.contains(char::is_alphanumeric) => {
-            Err(
-                Error::mistake(format!("the format '{format}' has no `%` code"))
-                    .with_hint("write it as '%Y-%m-%d %H:%M:%S'"),
-            )
-        }
+    match literal_text(format) {
+        Some(format) if !format.contains('%') && format.contains(char::is_alphanumeric) => Err(
+            Error::mistake(format!("the format '{format}' has no `%` code"))
+                .with_hint("write it as '%Y-%m-%d %H:%M:%S'"),
+        ),
         _ => Ok(()),
     }
 }
@@ -105,15 +103,6 @@ pub(super) fn in_zone(
 ) -> AttemptResult<Expr> {
     let time = coerce(rows, Expr::ScalarFunction(call.clone()))?;
     move_to_zone(rows, time, zone)
-}
-
-fn move_to_zone(rows: &Relation, time: Expr, zone: Option<&str>) -> AttemptResult<Expr> {
-    match (rows.type_of(&time)?, zone) {
-        (DataType::Timestamp(unit, Some(_)), Some(zone)) => {
-            rows.cast(time, &DataType::Timestamp(unit, Some(zone.into())))
-        }
-        _ => Ok(time),
-    }
 }
 
 /// The instant that is `count` units after the start of 1970, in microseconds or finer.
