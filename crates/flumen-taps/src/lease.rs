@@ -12,16 +12,16 @@ use std::time::{Duration, Instant, SystemTime};
 use flumen_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::Address;
 use crate::process::ProcessIdentity;
 use crate::store::FileStore;
+use crate::{Address, turn};
 
 const FORMAT_VERSION: u32 = 1;
 pub(crate) const LEASE_DURATION: Duration = Duration::from_secs(60);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(10);
 /// The holder gives up this long before others may take over, which allows for clocks that differ.
 const CLOCK_MARGIN: Duration = Duration::from_secs(20);
-/// Without conditional writes, two runs may both find the lease free and write it. Each waits this
+/// On a store with no atomic step at all, two runs may both find the lease free and write it. Each waits this
 /// long before reading it back, so that both see the same winner.
 const RACE_WINDOW: Duration = Duration::from_secs(1);
 /// Where this run's read and write were slow, another's may be too, so the wait grows with them.
@@ -104,7 +104,7 @@ impl Lease {
     /// Takes a lease with a unique name, for which no other run competes.
     pub fn claim(store: &FileStore, file: &Address) -> Result<Self> {
         let holder = LeaseHolder::new(store, file);
-        holder.replace(None)?;
+        holder.write_record(|bytes| store.write(file, bytes))?;
         Self::start(holder)
     }
 
@@ -188,19 +188,26 @@ impl LeaseHolder {
     /// Writes a fresh record in place of `found`. Returns whether the store supports conditional
     /// writes, and not whether the write took effect.
     fn replace(&self, found: Option<&[u8]>) -> Result<bool> {
+        self.write_record(|bytes| {
+            let is_conditional = turn::write_if(&self.store, &self.file, found, bytes)?.is_some();
+            if !is_conditional {
+                self.store.write(&self.file, bytes)?;
+            }
+            Ok(is_conditional)
+        })
+    }
+
+    /// Has `write` store a record that expires a whole duration from now.
+    fn write_record<T>(&self, write: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
         let record = LeaseRecord {
             version: FORMAT_VERSION,
             holder: self.name.clone(),
             expires: unix_seconds() + LEASE_DURATION.as_secs(),
             process: ProcessIdentity::current(),
         };
-        let bytes = serde_json::to_vec(&record).map_err(Error::internal)?;
-        let is_conditional = self.store.write_if(&self.file, found, &bytes)?.is_some();
-        if !is_conditional {
-            self.store.write(&self.file, &bytes)?;
-        }
+        let written = write(&serde_json::to_vec(&record).map_err(Error::internal)?)?;
         *self.expires.lock().unwrap() = record.expires;
-        Ok(is_conditional)
+        Ok(written)
     }
 
     fn renew(&self) -> Result<()> {

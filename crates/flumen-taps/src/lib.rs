@@ -11,7 +11,8 @@
 //! 1. [`Taps`] connects to the server of an address, once.
 //! 2. `listing`, `publish` and `lock` hold the logic that all stores share.
 //! 3. `store` turns addresses into paths, fills in secrets, and removes them from errors.
-//! 4. `builtin` implements [`Tap`] for local files, S3, HTTP, FTP and HDFS, with the help of `net`.
+//! 4. `builtin` implements [`Tap`] for local files, S3, Azure, GCS, HTTP, FTP, SFTP and HDFS, with
+//!    the help of `net`.
 
 mod address;
 mod builtin;
@@ -35,6 +36,7 @@ mod source;
 mod store;
 mod tap;
 mod taps;
+mod turn;
 mod upload;
 mod url;
 mod version;

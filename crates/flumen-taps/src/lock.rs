@@ -64,11 +64,15 @@ impl Lock {
         }
     }
 
-    /// Whether the owner of a [claimed](Self::claim) lock is alive.
-    pub(crate) fn is_held(store: &FileStore, file: &Address) -> Result<bool> {
+    /// Whether the owner of a [claimed](Self::claim) lock is alive. A lease that has lapsed is
+    /// removed, so that an owner that was only stalled cannot renew it.
+    pub(crate) fn is_held_or_revoke(store: &FileStore, file: &Address) -> Result<bool> {
         match with_kernel_lock(store, file, is_file_locked)? {
             Some(is_locked) => Ok(is_locked),
-            None => Ok(Lease::has_lapsed(store, file)? == Some(false)),
+            None => match Lease::has_lapsed(store, file)? {
+                Some(true) => store.remove(file).map(|()| false),
+                has_lapsed => Ok(has_lapsed.is_some()),
+            },
         }
     }
 

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::store::FileStore;
-use crate::{Address, ContentHash};
+use crate::{Address, ContentHash, turn};
 
 /// The name of the [`Manifest`] in its folder.
 pub const MANIFEST: &str = "_flumen.json";
@@ -74,8 +74,8 @@ impl Manifest {
             return Ok(false);
         }
         let bytes = encode(self)?;
-        match store.write_if(&file, found.as_deref(), &bytes)? {
-            Some(true) => Ok(true),
+        match turn::write_if(store, &file, found.as_deref(), &bytes)? {
+            Some(true) => store.sync(&file).map(|()| true),
             // A write whose reply was lost is sent again, and then fails its own condition.
             Some(false) => Ok(store.read(&file)? == Some(bytes)),
             None => self.write(store, folder).map(|()| true),

@@ -1,5 +1,7 @@
 //! Helpers for `/`-separated paths, which look only at the text.
 
+use flumen_base::ContentHash;
+
 /// The start of the names of staging folders and temporary files.
 pub(crate) const STAGING_PREFIX: &str = ".flumen-";
 /// What the name of a commit's lock adds to that of its staging folder.
@@ -8,6 +10,11 @@ pub(crate) const COMMIT_SUFFIX: &str = ".commit";
 /// The names in a path. Repeated, leading and trailing slashes are ignored.
 pub(crate) fn segments(path: &str) -> impl DoubleEndedIterator<Item = &str> {
     path.split('/').filter(|segment| !segment.is_empty())
+}
+
+/// The folder that holds an absolute path. The root is the empty path.
+pub(crate) fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(parent, _)| parent)
 }
 
 /// The folders above a relative path, innermost first: `a/b/c` gives `a/b`, `a` and the empty path.
@@ -36,6 +43,16 @@ pub(crate) fn has_hidden_segment(path: &str) -> bool {
 /// A unique hidden name for a file that is not finished.
 pub(crate) fn temporary_name() -> String {
     format!("{STAGING_PREFIX}{}.tmp", uuid::Uuid::new_v4().simple())
+}
+
+/// The temporary name that every run derives from `hash`.
+pub(crate) fn temporary_name_of(hash: ContentHash) -> String {
+    format!("{STAGING_PREFIX}{hash}.tmp")
+}
+
+/// A path with a [`temporary_name`], in the same folder as `path`.
+pub(crate) fn temporary_beside(path: &str) -> String {
+    format!("{}/{}", parent(path), temporary_name())
 }
 
 /// Whether a name could have come from [`temporary_name`].

@@ -1,13 +1,14 @@
 //! What a tap is told about the server that it should connect to.
 
 use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use flumen_base::Result;
+use flumen_base::{Error, Result};
 use percent_encoding::percent_decode_str;
 
 use crate::secrets::Environment;
-use crate::url::{UrlAuthority, split_scheme};
+use crate::url::{UrlAuthority, split_port, split_scheme};
 
 /// What a tap needs to connect. Secrets are filled in, so this type deliberately has no `Debug`.
 #[non_exhaustive]
@@ -57,6 +58,35 @@ impl Server {
     /// Reads an environment variable.
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.environment.variables().get(name).map(String::as_str)
+    }
+
+    /// Reads an environment variable, and takes an empty one for unset.
+    pub(crate) fn setting(&self, name: &str) -> Option<&str> {
+        self.variable(name).filter(|value| !value.is_empty())
+    }
+
+    /// The path of a file under the user's home folder, if `HOME` is set.
+    pub(crate) fn home_file(&self, relative: &str) -> Option<PathBuf> {
+        Some(Path::new(self.setting("HOME")?).join(relative))
+    }
+
+    /// The file that an environment variable names. A leading `~/` stands for the home folder.
+    pub(crate) fn file_setting(&self, name: &str) -> Option<PathBuf> {
+        let path = self.setting(name)?;
+        let in_home = path
+            .strip_prefix("~/")
+            .and_then(|rest| self.home_file(rest));
+        Some(in_home.unwrap_or_else(|| path.into()))
+    }
+
+    /// The host without the brackets of an IPv6 address, and its port.
+    pub(crate) fn host_and_port(&self, default_port: u16) -> Result<(&str, u16)> {
+        let (host, port) = match split_port(&self.host) {
+            Some((host, port)) => (host, port.parse().ok()),
+            None => (self.host.as_str(), Some(default_port)),
+        };
+        let port = port.ok_or_else(|| Error::mistake("its port is not a number"))?;
+        Ok((host.trim_matches(['[', ']']), port))
     }
 
     /// Reads an environment variable, and from now on removes its value from every error.

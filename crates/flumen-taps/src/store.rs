@@ -169,6 +169,14 @@ impl FileStore {
         })
     }
 
+    /// Returns false if the store has no markers.
+    pub fn create_marker(&self, address: &Address) -> Result<bool> {
+        let created = self.call("write", address, |path| {
+            if_supported(self.tap.create_marker(path))
+        })?;
+        Ok(created.is_some())
+    }
+
     pub fn rename(&self, from: &Address, to: &Address) -> Result<()> {
         self.call("write", to, |to| {
             self.with_path(from, |from| self.tap.rename(from, to))

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use crate::source::changed_error;
 use crate::{Source, Version};
 
 /// A connection to one server, bucket or file system. Register your own with
@@ -51,8 +52,17 @@ pub trait Tap: Send + Sync {
     /// Atomically writes a small file if its content is `expected`, where `None` means that the
     /// file is absent. Returns whether the file was written.
     ///
-    /// Leases use this. Without it they are written and then read back, which is less safe.
+    /// Leases and manifests use this. Without it they use [`create_marker`](Self::create_marker).
     fn write_if(&self, _path: &str, _expected: Option<&[u8]>, _bytes: &[u8]) -> io::Result<bool> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Creates an empty folder or file, and its parent folders. This must fail if anything is at
+    /// `path`, and of several calls at once only one may succeed.
+    ///
+    /// With neither this nor [`write_if`](Self::write_if), a lease is written and then read back,
+    /// which is less safe.
+    fn create_marker(&self, _path: &str) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
@@ -106,6 +116,28 @@ pub enum Node {
     Link(String),
     /// Something that cannot be read as a file, with a description such as "a pipe".
     Other(&'static str),
+}
+
+impl Node {
+    /// Fails unless `found` is a file that still has its listed size and version.
+    pub(crate) fn check_unchanged(
+        found: Option<Self>,
+        size: u64,
+        version: &Version,
+    ) -> io::Result<()> {
+        match found {
+            None => Err(changed_error("was removed").into()),
+            Some(Self::File {
+                size: found_size,
+                version: found_version,
+            }) if found_size == size
+                && (*version == Version::Unknown || found_version == *version) =>
+            {
+                Ok(())
+            }
+            Some(_) => Err(changed_error("changed").into()),
+        }
+    }
 }
 
 /// One item of a listing.

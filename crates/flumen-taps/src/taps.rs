@@ -9,7 +9,9 @@ use flumen_base::{Error, Result};
 
 #[cfg(feature = "hdfs")]
 use crate::builtin::HdfsTap;
-use crate::builtin::{FtpTap, LocalTap, S3Tap, WebTap};
+#[cfg(feature = "sftp")]
+use crate::builtin::SftpTap;
+use crate::builtin::{FtpTap, LocalTap, WebTap, azure, gcs, s3};
 use crate::publish::{FolderState, remove_set_aside, resolve_sink};
 use crate::secrets::Environment;
 use crate::store::FileStore;
@@ -66,14 +68,24 @@ impl Taps {
             .register("ftps", FtpTap::new)
             .register("http", WebTap::new)
             .register("https", WebTap::new)
-            .register("s3", S3Tap::new);
+            .register("abfs", azure::connect)
+            .register("abfss", azure::connect)
+            .register("az", azure::connect)
+            .register("gs", gcs::connect)
+            .register("s3", s3::connect);
+        // The taps that this build has replace these.
+        for feature in ["hdfs", "sftp"] {
+            self.register::<LocalTap>(feature, move |_| {
+                let error = Error::mistake(format!("this build has no tap for `{feature}://`"));
+                Err(error
+                    .with_hint(format!("build with `--features {feature}`"))
+                    .into())
+            });
+        }
         #[cfg(feature = "hdfs")]
         self.register("hdfs", HdfsTap::new);
-        #[cfg(not(feature = "hdfs"))]
-        self.register::<LocalTap>("hdfs", |_| {
-            let error = Error::mistake("this build has no HDFS tap");
-            Err(error.with_hint("build with `--features hdfs`").into())
-        });
+        #[cfg(feature = "sftp")]
+        self.register("sftp", SftpTap::new);
     }
 
     /// Registers the tap for `url_scheme://` URLs; the scheme `file` stands for local paths.

@@ -102,6 +102,10 @@ impl Tap for LocalTap {
         Ok(())
     }
 
+    fn create_marker(&self, path: &str) -> io::Result<()> {
+        with_parents(path.as_ref(), || fs::create_dir(path))
+    }
+
     fn sync(&self, path: &str) -> io::Result<()> {
         ignore_unsupported(File::open(path)?.sync_all())
     }

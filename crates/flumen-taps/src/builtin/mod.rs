@@ -1,16 +1,21 @@
 //! The taps that come with Flumen.
 
+pub(crate) mod azure;
 mod ftp;
+pub(crate) mod gcs;
 #[cfg(feature = "hdfs")]
 mod hdfs;
 mod local;
 mod objects;
-mod s3;
+pub(crate) mod s3;
+#[cfg(feature = "sftp")]
+mod sftp;
 mod web;
 
 pub(crate) use ftp::FtpTap;
 #[cfg(feature = "hdfs")]
 pub(crate) use hdfs::HdfsTap;
 pub use local::LocalTap;
-pub(crate) use s3::S3Tap;
+#[cfg(feature = "sftp")]
+pub(crate) use sftp::SftpTap;
 pub(crate) use web::WebTap;

@@ -81,7 +81,7 @@ struct WebDownload {
 impl WebTap {
     pub fn new(server: &Server) -> io::Result<Self> {
         let web = WebClient {
-            client: http::client(server)?,
+            client: http::client(server, None)?,
             scheme: server.scheme.clone(),
             host: server.host.clone(),
             user: server.user.clone(),

@@ -1,4 +1,4 @@
-//! The HTTP client of the web and S3 taps.
+//! The HTTP client of the web tap and the object stores.
 
 use std::error::Error;
 use std::io;
@@ -10,12 +10,12 @@ use reqwest::{Client, StatusCode};
 use super::retry::{
     CONNECT_TIMEOUT, READ_TIMEOUT, busy_error, connect_error, pause_error, timeout_error,
 };
-use super::tls;
+use super::tls::{self, CertificateFile};
 use crate::Server;
 
-pub(crate) fn client(server: &Server) -> io::Result<Client> {
+pub(crate) fn client(server: &Server, bundle: Option<CertificateFile<'_>>) -> io::Result<Client> {
     Client::builder()
-        .use_preconfigured_tls(tls::config(server)?)
+        .use_preconfigured_tls(tls::config(server, bundle)?)
         .https_only(server.scheme == "https")
         // After a redirect, a `Referer` header would pass the query's secrets to the next server.
         .referer(false)

@@ -16,35 +16,45 @@ use rustls::{
 
 use crate::Server;
 
+const CA_VARIABLE: &str = "FLUMEN_CA_FILE";
+
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     roots
 });
 
-/// Trusts the system's authorities, and those in the PEM files that the environment names.
-pub(crate) fn config(server: &Server) -> io::Result<ClientConfig> {
+/// A PEM file of certificates to trust.
+#[derive(Clone, Copy)]
+pub(crate) struct CertificateFile<'a> {
+    /// The setting that names the file, for messages.
+    pub setting: &'a str,
+    pub file: &'a str,
+}
+
+/// Trusts the system's authorities, and the certificates in `FLUMEN_CA_FILE` and in `bundle`.
+pub(crate) fn config(
+    server: &Server,
+    bundle: Option<CertificateFile<'_>>,
+) -> io::Result<ClientConfig> {
     let mut roots = SYSTEM_ROOTS.clone();
     let mut named = Vec::new();
-    let mut variables = vec!["FLUMEN_CA_FILE"];
-    if server.scheme == "s3" {
-        variables.push("AWS_CA_BUNDLE");
-    }
-    for variable in variables {
-        let Some(file) = server.variable(variable).filter(|file| !file.is_empty()) else {
-            continue;
-        };
+    let own = server.setting(CA_VARIABLE).map(|file| CertificateFile {
+        setting: CA_VARIABLE,
+        file,
+    });
+    for CertificateFile { setting, file } in own.into_iter().chain(bundle) {
         let certificates = CertificateDer::pem_file_iter(file)
             .and_then(Iterator::collect::<Result<Vec<_>, _>>)
             .map_err(|error| {
                 io::Error::other(format!(
-                    "`{variable}` names `{file}`, which cannot be read: {error}"
+                    "`{setting}` names `{file}`, which cannot be read: {error}"
                 ))
             })?;
         let (added, _) = roots.add_parsable_certificates(certificates.iter().cloned());
         if added == 0 {
             return Err(io::Error::other(format!(
-                "`{variable}` names `{file}`, which holds no PEM certificate"
+                "`{setting}` names `{file}`, which holds no PEM certificate"
             )));
         }
         named.extend(certificates);

@@ -3,6 +3,9 @@
 //! A run announces its commit with a uniquely named lock file beside its staging folder, and then
 //! looks for the announcements of others. Of two runs that overlap, at least one sees the other and
 //! withdraws. This needs no conditional write, only listings that show finished writes.
+//!
+//! On a remote store the announcement is a lease, which a run loses if it stalls for a minute. The
+//! commit does not rest on that: the manifest is replaced by a conditional write.
 
 use std::time::Duration;
 
@@ -53,7 +56,9 @@ impl CommitLock {
                 && name != self.file.name()
         };
         for entry in self.store.list(&folder, &is_rival)? {
-            if is_rival(&entry.name) && Lock::is_held(&self.store, &folder.join(&entry.name))? {
+            if is_rival(&entry.name)
+                && Lock::is_held_or_revoke(&self.store, &folder.join(&entry.name))?
+            {
                 return Ok(true);
             }
         }

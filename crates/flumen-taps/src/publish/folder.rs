@@ -65,8 +65,14 @@ impl PreparedFolder {
             None => false,
         };
         if !is_swapped {
-            self.notes
-                .extend(in_place::commit(&staging, &self.change, &lock)?);
+            match in_place::commit(&staging, &self.change, &lock) {
+                Ok(note) => self.notes.extend(note),
+                Err(error) => {
+                    drop(lock);
+                    let _ = in_place::remove_strays(&staging, &self.change);
+                    return Err(error);
+                }
+            }
         }
         let store = staging.store.clone();
         let sink = staging.sink.clone();

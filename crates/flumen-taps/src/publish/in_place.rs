@@ -10,6 +10,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use flumen_base::{Result, parallel_map};
 
+use super::FolderState;
 use super::commit_lock::CommitLock;
 use super::folder_change::FolderChange;
 use super::staging_folder::{IO_THREADS, StagingFolder};
@@ -62,6 +63,20 @@ pub(super) fn commit(
             error.message()
         ))),
     }
+}
+
+/// After a failed commit, removes the new parts that neither the manifest nor the journal knows.
+/// There are such parts if another run took this one for dead, and published while they moved in.
+pub(super) fn remove_strays(staging: &StagingFolder, change: &FolderChange) -> Result<()> {
+    let StagingFolder { store, target, .. } = staging;
+    let _lock = CommitLock::acquire(staging)?;
+    let now = FolderState::read(store, target)?;
+    for (name, _) in &change.staged {
+        if now.nodes.contains_key(name) && !now.ours.contains(name) {
+            store.remove(&target.join(name))?;
+        }
+    }
+    Ok(())
 }
 
 fn move_parts_in(staging: &StagingFolder, change: &FolderChange) -> Result<()> {

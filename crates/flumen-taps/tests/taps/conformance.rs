@@ -10,7 +10,7 @@ use std::time::Duration;
 use flumen_taps::{ContentHash, Taps};
 
 use crate::memory::MemoryTap;
-use crate::servers::{FtpServer, Proxy, Quirks, S3Server};
+use crate::servers::{FtpServer, GcsStandIn, Proxy, Quirks, S3Server, SftpQuirks, SftpServer};
 use crate::test_store::{TestStore, assert_error, manifest, test_bytes};
 
 /// Defines a module that runs every test on a fresh store, and then checks that removing the root
@@ -49,6 +49,11 @@ macro_rules! suite {
 suite!(local, TestStore::local());
 suite!(own, own());
 suite!(s3, s3());
+suite!(gcs, gcs());
+#[cfg(feature = "sftp")]
+suite!(sftp, sftp("/root", false));
+#[cfg(feature = "sftp")]
+suite!(minimal_sftp, sftp("/~/root", true));
 suite!(ftp, ftp("ftp"));
 suite!(ftps, ftp("ftps"));
 suite!(ftp_without_mlsd, ftp_without_mlsd());
@@ -77,11 +82,27 @@ suite!(
     external_proftpd,
     external("FLUMEN_TEST_PROFTPD")
 );
+suite!(
+    #[ignore = "needs FLUMEN_TEST_AZURE"]
+    external_azure,
+    external("FLUMEN_TEST_AZURE")
+);
+#[cfg(feature = "sftp")]
+suite!(
+    #[ignore = "needs FLUMEN_TEST_SFTP"]
+    external_sftp,
+    external("FLUMEN_TEST_SFTP")
+);
 #[cfg(feature = "hdfs")]
 suite!(
     #[ignore = "needs FLUMEN_TEST_HDFS"]
     external_hdfs,
     external("FLUMEN_TEST_HDFS")
+);
+suite!(
+    #[ignore = "needs FLUMEN_TEST_URL"]
+    your_server,
+    external("FLUMEN_TEST_URL")
 );
 
 fn own() -> TestStore {
@@ -95,6 +116,24 @@ fn s3() -> TestStore {
     TestStore::new(
         "s3://data/root",
         S3Server::environment(server.address()),
+        server,
+    )
+}
+
+fn gcs() -> TestStore {
+    let server = GcsStandIn::start();
+    TestStore::new("gs://data/root", server.environment(), server)
+}
+
+#[cfg(feature = "sftp")]
+fn sftp(root: &str, is_minimal: bool) -> TestStore {
+    let server = SftpServer::start(SftpQuirks {
+        is_minimal,
+        ..SftpQuirks::default()
+    });
+    TestStore::new(
+        &(SftpServer::url(server.address()) + root),
+        server.environment(),
         server,
     )
 }

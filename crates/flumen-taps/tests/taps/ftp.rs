@@ -39,6 +39,19 @@ fn a_cut_download_is_resumed_and_then_shared() {
 }
 
 #[test]
+fn a_folder_that_is_refused_for_a_moment_is_not_taken_for_empty() {
+    // The first CWD finds the folder, and the second is for its listing.
+    let (store, server, proxy) = behind_proxy(Quirks {
+        refused_once: Some("CWD /in"),
+        ..Quirks::default()
+    });
+    fs::create_dir(server.root.path().join("in")).unwrap();
+    put_old(&server, "in/a.csv", b"a");
+    assert_eq!(store.names("in"), ["in/a.csv"]);
+    assert_eq!(proxy.count("MLSD"), 2);
+}
+
+#[test]
 fn a_cut_listing_is_asked_for_again() {
     let (store, server, proxy) = behind_proxy(Quirks {
         cuts_a_listing: true,

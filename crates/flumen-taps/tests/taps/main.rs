@@ -1,6 +1,8 @@
 //! Tests of the taps, through the crate's public API.
 
 mod addresses;
+mod aws_profiles;
+mod azure_replies;
 mod conformance;
 mod containers;
 mod faults;
@@ -11,11 +13,16 @@ mod hashing;
 mod local;
 #[path = "../../examples/own_tap/memory.rs"]
 mod memory;
+#[cfg(feature = "sftp")]
+mod openssh;
 mod publishing;
 mod s3;
 mod s3_replies;
 mod secrets;
 mod servers;
+#[cfg(feature = "sftp")]
+mod sftp;
+mod stalls;
 mod test_store;
 mod web;
 mod web_replies;

@@ -133,9 +133,15 @@ fn a_store_may_lack_bulk_deletes_and_conditional_writes() {
         let is_lacking = request.contains("?delete") || request.contains("if-none-match:");
         is_lacking.then(|| ("501 No", error("NotImplemented")))
     });
-    drop(store.taps.stage(&store.at("x")).unwrap());
-    assert_eq!(server.requests("PUT /data/.flumen-").len(), 2);
-    assert_eq!(server.requests("DELETE /data/.flumen-").len(), 1);
+    // The lease is tried with the condition and without, and then is never found.
+    let mut give_up = || Err(flumen_base::Error::io("taken"));
+    assert_error(
+        store.taps.lock(&store.at("state"), &mut give_up),
+        &["taken"],
+    );
+    assert_eq!(server.requests("PUT /data/state/lock").len(), 2);
+    store.taps.remove(&store.at("x")).unwrap();
+    assert_eq!(server.requests("DELETE /data/x").len(), 1);
 }
 
 #[test]

@@ -19,7 +19,6 @@ use super::transfer::HasConnected;
 use crate::Server;
 use crate::net::retry::{CONNECT_TIMEOUT, READ_TIMEOUT, busy_error, connect_error};
 use crate::net::tls;
-use crate::url::split_port;
 
 const DEFAULT_PORT: u16 = 21;
 /// On this port TLS starts at once. On any other it starts after `AUTH TLS`.
@@ -40,15 +39,7 @@ pub(super) struct FtpLogin {
 
 impl FtpLogin {
     pub fn new(server: &Server) -> io::Result<Self> {
-        let (host, port) = match split_port(&server.host) {
-            Some((host, port)) => {
-                let port = port
-                    .parse()
-                    .map_err(|_| Error::mistake("its port is not a number"))?;
-                (host, port)
-            }
-            None => (server.host.as_str(), DEFAULT_PORT),
-        };
+        let (host, port) = server.host_and_port(DEFAULT_PORT)?;
         let user = server.user.clone().unwrap_or_else(|| "anonymous".into());
         let password = server
             .password
@@ -57,10 +48,10 @@ impl FtpLogin {
         check_argument(&user)?;
         check_argument(&password)?;
         let tls = (server.scheme == "ftps")
-            .then(|| tls::config(server))
+            .then(|| tls::config(server, None))
             .transpose()?;
         Ok(Self {
-            host: host.trim_matches(['[', ']']).to_owned(),
+            host: host.to_owned(),
             port,
             user,
             password,

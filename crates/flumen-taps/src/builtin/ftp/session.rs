@@ -12,8 +12,13 @@ use super::errors::{
 use super::listing::{self, FtpEntry, FtpEntryKind};
 use super::names::{Latin1Names, read_latin1, spell_latin1};
 use super::transfer::{self, DataTls, HasConnected, ignore_missing_tls_close};
-use crate::paths::{segments, temporary_name};
+use crate::net::retry::busy_error;
+use crate::paths::{parent, segments, temporary_beside};
 use crate::{Entry, Node, Version};
+
+const LIST_ALL: &str = "LIST -a";
+/// How often to try to enter a folder that is known to exist.
+const ENTER_ATTEMPTS: usize = 8;
 
 pub(super) struct FtpSession {
     stream: RustlsFtpStream,
@@ -218,8 +223,7 @@ impl FtpSession {
     /// The folder is entered first, because a server may read the argument of LIST as a glob or as
     /// options.
     fn raw_entries(&mut self, folder: &str) -> io::Result<Vec<FtpEntry>> {
-        if !self.enter(folder)? {
-            self.check_absent(folder)?;
+        if !self.enter_if_present(folder)? {
             return Ok(Vec::new());
         }
         if self.has_mlsd {
@@ -229,40 +233,50 @@ impl FtpSession {
             }
         }
         // Unix servers need `-a` to show hidden names; others look for a file of that name.
-        let text = match if_accepted(self.read_listing("LIST -a")).map_err(to_io_error)? {
+        let text = match if_accepted(self.read_listing(LIST_ALL)).map_err(to_io_error)? {
             Some(text) if !text.is_empty() => text,
             _ => self.read_listing("LIST").map_err(to_io_error)?,
         };
         listing::parse(&text, listing::parse_list_line)
     }
 
-    /// Fails if a folder that could not be entered does exist. The reply is the same for a missing
+    /// Enters a folder, and returns false if it is absent. The refusal is the same for a missing
     /// folder and a forbidden one, so only the parent's listing tells them apart.
-    fn check_absent(&mut self, folder: &str) -> io::Result<()> {
-        let Some((parent, name)) = folder.trim_end_matches('/').rsplit_once('/') else {
-            return Ok(());
-        };
-        let exists = self
-            .entries(parent)?
-            .iter()
-            .any(|entry| entry.name == name && matches!(entry.kind, FtpEntryKind::Folder));
-        // Another connection may have created the folder since the first try.
-        if exists && !self.enter(folder)? {
-            return Err(io::Error::new(
-                ErrorKind::PermissionDenied,
-                "the server does not let this user enter it",
-            ));
+    fn enter_if_present(&mut self, folder: &str) -> io::Result<bool> {
+        if self.enter(folder)? {
+            return Ok(true);
         }
-        Ok(())
+        if let Some((parent, name)) = folder.trim_end_matches('/').rsplit_once('/') {
+            let is_folder =
+                |entry: &FtpEntry| entry.name == name && matches!(entry.kind, FtpEntryKind::Folder);
+            if !self.entries(parent)?.iter().any(is_folder) {
+                return Ok(false);
+            }
+        }
+        // Another connection may have just created the folder. And some servers list a folder to
+        // enter it, and refuse if a file goes meanwhile.
+        for _ in 0..ENTER_ATTEMPTS {
+            if self.enter(folder)? {
+                return Ok(true);
+            }
+        }
+        Err(io::Error::new(
+            ErrorKind::PermissionDenied,
+            "the server does not let this user enter it",
+        ))
     }
 
     fn read_listing(&mut self, command: &str) -> FtpResult<String> {
-        let listed = self
-            .start_transfer(command, 0)
-            .and_then(|started| transfer::read_listing(&mut self.stream, started));
-        match listed {
+        let started = self.start_transfer(command, 0);
+        let has_started = started.is_ok();
+        match started.and_then(|started| transfer::read_listing(&mut self.stream, started)) {
             // Some servers report an empty folder as a failure.
             Err(error) if says_any(&error, &["no files found"]) => Ok(String::new()),
+            // A server that has begun a listing knows the command. Some fail it if a file goes
+            // meanwhile, and another command in its place might leave hidden names out.
+            Err(error) if has_started && command != LIST_ALL && is_refusal(&error) => {
+                Err(FtpError::ConnectionError(busy_error(to_io_error(error))))
+            }
             listed => listed,
         }
     }
@@ -324,13 +338,19 @@ impl FtpSession {
         if path.is_empty() || self.enter(path)? {
             return Ok(());
         }
+        // Another connection may have created the folder first. If a refusal has another reason,
+        // the command that needs the folder fails next.
+        self.create_new_folder(path).map(drop)
+    }
+
+    /// Creates a folder that must not exist, and its parents. The inner error is the server's
+    /// refusal.
+    pub fn create_new_folder(&mut self, path: &str) -> io::Result<io::Result<()>> {
         self.create_folder(parent(path))?;
         let path = self.absolute(path)?;
         match self.stream.mkdir(path) {
-            // Another connection may have created the folder first. If the refusal has another
-            // reason, the command that needs the folder fails next.
-            Err(FtpError::UnexpectedResponse(_)) => Ok(()),
-            made => made.map_err(to_io_error),
+            Err(refusal @ FtpError::UnexpectedResponse(_)) => Ok(Err(to_io_error(refusal))),
+            made => made.map(Ok).map_err(to_io_error),
         }
     }
 
@@ -350,7 +370,7 @@ impl FtpSession {
         }
         // This server will not rename over a file. The old one is deleted only once the new one is
         // in place.
-        let old = self.absolute(&format!("{}/{}", parent(to), temporary_name()))?;
+        let old = self.absolute(&temporary_beside(to))?;
         self.stream.rename(&target, &old).map_err(to_io_error)?;
         if let Err(error) = self.stream.rename(&source, &target) {
             self.stream.rename(&old, &target).map_err(to_io_error)?;
@@ -386,8 +406,4 @@ impl FtpSession {
         self.enter("/")?;
         self.stream.rmdir(absolute).map_err(to_io_error)
     }
-}
-
-pub(super) fn parent(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(parent, _)| parent)
 }

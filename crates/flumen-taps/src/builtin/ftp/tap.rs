@@ -7,11 +7,9 @@ use std::sync::Arc;
 use super::connect::FtpLogin;
 use super::errors::check_argument;
 use super::pool::FtpPool;
-use super::session;
 use crate::local_fs::LocalFile;
 use crate::net::{DownloadCache, SpooledUpload};
-use crate::paths::temporary_name;
-use crate::source::changed_error;
+use crate::paths::temporary_beside;
 use crate::{Entry, NewFile, Node, Server, Source, Tap, Version};
 
 /// Smaller files are not cached, because a lease or a record can change and still have the same
@@ -41,18 +39,8 @@ impl FtpTap {
                 return fetched;
             }
             // A change to the file explains a failed transfer, and spoils a successful one.
-            match session.stat_file(path)? {
-                None => Err(changed_error("was removed").into()),
-                Some(Node::File {
-                    size: current_size,
-                    version: current_version,
-                }) if current_size != size
-                    || (*version != Version::Unknown && current_version != *version) =>
-                {
-                    Err(changed_error("changed").into())
-                }
-                Some(_) => fetched,
-            }
+            Node::check_unchanged(session.stat_file(path)?, size, version)?;
+            fetched
         })?;
         Ok(file)
     }
@@ -92,7 +80,7 @@ impl Tap for FtpTap {
         let pool = self.pool.clone();
         let path = path.to_owned();
         SpooledUpload::create(move |mut file| {
-            let temporary = format!("{}/{}", session::parent(&path), temporary_name());
+            let temporary = temporary_beside(&path);
             let stored = pool.run(|session| session.store(&temporary, &mut file));
             stored
                 .and_then(|()| rename(&pool, &temporary, &path))
@@ -111,6 +99,12 @@ impl Tap for FtpTap {
     fn remove(&self, path: &str) -> io::Result<()> {
         check_argument(path)?;
         self.pool.run(|session| session.remove(path))
+    }
+
+    fn create_marker(&self, path: &str) -> io::Result<()> {
+        check_argument(path)?;
+        // A refusal is an ordinary answer here, and is no reason to close the connection.
+        self.pool.run(|session| session.create_new_folder(path))?
     }
 }
 

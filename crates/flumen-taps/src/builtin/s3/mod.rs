@@ -1,8 +1,10 @@
 //! The tap for S3, and for other stores that speak its protocol.
 
+mod bucket;
+mod credentials;
+mod profiles;
 mod replies;
-mod tap;
-mod transport;
-mod upload;
+mod settings;
 
-pub(crate) use tap::S3Tap;
+pub(super) use replies::S3Dialect;
+pub(crate) use settings::connect;

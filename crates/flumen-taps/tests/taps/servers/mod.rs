@@ -4,9 +4,11 @@
 //! `#[path]`.
 
 mod ftp;
+mod gcs;
 mod proxy;
 mod s3;
 mod scripted;
+mod sftp;
 mod web;
 
 use std::net::SocketAddr;
@@ -17,9 +19,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 
 pub use self::ftp::{FtpServer, PASSWORD};
+pub use self::gcs::GcsStandIn;
 pub use self::proxy::{Proxy, Quirks};
 pub use self::s3::{S3Server, SECRET_KEY};
 pub use self::scripted::ScriptedServer;
+pub use self::sftp::{SftpQuirks, SftpServer, ssh_key};
 pub use self::web::WebServer;
 
 /// Listens on a free loopback port, and serves each connection in a task of its own runtime.

@@ -24,6 +24,8 @@ pub struct Quirks {
     pub unknown: &'static [&'static str],
     /// Fixed replies to commands, by their verb.
     pub replies: &'static [(&'static str, &'static str)],
+    /// A whole command that is refused the second time it is sent, and only then.
+    pub refused_once: Option<&'static str>,
     /// The replies to a fixed listing, in place of the usual 150 and 226.
     pub listing_replies: Option<&'static str>,
     /// How many connections are accepted in all.
@@ -40,7 +42,7 @@ pub struct Quirks {
     pub guarded: Option<&'static str>,
 }
 
-/// What a flaky HTTP proxy does with one connection.
+/// What a flaky proxy does with one connection.
 #[derive(Clone, Copy)]
 enum ConnectionFault {
     /// Replies with status 503.
@@ -54,14 +56,29 @@ impl Proxy {
     /// for a while.
     pub fn flaky_http(server: SocketAddr) -> Self {
         let cut = |up, down| ConnectionFault::Cut { up, down };
-        let faults = [
-            ConnectionFault::Busy,
-            cut(100, u64::MAX),
-            cut(4_000, 4_000),
-            cut(u64::MAX, 100),
-            cut(1 << 20, 100_000),
-            cut(9 << 20, 5 << 20),
-        ];
+        Self::with_faults(
+            server,
+            vec![
+                ConnectionFault::Busy,
+                cut(100, u64::MAX),
+                cut(4_000, 4_000),
+                cut(u64::MAX, 100),
+                cut(1 << 20, 100_000),
+                cut(9 << 20, 5 << 20),
+            ],
+        )
+    }
+
+    /// A proxy whose connections, in turn, are cut after so many bytes in either direction.
+    pub fn cutting(server: SocketAddr, lengths: &[u64]) -> Self {
+        let cuts = lengths.iter().map(|&length| ConnectionFault::Cut {
+            up: length,
+            down: length,
+        });
+        Self::with_faults(server, cuts.collect())
+    }
+
+    fn with_faults(server: SocketAddr, faults: Vec<ConnectionFault>) -> Self {
         let mut faults = faults.into_iter().cycle();
         let log = ProxyLog::default();
         let shared = log.clone();
@@ -146,6 +163,12 @@ impl FtpRelay {
         let names_guarded = self.quirks.guarded == Some(argument);
         if verb == "RNFR" && names_guarded {
             self.is_guarded = false;
+        }
+        let is_repeat = |line: &&String| *line == command;
+        if self.quirks.refused_once == Some(command)
+            && self.log.lock().unwrap().iter().filter(is_repeat).count() == 2
+        {
+            return Ok(Some("550 File not found"));
         }
         if self.quirks.unknown.contains(&verb) {
             return Ok(Some("502 Not implemented"));

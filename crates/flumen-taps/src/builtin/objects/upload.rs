@@ -7,17 +7,16 @@ use std::mem;
 use std::sync::Arc;
 
 use futures::TryFutureExt;
-use object_store::aws::AmazonS3;
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
-use object_store::{MultipartId, ObjectStoreExt};
+use object_store::{MultipartId, ObjectStore, ObjectStoreExt};
 
+use super::client::to_io_error;
 use crate::NewFile;
-use crate::builtin::objects::to_io_error;
 use crate::net::runtime::{NetworkTask, block_on};
 use crate::paths::is_staging_name;
 
-/// S3 takes up to 10,000 parts, and R2 only parts of equal size. So parts are equal for as long as
+/// S3 and GCS take up to 10,000 parts, and R2 only parts of equal size. So parts are equal for as long as
 /// possible, which is 71 GiB. They then double every 100 parts, to 4 GiB, and 869 GiB in all.
 const FIRST_PART_SIZE: usize = 8 << 20;
 const EQUAL_PARTS: usize = 9_100;
@@ -34,7 +33,7 @@ pub(super) fn is_upload_record(key: &Path) -> bool {
 }
 
 pub(super) async fn abort_recorded_upload(
-    store: &AmazonS3,
+    store: &(impl ObjectStore + MultipartStore),
     record: &Path,
 ) -> object_store::Result<()> {
     let id = store.get(record).await?.bytes().await?;
@@ -44,8 +43,8 @@ pub(super) async fn abort_recorded_upload(
         .await
 }
 
-pub(super) struct S3Upload {
-    store: Arc<AmazonS3>,
+pub(super) struct ObjectUpload<S: ObjectStore + MultipartStore> {
+    store: Arc<S>,
     key: Path,
     buffer: Vec<u8>,
     /// The id of the multipart upload, from its first part until it is complete.
@@ -54,8 +53,8 @@ pub(super) struct S3Upload {
     sent: Vec<PartId>,
 }
 
-impl S3Upload {
-    pub fn new(store: Arc<AmazonS3>, key: Path) -> Self {
+impl<S: ObjectStore + MultipartStore> ObjectUpload<S> {
+    pub fn new(store: Arc<S>, key: Path) -> Self {
         Self {
             store,
             key,
@@ -68,7 +67,7 @@ impl S3Upload {
 
     fn request<T: Send + 'static, F>(
         &self,
-        request: impl FnOnce(Arc<AmazonS3>, Path) -> F,
+        request: impl FnOnce(Arc<S>, Path) -> F,
     ) -> NetworkTask<T>
     where
         F: Future<Output = object_store::Result<T>> + Send + 'static,
@@ -90,7 +89,8 @@ impl S3Upload {
             .request(|store, key| async move { store.create_multipart(&key).await })
             .wait()?;
         self.id = Some(id.clone());
-        if self.key.parts().any(|name| is_staging_name(name.as_ref())) {
+        // Azure has no ids, and discards unfinished uploads by itself.
+        if !id.is_empty() && self.key.parts().any(|name| is_staging_name(name.as_ref())) {
             let content = id.clone().into();
             self.request(|store, key| async move {
                 store
@@ -104,7 +104,7 @@ impl S3Upload {
 
     fn send_part(&mut self) -> io::Result<()> {
         if self.part_count() == MAX_PARTS {
-            let error = flumen_base::Error::io("one file on S3 can hold at most 869 GiB");
+            let error = flumen_base::Error::io("one file in a bucket can hold at most 869 GiB");
             return Err(error.with_hint("write a folder").into());
         }
         let id = match self.id.clone() {
@@ -131,7 +131,7 @@ impl S3Upload {
     }
 }
 
-impl Write for S3Upload {
+impl<S: ObjectStore + MultipartStore> Write for ObjectUpload<S> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // A full part is sent only when more bytes arrive, so that the last part is never empty.
         if self.buffer.len() == self.part_size() && !bytes.is_empty() {
@@ -147,7 +147,7 @@ impl Write for S3Upload {
     }
 }
 
-impl NewFile for S3Upload {
+impl<S: ObjectStore + MultipartStore> NewFile for ObjectUpload<S> {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
         let Some(id) = self.id.clone() else {
             let bytes = mem::take(&mut self.buffer);
@@ -165,7 +165,7 @@ impl NewFile for S3Upload {
     }
 }
 
-impl Drop for S3Upload {
+impl<S: ObjectStore + MultipartStore> Drop for ObjectUpload<S> {
     fn drop(&mut self) {
         let Some(id) = self.id.take() else { return };
         // A part that arrived after the abort would be stored, and billed, for ever.

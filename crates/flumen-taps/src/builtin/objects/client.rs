@@ -1,4 +1,4 @@
-//! The reading half of a tap over any `ObjectStore`, which the S3 and HDFS taps share.
+//! Listing and reading an `ObjectStore`.
 
 use std::collections::HashSet;
 use std::io;
@@ -11,16 +11,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
+use super::xml::UNREADABLE_KEY_MARK;
 use crate::net::runtime::block_on;
 use crate::net::{ReadAhead, http};
 use crate::paths::folders_above;
 use crate::source::changed_error;
 use crate::{Entry, Node, Source, Version};
 
-pub(super) const CONCURRENT_REQUESTS: usize = 16;
-/// Stands in a listed key for what no path can hold, such as the empty name in `a//b`. It is a
-/// Unicode noncharacter, which no real name has.
-pub(super) const UNREADABLE_KEY_MARK: &str = "\u{FDD0}";
+pub(crate) const CONCURRENT_REQUESTS: usize = 16;
 
 /// Blocking calls on an object store.
 pub(super) struct ObjectClient<S> {
@@ -170,7 +168,7 @@ pub(super) fn object_key(path: &str) -> io::Result<Path> {
     Path::parse(path).map_err(io::Error::other)
 }
 
-pub(super) fn if_found<T>(result: object_store::Result<T>) -> object_store::Result<Option<T>> {
+pub(crate) fn if_found<T>(result: object_store::Result<T>) -> object_store::Result<Option<T>> {
     match result {
         Err(object_store::Error::NotFound { .. }) => Ok(None),
         result => result.map(Some),
@@ -179,7 +177,7 @@ pub(super) fn if_found<T>(result: object_store::Result<T>) -> object_store::Resu
 
 /// Converts an error of `object_store`. If it wraps one from Flumen's own transport, that one is
 /// clearer and is used alone.
-pub(super) fn to_io_error(error: object_store::Error) -> io::Error {
+pub(crate) fn to_io_error(error: object_store::Error) -> io::Error {
     transport_error(&error).unwrap_or_else(|| Error::io(&error).with_cause(error).into())
 }
 
