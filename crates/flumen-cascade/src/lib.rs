@@ -26,6 +26,7 @@ mod fingerprint;
 mod inputs;
 mod last_run;
 mod links;
+mod origins;
 mod publish;
 mod record;
 mod report;

@@ -24,6 +24,7 @@ use flumen_taps::{Address, Lock, ResolvedAddress, Taps};
 use crate::definition::CascadeDefinition;
 use crate::inputs::sources;
 use crate::last_run::LastRun;
+use crate::origins::files_with_origins;
 use crate::record::FlowRecord;
 use crate::stored;
 
@@ -76,6 +77,7 @@ impl StateDir {
             pipeline: PipelineFacts {
                 name: cascade.name.clone(),
                 has_archive: cascade.flows.iter().flat_map(Flow::pipes).any(keeps),
+                files_with_origins: files_with_origins(&cascade.flows, &settings.folder),
             },
         })
     }

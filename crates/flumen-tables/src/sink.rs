@@ -9,7 +9,7 @@
 //!    sees. A flow prepares all its sinks before it commits any.
 //! 3. [`PreparedTable`]: *committing* replaces the table in one step.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -125,6 +125,8 @@ pub struct PipelineFacts {
     /// Whether any of its sinks has `old: keep`. Such a folder may be made from another, which must
     /// then know its deliveries by their decoded content too.
     pub has_archive: bool,
+    /// The single files that record which deliveries they were made from.
+    pub files_with_origins: BTreeSet<Address>,
 }
 
 /// Where a sink's rows came from, which decides what it keeps as history.

@@ -174,7 +174,8 @@ fn decide(
         }
     }
     let policy = sink.sink.options.old;
-    let run = RunInputs::gather(access, provenance, policy == Some(Old::Keep), &old.inputs)?;
+    let mut run = RunInputs::gather(access, provenance, policy == Some(Old::Keep), &old.inputs)?;
+    run.hide_version_1_secrets(access, provenance, &mut old);
     let describe = |UnnamedPart { file, input }: &UnnamedPart| {
         // A part that is made from one segment of a lookup may have rows of any delivery.
         let origin = input.and_then(|input| run.by_segment.get(&(input.source, input.segment)));

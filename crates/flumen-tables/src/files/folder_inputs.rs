@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use flumen_base::{ContentHash, Result, cores, digest, parallel_map};
-use flumen_taps::Taps;
-use uuid::Uuid;
+use flumen_taps::{Taps, hide_query};
 
 use super::access::FileAccess;
+use super::file_origins::FileOrigins;
 use super::listing::path_variables;
 use super::upstream::{UpstreamFolders, UpstreamPart};
 use crate::history::part_names::{without_extensions, without_query};
-use crate::history::{DeliveryRecord, FolderInputs};
+use crate::history::{DeliveryRecord, FolderInputs, OldFolder, SecretHasher};
 use crate::ids::{SegmentId, SourceId};
 use crate::sink::Provenance;
 use crate::source::Delivery;
@@ -26,6 +26,9 @@ pub(super) struct RunInputs {
     /// its content and the place of one of its deliveries.
     pub(super) part_names: HashMap<String, (ContentHash, Option<usize>)>,
     pub(super) upstream: UpstreamFolders,
+    /// The names of the deliveries that the run reads itself.
+    plain_files: HashSet<String>,
+    secrets: SecretHasher,
 }
 
 impl RunInputs {
@@ -41,7 +44,6 @@ impl RunInputs {
                 flow: Some(provenance.flow.into()),
                 pipeline: provenance.pipeline.name.clone(),
                 params: provenance.params.clone(),
-                key: old.key.clone(),
                 keeps,
                 ..FolderInputs::default()
             },
@@ -49,14 +51,18 @@ impl RunInputs {
             segments: BTreeMap::new(),
             part_names: HashMap::new(),
             upstream: UpstreamFolders::default(),
+            plain_files: HashSet::new(),
+            secrets: SecretHasher::new(old.salt.clone()),
         };
         for (name, value) in &provenance.secret_params {
-            let hash = run.hash_secret(value);
-            run.inputs.params.insert(name.clone(), format!("#{hash}"));
+            run.inputs
+                .params
+                .insert(name.clone(), run.secrets.hide(value));
         }
         run.add_deliveries(access, provenance)?;
         run.add_lookups(provenance)?;
         run.decode(provenance, old)?;
+        run.inputs.salt = run.secrets.salt();
 
         let mut upstream_steps = Vec::new();
         for upstream in run.upstream.inputs() {
@@ -72,15 +78,52 @@ impl RunInputs {
         Ok(run)
     }
 
-    /// A hash that shows whether a secret has changed, and that no other folder's hashes share.
-    fn hash_secret(&mut self, secret: &str) -> ContentHash {
-        let key = &mut self.inputs.key;
-        let key = key.get_or_insert_with(|| Uuid::new_v4().simple().to_string());
-        let keyed = blake3::keyed_hash(blake3::hash(key.as_bytes()).as_bytes(), secret.as_bytes());
-        ContentHash::of_bytes(keyed.as_bytes())
+    /// Replaces the secrets that a manifest of version 1 holds by their hashes, as this run has its
+    /// own. Version 1 took a URL for the same file whatever its variables were.
+    pub(super) fn hide_version_1_secrets(
+        &mut self,
+        access: &FileAccess,
+        provenance: &Provenance<'_>,
+        old: &mut OldFolder,
+    ) {
+        if !old.is_upgraded() {
+            return;
+        }
+        for file in &mut old.inputs.deliveries {
+            if let Some(name) = file.version_1_name.take() {
+                file.secret = self.hash_hidden(&access.services.taps, &hide_query(&name));
+            }
+        }
+        let of_parts = old.parts.iter_mut().map(|part| &mut part.origin.params);
+        for (name, value) in of_parts.chain([&mut old.inputs.params]).flatten() {
+            if provenance.secret_params.contains_key(name) || without_query(value) != value {
+                *value = self.secrets.hide(value);
+            }
+        }
+        self.inputs.salt = self.secrets.salt();
+    }
+
+    /// Whether a delivery of the last run came through another flow's single file, which had origins
+    /// then and has none now, or the other way round.
+    pub(super) fn is_untraceable(&self, old: &DeliveryRecord) -> bool {
+        match &old.via {
+            _ if old.gone => false,
+            Some(file) => self.upstream.get(file).is_none() && self.plain_files.contains(file),
+            None => self.upstream.get(&old.name).is_some(),
+        }
+    }
+
+    /// A hash of what a delivery's name leaves out of its URL: the query, and the variables' values.
+    fn hash_hidden(&mut self, taps: &Taps, url: &str) -> Option<ContentHash> {
+        let mut hidden = url[without_query(url).len()..].to_owned();
+        for variable in path_variables(url) {
+            hidden.extend(["\0", taps.variable(variable).unwrap_or_default()]);
+        }
+        (!hidden.is_empty()).then(|| self.secrets.hash(&hidden))
     }
 
     fn add_deliveries(&mut self, access: &FileAccess, provenance: &Provenance<'_>) -> Result<()> {
+        let taps = &access.services.taps;
         // Two sources may have the same file.
         let mut places: HashMap<(&str, ContentHash), usize> = HashMap::new();
         for &id in provenance.own {
@@ -89,6 +132,21 @@ impl RunInputs {
             for segment in source.segments() {
                 let delivery = source.delivery(segment.id)?;
                 let deliveries = &mut self.inputs.deliveries;
+                if let Some(address) = delivery.part
+                    && provenance.pipeline.files_with_origins.contains(address)
+                    && let Some(origins) = FileOrigins::read(taps, address)?
+                    && origins.file == source.recorded(segment.id).hash
+                {
+                    let part = self.upstream.follow_file(
+                        delivery.name,
+                        origins,
+                        is_summarised,
+                        deliveries,
+                    );
+                    self.by_segment
+                        .extend(part.map(|part| ((id, segment.id), part)));
+                    continue;
+                }
                 if let Some(address) = delivery.part
                     && let Some(part) =
                         (self.upstream).follow(access, address, is_summarised, deliveries)?
@@ -105,7 +163,8 @@ impl RunInputs {
                     .entry((delivery.name, delivery.content))
                     .or_insert(next);
                 if place == next {
-                    let record = self.record(&access.services.taps, &delivery);
+                    let record = self.record(taps, &delivery);
+                    self.plain_files.insert(record.name.clone());
                     self.inputs.deliveries.push(record);
                     self.segments.insert(place, (id, segment.id));
                 }
@@ -121,18 +180,13 @@ impl RunInputs {
     }
 
     fn record(&mut self, taps: &Taps, delivery: &Delivery<'_>) -> DeliveryRecord {
-        let name = without_query(delivery.name);
-        let mut hidden = delivery.name[name.len()..].to_owned();
-        for variable in path_variables(delivery.name) {
-            hidden.extend(["\0", taps.variable(variable).unwrap_or_default()]);
-        }
         DeliveryRecord {
-            secret: (!hidden.is_empty()).then(|| self.hash_secret(&hidden)),
+            secret: self.hash_hidden(taps, delivery.name),
             size: delivery.size,
             earlier: Vec::from_iter(delivery.grown_from),
             empty: delivery.is_empty,
             summarised: true,
-            ..DeliveryRecord::new(name, delivery.content)
+            ..DeliveryRecord::new(without_query(delivery.name), delivery.content)
         }
     }
 

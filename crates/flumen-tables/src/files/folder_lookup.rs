@@ -73,6 +73,9 @@ impl InputLookup for FileInputLookup<'_> {
     }
 
     fn upstream_status(&self, old: &DeliveryRecord) -> Option<InputStatus> {
+        if self.run.is_untraceable(old) {
+            return Some(InputStatus::Untraceable);
+        }
         if let Some(folder) = &old.via {
             let corrected = &self.run.upstream.get(folder)?.inputs.corrected;
             return corrected

@@ -3,6 +3,7 @@
 mod access;
 mod compare;
 mod decoded;
+mod file_origins;
 mod folder;
 mod folder_inputs;
 mod folder_lookup;
@@ -17,6 +18,7 @@ mod single_file;
 mod sink;
 mod source;
 mod splits;
+mod token_names;
 mod upstream;
 
 pub(crate) use access::FileAccess;

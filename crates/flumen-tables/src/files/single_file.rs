@@ -6,9 +6,13 @@ use flumen_base::{Error, Result};
 use flumen_schemes::Input;
 use flumen_taps::StoredFile;
 
+use super::access::FileAccess;
+use super::file_origins::FileOrigins;
+use super::folder_inputs::RunInputs;
+use crate::history::FolderInputs;
 use crate::io::CountingInput;
 use crate::services::Services;
-use crate::sink::TaskFiles;
+use crate::sink::{Provenance, SinkDefinition, TaskFiles};
 use crate::write_target::WriteTarget;
 
 /// Joins the tasks' fragments in order. Where one task wrote the whole file, returns that.
@@ -41,4 +45,38 @@ pub(super) fn join_fragments(
         &mut whole,
     )?;
     whole.finish()
+}
+
+/// The origins to store beside the sink's new `file`, if it has any. Fails if `settle` holds back an
+/// input that the present file has rows of.
+pub(super) fn next_origins(
+    access: &FileAccess,
+    sink: &SinkDefinition,
+    provenance: &Provenance<'_>,
+    file: &StoredFile,
+) -> Result<Option<FileOrigins>> {
+    if !provenance
+        .pipeline
+        .files_with_origins
+        .contains(&sink.address)
+    {
+        return Ok(None);
+    }
+    let taps = &access.services.taps;
+    let old = match taps.stat(&sink.address)? {
+        Some(_) => FileOrigins::read(taps, &sink.address)?,
+        None => None,
+    };
+    let none = FolderInputs::default();
+    let old_inputs = old.as_ref().map_or(&none, |old| &old.inputs);
+    let run = RunInputs::gather(access, provenance, false, old_inputs)?;
+    if let Some(old) = &old {
+        old.check_settled(&run.inputs, access, provenance, &sink.sink.path)?;
+    }
+    let crosses_partitions = provenance.crosses_partitions || run.upstream.crosses_partitions();
+    Ok(Some(FileOrigins::new(
+        file.hash,
+        crosses_partitions,
+        run.inputs,
+    )))
 }

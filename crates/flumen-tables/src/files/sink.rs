@@ -7,8 +7,10 @@ use flumen_taps::{Address, PreparedSink, Published, Staging, StoredFile};
 
 use super::access::FileAccess;
 use super::compare;
+use super::file_origins::FileOrigins;
 use super::folder::FolderCommit;
-use super::single_file::join_fragments;
+use super::single_file::{join_fragments, next_origins};
+use super::token_names::rename_parts_with_queries;
 use crate::fingerprint::HashCache;
 use crate::history::part_names::{without_query, without_serial};
 use crate::sink::{PreparedTable, Provenance, SinkDefinition, StagedTable, TableSink, TaskFiles};
@@ -40,6 +42,7 @@ struct StagedFiles {
     sink: FileSink,
     content: StagedContent,
     rows: u64,
+    origins: Option<FileOrigins>,
 }
 
 enum StagedContent {
@@ -81,7 +84,14 @@ impl TableSink for FileSink {
         } else {
             StagedContent::File(join_fragments(&self.access.services, &self.target, tasks)?)
         };
+        let origins = match &content {
+            StagedContent::File(file) => {
+                next_origins(&self.access, &self.definition, provenance, file)?
+            }
+            StagedContent::Folder(_) => None,
+        };
         Ok(Box::new(StagedFiles {
+            origins,
             sink: *self,
             content,
             rows,
@@ -139,15 +149,27 @@ impl StagedTable for StagedFiles {
             access,
             definition,
             staging,
-            ..
+            target,
         } = self.sink;
         let mut new_hashes = HashMap::new();
         let prepared = match self.content {
             StagedContent::File(file) => {
+                let prepared = staging.prepare_file(&file, ours)?;
+                // Origins name the content that they are for, so they may come first.
+                if let Some(origins) = &self.origins {
+                    origins.write(&access.services.taps, &definition.address)?;
+                }
                 new_hashes.insert(definition.address, file.hash);
-                staging.prepare_file(&file, ours)?
+                prepared
             }
-            StagedContent::Folder(folder) => {
+            StagedContent::Folder(mut folder) => {
+                let taps = &access.services.taps;
+                rename_parts_with_queries(
+                    taps,
+                    &definition.address,
+                    &target.staging,
+                    &mut folder.update,
+                )?;
                 for (name, part) in &folder.update.staged {
                     new_hashes.insert(definition.address.join(name), part.hash);
                 }

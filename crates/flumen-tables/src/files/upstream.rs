@@ -1,4 +1,4 @@
-//! Follows the parts of other flows' folders back to the deliveries that they came from.
+//! Follows other flows' folders and single files back to the deliveries that they came from.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,9 +6,11 @@ use flumen_base::{Error, Result};
 use flumen_taps::Address;
 
 use super::access::FileAccess;
+use super::file_origins::FileOrigins;
 use crate::history::{DeliveryRecord, DeliverySet, FolderInputs, OldFolder};
 
-/// The folders of other flows that a run reads, by their names in manifests.
+/// The folders of other flows that a run reads, by their names in manifests. A single file with
+/// origins counts as a folder of one part.
 #[derive(Default)]
 pub(super) struct UpstreamFolders(BTreeMap<String, UpstreamFolder>);
 
@@ -18,6 +20,33 @@ pub(super) struct UpstreamFolder {
     parts: HashMap<String, UpstreamPart>,
     /// For each of the folder's deliveries, its place among the run's once it is there.
     places: Vec<Option<usize>>,
+    /// Whether a row may depend on deliveries that have no rows in its partition. A folder's parts
+    /// each list all that they depend on, so only a single file says so here.
+    crosses_partitions: bool,
+}
+
+impl UpstreamFolder {
+    /// The place among the run's `deliveries` of one of this folder's, which is added if it is new.
+    fn place_of(
+        &mut self,
+        upstream: usize,
+        name: &str,
+        is_summarised: bool,
+        deliveries: &mut Vec<DeliveryRecord>,
+    ) -> usize {
+        let record = &self.inputs.deliveries[upstream];
+        let place = *self.places[upstream].get_or_insert_with(|| {
+            deliveries.push(DeliveryRecord {
+                via: Some(name.into()),
+                gone: false,
+                summarised: true,
+                ..record.clone()
+            });
+            deliveries.len() - 1
+        });
+        deliveries[place].summarised &= is_summarised || record.summarised;
+        place
+    }
 }
 
 /// What a part of another flow's folder stands for.
@@ -38,6 +67,35 @@ impl UpstreamFolders {
 
     pub(super) fn inputs(&self) -> impl Iterator<Item = &FolderInputs> {
         self.0.values().map(|folder| &folder.inputs)
+    }
+
+    pub(super) fn crosses_partitions(&self) -> bool {
+        self.0.values().any(|folder| folder.crosses_partitions)
+    }
+
+    /// Adds the deliveries behind the single file `name` to `deliveries`. Returns their places if
+    /// all must count for each row of the file. Otherwise the folder's history narrows them down by
+    /// partition, as it does after a sort.
+    pub(super) fn follow_file(
+        &mut self,
+        name: &str,
+        origins: FileOrigins,
+        is_summarised: bool,
+        deliveries: &mut Vec<DeliveryRecord>,
+    ) -> Option<UpstreamPart> {
+        let file = self.0.entry(name.into()).or_insert_with(|| UpstreamFolder {
+            places: vec![None; origins.inputs.deliveries.len()],
+            parts: HashMap::new(),
+            crosses_partitions: origins.crosses_partitions,
+            inputs: origins.inputs,
+        });
+        let places = (0..file.places.len())
+            .map(|upstream| file.place_of(upstream, name, is_summarised, deliveries));
+        let part = UpstreamPart {
+            deliveries: places.collect(),
+            ..UpstreamPart::default()
+        };
+        origins.crosses_partitions.then_some(part)
     }
 
     /// Adds the deliveries behind the part at `address` to `deliveries`, and returns their places.
@@ -75,6 +133,7 @@ impl UpstreamFolders {
                 places: vec![None; inputs.deliveries.len()],
                 parts: parts.chain(empty_parts).collect(),
                 inputs,
+                crosses_partitions: false,
             };
             self.0.insert(name.into(), folder);
         }
@@ -83,35 +142,24 @@ impl UpstreamFolders {
         };
         let Some(part) = address
             .relative_to(&root)
-            .and_then(|path| folder.parts.get(path))
+            .and_then(|path| folder.parts.get(path).cloned())
         else {
             let message = format!("`{name}/` was changed by another run during this one");
             return Err(Error::io(message).with_hint("run again"));
         };
 
-        let records = &folder.inputs.deliveries;
-        let mut place_of = |upstream: usize| {
-            let place = *folder.places[upstream].get_or_insert_with(|| {
-                deliveries.push(DeliveryRecord {
-                    via: Some(name.into()),
-                    gone: false,
-                    summarised: true,
-                    ..records[upstream].clone()
-                });
-                deliveries.len() - 1
-            });
-            deliveries[place].summarised &= is_summarised || records[upstream].summarised;
-            place
-        };
         // A delivery that the other flow has read and got no rows from has not gone.
         if is_first_part {
-            for upstream in (0..records.len()).filter(|&upstream| !records[upstream].gone) {
-                place_of(upstream);
+            for upstream in 0..folder.places.len() {
+                if !folder.inputs.deliveries[upstream].gone {
+                    folder.place_of(upstream, name, is_summarised, deliveries);
+                }
             }
         }
+        let place_of = |upstream| folder.place_of(upstream, name, is_summarised, deliveries);
         Ok(Some(UpstreamPart {
             deliveries: part.deliveries.iter().map(place_of).collect(),
-            partition: part.partition.clone(),
+            partition: part.partition,
             name: None,
         }))
     }

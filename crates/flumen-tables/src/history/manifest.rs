@@ -10,6 +10,7 @@ use flumen_base::ContentHash;
 use serde::{Deserialize, Serialize};
 
 use super::delivery_set::DeliverySet;
+use super::superseded::SupersededParts;
 
 /// The manifest's `inputs`: what the last run read, and the earlier deliveries that parts stem
 /// from.
@@ -28,9 +29,9 @@ pub struct FolderInputs {
     /// Whether the last run had `old: keep`.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub keeps: bool,
-    /// The random key with which secrets are hashed, once there has been one to hash.
+    /// The random salt with which secrets are hashed, once there has been one to hash.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub key: Option<String>,
+    pub salt: Option<String>,
     /// The deliveries. A [`DeliverySet`] counts places in this list.
     pub deliveries: Vec<DeliveryRecord>,
     /// The other files that the last run read, as on the right of a join, with their contents.
@@ -40,10 +41,10 @@ pub struct FolderInputs {
     /// from this one corrects them too.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub corrected: BTreeSet<ContentHash>,
-    /// The parts that were dropped with no loss, without their serials. A folder of version 1 that
-    /// is made from this one knows its inputs by those names.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub superseded: BTreeSet<String>,
+    /// The parts that were dropped with no loss. A folder of version 1 that is made from this one
+    /// knows its inputs by their names.
+    #[serde(default, skip_serializing_if = "SupersededParts::is_empty")]
+    pub superseded: SupersededParts,
 }
 
 /// An original input file, with one content.
@@ -51,10 +52,10 @@ pub struct FolderInputs {
 pub struct DeliveryRecord {
     /// The name under which it was last read, without a URL's query.
     pub name: String,
-    /// A keyed hash of what `name` leaves out: the query, and the values of `${env:NAME}`.
+    /// A salted hash of what `name` leaves out: the query, and the values of `${env:NAME}`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<ContentHash>,
-    /// The other flow's folder through which its rows came, if any.
+    /// The other flow's folder or file through which its rows came, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub via: Option<String>,
     /// A hash of all that its rows follow from. The bytes are decompressed if `size` is known.
@@ -80,6 +81,9 @@ pub struct DeliveryRecord {
     /// Whether another delivery has taken its name, so that no later file of that name corrects it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub displaced: bool,
+    /// The name as version 1 stored it, with a URL's query. This is never stored again.
+    #[serde(skip)]
+    pub version_1_name: Option<String>,
 }
 
 impl DeliveryRecord {
@@ -97,6 +101,7 @@ impl DeliveryRecord {
             summarised: false,
             gone: false,
             displaced: false,
+            version_1_name: None,
         }
     }
 

@@ -28,6 +28,8 @@ pub(super) enum Fate {
     Corrected,
     /// The file of its name has another content.
     Changed(usize),
+    /// The run reads the file that its rows came through, but cannot tell whether they are there.
+    Untraceable,
     /// None of those.
     Gone,
 }
@@ -105,6 +107,7 @@ pub(super) fn match_deliveries(old: &[DeliveryRecord], run: &FolderRun<'_>) -> R
         *fate = match upstream {
             Some(InputStatus::Reread) => Fate::Reread,
             Some(InputStatus::Corrected) => Fate::Corrected,
+            Some(InputStatus::Untraceable) => Fate::Untraceable,
             _ if let Some(new) = namesake.filter(is_new_version) => Fate::Changed(new),
             _ if lookups.contains(&file.stored_content()) => Fate::Reread,
             _ if run.inputs.lookups.contains_key(&file.name) && !file.displaced => Fate::Corrected,

@@ -19,10 +19,16 @@ pub mod part_names;
 mod refusals;
 mod retention;
 mod run;
+mod secrets;
+mod superseded;
 mod update;
 mod upgrade;
 
 pub use delivery_set::DeliverySet;
 pub use manifest::{DeliveryRecord, FolderInputs, PartOrigin};
+pub(crate) use refusals::unsettled;
 pub use run::{FolderRun, InputLookup, InputStatus, NewPart, OldFolder, OldPart};
+pub(crate) use secrets::SecretHasher;
+pub use superseded::SupersededParts;
 pub use update::{HistoryUpdate, update_history};
+pub(crate) use upgrade::version_1_deliveries;

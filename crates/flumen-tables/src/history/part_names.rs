@@ -27,12 +27,7 @@ pub fn part_stem(delivery: Option<&Delivery<'_>>, merge_input: Option<usize>) ->
     let Some(delivery) = delivery else {
         return PREFIX.into();
     };
-    let is_unsafe = |c: char| c.is_control() || UNSAFE_CHARACTERS.contains(c);
-    // `.~` sorts where `/` does: after all else that starts with a point.
-    let flat = delivery
-        .relative_name
-        .replace('/', ".~")
-        .replace(is_unsafe, "_");
+    let flat = flatten(delivery.relative_name);
     let input = match flat.strip_prefix(PREFIX) {
         // Otherwise names would grow by a prefix with each flow of a chain.
         Some(rest) if delivery.part.is_some() => rest,
@@ -47,6 +42,30 @@ pub fn part_stem(delivery: Option<&Delivery<'_>>, merge_input: Option<usize>) ->
         .filter(|word| !word.is_empty())
         .collect();
     words.join("-")
+}
+
+/// Makes a path into one safe name.
+fn flatten(path: &str) -> String {
+    let is_unsafe = |c: char| c.is_control() || UNSAFE_CHARACTERS.contains(c);
+    // `.~` sorts where `/` does: after all else that starts with a point.
+    path.replace('/', ".~").replace(is_unsafe, "_")
+}
+
+/// If version 1 named a part after `url` with its query, a name that has a hash in the query's
+/// place. The old name may have been cut short within the query, or may start within it.
+pub(crate) fn name_without_query(part: &str, url: &str) -> Option<String> {
+    let query = flatten(&url[without_query(url).len()..]);
+    let stem = without_serial(part);
+    let start = stem.rfind('/').map_or(0, |slash| slash + 1) + PREFIX.len();
+    let input = stem
+        .get(start..)
+        .filter(|input| !input.is_empty() && !query.is_empty())?;
+    let page_length = (input.char_indices().map(|(offset, _)| offset))
+        .find(|&offset| query.starts_with(&input[offset..]))
+        .unwrap_or(0);
+    let page = &stem[..start + page_length];
+    let hash = ContentHash::of_bytes(part.as_bytes());
+    Some(format!("{page}-{hash:.8}{}", &part[stem.len()..]))
 }
 
 /// A part's path without its serial. Any other path comes back as it is.

@@ -60,7 +60,7 @@ pub(super) fn lost_lookup(path: &str, name: &str) -> Error {
     )
 }
 
-pub(super) fn unsettled(path: &str, name: &str) -> Error {
+pub(crate) fn unsettled(path: &str, name: &str) -> Error {
     Error::data(format!(
         "`{path}` would lose what came from `{name}`, which has changed and is younger than `settle`"
     ))

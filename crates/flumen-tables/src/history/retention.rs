@@ -239,7 +239,8 @@ impl<'a> RetentionCheck<'a> {
                     continue;
                 }
                 Fate::Corrected => true,
-                Fate::Changed(_) if !self.run.keeps() => true,
+                Fate::Changed(_) | Fate::Untraceable if !self.run.keeps() => true,
+                Fate::Untraceable => is_rewritten,
                 Fate::Changed(new) => {
                     has_rows(new) && (self.overlapping.contains(&old) || self.is_selected(part))
                 }

@@ -170,4 +170,7 @@ pub enum InputStatus {
     Corrected,
     /// The file was a part of another flow's folder, and now holds this delivery of the run.
     Rewritten(usize),
+    /// The rows came through another flow's single file, which has since gained or lost its
+    /// origins. So the deliveries of the run cannot be compared with this one.
+    Untraceable,
 }

@@ -43,8 +43,9 @@ pub fn update_history(old: &OldFolder, run: &FolderRun<'_>) -> Result<HistoryUpd
     let (mut inputs, places) = list_deliveries(old, run, &matches, &retention);
     let first_read = inputs.deliveries.len() - run.inputs.deliveries.len();
     inputs.superseded = old.inputs.superseded.clone();
-    let superseded = retention.superseded.iter();
-    (inputs.superseded).extend(superseded.map(|part| without_serial(&part.entry.name).into()));
+    for part in &retention.superseded {
+        inputs.superseded.insert(without_serial(&part.entry.name));
+    }
     if run.keeps() {
         let corrected = retention.corrected.iter();
         let corrected = corrected.map(|&place| old.inputs.deliveries[place].content);

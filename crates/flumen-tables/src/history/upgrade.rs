@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use flumen_base::ContentHash;
-use flumen_taps::Manifest;
+use flumen_taps::{Manifest, ManifestPart};
 use serde::Deserialize;
 
 use super::manifest::{DeliveryRecord, FolderInputs, PartOrigin};
@@ -37,7 +37,7 @@ pub(super) fn upgrade(manifest: &Manifest) -> serde_json::Result<(FolderInputs, 
     let mut last_read = HashMap::new();
     for (name, content) in old.own.iter().chain(&old.shared) {
         last_read.insert(&**name, deliveries.len());
-        deliveries.push(DeliveryRecord::new(without_query(name), *content));
+        deliveries.push(delivery(name, *content));
     }
     let shared = old.own.len()..deliveries.len();
 
@@ -60,7 +60,7 @@ pub(super) fn upgrade(manifest: &Manifest) -> serde_json::Result<(FolderInputs, 
                     deliveries.push(DeliveryRecord {
                         gone: true,
                         displaced: place.is_some(),
-                        ..DeliveryRecord::new(without_query(name), unknown)
+                        ..delivery(name, unknown)
                     });
                     deliveries.len() - 1
                 }),
@@ -77,12 +77,28 @@ pub(super) fn upgrade(manifest: &Manifest) -> serde_json::Result<(FolderInputs, 
             ..PartOrigin::default()
         });
     }
-    let inputs = FolderInputs {
+    let mut inputs = FolderInputs {
         params,
         keeps: origins.iter().any(|origin| origin.kept),
         deliveries,
-        superseded: old.superseded,
         ..FolderInputs::default()
     };
+    for name in &old.superseded {
+        inputs.superseded.insert(name);
+    }
     Ok((inputs, origins))
+}
+
+fn delivery(name: &str, content: ContentHash) -> DeliveryRecord {
+    DeliveryRecord {
+        version_1_name: Some(name.into()),
+        ..DeliveryRecord::new(without_query(name), content)
+    }
+}
+
+/// The names of a part's own deliveries, if its entry is of version 1.
+pub(crate) fn version_1_deliveries(part: &ManifestPart) -> Vec<String> {
+    OriginV1::deserialize(&part.origin)
+        .unwrap_or_default()
+        .inputs
 }

@@ -4,6 +4,7 @@ mod deliveries;
 mod faults;
 #[path = "../../../../flumen-taps/tests/taps/faulty.rs"]
 mod faulty;
+mod file_origins;
 mod history;
 mod library;
 mod links;
@@ -16,5 +17,6 @@ mod reuse;
 #[path = "../../../../flumen-taps/tests/taps/servers/mod.rs"]
 mod servers;
 mod staleness;
+mod stores;
 mod support;
 mod web_queries;

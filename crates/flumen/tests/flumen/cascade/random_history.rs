@@ -423,6 +423,7 @@ fn sorts_and_summaries() {
 fn chains() {
     let whole = Some("{write: {path: staged/, format: csv, old: drop}}");
     let by_day = Some("{write: {path: staged/, format: parquet, partition_by: [day], old: drop}}");
+    let one_file = Some("{write: staged/all.parquet}");
     let sorted =
         Some("{sort: [id]}, {write: {path: staged/, format: csv, partition_by: [day], old: drop}}");
     check(&[
@@ -437,6 +438,11 @@ fn chains() {
         },
         ArchiveShape {
             upstream: sorted,
+            is_wide: true,
+            ..NARROW
+        },
+        ArchiveShape {
+            upstream: one_file,
             is_wide: true,
             ..NARROW
         },
