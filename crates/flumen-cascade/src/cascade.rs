@@ -50,6 +50,12 @@ impl Cascade {
         Self { definition }
     }
 
+    /// Adds flows before those that the cascade has.
+    pub fn with_flows(mut self, flows: impl IntoIterator<Item = Flow>) -> Self {
+        self.definition.flows = flows.into_iter().chain(self.definition.flows).collect();
+        self
+    }
+
     /// Selects only the flows whose names match these globs, and the flows that they need.
     pub fn only(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.definition.patterns = names.into_iter().map(Into::into).collect();

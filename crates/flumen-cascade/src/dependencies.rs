@@ -2,12 +2,15 @@
 //!
 //! The graph comes from comparing paths and globs. No file is listed, since the outputs need not
 //! exist yet.
+//!
+//! A check stands between the flows that it starts from and their other readers, so those readers
+//! depend on the check too.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use flumen_base::{Error, Result, unknown_name};
-use flumen_graph::{Flow, Pipe, Step};
+use flumen_graph::{Flow, How, Pipe, Step};
 use flumen_taps::{Address, ResolvedAddress};
 use index_vec::{IndexVec, index_vec};
 
@@ -30,12 +33,16 @@ impl DependencyGraph {
         check_single_writers(flows, &paths.writes)?;
 
         let mut dependencies = index_vec![BTreeSet::new(); flows.len()];
+        let mut subjects = index_vec![BTreeSet::new(); flows.len()];
         let mut intermediates = HashSet::new();
         for read in &paths.reads {
             for write in &paths.writes {
                 if write.flow != read.flow && read.pattern.covers(&write.place, write.is_folder) {
                     dependencies[read.flow].insert(write.flow);
                     intermediates.insert(read.path.to_owned());
+                    if read.is_checked {
+                        subjects[read.flow].insert(write.flow);
+                    }
                 }
             }
         }
@@ -47,16 +54,41 @@ impl DependencyGraph {
             }
         }
         let outputs = paths.writes.into_iter().map(|write| write.place.address);
-        let graph = Self {
+        let mut graph = Self {
             dependencies,
             outputs: outputs.collect(),
             intermediates,
         };
         graph.check_acyclic(flows)?;
+        graph.put_checks_first(flows, &subjects);
         Ok(graph)
     }
 
-    /// The flows that write what `flow` reads.
+    /// Makes the readers of each check's `subjects` depend on that check. Other checks do not wait
+    /// for it, so that they report too, and nor do the flows that it needs itself.
+    fn put_checks_first(
+        &mut self,
+        flows: &IndexVec<FlowId, Flow>,
+        subjects: &IndexVec<FlowId, BTreeSet<FlowId>>,
+    ) {
+        let readers: Vec<FlowId> = (flows.indices())
+            .filter(|&id| !flows[id].is_check())
+            .collect();
+        for (check, subjects) in subjects.iter_enumerated() {
+            if subjects.is_empty() {
+                continue;
+            }
+            let needed = self.with_dependencies(vec![check]);
+            for reader in readers.iter().filter(|reader| !needed.contains(reader)) {
+                let dependencies = &mut self.dependencies[*reader];
+                if !dependencies.is_disjoint(subjects) {
+                    dependencies.insert(check);
+                }
+            }
+        }
+    }
+
+    /// The flows that write what `flow` reads, and the checks of those.
     pub(crate) fn dependencies(&self, flow: FlowId) -> &BTreeSet<FlowId> {
         &self.dependencies[flow]
     }
@@ -89,13 +121,18 @@ impl DependencyGraph {
             }
             pending.extend(matching);
         }
+        Ok(self.with_dependencies(pending))
+    }
+
+    /// These flows, and all that they depend on, directly or not.
+    fn with_dependencies(&self, mut pending: Vec<FlowId>) -> BTreeSet<FlowId> {
         let mut selected = BTreeSet::new();
         while let Some(flow) = pending.pop() {
             if selected.insert(flow) {
                 pending.extend(&self.dependencies[flow]);
             }
         }
-        Ok(selected)
+        selected
     }
 
     /// Sorts flows so that each comes after its dependencies, and otherwise by id. Flows that are
@@ -157,6 +194,8 @@ struct ReadPath<'a> {
     /// The path as the flow spells it.
     path: &'a str,
     pattern: ResolvedAddress,
+    /// Whether the flow is a check that starts from these rows.
+    is_checked: bool,
 }
 
 /// An argument of a `command` step, which may be the path of another flow's output.
@@ -166,17 +205,19 @@ struct CommandArgument {
 }
 
 impl<'a> FlowPaths<'a> {
+    #[expect(clippy::mutable_key_type, reason = "a pipe is hashed by its address")]
     fn collect(flows: &'a IndexVec<FlowId, Flow>, folder: &Path) -> Result<Self> {
         let mut paths = Self::default();
         for (id, flow) in flows.iter_enumerated() {
+            let checked = checked_pipes(flow);
             for pipe in flow.pipes() {
-                paths.add(id, pipe, folder)?;
+                paths.add(id, pipe, checked.contains(pipe), folder)?;
             }
         }
         Ok(paths)
     }
 
-    fn add(&mut self, flow: FlowId, pipe: &'a Pipe, folder: &Path) -> Result<()> {
+    fn add(&mut self, flow: FlowId, pipe: &'a Pipe, is_checked: bool, folder: &Path) -> Result<()> {
         let resolve = |path: &str| match Address::parse(path, folder) {
             Ok(address) => Ok(ResolvedAddress::of(address)),
             Err(error) => Err(error.at(pipe.location())),
@@ -200,6 +241,7 @@ impl<'a> FlowPaths<'a> {
                         flow,
                         path,
                         pattern: resolve(path)?,
+                        is_checked,
                     });
                 }
             }
@@ -213,6 +255,28 @@ impl<'a> FlowPaths<'a> {
         }
         Ok(())
     }
+}
+
+/// The pipes whose rows a check is about: all but those that it only looks keys up in. A flow that
+/// is no check has none.
+#[expect(clippy::mutable_key_type, reason = "a pipe is hashed by its address")]
+fn checked_pipes(flow: &Flow) -> HashSet<&Pipe> {
+    let mut checked = HashSet::new();
+    if !flow.is_check() {
+        return checked;
+    }
+    let mut pending: Vec<&Pipe> = flow.tails().iter().collect();
+    while let Some(pipe) = pending.pop() {
+        let own_inputs = match pipe.step() {
+            Step::Join(join) if matches!(join.how, How::Right | How::Full) => pipe.inputs(),
+            Step::Join(_) | Step::References(_) => &pipe.inputs()[..1],
+            _ => pipe.inputs(),
+        };
+        if checked.insert(pipe) {
+            pending.extend(own_inputs);
+        }
+    }
+    checked
 }
 
 /// The flows whose names equal `pattern`, or match it as a glob.

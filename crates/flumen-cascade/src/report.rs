@@ -33,6 +33,9 @@ impl Report {
 pub struct FlowReport {
     /// The flow's name.
     pub name: String,
+    /// Whether the flow is a check, which is "built" if it passes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_check: bool,
     /// How the flow ended.
     pub state: State,
     /// Why the flow was built or blocked, or why it failed.
@@ -64,6 +67,7 @@ impl FlowReport {
     pub(crate) fn new(name: &str, state: State, reasons: Vec<String>) -> Self {
         Self {
             name: name.into(),
+            is_check: false,
             state,
             reasons,
             rows_written: 0,

@@ -124,7 +124,12 @@ impl<'a> CascadeRunner<'a> {
             let was_not_built =
                 |id: &&FlowId| matches!(self.states[*id], State::Failed | State::Blocked);
             if let Some(&cause) = dependencies.iter().find(was_not_built) {
-                self.block(id, cause, "was not built");
+                let why = if selected.flow(cause).is_check() {
+                    "did not pass"
+                } else {
+                    "was not built"
+                };
+                self.block(id, cause, why);
                 continue;
             }
             let flow = selected.flow(id);
@@ -252,7 +257,8 @@ impl<'a> CascadeRunner<'a> {
         self.end(id, FlowReport::failed(name, error));
     }
 
-    fn end(&mut self, id: FlowId, report: FlowReport) {
+    fn end(&mut self, id: FlowId, mut report: FlowReport) {
+        report.is_check = self.selected.flow(id).is_check();
         (self.listener)(Event::Ended(&report));
         self.states.insert(id, report.state);
         self.reports.push(report);

@@ -14,12 +14,12 @@ use flumen_taps::{Address, ListedFile, MANIFEST};
 
 use crate::changes::FileChanges;
 use crate::fingerprint::{FlowFingerprint, always_stale_reasons};
-use crate::inputs::{self, FlowInputs};
+use crate::inputs::{self, FlowInputs, StepInput};
 use crate::record::{FlowRecord, RecordedOutput};
 use crate::state_dir::StateDir;
 
 /// The most files that are named for one kind of change. The rest are only counted.
-const MAX_NAMED_FILES: usize = 10;
+const MAX_NAMED_FILES: usize = 3;
 
 /// Compares flows with their records.
 ///
@@ -207,13 +207,7 @@ impl<'a> StalenessChecker<'a> {
             };
             let hashes = self.run.hashes();
             let changes = FileChanges::detect(recorded, &input.files, &self.base, hashes)?;
-            add_reasons(reasons, &changes.added, |name| format!("`{name}` is new"));
-            add_reasons(reasons, &changes.changed, |name| {
-                format!("`{name}` changed")
-            });
-            add_reasons(reasons, &changes.removed, |name| {
-                format!("`{name}` has gone")
-            });
+            add_input_reasons(reasons, input, &changes);
             self.hashed_bytes += changes.bytes_read;
             all_changes.push(changes);
         }
@@ -289,6 +283,35 @@ impl<'a> StalenessChecker<'a> {
     pub(crate) fn resolve(&self, path: &str) -> Result<Address> {
         Address::parse(path, &self.settings.folder)
     }
+}
+
+/// Adds the reasons for one input's changes. The names of the parts that other flows wrote say
+/// little, so if there are more than a few, they are only counted.
+fn add_input_reasons(reasons: &mut Vec<String>, input: &StepInput<'_>, changes: &FileChanges<'_>) {
+    let kinds = [
+        (&changes.added, "new"),
+        (&changes.changed, "changed"),
+        (&changes.removed, "gone"),
+    ];
+    let count: usize = kinds.iter().map(|(names, _)| names.len()).sum();
+    if let Some(source) = input.source
+        && count > MAX_NAMED_FILES
+        && input.files.iter().all(|file| file.written.is_some())
+    {
+        let counts: Vec<String> = (kinds.iter().filter(|(names, _)| !names.is_empty()))
+            .map(|(names, kind)| format!("{} {kind}", names.len()))
+            .collect();
+        let name = source.name();
+        reasons.push(format!("`{name}` has other files: {}", counts.join(", ")));
+        return;
+    }
+    add_reasons(reasons, &changes.added, |name| format!("`{name}` is new"));
+    add_reasons(reasons, &changes.changed, |name| {
+        format!("`{name}` changed")
+    });
+    add_reasons(reasons, &changes.removed, |name| {
+        format!("`{name}` has gone")
+    });
 }
 
 /// Adds a reason for each of the first few files, and says how many more there are.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flumen_base::{ContentHash, Error, Result, catch_panic, digest};
 use flumen_exec::Meter;
-use flumen_graph::{Flow, Source, Step};
+use flumen_graph::{Flow, Secret, Source, Step};
 use flumen_incremental::{Cache, SavedWork};
 use flumen_plan::{
     AttemptError, AttemptResult, BindInputs, PlanContext, Purpose, RestartCause, StepGraph, StepId,
@@ -98,6 +98,7 @@ impl Driver {
                 }
             }
         })
+        .map_err(Secret::redact_error)
     }
 
     /// Merges the flows' equal steps into one graph, and takes a snapshot of each source.

@@ -6,7 +6,7 @@ use flumen_base::{ContentHash, digest};
 use flumen_graph::{FieldType, Flow, Pipe, Step};
 use flumen_tables::Catalog;
 
-/// For each flow, whether it should scan its sources by itself.
+/// For each flow, whether it should scan its sources by itself, as a check always does.
 ///
 /// Some steps take a shared source's rows only once they are all on disk, and then no flow that
 /// shares that scan can keep its work by segment. For a glob or a folder, a second scan costs less.
@@ -21,7 +21,7 @@ pub(crate) fn flows_to_build_apart(catalog: &mut Catalog, flows: &[&Flow]) -> Ve
     }
     let is_apart = |(flow, sources): (&&Flow, &Vec<ContentHash>)| {
         let shares_a_source = sources.iter().any(|source| readers[source] > 1);
-        shares_a_source && flow.pipes().into_iter().any(spools_its_input)
+        flow.is_check() || shares_a_source && flow.pipes().into_iter().any(spools_its_input)
     };
     flows.iter().zip(&sources).map(is_apart).collect()
 }

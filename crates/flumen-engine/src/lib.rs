@@ -14,6 +14,7 @@
 //! reports under their own ids, so a backend may run any of them twice.
 
 mod attempt;
+mod check;
 mod driver;
 mod dry_run;
 mod engine;

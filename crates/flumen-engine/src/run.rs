@@ -12,6 +12,7 @@ use flumen_tables::{FileFingerprint, HashCache, PipelineFacts};
 use flumen_taps::{Address, ListedFile};
 
 use crate::attempt::{self, BuiltFlows};
+use crate::check::CheckPlan;
 use crate::driver::Driver;
 use crate::dry_run;
 use crate::execute::AttemptKind;
@@ -137,9 +138,10 @@ impl Run {
     /// A flow's steps and stages. Only the steps whose fields depend on data are run, such as
     /// `crosstab`.
     pub fn explain(&mut self, flow: &Flow) -> Result<Explanation> {
+        let (lowered, purpose) = self.lower(flow)?;
         self.driver.run(
-            &[flow],
-            Purpose::Flows,
+            &[&lowered],
+            purpose,
             AttemptKind::Explain,
             |executor, context| dry_run::explain(flow, executor, context),
         )
@@ -147,9 +149,10 @@ impl Run {
 
     /// What building a flow would take. This saves nothing, and runs only the small sides of joins.
     pub fn estimate(&mut self, flow: &Flow) -> Result<Workload> {
+        let (lowered, purpose) = self.lower(flow)?;
         self.driver.run(
-            &[flow],
-            Purpose::Flows,
+            &[&lowered],
+            purpose,
             AttemptKind::Estimate,
             dry_run::estimate,
         )
@@ -157,14 +160,13 @@ impl Run {
 
     /// Runs a pipe for the sinks, traps and persisted pipes in it.
     pub fn perform(&mut self, pipe: &Pipe) -> Result<Built> {
-        self.build_action(pipe, Purpose::Effects)?.flows.remove(0)
+        let flow = Flow::new("action").tail(pipe);
+        self.build_once(&[&flow], Purpose::Effects)?.flows.remove(0)
     }
 
     /// As [`perform`](Self::perform), and returns the pipe's rows too.
     pub fn collect(&mut self, pipe: &Pipe) -> Result<(Built, Batches)> {
-        let BuiltFlows { mut flows, rows } = self.build_action(pipe, Purpose::Rows)?;
-        let rows = rows.ok_or_else(|| Error::internal("a pipe's rows were not collected"));
-        Ok((flows.remove(0)?, rows?))
+        self.collect_last_tail(&Flow::new("action").tail(pipe))
     }
 
     /// Runs flows together, so that what they share is computed once, and stages their sinks. Each
@@ -180,7 +182,9 @@ impl Run {
         let mut built_together = self.build_or_bisect(&together).into_iter();
         let mut built = Vec::new();
         for (flow, is_apart) in flows.iter().zip(is_apart) {
-            if is_apart {
+            if let Some(check) = CheckPlan::of(flow) {
+                built.push(self.build_check(flow, &check));
+            } else if is_apart {
                 built.extend(self.build_or_bisect(&[flow]));
             } else {
                 built.extend(built_together.next());
@@ -207,8 +211,27 @@ impl Run {
         }
     }
 
-    fn build_action(&mut self, pipe: &Pipe, purpose: Purpose) -> Result<BuiltFlows> {
-        self.build_once(&[&Flow::new("action").tail(pipe)], purpose)
+    /// The flow that is planned in place of `flow`, and what it is run for.
+    fn lower(&mut self, flow: &Flow) -> Result<(Flow, Purpose)> {
+        match CheckPlan::of(flow) {
+            Some(check) => self.check(flow).map(|()| (check.counts, Purpose::Rows)),
+            None => Ok((flow.clone(), Purpose::Flows)),
+        }
+    }
+
+    fn build_check(&mut self, flow: &Flow, check: &CheckPlan) -> Result<Built> {
+        // A mistake is reported of the steps that the user wrote, and not of the lowered ones.
+        self.check(flow)?;
+        let counted = self.collect_last_tail(&check.counts);
+        let (built, counts) = counted.inspect_err(|_| self.driver.cache.roll_back())?;
+        check.judge(counts, |flow| Ok(self.collect_last_tail(flow)?.1))?;
+        Ok(built)
+    }
+
+    fn collect_last_tail(&mut self, flow: &Flow) -> Result<(Built, Batches)> {
+        let BuiltFlows { mut flows, rows } = self.build_once(&[flow], Purpose::Rows)?;
+        let rows = rows.ok_or_else(|| Error::internal("a pipe's rows were not collected"));
+        Ok((flows.remove(0)?, rows?))
     }
 
     fn build_once(&mut self, flows: &[&Flow], purpose: Purpose) -> Result<BuiltFlows> {

@@ -1,6 +1,6 @@
 //! Flows: pipes bound to sinks.
 
-use crate::{Params, Pipe, Sink, Value};
+use crate::{Error, Params, Pipe, Result, Sink, Step, Value};
 
 /// A named set of pipes that are planned, run and published together.
 ///
@@ -71,6 +71,51 @@ impl Flow {
     /// The tails and every pipe that they read, each after its inputs.
     pub fn pipes(&self) -> Vec<&Pipe> {
         Pipe::upstream(&self.tails, |_| false)
+    }
+
+    /// A pipe that reads what the flow's last `write` has written. A flow that uses the pipe is
+    /// built after this one. Fails if the flow writes nothing.
+    ///
+    /// ```
+    /// use flumen_graph::{Flow, Pipe, count};
+    ///
+    /// let orders = Flow::new("orders").sink(&Pipe::read("in/"), "work/orders.parquet");
+    /// let per_day = orders.output()?.group_by(["day"]).every("orders", count());
+    /// # Ok::<(), flumen_graph::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn output(&self) -> Result<Pipe> {
+        match self.sinks().last() {
+            Some(sink) => Ok(Pipe::read(sink.read_back())),
+            None => Err(Error::mistake(format!(
+                "the flow `{}` writes nothing that could be read",
+                self.name
+            ))),
+        }
+    }
+
+    /// Whether the flow is a *check*: it has assertions, and no `write`.
+    ///
+    /// A check reports every assertion that fails. A cascade runs it before the other flows that
+    /// read the same flows as it starts from, and blocks those if it fails.
+    ///
+    /// ```
+    /// use flumen_graph::{Flow, Pipe};
+    ///
+    /// let orders = Pipe::read("work/orders.parquet");
+    /// let sound = orders.assert("amount > 0").assert_unique(["id"]);
+    /// assert!(Flow::new("orders_are_sound").tail(&sound).is_check());
+    /// ```
+    pub fn is_check(&self) -> bool {
+        self.sinks().next().is_none() && self.pipes().iter().any(|pipe| pipe.step().is_assertion())
+    }
+
+    fn sinks(&self) -> impl Iterator<Item = &Sink> {
+        let pipes = self.pipes().into_iter();
+        pipes.filter_map(|pipe| match pipe.step() {
+            Step::Write(sink) => Some(sink),
+            _ => None,
+        })
     }
 
     /// The parameters that were bound with [`param`](Self::param).

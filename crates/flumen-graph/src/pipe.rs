@@ -6,6 +6,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use crate::param_tokens::is_used_after_in;
 use crate::{Location, Step, Value};
 
 /// A lazy, immutable stream of rows: one [`Step`] and the pipes that it reads.
@@ -145,6 +146,13 @@ impl Pipe {
             }
         };
         Self::rewrite(std::slice::from_ref(self), bind_step).remove(0)
+    }
+
+    /// Whether this step or an earlier one has `IN ($name)`, where a list would do.
+    pub fn takes_list(&self, name: &str) -> bool {
+        let pipes = Self::upstream([self], |_| false);
+        let mut texts = pipes.iter().flat_map(|pipe| pipe.step().sql());
+        texts.any(|text| is_used_after_in(text.tokens(), name))
     }
 
     /// Gives the user's code in the last step a version.

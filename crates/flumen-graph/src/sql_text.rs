@@ -12,6 +12,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use crate::param_tokens::expand_params;
 use crate::{Error, Location, Params, Result, Value, unknown_name};
 
 // Planning and evaluation recurse over the syntax tree, and every operator may add a level to it.
@@ -53,7 +54,7 @@ impl SqlText {
         }
     }
 
-    fn tokens(&self) -> &[TokenWithSpan] {
+    pub(crate) fn tokens(&self) -> &[TokenWithSpan] {
         self.tokens.as_deref().unwrap_or_default()
     }
 
@@ -132,12 +133,15 @@ impl SqlText {
         parse: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>,
     ) -> Result<T> {
         self.check_tokens()?;
-        let mut tokens = Vec::new();
-        for TokenWithSpan { token, span } in self.tokens() {
-            for expanded in self.expand(token, respell) {
-                tokens.push(TokenWithSpan::new(expanded, *span));
+        let mut tokens = self.tokens().to_vec();
+        for token in &mut tokens {
+            if let Token::Word(word) = &mut token.token
+                && let Some(spelling) = respell(&word.value)
+            {
+                word.value = spelling;
             }
         }
+        let tokens = expand_params(&tokens, &self.params);
         let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
         let tree = parse(&mut parser).map_err(|error| self.syntax_error(error))?;
         parser
@@ -165,7 +169,7 @@ impl SqlText {
         }
         for (name, value) in &self.params {
             value
-                .check_not_secret(name)
+                .check_usable_in_sql(name)
                 .map_err(|error| error.at(&self.location))?;
         }
         let operators = tokens.iter().filter(|token| is_operator(&token.token));
@@ -187,28 +191,6 @@ impl SqlText {
             .replace("found:", "found")
             .replace("EOF", "the end");
         Error::mistake(format!("cannot read `{self}`: {reason}")).at(&self.location)
-    }
-
-    /// Replaces a bound parameter by its literal, and a name by its new spelling.
-    fn expand(&self, token: &Token, respell: &dyn Fn(&str) -> Option<String>) -> Vec<Token> {
-        let mut token = token.clone();
-        match &mut token {
-            Token::Placeholder(name) => {
-                if let Some(value) = name
-                    .strip_prefix('$')
-                    .and_then(|name| self.params.get(name))
-                {
-                    return value.tokens();
-                }
-            }
-            Token::Word(word) => {
-                if let Some(spelling) = respell(&word.value) {
-                    word.value = spelling;
-                }
-            }
-            _ => {}
-        }
-        vec![token]
     }
 
     fn too_large(&self, how: &str) -> Error {

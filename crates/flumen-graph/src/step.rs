@@ -1,5 +1,6 @@
 //! The steps that a pipe can apply, and their one-line form for plans and messages.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
 use serde::Serialize;
@@ -8,6 +9,11 @@ use crate::{
     Command, Expr, FieldType, Join, MemoryRows, Missing, Op, Parse, PersistCache, Query, Sink,
     SortKey, Source, Split, SqlText, Trap, Unpivot,
 };
+
+/// How much of a step's arguments a message shows.
+const BRIEF_CHARS: usize = 80;
+/// The start of a query says little about it, so a message shows even less.
+const BRIEF_QUERY_CHARS: usize = 40;
 
 /// What a pipe does to its inputs. Each variant links to the method that makes it.
 ///
@@ -113,6 +119,9 @@ pub enum Step {
     Assert(Expr),
     /// Checks that a key is unique: [`Pipe::assert_unique`](crate::Pipe::assert_unique).
     Unique(Vec<String>),
+    /// Checks that each key of the first input is among those of the second, as pairs of a field
+    /// of each: [`Pipe::assert_in`](crate::Pipe::assert_in).
+    References(Vec<(String, String)>),
     /// Catches bad rows: [`Pipe::trap`](crate::Pipe::trap).
     Trap(Trap),
     /// Writes the rows: [`Pipe::write`](crate::Pipe::write).
@@ -187,6 +196,7 @@ impl Step {
             | Self::Partition { .. }
             | Self::Command(_)
             | Self::Unique(_)
+            | Self::References(_)
             | Self::Trap(_)
             | Self::Write(_)
             | Self::Persist(_) => {}
@@ -228,6 +238,7 @@ impl Step {
             | Self::Command(_)
             | Self::Assert(_)
             | Self::Unique(_)
+            | Self::References(_)
             | Self::Trap(_)
             | Self::Write(_)
             | Self::Persist(_) => {}
@@ -264,11 +275,38 @@ impl Step {
             Self::Partition { .. } => "partition",
             Self::Sql { .. } => "sql",
             Self::Command(_) => "command",
-            Self::Assert(_) | Self::Unique(_) => "assert",
+            Self::Assert(_) | Self::Unique(_) | Self::References(_) => "assert",
             Self::Trap(_) => "trap",
             Self::Write(_) => "write",
             Self::Persist(_) => "persist",
         }
+    }
+
+    /// Whether the step is one of the forms of `assert`.
+    pub fn is_assertion(&self) -> bool {
+        matches!(
+            self,
+            Self::Assert(_) | Self::Unique(_) | Self::References(_)
+        )
+    }
+
+    /// The step's arguments in a few words, and then the parameters that those leave out.
+    fn brief_details(&self) -> String {
+        let mut brief = match self {
+            Self::Sql { query, .. } => match query.file() {
+                Some(file) => file.to_owned(),
+                None => shortened(self.details(), BRIEF_QUERY_CHARS),
+            },
+            _ => shortened(self.details(), BRIEF_CHARS),
+        };
+        let texts = self.sql();
+        let params = texts.iter().flat_map(SqlText::placeholders);
+        let mut left_out: BTreeSet<String> = params.map(|name| format!("${name}")).collect();
+        left_out.retain(|param| !brief.contains(param));
+        if !left_out.is_empty() {
+            brief += &format!(" with {}", comma_separated(left_out));
+        }
+        brief
     }
 
     /// The step's arguments, as they follow its name in a plan.
@@ -318,15 +356,22 @@ impl Step {
             Self::Sql { query, .. } => query.text().to_string(),
             Self::Command(command) => command.run.join(" "),
             Self::Unique(fields) => format!("unique {}", comma_separated(fields)),
+            Self::References(keys) => format!("in, on {}", format_pairs(keys, " = ")),
             Self::Trap(trap) => trap.path.clone(),
             Self::Write(sink) => sink.path.clone(),
         }
     }
 }
 
+/// Writes the step briefly, for messages. `{:#}` writes all of it, for plans.
 impl Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(format!("{} {}", self.name(), self.details().trim()).trim_end())
+        let details = if f.alternate() {
+            self.details()
+        } else {
+            self.brief_details()
+        };
+        f.write_str(format!("{} {}", self.name(), details.trim()).trim_end())
     }
 }
 
@@ -337,6 +382,15 @@ impl Display for Aggregate {
             Self::Op(op) => op.fmt(f),
         }
     }
+}
+
+/// Cuts a text of over `max_chars` characters, between words if it can.
+fn shortened(text: String, max_chars: usize) -> String {
+    let Some((limit, _)) = text.char_indices().nth(max_chars) else {
+        return text;
+    };
+    let end = text[..limit].rfind(' ').unwrap_or(limit);
+    format!("{} …", &text[..end])
 }
 
 fn comma_separated(items: impl IntoIterator<Item: Display>) -> String {

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use arrow::array::{Array, AsArray};
 use arrow::compute::kernels::cast_utils::{
     Parser, string_to_time_nanoseconds, string_to_timestamp_nanos,
 };
 use arrow::datatypes::Date32Type;
+use arrow::util::display::array_value_to_string;
 use serde::{Deserialize, Serialize};
 use sqlparser::tokenizer::Token;
 
-use crate::{Error, FieldType, Result};
+use crate::{Error, FieldType, Result, Secret, type_name};
 
 /// Parameters by name.
 pub type Params = BTreeMap<String, Value>;
@@ -30,19 +32,126 @@ pub struct Value {
     #[serde(rename = "type")]
     field_type: FieldType,
     text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    compound: Option<CompoundValue>,
+}
+
+/// A value that is more than its text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum CompoundValue {
+    List(Vec<Value>),
+    Secret(Secret),
 }
 
 impl Value {
-    /// Fails if the parameter `name` has a value such as `${env:SALT}`. Only a tap fills that in, so
-    /// anything else would use the reference itself as text.
-    pub fn check_not_secret(&self, name: &str) -> Result<()> {
-        if !self.to_string().contains("${env:") {
+    fn single(field_type: FieldType, text: impl Into<String>) -> Self {
+        Self {
+            field_type,
+            text: text.into(),
+            compound: None,
+        }
+    }
+
+    /// A list of values of one type, or of numbers. After `IN` it stands for its items, and
+    /// anywhere else it is an SQL list.
+    ///
+    /// ```
+    /// use flumen_graph::{Pipe, Value};
+    ///
+    /// let sales = Pipe::read("sales.csv").filter("shop in ($shops)");
+    /// let sales = sales.bind("shops", Value::list(["north", "south"])?);
+    /// assert!(Value::list([Value::from(1), Value::from("a")]).is_err());
+    /// # Ok::<(), flumen_graph::Error>(())
+    /// ```
+    pub fn list(items: impl IntoIterator<Item: Into<Self>>) -> Result<Self> {
+        let items: Vec<Self> = items.into_iter().map(Into::into).collect();
+        if items.iter().any(|item| item.compound.is_some()) {
+            return Err(Error::mistake("a list cannot hold a list or a secret"));
+        }
+        let mut field_type = items.first().map_or(FieldType::Text, Self::field_type);
+        for item in &items {
+            field_type = common_type(field_type, item.field_type).ok_or_else(|| {
+                Error::mistake(format!(
+                    "a list has values of one type, but `{item}` is {} and the earlier ones are \
+                     {field_type}",
+                    item.field_type
+                ))
+            })?;
+        }
+        let texts: Vec<String> = items.iter().map(Self::text_in_list).collect();
+        Ok(Self {
+            field_type,
+            text: format!("[{}]", texts.join(", ")),
+            compound: Some(CompoundValue::List(items)),
+        })
+    }
+
+    /// The text that the environment variable holds. Expressions can use it, but plans, messages
+    /// and records show only `${env:NAME}`.
+    ///
+    /// ```
+    /// use flumen_graph::{Pipe, Value};
+    ///
+    /// let people = Pipe::read("people.csv").derive("name", "md5(name || $salt)");
+    /// let people = people.bind("salt", Value::secret("SALT"));
+    /// ```
+    pub fn secret(variable: &str) -> Self {
+        Secret::new(variable).into()
+    }
+
+    /// The value in one row of an Arrow array.
+    pub fn from_array(array: &dyn Array, row: usize) -> Result<Self> {
+        if array
+            .logical_nulls()
+            .is_some_and(|nulls| nulls.is_null(row))
+        {
+            return Err(Error::mistake("a parameter cannot be null"));
+        }
+        if let Some(lists) = array.as_list_opt::<i32>() {
+            let list = lists.value(row);
+            let items = (0..list.len()).map(|item| Self::from_array(&list, item));
+            return Self::list(items.collect::<Result<Vec<_>>>()?);
+        }
+        let name = type_name(array.data_type());
+        let field_type = match name.parse() {
+            Ok(FieldType::SizedDecimal(..)) => FieldType::Decimal,
+            Ok(field_type) => field_type,
+            Err(_) => return Err(Error::mistake(format!("a parameter cannot be a {name}"))),
+        };
+        Self::parse(&array_value_to_string(array, row)?, field_type)
+    }
+
+    /// The items, if the value is a list.
+    pub fn items(&self) -> Option<&[Self]> {
+        match &self.compound {
+            Some(CompoundValue::List(items)) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// The secret, if the value is one.
+    pub fn as_secret(&self) -> Option<&Secret> {
+        match &self.compound {
+            Some(CompoundValue::Secret(secret)) => Some(secret),
+            _ => None,
+        }
+    }
+
+    /// Fails if the parameter `name` is a secret with no value, or only spells a reference to one,
+    /// which SQL would take for the text itself.
+    pub(crate) fn check_usable_in_sql(&self, name: &str) -> Result<()> {
+        if let Some(secret) = self.as_secret() {
+            return match secret.reveal() {
+                Ok(_) => Ok(()),
+                Err(error) => Err(error.context(format_args!("`${name}` has no value"))),
+            };
+        }
+        if !self.text.contains("${env:") {
             return Ok(());
         }
-        let message = format!("`${name}` holds `${{env:…}}`, which is filled in only in a URL");
+        let message = format!("`${name}` holds `${{env:…}}` as text, which only a URL fills in");
         Err(Error::mistake(message).with_hint(
-            "read the value from a file, or from the environment inside a `command`; one that is no \
-             secret can be passed with `-p`",
+            "for a secret, make `${env:NAME}` the whole value, or call `Value::secret` in a program",
         ))
     }
 
@@ -52,19 +161,13 @@ impl Value {
         let fitting = [Int, Decimal, Float, Bool, Date, Timestamp]
             .into_iter()
             .find(|&field_type| is_valid(text, field_type));
-        Self {
-            field_type: fitting.unwrap_or(FieldType::Text),
-            text: text.into(),
-        }
+        Self::single(fitting.unwrap_or(FieldType::Text), text)
     }
 
     /// Reads `text` as the given type, or fails if it is not a value of that type.
     pub fn parse(text: &str, field_type: FieldType) -> Result<Self> {
         if is_valid(text, field_type) {
-            return Ok(Self {
-                field_type,
-                text: text.into(),
-            });
+            return Ok(Self::single(field_type, text));
         }
         let error = Error::mistake(format!("`{text}` is not of type {field_type}"));
         Err(match field_type {
@@ -75,13 +178,41 @@ impl Value {
         })
     }
 
-    /// The value's type.
+    /// The type of the value, or of a list's items.
     pub fn field_type(&self) -> FieldType {
         self.field_type
     }
 
-    /// The tokens of the value as an SQL literal.
+    /// The tokens of the value in SQL. A secret is a call of the function that its reference names.
     pub(crate) fn tokens(&self) -> Vec<Token> {
+        match &self.compound {
+            Some(CompoundValue::List(items)) => {
+                let items = Self::comma_separated_tokens(items);
+                [vec![Token::LBracket], items, vec![Token::RBracket]].concat()
+            }
+            Some(CompoundValue::Secret(_)) => {
+                let name = Token::make_word(&self.text, Some('"'));
+                vec![name, Token::LParen, Token::RParen]
+            }
+            None => self.literal_tokens(),
+        }
+    }
+
+    pub(crate) fn comma_separated_tokens(items: &[Self]) -> Vec<Token> {
+        let literals: Vec<_> = items.iter().map(Self::tokens).collect();
+        literals.join(&Token::Comma)
+    }
+
+    /// The text, in quotes where it could be taken for several items or for none.
+    fn text_in_list(&self) -> String {
+        if self.text.is_empty() || self.text.contains([',', '\'']) {
+            format!("'{}'", self.text.replace('\'', "''"))
+        } else {
+            self.text.clone()
+        }
+    }
+
+    fn literal_tokens(&self) -> Vec<Token> {
         let quoted = Token::SingleQuotedString(self.text.clone());
         let keyword = Token::make_keyword;
         match self.field_type {
@@ -103,6 +234,17 @@ impl Value {
                 None => vec![Token::Number(self.text.clone(), false)],
             },
         }
+    }
+}
+
+/// The type of a list that has items of both types.
+fn common_type(one: FieldType, other: FieldType) -> Option<FieldType> {
+    use FieldType::{Decimal, Float, Int};
+    match (one, other) {
+        _ if one == other => Some(one),
+        (Int | Decimal, Int | Decimal) => Some(Decimal),
+        (Int | Decimal | Float, Int | Decimal | Float) => Some(Float),
+        _ => None,
     }
 }
 
@@ -150,11 +292,21 @@ impl fmt::Display for Value {
     }
 }
 
+impl From<Secret> for Value {
+    fn from(secret: Secret) -> Self {
+        Self {
+            field_type: FieldType::Text,
+            text: secret.to_string(),
+            compound: Some(CompoundValue::Secret(secret)),
+        }
+    }
+}
+
 macro_rules! values_from {
     ($($rust:ty => $field_type:ident),*) => {$(
         impl From<$rust> for Value {
             fn from(value: $rust) -> Self {
-                Self { field_type: FieldType::$field_type, text: value.to_string() }
+                Self::single(FieldType::$field_type, value.to_string())
             }
         }
     )*};

@@ -342,6 +342,29 @@ impl Pipe {
         self.add_step(Step::Unique(strings(key)))
     }
 
+    /// Checks that each row's key is among the keys of `other`, as a foreign key must be. `on` has
+    /// pairs of a field of this pipe and one of `other`. A row whose key is not found is a bad row,
+    /// unless a field of its key is null.
+    ///
+    /// ```
+    /// use flumen_graph::Pipe;
+    ///
+    /// let customers = Pipe::read("customers.csv");
+    /// let orders = Pipe::read("orders.csv").assert_in(&customers, [("customer", "id")]);
+    /// ```
+    #[track_caller]
+    pub fn assert_in<L: Into<String>, R: Into<String>>(
+        &self,
+        other: &Pipe,
+        on: impl IntoIterator<Item = (L, R)>,
+    ) -> Self {
+        Self::new(
+            Step::References(Join::on_pairs(on).on),
+            vec![self.clone(), other.clone()],
+            Location::caller(),
+        )
+    }
+
     /// Joins this pipe, as the left side, with `right`. Keys of the same name become one field.
     ///
     /// ```

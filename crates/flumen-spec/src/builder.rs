@@ -1,18 +1,20 @@
 //! Turning lists of steps into pipes. The steps that refer to other pipes are read here: `use`,
-//! `join`, `merge` and `sql`.
+//! `join`, `merge`, `sql` and `assert: {in}`.
 //!
 //! A named pipe works like a macro: `use` inserts its steps, so the same pipe may follow different
-//! steps and take different parameters.
+//! steps and take different parameters. The name of a flow is a `read` of its last sink.
 
 use std::collections::{BTreeSet, HashMap};
 
 use flumen_graph::{
-    Error, How, Join, Operations, Pipe, Query, Result, Step, TableRef, find_name, unknown_name,
+    Error, How, Join, Operations, Pipe, Query, Result, Step, TableRef, unknown_name,
 };
 
 use crate::chain::StepChain;
 use crate::decode::{decode_or_default, decode_pairs};
-use crate::grammar::{JoinKeys, MergeKeys, UseKeys};
+use crate::files::ProjectFiles;
+use crate::grammar::{JoinKeys, MergeKeys, QueryKeys, ReferenceKeys, UseKeys};
+use crate::names::{NamedDefinition, PipelineDefinitions};
 use crate::scope::{ParamScope, references};
 use crate::steps::read_simple_step;
 use crate::yaml::{YamlEntry, YamlKind, YamlNode, optional_entries};
@@ -22,11 +24,12 @@ const MAX_STEPS: usize = 100_000;
 const MAX_NESTING: usize = 100;
 
 pub(crate) struct PipeBuilder<'a> {
-    /// The named pipes.
-    definitions: &'a [YamlEntry],
+    definitions: &'a PipelineDefinitions,
+    files: ProjectFiles<'a>,
     operations: &'a Operations,
-    /// Every `$name` in the named pipes, which are the names that `with` may bind.
-    mentioned_params: BTreeSet<&'a str>,
+    /// Every `$name` in the named pipes and in the query files that have been read, which are the
+    /// names that `with` may bind.
+    mentioned_params: BTreeSet<String>,
     /// Named pipes that were used with no steps before them. Using one again gives the same
     /// [`Pipe`], so that its rows are computed once.
     expansions: HashMap<ExpansionKey<'a>, PipeExpansion>,
@@ -51,14 +54,20 @@ struct PipeExpansion {
 }
 
 impl<'a> PipeBuilder<'a> {
-    pub fn new(definitions: &'a [YamlEntry], operations: &'a Operations) -> Self {
+    pub fn new(
+        definitions: &'a PipelineDefinitions,
+        files: ProjectFiles<'a>,
+        operations: &'a Operations,
+    ) -> Self {
         let texts = definitions
+            .pipes
             .iter()
             .flat_map(|definition| definition.value.texts());
         Self {
             definitions,
+            files,
             operations,
-            mentioned_params: texts.flat_map(references).collect(),
+            mentioned_params: texts.flat_map(references).map(String::from).collect(),
             expansions: HashMap::new(),
             expanding: Vec::new(),
             step_count: 0,
@@ -113,9 +122,12 @@ impl<'a> PipeBuilder<'a> {
             "join" => self.read_join(chain, entry, scope)?,
             "merge" => self.read_merge(chain, &entry.value, scope)?,
             "sql" => self.read_sql(chain, entry, scope)?,
+            "assert" if has_key(&entry.value, "in") || has_key(&entry.value, "on") => {
+                self.read_references(chain, entry, scope)?
+            }
             "read" => {
                 let step = read_simple_step(entry, scope, self.operations)?;
-                chain.finish_before(entry)?;
+                chain.finish_before(&entry.name, &entry.key)?;
                 (step, Vec::new())
             }
             _ => {
@@ -139,20 +151,27 @@ impl<'a> PipeBuilder<'a> {
             return self.expand(chain, &scope.text(node)?, node, scope);
         }
         let UseKeys { pipe, with } = UseKeys::read(node)?;
-        let mut inner_scope = scope.clone();
-        for YamlEntry { name, key, value } in optional_entries(with)? {
-            if !self.mentioned_params.contains(name.as_str()) {
-                let known = self.mentioned_params.iter().copied();
-                return Err(unknown_name("parameter", name, known).at(&key.location));
-            }
-            inner_scope
-                .bound
-                .insert(name.clone(), scope.with_value(name, value)?);
+        let name = scope.text(pipe)?;
+        let with = optional_entries(with)?;
+        if let (Ok(NamedDefinition::Flow(_)), [first, ..]) = (self.definitions.find(&name), with) {
+            let error = format!("`{name}` is a flow, which is built once and takes no `with`");
+            return Err(first.key.mistake(error).with_hint("make it a pipe"));
         }
-        self.expand(chain, &scope.text(pipe)?, pipe, &inner_scope)
+        let earlier_mistakes = self.mistakes.len();
+        self.expand(chain, &name, pipe, &scope.with(with)?)?;
+        // Only now have the pipe's query files been read.
+        let is_unknown = |entry: &&YamlEntry| !self.mentioned_params.contains(&entry.name);
+        if let Some(YamlEntry { name, key, .. }) = with.iter().find(is_unknown) {
+            // The pipe's own mistakes may only follow from this one.
+            self.mistakes.truncate(earlier_mistakes);
+            let known = self.mentioned_params.iter().map(String::as_str);
+            return Err(unknown_name("parameter", name, known).at(&key.location));
+        }
+        Ok(())
     }
 
-    /// Appends the steps of the named pipe. Errors point at `reference`, where the name is written.
+    /// Appends the steps of a named pipe, or starts at a flow's sink. Errors point at `reference`,
+    /// where the name is written.
     fn expand(
         &mut self,
         chain: &mut StepChain,
@@ -160,10 +179,30 @@ impl<'a> PipeBuilder<'a> {
         reference: &YamlNode,
         scope: &ParamScope<'_>,
     ) -> Result<()> {
-        let names = self.definitions.iter().map(|entry| entry.name.as_str());
-        let position =
-            find_name("pipe", name, names).map_err(|error| error.at(&reference.location))?;
-        let definition = &self.definitions[position];
+        let found = self.definitions.find(name);
+        match found.map_err(|error| error.at(&reference.location))? {
+            NamedDefinition::Pipe(pipe) => self.expand_pipe(chain, pipe, reference, scope),
+            NamedDefinition::Flow(flow) => {
+                let Some(sink) = self.definitions.last_sink(flow, scope)? else {
+                    let message =
+                        format!("the flow `{name}` ends in no `write` that could be read");
+                    return Err(reference.mistake(message));
+                };
+                chain.finish_before("use", reference)?;
+                let read = Step::Read(Box::new(sink.read_back()));
+                chain.current = Some(Pipe::new(read, Vec::new(), reference.location.clone()));
+                Ok(())
+            }
+        }
+    }
+
+    fn expand_pipe(
+        &mut self,
+        chain: &mut StepChain,
+        definition: &'a YamlEntry,
+        reference: &YamlNode,
+        scope: &ParamScope<'_>,
+    ) -> Result<()> {
         let name = definition.name.as_str();
         if let Some(start) = self.expanding.iter().position(|outer| *outer == name) {
             return Err(reference.mistake(format!(
@@ -242,12 +281,7 @@ impl<'a> PipeBuilder<'a> {
     ) -> Result<(Step, Vec<Pipe>)> {
         let keys = JoinKeys::read(&entry.value)?;
         let how: How = decode_or_default(scope, keys.how)?;
-        let mut join = match keys.on {
-            Some(on) if on.is_map() => {
-                Join::on_pairs(decode_pairs(scope, on, |right| scope.text(right))?)
-            }
-            on => Join::on(decode_or_default::<Vec<String>>(scope, on)?),
-        };
+        let mut join = read_keys(keys.on, scope)?;
         join.how = how;
         join.nulls = decode_or_default(scope, keys.nulls)?;
         if let Some(suffix) = keys.suffix {
@@ -256,6 +290,20 @@ impl<'a> PipeBuilder<'a> {
         let mut inputs = chain.input_for(entry)?;
         inputs.extend(self.side_input(chain, keys.with, scope)?);
         Ok((Step::Join(join), inputs))
+    }
+
+    /// Reads `assert: {in, on}`, and returns the step with its inputs.
+    fn read_references(
+        &mut self,
+        chain: &mut StepChain,
+        entry: &YamlEntry,
+        scope: &ParamScope<'_>,
+    ) -> Result<(Step, Vec<Pipe>)> {
+        let keys = ReferenceKeys::read(&entry.value)?;
+        let on = read_keys(Some(keys.on), scope)?.on;
+        let mut inputs = chain.input_for(entry)?;
+        inputs.extend(self.side_input(chain, keys.r#in, scope)?);
+        Ok((Step::References(on), inputs))
     }
 
     /// Reads a `merge`, given as `[PIPE…]` or `{pipes, missing}`, and returns the step with its
@@ -274,15 +322,28 @@ impl<'a> PipeBuilder<'a> {
                 missing: None,
             }
         };
-        let pipes = keys.pipes.items();
+        let pipes = scope.splice_lists(keys.pipes.items());
         if pipes.is_empty() {
             return Err(node.mistake("`merge` needs a list of pipes"));
         }
         let mut inputs = Vec::from_iter(chain.current.clone());
-        for pipe in pipes {
+        for pipe in &pipes {
             inputs.extend(self.side_input(chain, pipe, scope)?);
         }
         Ok((Step::Merge(decode_or_default(scope, keys.missing)?), inputs))
+    }
+
+    /// Reads `QUERY` or `{file}`.
+    fn read_query(&mut self, node: &YamlNode, scope: &ParamScope<'_>) -> Result<Query> {
+        if !node.is_map() {
+            return inline_query(node);
+        }
+        let path = QueryKeys::read(node)?.file;
+        let file = self.files.read(&self.files.path_of(scope.text(path)?));
+        let file = file.map_err(|error| error.at(&path.location))?;
+        let mentioned = references(file.text).map(String::from);
+        self.mentioned_params.extend(mentioned);
+        Ok(Query::of_file(file.text, &file.name))
     }
 
     /// Reads an `sql` step, and returns it with an input for each table that the query names.
@@ -292,7 +353,7 @@ impl<'a> PipeBuilder<'a> {
         entry: &YamlEntry,
         scope: &ParamScope<'_>,
     ) -> Result<(Step, Vec<Pipe>)> {
-        let query = Query::at(entry.value.text()?, entry.value.location.clone());
+        let query = self.read_query(&entry.value, scope)?;
         let mut tables = Vec::new();
         let mut inputs = Vec::new();
         let mut reads_input = false;
@@ -322,10 +383,34 @@ impl<'a> PipeBuilder<'a> {
             tables.push(name);
         }
         if !reads_input {
-            chain.finish_before(entry)?;
+            chain.finish_before(&entry.name, &entry.key)?;
         }
         Ok((Step::Sql { query, tables }, inputs))
     }
+}
+
+fn inline_query(node: &YamlNode) -> Result<Query> {
+    let text = node.text()?;
+    if text.ends_with(".sql") && !text.contains(char::is_whitespace) {
+        let error = node.mistake(format!("`{text}` is a path, and not a query"));
+        return Err(error.with_hint(format!("write `sql: {{file: {text}}}`")));
+    }
+    Ok(Query::at(text, node.location.clone()))
+}
+
+/// Reads an `on`, given as `[field]` or `{left: right}`, as an inner join on those keys.
+fn read_keys(on: Option<&YamlNode>, scope: &ParamScope<'_>) -> Result<Join> {
+    Ok(match on {
+        Some(on) if on.is_map() => {
+            Join::on_pairs(decode_pairs(scope, on, |right| scope.text(right))?)
+        }
+        on => Join::on(decode_or_default::<Vec<String>>(scope, on)?),
+    })
+}
+
+fn has_key(node: &YamlNode, key: &str) -> bool {
+    let entries = node.entries().unwrap_or_default();
+    entries.iter().any(|entry| entry.name == key)
 }
 
 /// The name and argument of a step, which is a map with exactly one entry.
@@ -352,5 +437,6 @@ fn attach_side(chain: &mut StepChain, side: StepChain, node: &YamlNode) -> Resul
     }
     chain.has_mistake |= side.has_mistake;
     chain.finished.extend(side.finished);
+    chain.unwritten_rows = chain.unwritten_rows.take().or(side.unwritten_rows);
     Ok(side.current)
 }

@@ -1,16 +1,18 @@
 //! The state of a list of steps while it is being turned into pipes.
 
-use flumen_graph::{Pipe, Result, Step};
+use flumen_graph::{Error, Pipe, Result, Step};
 
-use crate::yaml::YamlEntry;
+use crate::yaml::{YamlEntry, YamlNode};
 
 /// The pipes that a list of steps has produced so far.
 #[derive(Clone, Default)]
 pub(crate) struct StepChain {
     /// The pipe that the next step reads.
     pub current: Option<Pipe>,
-    /// Earlier pipes, each of which ended in a `write` before another source began.
+    /// Earlier pipes, each of which ended in a `write` or an `assert` before another source began.
     pub finished: Vec<Pipe>,
+    /// The mistake if the flow is no check: rows that were asserted on, and then dropped.
+    pub unwritten_rows: Option<Error>,
     /// Whether an earlier step had a mistake. Later steps are still read for their own mistakes,
     /// but are not blamed for missing input.
     pub has_mistake: bool,
@@ -32,32 +34,38 @@ impl StepChain {
         Ok(Vec::from_iter(self.current.clone()))
     }
 
-    /// Finishes the current pipe, because `step` starts a new one. Fails if the current pipe's rows
-    /// were never written.
-    pub fn finish_before(&mut self, step: &YamlEntry) -> Result<()> {
+    /// Finishes the current pipe, because the step at `place` starts a new one. Fails if the current
+    /// pipe's rows were neither written nor asserted on.
+    pub fn finish_before(&mut self, step: &str, place: &YamlNode) -> Result<()> {
         if !self.has_mistake && self.current.is_some() && !self.ends_in_write() {
-            let error = step.key.mistake(format!(
-                "this `{}` would drop the rows of the steps above it",
-                step.name
+            let error = place.mistake(format!(
+                "this `{step}` would drop the rows of the steps above it"
             ));
-            return Err(error.with_hint(
+            let error = error.with_hint(
                 "`write` them first, or combine the two with `merge`, `join` or `FROM input`",
-            ));
+            );
+            if !self.ends_in_assertion() {
+                return Err(error);
+            }
+            self.unwritten_rows.get_or_insert(error);
         }
         self.finished.extend(self.current.take());
         Ok(())
     }
 
-    /// Whether the last step, apart from any traps, is a `write`.
     pub fn ends_in_write(&self) -> bool {
-        let mut last = self.current.as_ref();
-        while let Some(pipe) = last {
-            match pipe.step() {
-                Step::Trap(_) => last = pipe.inputs().first(),
-                Step::Write(_) => return true,
-                _ => return false,
-            }
-        }
-        false
+        matches!(self.last_step(), Some(Step::Write(_)))
+    }
+
+    pub fn ends_in_assertion(&self) -> bool {
+        self.last_step().is_some_and(Step::is_assertion)
+    }
+
+    /// The last step, apart from any traps.
+    fn last_step(&self) -> Option<&Step> {
+        let pipes = std::iter::successors(self.current.as_ref(), |pipe| pipe.inputs().first());
+        pipes
+            .map(Pipe::step)
+            .find(|step| !matches!(step, Step::Trap(_)))
     }
 }

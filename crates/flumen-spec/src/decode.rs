@@ -8,7 +8,8 @@ use flumen_graph::{Error, FieldType, Result, unknown_name};
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeOwned, IntoDeserializer, Visitor};
 
-use crate::scope::{ParamScope, guess_value};
+use crate::scope::ParamScope;
+use crate::values::guess_value;
 use crate::yaml::{YamlEntry, YamlKind, YamlNode};
 
 pub(crate) fn decode<T: DeserializeOwned>(scope: &ParamScope<'_>, node: &YamlNode) -> Result<T> {
@@ -76,6 +77,11 @@ impl YamlDeserializer<'_> {
         text.map_err(YamlDecodeError)
     }
 
+    fn is_list_param(self) -> bool {
+        let value = self.scope.and_then(|scope| scope.lone_param(self.node));
+        value.is_some_and(|value| value.items().is_some())
+    }
+
     /// Parses a number or a boolean, in any letter case and with `_` between digits.
     fn parsed<T: FromStr>(self, expected: &str) -> Result<T, YamlDecodeError> {
         let text = self.text()?;
@@ -116,6 +122,7 @@ impl<'de> de::Deserializer<'de> for YamlDeserializer<'_> {
         match self.node.kind {
             YamlKind::List(_) => self.deserialize_seq(visitor),
             YamlKind::Map(_) => self.deserialize_map(visitor),
+            _ if self.is_list_param() => self.deserialize_seq(visitor),
             _ if self.node.is_null() => visitor.visit_unit(),
             _ => match guess_value(self.node, &self.text()?).field_type() {
                 FieldType::Int => visitor.visit_i64(self.parsed("a number")?),
@@ -146,7 +153,11 @@ impl<'de> de::Deserializer<'de> for YamlDeserializer<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, YamlDecodeError> {
-        let items = self.node.items().iter().map(|node| Self { node, ..self });
+        let nodes = match self.scope {
+            Some(scope) => scope.splice_lists(self.node.items()),
+            None => self.node.items().to_vec(),
+        };
+        let items = nodes.iter().map(|node| YamlDeserializer { node, ..self });
         self.located(visitor.visit_seq(SeqDeserializer::new(items)))
     }
 

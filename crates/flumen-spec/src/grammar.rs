@@ -56,7 +56,7 @@ macro_rules! steps {
 steps! {
     /// Reads a file, folder, glob or URL, or a list of them.
     "read" as Either<Vec<String>, ReadShape>,
-    /// Puts a named pipe's steps here.
+    /// Puts a named pipe's steps here, or reads a flow's last sink.
     "use" as Either<String, UseKeys>,
     /// Keeps the rows for which an expression is true.
     "filter" as String,
@@ -98,14 +98,14 @@ steps! {
     "sample" as SampleKeys,
     /// Repartitions the rows.
     "partition" as PartitionKeys,
-    /// A SELECT over `input`, any named pipe, and 'paths'.
-    "sql" as String,
+    /// A SELECT over `input`, any named pipe or flow, and 'paths'.
+    "sql" as Either<String, QueryKeys>,
     /// Streams each partition through a program, as CSV with a header both ways.
     "command" as Command,
     /// Applies an operation that a Rust program registered.
     "apply" as Either<String, ApplyShape>,
-    /// Makes a bad row of each row for which an expression is not true, or of each repeat of a key.
-    "assert" as Either<String, UniqueKeys>,
+    /// Makes a bad row of each row for which an expression is not true, or whose key is wrong.
+    "assert" as Either<String, Either<UniqueKeys, ReferenceKeys>>,
     /// Catches the bad rows of the steps above it in a file.
     "trap" as Either<String, Trap>,
     /// Writes the rows and passes them on. A path that ends in `/` is a folder.
@@ -134,6 +134,11 @@ impl<'a> MapKey<'a> for OptionalKey<'a> {
     }
 }
 
+/// The key that a field stands for. A keyword of Rust is a raw identifier, such as `r#in`.
+fn key_name(field: &str) -> &str {
+    field.trim_start_matches("r#")
+}
+
 /// Defines a struct for each map, with a field for each key. `read` rejects any other key.
 macro_rules! maps {
     ($(
@@ -156,8 +161,8 @@ macro_rules! maps {
 
         impl<'a> $name<'a> {
             pub(crate) fn read(map: &'a YamlNode) -> Result<Self> {
-                let [$($key),*] = map.values_of_only([$(stringify!($key)),*])?;
-                Ok(Self { $($key: MapKey::take(map, stringify!($key), $key)?),* })
+                let [$($key),*] = map.values_of_only([$(key_name(stringify!($key))),*])?;
+                Ok(Self { $($key: MapKey::take(map, key_name(stringify!($key)), $key)?),* })
             }
         }
     )*};
@@ -166,7 +171,7 @@ macro_rules! maps {
 maps! {
     FileKeys as "File" {
         /// Defaults for `$name`, which `-p name=value` overrides.
-        params: OptionalKey as "Option<MapOf<String>>",
+        params: OptionalKey as "Option<MapOf<Either<Vec<String>, ComputedKeys>>>",
         /// The zone whose days instants fall on, such as `Europe/Berlin`; UTC by default.
         timezone: OptionalKey as "Option<String>",
         /// Where records and saved work live; `.flumen/` by default.
@@ -175,14 +180,28 @@ maps! {
         include: OptionalKey as "Option<Vec<String>>",
         /// Reusable lists of steps. Nothing runs until a flow uses one.
         pipes: OptionalKey as "Option<MapOf<Vec<StepShape>>>",
-        /// Lists of steps that end in a `write`.
+        /// Lists of steps that end in a `write`, and checks, which end in an `assert`.
         flows: OptionalKey as "Option<MapOf<Vec<StepShape>>>",
+    }
+    ComputedKeys as "Computed" {
+        /// An expression that is computed once for the run, such as `current_date - 1`.
+        value: RequiredKey as "String",
+    }
+    QueryKeys as "QueryFile" {
+        /// The file that holds the query.
+        file: RequiredKey as "String",
+    }
+    ReferenceKeys as "Reference" {
+        /// The pipe or flow that must have each key, or a list of steps.
+        r#in: RequiredKey as "PipeShape",
+        /// The keys, as `[field]` or `{field: theirs}`.
+        on: RequiredKey as "Either<Vec<String>, MapOf<String>>",
     }
     UseKeys as "Use" {
         /// The pipe's name.
         pipe: RequiredKey as "String",
         /// Values for any `$name` in its steps.
-        with: OptionalKey as "Option<MapOf<String>>",
+        with: OptionalKey as "Option<MapOf<Vec<String>>>",
     }
     GroupKeys as "Group" {
         /// The keys. With none, all rows are one group.
@@ -207,7 +226,7 @@ maps! {
         value: RequiredKey as "String",
     }
     JoinKeys as "Join" {
-        /// A pipe's name, or a list of steps.
+        /// The name of a pipe or a flow, or a list of steps.
         with: RequiredKey as "PipeShape",
         /// The keys, as `[field]` or `{left: right}`.
         on: OptionalKey as "Option<Either<Vec<String>, MapOf<String>>>",

@@ -3,9 +3,10 @@
 //! [`Pipeline::load`] works in three phases:
 //!
 //! 1. `yaml_parser` parses each file into a tree whose scalars are still text.
-//! 2. `pipeline` collects the parameters, named pipes and flows of the main file and its includes.
-//! 3. `builder` turns each list of steps into pipes, and expands `use`. Most steps are read by
-//!    `steps`, with the keys in `grammar` and the values of parameters from `scope`.
+//! 2. `pipeline` collects the named pipes and flows of the main file and its includes, and `params`
+//!    reads and computes the parameters.
+//! 3. `builder` turns each list of steps into pipes, and expands `use` by what `names` finds. Most
+//!    steps are read by `steps`, with the keys in `grammar` and the parameters in `scope`.
 //!
 //! To add a step, name it in `grammar`, read it in `steps`, and regenerate `flumen.schema.json`.
 
@@ -13,7 +14,10 @@ mod builder;
 mod chain;
 mod decode;
 mod expressions;
+mod files;
 mod grammar;
+mod names;
+mod params;
 mod pipeline;
 mod quoting;
 #[cfg(feature = "schema")]
@@ -22,9 +26,11 @@ mod scope;
 #[cfg(feature = "schema")]
 mod shapes;
 mod steps;
+mod values;
 mod yaml;
 mod yaml_parser;
 
+pub use params::{ParamEvaluator, guess_argument};
 pub use pipeline::Pipeline;
 pub use quoting::{read_step, yaml_text, yaml_value};
 #[cfg(feature = "schema")]

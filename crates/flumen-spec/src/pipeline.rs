@@ -2,21 +2,23 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
+use std::error::Error as _;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use flumen_graph::{Error, Flow, Operations, Params, Pipe, Result, Value, unknown_name};
+use flumen_graph::{Error, Flow, Operations, Pipe, Result};
 use flumen_taps::{Address, Taps};
 
 use crate::builder::PipeBuilder;
 use crate::chain::StepChain;
 use crate::decode::decode_or_default;
+use crate::files::ProjectFiles;
 use crate::grammar::FileKeys;
-use crate::scope::{ParamScope, guess_value};
+use crate::names::PipelineDefinitions;
+use crate::params::{ParamDefinitions, ParamEvaluator};
+use crate::scope::ParamScope;
 use crate::yaml::{YamlEntry, YamlNode, optional_entries};
 use crate::yaml_parser::parse_yaml;
-
-const MAX_BYTES: u64 = 16 << 20;
 
 /// The content of a pipeline file and its includes.
 #[derive(Debug, Default)]
@@ -38,22 +40,27 @@ pub struct Pipeline {
     pub texts: BTreeMap<String, String>,
 }
 
-/// The named pipes and flows of all files, still as YAML.
-#[derive(Default)]
-struct PipelineDefinitions {
-    pipes: Vec<YamlEntry>,
-    flows: Vec<YamlEntry>,
-    /// The real paths of the files that have been read. Each is included only once.
-    files: HashSet<PathBuf>,
-}
-
 impl Pipeline {
-    /// Loads the file at `path`. `overrides` replace the defaults of its parameters.
+    /// Loads a file that has no computed parameter. `overrides` replace the defaults of its
+    /// parameters.
     ///
     /// Loading never fails: check [`mistakes`](Self::mistakes).
     pub fn load(path: &Path, overrides: &[(String, String)], operations: &Operations) -> Self {
+        Self::load_with(path, overrides, operations, &|_, _| {
+            Err(Error::mistake("computing it takes an engine")
+                .with_hint("load the file with `Project::load`"))
+        })
+    }
+
+    /// Like [`load`](Self::load), with a way to compute parameters.
+    pub fn load_with(
+        path: &Path,
+        overrides: &[(String, String)],
+        operations: &Operations,
+        evaluate: &ParamEvaluator<'_>,
+    ) -> Self {
         let mut pipeline = Self::default();
-        if let Err(mistake) = pipeline.try_load(path, overrides, operations) {
+        if let Err(mistake) = pipeline.try_load(path, overrides, operations, evaluate) {
             pipeline.mistakes.push(mistake);
         }
         pipeline
@@ -65,27 +72,32 @@ impl Pipeline {
         path: &Path,
         overrides: &[(String, String)],
         operations: &Operations,
+        evaluate: &ParamEvaluator<'_>,
     ) -> Result<()> {
-        let root = self.parse_file(path)?;
+        let mut files = ProjectFiles::new(path, &mut self.texts);
+        let main = files.read(path).map_err(with_hint_to_name_file)?;
+        let root = parse_yaml(&main.name, main.text)?;
         let mut folder = std::path::absolute(path)?;
         folder.pop();
         self.folder = folder.canonicalize()?;
 
         let file = FileKeys::read(&root)?;
-        let params = read_params(file.params, overrides)?;
         let used = RefCell::default();
-        let scope = ParamScope {
-            params: &params,
-            bound: Params::new(),
-            used: &used,
-        };
-        self.timezone = decode_or_default(&scope, file.timezone)?;
+        let param_definitions = ParamDefinitions::new(optional_entries(file.params)?, overrides)?;
+        let mut params = param_definitions.read_constants()?;
+        self.timezone = decode_or_default(&ParamScope::new(&params, &used), file.timezone)?;
+        param_definitions.compute(&mut params, self.timezone.as_deref(), evaluate)?;
+        let scope = ParamScope::new(&params, &used);
         self.state = decode_or_default(&scope, file.state)?;
 
-        let mut definitions = PipelineDefinitions::default();
-        definitions.files.insert(path.canonicalize()?);
-        let given_folder = path.parent().unwrap_or(path);
-        self.collect_definitions(&mut definitions, &file, given_folder, &scope)?;
+        let mut collector = DefinitionCollector {
+            definitions: PipelineDefinitions::default(),
+            included: HashSet::from([path.canonicalize()?]),
+            folder: &self.folder,
+            scope: &scope,
+        };
+        collector.add_file(&file, &mut files)?;
+        let definitions = collector.definitions;
         if definitions.flows.is_empty() {
             let mistake = root
                 .mistake("this file has no flows")
@@ -93,7 +105,7 @@ impl Pipeline {
             self.mistakes.push(mistake);
         }
 
-        let mut builder = PipeBuilder::new(&definitions.pipes, operations);
+        let mut builder = PipeBuilder::new(&definitions, files, operations);
         for definition in &definitions.flows {
             if let Some(flow) = build_flow(&mut builder, definition, &scope) {
                 self.flows.push(flow);
@@ -106,79 +118,57 @@ impl Pipeline {
         }
         Ok(())
     }
+}
 
-    /// Reads and parses a file, and keeps its text so that mistakes can quote it.
-    fn parse_file(&mut self, path: &Path) -> Result<YamlNode> {
-        let name = path.display().to_string();
-        let text = read_text(path, &name)?;
-        let text = self.texts.entry(name.clone()).or_insert(text);
-        parse_yaml(&name, text)
+/// Adds a hint to the error for a main file that cannot be read.
+fn with_hint_to_name_file(error: Error) -> Error {
+    let cause = error.source().and_then(|cause| cause.downcast_ref());
+    match cause.map(io::Error::kind) {
+        Some(io::ErrorKind::NotFound) => error
+            .with_hint("start a project with `flumen init`, or name the pipeline file with `-f`"),
+        Some(_) => error.with_hint("name the pipeline file with `-f`"),
+        None => error,
     }
+}
 
-    /// Adds the pipes and flows of one file, and of the files that it includes.
-    ///
-    /// `given_folder` is the main file's folder as the user wrote it, so that locations in included
-    /// files are relative in the same way.
-    fn collect_definitions(
-        &mut self,
-        definitions: &mut PipelineDefinitions,
-        file: &FileKeys<'_>,
-        given_folder: &Path,
-        scope: &ParamScope<'_>,
-    ) -> Result<()> {
-        add_definitions("pipe", &mut definitions.pipes, file.pipes)?;
-        add_definitions("flow", &mut definitions.flows, file.flows)?;
+/// Gathers the pipes and flows of a file, and of the files that it includes.
+struct DefinitionCollector<'a> {
+    definitions: PipelineDefinitions,
+    /// The real paths of the files that have been read. Each is included only once.
+    included: HashSet<PathBuf>,
+    folder: &'a Path,
+    scope: &'a ParamScope<'a>,
+}
+
+impl DefinitionCollector<'_> {
+    fn add_file(&mut self, file: &FileKeys<'_>, files: &mut ProjectFiles<'_>) -> Result<()> {
+        add_definitions("pipe", &mut self.definitions.pipes, file.pipes)?;
+        add_definitions("flow", &mut self.definitions.flows, file.flows)?;
         for pattern in file.include.map(YamlNode::items).unwrap_or_default() {
-            let text = scope.text(pattern)?;
-            let listed = Address::parse(&text, &self.folder)
+            let text = self.scope.text(pattern)?;
+            let listed = Address::parse(&text, self.folder)
                 .and_then(|address| Taps::default().list(&address))
                 .map_err(|error| error.at(&pattern.location))?;
             if listed.is_empty() {
                 return Err(pattern.mistake(format!("no file matches `{text}`")));
             }
             for included in listed {
-                let path = given_folder.join(included.address.display_relative(&self.folder));
-                if !definitions.files.insert(path.canonicalize()?) {
+                let path = files.path_of(included.address.display_relative(self.folder));
+                if !self.included.insert(path.canonicalize()?) {
                     continue;
                 }
-                let root = self.parse_file(&path)?;
+                let included = files.read(&path)?;
+                let root = parse_yaml(&included.name, included.text)?;
                 let file = FileKeys::read(&root)?;
                 if let Some(setting) = file.params.or(file.timezone).or(file.state) {
                     let message = "only the main file may set `params`, `timezone` and `state`";
                     return Err(setting.mistake(message));
                 }
-                self.collect_definitions(definitions, &file, given_folder, scope)?;
+                self.add_file(&file, files)?;
             }
         }
         Ok(())
     }
-}
-
-/// Reads a file as UTF-8, without any byte order mark. `name` is for messages.
-fn read_text(path: &Path, name: &str) -> Result<String> {
-    let unreadable = |error: io::Error| {
-        let mistake = if error.kind() == io::ErrorKind::NotFound {
-            Error::mistake(format!("there is no `{name}`")).with_hint(
-                "start a project with `flumen init`, or name the pipeline file with `-f`",
-            )
-        } else {
-            Error::mistake(format!("cannot read `{name}`: {error}"))
-                .with_hint("name the pipeline file with `-f`")
-        };
-        mistake.with_cause(error)
-    };
-    if path.metadata().map_err(unreadable)?.len() > MAX_BYTES {
-        return Err(Error::mistake(format!(
-            "`{name}` is over 16 MiB, too large for a pipeline file"
-        )));
-    }
-    let bytes = std::fs::read(path).map_err(unreadable)?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed {
-        return Err(Error::mistake(format!("`{name}` is not UTF-8 text"))
-            .with_hint("save it with that encoding"));
-    }
-    Ok(text.into_owned())
 }
 
 /// Appends the entries of one file's `pipes:` or `flows:`, whose names no other file may have used.
@@ -209,41 +199,29 @@ fn build_flow(
     if chain.has_mistake {
         return None;
     }
-    if !chain.ends_in_write() {
-        let message = format!("the flow `{name}` does not end in a `write`");
-        builder.mistakes.push(key.mistake(message));
-        return None;
-    }
     let mut flow = Flow::new(name);
     for tail in chain.finished.iter().chain(&chain.current) {
         flow = flow.tail(tail);
+    }
+    let mistake = if flow.is_check() && chain.ends_in_assertion() {
+        None
+    } else if chain.ends_in_write() {
+        chain.unwritten_rows
+    } else {
+        let mistake = key.mistake(format!("the flow `{name}` does not end in a `write`"));
+        Some(if flow.is_check() {
+            mistake.with_hint("if it is a check, end it in an `assert`")
+        } else {
+            mistake
+        })
+    };
+    if let Some(mistake) = mistake {
+        builder.mistakes.push(mistake);
+        return None;
     }
     // A flow gets only the parameters that it uses, so that changing another does not rebuild it.
     for param in scope.used.take() {
         flow = flow.param(&param, scope.params[&param].clone());
     }
     Some(flow)
-}
-
-/// Reads the defaults under `params:` and applies the overrides, each of which must have its
-/// default's type.
-fn read_params(defaults: Option<&YamlNode>, overrides: &[(String, String)]) -> Result<Params> {
-    let mut params = Params::new();
-    for YamlEntry { name, value, .. } in optional_entries(defaults)? {
-        if value.is_null() {
-            return Err(value
-                .mistake(format!("the parameter `{name}` has no default"))
-                .with_hint("for empty text, write `''`"));
-        }
-        params.insert(name.clone(), guess_value(value, value.text()?));
-    }
-    for (name, text) in overrides {
-        let default = params
-            .get(name)
-            .ok_or_else(|| unknown_name("parameter", name, params.keys().map(String::as_str)))?;
-        let value = Value::parse(text, default.field_type())
-            .map_err(|error| error.context(format!("the parameter `{name}`")))?;
-        params.insert(name.clone(), value);
-    }
-    Ok(params)
 }

@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use flumen_graph::{Error, Params, Result, SqlText, Step, Value, unknown_name};
+use flumen_graph::{Error, FieldType, Params, Result, SqlText, Step, Value, unknown_name};
 
-use crate::yaml::{YamlKind, YamlNode};
+use crate::values::{read_value, read_value_like};
+use crate::yaml::{YamlEntry, YamlKind, YamlNode};
 
 /// The parameters that are visible at a step.
 #[derive(Clone)]
@@ -18,7 +19,16 @@ pub(crate) struct ParamScope<'a> {
     pub(crate) used: &'a RefCell<BTreeSet<String>>,
 }
 
-impl ParamScope<'_> {
+impl<'a> ParamScope<'a> {
+    /// The scope outside any `use`.
+    pub(crate) fn new(params: &'a Params, used: &'a RefCell<BTreeSet<String>>) -> Self {
+        Self {
+            params,
+            bound: Params::new(),
+            used,
+        }
+    }
+
     /// Looks a parameter up, and records the use if it is one of the file's.
     fn get(&self, name: &str) -> Option<&Value> {
         self.bound.get(name).or_else(|| {
@@ -48,37 +58,82 @@ impl ParamScope<'_> {
                 continue;
             };
             let unknown = || unknown_name("parameter", name, self.names()).at(&node.location);
-            replaced.push_str(&self.get(name).ok_or_else(unknown)?.to_string());
+            let value = self.get(name).ok_or_else(unknown)?;
+            if value.items().is_some() {
+                let error = node.mistake(format!("`${name}` is a list, and one value is needed"));
+                return Err(error.with_hint("a list can stand for a whole list, or after `IN`"));
+            }
+            replaced.push_str(&value.to_string());
             rest = after;
         }
         Ok(replaced + rest)
+    }
+
+    /// The value of the parameter that a node names, if the node is nothing but `$name`.
+    pub(crate) fn lone_param(&self, node: &YamlNode) -> Option<&Value> {
+        match split_reference(node.text().ok()?.strip_prefix('$')?)? {
+            (name, "") => self.get(name),
+            _ => None,
+        }
+    }
+
+    /// Replaces each of the nodes that is a list parameter by the list's items.
+    pub(crate) fn splice_lists(&self, nodes: &[YamlNode]) -> Vec<YamlNode> {
+        let mut spliced = Vec::new();
+        for node in nodes {
+            let Some(items) = self.lone_param(node).and_then(Value::items) else {
+                spliced.push(node.clone());
+                continue;
+            };
+            spliced.extend(items.iter().map(|item| YamlNode {
+                kind: YamlKind::Scalar {
+                    // The item is read like any other text, in which `$$` is a `$`.
+                    text: item.to_string().replace('$', "$$"),
+                    quoted: item.field_type() == FieldType::Text,
+                },
+                ..node.clone()
+            }));
+        }
+        spliced
+    }
+
+    /// The scope inside a `use` whose `with` has these entries.
+    pub(crate) fn with(&self, entries: &[YamlEntry]) -> Result<Self> {
+        let mut inner = self.clone();
+        for YamlEntry { name, value, .. } in entries {
+            let value = self.with_value(name, value)?;
+            inner.bound.insert(name.clone(), value);
+        }
+        Ok(inner)
     }
 
     /// Reads the value that `with` gives to `name`.
     ///
     /// If the file has a parameter of that name, the value must have its type. Otherwise a lone
     /// `$other` keeps that parameter's type, and the type of anything else is guessed.
-    pub(crate) fn with_value(&self, name: &str, node: &YamlNode) -> Result<Value> {
-        let text = self.text(node)?;
-        if let Some(default) = self.params.get(name) {
-            return Value::parse(&text, default.field_type())
-                .map_err(|error| error.at(&node.location));
+    fn with_value(&self, name: &str, node: &YamlNode) -> Result<Value> {
+        let lone = self.lone_param(node);
+        let mut node = node.clone();
+        if matches!(node.kind, YamlKind::List(_)) || lone.and_then(Value::items).is_some() {
+            node.kind = YamlKind::List(self.splice_lists(node.items()).into());
         }
-        if let Some((other, "")) = node.text()?.strip_prefix('$').and_then(split_reference)
-            && let Some(value) = self.get(other)
-        {
-            return Ok(value.clone());
+        let text_of = |node: &YamlNode| self.text(node);
+        match (self.params.get(name), lone) {
+            (Some(default), _) => read_value_like(default, &node, &text_of),
+            (None, Some(value)) => Ok(value.clone()),
+            (None, None) => read_value(&node, &text_of),
         }
-        Ok(guess_value(node, &text))
     }
 
     /// Fails if a parameter has put a reference to a secret into one of these texts.
     pub(crate) fn check_no_secret_in(&self, texts: &[String], node: &YamlNode) -> Result<()> {
         for (name, value) in self.bound.iter().chain(self.params) {
-            if texts.iter().any(|text| text.contains(&value.to_string())) {
-                value
-                    .check_not_secret(name)
-                    .map_err(|error| error.at(&node.location))?;
+            let value = value.to_string();
+            if value.contains("${env:") && texts.iter().any(|text| text.contains(&value)) {
+                let message =
+                    format!("`${name}` is a secret, and anyone can list a program's arguments");
+                let hint = "read the variable in the program, which inherits the environment";
+                return Err(node.mistake(message).with_hint(hint));
             }
         }
         Ok(())
@@ -124,14 +179,6 @@ impl ParamScope<'_> {
         let message = format!("inside quotes, `${name}` is plain text and not the parameter");
         let hint = format!("write it without quotes, as in `city = ${name}` or `${name} || '%'`");
         Err(Error::mistake(message).with_hint(hint).at(text.location()))
-    }
-}
-
-/// Guesses a value's type from its spelling. A quoted value is text.
-pub(crate) fn guess_value(node: &YamlNode, text: &str) -> Value {
-    match node.kind {
-        YamlKind::Scalar { quoted: true, .. } => text.into(),
-        _ => Value::guess(text),
     }
 }
 

@@ -30,13 +30,7 @@ pub(crate) fn read_simple_step(
                 options: decode_or_default(scope, options.as_ref())?,
             }))
         }
-        "write" => {
-            let (path, options) = path_and_options(node)?;
-            Step::Write(Sink {
-                path: scope.text(path)?,
-                options: decode_or_default(scope, options.as_ref())?,
-            })
-        }
+        "write" => Step::Write(read_sink(node, scope)?),
         "trap" if node.is_map() => Step::Trap(decode(scope, node)?),
         "trap" => {
             let (path, _) = path_and_options(node)?;
@@ -115,6 +109,14 @@ pub(crate) fn read_simple_step(
             let known = STEP_NAMES.iter().copied();
             return Err(unknown_name("step", name, known).at(&key.location));
         }
+    })
+}
+
+pub(crate) fn read_sink(node: &YamlNode, scope: &ParamScope<'_>) -> Result<Sink> {
+    let (path, options) = path_and_options(node)?;
+    Ok(Sink {
+        path: scope.text(path)?,
+        options: decode_or_default(scope, options.as_ref())?,
     })
 }
 

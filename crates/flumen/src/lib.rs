@@ -41,12 +41,14 @@
 mod actions;
 #[cfg(feature = "cli")]
 mod cli;
+mod compute;
 #[cfg(feature = "cli")]
 mod format;
 #[cfg(feature = "cli")]
 mod page;
 #[cfg(feature = "cli")]
 mod picture;
+mod project;
 
 /// Compiles and runs the examples in the manual.
 #[cfg(all(doctest, feature = "cli"))]
@@ -55,12 +57,15 @@ mod picture;
 mod manual {}
 
 // Describing flows: pipes, the arguments of their steps, and expressions.
+pub use compute::compute;
 pub use flumen_graph::{
     Aggregate, CoGroup, Command, Expr, FieldType, Flow, GroupBy, Grouped, How, IntoAggregate, Join,
-    Merged, Missing, Nulls, Old, Params, Parse, Pipe, Query, ReadOptions, Sheets, Sink, SortKey,
-    Source, Split, SqlText, Step, Tolerance, Trap, Unpivot, Value, WriteOptions, count, sql_name,
+    Merged, Missing, Nulls, Old, Params, Parse, Pipe, Query, ReadOptions, Secret, Sheets, Sink,
+    SortKey, Source, Split, SqlText, Step, Tolerance, Trap, Unpivot, Value, WriteOptions, count,
+    sql_name,
 };
 pub use flumen_spec::Pipeline;
+pub use project::Project;
 
 // Errors.
 pub use flumen_graph::{Error, ErrorKind, Location, Result};

@@ -52,6 +52,8 @@ struct FlowReportV1(FlowOutcomeV1, Option<ErrorV1>, Duration, MetricsV1);
 #[derive(Serialize, Deserialize)]
 struct FlowOutcomeV1 {
     name: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_check: bool,
     state: FlowStateV1,
     reasons: Vec<String>,
     rows_written: u64,
@@ -222,6 +224,7 @@ impl From<FlowReport> for FlowReportV1 {
         };
         let outcome = FlowOutcomeV1 {
             name: report.name,
+            is_check: report.is_check,
             state,
             reasons: report.reasons,
             rows_written: report.rows_written,
@@ -247,6 +250,7 @@ impl From<FlowReportV1> for FlowReport {
         };
         Self {
             name: outcome.name,
+            is_check: outcome.is_check,
             state,
             reasons: outcome.reasons,
             rows_written: outcome.rows_written,

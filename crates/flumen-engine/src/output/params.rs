@@ -24,8 +24,12 @@ impl SinkParams {
         let mut params = Self::default();
         let secret_names = secret_params(flow);
         let texts = above.iter().flat_map(|pipe| pipe.step().sql());
-        let in_pipes = texts.flat_map(|text| text.params().clone());
-        for (name, value) in in_pipes.chain(flow.params().clone()) {
+        let in_pipes: Vec<_> = texts.flat_map(|text| text.params().clone()).collect();
+        for secret in in_pipes.iter().filter_map(|(_, value)| value.as_secret()) {
+            let name = format!("env:{}", secret.variable());
+            params.secret.insert(name, secret.reveal()?);
+        }
+        for (name, value) in in_pipes.into_iter().chain(flow.params().clone()) {
             if secret_names.contains(&name) {
                 params.secret.insert(name, value.to_string());
             } else {

@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, Str
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, SchemaRef};
 use flumen_base::{ContentHash, Error, ErrorKind, Result, digest};
-use flumen_graph::{Sink, Tolerance, Trap, WriteOptions};
+use flumen_graph::{Sink, Step, Tolerance, Trap, WriteOptions};
 use flumen_plan::BindInputs;
 use flumen_schemes::Written;
 use flumen_tables::{
@@ -87,7 +87,10 @@ impl TrapWriter<'_> {
         let mut file = target.open(self.executor.inputs.services, String::new())?;
         let mut trapped_again = HashSet::new();
         for reports in &self.caught {
-            let step = self.executor.graph.step(reports.step).to_string();
+            let step = match self.executor.graph.step(reports.step) {
+                query @ Step::Sql { .. } => query.to_string(),
+                step => format!("{step:#}"),
+            };
             for report in reports.iter() {
                 self.for_each_batch(&step, report, |rows| {
                     trapped_again.extend(self.kept_keys(&rows)?.into_iter().flatten());

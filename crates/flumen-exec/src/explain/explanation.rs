@@ -47,7 +47,7 @@ impl LogicalStep {
         let ids: HashMap<&Pipe, usize> = pipes.iter().copied().zip(1..).collect();
         let step = |pipe: &&Pipe| Self {
             id: ids[pipe],
-            step: pipe.step().to_string(),
+            step: format!("{:#}", pipe.step()),
             inputs: pipe.inputs().iter().map(|input| ids[input]).collect(),
         };
         pipes.iter().map(step).collect()

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use flumen_base::{Error, Result};
-use flumen_graph::{Code, Op, Operations};
+use flumen_graph::{Code, Op, Operations, Secret};
 use serde::{Deserialize, Serialize};
 
 use super::arithmetic::{Arithmetic, ArithmeticOp};
 use super::percentile::Percentile;
 use super::required::Required;
 use super::scalar::{Scalar, ScalarImpl};
+use super::secret::SecretFunction;
 use super::sliding::SlidingAggregate;
 use super::sum_avg::SumOrAverage;
 use super::untyped::Untyped;
@@ -27,6 +28,8 @@ pub enum FunctionKey {
     Untyped,
     /// [`Required`], with its message.
     Required(String),
+    /// The value of a secret parameter.
+    Secret(Secret),
     /// The aggregate `sum`.
     Sum,
     /// The aggregate `avg`.
@@ -56,6 +59,8 @@ impl FunctionKey {
             Some(Self::Arithmetic(arithmetic.op))
         } else if let Some(scalar) = function.downcast_ref::<ScalarImpl>() {
             Some(Self::Scalar(scalar.function.clone()))
+        } else if let Some(function) = function.downcast_ref::<SecretFunction>() {
+            Some(Self::Secret(function.secret.clone()))
         } else if function.is::<Untyped>() {
             Some(Self::Untyped)
         } else if let Some(required) = function.downcast_ref::<Required>() {
@@ -91,6 +96,7 @@ impl FunctionKey {
             Self::Arithmetic(op) => Arithmetic::new(op).into(),
             Self::Required(message) => Required::new(message).into(),
             Self::Scalar(function) => ScalarImpl::new(function).into(),
+            Self::Secret(secret) => SecretFunction::new(secret).into(),
             Self::Untyped => Untyped::new().into(),
             Self::User(user) if let Code::Function(function) = operations.find(&user.key)? => {
                 UserScalar::new(user, function).into()

@@ -10,6 +10,7 @@ mod percentile;
 mod refused;
 mod required;
 mod scalar;
+mod secret;
 mod sliding;
 mod sum_avg;
 mod untyped;

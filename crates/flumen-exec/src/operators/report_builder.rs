@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use flumen_base::{Error, Result};
+use flumen_graph::Secret;
 use flumen_tables::{BadRowPolicy, RejectedRow, ReportDir, TaskReport, unique_in};
 use flumen_taps::Upload;
 
@@ -27,7 +28,8 @@ impl ReportBuilder {
         }
     }
 
-    pub(super) fn add_bad_row(&mut self, task: &OperatorTask, row: RejectedRow) -> Result<()> {
+    pub(super) fn add_bad_row(&mut self, task: &OperatorTask, mut row: RejectedRow) -> Result<()> {
+        row.error = Secret::redact_error(row.error);
         match self.policy {
             BadRowPolicy::Fail => return Err(row.error),
             BadRowPolicy::Skip => return Ok(()),

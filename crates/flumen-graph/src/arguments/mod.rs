@@ -6,6 +6,7 @@
 
 mod command;
 mod join;
+mod read_back;
 mod sink;
 mod sort_key;
 mod source;

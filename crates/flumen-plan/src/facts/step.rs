@@ -134,6 +134,7 @@ fn sql_references(step: &Step) -> SqlReferences {
         | Step::Partition { .. }
         | Step::Command(_)
         | Step::Unique(_)
+        | Step::References(_)
         | Step::Trap(_)
         | Step::Write(_)
         | Step::Persist(_) => {}
@@ -187,6 +188,7 @@ fn field_use(step: &Step) -> FieldUse {
         | Step::Each(_)
         | Step::Buffer { .. }
         | Step::Join(_)
+        | Step::References(_)
         | Step::Merge(_)
         | Step::Command(_)
         | Step::Write(_)

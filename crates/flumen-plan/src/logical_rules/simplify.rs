@@ -20,7 +20,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
-use flumen_exec::is_widening;
+use flumen_exec::{FunctionKey, is_widening};
 
 /// Up to this length, comparing a column with each member of a list is faster than a hash lookup.
 const MAX_UNROLLED_LIST: usize = 3;
@@ -211,7 +211,10 @@ fn has_only_literals(node: &Expr) -> Result<bool> {
             | Expr::InSubquery(_)
             | Expr::Exists(_)
     );
-    if !is_computed {
+    // The value of a secret must not enter the plan.
+    let is_secret = matches!(node, Expr::ScalarFunction(call)
+        if matches!(FunctionKey::of_scalar(&call.func), Some(FunctionKey::Secret(_))));
+    if !is_computed || is_secret {
         return Ok(false);
     }
     let mut are_literals = true;

@@ -32,7 +32,7 @@ pub(super) enum CliCommand {
     Status(FlowSelectionArgs),
     /// Builds aside, from scratch, and compares with the outputs
     Verify(FlowSelectionArgs),
-    /// Drops saved work; outputs stay
+    /// Drops saved work, and the parts that were set aside 30 days ago; outputs stay
     Clean(CleanArgs),
     /// Shows the steps of flows, and the stages that would run them
     Explain(ExplainArgs),

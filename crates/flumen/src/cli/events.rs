@@ -70,7 +70,8 @@ fn print_outcome(flow: &FlowReport, console: &Console) {
             }
             let elapsed = format_duration(flow.elapsed);
             let text = format!("{name} in {elapsed}: {}", build_summary(flow));
-            console.status(MessageStyle::Success, "built", text);
+            let verb = if flow.is_check { "passed" } else { "built" };
+            console.status(MessageStyle::Success, verb, text);
         }
         State::Skipped => {
             if console.verbosity.verbose {
@@ -78,6 +79,7 @@ fn print_outcome(flow: &FlowReport, console: &Console) {
                 console.status(MessageStyle::Dim, "skipped", text);
             }
         }
+        State::Failed if flow.is_check => console.status(MessageStyle::Failure, "failed", name),
         State::Failed => {
             // Only an I/O error can strike between the commits of two sinks, and leave one new and
             // the other old.
@@ -97,7 +99,10 @@ fn print_outcome(flow: &FlowReport, console: &Console) {
 
 /// For example `6 rows written, 1 trapped, 403 bytes read`.
 fn build_summary(flow: &FlowReport) -> String {
-    let mut parts = vec![format!("{} written", plural(flow.rows_written, "row"))];
+    let mut parts = Vec::new();
+    if !flow.is_check {
+        parts.push(format!("{} written", plural(flow.rows_written, "row")));
+    }
     if flow.rows_trapped > 0 {
         parts.push(format!("{} trapped", format_number(flow.rows_trapped)));
     }

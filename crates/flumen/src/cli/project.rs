@@ -5,81 +5,50 @@ use std::path::Path;
 
 use flumen_cascade::Cascade;
 use flumen_engine::Engine;
-use flumen_exec::Settings;
-use flumen_graph::{Error, Flow, Pipe, Result, Value};
-use flumen_spec::Pipeline;
+use flumen_graph::{Error, Flow, Result};
+use flumen_spec::guess_argument;
 use serde::Serialize;
 
 use super::args::{FlowSelectionArgs, ProjectArgs};
 use super::config::AppConfig;
 use super::console::Console;
 use super::output::print_json;
+use crate::project::Project;
 
 pub(super) const DEFAULT_FILE: &str = "flumen.yaml";
 
-/// What the program and its pipeline file define, including any mistakes.
-pub(super) struct ProjectDefinition {
-    pub(super) settings: Settings,
-    /// A cascade of all the flows that could be read without a mistake.
-    pub(super) cascade: Cascade,
-    /// The file's named pipes.
-    pub(super) pipes: BTreeMap<String, Result<Pipe>>,
-    pub(super) mistakes: Vec<Error>,
-    /// The text of the pipeline file and of each file that it includes, by name.
-    pub(super) texts: BTreeMap<String, String>,
-}
-
-impl ProjectDefinition {
-    pub(super) fn load(app: &AppConfig, args: &ProjectArgs) -> Self {
-        let mut settings = app.settings();
-        let mut flows = flows_with_params(&app.flows, &args.params);
-        let path = args.file.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
-        // A program with flows of its own needs no pipeline file, unless the user names one.
-        if !flows.is_empty() && args.file.is_none() && !path.exists() {
-            return Self {
-                settings,
-                cascade: Cascade::new(flows),
-                pipes: BTreeMap::new(),
-                mistakes: Vec::new(),
-                texts: BTreeMap::new(),
-            };
+/// Loads what the program and its pipeline file define, including any mistakes.
+pub(super) fn load_project(app: &AppConfig, args: &ProjectArgs) -> Project {
+    let path = args.file.as_deref().unwrap_or(Path::new(DEFAULT_FILE));
+    // A program with flows of its own needs no pipeline file, unless the user names one.
+    let mut project = if !app.flows.is_empty() && args.file.is_none() && !path.exists() {
+        Project {
+            settings: app.settings(),
+            cascade: Cascade::new([]),
+            pipes: BTreeMap::new(),
+            mistakes: Vec::new(),
+            texts: BTreeMap::new(),
         }
-
-        let pipeline = Pipeline::load(path, &args.params, &settings.services.operations);
-        flows.extend(pipeline.flows);
-        let mut cascade = Cascade::new(flows);
-        // Several pipeline files may share a folder, and each gets its own part of the state.
-        if let Some(file_name) = path.file_name() {
-            cascade = cascade.named(file_name.to_string_lossy());
-        }
-        if let Some(state) = pipeline.state {
-            cascade = cascade.state(state);
-        }
-        // A file that could not be read has no folder.
-        if !pipeline.folder.as_os_str().is_empty() {
-            settings.folder = pipeline.folder;
-        }
-        settings.timezone = pipeline.timezone;
-        Self {
-            settings,
-            cascade,
-            pipes: pipeline.pipes,
-            mistakes: pipeline.mistakes,
-            texts: pipeline.texts,
-        }
-    }
-}
-
-/// Sets the parameters of flows that were written in Rust. No file declares their types, so each
-/// type is guessed from the value.
-fn flows_with_params(flows: &[Flow], params: &[(String, String)]) -> Vec<Flow> {
-    let with_params = |mut flow: Flow| {
-        for (name, text) in params {
-            flow = flow.param(name, Value::guess(text));
-        }
-        flow
+    } else {
+        Project::load(path, &args.params, app.settings())
     };
-    flows.iter().cloned().map(with_params).collect()
+    let flows = app.flows.iter().map(|flow| with_params(flow, &args.params));
+    match flows.collect::<Result<Vec<Flow>>>() {
+        Ok(flows) => project.cascade = project.cascade.with_flows(flows),
+        Err(mistake) => project.mistakes.push(mistake),
+    }
+    project
+}
+
+/// Sets the parameters of a flow that was written in Rust. No file declares their types, so each
+/// type is guessed from the value.
+fn with_params(flow: &Flow, params: &[(String, String)]) -> Result<Flow> {
+    let mut flow = flow.clone();
+    for (name, text) in params {
+        let takes_list = flow.tails().iter().any(|tail| tail.takes_list(name));
+        flow = flow.param(name, guess_argument(text, takes_list)?);
+    }
+    Ok(flow)
 }
 
 /// A project that was read without a mistake, and an engine for it.
@@ -90,7 +59,7 @@ pub(super) struct OpenProject {
 
 impl OpenProject {
     pub(super) fn open(app: &AppConfig, args: &ProjectArgs, console: &mut Console) -> Result<Self> {
-        let definition = ProjectDefinition::load(app, args);
+        let definition = load_project(app, args);
         console.source_texts = definition.texts;
         console.fail_if_any(definition.mistakes)?;
         Ok(Self {

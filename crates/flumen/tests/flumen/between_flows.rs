@@ -71,7 +71,10 @@ fn two_samples_draw_apart() {
 
 #[test]
 fn a_reference_to_a_secret_is_never_used_as_text() {
-    for step in ["derive: {v: v || $key}", "command: {run: [echo, $key]}"] {
+    for (step, phrase) in [
+        ("derive: {v: v || $key}", "only a URL fills in"),
+        ("command: {run: [echo, $key]}", "`$key` is a secret"),
+    ] {
         let project = TestProject::new();
         project
             .put("in.csv", "v\na\n")
@@ -79,9 +82,9 @@ fn a_reference_to_a_secret_is_never_used_as_text() {
             .edit(
                 "flumen.yaml",
                 "flows:",
-                "params:\n  key: ${env:KEY}\nflows:",
+                "params:\n  key: Bearer ${env:KEY}\nflows:",
             )
-            .refuses(&["run"], 2, &["filled in only in a URL"]);
+            .refuses(&["run"], 2, &[phrase]);
     }
 }
 

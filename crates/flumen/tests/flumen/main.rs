@@ -17,6 +17,7 @@ mod main_job;
 mod members;
 mod mistakes;
 mod project;
+mod projects;
 mod queries;
 mod snapshots;
 mod sqllogic;

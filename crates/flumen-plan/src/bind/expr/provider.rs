@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 use flumen_exec::{Arithmetic, FunctionKey};
 use flumen_exec::{from_datafusion, to_datafusion, workarounds};
-use flumen_graph::{Error, Operations, SqlText, find_name, unknown_name};
+use flumen_graph::{Error, Operations, Secret, SqlText, find_name, unknown_name};
 
 use crate::functions::{FUNCTIONS, Implementation, find_function};
 
@@ -65,6 +65,9 @@ impl<'a> SqlProvider<'a> {
     fn function_key(&self, name: &str) -> Option<FunctionKey> {
         if let Ok(op) = self.operations.get(name, serde_json::json!({})) {
             return Some(FunctionKey::user(&op, op.code().arguments()));
+        }
+        if let Some(secret) = Secret::from_reference(name) {
+            return Some(FunctionKey::Secret(secret));
         }
         find_function(name)?.key().cloned()
     }

@@ -10,7 +10,8 @@
 use flumen_graph::{Error, How, Step};
 
 use super::{
-    buffer, cast, command, fields, group, join, memory, merge, operations, persist, read, rows,
+    buffer, cast, command, fields, group, join, memory, merge, operations, persist, read,
+    references, rows,
 };
 use crate::bind::binder::Binder;
 use crate::bind::primitives::first_rows;
@@ -70,6 +71,10 @@ pub(crate) fn lower_step(
         Step::Filter(condition) => rows::filter(binder, only(inputs)?, condition),
         Step::Assert(condition) => rows::assert(binder, only(inputs)?, condition),
         Step::Unique(names) => rows::unique(binder, only(inputs)?, names),
+        Step::References(on) => {
+            let [rows, referenced] = inputs.try_into().map_err(|_| wrong_inputs())?;
+            references::references(binder, rows, referenced, on)
+        }
         Step::Sample { fraction, seed } => rows::sample(binder, only(inputs)?, *fraction, *seed),
         Step::Distinct(names) => rows::distinct(binder, only(inputs)?, names),
         Step::Sort(order) => rows::sort(binder, only(inputs)?, order),
@@ -91,13 +96,17 @@ pub(crate) fn lower_step(
         // A sink is bound after all the steps, and a trap only changes the steps above it.
         Step::Write(_) | Step::Trap(_) => Ok(only(inputs)?),
     }?;
-    let unaggregated_inputs = if aggregates(step) {
+    let mut unaggregated_inputs = if aggregates(step) {
         Vec::new()
     } else {
         binder.step().inputs.clone()
     };
     let mut own_inputs = binder.step().inputs.clone();
     if matches!(step, Step::Join(join) if !matches!(join.how, How::Right | How::Full)) {
+        own_inputs.truncate(1);
+    }
+    if matches!(step, Step::References(_)) {
+        unaggregated_inputs.truncate(1);
         own_inputs.truncate(1);
     }
     Ok(LoweredStep {
@@ -136,6 +145,7 @@ fn aggregates(step: &Step) -> bool {
         | Step::Command(_)
         | Step::Assert(_)
         | Step::Unique(_)
+        | Step::References(_)
         | Step::Trap(_)
         | Step::Write(_)
         | Step::Persist(_) => false,

@@ -12,6 +12,7 @@ mod merge;
 mod operations;
 mod persist;
 mod read;
+mod references;
 mod rows;
 
 pub(crate) use dispatch::{LoweredStep, lower_step};

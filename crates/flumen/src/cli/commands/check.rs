@@ -12,7 +12,7 @@ use flumen_graph::{Error, ErrorKind, Expr, Flow, Pipe, Result, Step};
 use crate::cli::args::ProjectArgs;
 use crate::cli::config::AppConfig;
 use crate::cli::console::{Console, MessageStyle};
-use crate::cli::project::ProjectDefinition;
+use crate::cli::project::load_project;
 use crate::format::plural;
 
 pub(in crate::cli) fn check(
@@ -20,7 +20,7 @@ pub(in crate::cli) fn check(
     args: &ProjectArgs,
     console: &mut Console,
 ) -> Result<()> {
-    let definition = ProjectDefinition::load(app, args);
+    let definition = load_project(app, args);
     console.source_texts = definition.texts;
     let engine = args.engine.start(definition.settings)?;
     let cascade = definition.cascade;
@@ -81,7 +81,11 @@ impl PipelineChecker {
         for needed in &links.needs {
             inputs = inputs.max(self.outputs[needed]);
         }
-        let outputs = self.check_against(flow, inputs);
+        let mut outputs = self.check_against(flow, inputs);
+        // The flows that wait for a check read nothing of it.
+        if flow.is_check() {
+            outputs = SchemaCertainty::Exact;
+        }
         self.outputs.insert(flow.name().into(), outputs);
     }
 
@@ -206,6 +210,7 @@ impl StepBypass {
             Step::Filter(_)
             | Step::Assert(_)
             | Step::Unique(_)
+            | Step::References(_)
             | Step::Sort(_)
             | Step::Top { .. }
             | Step::Distinct(_)

@@ -1,4 +1,4 @@
-//! `flumen clean`: deletes saved work, and optionally the records.
+//! `flumen clean`: deletes saved work and old set-aside parts, and optionally the records.
 
 use flumen_graph::Result;
 

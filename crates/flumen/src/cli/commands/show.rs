@@ -11,12 +11,12 @@ use crate::cli::args::ShowArgs;
 use crate::cli::config::AppConfig;
 use crate::cli::console::Console;
 use crate::cli::preview::{PathPreview, Preview};
-use crate::cli::project::ProjectDefinition;
+use crate::cli::project::load_project;
 use crate::format::{format_number, plural};
 
 pub(in crate::cli) fn show(app: &AppConfig, args: &ShowArgs, console: &mut Console) -> Result<()> {
     let name = &args.what;
-    let mut definition = ProjectDefinition::load(app, &args.project);
+    let mut definition = load_project(app, &args.project);
     console.source_texts = definition.texts;
     let cascade = definition.cascade;
 

@@ -3,8 +3,9 @@
 use std::io::IsTerminal;
 
 use flumen_engine::{Batches, Engine};
-use flumen_graph::{Location, Pipe, Query, Result, Sink, Step, Value, WriteOptions};
+use flumen_graph::{Location, Pipe, Query, Result, Sink, Step, WriteOptions};
 use flumen_schemes::WriteMode;
+use flumen_spec::guess_argument;
 
 use crate::actions::Actions;
 use crate::cli::args::SqlArgs;
@@ -29,7 +30,7 @@ pub(in crate::cli) fn sql(app: &AppConfig, args: SqlArgs, console: &mut Console)
     let engine = args.engine.start(app.settings())?;
     let mut query = Pipe::query(Query::at(&args.query, location.clone()), []);
     for (name, text) in &args.params {
-        query = query.bind(name, Value::guess(text));
+        query = query.bind(name, guess_argument(text, query.takes_list(name))?);
     }
     let options = WriteOptions {
         format: args.format,

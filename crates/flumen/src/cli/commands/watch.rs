@@ -15,7 +15,7 @@ use super::run::run_and_print;
 use crate::cli::args::WatchArgs;
 use crate::cli::config::AppConfig;
 use crate::cli::console::{Console, MessageStyle};
-use crate::cli::project::{OpenProject, ProjectDefinition};
+use crate::cli::project::{OpenProject, load_project};
 use crate::cli::signals;
 
 /// The pause is at least this many times as long as a poll took, so that polling a large or remote
@@ -89,7 +89,7 @@ fn wait_for_change(
 }
 
 fn take_snapshot(app: &AppConfig, args: &WatchArgs) -> WatchSnapshot {
-    let definition = ProjectDefinition::load(app, &args.project);
+    let definition = load_project(app, &args.project);
     // Listing needs neither many threads nor a cluster, so the engine's flags are not applied.
     let mut settings = definition.settings;
     settings.parallelism = 1;

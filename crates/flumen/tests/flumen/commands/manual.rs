@@ -10,7 +10,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use flumen::Pipeline;
+use flumen::Project;
 use regex::Regex;
 
 use super::support::without_times;
@@ -82,7 +82,7 @@ fn mistakes_in(yaml: &str) -> Vec<flumen::Error> {
     let project = TestProject::new();
     project.put("flumen.yaml", as_pipeline(yaml));
     let path = project.root().join("flumen.yaml");
-    Pipeline::load(&path, &[], &Default::default()).mistakes
+    Project::load(&path, &[], Default::default()).mistakes
 }
 
 /// Runs a command line with the output that follows it, and describes the difference if any.
