@@ -321,8 +321,12 @@ fn check_single_writers(flows: &IndexVec<FlowId, Flow>, writes: &[WrittenPath<'_
                     flows[second.flow].name(),
                     second.place.address.name()
                 );
+                let mut hint = format!("the other is at {}", first.pipe.location());
+                if matches!(second.pipe.step(), Step::Write(sink) if sink.options.sheet.is_some()) {
+                    hint += "; the sheets of a workbook must all be written by one flow";
+                }
                 return Err(Error::mistake(message)
-                    .with_hint(format!("the other is at {}", first.pipe.location()))
+                    .with_hint(hint)
                     .at(second.pipe.location()));
             }
         }

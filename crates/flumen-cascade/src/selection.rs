@@ -71,6 +71,8 @@ impl<'a> SelectedFlows<'a> {
         }
         links.sources.sort();
         links.sources.dedup();
+        // The sheets of a workbook have one path.
+        links.sinks.dedup();
         links
     }
 

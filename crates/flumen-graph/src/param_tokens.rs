@@ -10,14 +10,22 @@ pub(crate) fn expand_params(tokens: &[TokenWithSpan], params: &Params) -> Vec<To
     let mut expanded = Vec::with_capacity(tokens.len());
     let mut rest = tokens;
     while let [first, after @ ..] = rest {
-        if let Some(test) = InTest::at_start_of(rest)
-            && let Some(items) = params.get(test.param).and_then(Value::items)
-        {
+        if let Some(test) = InTest::at_start_of(rest) {
             let is_negated = expanded
                 .last()
                 .is_some_and(|before: &TokenWithSpan| is_keyword(&before.token, Keyword::NOT));
+            let list = match params.get(test.param) {
+                Some(value) => {
+                    let items = value.items().unwrap_or(std::slice::from_ref(value));
+                    in_list(items, is_negated)
+                }
+                None => {
+                    let unbound = Token::Placeholder(format!("${}", test.param));
+                    vec![Token::LParen, unbound, Token::RParen]
+                }
+            };
             expanded.push(first.clone());
-            let list = in_list(items, is_negated).into_iter();
+            let list = list.into_iter();
             expanded.extend(list.map(|token| TokenWithSpan::new(token, after[0].span)));
             rest = &rest[test.length..];
             continue;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::archive::ZipEntry;
 use crate::compression::Compression;
 use crate::defaults::is_default;
+use crate::format::TextSpelling;
 use crate::layout::{Layout, SplitMode};
 
 /// Everything that a decoder needs to know about a file.
@@ -22,6 +23,9 @@ pub(crate) struct FileDescription {
     /// Whether Flumen wrote the file.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exact: bool,
+    /// How Flumen spelled the text, if it wrote the file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spelling: TextSpelling,
     /// Whether the last rows are checked for a total or notes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub may_have_footer: bool,
@@ -47,6 +51,7 @@ impl FileDescription {
         };
         Arc::new(Self {
             format: self.format.clone(),
+            spelling: self.spelling.clone(),
             size,
             layout,
             ..*self

@@ -67,6 +67,9 @@ pub struct Dialect {
     /// The number of lines below the records.
     #[serde(skip_serializing_if = "is_default")]
     pub footer: usize,
+    /// Whether a row that adds up others is a record all the same.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keeps_totals: bool,
 }
 
 impl Dialect {
@@ -113,6 +116,7 @@ impl Dialect {
                 .map(String::from),
             skip: options.skip.unwrap_or(0),
             footer: options.footer.unwrap_or(0),
+            keeps_totals: options.keep_totals,
             ..Self::default()
         })
     }

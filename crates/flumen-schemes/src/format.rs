@@ -1,5 +1,6 @@
 //! The format in which a sink's files are written, with its options resolved.
 
+use arrow::datatypes::SchemaRef;
 use encoding_rs::UTF_8;
 use flumen_base::{Error, Result, find_name};
 use flumen_graph::WriteOptions;
@@ -16,8 +17,17 @@ pub struct Format {
     pub(crate) compression: Option<Compression>,
     pub(crate) delimiter: Option<String>,
     pub(crate) sheet: Option<String>,
+    /// All the sheets of the workbook, if it has more than `sheet`.
+    pub(crate) sheets: Vec<SheetSchema>,
     pub(crate) codec: Option<Codec>,
     pub(crate) spelling: TextSpelling,
+}
+
+/// One of several sheets of a workbook.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SheetSchema {
+    pub name: String,
+    pub schema: SchemaRef,
 }
 
 /// The compression inside a binary format.
@@ -107,11 +117,18 @@ impl TextSpelling {
             None => self.spreadsheet,
         }
     }
+}
 
-    /// Whether the text is the usual one, but for an encoding that adds nothing to it.
-    pub fn reads_back_exactly(&self) -> bool {
-        !self.decimal_comma && !self.spreadsheet && !self.has_byte_order_mark()
-    }
+/// Whether text for a spreadsheet needs an apostrophe before it, so that it is no formula. Such text
+/// gets one even if it has some already, so that taking one off always gives it back.
+pub(crate) fn needs_formula_guard(text: &str) -> bool {
+    let unguarded = text.trim_start_matches('\'');
+    unguarded.trim_start().starts_with(['=', '+', '-', '@'])
+}
+
+/// Whether text for a spreadsheet was given an apostrophe.
+pub(crate) fn is_guarded_formula(text: &str) -> bool {
+    text.strip_prefix('\'').is_some_and(needs_formula_guard)
 }
 
 impl Format {
@@ -133,6 +150,16 @@ impl Format {
     /// The sink's `sheet` option.
     pub fn sheet(&self) -> Option<&str> {
         self.sheet.as_deref()
+    }
+
+    /// The name of the sheet, if the format is a workbook.
+    pub(crate) fn sheet_name(&self) -> &str {
+        self.sheet().unwrap_or("Sheet1")
+    }
+
+    /// Whether the file is a workbook whose sheets several sinks write.
+    pub fn has_several_sheets(&self) -> bool {
+        !self.sheets.is_empty()
     }
 
     /// The mistake of a codec that is not among the format's `known` ones.

@@ -43,8 +43,10 @@ impl JsonError {
                 ))
                 .with_hint("mend the record, or leave lines out with `skip`, `footer` or `comment`")
             }
-            Self::NoRecords => Error::data("the JSON lacks the key that `records` names")
-                .with_hint("check `records`, and that the file is not a service's error message"),
+            Self::NoRecords => Error::data(
+                "the JSON lacks the key or the element that `records` names",
+            )
+            .with_hint("check `records`, and that the file is not a service's error message"),
             Self::TooDeep => Error::data(format!(
                 "JSON is nested deeper than the limit of {MAX_JSON_DEPTH}"
             ))

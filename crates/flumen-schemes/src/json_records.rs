@@ -13,10 +13,27 @@ pub(crate) struct JsonRecords {
 }
 
 impl JsonRecords {
-    /// The keys that lead to the records, joined by dots. It is empty for the top level.
+    /// The element of the top-level array that `records` starts with, as `[1]` does.
+    pub fn position(&self) -> Option<usize> {
+        self.split_position().0
+    }
+
+    /// The keys that lead on to the records, joined by dots. It is empty if there are none.
     pub fn path(&self) -> &str {
-        let path = self.records.as_deref().unwrap_or_default();
+        let (_, path) = self.split_position();
         path.strip_prefix('.').unwrap_or(path)
+    }
+
+    fn split_position(&self) -> (Option<usize>, &str) {
+        let records = self.records.as_deref().unwrap_or_default();
+        if let Some((digits, rest)) = records
+            .strip_prefix('[')
+            .and_then(|rest| rest.split_once(']'))
+            && let Ok(position) = digits.parse()
+        {
+            return (Some(position), rest);
+        }
+        (None, records)
     }
 }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::defaults::is_default;
 use crate::description::FileDescription;
+use crate::format::is_guarded_formula;
 use crate::layout::{Column, SplitMode};
 use crate::limits::{SAMPLE_BYTES, check_fields};
 use crate::read::outcome::{SkippedRows, SplitTypeStats};
@@ -82,7 +83,12 @@ impl Profile {
         written: Option<&Written>,
         sample_size: usize,
     ) -> Result<Self> {
-        let layout = scheme.inspect(source, options)?;
+        let mut layout = scheme.inspect(source, options)?;
+        for column in &mut layout.columns {
+            if source.spelling.spreadsheet && is_guarded_formula(&column.name) {
+                column.name.remove(0);
+            }
+        }
         check_fields(layout.columns.len())?;
         let rows = layout.rows;
         let column_profiles = vec![ColumnProfile::default(); layout.columns.len()];
@@ -95,6 +101,7 @@ impl Profile {
             entry: source.entry,
             compression: source.compression,
             exact: source.exact,
+            spelling: source.spelling.clone(),
             may_have_footer: options.footer.is_none()
                 && layout.dialect.is_tabular()
                 && !layout.keyed,
@@ -377,6 +384,7 @@ impl Profile {
             comment: dialect.comment,
             skip: Some(skip).filter(|skip| *skip > 0),
             footer: Some(dialect.footer).filter(|footer| *footer > 0),
+            keep_totals: dialect.keeps_totals,
             encoding: dialect.encoding.map(|name| name.to_lowercase()),
             decimal: self.has_decimal_commas().then(|| ",".into()),
             sheet: dialect.sheet.map(Into::into),

@@ -15,6 +15,7 @@ use crate::dialect::{Dialect, parse_delimiter};
 use crate::format::{Codec, Format, TextSpelling};
 use crate::formats::built_in::built_in_schemes;
 use crate::formats::workbook::scheme::WorkbookScheme;
+use crate::formats::workbook::sheets::join_sheets;
 use crate::input::{HeadCachedInput, Input};
 use crate::layout::{Boundary, SplitMode};
 use crate::limits::SAMPLE_BYTES;
@@ -143,17 +144,9 @@ impl Schemes {
         written: Option<&Written>,
     ) -> Result<Profile> {
         self.check_options(options)?;
-        let profile = match written {
-            // Text that is spelled for another program is read as if that program had saved it.
-            Some(Written { format, .. }) if !format.spelling.reads_back_exactly() => {
-                let mut options = options.clone();
-                options.format.get_or_insert_with(|| format.name.clone());
-                options.delimiter = options.delimiter.or_else(|| format.delimiter.clone());
-                options.encoding = format.spelling.encoding.clone();
-                self.profile_unknown(name, input, None, &options)
-            }
+        let profile = match written.and_then(|written| written.table_for(options)) {
             Some(written) if self.reads_as_written(options, &written.format) => {
-                self.profile_written(name, input, written)
+                self.profile_written(name, input, &written)
             }
             _ => self.profile_unknown(name, input, None, options),
         };
@@ -233,6 +226,7 @@ impl Schemes {
             entry: None,
             compression: format.compression,
             exact: true,
+            spelling: format.spelling.clone(),
         };
         let scheme = self.by_name(&format.name)?;
         Profile::new(scheme, &source, &options, Some(written), self.sample_size)
@@ -301,6 +295,7 @@ impl Schemes {
             entry: read_plan.file.entry,
             compression: read_plan.file.compression,
             exact: read_plan.file.exact,
+            spelling: read_plan.file.spelling.clone(),
         };
         let scheme = self.shared(&read_plan.file.format)?.clone();
         let scan = DecodingReader::open(scheme, &source, read_plan, request, self.block_size)?;
@@ -395,6 +390,7 @@ impl Schemes {
                 .map(|option| parse_delimiter(option, Some(b'"')))
                 .transpose()?,
             sheet: options.sheet.clone(),
+            sheets: Vec::new(),
             codec: Codec::of(scheme.name(), options)?,
             spelling,
         })
@@ -449,7 +445,7 @@ impl Schemes {
     }
 
     /// Writes the rows of `fragments`, in order, as one file. A file with no rows still gets its
-    /// header or schema.
+    /// header or schema. In a workbook of several sheets, each fragment goes to its own.
     pub fn join(
         &self,
         format: &Format,
@@ -457,6 +453,9 @@ impl Schemes {
         fragments: &[Arc<dyn Input>],
         out: &mut (dyn Write + Send),
     ) -> Result<()> {
+        if format.has_several_sheets() {
+            return join_sheets(format, fragments, out);
+        }
         join_fragments(self.by_name(&format.name)?, format, &schema, fragments, out)
     }
 

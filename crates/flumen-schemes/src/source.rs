@@ -7,6 +7,7 @@ use flumen_base::Result;
 
 use crate::archive::ZipEntry;
 use crate::compression::Compression;
+use crate::format::TextSpelling;
 use crate::input::{HeadCachedInput, Input, InputCursor};
 use crate::limits::SAMPLE_BYTES;
 
@@ -18,6 +19,8 @@ pub struct Source {
     pub(crate) entry: Option<ZipEntry>,
     pub(crate) compression: Option<Compression>,
     pub(crate) exact: bool,
+    /// How Flumen spelled the text, if it wrote the file.
+    pub(crate) spelling: TextSpelling,
 }
 
 impl Source {
@@ -29,6 +32,7 @@ impl Source {
             entry,
             compression: None,
             exact: false,
+            spelling: TextSpelling::default(),
         };
         source.compression = Compression::detect(&source.head(MAGIC_BYTES)?);
         Ok(source)

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::compression::Compression;
 use crate::defaults::is_default;
-use crate::format::{Codec, Format, TextSpelling};
+use crate::format::{Codec, Format, SheetSchema, TextSpelling};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct WrittenV1 {
@@ -31,6 +31,8 @@ pub(crate) struct FormatV1 {
     compression: Option<CompressionV1>,
     delimiter: Option<String>,
     sheet: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    sheets: Vec<SheetV1>,
     #[serde(default, skip_serializing_if = "is_default")]
     codec: Option<CodecV1>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -41,14 +43,25 @@ pub(crate) struct FormatV1 {
     spreadsheet: bool,
 }
 
+#[derive(Serialize, Deserialize)]
+struct SheetV1 {
+    name: String,
+    schema: SchemaV1,
+}
+
 impl From<Format> for FormatV1 {
     fn from(format: Format) -> Self {
+        let sheets = format.sheets.into_iter().map(|sheet| SheetV1 {
+            name: sheet.name,
+            schema: sheet.schema.as_ref().into(),
+        });
         Self {
             name: format.name,
             extension: format.extension,
             compression: format.compression.map(CompressionV1::from),
             delimiter: format.delimiter,
             sheet: format.sheet,
+            sheets: sheets.collect(),
             codec: format.codec.map(CodecV1::from),
             encoding: format.spelling.encoding,
             decimal_comma: format.spelling.decimal_comma,
@@ -57,21 +70,29 @@ impl From<Format> for FormatV1 {
     }
 }
 
-impl From<FormatV1> for Format {
-    fn from(stored: FormatV1) -> Self {
-        Self {
+impl TryFrom<FormatV1> for Format {
+    type Error = ArrowError;
+
+    fn try_from(stored: FormatV1) -> Result<Self, ArrowError> {
+        let mut sheets = Vec::new();
+        for SheetV1 { name, schema } in stored.sheets {
+            let schema = Arc::new(schema.try_into()?);
+            sheets.push(SheetSchema { name, schema });
+        }
+        Ok(Self {
             name: stored.name,
             extension: stored.extension,
             compression: stored.compression.map(Compression::from),
             delimiter: stored.delimiter,
             sheet: stored.sheet,
+            sheets,
             codec: stored.codec.map(Codec::from),
             spelling: TextSpelling {
                 encoding: stored.encoding,
                 decimal_comma: stored.decimal_comma,
                 spreadsheet: stored.spreadsheet,
             },
-        }
+        })
     }
 }
 

@@ -116,6 +116,7 @@ pub(crate) fn common(one: &DataType, other: &DataType) -> Option<DataType> {
         }
         (Timestamp(_, zone), Timestamp(_, same)) if zone == same => timestamp(true, zone.is_some()),
         (Time32(_) | Time64(_), Time32(_) | Time64(_)) => Time64(TimeUnit::Nanosecond),
+        (Duration(one), Duration(other)) => Duration(*one.max(other)),
         (List(one), List(other)) => {
             DataType::new_list(common(one.data_type(), other.data_type())?, true)
         }

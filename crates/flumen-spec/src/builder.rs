@@ -33,6 +33,8 @@ pub(crate) struct PipeBuilder<'a> {
     /// Named pipes that were used with no steps before them. Using one again gives the same
     /// [`Pipe`], so that its rows are computed once.
     expansions: HashMap<ExpansionKey<'a>, PipeExpansion>,
+    /// The name of the flow that is being built.
+    pub flow: Option<&'a str>,
     /// The named pipes that are being expanded, outermost first.
     expanding: Vec<&'a str>,
     step_count: usize,
@@ -69,6 +71,7 @@ impl<'a> PipeBuilder<'a> {
             operations,
             mentioned_params: texts.flat_map(references).map(String::from).collect(),
             expansions: HashMap::new(),
+            flow: None,
             expanding: Vec::new(),
             step_count: 0,
             mistakes: Vec::new(),
@@ -182,6 +185,15 @@ impl<'a> PipeBuilder<'a> {
         let found = self.definitions.find(name);
         match found.map_err(|error| error.at(&reference.location))? {
             NamedDefinition::Pipe(pipe) => self.expand_pipe(chain, pipe, reference, scope),
+            // Inside a pipe, the name may be right for the other flows that use the pipe.
+            NamedDefinition::Flow(flow)
+                if self.flow == Some(&flow.name) && self.expanding.is_empty() =>
+            {
+                let error =
+                    reference.mistake(format!("the flow `{name}` would read its own output"));
+                Err(error
+                    .with_hint("name another flow or a pipe; in SQL, the steps above are `input`"))
+            }
             NamedDefinition::Flow(flow) => {
                 let Some(sink) = self.definitions.last_sink(flow, scope)? else {
                     let message =

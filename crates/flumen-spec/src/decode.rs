@@ -16,6 +16,7 @@ pub(crate) fn decode<T: DeserializeOwned>(scope: &ParamScope<'_>, node: &YamlNod
     let deserializer = YamlDeserializer {
         node,
         scope: Some(scope),
+        is_text: false,
     };
     T::deserialize(deserializer).map_err(|YamlDecodeError(error)| error.at(&node.location))
 }
@@ -62,6 +63,8 @@ struct YamlDeserializer<'a> {
     node: &'a YamlNode,
     /// The parameters to replace, or `None` where `$` means itself, as in a regular expression.
     scope: Option<&'a ParamScope<'a>>,
+    /// Whether a scalar of no declared type is text, however it is spelled.
+    is_text: bool,
 }
 
 /// Wraps an [`Error`], to implement serde's error trait for it.
@@ -124,6 +127,7 @@ impl<'de> de::Deserializer<'de> for YamlDeserializer<'_> {
             YamlKind::Map(_) => self.deserialize_map(visitor),
             _ if self.is_list_param() => self.deserialize_seq(visitor),
             _ if self.node.is_null() => visitor.visit_unit(),
+            _ if self.is_text => self.deserialize_string(visitor),
             _ => match guess_value(self.node, &self.text()?).field_type() {
                 FieldType::Int => visitor.visit_i64(self.parsed("a number")?),
                 FieldType::Decimal | FieldType::Float => self.deserialize_f64(visitor),
@@ -207,7 +211,13 @@ impl<'de> de::Deserializer<'de> for YamlDeserializer<'_> {
                 "quote a value such as `'#'`, `','` or `'null'`, or leave the option out",
             )));
         }
-        self.deserialize_map(visitor)
+        // Only users' operations have options whose types must be guessed. So `sheet: 2024`, which
+        // may be one name or several, is the name `2024`.
+        let typed = Self {
+            is_text: true,
+            ..self
+        };
+        typed.deserialize_map(visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

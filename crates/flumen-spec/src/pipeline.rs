@@ -187,15 +187,17 @@ fn add_definitions(noun: &str, defined: &mut Vec<YamlEntry>, map: Option<&YamlNo
 }
 
 /// Builds one flow. If the flow has mistakes, they are left in the builder and `None` is returned.
-fn build_flow(
-    builder: &mut PipeBuilder<'_>,
-    definition: &YamlEntry,
+fn build_flow<'a>(
+    builder: &mut PipeBuilder<'a>,
+    definition: &'a YamlEntry,
     scope: &ParamScope<'_>,
 ) -> Option<Flow> {
     let YamlEntry { name, key, value } = definition;
     scope.used.borrow_mut().clear();
     let mut chain = StepChain::default();
+    builder.flow = Some(name);
     builder.add_steps(&mut chain, value, scope);
+    builder.flow = None;
     if chain.has_mistake {
         return None;
     }

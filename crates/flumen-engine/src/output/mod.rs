@@ -6,6 +6,7 @@ mod params;
 mod place;
 mod stage;
 mod trap;
+mod workbook;
 
 pub use built::{Batches, Built, StagedSink, Summary};
 pub(crate) use open::{Outputs, StagingPlace};

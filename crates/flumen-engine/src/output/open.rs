@@ -17,6 +17,7 @@ use flumen_taps::Address;
 use super::built::Batches;
 use super::place::check_place;
 use super::trap::trap_definition;
+use super::workbook::{are_sheets_of_one_workbook, join_workbook};
 use crate::execute::Executor;
 
 /// Where the files of sinks would be written.
@@ -134,12 +135,15 @@ impl FlowOpener<'_> {
     /// Opens a step if it is a `write` or a `trap`. Returns the plan of a `write`.
     fn open(&mut self, step: StepId, context: &mut PlanContext<'_>) -> Result<Option<LogicalPlan>> {
         let write = self.bound.sinks.iter().find(|sink| sink.step == step);
-        let definition = match (write, self.graph.step(step)) {
+        let mut definition = match (write, self.graph.step(step)) {
             (Some(write), _) => write_definition(write, self.inputs)?,
             (None, Step::Trap(trap)) => trap_definition(trap, self.inputs)?,
             (None, _) => return Ok(None),
         };
-        let earlier = self.opened.iter().map(|output| {
+        join_workbook(&mut definition, &self.bound.sinks)?;
+        let is_other_file =
+            |output: &&FlowOutput| !are_sheets_of_one_workbook(&output.definition, &definition);
+        let earlier = self.opened.iter().filter(is_other_file).map(|output| {
             (
                 &output.definition.address,
                 self.graph.steps[output.step].pipe.location(),

@@ -1,6 +1,6 @@
 //! Adds up one flow's reports, and stages its sinks and traps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use flumen_base::{Error, Result, digest};
 use flumen_graph::{Flow, Pipe, Step};
@@ -11,6 +11,7 @@ use super::built::{StagedSink, Summary};
 use super::open::FlowOutput;
 use super::params::SinkParams;
 use super::trap::TrapWriter;
+use super::workbook::{WaitingSheets, are_sheets_of_one_workbook};
 use crate::execute::{Executor, StepReports};
 
 pub(crate) fn stage_flow(
@@ -54,9 +55,20 @@ pub(crate) fn stage_flow(
         .into_iter()
         .partition(|output| output.reports.is_some());
     let mut sinks = Vec::new();
-    for output in writes.into_iter().chain(traps) {
+    let mut sheets = WaitingSheets::default();
+    let mut outputs = VecDeque::from_iter(writes.into_iter().chain(traps));
+    while let Some(mut output) = outputs.pop_front() {
+        let is_beside =
+            |later: &FlowOutput| are_sheets_of_one_workbook(&later.definition, &output.definition);
+        if outputs.iter().any(is_beside)
+            && let Some((dir, sink)) = output.reports.as_ref().zip(output.sink.take())
+        {
+            sheets.add(output.definition, sink, executor.files_written(dir)?);
+            continue;
+        }
+        let other_sheets = sheets.take_beside(&output.definition);
         let location = executor.graph.steps[output.step].pipe.location();
-        let staged = stager.stage(output, &sinks, &mut summary);
+        let staged = stager.stage(output, other_sheets, &sinks, &mut summary);
         sinks.push(staged.map_err(|error| error.at(location))?);
     }
     Ok((sinks, summary))
@@ -77,6 +89,7 @@ impl OutputStager<'_> {
     fn stage(
         &self,
         output: FlowOutput,
+        other_sheets: Vec<TaskFiles>,
         earlier: &[StagedSink],
         summary: &mut Summary,
     ) -> Result<StagedSink> {
@@ -86,7 +99,7 @@ impl OutputStager<'_> {
         let sink = output
             .sink
             .ok_or_else(|| Error::internal("a sink was not opened"))?;
-        let tasks = match (&output.reports, self.executor.graph.step(step)) {
+        let mut tasks = match (&output.reports, self.executor.graph.step(step)) {
             (Some(dir), _) => self.executor.files_written(dir)?,
             (None, Step::Trap(trap)) => {
                 let caught_by = &self.steps.caught_by;
@@ -107,6 +120,7 @@ impl OutputStager<'_> {
             }
             (None, _) => return Err(Error::internal("a sink has no tasks")),
         };
+        tasks.extend(other_sheets);
         let table = sink.stage(tasks, &self.provenance(step)?)?;
         if output.reports.is_some() {
             summary.rows_written += table.rows();

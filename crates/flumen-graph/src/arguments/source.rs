@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::strings;
 use crate::FieldType;
@@ -77,6 +77,9 @@ pub struct ReadOptions {
     pub skip: Option<usize>,
     /// Rows to leave out at the end.
     pub footer: Option<usize>,
+    /// Whether rows that add up others are records all the same.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep_totals: bool,
     /// The encoding of the text, such as `windows-1252`.
     pub encoding: Option<String>,
     /// Values that mean null, beside the empty one.
@@ -93,7 +96,7 @@ pub struct ReadOptions {
     /// Which rows have the value of a cell that is merged down a sheet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub merged: Option<Merged>,
-    /// The key of the records in JSON, such as `results` or `data.items`; `.` for the top level.
+    /// The key of the records in JSON, such as `results`, `data.items` or `[1]`; `.` for all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub records: Option<String>,
     /// The files to read inside a `.zip`, such as `sales.csv` or `2024/*.csv`.
@@ -119,8 +122,7 @@ pub struct ReadOptions {
 }
 
 /// The sheets to read from each workbook. A name converts to that sheet, and `"*"` to all.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sheets(Vec<String>);
 
 impl Sheets {
@@ -156,6 +158,22 @@ impl Serialize for Sheets {
             [name] => name.serialize(serializer),
             names => names.serialize(serializer),
         }
+    }
+}
+
+/// Reads a name or a list of names.
+impl<'de> Deserialize<'de> for Sheets {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "expected a sheet's name, or a list of names")]
+        enum SheetNames {
+            One(String),
+            Several(Vec<String>),
+        }
+        Ok(match SheetNames::deserialize(deserializer)? {
+            SheetNames::One(name) => name.into(),
+            SheetNames::Several(names) => Self(names),
+        })
     }
 }
 

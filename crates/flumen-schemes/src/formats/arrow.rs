@@ -1,5 +1,5 @@
 //! Arrow IPC. The file format can be split at its batches, while the stream format is read from its
-//! start.
+//! start. The scheme also reads version 1 of Feather, whose files have the same extension.
 
 use std::io::{BufReader, Write};
 use std::sync::Arc;
@@ -7,28 +7,26 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::BatchCoalescer;
 use arrow::datatypes::SchemaRef;
-use arrow::ipc::reader::{FileReader, FileReaderBuilder, StreamReader, read_footer_length};
+use arrow::ipc::CompressionType;
+use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions};
-use arrow::ipc::{CompressionType, root_as_footer, root_as_message};
-use flumen_base::{Error, Result};
+use flumen_base::Result;
 use flumen_graph::ReadOptions;
 
+use super::feather::{FEATHER_MAGIC, FeatherFile};
 use super::guarded::GuardedInput;
+use super::ipc_file::{CONTINUATION, IpcBatchReader, IpcFile};
 use super::row_groups::{
-    BATCH_ROWS, GroupExtent, RowGroupCursor, layout_of_schema, rows_without_columns,
-    with_row_groups, wrong_row_count,
+    BATCH_ROWS, RowGroupCursor, layout_of_schema, rows_without_columns, with_row_groups,
 };
 use super::storable::{store, stored_schema};
 use super::typed_columns::TypedColumns;
 use crate::format::{Codec, Format};
-use crate::input::{Input, InputCursor, read_range};
+use crate::input::{Input, InputCursor};
 use crate::layout::{Boundary, Layout};
 use crate::scheme::{Block, Decoder, Encoder, Scheme, Split};
 use crate::source::Source;
 use crate::write::buffer::drain;
-
-/// The bytes that every message of an IPC stream starts with.
-const CONTINUATION: [u8; 4] = [0xff; 4];
 
 pub(crate) struct ArrowScheme;
 
@@ -42,17 +40,17 @@ impl Scheme for ArrowScheme {
     }
 
     fn recognises(&self, head: &[u8]) -> bool {
-        head.starts_with(b"ARROW1\0\0") || head.starts_with(&CONTINUATION)
+        head.starts_with(b"ARROW1\0\0")
+            || head.starts_with(&CONTINUATION)
+            || head.starts_with(FEATHER_MAGIC)
     }
 
     fn inspect(&self, source: &Source, options: &ReadOptions) -> Result<Layout> {
         let file = GuardedInput::new(source, "Arrow")?;
         let head = source.head(4)?;
-        if head == b"FEA1" {
-            return Err(
-                Error::data("it is in version 1 of Feather, which is not Arrow's format")
-                    .with_hint("write it again as version 2"),
-            );
+        if head == FEATHER_MAGIC {
+            let feather = guarded(&file, || FeatherFile::open(file.as_ref()))?;
+            return layout_of_schema(&feather.schema(), options);
         }
         // Before Arrow 0.15, a stream started with the bare length of its schema.
         let is_old_stream = head
@@ -61,21 +59,26 @@ impl Scheme for ArrowScheme {
         if head == CONTINUATION || is_old_stream && head != b"ARRO" {
             return layout_of_schema(&open_stream(&file, None)?.schema(), options);
         }
-        let batches =
-            file.run(|| list_batches(file.as_ref()).map_err(|error| error.message().to_string()))?;
-        let layout = layout_of_schema(&open_file(&file, None)?.schema(), options)?;
+        let ipc = guarded(&file, || IpcFile::open(file.as_ref()))?;
+        let batches = guarded(&file, || ipc.list_batches(file.as_ref()))?;
+        let layout = layout_of_schema(&ipc.schema, options)?;
         Ok(with_row_groups(layout, source, batches))
     }
 
     fn decoder(&self, source: &Source, layout: &Layout, split: Split) -> Result<Box<dyn Decoder>> {
         let file = GuardedInput::new(source, "Arrow")?;
+        let input = file.as_ref();
         let columns = TypedColumns::new(layout, &split.columns)?;
         let reader = match layout.rows {
+            None if source.head(4)? == FEATHER_MAGIC => {
+                let read = || FeatherFile::open(input)?.read(input, &split.columns);
+                IpcReader::Feather(Some(guarded(&file, read)?))
+            }
             None => IpcReader::Stream(open_stream(&file, Some(split.columns))?),
             Some(_) => {
-                let reader = (!split.columns.is_empty())
-                    .then(|| open_file(&file, Some(split.columns)))
-                    .transpose()?;
+                let has_columns = !split.columns.is_empty();
+                let open = || IpcFile::open(input)?.into_reader(input, split.columns);
+                let reader = has_columns.then(|| guarded(&file, open)).transpose()?;
                 IpcReader::File(reader, RowGroupCursor::new(layout, &split.range))
             }
         };
@@ -102,15 +105,9 @@ impl Scheme for ArrowScheme {
     }
 }
 
-fn open_file(
-    file: &Arc<GuardedInput>,
-    columns: Option<Vec<usize>>,
-) -> Result<FileReader<InputCursor>> {
-    let mut builder = FileReaderBuilder::new();
-    if let Some(columns) = columns {
-        builder = builder.with_projection(columns);
-    }
-    file.run(|| builder.build(InputCursor::new(file.clone(), 0)))
+/// Runs our own reading of the file, whose errors also mean that it is damaged.
+fn guarded<T>(file: &GuardedInput, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    file.run(|| read().map_err(|error| error.message().to_owned()))
 }
 
 fn open_stream(
@@ -120,49 +117,11 @@ fn open_stream(
     file.run(|| StreamReader::try_new_buffered(InputCursor::new(file.clone(), 0), columns))
 }
 
-/// Lists the batches of an IPC file. It also checks the sizes that the Arrow reader would trust.
-fn list_batches(file: &dyn Input) -> Result<Vec<GroupExtent>> {
-    let mut trailer = [0; 10];
-    let end = file.size().saturating_sub(trailer.len() as u64);
-    trailer.copy_from_slice(&read_range(file, end, 10)?);
-    let len = read_footer_length(trailer)?;
-    let footer = read_range(file, end.wrapping_sub(len as u64), len)?;
-    let footer = root_as_footer(&footer).map_err(Error::data)?;
-    let blocks = || footer.recordBatches().into_iter().flatten();
-    let fits = |size: i64| (0..=file.size() as i64).contains(&size);
-    let mut all = blocks().chain(footer.dictionaries().into_iter().flatten());
-    if !all.all(|block| fits(block.bodyLength()) && fits(block.metaDataLength().into())) {
-        return Err(Error::data("a batch is longer than the file"));
-    }
-    let batch = |block: &arrow::ipc::Block| {
-        let header = read_range(file, block.offset() as u64, block.metaDataLength() as usize)?;
-        let message = header
-            .strip_prefix(&CONTINUATION)
-            .unwrap_or(&header)
-            .get(4..)
-            .unwrap_or_default();
-        let batch = root_as_message(message)
-            .map_err(Error::data)?
-            .header_as_record_batch()
-            .ok_or_else(wrong_row_count)?;
-        let inside = |start: i64, len: i64| {
-            start >= 0 && len >= 0 && start.saturating_add(len) <= block.bodyLength()
-        };
-        let mut buffers = batch.buffers().into_iter().flatten();
-        if !buffers.all(|buffer| inside(buffer.offset(), buffer.length())) {
-            return Err(Error::data("a column is outside its batch"));
-        }
-        Ok(GroupExtent {
-            offset: block.offset() as u64,
-            rows: batch.length().try_into().map_err(|_| wrong_row_count())?,
-        })
-    };
-    blocks().map(batch).collect()
-}
-
 enum IpcReader {
     /// The reader is `None` if no column is wanted, since the layout has the counts of rows.
-    File(Option<FileReader<InputCursor>>, RowGroupCursor),
+    File(Option<IpcBatchReader>, RowGroupCursor),
+    /// All the rows, until they are taken.
+    Feather(Option<RecordBatch>),
     Stream(StreamReader<BufReader<InputCursor>>),
 }
 
@@ -179,6 +138,7 @@ impl IpcDecoder {
     fn read(&mut self) -> Result<Option<RecordBatch>> {
         match &mut self.reader {
             IpcReader::Stream(reader) => self.file.run(|| reader.next().transpose()),
+            IpcReader::Feather(rows) => Ok(rows.take()),
             IpcReader::File(reader, groups) => {
                 let Some(index) = groups.advance() else {
                     return Ok(None);
@@ -186,11 +146,7 @@ impl IpcDecoder {
                 let Some(reader) = reader else {
                     return rows_without_columns(groups.rows_left()).map(Some);
                 };
-                self.file.run(|| {
-                    reader
-                        .set_index(index)
-                        .and_then(|()| reader.next().transpose())
-                })
+                guarded(&self.file, || reader.read(self.file.as_ref(), index))
             }
         }
     }

@@ -7,9 +7,9 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UnionArra
 use arrow::datatypes::{DataType, Field};
 use flumen_base::{Error, Result};
 use flumen_graph::{FieldType, ReadOptions};
-use uuid::Uuid;
 
 use super::storable::contains_type;
+use super::uuids::{type_with_uuids_as_text, uuids_as_text};
 use crate::cast::widen_array;
 use crate::layout::Layout;
 use crate::types::widen;
@@ -21,23 +21,12 @@ pub(super) fn type_as_read(field: &Field, options: &ReadOptions) -> DataType {
     let is_declared_text = |(name, declared): (&String, &FieldType)| {
         *declared == FieldType::Text && name.to_lowercase() == field.name().to_lowercase()
     };
-    match widen(field.data_type()) {
-        DataType::Binary if is_uuid(field) || options.types.iter().any(is_declared_text) => {
-            DataType::Utf8
-        }
+    let data_type = type_with_uuids_as_text(field);
+    match widen(&data_type) {
+        DataType::Binary if options.types.iter().any(is_declared_text) => DataType::Utf8,
         DataType::Union(..) => DataType::Utf8,
-        _ => field.data_type().clone(),
+        _ => data_type,
     }
-}
-
-/// Whether Avro or Arrow marks the field as UUIDs.
-fn is_uuid(field: &Field) -> bool {
-    *field.data_type() == DataType::FixedSizeBinary(16)
-        && (field.extension_type_name() == Some("arrow.uuid")
-            || field
-                .metadata()
-                .get("logicalType")
-                .is_some_and(|name| name == "uuid"))
 }
 
 /// The wanted columns of a split.
@@ -66,41 +55,25 @@ impl TypedColumns {
 
     /// Gives the columns of `rows` their [`type_as_read`].
     pub fn convert(&self, rows: RecordBatch) -> Result<RecordBatch> {
-        let becomes_text = |column: usize| {
-            self.is_text[column]
-                && matches!(
-                    widen(rows.column(column).data_type()),
-                    DataType::Binary | DataType::Union(..)
-                )
-        };
-        if !(0..self.is_text.len()).any(becomes_text) {
-            return Ok(rows);
-        }
         let mut columns = Vec::new();
         for (index, field) in rows.schema_ref().fields().iter().enumerate() {
-            let values = rows.column(index);
+            let values = uuids_as_text(rows.column(index), field)?;
             let converted = match values.as_union_opt() {
-                _ if !becomes_text(index) => values.clone(),
+                _ if !self.is_text[index] => values,
                 Some(union) => union_as_text(union)?,
-                None if is_uuid(field) => uuids_as_text(values),
-                None => bytes_as_text(values, field.name())?,
+                None if widen(values.data_type()) == DataType::Binary => {
+                    bytes_as_text(&values, field.name())?
+                }
+                None => values,
             };
             columns.push((field.name(), converted));
         }
+        let mut pairs = columns.iter().zip(rows.columns());
+        if pairs.all(|((_, converted), values)| Arc::ptr_eq(converted, values)) {
+            return Ok(rows);
+        }
         Ok(RecordBatch::try_from_iter(columns)?)
     }
-}
-
-/// Formats an array of 16 bytes each.
-pub(super) fn uuids_as_text(values: &ArrayRef) -> ArrayRef {
-    let text = |bytes: Option<&[u8]>| Some(Uuid::from_slice(bytes?).ok()?.to_string());
-    Arc::new(
-        values
-            .as_fixed_size_binary()
-            .iter()
-            .map(text)
-            .collect::<StringArray>(),
-    )
 }
 
 fn bytes_as_text(values: &ArrayRef, name: &str) -> Result<ArrayRef> {

@@ -5,41 +5,12 @@
 use flumen_base::{Error, Result};
 
 use crate::excerpt::excerpt;
+use crate::text::totals::{NumberReadings, RoundedNumber, TotalLabel, worded_label};
 use crate::values::trim::trim;
 
 /// How many rows from the end are examined. Many notes may follow a total.
 pub(super) const LAST_ROWS: usize = 40;
 
-/// Words with which the label of a total starts or ends.
-const TOTAL_WORDS: [&str; 23] = [
-    "total",
-    "totals",
-    "subtotal",
-    "totale",
-    "totaal",
-    "totalt",
-    "totaux",
-    "sum",
-    "summe",
-    "summa",
-    "suma",
-    "gesamt",
-    "gesamtsumme",
-    "gesamtergebnis",
-    "insgesamt",
-    "razem",
-    "ogółem",
-    "yhteensä",
-    "итого",
-    "всего",
-    "合計",
-    "合计",
-    "总计",
-];
-/// Whole labels that are as good as those words.
-const SUMMARY_LABELS: [&str; 2] = ["average", "mean"];
-/// First words that mean a total only if the numbers bear them out.
-const HINTING_WORDS: [&str; 2] = ["all", "overall"];
 const NOTE_OPENINGS: [&str; 8] = [
     "source:",
     "sources:",
@@ -50,16 +21,6 @@ const NOTE_OPENINGS: [&str; 8] = [
     "fuente:",
     "©",
 ];
-
-/// A number as it reads with a decimal point, and with a decimal comma.
-pub(super) type NumberReadings = [Option<RoundedNumber>; 2];
-
-#[derive(Clone, Copy)]
-pub(super) struct RoundedNumber {
-    pub value: f64,
-    /// The digits after the decimal mark.
-    pub scale: usize,
-}
 
 /// One of the last rows of a table.
 pub(super) struct LastRow {
@@ -91,20 +52,20 @@ pub(super) enum Footer {
 /// no value in the column that is given last.
 pub(super) type AddUp<'a> = &'a dyn Fn(u64, &[usize], Option<usize>) -> Result<Option<ColumnSums>>;
 
-/// How plainly a label says that its row is a total.
-#[derive(Clone, Copy, PartialEq)]
-enum TotalLabel {
-    Stated,
-    Hinted,
-    Blank,
-}
-
-/// Finds the footer among the last `rows`.
-pub(super) fn find_footer(rows: &[LastRow], add_up: AddUp<'_>) -> Result<Option<Footer>> {
+/// Finds the footer among the last `rows`. If totals are kept, only notes can be one.
+pub(super) fn find_footer(
+    rows: &[LastRow],
+    keeps_totals: bool,
+    add_up: AddUp<'_>,
+) -> Result<Option<Footer>> {
     let Some(last) = rows.iter().rposition(|row| !row.is_prose()) else {
         return Ok(None);
     };
     let (table, prose) = rows.split_at(last + 1);
+    let notes = first_note(table, prose).map(|note| Footer::From(note.position));
+    if keeps_totals {
+        return Ok(notes);
+    }
     let (row, above) = (&table[last], &table[..last]);
 
     let blank_label = || {
@@ -132,7 +93,7 @@ pub(super) fn find_footer(rows: &[LastRow], add_up: AddUp<'_>) -> Result<Option<
         let error = Error::data("this row adds up those above it, but more rows follow");
         return Ok(Some(ambiguous(position, error)));
     }
-    Ok(first_note(table, prose).map(|note| Footer::From(note.position)))
+    Ok(notes)
 }
 
 fn ambiguous(position: u64, error: Error) -> Footer {
@@ -234,17 +195,6 @@ fn first_note<'a>(table: &[LastRow], prose: &'a [LastRow]) -> Option<&'a LastRow
         .map(|index| &prose[index])
 }
 
-impl RoundedNumber {
-    /// Whether this is the `sum` of `rows` numbers, which may each have been rounded for print.
-    fn is(self, sum: f64, rows: u64) -> bool {
-        const MAX_ROUNDING: f64 = 2e-3;
-        const FLOAT_ERROR: f64 = 1e-10;
-        let half_unit = 0.5 * 0.1f64.powi(self.scale as i32);
-        let rounding = (half_unit * rows as f64).min(MAX_ROUNDING * sum.abs());
-        (self.value - sum).abs() <= rounding + FLOAT_ERROR * sum.abs().max(1.0)
-    }
-}
-
 impl LastRow {
     fn cell(&self, column: usize) -> &[u8] {
         self.cells.get(column).map_or(&[], |cell| trim(cell))
@@ -297,28 +247,6 @@ impl LastRow {
             return None;
         };
         (self.cell(column).is_empty() && !self.is_malformed).then_some(column)
-    }
-}
-
-fn worded_label(cell: &[u8]) -> Option<TotalLabel> {
-    const MAX_LABEL_BYTES: usize = 80;
-    if cell.len() > MAX_LABEL_BYTES || !cell.iter().any(|byte| *byte >= b'A') {
-        return None;
-    }
-    let label = str::from_utf8(cell).ok()?.to_lowercase();
-    let mut words = label
-        .split(|letter: char| !letter.is_alphanumeric())
-        .filter(|word| !word.is_empty());
-    let first = words.next()?;
-    let last = words.next_back();
-    if TOTAL_WORDS.contains(&first)
-        || last.map_or(SUMMARY_LABELS.contains(&first), |last| {
-            TOTAL_WORDS.contains(&last)
-        })
-    {
-        Some(TotalLabel::Stated)
-    } else {
-        HINTING_WORDS.contains(&first).then_some(TotalLabel::Hinted)
     }
 }
 

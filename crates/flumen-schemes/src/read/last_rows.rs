@@ -6,9 +6,7 @@ use std::ops::ControlFlow;
 use flumen_base::{ErrorKind, Result};
 use flumen_kernels::TextCell;
 
-use super::footer::{
-    ColumnSums, Footer, LAST_ROWS, LastRow, NumberReadings, RoundedNumber, find_footer,
-};
+use super::footer::{ColumnSums, Footer, LAST_ROWS, LastRow, find_footer};
 use super::pruning::GroupFilter;
 use crate::grid::{Grid, RecordSpan};
 use crate::layout::{Layout, SplitMode};
@@ -16,6 +14,7 @@ use crate::limits::FOOTER_BYTES;
 use crate::scheme::{Block, Scheme, Split};
 use crate::source::Source;
 use crate::text::line_ends::count_line_ends;
+use crate::text::totals::{NumberReadings, RoundedNumber};
 use crate::values::classify::amounts;
 use crate::values::rules::ValueRules;
 use crate::values::trim::trim;
@@ -44,7 +43,7 @@ impl FooterReader<'_> {
         let add_up = |end, columns: &[usize], label| self.add_up(end, columns, label);
         match self
             .last_rows()
-            .and_then(|rows| find_footer(&rows, &add_up))
+            .and_then(|rows| find_footer(&rows, self.layout.dialect.keeps_totals, &add_up))
         {
             Err(error) if error.kind() == ErrorKind::Data => Ok(None),
             result => result,
@@ -146,12 +145,7 @@ impl FooterReader<'_> {
         let [point, comma] = amounts(trim(text), cell, self.rules);
         // A sheet's own numbers go with text in either notation.
         let comma = comma.or(point.filter(|_| cell.has(TextCell::LITERAL)));
-        [point, comma].map(|number| {
-            number.map(|number| RoundedNumber {
-                value: number.to_float(),
-                scale: number.scale(),
-            })
-        })
+        [point, comma].map(|number| number.map(RoundedNumber::from))
     }
 
     /// Sums `columns` over the records before `end`. It gives up at a record that has no value in

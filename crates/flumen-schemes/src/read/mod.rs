@@ -14,4 +14,5 @@ pub(crate) mod request;
 mod rows;
 pub(crate) mod sample;
 pub(crate) mod scan;
+mod spelling;
 mod typer;

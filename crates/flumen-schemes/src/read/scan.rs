@@ -15,6 +15,7 @@ use super::read_plan::ReadPlan;
 use super::reader::RowReader;
 use super::request::Request;
 use super::rows::{BlockRows, RowSelection};
+use super::spelling::restore_usual_spelling;
 use super::typer::{BlockTyper, TypedBlock};
 use crate::layout::{Boundary, SplitMode};
 use crate::scheme::{Block, Decoder, Scheme, Split};
@@ -157,6 +158,7 @@ impl RowReader for DecodingReader {
         };
         let block = match decoder.next() {
             Ok(Some(Block::Text(grid))) => {
+                restore_usual_spelling(grid, &self.read_plan.file);
                 let typed = self
                     .non_records
                     .apply(grid, &*self.scheme, &self.source, &self.typer.rules)

@@ -7,6 +7,7 @@ use flumen_base::{Error, Result};
 
 use super::encoding::encoding_error;
 use crate::dialect::Dialect;
+use crate::excerpt::excerpt;
 use crate::layout::Column;
 use crate::limits::check_fields;
 use crate::values::trim::trim;
@@ -44,6 +45,13 @@ impl SampleRow<'_> {
         (0..self.cells.len())
             .rfind(|column| self.has(*column))
             .map_or(0, |last| last + 1)
+    }
+
+    /// The row's line and first values, for a message. `skipped_lines` are above the sample.
+    pub fn quoted(&self, skipped_lines: usize) -> String {
+        let values = self.values().take(4).collect::<Vec<_>>().join(&b", "[..]);
+        let line = skipped_lines + self.line + 1;
+        format!("line {line} (`{}`)", excerpt(&values))
     }
 
     /// Whether the row is written as a remark: after `#`, as `Account:` and a value, or as a

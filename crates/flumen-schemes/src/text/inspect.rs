@@ -79,7 +79,8 @@ fn detect_from_sample(
         let whole = reader.by_ref().take(more as u64).read_to_end(&mut text)? < more;
         let bytes_read = text.len() as u64;
         dialect.returns = !source.exact && !text.contains(&b'\n') && text.contains(&b'\r');
-        let mut start = if !source.exact && text.starts_with(BOM) {
+        let may_have_mark = !source.exact || source.spelling.has_byte_order_mark();
+        let mut start = if may_have_mark && text.starts_with(BOM) {
             BOM.len()
         } else {
             0

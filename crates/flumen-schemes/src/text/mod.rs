@@ -4,10 +4,13 @@
 pub(crate) mod by_line;
 pub(crate) mod decoder;
 mod encoding;
+mod first_row;
 pub(crate) mod header;
+pub(crate) mod inner_rows;
 pub(crate) mod inspect;
 pub(crate) mod line_ends;
 mod read_ahead;
 pub(crate) mod syntax;
 pub(crate) mod table_start;
 mod titles;
+pub(crate) mod totals;

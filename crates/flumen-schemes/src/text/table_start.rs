@@ -11,12 +11,13 @@ use std::ops::Range;
 
 use flumen_base::Error;
 
+use super::first_row::{FirstRow, first_row_role};
 use super::header::SampleRow;
 use super::titles::{column_kind, count_titles, has_only_names, rows_below, table_among_titles};
 use crate::excerpt::excerpt;
 use crate::values::classify::kind_of;
 use crate::values::flags::ValueKind;
-use crate::values::shape::{is_placeholder, is_year};
+use crate::values::shape::is_placeholder;
 
 /// The start of a table, among the rows of a sample.
 pub(crate) struct TableStart<'a> {
@@ -64,16 +65,16 @@ pub(crate) fn find_table_start<'a>(rows: &[SampleRow<'a>], skip_given: bool) -> 
                 );
             }
             FirstRow::HeaderOrRecord => {
-                let problem = format!("{} may be the header or a record", quote(&rows[0]));
+                let problem = format!("{} may be the header or a record", rows[0].quoted(0));
                 start.ambiguity = Some(Error::data(problem).with_hint(
                     "set `skip: 0` if it is the header, or else name the fields with `fields`",
                 ));
             }
-            FirstRow::HeaderOrTitle => {
-                let problem = format!("{} may be the header or a title", quote(&rows[0]));
+            FirstRow::HeaderOrTitle(header) => {
+                let problem = format!("{} may be the header or a title", rows[0].quoted(0));
                 start.ambiguity = Some(Error::data(problem).with_hint(format!(
                     "set `skip: {}` if it is a title, or else `skip: 0`",
-                    rows[1].line
+                    rows[header].line
                 )));
             }
         }
@@ -90,8 +91,8 @@ pub(crate) fn find_table_start<'a>(rows: &[SampleRow<'a>], skip_given: bool) -> 
         let header = &rows[start.header.start];
         let problem = format!(
             "one table seems to start at {}, and another at {}",
-            quote(first),
-            quote(header)
+            first.quoted(0),
+            header.quoted(0)
         );
         start.ambiguity = Some(Error::data(problem).with_hint(format!(
             "set `skip: {}` to read the second, or `skip: {}` and `footer` to read the first",
@@ -106,114 +107,6 @@ pub(crate) fn find_table_start<'a>(rows: &[SampleRow<'a>], skip_given: bool) -> 
         ));
     }
     start
-}
-
-/// A row's line and first values, for a message.
-fn quote(row: &SampleRow<'_>) -> String {
-    let values = row.values().take(4).collect::<Vec<_>>().join(&b", "[..]);
-    format!("line {} (`{}`)", row.line + 1, excerpt(&values))
-}
-
-enum FirstRow {
-    Header,
-    Record,
-    HeaderOrRecord,
-    HeaderOrTitle,
-}
-
-/// Tells a header from a record by comparing each value with the column below it.
-fn first_row_role(rows: &[SampleRow<'_>]) -> FirstRow {
-    let first = &rows[0];
-    let below = rows_below(rows, 0);
-    let mut has_value = false;
-    let mut has_placeholder = false;
-    for column in (0..first.cells.len()).filter(|column| first.has(*column)) {
-        let cell = first.cell(column);
-        match (kind_of(cell), column_kind(below, column)) {
-            (ValueKind::Text, ValueKind::Text | ValueKind::Nothing) => {}
-            (ValueKind::Text, _) if is_placeholder(cell) => has_placeholder = true,
-            (ValueKind::Text, _) if first.values().count() > 1 => return FirstRow::Header,
-            (own, usual) => has_value |= own == usual || usual == ValueKind::Nothing,
-        }
-    }
-    if has_only_names(first, below) {
-        return role_of_words(first, below);
-    }
-    match role_of_rising_numbers(first, below) {
-        Some(role) => role,
-        None if has_value => FirstRow::Record,
-        None if has_placeholder => FirstRow::HeaderOrRecord,
-        None => FirstRow::Header,
-    }
-}
-
-/// The role of a first row that could be names, though no column's type shows that it is.
-fn role_of_words(first: &SampleRow<'_>, below: &[SampleRow<'_>]) -> FirstRow {
-    let next_has_names = below.len() > 1
-        && below[0].cells.len() == first.cells.len()
-        && below[0].values().count() > 1
-        && has_only_names(&below[0], &below[1..]);
-    let is_one_value = first.values().count() == 1 && first.has(0);
-    let is_dated_remark = first.is_remark() && first.values().last().is_some_and(is_year);
-    if next_has_names && (is_one_value || is_dated_remark) {
-        return FirstRow::HeaderOrTitle;
-    }
-    let is_address = |cell: &[u8]| {
-        let has = |part: &[u8]| memchr::memmem::find(cell, part).is_some_and(|at| at > 0);
-        !cell.contains(&b' ') && (has(b"://") || (has(b"@") && has(b".")))
-    };
-    let records = || below.iter().filter(|row| row.cells != first.cells);
-    let mut columns = (0..first.cells.len()).filter(|column| first.has(*column));
-    let is_like_values = |column: usize| {
-        let cell = first.cell(column);
-        let alike = records().map(|row| row.cell(column));
-        let alike = alike.filter(|other| *other == cell || (is_address(cell) && is_address(other)));
-        alike.count() > 1
-    };
-    if columns.any(is_like_values) {
-        FirstRow::HeaderOrRecord
-    } else {
-        FirstRow::Header
-    }
-}
-
-/// Columns may be named by ages, hours or doses. Such numbers rise, often in even steps, where
-/// those of the records do not. Returns `None` if the first row's numbers are not like that.
-fn role_of_rising_numbers(first: &SampleRow<'_>, below: &[SampleRow<'_>]) -> Option<FirstRow> {
-    let numbers = rising_numbers(first)?;
-    let is_even = |numbers: &[f64]| {
-        let step = |pair: &[f64]| pair[1] - pair[0];
-        let is_same = |pair: &[f64]| (step(pair) / step(numbers) - 1.0).abs() < 1e-6;
-        numbers.len() > 2 && numbers.windows(2).all(is_same)
-    };
-    let mut others = below.iter().filter_map(rising_numbers);
-    if others.any(|other| is_even(&other) || !is_even(&numbers)) {
-        return None;
-    }
-    // The column that names the rows often has no name itself.
-    let has_blank_corner = !first.has(0) && below.len() > 1 && below.iter().all(|row| row.has(0));
-    let has_label = kind_of(first.cell(0)) == ValueKind::Text;
-    let are_years = first.values().filter(|cell| is_year(cell)).count() == numbers.len();
-    match numbers[..] {
-        [] | [_] => None,
-        _ if has_blank_corner => Some(FirstRow::Header),
-        _ if is_even(&numbers) && (numbers.len() > 3 || are_years) => Some(FirstRow::Header),
-        _ if is_even(&numbers) || numbers.len() > 3 => Some(FirstRow::HeaderOrRecord),
-        [0.0, 1.0] | [1.0, 2.0] if has_label => Some(FirstRow::HeaderOrRecord),
-        _ => (has_label && below.len() > 4).then_some(FirstRow::HeaderOrRecord),
-    }
-}
-
-/// The row's numbers, if they are plain and each is larger than the one before.
-fn rising_numbers(row: &SampleRow<'_>) -> Option<Vec<f64>> {
-    let numbers: Vec<f64> = row
-        .values()
-        .filter(|cell| kind_of(cell) != ValueKind::Text)
-        .map(|cell| str::from_utf8(cell).ok()?.parse().ok())
-        .collect::<Option<_>>()?;
-    numbers
-        .is_sorted_by(|one, next| one < next)
-        .then_some(numbers)
 }
 
 fn has_repeats(row: &SampleRow<'_>) -> bool {

@@ -129,7 +129,7 @@ pub(super) fn has_only_names(row: &SampleRow<'_>, below: &[SampleRow<'_>]) -> bo
 }
 
 /// Whether the row has a value above a column of mostly numbers, dates or bools.
-fn heads_typed_column(row: &SampleRow<'_>, below: &[SampleRow<'_>]) -> bool {
+pub(super) fn heads_typed_column(row: &SampleRow<'_>, below: &[SampleRow<'_>]) -> bool {
     (0..row.cells.len())
         .filter(|column| row.has(*column))
         .any(|column| {

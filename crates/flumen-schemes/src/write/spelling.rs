@@ -12,7 +12,7 @@ use flumen_base::{Error, Result};
 use super::print::to_text;
 use crate::dialect::find_encoding;
 use crate::excerpt::excerpt;
-use crate::format::{Format, TextSpelling};
+use crate::format::{Format, TextSpelling, needs_formula_guard};
 use crate::scheme::{Encoder, Joining, Scheme};
 use crate::types::{field, widen};
 
@@ -96,7 +96,7 @@ impl Encoder for RespellingEncoder {
 
 /// Puts an apostrophe before text that a spreadsheet would take for a formula.
 fn without_formula(text: &str) -> Cow<'_, str> {
-    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+    if needs_formula_guard(text) {
         format!("'{text}").into()
     } else {
         text.into()

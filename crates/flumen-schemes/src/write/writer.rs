@@ -16,6 +16,9 @@ use crate::format::Format;
 use crate::scheme::{Encoder, Frame, Joining, Scheme};
 use crate::types;
 
+/// The key in a fragment's metadata that names the sheet which its rows are for.
+pub(crate) const SHEET_KEY: &str = "sheet";
+
 /// Whether a [`RowWriter`] writes a whole file or a fragment of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WriteMode {
@@ -119,7 +122,7 @@ impl<W: Write + Send> FormatWriter<W> {
                 frame.between = whole_frame.between
             }
             (Joining::Reencode, WriteMode::Fragment) => {
-                encoder = Box::new(FragmentEncoder::new(&schema)?);
+                encoder = Box::new(FragmentEncoder::new(format, &schema)?);
                 compression = None;
             }
             (Joining::Splice(_), WriteMode::Fragment) => compression = None,
@@ -169,8 +172,10 @@ impl<W: Write + Send> RowWriter for FormatWriter<W> {
 struct FragmentEncoder(StreamWriter<Vec<u8>>);
 
 impl FragmentEncoder {
-    fn new(schema: &Schema) -> Result<Self> {
-        Ok(Self(StreamWriter::try_new(Vec::new(), schema)?))
+    fn new(format: &Format, schema: &Schema) -> Result<Self> {
+        let sheet = format.sheet().map(|name| (SHEET_KEY.into(), name.into()));
+        let schema = schema.clone().with_metadata(sheet.into_iter().collect());
+        Ok(Self(StreamWriter::try_new(Vec::new(), &schema)?))
     }
 }
 

@@ -122,3 +122,21 @@ fn a_collection_is_known_though_its_type_comes_last() {
         ("n: int".into(), 3000)
     );
 }
+
+#[test]
+fn a_list_after_an_object_of_metadata_is_selected_by_its_position() {
+    let page = r#"[{"page": 1, "of": [2]}, [{"n": 1}, {"n": 2}], "end"]"#;
+    file("in.json", page).refuses(&["`records: '[1]'`"]);
+    let read = |json: &str, records: &str| {
+        file("in.json", json).with(&format!(r#""records": "{records}""#))
+    };
+    for block_size in [1, 4096] {
+        let pages = format!("{page}\n[{{}}, null]\n{page}");
+        let source = read(&pages, "[1]").cut(1, block_size);
+        assert_eq!(source.read().text(), "1; 2; 1; 2");
+    }
+    let nested = r#"[0, {"rows": [{"n": 3}]}]"#;
+    assert_eq!(read(nested, "[1].rows").read().text(), "3");
+    read(r#"[{"message": "no such series"}]"#, "[1]").refuses(&["`records`"]);
+    read(r#"{"rows": []}"#, "[1]").refuses(&["`records`"]);
+}

@@ -301,3 +301,117 @@ fn what_a_failed_download_leaves_is_refused() {
         ("{\"error\": \"no such table\"}", &["JSON", "`format`"]),
     ]);
 }
+
+#[test]
+fn totals_above_or_among_the_records_are_asked_about_until_they_are_kept() {
+    let many: String = (0..500).map(|n| format!("port {n},{}\n", n % 7)).collect();
+    let large = format!("k,n\nAll ports,1494\n{many}");
+    let cases: &[(&str, &[&str])] = &[
+        ("k,n\nTotal,7\na,3\nb,4\n", &["line 2", "rows below it"]),
+        ("k;n\nGesamt;7,5\na;3\nb;4,5\n", &["line 2", "keep_totals"]),
+        (
+            "k,n\nTotal,9\nNorth,7\nAyr,3\nRye,4\nSouth,2\nLee,2\n",
+            &["line 2", "seems to be the total"],
+        ),
+        (&large, &["line 2", "seems to be the total"]),
+        (
+            "k,n\na,3\nb,4\nSubtotal,7\nc,1\nd,2\n",
+            &["line 4", "rows above it"],
+        ),
+        (
+            "y,sex,n\n2023,Total,9\n2023,F,5\n2023,M,4\n2024,Total,8\n2024,F,4\n2024,M,4\n",
+            &["line 2"],
+        ),
+        ("k,n\na,3.25\nb,4.50\n,7.75\nc,1.00\n", &["line 4"]),
+    ];
+    check_asks(cases);
+    for (text, _) in cases {
+        for options in [r#""keep_totals": true"#, r#""footer": 0"#] {
+            let rows = csv(text).with(options).read().rows.num_rows();
+            assert_eq!(rows, text.lines().count() - 1);
+        }
+    }
+    let noted = "k,n\na,3\nb,4\nTotal,7\nSource: the office,\n";
+    let kept = csv(noted).with(r#""keep_totals": true"#).read();
+    assert_eq!(kept.text(), "a|3; b|4; Total|7");
+    let with_average = csv("k,n\na,3\nb,4\nTotal,7\nMean,3.5\n").with(r#""footer": 2"#);
+    assert_eq!(with_average.read().text(), "a|3; b|4");
+}
+
+#[test]
+fn an_inner_row_that_only_resembles_a_total_is_a_record() {
+    check(&[
+        (
+            "film,m\nTotal Recall,261\nHeat,187\nUp,135\n",
+            "film|m = Total Recall|261; Heat|187; Up|135",
+        ),
+        (
+            "firm,n\nEni,3\nShell,9\nTotal,5\nBP,4\nOMV,2\n",
+            "firm|n = Eni|3; Shell|9; Total|5; BP|4; OMV|2",
+        ),
+        ("k,n\na,1\nb,2\n,3\nc,4\n", "k|n = a|1; b|2; ∅|3; c|4"),
+    ]);
+}
+
+#[test]
+fn a_second_table_is_asked_about() {
+    let two = "port,boats\nAyr,1\nRye,2\n\ncrew,age\nAnn,31\nBo,45\n";
+    check_asks(&[
+        (two, &["second table", "line 5", "`skip: 4`", "`footer`"]),
+        (
+            "name,city\nAnn,Rome\nBo,Oslo\n,\nShips,\nship,flag\nAda,Malta\n",
+            &["line 6"],
+        ),
+        (
+            "North,\nport,n\nAyr,1\nRye,2\n,\nSouth,\nport,n\nLee,3\n",
+            &["line 7"],
+        ),
+        ("port,n\nAyr,1\nRye,2\nn,port\n3,Lee\n", &["line 4"]),
+    ]);
+    let read = |options| table(&csv(two).with(options).read());
+    assert_eq!(read(r#""skip": 4"#), "crew|age = Ann|31; Bo|45");
+    assert_eq!(read(r#""footer": 3"#), "port|boats = Ayr|1; Rye|2");
+    check(&[
+        ("k,n\na,1\nb,2\n\nc,3\nd,4\n", "k|n = a|1; b|2; c|3; d|4"),
+        ("k,v\nb,x\na,y\n\nc,z\nd,w\n", "k|v = b|x; a|y; c|z; d|w"),
+    ]);
+}
+
+#[test]
+fn a_first_row_of_words_that_is_like_its_columns_is_asked_about() {
+    let asked: &[&str] = &["line 1", "header or a record"];
+    check_asks(&[
+        ("Ann,Rome\nBo,Oslo\nCy,Rome\n", asked),
+        ("NO,Norway\nSE,Sweden\nDK,Denmark\n", asked),
+        ("bolt,AB-12\nnut,C-345\npin,XY-6\n", asked),
+        ("Ann,Rome\nBo,Oslo\nCy,Bern\nDi,Graz\nEd,Linz\n", asked),
+    ]);
+    check(&[
+        (
+            "name,city\nAnn,Rome\nBo,Oslo\n",
+            "name|city = Ann|Rome; Bo|Oslo",
+        ),
+        (
+            "ID,NAME\nSE,Sweden\nDK,Denmark\n",
+            "ID|NAME = SE|Sweden; DK|Denmark",
+        ),
+        ("q1,q2\nyes,no\nno,no\n", "q1|q2 = yes|no; no|no"),
+    ]);
+}
+
+#[test]
+fn a_title_as_wide_as_the_table_is_asked_about() {
+    check_asks(&[
+        ("Report,2024\nport,n\nAyr,1\nRye,2\n", &["title", "skip: 1"]),
+        ("Report,2024\nname,city\nAnn,Rome\n", &["title", "skip: 1"]),
+        ("Version,3\nport,n\nAyr,1\n", &["title", "skip: 1"]),
+        (
+            "As of,2024-05-01\nRegion,North\nport,n\nAyr,1\nRye,2\n",
+            &["title", "skip: 2"],
+        ),
+    ]);
+    check(&[(
+        "port,2024\nAyr,1\nRye,shut\nLee,3\n",
+        "port|2024 = Ayr|1; Rye|shut; Lee|3",
+    )]);
+}

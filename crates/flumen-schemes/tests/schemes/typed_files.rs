@@ -4,7 +4,8 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryArray, Int32Array, RecordBatch, StringArray, StructArray, Time32SecondArray,
+    ArrayRef, BinaryArray, DurationMillisecondArray, DurationSecondArray, Int32Array, RecordBatch,
+    StringArray, StructArray, Time32SecondArray, Time64MicrosecondArray,
 };
 use arrow::datatypes::{DataType, Field};
 use arrow::ipc::MetadataVersion;
@@ -14,7 +15,7 @@ use parquet::data_type::{ByteArrayType, Int96, Int96Type};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
-use crate::driver::{assert_says, csv, file};
+use crate::driver::{assert_says, csv, file, files};
 use crate::writer::write;
 
 fn one_column(values: ArrayRef) -> RecordBatch {
@@ -204,6 +205,72 @@ fn an_arrow_stream_of_the_old_framing_is_read() {
 #[test]
 fn a_file_that_is_not_what_its_name_says_is_told_so() {
     file("in.xls", "a\tb\n1\t2\n").refuses(&["not a workbook", "`format: csv`"]);
-    file("in.feather", "FEA1\0\0\0\0").refuses(&["version 1 of Feather"]);
+    file("in.feather", "FEA1\0\0\0\0").refuses(&["cut off"]);
     file("download", "PK\x03\x04 and the rest").refuses(&["zip archive", "`entry: '*'`"]);
+}
+
+/// pyarrow wrote the file, with `version=1`.
+#[test]
+fn version_1_of_feather_is_read() {
+    let intact = include_bytes!("data/birds.feather");
+    assert_eq!(
+        file("in.feather", intact).read().text(),
+        "tern|1|0.5|true|sea|2019-05-01|2019-05-01T06:30:00Z|06:30:00; \
+         ∅|∅|1.25|∅|land|∅|∅|∅; crow|-3|∅|false|∅|1969-12-31|∅|∅"
+    );
+    file("in.feather", &intact[..intact.len() - 1]).refuses(&["cut off"]);
+    for at in 0..intact.len() {
+        let mut damaged = intact.to_vec();
+        damaged[at] ^= 0xa5;
+        if let Err(error) = file("in.feather", damaged).try_read() {
+            assert_eq!(error.kind(), flumen_graph::ErrorKind::Data, "{error}");
+        }
+    }
+}
+
+/// pyarrow wrote the file, whose footer says V5 and whose messages say V4.
+#[test]
+fn an_arrow_file_of_an_older_version_is_read() {
+    let read = file("in.arrow", include_bytes!("data/version4.arrow")).read();
+    assert_eq!(read.text(), "tern|1; crow|2");
+}
+
+/// pyarrow wrote the files.
+#[test]
+fn uuids_are_text_at_any_depth() {
+    let id = "00000000-0000-0000-0000-000000000001";
+    for source in [
+        file("in.parquet", include_bytes!("data/uuids.parquet")),
+        file("in.arrow", include_bytes!("data/uuids.arrow")),
+    ] {
+        assert_eq!(
+            source.read().text(),
+            format!(r#"{{"id":"{id}"}}|["{id}",null]; {{"id":null}}|[]"#)
+        );
+    }
+}
+
+#[test]
+fn times_and_durations_in_other_units_have_one_type() {
+    let pairs: [([ArrayRef; 2], &str); 2] = [
+        (
+            [
+                Arc::new(Time32SecondArray::from(vec![36_000])),
+                Arc::new(Time64MicrosecondArray::from(vec![500_000])),
+            ],
+            "time",
+        ),
+        (
+            [
+                Arc::new(DurationSecondArray::from(vec![9])),
+                Arc::new(DurationMillisecondArray::from(vec![500])),
+            ],
+            "duration(ms)",
+        ),
+    ];
+    for (arrays, name) in pairs {
+        let [one, other] = arrays.map(|array| written("x.arrow", &one_column(array)));
+        let read = files(&[("a.arrow", one), ("b.arrow", other)]).read();
+        assert_eq!(read.types(), format!("v: {name}"));
+    }
 }

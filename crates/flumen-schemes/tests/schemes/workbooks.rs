@@ -183,3 +183,29 @@ fn a_binary_workbook_keeps_its_dates_and_codes() {
     let read = file("in.xlsb", include_bytes!("data/harvest.xlsb")).read();
     assert_eq!(read.text(), "2023-09-01|0.3|00417; 2023-09-02|1.5|52210");
 }
+
+#[test]
+fn a_sheet_that_may_go_on_with_the_table_is_asked_about() {
+    for second in [
+        &["oats|3", "rye|4"][..],
+        &["crop|tons", "oats|3", "rye|4", "Subtotal|7", "peas|1"],
+    ] {
+        let sheets = [sheet("A", &["crop|tons", "hay|1"]), sheet("B", second)];
+        workbook(sheets).refuses(&["`A`", "`B`", "`sheet`"]);
+    }
+}
+
+#[test]
+fn a_subtotal_in_a_sheet_is_asked_about() {
+    let lines = [
+        "|crop|tons",
+        "|oats|3",
+        "|rye|4.5",
+        "|Cereals total|7.5",
+        "|peas|1",
+    ];
+    let source = workbook([sheet("2024", &lines)]);
+    source.refuses(&["line 4", "keep_totals"]);
+    let kept = source.with(r#""keep_totals": true, "sheet": "2024""#);
+    assert_eq!(kept.read().rows.num_rows(), 4);
+}

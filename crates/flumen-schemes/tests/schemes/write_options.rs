@@ -135,3 +135,28 @@ fn lines_read_back_under_the_name_that_they_were_written_from() {
         ("count: int".into(), "4; ∅".into())
     );
 }
+
+#[test]
+fn text_for_another_program_reads_back_with_its_rows_and_types() {
+    let rows = csv(
+        "-code,price,rate,note\n12,1.234,1e-7,=A1\n13,,-2.5,'=B\n14,-5.000,NaN,\"1,5\"\n\
+         Total,1.000,0,\"\"\n",
+    )
+    .with(r#""footer": 0, "types": {"-code": "text", "note": "text"}"#)
+    .read();
+    for options in [
+        r#""decimal": ",""#,
+        r#""spreadsheet": true"#,
+        r#""encoding": "utf-16le""#,
+        r#""decimal": ",", "delimiter": ",", "spreadsheet": true"#,
+    ] {
+        let (bytes, written) = write("x.csv", options, &rows.rows).unwrap();
+        let source = TestSource {
+            written: Some(written),
+            ..file("x.csv", bytes)
+        };
+        let read = source.cut(3, 16).read();
+        assert_eq!(read.types(), rows.types(), "{options}");
+        assert_eq!(read.text(), rows.text(), "{options}");
+    }
+}

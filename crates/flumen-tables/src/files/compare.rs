@@ -96,14 +96,22 @@ fn hash_rows<'a>(
     let mut hash = RowHash::new(sink.is_ordered);
     for file in files {
         let (name, bytes) = file?;
-        read_back(services, &sink.sink.path, bytes, &sink.written, |rows| {
-            // The values of `partition_by` and the fields' names are not in the rows, so they seed
-            // the hash.
-            let fields = rows.schema_ref().fields().iter();
-            let field_names: Vec<&String> = fields.map(|field| field.name()).collect();
-            let seed = format!("{} {field_names:?}", partition_of(name));
-            hash.add(&round_floats(&rows)?, XxHash3_64::oneshot(seed.as_bytes()))
-        })?;
+        for table in sink.written.tables() {
+            read_back(
+                services,
+                &sink.sink.path,
+                Arc::clone(&bytes),
+                &table,
+                |rows| {
+                    // The values of `partition_by` and the fields' names are not in the rows, so they
+                    // seed the hash.
+                    let fields = rows.schema_ref().fields().iter();
+                    let field_names: Vec<&String> = fields.map(|field| field.name()).collect();
+                    let seed = format!("{} {field_names:?}", partition_of(name));
+                    hash.add(&round_floats(&rows)?, XxHash3_64::oneshot(seed.as_bytes()))
+                },
+            )?;
+        }
     }
     Ok(hash)
 }

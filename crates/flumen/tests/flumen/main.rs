@@ -19,6 +19,7 @@ mod mistakes;
 mod project;
 mod projects;
 mod queries;
+mod sheets;
 mod snapshots;
 mod sqllogic;
 mod steps;

@@ -86,7 +86,7 @@ fn each_kind_of_mistake_in_a_step() {
         ),
         (
             "join: {with: nowhere, on: [city]}",
-            "unknown pipe `nowhere`",
+            "unknown pipe or flow `nowhere`",
         ),
         ("sql: SELECT * FROM imput", "unknown pipe `imput`"),
         ("apply: {op: magic}", "unknown operation `magic`"),

@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use flumen_base::{Error, Result};
+use flumen_graph::ReadOptions;
 
 use super::grammar;
 use super::grammar::RawValue;
@@ -15,6 +16,7 @@ use crate::layout::{Column, Layout};
 use crate::limits::MAX_FIELDS;
 use crate::text::header;
 use crate::text::header::{SAMPLE_ROWS, SampleRow};
+use crate::text::inner_rows::check_records;
 use crate::text::inspect::TextSample;
 use crate::text::line_ends::{count_line_ends, line_length};
 use crate::text::table_start::{TableStart, find_table_start};
@@ -31,10 +33,8 @@ const AMPLE_BYTES: usize = 1 << 20;
 pub(super) struct DetectionHints<'a> {
     /// The delimiter that the format's name implies, which wins any tie.
     pub usual_delimiter: &'a str,
-    pub fields: Option<&'a [String]>,
-    /// Whether the `skip` option is set, in which case the next row is the header.
-    pub skip_given: bool,
     pub exact: bool,
+    pub options: &'a ReadOptions,
 }
 
 /// Detects the layout. Returns `None` if the sample is too short to tell.
@@ -43,7 +43,7 @@ pub(super) fn detect_layout(
     mut dialect: Dialect,
     hints: &DetectionHints<'_>,
 ) -> Result<Option<Layout>> {
-    if !hints.exact && !hints.skip_given && hints.fields.is_none() {
+    if !hints.exact && hints.options.skip.is_none() && hints.options.fields.is_none() {
         refuse_other_formats(sample.text)?;
     }
     let mut start = 0;
@@ -276,13 +276,13 @@ impl<'a> DialectTrial<'a> {
     }
 
     fn find_header(&mut self, text: &[u8], hints: &DetectionHints<'_>) {
-        if let Some(fields) = hints.fields {
+        if let Some(fields) = &hints.options.fields {
             self.width = fields.len();
         } else if hints.exact && !self.rows.is_empty() {
             self.width = self.rows[0].cells.len();
             self.table = Some(TableStart::at(&self.rows, 0));
         } else if !self.rows.is_empty() {
-            let mut table = find_table_start(&self.rows, hints.skip_given);
+            let mut table = find_table_start(&self.rows, hints.options.skip.is_some());
             self.fit_header_to_rows(text, &mut table);
             let named = table.names.iter().rposition(|name| !trim(name).is_empty());
             let in_use = self.rows[table.header.end..]
@@ -409,7 +409,10 @@ impl<'a> DialectTrial<'a> {
         mut start: usize,
         hints: &DetectionHints<'_>,
     ) -> Result<Layout> {
-        let mut layout = Layout::new(hints.fields.unwrap_or_default().iter().map(Column::untyped));
+        let fields = hints.options.fields.iter().flatten();
+        let mut layout = Layout::new(fields.map(Column::untyped));
+        let skipped_lines = self.dialect.skip;
+        let mut header = 0..0;
         if let Some(table) = self.table {
             layout.columns =
                 header::columns(&table.names[..self.width], &self.dialect, hints.exact)?;
@@ -425,6 +428,11 @@ impl<'a> DialectTrial<'a> {
             if !table.header.is_empty() {
                 self.dialect.skip += self.rows[table.header.start].line;
             }
+            header = table.header;
+        }
+        if !hints.exact {
+            let records = &self.rows[header.end..];
+            check_records(&self.rows[header], records, skipped_lines, hints.options)?;
         }
         layout.body.start = start as u64;
         layout.first_line += count_line_ends(&text[..start]) as u64;

@@ -47,8 +47,7 @@ impl Scheme for DelimitedScheme {
     fn inspect(&self, source: &Source, options: &ReadOptions) -> Result<Layout> {
         let hints = DetectionHints {
             usual_delimiter: self.delimiter,
-            fields: options.fields.as_deref(),
-            skip_given: options.skip.is_some(),
+            options,
             exact: source.is_exact(),
         };
         inspect_text(source, options, |sample, dialect| {

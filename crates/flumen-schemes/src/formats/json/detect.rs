@@ -45,6 +45,7 @@ pub(super) fn detect_document(
         dialect.json.form = JsonRecordForm::Features;
     } else if options.records.is_none() {
         outline.refuse_wrapper()?;
+        refuse_metadata_before_list(sample.text)?;
         dialect.json.has_bare_arrays = starts_with_bare_array(sample.text);
     }
 
@@ -89,6 +90,24 @@ pub(super) fn detect_document(
         dialect,
         ..Layout::new(columns)
     }))
+}
+
+/// Returns an error for an array of an object and then a list of objects, in which some services
+/// put the number of the page before its records.
+fn refuse_metadata_before_list(text: &[u8]) -> Result<()> {
+    let mut scanner = JsonScanner::new(text, 0);
+    if scanner.peek() != Ok(b'[') {
+        return Ok(());
+    }
+    scanner.at += 1;
+    if scanner.peek() != Ok(b'{') || scanner.value().is_err() {
+        return Ok(());
+    }
+    if scanner.peek() == Ok(b',') && first_element(text, scanner.at) == Some(b'[') {
+        let error = Error::data("the JSON is an array of one object and then a list");
+        return Err(error.with_hint("set `records: '[1]'` to read that list"));
+    }
+    Ok(())
 }
 
 /// Whether the text starts with an array of plain values, and then another array.

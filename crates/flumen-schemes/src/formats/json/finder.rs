@@ -9,8 +9,11 @@ struct OpenValue {
     is_object: bool,
     /// How many bytes of the path the keys around this value have matched.
     matched: usize,
-    /// Whether this object has had the next key of the path.
-    has_key: bool,
+    /// For an array of which one element is wanted, how many are still to come before that one. It
+    /// is negative once that has been passed.
+    elements_before: Option<isize>,
+    /// Whether the value still lacks the key or the element that leads to the records.
+    lacks_records: bool,
     last: LastToken,
 }
 
@@ -24,16 +27,18 @@ enum LastToken {
 /// Finds the records under a path of keys. An array on the way is entered, so the path leads
 /// through each of several pages.
 pub(super) struct RecordFinder {
+    position: Option<usize>,
     path: String,
     has_bare_arrays: bool,
     open: Vec<OpenValue>,
-    /// Just after a key of the path, how many bytes of the path are matched.
+    /// Just after a key of the path, or at the wanted element, how many bytes of the path are matched.
     after_key: Option<usize>,
 }
 
 impl RecordFinder {
     pub fn new(json: &JsonRecords) -> Self {
         Self {
+            position: json.position(),
             path: json.path().into(),
             has_bare_arrays: json.has_bare_arrays,
             open: Vec::new(),
@@ -62,7 +67,7 @@ impl RecordFinder {
                 };
                 match (open.last, text[at]) {
                     (LastToken::Bracket | LastToken::Item, byte) if byte == close => {
-                        if open.is_object && !open.has_key {
+                        if open.lacks_records {
                             return Err(JsonError::NoRecords);
                         }
                         self.open.pop();
@@ -76,6 +81,11 @@ impl RecordFinder {
                     _ if open.is_object => {
                         let (end, after_key) = open.member(&self.path, text, at)?;
                         self.after_key = after_key;
+                        return Ok(Some(end));
+                    }
+                    _ if open.elements_before.is_some() => {
+                        let (end, is_wanted) = open.element(text, at)?;
+                        self.after_key = is_wanted.then_some(0);
                         return Ok(Some(end));
                     }
                     _ if open.matched == self.path.len() => return Ok(None),
@@ -101,7 +111,8 @@ impl RecordFinder {
         at: usize,
         matched: usize,
     ) -> Result<Option<usize>, JsonError> {
-        let is_at_records = matched == self.path.len();
+        let position = self.position.filter(|_| self.is_outside());
+        let is_at_records = matched == self.path.len() && position.is_none();
         let is_object = match text[at] {
             b'[' => false,
             // Services write an empty list as null.
@@ -112,7 +123,7 @@ impl RecordFinder {
                 return Ok(Some(scanner.at));
             }
             _ if is_at_records => return Ok(None),
-            b'{' => true,
+            b'{' if position.is_none() => true,
             _ => return Err(JsonError::NoRecords),
         };
         if self.open.len() >= MAX_JSON_DEPTH {
@@ -122,7 +133,8 @@ impl RecordFinder {
         self.open.push(OpenValue {
             is_object,
             matched,
-            has_key: false,
+            elements_before: position.map(|position| position as isize),
+            lacks_records: is_object || position.is_some(),
             last: LastToken::Bracket,
         });
         Ok(Some(at + 1))
@@ -130,6 +142,20 @@ impl RecordFinder {
 }
 
 impl OpenValue {
+    /// Consumes the element at `at` unless it is the wanted one. Returns where that ends, and whether
+    /// it is the wanted one.
+    fn element(&mut self, text: &[u8], at: usize) -> Result<(usize, bool), JsonError> {
+        let is_wanted = self.elements_before == Some(0);
+        let mut scanner = JsonScanner::new(text, at);
+        if !is_wanted {
+            scanner.value()?;
+        }
+        self.elements_before = self.elements_before.map(|before| before - 1);
+        self.lacks_records &= !is_wanted;
+        self.last = LastToken::Item;
+        Ok((scanner.at, is_wanted))
+    }
+
     /// Consumes a key that is next in `path`, or else a whole member. Returns where that ends and,
     /// for a key of the path, how much of the path is now matched. A key may itself have dots.
     fn member(
@@ -149,7 +175,7 @@ impl OpenValue {
         if matched.is_none() {
             scanner.value()?;
         }
-        self.has_key |= matched.is_some();
+        self.lacks_records &= matched.is_none();
         self.last = LastToken::Item;
         Ok((scanner.at, matched))
     }

@@ -1,6 +1,6 @@
 //! Adapts an [`Input`] to the reader interface of the Parquet library.
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -8,7 +8,6 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::checksums::PageChecksums;
 use crate::input::{Input, InputCursor, read_range};
 
 /// The most that is prefetched for one row group. The rest is fetched a page at a time.
@@ -18,7 +17,6 @@ pub(super) struct ParquetInput {
     input: Arc<dyn Input>,
     /// The prefetched parts of the file, with their offsets, ascending.
     prefetched: Vec<(u64, Bytes)>,
-    checksums: PageChecksums,
 }
 
 impl ParquetInput {
@@ -26,7 +24,6 @@ impl ParquetInput {
         Self {
             input,
             prefetched: Vec::new(),
-            checksums: PageChecksums::default(),
         }
     }
 
@@ -81,23 +78,19 @@ impl Length for ParquetInput {
 }
 
 impl ChunkReader for ParquetInput {
-    type T = Box<dyn BufRead>;
+    type T = Box<dyn Read>;
 
     fn get_read(&self, start: u64) -> Result<Self::T> {
-        let mut reader: Box<dyn BufRead> = match self.prefetched_from(start) {
+        Ok(match self.prefetched_from(start) {
             Some(bytes) => Box::new(io::Cursor::new(bytes)),
             None => Box::new(BufReader::new(InputCursor::new(self.input.clone(), start))),
-        };
-        self.checksums.note_header(start, reader.fill_buf()?);
-        Ok(reader)
+        })
     }
 
     fn get_bytes(&self, start: u64, len: usize) -> Result<Bytes> {
-        let bytes = match self.prefetched_from(start) {
-            Some(bytes) if bytes.len() >= len => bytes.slice(..len),
-            _ => self.fetch(start, len)?,
-        };
-        self.checksums.check(start, &bytes)?;
-        Ok(bytes)
+        match self.prefetched_from(start) {
+            Some(bytes) if bytes.len() >= len => Ok(bytes.slice(..len)),
+            _ => self.fetch(start, len),
+        }
     }
 }

@@ -12,7 +12,7 @@ use parquet::arrow::arrow_reader::{
 
 use super::chunks::ParquetInput;
 use super::footer::{is_dictionary_encoded, read_as, read_footer, statistics};
-use super::logical;
+use super::intervals::refuse_intervals;
 use crate::formats::guarded::GuardedInput;
 use crate::formats::row_groups::{
     BATCH_ROWS, RowGroupCursor, rows_without_columns, wrong_row_count,
@@ -31,8 +31,6 @@ pub(super) struct ParquetDecoder {
     footer: ArrowReaderMetadata,
     /// `None` if no column is wanted.
     mask: Option<ProjectionMask>,
-    /// For each wanted column, whether it holds UUIDs.
-    uuids: Vec<bool>,
     columns: TypedColumns,
     groups: RowGroupCursor,
     /// For each row group that has not been started, whether the filter may keep a row of it.
@@ -59,26 +57,21 @@ impl ParquetDecoder {
             file.run(|| statistics(&footer, in_split, column)).ok()?
         })?;
 
-        logical::refuse_intervals(&footer, &split.columns)?;
+        refuse_intervals(&footer, &split.columns)?;
         let columns = TypedColumns::new(layout, &split.columns)?;
-        let uuids = split
-            .columns
-            .iter()
-            .map(|column| logical::is_uuid(&footer, *column))
-            .collect();
         let mask = (!split.columns.is_empty())
             .then(|| ProjectionMask::roots(footer.parquet_schema(), split.columns));
         if let Some(coded) = split.coded
             && is_dictionary_encoded(&footer, in_split, coded)
         {
-            footer =
-                file.run(|| read_as(&footer, |column| (column == coded).then(text_dictionary)))?;
+            let mut fields = footer.schema().fields().to_vec();
+            Arc::make_mut(&mut fields[coded]).set_data_type(text_dictionary());
+            footer = file.run(|| read_as(&footer, fields))?;
         }
         Ok(Self {
             file,
             footer,
             mask,
-            uuids,
             columns,
             groups,
             keep: keep.into_iter(),
@@ -140,7 +133,6 @@ impl Decoder for ParquetDecoder {
             None => rows_without_columns(self.groups.rows_left().min(BATCH_ROWS as u64))?,
         };
         self.groups.count(&batch)?;
-        let batch = logical::format_uuids(batch, &self.uuids)?;
         Ok(Some(Block::Rows(self.columns.convert(batch)?)))
     }
 

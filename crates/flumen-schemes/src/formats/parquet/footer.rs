@@ -7,12 +7,13 @@ use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use flumen_base::Result;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::{ConvertedType, Encoding, Type};
+use parquet::basic::{ConvertedType, Encoding, LogicalType, Type};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::chunks::ParquetInput;
 use crate::formats::guarded::GuardedInput;
+use crate::formats::uuids::mark_as_uuid;
 use crate::read::pruning::Statistics;
 use crate::types::widen;
 
@@ -23,18 +24,21 @@ pub(super) fn read_footer(file: &Arc<GuardedInput>) -> Result<ArrowReaderMetadat
             ArrowReaderMetadata::load(&ParquetInput::new(file.clone()), ArrowReaderOptions::new())?;
         let mut leaves = footer.parquet_schema().columns().iter();
         let fields = footer.schema().fields().iter();
-        let fields: Vec<_> = fields.map(|field| corrected(field, &mut leaves)).collect();
-        read_as(&footer, |column| match fields[column].data_type() {
+        let mut fields: Vec<_> = fields.map(|field| corrected(field, &mut leaves)).collect();
+        for field in &mut fields {
             // Reading views and then copying them is much faster than the library's `Utf8`.
-            DataType::Utf8 | DataType::LargeUtf8 => Some(DataType::Utf8View),
-            other => Some(other.clone()),
-        })
+            if matches!(field.data_type(), DataType::Utf8 | DataType::LargeUtf8) {
+                Arc::make_mut(field).set_data_type(DataType::Utf8View);
+            }
+        }
+        read_as(&footer, fields)
     })
 }
 
 /// The field with the right types where the library's own choice is wrong, at any depth. `leaves`
 /// yields the stored columns, from the field's first.
 fn corrected(field: &FieldRef, leaves: &mut Iter<'_, ColumnDescPtr>) -> FieldRef {
+    let mut new_field = field.as_ref().clone();
     let data_type = match field.data_type() {
         DataType::List(item) => DataType::List(corrected(item, leaves)),
         DataType::LargeList(item) => DataType::LargeList(corrected(item, leaves)),
@@ -59,23 +63,21 @@ fn corrected(field: &FieldRef, leaves: &mut Iter<'_, ColumnDescPtr>) -> FieldRef
             (DataType::Binary, Some(leaf)) if leaf.converted_type() == ConvertedType::ENUM => {
                 DataType::Utf8
             }
+            (_, Some(leaf)) if leaf.logical_type_ref() == Some(&LogicalType::Uuid) => {
+                mark_as_uuid(&mut new_field);
+                flat.clone()
+            }
             _ => flat.clone(),
         },
     };
-    Arc::new(field.as_ref().clone().with_data_type(data_type))
+    Arc::new(new_field.with_data_type(data_type))
 }
 
-/// A copy of `footer` that makes the library read some columns as other types.
+/// A copy of `footer` that makes the library read its columns as these fields.
 pub(super) fn read_as(
     footer: &ArrowReaderMetadata,
-    other_type: impl Fn(usize) -> Option<DataType>,
+    fields: Vec<FieldRef>,
 ) -> parquet::errors::Result<ArrowReaderMetadata> {
-    let mut fields = footer.schema().fields().to_vec();
-    for (column, field) in fields.iter_mut().enumerate() {
-        if let Some(data_type) = other_type(column) {
-            Arc::make_mut(field).set_data_type(data_type);
-        }
-    }
     if fields[..] == footer.schema().fields()[..] {
         return Ok(footer.clone());
     }

@@ -7,8 +7,8 @@ use parquet::file::metadata::RowGroupMetaData;
 
 use super::decoder::ParquetDecoder;
 use super::footer::read_footer;
+use super::write;
 use super::write::ParquetEncoder;
-use super::{logical, write};
 use crate::format::{Codec, Format};
 use crate::formats::guarded::GuardedInput;
 use crate::formats::row_groups::{GroupExtent, layout_of_schema, with_row_groups, wrong_row_count};
@@ -51,7 +51,7 @@ impl Scheme for ParquetScheme {
             .iter()
             .map(extent)
             .collect::<Result<Vec<_>>>()?;
-        let layout = layout_of_schema(&logical::schema(&footer), options)?;
+        let layout = layout_of_schema(footer.schema(), options)?;
         Ok(with_row_groups(layout, source, groups))
     }
 

@@ -51,13 +51,20 @@ enum SheetKind {
 struct SheetCandidate {
     name: String,
     kind: SheetKind,
-    /// The names of its columns in lower case, or their positions if `fields` names them.
+    /// The names of its columns in lower case. There are none if it has no header that is read, or
+    /// if its layout is unclear.
     header: HashSet<String>,
+    /// The positions of the columns that have values.
+    columns: HashSet<usize>,
 }
 
 impl SheetCandidate {
-    /// Whether the two look like parts of one table, such as two months.
+    /// Whether the two look like parts of one table, such as two months. A table that goes on in
+    /// a second sheet may have no header there.
     fn is_like(&self, other: &Self) -> bool {
+        if self.header.is_empty() || other.header.is_empty() {
+            return self.kind == other.kind && self.columns == other.columns;
+        }
         let shared = self.header.intersection(&other.header).count();
         shared > 0 && 3 * shared >= 2 * self.header.len().max(other.header.len())
     }
@@ -96,7 +103,7 @@ fn passed_over(best: &SheetCandidate, all: &[SheetCandidate]) -> Result<Option<S
     let name = &best.name;
     if let Some(alike) = names(others.clone().filter(|other| other.is_like(best)).collect()) {
         return Err(Error::data(format!(
-            "the sheet `{name}` has the same header as `{alike}`"
+            "the sheet `{name}` has the same columns as `{alike}`"
         ))
         .with_hint(
             "set `sheet` to one name, to a list, or to `'*'` for all; `sheet_field` adds the \
@@ -168,8 +175,14 @@ fn candidates(workbook: &mut OpenWorkbook, options: &ReadOptions) -> Result<Vec<
             name: only.clone(),
             kind: SheetKind::Table,
             header: HashSet::new(),
+            columns: HashSet::new(),
         }]);
     }
+    // `footer: 0` turns off the checks of the records, which do not matter here.
+    let header_only = ReadOptions {
+        footer: Some(0),
+        ..options.clone()
+    };
     let mut candidates = Vec::new();
     for name in &visible {
         let rows = sample(workbook, name, |row| !row.is_skipped(&dialect))?;
@@ -177,24 +190,18 @@ fn candidates(workbook: &mut OpenWorkbook, options: &ReadOptions) -> Result<Vec<
             continue;
         }
         let body = &rows[rows.partition_point(|row| row.line < dialect.skip)..];
-        let header = match &options.fields {
-            Some(_) => body
-                .iter()
-                .flat_map(SheetRow::filled)
-                .map(|at| at.to_string())
-                .collect(),
-            // A sheet whose layout is unclear is an error only if it is the one that is read.
-            None => sheet_layout(body, dialect.clone(), options, false)
-                .iter()
-                .flat_map(|layout| &layout.columns)
-                .map(|column| column.name.to_lowercase())
-                .collect(),
-        };
+        // A sheet whose layout is unclear is an error only if it is the one that is read.
+        let layout = sheet_layout(body, dialect.clone(), &header_only, false);
+        let header = (layout.iter().filter(|layout| !layout.header.is_empty()))
+            .flat_map(|layout| &layout.columns)
+            .map(|column| column.name.to_lowercase())
+            .collect();
         let kind = kind_of_sheet(name, &rows, &visible);
         candidates.push(SheetCandidate {
             name: name.clone(),
             kind,
             header,
+            columns: body.iter().flat_map(SheetRow::filled).collect(),
         });
     }
     Ok(candidates)

@@ -10,6 +10,7 @@ use crate::dialect::Dialect;
 use crate::layout::{Column, Layout};
 use crate::text::header;
 use crate::text::header::SampleRow;
+use crate::text::inner_rows::check_records;
 use crate::text::table_start::{TableStart, find_table_start};
 
 /// The layout of a sheet whose first rows with values are `sample`. If `exact`, Flumen wrote it.
@@ -25,8 +26,9 @@ pub(super) fn sheet_layout(
 
     let margin = |rows| if exact { 0 } else { margin(rows) };
     dialect.margin = margin(sample);
+    let mut rows = sample_rows(sample);
+    let mut header = 0..0;
     if options.fields.is_none() && !sample.is_empty() {
-        let rows = sample_rows(sample);
         let table = if exact {
             TableStart::at(&rows, 0)
         } else {
@@ -51,11 +53,18 @@ pub(super) fn sheet_layout(
         layout.notes.extend(table.notes);
         dialect.skip = rows[first].line;
         layout.body.start = dialect.skip as u64;
-        for row in &sample[table.header] {
+        header = table.header;
+        for row in &sample[header.clone()] {
             let cells: Vec<_> = columns.clone().map(|column| row.text(column)).collect();
             layout.header.push(cells.join("\t"));
             layout.body.start = row.line as u64 + 1;
         }
+    }
+    if !exact {
+        for row in &mut rows {
+            row.cells.drain(..dialect.margin);
+        }
+        check_records(&rows[header.clone()], &rows[header.end..], 0, options)?;
     }
     Ok(Layout {
         first_line: layout.body.start + 1,

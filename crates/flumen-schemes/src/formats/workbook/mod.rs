@@ -12,6 +12,7 @@ mod package;
 mod row;
 pub(crate) mod scheme;
 mod sheet;
+pub(crate) mod sheets;
 mod write;
 mod xls;
 mod xlsb;

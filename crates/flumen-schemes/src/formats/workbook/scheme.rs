@@ -3,6 +3,7 @@
 use arrow::datatypes::SchemaRef;
 use flumen_base::{Error, Result};
 use flumen_graph::ReadOptions;
+use rust_xlsxwriter::Workbook;
 
 use super::choice::inspect_sheet;
 use super::decoder::SheetDecoder;
@@ -82,6 +83,7 @@ impl Scheme for WorkbookScheme {
                     .with_hint("write `xlsx`, which every spreadsheet opens"),
             );
         }
-        Ok(Box::new(SheetEncoder::new(format.sheet(), schema)?))
+        let encoder = SheetEncoder::new(Workbook::new(), format.sheet_name(), schema)?;
+        Ok(Box::new(encoder))
     }
 }

@@ -1,4 +1,4 @@
-//! Writes a workbook with one sheet. Text never becomes a formula, and a value that a spreadsheet
+//! Writes a sheet of a workbook. Text never becomes a formula, and a value that a spreadsheet
 //! would round is written as text.
 
 use std::io::Write;
@@ -9,7 +9,9 @@ use arrow::datatypes::{
     DataType, Date32Type, SchemaRef, Time64NanosecondType, TimestampMicrosecondType,
 };
 use flumen_base::{Error, Result};
-use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, XlsxError, utility};
+use rust_xlsxwriter::{
+    DocProperties, ExcelDateTime, Format, Workbook, Worksheet, XlsxError, utility,
+};
 
 use super::cell::KEPT_DIGITS;
 use super::row::{MAX_COLUMNS, MAX_ROWS};
@@ -28,8 +30,10 @@ const SERIALS: Range<f64> = 61.0..2_958_466.0;
 pub(super) struct SheetEncoder {
     schema: SchemaRef,
     sheet: String,
-    /// Created with the first rows, because it holds a temporary file.
-    workbook: Option<Workbook>,
+    workbook: Workbook,
+    /// Whether the workbook has the sheet. It is added with the first rows, because it holds a
+    /// temporary file.
+    has_sheet: bool,
     /// The number of rows written, including the header.
     rows: usize,
     last_row_is_null: bool,
@@ -47,8 +51,8 @@ fn text_format() -> Format {
 }
 
 impl SheetEncoder {
-    pub fn new(sheet: Option<&str>, schema: &SchemaRef) -> Result<Self> {
-        let sheet = sheet.unwrap_or("Sheet1");
+    /// Starts a sheet after those that `workbook` has.
+    pub fn new(workbook: Workbook, sheet: &str, schema: &SchemaRef) -> Result<Self> {
         utility::check_sheet_name(sheet)
             .map_err(|error| Error::mistake(format!("`{sheet}` cannot name a sheet: {error}")))?;
         if schema.fields().len() > MAX_COLUMNS {
@@ -58,23 +62,39 @@ impl SheetEncoder {
         Ok(Self {
             schema: schema.clone(),
             sheet: sheet.into(),
-            workbook: None,
+            workbook,
+            has_sheet: false,
             rows: 1,
             last_row_is_null: false,
         })
     }
 
-    /// Takes the workbook out, or creates it with its header.
-    fn take_workbook(&mut self) -> Result<Workbook, XlsxError> {
-        if let Some(workbook) = self.workbook.take() {
-            return Ok(workbook);
+    /// Completes the sheet, and returns the workbook.
+    pub fn into_workbook(mut self) -> Result<Workbook> {
+        let last_row = self.rows as u32 - 1;
+        let beside = self.schema.fields().len() as u16;
+        let last_row_is_null = self.last_row_is_null;
+        let sheet = self.worksheet().map_err(to_error)?;
+        if last_row_is_null {
+            // A row exists only if it has a cell. A blank cell inside the table would read back as
+            // empty text, so it goes beside the table.
+            let written = sheet.write_blank(last_row, beside, &text_format());
+            written.map_err(to_error)?;
         }
-        let mut workbook = Workbook::new();
-        // The creation time is fixed, so that the same rows always give the same bytes.
-        workbook.set_properties(
-            &DocProperties::new().set_creation_datetime(&ExcelDateTime::from_ymd(2000, 1, 1)?),
-        );
-        let sheet = workbook
+        Ok(self.workbook)
+    }
+
+    fn worksheet(&mut self) -> Result<&mut Worksheet, XlsxError> {
+        if !self.has_sheet {
+            self.add_sheet_with_header()?;
+            self.has_sheet = true;
+        }
+        self.workbook.worksheet_from_name(&self.sheet)
+    }
+
+    fn add_sheet_with_header(&mut self) -> Result<(), XlsxError> {
+        let sheet = self
+            .workbook
             .add_worksheet_with_constant_memory()?
             .set_name(&self.sheet)?
             .set_freeze_panes(1, 0)?;
@@ -90,8 +110,15 @@ impl SheetEncoder {
             )?;
             sheet.write_string_with_format(0, column, field.name(), &text_format().set_bold())?;
         }
-        Ok(workbook)
+        Ok(())
     }
+}
+
+pub(super) fn save(mut workbook: Workbook, out: &mut (dyn Write + Send)) -> Result<()> {
+    // The creation time is fixed, so that the same rows always give the same bytes.
+    let created = ExcelDateTime::from_ymd(2000, 1, 1).map_err(to_error)?;
+    workbook.set_properties(&DocProperties::new().set_creation_datetime(&created));
+    workbook.save_to_writer(out).map_err(to_error)
 }
 
 /// One column of a batch, in the forms that its cells may be written in.
@@ -182,12 +209,12 @@ impl Encoder for SheetEncoder {
             .iter()
             .map(SheetColumn::new)
             .collect::<Result<Vec<_>>>()?;
-        let workbook = self.take_workbook().map_err(to_error)?;
-        let workbook = self.workbook.insert(workbook);
-        let sheet = workbook.worksheet_from_index(0).map_err(to_error)?;
+        let first_line = self.rows;
+        let schema = self.schema.clone();
+        let sheet = self.worksheet().map_err(to_error)?;
         let text_format = text_format();
         for row in 0..rows.num_rows() {
-            let line = (self.rows + row) as u32;
+            let line = (first_line + row) as u32;
             for (cells, column) in columns
                 .iter()
                 .zip(0..)
@@ -207,7 +234,7 @@ impl Encoder for SheetEncoder {
                 };
                 if let Err(XlsxError::MaxStringLengthExceeded) = written {
                     let value = excerpt(cells.text.value(row).as_bytes());
-                    let field = self.schema.field(column.into()).name();
+                    let field = schema.field(column.into()).name();
                     return Err(Error::data(format!(
                         "`{value}` in the field `{field}` is longer than a cell holds"
                     ))
@@ -215,27 +242,15 @@ impl Encoder for SheetEncoder {
                 }
                 written.map_err(to_error)?;
             }
-            self.last_row_is_null = columns.iter().all(|cells| cells.text.is_null(row));
+        }
+        if let Some(last) = rows.num_rows().checked_sub(1) {
+            self.last_row_is_null = columns.iter().all(|cells| cells.text.is_null(last));
         }
         self.rows += rows.num_rows();
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, out: &mut (dyn Write + Send)) -> Result<()> {
-        let mut save = || {
-            let mut workbook = self.take_workbook()?;
-            if self.last_row_is_null {
-                // A row exists only if it has a cell. A blank cell inside the table would read back
-                // as empty text, so it goes beside the table.
-                let beside = self.schema.fields().len() as u16;
-                workbook.worksheet_from_index(0)?.write_blank(
-                    self.rows as u32 - 1,
-                    beside,
-                    &text_format(),
-                )?;
-            }
-            workbook.save_to_writer(&mut *out)
-        };
-        save().map_err(to_error)
+    fn finish(self: Box<Self>, out: &mut (dyn Write + Send)) -> Result<()> {
+        save(self.into_workbook()?, out)
     }
 }

@@ -93,6 +93,7 @@ flows:
     - assert: {unique: []}
     - use: trips
     - assert: id > 1
+    - assert: {in: visited, on: port}
   copy: [{use: trips}, {write: copy.csv}]
 ",
     );

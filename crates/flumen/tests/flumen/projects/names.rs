@@ -65,7 +65,7 @@ fn a_name_that_cannot_be_read_is_a_mistake() {
         ("{use: {pipe: boats, with: {a: 1}}}", "takes no `with`"),
         ("{read: boats.csv}, {use: boats}", "would drop the rows"),
         ("{use: loop}", "cycle"),
-        ("{use: main}", "out.csv"),
+        ("{use: main}", "would read its own output"),
         ("{sql: models/a.sql}", "{file: models/a.sql}"),
         ("{sql: {file: models/a.sql}}", "there is no `models/a.sql`"),
     ] {

@@ -1,0 +1,244 @@
+//! Finds what stands among a table's first records and is none: a total above them, subtotals, or
+//! the header of a second table.
+//!
+//! [`check_records`] is a pure function of a sample. Such rows may be wanted, as a category `Total`
+//! is in much of official statistics, so it never leaves one out. It returns an error that asks.
+
+use flumen_base::{Error, Result};
+use flumen_graph::ReadOptions;
+use flumen_kernels::TextCell;
+
+use super::header::SampleRow;
+use super::titles::{has_only_names, heads_typed_column, rows_below};
+use super::totals::{NumberReadings, RoundedNumber, TotalLabel, is_bare_total, worded_label};
+use crate::values::classify::amounts;
+use crate::values::rules::ValueRules;
+
+/// How many of a row's first cells may hold its label.
+const LABEL_COLUMNS: usize = 3;
+/// How many of the header's first names a row is compared with.
+const COMPARED_NAMES: usize = 30;
+
+/// Checks the first `records` below the rows of `header`. `skipped_lines` is the number of the
+/// file's lines that the rows' own numbers leave out.
+pub(crate) fn check_records(
+    header: &[SampleRow<'_>],
+    records: &[SampleRow<'_>],
+    skipped_lines: usize,
+    options: &ReadOptions,
+) -> Result<()> {
+    if options.footer == Some(0) {
+        return Ok(());
+    }
+    // The sample may reach the end of the file, and so hold the lines that `footer` leaves out.
+    let records = &records[..records.len().saturating_sub(options.footer.unwrap_or(0))];
+    // With `fields`, the user has said what the rows are.
+    if options.fields.is_none()
+        && let Some(second) = second_header(header, records)
+    {
+        let problem = format!(
+            "a second table seems to start at {}",
+            second.quoted(skipped_lines)
+        );
+        return Err(Error::data(problem).with_hint(format!(
+            "set `skip: {}` to read it, `footer` to the number of lines below the first table to \
+             read that, or `footer: 0` if all rows are records",
+            skipped_lines + second.line
+        )));
+    }
+    if !options.keep_totals
+        && let Some((total, problem)) = inner_total(records)
+    {
+        let problem = format!("{} {problem}", total.quoted(skipped_lines));
+        return Err(Error::data(problem).with_hint(
+            "a sum would count those rows twice: set `keep_totals: true`, and leave the totals out \
+             with a `filter` where they are not wanted",
+        ));
+    }
+    Ok(())
+}
+
+/// The first row that is plainly the header of another table.
+fn second_header<'r, 'a>(
+    header: &[SampleRow<'_>],
+    records: &'r [SampleRow<'a>],
+) -> Option<&'r SampleRow<'a>> {
+    let gaps_are_rare = 3 * records.iter().filter(|row| row.after_gap).count() <= records.len();
+    let names: Vec<&[u8]> = (header.iter().flat_map(SampleRow::values))
+        .filter(|name| name.len() > 1)
+        .take(COMPARED_NAMES)
+        .collect();
+    let is_name = |cell: &&[u8]| names.iter().any(|name| name.eq_ignore_ascii_case(cell));
+    let starts_table = |index: &usize| {
+        let (above, row) = (&records[index - 1], &records[*index]);
+        let shared_names = row.values().take(LABEL_COLUMNS).filter(is_name).count();
+        let has_title = gaps_are_rare && above.after_gap && above.values().count() == 1;
+        let follows_gap = gaps_are_rare && row.after_gap;
+        let below = rows_below(records, *index);
+        if !(has_title || follows_gap || shared_names > 0)
+            || below.is_empty()
+            || row.values().nth(1).is_none()
+            || !has_only_names(row, below)
+        {
+            return false;
+        }
+        // A repeat of the header is skipped anyway, but its title would be read as a record.
+        let is_repeat = header.iter().any(|own| own.values().eq(row.values()));
+        has_title
+            || !is_repeat
+                && (heads_typed_column(row, below) || shared_names + usize::from(follows_gap) > 1)
+    };
+    let index = (1..records.len()).find(starts_table)?;
+    Some(&records[index])
+}
+
+/// A row whose label may say that it is a total.
+#[derive(Clone, Copy)]
+struct TotalCandidate {
+    index: usize,
+    label: TotalLabel,
+    column: usize,
+}
+
+/// The first total among the records, with what shows it to be one. A total in the last row is left
+/// to the search for a footer.
+fn inner_total<'r, 'a>(records: &'r [SampleRow<'a>]) -> Option<(&'r SampleRow<'a>, &'static str)> {
+    let candidates = total_candidates(records);
+    let first = *candidates.first()?;
+    let numbers: Vec<Vec<NumberReadings>> = records.iter().map(numbers_of).collect();
+    let has_numbers = |row: &Vec<NumberReadings>| row.iter().flatten().any(Option::is_some);
+    let last = numbers.iter().rposition(has_numbers)?;
+
+    let mut totals = Vec::new();
+    let mut other_rows = 0;
+    for (position, &candidate) in candidates.iter().enumerate() {
+        let index = candidate.index;
+        if index >= last || !has_numbers(&numbers[index]) {
+            continue;
+        }
+        let previous = position.checked_sub(1).map(|before| candidates[before]);
+        let start = previous.map_or(0, |previous| previous.index + 1);
+        let end = candidates
+            .get(position + 1)
+            .map_or(last + 1, |next| next.index);
+        let (above, below) = (&numbers[start..index], &numbers[index + 1..end]);
+        if adds_up(candidate, &numbers[index], above) {
+            totals.push((index, "adds up the rows above it, but more rows follow"));
+        } else if adds_up(candidate, &numbers[index], below) {
+            totals.push((index, "adds up the rows below it"));
+        } else if above.len() > 1 && below.len() > 1 {
+            other_rows += 1;
+        }
+    }
+    // Among many rows with such a label, one adds up by chance.
+    if let Some(&(index, problem)) = totals.first()
+        && totals.len() >= other_rows
+    {
+        return Some((&records[index], problem));
+    }
+    let row = &records[first.index];
+    (first.index == 0 && outweighs_the_rest(first, row, &numbers))
+        .then_some((row, "seems to be the total of the rows below it"))
+}
+
+fn total_candidates(records: &[SampleRow<'_>]) -> Vec<TotalCandidate> {
+    let labels_are_usual = 2 * records.iter().filter(|row| row.has(0)).count() > records.len();
+    let candidate = |(index, row): (usize, &SampleRow<'_>)| {
+        let worded =
+            (0..LABEL_COLUMNS).find_map(|column| Some((worded_label(row.cell(column))?, column)));
+        let blank = (labels_are_usual && !row.has(0)).then_some((TotalLabel::Blank, 0));
+        let (label, column) = worded.or(blank)?;
+        Some(TotalCandidate {
+            index,
+            label,
+            column,
+        })
+    };
+    records.iter().enumerate().filter_map(candidate).collect()
+}
+
+fn numbers_of(row: &SampleRow<'_>) -> Vec<NumberReadings> {
+    let rules = ValueRules::default();
+    let readings = |column| amounts(row.cell(column), TextCell::NULL, &rules);
+    (0..row.cells.len())
+        .map(|column| readings(column).map(|number| number.map(RoundedNumber::from)))
+        .collect()
+}
+
+/// The values of a column, as they read with the decimal mark `mark`.
+fn column_values(
+    rows: &[Vec<NumberReadings>],
+    column: usize,
+    mark: usize,
+) -> impl Iterator<Item = f64> {
+    rows.iter()
+        .filter_map(move |row| Some(row.get(column)?[mark]?.value))
+}
+
+/// The numbers of a row that may be totals, each with its column. Those before the label are keys,
+/// such as a year, and zeros add up in any row.
+fn amounts_after_label(
+    candidate: TotalCandidate,
+    row: &[NumberReadings],
+) -> impl Iterator<Item = (usize, &NumberReadings)> {
+    let after_label = row.iter().enumerate().skip(candidate.column + 1);
+    after_label.filter(|(_, readings)| readings.iter().flatten().any(|number| number.value != 0.0))
+}
+
+/// Whether a row's numbers are the sums of `run`. The less its label says, the more must agree.
+fn adds_up(candidate: TotalCandidate, row: &[NumberReadings], run: &[Vec<NumberReadings>]) -> bool {
+    /// A smaller whole number is often the sum of its neighbours by chance.
+    const CONVINCING_TOTAL: f64 = 100.0;
+    if run.len() < 2 {
+        return false;
+    }
+    let mut matches = Vec::new();
+    let mut misses = 0;
+    for (column, readings) in amounts_after_label(candidate, row) {
+        let is_sum = |(mark, total): (usize, &Option<RoundedNumber>)| {
+            total.filter(|total| total.is(column_values(run, column, mark).sum(), run.len() as u64))
+        };
+        match readings.iter().enumerate().find_map(is_sum) {
+            Some(total) => matches.push(total),
+            None => misses += 1,
+        }
+    }
+    let is_convincing = |total: &RoundedNumber| {
+        total.value.abs() * 10f64.powi(total.scale as i32) > CONVINCING_TOTAL
+    };
+    match candidate.label {
+        // A row of totals often has averages or shares too.
+        TotalLabel::Stated => !matches.is_empty() && 2 * matches.len() >= misses,
+        TotalLabel::Hinted => !matches.is_empty() && matches.len() >= misses,
+        TotalLabel::Blank => {
+            misses == 0 && (matches.len() > 1 || matches.iter().any(is_convincing))
+        }
+    }
+}
+
+/// Whether the first row may be the total of more rows than the sample has, or of rows that overlap,
+/// as regions and their countries do.
+fn outweighs_the_rest(
+    candidate: TotalCandidate,
+    row: &SampleRow<'_>,
+    numbers: &[Vec<NumberReadings>],
+) -> bool {
+    /// So many rows are seldom outweighed by one that is like them.
+    const MANY_ROWS: usize = 50;
+    let rest = &numbers[1..];
+    let is_bare = is_bare_total(row.cell(candidate.column));
+    let outweighs = |(column, readings): &(usize, &NumberReadings)| {
+        let exceeds = |(mark, total): (usize, &Option<RoundedNumber>)| {
+            let values: Vec<f64> = column_values(rest, *column, mark).collect();
+            total.is_some_and(|total| match values.len() {
+                0 | 1 => false,
+                _ if is_bare => values.iter().all(|value| *value < total.value),
+                count => count >= MANY_ROWS && values.iter().sum::<f64>() < total.value,
+            })
+        };
+        readings.iter().enumerate().any(exceeds)
+    };
+    let columns: Vec<_> = amounts_after_label(candidate, &numbers[0]).collect();
+    let outweighed = columns.iter().filter(|column| outweighs(column)).count();
+    candidate.label != TotalLabel::Blank && outweighed > 0 && 2 * outweighed >= columns.len()
+}

@@ -1,0 +1,115 @@
+//! What marks a row as a total: its label, and numbers that are sums.
+
+use crate::values::number::ParsedNumber;
+
+/// Words with which the label of a total starts or ends.
+const TOTAL_WORDS: [&str; 23] = [
+    "total",
+    "totals",
+    "subtotal",
+    "totale",
+    "totaal",
+    "totalt",
+    "totaux",
+    "sum",
+    "summe",
+    "summa",
+    "suma",
+    "gesamt",
+    "gesamtsumme",
+    "gesamtergebnis",
+    "insgesamt",
+    "razem",
+    "ogółem",
+    "yhteensä",
+    "итого",
+    "всего",
+    "合計",
+    "合计",
+    "总计",
+];
+/// Whole labels that are as good as those words.
+const SUMMARY_LABELS: [&str; 2] = ["average", "mean"];
+/// First words that mean a total only if the numbers bear them out.
+const HINTING_WORDS: [&str; 2] = ["all", "overall"];
+
+/// A number as it reads with a decimal point, and with a decimal comma.
+pub(crate) type NumberReadings = [Option<RoundedNumber>; 2];
+
+#[derive(Clone, Copy)]
+pub(crate) struct RoundedNumber {
+    pub value: f64,
+    /// The digits after the decimal mark.
+    pub scale: usize,
+}
+
+/// How plainly a label says that its row is a total.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum TotalLabel {
+    Stated,
+    Hinted,
+    Blank,
+}
+
+impl RoundedNumber {
+    /// Whether this is the `sum` of `rows` numbers, which may each have been rounded for print.
+    pub fn is(self, sum: f64, rows: u64) -> bool {
+        const MAX_ROUNDING: f64 = 2e-3;
+        const FLOAT_ERROR: f64 = 1e-10;
+        let half_unit = 0.5 * 0.1f64.powi(self.scale as i32);
+        let rounding = (half_unit * rows as f64).min(MAX_ROUNDING * sum.abs());
+        (self.value - sum).abs() <= rounding + FLOAT_ERROR * sum.abs().max(1.0)
+    }
+}
+
+impl From<ParsedNumber> for RoundedNumber {
+    fn from(number: ParsedNumber) -> Self {
+        Self {
+            value: number.to_float(),
+            scale: number.scale(),
+        }
+    }
+}
+
+/// What the words of a cell say of its row.
+pub(crate) fn worded_label(cell: &[u8]) -> Option<TotalLabel> {
+    let mut words = words_of(cell)?;
+    let first = words.next()?;
+    let is_stated = is_among(first, &TOTAL_WORDS)
+        || match words.next_back() {
+            Some(last) => is_among(last, &TOTAL_WORDS),
+            None => is_among(first, &SUMMARY_LABELS),
+        };
+    if is_stated {
+        Some(TotalLabel::Stated)
+    } else {
+        is_among(first, &HINTING_WORDS).then_some(TotalLabel::Hinted)
+    }
+}
+
+/// Whether a cell says "total" and nothing else, unlike the name `Total Recall`.
+pub(crate) fn is_bare_total(cell: &[u8]) -> bool {
+    let is_total = |word| is_among(word, &TOTAL_WORDS) || is_among(word, &["grand"]);
+    words_of(cell).is_some_and(|mut words| words.all(is_total))
+}
+
+/// The words of a cell, unless it is too long for a label or has no letter.
+fn words_of(cell: &[u8]) -> Option<impl DoubleEndedIterator<Item = &str>> {
+    const MAX_LABEL_BYTES: usize = 80;
+    if cell.len() > MAX_LABEL_BYTES || !cell.iter().any(|byte| *byte >= b'A') {
+        return None;
+    }
+    let words = str::from_utf8(cell).ok()?;
+    let words = words.split(|letter: char| !letter.is_alphanumeric());
+    Some(words.filter(|word| !word.is_empty()))
+}
+
+/// Whether `word` is one of these lower-case words, in any letter case.
+fn is_among(word: &str, words: &[&str]) -> bool {
+    // Every file's first rows come through here, so ASCII is compared without a copy.
+    if word.is_ascii() {
+        words.iter().any(|known| known.eq_ignore_ascii_case(word))
+    } else {
+        words.contains(&word.to_lowercase().as_str())
+    }
+}
