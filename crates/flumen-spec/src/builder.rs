@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use flumen_graph::{
-    Error, How, Join, Operations, Pipe, Query, Result, Step, TableRef, unknown_name,
+    Error, How, Join, Operations, Pipe, Query, Result, Step, TableRef, nearest, unknown_name,
 };
 
 use crate::chain::StepChain;
@@ -387,6 +387,12 @@ impl<'a> PipeBuilder<'a> {
                 TableRef::Named(_) if name.eq_ignore_ascii_case("input") => {
                     reads_input = true;
                     inputs.extend(chain.input_for(entry)?);
+                }
+                TableRef::Named(_)
+                    if self.definitions.find(&name).is_err()
+                        && nearest(&name, ["input"]).is_some() =>
+                {
+                    return Err(unknown_name("table", &name, ["input"]).at(&reference.location));
                 }
                 TableRef::Named(_) => {
                     inputs.extend(self.named_input(chain, &name, &reference, scope)?)

@@ -88,7 +88,7 @@ fn each_kind_of_mistake_in_a_step() {
             "join: {with: nowhere, on: [city]}",
             "unknown pipe or flow `nowhere`",
         ),
-        ("sql: SELECT * FROM imput", "unknown pipe `imput`"),
+        ("sql: SELECT * FROM imput", "did you mean `input`?"),
         ("apply: {op: magic}", "unknown operation `magic`"),
         ("read: in.csv", "would drop the rows"),
         ("write: in.csv", "what this flow reads"),

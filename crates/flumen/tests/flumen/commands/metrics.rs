@@ -94,6 +94,7 @@ fn a_listener_and_tracing_hear_of_progress() {
     let log = std::fs::File::create(project.root().join("log")).unwrap();
     let subscriber = tracing_subscriber::fmt()
         .with_max_level(tracing::Level::TRACE)
+        .with_ansi(false)
         .without_time()
         .with_writer(Arc::new(log))
         .finish();
