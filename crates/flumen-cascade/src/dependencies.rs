@@ -11,6 +11,7 @@ use std::path::Path;
 
 use flumen_base::{Error, Result, unknown_name};
 use flumen_graph::{Flow, How, Pipe, Step};
+use flumen_tables::{sink_place, source_places};
 use flumen_taps::{Address, ResolvedAddress};
 use index_vec::{IndexVec, index_vec};
 
@@ -21,7 +22,7 @@ use crate::inputs::command_paths;
 pub(crate) struct DependencyGraph {
     dependencies: IndexVec<FlowId, BTreeSet<FlowId>>,
     outputs: BTreeSet<Address>,
-    /// The source paths, as spelled in their flows, that match an output of another flow.
+    /// The source paths, as messages show them, that match an output of another flow.
     intermediates: HashSet<String>,
 }
 
@@ -39,7 +40,7 @@ impl DependencyGraph {
             for write in &paths.writes {
                 if write.flow != read.flow && read.pattern.covers(&write.place, write.is_folder) {
                     dependencies[read.flow].insert(write.flow);
-                    intermediates.insert(read.path.to_owned());
+                    intermediates.insert(read.name.clone());
                     if read.is_checked {
                         subjects[read.flow].insert(write.flow);
                     }
@@ -176,7 +177,7 @@ impl DependencyGraph {
 #[derive(Default)]
 struct FlowPaths<'a> {
     writes: Vec<WrittenPath<'a>>,
-    reads: Vec<ReadPath<'a>>,
+    reads: Vec<ReadPath>,
     command_arguments: Vec<CommandArgument>,
 }
 
@@ -189,10 +190,10 @@ struct WrittenPath<'a> {
 }
 
 /// One path or glob of a `read` step.
-struct ReadPath<'a> {
+struct ReadPath {
     flow: FlowId,
-    /// The path as the flow spells it.
-    path: &'a str,
+    /// The path as messages show it.
+    name: String,
     pattern: ResolvedAddress,
     /// Whether the flow is a check that starts from these rows.
     is_checked: bool,
@@ -218,31 +219,30 @@ impl<'a> FlowPaths<'a> {
     }
 
     fn add(&mut self, flow: FlowId, pipe: &'a Pipe, is_checked: bool, folder: &Path) -> Result<()> {
-        let resolve = |path: &str| match Address::parse(path, folder) {
-            Ok(address) => Ok(ResolvedAddress::of(address)),
-            Err(error) => Err(error.at(pipe.location())),
-        };
+        let locate = |error: Error| error.at(pipe.location());
         match pipe.step() {
             Step::Write(sink) => self.writes.push(WrittenPath {
                 flow,
                 pipe,
-                place: resolve(&sink.path)?,
+                place: ResolvedAddress::of(sink_place(sink, folder).map_err(locate)?),
                 is_folder: sink.is_folder(),
             }),
             Step::Trap(trap) => self.writes.push(WrittenPath {
                 flow,
                 pipe,
-                place: resolve(&trap.path)?,
+                place: ResolvedAddress::of(Address::parse(&trap.path, folder).map_err(locate)?),
                 is_folder: false,
             }),
             Step::Read(source) => {
                 for path in &source.paths {
-                    self.reads.push(ReadPath {
-                        flow,
-                        path,
-                        pattern: resolve(path)?,
-                        is_checked,
-                    });
+                    for place in source_places(path, &source.options, folder).map_err(locate)? {
+                        self.reads.push(ReadPath {
+                            flow,
+                            name: source.path_name(path),
+                            pattern: ResolvedAddress::of(place),
+                            is_checked,
+                        });
+                    }
                 }
             }
             Step::Command(command) => {

@@ -110,7 +110,7 @@ impl<'a> OutputPublisher<'a> {
     ) -> Result<()> {
         checker.register_output_types(&outputs)?;
         for output in outputs {
-            let address = checker.resolve(&output.path)?;
+            let address = output.address(&checker.settings.folder)?;
             self.current_outputs.insert(address, output);
         }
         Ok(())
@@ -128,7 +128,7 @@ fn prepare(
     let mut replaceable = Vec::new();
     if let Some(record) = last_record {
         for output in &record.outputs {
-            let recorded_address = checker.resolve(&output.path);
+            let recorded_address = output.address(&checker.settings.folder);
             if recorded_address.is_ok_and(|recorded| recorded == definition.address) {
                 replaceable.extend(output.files.iter().map(|file| file.hash));
             }
@@ -148,10 +148,19 @@ fn commit(
     let PreparedOutput { definition, table } = output;
     let published = table.commit()?;
     notes.extend(published.notes);
+    if definition.table.is_some() {
+        return Ok(RecordedOutput {
+            path: definition.sink.name(),
+            table: Some(definition.sink),
+            written: None,
+            files: checker.fingerprint_files(&published.files)?,
+        });
+    }
     let is_folder = definition.sink.is_folder();
     let files = checker.files_to_record(&definition.address, is_folder, published.files)?;
     Ok(RecordedOutput {
         path: definition.sink.path,
+        table: None,
         written: (!is_folder).then_some(definition.written),
         files: checker.fingerprint_files(&files)?,
     })

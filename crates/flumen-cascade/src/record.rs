@@ -3,10 +3,13 @@
 //! The file format is in `stored::record`.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use flumen_base::ContentHash;
+use flumen_base::{ContentHash, Result};
+use flumen_graph::Sink;
 use flumen_schemes::Written;
-use flumen_tables::FileFingerprint;
+use flumen_tables::{FileFingerprint, sink_place};
+use flumen_taps::Address;
 
 use crate::fingerprint::FlowFingerprint;
 
@@ -30,14 +33,25 @@ pub(crate) type RecordedInputs = BTreeMap<ContentHash, Vec<FileFingerprint>>;
 pub(crate) struct RecordedOutput {
     /// The path as the flow spells it.
     pub(crate) path: String,
-    /// The format and types of a single file. A folder has `None`, since its manifest holds them.
+    /// The sink, if it is a table that a connector writes.
+    pub(crate) table: Option<Sink>,
+    /// The format and types of a single file. A folder or a table has `None`, since it holds them
+    /// itself.
     pub(crate) written: Option<Written>,
-    /// The single file, or a folder's parts followed by its manifest.
+    /// The single file, or a folder's parts followed by its manifest, or the table.
     pub(crate) files: Vec<FileFingerprint>,
 }
 
 impl RecordedOutput {
     pub(crate) fn is_folder(&self) -> bool {
         self.written.is_none()
+    }
+
+    /// The output's address, in a project whose folder is `base`.
+    pub(crate) fn address(&self, base: &Path) -> Result<Address> {
+        match &self.table {
+            Some(sink) => sink_place(sink, base),
+            None => Address::parse(&self.path, base),
+        }
     }
 }

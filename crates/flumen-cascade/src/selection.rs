@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use flumen_base::Result;
 use flumen_engine::Engine;
 use flumen_exec::LogicalStep;
-use flumen_graph::{Flow, Source, Step};
+use flumen_graph::{Flow, Step};
 use flumen_tables::is_standard_input;
 use flumen_taps::ListedFile;
 
@@ -58,13 +58,11 @@ impl<'a> SelectedFlows<'a> {
         for pipe in self.flow(id).pipes() {
             match pipe.step() {
                 Step::Read(source) => {
-                    let paths = source.paths.iter();
-                    let external = paths.filter(|path| !self.graph.is_intermediate(path));
-                    links
-                        .sources
-                        .extend(external.map(|path| Source::shown_path(path)));
+                    let names = source.paths.iter().map(|path| source.path_name(path));
+                    let external = names.filter(|name| !self.graph.is_intermediate(name));
+                    links.sources.extend(external);
                 }
-                Step::Write(sink) => links.sinks.push(sink.path.clone()),
+                Step::Write(sink) => links.sinks.push(sink.name()),
                 Step::Trap(trap) => links.traps.push(trap.path.clone()),
                 _ => {}
             }

@@ -159,8 +159,11 @@ impl<'a> StalenessChecker<'a> {
     ) -> Result<bool> {
         let mut is_refreshed = false;
         for output in &mut record.outputs {
-            let address = self.resolve(&output.path)?;
-            let files = match self.list_output(&address, output.is_folder()) {
+            let listed = match &output.table {
+                Some(sink) => self.run.list_table(sink),
+                None => self.list_output(&self.resolve(&output.path)?, output.is_folder()),
+            };
+            let files = match listed {
                 Ok(files) => files,
                 // The flow may no longer write there, so this is only a reason to build it. If the
                 // flow does write there, the build fails with the same error.

@@ -97,7 +97,7 @@ fn verify_flow(checker: &mut StalenessChecker<'_>, flow: &Flow) -> Result<FlowVe
     for built in checker.run.build(&[flow]) {
         for StagedSink { definition, table } in built?.sinks {
             differences.extend(table.difference()?);
-            if !definition.sink.is_folder() {
+            if !definition.sink.is_folder() && definition.table.is_none() {
                 checker
                     .run
                     .expect_written(definition.address, &definition.written)?;

@@ -44,8 +44,10 @@ struct PreparedFlows<'a> {
 impl Driver {
     pub(crate) fn new(runtime: Arc<EngineRuntime>) -> Self {
         let settings = &runtime.settings;
+        let mut catalog = Catalog::new(settings.services.clone(), &settings.folder);
+        catalog.set_scratch_place(settings.scratch.clone());
         Self {
-            catalog: Catalog::new(settings.services.clone(), &settings.folder),
+            catalog,
             cache: Cache::new(settings.services.taps.clone(), &EPOCH, None),
             scratch_place: settings.scratch.clone(),
             meter: None,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use flumen_base::{Error, ErrorKind, Result};
 use flumen_exec::{Explanation, Meter};
-use flumen_graph::{Flow, Pipe, ReadOptions, Source};
+use flumen_graph::{Flow, Pipe, ReadOptions, Sink, Source};
 use flumen_incremental::SavedWork;
 use flumen_plan::Purpose;
 use flumen_schemes::Written;
@@ -37,7 +37,8 @@ impl Run {
     /// killed one left. [`Settings::scratch`](flumen_exec::Settings::scratch) overrides this.
     #[must_use]
     pub fn with_scratch(mut self, place: Address) -> Self {
-        self.driver.scratch_place.get_or_insert(place);
+        let place = self.driver.scratch_place.get_or_insert(place);
+        self.driver.catalog.set_scratch_place(Some(place.clone()));
         self
     }
 
@@ -83,6 +84,11 @@ impl Run {
     /// The files of a source. Whatever the run does with that source, it does with this listing.
     pub fn list(&mut self, source: &Source) -> Result<Arc<Vec<ListedFile>>> {
         self.driver.catalog.list(source)
+    }
+
+    /// What the table of a sink holds now.
+    pub fn list_table(&self, sink: &Sink) -> Result<Vec<ListedFile>> {
+        self.driver.catalog.list_table(sink)
     }
 
     /// Each segment of a source by its name, with its layout as the options that read it that way.

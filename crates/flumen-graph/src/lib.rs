@@ -49,6 +49,7 @@
 //! failed assertion. A bad row fails the flow unless a later [`Pipe::trap`] catches it.
 
 mod arguments;
+mod database_query;
 mod expr;
 mod field_type;
 mod flow;
@@ -69,6 +70,7 @@ pub use arguments::{
     Command, How, Join, Merged, Missing, Nulls, Old, Parse, ReadOptions, Sheets, Sink, SortKey,
     Source, Split, Tolerance, Trap, Unpivot, WriteOptions,
 };
+pub use database_query::bind_database_query;
 pub use expr::{Expr, count, sql_name};
 pub use field_type::{FieldType, type_name};
 pub use flow::Flow;

@@ -358,7 +358,7 @@ impl Step {
             Self::Unique(fields) => format!("unique {}", comma_separated(fields)),
             Self::References(keys) => format!("in, on {}", format_pairs(keys, " = ")),
             Self::Trap(trap) => trap.path.clone(),
-            Self::Write(sink) => sink.path.clone(),
+            Self::Write(sink) => sink.name(),
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::strings::strings_from_views;
 use crate::types::ticks_per_second;
 
 /// Casts to a wider type, matching the members of structs by name.
-pub(crate) fn widen_array(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub fn widen_array(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(match (array.data_type(), to) {
         (from, _) if from == to => array.clone(),
         (DataType::Null, _) => new_null_array(to, array.len()),

@@ -67,3 +67,9 @@ pub(crate) fn unescape(part: &str) -> String {
 pub(crate) fn value(part: &str) -> Option<String> {
     (part != NULL).then(|| unescape(part))
 }
+
+/// The field and the value that a [`partition_folder`] stands for.
+pub fn partition_pair(folder: &str) -> Option<(String, Option<String>)> {
+    let (key, text) = folder.split_once('=')?;
+    Some((unescape(key), value(text)))
+}

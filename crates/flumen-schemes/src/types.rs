@@ -47,7 +47,7 @@ pub(crate) fn is_text_dictionary(array: &ArrayRef) -> bool {
 }
 
 /// The type that readers return for values of `data_type`.
-pub(crate) fn widen(data_type: &DataType) -> DataType {
+pub fn widen(data_type: &DataType) -> DataType {
     use DataType::*;
     match data_type {
         Null | LargeUtf8 | Utf8View => Utf8,

@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use flumen_graph::{Error, FieldType, Params, Result, SqlText, Step, Value, unknown_name};
+use flumen_graph::{
+    Error, FieldType, Params, Result, SqlText, Step, Value, bind_database_query, unknown_name,
+};
 
 use crate::values::{read_value, read_value_like};
 use crate::yaml::{YamlEntry, YamlKind, YamlNode};
@@ -137,6 +139,19 @@ impl<'a> ParamScope<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Reads a query for a database, with each `$name` replaced by a literal.
+    pub(crate) fn database_query(&self, node: &YamlNode) -> Result<String> {
+        let mut visible = self.params.clone();
+        visible.extend(self.bound.clone());
+        let bound = bind_database_query(node.text()?, &visible);
+        let (query, used) = bound.map_err(|error| error.at(&node.location))?;
+        let of_file = used
+            .into_iter()
+            .filter(|name| !self.bound.contains_key(name));
+        self.used.borrow_mut().extend(of_file);
+        Ok(query)
     }
 
     /// Binds the parameters in a step's expressions, and returns the first mistake among them.

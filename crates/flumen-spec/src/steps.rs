@@ -1,7 +1,8 @@
 //! Reading the steps that refer to no other pipe.
 
 use flumen_graph::{
-    Aggregate, Code, Command, Operations, Result, Sink, Source, Step, Trap, unknown_name,
+    Aggregate, Code, Command, Operations, ReadOptions, Result, Sink, Source, Step, Trap,
+    unknown_name,
 };
 
 use crate::decode::{decode, decode_field_type, decode_or_default, decode_pairs};
@@ -27,7 +28,7 @@ pub(crate) fn read_simple_step(
             let (path, options) = path_and_options(node)?;
             Step::Read(Box::new(Source {
                 paths: decode(scope, path)?,
-                options: decode_or_default(scope, options.as_ref())?,
+                options: read_options(options.as_ref(), scope)?,
             }))
         }
         "write" => Step::Write(read_sink(node, scope)?),
@@ -133,6 +134,18 @@ fn path_and_options(node: &YamlNode) -> Result<(&YamlNode, Option<YamlNode>)> {
     } else {
         Ok((path, options))
     }
+}
+
+/// Reads the options of `read`. A parameter in its `query` is a value, and not more of its text.
+fn read_options(node: Option<&YamlNode>, scope: &ParamScope<'_>) -> Result<ReadOptions> {
+    let Some(node) = node else {
+        return Ok(ReadOptions::default());
+    };
+    let ([query], others) = node.split_off(["query"])?;
+    Ok(ReadOptions {
+        query: query.map(|query| scope.database_query(query)).transpose()?,
+        ..decode(scope, &others)?
+    })
 }
 
 /// Reads `NAME`, or `{op, …}` with the operation's options. For a Buffer, the keys `by` and `order`

@@ -90,18 +90,18 @@ impl RowHash {
 
 /// The same rows, without the bits of floats that may differ between two runs.
 pub(crate) fn round_floats(rows: &RecordBatch) -> Result<RecordBatch> {
-    let round = |value: f64| {
-        let half = 1 << (IGNORED_FLOAT_BITS - 1);
-        f64::from_bits(
-            value.to_bits().wrapping_add(half) >> IGNORED_FLOAT_BITS << IGNORED_FLOAT_BITS,
-        )
-    };
     let columns =
         rows.columns()
             .iter()
             .map(|column| match column.as_primitive_opt::<Float64Type>() {
-                Some(floats) => Arc::<Float64Array>::new(floats.unary(round)) as ArrayRef,
+                Some(floats) => Arc::<Float64Array>::new(floats.unary(round_float)) as ArrayRef,
                 None => Arc::clone(column),
             });
     record_batch(rows.schema_ref(), columns.collect(), rows.num_rows())
+}
+
+/// A float without the bits that may differ between two runs.
+pub(crate) fn round_float(value: f64) -> f64 {
+    let half = 1 << (IGNORED_FLOAT_BITS - 1);
+    f64::from_bits(value.to_bits().wrapping_add(half) >> IGNORED_FLOAT_BITS << IGNORED_FLOAT_BITS)
 }

@@ -6,10 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use flumen_base::{ContentHash, Result, digest};
-use flumen_graph::{ReadOptions, Source};
-use flumen_schemes::Written;
+use flumen_graph::{ReadOptions, Sink, Source};
+use flumen_schemes::{Format, Written};
 use flumen_taps::{Address, ListedFile};
 
+use crate::connected_tables::ConnectedTables;
 use crate::files::{FileAccess, FileLister, FileSource, NamedFile, open_file_sink};
 use crate::fingerprint::HashCache;
 use crate::ids::SourceId;
@@ -17,14 +18,15 @@ use crate::services::Services;
 use crate::sink::{PipelineFacts, SinkDefinition, TableSink};
 use crate::source::{SegmentRange, SourceMemo, Sources, TableSource};
 use crate::split::SourceSplit;
+use crate::table_address::TableAddress;
 
 /// The sources of a run. Each has one snapshot, so what one attempt learns of it serves the next.
 ///
-/// A new kind of table is chosen here, in [`open_source`](Self::open_source) and
-/// [`open_sink`](Self::open_sink).
+/// A source or a sink is files, unless a [`Connector`](crate::Connector) takes it.
 pub struct Catalog {
     access: FileAccess,
     lister: FileLister,
+    tables: ConnectedTables,
     sources: Sources,
     /// The sources that `read` steps name, by a hash of their paths and options.
     by_definition: HashMap<ContentHash, SourceId>,
@@ -44,6 +46,7 @@ impl Catalog {
         let access = FileAccess::new(services, folder);
         Self {
             lister: FileLister::new(access.clone()),
+            tables: ConnectedTables::new(&access, folder),
             access,
             sources: Sources::new(),
             by_definition: HashMap::new(),
@@ -66,8 +69,16 @@ impl Catalog {
 
     /// Takes the snapshot of a source, with the help of what an earlier run remembered of it.
     pub fn open_source(&mut self, source: &Source, memo: Option<&SourceMemo>) -> Result<SourceId> {
-        let table = FileSource::open(&self.access, &mut self.lister, source, memo)?;
-        let id = self.add(Box::new(table));
+        let table = match self.tables.take(source)? {
+            Some(table) => table,
+            None => Box::new(FileSource::open(
+                &self.access,
+                &mut self.lister,
+                source,
+                memo,
+            )?),
+        };
+        let id = self.add(table);
         self.by_definition.insert(digest(source)?, id);
         Ok(id)
     }
@@ -95,7 +106,38 @@ impl Catalog {
 
     /// Makes the staging place of a sink.
     pub fn open_sink(&self, definition: SinkDefinition) -> Result<Box<dyn TableSink>> {
-        open_file_sink(&self.access, definition)
+        match definition.table.clone() {
+            Some(table) => self.tables.open_sink(&table, definition),
+            None => open_file_sink(&self.access, definition),
+        }
+    }
+
+    /// The table that a sink writes, unless it writes files. Fails if an option does not apply.
+    pub fn table_of(&self, sink: &Sink) -> Result<Option<TableAddress>> {
+        self.tables.of_sink(sink)
+    }
+
+    /// The format in which tasks write a sink's rows.
+    pub fn sink_format(&self, sink: &Sink) -> Result<Format> {
+        let schemes = &self.access.services.schemes;
+        match self.table_of(sink)? {
+            Some(table) => {
+                let connector = self.tables.connector(&table.format)?;
+                schemes.format(&sink.path, &connector.staging_options(&sink.options)?)
+            }
+            None => schemes.format(&sink.path, &sink.options),
+        }
+    }
+
+    /// What a sink's table holds now, as [committing](crate::PreparedTable::commit) lists it. The
+    /// list is empty if there is no such table.
+    pub fn list_table(&self, sink: &Sink) -> Result<Vec<ListedFile>> {
+        self.tables.list_sink(sink)
+    }
+
+    /// Beside what temporary folders go, if not in the system's temporary folder.
+    pub fn set_scratch_place(&mut self, place: Option<Address>) {
+        self.tables.context.scratch_place = place;
     }
 
     /// The splits of each task that reads a whole source. There is at least one task, and at most
@@ -142,14 +184,20 @@ impl Catalog {
     }
 
     /// The files of a source in path order, as they were when the run first asked. This reads none
-    /// of them.
+    /// of them. Any other table is listed as its [`TableSource`] [records](TableSource::recorded) it.
     pub fn list(&mut self, source: &Source) -> Result<Arc<Vec<ListedFile>>> {
-        self.lister.list(source)
+        match self.tables.list(source)? {
+            Some(table) => Ok(Arc::clone(&table.listing)),
+            None => self.lister.list(source),
+        }
     }
 
     /// [`TableSource::is_open_ended`], from the listing alone.
     pub fn is_open_ended(&mut self, source: &Source) -> Result<bool> {
-        self.lister.is_open_ended(source)
+        match self.tables.list(source)? {
+            Some(table) => Ok(table.is_open_ended),
+            None => self.lister.is_open_ended(source),
+        }
     }
 
     /// Says how a flow wrote a single file, so that it is read back with exactly those types. This
@@ -161,6 +209,10 @@ impl Catalog {
     /// From now on, lists a file with the sink's fields and no rows in place of what the sink
     /// holds. The flows that read a sink can then be checked before it is built.
     pub fn add_placeholder(&mut self, sink: &SinkDefinition) -> Result<()> {
+        if sink.table.is_some() {
+            self.tables.add_placeholder(sink);
+            return Ok(());
+        }
         self.lister.add_placeholder(sink)
     }
 
@@ -171,7 +223,7 @@ impl Catalog {
 
     /// The bytes of sources that the run has read, samples and restarts included.
     pub fn bytes_read(&self) -> u64 {
-        self.access.bytes_read()
+        self.access.bytes_read() + self.tables.context.bytes_read()
     }
 }
 

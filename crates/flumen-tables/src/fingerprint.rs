@@ -54,6 +54,30 @@ impl FileFingerprint {
     }
 }
 
+/// Starts the version tag of a [`listed_table`].
+const TABLE_TAG: &str = "flumen table ";
+
+/// A table as a listing has it. Its `version` stands for its content, so nothing reads it to hash
+/// it.
+pub(crate) fn listed_table(address: Address, version: ContentHash) -> ListedFile {
+    ListedFile {
+        address,
+        size: 0,
+        version: Version::remote(Some(format!("{TABLE_TAG}{version}")), None),
+        partitions: Vec::new(),
+        written: None,
+        variables: None,
+    }
+}
+
+/// The version of a [`listed_table`]. A file has none.
+fn table_version(listed: &ListedFile) -> Option<ContentHash> {
+    let Version::Tag { tag, .. } = &listed.version else {
+        return None;
+    };
+    serde_json::from_value(tag.strip_prefix(TABLE_TAG)?.into()).ok()
+}
+
 fn stamp(file: &ListedFile) -> u64 {
     let version = hash_version(&file.version);
     match file.variables {
@@ -123,6 +147,9 @@ impl HashCache {
 
     /// The hash of this version of a file, if it is known.
     pub fn get(&self, file: &ListedFile) -> Option<ContentHash> {
+        if let Some(version) = table_version(file) {
+            return Some(version);
+        }
         let known = self.lock();
         let known = known.get(&file.address)?;
         (known.size == file.size && known.version == file.version).then_some(known.hash)

@@ -8,18 +8,32 @@
 //! | Read | [`TableSource`]: a snapshot, its segments, their [`SourceSplit`]s, validation | `files::source` |
 //! | Write | [`TableSink`], [`StagedTable`], [`PreparedTable`]: stage, prepare, commit | `files::sink` |
 //!
+//! Any other kind of table has a [`Connector`], which opens its sources and sinks. Those in `postgres`
+//! and `sqlite` share `database`, and the one in `delta` builds on folders of files.
+//!
 //! The [`Catalog`] holds the sources of one run, and chooses the implementation for each source and
 //! sink. Tasks may run on other machines, so all that passes between them and the driver is plain
 //! data: a [`SourceSplit`] or a [`WriteTarget`] on the way out, and a [`TaskReport`] on the way
 //! back. [`history`] decides which old parts of an output folder a run may drop.
 
 mod batch;
+mod built_in;
 mod catalog;
+mod connected_tables;
+mod connector;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod database;
+#[cfg(feature = "delta")]
+mod delta;
+mod file_writer;
 mod files;
 mod fingerprint;
 pub mod history;
 mod ids;
 mod io;
+mod open_split;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod report;
 mod scratch;
 mod services;
@@ -27,14 +41,23 @@ mod sink;
 mod source;
 mod split;
 mod split_reader;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod table_address;
 mod write_target;
 
 pub use batch::{RowHash, record_batch};
 pub use catalog::Catalog;
+pub use connector::{
+    Connector, ConnectorContext, Connectors, SegmentBatch, SegmentBatches, SegmentRead,
+    SnapshotField, SnapshotSegment, SnapshotSource, StagedRows,
+};
+pub use file_writer::FileWriter;
 pub use files::{ambiguity_metadata, is_standard_input, name_of, path_variables, read_back};
 pub use fingerprint::{FileFingerprint, HashCache};
 pub use ids::{OperatorId, SegmentId, SourceId, SplitId, TaskId};
 pub use io::{SequentialReader, SharedWriter, copy_verified, open_verified, unique_in};
+pub use open_split::open_split;
 pub use report::{
     BadRowPolicy, RejectedRow, ReportDir, RowOrigin, SplitReport, TaskReport, WrittenFile,
 };
@@ -48,6 +71,7 @@ pub use source::{
     Delivery, FieldFacts, Segment, SegmentRange, SegmentValidation, SinkPlace, SourceMemo,
     SourceSchema, Sources, TableSource,
 };
-pub use split::{FileSplit, SourceSplit, SplitLocation};
-pub use split_reader::{SplitReader, open_split};
-pub use write_target::{FileWriter, WriteTarget};
+pub use split::{FileSplit, SourceSplit, SplitLocation, TableSplit};
+pub use split_reader::SplitReader;
+pub use table_address::{TableAddress, sink_place, source_places};
+pub use write_target::WriteTarget;

@@ -21,6 +21,7 @@ use flumen_taps::{Address, Published};
 use crate::ids::{SegmentId, SourceId};
 use crate::report::WrittenFile;
 use crate::source::Sources;
+use crate::table_address::TableAddress;
 use crate::write_target::WriteTarget;
 
 /// A table that tasks are writing the next content of.
@@ -42,13 +43,19 @@ pub trait StagedTable: Send {
     fn rows(&self) -> u64;
 
     /// What the run should tell the user.
-    fn notes(&self) -> Vec<String>;
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Whether the table keeps rows of earlier runs.
-    fn has_history(&self) -> bool;
+    fn has_history(&self) -> bool {
+        false
+    }
 
     /// Whether any of those may have come from an input of this name.
-    fn keeps_rows_of(&self, file: &str) -> bool;
+    fn keeps_rows_of(&self, _file: &str) -> bool {
+        false
+    }
 
     /// How the table's present content differs from this one, if it does. Rows that are kept as
     /// history are left out.
@@ -72,6 +79,8 @@ pub struct SinkDefinition {
     pub sink: Sink,
     /// Where it is.
     pub address: Address,
+    /// The table, if a [`Connector`](crate::Connector) writes it.
+    pub table: Option<TableAddress>,
     /// Its format, and the fields that a reader gets back.
     pub written: Written,
     /// The fields inside each file.
@@ -88,7 +97,7 @@ impl SinkDefinition {
     /// How tasks write this sink's rows into the folder `staging`.
     pub fn target(&self, staging: &Address) -> WriteTarget {
         WriteTarget {
-            name: self.sink.path.clone(),
+            name: self.sink.name(),
             staging: staging.clone(),
             format: self.written.format.clone(),
             fields: Arc::clone(&self.fields),

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
-use flumen_schemes::ReadPlan;
+use arrow::datatypes::SchemaRef;
+use flumen_schemes::{ConvertOptions, ReadPlan};
 use flumen_taps::ListedFile;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +35,21 @@ pub struct SourceSplit {
 pub enum SplitLocation {
     /// A range of bytes in a file.
     File(FileSplit),
+    /// A segment of a table that a [`Connector`](crate::Connector) reads.
+    Table(TableSplit),
+}
+
+/// How a segment of a [`SnapshotSource`](crate::SnapshotSource) is read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TableSplit {
+    /// The connector's name.
+    pub(crate) format: String,
+    /// The segment's name in messages.
+    pub(crate) name: String,
+    pub(crate) schema: SchemaRef,
+    pub(crate) spelling: ConvertOptions,
+    /// What the connector needs in order to find the segment.
+    pub(crate) plan: Arc<serde_json::Value>,
 }
 
 /// How a range of a file is read.
@@ -56,6 +73,7 @@ impl SourceSplit {
     pub fn local_path(&self) -> Option<&Path> {
         match &self.location {
             SplitLocation::File(split) => split.file.address.local_path(),
+            SplitLocation::Table(_) => None,
         }
     }
 }

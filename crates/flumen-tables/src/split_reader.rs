@@ -11,7 +11,7 @@ use crate::ids::SplitId;
 use crate::io::CountingInput;
 use crate::report::{RejectedRow, RowOrigin, SplitReport};
 use crate::services::Services;
-use crate::split::{FileSplit, SourceSplit, SplitLocation};
+use crate::split::{FileSplit, SourceSplit};
 
 /// Reads the rows of one split.
 pub trait SplitReader: Send {
@@ -30,21 +30,7 @@ pub trait SplitReader: Send {
     fn finish(self: Box<Self>) -> Result<SplitReport>;
 }
 
-/// Starts to read a split. `request` says which fields and rows; the split overrides its range and
-/// its first line.
-pub fn open_split(
-    split: &SourceSplit,
-    services: &Services,
-    request: Request,
-) -> Result<Box<dyn SplitReader>> {
-    match &split.location {
-        SplitLocation::File(file) => Ok(Box::new(FileSplitReader::open(
-            split, file, services, request,
-        )?)),
-    }
-}
-
-struct FileSplitReader {
+pub(crate) struct FileSplitReader {
     id: SplitId,
     name: String,
     length: u64,
@@ -57,7 +43,7 @@ struct FileSplitReader {
 }
 
 impl FileSplitReader {
-    fn open(
+    pub(crate) fn open(
         split: &SourceSplit,
         file: &FileSplit,
         services: &Services,

@@ -16,6 +16,7 @@
 
 mod address;
 mod builtin;
+mod commit;
 mod glob;
 mod hash;
 mod lease;

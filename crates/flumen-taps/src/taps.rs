@@ -108,8 +108,18 @@ impl Taps {
         self.environment.variables().get(name).map(String::as_str)
     }
 
+    /// Replaces each `${env:NAME}` by its value, which [`redact`](Self::redact) then hides.
+    pub fn fill(&self, text: &str) -> Result<String> {
+        Ok(self.environment.fill(text)?.into_owned())
+    }
+
+    /// Copies an error without the values that have been [filled](Self::fill) in.
+    pub fn redact(&self, error: &Error) -> Error {
+        self.environment.redact(error)
+    }
+
     /// Returns the store for an address's server, and connects to it the first time.
-    fn store(&self, address: &Address) -> Result<FileStore> {
+    pub(crate) fn store(&self, address: &Address) -> Result<FileStore> {
         let mut stores = self.stores.lock().unwrap();
         if let Some(store) = stores.get(address.server()) {
             return Ok(store.clone());

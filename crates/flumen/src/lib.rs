@@ -77,8 +77,9 @@ pub use flumen_graph::{
     GroupRows, IntoCode, Op, Operations, Partials, fields_of, from_batch, to_batch,
 };
 
-// Writing formats and stores.
+// Writing formats, stores and other kinds of tables.
 pub use flumen_schemes as schemes;
+pub use flumen_tables as tables;
 pub use flumen_taps as taps;
 
 // Running pipes.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use flumen_base::{ContentHash, Error, Result, VersionedFile};
+use flumen_graph::Sink;
 use flumen_schemes::Written;
 use flumen_tables::FileFingerprint;
 use flumen_taps::Address;
@@ -61,6 +62,9 @@ struct RecordStepV1 {
 #[derive(Serialize, Deserialize)]
 struct RecordOutputV1<'a> {
     path: String,
+    /// The sink of a table, with its options as a pipeline file has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    table: Option<Sink>,
     /// The format and types, in the form that `flumen-schemes` gives them.
     written: Option<Written>,
     files: Vec<RecordFileV1<'a>>,
@@ -138,6 +142,7 @@ impl<'a> From<&'a RecordedOutput> for RecordOutputV1<'a> {
     fn from(output: &'a RecordedOutput) -> Self {
         Self {
             path: output.path.clone(),
+            table: output.table.clone(),
             written: output.written.clone(),
             files: output.files.iter().map(Into::into).collect(),
         }
@@ -148,6 +153,7 @@ impl From<RecordOutputV1<'_>> for RecordedOutput {
     fn from(stored: RecordOutputV1<'_>) -> Self {
         Self {
             path: stored.path,
+            table: stored.table,
             written: stored.written,
             files: stored.files.into_iter().map(Into::into).collect(),
         }

@@ -11,7 +11,7 @@ use flumen_plan::{
     BindInputs, BoundFlow, BoundPlan, BoundSink, FlowSteps, Jobs, OperatorNode, PlanContext,
     Spooled, StepGraph, StepId,
 };
-use flumen_tables::{ReportDir, SinkDefinition, TableSink};
+use flumen_tables::{Catalog, ReportDir, SinkDefinition, TableSink, sink_place};
 use flumen_taps::Address;
 
 use super::built::Batches;
@@ -136,7 +136,7 @@ impl FlowOpener<'_> {
     fn open(&mut self, step: StepId, context: &mut PlanContext<'_>) -> Result<Option<LogicalPlan>> {
         let write = self.bound.sinks.iter().find(|sink| sink.step == step);
         let mut definition = match (write, self.graph.step(step)) {
-            (Some(write), _) => write_definition(write, self.inputs)?,
+            (Some(write), _) => write_definition(write, self.inputs, context.catalog)?,
             (None, Step::Trap(trap)) => trap_definition(trap, self.inputs)?,
             (None, _) => return Ok(None),
         };
@@ -184,10 +184,15 @@ impl FlowOpener<'_> {
     }
 }
 
-fn write_definition(write: &BoundSink, inputs: BindInputs<'_>) -> Result<SinkDefinition> {
+fn write_definition(
+    write: &BoundSink,
+    inputs: BindInputs<'_>,
+    catalog: &Catalog,
+) -> Result<SinkDefinition> {
     Ok(SinkDefinition {
         sink: write.sink.clone(),
-        address: Address::parse(&write.sink.path, &inputs.settings.folder)?,
+        address: sink_place(&write.sink, &inputs.settings.folder)?,
+        table: catalog.table_of(&write.sink)?,
         written: write.written.clone(),
         fields: Arc::clone(&write.fields),
         partition_by: write.partition_by.clone(),

@@ -12,7 +12,7 @@ pub(super) fn check_place<'a>(
     read: impl IntoIterator<Item = &'a (dyn TableSource + 'static)>,
     taps: &Taps,
 ) -> Result<()> {
-    let path = &sink.sink.path;
+    let path = sink.sink.name();
     let address = &sink.address;
     let place = ResolvedAddress::of(address.clone());
     for (other, location) in written {
@@ -25,7 +25,8 @@ pub(super) fn check_place<'a>(
     }
 
     let is_folder = sink.sink.is_folder();
-    let existing = if is_folder {
+    let is_files = sink.table.is_none();
+    let existing = if is_folder || !is_files {
         None
     } else {
         taps.stat(address)
@@ -45,7 +46,7 @@ pub(super) fn check_place<'a>(
         return Err(Error::mistake(message)
             .with_hint("write it somewhere else, so that no input is lost or read twice"));
     }
-    if is_folder {
+    if is_folder && is_files {
         taps.check_folder(address)
     } else {
         Ok(())

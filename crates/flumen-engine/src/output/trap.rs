@@ -46,6 +46,7 @@ pub(super) fn trap_definition(trap: &Trap, inputs: BindInputs<'_>) -> Result<Sin
     let format = inputs.services.schemes.format(&sink.path, &sink.options)?;
     Ok(SinkDefinition {
         address: Address::parse(&sink.path, &inputs.settings.folder)?,
+        table: None,
         sink,
         written: Written {
             format,

@@ -60,7 +60,7 @@ impl AttemptMetrics {
 
     /// A task counts the bytes of all its scans together. So a flow's progress is that of every
     /// scan in the stages that read its sources.
-    pub(super) fn progress(&self, flow: &FlowEndpoints<'_>) -> Progress {
+    pub(super) fn progress(&self, flow: &FlowEndpoints) -> Progress {
         let jobs = lock(&self.jobs);
         let nodes = &jobs.outline.nodes;
         let stages: HashSet<OutlineStageId> = nodes
@@ -94,7 +94,7 @@ impl AttemptMetrics {
     /// The metrics of a flow's stages, with times counted from `run_started`.
     pub(super) fn stages(
         &self,
-        flow: &FlowEndpoints<'_>,
+        flow: &FlowEndpoints,
         run_started: SystemTime,
     ) -> Vec<StageMetrics> {
         let outline = &lock(&self.jobs).outline;

@@ -10,13 +10,13 @@ use crate::explain::{NodeRole, Outline};
 
 /// The paths of a flow's sources and sinks, spelled as its scans and writes show them.
 #[derive(Default)]
-pub(super) struct FlowEndpoints<'a> {
+pub(super) struct FlowEndpoints {
     sources: HashSet<String>,
-    sinks: HashSet<&'a str>,
+    sinks: HashSet<String>,
 }
 
-impl<'a> FlowEndpoints<'a> {
-    pub(super) fn of(flow: &'a Flow) -> Self {
+impl FlowEndpoints {
+    pub(super) fn of(flow: &Flow) -> Self {
         let mut paths = Self::default();
         for pipe in flow.pipes() {
             match pipe.step() {
@@ -24,7 +24,7 @@ impl<'a> FlowEndpoints<'a> {
                     paths.sources.insert(source.name());
                 }
                 Step::Write(sink) => {
-                    paths.sinks.insert(&sink.path);
+                    paths.sinks.insert(sink.name());
                 }
                 _ => {}
             }

@@ -22,6 +22,7 @@ mod placeholders;
 mod property_fence;
 mod report_builder;
 mod scan;
+mod scan_comparisons;
 mod scan_filter;
 mod segmented;
 mod spool;

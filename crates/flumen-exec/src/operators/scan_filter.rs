@@ -14,9 +14,10 @@ use datafusion::physical_expr::expressions::{CastExpr, TryCastExpr};
 use datafusion::physical_expr::{PhysicalExprRef, conjunction, split_conjunction};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use flumen_base::Result;
-use flumen_schemes::{FieldBounds, RowFilter};
+use flumen_schemes::{FieldBounds, FieldComparison, RowFilter};
 use flumen_tables::record_batch;
 
+use super::scan_comparisons::comparisons;
 use crate::plan::evaluate;
 use crate::widening::is_widening;
 
@@ -86,6 +87,10 @@ impl RowFilter for ScanFilter {
         self.pruning()
             .and_then(|pruning| pruning.prune(&statistics).ok())
             .unwrap_or_else(|| vec![true; statistics.num_containers()])
+    }
+
+    fn comparisons(&self) -> Vec<FieldComparison> {
+        comparisons(&self.condition, &self.fields)
     }
 }
 

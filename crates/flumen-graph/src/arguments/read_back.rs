@@ -8,6 +8,7 @@ impl Sink {
     pub fn read_back(&self) -> Source {
         let WriteOptions {
             format,
+            table,
             delimiter,
             sheet,
             decimal,
@@ -16,10 +17,12 @@ impl Sink {
             codec: _,
             spreadsheet: _,
             partition_by: _,
+            key: _,
             old: _,
         } = self.options.clone();
         let options = ReadOptions {
             format,
+            table,
             delimiter,
             sheet: sheet.map(Sheets::from),
             decimal,

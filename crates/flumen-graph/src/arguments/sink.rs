@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::source::with_table;
+
 /// The file or folder that a `write` step writes, and its options. A path converts to a sink with
 /// the default options.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sink {
     /// A path or a URL. A path that ends in `/` is a folder.
     pub path: String,
@@ -21,10 +23,19 @@ impl Sink {
         }
     }
 
-    /// Whether the sink is a folder of part files, as it is if its path ends in `/` or it is
-    /// partitioned.
+    /// The sink's name in plans, reports and messages: its path, with `#` and its table if it names
+    /// one.
+    pub fn name(&self) -> String {
+        with_table(self.path.clone(), self.options.table.as_deref())
+    }
+
+    /// Whether the sink is a folder of part files, as it is if its path ends in `/`, or it is
+    /// partitioned, or it is a Delta table.
     pub fn is_folder(&self) -> bool {
-        self.path.ends_with('/') || !self.options.partition_by.is_empty()
+        let options = &self.options;
+        self.path.ends_with('/') && options.table.is_none()
+            || !options.partition_by.is_empty()
+            || options.format.as_deref() == Some("delta")
     }
 }
 
@@ -40,8 +51,14 @@ impl<P: Into<String>> From<P> for Sink {
 #[serde(default, deny_unknown_fields)]
 pub struct WriteOptions {
     #[doc = "The format, where the extension does not say, with its compression if any: `csv`, \
-             `jsonl.gz`."]
+             `jsonl.gz`, `sqlite`, `delta`."]
     pub format: Option<String>,
+    /// The table of a database.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
+    /// The fields that identify a row of a `table`. Only the rows that differ are then written.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub key: Vec<String>,
     /// The character between the values of delimited text.
     pub delimiter: Option<String>,
     /// The name of the sheet in a workbook.
@@ -61,7 +78,7 @@ pub struct WriteOptions {
     pub spreadsheet: bool,
     /// Fields whose values become `key=value` folders.
     pub partition_by: Vec<String>,
-    /// What becomes of a folder's parts that this run would not write again.
+    /// What becomes of a folder's parts, or a table's rows, that this run would not write again.
     pub old: Option<Old>,
 }
 

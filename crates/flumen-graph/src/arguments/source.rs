@@ -26,14 +26,16 @@ impl Source {
         }
     }
 
-    /// The source's name in plans, reports and messages: its [shown](Self::shown_path) paths.
+    /// The source's name in plans, reports and messages: its [shown](Self::shown_path) paths, with
+    /// `#` and its table if it names one.
     pub fn name(&self) -> String {
-        let paths: Vec<_> = self
-            .paths
-            .iter()
-            .map(|path| Self::shown_path(path))
-            .collect();
+        let paths: Vec<_> = self.paths.iter().map(|path| self.path_name(path)).collect();
         paths.join(", ")
+    }
+
+    /// What one of the source's paths adds to its [name](Self::name).
+    pub fn path_name(&self, path: &str) -> String {
+        with_table(Self::shown_path(path), self.options.table.as_deref())
     }
 
     /// A path as it may be shown. The query of a web address is left out, as it may hold a token.
@@ -44,6 +46,14 @@ impl Source {
             Some((page, _)) if is_web => format!("{page}?…"),
             _ => path.to_owned(),
         }
+    }
+}
+
+/// Spells a table of a database as one path.
+pub(super) fn with_table(path: String, table: Option<&str>) -> String {
+    match table {
+        Some(table) => format!("{path}#{table}"),
+        None => path,
     }
 }
 
@@ -59,8 +69,18 @@ impl<P: Into<String>> From<P> for Source {
 #[serde(default, deny_unknown_fields)]
 pub struct ReadOptions {
     #[doc = "The format, where the extension does not say: `csv`, `tsv`, `jsonl`, `json`, \
-             `parquet`, `arrow`, `avro`, `xlsx`, `xls`, `xlsb`, `ods`, `fixed`, `lines`."]
+             `parquet`, `arrow`, `avro`, `xlsx`, `xls`, `xlsb`, `ods`, `fixed`, `lines`, \
+             `sqlite`, `delta`."]
     pub format: Option<String>,
+    /// The table or view of a database.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table: Option<String>,
+    /// A query for a database to run, in its own SQL, in place of a `table`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
+    /// The version of a Delta table, in place of the latest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<u64>,
     /// Names for the fields of a file with no header.
     pub fields: Option<Vec<String>>,
     /// Types for fields, in place of guessing them.

@@ -60,6 +60,7 @@ pub(super) fn bind_sink(
         }
         other => other?,
     };
+    rows.fields_named(&sink.options.key)?;
     let file_fields = rows.fields_except(&partition_by);
     // With no files to read, a folder just has no parts.
     let may_be_empty = sink.is_folder() && are_all_absent(binder, sources);
@@ -69,7 +70,7 @@ pub(super) fn bind_sink(
 
     let schemes = &binder.inputs.services.schemes;
     let written = Written {
-        format: schemes.format(&sink.path, &sink.options)?,
+        format: binder.context.catalog.sink_format(sink)?,
         schema: schema_to_read_back(binder, &rows)?,
     };
     let (fields, mut exprs) = output_fields(&rows, &file_fields)?;

@@ -14,6 +14,22 @@ pub trait RowFilter: Send + Sync {
 
     /// Which row groups may have a row to keep, given the bounds of each of [`Self::fields`].
     fn may_match(&self, bounds: &[FieldBounds]) -> Vec<bool>;
+
+    /// Comparisons that every row to keep passes, for a database to apply first.
+    fn comparisons(&self) -> Vec<FieldComparison> {
+        Vec::new()
+    }
+}
+
+/// A comparison of a field with constants. A row passes if it holds for any of them.
+#[derive(Clone, Debug)]
+pub struct FieldComparison {
+    /// The field of the table.
+    pub field: usize,
+    /// `=`, `<>`, `<`, `<=`, `>` or `>=`.
+    pub operator: &'static str,
+    /// The constants, in the field's type. None is null.
+    pub values: ArrayRef,
 }
 
 /// The statistics of one field, with an entry for each row group. A null entry is unknown.

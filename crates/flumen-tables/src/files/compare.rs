@@ -65,7 +65,7 @@ pub(super) fn folder_difference(
     )
 }
 
-fn describe_difference(
+pub(crate) fn describe_difference(
     path: &str,
     found: Result<RowHash>,
     expected: &RowHash,

@@ -11,7 +11,9 @@ use serde::Serialize;
 use super::access::FileAccess;
 use super::folder_inputs::RunInputs;
 use super::folder_lookup::FileInputLookup;
-use crate::history::part_names::{part_name, part_stem, partition_of, without_serial};
+use crate::history::part_names::{
+    part_name, part_stem, partition_of, without_query, without_serial,
+};
 use crate::history::{FolderRun, HistoryUpdate, NewPart, OldFolder, PartOrigin, update_history};
 use crate::io::{copy_verified, unique_in};
 use crate::report::WrittenFile;
@@ -19,11 +21,11 @@ use crate::sink::{PartInput, Provenance, SinkDefinition, TaskFiles};
 use crate::write_target::WriteTarget;
 
 /// All that a commit of a folder needs.
-pub(super) struct FolderCommit {
+pub(crate) struct FolderCommit {
     /// Its manifest lists the parts of this run, and then those that are kept as history.
-    pub(super) update: FolderUpdate,
+    pub(crate) update: FolderUpdate,
     /// The names of the files that are history: those that have gone, and those of kept parts.
-    pub(super) kept_inputs: HashSet<String>,
+    kept_inputs: HashSet<String>,
     /// Where the history starts among the manifest's parts.
     first_kept: usize,
 }
@@ -40,7 +42,7 @@ type PresentParts<'a> = HashMap<&'a str, &'a ListedFile>;
 
 impl FolderCommit {
     /// Decides what the folder keeps, and names the new parts. Fails if rows would be lost.
-    pub(super) fn plan(
+    pub(crate) fn plan(
         access: &FileAccess,
         sink: &SinkDefinition,
         target: &WriteTarget,
@@ -140,8 +142,26 @@ impl FolderCommit {
     }
 
     /// The parts that the flow would not write again, and that are kept as history.
-    pub(super) fn kept(&self) -> &[ManifestPart] {
+    pub(crate) fn kept(&self) -> &[ManifestPart] {
         &self.update.manifest.parts[self.first_kept..]
+    }
+
+    /// What the run should tell the user about the sink at `path`.
+    pub(crate) fn notes(&self, path: &str) -> Vec<String> {
+        match self.kept().iter().map(|part| part.rows).sum() {
+            0_u64 => Vec::new(),
+            1 => vec![format!("`{path}` keeps 1 row of earlier runs")],
+            rows => vec![format!("`{path}` keeps {rows} rows of earlier runs")],
+        }
+    }
+
+    pub(crate) fn has_history(&self) -> bool {
+        !self.kept_inputs.is_empty()
+    }
+
+    pub(crate) fn keeps_rows_of(&self, file: &str) -> bool {
+        let name = without_serial(without_query(file));
+        self.kept_inputs.contains(name) || self.kept_inputs.contains(file)
     }
 }
 

@@ -12,7 +12,6 @@ use super::folder::FolderCommit;
 use super::single_file::{join_fragments, next_origins};
 use super::token_names::rename_parts_with_queries;
 use crate::fingerprint::HashCache;
-use crate::history::part_names::{without_query, without_serial};
 use crate::sink::{PreparedTable, Provenance, SinkDefinition, StagedTable, TableSink, TaskFiles};
 use crate::write_target::WriteTarget;
 
@@ -108,26 +107,15 @@ impl StagedTable for StagedFiles {
         let StagedContent::Folder(folder) = &self.content else {
             return Vec::new();
         };
-        let path = &self.sink.definition.sink.path;
-        match folder.kept().iter().map(|part| part.rows).sum() {
-            0_u64 => Vec::new(),
-            1 => vec![format!("`{path}` keeps 1 row of earlier runs")],
-            rows => vec![format!("`{path}` keeps {rows} rows of earlier runs")],
-        }
+        folder.notes(&self.sink.definition.sink.path)
     }
 
     fn keeps_rows_of(&self, file: &str) -> bool {
-        match &self.content {
-            StagedContent::File(_) => false,
-            StagedContent::Folder(folder) => {
-                let name = without_serial(without_query(file));
-                folder.kept_inputs.contains(name) || folder.kept_inputs.contains(file)
-            }
-        }
+        matches!(&self.content, StagedContent::Folder(folder) if folder.keeps_rows_of(file))
     }
 
     fn has_history(&self) -> bool {
-        matches!(&self.content, StagedContent::Folder(folder) if !folder.kept_inputs.is_empty())
+        matches!(&self.content, StagedContent::Folder(folder) if folder.has_history())
     }
 
     fn difference(&self) -> Result<Option<String>> {

@@ -12,6 +12,7 @@ macro_rules! examples {
 
 examples! {
     median in "../../examples/median.rs";
+    own_table in "../../examples/own_table.rs";
     pagerank in "../../examples/pagerank.rs";
     sessions in "../../examples/sessions.rs";
     tf_idf in "../../examples/tf_idf.rs";
@@ -85,4 +86,30 @@ fn pagerank_converges() {
     for ((_, rank), exact) in ranks.iter().zip([1.577, 1.490, 0.783, 0.15]) {
         assert!((rank - exact).abs() < 0.02, "{ranks:?}");
     }
+}
+
+#[test]
+fn a_table_of_ones_own_is_skipped_rebuilt_and_guarded() {
+    use flumen::State::{Built, Failed, Skipped};
+
+    let library = own_table::Library::default();
+    let folder = tempfile::tempdir().unwrap();
+    let engine = own_table::engine(&library, folder.path()).unwrap();
+    let state = || {
+        let report = own_table::cascade().run_with(&engine, &mut |_| {}).unwrap();
+        report.flows[0].state
+    };
+    let mut titles: Vec<String> = (0..250).map(|number| format!("Volume {number}")).collect();
+    titles[120] = "Mystic River".into();
+    library.put("shelf://library/all", titles.clone());
+    assert_eq!([state(), state()], [Built, Skipped]);
+
+    titles[3] = "River of Smoke".into();
+    library.put("shelf://library/all", titles);
+    assert_eq!(state(), Built);
+    let rivers = library.shelf("shelf://library/rivers").unwrap();
+    assert_eq!(rivers, ["River of Smoke", "Mystic River"]);
+
+    library.put("shelf://library/rivers", vec!["Mine".into()]);
+    assert_eq!(state(), Failed);
 }

@@ -23,4 +23,5 @@ mod sheets;
 mod snapshots;
 mod sqllogic;
 mod steps;
+mod tables;
 mod traps;

@@ -1,0 +1,40 @@
+//! SQL for the hash of a row, which the server adds up to a fingerprint. The rows are called `t`.
+//!
+//! Hashing a row's values costs the server more than sending them. So the rows of a large table are
+//! hashed by their *versions*: the transactions that wrote them. Each insert and update makes a row
+//! of a new transaction, and the rows of an old one can only become fewer.
+
+use flumen_base::Result;
+
+use super::relation::FoundRelation;
+use super::session::Session;
+
+/// A table with up to so many rows is hashed by its values. Its hash then outlasts an update that
+/// changes nothing, and a dump and restore.
+pub(super) const MAX_SMALL_ROWS: u64 = 100_000;
+
+pub(super) const HASH_OF_VALUES: &str = "hashtextextended(ROW(t.*)::text COLLATE \"C\", 0)";
+pub(super) const HASH_OF_VERSION: &str =
+    "hashoidextended(t.tableoid, hash_array_extended(ARRAY[t.xmin], 0))";
+
+/// Whether a relation's rows are to be hashed by their versions.
+pub(super) fn goes_by_versions(session: &Session, relation: &FoundRelation) -> Result<bool> {
+    let beyond = format!(
+        "SELECT 1 FROM {} OFFSET {MAX_SMALL_ROWS} LIMIT 1",
+        relation.name.sql()
+    );
+    Ok(relation.has_plain_rows && !session.rows(&beyond)?.is_empty())
+}
+
+/// What else gives the versions of a table's rows their meaning: its columns, the labels of enums,
+/// and the life of the server. A copy of the data that is started anew goes on with the same
+/// transaction numbers as the original.
+pub(super) fn version_context(session: &Session, relation: &FoundRelation) -> Result<Vec<String>> {
+    let versions = "sum(hash_array_extended(ARRAY[xmin], 0))";
+    let rows = session.rows(&format!(
+        "SELECT pg_postmaster_start_time(), current_database(), (SELECT {versions} FROM pg_enum), \
+           (SELECT {versions} FROM pg_attribute WHERE attrelid = {})",
+        relation.oid
+    ))?;
+    Ok(rows.concat())
+}

@@ -1,0 +1,134 @@
+//! SQLite's columns, which may hold anything.
+
+use super::store::{TableKind, TableStore};
+use crate::project::assert_contains;
+
+fn store(statements: &[&str]) -> TableStore {
+    let store = TableStore::new(TableKind::Sqlite);
+    store.sql(statements);
+    store
+}
+
+#[test]
+fn a_column_has_its_declared_type_only_if_its_values_bear_that_out() {
+    let cases = [
+        ("", "1), (2.5", "Float64", "2.5"),
+        ("INTEGER", "'one'), ('two'", "Utf8", "two"),
+        ("BOOLEAN", "0), (1", "Boolean", "true"),
+        ("BOOLEAN", "0), (2", "Int64", "2"),
+        ("NUMERIC(10, 2)", "1), (2.5", "Decimal128(10, 2)", "2.50"),
+        ("NUMERIC(10, 2)", "1), (2.505", "Float64", "2.505"),
+        ("DATE", "'2024-01-02'), (NULL", "Date32", "2024-01-02"),
+        (
+            "DATE",
+            "'2024-01-02'), ('2024-01-02 03:04:05'",
+            "Timestamp",
+            "2024-01-02T03:04:05",
+        ),
+        ("DATE", "'2024-01-02'), ('soon'", "Utf8", "soon"),
+        ("DATETIME", "1), (1700000000", "Int64", "1700000000"),
+        (
+            "DATETIME",
+            "NULL), ('2024-01-02 03:04:05+01:00'",
+            "UTC",
+            "02:04:05",
+        ),
+        ("TIME", "NULL), ('03:04:05'", "Time64", "03:04:05"),
+        ("TEXT", "1), ('2024-01-02'", "Utf8", "2024-01-02"),
+        ("", "x'00ff'), ('a'", "Binary", "61"),
+    ];
+    for (declared, values, data_type, greatest) in cases {
+        let store = store(&[
+            &format!("CREATE TABLE t (v {declared})"),
+            &format!("INSERT INTO t VALUES ({values})"),
+        ]);
+        let printed = store.query("t", "SELECT arrow_typeof(v) AS type, v FROM TABLE");
+        assert_contains(&printed, &[data_type, greatest]);
+    }
+}
+
+#[test]
+fn a_mixed_column_is_refused_by_name_only_if_it_is_used() {
+    let store = store(&[
+        "CREATE TABLE t (id INTEGER, code)",
+        "INSERT INTO t VALUES (1, 7), (2, 'n/a'), (3, 2.5)",
+    ]);
+    assert_eq!(store.query("t", "SELECT sum(id) AS n FROM TABLE"), "n\n6\n");
+    let project = &store.project;
+    project.flow(&[&store.read("t", ""), "write: out.csv"]);
+    project.refuses(
+        &["run"],
+        1,
+        &["`code` holds both numbers and text", "types: {code: text}"],
+    );
+    project
+        .flow(&[&store.read("t", "types: {code: text}"), "write: out.csv"])
+        .flumen(&["run"]);
+    assert_eq!(project.text("out.csv"), "id,code\n1,7\n2,n/a\n3,2.5\n");
+}
+
+#[test]
+fn what_sqlite_would_store_otherwise_is_refused() {
+    let store = store(&["CREATE TABLE t (v INTEGER)"]);
+    for (table, value) in [
+        ("t", "'007'"),
+        ("new", "CAST('NaN' AS DOUBLE)"),
+        ("new", "CAST('12345678901234567.89' AS DECIMAL(20, 2))"),
+    ] {
+        let arguments = [
+            "sql",
+            &format!("SELECT {value} AS v"),
+            "-o",
+            &store.path_of(table),
+        ];
+        store
+            .project
+            .refuses(&arguments, 1, &["the column `v` cannot hold"]);
+    }
+    assert_eq!(store.sql(&["SELECT name FROM sqlite_schema"]), ["t"]);
+}
+
+#[test]
+fn a_conflict_clause_does_not_drop_rows_in_silence() {
+    let store = store(&["CREATE TABLE t (v UNIQUE ON CONFLICT IGNORE)"]);
+    let arguments = [
+        "sql",
+        "SELECT 1 AS v UNION ALL SELECT 1",
+        "-o",
+        &store.path_of("t"),
+    ];
+    store
+        .project
+        .refuses(&arguments, 1, &["would have 1 rows, and not the flow's 2"]);
+}
+
+#[test]
+fn rows_in_the_write_ahead_log_are_seen_and_those_of_an_open_transaction_are_not() {
+    let store = store(&["PRAGMA journal_mode = WAL", "CREATE TABLE t (id)"]);
+    let writer = rusqlite::Connection::open(store.project.root().join(store.path())).unwrap();
+    writer
+        .execute_batch("INSERT INTO t VALUES (1); BEGIN; INSERT INTO t VALUES (2)")
+        .unwrap();
+    assert_eq!(store.query("t", "SELECT * FROM TABLE"), "id\n1\n");
+}
+
+#[test]
+fn a_file_that_is_no_database_is_named_and_left_alone() {
+    let store = TableStore::new(TableKind::Sqlite);
+    let project = &store.project;
+    project.refuses(
+        &["show", "shop.sqlite#t"],
+        1,
+        &["there is no file `shop.sqlite`"],
+    );
+    assert!(!project.has("shop.sqlite"));
+    let text = "not a database\n".repeat(20);
+    project.put("shop.sqlite", &text);
+    project.refuses(&["show", "shop.sqlite#t"], 1, &["not a SQLite file"]);
+    project.refuses(
+        &["sql", "SELECT 1 AS v", "-o", "shop.sqlite#t"],
+        1,
+        &["not a SQLite file"],
+    );
+    assert_eq!(project.text("shop.sqlite"), text);
+}
