@@ -97,6 +97,7 @@ impl<'a> OutputPublisher<'a> {
         // A first or forced run could not have reused anything, so an obstacle to reuse is no news.
         if check.record.is_none() || self.is_forced {
             workload.obstacle = None;
+            workload.redone.clear();
         }
         let report = FlowReport::built(flow.name(), check.reasons, summary, workload);
         Ok(report)

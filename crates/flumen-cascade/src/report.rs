@@ -87,9 +87,7 @@ impl FlowReport {
         summary: Summary,
         workload: Workload,
     ) -> Self {
-        if let Some(obstacle) = &workload.obstacle {
-            reasons.push(obstacle.clone());
-        }
+        reasons.extend(workload.explanations().cloned());
         Self {
             rows_written: summary.rows_written,
             rows_trapped: summary.rows_trapped,

@@ -90,9 +90,8 @@ pub(crate) fn status(selected: &SelectedFlows<'_>) -> Result<Status> {
         // A first run could not reuse anything, so an obstacle to reuse matters only after one.
         if record.is_some()
             && let Some(workload) = &workload
-            && let Some(obstacle) = &workload.obstacle
         {
-            reasons.push(obstacle.clone());
+            reasons.extend(workload.explanations().cloned());
         }
         flows.push(FlowStatus {
             name: flow.name().into(),

@@ -1,10 +1,12 @@
-//! How much a flow has to read, and which step is to blame if that is everything.
+//! How much a flow has to read, what its wide steps redo, and which is to blame if that is
+//! everything.
 
+use flumen_graph::Step;
 use flumen_plan::{BoundPlan, FlowSteps};
 use flumen_tables::Catalog;
 use serde::{Deserialize, Serialize};
 
-use crate::execute::Executor;
+use crate::execute::{Executor, KeyedWork, KeysRedone};
 
 /// Reading one file that is smaller than this again is not worth a remark.
 const MIN_NOTABLE_BYTES: u64 = 1 << 20;
@@ -18,6 +20,15 @@ pub struct Workload {
     pub bytes_reused: u64,
     /// Why it reads all of a source whatever has changed, if it does and that matters.
     pub obstacle: Option<String>,
+    /// For each step that is redone by key, a line that says for which keys and why.
+    pub redone: Vec<String>,
+}
+
+impl Workload {
+    /// The lines that say what is redone and why.
+    pub fn explanations(&self) -> impl Iterator<Item = &String> {
+        self.obstacle.iter().chain(&self.redone)
+    }
 }
 
 /// The workload of a flow whose jobs have been assigned. Of several obstacles, that of the largest
@@ -43,6 +54,12 @@ pub(crate) fn workload(
         workload.bytes_to_read += size - reuse.bytes_reused;
         workload.bytes_reused += reuse.bytes_reused;
 
+        for work in &reuse.keyed {
+            let own = work.node.step(executor.graph, bound, flow, *step);
+            let line = own.map(|own| describe_keyed(executor.graph.step(own), work));
+            workload.redone.extend(line);
+        }
+
         let is_notable = source.segment_count() > 1 || size >= MIN_NOTABLE_BYTES;
         if !reuse.blocked_by.is_empty() && is_notable && size > largest_blocked {
             let mut reasons = reuse
@@ -60,4 +77,26 @@ pub(crate) fn workload(
         }
     }
     workload
+}
+
+fn describe_keyed(step: &Step, work: &KeyedWork) -> String {
+    let subject = match step {
+        Step::Sql { .. } => format!("the {} in `{step}`", work.node.noun()),
+        _ => format!("`{step}`"),
+    };
+    let keys = match work.keys {
+        KeysRedone::All(reason) => {
+            return format!("{subject} is redone in full, because {}", reason.reason());
+        }
+        KeysRedone::Changed(0) => return format!("{subject} is not redone: no key has changed"),
+        KeysRedone::Changed(1) => "the one key".into(),
+        KeysRedone::Changed(count) => format!("the {count} keys"),
+        KeysRedone::ToBeFound => "the keys".into(),
+    };
+    let line = format!("{subject} is redone for {keys} in the input that changed");
+    match (work.rereads, work.keys) {
+        (false, _) => line,
+        (true, KeysRedone::ToBeFound) => line + ", and any other file that has one is read too",
+        (true, _) => line + ", and other files that have one are read too",
+    }
 }

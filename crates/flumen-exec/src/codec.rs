@@ -21,9 +21,9 @@ use crate::error::to_datafusion;
 use crate::fast_path::{self, uses_fast_path};
 use crate::functions::FunctionKey;
 use crate::operators::{
-    CacheWriteExec, CoGroupExec, CommandExec, EachExec, FanoutExec, FeedExec, InstrumentExec,
-    PartialTopNExec, PartitionExec, PropertyFenceExec, ScanExec, SegmentedExec, SortFenceExec,
-    SpoolExec, UnspoolExec, WriteExec,
+    CacheWriteExec, ChunkScanExec, ChunkWriteExec, CoGroupExec, CommandExec, EachExec, FanoutExec,
+    FeedExec, InstrumentExec, KeyLogExec, PartialTopNExec, PartitionExec, PropertyFenceExec,
+    ScanExec, SegmentedExec, SortFenceExec, SpoolExec, UnspoolExec, WriteExec,
 };
 use crate::plan::{ExecutionPlanRef, OperatorExec, OperatorRef};
 
@@ -56,12 +56,15 @@ macro_rules! tagged_operators {
 
 tagged_operators!(
     CacheWrite(CacheWriteExec),
+    ChunkScan(ChunkScanExec),
+    ChunkWrite(ChunkWriteExec),
     CoGroup(CoGroupExec),
     Command(CommandExec),
     Each(EachExec),
     Fanout(FanoutExec),
     Feed(FeedExec),
     Instrument(InstrumentExec),
+    KeyLog(KeyLogExec),
     PartialTopN(PartialTopNExec),
     Partition(PartitionExec),
     PropertyFence(PropertyFenceExec),

@@ -71,16 +71,17 @@ pub use metrics::{
 };
 pub use operations::{Operation, group_names};
 pub use operators::{
-    BadRowDetails, CacheWriteExec, CachedRows, CoGroupExec, CoGroupInput, ColumnShift, CommandExec,
-    EachExec, FanoutExec, FeedExec, InstrumentExec, PartialTopNExec, PartitionExec,
-    PropertyFenceExec, ScanExec, SegmentTask, SegmentedExec, SharedId, SortFenceExec, SpoolExec,
-    SpoolInput, UnspoolExec, WriteExec, read_spool, resolve_placeholder, write_spool,
+    BadRowDetails, CacheWriteExec, CachedRows, ChunkScanExec, ChunkWriteExec, CoGroupExec,
+    CoGroupInput, CommandExec, EachExec, FanoutExec, FeedExec, InstrumentExec, KeyLogExec,
+    PartialTopNExec, PartitionExec, PropertyFenceExec, ScanExec, SegmentTask, SegmentedExec,
+    SharedId, SortFenceExec, SpoolExec, SpoolInput, UnspoolExec, WriteExec, read_spool,
+    resolve_placeholder, write_spool,
 };
 pub use plan::{
     BatchStream, ExecutionPlanRef, InputRequirement, LocalPaths, OperatorExec, OperatorRef,
     OperatorTask, PhysicalOperator, Properties, RequiredDistribution, RowEstimate, SortColumn,
-    SortDirection, assign, column_indices, is_hashed_by, is_operator, local_paths, operator_of,
-    properties_of, scratch_of, selectivity, walk,
+    SortDirection, assign, column_exprs, column_indices, evaluate, is_hashed_by, is_operator,
+    local_paths, operator_of, properties_of, scratch_of, selectivity, walk,
 };
 pub use session::{is_optimizing, session_state};
 pub use settings::{MAX_PARALLELISM, Settings};

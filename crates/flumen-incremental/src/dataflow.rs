@@ -4,9 +4,11 @@
 //! makes equal only for things that compute the same. No recipe holds the name of a column.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use flumen_base::ContentHash;
 use index_vec::{IndexVec, define_index_type};
+use serde::Serialize;
 
 use crate::obstacle::Obstacle;
 
@@ -26,12 +28,14 @@ pub struct DataflowNode {
     pub kind: NodeKind,
     /// The nodes whose rows it takes.
     pub inputs: Vec<NodeId>,
+    /// How many columns it yields.
+    pub columns: usize,
     /// Why another run might get other rows from the same input, if it might.
     pub unrepeatable: Option<Obstacle>,
 }
 
 /// The kinds of operator that reuse tells apart. Expressions are over the input's columns.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub enum NodeKind {
     /// Reads a source that has segments, and that a later run can read again.
     Scan(ScanNode),
@@ -55,14 +59,21 @@ pub enum NodeKind {
     /// Yields the rows of each input.
     Union,
     /// A join that streams one side past the other, which is small enough to be given whole to
-    /// every task. Any other join is [`Opaque`](Self::Opaque).
+    /// every task.
     Join(JoinNode),
+    /// Any other join that has keys.
+    WideJoin(WideJoinNode),
+    /// Appends the values of window functions.
+    Window(WindowNode),
     /// An aggregate. The states that it makes of any shares of its input can be merged.
     Aggregate {
         /// The functions, and which of `arguments` each takes.
         recipe: ContentHash,
         /// The keys, and the arguments of the functions.
         arguments: Vec<Expression>,
+        /// How many of the result's leading columns are keys. Grouping sets count as none, since
+        /// one row goes into groups with different keys.
+        keys: usize,
     },
     /// Keeps the first rows of each group. The first rows of all are among those of the shares.
     Top {
@@ -70,13 +81,16 @@ pub enum NodeKind {
         recipe: ContentHash,
         /// The keys of the groups, and of the order.
         keys: Vec<Expression>,
+        /// Whether it only thins the rows out, for a window above it to finish.
+        is_partial: bool,
     },
     /// Writes each task's rows as parts of a folder.
     WriteParts {
         /// The folder, the format and the fields.
         recipe: ContentHash,
-        /// How many of the input's leading columns are written.
-        columns: usize,
+        /// The columns that become folders. Those before them are the files' fields, and those
+        /// after them are not written.
+        partition_by: Range<usize>,
     },
     /// Keeps each partition as it is, for a reader outside the plan, such as an action.
     Collect,
@@ -85,7 +99,7 @@ pub enum NodeKind {
 }
 
 /// An expression over some columns.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Expression {
     /// The column at this index, unchanged.
     Column(usize),
@@ -99,7 +113,7 @@ pub enum Expression {
 }
 
 /// A scan.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct ScanNode {
     /// How it treats bad rows, and any setting that changes values.
     pub recipe: ContentHash,
@@ -111,10 +125,14 @@ pub struct ScanNode {
     pub tested: Vec<ScanColumn>,
     /// Further fields in which a bad value would be noticed.
     pub checked: BTreeSet<usize>,
+    /// The source's name.
+    pub source: String,
+    /// Whether the source has several segments, or may come to.
+    pub changes_in_part: bool,
 }
 
 /// A column of a scan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum ScanColumn {
     /// A field of the source.
     Field {
@@ -133,7 +151,7 @@ pub enum ScanColumn {
 }
 
 /// A join with a small side.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct JoinNode {
     /// The kind of join, its rule for nulls, and the types of the small side's columns.
     pub recipe: ContentHash,
@@ -147,7 +165,95 @@ pub struct JoinNode {
     pub output: Vec<usize>,
 }
 
+/// A join that needs both of its sides partitioned by their keys.
+#[derive(Clone, Debug, Serialize)]
+pub struct WideJoinNode {
+    /// The kind of join, and its rule for nulls.
+    pub recipe: ContentHash,
+    /// The keys of each input, over its own columns.
+    pub keys: [Vec<Expression>; 2],
+    /// As [`JoinNode::conditions`].
+    pub conditions: Vec<Expression>,
+    /// As [`JoinNode::output`].
+    pub output: Vec<usize>,
+    /// What tells the key of a row that it yields, over those rows' columns.
+    pub result_keys: Vec<Expression>,
+}
+
+/// Some window functions.
+#[derive(Clone, Debug, Serialize)]
+pub struct WindowNode {
+    /// The functions, their frames, and which of the expressions each takes.
+    pub recipe: ContentHash,
+    /// What all of them are partitioned by.
+    pub keys: Vec<Expression>,
+    /// What they order by, where only the order counts and not the distance.
+    pub order: Vec<Expression>,
+    /// All their other expressions.
+    pub arguments: Vec<Expression>,
+    /// How many columns they append.
+    pub results: usize,
+}
+
+impl NodeKind {
+    /// Why a node of this kind needs all its input, where it does.
+    pub fn obstacle(&self) -> Obstacle {
+        match self {
+            Self::Opaque(obstacle) => *obstacle,
+            Self::Join(_) | Self::WideJoin(_) => Obstacle::Join,
+            Self::Window(_) => Obstacle::Window,
+            Self::Aggregate { .. } | Self::Top { .. } => Obstacle::TooLarge,
+            Self::Union => Obstacle::Union,
+            _ => Obstacle::Materialise,
+        }
+    }
+}
+
+impl Expression {
+    /// The column that it is, if it is no more than that.
+    pub fn as_column(&self) -> Option<usize> {
+        match self {
+            Self::Column(index) => Some(*index),
+            Self::Computed { .. } => None,
+        }
+    }
+
+    /// The columns that it reads.
+    pub fn columns(&self) -> &[usize] {
+        match self {
+            Self::Column(index) => std::slice::from_ref(index),
+            Self::Computed { columns, .. } => columns,
+        }
+    }
+
+    /// The same expression over columns that have moved, unless one that it reads is gone.
+    pub fn moved(&self, new_index: impl Fn(usize) -> Option<usize>) -> Option<Self> {
+        Some(match self {
+            Self::Column(index) => Self::Column(new_index(*index)?),
+            Self::Computed { recipe, columns } => Self::Computed {
+                recipe: *recipe,
+                columns: columns
+                    .iter()
+                    .map(|&at| new_index(at))
+                    .collect::<Option<_>>()?,
+            },
+        })
+    }
+}
+
 impl DataflowNode {
+    /// The column of its streamed inputs that a column of a narrow node still is.
+    pub(crate) fn input_column(&self, dataflow: &Dataflow, column: usize) -> Option<usize> {
+        let width = dataflow[*self.streamed_inputs().first()?].columns;
+        let column = match &self.kind {
+            NodeKind::Project(expressions) => expressions[column].as_column()?,
+            NodeKind::Join(join) if join.streamed == 0 => join.output[column],
+            NodeKind::Join(join) => join.output[column].checked_sub(join.small_columns)?,
+            _ => column,
+        };
+        (column < width).then_some(column)
+    }
+
     /// The inputs whose rows pass through the node, which is all but a join's small side.
     pub fn streamed_inputs(&self) -> &[NodeId] {
         match &self.kind {

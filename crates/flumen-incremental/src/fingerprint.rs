@@ -13,6 +13,26 @@ use flumen_base::{ContentHash, Error, Result, digest};
 use serde::Serialize;
 
 use crate::dataflow::{Dataflow, Expression, JoinNode, NodeId, NodeKind, ScanColumn, ScanNode};
+use crate::keyed::KeyedSubplan;
+use crate::strategy::Strategies;
+
+/// Where a pipeline's rows are saved.
+#[derive(Clone, Copy, Debug)]
+pub struct PipelineEnd {
+    /// The last node that they pass through.
+    pub node: NodeId,
+    /// The root of the keyed subplan that they go to, and which input of its operator they are.
+    pub keyed_input: Option<(NodeId, usize)>,
+}
+
+impl From<NodeId> for PipelineEnd {
+    fn from(node: NodeId) -> Self {
+        Self {
+            node,
+            keyed_input: None,
+        }
+    }
+}
 
 /// What the nodes from one scan to one output compute.
 #[derive(Clone, Debug)]
@@ -28,15 +48,26 @@ pub struct PlanFingerprint {
 
 impl PlanFingerprint {
     /// The fingerprint of the path from `scan` to `output`.
-    pub fn new(dataflow: &Dataflow, scan: NodeId, output: NodeId) -> Result<Self> {
-        let path = path(dataflow, scan, output)
+    pub fn new(
+        dataflow: &Dataflow,
+        strategies: &Strategies,
+        scan: NodeId,
+        output: PipelineEnd,
+    ) -> Result<Self> {
+        let path = path(dataflow, scan, output.node)
             .ok_or_else(|| Error::internal("a scan does not lead to its output"))?;
-        let NodeKind::Scan(scan) = &dataflow[scan].kind else {
-            return Err(Error::internal("a pipeline does not start at a scan"));
+        let mut rows = match (strategies.keyed_subplan(scan), &dataflow[scan].kind) {
+            (Some(subplan), _) => RowLineage::of_result(subplan)?,
+            (None, NodeKind::Scan(scan)) => RowLineage::of_scan(scan)?,
+            _ => return Err(Error::internal("a pipeline does not start at a scan")),
         };
-        let mut rows = RowLineage::of_scan(scan)?;
         for &node in &path[1..] {
             rows.pass_through(&dataflow[node].kind)?;
+        }
+        if let Some((root, input)) = output.keyed_input
+            && let Some(subplan) = strategies.keyed_subplan(root)
+        {
+            rows.add_keyed_consumer(dataflow, subplan, input)?;
         }
         rows.add_operator("output", &[])?;
         let whole = Lineage::new(rows.rows.hash, &rows.columns)?.inheriting(&rows.rows);
@@ -57,6 +88,7 @@ impl PlanFingerprint {
             split_id_columns: columns_that_are(ScanColumn::SplitId),
             joins: path
                 .into_iter()
+                .skip(1)
                 .filter(|&node| dataflow[node].small_side().is_some())
                 .collect(),
         })
@@ -236,6 +268,41 @@ impl RowLineage {
         Ok(rows)
     }
 
+    /// The fields of a result's table are its saved columns. Nothing reads the others.
+    fn of_result(subplan: &KeyedSubplan) -> Result<Self> {
+        let rows = Lineage::new("result", &[])?;
+        let width = subplan.saved.last().map_or(0, |last| last + 1);
+        let mut columns = vec![rows; width];
+        for (index, &column) in subplan.saved.iter().enumerate() {
+            let recipe = rows.hash;
+            columns[column] = Lineage::of_scan_column(&ScanColumn::Field { index, recipe })?;
+        }
+        Ok(Self {
+            rows,
+            conditions: BTreeSet::new(),
+            columns,
+        })
+    }
+
+    /// The saved chunks hold the codes of the consumer's keys. And if it computes with the id of a
+    /// segment, a segment that moves must count as changed.
+    fn add_keyed_consumer(
+        &mut self,
+        dataflow: &Dataflow,
+        subplan: &KeyedSubplan,
+        input: usize,
+    ) -> Result<()> {
+        let keys = match &dataflow[subplan.operator()].kind {
+            NodeKind::Window(window) => &window.keys[..],
+            NodeKind::WideJoin(join) => &join.keys[input],
+            _ => &[],
+        };
+        self.add_operator("keys", &self.lineages(keys)?)?;
+        let is_segment_id = |at: usize| self.columns[at].unchanged == Some(ScanColumn::SegmentId);
+        self.rows.uses_segment_id |= subplan.computed_with(input).any(is_segment_id);
+        Ok(())
+    }
+
     fn pass_through(&mut self, node: &NodeKind) -> Result<()> {
         match node {
             NodeKind::Shared | NodeKind::Union => {}
@@ -250,12 +317,14 @@ impl RowLineage {
                 self.columns.extend(self.new_columns(*results)?);
             }
             NodeKind::Join(join) => self.add_join(join)?,
-            NodeKind::Aggregate { recipe, arguments } => {
+            NodeKind::Aggregate {
+                recipe, arguments, ..
+            } => {
                 self.add_operator(recipe, &self.lineages(arguments)?)?;
                 // The keys and the states follow from the operator alone.
                 self.columns.clear();
             }
-            NodeKind::Top { recipe, keys } => {
+            NodeKind::Top { recipe, keys, .. } => {
                 let mut keys = self.lineages(keys)?;
                 // The segments of a unit keep their order among themselves wherever they stand, so
                 // ordering by the segment's id does not depend on its value.
@@ -264,11 +333,19 @@ impl RowLineage {
                 }
                 self.add_operator(recipe, &keys)?;
             }
-            NodeKind::WriteParts { recipe, columns } => {
-                self.columns.truncate(*columns);
+            NodeKind::WriteParts {
+                recipe,
+                partition_by,
+            } => {
+                self.columns.truncate(partition_by.end);
                 self.add_operator(recipe, &[])?;
             }
-            NodeKind::Scan(_) | NodeKind::Rows | NodeKind::Collect | NodeKind::Opaque(_) => {
+            NodeKind::Scan(_)
+            | NodeKind::WideJoin(_)
+            | NodeKind::Window(_)
+            | NodeKind::Rows
+            | NodeKind::Collect
+            | NodeKind::Opaque(_) => {
                 return Err(Error::internal(
                     "a pipeline holds an operator that is not narrow",
                 ));

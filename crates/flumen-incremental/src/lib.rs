@@ -13,6 +13,10 @@
 //! 5. Once an attempt has been validated, [`Cache::record`] and [`Cache::commit`] store the new
 //!    entries and drop those that no flow needs.
 //!
+//! An operator that treats each key apart ends its input's pipelines too. It is a
+//! [`KeyedSubplan`], whose result is saved, and which [`Cache::start_update`] has redone only for
+//! the keys that changed. The chunks of its result are the segments of the next pipeline.
+//!
 //! An entry holds the reports that the unit's operators wrote, and the driver takes those in as it
 //! does new ones. Bad rows, counters and the validation of types therefore know nothing of reuse.
 
@@ -20,17 +24,22 @@ mod cache;
 mod code;
 mod dataflow;
 mod fingerprint;
+mod keyed;
 mod obstacle;
+mod roles;
 mod strategy;
 
 pub use cache::{
-    Cache, CacheEntry, CachedOutput, LearntModes, PipelineRun, Replay, SavedWork, ScheduleRequest,
-    WorkUnit, source_key,
+    Cache, CacheEntry, CachedOutput, InputChunk, KeyedInput, KeyedRequest, KeyedResult,
+    KeyedUpdate, KeysToRedo, LearntModes, LoggedSmallSide, PipelineRun, Replay, ResultTable,
+    SavedWork, ScheduleRequest, SmallSideDigest, WholeReason, WorkUnit, source_key,
 };
 pub use code::code_hash;
 pub use dataflow::{
     Dataflow, DataflowNode, Expression, JoinNode, NodeId, NodeKind, ScanColumn, ScanNode,
+    WideJoinNode, WindowNode,
 };
-pub use fingerprint::PlanFingerprint;
+pub use fingerprint::{PipelineEnd, PlanFingerprint};
+pub use keyed::{InputColumn, KeyedSubplan};
 pub use obstacle::Obstacle;
 pub use strategy::{Blocker, ScanReuse, Strategies, Strategy};

@@ -1,7 +1,7 @@
 //! Why work on a source cannot be kept by segment.
 
 /// A reason to read all of a source, whatever has changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum Obstacle {
     /// An expression calls `random()` or the like.
     Volatile,

@@ -1,12 +1,14 @@
 //! Chooses a strategy for each node of a plan. The reasons that `status` gives are by-products of
 //! this choice, so the two cannot disagree.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use index_vec::IndexVec;
 
 use crate::dataflow::{Dataflow, NodeId, NodeKind, consumers};
+use crate::keyed::KeyedSubplan;
 use crate::obstacle::Obstacle;
+use crate::roles::{Role, Roles};
 
 /// How a node is computed when some of its input has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,11 +18,13 @@ pub enum Strategy {
     BySegment,
     /// Its partial results are computed by segment, and all of them are merged on every run.
     Mergeable,
+    /// It is in a [`KeyedSubplan`], and runs only for the keys whose rows have changed.
+    ByKey,
     /// It is computed from all of its input.
     Whole,
 }
 
-/// What the choice means for one scan.
+/// What the choice means for the start of a pipeline: a scan, or the root of a keyed subplan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ScanReuse {
     /// The results of its pipeline are saved by segment.
@@ -45,77 +49,145 @@ pub struct Blocker {
 pub struct Strategies {
     nodes: IndexVec<NodeId, Strategy>,
     scans: HashMap<NodeId, ScanReuse>,
+    /// By their roots.
+    keyed: BTreeMap<NodeId, KeyedSubplan>,
+    /// The nodes whose rows are saved as they are, each with its consumer, which needs them all.
+    saved_rows: HashMap<NodeId, Blocker>,
+    /// The joins that note which keys each segment looks up.
+    key_logs: HashSet<NodeId>,
 }
 
-/// What a node could be in a pipeline, going by the nodes below it alone.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    /// Each of its rows follows from one segment.
-    Narrow,
-    /// As `Narrow`, above a shared node. Such a branch runs inside the shared node's tasks, where
-    /// no second input can reach it.
-    Branch,
-    /// It ends a pipeline with a result that can be saved.
-    Output,
-    /// It is in no pipeline.
-    Outside,
-}
-
-/// The nodes that a scan's rows pass through while each still follows from one segment.
-#[derive(Default)]
+/// The nodes that the rows of a scan, or of a keyed subplan's result, pass through while each still
+/// follows from one segment.
 struct SegmentPipeline {
-    /// The scan, the narrow nodes and the outputs.
+    start: NodeId,
+    /// The narrow nodes and the outputs, and the start if that is a scan.
     nodes: Vec<NodeId>,
-    /// The nodes that take rows from it without being outputs.
-    exits: Vec<NodeId>,
+    /// The operators that take its rows by key.
+    keyed_consumers: Vec<NodeId>,
+    /// Where else its rows leave it.
+    exits: Vec<Exit>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Exit {
+    consumer: NodeId,
+    last: NodeId,
 }
 
 impl Strategies {
     /// Chooses for every node. Without a cache, only a folder's parts are still made by segment,
     /// because the folder's history depends on that.
     pub fn choose(dataflow: &Dataflow, has_cache: bool) -> Self {
-        let roles = roles(dataflow);
         let consumers = consumers(dataflow);
-        let mut nodes = IndexVec::from_vec(vec![Strategy::Whole; dataflow.len()]);
-        let mut scans = HashMap::new();
+        // An operator is redone by key only if all its inputs are saved. Taking one back can block
+        // the inputs of another, so this repeats until none is left to take back.
+        let mut never_keyed = HashSet::new();
+        loop {
+            let roles = Roles::assign(dataflow, &consumers, has_cache, &never_keyed);
+            let is_start = |id: &NodeId| {
+                matches!(dataflow[*id].kind, NodeKind::Scan(_)) || roles.keyed.contains_key(id)
+            };
+            let pipelines: Vec<SegmentPipeline> = dataflow
+                .indices()
+                .filter(is_start)
+                .map(|start| SegmentPipeline::starting_at(start, dataflow, &roles, &consumers))
+                .collect();
+            let known = never_keyed.len();
+            for pipeline in &pipelines {
+                if !pipeline.blockers(dataflow, &roles).is_empty() {
+                    never_keyed.extend(&pipeline.keyed_consumers);
+                }
+            }
+            if never_keyed.len() == known {
+                let mut chosen = Self::of_pipelines(dataflow, &pipelines, roles, has_cache);
+                chosen.excuse_small_sides(dataflow, &consumers);
+                return chosen;
+            }
+        }
+    }
 
-        let is_scan = |id: &NodeId| matches!(dataflow[*id].kind, NodeKind::Scan(_));
-        let pipelines: Vec<SegmentPipeline> = dataflow
-            .indices()
-            .filter(is_scan)
-            .map(|scan| SegmentPipeline::from_scan(scan, dataflow, &roles, &consumers))
-            .collect();
-        for pipeline in &pipelines {
-            let blockers = pipeline.blockers(dataflow);
+    fn of_pipelines(
+        dataflow: &Dataflow,
+        pipelines: &[SegmentPipeline],
+        roles: Roles,
+        has_cache: bool,
+    ) -> Self {
+        let mut chosen = Self {
+            nodes: IndexVec::from_vec(vec![Strategy::Whole; dataflow.len()]),
+            scans: HashMap::new(),
+            keyed: BTreeMap::new(),
+            saved_rows: HashMap::new(),
+            key_logs: HashSet::new(),
+        };
+        for pipeline in pipelines {
+            let blockers = pipeline.blockers(dataflow, &roles);
             let is_saved = has_cache && blockers.is_empty();
             if is_saved || pipeline.must_keep_segments_apart(dataflow) {
-                pipeline.assign(dataflow, &mut nodes);
+                chosen.run_by_segment(pipeline, dataflow, &roles);
             }
             let reuse = if is_saved {
+                chosen.save(pipeline, dataflow, &roles);
                 ScanReuse::Saved
             } else {
                 ScanReuse::Blocked(blockers)
             };
-            scans.insert(pipeline.nodes[0], reuse);
+            chosen.scans.insert(pipeline.start, reuse);
         }
         // The inputs of a union share their outputs, so if one of them runs by segment, all do.
-        for pipeline in &pipelines {
-            if pipeline
-                .nodes
-                .iter()
-                .any(|&node| nodes[node] != Strategy::Whole)
-            {
-                pipeline.assign(dataflow, &mut nodes);
+        for pipeline in pipelines {
+            let is_by_segment = |&node: &NodeId| chosen.nodes[node] != Strategy::Whole;
+            if pipeline.nodes.iter().any(is_by_segment) {
+                chosen.run_by_segment(pipeline, dataflow, &roles);
             }
         }
+        for &node in roles.keyed_roots.keys() {
+            chosen.nodes[node] = Strategy::ByKey;
+        }
+        chosen.keyed = roles.keyed;
+        chosen
+    }
 
-        let feeds_small_side = small_side_nodes(dataflow, &consumers, &nodes);
-        for (&scan, reuse) in &mut scans {
-            if feeds_small_side[scan] && *reuse != ScanReuse::Saved {
+    fn run_by_segment(&mut self, pipeline: &SegmentPipeline, dataflow: &Dataflow, roles: &Roles) {
+        for &node in &pipeline.nodes {
+            self.nodes[node] = if roles.has_partial_results(dataflow, node) {
+                Strategy::Mergeable
+            } else {
+                Strategy::BySegment
+            };
+        }
+    }
+
+    fn save(&mut self, pipeline: &SegmentPipeline, dataflow: &Dataflow, roles: &Roles) {
+        for exit in &pipeline.exits {
+            self.saved_rows.insert(exit.last, exit.blocker(dataflow));
+        }
+        let is_divisible_join =
+            |node: &&NodeId| dataflow[**node].small_side().is_some() && roles.is_divisible[**node];
+        self.key_logs
+            .extend(pipeline.nodes.iter().filter(is_divisible_join));
+    }
+
+    /// A scan whose rows go only into the small sides of joins that run by segment is not blocked.
+    fn excuse_small_sides(
+        &mut self,
+        dataflow: &Dataflow,
+        consumers: &IndexVec<NodeId, Vec<NodeId>>,
+    ) {
+        let mut is_small_side = IndexVec::from_vec(vec![false; dataflow.len()]);
+        for node in dataflow.indices().rev() {
+            let takes_as_small_side = |&consumer: &NodeId| {
+                let holds_it = dataflow[consumer].small_side() == Some(node);
+                is_small_side[consumer] || holds_it && self.nodes[consumer] == Strategy::BySegment
+            };
+            is_small_side[node] =
+                !consumers[node].is_empty() && consumers[node].iter().all(takes_as_small_side);
+        }
+        for (&scan, reuse) in &mut self.scans {
+            if is_small_side[scan] && *reuse != ScanReuse::Saved {
                 *reuse = ScanReuse::SmallSide;
             }
         }
-        Self { nodes, scans }
     }
 
     /// The strategy of a node.
@@ -123,59 +195,61 @@ impl Strategies {
         self.nodes[node]
     }
 
-    /// What becomes of the work on a node, if that is a [`NodeKind::Scan`].
+    /// What becomes of the work on a node, if a pipeline starts there.
     pub fn reuse(&self, scan: NodeId) -> Option<&ScanReuse> {
         self.scans.get(&scan)
     }
-}
 
-fn roles(dataflow: &Dataflow) -> IndexVec<NodeId, Role> {
-    let mut roles: IndexVec<NodeId, Role> = IndexVec::new();
-    for node in dataflow {
-        let inputs_are = |role: Role| {
-            node.streamed_inputs()
-                .iter()
-                .all(|&input| roles[input] == role)
-        };
-        let is_by_segment = inputs_are(Role::Narrow) || inputs_are(Role::Branch);
-        roles.push(match node.kind {
-            NodeKind::Scan(_) => Role::Narrow,
-            NodeKind::Project(_) | NodeKind::Filter(_) | NodeKind::Each { .. } if is_by_segment => {
-                roles[node.inputs[0]]
-            }
-            NodeKind::Shared if is_by_segment => Role::Branch,
-            NodeKind::Union | NodeKind::Join(_) if inputs_are(Role::Narrow) => Role::Narrow,
-            NodeKind::Aggregate { .. } | NodeKind::Top { .. } | NodeKind::WriteParts { .. }
-                if is_by_segment =>
-            {
-                Role::Output
-            }
-            _ => Role::Outside,
-        });
+    /// The keyed subplan that has this root, if there is one.
+    pub fn keyed_subplan(&self, root: NodeId) -> Option<&KeyedSubplan> {
+        self.keyed.get(&root)
     }
-    roles
+
+    /// If a node's rows are saved as they are, the consumer that needs them all. That is to blame
+    /// if they turn out too large.
+    pub fn saves_rows(&self, node: NodeId) -> Option<Blocker> {
+        self.saved_rows.get(&node).copied()
+    }
+
+    /// Whether a join notes the keys of each segment, so that a change to its small side redoes
+    /// only the segments that hold a changed key.
+    pub fn logs_keys(&self, join: NodeId) -> bool {
+        self.key_logs.contains(&join)
+    }
 }
 
 impl SegmentPipeline {
-    fn from_scan(
-        scan: NodeId,
+    fn starting_at(
+        start: NodeId,
         dataflow: &Dataflow,
-        roles: &IndexVec<NodeId, Role>,
+        roles: &Roles,
         consumers: &IndexVec<NodeId, Vec<NodeId>>,
     ) -> Self {
-        let mut pipeline = Self::default();
-        let mut pending = vec![scan];
+        let mut pipeline = Self {
+            start,
+            nodes: Vec::new(),
+            keyed_consumers: Vec::new(),
+            exits: Vec::new(),
+        };
+        let mut pending = vec![start];
         while let Some(node) = pending.pop() {
-            pipeline.nodes.push(node);
-            if roles[node] == Role::Output {
+            if !roles.keyed.contains_key(&node) {
+                pipeline.nodes.push(node);
+            }
+            if roles.of[node] == Role::Output {
                 continue;
             }
             for &consumer in &consumers[node] {
                 let is_streamed = dataflow[consumer].streamed_inputs().contains(&node);
-                if is_streamed && roles[consumer] != Role::Outside {
+                if roles.keyed_roots.contains_key(&consumer) {
+                    pipeline.keyed_consumers.push(consumer);
+                } else if is_streamed && roles.of[consumer] != Role::Outside {
                     pending.push(consumer);
                 } else {
-                    pipeline.exits.push(consumer);
+                    pipeline.exits.push(Exit {
+                        consumer,
+                        last: node,
+                    });
                 }
             }
         }
@@ -186,21 +260,30 @@ impl SegmentPipeline {
 
     /// The nodes that need every segment read on every run. One is enough, since all the branches
     /// share the scan.
-    fn blockers(&self, dataflow: &Dataflow) -> Vec<Blocker> {
+    fn blockers(&self, dataflow: &Dataflow, roles: &Roles) -> Vec<Blocker> {
         let unrepeatable = self.nodes.iter().filter_map(|&node| {
             let obstacle = dataflow[node].unrepeatable?;
             Some(Blocker { node, obstacle })
         });
-        let exits = self.exits.iter().map(|&node| {
-            let obstacle = match dataflow[node].kind {
-                NodeKind::Opaque(obstacle) => obstacle,
-                NodeKind::Join(_) => Obstacle::Join,
-                NodeKind::Union => Obstacle::Union,
-                _ => Obstacle::Materialise,
-            };
-            Blocker { node, obstacle }
-        });
-        unrepeatable.chain(exits).collect()
+        let only_copies = self.only_copies_a_result(dataflow, roles);
+        let unsaved = self
+            .exits
+            .iter()
+            .filter(|exit| only_copies || !roles.is_divisible[exit.last]);
+        unrepeatable
+            .chain(unsaved.map(|exit| exit.blocker(dataflow)))
+            .collect()
+    }
+
+    /// Whether saving its rows would only save a part of a result a second time.
+    fn only_copies_a_result(&self, dataflow: &Dataflow, roles: &Roles) -> bool {
+        let is_cheap = |&node: &NodeId| {
+            use NodeKind::{Filter, Project, Shared};
+            matches!(dataflow[node].kind, Project(_) | Filter(_) | Shared)
+        };
+        roles.keyed.contains_key(&self.start)
+            && self.keyed_consumers.is_empty()
+            && self.nodes.iter().all(is_cheap)
     }
 
     /// Whether the pipeline writes parts, which then each hold the rows of one segment. That is not
@@ -208,34 +291,16 @@ impl SegmentPipeline {
     fn must_keep_segments_apart(&self, dataflow: &Dataflow) -> bool {
         let writes_parts =
             |&node: &NodeId| matches!(dataflow[node].kind, NodeKind::WriteParts { .. });
-        let is_collected = |&node: &NodeId| matches!(dataflow[node].kind, NodeKind::Collect);
+        let is_collected = |exit: &Exit| matches!(dataflow[exit.consumer].kind, NodeKind::Collect);
         self.nodes.iter().any(writes_parts) && !self.exits.iter().any(is_collected)
-    }
-
-    fn assign(&self, dataflow: &Dataflow, strategies: &mut IndexVec<NodeId, Strategy>) {
-        for &node in &self.nodes {
-            strategies[node] = match dataflow[node].kind {
-                NodeKind::Aggregate { .. } | NodeKind::Top { .. } => Strategy::Mergeable,
-                _ => Strategy::BySegment,
-            };
-        }
     }
 }
 
-/// For each node, whether its rows go only into the small sides of joins that run by segment.
-fn small_side_nodes(
-    dataflow: &Dataflow,
-    consumers: &IndexVec<NodeId, Vec<NodeId>>,
-    strategies: &IndexVec<NodeId, Strategy>,
-) -> IndexVec<NodeId, bool> {
-    let mut is_small_side = IndexVec::from_vec(vec![false; dataflow.len()]);
-    for node in dataflow.indices().rev() {
-        let takes_as_small_side = |&consumer: &NodeId| {
-            let holds_it = dataflow[consumer].small_side() == Some(node);
-            is_small_side[consumer] || holds_it && strategies[consumer] == Strategy::BySegment
-        };
-        is_small_side[node] =
-            !consumers[node].is_empty() && consumers[node].iter().all(takes_as_small_side);
+impl Exit {
+    fn blocker(&self, dataflow: &Dataflow) -> Blocker {
+        Blocker {
+            node: self.consumer,
+            obstacle: dataflow[self.consumer].kind.obstacle(),
+        }
     }
-    is_small_side
 }

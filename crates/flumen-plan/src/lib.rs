@@ -52,8 +52,8 @@ pub use inputs::BindInputs;
 pub use logical::{LeafRows, LeafTable, OperatorNode, Spooled};
 pub use optimize::{OptimizedPlan, optimize};
 pub use physical::{
-    Job, Jobs, OutputDestination, PipelineOutput, PlannedPipeline, PlannedScan, SavedOutput,
-    plan_jobs, plan_survey,
+    Job, Jobs, OutputDestination, PipelineOutput, PlannedKeyed, PlannedPipeline, PlannedScan,
+    PlannedSmallSide, SavedOutput, SmallSideUse, plan_jobs, plan_survey,
 };
 pub use restart::{AttemptError, AttemptResult, Hints, RestartCause};
-pub use reuse::{BlockedBy, ReusePlan};
+pub use reuse::{ReusePlan, WideNode};

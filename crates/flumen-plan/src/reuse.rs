@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use flumen_base::Result;
+use flumen_base::{ContentHash, Result};
 use flumen_exec::WriteExec;
 use flumen_graph::Step;
 use flumen_incremental::{
-    Blocker, Dataflow, NodeId, NodeKind, Obstacle, PlanFingerprint, ScanReuse, Strategies, Strategy,
+    Blocker, Dataflow, KeyedSubplan, NodeId, NodeKind, Obstacle, PipelineEnd, PlanFingerprint,
+    ScanReuse, Strategies, Strategy,
 };
 
 use crate::bound::{BoundPlan, WideOperator};
@@ -70,7 +71,7 @@ impl ReusePlan {
     pub(crate) fn small_side(&self, join: NodeId) -> Option<NodeId> {
         match self.strategy(join) {
             Strategy::BySegment => self.dataflow[join].small_side(),
-            Strategy::Mergeable | Strategy::Whole => None,
+            Strategy::Mergeable | Strategy::ByKey | Strategy::Whole => None,
         }
     }
 
@@ -78,12 +79,48 @@ impl ReusePlan {
         self.strategies.reuse(scan)
     }
 
-    pub(crate) fn fingerprint(&self, scan: NodeId, output: NodeId) -> Result<PlanFingerprint> {
-        PlanFingerprint::new(&self.dataflow, scan, output)
+    pub(crate) fn fingerprint(&self, scan: NodeId, output: PipelineEnd) -> Result<PlanFingerprint> {
+        PlanFingerprint::new(&self.dataflow, &self.strategies, scan, output)
+    }
+
+    pub(crate) fn keyed_subplan(&self, root: NodeId) -> Option<&KeyedSubplan> {
+        self.strategies.keyed_subplan(root)
+    }
+
+    pub(crate) fn keyed_fingerprint(&self, subplan: &KeyedSubplan) -> Result<ContentHash> {
+        subplan.fingerprint(&self.dataflow)
+    }
+
+    pub(crate) fn saves_rows(&self, node: NodeId) -> Option<Blocker> {
+        self.strategies.saves_rows(node)
+    }
+
+    pub(crate) fn logs_keys(&self, join: NodeId) -> bool {
+        self.strategies.logs_keys(join)
+    }
+
+    /// The names of the sources that the small side of a join reads.
+    pub(crate) fn sources_of_small_side(&self, join: NodeId) -> BTreeSet<String> {
+        let mut sources = BTreeSet::new();
+        let mut pending = BTreeSet::from_iter(self.dataflow[join].small_side());
+        while let Some(node) = pending.pop_last() {
+            if let NodeKind::Scan(scan) = &self.dataflow[node].kind {
+                sources.insert(scan.source.clone());
+            }
+            pending.extend(&self.dataflow[node].inputs);
+        }
+        sources
+    }
+
+    /// The operator of a keyed subplan, with what is needed to find its step.
+    pub(crate) fn locate_keyed(&self, plan: &OptimizedPlan, subplan: &KeyedSubplan) -> WideNode {
+        let node = subplan.operator();
+        let obstacle = self.dataflow[node].kind.obstacle();
+        self.locate(plan, Blocker { node, obstacle })
     }
 
     /// A node that is in the way of reuse, with what is needed to find its step.
-    pub(crate) fn locate(&self, plan: &OptimizedPlan, blocker: Blocker) -> BlockedBy {
+    pub(crate) fn locate(&self, plan: &OptimizedPlan, blocker: Blocker) -> WideNode {
         let mut landmarks = Vec::new();
         // A node's readers have higher ids, so taking the lowest first visits each node once.
         let mut pending = BTreeSet::from([blocker.node]);
@@ -97,37 +134,37 @@ impl ReusePlan {
                 ),
             }
         }
-        // A pipeline stops at the first wide operator that is not a join, so only joins need
-        // counting.
         let upstream = |&node: &NodeId| self.dataflow[node].streamed_inputs().first().copied();
         let path = std::iter::successors(upstream(&blocker.node), upstream);
-        let joins_before = path
-            .filter(|&node| matches!(self.dataflow[node].kind, NodeKind::Join(_)))
-            .count();
-        BlockedBy {
+        let is_alike = |&node: &NodeId| {
+            let kind = &self.dataflow[node].kind;
+            !matches!(kind, NodeKind::Top { .. }) && kind.obstacle() == blocker.obstacle
+        };
+        WideNode {
             obstacle: blocker.obstacle,
             landmarks,
-            joins_before,
+            alike_before: path.filter(is_alike).count(),
         }
     }
 }
 
-/// A node that keeps the work on a scan from being saved.
+/// A node that brings the rows of several segments together.
 ///
 /// DataFusion's nodes do not say which step they came from, but Flumen's own do. So the node's step
 /// lies between the `read` and a *landmark*, which is the nearest such node at or after it, and is
 /// found there by the kind of operator that binding made of it.
 #[derive(Clone, Debug)]
-pub struct BlockedBy {
+pub struct WideNode {
     obstacle: Obstacle,
     /// One for each branch after the node.
     landmarks: Vec<StepId>,
-    joins_before: usize,
+    /// How many nodes of the same kind its rows have come through.
+    alike_before: usize,
 }
 
-impl BlockedBy {
-    /// The reason, in words that follow "because". None if the node belongs to another flow.
-    /// `bound` is missing if binding stopped at a step whose fields depend on data.
+impl WideNode {
+    /// Why it needs all the rows of `read`, in words that follow "because". None if the node
+    /// belongs to another flow.
     pub fn explain(
         &self,
         graph: &StepGraph,
@@ -135,6 +172,34 @@ impl BlockedBy {
         flow: &FlowSteps,
         read: StepId,
     ) -> Option<String> {
+        let step = graph.step(self.step(graph, bound, flow, read)?);
+        let obstacle = match (self.obstacle, step) {
+            // The user wrote neither the window nor the repartition that these are lowered to.
+            (Obstacle::Window, Step::Unique(_)) => Obstacle::Regroup,
+            (Obstacle::Regroup, Step::Join(_)) => Obstacle::Join,
+            (obstacle, _) => obstacle,
+        };
+        Some(format!("`{step}` {}", obstacle.reason()))
+    }
+
+    /// What kind of operator it is, as a noun, since one query may have several.
+    pub fn noun(&self) -> &'static str {
+        match self.obstacle {
+            Obstacle::Window => "window",
+            Obstacle::Join => "join",
+            _ => "group",
+        }
+    }
+
+    /// Its step, which is below `read`. None if the node belongs to another flow. `bound` is
+    /// missing if binding stopped at a step whose fields depend on data.
+    pub fn step(
+        &self,
+        graph: &StepGraph,
+        bound: Option<&BoundPlan>,
+        flow: &FlowSteps,
+        read: StepId,
+    ) -> Option<StepId> {
         let landmark = *self
             .landmarks
             .iter()
@@ -145,23 +210,8 @@ impl BlockedBy {
             .into_iter()
             .filter(is_own)
             .collect();
-        let skipped = if self.obstacle == Obstacle::Join {
-            self.joins_before
-        } else {
-            0
-        };
-        let step = candidates
-            .get(skipped)
-            .or(candidates.last())
-            .unwrap_or(&landmark);
-        let step = graph.step(*step);
-        let obstacle = match (self.obstacle, step) {
-            // The user wrote neither the window nor the repartition that these are lowered to.
-            (Obstacle::Window, Step::Unique(_)) => Obstacle::Regroup,
-            (Obstacle::Regroup, Step::Join(_)) => Obstacle::Join,
-            (obstacle, _) => obstacle,
-        };
-        Some(format!("`{step}` {}", obstacle.reason()))
+        let step = candidates.get(self.alike_before).or(candidates.last());
+        Some(*step.unwrap_or(&landmark))
     }
 
     fn may_come_from(&self, graph: &StepGraph, bound: Option<&BoundPlan>, step: StepId) -> bool {

@@ -128,7 +128,12 @@ pub(crate) fn survey_operator(table: &dyn TableSource, reports: ReportDir) -> Sc
     }
 }
 
-fn scan_of_nothing(table: &dyn TableSource, reports: ReportDir, policy: BadRowPolicy) -> ScanExec {
+/// A scan that yields no columns and checks nothing.
+pub(crate) fn scan_of_nothing(
+    table: &dyn TableSource,
+    reports: ReportDir,
+    policy: BadRowPolicy,
+) -> ScanExec {
     ScanExec {
         reports,
         name: table.name().into(),

@@ -29,6 +29,7 @@ pub fn record_batch(
 /// A hash of rows that does not depend on how they are cut into batches or files.
 ///
 /// The hashes of the rows are added up. Where order counts, a row's number is part of its seed.
+#[derive(Debug)]
 pub struct RowHash {
     is_ordered: bool,
     sum: u128,
@@ -47,23 +48,18 @@ impl RowHash {
 
     /// Adds some rows. Equal rows with different seeds count as different rows.
     pub fn add(&mut self, rows: &RecordBatch, seed: u64) -> Result<()> {
-        let fields = rows
-            .columns()
-            .iter()
-            .map(|column| SortField::new(column.data_type().clone()));
-        let encoded = RowConverter::new(fields.collect())?.convert_columns(rows.columns())?;
-        for (number, row) in (self.rows..).zip(&encoded) {
-            let seed = if self.is_ordered {
-                seed.wrapping_add(number)
-            } else {
-                seed
-            };
-            self.sum = self
-                .sum
-                .wrapping_add(XxHash3_128::oneshot_with_seed(seed, row.data()));
+        let step = u64::from(self.is_ordered);
+        let first_seed = seed.wrapping_add(self.rows * step);
+        for hash in hash_rows(rows, |row| first_seed.wrapping_add(row * step))? {
+            self.add_hash(hash);
         }
-        self.rows += rows.num_rows() as u64;
         Ok(())
+    }
+
+    /// Adds a row by its hash from [`hash_each_row`], where order does not count.
+    pub fn add_hash(&mut self, hash: u128) {
+        self.sum = self.sum.wrapping_add(hash);
+        self.rows += 1;
     }
 
     /// The hash of both sets of rows, where order does not count.
@@ -86,6 +82,27 @@ impl RowHash {
         let words = [self.sum, self.rows.into()].map(u128::to_le_bytes);
         ContentHash::of_bytes(words.as_flattened())
     }
+}
+
+/// A hash of each row.
+pub fn hash_each_row(rows: &RecordBatch) -> Result<Vec<u128>> {
+    hash_rows(rows, |_| 0)
+}
+
+fn hash_rows(rows: &RecordBatch, seed_of_row: impl Fn(u64) -> u64) -> Result<Vec<u128>> {
+    let hash = |row, bytes: &[u8]| XxHash3_128::oneshot_with_seed(seed_of_row(row), bytes);
+    if rows.num_columns() == 0 {
+        return Ok((0..rows.num_rows() as u64)
+            .map(|row| hash(row, &[]))
+            .collect());
+    }
+    let columns = rows.columns().iter();
+    let fields = columns.map(|column| SortField::new(column.data_type().clone()));
+    let encoded = RowConverter::new(fields.collect())?.convert_columns(rows.columns())?;
+    let numbered = (0..).zip(&encoded);
+    Ok(numbered
+        .map(|(row, bytes)| hash(row, bytes.data()))
+        .collect())
 }
 
 /// The same rows, without the bits of floats that may differ between two runs.

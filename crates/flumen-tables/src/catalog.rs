@@ -104,6 +104,11 @@ impl Catalog {
         self.sources.push(source)
     }
 
+    /// Puts a source whose rows have just been computed in the place of its stand-in.
+    pub fn replace(&mut self, id: SourceId, source: Box<dyn TableSource>) {
+        self.sources[id] = source;
+    }
+
     /// Makes the staging place of a sink.
     pub fn open_sink(&self, definition: SinkDefinition) -> Result<Box<dyn TableSink>> {
         match definition.table.clone() {
@@ -219,6 +224,11 @@ impl Catalog {
     /// The hashes of files that the run knows.
     pub fn hashes(&self) -> &HashCache {
         &self.access.hashes
+    }
+
+    /// Adds to [`bytes_read`](Self::bytes_read) what tasks have read without being validated.
+    pub fn count_bytes(&self, bytes: u64) {
+        self.access.count_bytes(bytes);
     }
 
     /// The bytes of sources that the run has read, samples and restarts included.

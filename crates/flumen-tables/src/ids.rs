@@ -33,10 +33,9 @@ define_index_type! {
 }
 
 impl SplitId {
-    /// The id of the same split in a run that numbers splits `shift` higher. A shift downwards
-    /// wraps around.
+    /// The id of the same split in a run that numbers splits `shift` higher.
     #[must_use]
-    pub fn shifted(self, shift: u32) -> Self {
-        Self::from_raw(self.raw().wrapping_add(shift))
+    pub fn shifted(self, shift: i64) -> Self {
+        Self::from_raw((i64::from(self.raw()) + shift) as u32)
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use flumen_base::{Error, Result};
+use flumen_base::{ContentHash, Error, Result};
 use flumen_schemes::Input;
 use flumen_taps::{Address, Source, StoredFile, Taps, hash_prefix};
 use uuid::Uuid;
@@ -28,12 +28,23 @@ pub fn open_verified(taps: &Taps, file: &StoredFile) -> Result<Arc<dyn Source>> 
         source = Arc::new(bytes);
     }
     if hash_prefix(&*source, file.size)? != file.hash {
-        return Err(Error::data(format!(
-            "the saved work in `{}` is damaged",
-            file.address
-        )));
+        return Err(damaged(file));
     }
     Ok(source)
+}
+
+/// All the bytes of a file of saved work, if it still holds what was written.
+pub(crate) fn read_verified(taps: &Taps, file: &StoredFile) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; file.size as usize];
+    taps.open_stored(file)?.read_at(0, &mut bytes)?;
+    if ContentHash::of_bytes(&bytes) != file.hash {
+        return Err(damaged(file));
+    }
+    Ok(bytes)
+}
+
+fn damaged(file: &StoredFile) -> Error {
+    Error::data(format!("the saved work in `{}` is damaged", file.address))
 }
 
 /// Copies a file, and fails if it no longer holds what was written.

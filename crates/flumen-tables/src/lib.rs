@@ -19,6 +19,8 @@
 mod batch;
 mod built_in;
 mod catalog;
+mod chunk_reader;
+pub mod chunks;
 mod connected_tables;
 mod connector;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
@@ -46,7 +48,7 @@ mod sqlite;
 mod table_address;
 mod write_target;
 
-pub use batch::{RowHash, record_batch};
+pub use batch::{RowHash, hash_each_row, record_batch};
 pub use catalog::Catalog;
 pub use connector::{
     Connector, ConnectorContext, Connectors, SegmentBatch, SegmentBatches, SegmentRead,

@@ -3,6 +3,7 @@
 use flumen_base::Result;
 use flumen_schemes::Request;
 
+use crate::chunk_reader::ChunkSplitReader;
 use crate::connected_tables::ConnectedTables;
 use crate::connector::SegmentReader;
 use crate::services::Services;
@@ -19,6 +20,9 @@ pub fn open_split(
     match &split.location {
         SplitLocation::File(file) => Ok(Box::new(FileSplitReader::open(
             split, file, services, request,
+        )?)),
+        SplitLocation::Chunk(read) => Ok(Box::new(ChunkSplitReader::open(
+            split, read, services, &request,
         )?)),
         SplitLocation::Table(table) => {
             let tables = ConnectedTables::for_task(services);

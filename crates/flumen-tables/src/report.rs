@@ -11,6 +11,7 @@ use flumen_schemes::SplitOutcome;
 use flumen_taps::{Address, StoredFile, Taps};
 use serde::{Deserialize, Serialize};
 
+use crate::chunks::Chunk;
 use crate::ids::{OperatorId, SplitId, TaskId};
 
 /// Where one operator's tasks write their reports.
@@ -60,21 +61,25 @@ pub struct TaskReport {
     pub all_bad: Option<StoredFile>,
     /// What to [shift](SplitId::shifted) the splits in `all_bad` by, if an earlier run wrote it.
     #[serde(skip)]
-    pub split_shift: u32,
+    pub split_shift: i64,
     /// What the user's operation counted.
     pub counters: BTreeMap<String, u64>,
     /// The splits that a scan read.
     pub splits: Vec<SplitReport>,
     /// The files that the operator wrote.
     pub files: Vec<WrittenFile>,
+    /// The chunks that it wrote.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chunks: Vec<Chunk>,
 }
 
 impl TaskReport {
-    /// A saved report, for a run that numbers its splits `shift` higher.
+    /// A saved report, for a run that numbers its splits `shift` higher, and the splits that its
+    /// bad rows were first read in `origin_shift` higher.
     #[must_use]
-    pub fn shifted(mut self, shift: u32) -> Self {
-        self.split_shift = shift;
-        self.first_bad = self.first_bad.map(|row| row.shifted(shift));
+    pub fn shifted(mut self, shift: i64, origin_shift: i64) -> Self {
+        self.split_shift = origin_shift;
+        self.first_bad = self.first_bad.map(|row| row.shifted(origin_shift));
         for split in &mut self.splits {
             split.id = split.id.shifted(shift);
         }
@@ -133,7 +138,7 @@ pub struct RejectedRow {
 impl RejectedRow {
     /// The same row, in a run that numbers its splits `shift` higher.
     #[must_use]
-    pub fn shifted(mut self, shift: u32) -> Self {
+    pub fn shifted(mut self, shift: i64) -> Self {
         if let Some(origin) = &mut self.origin {
             origin.split = origin.split.shifted(shift);
         }

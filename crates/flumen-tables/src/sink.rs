@@ -113,6 +113,8 @@ pub struct TaskFiles {
     pub files: Vec<WrittenFile>,
     /// The segment that all their rows came from, if the plan shows that there is only one.
     pub input: Option<PartInput>,
+    /// The number in the names of its parts, if that must not depend on the parts before them.
+    pub number: Option<usize>,
 }
 
 /// The one segment that a part's rows came from.

@@ -9,6 +9,7 @@ use flumen_schemes::{ConvertOptions, ReadPlan};
 use flumen_taps::ListedFile;
 use serde::{Deserialize, Serialize};
 
+use crate::chunks::ChunkRead;
 use crate::ids::{SegmentId, SplitId};
 
 /// The records that start in a range of one segment. A split holds all that a worker needs in order
@@ -35,6 +36,8 @@ pub struct SourceSplit {
 pub enum SplitLocation {
     /// A range of bytes in a file.
     File(FileSplit),
+    /// All of a chunk.
+    Chunk(Box<ChunkRead>),
     /// A segment of a table that a [`Connector`](crate::Connector) reads.
     Table(TableSplit),
 }
@@ -74,6 +77,7 @@ impl SourceSplit {
         match &self.location {
             SplitLocation::File(split) => split.file.address.local_path(),
             SplitLocation::Table(_) => None,
+            SplitLocation::Chunk(read) => read.chunk.keys.stored.address.local_path(),
         }
     }
 }

@@ -259,6 +259,8 @@ impl From<FlowReportV1> for FlowReport {
                 bytes_to_read: outcome.bytes_to_read,
                 bytes_reused: outcome.bytes_reused,
                 obstacle: outcome.obstacle,
+                // The stored reasons have these lines.
+                redone: Vec::new(),
             },
             counters: outcome.counters,
             notes: outcome.notes,

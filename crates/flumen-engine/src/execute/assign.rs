@@ -3,24 +3,31 @@
 //! This happens just before the phase runs, and not when it is planned, because what is saved
 //! depends on the rows of small sides, which earlier phases compute.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::physical_plan::replace_children_if_necessary;
 use flumen_base::{ContentHash, Error, Result, cores, digest, parallel_map};
 use flumen_exec::{
-    CacheTarget, CacheWriteExec, CachedRows, ColumnShift, ExecutionPlanRef, IntoFlumenResult,
+    CacheTarget, CacheWriteExec, CachedRows, ChunkWriteExec, ExecutionPlanRef, IntoFlumenResult,
     OperatorExec, ScanExec, SegmentRead, SegmentTask, SegmentedExec, Settings, SpoolExec,
-    SpoolInput, UnspoolExec, assign, is_operator, operator_of, read_spool, walk,
+    SpoolInput, UnspoolExec, assign, evaluate, is_operator, operator_of, read_spool, walk,
 };
-use flumen_incremental::{Cache, CachedOutput, PipelineRun, ScheduleRequest, WorkUnit};
-use flumen_plan::{Job, OutputDestination, PlannedPipeline, PlannedScan, Spooled, StepId};
+use flumen_incremental::{
+    Cache, CachedOutput, KeyedResult, LoggedSmallSide, PipelineRun, ResultTable, ScheduleRequest,
+    SmallSideDigest, WorkUnit,
+};
+use flumen_plan::{
+    Job, OutputDestination, PlannedKeyed, PlannedPipeline, PlannedScan, PlannedSmallSide,
+    SavedOutput, StepId,
+};
 use flumen_tables::{
-    Catalog, OperatorId, PartInput, RowHash, SourceId, SourceSplit, SplitId, TaskId,
+    Catalog, OperatorId, PartInput, SourceId, SourceSplit, SplitId, TaskFiles, TaskId, WrittenFile,
 };
 use flumen_taps::{Address, Taps};
 
+use super::keyed::KeyedFeed;
 use super::reports::Reports;
 use super::reuse_log::ReuseLog;
 
@@ -64,14 +71,37 @@ pub(super) struct Assigner {
     saves: bool,
     next_split: SplitId,
     next_unit: TaskId,
-    /// A hash of the rows in each small side's spool.
-    small_sides: HashMap<Address, ContentHash>,
+    /// The rows in each small side's spool.
+    small_sides: HashMap<Address, Arc<SmallSideDigest>>,
+    /// The pipelines that end in each `ChunkWriteExec`.
+    keyed_feeds: HashMap<OperatorId, Vec<KeyedFeed>>,
+    /// The sources that are the results of keyed subplans, once those have been computed.
+    results: HashMap<SourceId, ResultSource>,
     /// For each spool that a pipeline writes, what each of its partitions consists of: a file for
     /// each unit, in place of the one file that its reader was planned with.
     unit_spools: HashMap<Address, Vec<Vec<SpoolInput>>>,
     /// The segment behind each unit's parts, by the operator that writes them.
     part_inputs: HashMap<(OperatorId, TaskId), PartInput>,
     pub(super) log: ReuseLog,
+}
+
+/// What the pipelines that scan the result of a keyed subplan need to know of it.
+struct ResultSource {
+    namespace: ContentHash,
+    /// The `read` step of the source with whose saved work the result is kept.
+    read: Option<StepId>,
+    /// For each segment, the number in the names of its parts.
+    part_numbers: Vec<usize>,
+}
+
+/// The outputs of a pipeline whose results are saved, with their cache keys.
+#[derive(Default)]
+struct SavedOutputs {
+    cached: Vec<CachedOutput>,
+    /// Whether an output is left out for being too large. Every unit is then read.
+    lacks_one: bool,
+    /// The `CacheWriteExec`s of those that are not left out.
+    writers: HashSet<OperatorId>,
 }
 
 /// What assigning one phase reads and adds to.
@@ -92,6 +122,8 @@ impl Assigner {
             next_split: SplitId::new(0),
             next_unit: TaskId::new(0),
             small_sides: HashMap::new(),
+            keyed_feeds: HashMap::new(),
+            results: HashMap::new(),
             unit_spools: HashMap::new(),
             part_inputs: HashMap::new(),
             log: ReuseLog::default(),
@@ -124,22 +156,74 @@ impl Assigner {
     }
 
     /// Notes the rows of a small side that has just been computed.
-    pub(super) fn hash_small_side(&mut self, side: &Spooled, taps: &Taps) -> Result<()> {
-        let hashes = parallel_map(&Vec::from_iter(side.files()), cores(), |file| {
-            let mut hash = RowHash::new(false);
-            for rows in read_spool(taps.clone(), vec![file.clone()], side.all_columns()) {
-                hash.add(&rows?, 0)?;
+    pub(super) fn add_small_side(&mut self, side: &PlannedSmallSide, taps: &Taps) -> Result<()> {
+        let PlannedSmallSide { spooled, keys } = side;
+        let digests = parallel_map(&Vec::from_iter(spooled.files()), cores(), |file| {
+            let mut digest = SmallSideDigest::default();
+            for rows in read_spool(taps.clone(), vec![file.clone()], spooled.all_columns()) {
+                let rows = rows?;
+                digest.add(&rows, &evaluate(keys, &rows)?)?;
             }
-            Ok(hash)
+            Ok(digest)
         })?;
-        let hash = hashes.into_iter().fold(RowHash::new(false), RowHash::merge);
-        self.small_sides.insert(side.folder.clone(), hash.finish());
+        let digest = digests.into_iter().reduce(SmallSideDigest::merge);
+        let digest = Arc::new(digest.unwrap_or_default());
+        self.small_sides.insert(spooled.folder.clone(), digest);
         Ok(())
     }
 
-    /// The one segment that a task's parts came from, if there is one.
-    pub(super) fn part_input(&self, sink: OperatorId, task: TaskId) -> Option<PartInput> {
-        self.part_inputs.get(&(sink, task)).copied()
+    /// The pipelines of each input of a keyed subplan, as far as they have been assigned.
+    pub(super) fn feeds_of(&self, planned: &PlannedKeyed) -> Vec<Vec<KeyedFeed>> {
+        let feeds = |writer: &ChunkWriteExec| {
+            let feeds = self.keyed_feeds.get(&writer.reports.operator);
+            feeds.cloned().unwrap_or_default()
+        };
+        planned.input_writers.iter().map(feeds).collect()
+    }
+
+    /// Makes a result that has just been computed the content of its `table`. `read` is the step
+    /// that the rows of its first input started at.
+    pub(super) fn add_result(
+        &mut self,
+        table: SourceId,
+        read: Option<StepId>,
+        result: KeyedResult,
+        catalog: &mut Catalog,
+    ) {
+        let stand_in = &catalog[table];
+        let schema = Arc::clone(&stand_in.schema().arrow);
+        let filled = ResultTable::new(stand_in.name(), schema, Some(&result));
+        let source = ResultSource {
+            namespace: result.namespace,
+            read,
+            part_numbers: filled.part_numbers(),
+        };
+        self.results.insert(table, source);
+        catalog.replace(table, Box::new(filled));
+        if let Some(read) = read {
+            self.log.add_namespace(result.home, read, result.namespace);
+        }
+        self.log.add_result(result);
+    }
+
+    /// A task's `files` for a sink, with the one segment that they came from if there is one.
+    pub(super) fn task_files(
+        &self,
+        sink: OperatorId,
+        task: TaskId,
+        files: Vec<WrittenFile>,
+    ) -> TaskFiles {
+        let input = self.part_inputs.get(&(sink, task)).copied();
+        let number = input.and_then(|input| {
+            let result = self.results.get(&input.source)?;
+            Some(result.part_numbers[input.segment.index()])
+        });
+        TaskFiles {
+            files,
+            // A chunk of a result may have rows of any delivery.
+            input: input.filter(|_| number.is_none()),
+            number,
+        }
     }
 
     fn assign_node(
@@ -174,6 +258,12 @@ impl Assigner {
         state: &mut PhaseState<'_>,
     ) -> Result<ExecutionPlanRef> {
         let mut to_read = scan.tasks;
+        if self.results.contains_key(&scan.source) {
+            // A result had no segments yet when its scan was planned.
+            let table = &state.catalog[scan.source];
+            let ranges = Vec::from_iter(table.segments().map(|segment| segment.whole()));
+            to_read = table.splits(&ranges, to_read.len(), false)?;
+        }
         for split in to_read.iter_mut().flatten() {
             split.id = self.next_split;
             self.next_split += 1;
@@ -201,96 +291,139 @@ impl Assigner {
             .pipeline
             .take()
             .ok_or_else(|| Error::internal("a pipeline was not planned"))?;
-        let outputs = self.cached_outputs(&scan, &pipeline, state)?;
-        let units = self.schedule(&scan, &pipeline, &outputs, state)?;
-        let run = PipelineRun {
+        let saved = self.saved_outputs(&scan, &pipeline, state)?;
+        let units = self.schedule(&scan, &pipeline, &saved, state)?;
+        let run = Arc::new(PipelineRun {
             source: scan.source,
-            outputs,
+            outputs: saved.cached,
             units,
-        };
+        });
 
         let cache_folder = if self.saves && !run.outputs.is_empty() {
             state.cache.results_folder(scan.source)
         } else {
             None
         };
+        let is_replayed = matches!(pipeline.outputs[0].destination, OutputDestination::Parent);
         let mut tasks = vec![Vec::new(); scan.tasks.len()];
         for unit in &run.units {
-            if unit.is_cached() {
-                state.reports.add_saved(unit, &run.outputs);
-            } else {
+            if !unit.is_cached() {
                 tasks[unit.partition].push(read_task(unit, cache_folder.as_ref()));
+                continue;
+            }
+            state.reports.add_saved(unit, &run.outputs);
+            if is_replayed {
+                let rows = self.saved_rows(&run, unit, 0);
+                tasks[unit.partition].extend(rows.map(SegmentTask::Replay));
             }
         }
-        self.route_outputs(&pipeline, &run, &mut tasks);
+        self.route_outputs(&pipeline, &run, tasks.len());
+        self.add_keyed_feeds(&scan, &pipeline, &run, segmented)?;
 
-        let body = if cache_folder.is_some() {
-            Arc::clone(body)
-        } else {
-            without_cache_writes(body)?
-        };
+        let mut writers = saved.writers;
+        if cache_folder.is_none() {
+            writers.clear();
+        }
+        let body = with_cache_writes(body, &writers)?;
         let assigned = assigned_by_unit(scan, &run.units);
         if !run.outputs.is_empty() {
-            self.log
-                .add_run(assigned.id(), assigned.step, run, state.catalog);
+            self.log.add_run(assigned.id(), run, state.catalog);
         }
         state.assigned.push(assigned);
         Ok(segmented.with_equivalent_plans(vec![assign(&tasks)?], vec![body]))
     }
 
-    /// The outputs of a pipeline with their cache keys, or none if its results are not saved.
-    fn cached_outputs(
+    /// The `read` step that the rows of a scan started at.
+    fn read_of(&self, scan: &PlannedScan) -> Option<StepId> {
+        scan.step.or_else(|| self.results.get(&scan.source)?.read)
+    }
+
+    fn saved_outputs(
         &mut self,
         scan: &PlannedScan,
         pipeline: &PlannedPipeline,
         state: &PhaseState<'_>,
-    ) -> Result<Vec<CachedOutput>> {
-        let mut outputs = Vec::new();
-        let mut is_too_large = false;
+    ) -> Result<SavedOutputs> {
+        let mut outputs = SavedOutputs::default();
         for output in &pipeline.outputs {
             let Some(saved) = &output.saved else { continue };
-            let small_sides: Vec<ContentHash> = saved
-                .small_sides
-                .iter()
-                .map(|spool| self.small_sides[spool])
-                .collect();
-            let parts_folder = match &output.destination {
-                OutputDestination::Parts { path, .. } => {
-                    Some(Address::parse(path, &self.project_folder)?)
-                }
-                _ => None,
-            };
-            let cached = CachedOutput {
-                namespace: digest(&(saved.fingerprint.hash(), small_sides, saved.layout))?,
-                fingerprint: saved.fingerprint.clone(),
-                reports: saved.reports.clone(),
-                parts_folder,
-            };
-            self.log.add_namespace(scan, cached.namespace);
-            if state
-                .cache
-                .is_too_large(state.catalog, scan.source, &cached)
-            {
-                self.log.add_blocker(scan, saved.if_too_large.clone());
-                is_too_large = true;
+            let cached = self.cached_output(scan.source, saved, &output.destination)?;
+            if let Some(read) = self.read_of(scan) {
+                let home = state.cache.home_of(scan.source);
+                self.log.add_namespace(home, read, cached.namespace);
             }
-            outputs.push(cached);
+            // A keyed subplan needs its input's chunks, whether or not they spare any reading.
+            let is_keyed = matches!(output.destination, OutputDestination::Chunks(_));
+            if !is_keyed
+                && state
+                    .cache
+                    .is_too_large(state.catalog, scan.source, &cached)
+            {
+                let scan = scan.operator.reports.operator;
+                self.log.add_blocker(scan, saved.if_too_large.clone());
+                outputs.lacks_one = true;
+            } else {
+                let writer = saved.reports.last().map(|reports| reports.operator);
+                outputs.writers.extend(writer);
+                outputs.cached.push(cached);
+            }
         }
-        // One output that needs every segment read is enough to make the others' entries useless.
-        Ok(if is_too_large { Vec::new() } else { outputs })
+        Ok(outputs)
+    }
+
+    fn cached_output(
+        &self,
+        source: SourceId,
+        saved: &SavedOutput,
+        destination: &OutputDestination,
+    ) -> Result<CachedOutput> {
+        let mut logged = Vec::new();
+        let mut unlogged = Vec::new();
+        for side in &saved.small_sides {
+            let digest = Arc::clone(&self.small_sides[&side.spool]);
+            match side.key_log {
+                Some(report) => logged.push(LoggedSmallSide { digest, report }),
+                None => unlogged.push(digest.hash()),
+            }
+        }
+        let parts_folder = match destination {
+            OutputDestination::Parts { path, .. } => {
+                Some(Address::parse(path, &self.project_folder)?)
+            }
+            _ => None,
+        };
+        Ok(CachedOutput {
+            namespace: digest(&(self.identity(source, saved)?, unlogged))?,
+            fingerprint: saved.fingerprint.clone(),
+            reports: saved.reports.clone(),
+            parts_folder,
+            small_sides: logged,
+        })
+    }
+
+    /// What tells an output from the others that are kept with its source, whatever rows its small
+    /// sides have.
+    fn identity(&self, source: SourceId, saved: &SavedOutput) -> Result<ContentHash> {
+        let result = self.results.get(&source).map(|result| result.namespace);
+        let logged = saved.small_sides.iter().filter(|it| it.key_log.is_some());
+        let lookups = Vec::from_iter(logged.map(|side| &side.sources));
+        digest(&(result, saved.fingerprint.hash(), lookups, saved.layout))
     }
 
     fn schedule(
         &mut self,
         scan: &PlannedScan,
         pipeline: &PlannedPipeline,
-        outputs: &[CachedOutput],
+        saved: &SavedOutputs,
         state: &PhaseState<'_>,
     ) -> Result<Vec<WorkUnit>> {
         let mut destinations = pipeline.outputs.iter().map(|output| &output.destination);
+        let mut all_saved = pipeline.outputs.iter().flat_map(|output| &output.saved);
         let request = ScheduleRequest {
             source: scan.source,
-            outputs,
+            outputs: &saved.cached,
+            may_reuse: !saved.lacks_one,
+            keeps_order: all_saved.any(|output| output.keeps_order),
             may_group: !destinations.any(|to| matches!(to, OutputDestination::Parts { .. })),
             partitions: scan.tasks.len(),
             parallelism: self.parallelism,
@@ -303,23 +436,46 @@ impl Assigner {
         Ok(units)
     }
 
-    /// Sees that each output's reader gets the results of every unit, new or saved.
+    fn add_keyed_feeds(
+        &mut self,
+        scan: &PlannedScan,
+        pipeline: &PlannedPipeline,
+        run: &Arc<PipelineRun>,
+        segmented: &OperatorExec,
+    ) -> Result<()> {
+        for output in &pipeline.outputs {
+            let OutputDestination::Chunks(writer) = output.destination else {
+                continue;
+            };
+            let is_own = |it: &CachedOutput| it.reports.iter().any(|dir| dir.operator == writer);
+            let (Some(saved), Some(index)) = (&output.saved, run.outputs.iter().position(is_own))
+            else {
+                return Err(Error::internal("the input of a keyed subplan is not saved"));
+            };
+            let feed = KeyedFeed {
+                run: Arc::clone(run),
+                output: index,
+                identity: self.identity(scan.source, saved)?,
+                plan: segmented.clone(),
+                read: self.read_of(scan),
+                scans_source: scan.step.is_some(),
+            };
+            self.keyed_feeds.entry(writer).or_default().push(feed);
+        }
+        Ok(())
+    }
+
+    /// Sees that the readers of spools and parts get the results of every unit, new or saved.
     fn route_outputs(
         &mut self,
         pipeline: &PlannedPipeline,
         run: &PipelineRun,
-        tasks: &mut [Vec<SegmentTask>],
+        partition_count: usize,
     ) {
         for (index, output) in pipeline.outputs.iter().enumerate() {
             match &output.destination {
-                OutputDestination::Parent => {
-                    for unit in &run.units {
-                        tasks[unit.partition]
-                            .extend(self.saved_rows(run, unit, index).map(SegmentTask::Replay));
-                    }
-                }
                 OutputDestination::Spool(folder) => {
-                    let mut partitions = vec![Vec::new(); tasks.len()];
+                    let mut partitions = vec![Vec::new(); partition_count];
                     for unit in &run.units {
                         partitions[unit.partition].extend(if unit.is_cached() {
                             self.saved_rows(run, unit, index).map(SpoolInput::Cached)
@@ -345,7 +501,9 @@ impl Assigner {
                         self.part_inputs.insert((*operator, unit.task), input);
                     }
                 }
-                OutputDestination::Fragments => {}
+                OutputDestination::Parent
+                | OutputDestination::Chunks(_)
+                | OutputDestination::Fragments => {}
             }
         }
     }
@@ -359,13 +517,9 @@ impl Assigner {
     ) -> Option<CachedRows> {
         let replay = unit.replay(unit.entries.get(index)?, &run.outputs[index])?;
         self.log.add_replay(replay.file.clone());
-        let shifts = replay
-            .shifts
-            .into_iter()
-            .map(|(column, shift)| ColumnShift { column, shift });
         Some(CachedRows {
             stored: replay.file,
-            shifts: shifts.collect(),
+            renumberings: replay.renumberings,
         })
     }
 }
@@ -406,23 +560,22 @@ fn assigned_by_unit(scan: PlannedScan, units: &[WorkUnit]) -> AssignedScan {
     assigned
 }
 
-/// The body of a pipeline that saves nothing, so that its metrics do not say that it does.
-fn without_cache_writes(plan: &ExecutionPlanRef) -> Result<ExecutionPlanRef> {
-    let mut children = plan
-        .children()
-        .into_iter()
-        .map(without_cache_writes)
-        .collect::<Result<Vec<_>>>()?;
-    if is_operator::<CacheWriteExec>(plan) {
+/// The body of a pipeline with only these of its `CacheWriteExec`s.
+fn with_cache_writes(
+    plan: &ExecutionPlanRef,
+    kept: &HashSet<OperatorId>,
+) -> Result<ExecutionPlanRef> {
+    let rewrite = |plan| with_cache_writes(plan, kept);
+    let children = plan.children().into_iter().map(rewrite);
+    let mut children = children.collect::<Result<Vec<_>>>()?;
+    if let Some(write) = operator_of::<CacheWriteExec>(plan)
+        && !kept.contains(&write.reports.operator)
+    {
         return Ok(children.remove(0));
     }
     match plan.downcast_ref::<OperatorExec>() {
         Some(node) => {
-            let branches = node
-                .branches()
-                .iter()
-                .map(without_cache_writes)
-                .collect::<Result<_>>()?;
+            let branches = node.branches().iter().map(rewrite).collect::<Result<_>>()?;
             Ok(node.with_equivalent_plans(children, branches))
         }
         None => replace_children_if_necessary(Arc::clone(plan), children).into_flumen(),

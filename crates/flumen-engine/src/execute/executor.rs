@@ -4,18 +4,19 @@ use std::collections::HashSet;
 
 use datafusion::logical_expr::LogicalPlan;
 use flumen_base::{Error, ErrorKind, Result};
-use flumen_exec::{ExecutionPlanRef, SpoolExec, UnspoolExec, operator_of, walk};
+use flumen_exec::{ExecutionPlanRef, ScanExec, SpoolExec, UnspoolExec, operator_of, walk};
 use flumen_graph::Flow;
-use flumen_incremental::Cache;
+use flumen_incremental::{Cache, KeysToRedo, WorkUnit};
 use flumen_plan::{
-    AttemptError, AttemptResult, BindInputs, Job, Jobs, PlanContext, RestartCause, ReusePlan,
-    StepGraph, StepId, optimize, plan_jobs, plan_survey,
+    AttemptError, AttemptResult, BindInputs, Job, Jobs, PlanContext, PlannedKeyed, PlannedScan,
+    RestartCause, ReusePlan, StepGraph, StepId, optimize, plan_jobs, plan_survey,
 };
 use flumen_tables::{ReportDir, SourceId, TaskFiles};
 
 use super::assign::{AssignedPhase, AssignedScan, Assigner, PlannedScans};
+use super::keyed::{KeyedFeed, KeyedRun};
 use super::reports::Reports;
-use super::reuse_log::ReadReuse;
+use super::reuse_log::{KeyedWork, KeysRedone, ReadReuse};
 use super::submitter::JobSubmitter;
 use super::validate::{collect_scan_reports, validate_scans};
 use crate::learner::Learner;
@@ -99,12 +100,85 @@ impl<'a> Executor<'a> {
 
     /// Runs jobs, phase by phase.
     pub(crate) fn run(&mut self, jobs: Jobs, context: &mut PlanContext<'_>) -> AttemptResult<()> {
-        let Jobs {
-            phases, mut scans, ..
-        } = jobs;
-        phases
-            .iter()
-            .try_for_each(|phase| self.run_phase(phase, &mut scans, context))
+        let mut scans = jobs.scans;
+        for (index, phase) in jobs.phases.iter().enumerate() {
+            self.run_phase(phase, &mut scans, context)?;
+            for planned in jobs.keyed.iter().filter(|it| it.after_phase == index) {
+                self.run_keyed(planned, context)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn run_keyed(
+        &mut self,
+        planned: &PlannedKeyed,
+        context: &mut PlanContext<'_>,
+    ) -> AttemptResult<()> {
+        let taps = &self.inputs.services.taps;
+        let feeds = self.assigner.feeds_of(planned);
+        let mut run = KeyedRun::start(
+            planned,
+            &feeds,
+            &self.reports,
+            self.cache,
+            &mut context.scratch,
+            taps,
+            self.inputs.settings.memory,
+        )?;
+        for file in run.saved_files() {
+            self.assigner.log.add_replay(file.clone());
+        }
+
+        let rereads = Vec::from_iter(run.rereads.iter().map(|reread| reread.job.clone()));
+        self.unless_damaged(self.submit(&rereads, &[]))?;
+        for reread in &run.rereads {
+            context.catalog.count_bytes(reread.check(taps)?);
+            let bytes = reread.units().map(WorkUnit::bytes).sum();
+            let scan = reread.feed.scan().operator;
+            self.assigner.log.add_reread(scan, bytes);
+        }
+        let job = run.job()?;
+        self.unless_damaged(self.submit(job.as_slice(), &[]))?;
+
+        let work = KeyedWork {
+            node: planned.step.clone(),
+            keys: match run.keys() {
+                KeysToRedo::Only(keys) => KeysRedone::Changed(keys.codes().len()),
+                KeysToRedo::All(reason) => KeysRedone::All(*reason),
+            },
+            rereads: run.rereads.iter().any(|reread| reread.feed.scans_source),
+        };
+        let result = self.unless_damaged(run.finish())?;
+        let read = feeds.iter().flatten().next().and_then(|feed| feed.read);
+        if let Some(read) = read {
+            self.assigner.log.add_keyed_work(read, work);
+        }
+        self.assigner
+            .add_result(planned.table, read, result, context.catalog);
+        Ok(())
+    }
+
+    /// What work that guesses nothing has `ended` in, unless saved work is to blame for a failure.
+    fn unless_damaged<T>(&self, ended: Result<T>) -> AttemptResult<T> {
+        ended.or_else(|error| {
+            self.check_replays(&error)?;
+            Err(job_failure(error))
+        })
+    }
+
+    /// Restarts if `error` may be due to saved work that is missing or damaged.
+    fn check_replays(&self, error: &Error) -> AttemptResult<()> {
+        if error.kind() == ErrorKind::Cancelled {
+            return Ok(());
+        }
+        let taps = &self.inputs.services.taps;
+        let damaged = self.assigner.log.damaged_replays(taps);
+        if damaged.is_empty() {
+            Ok(())
+        } else {
+            Err(RestartCause::DamagedCache(damaged).into())
+        }
     }
 
     fn run_phase(
@@ -118,7 +192,7 @@ impl<'a> Executor<'a> {
         self.validate(&phase, ended, context)?;
         for side in jobs.iter().filter_map(|job| job.small_side.as_ref()) {
             self.assigner
-                .hash_small_side(side, &self.inputs.services.taps)?;
+                .add_small_side(side, &self.inputs.services.taps)?;
         }
         Ok(())
     }
@@ -158,15 +232,7 @@ impl<'a> Executor<'a> {
         context: &mut PlanContext<'_>,
     ) -> AttemptResult<()> {
         if let Err(error) = &ended {
-            if error.kind() != ErrorKind::Cancelled {
-                let damaged = self
-                    .assigner
-                    .log
-                    .damaged_replays(&self.inputs.services.taps);
-                if !damaged.is_empty() {
-                    return Err(RestartCause::DamagedCache(damaged).into());
-                }
-            }
+            self.check_replays(error)?;
             if !matches!(error.kind(), ErrorKind::Data | ErrorKind::Operation) {
                 return Err(job_failure(error.clone()));
             }
@@ -196,15 +262,20 @@ impl<'a> Executor<'a> {
         jobs: Jobs,
         context: &mut PlanContext<'_>,
     ) -> AttemptResult<()> {
-        let Jobs {
-            phases, mut scans, ..
-        } = jobs;
+        let mut scans = jobs.scans;
+        let is_result = |scan: &PlannedScan| jobs.keyed.iter().any(|it| it.table == scan.source);
+        let mut result_scans = Vec::new();
+        for (&operator, scan) in &scans {
+            result_scans.extend(is_result(scan).then_some(operator));
+        }
         let mut unwritten_spools = HashSet::new();
-        for job in phases.iter().flatten() {
+        for job in jobs.phases.iter().flatten() {
+            let mut scanned = walk(&job.plan).filter_map(operator_of::<ScanExec>);
+            let needs_result = scanned.any(|scan| result_scans.contains(&scan.reports.operator));
             let mut read = walk(&job.plan).filter_map(operator_of::<UnspoolExec>);
             let is_ready = read.all(|spool| !unwritten_spools.contains(&spool.folder));
             let alone = std::slice::from_ref(job);
-            if is_ready && job.small_side.is_some() {
+            if is_ready && !needs_result && job.small_side.is_some() {
                 self.run_phase(alone, &mut scans, context)?;
                 continue;
             }
@@ -213,6 +284,17 @@ impl<'a> Executor<'a> {
             }
             let written = walk(&job.plan).filter_map(operator_of::<SpoolExec>);
             unwritten_spools.extend(written.map(|spool| &spool.folder));
+        }
+        for planned in &jobs.keyed {
+            let feeds = self.assigner.feeds_of(planned).concat();
+            if let Some(read) = feeds.iter().find_map(|feed| feed.read) {
+                let work = KeyedWork {
+                    node: planned.step.clone(),
+                    keys: KeysRedone::ToBeFound,
+                    rereads: feeds.iter().any(KeyedFeed::may_reread),
+                };
+                self.assigner.log.add_keyed_work(read, work);
+            }
         }
         Ok(())
     }
@@ -255,10 +337,8 @@ impl<'a> Executor<'a> {
     /// The files of a sink's tasks in input order, be they new or reused.
     pub(crate) fn files_written(&self, sink: &ReportDir) -> Result<Vec<TaskFiles>> {
         let reports = self.reports.read(sink)?.into_iter();
-        let files = reports.map(|(task, report)| TaskFiles {
-            files: report.files,
-            input: self.assigner.part_input(sink.operator, task),
-        });
+        let files =
+            reports.map(|(task, it)| self.assigner.task_files(sink.operator, task, it.files));
         Ok(files.collect())
     }
 

@@ -3,6 +3,7 @@
 mod assign;
 mod evaluator;
 mod executor;
+mod keyed;
 mod reports;
 mod reuse_log;
 mod submitter;
@@ -11,4 +12,5 @@ mod validate;
 pub(crate) use evaluator::bind_flows;
 pub(crate) use executor::{AttemptKind, Executor};
 pub(crate) use reports::StepReports;
+pub(crate) use reuse_log::{KeyedWork, KeysRedone};
 pub(crate) use submitter::JobSubmitter;

@@ -1,11 +1,12 @@
 //! What one attempt has reused, and what it has to save once it is validated.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use flumen_base::{ContentHash, Result};
 use flumen_graph::Flow;
-use flumen_incremental::{Cache, PipelineRun};
-use flumen_plan::{BlockedBy, PlannedScan, StepGraph, StepId};
+use flumen_incremental::{Cache, KeyedResult, PipelineRun, WholeReason};
+use flumen_plan::{PlannedScan, StepGraph, StepId, WideNode};
 use flumen_tables::{Catalog, OperatorId, SourceId, open_verified};
 use flumen_taps::{Address, StoredFile, Taps};
 
@@ -13,12 +14,22 @@ use super::reports::Reports;
 
 #[derive(Default)]
 pub(super) struct ReuseLog {
-    reads: HashMap<StepId, ReadReuse>,
+    /// The scans of `read` steps.
+    scans: BTreeMap<OperatorId, LoggedScan>,
+    /// What has become of the keyed subplans that each `read` step feeds first.
+    keyed: HashMap<StepId, Vec<KeyedWork>>,
     /// The pipelines whose results are to be saved, each with its scan.
-    runs: Vec<(OperatorId, PipelineRun)>,
+    runs: Vec<(OperatorId, Arc<PipelineRun>)>,
+    results: Vec<KeyedResult>,
     namespaces: Vec<UsedNamespace>,
     /// The saved results that tasks have been told to read.
     replays: Vec<StoredFile>,
+}
+
+struct LoggedScan {
+    read: StepId,
+    bytes_reused: u64,
+    blocked_by: Vec<WideNode>,
 }
 
 /// What reuse has come to for one `read` step.
@@ -27,7 +38,27 @@ pub(crate) struct ReadReuse {
     /// The bytes that no task had to read.
     pub(crate) bytes_reused: u64,
     /// The nodes that keep the work on it from being saved.
-    pub(crate) blocked_by: Vec<BlockedBy>,
+    pub(crate) blocked_by: Vec<WideNode>,
+    pub(crate) keyed: Vec<KeyedWork>,
+}
+
+/// What was redone of a keyed subplan.
+#[derive(Clone)]
+pub(crate) struct KeyedWork {
+    pub(crate) node: WideNode,
+    pub(crate) keys: KeysRedone,
+    /// Whether unchanged segments are read again for their rows with those keys. An estimate says
+    /// whether they may be.
+    pub(crate) rereads: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum KeysRedone {
+    /// So many keys, counted by their codes.
+    Changed(usize),
+    /// Those that have changed, which only a run can count.
+    ToBeFound,
+    All(WholeReason),
 }
 
 /// A namespace that the flows with this `read` step need.
@@ -39,39 +70,47 @@ struct UsedNamespace {
 
 impl ReuseLog {
     pub(super) fn add_scan(&mut self, scan: &PlannedScan) {
-        for blocker in &scan.blocked_by {
-            self.add_blocker(scan, blocker.clone());
-        }
-    }
-
-    pub(super) fn add_blocker(&mut self, scan: &PlannedScan, blocker: BlockedBy) {
         if let Some(read) = scan.step {
-            self.reads.entry(read).or_default().blocked_by.push(blocker);
-        }
-    }
-
-    pub(super) fn add_namespace(&mut self, scan: &PlannedScan, key: ContentHash) {
-        if let Some(read) = scan.step {
-            self.namespaces.push(UsedNamespace {
-                source: scan.source,
+            let logged = LoggedScan {
                 read,
-                key,
-            });
+                bytes_reused: 0,
+                blocked_by: scan.blocked_by.clone(),
+            };
+            self.scans.insert(scan.operator.reports.operator, logged);
         }
     }
 
-    pub(super) fn add_run(
-        &mut self,
-        scan: OperatorId,
-        read: Option<StepId>,
-        run: PipelineRun,
-        catalog: &Catalog,
-    ) {
-        if let Some(read) = read {
-            self.reads.entry(read).or_default().bytes_reused =
-                run.bytes_reused(&catalog[run.source]);
+    pub(super) fn add_blocker(&mut self, scan: OperatorId, blocker: WideNode) {
+        if let Some(scan) = self.scans.get_mut(&scan) {
+            scan.blocked_by.push(blocker);
+        }
+    }
+
+    /// `source` is the one whose saved work has the namespace, and `read` a step that reads it.
+    pub(super) fn add_namespace(&mut self, source: SourceId, read: StepId, key: ContentHash) {
+        self.namespaces.push(UsedNamespace { source, read, key });
+    }
+
+    pub(super) fn add_run(&mut self, scan: OperatorId, run: Arc<PipelineRun>, catalog: &Catalog) {
+        if let Some(scan) = self.scans.get_mut(&scan) {
+            scan.bytes_reused = run.bytes_reused(&catalog[run.source]);
         }
         self.runs.push((scan, run));
+    }
+
+    /// Notes that so many of the bytes that a scan had reused are read after all.
+    pub(super) fn add_reread(&mut self, scan: OperatorId, bytes: u64) {
+        if let Some(scan) = self.scans.get_mut(&scan) {
+            scan.bytes_reused = scan.bytes_reused.saturating_sub(bytes);
+        }
+    }
+
+    pub(super) fn add_keyed_work(&mut self, read: StepId, work: KeyedWork) {
+        self.keyed.entry(read).or_default().push(work);
+    }
+
+    pub(super) fn add_result(&mut self, result: KeyedResult) {
+        self.results.push(result);
     }
 
     pub(super) fn add_replay(&mut self, file: StoredFile) {
@@ -83,13 +122,15 @@ impl ReuseLog {
         self.runs.retain(|(own_scan, _)| *own_scan != scan);
     }
 
-    /// A query may scan a source twice. If one of the scans is blocked, every byte is read.
+    /// A query may scan a source twice, and then only what both reuse is not read.
     pub(super) fn of_read(&self, read: StepId) -> ReadReuse {
-        let mut reuse = self.reads.get(&read).cloned().unwrap_or_default();
-        if !reuse.blocked_by.is_empty() {
-            reuse.bytes_reused = 0;
+        let scans = self.scans.values().filter(|scan| scan.read == read);
+        let bytes_reused = scans.clone().map(|scan| scan.bytes_reused).min();
+        ReadReuse {
+            bytes_reused: bytes_reused.unwrap_or_default(),
+            blocked_by: scans.flat_map(|scan| scan.blocked_by.clone()).collect(),
+            keyed: self.keyed.get(&read).cloned().unwrap_or_default(),
         }
-        reuse
     }
 
     /// The saved results that tasks were told to read, and that are missing or damaged.
@@ -112,6 +153,9 @@ impl ReuseLog {
             cache.record(catalog, run, &|dir| {
                 Ok(reports.read(dir)?.into_iter().collect())
             })?;
+        }
+        for result in &self.results {
+            cache.record_result(result);
         }
         Ok(())
     }

@@ -116,6 +116,7 @@ impl OutputStager<'_> {
                 vec![TaskFiles {
                     files: vec![writer.write(trap, &definition, sink.target())?],
                     input: None,
+                    number: None,
                 }]
             }
             (None, _) => return Err(Error::internal("a sink has no tasks")),

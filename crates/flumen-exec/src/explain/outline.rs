@@ -21,8 +21,8 @@ use super::stage::Stage;
 use crate::counters::{OutlineNodeId, OutlineStageId};
 use crate::error::IntoFlumenResult;
 use crate::operators::{
-    CommandExec, FanoutExec, FeedExec, InstrumentExec, ScanExec, SegmentedExec, SpoolExec,
-    UnspoolExec, WriteExec,
+    ChunkScanExec, ChunkWriteExec, CommandExec, FanoutExec, FeedExec, InstrumentExec, ScanExec,
+    SegmentedExec, SpoolExec, UnspoolExec, WriteExec,
 };
 use crate::plan::{ExecutionPlanRef, OperatorExec, is_operator, operator_of};
 
@@ -34,6 +34,8 @@ pub(crate) struct Outline {
     stage_tasks: IndexVec<OutlineStageId, usize>,
     /// The node that writes each spool folder, which links a later job to an earlier one.
     spool_writers: HashMap<Address, OutlineNodeId>,
+    /// The nodes that write chunks, by their name for them, likewise.
+    chunk_writers: HashMap<String, Vec<OutlineNodeId>>,
 }
 
 /// One line of an outline.
@@ -171,8 +173,10 @@ impl Outline {
             ..surroundings
         };
         // The child of an operator that reads files is only its list of them, and is not shown.
-        let inputs = if is_operator::<ScanExec>(plan) {
-            Vec::new()
+        let inputs = if let Some(scan) = operator_of::<ScanExec>(plan) {
+            self.writers_of_chunks(&scan.name)
+        } else if let Some(scan) = operator_of::<ChunkScanExec>(plan) {
+            self.writers_of_chunks(&scan.name)
         } else if let Some(unspool) = operator_of::<UnspoolExec>(plan) {
             Vec::from_iter(self.spool_writers.get(&unspool.folder).copied())
         } else if is_operator::<FeedExec>(plan) {
@@ -202,6 +206,9 @@ impl Outline {
         });
         if let Some(spool) = operator_of::<SpoolExec>(plan) {
             self.spool_writers.insert(spool.folder.clone(), node);
+        } else if let Some(write) = operator_of::<ChunkWriteExec>(plan) {
+            let writers = self.chunk_writers.entry(write.name.clone()).or_default();
+            writers.push(node);
         } else if is_operator::<FanoutExec>(plan) {
             let in_branch = ParentContext {
                 fanout: Some(node),
@@ -218,6 +225,10 @@ impl Outline {
             instrument(plan, surroundings.stage, node);
         }
         Ok(vec![node])
+    }
+
+    fn writers_of_chunks(&self, name: &str) -> Vec<OutlineNodeId> {
+        self.chunk_writers.get(name).cloned().unwrap_or_default()
     }
 
     /// These nodes, and all whose rows reach them.
@@ -297,6 +308,7 @@ impl NodeRole {
                 path: write.target.name.clone(),
             }
         } else if is_operator::<SpoolExec>(plan)
+            || is_operator::<ChunkWriteExec>(plan)
             || is_operator::<FanoutExec>(plan)
             || is_operator::<CommandExec>(plan)
         {

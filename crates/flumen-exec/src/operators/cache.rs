@@ -3,12 +3,12 @@
 use std::io::BufReader;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch, UInt32Array};
-use arrow::datatypes::UInt32Type;
+use arrow::array::{Array, RecordBatch};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::physical_expr::PhysicalExprRef;
 use flumen_base::Result;
+use flumen_tables::chunks::Renumbering;
 use flumen_tables::{
     ReportDir, SequentialReader, TaskReport, WrittenFile, open_verified, record_batch, unique_in,
 };
@@ -149,32 +149,21 @@ impl CacheFileWriter {
 pub struct CachedRows {
     /// The file, which is checked against its hash before it is used.
     pub stored: StoredFile,
-    /// How to renumber the hidden columns that hold ids of segments or splits.
-    pub shifts: Vec<ColumnShift>,
-}
-
-/// Turns the ids in a cached column into this run's. They differ once files have come or gone.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct ColumnShift {
-    /// The index of a `UInt32` column.
-    pub column: usize,
-    /// What to add to each value. A shift downwards wraps around.
-    pub shift: u32,
+    /// The renumbering of each hidden column whose ids of segments or splits are not this run's.
+    pub renumberings: Vec<(usize, Renumbering)>,
 }
 
 impl CachedRows {
     pub(super) fn read(self, taps: &Taps) -> Result<BatchStream> {
         let bytes = SequentialReader::new(open_verified(taps, &self.stored)?);
         let reader = StreamReader::try_new(BufReader::new(bytes), None)?;
-        Ok(stream::iter(reader.map(move |rows| self.shifted(&rows?))).boxed())
+        Ok(stream::iter(reader.map(move |rows| self.renumbered(&rows?))).boxed())
     }
 
-    fn shifted(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+    fn renumbered(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let mut columns = rows.columns().to_vec();
-        for &ColumnShift { column, shift } in &self.shifts {
-            let old = columns[column].as_primitive::<UInt32Type>();
-            let new: UInt32Array = old.unary(|id| id.wrapping_add(shift));
-            columns[column] = Arc::new(new);
+        for (column, renumbering) in &self.renumberings {
+            columns[*column] = renumbering.apply(&columns[*column]);
         }
         record_batch(rows.schema_ref(), columns, rows.num_rows())
     }

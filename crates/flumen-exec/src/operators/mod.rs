@@ -6,17 +6,21 @@
 //!   [`PartialTopNExec`].
 //! - A pipe with several readers: [`FanoutExec`], [`FeedExec`].
 //! - Rows on disk between jobs: [`SpoolExec`], [`UnspoolExec`].
-//! - Reusing work between runs: [`SegmentedExec`], [`CacheWriteExec`].
+//! - Reusing work between runs: [`SegmentedExec`], [`CacheWriteExec`], [`KeyLogExec`], and for
+//!   operators that are redone by key [`ChunkWriteExec`] and [`ChunkScanExec`].
 //! - Holding the optimiser back: [`PartitionExec`], [`PropertyFenceExec`], [`SortFenceExec`].
 //! - Metrics: [`InstrumentExec`].
 
 mod cache;
+mod chunk_scan;
+mod chunk_write;
 mod cogroup;
 mod command;
 mod each;
 mod failing_rows;
 mod fanout;
 mod instrument;
+mod key_log;
 mod partial_top_n;
 mod placeholders;
 mod property_fence;
@@ -28,12 +32,15 @@ mod segmented;
 mod spool;
 mod write;
 
-pub use cache::{CacheWriteExec, CachedRows, ColumnShift};
+pub use cache::{CacheWriteExec, CachedRows};
+pub use chunk_scan::ChunkScanExec;
+pub use chunk_write::ChunkWriteExec;
 pub use cogroup::{CoGroupExec, CoGroupInput};
 pub use command::CommandExec;
 pub use each::{BadRowDetails, EachExec};
 pub use fanout::{FanoutExec, FeedExec, SharedId};
 pub use instrument::InstrumentExec;
+pub use key_log::KeyLogExec;
 pub use partial_top_n::PartialTopNExec;
 pub use placeholders::{PartitionExec, SortFenceExec, resolve_placeholder};
 pub use property_fence::PropertyFenceExec;

@@ -18,7 +18,8 @@ pub(super) fn column_expr(schema: &Schema, index: usize) -> PhysicalExprRef {
     Arc::new(Column::new(schema.field(index).name(), index))
 }
 
-pub(crate) fn column_exprs(schema: &Schema, indices: &[usize]) -> Vec<PhysicalExprRef> {
+/// An expression for each of these columns.
+pub fn column_exprs(schema: &Schema, indices: &[usize]) -> Vec<PhysicalExprRef> {
     indices
         .iter()
         .map(|&index| column_expr(schema, index))
@@ -48,7 +49,7 @@ pub fn is_hashed_by(plan: &ExecutionPlanRef, keys: &[PhysicalExprRef]) -> bool {
 }
 
 /// A column for each expression.
-pub(crate) fn evaluate(exprs: &[PhysicalExprRef], rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+pub fn evaluate(exprs: &[PhysicalExprRef], rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
     exprs
         .iter()
         .map(|expr| expr.evaluate(rows)?.into_array(rows.num_rows()))

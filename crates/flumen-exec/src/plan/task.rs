@@ -7,6 +7,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExprRef;
 use flumen_base::Result;
 use flumen_tables::{ReportDir, Services, TaskId, TaskReport};
+use flumen_taps::Address;
 use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::aliases::{BatchStream, ExecutionPlanRef};
@@ -44,6 +45,11 @@ impl OperatorTask {
 
     pub(crate) fn batch_size(&self) -> usize {
         self.context.session_config().batch_size()
+    }
+
+    /// The folder in which the results of the present segment are cached, if they are.
+    pub(crate) fn cache_folder(&self) -> Option<&Address> {
+        Some(&self.job.segment.as_ref()?.cache.as_ref()?.folder)
     }
 
     /// Replaces the job context, for this task and for the inputs that it starts from now on.

@@ -5,9 +5,13 @@ use std::io::{BufWriter, Write};
 use std::ops::Range;
 
 use flumen_base::{ContentHash, Error, Result, VersionedFile};
+use flumen_tables::chunks::Chunk;
 use flumen_tables::{SegmentId, SourceMemo, SplitId, TaskReport};
 use flumen_taps::{Address, StoredFile};
 use serde::{Deserialize, Serialize};
+
+use super::keyed_state::KeyedState;
+use super::small_side::SavedSmallSide;
 
 const FORMAT: VersionedFile = VersionedFile {
     kind: "saved",
@@ -26,7 +30,7 @@ pub(super) struct CacheIndex {
     pub(super) namespaces: BTreeMap<ContentHash, Namespace>,
 }
 
-/// The saved results of one output of one pipeline.
+/// The saved results of one output of one pipeline, or the result of a keyed subplan.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Namespace {
     /// The flows that need it. It is dropped when none is left.
@@ -35,6 +39,9 @@ pub(super) struct Namespace {
     pub(super) too_large_at: Option<u64>,
     /// By the key of each group of segments.
     pub(super) groups: BTreeMap<ContentHash, GroupEntries>,
+    /// What the entries hold for, for each of [`CachedOutput::small_sides`](super::CachedOutput).
+    pub(super) small_sides: Vec<SavedSmallSide>,
+    pub(super) keyed: Option<KeyedState>,
 }
 
 /// The entries of one group of segments. They start at the group's start, but may end early.
@@ -90,9 +97,25 @@ impl Namespace {
     pub(super) fn entries(&self) -> impl Iterator<Item = &CacheEntry> {
         self.groups.values().flat_map(|group| &group.entries)
     }
+
+    /// Every file that it names.
+    pub(super) fn files(&self) -> impl Iterator<Item = &StoredFile> {
+        let of_entries = self.entries();
+        let of_entries = of_entries.flat_map(|entry| entry.results().chain(entry.side_files()));
+        let small_sides = self.small_sides.iter().flat_map(|side| side.chunk.files());
+        let keyed = self.keyed.iter();
+        let keyed = keyed.flat_map(|state| state.result_files().chain(state.key_files()));
+        of_entries.chain(small_sides).chain(keyed)
+    }
 }
 
 impl CacheEntry {
+    /// Whether it is the input of a keyed subplan, and its rows were too large to keep.
+    pub fn has_only_keys(&self) -> bool {
+        let mut chunks = self.reports.last().into_iter().flat_map(|it| &it.chunks);
+        chunks.any(|chunk| chunk.rows.is_none())
+    }
+
     /// The files that the output made: a partial result in the cache, or parts in a folder.
     pub(super) fn results(&self) -> impl Iterator<Item = &StoredFile> {
         self.reports
@@ -101,8 +124,11 @@ impl CacheEntry {
             .map(|file| &file.stored)
     }
 
-    /// The files of bad rows.
-    pub(super) fn bad_rows(&self) -> impl Iterator<Item = &StoredFile> {
-        self.reports.iter().flat_map(|report| &report.all_bad)
+    /// The files of bad rows and of chunks.
+    pub(super) fn side_files(&self) -> impl Iterator<Item = &StoredFile> {
+        self.reports.iter().flat_map(|report| {
+            let of_chunks = report.chunks.iter().flat_map(Chunk::files);
+            report.all_bad.iter().chain(of_chunks)
+        })
     }
 }

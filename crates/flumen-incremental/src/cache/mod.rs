@@ -3,25 +3,33 @@
 //! ```text
 //! saved/modes                 what restarts have taught about each flow
 //! saved/SOURCE/index          the source's memo, and its namespaces with their entries
-//! saved/SOURCE/RANDOM_NAME    an entry's rows or bad rows
+//! saved/SOURCE/RANDOM_NAME    an entry's rows, keys or bad rows, or a chunk of a result
 //! ```
 //!
 //! Everything here is keyed by all that it depends on, the epoch included, and is checked when it
 //! is read. Losing any of it costs time and nothing else.
 
 mod index;
+mod keyed;
+mod keyed_state;
 mod modes;
 mod output;
 mod record;
 mod schedule;
+mod small_side;
 mod source_cache;
 mod store;
 mod unit;
 
 pub use index::CacheEntry;
+pub use keyed::{
+    KeyedInput, KeyedRequest, KeyedResult, KeyedUpdate, KeysToRedo, ResultTable, WholeReason,
+};
+pub use keyed_state::InputChunk;
 pub use modes::LearntModes;
-pub use output::CachedOutput;
+pub use output::{CachedOutput, LoggedSmallSide};
 pub use record::PipelineRun;
 pub use schedule::ScheduleRequest;
+pub use small_side::SmallSideDigest;
 pub use store::{Cache, SavedWork, source_key};
 pub use unit::{Replay, WorkUnit};

@@ -1,18 +1,20 @@
 //! The keys under which a pipeline's results are saved.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use flumen_base::{ContentHash, Result, digest};
 use flumen_tables::{ReportDir, SegmentId, TableSource};
 use flumen_taps::Address;
 
+use super::small_side::SmallSideDigest;
 use crate::fingerprint::PlanFingerprint;
 
 /// An output of a pipeline whose results are saved.
 #[derive(Clone, Debug)]
 pub struct CachedOutput {
-    /// The key of its namespace: a hash of the fingerprint, of the rows of each small side, and of
-    /// the layout of the saved rows.
+    /// The key of its namespace: a hash of the fingerprint, of the layout of the saved rows, and of
+    /// the rows of each small side that is not among `small_sides`.
     pub namespace: ContentHash,
     /// What the pipeline computes for it.
     pub fingerprint: PlanFingerprint,
@@ -20,6 +22,17 @@ pub struct CachedOutput {
     pub reports: Vec<ReportDir>,
     /// The folder whose parts are its results. A partial result has none, and is kept in the cache.
     pub parts_folder: Option<Address>,
+    /// The small sides on its path whose changes are followed by key.
+    pub small_sides: Vec<LoggedSmallSide>,
+}
+
+/// The small side of a join that notes which keys each unit looks up.
+#[derive(Clone, Debug)]
+pub struct LoggedSmallSide {
+    /// Its rows in this run.
+    pub digest: Arc<SmallSideDigest>,
+    /// Which of the output's reports has the keys.
+    pub report: usize,
 }
 
 impl CachedOutput {

@@ -92,14 +92,25 @@ impl PipelineRun {
             }
         }
 
+        let known = cache.index.namespaces.get(&output.namespace);
+        let mut small_sides = Vec::new();
+        for (index, side) in output.small_sides.iter().enumerate() {
+            small_sides.push(match known.and_then(|known| known.small_sides.get(index)) {
+                Some(saved) if saved.hash == side.digest.hash() => saved.clone(),
+                _ => side.digest.save(taps, &cache.folder)?,
+            });
+        }
+
         let size = source.size();
         let covers_too_little = size.saturating_sub(uncovered_bytes) < size / MIN_COVERED_SHARE;
         let namespace = cache.index.namespaces.entry(output.namespace).or_default();
         if covers_too_little && output.parts_folder.is_none() {
             namespace.groups.clear();
+            namespace.small_sides.clear();
             namespace.too_large_at = Some(size);
         } else {
             namespace.groups = groups;
+            namespace.small_sides = small_sides;
             namespace.too_large_at = None;
         }
         Ok(())
@@ -125,6 +136,13 @@ fn new_entry(
         for split in &mut report.splits {
             split.bytes_read = 0;
             split.blocks = None;
+        }
+        // Without their rows, chunks still tell whether the unit must be read for some keys.
+        let rows = report.chunks.iter().flat_map(|chunk| &chunk.rows);
+        if rows.map(|file| file.size).sum::<u64>() > unit.max_saved_bytes() {
+            for chunk in &mut report.chunks {
+                chunk.rows = None;
+            }
         }
         if let Some(bad_rows) = &mut report.all_bad {
             spare_bytes = spare_bytes.checked_sub(bad_rows.size)?;

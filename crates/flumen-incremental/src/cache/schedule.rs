@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use flumen_base::{ContentHash, Result};
 use flumen_schemes::Boundary;
+use flumen_tables::chunks::KeySet;
 use flumen_tables::{
     Catalog, Segment, SegmentId, SegmentRange, SourceId, SourceSplit, SplitId, TableSource, TaskId,
     open_verified,
@@ -31,8 +32,12 @@ const MIN_SHARE_BYTES: u64 = 4 << 20;
 pub struct ScheduleRequest<'a> {
     /// The source that it scans.
     pub source: SourceId,
-    /// Its outputs, or none if its results are not saved.
+    /// The outputs whose results are saved.
     pub outputs: &'a [CachedOutput],
+    /// Whether those are all its outputs. Otherwise every unit is read.
+    pub may_reuse: bool,
+    /// Whether its partitions, one after the other, must have the rows in input order.
+    pub keeps_order: bool,
     /// Whether a unit may hold several segments. It may not if it becomes a part of a folder.
     pub may_group: bool,
     /// The partitions that the plan has for it.
@@ -115,7 +120,28 @@ fn units_by_group(
     let splits = source.splits(&unsaved, shares, catalog.fingerprints_scans)?;
     units.extend(units_to_read(splits, &groups, request.partitions));
     units.sort_by_key(|unit| (unit.group.start, unit.splits[0].range.start));
+    if request.keeps_order && units.iter().any(WorkUnit::is_cached) {
+        deal_in_order(&mut units, request.partitions);
+    }
     Ok(units)
+}
+
+/// Gives each partition a run of adjacent units, of about equal cost.
+fn deal_in_order(units: &mut [WorkUnit], partitions: usize) {
+    let cost = |unit: &WorkUnit| {
+        let bytes = if unit.is_cached() {
+            unit.max_saved_bytes()
+        } else {
+            unit.bytes()
+        };
+        u128::from(bytes) + 1
+    };
+    let total: u128 = units.iter().map(cost).sum();
+    let mut dealt = 0;
+    for unit in units {
+        unit.partition = (dealt * partitions as u128 / total) as usize;
+        dealt += cost(unit);
+    }
 }
 
 /// The groups of a source, as ranges of segments. A group ends after a segment whose name hashes to
@@ -222,6 +248,8 @@ struct OutputLookup<'a> {
     namespace: &'a Namespace,
     /// The parts in the output's folder that still hold what was written, by their hashes.
     intact_parts: HashMap<ContentHash, Address>,
+    /// For each of the output's small sides, the keys whose rows have changed.
+    changed_keys: Vec<KeySet>,
 }
 
 impl<'a> EntryLookup<'a> {
@@ -233,7 +261,9 @@ impl<'a> EntryLookup<'a> {
         cache: Option<&'a SourceCache>,
         request: &ScheduleRequest<'a>,
     ) -> Result<Option<Self>> {
-        let Some(cache) = cache else { return Ok(None) };
+        let Some(cache) = cache.filter(|_| request.may_reuse) else {
+            return Ok(None);
+        };
         let mut outputs = Vec::new();
         for output in request.outputs {
             let Some(namespace) = cache.index.namespaces.get(&output.namespace) else {
@@ -243,7 +273,15 @@ impl<'a> EntryLookup<'a> {
                 Some(folder) => intact_parts(taps, catalog, folder, namespace)?,
                 None => HashMap::new(),
             };
+            let sides = output.small_sides.iter().zip(&namespace.small_sides);
+            let changed_keys = sides
+                .map(|(side, saved)| side.digest.changed_keys(taps, &cache.folder, saved))
+                .collect();
+            let Ok(changed_keys) = changed_keys else {
+                return Ok(None);
+            };
             outputs.push(OutputLookup {
+                changed_keys,
                 output,
                 namespace,
                 intact_parts,
@@ -312,8 +350,9 @@ impl<'a> EntryLookup<'a> {
         Ok(&[])
     }
 
-    /// An entry with the present addresses of its files, unless one of them is lost. A partial
-    /// result is not checked here, but by the task that reads it.
+    /// An entry with the present addresses of its files, unless one of them is lost, or it has
+    /// looked up a key that has changed. A partial result is not checked here, but by the task that
+    /// reads it.
     fn usable(&self, entry: &CacheEntry, output: &OutputLookup<'_>) -> Option<CacheEntry> {
         let mut entry = entry.clone();
         for report in &mut entry.reports {
@@ -326,6 +365,16 @@ impl<'a> EntryLookup<'a> {
                     Some(_) => output.intact_parts.get(&file.stored.hash)?.clone(),
                     None => self.cache.locate(&file.stored).address,
                 };
+            }
+            for chunk in &mut report.chunks {
+                chunk.move_to(&self.cache.folder);
+            }
+        }
+        for (side, changed) in output.output.small_sides.iter().zip(&output.changed_keys) {
+            for logged in &entry.reports[side.report].chunks {
+                if logged.keys.meets(self.taps, changed).ok()? {
+                    return None;
+                }
             }
         }
         Some(entry)

@@ -6,7 +6,7 @@ use flumen_base::{ContentHash, Result};
 use flumen_tables::TableSource;
 use flumen_taps::{Address, StoredFile, Taps};
 
-use super::index::CacheIndex;
+use super::index::{CacheIndex, Namespace};
 
 const INDEX: &str = "index";
 
@@ -64,6 +64,10 @@ impl SourceCache {
         for segment in source.segments() {
             present.extend(source.fingerprint(segment.id)?);
         }
+        let namespaces = self.index.namespaces.values();
+        for state in namespaces.filter_map(|namespace| namespace.keyed.as_ref()) {
+            present.extend(state.results().map(|read| read.chunk.content));
+        }
         for namespace in self.index.namespaces.values_mut() {
             namespace.groups.retain(|_, group| {
                 group
@@ -82,12 +86,7 @@ impl SourceCache {
 
     /// Removes the files that no entry names, such as those of an attempt that failed.
     pub(super) fn remove_orphans(&self, taps: &Taps) -> Result<()> {
-        let entries = self
-            .index
-            .namespaces
-            .values()
-            .flat_map(|namespace| namespace.entries());
-        let files = entries.flat_map(|entry| entry.results().chain(entry.bad_rows()));
+        let files = self.index.namespaces.values().flat_map(Namespace::files);
         let named: HashSet<&str> = files
             .map(|file| file.address.name())
             .chain([INDEX])

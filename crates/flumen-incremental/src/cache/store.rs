@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use flumen_base::{ContentHash, Result, digest};
+use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_graph::Source;
 use flumen_tables::{Catalog, SourceId, TableSource, is_standard_input};
-use flumen_taps::{Address, Taps};
+use flumen_taps::{Address, StoredFile, Taps};
 
 use super::index::CacheEntry;
+use super::keyed::{KeyedRequest, KeyedResult, KeyedUpdate};
+use super::keyed_state::KeyedState;
 use super::modes::{FlowModes, LearntModes, ModesFile};
 use super::output::CachedOutput;
 use super::record::{PipelineRun, ReportsOf};
@@ -38,6 +40,8 @@ pub struct Cache {
     epoch: &'static str,
     saved_work: Option<SavedWork>,
     sources: HashMap<SourceId, SourceCache>,
+    /// For the table of each keyed subplan's result, the source with whose work its own is kept.
+    homes: HashMap<SourceId, SourceId>,
     /// Read when it is first needed.
     modes: Option<ModesFile>,
 }
@@ -50,6 +54,7 @@ impl Cache {
             epoch,
             saved_work,
             sources: HashMap::new(),
+            homes: HashMap::new(),
             modes: None,
         }
     }
@@ -82,7 +87,7 @@ impl Cache {
     /// Whether an output's results have been too large to save. It gets another try once its source
     /// has doubled.
     pub fn is_too_large(&self, catalog: &Catalog, source: SourceId, output: &CachedOutput) -> bool {
-        let cache = self.sources.get(&source);
+        let cache = self.sources.get(&self.home_of(source));
         let namespace = cache.and_then(|cache| cache.index.namespaces.get(&output.namespace));
         let size_then = namespace.and_then(|namespace| namespace.too_large_at);
         size_then.is_some_and(|size| catalog[source].size() < 2 * size)
@@ -97,30 +102,72 @@ impl Cache {
         schedule(
             &self.taps,
             catalog,
-            self.sources.get(&request.source),
+            self.sources.get(&self.home_of(request.source)),
             request,
         )
     }
 
     /// The folder into which tasks write the partial results of a source.
     pub fn results_folder(&mut self, source: SourceId) -> Option<Address> {
-        let cache = self.sources.get_mut(&source)?;
+        let cache = self.sources.get_mut(&self.home_of(source))?;
         cache.is_dirty = true;
         Some(cache.folder.clone())
     }
 
-    /// Drops the entries whose partial results are these files, which have proved to be damaged.
+    /// The source with whose saved work the work on this one is kept: itself, unless it is a result.
+    pub fn home_of(&self, source: SourceId) -> SourceId {
+        self.homes.get(&source).copied().unwrap_or(source)
+    }
+
+    /// Finds the keys that a subplan must run for, and takes their rows out of its saved result.
+    /// `table` is the source as which the new result will be scanned.
+    pub fn start_update(
+        &mut self,
+        table: SourceId,
+        request: &KeyedRequest<'_>,
+    ) -> Result<KeyedUpdate> {
+        let mut folders = Vec::new();
+        let mut identities = Vec::new();
+        for input in request.inputs {
+            let folder = self.results_folder(input.source);
+            let folder = folder.ok_or_else(|| Error::internal("a keyed input has no cache"))?;
+            identities.push((folder.name().to_owned(), input.input, input.identity));
+            folders.push(folder);
+        }
+        let home = self.home_of(request.inputs[0].source);
+        self.homes.insert(table, home);
+        let result = KeyedResult {
+            home,
+            namespace: digest(&(request.fingerprint, identities))?,
+            state: KeyedState::default(),
+        };
+        let saved = self.sources[&home].index.namespaces.get(&result.namespace);
+        let old = saved.and_then(|namespace| namespace.keyed.as_ref());
+        Ok(KeyedUpdate::start(
+            &self.taps, request, result, &folders, old,
+        ))
+    }
+
+    /// Takes in a result whose attempt has been validated.
+    pub fn record_result(&mut self, result: &KeyedResult) {
+        if let Some(cache) = self.sources.get_mut(&result.home) {
+            let namespace = cache.index.namespaces.entry(result.namespace).or_default();
+            namespace.keyed = Some(result.state.clone());
+        }
+    }
+
+    /// Drops the entries and results that need these files, which have proved to be damaged.
     pub fn discard(&mut self, files: &[Address]) {
         for cache in self.sources.values_mut() {
-            let is_damaged = |entry: &CacheEntry| {
-                entry
-                    .results()
-                    .any(|result| files.contains(&cache.folder.join(result.address.name())))
-            };
+            let is_damaged =
+                |file: &StoredFile| files.contains(&cache.folder.join(file.address.name()));
+            let has_damage =
+                |entry: &CacheEntry| entry.results().chain(entry.side_files()).any(is_damaged);
             for namespace in cache.index.namespaces.values_mut() {
-                namespace
-                    .groups
-                    .retain(|_, group| !group.entries.iter().any(is_damaged));
+                let groups = &mut namespace.groups;
+                groups.retain(|_, group| !group.entries.iter().any(has_damage));
+                let result = &mut namespace.keyed;
+                result.take_if(|state| state.result_files().any(is_damaged));
             }
         }
     }
@@ -139,7 +186,7 @@ impl Cache {
         run: &PipelineRun,
         reports_of: ReportsOf<'_>,
     ) -> Result<()> {
-        if let Some(cache) = self.sources.get_mut(&run.source) {
+        if let Some(cache) = self.sources.get_mut(&self.home_of(run.source)) {
             for index in 0..run.outputs.len() {
                 run.record_output(index, &self.taps, &catalog[run.source], cache, reports_of)?;
             }

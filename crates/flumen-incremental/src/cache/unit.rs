@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
-use flumen_tables::{SourceSplit, TaskId, TaskReport};
+use flumen_tables::chunks::Renumbering;
+use flumen_tables::{SourceSplit, SplitLocation, TaskId, TaskReport};
 use flumen_taps::StoredFile;
 
 use super::index::CacheEntry;
 use super::output::CachedOutput;
+use crate::fingerprint::PlanFingerprint;
 
 /// A result is saved only if it is this many times smaller than its input, or small anyway.
 /// Reading a larger one would take about as long as computing it again.
@@ -34,9 +36,30 @@ pub struct WorkUnit {
 pub struct Replay {
     /// The rows, as an Arrow stream.
     pub file: StoredFile,
-    /// The columns that hold ids of segments or splits, each with what to add, wrapping around, to
-    /// make them this run's ids.
-    pub shifts: Vec<(usize, u32)>,
+    /// The renumbering of each column whose ids are not this run's.
+    pub renumberings: Vec<(usize, Renumbering)>,
+}
+
+/// How much higher the ids of a unit's segments and splits are than when its entry was saved.
+#[derive(Clone, Copy, Default)]
+pub(super) struct IdShifts {
+    pub(super) segments: i64,
+    pub(super) splits: i64,
+}
+
+impl IdShifts {
+    /// What to do to the columns of a pipeline's rows.
+    pub(super) fn renumberings(self, pipeline: &PlanFingerprint) -> Vec<(usize, Renumbering)> {
+        let of_segments = pipeline.segment_id_columns().iter();
+        let of_splits = pipeline.split_id_columns().iter();
+        let shifts = of_segments
+            .map(|&column| (column, self.segments))
+            .chain(of_splits.map(|&column| (column, self.splits)));
+        shifts
+            .filter(|(_, shift)| *shift != 0)
+            .map(|(column, shift)| (column, Renumbering::by(shift)))
+            .collect()
+    }
 }
 
 impl WorkUnit {
@@ -60,41 +83,30 @@ impl WorkUnit {
         &self,
         entry: &'a CacheEntry,
     ) -> impl Iterator<Item = TaskReport> + 'a {
-        let shift = self.split_shift(entry);
-        entry
-            .reports
-            .iter()
-            .map(move |report| report.clone().shifted(shift))
+        let shift = self.shifts(entry).splits;
+        // A row of a chunk was first read in another split, whose id is part of the entry's key.
+        let origin_shift = match self.splits[0].location {
+            SplitLocation::Chunk(_) => 0,
+            _ => shift,
+        };
+        let reports = entry.reports.iter();
+        reports.map(move |report| report.clone().shifted(shift, origin_shift))
     }
 
     /// The partial result in one of its entries, unless that has no rows.
     pub fn replay(&self, entry: &CacheEntry, output: &CachedOutput) -> Option<Replay> {
-        let segment_shift = self.splits[0]
-            .segment
-            .raw()
-            .wrapping_sub(entry.first_segment.raw());
-        let split_shift = self.split_shift(entry);
-        let segment_ids = output
-            .fingerprint
-            .segment_id_columns()
-            .iter()
-            .map(|&column| (column, segment_shift));
-        let split_ids = output
-            .fingerprint
-            .split_id_columns()
-            .iter()
-            .map(|&column| (column, split_shift));
         Some(Replay {
             file: entry.results().next()?.clone(),
-            shifts: segment_ids.chain(split_ids).collect(),
+            renumberings: self.shifts(entry).renumberings(&output.fingerprint),
         })
     }
 
-    fn split_shift(&self, entry: &CacheEntry) -> u32 {
-        self.splits[0]
-            .id
-            .raw()
-            .wrapping_sub(entry.first_split.raw())
+    pub(super) fn shifts(&self, entry: &CacheEntry) -> IdShifts {
+        let first = &self.splits[0];
+        IdShifts {
+            segments: i64::from(first.segment.raw()) - i64::from(entry.first_segment.raw()),
+            splits: i64::from(first.id.raw()) - i64::from(entry.first_split.raw()),
+        }
     }
 }
 

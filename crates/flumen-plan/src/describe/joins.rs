@@ -1,11 +1,12 @@
 //! Whether a join can stream one side past the other, and what it then computes.
 
-use datafusion::common::JoinType;
-use datafusion::logical_expr::Join;
-use flumen_base::{Result, digest};
-use flumen_exec::RowEstimate;
-use flumen_incremental::{Expression, JoinNode};
+use datafusion::common::{JoinType, NullEquality};
+use datafusion::logical_expr::{Join, LogicalPlan};
+use flumen_base::{ContentHash, Result, digest};
+use flumen_exec::{IntoFlumenResult, RowEstimate};
+use flumen_incremental::{Expression, JoinNode, WideJoinNode};
 
+use super::keys::result_keys;
 use super::recipes::Recipes;
 
 const LEFT: usize = 0;
@@ -58,60 +59,75 @@ pub(super) fn describe_join(
     streamed: usize,
     recipes: &mut Recipes<'_>,
 ) -> Result<JoinNode> {
-    let left_width = join.left.schema().fields().len();
-    let width = left_width + join.right.schema().fields().len();
+    let small = if streamed == LEFT {
+        &join.right
+    } else {
+        &join.left
+    };
+    let small_fields = small.schema().fields().iter();
+    let small_types: Vec<_> = small_fields.map(|field| field.data_type()).collect();
+    Ok(JoinNode {
+        recipe: digest(&(recipe(join)?, &small_types))?,
+        streamed,
+        small_columns: small_types.len(),
+        conditions: conditions(join, recipes),
+        output: output(join),
+    })
+}
 
-    let mut conditions =
-        recipes.expressions(join.on.iter().map(|(key, _)| key), join.left.schema());
-    let right_keys = recipes.expressions(join.on.iter().map(|(_, key)| key), join.right.schema());
-    conditions.extend(right_keys.into_iter().map(|key| shifted(key, left_width)));
+/// None for a join that does not treat each key apart. `plan` is the join's own.
+pub(super) fn describe_wide_join(
+    plan: &LogicalPlan,
+    join: &Join,
+    recipes: &mut Recipes<'_>,
+) -> Result<Option<WideJoinNode>> {
+    let result_keys = result_keys(plan).into_flumen()?;
+    if result_keys.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(WideJoinNode {
+        recipe: recipe(join)?,
+        keys: keys(join, recipes),
+        conditions: conditions(join, recipes),
+        output: output(join),
+        result_keys: recipes.expressions(&result_keys, plan.schema()),
+    }))
+}
+
+fn recipe(join: &Join) -> Result<ContentHash> {
+    let matches_nulls = join.null_equality == NullEquality::NullEqualsNull;
+    digest(&(join.join_type.to_string(), matches_nulls, join.on.len()))
+}
+
+fn keys(join: &Join, recipes: &mut Recipes<'_>) -> [Vec<Expression>; 2] {
+    [
+        recipes.expressions(join.on.iter().map(|(key, _)| key), join.left.schema()),
+        recipes.expressions(join.on.iter().map(|(_, key)| key), join.right.schema()),
+    ]
+}
+
+fn conditions(join: &Join, recipes: &mut Recipes<'_>) -> Vec<Expression> {
+    let left_width = join.left.schema().fields().len();
+    let [mut conditions, right_keys] = keys(join, recipes);
+    let after_left = |key: &Expression| key.moved(|column| Some(column + left_width));
+    conditions.extend(right_keys.iter().filter_map(after_left));
     if let Some(filter) = &join.filter {
         match join.left.schema().join(join.right.schema()) {
             Ok(both) => conditions.extend(recipes.expressions([filter], &both)),
             Err(_) => conditions.push(recipes.unknown()),
         }
     }
+    conditions
+}
 
-    let output = match join.join_type {
+fn output(join: &Join) -> Vec<usize> {
+    let left_width = join.left.schema().fields().len();
+    let width = left_width + join.right.schema().fields().len();
+    match join.join_type {
         JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full => (0..width).collect(),
         JoinType::LeftSemi | JoinType::LeftAnti => (0..left_width).collect(),
         JoinType::RightSemi | JoinType::RightAnti => (left_width..width).collect(),
         JoinType::LeftMark => (0..left_width).chain([width]).collect(),
         JoinType::RightMark => (left_width..=width).collect(),
-    };
-    let small = if streamed == LEFT {
-        &join.right
-    } else {
-        &join.left
-    };
-    let small_types: Vec<_> = small
-        .schema()
-        .fields()
-        .iter()
-        .map(|field| field.data_type())
-        .collect();
-    let matches_nulls = join.null_equality == datafusion::common::NullEquality::NullEqualsNull;
-    Ok(JoinNode {
-        recipe: digest(&(
-            join.join_type.to_string(),
-            matches_nulls,
-            join.on.len(),
-            &small_types,
-        ))?,
-        streamed,
-        small_columns: small_types.len(),
-        conditions,
-        output,
-    })
-}
-
-/// The same expression, over columns that come `offset` later.
-fn shifted(expression: Expression, offset: usize) -> Expression {
-    match expression {
-        Expression::Column(index) => Expression::Column(index + offset),
-        Expression::Computed { recipe, columns } => Expression::Computed {
-            recipe,
-            columns: columns.into_iter().map(|index| index + offset).collect(),
-        },
     }
 }

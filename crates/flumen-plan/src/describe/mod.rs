@@ -3,7 +3,10 @@
 mod archives;
 mod estimate;
 mod joins;
+mod keys;
 mod nodes;
 mod recipes;
+mod windows;
 
+pub(crate) use keys::{input_keys, result_keys};
 pub(crate) use nodes::describe;

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, SortExpr};
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
 use flumen_base::{ContentHash, Result, digest};
 use flumen_exec::hidden::Position;
 use flumen_exec::{
-    Codec, CommandExec, EachExec, FunctionKey, Operation, PartialTopNExec, RowEstimate, SpoolExec,
-    WriteExec,
+    Codec, CommandExec, EachExec, Operation, PartialTopNExec, RowEstimate, SpoolExec, WriteExec,
 };
 use flumen_incremental::{
     Dataflow, DataflowNode, Expression, NodeId, NodeKind, Obstacle, ScanColumn, ScanNode,
@@ -20,8 +19,10 @@ use index_vec::IndexVec;
 
 use super::archives::archived_joins;
 use super::estimate::estimate_rows;
-use super::joins::{describe_join, streamed_side};
-use super::recipes::Recipes;
+use super::joins::{describe_join, describe_wide_join, streamed_side};
+use super::keys::group_keys;
+use super::recipes::{Recipes, directions, without_alias};
+use super::windows::describe_window;
 use crate::context::PlanContext;
 use crate::graph::StepGraph;
 use crate::inputs::BindInputs;
@@ -50,6 +51,7 @@ pub(crate) fn describe(
         dataflow.push(DataflowNode {
             kind: describer.kind(id, node)?,
             inputs: node.inputs.clone(),
+            columns: node.plan.schema().fields().len(),
             unrepeatable: describer.recipes.take_unrepeatable(),
         });
     }
@@ -104,7 +106,10 @@ impl NodeDescriber<'_> {
                     Some(streamed) if may_hold_rows => {
                         NodeKind::Join(describe_join(join, streamed, &mut self.recipes)?)
                     }
-                    _ => NodeKind::Opaque(Obstacle::Join),
+                    _ => match describe_wide_join(&node.plan, join, &mut self.recipes)? {
+                        Some(join) => NodeKind::WideJoin(join),
+                        None => NodeKind::Opaque(Obstacle::Join),
+                    },
                 }
             }
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate)?,
@@ -113,9 +118,13 @@ impl NodeDescriber<'_> {
                 keys: self
                     .recipes
                     .expressions(sort.expr.iter().map(|key| &key.expr), sort.input.schema()),
+                is_partial: false,
             },
             LogicalPlan::Sort(_) => NodeKind::Opaque(Obstacle::Sort),
-            LogicalPlan::Window(_) => NodeKind::Opaque(Obstacle::Window),
+            LogicalPlan::Window(window) => match describe_window(window, &mut self.recipes)? {
+                Some(window) => NodeKind::Window(window),
+                None => NodeKind::Opaque(Obstacle::Window),
+            },
             _ => NodeKind::Opaque(Obstacle::Other),
         })
     }
@@ -175,6 +184,8 @@ impl NodeDescriber<'_> {
                 .map(field)
                 .collect::<Result<_>>()?,
             checked: scan.checked.clone(),
+            source: table.name().into(),
+            changes_in_part: table.is_open_ended() || table.segment_count() > 1,
         }))
     }
 
@@ -193,6 +204,7 @@ impl NodeDescriber<'_> {
             NodeKind::Top {
                 recipe: digest(top)?,
                 keys: exprs,
+                is_partial: true,
             }
         } else if let Some(write) = operator.downcast_ref::<WriteExec>() {
             write_kind(write)?
@@ -263,16 +275,12 @@ impl NodeDescriber<'_> {
         Ok(NodeKind::Aggregate {
             recipe: digest(&(keys, calls))?,
             arguments: self.recipes.expressions(exprs, aggregate.input.schema()),
+            keys: group_keys(aggregate),
         })
     }
 
     fn call_recipe(&mut self, call: &AggregateFunction) -> Result<ContentHash> {
-        let function = match FunctionKey::of_aggregate(&call.func) {
-            Some(FunctionKey::User(user)) => {
-                digest(&(self.recipes.code(&user.key), user.arguments))?
-            }
-            own => digest(&(own, call.func.name()))?,
-        };
+        let function = self.recipes.aggregate(&call.func)?;
         let params = &call.params;
         let nulls = params.null_treatment.map(|treatment| treatment.to_string());
         let shape = (
@@ -286,6 +294,7 @@ impl NodeDescriber<'_> {
 
 fn write_kind(write: &WriteExec) -> Result<NodeKind> {
     let target = &write.target;
+    let fields = target.fields.fields().len();
     Ok(if write.makes_parts() {
         NodeKind::WriteParts {
             recipe: digest(&(
@@ -294,7 +303,7 @@ fn write_kind(write: &WriteExec) -> Result<NodeKind> {
                 &target.fields,
                 &target.partition_by,
             ))?,
-            columns: target.fields.fields().len() + target.partition_by.len(),
+            partition_by: fields..fields + target.partition_by.len(),
         }
     } else if target.fragments {
         NodeKind::Opaque(Obstacle::SingleFile)
@@ -305,15 +314,4 @@ fn write_kind(write: &WriteExec) -> Result<NodeKind> {
 
 fn pick(columns: impl IntoIterator<Item = usize>) -> NodeKind {
     NodeKind::Project(columns.into_iter().map(Expression::Column).collect())
-}
-
-fn without_alias(expr: &Expr) -> &Expr {
-    match expr {
-        Expr::Alias(alias) => without_alias(&alias.expr),
-        expr => expr,
-    }
-}
-
-fn directions(order: &[SortExpr]) -> Vec<(bool, bool)> {
-    order.iter().map(|key| (key.asc, key.nulls_first)).collect()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
@@ -51,6 +51,14 @@ impl<'a> Recipes<'a> {
             self.unrepeatable.get_or_insert(Obstacle::Unversioned);
         }
         code
+    }
+
+    /// What stands for an aggregate function.
+    pub(super) fn aggregate(&mut self, function: &AggregateUDF) -> Result<ContentHash> {
+        match FunctionKey::of_aggregate(function) {
+            Some(FunctionKey::User(user)) => digest(&(self.code(&user.key), user.arguments)),
+            own => digest(&(own, function.name())),
+        }
     }
 
     pub(super) fn expressions<'e>(
@@ -116,4 +124,15 @@ impl<'a> Recipes<'a> {
         let recipe = digest(&(ContentHash::of_bytes(&message.encode_to_vec()), code))?;
         Ok(Expression::Computed { recipe, columns })
     }
+}
+
+pub(super) fn without_alias(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Alias(alias) => without_alias(&alias.expr),
+        expr => expr,
+    }
+}
+
+pub(super) fn directions(order: &[SortExpr]) -> Vec<(bool, bool)> {
+    order.iter().map(|key| (key.asc, key.nulls_first)).collect()
 }

@@ -79,19 +79,22 @@ pub(super) fn with_cache_write(
     if is_operator::<PartialTopNExec>(&plan) {
         return Ok(cached(plan));
     }
-    let partial = if let Some(sort) = plan.downcast_ref::<SortExec>() {
-        first_rows_of_each_partition(sort, Arc::clone(sort.input()))
-    } else if let Some(merge) = plan.downcast_ref::<AggregateExec>()
-        && is_partial_aggregate(merge.input())
-    {
-        Arc::clone(merge.input())
-    } else {
-        return Err(Error::internal(format!(
-            "`{}` has no partial step",
-            plan.name()
-        )));
+    let partial = match plan.downcast_ref::<SortExec>() {
+        Some(sort) => first_rows_of_each_partition(sort, Arc::clone(sort.input())),
+        None => partial_aggregate_of(&plan)?,
     };
     replace_children_if_necessary(plan, vec![cached(partial)]).into_flumen()
+}
+
+/// The partial step of the aggregate whose final step is `merge`.
+pub(super) fn partial_aggregate_of(merge: &ExecutionPlanRef) -> Result<ExecutionPlanRef> {
+    match merge.downcast_ref::<AggregateExec>() {
+        Some(merge) if is_partial_aggregate(merge.input()) => Ok(Arc::clone(merge.input())),
+        _ => Err(Error::internal(format!(
+            "`{}` has no partial step",
+            merge.name()
+        ))),
+    }
 }
 
 /// The partial step of a sort that keeps only its first rows.

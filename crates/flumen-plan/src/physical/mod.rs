@@ -1,6 +1,6 @@
 //! Turns an optimised plan and its strategies into jobs: physical plans that a backend can run.
 //!
-//! DataFusion plans each operator, and three things are then done to its plan:
+//! DataFusion plans each operator, and four things are then done to its plan:
 //!
 //! - **Shared subplans** (`branches`). A plan is a tree, so DataFusion would compute a shared
 //!   subplan once for each reader. Instead it is planned once, under a `FanoutExec`, and each
@@ -8,6 +8,8 @@
 //!   a spool, which the rest of its reader's plan reads in a later *phase*.
 //! - **Pipelines** (`pipelines`). The operators whose strategy is by segment become the body of a
 //!   `SegmentedExec`, and the small side of each join among them becomes a job of an earlier phase.
+//! - **Keyed subplans** (`saved_work`, `keyed`). The pipelines below one end in chunks. It becomes
+//!   a job that the driver runs between two phases, and its readers scan its result.
 //! - **Repartitions and sorts** (`rules`) are added where operators need them.
 //!
 //! No task is told what to read yet. The driver does that just before each phase, when it knows
@@ -17,14 +19,17 @@ mod branches;
 mod fences;
 mod jobs;
 mod join_rules;
+mod keyed;
 mod lower;
 mod pipelines;
 mod planner;
 mod rules;
+mod saved_work;
 mod spool;
 mod streamed;
 
 pub use jobs::{
-    Job, Jobs, OutputDestination, PipelineOutput, PlannedPipeline, PlannedScan, SavedOutput,
+    Job, Jobs, OutputDestination, PipelineOutput, PlannedKeyed, PlannedPipeline, PlannedScan,
+    PlannedSmallSide, SavedOutput, SmallSideUse,
 };
 pub use planner::{plan_jobs, plan_survey};

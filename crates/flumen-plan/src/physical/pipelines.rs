@@ -8,15 +8,17 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::union::UnionExec;
 use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_exec::{
-    CacheWriteExec, EachExec, ExecutionPlanRef, FanoutExec, IntoFlumenResult, OperatorExec,
-    Properties, ScanExec, SegmentTask, SegmentedExec, SpoolExec, WriteExec, assign, is_operator,
-    operator_of, properties_of,
+    CacheWriteExec, ChunkWriteExec, EachExec, ExecutionPlanRef, FanoutExec, IntoFlumenResult,
+    KeyLogExec, OperatorExec, Properties, ScanExec, SegmentTask, SegmentedExec, SpoolExec,
+    WriteExec, assign, is_operator, operator_of, properties_of,
 };
-use flumen_incremental::{Blocker, NodeId, Obstacle, ScanReuse};
+use flumen_incremental::{Blocker, NodeId, Obstacle, PipelineEnd, ScanReuse};
 use flumen_tables::{OperatorId, ReportDir};
 use flumen_taps::Address;
 
-use super::jobs::{OutputDestination, PipelineOutput, PlannedPipeline, PlannedScan, SavedOutput};
+use super::jobs::{
+    OutputDestination, PipelineOutput, PlannedPipeline, PlannedScan, SavedOutput, SmallSideUse,
+};
 use super::streamed::{split_unions, streamed_path};
 use crate::optimize::OptimizedPlan;
 use crate::reuse::ReusePlan;
@@ -25,8 +27,11 @@ use crate::reuse::ReusePlan;
 pub(super) struct PipelineBuilder<'a> {
     plan: &'a OptimizedPlan,
     reuse: &'a ReusePlan,
-    /// The node of each scan and of each output, by the operator that reports for it.
-    nodes: HashMap<OperatorId, NodeId>,
+    /// The node at which each scan's pipeline starts, and where each output ends one.
+    starts: HashMap<OperatorId, NodeId>,
+    ends: HashMap<OperatorId, PipelineEnd>,
+    /// The `KeyLogExec` of each join that has one.
+    key_logs: HashMap<NodeId, OperatorId>,
     /// The spool of each join's small side.
     small_sides: HashMap<NodeId, Address>,
 }
@@ -36,13 +41,23 @@ impl<'a> PipelineBuilder<'a> {
         Self {
             plan,
             reuse,
-            nodes: HashMap::new(),
+            starts: HashMap::new(),
+            ends: HashMap::new(),
+            key_logs: HashMap::new(),
             small_sides: HashMap::new(),
         }
     }
 
-    pub(super) fn add_node(&mut self, node: NodeId, reports: &ReportDir) {
-        self.nodes.insert(reports.operator, node);
+    pub(super) fn add_start(&mut self, node: NodeId, reports: &ReportDir) {
+        self.starts.insert(reports.operator, node);
+    }
+
+    pub(super) fn add_end(&mut self, end: PipelineEnd, reports: &ReportDir) {
+        self.ends.insert(reports.operator, end);
+    }
+
+    pub(super) fn add_key_log(&mut self, join: NodeId, reports: &ReportDir) {
+        self.key_logs.insert(join, reports.operator);
     }
 
     pub(super) fn add_small_side(&mut self, join: NodeId, spool: Address) {
@@ -68,7 +83,7 @@ impl<'a> PipelineBuilder<'a> {
             }
 
             let mut outputs = Vec::new();
-            let scan_node = self.nodes[&scan.operator.reports.operator];
+            let scan_node = self.starts[&scan.operator.reports.operator];
             self.add_outputs(scan_node, own_body, &[], &mut outputs)?;
             scan.pipeline = Some(PlannedPipeline {
                 merge_input: (bodies.len() > 1).then_some(index),
@@ -140,25 +155,32 @@ impl<'a> PipelineBuilder<'a> {
             .collect();
         let output = reports
             .last()
-            .and_then(|reports| self.nodes.get(&reports.operator));
+            .and_then(|reports| self.ends.get(&reports.operator));
         let output = *output.ok_or_else(|| Error::internal("a saved pipeline has no output"))?;
         let fingerprint = self.reuse.fingerprint(scan, output)?;
+        let small_side = |join: &NodeId| {
+            let key_log = self.key_logs.get(join);
+            SmallSideUse {
+                spool: self.small_sides[join].clone(),
+                sources: self.reuse.sources_of_small_side(*join),
+                key_log: reports.iter().position(|it| Some(&it.operator) == key_log),
+            }
+        };
+        let needs_all_rows = match output.keyed_input {
+            None => self.reuse.saves_rows(output.node),
+            Some(_) => None,
+        };
+        let if_too_large = needs_all_rows.unwrap_or(Blocker {
+            node: output.node,
+            obstacle: Obstacle::TooLarge,
+        });
         Ok(SavedOutput {
-            small_sides: fingerprint
-                .joins()
-                .iter()
-                .map(|join| self.small_sides[join].clone())
-                .collect(),
+            small_sides: fingerprint.joins().iter().map(small_side).collect(),
+            keeps_order: needs_all_rows.is_some(),
             fingerprint,
             layout: layout(path)?,
             reports,
-            if_too_large: self.reuse.locate(
-                self.plan,
-                Blocker {
-                    node: output,
-                    obstacle: Obstacle::TooLarge,
-                },
-            ),
+            if_too_large: self.reuse.locate(self.plan, if_too_large),
         })
     }
 }
@@ -166,6 +188,9 @@ impl<'a> PipelineBuilder<'a> {
 fn destination(output: &ExecutionPlanRef) -> OutputDestination {
     if let Some(spool) = operator_of::<SpoolExec>(output) {
         return OutputDestination::Spool(spool.folder.clone());
+    }
+    if let Some(write) = operator_of::<ChunkWriteExec>(output) {
+        return OutputDestination::Chunks(write.reports.operator);
     }
     match operator_of::<WriteExec>(output) {
         Some(write) if write.makes_parts() => OutputDestination::Parts {
@@ -204,15 +229,12 @@ fn layout(path: &[&ExecutionPlanRef]) -> Result<ContentHash> {
                     .map(|call| call.is_reversed())
                     .collect::<Vec<_>>(),
             )?);
-        } else if is_operator::<CacheWriteExec>(node) {
-            choices.push(digest(
-                &node
-                    .schema()
-                    .fields()
-                    .iter()
-                    .map(|field| field.data_type())
-                    .collect::<Vec<_>>(),
-            )?);
+        } else if is_operator::<CacheWriteExec>(node) || is_operator::<ChunkWriteExec>(node) {
+            let saved = node.children()[0].schema();
+            let types = saved.fields().iter().map(|field| field.data_type());
+            choices.push(digest(&(node.name(), Vec::from_iter(types)))?);
+        } else if is_operator::<KeyLogExec>(node) {
+            choices.push(digest(&node.name())?);
         }
     }
     digest(&choices)

@@ -15,15 +15,15 @@ use flumen_exec::{
     ScanExec, SharedId, UnspoolExec, assign, is_operator, operator_of, properties_of,
 };
 use flumen_incremental::{NodeId, ScanReuse, Strategy};
-use flumen_tables::{SourceId, SourceSplit};
+use flumen_tables::{OperatorId, SourceId, SourceSplit};
 use flumen_taps::Address;
 
 use super::branches::{PlacedPlan, Trunk, is_narrow};
-use super::jobs::{Job, Jobs, PlannedScan};
-use super::lower::{first_rows_of_each_partition, physical_operators, with_cache_write};
+use super::jobs::{Job, Jobs, PlannedScan, PlannedSmallSide};
+use super::lower::{first_rows_of_each_partition, physical_operators};
 use super::pipelines::PipelineBuilder;
 use super::rules::{JoinChoice, apply_rules};
-use super::spool::{gather_spool, read_spool, write_spool};
+use super::spool::{read_spool, write_spool};
 use crate::context::{PlanContext, SharedPlan};
 use crate::inputs::BindInputs;
 use crate::logical::{LeafRows, LeafTable, OperatorNode, Spooled};
@@ -46,6 +46,7 @@ pub fn plan_jobs(
         pipelines: PipelineBuilder::new(plan, reuse),
         trunks: BTreeMap::new(),
         small_side_phases: HashMap::new(),
+        result_phases: HashMap::new(),
         jobs: Jobs::default(),
     };
     // A reader needs its trunk's properties, so trunks come first, inputs first.
@@ -65,7 +66,7 @@ pub fn plan_jobs(
             .jobs
             .sink_inputs
             .push(properties_of(placed.plan.children()[0]));
-        planner.finish(sink, placed)?;
+        planner.finish(placed, reuse.strategy(sink) == Strategy::BySegment)?;
     }
     // A trunk may itself be a branch of an earlier one, so the last is finished first.
     while let Some((id, Trunk { placed, branches })) = planner.trunks.pop_last() {
@@ -75,13 +76,12 @@ pub fn plan_jobs(
             Vec::new(),
             branches,
         );
-        planner.finish(
-            plan.shared[&id].node,
-            PlacedPlan {
-                plan: fanout,
-                ..placed
-            },
-        )?;
+        let placed = PlacedPlan {
+            plan: fanout,
+            ..placed
+        };
+        let strategy = reuse.strategy(plan.shared[&id].node);
+        planner.finish(placed, strategy == Strategy::BySegment)?;
     }
     Ok(planner.jobs)
 }
@@ -110,7 +110,7 @@ pub fn plan_survey(
     Ok(jobs)
 }
 
-fn add_scan(
+pub(super) fn add_scan(
     jobs: &mut Jobs,
     scan: PlannedScan,
     filter: Option<PhysicalExprRef>,
@@ -126,22 +126,33 @@ fn add_scan(
     ))
 }
 
-struct JobPlanner<'a, 'c> {
-    plan: &'a OptimizedPlan,
-    reuse: &'a ReusePlan,
-    inputs: BindInputs<'a>,
-    context: &'a mut PlanContext<'c>,
-    pipelines: PipelineBuilder<'a>,
+/// The same node over other inputs, which have the columns that it reads.
+pub(super) fn with_inputs(node: &LogicalPlan, inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
+    let mut inputs = inputs.into_iter();
+    let replace = |old| Ok(Transformed::yes(inputs.next().unwrap_or(old)));
+    Ok(node.clone().map_children(replace).into_flumen()?.data)
+}
+
+/// The methods for the nodes whose work is saved are in `saved_work`.
+pub(super) struct JobPlanner<'a, 'c> {
+    pub(super) plan: &'a OptimizedPlan,
+    pub(super) reuse: &'a ReusePlan,
+    pub(super) inputs: BindInputs<'a>,
+    pub(super) context: &'a mut PlanContext<'c>,
+    pub(super) pipelines: PipelineBuilder<'a>,
     trunks: BTreeMap<SharedId, Trunk>,
     /// The phase that writes each small side's spool.
-    small_side_phases: HashMap<Address, usize>,
-    jobs: Jobs,
+    pub(super) small_side_phases: HashMap<Address, usize>,
+    /// For each scan of a keyed subplan's result, the phase after which that is computed.
+    pub(super) result_phases: HashMap<OperatorId, usize>,
+    pub(super) jobs: Jobs,
 }
 
 impl JobPlanner<'_, '_> {
     /// The finished physical plan of the subplan at `root`.
     fn place(&mut self, root: NodeId) -> Result<PlacedPlan> {
-        let placed = self.cut_subplan(root)?;
+        let logical = self.resolve(root)?;
+        let placed = self.cut(physical_operators(&logical, self.inputs.session)?, false)?;
         let is_pipeline = self.reuse.strategy(root) == Strategy::BySegment;
         Ok(PlacedPlan {
             plan: self.apply_rules(placed.plan, is_pipeline)?,
@@ -150,19 +161,25 @@ impl JobPlanner<'_, '_> {
     }
 
     /// Makes a sink or a fanout a branch of its trunk, or else a job.
-    fn finish(&mut self, node: NodeId, placed: PlacedPlan) -> Result<()> {
+    pub(super) fn finish(&mut self, placed: PlacedPlan, is_pipeline: bool) -> Result<()> {
         if let Some(trunk) = placed.branch_of {
             return self.add_branch(trunk, placed.plan);
         }
-        let plan = match self.reuse.strategy(node) {
-            Strategy::BySegment => self.pipelines.build(&placed.plan, &mut self.jobs.scans)?,
-            Strategy::Mergeable | Strategy::Whole => placed.plan,
+        let plan = if is_pipeline {
+            self.pipelines.build(&placed.plan, &mut self.jobs.scans)?
+        } else {
+            placed.plan
         };
         self.add_job(placed.phase, plan, None);
         Ok(())
     }
 
-    fn add_job(&mut self, phase: usize, plan: ExecutionPlanRef, small_side: Option<Spooled>) {
+    pub(super) fn add_job(
+        &mut self,
+        phase: usize,
+        plan: ExecutionPlanRef,
+        small_side: Option<PlannedSmallSide>,
+    ) {
         if self.jobs.phases.len() <= phase {
             self.jobs.phases.resize_with(phase + 1, Vec::new);
         }
@@ -178,7 +195,11 @@ impl JobPlanner<'_, '_> {
         Ok(())
     }
 
-    fn apply_rules(&self, plan: ExecutionPlanRef, is_pipeline: bool) -> Result<ExecutionPlanRef> {
+    pub(super) fn apply_rules(
+        &self,
+        plan: ExecutionPlanRef,
+        is_pipeline: bool,
+    ) -> Result<ExecutionPlanRef> {
         let joins = if is_pipeline {
             JoinChoice::HoldSpooledSide
         } else {
@@ -190,48 +211,43 @@ impl JobPlanner<'_, '_> {
 
     // From logical nodes to physical operators.
 
-    fn cut_subplan(&mut self, root: NodeId) -> Result<PlacedPlan> {
-        let logical = self.resolve(root)?;
-        self.cut(physical_operators(&logical, self.inputs.session)?, false)
-    }
-
     /// The subplan at `node`, in which all that DataFusion cannot plan by itself has been planned:
     /// the leaves, and the nodes that have a strategy.
-    fn resolve(&mut self, node: NodeId) -> Result<LogicalPlan> {
+    pub(super) fn resolve(&mut self, node: NodeId) -> Result<LogicalPlan> {
+        if let Some(subplan) = self.reuse.keyed_subplan(node) {
+            return self.plan_keyed(subplan);
+        }
         let logical = &self.plan.nodes[node].plan;
         if let Some(leaf) = self.plan_leaf(node)? {
             return Ok(OperatorNode::planned(leaf, Arc::clone(logical.schema())));
         }
-        let mut inputs = Vec::new();
-        for &input in &self.plan.nodes[node].inputs {
-            inputs.push(if self.reuse.small_side(node) == Some(input) {
-                let schema = Arc::clone(self.plan.nodes[input].plan.schema());
-                OperatorNode::planned(self.plan_small_side(node, input)?, schema)
-            } else {
-                self.resolve(input)?
-            });
-        }
-        let mut inputs = inputs.into_iter();
-        let resolved = logical
-            .clone()
-            .map_children(|old| Ok(Transformed::yes(inputs.next().unwrap_or(old))));
-        let resolved = resolved.into_flumen()?.data;
+        let inputs = match self.reuse.small_side(node) {
+            Some(small) => self.plan_join_inputs(node, small)?,
+            None => {
+                let inputs = self.plan.nodes[node].inputs.iter();
+                let inputs = inputs.map(|&input| self.resolve_input(input));
+                inputs.collect::<Result<_>>()?
+            }
+        };
+        let resolved = with_inputs(logical, inputs)?;
 
         if let Some(reports) = OperatorNode::of(logical).and_then(|node| node.operator()?.reports())
         {
-            self.pipelines.add_node(node, reports);
+            self.pipelines.add_end(node.into(), reports);
         }
-        if self.reuse.strategy(node) != Strategy::Mergeable {
-            return Ok(resolved);
+        match self.reuse.strategy(node) {
+            Strategy::Mergeable => self.plan_mergeable(node, &resolved),
+            Strategy::BySegment | Strategy::ByKey | Strategy::Whole => Ok(resolved),
         }
-        let reports = self.context.scratch.report_dir();
-        self.pipelines.add_node(node, &reports);
-        let physical =
-            with_cache_write(physical_operators(&resolved, self.inputs.session)?, reports)?;
-        Ok(OperatorNode::planned(
-            physical,
-            Arc::clone(logical.schema()),
-        ))
+    }
+
+    /// As [`resolve`](Self::resolve), for a consumer that may be outside the node's pipeline.
+    pub(super) fn resolve_input(&mut self, node: NodeId) -> Result<LogicalPlan> {
+        let resolved = self.resolve(node)?;
+        match self.reuse.saves_rows(node) {
+            Some(_) => self.plan_saved_rows(node, &resolved),
+            None => Ok(resolved),
+        }
     }
 
     fn plan_leaf(&mut self, node: NodeId) -> Result<Option<ExecutionPlanRef>> {
@@ -269,7 +285,7 @@ impl JobPlanner<'_, '_> {
 
     fn plan_scan(&mut self, node: NodeId, scan: &SourceScan<'_>) -> Result<ExecutionPlanRef> {
         let reports = self.context.scratch.report_dir();
-        self.pipelines.add_node(node, &reports);
+        self.pipelines.add_start(node, &reports);
         let operator = scan.operator(&self.context.catalog[scan.source], reports)?;
         let filter = match conjunction(scan.node.filters.iter().cloned()) {
             Some(filter) => {
@@ -304,30 +320,11 @@ impl JobPlanner<'_, '_> {
         add_scan(&mut self.jobs, planned, filter)
     }
 
-    /// Makes the small side of a join a job of its own, and returns what reads its spool. Every
-    /// unit of the pipeline needs those rows, and their hash is a part of the cache key.
-    fn plan_small_side(&mut self, join: NodeId, side: NodeId) -> Result<ExecutionPlanRef> {
-        let rows = self.cut_subplan(side)?;
-        let rows = self.end_branch(rows)?;
-        let folder = self.context.scratch.spool_folder();
-        let job = self.apply_rules(write_spool(&folder, rows.plan), false)?;
-        let spooled = Spooled {
-            folder: folder.clone(),
-            properties: properties_of(job.children()[0]),
-            scratch: None,
-        };
-        let reader = gather_spool(&spooled)?;
-        self.small_side_phases.insert(folder.clone(), rows.phase);
-        self.pipelines.add_small_side(join, folder);
-        self.add_job(rows.phase, job, Some(spooled));
-        Ok(reader)
-    }
-
     // From one tree to branches, pipelines and phases.
 
     /// Moves the narrow operators above each shared subplan into a branch of it, and the operators
     /// below each `CacheWriteExec` into a pipeline. `in_pipeline` is true below one.
-    fn cut(&mut self, plan: ExecutionPlanRef, in_pipeline: bool) -> Result<PlacedPlan> {
+    pub(super) fn cut(&mut self, plan: ExecutionPlanRef, in_pipeline: bool) -> Result<PlacedPlan> {
         if let Some(feed) = operator_of::<FeedExec>(&plan) {
             let phase = self.trunks[&feed.shared].placed.phase;
             return Ok(PlacedPlan {
@@ -345,6 +342,14 @@ impl JobPlanner<'_, '_> {
                 plan,
                 branch_of: None,
                 phase,
+            });
+        }
+        if let Some(scan) = operator_of::<ScanExec>(&plan) {
+            let computed = self.result_phases.get(&scan.reports.operator);
+            return Ok(PlacedPlan {
+                phase: computed.map_or(0, |phase| phase + 1),
+                branch_of: None,
+                plan,
             });
         }
         let ends_pipeline = is_operator::<CacheWriteExec>(&plan);
@@ -412,7 +417,7 @@ impl JobPlanner<'_, '_> {
     }
 
     /// Ends a branch in a spool, and returns what reads that. Any other plan comes back as it is.
-    fn end_branch(&mut self, placed: PlacedPlan) -> Result<PlacedPlan> {
+    pub(super) fn end_branch(&mut self, placed: PlacedPlan) -> Result<PlacedPlan> {
         let Some(trunk) = placed.branch_of else {
             return Ok(placed);
         };

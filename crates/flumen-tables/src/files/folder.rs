@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use flumen_base::{Error, Result};
 use flumen_graph::Old;
-use flumen_taps::{FolderUpdate, ListedFile, Manifest, ManifestPart};
+use flumen_taps::{FolderUpdate, ListedFile, Manifest, ManifestPart, StoredFile};
 use serde::Serialize;
 
 use super::access::FileAccess;
@@ -35,6 +35,7 @@ pub(crate) struct FolderCommit {
 struct UnnamedPart {
     file: WrittenFile,
     input: Option<PartInput>,
+    number: Option<usize>,
 }
 
 /// The parts that a folder holds, by name.
@@ -98,17 +99,11 @@ impl FolderCommit {
         for (new, origin) in published {
             let name = namer.name(&new, provenance)?;
             let WrittenFile { stored, rows, .. } = new.file;
-            let is_in_place = || {
-                present
-                    .get(&*name)
-                    .is_some_and(|part| access.hashes.get(part) == Some(stored.hash))
-            };
-            if stored.address.relative_to(&target.staging).is_some() {
-                staged.push((name.clone(), stored.clone()));
-            } else if !is_in_place() {
-                // The part is reused under another name, because its input was renamed.
-                let copy = copy_verified(taps, &stored, &unique_in(&target.staging))?;
-                staged.push((name.clone(), copy));
+            let is_in_place = present
+                .get(&*name)
+                .is_some_and(|part| access.hashes.get(part) == Some(stored.hash));
+            if !is_in_place {
+                staged.push((name.clone(), in_staging(access, target, &stored)?));
             }
             parts.push(ManifestPart {
                 name,
@@ -165,6 +160,15 @@ impl FolderCommit {
     }
 }
 
+/// A part as a file in the staging folder. One that is reused under another name, because its input
+/// was renamed, is copied there.
+fn in_staging(access: &FileAccess, target: &WriteTarget, part: &StoredFile) -> Result<StoredFile> {
+    if part.address.relative_to(&target.staging).is_some() {
+        return Ok(part.clone());
+    }
+    copy_verified(&access.services.taps, part, &unique_in(&target.staging))
+}
+
 /// Puts the question of what stays to the folder's history.
 fn decide(
     access: &FileAccess,
@@ -196,7 +200,7 @@ fn decide(
     let policy = sink.sink.options.old;
     let mut run = RunInputs::gather(access, provenance, policy == Some(Old::Keep), &old.inputs)?;
     run.hide_version_1_secrets(access, provenance, &mut old);
-    let describe = |UnnamedPart { file, input }: &UnnamedPart| {
+    let describe = |UnnamedPart { file, input, .. }: &UnnamedPart| {
         // A part that is made from one segment of a lookup may have rows of any delivery.
         let origin = input.and_then(|input| run.by_segment.get(&(input.source, input.segment)));
         NewPart {
@@ -259,11 +263,16 @@ fn check_intact(
 /// The files that become parts. An input that gave no rows gets no part.
 fn unnamed_parts(tasks: Vec<TaskFiles>) -> Vec<UnnamedPart> {
     let mut parts = Vec::new();
-    for TaskFiles { files, input } in tasks {
-        let files = files
-            .into_iter()
-            .filter(|file| file.rows > 0 || input.is_none());
-        parts.extend(files.map(|file| UnnamedPart { file, input }));
+    for task in tasks {
+        let TaskFiles { input, number, .. } = task;
+        let is_whole_result = input.is_none() && number.is_none();
+        let files = task.files.into_iter();
+        let files = files.filter(|file| file.rows > 0 || is_whole_result);
+        parts.extend(files.map(|file| UnnamedPart {
+            file,
+            input,
+            number,
+        }));
     }
     parts
 }
@@ -280,7 +289,11 @@ fn empty_part(
         ..target.clone()
     };
     let file = target.open(&access.services, String::new())?.finish()?;
-    Ok(UnnamedPart { file, input: None })
+    Ok(UnnamedPart {
+        file,
+        input: None,
+        number: None,
+    })
 }
 
 fn to_json(value: &impl Serialize) -> Result<serde_json::Value> {
@@ -289,15 +302,15 @@ fn to_json(value: &impl Serialize) -> Result<serde_json::Value> {
 
 /// Numbers the parts that share a stem, and avoids the names of the kept ones.
 struct PartNamer<'a> {
-    taken: HashSet<&'a str>,
+    taken: HashSet<String>,
     extension: &'a str,
     next_numbers: HashMap<String, usize>,
 }
 
 impl<'a> PartNamer<'a> {
-    fn new(kept: &'a [ManifestPart], extension: &'a str) -> Self {
+    fn new(kept: &[ManifestPart], extension: &'a str) -> Self {
         Self {
-            taken: kept.iter().map(|part| &*part.name).collect(),
+            taken: kept.iter().map(|part| part.name.clone()).collect(),
             extension,
             next_numbers: HashMap::new(),
         }
@@ -316,10 +329,13 @@ impl<'a> PartNamer<'a> {
             part_stem(delivery.as_ref(), merge_input)
         );
         let number = self.next_numbers.entry(stem.clone()).or_default();
+        if let Some(own) = part.number {
+            *number = own;
+        }
         loop {
             let name = part_name(&stem, *number, part.file.stored.hash, self.extension);
             *number += 1;
-            if !self.taken.contains(&*name) {
+            if self.taken.insert(name.clone()) {
                 return Ok(name);
             }
         }

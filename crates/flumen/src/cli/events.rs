@@ -72,6 +72,9 @@ fn print_outcome(flow: &FlowReport, console: &Console) {
             let text = format!("{name} in {elapsed}: {}", build_summary(flow));
             let verb = if flow.is_check { "passed" } else { "built" };
             console.status(MessageStyle::Success, verb, text);
+            for line in &flow.workload.redone {
+                console.info(format_args!("  {line}"));
+            }
         }
         State::Skipped => {
             if console.verbosity.verbose {

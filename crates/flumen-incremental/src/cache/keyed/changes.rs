@@ -1,0 +1,140 @@
+//! Compares the input that a result was computed from with this run's.
+
+use std::collections::{HashMap, VecDeque};
+
+use flumen_base::ContentHash;
+use flumen_tables::chunks::{KeyFile, Renumbering};
+
+use super::inputs::KeyedInput;
+use crate::cache::keyed_state::{IdRange, InputChunk};
+use crate::keyed::InputColumn;
+
+/// Why a keyed subplan is redone for all its keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WholeReason {
+    /// No result of the same steps over the same fields is saved.
+    NothingSaved,
+    /// So much has changed that this is cheaper.
+    MostHasChanged,
+    /// The ids in the result cannot be brought up to date.
+    Reordered,
+    /// A file of the saved work is missing or damaged.
+    Damaged,
+}
+
+impl WholeReason {
+    /// The reason as `run` gives it, after "because".
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NothingSaved => "no result of it is saved",
+            Self::MostHasChanged => "much of its input has changed",
+            Self::Reordered => "its files have changed places",
+            Self::Damaged => "its saved work is damaged",
+        }
+    }
+}
+
+/// How the inputs of a keyed subplan have changed.
+#[derive(Default)]
+pub(super) struct InputChanges {
+    /// The keys of the chunks that have come or gone.
+    pub(super) keys: Vec<KeyFile>,
+    /// How the ids in the inputs' columns have changed, where they have.
+    pub(super) renumberings: Vec<(InputColumn, Renumbering)>,
+}
+
+impl InputChanges {
+    /// `old` has the chunks of each of the `new` pipelines.
+    pub(super) fn between(
+        old: &[Vec<InputChunk>],
+        new: &[KeyedInput],
+    ) -> Result<Self, WholeReason> {
+        let mut changes = Self::default();
+        for (old_chunks, pipeline) in old.iter().zip(new) {
+            let pairs = changes.match_chunks(old_chunks, pipeline);
+            let known = changes.renumberings.len();
+            changes.renumber(pipeline, &pairs)?;
+            // Under a union, one column holds the ids of several sources.
+            let is_in_union = new.iter().filter(|it| it.input == pipeline.input).count() > 1;
+            if is_in_union && changes.renumberings.len() > known {
+                return Err(WholeReason::Reordered);
+            }
+        }
+        Ok(changes)
+    }
+
+    /// Pairs the old and new chunks that have the same rows, and notes the keys of the others.
+    /// Where ties go to the earlier row, a chunk that has overtaken another counts as changed.
+    fn match_chunks<'a>(
+        &mut self,
+        old: &'a [InputChunk],
+        new: &'a KeyedInput,
+    ) -> Vec<(&'a InputChunk, &'a InputChunk)> {
+        let mut places: HashMap<ContentHash, VecDeque<usize>> = HashMap::new();
+        for (place, input) in old.iter().enumerate() {
+            let same = places.entry(input.chunk.content).or_default();
+            same.push_back(place);
+        }
+        let mut is_matched = vec![false; old.len()];
+        let mut pairs = Vec::new();
+        let mut earliest = 0;
+        for input in &new.chunks {
+            let same = places.entry(input.chunk.content).or_default();
+            let found = std::iter::from_fn(|| same.pop_front()).find(|&place| place >= earliest);
+            let Some(place) = found else {
+                self.keys.push(input.chunk.keys.clone());
+                continue;
+            };
+            if new.has_ids() {
+                earliest = place;
+            }
+            is_matched[place] = true;
+            pairs.push((&old[place], input));
+        }
+        let gone = old.iter().zip(is_matched).filter(|(_, matched)| !matched);
+        self.keys
+            .extend(gone.map(|(input, _)| input.chunk.keys.clone()));
+        pairs
+    }
+
+    fn renumber(
+        &mut self,
+        pipeline: &KeyedInput,
+        pairs: &[(&InputChunk, &InputChunk)],
+    ) -> Result<(), WholeReason> {
+        let input = pipeline.input;
+        let mut add = |columns: &[usize], ids: fn(&InputChunk) -> IdRange| {
+            for &column in columns {
+                let ranges = pairs.iter().map(|(old, new)| (ids(old), ids(new)));
+                let renumbering = renumbering(ranges).ok_or(WholeReason::Reordered)?;
+                if !renumbering.is_identity() {
+                    self.renumberings
+                        .push((InputColumn { input, column }, renumbering));
+                }
+            }
+            Ok(())
+        };
+        add(pipeline.fingerprint.segment_id_columns(), |it| it.segments)?;
+        add(pipeline.fingerprint.split_id_columns(), |it| it.splits)
+    }
+}
+
+/// From the old ids of some chunks to their new ones. None unless that keeps any two in their order.
+fn renumbering(ranges: impl Iterator<Item = (IdRange, IdRange)>) -> Option<Renumbering> {
+    let mut renumbering = Renumbering::default();
+    let mut previous: Option<(IdRange, i64)> = None;
+    for (old, new) in ranges {
+        let shift = new.shift - old.shift;
+        if let Some((before, its_shift)) = previous
+            && its_shift != shift
+        {
+            let end = before.first + before.count;
+            if end > old.first || end + its_shift > old.first + shift {
+                return None;
+            }
+        }
+        renumbering.shift_from(old.first, shift);
+        previous = Some((old, shift));
+    }
+    Some(renumbering)
+}

@@ -1,0 +1,61 @@
+//! What the index holds of a keyed subplan.
+
+use flumen_tables::TaskId;
+use flumen_tables::chunks::{Chunk, ChunkRead};
+use flumen_taps::StoredFile;
+use serde::{Deserialize, Serialize};
+
+/// A result, with the input that it is the result of.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct KeyedState {
+    /// The chunks of each pipeline below the subplan. Only their keys are kept.
+    pub(super) inputs: Vec<Vec<InputChunk>>,
+    pub(super) chunks: Vec<ResultChunk>,
+    pub(super) next_number: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct ResultChunk {
+    pub(super) read: ChunkRead,
+    /// The number in the names of the parts that are made of it. It never changes, so neither do
+    /// those names.
+    pub(super) number: usize,
+}
+
+/// A chunk of one work unit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InputChunk {
+    /// The chunk.
+    pub chunk: Chunk,
+    /// The unit that it is from.
+    pub task: TaskId,
+    pub(super) segments: IdRange,
+    pub(super) splits: IdRange,
+}
+
+/// The ids that a unit's segments or splits have in one run.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct IdRange {
+    pub(super) first: i64,
+    pub(super) count: i64,
+    /// How much higher they are than in the unit's saved rows.
+    pub(super) shift: i64,
+}
+
+impl KeyedState {
+    /// The result's chunks.
+    pub(super) fn results(&self) -> impl Iterator<Item = &ChunkRead> {
+        self.chunks.iter().map(|chunk| &chunk.read)
+    }
+
+    /// The files of the result.
+    pub(super) fn result_files(&self) -> impl Iterator<Item = &StoredFile> {
+        self.results().flat_map(|read| read.chunk.files())
+    }
+
+    /// The files of the inputs' keys, which are needed once more when their segments have gone.
+    pub(super) fn key_files(&self) -> impl Iterator<Item = &StoredFile> {
+        let chunks = self.inputs.iter().flatten();
+        chunks.map(|input| &input.chunk.keys.stored)
+    }
+}
