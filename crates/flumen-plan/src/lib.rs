@@ -33,6 +33,7 @@ mod inputs;
 mod logical;
 mod logical_rules;
 mod optimize;
+mod partial_top;
 mod physical;
 mod restart;
 mod reuse;

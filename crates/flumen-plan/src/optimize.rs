@@ -7,7 +7,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use flumen_base::Result;
-use flumen_exec::{IntoFlumenResult, Refused, SharedId, to_datafusion};
+use flumen_exec::{IntoFlumenResult, Refused, SharedId, is_optimizing, to_datafusion};
 use flumen_incremental::NodeId;
 use index_vec::IndexVec;
 
@@ -15,6 +15,7 @@ use crate::context::{PlanContext, SharedPlan};
 use crate::inlining_fence::with_inlining_fences;
 use crate::logical::{LeafRows, LeafTable};
 use crate::logical_rules::apply_logical_rules;
+use crate::partial_top::with_partial_tops;
 
 /// Some sinks and the shared subplans that they read, optimised, as one graph.
 pub struct OptimizedPlan {
@@ -141,6 +142,11 @@ fn optimize_one(
 ) -> Result<LogicalPlan> {
     let plan =
         with_inlining_fences(plan, |plan| apply_logical_rules(plan, session)).into_flumen()?;
+    let plan = if is_optimizing(session) {
+        with_partial_tops(plan).into_flumen()?
+    } else {
+        plan
+    };
     plan.apply_with_subqueries(|node| {
         if let Some((leaf, columns)) = LeafTable::of(node)
             && let LeafRows::Shared(id) = leaf.rows

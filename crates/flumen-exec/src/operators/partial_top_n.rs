@@ -21,6 +21,9 @@ use crate::plan::{
 
 /// Rows are buffered up to this size before the losers among them are dropped.
 const MAX_BUFFERED_BYTES: usize = 4 << 20;
+/// If nearly all of a task's first rows survive, the rest pass through.
+const PROBE_ROWS: usize = 8192;
+const MAX_SURVIVING_PERCENT: usize = 95;
 
 /// Keeps at least the first `count` rows of each group in its partition, in their input order.
 ///
@@ -51,44 +54,75 @@ impl PhysicalOperator for PartialTopNExec {
     }
 
     fn execute(self: Arc<Self>, task: OperatorTask) -> Result<BatchStream> {
-        let input = task.input(0)?.fuse();
-        let batches =
-            stream::try_unfold((self, task, input), |(top, task, mut input)| async move {
-                let next = top.next_batch(&task, &mut input).await?;
-                Ok(next.map(|rows| (rows, (top, task, input))))
-            });
+        let start = PartialTopNTask {
+            input: task.input(0)?.fuse(),
+            top: self,
+            task,
+            gain: Gain::Unknown,
+        };
+        let batches = stream::try_unfold(start, |mut state| async move {
+            let next = state.next_batch().await?;
+            Ok(next.map(|rows| (rows, state)))
+        });
         Ok(batches.boxed())
     }
 }
 
-impl PartialTopNExec {
+/// One task of a [`PartialTopNExec`].
+struct PartialTopNTask {
+    top: Arc<PartialTopNExec>,
+    task: OperatorTask,
+    input: Fuse<BatchStream>,
+    gain: Gain,
+}
+
+/// Whether the task's first rows have shown that dropping losers is worth its cost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Gain {
+    Unknown,
+    Worthwhile,
+    Negligible,
+}
+
+impl PartialTopNTask {
     /// Reads until the input ends, or until the rows that are still in the running fill the buffer.
-    async fn next_batch(
-        &self,
-        task: &OperatorTask,
-        input: &mut Fuse<BatchStream>,
-    ) -> Result<Option<RecordBatch>> {
+    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        if self.gain == Gain::Negligible {
+            return self.input.try_next().await;
+        }
         let mut buffered = Vec::new();
+        let mut row_count = 0;
         let mut bytes = 0;
-        while let Some(rows) = input.try_next().await? {
+        while let Some(rows) = self.input.try_next().await? {
+            row_count += rows.num_rows();
             bytes += rows.get_array_memory_size();
             buffered.push(rows);
-            if bytes > MAX_BUFFERED_BYTES {
-                let survivors = self.first_of_each_group(task, &buffered)?;
-                bytes = survivors.get_array_memory_size();
-                // With this many groups, holding on to the survivors would gain little.
-                if bytes > MAX_BUFFERED_BYTES / 2 {
-                    return Ok(Some(survivors));
-                }
-                buffered = vec![survivors];
+            let is_probe = self.gain == Gain::Unknown && row_count >= PROBE_ROWS;
+            if !is_probe && bytes <= MAX_BUFFERED_BYTES {
+                continue;
             }
+            let survivors = self.top.first_of_each_group(&self.task, &buffered)?;
+            if is_probe && survivors.num_rows() * 100 > row_count * MAX_SURVIVING_PERCENT {
+                self.gain = Gain::Negligible;
+                return Ok(Some(survivors));
+            }
+            self.gain = Gain::Worthwhile;
+            bytes = survivors.get_array_memory_size();
+            // With this many groups, holding on to the survivors would gain little.
+            if bytes > MAX_BUFFERED_BYTES / 2 {
+                return Ok(Some(survivors));
+            }
+            buffered = vec![survivors];
         }
         if buffered.is_empty() {
             return Ok(None);
         }
-        self.first_of_each_group(task, &buffered).map(Some)
+        let survivors = self.top.first_of_each_group(&self.task, &buffered)?;
+        Ok(Some(survivors))
     }
+}
 
+impl PartialTopNExec {
     fn first_of_each_group(
         &self,
         task: &OperatorTask,

@@ -30,7 +30,8 @@ enum OperatorNodeKind {
     /// Passes its input's columns on, followed by `appended`. It reads columns only through its
     /// expressions, so the others can be pruned.
     Extending {
-        step: StepId,
+        /// None for an operator that the optimiser has inserted.
+        step: Option<StepId>,
         operator: OperatorRef,
         appended: Fields,
         pushdown: FilterPushdown,
@@ -79,10 +80,26 @@ impl OperatorNode {
     ) -> Result<LogicalPlan> {
         let schema = extended_schema(&input, &appended)?;
         let kind = OperatorNodeKind::Extending {
-            step,
+            step: Some(step),
             operator: Arc::new(operator),
             appended,
             pushdown,
+        };
+        Ok(Self::plan(kind, vec![input], exprs, schema))
+    }
+
+    /// An operator that belongs to no step, reads `exprs`, and yields the columns of `input`.
+    pub(crate) fn inserted(
+        operator: impl PhysicalOperator,
+        input: LogicalPlan,
+        exprs: Vec<Expr>,
+    ) -> Result<LogicalPlan> {
+        let schema = extended_schema(&input, &Fields::empty())?;
+        let kind = OperatorNodeKind::Extending {
+            step: None,
+            operator: Arc::new(operator),
+            appended: Fields::empty(),
+            pushdown: FilterPushdown::Blocked,
         };
         Ok(Self::plan(kind, vec![input], exprs, schema))
     }
@@ -119,11 +136,11 @@ impl OperatorNode {
         }
     }
 
-    /// The step that made the node, unless it is a [planned](Self::planned) leaf.
+    /// The step that made the node, if one did.
     pub fn step(&self) -> Option<StepId> {
         match &*self.kind {
-            OperatorNodeKind::Extending { step, .. }
-            | OperatorNodeKind::Positional { step, .. } => Some(*step),
+            OperatorNodeKind::Extending { step, .. } => *step,
+            OperatorNodeKind::Positional { step, .. } => Some(*step),
             OperatorNodeKind::Planned(_) => None,
         }
     }

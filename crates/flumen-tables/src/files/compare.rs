@@ -44,12 +44,9 @@ pub(super) fn folder_difference(
     folder: &FolderCommit,
 ) -> Result<Option<String>> {
     let taps = &services.taps;
-    let staged = folder
-        .update
-        .staged
-        .iter()
-        .map(|(name, part)| Ok((&**name, taps.open_stored(part)?)));
-    let expected = hash_rows(services, sink, staged)?;
+    let made = folder.made.iter();
+    let made = made.map(|(name, part)| Ok((&**name, taps.open_stored(part)?)));
+    let expected = hash_rows(services, sink, made)?;
 
     let kept: HashSet<&str> = folder.kept().iter().map(|part| &*part.name).collect();
     let parts = taps.parts(&sink.address)?;

@@ -26,6 +26,8 @@ pub(crate) struct FolderCommit {
     pub(crate) update: FolderUpdate,
     /// The names of the files that are history: those that have gone, and those of kept parts.
     kept_inputs: HashSet<String>,
+    /// The parts of this run by their names, wherever they are now.
+    pub(super) made: Vec<(String, StoredFile)>,
     /// Where the history starts among the manifest's parts.
     first_kept: usize,
 }
@@ -96,6 +98,7 @@ impl FolderCommit {
         let mut namer = PartNamer::new(&kept, target.format.extension());
         let mut parts = Vec::new();
         let mut staged = Vec::new();
+        let mut made = Vec::new();
         for (new, origin) in published {
             let name = namer.name(&new, provenance)?;
             let WrittenFile { stored, rows, .. } = new.file;
@@ -105,6 +108,7 @@ impl FolderCommit {
             if !is_in_place {
                 staged.push((name.clone(), in_staging(access, target, &stored)?));
             }
+            made.push((name.clone(), stored.clone()));
             parts.push(ManifestPart {
                 name,
                 size: stored.size,
@@ -132,6 +136,7 @@ impl FolderCommit {
                 set_aside: history.set_aside,
             },
             kept_inputs,
+            made,
             first_kept,
         })
     }
