@@ -10,6 +10,7 @@ use crate::execute::{Executor, KeyedWork, KeysRedone};
 
 /// Reading one file that is smaller than this again is not worth a remark.
 const MIN_NOTABLE_BYTES: u64 = 1 << 20;
+const BLOCKED_BY_SIBLING: &str = "another step or flow that shares its scan needs all the rows";
 
 /// What it takes to build a flow.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,18 +62,17 @@ pub(crate) fn workload(
         }
 
         let is_notable = source.segment_count() > 1 || size >= MIN_NOTABLE_BYTES;
-        if !reuse.blocked_by.is_empty() && is_notable && size > largest_blocked {
-            let mut reasons = reuse
-                .blocked_by
-                .iter()
-                .filter_map(|blocker| blocker.explain(executor.graph, bound, flow, *step));
-            let reason = reasons
-                .next()
-                .unwrap_or("another step or flow that shares its scan needs all the rows".into());
-            workload.obstacle = Some(format!(
-                "all of `{}` is read, because {reason}",
-                source.name()
-            ));
+        let mut blockers = reuse.blocked_by.iter();
+        let reason = blockers
+            .find_map(|blocker| blocker.explain(executor.graph, bound, flow, *step))
+            .or_else(|| (!reuse.blocked_by.is_empty()).then(|| BLOCKED_BY_SIBLING.into()))
+            .or(reuse.changed_type);
+        if let Some(reason) = reason
+            && is_notable
+            && size > largest_blocked
+        {
+            let name = source.name();
+            workload.obstacle = Some(format!("all of `{name}` is read, because {reason}"));
             largest_blocked = size;
         }
     }

@@ -327,7 +327,8 @@ impl Assigner {
         let body = with_cache_writes(body, &writers)?;
         let assigned = assigned_by_unit(scan, &run.units);
         if !run.outputs.is_empty() {
-            self.log.add_run(assigned.id(), run, state.catalog);
+            self.log
+                .add_run(assigned.id(), run, state.cache, state.catalog);
         }
         state.assigned.push(assigned);
         Ok(segmented.with_equivalent_plans(vec![assign(&tasks)?], vec![body]))

@@ -30,6 +30,7 @@ struct LoggedScan {
     read: StepId,
     bytes_reused: u64,
     blocked_by: Vec<WideNode>,
+    changed_type: Option<String>,
 }
 
 /// What reuse has come to for one `read` step.
@@ -39,6 +40,8 @@ pub(crate) struct ReadReuse {
     pub(crate) bytes_reused: u64,
     /// The nodes that keep the work on it from being saved.
     pub(crate) blocked_by: Vec<WideNode>,
+    /// The change to a field's type that has made the saved work useless.
+    pub(crate) changed_type: Option<String>,
     pub(crate) keyed: Vec<KeyedWork>,
 }
 
@@ -75,6 +78,7 @@ impl ReuseLog {
                 read,
                 bytes_reused: 0,
                 blocked_by: scan.blocked_by.clone(),
+                changed_type: None,
             };
             self.scans.insert(scan.operator.reports.operator, logged);
         }
@@ -91,9 +95,16 @@ impl ReuseLog {
         self.namespaces.push(UsedNamespace { source, read, key });
     }
 
-    pub(super) fn add_run(&mut self, scan: OperatorId, run: Arc<PipelineRun>, catalog: &Catalog) {
+    pub(super) fn add_run(
+        &mut self,
+        scan: OperatorId,
+        run: Arc<PipelineRun>,
+        cache: &Cache,
+        catalog: &Catalog,
+    ) {
         if let Some(scan) = self.scans.get_mut(&scan) {
             scan.bytes_reused = run.bytes_reused(&catalog[run.source]);
+            scan.changed_type = cache.changed_type(catalog, &run);
         }
         self.runs.push((scan, run));
     }
@@ -128,6 +139,7 @@ impl ReuseLog {
         let bytes_reused = scans.clone().map(|scan| scan.bytes_reused).min();
         ReadReuse {
             bytes_reused: bytes_reused.unwrap_or_default(),
+            changed_type: scans.clone().find_map(|scan| scan.changed_type.clone()),
             blocked_by: scans.flat_map(|scan| scan.blocked_by.clone()).collect(),
             keyed: self.keyed.get(&read).cloned().unwrap_or_default(),
         }

@@ -27,6 +27,8 @@ pub(super) struct CacheIndex {
     pub(super) memo: Option<SourceMemo>,
     /// Whether the memo spares a restart, and so is worth keeping even with no namespace.
     pub(super) spares_restart: bool,
+    /// The name of each field's type, to tell the user when a change to one makes work useless.
+    pub(super) types: BTreeMap<String, String>,
     pub(super) namespaces: BTreeMap<ContentHash, Namespace>,
 }
 

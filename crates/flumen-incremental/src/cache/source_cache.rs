@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use flumen_base::{ContentHash, Result};
+use flumen_graph::type_name;
 use flumen_tables::TableSource;
 use flumen_taps::{Address, StoredFile, Taps};
 
@@ -49,6 +50,21 @@ impl SourceCache {
         }
     }
 
+    /// Says which field, of those that are `used`, has another type than when work was last saved.
+    pub(super) fn changed_type(
+        &self,
+        source: &dyn TableSource,
+        used: impl Fn(usize) -> bool,
+    ) -> Option<String> {
+        let fields = source.schema().arrow.fields().iter().enumerate();
+        fields.filter(|(at, _)| used(*at)).find_map(|(_, field)| {
+            let name = field.name();
+            let before = self.index.types.get(name)?;
+            let now = type_name(field.data_type());
+            (*before != now).then(|| format!("`{name}` was {before} and is now {now}"))
+        })
+    }
+
     /// Whether the index holds anything that a later run could use.
     pub(super) fn is_worth_saving(&self) -> bool {
         !self.index.namespaces.is_empty() || self.index.spares_restart
@@ -76,6 +92,9 @@ impl SourceCache {
                     .all(|segment| present.contains(segment))
             });
         }
+        let fields = source.schema().arrow.fields().iter();
+        let types = fields.map(|field| (field.name().clone(), type_name(field.data_type())));
+        self.index.types = types.collect();
         self.index.memo = Some(source.memo()?);
         let bytes = self.index.encode();
         // The source holds the same, and a memo of a million files is large.

@@ -107,6 +107,20 @@ impl Cache {
         )
     }
 
+    /// If a pipeline reuses nothing, and a field that it uses has changed its type, says so.
+    pub fn changed_type(&self, catalog: &Catalog, run: &PipelineRun) -> Option<String> {
+        if run.units.iter().any(WorkUnit::is_cached) {
+            return None;
+        }
+        let is_used = |field| {
+            run.outputs
+                .iter()
+                .any(|it| it.fingerprint.uses_field(field))
+        };
+        let cache = self.sources.get(&run.source)?;
+        cache.changed_type(&catalog[run.source], is_used)
+    }
+
     /// The folder into which tasks write the partial results of a source.
     pub fn results_folder(&mut self, source: SourceId) -> Option<Address> {
         let cache = self.sources.get_mut(&self.home_of(source))?;

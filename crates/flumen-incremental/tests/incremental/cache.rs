@@ -5,8 +5,7 @@ use std::fs;
 
 use flumen_graph::{ReadOptions, Source};
 use flumen_incremental::{
-    Cache, CachedOutput, LearntModes, PipelineRun, PlanFingerprint, SavedWork, ScheduleRequest,
-    source_key,
+    Cache, CachedOutput, LearntModes, PipelineRun, SavedWork, ScheduleRequest, source_key,
 };
 use flumen_schemes::Request;
 use flumen_tables::{
@@ -41,7 +40,7 @@ fn output(folder: &TempDir, function: &str) -> CachedOutput {
     let mut plan = PlanBuilder::default();
     let scan = plan.scan();
     let end = plan.add(aggregate(function, &[0]), &[scan]);
-    let fingerprint = PlanFingerprint::new(&plan.0, scan, end).unwrap();
+    let fingerprint = plan.fingerprint(scan, end);
     let reports = ReportDir {
         folder: Address::parse(".", folder.path()).unwrap(),
         operator: OperatorId::new(0),
@@ -51,6 +50,7 @@ fn output(folder: &TempDir, function: &str) -> CachedOutput {
         fingerprint,
         reports: vec![reports],
         parts_folder: None,
+        small_sides: Vec::new(),
     }
 }
 
@@ -64,6 +64,8 @@ fn run(folder: &TempDir, epoch: &'static str, function: &str) -> Vec<String> {
     let request = ScheduleRequest {
         source,
         outputs: &outputs,
+        may_reuse: true,
+        keeps_order: false,
         may_group: true,
         partitions: 1,
         parallelism: 1,

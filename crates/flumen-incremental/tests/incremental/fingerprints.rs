@@ -18,7 +18,7 @@ fn fingerprint(scan: ScanNode, nodes: Vec<NodeKind>) -> PlanFingerprint {
         }
         last = plan.add(node, &inputs);
     }
-    PlanFingerprint::new(&plan.0, scan, last).unwrap()
+    plan.fingerprint(scan, last)
 }
 
 fn two_fields() -> ScanNode {
@@ -45,6 +45,7 @@ fn top(keys: &[usize]) -> NodeKind {
     NodeKind::Top {
         recipe: recipe("top 3"),
         keys: columns(keys),
+        is_partial: true,
     }
 }
 

@@ -2,7 +2,8 @@
 
 use flumen_base::ContentHash;
 use flumen_incremental::{
-    Dataflow, DataflowNode, Expression, JoinNode, NodeId, NodeKind, Obstacle, ScanColumn, ScanNode,
+    Dataflow, DataflowNode, Expression, JoinNode, NodeId, NodeKind, Obstacle, PlanFingerprint,
+    ScanColumn, ScanNode, Strategies, WindowNode,
 };
 
 pub fn recipe(word: &str) -> ContentHash {
@@ -35,6 +36,8 @@ pub fn scan(columns: &[ScanColumn]) -> ScanNode {
         conditions: Vec::new(),
         tested: Vec::new(),
         checked: Default::default(),
+        source: "in.csv".into(),
+        changes_in_part: false,
     }
 }
 
@@ -42,13 +45,25 @@ pub fn aggregate(function: &str, arguments: &[usize]) -> NodeKind {
     NodeKind::Aggregate {
         recipe: recipe(function),
         arguments: columns(arguments),
+        keys: 1,
     }
+}
+
+/// One window function over two columns, which is partitioned by these.
+pub fn window(keys: &[usize]) -> NodeKind {
+    NodeKind::Window(WindowNode {
+        recipe: recipe("row_number"),
+        keys: columns(keys),
+        order: columns(&[1]),
+        arguments: Vec::new(),
+        results: 1,
+    })
 }
 
 pub fn parts() -> NodeKind {
     NodeKind::WriteParts {
         recipe: recipe("out/"),
-        columns: 1,
+        partition_by: 1..1,
     }
 }
 
@@ -68,7 +83,18 @@ pub struct PlanBuilder(pub Dataflow);
 
 impl PlanBuilder {
     pub fn add(&mut self, kind: NodeKind, inputs: &[NodeId]) -> NodeId {
+        let input_columns = inputs.first().map_or(0, |&input| self.0[input].columns);
+        let columns = match &kind {
+            NodeKind::Scan(scan) => scan.columns.len(),
+            NodeKind::Project(expressions) => expressions.len(),
+            NodeKind::Each { results, .. } => input_columns + results,
+            NodeKind::Window(window) => input_columns + window.results,
+            NodeKind::Join(join) => join.output.len(),
+            NodeKind::Aggregate { keys, .. } => keys + 1,
+            _ => input_columns,
+        };
         self.0.push(DataflowNode {
+            columns,
             kind,
             inputs: inputs.to_vec(),
             unrepeatable: None,
@@ -78,6 +104,20 @@ impl PlanBuilder {
     /// A scan of two fields.
     pub fn scan(&mut self) -> NodeId {
         self.add(NodeKind::Scan(scan(&[field(0), field(1)])), &[])
+    }
+
+    /// A scan of two fields of a glob.
+    pub fn scan_of_glob(&mut self) -> NodeId {
+        let glob = ScanNode {
+            changes_in_part: true,
+            ..scan(&[field(0), field(1)])
+        };
+        self.add(NodeKind::Scan(glob), &[])
+    }
+
+    pub fn fingerprint(&self, scan: NodeId, output: NodeId) -> PlanFingerprint {
+        let strategies = Strategies::choose(&self.0, true);
+        PlanFingerprint::new(&self.0, &strategies, scan, output.into()).unwrap()
     }
 
     pub fn opaque(&mut self, obstacle: Obstacle, input: NodeId) -> NodeId {

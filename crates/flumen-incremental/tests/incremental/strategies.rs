@@ -2,7 +2,7 @@
 
 use flumen_incremental::{Blocker, NodeId, NodeKind, Obstacle, ScanReuse, Strategies, Strategy};
 
-use crate::plans::{PlanBuilder, aggregate, call, join, parts};
+use crate::plans::{PlanBuilder, aggregate, call, columns, join, parts, recipe, window};
 
 fn blocked(node: NodeId, obstacle: Obstacle) -> ScanReuse {
     ScanReuse::Blocked(vec![Blocker { node, obstacle }])
@@ -153,4 +153,85 @@ fn the_inputs_of_a_union_run_by_segment_together_or_not_at_all() {
     let chosen = Strategies::choose(&plan.0, true);
     assert_eq!(chosen.of(steady), Strategy::Whole);
     assert_eq!(chosen.reuse(steady), Some(&blocked(union, Obstacle::Union)));
+}
+
+#[test]
+fn a_keyed_subplan_takes_in_what_keeps_its_keys_apart() {
+    let mut plan = PlanBuilder::default();
+    let scan = plan.scan_of_glob();
+    let first = plan.add(window(&[0]), &[scan]);
+    let finer = plan.add(window(&[1, 0]), &[first]);
+    let filter = plan.add(NodeKind::Filter(vec![call("is_one", &[2])]), &[finer]);
+    let without_key = plan.add(NodeKind::Project(columns(&[3, 1])), &[filter]);
+    let group = plan.add(aggregate("sum", &[0, 1]), &[without_key]);
+    plan.opaque(Obstacle::SingleFile, group);
+
+    let chosen = Strategies::choose(&plan.0, true);
+    let subplan = chosen.keyed_subplan(filter).unwrap();
+    assert_eq!(subplan.nodes, [first, finer, filter]);
+    assert_eq!(subplan.saved, [1, 3]);
+    assert_eq!(chosen.of(without_key), Strategy::BySegment);
+    assert_eq!(chosen.of(group), Strategy::ByKey);
+    assert_eq!(chosen.reuse(scan), Some(&ScanReuse::Saved));
+    assert_eq!(chosen.reuse(filter), Some(&ScanReuse::Saved));
+    // The last result is not saved a second time for the sink.
+    assert_eq!(chosen.saves_rows(group), None);
+    assert_eq!(
+        Strategies::choose(&plan.0, false).of(first),
+        Strategy::Whole
+    );
+}
+
+#[test]
+fn nothing_is_redone_by_key_above_rows_that_differ_from_run_to_run() {
+    let mut plan = PlanBuilder::default();
+    let scan = plan.scan_of_glob();
+    let filter = plan.add(NodeKind::Filter(vec![call("random", &[])]), &[scan]);
+    plan.0[filter].unrepeatable = Some(Obstacle::Volatile);
+    let first = plan.add(window(&[0]), &[filter]);
+    let second = plan.add(window(&[1]), &[first]);
+
+    let chosen = Strategies::choose(&plan.0, true);
+    assert_eq!(
+        [first, second].map(|it| chosen.of(it)),
+        [Strategy::Whole; 2]
+    );
+    assert_eq!(
+        chosen.reuse(scan),
+        Some(&blocked(filter, Obstacle::Volatile))
+    );
+}
+
+#[test]
+fn the_rows_of_a_glob_are_saved_for_a_consumer_that_needs_them_all() {
+    let mut plan = PlanBuilder::default();
+    let scan = plan.scan_of_glob();
+    let whole = plan.add(window(&[]), &[scan]);
+
+    let chosen = Strategies::choose(&plan.0, true);
+    assert_eq!(chosen.of(whole), Strategy::Whole);
+    assert_eq!(chosen.saves_rows(scan).unwrap().node, whole);
+}
+
+#[test]
+fn a_result_is_cut_by_the_partitions_of_its_sink_or_else_written_whole() {
+    for (partition, cut_by) in [
+        (columns(&[1]), vec![1]),
+        (vec![call("month", &[1])], vec![]),
+    ] {
+        let mut plan = PlanBuilder::default();
+        let scan = plan.scan_of_glob();
+        let keyed = plan.add(window(&[0]), &[scan]);
+        let fields = [columns(&[2]), partition].concat();
+        let project = plan.add(NodeKind::Project(fields), &[keyed]);
+        let sink = NodeKind::WriteParts {
+            recipe: recipe("out/"),
+            partition_by: 1..2,
+        };
+        let write = plan.add(sink, &[project]);
+
+        let chosen = Strategies::choose(&plan.0, true);
+        assert_eq!(chosen.keyed_subplan(keyed).unwrap().partition_by, cut_by);
+        assert_eq!(chosen.of(write) == Strategy::Whole, cut_by.is_empty());
+    }
 }

@@ -21,7 +21,7 @@ use super::archives::archived_joins;
 use super::estimate::estimate_rows;
 use super::joins::{describe_join, describe_wide_join, streamed_side};
 use super::keys::group_keys;
-use super::recipes::{Recipes, directions, without_alias};
+use super::recipes::{Recipes, directions, is_struct, without_alias};
 use super::windows::describe_window;
 use crate::context::PlanContext;
 use crate::graph::StepGraph;
@@ -87,7 +87,7 @@ impl NodeDescriber<'_> {
             _ if node.inputs.is_empty() => NodeKind::Rows,
             LogicalPlan::Projection(projection) => NodeKind::Project(
                 self.recipes
-                    .expressions(&projection.expr, projection.input.schema()),
+                    .projected(&projection.expr, projection.input.schema()),
             ),
             LogicalPlan::SubqueryAlias(alias) => pick(0..alias.schema.fields().len()),
             LogicalPlan::Filter(filter) => {
@@ -152,9 +152,11 @@ impl NodeDescriber<'_> {
         }
         let field = |&index: &usize| {
             let field = table.schema().arrow.field(index);
+            // The recipe of whatever uses a struct has the types of the members that it needs.
+            let data_type = Some(field.data_type()).filter(|it| !is_struct(it));
             Ok(ScanColumn::Field {
                 index,
-                recipe: digest(&(field.name(), field.data_type()))?,
+                recipe: digest(&(field.name(), data_type))?,
             })
         };
         let position = |position: &Position| {

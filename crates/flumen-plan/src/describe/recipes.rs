@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr};
-use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use flumen_base::{ContentHash, Result, digest};
@@ -72,14 +73,20 @@ impl<'a> Recipes<'a> {
             .collect()
     }
 
+    /// The expressions of a projection. A struct that it passes on is not yet used whole.
+    pub(super) fn projected(&mut self, exprs: &[Expr], schema: &DFSchema) -> Vec<Expression> {
+        let describe = |expr| match column_index(expr, schema) {
+            Some(index) => Expression::Column(index),
+            None => self.expression(expr, schema),
+        };
+        exprs.iter().map(describe).collect()
+    }
+
     fn expression(&mut self, expr: &Expr, schema: &DFSchema) -> Expression {
-        match expr {
-            Expr::Alias(alias) => self.expression(&alias.expr, schema),
-            Expr::Column(column) if let Some(index) = schema.maybe_index_of_column(column) => {
-                Expression::Column(index)
-            }
+        match column_index(expr, schema) {
+            Some(index) if !is_struct(schema.field(index).data_type()) => Expression::Column(index),
             _ => self
-                .computed(expr, schema)
+                .computed(without_alias(expr), schema)
                 .unwrap_or_else(|_| self.unknown()),
         }
     }
@@ -95,6 +102,7 @@ impl<'a> Recipes<'a> {
 
     /// An expression is known by the bytes that a cluster's worker would be sent, since those are
     /// all that it needs to compute it. Its columns are blanked out, and users' code is added.
+    /// So are the types of structs that it takes whole, and not just a member of.
     fn computed(&mut self, expr: &Expr, schema: &DFSchema) -> Result<Expression> {
         let physical = self
             .session
@@ -102,12 +110,20 @@ impl<'a> Recipes<'a> {
             .into_flumen()?;
         let mut columns = Vec::new();
         let mut code = Vec::new();
+        let mut structs = Vec::new();
         let blanked = physical.transform_up(|node| {
             if let Some(column) = node.downcast_ref::<Column>() {
                 columns.push(column.index());
+                let data_type = schema.field(column.index()).data_type();
+                structs.push(is_struct(data_type).then_some(data_type));
                 return Ok(Transformed::yes(
                     Arc::new(Column::new("", 0)) as PhysicalExprRef
                 ));
+            }
+            if takes_member_of_column(&node)
+                && let Some(whole) = structs.last_mut()
+            {
+                *whole = None;
             }
             if node.is_volatile_node() {
                 self.unrepeatable.get_or_insert(Obstacle::Volatile);
@@ -121,9 +137,32 @@ impl<'a> Recipes<'a> {
         });
         let message =
             serialize_physical_expr(&blanked.into_flumen()?.data, &self.codec).into_flumen()?;
-        let recipe = digest(&(ContentHash::of_bytes(&message.encode_to_vec()), code))?;
+        let recipe = digest(&(
+            ContentHash::of_bytes(&message.encode_to_vec()),
+            code,
+            structs,
+        ))?;
         Ok(Expression::Computed { recipe, columns })
     }
+}
+
+fn column_index(expr: &Expr, schema: &DFSchema) -> Option<usize> {
+    schema.maybe_index_of_column(without_alias(expr).try_as_col()?)
+}
+
+/// Whether an expression is `column.member`. Its own type is then that of the member.
+fn takes_member_of_column(expr: &PhysicalExprRef) -> bool {
+    let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() else {
+        return false;
+    };
+    let [whole, path @ ..] = call.args() else {
+        return false;
+    };
+    call.name() == "get_field" && whole.is::<Column>() && path.iter().all(|it| it.is::<Literal>())
+}
+
+pub(super) fn is_struct(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Struct(_))
 }
 
 pub(super) fn without_alias(expr: &Expr) -> &Expr {

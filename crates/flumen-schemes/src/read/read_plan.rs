@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Fields};
 use flumen_base::Result;
 use serde::{Deserialize, Serialize};
 
@@ -61,18 +61,25 @@ impl ReadPlan {
     }
 
     /// The part of the reading that decides the values of the `used` fields, for a cache key. It
-    /// does not change when the file grows.
+    /// does not change when the file grows. The members of structs are left out, so that a new one
+    /// does not change it either: the rest of the key must have the types of those that are used.
     pub fn cache_key(&self, used: impl Fn(usize) -> bool) -> impl Serialize {
         let mappings = self
             .mappings
             .iter()
             .enumerate()
             .filter(|(field, _)| used(*field))
-            .map(|(_, mapping)| mapping);
+            .map(|(_, mapping)| mapping.clone());
+        let without_members = |mut mapping: FieldMapping| {
+            if let DataType::Struct(members) = &mut mapping.parser.data_type {
+                *members = Fields::empty();
+            }
+            mapping
+        };
         Self {
             file: self.file.resized(0),
             value_options: self.value_options.clone(),
-            mappings: mappings.cloned().collect(),
+            mappings: mappings.map(without_members).collect(),
         }
     }
 

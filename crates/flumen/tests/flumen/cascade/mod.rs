@@ -1,5 +1,6 @@
 //! What is rebuilt, what is not, and what a failure leaves behind.
 
+mod by_key;
 mod deliveries;
 mod faults;
 #[path = "../../../../flumen-taps/tests/taps/faulty.rs"]
@@ -11,6 +12,7 @@ mod links;
 mod nightly;
 mod random_edits;
 mod random_history;
+mod random_keys;
 mod restarts;
 mod reuse;
 #[expect(dead_code, unused_imports, reason = "the taps' own tests use the rest")]

@@ -16,6 +16,7 @@ use flumen::{Context, Filter, Report, State};
 use rand::prelude::*;
 use serde::Deserialize;
 
+use super::support::test_seeds;
 use crate::project::TestProject;
 
 const SEEDS: u64 = 2;
@@ -503,10 +504,10 @@ impl EditedProject {
 
 #[test]
 fn the_incremental_result_equals_a_clean_runs() {
-    let seeds = std::env::var("FLUMEN_TEST_SEEDS").map_or(SEEDS, |seeds| seeds.parse().unwrap());
+    let seeds = test_seeds(SEEDS);
     // The name of the flow, for each build that reused saved work.
     let mut reusing_builds = Vec::new();
-    for seed in 0..seeds {
+    for seed in seeds.clone() {
         let mut scenario = EditedProject::new(seed);
         let project = TestProject::new();
         let _first_report = scenario.run_incrementally(&project);
@@ -541,7 +542,7 @@ fn the_incremental_result_equals_a_clean_runs() {
     reusing_builds.retain(|name| name.starts_with("random"));
     let count = reusing_builds.len();
     assert!(
-        count > seeds as usize * EDITS.len() / 2,
+        count > seeds.count() * EDITS.len() / 2,
         "only {count} builds of random flows reused anything"
     );
 }

@@ -188,7 +188,10 @@ fn a_sample_follows_the_places_of_files() {
 #[test]
 fn a_wider_type_has_every_file_read_again_and_so_has_a_narrower() {
     let project = days(&["filter: v = 36", FOLDER]);
-    assert_eq!(days_reused(project.put("days/7.csv", "k,v\nk1,0.5\n")), 0);
+    project.put("days/7.csv", "k,v\nk1,0.5\n");
+    let status = project.flumen(&["status"]);
+    assert_contains(&status, &["is read, because `v` was int and is now"]);
+    assert_eq!(days_reused(&project), 0);
     assert!(project.rows("out").iter().all(|row| row.ends_with(",36.0")));
     assert_eq!(days_reused(project.remove("days/7.csv")), 0);
     assert_eq!(project.rows("out")[0], "k2,36");
@@ -204,6 +207,22 @@ fn the_types_of_fields_that_it_does_not_use_do_not_matter() {
         days_reused(project.put("days/7.csv", "k,v,more\nk1,0.5,x\n")),
         3
     );
+}
+
+#[test]
+fn a_new_member_of_a_struct_matters_only_where_the_struct_is_used_whole() {
+    let first = "{\"body\": {\"act\": \"open\"}}\n";
+    for (value, reused) in [("body.act", first.len()), ("cast(body as text)", 0)] {
+        let project = TestProject::new();
+        let query = format!("sql: SELECT {value} AS v, count(*) AS n FROM input GROUP BY 1");
+        project
+            .put("in/1.jsonl", first)
+            .flow(&["read: in/*.jsonl", &query, "write: out.csv"])
+            .flumen(&["run"]);
+        project.put("in/2.jsonl", "{\"body\": {\"act\": \"shut\", \"by\": 2}}\n");
+        assert_eq!(project.run_one(&[])["bytes_reused"], reused, "{value}");
+        project.flumen(&["verify"]);
+    }
 }
 
 #[test]
@@ -244,7 +263,7 @@ fn parts_keep_input_order_and_an_edited_one_is_written_again() {
 
 #[test]
 fn damaged_saved_work_is_done_again() {
-    let project = days(&[TOTALS, "write: out.csv"]);
+    let project = days(&["group: {aggregate: {total: sum(v)}}", "write: out.csv"]);
 
     // One partial result gets a wrong bit, and another is lost.
     let mut results = project.state_files("saved");
@@ -268,13 +287,17 @@ fn damaged_saved_work_is_done_again() {
 #[test]
 fn saved_work_goes_when_nothing_needs_it() {
     let project = days(&[TOTALS, "write: out.csv"]);
-    // The files of saved work after a run: an index, and a partial result for each day.
+    // The files of saved work after a run: an index, and a partial result for each day. From a glob
+    // the group is redone by key, so each of those is two files, and so is its result.
     let saved = |project: &TestProject| {
         project.flumen(&["run", "--parallelism", "1"]);
         project.state_files("saved").len()
     };
-    assert_eq!(saved(project.edit("flumen.yaml", "sum", "max")), 1 + 3);
-    assert_eq!(saved(project.remove("days/2.csv")), 1 + 2);
+    assert_eq!(
+        saved(project.edit("flumen.yaml", "sum", "max")),
+        1 + 2 * 3 + 2
+    );
+    assert_eq!(saved(project.remove("days/2.csv")), 1 + 2 * 2 + 2);
     assert_eq!(saved(project.edit("flumen.yaml", "*.csv", "4.csv")), 1 + 1);
     project.flumen(&["clean"]);
     assert_eq!(saved(&project), 0);
@@ -286,6 +309,14 @@ fn saved_work_goes_when_nothing_needs_it() {
 
 #[test]
 fn the_step_that_forces_a_whole_rebuild_is_named() {
+    // Smaller files would have their rows saved for that step.
+    let large = |number| {
+        day(number)
+            + &day(number)["k,v
+"
+            .len()..]
+                .repeat(50)
+    };
     let cases = [
         (vec!["sort: [v]", FOLDER], "`sort v` needs all the rows"),
         (
@@ -298,7 +329,11 @@ fn the_step_that_forces_a_whole_rebuild_is_named() {
         ),
     ];
     for (steps, why) in cases {
-        let project = days(&steps);
+        let project = TestProject::new();
+        project
+            .put("days/2.csv", large(2))
+            .flow(&[&["read: days/*.csv"], &steps[..]].concat())
+            .flumen(&["run", "--parallelism", "1"]);
         let expected = [
             "`days/1.csv` is new".to_owned(),
             format!("all of `days/*.csv` is read, because {why}"),
@@ -314,23 +349,39 @@ fn the_step_that_forces_a_whole_rebuild_is_named() {
 fn nothing_is_saved_where_it_would_be_as_large_as_the_input() {
     let project = TestProject::new();
     let ids = |from: usize| {
-        let lines = (from..from + 10_000).map(|id| format!("{id}\n"));
-        format!("id\n{}", lines.collect::<String>())
+        let lines = (from..from + 10_000).map(|id| {
+            format!(
+                "{id}
+"
+            )
+        });
+        format!(
+            "id
+{}",
+            lines.collect::<String>()
+        )
     };
+    let query = "sql: SELECT id FROM input GROUP BY ROLLUP (id)";
     project
         .put("in/a.csv", ids(0))
         .put("in/b.csv", ids(10_000))
-        .flow(&["read: in/", "distinct: []", "write: out.csv"]);
+        .flow(&["read: in/", query, "write: out.csv"]);
     project.flumen(&["run", "--parallelism", "2"]);
     assert_eq!(
         project.state_files("saved").len(),
         1,
         "more than the index is saved"
     );
-    let flow = project.put("in/c.csv", "id\n7\n").run_one(&[]);
-    assert_eq!(
+    let flow = project
+        .put(
+            "in/c.csv", "id
+7
+",
+        )
+        .run_one(&[]);
+    assert_contains(
         reasons(&flow)[1],
-        "all of `in/` is read, because `distinct` leaves nearly as much as it reads"
+        &["all of `in/` is read", "leaves nearly as much as it reads"],
     );
 }
 

@@ -1,6 +1,7 @@
 //! Ways to run a project's cascade, and to look at its folders and its state.
 
 use std::fs;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use flumen::{Cascade, Engine, Pipeline, Report, Settings};
@@ -74,4 +75,13 @@ pub(super) fn reasons(flow: &Value) -> Vec<&str> {
         .iter()
         .map(|reason| reason.as_str().unwrap())
         .collect()
+}
+
+/// The seeds of a property test: `default` of them, or `FLUMEN_TEST_SEEDS`, as `200` or `7..9`.
+pub(super) fn test_seeds(default: u64) -> Range<u64> {
+    let Ok(seeds) = std::env::var("FLUMEN_TEST_SEEDS") else {
+        return 0..default;
+    };
+    let (start, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    start.parse().unwrap()..end.parse().unwrap()
 }

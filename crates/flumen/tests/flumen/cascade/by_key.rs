@@ -1,0 +1,214 @@
+//! Wide steps are redone only for the keys that changed, and their outputs keep the other parts.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::support::reasons;
+use crate::project::{TestProject, assert_contains};
+
+const DAYS: usize = 6;
+const LATEST: &str = "top: {count: 1, by: [id], order: [day desc]}";
+const BY_DAY: &str = "write: {path: out/, format: csv, partition_by: [day], old: drop}";
+
+/// A day's orders, of which the first is an update to one of the day before. A note is 16 digits
+/// for each unit of `note_length`, and does not compress.
+fn orders(day: usize, rows: usize, note_length: usize) -> String {
+    let mut text = "id,day,amount,note\n".to_owned();
+    for row in 0..rows {
+        let id = day * rows + row + 100_000 - if row == 0 { rows / 2 } else { 0 };
+        write!(text, "{id},2031-05-{day:02},{},x", 10 + id % 90).unwrap();
+        for part in 0..note_length {
+            let digits = ((id * 1000 + part) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            write!(text, "{digits:016x}").unwrap();
+        }
+        text.push('\n');
+    }
+    text
+}
+
+struct Orders {
+    project: TestProject,
+    rows: usize,
+    note_length: usize,
+}
+
+impl Orders {
+    /// A project that has run over the days from 1 to [`DAYS`].
+    fn new(rows: usize, note_length: usize, steps: &[&str]) -> Self {
+        let orders = Self {
+            project: TestProject::new(),
+            rows,
+            note_length,
+        };
+        for day in 1..=DAYS {
+            orders.deliver(day);
+        }
+        orders.put_rates(DAYS);
+        let steps = [&["read: in/*.csv"], steps].concat();
+        orders.project.flow(&steps).flumen(&["run"]);
+        orders
+    }
+
+    fn deliver(&self, day: usize) -> &Self {
+        let text = orders(day, self.rows, self.note_length);
+        self.project.put(&format!("in/{day:02}.csv"), text);
+        self
+    }
+
+    fn put_rates(&self, last_day: usize) -> &Self {
+        let rates = (1..=last_day).map(|day| format!("2031-05-{day:02},{day}\n"));
+        let text = format!("day,rate\n{}", String::from_iter(rates));
+        self.project.put("rates.csv", text);
+        self
+    }
+
+    /// Runs and verifies. Returns the flow's report, and how many days it read.
+    #[track_caller]
+    fn run(&self) -> (Value, usize) {
+        let flow = self.project.run_one(&[]);
+        self.project.flumen(&["verify"]);
+        let day_bytes = orders(1, self.rows, self.note_length).len();
+        let bytes = flow["bytes_to_read"].as_u64().unwrap() as usize;
+        let days = bytes.div_ceil(day_bytes);
+        (flow, days)
+    }
+
+    /// The parts of `out/`, each with what tells it from a copy.
+    fn parts(&self) -> BTreeSet<(PathBuf, u64)> {
+        let with_inode = |part: PathBuf| {
+            let inode = part.metadata().unwrap().ino();
+            (part, inode)
+        };
+        let parts = self.project.parts("out").into_iter();
+        parts.map(with_inode).collect()
+    }
+
+    /// The folders of the parts that have come or gone since `before`.
+    fn changed_folders(&self, before: &BTreeSet<(PathBuf, u64)>) -> Vec<String> {
+        let now = self.parts();
+        let folders = before.symmetric_difference(&now).map(|(part, _)| {
+            let folder = part.parent().unwrap().file_name().unwrap();
+            folder.to_string_lossy().into_owned()
+        });
+        Vec::from_iter(BTreeSet::from_iter(folders))
+    }
+}
+
+#[test]
+fn one_more_day_is_all_that_is_read() {
+    let steps = [
+        LATEST,
+        "distinct: [id]",
+        "assert: {unique: [id, day]}",
+        "group: {by: [id], aggregate: {total: sum(amount), days: count(distinct day)}}",
+        "derive: {change: amount - lag(amount) over (partition by id order by day)}",
+        "sql: SELECT * FROM input QUALIFY row_number() OVER (PARTITION BY id ORDER BY day) = 1",
+        "sql: SELECT a.id, b.day FROM input a FULL JOIN input b ON a.id = b.id + 1",
+        "filter: amount = 17",
+        "sort: [amount]",
+    ];
+    for step in steps {
+        let orders = Orders::new(50, 0, &[step, "write: out.csv"]);
+        assert_eq!(orders.deliver(DAYS + 1).run().1, 1, "{step}");
+        orders.project.remove("in/01.csv");
+        assert_eq!(orders.run().1, 0, "{step}");
+    }
+}
+
+#[test]
+fn a_run_says_how_many_keys_it_redid() {
+    let orders = Orders::new(50, 0, &[LATEST, "write: out.csv"]);
+    let status = orders.deliver(DAYS + 1).project.flumen(&["status"]);
+    assert_contains(
+        &status,
+        &["is redone for the keys in the input that changed"],
+    );
+    let (flow, _) = orders.run();
+    assert_contains(reasons(&flow)[1], &["`top", "for the 50 keys in the input"]);
+
+    let flow = orders.project.remove("out.csv").run_one(&[]);
+    assert_contains(reasons(&flow)[1], &["is not redone: no key has changed"]);
+}
+
+#[test]
+fn files_with_long_rows_are_read_again_only_if_they_hold_a_changed_key() {
+    let orders = Orders::new(50, 40, &[LATEST, "write: out.csv"]);
+    let status = orders.deliver(DAYS + 1).project.flumen(&["status"]);
+    assert_contains(&status, &["any other file that has one is read too"]);
+    let (flow, days) = orders.run();
+    assert_eq!(days, 2);
+    assert_contains(reasons(&flow)[1], &["other files that have one are read"]);
+}
+
+#[test]
+fn only_the_partitions_of_changed_keys_get_new_parts() {
+    let orders = Orders::new(50, 0, &[LATEST, BY_DAY]);
+    let before = orders.parts();
+    orders.deliver(DAYS + 1).run();
+    assert_eq!(
+        orders.changed_folders(&before),
+        ["day=2031-05-06", "day=2031-05-07"]
+    );
+
+    // Every other file moves up a place, which must not show in the parts.
+    let before = orders.parts();
+    orders.project.remove("in/01.csv");
+    orders.run();
+    assert_eq!(
+        orders.changed_folders(&before),
+        ["day=2031-05-01", "day=2031-05-02"]
+    );
+}
+
+#[test]
+fn a_large_result_keeps_most_of_its_parts() {
+    let group = "group: {by: [id], aggregate: {total: sum(amount)}}";
+    let orders = Orders::new(20_000, 0, &[group, "write: {path: out/, format: parquet}"]);
+    let before = orders.parts();
+    orders.deliver(DAYS + 1).run();
+    let kept = before.intersection(&orders.parts()).count();
+    assert!(
+        kept >= 4 && kept + 1 >= before.len(),
+        "{kept} of {before:#?}"
+    );
+}
+
+#[test]
+fn a_small_side_that_changes_costs_only_the_files_that_look_its_changed_keys_up() {
+    let join = "join: {with: [{read: rates.csv}], on: [day], how: left}";
+    let orders = Orders::new(50, 0, &[join, BY_DAY]);
+    assert_eq!(orders.put_rates(DAYS + 2).run().1, 0);
+    assert_eq!(orders.deliver(DAYS + 3).run().1, 1);
+    assert_eq!(orders.put_rates(DAYS + 3).run().1, 1);
+
+    let before = orders.parts();
+    orders.project.edit("rates.csv", "-02,2\n", "-02,9\n");
+    assert_eq!(orders.run().1, 1);
+    assert_eq!(orders.changed_folders(&before), ["day=2031-05-02"]);
+}
+
+#[test]
+fn a_bad_row_after_a_window_keeps_its_file_and_line_when_files_move() {
+    let steps = ["assert: {unique: [id]}", "trap: bad.csv", "write: out.csv"];
+    let orders = Orders::new(50, 0, &steps);
+    orders.project.remove("in/01.csv");
+    assert_eq!(orders.run().1, 0);
+    let trapped = orders.project.text("bad.csv");
+    let places = trapped
+        .lines()
+        .skip(1)
+        .map(|line| &line[.."in/03.csv,2,".len()]);
+    assert_eq!(
+        Vec::from_iter(BTreeSet::from_iter(places)),
+        [
+            "in/03.csv,2,",
+            "in/04.csv,2,",
+            "in/05.csv,2,",
+            "in/06.csv,2,"
+        ]
+    );
+}
