@@ -73,9 +73,9 @@ pub use operations::{Operation, group_names};
 pub use operators::{
     BadRowDetails, CacheWriteExec, CachedRows, ChunkScanExec, ChunkWriteExec, CoGroupExec,
     CoGroupInput, CommandExec, EachExec, FanoutExec, FeedExec, InstrumentExec, KeyLogExec,
-    PartialTopNExec, PartitionExec, PropertyFenceExec, ScanExec, SegmentTask, SegmentedExec,
-    SharedId, SortFenceExec, SpoolExec, SpoolInput, UnspoolExec, WriteExec, read_spool,
-    resolve_placeholder, write_spool,
+    PartialTopNExec, PartitionExec, PropertyFenceExec, ScanExec, ScanKeys, SegmentTask,
+    SegmentedExec, SharedId, SortFenceExec, SpoolExec, SpoolInput, UnspoolExec, WriteExec,
+    read_spool, resolve_placeholder, write_spool,
 };
 pub use plan::{
     BatchStream, ExecutionPlanRef, InputRequirement, LocalPaths, OperatorExec, OperatorRef,

@@ -44,6 +44,7 @@ pub struct PlanFingerprint {
     segment_id_columns: Vec<usize>,
     split_id_columns: Vec<usize>,
     joins: Vec<NodeId>,
+    key_fields: Option<Vec<usize>>,
 }
 
 impl PlanFingerprint {
@@ -86,6 +87,7 @@ impl PlanFingerprint {
                 || rows.columns.iter().any(|column| column.uses_segment_id),
             segment_id_columns: columns_that_are(ScanColumn::SegmentId),
             split_id_columns: columns_that_are(ScanColumn::SplitId),
+            key_fields: rows.key_fields.clone(),
             joins: path
                 .into_iter()
                 .skip(1)
@@ -103,6 +105,12 @@ impl PlanFingerprint {
     /// The joins on the path, in order.
     pub fn joins(&self) -> &[NodeId] {
         &self.joins
+    }
+
+    /// The source's fields that are the keys of the operator at its end, if all of those are fields
+    /// as they were read. The scan can then leave out the rows of other keys.
+    pub fn key_fields(&self) -> Option<&[usize]> {
+        self.key_fields.as_deref()
     }
 
     /// Whether the result can change with the type or the values of a field of the source.
@@ -240,6 +248,8 @@ struct RowLineage {
     /// optimiser moves them about.
     conditions: BTreeSet<ContentHash>,
     columns: Vec<Lineage>,
+    /// As [`PlanFingerprint::key_fields`].
+    key_fields: Option<Vec<usize>>,
 }
 
 impl RowLineage {
@@ -260,6 +270,7 @@ impl RowLineage {
             },
             conditions: BTreeSet::new(),
             columns: lineages(&scan.columns)?,
+            key_fields: None,
         };
         rows.add_conditions(&Lineage::of_expressions(
             &scan.conditions,
@@ -281,6 +292,7 @@ impl RowLineage {
             rows,
             conditions: BTreeSet::new(),
             columns,
+            key_fields: None,
         })
     }
 
@@ -295,8 +307,10 @@ impl RowLineage {
         let keys = match &dataflow[subplan.operator()].kind {
             NodeKind::Window(window) => &window.keys[..],
             NodeKind::WideJoin(join) => &join.keys[input],
-            _ => &[],
+            // An aggregate is the last node of its input's pipeline.
+            _ => return self.add_operator("keys", &[]),
         };
+        self.key_fields = self.fields_that_are(keys);
         self.add_operator("keys", &self.lineages(keys)?)?;
         let is_segment_id = |at: usize| self.columns[at].unchanged == Some(ScanColumn::SegmentId);
         self.rows.uses_segment_id |= subplan.computed_with(input).any(is_segment_id);
@@ -318,8 +332,11 @@ impl RowLineage {
             }
             NodeKind::Join(join) => self.add_join(join)?,
             NodeKind::Aggregate {
-                recipe, arguments, ..
+                recipe,
+                arguments,
+                keys,
             } => {
+                self.key_fields = self.fields_that_are(&arguments[..*keys]);
                 self.add_operator(recipe, &self.lineages(arguments)?)?;
                 // The keys and the states follow from the operator alone.
                 self.columns.clear();
@@ -352,6 +369,15 @@ impl RowLineage {
             }
         }
         Ok(())
+    }
+
+    fn fields_that_are(&self, expressions: &[Expression]) -> Option<Vec<usize>> {
+        let field = |expression: &Expression| match self.columns[expression.as_column()?].unchanged
+        {
+            Some(ScanColumn::Field { index, .. }) => Some(index),
+            _ => None,
+        };
+        expressions.iter().map(field).collect()
     }
 
     fn lineages(&self, expressions: &[Expression]) -> Result<Vec<Lineage>> {

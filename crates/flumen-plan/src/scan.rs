@@ -144,6 +144,7 @@ pub(crate) fn scan_of_nothing(
         counted: Vec::new(),
         filter_fields: Vec::new(),
         filter_schema: Arc::new(Schema::empty()),
+        only_keys: None,
         bad_row_policy: policy,
         estimated_rows: expected_rows(table),
     }

@@ -10,15 +10,15 @@ use std::sync::Arc;
 use datafusion::physical_plan::replace_children_if_necessary;
 use flumen_base::{ContentHash, Error, Result, cores, parallel_map};
 use flumen_exec::{
-    ChunkScanExec, ChunkWriteExec, ExecutionPlanRef, IntoFlumenResult, OperatorExec, SegmentRead,
-    SegmentTask, assign, operator_of, walk,
+    ChunkScanExec, ChunkWriteExec, ExecutionPlanRef, IntoFlumenResult, OperatorExec,
+    PhysicalOperator, ScanExec, ScanKeys, SegmentRead, SegmentTask, assign, operator_of, walk,
 };
 use flumen_incremental::{
     Cache, CacheEntry, InputChunk, KeyedInput, KeyedRequest, KeyedResult, KeyedUpdate, KeysToRedo,
     PipelineRun, WorkUnit,
 };
 use flumen_plan::{PlannedKeyed, ScratchAllocator, StepId};
-use flumen_tables::chunks::{ChunkRead, KeyFile};
+use flumen_tables::chunks::{ChunkRead, SharedKeys};
 use flumen_tables::{ReportDir, TaskId};
 use flumen_taps::{StoredFile, Taps};
 
@@ -99,7 +99,7 @@ pub(super) struct KeyedRun<'a> {
     taps: &'a Taps,
     update: KeyedUpdate,
     /// The keys to redo, for the tasks. None if that is all of them.
-    key_file: Option<KeyFile>,
+    only_keys: Option<SharedKeys>,
     /// For each input of the subplan, the chunks that may hold some of those keys.
     chunks: Vec<Vec<ChunkRead>>,
     pub(super) rereads: Vec<Reread>,
@@ -137,15 +137,15 @@ impl<'a> KeyedRun<'a> {
             memory: memory / KEYS_MEMORY_SHARE,
         };
         let update = cache.start_update(planned.table, &request)?;
-        let key_file = match &update.keys {
-            KeysToRedo::Only(keys) => Some(KeyFile::write(taps, scratch.folder(), keys.codes())?),
+        let only_keys = match &update.keys {
+            KeysToRedo::Only(keys) => Some(SharedKeys::write(taps, scratch.folder(), keys)?),
             KeysToRedo::All(_) => None,
         };
         let mut run = Self {
             planned,
             taps,
             update,
-            key_file,
+            only_keys,
             chunks: vec![Vec::new(); feeds.len()],
             rereads: Vec::new(),
         };
@@ -176,7 +176,7 @@ impl<'a> KeyedRun<'a> {
         let planned = &self.planned.input_writers[input.input];
         let writer = ChunkWriteExec {
             reports: scratch.report_dir(),
-            only_keys: self.key_file.clone(),
+            only_keys: self.only_keys.clone(),
             ..planned.clone()
         };
         self.rereads.push(Reread {
@@ -232,7 +232,7 @@ impl<'a> KeyedRun<'a> {
             // The chunks with many of the keys tend to be neighbours, so they are dealt in turn.
             let tasks = deal_in_turn(self.chunks[input].iter(), scan.properties.partitions);
             let scan = ChunkScanExec {
-                only_keys: self.key_file.clone(),
+                only_keys: self.only_keys.clone(),
                 ..scan.clone()
             };
             return Ok(OperatorExec::over(scan, assign(&tasks)?));
@@ -247,7 +247,7 @@ impl<'a> KeyedRun<'a> {
                     folder: Some(self.update.folder.clone()),
                     ..write.clone()
                 };
-                with_writer(&plan, write)?
+                with_operator(&plan, write)?
             }
             None => plan,
         })
@@ -282,7 +282,12 @@ fn reread_job(
     let unassigned = &feed.plan.inputs()[0];
     let partitions = unassigned.properties().partitioning.partition_count();
     let assignment = assign(&deal_in_turn(reads, partitions))?;
-    let body = with_only_output(&feed.plan.branches()[0], writer)?;
+    let mut body = with_only_output(&feed.plan.branches()[0], writer)?;
+    let key_fields = feed.run.outputs[feed.output].fingerprint.key_fields();
+    if let (Some(fields), Some(keys)) = (key_fields, writer.only_keys.clone()) {
+        let fields = fields.to_vec();
+        body = with_scan_keys(&body, &ScanKeys { fields, keys })?;
+    }
     Ok(feed
         .plan
         .with_equivalent_plans(vec![assignment], vec![body]))
@@ -300,14 +305,32 @@ fn with_only_output(body: &ExecutionPlanRef, writer: &ChunkWriteExec) -> Result<
         let branch = with_only_output(branch, writer)?;
         return Ok(fanout.with_equivalent_plans(fanout.inputs().to_vec(), vec![branch]));
     }
-    with_writer(body, writer.clone())
+    with_operator(body, writer.clone())
 }
 
-fn with_writer(node: &ExecutionPlanRef, writer: ChunkWriteExec) -> Result<ExecutionPlanRef> {
+/// The body of a pipeline, whose one scan reads only these keys.
+fn with_scan_keys(body: &ExecutionPlanRef, keys: &ScanKeys) -> Result<ExecutionPlanRef> {
+    if let Some(scan) = operator_of::<ScanExec>(body) {
+        let scan = ScanExec {
+            only_keys: Some(keys.clone()),
+            ..scan.clone()
+        };
+        return with_operator(body, scan);
+    }
+    let children = body.children().into_iter();
+    let children = children.map(|child| with_scan_keys(child, keys));
+    replace_children_if_necessary(Arc::clone(body), children.collect::<Result<_>>()?).into_flumen()
+}
+
+/// A node of Flumen's with another operator, which has the same inputs and expressions.
+fn with_operator(
+    node: &ExecutionPlanRef,
+    operator: impl PhysicalOperator,
+) -> Result<ExecutionPlanRef> {
     let node = node.downcast_ref::<OperatorExec>();
-    let node = node.ok_or_else(|| Error::internal("a plan does not end in a writer"))?;
+    let node = node.ok_or_else(|| Error::internal("a node has no operator"))?;
     Ok(OperatorExec::build(
-        Arc::new(writer),
+        Arc::new(operator),
         node.inputs().to_vec(),
         node.exprs().to_vec(),
         Vec::new(),

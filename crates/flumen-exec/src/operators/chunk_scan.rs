@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::physical_expr::PhysicalExprRef;
 use flumen_base::Result;
-use flumen_tables::chunks::{ChunkRead, KeyFile, KeySet};
+use flumen_tables::chunks::{ChunkRead, KeySet, SharedKeys};
 use flumen_tables::record_batch;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ pub struct ChunkScanExec {
     /// The properties of the output, with one partition for each list of the assignment.
     pub properties: Properties,
     /// If set, rows with other keys are left out.
-    pub only_keys: Option<KeyFile>,
+    pub only_keys: Option<SharedKeys>,
 }
 
 impl PhysicalOperator for ChunkScanExec {
@@ -45,13 +45,10 @@ impl PhysicalOperator for ChunkScanExec {
 
     fn execute(self: Arc<Self>, task: OperatorTask) -> Result<BatchStream> {
         let batches = read_assignment(&task).and_then(async move |chunks: Vec<ChunkRead>| {
-            let only_keys = match &self.only_keys {
-                Some(file) if !chunks.is_empty() => {
-                    Some(KeySet::new(file.read(&task.services().taps)?))
-                }
-                _ => None,
-            };
-            let read = move |chunk| read_chunk(&task, &chunk, only_keys.as_ref());
+            let taps = &task.services().taps;
+            let only_keys = self.only_keys.as_ref().map(|keys| keys.load(taps));
+            let only_keys = only_keys.transpose()?;
+            let read = move |chunk| read_chunk(&task, &chunk, only_keys.as_deref());
             let batches = stream::iter(chunks).map(read);
             Ok(batches
                 .map_ok(|batches| stream::iter(batches).map(Ok))

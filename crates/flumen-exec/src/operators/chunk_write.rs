@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::{filter_record_batch, partition};
 use flumen_base::{ContentHash, Result};
-use flumen_tables::chunks::{Chunk, KeyFile, KeySet, KeyedRows, key_codes};
+use flumen_tables::chunks::{Chunk, KeyedRows, SharedKeys, key_codes};
 use flumen_tables::{ReportDir, RowHash, TaskReport};
 use flumen_taps::{Address, Taps};
 use futures::TryStreamExt;
@@ -38,7 +38,7 @@ pub struct ChunkWriteExec {
     /// scratch folder.
     pub folder: Option<Address>,
     /// If set, rows with other keys are left out.
-    pub only_keys: Option<KeyFile>,
+    pub only_keys: Option<SharedKeys>,
 }
 
 impl PhysicalOperator for ChunkWriteExec {
@@ -83,10 +83,8 @@ impl PhysicalOperator for ChunkWriteExec {
 impl ChunkWriteExec {
     async fn write_chunks(&self, task: &OperatorTask) -> Result<Vec<Chunk>> {
         let taps = &task.services().taps;
-        let only_keys = match &self.only_keys {
-            Some(file) => Some(KeySet::new(file.read(taps)?)),
-            None => None,
-        };
+        let only_keys = self.only_keys.as_ref().map(|keys| keys.load(taps));
+        let only_keys = only_keys.transpose()?;
         let folder = self.folder.as_ref().or(task.cache_folder());
         let mut cutter = ChunkCutter {
             taps,

@@ -13,6 +13,7 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, future, stream};
 use serde::{Deserialize, Serialize};
 
+use super::key_filter::{KeyFilter, ScanKeys};
 use super::report_builder::ReportBuilder;
 use super::scan_filter::ScanFilter;
 use crate::hidden::Position;
@@ -47,6 +48,8 @@ pub struct ScanExec {
     pub filter_fields: Vec<usize>,
     /// The schema of `filter_fields`, which the filter's columns refer to.
     pub filter_schema: SchemaRef,
+    /// If set, rows with other keys may be left out.
+    pub only_keys: Option<ScanKeys>,
     /// What to do with a record that does not parse.
     pub bad_row_policy: BadRowPolicy,
     /// The number of rows expected before the filter.
@@ -128,7 +131,9 @@ impl ScanExec {
     /// needs the texts of its own fields.
     pub(crate) fn field_for_lookup(&self, column: usize) -> Option<usize> {
         let field = *self.fields.get(column)?;
-        (!self.filter_fields.contains(&field)).then_some(field)
+        let key_fields = self.only_keys.iter().flat_map(|keys| &keys.fields);
+        let mut tested = self.filter_fields.iter().chain(key_fields);
+        tested.all(|&tested| tested != field).then_some(field)
     }
 
     /// Reads one task's splits. Nothing is read ahead of the stream's consumer.
@@ -141,30 +146,36 @@ impl ScanExec {
             Some(segment) => future::ok(segment.splits.clone()).left_future(),
             None => read_assignment(&task).right_future(),
         };
-        let batches = splits.map_ok(move |splits: Vec<SourceSplit>| {
+        let batches = splits.and_then(async move |splits: Vec<SourceSplit>| {
             let mut scanner = SplitScanner {
-                request: self.request(task.exprs.first(), lookup),
+                request: self.request(&task, lookup)?,
                 report: Some(ReportBuilder::new(&self.reports, self.bad_row_policy)),
                 scan: self,
                 task,
                 unread: splits.into_iter(),
                 open: None,
             };
-            stream::iter(std::iter::from_fn(move || scanner.next().transpose()))
+            Ok(stream::iter(std::iter::from_fn(move || {
+                scanner.next().transpose()
+            })))
         });
         batches.try_flatten_stream().boxed()
     }
 
     /// What to read of each split.
-    fn request(&self, filter: Option<&PhysicalExprRef>, lookup: Option<KeyLookup>) -> Request {
-        let filter = filter.map(|condition| -> Arc<dyn RowFilter> {
+    fn request(&self, task: &OperatorTask, lookup: Option<KeyLookup>) -> Result<Request> {
+        let mut filter = task.exprs.first().map(|condition| -> Arc<dyn RowFilter> {
             Arc::new(ScanFilter::new(
                 self.filter_fields.clone(),
                 Arc::clone(&self.filter_schema),
                 Arc::clone(condition),
             ))
         });
-        Request {
+        if let Some(ScanKeys { fields, keys }) = &self.only_keys {
+            let keys = keys.load(&task.services().taps)?;
+            filter = Some(Arc::new(KeyFilter::new(fields, keys, filter)));
+        }
+        Ok(Request {
             fields: self.fields.clone(),
             checked: self.checked.clone(),
             counted: self.counted.clone(),
@@ -178,7 +189,7 @@ impl ScanExec {
                 BadRowPolicy::Collect | BadRowPolicy::Skip
             ),
             ..Request::default()
-        }
+        })
     }
 
     /// Adds the positions that are the same for a whole split. The reader has added the others.

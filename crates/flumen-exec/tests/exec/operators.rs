@@ -10,11 +10,12 @@ use datafusion::logical_expr::{Operator, col, lit};
 use flumen_base::Location;
 use flumen_exec::hidden::Position;
 use flumen_exec::{
-    Arithmetic, BadRowDetails, CacheTarget, CacheWriteExec, CachedRows, ColumnShift, CommandExec,
-    EachExec, ExecutionPlanRef, FanoutExec, FeedExec, InputRequirement, Operation, OperatorExec,
-    SegmentRead, SegmentTask, SegmentedExec, SharedId, SpoolExec, SpoolInput, UnspoolExec, assign,
+    Arithmetic, BadRowDetails, CacheTarget, CacheWriteExec, CachedRows, CommandExec, EachExec,
+    ExecutionPlanRef, FanoutExec, FeedExec, InputRequirement, Operation, OperatorExec, SegmentRead,
+    SegmentTask, SegmentedExec, SharedId, SpoolExec, SpoolInput, UnspoolExec, assign,
     properties_of,
 };
+use flumen_tables::chunks::Renumbering;
 use flumen_tables::{BadRowPolicy, TaskId};
 
 use crate::support::{Sandbox, column, in_memory, random_batches, session};
@@ -121,10 +122,7 @@ async fn segments_are_cached_apart_and_replayed_under_new_ids() {
 
     let replay = SegmentTask::Replay(CachedRows {
         stored: reports[&TaskId::new(11)].files[0].stored.clone(),
-        shifts: vec![ColumnShift {
-            column: 0,
-            shift: 4,
-        }],
+        renumberings: vec![(0, Renumbering::by(4))],
     });
     assert_eq!(files(sandbox.run(&segmented(vec![replay])).await), [5; 20]);
 }

@@ -189,6 +189,7 @@ impl Sandbox {
             counted: Vec::new(),
             filter_fields: Vec::new(),
             filter_schema: Arc::new(Schema::empty()),
+            only_keys: None,
             bad_row_policy: BadRowPolicy::Fail,
             estimated_rows: 1000,
         };

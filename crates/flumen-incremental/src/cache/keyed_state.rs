@@ -11,14 +11,13 @@ pub(crate) struct KeyedState {
     /// The chunks of each pipeline below the subplan. Only their keys are kept.
     pub(super) inputs: Vec<Vec<InputChunk>>,
     pub(super) chunks: Vec<ResultChunk>,
-    pub(super) next_number: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct ResultChunk {
     pub(super) read: ChunkRead,
-    /// The number in the names of the parts that are made of it. It never changes, so neither do
-    /// those names.
+    /// The number in the names of the parts that are made of it: the lowest that was free in its
+    /// partition. It never changes, so neither do those names.
     pub(super) number: usize,
 }
 

@@ -81,7 +81,7 @@ impl SmallSideDigest {
         saved: &SavedSmallSide,
     ) -> Result<KeySet> {
         if saved.hash == self.hash() {
-            return Ok(KeySet::default());
+            return Ok(KeySet::new(Vec::new()));
         }
         let mut read = ChunkRead::from(saved.chunk.clone());
         read.chunk.move_to(folder);

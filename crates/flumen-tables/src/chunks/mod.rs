@@ -10,8 +10,10 @@ mod columns;
 mod key_codes;
 mod key_set;
 mod renumbering;
+mod shared_keys;
 
 pub use chunk::{Chunk, ChunkRead, KeyFile, KeyedRows};
 pub use key_codes::key_codes;
 pub use key_set::KeySet;
 pub use renumbering::Renumbering;
+pub use shared_keys::SharedKeys;

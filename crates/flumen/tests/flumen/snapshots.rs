@@ -422,6 +422,16 @@ fn status_of_flows_that_reuse() {
         &[JOIN_NAMES, TOTALS, TO_FILE],
         &["merge: [[{read: days/1.csv}]]", TOTALS, TO_FILE],
         &["assert: v > 100", "trap: bad.csv", TOTALS, TO_FILE],
+        &[
+            "assert: {unique: [v]}",
+            "trap: {path: bad.csv, max: 100%}",
+            TO_FOLDER,
+        ],
+        &[
+            "join: {with: [{read: names.csv}], on: [k], how: full}",
+            TO_FOLDER,
+        ],
+        &["sort: [v]", TO_FOLDER],
     ])
     .assert_matches("status_of_flows_that_reuse");
 }
@@ -429,32 +439,43 @@ fn status_of_flows_that_reuse() {
 /// One reason is left to `cascade::library`, since only Rust can make an operation with no version.
 #[test]
 fn status_of_flows_that_read_everything() {
-    let mut transcript = statuses_after_another_day(&[
+    // The rows of smaller files would be saved for the step that needs them all.
+    let large_days = |steps: &[&str]| {
+        let project = days(steps);
+        for number in [1, 2] {
+            let rows = (0..10_000).map(|row| {
+                format!(
+                    "k,{number}{row},x
+"
+                )
+            });
+            let text = format!(
+                "k,v,note
+{}",
+                rows.collect::<String>()
+            );
+            project.put(&format!("days/{number}.csv"), text);
+        }
+        project
+    };
+    let flows: [&[&str]; 8] = [
         &[TO_FILE],
         &["sort: [v]", TO_FOLDER],
         &["derive: {n: row_number() over ()}", TO_FOLDER],
         &["filter: random() < 2", TOTALS, TO_FILE],
-        &["assert: {unique: [v]}", TO_FOLDER],
         &["partition: {by: [k], count: 2}", TO_FOLDER],
         &["command: {run: [cat]}", TO_FOLDER],
         &["sql: SELECT * FROM input ORDER BY v", TO_FOLDER],
-        &[
-            "join: {with: [{read: names.csv}], on: [k], how: full}",
-            TO_FOLDER,
-        ],
-    ]);
-
-    transcript.heading("Partial results as large as the input");
-    let project = days(&["distinct: [v]", TO_FILE]);
-    for number in [1, 2] {
-        let rows = (0..40_000).map(|row| format!("k,{number}{row},x\n"));
-        let text = format!("k,v,note\n{}", rows.collect::<String>());
-        project.put(&format!("days/{number}.csv"), text);
+        &["sql: SELECT v FROM input GROUP BY ROLLUP (v)", TO_FILE],
+    ];
+    let mut transcript = Transcript::default();
+    for steps in flows {
+        transcript.heading(&steps.join("; "));
+        status_after_another_day(&mut transcript, &large_days(steps));
     }
-    status_after_another_day(&mut transcript, &project);
 
     transcript.heading("A scan that is shared with a flow that sorts");
-    let project = days(&[TOTALS, TO_FILE]);
+    let project = large_days(&[TOTALS, TO_FILE]);
     let sorted = "flows:\n  sorted: [{read: days/}, {sort: [v]}, {write: sorted.csv}]";
     status_after_another_day(
         &mut transcript,

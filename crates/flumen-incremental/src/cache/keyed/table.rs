@@ -37,7 +37,10 @@ impl ResultTable {
                 arrow: schema,
                 notes: Vec::new(),
             },
-            segment_names: chunks.iter().map(|it| it.number.to_string()).collect(),
+            segment_names: chunks
+                .iter()
+                .map(|it| it.read.chunk.content.to_string())
+                .collect(),
             chunks,
         }
     }

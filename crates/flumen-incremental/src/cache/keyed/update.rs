@@ -1,6 +1,8 @@
 //! Brings a saved result up to date: takes the changed keys out of it, and puts their new rows in.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeFrom;
+use std::sync::Arc;
 
 use flumen_base::{ContentHash, Result, cores, parallel_map};
 use flumen_tables::SourceId;
@@ -39,7 +41,7 @@ pub struct KeyedRequest<'a> {
 #[derive(Debug)]
 pub enum KeysToRedo {
     /// Only these, which may be none.
-    Only(KeySet),
+    Only(Arc<KeySet>),
     /// All of them.
     All(WholeReason),
 }
@@ -55,8 +57,6 @@ pub struct KeyedUpdate {
     chunk_rows: usize,
     /// The chunks so far, in order.
     chunks: Vec<PendingChunk>,
-    /// The numbers of the old chunks, by their content. A chunk that is made again keeps its own.
-    old_numbers: HashMap<ContentHash, usize>,
 }
 
 struct PendingChunk {
@@ -98,16 +98,10 @@ impl KeyedUpdate {
             taps: taps.clone(),
             chunk_rows: request.chunk_rows,
             chunks: Vec::new(),
-            old_numbers: HashMap::new(),
         };
         if let Some(old) = old {
-            update.result.state.next_number = old.next_number;
-            let numbers = old.chunks.iter();
-            update.old_numbers = numbers
-                .map(|it| (it.read.chunk.content, it.number))
-                .collect();
             update.keys = match update.remove_changed_keys(request, folders, old) {
-                Ok(keys) => KeysToRedo::Only(keys),
+                Ok(keys) => KeysToRedo::Only(Arc::new(keys)),
                 Err(reason) => KeysToRedo::All(reason),
             };
         }
@@ -186,17 +180,16 @@ impl KeyedUpdate {
             .extend(written.into_iter().map(PendingChunk::new));
         self.merge_small_chunks()?;
 
-        for kept in self.chunks.iter().filter(|chunk| chunk.number.is_some()) {
-            self.old_numbers.remove(&kept.read.chunk.content);
-        }
-        let state = &mut self.result.state;
+        let kept = self.chunks.iter();
+        let kept = kept.filter_map(|it| Some((it.read.chunk.partition, it.number?)));
+        let taken: HashSet<(Option<ContentHash>, usize)> = kept.collect();
+        let mut unused: HashMap<Option<ContentHash>, RangeFrom<usize>> = HashMap::new();
         for PendingChunk { read, number } in self.chunks {
-            let number = number.or_else(|| self.old_numbers.remove(&read.chunk.content));
-            let number = number.unwrap_or_else(|| {
-                state.next_number += 1;
-                state.next_number - 1
-            });
-            state.chunks.push(ResultChunk { read, number });
+            let partition = read.chunk.partition;
+            let numbers = unused.entry(partition).or_insert(0..);
+            let number = number.or_else(|| numbers.find(|&it| !taken.contains(&(partition, it))));
+            let number = number.unwrap_or_default();
+            self.result.state.chunks.push(ResultChunk { read, number });
         }
         Ok(self.result)
     }

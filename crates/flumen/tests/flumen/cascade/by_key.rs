@@ -73,7 +73,7 @@ impl Orders {
         self.project.flumen(&["verify"]);
         let day_bytes = orders(1, self.rows, self.note_length).len();
         let bytes = flow["bytes_to_read"].as_u64().unwrap() as usize;
-        let days = bytes.div_ceil(day_bytes);
+        let days = (bytes + day_bytes / 2) / day_bytes;
         (flow, days)
     }
 
@@ -158,10 +158,7 @@ fn only_the_partitions_of_changed_keys_get_new_parts() {
     let before = orders.parts();
     orders.project.remove("in/01.csv");
     orders.run();
-    assert_eq!(
-        orders.changed_folders(&before),
-        ["day=2031-05-01", "day=2031-05-02"]
-    );
+    assert_eq!(orders.changed_folders(&before), ["day=2031-05-01"]);
 }
 
 #[test]

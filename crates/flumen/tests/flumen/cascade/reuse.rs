@@ -212,12 +212,12 @@ fn the_types_of_fields_that_it_does_not_use_do_not_matter() {
 #[test]
 fn a_new_member_of_a_struct_matters_only_where_the_struct_is_used_whole() {
     let first = "{\"body\": {\"act\": \"open\"}}\n";
-    for (value, reused) in [("body.act", first.len()), ("cast(body as text)", 0)] {
+    for (value, reused) in [("body.act", first.len()), ("body", 0)] {
         let project = TestProject::new();
         let query = format!("sql: SELECT {value} AS v, count(*) AS n FROM input GROUP BY 1");
         project
             .put("in/1.jsonl", first)
-            .flow(&["read: in/*.jsonl", &query, "write: out.csv"])
+            .flow(&["read: in/*.jsonl", &query, "write: out.jsonl"])
             .flumen(&["run"]);
         project.put("in/2.jsonl", "{\"body\": {\"act\": \"shut\", \"by\": 2}}\n");
         assert_eq!(project.run_one(&[])["bytes_reused"], reused, "{value}");
