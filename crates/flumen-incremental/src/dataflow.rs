@@ -65,6 +65,13 @@ pub enum NodeKind {
     WideJoin(WideJoinNode),
     /// Appends the values of window functions.
     Window(WindowNode),
+    /// Hands a user's Buffer the rows of each key. Its result starts with the keys.
+    CoGroup {
+        /// The Buffer, and which columns it gets in which order.
+        recipe: ContentHash,
+        /// The keys of each input.
+        keys: Vec<Vec<Expression>>,
+    },
     /// An aggregate. The states that it makes of any shares of its input can be merged.
     Aggregate {
         /// The functions, and which of `arguments` each takes.
@@ -201,6 +208,7 @@ impl NodeKind {
         match self {
             Self::Opaque(obstacle) => *obstacle,
             Self::Join(_) | Self::WideJoin(_) => Obstacle::Join,
+            Self::CoGroup { .. } => Obstacle::Regroup,
             Self::Window(_) => Obstacle::Window,
             Self::Aggregate { .. } | Self::Top { .. } => Obstacle::TooLarge,
             Self::Union => Obstacle::Union,

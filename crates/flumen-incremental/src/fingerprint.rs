@@ -307,6 +307,7 @@ impl RowLineage {
         let keys = match &dataflow[subplan.operator()].kind {
             NodeKind::Window(window) => &window.keys[..],
             NodeKind::WideJoin(join) => &join.keys[input],
+            NodeKind::CoGroup { keys, .. } => &keys[input],
             // An aggregate is the last node of its input's pipeline.
             _ => return self.add_operator("keys", &[]),
         };
@@ -360,6 +361,7 @@ impl RowLineage {
             NodeKind::Scan(_)
             | NodeKind::WideJoin(_)
             | NodeKind::Window(_)
+            | NodeKind::CoGroup { .. }
             | NodeKind::Rows
             | NodeKind::Collect
             | NodeKind::Opaque(_) => {

@@ -87,6 +87,9 @@ impl KeyedSubplan {
             NodeKind::Aggregate { keys, .. } => {
                 subplan.keys = (0..*keys).map(Expression::Column).collect();
             }
+            NodeKind::CoGroup { keys, .. } => {
+                subplan.keys = (0..keys[0].len()).map(Expression::Column).collect();
+            }
             NodeKind::Window(window) => {
                 subplan.passed = columns_of(0).collect();
                 subplan.keys = window.keys.clone();

@@ -140,6 +140,7 @@ impl<'a> Executor<'a> {
         }
         let job = run.job()?;
         self.unless_damaged(self.submit(job.as_slice(), &[]))?;
+        self.reports.collect_operators(job.as_slice(), context)?;
 
         let work = KeyedWork {
             node: planned.step.clone(),
@@ -149,7 +150,8 @@ impl<'a> Executor<'a> {
             },
             rereads: run.rereads.iter().any(|reread| reread.feed.scans_source),
         };
-        let result = self.unless_damaged(run.finish())?;
+        let mut result = self.unless_damaged(run.finish())?;
+        result.is_reusable = !self.reports.has_counters(&planned.plan);
         let read = feeds.iter().flatten().next().and_then(|feed| feed.read);
         if let Some(read) = read {
             self.assigner.log.add_keyed_work(read, work);

@@ -127,6 +127,15 @@ impl Reports {
         Ok(())
     }
 
+    /// Whether any operator of a plan that has run has counted anything.
+    pub(super) fn has_counters(&self, plan: &ExecutionPlanRef) -> bool {
+        let nodes = walk(plan).filter_map(|node| node.downcast_ref::<OperatorExec>());
+        nodes
+            .filter_map(|node| node.operator().reports())
+            .flat_map(|dir| self.collected(dir.operator))
+            .any(|(_, report)| !report.counters.is_empty())
+    }
+
     fn keep(&mut self, operator: OperatorId, written: BTreeMap<TaskId, TaskReport>) {
         let saved = self.saved.remove(&operator).unwrap_or_default();
         self.collected

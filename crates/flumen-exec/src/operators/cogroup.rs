@@ -1,6 +1,7 @@
 //! Hands a `Buffer` the rows of each key, from one or several inputs that are sorted by the key.
 
 use std::cell::{RefCell, RefMut};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, UInt64Array};
@@ -42,8 +43,7 @@ pub struct CoGroupExec {
     pub keys: usize,
     /// What each of the node's inputs holds.
     pub inputs: Vec<CoGroupInput>,
-    /// The output: the keys, the `Buffer`'s results, and a number that rises with each row of a
-    /// task.
+    /// The output: the keys, the `Buffer`'s results, and each row's number in its group.
     pub schema: SchemaRef,
 }
 
@@ -55,6 +55,14 @@ pub struct CoGroupInput {
     pub fields: SchemaRef,
     /// Partitioned by the keys, and sorted first by the keys, ascending with nulls last.
     pub requirement: InputRequirement,
+}
+
+impl CoGroupExec {
+    /// Where the keys are among the columns of an input.
+    pub fn key_positions(&self, input: usize) -> Range<usize> {
+        let first = self.inputs[input].fields.fields().len();
+        first..first + self.keys
+    }
 }
 
 impl PhysicalOperator for CoGroupExec {
@@ -132,6 +140,7 @@ struct CoGroupKey {
 
 struct CoGroupOutput {
     batches: BatchCoalescer,
+    /// For the present group. A count over the task would depend on how the work is cut.
     rows_emitted: u64,
 }
 
@@ -188,6 +197,7 @@ impl<'a> CoGroupTask<'a> {
         let cogroup = self.cogroup;
         while let Some(key) = self.smallest_key()? {
             self.key = key;
+            self.output.get_mut().rows_emitted = 0;
             catch_panic(|| buffer.operate(&Group::new(&self)))
                 .map_err(|error| error.context(&cogroup.step).at(&cogroup.location))?;
             // Skip whatever rows of the group the `Buffer` did not read.
@@ -205,8 +215,7 @@ impl<'a> CoGroupTask<'a> {
     }
 
     fn key_columns<'b>(&self, side: usize, rows: &'b RecordBatch) -> &'b [ArrayRef] {
-        let first_key = self.cogroup.inputs[side].fields.fields().len();
-        &rows.columns()[first_key..][..self.cogroup.keys]
+        &rows.columns()[self.cogroup.key_positions(side)]
     }
 
     /// The cursor of an input, standing on a row, or `None` if the input has ended.

@@ -4,8 +4,10 @@
 
 use datafusion::common::{JoinType, Result};
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, Join, LogicalPlan, when};
+use flumen_exec::CoGroupExec;
 
 use super::windows::window_keys;
+use crate::logical::OperatorNode;
 
 /// The keys of the rows of one input, over that input's columns. An aggregate's input is its
 /// partial results, which start with its keys as its result does.
@@ -15,6 +17,14 @@ pub(crate) fn input_keys(operator: &LogicalPlan, input: usize) -> Result<Vec<Exp
             let of_side = |pair: &(Expr, Expr)| [&pair.0, &pair.1][input].clone();
             Ok(join.on.iter().map(of_side).collect())
         }
+        _ if let Some(cogroup) = cogroup_of(operator) => {
+            let columns = operator.inputs()[input].schema().columns();
+            Ok(columns[cogroup.key_positions(input)]
+                .iter()
+                .cloned()
+                .map(Expr::from)
+                .collect())
+        }
         _ => result_keys(operator),
     }
 }
@@ -22,18 +32,21 @@ pub(crate) fn input_keys(operator: &LogicalPlan, input: usize) -> Result<Vec<Exp
 /// The keys of the rows that an operator yields, over their columns. There are none if it does not
 /// treat keys apart.
 pub(crate) fn result_keys(operator: &LogicalPlan) -> Result<Vec<Expr>> {
+    let leading_columns = |count| {
+        let columns = operator.schema().columns().into_iter();
+        columns.take(count).map(Expr::from).collect()
+    };
     Ok(match operator {
-        LogicalPlan::Aggregate(aggregate) => {
-            let columns = aggregate.schema.columns().into_iter();
-            columns
-                .take(group_keys(aggregate))
-                .map(Expr::from)
-                .collect()
-        }
+        LogicalPlan::Aggregate(aggregate) => leading_columns(group_keys(aggregate)),
+        _ if let Some(cogroup) = cogroup_of(operator) => leading_columns(cogroup.keys),
         LogicalPlan::Window(window) => window_keys(window).into_iter().cloned().collect(),
         LogicalPlan::Join(join) if has_comparable_keys(join)? => join_result_keys(join)?,
         _ => Vec::new(),
     })
+}
+
+fn cogroup_of(plan: &LogicalPlan) -> Option<&CoGroupExec> {
+    OperatorNode::of(plan)?.operator()?.downcast_ref()
 }
 
 /// How many keys an aggregate has, where grouping sets count as none.

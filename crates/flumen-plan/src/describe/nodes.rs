@@ -9,7 +9,8 @@ use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
 use flumen_base::{ContentHash, Result, digest};
 use flumen_exec::hidden::Position;
 use flumen_exec::{
-    Codec, CommandExec, EachExec, Operation, PartialTopNExec, RowEstimate, SpoolExec, WriteExec,
+    CoGroupExec, Codec, CommandExec, EachExec, Operation, PartialTopNExec, RowEstimate, SpoolExec,
+    WriteExec,
 };
 use flumen_incremental::{
     Dataflow, DataflowNode, Expression, NodeId, NodeKind, Obstacle, ScanColumn, ScanNode,
@@ -207,6 +208,17 @@ impl NodeDescriber<'_> {
                 recipe: digest(top)?,
                 keys: exprs,
                 is_partial: true,
+            }
+        } else if let Some(cogroup) = operator.downcast_ref::<CoGroupExec>() {
+            let keys = |input| {
+                cogroup
+                    .key_positions(input)
+                    .map(Expression::Column)
+                    .collect()
+            };
+            NodeKind::CoGroup {
+                recipe: digest(&(self.recipes.code(&cogroup.buffer), &cogroup.inputs))?,
+                keys: (0..cogroup.inputs.len()).map(keys).collect(),
             }
         } else if let Some(write) = operator.downcast_ref::<WriteExec>() {
             write_kind(write)?

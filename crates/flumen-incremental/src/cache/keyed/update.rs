@@ -72,6 +72,9 @@ pub struct KeyedResult {
     pub home: SourceId,
     /// Its namespace there.
     pub namespace: ContentHash,
+    /// Whether a later run may start from it. Not if the subplan has counted anything, since counts
+    /// are not kept by key.
+    pub is_reusable: bool,
     pub(crate) state: KeyedState,
 }
 

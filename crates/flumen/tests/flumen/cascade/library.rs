@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use flumen::arrow::array::{BooleanArray, RecordBatch};
+use flumen::arrow::datatypes::{Fields, SchemaRef};
 use flumen::prelude::*;
 use flumen::{Context, FlowReport, State};
 use serde::{Deserialize, Serialize};
@@ -153,4 +154,53 @@ fn cascades_with_no_name_leave_each_others_work_alone() {
     );
     project.put("a/2.csv", "v\n10\n");
     assert_eq!(total("a").workload.bytes_reused, 4);
+}
+
+/// The groups that [`RunningTotal`] has been given.
+static BUFFERED: AtomicUsize = AtomicUsize::new(0);
+
+/// Adds up `v` in a group's order, and counts the groups that have a negative value.
+struct RunningTotal;
+
+impl Buffer for RunningTotal {
+    fn results(&self, _: &[SchemaRef]) -> flumen::Result<Fields> {
+        flumen::fields_of::<ValueRow>()
+    }
+
+    fn operate(&self, group: &Group<'_>) -> flumen::Result<()> {
+        BUFFERED.fetch_add(1, Ordering::Relaxed);
+        let mut total = 0;
+        for row in group.rows::<ValueRow>(0) {
+            let v = row?.v;
+            if v < 0 {
+                group.count("negative", 1);
+            }
+            total += v;
+            group.emit(&[ValueRow { v: total }])?;
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn a_buffer_sees_only_the_groups_that_changed_unless_it_counts() {
+    let project = TestProject::new();
+    let totals = Pipe::read("in/")
+        .group_by(["k"])
+        .buffer(["v"], RunningTotal);
+    let groups_after = |file: &str, text: &str| {
+        BUFFERED.store(0, Ordering::Relaxed);
+        project.put(file, text);
+        let counters = run(&project, "main", &totals).counters;
+        (
+            BUFFERED.load(Ordering::Relaxed),
+            counters.get("negative").copied(),
+        )
+    };
+    assert_eq!(groups_after("in/b.csv", "k,v\na,1\nb,2\nc,3\n"), (3, None));
+    assert_eq!(groups_after("in/a.csv", "k,v\nb,5\n"), (1, None));
+    assert_eq!(project.text("main.csv"), "k,v\na,1\nb,2\nb,7\nc,3\n");
+
+    assert_eq!(groups_after("in/c.csv", "k,v\nc,-1\n"), (1, Some(1)));
+    assert_eq!(groups_after("in/d.csv", "k,v\nd,4\n"), (4, Some(1)));
 }
