@@ -16,7 +16,6 @@ use flumen_taps::{Address, ResolvedAddress};
 use index_vec::{IndexVec, index_vec};
 
 use crate::definition::FlowId;
-use crate::inputs::command_paths;
 
 /// Which flows each flow needs. The graph has no cycle.
 pub(crate) struct DependencyGraph {
@@ -246,7 +245,7 @@ impl<'a> FlowPaths<'a> {
                 }
             }
             Step::Command(command) => {
-                for address in command_paths(command, folder) {
+                for address in flumen_tables::command_paths(command, folder) {
                     let place = ResolvedAddress::of(address);
                     self.command_arguments.push(CommandArgument { flow, place });
                 }

@@ -1,15 +1,14 @@
 //! Finds the files that a flow reads: those of its sources, and those that its commands name.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use flumen_base::{ContentHash, Location, Result, digest};
 use flumen_engine::{Run, source_key};
 use flumen_exec::Settings;
-use flumen_graph::{Command, Flow, Source, Step};
-use flumen_tables::is_standard_input;
-use flumen_taps::{Address, ListedFile};
+use flumen_graph::{Flow, Source, Step};
+use flumen_tables::{command_files, is_standard_input};
+use flumen_taps::ListedFile;
 
 /// The files that one `read` or `command` step depends on.
 pub(crate) struct StepInput<'a> {
@@ -39,7 +38,11 @@ pub(crate) fn list<'a>(
         if let Step::Command(command) = pipe.step() {
             let input = StepInput {
                 source: None,
-                files: Arc::new(command_files(command, settings)),
+                files: Arc::new(command_files(
+                    command,
+                    &settings.folder,
+                    &settings.services.taps,
+                )),
             };
             inputs.insert(digest(command)?, input);
         }
@@ -60,39 +63,6 @@ pub(crate) fn reads_standard_input(flow: &Flow) -> bool {
     flow.pipes()
         .iter()
         .any(|pipe| matches!(pipe.step(), Step::Read(source) if is_standard_input(source)))
-}
-
-/// The local paths that a command's arguments may be, as in `script.py` or `--table=rates.csv`.
-///
-/// Flumen cannot know what a program reads, so every argument counts as a possible path.
-pub(crate) fn command_paths(command: &Command, folder: &Path) -> Vec<Address> {
-    let mut candidates = Vec::new();
-    for argument in &command.run {
-        candidates.push(argument.as_str());
-        if let Some((_, value)) = argument.split_once('=') {
-            candidates.push(value);
-        }
-    }
-    candidates
-        .into_iter()
-        .filter_map(|candidate| Address::parse(candidate, folder).ok())
-        .filter(|address| address.local_path().is_some())
-        .collect()
-}
-
-/// The files that a command's arguments name. A folder counts only if it has a manifest, which
-/// shows that a flow wrote it, and then it stands for its parts.
-pub(crate) fn command_files(command: &Command, settings: &Settings) -> Vec<ListedFile> {
-    let taps = &settings.services.taps;
-    let mut files = Vec::new();
-    for path in command_paths(command, &settings.folder) {
-        if let Ok(file) = taps.stat(&path) {
-            files.extend(file);
-        } else if let Ok(Some(_)) = taps.manifest(&path) {
-            files.extend(taps.parts(&path).unwrap_or_default());
-        }
-    }
-    files
 }
 
 /// A hash of the formats and types with which other flows wrote these inputs.

@@ -12,7 +12,6 @@ use flumen_taps::ListedFile;
 
 use crate::definition::{CascadeDefinition, FlowId};
 use crate::dependencies::DependencyGraph;
-use crate::inputs;
 use crate::last_run::{FlowRun, LastRun};
 use crate::links::Links;
 use crate::report::{FlowReport, Report};
@@ -84,7 +83,13 @@ impl<'a> SelectedFlows<'a> {
                     files.extend_from_slice(&run.list(source).unwrap_or_default());
                 }
                 Step::Command(command) => {
-                    files.extend(inputs::command_files(command, self.engine.settings()));
+                    let settings = self.engine.settings();
+                    let taps = &settings.services.taps;
+                    files.extend(flumen_tables::command_files(
+                        command,
+                        &settings.folder,
+                        taps,
+                    ));
                 }
                 _ => {}
             }

@@ -99,6 +99,11 @@ pub enum NodeKind {
         /// after them are not written.
         partition_by: Range<usize>,
     },
+    /// Streams the rows of each segment through a program, and keeps what that prints.
+    ProgramPerFile {
+        /// The program, its arguments, the files that those name, and the fields that it is given.
+        recipe: ContentHash,
+    },
     /// Keeps each partition as it is, for a reader outside the plan, such as an action.
     Collect,
     /// Needs all of its input whenever any of it changes.
@@ -203,6 +208,11 @@ pub struct WindowNode {
 }
 
 impl NodeKind {
+    /// Whether the user can tell if it does not run by segment, from the files that it makes.
+    pub(crate) fn makes_files_by_segment(&self) -> bool {
+        matches!(self, Self::WriteParts { .. } | Self::ProgramPerFile { .. })
+    }
+
     /// Why a node of this kind needs all its input, where it does.
     pub fn obstacle(&self) -> Obstacle {
         match self {
@@ -211,6 +221,7 @@ impl NodeKind {
             Self::CoGroup { .. } => Obstacle::Regroup,
             Self::Window(_) => Obstacle::Window,
             Self::Aggregate { .. } | Self::Top { .. } => Obstacle::TooLarge,
+            Self::ProgramPerFile { .. } => Obstacle::Command,
             Self::Union => Obstacle::Union,
             _ => Obstacle::Materialise,
         }

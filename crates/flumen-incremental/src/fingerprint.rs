@@ -351,6 +351,7 @@ impl RowLineage {
                 }
                 self.add_operator(recipe, &keys)?;
             }
+            NodeKind::ProgramPerFile { recipe } => self.add_operator(recipe, &[])?,
             NodeKind::WriteParts {
                 recipe,
                 partition_by,

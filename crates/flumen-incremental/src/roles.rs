@@ -76,7 +76,7 @@ impl Roles {
 
     /// Whether a node is an output whose results are merged.
     pub(crate) fn has_partial_results(&self, dataflow: &Dataflow, node: NodeId) -> bool {
-        self.of[node] == Role::Output && !matches!(dataflow[node].kind, NodeKind::WriteParts { .. })
+        self.of[node] == Role::Output && !dataflow[node].kind.makes_files_by_segment()
     }
 
     fn can_save_inputs(&self, node: &DataflowNode) -> bool {
@@ -108,6 +108,9 @@ impl Roles {
             NodeKind::Shared => Role::Branch,
             NodeKind::Union | NodeKind::Join(_) if are_narrow => Role::Narrow,
             NodeKind::Aggregate { .. } | NodeKind::Top { .. } => Role::Output,
+            NodeKind::ProgramPerFile { .. } if !self.comes_from_result(dataflow, inputs[0]) => {
+                Role::Output
+            }
             NodeKind::WriteParts { partition_by, .. }
                 if self.cut_results_by(dataflow, inputs[0], partition_by.clone().collect()) =>
             {
@@ -115,6 +118,11 @@ impl Roles {
             }
             _ => Role::Outside,
         }
+    }
+
+    fn comes_from_result(&self, dataflow: &Dataflow, node: NodeId) -> bool {
+        let mut inputs = dataflow[node].streamed_inputs().iter();
+        self.keyed.contains_key(&node) || inputs.any(|&it| self.comes_from_result(dataflow, it))
     }
 
     /// Has each result whose rows reach `node` cut its chunks by these columns of `node`. Returns

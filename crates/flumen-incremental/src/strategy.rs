@@ -286,13 +286,12 @@ impl SegmentPipeline {
             && self.nodes.iter().all(is_cheap)
     }
 
-    /// Whether the pipeline writes parts, which then each hold the rows of one segment. That is not
-    /// possible beside a reader outside the plan, which expects one file for each partition.
+    /// Whether the pipeline writes parts or runs a program, each time for the rows of one segment.
+    /// That is not possible beside a reader outside the plan, which expects one file for each partition.
     fn must_keep_segments_apart(&self, dataflow: &Dataflow) -> bool {
-        let writes_parts =
-            |&node: &NodeId| matches!(dataflow[node].kind, NodeKind::WriteParts { .. });
+        let makes_files = |&node: &NodeId| dataflow[node].kind.makes_files_by_segment();
         let is_collected = |exit: &Exit| matches!(dataflow[exit.consumer].kind, NodeKind::Collect);
-        self.nodes.iter().any(writes_parts) && !self.exits.iter().any(is_collected)
+        self.nodes.iter().any(makes_files) && !self.exits.iter().any(is_collected)
     }
 }
 

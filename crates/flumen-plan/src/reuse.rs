@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use flumen_base::{ContentHash, Result};
-use flumen_exec::WriteExec;
+use flumen_base::{ContentHash, Error, Result};
+use flumen_exec::{CommandExec, WriteExec};
 use flumen_graph::Step;
 use flumen_incremental::{
     Blocker, Dataflow, KeyedSubplan, NodeId, NodeKind, Obstacle, PipelineEnd, PlanFingerprint,
@@ -33,20 +33,35 @@ impl ReusePlan {
         context: &PlanContext<'_>,
         has_cache: bool,
     ) -> Result<Self> {
+        let operator = |sink: NodeId| OperatorNode::of(&plan.nodes[sink].plan)?.operator();
         let writes_parts = |&sink: &NodeId| {
-            let operator =
-                OperatorNode::of(&plan.nodes[sink].plan).and_then(OperatorNode::operator);
-            operator
-                .and_then(|operator| operator.downcast_ref())
-                .is_some_and(WriteExec::makes_parts)
+            let write = operator(sink).and_then(|operator| operator.downcast_ref());
+            write.is_some_and(WriteExec::makes_parts)
         };
-        if !has_cache && !plan.sinks.iter().any(writes_parts) {
+        let per_file = plan.sinks.iter().find_map(|&sink| {
+            let command: &CommandExec = operator(sink)?.downcast_ref()?;
+            command.per_file.map(|_| (sink, &command.location))
+        });
+        if !has_cache && !plan.sinks.iter().any(writes_parts) && per_file.is_none() {
             return Ok(Self::whole());
         }
         let dataflow = describe(plan, graph, inputs, context)?;
+        let strategies = Strategies::choose(&dataflow, has_cache);
+
+        let reads_files = dataflow
+            .iter()
+            .any(|it| matches!(it.kind, NodeKind::Scan(_)));
+        if let Some((sink, location)) = per_file
+            && reads_files
+            && strategies.of(sink) == Strategy::Whole
+        {
+            let error = Error::mistake("the rows no longer come file by file, as `per_file` needs");
+            let hint = "move the steps that sort, group or join large sides to below the command";
+            return Err(error.with_hint(hint).at(location));
+        }
         Ok(Self {
-            strategies: Strategies::choose(&dataflow, has_cache),
             dataflow,
+            strategies,
         })
     }
 

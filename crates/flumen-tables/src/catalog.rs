@@ -90,13 +90,28 @@ impl Catalog {
         files: Vec<ListedFile>,
         options: ReadOptions,
     ) -> Result<SourceId> {
-        let files = files.into_iter().map(|listed| NamedFile {
-            member: None,
-            listed,
-            name: name.into(),
-        });
-        let table = FileSource::temporary(&self.access, name, files.collect(), options)?;
+        let table = FileSource::temporary(&self.access, name, all_named(name, files), options)?;
         Ok(self.add(Box::new(table)))
+    }
+
+    /// As [`open_temporary`](Self::open_temporary), for files that a later attempt or run can meet
+    /// again. The same files give the same source.
+    pub fn open_saved(
+        &mut self,
+        name: &str,
+        files: Vec<ListedFile>,
+        options: ReadOptions,
+        memo: Option<&SourceMemo>,
+    ) -> Result<SourceId> {
+        let addresses = Vec::from_iter(files.iter().map(|file| &file.address));
+        let definition = digest(&(name, addresses, &options))?;
+        if let Some(&id) = self.by_definition.get(&definition) {
+            return Ok(id);
+        }
+        let table = FileSource::saved(&self.access, name, all_named(name, files), options, memo)?;
+        let id = self.add(Box::new(table));
+        self.by_definition.insert(definition, id);
+        Ok(id)
     }
 
     /// Adds a source whose snapshot has been taken.
@@ -235,6 +250,15 @@ impl Catalog {
     pub fn bytes_read(&self) -> u64 {
         self.access.bytes_read() + self.tables.context.bytes_read()
     }
+}
+
+fn all_named(name: &str, files: Vec<ListedFile>) -> Vec<NamedFile> {
+    let named = |listed| NamedFile {
+        member: None,
+        listed,
+        name: name.into(),
+    };
+    files.into_iter().map(named).collect()
 }
 
 impl Index<SourceId> for Catalog {

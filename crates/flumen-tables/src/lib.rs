@@ -55,7 +55,10 @@ pub use connector::{
     SnapshotField, SnapshotSegment, SnapshotSource, StagedRows,
 };
 pub use file_writer::FileWriter;
-pub use files::{ambiguity_metadata, is_standard_input, name_of, path_variables, read_back};
+pub use files::{
+    ambiguity_metadata, command_files, command_paths, is_standard_input, name_of, path_variables,
+    read_back,
+};
 pub use fingerprint::{FileFingerprint, HashCache};
 pub use ids::{OperatorId, SegmentId, SourceId, SplitId, TaskId};
 pub use io::{SequentialReader, SharedWriter, copy_verified, open_verified, unique_in};

@@ -4,29 +4,26 @@
 //! depends on the rows of small sides, which earlier phases compute.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::physical_plan::replace_children_if_necessary;
-use flumen_base::{ContentHash, Error, Result, cores, digest, parallel_map};
+use flumen_base::{ContentHash, Error, Result};
 use flumen_exec::{
     CacheTarget, CacheWriteExec, CachedRows, ChunkWriteExec, ExecutionPlanRef, IntoFlumenResult,
     OperatorExec, ScanExec, SegmentRead, SegmentTask, SegmentedExec, Settings, SpoolExec,
-    SpoolInput, UnspoolExec, assign, evaluate, is_operator, operator_of, read_spool, walk,
+    SpoolInput, UnspoolExec, assign, is_operator, operator_of, walk,
 };
 use flumen_incremental::{
-    Cache, CachedOutput, KeyedResult, LoggedSmallSide, PipelineRun, ResultTable, ScheduleRequest,
-    SmallSideDigest, WorkUnit,
+    Cache, CachedOutput, KeyedResult, PipelineRun, ResultTable, ScheduleRequest, WorkUnit,
 };
-use flumen_plan::{
-    Job, OutputDestination, PlannedKeyed, PlannedPipeline, PlannedScan, PlannedSmallSide,
-    SavedOutput, StepId,
-};
+use flumen_plan::{Job, OutputDestination, PlannedKeyed, PlannedPipeline, PlannedScan, StepId};
 use flumen_tables::{
     Catalog, OperatorId, PartInput, SourceId, SourceSplit, SplitId, TaskFiles, TaskId, WrittenFile,
 };
-use flumen_taps::{Address, Taps};
+use flumen_taps::Address;
 
+use super::cache_keys::{CacheKeys, identity};
+use super::derived::{DerivedSegments, DerivedSource, DerivedSources};
 use super::keyed::KeyedFeed;
 use super::reports::Reports;
 use super::reuse_log::ReuseLog;
@@ -66,17 +63,16 @@ impl AssignedScan {
 /// Assigns the phases of one attempt, in turn.
 pub(super) struct Assigner {
     parallelism: usize,
-    project_folder: PathBuf,
     /// Whether tasks may write their results to the cache.
     saves: bool,
     next_split: SplitId,
     next_unit: TaskId,
-    /// The rows in each small side's spool.
-    small_sides: HashMap<Address, Arc<SmallSideDigest>>,
+    pub(super) keys: CacheKeys,
     /// The pipelines that end in each `ChunkWriteExec`.
     keyed_feeds: HashMap<OperatorId, Vec<KeyedFeed>>,
-    /// The sources that are the results of keyed subplans, once those have been computed.
-    results: HashMap<SourceId, ResultSource>,
+    /// The pipelines that end in each `CommandExec`. One whose output is not saved has none.
+    commands: HashMap<OperatorId, Vec<Option<SavedCommand>>>,
+    pub(super) derived: DerivedSources,
     /// For each spool that a pipeline writes, what each of its partitions consists of: a file for
     /// each unit, in place of the one file that its reader was planned with.
     unit_spools: HashMap<Address, Vec<Vec<SpoolInput>>>,
@@ -85,13 +81,12 @@ pub(super) struct Assigner {
     pub(super) log: ReuseLog,
 }
 
-/// What the pipelines that scan the result of a keyed subplan need to know of it.
-struct ResultSource {
-    namespace: ContentHash,
-    /// The `read` step of the source with whose saved work the result is kept.
-    read: Option<StepId>,
-    /// For each segment, the number in the names of its parts.
-    part_numbers: Vec<usize>,
+/// A pipeline that ends in a program, whose output is saved for each segment.
+#[derive(Clone, Copy)]
+pub(super) struct SavedCommand {
+    pub(super) source: SourceId,
+    pub(super) read: Option<StepId>,
+    pub(super) namespace: ContentHash,
 }
 
 /// The outputs of a pipeline whose results are saved, with their cache keys.
@@ -117,13 +112,13 @@ impl Assigner {
     pub(super) fn new(settings: &Settings, saves: bool) -> Self {
         Self {
             parallelism: settings.parallelism,
-            project_folder: settings.folder.clone(),
             saves,
             next_split: SplitId::new(0),
             next_unit: TaskId::new(0),
-            small_sides: HashMap::new(),
+            keys: CacheKeys::new(settings.folder.clone()),
             keyed_feeds: HashMap::new(),
-            results: HashMap::new(),
+            commands: HashMap::new(),
+            derived: DerivedSources::default(),
             unit_spools: HashMap::new(),
             part_inputs: HashMap::new(),
             log: ReuseLog::default(),
@@ -155,23 +150,6 @@ impl Assigner {
         })
     }
 
-    /// Notes the rows of a small side that has just been computed.
-    pub(super) fn add_small_side(&mut self, side: &PlannedSmallSide, taps: &Taps) -> Result<()> {
-        let PlannedSmallSide { spooled, keys } = side;
-        let digests = parallel_map(&Vec::from_iter(spooled.files()), cores(), |file| {
-            let mut digest = SmallSideDigest::default();
-            for rows in read_spool(taps.clone(), vec![file.clone()], spooled.all_columns()) {
-                let rows = rows?;
-                digest.add(&rows, &evaluate(keys, &rows)?)?;
-            }
-            Ok(digest)
-        })?;
-        let digest = digests.into_iter().reduce(SmallSideDigest::merge);
-        let digest = Arc::new(digest.unwrap_or_default());
-        self.small_sides.insert(spooled.folder.clone(), digest);
-        Ok(())
-    }
-
     /// The pipelines of each input of a keyed subplan, as far as they have been assigned.
     pub(super) fn feeds_of(&self, planned: &PlannedKeyed) -> Vec<Vec<KeyedFeed>> {
         let feeds = |writer: &ChunkWriteExec| {
@@ -193,12 +171,12 @@ impl Assigner {
         let stand_in = &catalog[table];
         let schema = Arc::clone(&stand_in.schema().arrow);
         let filled = ResultTable::new(stand_in.name(), schema, Some(&result));
-        let source = ResultSource {
+        let source = DerivedSource {
             namespace: result.namespace,
             read,
-            part_numbers: filled.part_numbers(),
+            segments: DerivedSegments::Chunks(filled.part_numbers()),
         };
-        self.results.insert(table, source);
+        self.derived.add(table, source);
         catalog.replace(table, Box::new(filled));
         if let Some(read) = read {
             self.log.add_namespace(result.home, read, result.namespace);
@@ -214,16 +192,13 @@ impl Assigner {
         files: Vec<WrittenFile>,
     ) -> TaskFiles {
         let input = self.part_inputs.get(&(sink, task)).copied();
-        let number = input.and_then(|input| {
-            let result = self.results.get(&input.source)?;
-            Some(result.part_numbers[input.segment.index()])
-        });
-        TaskFiles {
-            files,
-            // A chunk of a result may have rows of any delivery.
-            input: input.filter(|_| number.is_none()),
-            number,
-        }
+        self.derived.task_files(files, input)
+    }
+
+    /// The first pipeline that ends in this `CommandExec`, if the output of all of them is saved.
+    pub(super) fn saved_command(&self, command: OperatorId) -> Option<SavedCommand> {
+        let pipelines = self.commands.get(&command)?;
+        pipelines[0].filter(|_| pipelines.iter().all(Option::is_some))
     }
 
     fn assign_node(
@@ -258,7 +233,7 @@ impl Assigner {
         state: &mut PhaseState<'_>,
     ) -> Result<ExecutionPlanRef> {
         let mut to_read = scan.tasks;
-        if self.results.contains_key(&scan.source) {
+        if scan.step.is_none() && self.derived.namespace(scan.source).is_some() {
             // A result had no segments yet when its scan was planned.
             let table = &state.catalog[scan.source];
             let ranges = Vec::from_iter(table.segments().map(|segment| segment.whole()));
@@ -319,6 +294,7 @@ impl Assigner {
         }
         self.route_outputs(&pipeline, &run, tasks.len());
         self.add_keyed_feeds(&scan, &pipeline, &run, segmented)?;
+        self.add_commands(&scan, &pipeline, &run);
 
         let mut writers = saved.writers;
         if cache_folder.is_none() {
@@ -334,11 +310,6 @@ impl Assigner {
         Ok(segmented.with_equivalent_plans(vec![assign(&tasks)?], vec![body]))
     }
 
-    /// The `read` step that the rows of a scan started at.
-    fn read_of(&self, scan: &PlannedScan) -> Option<StepId> {
-        scan.step.or_else(|| self.results.get(&scan.source)?.read)
-    }
-
     fn saved_outputs(
         &mut self,
         scan: &PlannedScan,
@@ -348,8 +319,11 @@ impl Assigner {
         let mut outputs = SavedOutputs::default();
         for output in &pipeline.outputs {
             let Some(saved) = &output.saved else { continue };
-            let cached = self.cached_output(scan.source, saved, &output.destination)?;
-            if let Some(read) = self.read_of(scan) {
+            let derived = self.derived.namespace(scan.source);
+            let cached = self
+                .keys
+                .cached_output(derived, saved, &output.destination)?;
+            if let Some(read) = self.derived.read_of(scan) {
                 let home = state.cache.home_of(scan.source);
                 self.log.add_namespace(home, read, cached.namespace);
             }
@@ -372,45 +346,6 @@ impl Assigner {
         Ok(outputs)
     }
 
-    fn cached_output(
-        &self,
-        source: SourceId,
-        saved: &SavedOutput,
-        destination: &OutputDestination,
-    ) -> Result<CachedOutput> {
-        let mut logged = Vec::new();
-        let mut unlogged = Vec::new();
-        for side in &saved.small_sides {
-            let digest = Arc::clone(&self.small_sides[&side.spool]);
-            match side.key_log {
-                Some(report) => logged.push(LoggedSmallSide { digest, report }),
-                None => unlogged.push(digest.hash()),
-            }
-        }
-        let parts_folder = match destination {
-            OutputDestination::Parts { path, .. } => {
-                Some(Address::parse(path, &self.project_folder)?)
-            }
-            _ => None,
-        };
-        Ok(CachedOutput {
-            namespace: digest(&(self.identity(source, saved)?, unlogged))?,
-            fingerprint: saved.fingerprint.clone(),
-            reports: saved.reports.clone(),
-            parts_folder,
-            small_sides: logged,
-        })
-    }
-
-    /// What tells an output from the others that are kept with its source, whatever rows its small
-    /// sides have.
-    fn identity(&self, source: SourceId, saved: &SavedOutput) -> Result<ContentHash> {
-        let result = self.results.get(&source).map(|result| result.namespace);
-        let logged = saved.small_sides.iter().filter(|it| it.key_log.is_some());
-        let lookups = Vec::from_iter(logged.map(|side| &side.sources));
-        digest(&(result, saved.fingerprint.hash(), lookups, saved.layout))
-    }
-
     fn schedule(
         &mut self,
         scan: &PlannedScan,
@@ -418,14 +353,17 @@ impl Assigner {
         saved: &SavedOutputs,
         state: &PhaseState<'_>,
     ) -> Result<Vec<WorkUnit>> {
-        let mut destinations = pipeline.outputs.iter().map(|output| &output.destination);
+        let destinations = || pipeline.outputs.iter().map(|output| &output.destination);
+        let has_parts = destinations().any(|to| matches!(to, OutputDestination::Parts { .. }));
+        let has_program = destinations().any(|to| matches!(to, OutputDestination::Program(_)));
         let mut all_saved = pipeline.outputs.iter().flat_map(|output| &output.saved);
         let request = ScheduleRequest {
             source: scan.source,
             outputs: &saved.cached,
             may_reuse: !saved.lacks_one,
             keeps_order: all_saved.any(|output| output.keeps_order),
-            may_group: !destinations.any(|to| matches!(to, OutputDestination::Parts { .. })),
+            may_group: !has_parts && !has_program,
+            may_cut: !has_program,
             partitions: scan.tasks.len(),
             parallelism: self.parallelism,
             first_task: self.next_unit,
@@ -435,6 +373,20 @@ impl Assigner {
         self.next_unit += units.len();
         self.next_split += units.iter().map(|unit| unit.splits.len()).sum::<usize>();
         Ok(units)
+    }
+
+    fn add_commands(&mut self, scan: &PlannedScan, pipeline: &PlannedPipeline, run: &PipelineRun) {
+        for output in &pipeline.outputs {
+            if let OutputDestination::Program(command) = output.destination {
+                let saved = run.outputs.iter().find(|it| it.ends_in(command));
+                let saved = saved.map(|output| SavedCommand {
+                    source: scan.source,
+                    read: self.derived.read_of(scan),
+                    namespace: output.namespace,
+                });
+                self.commands.entry(command).or_default().push(saved);
+            }
+        }
     }
 
     fn add_keyed_feeds(
@@ -448,7 +400,7 @@ impl Assigner {
             let OutputDestination::Chunks(writer) = output.destination else {
                 continue;
             };
-            let is_own = |it: &CachedOutput| it.reports.iter().any(|dir| dir.operator == writer);
+            let is_own = |output: &CachedOutput| output.ends_in(writer);
             let (Some(saved), Some(index)) = (&output.saved, run.outputs.iter().position(is_own))
             else {
                 return Err(Error::internal("the input of a keyed subplan is not saved"));
@@ -456,9 +408,9 @@ impl Assigner {
             let feed = KeyedFeed {
                 run: Arc::clone(run),
                 output: index,
-                identity: self.identity(scan.source, saved)?,
+                identity: identity(self.derived.namespace(scan.source), saved)?,
                 plan: segmented.clone(),
-                read: self.read_of(scan),
+                read: self.derived.read_of(scan),
                 scans_source: scan.step.is_some(),
             };
             self.keyed_feeds.entry(writer).or_default().push(feed);
@@ -492,7 +444,8 @@ impl Assigner {
                 }
                 // A saved part stays in its folder, and the sink learns of it from the saved
                 // report.
-                OutputDestination::Parts { operator, .. } => {
+                OutputDestination::Parts { operator, .. }
+                | OutputDestination::Program(operator) => {
                     for unit in &run.units {
                         let input = PartInput {
                             merge_input: pipeline.merge_input,

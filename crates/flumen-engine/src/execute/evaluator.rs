@@ -8,12 +8,11 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::LogicalPlan;
-use flumen_base::Error;
 use flumen_exec::{
     CommandExec, InputRequirement, Properties, RowEstimate, SharedId, SpoolExec, read_spool,
     write_spool,
 };
-use flumen_graph::{FieldType, ReadOptions};
+use flumen_graph::FieldType;
 use flumen_plan::{
     AttemptError, AttemptResult, BoundPlan, Evaluator, LeafRows, LeafTable, OperatorNode,
     PlanContext, SharedPlan, SpoolLifetime, Spooled, StepId, bind,
@@ -22,6 +21,7 @@ use flumen_tables::SourceId;
 use flumen_taps::Address;
 
 use super::executor::{AttemptKind, Executor};
+use super::printed::open_printed;
 
 /// Binds the executor's graph.
 pub(crate) fn bind_flows(
@@ -130,45 +130,9 @@ impl Evaluator for JobEvaluator<'_, '_> {
         plan: LogicalPlan,
         types: &BTreeMap<String, FieldType>,
     ) -> AttemptResult<SourceId> {
-        let program = command.program.clone();
-        let reports = command.reports.clone();
-        self.run_now(context, step, OperatorNode::sink(step, command, plan))?;
-
-        let taps = &self.executor.inputs.services.taps;
-        let mut printed = Vec::new();
-        for file in reports
-            .collect(taps)?
-            .into_values()
-            .flat_map(|report| report.files)
-        {
-            if file.stored.size > 0 {
-                printed.extend(taps.stat(&file.stored.address)?);
-            }
-        }
-        if printed.is_empty() && types.is_empty() {
-            let error = Error::operation(format!(
-                "the program `{program}` printed nothing, not even a header"
-            ));
-            return Err(error
-                .with_hint("if that is fine, name its fields in `types`")
-                .into());
-        }
-        let options = ReadOptions {
-            format: Some("csv".into()),
-            delimiter: Some(",".into()),
-            skip: Some(0),
-            types: types.clone(),
-            optional: true,
-            ..ReadOptions::default()
-        };
-        let source = context.catalog.open_temporary(
-            &format!("the output of `{program}`"),
-            printed,
-            options,
-        )?;
-        self.executor.reports.add_program_output(source);
-        self.executor.survey(source, context)?;
-        Ok(source)
+        let sink = OperatorNode::sink(step, command.clone(), plan);
+        self.run_now(context, step, sink)?;
+        open_printed(self.executor, context, &command, types)
     }
 }
 

@@ -11,7 +11,7 @@ use flumen_plan::{
     AttemptError, AttemptResult, BindInputs, Job, Jobs, PlanContext, PlannedKeyed, PlannedScan,
     RestartCause, ReusePlan, StepGraph, StepId, optimize, plan_jobs, plan_survey,
 };
-use flumen_tables::{ReportDir, SourceId, TaskFiles};
+use flumen_tables::{ReportDir, SourceId, SourceSplit, TaskFiles, open_verified};
 
 use super::assign::{AssignedPhase, AssignedScan, Assigner, PlannedScans};
 use super::keyed::{KeyedFeed, KeyedRun};
@@ -40,8 +40,8 @@ pub(crate) struct Executor<'a> {
     pub(crate) inputs: BindInputs<'a>,
     pub(crate) reports: Reports,
     pub(super) kind: AttemptKind,
-    cache: &'a mut Cache,
-    assigner: Assigner,
+    pub(super) cache: &'a mut Cache,
+    pub(super) assigner: Assigner,
     /// The jobs that have been planned, for `explain`.
     planned_phases: Vec<Vec<ExecutionPlanRef>>,
     /// This comes last, so that the plans are dropped before their files are removed.
@@ -110,6 +110,23 @@ impl<'a> Executor<'a> {
         Ok(())
     }
 
+    /// A scan trusts its files, so those that come from the cache are checked beforehand.
+    fn check_printed_files<'s>(
+        &self,
+        source: SourceId,
+        splits: impl Iterator<Item = &'s SourceSplit>,
+    ) -> AttemptResult<()> {
+        let taps = &self.inputs.services.taps;
+        let files = splits.filter_map(|split| self.assigner.derived.printed_file(source, split));
+        let files = files.filter(|file| open_verified(taps, file).is_err());
+        let damaged = Vec::from_iter(files.map(|file| file.address.clone()));
+        if damaged.is_empty() {
+            Ok(())
+        } else {
+            Err(RestartCause::DamagedCache(damaged).into())
+        }
+    }
+
     fn run_keyed(
         &mut self,
         planned: &PlannedKeyed,
@@ -131,6 +148,10 @@ impl<'a> Executor<'a> {
         }
 
         let rereads = Vec::from_iter(run.rereads.iter().map(|reread| reread.job.clone()));
+        for reread in &run.rereads {
+            let splits = reread.units().flat_map(|unit| &unit.splits);
+            self.check_printed_files(reread.feed.run.source, splits)?;
+        }
         self.unless_damaged(self.submit(&rereads, &[]))?;
         for reread in &run.rereads {
             context.catalog.count_bytes(reread.check(taps)?);
@@ -190,10 +211,14 @@ impl<'a> Executor<'a> {
         context: &mut PlanContext<'_>,
     ) -> AttemptResult<()> {
         let phase = self.assign(jobs, scans, context)?;
+        for scan in &phase.scans {
+            self.check_printed_files(scan.source, scan.to_read.iter().flatten())?;
+        }
         let ended = self.submit(&phase.plans, &phase.scans);
         self.validate(&phase, ended, context)?;
         for side in jobs.iter().filter_map(|job| job.small_side.as_ref()) {
             self.assigner
+                .keys
                 .add_small_side(side, &self.inputs.services.taps)?;
         }
         Ok(())

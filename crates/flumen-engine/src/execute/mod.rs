@@ -1,9 +1,12 @@
 //! From logical plans to validated files and reports. Start at `executor.rs`.
 
 mod assign;
+mod cache_keys;
+mod derived;
 mod evaluator;
 mod executor;
 mod keyed;
+mod printed;
 mod reports;
 mod reuse_log;
 mod submitter;

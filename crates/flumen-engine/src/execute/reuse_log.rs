@@ -21,6 +21,8 @@ pub(super) struct ReuseLog {
     /// The pipelines whose results are to be saved, each with its scan.
     runs: Vec<(OperatorId, Arc<PipelineRun>)>,
     results: Vec<KeyedResult>,
+    /// The sources that programs have printed into the cache, each with its namespace.
+    printed: Vec<(SourceId, ContentHash)>,
     namespaces: Vec<UsedNamespace>,
     /// The saved results that tasks have been told to read.
     replays: Vec<StoredFile>,
@@ -124,6 +126,10 @@ impl ReuseLog {
         self.results.push(result);
     }
 
+    pub(super) fn add_printed(&mut self, source: SourceId, namespace: ContentHash) {
+        self.printed.push((source, namespace));
+    }
+
     pub(super) fn add_replay(&mut self, file: StoredFile) {
         self.replays.push(file);
     }
@@ -168,6 +174,9 @@ impl ReuseLog {
         }
         for result in &self.results {
             cache.record_result(result);
+        }
+        for &(source, namespace) in &self.printed {
+            cache.record_printed(catalog, source, namespace)?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use flumen_base::{Error, Location, Result};
+use flumen_base::{ContentHash, Error, Location, Result};
 use flumen_graph::WriteOptions;
 use flumen_schemes::WriteMode;
 use flumen_tables::{ReportDir, SharedWriter, TaskReport, WrittenFile, unique_in};
@@ -25,7 +25,7 @@ const MAX_STDERR_BYTES: usize = 4096;
 const PIPE_BUFFER_BYTES: usize = 64 << 10;
 
 /// Runs a program in each task, with the task's rows as CSV on its standard input. Its standard
-/// output goes to a file in the scratch folder, which the task reports and a later job scans.
+/// output goes to a file, which the task reports and a later job scans.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CommandExec {
     /// Where the tasks report their files.
@@ -42,6 +42,9 @@ pub struct CommandExec {
     pub fields: SchemaRef,
     /// How the rows must be partitioned and sorted.
     pub requirement: InputRequirement,
+    /// Set if the program runs once for each segment: a hash of the files that its arguments name,
+    /// on which what it prints may depend too.
+    pub per_file: Option<ContentHash>,
 }
 
 impl PhysicalOperator for CommandExec {
@@ -79,7 +82,7 @@ impl CommandExec {
         else {
             return Err(Error::internal("a program was started without pipes"));
         };
-        let output_address = unique_in(&self.reports.folder);
+        let output_address = unique_in(task.cache_folder().unwrap_or(&self.reports.folder));
         let mut output = task.services().taps.create(&output_address)?;
         let mut stderr_tail = Vec::new();
         let keep_tail = |bytes: &[u8]| {

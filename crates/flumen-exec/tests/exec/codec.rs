@@ -151,6 +151,7 @@ fn every_operator(sandbox: &mut Sandbox) -> ExecutionPlanRef {
         requirement: by_key,
     };
     let command = CommandExec {
+        per_file: None,
         reports: sandbox.report_dir(),
         location: Location::caller(),
         program: "sort".into(),

@@ -39,6 +39,7 @@ async fn a_fanout_feeds_a_spool_and_a_program() {
         requirement: InputRequirement::default(),
     };
     let command = CommandExec {
+        per_file: None,
         reports: sandbox.report_dir(),
         location: Location::caller(),
         program: "cat".into(),

@@ -17,6 +17,9 @@ pub struct Command {
     /// Types for the fields that it prints; the others are guessed.
     #[serde(default)]
     pub types: BTreeMap<String, FieldType>,
+    /// Runs the program once for each input file, and again only when that file changes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub per_file: bool,
 }
 
 impl Command {
@@ -25,6 +28,14 @@ impl Command {
         Self {
             run: strings(run),
             types: BTreeMap::new(),
+            per_file: false,
         }
+    }
+
+    /// Sets [`per_file`](Self::per_file).
+    #[must_use]
+    pub fn for_each_file(mut self) -> Self {
+        self.per_file = true;
+        self
     }
 }

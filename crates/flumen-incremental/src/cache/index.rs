@@ -32,7 +32,7 @@ pub(super) struct CacheIndex {
     pub(super) namespaces: BTreeMap<ContentHash, Namespace>,
 }
 
-/// The saved results of one output of one pipeline, or the result of a keyed subplan.
+/// The saved results of one output of one pipeline, or else a source that is made of such results.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Namespace {
     /// The flows that need it. It is dropped when none is left.
@@ -44,6 +44,15 @@ pub(super) struct Namespace {
     /// What the entries hold for, for each of [`CachedOutput::small_sides`](super::CachedOutput).
     pub(super) small_sides: Vec<SavedSmallSide>,
     pub(super) keyed: Option<KeyedState>,
+    pub(super) printed: Option<PrintedSource>,
+}
+
+/// What is known of the files that a program has printed, as a source.
+#[derive(Serialize, Deserialize)]
+pub(super) struct PrintedSource {
+    pub(super) memo: SourceMemo,
+    /// The fingerprints of its segments.
+    pub(super) segments: Vec<ContentHash>,
 }
 
 /// The entries of one group of segments. They start at the group's start, but may end early.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use flumen_base::{ContentHash, Result, digest};
-use flumen_tables::{ReportDir, SegmentId, TableSource};
+use flumen_tables::{OperatorId, ReportDir, SegmentId, TableSource};
 use flumen_taps::Address;
 
 use super::small_side::SmallSideDigest;
@@ -36,6 +36,13 @@ pub struct LoggedSmallSide {
 }
 
 impl CachedOutput {
+    /// Whether this operator is the one that writes its results.
+    pub fn ends_in(&self, operator: OperatorId) -> bool {
+        self.reports
+            .last()
+            .is_some_and(|it| it.operator == operator)
+    }
+
     /// The key of a group's entries within the namespace, given the fingerprints of its segments.
     pub(super) fn group_key(
         &self,

@@ -78,7 +78,7 @@ impl PipelineRun {
                 .iter()
                 .map_while(|unit| match unit.entries.get(index) {
                     Some(entry) => Some(entry.clone()),
-                    None if takes_new => new_entry(taps, &cache.folder, unit, &mut reports),
+                    None if takes_new => new_entry(taps, &cache.folder, output, unit, &mut reports),
                     None => None,
                 });
             let entries: Vec<CacheEntry> = entries.collect();
@@ -122,6 +122,7 @@ impl PipelineRun {
 fn new_entry(
     taps: &Taps,
     folder: &Address,
+    output: &CachedOutput,
     unit: &WorkUnit,
     reports: &mut [BTreeMap<TaskId, TaskReport>],
 ) -> Option<CacheEntry> {
@@ -131,7 +132,10 @@ fn new_entry(
         .collect::<Option<_>>()?;
     let mut spare_bytes = unit.max_saved_bytes();
     for report in &mut reports {
-        report.files.retain(|file| file.rows > 0);
+        // An input that gave no rows gets no part.
+        if output.parts_folder.is_some() {
+            report.files.retain(|file| file.rows > 0);
+        }
         // A run that reuses the entry reads nothing, and knows the segment's hash already.
         for split in &mut report.splits {
             split.bytes_read = 0;

@@ -40,6 +40,8 @@ pub struct ScheduleRequest<'a> {
     pub keeps_order: bool,
     /// Whether a unit may hold several segments. It may not if it becomes a part of a folder.
     pub may_group: bool,
+    /// Whether a unit may hold less than a segment. It may not if a program runs for each.
+    pub may_cut: bool,
     /// The partitions that the plan has for it.
     pub partitions: usize,
     /// The engine's parallelism.
@@ -112,6 +114,9 @@ fn units_by_group(
         };
         unsaved.extend(unsaved_ranges(source, group, &cached));
         units.extend(cached);
+    }
+    for range in &mut unsaved {
+        range.may_cut &= request.may_cut;
     }
     for (index, unit) in units.iter_mut().enumerate() {
         unit.partition = index % request.partitions;
@@ -241,6 +246,7 @@ struct EntryLookup<'a> {
     source: &'a dyn TableSource,
     cache: &'a SourceCache,
     outputs: Vec<OutputLookup<'a>>,
+    may_cut: bool,
 }
 
 struct OutputLookup<'a> {
@@ -293,6 +299,7 @@ impl<'a> EntryLookup<'a> {
             source,
             cache,
             outputs,
+            may_cut: request.may_cut,
         }))
     }
 
@@ -331,7 +338,7 @@ impl<'a> EntryLookup<'a> {
         let last_segment = self.source.segment(SegmentId::new(group.end - 1));
         let last_split = units.last().and_then(|unit| unit.splits.last());
         let is_whole = last_split.is_some_and(|split| split.range.end == last_segment.body.end);
-        if !is_whole && !last_segment.is_resumable {
+        if !(is_whole || last_segment.is_resumable && self.may_cut) {
             units.clear();
         }
         Ok(units)

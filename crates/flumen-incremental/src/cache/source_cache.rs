@@ -8,6 +8,7 @@ use flumen_tables::TableSource;
 use flumen_taps::{Address, StoredFile, Taps};
 
 use super::index::{CacheIndex, Namespace};
+use super::keyed_state::KeyedState;
 
 const INDEX: &str = "index";
 
@@ -80,9 +81,10 @@ impl SourceCache {
         for segment in source.segments() {
             present.extend(source.fingerprint(segment.id)?);
         }
-        let namespaces = self.index.namespaces.values();
-        for state in namespaces.filter_map(|namespace| namespace.keyed.as_ref()) {
-            present.extend(state.results().map(|read| read.chunk.content));
+        for namespace in self.index.namespaces.values() {
+            let chunks = namespace.keyed.iter().flat_map(KeyedState::results);
+            present.extend(chunks.map(|read| read.chunk.content));
+            present.extend(namespace.printed.iter().flat_map(|it| &it.segments));
         }
         for namespace in self.index.namespaces.values_mut() {
             namespace.groups.retain(|_, group| {

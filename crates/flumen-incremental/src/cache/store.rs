@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 
 use flumen_base::{ContentHash, Error, Result, digest};
-use flumen_graph::Source;
+use flumen_graph::{ReadOptions, Source};
 use flumen_tables::{Catalog, SourceId, TableSource, is_standard_input};
-use flumen_taps::{Address, StoredFile, Taps};
+use flumen_taps::{Address, ListedFile, StoredFile, Taps};
 
-use super::index::CacheEntry;
+use super::index::{CacheEntry, PrintedSource};
 use super::keyed::{KeyedRequest, KeyedResult, KeyedUpdate};
 use super::keyed_state::KeyedState;
 use super::modes::{FlowModes, LearntModes, ModesFile};
@@ -40,7 +40,7 @@ pub struct Cache {
     epoch: &'static str,
     saved_work: Option<SavedWork>,
     sources: HashMap<SourceId, SourceCache>,
-    /// For the table of each keyed subplan's result, the source with whose work its own is kept.
+    /// For each source that a run computes, the source with whose work its own is kept.
     homes: HashMap<SourceId, SourceId>,
     /// Read when it is first needed.
     modes: Option<ModesFile>,
@@ -128,7 +128,8 @@ impl Cache {
         Some(cache.folder.clone())
     }
 
-    /// The source with whose saved work the work on this one is kept: itself, unless it is a result.
+    /// The source with whose saved work the work on this one is kept: itself, unless a run
+    /// computes it.
     pub fn home_of(&self, source: SourceId) -> SourceId {
         self.homes.get(&source).copied().unwrap_or(source)
     }
@@ -161,6 +162,49 @@ impl Cache {
         Ok(KeyedUpdate::start(
             &self.taps, request, result, &folders, old,
         ))
+    }
+
+    /// Opens the `files` that a program has printed as a source. They are the results in the
+    /// namespace `output` of a pipeline over `input`. Returns the source, and a namespace for what
+    /// is learnt of it.
+    pub fn open_printed(
+        &mut self,
+        catalog: &mut Catalog,
+        input: SourceId,
+        output: ContentHash,
+        name: &str,
+        files: Vec<ListedFile>,
+        options: ReadOptions,
+    ) -> Result<(SourceId, ContentHash)> {
+        let home = self.home_of(input);
+        let namespace = digest(&(output, &options))?;
+        let cache = self.sources.get(&home);
+        let known =
+            cache.and_then(|cache| cache.index.namespaces.get(&namespace)?.printed.as_ref());
+        let id = catalog.open_saved(name, files, options, known.map(|known| &known.memo))?;
+        self.homes.insert(id, home);
+        Ok((id, namespace))
+    }
+
+    /// Takes in what a validated attempt has learnt of a source from
+    /// [`open_printed`](Self::open_printed).
+    pub fn record_printed(
+        &mut self,
+        catalog: &Catalog,
+        id: SourceId,
+        namespace: ContentHash,
+    ) -> Result<()> {
+        let source = &catalog[id];
+        let mut segments = Vec::new();
+        for segment in source.segments() {
+            segments.extend(source.fingerprint(segment.id)?);
+        }
+        let memo = source.memo()?;
+        if let Some(cache) = self.sources.get_mut(&self.home_of(id)) {
+            let namespace = cache.index.namespaces.entry(namespace).or_default();
+            namespace.printed = Some(PrintedSource { memo, segments });
+        }
+        Ok(())
     }
 
     /// Takes in a result whose attempt has been validated.

@@ -67,6 +67,7 @@ fn run(folder: &TempDir, epoch: &'static str, function: &str) -> Vec<String> {
         may_reuse: true,
         keeps_order: false,
         may_group: true,
+        may_cut: true,
         partitions: 1,
         parallelism: 1,
         first_task: TaskId::new(0),

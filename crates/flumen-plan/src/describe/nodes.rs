@@ -228,8 +228,8 @@ impl NodeDescriber<'_> {
             } else {
                 NodeKind::Opaque(Obstacle::Materialise)
             }
-        } else if operator.downcast_ref::<CommandExec>().is_some() {
-            NodeKind::Opaque(Obstacle::Command)
+        } else if let Some(command) = operator.downcast_ref::<CommandExec>() {
+            command_kind(command)?
         } else {
             NodeKind::Opaque(Obstacle::Regroup)
         })
@@ -304,6 +304,15 @@ impl NodeDescriber<'_> {
         );
         digest(&(function, params.distinct, nulls, shape))
     }
+}
+
+fn command_kind(command: &CommandExec) -> Result<NodeKind> {
+    Ok(match command.per_file {
+        Some(files) if command.requirement.is_free() => NodeKind::ProgramPerFile {
+            recipe: digest(&(&command.program, &command.arguments, files, &command.fields))?,
+        },
+        _ => NodeKind::Opaque(Obstacle::Command),
+    })
 }
 
 fn write_kind(write: &WriteExec) -> Result<NodeKind> {

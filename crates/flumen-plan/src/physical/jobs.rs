@@ -110,6 +110,8 @@ pub enum OutputDestination {
     },
     /// Into chunks, by this `ChunkWriteExec`, for a keyed subplan.
     Chunks(OperatorId),
+    /// Through a program, by this `CommandExec`, into a file for each segment.
+    Program(OperatorId),
     /// Into fragments of a single file.
     Fragments,
 }

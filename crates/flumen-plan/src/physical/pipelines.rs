@@ -8,9 +8,9 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::union::UnionExec;
 use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_exec::{
-    CacheWriteExec, ChunkWriteExec, EachExec, ExecutionPlanRef, FanoutExec, IntoFlumenResult,
-    KeyLogExec, OperatorExec, Properties, ScanExec, SegmentTask, SegmentedExec, SpoolExec,
-    WriteExec, assign, is_operator, operator_of, properties_of,
+    CacheWriteExec, ChunkWriteExec, CommandExec, EachExec, ExecutionPlanRef, FanoutExec,
+    IntoFlumenResult, KeyLogExec, OperatorExec, Properties, ScanExec, SegmentTask, SegmentedExec,
+    SpoolExec, WriteExec, assign, is_operator, operator_of, properties_of,
 };
 use flumen_incremental::{Blocker, NodeId, Obstacle, PipelineEnd, ScanReuse};
 use flumen_tables::{OperatorId, ReportDir};
@@ -191,6 +191,11 @@ fn destination(output: &ExecutionPlanRef) -> OutputDestination {
     }
     if let Some(write) = operator_of::<ChunkWriteExec>(output) {
         return OutputDestination::Chunks(write.reports.operator);
+    }
+    if let Some(command) = operator_of::<CommandExec>(output)
+        && command.per_file.is_some()
+    {
+        return OutputDestination::Program(command.reports.operator);
     }
     match operator_of::<WriteExec>(output) {
         Some(write) if write.makes_parts() => OutputDestination::Parts {

@@ -1,6 +1,7 @@
 //! Files as tables: a source whose segments are files, and sinks that are one file or a folder.
 
 mod access;
+mod command_files;
 mod compare;
 mod decoded;
 mod file_origins;
@@ -22,6 +23,7 @@ mod token_names;
 mod upstream;
 
 pub(crate) use access::FileAccess;
+pub use command_files::{command_files, command_paths};
 pub use inherited::ambiguity_metadata;
 pub(crate) use listing::{FileLister, NamedFile};
 pub use listing::{is_standard_input, name_of, path_variables};

@@ -37,6 +37,7 @@ pub(crate) struct FileSource {
     /// The addresses of the paths. Standard input and a program's output have none.
     patterns: Vec<Address>,
     is_open_ended: bool,
+    is_durable: bool,
     options: ReadOptions,
     files: IndexVec<SegmentId, FileSegment>,
     schema: SourceSchema,
@@ -60,8 +61,10 @@ impl FileSource {
             None => Vec::new(),
         };
         let name = source.name();
+        let patterns = lister.patterns(source)?;
         Ok(Self {
-            patterns: lister.patterns(source)?,
+            is_durable: !patterns.is_empty(),
+            patterns,
             is_open_ended: lister.is_open_ended(source)?,
             ..Self::new(access, name, files, recalled, source.options.clone())?
         })
@@ -75,6 +78,23 @@ impl FileSource {
         options: ReadOptions,
     ) -> Result<Self> {
         Self::new(access, name.into(), files, Vec::new(), options)
+    }
+
+    /// A source of files that runs keep among their saved work, and add to.
+    pub(crate) fn saved(
+        access: &FileAccess,
+        name: &str,
+        files: Vec<NamedFile>,
+        options: ReadOptions,
+        memo: Option<&SourceMemo>,
+    ) -> Result<Self> {
+        let recalled = memo.map(|memo| memo::recall(access, memo, &files));
+        let recalled = recalled.transpose()?.unwrap_or_default();
+        Ok(Self {
+            is_open_ended: true,
+            is_durable: true,
+            ..Self::new(access, name.into(), files, recalled, options)?
+        })
     }
 
     fn new(
@@ -123,6 +143,7 @@ impl FileSource {
             name,
             patterns: Vec::new(),
             is_open_ended: false,
+            is_durable: false,
             options,
             files: segments,
             schema,
@@ -226,7 +247,7 @@ impl TableSource for FileSource {
     }
 
     fn is_durable(&self) -> bool {
-        !self.patterns.is_empty()
+        self.is_durable
     }
 
     fn layout(&self, id: SegmentId) -> ReadOptions {

@@ -10,6 +10,7 @@ mod history;
 mod library;
 mod links;
 mod nightly;
+mod per_file;
 mod random_edits;
 mod random_history;
 mod random_keys;
