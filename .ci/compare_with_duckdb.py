@@ -11,7 +11,7 @@ import math
 import re
 import sys
 from collections import Counter
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -27,6 +27,7 @@ COLUMNS = {
     "flag": "BOOLEAN",
     "d": "DATE",
     "ts": "TIMESTAMP",
+    "seen": "TIMESTAMPTZ",
 }
 PATH = re.compile(r"'(t\d)/\*\.\w+'")
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
@@ -38,6 +39,12 @@ def spell(value: object) -> str:
     """One spelling for a value of either engine. Flumen's values arrive as text."""
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, list):
+        return f"[{', '.join(map(str, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{name}: {member}' for name, member in value.items())}}}"
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.replace(tzinfo=None).isoformat() + "Z"
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, float) and math.isnan(value):
@@ -54,6 +61,7 @@ def spell_rows(rows: list[tuple[object, ...]], ordered: bool) -> list[Row]:
 
 def connect(folder: Path) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config={"threads": 1})
+    connection.execute("SET TimeZone = 'UTC'")
     for table in folder.glob("t?"):
         connection.execute(
             f"CREATE TABLE {table.name} AS FROM read_csv(?, header = true, auto_detect = false, columns = {COLUMNS})",

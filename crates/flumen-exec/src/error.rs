@@ -7,7 +7,6 @@ use flumen_base::{Error, ErrorKind, Result, unknown_name};
 use crate::hidden::is_hidden;
 use crate::workarounds::{
     bad_pattern, first_sentence, in_plain_words, is_broken_plan, is_clash_of_types,
-    is_unplanned_subquery,
 };
 
 /// Wraps an error so that DataFusion carries it. [`from_datafusion`] gives it back unchanged.
@@ -30,12 +29,6 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
                 .with_hint("raise `--memory`, or lower `--parallelism`")
         }
         DataFusionError::SchemaError(error, _) => from_schema(error),
-        DataFusionError::NotImplemented(why) if is_unplanned_subquery(why) => {
-            Error::mistake("this subquery cannot be planned").with_hint(
-                "outside `WHERE`, write `(SELECT count(*) …) > 0` for `EXISTS` or `IN`; \
-                 tie it to the outer row by `=`; or use a join",
-            )
-        }
         DataFusionError::Plan(why) if is_broken_plan(why) => Error::internal(
             "an operator's rows would not be in the order or the partitions that it needs",
         ),

@@ -60,12 +60,6 @@ pub fn unknown_function(error: &Error) -> Option<&str> {
     rest.split('\'').next()
 }
 
-/// Whether a "not implemented" message means that the optimiser could not turn a subquery into a
-/// join, so that the physical planner met it as an expression.
-pub fn is_unplanned_subquery(message: &str) -> bool {
-    message.contains("does not support logical expression")
-}
-
 /// Whether a message is the physical optimiser's report that its own plan cannot run.
 pub fn is_broken_plan(message: &str) -> bool {
     message.starts_with("Plan: [")
@@ -86,14 +80,10 @@ pub fn bad_pattern(message: &str) -> Option<&str> {
 }
 
 /// DataFusion's messages that speak of its own workings, each with what to say instead.
-const REWORDINGS: [(&str, &str); 5] = [
+const REWORDINGS: [(&str, &str); 3] = [
     (
         r"^cannot coerce arithmetic expression (.*) to valid types",
         "$1 cannot be computed",
-    ),
-    (
-        r#"^column in (\w+(?: BY)?) must be in GROUP BY.*?column "(?:[^"]*\.)?([^"]*)".*"#,
-        "`$2` in $1 must be in `GROUP BY`, or inside an aggregate",
     ),
     (
         r"^aggregate can not be used as a sliding .*?: (\w+).*",
@@ -101,11 +91,7 @@ const REWORDINGS: [(&str, &str); 5] = [
     ),
     (
         r"^there is only support Literal types.*",
-        "the offset, the default or the count of a window function must be a constant",
-    ),
-    (
-        r"^projections require unique expression names.*",
-        "two fields would have the same name, so give one another with `AS`",
+        "the offset or the count of a window function must be a constant",
     ),
 ];
 

@@ -1,6 +1,7 @@
 //! SQL expressions.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Serialize;
 use sqlparser::ast;
@@ -33,6 +34,14 @@ impl Expr {
     /// Creates an expression that was read from a file, with its first character at `location`.
     pub fn at(text: &str, location: Location) -> Self {
         Self(SqlText::new(text, location, true))
+    }
+
+    /// Gives the whole text of that file, so that an error finds its line and column even if the
+    /// file has the expression indented, folded or in quotes.
+    #[must_use]
+    pub fn within(mut self, file_text: Arc<str>) -> Self {
+        self.0.set_file_text(file_text);
+        self
     }
 
     /// Binds the parameter `$name`, unless it has a value already.

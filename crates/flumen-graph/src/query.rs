@@ -1,12 +1,15 @@
 //! SQL queries, and finding the tables that a query reads.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use serde::Serialize;
 use sqlparser::ast::{self, TableFactor, Visit, Visitor};
 use sqlparser::tokenizer::Token;
 
-use crate::{Location, Result, SqlText};
+use crate::file_functions::replace_file_functions;
+use crate::{Location, Result, Source, SqlText};
 
 /// An SQL `SELECT` over pipes and files. [`Pipe::sql`](crate::Pipe::sql) and
 /// [`Pipe::query`](crate::Pipe::query) take one, or a `&str`.
@@ -20,6 +23,8 @@ pub enum TableRef {
     Named(String),
     /// A path in single quotes.
     Path(String),
+    /// A call such as `read_csv('a.txt', delim = ';')`, with its own text as its name.
+    Call(String, Box<Source>),
 }
 
 impl Query {
@@ -34,6 +39,14 @@ impl Query {
         Self(SqlText::new(text, location, true))
     }
 
+    /// Gives the whole text of that file, so that an error finds its line and column even if the
+    /// file has the query indented, folded or in quotes.
+    #[must_use]
+    pub fn within(mut self, file_text: Arc<str>) -> Self {
+        self.0.set_file_text(file_text);
+        self
+    }
+
     /// The query's text and parameters.
     pub fn text(&self) -> &SqlText {
         &self.0
@@ -42,18 +55,37 @@ impl Query {
     /// Parses the query, with parameters replaced by their values. `respell` may return another
     /// spelling for each name, such as the letter case that the field has.
     pub fn tree(&self, respell: &dyn Fn(&str) -> Option<String>) -> Result<Box<ast::Query>> {
-        self.0.parse(respell, |parser| {
+        let (tree, _) = self.parse(respell)?;
+        Ok(tree)
+    }
+
+    /// The tree, in which a path stands for each call that reads files, and what those calls read.
+    fn parse(
+        &self,
+        respell: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<(Box<ast::Query>, HashMap<String, Source>)> {
+        let mut tree = self.0.parse(respell, |parser| {
             let query = parser.parse_query()?;
             let _ = parser.consume_token(&Token::SemiColon);
             Ok(query)
-        })
+        })?;
+        let calls = replace_file_functions(&mut tree, &self.0)?;
+        Ok((tree, calls))
     }
 
     /// Lists the tables that the query reads, each once. Names that its `WITH` clauses define are
     /// left out.
     pub fn tables(&self) -> Result<Vec<TableRef>> {
+        let (tree, mut calls) = self.parse(&|_| None)?;
         let mut collector = TableCollector::default();
-        let _ = self.tree(&|_| None)?.visit(&mut collector);
+        let _ = tree.visit(&mut collector);
+        for table in &mut collector.tables {
+            if let TableRef::Path(name) = table
+                && let Some((name, source)) = calls.remove_entry(name)
+            {
+                *table = TableRef::Call(name, Box::new(source));
+            }
+        }
         Ok(collector.tables)
     }
 }
@@ -121,7 +153,7 @@ impl Visitor for TableCollector {
             };
             let is_cte = match &table {
                 TableRef::Named(name) => self.cte_names.contains(&name.to_lowercase()),
-                TableRef::Path(_) => false,
+                TableRef::Path(_) | TableRef::Call(..) => false,
             };
             if !is_cte && !self.tables.contains(&table) {
                 self.tables.push(table);

@@ -10,27 +10,28 @@ use sqlparser::ast::{self, Visit, Visitor};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location as Position, Span, Token, TokenWithSpan, Tokenizer};
 
 use crate::param_tokens::expand_params;
+use crate::sql_place::SqlPlace;
+use crate::sql_tokens::{is_keyword, spell_out};
 use crate::{Error, Location, Params, Result, Value, unknown_name};
 
 // Planning and evaluation recurse over the syntax tree, and every operator may add a level to it.
 // These limits turn a stack overflow into an error.
 const MAX_OPERATORS: usize = 20_000;
 const MAX_DEPTH: usize = 256;
+/// A message quotes a text up to this length.
+const MAX_QUOTED_BYTES: usize = 80;
 
 /// The text of an expression or a query, with the values of its parameters.
 #[derive(Clone, Debug)]
 pub struct SqlText {
     text: Arc<str>,
-    /// The tokens without whitespace and comments, or the error to report when the text is parsed.
-    tokens: Result<Arc<[TokenWithSpan]>>,
+    /// The tokens without whitespace and comments, or why and where the text has none.
+    tokens: Result<Arc<[TokenWithSpan]>, (String, Position)>,
     params: Params,
-    location: Location,
-    /// Whether `location` is that of the text's first character, so that errors can point at a
-    /// word.
-    is_location_exact: bool,
+    place: SqlPlace,
 }
 
 impl SqlText {
@@ -40,18 +41,20 @@ impl SqlText {
                 .into_iter()
                 .filter(|token| !matches!(token.token, Token::Whitespace(_)))
                 .collect()),
-            Err(error) => Err(Error::mistake(format!(
-                "cannot read `{text}`: {}",
-                error.message.to_lowercase()
-            ))),
+            Err(error) => Err((error.message.to_lowercase(), error.location)),
         };
         Self {
             text: text.into(),
             tokens,
             params: Params::new(),
-            location,
-            is_location_exact,
+            place: SqlPlace::new(location, is_location_exact),
         }
+    }
+
+    /// Gives the text of the file that this was read from, in which it may be indented, folded or
+    /// quoted.
+    pub(crate) fn set_file_text(&mut self, file_text: Arc<str>) {
+        self.place.file_text = Some(file_text);
     }
 
     pub(crate) fn tokens(&self) -> &[TokenWithSpan] {
@@ -60,27 +63,39 @@ impl SqlText {
 
     /// Where the text was written.
     pub fn location(&self) -> &Location {
-        &self.location
+        &self.place.start
     }
 
-    /// The location of the first occurrence of a name or a `$parameter`.
-    ///
-    /// This is the location of the whole text unless the text comes from a pipeline file and the
-    /// word is on its first line.
+    /// The location of the first occurrence of a name, a `$parameter` or a quoted path.
     pub fn locate(&self, word: &str) -> Location {
         let found = self.tokens().iter().find(|token| match &token.token {
             Token::Word(found) => found.value.eq_ignore_ascii_case(word),
             Token::Placeholder(found) => found == word,
             _ => false,
         });
-        let mut location = self.location.clone();
-        if let Some(token) = found
-            && self.is_location_exact
-            && token.span.start.line == 1
-        {
-            location.column += token.span.start.column as usize - 1;
+        let found = found.or_else(|| {
+            let mut tokens = self.tokens().iter();
+            tokens.find(
+                |token| matches!(&token.token, Token::SingleQuotedString(path) if path == word),
+            )
+        });
+        let start = found.map(|token| token.span.start);
+        let exact = start.and_then(|start| self.place.locate(&self.text, start));
+        exact.unwrap_or_else(|| self.location().clone())
+    }
+
+    /// Points an error at a node of the text's syntax tree, unless it has a location already.
+    pub fn point_at(&self, node: Span, error: Error) -> Error {
+        match self.place.locate(&self.text, node.start) {
+            Some(location) => error.at(&location),
+            None => error,
         }
-        location
+    }
+
+    /// Whether the text has a word that a query can start with.
+    pub fn may_hold_query(&self) -> bool {
+        let mut tokens = self.tokens().iter();
+        tokens.any(|token| is_keyword(token, &[Keyword::SELECT, Keyword::VALUES]))
     }
 
     /// The contents of the string literals.
@@ -142,6 +157,7 @@ impl SqlText {
             }
         }
         let tokens = expand_params(&tokens, &self.params);
+        let tokens = spell_out(tokens).map_err(|(span, error)| self.point_at(span, error))?;
         let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
         let tree = parse(&mut parser).map_err(|error| self.syntax_error(error))?;
         parser
@@ -158,19 +174,17 @@ impl SqlText {
     fn check_tokens(&self) -> Result<()> {
         let tokens = self
             .tokens
-            .clone()
-            .map_err(|error| error.at(&self.location))?;
-        if let Some(date) = tokens.array_windows().find_map(unquoted_date) {
-            return Err(Error::mistake(format!("`{date}` would be a subtraction"))
-                .with_hint(format!(
-                    "for the date, put it in single quotes: `date '{date}'`"
-                ))
-                .at(&self.location));
+            .as_ref()
+            .map_err(|(reason, position)| self.unreadable(reason, *position))?;
+        if let Some((date, span)) = tokens.array_windows().find_map(unquoted_date) {
+            let hint = format!("for the date, put it in single quotes: `date '{date}'`");
+            let error = Error::mistake(format!("`{date}` would be a subtraction"));
+            return Err(self.point_at(span, error.with_hint(hint)));
         }
         for (name, value) in &self.params {
             value
                 .check_usable_in_sql(name)
-                .map_err(|error| error.at(&self.location))?;
+                .map_err(|error| error.at(self.location()))?;
         }
         let operators = tokens.iter().filter(|token| is_operator(&token.token));
         if operators.count() > MAX_OPERATORS {
@@ -185,18 +199,36 @@ impl SqlText {
             ParserError::RecursionLimitExceeded => return self.too_large("is nested too deeply"),
             ParserError::ParserError(message) | ParserError::TokenizerError(message) => message,
         };
-        let without_position = message.split(" at Line:").next().unwrap_or_default();
+        let (without_position, position) =
+            message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
+        let position = position
+            .split_once(", Column: ")
+            .and_then(|(line, column)| {
+                Some(Position::new(line.parse().ok()?, column.parse().ok()?))
+            });
+        // The end of the text has no position of its own.
+        let last = self.tokens().last().map(|token| token.span.start);
         let reason = without_position
             .replace("Expected:", "expected")
             .replace("found:", "found")
             .replace("EOF", "the end");
-        Error::mistake(format!("cannot read `{self}`: {reason}")).at(&self.location)
+        self.unreadable(&reason, position.or(last).unwrap_or(Position::empty()))
+    }
+
+    fn unreadable(&self, reason: &str, position: Position) -> Error {
+        let error = if self.text.len() > MAX_QUOTED_BYTES {
+            Error::mistake(format!("cannot read this SQL: {reason}"))
+        } else {
+            Error::mistake(format!("cannot read `{self}`: {reason}"))
+        };
+        let error = self.point_at(Span::new(position, position), error);
+        error.at(self.location())
     }
 
     fn too_large(&self, how: &str) -> Error {
         Error::mistake(format!("this SQL {how}"))
             .with_hint("cut it into several steps")
-            .at(&self.location)
+            .at(self.location())
     }
 }
 
@@ -211,7 +243,7 @@ fn is_operator(token: &Token) -> bool {
 
 /// Recognises a date without quotes, such as `2024-12-31`. YAML strips the outer quotes of a value,
 /// so this is an easy mistake to make.
-fn unquoted_date(tokens: &[TokenWithSpan; 5]) -> Option<String> {
+fn unquoted_date(tokens: &[TokenWithSpan; 5]) -> Option<(String, Span)> {
     use Token::{Minus, Number};
     let [
         Number(year, _),
@@ -227,7 +259,7 @@ fn unquoted_date(tokens: &[TokenWithSpan; 5]) -> Option<String> {
         .array_windows()
         .all(|[one, next]| one.span.end == next.span.start);
     (is_unspaced && [year, month, day].map(String::len) == [4, 2, 2])
-        .then(|| format!("{year}-{month}-{day}"))
+        .then(|| (format!("{year}-{month}-{day}"), tokens[0].span))
 }
 
 /// Stops a visit at an expression that is nested deeper than [`MAX_DEPTH`].

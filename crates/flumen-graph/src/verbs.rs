@@ -85,6 +85,10 @@ impl Pipe {
                     inputs.push(Self::read_at(Source::from(&path), location.clone()));
                     tables.push(path);
                 }
+                TableRef::Call(name, source) => {
+                    inputs.push(Self::read_at(*source, location.clone()));
+                    tables.push(name);
+                }
                 TableRef::Named(name) => {
                     let found = pipes
                         .iter()

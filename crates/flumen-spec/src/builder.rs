@@ -370,19 +370,29 @@ impl<'a> PipeBuilder<'a> {
         let mut inputs = Vec::new();
         let mut reads_input = false;
         for table in query.tables()? {
-            let (TableRef::Named(name) | TableRef::Path(name)) = table.clone();
+            let (TableRef::Named(name) | TableRef::Path(name) | TableRef::Call(name, _)) =
+                table.clone();
             // As a node of its own, the name gets parameters replaced and errors pointed at it.
-            let reference = YamlNode {
+            let node_of = |name: &str| YamlNode {
                 kind: YamlKind::Scalar {
-                    text: name.clone(),
+                    text: name.into(),
                     quoted: true,
+                    file_text: None,
                 },
-                location: query.text().locate(&name),
+                location: query.text().locate(name),
             };
+            let reference = node_of(&name);
             match table {
                 TableRef::Path(_) => {
                     let read = Step::Read(Box::new(scope.text(&reference)?.into()));
                     inputs.push(Pipe::new(read, Vec::new(), reference.location));
+                }
+                TableRef::Call(_, mut source) => {
+                    let location = query.text().locate(&source.paths[0]);
+                    for path in &mut source.paths {
+                        *path = scope.text(&node_of(path))?;
+                    }
+                    inputs.push(Pipe::new(Step::Read(source), Vec::new(), location));
                 }
                 TableRef::Named(_) if name.eq_ignore_ascii_case("input") => {
                     reads_input = true;
@@ -413,7 +423,7 @@ fn inline_query(node: &YamlNode) -> Result<Query> {
         let error = node.mistake(format!("`{text}` is a path, and not a query"));
         return Err(error.with_hint(format!("write `sql: {{file: {text}}}`")));
     }
-    Ok(Query::at(text, node.location.clone()))
+    Ok(Query::at(text, node.location.clone()).within(node.file_text()))
 }
 
 /// Reads an `on`, given as `[field]` or `{left: right}`, as an inner join on those keys.

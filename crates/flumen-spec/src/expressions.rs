@@ -18,7 +18,7 @@ pub(crate) fn read_expr(node: &YamlNode) -> Result<Expr> {
                 "YAML takes one pair of quotes for itself, so for text write `\"'{text}'\"`"
             )));
     }
-    let expr = Expr::at(text, node.location.clone());
+    let expr = Expr::at(text, node.location.clone()).within(node.file_text());
     expr.tree(&|_| None)?;
     Ok(expr)
 }

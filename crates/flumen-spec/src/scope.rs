@@ -92,6 +92,7 @@ impl<'a> ParamScope<'a> {
                     // The item is read like any other text, in which `$$` is a `$`.
                     text: item.to_string().replace('$', "$$"),
                     quoted: item.field_type() == FieldType::Text,
+                    file_text: None,
                 },
                 ..node.clone()
             }));

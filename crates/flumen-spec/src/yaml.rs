@@ -14,7 +14,12 @@ pub(crate) struct YamlNode {
 
 #[derive(Clone, Debug)]
 pub(crate) enum YamlKind {
-    Scalar { text: String, quoted: bool },
+    Scalar {
+        text: String,
+        quoted: bool,
+        /// The whole file, in which SQL finds the places of its words.
+        file_text: Option<Arc<str>>,
+    },
     List(Arc<[YamlNode]>),
     Map(Arc<[YamlEntry]>),
 }
@@ -38,8 +43,17 @@ impl YamlNode {
             YamlKind::Scalar {
                 text,
                 quoted: false,
+                ..
             } => matches!(text.as_str(), "" | "~" | "null"),
             _ => false,
+        }
+    }
+
+    /// The text of the file that a scalar was read from. It is empty for any other node.
+    pub(crate) fn file_text(&self) -> Arc<str> {
+        match &self.kind {
+            YamlKind::Scalar { file_text, .. } => file_text.clone().unwrap_or_default(),
+            _ => Arc::default(),
         }
     }
 

@@ -19,6 +19,7 @@ pub(crate) fn parse_yaml(file: &str, text: &str) -> Result<YamlNode> {
     let mut builder = YamlTreeBuilder {
         events: Parser::new_from_str(text),
         file: file.into(),
+        file_text: text.into(),
         anchors: HashMap::new(),
         node_count: 0,
     };
@@ -44,6 +45,7 @@ pub(crate) fn parse_yaml(file: &str, text: &str) -> Result<YamlNode> {
 struct YamlTreeBuilder<'a> {
     events: Parser<'a, StrInput<'a>>,
     file: Arc<str>,
+    file_text: Arc<str>,
     /// By the parser's anchor id.
     anchors: HashMap<usize, YamlAnchor>,
     node_count: usize,
@@ -115,6 +117,7 @@ impl<'a> YamlTreeBuilder<'a> {
                 let scalar = YamlKind::Scalar {
                     text: text.into_owned(),
                     quoted: style != ScalarStyle::Plain,
+                    file_text: Some(Arc::clone(&self.file_text)),
                 };
                 (scalar, anchor_id)
             }

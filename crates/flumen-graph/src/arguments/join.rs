@@ -84,6 +84,9 @@ pub enum How {
     Anti,
     /// All pairs.
     Cross,
+    /// Each left row with the right row that is in force at its time, or else with nulls. The last
+    /// pair of `on` is the time: the match is the latest right row that is not later.
+    Asof,
 }
 
 /// Whether null keys match each other.

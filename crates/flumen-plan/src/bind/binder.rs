@@ -1,29 +1,20 @@
 //! The state that the lowering functions share.
 
-use datafusion::logical_expr::Expr;
 use flumen_exec::hidden::HiddenNames;
 use flumen_graph::{Operations, Pipe};
 use flumen_tables::{BadRowPolicy, ReportDir};
 
-use super::query_scope::QueryScope;
 use crate::bound::{PersistedRows, WideOperator};
 use crate::context::PlanContext;
 use crate::evaluator::Evaluator;
 use crate::graph::{StepGraph, StepId, StepNode};
 use crate::inputs::BindInputs;
-use crate::restart::AttemptResult;
-
-/// Lowers the subquery that an expression node is, and returns any other node as it is.
-pub(crate) type LowerSubquery = fn(&mut Binder, Expr) -> AttemptResult<Expr>;
 
 pub(crate) struct Binder<'a, 'c> {
     pub(crate) graph: &'a StepGraph,
     pub(crate) inputs: BindInputs<'a>,
     pub(crate) context: &'a mut PlanContext<'c>,
     pub(crate) evaluator: &'a mut dyn Evaluator,
-    /// Queries are lowered with the primitives, which check expressions, which may hold queries.
-    /// This function closes that loop, so that `expr` need not depend on `sql`.
-    pub(crate) lower_subquery: LowerSubquery,
     pub(crate) current: CurrentStep,
     pub(crate) persisted: Vec<PersistedRows>,
     pub(crate) hidden_names: HiddenNames,
@@ -33,7 +24,6 @@ pub(crate) struct Binder<'a, 'c> {
 pub(crate) struct CurrentStep {
     pub(crate) id: StepId,
     pub(crate) bad_row_policy: BadRowPolicy,
-    pub(crate) query: QueryScope,
     /// The wide operators that the step has been lowered to so far.
     pub(crate) wide_operators: Vec<WideOperator>,
     /// What the run should tell the user about the step.
@@ -45,7 +35,6 @@ impl CurrentStep {
         Self {
             id,
             bad_row_policy,
-            query: QueryScope::default(),
             wide_operators: Vec::new(),
             notes: Vec::new(),
         }

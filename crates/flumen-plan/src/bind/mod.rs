@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `walk` | Binds each step in turn, has `diagnose` judge its errors, and binds the `outputs` |
 //! | `steps` | Lowers each kind of step. **To add a step, start in `steps/dispatch.rs`** |
-//! | `sql` | Has DataFusion plan a query, and rebuilds each node of that plan with the primitives |
+//! | `sql` | Resolves the names of a query, and builds its clauses from the primitives |
 //! | `primitives` | Relational operators, which alone carry hidden columns and find bad rows |
 //! | `expr` | Parses expressions, and applies Flumen's rules for names and types |
 //!
@@ -21,7 +21,6 @@ mod order;
 mod outputs;
 mod primitives;
 mod prune_columns;
-mod query_scope;
 mod relation;
 mod sql;
 mod steps;

@@ -12,7 +12,6 @@ use super::diagnose::diagnose;
 use super::outputs::{bind_loose_end, bind_sink};
 use super::primitives::share;
 use super::relation::Relation;
-use super::sql::lower_subquery_expr;
 use super::steps::{LoweredStep, lower_step};
 use crate::bound::{BoundFlow, BoundPlan, BoundStep};
 use crate::context::PlanContext;
@@ -37,7 +36,6 @@ pub fn bind(
         inputs,
         context,
         evaluator,
-        lower_subquery: lower_subquery_expr,
         current: CurrentStep::new(StepId::new(0), BadRowPolicy::Fail),
         persisted: Vec::new(),
         hidden_names: HiddenNames::default(),

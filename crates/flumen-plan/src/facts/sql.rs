@@ -53,6 +53,7 @@ impl SqlReferences {
             _ => self.add_function(&call.name.to_string()),
         }
         self.calls_window |= call.over.is_some();
+        self.takes_all_fields |= call.name.to_string().eq_ignore_ascii_case("columns");
         match &call.args {
             // The parser takes a bare `user` or `localtime` for a call. DataFusion has no such
             // function, and reads the field of that name.
@@ -116,6 +117,11 @@ impl Visitor for SqlReferences {
             } => {
                 self.add_joins(table_with_joins);
                 alias
+            }
+            // These keep, or group by, the fields that they do not name.
+            TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => {
+                self.takes_all_fields = true;
+                &None
             }
             _ => &None,
         };

@@ -7,8 +7,6 @@ use datafusion::common::{JoinType, NullEquality, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
-use datafusion::optimizer::decorrelate_lateral_join::DecorrelateLateralJoin;
-use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
 use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
 use datafusion::optimizer::eliminate_duplicated_expr::EliminateDuplicatedExpr;
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
@@ -21,7 +19,6 @@ use datafusion::optimizer::optimize_unions::OptimizeUnions;
 use datafusion::optimizer::propagate_empty_relation::PropagateEmptyRelation;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
-use datafusion::optimizer::scalar_subquery_to_join::ScalarSubqueryToJoin;
 use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::optimizer::{Optimizer, OptimizerRule};
 use flumen_exec::is_optimizing;
@@ -39,25 +36,15 @@ pub(crate) fn apply_logical_rules(
     let analyzer = session.analyzer();
     let plan = analyzer.execute_and_check(plan.clone(), session.config_options(), |_, _| {})?;
     let is_optimizing = is_optimizing(session);
-    let mut rules = required_rules(is_optimizing);
+    // Some plans cannot run unless they are simplified.
+    let mut rules: Vec<RuleRef> = vec![Arc::new(Simplify {
+        rewrites_conditions: is_optimizing,
+    })];
     if is_optimizing {
         rules.extend(optional_rules());
     }
     rules.push(Arc::new(OptimizeProjections::new()));
     Optimizer::with_rules(rules).optimize(plan, session, |_, _| {})
-}
-
-/// The rules without which some plans cannot run.
-fn required_rules(is_optimizing: bool) -> Vec<RuleRef> {
-    vec![
-        // This rule gives up on a subquery whose tie to the outer row has been simplified away.
-        Arc::new(DecorrelateLateralJoin::new()),
-        Arc::new(Simplify {
-            rewrites_conditions: is_optimizing,
-        }),
-        Arc::new(DecorrelatePredicateSubquery::new()),
-        Arc::new(ScalarSubqueryToJoin::new()),
-    ]
 }
 
 fn optional_rules() -> Vec<RuleRef> {

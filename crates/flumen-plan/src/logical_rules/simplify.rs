@@ -207,14 +207,8 @@ fn has_only_literals(node: &Expr) -> Result<bool> {
             | Expr::Alias(_)
             | Expr::AggregateFunction(_)
             | Expr::WindowFunction(_)
-            | Expr::ScalarSubquery(_)
-            | Expr::InSubquery(_)
-            | Expr::Exists(_)
     );
-    // The value of a secret must not enter the plan.
-    let is_secret = matches!(node, Expr::ScalarFunction(call)
-        if matches!(FunctionKey::of_scalar(&call.func), Some(FunctionKey::Secret(_))));
-    if !is_computed || is_secret {
+    if !is_computed || is_secret(node) {
         return Ok(false);
     }
     let mut are_literals = true;
@@ -223,6 +217,12 @@ fn has_only_literals(node: &Expr) -> Result<bool> {
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(are_literals)
+}
+
+/// Whether a node stands for a secret, whose value must not enter the plan.
+pub(crate) fn is_secret(node: &Expr) -> bool {
+    matches!(node, Expr::ScalarFunction(call)
+        if matches!(FunctionKey::of_scalar(&call.func), Some(FunctionKey::Secret(_))))
 }
 
 fn is_comparison(op: Operator) -> bool {
@@ -264,10 +264,6 @@ fn negation(operand: Expr) -> Transformed<Expr> {
         Expr::InList(mut test) => {
             test.negated = !test.negated;
             Expr::InList(test)
-        }
-        Expr::Exists(mut test) => {
-            test.negated = !test.negated;
-            Expr::Exists(test)
         }
         Expr::BinaryExpr(BinaryExpr {
             left,

@@ -62,7 +62,6 @@ pub(crate) fn check_condition(
 
 /// Checks one node, whose operands have been checked.
 fn check_node(binder: &mut Binder, rows: &Relation, node: Expr) -> AttemptResult<Expr> {
-    let node = (binder.lower_subquery)(binder, node)?;
     let mut node = check_cast(rows, node)?;
     match &mut node {
         Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
@@ -103,11 +102,6 @@ fn check_node(binder: &mut Binder, rows: &Relation, node: Expr) -> AttemptResult
             values.extend(&mut test.list);
             check_equality(rows, values)?;
             normalize_zero(rows, &mut test.expr)?;
-        }
-        Expr::InSubquery(test) => {
-            // This expression only stands for the type of the subquery's values.
-            let mut member = Expr::ScalarSubquery(test.subquery.clone());
-            unify_types(rows, vec![&mut test.expr, &mut member])?;
         }
         Expr::SimilarTo(test) => node = match_whole_text(test)?,
         Expr::Case(case) => check_case(rows, case)?,

@@ -4,6 +4,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+use flumen_exec::hidden::plain_names;
 use flumen_graph::{Error, type_name};
 
 use super::casts::make_exact;
@@ -78,7 +79,7 @@ pub(super) fn text_not_allowed(value: &Expr, but: &str) -> Error {
 /// What a message calls a value.
 pub(super) fn describe_value(value: &Expr) -> String {
     match value {
-        Expr::Column(column) => format!("`{}`", column.name),
+        Expr::Column(column) => format!("`{}`", plain_names(&column.name)),
         Expr::Literal(value, _) => value.to_string(),
         _ => "a computed value".into(),
     }

@@ -4,6 +4,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::functions::expr_fn::abs;
 use datafusion::logical_expr::{Expr, Operator, lit};
+use flumen_exec::hidden::plain_names;
 use flumen_exec::types::{common, digits};
 use flumen_exec::{Arithmetic, Required};
 use flumen_graph::Error;
@@ -31,7 +32,7 @@ pub(crate) fn cast_to_common(
     field: &RelationField,
     common: &DataType,
 ) -> AttemptResult<Expr> {
-    let name = format!("`{}`", field.name());
+    let name = format!("`{}`", plain_names(field.name()));
     convert_whole(rows, field.expr(), &name, common)
 }
 

@@ -3,10 +3,9 @@
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 
-/// Whether an expression can fail for some rows and not for others, and can be computed apart to
-/// find them. One with a subquery cannot be, since DataFusion must turn that into a join.
+/// Whether an expression can fail for some rows and not for others.
 pub(crate) fn is_fallible(expr: &Expr) -> bool {
-    has_node(expr, |node| can_fail(node) && node.any_column_refs()) && !has_node(expr, is_subquery)
+    has_node(expr, |node| can_fail(node) && node.any_column_refs())
 }
 
 fn has_node(expr: &Expr, test: impl Fn(&Expr) -> bool) -> bool {
@@ -27,11 +26,4 @@ fn can_fail(node: &Expr) -> bool {
         }
         _ => false,
     }
-}
-
-fn is_subquery(node: &Expr) -> bool {
-    matches!(
-        node,
-        Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::SetComparison(_)
-    )
 }

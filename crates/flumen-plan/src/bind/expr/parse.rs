@@ -3,6 +3,7 @@
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
+use flumen_graph::Error;
 
 use super::provider::SqlProvider;
 use super::rewrite::rewrite_syntax;
@@ -10,6 +11,7 @@ use super::spelling::Spellings;
 use crate::bind::binder::Binder;
 use crate::bind::relation::Relation;
 use crate::restart::AttemptResult;
+use crate::syntax::has_subquery;
 
 /// An expression over the fields of `rows`. Its names are resolved, but its types are not checked.
 pub(crate) fn parse_expr(
@@ -22,8 +24,14 @@ pub(crate) fn parse_expr(
     let spellings = Spellings::of([schema.fields()]);
     let mut tree = expr.tree(&|word| spellings.respell(word))?;
     let schema = DFSchema::try_from(schema)?;
-    rewrite_syntax(&mut tree, binder.operations())?;
-    let provider = SqlProvider::new(binder.inputs.session, binder.operations(), Vec::new());
+    if has_subquery(&tree) {
+        let error = Error::mistake("this step cannot hold a subquery");
+        return Err(error
+            .with_hint("compute it with `derive` or `sql` first")
+            .into());
+    }
+    rewrite_syntax(&mut tree, binder.operations(), expr.text())?;
+    let provider = SqlProvider::new(binder.inputs.session, binder.operations());
     let planned = SqlToRel::new(&provider)
         .sql_to_expr(tree, &schema, &mut PlannerContext::new())
         .map_err(|error| provider.explain(error, expr.text()))?;

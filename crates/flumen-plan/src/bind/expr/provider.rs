@@ -1,4 +1,4 @@
-//! The tables, functions, operators and types that DataFusion's SQL planner finds under each name.
+//! The functions, operators and types that DataFusion's SQL planner finds under each name.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 use flumen_exec::{Arithmetic, FunctionKey};
 use flumen_exec::{from_datafusion, to_datafusion, workarounds};
-use flumen_graph::{Error, Operations, Secret, SqlText, find_name, unknown_name};
+use flumen_graph::{Error, Operations, Secret, SqlText, unknown_name};
 
 use crate::functions::{FUNCTIONS, Implementation, find_function};
 
@@ -23,22 +23,16 @@ pub(crate) struct SqlProvider<'a> {
     session: &'a SessionState,
     operations: &'a Operations,
     planners: Vec<Arc<dyn ExprPlanner>>,
-    tables: Vec<(String, Arc<dyn TableSource>)>,
 }
 
 impl<'a> SqlProvider<'a> {
-    pub(crate) fn new(
-        session: &'a SessionState,
-        operations: &'a Operations,
-        tables: Vec<(String, Arc<dyn TableSource>)>,
-    ) -> Self {
+    pub(crate) fn new(session: &'a SessionState, operations: &'a Operations) -> Self {
         let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(ArithmeticPlanner)];
         planners.extend(session.expr_planners().iter().cloned());
         Self {
             session,
             operations,
             planners,
-            tables,
         }
     }
 
@@ -75,17 +69,8 @@ impl<'a> SqlProvider<'a> {
 
 impl ContextProvider for SqlProvider<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
-        let known = self.tables.iter().map(|(name, _)| name.as_str());
-        let position = find_name("table", &name.to_string(), known).map_err(|error| {
-            let hint = if self.tables.is_empty() && name.table().contains(['.', '/']) {
-                "only an `sql` step reads files: use one, or a `join` with `how: semi`"
-            } else {
-                "write a file's path in single quotes, as in FROM 'data.csv'"
-            };
-            to_datafusion(error.with_hint(hint))
-        })?;
-        let (_, table) = &self.tables[position];
-        Ok(Arc::clone(table))
+        let error = Error::internal(format!("DataFusion was asked to plan the table `{name}`"));
+        Err(to_datafusion(error))
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {

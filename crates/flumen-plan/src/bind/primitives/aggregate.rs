@@ -1,18 +1,16 @@
 //! Makes one row of each group.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan};
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, when};
 
 use super::each::isolate_fallible;
 use crate::bind::ambiguity::AmbiguitySource;
 use crate::bind::binder::Binder;
-use crate::bind::expr::check_expr;
+use crate::bind::expr::{check_expr, is_fallible};
 use crate::bind::order::{OrderGuarantee, RowOrder};
 use crate::bind::relation::{Relation, RelationField};
 use crate::bound::WideOperator;
@@ -20,16 +18,19 @@ use crate::functions::{Implementation, called_function};
 use crate::restart::AttemptResult;
 
 /// The fields of the result are the keys and then the aggregates, and its order is by the keys.
+/// Grouping sets and calls of `grouping` must hold only columns.
 pub(crate) fn aggregate(
     binder: &mut Binder,
     mut rows: Relation,
     keys: Vec<Expr>,
     aggregates: Vec<Expr>,
 ) -> AttemptResult<Relation> {
-    let mut members = HashMap::new();
     let mut keys = keys
         .into_iter()
-        .map(|key| check_key(binder, &rows, key, &mut members))
+        .map(|key| match key {
+            Expr::GroupingSet(_) => Ok(key),
+            _ => check_expr(binder, &rows, key),
+        })
         .collect::<AttemptResult<Vec<_>>>()?;
     rows = isolate_fallible(
         binder,
@@ -41,11 +42,12 @@ pub(crate) fn aggregate(
     for aggregate in aggregates {
         let name = NamePreserver::new_for_projection().save(&aggregate);
         if identifies_grouping_set(&aggregate) {
-            calls.push(name.restore(with_checked_members(aggregate, &members)?));
+            calls.push(aggregate);
             continue;
         }
         let mut checked = check_expr(binder, &rows, aggregate)?.unalias_nested().data;
         if let Expr::AggregateFunction(call) = &mut checked {
+            guard_arguments(call.params.filter.as_deref(), &mut call.params.args)?;
             make_deterministic(&rows, call);
             // Under FILTER, a row that is left out must not be trapped for an argument that it
             // never gives.
@@ -59,31 +61,28 @@ pub(crate) fn aggregate(
     build(rows, keys, calls)
 }
 
-/// Checks a key. `members` gets what each member of a grouping set has become, since it must be the
-/// same expression wherever it stands.
-fn check_key(
-    binder: &mut Binder,
-    rows: &Relation,
-    key: Expr,
-    members: &mut HashMap<Expr, Expr>,
-) -> AttemptResult<Expr> {
-    let Expr::GroupingSet(set) = &key else {
-        return check_expr(binder, rows, key);
-    };
-    for member in set.distinct_expr() {
-        members.insert(member.clone(), check_expr(binder, rows, member.clone())?);
-    }
-    with_checked_members(key, members)
+/// One of each set of equal rows, in as much of the earlier order as the fields can express.
+pub(crate) fn distinct(binder: &mut Binder, rows: Relation) -> AttemptResult<Relation> {
+    let keys = rows.exprs();
+    let earlier = rows.order.clone();
+    let mut rows = aggregate(binder, rows, keys, Vec::new())?;
+    let schema = rows.plan.schema();
+    let kept = earlier.keys.into_iter();
+    let kept = kept.take_while(|key| schema.has_column(&key.column));
+    let guarantee = earlier.guarantee.max(OrderGuarantee::SortedInSingleFile);
+    rows.order = rows.order.with_leading_keys(kept.collect(), guarantee);
+    Ok(rows)
 }
 
-/// A grouping set, or a call of `grouping`, over the checked forms of its members.
-fn with_checked_members(expr: Expr, members: &HashMap<Expr, Expr>) -> AttemptResult<Expr> {
-    let replace = |member| {
-        Ok(Transformed::yes(
-            members.get(&member).cloned().unwrap_or(member),
-        ))
-    };
-    Ok(expr.unalias().map_children(replace)?.data)
+/// DataFusion computes the arguments of a call for all rows, and only then applies its `FILTER`. So
+/// one that can fail is computed only where the filter holds.
+pub(super) fn guard_arguments(filter: Option<&Expr>, arguments: &mut [Expr]) -> AttemptResult<()> {
+    if let Some(filter) = filter {
+        for argument in arguments.iter_mut().filter(|value| is_fallible(value)) {
+            *argument = when(filter.clone(), argument.clone()).end()?;
+        }
+    }
+    Ok(())
 }
 
 fn is_grouping_set(key: &Expr) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::{JoinConstraint, JoinType, NullEquality};
-use datafusion::logical_expr::{Expr, Join, LogicalPlan};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder};
 
 use crate::bind::binder::Binder;
 use crate::bind::expr::{check_condition, check_expr};
@@ -21,6 +21,20 @@ pub(crate) struct JoinSpec {
     pub(crate) null_equality: NullEquality,
 }
 
+/// Every pair of rows.
+pub(crate) fn side_by_side(left: &Relation, right: &Relation) -> AttemptResult<Relation> {
+    let plan = LogicalPlanBuilder::from(left.plan.clone()).cross_join(right.plan.clone())?;
+    Ok(Relation {
+        plan: plan.build()?,
+        fields: [&left.fields[..], &right.fields].concat(),
+        order: RowOrder {
+            keys: [&left.order.keys[..], &right.order.keys].concat(),
+            guarantee: OrderGuarantee::Unordered,
+        },
+        origin: Vec::new(),
+    })
+}
+
 /// The result has the fields of the sides whose rows come out, and their orders one after the
 /// other. The columns of the two sides must have different names.
 pub(crate) fn join(
@@ -29,33 +43,8 @@ pub(crate) fn join(
     right: Relation,
     spec: JoinSpec,
 ) -> AttemptResult<Relation> {
-    let left_plan = Arc::new(left.plan);
-    let right_plan = Arc::new(right.plan);
-    let plan = |on, filter, join_type| {
-        let null_aware = false;
-        Join::try_new(
-            Arc::clone(&left_plan),
-            Arc::clone(&right_plan),
-            on,
-            filter,
-            join_type,
-            spec.constraint,
-            spec.null_equality,
-            null_aware,
-        )
-        .map(LogicalPlan::Join)
-    };
-
     // The conditions see the columns of both sides, even where the result has those of only one.
-    let mut rows = Relation {
-        plan: plan(Vec::new(), None, JoinType::Inner)?,
-        fields: [left.fields, right.fields].concat(),
-        order: RowOrder {
-            keys: [left.order.keys, right.order.keys].concat(),
-            guarantee: OrderGuarantee::Unordered,
-        },
-        origin: Vec::new(),
-    };
+    let mut rows = side_by_side(&left, &right)?;
     let mut on = spec.on;
     for (left_key, right_key) in &mut on {
         let equality = check_expr(binder, &rows, left_key.clone().eq(right_key.clone()))?;
@@ -70,7 +59,17 @@ pub(crate) fn join(
     };
 
     binder.record(WideOperator::Join);
-    rows.plan = plan(on, filter, spec.join_type)?;
+    let null_aware = false;
+    rows.plan = LogicalPlan::Join(Join::try_new(
+        Arc::new(left.plan),
+        Arc::new(right.plan),
+        on,
+        filter,
+        spec.join_type,
+        spec.constraint,
+        spec.null_equality,
+        null_aware,
+    )?);
     let schema = rows.plan.schema();
     rows.fields.retain(|field| schema.has_column(&field.column));
     rows.order.keys.retain(|key| schema.has_column(&key.column));

@@ -50,8 +50,9 @@ pub(crate) fn first_rows(
     if keys.is_empty() {
         return Ok(limit(binder, rows, None, Some(Box::new(max_rows))));
     }
-    // Each task first drops the rows that cannot be among the first, so that few are exchanged.
-    if !rows.order.keys.is_empty() {
+    // Each task first drops the rows that cannot be among the first, so that few are exchanged. In a
+    // subquery that refers to an outer row, not all the keys are known yet.
+    if !rows.order.keys.is_empty() && rows.plan.all_out_ref_exprs().is_empty() {
         let operator = PartialTopNExec {
             count,
             keys: keys.len(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::compute::concat;
+use flumen_exec::{Properties, RowEstimate, read_spool};
 use flumen_graph::Error;
 
 use super::project::unqualify;
@@ -13,7 +14,7 @@ use crate::bind::order::OrderGuarantee;
 use crate::bind::relation::Relation;
 use crate::context::SharedPlan;
 use crate::evaluator::SpoolLifetime;
-use crate::logical::{LeafRows, LeafTable};
+use crate::logical::{LeafRows, LeafTable, Spooled};
 use crate::restart::AttemptResult;
 
 /// Makes rows that have several readers a shared subplan. A plan is a tree, so DataFusion would
@@ -41,6 +42,33 @@ pub(crate) fn materialize(
         lifetime,
     )?;
     replace_by_leaf(binder, &rows, LeafRows::Spooled(spooled))
+}
+
+/// Like [`materialize`], but also counts the rows, which gives later plans their true number.
+pub(crate) fn materialize_counted(
+    binder: &mut Binder,
+    rows: Relation,
+) -> AttemptResult<(Relation, usize)> {
+    let step = binder.current.id;
+    let plan = rows.plan.clone();
+    let spooled = binder
+        .evaluator
+        .spool(binder.context, step, plan, SpoolLifetime::Attempt)?;
+    let taps = binder.inputs.services.taps.clone();
+    let mut count = 0;
+    for batch in read_spool(taps, spooled.files().collect(), vec![0]) {
+        count += batch?.num_rows();
+    }
+    let counted = Spooled {
+        folder: spooled.folder.clone(),
+        properties: Properties {
+            estimate: RowEstimate::whole(count as f64),
+            ..spooled.properties.clone()
+        },
+        scratch: None,
+    };
+    let rows = replace_by_leaf(binder, &rows, LeafRows::Spooled(Arc::new(counted)))?;
+    Ok((rows, count))
 }
 
 /// Has the evaluator compute the values of the first field now, in order.

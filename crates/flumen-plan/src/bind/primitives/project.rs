@@ -28,6 +28,17 @@ pub(crate) fn project(
     project_checked(binder, rows, checked)
 }
 
+/// Checks an expression that has an alias, and makes it one more field.
+pub(crate) fn add_column(
+    binder: &mut Binder,
+    rows: Relation,
+    expr: Expr,
+) -> AttemptResult<Relation> {
+    let mut exprs = rows.exprs();
+    exprs.push(expr);
+    project(binder, rows, exprs)
+}
+
 /// Makes `exprs` the fields as they are, and carries the order and the origin along. The
 /// expressions must have been checked, or be the binder's own.
 pub(crate) fn project_checked(

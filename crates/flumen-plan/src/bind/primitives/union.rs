@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Union, lit};
+use flumen_exec::hidden::plain_names;
 use flumen_exec::{Scalar, SortDirection};
 use flumen_graph::{Error, type_name};
 
@@ -41,6 +42,7 @@ pub(crate) fn union_type(name: &str, types: &[DataType]) -> AttemptResult<UnionT
         .collect();
     type_names.sort();
     type_names.dedup();
+    let name = plain_names(name);
     let clash = format!(
         "`{name}` is made of values of several types: {}",
         type_names.join(", ")

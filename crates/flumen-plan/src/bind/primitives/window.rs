@@ -9,6 +9,7 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, Window, WindowFrameUnits, lit};
 use flumen_exec::Required;
 
+use super::aggregate::guard_arguments;
 use super::each::isolate_fallible;
 use super::frame::{is_whole_partition, prepare_frame, slide_without_subtracting};
 use crate::bind::binder::Binder;
@@ -35,6 +36,7 @@ pub(crate) fn window(
         for key in order_keys.chain(&mut call.params.partition_by) {
             normalize_zero(&rows, key)?;
         }
+        guard_arguments(call.params.filter.as_deref(), &mut call.params.args)?;
         slide_without_subtracting(&rows, call)?;
         rows = isolate_fallible(binder, rows, &mut call.params.args)?;
         rows = order_ties(binder, rows, call)?;

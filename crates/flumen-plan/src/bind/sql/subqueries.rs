@@ -1,149 +1,368 @@
-//! The queries inside an expression. DataFusion's optimiser turns each into a join, and these
-//! functions see to it that the join gives SQL's answer.
+//! The queries inside an expression. Each is joined to the rows, and a column takes its place.
 
 use std::sync::Arc;
 
-use datafusion::common::Column;
-use datafusion::functions_aggregate::expr_fn::{count, first_value};
-use datafusion::logical_expr::expr::{Exists, InSubquery};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Subquery, col, lit};
+use datafusion::common::{Column, JoinType, ScalarValue};
+use datafusion::functions_aggregate::expr_fn::{array_agg, count, first_value, max, min};
+use datafusion::logical_expr::utils::{conjunction, disjunction};
+use datafusion::logical_expr::{
+    Aggregate, Expr, LogicalPlan, Operator, binary_expr, col, lit, when,
+};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, FunctionArguments, Spanned};
 use flumen_exec::Required;
 use flumen_graph::Error;
 
-use super::correlation::{Uncorrelated, is_correlated};
-use super::lower::lower_subquery;
-use super::total::Total;
-use crate::bind::binder::Binder;
+use super::context::QueryBinder;
+use super::decorrelate::{OuterRow, dependent_join, has_one_row, only_for_existence};
+use super::scope::{ScopeField, is_same_name};
+use super::state::{SelectState, resolved};
+use crate::bind::primitives::{add_column, aggregate, filter};
+use crate::bind::relation::{Relation, RelationField};
 use crate::bound::WideOperator;
 use crate::restart::AttemptResult;
+use crate::syntax::{mentions, unparenthesized};
 
-/// Lowers the subquery that an expression node is, and returns any other node as it is.
-pub(crate) fn lower_subquery_expr(binder: &mut Binder, node: Expr) -> AttemptResult<Expr> {
-    let lowered = match node {
-        Expr::ScalarSubquery(subquery) => lower_scalar(binder, &subquery)?,
-        Expr::Exists(test) => lower_exists(binder, &test)?,
-        Expr::InSubquery(test) => lower_in(binder, test)?,
-        _ => return Ok(node),
-    };
-    binder.record(WideOperator::Join);
-    Ok(lowered)
+/// `values comparison ANY (query)`. `IN` is `= ANY`, and `> ALL` is `NOT <= ANY`.
+struct AnyComparison<'t> {
+    values: &'t [ast::Expr],
+    comparison: Operator,
+    query: &'t ast::Query,
+    is_negated: bool,
 }
 
-fn lower_exists(binder: &mut Binder, test: &Exists) -> AttemptResult<Expr> {
-    let subquery = lower_subquery(binder, &only_for_existence(&test.subquery))?;
-    if let Some(total) = correlated_total(&subquery)? {
-        let has_row = total.has_row();
-        let answer = if test.negated { !has_row } else { has_row };
-        return value_of_total(binder, &subquery, total, answer);
+impl<'t> AnyComparison<'t> {
+    fn of(node: &'t ast::Expr) -> Option<Self> {
+        let (value, comparison, query, is_negated) = match node {
+            ast::Expr::InSubquery {
+                expr,
+                subquery,
+                negated,
+            } => (expr, Operator::Eq, subquery, *negated),
+            ast::Expr::AnyOp {
+                left,
+                compare_op,
+                right,
+                ..
+            } if let ast::Expr::Subquery(query) = &**right => {
+                (left, comparison_of(compare_op)?, query, false)
+            }
+            ast::Expr::AllOp {
+                left,
+                compare_op,
+                right,
+            } if let ast::Expr::Subquery(query) = &**right => {
+                (left, comparison_of(compare_op)?.negate()?, query, true)
+            }
+            _ => return None,
+        };
+        let values = match &**value {
+            ast::Expr::Tuple(values) if comparison == Operator::Eq => values,
+            value => std::slice::from_ref(value),
+        };
+        Some(Self {
+            values,
+            comparison,
+            query,
+            is_negated,
+        })
     }
-    let plan = Uncorrelated::of(&subquery.subquery, &mut binder.hidden_names)?.into_plan()?;
-    let subquery = subquery.with_plan(Arc::new(plan));
-    Ok(Expr::Exists(Exists::new(subquery, test.negated)))
 }
 
-/// Lowers an `IN` for which null and false come to the same. The others have been spelled out.
-fn lower_in(binder: &mut Binder, mut test: InSubquery) -> AttemptResult<Expr> {
-    let subquery = lower_subquery(binder, &test.subquery)?;
-    let member = only_column(&subquery)?;
-    if let Some(total) = correlated_total(&subquery)? {
-        let value = total.value()?;
-        return Ok(Expr::eq(
-            *test.expr,
-            value_of_total(binder, &subquery, total, value)?,
-        ));
-    }
-    // Under `OR`, DataFusion fails on a column that has no table's name before it, so the column is
-    // given one.
-    let table = binder.hidden_names.fresh();
-    let plan = Uncorrelated::of(&subquery.subquery, &mut binder.hidden_names)?.into_plan()?;
-    let plan = LogicalPlanBuilder::from(plan)
-        .project([member.alias_qualified(Some(&*table), "member")])?
-        .project([Column::new(Some(table), "member")])?
-        .build()?;
-    test.subquery = subquery.with_plan(Arc::new(plan));
-    Ok(Expr::InSubquery(test))
+fn comparison_of(operator: &BinaryOperator) -> Option<Operator> {
+    Some(match operator {
+        BinaryOperator::Eq => Operator::Eq,
+        BinaryOperator::NotEq => Operator::NotEq,
+        BinaryOperator::Lt => Operator::Lt,
+        BinaryOperator::LtEq => Operator::LtEq,
+        BinaryOperator::Gt => Operator::Gt,
+        BinaryOperator::GtEq => Operator::GtEq,
+        _ => return None,
+    })
 }
 
-/// A subquery that stands for one value. The join would repeat the outer row for each row of the
-/// subquery, so a second row is made an error.
-fn lower_scalar(binder: &mut Binder, subquery: &Subquery) -> AttemptResult<Expr> {
-    let has_one_row = subquery.subquery.max_rows().is_some_and(|rows| rows <= 1);
-    let mut subquery = lower_subquery(binder, subquery)?;
-    let value = only_column(&subquery)?;
-    let is_safe = has_one_row && !is_correlated(&subquery.subquery);
-    if !is_safe && Total::of(&subquery.subquery)?.is_none() {
-        let first = binder.hidden_names.fresh();
-        let rows = binder.hidden_names.fresh();
-        let calls = [
-            first_value(value, Vec::new()).alias(&first),
-            count(lit(1)).alias(&rows),
-        ];
-        let only_value = Required::expr(
-            col(first),
-            col(rows).lt_eq(lit(1i64)),
-            "a subquery that stands for one value has several rows",
-        );
-        binder.record(WideOperator::Aggregate);
-        let plan = LogicalPlanBuilder::from(Arc::clone(&subquery.subquery))
-            .aggregate(Vec::<Expr>::new(), calls)?
-            .project([only_value.alias(binder.hidden_names.fresh())])?
-            .build()?;
-        subquery = subquery.with_plan(Arc::new(plan));
+impl QueryBinder<'_, '_, '_> {
+    /// If a node is a subquery or a test of one, computes it, and puts its column in its place.
+    pub(super) fn replace_subquery(
+        &mut self,
+        select: &mut SelectState,
+        node: &mut ast::Expr,
+    ) -> AttemptResult<()> {
+        let value = match &*node {
+            ast::Expr::Subquery(query) => self.scalar_subquery(select, query),
+            ast::Expr::Exists { subquery, negated } => self
+                .bind_subquery(select, subquery, None)
+                .and_then(|rows| self.has_rows(select, rows))
+                .map(|has_rows| if *negated { !has_rows } else { has_rows }),
+            ast::Expr::Function(call) if let FunctionArguments::Subquery(query) = &call.args => {
+                self.list_of_subquery(select, query)
+            }
+            other => match AnyComparison::of(other) {
+                Some(test) => self.compare_with_any(select, &test),
+                None => return Ok(()),
+            },
+        };
+        let column = value.and_then(|value| match value {
+            Expr::Column(column) => Ok(column),
+            value => {
+                let name = self.binder.hidden_names.labelled("subquery");
+                select.add_column(self.binder, value, name)
+            }
+        });
+        let span = node.span();
+        *node = resolved(&column.map_err(|error| self.at(span, error))?, span);
+        Ok(())
     }
-    match correlated_total(&subquery)? {
-        Some(total) => {
-            let value = total.value()?;
-            value_of_total(binder, &subquery, total, value)
+
+    /// Applies a condition as a semi or an anti join, if it is one. Returns whether it is.
+    pub(super) fn filter_by_join(
+        &mut self,
+        select: &mut SelectState,
+        condition: &ast::Expr,
+    ) -> AttemptResult<bool> {
+        let (rows, join_type, on) = match unparenthesized(condition) {
+            ast::Expr::Exists { subquery, negated } => {
+                let rows = only_for_existence(self.bind_subquery(select, subquery, None)?);
+                let join_type = if *negated {
+                    JoinType::LeftAnti
+                } else {
+                    JoinType::LeftSemi
+                };
+                (rows, join_type, None)
+            }
+            other => match AnyComparison::of(other) {
+                Some(test) if test.comparison == Operator::Eq && !test.is_negated => {
+                    let (values, members) = self.bind_operands(select, &test)?;
+                    let on = all_equal(values, &members);
+                    (members, JoinType::LeftSemi, Some(on))
+                }
+                _ => return Ok(false),
+            },
+        };
+        select.rows = dependent_join(self, select.rows.clone(), rows, join_type, on)?;
+        Ok(true)
+    }
+
+    /// Binds a subquery, which must have `width` fields if that is given.
+    fn bind_subquery(
+        &mut self,
+        select: &mut SelectState,
+        query: &ast::Query,
+        width: Option<usize>,
+    ) -> AttemptResult<Relation> {
+        let mut scope = select.scope.clone();
+        // Only an item that has been bound is sure to be of use here.
+        for position in 0..select.usable_items {
+            let name = select.items[position].name.clone();
+            if select.items[position].value.is_some()
+                && !scope.has(&name)
+                && mentions(query, |used| is_same_name(used, &name))
+            {
+                let value = self.alias_value(select, position)?;
+                let column = match value {
+                    Expr::Column(column) => column,
+                    Expr::Literal(..) => {
+                        let name = self.binder.hidden_names.labelled(&name);
+                        select.add_column(self.binder, value, name)?
+                    }
+                    _ => continue,
+                };
+                let data_type = select.rows.type_of(&column.clone().into())?;
+                scope.fields.push(ScopeField::new(name, column, data_type));
+            }
         }
-        None => Ok(Expr::ScalarSubquery(subquery)),
-    }
-}
-
-fn only_column(subquery: &Subquery) -> AttemptResult<Expr> {
-    let schema = subquery.subquery.schema();
-    match schema.fields().len() {
-        1 => Ok(schema.qualified_field(0).into()),
-        count => {
-            let message = format!("this subquery must have one field, and has {count}");
-            Err(Error::mistake(message).into())
+        if let Some(groups) = &mut scope.grouped {
+            *groups = Arc::clone(select.rows.plan.schema());
+        }
+        let around = select.around.inside(scope);
+        let table = self.without_traps(|this| this.bind_query(query, &around))?;
+        select.lineage.add_lookup(&table.lineage);
+        let found = table.rows.fields.len();
+        match width {
+            Some(wanted) if wanted != found => {
+                let wanted = match wanted {
+                    1 => "one field".into(),
+                    count => format!("{count} fields"),
+                };
+                let message = format!("this subquery must have {wanted}, and has {found}");
+                Err(Error::mistake(message).into())
+            }
+            _ => Ok(table.rows),
         }
     }
-}
 
-fn correlated_total(subquery: &Subquery) -> AttemptResult<Option<Total>> {
-    if is_correlated(&subquery.subquery) {
-        Total::of(&subquery.subquery)
-    } else {
-        Ok(None)
+    /// Joins a subquery that has one row for each outer row, and returns its fields.
+    fn join_one_row(
+        &mut self,
+        select: &mut SelectState,
+        mut row: Relation,
+    ) -> AttemptResult<Vec<Expr>> {
+        let fields = row.exprs();
+        row.order.keys.clear();
+        select.rows = dependent_join(self, select.rows.clone(), row, JoinType::Inner, None)?;
+        Ok(fields)
     }
-}
 
-/// An expression of the outer query for `value`, which is computed of the total's aggregate.
-fn value_of_total(
-    binder: &mut Binder,
-    subquery: &Subquery,
-    total: Total,
-    value: Expr,
-) -> AttemptResult<Expr> {
-    if !value.any_column_refs() && !value.contains_outer() {
-        return Ok(value);
+    /// Computes aggregates of a subquery for each outer row, and returns their columns.
+    fn join_total(
+        &mut self,
+        select: &mut SelectState,
+        rows: Relation,
+        calls: Vec<Expr>,
+    ) -> AttemptResult<Vec<Expr>> {
+        let names = &mut self.binder.hidden_names;
+        let calls = calls.into_iter();
+        let calls = calls.map(|call| call.alias(names.labelled("subquery")));
+        let calls = calls.collect();
+        let total = self.without_traps(|this| aggregate(this.binder, rows, Vec::new(), calls))?;
+        self.join_one_row(select, total)
     }
-    let value = value.alias(binder.hidden_names.fresh());
-    let plan = total.into_plan(vec![value], &mut binder.hidden_names)?;
-    Ok(Expr::ScalarSubquery(subquery.with_plan(Arc::new(plan))))
-}
 
-/// Drops what cannot change whether a subquery has a row, but would restrict how it can be tied to
-/// the outer row: its choice of columns, its order, `DISTINCT` and `LIMIT 1`.
-fn only_for_existence(subquery: &Subquery) -> Subquery {
-    let mut plan = &*subquery.subquery;
-    loop {
-        match plan {
-            LogicalPlan::Projection(_) | LogicalPlan::Sort(_) | LogicalPlan::Distinct(_) => {}
-            LogicalPlan::Limit(limit)
-                if limit.skip.is_none() && limit.fetch.as_deref() == Some(&lit(1i64)) => {}
-            _ => return subquery.with_plan(Arc::new(plan.clone())),
+    /// A join would repeat the outer row for each row of the subquery, so a second is an error.
+    fn scalar_subquery(
+        &mut self,
+        select: &mut SelectState,
+        query: &ast::Query,
+    ) -> AttemptResult<Expr> {
+        let mut rows = self.bind_subquery(select, query, Some(1))?;
+        if !has_one_row(&rows.plan) {
+            let RelationField { column, ambiguity } = rows.fields.remove(0);
+            let first = self.binder.hidden_names.fresh();
+            let rows_name = self.binder.hidden_names.fresh();
+            // The call has no order, since it matters only if there is one row.
+            let calls = vec![
+                first_value(column.into(), Vec::new()).alias(&first),
+                count(lit(1i64)).alias(&rows_name),
+            ];
+            let total = Aggregate::try_new(Arc::new(rows.plan), Vec::new(), calls)?;
+            self.binder.record(WideOperator::Aggregate);
+            rows = Relation::unordered(LogicalPlan::Aggregate(total));
+            rows.fields.clear();
+            rows.order.keys.clear();
+            let only_value = Required::expr(
+                Column::new_unqualified(first).into(),
+                col(Column::new_unqualified(rows_name)).lt_eq(lit(1i64)),
+                "a subquery that stands for one value has several rows",
+            );
+            let only_value = only_value.alias(self.binder.hidden_names.labelled("subquery"));
+            rows = self.without_traps(|this| add_column(this.binder, rows, only_value))?;
+            rows.fields[0].ambiguity = ambiguity;
         }
-        plan = plan.inputs()[0];
+        Ok(self.join_one_row(select, rows)?.remove(0))
     }
+
+    /// `ARRAY(SELECT …)`, which is an empty list if there are no rows.
+    fn list_of_subquery(
+        &mut self,
+        select: &mut SelectState,
+        query: &ast::Query,
+    ) -> AttemptResult<Expr> {
+        let rows = self.bind_subquery(select, query, Some(1))?;
+        let element = rows.fields[0].expr();
+        let empty = ScalarValue::new_list_nullable(&[], &rows.type_of(&element)?);
+        let list = self.join_total(select, rows, vec![array_agg(element)])?;
+        let is_empty = list[0].clone().is_null();
+        Ok(when(is_empty, lit(ScalarValue::List(empty))).otherwise(list[0].clone())?)
+    }
+
+    fn has_rows(&mut self, select: &mut SelectState, rows: Relation) -> AttemptResult<Expr> {
+        let calls = vec![count(lit(1i64))];
+        let mut counts = self.join_total(select, only_for_existence(rows), calls)?;
+        Ok(counts.remove(0).gt(lit(0i64)))
+    }
+
+    fn has_rows_where(
+        &mut self,
+        select: &mut SelectState,
+        rows: &Relation,
+        condition: Expr,
+    ) -> AttemptResult<Expr> {
+        let rows = self.without_traps(|this| filter(this.binder, rows.clone(), condition))?;
+        self.has_rows(select, rows)
+    }
+
+    fn bind_operands(
+        &mut self,
+        select: &mut SelectState,
+        test: &AnyComparison,
+    ) -> AttemptResult<(Vec<Expr>, Relation)> {
+        let mut values = Vec::new();
+        for value in test.values {
+            let mut value = self.bind_value(select, value)?;
+            if value.is_volatile() {
+                let name = self.binder.hidden_names.fresh();
+                value = select.add_column(self.binder, value, name)?.into();
+            }
+            values.push(value);
+        }
+        let members = self.bind_subquery(select, test.query, Some(values.len()))?;
+        Ok((values, members))
+    }
+
+    /// The result is true if some row compares so. Otherwise it is null if some comparison is, and
+    /// else false. No pair of rows is formed to find that out, unless the values are several.
+    fn compare_with_any(
+        &mut self,
+        select: &mut SelectState,
+        test: &AnyComparison,
+    ) -> AttemptResult<Expr> {
+        let (values, mut members) = self.bind_operands(select, test)?;
+        let mut found = None;
+        let row = OuterRow::of(&select.rows.plan);
+        let outer = values
+            .iter()
+            .map(|value| row.seen_from_subquery(value.clone()));
+        let outer = outer.collect::<Result<Vec<_>, _>>()?;
+        if test.comparison == Operator::Eq {
+            members.plan = self.shares.share(self.binder.context, members.plan)?;
+            let is_equal = all_equal(outer.clone(), &members);
+            found = Some(self.has_rows_where(select, &members, is_equal)?);
+        }
+        let (found, unknown) = match (&values[..], found) {
+            ([_, _, ..], Some(found)) => (found, self.may_be_equal(select, outer, &members)?),
+            (_, found) => {
+                let value = &values[0];
+                let member = members.fields[0].expr();
+                let mut calls = vec![count(lit(1i64)), count(member.clone())];
+                // The least or the greatest row decides an inequality.
+                calls.extend(match test.comparison {
+                    Operator::Eq => Vec::new(),
+                    Operator::NotEq => vec![min(member.clone()), max(member)],
+                    Operator::Gt | Operator::GtEq => vec![min(member)],
+                    _ => vec![max(member)],
+                });
+                let total = self.join_total(select, members, calls)?;
+                let bounds = total[2..].iter().cloned();
+                let passed = bounds.map(|bound| binary_expr(value.clone(), test.comparison, bound));
+                let known = when(value.clone().is_null(), lit(0i64)).otherwise(total[1].clone())?;
+                let found = found.or(disjunction(passed)).unwrap_or(lit(false));
+                (found, total[0].clone().gt(known))
+            }
+        };
+        Ok(when(found, lit(!test.is_negated))
+            .when(unknown, lit(ScalarValue::Boolean(None)))
+            .otherwise(lit(test.is_negated))?)
+    }
+
+    /// Whether some row differs from several values in nothing but nulls. One of the two must have
+    /// a null for that, and few do, so each is looked for by itself.
+    fn may_be_equal(
+        &mut self,
+        select: &mut SelectState,
+        values: Vec<Expr>,
+        members: &Relation,
+    ) -> AttemptResult<Expr> {
+        let is_unknown = all_equal(values.clone(), members).is_null();
+        let mut found = lit(false);
+        for side in [values, members.exprs()] {
+            let has_null = disjunction(side.into_iter().map(Expr::is_null));
+            let condition = has_null.unwrap_or(lit(false)).and(is_unknown.clone());
+            found = found.or(self.has_rows_where(select, members, condition)?);
+        }
+        Ok(found)
+    }
+}
+
+fn all_equal(values: Vec<Expr>, members: &Relation) -> Expr {
+    let pairs = values.into_iter().zip(members.exprs());
+    conjunction(pairs.map(|(value, member)| value.eq(member))).unwrap_or(lit(true))
 }

@@ -8,9 +8,10 @@ use datafusion::logical_expr::utils::{find_aggregate_exprs, find_window_exprs};
 use flumen_graph::{Error, Expr};
 
 use crate::bind::binder::Binder;
-use crate::bind::expr::{check_expr, parse_expr};
+use crate::bind::expr::check_expr;
 use crate::bind::primitives::{add_fields, isolate_fallible, project_checked, window};
 use crate::bind::relation::{NamedExprs, Relation, RelationField, check_distinct_names, exprs_of};
+use crate::bind::sql::bind_row_expr;
 use crate::facts::fields_in_expr;
 use crate::restart::AttemptResult;
 
@@ -73,9 +74,10 @@ pub(super) fn derive(
     for (name, value) in values {
         let mut names = fields_in_expr(value);
         names.insert(name.clone());
-        if names
-            .iter()
-            .any(|name| pending_names.contains(&name.to_lowercase()))
+        if value.text().may_hold_query()
+            || names
+                .iter()
+                .any(|name| pending_names.contains(&name.to_lowercase()))
         {
             rows = add_fields(binder, rows, std::mem::take(&mut pending))?;
             pending_names.clear();
@@ -92,10 +94,10 @@ pub(super) fn derive(
 /// A checked value, and the rows with any hidden columns that it reads.
 fn derive_value(
     binder: &mut Binder,
-    mut rows: Relation,
+    rows: Relation,
     value: &Expr,
 ) -> AttemptResult<(Relation, logical_expr::Expr)> {
-    let mut value = parse_expr(binder, &rows, value)?;
+    let (mut rows, mut value) = bind_row_expr(binder, rows, value)?;
     if !find_aggregate_exprs([&value]).is_empty() {
         return Err(
             Error::mistake("`derive` works on each row, so it cannot call an aggregate")

@@ -3,12 +3,14 @@
 use arrow::datatypes::DataType;
 use datafusion::common::{JoinConstraint, JoinType, NullEquality};
 use datafusion::functions::core::expr_fn::coalesce;
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use flumen_graph::{Error, How, Join, Nulls, type_name};
 
 use crate::bind::binder::Binder;
 use crate::bind::expr::{cast_to_common, common_type};
-use crate::bind::primitives::{self, JoinSpec, declare_partitioned, project_checked, repartition};
+use crate::bind::primitives::{
+    self, AsofSpec, JoinSpec, asof_join, declare_partitioned, project_checked, repartition,
+};
 use crate::bind::relation::{NamedExprs, Relation, RelationField, check_distinct_names};
 use crate::restart::AttemptResult;
 
@@ -48,12 +50,20 @@ pub(super) fn join(
     let partitions = (join.how == How::Full && parallelism > 1).then_some(parallelism);
     let (left_rows, left) = prepare_side(binder, left, left_keys, partitions)?;
     let (right_rows, right) = prepare_side(binder, right, right_keys, partitions)?;
-    let rows = primitives::join(
-        binder,
-        left_rows,
-        right_rows,
-        join_spec(join, &left, &right),
-    )?;
+    let mut spec = join_spec(join, &left, &right);
+    let rows = if join.how == How::Asof
+        && let Some((left_time, right_time)) = spec.on.pop()
+    {
+        let spec = AsofSpec {
+            keys: spec.on,
+            time: BinaryExpr::new(left_time.into(), Operator::GtEq, right_time.into()),
+            join_type: spec.join_type,
+            null_equality: spec.null_equality,
+        };
+        asof_join(binder, left_rows, right_rows, spec)?
+    } else {
+        primitives::join(binder, left_rows, right_rows, spec)?
+    };
 
     let merged = merged_keys(&pairs, &left, &right);
     let fields = result_fields(join, &merged, left, right)?;
@@ -151,7 +161,7 @@ fn join_spec(join: &Join, left: &JoinSideColumns, right: &JoinSideColumns) -> Jo
         filter: None,
         join_type: match join.how {
             How::Inner | How::Cross => JoinType::Inner,
-            How::Left => JoinType::Left,
+            How::Left | How::Asof => JoinType::Left,
             How::Right => JoinType::Right,
             How::Full => JoinType::Full,
             How::Semi => JoinType::LeftSemi,

@@ -5,10 +5,11 @@ use flumen_exec::{MAX_PARALLELISM, Operation};
 use flumen_graph::{Error, Expr, SortKey, Step};
 
 use crate::bind::binder::Binder;
-use crate::bind::expr::{check_condition, parse_expr};
+use crate::bind::expr::check_condition;
 use crate::bind::order::{OrderGuarantee, OrderKey};
 use crate::bind::primitives::{self, aggregate, first_rows, keep_where, number_rows, repartition};
 use crate::bind::relation::{Relation, exprs_of, named_exprs_of};
+use crate::bind::sql::bind_row_expr;
 use crate::graph::StepId;
 use crate::restart::AttemptResult;
 
@@ -17,8 +18,8 @@ pub(super) fn filter(
     rows: Relation,
     condition: &Expr,
 ) -> AttemptResult<Relation> {
-    parse_expr(binder, &rows, condition)
-        .and_then(|condition| primitives::filter(binder, rows, condition))
+    bind_row_expr(binder, rows, condition)
+        .and_then(|(rows, condition)| primitives::filter(binder, rows, condition))
         .map_err(|error| error.at(condition.text().location()))
 }
 
@@ -28,9 +29,11 @@ pub(super) fn assert(
     condition: &Expr,
 ) -> AttemptResult<Relation> {
     let require = Operation::Require("the assertion fails".into());
-    parse_expr(binder, &rows, condition)
-        .and_then(|condition| check_condition(binder, &rows, condition))
-        .and_then(|holds| keep_where(binder, rows, require, vec![("condition".into(), holds)]))
+    bind_row_expr(binder, rows, condition)
+        .and_then(|(rows, condition)| {
+            let holds = check_condition(binder, &rows, condition)?;
+            keep_where(binder, rows, require, vec![("condition".into(), holds)])
+        })
         .map_err(|error| error.at(condition.text().location()))
 }
 

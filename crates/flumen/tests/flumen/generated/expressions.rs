@@ -1,7 +1,9 @@
 //! Values of each row, and aggregates of them. None of them can fail.
 
 use super::scope::{QueryGenerator, SqlValue};
-use super::tables::SqlType::{self, Bool, Date, Decimal, Float, Int, Text, Timestamp};
+use super::tables::SqlType::{
+    self, Bool, Date, Decimal, Float, Instant, Int, List, Struct, Text, Timestamp,
+};
 
 pub const COMPARISONS: [&str; 7] = ["=", "=", "<>", "<", "<=", ">", ">="];
 
@@ -18,6 +20,9 @@ fn forms(sql_type: SqlType) -> &'static [&'static str] {
             "length({Text})",
             "year({Date})",
             "hour({Timestamp})",
+            "hour({Instant})",
+            "({List})[2]",
+            "({Struct})['x']",
         ],
         Decimal => &[
             "({Decimal} + {Int})",
@@ -36,12 +41,20 @@ fn forms(sql_type: SqlType) -> &'static [&'static str] {
             "concat({Text}, {Text})",
             "substr({Text}, 1, 1)",
             "CAST({Int} AS VARCHAR)",
+            "({Struct})['y']",
         ],
         Date => &["CAST({Timestamp} AS DATE)", "({Date} + 1)"],
         Timestamp => &[
             "CAST({Date} AS TIMESTAMP)",
             "({Timestamp} + INTERVAL '6 hours')",
+            "({Instant} AT TIME ZONE 'Europe/Berlin')",
         ],
+        Instant => &[
+            "({Instant} + INTERVAL '6 hours')",
+            "CAST({Timestamp} AS TIMESTAMPTZ)",
+        ],
+        List => &["[coalesce({Int}, 0), 1]", "[coalesce({Int}, 2)]"],
+        Struct => &["{'x': coalesce({Int}, 0), 'y': coalesce({Text}, 'a')}"],
         Bool => &[
             "({Bool} AND {Bool})",
             "({Bool} AND {Bool})",
@@ -57,6 +70,7 @@ fn forms(sql_type: SqlType) -> &'static [&'static str] {
             "({Decimal} > 0.255)",
             "({Float} > {Int})",
             "({Date} >= {Timestamp})",
+            "({Instant} > {Timestamp})",
             "(year({Date}) = 2024)",
             "(TRY_CAST({Int} AS TINYINT) > 1)",
             "(CAST({Decimal} AS BIGINT) = 3)",
@@ -67,13 +81,13 @@ fn forms(sql_type: SqlType) -> &'static [&'static str] {
 
 impl QueryGenerator {
     pub fn literal(&mut self, sql_type: SqlType) -> String {
-        if self.chance(0.07) {
+        if sql_type != Struct && self.chance(0.07) {
             return format!("CAST(NULL AS {})", sql_type.name());
         }
         let value = sql_type.value(&mut self.random);
         match sql_type {
             Text => format!("'{value}'"),
-            Date | Timestamp => format!("{} '{value}'", sql_type.name()),
+            Date | Timestamp | Instant => format!("{} '{value}'", sql_type.name()),
             _ if value.starts_with('-') => format!("({value})"),
             _ => value.into(),
         }
@@ -83,6 +97,13 @@ impl QueryGenerator {
         let sql_type = self.pick(scope).sql_type;
         let sql = self.value(scope, sql_type, depth);
         SqlValue { sql, sql_type }
+    }
+
+    /// A list or a struct, which no table has.
+    pub fn nested_value(&mut self, scope: &[SqlValue]) -> SqlValue {
+        let sql_type = self.pick(&[List, Struct]);
+        let form = self.pick(forms(sql_type)).to_owned();
+        SqlValue::new(self.fill(form, scope, 1), sql_type)
     }
 
     /// An expression that is at most `depth` operators deep.
@@ -96,7 +117,7 @@ impl QueryGenerator {
         if sql_type == Bool && self.chance(0.55) {
             return self.comparison(scope, depth - 1);
         }
-        let mut form = if self.chance(0.7) {
+        let form = if self.chance(0.7) {
             self.pick(forms(sql_type)).to_owned()
         } else {
             let conditionals = [
@@ -108,10 +129,14 @@ impl QueryGenerator {
             let conditional = self.pick(&conditionals);
             conditional.replace("{}", &format!("{{{sql_type:?}}}"))
         };
+        self.fill(form, scope, depth - 1)
+    }
+
+    fn fill(&mut self, mut form: String, scope: &[SqlValue], depth: u32) -> String {
         for operand_type in SqlType::ALL {
             let hole = format!("{{{operand_type:?}}}");
             while form.contains(&hole) {
-                form = form.replacen(&hole, &self.value(scope, operand_type, depth - 1), 1);
+                form = form.replacen(&hole, &self.value(scope, operand_type, depth), 1);
             }
         }
         form

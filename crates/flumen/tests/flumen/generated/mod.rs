@@ -1,4 +1,4 @@
-//! Seeded random queries, whose answers must not depend on the optimiser, the parallelism or the
+//! Seeded random queries and flows, whose answers must not depend on the optimiser, the parallelism or the
 //! backend. `.ci/compare_with_duckdb.py` checks the same answers against DuckDB's.
 //!
 //! | Variable | Means |
@@ -9,8 +9,11 @@
 
 mod answer;
 mod expressions;
+mod flows;
+mod from;
 mod oracles;
 mod queries;
 mod scope;
+mod subqueries;
 mod tables;
 mod windows;

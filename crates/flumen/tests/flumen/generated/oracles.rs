@@ -15,8 +15,7 @@ use flumen::{Error, ErrorKind};
 use serde_json::json;
 
 use super::answer::{AnswerRows, rows_of};
-use super::queries::GeneratedQuery;
-use super::scope::QueryGenerator;
+use super::scope::{GeneratedQuery, QueryGenerator};
 use super::tables::write_tables;
 use crate::project::{TestProject, files_under, test_cluster};
 
@@ -40,7 +39,11 @@ fn answers_do_not_depend_on_the_optimiser_the_parallelism_or_the_backend() {
             data_set = DataSet::new(seed / SEEDS_PER_DATA_SET);
         }
         let mut generator = QueryGenerator::new(seed);
-        let query = generator.query();
+        let query = if generator.chance(0.15) {
+            generator.flow()
+        } else {
+            generator.statement()
+        };
         match data_set.check(&query) {
             Ok(rows) if generator.is_portable => data_set.keep(seed, &query, &rows),
             Ok(_) => {}
@@ -63,7 +66,7 @@ fn answers_do_not_depend_on_the_optimiser_the_parallelism_or_the_backend() {
         tally.faults
     );
     assert_eq!(tally.faults, 0);
-    assert!(refused <= 2 + queries / 10, "too many were refused");
+    assert!(refused <= 2 + queries / 100, "too many were refused");
 }
 
 fn seeds() -> Range<u64> {
@@ -194,7 +197,8 @@ impl DataSet {
 fn answer(engine: &Engine, query: &GeneratedQuery) -> Result<AnswerRows, Error> {
     let (sender, receiver) = mpsc::channel();
     let engine = engine.clone();
-    let pipe = Pipe::query(query.sql.as_str(), []);
+    let steps = query.steps.clone();
+    let pipe = steps.unwrap_or_else(|| Pipe::query(query.sql.as_str(), []));
     thread::spawn(move || {
         let batches = pipe.batches(&engine);
         sender.send(batches.and_then(Iterator::collect::<Result<Vec<_>, _>>))

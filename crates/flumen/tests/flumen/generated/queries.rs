@@ -1,25 +1,55 @@
-//! Whole queries: tables, joins, subqueries, groups, set operations and limits.
+//! Whole queries: `WITH`, the clauses of a `SELECT`, set operations and limits.
 
-use super::expressions::COMPARISONS;
-use super::scope::{QueryGenerator, SqlValue, comma_list};
-use super::tables::{FIELDS, SqlType, TABLES};
-
-pub struct GeneratedQuery {
-    pub sql: String,
-    /// The names and types of the result's fields.
-    fields: Vec<SqlValue>,
-    pub is_ordered: bool,
-}
-
-/// A `FROM` clause, or a part of one.
-struct FromClause {
-    sql: String,
-    scope: Vec<SqlValue>,
-    /// Whether a bare `k` is exactly one field, so that `USING (k)` can follow.
-    has_key: bool,
-}
+use super::scope::{GeneratedQuery, QueryGenerator, SqlValue, comma_list};
+use super::tables::SqlType;
 
 impl QueryGenerator {
+    /// A query that may start with `WITH`.
+    pub fn statement(&mut self) -> GeneratedQuery {
+        let mut definitions = Vec::new();
+        while self.nests(0.15) {
+            let name = self.fresh_name("w");
+            let query = if self.chance(0.3) {
+                self.recursion(&name)
+            } else {
+                self.query()
+            };
+            definitions.push(format!("{name} AS ({})", query.sql));
+            self.named.push((name, query.fields));
+        }
+        let mut query = self.query();
+        if !definitions.is_empty() {
+            query.sql = format!("WITH RECURSIVE {} {}", definitions.join(", "), query.sql);
+        }
+        query
+    }
+
+    /// Walks from row to row of a table, a few times or until it finds nothing new.
+    fn recursion(&mut self, name: &str) -> GeneratedQuery {
+        let first = self.file_table();
+        let next = self.file_table();
+        let value = self.pick(&first.scope);
+        let fields = vec![
+            SqlValue::new(self.fresh_name("c"), value.sql_type),
+            SqlValue::new(self.fresh_name("c"), SqlType::Int),
+        ];
+        let [own, depth] = [0, 1].map(|at| format!("{name}.{}", fields[at].sql));
+        let link = self.link(&[SqlValue::new(own, value.sql_type)], &next.scope, 0.2);
+        let found = self.field(&next.scope, value.sql_type);
+        let found = found.unwrap_or_else(|| format!("{name}.{}", fields[0].sql));
+        let (operator, deeper) = if self.chance(0.5) {
+            ("UNION ALL", format!("{depth} + 1"))
+        } else {
+            ("UNION", format!("({depth} + 1) % 2"))
+        };
+        let sql = format!(
+            "SELECT {} AS {}, 0 AS {} FROM {} {operator} \
+             SELECT {found}, {deeper} FROM {name} JOIN {} ON {link} WHERE {depth} < 2",
+            value.sql, fields[0].sql, fields[1].sql, first.sql, next.sql
+        );
+        GeneratedQuery::unordered(sql, fields)
+    }
+
     pub fn query(&mut self) -> GeneratedQuery {
         let mut query = self.select(None);
         while self.nests(0.12) {
@@ -50,11 +80,13 @@ impl QueryGenerator {
 
     /// A SELECT, whose fields have the types of `like` if that is given.
     fn select(&mut self, like: Option<&[SqlValue]>) -> GeneratedQuery {
-        let FromClause { sql, mut scope, .. } = self.joins();
-        let mut clauses = format!(" FROM {sql}");
+        let from = self.joins();
+        let mut scope = from.scope;
+        let mut conditions = Vec::from_iter(self.tie(&scope, 0.3));
         if self.chance(0.55) {
-            clauses += &format!(" WHERE {}", self.condition(&scope));
+            conditions.push(format!("({})", self.condition(&scope)));
         }
+        let mut clauses = String::new();
         let is_grouped = self.chance(0.3);
         if is_grouped {
             scope = self.group(&scope, &mut clauses);
@@ -62,19 +94,24 @@ impl QueryGenerator {
         let mut items = Vec::new();
         let mut fields = Vec::new();
         let mut may_order_ties = true;
+        // The items that later ones, and `WHERE`, may name.
+        let mut aliases = Vec::new();
         for position in 0..like.map_or(1 + self.below(4), <[_]>::len) {
+            let mut is_plain = false;
             let value = if let Some(like) = like {
                 let sql_type = like[position].sql_type;
-                let sql = self.value(&scope, sql_type, 1);
-                SqlValue { sql, sql_type }
+                SqlValue::new(self.value(&scope, sql_type, 1), sql_type)
             } else if self.chance(0.15) {
                 let call = self.window_call(&scope, may_order_ties);
                 may_order_ties = !self.is_portable;
                 call
-            } else if !is_grouped && self.nests(0.12) {
-                self.scalar_subquery(&scope)
+            } else if !is_grouped && self.nests(0.15) {
+                self.subquery_value(&scope)
+            } else if self.chance(0.1) {
+                self.nested_value(&scope)
             } else {
-                self.any_value(&scope, 2)
+                is_plain = !is_grouped;
+                self.any_value(&[&scope[..], &aliases].concat(), 2)
             };
             let name = if position == 0 && value.sql_type == SqlType::Int {
                 "k".into()
@@ -82,14 +119,31 @@ impl QueryGenerator {
                 self.fresh_name("c")
             };
             items.push(format!("{} AS {name}", value.sql));
-            fields.push(SqlValue { sql: name, ..value });
+            let field = SqlValue::new(name, value.sql_type);
+            if is_plain && field.sql != "k" && self.chance(0.4) {
+                aliases.push(field.clone());
+            }
+            fields.push(field);
+        }
+        if !aliases.is_empty() && self.chance(0.4) {
+            conditions.push(self.value(&aliases, SqlType::Bool, 1));
+        }
+        if !conditions.is_empty() {
+            clauses = format!(" WHERE {}{clauses}", conditions.join(" AND "));
+        }
+        if self.chance(0.05) {
+            let call = self.window_call(&scope, false);
+            let test = self.value(&[call.clone()], SqlType::Bool, 1);
+            clauses += &format!(" QUALIFY {test} OR {} IS NULL", call.sql);
         }
         let distinct = if self.chance(0.12) { "DISTINCT " } else { "" };
-        GeneratedQuery {
-            sql: format!("SELECT {distinct}{}{clauses}", items.join(", ")),
-            fields,
-            is_ordered: false,
-        }
+        let select = format!("SELECT {distinct}{}", items.join(", "));
+        let sql = if self.chance(0.1) {
+            format!("FROM {} {select}{clauses}", from.sql)
+        } else {
+            format!("{select} FROM {}{clauses}", from.sql)
+        };
+        GeneratedQuery::unordered(sql, fields)
     }
 
     /// Adds `GROUP BY` and `HAVING`, and returns the keys and some aggregates.
@@ -122,194 +176,5 @@ impl QueryGenerator {
             *clauses += &format!(" HAVING {}", self.value(&values, SqlType::Bool, 1));
         }
         values
-    }
-
-    fn joins(&mut self) -> FromClause {
-        let mut left = self.table();
-        while self.nests(0.4) {
-            if self.chance(0.1) {
-                self.join_lateral(&mut left);
-                continue;
-            }
-            let right = self.table();
-            let kind = self.pick(&["", "", "LEFT ", "LEFT ", "RIGHT ", "FULL ", "CROSS "]);
-            let is_using = kind != "CROSS " && left.has_key && right.has_key && self.chance(0.25);
-            left.scope.retain(|field| field.sql != "k");
-            left.sql += &format!(" {kind}JOIN {}", right.sql);
-            if is_using {
-                left.sql += " USING (k)";
-            } else if kind != "CROSS " {
-                left.sql += &format!(" ON {}", self.link(&left.scope, &right.scope, 0.3));
-                if self.chance(0.35) {
-                    let both = [&left.scope[..], &right.scope].concat();
-                    left.sql += &format!(" AND {}", self.value(&both, SqlType::Bool, 1));
-                }
-            }
-            left.scope.extend(right.scope);
-            left.has_key = is_using;
-            if is_using {
-                left.scope.push(SqlValue {
-                    sql: "k".into(),
-                    sql_type: SqlType::Int,
-                });
-            }
-        }
-        left
-    }
-
-    fn join_lateral(&mut self, left: &mut FromClause) {
-        let is_total = self.chance(0.5);
-        let rows = self.tied_rows(&left.scope, if is_total { 0.0 } else { 0.3 });
-        let value = if is_total {
-            self.aggregate_call(&rows.scope)
-        } else {
-            self.any_value(&rows.scope, 1)
-        };
-        let kind = self.pick(&["", "LEFT "]);
-        let alias = self.fresh_name("a");
-        let subquery = format!("SELECT {} AS v FROM {}", value.sql, rows.sql);
-        left.sql += &format!(" {kind}JOIN LATERAL ({subquery}) {alias} ON true");
-        let sql = format!("{alias}.v");
-        left.scope.push(SqlValue { sql, ..value });
-    }
-
-    /// A comparison of a value of each scope, which is not `=` in the share `unequal` of cases.
-    fn link(&mut self, left: &[SqlValue], right: &[SqlValue], unequal: f64) -> String {
-        let field = self.pick(right);
-        let right = if self.chance(0.8) {
-            field.sql
-        } else {
-            self.value(right, field.sql_type, 1)
-        };
-        let operator = if self.chance(unequal) {
-            self.pick(&["IS NOT DISTINCT FROM", "IS NOT DISTINCT FROM", "<", ">="])
-        } else {
-            "="
-        };
-        format!(
-            "({} {operator} {right})",
-            self.value(left, field.sql_type, 1)
-        )
-    }
-
-    fn table(&mut self) -> FromClause {
-        let (sql, mut scope) = if self.nests(0.35) {
-            let query = self.query();
-            (format!("({})", query.sql), query.fields)
-        } else {
-            let format = self.pick(&["csv", "parquet"]);
-            let fields = FIELDS.map(|(name, sql_type)| SqlValue {
-                sql: name.into(),
-                sql_type,
-            });
-            (
-                format!("'{}/*.{format}'", self.pick(&TABLES)),
-                fields.into(),
-            )
-        };
-        let has_key = scope.iter().any(|field| field.sql == "k");
-        let alias = self.fresh_name("a");
-        // Fewer fields meet each other more often.
-        while scope.len() > 4 {
-            scope.swap_remove(self.below(scope.len()));
-        }
-        for field in &mut scope {
-            field.sql = format!("{alias}.{}", field.sql);
-        }
-        FromClause {
-            sql: format!("{sql} {alias}"),
-            scope,
-            has_key,
-        }
-    }
-
-    fn condition(&mut self, scope: &[SqlValue]) -> String {
-        if !self.nests(0.45) {
-            return self.value(scope, SqlType::Bool, 2);
-        }
-        let not = self.pick(&["", "", "NOT "]);
-        let test = if self.chance(0.3) {
-            let rows = self.tied_rows(scope, 0.3);
-            let having = self.pick(&["", "", "", " HAVING count(*) < 2"]);
-            format!("{not}EXISTS (SELECT 1 FROM {}{having})", rows.sql)
-        } else {
-            let is_scalar = self.chance(0.3);
-            let subquery = if is_scalar || self.chance(0.15) {
-                self.scalar_subquery(scope)
-            } else {
-                self.subquery_of_members(scope)
-            };
-            let operator = match self.below(4) {
-                _ if is_scalar => self.pick(&COMPARISONS).into(),
-                0 => format!("{} {}", self.pick(&COMPARISONS), self.pick(&["ANY", "ALL"])),
-                _ => format!("{not}IN"),
-            };
-            let value = self.value(scope, subquery.sql_type, 1);
-            format!("({value} {operator} {})", subquery.sql)
-        };
-        match self.pick(&["", "", "AND", "OR"]) {
-            "" => test,
-            connective => format!(
-                "{test} {connective} {}",
-                self.value(scope, SqlType::Bool, 1)
-            ),
-        }
-    }
-
-    /// The `FROM` and `WHERE` of a subquery, which mostly refers to the `outer` row.
-    fn tied_rows(&mut self, outer: &[SqlValue], unequal: f64) -> FromClause {
-        let mut rows = self.joins();
-        let mut conditions = Vec::new();
-        let outer: Vec<SqlValue> = outer
-            .iter()
-            .filter(|field| field.sql != "k")
-            .cloned()
-            .collect();
-        if self.chance(0.75) {
-            let field = self.pick(&outer);
-            if let Some(inner) = self.field(&rows.scope, field.sql_type) {
-                let inner = [SqlValue {
-                    sql: inner,
-                    ..field.clone()
-                }];
-                conditions.push(self.link(&[field], &inner, unequal));
-            }
-        }
-        if self.chance(0.4) {
-            conditions.push(self.value(&rows.scope, SqlType::Bool, 1));
-        }
-        if !conditions.is_empty() {
-            rows.sql += &format!(" WHERE {}", conditions.join(" AND "));
-        }
-        rows
-    }
-
-    fn subquery_of_members(&mut self, outer: &[SqlValue]) -> SqlValue {
-        let rows = self.tied_rows(outer, 0.1);
-        let mut group = String::new();
-        let member = match self.below(6) {
-            0 => self.window_call(&rows.scope, true),
-            1 => {
-                group = format!(" GROUP BY {}", self.pick(&rows.scope).sql);
-                self.aggregate_call(&rows.scope)
-            }
-            _ => self.any_value(&rows.scope, 1),
-        };
-        let sql = format!("(SELECT {} FROM {}{group})", member.sql, rows.sql);
-        SqlValue { sql, ..member }
-    }
-
-    fn scalar_subquery(&mut self, outer: &[SqlValue]) -> SqlValue {
-        let rows = self.tied_rows(outer, 0.0);
-        let (value, tail) = if self.chance(0.25) {
-            let tail = format!(" ORDER BY 1{} LIMIT 1", self.direction());
-            (self.any_value(&rows.scope, 1), tail)
-        } else {
-            let total = [self.aggregate_call(&rows.scope)];
-            let having = self.pick(&["count(*) >= 0", "count(*) <> 1", "count(*) > 1"]);
-            (self.any_value(&total, 1), format!(" HAVING {having}"))
-        };
-        let sql = format!("(SELECT {} FROM {}{tail})", value.sql, rows.sql);
-        SqlValue { sql, ..value }
     }
 }

@@ -1,4 +1,4 @@
-//! Three small tables with a field of each type, in which values repeat and are often null.
+//! Three small tables with a field of each plain type, in which values repeat and are often null.
 
 use flumen::prelude::*;
 use rand::prelude::*;
@@ -16,9 +16,15 @@ pub enum SqlType {
     Bool,
     Date,
     Timestamp,
+    /// A timestamp with a zone.
+    Instant,
+    /// A list of ints. Its elements are never null, since engines order those differently.
+    List,
+    /// An int `x` and a text `y`, which are never null either.
+    Struct,
 }
 
-pub const FIELDS: [(&str, SqlType); 9] = [
+pub const FIELDS: [(&str, SqlType); 10] = [
     ("id", SqlType::Int),
     ("k", SqlType::Int),
     ("n", SqlType::Int),
@@ -28,10 +34,11 @@ pub const FIELDS: [(&str, SqlType); 9] = [
     ("flag", SqlType::Bool),
     ("d", SqlType::Date),
     ("ts", SqlType::Timestamp),
+    ("seen", SqlType::Instant),
 ];
 
 impl SqlType {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 10] = [
         Self::Int,
         Self::Decimal,
         Self::Float,
@@ -39,6 +46,9 @@ impl SqlType {
         Self::Bool,
         Self::Date,
         Self::Timestamp,
+        Self::Instant,
+        Self::List,
+        Self::Struct,
     ];
 
     pub fn name(self) -> &'static str {
@@ -50,10 +60,13 @@ impl SqlType {
             Self::Bool => "BOOLEAN",
             Self::Date => "DATE",
             Self::Timestamp => "TIMESTAMP",
+            Self::Instant => "TIMESTAMPTZ",
+            Self::List => "BIGINT[]",
+            Self::Struct => "STRUCT(x BIGINT, y VARCHAR)",
         }
     }
 
-    /// A value as a CSV file has it. The floats are halves, so that their sums are exact in any
+    /// A value as a CSV file has it, or else as SQL does. The floats are halves, so that their sums are exact in any
     /// order.
     pub fn value(self, random: &mut StdRng) -> &'static str {
         let values: &[&str] = match self {
@@ -69,6 +82,18 @@ impl SqlType {
                 "2024-01-01 18:15:00",
                 "2024-01-02 06:00:00",
                 "2024-02-29 12:00:00",
+            ],
+            Self::Instant => &[
+                "2023-12-31 23:30:00+00:00",
+                "2024-01-01 01:00:00+01:00",
+                "2024-01-01 00:00:00+00:00",
+                "2024-03-31 03:30:00+02:00",
+            ],
+            Self::List => &["[1]", "[1, 2]", "[2, 1]", "[3, 0, 3]"],
+            Self::Struct => &[
+                "{'x': 1, 'y': 'a'}",
+                "{'x': 1, 'y': 'B'}",
+                "{'x': 2, 'y': 'a'}",
             ],
         };
         values.choose(random).unwrap()

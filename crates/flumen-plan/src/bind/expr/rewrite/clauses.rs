@@ -2,8 +2,8 @@
 
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, Expr, Fetch, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
-    GroupByWithModifier, Ident, LimitClause, Query, Select, SelectFlavor, SelectItem, Value,
-    WildcardAdditionalOptions,
+    GroupByWithModifier, Ident, LimitClause, PipeOperator, Query, Select, SelectFlavor, SelectItem,
+    Value, WildcardAdditionalOptions,
 };
 
 /// `FROM t` by itself is `SELECT * FROM t`, and `GROUP BY a WITH ROLLUP` is `GROUP BY ROLLUP (a)`.
@@ -12,6 +12,7 @@ pub(super) fn spell_out_select(select: &mut Select) {
         select.flavor = SelectFlavor::Standard;
         select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
     }
+    select.projection.iter_mut().for_each(name_item);
     if let GroupByExpr::Expressions(keys, modifiers) = &mut select.group_by {
         let grouping_sets = match modifiers[..] {
             [GroupByWithModifier::Rollup] => Expr::Rollup,
@@ -20,6 +21,42 @@ pub(super) fn spell_out_select(select: &mut Select) {
         };
         *keys = vec![grouping_sets(keys.drain(..).map(|key| vec![key]).collect())];
         modifiers.clear();
+    }
+}
+
+/// Names an item after its text, before that is rewritten. Such an alias has no span.
+fn name_item(item: &mut SelectItem) {
+    if let SelectItem::UnnamedExpr(expr) = item
+        && let Some(alias) = text_as_name(expr)
+    {
+        let expr = std::mem::replace(expr, Expr::value(Value::Null));
+        *item = SelectItem::ExprWithAlias { expr, alias };
+    }
+}
+
+/// `None` for a field, which keeps the name that it has in its table.
+pub(super) fn text_as_name(expr: &Expr) -> Option<Ident> {
+    let is_field = matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+    (!is_field).then(|| Ident::new(expr.to_string()))
+}
+
+pub(super) fn name_piped_items(query: &mut Query) {
+    for operator in &mut query.pipe_operators {
+        match operator {
+            PipeOperator::Select { exprs } | PipeOperator::Extend { exprs } => {
+                exprs.iter_mut().for_each(name_item);
+            }
+            PipeOperator::Aggregate {
+                full_table_exprs,
+                group_by_expr,
+            } => {
+                for item in full_table_exprs.iter_mut().chain(group_by_expr) {
+                    let item = &mut item.expr;
+                    item.alias = item.alias.take().or_else(|| text_as_name(&item.expr));
+                }
+            }
+            _ => {}
+        }
     }
 }
 

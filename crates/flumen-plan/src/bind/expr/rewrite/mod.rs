@@ -5,9 +5,12 @@ mod clauses;
 mod modifiers;
 mod named_windows;
 mod precedence;
-mod quantified;
+mod tables;
 mod template;
+mod tuples;
 mod unsupported;
 mod visitor;
+mod windows;
 
+pub(crate) use modifiers::{is_aggregate_call, name_of_call};
 pub(crate) use visitor::rewrite_syntax;

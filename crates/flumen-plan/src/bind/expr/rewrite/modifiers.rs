@@ -81,11 +81,21 @@ pub(super) fn check_modifiers(call: &Function, operations: &Operations) -> Resul
 }
 
 /// The name of the function that is called, without quotes.
-pub(super) fn name_of_call(call: &Function) -> String {
+pub(crate) fn name_of_call(call: &Function) -> String {
     match &call.name.0[..] {
         [part] if let Some(name) = part.as_ident() => name.value.to_lowercase(),
         _ => call.name.to_string(),
     }
+}
+
+/// Whether a call makes one value of the rows of a group.
+pub(crate) fn is_aggregate_call(call: &Function, operations: &Operations) -> bool {
+    use FunctionKind::{Aggregate, AggregateAndWindow};
+    call.over.is_none()
+        && matches!(
+            kind_of(call, operations),
+            Some(Aggregate | AggregateAndWindow)
+        )
 }
 
 fn kind_of(call: &Function, operations: &Operations) -> Option<FunctionKind> {

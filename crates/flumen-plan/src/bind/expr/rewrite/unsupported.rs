@@ -5,13 +5,11 @@
 //! adds does not compile until it is known to be obeyed, or is refused.
 
 use datafusion::sql::sqlparser::ast::{
-    Cte, Expr, GroupByExpr, Join, JoinConstraint, JoinOperator, OrderBy, OrderByKind, PipeOperator,
-    Query, Select, SelectItem, SetExpr, TableAlias, TableFactor, TableWithJoins,
+    Cte, Expr, GroupByExpr, Join, JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByKind,
+    PipeOperator, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor, TableWithJoins,
     WildcardAdditionalOptions,
 };
 use flumen_graph::{Error, Result};
-
-use crate::syntax::join_constraint;
 
 fn refusal(what: impl std::fmt::Display) -> Error {
     Error::mistake(format!("a query cannot hold `{what}`"))
@@ -30,7 +28,7 @@ pub(super) fn check_query(query: &Query) -> Result<()> {
         with,
         body,
         order_by,
-        limit_clause: _,
+        limit_clause,
         fetch,
         locks,
         for_clause,
@@ -41,18 +39,22 @@ pub(super) fn check_query(query: &Query) -> Result<()> {
     if let Some(fetch) = fetch {
         return Err(refusal(fetch).with_hint("use `LIMIT`, or `QUALIFY rank() OVER (…) <= n`"));
     }
-    let orders_by_all = match order_by {
-        Some(OrderBy {
-            kind,
-            interpolate: _,
-        }) => matches!(kind, OrderByKind::All(_)),
-        None => false,
+    let (has_fill, has_interpolate) = match order_by {
+        Some(OrderBy { kind, interpolate }) => {
+            let has_fill = matches!(kind, OrderByKind::Expressions(keys)
+                if keys.iter().any(|key| key.with_fill.is_some()));
+            (has_fill, interpolate.is_some())
+        }
+        None => (false, false),
     };
+    let has_limit_by = matches!(limit_clause, Some(LimitClause::LimitOffset { limit_by, .. })
+        if !limit_by.is_empty());
     refuse_present(&[
         (!locks.is_empty() || for_clause.is_some(), "FOR …"),
         (settings.is_some(), "SETTINGS"),
         (format_clause.is_some(), "FORMAT"),
-        (orders_by_all && body.as_select().is_none(), "ORDER BY ALL"),
+        (has_fill || has_interpolate, "WITH FILL"),
+        (has_limit_by, "LIMIT … BY"),
     ])?;
     for cte in with.iter().flat_map(|with| &with.cte_tables) {
         let Cte {
@@ -80,7 +82,7 @@ pub(super) fn check_query(query: &Query) -> Result<()> {
     }
 }
 
-/// DataFusion refuses the operators that it does not know.
+/// The binder refuses the operators that it does not know.
 fn check_pipe_operator(operator: &PipeOperator) -> Result<()> {
     match operator {
         PipeOperator::Select { exprs } | PipeOperator::Extend { exprs } => {
@@ -97,15 +99,7 @@ fn check_pipe_operator(operator: &PipeOperator) -> Result<()> {
             let is_ordered = orders.any(|order| order.asc.is_some() || order.nulls_first.is_some());
             refuse_present(&[(is_ordered, "|> AGGREGATE … ASC or DESC")])
         }
-        PipeOperator::Join(join) => {
-            let constraint = join_constraint(join);
-            let merges_keys = matches!(
-                constraint,
-                Some(JoinConstraint::Using(_) | JoinConstraint::Natural)
-            );
-            refuse_present(&[(merges_keys, "|> JOIN … USING")])?;
-            check_join(join)
-        }
+        PipeOperator::Join(join) => check_join(join),
         _ => Ok(()),
     }
 }
@@ -173,12 +167,11 @@ fn check_item(item: &SelectItem) -> Result<()> {
                 opt_exclude: _,
                 opt_except: _,
                 opt_replace: _,
-                opt_rename,
+                opt_rename: _,
                 opt_alias,
             } = options;
             refuse_present(&[
                 (opt_ilike.is_some(), "* ILIKE"),
-                (opt_rename.is_some(), "* RENAME"),
                 (opt_alias.is_some(), "* AS"),
             ])
         }
@@ -192,10 +185,10 @@ fn check_joins(table: &TableWithJoins) -> Result<()> {
 fn check_join(join: &Join) -> Result<()> {
     let Join {
         relation: _,
-        global,
+        // This stands for `ASOF`.
+        global: _,
         join_operator,
     } = join;
-    refuse_present(&[(*global, "GLOBAL JOIN")])?;
     match join_operator {
         JoinOperator::CrossJoin(JoinConstraint::None) => Ok(()),
         JoinOperator::Join(constraint)
@@ -205,6 +198,8 @@ fn check_join(join: &Join) -> Result<()> {
         | JoinOperator::Right(constraint)
         | JoinOperator::RightOuter(constraint)
         | JoinOperator::FullOuter(constraint)
+        | JoinOperator::Semi(constraint)
+        | JoinOperator::Anti(constraint)
         | JoinOperator::LeftSemi(constraint)
         | JoinOperator::RightSemi(constraint)
         | JoinOperator::LeftAnti(constraint)
@@ -213,14 +208,9 @@ fn check_join(join: &Join) -> Result<()> {
                 .with_hint("for every pair of rows, write `CROSS JOIN`")),
             JoinConstraint::On(_) | JoinConstraint::Using(_) | JoinConstraint::Natural => Ok(()),
         },
-        JoinOperator::Semi(_) => Err(refusal("SEMI JOIN").with_hint("write `LEFT SEMI JOIN`")),
-        JoinOperator::Anti(_) => Err(refusal("ANTI JOIN").with_hint("write `LEFT ANTI JOIN`")),
         JoinOperator::CrossJoin(_) => Err(refusal("CROSS JOIN … ON")),
         JoinOperator::StraightJoin(_) => Err(refusal("STRAIGHT_JOIN")),
-        JoinOperator::AsOf { .. } => Err(refusal("ASOF JOIN")),
-        JoinOperator::CrossApply | JoinOperator::OuterApply => {
-            Err(refusal("APPLY").with_hint("write `JOIN LATERAL`"))
-        }
+        JoinOperator::AsOf { .. } | JoinOperator::CrossApply | JoinOperator::OuterApply => Ok(()),
         JoinOperator::ArrayJoin | JoinOperator::LeftArrayJoin | JoinOperator::InnerArrayJoin => {
             Err(refusal("ARRAY JOIN").with_hint("select `unnest(list)`, or use the step `explode`"))
         }
@@ -229,10 +219,6 @@ fn check_join(join: &Join) -> Result<()> {
 
 pub(super) fn check_table(table: &TableFactor) -> Result<()> {
     let no_sample = || refusal("TABLESAMPLE").with_hint("use the step `sample`");
-    let no_function = || {
-        Error::mistake("a query cannot call a table function")
-            .with_hint("write a file's path in single quotes, as in FROM 'data.csv'")
-    };
     match table {
         TableFactor::Table {
             sample: Some(_), ..
@@ -240,11 +226,10 @@ pub(super) fn check_table(table: &TableFactor) -> Result<()> {
         | TableFactor::Derived {
             sample: Some(_), ..
         } => Err(no_sample()),
-        TableFactor::Table { args: Some(_), .. } => Err(no_function()),
         TableFactor::Table {
             name: _,
             alias,
-            args: None,
+            args,
             with_hints,
             version,
             with_ordinality,
@@ -256,7 +241,11 @@ pub(super) fn check_table(table: &TableFactor) -> Result<()> {
             refuse_present(&[
                 (!with_hints.is_empty(), "WITH (…) after a table"),
                 (version.is_some(), "AS OF"),
-                (*with_ordinality, "WITH ORDINALITY"),
+                (*with_ordinality && args.is_none(), "WITH ORDINALITY"),
+                (
+                    args.as_ref().is_some_and(|args| args.settings.is_some()),
+                    "SETTINGS",
+                ),
                 (!partitions.is_empty(), "PARTITION (…)"),
                 (json_path.is_some(), "a path after a table"),
                 (!index_hints.is_empty(), "USE INDEX"),
@@ -278,23 +267,40 @@ pub(super) fn check_table(table: &TableFactor) -> Result<()> {
             array_exprs: _,
             with_offset,
             with_offset_alias: _,
-            with_ordinality,
+            with_ordinality: _,
         } => {
-            refuse_present(&[
-                (*with_offset, "WITH OFFSET"),
-                (*with_ordinality, "WITH ORDINALITY"),
-            ])?;
+            refuse_present(&[(*with_offset, "WITH OFFSET")])?;
             check_alias(alias.as_ref())
         }
-        TableFactor::Pivot { .. } => Err(refusal("PIVOT").with_hint("use the step `crosstab`")),
-        TableFactor::Unpivot { .. } => Err(refusal("UNPIVOT").with_hint("use the step `unpivot`")),
+        TableFactor::Function {
+            lateral: _,
+            name: _,
+            args: _,
+            with_ordinality: _,
+            alias,
+        }
+        | TableFactor::Pivot {
+            table: _,
+            aggregate_functions: _,
+            value_column: _,
+            value_source: _,
+            default_on_null: _,
+            alias,
+        }
+        | TableFactor::Unpivot {
+            table: _,
+            value: _,
+            name: _,
+            columns: _,
+            null_inclusion: _,
+            alias,
+        } => check_alias(alias.as_ref()),
         TableFactor::MatchRecognize { .. } => Err(refusal("MATCH_RECOGNIZE")),
-        TableFactor::TableFunction { .. }
-        | TableFactor::Function { .. }
-        | TableFactor::JsonTable { .. }
-        | TableFactor::OpenJsonTable { .. }
-        | TableFactor::XmlTable { .. }
-        | TableFactor::SemanticView { .. } => Err(no_function()),
+        TableFactor::TableFunction { .. } => Err(refusal("TABLE(…)")),
+        TableFactor::JsonTable { .. } => Err(refusal("JSON_TABLE")),
+        TableFactor::OpenJsonTable { .. } => Err(refusal("OPENJSON")),
+        TableFactor::XmlTable { .. } => Err(refusal("XMLTABLE")),
+        TableFactor::SemanticView { .. } => Err(refusal("SEMANTIC_VIEW")),
     }
 }
 

@@ -4,108 +4,110 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query, Select,
-    SetExpr, TableFactor, Value, VisitMut, VisitorMut,
+    SetExpr, Spanned, TableFactor, Value, VisitMut, VisitorMut,
 };
-use flumen_graph::{Error, Operations, Result};
+use flumen_graph::{Error, Operations, Result, SqlText};
 
-use super::clauses::{lift_null_treatment, spell_out_fetch, spell_out_path, spell_out_select};
+use super::clauses::{
+    lift_null_treatment, name_piped_items, spell_out_fetch, spell_out_path, spell_out_select,
+};
 use super::modifiers::{check_modifiers, name_of_call};
 use super::named_windows::resolve_windows;
 use super::precedence::fix_precedence;
-use super::quantified::{compare_with_all, compare_with_any};
+use super::tables::spell_out_table;
 use super::template::fill_template;
+use super::tuples::spell_out_tuples;
 use super::unsupported::{check_expr_syntax, check_query, check_select, check_table};
+use super::windows::spell_out_window_call;
 use crate::functions::{Implementation, find_function};
 use crate::syntax::call_of;
 
-/// Rewrites a tree in place. One of the `operations` hides a shorthand of the same name.
-pub(crate) fn rewrite_syntax(tree: &mut impl VisitMut, operations: &Operations) -> Result<()> {
-    let mut rewriter = SyntaxRewriter {
-        operations,
-        null_matters: vec![false],
-    };
-    match tree.visit(&mut rewriter) {
-        ControlFlow::Continue(()) => Ok(()),
-        ControlFlow::Break(error) => Err(error),
-    }
+/// Rewrites the tree of `text` in place. One of the `operations` hides a shorthand of the same name.
+pub(crate) fn rewrite_syntax(
+    tree: &mut impl VisitMut,
+    operations: &Operations,
+    text: &SqlText,
+) -> Result<()> {
+    let mut rewriter = SyntaxRewriter { operations, text };
+    tree.visit(&mut rewriter).break_value().map_or(Ok(()), Err)
 }
 
 struct SyntaxRewriter<'a> {
     operations: &'a Operations,
-    /// For each node on the way down, whether it tells a null operand from a false one. A `WHERE`
-    /// does not, even through `AND` and `OR`, but `NOT` does.
-    null_matters: Vec<bool>,
+    text: &'a SqlText,
 }
 
 impl VisitorMut for SyntaxRewriter<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        self.null_matters.push(false);
         spell_out_fetch(query);
+        name_piped_items(query);
+        let mut outcome = check_query(query);
         if let SetExpr::Select(select) = &*query.body {
-            stop_on_error(resolve_windows(&mut query.order_by, &select.named_window))?;
+            outcome = outcome.and(resolve_windows(&mut query.order_by, &select.named_window));
         }
-        stop_on_error(check_query(query))
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
-        self.null_matters.pop();
-        ControlFlow::Continue(())
+        self.stop_on_error(query, outcome)
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         spell_out_select(select);
+        let mut outcome = check_select(select);
         if !select.named_window.is_empty() {
             let definitions = select.named_window.clone();
-            stop_on_error(resolve_windows(select, &definitions))?;
+            outcome = outcome.and(resolve_windows(select, &definitions));
         }
-        stop_on_error(check_select(select))
+        self.stop_on_error(select, outcome)
     }
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
-        stop_on_error(check_table(table))
+        let outcome = check_table(table).and_then(|()| spell_out_table(table));
+        self.stop_on_error(table, outcome)
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         spell_out_path(expr);
         lift_null_treatment(expr);
-        stop_on_error(match expr {
+        let outcome = match &*expr {
+            Expr::Function(call) if is_clause_in_disguise(call) => Ok(()),
             Expr::Function(call) => check_modifiers(call, self.operations),
             _ => check_expr_syntax(expr),
-        })?;
-        let is_connective = matches!(
-            expr,
-            Expr::Nested(_)
-                | Expr::BinaryOp {
-                    op: BinaryOperator::And | BinaryOperator::Or,
-                    ..
-                }
-        );
-        self.null_matters
-            .push(!is_connective || self.null_matters_here());
-        ControlFlow::Continue(())
+        };
+        let outcome = outcome.and_then(|()| spell_out_tuples(expr));
+        spell_out_window_call(expr);
+        self.stop_on_error(expr, outcome)
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        self.null_matters.pop();
         fix_precedence(expr);
         match self.replacement(expr) {
             Ok(Some(replacement)) => *expr = replacement,
             Ok(None) => {}
-            Err(error) => return ControlFlow::Break(error),
+            Err(error) => return self.stop_on_error(expr, Err(error)),
         }
         ControlFlow::Continue(())
     }
 }
 
-fn stop_on_error(outcome: Result<()>) -> ControlFlow<Error> {
-    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+/// `ARRAY(SELECT …)` and `COLUMNS(…)` are no functions, and are bound with their query.
+fn is_clause_in_disguise(call: &Function) -> bool {
+    let is_subquery = matches!(call.args, FunctionArguments::Subquery(_));
+    let is_plain = call.over.is_none() && call.filter.is_none() && call.within_group.is_empty();
+    is_plain && name_of_call(call) == if is_subquery { "array" } else { "columns" }
 }
 
 impl SyntaxRewriter<'_> {
-    fn null_matters_here(&self) -> bool {
-        self.null_matters.last() == Some(&true)
+    fn stop_on_error(&self, node: &impl Spanned, outcome: Result<()>) -> ControlFlow<Error> {
+        match outcome {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(error) => {
+                let named = error.unknown_name().map(|name| self.text.locate(name));
+                ControlFlow::Break(match named {
+                    Some(location) => error.at(&location),
+                    None => self.text.point_at(node.span(), error),
+                })
+            }
+        }
     }
 
     fn replacement(&self, expr: &Expr) -> Result<Option<Expr>> {
@@ -133,28 +135,6 @@ impl SyntaxRewriter<'_> {
             } => {
                 let arguments = vec![*time_zone.clone(), *timestamp.clone()];
                 Ok(Some(call_of("timezone", arguments)))
-            }
-            Expr::InSubquery {
-                expr: value,
-                subquery,
-                negated,
-            } if *negated || self.null_matters_here() => {
-                compare_with_any(value, &BinaryOperator::Eq, subquery, *negated)
-            }
-            Expr::AnyOp {
-                left,
-                compare_op,
-                right,
-                ..
-            } if let Expr::Subquery(subquery) = &**right => {
-                compare_with_any(left, compare_op, subquery, false)
-            }
-            Expr::AllOp {
-                left,
-                compare_op,
-                right,
-            } if let Expr::Subquery(subquery) = &**right => {
-                compare_with_all(left, compare_op, subquery)
             }
             Expr::Function(call) => self.expand_shorthand(call),
             _ => Ok(None),

@@ -1,0 +1,287 @@
+//! Respells the forms of SQL that the parser does not know, and refuses the words of other dialects
+//! that it would take for an alias, and so ignore.
+
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+
+use crate::Error;
+
+/// The standard `PIVOT` has no place for the keys that `GROUP BY` lists in DuckDB's. They go after
+/// its `DEFAULT ON NULL`, as the arguments of a call of this name.
+pub const PIVOT_GROUPS: &str = "__pivot_groups";
+
+/// Kinds of join that are not available.
+const UNKNOWN_JOINS: [&str; 5] = ["positional", "paste", "global", "any", "all"];
+
+/// A mistake, with its place in the text.
+type TokenResult<T> = Result<T, (Span, Error)>;
+
+pub(crate) fn spell_out(tokens: Vec<TokenWithSpan>) -> TokenResult<Vec<TokenWithSpan>> {
+    let tokens = spell_out_words(&tokens)?;
+    if tokens
+        .iter()
+        .any(|token| is_keyword(token, &[Keyword::PIVOT, Keyword::UNPIVOT]))
+    {
+        spell_out_pivots(tokens)
+    } else {
+        Ok(tokens)
+    }
+}
+
+pub(crate) fn is_keyword(token: &TokenWithSpan, keywords: &[Keyword]) -> bool {
+    matches!(&token.token, Token::Word(word) if keywords.contains(&word.keyword))
+}
+
+/// Whether a token is this word, in any letter case and with no quotes.
+fn is_word(token: &TokenWithSpan, wanted: &str) -> bool {
+    matches!(&token.token, Token::Word(word)
+        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+}
+
+/// The tokens for some keywords and symbols, which have spaces between them.
+fn words(text: &str, span: Span) -> impl Iterator<Item = TokenWithSpan> {
+    text.split(' ').map(move |word| {
+        let token = match word {
+            "(" => Token::LParen,
+            ")" => Token::RParen,
+            "*" => Token::Mul,
+            _ => Token::make_keyword(word),
+        };
+        TokenWithSpan::new(token, span)
+    })
+}
+
+fn spell_out_words(tokens: &[TokenWithSpan]) -> TokenResult<Vec<TokenWithSpan>> {
+    let end = TokenWithSpan::new_eof();
+    let has_match_condition = tokens
+        .iter()
+        .any(|token| is_keyword(token, &[Keyword::MATCH_CONDITION]));
+    let mut spelled: Vec<TokenWithSpan> = Vec::new();
+    for (position, token) in tokens.iter().enumerate() {
+        let next = |ahead: usize| tokens.get(position + ahead).unwrap_or(&end);
+        if let Some(number) = spelled.last_mut()
+            && extend_number(number, token)?
+        {
+            continue;
+        }
+        let follows_value = spelled.last().is_some_and(ends_value);
+        let starts_join = follows_value && starts_join(next(1), next(2));
+        let replacement = match &token.token {
+            Token::Comma if follows_value && ends_list(next(1), next(2)) => continue,
+            // The parser knows only Snowflake's `ASOF`, but notes a `GLOBAL` before any join.
+            _ if starts_join && is_word(token, "asof") && !has_match_condition => "GLOBAL",
+            _ if starts_join && UNKNOWN_JOINS.iter().any(|kind| is_word(token, kind)) => {
+                let error = Error::mistake(format!("a query cannot hold `{token} JOIN`"));
+                let hint = "number the rows with `row_number()`, and join with `ON`";
+                return Err((token.span, error.with_hint(hint)));
+            }
+            _ if follows_value && next(1).token != Token::LParen && is_word(token, "isnull") => {
+                "IS NULL"
+            }
+            _ if follows_value && is_word(token, "notnull") => "IS NOT NULL",
+            Token::LParen
+                if matches!(&spelled[..], [.., call, filter]
+                    if call.token == Token::RParen && is_keyword(filter, &[Keyword::FILTER]))
+                    && !is_keyword(next(1), &[Keyword::WHERE]) =>
+            {
+                "( WHERE"
+            }
+            _ => {
+                spelled.push(token.clone());
+                continue;
+            }
+        };
+        spelled.extend(words(replacement, token.span));
+    }
+    Ok(spelled)
+}
+
+/// The tokenizer cuts `1_000.5` into `1`, `_000` and `.5`. Returns whether `part` has been added to
+/// the number before it.
+fn extend_number(number: &mut TokenWithSpan, part: &TokenWithSpan) -> TokenResult<bool> {
+    let Token::Number(digits, _) = &mut number.token else {
+        return Ok(false);
+    };
+    if number.span.end != part.span.start || number.span == part.span {
+        return Ok(false);
+    }
+    let is_digits =
+        |group: &str| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit());
+    match &part.token {
+        Token::Number(fraction, _) if fraction.starts_with('.') => digits.push_str(fraction),
+        Token::Word(word) if word.quote_style.is_none() && word.keyword == Keyword::NoKeyword => {
+            let groups = word.value.strip_prefix('_');
+            if !groups.is_some_and(|groups| groups.split('_').all(is_digits)) {
+                let error = Error::mistake(format!("`{digits}{word}` is not a number"));
+                let hint = "write only digits, or put `AS` before a name";
+                return Err((number.span, error.with_hint(hint)));
+            }
+            digits.push_str(&word.value.replace('_', ""));
+        }
+        _ => return Ok(false),
+    }
+    number.span.end = part.span.end;
+    Ok(true)
+}
+
+/// Whether a token may be the end of a value or a table, so that an alias may follow.
+fn ends_value(token: &TokenWithSpan) -> bool {
+    use Keyword::{
+        AND, AS, BY, CASE, DISTINCT, ELSE, FROM, HAVING, JOIN, NOT, ON, OR, SELECT, THEN, WHEN,
+        WHERE,
+    };
+    let openers = [
+        AND, AS, BY, CASE, DISTINCT, ELSE, FROM, HAVING, JOIN, NOT, ON, OR, SELECT, THEN, WHEN,
+        WHERE,
+    ];
+    match token.token {
+        Token::Word(_) => !is_keyword(token, &openers),
+        Token::RParen | Token::RBracket | Token::RBrace | Token::Number(..) => true,
+        Token::SingleQuotedString(_) | Token::Placeholder(_) => true,
+        _ => false,
+    }
+}
+
+fn starts_join(first: &TokenWithSpan, second: &TokenWithSpan) -> bool {
+    use Keyword::{FULL, INNER, JOIN, LEFT, RIGHT};
+    is_keyword(first, &[JOIN])
+        || (is_keyword(first, &[INNER, LEFT, RIGHT, FULL]) && second.token != Token::LParen)
+}
+
+/// Whether a comma before these tokens ends its list.
+fn ends_list(first: &TokenWithSpan, second: &TokenWithSpan) -> bool {
+    use Keyword::{BY, GROUP, HAVING, ORDER, WHERE};
+    let closers = [
+        Token::RParen,
+        Token::RBracket,
+        Token::RBrace,
+        Token::SemiColon,
+    ];
+    closers.contains(&first.token)
+        || is_keyword(first, &[WHERE, HAVING])
+        || (is_keyword(first, &[GROUP, ORDER]) && is_keyword(second, &[BY]))
+        || (is_keyword(first, &[Keyword::LIMIT]) && matches!(second.token, Token::Number(..)))
+}
+
+/// Rewrites DuckDB's statements `PIVOT t ON …` and `UNPIVOT t ON …` in the standard's form, from the
+/// last to the first, so that one inside another is done before it.
+fn spell_out_pivots(mut tokens: Vec<TokenWithSpan>) -> TokenResult<Vec<TokenWithSpan>> {
+    use Keyword::{EXCEPT, INTERSECT, LIMIT, OFFSET, ON, ORDER, PIVOT, UNION, UNPIVOT};
+    for start in (0..tokens.len()).rev() {
+        let is_at_query =
+            start == 0 || [Token::LParen, Token::RParen].contains(&tokens[start - 1].token);
+        if !is_at_query || !is_keyword(&tokens[start], &[PIVOT, UNPIVOT]) {
+            continue;
+        }
+        let rest = &tokens[start + 1..];
+        let length = find_outside_brackets(rest, |token| {
+            [Token::RParen, Token::SemiColon].contains(&token.token)
+                || is_keyword(token, &[ORDER, LIMIT, OFFSET, UNION, EXCEPT, INTERSECT])
+        });
+        let (table, Some(clauses)) = split_at(&rest[..length], &[ON]) else {
+            continue;
+        };
+        // After a table, the standard's form has a `FOR` in its brackets.
+        let inside = table.get(1..).unwrap_or_default();
+        let is_standard = split_at(&inside[..closing(inside)], &[Keyword::FOR])
+            .1
+            .is_some()
+            || table
+                .first()
+                .is_some_and(|word| is_keyword(word, &[Keyword::INCLUDE, Keyword::EXCLUDE]));
+        if is_standard {
+            continue;
+        }
+        let span = tokens[start].span;
+        let mut spelled = Vec::from_iter(words("SELECT * FROM", span));
+        spelled.extend_from_slice(table);
+        if is_keyword(&tokens[start], &[PIVOT]) {
+            push_pivot(&mut spelled, clauses, span);
+        } else {
+            push_unpivot(&mut spelled, clauses, span)?;
+        }
+        tokens.splice(start..=start + length, spelled);
+    }
+    Ok(tokens)
+}
+
+/// `clauses` are `columns [IN (values)] [USING aggregates] [GROUP BY keys]`.
+fn push_pivot(spelled: &mut Vec<TokenWithSpan>, clauses: &[TokenWithSpan], span: Span) {
+    let (clauses, keys) = split_at(clauses, &[Keyword::GROUP]);
+    let (clauses, calls) = split_at(clauses, &[Keyword::USING]);
+    let (columns, values) = split_at(clauses, &[Keyword::IN]);
+    let mut push = |before: &str, tokens: &[TokenWithSpan]| {
+        spelled.extend(words(before, span));
+        spelled.extend_from_slice(tokens);
+    };
+    match calls {
+        Some(calls) => push("PIVOT (", calls),
+        None => push("PIVOT ( count ( * )", &[]),
+    }
+    push("FOR (", columns);
+    match values {
+        Some(values) => push(") IN", values),
+        None => push(") IN ( ANY )", &[]),
+    }
+    if let Some([_by, keys @ ..]) = keys {
+        push(&format!("DEFAULT ON NULL ( {PIVOT_GROUPS} ("), keys);
+        push(") )", &[]);
+    }
+    push(")", &[]);
+}
+
+/// `clauses` are `fields [INTO NAME name VALUE values]`.
+fn push_unpivot(
+    spelled: &mut Vec<TokenWithSpan>,
+    clauses: &[TokenWithSpan],
+    span: Span,
+) -> TokenResult<()> {
+    let (fields, names) = split_at(clauses, &[Keyword::INTO]);
+    let defaults =
+        ["name", "value"].map(|name| TokenWithSpan::new(Token::make_word(name, Some('"')), span));
+    let (name, values) = match names {
+        None => (&defaults[0], &defaults[1..]),
+        Some([first, name, second, values @ ..])
+            if is_word(first, "name") && is_keyword(second, &[Keyword::VALUE, Keyword::VALUES]) =>
+        {
+            (name, values)
+        }
+        Some(_) => return Err((span, Error::mistake("write `INTO NAME name VALUE value`"))),
+    };
+    spelled.extend(words("UNPIVOT ( (", span));
+    spelled.extend_from_slice(values);
+    spelled.extend(words(") FOR", span));
+    spelled.push(name.clone());
+    spelled.extend(words("IN (", span));
+    spelled.extend_from_slice(fields);
+    spelled.extend(words(") )", span));
+    Ok(())
+}
+
+/// The tokens before a keyword that is outside all brackets, and those after it if it is there.
+fn split_at<'t>(
+    tokens: &'t [TokenWithSpan],
+    keywords: &[Keyword],
+) -> (&'t [TokenWithSpan], Option<&'t [TokenWithSpan]>) {
+    let position = find_outside_brackets(tokens, |token| is_keyword(token, keywords));
+    (&tokens[..position], tokens.get(position + 1..))
+}
+
+/// The position of the bracket that closes one before the tokens, or else their length.
+fn closing(tokens: &[TokenWithSpan]) -> usize {
+    find_outside_brackets(tokens, |token| token.token == Token::RParen)
+}
+
+/// The position of the first token that passes `test`, or else the length.
+fn find_outside_brackets(tokens: &[TokenWithSpan], test: impl Fn(&TokenWithSpan) -> bool) -> usize {
+    let mut depth = 0;
+    for (position, token) in tokens.iter().enumerate() {
+        match token.token {
+            _ if depth == 0 && test(token) => return position,
+            Token::LParen => depth += 1,
+            Token::RParen => depth -= 1,
+            _ => {}
+        }
+    }
+    tokens.len()
+}
