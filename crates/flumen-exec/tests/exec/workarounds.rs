@@ -117,15 +117,6 @@ async fn a_message_is_cut_to_its_first_sentence() {
 }
 
 #[tokio::test]
-async fn a_subquery_that_did_not_become_a_join_is_recognised() {
-    let query = "SELECT EXISTS (SELECT 1 FROM t AS u WHERE u.id = t.value) FROM t";
-    assert_eq!(
-        error(query).await.message(),
-        "this subquery cannot be planned"
-    );
-}
-
-#[tokio::test]
 async fn a_node_is_named_by_the_start_of_its_line() {
     let session = session_with_table();
     let setting = "SET datafusion.optimizer.prefer_hash_join = false";

@@ -39,14 +39,19 @@ macro_rules! slt_files {
 
 slt_files![
     aggregates,
+    asof_joins,
     conditions,
     dates,
     errors,
     joins,
+    names,
     numbers,
     order,
+    pivots,
+    recursion,
     set_operations,
     subqueries,
+    table_functions,
     types,
     windows,
 ];
