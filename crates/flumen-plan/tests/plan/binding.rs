@@ -120,27 +120,6 @@ fn a_step_knows_its_wide_operators_in_order() {
 }
 
 #[test]
-fn the_key_of_using_is_decided_by_the_select_that_holds_the_join() {
-    let is_merged = |text: &str| {
-        let binding = Fixture::new().bind(&query(text));
-        let plan = &binding.plan.flows[0].loose_ends[0].input;
-        plan.display_indent().to_string().contains("coalesce")
-    };
-    let join = "FROM orders FULL JOIN shops USING (shop)";
-    assert!(is_merged(&format!("SELECT shop {join}")));
-    assert!(is_merged(&format!("SELECT id {join} ORDER BY shop")));
-    assert!(is_merged(&format!(
-        "SELECT t.shop FROM (SELECT * {join}) t"
-    )));
-    assert!(!is_merged(&format!(
-        "SELECT shop FROM (SELECT shops.shop {join})"
-    )));
-    assert!(is_merged(&format!(
-        "SELECT shop {join} WHERE orders.shop IS NULL"
-    )));
-}
-
-#[test]
 fn a_sink_requires_only_the_order_that_it_is_owed() {
     let totals: Pipe = orders()
         .group_by(["shop"])

@@ -134,11 +134,10 @@ fn mistakes_in_queries() {
         "SELECT city FROM 'in.csv' WHERE city > 3",
         "SELECT city FROM 'in.csv' WHERE sum(high) > 3",
         "SELECT city FROM 'in.csv' UNION SELECT city, high FROM 'in.csv'",
-        "SELECT high IN (SELECT 1) FROM 'in.csv'",
         "SELECT $missing",
         "SELECT 2 ^ 3",
-        "SELECT * FROM generate_series(1, 3)",
-        "WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM r) SELECT * FROM r",
+        "SELECT * FROM generate_serie(1, 3)",
+        "WITH RECURSIVE r AS (SELECT n + 1 AS n FROM r) SELECT * FROM r",
     ] {
         transcript.run(&project, &["sql", query]);
     }

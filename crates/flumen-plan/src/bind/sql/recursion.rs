@@ -22,7 +22,7 @@ use crate::restart::AttemptResult;
 use crate::syntax::reads_table;
 
 /// A recursion that goes on for longer, or makes more rows, is taken to have no end.
-const MAX_ROUNDS: u32 = 10_000;
+const MAX_ROUNDS: u32 = 2_000;
 const MAX_ROWS: usize = 100_000_000;
 /// A type can widen only a few times, as from null to int to decimal to float.
 const MAX_WIDENINGS: usize = 4;
