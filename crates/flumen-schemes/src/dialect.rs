@@ -126,6 +126,11 @@ impl Dialect {
         !self.delimiter.is_empty() || self.sheet.is_some() || !self.widths.is_empty()
     }
 
+    /// Whether [`Self::separator`] alone cuts a record into its values, outside quotes.
+    pub(crate) fn has_plain_separator(&self) -> bool {
+        self.sheet.is_some() || (self.delimiter.len() == 1 && self.escape.is_none())
+    }
+
     /// A byte that stands between the values in the text of a table's record.
     pub(crate) fn separator(&self) -> u8 {
         match self.delimiter.bytes().next() {

@@ -53,15 +53,19 @@ impl Layout {
     }
 
     /// Whether a record is a row of the header. Files that were put end to end may each bring a
-    /// byte order mark, and quote in their own way.
+    /// byte order mark, and have their own quotes, spaces and letter case.
     pub(crate) fn repeats_header(&self, record: &[u8]) -> bool {
         let record = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record);
-        let is_text = |byte: &u8| *byte != b'"';
-        let text = || record.iter().copied().filter(is_text);
-        self.header
-            .iter()
-            .any(|row| row.bytes().filter(is_text).eq(text()))
+        let is_repeat =
+            |row: &String| significant_bytes(row.as_bytes()).eq(significant_bytes(record));
+        self.header.iter().any(is_repeat)
     }
+}
+
+/// The bytes of a header's text that any repeat of it has, in lower case.
+pub(crate) fn significant_bytes(header: &[u8]) -> impl Iterator<Item = u8> {
+    let bytes = header.iter().filter(|byte| !matches!(byte, b'"' | b' '));
+    bytes.map(u8::to_ascii_lowercase)
 }
 
 /// A column of one file.

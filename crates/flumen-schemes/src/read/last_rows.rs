@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use flumen_base::{ErrorKind, Result};
 use flumen_kernels::TextCell;
 
-use super::footer::{ColumnSums, Footer, LAST_ROWS, LastRow, find_footer};
+use super::footer::{ColumnSums, Footer, LAST_ROWS, LastRow, SumLimit, find_footer};
 use super::pruning::GroupFilter;
 use crate::grid::{Grid, RecordSpan};
 use crate::layout::{Layout, SplitMode};
@@ -40,10 +40,10 @@ pub(super) struct FooterReader<'a> {
 impl FooterReader<'_> {
     /// The file's footer. A file with a fault has none here, and its real read reports the fault.
     pub fn read(&self) -> Result<Option<Footer>> {
-        let add_up = |end, columns: &[usize], label| self.add_up(end, columns, label);
+        let add_up = |end, columns: &[usize], limit| self.add_up(end, columns, limit);
         match self
             .last_rows()
-            .and_then(|rows| find_footer(&rows, self.layout.dialect.keeps_totals, &add_up))
+            .and_then(|rows| find_footer(&rows, &self.layout.dialect, &add_up))
         {
             Err(error) if error.kind() == ErrorKind::Data => Ok(None),
             result => result,
@@ -101,7 +101,9 @@ impl FooterReader<'_> {
                     None => count_line_ends(record.text(&grid.bytes)),
                 };
                 next_line = Some(line + 1 + inner_lines as u64);
-                last.push_back(self.last_row(grid, record, row, after_gap));
+                if !self.layout.repeats_header(record.text(&grid.bytes)) {
+                    last.push_back(self.last_row(grid, record, row, after_gap));
+                }
             }
             last.drain(..last.len().saturating_sub(LAST_ROWS));
             ControlFlow::Continue(())
@@ -148,14 +150,13 @@ impl FooterReader<'_> {
         [point, comma].map(|number| number.map(RoundedNumber::from))
     }
 
-    /// Sums `columns` over the records before `end`. It gives up at a record that has no value in
-    /// the column `label`.
-    fn add_up(
-        &self,
-        end: u64,
-        columns: &[usize],
-        label: Option<usize>,
-    ) -> Result<Option<ColumnSums>> {
+    /// Sums `columns` over the records before `end`.
+    fn add_up(&self, end: u64, columns: &[usize], limit: SumLimit) -> Result<Option<ColumnSums>> {
+        let (label, largest) = match limit {
+            SumLimit::None => (None, f64::INFINITY),
+            SumLimit::BlankIn(column) => (Some(column), f64::INFINITY),
+            SumLimit::Above(largest) => (None, largest),
+        };
         let mut above = ColumnSums {
             rows: 0,
             sums: vec![[0.0; 2]; columns.len()],
@@ -165,7 +166,7 @@ impl FooterReader<'_> {
         let place = |column: usize| wanted.partition_point(|other| *other < column);
         let label = label.map(place);
         let places: Vec<usize> = columns.iter().copied().map(place).collect();
-        let mut lacks_label = false;
+        let mut has_reached_limit = false;
         self.for_each_grid(self.layout.body.start, wanted, |grid| {
             for (row, &record) in grid.records.iter().enumerate() {
                 if position(self.layout, grid, record) >= end {
@@ -175,8 +176,10 @@ impl FooterReader<'_> {
                     continue;
                 }
                 let text = |place: usize| grid.columns[place][row].text(&grid.bytes);
-                if label.is_some_and(|label| trim(text(label)).is_empty()) {
-                    lacks_label = true;
+                if label.is_some_and(|label| trim(text(label)).is_empty())
+                    || above.sums[0].iter().any(|sum| *sum > largest)
+                {
+                    has_reached_limit = true;
                     return ControlFlow::Break(());
                 }
                 above.rows += 1;
@@ -189,6 +192,6 @@ impl FooterReader<'_> {
             }
             ControlFlow::Continue(())
         })?;
-        Ok((!lacks_label).then_some(above))
+        Ok((!has_reached_limit).then_some(above))
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod filter;
 mod footer;
+mod footer_signs;
 pub(crate) mod group_keys;
 mod last_rows;
 mod non_records;

@@ -8,17 +8,17 @@ use std::sync::Arc;
 
 use flumen_base::Result;
 
-use super::footer::{Footer, LAST_ROWS, may_label_total, opens_note};
+use super::footer::Footer;
+use super::footer_signs::may_end_in_footer;
 use super::last_rows::{FooterReader, position};
 use super::outcome::SkippedRows;
 use crate::description::FileDescription;
-use crate::grid::{Grid, RecordSpan};
-use crate::layout::SplitMode;
+use crate::grid::Grid;
+use crate::layout::{SplitMode, significant_bytes};
 use crate::limits::FOOTER_BYTES;
 use crate::scheme::Scheme;
 use crate::source::Source;
 use crate::values::rules::ValueRules;
-use crate::values::trim::trim;
 
 pub(super) struct NonRecordFilter {
     file: Arc<FileDescription>,
@@ -60,7 +60,9 @@ impl NonRecordFilter {
             return Ok(());
         }
         let layout = &self.file.layout;
-        if !self.has_looked && (self.starts_late || self.may_end_in_footer(grid)) {
+        if !self.has_looked
+            && (self.starts_late || may_end_in_footer(grid, layout, rules, self.skipped.empty > 0))
+        {
             let reader = FooterReader {
                 scheme,
                 source,
@@ -100,15 +102,23 @@ impl NonRecordFilter {
         let layout = &self.file.layout;
         // Comparing the first two bytes rules out nearly every record at little cost.
         let occurs = |header: &String| {
-            let mut text = header.bytes().filter(|byte| *byte != b'"');
+            let mut text = significant_bytes(header.as_bytes());
             let (Some(first), Some(second)) = (text.next(), text.next()) else {
                 return true;
             };
-            let openings =
-                [[first, second], [b'"', first], [b'"'; 2], [0xef, 0xbb]].map(u16::from_le_bytes);
+            // One bit tells a letter's cases apart, so it is set in all that is compared.
+            let folded = |opening: [u8; 2]| u16::from_le_bytes(opening) | 0x2020;
+            let openings = [
+                [first, second],
+                [first, b' '],
+                [b'"', first],
+                [b'"'; 2],
+                [0xef, 0xbb],
+            ];
+            let openings = openings.map(folded);
             grid.records.iter().any(|record| {
                 let opening = grid.bytes[record.start as usize..].first_chunk();
-                opening.is_some_and(|opening| openings.contains(&u16::from_le_bytes(*opening)))
+                opening.is_some_and(|opening| openings.contains(&folded(*opening)))
                     && layout.repeats_header(record.text(&grid.bytes))
             })
         };
@@ -117,36 +127,5 @@ impl NonRecordFilter {
             grid.retain_records(|_, text| !layout.repeats_header(text));
             self.skipped.headers += (before - grid.records.len()) as u64;
         }
-    }
-
-    /// Whether one of the grid's last rows may be the first of a footer.
-    fn may_end_in_footer(&self, grid: &Grid) -> bool {
-        let layout = &self.file.layout;
-        // The values of fixed-width text are set apart by spaces.
-        let separator = layout.dialect.separator();
-        let unquoted = |cell| trim(trim(cell).strip_prefix(b"\"").unwrap_or(cell));
-        let is_blank = |cell: &[u8]| trim(cell).iter().all(|byte| *byte == b'"');
-        let cells = |record: &RecordSpan| record.text(&grid.bytes).split(|byte| *byte == separator);
-        let lacks_label = |record: &RecordSpan| cells(record).take(1).all(is_blank);
-        let last = &grid.records[grid.records.len().saturating_sub(LAST_ROWS)..];
-        let may_have_gap = self.skipped.empty > 0 || layout.dialect.comment.is_some();
-        let is_suspect = |record: &RecordSpan| {
-            let is_alone = || {
-                let blanks = cells(record).rev().take_while(|cell| is_blank(cell));
-                blanks.count() + 1 >= layout.columns.len()
-                    || separator == b' '
-                    || layout.dialect.delimiter.len() > 1
-            };
-            cells(record).any(may_label_total)
-                || opens_note(unquoted(record.text(&grid.bytes)))
-                || (may_have_gap && is_alone())
-        };
-        let blanks = |record| cells(record).filter(|cell| is_blank(cell)).count();
-        let mut blanks = last.iter().rev().map(blanks);
-        !grid.rejects.is_empty()
-            || blanks.next().unwrap_or(0) > blanks.next().unwrap_or(0)
-            || last.iter().filter(|record| lacks_label(record)).count() == 1
-            || (separator == b' ' && last.iter().any(lacks_label))
-            || last.iter().any(is_suspect)
     }
 }

@@ -119,7 +119,23 @@ impl FieldMatching {
             }
             check_fields(self.fields.len())?;
         }
+        self.mark_strangers();
         Ok(())
+    }
+
+    /// One record cannot show that its keys are usual. But if it has none of the keys that other
+    /// files have, it is more likely a service's error message than one of their records.
+    fn mark_strangers(&mut self) {
+        let fullest = self.distinct.iter().max_by_key(|header| header.usual.len());
+        let Some(fullest) = fullest.filter(|header| !header.usual.is_empty()) else {
+            return;
+        };
+        let known = fullest.fields.clone();
+        for header in &mut self.distinct {
+            if header.fields.is_disjoint(&known) {
+                header.usual = header.fields.clone();
+            }
+        }
     }
 
     /// Marks as case-sensitive the names that occur in two letter cases among `names`.

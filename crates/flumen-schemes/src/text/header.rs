@@ -47,6 +47,13 @@ impl SampleRow<'_> {
             .map_or(0, |last| last + 1)
     }
 
+    /// Whether both rows have the same values, in any letter case.
+    pub fn has_names_of(&self, other: &SampleRow<'_>) -> bool {
+        let mut pairs = self.values().zip(other.values());
+        self.values().count() == other.values().count()
+            && pairs.all(|(own, other)| own.eq_ignore_ascii_case(other))
+    }
+
     /// The row's line and first values, for a message. `skipped_lines` are above the sample.
     pub fn quoted(&self, skipped_lines: usize) -> String {
         let values = self.values().take(4).collect::<Vec<_>>().join(&b", "[..]);

@@ -1,5 +1,5 @@
-//! Finds what stands among a table's first records and is none: a total above them, subtotals, or
-//! the header of a second table.
+//! Finds what stands among a table's first records and is none: more of the header, a total above
+//! them, subtotals, or a second table.
 //!
 //! [`check_records`] is a pure function of a sample. Such rows may be wanted, as a category `Total`
 //! is in much of official statistics, so it never leaves one out. It returns an error that asks.
@@ -9,8 +9,10 @@ use flumen_graph::ReadOptions;
 use flumen_kernels::TextCell;
 
 use super::header::SampleRow;
-use super::titles::{has_only_names, heads_typed_column, rows_below};
-use super::totals::{NumberReadings, RoundedNumber, TotalLabel, is_bare_total, worded_label};
+use super::titles::{COMPARED_ROWS, has_only_names, heads_typed_column, rows_below};
+use super::totals::{
+    NumberReadings, RoundedNumber, TotalLabel, is_bare_total, is_convincing, worded_label,
+};
 use crate::values::classify::amounts;
 use crate::values::rules::ValueRules;
 
@@ -32,6 +34,9 @@ pub(crate) fn check_records(
     }
     // The sample may reach the end of the file, and so hold the lines that `footer` leaves out.
     let records = &records[..records.len().saturating_sub(options.footer.unwrap_or(0))];
+    if options.fields.is_none() && options.skip.is_none() {
+        check_header(header, records)?;
+    }
     // With `fields`, the user has said what the rows are.
     if options.fields.is_none()
         && let Some(second) = second_header(header, records)
@@ -52,8 +57,47 @@ pub(crate) fn check_records(
         let problem = format!("{} {problem}", total.quoted(skipped_lines));
         return Err(Error::data(problem).with_hint(
             "a sum would count those rows twice: set `keep_totals: true`, and leave the totals out \
-             with a `filter` where they are not wanted",
+             with a `filter`; or set `footer` if the table ends there",
         ));
+    }
+    Ok(())
+}
+
+/// Fails if the header seems to go on in the first records, or to belong to tables side by side.
+fn check_header(header: &[SampleRow<'_>], records: &[SampleRow<'_>]) -> Result<()> {
+    if let [row] = header {
+        let names: Vec<&[u8]> = row.values().collect();
+        let repeats = |width: usize| {
+            let mut tables = names.chunks(width);
+            names[0] != names[1] && tables.all(|table| table == &names[..width])
+        };
+        if (2..=names.len() / 2).any(repeats) {
+            let problem = format!(
+                "{} repeats its names, so several tables seem to stand side by side",
+                row.quoted(0)
+            );
+            return Err(Error::data(problem).with_hint(format!(
+                "set `skip: {}` to read them as one, with `_2` after a repeated name",
+                row.line
+            )));
+        }
+    }
+    let unlabelled = records.iter().take_while(|row| !row.has(0)).count();
+    let (upper, below) = records.split_at(unlabelled);
+    let below = &below[..below.len().min(COMPARED_ROWS)];
+    let is_more_header =
+        |row: &SampleRow<'_>| has_only_names(row, below) && heads_typed_column(row, below);
+    if !header.is_empty()
+        && below.iter().all(|row| row.has(0))
+        && upper.iter().all(is_more_header)
+        && let Some(last) = upper.last()
+    {
+        let problem = format!("the header seems to go on as far as {}", last.quoted(0));
+        return Err(Error::data(problem).with_hint(format!(
+            "name the fields with `fields` and set `skip: {}`; or set `skip: {}` if it does not",
+            last.line + 1,
+            header[0].line
+        )));
     }
     Ok(())
 }
@@ -72,7 +116,11 @@ fn second_header<'r, 'a>(
     let starts_table = |index: &usize| {
         let (above, row) = (&records[index - 1], &records[*index]);
         let shared_names = row.values().take(LABEL_COLUMNS).filter(is_name).count();
-        let has_title = gaps_are_rare && above.after_gap && above.values().count() == 1;
+        let is_repeat = || header.iter().any(|own| own.has_names_of(row));
+        // Each page of a report may have the title and the header again.
+        let is_page = header.first().is_some_and(|own| own.line > 0) && shared_names > 0;
+        let has_title = ((gaps_are_rare && above.after_gap) || (is_page && is_repeat()))
+            && above.values().count() == 1;
         let follows_gap = gaps_are_rare && row.after_gap;
         let below = rows_below(records, *index);
         if !(has_title || follows_gap || shared_names > 0)
@@ -83,9 +131,8 @@ fn second_header<'r, 'a>(
             return false;
         }
         // A repeat of the header is skipped anyway, but its title would be read as a record.
-        let is_repeat = header.iter().any(|own| own.values().eq(row.values()));
         has_title
-            || !is_repeat
+            || !is_repeat()
                 && (heads_typed_column(row, below) || shared_names + usize::from(follows_gap) > 1)
     };
     let index = (1..records.len()).find(starts_table)?;
@@ -187,8 +234,6 @@ fn amounts_after_label(
 
 /// Whether a row's numbers are the sums of `run`. The less its label says, the more must agree.
 fn adds_up(candidate: TotalCandidate, row: &[NumberReadings], run: &[Vec<NumberReadings>]) -> bool {
-    /// A smaller whole number is often the sum of its neighbours by chance.
-    const CONVINCING_TOTAL: f64 = 100.0;
     if run.len() < 2 {
         return false;
     }
@@ -203,9 +248,6 @@ fn adds_up(candidate: TotalCandidate, row: &[NumberReadings], run: &[Vec<NumberR
             None => misses += 1,
         }
     }
-    let is_convincing = |total: &RoundedNumber| {
-        total.value.abs() * 10f64.powi(total.scale as i32) > CONVINCING_TOTAL
-    };
     match candidate.label {
         // A row of totals often has averages or shares too.
         TotalLabel::Stated => !matches.is_empty() && 2 * matches.len() >= misses,

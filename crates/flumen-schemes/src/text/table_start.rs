@@ -15,6 +15,7 @@ use super::first_row::{FirstRow, first_row_role};
 use super::header::SampleRow;
 use super::titles::{column_kind, count_titles, has_only_names, rows_below, table_among_titles};
 use crate::excerpt::excerpt;
+use crate::values::amount::is_unit;
 use crate::values::classify::kind_of;
 use crate::values::flags::ValueKind;
 use crate::values::shape::is_placeholder;
@@ -149,6 +150,9 @@ fn is_lower_header(rows: &[SampleRow<'_>], index: usize) -> bool {
     {
         return true;
     }
+    if has_only_units(lower, below) && lower.cells.len() == upper.cells.len() {
+        return true;
+    }
     if !has_only_names(lower, below) {
         return false;
     }
@@ -180,6 +184,22 @@ fn is_lower_header(rows: &[SampleRow<'_>], index: usize) -> bool {
         _ => !has_label || has_groups,
     };
     is_evident && upper.values().count() > 1 && lower.cells.len() == upper.cells.len()
+}
+
+/// Whether a row has units above the columns of numbers, and elsewhere nothing or a dash.
+fn has_only_units(row: &SampleRow<'_>, below: &[SampleRow<'_>]) -> bool {
+    let is_label = |column: usize| {
+        let label = row.cell(0).to_ascii_lowercase();
+        column == 0 && matches!(&label[..], b"unit" | b"units")
+    };
+    let columns = (0..row.cells.len()).filter(|column| row.has(*column));
+    let mut words = columns
+        .filter(|column| !is_placeholder(row.cell(*column)) && !is_label(*column))
+        .peekable();
+    words.peek().is_some()
+        && words.all(|column| {
+            is_unit(row.cell(column)) && column_kind(below, column) == ValueKind::Number
+        })
 }
 
 /// The names that a header of two rows gives. One row is enough if it tells the columns apart.

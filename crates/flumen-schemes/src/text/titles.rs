@@ -9,7 +9,7 @@ use crate::values::flags::ValueKind;
 use crate::values::shape::{is_placeholder, is_year};
 
 /// How many rows below a candidate header are compared with it.
-const COMPARED_ROWS: usize = 10;
+pub(super) const COMPARED_ROWS: usize = 10;
 
 /// The rows with which the row `index` is compared.
 pub(super) fn rows_below<'r, 'a>(rows: &'r [SampleRow<'a>], index: usize) -> &'r [SampleRow<'a>] {

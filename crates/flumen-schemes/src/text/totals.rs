@@ -3,30 +3,13 @@
 use crate::values::number::ParsedNumber;
 
 /// Words with which the label of a total starts or ends.
-const TOTAL_WORDS: [&str; 23] = [
-    "total",
-    "totals",
-    "subtotal",
-    "totale",
-    "totaal",
-    "totalt",
-    "totaux",
-    "sum",
-    "summe",
-    "summa",
-    "suma",
-    "gesamt",
-    "gesamtsumme",
-    "gesamtergebnis",
-    "insgesamt",
-    "razem",
-    "ogółem",
-    "yhteensä",
-    "итого",
-    "всего",
-    "合計",
-    "合计",
-    "总计",
+#[rustfmt::skip]
+const TOTAL_WORDS: &[&str] = &[
+    "total", "totals", "subtotal", "totale", "totales", "totali", "totaal", "totalt", "totaux",
+    "sum", "summe", "summa", "suma", "somme", "soma", "zwischensumme", "gesamt", "gesamtsumme",
+    "gesamtergebnis", "insgesamt", "razem", "ogółem", "celkem", "összesen", "ukupno", "toplam",
+    "yhteensä", "σ", "σύνολο", "итого", "всего", "усього", "المجموع", "合計", "合计", "总计", "総計",
+    "小計", "小计", "합계",
 ];
 /// Whole labels that are as good as those words.
 const SUMMARY_LABELS: [&str; 2] = ["average", "mean"];
@@ -62,6 +45,12 @@ impl RoundedNumber {
     }
 }
 
+/// Whether a total of this size is unlikely to equal a sum of its neighbours by chance.
+pub(crate) fn is_convincing(total: &RoundedNumber) -> bool {
+    const LARGEST_BY_CHANCE: f64 = 30.0;
+    total.value.abs() * 10f64.powi(total.scale as i32) > LARGEST_BY_CHANCE
+}
+
 impl From<ParsedNumber> for RoundedNumber {
     fn from(number: ParsedNumber) -> Self {
         Self {
@@ -75,9 +64,9 @@ impl From<ParsedNumber> for RoundedNumber {
 pub(crate) fn worded_label(cell: &[u8]) -> Option<TotalLabel> {
     let mut words = words_of(cell)?;
     let first = words.next()?;
-    let is_stated = is_among(first, &TOTAL_WORDS)
+    let is_stated = is_among(first, TOTAL_WORDS)
         || match words.next_back() {
-            Some(last) => is_among(last, &TOTAL_WORDS),
+            Some(last) => is_among(last, TOTAL_WORDS),
             None => is_among(first, &SUMMARY_LABELS),
         };
     if is_stated {
@@ -89,7 +78,7 @@ pub(crate) fn worded_label(cell: &[u8]) -> Option<TotalLabel> {
 
 /// Whether a cell says "total" and nothing else, unlike the name `Total Recall`.
 pub(crate) fn is_bare_total(cell: &[u8]) -> bool {
-    let is_total = |word| is_among(word, &TOTAL_WORDS) || is_among(word, &["grand"]);
+    let is_total = |word| is_among(word, TOTAL_WORDS) || is_among(word, &["grand"]);
     words_of(cell).is_some_and(|mut words| words.all(is_total))
 }
 

@@ -28,6 +28,16 @@ pub(super) fn unit_length(text: &[u8]) -> Option<usize> {
     }
 }
 
+/// Whether `text` is a currency or a common unit of measure, and nothing else.
+pub(crate) fn is_unit(text: &[u8]) -> bool {
+    #[rustfmt::skip]
+    const MEASURES: &[&str] = &[
+        "°C", "°F", "cm", "days", "ft", "g", "h", "ha", "hPa", "Hz", "kg", "km", "km/h", "kW", "kWh",
+        "lb", "m", "m/s", "m2", "m3", "mg", "min", "ml", "mm", "ms", "MW", "pcs", "ppm", "s",
+    ];
+    unit_length(text) == Some(text.len()) || MEASURES.iter().any(|unit| unit.as_bytes() == text)
+}
+
 /// The amount without its currency or `%`, and with a minus in front if it is negative. Returns
 /// `None` if there is nothing to take off. Whether the rest is a number is for the caller to check.
 pub(super) fn bare_number(amount: &[u8]) -> Option<Vec<u8>> {

@@ -1,6 +1,6 @@
 //! Parses text into typed values, and collects the statistics that types are inferred from.
 
-mod amount;
+pub(crate) mod amount;
 pub(crate) mod classify;
 pub(crate) mod conform;
 pub(crate) mod convert;

@@ -1,6 +1,6 @@
 //! JSON as services send it: records inside a wrapper, GeoJSON, and rows that are arrays.
 
-use crate::driver::file;
+use crate::driver::{file, files};
 
 #[test]
 fn a_plain_wrapper_is_asked_about() {
@@ -139,4 +139,12 @@ fn a_list_after_an_object_of_metadata_is_selected_by_its_position() {
     assert_eq!(read(nested, "[1].rows").read().text(), "3");
     read(r#"[{"message": "no such series"}]"#, "[1]").refuses(&["`records`"]);
     read(r#"{"rows": []}"#, "[1]").refuses(&["`records`"]);
+}
+
+#[test]
+fn an_error_message_among_files_of_records_is_asked_about() {
+    let source = |other| files(&[("a.json", r#"[{"n": 1}, {"n": 2}]"#), ("b.json", other)]);
+    let refusals = |other| source(other).read().table.refusals;
+    assert!(refusals(r#"{"error": "slow down"}"#)[0].is_some());
+    assert!(refusals(r#"{"n": 3, "late": true}"#)[0].is_none());
 }

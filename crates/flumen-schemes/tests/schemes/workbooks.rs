@@ -188,6 +188,7 @@ fn a_binary_workbook_keeps_its_dates_and_codes() {
 fn a_sheet_that_may_go_on_with_the_table_is_asked_about() {
     for second in [
         &["oats|3", "rye|4"][..],
+        &["crop|tons|field|sown", "oats|3|east|May"],
         &["crop|tons", "oats|3", "rye|4", "Subtotal|7", "peas|1"],
     ] {
         let sheets = [sheet("A", &["crop|tons", "hay|1"]), sheet("B", second)];
@@ -208,4 +209,13 @@ fn a_subtotal_in_a_sheet_is_asked_about() {
     source.refuses(&["line 4", "keep_totals"]);
     let kept = source.with(r#""keep_totals": true, "sheet": "2024""#);
     assert_eq!(kept.read().rows.num_rows(), 4);
+}
+
+#[test]
+fn a_total_of_formulas_that_were_never_worked_out_is_left_out() {
+    let lines = ["crop|tons", "oats|3", "rye|4", "Total|=SUM(B2:B3)"];
+    assert_eq!(
+        workbook([sheet("A", &lines)]).read().text(),
+        "oats|3; rye|4"
+    );
 }

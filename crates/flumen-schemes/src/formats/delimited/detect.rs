@@ -10,6 +10,7 @@ use flumen_graph::ReadOptions;
 
 use super::grammar;
 use super::grammar::RawValue;
+use super::other_formats::refuse_other_formats;
 use super::syntax::unclosed_quote;
 use crate::dialect::Dialect;
 use crate::layout::{Column, Layout};
@@ -77,34 +78,6 @@ pub(super) fn detect_layout(
         return Err(unclosed_quote().context("the first row"));
     }
     best.into_layout(sample.text, start, hints).map(Some)
-}
-
-/// Refuses what a failed download leaves under the name of a table.
-fn refuse_other_formats(text: &[u8]) -> Result<()> {
-    const OPENINGS: [(&str, &str); 8] = [
-        ("<!doctype html", "an html page"),
-        ("<html", "an html page"),
-        ("<head>", "an html page"),
-        ("<table", "an html page"),
-        ("<?xml", "XML"),
-        ("{\"", "JSON"),
-        ("[{\"", "JSON"),
-        ("version https://git-lfs", "a pointer of Git LFS"),
-    ];
-    let mut text = text.trim_ascii_start();
-    while text.starts_with(b"<!--")
-        && let Some(end) = memchr::memmem::find(text, b"-->")
-    {
-        text = text[end + "-->".len()..].trim_ascii_start();
-    }
-    for (opening, what) in OPENINGS {
-        let start = text.get(..opening.len());
-        if start.is_some_and(|start| start.eq_ignore_ascii_case(opening.as_bytes())) {
-            return Err(Error::data(format!("it is {what}, and not delimited text"))
-                .with_hint("check that it was downloaded rightly, or set `format`"));
-        }
-    }
-    Ok(())
 }
 
 /// The delimiter that a first line such as `sep=;` announces to spreadsheets, and that line's

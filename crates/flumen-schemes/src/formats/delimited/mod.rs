@@ -2,6 +2,7 @@
 
 mod detect;
 mod grammar;
+mod other_formats;
 pub(crate) mod scheme;
 mod syntax;
 mod write;

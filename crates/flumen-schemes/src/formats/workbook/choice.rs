@@ -66,7 +66,9 @@ impl SheetCandidate {
             return self.kind == other.kind && self.columns == other.columns;
         }
         let shared = self.header.intersection(&other.header).count();
-        shared > 0 && 3 * shared >= 2 * self.header.len().max(other.header.len())
+        // A later month may have gained columns.
+        let has_all_of_one = shared > 1 && shared == self.header.len().min(other.header.len());
+        has_all_of_one || 3 * shared >= 2 * self.header.len().max(other.header.len())
     }
 }
 
