@@ -153,6 +153,17 @@ impl Run {
         )
     }
 
+    /// As [`explain`](Self::explain), for a pipe that an action runs, which is never a check.
+    pub fn explain_pipe(&mut self, pipe: &Pipe) -> Result<Explanation> {
+        let flow = Flow::new("pipe").tail(pipe);
+        self.driver.run(
+            &[&flow],
+            Purpose::Flows,
+            AttemptKind::Explain,
+            |executor, context| dry_run::explain(&flow, executor, context),
+        )
+    }
+
     /// What building a flow would take. This saves nothing, and runs only the small sides of joins.
     pub fn estimate(&mut self, flow: &Flow) -> Result<Workload> {
         let (lowered, purpose) = self.lower(flow)?;

@@ -2,7 +2,7 @@
 
 use flumen_engine::{Batches, Engine, Summary};
 use flumen_exec::Explanation;
-use flumen_graph::{Flow, Pipe, Result, count, from_batch};
+use flumen_graph::{Pipe, Result, count, from_batch};
 use serde::de::DeserializeOwned;
 
 /// Runs a pipe now, whether or not anything has changed, and publishes the sinks and traps in it.
@@ -68,8 +68,7 @@ impl Actions for Pipe {
     }
 
     fn explain(&self, engine: &Engine) -> Result<Explanation> {
-        let flow = Flow::new("pipe").tail(self);
-        let explanation = engine.start().explain(&flow)?;
+        let explanation = engine.start().explain_pipe(self)?;
         explanation.on(&*engine.settings().backend)
     }
 }
