@@ -13,6 +13,9 @@ use flumen_incremental::code_hash;
 use flumen_plan::{StepFacts, step_facts};
 use flumen_tables::is_standard_input;
 
+/// What stands before the keyed hash of a secret, in place of a parameter's value.
+const HASH_PREFIX: &str = "secret #";
+
 /// Everything besides the input files that decides what a flow writes.
 pub(crate) struct FlowFingerprint {
     /// The [`EPOCH`] of the program that computes the flow.
@@ -63,15 +66,18 @@ impl FlowFingerprint {
             index_of_pipe.insert(pipe, steps.len() - 1);
         }
         let secrets = secret_params(flow);
-        let params = flow
-            .params()
-            .iter()
-            .filter(|(name, _)| !secrets.contains(*name));
-        let params = params.map(|(name, value)| (name.clone(), value.to_string()));
+        let mut params = BTreeMap::new();
+        for (name, value) in flow.params() {
+            if let Some(secret) = value.as_secret() {
+                params.insert(name.clone(), format!("{HASH_PREFIX}{}", digest(secret)?));
+            } else if !secrets.contains(name) {
+                params.insert(name.clone(), value.to_string());
+            }
+        }
         Ok(Self {
             epoch: EPOCH.clone(),
             timezone: settings.timezone.clone(),
-            params: params.collect(),
+            params,
             steps,
         })
     }
@@ -112,9 +118,12 @@ impl FlowFingerprint {
             if let Some(before) = old.params.get(name)
                 && before != value
             {
-                changes.push(format!(
-                    "the parameter `{name}` changed from {before} to {value}"
-                ));
+                let is_secret = value.starts_with(HASH_PREFIX) || before.starts_with(HASH_PREFIX);
+                changes.push(if is_secret {
+                    format!("the secret `{name}` changed")
+                } else {
+                    format!("the parameter `{name}` changed from {before} to {value}")
+                });
             }
         }
         changes

@@ -35,6 +35,8 @@ pub(super) struct LastRow {
     pub numbers: Vec<NumberReadings>,
     /// Whether the row is a bad one, such as one with too few values.
     pub is_malformed: bool,
+    /// Whether `nulls` lists one of the values, which shows that the row is a record.
+    pub has_listed_null: bool,
     pub after_gap: bool,
 }
 
@@ -135,6 +137,7 @@ fn second_header(rows: &[LastRow]) -> Option<&LastRow> {
         };
         (row.after_gap || (above.after_gap && above.is_prose()))
             && !row.is_malformed
+            && !row.has_listed_null
             && !row.is_prose()
             && !row.cells.iter().flatten().any(u8::is_ascii_digit)
             && (0..row.cells.len()).any(heads_numbers)
@@ -176,7 +179,7 @@ fn adds_up_unlabelled(row: &LastRow, above: &[LastRow], add_up: AddUp<'_>) -> Re
         .collect();
     Ok(sums.rows >= CONVINCING_ROWS
         && 2 * totals.len() >= compared
-        && (totals.len() > 1 || totals.iter().any(is_convincing)))
+        && (totals.len() > 1 || totals.iter().any(|total| is_convincing(total, sums.rows))))
 }
 
 /// Whether `total` is positive, and no less than the sum of any number of the first `values`.

@@ -119,7 +119,7 @@ impl FooterReader<'_> {
         row: Option<usize>,
         after_gap: bool,
     ) -> LastRow {
-        let (cells, numbers) = match row {
+        let (cells, numbers): (Vec<Vec<u8>>, _) = match row {
             Some(row) => (grid.columns.iter())
                 .map(|cells| cells[row])
                 .map(|cell| (cell.text(&grid.bytes), cell))
@@ -133,6 +133,7 @@ impl FooterReader<'_> {
         };
         LastRow {
             position: position(self.layout, grid, record),
+            has_listed_null: cells.iter().any(|cell| self.rules.is_null(cell)),
             cells,
             numbers,
             is_malformed: row.is_none(),

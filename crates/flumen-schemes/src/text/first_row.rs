@@ -1,7 +1,7 @@
 //! Tells whether a table's first row is its header, a record, or a title that looks like either.
 
 use super::header::SampleRow;
-use super::titles::{column_kind, has_only_names, rows_below};
+use super::titles::{COMPARED_ROWS, column_kind, has_only_names, rows_below};
 use crate::values::classify::kind_of;
 use crate::values::flags::ValueKind;
 use crate::values::shape::{is_placeholder, is_year};
@@ -56,38 +56,61 @@ fn role_of_words(rows: &[SampleRow<'_>]) -> FirstRow {
         return FirstRow::HeaderOrTitle(1);
     }
     let records = rows[1..].iter().filter(|row| row.cells != first.cells);
-    let is_like_values = |column: usize| {
+    let may_be_values = !has_usual_names(first);
+    // `ID` looks like `US` and `DE`, but is a name if its neighbours are in capitals too.
+    let may_have_codes = may_be_values && !first.values().all(is_in_capitals);
+    let is_value = |column: usize| {
+        let cell = first.cell(column);
         let values = records.clone().map(|row| row.cell(column));
         let values: Vec<&[u8]> = values.filter(|value| !value.is_empty()).collect();
-        first.has(column) && is_like(first.cell(column), &values)
+        let is_code = |text: &[u8]| is_in_capitals(text) && text.len() == cell.len();
+        let are_codes = || values.len() > 1 && is_code(cell) && values.iter().all(|it| is_code(it));
+        recurs(cell, &values[..values.len().min(COMPARED_ROWS)])
+            || (may_be_values && kind_of(cell) == ValueKind::Text && resembles(cell, &values))
+            || (may_have_codes && are_codes())
     };
-    // `ID` looks like `US` and `DE`, but is a name if its neighbours are in capitals too.
-    let is_code = |column: usize| {
-        let is_alike = |row: &SampleRow<'_>| {
-            is_in_capitals(row.cell(column)) && row.cell(column).len() == first.cell(column).len()
-        };
-        below.len() > 1 && is_alike(first) && records.clone().all(is_alike)
-    };
-    let mut columns = 0..first.cells.len();
-    let has_codes = !first.values().all(is_in_capitals) && columns.clone().any(is_code);
-    if has_codes || columns.any(is_like_values) {
+    let mut columns = (0..first.cells.len()).filter(|column| first.has(*column));
+    if columns.any(is_value) {
         FirstRow::HeaderOrRecord
     } else {
         FirstRow::Header
     }
 }
 
-/// Whether `cell` has more in common with the `values` below it than a name has with its column.
-fn is_like(cell: &[u8], values: &[&[u8]]) -> bool {
+/// Whether a row has a word that fields are often called, or names that count, as `q1` and `q2` do.
+fn has_usual_names(row: &SampleRow<'_>) -> bool {
+    #[rustfmt::skip]
+    const USUAL_NAMES: &[&str] = &[
+        "address", "category", "city", "code", "country", "description", "field", "id", "key",
+        "label", "name", "state", "status", "text", "title", "type", "value", "word",
+    ];
+    let is_usual =
+        |word: &[u8]| (USUAL_NAMES.iter()).any(|name| word.eq_ignore_ascii_case(name.as_bytes()));
+    let mut words = row
+        .values()
+        .flat_map(|name| name.split(|byte| !byte.is_ascii_alphabetic()));
+    let counts_on = |(name, next): (&[u8], &[u8])| {
+        let stem = name.strip_suffix(b"1");
+        stem.is_some() && stem == next.strip_suffix(b"2")
+    };
+    words.any(is_usual) || row.values().zip(row.values().skip(1)).any(counts_on)
+}
+
+/// Whether several of the `values` below `cell` are the same as it, or addresses as it is.
+fn recurs(cell: &[u8], values: &[&[u8]]) -> bool {
     let is_address = |cell: &[u8]| {
         let has = |part: &[u8]| memchr::memmem::find(cell, part).is_some_and(|at| at > 0);
         !cell.contains(&b' ') && (has(b"://") || (has(b"@") && has(b".")))
     };
-    let count =
-        |is_alike: &dyn Fn(&[u8]) -> bool| values.iter().filter(|value| is_alike(value)).count();
+    let is_alike = |value: &&&[u8]| **value == cell || (is_address(cell) && is_address(value));
+    values.iter().filter(is_alike).count() > 1
+}
+
+/// Whether `cell` has more in common with the `values` below it than most names have with their
+/// columns.
+fn resembles(cell: &[u8], values: &[&[u8]]) -> bool {
     let has_digit = cell.iter().any(u8::is_ascii_digit);
-    count(&|value| value == cell) > usize::from(cell.len() <= 2)
-        || (is_address(cell) && count(&is_address) > 1)
+    (cell.len() > 2 && values.contains(&cell))
         || (has_digit && values.len() > 1 && values.iter().all(|value| has_shape_of(value, cell)))
         || starts_alphabetical_list(cell, values)
 }

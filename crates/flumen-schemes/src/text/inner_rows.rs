@@ -39,7 +39,7 @@ pub(crate) fn check_records(
     }
     // With `fields`, the user has said what the rows are.
     if options.fields.is_none()
-        && let Some(second) = second_header(header, records)
+        && let Some(second) = second_header(header, records, &options.nulls)
     {
         let problem = format!(
             "a second table seems to start at {}",
@@ -106,6 +106,7 @@ fn check_header(header: &[SampleRow<'_>], records: &[SampleRow<'_>]) -> Result<(
 fn second_header<'r, 'a>(
     header: &[SampleRow<'_>],
     records: &'r [SampleRow<'a>],
+    nulls: &[String],
 ) -> Option<&'r SampleRow<'a>> {
     let gaps_are_rare = 3 * records.iter().filter(|row| row.after_gap).count() <= records.len();
     let names: Vec<&[u8]> = (header.iter().flat_map(SampleRow::values))
@@ -126,6 +127,9 @@ fn second_header<'r, 'a>(
         if !(has_title || follows_gap || shared_names > 0)
             || below.is_empty()
             || row.values().nth(1).is_none()
+            || row
+                .values()
+                .any(|value| nulls.iter().any(|null| null.as_bytes() == value))
             || !has_only_names(row, below)
         {
             return false;
@@ -253,7 +257,11 @@ fn adds_up(candidate: TotalCandidate, row: &[NumberReadings], run: &[Vec<NumberR
         TotalLabel::Stated => !matches.is_empty() && 2 * matches.len() >= misses,
         TotalLabel::Hinted => !matches.is_empty() && matches.len() >= misses,
         TotalLabel::Blank => {
-            misses == 0 && (matches.len() > 1 || matches.iter().any(is_convincing))
+            misses == 0
+                && (matches.len() > 1
+                    || matches
+                        .iter()
+                        .any(|total| is_convincing(total, run.len() as u64)))
         }
     }
 }

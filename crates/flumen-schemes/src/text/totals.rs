@@ -45,10 +45,16 @@ impl RoundedNumber {
     }
 }
 
-/// Whether a total of this size is unlikely to equal a sum of its neighbours by chance.
-pub(crate) fn is_convincing(total: &RoundedNumber) -> bool {
-    const LARGEST_BY_CHANCE: f64 = 30.0;
-    total.value.abs() * 10f64.powi(total.scale as i32) > LARGEST_BY_CHANCE
+/// Whether a total is unlikely to equal the sum of so many `rows` by chance, as a small or a round
+/// one often does where they are few.
+pub(crate) fn is_convincing(total: &RoundedNumber, rows: u64) -> bool {
+    const LARGEST_BY_CHANCE: u128 = 30;
+    const FEW_ROWS: u64 = 5;
+    let mut digits = (total.value.abs() * 10f64.powi(total.scale as i32)).round() as u128;
+    while rows <= FEW_ROWS && digits > 0 && digits.is_multiple_of(10) {
+        digits /= 10;
+    }
+    digits > LARGEST_BY_CHANCE
 }
 
 impl From<ParsedNumber> for RoundedNumber {

@@ -379,6 +379,8 @@ fn a_second_table_is_asked_about() {
         ("port,n\nAyr,1\nRye,2\nn,port\n3,Lee\n", &["line 4"]),
     ]);
     let read = |options| table(&csv(two).with(options).read());
+    let with_null = csv("k,n\na,1\nb,2\nc,3\n\nd,shut\ne,5\n").with(r#""nulls": ["shut"]"#);
+    assert_eq!(with_null.read().rows.num_rows(), 5);
     assert_eq!(read(r#""skip": 4"#), "crew|age = Ann|31; Bo|45");
     assert_eq!(read(r#""footer": 3"#), "port|boats = Ayr|1; Rye|2");
     check(&[
@@ -404,6 +406,16 @@ fn a_first_row_of_words_that_is_like_its_columns_is_asked_about() {
         (
             "ID,NAME\nSE,Sweden\nDK,Denmark\n",
             "ID|NAME = SE|Sweden; DK|Denmark",
+        ),
+        ("a1,a2\nB2,C3\nD4,E5\n", "a1|a2 = B2|C3; D4|E5"),
+        (
+            "ID,Name\nSE,Sweden\nDK,Denmark\n",
+            "ID|Name = SE|Sweden; DK|Denmark",
+        ),
+        ("key,en\nkey,Key\nto,To\n", "key|en = key|Key; to|To"),
+        (
+            "port,2023,2024\nAyr,5,6\nRye,2023,8\n",
+            "port|2023|2024 = Ayr|5|6; Rye|2023|8",
         ),
         ("q1,q2\nyes,no\nno,no\n", "q1|q2 = yes|no; no|no"),
     ]);
@@ -435,6 +447,10 @@ fn a_last_row_that_adds_up_is_asked_about_whatever_its_label() {
         (&format!("k,n\n{many}Yekun,11250.00\n"), &["line 9002"]),
     ]);
     check(&[
+        (
+            "k,n\na,100\nb,200\nc,300\nd,600\n",
+            "k|n = a|100; b|200; c|300; d|600",
+        ),
         ("k,n\na,1\nb,2\nc,3\nd,6\n", "k|n = a|1; b|2; c|3; d|6"),
         (
             "k,n\na,10\nb,25\nc,4\nd,90\n",

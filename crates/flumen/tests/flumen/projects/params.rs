@@ -157,8 +157,11 @@ fn a_secret_is_used_and_rebuilds_but_is_neither_shown_nor_stored() {
             "write: {path: parts/, format: csv}",
         ],
     );
-    for (salt, length) in [("saffron", "\n10,"), ("more saffron", "\n15,")] {
-        with_salt(&project, salt, &["run", "-v"]).expect(0, &["built main"]);
+    for (salt, length, reason) in [
+        ("saffron", "\n10,", "no record"),
+        ("more saffron", "\n15,", "main: the secret `salt` changed\n"),
+    ] {
+        with_salt(&project, salt, &["run", "-v"]).expect(0, &[reason]);
         assert_contains(&project.text("out.csv"), &[length]);
         with_salt(&project, salt, &["run"]).expect(0, &["1 up to date"]);
         with_salt(&project, salt, &["report"]).expect(0, &[]);
