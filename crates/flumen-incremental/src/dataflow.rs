@@ -78,9 +78,10 @@ pub enum NodeKind {
         recipe: ContentHash,
         /// The keys, and the arguments of the functions.
         arguments: Vec<Expression>,
-        /// How many of the result's leading columns are keys. Grouping sets count as none, since
-        /// one row goes into groups with different keys.
+        /// How many of the result's leading columns are keys that it treats apart.
         keys: usize,
+        /// Whether it has grouping sets. Otherwise its keys are the first `arguments`.
+        has_sets: bool,
     },
     /// Keeps the first rows of each group. The first rows of all are among those of the shares.
     Top {

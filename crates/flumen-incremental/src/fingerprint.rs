@@ -336,8 +336,11 @@ impl RowLineage {
                 recipe,
                 arguments,
                 keys,
+                has_sets,
             } => {
-                self.key_fields = self.fields_that_are(&arguments[..*keys]);
+                if !has_sets {
+                    self.key_fields = self.fields_that_are(&arguments[..*keys]);
+                }
                 self.add_operator(recipe, &self.lineages(arguments)?)?;
                 // The keys and the states follow from the operator alone.
                 self.columns.clear();

@@ -24,6 +24,7 @@ mod bind;
 mod bound;
 mod context;
 mod describe;
+mod distinct_counts;
 mod evaluator;
 mod facts;
 mod functions;
@@ -45,6 +46,7 @@ pub use bound::{
     BoundFlow, BoundLooseEnd, BoundPlan, BoundSink, BoundStep, PersistedRows, WideOperator,
 };
 pub use context::{PlanContext, ReportingOperator, ScratchAllocator, SharedPlan};
+pub use distinct_counts::with_distinct_values_as_keys;
 pub use evaluator::{Evaluator, SpoolLifetime};
 pub use facts::{Clock, StepFacts, step_facts};
 pub use functions::{FUNCTIONS, FunctionKind, FunctionProperties, find_function};

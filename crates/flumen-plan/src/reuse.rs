@@ -12,7 +12,7 @@ use flumen_incremental::{
 
 use crate::bound::{BoundPlan, WideOperator};
 use crate::context::PlanContext;
-use crate::describe::describe;
+use crate::describe::{DescribedPlan, describe};
 use crate::graph::{FlowSteps, StepGraph, StepId};
 use crate::inputs::BindInputs;
 use crate::logical::OperatorNode;
@@ -45,8 +45,17 @@ impl ReusePlan {
         if !has_cache && !plan.sinks.iter().any(writes_parts) && per_file.is_none() {
             return Ok(Self::whole());
         }
-        let dataflow = describe(plan, graph, inputs, context)?;
-        let strategies = Strategies::choose(&dataflow, has_cache);
+        let DescribedPlan {
+            mut dataflow,
+            fallbacks,
+        } = describe(plan, graph, inputs, context)?;
+        let mut strategies = Strategies::choose(&dataflow, has_cache);
+        for (join, kind) in fallbacks {
+            if strategies.of(join) != Strategy::ByKey {
+                dataflow[join].kind = kind;
+                strategies = Strategies::choose(&dataflow, has_cache);
+            }
+        }
 
         let reads_files = dataflow
             .iter()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 use flumen_base::Result;
 use flumen_exec::hidden::Position;
@@ -148,6 +149,24 @@ pub(crate) fn scan_of_nothing(
         bad_row_policy: policy,
         estimated_rows: expected_rows(table),
     }
+}
+
+/// Whether a source has several segments, or may come to.
+pub(crate) fn changes_in_part(table: &dyn TableSource) -> bool {
+    table.is_open_ended() || table.segment_count() > 1
+}
+
+/// Whether a plan itself, and not a shared subplan of it, scans such a source.
+pub(crate) fn reads_source_that_changes_in_part(
+    plan: &LogicalPlan,
+    context: &PlanContext<'_>,
+) -> datafusion::common::Result<bool> {
+    plan.exists(|node| {
+        Ok(match LeafTable::of(node).map(|(leaf, _)| &leaf.rows) {
+            Some(LeafRows::Source { source, .. }) => changes_in_part(&context.catalog[*source]),
+            _ => false,
+        })
+    })
 }
 
 /// The rows that a source is planned for.

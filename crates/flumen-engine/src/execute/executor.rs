@@ -4,12 +4,15 @@ use std::collections::HashSet;
 
 use datafusion::logical_expr::LogicalPlan;
 use flumen_base::{Error, ErrorKind, Result};
-use flumen_exec::{ExecutionPlanRef, ScanExec, SpoolExec, UnspoolExec, operator_of, walk};
+use flumen_exec::{
+    ExecutionPlanRef, IntoFlumenResult, ScanExec, SpoolExec, UnspoolExec, operator_of, walk,
+};
 use flumen_graph::Flow;
 use flumen_incremental::{Cache, KeysToRedo, WorkUnit};
 use flumen_plan::{
     AttemptError, AttemptResult, BindInputs, Job, Jobs, PlanContext, PlannedKeyed, PlannedScan,
     RestartCause, ReusePlan, StepGraph, StepId, optimize, plan_jobs, plan_survey,
+    with_distinct_values_as_keys,
 };
 use flumen_tables::{ReportDir, SourceId, SourceSplit, TaskFiles, open_verified};
 
@@ -75,7 +78,15 @@ impl<'a> Executor<'a> {
         sinks: &[LogicalPlan],
         context: &mut PlanContext<'_>,
     ) -> Result<Jobs> {
-        let plan = optimize(sinks, context, self.inputs.session)?;
+        let mut sinks = sinks.to_vec();
+        if self.cache.is_enabled()
+            && matches!(self.kind, AttemptKind::Build | AttemptKind::Estimate)
+        {
+            for sink in &mut sinks {
+                *sink = with_distinct_values_as_keys(sink.clone(), context).into_flumen()?;
+            }
+        }
+        let plan = optimize(&sinks, context, self.inputs.session)?;
         let reuse = match self.kind {
             AttemptKind::Build | AttemptKind::Estimate => ReusePlan::choose(
                 &plan,

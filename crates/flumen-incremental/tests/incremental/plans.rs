@@ -46,6 +46,7 @@ pub fn aggregate(function: &str, arguments: &[usize]) -> NodeKind {
         recipe: recipe(function),
         arguments: columns(arguments),
         keys: 1,
+        has_sets: false,
     }
 }
 

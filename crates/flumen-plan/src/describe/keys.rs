@@ -3,7 +3,9 @@
 //! The strategy is chosen from these and the chunks are coded by them, so the two agree.
 
 use datafusion::common::{JoinType, Result};
-use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, Join, LogicalPlan, when};
+use datafusion::logical_expr::{
+    Aggregate, Expr, ExprSchemable, GroupingSet, Join, LogicalPlan, when,
+};
 use flumen_exec::CoGroupExec;
 
 use super::windows::window_keys;
@@ -49,13 +51,17 @@ fn cogroup_of(plan: &LogicalPlan) -> Option<&CoGroupExec> {
     OperatorNode::of(plan)?.operator()?.downcast_ref()
 }
 
-/// How many keys an aggregate has, where grouping sets count as none.
+/// How many of an aggregate's leading columns are keys. With an empty grouping set there are none,
+/// since that set has a row even where no key is read.
 pub(super) fn group_keys(aggregate: &Aggregate) -> usize {
-    let keys = &aggregate.group_expr;
-    if keys.iter().any(|key| matches!(key, Expr::GroupingSet(_))) {
+    let has_empty_set = aggregate.group_expr.iter().any(|key| match key {
+        Expr::GroupingSet(GroupingSet::GroupingSets(sets)) => sets.iter().any(Vec::is_empty),
+        other => matches!(other, Expr::GroupingSet(_)),
+    });
+    if has_empty_set {
         return 0;
     }
-    keys.len()
+    aggregate.schema.fields().len() - aggregate.aggr_expr.len()
 }
 
 /// Equal keys have equal codes only if they have one type. And under `NOT IN`, a null on the right

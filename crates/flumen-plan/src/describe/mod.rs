@@ -9,4 +9,4 @@ mod recipes;
 mod windows;
 
 pub(crate) use keys::{input_keys, result_keys};
-pub(crate) use nodes::describe;
+pub(crate) use nodes::{DescribedPlan, describe};

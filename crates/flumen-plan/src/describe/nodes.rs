@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, Join, LogicalPlan};
 use flumen_base::{ContentHash, Result, digest};
 use flumen_exec::hidden::Position;
 use flumen_exec::{
-    CoGroupExec, Codec, CommandExec, EachExec, Operation, PartialTopNExec, RowEstimate, SpoolExec,
-    WriteExec,
+    CoGroupExec, Codec, CommandExec, EachExec, IntoFlumenResult, Operation, PartialTopNExec,
+    RowEstimate, SpoolExec, WriteExec,
 };
 use flumen_incremental::{
     Dataflow, DataflowNode, Expression, NodeId, NodeKind, Obstacle, ScanColumn, ScanNode,
@@ -29,15 +29,26 @@ use crate::graph::StepGraph;
 use crate::inputs::BindInputs;
 use crate::logical::OperatorNode;
 use crate::optimize::{OptimizedNode, OptimizedPlan};
-use crate::scan::SourceScan;
+use crate::scan::{SourceScan, changes_in_part, reads_source_that_changes_in_part};
 
-/// The dataflow of a plan, with the same ids for its nodes.
+/// A side of so many rows is too dear to compute and hash on every run, although it fits in memory.
+const MAX_CHANGING_SMALL_SIDE_ROWS: f64 = 1e6;
+
+/// A plan as `flumen-incremental` sees it.
+pub(crate) struct DescribedPlan {
+    /// Its nodes, which have the same ids as in the plan.
+    pub(crate) dataflow: Dataflow,
+    /// The joins that are described as wide in the hope that they are redone by key, each with what
+    /// it is otherwise.
+    pub(crate) fallbacks: Vec<(NodeId, NodeKind)>,
+}
+
 pub(crate) fn describe(
     plan: &OptimizedPlan,
     graph: &StepGraph,
     inputs: BindInputs<'_>,
     context: &PlanContext<'_>,
-) -> Result<Dataflow> {
+) -> Result<DescribedPlan> {
     let codec = Codec::new(Arc::new(inputs.services.clone()));
     let mut describer = NodeDescriber {
         plan,
@@ -46,6 +57,7 @@ pub(crate) fn describe(
         estimates: estimate_rows(plan, context, inputs.session)?,
         archived_joins: archived_joins(plan, graph, context)?,
         recipes: Recipes::new(inputs.session, codec, graph),
+        fallbacks: Vec::new(),
     };
     let mut dataflow = Dataflow::new();
     for (id, node) in plan.nodes.iter_enumerated() {
@@ -56,7 +68,10 @@ pub(crate) fn describe(
             unrepeatable: describer.recipes.take_unrepeatable(),
         });
     }
-    Ok(dataflow)
+    Ok(DescribedPlan {
+        dataflow,
+        fallbacks: describer.fallbacks,
+    })
 }
 
 struct NodeDescriber<'a> {
@@ -66,6 +81,7 @@ struct NodeDescriber<'a> {
     estimates: IndexVec<NodeId, RowEstimate>,
     archived_joins: HashMap<NodeId, bool>,
     recipes: Recipes<'a>,
+    fallbacks: Vec<(NodeId, NodeKind)>,
 }
 
 impl NodeDescriber<'_> {
@@ -96,23 +112,7 @@ impl NodeDescriber<'_> {
                 NodeKind::Filter(self.recipes.expressions(conditions, filter.input.schema()))
             }
             LogicalPlan::Union(_) => NodeKind::Union,
-            LogicalPlan::Join(join) => {
-                let rows = [0, 1].map(|side| self.estimates[node.inputs[side]]);
-                let max_lookup_bytes = match self.archived_joins.get(&id) {
-                    Some(true) => usize::MAX,
-                    Some(false) => self.broadcast_threshold(),
-                    None => 0,
-                };
-                match streamed_side(join, rows, self.max_small_bytes(), max_lookup_bytes) {
-                    Some(streamed) if may_hold_rows => {
-                        NodeKind::Join(describe_join(join, streamed, &mut self.recipes)?)
-                    }
-                    _ => match describe_wide_join(&node.plan, join, &mut self.recipes)? {
-                        Some(join) => NodeKind::WideJoin(join),
-                        None => NodeKind::Opaque(Obstacle::Join),
-                    },
-                }
-            }
+            LogicalPlan::Join(join) => self.join(id, join, may_hold_rows)?,
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate)?,
             LogicalPlan::Sort(sort) if sort.fetch.is_some() && may_hold_rows => NodeKind::Top {
                 recipe: digest(&("sort", sort.fetch, directions(&sort.expr)))?,
@@ -127,6 +127,37 @@ impl NodeDescriber<'_> {
                 None => NodeKind::Opaque(Obstacle::Window),
             },
             _ => NodeKind::Opaque(Obstacle::Other),
+        })
+    }
+
+    fn join(&mut self, id: NodeId, join: &Join, may_hold_rows: bool) -> Result<NodeKind> {
+        let node = &self.plan.nodes[id];
+        let rows = [0, 1].map(|side| self.estimates[node.inputs[side]]);
+        let max_lookup_bytes = match self.archived_joins.get(&id) {
+            Some(true) => usize::MAX,
+            Some(false) => self.broadcast_threshold(),
+            None => 0,
+        };
+        let wide = describe_wide_join(&node.plan, join, &mut self.recipes)?.map(NodeKind::WideJoin);
+        let streamed = streamed_side(join, rows, self.max_small_bytes(), max_lookup_bytes);
+        let Some(streamed) = streamed.filter(|_| may_hold_rows) else {
+            return Ok(wide.unwrap_or(NodeKind::Opaque(Obstacle::Join)));
+        };
+        let streaming = NodeKind::Join(describe_join(join, streamed, &mut self.recipes)?);
+        let small = 1 - streamed;
+        let is_dear = rows[small].rows() > MAX_CHANGING_SMALL_SIDE_ROWS
+            && max_lookup_bytes == 0
+            && reads_source_that_changes_in_part(
+                &self.plan.nodes[node.inputs[small]].plan,
+                self.context,
+            )
+            .into_flumen()?;
+        Ok(match wide {
+            Some(wide) if is_dear => {
+                self.fallbacks.push((id, streaming));
+                wide
+            }
+            _ => streaming,
         })
     }
 
@@ -188,7 +219,7 @@ impl NodeDescriber<'_> {
                 .collect::<Result<_>>()?,
             checked: scan.checked.clone(),
             source: table.name().into(),
-            changes_in_part: table.is_open_ended() || table.segment_count() > 1,
+            changes_in_part: changes_in_part(table),
         }))
     }
 
@@ -287,9 +318,10 @@ impl NodeDescriber<'_> {
             exprs.extend(call.params.filter.as_deref());
         }
         Ok(NodeKind::Aggregate {
-            recipe: digest(&(keys, calls))?,
+            recipe: digest(&(&keys, calls))?,
             arguments: self.recipes.expressions(exprs, aggregate.input.schema()),
             keys: group_keys(aggregate),
+            has_sets: keys.iter().any(|(kind, _)| *kind != "key"),
         })
     }
 

@@ -108,6 +108,8 @@ fn one_more_day_is_all_that_is_read() {
         "derive: {change: amount - lag(amount) over (partition by id order by day)}",
         "sql: SELECT * FROM input QUALIFY row_number() OVER (PARTITION BY id ORDER BY day) = 1",
         "sql: SELECT a.id, b.day FROM input a FULL JOIN input b ON a.id = b.id + 1",
+        "sql: SELECT count(DISTINCT id) AS ids, count(DISTINCT amount % 7) AS kinds FROM input",
+        "sql: SELECT id, day, max(amount) AS most FROM input GROUP BY GROUPING SETS ((id), (day))",
         "filter: amount = 17",
         "sort: [amount]",
     ];
@@ -132,6 +134,19 @@ fn a_run_says_how_many_keys_it_redid() {
 
     let flow = orders.project.remove("out.csv").run_one(&[]);
     assert_contains(reasons(&flow)[1], &["is not redone: no key has changed"]);
+}
+
+#[test]
+fn the_values_of_several_distinct_counts_are_keys() {
+    let counts = "aggregate: {ids: count(distinct id), amounts: count(distinct amount)}";
+    let group = format!("group: {{by: [note], {counts}}}");
+    let orders = Orders::new(50, 0, &[&group, "write: out.csv"]);
+    let (flow, _) = orders.deliver(DAYS + 1).run();
+    assert_contains(&reasons(&flow).concat(), &["for the 100 keys"]);
+    assert_eq!(
+        orders.project.text("out.csv"),
+        "note,ids,amounts\nx,344,90\n"
+    );
 }
 
 #[test]
