@@ -18,6 +18,7 @@ WITHOUT_DATAFUSION = [
     "flumen-base",
     "flumen-graph",
     "flumen-incremental",
+    "flumen-interpreter",
     "flumen-kernels",
     "flumen-schemes",
     "flumen-spec",

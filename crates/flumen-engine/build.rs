@@ -6,13 +6,14 @@ use std::path::Path;
 
 use twox_hash::XxHash3_64;
 
-const CRATES: [&str; 10] = [
+const CRATES: [&str; 11] = [
     "base",
     "kernels",
     "graph",
     "taps",
     "schemes",
     "tables",
+    "interpreter",
     "exec",
     "incremental",
     "plan",
@@ -26,7 +27,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let folders = CRATES.map(|name| format!("../flumen-{name}/src"));
     for folder in folders.iter().filter(|folder| Path::new(folder).exists()) {
         println!("cargo::rerun-if-changed={folder}");
-        for file in glob::glob(&format!("{folder}/**/*.rs"))? {
+        let sources = glob::glob(&format!("{folder}/**/*.rs"))?;
+        for file in sources.chain(glob::glob(&format!("{folder}/worker/*.py"))?) {
             hashes.extend(XxHash3_64::oneshot(&fs::read(file?)?).to_le_bytes());
         }
     }

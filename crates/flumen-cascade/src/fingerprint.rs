@@ -56,11 +56,15 @@ impl FlowFingerprint {
             } else {
                 digest(step)?
             };
+            let mut code = code.unwrap_or_default();
+            if let Step::Python(python) = step {
+                code.push(digest(&python.function)?);
+            }
             let inputs = pipe.inputs().iter().map(|input| index_of_pipe[input]);
             steps.push(StepFingerprint {
                 label: step.to_string(),
                 definition,
-                code: code.unwrap_or_default(),
+                code,
                 inputs: inputs.collect(),
             });
             index_of_pipe.insert(pipe, steps.len() - 1);
@@ -176,7 +180,12 @@ pub(crate) fn always_stale_reasons(flow: &Flow, settings: &Settings) -> Vec<Stri
     for pipe in flow.pipes() {
         let step = pipe.step();
         let facts = step_facts(step, &settings.services.operations);
+        let of_function;
         let why = match step {
+            Step::Python(python) if let Some(why) = python.why_always_stale() => {
+                of_function = why;
+                &of_function
+            }
             Step::Rows(_) => {
                 "takes rows from the program's memory; read them from a file to skip the flow \
                  when they are the same"

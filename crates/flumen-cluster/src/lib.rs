@@ -29,5 +29,6 @@ mod worker;
 
 pub use credentials::Credentials;
 pub use driver::{Cluster, work_if_asked};
+pub use process::{HostedProgram, set_hosted_program};
 pub use scheduler::Scheduler;
 pub use worker::Worker;

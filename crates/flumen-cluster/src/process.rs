@@ -1,7 +1,9 @@
 //! What every kind of node needs from its own process: the executable, and async runtimes.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
@@ -13,8 +15,46 @@ pub(crate) const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 /// up memory.
 const STACK_SIZE: usize = 128 << 20;
 
-/// The path of this program, which is valid even if the file has since been removed or replaced.
+static HOSTED_PROGRAM: OnceLock<HostedProgram> = OnceLock::new();
+
+/// A program that is a library in another executable, as that of the Python package is.
+pub struct HostedProgram {
+    /// The executable, such as an interpreter.
+    pub host: PathBuf,
+    /// The arguments with which the host runs the program. The program's own follow.
+    pub arguments: Vec<OsString>,
+    /// The file that holds the program's code.
+    pub library: PathBuf,
+}
+
+/// Says that this process is such a program. Call this before
+/// [`work_if_asked`](crate::work_if_asked).
+pub fn set_hosted_program(program: HostedProgram) {
+    HOSTED_PROGRAM.get_or_init(|| program);
+}
+
+/// The executable that starts a copy of this program, and the arguments before the copy's own.
+pub(crate) fn launcher() -> io::Result<(PathBuf, &'static [OsString])> {
+    match HOSTED_PROGRAM.get() {
+        Some(program) => Ok((program.host.clone(), &program.arguments)),
+        None => Ok((executable()?, &[])),
+    }
+}
+
+/// The first argument of this process, if its [`launcher`] has started it.
+pub(crate) fn first_argument() -> Option<OsString> {
+    let skipped = HOSTED_PROGRAM
+        .get()
+        .map_or(0, |program| program.arguments.len());
+    std::env::args_os().nth(1 + skipped)
+}
+
+/// The path of this program's code, which for an executable is valid even if the file has since
+/// been removed or replaced.
 pub(crate) fn executable() -> io::Result<PathBuf> {
+    if let Some(program) = HOSTED_PROGRAM.get() {
+        return Ok(program.library.clone());
+    }
     let path = std::env::current_exe()?;
     if path.exists() {
         Ok(path)

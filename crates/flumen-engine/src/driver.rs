@@ -78,12 +78,19 @@ impl Driver {
             let names: Vec<&str> = flows.iter().map(|flow| flow.name()).collect();
             let plan_key = self.plan_key(&prepared.graph)?;
             let mut learner = Learner::new(self.cache.modes(&names, plan_key)?);
+            let calls_python = |step| matches!(prepared.graph.step(step), Step::Python(_));
+            if prepared.graph.steps.indices().any(calls_python) {
+                learner.expect_function_fields(self.cache.function_fields()?);
+            }
             loop {
                 match self.try_once(&prepared, &learner, &attempt) {
                     Ok(done) => {
                         if kind == AttemptKind::Build {
                             // If this cannot be written, the next run only has to learn it again.
                             let _ = self.cache.remember_modes(&names, plan_key, learner.modes());
+                            let _ = self
+                                .cache
+                                .remember_function_fields(&learner.hints().function_fields);
                         }
                         return Ok(done);
                     }

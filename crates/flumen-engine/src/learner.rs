@@ -3,9 +3,10 @@
 //! Each cause teaches a lesson that makes that cause impossible. A cause that teaches nothing new
 //! is therefore an error, which bounds the number of attempts without counting them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use flumen_base::{ContentHash, Error, Result};
+use flumen_base::{ContentHash, Error, Result, digest};
+use flumen_graph::FunctionFields;
 use flumen_incremental::{Cache, LearntModes};
 use flumen_plan::{Hints, RestartCause};
 use flumen_tables::{Catalog, SegmentId, SourceId};
@@ -25,6 +26,7 @@ enum Lesson {
     Boundaries(SourceId, SegmentId),
     Schema(SourceId, ContentHash),
     Damaged(Address),
+    FunctionFields(ContentHash),
 }
 
 impl Learner {
@@ -39,6 +41,11 @@ impl Learner {
             hints,
             lessons: HashSet::new(),
         }
+    }
+
+    /// Starts from the fields that Python functions have returned in earlier runs.
+    pub(crate) fn expect_function_fields(&mut self, fields: BTreeMap<ContentHash, FunctionFields>) {
+        self.hints.function_fields = fields;
     }
 
     pub(crate) fn hints(&self) -> &Hints {
@@ -96,6 +103,11 @@ impl Learner {
                     cache.keep_memo(source);
                     self.lessons.insert(Lesson::Schema(source, schema));
                 }
+            }
+            RestartCause::FunctionFields(key, fields) => {
+                self.lessons
+                    .insert(Lesson::FunctionFields(digest(&(key, &fields))?));
+                self.hints.function_fields.insert(key, fields);
             }
             RestartCause::DamagedCache(files) => {
                 cache.discard(&files);

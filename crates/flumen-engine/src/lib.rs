@@ -30,5 +30,5 @@ mod workload;
 pub use engine::Engine;
 pub use epoch::{EPOCH, source_key};
 pub use output::{Batches, Built, StagedSink, Summary, secret_params};
-pub use run::Run;
+pub use run::{ACTION_FLOW, Run};
 pub use workload::Workload;

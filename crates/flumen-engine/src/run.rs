@@ -21,6 +21,9 @@ use crate::output::{Batches, Built};
 use crate::runtime::EngineRuntime;
 use crate::workload::Workload;
 
+/// The name of the flow as which an action runs its pipe, and is measured.
+pub const ACTION_FLOW: &str = "action";
+
 /// Builds flows, and remembers what it has learnt of their sources. Its calls block, on any thread.
 pub struct Run {
     driver: Driver,
@@ -177,13 +180,13 @@ impl Run {
 
     /// Runs a pipe for the sinks, traps and persisted pipes in it.
     pub fn perform(&mut self, pipe: &Pipe) -> Result<Built> {
-        let flow = Flow::new("action").tail(pipe);
+        let flow = Flow::new(ACTION_FLOW).tail(pipe);
         self.build_once(&[&flow], Purpose::Effects)?.flows.remove(0)
     }
 
     /// As [`perform`](Self::perform), and returns the pipe's rows too.
     pub fn collect(&mut self, pipe: &Pipe) -> Result<(Built, Batches)> {
-        self.collect_last_tail(&Flow::new("action").tail(pipe))
+        self.collect_last_tail(&Flow::new(ACTION_FLOW).tail(pipe))
     }
 
     /// Runs flows together, so that what they share is computed once, and stages their sinks. Each

@@ -25,6 +25,7 @@ use crate::operators::{
     FeedExec, InstrumentExec, KeyLogExec, PartialTopNExec, PartitionExec, PropertyFenceExec,
     ScanExec, SegmentedExec, SortFenceExec, SpoolExec, UnspoolExec, WriteExec,
 };
+use crate::operators::{HeadExec, WholeGroupsExec};
 use crate::plan::{ExecutionPlanRef, OperatorExec, OperatorRef};
 
 macro_rules! tagged_operators {
@@ -63,6 +64,7 @@ tagged_operators!(
     Each(EachExec),
     Fanout(FanoutExec),
     Feed(FeedExec),
+    Head(HeadExec),
     Instrument(InstrumentExec),
     KeyLog(KeyLogExec),
     PartialTopN(PartialTopNExec),
@@ -73,6 +75,7 @@ tagged_operators!(
     SortFence(SortFenceExec),
     Spool(SpoolExec),
     Unspool(UnspoolExec),
+    WholeGroups(WholeGroupsExec),
     Write(WriteExec),
 );
 

@@ -77,6 +77,7 @@ pub use operators::{
     SegmentedExec, SharedId, SortFenceExec, SpoolExec, SpoolInput, UnspoolExec, WriteExec,
     read_spool, resolve_placeholder, write_spool,
 };
+pub use operators::{FIRST_CALL_ROWS, HeadExec, WholeGroupsExec};
 pub use plan::{
     BatchStream, ExecutionPlanRef, InputRequirement, LocalPaths, OperatorExec, OperatorRef,
     OperatorTask, PhysicalOperator, Properties, RequiredDistribution, RowEstimate, SortColumn,

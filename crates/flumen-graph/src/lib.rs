@@ -59,6 +59,7 @@ mod in_memory;
 mod operation;
 mod param_tokens;
 mod pipe;
+mod python;
 mod query;
 mod query_file;
 mod secret;
@@ -86,6 +87,10 @@ pub use operation::{
     GroupRows, IntoCode, Op, Operations, Partials, fields_of, from_batch, to_batch,
 };
 pub use pipe::Pipe;
+pub use python::{
+    FunctionField, FunctionFields, PythonFunction, PythonKind, PythonLaunch, PythonSession,
+    PythonStep, PythonTarget,
+};
 pub use query::{Query, TableRef};
 pub use secret::Secret;
 pub use sql_text::SqlText;

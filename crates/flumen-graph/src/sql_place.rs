@@ -31,7 +31,8 @@ impl SqlPlace {
             return None;
         }
         let mut location = self.start.clone();
-        if self.is_exact {
+        // An empty file stands for a program, whose SQL may be written anywhere.
+        if self.is_exact && self.file_text.as_deref() != Some("") {
             let wanted = (position.line as usize, position.column as usize);
             (location.line, location.column) =
                 self.find_in_file(sql, wanted).unwrap_or(match wanted {

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
+use crate::python::PythonStep;
 use crate::{
     Command, Expr, FieldType, Join, MemoryRows, Missing, Op, Parse, PersistCache, Query, Sink,
     SortKey, Source, Split, SqlText, Trap, Unpivot,
@@ -115,6 +116,8 @@ pub enum Step {
     },
     /// Streams the rows through a program: [`Pipe::command`](crate::Pipe::command).
     Command(Command),
+    /// Calls a Python function. A pipeline file or the Python package makes this step.
+    Python(Box<PythonStep>),
     /// Checks a condition: [`Pipe::assert`](crate::Pipe::assert).
     Assert(Expr),
     /// Checks that a key is unique: [`Pipe::assert_unique`](crate::Pipe::assert_unique).
@@ -195,6 +198,7 @@ impl Step {
             | Self::Sample { .. }
             | Self::Partition { .. }
             | Self::Command(_)
+            | Self::Python(_)
             | Self::Unique(_)
             | Self::References(_)
             | Self::Trap(_)
@@ -236,6 +240,7 @@ impl Step {
             | Self::Partition { .. }
             | Self::Sql { .. }
             | Self::Command(_)
+            | Self::Python(_)
             | Self::Assert(_)
             | Self::Unique(_)
             | Self::References(_)
@@ -276,6 +281,7 @@ impl Step {
             Self::Sql { .. } => "sql",
             Self::Command(_) => "command",
             Self::Assert(_) | Self::Unique(_) | Self::References(_) => "assert",
+            Self::Python(_) => "python",
             Self::Trap(_) => "trap",
             Self::Write(_) => "write",
             Self::Persist(_) => "persist",
@@ -355,6 +361,10 @@ impl Step {
             Self::Partition { by, count } => format!("{}{}", comma_separated(count), by_clause(by)),
             Self::Sql { query, .. } => query.text().to_string(),
             Self::Command(command) => command.run.join(" "),
+            Self::Python(python) => {
+                let keys = python.by.as_deref().unwrap_or_default();
+                format!("{}{}", python.function.name, by_clause(keys))
+            }
             Self::Unique(fields) => format!("unique {}", comma_separated(fields)),
             Self::References(keys) => format!("in, on {}", format_pairs(keys, " = ")),
             Self::Trap(trap) => trap.path.clone(),

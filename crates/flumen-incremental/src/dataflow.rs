@@ -53,6 +53,8 @@ pub enum NodeKind {
         arguments: Vec<Expression>,
         /// How many columns it appends.
         results: usize,
+        /// Whether it may take far longer than reading its results, as a Python function may.
+        is_costly: bool,
     },
     /// Passes its input on to several consumers.
     Shared,

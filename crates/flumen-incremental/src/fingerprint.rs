@@ -44,6 +44,7 @@ pub struct PlanFingerprint {
     segment_id_columns: Vec<usize>,
     split_id_columns: Vec<usize>,
     joins: Vec<NodeId>,
+    is_costly: bool,
     key_fields: Option<Vec<usize>>,
 }
 
@@ -88,6 +89,15 @@ impl PlanFingerprint {
             segment_id_columns: columns_that_are(ScanColumn::SegmentId),
             split_id_columns: columns_that_are(ScanColumn::SplitId),
             key_fields: rows.key_fields.clone(),
+            is_costly: path.iter().any(|&node| {
+                matches!(
+                    dataflow[node].kind,
+                    NodeKind::Each {
+                        is_costly: true,
+                        ..
+                    }
+                )
+            }),
             joins: path
                 .into_iter()
                 .skip(1)
@@ -100,6 +110,11 @@ impl PlanFingerprint {
     /// in it, since they are known only once they have been computed.
     pub fn hash(&self) -> ContentHash {
         self.hash
+    }
+
+    /// Whether an operation on the path is so costly that any result is worth saving.
+    pub fn is_costly(&self) -> bool {
+        self.is_costly
     }
 
     /// The joins on the path, in order.
@@ -327,6 +342,7 @@ impl RowLineage {
                 recipe,
                 arguments,
                 results,
+                is_costly: _,
             } => {
                 self.add_operator(recipe, &self.lineages(arguments)?)?;
                 self.columns.extend(self.new_columns(*results)?);

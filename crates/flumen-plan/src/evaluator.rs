@@ -8,6 +8,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::LogicalPlan;
 use flumen_exec::{CommandExec, InputRequirement};
 use flumen_graph::FieldType;
+use flumen_interpreter::PythonCall;
 use flumen_tables::SourceId;
 
 use crate::context::PlanContext;
@@ -67,6 +68,37 @@ pub trait Evaluator {
         plan: LogicalPlan,
         types: &BTreeMap<String, FieldType>,
     ) -> AttemptResult<SourceId>;
+
+    /// Computes at least `count` rows of each partition of a plan, or all that it has. The rows are
+    /// only a sample: they are not validated, and the attempt must restart if the plan reads more
+    /// than spools.
+    fn first_rows(
+        &mut self,
+        context: &mut PlanContext<'_>,
+        step: StepId,
+        plan: LogicalPlan,
+        count: usize,
+    ) -> AttemptResult<Vec<RecordBatch>>;
+
+    /// Calls a Python function once, on all of `input` or on nothing. The last column of its
+    /// results numbers them.
+    fn call_function(
+        &mut self,
+        context: &mut PlanContext<'_>,
+        step: StepId,
+        call: &PythonCall,
+        input: Option<FunctionInput>,
+    ) -> AttemptResult<Arc<Spooled>>;
+}
+
+/// All the rows that a Python function takes at once.
+pub struct FunctionInput {
+    /// The function's fields, and then any columns that the requirement sorts by.
+    pub plan: LogicalPlan,
+    /// Puts the rows in order, partition after partition.
+    pub requirement: InputRequirement,
+    /// The number of the function's fields.
+    pub width: usize,
 }
 
 /// How long the files of a spool must last.

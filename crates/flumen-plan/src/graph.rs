@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use flumen_base::{ContentHash, digest};
 use flumen_graph::{Error, Flow, Op, Operations, Pipe, Result, Source, Step};
+use flumen_graph::{PersistCache, PythonKind, PythonStep};
 use flumen_incremental::code_hash;
 use index_vec::IndexVec;
 use serde::Serialize;
@@ -76,6 +77,11 @@ pub struct StepNode {
     pub(crate) readers: usize,
     /// Whether any flow has a trap for this step's bad rows.
     pub(crate) is_trapped: bool,
+    /// Whether the step is a Python function of rows, or its rows reach one. Such a function may be
+    /// too costly to run a second time just to name a bad row.
+    pub(crate) feeds_row_function: bool,
+    /// The results of a Python function that is called once, for the attempts after the first.
+    pub kept_rows: PersistCache,
     /// The length of the longest chain of steps that ends here.
     depth: usize,
 }
@@ -128,6 +134,7 @@ impl StepGraph {
             }
             graph.add_flow(steps, tails.iter().map(|tail| by_pipe[tail]).collect());
         }
+        graph.mark_feeders_of_row_functions();
         Ok(graph)
     }
 
@@ -153,17 +160,41 @@ impl StepGraph {
         digest(&(code_hash(op)?, self.operation_places.get(&op.key()))).ok()
     }
 
+    /// What stands for a Python function in the keys of saved work, if anything can.
+    pub(crate) fn python_key(&self, step: &PythonStep) -> Option<ContentHash> {
+        if step.why_always_stale().is_some() {
+            return None;
+        }
+        let place = step
+            .private_id()
+            .and_then(|id| self.operation_places.get(id));
+        digest(&(step, place)).ok()
+    }
+
+    fn mark_feeders_of_row_functions(&mut self) {
+        for step in self.steps.indices().rev() {
+            let is_one = matches!(self.step(step), Step::Python(python) if python.function.kind == PythonKind::Row);
+            if is_one || self.steps[step].feeds_row_function {
+                for feeder in self.steps[step].inputs.clone().into_iter().chain([step]) {
+                    self.steps[feeder].feeds_row_function = true;
+                }
+            }
+        }
+    }
+
     fn add_operation_places(&mut self, flow: &Flow) {
-        let pipes = flow.pipes().into_iter();
-        let ops = pipes.flat_map(|pipe| pipe.step().ops());
-        let versioned: Vec<Op> = ops.filter(Op::is_known_by_version).collect();
-        for (position, op) in versioned.iter().enumerate() {
+        let mut versioned: Vec<String> = Vec::new();
+        for step in flow.pipes().into_iter().map(Pipe::step) {
+            let ops = step.ops().into_iter().filter(Op::is_known_by_version);
+            versioned.extend(ops.map(|op| op.key()).chain(private_function_id(step)));
+        }
+        for (position, key) in versioned.iter().enumerate() {
             let place = OperationPlace {
                 flow: flow.name().into(),
                 position,
                 count: versioned.len(),
             };
-            self.operation_places.entry(op.key()).or_insert(place);
+            self.operation_places.entry(key.clone()).or_insert(place);
         }
     }
 
@@ -198,6 +229,8 @@ impl StepGraph {
             facts,
             readers: 0,
             is_trapped: false,
+            feeds_row_function: false,
+            kept_rows: PersistCache::default(),
             depth,
         }))
     }
@@ -268,9 +301,17 @@ impl StepGraph {
     }
 }
 
+fn private_function_id(step: &Step) -> Option<String> {
+    match step {
+        Step::Python(python) => python.private_id().map(String::from),
+        _ => None,
+    }
+}
+
 /// A text that is equal for two steps only if one can be computed in place of both.
 fn identity(pipe: &Pipe, inputs: &[StepId], facts: &StepFacts) -> Result<String> {
-    let code: Vec<String> = pipe.step().ops().iter().map(Op::key).collect();
+    let mut code: Vec<String> = pipe.step().ops().iter().map(Op::key).collect();
+    code.extend(private_function_id(pipe.step()));
     // Two steps that call `random()` must get different values, however alike they are.
     let location = facts.is_volatile.then(|| pipe.location());
     serde_json::to_string(&(pipe.step(), code, location, inputs)).map_err(Error::internal)

@@ -47,7 +47,7 @@ pub use bound::{
 };
 pub use context::{PlanContext, ReportingOperator, ScratchAllocator, SharedPlan};
 pub use distinct_counts::with_distinct_values_as_keys;
-pub use evaluator::{Evaluator, SpoolLifetime};
+pub use evaluator::{Evaluator, FunctionInput, SpoolLifetime};
 pub use facts::{Clock, StepFacts, step_facts};
 pub use functions::{FUNCTIONS, FunctionKind, FunctionProperties, find_function};
 pub use graph::{FlowSteps, Purpose, StepGraph, StepId, StepNode};

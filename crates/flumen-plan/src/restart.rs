@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use datafusion::common::DataFusionError;
 use flumen_base::{ContentHash, Error, Location};
 use flumen_exec::{from_datafusion, to_datafusion};
+use flumen_graph::FunctionFields;
 use flumen_tables::{SegmentId, SourceId};
 use flumen_taps::Address;
 
@@ -44,6 +45,9 @@ pub enum RestartCause {
     /// The evidence from the tasks has changed these sources' schemas. Each comes with a hash of
     /// its new state, by which the driver can tell whether it is getting anywhere.
     WiderTypes(Vec<(SourceId, ContentHash)>),
+    /// The Python function with this key has returned these fields, which the next attempt is to
+    /// [expect](Hints::function_fields).
+    FunctionFields(ContentHash, FunctionFields),
     /// These files of saved work could not be read.
     DamagedCache(Vec<Address>),
     /// An expression failed for a row that is not known. The next attempt is to
@@ -63,6 +67,8 @@ pub struct Hints {
     pub force_spillable: bool,
     /// The fields that each absent source is taken to have, because steps ask for them.
     pub assumed_fields: BTreeMap<SourceId, Vec<String>>,
+    /// The fields that each Python function returns, by the key of its call.
+    pub function_fields: BTreeMap<ContentHash, FunctionFields>,
 }
 
 impl Hints {

@@ -245,6 +245,9 @@ impl WideNode {
         };
         match self.obstacle {
             Obstacle::Volatile => node.facts.is_volatile,
+            Obstacle::Unversioned if let Step::Python(python) = node.pipe.step() => {
+                python.why_always_stale().is_some()
+            }
             Obstacle::Unversioned => node
                 .facts
                 .operations

@@ -168,7 +168,7 @@ pub use schemes::Schemes;
 pub use source::Source;
 pub use table::source_file::SourceFile;
 pub use table::unify::{UnifiedTable, unify};
-pub use types::widen;
+pub use types::{common as common_type, decimal as decimal_type, widen};
 pub use values::convert::{ConvertOptions, convert};
 pub use write::print::to_text;
 pub use write::writer::{EncodedRows, RowWriter, WriteMode};

@@ -12,7 +12,7 @@ pub(crate) const SHORT_DECIMAL_DIGITS: usize = 18;
 
 /// The decimal type for `whole` digits before the point and `scale` after it, if there is one. The
 /// precision is 18 where that is enough, so that a product of two still fits in 38.
-pub(crate) fn decimal(whole: usize, scale: usize) -> Option<DataType> {
+pub fn decimal(whole: usize, scale: usize) -> Option<DataType> {
     let precision = [SHORT_DECIMAL_DIGITS as u8, DECIMAL128_MAX_PRECISION]
         .into_iter()
         .find(|precision| whole + scale <= *precision as usize)?;
@@ -97,7 +97,7 @@ pub(crate) fn after_text(data_type: &DataType) -> DataType {
 
 /// The type that holds the values of two widened types. Returns `None` if they are of different
 /// kinds, such as a number and a date.
-pub(crate) fn common(one: &DataType, other: &DataType) -> Option<DataType> {
+pub fn common(one: &DataType, other: &DataType) -> Option<DataType> {
     use DataType::*;
     // The digits before and after the point.
     let digits = |data_type: &DataType| match *data_type {

@@ -7,7 +7,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use flumen_graph::{
-    Error, How, Join, Operations, Pipe, Query, Result, Step, TableRef, nearest, unknown_name,
+    Error, How, Join, Operations, Pipe, Query, Result, Step, TableRef, find_name, nearest,
+    unknown_name,
 };
 
 use crate::chain::StepChain;
@@ -15,6 +16,7 @@ use crate::decode::{decode_or_default, decode_pairs};
 use crate::files::ProjectFiles;
 use crate::grammar::{JoinKeys, MergeKeys, QueryKeys, ReferenceKeys, UseKeys};
 use crate::names::{NamedDefinition, PipelineDefinitions};
+use crate::python::FunctionFinder;
 use crate::scope::{ParamScope, references};
 use crate::steps::read_simple_step;
 use crate::yaml::{YamlEntry, YamlKind, YamlNode, optional_entries};
@@ -38,6 +40,9 @@ pub(crate) struct PipeBuilder<'a> {
     /// The named pipes that are being expanded, outermost first.
     expanding: Vec<&'a str>,
     step_count: usize,
+    pub functions: FunctionFinder,
+    /// Pipes that a program has made. If there are any, names refer to these alone.
+    pub given_pipes: Vec<(String, Pipe)>,
     /// Reading goes on after a mistake, so that all mistakes are reported at once.
     pub mistakes: Vec<Error>,
 }
@@ -67,6 +72,8 @@ impl<'a> PipeBuilder<'a> {
             .flat_map(|definition| definition.value.texts());
         Self {
             definitions,
+            functions: FunctionFinder::new(&files.path_of(".")),
+            given_pipes: Vec::new(),
             files,
             operations,
             mentioned_params: texts.flat_map(references).map(String::from).collect(),
@@ -125,6 +132,7 @@ impl<'a> PipeBuilder<'a> {
             "join" => self.read_join(chain, entry, scope)?,
             "merge" => self.read_merge(chain, &entry.value, scope)?,
             "sql" => self.read_sql(chain, entry, scope)?,
+            "python" => self.functions.read_step(chain, entry, scope)?,
             "assert" if has_key(&entry.value, "in") || has_key(&entry.value, "on") => {
                 self.read_references(chain, entry, scope)?
             }
@@ -182,6 +190,13 @@ impl<'a> PipeBuilder<'a> {
         reference: &YamlNode,
         scope: &ParamScope<'_>,
     ) -> Result<()> {
+        if !self.given_pipes.is_empty() {
+            let names = self.given_pipes.iter().map(|(name, _)| name.as_str());
+            let found = find_name("table", name, names);
+            let position = found.map_err(|error| error.at(&reference.location))?;
+            chain.current = Some(self.given_pipes[position].1.clone());
+            return Ok(());
+        }
         let found = self.definitions.find(name);
         match found.map_err(|error| error.at(&reference.location))? {
             NamedDefinition::Pipe(pipe) => self.expand_pipe(chain, pipe, reference, scope),

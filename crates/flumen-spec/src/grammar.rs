@@ -102,6 +102,8 @@ steps! {
     "sql" as Either<String, QueryKeys>,
     /// Streams each partition through a program, as CSV with a header both ways.
     "command" as Command,
+    /// Replaces the rows with what a Python function returns for them, or starts with its rows.
+    "python" as Either<String, PythonKeys>,
     /// Applies an operation that a Rust program registered.
     "apply" as Either<String, ApplyShape>,
     /// Makes a bad row of each row for which an expression is not true, or whose key is wrong.
@@ -254,6 +256,22 @@ maps! {
         by: OptionalKey as "Option<Vec<String>>",
         /// Into how many partitions; the parallelism by default.
         count: OptionalKey as "Option<usize>",
+    }
+    PythonKeys as "Python" {
+        /// The function, as `module:function`.
+        function: RequiredKey as "String",
+        /// Its keyword arguments.
+        with: OptionalKey as "Option<MapOf<serde_json::Value>>",
+        /// The keys of the groups that it gets whole; `[]` gives it all rows at once.
+        by: OptionalKey as "Option<Vec<String>>",
+        /// The order of the rows in a group, as in `[day desc, id]`.
+        order: OptionalKey as "Option<Vec<String>>",
+        /// Types for the fields that it returns; the others follow from their values.
+        types: OptionalKey as "Option<MapOf<FieldType>>",
+        /// Stands for what Flumen cannot see, such as a model. Change it when that changes.
+        version: OptionalKey as "Option<String>",
+        /// The most seconds that one call may take.
+        timeout: OptionalKey as "Option<f64>",
     }
     UniqueKeys as "Unique" {
         /// The fields whose values no two rows may share.

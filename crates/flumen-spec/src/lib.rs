@@ -19,6 +19,8 @@ mod grammar;
 mod names;
 mod params;
 mod pipeline;
+mod program;
+mod python;
 mod quoting;
 #[cfg(feature = "schema")]
 mod schema;
@@ -32,6 +34,7 @@ mod yaml_parser;
 
 pub use params::{ParamEvaluator, guess_argument};
 pub use pipeline::Pipeline;
+pub use program::{ProgramStep, ProgramValue};
 pub use quoting::{read_step, yaml_text, yaml_value};
 #[cfg(feature = "schema")]
 pub use schema::derive_json_schema;

@@ -6,7 +6,8 @@
 
 use std::collections::BTreeMap;
 
-use flumen_base::{BlockHash, Error, Result};
+use flumen_base::{BlockHash, ContentHash, Error, Result};
+use flumen_graph::FunctionFields;
 use flumen_schemes::SplitOutcome;
 use flumen_taps::{Address, StoredFile, Taps};
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,9 @@ pub struct TaskReport {
     pub split_shift: i64,
     /// What the user's operation counted.
     pub counters: BTreeMap<String, u64>,
+    /// The key of a Python function whose results did not fit their fields, and fields that would.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wider_fields: Option<(ContentHash, FunctionFields)>,
     /// The splits that a scan read.
     pub splits: Vec<SplitReport>,
     /// The files that the operator wrote.

@@ -36,7 +36,8 @@
 //! |---|---|---|
 //! | `cli` | Yes | [`App`] and the `flumen` program |
 //! | `cluster` | Yes | The module `cluster`, and `--cluster` on the command line |
-//! | `hdfs` | No | `hdfs://` paths |
+//! | `hdfs`, `sftp` | Yes | `hdfs://` and `sftp://` paths |
+//! | `postgres`, `sqlite`, `delta` | Yes | Tables of those databases, and of Delta Lake |
 
 mod actions;
 #[cfg(feature = "cli")]
@@ -103,7 +104,7 @@ pub use flumen_cascade::{
 
 // The command line.
 #[cfg(feature = "cli")]
-pub use cli::App;
+pub use cli::{App, embedding};
 
 /// The names that most programs need.
 pub mod prelude {

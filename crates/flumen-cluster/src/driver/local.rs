@@ -25,7 +25,7 @@ use super::background::BackgroundGuard;
 use super::client::SchedulerClient;
 use crate::connection::NodeIdentity;
 use crate::credentials::{Credentials, PemBundle};
-use crate::process::{SHUTDOWN_GRACE, executable};
+use crate::process::{SHUTDOWN_GRACE, first_argument, launcher};
 use crate::scheduler;
 use crate::worker::{MIN_WORKER_MEMORY, Worker};
 
@@ -85,8 +85,7 @@ struct LocalWorkerConfig {
 /// given services and then exits. In any other process it returns at once.
 pub fn work_if_asked(services: &Services) {
     CAN_BE_WORKER.store(true, Ordering::Relaxed);
-    let first_argument = std::env::args_os().nth(1);
-    if first_argument.is_none_or(|argument| argument != WORKER_ARGUMENT) {
+    if first_argument().is_none_or(|argument| argument != WORKER_ARGUMENT) {
         return;
     }
     if let Err(error) = run_worker(services) {
@@ -169,9 +168,11 @@ fn folder_beside_scratch(job: &Arc<dyn ExecutionPlan>) -> Option<PathBuf> {
 }
 
 fn spawn_worker() -> Result<Child> {
+    let (program, arguments) = launcher()?;
     // In a process group of its own, a worker does not get the terminal's Ctrl-C. The driver then
     // decides in what order things stop.
-    Command::new(executable()?)
+    Command::new(program)
+        .args(arguments)
         .arg(WORKER_ARGUMENT)
         .stdin(Stdio::piped())
         .process_group(0)

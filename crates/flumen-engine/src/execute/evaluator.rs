@@ -13,14 +13,16 @@ use flumen_exec::{
     write_spool,
 };
 use flumen_graph::FieldType;
+use flumen_interpreter::PythonCall;
 use flumen_plan::{
-    AttemptError, AttemptResult, BoundPlan, Evaluator, LeafRows, LeafTable, OperatorNode,
-    PlanContext, SharedPlan, SpoolLifetime, Spooled, StepId, bind,
+    AttemptError, AttemptResult, BoundPlan, Evaluator, FunctionInput, LeafRows, LeafTable,
+    OperatorNode, PlanContext, SharedPlan, SpoolLifetime, Spooled, StepId, bind,
 };
 use flumen_tables::SourceId;
 use flumen_taps::Address;
 
 use super::executor::{AttemptKind, Executor};
+use super::functions;
 use super::printed::open_printed;
 
 /// Binds the executor's graph.
@@ -133,6 +135,36 @@ impl Evaluator for JobEvaluator<'_, '_> {
         let sink = OperatorNode::sink(step, command.clone(), plan);
         self.run_now(context, step, sink)?;
         open_printed(self.executor, context, &command, types)
+    }
+
+    fn first_rows(
+        &mut self,
+        context: &mut PlanContext<'_>,
+        step: StepId,
+        plan: LogicalPlan,
+        count: usize,
+    ) -> AttemptResult<Vec<RecordBatch>> {
+        functions::first_rows(self.executor, context, step, plan, count)
+    }
+
+    fn call_function(
+        &mut self,
+        context: &mut PlanContext<'_>,
+        step: StepId,
+        call: &PythonCall,
+        input: Option<FunctionInput>,
+    ) -> AttemptResult<Arc<Spooled>> {
+        let Some(input) = input else {
+            return functions::call_function(self.executor, step, call, None);
+        };
+        let folder = context.scratch.spool_folder();
+        let sink = spool_sink(step, &folder, input.plan, input.requirement);
+        let spooled = Spooled {
+            properties: self.run_now(context, step, sink)?,
+            folder,
+            scratch: None,
+        };
+        functions::call_function(self.executor, step, call, Some((&spooled, input.width)))
     }
 }
 

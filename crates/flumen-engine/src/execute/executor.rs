@@ -37,6 +37,13 @@ pub(crate) enum AttemptKind {
     Build,
 }
 
+impl AttemptKind {
+    /// Whether the steps whose fields depend on data are run.
+    pub(super) fn may_run(self) -> bool {
+        matches!(self, Self::Explain | Self::Build)
+    }
+}
+
 /// Executes the plans of one attempt: first any that the binder needs, and then those of the sinks.
 pub(crate) struct Executor<'a> {
     pub(crate) graph: &'a StepGraph,
@@ -215,6 +222,26 @@ impl<'a> Executor<'a> {
         }
     }
 
+    /// Runs jobs that stop after their first rows. If the last phase `has_enough` rows, it is not
+    /// validated, since that would finish its scans.
+    pub(super) fn run_start(
+        &mut self,
+        mut jobs: Jobs,
+        context: &mut PlanContext<'_>,
+        has_enough: impl FnOnce() -> bool,
+    ) -> AttemptResult<()> {
+        let last = jobs.phases.pop().unwrap_or_default();
+        for phase in &jobs.phases {
+            self.run_phase(phase, &mut jobs.scans, context)?;
+        }
+        let phase = self.assign(&last, &mut jobs.scans, context)?;
+        let ended = self.submit(&phase.plans, &phase.scans);
+        if ended.is_ok() && has_enough() {
+            return Ok(());
+        }
+        self.validate(&phase, ended, context)
+    }
+
     fn run_phase(
         &mut self,
         jobs: &[Job],
@@ -287,6 +314,9 @@ impl<'a> Executor<'a> {
                 .add_scan(scan.id(), scan.step, scan.operator.bad_row_policy, reports);
         }
         validate_scans(&phase.scans, &mut self.reports, context)?;
+        if let Some((key, fields)) = self.reports.wider_fields(context) {
+            return Err(RestartCause::FunctionFields(key, fields).into());
+        }
         match self.reports.first_stopping_row(context) {
             Some(error) => Err(error.into()),
             None => ended.map_err(job_failure),

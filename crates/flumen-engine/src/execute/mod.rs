@@ -5,6 +5,7 @@ mod cache_keys;
 mod derived;
 mod evaluator;
 mod executor;
+mod functions;
 mod keyed;
 mod printed;
 mod reports;

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use flumen_base::{Error, Result};
+use flumen_base::{ContentHash, Error, Result};
 use flumen_exec::{ExecutionPlanRef, OperatorExec, walk};
+use flumen_graph::FunctionFields;
 use flumen_incremental::{CachedOutput, WorkUnit};
 use flumen_plan::{PlanContext, StepId};
 use flumen_tables::{
@@ -186,6 +187,15 @@ impl Reports {
             .filter(|reports| reports.policy == BadRowPolicy::Stop);
         let row = stopping.find_map(|reports| reports.first_bad_row())?;
         Some(self.error_for(row, context.catalog))
+    }
+
+    /// The first Python function whose results did not fit their fields, with fields that would.
+    pub(super) fn wider_fields(
+        &self,
+        context: &PlanContext<'_>,
+    ) -> Option<(ContentHash, FunctionFields)> {
+        let mut reports = self.of_steps(context).flat_map(|reports| reports.iter());
+        reports.find_map(|report| report.wider_fields.clone())
     }
 
     pub(super) fn add_split(&mut self, id: SplitId, place: SplitPlace) {

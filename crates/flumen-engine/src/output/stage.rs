@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use flumen_base::{Error, Result, digest};
-use flumen_graph::{Flow, Pipe, Step};
+use flumen_graph::{Flow, Old, Pipe, Step};
 use flumen_plan::{BoundPlan, FlowSteps, PlanContext, StepId, step_facts};
 use flumen_tables::{Provenance, TaskFiles};
 
@@ -146,9 +146,13 @@ impl OutputStager<'_> {
                 || matches!(
                     step,
                     Step::Buffer { .. } | Step::Command(_) | Step::Limit(_)
-                );
+                )
+                || matches!(step, Step::Python(python) if python.by.is_some());
         }
         let bound = &self.bound.steps[sink];
+        if bound.own_sources.is_empty() {
+            check_keepable(&self.executor.graph.steps[sink].pipe, &above, &params)?;
+        }
         Ok(Provenance {
             sources: self.context.catalog.sources(),
             inputs: &bound.sources,
@@ -161,6 +165,29 @@ impl OutputStager<'_> {
             steps: digest(&steps)?,
             crosses_partitions,
         })
+    }
+}
+
+/// Refuses `old: keep` for a folder whose rows come from no file. Its history could not tell this
+/// run's rows from the last run's, and so would replace those.
+fn check_keepable(write: &Pipe, above: &[&Pipe], params: &SinkParams) -> Result<()> {
+    let keeps = matches!(write.step(), Step::Write(sink) if sink.is_folder() && sink.options.old == Some(Old::Keep));
+    let is_untracked = |pipe: &&&Pipe| match pipe.step() {
+        Step::Python(_) => pipe.inputs().is_empty(),
+        // Parameters may say which partitions a program's rows are for.
+        Step::Rows(_) => params.plain.is_empty(),
+        _ => false,
+    };
+    match above.iter().find(is_untracked) {
+        Some(source) if keeps => {
+            let message = format!(
+                "`old: keep` follows input files, and `{}` reads none",
+                source.step()
+            );
+            let hint = "write each run's rows to a file with a new name, and archive those files";
+            Err(Error::mistake(message).with_hint(hint).at(write.location()))
+        }
+        _ => Ok(()),
     }
 }
 

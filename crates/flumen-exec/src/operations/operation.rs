@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use flumen_base::Result;
 use flumen_graph::{Code, Operations, Parse, Split};
+use flumen_interpreter::{PythonCall, PythonGenerator};
 use serde::{Deserialize, Serialize};
 
 use super::cast::CastFunction;
@@ -20,6 +21,8 @@ use super::unpivot::UnpivotGenerator;
 pub enum Operation {
     /// A user's operation, by its key.
     User(String),
+    /// Replaces its arguments with what a Python function returns for them.
+    Python(Arc<PythonCall>),
     /// Yields its arguments as its results.
     Compute,
     /// Keeps the rows whose argument is true.
@@ -50,6 +53,7 @@ impl Operation {
     pub fn code(&self, operations: &Operations) -> Result<Code> {
         Ok(match self {
             Self::User(key) => operations.find(key)?,
+            Self::Python(call) => Code::Generator(Arc::new(PythonGenerator::new(Arc::clone(call)))),
             Self::Compute => Code::Function(Arc::new(ComputeFunction)),
             Self::Keep => Code::Filter(Arc::new(KeepFilter)),
             Self::Require(why) => Code::Filter(Arc::new(RequireFilter { why: why.clone() })),

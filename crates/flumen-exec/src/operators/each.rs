@@ -9,13 +9,15 @@ use arrow::json::WriterBuilder;
 use arrow::json::writer::LineDelimited;
 use datafusion::physical_expr::PhysicalExprRef;
 use flumen_base::{Error, ErrorKind, Location, Result, catch_panic};
-use flumen_graph::{Code, Context, Generated};
+use flumen_graph::{Code, Context, Generated, PythonKind};
+use flumen_interpreter::{PythonCall, wider_fields};
 use flumen_tables::{BadRowPolicy, RejectedRow, ReportDir, RowOrigin, SplitId, record_batch};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::failing_rows::{RowErrors, evaluate_passing_rows, failing_rows};
 use super::report_builder::ReportBuilder;
+use super::slow_operation::{run_blocking, with_short_first_batch};
 use crate::operations::Operation;
 use crate::plan::{
     BatchStream, ExecutionPlanRef, OperatorRef, OperatorTask, PhysicalOperator, Properties,
@@ -93,6 +95,9 @@ impl PhysicalOperator for EachExec {
 
     fn execute(self: Arc<Self>, task: OperatorTask) -> Result<BatchStream> {
         let input = task.input(0)?;
+        if let Operation::Python(call) = self.operation.clone() {
+            return Ok(EachTask::new(self, task)?.call_python(call, input));
+        }
         let start = (EachTask::new(self, task)?, input);
         let batches = stream::try_unfold(start, |(mut each, mut input)| async move {
             if !each.report.should_stop()
@@ -164,6 +169,37 @@ impl EachTask {
     fn finish(mut self) -> Result<()> {
         self.report.report.counters = self.context.counters().clone();
         self.report.finish(&self.task)
+    }
+
+    /// Applies a Python function to each batch, on a thread that may wait for it. The task fails as
+    /// soon as its attempt is bound to, so that no other task goes on with costly calls.
+    fn call_python(self, call: Arc<PythonCall>, mut input: BatchStream) -> BatchStream {
+        if call.kind == PythonKind::Row {
+            input = with_short_first_batch(input);
+        }
+        let key = call.key;
+        let batches = stream::try_unfold((self, input), move |(mut each, mut input)| async move {
+            let Some(rows) = input.try_next().await? else {
+                return each.finish().map(|()| None);
+            };
+            let cancelled = each.context.cancel_flag();
+            let (applied, mut each) =
+                run_blocking(cancelled, || Ok((each.apply(rows), each))).await?;
+            let report = &mut each.report.report;
+            let error = match (applied, &report.first_bad) {
+                (Err(error), _) => error,
+                (_, Some(row)) if each.each.bad_row_policy == BadRowPolicy::Stop => {
+                    row.error.clone()
+                }
+                (Ok(batches), _) => return Ok(Some((stream::iter(batches), (each, input)))),
+            };
+            report.wider_fields = wider_fields(&error).map(|fields| (key, fields.clone()));
+            if error.kind() != ErrorKind::Cancelled {
+                each.finish()?;
+            }
+            Err(error)
+        });
+        batches.try_flatten().boxed()
     }
 
     fn apply(
@@ -246,7 +282,11 @@ impl EachTask {
         for (row, error) in errors {
             let clause = where_clause(&each.details.values, values, row)?;
             let error = error
-                .reworded(|why| format!("{why} in `{}`{clause}", each.step))
+                .reworded(|message| {
+                    let end = message.find("\nTraceback (").unwrap_or(message.len());
+                    let (why, traceback) = message.split_at(end);
+                    format!("{why} in `{}`{clause}{traceback}", each.step)
+                })
                 .at(&each.location);
             let rejected = match &each.details.record {
                 Some(names) => RejectedRow {

@@ -4,6 +4,7 @@
 //! - Reading and writing tables: [`ScanExec`], [`WriteExec`].
 //! - Steps that DataFusion lacks: [`EachExec`], [`CoGroupExec`], [`CommandExec`],
 //!   [`PartialTopNExec`].
+//! - Preparing rows for a Python function: [`HeadExec`], [`WholeGroupsExec`].
 //! - A pipe with several readers: [`FanoutExec`], [`FeedExec`].
 //! - Rows on disk between jobs: [`SpoolExec`], [`UnspoolExec`].
 //! - Reusing work between runs: [`SegmentedExec`], [`CacheWriteExec`], [`KeyLogExec`], and for
@@ -19,6 +20,7 @@ mod command;
 mod each;
 mod failing_rows;
 mod fanout;
+mod head;
 mod instrument;
 mod key_filter;
 mod key_log;
@@ -30,7 +32,9 @@ mod scan;
 mod scan_comparisons;
 mod scan_filter;
 mod segmented;
+mod slow_operation;
 mod spool;
+mod whole_groups;
 mod write;
 
 pub use cache::{CacheWriteExec, CachedRows};
@@ -40,6 +44,7 @@ pub use cogroup::{CoGroupExec, CoGroupInput};
 pub use command::CommandExec;
 pub use each::{BadRowDetails, EachExec};
 pub use fanout::{FanoutExec, FeedExec, SharedId};
+pub use head::HeadExec;
 pub use instrument::InstrumentExec;
 pub use key_filter::ScanKeys;
 pub use key_log::KeyLogExec;
@@ -49,5 +54,7 @@ pub use property_fence::PropertyFenceExec;
 pub use scan::ScanExec;
 pub(crate) use scan::{KeyLookup, ScannedColumns};
 pub use segmented::{SegmentTask, SegmentedExec};
+pub use slow_operation::FIRST_CALL_ROWS;
 pub use spool::{SpoolExec, SpoolInput, UnspoolExec, read_spool, write_spool};
+pub use whole_groups::WholeGroupsExec;
 pub use write::WriteExec;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::Error;
 
@@ -12,6 +14,7 @@ pub struct Context {
     counters: BTreeMap<String, u64>,
     rejected: BTreeMap<usize, Error>,
     unused_results: Vec<usize>,
+    cancelled: Arc<AtomicBool>,
 }
 
 impl Context {
@@ -50,6 +53,17 @@ impl Context {
     /// column of the right type and length, such as nulls.
     pub fn wants(&self, result: usize) -> bool {
         !self.unused_results.contains(&result)
+    }
+
+    /// Whether the job has ended while the operation was at work, so that nothing will read its
+    /// results. Only an operation that the engine runs on a thread of its own is told.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
+    }
+
+    /// The flag behind [`is_cancelled`](Self::is_cancelled). Only engines call this.
+    pub fn cancel_flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.cancelled)
     }
 
     /// Takes the rows that were rejected since the last call, by position. Only engines call this.

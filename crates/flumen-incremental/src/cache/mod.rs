@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! saved/modes                 what restarts have taught about each flow
+//! saved/functions             the fields that Python functions have returned
 //! saved/SOURCE/index          the source's memo, and its namespaces with their entries
 //! saved/SOURCE/RANDOM_NAME    an entry's rows, keys or bad rows, or a chunk of a result
 //! ```
@@ -9,6 +10,7 @@
 //! Everything here is keyed by all that it depends on, the epoch included, and is checked when it
 //! is read. Losing any of it costs time and nothing else.
 
+mod functions;
 mod index;
 mod keyed;
 mod keyed_state;

@@ -52,6 +52,14 @@ pub struct ScheduleRequest<'a> {
     pub first_split: SplitId,
 }
 
+impl ScheduleRequest<'_> {
+    /// A costly pipeline saves all its results, and never redoes a segment for its neighbour's sake.
+    fn is_costly(&self) -> bool {
+        let mut outputs = self.outputs.iter();
+        outputs.any(|output| output.fingerprint.is_costly())
+    }
+}
+
 /// The units of a pipeline in input order, with their ids and partitions.
 pub(super) fn schedule(
     taps: &Taps,
@@ -67,6 +75,7 @@ pub(super) fn schedule(
     let mut next_split = request.first_split;
     for (index, unit) in units.iter_mut().enumerate() {
         unit.task = request.first_task + index;
+        unit.is_costly = request.is_costly();
         for split in &mut unit.splits {
             split.id = next_split;
             next_split += 1;
@@ -91,6 +100,7 @@ fn unit_per_partition(catalog: &Catalog, request: &ScheduleRequest<'_>) -> Resul
         splits,
         entries: Vec::new(),
         group: 0..source.segment_count(),
+        is_costly: false,
     };
     Ok(busy.map(unit).collect())
 }
@@ -102,7 +112,7 @@ fn units_by_group(
     request: &ScheduleRequest<'_>,
 ) -> Result<Vec<WorkUnit>> {
     let source = &catalog[request.source];
-    let groups = groups(source, request.may_group);
+    let groups = groups(source, request.may_group && !request.is_costly());
     let lookup = EntryLookup::new(taps, catalog, cache, request)?;
 
     let mut units = Vec::new();
@@ -233,6 +243,7 @@ fn units_to_read(
                     splits: vec![split],
                     entries: Vec::new(),
                     group: group.clone(),
+                    is_costly: false,
                 }),
             }
         }
@@ -333,6 +344,7 @@ impl<'a> EntryLookup<'a> {
                 splits: splits.collect(),
                 entries,
                 group: group.clone(),
+                is_costly: false,
             });
         }
         let last_segment = self.source.segment(SegmentId::new(group.end - 1));

@@ -1,12 +1,13 @@
 //! The cache as one run uses it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use flumen_base::{ContentHash, Error, Result, digest};
-use flumen_graph::{ReadOptions, Source};
+use flumen_graph::{FunctionFields, ReadOptions, Source};
 use flumen_tables::{Catalog, SourceId, TableSource, is_standard_input};
 use flumen_taps::{Address, ListedFile, StoredFile, Taps};
 
+use super::functions;
 use super::index::{CacheEntry, PrintedSource};
 use super::keyed::{KeyedRequest, KeyedResult, KeyedUpdate};
 use super::keyed_state::KeyedState;
@@ -331,6 +332,31 @@ impl Cache {
         }
         match (&self.saved_work, &self.modes) {
             (Some(work), Some(file)) if has_changed => file.save(&self.taps, &work.folder),
+            _ => Ok(()),
+        }
+    }
+
+    /// The fields that Python functions have returned in earlier runs, by their keys.
+    pub fn function_fields(&self) -> Result<BTreeMap<ContentHash, FunctionFields>> {
+        let Some(work) = self.saved_work.as_ref().filter(|work| work.reuses) else {
+            return Ok(BTreeMap::new());
+        };
+        Ok(BTreeMap::from_iter(functions::load(
+            &self.taps,
+            &work.folder,
+            self.epoch,
+        )?))
+    }
+
+    /// Remembers the fields with which Python functions have just succeeded.
+    pub fn remember_function_fields(
+        &self,
+        fields: &BTreeMap<ContentHash, FunctionFields>,
+    ) -> Result<()> {
+        match &self.saved_work {
+            Some(work) if !fields.is_empty() => {
+                functions::save(&self.taps, &work.folder, self.epoch, fields.iter())
+            }
             _ => Ok(()),
         }
     }

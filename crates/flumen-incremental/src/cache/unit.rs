@@ -29,6 +29,8 @@ pub struct WorkUnit {
     pub entries: Vec<CacheEntry>,
     /// The indices of the segments whose entries are looked up together.
     pub(super) group: Range<usize>,
+    /// Whether its results are worth saving however large they are.
+    pub(super) is_costly: bool,
 }
 
 /// A saved partial result, for a task to read in place of computing it.
@@ -75,6 +77,9 @@ impl WorkUnit {
 
     /// The most bytes of results that are worth saving for it.
     pub fn max_saved_bytes(&self) -> u64 {
+        if self.is_costly {
+            return u64::MAX;
+        }
         (self.bytes() / MIN_SHRINK_FACTOR).max(SMALL_RESULT_BYTES)
     }
 

@@ -38,6 +38,7 @@ fn each(operation: &str, argument: usize) -> NodeKind {
         recipe: recipe(operation),
         arguments: columns(&[argument]),
         results: 2,
+        is_costly: false,
     }
 }
 

@@ -65,7 +65,7 @@ fn bind_step(binder: &mut Binder, step: StepId, bound: &mut BoundSoFar) -> Attem
     let node = &binder.graph.steps[step];
     let bad_row_policy = if node.is_trapped {
         BadRowPolicy::Collect
-    } else if binder.inputs.hints.track_origins {
+    } else if binder.inputs.hints.track_origins || node.feeds_row_function {
         BadRowPolicy::Stop
     } else {
         BadRowPolicy::Fail

@@ -233,6 +233,7 @@ impl NodeDescriber<'_> {
                 recipe: self.each_recipe(each)?,
                 arguments: exprs,
                 results: each.appended.len(),
+                is_costly: matches!(each.operation, Operation::Python(_)),
             }
         } else if let Some(top) = operator.downcast_ref::<PartialTopNExec>() {
             NodeKind::Top {
@@ -269,6 +270,9 @@ impl NodeDescriber<'_> {
     fn each_recipe(&mut self, each: &EachExec) -> Result<ContentHash> {
         let operation = match &each.operation {
             Operation::User(key) => digest(&self.recipes.code(key))?,
+            Operation::Python(call) => {
+                digest(&(self.recipes.python(call), call.fields.to_arrow()))?
+            }
             built_in => digest(built_in)?,
         };
         // A trapped row's message quotes the step and names the fields, and is saved with the rows.

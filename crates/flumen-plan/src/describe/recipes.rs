@@ -14,6 +14,7 @@ use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use flumen_base::{ContentHash, Result, digest};
 use flumen_exec::{Codec, FunctionKey, IntoFlumenResult};
 use flumen_incremental::{Expression, Obstacle};
+use flumen_interpreter::PythonCall;
 use prost::Message;
 
 use crate::graph::StepGraph;
@@ -60,6 +61,14 @@ impl<'a> Recipes<'a> {
             Some(FunctionKey::User(user)) => digest(&(self.code(&user.key), user.arguments)),
             own => digest(&(own, function.name())),
         }
+    }
+
+    /// What stands for a Python function.
+    pub(super) fn python(&mut self, call: &PythonCall) -> ContentHash {
+        if !call.is_repeatable {
+            self.unrepeatable.get_or_insert(Obstacle::Unversioned);
+        }
+        call.key
     }
 
     pub(super) fn expressions<'e>(

@@ -133,6 +133,7 @@ fn sql_references(step: &Step) -> SqlReferences {
         | Step::Sample { .. }
         | Step::Partition { .. }
         | Step::Command(_)
+        | Step::Python(_)
         | Step::Unique(_)
         | Step::References(_)
         | Step::Trap(_)
@@ -191,6 +192,7 @@ fn field_use(step: &Step) -> FieldUse {
         | Step::References(_)
         | Step::Merge(_)
         | Step::Command(_)
+        | Step::Python(_)
         | Step::Write(_)
         | Step::Persist(_) => All,
     }

@@ -119,6 +119,16 @@ impl OperatorNode {
         Ok(Self::plan(kind, inputs, Vec::new(), schema))
     }
 
+    /// An operator that takes all the columns of `input`, and yields the same ones.
+    pub fn passing_on(
+        step: StepId,
+        operator: impl PhysicalOperator,
+        input: LogicalPlan,
+    ) -> Result<LogicalPlan> {
+        let fields = input.schema().fields().clone();
+        Self::positional(step, operator, vec![input], fields)
+    }
+
     /// The node at the top of a plan, if it is one of these.
     pub fn of(plan: &LogicalPlan) -> Option<&Self> {
         match plan {

@@ -216,4 +216,24 @@ impl Evaluator for FakeEvaluator {
             .push(format!("step {}: run {}", step.index(), command.program));
         self.printed.ok_or(AttemptError::NeedsData)
     }
+
+    fn first_rows(
+        &mut self,
+        _: &mut PlanContext<'_>,
+        _: StepId,
+        _: LogicalPlan,
+        _: usize,
+    ) -> AttemptResult<Vec<RecordBatch>> {
+        Err(AttemptError::NeedsData)
+    }
+
+    fn call_function(
+        &mut self,
+        _: &mut PlanContext<'_>,
+        _: StepId,
+        _: &flumen_interpreter::PythonCall,
+        _: Option<flumen_plan::FunctionInput>,
+    ) -> AttemptResult<Arc<Spooled>> {
+        Err(AttemptError::NeedsData)
+    }
 }

@@ -1,5 +1,6 @@
 //! [`App`]: parses the command line, runs the command, and chooses the exit status.
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
@@ -82,16 +83,20 @@ impl App {
     /// The exit status is 0 if all went well, 1 if a flow failed, 2 if the command line or the
     /// pipeline file is wrong, and 128 plus the signal's number if a signal stopped the program.
     pub fn main(self) -> ExitCode {
+        ExitCode::from(self.main_with(std::env::args_os()))
+    }
+
+    /// Like [`main`](Self::main), for these arguments, of which the first is the program's name.
+    pub fn main_with(self, arguments: impl IntoIterator<Item = OsString>) -> u8 {
         #[cfg(feature = "cluster")]
         flumen_cluster::work_if_asked(&self.config.services);
-        let matches = help::command().get_matches();
+        let matches = help::command().get_matches_from(arguments);
         let args = CliArgs::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         let mut console = Console::new(args.verbosity);
         if let Err(error) = execute(&self.config, args.command, &mut console) {
             console.error(&error);
         }
-        let status = signals::exit_status().unwrap_or(console.exit_status());
-        ExitCode::from(status)
+        signals::exit_status().unwrap_or(console.exit_status())
     }
 }
 

@@ -208,15 +208,20 @@ pub(super) struct EngineArgs {
 impl EngineArgs {
     /// Starts an engine in which these flags override `settings`, and which Ctrl-C interrupts.
     pub(super) fn start(&self, mut settings: Settings) -> Result<Engine> {
+        settings.interrupt = signals::interrupt();
+        self.apply(&mut settings)?;
+        Engine::with(settings)
+    }
+
+    pub(super) fn apply(&self, settings: &mut Settings) -> Result<()> {
         if let Some(parallelism) = self.parallelism {
             settings.parallelism = parallelism;
         }
         if let Some(memory) = self.memory {
             settings.memory = memory;
         }
-        settings.interrupt = signals::interrupt();
         #[cfg(feature = "cluster")]
-        self.backend.apply(&mut settings)?;
-        Engine::with(settings)
+        self.backend.apply(settings)?;
+        Ok(())
     }
 }

@@ -14,6 +14,7 @@ mod commands;
 mod config;
 mod console;
 mod diagnostic;
+pub mod embedding;
 mod events;
 mod help;
 mod output;

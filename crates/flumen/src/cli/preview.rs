@@ -129,6 +129,7 @@ fn is_row_by_row(step: &Step) -> bool {
         Step::Filter(_) | Step::Derive(_) | Step::Assert(_) => {
             !step_facts(step, &Operations::default()).calls_window
         }
+        Step::Python(python) => python.is_narrow(),
         Step::Select(_)
         | Step::Drop(_)
         | Step::Rename(_)

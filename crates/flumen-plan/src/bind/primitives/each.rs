@@ -56,8 +56,11 @@ pub(crate) fn each(
         BadRowDetails::default()
     };
     // A filter that moved up would hide rows from a trap, an assertion or a user's counters.
-    let must_see_all_rows =
-        binder.finds_bad_rows() || matches!(operation, Operation::User(_) | Operation::Require(_));
+    let must_see_all_rows = binder.finds_bad_rows()
+        || matches!(
+            operation,
+            Operation::User(_) | Operation::Python(_) | Operation::Require(_)
+        );
     let pushdown = if must_see_all_rows {
         FilterPushdown::Blocked
     } else {

@@ -9,6 +9,7 @@
 
 use flumen_graph::{Error, How, Step};
 
+use super::python::python;
 use super::{
     buffer, cast, command, fields, group, join, memory, merge, operations, persist, read,
     references, rows,
@@ -55,6 +56,7 @@ pub(crate) fn lower_step(
         Step::Rows(rows) => memory::memory(binder, rows),
         Step::Persist(kept) => persist::persist(binder, kept, inputs.pop()),
         Step::Command(program) => command::command(binder, only(inputs)?, program),
+        Step::Python(function) => python(binder, inputs.pop(), function),
 
         Step::Derive(values) => fields::derive(binder, only(inputs)?, values),
         Step::Select(names) => fields::select(binder, only(inputs)?, names),
@@ -121,6 +123,7 @@ pub(crate) fn lower_step(
 fn aggregates(step: &Step) -> bool {
     match step {
         Step::Group { .. } | Step::Crosstab { .. } | Step::Top { .. } | Step::Buffer { .. } => true,
+        Step::Python(python) => python.by.is_some(),
         Step::Read(_)
         | Step::Rows(_)
         | Step::Filter(_)

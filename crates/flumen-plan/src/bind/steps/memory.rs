@@ -11,7 +11,8 @@ use flumen_graph::{Error, MemoryRows, Result};
 use flumen_tables::record_batch;
 
 use crate::bind::binder::Binder;
-use crate::bind::primitives::unqualify;
+use crate::bind::expr::in_engine_zone;
+use crate::bind::primitives::project_checked;
 use crate::bind::relation::Relation;
 use crate::logical::{LeafRows, LeafTable};
 use crate::restart::AttemptResult;
@@ -41,7 +42,12 @@ pub(super) fn memory(
         partitions,
     )?;
     let plan = LeafTable::plan(schema, LeafRows::Spooled(spooled))?;
-    unqualify(binder, Relation::numbered(plan))
+    let rows = Relation::numbered(plan);
+    let mut exprs = Vec::new();
+    for field in &rows.fields {
+        exprs.push(in_engine_zone(binder, &rows, field.expr())?.alias(field.name()));
+    }
+    project_checked(binder, rows, exprs)
 }
 
 /// Cuts batches of the `given` schema into near-equal partitions that are in order one after the

@@ -11,6 +11,7 @@ mod memory;
 mod merge;
 mod operations;
 mod persist;
+mod python;
 mod read;
 mod references;
 mod rows;

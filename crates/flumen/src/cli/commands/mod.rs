@@ -23,7 +23,7 @@ pub(super) use cluster::cluster;
 pub(super) use completions::completions;
 pub(super) use explain::explain;
 pub(super) use init::init;
-pub(super) use report::report;
+pub(super) use report::{last_run_page, report};
 pub(super) use run::run;
 pub(super) use schema::schema;
 pub(super) use show::show;

@@ -24,22 +24,25 @@ pub(in crate::cli) fn report(
     console: &mut Console,
 ) -> Result<()> {
     let project = OpenProject::open(app, &args.project, console)?;
-    let Some(run) = project.cascade.last_run(&project.engine)? else {
-        let error = Error::io("there is no run to report on");
-        return Err(error.with_hint("make one with `flumen run`"));
-    };
-    let settings = project.engine.settings();
-    let folder_name = settings.folder.file_name().unwrap_or_default();
-    let title = folder_name.to_string_lossy();
-    let html = page::render(&title, &run, &|path| sample_trap(&project, path))?;
+    let html = last_run_page(&project)?;
 
     if args.output == Path::new("-") {
         return print_bytes(html.as_bytes());
     }
     let path = args.output.display().to_string();
-    write_page(&settings.services.taps, &path, &html)?;
+    write_page(&project.engine.settings().services.taps, &path, &html)?;
     console.status(MessageStyle::Success, "wrote", path);
     Ok(())
+}
+
+pub(in crate::cli) fn last_run_page(project: &OpenProject) -> Result<String> {
+    let Some(run) = project.cascade.last_run(&project.engine)? else {
+        let error = Error::io("there is no run to report on");
+        return Err(error.with_hint("make one with `flumen run`"));
+    };
+    let folder = &project.engine.settings().folder;
+    let title = folder.file_name().unwrap_or_default().to_string_lossy();
+    page::render(&title, &run, &|path| sample_trap(project, path))
 }
 
 /// Reads the first rows of a trap's file.

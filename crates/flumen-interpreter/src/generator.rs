@@ -1,0 +1,158 @@
+//! A Python function as the operation of a task.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::datatypes::{Fields, Schema};
+use flumen_base::{Error, ErrorKind, Result, parallel_map};
+use flumen_graph::{Context, FunctionFields, Generated, Generator, PythonKind};
+
+use crate::call::{CallOutcome, PythonCall};
+use crate::fields::{absorb_rows, conform_rows};
+use crate::process::StopCheck;
+
+/// Rows that would take one worker longer than this are shared among all of them.
+const MIN_SHARED_WORK: Duration = Duration::from_millis(250);
+
+/// Replaces each batch with what a function returns for it. One serves one task.
+pub struct PythonGenerator {
+    call: Arc<PythonCall>,
+    /// How long the function took for each row of the last batch.
+    time_per_row: Mutex<Option<Duration>>,
+}
+
+/// The cause of the error with which a task ends when results do not fit the expected fields.
+#[derive(Debug)]
+struct WiderFields(FunctionFields);
+
+impl fmt::Display for WiderFields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("it returned other fields than were expected")
+    }
+}
+
+impl std::error::Error for WiderFields {}
+
+/// If a [`PythonGenerator`] failed only because its fields were too narrow, those that would do.
+pub fn wider_fields(error: &Error) -> Option<&FunctionFields> {
+    let WiderFields(fields) = std::error::Error::source(error)?.downcast_ref()?;
+    Some(fields)
+}
+
+impl PythonGenerator {
+    /// Creates the operation for a task.
+    pub fn new(call: Arc<PythonCall>) -> Self {
+        Self {
+            call,
+            time_per_row: Mutex::default(),
+        }
+    }
+
+    /// A small file is read by one task, so a slow function would use one core if each task kept to
+    /// one worker. The first row tells whether the function is slow.
+    fn call_on_rows(&self, rows: &RecordBatch, stop: StopCheck<'_>) -> Result<CallOutcome> {
+        let mut known = self
+            .time_per_row
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let mut outcome = CallOutcome::default();
+        let mut start = 0;
+        if known.is_none() {
+            outcome = self.call.call(&rows.slice(0, 1), stop)?;
+            start = 1;
+        }
+        let time_per_row = known.unwrap_or(outcome.elapsed);
+        let left = rows.num_rows() - start;
+        if left > 0 && (outcome.raised.is_empty() || !self.call.stops_at_bad_row) {
+            let is_slow = time_per_row.saturating_mul(left as u32) > MIN_SHARED_WORK;
+            let shares = if is_slow { self.call.workers } else { 1 };
+            outcome.append(
+                self.call_in_shares(&rows.slice(start, left), shares, stop)?,
+                start,
+            );
+        }
+        *known = Some(outcome.elapsed / rows.num_rows() as u32);
+        Ok(outcome)
+    }
+
+    fn call_in_shares(
+        &self,
+        rows: &RecordBatch,
+        shares: usize,
+        stop: StopCheck<'_>,
+    ) -> Result<CallOutcome> {
+        let share_rows = rows.num_rows().div_ceil(shares);
+        let starts: Vec<usize> = (0..rows.num_rows()).step_by(share_rows).collect();
+        // The first failure also stops the other shares.
+        let failure: OnceLock<Error> = OnceLock::new();
+        let stop_any = || failure.get().map_or_else(stop, |error| Err(error.clone()));
+        let outcomes = parallel_map(&starts, shares, |&start| {
+            let share = rows.slice(start, share_rows.min(rows.num_rows() - start));
+            let outcome = self.call.call(&share, &stop_any);
+            outcome.map_err(|error| failure.get_or_init(|| error).clone())
+        })?;
+        let mut whole = CallOutcome::default();
+        for (outcome, start) in outcomes.into_iter().zip(starts) {
+            whole.append(outcome, start);
+        }
+        Ok(whole)
+    }
+
+    /// Fails with [`WiderFields`] unless the results fit the `expected` fields.
+    fn check_fields(&self, outcome: &CallOutcome, expected: &Fields) -> Result<()> {
+        let mut seen = self.call.fields.clone();
+        for rows in outcome.filled() {
+            absorb_rows(&mut seen, rows, &self.call.declared)?;
+        }
+        if seen.fields.is_empty() && outcome.filled().next().is_some() {
+            return Err(Error::operation("it returned rows that have no field"));
+        }
+        if seen.to_arrow() == *expected {
+            return Ok(());
+        }
+        let wider = WiderFields(seen);
+        Err(Error::operation(&wider).with_cause(wider))
+    }
+}
+
+impl Generator for PythonGenerator {
+    fn results(&self, _: &Schema) -> Result<Fields> {
+        Ok(self.call.fields.to_arrow())
+    }
+
+    fn keeps_fields(&self) -> bool {
+        false
+    }
+
+    fn generate(&self, rows: &RecordBatch, context: &mut Context) -> Result<Generated> {
+        let stop = || {
+            if context.is_cancelled() {
+                return Err(Error::new(ErrorKind::Cancelled, "the job has ended"));
+            }
+            Ok(())
+        };
+        let outcome = match self.call.kind {
+            _ if rows.num_rows() == 0 => CallOutcome::default(),
+            PythonKind::Row => self.call_on_rows(rows, &stop)?,
+            _ => self.call.call(rows, &stop)?,
+        };
+        let fields = self.call.fields.to_arrow();
+        self.check_fields(&outcome, &fields)?;
+        for raised in &outcome.raised {
+            for row in raised.start..raised.start + raised.length {
+                context.reject(row, &raised.message);
+            }
+        }
+        let batches = outcome.filled().map(|rows| conform_rows(rows, &fields));
+        let batches = batches.collect::<Result<Vec<_>>>()?;
+        let results = concat_batches(&Arc::new(Schema::new(fields)), &batches)?;
+        let parents = outcome.pieces.into_iter().flat_map(|piece| piece.parents);
+        Ok(Generated {
+            parents: parents.collect(),
+            columns: results.columns().to_vec(),
+        })
+    }
+}

@@ -1,0 +1,48 @@
+"""Preparing a function of this process for workers."""
+
+import base64
+import json
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from . import _flumen
+from ._errors import mistake
+from ._pickling import dumps
+from ._worker.failure import Failure
+from ._worker.fingerprint import is_plain_data
+from ._worker.function import describe, find_function, with_arguments
+
+
+def prepare(function: Any, arguments: Mapping[str, Any]) -> tuple[str, _flumen.Function]:
+    """The function's name, and the function with its fingerprint and its pickle."""
+    try:
+        name = function if isinstance(function, str) else _name(function)
+        if isinstance(function, str):
+            function = find_function(function)
+        if not callable(function):
+            raise Failure(f"a `{type(function).__name__}` is no function")
+        function = with_arguments(function, arguments)
+        description, fingerprint = describe(function)
+    except Failure as failure:
+        raise mistake(failure.message, failure.hint) from failure.__cause__
+    # A worker imports the project's modules afresh, and must then see in them what was fingerprinted here.
+    module_values = {
+        (module, variable): value
+        for (module, variable), value in fingerprint.module_values.items()
+        if module in fingerprint.modules and not variable.startswith("__") and is_plain_data(value)
+    }
+    try:
+        pickle = base64.b64encode(dumps((function, module_values))).decode()
+    except Exception as error:
+        culprit = f"it uses `{fingerprint.uncomparable[0]}`: " if fingerprint.uncomparable else ""
+        hint = "make such a value inside a function with `functools.cache`, or in a module that the workers import"
+        raise mistake(f"`{name}` cannot be sent to a worker process: {culprit}{error}", hint) from error
+    path = [os.path.abspath(entry) for entry in sys.path]
+    return name, _flumen.Function(name, json.dumps(description), pickle, path, sys.executable)
+
+
+def _name(function: Any) -> str:
+    inner = getattr(function, "func", function)
+    return getattr(inner, "__name__", type(inner).__name__).strip("<>")

@@ -1,0 +1,198 @@
+"""Calling a function on rows, and encoding what it returns as the pieces of a reply."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import islice
+from operator import is_
+from typing import Any
+
+from .columns import BodyReader, BodyWriter, Json, Row, to_columns, to_rows
+from .failure import Failure, describe_exception, missing_module
+from .frames import as_arrow, read_frames, write_streams
+from .function import Function
+
+# The rows of a source are sent on in pieces of this many.
+SOURCE_PIECE_ROWS = 16384
+
+
+class Reply:
+    """What came of one request's rows."""
+
+    def __init__(self, stops_at_bad_row: bool = True) -> None:
+        self.writer = BodyWriter()
+        self.pieces: list[Json] = []
+        self.bad_rows: list[Json] = []
+        self.stops_at_bad_row = stops_at_bad_row
+
+    def to_json(self) -> Json:
+        return {"pieces": self.pieces, "bad_rows": self.bad_rows}
+
+    @property
+    def should_stop(self) -> bool:
+        return self.stops_at_bad_row and bool(self.bad_rows)
+
+    def reject(self, start: int, length: int, error: Exception) -> None:
+        _fail_unless_about_rows(error)
+        self.bad_rows.append({"start": start, "length": length, "message": describe_exception(error)})
+
+    def add_stream(self, start: int, length: int, stream: Any) -> None:
+        self.pieces.append({"start": start, "length": length, "rows": {"arrow": self.writer.add(stream)}})
+
+    def add_fields(self, start: int, length: int, fields: list[Any], count: int, parents: Any = None) -> None:
+        rows = {"dicts": {"fields": fields, "count": count, "parents": parents}}
+        self.pieces.append({"start": start, "length": length, "rows": rows})
+
+
+def _fail_unless_about_rows(error: Exception) -> None:
+    if isinstance(error, Failure):
+        raise error
+    if isinstance(error, ModuleNotFoundError):
+        raise missing_module(error)
+    if isinstance(error, (ImportError, MemoryError)):
+        raise Failure(describe_exception(error))
+
+
+def _as_rows(result: Any) -> Iterator[Row]:
+    """The dicts of a result. Each is copied, since a generator may change one dict and yield it again."""
+    if result is None:
+        return
+    if isinstance(result, (Mapping, str, bytes)) or not isinstance(result, Iterable):
+        result = [result]
+    for row in result:
+        if not isinstance(row, Mapping):
+            hint = "return a dict, None or an iterable of dicts; a function of frames may return a frame"
+            raise Failure(f"it gave a value of type `{type(row).__name__}` for a row", hint)
+        yield dict(row)
+
+
+def call_on_rows(function: Function, request: Json, body: bytes, reply: Reply) -> None:
+    reader = BodyReader(body)
+    names = [name for name, _ in request["fields"]]
+    columns = [reader.column(column) for _, column in request["fields"]]
+    results: list[Row] = []
+    parents: list[int] = []
+    for index, row in enumerate(to_rows(names, columns, request["count"])):
+        try:
+            result = function(row)
+            if type(result) is dict:
+                results.append(result.copy())
+                parents.append(index)
+            elif result is not None:
+                made = list(_as_rows(result))
+                results += made
+                parents += [index] * len(made)
+        except Exception as error:
+            reply.reject(index, 1, error)
+            if reply.should_stop:
+                break
+
+    given = {name: position for position, name in enumerate(names)}
+    fields: list[tuple[str, Json]] = []
+    for name, values in to_columns(results).items():
+        if name in given and _is_unchanged(values, columns[given[name]], parents):
+            fields.append((name, {"unchanged": given[name]}))
+        else:
+            fields.append((name, reply.writer.column(name, values)))
+    reply.add_fields(0, request["count"], fields, len(results), reply.writer.add_ints(parents))
+
+
+def _is_unchanged(values: list[Any], given: list[Any], parents: list[int]) -> bool:
+    """Whether each value is the very object that its row came with. The driver then keeps its own column."""
+    can_change_in_place = isinstance(next((value for value in given if value is not None), None), (list, dict))
+    return not can_change_in_place and all(map(is_, values, map(given.__getitem__, parents)))
+
+
+class FrameCalls:
+    """The calls of a function on the frames of one request."""
+
+    def __init__(self, function: Function, frame: Callable[[int, int], Any], reply: Reply) -> None:
+        self.function = function
+        self.frame = frame
+        self.reply = reply
+
+    def attempt(self, start: int, length: int) -> Exception | None:
+        """Adds the result for these rows to the reply, or returns what the function raised."""
+        frame = self.frame(start, length)
+        try:
+            result = self.function(frame)
+            table = as_arrow(result)
+            streams = [] if table is None else list(write_streams(table))
+            rows = list(_as_rows(result)) if table is None else []
+        except Exception as error:
+            _fail_unless_about_rows(error)
+            return error
+        for stream in streams:
+            self.reply.add_stream(start, length, stream)
+        if rows:
+            self.reply.add_fields(start, length, self.reply.writer.fields(rows), len(rows))
+        return None
+
+    def on_groups(self, lengths: list[int]) -> None:
+        start = 0
+        for length in lengths:
+            if error := self.attempt(start, length):
+                self.reply.reject(start, length, error)
+                if self.reply.should_stop:
+                    return
+            start += length
+
+    def on_batch(self, length: int) -> None:
+        error = self.attempt(0, length)
+        if error is None or length == 0:
+            return
+        # What is raised for no rows too, such as for a misspelt column, is not the fault of any row.
+        without_rows = FrameCalls(self.function, self.frame, Reply()).attempt(0, 0)
+        if without_rows is not None and repr(without_rows) == repr(error):
+            raise Failure(describe_exception(error))
+        self.bisect(0, length, error)
+
+    def bisect(self, start: int, length: int, error: Exception) -> None:
+        """Finds the rows to blame for an error."""
+        if length == 1:
+            self.reply.reject(start, 1, error)
+            return
+        known = len(self.reply.bad_rows)
+        half = length // 2
+        for piece in (start, half), (start + half, length - half):
+            if not self.reply.should_stop and (error_of_piece := self.attempt(*piece)):
+                self.bisect(*piece, error_of_piece)
+        if len(self.reply.bad_rows) == known:
+            raise Failure(
+                f"it fails on a batch, but on neither half of it: {describe_exception(error)}",
+                "if it compares rows with each other, give it whole groups with `by`, or all rows with `by: []`",
+            )
+
+
+def call_on_frames(function: Function, kind: str, request: Json, body: bytes, reply: Reply) -> None:
+    calls = FrameCalls(function, read_frames(kind, body), reply)
+    if request["groups"] is None:
+        calls.on_batch(request["count"])
+    else:
+        calls.on_groups(request["groups"])
+
+
+def source_replies(function: Function) -> Iterator[Reply]:
+    """Calls a function that has no parameter, and encodes its rows a piece at a time."""
+    result = function()
+    is_single = as_arrow(result) is not None or isinstance(result, (Mapping, str)) or not isinstance(result, Iterable)
+    rows: list[Row] = []
+    for item in [result] if is_single else result:
+        table = None if type(item) is dict else as_arrow(item)
+        if table is not None or len(rows) >= SOURCE_PIECE_ROWS:
+            yield from _replies_of_rows(rows)
+            rows = []
+        if table is None:
+            rows += _as_rows(item)
+            continue
+        for stream in write_streams(table):
+            reply = Reply()
+            reply.add_stream(0, 0, stream)
+            yield reply
+    yield from _replies_of_rows(rows)
+
+
+def _replies_of_rows(rows: list[Row]) -> Iterator[Reply]:
+    remaining = iter(rows)
+    while piece := list(islice(remaining, SOURCE_PIECE_ROWS)):
+        reply = Reply()
+        reply.add_fields(0, 0, reply.writer.fields(piece), len(piece))
+        yield reply

@@ -1,0 +1,96 @@
+"""Rows to and from other libraries."""
+
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
+
+import duckdb
+import flumen as fl
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from support import column
+
+EVERY_TYPE = {
+    "bool": [True, None, False],
+    "int": [-(2**63), None, 2**63 - 1],
+    "float": [0.1, None, float("inf")],
+    "text": ["", None, "a\0é\n"],
+    "decimal": [Decimal("-0.05"), None, Decimal("12345678901234567890.10")],
+    "bytes": [b"\xff", None, b""],
+    "date": [date(1, 1, 1), None, date(9999, 12, 31)],
+    "clock": [datetime.fromisoformat("1969-12-31T23:59:59.999999"), None, datetime.fromisoformat("2024-01-01T00:00")],
+    "instant": [datetime(2024, 6, 1, tzinfo=timezone(timedelta(hours=2))), None, None],
+    "time": [time(23, 59, 59, 1), None, time()],
+    "duration": [timedelta(days=-1, microseconds=1), None, timedelta()],
+    "list": [[1, None], None, []],
+    "struct": [{"a": "x", "b": [1.5]}, None, {"a": None, "b": None}],
+}
+
+
+@pytest.mark.parametrize("source", [dict, pa.table, pl.DataFrame])
+def test_every_type_survives(source):
+    pipe = fl.table(source(EVERY_TYPE))
+    assert pipe.to_arrow().to_pydict() == EVERY_TYPE
+    assert pipe.to_polars().to_dict(as_series=False) == EVERY_TYPE
+    assert {name: column(pipe, name) for name in EVERY_TYPE} == EVERY_TYPE
+
+
+def test_every_type_survives_a_function_that_makes_it_anew():
+    from copy import deepcopy
+
+    renamed = fl.table(EVERY_TYPE).python(lambda row: {name.upper(): deepcopy(value) for name, value in row.items()})
+    assert {name.lower(): values for name, values in renamed.to_arrow().to_pydict().items()} == EVERY_TYPE
+
+
+def test_pandas_keeps_whole_numbers_beside_nulls():
+    frame = fl.table({"id": [2**60 + 1, None]}).to_pandas()
+    assert frame["id"][0] == 2**60 + 1
+
+
+def test_only_a_named_index_is_data():
+    frame = pd.DataFrame({"k": ["a", "b", "a"], "n": [1, 2, 3]})
+    assert list(fl.table(frame[frame.n > 1]).rows()) == [{"k": "b", "n": 2}, {"k": "a", "n": 3}]
+    assert list(fl.table(frame.groupby("k").sum()).rows()) == [{"k": "a", "n": 4}, {"k": "b", "n": 2}]
+
+
+def test_other_encodings_are_the_same_values():
+    frame = pl.DataFrame(
+        {"k": pl.Series(["a", "b"], dtype=pl.Categorical), "n": pl.Series([1, 2**63], dtype=pl.UInt64)}
+    )
+    assert column(fl.table(frame.lazy()).filter("k = 'b'"), "n") == [2**63]
+
+
+def test_an_instant_is_in_the_engines_zone():
+    late = fl.table({"at": [datetime(2024, 6, 1, 23, tzinfo=timezone.utc)]})
+    days = late.derive(day="cast(at AS date)").python(lambda row: {"day": row["day"], "hour": row["at"].hour})
+    assert list(days.rows(engine=fl.Engine(timezone="Asia/Tokyo"))) == [{"day": date(2024, 6, 2), "hour": 8}]
+
+
+def test_no_rows_keep_their_fields(trips):
+    nothing = trips.filter("id < 0")
+    assert nothing.to_polars().columns == nothing.to_arrow().column_names == ["id", "city", "fare", "day"]
+    assert (nothing.count(), list(nothing.rows())) == (0, [])
+
+
+def test_duckdb_runs_a_pipe_once_for_a_query(folder):
+    def numbers():
+        with open("calls.log", "a") as log:
+            print("called", file=log)
+        return [{"n": 1}, {"n": 2}]
+
+    pipe = fl.python(numbers)
+    assert duckdb.sql("SELECT sum(n) FROM pipe").fetchall() == [(3,)]
+    assert folder.take_lines("calls.log") == ["called"]
+    assert duckdb.sql("SELECT count(*) FROM pipe a, pipe b").fetchall() == [(4,)]
+    assert column(fl.sql("SELECT n + 1 AS m FROM t", t=duckdb.sql("SELECT 41 AS n")), "m") == [42]
+    assert pl.DataFrame(pipe).height == 2
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [({"a": [1], "b": []}, "differ in length"), ({"a": [1, "x"]}, "int in some rows"), ([{"a": {1}}], "`set`")],
+)
+def test_what_is_no_table(data, words):
+    with pytest.raises(fl.Error, match=words):
+        fl.table(data)
