@@ -21,12 +21,13 @@ def flows(count: int) -> dict[str, list[Step]]:
     chain: Step = {"derive": {"d0": "c0"} | {f"d{number}": f"d{number - 1} + 1" for number in range(1, count)}}
     trap: Step = {"trap": "bad.csv"}
     first: Step = {"select": ["c0"]}
+    asserts: list[Step] = [{"assert": f"c0 > -{number + 1}"} for number in range(min(count, 900))]
     return {
         "derive": [derive],
         "trapped derive": [derive, trap],
         "chained derive": [first, chain],
         "cast": [{"cast": dict.fromkeys(fields, "float")}],
-        "asserts": [first, *({"assert": f"c0 > -{number + 1}"} for number in range(min(count, 900)))],
+        "asserts": [first, *asserts],
         "query": [{"sql": f"SELECT {', '.join(f'{field} + 1 AS {field}' for field in fields)} FROM input"}],
     }
 
