@@ -6,7 +6,7 @@ use flumen_plan::{AttemptError, AttemptResult, BoundPlan, PlanContext};
 
 use crate::execute::{Executor, bind_flows};
 use crate::output::{Outputs, StagingPlace};
-use crate::workload::{Workload, workload};
+use crate::workload::{Workload, on_change, workload};
 
 pub(crate) fn check(
     executor: &mut Executor<'_>,
@@ -36,9 +36,14 @@ pub(crate) fn explain(
     executor: &mut Executor<'_>,
     context: &mut PlanContext<'_>,
 ) -> AttemptResult<Explanation> {
-    let (_, outputs) = bind_with_outputs(executor, context)?;
+    let (bound, outputs) = bind_with_outputs(executor, context)?;
     executor.plan(&outputs.plans, context)?;
-    Ok(Explanation::new(flow, executor.planned_phases())?)
+    let on_change = on_change(&bound, executor);
+    Ok(Explanation::new(
+        flow,
+        executor.planned_phases(),
+        on_change,
+    )?)
 }
 
 pub(crate) fn estimate(

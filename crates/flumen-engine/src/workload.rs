@@ -2,7 +2,8 @@
 //! everything.
 
 use flumen_graph::Step;
-use flumen_plan::{BoundPlan, FlowSteps};
+use flumen_incremental::OnChange;
+use flumen_plan::{BoundPlan, FlowSteps, StepId, WideNode};
 use flumen_tables::Catalog;
 use serde::{Deserialize, Serialize};
 
@@ -79,11 +80,39 @@ pub(crate) fn workload(
     workload
 }
 
-fn describe_keyed(step: &Step, work: &KeyedWork) -> String {
-    let subject = match step {
-        Step::Sql { .. } => format!("the {} in `{step}`", work.node.noun()),
-        _ => format!("`{step}`"),
+/// For `explain`: a line for each wide step, that says what it does when one file has changed.
+pub(crate) fn on_change(bound: &BoundPlan, executor: &Executor<'_>) -> Vec<String> {
+    let graph = executor.graph;
+    let flow = &graph.flows[0];
+    let describe = |(read, node, cost): &(StepId, WideNode, OnChange)| {
+        let subject = subject(
+            graph.step(node.step(graph, Some(bound), flow, *read)?),
+            node,
+        );
+        let why = node.explain(graph, Some(bound), flow, *read)?;
+        Some(match cost {
+            OnChange::RedoKeys => format!("{subject} is redone for the keys in that file"),
+            OnChange::MergeAgain => format!("{subject} merges what it has kept of each file"),
+            OnChange::RedoOverSavedRows => {
+                format!("{why}, so the other files are read too unless their rows are few")
+            }
+            OnChange::ReadEverything => format!("{why}, so the other files are read too"),
+        })
     };
+    let mut lines = Vec::from_iter(executor.on_change.iter().filter_map(describe));
+    lines.dedup();
+    lines
+}
+
+fn subject(step: &Step, node: &WideNode) -> String {
+    match step {
+        Step::Sql { .. } => format!("the {} in `{step}`", node.noun()),
+        _ => format!("`{step}`"),
+    }
+}
+
+fn describe_keyed(step: &Step, work: &KeyedWork) -> String {
+    let subject = subject(step, &work.node);
     let keys = match work.keys {
         KeysRedone::All(reason) => {
             return format!("{subject} is redone in full, because {}", reason.reason());

@@ -42,4 +42,4 @@ pub use dataflow::{
 pub use fingerprint::{PipelineEnd, PlanFingerprint};
 pub use keyed::{InputColumn, KeyedSubplan};
 pub use obstacle::Obstacle;
-pub use strategy::{Blocker, ScanReuse, Strategies, Strategy};
+pub use strategy::{Blocker, OnChange, ScanReuse, Strategies, Strategy};

@@ -44,6 +44,19 @@ pub struct Blocker {
     pub obstacle: Obstacle,
 }
 
+/// What a node does when one segment has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnChange {
+    /// It runs for the keys in that segment.
+    RedoKeys,
+    /// It merges the partial results of all segments.
+    MergeAgain,
+    /// It runs in full, over rows that are saved if they are small enough.
+    RedoOverSavedRows,
+    /// It has every segment read.
+    ReadEverything,
+}
+
 /// The strategies for one [`Dataflow`].
 #[derive(Debug)]
 pub struct Strategies {
@@ -209,6 +222,32 @@ impl Strategies {
     /// if they turn out too large.
     pub fn saves_rows(&self, node: NodeId) -> Option<Blocker> {
         self.saved_rows.get(&node).copied()
+    }
+
+    /// What a change to one segment costs at each node where a pipeline ends or is blocked.
+    pub fn on_change(&self, dataflow: &Dataflow) -> Vec<(Blocker, OnChange)> {
+        let at = |node: NodeId| Blocker {
+            node,
+            obstacle: dataflow[node].kind.obstacle(),
+        };
+        let keyed = self.keyed.values().map(KeyedSubplan::operator);
+        let mut costs = Vec::from_iter(keyed.map(|node| (at(node), OnChange::RedoKeys)));
+        let nodes = self.nodes.iter_enumerated();
+        let mergeable = nodes.filter(|(_, strategy)| **strategy == Strategy::Mergeable);
+        costs.extend(mergeable.map(|(node, _)| (at(node), OnChange::MergeAgain)));
+        // The small side of a join is expected to be needed whole.
+        let whole = self.saved_rows.values();
+        let whole = whole.filter(|consumer| self.nodes[consumer.node] == Strategy::Whole);
+        costs.extend(whole.map(|&consumer| (consumer, OnChange::RedoOverSavedRows)));
+        for (start, reuse) in &self.scans {
+            if let ScanReuse::Blocked(blockers) = reuse
+                && !self.keyed.contains_key(start)
+            {
+                costs.extend(blockers.iter().map(|&it| (it, OnChange::ReadEverything)));
+            }
+        }
+        costs.sort_by_key(|(blocker, _)| blocker.node);
+        costs
     }
 
     /// Whether a join notes the keys of each segment, so that a change to its small side redoes

@@ -40,6 +40,7 @@ mod restart;
 mod reuse;
 mod scan;
 mod syntax;
+mod wide_node;
 
 pub use bind::bind;
 pub use bound::{
@@ -59,4 +60,5 @@ pub use physical::{
     PlannedSmallSide, SavedOutput, SmallSideUse, plan_jobs, plan_survey,
 };
 pub use restart::{AttemptError, AttemptResult, Hints, RestartCause};
-pub use reuse::{ReusePlan, WideNode};
+pub use reuse::ReusePlan;
+pub use wide_node::WideNode;

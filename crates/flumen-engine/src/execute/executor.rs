@@ -8,10 +8,10 @@ use flumen_exec::{
     ExecutionPlanRef, IntoFlumenResult, ScanExec, SpoolExec, UnspoolExec, operator_of, walk,
 };
 use flumen_graph::Flow;
-use flumen_incremental::{Cache, KeysToRedo, WorkUnit};
+use flumen_incremental::{Cache, KeysToRedo, OnChange, WorkUnit};
 use flumen_plan::{
     AttemptError, AttemptResult, BindInputs, Job, Jobs, PlanContext, PlannedKeyed, PlannedScan,
-    RestartCause, ReusePlan, StepGraph, StepId, optimize, plan_jobs, plan_survey,
+    RestartCause, ReusePlan, StepGraph, StepId, WideNode, optimize, plan_jobs, plan_survey,
     with_distinct_values_as_keys,
 };
 use flumen_tables::{ReportDir, SourceId, SourceSplit, TaskFiles, open_verified};
@@ -54,6 +54,8 @@ pub(crate) struct Executor<'a> {
     pub(super) assigner: Assigner,
     /// The jobs that have been planned, for `explain`.
     planned_phases: Vec<Vec<ExecutionPlanRef>>,
+    /// What a change would cost at their wide nodes, likewise.
+    pub(crate) on_change: Vec<(StepId, WideNode, OnChange)>,
     /// This comes last, so that the plans are dropped before their files are removed.
     pub(crate) submitter: JobSubmitter<'a>,
 }
@@ -74,6 +76,7 @@ impl<'a> Executor<'a> {
             cache,
             assigner: Assigner::new(inputs.settings, kind == AttemptKind::Build),
             planned_phases: Vec::new(),
+            on_change: Vec::new(),
             submitter,
         }
     }
@@ -112,6 +115,8 @@ impl<'a> Executor<'a> {
         if self.kind == AttemptKind::Explain {
             let plans = |phase: &Vec<Job>| phase.iter().map(|job| job.plan.clone()).collect();
             self.planned_phases.extend(jobs.phases.iter().map(plans));
+            let reuse = ReusePlan::choose(&plan, self.graph, self.inputs, context, true)?;
+            self.on_change.extend(reuse.on_change(&plan));
         }
         Ok(jobs)
     }

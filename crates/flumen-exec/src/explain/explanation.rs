@@ -24,6 +24,8 @@ pub struct Explanation {
     pub phases: usize,
     /// The physical stages, upstream first.
     pub stages: Vec<Stage>,
+    /// For each wide step over several files, what it does when one of them has changed.
+    pub on_change: Vec<String>,
     #[serde(skip)]
     jobs: Vec<ExecutionPlanRef>,
 }
@@ -56,13 +58,18 @@ impl LogicalStep {
 
 impl Explanation {
     /// Explains a flow that has been planned into these phases, each a list of jobs.
-    pub fn new(flow: &Flow, phases: &[Vec<ExecutionPlanRef>]) -> Result<Self> {
+    pub fn new(
+        flow: &Flow,
+        phases: &[Vec<ExecutionPlanRef>],
+        on_change: Vec<String>,
+    ) -> Result<Self> {
         let jobs = phases.concat();
         Ok(Self {
             name: flow.name().into(),
             steps: LogicalStep::all_of(flow),
             phases: phases.len(),
             stages: stages_of(&jobs)?,
+            on_change,
             jobs,
         })
     }
@@ -103,6 +110,12 @@ impl fmt::Display for Explanation {
                 write!(f, "  (from {})", comma_list(inputs))?;
             }
             writeln!(f)?;
+        }
+        if !self.on_change.is_empty() {
+            writeln!(f, "\n  when a file changes")?;
+            for line in &self.on_change {
+                writeln!(f, "    {line}")?;
+            }
         }
         let stages = count_of(self.stages.len(), "stage");
         let phases = count_of(self.phases, "phase");

@@ -11,7 +11,7 @@ use flumen_taps::Address;
 
 use crate::graph::StepId;
 use crate::logical::Spooled;
-use crate::reuse::WideNode;
+use crate::wide_node::WideNode;
 
 /// The jobs that compute some sinks.
 #[derive(Default)]
