@@ -123,6 +123,12 @@ impl Driver {
             .operations
             .adopt(graph.steps.iter().map(|node| &node.pipe));
 
+        if kind == AttemptKind::Build {
+            let writes_folder =
+                |step| matches!(graph.step(step), Step::Write(sink) if sink.is_folder());
+            self.catalog.fingerprints_scans =
+                self.cache.is_enabled() || graph.steps.indices().any(writes_folder);
+        }
         let mut sources = HashMap::new();
         for (step, source) in graph.reads() {
             let location = graph.steps[step].pipe.location();
@@ -131,12 +137,6 @@ impl Driver {
                 self.open_source(source)
                     .map_err(|error| error.at(location))?,
             );
-        }
-        if kind == AttemptKind::Build {
-            let writes_folder =
-                |step| matches!(graph.step(step), Step::Write(sink) if sink.is_folder());
-            self.catalog.fingerprints_scans =
-                self.cache.is_enabled() || graph.steps.indices().any(writes_folder);
         }
         Ok(PreparedFlows {
             flows,

@@ -69,7 +69,8 @@ impl Catalog {
 
     /// Takes the snapshot of a source, with the help of what an earlier run remembered of it.
     pub fn open_source(&mut self, source: &Source, memo: Option<&SourceMemo>) -> Result<SourceId> {
-        let table = match self.tables.take(source)? {
+        let connected = self.tables.list(source, self.fingerprints_scans)?;
+        let table = match connected.and_then(|table| table.source.take()) {
             Some(table) => table,
             None => Box::new(FileSource::open(
                 &self.access,
@@ -206,7 +207,7 @@ impl Catalog {
     /// The files of a source in path order, as they were when the run first asked. This reads none
     /// of them. Any other table is listed as its [`TableSource`] [records](TableSource::recorded) it.
     pub fn list(&mut self, source: &Source) -> Result<Arc<Vec<ListedFile>>> {
-        match self.tables.list(source)? {
+        match self.tables.list(source, true)? {
             Some(table) => Ok(Arc::clone(&table.listing)),
             None => self.lister.list(source),
         }
@@ -214,7 +215,7 @@ impl Catalog {
 
     /// [`TableSource::is_open_ended`], from the listing alone.
     pub fn is_open_ended(&mut self, source: &Source) -> Result<bool> {
-        match self.tables.list(source)? {
+        match self.tables.list(source, true)? {
             Some(table) => Ok(table.is_open_ended),
             None => self.lister.is_open_ended(source),
         }

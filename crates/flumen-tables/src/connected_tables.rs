@@ -35,7 +35,7 @@ pub(crate) struct ListedTable {
     pub(crate) listing: Arc<Vec<ListedFile>>,
     pub(crate) is_open_ended: bool,
     /// None once the catalog has it.
-    source: Option<Box<dyn TableSource>>,
+    pub(crate) source: Option<Box<dyn TableSource>>,
 }
 
 impl ConnectedTables {
@@ -93,7 +93,30 @@ impl ConnectedTables {
         }
         // Read as plain Parquet, a Delta table would give the rows that were deleted from it too.
         let is_delta = matches!(format, None | Some("parquet")) && self.has_delta_log(path)?;
+        if !is_delta {
+            self.check_is_no_delta_partition(path)?;
+        }
         Ok(is_delta.then(|| "delta".into()))
+    }
+
+    /// Fails if a path is a `key=value` folder of a Delta table.
+    fn check_is_no_delta_partition(&self, path: &str) -> Result<()> {
+        let mut table = path.trim_end_matches('/');
+        let whole = table;
+        while let Some((parent, name)) = table.rsplit_once('/')
+            && name.contains('=')
+        {
+            table = parent;
+        }
+        if table != whole && !table.is_empty() && self.has_delta_log(&format!("{table}/"))? {
+            let message = format!(
+                "`{path}` is a partition of a Delta table, whose log says which of its files count"
+            );
+            return Err(
+                Error::mistake(message).with_hint(format!("name `{table}/`, and `filter` it"))
+            );
+        }
+        Ok(())
     }
 
     fn has_delta_log(&self, path: &str) -> Result<bool> {
@@ -163,7 +186,12 @@ impl ConnectedTables {
     }
 
     /// Takes the snapshot of a source, unless the run has it already or the source is files.
-    pub(crate) fn list(&mut self, source: &Source) -> Result<Option<&mut ListedTable>> {
+    pub(crate) fn list(
+        &mut self,
+        source: &Source,
+        wants_fingerprints: bool,
+    ) -> Result<Option<&mut ListedTable>> {
+        self.context.wants_fingerprints = wants_fingerprints;
         let key = digest(source)?;
         if !self.listed.contains_key(&key) {
             let table = self.of_source(source)?;
@@ -171,11 +199,6 @@ impl ConnectedTables {
             self.listed.insert(key, listed.transpose()?);
         }
         Ok(self.listed.get_mut(&key).and_then(Option::as_mut))
-    }
-
-    /// Hands over the snapshot of a source, unless the source is files.
-    pub(crate) fn take(&mut self, source: &Source) -> Result<Option<Box<dyn TableSource>>> {
-        Ok(self.list(source)?.and_then(|table| table.source.take()))
     }
 
     fn snapshot(&self, table: &TableAddress, source: &Source) -> Result<ListedTable> {

@@ -92,6 +92,9 @@ pub struct ConnectorContext {
     /// The folder that paths are relative to. A task has none, so a segment's plan must not depend
     /// on it.
     pub folder: PathBuf,
+    /// Whether the run compares or stores the fingerprints of a source. A preview or a query does
+    /// not, so a connector may save itself the work, and give its segments random ones.
+    pub wants_fingerprints: bool,
     pub(crate) scratch_place: Option<Address>,
     bytes_read: Arc<AtomicU64>,
 }
@@ -102,6 +105,7 @@ impl ConnectorContext {
             taps,
             schemes,
             folder: folder.into(),
+            wants_fingerprints: true,
             scratch_place: None,
             bytes_read: Arc::default(),
         }

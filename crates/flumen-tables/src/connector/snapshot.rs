@@ -104,6 +104,7 @@ pub struct SnapshotSource {
     segments: IndexVec<SegmentId, NamedSegment>,
     /// A hash of the fields and of all the segments.
     version: ContentHash,
+    max_readers: usize,
     held: Option<Box<dyn Any + Send + Sync>>,
 }
 
@@ -157,8 +158,16 @@ impl SnapshotSource {
             version: digest(&(&schema.arrow, fingerprints))?,
             schema,
             segments: segments.into_iter().map(named).collect(),
+            max_readers: usize::MAX,
             held: None,
         })
+    }
+
+    /// Lets at most so many tasks of a scan read at once.
+    #[must_use]
+    pub fn with_max_readers(mut self, readers: usize) -> Self {
+        self.max_readers = readers.max(1);
+        self
     }
 
     /// Keeps something until the run ends, such as the transaction that holds the snapshot open.
@@ -258,7 +267,7 @@ impl TableSource for SnapshotSource {
     ) -> Result<Vec<Vec<SourceSplit>>> {
         let segment = |range: &SegmentRange| &self.segments[range.segment].segment;
         let total: u64 = ranges.iter().map(|range| segment(range).size).sum();
-        let share_bytes = total.div_ceil(shares as u64).max(1);
+        let share_bytes = total.div_ceil(shares.min(self.max_readers) as u64).max(1);
         let mut lists = vec![Vec::new(); shares];
         let mut before = 0;
         for range in ranges {

@@ -19,6 +19,9 @@ use crate::sink::{SinkDefinition, TableSink};
 use crate::source::TableSource;
 use crate::table_address::TableAddress;
 
+/// A server allows 100 connections by default, and has other clients.
+const MAX_READERS: usize = 16;
+
 #[derive(Default)]
 pub(crate) struct PostgresConnector {
     transactions: OpenTransactions,
@@ -74,14 +77,13 @@ impl Connector for PostgresConnector {
             let snapshot = SnapshotSession::new(&connect, &id)?;
             let mut rows = RemoteRows::find(&snapshot.session, table, &selection)?;
             let fields = rows.fields()?;
-            let segments = rows.segments(&table.path, &id)?;
+            let segments = rows.segments(&table.path, &id, context.wants_fingerprints)?;
             snapshot.finish()?;
             Ok((fields, segments))
         };
         let (fields, segments) = survey().map_err(|error| error.context(&table.name))?;
-        Ok(Box::new(SnapshotSource::new(
-            table, options, context, fields, segments,
-        )?))
+        let source = SnapshotSource::new(table, options, context, fields, segments)?;
+        Ok(Box::new(source.with_max_readers(MAX_READERS)))
     }
 
     fn read_segment(

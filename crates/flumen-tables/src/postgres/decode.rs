@@ -13,6 +13,7 @@ use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, TimeUnit};
 use flumen_base::{Error, Result};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
+use tokio::task::AbortHandle;
 use tokio_postgres::CopyOutStream;
 use tokio_postgres::types::{Kind, Type};
 use uuid::Uuid;
@@ -127,6 +128,7 @@ pub(super) fn numeric_size(modifier: i32) -> Option<(u16, u16)> {
 pub(super) struct CopyReader {
     stream: Pin<Box<CopyOutStream>>,
     columns: Vec<(String, WireType)>,
+    closer: AbortHandle,
     has_started: bool,
     has_ended: bool,
 }
@@ -145,6 +147,7 @@ impl CopyReader {
         Ok(Self {
             stream: Box::pin(session.copy_out(&format!("SELECT {} {rest}", list.join(", ")))?),
             columns,
+            closer: session.closer(),
             has_started: false,
             has_ended: false,
         })
@@ -204,6 +207,15 @@ impl CopyReader {
             }
         }
         Ok(true)
+    }
+}
+
+impl Drop for CopyReader {
+    fn drop(&mut self) {
+        // Otherwise the server would send all the rest.
+        if !self.has_ended {
+            self.closer.abort();
+        }
     }
 }
 

@@ -8,7 +8,7 @@
 //! | `options`, `tls`, `session` | Connecting |
 //! | `snapshot` | Transactions that all see the same rows |
 //! | `relation`, `content` | What a table is, and hashes of what it holds |
-//! | `source`, `range` | The driver's and the tasks' sides of reading |
+//! | `source`, `key_ranges`, `range` | The driver's and the tasks' sides of reading |
 //! | `decode`, `encode` | `COPY`'s binary format |
 //! | `transaction`, `target` | Writing |
 
@@ -16,6 +16,7 @@ mod connector;
 mod content;
 mod decode;
 mod encode;
+mod key_ranges;
 mod options;
 mod range;
 mod relation;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use flumen_base::{ContentHash, Error, Result, digest, unknown_name};
+use flumen_base::{ContentHash, Error, Result, unknown_name};
 use flumen_taps::Taps;
 use percent_encoding::percent_decode_str;
 
@@ -77,7 +77,7 @@ impl ConnectOptions {
 
     /// The same for options that connect alike.
     pub(super) fn identity(&self) -> ContentHash {
-        digest(&self.values).unwrap_or_else(|_| ContentHash::of_bytes(&[]))
+        ContentHash::of_bytes(format!("{:?}", self.values).as_bytes())
     }
 
     /// Whether the connection stays on this machine.

@@ -1,6 +1,7 @@
 //! Finds a table or a view by its name.
 
 use flumen_base::{Error, Result};
+use tokio_postgres::types::{Kind, Type};
 
 use super::session::Session;
 use crate::database::{MARKER_TABLE, literal, quote};
@@ -111,4 +112,12 @@ pub(super) fn relation_names(session: &Session) -> Result<Vec<String>> {
          ORDER BY 1"
     ))?;
     Ok(rows.concat())
+}
+
+/// A type without its size, as SQL.
+pub(super) fn type_sql(of: &Type) -> String {
+    match of.kind() {
+        Kind::Array(item) => format!("{}[]", type_sql(item)),
+        _ => format!("{}.{}", quote(of.schema()), quote(of.name())),
+    }
 }

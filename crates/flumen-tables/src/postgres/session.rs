@@ -8,6 +8,7 @@ use flumen_base::{Error, ErrorKind, Result, cores};
 use flumen_taps::Taps;
 use futures::executor::block_on;
 use tokio::runtime::{Builder, Runtime};
+use tokio::task::AbortHandle;
 use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, CopyInSink, CopyOutStream, SimpleQueryMessage, Statement};
@@ -41,18 +42,27 @@ pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 /// Dropping a session closes it, and the server then rolls its transaction back.
 pub(super) struct Session {
     client: Client,
+    /// The task that drives the connection.
+    connection: AbortHandle,
     taps: Taps,
 }
 
 impl Session {
     /// Connects, and starts a transaction with these statements.
     pub(super) fn begin(options: &ConnectOptions, statements: &str) -> Result<Self> {
+        let (client, connection) = connect(options).map_err(|error| options.taps.redact(&error))?;
         let session = Self {
-            client: connect(options).map_err(|error| options.taps.redact(&error))?,
+            client,
+            connection,
             taps: options.taps.clone(),
         };
         session.execute(&format!("{statements}; {SETTINGS}"))?;
         Ok(session)
+    }
+
+    /// What closes the connection at once. Dropping the session waits for the rows under way.
+    pub(super) fn closer(&self) -> AbortHandle {
+        self.connection.clone()
     }
 
     /// Waits for a call on the connection.
@@ -105,7 +115,7 @@ impl Session {
     }
 }
 
-fn connect(options: &ConnectOptions) -> Result<Client> {
+fn connect(options: &ConnectOptions) -> Result<(Client, AbortHandle)> {
     let mode = TlsMode::of(options)?;
     let mut config = config(options)?;
     config.ssl_mode(match mode {
@@ -131,8 +141,7 @@ fn connect(options: &ConnectOptions) -> Result<Client> {
             connected = config.ssl_mode(SslMode::Prefer).connect(tls).await;
         }
         let (client, connection) = connected?;
-        tokio::spawn(connection);
-        Ok(client)
+        Ok((client, tokio::spawn(connection).abort_handle()))
     };
     let (sender, receiver) = mpsc::channel();
     RUNTIME.spawn(async move {

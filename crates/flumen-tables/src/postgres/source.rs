@@ -1,17 +1,19 @@
 //! The driver's side of reading: a table's types, its ranges and their fingerprints.
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
-use flumen_base::{Error, Result, digest};
+use flumen_base::{ContentHash, Error, Result, digest};
+use tokio_postgres::Statement;
 
-use super::content::{HASH_OF_VALUES, HASH_OF_VERSION, goes_by_versions, version_context};
+use super::content::{
+    HASH_OF_VALUES, HASH_OF_VERSION, MAX_SMALL_ROWS, goes_by_versions, version_context,
+};
 use super::decode::WireType;
+use super::key_ranges::KeyRanges;
 use super::range::RangePlan;
 use super::relation::{FoundRelation, RelationName, relation_names};
 use super::session::{Session, parse_number};
 use crate::connector::{SnapshotField, SnapshotSegment};
-use crate::database::{
-    CANDIDATE_MASK, Selection, choose_boundaries, literal, quote, quote_all, range_name,
-};
+use crate::database::{Selection, quote, range_name};
 use crate::table_address::TableAddress;
 
 /// The precision of a decimal whose values fit it, as for files.
@@ -26,18 +28,7 @@ pub(super) struct RemoteRows<'a> {
     relation: String,
     names: Vec<String>,
     columns: Vec<WireType>,
-    /// The name of each column's type, as SQL.
-    type_names: Vec<String>,
-}
-
-/// The primary key, and the values of its first column at which ranges start.
-#[derive(Default)]
-struct KeyRanges {
-    key: Vec<String>,
-    /// The first column, as SQL.
-    first: String,
-    /// Constants, as SQL.
-    boundaries: Vec<String>,
+    statement: Statement,
 }
 
 impl<'a> RemoteRows<'a> {
@@ -69,15 +60,7 @@ impl<'a> RemoteRows<'a> {
             columns: (columns.clone())
                 .map(|column| WireType::of(column.type_(), column.type_modifier()))
                 .collect(),
-            type_names: columns
-                .map(|column| {
-                    format!(
-                        "{}.{}",
-                        quote(column.type_().schema()),
-                        quote(column.type_().name())
-                    )
-                })
-                .collect(),
+            statement,
         })
     }
 
@@ -104,48 +87,44 @@ impl<'a> RemoteRows<'a> {
         Ok(fields)
     }
 
-    /// Cuts the rows into ranges, and fingerprints each.
-    pub(super) fn segments(&self, url: &str, snapshot: &str) -> Result<Vec<SnapshotSegment>> {
-        let ranges = self.key_ranges()?;
-        let (hash, context) = match &self.found {
-            Some(found) if goes_by_versions(self.session, found)? => {
-                (HASH_OF_VERSION, version_context(self.session, found)?)
-            }
-            _ => (HASH_OF_VALUES, Vec::new()),
-        };
-        let range_of_row = match &ranges.boundaries[..] {
-            [] => "0".into(),
-            all => format!("width_bucket({}, ARRAY[{}])", ranges.first, all.join(", ")),
-        };
-        let mut sums = vec![(0, String::new()); ranges.boundaries.len() + 1];
-        for row in self.session.rows(&format!(
-            "SELECT {range_of_row}, count(*), sum({hash}) FROM {} AS t GROUP BY 1",
-            self.relation
-        ))? {
-            sums[parse_number::<usize>(&row[0])?] = (parse_number(&row[1])?, row[2].clone());
+    /// Cuts the rows into ranges. Fingerprints take two scans, so without them the ranges go by the
+    /// server's statistics.
+    pub(super) fn segments(
+        &self,
+        url: &str,
+        snapshot: &str,
+        with_fingerprints: bool,
+    ) -> Result<Vec<SnapshotSegment>> {
+        let mut ranges = KeyRanges::default();
+        if let Some(found) = &self.found {
+            ranges = KeyRanges::new(self.session, found, self.statement.columns())?;
         }
+        let contents = if with_fingerprints {
+            ranges.cut_by_content(self.session, &self.relation)?;
+            self.fingerprints(&ranges)?
+        } else {
+            let rows = self.estimated_rows()?;
+            if let Some(found) = self.found.as_ref().filter(|_| rows > MAX_SMALL_ROWS) {
+                ranges.cut_by_statistics(self.session, &found.name)?;
+            }
+            let random = ContentHash::of_bytes(uuid::Uuid::new_v4().as_bytes());
+            vec![(rows.div_ceil(ranges.count() as u64), random); ranges.count()]
+        };
 
         let row_bytes: u64 = self.columns.iter().map(estimated_bytes).sum();
         let mut segments = Vec::new();
-        for (index, (rows, sum)) in sums.into_iter().enumerate() {
-            let start = index
-                .checked_sub(1)
-                .map(|before| (">=", &ranges.boundaries[before]));
-            let end = ranges.boundaries.get(index).map(|end| ("<", end));
-            let bounds = start.into_iter().chain(end);
+        for (index, (rows, content)) in contents.into_iter().enumerate() {
             let plan = RangePlan {
                 url: url.into(),
                 snapshot: snapshot.into(),
                 relation: self.relation.clone(),
-                bounds: bounds
-                    .map(|(operator, key)| format!("{} {operator} {key}", ranges.first))
-                    .collect(),
-                order: quote_all("t.", &ranges.key),
+                bounds: ranges.bounds(index),
+                order: ranges.order(),
                 columns: self.columns.clone(),
             };
             // A range's versions are those of other rows too, so its bounds must tell it from them.
-            let fingerprint = digest(&(rows, sum, &context, &plan.bounds, &plan.order))?;
-            let size = rows * row_bytes;
+            let fingerprint = digest(&(content, &plan.bounds, &plan.order))?;
+            let size = rows.saturating_mul(row_bytes);
             segments.push(SnapshotSegment::new(
                 range_name(index),
                 size,
@@ -157,44 +136,41 @@ impl<'a> RemoteRows<'a> {
         Ok(segments)
     }
 
-    fn key_ranges(&self) -> Result<KeyRanges> {
-        let key = match &self.found {
-            Some(found) => found.primary_key(self.session)?,
-            None => Vec::new(),
+    /// The number of rows in each range, and a hash of them.
+    fn fingerprints(&self, ranges: &KeyRanges) -> Result<Vec<(u64, ContentHash)>> {
+        let (hash, context) = match &self.found {
+            Some(found) if goes_by_versions(self.session, found)? => {
+                (HASH_OF_VERSION, version_context(self.session, found)?)
+            }
+            // A view's definition decides the order of its rows, which their hashes do not show.
+            Some(found) => {
+                let definition = format!("SELECT pg_get_viewdef({})", found.oid);
+                (HASH_OF_VALUES, self.session.rows(&definition)?.concat())
+            }
+            None => (HASH_OF_VALUES, Vec::new()),
         };
-        let position = self.names.iter().position(|name| key.first() == Some(name));
-        let Some(position) = position.filter(|&at| !matches!(self.columns[at], WireType::List(_)))
-        else {
-            return Ok(KeyRanges {
-                key,
-                ..KeyRanges::default()
-            });
-        };
-        let type_name = &self.type_names[position];
-        let first = format!("t.{}::{type_name}", quote(&key[0]));
-        let list = quote_all("t.", &key);
-        let hash = if key.len() == 1 && self.columns[position] == WireType::Int {
-            format!("hashint8extended({first}, 0)")
-        } else {
-            format!("hashtextextended(ROW({list})::text COLLATE \"C\", 0)")
-        };
-        // Values that print differently may be equal, so the server says which candidates tie.
-        let candidates = self.session.rows(&format!(
-            "SELECT {first}::text, {hash}, dense_rank() OVER (ORDER BY {first}) FROM {} AS t \
-             WHERE {hash} & {CANDIDATE_MASK} = 0 ORDER BY {list}",
+        let mut contents = vec![(0, ContentHash::of_bytes(&[])); ranges.count()];
+        for row in self.session.rows(&format!(
+            "SELECT {}, count(*), sum({hash}) FROM {} AS t GROUP BY 1",
+            ranges.range_of_row(),
             self.relation
-        ))?;
-        let hashes = candidates
-            .iter()
-            .map(|row| parse_number(&row[1]).map(i64::cast_unsigned));
-        let mut chosen = choose_boundaries(&hashes.collect::<Result<Vec<_>>>()?);
-        chosen.dedup_by_key(|index| &candidates[*index][2]);
-        let constant = |index: usize| format!("{}::{type_name}", literal(&candidates[index][0]));
-        Ok(KeyRanges {
-            boundaries: chosen.into_iter().map(constant).collect(),
-            key,
-            first,
-        })
+        ))? {
+            let content = (parse_number(&row[1])?, digest(&(&row[1..], &context))?);
+            contents[parse_number::<usize>(&row[0])?] = content;
+        }
+        Ok(contents)
+    }
+
+    fn estimated_rows(&self) -> Result<u64> {
+        /// More would overflow the sums of sizes.
+        const MAX_ROWS: f64 = 1e13;
+        let explain = format!("EXPLAIN (FORMAT json) SELECT FROM {} AS t", self.relation);
+        let plan = self.session.rows(&explain)?.concat().concat();
+        let plan: serde_json::Value = serde_json::from_str(&plan).map_err(Error::io)?;
+        Ok(plan[0]["Plan"]["Plan Rows"]
+            .as_f64()
+            .unwrap_or_default()
+            .clamp(1.0, MAX_ROWS) as u64)
     }
 }
 

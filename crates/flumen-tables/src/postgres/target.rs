@@ -6,10 +6,11 @@
 use arrow::datatypes::{DataType, Field};
 use flumen_base::{Error, Result};
 use flumen_graph::type_name;
-use tokio_postgres::types::{Kind, Type};
+use tokio_postgres::types::Type;
 
 use super::decode::numeric_size;
 use super::encode::own_type;
+use super::relation::type_sql;
 use super::session::Session;
 use crate::database::{NewRows, SqlTable, literal, quote, quote_all, unsupported_type};
 
@@ -131,11 +132,4 @@ fn is_text(of: &Type) -> bool {
         *of,
         Type::TEXT | Type::TEXT_ARRAY | Type::VARCHAR | Type::VARCHAR_ARRAY
     )
-}
-
-fn type_sql(of: &Type) -> String {
-    match of.kind() {
-        Kind::Array(item) => format!("{}[]", type_sql(item)),
-        _ => format!("{}.{}", quote(of.schema()), quote(of.name())),
-    }
 }

@@ -20,8 +20,22 @@ pub(super) struct SqliteFile(pub(super) PathBuf);
 
 impl Database for SqliteFile {
     fn identity(&self) -> ContentHash {
-        let real = self.0.canonicalize().unwrap_or_else(|_| self.0.clone());
-        ContentHash::of_bytes(real.as_os_str().as_encoded_bytes())
+        // The file and its folders may not exist yet.
+        let mut folders = self.0.ancestors();
+        let real = folders.find_map(|above| {
+            let real = above.canonicalize().ok()?;
+            Some(
+                real.iter()
+                    .chain(self.0.strip_prefix(above).ok()?)
+                    .collect::<PathBuf>(),
+            )
+        });
+        ContentHash::of_bytes(
+            real.as_ref()
+                .unwrap_or(&self.0)
+                .as_os_str()
+                .as_encoded_bytes(),
+        )
     }
 
     fn begin_writing(&self) -> Result<Box<dyn Transaction>> {

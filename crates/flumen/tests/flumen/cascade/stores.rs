@@ -106,7 +106,24 @@ flows:
             .root
             .join("**/{.flumen-*,.flumen-*/.*,_flumen.pending.json}");
         assert_eq!(self.taps.list(&temporary).unwrap(), []);
+        self.check_delta_table();
         self.taps.remove(&self.root).unwrap();
+    }
+
+    /// A Delta table needs the store to refuse a commit whose version is taken.
+    fn check_delta_table(&self) {
+        let root = &self.root;
+        let write = format!("write: {{path: '{root}/lake', format: delta, partition_by: [day]}}");
+        self.project.flow(&["read: 'day*.csv'", &write]);
+        for day in [1, 2] {
+            self.project
+                .put(&format!("day{day}.csv"), format!("day,sold\n{day},{day}\n"));
+            self.flumen(&["run"]);
+        }
+        let query = format!("SELECT sum(day * sold) AS n FROM '{root}/lake'");
+        assert_eq!(self.flumen(&["sql", &query]), "n\n5\n");
+        let taken = root.join(&format!("lake/_delta_log/{:020}.json", 1));
+        assert!(!self.taps.create_if_absent(&taken, b"{}").unwrap());
     }
 }
 

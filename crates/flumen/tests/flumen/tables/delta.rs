@@ -349,6 +349,12 @@ fn a_table_and_a_folder_of_files_are_not_mistaken_for_each_other() {
         .flow(&["read: in.csv", &store.write("mine", "")]);
     project.refuses(&["run"], 1, &["is no Delta table, and holds `notes.txt`"]);
 
+    project.refuses(
+        &["show", "lake/t/day=1/"],
+        2,
+        &["a partition of a Delta table"],
+    );
+
     let add = json!({"path": "https://localhost/x.parquet", "size": 9, "modificationTime": 0});
     store.delta_commit("t", &[json!({"add": add})]);
     project.refuses(&["show", "lake/t"], 1, &["not on the table's store"]);

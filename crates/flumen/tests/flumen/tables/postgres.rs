@@ -192,7 +192,10 @@ fn what_the_server_would_round_or_cut_is_refused() {
 fn ranges_of_any_key_hold_every_row_once_and_see_every_change() {
     for (columns, values) in [
         ("k uuid PRIMARY KEY, j int", "md5(i::text)::uuid, 0"),
-        ("k varchar(40) PRIMARY KEY, j int", "'it''s \\ ' || i, 0"),
+        (
+            "k varchar(40) COLLATE \"und-x-icu\" PRIMARY KEY, j int",
+            "chr(65 + i % 58) || 'it''s \\ ' || i, 0",
+        ),
         (
             "k date, j int, PRIMARY KEY (k, j)",
             "DATE '2000-01-01' + i / 7000, i",
@@ -207,6 +210,10 @@ fn ranges_of_any_key_hold_every_row_once_and_see_every_change() {
             .project
             .flow(&[&store.read("t", ""), total, "write: out.csv"])
             .flumen(&["run"]);
+        // A query has no use for fingerprints, and cuts the table by its statistics.
+        store.sql(&["ANALYZE t"]);
+        let counted = store.query("t", "SELECT count(*) AS n, sum(v) AS sum FROM TABLE");
+        assert_eq!(counted, "n,sum\n150000,11250075000\n", "{columns}");
         for change in [
             "UPDATE t SET v = -v WHERE v = 500",
             "DELETE FROM t WHERE v = 90000",
@@ -387,4 +394,16 @@ fn a_password_in_a_url_is_refused_and_not_repeated() {
         assert!(!output.stderr.contains("ses"), "{}", output.stderr);
         output.expect(2, &["holds a password"]);
     }
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_preview_reads_only_the_first_rows() {
+    // The last row would fail.
+    let store = store(&[
+        "CREATE VIEW v AS SELECT 1000000 / (1000000 - i) AS id FROM generate_series(1, 1000000) i",
+    ]);
+    store
+        .project
+        .says(&["show", &store.path_of("v")], &["the rest was not read"]);
 }
