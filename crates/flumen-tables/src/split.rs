@@ -51,6 +51,7 @@ pub struct TableSplit {
     pub(crate) name: String,
     pub(crate) schema: SchemaRef,
     pub(crate) spelling: ConvertOptions,
+    pub(crate) is_on_server: bool,
     /// What the connector needs in order to find the segment.
     pub(crate) plan: Arc<serde_json::Value>,
 }
@@ -70,6 +71,11 @@ impl SourceSplit {
     /// The length of the range.
     pub fn bytes(&self) -> u64 {
         self.range.end - self.range.start
+    }
+
+    /// Whether reading it is work for a server that has other clients.
+    pub fn is_on_server(&self) -> bool {
+        matches!(&self.location, SplitLocation::Table(split) if split.is_on_server)
     }
 
     /// The local file that the task must be able to reach, if any.

@@ -145,7 +145,7 @@ fn units_by_group(
 fn deal_in_order(units: &mut [WorkUnit], partitions: usize) {
     let cost = |unit: &WorkUnit| {
         let bytes = if unit.is_cached() {
-            unit.max_saved_bytes()
+            unit.max_saved_bytes().min(unit.bytes())
         } else {
             unit.bytes()
         };

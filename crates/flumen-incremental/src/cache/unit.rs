@@ -77,7 +77,7 @@ impl WorkUnit {
 
     /// The most bytes of results that are worth saving for it.
     pub fn max_saved_bytes(&self) -> u64 {
-        if self.is_costly {
+        if self.is_costly || self.splits.iter().any(SourceSplit::is_on_server) {
             return u64::MAX;
         }
         (self.bytes() / MIN_SHRINK_FACTOR).max(SMALL_RESULT_BYTES)

@@ -27,6 +27,8 @@ use crate::table_address::{TableAddress, source_places};
 
 /// A divisible segment is not cut smaller than this.
 const MIN_SPLIT_BYTES: u64 = 4 << 20;
+/// How many tasks of a scan read from a server. PostgreSQL allows 100 connections by default.
+const MAX_SERVER_READERS: usize = 16;
 
 /// A field of a [`SnapshotSource`].
 #[derive(Clone, Debug)]
@@ -104,7 +106,7 @@ pub struct SnapshotSource {
     segments: IndexVec<SegmentId, NamedSegment>,
     /// A hash of the fields and of all the segments.
     version: ContentHash,
-    max_readers: usize,
+    is_on_server: bool,
     held: Option<Box<dyn Any + Send + Sync>>,
 }
 
@@ -158,15 +160,16 @@ impl SnapshotSource {
             version: digest(&(&schema.arrow, fingerprints))?,
             schema,
             segments: segments.into_iter().map(named).collect(),
-            max_readers: usize::MAX,
+            is_on_server: false,
             held: None,
         })
     }
 
-    /// Lets at most so many tasks of a scan read at once.
+    /// Spares a server that has other clients: few tasks read at once, and their rows are saved for
+    /// the next run even if they are as large as the table's.
     #[must_use]
-    pub fn with_max_readers(mut self, readers: usize) -> Self {
-        self.max_readers = readers.max(1);
+    pub fn on_server(mut self) -> Self {
+        self.is_on_server = true;
         self
     }
 
@@ -267,7 +270,12 @@ impl TableSource for SnapshotSource {
     ) -> Result<Vec<Vec<SourceSplit>>> {
         let segment = |range: &SegmentRange| &self.segments[range.segment].segment;
         let total: u64 = ranges.iter().map(|range| segment(range).size).sum();
-        let share_bytes = total.div_ceil(shares.min(self.max_readers) as u64).max(1);
+        let readers = if self.is_on_server {
+            shares.min(MAX_SERVER_READERS)
+        } else {
+            shares
+        };
+        let share_bytes = total.div_ceil(readers as u64).max(1);
         let mut lists = vec![Vec::new(); shares];
         let mut before = 0;
         for range in ranges {
@@ -306,6 +314,7 @@ impl TableSource for SnapshotSource {
                     date_format: self.options.date_format.clone(),
                     ..ConvertOptions::default()
                 },
+                is_on_server: self.is_on_server,
                 plan: Arc::clone(&segment.plan),
             }),
         }

@@ -19,9 +19,6 @@ use crate::sink::{SinkDefinition, TableSink};
 use crate::source::TableSource;
 use crate::table_address::TableAddress;
 
-/// A server allows 100 connections by default, and has other clients.
-const MAX_READERS: usize = 16;
-
 #[derive(Default)]
 pub(crate) struct PostgresConnector {
     transactions: OpenTransactions,
@@ -83,7 +80,7 @@ impl Connector for PostgresConnector {
         };
         let (fields, segments) = survey().map_err(|error| error.context(&table.name))?;
         let source = SnapshotSource::new(table, options, context, fields, segments)?;
-        Ok(Box::new(source.with_max_readers(MAX_READERS)))
+        Ok(Box::new(source.on_server()))
     }
 
     fn read_segment(

@@ -407,3 +407,26 @@ fn a_preview_reads_only_the_first_rows() {
         .project
         .says(&["show", &store.path_of("v")], &["the rest was not read"]);
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn a_copy_of_a_table_fetches_only_the_range_that_changed() {
+    let store = store(&[
+        "CREATE TABLE t AS SELECT i::int8 AS id, md5(i::text) AS name FROM generate_series(1, 90000) i",
+        "ALTER TABLE t ADD PRIMARY KEY (id)",
+    ]);
+    let project = &store.project;
+    project.flow(&[&store.read("t", ""), &store.write("copy", "key: [id]")]);
+    let bytes_read = || {
+        project.json(&["run", "--json"])["bytes_read"]
+            .as_u64()
+            .unwrap()
+    };
+    let whole = bytes_read();
+    store.sql(&[
+        "UPDATE t SET name = NULL WHERE id = 500",
+        "DELETE FROM t WHERE id = 501",
+    ]);
+    assert!(bytes_read() < whole / 2);
+    assert_eq!(differences(&store, "t", "copy"), "0");
+}
