@@ -162,6 +162,15 @@ impl Error {
         self.0.unknown_name.as_deref()
     }
 
+    /// Makes a mistake of an error in data, for a value that the user wrote and no row holds.
+    #[must_use]
+    pub fn into_mistake(mut self) -> Self {
+        if self.0.kind == ErrorKind::Data {
+            self.0.kind = ErrorKind::Mistake;
+        }
+        self
+    }
+
     /// The category of the error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -25,6 +25,7 @@ mod plan_codec;
 mod process;
 mod scheduler;
 mod shuffle_input;
+mod task_extensions;
 mod worker;
 
 pub use credentials::Credentials;

@@ -23,19 +23,19 @@ use datafusion::physical_plan::windows::{
 };
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, WindowExpr};
 use datafusion_proto::physical_plan::{
-    ComposedPhysicalExtensionCodec, DefaultPhysicalProtoConverter, PhysicalExtensionCodec,
-    PhysicalPlanDecodeContext, PhysicalPlanNodeExt, PhysicalProtoConverterExtension,
+    DefaultPhysicalProtoConverter, PhysicalExtensionCodec, PhysicalPlanDecodeContext,
+    PhysicalPlanNodeExt, PhysicalProtoConverterExtension,
 };
 use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
 use datafusion_proto::protobuf::{
     PhysicalExprNode, PhysicalPlanNode, PhysicalWindowExprNode, WindowAggExecNode,
 };
 use flumen_base::Error;
-use flumen_exec::{Codec, fast_path, workarounds};
+use flumen_exec::{fast_path, workarounds};
 use flumen_tables::Services;
 use prost::Message;
 
-use crate::shuffle_input::ShuffleInputCodec;
+use crate::task_extensions::TaskExtensions;
 
 #[derive(Message)]
 struct TaskPlanProto {
@@ -52,18 +52,15 @@ struct TaskPlanProto {
 
 /// Encodes and decodes plans of DataFusion's operators, the engine's, and shuffle inputs.
 pub(crate) struct TaskPlanCodec {
-    extensions: ComposedPhysicalExtensionCodec,
+    extensions: TaskExtensions,
 }
 
 impl TaskPlanCodec {
     /// Decoding looks up the operations that a plan names in `services`. Encoding needs none.
     pub(crate) fn new(services: &Arc<Services>) -> Self {
-        let engine_codec = || Codec::new(Arc::clone(services));
-        let extensions = ComposedPhysicalExtensionCodec::new(vec![
-            Arc::new(engine_codec()),
-            Arc::new(ShuffleInputCodec::new(engine_codec())),
-        ]);
-        Self { extensions }
+        Self {
+            extensions: TaskExtensions::new(services),
+        }
     }
 
     pub(crate) fn encode(&self, plan: &Arc<dyn ExecutionPlan>) -> Result<Vec<u8>> {

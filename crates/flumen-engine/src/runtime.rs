@@ -1,13 +1,11 @@
 //! What all the runs of an engine share: settings, threads and the memory pool.
 
-use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::array::timezone::Tz;
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryPool;
 use flumen_base::{Error, Result, cores};
-use flumen_exec::{MAX_PARALLELISM, Settings, memory_pool, session_state};
+use flumen_exec::{MAX_PARALLELISM, Settings, memory_pool, parse_zone, session_state};
 use tokio::runtime::{Handle, Runtime};
 
 const MIN_MEMORY: usize = 16 << 20;
@@ -54,11 +52,8 @@ fn check(settings: &Settings) -> Result<()> {
         return Err(Error::mistake("the memory must be at least 16 MiB"));
     }
     match &settings.timezone {
-        Some(zone) if Tz::from_str(zone).is_err() => {
-            Err(Error::mistake(format!("unknown timezone `{zone}`"))
-                .with_hint("write it as `Europe/Berlin` or `+01:00`"))
-        }
-        _ => Ok(()),
+        Some(zone) => parse_zone(zone).map(drop).map_err(Error::into_mistake),
+        None => Ok(()),
     }
 }
 

@@ -6,9 +6,9 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::{DataFusionError, Result, internal_err};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err, internal_err};
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF};
 use datafusion_proto::physical_plan::{
     PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
 };
@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::to_datafusion;
 use crate::fast_path::{self, uses_fast_path};
-use crate::functions::FunctionKey;
+use crate::functions::{FunctionKey, LambdaFunction};
 use crate::operators::{
     CacheWriteExec, ChunkScanExec, ChunkWriteExec, CoGroupExec, CommandExec, EachExec, FanoutExec,
     FeedExec, InstrumentExec, KeyLogExec, PartialTopNExec, PartitionExec, PropertyFenceExec,
@@ -176,6 +176,26 @@ impl PhysicalExtensionCodec for Codec {
     fn try_decode_udf(&self, _: &str, bytes: &[u8]) -> Result<Arc<ScalarUDF>> {
         let key: FunctionKey = serde_json::from_slice(bytes).map_err(external)?;
         key.scalar(&self.services.operations).map_err(to_datafusion)
+    }
+
+    /// With no bytes, a worker would take DataFusion's function of the same name.
+    fn try_encode_higher_order_function(
+        &self,
+        function: &HigherOrderUDF,
+        bytes: &mut Vec<u8>,
+    ) -> Result<()> {
+        if LambdaFunction::named(function.name()).is_some() {
+            bytes.extend(function.name().as_bytes());
+        }
+        Ok(())
+    }
+
+    fn try_decode_higher_order_function(
+        &self,
+        name: &str,
+        _: &[u8],
+    ) -> Result<Arc<HigherOrderUDF>> {
+        LambdaFunction::named(name).ok_or_else(|| internal_datafusion_err!("no function `{name}`"))
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> Result<()> {

@@ -61,8 +61,9 @@ pub use counters::{OutlineNodeId, OutlineStageId, TaskCounters};
 pub use error::{IntoFlumenResult, from_datafusion, to_datafusion};
 pub use explain::{Explanation, LogicalStep, Stage};
 pub use functions::{
-    Arithmetic, ArithmeticOp, CalendarUnit, FunctionKey, Refused, Required, Rounding, Scalar,
-    SlidingAggregate, UserFunctionKey,
+    ArgExtreme, Arithmetic, ArithmeticOp, Fraction, FunctionKey, LambdaFunction, Moment,
+    NativeFunction, Refused, Required, Rounding, Scalar, SlidingAggregate, Statistic,
+    UserFunctionKey, parse_zone,
 };
 pub use interrupt::Interrupt;
 pub use memory::memory_pool;

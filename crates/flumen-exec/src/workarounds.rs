@@ -192,6 +192,34 @@ pub fn without_column_indices(text: &str) -> String {
     plain
 }
 
+/// Writes each interval in a displayed expression as SQL, and not as the dump of a Rust value.
+pub fn with_plain_intervals(text: &str) -> String {
+    static DUMP: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"IntervalMonthDayNano \{ months: (\S+), days: (\S+), nanoseconds: (\S+) \}")
+    });
+    let plain = DUMP.replace_all(text, |found: &Captures<'_>| {
+        let seconds = (found[3].parse::<f64>().unwrap_or_default() / 1e9).to_string();
+        let parts = [
+            (&found[1], "months"),
+            (&found[2], "days"),
+            (&seconds, "seconds"),
+        ];
+        let given = parts.iter().filter(|(count, _)| *count != "0");
+        let given: Vec<String> = given
+            .map(|(count, unit)| format!("{count} {unit}"))
+            .collect();
+        format!(
+            "interval '{}'",
+            if given.is_empty() {
+                "0".into()
+            } else {
+                given.join(" ")
+            }
+        )
+    });
+    plain.into_owned()
+}
+
 /// Whether the planner has reversed a window function. Like the next two properties, this is
 /// private in DataFusion, and shows only in its `Debug` output.
 pub fn is_reversed(function: &WindowUDFExpr) -> bool {

@@ -146,6 +146,8 @@ pub fn type_name(data_type: &DataType) -> String {
             format!("list of {}", type_name(item.data_type()))
         }
         DataType::Struct(_) => "struct".into(),
+        DataType::Map(..) => "map".into(),
+        DataType::Interval(_) | DataType::Duration(_) => "interval".into(),
         text if text.is_string() => "text".into(),
         int if int.is_integer() => "int".into(),
         float if float.is_floating() => "float".into(),

@@ -50,13 +50,16 @@
 
 mod arguments;
 mod database_query;
+mod dialect;
 mod expr;
 mod field_type;
 mod file_functions;
 mod flow;
 mod group;
 mod in_memory;
+mod lambda_syntax;
 mod operation;
+mod operator_syntax;
 mod param_tokens;
 mod pipe;
 mod python;
@@ -75,6 +78,7 @@ pub use arguments::{
     Source, Split, Tolerance, Trap, Unpivot, WriteOptions,
 };
 pub use database_query::bind_database_query;
+pub use dialect::FlumenDialect;
 pub use expr::{Expr, count, sql_name};
 pub use field_type::{FieldType, type_name};
 pub use file_functions::FILE_FUNCTIONS;
@@ -82,6 +86,7 @@ pub use flow::Flow;
 pub use flumen_base::{Error, ErrorKind, Location, Result, find_name, nearest, unknown_name};
 pub use group::{CoGroup, GroupBy, Grouped, IntoAggregate};
 pub use in_memory::{MemoryRows, PersistCache};
+pub use lambda_syntax::call_of;
 pub use operation::{
     Aggregator, Buffer, Code, Context, Filter, Fold, Function, Generated, Generator, Group,
     GroupRows, IntoCode, Op, Operations, Partials, fields_of, from_batch, to_batch,

@@ -3,6 +3,7 @@
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use crate::operator_syntax::is_keyword;
 use crate::{Params, Value};
 
 /// Replaces each bound parameter by the tokens of its value, which take the parameter's span.
@@ -94,8 +95,4 @@ fn param_name(token: &Token) -> Option<&str> {
         Token::Placeholder(name) => name.strip_prefix('$'),
         _ => None,
     }
-}
-
-fn is_keyword(token: &Token, keyword: Keyword) -> bool {
-    matches!(token, Token::Word(word) if word.keyword == keyword)
 }

@@ -12,6 +12,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location as Position, Span, Token, TokenWithSpan, Tokenizer};
 
+use crate::dialect::FlumenDialect;
 use crate::param_tokens::expand_params;
 use crate::sql_place::SqlPlace;
 use crate::sql_tokens::{is_keyword, spell_out};
@@ -158,7 +159,7 @@ impl SqlText {
         }
         let tokens = expand_params(&tokens, &self.params);
         let tokens = spell_out(tokens).map_err(|(span, error)| self.point_at(span, error))?;
-        let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
+        let mut parser = Parser::new(&FlumenDialect).with_tokens_with_locations(tokens);
         let tree = parse(&mut parser).map_err(|error| self.syntax_error(error))?;
         parser
             .expect_token(&Token::EOF)

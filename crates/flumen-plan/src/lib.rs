@@ -50,7 +50,10 @@ pub use context::{PlanContext, ReportingOperator, ScratchAllocator, SharedPlan};
 pub use distinct_counts::with_distinct_values_as_keys;
 pub use evaluator::{Evaluator, FunctionInput, SpoolLifetime};
 pub use facts::{Clock, StepFacts, step_facts};
-pub use functions::{FUNCTIONS, FunctionKind, FunctionProperties, find_function};
+pub use functions::{
+    FUNCTION_FAMILIES, FunctionFamily, FunctionKind, FunctionProperties, all_functions,
+    find_function,
+};
 pub use graph::{FlowSteps, Purpose, StepGraph, StepId, StepNode};
 pub use inputs::BindInputs;
 pub use logical::{LeafRows, LeafTable, OperatorNode, Spooled};

@@ -4,10 +4,10 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident,
-    Join, JoinConstraint, JoinOperator, ObjectName, Query, Visit, VisitMut, Visitor, VisitorMut,
-    visit_expressions, visit_relations,
+    BinaryOperator, Expr, FunctionArguments, Ident, Join, JoinConstraint, JoinOperator, ObjectName,
+    Query, Visit, VisitMut, Visitor, VisitorMut, visit_expressions, visit_relations,
 };
+pub(crate) use flumen_graph::call_of;
 
 use crate::functions::find_function;
 
@@ -36,27 +36,6 @@ pub(crate) fn join_constraint(join: &Join) -> Option<&JoinConstraint> {
         | JoinOperator::LeftArrayJoin
         | JoinOperator::InnerArrayJoin => None,
     }
-}
-
-/// A plain call of a function.
-pub(crate) fn call_of(name: &str, arguments: Vec<Expr>) -> Expr {
-    let arguments = arguments
-        .into_iter()
-        .map(|value| FunctionArg::Unnamed(value.into()));
-    Expr::Function(Function {
-        name: ObjectName::from(vec![Ident::new(name)]),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args: arguments.collect(),
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
 }
 
 pub(crate) fn unparenthesized(mut expr: &Expr) -> &Expr {

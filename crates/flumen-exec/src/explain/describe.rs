@@ -19,7 +19,9 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 
 use crate::hidden::plain_names;
 use crate::plan::{ExecutionPlanRef, OperatorExec};
-use crate::workarounds::{displays_as_hidden, short_name, without_column_indices};
+use crate::workarounds::{
+    displays_as_hidden, short_name, with_plain_intervals, without_column_indices,
+};
 
 /// How a node moves rows between partitions, or `None` if it is not an exchange.
 pub(super) fn describe_exchange(plan: &ExecutionPlanRef) -> Option<String> {
@@ -130,7 +132,7 @@ pub(super) fn comma_list(items: impl IntoIterator<Item: fmt::Display>) -> String
     items.join(", ")
 }
 
-/// Drops the indices of columns, and shortens the names of hidden ones.
+/// Drops the indices of columns, shortens the names of hidden ones, and spells out intervals.
 fn for_users(text: &str) -> String {
-    plain_names(&without_column_indices(text))
+    plain_names(&with_plain_intervals(&without_column_indices(text)))
 }

@@ -11,10 +11,9 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
-use flumen_base::Error;
 use serde::{Deserialize, Serialize};
 
-use super::overflow::{fits_decimal, overflow};
+use super::overflow::{division_by_zero, fits_decimal, overflow};
 use crate::error::to_datafusion;
 use crate::types::{MAX_DIGITS, canonical, digits};
 
@@ -296,8 +295,7 @@ impl Operands<'_> {
             if let Some((_, b)) = valid.find(|&(a, b)| compute(a, b).is_none()) {
                 let divides = matches!(op, ArithmeticOp::Divide | ArithmeticOp::Remainder);
                 return Err(if divides && b == In::Native::default() {
-                    Error::data("division by zero")
-                        .with_hint("`nullif(divisor, 0)` gives null instead")
+                    division_by_zero()
                 } else {
                     overflow(result)
                 });

@@ -7,12 +7,14 @@ use flumen_base::{Error, Result};
 use flumen_graph::{Code, Op, Operations, Secret};
 use serde::{Deserialize, Serialize};
 
+use super::arg_extreme::{ArgExtreme, ArgExtremeFunction};
 use super::arithmetic::{Arithmetic, ArithmeticOp};
-use super::percentile::Percentile;
+use super::native::NativeFunction;
 use super::required::Required;
 use super::scalar::{Scalar, ScalarImpl};
 use super::secret::SecretFunction;
 use super::sliding::SlidingAggregate;
+use super::statistics::{Statistic, StatisticFunction};
 use super::sum_avg::SumOrAverage;
 use super::untyped::Untyped;
 use super::user::{UserAggregate, UserFunctionKey, UserScalar};
@@ -22,6 +24,8 @@ use super::user::{UserAggregate, UserFunctionKey, UserScalar};
 pub enum FunctionKey {
     /// An [`Arithmetic`] operator.
     Arithmetic(ArithmeticOp),
+    /// The [`NativeFunction`] of this name.
+    Native(String),
     /// Any other scalar function of Flumen's.
     Scalar(Scalar),
     /// A null in place of a field of which no value has been seen.
@@ -36,8 +40,10 @@ pub enum FunctionKey {
     Average,
     /// The [`SlidingAggregate`] of this name.
     Sliding(String),
-    /// The aggregate `percentile_cont`, with the bits of its fraction.
-    Percentile(u64),
+    /// A percentile, a frequency or a moment.
+    Statistic(Statistic),
+    /// The aggregate `arg_max` or one of its kin.
+    ArgExtreme(ArgExtreme),
     /// A user's `Function` or `Aggregator`.
     User(UserFunctionKey),
 }
@@ -61,6 +67,8 @@ impl FunctionKey {
             Some(Self::Scalar(scalar.function.clone()))
         } else if let Some(function) = function.downcast_ref::<SecretFunction>() {
             Some(Self::Secret(function.secret.clone()))
+        } else if function.is::<NativeFunction>() {
+            Some(Self::Native(function.name().into()))
         } else if function.is::<Untyped>() {
             Some(Self::Untyped)
         } else if let Some(required) = function.downcast_ref::<Required>() {
@@ -74,8 +82,11 @@ impl FunctionKey {
     /// The key of an aggregate function, or `None` for one of DataFusion's.
     pub fn of_aggregate(function: &AggregateUDF) -> Option<Self> {
         let function = function.inner();
-        if let Some(percentile) = function.downcast_ref::<Percentile>() {
-            return Some(Self::Percentile(percentile.fraction_bits));
+        if let Some(function) = function.downcast_ref::<StatisticFunction>() {
+            return Some(Self::Statistic(function.statistic));
+        }
+        if let Some(function) = function.downcast_ref::<ArgExtremeFunction>() {
+            return Some(Self::ArgExtreme(function.extreme));
         }
         match function.downcast_ref::<SumOrAverage>() {
             Some(function) if function.is_average => Some(Self::Average),
@@ -94,6 +105,7 @@ impl FunctionKey {
     pub fn scalar(self, operations: &Operations) -> Result<Arc<ScalarUDF>> {
         Ok(Arc::new(match self {
             Self::Arithmetic(op) => Arithmetic::new(op).into(),
+            Self::Native(name) => NativeFunction::named(&name)?.into(),
             Self::Required(message) => Required::new(message).into(),
             Self::Scalar(function) => ScalarImpl::new(function).into(),
             Self::Secret(secret) => SecretFunction::new(secret).into(),
@@ -113,7 +125,8 @@ impl FunctionKey {
             Self::Sliding(name) if let Some(sliding) = SlidingAggregate::replacing(&name) => {
                 sliding
             }
-            Self::Percentile(fraction_bits) => Percentile::new(fraction_bits).into(),
+            Self::Statistic(statistic) => StatisticFunction::new(statistic).into(),
+            Self::ArgExtreme(extreme) => ArgExtremeFunction::new(extreme).into(),
             Self::User(user)
                 if let Code::Aggregator(aggregator) = operations.find(&user.key)? =>
             {

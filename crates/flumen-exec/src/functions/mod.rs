@@ -1,26 +1,37 @@
-//! Flumen's own SQL functions: arithmetic and sums that never wrap, a few helpers that the binder
-//! puts into plans, and users' operations as expressions call them.
+//! Flumen's own SQL functions: arithmetic and sums that never wrap, the `native` functions and the
+//! `statistics` that DataFusion lacks, a few helpers that the binder puts into plans, and users'
+//! operations as expressions call them.
 
 mod accumulators;
+mod arg_extreme;
 mod arithmetic;
+mod clock;
 mod exact_sum;
 mod key;
+mod lambdas;
+mod list_array;
+mod native;
 mod overflow;
-mod percentile;
 mod refused;
 mod required;
 mod scalar;
 mod secret;
 mod sliding;
+mod statistics;
 mod sum_avg;
 mod untyped;
 mod user;
 
+pub use arg_extreme::ArgExtreme;
 pub use arithmetic::{Arithmetic, ArithmeticOp};
+pub use clock::parse_zone;
 pub use key::FunctionKey;
+pub use lambdas::LambdaFunction;
+pub use native::NativeFunction;
 pub use refused::Refused;
 pub use required::Required;
-pub use scalar::{CalendarUnit, Rounding, Scalar};
+pub use scalar::{Rounding, Scalar};
 pub(crate) use scalar::{decimals_to_floats, floats_to_decimals};
 pub use sliding::SlidingAggregate;
+pub use statistics::{Fraction, Moment, Statistic};
 pub use user::UserFunctionKey;

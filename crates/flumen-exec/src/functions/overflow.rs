@@ -21,3 +21,7 @@ pub(super) fn overflow(result: &DataType) -> Error {
         _ => Error::data("overflow of a float"),
     }
 }
+
+pub(super) fn division_by_zero() -> Error {
+    Error::data("division by zero").with_hint("`nullif(divisor, 0)` gives null instead")
+}

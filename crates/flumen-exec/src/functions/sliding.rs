@@ -1,4 +1,4 @@
-//! Aggregates of floats over a frame that slides.
+//! Aggregates over a frame that slides.
 //!
 //! DataFusion subtracts each value that leaves the frame. That cannot take back a NaN, an infinity,
 //! or the digits that a huge value has pushed out, so they would spoil every later frame. Here
@@ -20,6 +20,8 @@ use datafusion::physical_expr::PhysicalExprRef;
 
 /// The beginnings of the names of DataFusion's aggregates that subtract floats.
 const SUBTRACTING: [&str; 7] = ["sum", "avg", "var", "stddev", "covar", "corr", "regr_"];
+/// The aggregates of DataFusion's that cannot take a value back at all.
+const IRREVERSIBLE: [&str; 4] = ["bool_and", "bool_or", "bit_and", "bit_or"];
 
 /// One of DataFusion's aggregates, for use only with a frame whose start moves.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -29,11 +31,14 @@ pub struct SlidingAggregate {
 }
 
 impl SlidingAggregate {
-    /// The replacement for the aggregate of this name, if it subtracts floats.
+    /// Whether the aggregate of this name must be replaced, for values of this type.
+    pub fn is_needed(name: &str, values: &DataType) -> bool {
+        let subtracts = SUBTRACTING.iter().any(|start| name.starts_with(start));
+        IRREVERSIBLE.contains(&name) || (subtracts && *values == DataType::Float64)
+    }
+
+    /// The replacement for DataFusion's aggregate of this name.
     pub fn replacing(name: &str) -> Option<AggregateUDF> {
-        if !SUBTRACTING.iter().any(|start| name.starts_with(start)) {
-            return None;
-        }
         let mut functions = all_default_aggregate_functions().into_iter();
         Some(AggregateUDF::from(Self {
             inner: functions.find(|function| function.name() == name)?,
@@ -52,6 +57,9 @@ impl AggregateUDFImpl for SlidingAggregate {
     }
 
     fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
+        if IRREVERSIBLE.contains(&self.name()) {
+            return Ok(arguments.to_vec());
+        }
         Ok(vec![DataType::Float64; arguments.len()])
     }
 
@@ -79,7 +87,7 @@ impl AggregateUDFImpl for SlidingAggregate {
 }
 
 /// An aggregate, as summaries of runs of rows. The default summary is that of no rows.
-trait Summarize: Debug + Send + Sync + 'static {
+pub(super) trait Summarize: Debug + Send + Sync + 'static {
     type Summary: Clone + Debug + Default + Send + Sync;
 
     fn of_row(&self, columns: &[ArrayRef], row: usize) -> Result<Self::Summary>;
@@ -88,7 +96,7 @@ trait Summarize: Debug + Send + Sync + 'static {
 }
 
 #[derive(Debug)]
-struct TwoStacks<A: Summarize> {
+pub(super) struct TwoStacks<A: Summarize> {
     aggregate: A,
     /// For each older row, the summary from that row to the last older one. The oldest is on top.
     older: Vec<A::Summary>,
@@ -98,7 +106,7 @@ struct TwoStacks<A: Summarize> {
 }
 
 impl<A: Summarize> TwoStacks<A> {
-    fn new(aggregate: A) -> Self {
+    pub(super) fn new(aggregate: A) -> Self {
         Self {
             aggregate,
             older: Vec::new(),

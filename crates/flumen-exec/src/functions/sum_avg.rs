@@ -79,7 +79,7 @@ impl AggregateUDFImpl for SumOrAverage {
             Err(to_datafusion(Error::mistake(message)))
         };
         match arguments {
-            [DataType::Null] => Ok(vec![DataType::Int64]),
+            [DataType::Null | DataType::Boolean] => Ok(vec![DataType::Int64]),
             [values] if values.is_numeric() || matches!(values, DataType::Duration(_)) => {
                 Ok(vec![canonical(values)])
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, ScalarValue};
 use datafusion::datasource::MemTable;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
@@ -21,7 +21,7 @@ use flumen_base::{Error, ErrorKind};
 use flumen_exec::hidden::{HiddenNames, plain_names};
 use flumen_exec::workarounds::{
     ConsumerKind, displays_as_hidden, has_filter, ignores_nulls, is_reversed, plain_signature,
-    short_name, unknown_function, without_column_indices,
+    short_name, unknown_function, with_plain_intervals, without_column_indices,
 };
 use flumen_exec::{ExecutionPlanRef, FunctionKey, from_datafusion, walk};
 use flumen_graph::Operations;
@@ -125,6 +125,15 @@ async fn a_node_is_named_by_the_start_of_its_line() {
     let plan = plan(&session, query).await.unwrap();
     let join = walk(&plan).find(|node| node.is::<SortMergeJoinExec>());
     assert_eq!(short_name(join.unwrap().as_ref()), "sortmergejoin");
+}
+
+#[test]
+fn intervals_are_displayed_as_rust_values() {
+    let interval = ScalarValue::new_interval_mdn(0, -2, 1_500_000_000).to_string();
+    assert_eq!(
+        with_plain_intervals(&format!("day + {interval}")),
+        "day + interval '-2 days 1.5 seconds'"
+    );
 }
 
 #[tokio::test]

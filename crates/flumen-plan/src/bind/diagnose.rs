@@ -10,6 +10,7 @@ use flumen_tables::SourceId;
 use super::ambiguity::find_ambiguity;
 use super::binder::Binder;
 use super::relation::Relation;
+use crate::functions::with_usage;
 use crate::restart::{AttemptError, RestartCause};
 
 /// Decides what the current step's `error` comes to. `sources` are all that the step reads,
@@ -23,7 +24,7 @@ pub(super) fn diagnose(
     if error.kind() == ErrorKind::Cancelled {
         return error.into();
     }
-    let error = plain_signature(error);
+    let error = with_usage(plain_signature(error));
     let cause =
         missing_field(binder, &error, sources).or_else(|| sampled_types(binder, &error, sources));
     match cause {

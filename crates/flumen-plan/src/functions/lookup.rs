@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::properties::{FunctionProperties, scalar};
-use super::table::FUNCTIONS;
+use super::table::FUNCTION_FAMILIES;
 
 static BY_NAME: LazyLock<HashMap<&str, &FunctionProperties>> = LazyLock::new(|| {
     let mut by_name = HashMap::new();
-    for function in FUNCTIONS {
+    for function in all_functions() {
         for name in function.names() {
             by_name.insert(name, function);
         }
@@ -18,7 +18,12 @@ static BY_NAME: LazyLock<HashMap<&str, &FunctionProperties>> = LazyLock::new(|| 
 
 /// Stands for the functions that have no row: users' operations, and those that only the binder
 /// calls.
-static WITHOUT_RULES: FunctionProperties = scalar("");
+static WITHOUT_RULES: FunctionProperties = scalar("()");
+
+/// Every row of the table.
+pub fn all_functions() -> impl Iterator<Item = &'static FunctionProperties> {
+    FUNCTION_FAMILIES.iter().flat_map(|family| family.functions)
+}
 
 /// The function that SQL calls by this name or alias, in any letter case.
 pub fn find_function(name: &str) -> Option<&'static FunctionProperties> {

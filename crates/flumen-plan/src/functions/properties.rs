@@ -4,11 +4,17 @@ use arrow::datatypes::TimeUnit;
 use datafusion::logical_expr::Volatility;
 use flumen_exec::FunctionKey;
 
-/// One row of [`FUNCTIONS`](crate::FUNCTIONS).
+/// One row of the table of functions.
 #[derive(Clone, Copy, Debug)]
 pub struct FunctionProperties {
-    /// The name that DataFusion gives the function, in lower case.
+    /// The name that a planned call has, in lower case.
     pub name: &'static str,
+    /// The name with the parameters, such as `round(x[, digits])`.
+    pub usage: &'static str,
+    /// What the function gives, for the manual.
+    pub summary: &'static str,
+    /// An expression that uses the function.
+    pub example: &'static str,
     /// The other names by which SQL can call the function.
     pub aliases: &'static [&'static str],
     /// How the function is called.
@@ -16,15 +22,25 @@ pub struct FunctionProperties {
     /// Anything but `Immutable` may differ from run to run: `now()` is stable only within one.
     pub volatility: Volatility,
     pub(crate) implementation: Implementation,
+    /// SQL that stands for a call, in which `$0`, `$1` and so on stand for the arguments. A call is
+    /// replaced by the one that has its number of arguments, if any has. The aggregates in it are
+    /// given the call's `DISTINCT`, `ORDER BY`, `FILTER` and `OVER`.
+    pub(crate) shorthands: &'static [&'static str],
+    pub(crate) syntax_rule: Option<SyntaxRule>,
     pub(crate) type_rule: Option<TypeRule>,
+    /// Whether a result that is text is JSON, so that other JSON takes it in with no quotes.
+    pub(crate) gives_json: bool,
+    /// Whether the function gives a hash as text, where DataFusion's of that name gives its bytes.
+    pub(crate) hides_a_digest: bool,
+    /// For a function that makes a list or a struct, the one that makes JSON of the same arguments,
+    /// with its rule.
+    pub(crate) json_counterpart: Option<(&'static str, TypeRule)>,
     /// Whether the value depends on the order of the rows in the group or the frame.
     pub(crate) is_order_sensitive: bool,
     /// Whether, as a window function, the value depends on the order of tied rows in any frame.
     pub(crate) is_tie_sensitive: bool,
     /// Whether the aggregate returns a value of its first argument, with that field's ambiguity.
     pub(crate) picks_a_value: bool,
-    /// Whether the aggregate is a percentile, whose second argument is the fraction.
-    pub(crate) takes_a_fraction: bool,
     /// Whether the function returns the member of a struct that its last argument names.
     pub(crate) gets_a_member: bool,
     /// Whether the aggregate tells grouping sets apart, and so belongs to the order of the groups.
@@ -44,8 +60,6 @@ pub enum FunctionKind {
     Window,
     /// DataFusion has both an aggregate and a window function of this name.
     AggregateAndWindow,
-    /// On each row. The call is replaced by other SQL.
-    Shorthand,
 }
 
 /// What computes a call.
@@ -55,15 +69,34 @@ pub(crate) enum Implementation {
     DataFusion,
     /// Flumen's own function, which hides any of DataFusion's by the same name.
     Flumen(&'static FunctionKey),
-    /// DataFusion's exact aggregate of this name, in place of an estimate that would depend on how
-    /// the work is cut.
-    Exact(&'static str),
-    /// Nothing: the function is such an estimate, and has no exact form.
+    /// Flumen's `NativeFunction` or `LambdaFunction` of the same name, which hides DataFusion's
+    /// too.
+    Native,
+    /// Nothing: DataFusion's function is an estimate that would depend on how the work is cut, or
+    /// needs DataFusion's own readers of files.
     Unavailable,
-    /// In a group, `first_value` with `IGNORE NULLS`, so that every run picks the same value.
+    /// `first_value` with `IGNORE NULLS`, so that every run picks the same value.
     FirstNonNull,
-    /// This SQL, in which `$0`, `$1` and so on stand for the arguments.
-    Template { arity: usize, sql: &'static str },
+    /// Only the function's shorthands.
+    Shorthand,
+}
+
+/// What is rewritten in the syntax of a call, before it is planned. `bind/expr/rewrite/calls.rs`
+/// applies these rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SyntaxRule {
+    /// The first argument may be a bare word, such as `day`.
+    NamesPart,
+    /// A list as the last of two arguments makes a list of calls, one for each item.
+    MapsOverList,
+    /// The second argument may be a list of formats, which are tried in turn.
+    TriesFormats,
+    /// The third argument may be a list of names, which makes a struct of the pattern's groups.
+    NamesGroups,
+    /// The second argument names an aggregate, whose function for lists is called.
+    NamesAggregate,
+    /// The arguments from this position on may be `name := value`, and then make one struct.
+    GathersMembers { first: usize },
 }
 
 /// What the binder checks or converts in a call, before DataFusion coerces the arguments.
@@ -76,14 +109,10 @@ pub(crate) enum TypeRule {
     OrdersArguments,
     /// The values of the rows are ordered against each other, so they must not be ambiguous.
     OrdersRows,
-    /// A date or a timestamp is cut without going through nanoseconds, which end in the year 2262.
-    TruncatesTime,
-    /// The last argument is a date if it has no type, and a length of time is split into days and
-    /// the rest.
-    TakesPart,
-    /// The function ignores the time zone, so it refuses an instant if one is set. It gives null
-    /// beyond the range of nanoseconds, which makes a bad row.
-    Bins,
+    /// A quoted time that has an offset is an instant, and not a clock time.
+    TakesTimes,
+    /// A series that starts with a date is of timestamps if its step may have a part of a day.
+    Steps,
     /// The result is cut to microseconds, so that it can meet any date.
     GivesMicroseconds,
     /// A result that is an instant is moved to the engine's time zone.
@@ -91,8 +120,22 @@ pub(crate) enum TypeRule {
     /// A number is so many of these units since 1970 in UTC. DataFusion would count from 1970 in
     /// the engine's time zone.
     CountsFromEpoch(TimeUnit),
-    /// The second argument is a format, which must have a `%` code.
+    /// The second argument is a format, which must have a `%` code or be one of PostgreSQL's.
     TakesFormat,
+    /// The arguments after the first are such formats, for reading.
+    ParsesTime,
+    /// Lists are joined into a list, and not into a text.
+    JoinsLists,
+    /// A hash that is given as hexadecimal text is encoded as its bytes.
+    EncodesDigest,
+    /// A first argument that is a list, a struct or a map is written as JSON.
+    ReadsJson,
+    /// The argument is written as JSON, unless it is that already.
+    WritesJson,
+    /// Each argument is written as JSON.
+    WritesJsonArray,
+    /// Every second argument is written as JSON.
+    WritesJsonObject,
     /// The third argument replaces matches, and a `$` in it that names no group is text.
     TakesReplacement,
     /// The function is a cast, so between numbers it follows the rules of `CAST`.
@@ -105,39 +148,56 @@ pub(crate) enum TypeRule {
     Truncates,
     /// An infinite float is an overflow, and makes a bad row.
     MayOverflow,
-    /// The result may lie between two decimals, so it is a float, like an average.
-    Interpolates,
+    /// DataFusion's aggregate, which is quicker, finds the median of floats.
+    TakesMedian,
+    /// The second argument is a constant fraction, which becomes part of the aggregate.
+    TakesFraction,
+    /// The second argument orders the rows, so in a group the call is one of `first_value`.
+    PicksByKey,
     /// The third argument is a default for the first, so they are given one type.
     TakesDefault,
 }
 
-pub(super) const fn scalar(name: &'static str) -> FunctionProperties {
-    FunctionProperties::new(name, FunctionKind::Scalar)
+pub(super) const fn scalar(usage: &'static str) -> FunctionProperties {
+    FunctionProperties::new(usage, FunctionKind::Scalar)
 }
 
-pub(super) const fn higher_order(name: &'static str) -> FunctionProperties {
-    FunctionProperties::new(name, FunctionKind::HigherOrder)
+pub(super) const fn higher_order(usage: &'static str) -> FunctionProperties {
+    FunctionProperties::new(usage, FunctionKind::HigherOrder)
 }
 
-pub(super) const fn aggregate(name: &'static str) -> FunctionProperties {
-    FunctionProperties::new(name, FunctionKind::Aggregate)
+pub(super) const fn aggregate(usage: &'static str) -> FunctionProperties {
+    FunctionProperties::new(usage, FunctionKind::Aggregate)
 }
 
-pub(super) const fn window(name: &'static str) -> FunctionProperties {
-    FunctionProperties::new(name, FunctionKind::Window)
+pub(super) const fn window(usage: &'static str) -> FunctionProperties {
+    FunctionProperties::new(usage, FunctionKind::Window)
 }
 
-pub(super) const fn aggregate_and_window(name: &'static str) -> FunctionProperties {
-    FunctionProperties::new(name, FunctionKind::AggregateAndWindow)
+pub(super) const fn aggregate_and_window(usage: &'static str) -> FunctionProperties {
+    FunctionProperties::new(usage, FunctionKind::AggregateAndWindow)
+}
+
+pub(super) const fn native(usage: &'static str) -> FunctionProperties {
+    scalar(usage).computed_by(Implementation::Native)
 }
 
 pub(super) const fn shorthand(
-    name: &'static str,
-    arity: usize,
-    sql: &'static str,
+    usage: &'static str,
+    sql: &'static [&'static str],
 ) -> FunctionProperties {
-    FunctionProperties::new(name, FunctionKind::Shorthand)
-        .computed_by(Implementation::Template { arity, sql })
+    scalar(usage)
+        .shorthands(sql)
+        .computed_by(Implementation::Shorthand)
+}
+
+pub(super) const fn aggregate_shorthand(
+    usage: &'static str,
+    sql: &'static [&'static str],
+) -> FunctionProperties {
+    aggregate(usage)
+        .shorthands(sql)
+        .computed_by(Implementation::Shorthand)
 }
 
 impl FunctionProperties {
@@ -146,9 +206,21 @@ impl FunctionProperties {
         std::iter::once(self.name).chain(self.aliases.iter().copied())
     }
 
-    const fn new(name: &'static str, kind: FunctionKind) -> Self {
+    const fn new(usage: &'static str, kind: FunctionKind) -> Self {
+        let mut length = 0;
+        while usage.as_bytes()[length] != b'(' {
+            length += 1;
+        }
         Self {
-            name,
+            name: usage.split_at(length).0,
+            usage,
+            summary: "",
+            example: "",
+            shorthands: &[],
+            syntax_rule: None,
+            gives_json: false,
+            hides_a_digest: false,
+            json_counterpart: None,
             aliases: &[],
             kind,
             volatility: Volatility::Immutable,
@@ -157,7 +229,6 @@ impl FunctionProperties {
             is_order_sensitive: false,
             is_tie_sensitive: false,
             picks_a_value: false,
-            takes_a_fraction: false,
             gets_a_member: false,
             identifies_grouping_set: false,
         }
@@ -178,20 +249,64 @@ impl FunctionProperties {
         self
     }
 
-    /// The function's key, if Flumen has code of its own for it.
-    pub fn key(&self) -> Option<&'static FunctionKey> {
-        match self.implementation {
-            Implementation::Flumen(key) => Some(key),
+    /// The function's key, if Flumen has code of its own for it and it takes no lambda.
+    pub fn key(&self) -> Option<FunctionKey> {
+        match (self.implementation, self.kind) {
+            (Implementation::Flumen(key), _) => Some(key.clone()),
+            (Implementation::Native, FunctionKind::Scalar) => {
+                Some(FunctionKey::Native(self.name.into()))
+            }
             _ => None,
         }
     }
 
     /// Whether the function needs one of DataFusion's by the same name.
     pub fn is_datafusions(&self) -> bool {
-        !matches!(
+        matches!(
             self.implementation,
-            Implementation::Flumen(_) | Implementation::Template { .. }
+            Implementation::DataFusion | Implementation::FirstNonNull
         )
+    }
+
+    /// Whether SQL can call the function.
+    pub fn is_available(&self) -> bool {
+        self.implementation != Implementation::Unavailable
+    }
+
+    /// How to call the function, for an error about a call.
+    pub(crate) fn usage_hint(&self) -> String {
+        format!("it is `{}`, as in `{}`", self.usage, self.example)
+    }
+
+    pub(super) const fn about(mut self, summary: &'static str, example: &'static str) -> Self {
+        self.summary = summary;
+        self.example = example;
+        self
+    }
+
+    pub(super) const fn shorthands(mut self, sql: &'static [&'static str]) -> Self {
+        self.shorthands = sql;
+        self
+    }
+
+    pub(super) const fn syntax(mut self, rule: SyntaxRule) -> Self {
+        self.syntax_rule = Some(rule);
+        self
+    }
+
+    pub(super) const fn gives_json(mut self) -> Self {
+        self.gives_json = true;
+        self
+    }
+
+    pub(super) const fn hides_a_digest(mut self) -> Self {
+        self.hides_a_digest = true;
+        self
+    }
+
+    pub(super) const fn in_json(mut self, function: &'static str, rule: TypeRule) -> Self {
+        self.json_counterpart = Some((function, rule));
+        self
     }
 
     pub(super) const fn computed_by(mut self, implementation: Implementation) -> Self {
@@ -216,11 +331,6 @@ impl FunctionProperties {
 
     pub(super) const fn picks_a_value(mut self) -> Self {
         self.picks_a_value = true;
-        self
-    }
-
-    pub(super) const fn takes_a_fraction(mut self) -> Self {
-        self.takes_a_fraction = true;
         self
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use datafusion::logical_expr::Volatility;
 use flumen_exec::FunctionKey;
 use flumen_graph::Operations;
-use flumen_plan::{FUNCTIONS, FunctionKind, find_function};
+use flumen_plan::{FunctionKind, all_functions, find_function};
 
 use crate::support::session;
 
@@ -72,10 +72,10 @@ fn registrations() -> BTreeMap<String, RegisteredFunction> {
 fn every_function_of_datafusion_has_a_row_that_agrees_with_it() {
     for (alias, registered) in registrations() {
         let Some(row) = find_function(&alias) else {
-            panic!("`{alias}` needs a row in src/functions/table.rs");
+            panic!("`{alias}` needs a row in src/functions/table/");
         };
-        if row.kind == FunctionKind::Shorthand {
-            // The call is rewritten before DataFusion's function of that name can see it.
+        if !row.is_datafusions() {
+            // No call reaches DataFusion's function of that name.
             continue;
         }
         let listed = RegisteredFunction {
@@ -90,10 +90,8 @@ fn every_function_of_datafusion_has_a_row_that_agrees_with_it() {
 #[test]
 fn datafusion_has_every_function_that_is_left_to_it() {
     let registered = registrations();
-    for row in FUNCTIONS.iter().filter(|row| row.is_datafusions()) {
-        for name in row.names() {
-            assert!(registered.contains_key(name), "`{name}`");
-        }
+    for row in all_functions().filter(|row| row.is_datafusions()) {
+        assert!(registered.contains_key(row.name), "`{}`", row.name);
     }
 }
 
@@ -101,19 +99,19 @@ fn datafusion_has_every_function_that_is_left_to_it() {
 #[test]
 fn each_of_flumens_functions_gives_its_key_back() {
     let operations = Operations::default();
-    for key in FUNCTIONS.iter().filter_map(|row| row.key()) {
+    for key in all_functions().filter_map(|row| row.key()) {
         let found = match key.clone().scalar(&operations) {
             Ok(scalar) => FunctionKey::of_scalar(&scalar),
             Err(_) => FunctionKey::of_aggregate(&key.clone().aggregate(&operations).unwrap()),
         };
-        assert_eq!(found.as_ref(), Some(key));
+        assert_eq!(found, Some(key));
     }
 }
 
 #[test]
 fn no_name_has_two_rows() {
     let mut seen = BTreeSet::new();
-    for name in FUNCTIONS.iter().flat_map(|row| row.names()) {
+    for name in all_functions().flat_map(|row| row.names()) {
         assert!(seen.insert(name), "`{name}` has two rows");
     }
 }
@@ -121,10 +119,7 @@ fn no_name_has_two_rows() {
 /// `step_facts` relies on this, when it lets only a scalar operation hide a volatile function.
 #[test]
 fn only_scalar_functions_are_volatile() {
-    for row in FUNCTIONS
-        .iter()
-        .filter(|row| row.volatility != Volatility::Immutable)
-    {
+    for row in all_functions().filter(|row| row.volatility != Volatility::Immutable) {
         assert_eq!(row.kind, FunctionKind::Scalar, "`{}`", row.name);
     }
 }

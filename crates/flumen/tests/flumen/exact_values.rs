@@ -111,11 +111,11 @@ fn far_dates_work_as_any_other() {
             ("far > now() AND old < now()", "true"),
             ("date_trunc('quarter', far)", "9999-10-01T00:00:00"),
             ("date_trunc('week', old)", "1650-01-31T00:00:00"),
+            ("date_bin(INTERVAL '1 day', far)", "9999-12-31T00:00:00"),
             ("to_timestamp(253402300799)", "9999-12-31T23:59:59Z"),
             ("far > arrow_cast(skipped, 'Timestamp(ns)')", "true"),
         ],
     );
-    assert_refused("date_bin(INTERVAL '1 day', far)", 1, "1678 to 2261");
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn formats_and_patterns_mean_what_they_do_elsewhere() {
         ],
     );
     assert_refused("word SIMILAR TO 't%'", 2, "wildcards");
-    assert_refused("to_char(far, 'YYYY')", 2, "no `%` code");
+    assert_refused("to_char(far, 'yyyy')", 2, "no `%` code");
     assert_refused("cast(word AS varchar[])", 2, "string_to_array");
 }
 

@@ -10,6 +10,7 @@ mod commands;
 mod documented_names;
 mod exact_values;
 mod examples;
+mod function_page;
 mod generated;
 mod golden;
 mod large_flows;

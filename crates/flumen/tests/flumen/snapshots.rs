@@ -135,7 +135,7 @@ fn mistakes_in_queries() {
         "SELECT city FROM 'in.csv' WHERE sum(high) > 3",
         "SELECT city FROM 'in.csv' UNION SELECT city, high FROM 'in.csv'",
         "SELECT $missing",
-        "SELECT 2 ^ 3",
+        "SELECT charindex('a', 'tea')",
         "SELECT * FROM generate_serie(1, 3)",
         "WITH RECURSIVE r AS (SELECT n + 1 AS n FROM r) SELECT * FROM r",
     ] {

@@ -28,6 +28,22 @@ pub enum Rounding {
     HalfAwayFromZero,
     /// As `trunc` does.
     TowardZero,
+    /// As `round_even` does.
+    HalfToEven,
+}
+
+impl Rounding {
+    /// A quotient as a whole number. The divisor must be positive.
+    pub(in crate::functions) fn divide(self, dividend: i128, divisor: i128) -> i128 {
+        let quotient = dividend / divisor;
+        let twice_the_rest = (dividend % divisor).unsigned_abs() * 2;
+        let goes_outward = match self {
+            Self::HalfAwayFromZero => twice_the_rest >= divisor as u128,
+            Self::TowardZero => false,
+            Self::HalfToEven => twice_the_rest + quotient.unsigned_abs() % 2 > divisor as u128,
+        };
+        quotient + dividend.signum() * i128::from(goes_outward)
+    }
 }
 
 /// The number `digits × 10^exponent`.
@@ -54,13 +70,8 @@ impl DecimalForm {
         let Ok(cut_digits @ 1..) = u32::try_from(-scale - self.exponent) else {
             return self;
         };
-        let divisor = 10i128.saturating_pow(cut_digits);
-        let half = match rounding {
-            Rounding::HalfAwayFromZero => self.digits.signum() * (divisor / 2),
-            Rounding::TowardZero => 0,
-        };
         Self {
-            digits: (self.digits + half) / divisor,
+            digits: rounding.divide(self.digits, 10i128.saturating_pow(cut_digits)),
             exponent: -scale,
         }
     }
@@ -98,7 +109,7 @@ fn round(value: f64, scale: i64, rounding: Rounding) -> Option<DecimalForm> {
     if (0..=MAX_EXACT_POWER).contains(&scale) {
         let scaled = value * power_of_ten(scale);
         let shifted = match rounding {
-            Rounding::HalfAwayFromZero => scaled + 0.5f64.copysign(scaled),
+            Rounding::HalfAwayFromZero | Rounding::HalfToEven => scaled + 0.5f64.copysign(scaled),
             Rounding::TowardZero => scaled,
         };
         let whole = shifted as i64;
@@ -119,9 +130,13 @@ pub(super) fn round_floats(
     rounding: Rounding,
 ) -> Result<Float64Array> {
     Ok(binary(values, scales, |value, scale| {
-        let scale = scale.clamp(-MAX_SCALE, MAX_SCALE);
-        round(value, scale, rounding).map_or(value, DecimalForm::to_float)
+        round_float(value, scale, rounding)
     })?)
+}
+
+pub(in crate::functions) fn round_float(value: f64, scale: i64, rounding: Rounding) -> f64 {
+    let scale = scale.clamp(-MAX_SCALE, MAX_SCALE);
+    round(value, scale, rounding).map_or(value, DecimalForm::to_float)
 }
 
 /// Rounds floats to a decimal type. One that is too large, infinite or NaN gives null.

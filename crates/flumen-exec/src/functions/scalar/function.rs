@@ -13,10 +13,10 @@ use flumen_base::{Error, Result};
 use flumen_graph::type_name;
 use serde::{Deserialize, Serialize};
 
-use super::clock::{self, CalendarUnit};
 use super::floats::{self, Rounding};
 use super::{keys, strftime};
 use crate::error::to_datafusion;
+use crate::functions::clock;
 use crate::plan::SortDirection;
 use crate::types::{MAX_DIGITS, canonical};
 
@@ -48,10 +48,6 @@ pub enum Scalar {
     AddInterval,
     /// An instant less such an interval.
     SubtractInterval,
-    /// The start of the calendar unit in which a timestamp lies.
-    TruncateTime(CalendarUnit),
-    /// A length of time as an interval of whole days and the rest.
-    SplitDuration,
     /// An int as the instant that is so many of these units after the start of 1970.
     FromEpoch(TimeUnit),
     /// A decimal that compares as its argument does, for values that no one type holds exactly:
@@ -72,14 +68,12 @@ impl Scalar {
             Self::Sign => "sign",
             Self::Strftime => "strftime",
             Self::Timezone => "timezone",
-            Self::RoundFloat(Rounding::HalfAwayFromZero) => "round_float",
             Self::RoundFloat(Rounding::TowardZero) => "trunc_float",
+            Self::RoundFloat(_) => "round_float",
             Self::FloatToDecimal { .. } => "to_decimal",
             Self::DecimalToFloat => "to_float",
             Self::AddInterval => "add_interval",
             Self::SubtractInterval => "subtract_interval",
-            Self::TruncateTime(_) => "trunc_time",
-            Self::SplitDuration => "split_duration",
             Self::FromEpoch(_) => "from_epoch",
             Self::ComparisonKey => "comparison_key",
             Self::SortKey(_) => "sort_key",
@@ -107,9 +101,7 @@ impl Scalar {
             ]),
             (Self::FromEpoch(_), _) => Some(vec![DataType::Int64]),
             (Self::DecimalToFloat | Self::ComparisonKey, _) => Some(vec![canonical(&given[0])]),
-            (Self::TruncateTime(_) | Self::SplitDuration | Self::SortKey(_), _) => {
-                Some(given.to_vec())
-            }
+            (Self::SortKey(_), _) => Some(given.to_vec()),
         };
         wanted.ok_or_else(|| {
             let takes = match self {
@@ -136,10 +128,7 @@ impl Scalar {
             Self::FloatToDecimal {
                 precision, scale, ..
             } => DataType::Decimal128(*precision, *scale),
-            Self::AddInterval | Self::SubtractInterval | Self::TruncateTime(_) => {
-                arguments[0].clone()
-            }
-            Self::SplitDuration => DataType::Interval(IntervalUnit::MonthDayNano),
+            Self::AddInterval | Self::SubtractInterval => arguments[0].clone(),
             Self::FromEpoch(unit) => DataType::Timestamp(*unit, Some("UTC".into())),
             Self::ComparisonKey => DataType::Decimal128(MAX_DIGITS, 0),
             Self::SortKey(_) => DataType::Binary,
@@ -175,8 +164,6 @@ impl Scalar {
             Self::DecimalToFloat => Arc::new(floats::decimals_to_floats(first.as_primitive())),
             Self::AddInterval => clock::add_interval(first, arguments[1].as_primitive(), 1)?,
             Self::SubtractInterval => clock::add_interval(first, arguments[1].as_primitive(), -1)?,
-            Self::TruncateTime(unit) => clock::truncate(first, *unit)?,
-            Self::SplitDuration => Arc::new(clock::split_durations(first)?),
             Self::FromEpoch(_) => cast(first, result)?,
             Self::ComparisonKey => Arc::new(keys::comparison_keys(first)?),
             Self::SortKey(directions) => Arc::new(keys::sort_keys(arguments, directions)?),

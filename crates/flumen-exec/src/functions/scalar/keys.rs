@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use arrow::row::{RowConverter, SortField};
 use flumen_base::Result;
 
-use super::clock::Ticks;
+use crate::functions::clock::Ticks;
 use crate::plan::SortDirection;
 use crate::types::MAX_DIGITS;
 

@@ -9,7 +9,7 @@ use chrono::format::{Item, StrftimeItems};
 use chrono::{DateTime, FixedOffset, Offset, TimeZone};
 use flumen_base::{Error, Result};
 
-use super::clock::{Ticks, parse_zone};
+use crate::functions::clock::{Ticks, parse_zone};
 
 const SECONDS_PER_HOUR: i32 = 3600;
 

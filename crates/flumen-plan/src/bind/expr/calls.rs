@@ -3,20 +3,28 @@
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::functions::expr_fn::abs;
-use datafusion::logical_expr::expr::{AggregateFunction, ScalarFunction, WindowFunction};
-use datafusion::logical_expr::{Expr, SortExpr, cast, lit, try_cast};
+use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::functions_aggregate::median::median_udaf;
+use datafusion::functions_nested::expr_fn::array_concat;
+use datafusion::functions_window::nth_value::first_value_udwf;
+use datafusion::logical_expr::expr::{
+    AggregateFunction, NullTreatment, ScalarFunction, WindowFunction,
+};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, SortExpr, WindowFunctionDefinition, cast, lit, try_cast};
 use flumen_exec::types::{MAX_DIGITS, common};
-use flumen_exec::{FunctionKey, Required, Rounding, Scalar};
+use flumen_exec::{ArgExtreme, Fraction, FunctionKey, Required, Rounding, Scalar, Statistic};
 use flumen_graph::Error;
 
 use super::casts::{check_cast, convert};
 use super::coerce::coerce;
 use super::compare::{check_orderable_exprs, unify_types};
+use super::conversions::widen_date_for_interval;
 use super::patterns::escape_replacement;
-use super::time_calls;
+use super::{json, time_calls};
 use crate::bind::binder::Binder;
 use crate::bind::relation::Relation;
-use crate::functions::{TypeRule, called_function};
+use crate::functions::{Implementation, TypeRule, called_function};
 use crate::restart::AttemptResult;
 
 /// Checks a call in place, unless another expression must replace it. That expression is returned,
@@ -36,16 +44,38 @@ pub(super) fn check_scalar_call(
             check_orderable_exprs(binder, rows, &*arguments)?;
             unify_types(rows, arguments.iter_mut().collect())?;
         }
-        (TypeRule::TruncatesTime, [unit, time]) => return time_calls::truncate(rows, unit, time),
-        (TypeRule::TakesPart, [.., time]) => time_calls::prepare_for_part(rows, time)?,
-        (TypeRule::TakesFormat, [_, format]) => time_calls::check_format(format)?,
-        (TypeRule::Bins, [_, _, ..]) => return time_calls::bin(rows, call, zone).map(Some),
+        (TypeRule::TakesTimes, arguments) => time_calls::read_instants(rows, arguments, zone)?,
+        (TypeRule::Steps, [start, _, step]) => widen_date_for_interval(rows, start, step)?,
+        (TypeRule::TakesFormat, [_, format]) => time_calls::translate_format(format, false)?,
         (TypeRule::GivesMicroseconds, _) => {
             return time_calls::in_microseconds(rows, call).map(Some);
         }
         (TypeRule::GivesEngineZone, _) => return time_calls::in_zone(rows, call, zone).map(Some),
         (TypeRule::CountsFromEpoch(unit), [count]) if rows.type_of(count)?.is_numeric() => {
             return time_calls::from_epoch(rows, count, unit, zone).map(Some);
+        }
+        (TypeRule::ParsesTime | TypeRule::CountsFromEpoch(_), [_, formats @ ..]) => {
+            for format in formats {
+                time_calls::translate_format(format, true)?;
+            }
+        }
+        (TypeRule::JoinsLists, [first, _, ..]) if rows.type_of(first)?.is_list() => {
+            return coerce(rows, array_concat(call.args.clone())).map(Some);
+        }
+        (TypeRule::EncodesDigest, [value, _])
+            if let Expr::ScalarFunction(hash) = &*value
+                && let Some(as_bytes) =
+                    binder.inputs.session.scalar_functions().get(hash.name())
+                && called_function(hash.name()).hides_a_digest =>
+        {
+            *value = coerce(rows, as_bytes.call(hash.args.clone()))?;
+        }
+        (TypeRule::ReadsJson, [value, ..]) if rows.type_of(value)?.is_nested() => {
+            *value = json::to_json(rows, value.clone())?;
+        }
+        (TypeRule::WritesJson, [value]) => return json::to_json(rows, value.clone()).map(Some),
+        (TypeRule::WritesJsonArray | TypeRule::WritesJsonObject, arguments) => {
+            json::write_values(rows, rule, arguments)?;
         }
         (TypeRule::TakesReplacement, [_, pattern, replacement, ..]) => {
             escape_replacement(pattern, replacement);
@@ -104,32 +134,83 @@ pub(super) fn check_aggregate_call(
         &mut params.args,
         &params.order_by,
     )?;
-    if function.takes_a_fraction
-        && let [value, fraction] = &params.args[..]
-        && rows.type_of(value)?.is_numeric()
-    {
-        let mut fraction = read_fraction(fraction)?;
-        if params.order_by.first().is_some_and(|key| !key.asc) {
-            fraction = 1.0 - fraction;
+    let operations = binder.operations();
+    match (function.type_rule, FunctionKey::of_aggregate(&call.func)) {
+        (Some(TypeRule::TakesFraction), Some(FunctionKey::Statistic(statistic))) => {
+            let is_descending = params.order_by.first().is_some_and(|key| !key.asc);
+            call.func =
+                take_fraction(statistic, &mut params.args, is_descending)?.aggregate(operations)?;
+            params.order_by.clear();
         }
-        params.args = vec![convert(rows, value.clone(), &DataType::Float64)?];
-        params.order_by.clear();
-        call.func = FunctionKey::Percentile(fraction.to_bits()).aggregate(binder.operations())?;
+        (Some(TypeRule::TakesMedian), _) if is_one_float(rows, &params.args)? => {
+            call.func = median_udaf()
+        }
+        (Some(TypeRule::PicksByKey), Some(FunctionKey::ArgExtreme(extreme))) => {
+            pick_first(call, extreme)
+        }
+        // `mode() WITHIN GROUP (ORDER BY x)` has been given its argument.
+        (_, Some(FunctionKey::Statistic(Statistic::Mode))) => {
+            if params.order_by.iter().any(|key| !key.asc) {
+                return Err(Error::mistake("`mode` cannot take `DESC`").into());
+            }
+            params.order_by.clear();
+        }
+        _ => {}
     }
     Ok(())
 }
 
-fn read_fraction(fraction: &Expr) -> Result<f64, Error> {
-    let literal = match fraction {
-        Expr::Cast(cast) => cast.expr.as_literal(),
-        other => other.as_literal(),
+fn is_one_float(rows: &Relation, arguments: &[Expr]) -> AttemptResult<bool> {
+    Ok(matches!(arguments, [value] if rows.type_of(value)? == DataType::Float64))
+}
+
+/// Takes the fraction off the arguments of a percentile, and returns the aggregate that has it.
+fn take_fraction(
+    statistic: Statistic,
+    arguments: &mut Vec<Expr>,
+    is_descending: bool,
+) -> Result<FunctionKey, Error> {
+    let literal = match &arguments[..] {
+        [_, Expr::Cast(cast)] => cast.expr.as_literal(),
+        // A third argument is the size of an estimate, which is not needed.
+        [_, fraction] | [_, fraction, _] => fraction.as_literal(),
+        _ => None,
     };
-    match literal.map(|literal| literal.cast_to(&DataType::Float64)) {
-        Some(Ok(ScalarValue::Float64(Some(fraction @ 0.0..=1.0)))) => Ok(fraction),
-        _ => Err(Error::mistake(
-            "a percentile takes a number from 0 to 1, such as 0.95",
-        )),
+    let fraction = match literal.map(|literal| literal.cast_to(&DataType::Float64)) {
+        Some(Ok(ScalarValue::Float64(Some(number)))) => Fraction::new(number),
+        _ => None,
+    };
+    let fraction = fraction
+        .ok_or_else(|| Error::mistake("a percentile takes a number from 0 to 1, such as 0.95"))?;
+    arguments.truncate(1);
+    Ok(FunctionKey::Statistic(match statistic {
+        Statistic::Discrete { .. } => Statistic::Discrete {
+            fraction,
+            is_descending,
+        },
+        _ if is_descending => Statistic::Continuous(fraction.complement()),
+        _ => Statistic::Continuous(fraction),
+    }))
+}
+
+/// Makes `arg_max(value, key)` the first value in the order of the key.
+fn pick_first(call: &mut AggregateFunction, extreme: ArgExtreme) {
+    let params = &mut call.params;
+    let [value, key] = &params.args[..] else {
+        return;
+    };
+    let mut conditions = Vec::from_iter(params.filter.take().map(|filter| *filter));
+    conditions.push(key.clone().is_not_null());
+    if extreme.skips_nulls {
+        conditions.push(value.clone().is_not_null());
     }
+    params.filter = conjunction(conditions).map(Box::new);
+    params
+        .order_by
+        .insert(0, key.clone().sort(!extreme.is_max, false));
+    params.args.truncate(1);
+    params.distinct = false;
+    call.func = first_value_udaf();
 }
 
 pub(super) fn check_window_call(
@@ -137,14 +218,34 @@ pub(super) fn check_window_call(
     rows: &Relation,
     call: &mut WindowFunction,
 ) -> AttemptResult<()> {
-    let rule = called_function(call.fun.name()).type_rule;
+    let function = called_function(call.fun.name());
+    let rule = function.type_rule;
+    if function.implementation == Implementation::FirstNonNull {
+        call.fun = WindowFunctionDefinition::WindowUDF(first_value_udwf());
+        call.params.null_treatment = Some(NullTreatment::IgnoreNulls);
+    }
     check_call_over_rows(
         binder,
         rows,
         rule,
         &mut call.params.args,
         &call.params.order_by,
-    )
+    )?;
+    let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun else {
+        return Ok(());
+    };
+    let arguments = &mut call.params.args;
+    match (rule, FunctionKey::of_aggregate(function)) {
+        (Some(TypeRule::TakesFraction), Some(FunctionKey::Statistic(statistic))) => {
+            *function =
+                take_fraction(statistic, arguments, false)?.aggregate(binder.operations())?;
+        }
+        (Some(TypeRule::TakesMedian), _) if is_one_float(rows, arguments)? => {
+            *function = median_udaf()
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 fn check_call_over_rows(
@@ -155,7 +256,7 @@ fn check_call_over_rows(
     order_by: &[SortExpr],
 ) -> AttemptResult<()> {
     match (rule, arguments) {
-        (Some(TypeRule::Interpolates), [value, ..]) if rows.type_of(value)?.is_decimal() => {
+        (Some(TypeRule::TakesMedian), [value]) if rows.type_of(value)?.is_numeric() => {
             *value = convert(rows, value.clone(), &DataType::Float64)?;
         }
         (Some(TypeRule::TakesDefault), [value, _, default]) => {
@@ -165,7 +266,10 @@ fn check_call_over_rows(
                 *value = rows.cast(value.clone(), &both)?;
             }
         }
-        (Some(TypeRule::OrdersRows), values) => check_orderable_exprs(binder, rows, &*values)?,
+        (Some(TypeRule::PicksByKey), [_, key]) => check_orderable_exprs(binder, rows, [&*key])?,
+        (Some(TypeRule::OrdersRows | TypeRule::TakesMedian | TypeRule::TakesFraction), values) => {
+            check_orderable_exprs(binder, rows, &*values)?
+        }
         _ => {}
     }
     check_orderable_exprs(binder, rows, order_by.iter().map(|key| &key.expr))

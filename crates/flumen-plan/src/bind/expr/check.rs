@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion, TreeNodeRewriter};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{find_aggregate_exprs, find_window_exprs};
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, lit};
@@ -14,7 +14,9 @@ use super::casts::{check_cast, is_date_or_timestamp};
 use super::coerce::{coerce, is_computed_text, text_not_allowed};
 use super::compare::{check_equality, check_ordering, unify_types};
 use super::conversions::{normalize_zero, widen_date_for_interval};
-use super::patterns::match_whole_text;
+use super::json::check_cast_of_json;
+use super::lambdas::retype_parameters;
+use super::patterns::{escape_by_backslash, match_whole_text};
 use crate::bind::binder::Binder;
 use crate::bind::relation::Relation;
 use crate::restart::AttemptResult;
@@ -28,9 +30,39 @@ pub(crate) fn check_expr(binder: &mut Binder, rows: &Relation, expr: Expr) -> At
         return Ok(expr);
     }
     let name = NamePreserver::new_for_projection().save(&expr);
-    let checked =
-        expr.transform_up(|node| Ok(Transformed::yes(check_node(binder, rows, node)?)))?;
+    let checked = expr.rewrite(&mut ExprChecker { binder, rows })?;
     Ok(name.restore(checked.data))
+}
+
+struct ExprChecker<'a, 'b, 'c> {
+    binder: &'a mut Binder<'b, 'c>,
+    rows: &'a Relation,
+}
+
+impl TreeNodeRewriter for ExprChecker<'_, '_, '_> {
+    type Node = Expr;
+
+    /// The lambdas of a call can be checked only once its other arguments have their types.
+    fn f_down(&mut self, mut node: Expr) -> datafusion::common::Result<Transformed<Expr>> {
+        let Expr::HigherOrderFunction(call) = &mut node else {
+            return Ok(Transformed::no(node));
+        };
+        for are_lambdas in [false, true] {
+            if are_lambdas {
+                retype_parameters(self.rows, call)?;
+            }
+            for argument in &mut call.args {
+                if matches!(argument, Expr::Lambda(_)) == are_lambdas {
+                    *argument = std::mem::take(argument).rewrite(self)?.data;
+                }
+            }
+        }
+        Ok(Transformed::new(node, true, TreeNodeRecursion::Jump))
+    }
+
+    fn f_up(&mut self, node: Expr) -> datafusion::common::Result<Transformed<Expr>> {
+        Ok(Transformed::yes(check_node(self.binder, self.rows, node)?))
+    }
 }
 
 /// Checks an expression that must be true or false for each row.
@@ -48,8 +80,13 @@ pub(crate) fn check_condition(
         );
     }
     let condition = check_expr(binder, rows, condition)?.unalias();
-    match rows.type_of(&condition)? {
-        DataType::Boolean | DataType::Null => rows.cast(condition, &DataType::Boolean),
+    check_is_bool(rows, &condition)?;
+    rows.cast(condition, &DataType::Boolean)
+}
+
+fn check_is_bool(rows: &Relation, condition: &Expr) -> AttemptResult<()> {
+    match rows.type_of(condition)? {
+        DataType::Boolean | DataType::Null => Ok(()),
         other => {
             let found = type_name(&other);
             Err(Error::mistake(format!(
@@ -61,7 +98,10 @@ pub(crate) fn check_condition(
 }
 
 /// Checks one node, whose operands have been checked.
-fn check_node(binder: &mut Binder, rows: &Relation, node: Expr) -> AttemptResult<Expr> {
+fn check_node(binder: &mut Binder, rows: &Relation, mut node: Expr) -> AttemptResult<Expr> {
+    if let Some(finished) = check_cast_of_json(rows, &mut node)? {
+        return Ok(finished);
+    }
     let mut node = check_cast(rows, node)?;
     match &mut node {
         Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
@@ -103,6 +143,7 @@ fn check_node(binder: &mut Binder, rows: &Relation, node: Expr) -> AttemptResult
             check_equality(rows, values)?;
             normalize_zero(rows, &mut test.expr)?;
         }
+        Expr::Like(test) => escape_by_backslash(rows, test)?,
         Expr::SimilarTo(test) => node = match_whole_text(test)?,
         Expr::Case(case) => check_case(rows, case)?,
         Expr::ScalarFunction(call) => {
@@ -167,7 +208,9 @@ fn check_case(rows: &Relation, case: &mut Case) -> AttemptResult<()> {
     unify_types(rows, results)?;
     if let Some(operand) = &mut case.expr {
         tests.push(operand);
-        check_equality(rows, tests)?;
+        return check_equality(rows, tests);
     }
-    Ok(())
+    tests
+        .into_iter()
+        .try_for_each(|test| check_is_bool(rows, test))
 }

@@ -6,7 +6,7 @@ use datafusion::functions::expr_fn::abs;
 use datafusion::logical_expr::{Expr, Operator, lit};
 use flumen_exec::hidden::plain_names;
 use flumen_exec::types::{common, digits};
-use flumen_exec::{Arithmetic, Required};
+use flumen_exec::{Arithmetic, NativeFunction, Required};
 use flumen_graph::Error;
 
 use super::casts::{MAX_FLOAT_DIGITS, convert};
@@ -115,6 +115,10 @@ pub(super) fn widen_date_for_interval(
 /// days and then the rest, so that one day would be longer than 25 hours.
 pub(super) fn interval_to_duration(rows: &Relation, value: &mut Expr) -> AttemptResult<()> {
     if !matches!(rows.type_of(value)?, DataType::Interval(_)) {
+        return Ok(());
+    }
+    if value.as_literal().is_none() {
+        *value = NativeFunction::call("interval_length", vec![value.clone()])?;
         return Ok(());
     }
     let Some(microseconds) = fixed_length(value) else {

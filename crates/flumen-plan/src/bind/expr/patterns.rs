@@ -1,11 +1,24 @@
-//! Regular expressions, where DataFusion reads them otherwise than SQL's users do.
+//! Patterns, where DataFusion reads them otherwise than SQL's users do.
 
 use datafusion::functions::expr_fn::replace;
 use datafusion::logical_expr::{Expr, Like, Operator, binary_expr, lit};
+use flumen_exec::NativeFunction;
 use flumen_graph::Error;
 use regex::Regex;
 
 use super::casts::literal_text;
+use super::coerce::coerce;
+use crate::bind::relation::Relation;
+use crate::restart::AttemptResult;
+
+/// Gives `LIKE … ESCAPE` the backslash for its escape, since DataFusion knows no other.
+pub(super) fn escape_by_backslash(rows: &Relation, test: &mut Like) -> AttemptResult<()> {
+    if let Some(escape) = test.escape_char.take_if(|escape| *escape != '\\') {
+        let arguments = vec![*test.pattern.clone(), lit(escape.to_string())];
+        *test.pattern = coerce(rows, NativeFunction::call("like_pattern", arguments)?)?;
+    }
+    Ok(())
+}
 
 /// `SIMILAR TO`, as a match of the whole text. DataFusion would look for a match anywhere in it.
 pub(super) fn match_whole_text(test: &Like) -> Result<Expr, Error> {

@@ -1,23 +1,21 @@
 //! The functions, operators and types that DataFusion's SQL planner finds under each name.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{DFSchema, DataFusionError, Result, TableReference};
+use datafusion::common::{DataFusionError, Result, TableReference};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::planner::{
-    ContextProvider, ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner,
-};
-use datafusion::logical_expr::{
-    AggregateUDF, ExprSchemable, HigherOrderUDF, Operator, ScalarUDF, TableSource, WindowUDF,
-};
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
-use flumen_exec::{Arithmetic, FunctionKey};
-use flumen_exec::{from_datafusion, to_datafusion, workarounds};
-use flumen_graph::{Error, Operations, Secret, SqlText, unknown_name};
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
+use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
+use flumen_exec::types::MAX_DIGITS;
+use flumen_exec::{FunctionKey, LambdaFunction, from_datafusion, to_datafusion, workarounds};
+use flumen_graph::{Error, Operations, Secret, SqlText};
 
-use crate::functions::{FUNCTIONS, Implementation, find_function};
+use super::operators::OperatorPlanner;
+use crate::functions::{find_function, unknown_function};
 
 pub(crate) struct SqlProvider<'a> {
     session: &'a SessionState,
@@ -27,7 +25,7 @@ pub(crate) struct SqlProvider<'a> {
 
 impl<'a> SqlProvider<'a> {
     pub(crate) fn new(session: &'a SessionState, operations: &'a Operations) -> Self {
-        let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(ArithmeticPlanner)];
+        let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(OperatorPlanner)];
         planners.extend(session.expr_planners().iter().cloned());
         Self {
             session,
@@ -40,12 +38,7 @@ impl<'a> SqlProvider<'a> {
     pub(crate) fn explain(&self, error: DataFusionError, text: &SqlText) -> Error {
         let mut error = from_datafusion(error);
         if let Some(function) = workarounds::unknown_function(&error) {
-            let mut known = [self.udf_names(), self.udaf_names(), self.udwf_names()].concat();
-            let own = FUNCTIONS.iter().filter(|row| !row.is_datafusions());
-            known.extend(own.flat_map(|row| row.names()).map(String::from));
-            known.extend(self.operations.names().map(String::from));
-            known.sort_unstable();
-            error = unknown_name("function", function, known.iter().map(String::as_str));
+            error = unknown_function(function, self.operations.names());
         }
         let location = match error.unknown_name() {
             Some(name) => text.locate(name),
@@ -63,8 +56,14 @@ impl<'a> SqlProvider<'a> {
         if let Some(secret) = Secret::from_reference(name) {
             return Some(FunctionKey::Secret(secret));
         }
-        find_function(name)?.key().cloned()
+        find_function(name)?.key()
     }
+}
+
+/// The function of DataFusion's that SQL calls by this name, if the table leaves the name to it.
+fn datafusions<F>(functions: &HashMap<String, Arc<F>>, name: &str) -> Option<Arc<F>> {
+    let function = find_function(name).filter(|function| function.is_datafusions())?;
+    functions.get(function.name).cloned()
 }
 
 impl ContextProvider for SqlProvider<'_> {
@@ -88,40 +87,25 @@ impl ContextProvider for SqlProvider<'_> {
         {
             return Some(function);
         }
-        self.session
-            .scalar_functions()
-            .get(&name.to_lowercase())
-            .cloned()
+        datafusions(self.session.scalar_functions(), name)
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
-        let name = name.to_lowercase();
-        let implementation = find_function(&name).map(|function| function.implementation);
-        if let Some(key) = self.function_key(&name)
+        if let Some(key) = self.function_key(&name.to_lowercase())
             && let Ok(function) = key.aggregate(self.operations)
         {
             return Some(function);
         }
-        let name = match implementation {
-            Some(Implementation::Exact(exact)) => exact,
-            Some(Implementation::Unavailable) => return None,
-            _ => &name,
-        };
-        self.session.aggregate_functions().get(name).cloned()
+        datafusions(self.session.aggregate_functions(), name)
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
-        self.session
-            .higher_order_functions()
-            .get(&name.to_lowercase())
-            .cloned()
+        LambdaFunction::named(find_function(name)?.name)
+            .or_else(|| datafusions(self.session.higher_order_functions(), name))
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
-        self.session
-            .window_functions()
-            .get(&name.to_lowercase())
-            .cloned()
+        datafusions(self.session.window_functions(), name)
     }
 
     fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
@@ -171,39 +155,12 @@ impl TypePlanner for FieldTypePlanner {
                 TimeUnit::Microsecond,
                 self.time_zone.as_deref().map(Into::into),
             ),
+            ast::DataType::Datetime(None) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            ast::DataType::HugeInt => DataType::Decimal128(MAX_DIGITS, 0),
+            ast::DataType::Blob(None) => DataType::Binary,
+            ast::DataType::Uuid => DataType::Utf8,
             _ => return Ok(None),
         };
         Ok(Some(Arc::new(Field::new("", data_type, true))))
-    }
-}
-
-/// Plans Flumen's checked arithmetic while SQL is being read, so that whatever uses a result sees
-/// its true type.
-#[derive(Debug)]
-struct ArithmeticPlanner;
-
-impl ExprPlanner for ArithmeticPlanner {
-    fn plan_binary_op(
-        &self,
-        raw: RawBinaryExpr,
-        schema: &DFSchema,
-    ) -> Result<PlannerResult<RawBinaryExpr>> {
-        let operator = match raw.op {
-            BinaryOperator::Plus => Operator::Plus,
-            BinaryOperator::Minus => Operator::Minus,
-            BinaryOperator::Multiply => Operator::Multiply,
-            BinaryOperator::Divide => Operator::Divide,
-            BinaryOperator::Modulo => Operator::Modulo,
-            _ => return Ok(PlannerResult::Original(raw)),
-        };
-        if let Ok(left) = raw.left.get_type(schema)
-            && let Ok(right) = raw.right.get_type(schema)
-            && let Some(function) = Arithmetic::replacing(operator, &left, &right)
-        {
-            return Ok(PlannerResult::Planned(
-                function.call(vec![raw.left, raw.right]),
-            ));
-        }
-        Ok(PlannerResult::Original(raw))
     }
 }

@@ -1,12 +1,13 @@
 //! The rules for calls on dates and times. `functions/properties.rs` says what each is for.
 
 use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, Operator, cast, lit};
-use flumen_exec::{Arithmetic, CalendarUnit, Required, Scalar};
+use flumen_exec::{Arithmetic, Scalar};
 use flumen_graph::Error;
 
-use super::casts::{check_cast, literal_text};
+use super::casts::{check_cast, has_offset, literal_text};
 use super::coerce::coerce;
 use super::conversions::move_to_zone;
 use crate::bind::relation::Relation;
@@ -14,76 +15,88 @@ use crate::restart::AttemptResult;
 
 const CLOCK_TIME: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
-/// Returns Flumen's own function for whole days and more, for which DataFusion goes through
-/// nanoseconds. It finds the day of a timestamp that has no zone by plain division, which is quicker.
-pub(super) fn truncate(
+/// PostgreSQL's codes for the parts of a time, each with chrono's. Longer ones come first.
+const POSTGRES_CODES: [(&str, &str); 24] = [
+    ("FMMonth", "%B"),
+    ("FMDay", "%A"),
+    ("FMDD", "%-d"),
+    ("FMMM", "%-m"),
+    ("HH24", "%H"),
+    ("HH12", "%I"),
+    ("IYYY", "%G"),
+    ("YYYY", "%Y"),
+    ("Month", "%B"),
+    ("Day", "%A"),
+    ("DDD", "%j"),
+    ("Mon", "%b"),
+    ("AM", "%p"),
+    ("DD", "%d"),
+    ("Dy", "%a"),
+    ("HH", "%I"),
+    ("IW", "%V"),
+    ("MI", "%M"),
+    ("MM", "%m"),
+    ("MS", "%3f"),
+    ("PM", "%p"),
+    ("SS", "%S"),
+    ("US", "%6f"),
+    ("YY", "%y"),
+];
+/// PostgreSQL prints these with spaces up to nine characters, which chrono cannot.
+const PADDED_CODES: [&str; 2] = ["Month", "Day"];
+
+/// Makes an instant of each quoted time that has an offset. As a clock time it would be UTC's.
+pub(super) fn read_instants(
     rows: &Relation,
-    unit: &Expr,
-    time: &mut Expr,
-) -> AttemptResult<Option<Expr>> {
-    make_timestamp(rows, time)?;
-    let DataType::Timestamp(_, zone) = rows.type_of(time)? else {
-        return Ok(None);
-    };
-    let unit = match literal_text(unit)
-        .unwrap_or_default()
-        .to_lowercase()
-        .as_str()
-    {
-        "day" if zone.is_some() => CalendarUnit::Day,
-        "week" => CalendarUnit::Week,
-        "month" => CalendarUnit::Month,
-        "quarter" => CalendarUnit::Quarter,
-        "year" => CalendarUnit::Year,
-        _ => return Ok(None),
-    };
-    Ok(Some(Scalar::TruncateTime(unit).call(vec![time.clone()])))
-}
-
-fn make_timestamp(rows: &Relation, time: &mut Expr) -> AttemptResult<()> {
-    if matches!(rows.type_of(time)?, DataType::Date32 | DataType::Null) {
-        *time = rows.cast(time.clone(), &CLOCK_TIME)?;
-    }
-    Ok(())
-}
-
-pub(super) fn prepare_for_part(rows: &Relation, time: &mut Expr) -> AttemptResult<()> {
-    *time = match rows.type_of(time)? {
-        DataType::Duration(_) => Scalar::SplitDuration.call(vec![time.clone()]),
-        _ => rows.cast_if_untyped(time.clone(), &DataType::Date32)?,
-    };
-    Ok(())
-}
-
-/// A format in PostgreSQL's style, such as `YYYY-MM-DD`, would be printed as it stands.
-pub(super) fn check_format(format: &Expr) -> Result<(), Error> {
-    match literal_text(format) {
-        Some(format) if !format.contains('%') && format.contains(char::is_alphanumeric) => Err(
-            Error::mistake(format!("the format '{format}' has no `%` code"))
-                .with_hint("write it as '%Y-%m-%d %H:%M:%S'"),
-        ),
-        _ => Ok(()),
-    }
-}
-
-pub(super) fn bin(
-    rows: &Relation,
-    call: &mut ScalarFunction,
+    arguments: &mut [Expr],
     zone: Option<&str>,
-) -> AttemptResult<Expr> {
-    let name = call.func.name().to_owned();
-    let time = &mut call.args[1];
-    make_timestamp(rows, time)?;
-    if zone.is_some() && matches!(rows.type_of(time)?, DataType::Timestamp(_, Some(_))) {
-        let message = format!("`{name}` counts from midnight in UTC, and not in `timezone`");
-        let hint = "use `date_trunc`, or bin `cast(… as timestamp)`";
-        return Err(Error::mistake(message).with_hint(hint).into());
+) -> AttemptResult<()> {
+    let instant = DataType::Timestamp(TimeUnit::Microsecond, Some(zone.unwrap_or("UTC").into()));
+    for argument in arguments {
+        if let Some(text) = literal_text(argument)
+            && ScalarValue::from(text).cast_to(&CLOCK_TIME).is_ok()
+            && has_offset(text)
+        {
+            *argument = rows.cast(argument.clone(), &instant)?;
+        }
     }
-    let has_no_time = time.clone().is_null();
-    let binned = coerce(rows, Expr::ScalarFunction(call.clone()))?;
-    let is_in_range = has_no_time.or(binned.clone().is_not_null());
-    let why = format!("`{name}` works only from the year 1678 to 2261; `date_trunc` has no limit");
-    Ok(Required::expr(binned, is_in_range, &why))
+    Ok(())
+}
+
+/// Translates a format in PostgreSQL's style, such as `YYYY-MM-DD`, which DataFusion would take as
+/// it stands.
+pub(super) fn translate_format(format: &mut Expr, is_for_reading: bool) -> Result<(), Error> {
+    let Some(text) = literal_text(format).filter(|text| !text.contains('%')) else {
+        return Ok(());
+    };
+    let translated = from_postgres(text, is_for_reading).ok_or_else(|| {
+        Error::mistake(format!("the format '{text}' has no `%` code"))
+            .with_hint("write it as '%Y-%m-%d %H:%M:%S', or as 'YYYY-MM-DD HH24:MI:SS'")
+    })?;
+    *format = lit(translated);
+    Ok(())
+}
+
+fn from_postgres(mut rest: &str, is_for_reading: bool) -> Option<String> {
+    let mut translated = String::new();
+    while let Some(next) = rest.chars().next() {
+        let (piece, after) = match next {
+            '"' => rest[1..].split_once('"')?,
+            _ if !next.is_alphabetic() => rest.split_at(next.len_utf8()),
+            _ => {
+                let (code, piece) = POSTGRES_CODES
+                    .iter()
+                    .find(|(code, _)| rest.starts_with(code))?;
+                if !is_for_reading && PADDED_CODES.contains(code) {
+                    return None;
+                }
+                (*piece, &rest[code.len()..])
+            }
+        };
+        translated.push_str(piece);
+        rest = after;
+    }
+    Some(translated)
 }
 
 pub(super) fn in_microseconds(rows: &Relation, call: &ScalarFunction) -> AttemptResult<Expr> {

@@ -49,7 +49,8 @@ pub(super) fn is_whole_partition(frame: &WindowFrame) -> bool {
     frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded()
 }
 
-/// Gives a checked call the aggregate that can forget floats, if its frame slides over some.
+/// Gives a checked call the aggregate that can forget values, if its frame slides and
+/// DataFusion's cannot.
 pub(super) fn slide_without_subtracting(
     rows: &Relation,
     call: &mut WindowFunction,
@@ -59,7 +60,7 @@ pub(super) fn slide_without_subtracting(
         && !params.window_frame.start_bound.is_unbounded()
         && !params.distinct
         && called_function(call.fun.name()).kind == FunctionKind::Aggregate
-        && rows.type_of(value)? == DataType::Float64
+        && SlidingAggregate::is_needed(call.fun.name(), &rows.type_of(value)?)
         && let Some(sliding) = SlidingAggregate::replacing(call.fun.name())
     {
         call.fun = WindowFunctionDefinition::AggregateUDF(sliding.into());

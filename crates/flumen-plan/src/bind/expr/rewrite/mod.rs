@@ -1,9 +1,11 @@
 //! Rewrites a syntax tree where the parser or DataFusion would take it for something else, spells
 //! out shorthands, and refuses what would not be obeyed.
 
+mod calls;
 mod clauses;
 mod modifiers;
 mod named_windows;
+mod operators;
 mod precedence;
 mod tables;
 mod template;

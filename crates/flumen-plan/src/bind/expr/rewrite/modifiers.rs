@@ -52,9 +52,7 @@ pub(super) fn check_modifiers(call: &Function, operations: &Operations) -> Resul
 
     let is_windowed = over.is_some();
     let (takes_rows, takes_frame) = match kind_of(call, operations) {
-        Some(FunctionKind::Scalar | FunctionKind::HigherOrder | FunctionKind::Shorthand) => {
-            (false, false)
-        }
+        Some(FunctionKind::Scalar | FunctionKind::HigherOrder) => (false, false),
         Some(FunctionKind::Window) if !is_windowed && *args != FunctionArguments::None => {
             return Err(Error::mistake(format!("`{name}` needs `OVER (…)`")));
         }

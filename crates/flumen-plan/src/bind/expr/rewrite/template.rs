@@ -3,57 +3,54 @@
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Query, Value, VisitMut, VisitorMut};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::ast::{Expr, Value, visit_expressions_mut};
 use datafusion::sql::sqlparser::parser::Parser;
-use flumen_graph::{Error, Result};
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use flumen_graph::{Error, FlumenDialect, Result};
 
-/// Parses `template`, with `arguments` in place of `$0`, `$1` and so on, and `subquery` in place of
-/// `SELECT $subquery`.
-pub(super) fn fill_template(
-    template: &str,
-    arguments: &[Expr],
-    subquery: Option<&Query>,
-) -> Result<Expr> {
-    let mut expr = Parser::new(&GenericDialect)
-        .try_with_sql(template)
-        .and_then(|mut parser| parser.parse_expr())
+/// Parses a template, and leaves its holes. Its tokens have no places, since they are nowhere in
+/// the user's text.
+pub(super) fn parse_template(template: &str) -> Result<Expr> {
+    let mut tokens = Tokenizer::new(&FlumenDialect, template)
+        .tokenize()
         .map_err(Error::internal)?;
-    let ControlFlow::Continue(()) = expr.visit(&mut TemplateFiller {
-        arguments,
-        subquery,
-    });
-    Ok(Expr::Nested(Box::new(expr)))
+    tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
+    let mut parser = Parser::new(&FlumenDialect).with_tokens(tokens);
+    parser.parse_expr().map_err(Error::internal)
 }
 
-/// Fills each hole after visiting it, so that the user's own SQL is never searched for holes.
-struct TemplateFiller<'a> {
-    arguments: &'a [Expr],
-    subquery: Option<&'a Query>,
-}
-
-impl VisitorMut for TemplateFiller<'_> {
-    type Break = Infallible;
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+/// Puts `arguments` in place of `$0`, `$1` and so on. Each hole is filled after it is visited, so
+/// the user's own SQL is never searched for holes.
+pub(super) fn fill_holes(mut template: Expr, arguments: &[Expr]) -> Expr {
+    let ControlFlow::Continue(()) = visit_expressions_mut(&mut template, |expr| {
         if let Expr::Value(value) = expr
             && let Value::Placeholder(name) = &value.value
             && let Ok(position) = name[1..].parse::<usize>()
-            && let Some(argument) = self.arguments.get(position)
+            && let Some(argument) = arguments.get(position)
         {
             *expr = Expr::Nested(Box::new(argument.clone()));
         }
-        ControlFlow::Continue(())
-    }
+        ControlFlow::<Infallible>::Continue(())
+    });
+    Expr::Nested(Box::new(template))
+}
 
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
-        // In a template, only `SELECT $subquery` has no FROM.
-        if let Some(subquery) = self.subquery
-            && let Some(select) = query.body.as_select()
-            && select.from.is_empty()
-        {
-            query.clone_from(subquery);
-        }
-        ControlFlow::Continue(())
-    }
+/// How many arguments a template takes. None takes more than ten.
+pub(super) fn hole_count(template: &str) -> usize {
+    let numbers = template
+        .split('$')
+        .skip(1)
+        .filter_map(|after| after.chars().next()?.to_digit(10));
+    numbers.max().map_or(0, |last| last as usize + 1)
+}
+
+/// Visits every expression of a tree from the leaves up, until `visit` fails.
+pub(super) fn try_visit_exprs(
+    tree: &mut Expr,
+    mut visit: impl FnMut(&mut Expr) -> Result<()>,
+) -> Result<()> {
+    let outcome = visit_expressions_mut(tree, |node| {
+        visit(node).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    });
+    outcome.break_value().map_or(Ok(()), Err)
 }

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query, Select,
-    SetExpr, Spanned, TableFactor, Value, VisitMut, VisitorMut,
+    Expr, Function, FunctionArguments, Query, Select, SetExpr, Spanned, TableFactor, Value,
+    VisitMut, VisitorMut,
 };
 use flumen_graph::{Error, Operations, Result, SqlText};
 
@@ -13,16 +13,16 @@ use super::clauses::{
 };
 use super::modifiers::{check_modifiers, name_of_call};
 use super::named_windows::resolve_windows;
+use super::operators::rewrite_function_syntax;
 use super::precedence::fix_precedence;
 use super::tables::spell_out_table;
-use super::template::fill_template;
+use super::template::parse_template;
 use super::tuples::spell_out_tuples;
 use super::unsupported::{check_expr_syntax, check_query, check_select, check_table};
 use super::windows::spell_out_window_call;
-use crate::functions::{Implementation, find_function};
-use crate::syntax::call_of;
 
-/// Rewrites the tree of `text` in place. One of the `operations` hides a shorthand of the same name.
+/// Rewrites the tree of `text` in place. One of the `operations` hides a shorthand of the same
+/// name.
 pub(crate) fn rewrite_syntax(
     tree: &mut impl VisitMut,
     operations: &Operations,
@@ -112,68 +112,14 @@ impl SyntaxRewriter<'_> {
 
     fn replacement(&self, expr: &Expr) -> Result<Option<Expr>> {
         match expr {
-            Expr::BinaryOp {
-                op: BinaryOperator::BitwiseXor,
-                ..
-            } => Err(Error::mistake("`^` may mean a power or an exclusive or")
-                .with_hint("write `power(a, b)`, or `(a | b) - (a & b)`")),
-            Expr::BinaryOp {
-                op: BinaryOperator::PGBitwiseShiftLeft,
-                ..
-            } => Err(Error::mistake("`<<` would drop the bits that overflow")
-                .with_hint("multiply instead")),
             // DataFusion would read a number with an exponent as a decimal, like any other.
             Expr::Value(value)
                 if let Value::Number(number, _) = &value.value
                     && number.contains(['e', 'E']) =>
             {
-                fill_template(&format!("CAST('{number}' AS DOUBLE)"), &[], None).map(Some)
+                parse_template(&format!("(CAST('{number}' AS DOUBLE))")).map(Some)
             }
-            Expr::AtTimeZone {
-                timestamp,
-                time_zone,
-            } => {
-                let arguments = vec![*time_zone.clone(), *timestamp.clone()];
-                Ok(Some(call_of("timezone", arguments)))
-            }
-            Expr::Function(call) => self.expand_shorthand(call),
-            _ => Ok(None),
+            _ => rewrite_function_syntax(expr, self.operations),
         }
     }
-
-    fn expand_shorthand(&self, call: &Function) -> Result<Option<Expr>> {
-        let Some(function) = find_function(&name_of_call(call)) else {
-            return Ok(None);
-        };
-        if let Implementation::Template { arity, sql } = function.implementation
-            && call.args != FunctionArguments::None
-            && self.operations.names().all(|name| name != function.name)
-        {
-            return match positional_arguments(call) {
-                Some(arguments) if arguments.len() == arity => {
-                    fill_template(sql, &arguments, None).map(Some)
-                }
-                _ => {
-                    let arguments = if arity == 1 { "argument" } else { "arguments" };
-                    let name = function.name;
-                    Err(Error::mistake(format!(
-                        "`{name}` takes {arity} {arguments}"
-                    )))
-                }
-            };
-        }
-        Ok(None)
-    }
-}
-
-/// The arguments of a call, unless one of them has a name or is a wildcard.
-fn positional_arguments(call: &Function) -> Option<Vec<Expr>> {
-    let FunctionArguments::List(list) = &call.args else {
-        return None;
-    };
-    let positional = |argument: &FunctionArg| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value.clone()),
-        _ => None,
-    };
-    list.args.iter().map(positional).collect()
 }

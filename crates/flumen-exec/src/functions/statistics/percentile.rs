@@ -1,86 +1,55 @@
-//! `percentile_cont`. DataFusion's cuts the weight between two values to six digits.
+//! Where a percentile lies, and that of floats. DataFusion's cuts the weight between two values to
+//! six digits.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Float64Array, Float64Builder, ListBuilder, RecordBatch};
-use arrow::datatypes::{DataType, Field, FieldRef, Float64Type, Schema};
-use datafusion::common as df;
-use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
-use datafusion::logical_expr::utils::AggregateOrderSensitivity;
-use datafusion::logical_expr::{
-    Accumulator, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility,
-};
+use arrow::datatypes::{DataType, Float64Type, Schema};
 use flumen_base::Result;
 use flumen_graph::{Aggregator, Partials};
+use serde::{Deserialize, Serialize};
 
-use super::accumulators::AggregatorCall;
+/// A number from 0 to 1, with 15 exact digits after the point. As a float, 0.07 of 100 values would
+/// be a little more than 7.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fraction(u64);
+
+impl Fraction {
+    const WHOLE: u64 = 1_000_000_000_000_000;
+    /// The fraction of the median.
+    pub const HALF: Self = Self(Self::WHOLE / 2);
+
+    /// `None` unless the number is from 0 to 1.
+    pub fn new(number: f64) -> Option<Self> {
+        let parts = (number * Self::WHOLE as f64).round() as u64;
+        (0.0..=1.0).contains(&number).then_some(Self(parts))
+    }
+
+    /// 1 less the fraction.
+    pub fn complement(self) -> Self {
+        Self(Self::WHOLE - self.0)
+    }
+
+    /// Among `count` sorted values, the index of the first that the fraction does not go beyond.
+    pub(super) fn discrete_rank(self, count: u64) -> u64 {
+        let reached = (u128::from(self.0) * u128::from(count)).div_ceil(Self::WHOLE.into());
+        (reached as u64).saturating_sub(1)
+    }
+
+    /// Among `count` sorted values, the index of the one at or below the fraction, and how far the
+    /// fraction lies towards the next.
+    pub(super) fn continuous_rank(self, count: u64) -> Option<(u64, f64)> {
+        let parts = u128::from(self.0) * u128::from(count.checked_sub(1)?);
+        let whole = u128::from(Self::WHOLE);
+        Some((
+            (parts / whole) as u64,
+            (parts % whole) as f64 / whole as f64,
+        ))
+    }
+}
 
 /// The value below which a fraction of a group's floats lie, interpolated between two of them.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Percentile {
-    /// The bits of the fraction, since a float cannot be hashed.
-    pub(super) fraction_bits: u64,
-    signature: Signature,
-}
-
-impl Percentile {
-    pub(super) fn new(fraction_bits: u64) -> Self {
-        Self {
-            fraction_bits,
-            signature: Signature::exact(vec![DataType::Float64], Volatility::Immutable),
-        }
-    }
-
-    fn call(&self) -> AggregatorCall {
-        let value = Field::new("value", DataType::Float64, true);
-        AggregatorCall {
-            name: self.name().into(),
-            aggregator: Arc::new(self.clone()),
-            arguments: Arc::new(Schema::new(vec![value])),
-        }
-    }
-}
-
-impl AggregateUDFImpl for Percentile {
-    fn name(&self) -> &str {
-        "percentile"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, _: &[DataType]) -> df::Result<DataType> {
-        Ok(DataType::Float64)
-    }
-
-    fn state_fields(&self, state: StateFieldsArgs<'_>) -> df::Result<Vec<FieldRef>> {
-        self.call().state_fields(&state)
-    }
-
-    fn accumulator(&self, arguments: AccumulatorArgs<'_>) -> df::Result<Box<dyn Accumulator>> {
-        if arguments.is_distinct {
-            self.call().distinct()
-        } else {
-            self.call().single()
-        }
-    }
-
-    fn groups_accumulator_supported(&self, arguments: AccumulatorArgs<'_>) -> bool {
-        !arguments.is_distinct
-    }
-
-    fn create_groups_accumulator(
-        &self,
-        _: AccumulatorArgs<'_>,
-    ) -> df::Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(self.call().groups()?))
-    }
-
-    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
-        AggregateOrderSensitivity::Insensitive
-    }
-}
+pub(super) struct Percentile(pub(super) Fraction);
 
 impl Aggregator for Percentile {
     fn result(&self, _: &Schema) -> Result<DataType> {
@@ -93,7 +62,7 @@ impl Aggregator for Percentile {
 
     fn start(self: Arc<Self>, _: &Schema) -> Result<Box<dyn Partials>> {
         Ok(Box::new(GroupValues {
-            fraction: f64::from_bits(self.fraction_bits),
+            fraction: self.0,
             groups: Vec::new(),
             value_count: 0,
         }))
@@ -102,7 +71,7 @@ impl Aggregator for Percentile {
 
 /// All the values of each group.
 struct GroupValues {
-    fraction: f64,
+    fraction: Fraction,
     groups: Vec<Vec<f64>>,
     value_count: usize,
 }
@@ -161,12 +130,17 @@ impl Partials for GroupValues {
     }
 }
 
-fn percentile(values: &mut [f64], fraction: f64) -> Option<f64> {
-    let rank = fraction * values.len().checked_sub(1)? as f64;
+fn percentile(values: &mut [f64], fraction: Fraction) -> Option<f64> {
+    let (rank, weight) = fraction.continuous_rank(values.len() as u64)?;
     let (_, &mut lower, above) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
-    let weight = rank.fract();
-    Some(match above.iter().copied().min_by(f64::total_cmp) {
-        Some(upper) if weight > 0.0 && upper != lower => lower * (1.0 - weight) + upper * weight,
-        _ => lower,
-    })
+    let upper = above.iter().copied().min_by(f64::total_cmp);
+    Some(interpolate(lower, upper.unwrap_or(lower), weight))
+}
+
+pub(super) fn interpolate(lower: f64, upper: f64, weight: f64) -> f64 {
+    if weight > 0.0 && upper != lower {
+        lower * (1.0 - weight) + upper * weight
+    } else {
+        lower
+    }
 }

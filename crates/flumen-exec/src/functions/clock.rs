@@ -8,17 +8,13 @@ use arrow::array::timezone::Tz;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, IntervalMonthDayNanoArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type, IntervalMonthDayNano, TimeUnit};
-use chrono::{
-    DateTime, Datelike, Days, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta,
-    TimeZone,
-};
+use chrono::{DateTime, Months, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use flumen_base::{Error, Result};
-use serde::{Deserialize, Serialize};
 
-const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
-const SECONDS_PER_DAY: i64 = 86_400;
+pub(super) const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
+pub(super) const NANOSECONDS_PER_DAY: i64 = 86_400 * NANOSECONDS_PER_SECOND;
 
-/// A column of timestamps or durations, as counts of its unit.
+/// A column of timestamps, times of day or durations, as counts of its unit.
 pub(super) struct Ticks {
     pub(super) values: Int64Array,
     per_second: i64,
@@ -26,7 +22,9 @@ pub(super) struct Ticks {
 
 impl Ticks {
     pub(super) fn of(times: &ArrayRef) -> Result<Self> {
-        let (DataType::Timestamp(unit, _) | DataType::Duration(unit)) = times.data_type() else {
+        let (DataType::Timestamp(unit, _) | DataType::Time64(unit) | DataType::Duration(unit)) =
+            times.data_type()
+        else {
             return Err(Error::internal("a function of times was given none"));
         };
         Ok(Self {
@@ -61,11 +59,12 @@ impl Ticks {
     }
 }
 
-fn out_of_range() -> Error {
+pub(super) fn out_of_range() -> Error {
     Error::data("overflow of a timestamp")
 }
 
-pub(super) fn parse_zone(name: &str) -> Result<Tz> {
+/// The time zone of a name such as `Europe/Berlin` or `+01:00`.
+pub fn parse_zone(name: &str) -> Result<Tz> {
     name.parse().map_err(|_| {
         Error::data(format!("unknown timezone `{name}`"))
             .with_hint("write it as `Europe/Berlin` or `+01:00`")
@@ -73,12 +72,12 @@ pub(super) fn parse_zone(name: &str) -> Result<Tz> {
 }
 
 /// What the clocks of a zone show at an instant, which is given in UTC.
-fn clock_at(zone: Tz, instant: NaiveDateTime) -> Option<NaiveDateTime> {
+pub(super) fn clock_at(zone: Tz, instant: NaiveDateTime) -> Option<NaiveDateTime> {
     instant.checked_add_offset(zone.offset_from_utc_datetime(&instant).fix())
 }
 
 /// The instant, in UTC, at which the clocks of a zone show this time.
-fn instant_at(zone: Tz, clock: NaiveDateTime) -> Option<NaiveDateTime> {
+pub(super) fn instant_at(zone: Tz, clock: NaiveDateTime) -> Option<NaiveDateTime> {
     let offset = match zone.offset_from_local_datetime(&clock).latest() {
         Some(offset) => offset,
         // No zone is a day or more ahead of UTC, so this instant lies before the change.
@@ -113,8 +112,37 @@ pub(super) fn change_zone(
     Ok(cast(&converted.collect::<Result<Int64Array>>()?, result)?)
 }
 
-/// Adds each interval, times `sign`, to an instant. Months and days move the clock of the instant's
-/// zone, so noon stays noon. The rest is time that passes.
+/// Adds an interval, times `sign`, to a time. If that is an instant in `zone`, months and days move
+/// the zone's clock, so noon stays noon. The rest is time that passes.
+pub(super) fn shift(
+    zone: Option<Tz>,
+    mut time: NaiveDateTime,
+    interval: IntervalMonthDayNano,
+    sign: i64,
+) -> Option<NaiveDateTime> {
+    if interval.months != 0 || interval.days != 0 {
+        let clock = zone.map_or(Some(time), |zone| clock_at(zone, time))?;
+        let clock = add_months(clock, i64::from(interval.months) * sign)?;
+        let clock =
+            clock.checked_add_signed(TimeDelta::try_days(i64::from(interval.days) * sign)?)?;
+        time = zone.map_or(Some(clock), |zone| instant_at(zone, clock))?;
+    }
+    time.checked_add_signed(TimeDelta::nanoseconds(
+        interval.nanoseconds.checked_mul(sign)?,
+    ))
+}
+
+/// A day that the new month lacks becomes its last.
+pub(super) fn add_months(time: NaiveDateTime, months: i64) -> Option<NaiveDateTime> {
+    let count = Months::new(months.unsigned_abs().try_into().ok()?);
+    if months < 0 {
+        time.checked_sub_months(count)
+    } else {
+        time.checked_add_months(count)
+    }
+}
+
+/// Shifts each instant by its interval, times `sign`.
 pub(super) fn add_interval(
     instants: &ArrayRef,
     intervals: &IntervalMonthDayNanoArray,
@@ -125,96 +153,14 @@ pub(super) fn add_interval(
     };
     let zone = parse_zone(zone)?;
     let ticks = Ticks::of(instants)?;
-    let add = |mut instant: NaiveDateTime, interval: IntervalMonthDayNano| {
-        if interval.months != 0 || interval.days != 0 {
-            let clock = clock_at(zone, instant)?;
-            let months = Months::new(interval.months.unsigned_abs());
-            let clock = if i64::from(interval.months) * sign < 0 {
-                clock.checked_sub_months(months)?
-            } else {
-                clock.checked_add_months(months)?
-            };
-            let days = TimeDelta::try_days(i64::from(interval.days) * sign)?;
-            instant = instant_at(zone, clock.checked_add_signed(days)?)?;
-        }
-        let rest = TimeDelta::nanoseconds(interval.nanoseconds.checked_mul(sign)?);
-        ticks.to_ticks(instant.checked_add_signed(rest)?)
-    };
     let sums = ticks.values.iter().zip(intervals).map(|row| {
         let (Some(instant), Some(interval)) = row else {
             return Ok(None);
         };
-        let sum = add(ticks.to_time(instant)?, interval);
+        let sum = shift(Some(zone), ticks.to_time(instant)?, interval, sign);
+        let sum = sum.and_then(|sum| ticks.to_ticks(sum));
         sum.ok_or_else(out_of_range).map(Some)
     });
     let sums: Int64Array = sums.collect::<Result<_>>()?;
     Ok(cast(&sums, instants.data_type())?)
-}
-
-/// A stretch of whole days in the calendar.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum CalendarUnit {
-    /// From midnight.
-    Day,
-    /// From Monday.
-    Week,
-    /// From its first day.
-    Month,
-    /// From the first day of January, April, July or October.
-    Quarter,
-    /// From the first day of January.
-    Year,
-}
-
-impl CalendarUnit {
-    fn first_day(self, day: NaiveDate) -> Option<NaiveDate> {
-        match self {
-            Self::Day => Some(day),
-            Self::Week => {
-                day.checked_sub_days(Days::new(day.weekday().num_days_from_monday().into()))
-            }
-            Self::Month => day.with_day(1),
-            Self::Quarter => day.with_day(1)?.with_month0(day.month0() / 3 * 3),
-            Self::Year => day.with_ordinal(1),
-        }
-    }
-}
-
-/// The start of the unit in which each timestamp lies, by the clock of its zone if it has one.
-pub(super) fn truncate(times: &ArrayRef, unit: CalendarUnit) -> Result<ArrayRef> {
-    let zone = match times.data_type() {
-        DataType::Timestamp(_, Some(zone)) => Some(parse_zone(zone)?),
-        _ => None,
-    };
-    let ticks = Ticks::of(times)?;
-    let midnight =
-        |clock: NaiveDateTime| Some(unit.first_day(clock.date())?.and_time(NaiveTime::MIN));
-    let start = |time| match zone {
-        Some(zone) => {
-            // Where midnight is repeated, a day starts at the first.
-            let midnight = midnight(clock_at(zone, time)?)?;
-            let first = zone.from_local_datetime(&midnight).earliest();
-            first.map_or_else(
-                || instant_at(zone, midnight),
-                |first| Some(first.naive_utc()),
-            )
-        }
-        None => midnight(time),
-    };
-    let starts: Int64Array = ticks.values.try_unary(|time| {
-        let start = start(ticks.to_time(time)?).and_then(|start| ticks.to_ticks(start));
-        start.ok_or_else(out_of_range)
-    })?;
-    Ok(cast(&starts, times.data_type())?)
-}
-
-/// Each length of time as whole days and the rest, so that its parts add up to it.
-pub(super) fn split_durations(durations: &ArrayRef) -> Result<IntervalMonthDayNanoArray> {
-    let ticks = Ticks::of(durations)?;
-    let per_day = ticks.per_second * SECONDS_PER_DAY;
-    ticks.values.try_unary(|duration| {
-        let days = i32::try_from(duration / per_day).map_err(|_| out_of_range())?;
-        let rest = duration % per_day * ticks.nanoseconds_each();
-        Ok(IntervalMonthDayNano::new(0, days, rest))
-    })
 }

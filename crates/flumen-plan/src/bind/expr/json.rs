@@ -1,0 +1,82 @@
+//! The rules for JSON. JSON is text, so only the call that gives a value tells whether it is JSON.
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Cast, Expr, TryCast, lit};
+use flumen_exec::NativeFunction;
+
+use super::coerce::coerce;
+use crate::bind::relation::Relation;
+use crate::functions::{TypeRule, called_function};
+use crate::restart::AttemptResult;
+
+fn is_json(rows: &Relation, value: &Expr) -> AttemptResult<bool> {
+    match value {
+        Expr::Alias(alias) => is_json(rows, &alias.expr),
+        Expr::ScalarFunction(call) if called_function(call.name()).gives_json => {
+            Ok(rows.type_of(value)?.is_string())
+        }
+        _ => Ok(false),
+    }
+}
+
+fn call(rows: &Relation, function: &str, arguments: Vec<Expr>) -> AttemptResult<Expr> {
+    coerce(rows, NativeFunction::call(function, arguments)?)
+}
+
+/// A value as JSON. Text becomes a string, unless it is JSON already, even within a struct or a
+/// list that is written out.
+pub(super) fn to_json(rows: &Relation, value: Expr) -> AttemptResult<Expr> {
+    if is_json(rows, &value)? {
+        return Ok(value);
+    }
+    if let Expr::ScalarFunction(nested) = &value
+        && let Some((function, rule)) = called_function(nested.name()).json_counterpart
+    {
+        let mut arguments = nested.args.clone();
+        write_values(rows, rule, &mut arguments)?;
+        return call(rows, function, arguments);
+    }
+    call(rows, "to_json", vec![value])
+}
+
+/// Makes JSON of the arguments that are values: all of an array's, and every second of an object's.
+pub(super) fn write_values(
+    rows: &Relation,
+    rule: TypeRule,
+    arguments: &mut [Expr],
+) -> AttemptResult<()> {
+    let step = if rule == TypeRule::WritesJsonObject {
+        2
+    } else {
+        1
+    };
+    for value in arguments.iter_mut().skip(step - 1).step_by(step) {
+        *value = to_json(rows, value.clone())?;
+    }
+    Ok(())
+}
+
+/// Has a cast of JSON read the value that the JSON spells, so that `"5"` is 5 and `null` is null.
+/// Returns what replaces the cast if that is to a list or a struct.
+pub(super) fn check_cast_of_json(rows: &Relation, node: &mut Expr) -> AttemptResult<Option<Expr>> {
+    let function = if matches!(node, Expr::TryCast(_)) {
+        "try_cast_json"
+    } else {
+        "cast_json"
+    };
+    let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) =
+        node
+    else {
+        return Ok(None);
+    };
+    match field.data_type() {
+        to if to.is_string() || !is_json(rows, value)? => {}
+        to @ (DataType::List(_) | DataType::Struct(_)) => {
+            let model = lit(ScalarValue::try_new_null(to)?);
+            return call(rows, function, vec![*value.clone(), model]).map(Some);
+        }
+        _ => **value = call(rows, "json_extract_string", vec![*value.clone(), lit("$")])?,
+    }
+    Ok(None)
+}

@@ -1,0 +1,95 @@
+//! Plans the operators whose meaning depends on the types of their operands, and the syntax for
+//! which DataFusion would call its own function in place of Flumen's. That happens while SQL is
+//! being read, so that whatever uses a result sees its true type.
+
+use arrow::datatypes::DataType;
+use datafusion::common::{DFSchema, Result};
+use datafusion::functions_nested::expr_fn::array_element;
+use datafusion::logical_expr::planner::{
+    ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr,
+};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, lit};
+use datafusion::sql::sqlparser::ast::BinaryOperator;
+use flumen_exec::{Arithmetic, NativeFunction, to_datafusion};
+
+#[derive(Debug)]
+pub(super) struct OperatorPlanner;
+
+fn planned<T>(function: &str, arguments: Vec<Expr>) -> Result<PlannerResult<T>> {
+    let call = NativeFunction::call(function, arguments).map_err(to_datafusion)?;
+    Ok(PlannerResult::Planned(call))
+}
+
+impl ExprPlanner for OperatorPlanner {
+    fn plan_binary_op(
+        &self,
+        raw: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawBinaryExpr>> {
+        let operator = match raw.op {
+            BinaryOperator::Plus => Operator::Plus,
+            BinaryOperator::Minus => Operator::Minus,
+            BinaryOperator::Multiply => Operator::Multiply,
+            BinaryOperator::Divide => Operator::Divide,
+            BinaryOperator::Modulo => Operator::Modulo,
+            _ => return Ok(PlannerResult::Original(raw)),
+        };
+        let (Ok(left), Ok(right)) = (raw.left.get_type(schema), raw.right.get_type(schema)) else {
+            return Ok(PlannerResult::Original(raw));
+        };
+        if let Some(function) = Arithmetic::replacing(operator, &left, &right) {
+            return Ok(PlannerResult::Planned(
+                function.call(vec![raw.left, raw.right]),
+            ));
+        }
+        let is_interval = |side| matches!(side, &DataType::Interval(_) | &DataType::Duration(_));
+        match operator {
+            Operator::Multiply if is_interval(&left) => {
+                planned("multiply_interval", vec![raw.left, raw.right])
+            }
+            Operator::Multiply if is_interval(&right) => {
+                planned("multiply_interval", vec![raw.right, raw.left])
+            }
+            Operator::Divide if is_interval(&left) => {
+                planned("divide_interval", vec![raw.left, raw.right])
+            }
+            _ => Ok(PlannerResult::Original(raw)),
+        }
+    }
+
+    fn plan_field_access(
+        &self,
+        raw: RawFieldAccessExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        match raw.field_access {
+            GetFieldAccess::ListRange {
+                start,
+                stop,
+                stride,
+            } => {
+                let mut arguments = vec![raw.expr, *start, *stop];
+                if *stride != lit(1i64) {
+                    arguments.push(*stride);
+                }
+                planned("list_slice", arguments)
+            }
+            GetFieldAccess::ListIndex { key } if raw.expr.get_type(schema)?.is_string() => {
+                planned("list_slice", vec![raw.expr, *key.clone(), *key])
+            }
+            // DataFusion would make `nth_value` of `array_agg(x)[n]`, which ignores `DISTINCT`.
+            GetFieldAccess::ListIndex { key } if raw.expr.get_type(schema)?.is_list() => {
+                Ok(PlannerResult::Planned(array_element(raw.expr, *key)))
+            }
+            _ => Ok(PlannerResult::Original(raw)),
+        }
+    }
+
+    fn plan_extract(&self, arguments: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        planned("date_part", arguments)
+    }
+
+    fn plan_substring(&self, arguments: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        planned("substr", arguments)
+    }
+}
