@@ -17,6 +17,7 @@ use crate::paths::{parent, temporary_beside};
 use crate::source::changed_error;
 use crate::{Entry, NewFile, Node, Server, Source, Tap, Version};
 
+const DEFAULT_PORT: u16 = 8020;
 const CHUNK_SIZE: u64 = 8 << 20;
 const FOLDER_PERMISSIONS: u32 = 0o755;
 
@@ -29,9 +30,18 @@ impl HdfsTap {
             let error = Error::mistake("`hdfs://` takes no user");
             return Err(error.with_hint("set `HADOOP_USER_NAME`").into());
         }
-        let builder = ClientBuilder::new().with_url(format!("hdfs://{}", server.host));
+        let url = format!("hdfs://{}", server.host);
         // The client is tied to the runtime in which it is built.
-        block_on(async { builder.build().map(Self).map_err(to_io_error) })
+        block_on(async move {
+            let client = match ClientBuilder::new().with_url(&url).build() {
+                // The client takes a host with no port for the name of a configured service.
+                Err(HdfsError::InvalidArgument(_)) => ClientBuilder::new()
+                    .with_url(format!("{url}:{DEFAULT_PORT}"))
+                    .build(),
+                built => built,
+            };
+            client.map(Self).map_err(to_io_error)
+        })
     }
 
     /// Runs `work` on the network runtime.
