@@ -132,8 +132,13 @@ pub trait TableSource: Send + Sync {
     fn decoded_content(&self, id: SegmentId) -> Result<(ContentHash, u64)>;
 
     /// The decoded content that a segment would have if it ended at each of these `lengths`, which
-    /// ascend. A length in the middle of a record may give none.
+    /// ascend.
     fn decoded_prefixes(&self, id: SegmentId, lengths: &[u64]) -> Result<Vec<ContentHash>>;
+
+    /// Whether one of those prefixes ends where a line does.
+    fn ends_line(&self, _id: SegmentId, _length: u64) -> Result<bool> {
+        Ok(true)
+    }
 
     /// Whether this source would read a delivery of that name, if one were there.
     fn would_read(&self, delivery: &str) -> bool;

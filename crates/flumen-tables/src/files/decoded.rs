@@ -14,7 +14,7 @@ use crate::io::CountingInput;
 pub(super) struct DecodedHashes {
     /// The hash of the bytes that were read, and how many they are.
     pub(super) whole: (ContentHash, u64),
-    /// The hash of the bytes before each of the lengths at which a line ends.
+    /// The hash of the bytes before each of the lengths.
     pub(super) prefixes: Vec<ContentHash>,
 }
 
@@ -24,11 +24,29 @@ pub(super) fn hash_decoded(
     file: &FileSegment,
     lengths: &[u64],
 ) -> Result<DecodedHashes> {
+    read_decoded(access, file, |bytes| hash_stream(bytes, lengths))
+}
+
+/// Whether the byte before or after `length` is a line break.
+pub(super) fn ends_line(access: &FileAccess, file: &FileSegment, length: u64) -> Result<bool> {
+    read_decoded(access, file, |bytes| {
+        io::copy(&mut bytes.take(length.saturating_sub(1)), &mut io::sink())?;
+        let mut around = [0; 2];
+        bytes.read_exact(&mut around)?;
+        Ok(matches!(around, [b'\n', _] | [_, b'\r' | b'\n']))
+    })
+}
+
+fn read_decoded<T>(
+    access: &FileAccess,
+    file: &FileSegment,
+    read: impl FnOnce(&mut dyn Read) -> io::Result<T>,
+) -> Result<T> {
     let input = CountingInput::new(access.services.taps.open(&file.listed)?);
-    let bytes = Schemes::decompress(&(input.clone() as _), file.member.as_ref())?;
-    let hashes = hash_stream(bytes, lengths);
+    let mut bytes = Schemes::decompress(&(input.clone() as _), file.member.as_ref())?;
+    let found = read(&mut bytes);
     access.count_bytes(input.bytes_read());
-    Ok(hashes?)
+    Ok(found?)
 }
 
 fn hash_stream(mut bytes: impl Read, lengths: &[u64]) -> io::Result<DecodedHashes> {
@@ -38,7 +56,6 @@ fn hash_stream(mut bytes: impl Read, lengths: &[u64]) -> io::Result<DecodedHashe
     let mut blocks = Vec::new();
     let mut block = Vec::with_capacity(BLOCK_SIZE as usize);
     let mut start = 0;
-    let mut byte_before_block = None;
     while lengths.is_empty() || waiting.peek().is_some() {
         block.clear();
         if (&mut bytes).take(BLOCK_SIZE).read_to_end(&mut block)? == 0 {
@@ -46,16 +63,11 @@ fn hash_stream(mut bytes: impl Read, lengths: &[u64]) -> io::Result<DecodedHashe
         }
         let end = start + block.len() as u64;
         while let Some(length) = waiting.next_if(|&length| length < end) {
-            let (before, after) = block.split_at((length - start) as usize);
-            let last = before.last().copied().or(byte_before_block);
-            // Otherwise the last record has become another, as `12` becomes `125`.
-            if last == Some(b'\n') || matches!(after[0], b'\r' | b'\n') {
-                let partial = (!before.is_empty()).then(|| hash_block(before));
-                prefixes.push(ContentHash::of_blocks(blocks.iter().chain(&partial)));
-            }
+            let before = &block[..(length - start) as usize];
+            let partial = (!before.is_empty()).then(|| hash_block(before));
+            prefixes.push(ContentHash::of_blocks(blocks.iter().chain(&partial)));
         }
         blocks.push(hash_block(&block));
-        byte_before_block = block.last().copied();
         start = end;
     }
     Ok(DecodedHashes {

@@ -72,6 +72,11 @@ impl InputLookup for FileInputLookup<'_> {
         }
     }
 
+    fn ends_line(&self, delivery: usize, length: u64) -> Result<bool> {
+        let (id, segment) = self.run.segments[&delivery];
+        self.provenance.sources[id].ends_line(segment, length)
+    }
+
     fn upstream_status(&self, old: &DeliveryRecord) -> Option<InputStatus> {
         if self.run.is_untraceable(old) {
             return Some(InputStatus::Untraceable);

@@ -9,7 +9,7 @@ use flumen_taps::{Address, ResolvedAddress};
 use index_vec::IndexVec;
 
 use super::access::FileAccess;
-use super::decoded::hash_decoded;
+use super::decoded::{ends_line, hash_decoded};
 use super::inherited::inherit_ambiguities;
 use super::listing::{FileLister, NamedFile};
 use super::members;
@@ -432,6 +432,10 @@ impl TableSource for FileSource {
         let hashes = hash_decoded(&self.access, file, lengths)?.prefixes;
         let content = |hash| self.content(file, Some(hash), true);
         hashes.into_iter().map(content).collect()
+    }
+
+    fn ends_line(&self, id: SegmentId, length: u64) -> Result<bool> {
+        ends_line(&self.access, &self.files[id], length)
     }
 
     fn would_read(&self, delivery: &str) -> bool {

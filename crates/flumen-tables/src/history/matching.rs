@@ -8,12 +8,10 @@ use std::hash::Hash;
 
 use flumen_base::{ContentHash, Result};
 
+use super::growth::GrowthCandidates;
 use super::manifest::DeliveryRecord;
-use super::part_names::{without_compression, without_extensions};
+use super::part_names::without_compression;
 use super::run::{FolderRun, InputStatus};
-
-/// How many old deliveries of one name, and of one stem, a new one may have grown from.
-const MAX_GROWTH_CANDIDATES: usize = 16;
 
 /// What has become of an old delivery. A number is a place among the run's deliveries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +24,7 @@ pub(super) enum Fate {
     Reread,
     /// The flow whose folder the rows came through has corrected them.
     Corrected,
-    /// The file of its name has another content.
+    /// The file of its name has another content, or some file has completed its last line.
     Changed(usize),
     /// The run reads the file that its rows came through, but cannot tell whether they are there.
     Untraceable,
@@ -62,6 +60,7 @@ pub(super) fn match_deliveries(old: &[DeliveryRecord], run: &FolderRun<'_>) -> R
     matcher.pair_by(|file| (&file.via, file.content));
     matcher.pair_by(|file| file.content);
     matcher.pair_by(DeliveryRecord::stored_content);
+    matcher.find_copies();
     matcher.pair_grown(run)?;
 
     // Without `old: keep` no file is history, so a URL that gets a new token is the same file.
@@ -160,63 +159,77 @@ impl<'a> DeliveryMatcher<'a> {
         }
     }
 
-    /// Pairs each new delivery with the longest old one that it starts with. A log often grows and
-    /// is then rotated between two runs, so `app.log.1` and `app-1.log` are tried for `app.log`.
-    fn pair_grown(&mut self, run: &FolderRun<'_>) -> Result<()> {
-        let mut by_content = HashMap::new();
-        let mut by_name: HashMap<&str, Vec<usize>> = HashMap::new();
-        let mut by_stem: HashMap<&str, Vec<usize>> = HashMap::new();
+    /// Finds the deliveries that were moved in two steps, with a run in between that read both the
+    /// file and its copy. Equal files are otherwise separate deliveries, so the names must agree.
+    fn find_copies(&mut self) {
+        let mut by_content: HashMap<ContentHash, Vec<&str>> = HashMap::new();
+        for file in self.new.iter().filter(|file| file.via.is_none()) {
+            by_content.entry(file.content).or_default().push(&file.name);
+        }
         for old in self.unpaired_old() {
             let file = &self.old[old];
-            if file.empty {
-                continue;
-            }
-            by_content.insert(file.content, old);
-            // Without `old: keep`, a file that grows and one that changes come to the same.
-            if run.keeps() {
-                let name = without_compression(&file.name);
-                by_name.entry(name).or_default().push(old);
-            }
-            if !file.gone {
-                let stem = without_extensions(&file.name);
-                by_stem.entry(stem).or_default().push(old);
+            let mut equal = by_content.get(&file.content).into_iter().flatten();
+            if !file.gone && file.via.is_none() && equal.any(|name| is_copy_name(name, &file.name))
+            {
+                self.fates[old] = Fate::Reread;
             }
         }
+    }
+
+    /// Pairs each new delivery with the longest old one that it starts with.
+    fn pair_grown(&mut self, run: &FolderRun<'_>) -> Result<()> {
+        let mut unpaired = self.unpaired_old();
+        unpaired.retain(|&old| !self.old[old].empty);
+        let by_content: HashMap<_, _> = (unpaired.iter())
+            .map(|&old| (self.old[old].content, old))
+            .collect();
+        let candidates = GrowthCandidates::new(self.old, &unpaired, run.keeps());
         for new in self.unpaired_new() {
             let file = &self.new[new];
-            let is_unpaired = |old: &usize| self.fates[*old] == Fate::Gone;
             let longest = |contents: &[ContentHash]| {
                 let known = contents
                     .iter()
                     .rev()
                     .filter_map(|hash| by_content.get(hash));
-                known.copied().find(is_unpaired)
+                known.copied().find(|&old| self.fates[old] == Fate::Gone)
             };
-            let mut found = longest(&file.earlier);
-            if found.is_none() && file.via.is_none() {
-                let latest = |list: Option<&Vec<usize>>| -> Vec<usize> {
-                    let list = list.into_iter().flatten().rev();
-                    list.take(MAX_GROWTH_CANDIDATES).copied().collect()
-                };
-                let mut candidates = latest(by_name.get(without_compression(&file.name)));
-                for (end, _) in file.name.match_indices(['.', '-', '_']) {
-                    let others = latest(by_stem.get(&file.name[..end])).into_iter();
-                    candidates.extend(others.filter(|&old| self.old[old].name != file.name));
-                }
-                let mut lengths: Vec<u64> = (candidates.iter())
-                    .filter_map(|&old| self.old[old].size)
-                    .filter(|&length| file.size.is_some_and(|size| length < size))
-                    .collect();
-                lengths.sort_unstable();
-                if !lengths.is_empty() {
-                    found = longest(&run.lookup.prefixes(new, &lengths)?);
-                }
+            let mut found = longest(&file.earlier).map(|old| (old, Fate::Grown(new)));
+            let lengths = candidates.lengths(file);
+            if found.is_none()
+                && file.via.is_none()
+                && !lengths.is_empty()
+                && let Some(old) = longest(&run.lookup.prefixes(new, &lengths)?)
+            {
+                // Otherwise the last record has become another, as `12` becomes `125`.
+                let is_whole = run
+                    .lookup
+                    .ends_line(new, self.old[old].size.unwrap_or_default())?;
+                found = Some((
+                    old,
+                    if is_whole {
+                        Fate::Grown(new)
+                    } else {
+                        Fate::Changed(new)
+                    },
+                ));
             }
-            if let Some(old) = found {
-                self.fates[old] = Fate::Grown(new);
+            if let Some((old, fate)) = found {
+                self.fates[old] = fate;
                 self.predecessors[new] = Some(old);
             }
         }
         Ok(())
     }
+}
+
+/// Whether `copy` is named as a copy of `original` is: `a.csv.gz`, `a.csv.1` or `done/a.csv`, for
+/// `a.csv`.
+fn is_copy_name(copy: &str, original: &str) -> bool {
+    let (folder, name) = original.split_at(original.rfind('/').map_or(0, |slash| slash + 1));
+    let copy_name = copy
+        .strip_prefix(folder)
+        .and_then(|path| path.rsplit('/').next());
+    let suffix = copy_name.and_then(|copy| copy.strip_prefix(without_compression(name)));
+    copy != original
+        && suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with(['.', '-']))
 }

@@ -4,14 +4,15 @@
 //! | Step | Module |
 //! |---|---|
 //! | Read what the manifest says of each part's origin | `manifest`, and `upgrade` for version 1 |
-//! | Find each old delivery among this run's | `matching` |
+//! | Find each old delivery among this run's | `matching`, and `growth` |
 //! | Say which deliveries each new part came from | `origins` |
-//! | Keep, replace or set aside each old part, or stop the run | `retention` |
+//! | Keep, replace or set aside each old part, or stop the run | `retention`, and `windows` |
 //!
 //! All of this rests on the folder's manifest alone, so it holds whatever becomes of the state. It
 //! is pure: what it learns of the world comes through [`InputLookup`].
 
 mod delivery_set;
+mod growth;
 mod manifest;
 mod matching;
 mod origins;
@@ -23,6 +24,7 @@ mod secrets;
 mod superseded;
 mod update;
 mod upgrade;
+mod windows;
 
 pub use delivery_set::DeliverySet;
 pub use manifest::{DeliveryRecord, FolderInputs, PartOrigin};

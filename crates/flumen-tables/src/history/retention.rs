@@ -19,6 +19,7 @@ use super::manifest::{DeliveryRecord, PartOrigin};
 use super::matching::{Fate, Matches};
 use super::refusals;
 use super::run::{FolderRun, InputStatus, OldFolder, OldPart};
+use super::windows::MovedWindows;
 
 /// What becomes of a folder's parts. An old part that is in no list is dropped on purpose.
 #[derive(Default)]
@@ -41,7 +42,7 @@ enum PartState {
     Remade,
     /// It makes them from corrected versions of these deliveries.
     Corrected(Vec<usize>),
-    /// It has other parameters, and does not write their partition.
+    /// It has other parameters, and does not write their partition, or not from their files.
     OutOfReach,
     /// It makes none of them, because these deliveries have gone. Keeping the part is right.
     Orphaned(Vec<usize>),
@@ -55,6 +56,8 @@ enum PartState {
 struct PartitionParts<'a> {
     old: Vec<&'a OldPart>,
     new: Vec<usize>,
+    /// The deliveries of the run that the new parts may have rows from.
+    deliveries: HashSet<usize>,
 }
 
 pub(super) struct RetentionCheck<'a> {
@@ -66,6 +69,7 @@ pub(super) struct RetentionCheck<'a> {
     written: HashSet<(&'a str, &'a str)>,
     /// The changed deliveries that share a partition with their new versions.
     overlapping: HashSet<usize>,
+    windows: MovedWindows<'a>,
 }
 
 impl<'a> RetentionCheck<'a> {
@@ -98,23 +102,28 @@ impl<'a> RetentionCheck<'a> {
             partitions,
             written,
             overlapping: HashSet::new(),
+            windows: MovedWindows::default(),
         };
-        if run.keeps() {
-            check.overlapping = check.find_overlapping(origins)?;
+        // Only a changed file or another parameter makes it matter which deliveries a partition has.
+        let is_changed = |fate: &Fate| matches!(fate, Fate::Changed(_));
+        let has_changed = matches.fates.iter().any(is_changed);
+        if run.keeps() && (has_changed || !old.parts.iter().all(|part| check.has_same_params(part)))
+        {
+            for parts in check.partitions.values_mut() {
+                let sets: HashSet<_> = parts.new.iter().map(|&new| &origins[new]).collect();
+                parts.deliveries = sets.into_iter().flat_map(DeliverySet::iter).collect();
+            }
+        }
+        if run.keeps() && has_changed {
+            check.overlapping = check.find_overlapping()?;
+            check.windows = MovedWindows::find(old, run, matches, origins);
         }
         Ok(check)
     }
 
-    fn find_overlapping(&self, origins: &[DeliverySet]) -> Result<HashSet<usize>> {
+    fn find_overlapping(&self) -> Result<HashSet<usize>> {
         let mut overlapping = HashSet::new();
-        let is_changed = |fate: &Fate| matches!(fate, Fate::Changed(_));
-        if !self.matches.fates.iter().any(is_changed) {
-            return Ok(overlapping);
-        }
         for (&partition, parts) in &self.partitions {
-            let new_here: HashSet<usize> = (parts.new.iter())
-                .flat_map(|&new| origins[new].iter())
-                .collect();
             let mut is_unchanged = None;
             for part in &parts.old {
                 for old in part.origin.deliveries.iter() {
@@ -122,7 +131,7 @@ impl<'a> RetentionCheck<'a> {
                         continue;
                     };
                     // A folder with no `partition_by` is one partition, which every file shares.
-                    let is_shared = partition.is_empty() || new_here.contains(&new);
+                    let is_shared = partition.is_empty() || parts.deliveries.contains(&new);
                     if !is_shared || overlapping.contains(&old) {
                         continue;
                     }
@@ -225,6 +234,20 @@ impl<'a> RetentionCheck<'a> {
             && values.any(|value| self.run.params().values().any(|param| param == value))
     }
 
+    /// Whether the run has other parameters than the part, and under them the part's files give its
+    /// partition no rows. Yesterday's file may still be there when `day = $day` no longer selects it.
+    fn is_passed_over(&self, part: &OldPart) -> bool {
+        let here = &self.partitions[&*part.partition].deliveries;
+        let gives_no_rows = |old| match self.matches.fates[old] {
+            Fate::Read(new) | Fate::Grown(new) | Fate::Changed(new) => !here.contains(&new),
+            _ => false,
+        };
+        self.run.keeps()
+            && !self.has_same_params(part)
+            && !part.origin.deliveries.is_empty()
+            && self.deliveries_of(part).into_iter().all(gives_no_rows)
+    }
+
     /// The first question.
     fn state(&self, part: &OldPart) -> PartState {
         let is_rewritten = self.is_rewritten(part);
@@ -242,7 +265,9 @@ impl<'a> RetentionCheck<'a> {
                 Fate::Changed(_) | Fate::Untraceable if !self.run.keeps() => true,
                 Fate::Untraceable => is_rewritten,
                 Fate::Changed(new) => {
-                    has_rows(new) && (self.overlapping.contains(&old) || self.is_selected(part))
+                    let is_replaced =
+                        self.overlapping.contains(&old) && !self.windows.has_left(old, part);
+                    has_rows(new) && (is_replaced || self.is_selected(part))
                 }
                 Fate::Gone => {
                     part.origin.correctable
@@ -260,6 +285,9 @@ impl<'a> RetentionCheck<'a> {
 
         let is_history_of_no_delivery = part.origin.kept && part.origin.deliveries.is_empty();
         if !is_rewritten && (!self.has_same_params(part) || is_history_of_no_delivery) {
+            return PartState::OutOfReach;
+        }
+        if gone.is_empty() && self.is_passed_over(part) {
             return PartState::OutOfReach;
         }
         if gone.is_empty() {
@@ -562,6 +590,7 @@ impl<'a> RetentionCheck<'a> {
 
     /// Those of the remade parts that depended on a file which is no longer as it was: a lookup, or
     /// for a summary any delivery, since a condition on totals can make a partition appear late.
+    /// Also those that were made under other parameters, which may have selected other rows.
     fn doubtful(&self, remade: &[&'a OldPart]) -> Vec<&'a OldPart> {
         if !self.run.keeps() {
             return Vec::new();
@@ -572,10 +601,9 @@ impl<'a> RetentionCheck<'a> {
         let mut deliveries = self.old.inputs.deliveries.iter().zip(&self.matches.fates);
         let has_summary_lost_input =
             deliveries.any(|(file, fate)| file.summarised && !file.gone && *fate == Fate::Gone);
-        if has_lookup_changed || has_summary_lost_input {
-            remade.to_vec()
-        } else {
-            Vec::new()
-        }
+        let is_doubtful = |part: &&OldPart| {
+            has_lookup_changed || has_summary_lost_input || !self.has_same_params(part)
+        };
+        remade.iter().copied().filter(is_doubtful).collect()
     }
 }

@@ -132,8 +132,11 @@ pub struct NewPart {
 /// their places in its lists.
 pub trait InputLookup {
     /// The content that a delivery of the run would have if it ended at each of these `lengths`,
-    /// which ascend. A length in the middle of a line gives none.
+    /// which ascend.
     fn prefixes(&self, delivery: usize, lengths: &[u64]) -> Result<Vec<ContentHash>>;
+
+    /// Whether a line of a delivery of the run ends after `length` decoded bytes.
+    fn ends_line(&self, delivery: usize, length: u64) -> Result<bool>;
 
     /// Whether the run reads an old delivery's rows from another flow's folder, although its own
     /// deliveries do not show that.

@@ -18,6 +18,10 @@ impl InputLookup for OtherFiles {
         Ok(Vec::new())
     }
 
+    fn ends_line(&self, _: usize, _: u64) -> Result<bool> {
+        Ok(true)
+    }
+
     fn upstream_status(&self, _: &DeliveryRecord) -> Option<InputStatus> {
         None
     }

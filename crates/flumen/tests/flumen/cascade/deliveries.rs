@@ -51,6 +51,105 @@ fn equal_files_that_are_there_together_both_stay() {
 }
 
 #[test]
+fn a_file_that_is_copied_and_removed_a_night_later_is_archived_once() {
+    for copy in ["drop/done/a.csv", "drop/a.csv.1"] {
+        let project = TestProject::new();
+        project.flow(&["read: {path: drop/, format: csv}", KEEP]);
+        project.put("drop/a.csv", "v\n1\n").flumen(&["run"]);
+        project.put(copy, "v\n1\n").flumen(&["run"]);
+        project.remove("drop/a.csv").flumen(&["run"]);
+        assert_eq!(project.rows("archive"), ["1"], "{copy}");
+    }
+}
+
+#[test]
+fn a_file_that_grows_and_gets_any_other_name_is_archived_once() {
+    for name in ["drop/done/export-01.csv", "drop/export-02.csv"] {
+        let project = TestProject::new();
+        project.flow(&["read: drop/", KEEP]);
+        project.put("drop/export-01.csv", "v\n1\n").flumen(&["run"]);
+        project
+            .remove("drop")
+            .put(name, "v\n1\n2\n")
+            .flumen(&["run"]);
+        assert_eq!(project.rows("archive"), ["1", "2"], "{name}");
+        assert!(!project.has(".archive.bak"));
+    }
+}
+
+#[test]
+fn a_log_that_was_read_in_the_middle_of_a_line_and_then_rotated_is_archived_once() {
+    let project = TestProject::new();
+    project.flow(&["read: {path: logs/, format: csv}", KEEP_BY_DAY]);
+    project
+        .put("logs/app", "day,v\n1,start\n1,sto")
+        .flumen(&["run"]);
+    project.put("logs/app.1", "day,v\n1,start\n1,stop\n");
+    project.put("logs/app", "day,v\n2,start\n").flumen(&["run"]);
+    assert_eq!(
+        project.rows("archive"),
+        ["day=1/start", "day=1/stop", "day=2/start"]
+    );
+}
+
+#[test]
+fn the_days_that_a_moving_window_has_left_are_kept() {
+    let direct = format!("flows:\n  archive: [{{read: week.csv}}, {{{KEEP_BY_DAY}}}]\n");
+    let staged = direct.replace("week.csv", "staged/")
+        + "  staged: [{read: week.csv}, {write: {path: staged/, format: csv, partition_by: [day]}}]\n";
+    for pipeline in [direct, staged] {
+        let project = TestProject::new();
+        project.put("flumen.yaml", pipeline);
+        for rows in ["8,a\n9,b\n", "9,B\n10,c\n", "10,c\n11,d\n"] {
+            project
+                .put("week.csv", format!("day,v\n{rows}"))
+                .flumen(&["run"]);
+        }
+        assert_eq!(
+            project.rows("archive"),
+            ["day=10/c", "day=11/d", "day=8/a", "day=9/B"]
+        );
+        // The window has not moved on, so this corrects a day.
+        project
+            .put("week.csv", "day,v\n11,c\n11,d\n")
+            .flumen(&["run"]);
+        assert_eq!(
+            project.rows("archive"),
+            ["day=11/c", "day=11/d", "day=8/a", "day=9/B"]
+        );
+    }
+}
+
+#[test]
+fn a_file_that_is_still_there_keeps_the_rows_that_an_earlier_parameter_selected() {
+    let project = TestProject::new();
+    project.flow(&["read: drop/", "filter: day = $day", KEEP]);
+    project.edit("flumen.yaml", "flows:", "params: {day: 1}\nflows:");
+    let night = |day: &str| {
+        project.flumen(&["run", "-p", &format!("day={day}")]);
+        project.rows("archive")
+    };
+    project
+        .put("drop/1.csv", "day,v\n1,a\n")
+        .put("drop/2.csv", "day,v\n2,b\n");
+    night("1");
+    assert_eq!(night("2"), ["1,a", "2,b"]);
+    project.put("drop/1.csv", "day,v\n1,A\n");
+    assert_eq!(night("2"), ["1,a", "2,b"]);
+    assert_eq!(night("1"), ["1,A", "2,b"]);
+
+    // One file's rows in one partition cannot be told apart by their parameters.
+    project.remove("drop").remove(".archive.bak");
+    project.put("drop/late.csv", "day,v\n3,c\n4,d\n");
+    night("3");
+    assert_eq!(night("4"), ["1,A", "2,b", "4,d"]);
+    assert_eq!(
+        project.flumen(&["sql", "SELECT v FROM '.archive.bak/'"]),
+        "v\nc\n"
+    );
+}
+
+#[test]
 fn the_clock_names_partitions_but_a_timestamp_on_each_row_does_not() {
     let snapshots = TestProject::new();
     snapshots.put("stock.csv", "v\n1\n");
