@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::project::{TestProject, files_under, test_data};
 
 /// The folders of `tests/golden/releases`, oldest first.
-const RELEASES: &[&str] = &["0.1.0-cbe7848"];
+const RELEASES: &[&str] = &["0.1.0-cbe7848", "0.1.0-manifest-2"];
 
 fn release_path(release: &str, name: &str) -> PathBuf {
     test_data("golden/releases").join(release).join(name)
@@ -184,6 +184,13 @@ fn assert_fourth_night(project: &TestProject) {
         .remove("inbox/2.csv")
         .put("inbox/4.csv", "day,shop,amount\n2024-01-04,north,5.5\n")
         .put("ledger/4.csv", "shop,amount\nsouth,8\n");
+    // The first release had no origins for a single file, and its project has no such flow.
+    let has_flat_file = project.has("days");
+    if has_flat_file {
+        project
+            .remove("days/2.csv")
+            .put("days/4.csv", "day,note\n2024-01-04,fourth\n");
+    }
     project.flumen(&["run", "-p", "day=2024-01-04"]);
 
     let sales = [
@@ -212,6 +219,12 @@ fn assert_fourth_night(project: &TestProject) {
         sorted_rows(project, "*", "by_parameter"),
         by_day(["first", "second", "third", "fourth"])
     );
+    if has_flat_file {
+        assert_eq!(
+            sorted_rows(project, "*", "from_flat"),
+            by_day(["first", "second", "third", "fourth"])
+        );
+    }
     assert_eq!(
         sorted_rows(project, "*", "mixed"),
         by_day(["3", "1", "1", "1"])
@@ -303,9 +316,8 @@ fn assert_writes_the_latest_parts(name: &str) {
     }
 }
 
-/// A manifest without what version 2 records differently.
+/// A manifest without where its rows came from. The other tests show that this is still understood.
 fn without_origins(mut manifest: Value) -> Value {
-    manifest["version"].take();
     manifest["inputs"].take();
     let parts = manifest["parts"].as_array_mut().unwrap();
     parts.sort_by_key(|part| part["name"].to_string());

@@ -31,5 +31,7 @@ for file in sorted(pathlib.Path("out").iterdir()):
         if name.startswith("user."):
             print(file, name, os.getxattr(file, name).decode())
 PYTHON
+    # The state keeps itself out of git, but here it is wanted.
+    rm -f .flumen/.gitignore
     cp -R . "$release/$project"
 done

@@ -44,6 +44,13 @@ flows:
     - trap: out/bad.csv
     - group: {by: [shop], aggregate: {total: sum(amount)}}
     - write: out/totals.csv
+  # An archive that is made from a single file, which has its origins beside it.
+  flat:
+    - read: days/
+    - write: work/flat.csv
+  from_flat:
+    - read: work/flat.csv
+    - write: {path: out/from_flat/, format: csv, partition_by: [day], old: keep}
 YAML
 
 put shops.csv shop,city north,Oslo south,Rome
@@ -52,9 +59,12 @@ put calendar.csv day,note 2024-01-01,first 2024-01-02,second 2024-01-03,third 20
 
 put inbox/1.csv day,shop,amount 2024-01-01,north,1 2024-01-01,south,2
 put ledger/1.csv shop,amount north,1 too,many,values
+put days/1.csv day,note 2024-01-01,first
+put days/2.csv day,note 2024-01-02,second
 run
 
-rm inbox/1.csv
+rm inbox/1.csv days/1.csv
+put days/3.csv day,note 2024-01-03,third
 put inbox/2.csv day,shop,amount 2024-01-02,north,3.5
 put ledger/2.csv shop,amount south,2
 sed -i 's|out/archive/, format: csv|out/archive/, format: parquet|' flumen.yaml

@@ -27,6 +27,6 @@ run_until() {
     test -f "out/$3/_flumen.pending.json"
 }
 
-# The fourth sync follows the moves of the new parts, and the first unlink is that of an old part.
-run_until fsync 4 before_manifest
+# The first unlink is that of an old part, and the eighth sync follows the moves of the new parts.
 run_until unlink 1 after_manifest
+run_until fsync 8 before_manifest
