@@ -21,8 +21,8 @@ pub(crate) const LEASE_DURATION: Duration = Duration::from_secs(60);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(10);
 /// The holder gives up this long before others may take over, which allows for clocks that differ.
 const CLOCK_MARGIN: Duration = Duration::from_secs(20);
-/// On a store with no atomic step at all, two runs may both find the lease free and write it. Each waits this
-/// long before reading it back, so that both see the same winner.
+/// On a store with no atomic step at all, two runs may both find the lease free and write it. Each
+/// waits this long before reading it back, so that both see the same winner.
 const RACE_WINDOW: Duration = Duration::from_secs(1);
 /// Where this run's read and write were slow, another's may be too, so the wait grows with them.
 const SLOW_STORE_FACTOR: u32 = 4;

@@ -47,8 +47,8 @@ pub(super) fn join_fragments(
     whole.finish()
 }
 
-/// The origins to store beside the sink's new `file`, if it has any. Fails if `settle` holds back an
-/// input that the present file has rows of.
+/// The origins to store beside the sink's new `file`, if it has any. Fails if `settle` holds back
+/// an input that the present file has rows of.
 pub(super) fn next_origins(
     access: &FileAccess,
     sink: &SinkDefinition,

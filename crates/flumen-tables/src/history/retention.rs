@@ -104,7 +104,7 @@ impl<'a> RetentionCheck<'a> {
             overlapping: HashSet::new(),
             windows: MovedWindows::default(),
         };
-        // Only a changed file or another parameter makes it matter which deliveries a partition has.
+        // A partition's deliveries matter only if a file or a parameter has changed.
         let is_changed = |fate: &Fate| matches!(fate, Fate::Changed(_));
         let has_changed = matches.fates.iter().any(is_changed);
         if run.keeps() && (has_changed || !old.parts.iter().all(|part| check.has_same_params(part)))
@@ -235,7 +235,7 @@ impl<'a> RetentionCheck<'a> {
     }
 
     /// Whether the run has other parameters than the part, and under them the part's files give its
-    /// partition no rows. Yesterday's file may still be there when `day = $day` no longer selects it.
+    /// partition no rows. Yesterday's file may outlast the run in which `day = $day` selects it.
     fn is_passed_over(&self, part: &OldPart) -> bool {
         let here = &self.partitions[&*part.partition].deliveries;
         let gives_no_rows = |old| match self.matches.fates[old] {

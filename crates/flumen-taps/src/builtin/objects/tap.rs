@@ -123,8 +123,8 @@ impl<B: Bucket> Tap for BucketTap<B> {
     fn write_if(&self, path: &str, expected: Option<&[u8]>, bytes: &[u8]) -> io::Result<bool> {
         let expected = expected.map(<[u8]>::to_vec);
         let payload = PutPayload::from(bytes.to_vec());
-        // The condition is on the ETag or the generation, so the content is read and compared first. The result is
-        // `None` if the store has no conditional writes.
+        // The condition is on the ETag or the generation, so the content is read and compared
+        // first. The result is `None` if the store has no conditional writes.
         let written = self.objects.run(path, |store, key| async move {
             let mut mode = PutMode::Create;
             if let Some(expected) = expected {

@@ -16,8 +16,9 @@ use crate::NewFile;
 use crate::net::runtime::{NetworkTask, block_on};
 use crate::paths::is_staging_name;
 
-/// S3 and GCS take up to 10,000 parts, and R2 only parts of equal size. So parts are equal for as long as
-/// possible, which is 71 GiB. They then double every 100 parts, to 4 GiB, and 869 GiB in all.
+/// S3 and GCS take up to 10,000 parts, and R2 only parts of equal size. So parts are equal for
+/// as long as possible, which is 71 GiB. They then double every 100 parts, to 4 GiB, and 869 GiB in
+/// all.
 const FIRST_PART_SIZE: usize = 8 << 20;
 const EQUAL_PARTS: usize = 9_100;
 const PARTS_PER_DOUBLING: usize = 100;

@@ -1,5 +1,5 @@
-//! The credentials that a profile leads to: keys, the output of a command, or a role that is assumed
-//! with other credentials.
+//! The credentials that a profile leads to: keys, the output of a command, or a role that is
+//! assumed with other credentials.
 
 use std::process::Stdio;
 use std::sync::Arc;

@@ -98,8 +98,8 @@ impl Dialect for S3Dialect {
         }
         match operation {
             S3Operation::List => Ok(check_listing(&xml)?.into()),
-            // `object_store` takes these words for a failure even in a key. A character reference says
-            // the same in XML.
+            // `object_store` takes these words for a failure even in a key. A character
+            // reference says the same in XML.
             S3Operation::CompleteUpload => Ok(xml
                 .replace("InternalError", "&#73;nternalError")
                 .replace("SlowDown", "&#83;lowDown")
@@ -110,8 +110,8 @@ impl Dialect for S3Dialect {
 }
 
 impl S3Dialect {
-    /// Turns a failure into an error. One that `object_store` must see itself, such as "not found" or a
-    /// failed precondition, is let through.
+    /// Turns a failure into an error. One that `object_store` must see itself, such as "not found"
+    /// or a failed precondition, is let through.
     fn check_failure(&self, request: &HttpRequest, head: &Parts, body: &str) -> io::Result<()> {
         let operation = S3Operation::of(request);
         let status = head.status;
