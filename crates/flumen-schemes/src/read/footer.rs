@@ -7,7 +7,8 @@ use flumen_base::{Error, Result};
 use crate::dialect::Dialect;
 use crate::excerpt::excerpt;
 use crate::text::totals::{
-    NumberReadings, RoundedNumber, TotalLabel, is_bare_total, is_convincing, worded_label,
+    NumberReadings, RoundedNumber, TotalLabel, is_bare_total, is_convincing, is_summary_label,
+    worded_label,
 };
 use crate::values::shape::is_placeholder;
 use crate::values::trim::trim;
@@ -95,8 +96,7 @@ pub(super) fn find_footer(
         ))
     };
     if let Some((label, column)) = row.total_label().or_else(blank_label)
-        // A label that the row above shares is a category, and a blank one is just a null.
-        && above.last().is_none_or(|above| above.cell(column) != row.cell(column))
+        && !is_category(row, above, column)
         && let Some(footer) = check_total(row, above.last(), label, column, add_up)?
     {
         // A line that is ruled above a total goes with it.
@@ -124,6 +124,19 @@ pub(super) fn find_footer(
         return Ok(Some(ambiguous(row.position, error)));
     }
     Ok(notes)
+}
+
+/// Whether a row's label is an ordinary value of its column: the row above shares it or, for a label
+/// such as `Average`, any row above does. A blank one is then just a null.
+fn is_category(row: &LastRow, above: &[LastRow], column: usize) -> bool {
+    let label = row.cell(column);
+    let compared = if is_summary_label(label) {
+        above.len()
+    } else {
+        1
+    };
+    let mut nearest = above.iter().rev().take(compared);
+    nearest.any(|other| other.cell(column) == label)
 }
 
 /// A row of words below an empty row, or below a title there, that interrupts a column of numbers.

@@ -88,6 +88,11 @@ pub(crate) fn is_bare_total(cell: &[u8]) -> bool {
     words_of(cell).is_some_and(|mut words| words.all(is_total))
 }
 
+/// Whether a cell says "average" or the like, which is also a grade in surveys.
+pub(crate) fn is_summary_label(cell: &[u8]) -> bool {
+    str::from_utf8(cell).is_ok_and(|label| is_among(label, &SUMMARY_LABELS))
+}
+
 /// The words of a cell, unless it is too long for a label or has no letter.
 fn words_of(cell: &[u8]) -> Option<impl DoubleEndedIterator<Item = &str>> {
     const MAX_LABEL_BYTES: usize = 80;

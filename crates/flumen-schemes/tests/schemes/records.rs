@@ -110,6 +110,10 @@ fn a_last_row_that_only_resembles_a_total_is_a_record() {
             "k,n\na,1\nb,2\nAll Saints,9\n",
             "k|n = a|1; b|2; All Saints|9",
         ),
+        (
+            "k,n\nAverage,4\nHigh,9\nAverage,5\n",
+            "k|n = Average|4; High|9; Average|5",
+        ),
         ("k,n\nTotal,5\nb,2\n", "k|n = Total|5; b|2"),
         ("k,n\nTotal,5\nTotal,5\n", "k|n = Total|5; Total|5"),
         (
