@@ -23,7 +23,8 @@ const MAX_FIELDS_SHOWN: usize = 8;
 
 /// The field that holds the value of an asserted condition.
 const CONDITION_FIELD: &str = "(assertion)";
-/// The field that says how many rows have a repeated key.
+const COUNT_FIELD: &str = "count";
+/// The field that says how many rows have a key.
 const REPEATS_FIELD: &str = "(rows)";
 
 /// A check, lowered to ordinary steps.
@@ -39,6 +40,8 @@ struct PlannedAssertion {
     pipe: Pipe,
     /// The rows that violate it, or for `unique` the keys that are repeated.
     violations: Pipe,
+    /// One row, with the number of the violations.
+    count: Pipe,
 }
 
 impl CheckPlan {
@@ -57,8 +60,15 @@ impl CheckPlan {
             if !trapped.contains(pipe)
                 && let Some(violations) = violations(pipe, &inputs)
             {
-                let pipe = pipe.clone();
-                assertions.push(PlannedAssertion { pipe, violations });
+                let count = match pipe.step() {
+                    Step::References(on) => count_missing_keys(&inputs, on, pipe.location()),
+                    _ => count_rows(&violations, pipe.location()),
+                };
+                assertions.push(PlannedAssertion {
+                    pipe: pipe.clone(),
+                    violations,
+                    count,
+                });
                 return inputs.remove(0);
             }
             match pipe.step() {
@@ -73,12 +83,13 @@ impl CheckPlan {
         for (written, tail) in std::iter::zip(flow.tails(), &tails) {
             // Steps below the last assertion still run, for their bad rows and their traps.
             if !written.step().is_assertion() {
-                counts = counts.tail(&row_count(tail, 0, written.location()));
+                counts = counts.tail(&count_rows(tail, written.location()));
             }
         }
-        let branches = assertions.iter().enumerate().map(|(index, assertion)| {
-            row_count(&assertion.violations, index, assertion.pipe.location())
-        });
+        let branches = assertions
+            .iter()
+            .enumerate()
+            .map(|(index, assertion)| with_index(&assertion.count, index));
         let merge = Step::Merge(Missing::Refuse);
         let counts = counts.tail(&Pipe::new(merge, branches.collect(), location.clone()));
         Some(Self { counts, assertions })
@@ -212,26 +223,61 @@ fn violations(assertion: &Pipe, inputs: &[Pipe]) -> Option<Pipe> {
             let steps = [group, filter(format!("{repeats} > 1"))];
             add_steps(&inputs[0], steps, location)
         }
-        Step::References(on) => {
-            let has_value = |(field, _): &(String, _)| format!("{} IS NOT NULL", sql_name(field));
-            let conditions: Vec<String> = on.iter().map(has_value).collect();
-            let rows = add_steps(&inputs[0], [filter(conditions.join(" AND "))], location);
-            let join = Step::Join(Join::on_pairs(on.clone()).how(How::Anti));
-            Pipe::new(join, vec![rows, inputs[1].clone()], location.clone())
-        }
+        Step::References(on) => without_match(&inputs[0], &inputs[1], on, location),
         _ => return None,
     })
 }
 
-/// One row, with `index` and the number of a pipe's rows.
-fn row_count(rows: &Pipe, index: usize, location: &Location) -> Pipe {
-    let index = Expr::at(&index.to_string(), location.clone());
+/// The rows whose key has no null, and is not among those of `referenced`.
+fn without_match(
+    rows: &Pipe,
+    referenced: &Pipe,
+    on: &[(String, String)],
+    location: &Location,
+) -> Pipe {
+    let has_value = |(field, _): &(String, _)| format!("{} IS NOT NULL", sql_name(field));
+    let conditions: Vec<String> = on.iter().map(has_value).collect();
+    let filter = Step::Filter(Expr::at(&conditions.join(" AND "), location.clone()));
+    let inputs = vec![add_steps(rows, [filter], location), referenced.clone()];
+    let join = Step::Join(Join::on_pairs(on.to_vec()).how(How::Anti));
+    Pipe::new(join, inputs, location.clone())
+}
+
+/// Counts the rows that are [`without_match`]. Grouping them by key first leaves only the keys to
+/// be joined, so the work on each file is saved whatever becomes of the other side.
+fn count_missing_keys(inputs: &[Pipe], on: &[(String, String)], location: &Location) -> Pipe {
+    let fields: BTreeSet<String> = on.iter().map(|(field, _)| field.clone()).collect();
+    let by_key = count_by(Vec::from_iter(fields), REPEATS_FIELD, location);
+    let keys = add_steps(&inputs[0], [by_key], location);
+    let total = format!("coalesce(sum({}), 0)", sql_name(REPEATS_FIELD));
+    let total = Aggregate::Expr(Expr::at(&total, location.clone()));
+    let sum = Step::Group {
+        by: Vec::new(),
+        aggregates: vec![(COUNT_FIELD.into(), total)],
+    };
+    add_steps(
+        &without_match(&keys, &inputs[1], on, location),
+        [sum],
+        location,
+    )
+}
+
+fn count_rows(rows: &Pipe, location: &Location) -> Pipe {
+    add_steps(
+        rows,
+        [count_by(Vec::new(), COUNT_FIELD, location)],
+        location,
+    )
+}
+
+/// Puts `index` before a count.
+fn with_index(count: &Pipe, index: usize) -> Pipe {
+    let index = Expr::at(&index.to_string(), count.location().clone());
     let steps = [
-        count_by(Vec::new(), "count", location),
         Step::Derive(vec![("index".into(), index)]),
-        Step::Select(vec!["index".into(), "count".into()]),
+        Step::Select(vec!["index".into(), COUNT_FIELD.into()]),
     ];
-    add_steps(rows, steps, location)
+    add_steps(count, steps, count.location())
 }
 
 fn count_by(by: Vec<String>, name: &str, location: &Location) -> Step {

@@ -66,7 +66,12 @@ fn a_failing_check_reports_each_assertion_and_blocks_only_the_readers_of_its_sub
 #[test]
 fn a_check_reuses_its_work_after_a_failure() {
     let project = TestProject::new();
-    project.flow(&["read: in/", "assert: n >= 0", "assert: n < 5000"]);
+    project.put("digits.csv", "n\n0\n1\n2\n").flow(&[
+        "read: in/",
+        "assert: n >= 0",
+        "derive: {n: abs(n) % 3}",
+        "assert: {in: [{read: digits.csv}], on: n}",
+    ]);
     let numbers: String = (0..5000).map(|n| format!("{n}\n")).collect();
     let file = format!("n\n{numbers}");
     project.put("in/a.csv", &file).put("in/b.csv", "n\n-1\n");
