@@ -9,6 +9,9 @@ use super::backup::back_up_if_foreign;
 use super::staging_folder::{IO_THREADS, StagingFolder};
 use crate::{Manifest, StoredFile};
 
+/// How many of a long list of backups get a note of their own.
+const NAMED_BACKUPS: usize = 3;
+
 /// A folder as it is now, and as it will be.
 pub(super) struct FolderChange {
     pub old: FolderState,
@@ -76,6 +79,13 @@ impl FolderChange {
             ours.extend(new.get(&part.name));
             back_up_if_foreign(staging, file, &ours)
         })?;
-        Ok(notes.into_iter().flatten().collect())
+        let mut notes: Vec<String> = notes.into_iter().flatten().collect();
+        if notes.len() > NAMED_BACKUPS + 1 {
+            let more = notes.drain(NAMED_BACKUPS..).count();
+            notes.push(format!(
+                "set {more} more edited parts aside in the same way"
+            ));
+        }
+        Ok(notes)
     }
 }

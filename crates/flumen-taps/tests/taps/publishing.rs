@@ -199,3 +199,21 @@ fn a_folder_whose_manifest_was_lost_in_a_commit_is_not_taken_for_empty() {
     assert_eq!(store.texts("out"), ["a", "b"]);
     assert_eq!(store.text(&aside), None);
 }
+
+#[test]
+fn many_edited_parts_are_all_backed_up_but_only_a_few_are_named() {
+    let store = TestStore::local();
+    let parts = ["a", "b", "c", "d", "e"];
+    store.publish_folder("out", &[], &parts).unwrap();
+    for part in parts {
+        store.put(&format!("out/{part}"), "edited");
+    }
+    let notes = store.publish_folder("out", &[], &["new"]).unwrap().notes;
+    assert_eq!(
+        notes[3..],
+        ["set 2 more edited parts aside in the same way"]
+    );
+    for part in parts {
+        assert_eq!(store.text(&format!("out/.{part}.bak")).unwrap(), "edited");
+    }
+}
