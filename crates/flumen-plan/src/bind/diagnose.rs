@@ -33,13 +33,13 @@ pub(super) fn diagnose(
     }
 }
 
-/// Whether all that a step reads is `optional`, and is not there.
+/// Whether all that a step reads is `optional` and is not there, or is empty and has no fields.
 pub(super) fn are_all_absent(binder: &Binder, sources: &[SourceId]) -> bool {
     let catalog = &binder.context.catalog;
-    !sources.is_empty()
-        && sources
-            .iter()
-            .all(|&source| catalog[source].segment_count() == 0)
+    let is_absent = |&source: &SourceId| {
+        catalog[source].segment_count() == 0 || catalog[source].schema().arrow.fields().is_empty()
+    };
+    !sources.is_empty() && sources.iter().all(is_absent)
 }
 
 /// With no files there is no telling which fields there would be, so a field that a step misses is

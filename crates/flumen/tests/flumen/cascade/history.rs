@@ -366,6 +366,26 @@ fn an_empty_inbox_leaves_the_archive_as_it_is() {
 }
 
 #[test]
+fn an_only_input_of_no_bytes_leaves_the_archive_as_it_is() {
+    for (write, expected) in [
+        (ARCHIVE, ["mon,1", "tue,2"]),
+        (BY_DAY, ["day=mon/1", "day=tue/2"]),
+    ] {
+        let project = TestProject::new();
+        set_old(
+            project.flow(&["read: today.csv", "filter: v > 0", write]),
+            "keep",
+        );
+        for content in ["", "day,v\nmon,1\n", "", "day,v\ntue,2\n"] {
+            project.put("today.csv", content).flumen(&["run"]);
+        }
+        let mut rows = project.rows("archive");
+        rows.sort();
+        assert_eq!(rows, expected);
+    }
+}
+
+#[test]
 fn an_optional_source_with_no_file_has_the_fields_that_the_steps_name() {
     let project = TestProject::new();
     project.flow(&[
