@@ -16,7 +16,7 @@ use crate::check::CheckPlan;
 use crate::driver::Driver;
 use crate::dry_run;
 use crate::execute::AttemptKind;
-use crate::grouping::flows_to_build_apart;
+use crate::grouping::{Batch, batches};
 use crate::output::{Batches, Built};
 use crate::runtime::EngineRuntime;
 use crate::workload::Workload;
@@ -192,22 +192,21 @@ impl Run {
     /// Runs flows together, so that what they share is computed once, and stages their sinks. Each
     /// flow fails alone.
     pub fn build(&mut self, flows: &[&Flow]) -> Vec<Result<Built>> {
-        let is_apart = flows_to_build_apart(&mut self.driver.catalog, flows);
-        let together: Vec<&Flow> = flows
-            .iter()
-            .zip(&is_apart)
-            .filter(|(_, is_apart)| !**is_apart)
-            .map(|(flow, _)| *flow)
-            .collect();
-        let mut built_together = self.build_or_bisect(&together).into_iter();
+        let batches = batches(&mut self.driver, flows);
+        let mut build_together = |batch: Batch| {
+            let members = flows.iter().zip(&batches).filter(|(_, own)| **own == batch);
+            let members = Vec::from_iter(members.map(|(flow, _)| *flow));
+            self.build_or_bisect(&members).into_iter()
+        };
+        let mut common = build_together(Batch::Common);
+        let mut reading_everything = build_together(Batch::ReadsEverything);
         let mut built = Vec::new();
-        for (flow, is_apart) in flows.iter().zip(is_apart) {
-            if let Some(check) = CheckPlan::of(flow) {
-                built.push(self.build_check(flow, &check));
-            } else if is_apart {
-                built.extend(self.build_or_bisect(&[flow]));
-            } else {
-                built.extend(built_together.next());
+        for (flow, batch) in flows.iter().zip(batches) {
+            match (batch, CheckPlan::of(flow)) {
+                (_, Some(check)) => built.push(self.build_check(flow, &check)),
+                (Batch::Alone, _) => built.extend(self.build_or_bisect(&[flow])),
+                (Batch::Common, _) => built.extend(common.next()),
+                (Batch::ReadsEverything, _) => built.extend(reading_everything.next()),
             }
         }
         built

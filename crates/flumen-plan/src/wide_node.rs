@@ -71,6 +71,11 @@ impl WideNode {
         Some(format!("`{step}` {}", obstacle.reason()))
     }
 
+    /// Whether a flow takes the node's rows.
+    pub fn is_in(&self, flow: &FlowSteps) -> bool {
+        self.landmarks.iter().any(|step| flow.steps.contains(step))
+    }
+
     /// What kind of operator it is, as a noun, since one query may have several.
     pub fn noun(&self) -> &'static str {
         match self.obstacle {

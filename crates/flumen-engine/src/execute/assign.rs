@@ -26,7 +26,7 @@ use super::cache_keys::{CacheKeys, identity};
 use super::derived::{DerivedSegments, DerivedSource, DerivedSources};
 use super::keyed::KeyedFeed;
 use super::reports::Reports;
-use super::reuse_log::ReuseLog;
+use super::reuse_log::{ReuseLog, UsedNamespace};
 
 /// The scans of some jobs that have not been assigned yet.
 pub(super) type PlannedScans = BTreeMap<OperatorId, PlannedScan>;
@@ -159,15 +159,16 @@ impl Assigner {
         planned.input_writers.iter().map(feeds).collect()
     }
 
-    /// Makes a result that has just been computed the content of its `table`. `read` is the step
+    /// Makes a result that has just been computed the content of its table. `read` is the step
     /// that the rows of its first input started at.
     pub(super) fn add_result(
         &mut self,
-        table: SourceId,
+        planned: &PlannedKeyed,
         read: Option<StepId>,
         result: KeyedResult,
         catalog: &mut Catalog,
     ) {
+        let table = planned.table;
         let stand_in = &catalog[table];
         let schema = Arc::clone(&stand_in.schema().arrow);
         let filled = ResultTable::new(stand_in.name(), schema, Some(&result));
@@ -179,7 +180,12 @@ impl Assigner {
         self.derived.add(table, source);
         catalog.replace(table, Box::new(filled));
         if let Some(read) = read {
-            self.log.add_namespace(result.home, read, result.namespace);
+            self.log.add_namespace(UsedNamespace {
+                source: result.home,
+                key: result.namespace,
+                read,
+                node: Some(planned.step.clone()),
+            });
         }
         self.log.add_result(result);
     }
@@ -324,8 +330,12 @@ impl Assigner {
                 .keys
                 .cached_output(derived, saved, &output.destination)?;
             if let Some(read) = self.derived.read_of(scan) {
-                let home = state.cache.home_of(scan.source);
-                self.log.add_namespace(home, read, cached.namespace);
+                self.log.add_namespace(UsedNamespace {
+                    source: state.cache.home_of(scan.source),
+                    key: cached.namespace,
+                    read,
+                    node: Some(saved.if_too_large.clone()),
+                });
             }
             // A keyed subplan needs its input's chunks, whether or not they spare any reading.
             let is_keyed = matches!(output.destination, OutputDestination::Chunks(_));

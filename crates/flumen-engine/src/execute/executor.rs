@@ -201,7 +201,7 @@ impl<'a> Executor<'a> {
             self.assigner.log.add_keyed_work(read, work);
         }
         self.assigner
-            .add_result(planned.table, read, result, context.catalog);
+            .add_result(planned, read, result, context.catalog);
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use flumen_tables::SourceId;
 
 use super::derived::{DerivedSegments, DerivedSource};
 use super::executor::Executor;
+use super::reuse_log::UsedNamespace;
 
 /// The source of the files that `command` has just written, or had in the cache.
 pub(super) fn open_printed(
@@ -70,7 +71,12 @@ pub(super) fn open_printed(
     )?;
     log.add_printed(source, namespace);
     if let Some(read) = saved.read {
-        log.add_namespace(executor.cache.home_of(source), read, namespace);
+        log.add_namespace(UsedNamespace {
+            source: executor.cache.home_of(source),
+            key: namespace,
+            read,
+            node: None,
+        });
     }
     let derived = DerivedSource {
         namespace,

@@ -66,11 +66,15 @@ pub(crate) enum KeysRedone {
     All(WholeReason),
 }
 
-/// A namespace that the flows with this `read` step need.
-struct UsedNamespace {
-    source: SourceId,
-    read: StepId,
-    key: ContentHash,
+/// A namespace that some flows need.
+pub(super) struct UsedNamespace {
+    /// The source whose saved work has it.
+    pub(super) source: SourceId,
+    pub(super) key: ContentHash,
+    /// A step of those flows that reads the source.
+    pub(super) read: StepId,
+    /// A node that only they have, if flows that share `read` may do without the namespace.
+    pub(super) node: Option<WideNode>,
 }
 
 impl ReuseLog {
@@ -92,9 +96,8 @@ impl ReuseLog {
         }
     }
 
-    /// `source` is the one whose saved work has the namespace, and `read` a step that reads it.
-    pub(super) fn add_namespace(&mut self, source: SourceId, read: StepId, key: ContentHash) {
-        self.namespaces.push(UsedNamespace { source, read, key });
+    pub(super) fn add_namespace(&mut self, used: UsedNamespace) {
+        self.namespaces.push(used);
     }
 
     pub(super) fn add_run(
@@ -196,7 +199,8 @@ impl ReuseLog {
             let readers = names
                 .iter()
                 .zip(&graph.flows)
-                .filter(|(_, flow)| flow.steps.contains(&used.read));
+                .filter(|(_, flow)| flow.steps.contains(&used.read))
+                .filter(|(_, flow)| used.node.as_ref().is_none_or(|node| node.is_in(flow)));
             needed.extend(readers.map(|(name, _)| (*name, used.key)));
         }
         cache.commit(source, &catalog[source], &names, &needed)

@@ -94,6 +94,13 @@ impl Cache {
         size_then.is_some_and(|size| catalog[source].size() < 2 * size)
     }
 
+    /// Whether some output that a flow needs of a source has been too large to save.
+    pub fn has_too_large_work(&self, source: SourceId, flow: &str) -> bool {
+        let cache = self.sources.get(&source).into_iter();
+        let mut namespaces = cache.flat_map(|cache| cache.index.namespaces.values());
+        namespaces.any(|it| it.too_large_at.is_some() && it.owners.contains(flow))
+    }
+
     /// Divides a pipeline's source into units, and looks each up.
     pub fn schedule(
         &self,
