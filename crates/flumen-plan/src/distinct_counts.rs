@@ -23,9 +23,8 @@ use crate::scan::reads_source_that_changes_in_part;
 /// Each value is one more pass over the rows, and DataFusion allows 64 columns in grouping sets.
 const MAX_COLUMNS: usize = 12;
 
-/// Rewrites the aggregates of a bound plan that read a source of several segments. That costs the
-/// first run time, so it is only for runs that save their work.
-pub fn with_distinct_values_as_keys(
+/// Rewrites the aggregates of a bound plan that read a source of several segments.
+pub(crate) fn with_distinct_values_as_keys(
     plan: LogicalPlan,
     context: &PlanContext<'_>,
 ) -> Result<LogicalPlan> {

@@ -27,6 +27,7 @@ mod describe;
 mod distinct_counts;
 mod evaluator;
 mod facts;
+mod for_reuse;
 mod functions;
 mod graph;
 mod inlining_fence;
@@ -47,9 +48,9 @@ pub use bound::{
     BoundFlow, BoundLooseEnd, BoundPlan, BoundSink, BoundStep, PersistedRows, WideOperator,
 };
 pub use context::{PlanContext, ReportingOperator, ScratchAllocator, SharedPlan};
-pub use distinct_counts::with_distinct_values_as_keys;
 pub use evaluator::{Evaluator, FunctionInput, SpoolLifetime};
 pub use facts::{Clock, StepFacts, step_facts};
+pub use for_reuse::rewrite_for_reuse;
 pub use functions::{
     FUNCTION_FAMILIES, FunctionFamily, FunctionKind, FunctionProperties, all_functions,
     find_function,

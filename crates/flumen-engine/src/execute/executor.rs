@@ -12,7 +12,7 @@ use flumen_incremental::{Cache, KeysToRedo, OnChange, WorkUnit};
 use flumen_plan::{
     AttemptError, AttemptResult, BindInputs, Job, Jobs, PlanContext, PlannedKeyed, PlannedScan,
     RestartCause, ReusePlan, StepGraph, StepId, WideNode, optimize, plan_jobs, plan_survey,
-    with_distinct_values_as_keys,
+    rewrite_for_reuse,
 };
 use flumen_tables::{ReportDir, SourceId, SourceSplit, TaskFiles, open_verified};
 
@@ -93,7 +93,7 @@ impl<'a> Executor<'a> {
             && matches!(self.kind, AttemptKind::Build | AttemptKind::Estimate)
         {
             for sink in &mut sinks {
-                *sink = with_distinct_values_as_keys(sink.clone(), context).into_flumen()?;
+                *sink = rewrite_for_reuse(sink.clone(), self.graph, context).into_flumen()?;
             }
         }
         let plan = optimize(&sinks, context, self.inputs.session)?;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arg_extreme::{ArgExtreme, ArgExtremeFunction};
 use super::arithmetic::{Arithmetic, ArithmeticOp};
+use super::float_extreme::FloatExtreme;
 use super::native::NativeFunction;
 use super::required::Required;
 use super::scalar::{Scalar, ScalarImpl};
@@ -38,6 +39,11 @@ pub enum FunctionKey {
     Sum,
     /// The aggregate `avg`.
     Average,
+    /// The aggregate `max` or `min`, of floats.
+    FloatExtreme {
+        /// Which of the two.
+        is_max: bool,
+    },
     /// The [`SlidingAggregate`] of this name.
     Sliding(String),
     /// A percentile, a frequency or a moment.
@@ -88,6 +94,9 @@ impl FunctionKey {
         if let Some(function) = function.downcast_ref::<ArgExtremeFunction>() {
             return Some(Self::ArgExtreme(function.extreme));
         }
+        if let Some(&FloatExtreme { is_max, .. }) = function.downcast_ref() {
+            return Some(Self::FloatExtreme { is_max });
+        }
         match function.downcast_ref::<SumOrAverage>() {
             Some(function) if function.is_average => Some(Self::Average),
             Some(_) => Some(Self::Sum),
@@ -122,6 +131,7 @@ impl FunctionKey {
         Ok(Arc::new(match self {
             Self::Sum => SumOrAverage::sum().into(),
             Self::Average => SumOrAverage::average().into(),
+            Self::FloatExtreme { is_max } => FloatExtreme::new(is_max).into(),
             Self::Sliding(name) if let Some(sliding) = SlidingAggregate::replacing(&name) => {
                 sliding
             }

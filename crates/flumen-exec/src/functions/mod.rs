@@ -7,6 +7,7 @@ mod arg_extreme;
 mod arithmetic;
 mod clock;
 mod exact_sum;
+mod float_extreme;
 mod key;
 mod lambdas;
 mod list_array;

@@ -121,6 +121,10 @@ impl Namespace {
 }
 
 impl CacheEntry {
+    pub(super) fn is_keyed_input(&self) -> bool {
+        self.reports.last().is_some_and(|it| !it.chunks.is_empty())
+    }
+
     /// Whether it is the input of a keyed subplan, and its rows were too large to keep.
     pub fn has_only_keys(&self) -> bool {
         let mut chunks = self.reports.last().into_iter().flat_map(|it| &it.chunks);

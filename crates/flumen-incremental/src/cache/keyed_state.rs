@@ -35,6 +35,7 @@ pub struct InputChunk {
 /// The ids that a unit's segments or splits have in one run.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct IdRange {
+    /// The first, as that run numbers them.
     pub(super) first: i64,
     pub(super) count: i64,
     /// How much higher they are than in the unit's saved rows.

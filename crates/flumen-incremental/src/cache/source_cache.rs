@@ -7,7 +7,7 @@ use flumen_graph::type_name;
 use flumen_tables::TableSource;
 use flumen_taps::{Address, StoredFile, Taps};
 
-use super::index::{CacheIndex, Namespace};
+use super::index::{CacheEntry, CacheIndex, Namespace};
 use super::keyed_state::KeyedState;
 
 const INDEX: &str = "index";
@@ -87,6 +87,10 @@ impl SourceCache {
             present.extend(namespace.printed.iter().flat_map(|it| &it.segments));
         }
         for namespace in self.index.namespaces.values_mut() {
+            // The flow that has a keyed subplan may be yet to run, and then needs the keys that went.
+            if namespace.entries().any(CacheEntry::is_keyed_input) {
+                continue;
+            }
             namespace.groups.retain(|_, group| {
                 group
                     .segments

@@ -1,6 +1,6 @@
 //! Compares the input that a result was computed from with this run's.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use flumen_base::ContentHash;
 use flumen_tables::chunks::{KeyFile, Renumbering};
@@ -75,26 +75,27 @@ impl InputChanges {
             let same = places.entry(input.chunk.content).or_default();
             same.push_back(place);
         }
-        let mut is_matched = vec![false; old.len()];
-        let mut pairs = Vec::new();
-        let mut earliest = 0;
-        for input in &new.chunks {
-            let same = places.entry(input.chunk.content).or_default();
-            let found = std::iter::from_fn(|| same.pop_front()).find(|&place| place >= earliest);
-            let Some(place) = found else {
-                self.keys.push(input.chunk.keys.clone());
-                continue;
-            };
-            if new.has_ids() {
-                earliest = place;
-            }
-            is_matched[place] = true;
-            pairs.push((&old[place], input));
+        let mut matches = Vec::new();
+        for (new_place, input) in new.chunks.iter().enumerate() {
+            let same = places.get_mut(&input.chunk.content);
+            matches.extend(same.and_then(VecDeque::pop_front).map(|it| (it, new_place)));
         }
-        let gone = old.iter().zip(is_matched).filter(|(_, matched)| !matched);
-        self.keys
-            .extend(gone.map(|(input, _)| input.chunk.keys.clone()));
-        pairs
+        if new.has_ids() {
+            matches = most_in_order(&matches);
+        }
+
+        let (old_places, new_places): (HashSet<usize>, HashSet<usize>) =
+            matches.iter().copied().unzip();
+        for (chunks, matched) in [(old, old_places), (&new.chunks, new_places)] {
+            let others = chunks
+                .iter()
+                .enumerate()
+                .filter(|(place, _)| !matched.contains(place));
+            self.keys
+                .extend(others.map(|(_, input)| input.chunk.keys.clone()));
+        }
+        let pair = |(old_place, new_place)| (&old[old_place], &new.chunks[new_place]);
+        matches.into_iter().map(pair).collect()
     }
 
     fn renumber(
@@ -117,6 +118,27 @@ impl InputChanges {
         add(pipeline.fingerprint.segment_id_columns(), |it| it.segments)?;
         add(pipeline.fingerprint.split_id_columns(), |it| it.splits)
     }
+}
+
+/// Of pairs of an old place and a new one, in the order of the new, a longest subsequence in which
+/// the old places ascend too.
+fn most_in_order(matches: &[(usize, usize)]) -> Vec<(usize, usize)> {
+    // For each length, the match that ends the best subsequence so far; and for each match, the one
+    // before it in its own.
+    let mut ends: Vec<usize> = Vec::new();
+    let mut previous = Vec::new();
+    for (index, (old_place, _)) in matches.iter().enumerate() {
+        let length = ends.partition_point(|&end| matches[end].0 < *old_place);
+        previous.push(ends[..length].last().copied());
+        match ends.get_mut(length) {
+            Some(end) => *end = index,
+            None => ends.push(index),
+        }
+    }
+    let backwards = std::iter::successors(ends.last().copied(), |&index| previous[index]);
+    let mut longest = Vec::from_iter(backwards.map(|index| matches[index]));
+    longest.reverse();
+    longest
 }
 
 /// From the old ids of some chunks to their new ones. None unless that keeps any two in their order.

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::functions_aggregate::min_max::{Max, Min};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, when};
+use flumen_exec::FunctionKey;
 
 use super::each::isolate_fallible;
 use crate::bind::ambiguity::AmbiguitySource;
@@ -49,6 +52,7 @@ pub(crate) fn aggregate(
         if let Expr::AggregateFunction(call) = &mut checked {
             guard_arguments(call.params.filter.as_deref(), &mut call.params.args)?;
             make_deterministic(&rows, call);
+            order_floats_totally(binder, &rows, call)?;
             // Under FILTER, a row that is left out must not be trapped for an argument that it
             // never gives.
             if call.params.filter.is_none() && !call.params.distinct {
@@ -108,6 +112,22 @@ fn make_deterministic(rows: &Relation, call: &mut AggregateFunction) {
         // With DISTINCT, a call can be ordered only by its value.
         params.order_by.push(value.clone().sort(true, false));
     }
+}
+
+/// Gives `min` and `max` of floats the function whose result does not depend on the order of rows.
+fn order_floats_totally(
+    binder: &Binder,
+    rows: &Relation,
+    call: &mut AggregateFunction,
+) -> AttemptResult<()> {
+    let is_max = call.func.inner().is::<Max>();
+    if (is_max || call.func.inner().is::<Min>())
+        && let [value] = &call.params.args[..]
+        && rows.type_of(value)? == DataType::Float64
+    {
+        call.func = FunctionKey::FloatExtreme { is_max }.aggregate(binder.operations())?;
+    }
+    Ok(())
 }
 
 /// The aggregate of keys and calls that have been checked.

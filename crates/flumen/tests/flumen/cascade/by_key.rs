@@ -224,3 +224,53 @@ fn a_bad_row_after_a_window_keeps_its_file_and_line_when_files_move() {
         ]
     );
 }
+
+#[test]
+fn a_file_that_overtakes_others_costs_only_its_own_keys() {
+    let orders = Orders::new(50, 0, &["distinct: [id]", "write: out.csv"]);
+    orders.project.rename("in/06.csv", "in/00.csv");
+    assert_contains(&reasons(&orders.run().0).concat(), &["for the 50 keys"]);
+}
+
+#[test]
+fn a_full_join_is_redone_by_key_although_another_flow_has_run_first() {
+    let project = TestProject::new();
+    project
+        .put("a/1.csv", "k,v\n1,1\n2,2\n")
+        .put("b/1.csv", "k,w\n2,3\n")
+        .put("b/2.csv", "k,w\n3,4\n")
+        .put(
+            "flumen.yaml",
+            "flows:
+  both: [{read: a/}, {join: {with: [{read: b/}], on: [k], how: full}}, {write: both.csv}]
+  total: [{read: b/}, {group: {aggregate: {w: sum(w)}}}, {write: total.csv}]",
+        )
+        .flumen(&["run", "--parallelism", "2"]);
+    project
+        .put("b/2.csv", "k,w\n3,5\n")
+        .flumen(&["run", "total"]);
+    let flow = project.run_one(&["both", "--parallelism", "2"]);
+    assert_contains(&reasons(&flow).concat(), &["is redone for the one key"]);
+    project.flumen(&["verify"]);
+}
+
+#[test]
+fn the_least_and_greatest_floats_of_a_group_do_not_depend_on_the_order_of_its_rows() {
+    let project = TestProject::new();
+    let group = "group: {by: [k], aggregate: {least: min(f), most: max(f)}}";
+    project
+        .put("in/1.csv", "k,f\n1,NaN\n2,inf\n3,-inf\n4,0.0\n")
+        .put("in/2.csv", "k,f\n1,5\n4,-0.0\n")
+        .flow(&[
+            "read: {path: in/, types: {f: float}}",
+            group,
+            "write: out.csv",
+        ]);
+    let expected =
+        "k,least,most\n1,5.0,NaN\n2,Infinity,Infinity\n3,-Infinity,-Infinity\n4,-0.0,0.0\n";
+    project.flumen(&["run", "--parallelism", "1"]);
+    assert_eq!(project.text("out.csv"), expected);
+    project.rename("in/1.csv", "in/3.csv");
+    project.flumen(&["run", "--force", "--parallelism", "1"]);
+    assert_eq!(project.text("out.csv"), expected);
+}

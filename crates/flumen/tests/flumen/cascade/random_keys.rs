@@ -46,6 +46,7 @@ const ORDERED_STEPS: &[&str] = &[
 const UNORDERED_STEPS: &[&str] = &[
     "distinct: [id]",
     "distinct: []",
+    "join: {with: [{read: other/*.csv}], on: [id], how: full}\n    - select: [id, day, k, v, pad]",
     "sql: SELECT id, day, k, v * coalesce(rate, 1) AS v, pad \
      FROM input LEFT JOIN 'rates.csv' USING (day)",
     "sql: SELECT a.* FROM input a JOIN 'rates.csv' r ON a.day = r.day AND r.rate > 1",
@@ -375,8 +376,8 @@ fn chains_that_are_redone_by_key_equal_a_clean_run() {
     // Equal results prove little unless each way was taken.
     for way in [
         "`group",
-        "`top",
-        "the join in",
+        "`distinct id",
+        "join",
         "keys in the input that changed",
         "other files that have one are read too",
         "is redone in full",

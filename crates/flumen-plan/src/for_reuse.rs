@@ -1,0 +1,42 @@
+//! Rewrites that cost a first run a little, and let later runs redo less.
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::LogicalPlan;
+use flumen_exec::PartitionExec;
+use flumen_graph::Step;
+
+use crate::context::PlanContext;
+use crate::distinct_counts::with_distinct_values_as_keys;
+use crate::graph::StepGraph;
+use crate::logical::OperatorNode;
+use crate::scan::reads_source_that_changes_in_part;
+
+/// Rewrites a bound plan for a run that saves its work.
+pub fn rewrite_for_reuse(
+    mut plan: LogicalPlan,
+    graph: &StepGraph,
+    context: &PlanContext<'_>,
+) -> Result<LogicalPlan> {
+    if reads_source_that_changes_in_part(&plan, context)? {
+        plan = without_partitions_of_joins(plan, graph)?;
+    }
+    with_distinct_values_as_keys(plan, context)
+}
+
+/// A full `join` partitions its sides itself, to spare the next step an exchange. That would end
+/// their pipelines before the join, which could then not be redone by key.
+fn without_partitions_of_joins(plan: LogicalPlan, graph: &StepGraph) -> Result<LogicalPlan> {
+    let partitions_for_join = |node: &OperatorNode| {
+        let operator = node.operator();
+        operator.is_some_and(|it| it.downcast_ref::<PartitionExec>().is_some())
+            && matches!(node.step().map(|it| graph.step(it)), Some(Step::Join(_)))
+    };
+    let rewritten = plan.transform_up(|node| {
+        if OperatorNode::of(&node).is_some_and(partitions_for_join) {
+            return Ok(Transformed::yes(node.inputs()[0].clone()));
+        }
+        Ok(Transformed::no(node))
+    })?;
+    Ok(rewritten.data)
+}
