@@ -18,14 +18,14 @@ use flumen::{Error, Result};
 const TITLES_IN_SEGMENT: usize = 100;
 
 #[derive(Clone, Default)]
-pub struct Library(Arc<Mutex<BTreeMap<String, Vec<String>>>>);
+pub(crate) struct Library(Arc<Mutex<BTreeMap<String, Vec<String>>>>);
 
 impl Library {
-    pub fn shelf(&self, path: &str) -> Option<Vec<String>> {
+    pub(crate) fn shelf(&self, path: &str) -> Option<Vec<String>> {
         self.0.lock().unwrap().get(path).cloned()
     }
 
-    pub fn put(&self, path: &str, titles: Vec<String>) {
+    pub(crate) fn put(&self, path: &str, titles: Vec<String>) {
         self.0.lock().unwrap().insert(path.into(), titles);
     }
 }
@@ -176,7 +176,7 @@ impl PreparedTable for NextShelf {
 }
 
 /// An engine that knows the library, and keeps its records in `folder`.
-pub fn engine(library: &Library, folder: &std::path::Path) -> Result<Engine> {
+pub(crate) fn engine(library: &Library, folder: &std::path::Path) -> Result<Engine> {
     let mut settings = Settings {
         folder: folder.into(),
         ..Settings::default()
@@ -185,7 +185,7 @@ pub fn engine(library: &Library, folder: &std::path::Path) -> Result<Engine> {
     Engine::with(settings)
 }
 
-pub fn cascade() -> Cascade {
+pub(crate) fn cascade() -> Cascade {
     let rivers = Pipe::read("shelf://library/all").filter("title like '%River%'");
     Cascade::new([Flow::new("rivers").tail(&rivers.write("shelf://library/rivers"))])
 }

@@ -8,6 +8,7 @@ mod reader;
 mod snapshot;
 mod staged_rows;
 
+#[cfg(any(feature = "delta", feature = "postgres", feature = "sqlite"))]
 pub(crate) use interface::refuse_options;
 pub use interface::{
     Connector, ConnectorContext, Connectors, SegmentBatch, SegmentBatches, SegmentRead,

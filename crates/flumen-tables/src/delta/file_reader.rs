@@ -221,7 +221,7 @@ struct PruningFilter {
     schema: SchemaRef,
     /// The columns that have the types of the filter's fields, and those fields.
     columns: Vec<usize>,
-    fields: Vec<usize>,
+    table_fields: Vec<usize>,
 }
 
 impl PruningFilter {
@@ -246,7 +246,7 @@ impl PruningFilter {
             filter,
             schema: Arc::clone(&read.schema),
             columns,
-            fields,
+            table_fields: fields,
         }))
     }
 }
@@ -261,10 +261,11 @@ impl RowFilter for PruningFilter {
     }
 
     fn may_match(&self, bounds: &[FieldBounds]) -> Vec<bool> {
-        let of_field = |field: &usize| match self.fields.iter().position(|known| known == field) {
-            Some(at) => bounds[at].clone(),
-            None => unknown_bounds(&self.schema, *field, &bounds[0].rows),
-        };
+        let of_field =
+            |field: &usize| match self.table_fields.iter().position(|known| known == field) {
+                Some(at) => bounds[at].clone(),
+                None => unknown_bounds(&self.schema, *field, &bounds[0].rows),
+            };
         self.filter.may_match(
             &self
                 .filter

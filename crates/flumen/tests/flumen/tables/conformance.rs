@@ -244,7 +244,7 @@ fn filters_keep_the_rows_that_they_would_in_a_file(store: &TableStore) {
             "{id},{},{}.25,2024-01-0{day},2024-01-0{day}T10:00:00Z,{}\n",
             ["a", "B", "it's"][id % 3],
             id % 5,
-            id % 2 == 0
+            id.is_multiple_of(2)
         ),
     };
     let rows: String = (0..60).map(row).collect();
