@@ -70,7 +70,7 @@ pub use memory::memory_pool;
 pub use metrics::{
     AttemptMetrics, Meter, Metrics, OperatorMetrics, Progress, StageMetrics, TaskMetrics,
 };
-pub use operations::{Operation, group_names};
+pub use operations::{Operation, Turn, group_names};
 pub use operators::{
     BadRowDetails, CacheWriteExec, CachedRows, ChunkScanExec, ChunkWriteExec, CoGroupExec,
     CoGroupInput, CommandExec, EachExec, FanoutExec, FeedExec, InstrumentExec, KeyLogExec,

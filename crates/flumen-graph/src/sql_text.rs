@@ -1,6 +1,7 @@
 //! The text of expressions and queries. It is kept as tokens, so that parameters can be bound and
 //! names respelled without editing strings.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -91,6 +92,15 @@ impl SqlText {
             Some(location) => error.at(&location),
             None => error,
         }
+    }
+
+    /// The words of the text, in lower case. Among them are all the names that it uses.
+    pub fn words(&self) -> HashSet<String> {
+        let word = |token: &TokenWithSpan| match &token.token {
+            Token::Word(word) => Some(word.value.to_lowercase()),
+            _ => None,
+        };
+        self.tokens().iter().filter_map(word).collect()
     }
 
     /// Whether the text has a word that a query can start with.

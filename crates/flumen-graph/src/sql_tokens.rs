@@ -168,9 +168,29 @@ fn ends_list(first: &TokenWithSpan, second: &TokenWithSpan) -> bool {
 fn spell_out_pivots(mut tokens: Vec<TokenWithSpan>) -> TokenResult<Vec<TokenWithSpan>> {
     use Keyword::{EXCEPT, INTERSECT, LIMIT, OFFSET, ON, ORDER, PIVOT, UNION, UNPIVOT};
     for start in (0..tokens.len()).rev() {
+        if !is_keyword(&tokens[start], &[PIVOT, UNPIVOT]) {
+            continue;
+        }
+        // The standard's form follows a table, and has a `FOR` in its brackets.
+        let inside = tokens.get(start + 2..).unwrap_or_default();
+        let inside = &inside[..closing(inside)];
+        let is_bracketed = tokens
+            .get(start + 1)
+            .is_some_and(|next| next.token == Token::LParen);
+        if is_bracketed && split_at(inside, &[Keyword::FOR]).1.is_some() {
+            if let (before, Some([_by, keys @ ..])) = split_at(inside, &[Keyword::GROUP]) {
+                let clause = start + 2 + before.len()..start + 2 + inside.len();
+                let spelled = pivot_groups(keys, tokens[start].span);
+                tokens.splice(clause, spelled);
+            }
+            continue;
+        }
+        let has_nulls_clause = tokens
+            .get(start + 2)
+            .is_some_and(|next| is_keyword(next, &[Keyword::NULLS]));
         let is_at_query =
             start == 0 || [Token::LParen, Token::RParen].contains(&tokens[start - 1].token);
-        if !is_at_query || !is_keyword(&tokens[start], &[PIVOT, UNPIVOT]) {
+        if has_nulls_clause || !is_at_query {
             continue;
         }
         let rest = &tokens[start + 1..];
@@ -181,17 +201,6 @@ fn spell_out_pivots(mut tokens: Vec<TokenWithSpan>) -> TokenResult<Vec<TokenWith
         let (table, Some(clauses)) = split_at(&rest[..length], &[ON]) else {
             continue;
         };
-        // After a table, the standard's form has a `FOR` in its brackets.
-        let inside = table.get(1..).unwrap_or_default();
-        let is_standard = split_at(&inside[..closing(inside)], &[Keyword::FOR])
-            .1
-            .is_some()
-            || table
-                .first()
-                .is_some_and(|word| is_keyword(word, &[Keyword::INCLUDE, Keyword::EXCLUDE]));
-        if is_standard {
-            continue;
-        }
         let span = tokens[start].span;
         let mut spelled = Vec::from_iter(words("SELECT * FROM", span));
         spelled.extend_from_slice(table);
@@ -224,10 +233,16 @@ fn push_pivot(spelled: &mut Vec<TokenWithSpan>, clauses: &[TokenWithSpan], span:
         None => push(") IN ( ANY )", &[]),
     }
     if let Some([_by, keys @ ..]) = keys {
-        push(&format!("DEFAULT ON NULL ( {PIVOT_GROUPS} ("), keys);
-        push(") )", &[]);
+        spelled.extend(pivot_groups(keys, span));
     }
-    push(")", &[]);
+    spelled.extend(words(")", span));
+}
+
+fn pivot_groups(keys: &[TokenWithSpan], span: Span) -> Vec<TokenWithSpan> {
+    let mut spelled = Vec::from_iter(words(&format!("DEFAULT ON NULL ( {PIVOT_GROUPS} ("), span));
+    spelled.extend_from_slice(keys);
+    spelled.extend(words(") )", span));
+    spelled
 }
 
 /// `clauses` are `fields [INTO NAME name VALUE values]`.

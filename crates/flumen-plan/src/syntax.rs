@@ -71,6 +71,12 @@ pub(crate) fn path_of(expr: &Expr) -> Option<Vec<Ident>> {
     }
 }
 
+/// The name of a table that is a path, without its folder and its extensions.
+pub(crate) fn file_stem(table: &str) -> &str {
+    let file = table.rsplit('/').next().unwrap_or(table);
+    file.split('.').next().unwrap_or(file)
+}
+
 fn stop_if(is_found: bool) -> ControlFlow<()> {
     if is_found {
         ControlFlow::Break(())

@@ -11,5 +11,5 @@ mod sample;
 mod split;
 mod unpivot;
 
-pub use operation::Operation;
+pub use operation::{Operation, Turn};
 pub use pattern::group_names;

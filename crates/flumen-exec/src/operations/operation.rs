@@ -25,6 +25,10 @@ pub enum Operation {
     Python(Arc<PythonCall>),
     /// Yields its arguments as its results.
     Compute,
+    /// Makes a result of each argument in turn, as one operation after another would. A node for
+    /// each would make planning take time by the cube of their number. If any turn reads an earlier
+    /// result, a stand-in for each result follows as a further argument.
+    InTurn(Vec<Turn>),
     /// Keeps the rows whose argument is true.
     Keep,
     /// Rejects, for this reason, the rows whose argument is not true.
@@ -48,13 +52,23 @@ pub enum Operation {
     },
 }
 
+/// What [`Operation::InTurn`] does with one argument.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Turn {
+    /// A function of one argument that has one result.
+    pub operation: Operation,
+    /// The earlier turns whose stand-ins the argument reads, in the order in which it does.
+    pub reads: Vec<usize>,
+}
+
 impl Operation {
     /// The operation's code. Fails if its options are a mistake, or if `operations` lacks it.
     pub fn code(&self, operations: &Operations) -> Result<Code> {
         Ok(match self {
             Self::User(key) => operations.find(key)?,
             Self::Python(call) => Code::Generator(Arc::new(PythonGenerator::new(Arc::clone(call)))),
-            Self::Compute => Code::Function(Arc::new(ComputeFunction)),
+            // An `EachExec` takes the turns itself.
+            Self::Compute | Self::InTurn(_) => Code::Function(Arc::new(ComputeFunction)),
             Self::Keep => Code::Filter(Arc::new(KeepFilter)),
             Self::Require(why) => Code::Filter(Arc::new(RequireFilter { why: why.clone() })),
             Self::Cast(to) => Code::Function(Arc::new(CastFunction { to: to.clone() })),

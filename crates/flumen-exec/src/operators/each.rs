@@ -1,5 +1,7 @@
 //! Applies a `Function`, a `Filter` or a `Generator` to each batch, and sets its bad rows aside.
 
+mod turns;
+
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
@@ -66,6 +68,11 @@ pub struct BadRowDetails {
     /// The fields from which the row's record is made, as JSON, with an expression each. If `None`,
     /// the remaining expressions are the row's split, line and record, or there are none.
     pub record: Option<Vec<String>>,
+}
+
+impl BadRowDetails {
+    /// How many fields' values a message shows.
+    pub const MAX_SHOWN: usize = 4;
 }
 
 impl PhysicalOperator for EachExec {
@@ -207,6 +214,13 @@ impl EachTask {
         mut rows: RecordBatch,
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         self.report.report.rows += rows.num_rows() as u64;
+        if let Operation::InTurn(turns) = &Arc::clone(&self.each).operation {
+            let output = OperationOutput {
+                parents: None,
+                columns: self.take_turns(turns, &mut rows)?,
+            };
+            return Ok(self.assemble(rows, output));
+        }
         let arguments = self.evaluate_arguments(&mut rows)?;
         let output = catch_panic(|| self.call(&arguments))
             .map_err(|error| error.context(&self.each.step).at(&self.each.location))?;
@@ -276,11 +290,25 @@ impl EachTask {
         if errors.is_empty() {
             return Ok(());
         }
+        let each = Arc::clone(&self.each);
+        let exprs = &self.task.exprs[each.arguments.len()..];
+        let values = evaluate(&exprs[..each.details.values.len()], rows)?;
+        self.set_aside_showing(rows, errors, &each.details.values, &values)
+    }
+
+    /// Like [`set_aside`](Self::set_aside), with the fields and the values for the message.
+    fn set_aside_showing(
+        &mut self,
+        rows: &RecordBatch,
+        errors: RowErrors,
+        names: &[String],
+        values: &[ArrayRef],
+    ) -> Result<()> {
         let each = &self.each;
-        let columns = evaluate(&self.task.exprs[each.arguments.len()..], rows)?;
-        let (values, record_columns) = columns.split_at(each.details.values.len());
+        let record_exprs = &self.task.exprs[each.arguments.len() + each.details.values.len()..];
+        let record_columns = &evaluate(record_exprs, rows)?;
         for (row, error) in errors {
-            let clause = where_clause(&each.details.values, values, row)?;
+            let clause = where_clause(names, values, row)?;
             let error = error
                 .reworded(|message| {
                     let end = message.find("\nTraceback (").unwrap_or(message.len());
@@ -422,7 +450,7 @@ fn schema_for(names: &[String], columns: &[ArrayRef]) -> SchemaRef {
 /// The end of a bad row's message, such as ``, where `a` is 1, `b` is 0``.
 fn where_clause(names: &[String], columns: &[ArrayRef], row: usize) -> Result<String> {
     let mut values = Vec::new();
-    for (name, column) in names.iter().zip(columns) {
+    for (name, column) in names.iter().zip(columns).take(BadRowDetails::MAX_SHOWN) {
         values.push(format!("`{name}` is {}", value_for_message(column, row)?));
     }
     if values.is_empty() {

@@ -3,5 +3,4 @@
 mod sql;
 mod step;
 
-pub(crate) use step::fields_in_expr;
 pub use step::{Clock, StepFacts, step_facts};

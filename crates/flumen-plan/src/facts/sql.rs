@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use flumen_graph::Result;
 
-use crate::syntax::join_constraint;
+use crate::syntax::{file_stem, join_constraint};
 
 /// What some SQL refers to.
 #[derive(Default)]
@@ -24,6 +24,10 @@ pub(super) struct SqlReferences {
     /// Whether fields may be read without being named.
     pub(super) takes_all_fields: bool,
     pub(super) calls_window: bool,
+    /// The names of tables, and the names that stand by themselves, in lower case. One that is both
+    /// may mean a whole row.
+    tables: BTreeSet<String>,
+    bare_names: BTreeSet<String>,
 }
 
 impl SqlReferences {
@@ -33,6 +37,7 @@ impl SqlReferences {
         match tree {
             Ok(tree) => {
                 let ControlFlow::Continue(()) = tree.visit(self);
+                self.takes_all_fields |= !self.tables.is_disjoint(&self.bare_names);
             }
             Err(_) => self.takes_all_fields = true,
         }
@@ -110,7 +115,18 @@ impl Visitor for SqlReferences {
 
     fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<Infallible> {
         let alias = match table {
-            TableFactor::Table { alias, .. } => alias,
+            TableFactor::Table {
+                name,
+                alias,
+                args: None,
+                ..
+            } => {
+                let own = name.0.last().and_then(|part| part.as_ident());
+                if let Some(name) = alias.as_ref().map(|alias| &alias.name).or(own) {
+                    self.tables.insert(file_stem(&name.value).to_lowercase());
+                }
+                alias
+            }
             TableFactor::NestedJoin {
                 table_with_joins,
                 alias,
@@ -136,6 +152,8 @@ impl Visitor for SqlReferences {
         match expr {
             Expr::Identifier(name) => {
                 self.fields.insert(name.value.clone());
+                self.bare_names
+                    .insert(file_stem(&name.value).to_lowercase());
             }
             Expr::CompoundIdentifier(parts) => {
                 self.fields

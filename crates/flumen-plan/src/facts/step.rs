@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use datafusion::logical_expr::Volatility;
-use flumen_graph::{Aggregate, Code, Expr, Op, Operations, SortKey, Step};
+use flumen_graph::{Aggregate, Code, Op, Operations, SortKey, Step};
 
 use super::sql::SqlReferences;
 use crate::functions::find_function;
@@ -83,13 +83,6 @@ pub fn step_facts(step: &Step, operations: &Operations) -> StepFacts {
     }
     facts.passes_fields_on |= facts.takes_all_fields;
     facts
-}
-
-/// The fields that one expression names, as they are spelled.
-pub(crate) fn fields_in_expr(expr: &Expr) -> BTreeSet<String> {
-    let mut references = SqlReferences::default();
-    references.add(expr.tree(&|_| None));
-    references.fields
 }
 
 fn sql_references(step: &Step) -> SqlReferences {

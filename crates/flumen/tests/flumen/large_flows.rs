@@ -35,6 +35,50 @@ fn many_fields_are_cast_and_derived_at_once() {
     assert_eq!(run(&csv, &steps), format!("{header}\n{row}\n"));
 }
 
+/// The first links are projections, and the others are computed in turn.
+#[test]
+fn a_long_chain_names_the_value_that_made_a_row_bad() {
+    let chain = list(60, |n| format!("d{}: d{n} + 1", n + 1));
+    let derive = format!("derive: {{{chain}, q: 120 / (d60 - 61), d0: d0 * 10, r: d0 + q}}");
+    let project = TestProject::new();
+    project.put("in.csv", "d0\n0\n1\n3\n").flow(&[
+        "read: in.csv",
+        &derive,
+        "trap: bad.jsonl",
+        "select: [d0, d60, r]",
+        "write: out.csv",
+    ]);
+    project.flumen(&["run"]);
+    assert_eq!(
+        project.text("out.csv"),
+        "d0,d60,r\n0,60,-120.0\n30,63,90.0\n"
+    );
+    let bad = project.text("bad.jsonl");
+    assert!(
+        bad.contains("\"line\":3") && bad.contains("where `d60` is 61"),
+        "{bad}"
+    );
+}
+
+#[test]
+fn of_many_casts_the_first_that_fails_is_named() {
+    let project = TestProject::new();
+    project
+        .put("in.csv", "a,b,c\n1,x,y\n2,3,4\nz,5,6\n7,8,9.5\n")
+        .flow(&[
+            "read: in.csv",
+            "cast: {a: int, b: int, c: int}",
+            "trap: bad.csv",
+            "write: out.csv",
+        ]);
+    project.flumen(&["run"]);
+    assert_eq!(project.text("out.csv"), "a,b,c\n2,3,4\n");
+    let bad = project.text("bad.csv");
+    let mut named: Vec<_> = bad.split("where ").skip(1).map(|rest| &rest[..3]).collect();
+    named.sort_unstable();
+    assert_eq!(named, ["`a`", "`b`", "`c`"], "{bad}");
+}
+
 #[test]
 fn a_derived_field_sees_those_before_it_and_no_later_one() {
     let step = "derive: {old: v, V: v + 1, twice: v * 2, other: old - 1, v: twice + v}".into();

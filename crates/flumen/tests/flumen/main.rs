@@ -20,6 +20,7 @@ mod mistakes;
 mod project;
 mod projects;
 mod queries;
+mod query_forms;
 mod sheets;
 mod snapshots;
 mod sqllogic;

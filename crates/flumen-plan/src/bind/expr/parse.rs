@@ -1,5 +1,6 @@
 //! Turns the text of a step's expression into DataFusion's `Expr`.
 
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
@@ -20,7 +21,24 @@ pub(crate) fn parse_expr(
     expr: &flumen_graph::Expr,
 ) -> AttemptResult<Expr> {
     expr.text().check_bound([])?;
-    let schema = rows.schema()?;
+    // Only the fields that are named are needed, which is far quicker if there are many. An error
+    // may suggest any other.
+    let words = expr.text().words();
+    let mut named = Vec::new();
+    for field in &rows.fields {
+        if words.contains(&field.name().to_lowercase()) {
+            named.push(Field::new(field.name(), rows.type_of(&field.expr())?, true));
+        }
+    }
+    parse_over(binder, Schema::new(named).into(), expr)
+        .or_else(|_| parse_over(binder, rows.schema()?, expr))
+}
+
+fn parse_over(
+    binder: &Binder,
+    schema: SchemaRef,
+    expr: &flumen_graph::Expr,
+) -> AttemptResult<Expr> {
     let spellings = Spellings::of([schema.fields()]);
     let mut tree = expr.tree(&|word| spellings.respell(word))?;
     let schema = DFSchema::try_from(schema)?;

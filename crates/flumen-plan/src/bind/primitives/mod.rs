@@ -22,7 +22,7 @@ mod window;
 
 pub(crate) use aggregate::{aggregate, distinct};
 pub(crate) use asof::{AsofSpec, asof_join};
-pub(crate) use each::{each, isolate_fallible, keep_where};
+pub(crate) use each::{each, each_in_turn, isolate_fallible, keep_where};
 pub(crate) use filter::filter;
 pub(crate) use join::{JoinSpec, join, side_by_side};
 pub(crate) use limit::{first_rows, limit};

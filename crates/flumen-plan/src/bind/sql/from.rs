@@ -2,7 +2,7 @@
 
 use datafusion::common::JoinType;
 use datafusion::sql::sqlparser::ast::{
-    JoinConstraint, ObjectName, Spanned, TableFactor, TableWithJoins,
+    JoinConstraint, ObjectName, SetExpr, Spanned, TableFactor, TableWithJoins,
 };
 use flumen_graph::{Error, unknown_name};
 
@@ -80,6 +80,16 @@ impl QueryBinder<'_, '_, '_> {
         };
         let mut bound = bound.map_err(|error| self.at(table.span(), error))?;
         self.apply_alias(&mut bound, alias.as_ref())?;
+        if let TableFactor::Derived { subquery, .. } = table
+            && matches!(*subquery.body, SetExpr::Values(_))
+        {
+            // PostgreSQL's `column1` is DuckDB's `col0`.
+            for (position, field) in bound.scope.fields.clone().iter().enumerate() {
+                if field.name == format!("column{}", position + 1) {
+                    bound.scope.add_second_name(field, format!("col{position}"));
+                }
+            }
+        }
         Ok(bound)
     }
 

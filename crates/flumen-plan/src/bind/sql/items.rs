@@ -11,7 +11,7 @@ use flumen_graph::{Error, find_name, unknown_name};
 use regex::Regex;
 
 use super::context::QueryBinder;
-use super::scope::{FieldVisibility, NameScope, ScopeField, is_same_name};
+use super::scope::{NameScope, ScopeField, is_same_name};
 use super::state::{OutputItem, SelectState, resolved};
 use crate::bind::expr::name_of_call;
 use crate::restart::AttemptResult;
@@ -81,10 +81,7 @@ impl QueryBinder<'_, '_, '_> {
                 if let [table] = &path[..]
                     && select.scope.has_table(&table.value)
                 {
-                    let fields = select.scope.fields.iter().filter(|field| {
-                        field.is_of(&table.value) && field.visibility != FieldVisibility::ByName
-                    });
-                    return Ok(items_of(fields, table.span));
+                    return Ok(items_of(select.scope.fields_of(&table.value), table.span));
                 }
                 match path.len() {
                     1 => ast::Expr::Identifier(path.remove(0)),

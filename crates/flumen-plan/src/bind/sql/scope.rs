@@ -13,6 +13,7 @@ use crate::bind::binder::Binder;
 use crate::bind::primitives::project_checked;
 use crate::bind::relation::Relation;
 use crate::restart::AttemptResult;
+use crate::syntax::file_stem;
 
 /// The rows of a table, a join or a query, with their names.
 #[derive(Clone)]
@@ -143,9 +144,7 @@ impl ScopeField {
     /// A file is also called by its name without folder and extension.
     pub(super) fn is_of(&self, wanted: &str) -> bool {
         self.table.as_deref().is_some_and(|table| {
-            let file = table.rsplit('/').next().unwrap_or(table);
-            let stem = file.split('.').next().unwrap_or(file);
-            is_same_name(table, wanted) || is_same_name(stem, wanted)
+            is_same_name(table, wanted) || is_same_name(file_stem(table), wanted)
         })
     }
 }
@@ -179,6 +178,24 @@ impl NameScope {
         let field = self.find(None, &name.value)?;
         let field = field.filter(|field| !is_table || field.data_type.is_nested());
         Ok(field.map(|field| (field, members)))
+    }
+
+    /// Lets a field be called by another name too, unless that means something already.
+    pub(super) fn add_second_name(&mut self, field: &ScopeField, name: String) {
+        if !self.has(&name) {
+            self.fields.push(ScopeField {
+                name,
+                visibility: FieldVisibility::ByName,
+                ..field.clone()
+            });
+        }
+    }
+
+    /// The fields that `table.*` stands for.
+    pub(super) fn fields_of(&self, table: &str) -> impl Iterator<Item = &ScopeField> {
+        let fields = self.fields.iter();
+        fields
+            .filter(move |field| field.is_of(table) && field.visibility != FieldVisibility::ByName)
     }
 
     pub(super) fn has_table(&self, name: &str) -> bool {

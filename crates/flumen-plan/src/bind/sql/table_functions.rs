@@ -2,12 +2,12 @@
 
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, lit};
-use datafusion::sql::sqlparser::ast::{FunctionArg, FunctionArgExpr, TableAlias, TableFactor};
+use datafusion::sql::sqlparser::ast::{FunctionArg, FunctionArgExpr, TableFactor};
 use flumen_exec::Operation;
 use flumen_graph::Error;
 
 use super::context::{QueryBinder, constant_of};
-use super::scope::{BoundTable, FieldVisibility, Surroundings};
+use super::scope::{BoundTable, Surroundings};
 use super::state::{Clause, SelectState};
 use crate::bind::binder::Binder;
 use crate::bind::expr::check_expr;
@@ -67,7 +67,14 @@ impl QueryBinder<'_, '_, '_> {
         self.apply_alias(&mut table, alias.as_ref())?;
         let mut table = table.with_new_columns(self.binder)?;
         match alias {
-            Some(alias) => name_only_field(&mut table, alias),
+            // In `unnest(tags) AS tag`, the table's name also names its field.
+            Some(alias) if alias.columns.is_empty() => {
+                let field = table.scope.fields[0].clone();
+                table
+                    .scope
+                    .add_second_name(&field, alias.name.value.clone());
+            }
+            Some(_) => {}
             None => {
                 for field in &mut table.scope.fields {
                     field.table = Some(name.to_string());
@@ -75,16 +82,6 @@ impl QueryBinder<'_, '_, '_> {
             }
         }
         Ok(table)
-    }
-}
-
-/// In `unnest(tags) AS tag`, the table's name also names its field.
-fn name_only_field(table: &mut BoundTable, alias: &TableAlias) {
-    if alias.columns.is_empty() && !table.scope.has(&alias.name.value) {
-        let mut field = table.scope.fields[0].clone();
-        field.name.clone_from(&alias.name.value);
-        field.visibility = FieldVisibility::ByName;
-        table.scope.fields.push(field);
     }
 }
 

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
+use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::utils::{find_aggregate_exprs, find_window_exprs};
-use datafusion::logical_expr::{Expr, out_ref_col};
+use datafusion::logical_expr::{Expr, lit, out_ref_col};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{
     self, AccessExpr, Ident, LambdaFunction, OneOrManyWithParens, Spanned, Value,
@@ -286,6 +287,17 @@ impl QueryBinder<'_, '_, '_> {
                 let value = out_ref_col(field.data_type.clone(), field.column.clone());
                 return Ok((value, field.data_type.clone(), members));
             }
+        }
+        if let [table] = path
+            && select.scope.has_table(&table.value)
+        {
+            // A table's name by itself is its row, as a struct.
+            let fields = select.scope.fields_of(&table.value);
+            let members =
+                fields.flat_map(|field| [lit(&field.name), reference_to(select, field).0]);
+            let row = named_struct(members.collect());
+            let data_type = select.rows.type_of(&row)?;
+            return Ok((row, data_type, &[]));
         }
         Err(unknown_field(select, path, is_table).into())
     }

@@ -6,16 +6,16 @@ use datafusion::functions::expr_fn::{
     character_length, coalesce, regexp_replace, split_part, trim,
 };
 use datafusion::functions_aggregate::expr_fn::max;
-use datafusion::logical_expr::lit;
+use datafusion::logical_expr::{Expr, lit};
 use flumen_exec::Operation;
 use flumen_exec::types::{MAX_DIGITS, digits};
 use flumen_graph::FieldType;
 
 use crate::bind::binder::Binder;
 use crate::bind::primitives::{
-    add_fields, aggregate, each, evaluate_first_field, materialize, project,
+    add_fields, aggregate, each_in_turn, evaluate_first_field, materialize, project,
 };
-use crate::bind::relation::{NamedExprs, Relation};
+use crate::bind::relation::Relation;
 use crate::evaluator::SpoolLifetime;
 use crate::restart::AttemptResult;
 
@@ -24,31 +24,39 @@ pub(super) fn cast(
     mut rows: Relation,
     types: &[(String, FieldType)],
 ) -> AttemptResult<Relation> {
-    // The results become fields together, since a projection for each would take time by the square
-    // of their number.
-    let mut pending = NamedExprs::new();
+    // The fields are cast together, since planning a node for each would take far longer.
+    let mut pending = Vec::new();
     for (name, to) in types {
-        // A plain `decimal` may keep the rows, and only their fields outlast that.
+        // A plain `decimal` reads the rows as they are by then.
         let field = rows.field(name)?.name();
-        if *to == FieldType::Decimal || pending.iter().any(|(cast, _)| cast == field) {
-            rows = add_fields(binder, rows, std::mem::take(&mut pending))?;
+        if *to == FieldType::Decimal || pending.iter().any(|(cast, _, _)| cast == field) {
+            rows = cast_fields(binder, rows, std::mem::take(&mut pending))?;
         }
-        let (extended, result) = cast_field(binder, rows, name, *to)?;
-        rows = extended;
-        pending.extend(result);
+        let to = target_type(binder, &mut rows, name, *to)?;
+        let field = rows.field(name)?;
+        pending.push((field.name().to_owned(), field.expr(), Operation::Cast(to)));
     }
-    add_fields(binder, rows, pending)
+    cast_fields(binder, rows, pending)
 }
 
-/// Adds a hidden column for a field as another type, and returns it under the field's name.
-fn cast_field(
+fn cast_fields(
     binder: &mut Binder,
-    mut rows: Relation,
+    rows: Relation,
+    casts: Vec<(String, Expr, Operation)>,
+) -> AttemptResult<Relation> {
+    let (rows, results) = each_in_turn(binder, rows, casts, &[])?;
+    add_fields(binder, rows, results)
+}
+
+/// The type that a field is cast to.
+fn target_type(
+    binder: &mut Binder,
+    rows: &mut Relation,
     name: &str,
     to: FieldType,
-) -> AttemptResult<(Relation, NamedExprs)> {
+) -> AttemptResult<DataType> {
     let from = rows.type_of(&rows.field(name)?.expr())?;
-    let to = match (to.data_type(), digits(&from)) {
+    Ok(match (to.data_type(), digits(&from)) {
         // A timestamp keeps its unit and its zone.
         (Some(DataType::Timestamp(..)), _) if matches!(from, DataType::Timestamp(..)) => from,
         (Some(to), _) => to,
@@ -56,14 +64,11 @@ fn cast_field(
         (None, Some((_, scale))) => DataType::Decimal128(MAX_DIGITS, scale),
         (None, None) => {
             // The rows are read once for the scale and again for the cast, so they are kept.
-            rows = materialize(binder, rows, SpoolLifetime::Attempt)?;
-            let scale = binder.without_recording(|binder| largest_scale(binder, &rows, name))?;
+            *rows = materialize(binder, rows.clone(), SpoolLifetime::Attempt)?;
+            let scale = binder.without_recording(|binder| largest_scale(binder, rows, name))?;
             DataType::Decimal128(MAX_DIGITS, scale)
         }
-    };
-    let field = rows.field(name)?;
-    let arguments = vec![(field.name().into(), field.expr())];
-    each(binder, rows, Operation::Cast(to), arguments)
+    })
 }
 
 /// Has the evaluator find the most digits that any value of a field has after its point.

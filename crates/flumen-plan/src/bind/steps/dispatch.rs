@@ -11,7 +11,7 @@ use flumen_graph::{Error, How, Step};
 
 use super::python::python;
 use super::{
-    buffer, cast, command, fields, group, join, memory, merge, operations, persist, read,
+    buffer, cast, command, derive, fields, group, join, memory, merge, operations, persist, read,
     references, rows,
 };
 use crate::bind::binder::Binder;
@@ -58,7 +58,7 @@ pub(crate) fn lower_step(
         Step::Command(program) => command::command(binder, only(inputs)?, program),
         Step::Python(function) => python(binder, inputs.pop(), function),
 
-        Step::Derive(values) => fields::derive(binder, only(inputs)?, values),
+        Step::Derive(values) => derive::derive(binder, only(inputs)?, values),
         Step::Select(names) => fields::select(binder, only(inputs)?, names),
         Step::Drop(names) => fields::drop(binder, only(inputs)?, names),
         Step::Rename(renames) => fields::rename(binder, only(inputs)?, renames),

@@ -3,6 +3,7 @@
 mod buffer;
 mod cast;
 mod command;
+mod derive;
 mod dispatch;
 mod fields;
 mod group;
