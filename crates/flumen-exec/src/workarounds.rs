@@ -170,9 +170,11 @@ pub fn short_name(plan: &dyn ExecutionPlan) -> String {
     name.trim().trim_end_matches("Exec").to_lowercase()
 }
 
-/// Whether an expression is displayed starting with a hidden column, as the column itself is.
+/// Whether an expression is displayed starting with a hidden column that has no label, as the
+/// column itself is.
 pub fn displays_as_hidden(expr: &dyn PhysicalExpr) -> bool {
-    is_hidden(&expr.to_string())
+    let text = expr.to_string();
+    is_hidden(&text) && plain_names(&text).starts_with('#')
 }
 
 /// Removes the index that DataFusion displays after each column: `price@2 > 0` becomes `price > 0`.

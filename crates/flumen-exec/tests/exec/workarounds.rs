@@ -155,6 +155,7 @@ fn a_hidden_column_is_displayed_by_its_name() {
     let unlabelled = Column::new(&names.fresh(), 3);
     let labelled = Column::new(&names.labelled("total"), 4);
     assert!(displays_as_hidden(&unlabelled));
+    assert!(!displays_as_hidden(&labelled));
     assert!(!displays_as_hidden(&Column::new("price", 0)));
     let displayed = without_column_indices(&format!("{unlabelled} < {labelled}"));
     assert_eq!(plain_names(&displayed), "#1 < total");

@@ -9,6 +9,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, JoinType, Result};
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, Join, LogicalPlan, Union, when};
 use flumen_exec::{Scalar, SortDirection};
@@ -53,6 +54,12 @@ impl<'o> Domain<'o> {
         subquery: &LogicalPlan,
     ) -> AttemptResult<Self> {
         *rows = query.shares.share(query.binder.context, rows.clone())?;
+        // Rows that are tied to a query further out cannot be shared, and are computed twice.
+        if rows.exists(|node| Ok(node.expressions().iter().any(Expr::is_volatile)))? {
+            let message = "this subquery cannot refer to rows that `random()` or the like has made";
+            let hint = "compute those values in a `WITH` query at the top";
+            return Err(Error::mistake(message).with_hint(hint).into());
+        }
         let values = outer.columns_in(subquery);
         let mut keys = exprs_of_columns(&values);
         keys.push(packed(&values).alias(query.binder.hidden_names.fresh()));
