@@ -79,6 +79,12 @@ fn spell_out_words(tokens: &[TokenWithSpan]) -> TokenResult<Vec<TokenWithSpan>> 
                 "IS NULL"
             }
             _ if follows_value && is_word(token, "notnull") => "IS NOT NULL",
+            _ if is_keyword(token, &[Keyword::FROM])
+                && has_clauses_but_no_select(&tokens[position + 1..])
+                && is_before_query(&spelled) =>
+            {
+                "SELECT * FROM"
+            }
             Token::LParen
                 if matches!(&spelled[..], [.., call, filter]
                     if call.token == Token::RParen && is_keyword(filter, &[Keyword::FILTER]))
@@ -94,6 +100,45 @@ fn spell_out_words(tokens: &[TokenWithSpan]) -> TokenResult<Vec<TokenWithSpan>> 
         spelled.extend(words(replacement, token.span));
     }
     Ok(spelled)
+}
+
+/// The parser ends a query that starts with `FROM` after its tables, unless `SELECT` follows them.
+fn has_clauses_but_no_select(after_from: &[TokenWithSpan]) -> bool {
+    use Keyword::{EXCEPT, GROUP, HAVING, INTERSECT, QUALIFY, SELECT, UNION, WHERE, WINDOW};
+    let is_clause =
+        |token: &TokenWithSpan| is_keyword(token, &[WHERE, GROUP, HAVING, WINDOW, QUALIFY]);
+    let next = find_outside_brackets(after_from, |token| {
+        is_clause(token)
+            || is_keyword(token, &[SELECT, UNION, EXCEPT, INTERSECT])
+            || [Token::RParen, Token::VerticalBarRightAngleBracket].contains(&token.token)
+    });
+    after_from.get(next).is_some_and(is_clause)
+}
+
+/// Whether a query starts after these tokens.
+fn is_before_query(tokens: &[TokenWithSpan]) -> bool {
+    use Keyword::{ALL, BY, DISTINCT, EXCEPT, INTERSECT, NAME, SELECT, UNION};
+    let Some(last) = tokens.last() else {
+        return true;
+    };
+    let mut earlier = tokens.iter().rev();
+    if last.token != Token::RParen {
+        let opener = earlier.find(|token| !is_keyword(token, &[ALL, DISTINCT, BY, NAME]));
+        return last.token == Token::LParen
+            || opener.is_some_and(|word| is_keyword(word, &[UNION, EXCEPT, INTERSECT]));
+    }
+    // The bracket ends either a `WITH` clause or an item.
+    let mut depth = 0;
+    for token in earlier {
+        match token.token {
+            Token::RParen => depth += 1,
+            Token::LParen if depth == 0 => break,
+            Token::LParen => depth -= 1,
+            _ if depth == 0 && is_keyword(token, &[SELECT]) => return false,
+            _ => {}
+        }
+    }
+    true
 }
 
 /// The tokenizer cuts `1_000.5` into `1`, `_000` and `.5`. Returns whether `part` has been added to

@@ -184,9 +184,16 @@ impl<'a> ParamScope<'a> {
     /// Rejects a parameter inside a string literal, where it would not be replaced. The exception
     /// is a path that a query reads as one of its `tables`.
     fn check_literals(&self, text: &SqlText, tables: &[String]) -> Result<()> {
+        // A call such as `read_csv('a.csv')` has its own text as its name.
+        let is_path = |literal: &str| {
+            let quoted = format!("'{literal}'");
+            tables
+                .iter()
+                .any(|table| table == literal || table.contains(&quoted))
+        };
         let quoted_param = text
             .literals()
-            .filter(|literal| tables.iter().all(|table| table != literal))
+            .filter(|literal| !is_path(literal))
             .flat_map(references)
             .find(|name| self.names().any(|known| known == *name));
         let Some(name) = quoted_param else {

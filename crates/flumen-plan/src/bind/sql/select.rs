@@ -1,6 +1,6 @@
 //! The clauses of a `SELECT` after its `FROM`, in the order in which they take effect.
 
-use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Expr, SortExpr};
 use datafusion::sql::sqlparser::ast::{
     self, Distinct, GroupByExpr, OrderByKind, OrderByOptions, Select, SelectItem, Spanned,
@@ -143,7 +143,14 @@ impl QueryBinder<'_, '_, '_> {
         condition: &ast::Expr,
     ) -> AttemptResult<()> {
         let is_alias = |name: &str| select.item_named(name).is_some() && !select.scope.has(name);
-        let (later, plain): (Vec<_>, Vec<_>) = conjuncts(condition)
+        // The parts of a key such as `a AND b` have not outlasted the grouping.
+        let mut keys = select.computed.iter();
+        let parts = if keys.any(|(key, _)| split_conjunction(key).len() > 1) {
+            vec![condition]
+        } else {
+            conjuncts(condition)
+        };
+        let (later, plain): (Vec<_>, Vec<_>) = parts
             .into_iter()
             .partition(|part| has_subquery(*part) || mentions(*part, is_alias));
         let plain = plain.into_iter();
