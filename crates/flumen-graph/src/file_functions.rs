@@ -163,11 +163,7 @@ fn set_option(
         "types" | "dtypes" | "column_types" => options.types.extend(types_of(value)?),
         "columns" => {
             let types = types_of(value)?;
-            if !options
-                .format
-                .as_deref()
-                .is_some_and(|format| format == "csv")
-            {
+            if options.format.as_deref() != Some("csv") {
                 return Err(unknown_option(name));
             }
             options.fields = Some(types.iter().map(|(name, _)| name.clone()).collect());
