@@ -133,7 +133,7 @@ impl QueryGenerator {
         }
         if self.chance(0.05) {
             let call = self.window_call(&scope, false);
-            let test = self.value(&[call.clone()], SqlType::Bool, 1);
+            let test = self.value(std::slice::from_ref(&call), SqlType::Bool, 1);
             clauses += &format!(" QUALIFY {test} OR {} IS NULL", call.sql);
         }
         let distinct = if self.chance(0.12) { "DISTINCT " } else { "" };
