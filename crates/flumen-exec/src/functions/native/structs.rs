@@ -94,7 +94,8 @@ fn member_values(structs: &ArrayRef, position: usize) -> Result<ArrayRef> {
 
 fn merge(call: &NativeCall<'_>) -> Result<ArrayRef> {
     let members = Fields::from(members_of(call.result_type()).to_vec());
-    let mut columns: Vec<ArrayRef> = vec![Arc::new(NullArray::new(0)); members.len()];
+    let unset: ArrayRef = Arc::new(NullArray::new(0));
+    let mut columns = vec![unset; members.len()];
     for argument in 0..call.arguments.len() {
         let structs = call.column(argument)?;
         for (position, member) in members_of(structs.data_type()).iter().enumerate() {

@@ -130,7 +130,8 @@ impl TimeFormat {
         }
         let mut parts = Parsed::new();
         parse(&mut parts, text, self.items.iter()).ok()?;
-        if !self.has_nanoseconds && parts.nanosecond().unwrap_or_default() % 1000 != 0 {
+        let nanoseconds = parts.nanosecond().unwrap_or_default();
+        if !self.has_nanoseconds && !nanoseconds.is_multiple_of(1000) {
             return None;
         }
         if parts.timestamp().is_none() {
