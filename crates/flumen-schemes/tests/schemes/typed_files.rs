@@ -265,7 +265,7 @@ fn times_and_durations_in_other_units_have_one_type() {
                 Arc::new(DurationSecondArray::from(vec![9])),
                 Arc::new(DurationMillisecondArray::from(vec![500])),
             ],
-            "duration(ms)",
+            "interval",
         ),
     ];
     for (arrays, name) in pairs {
