@@ -5,12 +5,16 @@ tests of pipeline files, which otherwise use the package's.
 """
 
 import os
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
 import flumen as fl
 import pytest
 from support import CLUSTER, Folder
+
+# A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would then wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
