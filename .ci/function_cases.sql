@@ -1,6 +1,6 @@
 -- The cases of compare_functions.py. They keep clear of what Flumen does otherwise on purpose: it counts characters where
 -- DuckDB's distances count bytes, tells apart the two hours that a change of the clocks repeats, gives null for a null
--- list, and patches JSON as RFC 7396 says.
+-- list, and patches JSON as RFC 7396 says. `list_contains([], NULL)` is null, as in DuckDB 2.0.0; 2.0.1 gives false.
 --
 -- Blocks are set apart by an empty line:
 --   TABLE name, and a query of DuckDB's for its rows, which get a number `id`
@@ -120,7 +120,7 @@ FROM (VALUES ([3, 1, NULL, 3, -2]::bigint[], ['b', NULL, 'é', 'a']), ([], []), 
 
 SELECT $ FROM 'lists.parquet' ORDER BY id
 len(l) ; array_length(l) ; l[n] ; l[n:] ; l[:n] ; l[2:-2] ; l[1:5:2] ; l[-1:1:-1] ; list_slice(w, n, 3) ; list_first(l) ; list_last(w) ; list_any_value(l)
-list_contains(l, n) ; contains(l, 3) ; 3 IN l ; 3 NOT IN l ; n = ANY(coalesce(l, [2])) ; 3 <> ALL(coalesce(l, [])) ; list_contains([1.5, n], 2) ; list_append(l, 0.5) ; list_position(l, 3) ; list_has_any(l, m) ; list_has_all(l, m) ; l && m ; l @> m ; m <@ l
+list_contains(l, coalesce(n, 1)) ; list_contains(list_append(l, 7), n) ; contains(l, 3) ; 3 IN l ; 3 NOT IN l ; n = ANY(coalesce(l, [2])) ; 3 <> ALL(coalesce(l, [])) ; list_contains([1.5, n], 2) ; list_append(l, 0.5) ; list_position(l, 3) ; list_has_any(l, m) ; list_has_all(l, m) ; l && m ; l @> m ; m <@ l
 list_sort(l) ; list_sort(w, 'DESC') ; list_sort(l, 'ASC', 'NULLS FIRST') ; list_reverse_sort(l) ; list_reverse(l) ; list_grade_up(l) ; list_sort(list_distinct(l)) ; list_unique(w)
 list_sort(list_intersect(l, coalesce(m, []))) ; list_concat(l, m, [0]) ; [n] || [1] ; concat(l, [n]) ; list_append(l, n) ; list_prepend(n, l) ; flatten([l, m]) ; list_select(w, [2, 1, 9])
 list_where(l, [true, false, true]) ; list_resize(l, 2) ; array_pop_back(l) ; array_pop_front(l) ; array_to_string(list_append(l, 1), '-') ; list_string_agg(w) ; range(n) ; generate_series(n, 3)
