@@ -66,7 +66,12 @@ fn answers_do_not_depend_on_the_optimiser_the_parallelism_or_the_backend() {
         tally.faults
     );
     assert_eq!(tally.faults, 0);
-    assert!(refused <= 2 + queries / 100, "too many were refused");
+    // A cluster's documented limit says nothing about how much SQL is understood.
+    let at_cluster_limit = tally.refusals.get(CLUSTER_LIMIT).map_or(0, Vec::len);
+    assert!(
+        refused - at_cluster_limit <= 2 + queries / 100,
+        "too many were refused"
+    );
 }
 
 fn seeds() -> Range<u64> {
