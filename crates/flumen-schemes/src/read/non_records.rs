@@ -100,7 +100,8 @@ impl NonRecordFilter {
 
     fn drop_headers(&mut self, grid: &mut Grid) {
         let layout = &self.file.layout;
-        // Comparing the first two bytes rules out nearly every record at little cost.
+        // Comparing the first two bytes and the last rules out nearly every record at little cost.
+        // The first two are not enough: values often start with their field's name.
         let occurs = |header: &String| {
             let mut text = significant_bytes(header.as_bytes());
             let (Some(first), Some(second)) = (text.next(), text.next()) else {
@@ -116,10 +117,15 @@ impl NonRecordFilter {
                 [0xef, 0xbb],
             ];
             let openings = openings.map(folded);
+            let last = text.last().unwrap_or(second);
+            let may_close =
+                |byte: &u8| byte.to_ascii_lowercase() == last || matches!(byte, b'"' | b' ');
             grid.records.iter().any(|record| {
-                let opening = grid.bytes[record.start as usize..].first_chunk();
-                opening.is_some_and(|opening| openings.contains(&folded(*opening)))
-                    && layout.repeats_header(record.text(&grid.bytes))
+                let text = record.text(&grid.bytes);
+                let opening = text.first_chunk();
+                text.last().is_some_and(may_close)
+                    && opening.is_some_and(|opening| openings.contains(&folded(*opening)))
+                    && layout.repeats_header(text)
             })
         };
         if layout.header.iter().any(occurs) {
