@@ -12,7 +12,7 @@
 //! - `operations`: the built-in steps that an [`EachExec`] applies, named by [`Operation`].
 //! - `functions`: SQL functions that never wrap, and users' code as SQL functions, named by
 //!   [`FunctionKey`].
-//! - [`fast_path`]: faster groups and sorts, which stand in for DataFusion's.
+//! - [`fast_path`]: faster groups, joins, sorts and windows, which stand in for DataFusion's.
 //! - `context`: the [`JobContext`], which is all that operators need besides their plan.
 //! - `backend`, `interrupt`, `aborted_tasks`: running a job on a [`Backend`], and stopping it.
 //! - `codec`: plans to bytes and back, for a cluster, by the [`Codec`].
@@ -32,6 +32,7 @@
 
 mod aborted_tasks;
 mod backend;
+mod cardinality;
 mod codec;
 mod context;
 mod counters;

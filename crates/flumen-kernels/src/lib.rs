@@ -8,8 +8,9 @@
 //! | Print numbers and dates into lines | [`LineBuilder`], [`push_decimal`], [`push_date`] |
 //! | Build arrays of many short strings | [`gather_cells`], [`take_texts`], [`concat_texts`] |
 //! | Split and match text | [`tokens()`], [`GreedyMatcher`] |
-//! | Group by a text key | [`TextKeys`] |
-//! | Sort in memory | [`SortedRun`], [`RunMerge`] |
+//! | Group by any keys | [`KeyTable`], [`Clusters`] |
+//! | Sort in memory | [`sorted_rows`], and for many rows [`SortedRun`] and [`RunMerge`] |
+//! | Aggregate over windows | [`frames()`], [`fold_frames`] |
 //! | Dictionary-encode a Parquet column | [`intern_numbers`], [`intern_texts`] |
 //!
 //! A kernel is a fast path. It does what a general library or a plain loop also does, often only
@@ -32,9 +33,11 @@ mod dictionary;
 mod group;
 mod numbers;
 mod pattern;
+mod select;
 mod sort;
 mod swar;
 mod text;
+mod window;
 
 pub use bounds::bounds;
 pub use cell::{TextCell, parse_each};
@@ -43,7 +46,10 @@ pub use csv::separators::Separators;
 pub use dates::parse::{parse_date, parse_dates, parse_timestamp, parse_year_last};
 pub use dates::print::{push_date, push_timestamp};
 pub use dictionary::{Interned, bit_pack, intern_numbers, intern_texts};
+pub use group::clusters::Clusters;
 pub use group::coded_keys::CodedKeys;
+pub use group::key_table::KeyTable;
+pub use group::shared_keys::{NumberedKeys, SharedGroupKeys};
 pub use group::text_keys::{TextKeys, TextSpan};
 pub use numbers::column::parse_numbers;
 pub use numbers::digits::{POWERS_OF_TEN, U64_DIGITS};
@@ -52,9 +58,15 @@ pub use numbers::print::push_decimal;
 pub use pattern::byte_set::ByteSet;
 pub use pattern::matcher::{GreedyMatcher, GreedyMatches};
 pub use pattern::tokens::{Tokens, tokens};
+pub use select::{concat_arrays, inverse, take_batch, take_rows};
+pub use sort::indices::sorted_rows;
 pub use sort::merge::RunMerge;
+pub use sort::presorted::is_presorted;
 pub use sort::run::{RunSortKey, SortedRun};
 pub use swar::{find_in_word, load_word};
 pub use text::arrays::{TextArrayError, gather_cells, gather_views, take_texts};
 pub use text::concat::concat_texts;
 pub use text::lines::{LineBuilder, MAX_VALUE_BYTES, ValueWriter};
+pub use window::fold::fold_frames;
+pub use window::frames::{FrameBound, frames};
+pub use window::runs::{adjacent_rows, start_of_last_run};

@@ -157,7 +157,6 @@ pub use layout::{Boundary, Column, Layout, SplitMode};
 pub use member::FileMember;
 pub use profile::Profile;
 pub use read::filter::{FieldBounds, FieldComparison, RowFilter};
-pub use read::group_keys::{NumberedKeys, SharedGroupKeys};
 pub use read::outcome::{BadRow, SplitOutcome, SplitTypeStats};
 pub use read::pruning::{GroupFilter, Statistics};
 pub use read::read_plan::ReadPlan;

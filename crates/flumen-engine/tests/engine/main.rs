@@ -1,6 +1,5 @@
 //! The engine through its library interface.
 
-mod fast_paths;
 mod interpreter;
 mod joins;
 mod numbered_keys;

@@ -38,11 +38,11 @@ impl Backend for CountingBackend {
 }
 
 /// The first `FEW_KEYS_UNTIL` rows have few keys, and nearly each of the others has its own.
-const FEW_KEYS_UNTIL: usize = 9000;
+const FEW_KEYS_UNTIL: usize = 1500;
 
 fn csv(rows: usize) -> String {
     let line = |id: usize| {
-        let key = match id % 101 {
+        let key = match id % 307 {
             0 => String::new(),
             1 => "\"\"".to_owned(),
             2 => format!("\"a \"\"long\"\" key, é, of many bytes {}\"", id % 7),

@@ -1,10 +1,22 @@
-//! The streams that fast paths yield.
+//! The batches that fast paths hold and yield.
 
-use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::take_record_batch;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use datafusion::common::Result;
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
+use flumen_kernels::take_batch;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
+
+use crate::plan::{ExecutionPlanRef, properties_of};
+
+/// The most bytes that are gathered into one batch; well under what an array of text can hold.
+pub(super) const MAX_BATCH_BYTES: usize = 1 << 30;
 
 /// Batches with DataFusion's errors, since a fast path stands between DataFusion's operators.
 pub(super) type DataFusionBatches = BoxStream<'static, Result<RecordBatch>>;
@@ -19,7 +31,53 @@ pub(super) fn in_batches(rows: RecordBatch, batch_size: usize) -> DataFusionBatc
         }
         let end = count.min(start + batch_size);
         let indices = UInt32Array::from_iter_values(start as u32..end as u32);
-        Ok(take_record_batch(&rows, &indices)?)
+        Ok(take_batch(&rows, &indices)?)
     });
     stream::iter(batches).boxed()
+}
+
+/// A batch that has `rows` rows even if it has no columns.
+pub(super) fn batch_of(
+    schema: SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(
+        schema, columns, &options,
+    )?)
+}
+
+/// A batch on which expressions over `schema` can be evaluated, although the columns that they do
+/// not read may be placeholders of any type.
+pub(super) fn batch_with_placeholders(
+    schema: &Schema,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let field = |(field, column): (&Arc<Field>, &ArrayRef)| {
+        if field.data_type() == column.data_type() {
+            Arc::clone(field)
+        } else {
+            Arc::new(Field::new(field.name(), column.data_type().clone(), true))
+        }
+    };
+    let fields: Fields = schema.fields().iter().zip(&columns).map(field).collect();
+    batch_of(Arc::new(Schema::new(fields)), columns, rows)
+}
+
+/// An empty reservation for an operator that can make do with less when it is refused.
+pub(super) fn reserve(name: &str, pool: &Arc<dyn MemoryPool>) -> MemoryReservation {
+    MemoryConsumer::new(name)
+        .with_can_spill(true)
+        .register(pool)
+}
+
+/// Whether to try to hold all the rows of a plan. Rows that will not fit are better given to
+/// DataFusion's sort from the start, since it then spills in every partition at once.
+pub(super) fn is_likely_to_fit(plan: &ExecutionPlanRef, context: &TaskContext) -> bool {
+    match context.memory_pool().memory_limit() {
+        MemoryLimit::Finite(limit) => properties_of(plan).bytes() < limit / 2,
+        _ => true,
+    }
 }

@@ -12,10 +12,16 @@ pub(super) struct FastPathMetrics {
     pub(super) busy: Time,
     /// How often the reference was executed after all, for lack of memory.
     pub(super) fallbacks: Count,
-    /// The rows whose key a scan looked up for a group.
+    /// How often rows were divided into buckets.
+    pub(super) divisions: Count,
+    /// How often rows were written to disk.
+    pub(super) spills: Count,
+    /// The keys that a scan looked up for a group.
     pub(super) keys_from_scan: Count,
     /// The rows that a partial group passed on ungrouped, having found too many keys.
     pub(super) ungrouped_rows: Count,
+    /// How often a sort found its rows in order already.
+    pub(super) presorted: Count,
 }
 
 impl FastPathMetrics {
@@ -28,8 +34,11 @@ impl FastPathMetrics {
         Self {
             busy: baseline.elapsed_compute().clone(),
             fallbacks: counter("fallbacks"),
+            divisions: counter("divisions"),
+            spills: counter("spills"),
             keys_from_scan: counter("keys_from_scan"),
             ungrouped_rows: counter("ungrouped_rows"),
+            presorted: counter("presorted"),
         }
     }
 }

@@ -1,21 +1,28 @@
-//! Faster ways to execute some of DataFusion's operators.
+//! Faster ways to execute some of DataFusion's operators, which also stay within their memory.
 //!
 //! [`apply`] wraps each node that has a fast path. The wrapped node is the fast path's *reference*:
 //! the wrapper is planned, explained, downcast and encoded as that node, and differs only in how it
-//! executes. The reference is also the fallback when memory runs out, since it can spill, and the
-//! oracle in the tests.
+//! executes. The reference is the oracle in the tests.
 //!
-//! - `group` stands in for a hash aggregate by one text column. If a scan is right below it,
-//!   `keyed_scan` has that scan look the keys up.
+//! - `group` stands in for either step of a hash aggregate.
+//! - `join` stands in for a hash join, and spills if the held side does not fit.
 //! - `sort` stands in for a sort, together with the merge of its partitions.
+//! - `window` stands in for a window. Below a sort, it does without the window's own exchange and
+//!   sort.
+//!
+//! What outgrows the cache or the memory is divided by the hash of its keys into `buckets`, which
+//! are then worked on one at a time.
 
 mod batches;
-mod fallback;
+mod buckets;
 mod group;
-mod keyed_scan;
+mod join;
 mod metrics;
-mod min_max;
 mod node;
+mod replay;
 mod sort;
+mod spill_file;
+mod window;
 
+pub use join::can_broadcast;
 pub use node::{apply, uses_fast_path};

@@ -19,9 +19,11 @@ use datafusion::physical_plan::{
 use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::{StreamExt, TryStreamExt};
 
-use super::group::TextGroupBy;
+use super::group::HashAggregate;
+use super::join::SpillingJoin;
 use super::metrics::FastPathMetrics;
 use super::sort::InMemorySort;
+use super::window::SortedWindow;
 use crate::plan::ExecutionPlanRef;
 
 /// The same plan, in which each node that has a fast path takes it. Branches are left as they are.
@@ -45,31 +47,38 @@ pub fn uses_fast_path(plan: &ExecutionPlanRef) -> bool {
     plan.downcast_delegate().is_some() || plan.children().into_iter().any(uses_fast_path)
 }
 
-#[derive(Debug)]
 struct FastPathExec {
     reference: ExecutionPlanRef,
     variant: FastPathVariant,
     metrics: ExecutionPlanMetricsSet,
 }
 
-#[derive(Debug)]
 enum FastPathVariant {
-    Group(TextGroupBy),
+    Group(HashAggregate),
+    Join(SpillingJoin),
     Sort(InMemorySort),
+    Window(SortedWindow),
 }
 
 impl FastPathExec {
     /// Returns `None` for a node that has no fast path.
     fn wrap(reference: &ExecutionPlanRef) -> Option<ExecutionPlanRef> {
-        let variant = match TextGroupBy::recognise(reference) {
-            Some(group) => FastPathVariant::Group(group),
-            None => FastPathVariant::Sort(InMemorySort::recognise(reference)?),
-        };
+        let variant = HashAggregate::recognise(reference)
+            .map(FastPathVariant::Group)
+            .or_else(|| SpillingJoin::recognise(reference).map(FastPathVariant::Join))
+            .or_else(|| InMemorySort::recognise(reference).map(FastPathVariant::Sort))
+            .or_else(|| SortedWindow::recognise(reference).map(FastPathVariant::Window))?;
         Some(Arc::new(Self {
             reference: Arc::clone(reference),
             variant,
             metrics: ExecutionPlanMetricsSet::new(),
         }))
+    }
+}
+
+impl fmt::Debug for FastPathExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.reference, f)
     }
 }
 
@@ -139,8 +148,10 @@ impl ExecutionPlan for FastPathExec {
         let metrics = FastPathMetrics::new(&self.metrics, &baseline, partition);
         let batches = match &self.variant {
             FastPathVariant::Group(group) => group.execute(partition, context, metrics)?,
+            FastPathVariant::Join(join) => join.execute(partition, context, metrics)?,
+            FastPathVariant::Window(window) => window.execute(partition, context, metrics)?,
             FastPathVariant::Sort(sort) if sort.is_likely_to_fit(&context) => {
-                sort.execute(partition, context, metrics)?
+                sort.execute(partition, context, metrics)
             }
             FastPathVariant::Sort(_) => {
                 metrics.fallbacks.add(1);

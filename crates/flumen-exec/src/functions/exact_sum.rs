@@ -1,15 +1,18 @@
 //! Sums and averages of ints and decimals, in 128 bits.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, RecordBatch,
 };
-use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Int64Type, Schema};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Field, Int64Type, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Accumulator;
 use flumen_base::Result;
 use flumen_graph::{Aggregator, Partials};
+use flumen_kernels::fold_frames;
 
 use super::overflow::{fits_decimal, overflow};
 use crate::error::to_datafusion;
@@ -19,8 +22,8 @@ use crate::types::{MAX_DIGITS, digits};
 const TOTAL_TYPE: DataType = DataType::Decimal128(MAX_DIGITS, 0);
 
 /// The aggregator, which keeps a total and a count for each group, for a sum and an average alike.
-pub(super) struct ExactSum {
-    pub(super) is_average: bool,
+pub(crate) struct ExactSum {
+    pub(crate) is_average: bool,
 }
 
 impl ExactSum {
@@ -32,6 +35,37 @@ impl ExactSum {
             groups: Vec::new(),
         })
     }
+
+    /// The result for each of the frames of a window.
+    pub(crate) fn over_frames(&self, values: &ArrayRef, frames: &[Range<u32>]) -> Result<ArrayRef> {
+        let sums = match values.data_type() {
+            DataType::Int64 => frame_sums::<Int64Type>(values, frames)?,
+            _ => frame_sums::<Decimal128Type>(values, frames)?,
+        };
+        let field = Field::new("value", values.data_type().clone(), true);
+        self.sums(&Schema::new(vec![field]))?.values(&sums)
+    }
+}
+
+fn frame_sums<T: ArrowPrimitiveType<Native: Into<i128>>>(
+    values: &ArrayRef,
+    frames: &[Range<u32>],
+) -> Result<Vec<GroupSum>> {
+    let values = values.as_primitive::<T>();
+    let of_row = |row| match values.is_valid(row) {
+        true => GroupSum {
+            total: values.value(row).into(),
+            count: 1,
+        },
+        false => GroupSum::default(),
+    };
+    let mut overflowed = false;
+    let add = |sum: GroupSum, addition| sum.plus(addition, &mut overflowed);
+    let sums = fold_frames(frames, GroupSum::default(), of_row, add);
+    if overflowed {
+        return Err(overflow(&TOTAL_TYPE));
+    }
+    Ok(sums)
 }
 
 impl Aggregator for ExactSum {
@@ -69,18 +103,25 @@ struct GroupSum {
     count: i64,
 }
 
+impl GroupSum {
+    /// Overflow is only noted, to be checked once at the end. That keeps a branch out of loops.
+    #[inline(always)]
+    fn plus(self, addition: Self, overflowed: &mut bool) -> Self {
+        let (total, wrapped) = { self.total }.overflowing_add(addition.total);
+        *overflowed |= wrapped;
+        Self {
+            total,
+            count: self.count + addition.count,
+        }
+    }
+}
+
 impl GroupSums {
-    /// Overflow is checked once at the end, which keeps a branch out of the loop.
     fn add(&mut self, additions: impl Iterator<Item = (usize, GroupSum)>) -> Result<()> {
         let mut overflowed = false;
+        let groups = &mut self.groups[..];
         for (group, addition) in additions {
-            let sum = &mut self.groups[group];
-            let (total, wrapped) = sum.total.overflowing_add(addition.total);
-            *sum = GroupSum {
-                total,
-                count: sum.count + addition.count,
-            };
-            overflowed |= wrapped;
+            groups[group] = groups[group].plus(addition, &mut overflowed);
         }
         if overflowed {
             Err(overflow(&TOTAL_TYPE))
@@ -136,31 +177,25 @@ impl GroupSums {
 
     /// The result of each group, which is null if the group had no value.
     fn values(&self, sums: &[GroupSum]) -> Result<ArrayRef> {
-        let totals = sums.iter().map(|sum| (sum.count > 0).then_some(sum.total));
-        let too_large = || overflow(&self.result);
+        let has_values = BooleanBuffer::collect_bool(sums.len(), |group| sums[group].count > 0);
+        let nulls = Some(NullBuffer::new(has_values)).filter(|nulls| nulls.null_count() > 0);
+        let totals = sums.iter().map(|sum| sum.total);
         Ok(match self.result {
             DataType::Float64 => {
-                let average = |sum: &GroupSum| {
-                    (sum.count > 0).then(|| sum.total as f64 / (sum.count as f64 * self.unit))
-                };
-                Arc::new(sums.iter().map(average).collect::<Float64Array>())
+                let average = |sum: &GroupSum| sum.total as f64 / (sum.count as f64 * self.unit);
+                Arc::new(Float64Array::new(sums.iter().map(average).collect(), nulls))
             }
-            DataType::Int64 => {
-                let narrow = totals.map(|total| total.map(i64::try_from).transpose());
-                Arc::new(
-                    narrow
-                        .collect::<Result<Int64Array, _>>()
-                        .map_err(|_| too_large())?,
-                )
+            DataType::Int64 if totals.clone().all(|total| i64::try_from(total).is_ok()) => {
+                Arc::new(Int64Array::new(
+                    totals.map(|total| total as i64).collect(),
+                    nulls,
+                ))
             }
-            _ if !totals.clone().flatten().all(|total| fits_decimal(&total)) => {
-                return Err(too_large());
+            DataType::Decimal128(..) if totals.clone().all(|total| fits_decimal(&total)) => {
+                let totals = Decimal128Array::new(totals.collect(), nulls);
+                Arc::new(totals.with_data_type(self.result.clone()))
             }
-            _ => Arc::new(
-                totals
-                    .collect::<Decimal128Array>()
-                    .with_data_type(self.result.clone()),
-            ),
+            _ => return Err(overflow(&self.result)),
         })
     }
 }

@@ -26,6 +26,7 @@ mod user;
 pub use arg_extreme::ArgExtreme;
 pub use arithmetic::{Arithmetic, ArithmeticOp};
 pub use clock::parse_zone;
+pub(crate) use exact_sum::ExactSum;
 pub use key::FunctionKey;
 pub use lambdas::LambdaFunction;
 pub use native::NativeFunction;

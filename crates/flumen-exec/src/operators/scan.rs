@@ -7,7 +7,8 @@ use arrow::datatypes::SchemaRef;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use flumen_base::Result;
-use flumen_schemes::{Request, RowFilter, SharedGroupKeys};
+use flumen_kernels::SharedGroupKeys;
+use flumen_schemes::{Request, RowFilter};
 use flumen_tables::{BadRowPolicy, ReportDir, SourceSplit, SplitReader, open_split, record_batch};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, future, stream};
@@ -101,7 +102,7 @@ impl PhysicalOperator for ScanExec {
 
     fn execute(self: Arc<Self>, task: OperatorTask) -> Result<BatchStream> {
         let schema = Arc::clone(&task.schema);
-        let batches = self.scan(task, None).map(move |scanned| {
+        let batches = self.scan(task, Vec::new()).map(move |scanned| {
             let ScannedColumns { columns, rows } = scanned?;
             record_batch(&schema, columns, rows)
         });
@@ -140,7 +141,7 @@ impl ScanExec {
     pub(crate) fn scan(
         self: Arc<Self>,
         task: OperatorTask,
-        lookup: Option<KeyLookup>,
+        lookups: Vec<KeyLookup>,
     ) -> BoxStream<'static, Result<ScannedColumns>> {
         let splits = match &task.job().segment {
             Some(segment) => future::ok(segment.splits.clone()).left_future(),
@@ -148,7 +149,7 @@ impl ScanExec {
         };
         let batches = splits.and_then(async move |splits: Vec<SourceSplit>| {
             let mut scanner = SplitScanner {
-                request: self.request(&task, lookup)?,
+                request: self.request(&task, lookups)?,
                 report: Some(ReportBuilder::new(&self.reports, self.bad_row_policy)),
                 scan: self,
                 task,
@@ -163,7 +164,7 @@ impl ScanExec {
     }
 
     /// What to read of each split.
-    fn request(&self, task: &OperatorTask, lookup: Option<KeyLookup>) -> Result<Request> {
+    fn request(&self, task: &OperatorTask, lookups: Vec<KeyLookup>) -> Result<Request> {
         let mut filter = task.exprs.first().map(|condition| -> Arc<dyn RowFilter> {
             Arc::new(ScanFilter::new(
                 self.filter_fields.clone(),
@@ -179,7 +180,7 @@ impl ScanExec {
             fields: self.fields.clone(),
             checked: self.checked.clone(),
             counted: self.counted.clone(),
-            group_key: lookup.map(|lookup| (lookup.field, lookup.group_keys)),
+            group_keys: Vec::from_iter(lookups.into_iter().map(|key| (key.field, key.group_keys))),
             filter,
             offsets: self.positions.contains(&Position::Offset),
             lines: self.positions.contains(&Position::Line),

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::{concat_batches, partition};
+use arrow::compute::concat_batches;
 use datafusion::physical_expr::PhysicalExprRef;
 use flumen_base::Result;
+use flumen_kernels::start_of_last_run;
 use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -92,14 +93,9 @@ impl GroupCutter {
     /// Where the last group of a batch starts, or `None` if no group ends before that.
     fn start_of_last_group(&self, rows: &RecordBatch) -> Result<Option<usize>> {
         let keys = rows.project(&self.keys)?;
-        if let [_, .., last] = &partition(keys.columns())?.ranges()[..] {
-            return Ok(Some(last.start));
-        }
-        let Some(earlier) = self.open_group.first() else {
-            return Ok(None);
-        };
-        let pair = [earlier.project(&self.keys)?.slice(0, 1), keys.slice(0, 1)];
-        let pair = concat_batches(keys.schema_ref(), &pair)?;
-        Ok((partition(pair.columns())?.len() > 1).then_some(0))
+        let earlier = self.open_group.last().map(|rows| rows.project(&self.keys));
+        let earlier = earlier.transpose()?;
+        let earlier = earlier.as_ref().map(RecordBatch::columns);
+        Ok(start_of_last_run(keys.columns(), earlier)?)
     }
 }

@@ -4,5 +4,6 @@ mod codec;
 mod fast_paths;
 mod floats;
 mod operators;
+mod partial_top;
 mod support;
 mod workarounds;

@@ -142,13 +142,7 @@ impl TextKeys {
         self.ends.len() - 1
     }
 
-    /// The total length of the distinct texts. [`into_array`](Self::into_array) needs it to be
-    /// under 2 GiB.
-    pub fn text_bytes(&self) -> usize {
-        self.bytes.len()
-    }
-
-    /// The memory that the table takes.
+    /// The memory that the table takes. [`into_array`](Self::into_array) needs it to be under 2 GiB.
     pub fn bytes(&self) -> usize {
         size_of_val(&self.slots[..]) + self.ends.capacity() * 8 + self.bytes.capacity()
     }

@@ -2,12 +2,12 @@
 
 use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::compute::SortOptions;
-use arrow::datatypes::{ArrowNativeType, DataType};
 use arrow::error::Result;
 use arrow::row::{RowConverter, SortField};
 
-use super::select::take_rows;
-use crate::bounds::bounds;
+use super::prefix::SortPrefixes;
+use super::radix::radix_sort;
+use crate::select::take_rows;
 
 /// How many leading bytes of the encoded keys are searched for bytes that differ.
 const SCANNED_BYTES: usize = 64;
@@ -21,22 +21,26 @@ type KeyColumns<'a> = &'a [(ArrayRef, SortOptions)];
 /// Integers sort much faster than rows do. So each row becomes one `u64`, with a prefix of its keys
 /// above its index. The prefix nearly always decides the order, and only rows that tie on it are
 /// compared in full.
-pub(crate) fn sorted_rows(keys: KeyColumns<'_>) -> Result<UInt32Array> {
+pub fn sorted_rows(keys: KeyColumns<'_>) -> Result<UInt32Array> {
     let rows = keys[0].0.len();
-    let row_bits = usize::BITS - rows.leading_zeros();
-    let mut prefixes = vec![0; rows];
-    let mut free_bits = u64::BITS - row_bits;
+    let row_bits = (usize::BITS - rows.leading_zeros()).max(1);
+    let mut prefixes = SortPrefixes {
+        values: vec![0; rows],
+        free_bits: u64::BITS - row_bits,
+    };
     let is_decided = keys
         .iter()
-        .all(|key| append_key(key, &mut prefixes, &mut free_bits));
+        .all(|(key, options)| prefixes.add_key(key, *options));
+    let used_bits = u64::BITS - prefixes.free_bits;
     // A partial prefix with few bits would leave most rows tied.
-    if !is_decided && u64::BITS - free_bits < 2 * row_bits {
+    if !is_decided && used_bits < 2 * row_bits {
         return Ok(sort_by_row_format(keys)?.into());
     }
+    let mut prefixes = prefixes.values;
     for (prefix, row) in prefixes.iter_mut().zip(0..) {
         *prefix = *prefix << row_bits | row;
     }
-    prefixes.sort_unstable();
+    radix_sort(&mut prefixes, used_bits);
     let mut order: Vec<u32> = prefixes
         .iter()
         .map(|prefix| (prefix & !(u64::MAX << row_bits)) as u32)
@@ -71,59 +75,6 @@ fn sort_ties(
         order[rank] = tied.value(row as usize);
     }
     Ok(())
-}
-
-/// Shifts as many bits of an integer key into each prefix as there are `free_bits`. Returns whether
-/// the whole key fitted, which is never so for a key of another type or one with nulls.
-fn append_key(
-    (key, options): &(ArrayRef, SortOptions),
-    prefixes: &mut [u64],
-    free_bits: &mut u32,
-) -> bool {
-    let append = match key.data_type() {
-        _ if key.null_count() > 0 => return false,
-        DataType::Int32 | DataType::Date32 => append_distances::<i32>,
-        DataType::Int64 | DataType::Timestamp(..) => append_distances::<i64>,
-        DataType::UInt32 => append_distances::<u32>,
-        DataType::UInt64 => append_distances::<u64>,
-        DataType::Decimal128(..) => append_distances::<i128>,
-        _ => return false,
-    };
-    append(key, options.descending, prefixes, free_bits)
-}
-
-/// [`append_key`] for one type. A value is encoded as its distance from the value that sorts first,
-/// which needs only as many bits as the column's range.
-fn append_distances<T: ArrowNativeType + Ord + Into<i128>>(
-    key: &ArrayRef,
-    descending: bool,
-    prefixes: &mut [u64],
-    free_bits: &mut u32,
-) -> bool {
-    let key = key.to_data();
-    let values = &key.buffer::<T>(0)[..key.len()];
-    let Some((min, max)) = bounds(values.iter().copied()) else {
-        return true;
-    };
-    let Ok(span) = u64::try_from(i128::abs_diff(max.into(), min.into())) else {
-        return false;
-    };
-    let bits = u64::BITS - span.leading_zeros();
-    let kept = bits.min(*free_bits);
-    let min = min.into() as u64;
-    if kept > 0 {
-        for (prefix, value) in prefixes.iter_mut().zip(values) {
-            let above_min = ((*value).into() as u64).wrapping_sub(min);
-            let distance = if descending {
-                span - above_min
-            } else {
-                above_min
-            };
-            *prefix = *prefix << kept | distance >> (bits - kept);
-        }
-    }
-    *free_bits -= kept;
-    kept == bits
 }
 
 /// Sorts by Arrow's row format, for keys of any type.

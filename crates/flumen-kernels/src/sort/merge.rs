@@ -9,7 +9,7 @@ use arrow::error::Result;
 use super::indices::sorted_rows;
 use super::packed::PackedColumn;
 use super::run::{RunSortKey, SPANS_PER_RUN, SortedRun, key_columns};
-use super::select::{concat_arrays, take_rows};
+use crate::select::{concat_arrays, take_rows};
 
 /// A partition unpacks up to one span of each run that it then discards. To keep that waste small,
 /// a partition is at least this many times as large as those spans together.

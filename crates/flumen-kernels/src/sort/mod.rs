@@ -13,8 +13,10 @@
 //!
 //! Spans and partitions are sized in bytes, since a few rows may hold nearly all the data.
 
-mod indices;
+pub(crate) mod indices;
 pub(crate) mod merge;
 mod packed;
+mod prefix;
+pub(crate) mod presorted;
+mod radix;
 pub(crate) mod run;
-mod select;

@@ -10,8 +10,8 @@ use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use arrow::error::Result;
 
-use super::select::{concat_arrays, take_rows};
 use crate::bounds::bounds;
+use crate::select::{concat_arrays, take_rows};
 
 const WORD: usize = size_of::<u64>();
 

@@ -9,7 +9,7 @@ use arrow::error::Result;
 
 use super::indices::sorted_rows;
 use super::packed::PackedColumn;
-use super::select::{concat_arrays, take_rows};
+use crate::select::{concat_arrays, take_rows};
 
 /// A run is divided into about this many spans of equal size in bytes.
 pub(super) const SPANS_PER_RUN: usize = 1024;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int32DictionaryArray};
 use arrow::compute::cast;
-use flumen_kernels::{CodedKeys, TextKeys};
+use arrow::row::{RowConverter, SortField};
+use flumen_kernels::{Clusters, CodedKeys, KeyTable, TextKeys};
 use rand::prelude::*;
 
-use crate::random::texts;
+use crate::random::{column, texts};
 
 #[test]
 fn text_keys_get_the_ids_that_a_hash_map_gives() {
@@ -73,4 +74,58 @@ fn dictionary_codes_get_the_ids_of_their_texts() {
         }
     }
     assert_eq!(keys.into_array(), reference.into_array());
+}
+
+/// Each batch has a range of values of its own, so the keys are packed anew many times.
+#[test]
+fn keys_of_any_types_get_the_ids_that_a_hash_map_gives() {
+    for seed in 0..150 {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let kinds = &[seed, seed / 7, seed / 3, seed / 2][..1 + seed as usize % 4];
+        let types = Vec::from_iter(
+            kinds
+                .iter()
+                .map(|&kind| column(random, kind, 1).data_type().clone()),
+        );
+        let converter =
+            RowConverter::new(types.iter().cloned().map(SortField::new).collect()).unwrap();
+        let mut table = KeyTable::new(types).unwrap();
+        let mut ids = Vec::new();
+        for batches in [6, 2] {
+            let mut reference = HashMap::new();
+            for _ in 0..batches {
+                let rows = random.random_range(0..if seed % 10 == 0 { 3000 } else { 60 });
+                let keys = kinds
+                    .iter()
+                    .map(|&kind| column(random, kind, rows + 1).slice(1, rows));
+                let keys = Vec::from_iter(keys);
+                table.number(&keys, rows, &mut ids);
+                for (key, &id) in converter.convert_columns(&keys).unwrap().iter().zip(&ids) {
+                    let next = reference.len();
+                    assert_eq!(
+                        *reference.entry(key.owned()).or_insert(next),
+                        id,
+                        "seed {seed}"
+                    );
+                }
+                assert_eq!(ids.len(), rows);
+            }
+            assert_eq!(table.count(), reference.len());
+            let keys = converter.convert_columns(&table.take().unwrap()).unwrap();
+            let ids = keys.iter().map(|key| reference[&key.owned()]);
+            assert!(ids.eq(0..reference.len()), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn clusters_are_a_stable_sort_by_group() {
+    let random = &mut StdRng::seed_from_u64(0);
+    let groups = Vec::from_iter((0..500).map(|_| random.random_range(0..300_usize)));
+    let clusters = Clusters::new(groups.iter().copied(), 300);
+    assert_eq!(Clusters::ranges(&clusters.starts).count(), 300);
+    for (group, range) in Clusters::ranges(&clusters.starts).enumerate() {
+        let rows = (0..500).filter(|&row| groups[row as usize] == group);
+        assert_eq!(clusters.order[range], Vec::from_iter(rows));
+    }
 }

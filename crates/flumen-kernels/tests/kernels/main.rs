@@ -8,3 +8,4 @@ mod pattern;
 mod random;
 mod sort;
 mod text;
+mod window;

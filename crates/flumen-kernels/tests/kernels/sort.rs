@@ -2,68 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array,
-    RecordBatch, StringArray, UInt64Array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray, UInt64Array};
 use arrow::compute::{
     SortColumn, SortOptions, concat_batches, lexsort_to_indices, take_record_batch,
 };
 use arrow::datatypes::Int64Type;
-use flumen_kernels::{RunMerge, SortedRun};
+use flumen_kernels::{RunMerge, SortedRun, is_presorted, sorted_rows, take_rows};
 use rand::prelude::*;
 
-use crate::random::texts;
-
-/// A random column. Each value of `kind` modulo 7 gives a type that the sort handles differently.
-fn column(random: &mut StdRng, kind: u64, rows: usize) -> ArrayRef {
-    let spread = *[2, 70_000, i64::MAX].choose(random).unwrap();
-    let nulls = *[0.0, 0.0, 0.1].choose(random).unwrap();
-    let numbers: Vec<_> = (0..rows)
-        .map(|_| {
-            (!random.random_bool(nulls))
-                .then(|| random.random_range(-spread..spread) >> (random.random_range(0..2) * 56))
-        })
-        .collect();
-    let numbers = numbers.into_iter();
-    match kind % 7 {
-        0 => Arc::new(numbers.collect::<Int64Array>()),
-        1 => Arc::new(
-            numbers
-                .map(|number| Some(number? as i32))
-                .collect::<Date32Array>(),
-        ),
-        2 => Arc::new(
-            numbers
-                .map(|number| Some(number? as u64))
-                .collect::<UInt64Array>(),
-        ),
-        3 => Arc::new(
-            numbers
-                .map(|number| Some(i128::from(number?) * i128::from(spread)))
-                .collect::<Decimal128Array>(),
-        ),
-        4 => Arc::new(
-            numbers
-                .map(|number| Some(number? as f64 / 3.0))
-                .collect::<Float64Array>(),
-        ),
-        5 => Arc::new(
-            numbers
-                .map(|number| Some(number? > 0))
-                .collect::<BooleanArray>(),
-        ),
-        _ => Arc::new(
-            texts(
-                random,
-                &["a", "\0", "a common beginning"],
-                spread.min(12) as usize,
-                rows,
-            )
-            .slice(0, rows),
-        ),
-    }
-}
+use crate::random::column;
 
 #[test]
 fn merged_runs_are_a_stable_sort() {
@@ -145,4 +92,27 @@ fn a_partition_stays_small_where_a_few_rows_hold_most_bytes() {
             .flat_map(|rows| rows.column(0).as_primitive::<Int64Type>().values().to_vec())
             .eq(0..100_000)
     );
+}
+
+#[test]
+fn rows_are_seen_to_be_in_order_only_if_they_are() {
+    let mut seen = 0;
+    for seed in 0..98 {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let mut keys = [seed, seed / 7].map(|kind| {
+            let options = SortOptions::new(random.random(), false);
+            (column(random, kind, 12), options)
+        });
+        let mut order = sorted_rows(&keys).unwrap().values().to_vec();
+        order.swap(4, 4 + seed as usize % 2);
+        for (key, _) in &mut keys {
+            *key = take_rows(key, &order.clone().into()).unwrap();
+        }
+        let is_sorted = sorted_rows(&keys).unwrap().values().is_sorted();
+        let has_nulls = keys.iter().any(|(key, _)| key.null_count() > 0);
+        let found = is_presorted(&keys).unwrap();
+        assert!(found == is_sorted || has_nulls && !found, "seed {seed}");
+        seen += usize::from(found);
+    }
+    assert!(seen > 10);
 }

@@ -19,6 +19,7 @@ use datafusion::physical_plan::joins::{
     SortMergeJoinExec,
 };
 use datafusion::physical_plan::projection::ProjectionExec;
+use flumen_exec::fast_path::can_broadcast;
 use flumen_exec::{ExecutionPlanRef, UnspoolExec, is_hashed_by, is_operator, properties_of};
 
 /// An outer nested-loop join that spills loses track of its unmatched rows, so it becomes a hash
@@ -167,15 +168,7 @@ pub(super) fn undo_broadcast(
     if *join.partition_mode() != PartitionMode::CollectLeft || join.null_aware {
         return Ok(None);
     }
-    let can_broadcast = matches!(
-        join.join_type(),
-        JoinType::Inner
-            | JoinType::Right
-            | JoinType::RightSemi
-            | JoinType::RightAnti
-            | JoinType::RightMark
-    );
-    if can_broadcast && !is_co_partitioned(join, options)? {
+    if can_broadcast(*join.join_type()) && !is_co_partitioned(join, options)? {
         return Ok(None);
     }
     with_mode(join, PartitionMode::Partitioned).map(Some)

@@ -3,7 +3,6 @@
 pub(crate) mod filter;
 mod footer;
 mod footer_signs;
-pub(crate) mod group_keys;
 mod last_rows;
 mod non_records;
 pub(crate) mod outcome;

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use flumen_base::{Error, Result};
+use flumen_kernels::SharedGroupKeys;
 
-use super::group_keys::SharedGroupKeys;
 use super::read_plan::{FieldSource, ReadPlan};
 use super::request::Request;
 use super::rows::{BlockRows, RowSelection, repeat};
@@ -98,7 +98,7 @@ impl BlockProjection {
 
     /// The schema of one batch. A numbered field has ids in some batches and text in others.
     fn schema_of(&self, columns: &[ArrayRef]) -> SchemaRef {
-        if self.request.group_key.is_none() {
+        if self.request.group_keys.is_empty() {
             return self.schema.clone();
         }
         let fields = self.schema.fields().iter().zip(columns);

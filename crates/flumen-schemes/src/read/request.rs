@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use flumen_kernels::SharedGroupKeys;
+
 use super::filter::RowFilter;
-use super::group_keys::SharedGroupKeys;
 
 /// Which part of a file to read, and which columns to output.
 #[derive(Clone, Default)]
@@ -24,9 +25,9 @@ pub struct Request {
     /// The text fields in which numbers and dates are counted, to tell whether the type is
     /// ambiguous.
     pub counted: Vec<usize>,
-    /// A text field that a batch may hold as `UInt64` ids from this [`SharedGroupKeys`], in place
-    /// of the text. The filter must not use the field.
-    pub group_key: Option<(usize, SharedGroupKeys)>,
+    /// Text fields that a batch may hold as `UInt64` ids from these tables, in place of the texts.
+    /// The filter must not use those fields.
+    pub group_keys: Vec<(usize, SharedGroupKeys)>,
     /// Which rows to output.
     pub filter: Option<Arc<dyn RowFilter>>,
     /// Whether to append a `UInt64` column with each row's position in the file. Positions rise,
@@ -45,9 +46,9 @@ pub struct Request {
 }
 
 impl Request {
-    /// The table of ids for `field`, if it is the numbered one.
+    /// The table of ids for `field`, if it has one.
     pub(super) fn numbering_of(&self, field: usize) -> Option<&SharedGroupKeys> {
-        let (numbered, group_keys) = self.group_key.as_ref()?;
-        (*numbered == field).then_some(group_keys)
+        let mut numbered = self.group_keys.iter();
+        numbered.find_map(|(numbered, table)| (*numbered == field).then_some(table))
     }
 }

@@ -1,18 +1,14 @@
-//! Each fast path gives the rows of its reference, and is really taken.
+//! A group whose keys are looked up by the scan below it.
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use datafusion::datasource::MemTable;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::min_udaf;
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
+use datafusion::physical_plan::PhysicalExpr;
 use flumen_exec::{
     ExecutionPlanRef, Meter, OperatorExec, Properties, SegmentRead, SegmentTask, SegmentedExec,
     assign, fast_path, properties_of, walk,
@@ -20,94 +16,8 @@ use flumen_exec::{
 use flumen_graph::{Flow, Pipe};
 use flumen_tables::{SourceSplit, TaskId};
 
-use crate::support::{AMPLE_MEMORY, PARTITIONS, Sandbox, column, random_batches, session, sorted};
-
-const GROUP_QUERY: &str = "
-    SELECT key, count(*), min(value), min(-id), max(to_date(value)),
-        max(value::decimal(12, 2)) FILTER (WHERE id % 3 = 0), sum(id) FILTER (WHERE value > 2)
-    FROM t GROUP BY key ORDER BY key";
-
-/// The sum of a fast path's counter over the executed nodes of type `T`. Only a fast path registers
-/// these counters, so this panics unless one ran.
-fn counted<T: ExecutionPlan>(plan: &ExecutionPlanRef, counter: &str) -> usize {
-    let counts: Vec<usize> = walk(plan)
-        .filter(|node| node.is::<T>())
-        .filter_map(|node| Some(node.metrics()?.sum_by_name(counter)?.as_usize()))
-        .collect();
-    assert!(!counts.is_empty(), "no fast path ran");
-    counts.iter().sum()
-}
-
-/// Runs a query with its fast paths in `memory` bytes, and compares the rows, in order, with those
-/// of DataFusion alone. Returns the plan that ran with fast paths.
-async fn check_query(query: &str, batches: Vec<RecordBatch>, memory: usize) -> ExecutionPlanRef {
-    let partitions = batches.chunks(batches.len().div_ceil(PARTITIONS));
-    let table = MemTable::try_new(batches[0].schema(), partitions.map(Vec::from).collect());
-    let session = session();
-    session
-        .register_table("t", Arc::new(table.unwrap()))
-        .unwrap();
-    let plan = async || {
-        let frame = session.sql(query).await.unwrap();
-        frame.create_physical_plan().await.unwrap()
-    };
-    let reference = plan().await;
-    let fast = fast_path::apply(plan().await).unwrap();
-    assert!(fast_path::uses_fast_path(&fast));
-    assert!(!fast_path::uses_fast_path(&reference));
-
-    let mut sandbox = Sandbox::new();
-    let expected = sandbox.run(&reference).await;
-    assert!(expected.column(0).null_count() > 0);
-    sandbox.memory = memory;
-    assert!(sandbox.run(&fast).await == expected, "{query}");
-    fast
-}
-
-#[tokio::test]
-async fn a_group_that_fits_in_memory() {
-    for (seed, keys) in [(1, 7), (2, 300), (3, 20_000)] {
-        let plan = check_query(GROUP_QUERY, random_batches(seed, 5000, keys), AMPLE_MEMORY).await;
-        assert_eq!(counted::<AggregateExec>(&plan, "fallbacks"), 0);
-        assert_eq!(counted::<AggregateExec>(&plan, "ungrouped_rows"), 0);
-    }
-}
-
-#[tokio::test]
-async fn a_group_falls_back_when_memory_runs_out() {
-    let plan = check_query(GROUP_QUERY, random_batches(4, 30_000, 20_000), 2 << 20).await;
-    assert!(counted::<AggregateExec>(&plan, "fallbacks") > 0);
-}
-
-#[tokio::test]
-async fn a_partial_group_gives_up_when_each_row_has_its_own_key() {
-    let query = "SELECT key, max(value) FROM t GROUP BY key ORDER BY key";
-    let plan = check_query(query, random_batches(5, 310_000, 9_000_000), AMPLE_MEMORY).await;
-    assert!(counted::<AggregateExec>(&plan, "ungrouped_rows") > 0);
-}
-
-#[tokio::test]
-async fn a_sort_that_fits_in_memory() {
-    let query = "SELECT key, value, id FROM t ORDER BY value DESC, key, id";
-    for (seed, keys) in [(6, 2), (7, 50), (8, 100_000)] {
-        let plan = check_query(query, random_batches(seed, 5000, keys), AMPLE_MEMORY).await;
-        assert_eq!(counted::<SortPreservingMergeExec>(&plan, "fallbacks"), 0);
-    }
-}
-
-#[tokio::test]
-async fn a_sort_of_one_partition() {
-    let query = "SELECT key, value, id FROM t ORDER BY key DESC NULLS LAST, id";
-    let plan = check_query(query, random_batches(9, 1000, 50), AMPLE_MEMORY).await;
-    assert_eq!(counted::<SortExec>(&plan, "fallbacks"), 0);
-}
-
-#[tokio::test]
-async fn a_sort_falls_back_when_memory_runs_out() {
-    let query = "SELECT repeat(key, 9) AS key, id FROM t ORDER BY 1 NULLS FIRST, id";
-    let plan = check_query(query, random_batches(10, 30_000, 500), 6 << 20).await;
-    assert_eq!(counted::<SortPreservingMergeExec>(&plan, "fallbacks"), 1);
-}
+use super::check::counted;
+use crate::support::{Sandbox, column, random_batches, sorted};
 
 /// The partial step of `SELECT key, count(counted), min(value) GROUP BY key`, over a projection
 /// that moves the scan's columns about.

@@ -1,14 +1,17 @@
-//! Replaces a text field by group ids while it is read.
+//! A table of texts in which a reader looks up keys for an aggregation.
 //!
-//! An aggregation by one text key only needs to look its keys up. Doing that in the reader, where
-//! the text still lies in the block or in a Parquet dictionary, saves building a string array.
+//! An aggregation needs only the id of each text key. Finding that in the reader, where the text
+//! still lies in the block or in a Parquet dictionary, saves building a string array.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{ArrayRef, Int32DictionaryArray, StringArray, UInt64Array};
-use flumen_kernels::{CodedKeys, TextCell, TextKeys, TextSpan};
 
-/// A table of group keys that a [`RowReader`](crate::RowReader) and its caller share.
+use super::coded_keys::CodedKeys;
+use super::text_keys::{TextKeys, TextSpan};
+use crate::cell::TextCell;
+
+/// A table of group keys that a reader and its caller share.
 #[derive(Clone, Debug, Default)]
 pub struct SharedGroupKeys(Arc<Mutex<NumberedKeys>>);
 
@@ -37,7 +40,7 @@ impl SharedGroupKeys {
     }
 
     /// The id of each cell's text, or `None` if the caller has given up.
-    pub(super) fn of_cells(&self, bytes: &[u8], cells: &[TextCell]) -> Option<ArrayRef> {
+    pub fn of_cells(&self, bytes: &[u8], cells: &[TextCell]) -> Option<ArrayRef> {
         let span = |cell: &TextCell| {
             TextSpan::new(cell.start() as u32, cell.len() as u32, !cell.is_null())
         };
@@ -48,7 +51,7 @@ impl SharedGroupKeys {
     }
 
     /// The id of each dictionary-encoded text, or `None` if the caller has given up.
-    pub(super) fn of_codes(&self, codes: &Int32DictionaryArray) -> Option<ArrayRef> {
+    pub fn of_codes(&self, codes: &Int32DictionaryArray) -> Option<ArrayRef> {
         self.ids(|keys, ids| keys.codes.number(&mut keys.texts, codes, ids))
     }
 

@@ -6,27 +6,27 @@ use std::hint::select_unpredictable;
 use arrow::datatypes::{
     ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Int64Type,
 };
-use datafusion::common::Result;
 use datafusion::functions_aggregate::min_max::{Max, Min};
 use datafusion::logical_expr::GroupsAccumulator;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
 
-/// The accumulator for a call: a branchless one if there is one, and otherwise the call's own. Both
-/// have the same states, so either can merge what the other has made.
-pub(super) fn accumulator(call: &AggregateFunctionExpr) -> Result<Box<dyn GroupsAccumulator>> {
+/// The accumulator for a call, if that is `min` or `max` of such values.
+pub(super) fn branchless_extreme(
+    call: &AggregateFunctionExpr,
+) -> Option<Box<dyn GroupsAccumulator>> {
     let function = call.fun().inner();
     let is_min = function.is::<Min>();
     if !is_min && !function.is::<Max>() {
-        return call.create_groups_accumulator();
+        return None;
     }
     let result = call.field();
     let data_type = result.data_type();
     match data_type {
-        DataType::Date32 => Ok(branchless::<Date32Type>(data_type, is_min)),
-        DataType::Int64 => Ok(branchless::<Int64Type>(data_type, is_min)),
-        DataType::Decimal128(..) => Ok(branchless::<Decimal128Type>(data_type, is_min)),
-        _ => call.create_groups_accumulator(),
+        DataType::Date32 => Some(branchless::<Date32Type>(data_type, is_min)),
+        DataType::Int64 => Some(branchless::<Int64Type>(data_type, is_min)),
+        DataType::Decimal128(..) => Some(branchless::<Decimal128Type>(data_type, is_min)),
+        _ => None,
     }
 }
 
