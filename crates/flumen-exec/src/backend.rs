@@ -23,6 +23,11 @@ pub trait Backend: Send + Sync {
         context: Arc<TaskContext>,
     ) -> BoxFuture<'_, Result<()>>;
 
+    /// Whether all the tasks of a job run in one process, and so can share a hash table.
+    fn shares_memory(&self) -> bool {
+        false
+    }
+
     /// The plan that would really run, for a backend that puts a job's rows on disk at every
     /// exchange. A backend that runs the job as it is returns `None`.
     fn in_phases(&self, _job: &Arc<dyn ExecutionPlan>) -> Result<Option<Arc<dyn ExecutionPlan>>> {
@@ -35,6 +40,10 @@ pub trait Backend: Send + Sync {
 pub struct Embedded;
 
 impl Backend for Embedded {
+    fn shares_memory(&self) -> bool {
+        true
+    }
+
     fn run(
         &self,
         job: Arc<dyn ExecutionPlan>,

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::counters::{LiveCounts, TaskCounters};
 use crate::interrupt::Interrupt;
+use crate::join_keys::JoinKeys;
 
 /// The context of a job's tasks.
 ///
@@ -40,6 +41,8 @@ pub struct JobContext {
     pub(crate) segment: Option<Arc<SegmentRead>>,
     /// The counts of the running task. Set by the topmost `InstrumentExec` of a stage.
     pub(crate) live_counts: Option<Arc<LiveCounts>>,
+    /// The keys that scans need not read beyond. Set by the fast path of a join.
+    pub(crate) join_keys: Vec<Arc<JoinKeys>>,
 }
 
 /// One split of a large file, or several small files, for a
@@ -76,6 +79,7 @@ impl JobContext {
             feed: None,
             segment: None,
             live_counts: None,
+            join_keys: Vec::new(),
         }
     }
 

@@ -42,6 +42,7 @@ pub mod fast_path;
 mod functions;
 pub mod hidden;
 mod interrupt;
+mod join_keys;
 mod memory;
 mod metrics;
 mod operations;
@@ -86,6 +87,6 @@ pub use plan::{
     SortDirection, assign, column_exprs, column_indices, evaluate, is_hashed_by, is_operator,
     local_paths, operator_of, properties_of, scratch_of, selectivity, walk,
 };
-pub use session::{is_optimizing, session_state};
+pub use session::{SharedMemory, is_optimizing, session_state};
 pub use settings::{MAX_PARALLELISM, Settings};
 pub use widening::is_widening;

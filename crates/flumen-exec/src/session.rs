@@ -24,11 +24,23 @@ pub fn session_state(settings: &Settings) -> Result<SessionState> {
     if !settings.optimize {
         config.set_extension(Arc::new(Unoptimized));
     }
+    if settings.backend.shares_memory() && settings.memory >= AMPLE_MEMORY {
+        config.set_extension(Arc::new(SharedMemory {
+            max_held_bytes: settings.memory / 16,
+        }));
+    }
     Ok(SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()
         .with_physical_optimizer_rules(Vec::new())
         .build())
+}
+
+/// Marks a session whose tasks run in one process with memory to spare. A broadcast then makes one
+/// hash table, and not one for each task.
+pub struct SharedMemory {
+    /// The largest estimate for the side of a join that is held in such a table.
+    pub max_held_bytes: usize,
 }
 
 /// Marks a session whose plans get only the rules that they need to run.

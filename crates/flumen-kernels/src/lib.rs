@@ -10,6 +10,8 @@
 //! | Split and match text | [`tokens()`], [`GreedyMatcher`] |
 //! | Group by any keys | [`KeyTable`], [`Clusters`] |
 //! | Sort in memory | [`sorted_rows`], and for many rows [`SortedRun`] and [`RunMerge`] |
+//! | Hold many rows in little memory | [`PackedColumn`] |
+//! | Tell which keys a join may have | [`IntegerFilter`] |
 //! | Aggregate over windows | [`frames()`], [`fold_frames`] |
 //! | Dictionary-encode a Parquet column | [`intern_numbers`], [`intern_texts`] |
 //!
@@ -31,6 +33,8 @@ mod csv;
 mod dates;
 mod dictionary;
 mod group;
+mod hash;
+mod integer_filter;
 mod numbers;
 mod pattern;
 mod select;
@@ -51,6 +55,7 @@ pub use group::coded_keys::CodedKeys;
 pub use group::key_table::KeyTable;
 pub use group::shared_keys::{NumberedKeys, SharedGroupKeys};
 pub use group::text_keys::{TextKeys, TextSpan};
+pub use integer_filter::IntegerFilter;
 pub use numbers::column::parse_numbers;
 pub use numbers::digits::{POWERS_OF_TEN, U64_DIGITS};
 pub use numbers::pattern::{NumberPattern, Unscaled};
@@ -61,6 +66,7 @@ pub use pattern::tokens::{Tokens, tokens};
 pub use select::{concat_arrays, inverse, take_batch, take_rows};
 pub use sort::indices::sorted_rows;
 pub use sort::merge::RunMerge;
+pub use sort::packed::PackedColumn;
 pub use sort::presorted::is_presorted;
 pub use sort::run::{RunSortKey, SortedRun};
 pub use swar::{find_in_word, load_word};

@@ -1,6 +1,8 @@
 //! The engine through its library interface.
 
+mod counting;
 mod interpreter;
+mod join_keys;
 mod joins;
 mod numbered_keys;
 mod operations;

@@ -2,40 +2,11 @@
 //!
 //! Each test compares that with a group by `key || ''`, which is no field of the scan.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use flumen_exec::Settings;
+use flumen_graph::Pipe;
 
-use datafusion::execution::TaskContext;
-use datafusion::physical_plan::ExecutionPlan;
-use flumen_exec::{Backend, Embedded, Settings, walk};
-use flumen_graph::{Pipe, Result};
-use futures::future::BoxFuture;
-
+use crate::counting::CountingBackend;
 use crate::support::TestEngine;
-
-/// Runs jobs as they are, and then reads their groups' counters.
-#[derive(Default)]
-struct CountingBackend {
-    /// The rows whose keys reached a group as numbers.
-    numbered_rows: AtomicUsize,
-}
-
-impl Backend for CountingBackend {
-    fn run(
-        &self,
-        job: Arc<dyn ExecutionPlan>,
-        context: Arc<TaskContext>,
-    ) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            Embedded.run(Arc::clone(&job), context).await?;
-            let counts =
-                walk(&job).filter_map(|node| node.metrics()?.sum_by_name("keys_from_scan"));
-            let count = counts.map(|count| count.as_usize()).sum();
-            self.numbered_rows.fetch_add(count, Ordering::Relaxed);
-            Ok(())
-        })
-    }
-}
 
 /// The first `FEW_KEYS_UNTIL` rows have few keys, and nearly each of the others has its own.
 const FEW_KEYS_UNTIL: usize = 1500;
@@ -56,7 +27,7 @@ fn csv(rows: usize) -> String {
 
 /// Groups so many rows of a file both ways, and returns for how many the scan numbered the keys.
 fn numbered_rows(file: &str, rows: usize, condition: &str, memory: usize) -> usize {
-    let backend = Arc::new(CountingBackend::default());
+    let backend = CountingBackend::of("keys_from_scan");
     let settings = Settings {
         parallelism: 1,
         memory,
@@ -75,9 +46,9 @@ fn numbered_rows(file: &str, rows: usize, condition: &str, memory: usize) -> usi
     };
 
     let expected = group_by("key || ''");
-    assert_eq!(backend.numbered_rows.load(Ordering::Relaxed), 0);
+    assert_eq!(backend.take(), 0);
     assert!(group_by("key") == expected, "{file} where {condition}");
-    backend.numbered_rows.load(Ordering::Relaxed)
+    backend.take()
 }
 
 #[test]

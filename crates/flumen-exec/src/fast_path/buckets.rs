@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::concat_batches;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{QualityRandomState, create_hashes};
 use datafusion::execution::memory_pool::MemoryReservation;
@@ -16,9 +16,9 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::metrics::Count;
-use flumen_kernels::{Clusters, take_batch};
+use flumen_kernels::{Clusters, PackedColumn};
 
-use super::batches::reserve;
+use super::batches::{batch_of, reserve};
 use super::spill_file::{BatchFile, BatchWriter, SpilledBatch};
 
 const BUCKET_BITS: u32 = 6;
@@ -32,11 +32,14 @@ const JOINED_BYTES: usize = 4 << 20;
 /// Any seed but that of DataFusion's repartition, whose hash is the same within a partition.
 const HASH: QualityRandomState = QualityRandomState::with_seed(0x666C_756D_656E);
 
-/// A batch in which the rows of each bucket are adjacent.
-#[derive(Clone, Debug)]
+/// A batch in which the rows of each bucket are adjacent. It is packed, since fresh memory costs
+/// more than packing does.
 pub(super) struct ClusteredBatch {
-    pub(super) rows: RecordBatch,
+    pub(super) schema: SchemaRef,
+    columns: Vec<PackedColumn>,
     starts: Vec<u32>,
+    /// The size of the rows as they came.
+    unpacked_bytes: usize,
 }
 
 impl ClusteredBatch {
@@ -55,8 +58,26 @@ impl ClusteredBatch {
         let bucket = |hash: &u64| (hash >> (level * BUCKET_BITS)) as usize % BUCKETS;
         let Clusters { order, starts } = Clusters::new(hashes.iter().map(bucket), BUCKETS);
         let order = UInt32Array::from(order);
-        let rows = take_batch(rows, &order)?;
-        Ok((Self { rows, starts }, order))
+        let mut batch = Self {
+            schema: rows.schema(),
+            columns: Vec::new(),
+            starts,
+            unpacked_bytes: 0,
+        };
+        for column in rows.columns() {
+            batch.columns.push(PackedColumn::new(column, &order)?);
+            batch.unpacked_bytes += column.to_data().get_slice_memory_size()?;
+        }
+        Ok((batch, order))
+    }
+
+    /// The memory that the batch takes.
+    pub(super) fn bytes(&self) -> usize {
+        self.columns.iter().map(PackedColumn::bytes).sum()
+    }
+
+    fn rows(&self) -> usize {
+        self.starts[BUCKETS] as usize
     }
 
     /// Where a bucket's rows are.
@@ -64,35 +85,50 @@ impl ClusteredBatch {
         self.starts[bucket] as usize..self.starts[bucket + 1] as usize
     }
 
-    /// A bucket's values of one column.
-    pub(super) fn column(&self, bucket: usize, column: usize) -> ArrayRef {
-        let range = self.range(bucket);
-        self.rows.column(column).slice(range.start, range.len())
+    /// An estimate of the size of a bucket's rows, once they are unpacked.
+    pub(super) fn bucket_bytes(&self, bucket: usize) -> usize {
+        (self.unpacked_bytes / self.rows().max(1) + 1) * self.range(bucket).len()
+    }
+
+    /// All the values of one column.
+    pub(super) fn column(&self, column: usize) -> Result<ArrayRef> {
+        let whole = (&self.columns[column], 0..self.rows());
+        Ok(PackedColumn::unpack(std::iter::once(whole))?)
     }
 }
 
-/// The rows of one bucket of some batches, joined into fewer and larger batches.
-fn joined_slices(batches: &[ClusteredBatch], bucket: usize) -> Vec<Vec<RecordBatch>> {
-    let mut joined: Vec<Vec<RecordBatch>> = Vec::new();
-    let mut bytes = JOINED_BYTES;
-    for batch in batches {
-        let range = batch.range(bucket);
-        if range.is_empty() {
-            continue;
-        }
-        if bytes >= JOINED_BYTES {
-            joined.push(Vec::new());
+/// A bucket's values of one column, from each of some batches in turn.
+pub(super) fn bucket_column<'a>(
+    batches: impl IntoIterator<Item = &'a ClusteredBatch>,
+    bucket: usize,
+    column: usize,
+) -> Result<ArrayRef> {
+    let slice = |batch: &'a ClusteredBatch| (&batch.columns[column], batch.range(bucket));
+    Ok(PackedColumn::unpack(batches.into_iter().map(slice))?)
+}
+
+/// Cuts `batches` into stretches whose rows of one bucket make a batch of a good size.
+fn stretches(batches: &[ClusteredBatch], bucket: usize) -> Vec<Range<usize>> {
+    let mut stretches = Vec::new();
+    let mut start = 0;
+    let mut bytes = 0;
+    for (index, batch) in batches.iter().enumerate() {
+        bytes += batch.bucket_bytes(bucket);
+        if bytes >= JOINED_BYTES || bytes > 0 && index + 1 == batches.len() {
+            stretches.push(start..index + 1);
+            start = index + 1;
             bytes = 0;
         }
-        bytes += batch.rows.get_array_memory_size() * range.len() / batch.rows.num_rows();
-        let last = joined.len() - 1;
-        joined[last].push(batch.rows.slice(range.start, range.len()));
     }
-    joined
+    stretches
 }
 
-fn join(slices: &[RecordBatch]) -> Result<RecordBatch> {
-    Ok(concat_batches(slices[0].schema_ref(), slices)?)
+/// The rows of one bucket of a stretch.
+fn bucket_rows(stretch: &[ClusteredBatch], bucket: usize) -> Result<RecordBatch> {
+    let schema = Arc::clone(&stretch[0].schema);
+    let columns = (0..schema.fields().len()).map(|column| bucket_column(stretch, bucket, column));
+    let rows = stretch.iter().map(|batch| batch.range(bucket).len()).sum();
+    batch_of(Arc::clone(&schema), columns.collect::<Result<_>>()?, rows)
 }
 
 /// Buckets that are being filled.
@@ -130,7 +166,7 @@ impl BucketWriter {
 
     pub(super) fn push(&mut self, rows: &RecordBatch) -> Result<()> {
         let (batch, _) = ClusteredBatch::new(rows, &self.keys, self.level)?;
-        let bytes = batch.rows.get_array_memory_size();
+        let bytes = batch.bytes();
         self.held.push(batch);
         if self.memory.try_grow(bytes).is_err() {
             self.spill()?;
@@ -145,8 +181,8 @@ impl BucketWriter {
             none => none.insert(BatchWriter::create(&self.runtime)?),
         };
         for (bucket, spilled) in self.spilled.iter_mut().enumerate() {
-            for slices in joined_slices(&self.held, bucket) {
-                spilled.push(file.append(&join(&slices)?)?);
+            for stretch in stretches(&self.held, bucket) {
+                spilled.push(file.append(&bucket_rows(&self.held[stretch], bucket)?)?);
             }
         }
         self.held.clear();
@@ -181,7 +217,7 @@ pub(super) struct Buckets {
 impl Buckets {
     /// The rows of a bucket, in the order in which they came.
     pub(super) fn read(
-        &self,
+        self: Arc<Self>,
         bucket: usize,
     ) -> Box<dyn Iterator<Item = Result<RecordBatch>> + Send> {
         match self.file.clone() {
@@ -190,8 +226,8 @@ impl Buckets {
                 Box::new(batches.map(move |batch| file.read(&batch)))
             }
             None => {
-                let batches = joined_slices(&self.held, bucket).into_iter();
-                Box::new(batches.map(|slices| join(&slices)))
+                let stretches = stretches(&self.held, bucket).into_iter();
+                Box::new(stretches.map(move |stretch| bucket_rows(&self.held[stretch], bucket)))
             }
         }
     }

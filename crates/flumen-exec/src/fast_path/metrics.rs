@@ -18,6 +18,8 @@ pub(super) struct FastPathMetrics {
     pub(super) spills: Count,
     /// The keys that a scan looked up for a group.
     pub(super) keys_from_scan: Count,
+    /// The keys of a join whose values it handed to a scan.
+    pub(super) keys_for_scans: Count,
     /// The rows that a partial group passed on ungrouped, having found too many keys.
     pub(super) ungrouped_rows: Count,
     /// How often a sort found its rows in order already.
@@ -37,6 +39,7 @@ impl FastPathMetrics {
             divisions: counter("divisions"),
             spills: counter("spills"),
             keys_from_scan: counter("keys_from_scan"),
+            keys_for_scans: counter("keys_for_scans"),
             ungrouped_rows: counter("ungrouped_rows"),
             presorted: counter("presorted"),
         }

@@ -18,6 +18,7 @@ use super::key_filter::{KeyFilter, ScanKeys};
 use super::report_builder::ReportBuilder;
 use super::scan_filter::ScanFilter;
 use crate::hidden::Position;
+use crate::join_keys::JoinKeyFilter;
 use crate::plan::{
     BatchStream, ExecutionPlanRef, LocalPaths, OperatorTask, PhysicalOperator, Properties,
     RowEstimate, all_assignments, read_assignment, selectivity,
@@ -172,6 +173,11 @@ impl ScanExec {
                 Arc::clone(condition),
             ))
         });
+        for join in &task.job().join_keys {
+            if join.scan == self.reports.operator {
+                filter = Some(Arc::new(JoinKeyFilter::new(Arc::clone(join), filter)));
+            }
+        }
         if let Some(ScanKeys { fields, keys }) = &self.only_keys {
             let keys = keys.load(&task.services().taps)?;
             filter = Some(Arc::new(KeyFilter::new(fields, keys, filter)));

@@ -87,6 +87,11 @@ impl RowEstimate {
         self.unfiltered * self.selectivity
     }
 
+    /// The number of rows that there would be with no filter.
+    pub fn unfiltered_rows(self) -> f64 {
+        self.unfiltered
+    }
+
     /// The size of the rows in memory, if they have this schema.
     pub fn bytes(self, schema: &Schema) -> usize {
         let row_bytes: usize = schema

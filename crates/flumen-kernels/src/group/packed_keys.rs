@@ -8,6 +8,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 use crate::bounds::bounds;
+use crate::hash::{GOLDEN_RATIO, folded_product};
 
 /// A slot that holds no id.
 const VACANT: u32 = u32::MAX;
@@ -324,10 +325,6 @@ fn is_equal(a: &[u64], b: &[u64]) -> bool {
 
 #[inline(always)]
 fn hash(key: &[u64], seed: u64) -> u64 {
-    /// 2⁶⁴ divided by the golden ratio, which spreads consecutive numbers evenly.
-    const MULTIPLIER: u64 = 0x9E37_79B9_7F4A_7C15;
-    key.iter().fold(seed, |hash, word| {
-        let product = u128::from(hash ^ word) * u128::from(MULTIPLIER);
-        product as u64 ^ (product >> u64::BITS) as u64
-    })
+    let mix = |hash: u64, word: &u64| folded_product(hash ^ word, GOLDEN_RATIO);
+    key.iter().fold(seed, mix)
 }

@@ -11,6 +11,8 @@ use std::ops::Range;
 use arrow::array::{Array, StringArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 
+use crate::hash::folded_product;
+
 /// The longest text that is stored inline.
 const SHORT: usize = 23;
 /// The tag of a text that is longer than [`SHORT`].
@@ -283,12 +285,8 @@ impl TextKeys {
 
     #[inline(always)]
     fn hash(&self, words: &KeyWords) -> u64 {
-        let fold = |a: u64, b: u64| {
-            let product = u128::from(a) * u128::from(b);
-            product as u64 ^ (product >> 64) as u64
-        };
-        fold(
-            fold(words[0] ^ self.seeds[0], words[1] ^ self.seeds[1]) ^ self.seeds[2],
+        folded_product(
+            folded_product(words[0] ^ self.seeds[0], words[1] ^ self.seeds[1]) ^ self.seeds[2],
             words[2] ^ self.seeds[3],
         )
     }

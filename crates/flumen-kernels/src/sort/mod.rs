@@ -15,7 +15,7 @@
 
 pub(crate) mod indices;
 pub(crate) mod merge;
-mod packed;
+pub(crate) mod packed;
 mod prefix;
 pub(crate) mod presorted;
 mod radix;

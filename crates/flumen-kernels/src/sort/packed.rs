@@ -1,4 +1,4 @@
-//! Compresses the columns of a sorted run, with each number in as few bytes as its column's range
+//! Compresses the columns of a sorted run or a bucket, with each number in as few bytes as its column's range
 //! needs (frame-of-reference encoding).
 
 use std::ops::Range;
@@ -15,15 +15,17 @@ use crate::select::{concat_arrays, take_rows};
 
 const WORD: usize = size_of::<u64>();
 
-/// One column of a run.
-pub(crate) enum PackedColumn {
+/// A column that is held for long, and then read a slice at a time.
+pub enum PackedColumn {
+    /// Values of a fixed width.
     Integers(PackedIntegers),
+    /// Any other values, as they are.
     Plain(ArrayRef),
 }
 
 /// A column of any type whose values take 4, 8 or 16 bytes, treated as integers. Values of 16 bytes
 /// have a lane for each half.
-pub(crate) struct PackedIntegers {
+pub struct PackedIntegers {
     data_type: DataType,
     lanes: Vec<PackedLane>,
     nulls: Option<NullBuffer>,
@@ -113,7 +115,7 @@ impl PackedColumn {
     }
 
     /// Estimates the size of each row of `columns` once it is unpacked.
-    pub fn row_bytes(columns: &[Self], rows: usize) -> Vec<usize> {
+    pub(super) fn row_bytes(columns: &[Self], rows: usize) -> Vec<usize> {
         let mut fixed_bytes = 0;
         let mut bytes = vec![0; rows];
         for column in columns {

@@ -7,15 +7,16 @@ const MAX_BIN_BITS: u32 = 12;
 
 /// Sorts values that are all less than `2^bits`.
 pub(super) fn radix_sort(values: &mut [u64], bits: u32) {
-    if !values.is_sorted() {
-        sort_with(values, &mut vec![0; values.len()], bits);
-    }
+    sort_with(values, &mut vec![0; values.len()], bits);
 }
 
 /// Sorts values that differ only in their lowest `bits`. `scratch` is as long as they are.
 fn sort_with(values: &mut [u64], scratch: &mut [u64], bits: u32) {
-    if values.len() <= MAX_COMPARED || bits == 0 {
+    if values.len() <= MAX_COMPARED {
         return values.sort_unstable();
+    }
+    if values.is_sorted() {
+        return;
     }
     let bin_bits = (values.len().ilog2() - 3).min(MAX_BIN_BITS).min(bits);
     let shift = bits - bin_bits;

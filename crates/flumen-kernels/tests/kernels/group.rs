@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int32DictionaryArray};
 use arrow::compute::cast;
 use arrow::row::{RowConverter, SortField};
-use flumen_kernels::{Clusters, CodedKeys, KeyTable, TextKeys};
+use flumen_kernels::{Clusters, CodedKeys, IntegerFilter, KeyTable, TextKeys};
 use rand::prelude::*;
 
 use crate::random::{column, texts};
@@ -127,5 +127,33 @@ fn clusters_are_a_stable_sort_by_group() {
     for (group, range) in Clusters::ranges(&clusters.starts).enumerate() {
         let rows = (0..500).filter(|&row| groups[row as usize] == group);
         assert_eq!(clusters.order[range], Vec::from_iter(rows));
+    }
+}
+
+#[test]
+fn a_filter_of_integers_has_all_its_members_and_few_others() {
+    let random = &mut StdRng::seed_from_u64(0);
+    for (spread, is_exact) in [(2, true), (5000, true), (1 << 40, false), (i64::MAX, false)] {
+        let mut draw =
+            |count| Vec::from_iter((0..count).map(|_| random.random_range(-spread..spread)));
+        let members = draw(300);
+        let filter = IntegerFilter::new(members.iter().copied()).unwrap();
+        assert_eq!(filter.may_contain(&members).count_set_bits(), members.len());
+        assert!(members.iter().all(|member| filter.range().contains(member)));
+
+        let mut others = draw(2000);
+        others.extend([
+            i64::MIN,
+            -spread - 1,
+            spread,
+            spread.saturating_add(64),
+            i64::MAX,
+        ]);
+        others.retain(|value| !members.contains(value));
+        let false_positives = filter.may_contain(&others).count_set_bits();
+        assert!(
+            false_positives <= if is_exact { 0 } else { 200 },
+            "{spread}"
+        );
     }
 }

@@ -9,6 +9,7 @@ use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{JoinType, Result};
+use datafusion::execution::SessionState;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{cast, lit};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -20,7 +21,12 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion::physical_plan::projection::ProjectionExec;
 use flumen_exec::fast_path::can_broadcast;
-use flumen_exec::{ExecutionPlanRef, UnspoolExec, is_hashed_by, is_operator, properties_of};
+use flumen_exec::{
+    ExecutionPlanRef, SharedMemory, UnspoolExec, is_hashed_by, is_operator, properties_of,
+};
+
+/// With fewer rows to stream, a repartition costs next to nothing.
+const MIN_ROWS_TO_SHARE_MATCHES: f64 = 100_000.0;
 
 /// An outer nested-loop join that spills loses track of its unmatched rows, so it becomes a hash
 /// join on a constant key.
@@ -106,7 +112,7 @@ fn mergeable_key(
 /// Puts the smaller side of a join on the left, and broadcasts it if it is small.
 pub(super) fn hold_smaller_side(
     node: &ExecutionPlanRef,
-    options: &ConfigOptions,
+    session: &SessionState,
 ) -> Result<Option<ExecutionPlanRef>> {
     let bytes = |side: usize| properties_of(node.children()[side]).bytes();
     if let Some(join) = node.downcast_ref::<CrossJoinExec>() {
@@ -122,8 +128,9 @@ pub(super) fn hold_smaller_side(
         return Ok(None);
     };
     let swaps = bytes(0) > bytes(1) && join.join_type().supports_swap() && !join.null_aware;
-    let is_small =
-        bytes(usize::from(swaps)) < options.optimizer.hash_join_single_partition_threshold;
+    let held = bytes(usize::from(swaps));
+    let is_small = held < broadcast_threshold(session)
+        || is_quicker_shared(held, bytes(usize::from(!swaps)), session);
     let must_broadcast = join.null_aware || *join.partition_mode() == PartitionMode::CollectLeft;
     let mode = if is_small || must_broadcast {
         PartitionMode::CollectLeft
@@ -136,6 +143,30 @@ pub(super) fn hold_smaller_side(
         with_mode(join, mode)
     }
     .map(Some)
+}
+
+fn broadcast_threshold(session: &SessionState) -> usize {
+    let options = session.config_options();
+    options.optimizer.hash_join_single_partition_threshold
+}
+
+/// Whether one hash table that all tasks share is quicker than a repartition of both sides. One
+/// task builds that table while the others wait, and a row costs about as much either way.
+fn is_quicker_shared(held: usize, streamed: usize, session: &SessionState) -> bool {
+    let waiting_tasks = session.config().target_partitions() - 1;
+    let shared = session.config().get_extension::<SharedMemory>();
+    shared.is_some_and(|shared| held <= shared.max_held_bytes)
+        && held.saturating_mul(waiting_tasks) <= held.saturating_add(streamed)
+}
+
+/// Whether to broadcast a join that yields the rows of its held side which no task matched. Tasks
+/// can agree on those only in one process, and the join then cannot spill. So it is done only for a
+/// small side against a large one.
+fn may_share_matches(join: &HashJoinExec, session: &SessionState) -> bool {
+    let is_small = |side| properties_of(side).bytes() < broadcast_threshold(session);
+    session.config().get_extension::<SharedMemory>().is_some()
+        && is_small(join.left())
+        && properties_of(join.right()).estimate.rows() >= MIN_ROWS_TO_SHARE_MATCHES
 }
 
 /// In a pipeline, broadcasts the side that an earlier job has spooled.
@@ -160,7 +191,7 @@ pub(super) fn hold_spooled_side(node: &ExecutionPlanRef) -> Result<Option<Execut
 /// could not agree on.
 pub(super) fn undo_broadcast(
     node: &ExecutionPlanRef,
-    options: &ConfigOptions,
+    session: &SessionState,
 ) -> Result<Option<ExecutionPlanRef>> {
     let Some(join) = node.downcast_ref::<HashJoinExec>() else {
         return Ok(None);
@@ -168,7 +199,8 @@ pub(super) fn undo_broadcast(
     if *join.partition_mode() != PartitionMode::CollectLeft || join.null_aware {
         return Ok(None);
     }
-    if can_broadcast(*join.join_type()) && !is_co_partitioned(join, options)? {
+    let is_possible = can_broadcast(*join.join_type()) || may_share_matches(join, session);
+    if is_possible && !is_co_partitioned(join, session.config_options())? {
         return Ok(None);
     }
     with_mode(join, PartitionMode::Partitioned).map(Some)

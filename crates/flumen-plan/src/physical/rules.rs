@@ -50,8 +50,8 @@ pub(super) fn apply_rules(
     if joins == JoinChoice::HoldSpooledSide {
         plan = rewrite(plan, join_rules::hold_spooled_side)?;
     } else {
-        plan = rewrite(plan, |node| join_rules::hold_smaller_side(node, options))?;
-        plan = rewrite(plan, |node| join_rules::undo_broadcast(node, options))?;
+        plan = rewrite(plan, |node| join_rules::hold_smaller_side(node, session))?;
+        plan = rewrite(plan, |node| join_rules::undo_broadcast(node, session))?;
     }
     plan = rewrite(plan, fences::pin_sort_of_limit)?;
     plan = rewrite(plan, fences::fence_sorts)?;

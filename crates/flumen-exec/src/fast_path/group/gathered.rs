@@ -11,6 +11,9 @@ use arrow::datatypes::{DataType, Field, UInt32Type};
 use datafusion::common::{Result, internal_err};
 use flumen_kernels::{Clusters, concat_arrays, sorted_rows, take_rows};
 
+/// While rows are taken out, they are held this many times.
+const COPIES: usize = 3;
+
 /// Tags the rows that pass `filter` and are not null in `nulls`.
 pub(super) fn tagged(
     groups: &[usize],
@@ -69,13 +72,14 @@ pub(super) fn lists(
 #[derive(Default)]
 pub(super) struct GatheredRows {
     batches: Vec<Vec<ArrayRef>>,
+    /// The most memory that the rows will take.
     pub(super) bytes: usize,
 }
 
 impl GatheredRows {
     pub(super) fn push(&mut self, tagged: Vec<ArrayRef>) -> Result<()> {
         for column in &tagged {
-            self.bytes += column.to_data().get_slice_memory_size()?;
+            self.bytes += COPIES * column.to_data().get_slice_memory_size()?;
         }
         self.batches.push(tagged);
         Ok(())

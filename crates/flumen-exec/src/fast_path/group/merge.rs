@@ -85,7 +85,7 @@ pub(super) struct MergedGroups {
     /// The latest merge to have had all its states.
     filled: Option<MergeTarget>,
     /// For each level that has been reached, its buckets and which of them are still to come.
-    unmerged: Vec<(Buckets, Range<usize>)>,
+    unmerged: Vec<(Arc<Buckets>, Range<usize>)>,
 }
 
 impl MergedGroups {
@@ -96,7 +96,8 @@ impl MergedGroups {
                     return Ok(Some(table));
                 }
                 Some(MergeTarget::Buckets(buckets)) => {
-                    self.unmerged.push((buckets.finish()?, 0..BUCKETS));
+                    self.unmerged
+                        .push((Arc::new(buckets.finish()?), 0..BUCKETS));
                 }
                 _ => {}
             }
@@ -108,7 +109,7 @@ impl MergedGroups {
                 continue;
             };
             let mut merge = StateMerge::at_level(Arc::clone(&self.grouping), buckets.level + 1)?;
-            for states in buckets.read(bucket) {
+            for states in Arc::clone(buckets).read(bucket) {
                 merge.push(&states?)?;
             }
             self.filled = Some(merge.target);

@@ -35,10 +35,10 @@ use crate::fast_path::batches::{
     DataFusionBatches, MAX_BATCH_BYTES, batch_of, batch_with_placeholders, is_likely_to_fit,
     reserve,
 };
-use crate::fast_path::buckets::{BUCKETS, ClusteredBatch};
+use crate::fast_path::buckets::{BUCKETS, ClusteredBatch, bucket_column};
 use crate::fast_path::metrics::FastPathMetrics;
 use crate::fast_path::replay::{replay_partitions, replay_with};
-use crate::operators::{InstrumentExec, PropertyFenceExec};
+use crate::operators::{InstrumentExec, is_pass_through};
 use crate::parallel_stream::{map_in_parallel, spawn_on_poll};
 use crate::plan::{ExecutionPlanRef, is_operator};
 
@@ -63,10 +63,6 @@ pub(in crate::fast_path) fn with_windows_in_place(
         replace_children_if_necessary(plan, vec![input])
     }
     .boxed()
-}
-
-fn is_pass_through(plan: &ExecutionPlanRef) -> bool {
-    is_operator::<InstrumentExec>(plan) || is_operator::<PropertyFenceExec>(plan)
 }
 
 /// Windows that share one sort, and the projections between them.
@@ -232,12 +228,9 @@ impl WindowStack {
         top: &ExecutionPlanRef,
     ) -> Result<ExecutionPlanRef> {
         let batches = loaded.iter().flat_map(|rows| &rows.batches);
-        let batches: Arc<[ClusteredBatch]> = batches.map(|batch| batch.clustered.clone()).collect();
-        let compute_bucket = {
-            let stack = Arc::clone(&self);
-            let batches = Arc::clone(&batches);
-            move |bucket| stack.compute_bucket(&batches, bucket)
-        };
+        let batches: Arc<[_]> = batches.map(|batch| Arc::clone(&batch.clustered)).collect();
+        let stack = Arc::clone(&self);
+        let compute_bucket = move |bucket| stack.compute_bucket(&batches, bucket);
         let buckets = stream::iter(0..BUCKETS).map(Ok);
         let results: Vec<_> = map_in_parallel(buckets, compute_bucket)
             .try_collect()
@@ -280,7 +273,11 @@ impl WindowStack {
     }
 
     /// The computed columns for the rows of one bucket, in the order in which the batches have them.
-    fn compute_bucket(&self, batches: &[ClusteredBatch], bucket: usize) -> Result<Vec<ArrayRef>> {
+    fn compute_bucket(
+        &self,
+        batches: &[Arc<ClusteredBatch>],
+        bucket: usize,
+    ) -> Result<Vec<ArrayRef>> {
         let count = batches.iter().map(|batch| batch.range(bucket).len()).sum();
         if count == 0 {
             return Ok(Vec::new());
@@ -289,8 +286,7 @@ impl WindowStack {
         let placeholder: ArrayRef = Arc::new(NullArray::new(count));
         let mut columns = vec![placeholder; schema.fields().len()];
         for &read in &self.reads {
-            let slices = batches.iter().map(|batch| batch.column(bucket, read));
-            columns[read] = concat_arrays(&Vec::from_iter(slices))?;
+            columns[read] = bucket_column(batches.iter().map(Arc::as_ref), bucket, read)?;
         }
         let order = self.sort(&batch_with_placeholders(&schema, columns.clone(), count)?)?;
         for &read in &self.reads {
@@ -357,7 +353,7 @@ impl WindowStack {
         let mut columns = Vec::new();
         for origin in &self.origins {
             let clustered = if let Some(column) = *origin {
-                Arc::clone(batch.clustered.rows.column(column))
+                batch.clustered.column(column)?
             } else {
                 let mut slices = Vec::new();
                 for (bucket, &first) in first_rows.iter().enumerate() {
@@ -395,7 +391,7 @@ struct LoadedRows {
 }
 
 struct LoadedBatch {
-    clustered: ClusteredBatch,
+    clustered: Arc<ClusteredBatch>,
     /// Where each of its rows was when the batch came.
     order: UInt32Array,
 }
@@ -403,17 +399,27 @@ struct LoadedBatch {
 impl LoadedBatch {
     /// The memory to reserve, with some for the results.
     fn bytes(&self) -> usize {
-        self.clustered.rows.get_array_memory_size() + self.order.len() * size_of::<i128>()
+        self.clustered.bytes() + self.order.len() * size_of::<i128>()
+    }
+
+    /// The batch as it came.
+    fn unpack(self) -> Result<RecordBatch> {
+        let schema = Arc::clone(&self.clustered.schema);
+        let columns = (0..schema.fields().len()).map(|column| self.clustered.column(column));
+        let rows = batch_of(
+            Arc::clone(&schema),
+            columns.collect::<Result<_>>()?,
+            self.order.len(),
+        )?;
+        Ok(take_batch(&rows, &inverse(&self.order))?)
     }
 }
 
 impl LoadedRows {
     /// The partition as it came.
     fn unload(self) -> DataFusionBatches {
-        let batches = self.batches.into_iter();
-        let held =
-            batches.map(|batch| Ok(take_batch(&batch.clustered.rows, &inverse(&batch.order))?));
-        stream::iter(held)
+        stream::iter(self.batches)
+            .map(LoadedBatch::unpack)
             .chain(stream::iter(self.rest).flatten())
             .boxed()
     }
@@ -431,6 +437,7 @@ async fn load(
             continue;
         }
         let (clustered, order) = ClusteredBatch::new(&rows, &keys, 0)?;
+        let clustered = Arc::new(clustered);
         let batch = LoadedBatch { clustered, order };
         let has_room = memory.try_grow(batch.bytes()).is_ok();
         batches.push(batch);
@@ -448,13 +455,12 @@ async fn load(
 
 /// Whether all rows have been read, and each bucket can be one batch.
 fn can_be_computed(loaded: &[LoadedRows]) -> bool {
-    let mut bucket_bytes = [0; BUCKETS];
-    for batch in loaded.iter().flat_map(|rows| &rows.batches) {
-        let row_bytes = batch.bytes().div_ceil(batch.order.len());
-        for (bucket, bytes) in bucket_bytes.iter_mut().enumerate() {
-            *bytes += batch.clustered.range(bucket).len() * row_bytes;
-        }
-    }
+    let bucket_bytes = |bucket| -> usize {
+        let batches = loaded.iter().flat_map(|rows| &rows.batches);
+        batches
+            .map(|batch| batch.clustered.bucket_bytes(bucket))
+            .sum()
+    };
     loaded.iter().all(|rows| rows.rest.is_none())
-        && bucket_bytes.iter().all(|&bytes| bytes <= MAX_BATCH_BYTES)
+        && (0..BUCKETS).all(|bucket| bucket_bytes(bucket) <= MAX_BATCH_BYTES)
 }

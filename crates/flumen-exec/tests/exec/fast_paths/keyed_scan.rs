@@ -5,10 +5,10 @@ use std::sync::Arc;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::min_udaf;
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
+use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::PhysicalExpr;
 use flumen_exec::{
     ExecutionPlanRef, Meter, OperatorExec, Properties, SegmentRead, SegmentTask, SegmentedExec,
     assign, fast_path, properties_of, walk,

@@ -6,6 +6,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use arrow::array::RecordBatch;
 use datafusion::common::{DataFusionError, JoinType, Result};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryConsumer;
@@ -15,52 +16,60 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use super::batches::DataFusionBatches;
-use super::buckets::{BUCKETS, BucketWriter, Buckets, LEVELS};
-use super::metrics::FastPathMetrics;
-use super::replay::replay;
+use super::pushdown::keys_for_scans;
+use crate::context::JobContext;
+use crate::error::to_datafusion;
+use crate::fast_path::batches::DataFusionBatches;
+use crate::fast_path::buckets::{BUCKETS, BucketWriter, Buckets, LEVELS};
+use crate::fast_path::metrics::FastPathMetrics;
+use crate::fast_path::replay::replay;
+use crate::join_keys::JoinKeys;
 use crate::plan::ExecutionPlanRef;
 
 /// What DataFusion's hash table takes for a row, at most.
 const TABLE_BYTES_PER_ROW: usize = 40;
 
 /// The fast path for a hash join, whose left input is the side that it holds.
-pub(super) struct SpillingJoin {
+pub(in crate::fast_path) struct SpillingJoin {
     reference: Arc<HashJoinExec>,
+    /// Whether buckets can be joined apart, and in any order.
+    can_divide: bool,
     /// For a broadcast, the held side, which the first task starts to read for all of them.
-    broadcast: OnceLock<Shared<BoxFuture<'static, Result<HeldSide, Arc<DataFusionError>>>>>,
+    broadcast: OnceLock<Shared<BoxFuture<'static, Result<Broadcast, Arc<DataFusionError>>>>>,
 }
 
-/// The left side of a join, once it has been read.
-#[derive(Clone)]
+/// The left side of a join, once as much of it has been read as there is room for.
 enum HeldSide {
-    /// A plan that yields the rows. For a broadcast it is instead the whole join, whose tasks share
-    /// its hash table.
-    Fits(ExecutionPlanRef),
+    Whole(Vec<RecordBatch>),
+    /// All the rows, both those that have been read and the rest.
+    TooLarge(DataFusionBatches),
+}
+
+#[derive(Clone)]
+enum Broadcast {
+    /// The reference over the rows that have been read. Its tasks share its hash table.
+    Held(ExecutionPlanRef, Vec<Arc<JoinKeys>>),
     Divided(Arc<Buckets>),
 }
 
 impl SpillingJoin {
-    /// Returns `None` unless `plan` is a hash join whose buckets can be joined apart, and in any
-    /// order.
-    pub(super) fn recognise(plan: &ExecutionPlanRef) -> Option<Self> {
+    pub(in crate::fast_path) fn recognise(plan: &ExecutionPlanRef) -> Option<Self> {
         let join = plan.downcast_ref::<HashJoinExec>()?;
-        let are_tasks_independent = *join.partition_mode() == PartitionMode::Partitioned
-            || can_broadcast(*join.join_type());
-        let is_supported = are_tasks_independent
-            && !join.null_aware
-            && join.fetch().is_none()
-            && plan.output_ordering().is_none();
-        if !is_supported {
+        if join.null_aware {
             return None;
         }
+        let are_tasks_independent = *join.partition_mode() == PartitionMode::Partitioned
+            || can_broadcast(*join.join_type());
         Some(Self {
             reference: Arc::new(join.builder().build().ok()?),
+            can_divide: are_tasks_independent
+                && join.fetch().is_none()
+                && plan.output_ordering().is_none(),
             broadcast: OnceLock::new(),
         })
     }
 
-    pub(super) fn execute(
+    pub(in crate::fast_path) fn execute(
         &self,
         partition: usize,
         context: Arc<TaskContext>,
@@ -68,6 +77,7 @@ impl SpillingJoin {
     ) -> Result<DataFusionBatches> {
         let task = JoinTask {
             reference: Arc::clone(&self.reference),
+            levels: if self.can_divide { LEVELS } else { 0 },
             context: Arc::clone(&context),
             metrics,
         };
@@ -79,16 +89,21 @@ impl SpillingJoin {
             return Ok(task.join(left.boxed(), right.boxed(), 0));
         }
         let start = || task.clone().broadcast().map_err(Arc::new).boxed().shared();
-        let held = self.broadcast.get_or_init(start).clone();
-        let joined = held
-            .map_err(DataFusionError::Shared)
-            .and_then(async move |held| match held {
-                HeldSide::Fits(join) => Ok(join.execute(partition, context)?.boxed()),
-                HeldSide::Divided(left) => {
+        let broadcast = self.broadcast.get_or_init(start).clone();
+        let joined = async move {
+            match broadcast.await.map_err(DataFusionError::Shared)? {
+                Broadcast::Held(join, keys) => {
+                    let mut job =
+                        Arc::unwrap_or_clone(JobContext::of(&context).map_err(to_datafusion)?);
+                    job.join_keys.extend(keys);
+                    Ok(join.execute(partition, job.replace_in(&context))?.boxed())
+                }
+                Broadcast::Divided(left) => {
                     let right = right.execute(partition, context)?;
                     task.join_buckets(left, right.boxed()).await
                 }
-            });
+            }
+        };
         Ok(joined.try_flatten_stream().boxed())
     }
 }
@@ -109,23 +124,33 @@ pub fn can_broadcast(join_type: JoinType) -> bool {
 #[derive(Clone)]
 struct JoinTask {
     reference: Arc<HashJoinExec>,
+    /// How often rows may be divided. Rows that then do not fit fail the job, which is planned anew.
+    levels: u32,
     context: Arc<TaskContext>,
     metrics: FastPathMetrics,
 }
 
 impl JoinTask {
-    async fn broadcast(self) -> Result<HeldSide> {
+    async fn broadcast(self) -> Result<Broadcast> {
         let left = self
             .reference
             .left()
             .execute(0, Arc::clone(&self.context))?;
-        Ok(match self.hold(left.boxed(), 0).await? {
-            HeldSide::Fits(left) => {
-                let join = self.over(left, Arc::clone(self.reference.right()))?;
-                HeldSide::Fits(join)
+        // A side that all tasks share may take the memory of all.
+        let memory = MemoryConsumer::new("a join");
+        let (left, keys) = match self.hold(left.boxed(), memory).await? {
+            HeldSide::TooLarge(left) if self.levels > 0 => {
+                return Ok(Broadcast::Divided(self.divide_left(left, 0).await?));
             }
-            divided => divided,
-        })
+            HeldSide::TooLarge(left) => (left, Vec::new()),
+            HeldSide::Whole(left) => {
+                let keys = keys_for_scans(&self.reference, &left)?;
+                self.metrics.keys_for_scans.add(keys.len());
+                (stream::iter(left).map(Ok).boxed(), keys)
+            }
+        };
+        let join = self.over(left, Arc::clone(self.reference.right()))?;
+        Ok(Broadcast::Held(join, keys))
     }
 
     /// Joins rows that have been divided into buckets `level` times.
@@ -136,14 +161,17 @@ impl JoinTask {
         level: u32,
     ) -> DataFusionBatches {
         let joined = async move {
-            match self.hold(left, level).await? {
-                HeldSide::Fits(left) => {
-                    let right = replay(self.reference.right().schema(), right);
-                    let join = self.over(left, right)?;
-                    Ok(join.execute(0, self.context)?.boxed())
+            let memory = MemoryConsumer::new("a join").with_can_spill(true);
+            let left = match self.hold(left, memory).await? {
+                HeldSide::TooLarge(left) if level < self.levels => {
+                    let left = self.divide_left(left, level).await?;
+                    return self.join_buckets(left, right).await;
                 }
-                HeldSide::Divided(left) => self.join_buckets(left, right).await,
-            }
+                HeldSide::TooLarge(left) => left,
+                HeldSide::Whole(left) => stream::iter(left).map(Ok).boxed(),
+            };
+            let join = self.over(left, replay(self.reference.right().schema(), right))?;
+            Ok(join.execute(0, self.context)?.boxed())
         };
         joined.try_flatten_stream().boxed()
     }
@@ -154,42 +182,34 @@ impl JoinTask {
         right: DataFusionBatches,
     ) -> Result<DataFusionBatches> {
         let keys = self.reference.on().iter().map(|(_, key)| Arc::clone(key));
-        let right = self.divide(right, keys.collect(), left.level).await?;
+        let right = Arc::new(self.divide(right, keys.collect(), left.level).await?);
         let join_pair = move |bucket| {
-            let read = |side: &Buckets| stream::iter(side.read(bucket)).boxed();
+            let read = |side: &Arc<Buckets>| stream::iter(Arc::clone(side).read(bucket)).boxed();
             self.clone().join(read(&left), read(&right), left.level + 1)
         };
         Ok(stream::iter(0..BUCKETS).flat_map(join_pair).boxed())
     }
 
-    /// Reads the left side, and keeps it as it is for as long as there is room.
-    async fn hold(&self, mut left: DataFusionBatches, level: u32) -> Result<HeldSide> {
-        // A side that all tasks share may take the share of all.
-        let is_shared =
-            *self.reference.partition_mode() == PartitionMode::CollectLeft && level == 0;
-        let memory = MemoryConsumer::new("a join")
-            .with_can_spill(!is_shared)
-            .register(self.context.memory_pool());
+    /// Reads the left side for as long as there is room. The room is then given up again, for
+    /// DataFusion's join or for the buckets.
+    async fn hold(&self, mut left: DataFusionBatches, memory: MemoryConsumer) -> Result<HeldSide> {
+        let memory = memory.register(self.context.memory_pool());
         let mut held = Vec::new();
-        let mut has_room = true;
-        while has_room && let Some(rows) = left.try_next().await? {
+        while let Some(rows) = left.try_next().await? {
             let bytes = rows.get_array_memory_size() + rows.num_rows() * TABLE_BYTES_PER_ROW;
-            has_room = memory.try_grow(bytes).is_ok();
-            held.push(Ok(rows));
+            held.push(rows);
+            if memory.try_grow(bytes).is_err() {
+                let all = stream::iter(held).map(Ok).chain(left);
+                return Ok(HeldSide::TooLarge(all.boxed()));
+            }
         }
-        drop(memory);
-        let unread = (!has_room).then_some(left);
-        let rows = stream::iter(held)
-            .chain(stream::iter(unread).flatten())
-            .boxed();
-        // Rows that no hash divides have one key. If those do not fit, the job is planned anew.
-        if has_room || level == LEVELS {
-            return Ok(HeldSide::Fits(replay(self.reference.left().schema(), rows)));
-        }
+        Ok(HeldSide::Whole(held))
+    }
+
+    async fn divide_left(&self, left: DataFusionBatches, level: u32) -> Result<Arc<Buckets>> {
         self.metrics.divisions.add(1);
         let keys = self.reference.on().iter().map(|(key, _)| Arc::clone(key));
-        let buckets = self.divide(rows, keys.collect(), level).await?;
-        Ok(HeldSide::Divided(Arc::new(buckets)))
+        Ok(Arc::new(self.divide(left, keys.collect(), level).await?))
     }
 
     async fn divide(
@@ -207,7 +227,8 @@ impl JoinTask {
     }
 
     /// The reference over other inputs, with a hash table of its own.
-    fn over(&self, left: ExecutionPlanRef, right: ExecutionPlanRef) -> Result<ExecutionPlanRef> {
+    fn over(&self, left: DataFusionBatches, right: ExecutionPlanRef) -> Result<ExecutionPlanRef> {
+        let left = replay(self.reference.left().schema(), left);
         let join = self.reference.builder().reset_state();
         join.with_new_children(vec![left, right])?.build_exec()
     }
