@@ -112,6 +112,8 @@ json_type(j) ; json_type(j, 'a') ; json_type(j, '$.b.c[*]') ; json_keys(j) ; jso
 json_exists(j, 'a') ; json_valid(j) ; json_valid(left(j, 4)) ; json_contains(j, '{"d": true}') ; json_contains(j, '[3]') ; json_contains(j, '1') ; json(j)
 json_pretty(json(j)) ; json_strip_nulls(j) ; json_merge_patch(j, '{"a": 7, "b": {"n": 1}}') ; json_merge_patch('{"a": 1, "b": {"c": 1, "z": 2}}', j) ; to_json(j) ; to_json(j -> 'b') ; json_array(id, j, j -> 'a')
 json_object('id', id, 'b', j -> 'b', 'l', [id, NULL], 's', {'x': j -> 'a'}) ; to_json(MAP {'k': id}) ; {'k': [id]} ->> '$.k[0]'
+json_set(j, '$.b.c[1]', '[0]') ; json_set(j, '$.n.m[0]', '1') ; json_set(j, '$[#]', '1') ; json_set(j, '/1/2', 'true') ; json_insert(j, 'a', '9') ; json_replace(j, 'a', '9')
+json_remove(j, 'a') ; json_remove(j, '$.b.c[#-1]') ; json_remove(j, '$[1][0]') ; json_remove(j, '$."a.b"') ; (j -> '$.b.c')[2] ; try((j ->> 'a')::int // (id - 1))
 from_json(j, '{"a": "int", "e": "varchar"}').a ; from_json(j, '{"b": {"c": ["varchar"]}}').b.c ; from_json(j, '["int"]')
 
 TABLE lists
@@ -131,7 +133,7 @@ list_filter(l, lambda x: x > n) ; list_filter(w, lambda x, i: i % 2 = 1) ; [x + 
 list_transform(l, lambda x: list_transform(m, lambda x: x + 1)) ; list_transform([{'p': n}], lambda s: s.p + 1) ; list_transform(l, lambda n: CASE WHEN n > 0 THEN 6 // n END)
 list_reduce(l, lambda a, x: a + x, 100) ; list_reduce(list_append(l, 1), lambda a, x: coalesce(a, 0) * 2 + x) ; list_reduce(w, lambda a, x: concat(a, x), '>')
 struct_pack(p := n, q := w) ; struct_pack(n, l) ; struct_insert({'p': n}, q := l) ; struct_update({'p': n, 'q': 1}, p := w) ; struct_keys({'p': n}) ; struct_extract({'p': n}, 'p')
-map_contains(MAP {'k': n}, 'k') ; map_keys(map_from_entries([('a', n), ('b', id)])) ; MAP {'k': n}['k']
+map_concat(MAP {'k': n, 'j': id}, MAP {'i': id, 'k': id}) ; MAP {'a': 1, 'b': 2}[w[1]] ; gamma(id / 4) ; lgamma(id) ; map_contains(MAP {'k': n}, 'k') ; map_keys(map_from_entries([('a', n), ('b', id)])) ; MAP {'k': n}['k']
 
 TABLE groups
 SELECT i % 7 AS g, CASE WHEN i % 5 > 0 AND i % 7 > 0 THEN i * i % 23 - 5 END AS x, (i * 37 % 101)::bigint AS k, (i * 13 % 50 / 8)::double AS f,
@@ -145,7 +147,7 @@ string_agg(s ORDER BY k) ; string_agg(x, '|' ORDER BY k DESC) ; string_agg(DISTI
 median(x) ; median(f) ; median(d) ; median(s) ; median(DISTINCT x) ; quantile_cont(x, 0.3) ; quantile_cont(f, [0.1, 0.9]) ; quantile_cont(d, 0.25)
 quantile_disc(x, 0.3) ; quantile_disc(p, 1) ; quantile(s, 0.5) ; quantile_disc(d, [0, 0.75]) ; quantile_disc(DISTINCT x, 0.4)
 percentile_cont(0.2) WITHIN GROUP (ORDER BY x DESC) ; percentile_disc(0.5) WITHIN GROUP (ORDER BY k DESC) ; mode(k > 20) ; mode() WITHIN GROUP (ORDER BY k > 80)
-histogram(x) ; entropy(x) ; mad(x) ; product(x) ; product(f + 1) ; skewness(x) ; kurtosis(f) ; kurtosis_pop(x) ; sem(x) ; variance(x) ; geomean(k + 1) ; weighted_avg(x, k)
+date_trunc('second', avg(d)) ; epoch(avg(to_days(x::int))) ; histogram(x) ; entropy(x) ; mad(x) ; product(x) ; product(f + 1) ; skewness(x) ; kurtosis(f) ; kurtosis_pop(x) ; sem(x) ; variance(x) ; geomean(k + 1) ; weighted_avg(x, k)
 
 SELECT $ FROM 'groups.parquet'
 count_if(x > 3) ; arg_max(s, k) ; median(d) ; quantile_disc(k, 0.07) ; quantile_cont(f, 0.99) ; mode(x) FILTER (WHERE x > 100) ; histogram(s) ; skewness(f) ; mad(f)
@@ -155,7 +157,7 @@ SELECT $ FROM 'groups.parquet' WHERE k < 0
 count() ; count_if(x > 3) ; arg_max(s, k) ; list(x) ; string_agg(s) ; median(d) ; quantile_cont(x, 0.5) ; quantile_disc(s, 0.5) ; mode(s) ; histogram(s) ; entropy(s) ; product(x) ; sem(x)
 
 SELECT $ FROM 'groups.parquet' WINDOW w AS (PARTITION BY g ORDER BY k ROWS BETWEEN 3 PRECEDING AND 1 PRECEDING), r AS (PARTITION BY g ORDER BY k), a AS (PARTITION BY g) ORDER BY id
-count_if(x > 3) OVER w ; arg_max(s, id) OVER w ; arg_min(x, id) OVER r ; arg_max_null(s, k) OVER a ; string_agg(s, '-') OVER w ; string_agg(x) OVER r ; list(x) OVER w
+list(x) FILTER (WHERE k > 30) OVER r ; count(*) FILTER (WHERE x > 3) OVER w ; max(s) FILTER (WHERE x > 3) OVER w ; count_if(x > 3) OVER w ; arg_max(s, id) OVER w ; arg_min(x, id) OVER r ; arg_max_null(s, k) OVER a ; string_agg(s, '-') OVER w ; string_agg(x) OVER r ; list(x) OVER w
 list(x ORDER BY k) OVER a ; string_agg(s ORDER BY k DESC) OVER a ; first(x) OVER w ; last(x) OVER r ; any_value(x) OVER w ; bool_and(x > 0) OVER w ; bool_or(x > 9) OVER w ; bit_or(k) OVER w
 quantile_cont(f, 0.123456789) OVER w ; quantile_cont(x, 0.123456789) OVER a ; quantile_disc(s, 0.5) OVER w ; median(d) OVER w ; median(x) OVER w ; mode(k > 30) OVER a
 product(x) OVER w ; skewness(k) OVER r ; entropy(s) OVER r ; histogram(s) OVER w ; mad(x) OVER r ; sem(f) OVER w

@@ -63,8 +63,8 @@ pub use counters::{OutlineNodeId, OutlineStageId, TaskCounters};
 pub use error::{IntoFlumenResult, from_datafusion, to_datafusion};
 pub use explain::{Explanation, LogicalStep, Stage};
 pub use functions::{
-    ArgExtreme, Arithmetic, ArithmeticOp, Fraction, FunctionKey, LambdaFunction, Moment,
-    NativeFunction, Refused, Required, Rounding, Scalar, SlidingAggregate, Statistic,
+    ArgExtreme, Arithmetic, ArithmeticOp, FilteredAggregate, Fraction, FunctionKey, LambdaFunction,
+    Moment, NativeFunction, Refused, Required, Rounding, Scalar, SlidingAggregate, Statistic,
     UserFunctionKey, parse_zone,
 };
 pub use interrupt::Interrupt;

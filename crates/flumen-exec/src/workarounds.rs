@@ -15,8 +15,10 @@ use regex::{Captures, Regex};
 use crate::hidden::{is_hidden, plain_names};
 
 /// How DataFusion says that a call matches no signature of its function.
-const SIGNATURE_MISMATCHES: [&str; 3] = [
+const SIGNATURE_MISMATCHES: [&str; 5] = [
     "No function matches",
+    "failed to coerce arguments",
+    ", but received ",
     "failed to match any signature",
     "coercion failed",
 ];
@@ -36,7 +38,10 @@ pub fn plain_signature(error: Error) -> Error {
     }
     let between = |start: &str, end: &str| message.split_once(start)?.1.split(end).next();
     // The word is spelled both `Function` and `function`.
-    let function = between("unction '", "'").or(between("types '", "("));
+    let function = ["unction '", "call to '"]
+        .into_iter()
+        .find_map(|start| between(start, "'"));
+    let function = function.or(between("types '", "("));
     let plain = if let Some(refusal) = between("External error: ", ". No function") {
         Error::mistake(refusal)
     } else if let Some(function) = function {
@@ -98,19 +103,11 @@ const REWORDINGS: [(&str, &str); 3] = [
 /// A message about a query, without dumps of Rust values and with Flumen's names for types.
 pub fn in_plain_words(message: &str) -> String {
     static DUMP: LazyLock<Regex> = LazyLock::new(|| pattern(r":? ?(\w+\()*[A-Z]\w+ \{ \w+: .*"));
-    static LITERAL: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"\b(?:U?Int\d+|Float\d+|Boolean|Utf8)\(("[^"]*"|[^()]*)\)"#));
     static TYPE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"\b(U?Int|Float|Boolean|Utf8|Date|Decimal|Timestamp)(?:\d+|View|\([^()]*\)|\b)")
+        pattern(r"\b(U?Int|Float|Boolean|Utf8|Date|Decimal|Timestamp)(?:\d+|View|\b)")
     });
-    let message = DUMP.replace(message, "");
-    let message = LITERAL.replace_all(&message, "$1");
-    let message = TYPE.replace_all(&message, |found: &Captures<'_>| match &found[1] {
-        "Int" | "UInt" => "int".into(),
-        "Boolean" => "bool".into(),
-        "Utf8" => "text".into(),
-        other => other.to_lowercase(),
-    });
+    let message = without_typed_dumps(&DUMP.replace(message, ""));
+    let message = TYPE.replace_all(&message, plain_type);
     let message = first_sentence(&plain_names(&message));
     let reworded = REWORDINGS.iter().find_map(|(wording, plain)| {
         let wording = pattern(wording);
@@ -119,6 +116,38 @@ pub fn in_plain_words(message: &str) -> String {
             .then(|| wording.replace(&message, *plain).into_owned())
     });
     reworded.unwrap_or(message)
+}
+
+/// Takes the type off each literal, as in `Int64(1)`, and the details off each type, as in
+/// `List(Utf8)`.
+fn without_typed_dumps(text: &str) -> String {
+    static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
+        let plain = r#"(?:U?Int\d+|Float\d+|Boolean|Utf8|Date32)\(("[^"]*"|[^()]*)\)"#;
+        let with_details =
+            r"(?:Decimal128\(([^(), ]*),\d[^()]*|Timestamp\w+\((\w+|-\d+),(?:[^()]|\([^()]*\))*)\)";
+        pattern(&format!(
+            r"\b(?:{plain}|{with_details}|List\((\[[^()]*\])\))"
+        ))
+    });
+    static TYPE: LazyLock<Regex> = LazyLock::new(|| {
+        let details = (0..4).fold("[^()]*".to_owned(), |inner, _| {
+            format!(r"(?:[^()]|\({inner}\))*")
+        });
+        pattern(&format!(
+            r"\b(List|Struct|Map|Interval|Duration|Time|Timestamp)(?:32|64)?\({details}\)"
+        ))
+    });
+    let text = LITERAL.replace_all(text, "$1$2$3$4");
+    TYPE.replace_all(&text, plain_type).into_owned()
+}
+
+fn plain_type(found: &Captures<'_>) -> String {
+    match &found[1] {
+        "Int" | "UInt" => "int".into(),
+        "Boolean" => "bool".into(),
+        "Utf8" => "text".into(),
+        other => other.to_lowercase(),
+    }
 }
 
 fn pattern(text: &str) -> Regex {
@@ -183,7 +212,7 @@ pub fn without_column_indices(text: &str) -> String {
     let mut plain = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         let after_digits = part.trim_start_matches(|c: char| c.is_ascii_digit());
-        let follows_name = plain.ends_with(|c: char| c.is_alphanumeric() || c == '_');
+        let follows_name = plain.ends_with(|c: char| c.is_alphanumeric() || c == '_' || c == ')');
         if follows_name && after_digits.len() < part.len() {
             plain.push_str(after_digits);
         } else {
@@ -194,10 +223,24 @@ pub fn without_column_indices(text: &str) -> String {
     plain
 }
 
-/// Writes each interval in a displayed expression as SQL, and not as the dump of a Rust value.
-pub fn with_plain_intervals(text: &str) -> String {
+/// Writes the literals and the types in a displayed expression plainly, and not as dumps of Rust
+/// values.
+pub fn with_plain_values(text: &str) -> String {
+    static CAST: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r" AS (U?Int|Float|Boolean|Utf8|Date)\d*\)"));
+    let text = without_typed_dumps(&with_plain_intervals(text));
+    let text = CAST.replace_all(&text, |found: &Captures<'_>| {
+        format!(" AS {})", plain_type(found))
+    });
+    text.replace(" IN (SET) ", " IN ")
+        .replace(" AS Decimal128(", " AS decimal(")
+}
+
+fn with_plain_intervals(text: &str) -> String {
     static DUMP: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"IntervalMonthDayNano \{ months: (\S+), days: (\S+), nanoseconds: (\S+) \}")
+        pattern(
+            r#"(?:IntervalMonthDayNano\(")?IntervalMonthDayNano \{ months: (\S+), days: (\S+), nanoseconds: (\S+) \}(?:"\))?"#,
+        )
     });
     let plain = DUMP.replace_all(text, |found: &Captures<'_>| {
         let seconds = (found[3].parse::<f64>().unwrap_or_default() / 1e9).to_string();

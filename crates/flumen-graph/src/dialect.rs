@@ -31,7 +31,9 @@ impl Dialect for FlumenDialect {
     }
 
     fn parse_prefix(&self, parser: &mut Parser<'_>) -> Option<Result<Expr, ParserError>> {
-        lambda_syntax::parse_prefix(parser).or_else(|| operator_syntax::parse_negation(parser))
+        lambda_syntax::parse_prefix(parser)
+            .or_else(|| operator_syntax::parse_negation(parser))
+            .or_else(|| operator_syntax::parse_prefix_alias(parser))
     }
 
     fn parse_infix(

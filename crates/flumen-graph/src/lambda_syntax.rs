@@ -9,7 +9,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
-use crate::operator_syntax::is_keyword;
+use crate::operator_syntax::{is_keyword, nesting};
 
 /// In a call whose name ends in one of these, an arrow after the first argument makes a lambda.
 const LAMBDA_TAKERS: [&str; 5] = ["apply", "filter", "match", "reduce", "transform"];
@@ -41,15 +41,6 @@ fn after_names(parser: &Parser<'_>, start: usize) -> usize {
         )
     };
     start + (start..).take_while(is_name_or_comma).count()
-}
-
-/// How a token changes the depth of brackets.
-fn nesting(token: &Token) -> i32 {
-    match token {
-        Token::LParen | Token::LBracket | Token::LBrace => 1,
-        Token::RParen | Token::RBracket | Token::RBrace => -1,
-        _ => 0,
-    }
 }
 
 fn is_place_of_lambda(parser: &Parser<'_>) -> bool {

@@ -66,6 +66,7 @@ mod python;
 mod query;
 mod query_file;
 mod secret;
+mod sql_forms;
 mod sql_place;
 mod sql_text;
 mod sql_tokens;

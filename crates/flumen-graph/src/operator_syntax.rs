@@ -38,6 +38,45 @@ pub(crate) fn parse_negation(parser: &mut Parser<'_>) -> Option<Result<Expr, Par
     })
 }
 
+/// Parses `name: value`, if that is the next item of a `SELECT`.
+pub(crate) fn parse_prefix_alias(parser: &mut Parser<'_>) -> Option<Result<Expr, ParserError>> {
+    let next = parser.peek_tokens_ref().map(|next| &next.token);
+    if !matches!(next, [Token::Word(_), Token::Colon]) || !is_start_of_item(parser) {
+        return None;
+    }
+    Some(parser.parse_identifier().and_then(|name| {
+        parser.advance_token();
+        let expr = Box::new(parser.parse_expr()?);
+        Ok(Expr::Named { expr, name })
+    }))
+}
+
+fn is_start_of_item(parser: &Parser<'_>) -> bool {
+    let before = (0..parser.index()).rev();
+    let mut before = before.map(|index| &parser.token_at(index).token);
+    match before.next() {
+        Some(Token::Comma) => {}
+        Some(word) if is_keyword(word, Keyword::DISTINCT) => {}
+        word => return word.is_some_and(|word| is_keyword(word, Keyword::SELECT)),
+    }
+    let mut depth = 0;
+    let clause = before.find(|token| {
+        depth += nesting(token);
+        let is_clause = [Keyword::SELECT, Keyword::BY].map(|clause| is_keyword(token, clause));
+        depth > 0 || (depth == 0 && is_clause.contains(&true))
+    });
+    clause.is_some_and(|clause| is_keyword(clause, Keyword::SELECT))
+}
+
+/// How a token changes the depth of brackets.
+pub(crate) fn nesting(token: &Token) -> i32 {
+    match token {
+        Token::LParen | Token::LBracket | Token::LBrace => 1,
+        Token::RParen | Token::RBracket | Token::RBrace => -1,
+        _ => 0,
+    }
+}
+
 /// Parses `**`, `GLOB`, and `IN` before a list or a text. The last two become custom operators of
 /// those names.
 pub(crate) fn parse_infix(

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
-use sqlparser::ast::{self, Visit, Visitor};
+use sqlparser::ast::{self, Visit, VisitMut, Visitor};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -15,6 +15,7 @@ use sqlparser::tokenizer::{Location as Position, Span, Token, TokenWithSpan, Tok
 
 use crate::dialect::FlumenDialect;
 use crate::param_tokens::expand_params;
+use crate::sql_forms::standardize;
 use crate::sql_place::SqlPlace;
 use crate::sql_tokens::{is_keyword, spell_out};
 use crate::{Error, Location, Params, Result, Value, unknown_name};
@@ -153,7 +154,7 @@ impl SqlText {
 
     /// Parses the whole text with `parse`, after replacing parameters by literals and names by what
     /// `respell` returns.
-    pub(crate) fn parse<T: Visit>(
+    pub(crate) fn parse<T: Visit + VisitMut>(
         &self,
         respell: &dyn Fn(&str) -> Option<String>,
         parse: impl FnOnce(&mut Parser<'_>) -> Result<T, ParserError>,
@@ -170,14 +171,15 @@ impl SqlText {
         let tokens = expand_params(&tokens, &self.params);
         let tokens = spell_out(tokens).map_err(|(span, error)| self.point_at(span, error))?;
         let mut parser = Parser::new(&FlumenDialect).with_tokens_with_locations(tokens);
-        let tree = parse(&mut parser).map_err(|error| self.syntax_error(error))?;
+        let mut tree = parse(&mut parser).map_err(|error| self.syntax_error(error))?;
         parser
             .expect_token(&Token::EOF)
             .map_err(|error| self.syntax_error(error))?;
         // The parser limits its own recursion, but builds `a + b + c + …` in a loop.
-        if tree.visit(&mut DepthCheck { depth: 0 }).is_break() {
+        if Visit::visit(&tree, &mut DepthCheck { depth: 0 }).is_break() {
             return Err(self.syntax_error(ParserError::RecursionLimitExceeded));
         }
+        standardize(&mut tree, self.tokens());
         Ok(tree)
     }
 
@@ -281,8 +283,8 @@ struct DepthCheck {
 impl Visitor for DepthCheck {
     type Break = ();
 
-    fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
-        self.depth += 1;
+    fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
+        self.depth += levels_of(expr);
         if self.depth > MAX_DEPTH {
             ControlFlow::Break(())
         } else {
@@ -290,9 +292,17 @@ impl Visitor for DepthCheck {
         }
     }
 
-    fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
-        self.depth -= 1;
+    fn post_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
+        self.depth -= levels_of(expr);
         ControlFlow::Continue(())
+    }
+}
+
+/// Each link of a chain such as `a[1].b.upper()` becomes a level.
+fn levels_of(expr: &ast::Expr) -> usize {
+    match expr {
+        ast::Expr::CompoundFieldAccess { access_chain, .. } => access_chain.len(),
+        _ => 1,
     }
 }
 

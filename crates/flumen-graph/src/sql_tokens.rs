@@ -2,7 +2,7 @@
 //! that it would take for an alias, and so ignore.
 
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Word};
 
 use crate::Error;
 
@@ -17,7 +17,8 @@ const UNKNOWN_JOINS: [&str; 5] = ["positional", "paste", "global", "any", "all"]
 type TokenResult<T> = Result<T, (Span, Error)>;
 
 pub(crate) fn spell_out(tokens: Vec<TokenWithSpan>) -> TokenResult<Vec<TokenWithSpan>> {
-    let tokens = spell_out_words(&tokens)?;
+    let mut tokens = spell_out_words(&tokens)?;
+    spell_out_struct_types(&mut tokens);
     if tokens
         .iter()
         .any(|token| is_keyword(token, &[Keyword::PIVOT, Keyword::UNPIVOT]))
@@ -30,6 +31,17 @@ pub(crate) fn spell_out(tokens: Vec<TokenWithSpan>) -> TokenResult<Vec<TokenWith
 
 pub(crate) fn is_keyword(token: &TokenWithSpan, keywords: &[Keyword]) -> bool {
     matches!(&token.token, Token::Word(word) if keywords.contains(&word.keyword))
+}
+
+/// Whether the `WITH` query that has its name at this place is `AS MATERIALIZED`. The parser takes
+/// that word only in PostgreSQL's dialect, so it is not given it.
+pub(crate) fn is_materialized(tokens: &[TokenWithSpan], name: Span) -> bool {
+    let rest = &tokens[tokens.partition_point(|token| token.span.start <= name.start)..];
+    let after_fields = match rest {
+        [open, inside @ ..] if open.token == Token::LParen => inside.get(closing(inside) + 1..),
+        _ => Some(rest),
+    };
+    matches!(after_fields, Some([_as, word, ..]) if is_keyword(word, &[Keyword::MATERIALIZED]))
 }
 
 /// Whether a token is this word, in any letter case and with no quotes.
@@ -75,6 +87,16 @@ fn spell_out_words(tokens: &[TokenWithSpan]) -> TokenResult<Vec<TokenWithSpan>> 
                 let hint = "number the rows with `row_number()`, and join with `ON`";
                 return Err((token.span, error.with_hint(hint)));
             }
+            _ if spelled
+                .last()
+                .is_some_and(|last| is_keyword(last, &[Keyword::AS]))
+                && starts_materialized(&tokens[position..]) =>
+            {
+                continue;
+            }
+            _ if let Some(error) = refusal(token, next(1), next(2)) => {
+                return Err((token.span, error));
+            }
             _ if follows_value && next(1).token != Token::LParen && is_word(token, "isnull") => {
                 "IS NULL"
             }
@@ -92,6 +114,14 @@ fn spell_out_words(tokens: &[TokenWithSpan]) -> TokenResult<Vec<TokenWithSpan>> 
             {
                 "( WHERE"
             }
+            Token::Word(word) if is_plain_name(spelled.last(), token, next(1)) => {
+                let name = Token::Word(Word {
+                    keyword: Keyword::NoKeyword,
+                    ..word.clone()
+                });
+                spelled.push(TokenWithSpan::new(name, token.span));
+                continue;
+            }
             _ => {
                 spelled.push(token.clone());
                 continue;
@@ -100,6 +130,98 @@ fn spell_out_words(tokens: &[TokenWithSpan]) -> TokenResult<Vec<TokenWithSpan>> 
         spelled.extend(words(replacement, token.span));
     }
     Ok(spelled)
+}
+
+/// Whether a word is a name here, though the parser would take it for a keyword of some dialect.
+fn is_plain_name(
+    before: Option<&TokenWithSpan>,
+    word: &TokenWithSpan,
+    next: &TokenWithSpan,
+) -> bool {
+    use Keyword::{
+        AS, BY, CLUSTER, CONNECT, DISTRIBUTE, EXCLUDE, FROM, INTERVAL, LATERAL, MINUS, SAMPLE,
+        SORT, START, TOP, VIEW, WITH,
+    };
+    let follows = |token: Token| before.is_some_and(|before| before.token == token);
+    let follows_keyword = |keyword| before.is_some_and(|before| is_keyword(before, &[keyword]));
+    let Token::Word(word) = &word.token else {
+        return false;
+    };
+    match word.keyword {
+        // A chained call, as in `name.trim()`, has no syntax of its own.
+        _ if follows(Token::Period) => next.token == Token::LParen,
+        SORT | CLUSTER | DISTRIBUTE | CONNECT => !is_keyword(next, &[BY]),
+        START => !is_keyword(next, &[WITH]),
+        VIEW => !follows_keyword(LATERAL),
+        TOP | SAMPLE => !matches!(next.token, Token::Number(..) | Token::LParen),
+        EXCLUDE | MINUS => follows(Token::Comma),
+        // After a value or a member's name, it is a type.
+        INTERVAL
+            if follows(Token::DoubleColon)
+                || follows_keyword(AS)
+                || before.is_some_and(ends_value) =>
+        {
+            false
+        }
+        INTERVAL => {
+            let enders = [Token::Comma, Token::EOF, Token::Eq, Token::Lt, Token::Gt];
+            enders.contains(&next.token) || is_keyword(next, &[AS, FROM])
+        }
+        _ => false,
+    }
+}
+
+/// Whether the tokens start with `MATERIALIZED (` or `NOT MATERIALIZED (`.
+fn starts_materialized(tokens: &[TokenWithSpan]) -> bool {
+    let start = usize::from(is_keyword(&tokens[0], &[Keyword::NOT]));
+    matches!(&tokens[start..], [word, open, ..]
+        if is_keyword(word, &[Keyword::MATERIALIZED]) && open.token == Token::LParen)
+}
+
+/// The error for a clause of DuckDB's that starts with these tokens and is not available.
+fn refusal(first: &TokenWithSpan, second: &TokenWithSpan, third: &TokenWithSpan) -> Option<Error> {
+    use Keyword::{CURRENT, EXCLUDE, GROUP, ROW, SAMPLE, TIES, USING};
+    let excludes_rows = (is_keyword(second, &[CURRENT]) && is_keyword(third, &[ROW]))
+        || (is_keyword(second, &[GROUP, TIES]) && third.token == Token::RParen);
+    let (clause, hint) = if is_keyword(first, &[EXCLUDE]) && excludes_rows {
+        (
+            "`EXCLUDE` in a frame",
+            "subtract the row's own value, or use two frames that end and start beside it",
+        )
+    } else if is_keyword(first, &[USING])
+        && is_keyword(second, &[SAMPLE])
+        && (matches!(third.token, Token::Number(..)) || is_word(third, "reservoir"))
+    {
+        (
+            "`USING SAMPLE`",
+            "use the step `sample`, or write `ORDER BY random() LIMIT n`",
+        )
+    } else {
+        return None;
+    };
+    Some(Error::mistake(format!("a query cannot hold {clause}")).with_hint(hint))
+}
+
+/// The parser knows the type `STRUCT(a int)` only as `STRUCT<a int>`.
+fn spell_out_struct_types(tokens: &mut [TokenWithSpan]) {
+    // Where the type ends that the tokens are inside of.
+    let mut type_end = 0;
+    for position in 1..tokens.len() {
+        let [before, word, open, inside @ ..] = &tokens[position - 1..] else {
+            break;
+        };
+        let is_type = position < type_end
+            || before.token == Token::DoubleColon
+            || is_keyword(before, &[Keyword::AS]);
+        if is_type && is_keyword(word, &[Keyword::STRUCT]) && open.token == Token::LParen {
+            let end = position + 2 + closing(inside);
+            if let Some(close) = tokens.get_mut(end) {
+                close.token = Token::Gt;
+                tokens[position + 1].token = Token::Lt;
+                type_end = type_end.max(end);
+            }
+        }
+    }
 }
 
 /// The parser ends a query that starts with `FROM` after its tables, unless `SELECT` follows them.

@@ -20,7 +20,7 @@ use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use crate::hidden::plain_names;
 use crate::plan::{ExecutionPlanRef, OperatorExec};
 use crate::workarounds::{
-    displays_as_hidden, short_name, with_plain_intervals, without_column_indices,
+    displays_as_hidden, short_name, with_plain_values, without_column_indices,
 };
 
 /// How a node moves rows between partitions, or `None` if it is not an exchange.
@@ -132,7 +132,7 @@ pub(super) fn comma_list(items: impl IntoIterator<Item: fmt::Display>) -> String
     items.join(", ")
 }
 
-/// Drops the indices of columns, shortens the names of hidden ones, and spells out intervals.
+/// Drops the indices of columns, shortens the names of hidden ones, and writes values plainly.
 fn for_users(text: &str) -> String {
-    plain_names(&with_plain_intervals(&without_column_indices(text)))
+    plain_names(&with_plain_values(&without_column_indices(text)))
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use flumen_base::{Error, Result};
 use flumen_graph::{Code, Op, Operations, Secret};
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arg_extreme::{ArgExtreme, ArgExtremeFunction};
 use super::arithmetic::{Arithmetic, ArithmeticOp};
+use super::filtered::FilteredAggregate;
 use super::float_extreme::FloatExtreme;
 use super::native::NativeFunction;
 use super::required::Required;
@@ -17,6 +19,7 @@ use super::secret::SecretFunction;
 use super::sliding::SlidingAggregate;
 use super::statistics::{Statistic, StatisticFunction};
 use super::sum_avg::SumOrAverage;
+use super::time_sum::TimeSum;
 use super::untyped::Untyped;
 use super::user::{UserAggregate, UserFunctionKey, UserScalar};
 
@@ -39,6 +42,15 @@ pub enum FunctionKey {
     Sum,
     /// The aggregate `avg`.
     Average,
+    /// The aggregate `sum` or `avg`, of intervals or times.
+    TimeSum {
+        /// Which of the two.
+        is_average: bool,
+    },
+    /// The [`FilteredAggregate`] of one of ours.
+    Filtered(Box<FunctionKey>),
+    /// The [`FilteredAggregate`] of DataFusion's aggregate of this name.
+    FilteredDataFusion(String),
     /// The aggregate `max` or `min`, of floats.
     FloatExtreme {
         /// Which of the two.
@@ -87,7 +99,16 @@ impl FunctionKey {
 
     /// The key of an aggregate function, or `None` for one of DataFusion's.
     pub fn of_aggregate(function: &AggregateUDF) -> Option<Self> {
+        if let Some(inner) = FilteredAggregate::inside(function) {
+            return Some(match Self::of_aggregate(inner) {
+                Some(key) => Self::Filtered(Box::new(key)),
+                None => Self::FilteredDataFusion(inner.name().into()),
+            });
+        }
         let function = function.inner();
+        if let Some(&TimeSum { is_average, .. }) = function.downcast_ref() {
+            return Some(Self::TimeSum { is_average });
+        }
         if let Some(function) = function.downcast_ref::<StatisticFunction>() {
             return Some(Self::Statistic(function.statistic));
         }
@@ -131,6 +152,15 @@ impl FunctionKey {
         Ok(Arc::new(match self {
             Self::Sum => SumOrAverage::sum().into(),
             Self::Average => SumOrAverage::average().into(),
+            Self::TimeSum { is_average } => TimeSum::new(is_average).into(),
+            Self::Filtered(key) => FilteredAggregate::of(key.aggregate(operations)?),
+            Self::FilteredDataFusion(name)
+                if let Some(inner) = all_default_aggregate_functions()
+                    .into_iter()
+                    .find(|function| function.name() == name) =>
+            {
+                FilteredAggregate::of(inner)
+            }
             Self::FloatExtreme { is_max } => FloatExtreme::new(is_max).into(),
             Self::Sliding(name) if let Some(sliding) = SlidingAggregate::replacing(&name) => {
                 sliding

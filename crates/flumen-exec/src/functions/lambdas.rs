@@ -18,6 +18,7 @@ use flumen_base::{Error, Result};
 use flumen_graph::type_name;
 
 use super::list_array::list_array;
+use super::try_value::TryValue;
 use crate::error::{IntoFlumenResult, to_datafusion};
 use crate::types::{MAX_DIGITS, canonical, common};
 
@@ -33,8 +34,11 @@ pub enum LambdaFunction {
 }
 
 impl LambdaFunction {
-    /// The function of this name, which is all that a worker needs to find it.
+    /// The function of this name, or `try`. The name is all that a worker needs to find one.
     pub fn named(name: &str) -> Option<Arc<HigherOrderUDF>> {
+        if name == TryValue::NAME {
+            return Some(Arc::new(HigherOrderUDF::new_from_impl(TryValue::new())));
+        }
         let mut all = [Self::Transform, Self::Filter, Self::Reduce].into_iter();
         Some(Arc::new(HigherOrderUDF::new_from_impl(
             LambdaFunctionImpl {

@@ -21,7 +21,7 @@ use flumen_base::{Error, ErrorKind};
 use flumen_exec::hidden::{HiddenNames, plain_names};
 use flumen_exec::workarounds::{
     ConsumerKind, displays_as_hidden, has_filter, ignores_nulls, is_reversed, plain_signature,
-    short_name, unknown_function, with_plain_intervals, without_column_indices,
+    short_name, unknown_function, with_plain_values, without_column_indices,
 };
 use flumen_exec::{ExecutionPlanRef, FunctionKey, from_datafusion, walk};
 use flumen_graph::Operations;
@@ -131,7 +131,7 @@ async fn a_node_is_named_by_the_start_of_its_line() {
 fn intervals_are_displayed_as_rust_values() {
     let interval = ScalarValue::new_interval_mdn(0, -2, 1_500_000_000).to_string();
     assert_eq!(
-        with_plain_intervals(&format!("day + {interval}")),
+        with_plain_values(&format!("day + {interval}")),
         "day + interval '-2 days 1.5 seconds'"
     );
 }

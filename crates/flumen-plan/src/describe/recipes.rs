@@ -12,7 +12,7 @@ use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use flumen_base::{ContentHash, Result, digest};
-use flumen_exec::{Codec, FunctionKey, IntoFlumenResult};
+use flumen_exec::{Codec, FilteredAggregate, FunctionKey, IntoFlumenResult};
 use flumen_incremental::{Expression, Obstacle};
 use flumen_interpreter::PythonCall;
 use prost::Message;
@@ -57,6 +57,9 @@ impl<'a> Recipes<'a> {
 
     /// What stands for an aggregate function.
     pub(super) fn aggregate(&mut self, function: &AggregateUDF) -> Result<ContentHash> {
+        if let Some(inner) = FilteredAggregate::inside(function) {
+            return digest(&("filtered", self.aggregate(inner)?));
+        }
         match FunctionKey::of_aggregate(function) {
             Some(FunctionKey::User(user)) => digest(&(self.code(&user.key), user.arguments)),
             own => digest(&(own, function.name())),

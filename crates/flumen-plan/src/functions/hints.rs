@@ -64,7 +64,6 @@ const FOREIGN_NAMES: &[(&[&str], &str)] = &[
     ),
     (
         &[
-            "date",
             "int",
             "float",
             "str",
@@ -82,15 +81,8 @@ const FOREIGN_NAMES: &[(&[&str], &str)] = &[
     ),
     (&["div0", "safe_divide", "try_divide"], "a / nullif(b, 0)"),
     (&["eomonth", "end_of_month"], "last_day(time)"),
-    (
-        &[
-            "explode",
-            "json_array_elements",
-            "jsonb_array_elements",
-            "json_each",
-        ],
-        "unnest(list)` or `unnest(json -> '$[*]')",
-    ),
+    (&["explode"], "unnest(list)` or `unnest(json -> '$[*]')"),
+    (&["json_each", "jsonb_each"], "FROM t, json_each(json)"),
     (
         &["fillna", "fill_null", "isnull", "zeroifnull"],
         "coalesce(value, otherwise)",
@@ -109,7 +101,6 @@ const FOREIGN_NAMES: &[(&[&str], &str)] = &[
         ],
         "json ->> '$.path'",
     ),
-    (&["json_typeof", "jsonb_typeof"], "json_type(json)"),
     (&["make_interval"], "count * INTERVAL '1 day'"),
     (
         &[
@@ -145,7 +136,7 @@ const FOREIGN_NAMES: &[(&[&str], &str)] = &[
     ),
     (&["regexp_substr"], "regexp_extract(text, pattern)"),
     (
-        &["safe_cast", "try", "try_to_number", "try_to_date"],
+        &["safe_cast", "try_to_number", "try_to_date"],
         "try_cast(value AS type)",
     ),
     (&["std", "stdev"], "stddev(x)"),

@@ -97,6 +97,8 @@ pub(crate) enum SyntaxRule {
     NamesAggregate,
     /// The arguments from this position on may be `name := value`, and then make one struct.
     GathersMembers { first: usize },
+    /// The argument becomes a lambda, so that the function itself computes it.
+    DefersArgument,
 }
 
 /// What the binder checks or converts in a call, before DataFusion coerces the arguments.
@@ -138,6 +140,8 @@ pub(crate) enum TypeRule {
     WritesJsonObject,
     /// The third argument replaces matches, and a `$` in it that names no group is text.
     TakesReplacement,
+    /// The second argument is a length, of which a negative one is 0. DataFusion would panic.
+    Pads,
     /// The function is a cast, so between numbers it follows the rules of `CAST`.
     Casts { or_null: bool },
     /// A float is rounded by its shortest decimal form.
@@ -148,6 +152,8 @@ pub(crate) enum TypeRule {
     Truncates,
     /// An infinite float is an overflow, and makes a bad row.
     MayOverflow,
+    /// Intervals, and for an average also dates and times, have an aggregate of their own.
+    AddsUp,
     /// DataFusion's aggregate, which is quicker, finds the median of floats.
     TakesMedian,
     /// The second argument is a constant fraction, which becomes part of the aggregate.

@@ -191,6 +191,9 @@ impl OperatorNode {
 }
 
 fn extended_schema(input: &LogicalPlan, appended: &Fields) -> Result<DFSchemaRef> {
+    if appended.is_empty() && input.schema().functional_dependencies().is_empty() {
+        return Ok(Arc::clone(input.schema()));
+    }
     let passed = input
         .schema()
         .iter()
@@ -227,7 +230,12 @@ impl UserDefinedLogicalNodeCore for OperatorNode {
 
     fn with_exprs_and_inputs(&self, exprs: Vec<Expr>, inputs: Vec<LogicalPlan>) -> Result<Self> {
         let schema = match &*self.kind {
-            OperatorNodeKind::Extending { appended, .. } => extended_schema(&inputs[0], appended)?,
+            // The optimiser rebuilds every node in each pass, and a wide schema is slow to make.
+            OperatorNodeKind::Extending { appended, .. }
+                if !Arc::ptr_eq(inputs[0].schema(), self.inputs[0].schema()) =>
+            {
+                extended_schema(&inputs[0], appended)?
+            }
             _ => Arc::clone(&self.schema),
         };
         Ok(Self {

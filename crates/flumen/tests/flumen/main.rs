@@ -27,3 +27,7 @@ mod sqllogic;
 mod steps;
 mod tables;
 mod traps;
+
+/// The program's allocator. Planning, which most tests spend their time on, is much quicker with it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

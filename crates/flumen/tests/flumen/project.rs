@@ -8,7 +8,7 @@ use flumen::{Engine, Settings};
 use serde_json::Value;
 use tempfile::TempDir;
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_flumen");
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_flumen");
 
 /// A temporary folder, which is removed when the test ends.
 pub struct TestProject {

@@ -95,3 +95,29 @@ fn the_path_of_a_table_function_takes_parameters() {
     project.flumen(&["run"]);
     assert_eq!(project.text("out.csv"), "a,b\n1,\n2,3\n");
 }
+
+#[test]
+#[ignore = "slow: runs 2,000 jobs twice"]
+fn a_recursion_may_have_2000_rounds_and_no_more() {
+    let count_to = |end: usize| {
+        format!(
+            "WITH RECURSIVE t(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t WHERE n < {end})
+             SELECT sum(n) AS total FROM t"
+        )
+    };
+    let project = TestProject::new();
+    assert_eq!(
+        project.flumen(&["sql", &count_to(2000)]),
+        "total\n2001000\n"
+    );
+    project.refuses(&["sql", &count_to(2001)], 1, &["after 2000 rounds"]);
+}
+
+/// The second round would make a million million rows.
+#[test]
+#[ignore = "slow: writes 100 million rows"]
+fn a_recursion_stops_within_the_round_that_makes_too_many_rows() {
+    let query = "WITH RECURSIVE t(b) AS (SELECT true UNION ALL SELECT b FROM t, range(1000000))
+                 SELECT count(*) FROM t";
+    TestProject::new().refuses(&["sql", query], 1, &["over 100000000 rows"]);
+}

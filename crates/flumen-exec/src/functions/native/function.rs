@@ -16,15 +16,17 @@ use flumen_graph::type_name;
 
 use super::call::{NativeCall, is_constant};
 use super::overload::{CallTypes, Overload};
-use super::{json, list, numbers, structs, text, time};
+use super::{json, list, maps, numbers, structs, text, time};
 use crate::error::to_datafusion;
 
 static FAMILIES: &[&[Overload]] = &[
     json::building::OVERLOADS,
+    json::editing::OVERLOADS,
     json::reading::OVERLOADS,
     json::typed::OVERLOADS,
     list::aggregates::OVERLOADS,
     list::items::OVERLOADS,
+    maps::OVERLOADS,
     numbers::OVERLOADS,
     structs::OVERLOADS,
     text::encodings::OVERLOADS,

@@ -8,6 +8,7 @@ mod call;
 mod function;
 mod json;
 mod list;
+mod maps;
 mod numbers;
 mod overload;
 mod structs;

@@ -23,6 +23,15 @@ pub(super) const OVERLOADS: &[Overload] = &[
         map_ints(call, |a, b| Ok(a ^ b))
     }),
     overload("bit_count", &[Int], Gives::Int, bit_count),
+    overload("gamma", &[Float], Gives::Float, |call| {
+        map_floats(call, libm::tgamma)
+    }),
+    overload("lgamma", &[Float], Gives::Float, |call| {
+        map_floats(call, libm::lgamma)
+    }),
+    overload("signbit", &[Float], Gives::Bool, |call| {
+        test_floats(call, f64::is_sign_negative)
+    }),
     overload("isfinite", &[Float], Gives::Bool, |call| {
         test_floats(call, f64::is_finite)
     }),
@@ -51,6 +60,11 @@ fn map_ints(call: &NativeCall<'_>, compute: impl Fn(i64, i64) -> Result<i64>) ->
     let left = call.ints(0);
     let right = call.ints(1);
     call.map::<Int64Type>(|row| compute(left.at(row), right.at(row)))
+}
+
+fn map_floats(call: &NativeCall<'_>, compute: fn(f64) -> f64) -> Result<ArrayRef> {
+    let numbers = call.floats(0);
+    call.map::<Float64Type>(|row| Ok(compute(numbers.at(row))))
 }
 
 fn divide_ints(call: &NativeCall<'_>) -> Result<ArrayRef> {

@@ -1,5 +1,7 @@
 //! Applies to a call the `TypeRule` that the table of functions has for it.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::functions::expr_fn::abs;
@@ -11,7 +13,9 @@ use datafusion::logical_expr::expr::{
     AggregateFunction, NullTreatment, ScalarFunction, WindowFunction,
 };
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, SortExpr, WindowFunctionDefinition, cast, lit, try_cast};
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, SortExpr, WindowFunctionDefinition, cast, lit, try_cast, when,
+};
 use flumen_exec::types::{MAX_DIGITS, common};
 use flumen_exec::{ArgExtreme, Fraction, FunctionKey, Required, Rounding, Scalar, Statistic};
 use flumen_graph::Error;
@@ -80,6 +84,10 @@ pub(super) fn check_scalar_call(
         (TypeRule::TakesReplacement, [_, pattern, replacement, ..]) => {
             escape_replacement(pattern, replacement);
         }
+        (TypeRule::Pads, [_, length, ..]) if rows.type_of(length)?.is_signed_integer() => {
+            let given = rows.cast(length.clone(), &DataType::Int64)?;
+            *length = when(given.clone().lt(lit(0i64)), lit(0i64)).otherwise(given)?;
+        }
         (TypeRule::Casts { or_null }, [value, _]) if rows.type_of(value)?.is_numeric() => {
             let value = value.clone();
             let to = rows.type_of(&Expr::ScalarFunction(call.clone()))?;
@@ -145,6 +153,11 @@ pub(super) fn check_aggregate_call(
         (Some(TypeRule::TakesMedian), _) if is_one_float(rows, &params.args)? => {
             call.func = median_udaf()
         }
+        (Some(TypeRule::AddsUp), Some(key)) => {
+            if let Some(sum) = sum_of_times(binder, rows, &key, &params.args, params.distinct)? {
+                call.func = sum;
+            }
+        }
         (Some(TypeRule::PicksByKey), Some(FunctionKey::ArgExtreme(extreme))) => {
             pick_first(call, extreme)
         }
@@ -158,6 +171,31 @@ pub(super) fn check_aggregate_call(
         _ => {}
     }
     Ok(())
+}
+
+/// The aggregate that replaces `sum` or `avg` for these arguments, if one does.
+fn sum_of_times(
+    binder: &Binder,
+    rows: &Relation,
+    key: &FunctionKey,
+    arguments: &[Expr],
+    is_distinct: bool,
+) -> AttemptResult<Option<Arc<AggregateUDF>>> {
+    let [value] = arguments else {
+        return Ok(None);
+    };
+    let is_average = match (key, rows.type_of(value)?) {
+        (_, DataType::Duration(_)) => return Ok(None),
+        (FunctionKey::Sum, DataType::Interval(_)) => false,
+        (FunctionKey::Average, time) if time.is_temporal() => true,
+        _ => return Ok(None),
+    };
+    if is_distinct {
+        let error = Error::mistake("a sum or an average of times cannot take `DISTINCT`");
+        return Err(error.with_hint("select the distinct values first").into());
+    }
+    let key = FunctionKey::TimeSum { is_average };
+    Ok(Some(key.aggregate(binder.operations())?))
 }
 
 fn is_one_float(rows: &Relation, arguments: &[Expr]) -> AttemptResult<bool> {
@@ -242,6 +280,11 @@ pub(super) fn check_window_call(
         }
         (Some(TypeRule::TakesMedian), _) if is_one_float(rows, arguments)? => {
             *function = median_udaf()
+        }
+        (Some(TypeRule::AddsUp), Some(key)) => {
+            if let Some(sum) = sum_of_times(binder, rows, &key, arguments, call.params.distinct)? {
+                *function = sum;
+            }
         }
         _ => {}
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
-use datafusion::functions::expr_fn::round;
-use datafusion::logical_expr::{Cast, Expr, TryCast, lit};
+use datafusion::functions::expr_fn::{octet_length, round};
+use datafusion::logical_expr::{Cast, Expr, Operator, TryCast, binary_expr, lit, when};
 use flumen_exec::Scalar;
 use flumen_exec::types::digits;
 use flumen_graph::{Error, type_name};
@@ -15,6 +15,7 @@ use crate::restart::AttemptResult;
 
 /// A float holds any number of this many digits.
 pub(super) const MAX_FLOAT_DIGITS: u8 = 15;
+const LENGTH_TO_MINUTES: usize = "2024-12-31 23:59".len();
 
 /// `value` as another type, by Flumen's rules.
 pub(super) fn convert(rows: &Relation, value: Expr, to: &DataType) -> AttemptResult<Expr> {
@@ -40,6 +41,12 @@ pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr>
         let message = format!("{} cannot be cast to {}", type_name(&from), type_name(&to));
         return Err(Error::mistake(message).with_hint(hint).into());
     }
+    if from.is_string() && matches!(to, DataType::Timestamp(..)) {
+        **value = match literal_text(value) {
+            Some(text) => lit(with_seconds(text)),
+            None => with_seconds_in_each_row(rows, *value.clone())?,
+        };
+    }
     if let (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) = (&from, &to) {
         Arc::make_mut(field).set_data_type(DataType::Timestamp(*unit, zone.clone()));
     } else if let Some(scale) = scale_to_round_to(&from, &to) {
@@ -50,6 +57,26 @@ pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr>
         **value = rows.cast(*value.clone(), &DataType::Timestamp(*unit, None))?;
     }
     make_exact(rows, node)
+}
+
+/// Arrow reads no timestamp that ends with its minutes.
+pub(super) fn with_seconds(time: &str) -> String {
+    let seconds = if time.len() == LENGTH_TO_MINUTES {
+        ":00"
+    } else {
+        ""
+    };
+    format!("{time}{seconds}")
+}
+
+fn with_seconds_in_each_row(rows: &Relation, time: Expr) -> AttemptResult<Expr> {
+    let time = rows.cast(time, &DataType::Utf8)?;
+    if time.is_volatile() {
+        return Ok(time);
+    }
+    let lacks_seconds = octet_length(time.clone()).eq(lit(LENGTH_TO_MINUTES as i32));
+    let completed = binary_expr(time.clone(), Operator::StringConcat, lit(":00"));
+    Ok(when(lacks_seconds, completed).otherwise(time)?)
 }
 
 pub(super) fn is_date_or_timestamp(data_type: &DataType) -> bool {
@@ -68,7 +95,9 @@ fn hint_if_refused(from: &DataType, to: &DataType) -> Option<&'static str> {
     {
         Some("`to_unixtime` and `from_unixtime` convert to and from seconds since 1970")
     } else if to.is_list() && !from.is_list() && !from.is_null() {
-        Some("`string_to_array` cuts text into a list, and `[value]` is a list of one value")
+        Some(
+            "`string_to_array` cuts text into a list, `text::json::int[]` reads JSON, and `[value]` is a list of one value",
+        )
     } else {
         None
     }

@@ -9,7 +9,7 @@ use flumen_exec::Scalar;
 use flumen_exec::types::{MAX_DIGITS, digits};
 use flumen_graph::{Error, FieldType, Value, type_name};
 
-use super::casts::{convert, has_offset, is_date_or_timestamp};
+use super::casts::{convert, has_offset, is_date_or_timestamp, with_seconds};
 use super::coerce::{describe_value, is_computed_text, text_not_allowed};
 use super::conversions::{convert_whole, interval_to_duration, may_be_long_whole};
 use crate::bind::ambiguity::check_orderable;
@@ -86,14 +86,16 @@ pub(super) fn unify_types(rows: &Relation, mut values: Vec<&mut Expr>) -> Attemp
     convert_to_common(rows, values, &types)
 }
 
-/// Takes the first number or time among the values as the model. A text literal is read as the
+/// Takes the first number, time or bool among the values as the model. A text literal is read as the
 /// model's type, other text is refused, and so are numbers beside times. Returns the values' types.
 fn conform_to_model(rows: &Relation, values: &mut [&mut Expr]) -> AttemptResult<Vec<DataType>> {
     let types_of = |values: &[&mut Expr]| -> AttemptResult<Vec<DataType>> {
         values.iter().map(|value| rows.type_of(value)).collect()
     };
     let types = types_of(values)?;
-    let is_model = |data_type: &DataType| data_type.is_numeric() || data_type.is_temporal();
+    let is_model = |data_type: &DataType| {
+        data_type.is_numeric() || data_type.is_temporal() || *data_type == DataType::Boolean
+    };
     let Some(position) = types.iter().position(is_model) else {
         return Ok(types);
     };
@@ -139,7 +141,7 @@ fn zone_of(data_type: &DataType) -> Option<Arc<str>> {
     }
 }
 
-/// The number or time that other values must go with.
+/// The number, time or bool that other values must go with.
 struct TypeModel<'a> {
     description: String,
     data_type: &'a DataType,
@@ -180,6 +182,11 @@ impl TypeModel<'_> {
 /// Reads a text literal as a value that can go with `model`, by the rules for the values of files.
 /// So `'007'` is not a number, and a time of day beside a date is not cut off.
 fn read_literal(text: &str, model: &DataType) -> Option<ScalarValue> {
+    let text = &if is_date_or_timestamp(model) {
+        with_seconds(text)
+    } else {
+        text.into()
+    };
     let to = match (model, Value::guess(text).field_type()) {
         (DataType::Date32, _) if text.len() > DATE_LENGTH => {
             DataType::Timestamp(TimeUnit::Microsecond, None)
@@ -190,6 +197,7 @@ fn read_literal(text: &str, model: &DataType) -> Option<ScalarValue> {
             DataType::Timestamp(*unit, None)
         }
         (temporal, _) if temporal.is_temporal() => temporal.clone(),
+        (DataType::Boolean, _) => DataType::Boolean,
         (_, FieldType::Int) => DataType::Int64,
         (_, FieldType::Decimal) => {
             let scale = text
@@ -200,5 +208,5 @@ fn read_literal(text: &str, model: &DataType) -> Option<ScalarValue> {
         (_, FieldType::Float) => DataType::Float64,
         _ => return None,
     };
-    ScalarValue::from(text).cast_to(&to).ok()
+    ScalarValue::from(text.as_str()).cast_to(&to).ok()
 }

@@ -29,4 +29,6 @@ pub(crate) use conversions::{
 pub(crate) use fallible::is_fallible;
 pub(crate) use parse::parse_expr;
 pub(crate) use provider::SqlProvider;
-pub(crate) use rewrite::{is_aggregate_call, name_of_call, rewrite_syntax};
+pub(crate) use rewrite::{
+    fields_of_table_function, is_aggregate_call, name_of_call, rewrite_syntax,
+};

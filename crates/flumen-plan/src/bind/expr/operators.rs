@@ -2,15 +2,18 @@
 //! which DataFusion would call its own function in place of Flumen's. That happens while SQL is
 //! being read, so that whatever uses a result sees its true type.
 
-use arrow::datatypes::DataType;
-use datafusion::common::{DFSchema, Result};
-use datafusion::functions_nested::expr_fn::array_element;
+use arrow::datatypes::{DataType, IntervalUnit};
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::functions_nested::expr_fn::{array_element, map_extract};
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr,
 };
-use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, cast, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use flumen_exec::{Arithmetic, NativeFunction, to_datafusion};
+
+use super::casts::literal_text;
+use crate::functions::called_function;
 
 #[derive(Debug)]
 pub(super) struct OperatorPlanner;
@@ -20,10 +23,17 @@ fn planned<T>(function: &str, arguments: Vec<Expr>) -> Result<PlannerResult<T>> 
     Ok(PlannerResult::Planned(call))
 }
 
+/// The interval that a literal such as `'2 days'` spells. A bare number has no unit, and is none.
+fn spelled_interval(value: &Expr) -> Option<Expr> {
+    let text = literal_text(value).filter(|text| text.ends_with(char::is_alphabetic))?;
+    let interval = DataType::Interval(IntervalUnit::MonthDayNano);
+    ScalarValue::from(text).cast_to(&interval).ok().map(lit)
+}
+
 impl ExprPlanner for OperatorPlanner {
     fn plan_binary_op(
         &self,
-        raw: RawBinaryExpr,
+        mut raw: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         let operator = match raw.op {
@@ -41,6 +51,12 @@ impl ExprPlanner for OperatorPlanner {
             return Ok(PlannerResult::Planned(
                 function.call(vec![raw.left, raw.right]),
             ));
+        }
+        if left.is_temporal()
+            && let Some(interval) = spelled_interval(&raw.right)
+        {
+            raw.right = interval;
+            return Ok(PlannerResult::Original(raw));
         }
         let is_interval = |side| matches!(side, &DataType::Interval(_) | &DataType::Duration(_));
         match operator {
@@ -62,7 +78,23 @@ impl ExprPlanner for OperatorPlanner {
         raw: RawFieldAccessExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        let is_json = matches!(&raw.expr, Expr::ScalarFunction(call)
+            if called_function(call.name()).gives_json)
+            && raw.expr.get_type(schema)?.is_string();
         match raw.field_access {
+            GetFieldAccess::NamedStructField { name } if is_json => {
+                planned("json_extract", vec![raw.expr, lit(name)])
+            }
+            GetFieldAccess::ListIndex { key } if is_json => {
+                planned("json_extract", vec![raw.expr, *key])
+            }
+            // DataFusion would take only a constant for the key.
+            GetFieldAccess::ListIndex { key }
+                if matches!(raw.expr.get_type(schema)?, DataType::Map(..)) =>
+            {
+                let values = map_extract(raw.expr, *key);
+                Ok(PlannerResult::Planned(array_element(values, lit(1i64))))
+            }
             GetFieldAccess::ListRange {
                 start,
                 stop,
@@ -79,7 +111,14 @@ impl ExprPlanner for OperatorPlanner {
             }
             // DataFusion would make `nth_value` of `array_agg(x)[n]`, which ignores `DISTINCT`.
             GetFieldAccess::ListIndex { key } if raw.expr.get_type(schema)?.is_list() => {
-                Ok(PlannerResult::Planned(array_element(raw.expr, *key)))
+                // A rank is unsigned, which `array_element` would refuse.
+                let key = match key.get_type(schema)? {
+                    int if int.is_integer() && key.as_literal().is_none() => {
+                        cast(*key, DataType::Int64)
+                    }
+                    _ => *key,
+                };
+                Ok(PlannerResult::Planned(array_element(raw.expr, key)))
             }
             _ => Ok(PlannerResult::Original(raw)),
         }

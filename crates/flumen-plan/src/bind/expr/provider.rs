@@ -158,7 +158,22 @@ impl TypePlanner for FieldTypePlanner {
             ast::DataType::Datetime(None) => DataType::Timestamp(TimeUnit::Microsecond, None),
             ast::DataType::HugeInt => DataType::Decimal128(MAX_DIGITS, 0),
             ast::DataType::Blob(None) => DataType::Binary,
-            ast::DataType::Uuid => DataType::Utf8,
+            ast::DataType::Uuid
+            | ast::DataType::CharacterVarying(_)
+            | ast::DataType::CharVarying(_)
+            | ast::DataType::Character(_) => DataType::Utf8,
+            ast::DataType::Signed | ast::DataType::SignedInteger => DataType::Int64,
+            ast::DataType::UTinyInt => DataType::UInt8,
+            ast::DataType::USmallInt => DataType::UInt16,
+            ast::DataType::UBigInt => DataType::UInt64,
+            ast::DataType::Custom(name, _) => match &*name.to_string().to_lowercase() {
+                "bpchar" => DataType::Utf8,
+                "logical" => DataType::Boolean,
+                "long" => DataType::Int64,
+                "short" => DataType::Int16,
+                "uinteger" => DataType::UInt32,
+                _ => return Ok(None),
+            },
             _ => return Ok(None),
         };
         Ok(Some(Arc::new(Field::new("", data_type, true))))

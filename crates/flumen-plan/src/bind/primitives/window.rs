@@ -6,8 +6,10 @@ use datafusion::common::Column;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, LogicalPlan, Window, WindowFrameUnits, lit};
-use flumen_exec::Required;
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, Window, WindowFrameUnits, WindowFunctionDefinition, lit,
+};
+use flumen_exec::{FilteredAggregate, Required};
 
 use super::aggregate::guard_arguments;
 use super::each::isolate_fallible;
@@ -40,6 +42,7 @@ pub(crate) fn window(
         slide_without_subtracting(&rows, call)?;
         rows = isolate_fallible(binder, rows, &mut call.params.args)?;
         rows = order_ties(binder, rows, call)?;
+        take_filter_as_argument(call);
     }
     binder.record(WideOperator::Window);
     rows.plan = LogicalPlan::Window(Window::try_new(
@@ -50,6 +53,16 @@ pub(crate) fn window(
     let schema = rows.plan.schema();
     let column = Column::from(schema.qualified_field(schema.fields().len() - 1));
     Ok((rows, column))
+}
+
+/// Puts a call's `FILTER` into the form that every backend can run.
+fn take_filter_as_argument(call: &mut WindowFunction) {
+    if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun
+        && let Some(condition) = call.params.filter.take()
+    {
+        *function = Arc::new(FilteredAggregate::of(Arc::clone(function)));
+        call.params.args.push(*condition);
+    }
 }
 
 /// Adds a hidden column of each row's number in its group, from 1, and returns it.

@@ -302,8 +302,27 @@ fn chosen_fields(scope: &NameScope, arguments: &[FunctionArg]) -> AttemptResult<
                 .filter(|field| pattern.is_match(&field.name));
             Ok(items_of(chosen, text.span))
         }
+        [FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Array(names)))] => {
+            let mut chosen = Vec::new();
+            for name in &names.elem {
+                let name = match name {
+                    ast::Expr::Value(text) if let Value::SingleQuotedString(name) = &text.value => {
+                        name
+                    }
+                    _ => {
+                        return Err(Error::mistake("`COLUMNS` takes names in single quotes").into());
+                    }
+                };
+                let names = scope.visible().map(|field| field.name.as_str());
+                chosen.push(find_name("field", name, names)?);
+            }
+            let fields = scope.visible().enumerate();
+            let fields = fields.filter_map(|(at, field)| chosen.contains(&at).then_some(field));
+            Ok(items_of(fields, Span::empty()))
+        }
         _ => {
-            let message = "`COLUMNS` takes `*`, `* EXCLUDE (…)` or a regular expression in quotes";
+            let message =
+                "`COLUMNS` takes `*`, `* EXCLUDE (…)`, a list of names or a regular expression";
             Err(Error::mistake(message).into())
         }
     }

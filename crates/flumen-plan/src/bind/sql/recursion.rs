@@ -16,7 +16,7 @@ use super::set_operations::{check_width, match_rows};
 use crate::bind::binder::Binder;
 use crate::bind::expr::{cast_to_common, common_type};
 use crate::bind::order::{OrderGuarantee, RowOrder};
-use crate::bind::primitives::{distinct, materialize_counted, project_checked};
+use crate::bind::primitives::{distinct, limit, materialize_counted, project_checked};
 use crate::bind::relation::Relation;
 use crate::restart::AttemptResult;
 use crate::syntax::reads_table;
@@ -173,6 +173,9 @@ impl QueryBinder<'_, '_, '_> {
             exprs.push(lit(round).alias(self.binder.hidden_names.fresh()));
             rows.order.keys.clear();
             let numbered = project_checked(self.binder, rows.without_origin(), exprs)?;
+            // One round can multiply the rows, so it stops as soon as they are too many.
+            let most = lit((MAX_ROWS - total + 1) as i64);
+            let numbered = limit(self.binder, numbered, None, Some(Box::new(most)));
             let (mut made, count) = materialize_counted(self.binder, numbered)?;
             total += count;
             results.add(self.binder, made.clone())?;

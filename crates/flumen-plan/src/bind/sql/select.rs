@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 use flumen_graph::Error;
 
 use super::context::QueryBinder;
+use super::items::expand_columns;
 use super::scope::{BoundTable, Surroundings};
 use super::state::{Clause, SelectState, ordinal_of};
 use crate::bind::binder::Binder;
@@ -73,7 +74,15 @@ impl QueryBinder<'_, '_, '_> {
         select.usable_items = select.items.len();
         if let Some(condition) = clauses.condition {
             select.clause = Clause::Plain("WHERE");
-            self.apply_condition(&mut select, condition)?;
+            let copies = expand_columns(&select.scope, condition);
+            match copies.map_err(|error| self.at(condition.span(), error))? {
+                Some(copies) => {
+                    for copy in copies {
+                        self.apply_condition(&mut select, &copy.written)?;
+                    }
+                }
+                None => self.apply_condition(&mut select, condition)?,
+            }
         }
         let (mut keys, directions) = self.result_keys(&select, clauses)?;
         let mut having = clauses.having.cloned();

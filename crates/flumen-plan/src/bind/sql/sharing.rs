@@ -15,6 +15,10 @@ use flumen_exec::SharedId;
 use crate::context::{PlanContext, SharedPlan};
 use crate::logical::{LeafRows, LeafTable};
 
+/// A longer chain is shared. That also ends each search through a chain of `WITH` queries, and keeps
+/// the optimiser from merging all their expressions into one.
+const MAX_REPEATED_NODES: usize = 32;
+
 /// The shared subplans that one query has made, in ascending order.
 #[derive(Default)]
 pub(super) struct QueryShares(Vec<SharedId>);
@@ -73,8 +77,15 @@ impl QueryShares {
 /// Whether a plan only filters and projects one leaf, and gives the same rows each time. Computing
 /// it again, with each reader's own filter, is then cheaper than keeping its rows.
 pub(super) fn is_cheap_to_repeat(mut plan: &LogicalPlan) -> bool {
-    loop {
-        if plan.expressions().iter().any(Expr::is_volatile) {
+    for _ in 0..MAX_REPEATED_NODES {
+        let search = plan.apply_expressions(|expr| {
+            Ok(if expr.is_volatile() {
+                TreeNodeRecursion::Stop
+            } else {
+                TreeNodeRecursion::Continue
+            })
+        });
+        if !matches!(search, Ok(TreeNodeRecursion::Continue)) {
             return false;
         }
         plan = match plan {
@@ -86,6 +97,7 @@ pub(super) fn is_cheap_to_repeat(mut plan: &LogicalPlan) -> bool {
             _ => return false,
         };
     }
+    false
 }
 
 fn shared_id(node: &LogicalPlan) -> Option<SharedId> {

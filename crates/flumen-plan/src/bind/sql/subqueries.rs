@@ -135,11 +135,38 @@ impl QueryBinder<'_, '_, '_> {
                     let on = all_equal(values, &members);
                     (members, JoinType::LeftSemi, Some(on))
                 }
+                Some(test) if test.comparison == Operator::Eq && test.values.len() == 1 => {
+                    self.filter_by_not_in(select, &test)?;
+                    return Ok(true);
+                }
                 _ => return Ok(false),
             },
         };
         select.rows = dependent_join(self, select.rows.clone(), rows, join_type, on)?;
         Ok(true)
+    }
+
+    /// `NOT IN` holds where no row is equal, unless some comparison is null. That takes a row of
+    /// the subquery, and a null on either side.
+    fn filter_by_not_in(
+        &mut self,
+        select: &mut SelectState,
+        test: &AnyComparison,
+    ) -> AttemptResult<()> {
+        let (values, mut members) = self.bind_operands(select, test)?;
+        members.plan = self.shares.share(self.binder.context, members.plan)?;
+        let has_value = values[0].clone().is_not_null();
+        let on = Some(all_equal(values, &members));
+        let rows = select.rows.clone();
+        select.rows = dependent_join(self, rows, members.clone(), JoinType::LeftAnti, on)?;
+
+        let calls = vec![count(lit(1i64)), count(members.fields[0].expr())];
+        let counts = self.join_total(select, members, calls)?;
+        let is_empty = counts[0].clone().eq(lit(0i64));
+        let has_no_null = counts[0].clone().eq(counts[1].clone());
+        let is_known = is_empty.or(has_value.and(has_no_null));
+        select.rows = filter(self.binder, select.rows.clone(), is_known)?;
+        Ok(())
     }
 
     /// Binds a subquery, which must have `width` fields if that is given.

@@ -1,4 +1,4 @@
-//! `unnest`, `generate_series` and `range` after `FROM`.
+//! `unnest`, `generate_series` and the other functions after `FROM`.
 
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, lit};
@@ -10,7 +10,7 @@ use super::context::{QueryBinder, constant_of};
 use super::scope::{BoundTable, Surroundings};
 use super::state::{Clause, SelectState};
 use crate::bind::binder::Binder;
-use crate::bind::expr::check_expr;
+use crate::bind::expr::{check_expr, fields_of_table_function};
 use crate::bind::order::{OrderGuarantee, RowOrder};
 use crate::bind::primitives::{each, filter, project, project_checked, unnest};
 use crate::bind::relation::Relation;
@@ -48,7 +48,7 @@ impl QueryBinder<'_, '_, '_> {
             };
             lists.push(self.bind_value(&mut select, list)?);
         }
-        let mut names = vec![name.to_string().to_lowercase(); lists.len()];
+        let mut names = fields_of_table_function(&name.to_string(), lists.len());
         let width = select.rows.fields.len();
         let mut rows = match &lists[..] {
             [] => return Err(Error::mistake(format!("`{name}` takes a list")).into()),

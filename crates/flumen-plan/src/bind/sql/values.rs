@@ -167,8 +167,13 @@ impl QueryBinder<'_, '_, '_> {
         tree: &ast::Expr,
         references: &NameReferences,
     ) -> AttemptResult<Expr> {
-        let fields = references.iter();
-        let fields = fields.map(|(name, (_, data_type))| Field::new(name, data_type.clone(), true));
+        let fields = references
+            .iter()
+            .map(|(name, (_, data_type))| match data_type {
+                // DataFusion would refuse to negate a rank, which `check_expr` does rightly.
+                DataType::UInt64 => Field::new(name, DataType::Int64, true),
+                _ => Field::new(name, data_type.clone(), true),
+            });
         let schema = DFSchema::from_unqualified_fields(fields.collect(), HashMap::new())?;
         let provider = SqlProvider::new(self.binder.inputs.session, self.binder.operations());
         let planned = SqlToRel::new(&provider)

@@ -5,7 +5,7 @@ use flumen_exec::{ArgExtreme, Fraction, FunctionKey, Moment, Statistic};
 use crate::functions::properties::Implementation::{FirstNonNull, Flumen, Unavailable};
 use crate::functions::properties::SyntaxRule::MapsOverList;
 use crate::functions::properties::TypeRule::{
-    OrdersRows, PicksByKey, TakesDefault, TakesFraction, TakesMedian,
+    AddsUp, OrdersRows, PicksByKey, TakesDefault, TakesFraction, TakesMedian,
 };
 use crate::functions::properties::{
     FunctionProperties, aggregate, aggregate_and_window, aggregate_shorthand, window,
@@ -21,7 +21,7 @@ pub(super) const AGGREGATES: &[FunctionProperties] = &[
     aggregate("arg_min(value, key[, count])").shorthands(&["(array_agg($0 ORDER BY $1) FILTER (WHERE $0 IS NOT NULL AND $1 IS NOT NULL))[1:$2]"]).aliases(&["min_by", "argmin"]).computed_by(Flumen(&FunctionKey::ArgExtreme(ArgExtreme { is_max: false, skips_nulls: true }))).rule(PicksByKey).order_sensitive().about("The value of the row with the least key, or a list of so many", "arg_min(id, amount, 2)"),
     aggregate("arg_min_null(value, key)").computed_by(Flumen(&FunctionKey::ArgExtreme(ArgExtreme { is_max: false, skips_nulls: false }))).rule(PicksByKey).order_sensitive().about("`arg_min`, but the value may be null", "arg_min_null(amount, -id)"),
     aggregate("array_agg(value)").aliases(&["list"]).order_sensitive().about("A list of the values, with nulls", "list(amount ORDER BY id DESC)"),
-    aggregate("avg(x)").aliases(&["mean", "favg"]).computed_by(Flumen(&FunctionKey::Average)).about("The average", "avg(amount)"),
+    aggregate("avg(x)").aliases(&["mean", "favg"]).computed_by(Flumen(&FunctionKey::Average)).rule(AddsUp).about("The average of numbers, intervals or times. That of dates is a timestamp", "avg(amount)"),
     aggregate("bit_and(int)").about("The bits that all values have", "bit_and(amount)"),
     aggregate("bit_or(int)").about("The bits that some value has", "bit_or(amount)"),
     aggregate("bit_xor(int)").about("The bits that an odd number of values have", "bit_xor(amount)"),
@@ -50,7 +50,7 @@ pub(super) const AGGREGATES: &[FunctionProperties] = &[
     aggregate_and_window("nth_value(value, position)").order_sensitive().picks_a_value().about("The value of that row", "nth_value(amount, 2 ORDER BY id)"),
     aggregate("product(x)").computed_by(Flumen(&FunctionKey::Statistic(Statistic::Moment(Moment::Product)))).about("The product, as a float", "product(id)"),
     aggregate("quantile_cont(value, fraction)").aliases(&["percentile_cont", "approx_percentile_cont"]).computed_by(Flumen(&FunctionKey::Statistic(Statistic::Continuous(Fraction::HALF)))).syntax(MapsOverList).rule(TakesFraction).about("A percentile, between two values if need be. A list of fractions gives a list", "percentile_cont(0.25) WITHIN GROUP (ORDER BY id)"),
-    aggregate("quantile_disc(value, fraction)").aliases(&["percentile_disc", "quantile", "approx_quantile"]).computed_by(Flumen(&FunctionKey::Statistic(Statistic::Discrete { fraction: Fraction::HALF, is_descending: false }))).syntax(MapsOverList).rule(TakesFraction).about("The first value at which that share of the values is reached", "quantile_disc(amount, [0.5, 0.9])"),
+    aggregate("quantile_disc(value, fraction)").aliases(&["percentile_disc", "quantile", "approx_quantile", "reservoir_quantile"]).computed_by(Flumen(&FunctionKey::Statistic(Statistic::Discrete { fraction: Fraction::HALF, is_descending: false }))).syntax(MapsOverList).rule(TakesFraction).about("The first value at which that share of the values is reached", "quantile_disc(amount, [0.5, 0.9])"),
     aggregate("regr_avgx(y, x)").about("The average `x` of the pairs that have no null", "regr_avgx(amount, id)"),
     aggregate("regr_avgy(y, x)").about("Their average `y`", "regr_avgy(amount, id)"),
     aggregate("regr_count(y, x)").about("Their number", "regr_count(amount, id)"),
@@ -65,7 +65,7 @@ pub(super) const AGGREGATES: &[FunctionProperties] = &[
     aggregate("stddev(x)").aliases(&["stddev_samp"]).about("The standard deviation of a sample", "round(stddev(amount), 3)"),
     aggregate("stddev_pop(x)").about("The standard deviation of a population", "round(stddev_pop(amount), 3)"),
     aggregate_shorthand("string_agg(value[, separator])", &["list_string_agg(array_agg($0))", "list_string_agg(array_agg($0), coalesce($1, ''))"]).aliases(&["group_concat", "listagg"]).about("Joins the values into a text, by default with commas", "string_agg(DISTINCT shop, '+' ORDER BY shop)"),
-    aggregate("sum(x)").computed_by(Flumen(&FunctionKey::Sum)).about("The sum. A bool counts as 0 or 1", "sum(amount)"),
+    aggregate("sum(x)").computed_by(Flumen(&FunctionKey::Sum)).rule(AddsUp).about("The sum of numbers or intervals. A bool counts as 0 or 1", "sum(amount)"),
     aggregate("var(x)").aliases(&["variance", "var_samp", "var_sample"]).about("The variance of a sample", "round(variance(amount), 3)"),
     aggregate("var_pop(x)").aliases(&["var_population"]).about("The variance of a population", "round(var_pop(amount), 3)"),
     aggregate_shorthand("weighted_avg(x, weight)", &["sum($0 * $1) / sum($1) FILTER (WHERE $0 IS NOT NULL)"]).aliases(&["wavg"]).about("The average, with weights", "weighted_avg(amount, id)"),

@@ -1,8 +1,9 @@
 //! The functions that take values of any type.
 
-use crate::functions::properties::Implementation::Unavailable;
+use crate::functions::properties::Implementation::{Native, Unavailable};
+use crate::functions::properties::SyntaxRule::DefersArgument;
 use crate::functions::properties::TypeRule::{Casts, OrdersArguments, SameType};
-use crate::functions::properties::{FunctionProperties, native, scalar, shorthand};
+use crate::functions::properties::{FunctionProperties, higher_order, native, scalar, shorthand};
 
 pub(super) const CONDITIONS: &[FunctionProperties] = &[
     scalar("coalesce(value, …)")
@@ -40,6 +41,13 @@ pub(super) const CONDITIONS: &[FunctionProperties] = &[
         "Chooses by whether the value is present",
         "nvl2(NULL, 'set', 'unset')",
     ),
+    higher_order("try(value)")
+        .computed_by(Native)
+        .syntax(DefersArgument)
+        .about(
+            "The value, or null where it would make a bad row",
+            "try(1 / 0)",
+        ),
 ];
 
 pub(super) const TYPES: &[FunctionProperties] = &[

@@ -4,7 +4,7 @@ use crate::functions::properties::SyntaxRule::MapsOverList;
 use crate::functions::properties::TypeRule::{
     ReadsJson, WritesJson, WritesJsonArray, WritesJsonObject,
 };
-use crate::functions::properties::{FunctionProperties, native};
+use crate::functions::properties::{FunctionProperties, native, shorthand};
 
 pub(super) const JSON: &[FunctionProperties] = &[
     native("from_json(json, structure)")
@@ -30,6 +30,8 @@ pub(super) const JSON: &[FunctionProperties] = &[
         .rule(WritesJsonArray)
         .gives_json()
         .about("An array of the values", "json_array(1, 'a', NULL)"),
+    shorthand("json_array_elements(json)", &["unnest(json_extract($0, '$[*]'))"]).aliases(&["jsonb_array_elements"]).about("A row for each item of an array, as JSON", r#"json_array_elements('["a"]')"#),
+    shorthand("json_array_elements_text(json)", &["unnest(json_extract_string($0, '$[*]'))"]).aliases(&["jsonb_array_elements_text"]).about("The same, as text", r#"json_array_elements_text('["a"]')"#),
     native("json_array_length(json[, path])")
         .aliases(&["jsonb_array_length"])
         .rule(ReadsJson)
@@ -70,6 +72,7 @@ pub(super) const JSON: &[FunctionProperties] = &[
             "`json ->> path`: the value at a path, as text",
             r#"'{"a": ["x", "y"]}' ->> '$.a[1]'"#,
         ),
+    native("json_insert(json, path, json)").rule(ReadsJson).gives_json().about("`json_set`, unless the path has a value", "json_insert('[1]', '$[#]', 2)"),
     native("json_keys(json[, path])")
         .rule(ReadsJson)
         .about("The keys of an object", r#"json_keys('{"a": 1, "b": 2}')"#),
@@ -92,6 +95,9 @@ pub(super) const JSON: &[FunctionProperties] = &[
         "JSON with a line for each value",
         "length(string_split(json_pretty('[1, 2]'), chr(10)))",
     ),
+    native("json_remove(json, path)").rule(ReadsJson).gives_json().about("Removes the value at a path", r#"json_remove('{"a": 1, "b": 2}', 'a')"#),
+    native("json_replace(json, path, json)").rule(ReadsJson).gives_json().about("`json_set`, if the path has a value", "json_replace('[1]', '$[0]', 2)"),
+    native("json_set(json, path, json)").rule(ReadsJson).gives_json().about("Puts a value at a path, and makes the objects that lead there", "json_set('{}', '$.a.b', to_json('x'))"),
     native("json_strip_nulls(json)")
         .aliases(&["jsonb_strip_nulls"])
         .rule(ReadsJson)
@@ -104,6 +110,7 @@ pub(super) const JSON: &[FunctionProperties] = &[
         "`OBJECT`, `ARRAY`, `VARCHAR`, `UBIGINT`, `BIGINT`, `DOUBLE`, `BOOLEAN` or `NULL`",
         r#"json_type('{"a": [1]}', 'a')"#,
     ),
+    shorthand("json_typeof(json)", &["CASE WHEN json_type($0) IN ('UBIGINT', 'BIGINT', 'DOUBLE') THEN 'number' ELSE replace(lower(json_type($0)), 'varchar', 'string') END"]).aliases(&["jsonb_typeof"]).about("`object`, `array`, `string`, `number`, `boolean` or `null`", "json_typeof('1.5')"),
     native("json_valid(text)").about("Whether the text is JSON", r#"json_valid('{"a": }')"#),
     native("json_value(json, path)")
         .rule(ReadsJson)

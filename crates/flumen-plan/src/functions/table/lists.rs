@@ -130,6 +130,14 @@ pub(super) const LISTS: &[FunctionProperties] = &[
     scalar("array_union(a, b)")
         .aliases(&["list_union"])
         .about("The different items of both", "array_union([1, 2], [2, 3])"),
+    shorthand(
+        "array_upper(list, level)",
+        &["nullif(array_length($0, $1), 0)"],
+    )
+    .about(
+        "The last position, or null if there is none",
+        "array_upper([7, 8], 1)",
+    ),
     scalar("arrays_zip(list, …)")
         .aliases(&["list_zip", "array_zip"])
         .about(
@@ -156,6 +164,14 @@ pub(super) const LISTS: &[FunctionProperties] = &[
             "Ints, dates or timestamps, with the end",
             "generate_series(date '2024-01-01', date '2024-03-01', interval 1 month)",
         ),
+    shorthand(
+        "generate_subscripts(list, level)",
+        &["unnest(generate_series(1, CAST(array_length($0, $1) AS int)))"],
+    )
+    .about(
+        "In `SELECT`, a row for each position",
+        "generate_subscripts([7], 1)",
+    ),
     scalar("inner_product(a, b)")
         .aliases(&[
             "dot_product",

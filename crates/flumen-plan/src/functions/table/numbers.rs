@@ -10,6 +10,7 @@ pub(super) const NUMBERS: &[FunctionProperties] = &[
     scalar("abs(x)").about("The distance from zero", "abs(-2.5)"),
     scalar("acos(x)").about("The arc cosine", "acos(1)"),
     scalar("acosh(x)").about("The inverse hyperbolic cosine", "acosh(1)"),
+    shorthand("add(a, b)", &["$0 + $1"]).about("`a + b`", "add(1, 2)"),
     scalar("asin(x)").about("The arc sine", "asin(0)"),
     scalar("asinh(x)").about("The inverse hyperbolic sine", "asinh(0)"),
     scalar("atan(x)").about("The arc tangent", "atan(0)"),
@@ -41,6 +42,9 @@ pub(super) const NUMBERS: &[FunctionProperties] = &[
         .about("Rounds down", "floor(-1.2)"),
     shorthand("fmod(a, b)", &["$0 - $1 * floor($0 / $1)"])
         .about("The remainder, with the sign of `b`", "fmod(-7, 2)"),
+    native("gamma(x)")
+        .rule(MayOverflow)
+        .about("The gamma function: `(x - 1)!`", "gamma(5)"),
     scalar("gcd(a, b)")
         .aliases(&["greatest_common_divisor"])
         .about("The greatest common divisor", "gcd(12, 18)"),
@@ -51,6 +55,9 @@ pub(super) const NUMBERS: &[FunctionProperties] = &[
     scalar("lcm(a, b)")
         .aliases(&["least_common_multiple"])
         .about("The least common multiple", "lcm(4, 6)"),
+    native("lgamma(x)")
+        .rule(MayOverflow)
+        .about("The logarithm of the gamma function", "round(lgamma(5), 3)"),
     scalar("ln(x)").about("The natural logarithm", "ln(1)"),
     shorthand("log([base, ]x)", &["log10($0)", "log10($1) / log10($0)"])
         .about("The logarithm, by default to the base 10", "log(2, 8)"),
@@ -58,6 +65,7 @@ pub(super) const NUMBERS: &[FunctionProperties] = &[
     scalar("log2(x)").about("The logarithm to the base 2", "log2(8)"),
     shorthand("mod(a, b)", &["$0 % $1"])
         .about("`a % b`: the remainder, with the sign of `a`", "mod(-7, 3)"),
+    shorthand("multiply(a, b)", &["$0 * $1"]).about("`a * b`", "multiply(2, 3)"),
     scalar("nanvl(x, otherwise)").about("The number, unless it is NaN", "nanvl('nan'::float, 0)"),
     scalar("pi()").about("π", "pi()"),
     scalar("power(x, exponent)")
@@ -80,10 +88,12 @@ pub(super) const NUMBERS: &[FunctionProperties] = &[
     scalar("sign(x)")
         .computed_by(Flumen(&FunctionKey::Scalar(Scalar::Sign)))
         .about("-1, 0 or 1", "sign(-2.5)"),
+    native("signbit(x)").about("Whether the sign is a minus", "signbit(-2.5)"),
     scalar("signum(x)").about("The sign, as a float", "signum(-2.5)"),
     scalar("sin(x)").about("The sine", "sin(0)"),
     scalar("sinh(x)").about("The hyperbolic sine", "sinh(0)"),
     scalar("sqrt(x)").about("The square root", "sqrt(16)"),
+    shorthand("subtract(a, b)", &["$0 - $1"]).about("`a - b`", "subtract(3, 1)"),
     scalar("tan(x)").about("The tangent", "tan(0)"),
     scalar("tanh(x)").about("The hyperbolic tangent", "tanh(0)"),
     scalar("trunc(x[, digits])")

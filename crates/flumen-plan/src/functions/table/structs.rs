@@ -16,6 +16,10 @@ pub(super) const STRUCTS: &[FunctionProperties] = &[
         "A map of two lists. `MAP {key: value}` is another",
         "map(['a', 'b'], [1, 2])['b']",
     ),
+    native("map_concat(map, …)").about(
+        "The entries of all the maps. Of a key that repeats, the last value counts",
+        "map_concat(MAP {'a': 1, 'b': 2}, MAP {'a': 3})",
+    ),
     shorthand("map_contains(map, key)", &["contains(map_keys($0), $1)"]).about(
         "Whether the map has the key",
         "map_contains(MAP {'a': 1}, 'b')",

@@ -1,7 +1,7 @@
 //! The functions of text and bytes.
 
 use crate::functions::properties::SyntaxRule::NamesGroups;
-use crate::functions::properties::TypeRule::{EncodesDigest, JoinsLists, TakesReplacement};
+use crate::functions::properties::TypeRule::{EncodesDigest, JoinsLists, Pads, TakesReplacement};
 use crate::functions::properties::{FunctionProperties, native, scalar, shorthand};
 
 pub(super) const TEXT: &[FunctionProperties] = &[
@@ -75,7 +75,7 @@ pub(super) const TEXT: &[FunctionProperties] = &[
     scalar("lower(text)")
         .aliases(&["lcase"])
         .about("In lower case", "lower('Été')"),
-    scalar("lpad(text, length[, fill])").about(
+    scalar("lpad(text, length[, fill])").rule(Pads).about(
         "Fills on the left, or cuts, to a length",
         "lpad('7', 3, '0')",
     ),
@@ -120,7 +120,7 @@ pub(super) const TEXT: &[FunctionProperties] = &[
         "The last characters, or with a negative count all but the first",
         "right('teapot', 3)",
     ),
-    scalar("rpad(text, length[, fill])").about(
+    scalar("rpad(text, length[, fill])").rule(Pads).about(
         "Fills on the right, or cuts, to a length",
         "rpad('a', 3, '.')",
     ),

@@ -15,6 +15,7 @@ pub(super) const TIMES: &[FunctionProperties] = &[
     shorthand("ago(interval)", &["now() - $0"]).stable().about("The instant so long before the run", "ago(interval 1 day) < now()"),
     scalar("current_date()").aliases(&["today"]).stable().about("The day on which the run started", "current_date > date '2024-03-17'"),
     scalar("current_time()").aliases(&["get_current_time"]).stable().about("The time of day at which the run started", "hour(current_time) < 24"),
+    shorthand("date(value)", &["CAST($0 AS date)"]).about("`CAST(value AS date)`", "date(timestamp '2024-03-17 14:05:09.25')"),
     shorthand("date_add(time, interval)", &["$0 + $1"]).about("`time + interval`", "date_add(date '2024-01-31', interval 1 month)"),
     native("date_bin(width, time[, origin])").rule(TakesTimes).about("The start of a time's bucket. Buckets start at the origin, or with 1970", "date_bin('15 minutes', timestamp '2024-03-17 14:05:09.25')"),
     native("date_diff(unit, start, end)").aliases(&["datediff"]).syntax(NamesPart).rule(TakesTimes).about("How many boundaries of the unit lie between two times. A week is seven days", "date_diff('month', date '2024-01-31', date '2024-03-01')"),

@@ -69,19 +69,12 @@ fn every_kind_of_exchange_gives_the_embedded_rows() {
 fn what_cannot_be_encoded_is_refused() {
     let project = TestProject::new();
     project.put("in.csv", sales(4));
-    for (query, word) in [
-        (
-            "SELECT sum(amount) FILTER (WHERE amount > 1) OVER (ORDER BY amount) FROM 'in.csv'",
-            "`FILTER`",
-        ),
-        ("SELECT * FROM 'in.csv' LIMIT 4294967296", "a limit"),
-    ] {
-        project.refuses(
-            &["sql", query, "--cluster", "local:1"],
-            2,
-            &["a cluster cannot run", word],
-        );
-    }
+    let query = "SELECT * FROM 'in.csv' LIMIT 4294967296";
+    project.refuses(
+        &["sql", query, "--cluster", "local:1"],
+        2,
+        &["a cluster cannot run", "a limit"],
+    );
 }
 
 #[test]

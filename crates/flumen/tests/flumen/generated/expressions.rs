@@ -21,6 +21,7 @@ fn forms(sql_type: SqlType) -> &'static [&'static str] {
             "year({Date})",
             "hour({Timestamp})",
             "hour({Instant})",
+            "TRY(CAST({Int} + 0 AS TINYINT)::BIGINT)",
             "({List})[2]",
             "({Struct})['x']",
         ],
@@ -37,6 +38,7 @@ fn forms(sql_type: SqlType) -> &'static [&'static str] {
         ],
         Text => &[
             "lower({Text})",
+            "({Text}).upper()",
             "({Text} || {Text})",
             "concat({Text}, {Text})",
             "substr({Text}, 1, 1)",

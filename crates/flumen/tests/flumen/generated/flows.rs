@@ -24,7 +24,10 @@ fn names_of(fields: &[SqlValue]) -> Vec<String> {
 }
 
 impl QueryGenerator {
-    pub fn flow(&mut self) -> GeneratedQuery {
+    pub fn statement_or_flow(&mut self) -> GeneratedQuery {
+        if !self.chance(0.15) {
+            return self.statement();
+        }
         let flow = self.steps();
         GeneratedQuery {
             steps: Some(flow.pipe),

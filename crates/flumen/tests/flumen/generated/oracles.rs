@@ -2,214 +2,184 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::fs::{self, File};
+use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
 
-use flumen::arrow::ipc::reader::FileReader;
 use flumen::prelude::*;
 use flumen::{Error, ErrorKind};
 use serde_json::json;
 
-use super::answer::{AnswerRows, rows_of};
+use super::answer::{AnswerRows, Finding, answer};
+use super::program::answers_of_program;
 use super::scope::{GeneratedQuery, QueryGenerator};
-use super::tables::write_tables;
-use crate::project::{TestProject, files_under, test_cluster};
-
-const DEFAULT_SEEDS: Range<u64> = 0..100;
-/// So many seeds in a row share their tables.
-const SEEDS_PER_DATA_SET: u64 = 50;
-/// The refusal of a query that the manual lists among a cluster's limits.
-const CLUSTER_LIMIT: &str = "a cluster cannot run `FILTER` on a window function";
-const TIME_LIMIT: Duration = Duration::from_secs(120);
-/// What DataFusion's plans and Rust's dumps have, and no message should.
-const LEAKS: [&str; 5] = ["Exec", " { ", "Some(", "__flumen", "DataFusion"];
+use super::seeds::{SEEDS_PER_DATA_SET, data_sets};
+use super::tables::{TABLES, write_tables};
+use crate::project::{PROGRAM, TestProject, test_cluster};
 
 #[test]
 fn answers_do_not_depend_on_the_optimiser_the_parallelism_or_the_backend() {
-    let seeds = seeds();
     let mut tally = Tally::default();
-    let mut data_set = DataSet::new(seeds.start / SEEDS_PER_DATA_SET);
-    for seed in seeds.clone() {
-        if data_set.number != seed / SEEDS_PER_DATA_SET {
-            data_set.export();
-            data_set = DataSet::new(seed / SEEDS_PER_DATA_SET);
-        }
-        let mut generator = QueryGenerator::new(seed);
-        let query = if generator.chance(0.15) {
-            generator.flow()
-        } else {
-            generator.statement()
-        };
-        match data_set.check(&query) {
-            Ok(rows) if generator.is_portable => data_set.keep(seed, &query, &rows),
-            Ok(_) => {}
-            Err(Finding::Refused(reason)) => tally.refusals.entry(reason).or_default().push(seed),
-            Err(Finding::Fault(fault)) => {
-                eprintln!("seed {seed}: {}\n  {fault}", query.sql);
-                tally.faults += 1;
+    for seeds in data_sets(0..100) {
+        let data_set = DataSet::new(seeds);
+        let answers = data_set.check();
+        data_set.export(&answers);
+        for (seed, answer) in answers {
+            tally.queries += 1;
+            match answer {
+                Ok(_) => {}
+                Err(Finding::Refused(reason)) => {
+                    tally.refusals.entry(reason).or_default().push(seed);
+                }
+                Err(Finding::Fault(fault)) => {
+                    eprintln!("seed {seed}: {}\n  {fault}", data_set.queries[&seed].sql);
+                    tally.faults += 1;
+                }
             }
         }
+        let refused = tally.refused();
+        let Tally {
+            queries, faults, ..
+        } = tally;
+        eprintln!("{queries} queries, {refused} refused, {faults} faults");
     }
-    data_set.export();
-
-    let queries = seeds.count();
-    let refused: usize = tally.refusals.values().map(Vec::len).sum();
     for (reason, seeds) in &tally.refusals {
         eprintln!("{} refused, first seed {}: {reason}", seeds.len(), seeds[0]);
     }
-    eprintln!(
-        "{queries} queries, {refused} refused, {} faults",
-        tally.faults
-    );
     assert_eq!(tally.faults, 0);
-    // A cluster's documented limit says nothing about how much SQL is understood.
-    let at_cluster_limit = tally.refusals.get(CLUSTER_LIMIT).map_or(0, Vec::len);
     assert!(
-        refused - at_cluster_limit <= 2 + queries / 100,
+        tally.refused() <= 2 + tally.queries / 100,
         "too many were refused"
     );
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(seeds) = std::env::var("FLUMEN_QUERY_SEEDS") else {
-        return DEFAULT_SEEDS;
-    };
-    let (start, end) = seeds.split_once("..").expect("seeds are START..END");
-    start.parse().unwrap()..end.parse().unwrap()
-}
-
 #[derive(Default)]
 struct Tally {
+    queries: usize,
     /// The seeds of the queries that were refused with each message.
     refusals: BTreeMap<String, Vec<u64>>,
     faults: usize,
 }
 
-/// Why a query has no answer that can be trusted.
-enum Finding {
-    Refused(String),
-    Fault(String),
+impl Tally {
+    fn refused(&self) -> usize {
+        self.refusals.values().map(Vec::len).sum()
+    }
 }
 
-/// Some tables, and the engines that query them.
+/// The answer to each query, by its seed.
+type Answers = BTreeMap<u64, Result<AnswerRows, Finding>>;
+
+/// Some tables, and the queries over them.
 struct DataSet {
     number: u64,
     project: TestProject,
-    usual: Engine,
-    others: [(&'static str, Engine); 2],
-    /// A line of JSON for each answer that another engine can check.
-    answers: String,
+    engine: Engine,
+    queries: BTreeMap<u64, GeneratedQuery>,
+    /// The seeds of the queries whose answers another engine can check.
+    portable: Vec<u64>,
 }
 
 impl DataSet {
-    fn new(number: u64) -> Self {
+    fn new(seeds: Range<u64>) -> Self {
+        let number = seeds.start / SEEDS_PER_DATA_SET;
         let project = TestProject::new();
-        let usual = project.engine_with_parallelism(2);
-        let unoptimized = project.engine(Settings {
-            parallelism: 1,
-            optimize: false,
-            ..Settings::default()
-        });
-        let finely_cut = project.engine(Settings {
-            parallelism: [1, 3, 5][number as usize % 3],
-            batch_size: 2,
-            ..Settings::default()
-        });
-        write_tables(&project, number, &usual);
+        let engine = project.engine_with_parallelism(2);
+        write_tables(&project, number, &engine);
+        let mut queries = BTreeMap::new();
+        let mut portable = Vec::new();
+        for seed in seeds {
+            let mut generator = QueryGenerator::new(seed);
+            queries.insert(seed, generator.statement_or_flow());
+            portable.extend(generator.is_portable.then_some(seed));
+        }
         Self {
             number,
             project,
-            usual,
-            others: [("unoptimised", unoptimized), ("finely cut", finely_cut)],
-            answers: String::new(),
+            engine,
+            queries,
+            portable,
         }
     }
 
-    fn check(&self, query: &GeneratedQuery) -> Result<AnswerRows, Finding> {
-        let rows = answer(&self.usual, query).map_err(|error| {
-            let message = error.message();
-            let is_clear = !LEAKS.iter().any(|leak| message.contains(leak));
-            // A mistake is one whether or not the plan is optimised.
-            let [(_, unoptimized), _] = &self.others;
-            if error.kind() == ErrorKind::Mistake && is_clear && answer(unoptimized, query).is_err()
-            {
-                Finding::Refused(message.into())
-            } else {
-                Finding::Fault(format!("failed: {message}"))
-            }
-        })?;
-        let compare = |how: &str, other: Result<AnswerRows, String>| match other {
-            Ok(other) if other == rows => Ok(()),
-            Ok(other) => Err(Finding::Fault(format!("{rows:?}\n  {how}: {other:?}"))),
-            Err(message) => Err(Finding::Fault(format!("failed when {how}: {message}"))),
+    fn check(&self) -> Answers {
+        let parallelism = [1, 3, 5][self.number as usize % 3];
+        let given = std::env::var_os("FLUMEN_QUERY_PROGRAM");
+        let program = given.as_deref().unwrap_or(PROGRAM.as_ref());
+        let run_program = |arguments: &[&str]| {
+            let queries = self.queries.iter().map(|(&seed, query)| (seed, query));
+            answers_of_program(&self.project, program, arguments, queries.collect())
         };
-        for (how, engine) in &self.others {
-            compare(
-                how,
-                answer(engine, query).map_err(|error| error.to_string()),
-            )?;
+        let mut answers;
+        if given.is_some() {
+            answers = run_program(&["--parallelism", "2"]);
+            let other = run_program(&["--parallelism", &parallelism.to_string()]);
+            compare(&mut answers, "at another parallelism", other);
+        } else {
+            answers = self.answers_of(&self.engine);
+            let unoptimized = self.project.engine(Settings {
+                parallelism: 1,
+                optimize: false,
+                ..Settings::default()
+            });
+            compare(&mut answers, "unoptimised", self.answers_of(&unoptimized));
+            let finely_cut = self.project.engine(Settings {
+                parallelism,
+                batch_size: 2,
+                ..Settings::default()
+            });
+            compare(&mut answers, "finely cut", self.answers_of(&finely_cut));
         }
-        if test_cluster().is_some() {
-            match self.answer_of_program(query) {
-                Err(message) if message.contains(CLUSTER_LIMIT) => {
-                    return Err(Finding::Refused(CLUSTER_LIMIT.into()));
-                }
-                answer => compare("on the cluster", answer)?,
-            }
+        if let Some(cluster) = test_cluster() {
+            let other = run_program(&["--cluster", &cluster]);
+            compare(&mut answers, "on the cluster", other);
         }
-        Ok(rows)
+        answers
     }
 
-    fn answer_of_program(&self, query: &GeneratedQuery) -> Result<AnswerRows, String> {
-        let mut command = self
-            .project
-            .command(&["sql", &query.sql, "-o", "answer.arrow"]);
-        let output = command.output().unwrap();
-        if !output.status.success() {
-            return Err(String::from_utf8_lossy(&output.stderr).into());
-        }
-        let file = File::open(self.project.root().join("answer.arrow")).unwrap();
-        let reader = FileReader::try_new(file, None).unwrap();
-        let batches: Vec<_> = reader.map(Result::unwrap).collect();
-        Ok(rows_of(&batches, query.is_ordered))
+    fn answers_of(&self, engine: &Engine) -> Answers {
+        let finding =
+            |error: Error| Finding::of_error(error.kind() == ErrorKind::Mistake, error.message());
+        let queries = self.queries.iter();
+        queries
+            .map(|(&seed, query)| (seed, answer(engine, query).map_err(finding)))
+            .collect()
     }
 
-    fn keep(&mut self, seed: u64, query: &GeneratedQuery, rows: &AnswerRows) {
-        let line =
-            json!({"seed": seed, "sql": query.sql, "ordered": query.is_ordered, "rows": rows});
-        writeln!(self.answers, "{line}").unwrap();
-    }
-
-    fn export(&self) {
+    /// Leaves the tables, and a line of JSON for each answer that another engine can check.
+    fn export(&self, answers: &Answers) {
         let Some(folder) = std::env::var_os("FLUMEN_QUERY_EXPORT") else {
             return;
         };
-        let folder = PathBuf::from(folder).join(self.number.to_string());
-        self.project.put("answers.jsonl", &self.answers);
-        for file in files_under(self.project.root()) {
-            let copy = folder.join(&file);
-            fs::create_dir_all(copy.parent().unwrap()).unwrap();
-            fs::copy(self.project.root().join(file), copy).unwrap();
+        let mut lines = String::new();
+        for seed in &self.portable {
+            if let Ok(rows) = &answers[seed] {
+                let GeneratedQuery {
+                    sql, is_ordered, ..
+                } = &self.queries[seed];
+                let line = json!({"seed": seed, "sql": sql, "ordered": is_ordered, "rows": rows});
+                writeln!(lines, "{line}").unwrap();
+            }
         }
+        let folder = PathBuf::from(folder).join(self.number.to_string());
+        for table in TABLES {
+            fs::create_dir_all(folder.join(table)).unwrap();
+            for file in self.project.parts(table) {
+                fs::copy(&file, folder.join(table).join(file.file_name().unwrap())).unwrap();
+            }
+        }
+        fs::write(folder.join("answers.jsonl"), lines).unwrap();
     }
 }
 
-/// The query runs on a thread of its own, so that one that hangs can be named.
-fn answer(engine: &Engine, query: &GeneratedQuery) -> Result<AnswerRows, Error> {
-    let (sender, receiver) = mpsc::channel();
-    let engine = engine.clone();
-    let steps = query.steps.clone();
-    let pipe = steps.unwrap_or_else(|| Pipe::query(query.sql.as_str(), []));
-    thread::spawn(move || {
-        let batches = pipe.batches(&engine);
-        sender.send(batches.and_then(Iterator::collect::<Result<Vec<_>, _>>))
-    });
-    match receiver.recv_timeout(TIME_LIMIT) {
-        Ok(batches) => Ok(rows_of(&batches?, query.is_ordered)),
-        Err(reason) => panic!("{reason}: {}", query.sql),
+/// Makes a fault of each answer that is another when the queries run in some other way. A query
+/// that is refused must be so in every way.
+fn compare(answers: &mut Answers, how: &str, others: Answers) {
+    for (answer, other) in answers.values_mut().zip(others.into_values()) {
+        match (&*answer, &other) {
+            (Err(Finding::Fault(_)), _) | (Err(Finding::Refused(_)), Err(Finding::Refused(_))) => {}
+            _ if *answer == other => {}
+            _ => *answer = Err(Finding::Fault(format!("{answer:?}\n  {how}: {other:?}"))),
+        }
     }
 }

@@ -14,7 +14,8 @@ impl QueryGenerator {
             } else {
                 self.query()
             };
-            definitions.push(format!("{name} AS ({})", query.sql));
+            let hint = self.pick(&["", "", "MATERIALIZED ", "NOT MATERIALIZED "]);
+            definitions.push(format!("{name} AS {hint}({})", query.sql));
             self.named.push((name, query.fields));
         }
         let mut query = self.query();

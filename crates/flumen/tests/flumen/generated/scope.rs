@@ -37,6 +37,11 @@ impl GeneratedQuery {
             steps: None,
         }
     }
+
+    pub fn pipe(&self) -> Pipe {
+        let steps = self.steps.clone();
+        steps.unwrap_or_else(|| Pipe::query(self.sql.as_str(), []))
+    }
 }
 
 /// A `FROM` clause, or a part of one.

@@ -2,6 +2,7 @@
 //! keeps all its digits.
 
 pub(super) mod building;
+pub(super) mod editing;
 mod path;
 pub(super) mod reading;
 pub(super) mod typed;

@@ -4,14 +4,16 @@ use flumen_base::{Error, Result};
 
 use super::value::{JsonKind, JsonValue};
 
-pub(super) struct JsonPath(Vec<PathStep>);
+pub(super) struct JsonPath(pub(super) Vec<PathStep>);
 
-enum PathStep {
+pub(super) enum PathStep {
     Member(String),
     /// From 0, or from the end if it is negative.
     Index(i64),
     /// A part of a pointer, which is an index in an array and a key in an object.
     MemberOrIndex(String),
+    /// The place after the last item, where a new one goes.
+    End,
     AllMembers,
     AllItems,
     /// The value itself and all that lie within it.
@@ -41,6 +43,18 @@ impl JsonPath {
             None if path.is_empty() => Vec::new(),
             None => vec![PathStep::Member(path.into())],
         }))
+    }
+
+    /// A path that has no wildcard.
+    pub(super) fn parse_to_one(text: &str) -> Result<Self> {
+        let path = Self::parse(text)?;
+        if path.leads_to_many() {
+            return Err(Error::data(format!(
+                "the JSON path '{text}' cannot have a wildcard here"
+            ))
+            .with_hint("give `json_extract` such a path as a constant"));
+        }
+        Ok(path)
     }
 
     /// Whether the path has a wildcard, so that it leads to a list of values.
@@ -77,7 +91,7 @@ impl JsonPath {
 }
 
 impl PathStep {
-    fn find<'a>(&self, value: JsonValue<'a>) -> Option<JsonValue<'a>> {
+    pub(super) fn find<'a>(&self, value: JsonValue<'a>) -> Option<JsonValue<'a>> {
         match self {
             Self::MemberOrIndex(index) if value.kind() == JsonKind::Array => {
                 Self::Index(index.parse().ok()?).find(value)
@@ -90,7 +104,7 @@ impl PathStep {
                     .items()
                     .nth(value.items().count().checked_sub(from_end)?)
             }
-            Self::AllMembers | Self::AllItems | Self::Descendants => None,
+            Self::End | Self::AllMembers | Self::AllItems | Self::Descendants => None,
         }
     }
 }
@@ -149,6 +163,7 @@ fn parse_brackets(rest: &str) -> Option<(PathStep, &str)> {
     let step = match rest.split_once(']')? {
         ("*", after) => (PathStep::AllItems, after),
         // `#` is the length, so `#-1` is the last item.
+        ("#", after) => (PathStep::End, after),
         (index, after) if index.starts_with("#-") => {
             (PathStep::Index(index[1..].parse().ok()?), after)
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, ListBuilder, StringArray, StringBuilder};
 use arrow::datatypes::DataType;
-use flumen_base::{Error, Result};
+use flumen_base::Result;
 
 use super::path::{JsonPath, add_descendants};
 use super::value::{JsonKind, JsonValue};
@@ -46,22 +46,11 @@ fn found_type(call: &CallTypes<'_>) -> Result<DataType> {
     }
 }
 
-fn check_path(call: &CallTypes<'_>) -> Result<()> {
+pub(super) fn check_path(call: &CallTypes<'_>) -> Result<()> {
     call.constant_text(1)
-        .map(parse_path_to_one)
+        .map(JsonPath::parse_to_one)
         .transpose()
         .map(drop)
-}
-
-fn parse_path_to_one(text: &str) -> Result<JsonPath> {
-    let path = JsonPath::parse(text)?;
-    if path.leads_to_many() {
-        return Err(Error::data(format!(
-            "the JSON path '{text}' cannot have a wildcard here"
-        ))
-        .with_hint("give `json_extract` such a path as a constant"));
-    }
-    Ok(path)
 }
 
 /// Returns what finds a row's value: that at the path, or the whole if the call has no path.
@@ -74,7 +63,7 @@ fn finder<'a>(call: &'a NativeCall<'_>) -> impl FnMut(usize) -> Result<Option<Js
         let root = JsonValue::parse(documents.at(row))?;
         let path = match path_type {
             None => return Ok(Some(root)),
-            Some(DataType::Utf8) => last_path.get(call.texts(1).at(row), parse_path_to_one)?,
+            Some(DataType::Utf8) => last_path.get(call.texts(1).at(row), JsonPath::parse_to_one)?,
             Some(_) => {
                 last_index.get(call.ints(1).at(row), |index| Ok(JsonPath::of_index(index)))?
             }

@@ -2,9 +2,9 @@
 
 use datafusion::logical_expr::Volatility;
 use datafusion::sql::sqlparser::ast::{
-    Array, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArgumentList, FunctionArguments, Value, WindowFrame, WindowFrameBound,
-    WindowFrameUnits, WindowType,
+    Array, BinaryOperator, CastKind, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Value, WindowFrame,
+    WindowFrameBound, WindowFrameUnits, WindowType,
 };
 use flumen_graph::{Error, Operations, Result};
 
@@ -13,7 +13,7 @@ use super::template::{fill_holes, hole_count, parse_template, try_visit_exprs};
 use crate::functions::{
     FunctionKind, FunctionProperties, Implementation, SyntaxRule, find_function,
 };
-use crate::syntax::{call_of, unparenthesized};
+use crate::syntax::{call_of, path_of, unparenthesized};
 
 /// What replaces a call, if anything does. One of the `operations` hides a function of its name.
 pub(super) fn rewrite_call(call: &Function, operations: &Operations) -> Result<Option<Expr>> {
@@ -188,6 +188,11 @@ fn apply_rule(
             *call = with_argument(call, 0, text(&part.value));
             None
         }
+        (SyntaxRule::DefersArgument, [value]) => {
+            let lambda = fill_holes(parse_template("lambda __row: $0")?, &arguments);
+            *call = with_argument(call, 0, unparenthesized(&lambda).clone());
+            as_try_cast(unparenthesized(value).clone())
+        }
         (SyntaxRule::MapsOverList, [_] | [_, _])
             if let Some(items) = items_of(&arguments[last]) =>
         {
@@ -236,6 +241,20 @@ fn apply_rule(
         }
         _ => None,
     })
+}
+
+/// `TRY_CAST` in place of a cast whose operand cannot fail. It takes one pass over the rows, however
+/// many of them fail.
+fn as_try_cast(mut value: Expr) -> Option<Expr> {
+    match &mut value {
+        Expr::Cast { kind, expr, .. }
+            if path_of(expr).is_some() || matches!(**expr, Expr::Value(_)) =>
+        {
+            *kind = CastKind::TryCast;
+            Some(value)
+        }
+        _ => None,
+    }
 }
 
 /// Makes one struct of the arguments from position `first` on, if they have names. In a call that

@@ -15,4 +15,5 @@ mod visitor;
 mod windows;
 
 pub(crate) use modifiers::{is_aggregate_call, name_of_call};
+pub(crate) use tables::fields_of_table_function;
 pub(crate) use visitor::rewrite_syntax;

@@ -2,13 +2,14 @@
 
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, DataType, DateTimeField, Expr, Interval, LambdaFunction,
-    Subscript, TypedString, UnaryOperator, Value,
+    Subscript, TimezoneInfo, TypedString, UnaryOperator, Value,
 };
 use flumen_graph::{Operations, Result};
 
 use super::calls::rewrite_call;
+use super::modifiers::name_of_call;
 use super::template::{fill_holes, parse_template, try_visit_exprs};
-use crate::syntax::call_of;
+use crate::syntax::{call_of, unparenthesized};
 
 /// What replaces an expression that is, or stands for, a call. Its operands have been rewritten.
 pub(super) fn rewrite_function_syntax(
@@ -66,6 +67,15 @@ pub(super) fn rewrite_function_syntax(
             op: UnaryOperator::BitwiseNot,
             expr: bits,
         } => fill("xor($0, -1)", bits),
+        // DataFusion would refuse to negate a rank, which is unsigned.
+        Expr::UnaryOp {
+            op: UnaryOperator::Minus,
+            expr: rank,
+        } if matches!(unparenthesized(rank), Expr::Function(call)
+            if ["dense_rank", "ntile", "rank", "row_number"].contains(&&*name_of_call(call))) =>
+        {
+            fill("0 - $0", rank)
+        }
         Expr::AtTimeZone {
             timestamp,
             time_zone,
@@ -81,6 +91,24 @@ pub(super) fn rewrite_function_syntax(
                 fill("json(CASE WHEN json_valid($0) THEN $0 END)", value)
             }
         },
+        Expr::Cast { .. } => match without_precision(expr.clone()) {
+            Some((cast, rounding)) => fill(rounding, &cast),
+            None => Ok(None),
+        },
+        Expr::Like { any: true, .. } | Expr::ILike { any: true, .. } => Ok(like_any(expr)),
+        // PostgreSQL's `substring(text FROM pattern)` is the first group, or else the match.
+        Expr::Substring {
+            expr: text,
+            substring_from: Some(pattern),
+            substring_for: None,
+            ..
+        } if quoted_text(pattern).is_some_and(|text| text.parse::<i64>().is_err()) => {
+            let template = parse_template("regexp_match($0, $1)[1]")?;
+            Ok(Some(fill_holes(
+                template,
+                &[*text.clone(), *pattern.clone()],
+            )))
+        }
         Expr::TypedString(TypedString {
             data_type: DataType::JSON | DataType::JSONB,
             value,
@@ -88,7 +116,7 @@ pub(super) fn rewrite_function_syntax(
         }) => fill("json($0)", &Expr::Value(value.clone())),
         Expr::Interval(interval) => match interval_template(interval) {
             Some(template) => fill(&template, &interval.value),
-            None => Ok(spell_out_clock(interval)),
+            None => Ok(spell_out_clock(interval).or_else(|| spell_out_quarters(interval))),
         },
         Expr::CompoundFieldAccess { .. } => Ok(with_whole_slices(expr.clone())),
         Expr::Lambda(lambda) => with_plain_body(lambda.clone()).map(Some),
@@ -121,6 +149,64 @@ fn equals_any(value: &Expr, list: &Expr) -> Result<Expr> {
         parse_template(template)?,
         &[value.clone(), list.clone()],
     ))
+}
+
+/// For a cast to a timestamp of whole seconds or milliseconds: the cast to a plain timestamp, and
+/// the template that rounds it.
+fn without_precision(mut cast: Expr) -> Option<(Expr, &'static str)> {
+    let Expr::Cast { data_type, .. } = &mut cast else {
+        return None;
+    };
+    let (digits, zone) = match &*data_type {
+        DataType::Timestamp(Some(digits), zone) => (*digits, *zone),
+        DataType::Custom(name, _) => match &*name.to_string().to_lowercase() {
+            "timestamp_s" => (0, TimezoneInfo::None),
+            "timestamp_ms" => (3, TimezoneInfo::None),
+            _ => return None,
+        },
+        _ => return None,
+    };
+    let rounding = match digits {
+        0 => "date_trunc('second', $0 + INTERVAL '500 milliseconds')",
+        3 => "date_trunc('millisecond', $0 + INTERVAL '500 microseconds')",
+        _ => return None,
+    };
+    *data_type = DataType::Timestamp(None, zone);
+    Some((cast, rounding))
+}
+
+/// `text LIKE ANY (…)` as a test for each pattern, if the patterns are written out.
+fn like_any(test: &Expr) -> Option<Expr> {
+    let (Expr::Like { pattern, .. } | Expr::ILike { pattern, .. }) = test else {
+        return None;
+    };
+    let patterns = match unparenthesized(pattern) {
+        Expr::Array(list) => &list.elem,
+        Expr::Tuple(patterns) => patterns,
+        _ => return None,
+    };
+    let tests = patterns.iter().map(|own| {
+        let mut test = test.clone();
+        if let Expr::Like { any, pattern, .. } | Expr::ILike { any, pattern, .. } = &mut test {
+            *any = false;
+            **pattern = own.clone();
+        }
+        test
+    });
+    any_of(&Vec::from_iter(tests))
+}
+
+/// The tests joined by `OR`, in a tree that is shallow however many they are.
+fn any_of(tests: &[Expr]) -> Option<Expr> {
+    if tests.len() <= 1 {
+        return tests.first().cloned();
+    }
+    let (left, right) = tests.split_at(tests.len() / 2);
+    Some(Expr::Nested(Box::new(Expr::BinaryOp {
+        left: Box::new(any_of(left)?),
+        op: BinaryOperator::Or,
+        right: Box::new(any_of(right)?),
+    })))
 }
 
 fn quoted_text(expr: &Expr) -> Option<&str> {
@@ -179,12 +265,22 @@ fn spell_out_clock(interval: &Interval) -> Option<Expr> {
     for (count, unit) in digits.split(':').zip(["hours", "minutes", "seconds"]) {
         spelled.extend([sign, count, " ", unit, " "]);
     }
-    Some(Expr::Interval(Interval {
-        value: Box::new(Expr::value(Value::SingleQuotedString(
-            spelled.trim_end().into(),
-        ))),
+    Some(with_text(interval, spelled.trim_end().into()))
+}
+
+/// `INTERVAL '2 quarters'` as `INTERVAL '6 months'`.
+fn spell_out_quarters(interval: &Interval) -> Option<Expr> {
+    let text = quoted_text(&interval.value)?.to_lowercase();
+    let count = text.trim_end_matches('s').strip_suffix("quarter")?;
+    let months = count.trim().parse::<i32>().ok()?.checked_mul(3)?;
+    Some(with_text(interval, format!("{months} months")))
+}
+
+fn with_text(interval: &Interval, text: String) -> Expr {
+    Expr::Interval(Interval {
+        value: Box::new(Expr::value(Value::SingleQuotedString(text))),
         ..interval.clone()
-    }))
+    })
 }
 
 /// Gives each slice both its bounds, which DataFusion demands.
