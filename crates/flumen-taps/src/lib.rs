@@ -49,6 +49,7 @@ pub use hash::{HashingSource, hash_prefix};
 pub use listed::ListedFile;
 pub use lock::Lock;
 pub use manifest::{MANIFEST, Manifest, ManifestPart};
+pub use net::{CertificateCheck, TrustedCertificates};
 pub use place::ResolvedAddress;
 pub use publish::{FolderUpdate, PreparedSink, Published, Staging};
 pub use query::{hidden_queries, hide_query, remember_query};

@@ -3,18 +3,12 @@
 //! Only the default differs from libpq's: a server on another machine must prove who it is.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use flumen_base::{Error, Result, unknown_name};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use flumen_taps::{CertificateCheck, TrustedCertificates};
+use rustls::ClientConfig;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
-};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::options::ConnectOptions;
 
@@ -60,37 +54,26 @@ impl TlsMode {
 }
 
 pub(super) fn client_config(options: &ConnectOptions, mode: TlsMode) -> Result<ClientConfig> {
-    let mut roots = RootCertStore::empty();
-    let mut named = Vec::new();
-    if mode >= TlsMode::VerifyAuthority {
-        match options.file("sslrootcert", ".postgresql/root.crt") {
-            Some(file) if file != Path::new("system") => {
-                named = certificates(&file)?;
-                roots.add_parsable_certificates(named.iter().cloned())
-            }
-            // Anybody can get a certificate from a public authority, for a name of their own.
-            _ if mode == TlsMode::VerifyAuthority => {
-                return Err(Error::mistake("`sslmode=verify-ca` needs `sslrootcert`"));
-            }
-            _ => roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
-        };
-    }
-    #[allow(
-        deprecated,
-        reason = "`ring` is the provider that the rest of the build uses"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier = ModeVerifier {
-        mode,
-        roots,
-        named,
-        algorithms: provider.signature_verification_algorithms,
+    let check = match mode {
+        TlsMode::VerifyFull => CertificateCheck::TrustedForName,
+        TlsMode::VerifyAuthority => CertificateCheck::Trusted,
+        _ => CertificateCheck::None,
     };
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(Error::internal)?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier));
+    let mut trusted = TrustedCertificates::none();
+    match options.file("sslrootcert", ".postgresql/root.crt") {
+        _ if check == CertificateCheck::None => {}
+        Some(file) if file != Path::new("system") => {
+            if !trusted.add(certificates(&file)?) {
+                return Err(unreadable(&file, "it holds no PEM certificate"));
+            }
+        }
+        // Anybody can get a certificate from a public authority, for a name of their own.
+        _ if check == CertificateCheck::Trusted => {
+            return Err(Error::mistake("`sslmode=verify-ca` needs `sslrootcert`"));
+        }
+        _ => trusted = TrustedCertificates::system(),
+    }
+    let builder = trusted.client(check).map_err(Error::internal)?;
     let certificate = options.file("sslcert", ".postgresql/postgresql.crt");
     let Some(certificate) = certificate.filter(|_| mode != TlsMode::Disable) else {
         return Ok(builder.with_no_client_auth());
@@ -109,63 +92,4 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
 
 fn unreadable(file: &Path, error: impl std::fmt::Display) -> Error {
     Error::io(format!("cannot use `{}`: {error}", file.display()))
-}
-
-/// Checks as much of a server's certificate as the mode asks for.
-#[derive(Debug)]
-struct ModeVerifier {
-    mode: TlsMode,
-    roots: RootCertStore,
-    /// The certificates of `sslrootcert`. The server's own may be one, if it is self-signed.
-    named: Vec<CertificateDer<'static>>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for ModeVerifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _ocsp_response: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if self.mode >= TlsMode::VerifyAuthority {
-            let parsed = ParsedCertificate::try_from(certificate)?;
-            let all = self.algorithms.all;
-            match verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, all) {
-                // OpenSSL marks a self-signed certificate as an authority's, which `rustls` refuses
-                // from a server. The dates have been checked by then.
-                Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
-                    if self.named.contains(certificate) => {}
-                signed => signed?,
-            }
-            if self.mode == TlsMode::VerifyFull {
-                verify_server_name(&parsed, name)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
 }

@@ -1,5 +1,6 @@
 //! What the remote taps share.
 
+mod certificates;
 pub(crate) mod http;
 mod read_ahead;
 pub(crate) mod retry;
@@ -7,5 +8,6 @@ pub(crate) mod runtime;
 mod spool;
 pub(crate) mod tls;
 
+pub use certificates::{CertificateCheck, TrustedCertificates};
 pub(crate) use read_ahead::ReadAhead;
 pub(crate) use spool::{DownloadCache, SpooledUpload};

@@ -3,6 +3,7 @@
 mod addresses;
 mod aws_profiles;
 mod azure_replies;
+mod certificates;
 mod conformance;
 mod containers;
 mod faults;
