@@ -117,6 +117,13 @@ pub struct TaskFiles {
     pub number: Option<usize>,
 }
 
+impl TaskFiles {
+    /// How many rows the files hold.
+    pub fn rows(&self) -> u64 {
+        self.files.iter().map(|file| file.rows).sum()
+    }
+}
+
 /// The one segment that a part's rows came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PartInput {

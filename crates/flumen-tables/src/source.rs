@@ -71,7 +71,7 @@ pub trait TableSource: Send + Sync {
     /// The split that covers exactly `range`.
     fn split(&self, id: SegmentId, range: Range<u64>, first_line: Option<u64>) -> SourceSplit;
 
-    // Validation.
+    // Validation. The defaults suit a source that guesses nothing.
 
     /// Checks the reports on the splits of one segment, which come in order, and takes in their
     /// evidence on types.
@@ -82,24 +82,30 @@ pub trait TableSource: Send + Sync {
     ) -> Result<SegmentValidation>;
 
     /// From now on, starts this segment's splits only at boundaries that are known to be true.
-    fn require_true_boundaries(&mut self, id: SegmentId);
+    fn require_true_boundaries(&mut self, _id: SegmentId) {}
 
     /// Works the schema out again from all the evidence. If rows that were read or steps that were
     /// bound before are now invalid, returns a hash of the new state. `ordered` are the fields that
     /// the flow orders by, for which an ambiguity matters.
-    fn revise_schema(&mut self, ordered: &[usize]) -> Result<Option<ContentHash>>;
+    fn revise_schema(&mut self, _ordered: &[usize]) -> Result<Option<ContentHash>> {
+        Ok(None)
+    }
 
     /// Whether `mistake` could be due to a guessed schema, so that a survey of every value might
     /// cure it.
-    fn survey_may_cure(&self, mistake: &Error) -> bool;
+    fn survey_may_cure(&self, _mistake: &Error) -> bool {
+        false
+    }
 
     /// Notes that every value of every field has been seen.
-    fn mark_surveyed(&mut self);
+    fn mark_surveyed(&mut self) {}
 
     // Fingerprints, for records and saved work.
 
     /// Fingerprints the segments that no task has, which may mean reading them.
-    fn complete_fingerprints(&mut self) -> Result<()>;
+    fn complete_fingerprints(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// A hash of a segment's content, whatever it is called. None if it is not known yet, or if the
     /// segment changed during the run.

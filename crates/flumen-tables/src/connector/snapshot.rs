@@ -344,24 +344,6 @@ impl TableSource for SnapshotSource {
         Ok(validation)
     }
 
-    // Nothing is guessed, so there is nothing to learn.
-
-    fn require_true_boundaries(&mut self, _: SegmentId) {}
-
-    fn revise_schema(&mut self, _: &[usize]) -> Result<Option<ContentHash>> {
-        Ok(None)
-    }
-
-    fn survey_may_cure(&self, _: &Error) -> bool {
-        false
-    }
-
-    fn mark_surveyed(&mut self) {}
-
-    fn complete_fingerprints(&mut self) -> Result<()> {
-        Ok(())
-    }
-
     fn fingerprint(&self, id: SegmentId) -> Result<Option<ContentHash>> {
         // Saved work covers a range, which must mean the same share of the segment.
         let segment = &self.segments[id].segment;

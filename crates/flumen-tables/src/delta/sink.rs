@@ -174,11 +174,7 @@ impl TableSink for DeltaSink {
         let present = self
             .look_at_table()
             .map_err(|error| error.context(&self.table.name))?;
-        let rows = tasks
-            .iter()
-            .flat_map(|task| &task.files)
-            .map(|file| file.rows)
-            .sum();
+        let rows = tasks.iter().map(TaskFiles::rows).sum();
         let folder = FolderCommit::plan(
             &self.access,
             &self.definition,

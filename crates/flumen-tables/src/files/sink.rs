@@ -66,11 +66,7 @@ impl TableSink for FileSink {
         tasks: Vec<TaskFiles>,
         provenance: &Provenance<'_>,
     ) -> Result<Box<dyn StagedTable>> {
-        let rows = tasks
-            .iter()
-            .flat_map(|task| &task.files)
-            .map(|file| file.rows)
-            .sum();
+        let rows = tasks.iter().map(TaskFiles::rows).sum();
         let content = if self.definition.sink.is_folder() {
             let folder = FolderCommit::plan(
                 &self.access,

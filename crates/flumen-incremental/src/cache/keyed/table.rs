@@ -141,22 +141,6 @@ impl TableSource for ResultTable {
         Ok(SegmentValidation::default())
     }
 
-    fn require_true_boundaries(&mut self, _: SegmentId) {}
-
-    fn revise_schema(&mut self, _: &[usize]) -> Result<Option<ContentHash>> {
-        Ok(None)
-    }
-
-    fn survey_may_cure(&self, _: &Error) -> bool {
-        false
-    }
-
-    fn mark_surveyed(&mut self) {}
-
-    fn complete_fingerprints(&mut self) -> Result<()> {
-        Ok(())
-    }
-
     fn fingerprint(&self, id: SegmentId) -> Result<Option<ContentHash>> {
         Ok(Some(self.chunks[id.index()].read.chunk.content))
     }
