@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from deltalake import DeltaTable, QueryBuilder, write_deltalake
+from deltalake import DeltaTable, Field, QueryBuilder, write_deltalake
 
 FLUMEN = Path(sys.argv[1]).resolve()
 Rows = list[dict[str, Any]]
@@ -113,6 +113,23 @@ def flumen_reads_what_deltalake_writes(folder: Path) -> None:
     assert as_flumen_reads(folder) == as_deltalake_reads(folder)
 
 
+def flumen_follows_the_columns_that_deltalake_maps(folder: Path) -> None:
+    for mode in "name", "id":
+        project = folder / mode
+        lake = project / "lake"
+        write_deltalake(lake, sample(0, 9), partition_by=["shop"], configuration={"delta.columnMapping.mode": mode})
+        write_deltalake(lake, sample(10), mode="append")
+        DeltaTable(lake).delete("id = 3")
+        kept = [row for row in by_id(pa.concat_tables([sample(0, 9), sample(10)])) if row["id"] != 3]
+        assert as_flumen_reads(project) == kept, mode
+
+        # A column that is dropped and added again does not get its old values back.
+        DeltaTable(lake).alter.drop_columns(["small"])
+        DeltaTable(lake).alter.add_columns([Field("small", "short")])
+        DeltaTable(lake).create_checkpoint()
+        assert as_flumen_reads(project) == [{**row, "small": None} for row in kept], mode
+
+
 def flumen_takes_a_table_over_only_if_asked(folder: Path) -> None:
     schema = pa.schema([pa.field("id", pa.int64(), nullable=False)])
     properties = {"delta.enableChangeDataFeed": "true"}
@@ -136,6 +153,7 @@ def main() -> None:
     for check in (
         deltalake_reads_what_flumen_writes,
         flumen_reads_what_deltalake_writes,
+        flumen_follows_the_columns_that_deltalake_maps,
         flumen_takes_a_table_over_only_if_asked,
     ):
         with tempfile.TemporaryDirectory() as folder:

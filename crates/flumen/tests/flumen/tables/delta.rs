@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::store::{TableKind, TableStore, delta_entry, numbered_csv};
-use crate::project::assert_contains;
+use crate::project::{TestProject, assert_contains, test_data};
 
 const SUM: &str = "SELECT count(*) AS n, sum(id) AS sum FROM TABLE";
 
@@ -294,6 +294,29 @@ fn mapped_columns_follow_renames_at_any_depth() {
     ]);
     let expected = json!({"renamed": 7, "outer": {"inner": "x", "later": null}, "col-0": null, "day": "2024-01-02"});
     assert_eq!(serde_json::from_str::<Value>(&rows).unwrap(), expected);
+}
+
+#[test]
+fn a_table_that_another_engine_wrote_is_read_at_each_version() {
+    let project = TestProject::copy_of(&test_data("delta"));
+    let versions: [(u32, &[u64]); 4] = [
+        (1, &[0, 1, 2, 3, 4, 5, 6, 7]),
+        (2, &[1, 2, 3, 4, 6, 7]),
+        (3, &[1, 2, 3, 6, 7]),
+        (5, &[1, 2, 6, 7, 5_000_000_000]),
+    ];
+    for (version, ids) in versions {
+        let read = format!("read: {{path: from_sail, version: {version}}}");
+        let steps = ["derive: {x: point.x}", "drop: [point]", "sort: [id]"];
+        project.flow(&[&[read.as_str()], &steps[..], &["write: out.csv"]].concat());
+        project.flumen(&["run"]);
+        let line = |&id: &u64| {
+            let first_id = if id > 7 { 3 } else { id };
+            format!("{id},s{},{}\n", first_id % 2, first_id * 10)
+        };
+        let expected: String = ids.iter().map(line).collect();
+        assert_eq!(project.text("out.csv"), format!("id,shop,x\n{expected}"));
+    }
 }
 
 #[test]
