@@ -9,6 +9,7 @@ It needs a server, and the packages in requirements.txt:
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -46,7 +47,7 @@ with adbc.connect(os.environ["PEER_URL"]) as connection, connection.cursor() as 
 """
 ADBC_LOAD = """
 import adbc_driver_postgresql.dbapi as adbc, os, pyarrow as pa, pyarrow.parquet as pq
-file = pq.ParquetFile("flumen.parquet")
+file = pq.ParquetFile("rows.parquet")
 with adbc.connect(os.environ["PEER_URL"]) as connection, connection.cursor() as cursor:
     cursor.adbc_ingest("loaded", pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches()))
     connection.commit()
@@ -90,20 +91,25 @@ def time_reading_and_loading(flumen: Path, folder: Path, rows: int, repeats: int
     def check_file(name: str) -> None:
         file = folder / (f"{name}.csv" if name == "psql" else f"{name}.parquet")
         assert ask_duckdb(f"SELECT count(*) FROM '{file}'").fetchall() == [(rows,)], name
+        # Each run is a first one, with no output to replace and no work to reuse.
+        file.replace(file.with_stem("rows"))
+        shutil.rmtree(folder / ".flumen", ignore_errors=True)
 
     def check_table(name: str) -> None:
         assert ask("SELECT count(*) FROM loaded", "DROP TABLE loaded") == str(rows), name
 
     readers: dict[str, Command] = {
-        "flumen": [flumen, *pipeline(folder, "read", f"read: {table('orders')}", "write: flumen.parquet"), "--force"],
+        "flumen sql": [flumen, "sql", f"FROM '{URL}#orders'", "-o", "flumen sql.parquet"],
+        # A flow also fingerprints the table and keeps its rows, so that the next run fetches only what has changed.
+        "flumen run": [flumen, *pipeline(folder, "read", f"read: {table('orders')}", "write: flumen run.parquet")],
         "psql": psql(r"\copy orders to psql.csv csv header"),
         "connectorx": [sys.executable, "-c", CONNECTORX],
         "adbc": [sys.executable, "-c", ADBC_READ],
     }
     compare("Reading to Parquet (psql: to CSV)", readers, folder, repeats, check_file)
     loaders: dict[str, Command] = {
-        "flumen": [flumen, *pipeline(folder, "load", "read: flumen.parquet", f"write: {table('loaded')}"), "--force"],
-        "psql": psql(f"CREATE TABLE loaded ({COLUMNS})", r"\copy loaded from psql.csv csv header"),
+        "flumen": [flumen, *pipeline(folder, "load", "read: rows.parquet", f"write: {table('loaded')}"), "--force"],
+        "psql": psql(f"CREATE TABLE loaded ({COLUMNS})", r"\copy loaded from rows.csv csv header"),
         "adbc": [sys.executable, "-c", ADBC_LOAD],
     }
     compare("Loading from Parquet (psql: from CSV)", loaders, folder, repeats, check_table)

@@ -1,6 +1,5 @@
 //! Turns the output of a binary `COPY` into arrays.
 
-use std::pin::Pin;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -11,15 +10,10 @@ use arrow::array::{
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, TimeUnit};
 use flumen_base::{Error, Result};
-use futures::StreamExt;
 use serde::{Deserialize, Serialize};
-use tokio::task::AbortHandle;
-use tokio_postgres::CopyOutStream;
 use tokio_postgres::types::{Kind, Type};
 use uuid::Uuid;
 
-use super::session::Session;
-use crate::connector::SegmentBatch;
 use crate::database::quote;
 
 /// What a binary `COPY` starts with: a signature, no flags and no extension.
@@ -31,9 +25,6 @@ const DAY_MICROSECONDS: i64 = 86_400_000_000;
 /// A numeric has digits in base 10,000, and this sign if it is negative.
 pub(super) const NUMERIC_BASE: u16 = 10_000;
 pub(super) const NUMERIC_NEGATIVE: u16 = 0x4000;
-
-const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: u64 = 16 << 20;
 
 /// How a column is fetched.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,70 +115,29 @@ pub(super) fn numeric_size(modifier: i32) -> Option<(u16, u16)> {
     Some(((packed >> 16) as u16, packed as u16))
 }
 
-/// The rows of a query, a batch at a time.
-pub(super) struct CopyReader {
-    stream: Pin<Box<CopyOutStream>>,
-    columns: Vec<(String, WireType)>,
-    closer: AbortHandle,
+/// Gathers the rows of one `COPY` into arrays.
+pub(super) struct RowDecoder {
+    columns: Vec<(String, ColumnDecoder)>,
     has_started: bool,
-    has_ended: bool,
 }
 
-impl CopyReader {
-    /// Starts `SELECT columns` followed by `rest`, which must call its rows `t`.
-    pub(super) fn start(
-        session: &Session,
-        columns: Vec<(String, WireType)>,
-        rest: &str,
-    ) -> Result<Self> {
-        let list: Vec<String> = columns
-            .iter()
-            .map(|(name, wire)| wire.select(name))
-            .collect();
-        Ok(Self {
-            stream: Box::pin(session.copy_out(&format!("SELECT {} {rest}", list.join(", ")))?),
-            columns,
-            closer: session.closer(),
+impl RowDecoder {
+    pub(super) fn new(columns: Vec<(String, WireType)>) -> Self {
+        let columns = columns.into_iter();
+        Self {
+            columns: Vec::from_iter(columns.map(|(name, wire)| (name, ColumnDecoder::new(&wire)))),
             has_started: false,
-            has_ended: false,
-        })
-    }
-
-    pub(super) fn next_batch(&mut self, session: &Session) -> Result<Option<SegmentBatch>> {
-        if self.has_ended {
-            return Ok(None);
         }
-        let mut decoders: Vec<_> = self
-            .columns
-            .iter()
-            .map(|(_, wire)| ColumnDecoder::new(wire))
-            .collect();
-        let mut rows = 0;
-        let mut bytes = 0;
-        futures::executor::block_on(async {
-            // The server sends each row as a message of its own.
-            while rows < BATCH_ROWS && bytes < BATCH_BYTES {
-                let Some(message) = self.stream.next().await else {
-                    self.has_ended = true;
-                    break;
-                };
-                let message = message.map_err(|error| session.error(&error))?;
-                bytes += message.len() as u64;
-                rows += usize::from(self.decode_row(&message, &mut decoders)?);
-            }
-            Ok::<(), Error>(())
-        })?;
-        let columns = decoders.iter_mut().map(ColumnDecoder::finish);
-        Ok(Some(SegmentBatch {
-            columns: columns.collect::<Result<_>>()?,
-            rows,
-            bytes,
-            numbers: None,
-        }))
     }
 
-    /// Returns false for the mark that follows the last row.
-    fn decode_row(&mut self, mut row: &[u8], decoders: &mut [ColumnDecoder]) -> Result<bool> {
+    /// Takes the rows so far.
+    pub(super) fn finish(&mut self) -> Result<Vec<ArrayRef>> {
+        let columns = self.columns.iter_mut();
+        columns.map(|(_, decoder)| decoder.finish()).collect()
+    }
+
+    /// Adds the row in a message. Returns false for the mark that follows the last row.
+    pub(super) fn push(&mut self, mut row: &[u8]) -> Result<bool> {
         let damaged = || Error::io("the server's `COPY` data is not in the binary format");
         if !std::mem::replace(&mut self.has_started, true) {
             row = row.strip_prefix(COPY_HEADER).ok_or_else(damaged)?;
@@ -195,7 +145,7 @@ impl CopyReader {
         if i16::from_be_bytes(take(&mut row).ok_or_else(damaged)?) < 0 {
             return Ok(false);
         }
-        for (decoder, (name, _)) in decoders.iter_mut().zip(&self.columns) {
+        for (name, decoder) in &mut self.columns {
             if decoder
                 .push(take_value(&mut row).ok_or_else(damaged)?)
                 .is_none()
@@ -207,15 +157,6 @@ impl CopyReader {
             }
         }
         Ok(true)
-    }
-}
-
-impl Drop for CopyReader {
-    fn drop(&mut self) {
-        // Otherwise the server would send all the rest.
-        if !self.has_ended {
-            self.closer.abort();
-        }
     }
 }
 

@@ -8,6 +8,14 @@ use super::relation::{FoundRelation, RelationName, type_sql};
 use super::session::{Session, parse_number};
 use crate::database::{CANDIDATE_MASK, choose_boundaries, literal, quote, quote_all};
 
+/// A block has 16,384 keys, or so many times four that there are fewer than [`MAX_BLOCKS`].
+const MIN_BLOCK_BITS: u32 = 14;
+const MAX_BLOCK_BITS: u32 = 22;
+const MAX_BLOCKS: i64 = 1024;
+/// Blocks make poor ranges if fewer of their keys are in use than one in so many.
+const MAX_KEYS_PER_ROW: u64 = 4;
+const ESTIMATE_MARGIN: u64 = 8;
+
 /// Without a key, all the rows are one range.
 #[derive(Default)]
 pub(super) struct KeyRanges {
@@ -50,6 +58,53 @@ impl KeyRanges {
             first,
             boundaries: Vec::new(),
         })
+    }
+
+    /// If the key is one whole number, such as a serial id, and its values lie close together: the
+    /// number of low bits to drop from it to get a *block* of keys that would do for a range.
+    pub(super) fn block_bits(
+        &self,
+        session: &Session,
+        relation: &str,
+        estimated_rows: u64,
+    ) -> Result<Option<u32>> {
+        let ([key], Some(RangeColumn { is_int: true, .. })) = (&self.key[..], &self.first) else {
+            return Ok(None);
+        };
+        // Without a cast, the key's index answers this.
+        let key = quote(key);
+        let bounds = format!("SELECT min(t.{key}), max(t.{key}) FROM {relation} AS t");
+        let bounds = session.rows(&bounds)?.concat();
+        let (Ok(least), Ok(greatest)) = (bounds[0].parse::<i64>(), bounds[1].parse::<i64>()) else {
+            return Ok(None);
+        };
+        // The estimate only spares a scan where it leaves no doubt, since it changes by itself.
+        if greatest.abs_diff(least) / ESTIMATE_MARGIN / MAX_KEYS_PER_ROW > estimated_rows {
+            return Ok(None);
+        }
+        let mut choices = (MIN_BLOCK_BITS..=MAX_BLOCK_BITS).step_by(2);
+        Ok(choices.find(|bits| (greatest >> bits) - (least >> bits) < MAX_BLOCKS))
+    }
+
+    /// The expression for the block of a row.
+    pub(super) fn block_of_row(&self, bits: u32) -> String {
+        format!("{}::int8 >> {bits}", self.order())
+    }
+
+    /// Makes a range of each of these blocks, which ascend and come with their numbers of rows.
+    /// Returns false, and does nothing, if their rows are too few or too uneven for that.
+    pub(super) fn cut_at_blocks(&mut self, bits: u32, blocks: &[(i64, u64)]) -> bool {
+        let rows: u64 = blocks.iter().map(|(_, rows)| rows).sum();
+        // The first and the last block may have only just begun.
+        let inner_blocks = blocks.len().saturating_sub(2) as u64;
+        let is_dense = rows >= (inner_blocks << bits) / MAX_KEYS_PER_ROW;
+        let is_divided = bits == MIN_BLOCK_BITS || blocks.len() as i64 >= MAX_BLOCKS / 8;
+        let Some(column) = self.first.as_ref().filter(|_| is_dense && is_divided) else {
+            return false;
+        };
+        let start = |(block, _): &(i64, u64)| column.constant(&(block << bits).to_string());
+        self.boundaries = blocks.iter().skip(1).map(start).collect();
+        true
     }
 
     /// Cuts where the next run will too, if the keys nearby are the same. This scans the keys.

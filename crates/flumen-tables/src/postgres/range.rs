@@ -7,7 +7,8 @@ use flumen_schemes::{FieldComparison, to_text};
 use flumen_taps::Taps;
 use serde::{Deserialize, Serialize};
 
-use super::decode::{CopyReader, WireType};
+use super::copy_reader::CopyReader;
+use super::decode::WireType;
 use super::options::ConnectOptions;
 use super::snapshot::SnapshotSession;
 use crate::connector::{SegmentBatch, SegmentBatches, SegmentRead};

@@ -1,25 +1,22 @@
 //! A connection with an open transaction, and blocking calls on it.
 
-use std::sync::{LazyLock, mpsc};
 use std::time::Duration;
 
 use bytes::Bytes;
-use flumen_base::{Error, ErrorKind, Result, cores};
+use flumen_base::{Error, ErrorKind, Result};
 use flumen_taps::Taps;
 use futures::executor::block_on;
-use tokio::runtime::{Builder, Runtime};
-use tokio::task::AbortHandle;
 use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, CopyInSink, CopyOutStream, SimpleQueryMessage, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::connection::ConnectionThread;
 use super::options::ConnectOptions;
 use super::tls::{TlsMode, client_config};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
-const MAX_THREADS: usize = 8;
 
 /// Makes values print alike on every server, and a scan give its rows in one order. The settings
 /// end with the transaction, so a pooler's other clients never get them.
@@ -29,40 +26,24 @@ const SETTINGS: &str = "SET LOCAL standard_conforming_strings = on; SET LOCAL Ti
     SET LOCAL synchronize_seqscans = off; SET LOCAL jit = off; \
     SET LOCAL idle_in_transaction_session_timeout = 0";
 
-/// Drives the connections. The callers' own runtime may have all its threads waiting for them.
-pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    let runtime = Builder::new_multi_thread()
-        .worker_threads(cores().min(MAX_THREADS))
-        .thread_name("flumen-postgres")
-        .enable_all()
-        .build();
-    runtime.expect("the system refused to start a thread")
-});
-
 /// Dropping a session closes it, and the server then rolls its transaction back.
 pub(super) struct Session {
     client: Client,
-    /// The task that drives the connection.
-    connection: AbortHandle,
+    pub(super) thread: ConnectionThread,
     taps: Taps,
 }
 
 impl Session {
     /// Connects, and starts a transaction with these statements.
     pub(super) fn begin(options: &ConnectOptions, statements: &str) -> Result<Self> {
-        let (client, connection) = connect(options).map_err(|error| options.taps.redact(&error))?;
+        let (client, thread) = connect(options).map_err(|error| options.taps.redact(&error))?;
         let session = Self {
             client,
-            connection,
+            thread,
             taps: options.taps.clone(),
         };
         session.execute(&format!("{statements}; {SETTINGS}"))?;
         Ok(session)
-    }
-
-    /// What closes the connection at once. Dropping the session waits for the rows under way.
-    pub(super) fn closer(&self) -> AbortHandle {
-        self.connection.clone()
     }
 
     /// Waits for a call on the connection.
@@ -70,11 +51,12 @@ impl Session {
         &self,
         call: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
-        block_on(call).map_err(|error| self.error(&error))
+        block_on(call).map_err(|error| self.redact(&to_error(&error)))
     }
 
-    pub(super) fn error(&self, error: &tokio_postgres::Error) -> Error {
-        self.taps.redact(&to_error(error))
+    /// An error without the secrets of the connection's URL.
+    pub(super) fn redact(&self, error: &Error) -> Error {
+        self.taps.redact(error)
     }
 
     pub(super) fn execute(&self, sql: &str) -> Result<()> {
@@ -115,7 +97,7 @@ impl Session {
     }
 }
 
-fn connect(options: &ConnectOptions) -> Result<(Client, AbortHandle)> {
+fn connect(options: &ConnectOptions) -> Result<(Client, ConnectionThread)> {
     let mode = TlsMode::of(options)?;
     let mut config = config(options)?;
     config.ssl_mode(match mode {
@@ -140,21 +122,14 @@ fn connect(options: &ConnectOptions) -> Result<(Client, AbortHandle)> {
         {
             connected = config.ssl_mode(SslMode::Prefer).connect(tls).await;
         }
-        let (client, connection) = connected?;
-        Ok((client, tokio::spawn(connection).abort_handle()))
+        connected.map_err(|error| connect_error(&error))
     };
-    let (sender, receiver) = mpsc::channel();
-    RUNTIME.spawn(async move {
-        sender
-            .send(tokio::time::timeout(timeout, connecting).await)
-            .is_ok()
-    });
-    match receiver.recv().map_err(Error::internal)? {
-        Ok(connected) => connected.map_err(|error| connect_error(&error)),
-        Err(_) => Err(Error::io(
-            "cannot connect: the server did not answer in time",
-        )),
-    }
+    ConnectionThread::start(async move {
+        let late = |_| Error::io("cannot connect: the server did not answer in time");
+        tokio::time::timeout(timeout, connecting)
+            .await
+            .map_err(late)?
+    })
 }
 
 fn config(options: &ConnectOptions) -> Result<Config> {
@@ -209,7 +184,7 @@ fn connect_error(error: &tokio_postgres::Error) -> Error {
     }
 }
 
-fn to_error(error: &tokio_postgres::Error) -> Error {
+pub(super) fn to_error(error: &tokio_postgres::Error) -> Error {
     let Some(refusal) = error.as_db_error() else {
         return match std::error::Error::source(error) {
             Some(cause) => Error::io(format!("{error}: {cause}")),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use flumen_base::{ContentHash, Error, Result};
 
 use super::options::ConnectOptions;
-use super::session::{RUNTIME, Session};
+use super::session::Session;
 use crate::database::literal;
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
@@ -83,14 +83,15 @@ impl SnapshotSession {
         }
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-        idle().push(IdleSession {
+        let mut waiting = idle();
+        self.session.thread.spawn(async move {
+            tokio::time::sleep(IDLE_TIME).await;
+            idle().retain(|idle| idle.serial != serial);
+        });
+        waiting.push(IdleSession {
             serial,
             key: self.key,
             session: self.session,
-        });
-        RUNTIME.spawn(async move {
-            tokio::time::sleep(IDLE_TIME).await;
-            idle().retain(|idle| idle.serial != serial);
         });
         Ok(())
     }

@@ -87,7 +87,7 @@ impl<'a> RemoteRows<'a> {
         Ok(fields)
     }
 
-    /// Cuts the rows into ranges. Fingerprints take two scans, so without them the ranges go by the
+    /// Cuts the rows into ranges. Fingerprints take a scan or two, so without them the ranges go by the
     /// server's statistics.
     pub(super) fn segments(
         &self,
@@ -100,8 +100,7 @@ impl<'a> RemoteRows<'a> {
             ranges = KeyRanges::new(self.session, found, self.statement.columns())?;
         }
         let contents = if with_fingerprints {
-            ranges.cut_by_content(self.session, &self.relation)?;
-            self.fingerprints(&ranges)?
+            self.cut_with_fingerprints(&mut ranges)?
         } else {
             let rows = self.estimated_rows()?;
             if let Some(found) = self.found.as_ref().filter(|_| rows > MAX_SMALL_ROWS) {
@@ -136,8 +135,9 @@ impl<'a> RemoteRows<'a> {
         Ok(segments)
     }
 
-    /// The number of rows in each range, and a hash of them.
-    fn fingerprints(&self, ranges: &KeyRanges) -> Result<Vec<(u64, ContentHash)>> {
+    /// Cuts where the next run will too. Returns the number of rows in each range, and a hash of
+    /// them.
+    fn cut_with_fingerprints(&self, ranges: &mut KeyRanges) -> Result<Vec<(u64, ContentHash)>> {
         let (hash, context) = match &self.found {
             Some(found) if goes_by_versions(self.session, found)? => {
                 (HASH_OF_VERSION, version_context(self.session, found)?)
@@ -149,14 +149,31 @@ impl<'a> RemoteRows<'a> {
             }
             None => (HASH_OF_VALUES, Vec::new()),
         };
+        let summed_by = |group: &str| -> Result<Vec<(i64, (u64, ContentHash))>> {
+            let rows = self.session.rows(&format!(
+                "SELECT {group}, count(*), sum({hash}) FROM {} AS t GROUP BY 1 ORDER BY 1",
+                self.relation
+            ))?;
+            let parse = |row: &Vec<String>| {
+                let content = (parse_number(&row[1])?, digest(&(&row[1..], &context))?);
+                Ok((parse_number(&row[0])?, content))
+            };
+            rows.iter().map(parse).collect()
+        };
+
+        // Blocks are known before the rows are, so one scan does for both.
+        let rows = self.estimated_rows()?;
+        if let Some(bits) = ranges.block_bits(self.session, &self.relation, rows)? {
+            let sums = summed_by(&ranges.block_of_row(bits))?;
+            let blocks = Vec::from_iter(sums.iter().map(|(block, (rows, _))| (*block, *rows)));
+            if ranges.cut_at_blocks(bits, &blocks) {
+                return Ok(sums.into_iter().map(|(_, content)| content).collect());
+            }
+        }
+        ranges.cut_by_content(self.session, &self.relation)?;
         let mut contents = vec![(0, ContentHash::of_bytes(&[])); ranges.count()];
-        for row in self.session.rows(&format!(
-            "SELECT {}, count(*), sum({hash}) FROM {} AS t GROUP BY 1",
-            ranges.range_of_row(),
-            self.relation
-        ))? {
-            let content = (parse_number(&row[1])?, digest(&(&row[1..], &context))?);
-            contents[parse_number::<usize>(&row[0])?] = content;
+        for (range, content) in summed_by(&ranges.range_of_row())? {
+            contents[range as usize] = content;
         }
         Ok(contents)
     }

@@ -11,7 +11,8 @@ use futures::SinkExt;
 use tokio_postgres::types::{Kind, Type};
 
 use super::content::{HASH_OF_VALUES, HASH_OF_VERSION, MAX_SMALL_ROWS, goes_by_versions};
-use super::decode::{COPY_HEADER, CopyReader, WireType};
+use super::copy_reader::CopyReader;
+use super::decode::{COPY_HEADER, WireType};
 use super::encode::{COPY_TRAILER, encode_rows, own_type};
 use super::options::ConnectOptions;
 use super::relation::{FoundRelation, RelationName, check_name};

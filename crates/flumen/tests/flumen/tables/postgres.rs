@@ -191,6 +191,9 @@ fn what_the_server_would_round_or_cut_is_refused() {
 #[ignore = "needs a server"]
 fn ranges_of_any_key_hold_every_row_once_and_see_every_change() {
     for (columns, values) in [
+        ("k int PRIMARY KEY, j int", "i - 50000, 0"),
+        ("k int8 PRIMARY KEY, j int", "i * 101, 0"),
+        ("k int8 PRIMARY KEY, j int", "i + i / 150000 * 1e9, 0"),
         ("k uuid PRIMARY KEY, j int", "md5(i::text)::uuid, 0"),
         (
             "k varchar(40) COLLATE \"und-x-icu\" PRIMARY KEY, j int",
