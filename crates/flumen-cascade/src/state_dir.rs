@@ -186,7 +186,9 @@ impl StateDir {
     /// Tells the engine where to save its work, and which flows still have a use for it.
     pub(crate) fn saved_work(&self, cascade: &CascadeDefinition) -> Result<SavedWork> {
         let mut readers: HashMap<ContentHash, BTreeSet<String>> = HashMap::new();
+        let mut flows = BTreeSet::new();
         for flow in &cascade.flows {
+            flows.insert(flow.name().into());
             for (source, _) in sources(flow) {
                 let names = readers.entry(source_key(source)?).or_default();
                 names.insert(flow.name().into());
@@ -202,11 +204,13 @@ impl StateDir {
                 for key in record.inputs.keys() {
                     readers.entry(*key).or_default().insert(record.flow.clone());
                 }
+                flows.insert(record.flow);
             }
         }
         Ok(SavedWork {
             folder: self.folder.join(SAVED_WORK),
             readers,
+            flows,
             reuses: !cascade.is_forced,
         })
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use flumen_base::{ContentHash, Error, Result, catch_panic, digest};
+use flumen_base::{ContentHash, Error, ErrorKind, Result, catch_panic, digest};
 use flumen_exec::Meter;
 use flumen_graph::{Flow, Secret, Source, Step};
 use flumen_incremental::{Cache, SavedWork};
@@ -15,6 +15,7 @@ use flumen_taps::Address;
 
 use crate::epoch::EPOCH;
 use crate::execute::{AttemptKind, Executor, JobSubmitter};
+use crate::function_work::{open_saved_calls, remove_unused_calls, unconfirmed_fields};
 use crate::learner::Learner;
 use crate::runtime::EngineRuntime;
 
@@ -81,6 +82,11 @@ impl Driver {
             let calls_python = |step| matches!(prepared.graph.step(step), Step::Python(_));
             if prepared.graph.steps.indices().any(calls_python) {
                 learner.expect_function_fields(self.cache.function_fields()?);
+                if let Some(store) = self.cache.calls() {
+                    let may_write = kind == AttemptKind::Build;
+                    let places = open_saved_calls(&store, flows, &prepared.graph, may_write)?;
+                    learner.use_saved_calls(places);
+                }
             }
             loop {
                 match self.try_once(&prepared, &learner, &attempt) {
@@ -188,6 +194,7 @@ impl Driver {
             self.scratch_place.as_ref(),
             metrics,
         )?;
+        let calls = self.cache.calls();
         let mut context = PlanContext::new(&mut self.catalog, submitter.scratch().folder().clone());
         let mut executor = Executor::new(
             &prepared.graph,
@@ -204,8 +211,30 @@ impl Driver {
                 executor.survey(source, &mut context)?;
             }
         }
+        let is_built = outcome.is_ok() && prepared.kind == AttemptKind::Build;
+        if is_built || may_be_due_to_fields(&outcome) {
+            let stale = unconfirmed_fields(learner.remembered_fields(), &executor, &context);
+            if !stale.is_empty() {
+                return Err(RestartCause::StaleFunctionFields(stale).into());
+            }
+        }
+        if let Some(store) = calls.filter(|_| is_built) {
+            // What cannot be removed now is removed by the next build.
+            let _ = remove_unused_calls(&store, prepared.flows, &executor, &context);
+        }
         outcome
     }
+}
+
+/// Whether an attempt has failed in a way that other fields of a function might have spared it.
+fn may_be_due_to_fields<T>(outcome: &AttemptResult<T>) -> bool {
+    use ErrorKind::{Data, Mistake, Operation};
+    let (Err(AttemptError::Failed(error))
+    | Err(AttemptError::Restart(RestartCause::ExpressionFailed(error)))) = outcome
+    else {
+        return false;
+    };
+    matches!(error.kind(), Data | Mistake | Operation)
 }
 
 /// Runs `work` on a thread that may block, even inside a Tokio runtime, and may recurse deeply.

@@ -3,11 +3,12 @@
 //! Each cause teaches a lesson that makes that cause impossible. A cause that teaches nothing new
 //! is therefore an error, which bounds the number of attempts without counting them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_graph::FunctionFields;
 use flumen_incremental::{Cache, LearntModes};
+use flumen_interpreter::SavedCalls;
 use flumen_plan::{Hints, RestartCause};
 use flumen_tables::{Catalog, SegmentId, SourceId};
 use flumen_taps::Address;
@@ -17,6 +18,8 @@ use flumen_taps::Address;
 pub(crate) struct Learner {
     hints: Hints,
     lessons: HashSet<Lesson>,
+    /// The keys of the functions whose expected fields stem from an earlier run.
+    remembered_fields: BTreeSet<ContentHash>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -39,13 +42,22 @@ impl Learner {
         };
         Self {
             hints,
-            lessons: HashSet::new(),
+            ..Self::default()
         }
     }
 
     /// Starts from the fields that Python functions have returned in earlier runs.
     pub(crate) fn expect_function_fields(&mut self, fields: BTreeMap<ContentHash, FunctionFields>) {
+        self.remembered_fields = fields.keys().copied().collect();
         self.hints.function_fields = fields;
+    }
+
+    pub(crate) fn remembered_fields(&self) -> &BTreeSet<ContentHash> {
+        &self.remembered_fields
+    }
+
+    pub(crate) fn use_saved_calls(&mut self, places: BTreeMap<ContentHash, SavedCalls>) {
+        self.hints.saved_calls = places;
     }
 
     pub(crate) fn hints(&self) -> &Hints {
@@ -108,6 +120,15 @@ impl Learner {
                 self.lessons
                     .insert(Lesson::FunctionFields(digest(&(key, &fields))?));
                 self.hints.function_fields.insert(key, fields);
+            }
+            // Each function's fields are forgotten once at most.
+            RestartCause::StaleFunctionFields(keys) => {
+                for key in &keys {
+                    self.remembered_fields.remove(key);
+                    self.hints.function_fields.remove(key);
+                }
+                (self.lessons).retain(|lesson| !matches!(lesson, Lesson::FunctionFields(_)));
+                return Ok(());
             }
             RestartCause::DamagedCache(files) => {
                 cache.discard(&files);

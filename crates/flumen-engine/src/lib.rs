@@ -20,6 +20,7 @@ mod dry_run;
 mod engine;
 mod epoch;
 mod execute;
+mod function_work;
 mod grouping;
 mod learner;
 mod output;

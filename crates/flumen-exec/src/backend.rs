@@ -23,7 +23,8 @@ pub trait Backend: Send + Sync {
         context: Arc<TaskContext>,
     ) -> BoxFuture<'_, Result<()>>;
 
-    /// Whether all the tasks of a job run in one process, and so can share a hash table.
+    /// Whether all the tasks of a job run in this process, with the context that it is given. They
+    /// can then share a hash table, and read rows that the program holds.
     fn shares_memory(&self) -> bool {
         false
     }

@@ -15,6 +15,7 @@ use futures::channel::mpsc::Receiver;
 use serde::{Deserialize, Serialize};
 
 use crate::counters::{LiveCounts, TaskCounters};
+use crate::held_rows::HeldRows;
 use crate::interrupt::Interrupt;
 use crate::join_keys::JoinKeys;
 
@@ -32,6 +33,8 @@ pub struct JobContext {
     pub interrupt: Interrupt,
     /// Where instrumented operators count their rows and time.
     pub counters: Arc<TaskCounters>,
+    /// The rows of spools that are in this process's memory.
+    pub held_rows: HeldRows,
     /// The task that a branch runs as. A branch is always executed as partition 0, so its partition
     /// cannot name its files and reports. Set by `FanoutExec` and `SegmentedExec`.
     pub(crate) task_id: Option<TaskId>,
@@ -75,6 +78,7 @@ impl JobContext {
             services,
             interrupt,
             counters,
+            held_rows: HeldRows::default(),
             task_id: None,
             feed: None,
             segment: None,

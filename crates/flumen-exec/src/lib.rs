@@ -40,6 +40,7 @@ mod error;
 mod explain;
 pub mod fast_path;
 mod functions;
+mod held_rows;
 pub mod hidden;
 mod interrupt;
 mod join_keys;
@@ -67,6 +68,7 @@ pub use functions::{
     Moment, NativeFunction, Refused, Required, Rounding, Scalar, SlidingAggregate, Statistic,
     UserFunctionKey, parse_zone,
 };
+pub use held_rows::HeldRows;
 pub use interrupt::Interrupt;
 pub use memory::memory_pool;
 pub use metrics::{
@@ -78,7 +80,7 @@ pub use operators::{
     CoGroupInput, CommandExec, EachExec, FanoutExec, FeedExec, InstrumentExec, KeyLogExec,
     PartialTopNExec, PartitionExec, PropertyFenceExec, ScanExec, ScanKeys, SegmentTask,
     SegmentedExec, SharedId, SortFenceExec, SpoolExec, SpoolInput, UnspoolExec, WriteExec,
-    read_spool, resolve_placeholder, write_spool,
+    read_spool, resolve_placeholder, take_spool, write_spool,
 };
 pub use operators::{FIRST_CALL_ROWS, HeadExec, WholeGroupsExec};
 pub use plan::{

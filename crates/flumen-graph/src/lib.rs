@@ -94,8 +94,8 @@ pub use operation::{
 };
 pub use pipe::Pipe;
 pub use python::{
-    FunctionField, FunctionFields, PythonFunction, PythonKind, PythonLaunch, PythonSession,
-    PythonStep, PythonTarget,
+    FunctionField, FunctionFields, FunctionReport, PythonFunction, PythonKind, PythonLaunch,
+    PythonSession, PythonStep, PythonTarget,
 };
 pub use query::{Query, TableRef};
 pub use secret::Secret;

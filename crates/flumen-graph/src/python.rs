@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields};
+use flumen_base::ContentHash;
 use serde::{Deserialize, Serialize};
 
 use crate::{FieldType, SortKey};
@@ -150,10 +151,8 @@ pub enum PythonTarget {
 /// The fields that a Python function has been seen to return.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FunctionFields {
-    /// The fields of the function's first rows in their own order, and then the others by name.
+    /// The fields by their positions, and then by their names.
     pub fields: Vec<FunctionField>,
-    /// How many of the fields the first rows had.
-    pub leading: usize,
     /// If the function has returned nothing so far, the first exception that it has raised.
     pub raised: Option<String>,
 }
@@ -163,10 +162,22 @@ pub struct FunctionFields {
 pub struct FunctionField {
     /// The field's name.
     pub name: String,
+    /// The most keys that a row has had ahead of this one. It is `None` for a field that is only
+    /// declared, which comes last.
+    pub position: Option<usize>,
     /// The type that holds all its values so far.
     pub data_type: DataType,
     /// If the field has had only nulls, its type is a guess that any value overrules.
     pub has_values: bool,
+}
+
+/// What a function has done in one task.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FunctionReport {
+    /// The fields of its results there.
+    pub fields: Vec<FunctionField>,
+    /// The entries in which those results are saved.
+    pub saved: Vec<ContentHash>,
 }
 
 impl FunctionFields {

@@ -2,22 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use arrow::array::{RecordBatch, UInt32Array};
+use arrow::array::{Array, RecordBatch, UInt32Array};
 use arrow::compute::{concat_batches, partition};
+use arrow::datatypes::DataType;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use flumen_base::{ContentHash, Error, Result};
+use flumen_base::{ContentHash, Error, Result, parallel_map};
 use flumen_graph::{FieldType, FunctionFields, PythonKind, PythonLaunch};
+use flumen_taps::Address;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{BodyDecoder, decode_ints, encode_fields, span_of};
+use crate::fields::with_positions;
+use crate::outcome::{CallOutcome, ResultPiece};
 use crate::pool::with_worker;
 use crate::process::{StopCheck, WorkerProcess};
-use crate::protocol::{CallAnswer, EncodedPiece, PieceRows, RaisedRows, WorkerRequest};
-use crate::types::normalize_rows;
+use crate::protocol::{CallAnswer, EncodedPiece, PieceRows, WorkerRequest};
+use crate::types::{batch_of, normalize_rows};
 
 /// A function as a plan holds it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,6 +39,10 @@ pub struct PythonCall {
     pub fields: FunctionFields,
     /// Stands for the step and for the fields of its input, in this run and in later ones.
     pub key: ContentHash,
+    /// Stands for those and for all the steps before, since the fields follow from the rows too.
+    pub fields_key: ContentHash,
+    /// Where its results are saved, if they are.
+    pub saved: Option<SavedCalls>,
     /// Whether the same `key` and the same rows give the same results in a later run.
     pub is_repeatable: bool,
     /// Whether a bad row fails the flow, so that there is no use in going on after one.
@@ -43,40 +51,13 @@ pub struct PythonCall {
     pub workers: usize,
 }
 
-/// What a function made of some rows.
-#[derive(Default)]
-pub(crate) struct CallOutcome {
-    pub(crate) pieces: Vec<ResultPiece>,
-    pub(crate) raised: Vec<RaisedRows>,
-    /// How long the worker took, once it had the function.
-    pub(crate) elapsed: Duration,
-}
-
-/// Rows that a function has returned, with normal types.
-pub(crate) struct ResultPiece {
-    pub(crate) rows: RecordBatch,
-    /// For each row, the position of the given row that it takes its place in the order from.
-    pub(crate) parents: Vec<u32>,
-}
-
-impl CallOutcome {
-    /// Adds the outcome for rows that start at `start` among these.
-    pub(crate) fn append(&mut self, mut other: Self, start: usize) {
-        let parents = other.pieces.iter_mut().flat_map(|piece| &mut piece.parents);
-        parents.for_each(|parent| *parent += start as u32);
-        for raised in &mut other.raised {
-            raised.start += start;
-        }
-        self.pieces.append(&mut other.pieces);
-        self.raised.append(&mut other.raised);
-        self.elapsed += other.elapsed;
-    }
-
-    /// The pieces that have rows. An empty frame may have any columns, such as those of the input.
-    pub(crate) fn filled(&self) -> impl Iterator<Item = &RecordBatch> {
-        let batches = self.pieces.iter().map(|piece| &piece.rows);
-        batches.filter(|rows| rows.num_rows() > 0)
-    }
+/// Where a function's results are saved by the rows that it was given.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedCalls {
+    /// The function's own folder.
+    pub folder: Address,
+    /// Whether new results are added. A run that holds no lock only reads.
+    pub may_write: bool,
 }
 
 impl PythonCall {
@@ -112,6 +93,15 @@ impl PythonCall {
         })
     }
 
+    /// Starts all the workers at once. Otherwise most would begin their imports only after the
+    /// first has been tried on a sample. A failure is left for the first call to report.
+    pub fn start_workers(&self, stop: StopCheck<'_>) {
+        let workers = vec![(); self.workers];
+        let _ = parallel_map(&workers, self.workers, |()| {
+            self.with_function(stop, |_| Ok(()))
+        });
+    }
+
     /// Calls the function on each row or each group of a batch, or on the batch.
     pub(crate) fn call(&self, rows: &RecordBatch, stop: StopCheck<'_>) -> Result<CallOutcome> {
         self.call_on(rows, self.group_lengths(rows)?.as_deref(), stop)
@@ -141,6 +131,7 @@ impl PythonCall {
                 &mut body,
             )?);
         } else {
+            body.reserve(stream_bytes(rows)?);
             let mut writer = StreamWriter::try_new(&mut body, rows.schema_ref())?;
             writer.write(rows)?;
             writer.finish()?;
@@ -149,6 +140,7 @@ impl PythonCall {
             function: &self.launch.id,
             count: rows.num_rows(),
             fields,
+            comparable: comparable_columns(rows),
             groups,
             stops_at_bad_row: self.stops_at_bad_row,
             timeout: self.launch.timeout,
@@ -162,6 +154,14 @@ impl PythonCall {
         })?;
         for piece in &answer.pieces {
             outcome.pieces.push(self.decode(piece, &body, Some(rows))?);
+        }
+        let mut next = 0;
+        for raised in &answer.bad_rows {
+            outcome.add_done(next..raised.start);
+            next = raised.start + raised.length;
+        }
+        if answer.bad_rows.is_empty() || !self.stops_at_bad_row {
+            outcome.add_done(next..rows.num_rows());
         }
         outcome.raised = answer.bad_rows;
         Ok(outcome)
@@ -200,26 +200,32 @@ impl PythonCall {
             given: None,
         };
         let rows = match &piece.rows {
-            PieceRows::Arrow(span) => read_stream(span_of(body, *span)?).map_err(|error| {
-                Error::operation(format!("its frame cannot be read: {}", error.message()))
-                    .with_hint("cast its columns to numbers, text, times, lists or structs")
-            })?,
-            PieceRows::Dicts {
-                fields,
-                count,
-                parents: None,
-            } => decoder.rows(fields, *count)?,
-            PieceRows::Dicts {
-                fields,
-                count,
-                parents: Some(parents),
-            } => {
-                let parents: Vec<u32> =
-                    decode_ints(body, *parents)?.map(|row| row as u32).collect();
-                let indices = UInt32Array::from(parents.clone());
-                decoder.given = given.map(|rows| (rows, &indices));
-                let rows = decoder.rows(fields, *count)?;
-                return Ok(ResultPiece { rows, parents });
+            PieceRows::Arrow { stream, unchanged } => {
+                let sent = read_stream(span_of(body, *stream)?).map_err(|error| {
+                    Error::operation(format!("its frame cannot be read: {}", error.message()))
+                        .with_hint("cast its columns to numbers, text, times, lists or structs")
+                })?;
+                match given {
+                    Some(given) if !unchanged.is_empty() => {
+                        with_unchanged(&sent, &given.slice(piece.start, piece.length), unchanged)?
+                    }
+                    _ => sent,
+                }
+            }
+            PieceRows::Dicts(dicts) => {
+                let parents = dicts.parents.map(|span| decode_ints(body, span));
+                let parents = parents.transpose()?;
+                let parents = parents.map(|rows| Vec::from_iter(rows.map(|row| row as u32)));
+                let indices = parents.clone().map(UInt32Array::from);
+                decoder.given = given.zip(indices.as_ref());
+                let mut rows = decoder.rows(&dicts.fields, dicts.count)?;
+                if let Some(positions) = &dicts.positions {
+                    rows = with_positions(&rows, positions)?;
+                }
+                match parents {
+                    Some(parents) => return Ok(ResultPiece { rows, parents }),
+                    None => rows,
+                }
             }
         };
         // A frame does not say where its rows came from. Either way they keep the order in which
@@ -232,6 +238,48 @@ impl PythonCall {
         };
         Ok(ResultPiece { rows, parents })
     }
+}
+
+/// About how long an Arrow stream of these rows is. Growing its buffer would copy them again.
+fn stream_bytes(rows: &RecordBatch) -> Result<usize> {
+    const BYTES_PER_FIELD: usize = 512;
+    let mut bytes = 0;
+    for column in rows.columns() {
+        let nulls = column.len() / 8;
+        bytes += BYTES_PER_FIELD + nulls + column.to_data().get_slice_memory_size()?;
+    }
+    Ok(bytes)
+}
+
+/// Floats are left out, since `0.0` equals `-0.0`, and so are the types that a library converts.
+fn comparable_columns(rows: &RecordBatch) -> Vec<usize> {
+    use DataType::{Binary, Boolean, Date32, Decimal128, Int64};
+    let is_comparable = |&column: &usize| {
+        let data_type = rows.column(column).data_type();
+        data_type.is_string()
+            || matches!(
+                data_type,
+                Boolean | Int64 | Decimal128(..) | Date32 | Binary
+            )
+    };
+    (0..rows.num_columns()).filter(is_comparable).collect()
+}
+
+/// Puts the [unchanged](PieceRows::Arrow) columns back among those that were `sent`.
+fn with_unchanged(
+    sent: &RecordBatch,
+    given: &RecordBatch,
+    unchanged: &[(usize, usize)],
+) -> Result<RecordBatch> {
+    let (positions, own): (Vec<usize>, Vec<usize>) = unchanged.iter().copied().unzip();
+    let own = normalize_rows(&given.project(&own)?)?;
+    let mut fields = sent.schema_ref().fields().to_vec();
+    let mut columns = sent.columns().to_vec();
+    for (index, position) in positions.into_iter().enumerate() {
+        fields.insert(position, Arc::clone(&own.schema_ref().fields()[index]));
+        columns.insert(position, Arc::clone(own.column(index)));
+    }
+    batch_of(fields.into(), columns, given.num_rows())
 }
 
 fn read_stream(bytes: &[u8]) -> Result<RecordBatch> {

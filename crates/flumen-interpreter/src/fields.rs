@@ -1,12 +1,13 @@
 //! The fields of a function's results.
 //!
-//! Nothing declares them, so they are learnt from the results themselves. They only ever widen: by
-//! a field that later rows add, or by a type that holds later values too.
+//! Nothing declares them, so they are learnt from the results themselves: a field for each key,
+//! with the type that holds all its values. What is learnt does not depend on the order in which
+//! the results are seen, nor on how they are cut into batches.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::{DataType, Field, Fields};
 use flumen_base::{Error, Result};
 use flumen_graph::{FieldType, FunctionField, FunctionFields};
 
@@ -14,6 +15,19 @@ use crate::types::{batch_of, conform_column, field_type, has_values, merged_type
 
 /// Keys that come from the data could otherwise add fields without end.
 const MAX_FIELDS: usize = 2000;
+/// The metadata that holds a field's [position](FunctionField::position), in a batch of dicts
+/// whose keys differ.
+const POSITION: &str = "position";
+
+/// The same rows, of dicts in which the keys had at most these `positions`.
+pub(crate) fn with_positions(rows: &RecordBatch, positions: &[usize]) -> Result<RecordBatch> {
+    let fields = rows.schema_ref().fields().iter().zip(positions);
+    let fields = fields.map(|(field, position)| {
+        let metadata = HashMap::from([(POSITION.into(), position.to_string())]);
+        Field::clone(field).with_metadata(metadata)
+    });
+    batch_of(fields.collect(), rows.columns().to_vec(), rows.num_rows())
+}
 
 /// Widens `known` so that it holds these rows too. `declared` are the step's `types`.
 pub fn absorb_rows(
@@ -21,60 +35,79 @@ pub fn absorb_rows(
     rows: &RecordBatch,
     declared: &BTreeMap<String, FieldType>,
 ) -> Result<()> {
-    let schema = rows.schema_ref();
-    if known.leading == 0 {
-        *known = FunctionFields::default();
-        known.leading = rows.num_columns();
-    }
     let mut names = HashSet::new();
-    for (position, (field, column)) in schema.fields().iter().zip(rows.columns()).enumerate() {
+    let mut seen = Vec::new();
+    for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
         let name = field.name();
         if !names.insert(name) {
             return Err(Error::operation(format!(
                 "it returned two fields named `{name}`"
             )));
         }
-        let seen = seen_field(name, column, declared.get(name));
-        let is_in_place = known
-            .fields
-            .get(position)
-            .is_some_and(|own| own.name == *name);
-        let own = if is_in_place {
-            known.fields.get_mut(position)
+        let noted = field.metadata().get(POSITION);
+        let position = noted.and_then(|position| position.parse().ok());
+        let position = position.unwrap_or(seen.len());
+        seen.push(seen_field(name, position, column, declared.get(name)));
+    }
+    absorb_fields(known, &seen, declared)
+}
+
+/// Widens `known` so that it holds the rows from which `seen` was learnt.
+pub fn absorb_fields(
+    known: &mut FunctionFields,
+    seen: &[FunctionField],
+    declared: &BTreeMap<String, FieldType>,
+) -> Result<()> {
+    known.raised = None;
+    for (index, seen) in seen.iter().enumerate() {
+        let is_seen = |own: &FunctionField| own.name == seen.name;
+        let own = if known.fields.get(index).is_some_and(is_seen) {
+            Some(index)
         } else {
-            known.fields.iter_mut().find(|own| own.name == *name)
+            known.fields.iter().position(is_seen)
         };
         match own {
-            Some(own) => widen_field(own, seen, declared.contains_key(name))?,
-            None => known.fields.push(seen),
+            Some(own) => {
+                let is_declared = declared.contains_key(&seen.name);
+                widen_field(&mut known.fields[own], seen, is_declared)?;
+            }
+            None => known.fields.push(seen.clone()),
         }
     }
     add_declared(known, declared);
-    if known.fields.len() > known.leading.max(MAX_FIELDS) {
+    let positions = known.fields.iter().filter_map(|field| field.position);
+    let widest_row = positions.max().map_or(0, |last| last + 1);
+    if known.fields.len() > widest_row.max(MAX_FIELDS) + declared.len() {
         let error = Error::operation(format!("its rows have over {MAX_FIELDS} different keys"));
         return Err(error.with_hint("return a row for each key, with the key as a value"));
     }
     Ok(())
 }
 
-/// Adds the declared fields that no row has had, and puts all but the leading fields in an order
-/// that does not depend on which rows came first.
+/// Adds the declared fields that no row has had, and puts the fields in their order.
 pub fn add_declared(known: &mut FunctionFields, declared: &BTreeMap<String, FieldType>) {
     for (name, field_type) in declared {
         if known.fields.iter().all(|own| own.name != *name) {
             known.fields.push(FunctionField {
                 name: name.clone(),
+                position: None,
                 data_type: field_type.data_type().unwrap_or(DataType::Null),
                 has_values: false,
             });
         }
     }
-    known.fields[known.leading..].sort_by(|one, other| one.name.cmp(&other.name));
+    let position = |field: &FunctionField| field.position.unwrap_or(usize::MAX);
+    (known.fields).sort_by(|a, b| (position(a), &a.name).cmp(&(position(b), &b.name)));
 }
 
 /// A declared type counts from the start where it can, so that later values need not widen the
 /// field. The step casts to exactly that type afterwards.
-fn seen_field(name: &str, column: &ArrayRef, declared: Option<&FieldType>) -> FunctionField {
+fn seen_field(
+    name: &str,
+    position: usize,
+    column: &ArrayRef,
+    declared: Option<&FieldType>,
+) -> FunctionField {
     let has_values = has_values(column);
     let own = column.data_type();
     let data_type = match declared.and_then(|declared| declared.data_type()) {
@@ -84,19 +117,21 @@ fn seen_field(name: &str, column: &ArrayRef, declared: Option<&FieldType>) -> Fu
     };
     FunctionField {
         name: name.into(),
+        position: Some(position),
         data_type,
         has_values,
     }
 }
 
-fn widen_field(own: &mut FunctionField, seen: FunctionField, is_declared: bool) -> Result<()> {
-    match (own.has_values, seen.has_values) {
-        (true, true) => {
-            own.data_type = field_type(&own.name, &own.data_type, &seen.data_type, is_declared)?;
-        }
-        (false, true) => *own = seen,
-        (_, false) => {}
-    }
+fn widen_field(own: &mut FunctionField, seen: &FunctionField, is_declared: bool) -> Result<()> {
+    own.data_type = match (own.has_values, seen.has_values) {
+        (true, true) => field_type(&own.name, &own.data_type, &seen.data_type, is_declared)?,
+        (true, false) => own.data_type.clone(),
+        (false, true) => seen.data_type.clone(),
+        (false, false) => merged_type(&own.data_type, &seen.data_type).unwrap_or(DataType::Utf8),
+    };
+    own.has_values |= seen.has_values;
+    own.position = own.position.max(seen.position);
     Ok(())
 }
 

@@ -1,18 +1,21 @@
 //! A Python function as the operation of a task.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{Fields, Schema};
 use flumen_base::{Error, ErrorKind, Result, parallel_map};
-use flumen_graph::{Context, FunctionFields, Generated, Generator, PythonKind};
+use flumen_graph::{Context, FunctionFields, FunctionReport, Generated, Generator, PythonKind};
+use flumen_taps::Taps;
 
-use crate::call::{CallOutcome, PythonCall};
-use crate::fields::{absorb_rows, conform_rows};
+use crate::call::PythonCall;
+use crate::fields::{absorb_fields, absorb_rows, conform_rows};
+use crate::outcome::CallOutcome;
 use crate::process::StopCheck;
+use crate::saved::SavedResults;
 
 /// Rows that would take one worker longer than this are shared among all of them.
 const MIN_SHARED_WORK: Duration = Duration::from_millis(250);
@@ -20,8 +23,16 @@ const MIN_SHARED_WORK: Duration = Duration::from_millis(250);
 /// Replaces each batch with what a function returns for it. One serves one task.
 pub struct PythonGenerator {
     call: Arc<PythonCall>,
+    state: Mutex<GeneratorState>,
+}
+
+#[derive(Default)]
+struct GeneratorState {
     /// How long the function took for each row of the last batch.
-    time_per_row: Mutex<Option<Duration>>,
+    time_per_row: Option<Duration>,
+    /// The fields of the results so far.
+    returned: FunctionFields,
+    saved: Option<SavedResults>,
 }
 
 /// The cause of the error with which a task ends when results do not fit the expected fields.
@@ -47,20 +58,44 @@ impl PythonGenerator {
     pub fn new(call: Arc<PythonCall>) -> Self {
         Self {
             call,
-            time_per_row: Mutex::default(),
+            state: Mutex::default(),
         }
     }
 
+    /// Has the task reuse and save results, if the call has a place for them.
+    #[must_use]
+    pub fn with_saved_results(self, taps: &Taps) -> Self {
+        self.state().saved = SavedResults::new(&self.call, taps);
+        self
+    }
+
+    /// What the function has done so far.
+    pub fn take_report(&self) -> FunctionReport {
+        let state = std::mem::take(&mut *self.state());
+        FunctionReport {
+            fields: state.returned.fields,
+            saved: state.saved.map(|saved| saved.used).unwrap_or_default(),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, GeneratorState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// A small file is read by one task, so a slow function would use one core if each task kept to
-    /// one worker. The first row tells whether the function is slow.
-    fn call_on_rows(&self, rows: &RecordBatch, stop: StopCheck<'_>) -> Result<CallOutcome> {
-        let mut known = self
-            .time_per_row
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+    /// one worker. The first row, or for frames the first batch, tells whether the function is slow.
+    fn call_on_rows(
+        &self,
+        rows: &RecordBatch,
+        known: &mut Option<Duration>,
+        stop: StopCheck<'_>,
+    ) -> Result<CallOutcome> {
+        if self.call.keys.is_some() {
+            return self.call.call(rows, stop);
+        }
         let mut outcome = CallOutcome::default();
         let mut start = 0;
-        if known.is_none() {
+        if known.is_none() && self.call.kind == PythonKind::Row {
             outcome = self.call.call(&rows.slice(0, 1), stop)?;
             start = 1;
         }
@@ -101,12 +136,19 @@ impl PythonGenerator {
         Ok(whole)
     }
 
-    /// Fails with [`WiderFields`] unless the results fit the `expected` fields.
-    fn check_fields(&self, outcome: &CallOutcome, expected: &Fields) -> Result<()> {
-        let mut seen = self.call.fields.clone();
+    /// Adds the fields of the results to those `returned` so far. Fails with [`WiderFields`] unless
+    /// they fit the `expected` ones.
+    fn check_fields(
+        &self,
+        outcome: &CallOutcome,
+        returned: &mut FunctionFields,
+        expected: &Fields,
+    ) -> Result<()> {
         for rows in outcome.filled() {
-            absorb_rows(&mut seen, rows, &self.call.declared)?;
+            absorb_rows(returned, rows, &self.call.declared)?;
         }
+        let mut seen = self.call.fields.clone();
+        absorb_fields(&mut seen, &returned.fields, &self.call.declared)?;
         if seen.fields.is_empty() && outcome.filled().next().is_some() {
             return Err(Error::operation("it returned rows that have no field"));
         }
@@ -134,13 +176,15 @@ impl Generator for PythonGenerator {
             }
             Ok(())
         };
-        let outcome = match self.call.kind {
+        let state = &mut *self.state();
+        let mut call = |rows: &RecordBatch| self.call_on_rows(rows, &mut state.time_per_row, &stop);
+        let outcome = match &mut state.saved {
             _ if rows.num_rows() == 0 => CallOutcome::default(),
-            PythonKind::Row => self.call_on_rows(rows, &stop)?,
-            _ => self.call.call(rows, &stop)?,
+            Some(saved) => saved.recall_or_call(rows, call)?,
+            None => call(rows)?,
         };
         let fields = self.call.fields.to_arrow();
-        self.check_fields(&outcome, &fields)?;
+        self.check_fields(&outcome, &mut state.returned, &fields)?;
         for raised in &outcome.raised {
             for row in raised.start..raised.start + raised.length {
                 context.reject(row, &raised.message);

@@ -32,6 +32,8 @@ struct WorkerPool {
 
 struct IdleWorker {
     session: String,
+    /// Whether it was started to have all the cores to itself.
+    is_alone: bool,
     since: Instant,
     process: WorkerProcess,
 }
@@ -54,19 +56,23 @@ pub(crate) fn with_worker<T>(
         pool = waited.unwrap_or_else(PoisonError::into_inner).0;
     }
     *pool.busy.entry(session.id.clone()).or_default() += 1;
-    let latest = (pool.idle.iter()).rposition(|idle| idle.session == session.id);
+    let is_alone = limit == 1;
+    let suits = |idle: &IdleWorker| idle.session == session.id && idle.is_alone == is_alone;
+    let latest = pool.idle.iter().rposition(suits);
     let mut waiting = latest.map(|position| pool.idle.remove(position).process);
     drop(pool);
 
     let _place = BusyPlace(&session.id);
-    let mut process = match waiting.take_if(|process| process.is_ready()) {
+    let is_of_use = |process: &mut WorkerProcess| process.is_ready() && process.has_environment();
+    let mut process = match waiting.take_if(is_of_use) {
         Some(process) => process,
-        None => WorkerProcess::start(session)?,
+        None => WorkerProcess::start(session, is_alone)?,
     };
     let result = work(&mut process);
     if process.is_ready() {
         lock_pool().idle.push(IdleWorker {
             session: session.id.clone(),
+            is_alone,
             since: Instant::now(),
             process,
         });

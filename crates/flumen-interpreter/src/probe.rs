@@ -8,8 +8,9 @@ use arrow::datatypes::{DataType, Fields, Float64Type, Schema, SchemaRef};
 use flumen_base::{Error, Result};
 use flumen_graph::{FunctionFields, PythonKind};
 
-use crate::call::{CallOutcome, PythonCall};
+use crate::call::PythonCall;
 use crate::fields::{absorb_rows, add_declared, conform_rows};
+use crate::outcome::CallOutcome;
 use crate::process::StopCheck;
 
 /// A function may be slow or cost money, so it is tried on this many rows or groups at a time.
@@ -87,7 +88,8 @@ fn call_until_typed(
         all.append(outcome, start);
         start += length;
         let is_typed = fields.fields.iter().all(|field| !field.data_type.is_null());
-        if fields.leading > 0 && is_typed || call.stops_at_bad_row && !all.raised.is_empty() {
+        if !fields.fields.is_empty() && is_typed || call.stops_at_bad_row && !all.raised.is_empty()
+        {
             break;
         }
     }

@@ -1,6 +1,7 @@
 //! One worker process.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Shutdown;
@@ -44,6 +45,8 @@ const MODULES: [(&str, &str); 8] = [
 /// The workers' environment, where the user's does not set these. With one seed, sets have the same
 /// order in every worker and every run.
 const DEFAULT_VARIABLES: [(&str, &str); 1] = [("PYTHONHASHSEED", "0")];
+/// Likewise, where each core has a worker. Polars would start a thread for each core in each.
+const ONE_THREAD: [(&str, &str); 1] = [("POLARS_MAX_THREADS", "1")];
 
 static HOST_INTERPRETER: OnceLock<PathBuf> = OnceLock::new();
 
@@ -69,6 +72,8 @@ pub(crate) struct WorkerProcess {
     interpreter: PathBuf,
     socket: BufReader<UnixStream>,
     memory: File,
+    /// This process's variables when it started the worker.
+    environment: Vec<(OsString, OsString)>,
     /// Whether a request is unanswered.
     is_busy: bool,
     /// The ids of the functions that it has.
@@ -76,7 +81,8 @@ pub(crate) struct WorkerProcess {
 }
 
 impl WorkerProcess {
-    pub(crate) fn start(session: &PythonSession) -> Result<Self> {
+    /// Unless the worker `is_alone`, there may be one for each core.
+    pub(crate) fn start(session: &PythonSession, is_alone: bool) -> Result<Self> {
         if !session.folder.is_dir() {
             let folder = session.folder.display();
             return Err(Error::io(format!(
@@ -87,7 +93,14 @@ impl WorkerProcess {
         let (socket, workers_end) = UnixStream::pair()?;
         socket.set_read_timeout(Some(POLL_INTERVAL))?;
         let memory = memory_file()?;
-        let child = spawn(&interpreter, &session.folder, workers_end, &memory).map_err(|why| {
+        let child = spawn(
+            &interpreter,
+            &session.folder,
+            is_alone,
+            workers_end,
+            &memory,
+        );
+        let child = child.map_err(|why| {
             let message = format!("cannot start Python as `{}`: {why}", interpreter.display());
             Error::mistake(message).with_cause(why).with_hint(
                 "make a `.venv` beside the pipeline file, put `python3` on PATH, or name an \
@@ -99,6 +112,7 @@ impl WorkerProcess {
             interpreter,
             socket: BufReader::new(socket),
             memory,
+            environment: std::env::vars_os().collect(),
             is_busy: false,
             loaded: HashSet::new(),
         };
@@ -109,6 +123,11 @@ impl WorkerProcess {
     /// Whether it is alive and waits for a request.
     pub(crate) fn is_ready(&mut self) -> bool {
         !self.is_busy && matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Whether its variables are still this process's. A function may read a secret from them.
+    pub(crate) fn has_environment(&self) -> bool {
+        std::env::vars_os().eq(self.environment.iter().cloned())
     }
 
     /// Sends a request with its body, and returns the answer with its body.
@@ -195,7 +214,13 @@ impl Drop for WorkerProcess {
     }
 }
 
-fn spawn(program: &Path, folder: &Path, socket: UnixStream, memory: &File) -> io::Result<Child> {
+fn spawn(
+    program: &Path,
+    folder: &Path,
+    is_alone: bool,
+    socket: UnixStream,
+    memory: &File,
+) -> io::Result<Child> {
     // A relative path must not be taken as relative to `folder`.
     let is_on_path = program.components().count() == 1;
     let mut command = if is_on_path {
@@ -204,12 +229,18 @@ fn spawn(program: &Path, folder: &Path, socket: UnixStream, memory: &File) -> io
         Command::new(std::path::absolute(program)?)
     };
     let unset = |(name, _): &(&str, &str)| std::env::var_os(name).is_none();
+    let shared_cores = ONE_THREAD.into_iter().filter(|_| !is_alone);
     // In a process group of its own, the worker does not get the terminal's Ctrl-C, and can be
     // ended together with all that it has started.
     command
         .args(["-c", BOOTSTRAP])
         .current_dir(folder)
-        .envs(DEFAULT_VARIABLES.into_iter().filter(unset))
+        .envs(
+            DEFAULT_VARIABLES
+                .into_iter()
+                .chain(shared_cores)
+                .filter(unset),
+        )
         .stdin(OwnedFd::from(socket))
         .stdout(memory.try_clone()?)
         .process_group(0)

@@ -29,6 +29,8 @@ pub(crate) enum WorkerRequest<'a> {
         count: usize,
         /// For a function of rows. If `None`, the body is an Arrow stream.
         fields: Option<EncodedFields>,
+        /// The columns of an Arrow stream whose values are the very same if they compare equal.
+        comparable: Vec<usize>,
         /// The number of rows in each group, for a function of groups.
         groups: Option<&'a [usize]>,
         stops_at_bad_row: bool,
@@ -102,13 +104,24 @@ pub(crate) struct EncodedPiece {
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum PieceRows {
-    Arrow(BodySpan),
-    Dicts {
-        fields: EncodedFields,
-        count: usize,
-        /// The position of the given row that each came from, if the function took single rows.
-        parents: Option<BodySpan>,
+    Arrow {
+        stream: BodySpan,
+        /// The columns that the stream lacks because they equal given ones: the position of each in
+        /// the result, in ascending order, and in the given rows.
+        unchanged: Vec<(usize, usize)>,
     },
+    Dicts(EncodedDicts),
+}
+
+#[derive(Deserialize)]
+pub(crate) struct EncodedDicts {
+    pub(crate) fields: EncodedFields,
+    pub(crate) count: usize,
+    /// The most keys that a dict had ahead of each field's, unless all had the same keys in the
+    /// same order.
+    pub(crate) positions: Option<Vec<usize>>,
+    /// The position of the given row that each came from, if the function took single rows.
+    pub(crate) parents: Option<BodySpan>,
 }
 
 /// A row or a group for which the function raised an exception.

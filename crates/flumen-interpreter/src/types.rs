@@ -72,6 +72,12 @@ pub(crate) fn merged_type(one: &DataType, other: &DataType) -> Option<DataType> 
                     None => members.push((**member).clone()),
                 }
             }
+            // Any other order would depend on which of the two came first.
+            let names =
+                |members: &Fields| Vec::from_iter(members.iter().map(|it| it.name().clone()));
+            if names(one) != names(other) {
+                members.sort_by(|a, b| a.name().cmp(b.name()));
+            }
             Some(DataType::Struct(members.into()))
         }
         _ => common_type(one, other),

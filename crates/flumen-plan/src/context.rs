@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
 use flumen_exec::SharedId;
+use flumen_interpreter::PythonCall;
 use flumen_tables::{BadRowPolicy, Catalog, OperatorId, ReportDir, SourceId};
 use flumen_taps::Address;
 use index_vec::IndexVec;
@@ -25,6 +26,8 @@ pub struct PlanContext<'a> {
     pub ordered_fields: BTreeMap<SourceId, BTreeSet<usize>>,
     /// The operators whose reports may hold bad rows or counters, in the order of their binding.
     pub reporting_operators: Vec<ReportingOperator>,
+    /// The Python functions that tasks call, each with its step.
+    pub functions: Vec<(StepId, Arc<PythonCall>)>,
 }
 
 /// Rows that have several readers, and must be computed only once.
@@ -59,6 +62,7 @@ impl<'a> PlanContext<'a> {
             shared: IndexVec::new(),
             ordered_fields: BTreeMap::new(),
             reporting_operators: Vec::new(),
+            functions: Vec::new(),
         }
     }
 

@@ -45,7 +45,7 @@ pub trait Evaluator {
         requirement: InputRequirement,
     ) -> AttemptResult<Vec<ArrayRef>>;
 
-    /// Writes the batches of each partition to a spool that lasts for the attempt. This runs no
+    /// Makes a spool of the batches of each partition, which lasts for the attempt. This runs no
     /// job, so it never needs data.
     fn spool_batches(
         &mut self,

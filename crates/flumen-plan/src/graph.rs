@@ -161,7 +161,7 @@ impl StepGraph {
     }
 
     /// What stands for a Python function in the keys of saved work, if anything can.
-    pub(crate) fn python_key(&self, step: &PythonStep) -> Option<ContentHash> {
+    pub fn python_key(&self, step: &PythonStep) -> Option<ContentHash> {
         if step.why_always_stale().is_some() {
             return None;
         }

@@ -6,6 +6,7 @@ use datafusion::common::DataFusionError;
 use flumen_base::{ContentHash, Error, Location};
 use flumen_exec::{from_datafusion, to_datafusion};
 use flumen_graph::FunctionFields;
+use flumen_interpreter::SavedCalls;
 use flumen_tables::{SegmentId, SourceId};
 use flumen_taps::Address;
 
@@ -48,6 +49,9 @@ pub enum RestartCause {
     /// The Python function with this key has returned these fields, which the next attempt is to
     /// [expect](Hints::function_fields).
     FunctionFields(ContentHash, FunctionFields),
+    /// The fields that an earlier run has learnt of the functions with these keys may not be
+    /// today's. The next attempt is to learn them as a first run would.
+    StaleFunctionFields(Vec<ContentHash>),
     /// These files of saved work could not be read.
     DamagedCache(Vec<Address>),
     /// An expression failed for a row that is not known. The next attempt is to
@@ -67,8 +71,10 @@ pub struct Hints {
     pub force_spillable: bool,
     /// The fields that each absent source is taken to have, because steps ask for them.
     pub assumed_fields: BTreeMap<SourceId, Vec<String>>,
-    /// The fields that each Python function returns, by the key of its call.
+    /// The fields that each Python function returns, by the `fields_key` of its call.
     pub function_fields: BTreeMap<ContentHash, FunctionFields>,
+    /// Where each Python function's results are saved, by a hash of its code.
+    pub saved_calls: BTreeMap<ContentHash, SavedCalls>,
 }
 
 impl Hints {

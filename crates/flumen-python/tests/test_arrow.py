@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support import column
+from support import CLUSTER, column
 
 EVERY_TYPE = {
     "bool": [True, None, False],
@@ -41,6 +41,24 @@ def test_every_type_survives_a_function_that_makes_it_anew():
 
     renamed = fl.table(EVERY_TYPE).python(lambda row: {name.upper(): deepcopy(value) for name, value in row.items()})
     assert {name.lower(): values for name, values in renamed.to_arrow().to_pydict().items()} == EVERY_TYPE
+
+
+@pytest.mark.skipif(bool(CLUSTER), reason="rows reach a cluster's workers in files")
+def test_rows_cross_with_no_copy():
+    given = pa.table({"n": range(50000), "text": [str(n) for n in range(50000)]})
+    taken = fl.table(given).derive(m="n + 1").to_arrow()
+    assert taken.select(["n", "text"]).equals(given)
+    for name in "n", "text":
+        own = given[name].chunk(0).buffers()[-1]
+        assert all(0 <= chunk.buffers()[-1].address - own.address < own.size for chunk in taken[name].chunks)
+
+
+def test_rows_beyond_the_engines_memory_wait_on_disk():
+    given = pa.table({"n": range(3_000_000)})
+    taken = fl.table(given).to_arrow(engine=fl.Engine(memory="64MiB", parallelism=2, cluster=CLUSTER))
+    assert taken.equals(given)
+    own = given["n"].chunk(0).buffers()[-1]
+    assert not all(0 <= chunk.buffers()[-1].address - own.address < own.size for chunk in taken["n"].chunks)
 
 
 def test_pandas_keeps_whole_numbers_beside_nulls():

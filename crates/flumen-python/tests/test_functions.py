@@ -62,7 +62,7 @@ def test_later_rows_widen_the_fields(numbers):
         return {"half": n // 2 if n < 2500 else n / 2, "found": None if n < 1500 else Decimal(n) / 8, **late}
 
     rows = list(numbers.python(describe).rows())
-    assert list(rows[0].items()) == [("half", 0.0), ("found", None), ("a", None), ("z", None)]
+    assert list(rows[0].items()) == [("half", 0.0), ("found", None), ("z", None), ("a", None)]
     assert type(rows[0]["half"]) is float
     assert rows[-1] == {"half": 1499.5, "found": Decimal("374.875"), "a": 1, "z": "last"}
 
@@ -114,6 +114,25 @@ def test_a_function_of_batches_keeps_the_order(numbers, function):
     assert column(numbers.sort("n desc").python(function), "square") == squares[::-1]
     assert column(numbers.group(by="n").python(function), "square") == squares
     assert numbers.filter("n < 0").python(function).to_arrow().column_names == ["n", "square"]
+
+
+def mixed_polars(rows: pl.DataFrame):
+    rows.replace_column(0, rows["n"] + 1)
+    return rows.select("text", pl.lit(1).alias("new"), -pl.col("zero"), "n", "amount", pl.col("flag").cast(pl.Int64))
+
+
+def mixed_pyarrow(rows: pa.Table):
+    values = [rows["text"], [1] * len(rows), pc.negate(rows["zero"]), pc.add(rows["n"], 1), rows["amount"]]
+    return pa.table([*values, rows["flag"].cast(pa.int64())], ["text", "new", "zero", "n", "amount", "flag"])
+
+
+@pytest.mark.parametrize("function", [mixed_polars, mixed_pyarrow])
+@pytest.mark.parametrize("by", [None, "flag"])
+def test_columns_that_are_passed_on_keep_their_places_among_those_that_change(numbers, function, by):
+    rows = numbers.derive(text="nullif('t' || n, 't5')", zero="0e0", amount="n * 0.01", flag="n >= 1700")
+    assert [repr(tuple(row.values())) for row in rows.python(function, by=by).rows()] == [
+        repr((None if n == 5 else f"t{n}", 1, -0.0, n + 1, n * Decimal("0.01"), int(n >= 1700))) for n in range(3000)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -252,6 +271,13 @@ def test_an_earlier_function_is_not_run_twice_to_sample_for_a_later_one(folder, 
     for between in (lambda pipe: pipe), (lambda pipe: pipe.group(by="k")):
         between(numbers.python(logged)).python(lambda row: row).count()
         assert 3000 <= len(folder.take_lines("calls.log")) < 3300
+
+
+def test_a_function_sees_the_environment_of_each_action(trips, monkeypatch):
+    pipe = trips.limit(1).python(lambda row: {"token": os.environ["TOKEN"]})
+    for token in "old", "new":
+        monkeypatch.setenv("TOKEN", token)
+        assert column(pipe, "token") == [token]
 
 
 async def asynchronous(row):

@@ -121,9 +121,9 @@ def test_a_parameter_keeps_its_type(value):
 
 
 def test_list_and_secret_parameters(trips, monkeypatch):
-    # A cluster's workers keep the environment that they had at the first action.
-    monkeypatch.setenv("FAVOURITE", "Rome")
     assert column(trips.filter("city IN ($cities)", cities={"Lima", "Oslo"}), "id") == [1, 3, 5]
+    # A local cluster's workers have started by now.
+    monkeypatch.setenv("FAVOURITE", "Rome")
     secret = trips.filter("city = $city", city=fl.Secret("FAVOURITE"))
     assert column(secret, "id") == [2, 4]
     assert "Rome" not in secret.explain() + repr(secret)

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use flumen_base::{BlockHash, ContentHash, Error, Result};
-use flumen_graph::FunctionFields;
+use flumen_graph::{FunctionFields, FunctionReport};
 use flumen_schemes::SplitOutcome;
 use flumen_taps::{Address, StoredFile, Taps};
 use serde::{Deserialize, Serialize};
@@ -68,6 +68,9 @@ pub struct TaskReport {
     /// The key of a Python function whose results did not fit their fields, and fields that would.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wider_fields: Option<(ContentHash, FunctionFields)>,
+    /// What a Python function returned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub function: Option<FunctionReport>,
     /// The splits that a scan read.
     pub splits: Vec<SplitReport>,
     /// The files that the operator wrote.

@@ -21,8 +21,8 @@ pub trait Actions {
     /// ```
     fn run(&self, engine: &Engine) -> Result<Summary>;
 
-    /// The pipe's rows as Arrow batches, in the order in which a file would get them. The batches
-    /// wait on disk, not in memory.
+    /// The pipe's rows as Arrow batches, in the order in which a file would get them. They take
+    /// at most a quarter of the engine's memory, and the rest wait on disk.
     fn batches(&self, engine: &Engine) -> Result<Batches>;
 
     /// The pipe's rows as structs, matched by name, or as tuples, matched by position.

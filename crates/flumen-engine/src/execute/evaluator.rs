@@ -113,13 +113,14 @@ impl Evaluator for JobEvaluator<'_, '_> {
             properties,
             scratch: None,
         };
-        for (file, batches) in spooled.files().zip(&partitions) {
-            write_spool(
-                &self.executor.inputs.services.taps,
-                &file,
-                &spooled.properties.schema,
-                batches,
-            )?;
+        let inputs = self.executor.inputs;
+        for (file, batches) in spooled.files().zip(partitions) {
+            if inputs.settings.backend.shares_memory() {
+                self.executor.submitter.held_rows.hold(file, batches);
+            } else {
+                let schema = &spooled.properties.schema;
+                write_spool(&inputs.services.taps, &file, schema, &batches)?;
+            }
         }
         Ok(Arc::new(spooled))
     }

@@ -7,7 +7,7 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, TaskContext};
 use flumen_base::Result;
 use flumen_exec::{
-    AbortedTaskGuard, AttemptMetrics, ExecutionPlanRef, IntoFlumenResult, JobContext,
+    AbortedTaskGuard, AttemptMetrics, ExecutionPlanRef, HeldRows, IntoFlumenResult, JobContext,
 };
 use flumen_tables::{OperatorId, Scratch, Services, TableSource};
 use flumen_taps::Address;
@@ -28,6 +28,7 @@ pub(crate) struct JobSubmitter<'a> {
     metrics: Option<Arc<AttemptMetrics>>,
     /// The mean length of a row, in the source where that is largest.
     max_row_bytes: usize,
+    pub(crate) held_rows: HeldRows,
     // Fields are dropped in order, and these three must be: the runtime goes, then the guard waits
     // for the tasks that still hold it, and only then is their folder removed.
     runtime: Arc<RuntimeEnv>,
@@ -61,6 +62,7 @@ impl<'a> JobSubmitter<'a> {
             scratch_place,
             metrics,
             max_row_bytes: 1,
+            held_rows: HeldRows::default(),
             aborted_tasks: AbortedTaskGuard::new(&runtime),
             runtime,
             scratch,
@@ -100,11 +102,12 @@ impl<'a> JobSubmitter<'a> {
             Some(metrics) => (metrics.instrument(jobs, scan_bytes)?, metrics.counters()),
             None => (jobs.to_vec(), Arc::default()),
         };
-        let job_context = JobContext::new(
+        let mut job_context = JobContext::new(
             Arc::clone(&self.services),
             settings.interrupt.clone(),
             counters,
         );
+        job_context.held_rows = self.held_rows.clone();
         let config = job_context.attach(
             session
                 .config()

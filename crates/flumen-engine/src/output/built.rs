@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use flumen_base::Result;
-use flumen_exec::read_spool;
+use flumen_exec::{HeldRows, take_spool};
 use flumen_plan::Spooled;
 use flumen_tables::{SinkDefinition, StagedTable, record_batch};
 use flumen_taps::Taps;
@@ -57,7 +57,7 @@ impl Built {
     }
 }
 
-/// The rows of a pipe that has run, read from disk a batch at a time.
+/// The rows of a pipe that has run, a batch at a time.
 pub struct Batches {
     schema: SchemaRef,
     batches: Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
@@ -67,9 +67,9 @@ pub struct Batches {
 
 impl Batches {
     /// The leading columns of a spool. No file is opened before the first batch is asked for.
-    pub(super) fn new(taps: &Taps, schema: SchemaRef, spooled: Spooled) -> Self {
+    pub(super) fn new(taps: &Taps, held: HeldRows, schema: SchemaRef, spooled: Spooled) -> Self {
         let columns = (0..schema.fields().len()).collect();
-        let batches = read_spool(taps.clone(), spooled.files().collect(), columns);
+        let batches = take_spool(taps.clone(), held, spooled.files().collect(), columns);
         Self {
             schema,
             batches: Box::new(batches),

@@ -20,6 +20,9 @@ use super::trap::trap_definition;
 use super::workbook::{are_sheets_of_one_workbook, join_workbook};
 use crate::execute::Executor;
 
+/// An action's rows stay in memory up to this fraction of the engine's. The rest wait on disk.
+const COLLECTED_SHARE: usize = 4;
+
 /// Where the files of sinks would be written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum StagingPlace {
@@ -114,8 +117,12 @@ impl Outputs {
             properties: jobs.sink_inputs[collected.plan].clone(),
             scratch: Some(executor.submitter.scratch().clone()),
         };
+        let held_rows = executor.submitter.held_rows.clone();
+        let room = executor.inputs.settings.memory / COLLECTED_SHARE;
+        held_rows.make_room(collected.folder.clone(), room);
         Some(Batches::new(
             &executor.inputs.services.taps,
+            held_rows,
             Arc::clone(&collected.schema),
             spooled,
         ))

@@ -1,5 +1,6 @@
 //! Applies a `Function`, a `Filter` or a `Generator` to each batch, and sets its bad rows aside.
 
+mod python;
 mod turns;
 
 use std::sync::Arc;
@@ -11,15 +12,13 @@ use arrow::json::WriterBuilder;
 use arrow::json::writer::LineDelimited;
 use datafusion::physical_expr::PhysicalExprRef;
 use flumen_base::{Error, ErrorKind, Location, Result, catch_panic};
-use flumen_graph::{Code, Context, Generated, PythonKind};
-use flumen_interpreter::{PythonCall, wider_fields};
+use flumen_graph::{Code, Context, Generated};
 use flumen_tables::{BadRowPolicy, RejectedRow, ReportDir, RowOrigin, SplitId, record_batch};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::failing_rows::{RowErrors, evaluate_passing_rows, failing_rows};
 use super::report_builder::ReportBuilder;
-use super::slow_operation::{run_blocking, with_short_first_batch};
 use crate::operations::Operation;
 use crate::plan::{
     BatchStream, ExecutionPlanRef, OperatorRef, OperatorTask, PhysicalOperator, Properties,
@@ -176,37 +175,6 @@ impl EachTask {
     fn finish(mut self) -> Result<()> {
         self.report.report.counters = self.context.counters().clone();
         self.report.finish(&self.task)
-    }
-
-    /// Applies a Python function to each batch, on a thread that may wait for it. The task fails as
-    /// soon as its attempt is bound to, so that no other task goes on with costly calls.
-    fn call_python(self, call: Arc<PythonCall>, mut input: BatchStream) -> BatchStream {
-        if call.kind == PythonKind::Row {
-            input = with_short_first_batch(input);
-        }
-        let key = call.key;
-        let batches = stream::try_unfold((self, input), move |(mut each, mut input)| async move {
-            let Some(rows) = input.try_next().await? else {
-                return each.finish().map(|()| None);
-            };
-            let cancelled = each.context.cancel_flag();
-            let (applied, mut each) =
-                run_blocking(cancelled, || Ok((each.apply(rows), each))).await?;
-            let report = &mut each.report.report;
-            let error = match (applied, &report.first_bad) {
-                (Err(error), _) => error,
-                (_, Some(row)) if each.each.bad_row_policy == BadRowPolicy::Stop => {
-                    row.error.clone()
-                }
-                (Ok(batches), _) => return Ok(Some((stream::iter(batches), (each, input)))),
-            };
-            report.wider_fields = wider_fields(&error).map(|fields| (key, fields.clone()));
-            if error.kind() != ErrorKind::Cancelled {
-                each.finish()?;
-            }
-            Err(error)
-        });
-        batches.try_flatten().boxed()
     }
 
     fn apply(

@@ -17,6 +17,7 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::cache::CachedRows;
+use crate::held_rows::{HeldFile, HeldRows};
 use crate::plan::{
     BatchStream, ExecutionPlanRef, InputRequirement, LocalPaths, OperatorTask, PhysicalOperator,
     Properties, leading_columns, read_assignment, sink_stream,
@@ -55,12 +56,28 @@ impl PhysicalOperator for SpoolExec {
         let mut input = task.input(0)?;
         Ok(sink_stream(async move {
             let file = Self::file(&self.folder, task.id);
-            let upload = task.services().taps.create(&file)?;
-            let mut writer = StreamWriter::try_new(upload, &task.inputs[0].schema())?;
-            while let Some(rows) = input.try_next().await? {
-                writer.write(&rows)?;
+            let held_rows = &task.job().held_rows;
+            let mut batches = Vec::new();
+            let mut next = input.try_next().await?;
+            while let Some(rows) = &next
+                && held_rows.reserve(&self.folder, rows)?
+            {
+                batches.extend(next);
+                next = input.try_next().await?;
             }
-            writer.into_inner()?.finish()?;
+            let has_rest = next.is_some() || batches.is_empty();
+            if has_rest {
+                let upload = task.services().taps.create(&file)?;
+                let mut writer = StreamWriter::try_new(upload, &task.inputs[0].schema())?;
+                while let Some(rows) = next {
+                    writer.write(&rows)?;
+                    next = input.try_next().await?;
+                }
+                writer.into_inner()?.finish()?;
+            }
+            if !batches.is_empty() {
+                held_rows.insert(file, HeldFile { batches, has_rest });
+            }
             Ok(())
         }))
     }
@@ -113,7 +130,7 @@ impl PhysicalOperator for UnspoolExec {
         let batches = read_assignment(&task).map_ok(move |files: Vec<SpoolInput>| {
             let schema = Arc::clone(&task.schema);
             stream::iter(files)
-                .map(move |file| self.read(&task.services().taps, file))
+                .map(move |file| self.read(&task, file))
                 .try_flatten()
                 .map(move |rows| leading_columns(&schema, &rows?))
         });
@@ -126,10 +143,14 @@ impl PhysicalOperator for UnspoolExec {
 }
 
 impl UnspoolExec {
-    fn read(&self, taps: &Taps, file: SpoolInput) -> Result<BatchStream> {
+    fn read(&self, task: &OperatorTask, file: SpoolInput) -> Result<BatchStream> {
+        let taps = &task.services().taps;
         let columns = self.columns.clone();
         Ok(match file {
-            SpoolInput::Spool(file) => stream::iter(open_spool(taps, &file, columns)?).boxed(),
+            SpoolInput::Spool(file) => {
+                let held = task.job().held_rows.get(&file);
+                stream::iter(read_file(taps, &file, held, columns)).boxed()
+            }
             SpoolInput::Cached(cached) => cached
                 .read(taps)?
                 .map(move |rows| Ok(rows?.project(&columns)?))
@@ -159,13 +180,38 @@ pub fn read_spool(
     files: Vec<Address>,
     columns: Vec<usize>,
 ) -> impl Iterator<Item = Result<RecordBatch>> + Send {
-    let read = move |file: Address| -> Box<dyn Iterator<Item = Result<RecordBatch>> + Send> {
-        match open_spool(&taps, &file, columns.clone()) {
+    take_spool(taps, HeldRows::default(), files, columns)
+}
+
+/// As [`read_spool`], for files that may be among the `held` rows. Those can be read only once.
+pub fn take_spool(
+    taps: Taps,
+    held: HeldRows,
+    files: Vec<Address>,
+    columns: Vec<usize>,
+) -> impl Iterator<Item = Result<RecordBatch>> + Send {
+    let read = move |file: Address| read_file(&taps, &file, held.take(&file), columns.clone());
+    files.into_iter().flat_map(read)
+}
+
+/// The rows that are `held` of a file, and then those on disk.
+fn read_file(
+    taps: &Taps,
+    file: &Address,
+    held: Option<HeldFile>,
+    columns: Vec<usize>,
+) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
+    let rest: Box<dyn Iterator<Item = Result<RecordBatch>> + Send> = match &held {
+        Some(held) if !held.has_rest => Box::new(iter::empty()),
+        _ => match open_spool(taps, file, columns.clone()) {
             Ok(batches) => Box::new(batches),
             Err(error) => Box::new(iter::once(Err(error))),
-        }
+        },
     };
-    files.into_iter().flat_map(read)
+    let first = held.into_iter().flat_map(|held| held.batches);
+    first
+        .map(move |rows| Ok(rows.project(&columns)?))
+        .chain(rest)
 }
 
 fn open_spool(

@@ -39,9 +39,9 @@ pub(super) fn save<'a>(
     for (key, fields) in learnt {
         let entry = (*key, fields.clone());
         // A function that has returned nothing must be tried again.
-        if !fields.fields.is_empty() && !functions.contains(&entry) {
+        if !functions.contains(&entry) {
             functions.retain(|(other, _)| other != key);
-            functions.push(entry);
+            functions.extend((!fields.fields.is_empty()).then_some(entry));
             has_changed = true;
         }
     }

@@ -3,6 +3,7 @@
 //! ```text
 //! saved/modes                 what restarts have taught about each flow
 //! saved/functions             the fields that Python functions have returned
+//! saved/_calls/               what they have returned, by the rows that they were given
 //! saved/SOURCE/index          the source's memo, and its namespaces with their entries
 //! saved/SOURCE/RANDOM_NAME    an entry's rows, keys or bad rows, or a chunk of a result
 //! ```
@@ -10,6 +11,7 @@
 //! Everything here is keyed by all that it depends on, the epoch included, and is checked when it
 //! is read. Losing any of it costs time and nothing else.
 
+mod calls;
 mod functions;
 mod index;
 mod keyed;
@@ -23,6 +25,7 @@ mod source_cache;
 mod store;
 mod unit;
 
+pub use calls::{CallClaims, CallStore};
 pub use index::CacheEntry;
 pub use keyed::{
     KeyedInput, KeyedRequest, KeyedResult, KeyedUpdate, KeysToRedo, ResultTable, WholeReason,

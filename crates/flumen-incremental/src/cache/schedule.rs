@@ -126,7 +126,9 @@ fn units_by_group(
         units.extend(cached);
     }
     for range in &mut unsaved {
-        range.may_cut &= request.may_cut;
+        // A function's saved results go by batches, which a cut in another place would change.
+        let is_small = source.segment(range.segment).size < MIN_SHARE_BYTES;
+        range.may_cut &= request.may_cut && !(is_small && request.is_costly());
     }
     for (index, unit) in units.iter_mut().enumerate() {
         unit.partition = index % request.partitions;

@@ -7,6 +7,7 @@ use flumen_graph::{FunctionFields, ReadOptions, Source};
 use flumen_tables::{Catalog, SourceId, TableSource, is_standard_input};
 use flumen_taps::{Address, ListedFile, StoredFile, Taps};
 
+use super::calls::CallStore;
 use super::functions;
 use super::index::{CacheEntry, PrintedSource};
 use super::keyed::{KeyedRequest, KeyedResult, KeyedUpdate};
@@ -31,6 +32,8 @@ pub struct SavedWork {
     pub folder: Address,
     /// For each source, by its key, the flows that read it. The work of any other flow is dropped.
     pub readers: HashMap<ContentHash, BTreeSet<String>>,
+    /// The names of all the flows that may have work there.
+    pub flows: BTreeSet<String>,
     /// Whether to use what is there, or start afresh.
     pub reuses: bool,
 }
@@ -341,6 +344,19 @@ impl Cache {
             (Some(work), Some(file)) if has_changed => file.save(&self.taps, &work.folder),
             _ => Ok(()),
         }
+    }
+
+    /// The saved results of Python functions.
+    pub fn calls(&self) -> Option<CallStore> {
+        let work = self.saved_work.as_ref()?;
+        let (taps, flows) = (self.taps.clone(), work.flows.clone());
+        Some(CallStore::new(
+            taps,
+            &work.folder,
+            self.epoch,
+            flows,
+            work.reuses,
+        ))
     }
 
     /// The fields that Python functions have returned in earlier runs, by their keys.

@@ -29,6 +29,7 @@ fn open_cache(folder: &TempDir, epoch: &'static str) -> Cache {
     )];
     let folder = Address::parse(".saved", folder.path()).unwrap();
     let work = SavedWork {
+        flows: Default::default(),
         folder,
         readers: readers.into(),
         reuses: true,

@@ -165,10 +165,18 @@ fn pick_values(mut parts: Vec<ArrayRef>, picks: &[u8]) -> Result<ArrayRef> {
 fn decimals(name: &str, texts: &[&str]) -> Result<ArrayRef> {
     let mut whole_digits = 0;
     let mut places = 0;
+    let mut fewest_places = usize::MAX;
     for text in texts {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
         whole_digits = whole_digits.max(whole.trim_start_matches(['-', '0']).len());
         places = places.max(fraction.len());
+        fewest_places = fewest_places.min(fraction.len());
+    }
+    // Two batches with different places meet in the longest type. The type must be the same if
+    // those values fall into one batch.
+    if fewest_places < places {
+        whole_digits =
+            whole_digits.max(usize::from(DECIMAL128_MAX_PRECISION).saturating_sub(places));
     }
     let Some(DataType::Decimal128(precision, scale)) = decimal_type(whole_digits, places) else {
         let message = format!(

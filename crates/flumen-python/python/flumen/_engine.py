@@ -34,8 +34,19 @@ class Engine:
         flags = options(
             parallelism=parallelism, memory=memory, cluster=cluster, scratch=scratch, certificates=certificates
         )
-        self._native = _flumen.Engine([f"--{name}={value}" for name, value in flags.items()], timezone)
+        self._start = functools.partial(
+            _flumen.Engine, [f"--{name}={value}" for name, value in flags.items()], timezone
+        )
+        self._environment = dict(os.environ)
+        self._native = self._start()
         self._progress = progress
+
+    def _current(self) -> _flumen.Engine:
+        """The native engine. Its taps and its local workers keep the environment that they started with."""
+        environment = dict(os.environ)
+        if environment != self._environment:
+            self._native, self._environment = self._start(), environment
+        return self._native
 
 
 _default: Engine | None = None
@@ -53,7 +64,7 @@ def running(engine: Engine | None) -> Iterator[tuple[_flumen.Engine, ProgressBar
     engine = engine or _default or Engine()
     bar = ProgressBar(is_watched() if engine._progress is None else engine._progress)
     try:
-        yield engine._native, bar
+        yield engine._current(), bar
     finally:
         bar.erase()
 

@@ -15,7 +15,7 @@ from ._engine import Engine, running
 from ._errors import caller, mistake
 from ._reports import Summary, log_notes
 from ._values import Verbatim, options, to_option, to_param
-from ._worker.columns import BodyReader, BodyWriter
+from ._worker.columns import BodyReader, BodyWriter, to_columns
 from ._worker.failure import Failure
 from ._worker.frames import as_arrow, to_pandas
 
@@ -218,7 +218,7 @@ class Pipe:
         return rows
 
     def rows(self, *, engine: Engine | None = None) -> Iterator[dict[str, Any]]:
-        """Runs the pipe, and gives each row as a dict. The rows wait on disk, not in memory."""
+        """Runs the pipe, and gives each row as a dict. Rows beyond a share of the memory wait on disk."""
         batches = iter(self._collect(engine).next_columns, None)
         return (row for fields, body, count in batches for row in BodyReader(body).rows(json.loads(fields), count))
 
@@ -305,14 +305,14 @@ def _encode_columns(data: Mapping[str, Any], writer: BodyWriter) -> tuple[list[A
     lengths = set(map(len, columns.values()))
     if len(lengths) > 1:
         raise Failure("the columns differ in length")
-    return [(name, writer.column(name, values)) for name, values in columns.items()], max(lengths, default=0)
+    return writer.fields(columns), max(lengths, default=0)
 
 
 def _encode_rows(data: Any, writer: BodyWriter) -> tuple[list[Any], int]:
     rows = list(data) if isinstance(data, Iterable) else [data]
     if not all(isinstance(row, Mapping) for row in rows):
         raise Failure(f"a `{type(data).__name__}` is no table", "give a pipe, a frame or dicts; `read` takes a path")
-    return writer.fields(rows), len(rows)
+    return writer.fields(to_columns(rows)[0]), len(rows)
 
 
 def sql(query: Path, /, **names: Any) -> Pipe:

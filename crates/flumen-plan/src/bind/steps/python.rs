@@ -8,13 +8,14 @@
 //! A function that starts a flow, or takes all rows at once, is called only once. That happens
 //! while the step is being bound, and its results are then read like any spool.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Fields, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
-use flumen_base::digest;
+use flumen_base::{ContentHash, digest};
 use flumen_exec::{
     FIRST_CALL_ROWS, InputRequirement, Operation, Properties, RequiredDistribution, WholeGroupsExec,
 };
@@ -39,6 +40,8 @@ use crate::restart::{AttemptResult, RestartCause};
 /// A function of batches is tried on more rows than one of rows, since it must also be found out
 /// if it depends on the batch.
 const BATCH_SAMPLE_ROWS: usize = 512;
+/// So much input is sure to be worth a worker.
+const MIN_WORKER_BYTES: u64 = 8 << 20;
 
 pub(super) fn python(
     binder: &mut Binder,
@@ -76,17 +79,41 @@ fn new_call(binder: &Binder, step: &PythonStep, input: &Fields) -> AttemptResult
     // Code that cannot be compared is the same only within this process.
     let id = code.is_none().then_some(&step.function.launch.id);
     let names_and_types = input.iter().map(|field| (field.name(), field.data_type()));
+    let key = digest(&(code, id, Vec::from_iter(names_and_types)))?;
+    let saved_calls = &binder.inputs.hints.saved_calls;
     Ok(PythonCall {
         launch: Arc::clone(&step.function.launch),
         kind: step.function.kind,
         keys: None,
         declared: step.types.clone(),
         fields: FunctionFields::default(),
-        key: digest(&(code, id, Vec::from_iter(names_and_types)))?,
+        key,
+        fields_key: digest(&(key, hash_of_input(binder.graph, binder.current.id)?))?,
+        saved: code.and_then(|code| saved_calls.get(&code)).cloned(),
         is_repeatable: code.is_some(),
         stops_at_bad_row: binder.current.bad_row_policy != BadRowPolicy::Collect,
         workers: binder.inputs.settings.parallelism,
     })
+}
+
+/// A hash of the steps whose rows reach a step. It does not depend on the other flows of the graph.
+fn hash_of_input(graph: &StepGraph, step: StepId) -> AttemptResult<Vec<ContentHash>> {
+    let mut hashes: HashMap<StepId, ContentHash> = HashMap::new();
+    let of_inputs = |hashes: &HashMap<StepId, ContentHash>, step: StepId| {
+        Vec::from_iter(graph.steps[step].inputs.iter().map(|input| hashes[input]))
+    };
+    for earlier in graph.upstream(step) {
+        let own = graph.step(earlier);
+        let mut code = Vec::from_iter(own.ops().iter().map(|op| graph.code_key(op)));
+        let mut id = None;
+        if let Step::Python(python) = own {
+            code.push(graph.python_key(python));
+            id = python.private_id().filter(|_| python.version.is_none());
+        }
+        let hash = digest(&(own, code, id, of_inputs(&hashes, earlier)))?;
+        hashes.insert(earlier, hash);
+    }
+    Ok(of_inputs(&hashes, step))
 }
 
 fn call_once(
@@ -110,7 +137,10 @@ fn call_once(
             width: given.len(),
         });
     }
-    let call = new_call(binder, step, &given)?;
+    let call = PythonCall {
+        workers: 1,
+        ..new_call(binder, step, &given)?
+    };
     let number = binder.hidden_names.fresh();
     let spooled =
         (binder.evaluator).call_function(binder.context, binder.current.id, &call, input)?;
@@ -139,7 +169,7 @@ fn call_in_tasks(
     step: &PythonStep,
 ) -> AttemptResult<Relation> {
     let mut call = new_call(binder, step, rows.schema()?.fields())?;
-    let known = binder.inputs.hints.function_fields.get(&call.key);
+    let known = binder.inputs.hints.function_fields.get(&call.fields_key);
     // The sample would otherwise cost a whole run of an earlier function.
     let keeps_input = known.is_none() && samples_all_of_a_function(binder.graph, binder.current.id);
     if keeps_input {
@@ -167,7 +197,7 @@ fn call_in_tasks(
         // The jobs for the sample stop halfway, so nothing of this attempt can be used.
         None => {
             let fields = sample(binder, &rows, &call)?;
-            return Err(RestartCause::FunctionFields(call.key, fields).into());
+            return Err(RestartCause::FunctionFields(call.fields_key, fields).into());
         }
     };
     if call.fields.fields.is_empty() {
@@ -187,7 +217,10 @@ fn call_in_tasks(
 
 fn apply(binder: &mut Binder, rows: Relation, call: PythonCall) -> AttemptResult<Relation> {
     let arguments = named_exprs_of(&rows.fields);
-    let (rows, results) = each(binder, rows, Operation::Python(Arc::new(call)), arguments)?;
+    let call = Arc::new(call);
+    let functions = &mut binder.context.functions;
+    functions.push((binder.current.id, Arc::clone(&call)));
+    let (rows, results) = each(binder, rows, Operation::Python(call), arguments)?;
     let exprs = results.into_iter().map(|(name, value)| value.alias(name));
     project_checked(binder, rows, exprs.collect())
 }
@@ -255,8 +288,20 @@ fn sample(
         sample = sample.slice(0, sample.num_rows().min(BATCH_SAMPLE_ROWS));
     }
     let interrupt = &binder.inputs.settings.interrupt;
+    if needs_every_worker(binder) {
+        call.start_workers(&|| interrupt.check());
+    }
     let outcome = probe(call, &sample, &|| interrupt.check());
     Ok(outcome.map_err(|error| error.context(binder.pipe().step()))?)
+}
+
+/// Whether this process's tasks will call the step's function, over input that keeps them all busy.
+fn needs_every_worker(binder: &Binder) -> bool {
+    let settings = binder.inputs.settings;
+    let upstream = binder.graph.upstream(binder.current.id);
+    let sources = (upstream.iter()).filter_map(|step| binder.inputs.sources.get(step));
+    let bytes: u64 = sources.map(|&id| binder.context.catalog[id].size()).sum();
+    settings.backend.shares_memory() && bytes >= settings.parallelism as u64 * MIN_WORKER_BYTES
 }
 
 /// Whether the first rows that reach a step can be had only by running an earlier function on all

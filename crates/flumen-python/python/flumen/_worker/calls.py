@@ -1,13 +1,13 @@
 """Calling a function on rows, and encoding what it returns as the pieces of a reply."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from operator import is_
 from typing import Any
 
 from .columns import BodyReader, BodyWriter, Json, Row, to_columns, to_rows
 from .failure import Failure, describe_exception, missing_module
-from .frames import as_arrow, read_frames, write_streams
+from .frames import GivenRows, as_arrow, write_streams
 from .function import Function
 
 # The rows of a source are sent on in pieces of this many.
@@ -34,12 +34,16 @@ class Reply:
         _fail_unless_about_rows(error)
         self.bad_rows.append({"start": start, "length": length, "message": describe_exception(error)})
 
-    def add_stream(self, start: int, length: int, stream: Any) -> None:
-        self.pieces.append({"start": start, "length": length, "rows": {"arrow": self.writer.add(stream)}})
-
-    def add_fields(self, start: int, length: int, fields: list[Any], count: int, parents: Any = None) -> None:
-        rows = {"dicts": {"fields": fields, "count": count, "parents": parents}}
+    def add_stream(self, start: int, length: int, stream: Any, unchanged: Sequence[tuple[int, int]] = ()) -> None:
+        rows = {"arrow": {"stream": self.writer.add(stream), "unchanged": unchanged}}
         self.pieces.append({"start": start, "length": length, "rows": rows})
+
+    def add_dicts(self, start: int, length: int, rows: list[Row]) -> None:
+        columns, positions = to_columns(rows)
+        self.add_fields(start, length, fields=self.writer.fields(columns), count=len(rows), positions=positions)
+
+    def add_fields(self, start: int, length: int, **dicts: Any) -> None:
+        self.pieces.append({"start": start, "length": length, "rows": {"dicts": dicts}})
 
 
 def _fail_unless_about_rows(error: Exception) -> None:
@@ -87,12 +91,14 @@ def call_on_rows(function: Function, request: Json, body: bytes, reply: Reply) -
 
     given = {name: position for position, name in enumerate(names)}
     fields: list[tuple[str, Json]] = []
-    for name, values in to_columns(results).items():
+    returned, positions = to_columns(results)
+    for name, values in returned.items():
         if name in given and _is_unchanged(values, columns[given[name]], parents):
             fields.append((name, {"unchanged": given[name]}))
         else:
             fields.append((name, reply.writer.column(name, values)))
-    reply.add_fields(0, request["count"], fields, len(results), reply.writer.add_ints(parents))
+    span = reply.writer.add_ints(parents)
+    reply.add_fields(0, request["count"], fields=fields, count=len(results), positions=positions, parents=span)
 
 
 def _is_unchanged(values: list[Any], given: list[Any], parents: list[int]) -> bool:
@@ -104,26 +110,26 @@ def _is_unchanged(values: list[Any], given: list[Any], parents: list[int]) -> bo
 class FrameCalls:
     """The calls of a function on the frames of one request."""
 
-    def __init__(self, function: Function, frame: Callable[[int, int], Any], reply: Reply) -> None:
+    def __init__(self, function: Function, given: GivenRows, reply: Reply) -> None:
         self.function = function
-        self.frame = frame
+        self.given = given
         self.reply = reply
 
     def attempt(self, start: int, length: int) -> Exception | None:
         """Adds the result for these rows to the reply, or returns what the function raised."""
-        frame = self.frame(start, length)
+        frame = self.given.frame(start, length)
         try:
             result = self.function(frame)
-            table = as_arrow(result)
-            streams = [] if table is None else list(write_streams(table))
+            table, unchanged = self.given.without_unchanged(as_arrow(result), start, length)
+            streams = [] if table is None else list(write_streams(table, may_cut=not unchanged))
             rows = list(_as_rows(result)) if table is None else []
         except Exception as error:
             _fail_unless_about_rows(error)
             return error
         for stream in streams:
-            self.reply.add_stream(start, length, stream)
+            self.reply.add_stream(start, length, stream, unchanged)
         if rows:
-            self.reply.add_fields(start, length, self.reply.writer.fields(rows), len(rows))
+            self.reply.add_dicts(start, length, rows)
         return None
 
     def on_groups(self, lengths: list[int]) -> None:
@@ -140,7 +146,7 @@ class FrameCalls:
         if error is None or length == 0:
             return
         # What is raised for no rows too, such as for a misspelt column, is not the fault of any row.
-        without_rows = FrameCalls(self.function, self.frame, Reply()).attempt(0, 0)
+        without_rows = FrameCalls(self.function, self.given, Reply()).attempt(0, 0)
         if without_rows is not None and repr(without_rows) == repr(error):
             raise Failure(describe_exception(error))
         self.bisect(0, length, error)
@@ -163,7 +169,7 @@ class FrameCalls:
 
 
 def call_on_frames(function: Function, kind: str, request: Json, body: bytes, reply: Reply) -> None:
-    calls = FrameCalls(function, read_frames(kind, body), reply)
+    calls = FrameCalls(function, GivenRows(kind, body, request["comparable"]), reply)
     if request["groups"] is None:
         calls.on_batch(request["count"])
     else:
@@ -194,5 +200,5 @@ def _replies_of_rows(rows: list[Row]) -> Iterator[Reply]:
     remaining = iter(rows)
     while piece := list(islice(remaining, SOURCE_PIECE_ROWS)):
         reply = Reply()
-        reply.add_fields(0, 0, reply.writer.fields(piece), len(piece))
+        reply.add_dicts(0, 0, piece)
         yield reply

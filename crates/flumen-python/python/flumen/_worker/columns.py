@@ -115,22 +115,26 @@ def _zone(name: str) -> tzinfo | None:
     return ZoneInfo(name)
 
 
-def to_columns(rows: Sequence[Row]) -> dict[str, list[Any]]:
-    """The values of each key. A row that lacks a key has `None` for it."""
-    if not rows:
-        return {}
-    columns = None
-    if len(set(map(len, rows))) == 1:
-        try:
-            columns = {name: list(map(itemgetter(name), rows)) for name in rows[0]}
-        except KeyError:
-            pass
-    if columns is None:
-        columns = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))}
+def to_columns(rows: Sequence[Row]) -> tuple[dict[str, list[Any]], list[int] | None]:
+    """The values of each key, with `None` for a row that lacks it.
+
+    Unless all rows have the same keys in the same order, the list says how many keys a row has had ahead of each.
+    """
+    names = list(rows[0]) if rows else []
+    positions = None
+    if list(chain.from_iterable(rows)) == names * len(rows):
+        columns = {name: list(map(itemgetter(name), rows)) for name in names}
+    else:
+        latest: dict[str, int] = {}
+        for keys in dict.fromkeys(map(tuple, rows)):
+            for position, name in enumerate(keys):
+                latest[name] = max(position, latest.get(name, 0))
+        columns = {name: [row.get(name) for row in rows] for name in latest}
+        positions = list(latest.values())
     for name in columns:
         if not isinstance(name, str):
             raise Failure(f"the key {name!r} cannot name a field", "use text for the keys of a dict")
-    return columns
+    return columns, positions
 
 
 class BodyWriter:
@@ -147,8 +151,8 @@ class BodyWriter:
     def add_ints(self, values: Iterable[int]) -> tuple[int, int]:
         return self.add(array("q", values))
 
-    def fields(self, rows: Sequence[Row]) -> list[tuple[str, Json]]:
-        return [(name, self.column(name, values)) for name, values in to_columns(rows).items()]
+    def fields(self, columns: Mapping[str, list[Any]]) -> list[tuple[str, Json]]:
+        return [(name, self.column(name, values)) for name, values in columns.items()]
 
     def column(self, name: str, values: list[Any]) -> Json:
         """Encodes values of any types, with a part for each type. `name` is for messages."""
@@ -204,7 +208,11 @@ class BodyWriter:
         if kind is list:
             items = self.column(name, list(chain.from_iterable(values)))
             return {"type": "list", "items": items, "lengths": self.add_ints(map(len, values))}
-        return {"type": "struct", "fields": self.fields(values), "count": len(values)}
+        members, positions = to_columns(values)
+        # Where the keys differ, any order but that of the names would depend on which dicts share a batch.
+        if positions is not None:
+            members = dict(sorted(members.items()))
+        return {"type": "struct", "fields": self.fields(members), "count": len(values)}
 
     def _texts(self, kind: str, texts: list[str]) -> Json:
         separator = "\0"

@@ -1,7 +1,7 @@
 """Arrow streams to and from the data frames of Polars, pandas and pyarrow."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
@@ -9,20 +9,57 @@ from .failure import Failure
 
 # Rows of a stream are sent on in pieces of about this size, so that it is never held whole.
 PIECE_BYTES = 8 << 20
+# Fewer rows are sent back sooner than they are compared.
+MIN_COMPARED_ROWS = 500
 
 
-def read_frames(kind: str, stream: bytes) -> Callable[[int, int], Any]:
-    """Returns a function that makes a new frame of so many rows from a position."""
-    if kind == "polars":
-        import polars
+class GivenRows:
+    """The rows of a request, for a function of frames of this kind."""
 
-        return polars.read_ipc_stream(stream).slice
-    import pyarrow
+    def __init__(self, kind: str, stream: bytes, comparable: list[int]) -> None:
+        self.kind = kind
+        self.comparable = comparable
+        self.table: Any
+        if kind == "polars":
+            import polars
 
-    table = pyarrow.ipc.open_stream(stream).read_all()
-    if kind == "pandas":
-        return lambda start, length: to_pandas(table.slice(start, length))
-    return lambda start, length: table.slice(start, length)
+            self.table = polars.read_ipc_stream(stream)
+        else:
+            import pyarrow
+
+            self.table = pyarrow.ipc.open_stream(stream).read_all()
+
+    def frame(self, start: int, length: int) -> Any:
+        """A new frame of so many rows from a position."""
+        rows = self.table.slice(start, length)
+        return to_pandas(rows) if self.kind == "pandas" else rows
+
+    def without_unchanged(self, result: Any, start: int, length: int) -> tuple[Any, list[tuple[int, int]]]:
+        """Leaves out the columns of a result that equal the given ones of their names, since the driver has those.
+
+        Also returns the position of each in the result and in the given rows.
+        """
+        if type(result) is not type(self.table) or len(result) != length or length < MIN_COMPARED_ROWS:
+            return result, []
+        given = self._columns(self.table.slice(start, length))
+        positions = {given[position][0]: position for position in self.comparable}
+        kept, unchanged = [], []
+        for position, (name, dtype, column) in enumerate(self._columns(result)):
+            own = positions.get(name)
+            if own is not None and dtype == given[own][1] and column.equals(given[own][2]):
+                unchanged.append((position, own))
+            else:
+                kept.append(position)
+        # A stream needs a column to say how many rows it has.
+        if not kept and unchanged:
+            kept.append(unchanged.pop()[0])
+        return (result[:, kept] if self.kind == "polars" else result.select(kept)), unchanged
+
+    def _columns(self, table: Any) -> list[tuple[str, Any, Any]]:
+        """The name, the type and the values of each column."""
+        if self.kind == "polars":
+            return [(column.name, column.dtype, column) for column in table.get_columns()]
+        return list(zip(table.column_names, table.schema.types, table.columns, strict=True))
 
 
 def to_pandas(table: Any) -> Any:
@@ -46,8 +83,8 @@ def as_arrow(value: Any) -> Any:
     return value if hasattr(value, "__arrow_c_stream__") else None
 
 
-def write_streams(table: Any) -> Iterator[Any]:
-    """Encodes something that offers Arrow as one or more whole streams."""
+def write_streams(table: Any, may_cut: bool = True) -> Iterator[Any]:
+    """Encodes something that offers Arrow as one whole stream, or if it may be cut, perhaps as several."""
     if not hasattr(table, "write_ipc_stream") and find_spec("pyarrow") is None:
         if find_spec("polars") is None:
             raise Failure(f"neither pyarrow nor Polars is there to read a `{type(table).__name__}`", "install one")
@@ -69,7 +106,7 @@ def write_streams(table: Any) -> Iterator[Any]:
         with pyarrow.ipc.new_stream(sink, reader.schema) as writer:
             for batch in reader:
                 writer.write_batch(batch)
-                if sink.tell() > PIECE_BYTES:
+                if may_cut and sink.tell() > PIECE_BYTES:
                     break
             else:
                 has_ended = True

@@ -1,0 +1,78 @@
+//! What an `EachExec` does differently for a Python function.
+
+use std::sync::Arc;
+
+use flumen_base::{ErrorKind, Result};
+use flumen_graph::{Code, PythonKind};
+use flumen_interpreter::{PythonCall, PythonGenerator, wider_fields};
+use flumen_tables::BadRowPolicy;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::EachTask;
+use crate::operators::content_batches::cut_by_content;
+use crate::operators::slow_operation::{run_blocking, with_short_first_batch};
+use crate::plan::BatchStream;
+
+/// One task of an `EachExec` that calls a Python function.
+struct PythonTask {
+    each: EachTask,
+    call: Arc<PythonCall>,
+    generator: Arc<PythonGenerator>,
+    input: BatchStream,
+}
+
+impl EachTask {
+    /// Applies a Python function to each batch, on a thread that may wait for it. The task fails as
+    /// soon as its attempt is bound to, so that no other task goes on with costly calls.
+    pub(super) fn call_python(
+        mut self,
+        call: Arc<PythonCall>,
+        mut input: BatchStream,
+    ) -> BatchStream {
+        if call.saved.is_some() && call.keys.is_none() {
+            let arguments = self.task.exprs[..self.each.arguments.len()].to_vec();
+            input = cut_by_content(input, arguments);
+        }
+        if call.kind == PythonKind::Row {
+            input = with_short_first_batch(input);
+        }
+        let generator = PythonGenerator::new(Arc::clone(&call));
+        let generator = Arc::new(generator.with_saved_results(&self.task.services().taps));
+        self.code = Code::Generator(generator.clone());
+        let task = PythonTask {
+            each: self,
+            call,
+            generator,
+            input,
+        };
+        let batches = stream::try_unfold(task, |mut task| async move {
+            let Some(rows) = task.input.try_next().await? else {
+                return task.finish().map(|()| None);
+            };
+            let cancelled = task.each.context.cancel_flag();
+            let (applied, mut task) =
+                run_blocking(cancelled, || Ok((task.each.apply(rows), task))).await?;
+            let policy = task.each.each.bad_row_policy;
+            let report = &mut task.each.report.report;
+            let error = match (applied, &report.first_bad) {
+                (Err(error), _) => error,
+                (_, Some(row)) if policy == BadRowPolicy::Stop => row.error.clone(),
+                (Ok(batches), _) => return Ok(Some((stream::iter(batches), task))),
+            };
+            let key = task.call.fields_key;
+            report.wider_fields = wider_fields(&error).map(|fields| (key, fields.clone()));
+            if error.kind() != ErrorKind::Cancelled {
+                task.finish()?;
+            }
+            Err(error)
+        });
+        batches.try_flatten().boxed()
+    }
+}
+
+impl PythonTask {
+    fn finish(mut self) -> Result<()> {
+        self.each.report.report.function = Some(self.generator.take_report());
+        self.each.finish()
+    }
+}
