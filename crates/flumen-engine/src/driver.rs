@@ -15,7 +15,9 @@ use flumen_taps::Address;
 
 use crate::epoch::EPOCH;
 use crate::execute::{AttemptKind, Executor, JobSubmitter};
-use crate::function_work::{open_saved_calls, remove_unused_calls, unconfirmed_fields};
+use crate::function_work::{
+    expected_fields, open_saved_calls, remove_unused_calls, unconfirmed_fields,
+};
 use crate::learner::Learner;
 use crate::runtime::EngineRuntime;
 
@@ -94,9 +96,6 @@ impl Driver {
                         if kind == AttemptKind::Build {
                             // If this cannot be written, the next run only has to learn it again.
                             let _ = self.cache.remember_modes(&names, plan_key, learner.modes());
-                            let _ = self
-                                .cache
-                                .remember_function_fields(&learner.hints().function_fields);
                         }
                         return Ok(done);
                     }
@@ -219,8 +218,12 @@ impl Driver {
             }
         }
         if let Some(store) = calls.filter(|_| is_built) {
-            // What cannot be removed now is removed by the next build.
+            // What fails here is done by the next build.
             let _ = remove_unused_calls(&store, prepared.flows, &executor, &context);
+            drop(executor);
+            let _ = self
+                .cache
+                .remember_function_fields(&expected_fields(&context));
         }
         outcome
     }

@@ -51,6 +51,12 @@ pub(crate) fn remove_unused_calls(
     store.keep_only(&built)
 }
 
+/// The fields that the attempt has expected of each function.
+pub(crate) fn expected_fields(context: &PlanContext<'_>) -> BTreeMap<ContentHash, FunctionFields> {
+    let calls = context.functions.iter().map(|(_, call)| call);
+    BTreeMap::from_iter(calls.map(|call| (call.fields_key, call.fields.clone())))
+}
+
 /// Those of the `remembered` fields that the attempt has expected, and that are not just what its
 /// functions have returned for today's rows, be their results new or reused.
 pub(crate) fn unconfirmed_fields(

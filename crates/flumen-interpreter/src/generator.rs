@@ -83,7 +83,7 @@ impl PythonGenerator {
     }
 
     /// A small file is read by one task, so a slow function would use one core if each task kept to
-    /// one worker. The first row, or for frames the first batch, tells whether the function is slow.
+    /// one worker. The first row, or for frames the first batch, tells whether it is slow.
     fn call_on_rows(
         &self,
         rows: &RecordBatch,

@@ -104,6 +104,14 @@ def test_a_function_of_groups_gets_only_those_that_changed(folder):
     assert len(saved_entries()) <= entries + 2
 
 
+def test_a_function_after_a_group_of_anothers_results_is_tried_only_once(folder):
+    totals = fl.read("in/").python(lambda row: {"k": row["n"] % 2, "n": row["n"]}).group(by="k", n="sum(n)")
+    for name, expected in ("a", [1, 1]), ("b", [2]):
+        put_numbers(folder, name, [1])
+        fl.run(main=totals.python(of_row).write("out.csv"))
+        assert calls(folder) == expected
+
+
 def unless_down(row):
     log(row["n"])
     if row["n"] == 500 and os.path.exists("down"):

@@ -8,8 +8,8 @@
 //! | `options`, `tls`, `connection`, `session` | Connecting |
 //! | `snapshot` | Transactions that all see the same rows |
 //! | `relation`, `content` | What a table is, and hashes of what it holds |
-//! | `source`, `key_ranges`, `range`, `copy_reader` | The driver's and the tasks' sides of reading |
-//! | `decode`, `encode` | `COPY`'s binary format |
+//! | `source`, `key_ranges`, `range` | The driver's and the tasks' sides of reading |
+//! | `copy_reader`, `decode`, `encode` | `COPY`'s binary format |
 //! | `transaction`, `target` | Writing |
 
 mod connection;

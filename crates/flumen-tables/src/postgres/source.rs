@@ -87,8 +87,8 @@ impl<'a> RemoteRows<'a> {
         Ok(fields)
     }
 
-    /// Cuts the rows into ranges. Fingerprints take a scan or two, so without them the ranges go by the
-    /// server's statistics.
+    /// Cuts the rows into ranges. Fingerprints take a scan or two, so without them the ranges go by
+    /// the server's statistics.
     pub(super) fn segments(
         &self,
         url: &str,
