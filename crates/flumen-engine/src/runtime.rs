@@ -9,6 +9,10 @@ use flumen_exec::{MAX_PARALLELISM, Settings, memory_pool, parse_zone, session_st
 use tokio::runtime::{Handle, Runtime};
 
 const MIN_MEMORY: usize = 16 << 20;
+/// A partition holds a few blocks of its input and a row group of its output, which cannot spill.
+const PARTITION_BYTES: usize = 64 << 20;
+/// This many partitions are allowed whatever the memory.
+const FEW_PARTITIONS: usize = 8;
 /// A stream polls the one below it, so a long flow needs a deep stack. Only the pages that are
 /// touched take memory.
 const TASK_STACK_BYTES: usize = 64 << 20;
@@ -25,6 +29,10 @@ pub(crate) struct EngineRuntime {
 impl EngineRuntime {
     pub(crate) fn new(mut settings: Settings) -> Result<Self> {
         check(&settings)?;
+        if settings.backend.shares_memory() {
+            let most = (settings.memory / PARTITION_BYTES).max(FEW_PARTITIONS);
+            settings.parallelism = settings.parallelism.min(most.max(cores()));
+        }
         settings.folder = std::path::absolute(&settings.folder)?;
         let threads = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(settings.parallelism.min(cores()))

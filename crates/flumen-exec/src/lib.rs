@@ -13,6 +13,7 @@
 //! - `functions`: SQL functions that never wrap, and users' code as SQL functions, named by
 //!   [`FunctionKey`].
 //! - [`fast_path`]: faster groups, joins, sorts and windows, which stand in for DataFusion's.
+//! - `fast_exprs`, `occurrences`: faster `CASE`, `LIKE` and searches of text.
 //! - `context`: the [`JobContext`], which is all that operators need besides their plan.
 //! - `backend`, `interrupt`, `aborted_tasks`: running a job on a [`Backend`], and stopping it.
 //! - `codec`: plans to bytes and back, for a cluster, by the [`Codec`].
@@ -38,6 +39,7 @@ mod context;
 mod counters;
 mod error;
 mod explain;
+mod fast_exprs;
 pub mod fast_path;
 mod functions;
 mod held_rows;
@@ -46,6 +48,7 @@ mod interrupt;
 mod join_keys;
 mod memory;
 mod metrics;
+mod occurrences;
 mod operations;
 mod operators;
 mod parallel_stream;
@@ -63,6 +66,7 @@ pub use context::{CacheTarget, JobContext, SegmentRead};
 pub use counters::{OutlineNodeId, OutlineStageId, TaskCounters};
 pub use error::{IntoFlumenResult, from_datafusion, to_datafusion};
 pub use explain::{Explanation, LogicalStep, Stage};
+pub use fast_exprs::with_fast_exprs;
 pub use functions::{
     ArgExtreme, Arithmetic, ArithmeticOp, FilteredAggregate, Fraction, FunctionKey, LambdaFunction,
     Moment, NativeFunction, Refused, Required, Rounding, Scalar, SlidingAggregate, Statistic,
@@ -78,7 +82,7 @@ pub use operations::{Operation, Turn, group_names};
 pub use operators::{
     BadRowDetails, CacheWriteExec, CachedRows, ChunkScanExec, ChunkWriteExec, CoGroupExec,
     CoGroupInput, CommandExec, EachExec, FanoutExec, FeedExec, InstrumentExec, KeyLogExec,
-    PartialTopNExec, PartitionExec, PropertyFenceExec, ScanExec, ScanKeys, SegmentTask,
+    PartialTopNExec, PartitionExec, PropertyFenceExec, ScanBound, ScanExec, ScanKeys, SegmentTask,
     SegmentedExec, SharedId, SortFenceExec, SpoolExec, SpoolInput, UnspoolExec, WriteExec,
     read_spool, resolve_placeholder, take_spool, write_spool,
 };

@@ -7,8 +7,8 @@ use std::arch::x86_64::*;
 use crate::cell::TextCell;
 use crate::swar::load_word;
 
-/// A token that exists only if the processor has AVX2, BMI1, PCLMULQDQ and POPCNT. A safe function
-/// that takes one may use those instructions.
+/// A token that exists only if the processor has AVX2, BMI1, FMA, LZCNT, PCLMULQDQ and POPCNT. A
+/// safe function that takes one may use those instructions.
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2(());
 
@@ -17,6 +17,8 @@ impl Avx2 {
     pub fn detect() -> Option<Self> {
         let supported = is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("lzcnt")
             && is_x86_feature_detected!("pclmulqdq")
             && is_x86_feature_detected!("popcnt");
         supported.then_some(Self(()))

@@ -1,5 +1,7 @@
 //! Dictionary-encodes a column, and bit-packs its keys, as Parquet stores them.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use arrow::array::{Array, StringArray};
 
 use crate::group::text_keys::TextKeys;
@@ -28,9 +30,37 @@ fn max_entries(values: usize) -> usize {
     (values / 2).min(MAX_ENTRIES)
 }
 
+/// Whether a column of `count` values has so few repeats in a sample that a dictionary is not worth
+/// trying.
+fn seldom_repeats(count: usize, mut hash: impl FnMut(usize) -> u64) -> bool {
+    const SAMPLE: usize = 2048;
+    if count < 8 * SAMPLE {
+        return false;
+    }
+    // One row of each stretch, at a place that follows no cycle which the values may have.
+    let stretch = count / SAMPLE;
+    let mut place = GOLDEN;
+    let row = |index: usize| {
+        place = (place ^ place >> 29).wrapping_mul(GOLDEN);
+        index * stretch + (place >> 40) as usize % stretch
+    };
+    let mut hashes: Vec<u64> = (0..SAMPLE).map(row).map(&mut hash).collect();
+    // Sorted values repeat among neighbours, which the sample never holds two of.
+    let has_runs = (1..64).any(|index| hash(index * stretch) == hash(index * stretch + 1));
+    hashes.sort_unstable();
+    hashes.dedup();
+    // Two rows are least likely to be equal if the most entries allowed are all equally frequent.
+    let chance = 1.0 / max_entries(count) as f64 - 1.0 / count as f64;
+    let expected = chance * (SAMPLE * SAMPLE / 2) as f64;
+    !has_runs && ((SAMPLE - hashes.len()) as f64) < 0.7 * expected
+}
+
 /// Dictionary-encodes numbers, which count as equal if their `bits` are. Returns `None` if too few
 /// of them repeat.
 pub fn intern_numbers<V: Copy>(values: &[V], bits: impl Fn(V) -> u64) -> Option<Interned<Vec<V>>> {
+    if seldom_repeats(values.len(), |row| bits(values[row])) {
+        return None;
+    }
     let capacity = (2 * values.len().min(MAX_ENTRIES) + 2).next_power_of_two();
     let first = bits(*values.first()?);
     let is_near = |value: &V| {
@@ -89,7 +119,19 @@ fn intern<V: Copy>(
 
 /// Dictionary-encodes strings, which must have no nulls. Returns `None` if too few of them repeat.
 pub fn intern_texts(arrays: &[StringArray]) -> Option<Interned<StringArray>> {
-    let all = arrays.iter().map(Array::len).sum();
+    let mut all = 0;
+    let starts = Vec::from_iter(arrays.iter().map(|texts| {
+        all += texts.len();
+        all - texts.len()
+    }));
+    let hash = |row: usize| {
+        let array = starts.partition_point(|start| *start <= row) - 1;
+        let text = arrays[array].value(row - starts[array]);
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(text)
+    };
+    if seldom_repeats(all, hash) {
+        return None;
+    }
     let mut entries = TextKeys::default();
     let mut numbers = Vec::new();
     let mut keys = Vec::with_capacity(all);

@@ -4,7 +4,7 @@
 //! | To do this | Start at |
 //! |---|---|
 //! | Find the delimiters and line ends of CSV | [`find_separators`] |
-//! | Parse numbers and dates | [`parse_numbers`], [`parse_dates`] |
+//! | Parse numbers and dates | [`parse_numbers`], [`parse_floats`], [`parse_dates`] |
 //! | Print numbers and dates into lines | [`LineBuilder`], [`push_decimal`], [`push_date`] |
 //! | Build arrays of many short strings | [`gather_cells`], [`take_texts`], [`concat_texts`] |
 //! | Split and match text | [`tokens()`], [`GreedyMatcher`] |
@@ -14,6 +14,7 @@
 //! | Tell which keys a join may have | [`IntegerFilter`] |
 //! | Aggregate over windows | [`frames()`], [`fold_frames`] |
 //! | Dictionary-encode a Parquet column | [`intern_numbers`], [`intern_texts`] |
+//! | Decode and compress Parquet's pages | [`RunDecoder`], [`SnappyDecoder`], [`compress_rows`] |
 //!
 //! A kernel is a fast path. It does what a general library or a plain loop also does, often only
 //! for the common case, and has a test against that reference implementation.
@@ -27,6 +28,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod bounds;
 mod cell;
 mod csv;
@@ -36,6 +39,7 @@ mod group;
 mod hash;
 mod integer_filter;
 mod numbers;
+mod parquet;
 mod pattern;
 mod select;
 mod sort;
@@ -45,7 +49,7 @@ mod window;
 
 pub use bounds::bounds;
 pub use cell::{TextCell, parse_each};
-pub use csv::find::{find_separators, find_separators_portably};
+pub use csv::find::{find_separators, find_separators_narrowly, find_separators_portably};
 pub use csv::separators::Separators;
 pub use dates::parse::{parse_date, parse_dates, parse_timestamp, parse_year_last};
 pub use dates::print::{push_date, push_timestamp};
@@ -56,10 +60,15 @@ pub use group::key_table::KeyTable;
 pub use group::shared_keys::{NumberedKeys, SharedGroupKeys};
 pub use group::text_keys::{TextKeys, TextSpan};
 pub use integer_filter::IntegerFilter;
-pub use numbers::column::parse_numbers;
-pub use numbers::digits::{POWERS_OF_TEN, U64_DIGITS};
+pub use numbers::column::{parse_floats, parse_numbers};
+pub use numbers::digits::{POWERS_OF_TEN, U64_DIGITS, skip_digits};
 pub use numbers::pattern::{NumberPattern, Unscaled};
 pub use numbers::print::push_decimal;
+pub use parquet::DamagedPage;
+pub use parquet::plain::{cut_plain_texts, push_plain_texts};
+pub use parquet::runs::{RunDecoder, push_varint};
+pub use parquet::snappy::SnappyDecoder;
+pub use parquet::snappy_rows::{MAX_SNAPPY_STRIDE, compress_rows};
 pub use pattern::byte_set::ByteSet;
 pub use pattern::matcher::{GreedyMatcher, GreedyMatches};
 pub use pattern::tokens::{Tokens, tokens};
@@ -69,7 +78,7 @@ pub use sort::merge::RunMerge;
 pub use sort::packed::PackedColumn;
 pub use sort::presorted::is_presorted;
 pub use sort::run::{RunSortKey, SortedRun};
-pub use swar::{find_in_word, load_word};
+pub use swar::{load_word, skip_to_either};
 pub use text::arrays::{TextArrayError, gather_cells, gather_views, take_texts};
 pub use text::concat::concat_texts;
 pub use text::lines::{LineBuilder, MAX_VALUE_BYTES, ValueWriter};

@@ -146,6 +146,7 @@ pub(crate) fn scan_of_nothing(
         filter_fields: Vec::new(),
         filter_schema: Arc::new(Schema::empty()),
         only_keys: None,
+        bound: None,
         bad_row_policy: policy,
         estimated_rows: expected_rows(table),
     }

@@ -9,8 +9,8 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, FieldRef};
 use flumen_base::Result;
 
-use crate::strings::strings_from_views;
-use crate::types::ticks_per_second;
+use crate::strings::{strings_from_codes, strings_from_views};
+use crate::types::{is_text_dictionary, ticks_per_second};
 
 /// Casts to a wider type, matching the members of structs by name.
 pub fn widen_array(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
@@ -19,6 +19,9 @@ pub fn widen_array(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (DataType::Null, _) => new_null_array(to, array.len()),
         (DataType::Utf8View, DataType::Utf8) => {
             Arc::new(strings_from_views(array.as_string_view())?)
+        }
+        (_, DataType::Utf8) if is_text_dictionary(array) && array.logical_null_count() == 0 => {
+            Arc::new(strings_from_codes(array.as_dictionary())?)
         }
         (DataType::List(_), DataType::List(item)) => {
             let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();

@@ -2,7 +2,7 @@
 //! them.
 
 use flumen_base::Error;
-use flumen_kernels::{TextCell, find_in_word, load_word};
+use flumen_kernels::{TextCell, load_word, skip_digits, skip_to_either};
 
 use crate::excerpt::excerpt;
 use crate::limits::MAX_JSON_DEPTH;
@@ -186,6 +186,7 @@ impl<'a> JsonScanner<'a> {
     }
 
     /// Consumes a key and its colon.
+    #[inline(always)]
     pub fn key(&mut self) -> Result<JsonToken, JsonError> {
         self.expect(b'"', "a key in double quotes")?;
         let key = self.string()?;
@@ -320,6 +321,7 @@ impl<'a> JsonScanner<'a> {
     #[inline(always)]
     fn digits(&mut self, what: &'static str) -> Result<(), JsonError> {
         let start = self.at;
+        self.at = skip_digits(self.text, start);
         while self
             .text
             .get(self.at)
@@ -341,13 +343,7 @@ impl<'a> JsonScanner<'a> {
         let start = self.at;
         let mut escaped = false;
         loop {
-            while let Some(lanes) = load_word(self.text, self.at) {
-                let special = find_in_word(lanes, b'"') | find_in_word(lanes, b'\\');
-                self.at += special.trailing_zeros() as usize / 8;
-                if special != 0 {
-                    break;
-                }
-            }
+            self.at = skip_to_either(self.text, self.at, [b'"', b'\\']);
             match *self.text.get(self.at).ok_or(JsonError::Unfinished)? {
                 b'"' => break,
                 b'\\' => {

@@ -162,7 +162,7 @@ pub use read::pruning::{GroupFilter, Statistics};
 pub use read::read_plan::ReadPlan;
 pub use read::reader::RowReader;
 pub use read::request::Request;
-pub use scheme::{Block, Decoder, Encoder, Frame, Joining, Scheme, Splicer, Split};
+pub use scheme::{Block, Decoder, Encoder, Frame, Joining, KeptRows, Scheme, Splicer, Split};
 pub use schemes::Schemes;
 pub use source::Source;
 pub use table::source_file::SourceFile;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, UInt32Array};
 use arrow::datatypes::{Schema, SchemaRef};
 use flumen_base::{Error, Result};
 use flumen_graph::ReadOptions;
@@ -64,8 +64,6 @@ pub struct Split {
     pub exact_start: bool,
     /// The columns that are wanted, ascending.
     pub columns: Vec<usize>,
-    /// A text column that should be returned dictionary-encoded, if the file stores it that way.
-    pub coded: Option<usize>,
     /// About how many bytes to decode at a time.
     pub block_size: usize,
     /// Says which groups of rows can be skipped.
@@ -93,6 +91,18 @@ pub enum Block<'a> {
     Text(&'a mut Grid),
     /// Typed rows, with either the wanted columns or all of the file's.
     Rows(RecordBatch),
+    /// Typed rows to which the decoder has applied the filter.
+    Kept(KeptRows),
+    /// The decoder has applied the filter to some rows, and none has passed.
+    Dropped,
+}
+
+/// The rows of a block that have passed the filter. Only the built-in formats make these.
+pub struct KeptRows {
+    pub(crate) batch: RecordBatch,
+    /// The place of each among the tested rows, unless all have passed.
+    pub(crate) positions: Option<UInt32Array>,
+    pub(crate) tested: usize,
 }
 
 /// Writes one file or fragment.

@@ -35,11 +35,6 @@ pub(crate) fn field(name: &str, data_type: DataType) -> FieldRef {
     Arc::new(Field::new(name, data_type, true))
 }
 
-/// The type of dictionary-encoded text.
-pub(crate) fn text_dictionary() -> DataType {
-    DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())
-}
-
 pub(crate) fn is_text_dictionary(array: &ArrayRef) -> bool {
     array
         .as_dictionary_opt::<Int32Type>()

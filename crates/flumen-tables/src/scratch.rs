@@ -19,7 +19,7 @@ impl Scratch {
         let Some(place) = place else {
             return Self::temporary();
         };
-        let staging = taps.stage(place)?;
+        let staging = taps.stage_scratch(place)?;
         Ok(Self {
             folder: staging.folder().clone(),
             _remover: Arc::new(staging),

@@ -227,6 +227,11 @@ impl Taps {
         Staging::new(self.store(sink)?, sink)
     }
 
+    /// As [`stage`](Self::stage), for files that are never published, and need not outlast a crash.
+    pub fn stage_scratch(&self, beside: &Address) -> Result<Staging> {
+        Staging::transient(self.store(beside)?, beside)
+    }
+
     /// Removes the parts that were [set aside](crate::FolderUpdate::set_aside) from `folder` more
     /// than `age` ago. Returns the removed subfolders of `.NAME.bak/`, one for each commit.
     pub fn remove_set_aside(&self, folder: &Address, age: Duration) -> Result<Vec<Address>> {

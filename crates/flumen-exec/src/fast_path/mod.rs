@@ -21,7 +21,7 @@ mod metrics;
 mod node;
 mod replay;
 mod sort;
-mod spill_file;
+pub(crate) mod spill_file;
 mod window;
 
 pub use join::can_broadcast;

@@ -14,10 +14,10 @@ use datafusion::execution::{SpillFile, SpillWriter};
 
 /// Where a batch lies in its file.
 #[derive(Clone, Debug)]
-pub(super) struct SpilledBatch(Range<u64>);
+pub(crate) struct SpilledBatch(Range<u64>);
 
 /// Appends batches to a file, each as an Arrow IPC stream of its own.
-pub(super) struct BatchWriter {
+pub(crate) struct BatchWriter {
     file: BatchFile,
     writer: Box<dyn SpillWriter>,
     length: u64,
@@ -25,10 +25,10 @@ pub(super) struct BatchWriter {
 
 /// The file, which is deleted once its last clone is dropped.
 #[derive(Clone)]
-pub(super) struct BatchFile(Arc<dyn SpillFile>);
+pub(crate) struct BatchFile(Arc<dyn SpillFile>);
 
 impl BatchWriter {
-    pub(super) fn create(runtime: &RuntimeEnv) -> Result<Self> {
+    pub(crate) fn create(runtime: &RuntimeEnv) -> Result<Self> {
         let file = runtime.disk_manager.create_tmp_file("spilling rows")?;
         Ok(Self {
             writer: file.open_writer()?,
@@ -37,7 +37,7 @@ impl BatchWriter {
         })
     }
 
-    pub(super) fn append(&mut self, rows: &RecordBatch) -> Result<SpilledBatch> {
+    pub(crate) fn append(&mut self, rows: &RecordBatch) -> Result<SpilledBatch> {
         let mut stream = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
         stream.write(rows)?;
         let bytes = stream.into_inner()?;
@@ -47,14 +47,14 @@ impl BatchWriter {
         Ok(SpilledBatch(start..self.length))
     }
 
-    pub(super) fn finish(mut self) -> Result<BatchFile> {
+    pub(crate) fn finish(mut self) -> Result<BatchFile> {
         self.writer.finish()?;
         Ok(self.file)
     }
 }
 
 impl BatchFile {
-    pub(super) fn read(&self, SpilledBatch(bytes): &SpilledBatch) -> Result<RecordBatch> {
+    pub(crate) fn read(&self, SpilledBatch(bytes): &SpilledBatch) -> Result<RecordBatch> {
         let unreadable = || internal_datafusion_err!("spilled rows cannot be read back");
         let mut file = File::open(self.0.path().ok_or_else(unreadable)?)?;
         file.seek(SeekFrom::Start(bytes.start))?;

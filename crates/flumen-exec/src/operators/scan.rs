@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::key_filter::{KeyFilter, ScanKeys};
 use super::report_builder::ReportBuilder;
+use super::scan_bound::{BoundFilter, ScanBound};
 use super::scan_filter::ScanFilter;
 use crate::hidden::Position;
 use crate::join_keys::JoinKeyFilter;
@@ -52,6 +53,8 @@ pub struct ScanExec {
     pub filter_schema: SchemaRef,
     /// If set, rows with other keys may be left out.
     pub only_keys: Option<ScanKeys>,
+    /// If set, rows that the sort above has no use for may be left out.
+    pub bound: Option<ScanBound>,
     /// What to do with a record that does not parse.
     pub bad_row_policy: BadRowPolicy,
     /// The number of rows expected before the filter.
@@ -166,13 +169,14 @@ impl ScanExec {
 
     /// What to read of each split.
     fn request(&self, task: &OperatorTask, lookups: Vec<KeyLookup>) -> Result<Request> {
-        let mut filter = task.exprs.first().map(|condition| -> Arc<dyn RowFilter> {
-            Arc::new(ScanFilter::new(
+        let mut filter: Option<Arc<dyn RowFilter>> = None;
+        if let Some(condition) = task.exprs.first() {
+            filter = Some(Arc::new(ScanFilter::new(
                 self.filter_fields.clone(),
                 Arc::clone(&self.filter_schema),
                 Arc::clone(condition),
-            ))
-        });
+            )?));
+        }
         for join in &task.job().join_keys {
             if join.scan == self.reports.operator {
                 filter = Some(Arc::new(JoinKeyFilter::new(Arc::clone(join), filter)));
@@ -181,6 +185,9 @@ impl ScanExec {
         if let Some(ScanKeys { fields, keys }) = &self.only_keys {
             let keys = keys.load(&task.services().taps)?;
             filter = Some(Arc::new(KeyFilter::new(fields, keys, filter)));
+        }
+        if let Some(bound) = &self.bound {
+            filter = Some(Arc::new(BoundFilter::new(bound.clone(), filter)));
         }
         Ok(Request {
             fields: self.fields.clone(),

@@ -18,6 +18,8 @@ use flumen_schemes::{FieldBounds, FieldComparison, RowFilter};
 use flumen_tables::record_batch;
 
 use super::scan_comparisons::comparisons;
+use crate::error::IntoFlumenResult;
+use crate::fast_exprs::with_fast_exprs;
 use crate::plan::evaluate;
 use crate::widening::is_widening;
 
@@ -26,18 +28,25 @@ pub(super) struct ScanFilter {
     /// The schema of `fields`.
     schema: SchemaRef,
     condition: PhysicalExprRef,
+    /// The condition as it is evaluated.
+    fast_condition: PhysicalExprRef,
     /// The condition as a test of bounds, built only if a file has some. `None` if it cannot be.
     pruning: OnceLock<Option<PruningPredicate>>,
 }
 
 impl ScanFilter {
-    pub(super) fn new(fields: Vec<usize>, schema: SchemaRef, condition: PhysicalExprRef) -> Self {
-        Self {
+    pub(super) fn new(
+        fields: Vec<usize>,
+        schema: SchemaRef,
+        condition: PhysicalExprRef,
+    ) -> Result<Self> {
+        Ok(Self {
+            fast_condition: with_fast_exprs(&condition).into_flumen()?,
             fields,
             schema,
             condition,
             pruning: OnceLock::new(),
-        }
+        })
     }
 
     fn pruning(&self) -> Option<&PruningPredicate> {
@@ -74,7 +83,7 @@ impl RowFilter for ScanFilter {
 
     fn keep(&self, columns: &[ArrayRef], rows: usize) -> Result<BooleanArray> {
         let rows = record_batch(&self.schema, columns.to_vec(), rows)?;
-        let values = evaluate(std::slice::from_ref(&self.condition), &rows)?;
+        let values = evaluate(std::slice::from_ref(&self.fast_condition), &rows)?;
         // A condition that is only `null` has the null type.
         Ok(cast(&values[0], &DataType::Boolean)?.to_data().into())
     }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::partition;
 use flumen_base::Result;
-use flumen_schemes::partition_folder;
 use flumen_tables::{FileWriter, ReportDir, Services, TaskReport, WriteTarget, WrittenFile};
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
+use super::folder_rows::{FolderNumbers, FolderRows, folder_path};
 use crate::error::{IntoFlumenResult, to_datafusion};
 use crate::parallel_stream::map_in_parallel;
 use crate::plan::{
@@ -20,8 +20,8 @@ use crate::plan::{
 /// Encodes rows into files, and reports the files.
 ///
 /// The input has the files' fields, then the fields of `partition_by`, then any columns that are
-/// only there to be sorted by. The rows must arrive sorted by `partition_by`, so that one file is
-/// open at a time however many folders there are.
+/// only there to be sorted by. If the requirement has an order, that must start with
+/// `partition_by`. One file is open at a time, however many folders there are.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WriteExec {
     /// Where the tasks report their files.
@@ -51,7 +51,9 @@ impl PhysicalOperator for WriteExec {
             let target = &self.target;
             let services = task.services();
             // With no fields there is no header to write, so a task with no rows leaves no file.
-            let files = if !target.partition_by.is_empty() || target.fields.fields().is_empty() {
+            let files = if !target.partition_by.is_empty() && self.requirement.order.is_empty() {
+                self.sort_into_folders(input, &task).await?
+            } else if !target.partition_by.is_empty() || target.fields.fields().is_empty() {
                 self.write_file_per_folder(input, services).await?
             } else if self.requirement.allows_any_distribution() {
                 vec![self.write_file(input, services).await?]
@@ -115,6 +117,50 @@ impl WriteExec {
         file.finish()
     }
 
+    /// For rows in any order. Those of the first folder are written at once for as long as there is
+    /// no other, as in a task that reads one day's file.
+    async fn sort_into_folders(
+        &self,
+        mut input: BatchStream,
+        task: &OperatorTask,
+    ) -> Result<Vec<WrittenFile>> {
+        let WriteTarget {
+            fields,
+            partition_by,
+            ..
+        } = &self.target;
+        let open = |path: &String| self.target.open(task.services(), path.clone());
+        let mut folders = FolderNumbers::new(partition_by);
+        let mut held = FolderRows::new(Arc::clone(fields), task.context());
+        let mut first: Option<FileWriter> = None;
+        while let Some(rows) = input.try_next().await? {
+            let numbers = folders.number(self.partition_values(&rows))?;
+            let rows = leading_columns(fields, &rows)?;
+            match (&folders.paths[..], &mut first) {
+                _ if numbers.is_empty() => {}
+                ([_], Some(file)) => file.write(&rows)?,
+                ([path], None) => first.insert(open(path)?).write(&rows)?,
+                (paths, _) => held.add(rows, &numbers, paths.len())?,
+            }
+        }
+        let mut sorted = held.finish()?;
+        let mut files = Vec::new();
+        for (number, path) in folders.paths.iter().enumerate() {
+            let mut file = first.take().map_or_else(|| open(path), Ok)?;
+            sorted.take(number, |rows| file.write(rows))?;
+            files.push(file.finish()?);
+            // This gives the job a chance to be cancelled.
+            tokio::task::yield_now().await;
+        }
+        files.sort_by(|one, other| one.folders.cmp(&other.folders));
+        Ok(files)
+    }
+
+    fn partition_values<'a>(&self, rows: &'a RecordBatch) -> &'a [ArrayRef] {
+        &rows.columns()[self.target.fields.fields().len()..][..self.target.partition_by.len()]
+    }
+
+    /// For rows that are sorted by `partition_by`.
     async fn write_file_per_folder(
         &self,
         mut input: BatchStream,
@@ -146,14 +192,10 @@ impl WriteExec {
         if names.is_empty() {
             return Ok(vec![(String::new(), rows.clone())]);
         }
-        let keys = &rows.columns()[self.target.fields.fields().len()..][..names.len()];
+        let keys = self.partition_values(rows);
         let mut runs = Vec::new();
         for run in partition(keys)?.ranges() {
-            let mut folders = String::new();
-            for (name, values) in names.iter().zip(keys) {
-                folders += &partition_folder(name, values, run.start)?;
-                folders.push('/');
-            }
+            let folders = folder_path(names, keys, run.start)?;
             runs.push((folders, rows.slice(run.start, run.len())));
         }
         Ok(runs)

@@ -190,6 +190,7 @@ impl Sandbox {
             filter_fields: Vec::new(),
             filter_schema: Arc::new(Schema::empty()),
             only_keys: None,
+            bound: None,
             bad_row_policy: BadRowPolicy::Fail,
             estimated_rows: 1000,
         };

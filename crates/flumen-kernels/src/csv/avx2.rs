@@ -35,16 +35,19 @@ fn find_separators_avx2(found: &mut Separators, text: &[u8], delimiter: u8, quot
         };
         equal(halves[0]) | equal(halves[1]) << 32
     };
-    // A carry-less product with all ones is the running parity.
-    let parity = |bits: u64| {
-        _mm_cvtsi128_si64(_mm_clmulepi64_si128::<0>(
-            _mm_cvtsi64_si128(bits as i64),
-            _mm_set1_epi8(-1),
-        )) as u64
-    };
+    let parity = |bits| parity(bits);
     found.find_with(text, delimiter, quote, mask, parity, |masks, slots| {
         list_positions(masks, slots)
     });
+}
+
+/// Sets each bit that has an odd number of set bits at or below it, as a carry-less product with
+/// all ones does.
+#[inline]
+#[target_feature(enable = "pclmulqdq")]
+pub(super) fn parity(bits: u64) -> u64 {
+    let product = _mm_clmulepi64_si128::<0>(_mm_cvtsi64_si128(bits as i64), _mm_set1_epi8(-1));
+    _mm_cvtsi128_si64(product) as u64
 }
 
 /// For each value of a byte, the positions of its set bits.

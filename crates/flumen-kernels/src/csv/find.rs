@@ -7,6 +7,21 @@ use super::separators::Separators;
 #[inline]
 pub fn find_separators(found: &mut Separators, text: &[u8], delimiter: u8, quote: Option<u8>) {
     #[cfg(target_arch = "x86_64")]
+    if let Some(avx512) = crate::avx512::Avx512::detect() {
+        return super::avx512::find_separators(avx512, found, text, delimiter, quote);
+    }
+    find_separators_narrowly(found, text, delimiter, quote);
+}
+
+/// [`find_separators`] without AVX-512, so that a processor which has it can test the others.
+#[inline]
+pub fn find_separators_narrowly(
+    found: &mut Separators,
+    text: &[u8],
+    delimiter: u8,
+    quote: Option<u8>,
+) {
+    #[cfg(target_arch = "x86_64")]
     if let Some(avx2) = crate::avx2::Avx2::detect() {
         return super::avx2::find_separators(avx2, found, text, delimiter, quote);
     }

@@ -53,6 +53,13 @@ pub(super) fn leading_digits(text: &[u8]) -> (u64, usize) {
     }
 }
 
+/// Moves `at` over up to eight digits, without a branch on their count. It stays near the end.
+#[inline(always)]
+pub fn skip_digits(text: &[u8], at: usize) -> usize {
+    let digits = |lanes| not_digits(lanes ^ splat(b'0')).trailing_zeros() as usize / 8;
+    at + load_word(text, at).map_or(0, digits)
+}
+
 /// Sets the top bit of the lowest lane that is ten or more. Higher lanes may be set falsely.
 #[inline(always)]
 fn not_digits(lanes: u64) -> u64 {

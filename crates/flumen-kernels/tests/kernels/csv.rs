@@ -1,6 +1,8 @@
 //! The separator search, against a plain loop.
 
-use flumen_kernels::{Separators, find_separators, find_separators_portably};
+use flumen_kernels::{
+    Separators, find_separators, find_separators_narrowly, find_separators_portably,
+};
 use rand::prelude::*;
 
 /// Finds the separators one byte at a time.
@@ -23,7 +25,7 @@ fn reference_separators(text: &[u8]) -> Vec<u32> {
 }
 
 #[test]
-fn both_searches_find_the_separators_that_a_plain_loop_finds() {
+fn all_searches_find_the_separators_that_a_plain_loop_finds() {
     let mut random = StdRng::seed_from_u64(3);
     let mut found = Separators::default();
     for _ in 0..5000 {
@@ -39,7 +41,11 @@ fn both_searches_find_the_separators_that_a_plain_loop_finds() {
             .map(|_| *alphabet.choose(&mut random).unwrap())
             .collect();
         let expected = reference_separators(&text);
-        for find in [find_separators, find_separators_portably] {
+        for find in [
+            find_separators,
+            find_separators_narrowly,
+            find_separators_portably,
+        ] {
             find(&mut found, &text, b',', Some(b'"'));
             assert_eq!(
                 found.positions(),

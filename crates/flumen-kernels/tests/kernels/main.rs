@@ -4,6 +4,7 @@ mod csv;
 mod dates;
 mod group;
 mod numbers;
+mod parquet;
 mod pattern;
 mod random;
 mod sort;

@@ -1,7 +1,9 @@
 //! Parsing and printing of numbers, against the standard library and Arrow.
 
 use arrow::array::Decimal128Array;
-use flumen_kernels::{NumberPattern, TextCell, ValueWriter, parse_numbers, push_decimal};
+use flumen_kernels::{
+    NumberPattern, TextCell, ValueWriter, parse_floats, parse_numbers, push_decimal,
+};
 use rand::prelude::*;
 use regex::Regex;
 
@@ -54,6 +56,59 @@ fn numbers_parse_as_their_pattern_says() {
             }
         }
     }
+}
+
+#[test]
+fn floats_parse_as_the_standard_library_parses_them() {
+    let random = &mut StdRng::seed_from_u64(1);
+    let pattern = NumberPattern {
+        mark: b'.',
+        max_whole: 17,
+        max_fraction: 22,
+        scale: 0,
+    };
+    let pieces = [
+        "0",
+        "000",
+        "1",
+        "27",
+        "99999",
+        "4503599627370497",
+        "-",
+        ".",
+        ".",
+        "5",
+        "e",
+    ];
+    let mut texts: Vec<String> = (0..30_000).map(|_| text(random, &pieces, 5)).collect();
+    for _ in 0..100_000 {
+        let float = (random.random::<f64>() - 0.5) * 10_f64.powi(random.random_range(-3..16));
+        let digits = random.random_range(0..=20);
+        texts.extend([float.to_string(), format!("{float:.digits$}")]);
+        // These lie right between two floats.
+        texts.push(format!("{}.5", random.random_range(1_u64 << 52..1 << 53)));
+        texts.push(format!("{}", random.random_range(1_u64 << 53..1 << 54) | 1));
+    }
+    let mut bytes = Vec::new();
+    let cells =
+        Vec::from_iter((texts.iter()).map(|text| TextCell::append(&mut bytes, text.as_bytes(), 0)));
+    let mut values = vec![0.0; cells.len()];
+    let mut refused = Vec::new();
+    parse_floats(&pattern, &bytes, &cells, &mut values, &mut refused);
+
+    let plain = Regex::new(r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$").unwrap();
+    for (row, text) in texts.iter().enumerate() {
+        if refused.binary_search(&(row as u32)).is_err() {
+            assert!(plain.is_match(text), "{text}");
+            assert_eq!(
+                values[row].to_bits(),
+                text.parse::<f64>().unwrap().to_bits(),
+                "{text}"
+            );
+        }
+    }
+    #[cfg(target_arch = "x86_64")]
+    assert!(refused.len() < texts.len() / 4 || !is_x86_feature_detected!("avx2"));
 }
 
 #[test]

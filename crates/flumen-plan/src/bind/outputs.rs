@@ -104,23 +104,24 @@ pub(super) fn bind_sink(
     })
 }
 
-/// The input of a sink with `partition_by`, whose fields follow the `file_fields` in `exprs`. Each
-/// task sorts its rows by them, so that it has only one file open at a time.
+/// The input of a sink with `partition_by`, whose fields follow the `file_fields` in `exprs`. Rows
+/// that must be sorted anyway are sorted by those first. The writer sorts any others into folders.
 fn partitioned_input(
     binder: &mut Binder,
     mut rows: Relation,
     exprs: Vec<Expr>,
     file_fields: usize,
 ) -> AttemptResult<SinkInput> {
+    if rows.order.guarantee < OrderGuarantee::SortedInSingleFile {
+        return sink_input(binder, rows, exprs, OrderGuarantee::Sorted);
+    }
     let distribution = if rows.order.guarantee == OrderGuarantee::Sorted {
         RequiredDistribution::Single
     } else {
         RequiredDistribution::Any
     };
     // Sorting by partition must not shuffle the rows within one.
-    if rows.order.guarantee != OrderGuarantee::Unordered {
-        rows.order.guarantee = OrderGuarantee::Sorted;
-    }
+    rows.order.guarantee = OrderGuarantee::Sorted;
     let mut order: Vec<_> = (file_fields..exprs.len())
         .map(SortColumn::ascending)
         .collect();

@@ -25,6 +25,7 @@ mod pipelines;
 mod planner;
 mod rules;
 mod saved_work;
+mod scan_bounds;
 mod spool;
 mod streamed;
 

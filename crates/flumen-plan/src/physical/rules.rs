@@ -22,7 +22,7 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use flumen_exec::{ExecutionPlanRef, fast_path, is_optimizing, resolve_placeholder, to_datafusion};
 
-use super::{fences, join_rules};
+use super::{fences, join_rules, scan_bounds};
 
 /// How the side of a join that is held in memory is chosen.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,7 +80,7 @@ pub(super) fn apply_rules(
     if force_spillable || !is_optimizing {
         Ok(plan)
     } else {
-        fast_path::apply(plan)
+        fast_path::apply(rewrite(plan, scan_bounds::bound_scan)?)
     }
 }
 

@@ -165,7 +165,7 @@ impl Decoder for IpcDecoder {
             self.rest = Some(rest.slice(BATCH_ROWS, rest.num_rows() - BATCH_ROWS));
         }
         if let IpcReader::File(_, groups) = &mut self.reader {
-            groups.count(&slice)?;
+            groups.count(slice.num_rows())?;
         }
         Ok(Some(Block::Rows(self.columns.convert(slice)?)))
     }

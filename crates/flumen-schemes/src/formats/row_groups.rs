@@ -119,10 +119,10 @@ impl RowGroupCursor {
     }
 
     /// Counts rows of the current group as read.
-    pub fn count(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub fn count(&mut self, rows: usize) -> Result<()> {
         self.left = self
             .left
-            .checked_sub(batch.num_rows() as u64)
+            .checked_sub(rows as u64)
             .ok_or_else(wrong_row_count)?;
         Ok(())
     }

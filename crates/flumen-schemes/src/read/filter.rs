@@ -1,6 +1,7 @@
 //! A filter that is pushed down into the reader.
 
 use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
+use arrow::buffer::BooleanBuffer;
 use flumen_base::Result;
 
 /// A condition on rows, applied while they are read.
@@ -15,10 +16,28 @@ pub trait RowFilter: Send + Sync {
     /// Which row groups may have a row to keep, given the bounds of each of [`Self::fields`].
     fn may_match(&self, bounds: &[FieldBounds]) -> Vec<bool>;
 
+    /// Whether the condition gets stricter as rows pass it, so that [`Self::may_match`] is worth
+    /// asking again before each row group.
+    fn tightens(&self) -> bool {
+        false
+    }
+
     /// Comparisons that every row to keep passes, for a database to apply first.
     fn comparisons(&self) -> Vec<FieldComparison> {
         Vec::new()
     }
+}
+
+/// Applies a filter, and takes a null for false.
+pub(super) fn passing_rows(
+    filter: &dyn RowFilter,
+    columns: &[ArrayRef],
+    rows: usize,
+) -> Result<BooleanBuffer> {
+    Ok(match filter.keep(columns, rows)?.into_parts() {
+        (keep, Some(nulls)) => &keep & nulls.inner(),
+        (keep, None) => keep,
+    })
 }
 
 /// A comparison of a field with constants. A row passes if it holds for any of them.

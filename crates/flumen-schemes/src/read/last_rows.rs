@@ -60,7 +60,6 @@ impl FooterReader<'_> {
             range: start..self.layout.body.end,
             exact_start: start == self.layout.body.start,
             columns,
-            coded: None,
             block_size: BLOCK_SIZE,
             filter: GroupFilter::default(),
         };

@@ -10,6 +10,7 @@ mod projection;
 pub(crate) mod pruning;
 pub(crate) mod read_plan;
 pub(crate) mod reader;
+mod repeat_screen;
 pub(crate) mod request;
 mod rows;
 pub(crate) mod sample;

@@ -12,9 +12,10 @@ use super::footer::Footer;
 use super::footer_signs::may_end_in_footer;
 use super::last_rows::{FooterReader, position};
 use super::outcome::SkippedRows;
+use super::repeat_screen::RepeatScreen;
 use crate::description::FileDescription;
-use crate::grid::Grid;
-use crate::layout::{SplitMode, significant_bytes};
+use crate::grid::{Grid, RecordSpan};
+use crate::layout::SplitMode;
 use crate::limits::FOOTER_BYTES;
 use crate::scheme::Scheme;
 use crate::source::Source;
@@ -26,6 +27,7 @@ pub(super) struct NonRecordFilter {
     starts_late: bool,
     has_looked: bool,
     footer: Option<Footer>,
+    repeat_screen: RepeatScreen,
     pub skipped: SkippedRows,
 }
 
@@ -40,6 +42,7 @@ impl NonRecordFilter {
                 && start + FOOTER_BYTES >= layout.body.end,
             has_looked: false,
             footer: None,
+            repeat_screen: RepeatScreen::new(&layout.header),
             skipped: SkippedRows::default(),
         }
     }
@@ -100,35 +103,12 @@ impl NonRecordFilter {
 
     fn drop_headers(&mut self, grid: &mut Grid) {
         let layout = &self.file.layout;
-        // Comparing the first two bytes and the last rules out nearly every record at little cost.
-        // The first two are not enough: values often start with their field's name.
-        let occurs = |header: &String| {
-            let mut text = significant_bytes(header.as_bytes());
-            let (Some(first), Some(second)) = (text.next(), text.next()) else {
-                return true;
-            };
-            // One bit tells a letter's cases apart, so it is set in all that is compared.
-            let folded = |opening: [u8; 2]| u16::from_le_bytes(opening) | 0x2020;
-            let openings = [
-                [first, second],
-                [first, b' '],
-                [b'"', first],
-                [b'"'; 2],
-                [0xef, 0xbb],
-            ];
-            let openings = openings.map(folded);
-            let last = text.last().unwrap_or(second);
-            let may_close =
-                |byte: &u8| byte.to_ascii_lowercase() == last || matches!(byte, b'"' | b' ');
-            grid.records.iter().any(|record| {
-                let text = record.text(&grid.bytes);
-                let opening = text.first_chunk();
-                text.last().is_some_and(may_close)
-                    && opening.is_some_and(|opening| openings.contains(&folded(*opening)))
-                    && layout.repeats_header(text)
-            })
+        let Grid { records, bytes, .. } = &*grid;
+        let is_repeat = |record: &RecordSpan| {
+            let text = record.text(bytes);
+            self.repeat_screen.may_pass(text) && layout.repeats_header(text)
         };
-        if layout.header.iter().any(occurs) {
+        if !layout.header.is_empty() && records.iter().any(is_repeat) {
             let before = grid.records.len();
             grid.retain_records(|_, text| !layout.repeats_header(text));
             self.skipped.headers += (before - grid.records.len()) as u64;

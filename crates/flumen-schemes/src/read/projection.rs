@@ -10,6 +10,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use flumen_base::{Error, Result};
 use flumen_kernels::SharedGroupKeys;
 
+use super::filter::passing_rows;
 use super::read_plan::{FieldSource, ReadPlan};
 use super::request::Request;
 use super::rows::{BlockRows, RowSelection, repeat};
@@ -67,14 +68,11 @@ impl BlockProjection {
         mut selection: RowSelection,
     ) -> Result<RecordBatch> {
         if selection.len() > 0
+            && !rows.is_filtered()
             && let Some(filter) = self.request.filter.clone()
         {
             let columns = self.columns(filter.fields(), typer, rows, typed, &selection)?;
-            let keep = filter.keep(&columns, selection.len())?;
-            let keep = match keep.nulls() {
-                Some(nulls) => keep.values() & nulls.inner(),
-                None => keep.values().clone(),
-            };
+            let keep = passing_rows(filter.as_ref(), &columns, selection.len())?;
             if keep.count_set_bits() < selection.len() {
                 selection = RowSelection::of(keep.set_indices().map(|index| selection.row(index)));
             }

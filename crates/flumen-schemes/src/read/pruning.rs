@@ -1,12 +1,15 @@
-//! Prunes the row groups whose statistics show that no row passes the filter.
+//! Lets a decoder apply the filter: to the statistics of row groups, and to rows before it has
+//! decoded all their columns.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, UInt64Array, new_null_array};
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt64Array, new_null_array};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use flumen_base::Result;
 
-use super::filter::{FieldBounds, RowFilter};
+use super::filter::{FieldBounds, RowFilter, passing_rows};
 use super::read_plan::{FieldSource, ReadPlan};
 use super::rows::repeat;
 use crate::cast::widen_array;
@@ -67,6 +70,39 @@ impl GroupFilter {
         let mut keep = filter.may_match(&bounds);
         keep.resize(groups, true);
         Ok(keep)
+    }
+
+    /// See [`RowFilter::tightens`].
+    pub(crate) fn tightens(&self) -> bool {
+        (self.0.as_ref()).is_some_and(|(filter, _)| filter.tightens())
+    }
+
+    /// The file's columns that [`Self::keep_rows`] needs, ascending. There are none if the filter
+    /// reads anything else, and is left to the caller.
+    pub(crate) fn columns(&self) -> Vec<usize> {
+        let Some((filter, read_plan)) = &self.0 else {
+            return Vec::new();
+        };
+        let column = |field: &usize| match read_plan.mappings[*field].origin {
+            FieldSource::Column(column) => Some(column),
+            FieldSource::Constant(_) | FieldSource::Line => None,
+        };
+        let columns: Option<BTreeSet<usize>> = filter.fields().iter().map(column).collect();
+        Vec::from_iter(columns.unwrap_or_default())
+    }
+
+    /// Which of `rows` pass, given their [`Self::columns`]. If the filter fails there is no answer,
+    /// and the reader meets the error when it applies the filter itself.
+    pub(crate) fn keep_rows(&self, columns: &[usize], rows: &RecordBatch) -> Option<BooleanBuffer> {
+        let (filter, read_plan) = self.0.as_ref()?;
+        let values = |field: &usize| {
+            let mapping = &read_plan.mappings[*field];
+            let is_own = |column: &usize| mapping.origin == FieldSource::Column(*column);
+            let stored = rows.column(columns.iter().position(is_own)?);
+            widen_array(stored, &mapping.parser.data_type).ok()
+        };
+        let values: Option<Vec<_>> = filter.fields().iter().map(values).collect();
+        passing_rows(filter.as_ref(), &values?, rows.num_rows()).ok()
     }
 }
 

@@ -23,6 +23,10 @@ pub(super) enum BlockRows<'a> {
         offset: u64,
         /// The number of the split's rows before the batch.
         line: u64,
+        /// Whether the decoder has applied the filter.
+        is_filtered: bool,
+        /// If that has dropped any rows, the distance of each from `offset`.
+        positions: Option<UInt32Array>,
     },
 }
 
@@ -96,7 +100,7 @@ impl BlockRows<'_> {
     pub fn offset(&self, row: usize) -> u64 {
         match self {
             Self::Text(grid) => grid.offset + u64::from(grid.records[row].start),
-            Self::Typed { offset, .. } => offset + row as u64,
+            Self::Typed { offset, .. } => offset + self.position(row),
         }
     }
 
@@ -105,8 +109,23 @@ impl BlockRows<'_> {
     pub fn line(&self, row: usize) -> u64 {
         match self {
             Self::Text(grid) => grid.line + u64::from(grid.records[row].line),
-            Self::Typed { line, .. } => line + row as u64,
+            Self::Typed { line, .. } => line + self.position(row),
         }
+    }
+
+    #[inline]
+    fn position(&self, row: usize) -> u64 {
+        match self {
+            Self::Typed {
+                positions: Some(positions),
+                ..
+            } => positions.value(row).into(),
+            _ => row as u64,
+        }
+    }
+
+    pub fn is_filtered(&self) -> bool {
+        matches!(self, Self::Typed { is_filtered, .. } if *is_filtered)
     }
 
     /// The text of each selected record.

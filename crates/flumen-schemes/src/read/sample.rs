@@ -1,6 +1,6 @@
 //! Reads the start of a file, for the first statistics on its types.
 
-use flumen_base::{ErrorKind, Result};
+use flumen_base::{Error, ErrorKind, Result};
 
 use super::non_records::NonRecordFilter;
 use super::outcome::SplitTypeStats;
@@ -33,7 +33,6 @@ pub(crate) fn sample(
         range: range.clone(),
         exact_start: true,
         columns: typer.columns.clone(),
-        coded: None,
         block_size: bytes,
         filter: GroupFilter::default(),
     };
@@ -54,6 +53,7 @@ pub(crate) fn sample(
                 rows += batch.num_rows() as u64;
                 Ok(Some(batch.get_array_memory_size()))
             }
+            Some(Block::Kept(_) | Block::Dropped) => Err(Error::internal("a sample was filtered")),
             None => Ok(None),
         });
         match block {

@@ -18,7 +18,7 @@ use super::rows::{BlockRows, RowSelection};
 use super::spelling::restore_usual_spelling;
 use super::typer::{BlockTyper, TypedBlock};
 use crate::layout::{Boundary, SplitMode};
-use crate::scheme::{Block, Decoder, Scheme, Split};
+use crate::scheme::{Block, Decoder, KeptRows, Scheme, Split};
 use crate::source::Source;
 
 pub(crate) struct DecodingReader {
@@ -86,8 +86,8 @@ impl DecodingReader {
     }
 
     fn start_decoder(&mut self, range: Range<u64>, block_size: usize) -> Result<()> {
-        // Skipping a row group would hide its bad values, and its bounds say nothing of values that
-        // are converted.
+        // Skipping a row or a group would hide its bad values, and bounds say nothing of values
+        // that are converted.
         let filter = match &self.request.filter {
             Some(filter) if !self.typer.converts() => {
                 GroupFilter(Some((filter.clone(), self.read_plan.clone())))
@@ -98,7 +98,6 @@ impl DecodingReader {
             range,
             exact_start: self.request.exact_start,
             columns: self.typer.columns.clone(),
-            coded: self.typer.coded_column(),
             block_size,
             filter,
         };
@@ -166,23 +165,17 @@ impl RowReader for DecodingReader {
                 typed.map(|typed| (BlockRows::Text(grid), typed))
             }
             Ok(Some(Block::Rows(batch))) => {
-                let offset = match decoder.position() {
-                    Some(after) => after.line - batch.num_rows() as u64,
-                    None => self.typer.rows(),
+                let all = KeptRows {
+                    tested: batch.num_rows(),
+                    positions: None,
+                    batch,
                 };
-                let line = offset - self.start.line;
-                let typed = self.typer.type_batch(&batch);
-                typed.map(|typed| {
-                    (
-                        BlockRows::Typed {
-                            batch,
-                            offset,
-                            line,
-                        },
-                        typed,
-                    )
-                })
+                type_rows(&mut self.typer, self.start, decoder.position(), all, false)
             }
+            Ok(Some(Block::Kept(kept))) => {
+                type_rows(&mut self.typer, self.start, decoder.position(), kept, true)
+            }
+            Ok(Some(Block::Dropped)) => return Ok(Some(self.projection.empty_batch())),
             Ok(None) => {
                 self.state = ReadState::Ended;
                 return Ok(None);
@@ -266,6 +259,27 @@ impl RowReader for DecodingReader {
             type_stats,
         }
     }
+}
+
+/// Types a block of a typed format. `start` is that of the split, and `after` is where the decoder
+/// is now.
+fn type_rows(
+    typer: &mut BlockTyper,
+    start: Boundary,
+    after: Option<Boundary>,
+    rows: KeptRows,
+    is_filtered: bool,
+) -> Result<(BlockRows<'static>, TypedBlock)> {
+    let offset = after.map_or(typer.rows(), |after| after.line - rows.tested as u64);
+    let typed = typer.type_batch(&rows.batch)?;
+    let rows = BlockRows::Typed {
+        batch: rows.batch,
+        offset,
+        line: offset - start.line,
+        is_filtered,
+        positions: rows.positions,
+    };
+    Ok((rows, typed))
 }
 
 /// The block's bad rows in the order of the file: those that the decoder rejected, and those with a

@@ -11,7 +11,7 @@ use super::read_plan::{FieldMapping, FieldSource, ReadPlan};
 use super::request::Request;
 use crate::grid::{CellColumn, Grid};
 use crate::limits::check_fields;
-use crate::types::{is_text_dictionary, widens_to};
+use crate::types::{is_text_dictionary, widen, widens_to};
 use crate::values::conform::conform;
 use crate::values::flags::ValueFlags;
 use crate::values::observe::observe_column;
@@ -94,21 +94,14 @@ impl BlockTyper {
     pub fn converts(&self) -> bool {
         let converts = |typed_field: &TypedField| {
             let stored = &self.read_plan.file.layout.columns[typed_field.column].data_type;
+            let parser = &self.read_plan.mappings[typed_field.field].parser;
+            // A long integer fails where a float was only guessed.
             !stored.as_ref().is_some_and(|stored| {
-                widens_to(
-                    stored,
-                    &self.read_plan.mappings[typed_field.field].parser.data_type,
-                )
+                widens_to(stored, &parser.data_type)
+                    && (parser.is_lenient() || widen(stored) == parser.data_type)
             })
         };
         self.rules.has_nulls() || self.fields.iter().any(converts)
-    }
-
-    pub fn coded_column(&self) -> Option<usize> {
-        self.fields
-            .iter()
-            .find(|typed_field| typed_field.coded)
-            .map(|typed_field| typed_field.column)
     }
 
     pub fn type_grid(&mut self, grid: &mut Grid) -> Result<TypedBlock> {

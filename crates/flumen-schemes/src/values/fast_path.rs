@@ -7,7 +7,7 @@
 
 use flumen_kernels::{
     NumberPattern, POWERS_OF_TEN, TextCell, U64_DIGITS, Unscaled, parse_date, parse_dates,
-    parse_each, parse_numbers, parse_timestamp, parse_year_last,
+    parse_each, parse_floats, parse_numbers, parse_timestamp, parse_year_last,
 };
 
 use super::classify::boolean;
@@ -212,6 +212,23 @@ impl FastParser<f64> for FastFloats {
         lexical_core::parse(text)
             .ok()
             .filter(|value: &f64| plain && value.is_finite())
+    }
+
+    fn parse_all(
+        &self,
+        bytes: &[u8],
+        cells: &[TextCell],
+        values: &mut [f64],
+        refused: &mut Vec<u32>,
+    ) {
+        // The kernel itself refuses more digits than a printed float has.
+        let mut pattern = self.numbers.plain;
+        if self.any_plain {
+            pattern.max_whole = usize::MAX;
+            pattern.max_fraction = usize::MAX;
+        }
+        pattern.max_whole = pattern.max_whole.min(f64::DIGITS as usize);
+        parse_floats(&pattern, bytes, cells, values, refused);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Parses JSON arrays and objects into lists and structs. Each level of nesting is cut into columns
 //! of cells, which are then parsed like any other column.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use super::rules::ValueRules;
 use super::stats::TypeStats;
 use super::trim::trim;
 use crate::grid::CellColumn;
-use crate::json::{JsonError, JsonScanner};
+use crate::json::{EncodedKey, JsonError, JsonScanner};
 
 /// Which rows of a nested column have a value, and which failed to parse.
 struct NestedRows {
@@ -25,16 +26,16 @@ struct NestedRows {
 }
 
 impl NestedRows {
-    /// Calls `scan` with the row and the text of each cell that may be nested. `scan` returns
-    /// whether the value had only what the type expects. `flags` is the kind of value: a list or a
-    /// struct.
+    /// Calls `scan` for each cell that may be nested, with its row, the column's bytes up to its
+    /// end, and its start. `scan` returns whether the value had only what the type expects. `flags`
+    /// is the kind of value: a list or a struct.
     fn scan(
         lenient: bool,
         flags: ValueFlags,
         column: CellColumn<'_>,
         rules: &ValueRules,
         stats: &mut TypeStats,
-        mut scan: impl FnMut(usize, &[u8]) -> Result<bool, JsonError>,
+        mut scan: impl FnMut(usize, &[u8], usize) -> Result<bool, JsonError>,
     ) -> Self {
         let mut level = Self {
             present: vec![false; column.cells.len()],
@@ -45,8 +46,9 @@ impl NestedRows {
             if text.is_empty() {
                 continue;
             }
-            level.present[row] =
-                (cell.has(TextCell::NESTED) || lenient) && scan(row, text) == Ok(true);
+            let start = text.as_ptr().addr() - column.bytes.as_ptr().addr();
+            level.present[row] = (cell.has(TextCell::NESTED) || lenient)
+                && scan(row, &column.bytes[..start + text.len()], start) == Ok(true);
             if level.present[row] {
                 stats.record_value(flags, text, column.line(row));
             } else {
@@ -71,6 +73,15 @@ impl NestedRows {
     }
 }
 
+/// The bytes that the cells of members or elements point into: those of their parents, and then the
+/// strings whose escapes have been undone.
+fn with_unescaped<'a>(bytes: &'a [u8], unescaped: &[u8]) -> Cow<'a, [u8]> {
+    match unescaped {
+        [] => bytes.into(),
+        _ => [bytes, unescaped].concat().into(),
+    }
+}
+
 /// Parses the cells of a list's elements, or of a struct's member, as the given type.
 pub(super) type ParseChild<'a> =
     &'a dyn Fn(&DataType, CellColumn<'_>, &mut TypeStats) -> Result<ParsedColumn>;
@@ -84,24 +95,19 @@ pub(super) fn lists(
     rules: &ValueRules,
     stats: &mut TypeStats,
 ) -> Result<ParsedColumn> {
-    let mut bytes = Vec::new();
+    let mut unescaped = Vec::new();
     let mut items = Vec::new();
     let mut lengths = vec![0; column.cells.len()];
-    let mut level = NestedRows::scan(
-        lenient,
-        ValueFlags::LIST,
-        column,
-        rules,
-        stats,
-        |row, text| {
-            let mut scanner = JsonScanner::new(text, 0);
-            scanner.elements(|element| {
-                items.push(element.copy(text, &mut bytes));
-                lengths[row] += 1;
-            })?;
-            scanner.end().map(|()| true)
-        },
-    );
+    let scan_array = |row: usize, text: &[u8], start: usize| {
+        let mut scanner = JsonScanner::new(text, start);
+        scanner.elements(|element| {
+            items.push(element.resolve(text, &mut unescaped, column.bytes.len()));
+            lengths[row] += 1;
+        })?;
+        scanner.end().map(|()| true)
+    };
+    let mut level = NestedRows::scan(lenient, ValueFlags::LIST, column, rules, stats, scan_array);
+    let bytes = with_unescaped(column.bytes, &unescaped);
     rules.apply_nulls(&bytes, &mut items);
     let inner = stats.items.get_or_insert_default();
     let values = parse_child(item.data_type(), CellColumn::new(&bytes, &items), inner)?;
@@ -136,44 +142,47 @@ pub(super) fn structs(
         .map(|field| field.name().as_bytes())
         .zip(0..)
         .collect();
-    let mut bytes = Vec::new();
+    let keys = Vec::from_iter(fields.iter().map(|field| EncodedKey::new(field.name())));
+    let mut unescaped = Vec::new();
     let mut key = Vec::new();
     let mut members = vec![vec![TextCell::NULL; rows]; fields.len()];
     let mut seen = vec![false; fields.len()];
+    let scan_object = |row: usize, text: &[u8], start: usize| {
+        let mut scanner = JsonScanner::new(text, start);
+        let mut next = 0;
+        let mut all_known = true;
+        scanner.object(|scanner| {
+            // Keys usually come in the order of the fields, which saves hashing them.
+            scanner.peek()?;
+            let found = if keys.get(next).is_some_and(|key| scanner.take_key(key)) {
+                Some(next)
+            } else {
+                key.clear();
+                scanner.key()?.copy(text, &mut key);
+                member_by_key.get(&key[..]).copied()
+            };
+            let value = scanner.value()?;
+            match found {
+                Some(member) => {
+                    members[member][row] = value.resolve(text, &mut unescaped, column.bytes.len());
+                    seen[member] = true;
+                    next = member + 1;
+                }
+                None => all_known = false,
+            }
+            Ok(())
+        })?;
+        scanner.end().map(|()| all_known)
+    };
     let mut level = NestedRows::scan(
         lenient,
         ValueFlags::STRUCT,
         column,
         rules,
         stats,
-        |row, text| {
-            let mut scanner = JsonScanner::new(text, 0);
-            let mut next = 0;
-            let mut all_known = true;
-            scanner.members(|name, value| {
-                key.clear();
-                name.copy(text, &mut key);
-                // Keys usually come in the order of the fields, which saves hashing them.
-                let as_expected = fields
-                    .get(next)
-                    .is_some_and(|field| field.name().as_bytes() == key);
-                let found = if as_expected {
-                    Some(next)
-                } else {
-                    member_by_key.get(&key[..]).copied()
-                };
-                match found {
-                    Some(member) => {
-                        members[member][row] = value.copy(text, &mut bytes);
-                        seen[member] = true;
-                        next = member + 1;
-                    }
-                    None => all_known = false,
-                }
-            })?;
-            scanner.end().map(|()| all_known)
-        },
+        scan_object,
     );
+    let bytes = with_unescaped(column.bytes, &unescaped);
     let mut arrays = Vec::new();
     for ((field, cells), seen) in fields.iter().zip(&mut members).zip(seen) {
         rules.apply_nulls(&bytes, cells);

@@ -151,14 +151,34 @@ impl ValuePrinter {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
-    /// Appends one value and then `separator` to each line, starting with the row `first`. The
-    /// values must not be nested, or longer than `widest`.
-    pub fn add_to(&self, lines: &mut LineBuilder, first: usize, widest: usize, separator: u8) {
+    /// Whether the JSON of each value is its plain text in quotes, or each is that without quotes.
+    /// Returns `None` if neither is so.
+    pub fn has_plain_json(&self) -> Option<bool> {
+        match &self.values {
+            PrintedValues::Int(_) | PrintedValues::Decimal(..) | PrintedValues::Bool(_) => {
+                Some(false)
+            }
+            PrintedValues::Float(values) => values.iter().all(|it| it.is_finite()).then_some(false),
+            PrintedValues::Date(_) | PrintedValues::Timestamp { .. } => Some(true),
+            PrintedValues::Text(text, _) => (!any_needs_escape(text)).then_some(true),
+            _ => None,
+        }
+    }
+
+    /// Appends one value and then `after` to each line, starting with the row `first`. A null gets
+    /// only the last byte of `after`. The values must not be nested, or longer than `widest`.
+    pub fn add_to<const N: usize>(
+        &self,
+        lines: &mut LineBuilder,
+        first: usize,
+        widest: usize,
+        after: [u8; N],
+    ) {
         let column = ColumnAppender {
             lines,
             first,
             nulls: self.nulls.as_ref(),
-            separator,
+            after,
         };
         match &self.values {
             PrintedValues::Int(values) => column.add(&values[first..], |value, out| {
@@ -171,6 +191,9 @@ impl ValuePrinter {
             PrintedValues::Date(values) => column.add(&values[first..], |value, out| {
                 push_date(out, (*value).into())
             }),
+            PrintedValues::Float(values) => {
+                column.add(&values[first..], |value, out| push_float(out, *value))
+            }
             PrintedValues::Text(text, _) if widest <= 16 => column.add_texts::<16>(text),
             PrintedValues::Text(text, _) => column.add_texts::<MAX_VALUE_BYTES>(text),
             _ => column.add_each(|line, out| self.push_short(first + line, out)),
@@ -262,29 +285,31 @@ impl ValuePrinter {
 }
 
 /// Appends one column to a group of lines.
-struct ColumnAppender<'a> {
+struct ColumnAppender<'a, const N: usize> {
     lines: &'a mut LineBuilder,
     /// The row of the first line.
     first: usize,
     nulls: Option<&'a NullBuffer>,
-    /// The byte that follows each value.
-    separator: u8,
+    /// The bytes that follow each value.
+    after: [u8; N],
 }
 
-impl ColumnAppender<'_> {
+impl<const N: usize> ColumnAppender<'_, N> {
     #[inline(never)]
     fn add_each(self, push: impl Fn(usize, &mut ValueWriter<'_>)) {
         let Self {
             lines,
             first,
             nulls,
-            separator,
+            after,
         } = self;
         lines.append(move |line, out| {
             if nulls.is_none_or(|nulls| nulls.is_valid(first + line)) {
                 push(line, out);
+                out.push(&after);
+            } else {
+                out.push(&after[N - 1..]);
             }
-            out.push(&[separator]);
         });
     }
 

@@ -8,6 +8,8 @@ mod formats;
 mod json;
 mod json_records;
 mod layouts;
+mod parquet_columns;
+mod random_rows;
 mod records;
 mod round_trip;
 mod stored;

@@ -7,7 +7,9 @@ use arrow::array::{
     StringViewArray, TimestampSecondArray, UInt64Array,
 };
 use flumen_schemes::Schemes;
+use rand::prelude::*;
 
+use crate::random_rows::random_rows;
 use crate::writer::write;
 
 fn sample() -> RecordBatch {
@@ -67,4 +69,19 @@ fn json_keeps_order_and_nulls() {
     assert_eq!(text("x.jsonl", &rows), format!("{first}\n{second}\n"));
     assert_eq!(text("x.json", &rows), format!("[\n{first},\n{second}\n]\n"));
     assert_eq!(text("x.json", &rows.slice(0, 0)), "[\n]\n");
+}
+
+/// JSON Lines of flat values are printed by columns, and an array of JSON by rows.
+#[test]
+fn json_lines_have_the_objects_of_a_json_array() {
+    let random = &mut StdRng::seed_from_u64(0);
+    for _ in 0..50 {
+        let rows = random_rows(random, 300);
+        let mut columns = Vec::from_iter(0..rows.num_columns());
+        columns.shuffle(random);
+        let rows = rows.project(&columns[..random.random_range(1..6)]).unwrap();
+        let lines = text("x.jsonl", &rows);
+        let objects = Vec::from_iter(lines.lines()).join(",\n");
+        assert_eq!(text("x.json", &rows), format!("[\n{objects}\n]\n"));
+    }
 }

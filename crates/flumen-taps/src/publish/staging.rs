@@ -31,7 +31,13 @@ enum PreparedContent {
 
 impl Staging {
     pub(crate) fn new(store: FileStore, sink: &Address) -> Result<Self> {
-        StagingFolder::create(store, sink).map(Self)
+        let staging = Self::transient(store, sink)?;
+        staging.0.sync_created_parents()?;
+        Ok(staging)
+    }
+
+    pub(crate) fn transient(store: FileStore, beside: &Address) -> Result<Self> {
+        StagingFolder::create(store, beside).map(Self)
     }
 
     /// The folder in which tasks, in any process, create their uniquely named files.

@@ -97,8 +97,11 @@ impl StagingFolder {
             }
         };
         local_fs::with_parents(path, create)
-            .map_err(|error| self.store.error("write", &self.sink, error))?;
-        // A new folder's name is durable once the folder above it has been synced.
+            .map_err(|error| self.store.error("write", &self.sink, error))
+    }
+
+    /// Makes the parent folders that had to be created durable, by syncing the folder above each.
+    pub fn sync_created_parents(&self) -> Result<()> {
         for folder in self.created_parents.iter().filter_map(Address::parent) {
             self.store.sync(&folder)?;
         }

@@ -21,6 +21,7 @@ mod project;
 mod projects;
 mod queries;
 mod query_forms;
+mod scans_and_writes;
 mod sheets;
 mod snapshots;
 mod sqllogic;

@@ -21,6 +21,7 @@ use super::merge::StateMerge;
 use super::table::{GroupTable, Grouping};
 use crate::cardinality::has_too_few_repeats;
 use crate::error::to_datafusion;
+use crate::fast_exprs::with_fast_exprs;
 use crate::fast_path::batches::{DataFusionBatches, batch_of, in_batches};
 use crate::fast_path::metrics::FastPathMetrics;
 use crate::fast_path::replay::replay;
@@ -73,14 +74,13 @@ impl HashAggregate {
             return Ok(results.try_flatten_stream().boxed());
         }
         let grouping = self.grouping(self.reference.schema(), &context, metrics.clone())?;
+        let fast = |exprs: &Vec<_>| exprs.iter().map(with_fast_exprs).collect::<Result<_>>();
+        let calls = self.reference.aggr_expr();
+        let arguments = aggregate_expressions(calls, &AggregateMode::Partial, 0)?;
         let mut partial = PartialStep {
             reference: Arc::clone(&self.reference),
-            keys: self.reference.group_expr().input_exprs(),
-            arguments: aggregate_expressions(
-                self.reference.aggr_expr(),
-                &AggregateMode::Partial,
-                0,
-            )?,
+            keys: fast(&self.reference.group_expr().input_exprs())?,
+            arguments: arguments.iter().map(fast).collect::<Result<_>>()?,
             table: GroupTable::new(grouping)?,
             lookups: Vec::new(),
             rows: 0,

@@ -32,6 +32,7 @@ static FAMILIES: &[&[Overload]] = &[
     text::encodings::OVERLOADS,
     text::formatting::OVERLOADS,
     text::pieces::OVERLOADS,
+    text::replace::OVERLOADS,
     text::regexes::OVERLOADS,
     text::similarity::OVERLOADS,
     time::buckets::OVERLOADS,

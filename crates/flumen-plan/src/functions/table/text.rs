@@ -113,7 +113,7 @@ pub(super) const TEXT: &[FunctionProperties] = &[
         "printf('%s-%04d', 'INV', 42)",
     ),
     scalar("repeat(text, count)").about("The text so many times", "repeat('ab', 2)"),
-    scalar("replace(text, old, new)")
+    native("replace(text, old, new)")
         .about("Replaces every occurrence", "replace('1,000,000', ',', '')"),
     scalar("reverse(text)").about("The characters backwards", "reverse('abc')"),
     scalar("right(text, count)").about(

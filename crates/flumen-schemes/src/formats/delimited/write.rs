@@ -126,7 +126,7 @@ impl DelimitedEncoder {
             };
             match &column.values {
                 DelimitedValues::Bare(printer) => {
-                    printer.add_to(&mut self.lines, rows.start, column.widest, after[0])
+                    printer.add_to(&mut self.lines, rows.start, column.widest, [after[0]])
                 }
                 DelimitedValues::Mixed { text, quoted } => self.lines.append(|line, out| {
                     let row = rows.start + line;

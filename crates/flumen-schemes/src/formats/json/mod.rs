@@ -4,6 +4,7 @@ mod arrays;
 mod detect;
 mod document;
 mod finder;
+mod flat_objects;
 mod objects;
 pub(crate) mod scheme;
 mod write;

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use flumen_base::Result;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::{ConvertedType, Encoding, LogicalType, Type};
+use parquet::basic::{ConvertedType, LogicalType, Type};
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::schema::types::ColumnDescPtr;
 
@@ -15,7 +15,6 @@ use super::chunks::ParquetInput;
 use crate::formats::guarded::GuardedInput;
 use crate::formats::uuids::mark_as_uuid;
 use crate::read::pruning::Statistics;
-use crate::types::widen;
 
 /// Reads the file's metadata, and chooses the Arrow types that the library is to produce.
 pub(super) fn read_footer(file: &Arc<GuardedInput>) -> Result<ArrowReaderMetadata> {
@@ -74,7 +73,7 @@ fn corrected(field: &FieldRef, leaves: &mut Iter<'_, ColumnDescPtr>) -> FieldRef
 }
 
 /// A copy of `footer` that makes the library read its columns as these fields.
-pub(super) fn read_as(
+fn read_as(
     footer: &ArrowReaderMetadata,
     fields: Vec<FieldRef>,
 ) -> parquet::errors::Result<ArrowReaderMetadata> {
@@ -89,32 +88,6 @@ pub(super) fn read_as(
 fn first_leaf(footer: &ArrowReaderMetadata, column: usize) -> Option<usize> {
     let stored = footer.parquet_schema();
     (0..stored.num_columns()).find(|leaf| stored.get_column_root_idx(*leaf) == column)
-}
-
-/// Whether a column is text whose pages in these groups are all dictionary-encoded. For any other
-/// page the library would have to build a dictionary, which is slower than plain text.
-pub(super) fn is_dictionary_encoded(
-    footer: &ArrowReaderMetadata,
-    groups: &[RowGroupMetaData],
-    column: usize,
-) -> bool {
-    let is_dictionary = |encoding| {
-        matches!(
-            encoding,
-            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY
-        )
-    };
-    let is_text = widen(footer.schema().field(column).data_type()) == DataType::Utf8;
-    let Some(leaf) = first_leaf(footer, column) else {
-        return false;
-    };
-    is_text
-        && groups.iter().map(|group| group.column(leaf)).all(|chunk| {
-            let pages = chunk.page_encoding_stats_mask();
-            chunk.column_type() == Type::BYTE_ARRAY
-                && chunk.encodings().any(is_dictionary)
-                && pages.is_none_or(|pages| pages.encodings().all(is_dictionary))
-        })
 }
 
 /// The statistics of a column, or `None` if they cannot be relied on.

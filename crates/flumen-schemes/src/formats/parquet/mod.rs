@@ -2,9 +2,13 @@
 //! fetched.
 
 mod chunks;
+mod column_set;
 mod decoder;
+mod flat_column;
 mod footer;
 mod intervals;
+mod page_sink;
+mod page_values;
 mod pages;
 mod physical;
 pub(crate) mod scheme;

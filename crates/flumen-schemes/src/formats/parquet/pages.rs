@@ -17,15 +17,15 @@ use arrow::datatypes::{
     TimestampMicrosecondType,
 };
 use bytes::Bytes;
-use flumen_kernels::{Interned, bit_pack, intern_numbers, intern_texts};
+use flumen_kernels::{Interned, bit_pack, intern_numbers, intern_texts, push_varint};
 use parquet::basic::{Compression, Encoding, Type};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
-use parquet::errors::{ParquetError, Result};
+use parquet::column::page::Page;
+use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::physical::{PhysicalNumber, PhysicalValue};
+use super::page_sink::{EqualValues, PageSink};
+use super::physical::{PhysicalNumber, PlainValues};
 
 const PAGE_ROWS: usize = 32 << 10;
 const PAGE_BYTES: usize = 1 << 20;
@@ -66,36 +66,34 @@ fn numbers<T: ArrowPrimitiveType, V: PhysicalNumber>(
         }
     }
     match intern_numbers(&values, V::bits) {
-        Some(Interned { entries, keys }) => chunk(&entries, Some(&keys), arrays, column),
-        None => chunk(&values, None, arrays, column),
+        Some(Interned { entries, keys }) => chunk(&entries[..], Some(&keys), arrays, column),
+        None => chunk(&values[..], None, arrays, column),
     }
 }
 
 fn texts(arrays: &[&ArrayRef], column: &ColumnDescPtr) -> Result<EncodedChunk> {
-    let present = |array: &&ArrayRef| Ok(filter(array, &is_not_null(array)?)?.as_string().clone());
+    let present = |array: &&ArrayRef| match array.null_count() {
+        0 => Ok(array.as_string().clone()),
+        _ => Ok(filter(array, &is_not_null(array)?)?.as_string().clone()),
+    };
     let present = arrays
         .iter()
         .map(present)
         .collect::<Result<Vec<StringArray>>>()?;
-    let (values, keys) = match intern_texts(&present) {
+    match intern_texts(&present) {
         Some(Interned { entries, keys })
             if !entries.is_empty() && entries.value_data().len() <= PAGE_BYTES =>
         {
-            (vec![entries], Some(keys))
+            chunk(&[entries][..], Some(&keys), arrays, column)
         }
-        _ => (present, None),
-    };
-    let mut texts = Vec::with_capacity(values.iter().map(Array::len).sum());
-    for array in values.iter() {
-        texts.extend((0..array.len()).map(|row| array.value(row).as_bytes()));
+        _ => chunk(&present[..], None, arrays, column),
     }
-    chunk(&texts, keys.as_deref(), arrays, column)
 }
 
 /// Writes the pages of a column chunk. Without `keys`, `values` are the values that are not null.
 /// With `keys`, they are the dictionary, and there is a key for each value that is not null.
-fn chunk<V: PhysicalValue>(
-    values: &[V],
+fn chunk(
+    values: &(impl PlainValues + ?Sized),
     keys: Option<&[u16]>,
     arrays: &[&ArrayRef],
     column: &ColumnDescPtr,
@@ -108,25 +106,20 @@ fn chunk<V: PhysicalValue>(
         }
     }
     let present = present.finish();
-    let size = values.iter().map(|value| value.size()).sum::<usize>();
-    let mut pages = PageSink {
-        out: TrackedWrite::new(Vec::new()),
-        body: Vec::new(),
-        snappy: snap::raw::Encoder::new(),
-        size: 0,
-    };
+    let size = values.size();
+    let mut pages = PageSink::new(keys.map_or(size, size_of_val));
 
     if keys.is_some() {
-        V::push_all(values, &mut pages.body);
-        let num_values = values.len() as u32;
-        pages.write(|buf| Page::DictionaryPage {
+        values.push(0..values.count(), &mut pages.body);
+        let num_values = values.count() as u32;
+        pages.write(None, |buf| Page::DictionaryPage {
             buf,
             num_values,
             encoding: Encoding::PLAIN,
             is_sorted: false,
         })?;
     }
-    let data_start = pages.out.bytes_written();
+    let data_start = pages.bytes_written();
     let (encoding, page_rows) = match keys {
         Some(_) => (Encoding::RLE_DICTIONARY, PAGE_ROWS),
         None => (
@@ -139,14 +132,17 @@ fn chunk<V: PhysicalValue>(
         let present = present.slice(start, page_rows.min(present.len() - start));
         page_values = page_values.end..page_values.end + present.count_set_bits();
         push_levels(&present, page_values.len(), &mut pages.body);
+        let start = pages.body.len();
+        let mut stride = None;
         match keys {
-            Some(keys) => push_keys(&keys[page_values.clone()], values.len(), &mut pages.body),
-            None => V::push_all(&values[page_values.clone()], &mut pages.body),
+            Some(keys) => push_keys(&keys[page_values.clone()], values.count(), &mut pages.body),
+            None => stride = values.push(page_values.clone(), &mut pages.body),
         }
+        let equal_values = stride.map(|stride| EqualValues { start, stride });
         let num_values = present.len() as u32;
         let def_level_encoding = Encoding::RLE;
         let rep_level_encoding = Encoding::RLE;
-        pages.write(|buf| Page::DataPage {
+        pages.write(equal_values, |buf| Page::DataPage {
             buf,
             num_values,
             encoding,
@@ -160,39 +156,12 @@ fn chunk<V: PhysicalValue>(
         .set_compression(Compression::SNAPPY)
         .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
         .set_num_values(present.len() as i64)
-        .set_total_compressed_size(pages.out.bytes_written() as i64)
+        .set_total_compressed_size(pages.bytes_written() as i64)
         .set_total_uncompressed_size(pages.size as i64)
         .set_dictionary_page_offset(keys.map(|_| 0))
         .set_data_page_offset(data_start as i64)
-        .set_statistics(V::statistics(
-            values,
-            Some((present.len() - page_values.end) as u64),
-        ));
-    Ok((pages.out.into_inner()?.into(), metadata.build()?))
-}
-
-struct PageSink {
-    out: TrackedWrite<Vec<u8>>,
-    /// The next page, before compression.
-    body: Vec<u8>,
-    snappy: snap::raw::Encoder,
-    /// The size of all the pages with their headers, before compression.
-    size: usize,
-}
-
-impl PageSink {
-    fn write(&mut self, page: impl FnOnce(Bytes) -> Page) -> Result<()> {
-        let compressed = self
-            .snappy
-            .compress_vec(&self.body)
-            .map_err(|error| ParquetError::General(error.to_string()))?;
-        let page = CompressedPage::new(page(compressed.into()), self.body.len());
-        self.size += SerializedPageWriter::new(&mut self.out)
-            .write_page(page)?
-            .uncompressed_size;
-        self.body.clear();
-        Ok(())
-    }
+        .set_statistics(values.statistics(Some((present.len() - page_values.end) as u64)));
+    Ok((pages.finish()?, metadata.build()?))
 }
 
 /// Appends the definition levels, which say which rows have a value. They are one RLE run if all
@@ -224,12 +193,4 @@ fn push_keys(keys: &[u16], entries: usize, out: &mut Vec<u8>) {
         push_varint(keys.len().div_ceil(8) << 1 | 1, out);
         bit_pack(keys, width as usize, out);
     }
-}
-
-fn push_varint(mut value: usize, out: &mut Vec<u8>) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
 }

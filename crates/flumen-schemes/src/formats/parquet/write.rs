@@ -26,7 +26,7 @@ use crate::write::buffer::drain;
 
 const GROUP_ROWS: usize = 128 << 10;
 /// The most that is buffered for a row group, measured as Arrow arrays.
-const GROUP_BYTES: usize = 64 << 20;
+const GROUP_BYTES: usize = 32 << 20;
 
 /// Whether the library cannot write this type, which is then stored as text.
 fn lacks(data_type: &DataType) -> bool {
@@ -202,7 +202,7 @@ pub(super) fn splice(
                 for column in group.columns() {
                     let chunk = encoded(column.clone(), group.num_rows() as usize);
                     copied.append_column(
-                        &ParquetInput::new(file.clone()).prefetch([column].into_iter())?,
+                        &ParquetInput::new(file.clone()).with_chunks([column].into_iter())?,
                         chunk,
                     )?;
                 }

@@ -5,4 +5,5 @@ mod format_spec;
 pub(super) mod formatting;
 pub(super) mod pieces;
 pub(super) mod regexes;
+pub(super) mod replace;
 pub(super) mod similarity;

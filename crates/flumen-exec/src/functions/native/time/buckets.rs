@@ -92,6 +92,12 @@ fn date_trunc(call: &NativeCall<'_>) -> Result<ArrayRef> {
     if let (Some(length), None) = (fixed_length, times.zone) {
         let each = times.nanoseconds_each();
         let length = (length / each).max(1);
+        if call.arguments[1].data_type() == result && matches!(result, DataType::Timestamp(..)) {
+            return call.map::<Int64Type>(|row| {
+                let ticks = times.ticks(row);
+                (ticks.checked_sub(ticks.rem_euclid(length))).ok_or_else(out_of_range)
+            });
+        }
         return call.map::<Int64Type>(|row| {
             let past = times.ticks(row).rem_euclid(length) * each;
             to_ticks(times.nanoseconds(row) - i128::from(past), result)
