@@ -35,8 +35,10 @@ pub(in crate::fast_path) struct SpillingJoin {
     /// Whether buckets can be joined apart, and in any order.
     can_divide: bool,
     /// For a broadcast, the held side, which the first task starts to read for all of them.
-    broadcast: OnceLock<Shared<BoxFuture<'static, Result<Broadcast, Arc<DataFusionError>>>>>,
+    broadcast: OnceLock<SharedBroadcast>,
 }
+
+type SharedBroadcast = Shared<BoxFuture<'static, Result<Broadcast, Arc<DataFusionError>>>>;
 
 /// The left side of a join, once as much of it has been read as there is room for.
 enum HeldSide {

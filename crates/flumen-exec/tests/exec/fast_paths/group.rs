@@ -43,7 +43,9 @@ async fn a_group_spills_when_memory_runs_out() {
 
 #[tokio::test]
 async fn a_partial_group_gives_up_when_each_row_has_its_own_key() {
-    let aggregates = "max(value), count(DISTINCT value), array_agg(value ORDER BY id)";
+    let aggregates = "
+        max(value), count(DISTINCT value), array_agg(value ORDER BY id),
+        first_value(value ORDER BY id)";
     let rows = random_batches(5, 310_000, 90_000_000);
     let plan = check_query(&group_by("key", aggregates), rows, AMPLE_MEMORY).await;
     assert!(counted::<AggregateExec>(&plan, "ungrouped_rows") > 0);
