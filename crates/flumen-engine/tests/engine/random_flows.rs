@@ -191,11 +191,7 @@ impl FlowGenerator {
             (DATE, "date"),
             (TEXT, "text"),
         ];
-        // Small random numbers add up by chance, and would be taken for a total.
-        let mut options = ReadOptions {
-            footer: Some(0),
-            ..ReadOptions::default()
-        };
+        let mut options = ReadOptions::default();
         let mut names = Vec::new();
         for (letter, type_name) in fields {
             let name = self.new_name(letter);

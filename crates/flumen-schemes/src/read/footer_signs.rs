@@ -6,9 +6,10 @@
 use flumen_kernels::TextCell;
 
 use super::footer::{LAST_ROWS, SUMMED_COLUMNS, may_be_sum_of, may_label_total, opens_note};
+use super::side_reader::plain_cells;
 use crate::grid::{Grid, RecordSpan};
 use crate::layout::Layout;
-use crate::text::totals::{NumberReadings, RoundedNumber};
+use crate::text::totals::{NumberReadings, RoundedNumber, is_count_label};
 use crate::values::classify::amounts;
 use crate::values::rules::ValueRules;
 use crate::values::trim::trim;
@@ -29,7 +30,6 @@ pub(super) fn may_end_in_footer(
     let lacks_label = |record: &RecordSpan| cells(record).take(1).all(is_blank);
     let last = &grid.records[grid.records.len().saturating_sub(LAST_ROWS)..];
     let may_have_gap = has_empty_rows || layout.dialect.comment.is_some();
-    let has_digit = |record: &RecordSpan| record.text(&grid.bytes).iter().any(u8::is_ascii_digit);
     let is_suspect = |record: &RecordSpan| {
         let is_alone = || {
             let blanks = cells(record).rev().take_while(|cell| is_blank(cell));
@@ -38,9 +38,10 @@ pub(super) fn may_end_in_footer(
                 || layout.dialect.delimiter.len() > 1
         };
         cells(record).any(may_label_total)
+            || cells(record).take(1).any(is_count_label)
             || opens_note(unquoted(record.text(&grid.bytes)))
             || is_rule(record.text(&grid.bytes), separator)
-            || (may_have_gap && (is_alone() || !has_digit(record)))
+            || (may_have_gap && is_alone())
     };
     let blanks = |record| cells(record).filter(|cell| is_blank(cell)).count();
     let mut blanks = last.iter().rev().map(blanks);
@@ -64,19 +65,8 @@ fn last_may_be_sum(last: &[RecordSpan], grid: &Grid, layout: &Layout, rules: &Va
     let Some((row, above)) = last.split_last().filter(|_| dialect.has_plain_separator()) else {
         return false;
     };
-    let cells = |record: &RecordSpan| {
-        let mut is_quoted = false;
-        record.text(&grid.bytes).split(move |byte| {
-            is_quoted ^= Some(*byte) == dialect.quote && dialect.sheet.is_none();
-            *byte == dialect.separator() && !is_quoted
-        })
-    };
-    let number = |cell: &[u8]| -> NumberReadings {
-        let text = trim(cell);
-        let inner = text
-            .strip_prefix(b"\"")
-            .and_then(|text| text.strip_suffix(b"\""));
-        let text = trim(inner.unwrap_or(text));
+    let cells = |record: &RecordSpan| plain_cells(record.text(&grid.bytes), dialect);
+    let number = |text: &[u8]| -> NumberReadings {
         if rules.is_null(text) {
             return [None; 2];
         }

@@ -3,84 +3,28 @@
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
-use flumen_base::{ErrorKind, Result};
+use flumen_base::Result;
 use flumen_kernels::TextCell;
 
 use super::footer::{ColumnSums, Footer, LAST_ROWS, LastRow, SumLimit, find_footer};
-use super::pruning::GroupFilter;
+use super::side_reader::{SideReader, ignore_bad_data, position};
 use crate::grid::{Grid, RecordSpan};
-use crate::layout::{Layout, SplitMode};
 use crate::limits::FOOTER_BYTES;
-use crate::scheme::{Block, Scheme, Split};
-use crate::source::Source;
-use crate::text::line_ends::count_line_ends;
-use crate::text::totals::{NumberReadings, RoundedNumber};
-use crate::values::classify::amounts;
-use crate::values::rules::ValueRules;
 use crate::values::trim::trim;
 
-const BLOCK_SIZE: usize = 256 << 10;
-
-/// Where a record is in its file, whatever split and block it is read in.
-pub(super) fn position(layout: &Layout, grid: &Grid, record: RecordSpan) -> u64 {
-    if layout.split_mode == SplitMode::Anywhere {
-        grid.offset + u64::from(record.start)
-    } else {
-        grid.line + u64::from(record.line)
-    }
-}
-
-pub(super) struct FooterReader<'a> {
-    pub scheme: &'a dyn Scheme,
-    pub source: &'a Source,
-    pub layout: &'a Layout,
-    pub rules: &'a ValueRules,
-}
-
-impl FooterReader<'_> {
-    /// The file's footer. A file with a fault has none here, and its real read reports the fault.
-    pub fn read(&self) -> Result<Option<Footer>> {
+impl SideReader<'_> {
+    /// The file's footer, if it has one.
+    pub fn read_footer(&self) -> Result<Option<Footer>> {
         let add_up = |end, columns: &[usize], limit| self.add_up(end, columns, limit);
-        match self
-            .last_rows()
-            .and_then(|rows| find_footer(&rows, &self.layout.dialect, &add_up))
-        {
-            Err(error) if error.kind() == ErrorKind::Data => Ok(None),
-            result => result,
-        }
-    }
-
-    fn for_each_grid(
-        &self,
-        start: u64,
-        columns: Vec<usize>,
-        mut visit: impl FnMut(&Grid) -> ControlFlow<()>,
-    ) -> Result<()> {
-        let split = Split {
-            range: start..self.layout.body.end,
-            exact_start: start == self.layout.body.start,
-            columns,
-            block_size: BLOCK_SIZE,
-            filter: GroupFilter::default(),
-        };
-        let mut decoder = self.scheme.decoder(self.source, self.layout, split)?;
-        while let Some(Block::Text(grid)) = decoder.next()? {
-            if visit(grid).is_break() {
-                break;
-            }
-        }
-        Ok(())
+        let rows = self.last_rows();
+        ignore_bad_data(rows.and_then(|rows| find_footer(&rows, &self.layout.dialect, &add_up)))
     }
 
     fn last_rows(&self) -> Result<Vec<LastRow>> {
-        let body = &self.layout.body;
-        let start = match self.layout.split_mode {
-            SplitMode::Anywhere => body.end.saturating_sub(FOOTER_BYTES).max(body.start),
-            _ => body.start,
-        };
+        let start = self.start_before(self.layout.body.end, FOOTER_BYTES);
         let mut last = VecDeque::new();
         let mut next_line = None;
-        self.for_each_grid(start, (0..self.layout.columns.len()).collect(), |grid| {
+        self.for_each_grid(start, self.all_columns(), |grid| {
             // One more row than is kept tells whether the first follows a gap.
             let records = grid
                 .records
@@ -95,11 +39,7 @@ impl FooterReader<'_> {
             for (record, row) in rows {
                 let line = grid.line + u64::from(record.line);
                 let after_gap = next_line.is_some_and(|next| line > next);
-                let inner_lines = match self.layout.dialect.sheet {
-                    Some(_) => 0,
-                    None => count_line_ends(record.text(&grid.bytes)),
-                };
-                next_line = Some(line + 1 + inner_lines as u64);
+                next_line = Some(self.line_after(grid, record));
                 if !self.layout.repeats_header(record.text(&grid.bytes)) {
                     last.push_back(self.last_row(grid, record, row, after_gap));
                 }
@@ -132,22 +72,11 @@ impl FooterReader<'_> {
         };
         LastRow {
             position: position(self.layout, grid, record),
-            has_listed_null: cells.iter().any(|cell| self.rules.is_null(cell)),
             cells,
             numbers,
             is_malformed: row.is_none(),
             after_gap,
         }
-    }
-
-    fn number(&self, text: &[u8], cell: TextCell) -> NumberReadings {
-        if self.rules.is_null(text) {
-            return [None; 2];
-        }
-        let [point, comma] = amounts(trim(text), cell, self.rules);
-        // A sheet's own numbers go with text in either notation.
-        let comma = comma.or(point.filter(|_| cell.has(TextCell::LITERAL)));
-        [point, comma].map(|number| number.map(RoundedNumber::from))
     }
 
     /// Sums `columns` over the records before `end`.

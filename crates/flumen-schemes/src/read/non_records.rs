@@ -10,9 +10,9 @@ use flumen_base::Result;
 
 use super::footer::Footer;
 use super::footer_signs::may_end_in_footer;
-use super::last_rows::{FooterReader, position};
 use super::outcome::SkippedRows;
 use super::repeat_screen::RepeatScreen;
+use super::side_reader::{SideReader, position};
 use crate::description::FileDescription;
 use crate::grid::{Grid, RecordSpan};
 use crate::layout::SplitMode;
@@ -66,13 +66,13 @@ impl NonRecordFilter {
         if !self.has_looked
             && (self.starts_late || may_end_in_footer(grid, layout, rules, self.skipped.empty > 0))
         {
-            let reader = FooterReader {
+            let reader = SideReader {
                 scheme,
                 source,
                 layout,
                 rules,
             };
-            self.footer = reader.read()?;
+            self.footer = reader.read_footer()?;
             self.has_looked = true;
         }
         match &self.footer {

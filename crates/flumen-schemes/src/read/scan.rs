@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use flumen_base::{Error, ErrorKind, Result};
 
+use super::later_rows::LaterRowCheck;
 use super::non_records::NonRecordFilter;
 use super::outcome::{BadRow, SplitOutcome, SplitTypeStats};
 use super::projection::BlockProjection;
@@ -15,6 +16,7 @@ use super::read_plan::ReadPlan;
 use super::reader::RowReader;
 use super::request::Request;
 use super::rows::{BlockRows, RowSelection};
+use super::side_reader::SideReader;
 use super::spelling::restore_usual_spelling;
 use super::typer::{BlockTyper, TypedBlock};
 use crate::layout::{Boundary, SplitMode};
@@ -31,6 +33,7 @@ pub(crate) struct DecodingReader {
     read_plan: ReadPlan,
     request: Request,
     non_records: NonRecordFilter,
+    later_rows: LaterRowCheck,
     typer: BlockTyper,
     projection: BlockProjection,
     /// The trapped rows that the caller has not taken yet.
@@ -63,6 +66,7 @@ impl DecodingReader {
             scheme,
             source: source.clone(),
             non_records: NonRecordFilter::new(&read_plan.file, range.start),
+            later_rows: LaterRowCheck::new(&read_plan.file, range.start),
             decoder: None,
             start: Boundary {
                 offset: request.range.start,
@@ -158,10 +162,24 @@ impl RowReader for DecodingReader {
         let block = match decoder.next() {
             Ok(Some(Block::Text(grid))) => {
                 restore_usual_spelling(grid, &self.read_plan.file);
+                let reader = SideReader {
+                    scheme: &*self.scheme,
+                    source: &self.source,
+                    layout: &self.read_plan.file.layout,
+                    rules: &self.typer.rules,
+                };
+                let doubtful = self.later_rows.find(grid, &reader)?;
                 let typed = self
                     .non_records
                     .apply(grid, &*self.scheme, &self.source, &self.typer.rules)
                     .and_then(|()| self.typer.type_grid(grid));
+                // A total in the footer has been left out.
+                let footer_line = self.non_records.skipped.footer_line.unwrap_or(u64::MAX);
+                if let Some(mut row) = doubtful.filter(|row| row.line < footer_line) {
+                    row.line += self.request.first_line;
+                    self.state = ReadState::Stopped(row);
+                    return Ok(None);
+                }
                 typed.map(|typed| (BlockRows::Text(grid), typed))
             }
             Ok(Some(Block::Rows(batch))) => {

@@ -26,6 +26,8 @@ pub(super) enum TypeAmbiguity {
     /// The values with this flag of [`ValueFlags::ORDERED_TEXT`] are read only once an option says
     /// how.
     Unparsed(ValueFlags),
+    /// Most values name a month, and no year.
+    MonthNames,
     /// Most values are of this kind, and the exceptions have one of these flags.
     Odd {
         kind: &'static str,
@@ -87,6 +89,13 @@ impl TypeAmbiguity {
                     format!("set {remedy}, or make it text with `types`"),
                 )
             }
+            Self::MonthNames => (
+                format!(
+                    "{} is a month, and would sort as text",
+                    example(ValueFlags::MONTH_NAME)
+                ),
+                format!("order by `strptime({field}, '%B')`, or make it text with `types`"),
+            ),
             Self::Odd { kind, flags } => {
                 let outlier = example(flags);
                 let value = find(flags).map_or("", |(_, example)| &example.value);

@@ -12,7 +12,7 @@ use super::file_stats::FileTypeStats;
 use super::matching::HeaderId;
 use super::members::ambiguous_members;
 use crate::types;
-use crate::values::datetime::DateOrder;
+use crate::values::datetime::{DateOrder, months_are_alphabetical};
 use crate::values::flags::{ValueFlags, ValueKind};
 use crate::values::number::DecimalMark;
 use crate::values::parser::{ColumnParser, TypeCertainty};
@@ -356,6 +356,8 @@ fn text_ambiguity(stats: &TypeStats) -> Option<TypeAmbiguity> {
         Some(TypeAmbiguity::Unparsed(always))
     } else if flags.any(plain) {
         Some(outlier_ambiguity(counts))
+    } else if !months_are_alphabetical(stats.months) {
+        Some(TypeAmbiguity::MonthNames)
     } else {
         stats
             .sorts_wrongly_as_text()

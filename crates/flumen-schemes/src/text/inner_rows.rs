@@ -11,13 +11,12 @@ use flumen_kernels::TextCell;
 use super::header::SampleRow;
 use super::titles::{COMPARED_ROWS, has_only_names, heads_typed_column, rows_below};
 use super::totals::{
-    NumberReadings, RoundedNumber, TotalLabel, is_bare_total, is_convincing, worded_label,
+    LABEL_COLUMNS, NumberReadings, RoundedNumber, RowLabel, TotalLabel, is_bare_total,
+    is_convincing, row_label,
 };
 use crate::values::classify::amounts;
 use crate::values::rules::ValueRules;
 
-/// How many of a row's first cells may hold its label.
-const LABEL_COLUMNS: usize = 3;
 /// How many of the header's first names a row is compared with.
 const COMPARED_NAMES: usize = 30;
 
@@ -108,28 +107,62 @@ fn second_header<'r, 'a>(
     records: &'r [SampleRow<'a>],
     nulls: &[String],
 ) -> Option<&'r SampleRow<'a>> {
-    let gaps_are_rare = 3 * records.iter().filter(|row| row.after_gap).count() <= records.len();
-    let names: Vec<&[u8]> = (header.iter().flat_map(SampleRow::values))
-        .filter(|name| name.len() > 1)
-        .take(COMPARED_NAMES)
-        .collect();
-    let is_name = |cell: &&[u8]| names.iter().any(|name| name.eq_ignore_ascii_case(cell));
-    let starts_table = |index: &usize| {
-        let (above, row) = (&records[index - 1], &records[*index]);
-        let shared_names = row.values().take(LABEL_COLUMNS).filter(is_name).count();
-        let is_repeat = || header.iter().any(|own| own.has_names_of(row));
+    let own = OwnHeader::new(header);
+    let gaps_are_rare = gaps_are_rare(records);
+    let is_null = |value: &[u8]| nulls.iter().any(|null| null.as_bytes() == value);
+    let mut indices = 1..records.len();
+    let index = indices.find(|&at| own.starts_other_table(records, at, gaps_are_rare, is_null))?;
+    Some(&records[index])
+}
+
+/// Whether so few rows follow an empty one that it sets them apart.
+pub(crate) fn gaps_are_rare(rows: &[SampleRow<'_>]) -> bool {
+    3 * rows.iter().filter(|row| row.after_gap).count() <= rows.len()
+}
+
+/// The header of a file's first table, which later rows are compared with.
+pub(crate) struct OwnHeader<'a> {
+    rows: &'a [SampleRow<'a>],
+    /// Its first names, but for single letters, which values often are too.
+    pub names: Vec<&'a [u8]>,
+}
+
+impl<'a> OwnHeader<'a> {
+    pub fn new(rows: &'a [SampleRow<'a>]) -> Self {
+        let names = rows.iter().flat_map(SampleRow::values);
+        let names = names.filter(|name| name.len() > 1).take(COMPARED_NAMES);
+        Self {
+            rows,
+            names: names.collect(),
+        }
+    }
+
+    /// Whether the record at `index`, which is not the first, is plainly another table's header.
+    /// `is_null` tells the values that `nulls` lists.
+    pub fn starts_other_table(
+        &self,
+        records: &[SampleRow<'_>],
+        index: usize,
+        gaps_are_rare: bool,
+        is_null: impl Fn(&[u8]) -> bool,
+    ) -> bool {
+        let (above, row) = (&records[index - 1], &records[index]);
+        let is_in_row = |name: &&&[u8]| {
+            let mut first_values = row.values().take(LABEL_COLUMNS);
+            first_values.any(|value| value.eq_ignore_ascii_case(name))
+        };
+        let shared_names = self.names.iter().filter(is_in_row).count();
+        let is_repeat = || self.rows.iter().any(|own| own.has_names_of(row));
         // Each page of a report may have the title and the header again.
-        let is_page = header.first().is_some_and(|own| own.line > 0) && shared_names > 0;
+        let is_page = self.rows.first().is_some_and(|own| own.line > 0) && shared_names > 0;
         let has_title = ((gaps_are_rare && above.after_gap) || (is_page && is_repeat()))
             && above.values().count() == 1;
         let follows_gap = gaps_are_rare && row.after_gap;
-        let below = rows_below(records, *index);
+        let below = rows_below(records, index);
         if !(has_title || follows_gap || shared_names > 0)
             || below.is_empty()
             || row.values().nth(1).is_none()
-            || row
-                .values()
-                .any(|value| nulls.iter().any(|null| null.as_bytes() == value))
+            || row.values().any(is_null)
             || !has_only_names(row, below)
         {
             return false;
@@ -138,17 +171,14 @@ fn second_header<'r, 'a>(
         has_title
             || !is_repeat()
                 && (heads_typed_column(row, below) || shared_names + usize::from(follows_gap) > 1)
-    };
-    let index = (1..records.len()).find(starts_table)?;
-    Some(&records[index])
+    }
 }
 
 /// A row whose label may say that it is a total.
 #[derive(Clone, Copy)]
-struct TotalCandidate {
+struct TotalCandidate<'a> {
     index: usize,
-    label: TotalLabel,
-    column: usize,
+    label: RowLabel<'a>,
 }
 
 /// The first total among the records, with what shows it to be one. A total in the last row is left
@@ -173,9 +203,9 @@ fn inner_total<'r, 'a>(records: &'r [SampleRow<'a>]) -> Option<(&'r SampleRow<'a
             .get(position + 1)
             .map_or(last + 1, |next| next.index);
         let (above, below) = (&numbers[start..index], &numbers[index + 1..end]);
-        if adds_up(candidate, &numbers[index], above) {
+        if adds_up(candidate.label, &numbers[index], above) {
             totals.push((index, "adds up the rows above it, but more rows follow"));
-        } else if adds_up(candidate, &numbers[index], below) {
+        } else if adds_up(candidate.label, &numbers[index], below) {
             totals.push((index, "adds up the rows below it"));
         } else if above.len() > 1 && below.len() > 1 {
             other_rows += 1;
@@ -187,25 +217,18 @@ fn inner_total<'r, 'a>(records: &'r [SampleRow<'a>]) -> Option<(&'r SampleRow<'a
     {
         return Some((&records[index], problem));
     }
-    let row = &records[first.index];
-    (first.index == 0 && outweighs_the_rest(first, row, &numbers))
-        .then_some((row, "seems to be the total of the rows below it"))
+    (first.index == 0 && outweighs_the_rest(first.label, &numbers))
+        .then_some((&records[0], "seems to be the total of the rows below it"))
 }
 
-fn total_candidates(records: &[SampleRow<'_>]) -> Vec<TotalCandidate> {
+fn total_candidates<'a>(records: &'a [SampleRow<'_>]) -> Vec<TotalCandidate<'a>> {
     let labels_are_usual = 2 * records.iter().filter(|row| row.has(0)).count() > records.len();
-    let candidate = |(index, row): (usize, &SampleRow<'_>)| {
-        let worded =
-            (0..LABEL_COLUMNS).find_map(|column| Some((worded_label(row.cell(column))?, column)));
-        let blank = (labels_are_usual && !row.has(0)).then_some((TotalLabel::Blank, 0));
-        let (label, column) = worded.or(blank)?;
-        Some(TotalCandidate {
-            index,
-            label,
-            column,
-        })
-    };
-    records.iter().enumerate().filter_map(candidate).collect()
+    let candidates = records.iter().enumerate().filter_map(|(index, row)| {
+        let label = row_label(row.cells.iter().map(|cell| &**cell))?;
+        (labels_are_usual || label.kind != TotalLabel::Blank)
+            .then_some(TotalCandidate { index, label })
+    });
+    candidates.collect()
 }
 
 fn numbers_of(row: &SampleRow<'_>) -> Vec<NumberReadings> {
@@ -226,24 +249,14 @@ fn column_values(
         .filter_map(move |row| Some(row.get(column)?[mark]?.value))
 }
 
-/// The numbers of a row that may be totals, each with its column. Those before the label are keys,
-/// such as a year, and zeros add up in any row.
-fn amounts_after_label(
-    candidate: TotalCandidate,
-    row: &[NumberReadings],
-) -> impl Iterator<Item = (usize, &NumberReadings)> {
-    let after_label = row.iter().enumerate().skip(candidate.column + 1);
-    after_label.filter(|(_, readings)| readings.iter().flatten().any(|number| number.value != 0.0))
-}
-
-/// Whether a row's numbers are the sums of `run`. The less its label says, the more must agree.
-fn adds_up(candidate: TotalCandidate, row: &[NumberReadings], run: &[Vec<NumberReadings>]) -> bool {
+/// Whether a row's numbers are the sums of `run`.
+fn adds_up(label: RowLabel<'_>, row: &[NumberReadings], run: &[Vec<NumberReadings>]) -> bool {
     if run.len() < 2 {
         return false;
     }
     let mut matches = Vec::new();
     let mut misses = 0;
-    for (column, readings) in amounts_after_label(candidate, row) {
+    for (column, readings) in label.amounts(row) {
         let is_sum = |(mark, total): (usize, &Option<RoundedNumber>)| {
             total.filter(|total| total.is(column_values(run, column, mark).sum(), run.len() as u64))
         };
@@ -252,31 +265,21 @@ fn adds_up(candidate: TotalCandidate, row: &[NumberReadings], run: &[Vec<NumberR
             None => misses += 1,
         }
     }
-    match candidate.label {
-        // A row of totals often has averages or shares too.
-        TotalLabel::Stated => !matches.is_empty() && 2 * matches.len() >= misses,
-        TotalLabel::Hinted => !matches.is_empty() && matches.len() >= misses,
-        TotalLabel::Blank => {
-            misses == 0
-                && (matches.len() > 1
-                    || matches
-                        .iter()
-                        .any(|total| is_convincing(total, run.len() as u64)))
-        }
-    }
+    // Records lack labels too, and then only the numbers tell. Of two rows, even several small ones
+    // add up by chance.
+    let is_evident = label.kind != TotalLabel::Blank
+        || (matches.len() > 1 && run.len() > 2)
+        || (matches.iter()).any(|total| is_convincing(total, run.len() as u64));
+    label.kind.is_borne_out(matches.len(), misses) && is_evident
 }
 
 /// Whether the first row may be the total of more rows than the sample has, or of rows that overlap,
 /// as regions and their countries do.
-fn outweighs_the_rest(
-    candidate: TotalCandidate,
-    row: &SampleRow<'_>,
-    numbers: &[Vec<NumberReadings>],
-) -> bool {
+fn outweighs_the_rest(label: RowLabel<'_>, numbers: &[Vec<NumberReadings>]) -> bool {
     /// So many rows are seldom outweighed by one that is like them.
     const MANY_ROWS: usize = 50;
     let rest = &numbers[1..];
-    let is_bare = is_bare_total(row.cell(candidate.column));
+    let is_bare = is_bare_total(label.text);
     let outweighs = |(column, readings): &(usize, &NumberReadings)| {
         let exceeds = |(mark, total): (usize, &Option<RoundedNumber>)| {
             let values: Vec<f64> = column_values(rest, *column, mark).collect();
@@ -288,7 +291,7 @@ fn outweighs_the_rest(
         };
         readings.iter().enumerate().any(exceeds)
     };
-    let columns: Vec<_> = amounts_after_label(candidate, &numbers[0]).collect();
+    let columns: Vec<_> = label.amounts(&numbers[0]).collect();
     let outweighed = columns.iter().filter(|column| outweighs(column)).count();
-    candidate.label != TotalLabel::Blank && outweighed > 0 && 2 * outweighed >= columns.len()
+    label.kind != TotalLabel::Blank && outweighed > 0 && 2 * outweighed >= columns.len()
 }

@@ -12,5 +12,5 @@ pub(crate) mod line_ends;
 mod read_ahead;
 pub(crate) mod syntax;
 pub(crate) mod table_start;
-mod titles;
+pub(crate) mod titles;
 pub(crate) mod totals;

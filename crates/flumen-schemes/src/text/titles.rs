@@ -9,7 +9,7 @@ use crate::values::flags::ValueKind;
 use crate::values::shape::{is_placeholder, is_year};
 
 /// How many rows below a candidate header are compared with it.
-pub(super) const COMPARED_ROWS: usize = 10;
+pub(crate) const COMPARED_ROWS: usize = 10;
 
 /// The rows with which the row `index` is compared.
 pub(super) fn rows_below<'r, 'a>(rows: &'r [SampleRow<'a>], index: usize) -> &'r [SampleRow<'a>] {
@@ -111,7 +111,7 @@ fn used_columns(rows: &[SampleRow<'_>], width: usize) -> Vec<usize> {
 
 /// Whether the row's values could all be names. A name is text, or a year or a date above values
 /// that are not years or dates.
-pub(super) fn has_only_names(row: &SampleRow<'_>, below: &[SampleRow<'_>]) -> bool {
+pub(crate) fn has_only_names(row: &SampleRow<'_>, below: &[SampleRow<'_>]) -> bool {
     let is_period = |cell: &[u8]| is_year(cell) || kind_of(cell) == ValueKind::Date;
     (0..row.cells.len()).all(|column| match kind_of(row.cell(column)) {
         ValueKind::Nothing => true,
@@ -129,7 +129,7 @@ pub(super) fn has_only_names(row: &SampleRow<'_>, below: &[SampleRow<'_>]) -> bo
 }
 
 /// Whether the row has a value above a column of mostly numbers, dates or bools.
-pub(super) fn heads_typed_column(row: &SampleRow<'_>, below: &[SampleRow<'_>]) -> bool {
+pub(crate) fn heads_typed_column(row: &SampleRow<'_>, below: &[SampleRow<'_>]) -> bool {
     (0..row.cells.len())
         .filter(|column| row.has(*column))
         .any(|column| {

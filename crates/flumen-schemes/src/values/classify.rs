@@ -4,7 +4,7 @@ use chrono::{Datelike, Timelike};
 use flumen_kernels::TextCell;
 
 use super::amount::bare_number;
-use super::datetime::{DateCandidates, ParsedDateTime};
+use super::datetime::{DateCandidates, ParsedDateTime, month_number};
 use super::flags::{ValueFlags, ValueKind};
 use super::number::{DecimalMark, NumberNotation, ParsedNumber, is_exponent_code, non_finite};
 use super::rules::ValueRules;
@@ -20,6 +20,8 @@ pub(super) struct ClassifiedValue {
     pub scale: usize,
     /// See [`TypeStats::widths`](super::stats::TypeStats::widths).
     pub widths: u64,
+    /// See [`TypeStats::months`](super::stats::TypeStats::months).
+    pub months: u16,
 }
 
 /// Classifies a cell, given its trimmed `text`. `lenient` is for a field whose type is declared,
@@ -38,6 +40,12 @@ pub(super) fn classify(
         return only(ValueFlags::BLANK.when(!cell.is_null()));
     }
     if !text.iter().any(u8::is_ascii_digit) {
+        if let Some(month) = month_number(text.strip_suffix(b".").unwrap_or(text)) {
+            return ClassifiedValue {
+                months: 1 << month,
+                ..only(ValueFlags::TEXT | ValueFlags::MONTH_NAME)
+            };
+        }
         return only(classify_word(text, lenient || !cell.has(TextCell::STRING)));
     }
     if rules.date_format.is_none() && starts_with_other_word(text) {
@@ -172,7 +180,7 @@ fn classify_number(
         flags: kind | notation | size,
         whole: number.whole(),
         scale: number.scale(),
-        widths: 0,
+        ..ClassifiedValue::default()
     })
 }
 

@@ -33,7 +33,7 @@ fn abbreviates(word: &[u8], name: &str) -> bool {
 
 /// The month that a word of three or more letters names. Every value of a text field that is
 /// ordered comes here, so this is a `match` and not a search.
-pub(super) fn month_number(word: &[u8]) -> Option<u32> {
+pub(crate) fn month_number(word: &[u8]) -> Option<u32> {
     let month = match &abbreviation(word)? {
         b"jan" => 1,
         b"feb" => 2,
@@ -50,6 +50,14 @@ pub(super) fn month_number(word: &[u8]) -> Option<u32> {
         _ => return None,
     };
     abbreviates(word, MONTHS[month as usize - 1]).then_some(month)
+}
+
+/// Whether the names of some months sort as the months do. Bit `n` is set for month `n`.
+pub(crate) fn months_are_alphabetical(months: u16) -> bool {
+    let named = (1..)
+        .zip(MONTHS)
+        .filter(|(month, _)| months >> month & 1 == 1);
+    named.map(|(_, name)| name).is_sorted()
 }
 
 pub(super) fn is_weekday(word: &[u8]) -> bool {

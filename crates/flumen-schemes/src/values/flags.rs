@@ -74,13 +74,15 @@ impl ValueFlags {
     pub const UNPARSED_DATE: Self = Self(1 << 29);
     /// A number that its format marks as a string, such as `"9.50"` in JSON.
     pub const QUOTED_NUMBER: Self = Self(1 << 30);
-    /// Text that has none of the five flags above.
+    /// Text that has none of the five flags above, and is no [`Self::MONTH_NAME`].
     pub const WORDS: Self = Self(1 << 31);
     /// A clock time or a quoted number that may sort wrongly as text even among others of its
     /// width, such as `1:05 PM` or `"-3"`.
     pub const UNSORTABLE: Self = Self(1 << 32);
     /// A number with more significant digits than a program prints for a float.
     pub const PRECISE: Self = Self(1 << 33);
+    /// `Jan` or `March`: text that is the name of a month, and nothing more.
+    pub const MONTH_NAME: Self = Self(1 << 34);
 
     /// The flags of text that has an order of its own.
     pub const ORDERED_TEXT: Self = Self::ADORNED

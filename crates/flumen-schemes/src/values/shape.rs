@@ -60,7 +60,7 @@ pub(super) fn clock_shape(text: &[u8]) -> Option<(usize, bool)> {
 }
 
 /// Whether `text` is a month, a quarter or a date in a spelling that only `date_format` can read:
-/// `Jan 2024`, `3/2024`, `Q1 2024` or `Tue Jan  2 10:00:00 EST 2024`.
+/// `Jan 2024`, `3/2024`, `2024-3`, `Q1 2024` or `Tue Jan  2 10:00:00 EST 2024`.
 pub(super) fn is_unparsed_date(text: &[u8]) -> bool {
     match text {
         [b'Q', b'1'..=b'4', b' ' | b'-' | b'/', year @ ..]
@@ -71,6 +71,8 @@ pub(super) fn is_unparsed_date(text: &[u8]) -> bool {
         {
             return true;
         }
+        // With two digits for the month, the text has the right order.
+        [year @ .., b'-' | b'/', b'1'..=b'9'] if is_year(year) => return true,
         _ if text.len() > MAX_DATE_BYTES || !text.iter().any(u8::is_ascii_digit) => return false,
         _ => {}
     }

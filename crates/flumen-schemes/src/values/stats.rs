@@ -38,6 +38,9 @@ pub(crate) struct TypeStats {
     /// `n` digits.
     #[serde(skip_serializing_if = "is_default")]
     pub widths: u64,
+    /// The months that values name by themselves: bit `n` is set for month `n`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub months: u16,
     #[serde(rename = "tally")]
     pub counts: ValueCounts,
     /// For each flag, the first value that had it.
@@ -84,6 +87,7 @@ impl ValueCounts {
             ValueFlags::DATE
                 | ValueFlags::DIGIT_DATE
                 | ValueFlags::UNPARSED_DATE
+                | ValueFlags::MONTH_NAME
                 | ValueFlags::CLOCK,
         );
         self.add(Self {
@@ -151,6 +155,7 @@ impl TypeStats {
         self.whole = self.whole.max(other.whole);
         self.scale = self.scale.max(other.scale);
         self.widths |= other.widths;
+        self.months |= other.months;
         self.counts.add(other.counts);
         if let Some(items) = &other.items {
             self.items.get_or_insert_default().join(items, lines);
@@ -208,6 +213,7 @@ impl TypeStats {
         self.whole = self.whole.max(value.whole);
         self.scale = self.scale.max(value.scale);
         self.widths |= value.widths;
+        self.months |= value.months;
         self.record_value(value.flags, cell.text(bytes), line);
         value.flags
     }

@@ -148,3 +148,23 @@ fn an_error_message_among_files_of_records_is_asked_about() {
     assert!(refusals(r#"{"error": "slow down"}"#)[0].is_some());
     assert!(refusals(r#"{"n": 3, "late": true}"#)[0].is_none());
 }
+
+#[test]
+fn a_table_in_one_object_is_not_taken_for_one_row() {
+    let by_row_number: Vec<_> = (0..20_000).map(|row| format!(r#""{row}": 1"#)).collect();
+    for json in [
+        r#"{"stop": ["a", "b", "c"], "n": [1, 2, 3]}"#,
+        r#"{"x1": {"n": 1, "m": 2}, "x2": {"n": 3, "m": 4}, "x3": {"n": 5, "m": 6}}"#,
+        &format!(r#"{{"n": {{{}}}}}"#, by_row_number.join(",")),
+    ] {
+        let source = file("in.json", json);
+        source.refuses(&["each column or record", "`records: .`"]);
+        assert_eq!(source.with(r#""records": ".""#).read().rows.num_rows(), 1);
+    }
+    for record in [
+        r#"{"from": {"x": 1, "y": 2}, "to": {"x": 3, "y": 4}}"#,
+        r#"{"line": 4, "stops": ["a", "b", "c"], "waits": [1, 2, 3]}"#,
+    ] {
+        assert_eq!(file("in.json", record).read().rows.num_rows(), 1);
+    }
+}

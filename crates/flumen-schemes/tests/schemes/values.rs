@@ -83,6 +83,8 @@ fn text_that_looks_like_numbers() {
         ["KLM 12", "BAW 7"],
         ["May Street 5", "March Lane 12"],
         ["1.2.10", "1.2.11"],
+        ["Jan", "Mar"],
+        ["April", "Tom"],
     ] {
         check(column(&values), "text", &values.join("; "));
     }
@@ -125,6 +127,10 @@ fn dates() {
 
 #[test]
 fn doubts_name_the_value_its_line_and_the_option() {
+    for months in [["Jan", "Feb", "Mar"], ["MARCH", "april", "Sept."]] {
+        let words = ["(in.csv, line 2) is a month", "strptime"];
+        column(&months).read().ambiguities(0, &words);
+    }
     column(&["9", "35", "n/a", "4"])
         .read()
         .ambiguities(0, &["`n/a` (in.csv, line 4)", "nulls"]);

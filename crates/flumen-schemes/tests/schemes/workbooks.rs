@@ -219,3 +219,28 @@ fn a_total_of_formulas_that_were_never_worked_out_is_left_out() {
         "oats|3; rye|4"
     );
 }
+
+#[test]
+fn sheets_that_are_named_for_periods_are_asked_about_whatever_their_headers() {
+    let book = |first, second| {
+        workbook([
+            sheet(first, &["shop|sold", "Ayr|1", "Rye|2"]),
+            sheet(second, &["store|units", "Ayr|3", "Rye|4"]),
+        ])
+    };
+    book("2023", "2024").refuses(&["`2023`", "`2024`", "`sheet`"]);
+    book("Jan", "Feb 2024").refuses(&["`Jan`", "`sheet`"]);
+    assert_eq!(book("Sales", "Stock").read().text(), "Ayr|1; Rye|2");
+}
+
+#[test]
+fn a_subtotal_or_a_second_table_far_down_a_sheet_is_asked_about() {
+    let rows = ["Ayr|2"; 300];
+    for (between, words) in [
+        (&["Coast total|600"][..], ["line 302", "adds up"]),
+        (&["", "crew|age"], ["line 303", "second table"]),
+    ] {
+        let lines = [&["port|n"], &rows[..], between, &rows].concat();
+        workbook([sheet("A", &lines)]).refuses(&words);
+    }
+}

@@ -21,6 +21,7 @@ use crate::text::inner_rows::check_records;
 use crate::text::inspect::TextSample;
 use crate::text::line_ends::{count_line_ends, line_length};
 use crate::text::table_start::{TableStart, find_table_start};
+use crate::text::titles::{COMPARED_ROWS, has_only_names, heads_typed_column};
 use crate::values::classify::kind_of;
 use crate::values::flags::ValueKind;
 use crate::values::trim::trim;
@@ -292,6 +293,16 @@ impl<'a> DialectTrial<'a> {
         let has_cut_name = header.cells.iter().any(|name| name.starts_with(b" "));
         if body.iter().all(|row| row.cells.len() < header.extent()) && !has_cut_name {
             self.dialect.short_width = Some(usual);
+            // A logger's preamble may be wider than its table, whose header has several rows.
+            let last_rows = &body[body.len().saturating_sub(COMPARED_ROWS).max(1)..];
+            if has_only_names(&body[0], last_rows) && heads_typed_column(&body[0], last_rows) {
+                let skip = self.dialect.skip;
+                let problem = format!("{} may be the header", body[0].quoted(skip));
+                table.ambiguity = Some(Error::data(problem).with_hint(format!(
+                    "set `skip: {}` if it is, or else name the fields with `fields` and `skip`",
+                    skip + body[0].line
+                )));
+            }
             return;
         }
         let names = table.names.len();

@@ -5,6 +5,7 @@ use flumen_graph::ReadOptions;
 use flumen_kernels::TextCell;
 
 use super::finder::RecordFinder;
+use super::keyed_table::refuse_table_in_object;
 use crate::dialect::Dialect;
 use crate::json::{JsonError, JsonScanner};
 use crate::json_records::{JsonRecordForm, JsonRecords};
@@ -46,6 +47,7 @@ pub(super) fn detect_document(
     } else if options.records.is_none() {
         outline.refuse_wrapper()?;
         refuse_metadata_before_list(sample.text)?;
+        refuse_table_in_object(sample.text)?;
         dialect.json.has_bare_arrays = starts_with_bare_array(sample.text);
     }
 

@@ -5,6 +5,7 @@ mod detect;
 mod document;
 mod finder;
 mod flat_objects;
+mod keyed_table;
 mod objects;
 pub(crate) mod scheme;
 mod write;

@@ -14,6 +14,10 @@ use crate::dialect::Dialect;
 use crate::layout::Layout;
 use crate::source::Source;
 use crate::text::header::SAMPLE_ROWS;
+use crate::values::classify::kind_of;
+use crate::values::datetime::month_number;
+use crate::values::flags::ValueKind;
+use crate::values::shape::is_year;
 
 /// A single column of text with more rows than this is a table, and not a page of notes.
 const MAX_NOTES: usize = 30;
@@ -62,14 +66,28 @@ impl SheetCandidate {
     /// Whether the two look like parts of one table, such as two months. A table that goes on in
     /// a second sheet may have no header there.
     fn is_like(&self, other: &Self) -> bool {
+        let has_same_columns = self.kind == other.kind && self.columns == other.columns;
+        // The names in the header may have changed from one year to the next.
+        if has_same_columns && is_period(&self.name) && is_period(&other.name) {
+            return true;
+        }
         if self.header.is_empty() || other.header.is_empty() {
-            return self.kind == other.kind && self.columns == other.columns;
+            return has_same_columns;
         }
         let shared = self.header.intersection(&other.header).count();
         // A later month may have gained columns.
         let has_all_of_one = shared > 1 && shared == self.header.len().min(other.header.len());
         has_all_of_one || 3 * shared >= 2 * self.header.len().max(other.header.len())
     }
+}
+
+/// Whether a sheet's name is a year, a quarter, a month or a date.
+fn is_period(name: &str) -> bool {
+    let name = name.trim().as_bytes();
+    is_year(name)
+        || matches!(name, [b'Q', b'1'..=b'4'])
+        || month_number(name).is_some()
+        || kind_of(name) == ValueKind::Date
 }
 
 /// The layout of the sheet that `options` name, or else of the first with a table.
