@@ -77,6 +77,8 @@ pub struct BoundStep {
     /// The `sources` that the result's rows stem from, which a folder's history follows. The others
     /// are lookups: the right side of any join but a right or full one, and subqueries.
     pub own_sources: Vec<SourceId>,
+    /// The steps with no inputs that those rows stem from, whether or not they read a source.
+    pub own_starts: Vec<StepId>,
     /// The `sources` whose rows can reach the step's result without being aggregated on
     /// the way. Of the others, the result holds only a summary.
     ///

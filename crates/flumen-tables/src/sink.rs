@@ -162,6 +162,8 @@ pub struct Provenance<'a> {
     pub params: BTreeMap<String, String>,
     /// Further parameters, of whose values only a hash may be stored.
     pub secret_params: BTreeMap<String, String>,
+    /// The fields that only stamp each row with the time, in lower case.
+    pub stamps: BTreeSet<String>,
     /// The name of the flow.
     pub flow: &'a str,
     /// The pipeline file or cascade that it is in.

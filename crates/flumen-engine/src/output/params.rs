@@ -16,6 +16,8 @@ pub(super) struct SinkParams {
     pub(super) plain: BTreeMap<String, String>,
     /// The values that a manifest may hold only a hash of.
     pub(super) secret: BTreeMap<String, String>,
+    /// The fields that only stamp each row with the time, in lower case. They are no parameters.
+    pub(super) stamps: BTreeSet<String>,
 }
 
 impl SinkParams {
@@ -47,7 +49,8 @@ impl SinkParams {
         }
 
         let started = inputs.session.execution_props().query_execution_start_time;
-        if let Some((clock, now)) = selecting_clock(above, inputs).zip(started) {
+        let clock = selecting_clock(above, inputs, &mut params.stamps);
+        if let Some((clock, now)) = clock.zip(started) {
             let zone: Tz = inputs
                 .settings
                 .timezone
@@ -68,8 +71,12 @@ impl SinkParams {
 }
 
 /// How finely the clock decides which rows a sink gets, and in which partitions. A field that only
-/// stamps each row with the time decides neither.
-fn selecting_clock(above: &[&Pipe], inputs: BindInputs<'_>) -> Option<Clock> {
+/// stamps each row with the time decides neither, and is added to `stamps`.
+fn selecting_clock(
+    above: &[&Pipe],
+    inputs: BindInputs<'_>,
+    stamps: &mut BTreeSet<String>,
+) -> Option<Clock> {
     let facts = |step: &Step| step_facts(step, &inputs.services.operations);
     let mut named = BTreeSet::new();
     for pipe in above {
@@ -90,10 +97,14 @@ fn selecting_clock(above: &[&Pipe], inputs: BindInputs<'_>) -> Option<Clock> {
     }
     let clocks = above.iter().map(|pipe| match pipe.step() {
         Step::Derive(fields) => {
-            let used = fields
-                .iter()
-                .filter(|(name, _)| named.contains(&name.to_lowercase()));
-            facts(&Step::Derive(used.cloned().collect())).clock
+            let (used, unused): (Vec<_>, Vec<_>) = (fields.iter().cloned())
+                .partition(|(name, _)| named.contains(&name.to_lowercase()));
+            for field in unused {
+                let name = field.0.to_lowercase();
+                let clock = facts(&Step::Derive([field].into_iter().collect())).clock;
+                stamps.extend(clock.map(|_| name));
+            }
+            facts(&Step::Derive(used.into_iter().collect())).clock
         }
         step => facts(step).clock,
     });

@@ -150,9 +150,9 @@ impl OutputStager<'_> {
                 || matches!(step, Step::Python(python) if python.by.is_some());
         }
         let bound = &self.bound.steps[sink];
-        if bound.own_sources.is_empty() {
-            check_keepable(&self.executor.graph.steps[sink].pipe, &above, &params)?;
-        }
+        let pipe_of = |step: StepId| &self.executor.graph.steps[step].pipe;
+        let starts: Vec<&Pipe> = bound.own_starts.iter().copied().map(pipe_of).collect();
+        check_keepable(pipe_of(sink), &starts, &params)?;
         Ok(Provenance {
             sources: self.context.catalog.sources(),
             inputs: &bound.sources,
@@ -160,6 +160,7 @@ impl OutputStager<'_> {
             copied: &bound.unaggregated_sources,
             params: params.plain,
             secret_params: params.secret,
+            stamps: params.stamps,
             flow: self.flow.name(),
             pipeline: &self.context.catalog.pipeline,
             steps: digest(&steps)?,
@@ -168,17 +169,17 @@ impl OutputStager<'_> {
     }
 }
 
-/// Refuses `old: keep` for a folder whose rows come from no file. Its history could not tell this
+/// Refuses `old: keep` for a folder with rows that come from no file. Its history could not tell this
 /// run's rows from the last run's, and so would replace those.
-fn check_keepable(write: &Pipe, above: &[&Pipe], params: &SinkParams) -> Result<()> {
+fn check_keepable(write: &Pipe, starts: &[&Pipe], params: &SinkParams) -> Result<()> {
     let keeps = matches!(write.step(), Step::Write(sink) if sink.is_folder() && sink.options.old == Some(Old::Keep));
     let is_untracked = |pipe: &&&Pipe| match pipe.step() {
-        Step::Python(_) => pipe.inputs().is_empty(),
+        Step::Python(_) => true,
         // Parameters may say which partitions a program's rows are for.
         Step::Rows(_) => params.plain.is_empty(),
         _ => false,
     };
-    match above.iter().find(is_untracked) {
+    match starts.iter().find(is_untracked) {
         Some(source) if keeps => {
             let message = format!(
                 "`old: keep` follows input files, and `{}` reads none",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use flumen_exec::hidden::HiddenNames;
 use flumen_graph::Step;
-use flumen_tables::{BadRowPolicy, SourceId};
+use flumen_tables::BadRowPolicy;
 use index_vec::IndexVec;
 
 use super::binder::{Binder, CurrentStep};
@@ -103,10 +103,15 @@ fn bind_step(binder: &mut Binder, step: StepId, bound: &mut BoundSoFar) -> Attem
         .iter()
         .map(|&input| &bound.steps[input].own_sources);
     let own_sources = sorted_union(own_source, own);
+    let starts = own_inputs
+        .iter()
+        .map(|&input| &bound.steps[input].own_starts);
+    let own_starts = sorted_union(node.inputs.is_empty().then_some(step), starts);
     bound.rows.push(rows);
     bound.steps.push(BoundStep {
         sources,
         own_sources,
+        own_starts,
         unaggregated_sources,
         wide_operators: std::mem::take(&mut binder.current.wide_operators),
         notes: std::mem::take(&mut binder.current.notes),
@@ -114,12 +119,12 @@ fn bind_step(binder: &mut Binder, step: StepId, bound: &mut BoundSoFar) -> Attem
     Ok(())
 }
 
-fn sorted_union<'a>(
-    own: Option<SourceId>,
-    of_inputs: impl Iterator<Item = &'a Vec<SourceId>>,
-) -> Vec<SourceId> {
-    let sources: BTreeSet<SourceId> = of_inputs.flatten().copied().chain(own).collect();
-    sources.into_iter().collect()
+fn sorted_union<'a, Id: Copy + Ord + 'a>(
+    own: Option<Id>,
+    of_inputs: impl Iterator<Item = &'a Vec<Id>>,
+) -> Vec<Id> {
+    let ids: BTreeSet<Id> = of_inputs.flatten().copied().chain(own).collect();
+    ids.into_iter().collect()
 }
 
 fn bind_flow(

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use flumen_base::{Error, Result};
-use flumen_graph::Old;
 use flumen_taps::{FolderUpdate, ListedFile, Manifest, ManifestPart, StoredFile};
 use serde::Serialize;
 
@@ -203,7 +202,7 @@ fn decide(
         }
     }
     let policy = sink.sink.options.old;
-    let mut run = RunInputs::gather(access, provenance, policy == Some(Old::Keep), &old.inputs)?;
+    let mut run = RunInputs::gather(access, sink, provenance, &old.inputs)?;
     run.hide_version_1_secrets(access, provenance, &mut old);
     let describe = |UnnamedPart { file, input, .. }: &UnnamedPart| {
         // A part that is made from one segment of a lookup may have rows of any delivery.

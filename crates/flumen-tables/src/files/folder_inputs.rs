@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use flumen_base::{ContentHash, Result, cores, digest, parallel_map};
+use flumen_graph::Old;
 use flumen_taps::{Taps, hide_query};
 
 use super::access::FileAccess;
@@ -12,7 +13,7 @@ use super::upstream::{UpstreamFolders, UpstreamPart};
 use crate::history::part_names::{without_extensions, without_query};
 use crate::history::{DeliveryRecord, FolderInputs, OldFolder, SecretHasher};
 use crate::ids::{SegmentId, SourceId};
-use crate::sink::Provenance;
+use crate::sink::{Provenance, SinkDefinition};
 use crate::source::Delivery;
 
 /// A run's [`FolderInputs`], and how its segments map to the deliveries in them.
@@ -35,16 +36,18 @@ impl RunInputs {
     /// `old` are the last run's inputs, which save decompressing a file twice.
     pub(super) fn gather(
         access: &FileAccess,
+        sink: &SinkDefinition,
         provenance: &Provenance<'_>,
-        keeps: bool,
         old: &FolderInputs,
     ) -> Result<Self> {
+        let keeps = sink.sink.options.old == Some(Old::Keep);
         let mut run = Self {
             inputs: FolderInputs {
                 flow: Some(provenance.flow.into()),
                 pipeline: provenance.pipeline.name.clone(),
                 params: provenance.params.clone(),
                 keeps,
+                drops_fields: drops_fields(sink, provenance),
                 ..FolderInputs::default()
             },
             by_segment: HashMap::new(),
@@ -67,6 +70,7 @@ impl RunInputs {
         let mut upstream_steps = Vec::new();
         for upstream in run.upstream.inputs() {
             upstream_steps.push((upstream.steps, &upstream.lookups));
+            run.inputs.drops_fields |= upstream.drops_fields;
             // A folder that keeps no history holds only what its last parameters select.
             if !upstream.keeps {
                 for (name, value) in upstream.params.clone() {
@@ -254,4 +258,17 @@ impl RunInputs {
         }
         Ok(())
     }
+}
+
+/// Whether a sink's rows are summaries, or lack a field of the flow's own inputs. A field that has
+/// only been renamed counts as lacking.
+fn drops_fields(sink: &SinkDefinition, provenance: &Provenance<'_>) -> bool {
+    let names = sink.written.schema.fields().iter();
+    let names = names.map(|field| field.name()).chain(&sink.partition_by);
+    let written: HashSet<String> = names.map(|name| name.to_lowercase()).collect();
+    provenance.own.iter().any(|id| {
+        let mut fields = provenance.sources[*id].schema().arrow.fields().iter();
+        !provenance.copied.contains(id)
+            || fields.any(|field| !written.contains(&field.name().to_lowercase()))
+    })
 }

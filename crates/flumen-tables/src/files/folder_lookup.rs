@@ -10,6 +10,7 @@ use flumen_base::{ContentHash, Error, Result};
 use flumen_schemes::{Written, to_text};
 use flumen_taps::{Manifest, Source, StoredFile};
 use serde::Deserialize;
+use twox_hash::XxHash3_64;
 
 use super::access::FileAccess;
 use super::folder_inputs::RunInputs;
@@ -51,16 +52,54 @@ impl FileInputLookup<'_> {
         }
     }
 
-    fn add_rows(
+    /// Calls `each` with the rows of an old part, as text.
+    fn read_old(&self, part: &OldPart, each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        let content = part.entry.content.as_ref();
+        let content = content.unwrap_or(&self.old_manifest.content);
+        let written = Written::deserialize(content).map_err(Error::internal)?;
+        let address = self.sink.address.join(&part.entry.name);
+        let taps = &self.access.services.taps;
+        let gone = || Error::io(format!("`{address}` has gone")).with_hint("run again");
+        let file = taps.stat(&address)?.ok_or_else(gone)?;
+        self.read_as_text(taps.open(&file)?, &written, each)
+    }
+
+    /// The same for a part of the run.
+    fn read_new(&self, part: usize, each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        let taps = &self.access.services.taps;
+        let bytes = taps.open_stored(self.new_parts[part])?;
+        self.read_as_text(bytes, &self.sink.written, each)
+    }
+
+    fn read_as_text(
         &self,
-        hash: &mut RowHash,
         bytes: Arc<dyn Source>,
         written: &Written,
+        mut each: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         let path = &self.sink.sink.path;
         read_back(&self.access.services, path, bytes, written, |rows| {
-            hash.add(&as_text(&round_floats(&rows)?)?, 0)
+            each(as_text(&round_floats(&rows)?)?)
         })
+    }
+
+    /// Appends a hash of each of some rows of text.
+    fn hash_values(&self, rows: &RecordBatch, hashes: &mut Vec<u64>) -> Result<()> {
+        let mut sums = vec![0_u64; rows.num_rows()];
+        for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+            let name = field.name().to_lowercase();
+            if self.provenance.stamps.contains(&name) {
+                continue;
+            }
+            let seed = XxHash3_64::oneshot(name.as_bytes());
+            for (sum, value) in sums.iter_mut().zip(column.as_string::<i32>()) {
+                let hash = value.map(|text| XxHash3_64::oneshot_with_seed(seed, text.as_bytes()));
+                *sum = sum.wrapping_add(hash.unwrap_or(0));
+            }
+        }
+        // Rows' hashes are added up in turn, and two rows must not be able to trade values.
+        hashes.extend((sums.iter()).map(|sum| XxHash3_64::oneshot(&sum.to_le_bytes())));
+        Ok(())
     }
 }
 
@@ -122,14 +161,8 @@ impl InputLookup for FileInputLookup<'_> {
 
     fn old_rows(&self, parts: &[&OldPart]) -> Result<ContentHash> {
         let mut hash = RowHash::new(false);
-        for OldPart { entry, .. } in parts {
-            let content = entry.content.as_ref().unwrap_or(&self.old_manifest.content);
-            let written = Written::deserialize(content).map_err(Error::internal)?;
-            let address = self.sink.address.join(&entry.name);
-            let taps = &self.access.services.taps;
-            let gone = || Error::io(format!("`{address}` has gone")).with_hint("run again");
-            let file = taps.stat(&address)?.ok_or_else(gone)?;
-            self.add_rows(&mut hash, taps.open(&file)?, &written)?;
+        for part in parts {
+            self.read_old(part, |rows| hash.add(&rows, 0))?;
         }
         Ok(hash.finish())
     }
@@ -137,14 +170,21 @@ impl InputLookup for FileInputLookup<'_> {
     fn new_rows(&self, parts: &[usize]) -> Result<ContentHash> {
         let mut hash = RowHash::new(false);
         for &part in parts {
-            let bytes = self
-                .access
-                .services
-                .taps
-                .open_stored(self.new_parts[part])?;
-            self.add_rows(&mut hash, bytes, &self.sink.written)?;
+            self.read_new(part, |rows| hash.add(&rows, 0))?;
         }
         Ok(hash.finish())
+    }
+
+    fn old_row_hashes(&self, part: &OldPart) -> Result<Vec<u64>> {
+        let mut hashes = Vec::new();
+        self.read_old(part, |rows| self.hash_values(&rows, &mut hashes))?;
+        Ok(hashes)
+    }
+
+    fn new_row_hashes(&self, part: usize) -> Result<Vec<u64>> {
+        let mut hashes = Vec::new();
+        self.read_new(part, |rows| self.hash_values(&rows, &mut hashes))?;
+        Ok(hashes)
     }
 }
 

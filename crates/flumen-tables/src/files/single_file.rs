@@ -69,7 +69,7 @@ pub(super) fn next_origins(
     };
     let none = FolderInputs::default();
     let old_inputs = old.as_ref().map_or(&none, |old| &old.inputs);
-    let run = RunInputs::gather(access, provenance, false, old_inputs)?;
+    let run = RunInputs::gather(access, sink, provenance, old_inputs)?;
     if let Some(old) = &old {
         old.check_settled(&run.inputs, access, provenance, &sink.sink.path)?;
     }

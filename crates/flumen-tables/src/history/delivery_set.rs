@@ -22,6 +22,10 @@ impl DeliverySet {
         self.0.is_empty()
     }
 
+    pub(super) fn contains(&self, member: usize) -> bool {
+        self.0.iter().any(|range| range.contains(&member))
+    }
+
     pub(super) fn has_several(&self) -> bool {
         self.iter().nth(1).is_some()
     }

@@ -29,6 +29,9 @@ pub struct FolderInputs {
     /// Whether the last run had `old: keep`.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub keeps: bool,
+    /// Whether the rows lack some of their inputs' fields, so that different records may look alike.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub drops_fields: bool,
     /// The random salt with which secrets are hashed, once there has been one to hash.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub salt: Option<String>,
@@ -69,6 +72,9 @@ pub struct DeliveryRecord {
     /// The last few contents that it has grown from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<ContentHash>,
+    /// The contents of the deliveries that it has corrected, or whose rows it has taken over.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub replaces: BTreeSet<ContentHash>,
     /// Whether it has no records.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub empty: bool,
@@ -97,6 +103,7 @@ impl DeliveryRecord {
             stored: None,
             size: None,
             earlier: Vec::new(),
+            replaces: BTreeSet::new(),
             empty: false,
             summarised: false,
             gone: false,
@@ -136,4 +143,20 @@ pub struct PartOrigin {
     /// those.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remainder: Option<ContentHash>,
+    /// What the part's rows are known by, once they have been compared with a new delivery's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<RowSignature>,
+    /// Whether another file that the last run read has the part's rows too.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub repeated: bool,
+}
+
+/// What a part's rows are looked for by. It rests on
+/// [`InputLookup::old_row_hashes`](super::InputLookup::old_row_hashes), which therefore cannot change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RowSignature {
+    /// The hashes of the first three rows that differ, or of as many as there are.
+    pub first: Vec<u64>,
+    /// The wrapping sum of the hashes of all the rows.
+    pub sum: u64,
 }

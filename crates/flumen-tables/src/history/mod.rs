@@ -7,6 +7,8 @@
 //! | Find each old delivery among this run's | `matching`, and `growth` |
 //! | Say which deliveries each new part came from | `origins` |
 //! | Keep, replace or set aside each old part, or stop the run | `retention`, and `windows` |
+//! | Let a part give way to the same rows in other bytes | `repeats` |
+//! | Stop if a file may be another version of an archived one | `versions` |
 //!
 //! All of this rests on the folder's manifest alone, so it holds whatever becomes of the state. It
 //! is pure: what it learns of the world comes through [`InputLookup`].
@@ -18,16 +20,18 @@ mod matching;
 mod origins;
 pub mod part_names;
 mod refusals;
+mod repeats;
 mod retention;
 mod run;
 mod secrets;
 mod superseded;
 mod update;
 mod upgrade;
+mod versions;
 mod windows;
 
 pub use delivery_set::DeliverySet;
-pub use manifest::{DeliveryRecord, FolderInputs, PartOrigin};
+pub use manifest::{DeliveryRecord, FolderInputs, PartOrigin, RowSignature};
 pub(crate) use refusals::unsettled;
 pub use run::{FolderRun, InputLookup, InputStatus, NewPart, OldFolder, OldPart};
 pub(crate) use secrets::SecretHasher;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flumen_base::Error;
 
-use super::manifest::FolderInputs;
+use super::manifest::{DeliveryRecord, FolderInputs};
 use super::run::OldPart;
 
 const GONE: &str = "which is no longer among the inputs";
@@ -58,6 +58,81 @@ pub(super) fn lost_lookup(path: &str, name: &str) -> Error {
         "history follows the left input of a join: restore that file, or start the flow with the \
          files that come and go; or let the rows go with `old: drop`, or by deleting their parts",
     )
+}
+
+/// How to let the rows in some parts go.
+fn move_parts_out(path: &str, parts: &[&OldPart]) -> String {
+    const MAX_NAMED: usize = 20;
+    let names = parts.iter().take(MAX_NAMED).map(|part| &*part.entry.name);
+    let names = names.collect::<Vec<_>>().join("`, `");
+    match parts.len().saturating_sub(MAX_NAMED) {
+        0 => format!("move `{names}` out of `{path}`"),
+        more => format!("move `{names}` and {more} more parts of that file out of `{path}`"),
+    }
+}
+
+pub(super) fn repeated(
+    path: &str,
+    parts: &[&OldPart],
+    old: &DeliveryRecord,
+    new: &DeliveryRecord,
+) -> Error {
+    Error::data(format!(
+        "`{path}` may get rows twice: `{}` gives the rows that it keeps from `{}`",
+        new.name, old.name
+    ))
+    .with_hint(format!(
+        "if they are the same records, {}; if not, write a field that tells them apart, such as \
+         one from `file_field`",
+        move_parts_out(path, parts)
+    ))
+}
+
+/// `is_kept` says whether the `later` version is there only as its `parts`.
+pub(super) fn older_version(
+    path: &str,
+    parts: &[&OldPart],
+    later: &DeliveryRecord,
+    restored: &DeliveryRecord,
+    is_kept: bool,
+) -> Error {
+    let other_way = if is_kept {
+        move_parts_out(path, parts)
+    } else {
+        format!("move it onto `{}`", later.name)
+    };
+    Error::data(format!(
+        "`{path}` would get rows twice: `{}` was archived before, and `{}` has since taken its place",
+        restored.name, later.name
+    ))
+    .with_hint(format!(
+        "take `{}` out of the inputs; or, to go back to it, {other_way}",
+        restored.name
+    ))
+}
+
+pub(super) fn late_correction(path: &str, parts: &[&OldPart], file: &DeliveryRecord) -> Error {
+    Error::data(format!(
+        "`{path}` may get rows twice: `{}` seems to correct what it held before it was emptied or \
+         overwritten",
+        file.name
+    ))
+    .with_hint(format!(
+        "if it does, {}; if its rows are new, give it a name of its own",
+        move_parts_out(path, parts)
+    ))
+}
+
+pub(super) fn late_rows(path: &str, parts: &[&OldPart], file: &DeliveryRecord) -> Error {
+    Error::data(format!(
+        "`{path}` would lose the rows that `{}` held: it now has only a few for `{}`, and none of \
+         the old ones",
+        file.name, parts[0].partition
+    ))
+    .with_hint(format!(
+        "if those are late rows, give the file a name of its own; if they replace the old ones, {}",
+        move_parts_out(path, parts)
+    ))
 }
 
 pub(crate) fn unsettled(path: &str, name: &str) -> Error {

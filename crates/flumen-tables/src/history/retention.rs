@@ -28,6 +28,8 @@ pub(super) struct Retention<'a> {
     pub(super) kept: Vec<(&'a OldPart, PartOrigin)>,
     /// The old parts whose rows the run writes again, or corrects.
     pub(super) superseded: Vec<&'a OldPart>,
+    /// Those of `superseded` that it writes again from the same deliveries.
+    pub(super) remade: Vec<&'a OldPart>,
     /// Those of `superseded` that the run could not have made again.
     pub(super) set_aside: Vec<&'a OldPart>,
     /// The old deliveries that the run corrects.
@@ -69,7 +71,7 @@ pub(super) struct RetentionCheck<'a> {
     written: HashSet<(&'a str, &'a str)>,
     /// The changed deliveries that share a partition with their new versions.
     overlapping: HashSet<usize>,
-    windows: MovedWindows<'a>,
+    windows: MovedWindows,
 }
 
 impl<'a> RetentionCheck<'a> {
@@ -197,14 +199,8 @@ impl<'a> RetentionCheck<'a> {
         }
         self.check_lookups(&remade)?;
         retention.set_aside.extend(self.doubtful(&remade));
-        retention.superseded.extend(remade);
-
-        let published: HashSet<(&str, ContentHash)> = (self.run.parts.iter())
-            .map(|part| (&*part.partition, part.hash))
-            .collect();
-        retention
-            .set_aside
-            .retain(|part| !published.contains(&(&*part.partition, part.entry.hash)));
+        retention.superseded.extend(&remade);
+        retention.remade = remade;
         Ok(retention)
     }
 

@@ -156,6 +156,13 @@ pub trait InputLookup {
 
     /// The same hash for some parts of the run.
     fn new_rows(&self, parts: &[usize]) -> Result<ContentHash>;
+
+    /// A hash of each row of an old part. It depends on neither the types nor the order of the fields,
+    /// and leaves out nulls and the fields that only stamp a row with the time.
+    fn old_row_hashes(&self, part: &OldPart) -> Result<Vec<u64>>;
+
+    /// The same hashes for a part of the run.
+    fn new_row_hashes(&self, part: usize) -> Result<Vec<u64>>;
 }
 
 /// What has become of a file that an earlier run read.

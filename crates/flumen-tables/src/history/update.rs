@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use flumen_base::Result;
+use flumen_base::{ContentHash, Result};
 use flumen_graph::Old;
 use flumen_taps::ManifestPart;
 
 use super::delivery_set::DeliverySet;
-use super::manifest::{FolderInputs, PartOrigin};
+use super::manifest::{DeliveryRecord, FolderInputs, PartOrigin};
 use super::matching::{Fate, Matches, match_deliveries};
 use super::origins::new_origins;
 use super::part_names::without_serial;
 use super::refusals;
+use super::repeats::Repeats;
 use super::retention::{Retention, RetentionCheck};
 use super::run::{FolderRun, OldFolder};
+use super::versions::VersionCheck;
 
 /// How many of a growing file's contents are remembered, for a folder downstream that runs less
 /// often.
@@ -38,10 +40,16 @@ pub fn update_history(old: &OldFolder, run: &FolderRun<'_>) -> Result<HistoryUpd
     check_owner(old, run)?;
     let matches = match_deliveries(&old.inputs.deliveries, run)?;
     let origins = new_origins(old, run, &matches);
-    let retention = RetentionCheck::new(old, run, &matches, &origins)?.decide()?;
+    let mut retention = RetentionCheck::new(old, run, &matches, &origins)?.decide()?;
+    let repeats = Repeats::settle(old, run, &matches, &origins, &mut retention)?;
+    VersionCheck::new(old, run, &matches, &origins).check(&retention)?;
 
     let (mut inputs, places) = list_deliveries(old, run, &matches, &retention);
     let first_read = inputs.deliveries.len() - run.inputs.deliveries.len();
+    if run.keeps() {
+        let read = &mut inputs.deliveries[first_read..];
+        record_replaced(old, &matches, &retention, &repeats, read);
+    }
     inputs.superseded = old.inputs.superseded.clone();
     for part in &retention.superseded {
         inputs.superseded.insert(without_serial(&part.entry.name));
@@ -66,6 +74,8 @@ pub fn update_history(old: &OldFolder, run: &FolderRun<'_>) -> Result<HistoryUpd
             via: part.via.clone(),
             input: part.input.clone(),
             params: run.params().clone(),
+            signature: repeats.signature(&part.partition, part.hash),
+            repeated: repeats.is_marked(&part.partition, part.hash),
             ..PartOrigin::default()
         }));
     }
@@ -74,17 +84,56 @@ pub fn update_history(old: &OldFolder, run: &FolderRun<'_>) -> Result<HistoryUpd
         let origin = PartOrigin {
             deliveries: deliveries.collect(),
             kept: true,
+            signature: repeats.signature(&part.partition, part.entry.hash),
+            repeated: false,
             ..origin
         };
         (part.entry.clone(), origin)
     });
-    let set_aside = retention.set_aside.iter();
+    // A part that the run writes again, byte for byte, needs no copy.
+    let written: HashSet<(&str, ContentHash)> = (run.parts.iter())
+        .map(|part| (&*part.partition, part.hash))
+        .collect();
+    let set_aside = (retention.set_aside.iter())
+        .filter(|part| !written.contains(&(&*part.partition, part.entry.hash)));
     Ok(HistoryUpdate {
         inputs,
         origins: published,
         kept: kept.collect(),
         set_aside: set_aside.map(|part| part.entry.name.clone()).collect(),
     })
+}
+
+/// Tells each of the deliveries that were `read` which old contents it stands for.
+fn record_replaced(
+    old: &OldFolder,
+    matches: &Matches,
+    retention: &Retention<'_>,
+    repeats: &Repeats<'_>,
+    read: &mut [DeliveryRecord],
+) {
+    let mut replaced = repeats.absorbed.clone();
+    for (place, fate) in matches.fates.iter().enumerate() {
+        if let Some(new) = fate.successor() {
+            let before = &old.inputs.deliveries[place];
+            read[new].replaces.extend(&before.replaces);
+            // The flow above has forgotten what a file that is restored to it had grown from.
+            if before.gone && before.via.is_some() {
+                read[new].replaces.extend(&before.earlier);
+            }
+        } else if let Fate::Changed(new) = *fate
+            && retention.corrected.contains(&place)
+        {
+            replaced.push((place, new));
+        }
+    }
+    for (place, new) in replaced {
+        let before = &old.inputs.deliveries[place];
+        let contents = before.replaces.iter().chain(&before.earlier);
+        let file = &mut read[new];
+        file.replaces.extend(contents.chain([&before.content]));
+        file.replaces.remove(&file.content);
+    }
 }
 
 /// Fails if the folder has rows that another pipeline wrote with other steps. Within one pipeline

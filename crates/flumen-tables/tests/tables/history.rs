@@ -45,6 +45,14 @@ impl InputLookup for OtherFiles {
     fn new_rows(&self, _: &[usize]) -> Result<ContentHash> {
         Ok(hash("new rows"))
     }
+
+    fn old_row_hashes(&self, _: &OldPart) -> Result<Vec<u64>> {
+        Ok(vec![1])
+    }
+
+    fn new_row_hashes(&self, _: usize) -> Result<Vec<u64>> {
+        Ok(vec![2])
+    }
 }
 
 fn hash(text: &str) -> ContentHash {
@@ -145,7 +153,11 @@ fn a_name_decides_only_where_the_content_does_not() {
     assert!(rotated.set_aside.is_empty());
     let (part, origin) = &rotated.kept[0];
     assert_eq!(part.name, "part-b");
-    assert_eq!(json!(origin), json!({"deliveries": "0", "kept": true}));
+    let signature = json!({"first": [1], "sum": 1});
+    assert_eq!(
+        json!(origin),
+        json!({"deliveries": "0", "kept": true, "signature": signature})
+    );
     assert_eq!(
         json!(rotated.inputs.deliveries[0]),
         json!({"name": "b", "content": hash("b"), "gone": true, "displaced": true})

@@ -1,5 +1,7 @@
 //! Publishing one file, by a rename, or by overwriting it if it is a mount point.
 
+use std::path::Path;
+
 use flumen_base::Result;
 
 use super::Published;
@@ -67,9 +69,7 @@ impl PreparedFile {
         let staged = &self.staged.address;
         match (staged.local_path(), target.local_path()) {
             (Some(from), Some(to)) if is_mount_point(to) => {
-                overwrite(from, to).map_err(|error| store.error("write", sink, error))?;
-                sign(target, self.staged.hash);
-                store.sync(target)?;
+                self.overwrite_mounted(&staging, from, to)?;
             }
             _ => {
                 store.rename(staged, target)?;
@@ -80,5 +80,24 @@ impl PreparedFile {
             notes: self.notes,
             files: store.stat(sink)?.into_iter().collect(),
         })
+    }
+
+    /// A mount point cannot be replaced in one step. If overwriting it fails, as on a full disk, the
+    /// old content is put back.
+    fn overwrite_mounted(&self, staging: &StagingFolder, from: &Path, to: &Path) -> Result<()> {
+        let store = &staging.store;
+        let saved = staging.address().join("old");
+        if let Some(old) = &self.old {
+            store.copy(old, &saved)?;
+        }
+        if let Err(error) = overwrite(from, to) {
+            if let Some(saved) = saved.local_path() {
+                // If this fails too, the next run finds the file edited, and writes it again.
+                let _ = overwrite(saved, to);
+            }
+            return Err(store.error("write", &staging.sink, error));
+        }
+        sign(&staging.target, self.staged.hash);
+        store.sync(&staging.target)
     }
 }

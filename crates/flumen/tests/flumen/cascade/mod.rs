@@ -14,6 +14,7 @@ mod per_file;
 mod random_edits;
 mod random_history;
 mod random_keys;
+mod repeats;
 mod restarts;
 mod reuse;
 #[expect(dead_code, unused_imports, reason = "the taps' own tests use the rest")]

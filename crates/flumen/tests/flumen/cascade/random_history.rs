@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use flumen::Settings;
+use flumen::{Result, Settings};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 
+use super::support::test_seeds;
 use crate::project::{TestProject, files_under};
 
 const NIGHTS: usize = 9;
@@ -40,6 +41,10 @@ const NARROW: ArchiveShape = ArchiveShape {
 };
 
 impl ArchiveShape {
+    fn has_params(self) -> bool {
+        self.selects_day || self.steps.contains("now()")
+    }
+
     fn pipeline(self) -> String {
         let write = if self.is_partitioned { BY_DAY } else { WHOLE };
         let steps = self.steps;
@@ -64,6 +69,7 @@ enum FileEvent {
     GrowAndRotate,
     Rename,
     Compress,
+    Reencode,
     Expire,
     Restore,
 }
@@ -82,6 +88,10 @@ struct InboxModel {
     files: BTreeMap<String, usize>,
     /// The deliveries whose files have gone, and could be restored.
     expired: Vec<usize>,
+    /// The deliveries whose files have quotes and Windows line ends.
+    reencoded: BTreeSet<usize>,
+    /// What files held before they grew or were corrected.
+    older_texts: Vec<String>,
     /// The rows that the archive should hold, by delivery and day.
     archived: BTreeMap<(usize, u32), Vec<SaleRow>>,
     /// The ids that were in the archive once.
@@ -103,10 +113,19 @@ impl InboxModel {
         format!("in/f{}.csv", self.last_id)
     }
 
-    fn write(&mut self, name: &str, delivery: usize) {
+    fn text(&self, delivery: usize) -> String {
         let rows = self.deliveries[delivery].iter();
         let lines: String = rows.map(|(day, id)| format!("{day},{id},s\n")).collect();
         let text = format!("day,id,shop\n{lines}");
+        if self.reencoded.contains(&delivery) {
+            text.replace(",s\n", ",\"s\"\n").replace('\n', "\r\n")
+        } else {
+            text
+        }
+    }
+
+    fn write(&mut self, name: &str, delivery: usize) {
+        let text = self.text(delivery);
         if name.ends_with(".zst") {
             self.project
                 .put(name, zstd::encode_all(text.as_bytes(), 1).unwrap());
@@ -135,6 +154,7 @@ impl InboxModel {
 
     fn grow(&mut self, name: &str) {
         let delivery = self.files[name];
+        self.older_texts.push(self.text(delivery));
         let rows = self.new_rows(self.deliveries[delivery].last().unwrap().0);
         self.deliveries[delivery].extend(rows);
         self.write(name, delivery);
@@ -151,6 +171,7 @@ impl InboxModel {
             }
             FileEvent::Grow => self.grow(name),
             FileEvent::Correct => {
+                self.older_texts.push(self.text(delivery));
                 self.last_id += 1;
                 self.deliveries[delivery][0].1 = self.last_id;
                 self.write(name, delivery);
@@ -187,6 +208,14 @@ impl InboxModel {
                 self.take_file(name);
                 self.write(&format!("{}.zst", name.trim_end_matches(".zst")), delivery);
             }
+            FileEvent::Reencode => {
+                let renamed = self.new_name();
+                self.take_file(name);
+                if !self.reencoded.remove(&delivery) {
+                    self.reencoded.insert(delivery);
+                }
+                self.write(&renamed, delivery);
+            }
             FileEvent::Expire => {
                 self.take_file(name);
                 self.expired.push(delivery);
@@ -198,6 +227,17 @@ impl InboxModel {
                 }
             }
         }
+    }
+
+    /// Puts two files end to end, under a new name.
+    fn concatenate(&mut self, first: &str, second: &str) {
+        self.log.push(format!("Concatenate {first} {second}"));
+        let (whole, rest) = (self.take_file(first), self.take_file(second));
+        let rows = std::mem::take(&mut self.deliveries[rest]);
+        self.deliveries[whole].extend(rows);
+        self.archived.retain(|(of, _), _| *of != rest);
+        let name = self.new_name();
+        self.write(&name, whole);
     }
 
     /// Makes up to three things happen, each to another file.
@@ -216,6 +256,7 @@ impl InboxModel {
                 GrowAndRotate,
                 Rename,
                 Compress,
+                Reencode,
                 Expire,
                 Expire,
                 Restore,
@@ -225,6 +266,17 @@ impl InboxModel {
         let files = self.files.iter().filter(has_rows);
         let mut names: Vec<String> = files.map(|(name, _)| name.clone()).collect();
         names.shuffle(&mut self.random);
+        if let [first, second, ..] = &names[..]
+            && !self.shape.selects_day
+            && self.random.random_ratio(1, 6)
+        {
+            return self.concatenate(first, second);
+        }
+        if self.random.random_ratio(1, 4) {
+            self.log.push("the lookup gains a row".into());
+            let shops = self.project.text("shops.csv") + "another\n";
+            self.project.put("shops.csv", shops);
+        }
         // A mixed part does not show which of several files has changed a partition.
         let most = if self.shape.is_wide { 1 } else { 3 };
         names.truncate(self.random.random_range(1..=most));
@@ -281,6 +333,41 @@ impl InboxModel {
         ids
     }
 
+    fn story(&self) -> String {
+        format!("{}{}", self.shape.pipeline(), self.log.join("\n"))
+    }
+
+    fn run(&self, params: &[(String, String)], settings: &Settings, state: &str) -> Result<()> {
+        let report = self.project.run_with_state(params, settings.clone(), state);
+        report.unwrap().into_result().map(drop)
+    }
+
+    /// Starts two runs at once, each with a state of its own. One may lose.
+    fn race(&self, params: &[(String, String)], settings: &Settings) -> Result<()> {
+        let [one, other] = std::thread::scope(|scope| {
+            let start = |state| scope.spawn(move || self.run(params, settings, state));
+            let runs = [".flumen", ".rival"].map(start);
+            runs.map(|run| run.join().unwrap())
+        });
+        one.or(other)
+    }
+
+    /// Restores an older version of some file beside the archive, which must ask about it.
+    fn restore_older_version(&mut self) {
+        let is_exact = !self.shape.is_wide && !self.shape.has_params();
+        let Some(text) = self.older_texts.pop().filter(|_| is_exact) else {
+            return;
+        };
+        self.log.push(format!("restore {text:?}"));
+        self.project.put("in/restored.csv", text);
+        let result = self.run(&[], &Settings::default(), ".flumen");
+        let story = self.story();
+        let error = result.expect_err(&story);
+        assert!(error.message().contains("twice"), "{error}\n{story}");
+        assert_eq!(self.found_rows(), self.expected_rows(), "{story}");
+        self.project.remove("in/restored.csv");
+    }
+
     /// Runs the pipeline and compares. Returns false if the run had to stop.
     fn run_night(&mut self) -> bool {
         if self.project.has(".flumen") && self.random.random_ratio(1, 4) {
@@ -295,9 +382,14 @@ impl InboxModel {
         self.log.push(format!("run for day {day}\n"));
         let before = self.project.has("archive").then(|| self.found_rows());
         let params = [("day".to_owned(), day.to_string())];
-        let report = self.project.run_in_process(&params, settings).unwrap();
-        let story = format!("{}{}", self.shape.pipeline(), self.log.join("\n"));
-        if let Err(error) = report.into_result() {
+        let result = if self.shape.upstream.is_none() && self.random.random_ratio(1, 5) {
+            self.log.push("two runs race\n".into());
+            self.race(&params, &settings)
+        } else {
+            self.run(&params, &settings, ".flumen")
+        };
+        let story = self.story();
+        if let Err(error) = result {
             assert!(self.shape.is_wide, "{error}\n{story}");
             assert!(error.message().contains("would lose"), "{error}\n{story}");
             assert_eq!(Some(self.found_rows()), before, "{story}");
@@ -305,7 +397,9 @@ impl InboxModel {
         }
 
         for &delivery in self.files.values() {
-            let by_day = self.deliveries[delivery].chunk_by(|a, b| a.0 == b.0);
+            let mut rows = self.deliveries[delivery].clone();
+            rows.sort_unstable();
+            let by_day = rows.chunk_by(|a, b| a.0 == b.0);
             for rows in by_day.filter(|rows| !self.shape.selects_day || rows[0].0 == day) {
                 self.archived.insert((delivery, rows[0].0), rows.to_vec());
                 self.ever_archived.extend(rows.iter().map(|(_, id)| id));
@@ -320,10 +414,10 @@ impl InboxModel {
 }
 
 fn check(shapes: &[ArchiveShape]) {
-    let seeds = std::env::var("FLUMEN_TEST_SEEDS").map_or(3, |count| count.parse().unwrap());
+    let seeds = test_seeds(3);
     for (number, &shape) in (0..).zip(shapes) {
         let mut nights = 0;
-        for seed in 0..seeds {
+        for seed in seeds.clone() {
             let mut model = InboxModel {
                 project: TestProject::new(),
                 shape,
@@ -331,6 +425,8 @@ fn check(shapes: &[ArchiveShape]) {
                 deliveries: Vec::new(),
                 files: BTreeMap::new(),
                 expired: Vec::new(),
+                reencoded: BTreeSet::new(),
+                older_texts: Vec::new(),
                 archived: BTreeMap::new(),
                 ever_archived: BTreeSet::new(),
                 last_day: 0,
@@ -350,10 +446,13 @@ fn check(shapes: &[ArchiveShape]) {
                     break;
                 }
                 nights += 1;
+                if model.random.random_ratio(1, 3) {
+                    model.restore_older_version();
+                }
                 model.change_files();
             }
         }
-        let most = seeds as usize * NIGHTS;
+        let most = seeds.clone().count() * NIGHTS;
         assert!(
             nights * 2 > most,
             "only {nights} of {most} runs went through"

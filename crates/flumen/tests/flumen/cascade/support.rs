@@ -22,6 +22,16 @@ impl TestProject {
         params: &[(String, String)],
         settings: Settings,
     ) -> flumen::Result<Report> {
+        self.run_with_state(params, settings, ".flumen")
+    }
+
+    /// The same, with the state in this folder.
+    pub(super) fn run_with_state(
+        &self,
+        params: &[(String, String)],
+        settings: Settings,
+        state: &str,
+    ) -> flumen::Result<Report> {
         let path = self.root().join("flumen.yaml");
         let pipeline = Pipeline::load(&path, params, &settings.services.operations);
         assert_eq!(pipeline.mistakes, []);
@@ -30,7 +40,7 @@ impl TestProject {
             ..settings
         })?;
         let cascade = Cascade::new(pipeline.flows).named("flumen.yaml");
-        cascade.run_with(&engine, &mut |_| {})
+        cascade.state(state).run_with(&engine, &mut |_| {})
     }
 
     /// The rows of a folder of CSV in the order of its parts. Each row starts with the `key=value`
