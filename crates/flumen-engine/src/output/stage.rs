@@ -169,8 +169,8 @@ impl OutputStager<'_> {
     }
 }
 
-/// Refuses `old: keep` for a folder with rows that come from no file. Its history could not tell this
-/// run's rows from the last run's, and so would replace those.
+/// Refuses `old: keep` for a folder with rows that come from no file. Its history could not tell
+/// this run's rows from the last run's, and so would replace those.
 fn check_keepable(write: &Pipe, starts: &[&Pipe], params: &SinkParams) -> Result<()> {
     let keeps = matches!(write.step(), Step::Write(sink) if sink.is_folder() && sink.options.old == Some(Old::Keep));
     let is_untracked = |pipe: &&&Pipe| match pipe.step() {

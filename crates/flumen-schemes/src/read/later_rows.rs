@@ -31,7 +31,8 @@ impl LaterRowCheck {
         let applies =
             (file.may_have_footer || has_footer) && !file.exact && layout.columns.len() > 1;
         // A file with a footer is a report, and a sheet takes far longer to decode than to search.
-        let is_searched_whole = has_footer || layout.dialect.sheet.is_some();
+        let is_report = has_footer && layout.dialect.has_plain_separator();
+        let is_searched_whole = is_report || layout.dialect.sheet.is_some();
         Self {
             searched_end: if is_searched_whole {
                 u64::MAX
@@ -43,8 +44,8 @@ impl LaterRowCheck {
         }
     }
 
-    /// The first row of the split's next block that is a subtotal or another table's header. Its line
-    /// counts from the start of the split.
+    /// The first row of the split's next block that is a subtotal or another table's header. Its
+    /// line counts from the start of the split.
     pub fn find(&mut self, grid: &Grid, reader: &SideReader<'_>) -> Result<Option<BadRow>> {
         let is_searched =
             |record: &RecordSpan| grid.offset + u64::from(record.start) < self.searched_end;

@@ -1,8 +1,8 @@
 //! Finds the header of a second table among a split's rows.
 //!
-//! Such a header has no numbers, and it either follows an empty row or starts with one of the file's
-//! own names. Only for a row like that are the rows around it read again, and judged as a sample's
-//! are.
+//! Such a header has no numbers, and it either follows an empty row or starts with one of the
+//! file's own names. Only for a row like that are the rows around it read again, and judged as a
+//! sample's are.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;

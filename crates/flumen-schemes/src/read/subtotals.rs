@@ -14,7 +14,7 @@ use flumen_kernels::TextCell;
 use super::side_reader::{SideReader, ignore_bad_data, plain_cells, position};
 use crate::grid::{Grid, RecordSpan};
 use crate::scheme::{Block, Decoder};
-use crate::text::totals::{NumberReadings, RoundedNumber, RowLabel, row_label};
+use crate::text::totals::{NumberReadings, RoundedNumber, RowLabel, row_label, worded_label};
 
 /// A block is searched for these pieces of the commonest labels. More would slow the search.
 #[rustfmt::skip]
@@ -62,6 +62,8 @@ impl SubtotalSearch {
                     }
                     _ => continue,
                 }
+            } else if row_label(cells()).is_none() && cells().all(|it| worded_label(it).is_none()) {
+                continue;
             }
             let place = position(reader.layout, grid, record);
             let may_add_up = |sums: &RunningSums| {

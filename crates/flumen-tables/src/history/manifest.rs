@@ -29,7 +29,8 @@ pub struct FolderInputs {
     /// Whether the last run had `old: keep`.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub keeps: bool,
-    /// Whether the rows lack some of their inputs' fields, so that different records may look alike.
+    /// Whether the rows lack some of their inputs' fields, so that different records may look
+    /// alike.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub drops_fields: bool,
     /// The random salt with which secrets are hashed, once there has been one to hash.
@@ -151,8 +152,8 @@ pub struct PartOrigin {
     pub repeated: bool,
 }
 
-/// What a part's rows are looked for by. It rests on
-/// [`InputLookup::old_row_hashes`](super::InputLookup::old_row_hashes), which therefore cannot change.
+/// What a part's rows are looked for by. It rests on `InputLookup::old_row_hashes`, whose results
+/// therefore cannot change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RowSignature {
     /// The hashes of the first three rows that differ, or of as many as there are.

@@ -102,7 +102,7 @@ pub(super) fn older_version(
         format!("move it onto `{}`", later.name)
     };
     Error::data(format!(
-        "`{path}` would get rows twice: `{}` was archived before, and `{}` has since taken its place",
+        "`{path}` would get rows twice: `{}` was archived before, and `{}` has taken its place",
         restored.name, later.name
     ))
     .with_hint(format!(

@@ -190,7 +190,8 @@ impl<'a> RepeatSearch<'a> {
         (part.origin.deliveries.iter()).filter_map(move |old| fates[old].successor())
     }
 
-    /// Whether some new parts are made from the files that an old one was, or from what those became.
+    /// Whether some new parts are made from the files that an old one was, or from what those
+    /// became.
     fn is_own(&self, old: &OldCandidate<'a>, new_parts: &[usize]) -> bool {
         let is_behind = |own| new_parts.iter().any(|&new| self.origins[new].contains(own));
         self.successors(old.part).any(is_behind)
@@ -223,8 +224,8 @@ impl<'a> RepeatSearch<'a> {
         Ok(())
     }
 
-    /// The hash of an old part's first row, from a signature that is worked out if need be. A damaged
-    /// part has none: the run writes it again, or stops at it with a better message.
+    /// The hash of an old part's first row, from a signature that is worked out if need be. A
+    /// damaged part has none: the run writes it again, or stops at it with a better message.
     fn first_row(&mut self, part: &'a OldPart) -> Result<Option<u64>> {
         let signatures = &mut self.repeats.signatures;
         let signature = match signatures.entry(key_of(part)) {
@@ -286,7 +287,8 @@ impl<'a> RepeatSearch<'a> {
         rows.collect::<HashSet<_>>().len() >= VARIED_ROWS
     }
 
-    /// Those of the repeated parts of one origin that are no coincidence. `all` are all of its parts.
+    /// Those of the repeated parts of one origin that are no coincidence. `all` are all of its
+    /// parts.
     fn evident<'f>(
         &self,
         found: Vec<&'f RepeatedPart<'a>>,

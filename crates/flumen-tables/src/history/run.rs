@@ -157,8 +157,8 @@ pub trait InputLookup {
     /// The same hash for some parts of the run.
     fn new_rows(&self, parts: &[usize]) -> Result<ContentHash>;
 
-    /// A hash of each row of an old part. It depends on neither the types nor the order of the fields,
-    /// and leaves out nulls and the fields that only stamp a row with the time.
+    /// A hash of each row of an old part. It depends on neither the types nor the order of the
+    /// fields, and leaves out nulls and the fields that only stamp a row with the time.
     fn old_row_hashes(&self, part: &OldPart) -> Result<Vec<u64>>;
 
     /// The same hashes for a part of the run.

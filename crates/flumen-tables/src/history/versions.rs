@@ -81,8 +81,8 @@ impl<'a> VersionCheck<'a> {
         parts.iter().copied().filter(is_its).collect()
     }
 
-    /// Fails if a file arrives that has since grown or been corrected, beside the `staying` parts of
-    /// what it became.
+    /// Fails if a file arrives that has since grown or been corrected, beside the `staying` parts
+    /// of what it became.
     fn check_restored(&self, staying: &[&'a OldPart]) -> Result<()> {
         let new_files = &self.run.inputs.deliveries;
         let by_content: HashMap<ContentHash, usize> = (self.arrivals.keys())
@@ -150,8 +150,8 @@ impl<'a> VersionCheck<'a> {
         Ok(())
     }
 
-    /// Fails if what passes for a correction seems to be the next delivery, with a few late rows for
-    /// the last one's partition.
+    /// Fails if what passes for a correction seems to be the next delivery, with a few late rows
+    /// for the last one's partition.
     fn check_late_rows(&self, set_aside: &[&'a OldPart]) -> Result<()> {
         for (place, fate) in self.matches.fates.iter().enumerate() {
             let Fate::Changed(new) = *fate else { continue };

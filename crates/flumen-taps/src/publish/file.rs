@@ -82,8 +82,8 @@ impl PreparedFile {
         })
     }
 
-    /// A mount point cannot be replaced in one step. If overwriting it fails, as on a full disk, the
-    /// old content is put back.
+    /// A mount point cannot be replaced in one step. If overwriting it fails, as on a full disk,
+    /// the old content is put back.
     fn overwrite_mounted(&self, staging: &StagingFolder, from: &Path, to: &Path) -> Result<()> {
         let store = &staging.store;
         let saved = staging.address().join("old");

@@ -72,8 +72,8 @@ fn read_shape<'a>(
     }
 }
 
-/// Whether members make a table of at least two by three. A smaller one may well be one record, such
-/// as a pair of points.
+/// Whether members make a table of at least two by three. A smaller one may well be one record,
+/// such as a pair of points.
 fn are_alike(shapes: &[MemberShape<'_>]) -> bool {
     let size = match shapes.first() {
         Some(MemberShape::List(length)) => *length,
