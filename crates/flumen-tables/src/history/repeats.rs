@@ -65,7 +65,6 @@ impl<'a> Repeats<'a> {
                 .collect(),
             repeats: Self::default(),
             found: Vec::new(),
-            with_new_rows: HashSet::new(),
         };
         if !run.keeps() {
             return Ok(search.repeats);
@@ -138,13 +137,11 @@ struct RepeatSearch<'a> {
     unchanged: HashSet<usize>,
     repeats: Repeats<'a>,
     found: Vec<RepeatedPart<'a>>,
-    /// The deliveries of the run that have some row which no old part accounts for.
-    with_new_rows: HashSet<usize>,
 }
 
 impl<'a> RepeatSearch<'a> {
     /// The partitions that have old parts, with the new parts that may repeat those.
-    fn partitions(&mut self, retention: &Retention<'a>) -> BTreeMap<&'a str, PartitionSearch<'a>> {
+    fn partitions(&self, retention: &Retention<'a>) -> BTreeMap<&'a str, PartitionSearch<'a>> {
         let mut partitions: BTreeMap<&str, PartitionSearch<'_>> = BTreeMap::new();
         let kept = retention.kept.iter().map(|&(part, _)| (part, true));
         let remade = retention.remade.iter().map(|&part| (part, false));
@@ -172,13 +169,10 @@ impl<'a> RepeatSearch<'a> {
             let Some(delivery) = delivery.filter(|_| part.rows > 0) else {
                 continue;
             };
-            match partitions.get_mut(key.0) {
-                Some(parts) if !retention.withheld.contains(&new) => {
-                    parts.new.entry(delivery).or_default().push(new);
-                }
-                _ => {
-                    self.with_new_rows.insert(delivery);
-                }
+            if let Some(parts) = partitions.get_mut(key.0)
+                && !retention.withheld.contains(&new)
+            {
+                parts.new.entry(delivery).or_default().push(new);
             }
         }
         partitions
@@ -208,8 +202,6 @@ impl<'a> RepeatSearch<'a> {
             if partition.old.iter().any(may_be_in_it) {
                 searched.push((delivery, new_parts));
                 longest = longest.max(length);
-            } else {
-                self.with_new_rows.insert(delivery);
             }
         }
         let mut by_first_row: HashMap<u64, Vec<OldCandidate<'a>>> = HashMap::new();
@@ -272,9 +264,6 @@ impl<'a> RepeatSearch<'a> {
                 self.found.push(RepeatedPart { old, delivery });
             }
         }
-        if !is_unchanged && !rows.is_all_claimed() {
-            self.with_new_rows.insert(delivery);
-        }
         Ok(())
     }
 
@@ -287,16 +276,36 @@ impl<'a> RepeatSearch<'a> {
         rows.collect::<HashSet<_>>().len() >= VARIED_ROWS
     }
 
+    /// Whether a delivery gives the folder more rows than its own old parts and those that it
+    /// repeats had.
+    fn has_new_rows(&self, delivery: usize, retention: &Retention<'a>) -> bool {
+        let mut new_rows = 0;
+        let mut behind = HashSet::new();
+        for (part, origin) in self.run.parts.iter().zip(self.origins) {
+            if origin.contains(delivery) {
+                new_rows += part.rows;
+                behind.insert(origin);
+            }
+        }
+        let is_behind = |own| behind.iter().any(|origin| origin.contains(own));
+        let own = retention.superseded.iter().copied();
+        let own = own.filter(|&part| self.successors(part).any(is_behind));
+        let repeated = self.found.iter().filter(|it| it.delivery == delivery);
+        let old_parts = own.chain(repeated.map(|it| it.old.part));
+        new_rows > old_parts.map(|part| part.entry.rows).sum::<u64>()
+    }
+
     /// Those of the repeated parts of one origin that are no coincidence. `all` are all of its
     /// parts.
     fn evident<'f>(
         &self,
         found: Vec<&'f RepeatedPart<'a>>,
         all: &[&OldPart],
+        retention: &Retention<'a>,
     ) -> Vec<&'f RepeatedPart<'a>> {
-        let is_all_of_new = !(found.iter()).any(|it| self.with_new_rows.contains(&it.delivery));
+        let is_all_of_new = || !(found.iter()).any(|it| self.has_new_rows(it.delivery, retention));
         if found.len() == all.len()
-            && (self.are_varied(&found) || is_all_of_new && !self.run.inputs.drops_fields)
+            && (self.are_varied(&found) || !self.run.inputs.drops_fields && is_all_of_new())
         {
             return found;
         }
@@ -311,9 +320,8 @@ impl<'a> RepeatSearch<'a> {
     }
 
     fn decide(&mut self, retention: &mut Retention<'a>) -> Result<()> {
-        let found = std::mem::take(&mut self.found);
         let mut by_origin: HashMap<&DeliverySet, Vec<&RepeatedPart<'a>>> = HashMap::new();
-        for repeated in &found {
+        for repeated in &self.found {
             let origin = &repeated.old.part.origin.deliveries;
             let content = self.run.inputs.deliveries[repeated.delivery].content;
             // Equal files that were there together are separate deliveries.
@@ -325,11 +333,13 @@ impl<'a> RepeatSearch<'a> {
         for part in self.old.parts.iter().filter(|part| !part.is_deleted) {
             all.entry(&part.origin.deliveries).or_default().push(part);
         }
+        let evident: Vec<_> = (by_origin.into_iter())
+            .map(|(origin, found)| (origin, self.evident(found, &all[origin], retention)))
+            .collect();
         let mut given_way: HashSet<&str> = HashSet::new();
-        for (origin, found) in by_origin {
-            let evident = self.evident(found, &all[origin]).into_iter();
+        for (origin, found) in evident {
             let (kept, remade): (Vec<&RepeatedPart<'a>>, _) =
-                evident.partition(|it| it.old.is_kept);
+                found.into_iter().partition(|it| it.old.is_kept);
             (self.repeats.marked).extend(remade.iter().map(|it| key_of(it.old.part)));
             let parts: Vec<&OldPart> = kept.iter().map(|it| it.old.part).collect();
             if let Some((repeated, old)) = kept.first().zip(origin.iter().next())
@@ -410,10 +420,5 @@ impl NewRows {
         };
         self.claimed.insert(run.start, run.end);
         true
-    }
-
-    fn is_all_claimed(&self) -> bool {
-        let lengths = self.claimed.iter().map(|(start, end)| end - start);
-        lengths.sum::<usize>() == self.sums.len()
     }
 }
