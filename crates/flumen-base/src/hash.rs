@@ -35,6 +35,21 @@ impl ContentHash {
         let blocks = bytes.chunks(BLOCK_SIZE as usize);
         Self::of_blocks(blocks.map(|block| BlockHash(XxHash3_128::oneshot(block))))
     }
+
+    /// The hash of a sequence of hashes.
+    pub fn of_hashes(hashes: impl IntoIterator<Item = Self>) -> Self {
+        Self::of_blocks(hashes.into_iter().map(|hash| BlockHash(hash.0)))
+    }
+
+    /// The hash in binary form.
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0.to_le_bytes()
+    }
+
+    /// The inverse of [`to_bytes`](Self::to_bytes).
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(u128::from_le_bytes(bytes))
+    }
 }
 
 /// The hash of a value's JSON form.

@@ -75,9 +75,7 @@ impl<'a> FileChanges<'a> {
 
     /// Adds the hashes of the unchanged files to a run's cache, so that a build need not read them.
     pub(crate) fn cache_unchanged(&self, hashes: &HashCache) {
-        for &(file, hash) in &self.unchanged {
-            hashes.insert(file, hash);
-        }
+        hashes.insert_all(&self.unchanged);
     }
 }
 
@@ -87,19 +85,25 @@ fn match_by_name(
     files: &[ListedFile],
     folder: &Address,
 ) -> Vec<Option<usize>> {
-    // A listing usually has the same files in the same order as last time, and needs no map.
+    // A listing usually has the same files in the same order as last time, with a few that have
+    // come or gone, and needs no map.
+    let is_sorted = LazyCell::new(|| recorded.is_sorted_by(|a, b| a.name < b.name));
     let index_by_name = LazyCell::new(|| {
         let names = recorded.iter().map(|fingerprint| fingerprint.name.as_str());
         names.zip(0..).collect::<HashMap<&str, usize>>()
     });
-    let find = |(position, file)| {
+    let mut expected: usize = 0;
+    let find = |file| {
         let name = name_of(file, folder);
-        match recorded.get::<usize>(position) {
-            Some(fingerprint) if fingerprint.name == name => Some(position),
+        let found = match recorded.get(expected) {
+            Some(FileFingerprint { name: own, .. }) if own == name => Some(expected),
+            _ if *is_sorted => recorded.binary_search_by(|it| (*it.name).cmp(name)).ok(),
             _ => index_by_name.get(name).copied(),
-        }
+        };
+        expected = found.map_or(expected, |index| index + 1);
+        found
     };
-    files.iter().enumerate().map(find).collect()
+    files.iter().map(find).collect()
 }
 
 /// Whether to hash a file whose version differs from the recorded one, rather than take it to have

@@ -124,6 +124,7 @@ fn describe_keyed(step: &Step, work: &KeyedWork) -> String {
     };
     let line = format!("{subject} is redone for {keys} in the input that changed");
     match (work.rereads, work.keys) {
+        (false, _) if work.only_folds => line + ", from its last result and the new rows",
         (false, _) => line,
         (true, KeysRedone::ToBeFound) => line + ", and any other file that has one is read too",
         (true, _) => line + ", and other files that have one are read too",

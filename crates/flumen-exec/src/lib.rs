@@ -80,11 +80,11 @@ pub use metrics::{
 };
 pub use operations::{Operation, Turn, group_names};
 pub use operators::{
-    BadRowDetails, CacheWriteExec, CachedRows, ChunkScanExec, ChunkWriteExec, CoGroupExec,
-    CoGroupInput, CommandExec, EachExec, FanoutExec, FeedExec, InstrumentExec, KeyLogExec,
-    PartialTopNExec, PartitionExec, PropertyFenceExec, ScanBound, ScanExec, ScanKeys, SegmentTask,
-    SegmentedExec, SharedId, SortFenceExec, SpoolExec, SpoolInput, UnspoolExec, WriteExec,
-    read_spool, resolve_placeholder, take_spool, write_spool,
+    BadRowDetails, CacheWriteExec, CachedRows, ChunkScanExec, ChunkTask, ChunkWriteExec,
+    CoGroupExec, CoGroupInput, CommandExec, EachExec, FanoutExec, FeedExec, FoldedColumn,
+    InstrumentExec, KeyLogExec, PartialTopNExec, PartitionExec, PropertyFenceExec, ScanBound,
+    ScanExec, ScanKeys, SegmentTask, SegmentedExec, SharedId, SortFenceExec, SpoolExec, SpoolInput,
+    UnspoolExec, WriteExec, read_spool, resolve_placeholder, take_spool, write_spool,
 };
 pub use operators::{FIRST_CALL_ROWS, HeadExec, WholeGroupsExec};
 pub use plan::{

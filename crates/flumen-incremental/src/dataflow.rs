@@ -84,6 +84,8 @@ pub enum NodeKind {
         keys: usize,
         /// Whether it has grouping sets. Otherwise its keys are the first `arguments`.
         has_sets: bool,
+        /// Whether each of its values can be merged with further states, as a count or a sum can.
+        folds: bool,
     },
     /// Keeps the first rows of each group. The first rows of all are among those of the shares.
     Top {
@@ -208,6 +210,9 @@ pub struct WindowNode {
     pub arguments: Vec<Expression>,
     /// How many columns they append.
     pub results: usize,
+    /// Whether it only ranks rows, for a filter above it that keeps the first of each group. A row
+    /// that this drops stays dropped, whatever rows are added.
+    pub is_top: bool,
 }
 
 impl NodeKind {

@@ -45,6 +45,7 @@ pub struct PlanFingerprint {
     split_id_columns: Vec<usize>,
     joins: Vec<NodeId>,
     is_costly: bool,
+    is_row_wise: bool,
     key_fields: Option<Vec<usize>>,
 }
 
@@ -98,6 +99,21 @@ impl PlanFingerprint {
                     }
                 )
             }),
+            is_row_wise: path[1..].iter().all(|&node| {
+                use NodeKind::{Each, Filter, Project, Shared, Union};
+                let kind = &dataflow[node].kind;
+                matches!(
+                    kind,
+                    Project(_)
+                        | Filter(_)
+                        | Shared
+                        | Union
+                        | Each {
+                            is_costly: false,
+                            ..
+                        }
+                )
+            }),
             joins: path
                 .into_iter()
                 .skip(1)
@@ -115,6 +131,12 @@ impl PlanFingerprint {
     /// Whether an operation on the path is so costly that any result is worth saving.
     pub fn is_costly(&self) -> bool {
         self.is_costly
+    }
+
+    /// Whether each row that it yields follows from one of the source and nothing else. Less input
+    /// then gives some of the same rows, in the same order.
+    pub fn is_row_wise(&self) -> bool {
+        self.is_row_wise
     }
 
     /// The joins on the path, in order.
@@ -353,6 +375,7 @@ impl RowLineage {
                 arguments,
                 keys,
                 has_sets,
+                folds: _,
             } => {
                 if !has_sets {
                     self.key_fields = self.fields_that_are(&arguments[..*keys]);

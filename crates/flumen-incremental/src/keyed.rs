@@ -5,8 +5,16 @@
 //! ```text
 //! new result = (old result without the keys in D) + operator(inputs, only the keys in D)
 //! ```
+//!
+//! Some need not see the old input of a key that has only gained rows. They *fold* those rows into
+//! their last result:
+//!
+//! ```text
+//! operator(old input + new rows) = operator(old result + new rows)
+//! ```
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use flumen_base::{ContentHash, Result, digest};
 use index_vec::IndexVec;
@@ -25,6 +33,11 @@ pub struct KeyedSubplan {
     pub saved: Vec<usize>,
     /// The root's columns by which a sink above it is partitioned.
     pub partition_by: Vec<usize>,
+    /// Whether the result can stand for the input that it was computed from. It then has all the
+    /// columns of the operator.
+    pub folds: bool,
+    /// Whether its rows become parts of a folder, so that a change costs more than to read a chunk.
+    pub makes_parts: bool,
     /// For each column of the root, the input's column that it still is.
     passed: Vec<Option<InputColumn>>,
     /// The inputs' columns that are used for more than to order rows or to be passed on.
@@ -43,8 +56,56 @@ pub struct InputColumn {
 }
 
 impl KeyedSubplan {
-    /// The largest subplan that starts at `operator`, if that has keys.
+    /// The subplan that starts at `operator`, if that has keys: one that folds, unless a larger one
+    /// is worth more.
     pub(crate) fn at(
+        dataflow: &Dataflow,
+        consumers: &IndexVec<NodeId, Vec<NodeId>>,
+        operator: NodeId,
+    ) -> Option<Self> {
+        let largest = Self::largest(dataflow, consumers, operator)?;
+        let sinks = folder_sinks(dataflow, consumers, largest.root());
+        let is_partitioned = sinks.iter().any(|partition_by| !partition_by.is_empty());
+        let mut subplan = match largest.folding_nodes(dataflow, is_partitioned) {
+            Some(nodes) => Self::folding(dataflow, nodes)?,
+            None => largest,
+        };
+        subplan.makes_parts = !sinks.is_empty();
+        Some(subplan)
+    }
+
+    /// The leading nodes that fold, if it is better to leave the others to the next pipeline.
+    fn folding_nodes(&self, dataflow: &Dataflow, is_partitioned: bool) -> Option<&[NodeId]> {
+        let kind = |node: &NodeId| &dataflow[*node].kind;
+        let is_project = |node: &NodeId| matches!(kind(node), NodeKind::Project(_));
+        let (folding, rest) = match kind(&self.operator()) {
+            // An aggregate's old input is saved in compact form, so a smaller result counts more.
+            NodeKind::Aggregate { folds: true, .. } if self.nodes[1..].iter().all(is_project) => {
+                self.nodes.split_at(1)
+            }
+            NodeKind::Window(window) if window.is_top => self.nodes.split_at_checked(2)?,
+            _ => return None,
+        };
+        // Chunks can be cut only by columns that the result has.
+        let computes = |node: &NodeId| match kind(node) {
+            NodeKind::Project(expressions) => expressions.iter().any(|it| it.as_column().is_none()),
+            other => matches!(other, NodeKind::Window(_)),
+        };
+        (!(is_partitioned && rest.iter().any(computes))).then_some(folding)
+    }
+
+    fn folding(dataflow: &Dataflow, nodes: &[NodeId]) -> Option<Self> {
+        let mut subplan = Self::of_operator(dataflow, nodes[0])?;
+        for &node in &nodes[1..] {
+            subplan.extend(&dataflow[node].kind);
+        }
+        subplan.nodes = nodes.to_vec();
+        subplan.saved = (0..subplan.passed.len()).collect();
+        subplan.folds = true;
+        Some(subplan)
+    }
+
+    fn largest(
         dataflow: &Dataflow,
         consumers: &IndexVec<NodeId, Vec<NodeId>>,
         operator: NodeId,
@@ -79,6 +140,8 @@ impl KeyedSubplan {
             positions: (0..node.columns).map(Some).collect(),
             saved: Vec::new(),
             partition_by: Vec::new(),
+            folds: false,
+            makes_parts: false,
             passed: Vec::new(),
             computed_with: BTreeSet::new(),
             keys: Vec::new(),
@@ -180,4 +243,26 @@ impl KeyedSubplan {
         }
         digest(&(kinds, &self.saved, &self.partition_by))
     }
+}
+
+/// The `partition_by` of each folder that the rows of a node stream into.
+fn folder_sinks<'a>(
+    dataflow: &'a Dataflow,
+    consumers: &IndexVec<NodeId, Vec<NodeId>>,
+    node: NodeId,
+) -> Vec<&'a Range<usize>> {
+    let mut sinks = Vec::new();
+    // Consumers have higher ids, so taking the lowest first visits each node once.
+    let mut pending = BTreeSet::from_iter(&consumers[node]);
+    while let Some(&node) = pending.pop_first() {
+        use NodeKind::{Each, Filter, Join, Project, Shared, Union, WriteParts};
+        match &dataflow[node].kind {
+            WriteParts { partition_by, .. } => sinks.push(partition_by),
+            Project(_) | Filter(_) | Each { .. } | Shared | Union | Join(_) => {
+                pending.extend(&consumers[node]);
+            }
+            _ => {}
+        }
+    }
+    sinks
 }

@@ -30,9 +30,10 @@ mod roles;
 mod strategy;
 
 pub use cache::{
-    Cache, CacheEntry, CachedOutput, CallClaims, CallStore, InputChunk, KeyedInput, KeyedRequest,
-    KeyedResult, KeyedUpdate, KeysToRedo, LearntModes, LoggedSmallSide, PipelineRun, Replay,
-    ResultTable, SavedWork, ScheduleRequest, SmallSideDigest, WholeReason, WorkUnit, source_key,
+    Cache, CacheEntry, CachedOutput, CallClaims, CallStore, ChangedKeys, InputChunk, KeyedInput,
+    KeyedRequest, KeyedResult, KeyedUpdate, KeysToRedo, LearntModes, LoggedSmallSide, PipelineRun,
+    Replay, ResultTable, SavedWork, ScheduleRequest, SmallSideDigest, UnitSplits, WholeReason,
+    WorkUnit, source_key,
 };
 pub use code::code_hash;
 pub use dataflow::{

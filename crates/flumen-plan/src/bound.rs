@@ -87,6 +87,8 @@ pub struct BoundStep {
     pub unaggregated_sources: Vec<SourceId>,
     /// The wide operators that the step's own rows pass through, inputs first.
     pub wide_operators: Vec<WideOperator>,
+    /// The names of the columns that its windows and aggregates make.
+    pub wide_columns: Vec<String>,
     /// What the run should tell the user about the step.
     pub notes: Vec<String>,
 }

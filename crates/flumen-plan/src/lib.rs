@@ -24,7 +24,6 @@ mod bind;
 mod bound;
 mod context;
 mod describe;
-mod distinct_counts;
 mod evaluator;
 mod facts;
 mod for_reuse;
@@ -41,6 +40,7 @@ mod restart;
 mod reuse;
 mod scan;
 mod syntax;
+mod wide_columns;
 mod wide_node;
 
 pub use bind::bind;

@@ -12,6 +12,7 @@ use flumen_incremental::NodeId;
 use index_vec::IndexVec;
 
 use crate::context::{PlanContext, SharedPlan};
+use crate::for_reuse::arrange_for_reuse;
 use crate::inlining_fence::with_inlining_fences;
 use crate::logical::{LeafRows, LeafTable};
 use crate::logical_rules::apply_logical_rules;
@@ -51,24 +52,27 @@ impl SharedNode {
     }
 }
 
-/// Runs the logical optimiser, which pushes filters into scans and prunes unread columns.
+/// Runs the logical optimiser, which pushes filters into scans and prunes unread columns. With
+/// `for_reuse`, the plans are then arranged so that later runs redo less.
 pub fn optimize(
     sinks: &[LogicalPlan],
     context: &PlanContext<'_>,
     session: &SessionState,
+    for_reuse: bool,
 ) -> Result<OptimizedPlan> {
     // Readers come first, since they decide which columns a shared subplan must yield. A subplan
     // reads only those with lower ids, so the highest id has all its readers by its turn.
     let mut needed = BTreeMap::new();
+    let reuse = for_reuse.then_some(context);
     let mut optimized_sinks = Vec::new();
     for sink in sinks {
-        optimized_sinks.push(optimize_one(sink, session, &mut needed)?);
+        optimized_sinks.push(optimize_one(sink, session, reuse, &mut needed)?);
     }
     let mut subplans = Vec::new();
     while let Some((id, columns)) = needed.pop_last() {
         if let SharedPlan::Pending(plan) = &context.shared[id] {
             let columns = Vec::from_iter(columns);
-            let pruned = optimize_one(&project(plan, &columns)?, session, &mut needed)?;
+            let pruned = optimize_one(&project(plan, &columns)?, session, reuse, &mut needed)?;
             subplans.push((id, columns, pruned));
         }
     }
@@ -138,11 +142,16 @@ fn project(plan: &LogicalPlan, columns: &[usize]) -> Result<LogicalPlan> {
 fn optimize_one(
     plan: &LogicalPlan,
     session: &SessionState,
+    reuse: Option<&PlanContext<'_>>,
     needed: &mut BTreeMap<SharedId, BTreeSet<usize>>,
 ) -> Result<LogicalPlan> {
     let plan =
         with_inlining_fences(plan, |plan| apply_logical_rules(plan, session)).into_flumen()?;
     let plan = if is_optimizing(session) {
+        let plan = match reuse {
+            Some(context) => arrange_for_reuse(plan, context).into_flumen()?,
+            None => plan,
+        };
         with_partial_tops(plan).into_flumen()?
     } else {
         plan

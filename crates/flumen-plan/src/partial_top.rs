@@ -90,7 +90,7 @@ fn has_partial_top(plan: &LogicalPlan) -> bool {
 }
 
 /// The greatest `number` that a condition can hold for, if it says.
-fn upper_bound(condition: &Expr, number: &Column) -> Option<usize> {
+pub(crate) fn upper_bound(condition: &Expr, number: &Column) -> Option<usize> {
     match condition {
         Expr::BinaryExpr(both) if both.op == Operator::Or => {
             Some(upper_bound(&both.left, number)?.max(upper_bound(&both.right, number)?))

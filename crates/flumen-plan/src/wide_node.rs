@@ -6,15 +6,17 @@ use flumen_graph::Step;
 use flumen_incremental::{Blocker, Dataflow, NodeId, NodeKind, Obstacle};
 
 use crate::bound::{BoundPlan, WideOperator};
+use crate::for_reuse::is_lower_aggregate;
 use crate::graph::{FlowSteps, StepGraph, StepId};
 use crate::logical::OperatorNode;
 use crate::optimize::OptimizedPlan;
+use crate::wide_columns::wide_columns;
 
 /// A node that brings the rows of several segments together.
 ///
 /// DataFusion's nodes do not say which step they came from, but Flumen's own do. So the node's step
 /// lies between the `read` and a *landmark*, which is the nearest such node at or after it, and is
-/// found there by the kind of operator that binding made of it.
+/// found there by the columns that it makes, or else by the kind of operator that it is.
 #[derive(Clone, Debug)]
 pub struct WideNode {
     obstacle: Obstacle,
@@ -22,6 +24,8 @@ pub struct WideNode {
     landmarks: Vec<StepId>,
     /// How many nodes of the same kind its rows have come through.
     alike_before: usize,
+    /// Its [`wide_columns`].
+    columns: Vec<String>,
 }
 
 impl WideNode {
@@ -43,11 +47,14 @@ impl WideNode {
         let path = std::iter::successors(upstream(&blocker.node), upstream);
         let is_alike = |&node: &NodeId| {
             let kind = &dataflow[node].kind;
-            !matches!(kind, NodeKind::Top { .. }) && kind.obstacle() == blocker.obstacle
+            !matches!(kind, NodeKind::Top { .. })
+                && !is_lower_aggregate(&plan.nodes[node].plan)
+                && kind.obstacle() == blocker.obstacle
         };
         Self {
             obstacle: blocker.obstacle,
             landmarks,
+            columns: wide_columns(&plan.nodes[blocker.node].plan),
             alike_before: path.filter(is_alike).count(),
         }
     }
@@ -104,6 +111,13 @@ impl WideNode {
             .into_iter()
             .filter(is_own)
             .collect();
+        let makes_its_columns = |step: &&StepId| {
+            let made = bound.map_or(&[][..], |bound| &bound.steps[**step].wide_columns);
+            self.columns.iter().any(|column| made.contains(column))
+        };
+        if let [&only] = Vec::from_iter(candidates.iter().filter(makes_its_columns))[..] {
+            return Some(only);
+        }
         let step = candidates.get(self.alike_before).or(candidates.last());
         Some(*step.unwrap_or(&landmark))
     }

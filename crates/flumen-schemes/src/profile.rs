@@ -267,6 +267,38 @@ impl Profile {
         })
     }
 
+    /// What the profile has in common with those of files that are read in the same way, whatever
+    /// other files their source has.
+    #[must_use]
+    pub fn kind(&self) -> Self {
+        let mut kind = Self {
+            file: self.file.resized(0),
+            rows: 0,
+            ..self.clone()
+        };
+        for state in &mut kind.column_profiles {
+            state.stats.keep_only_kind();
+        }
+        kind
+    }
+
+    /// Adds the statistics of another file of the same [`kind`](Self::kind). In
+    /// [`unify`](crate::unify), the result then gives the types and the reading that both would.
+    /// Only its messages differ, since they name and count files.
+    pub fn pool(&mut self, other: &Self) {
+        if self.file.size > 0 {
+            self.file = self.file.resized(0);
+        }
+        for (state, other) in self.column_profiles.iter_mut().zip(&other.column_profiles) {
+            state.stats.join(&other.stats, 0);
+        }
+    }
+
+    /// How to read this file, given the reading of the [`pool`](Self::pool) that it is in.
+    pub fn reading(&self, of_pool: &ReadPlan) -> ReadPlan {
+        of_pool.with_file(&self.file)
+    }
+
     /// Adds the statistics of this file's splits, which must be in order. Doing so twice changes
     /// nothing.
     ///

@@ -31,13 +31,13 @@ impl ChunkSplitReader {
         services: &Services,
         request: &Request,
     ) -> Result<Self> {
-        let all = read.columns(&services.taps)?;
-        let columns: Vec<_> = request.fields.iter().map(|&at| all[at].clone()).collect();
+        let rows = read.all_rows(&services.taps)?;
+        let columns = read.columns(&services.taps, &rows, Some(&request.fields))?;
         let fields = columns
             .iter()
             .map(|column| Field::new("", column.data_type().clone(), true));
         let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
-        let row_count = read.chunk.row_count();
+        let row_count = rows.len();
         Ok(Self {
             split: split.id,
             length: split.bytes(),

@@ -1,10 +1,10 @@
 //! What files hold, by hash, so that none is read twice to find out.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use flumen_base::{ContentHash, Result, cores, parallel_map};
 use flumen_taps::{Address, ListedFile, Taps, Version};
+use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
@@ -78,7 +78,8 @@ fn table_version(listed: &ListedFile) -> Option<ContentHash> {
     serde_json::from_value(tag.strip_prefix(TABLE_TAG)?.into()).ok()
 }
 
-fn stamp(file: &ListedFile) -> u64 {
+/// A hash of a file's version, and of the variables in its address.
+pub(crate) fn stamp(file: &ListedFile) -> u64 {
     let version = hash_version(&file.version);
     match file.variables {
         Some(values) => XxHash3_64::oneshot_with_seed(version, values.to_string().as_bytes()),
@@ -176,6 +177,14 @@ impl HashCache {
             hash,
         };
         self.lock().insert(file.address.clone(), known);
+    }
+
+    /// Notes the hashes of many files at once.
+    pub fn insert_all(&self, files: &[(&ListedFile, ContentHash)]) {
+        self.lock().reserve(files.len());
+        for &(file, hash) in files {
+            self.insert(file, hash);
+        }
     }
 
     /// The hash of a file, which is read if need be.

@@ -8,8 +8,8 @@
 //! | Read | [`TableSource`]: a snapshot, its segments, their [`SourceSplit`]s, validation | `files::source` |
 //! | Write | [`TableSink`], [`StagedTable`], [`PreparedTable`]: stage, prepare, commit | `files::sink` |
 //!
-//! Any other kind of table has a [`Connector`], which opens its sources and sinks. Those in `postgres`
-//! and `sqlite` share `database`, and the one in `delta` builds on folders of files.
+//! Any other kind of table has a [`Connector`], which opens its sources and sinks. Those in
+//! `postgres` and `sqlite` share `database`, and the one in `delta` builds on folders of files.
 //!
 //! The [`Catalog`] holds the sources of one run, and chooses the implementation for each source and
 //! sink. Tasks may run on other machines, so all that passes between them and the driver is plain
@@ -38,6 +38,7 @@ mod open_split;
 mod postgres;
 mod report;
 mod scratch;
+mod sections;
 mod services;
 mod sink;
 mod source;
@@ -67,6 +68,7 @@ pub use report::{
     BadRowPolicy, RejectedRow, ReportDir, RowOrigin, SplitReport, TaskReport, WrittenFile,
 };
 pub use scratch::Scratch;
+pub use sections::{add_section, sections};
 pub use services::Services;
 pub use sink::{
     PartInput, PipelineFacts, PreparedTable, Provenance, SinkDefinition, StagedTable, TableSink,

@@ -9,7 +9,6 @@ use flumen_schemes::Boundary;
 use flumen_taps::{Address, ListedFile, ResolvedAddress};
 use index_vec::IndexVec;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use crate::fingerprint::FileFingerprint;
 use crate::ids::{SegmentId, SourceId, SplitId};
@@ -121,6 +120,18 @@ pub trait TableSource: Send + Sync {
         id: SegmentId,
         used: &dyn Fn(usize) -> bool,
     ) -> Result<ContentHash>;
+
+    /// Whether two segments are known to have the same decoding fingerprint, whatever fields are
+    /// used. This is much quicker to tell than to compute them.
+    fn decodes_alike(&self, _: SegmentId, _: SegmentId) -> bool {
+        false
+    }
+
+    /// Whether the [memo](Self::memo) has all that validation learns of a segment, so that later
+    /// runs need not validate it again.
+    fn remembers(&self, _: SegmentId) -> bool {
+        false
+    }
 
     /// A segment as a flow's record holds it.
     fn recorded(&self, id: SegmentId) -> FileFingerprint;
@@ -255,7 +266,7 @@ pub struct SegmentValidation {
 /// What a source remembers between runs. Only a source of the same kind can read it.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct SourceMemo(pub Box<RawValue>);
+pub struct SourceMemo(pub Vec<u8>);
 
 /// A segment as an input to an output folder's history.
 pub struct Delivery<'a> {

@@ -292,7 +292,7 @@ impl Assigner {
                 tasks[unit.partition].push(read_task(unit, cache_folder.as_ref()));
                 continue;
             }
-            state.reports.add_saved(unit, &run.outputs);
+            state.reports.add_saved(unit, &run);
             if is_replayed {
                 let rows = self.saved_rows(&run, unit, 0);
                 tasks[unit.partition].extend(rows.map(SegmentTask::Replay));
@@ -381,7 +381,7 @@ impl Assigner {
         };
         let units = state.cache.schedule(state.catalog, &request)?;
         self.next_unit += units.len();
-        self.next_split += units.iter().map(|unit| unit.splits.len()).sum::<usize>();
+        self.next_split += units.iter().map(WorkUnit::split_count).sum::<usize>();
         Ok(units)
     }
 
@@ -460,7 +460,7 @@ impl Assigner {
                         let input = PartInput {
                             merge_input: pipeline.merge_input,
                             source: run.source,
-                            segment: unit.splits[0].segment,
+                            segment: unit.first_segment(),
                         };
                         self.part_inputs.insert((*operator, unit.task), input);
                     }
@@ -496,7 +496,7 @@ fn take_scan(planned: &mut PlannedScans, scan: Option<&ScanExec>) -> Result<Plan
 fn read_task(unit: &WorkUnit, cache_folder: Option<&Address>) -> SegmentTask {
     SegmentTask::Read(SegmentRead {
         task: unit.task,
-        splits: unit.splits.clone(),
+        splits: unit.listed_splits().to_vec(),
         cache: cache_folder.map(|folder| CacheTarget {
             folder: folder.clone(),
             max_bytes: unit.max_saved_bytes(),
@@ -515,9 +515,9 @@ fn assigned_by_unit(scan: PlannedScan, units: &[WorkUnit]) -> AssignedScan {
     };
     for unit in units {
         if unit.is_cached() {
-            assigned.reused.extend_from_slice(&unit.splits);
+            assigned.reused.extend_from_slice(unit.listed_splits());
         } else {
-            assigned.to_read[unit.partition].extend_from_slice(&unit.splits);
+            assigned.to_read[unit.partition].extend_from_slice(unit.listed_splits());
             assigned.expected_reports += 1;
         }
     }

@@ -4,22 +4,19 @@ use std::collections::HashSet;
 
 use datafusion::logical_expr::LogicalPlan;
 use flumen_base::{Error, ErrorKind, Result};
-use flumen_exec::{
-    ExecutionPlanRef, IntoFlumenResult, ScanExec, SpoolExec, UnspoolExec, operator_of, walk,
-};
+use flumen_exec::{ExecutionPlanRef, IntoFlumenResult};
 use flumen_graph::Flow;
-use flumen_incremental::{Cache, KeysToRedo, OnChange, WorkUnit};
+use flumen_incremental::{Cache, OnChange, WorkUnit};
 use flumen_plan::{
-    AttemptError, AttemptResult, BindInputs, Job, Jobs, PlanContext, PlannedKeyed, PlannedScan,
-    RestartCause, ReusePlan, StepGraph, StepId, WideNode, optimize, plan_jobs, plan_survey,
-    rewrite_for_reuse,
+    AttemptError, AttemptResult, BindInputs, Job, Jobs, PlanContext, PlannedKeyed, RestartCause,
+    ReusePlan, StepGraph, StepId, WideNode, optimize, plan_jobs, plan_survey, rewrite_for_reuse,
 };
 use flumen_tables::{ReportDir, SourceId, SourceSplit, TaskFiles, open_verified};
 
 use super::assign::{AssignedPhase, AssignedScan, Assigner, PlannedScans};
-use super::keyed::{KeyedFeed, KeyedRun};
+use super::keyed::KeyedRun;
 use super::reports::Reports;
-use super::reuse_log::{KeyedWork, KeysRedone, ReadReuse};
+use super::reuse_log::ReadReuse;
 use super::submitter::JobSubmitter;
 use super::validate::{collect_scan_reports, validate_scans};
 use crate::learner::Learner;
@@ -29,7 +26,8 @@ use crate::learner::Learner;
 pub(crate) enum AttemptKind {
     /// It binds and may plan, but runs no step.
     Check,
-    /// It also finds out what would be reused, for which it runs the small sides of joins.
+    /// It also finds out what would be reused, for which it runs the small sides of joins, and may
+    /// read the keys of the files that have changed.
     Estimate,
     /// It runs the steps whose fields depend on data, and plans the rest as a first run would.
     Explain,
@@ -89,14 +87,16 @@ impl<'a> Executor<'a> {
         context: &mut PlanContext<'_>,
     ) -> Result<Jobs> {
         let mut sinks = sinks.to_vec();
-        if self.cache.is_enabled()
-            && matches!(self.kind, AttemptKind::Build | AttemptKind::Estimate)
-        {
+        let saves_work = self.cache.is_enabled()
+            && matches!(self.kind, AttemptKind::Build | AttemptKind::Estimate);
+        if saves_work {
             for sink in &mut sinks {
                 *sink = rewrite_for_reuse(sink.clone(), self.graph, context).into_flumen()?;
             }
         }
-        let plan = optimize(&sinks, context, self.inputs.session)?;
+        // To name a failing row, each step must be computed where it stands.
+        let arranges_for_reuse = saves_work && !self.inputs.hints.track_origins;
+        let plan = optimize(&sinks, context, self.inputs.session, arranges_for_reuse)?;
         let reuse = match self.kind {
             AttemptKind::Build | AttemptKind::Estimate => ReusePlan::choose(
                 &plan,
@@ -150,56 +150,62 @@ impl<'a> Executor<'a> {
         }
     }
 
-    fn run_keyed(
+    /// Finds the keys that a subplan must run for, and the units that must be read again for those.
+    pub(super) fn start_keyed<'p>(
         &mut self,
-        planned: &PlannedKeyed,
+        planned: &'p PlannedKeyed,
         context: &mut PlanContext<'_>,
-    ) -> AttemptResult<()> {
-        let taps = &self.inputs.services.taps;
+    ) -> Result<KeyedRun<'p>> {
         let feeds = self.assigner.feeds_of(planned);
-        let mut run = KeyedRun::start(
+        let run = KeyedRun::start(
             planned,
             &feeds,
             &self.reports,
             self.cache,
             &mut context.scratch,
-            taps,
+            &self.inputs.services.taps,
             self.inputs.settings.memory,
         )?;
+        let log = &mut self.assigner.log;
+        for reread in &run.rereads {
+            let bytes = reread.units().map(WorkUnit::bytes).sum();
+            log.add_reread(reread.feed.scan().operator, bytes);
+        }
+        if let Some(read) = run.read {
+            log.add_keyed_work(read, run.work());
+        }
+        Ok(run)
+    }
+
+    fn run_keyed(
+        &mut self,
+        planned: &PlannedKeyed,
+        context: &mut PlanContext<'_>,
+    ) -> AttemptResult<()> {
+        let mut run = self.start_keyed(planned, context)?;
         for file in run.saved_files() {
             self.assigner.log.add_replay(file.clone());
         }
 
-        let rereads = Vec::from_iter(run.rereads.iter().map(|reread| reread.job.clone()));
+        let rereads = run.rereads.iter().map(|reread| reread.job(context.catalog));
+        let rereads = rereads.collect::<Result<Vec<_>>>()?;
         for reread in &run.rereads {
-            let splits = reread.units().flat_map(|unit| &unit.splits);
+            let splits = reread.units().flat_map(WorkUnit::listed_splits);
             self.check_printed_files(reread.feed.run.source, splits)?;
         }
         self.unless_damaged(self.submit(&rereads, &[]))?;
         for reread in &run.rereads {
-            context.catalog.count_bytes(reread.check(taps)?);
-            let bytes = reread.units().map(WorkUnit::bytes).sum();
-            let scan = reread.feed.scan().operator;
-            self.assigner.log.add_reread(scan, bytes);
+            context
+                .catalog
+                .count_bytes(reread.check(&self.inputs.services.taps)?);
         }
         let job = run.job()?;
         self.unless_damaged(self.submit(job.as_slice(), &[]))?;
         self.reports.collect_operators(job.as_slice(), context)?;
 
-        let work = KeyedWork {
-            node: planned.step.clone(),
-            keys: match run.keys() {
-                KeysToRedo::Only(keys) => KeysRedone::Changed(keys.codes().len()),
-                KeysToRedo::All(reason) => KeysRedone::All(*reason),
-            },
-            rereads: run.rereads.iter().any(|reread| reread.feed.scans_source),
-        };
-        let mut result = self.unless_damaged(run.finish())?;
-        result.is_reusable = !self.reports.has_counters(&planned.plan);
-        let read = feeds.iter().flatten().next().and_then(|feed| feed.read);
-        if let Some(read) = read {
-            self.assigner.log.add_keyed_work(read, work);
-        }
+        let read = run.read;
+        let result = run.finish(&mut self.reports);
+        let result = self.unless_damaged(result)?;
         self.assigner
             .add_result(planned, read, result, context.catalog);
         Ok(())
@@ -247,18 +253,14 @@ impl<'a> Executor<'a> {
         self.validate(&phase, ended, context)
     }
 
-    fn run_phase(
+    pub(super) fn run_phase(
         &mut self,
         jobs: &[Job],
         scans: &mut PlannedScans,
         context: &mut PlanContext<'_>,
     ) -> AttemptResult<()> {
         let phase = self.assign(jobs, scans, context)?;
-        for scan in &phase.scans {
-            self.check_printed_files(scan.source, scan.to_read.iter().flatten())?;
-        }
-        let ended = self.submit(&phase.plans, &phase.scans);
-        self.validate(&phase, ended, context)?;
+        self.run_assigned(&phase, context)?;
         for side in jobs.iter().filter_map(|job| job.small_side.as_ref()) {
             self.assigner
                 .keys
@@ -267,8 +269,20 @@ impl<'a> Executor<'a> {
         Ok(())
     }
 
+    pub(super) fn run_assigned(
+        &mut self,
+        phase: &AssignedPhase,
+        context: &mut PlanContext<'_>,
+    ) -> AttemptResult<()> {
+        for scan in &phase.scans {
+            self.check_printed_files(scan.source, scan.to_read.iter().flatten())?;
+        }
+        let ended = self.submit(&phase.plans, &phase.scans);
+        self.validate(phase, ended, context)
+    }
+
     /// Tells each task what to read, and takes the reports of saved work out of the cache.
-    fn assign(
+    pub(super) fn assign(
         &mut self,
         jobs: &[Job],
         scans: &mut PlannedScans,
@@ -326,50 +340,6 @@ impl<'a> Executor<'a> {
             Some(error) => Err(error.into()),
             None => ended.map_err(job_failure),
         }
-    }
-
-    /// Finds out what jobs would reuse. Of their work it does only the small sides of joins, since
-    /// those rows are a part of the cache key.
-    pub(crate) fn look_up(
-        &mut self,
-        jobs: Jobs,
-        context: &mut PlanContext<'_>,
-    ) -> AttemptResult<()> {
-        let mut scans = jobs.scans;
-        let is_result = |scan: &PlannedScan| jobs.keyed.iter().any(|it| it.table == scan.source);
-        let mut result_scans = Vec::new();
-        for (&operator, scan) in &scans {
-            result_scans.extend(is_result(scan).then_some(operator));
-        }
-        let mut unwritten_spools = HashSet::new();
-        for job in jobs.phases.iter().flatten() {
-            let mut scanned = walk(&job.plan).filter_map(operator_of::<ScanExec>);
-            let needs_result = scanned.any(|scan| result_scans.contains(&scan.reports.operator));
-            let mut read = walk(&job.plan).filter_map(operator_of::<UnspoolExec>);
-            let is_ready = read.all(|spool| !unwritten_spools.contains(&spool.folder));
-            let alone = std::slice::from_ref(job);
-            if is_ready && !needs_result && job.small_side.is_some() {
-                self.run_phase(alone, &mut scans, context)?;
-                continue;
-            }
-            if is_ready {
-                self.assign(alone, &mut scans, context)?;
-            }
-            let written = walk(&job.plan).filter_map(operator_of::<SpoolExec>);
-            unwritten_spools.extend(written.map(|spool| &spool.folder));
-        }
-        for planned in &jobs.keyed {
-            let feeds = self.assigner.feeds_of(planned).concat();
-            if let Some(read) = feeds.iter().find_map(|feed| feed.read) {
-                let work = KeyedWork {
-                    node: planned.step.clone(),
-                    keys: KeysRedone::ToBeFound,
-                    rereads: feeds.iter().any(KeyedFeed::may_reread),
-                };
-                self.assigner.log.add_keyed_work(read, work);
-            }
-        }
-        Ok(())
     }
 
     /// Reads every value of a source, so that its types are no longer a guess.

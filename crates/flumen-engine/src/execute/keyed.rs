@@ -3,6 +3,9 @@
 //! 1. The cache compares the inputs' chunks with those of the saved result, which gives the keys.
 //! 2. Work units of which only the keys were kept are read again, if they hold any of those.
 //! 3. The subplan runs over the rows with those keys, and its rows join the rest of the result.
+//!
+//! If the subplan folds, a key that has only gained rows skips the second step: its rows in the
+//! last result stand for its old input.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,19 +13,21 @@ use std::sync::Arc;
 use datafusion::physical_plan::replace_children_if_necessary;
 use flumen_base::{ContentHash, Error, Result, cores, parallel_map};
 use flumen_exec::{
-    ChunkScanExec, ChunkWriteExec, ExecutionPlanRef, IntoFlumenResult, OperatorExec,
-    PhysicalOperator, ScanExec, ScanKeys, SegmentRead, SegmentTask, assign, operator_of, walk,
+    ChunkScanExec, ChunkTask, ChunkWriteExec, CoGroupExec, ExecutionPlanRef, IntoFlumenResult,
+    OperatorExec, PhysicalOperator, ScanExec, ScanKeys, SegmentRead, SegmentTask, assign,
+    operator_of, walk,
 };
 use flumen_incremental::{
     Cache, CacheEntry, InputChunk, KeyedInput, KeyedRequest, KeyedResult, KeyedUpdate, KeysToRedo,
     PipelineRun, WorkUnit,
 };
 use flumen_plan::{PlannedKeyed, ScratchAllocator, StepId};
-use flumen_tables::chunks::{ChunkRead, SharedKeys};
-use flumen_tables::{ReportDir, TaskId};
+use flumen_tables::chunks::{Chunk, ChunkRead, KeySet, SharedKeys};
+use flumen_tables::{Catalog, ReportDir, TaskId};
 use flumen_taps::{StoredFile, Taps};
 
 use super::reports::Reports;
+use super::reuse_log::{KeyedWork, KeysRedone};
 
 /// The dirty keys may take one part in so many of the engine's memory.
 const KEYS_MEMORY_SHARE: usize = 8;
@@ -62,12 +67,11 @@ impl KeyedFeed {
 
 /// Some units that are read again for their rows with the keys to redo.
 pub(super) struct Reread {
-    pub(super) job: ExecutionPlanRef,
     pub(super) feed: KeyedFeed,
     pub(super) tasks: BTreeSet<TaskId>,
-    /// Which input of the subplan the rows are, and where their chunks are reported.
+    /// Which input of the subplan the rows are, and what saves them.
     input: usize,
-    reports: ReportDir,
+    writer: ChunkWriteExec,
 }
 
 impl Reread {
@@ -75,6 +79,30 @@ impl Reread {
     pub(super) fn units(&self) -> impl Iterator<Item = &WorkUnit> {
         let units = self.feed.run.units.iter();
         units.filter(|unit| self.tasks.contains(&unit.task))
+    }
+
+    /// Runs the feed's pipeline for the units, with the writer as its only output.
+    pub(super) fn job(&self, catalog: &Catalog) -> Result<ExecutionPlanRef> {
+        let Self { feed, writer, .. } = self;
+        let reads = self.units().map(|unit| {
+            SegmentTask::Read(SegmentRead {
+                task: unit.task,
+                splits: unit.splits_to_read(&catalog[feed.run.source]),
+                cache: None,
+            })
+        });
+        let unassigned = &feed.plan.inputs()[0];
+        let partitions = unassigned.properties().partitioning.partition_count();
+        let assignment = assign(&deal_in_turn(reads, partitions))?;
+        let mut body = with_only_output(&feed.plan.branches()[0], writer)?;
+        let key_fields = feed.run.outputs[feed.output].fingerprint.key_fields();
+        if let (Some(fields), Some(keys)) = (key_fields, writer.only_keys.clone()) {
+            let fields = fields.to_vec();
+            body = with_scan_keys(&body, &ScanKeys { fields, keys })?;
+        }
+        Ok(feed
+            .plan
+            .with_equivalent_plans(vec![assignment], vec![body]))
     }
 
     /// The bytes that its tasks have fetched. The same bytes were validated by an earlier run, so
@@ -96,12 +124,15 @@ impl Reread {
 /// One keyed subplan in one attempt.
 pub(super) struct KeyedRun<'a> {
     planned: &'a PlannedKeyed,
-    taps: &'a Taps,
+    taps: Taps,
+    /// The `read` step that the rows of its first input started at.
+    pub(super) read: Option<StepId>,
     update: KeyedUpdate,
-    /// The keys to redo, for the tasks. None if that is all of them.
-    only_keys: Option<SharedKeys>,
+    /// The keys that are redone and those that are folded, for the tasks, if there are any.
+    redone_keys: Option<SharedKeys>,
+    folded_keys: Option<SharedKeys>,
     /// For each input of the subplan, the chunks that may hold some of those keys.
-    chunks: Vec<Vec<ChunkRead>>,
+    chunks: Vec<Vec<ChunkTask>>,
     pub(super) rereads: Vec<Reread>,
 }
 
@@ -113,7 +144,7 @@ impl<'a> KeyedRun<'a> {
         reports: &Reports,
         cache: &mut Cache,
         scratch: &mut ScratchAllocator,
-        taps: &'a Taps,
+        taps: &Taps,
         memory: usize,
     ) -> Result<Self> {
         let mut inputs = Vec::new();
@@ -133,41 +164,61 @@ impl<'a> KeyedRun<'a> {
             fingerprint: planned.fingerprint,
             inputs: &inputs,
             columns: &planned.columns,
+            folds: planned.folds,
             chunk_rows: result_writer(planned)?.chunk_rows,
             memory: memory / KEYS_MEMORY_SHARE,
         };
         let update = cache.start_update(planned.table, &request)?;
-        let only_keys = match &update.keys {
-            KeysToRedo::Only(keys) => Some(SharedKeys::write(taps, scratch.folder(), keys)?),
-            KeysToRedo::All(_) => None,
+        let share = |keys: &Arc<KeySet>| {
+            let write = || SharedKeys::write(taps, scratch.folder(), keys);
+            (!keys.codes().is_empty()).then(write).transpose()
         };
+        let (redone_keys, folded_keys) = match &update.keys {
+            KeysToRedo::Only(keys) => (share(&keys.redone)?, share(&keys.folded)?),
+            KeysToRedo::All(_) => (None, None),
+        };
+        let mut chunks = vec![Vec::new(); feeds.len()];
+        if folded_keys.is_some() {
+            chunks[0].extend(update.outdated_chunks().cloned().map(ChunkTask::Folded));
+        }
         let mut run = Self {
             planned,
-            taps,
+            taps: taps.clone(),
+            read: feeds.iter().flatten().next().and_then(|feed| feed.read),
             update,
-            only_keys,
-            chunks: vec![Vec::new(); feeds.len()],
+            redone_keys,
+            folded_keys,
+            chunks,
             rereads: Vec::new(),
         };
-        for (input, feed) in inputs.iter().zip(feeds.iter().flatten()) {
-            run.add_input(input, feed, scratch)?;
+        for (pipeline, (input, feed)) in inputs.iter().zip(feeds.iter().flatten()).enumerate() {
+            run.add_input(pipeline, input, feed, scratch)?;
         }
         Ok(run)
     }
 
     fn add_input(
         &mut self,
+        pipeline: usize,
         input: &KeyedInput,
         feed: &KeyedFeed,
         scratch: &mut ScratchAllocator,
     ) -> Result<()> {
-        let is_needed = parallel_map(&input.chunks, cores(), |chunk| Ok(self.is_needed(chunk)))?;
+        let places = Vec::from_iter(input.chunks.iter().enumerate());
+        let needed = parallel_map(&places, cores(), |&(place, chunk)| {
+            Ok(match &self.update.keys {
+                KeysToRedo::Only(keys) if !keys.is_new(pipeline, place) => self
+                    .may_hold(chunk, &keys.redone)
+                    .then(|| ChunkTask::Redone(input.read(chunk))),
+                _ => Some(ChunkTask::Whole(input.read(chunk))),
+            })
+        })?;
         let mut tasks = BTreeSet::new();
-        for (chunk, is_needed) in input.chunks.iter().zip(is_needed) {
-            match &chunk.chunk.rows {
-                Some(_) if is_needed => self.chunks[input.input].push(input.read(chunk)),
-                None if is_needed => drop(tasks.insert(chunk.task)),
-                _ => {}
+        for (chunk, needed) in input.chunks.iter().zip(needed) {
+            if chunk.chunk.rows.is_some() {
+                self.chunks[input.input].extend(needed);
+            } else if needed.is_some() {
+                tasks.insert(chunk.task);
             }
         }
         if tasks.is_empty() {
@@ -176,47 +227,52 @@ impl<'a> KeyedRun<'a> {
         let planned = &self.planned.input_writers[input.input];
         let writer = ChunkWriteExec {
             reports: scratch.report_dir(),
-            only_keys: self.only_keys.clone(),
+            only_keys: self.redone_keys.clone(),
             ..planned.clone()
         };
         self.rereads.push(Reread {
-            job: reread_job(feed, &tasks, &writer)?,
             feed: feed.clone(),
             tasks,
             input: input.input,
-            reports: writer.reports,
+            writer,
         });
         Ok(())
     }
 
     /// Saved rows are cheap to look at, and the tasks look at their keys in any case. A unit is
     /// read again only if it does hold a key, or if that cannot be told.
-    fn is_needed(&self, input: &InputChunk) -> bool {
-        let KeysToRedo::Only(keys) = &self.update.keys else {
-            return true;
-        };
+    fn may_hold(&self, input: &InputChunk, keys: &KeySet) -> bool {
         let own = &input.chunk.keys;
         keys.overlaps(&own.bounds)
-            && (input.chunk.rows.is_some() || own.meets(self.taps, keys).unwrap_or(true))
+            && (input.chunk.rows.is_some() || own.meets(&self.taps, keys).unwrap_or(true))
     }
 
-    pub(super) fn keys(&self) -> &KeysToRedo {
-        &self.update.keys
+    /// What it redoes, for the user.
+    pub(super) fn work(&self) -> KeyedWork {
+        KeyedWork {
+            node: self.planned.step.clone(),
+            keys: match &self.update.keys {
+                KeysToRedo::Only(keys) => KeysRedone::Changed(keys.count()),
+                KeysToRedo::All(reason) => KeysRedone::All(*reason),
+            },
+            rereads: self.rereads.iter().any(|reread| reread.feed.scans_source),
+            only_folds: self.folded_keys.is_some() && self.redone_keys.is_none(),
+        }
     }
 
     /// The files of earlier runs that this one, or the readers of its result, may open.
     pub(super) fn saved_files(&self) -> impl Iterator<Item = &StoredFile> {
         let inputs = self.chunks.iter().flatten();
-        let of_inputs = inputs.flat_map(|read| read.chunk.files());
+        let of_inputs = inputs.flat_map(|chunk| chunk.read().files());
         of_inputs.chain(self.update.reused_files())
     }
 
     /// The job of the subplan itself, once the rereads have run. None if there are no rows for it.
     pub(super) fn job(&mut self) -> Result<Option<ExecutionPlanRef>> {
         for reread in &self.rereads {
-            let reports = reread.reports.collect(self.taps)?.into_values();
+            let reports = reread.writer.reports.collect(&self.taps)?.into_values();
             let chunks = reports.flat_map(|report| report.chunks);
-            self.chunks[reread.input].extend(chunks.map(ChunkRead::from));
+            self.chunks[reread.input].extend(chunks.map(ChunkRead::from).map(ChunkTask::Whole));
         }
         if self.chunks.iter().all(Vec::is_empty) {
             return Ok(None);
@@ -232,7 +288,8 @@ impl<'a> KeyedRun<'a> {
             // The chunks with many of the keys tend to be neighbours, so they are dealt in turn.
             let tasks = deal_in_turn(self.chunks[input].iter(), scan.properties.partitions);
             let scan = ChunkScanExec {
-                only_keys: self.only_keys.clone(),
+                redone_keys: self.redone_keys.clone(),
+                folded_keys: self.folded_keys.clone(),
                 ..scan.clone()
             };
             return Ok(OperatorExec::over(scan, assign(&tasks)?));
@@ -253,44 +310,25 @@ impl<'a> KeyedRun<'a> {
         })
     }
 
-    /// The new result, once the [`job`](Self::job) has run.
-    pub(super) fn finish(self) -> Result<KeyedResult> {
-        let reports = result_writer(self.planned)?.reports.collect(self.taps)?;
-        let written = reports.into_values().flat_map(|report| report.chunks);
-        self.update.finish(written.collect())
+    /// The new result, once the [`job`](Self::job) has run. What a Buffer counted for the other
+    /// keys is added to the `reports`.
+    pub(super) fn finish(self, reports: &mut Reports) -> Result<KeyedResult> {
+        let chunks = |dir: &ReportDir| -> Result<Vec<Chunk>> {
+            let reports = reports.read(dir)?.into_iter();
+            Ok(reports.flat_map(|(_, report)| report.chunks).collect())
+        };
+        let written = chunks(&result_writer(self.planned)?.reports)?;
+        let Some(buffer) = walk(&self.planned.plan).find_map(operator_of::<CoGroupExec>) else {
+            return self.update.finish(written, Vec::new());
+        };
+        let result = self.update.finish(written, chunks(&buffer.reports)?)?;
+        reports.add_counters(buffer.reports.operator, result.kept_counters.clone());
+        Ok(result)
     }
 }
 
 fn result_writer(planned: &PlannedKeyed) -> Result<&ChunkWriteExec> {
     operator_of(&planned.plan).ok_or_else(|| Error::internal("a result has no writer"))
-}
-
-/// Runs a feed's pipeline for these `tasks`, with `writer` as its only output.
-fn reread_job(
-    feed: &KeyedFeed,
-    tasks: &BTreeSet<TaskId>,
-    writer: &ChunkWriteExec,
-) -> Result<ExecutionPlanRef> {
-    let units = feed.run.units.iter();
-    let reads = units.filter(|unit| tasks.contains(&unit.task)).map(|unit| {
-        SegmentTask::Read(SegmentRead {
-            task: unit.task,
-            splits: unit.splits.clone(),
-            cache: None,
-        })
-    });
-    let unassigned = &feed.plan.inputs()[0];
-    let partitions = unassigned.properties().partitioning.partition_count();
-    let assignment = assign(&deal_in_turn(reads, partitions))?;
-    let mut body = with_only_output(&feed.plan.branches()[0], writer)?;
-    let key_fields = feed.run.outputs[feed.output].fingerprint.key_fields();
-    if let (Some(fields), Some(keys)) = (key_fields, writer.only_keys.clone()) {
-        let fields = fields.to_vec();
-        body = with_scan_keys(&body, &ScanKeys { fields, keys })?;
-    }
-    Ok(feed
-        .plan
-        .with_equivalent_plans(vec![assignment], vec![body]))
 }
 
 /// The body of a pipeline, without the branches that do not lead to the writer of that name.

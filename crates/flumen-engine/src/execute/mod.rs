@@ -3,6 +3,7 @@
 mod assign;
 mod cache_keys;
 mod derived;
+mod estimate;
 mod evaluator;
 mod executor;
 mod functions;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use flumen_base::{ContentHash, Error, Result};
 use flumen_exec::{ExecutionPlanRef, OperatorExec, walk};
 use flumen_graph::FunctionFields;
-use flumen_incremental::{CachedOutput, WorkUnit};
+use flumen_incremental::{PipelineRun, UnitSplits, WorkUnit};
 use flumen_plan::{PlanContext, StepId};
 use flumen_tables::{
     BadRowPolicy, Catalog, OperatorId, RejectedRow, ReportDir, SegmentId, SourceId, SplitId,
@@ -24,8 +24,9 @@ pub(crate) struct Reports {
     collected: HashMap<OperatorId, OperatorReports>,
     /// The scans of steps, in the order in which they ran.
     scans: Vec<ReportingScan>,
-    /// Where each validated split lies.
-    splits: HashMap<SplitId, SplitPlace>,
+    /// Where the validated splits lie: the first of each run, and how many it has. The others are
+    /// the whole of the next segments.
+    splits: BTreeMap<SplitId, (SplitPlace, usize)>,
     /// The sources that are a program's output. Their lines are no lines of the user's files.
     program_outputs: HashSet<SourceId>,
 }
@@ -67,16 +68,24 @@ impl Reports {
             saved: HashMap::new(),
             collected: HashMap::new(),
             scans: Vec::new(),
-            splits: HashMap::new(),
+            splits: BTreeMap::new(),
             program_outputs: HashSet::new(),
         }
     }
 
     /// Takes in the reports of a cached unit, as if its operators had just written them.
-    pub(super) fn add_saved(&mut self, unit: &WorkUnit, outputs: &[CachedOutput]) {
+    pub(super) fn add_saved(&mut self, unit: &WorkUnit, run: &PipelineRun) {
+        if let UnitSplits::Validated { first, .. } = unit.splits {
+            let place = SplitPlace {
+                source: run.source,
+                segment: unit.first_segment(),
+                line_offset: 0,
+            };
+            self.splits.insert(first, (place, unit.split_count()));
+        }
         // Every output's entry has a copy of the reports of the operators that the outputs share.
         let mut seen = HashSet::new();
-        for (output, entry) in outputs.iter().zip(&unit.entries) {
+        for (output, entry) in run.outputs.iter().zip(&unit.entries) {
             for (dir, report) in output.reports.iter().zip(unit.saved_reports(entry)) {
                 if seen.insert(dir.operator) {
                     self.saved
@@ -128,13 +137,14 @@ impl Reports {
         Ok(())
     }
 
-    /// Whether any operator of a plan that has run has counted anything.
-    pub(super) fn has_counters(&self, plan: &ExecutionPlanRef) -> bool {
-        let nodes = walk(plan).filter_map(|node| node.downcast_ref::<OperatorExec>());
-        nodes
-            .filter_map(|node| node.operator().reports())
-            .flat_map(|dir| self.collected(dir.operator))
-            .any(|(_, report)| !report.counters.is_empty())
+    /// Adds what an operator counted in earlier runs, and has not counted again in this one.
+    pub(super) fn add_counters(&mut self, operator: OperatorId, counters: BTreeMap<String, u64>) {
+        let report = TaskReport {
+            counters,
+            ..TaskReport::default()
+        };
+        let reports = self.collected.entry(operator).or_default();
+        reports.push((TaskId::new(reports.len()), report));
     }
 
     fn keep(&mut self, operator: OperatorId, written: BTreeMap<TaskId, TaskReport>) {
@@ -199,7 +209,16 @@ impl Reports {
     }
 
     pub(super) fn add_split(&mut self, id: SplitId, place: SplitPlace) {
-        self.splits.insert(id, place);
+        self.splits.insert(id, (place, 1));
+    }
+
+    fn place_of(&self, split: SplitId) -> Option<SplitPlace> {
+        let (first, (place, count)) = self.splits.range(..=split).next_back()?;
+        let offset = split.index() - first.index();
+        (offset < *count).then(|| SplitPlace {
+            segment: place.segment + offset,
+            ..*place
+        })
     }
 
     pub(super) fn add_program_output(&mut self, source: SourceId) {
@@ -212,7 +231,7 @@ impl Reports {
         row: &RejectedRow,
         catalog: &'c Catalog,
     ) -> Option<(&'c str, u64)> {
-        let source = self.splits.get(&row.origin?.split)?.source;
+        let source = self.place_of(row.origin?.split)?.source;
         if self.program_outputs.contains(&source) {
             None
         } else {
@@ -222,7 +241,7 @@ impl Reports {
 
     fn line_of<'c>(&self, row: &RejectedRow, catalog: &'c Catalog) -> Option<(&'c str, u64)> {
         let origin = row.origin?;
-        let place = self.splits.get(&origin.split)?;
+        let place = self.place_of(origin.split)?;
         let name = catalog[place.source].segment(place.segment).name;
         Some((name, place.line_offset + origin.line))
     }

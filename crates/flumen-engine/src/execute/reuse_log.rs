@@ -55,6 +55,8 @@ pub(crate) struct KeyedWork {
     /// Whether unchanged segments are read again for their rows with those keys. An estimate says
     /// whether they may be.
     pub(crate) rereads: bool,
+    /// Whether all the keys have only gained rows, which are folded into the last result.
+    pub(crate) only_folds: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -12,13 +12,14 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use flumen_base::{Error, ErrorKind, Location, Result, catch_panic};
 use flumen_graph::{Buffer, Code, Context, Group, GroupRows};
-use flumen_tables::{ReportDir, TaskReport, record_batch};
+use flumen_tables::{ReportDir, record_batch};
 use futures::stream::Fuse;
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 
+use super::key_counters::KeyCounters;
 use crate::error::{from_datafusion, to_datafusion};
 use crate::plan::{
     BatchStream, ExecutionPlanRef, InputRequirement, OperatorTask, PhysicalOperator, Properties,
@@ -195,11 +196,13 @@ impl<'a> CoGroupTask<'a> {
 
     fn run(mut self, buffer: &dyn Buffer, task: &OperatorTask) -> Result<()> {
         let cogroup = self.cogroup;
+        let mut counters = KeyCounters::new(&task.services().taps, &cogroup.reports.folder);
         while let Some(key) = self.smallest_key()? {
             self.key = key;
             self.output.get_mut().rows_emitted = 0;
             catch_panic(|| buffer.operate(&Group::new(&self)))
                 .map_err(|error| error.context(&cogroup.step).at(&cogroup.location))?;
+            counters.add(self.key.values.columns(), self.context.take().counters())?;
             // Skip whatever rows of the group the `Buffer` did not read.
             for side in 0..self.cursors.len() {
                 while self.next(side)?.is_some() {}
@@ -207,11 +210,7 @@ impl<'a> CoGroupTask<'a> {
         }
         self.output.get_mut().batches.finish_buffered_batch()?;
         self.send_full_batches()?;
-        let report = TaskReport {
-            counters: self.context.borrow().counters().clone(),
-            ..TaskReport::default()
-        };
-        task.write_report(&cogroup.reports, &report)
+        task.write_report(&cogroup.reports, &counters.finish()?)
     }
 
     fn key_columns<'b>(&self, side: usize, rows: &'b RecordBatch) -> &'b [ArrayRef] {

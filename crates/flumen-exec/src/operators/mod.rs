@@ -24,6 +24,7 @@ mod fanout;
 mod folder_rows;
 mod head;
 mod instrument;
+mod key_counters;
 mod key_filter;
 mod key_log;
 mod partial_top_n;
@@ -42,7 +43,7 @@ mod whole_groups;
 mod write;
 
 pub use cache::{CacheWriteExec, CachedRows};
-pub use chunk_scan::ChunkScanExec;
+pub use chunk_scan::{ChunkScanExec, ChunkTask, FoldedColumn};
 pub use chunk_write::ChunkWriteExec;
 pub use cogroup::{CoGroupExec, CoGroupInput};
 pub use command::CommandExec;

@@ -1,12 +1,11 @@
 //! The stored format of the work that is saved on one source.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufWriter, Write};
 use std::ops::Range;
 
 use flumen_base::{ContentHash, Error, Result, VersionedFile};
 use flumen_tables::chunks::Chunk;
-use flumen_tables::{SegmentId, SourceMemo, SplitId, TaskReport};
+use flumen_tables::{SegmentId, SourceMemo, SplitId, TaskReport, add_section, sections};
 use flumen_taps::{Address, StoredFile};
 use serde::{Deserialize, Serialize};
 
@@ -17,13 +16,14 @@ const FORMAT: VersionedFile = VersionedFile {
     kind: "saved",
     version: 2,
 };
-/// The profiles in a memo are much alike, so the fastest level shrinks them many times over.
+/// Entries are much alike, so the fastest level shrinks them many times over.
 const COMPRESSION_LEVEL: i32 = 1;
 
-/// The file `index`, which is this as JSON, compressed with zstd.
+/// The file `index`, which has two sections: the memo, and the rest as JSON, compressed with zstd.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct CacheIndex {
     /// What the source has learnt about its segments.
+    #[serde(skip)]
     pub(super) memo: Option<SourceMemo>,
     /// Whether the memo spares a restart, and so is worth keeping even with no namespace.
     pub(super) spares_restart: bool,
@@ -58,15 +58,16 @@ pub(super) struct PrintedSource {
 /// The entries of one group of segments. They start at the group's start, but may end early.
 #[derive(Serialize, Deserialize)]
 pub(super) struct GroupEntries {
-    /// The fingerprints of the segments.
-    pub(super) segments: Vec<ContentHash>,
+    /// The [fingerprint](super::groups::group_fingerprint) of the segments.
+    pub(super) content: ContentHash,
     pub(super) entries: Vec<CacheEntry>,
 }
 
 /// What one output made of one [`WorkUnit`](super::WorkUnit).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CacheEntry {
-    /// The unit's splits: one for each segment of its group.
+    /// The unit's splits: one for each segment of its group. If there are none, it has read several
+    /// whole segments, and the source's memo has what the scan reported of them.
     pub(super) splits: Vec<SavedSplit>,
     /// The ids that the unit's first segment and first split had. Its rows and reports still use
     /// them.
@@ -85,22 +86,25 @@ pub(super) struct SavedSplit {
 impl CacheIndex {
     /// The index in the `file` that holds `bytes`, or an empty one if that is damaged.
     pub(super) fn decode(file: &Address, bytes: &[u8]) -> Result<Self> {
-        let json = FORMAT
+        let decode = |body| {
+            let mut sections = sections(body);
+            let memo = Some(SourceMemo(sections.next()?.to_vec()));
+            let json = zstd::decode_all(sections.next()?).ok()?;
+            let rest: Self = serde_json::from_slice(&json).ok()?;
+            Some(Self { memo, ..rest })
+        };
+        Ok(FORMAT
             .decode(file, bytes)?
-            .and_then(|compressed| zstd::decode_all(compressed).ok());
-        Ok(json
-            .and_then(|json| serde_json::from_slice(&json).ok())
+            .and_then(decode)
             .unwrap_or_default())
     }
 
-    pub(super) fn encode(&self) -> Result<Vec<u8>> {
-        let mut compressed = Vec::new();
-        let encoder = zstd::Encoder::new(&mut compressed, COMPRESSION_LEVEL)?;
-        let mut json = BufWriter::new(encoder.auto_finish());
-        serde_json::to_writer(&mut json, self).map_err(Error::internal)?;
-        json.flush()?;
-        drop(json);
-        Ok(FORMAT.encode(&compressed))
+    pub(super) fn encode(&self, memo: &SourceMemo) -> Result<Vec<u8>> {
+        let json = serde_json::to_vec(self).map_err(Error::internal)?;
+        let mut body = Vec::new();
+        add_section(&mut body, &memo.0);
+        add_section(&mut body, &zstd::bulk::compress(&json, COMPRESSION_LEVEL)?);
+        Ok(FORMAT.encode(&body))
     }
 }
 

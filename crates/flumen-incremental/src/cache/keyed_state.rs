@@ -1,5 +1,6 @@
 //! What the index holds of a keyed subplan.
 
+use flumen_base::ContentHash;
 use flumen_tables::TaskId;
 use flumen_tables::chunks::{Chunk, ChunkRead};
 use flumen_taps::StoredFile;
@@ -11,6 +12,8 @@ pub(crate) struct KeyedState {
     /// The chunks of each pipeline below the subplan. Only their keys are kept.
     pub(super) inputs: Vec<Vec<InputChunk>>,
     pub(super) chunks: Vec<ResultChunk>,
+    /// What a Buffer has counted for each key, as [`KeyCounts`](flumen_tables::chunks::KeyCounts).
+    pub(super) counts: Vec<ChunkRead>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +33,16 @@ pub struct InputChunk {
     pub task: TaskId,
     pub(super) segments: IdRange,
     pub(super) splits: IdRange,
+    /// Set if the unit is a chunk of another result.
+    pub(super) upstream: Option<UpstreamChunk>,
+}
+
+/// Hashes of a chunk of a result, with its ids.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct UpstreamChunk {
+    pub(super) now: ContentHash,
+    /// What it was before it last lost rows, if it has.
+    pub(super) before: Option<ContentHash>,
 }
 
 /// The ids that a unit's segments or splits have in one run.
@@ -50,7 +63,9 @@ impl KeyedState {
 
     /// The files of the result.
     pub(super) fn result_files(&self) -> impl Iterator<Item = &StoredFile> {
-        self.results().flat_map(|read| read.chunk.files())
+        self.results()
+            .chain(&self.counts)
+            .flat_map(ChunkRead::files)
     }
 
     /// The files of the inputs' keys, which are needed once more when their segments have gone.

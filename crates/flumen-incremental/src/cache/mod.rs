@@ -13,6 +13,7 @@
 
 mod calls;
 mod functions;
+mod groups;
 mod index;
 mod keyed;
 mod keyed_state;
@@ -28,7 +29,8 @@ mod unit;
 pub use calls::{CallClaims, CallStore};
 pub use index::CacheEntry;
 pub use keyed::{
-    KeyedInput, KeyedRequest, KeyedResult, KeyedUpdate, KeysToRedo, ResultTable, WholeReason,
+    ChangedKeys, KeyedInput, KeyedRequest, KeyedResult, KeyedUpdate, KeysToRedo, ResultTable,
+    WholeReason,
 };
 pub use keyed_state::InputChunk;
 pub use modes::LearntModes;
@@ -37,4 +39,4 @@ pub use record::PipelineRun;
 pub use schedule::ScheduleRequest;
 pub use small_side::SmallSideDigest;
 pub use store::{Cache, SavedWork, source_key};
-pub use unit::{Replay, WorkUnit};
+pub use unit::{Replay, UnitSplits, WorkUnit};

@@ -43,34 +43,25 @@ impl CachedOutput {
             .is_some_and(|it| it.operator == operator)
     }
 
-    /// The key of a group's entries within the namespace, given the fingerprints of its segments.
+    /// The key of a group's entries within the namespace, given its fingerprint.
     pub(super) fn group_key(
         &self,
         source: &dyn TableSource,
         group: &Range<usize>,
-        segments: &[ContentHash],
+        content: ContentHash,
     ) -> Result<ContentHash> {
         let is_used = |field| self.fingerprint.uses_field(field);
-        let decodings = group
-            .clone()
-            .map(|index| source.decoding_fingerprint(SegmentId::new(index), &is_used));
-        let decodings = decodings.collect::<Result<Vec<_>>>()?;
+        let mut decodings: Vec<ContentHash> = Vec::with_capacity(group.len());
+        for id in group.clone().map(SegmentId::new) {
+            decodings.push(match decodings.last() {
+                Some(&previous) if source.decodes_alike(id - 1, id) => previous,
+                _ => source.decoding_fingerprint(id, &is_used)?,
+            });
+        }
         let place = self
             .fingerprint
             .depends_on_segment_id()
             .then_some(group.start);
-        digest(&(segments, decodings, place))
+        digest(&(content, ContentHash::of_hashes(decodings), place))
     }
-}
-
-/// The fingerprints of a group's segments, if `fingerprint` knows every one.
-pub(super) fn group_fingerprints(
-    group: &Range<usize>,
-    fingerprint: impl Fn(SegmentId) -> Result<Option<ContentHash>>,
-) -> Result<Option<Vec<ContentHash>>> {
-    group
-        .clone()
-        .map(|index| fingerprint(SegmentId::new(index)).transpose())
-        .collect::<Option<Result<_>>>()
-        .transpose()
 }

@@ -8,8 +8,9 @@ use flumen_tables::{
 };
 use flumen_taps::{Address, Taps};
 
+use super::groups::group_fingerprint;
 use super::index::{CacheEntry, GroupEntries, SavedSplit};
-use super::output::{CachedOutput, group_fingerprints};
+use super::output::CachedOutput;
 use super::source_cache::SourceCache;
 use super::unit::{WorkUnit, by_group, bytes_to_read};
 
@@ -70,7 +71,7 @@ impl PipelineRun {
         let mut uncovered_bytes = 0;
         for units in by_group(&self.units) {
             let group = &units[0].group;
-            let Some(segments) = group_fingerprints(group, |id| source.fingerprint(id))? else {
+            let Some(content) = group_fingerprint(group, |id| source.fingerprint(id))? else {
                 continue;
             };
             let takes_new = !units[0].is_cached() || bytes_to_read(units) >= MIN_APPENDED_BYTES;
@@ -78,7 +79,9 @@ impl PipelineRun {
                 .iter()
                 .map_while(|unit| match unit.entries.get(index) {
                     Some(entry) => Some(entry.clone()),
-                    None if takes_new => new_entry(taps, &cache.folder, output, unit, &mut reports),
+                    None if takes_new => {
+                        new_entry(taps, source, &cache.folder, output, unit, &mut reports)
+                    }
                     None => None,
                 });
             let entries: Vec<CacheEntry> = entries.collect();
@@ -87,8 +90,8 @@ impl PipelineRun {
                 .map(WorkUnit::bytes)
                 .sum::<u64>();
             if !entries.is_empty() {
-                let key = output.group_key(source, group, &segments)?;
-                groups.insert(key, GroupEntries { segments, entries });
+                let key = output.group_key(source, group, content)?;
+                groups.insert(key, GroupEntries { content, entries });
             }
         }
 
@@ -121,6 +124,7 @@ impl PipelineRun {
 /// was too large to save, or if the bad rows cannot be kept.
 fn new_entry(
     taps: &Taps,
+    source: &dyn TableSource,
     folder: &Address,
     output: &CachedOutput,
     unit: &WorkUnit,
@@ -153,14 +157,19 @@ fn new_entry(
             *bad_rows = copy_verified(taps, bad_rows, &unique_in(folder)).ok()?;
         }
     }
-    let splits = unit.splits.iter().map(|split| SavedSplit {
+    let mut splits = unit.listed_splits();
+    if splits.len() > 1 && splits.iter().all(|split| source.remembers(split.segment)) {
+        splits = &[];
+        reports[0].splits.clear();
+    }
+    let splits = splits.iter().map(|split| SavedSplit {
         range: split.range.clone(),
         first_line: split.first_line,
     });
     Some(CacheEntry {
         splits: splits.collect(),
-        first_segment: unit.splits[0].segment,
-        first_split: unit.splits[0].id,
+        first_segment: unit.first_segment(),
+        first_split: unit.first_split(),
         reports,
     })
 }

@@ -1,7 +1,4 @@
 //! Divides a source into work units: those whose results are saved, and those that must be read.
-//!
-//! Entries are looked up by *group*. A group is one segment, unless a source has so many small ones
-//! that an entry for each would cost more than it saves.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -10,20 +7,17 @@ use flumen_base::{ContentHash, Result};
 use flumen_schemes::Boundary;
 use flumen_tables::chunks::KeySet;
 use flumen_tables::{
-    Catalog, Segment, SegmentId, SegmentRange, SourceId, SourceSplit, SplitId, TableSource, TaskId,
+    Catalog, SegmentId, SegmentRange, SourceId, SourceSplit, SplitId, TableSource, TaskId,
     open_verified,
 };
 use flumen_taps::{Address, Taps};
-use twox_hash::XxHash3_64;
 
+use super::groups::{group_fingerprint, groups};
 use super::index::{CacheEntry, Namespace};
-use super::output::{CachedOutput, group_fingerprints};
+use super::output::CachedOutput;
 use super::source_cache::SourceCache;
-use super::unit::WorkUnit;
+use super::unit::{UnitSplits, WorkUnit};
 
-const MAX_UNGROUPED_SEGMENTS: usize = 1000;
-const SMALL_SEGMENT_BYTES: u64 = 256 << 10;
-const MEAN_GROUP_SEGMENTS: u64 = 64;
 /// A few new segments are not cut smaller than this for the sake of parallelism, since each split
 /// becomes an entry or a part.
 const MIN_SHARE_BYTES: u64 = 4 << 20;
@@ -53,7 +47,8 @@ pub struct ScheduleRequest<'a> {
 }
 
 impl ScheduleRequest<'_> {
-    /// A costly pipeline saves all its results, and never redoes a segment for its neighbour's sake.
+    /// A costly pipeline saves all its results, and never redoes a segment for its neighbour's
+    /// sake.
     fn is_costly(&self) -> bool {
         let mut outputs = self.outputs.iter();
         outputs.any(|output| output.fingerprint.is_costly())
@@ -76,10 +71,8 @@ pub(super) fn schedule(
     for (index, unit) in units.iter_mut().enumerate() {
         unit.task = request.first_task + index;
         unit.is_costly = request.is_costly();
-        for split in &mut unit.splits {
-            split.id = next_split;
-            next_split += 1;
-        }
+        unit.number_splits(next_split);
+        next_split += unit.split_count();
     }
     Ok(units)
 }
@@ -97,7 +90,7 @@ fn unit_per_partition(catalog: &Catalog, request: &ScheduleRequest<'_>) -> Resul
     let unit = |(partition, splits)| WorkUnit {
         task: TaskId::new(0),
         partition,
-        splits,
+        splits: UnitSplits::Listed(splits),
         entries: Vec::new(),
         group: 0..source.segment_count(),
         is_costly: false,
@@ -136,7 +129,8 @@ fn units_by_group(
     let shares = share_count(source, &unsaved, request.parallelism);
     let splits = source.splits(&unsaved, shares, catalog.fingerprints_scans)?;
     units.extend(units_to_read(splits, &groups, request.partitions));
-    units.sort_by_key(|unit| (unit.group.start, unit.splits[0].range.start));
+    let start = |unit: &WorkUnit| unit.listed_splits().first().map(|split| split.range.start);
+    units.sort_by_key(|unit| (unit.group.start, start(unit)));
     if request.keeps_order && units.iter().any(WorkUnit::is_cached) {
         deal_in_order(&mut units, request.partitions);
     }
@@ -161,28 +155,13 @@ fn deal_in_order(units: &mut [WorkUnit], partitions: usize) {
     }
 }
 
-/// The groups of a source, as ranges of segments. A group ends after a segment whose name hashes to
-/// say so. A new segment thus changes one group, and not all that follow.
-fn groups(source: &dyn TableSource, may_group: bool) -> Vec<Range<usize>> {
-    let is_grouping = may_group && source.segment_count() > MAX_UNGROUPED_SEGMENTS;
-    let is_small = |segment: &Segment<'_>| is_grouping && segment.size < SMALL_SEGMENT_BYTES;
-    let ends_group = |segment: &Segment<'_>| {
-        XxHash3_64::oneshot(segment.name.as_bytes()).is_multiple_of(MEAN_GROUP_SEGMENTS)
-    };
-    let segments: Vec<Segment<'_>> = source.segments().collect();
-    segments
-        .chunk_by(|a, b| is_small(a) && is_small(b) && !ends_group(a))
-        .map(|group| group[0].id.index()..group[0].id.index() + group.len())
-        .collect()
-}
-
 /// What is left to read of a group after its cached units: all, nothing, or the end of a segment.
 fn unsaved_ranges(
     source: &dyn TableSource,
     group: &Range<usize>,
     cached: &[WorkUnit],
 ) -> Vec<SegmentRange> {
-    let Some(last_split) = cached.last().and_then(|unit| unit.splits.last()) else {
+    let Some(last_unit) = cached.last() else {
         let segments = group
             .clone()
             .map(|index| source.segment(SegmentId::new(index)));
@@ -192,6 +171,9 @@ fn unsaved_ranges(
                 ..segment.whole()
             })
             .collect();
+    };
+    let Some(last_split) = last_unit.listed_splits().last() else {
+        return Vec::new();
     };
     let segment = source.segment(last_split.segment);
     let mut rest = segment.whole();
@@ -238,11 +220,15 @@ fn units_to_read(
         for split in splits {
             let group = &groups[groups.partition_point(|group| group.end <= split.segment.index())];
             match units.last_mut() {
-                Some(unit) if unit.group == *group && group.len() > 1 => unit.splits.push(split),
+                Some(WorkUnit {
+                    splits: UnitSplits::Listed(splits),
+                    group: own,
+                    ..
+                }) if own == group && group.len() > 1 => splits.push(split),
                 _ => units.push(WorkUnit {
                     task: TaskId::new(0),
                     partition: share * partitions / share_count,
-                    splits: vec![split],
+                    splits: UnitSplits::Listed(vec![split]),
                     entries: Vec::new(),
                     group: group.clone(),
                     is_costly: false,
@@ -336,34 +322,46 @@ impl<'a> EntryLookup<'a> {
             {
                 break;
             }
-            let splits = group.clone().zip(&entries[0].splits).map(|(index, split)| {
-                self.source
-                    .split(SegmentId::new(index), split.range.clone(), split.first_line)
-            });
             units.push(WorkUnit {
                 task: TaskId::new(0),
                 partition: 0,
-                splits: splits.collect(),
+                splits: self.splits_of(&entries[0], group),
                 entries,
                 group: group.clone(),
                 is_costly: false,
             });
         }
         let last_segment = self.source.segment(SegmentId::new(group.end - 1));
-        let last_split = units.last().and_then(|unit| unit.splits.last());
-        let is_whole = last_split.is_some_and(|split| split.range.end == last_segment.body.end);
+        let ends_with_segment = |split: &SourceSplit| split.range.end == last_segment.body.end;
+        let last_splits = units.last().map(WorkUnit::listed_splits);
+        let is_whole =
+            last_splits.is_some_and(|splits| splits.last().is_none_or(ends_with_segment));
         if !(is_whole || last_segment.is_resumable && self.may_cut) {
             units.clear();
         }
         Ok(units)
     }
 
+    fn splits_of(&self, entry: &CacheEntry, group: &Range<usize>) -> UnitSplits {
+        let segments = group.clone().map(SegmentId::new);
+        if entry.splits.is_empty() {
+            let bodies = segments.map(|id| self.source.segment(id).body);
+            return UnitSplits::Validated {
+                first: SplitId::new(0),
+                bytes: bodies.map(|body| body.end - body.start).sum(),
+            };
+        }
+        let splits = segments.zip(&entry.splits);
+        let splits = splits.map(|(id, it)| self.source.split(id, it.range.clone(), it.first_line));
+        UnitSplits::Listed(splits.collect())
+    }
+
     /// An output's entries for the group as it is or, failing that, as it was before it grew.
     fn entries(&self, output: &OutputLookup<'a>, group: &Range<usize>) -> Result<&'a [CacheEntry]> {
-        let current = group_fingerprints(group, |id| self.source.fingerprint(id))?;
-        let before_growth = group_fingerprints(group, |id| self.source.prefix_fingerprint(id))?;
-        for segments in [current, before_growth].into_iter().flatten() {
-            let key = output.output.group_key(self.source, group, &segments)?;
+        let current = group_fingerprint(group, |id| self.source.fingerprint(id))?;
+        let before_growth = group_fingerprint(group, |id| self.source.prefix_fingerprint(id))?;
+        for content in [current, before_growth].into_iter().flatten() {
+            let key = output.output.group_key(self.source, group, content)?;
             if let Some(found) = output.namespace.groups.get(&key) {
                 return Ok(&found.entries);
             }

@@ -1,6 +1,5 @@
 //! The rows of a join's small side, reduced to what tells which keys have changed.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
@@ -9,6 +8,7 @@ use flumen_base::{ContentHash, Result};
 use flumen_tables::chunks::{Chunk, ChunkRead, KeySet, KeyedRows, key_codes};
 use flumen_tables::{RowHash, hash_each_row};
 use flumen_taps::{Address, Taps};
+use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 /// A key code and a hash for each row of a small side.
@@ -84,18 +84,17 @@ impl SmallSideDigest {
             return Ok(KeySet::new(Vec::new()));
         }
         let mut read = ChunkRead::from(saved.chunk.clone());
-        read.chunk.move_to(folder);
+        read.move_to(folder);
+        let old = read.keyed_rows(taps, &read.all_rows(taps)?)?;
         let mut balances: HashMap<i64, u64> = HashMap::new();
         for (&code, &hash) in self.codes.iter().zip(&self.hashes) {
             let balance = balances.entry(code).or_default();
             *balance = balance.wrapping_add(hash);
         }
-        if let Some(old) = read.select(taps, |_| true)? {
-            let hashes = old.columns[0].as_primitive::<UInt64Type>().values();
-            for (&code, &hash) in old.codes.iter().zip(hashes) {
-                let balance = balances.entry(code).or_default();
-                *balance = balance.wrapping_sub(hash);
-            }
+        let hashes = old.columns[0].as_primitive::<UInt64Type>().values();
+        for (&code, &hash) in old.codes.iter().zip(hashes) {
+            let balance = balances.entry(code).or_default();
+            *balance = balance.wrapping_sub(hash);
         }
         balances.retain(|_, balance| *balance != 0);
         Ok(KeySet::new(balances.into_keys().collect()))

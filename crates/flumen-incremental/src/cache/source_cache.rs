@@ -1,12 +1,13 @@
 //! The folder of work that is saved on one source.
 
-use std::collections::HashSet;
-
 use flumen_base::{ContentHash, Result};
 use flumen_graph::type_name;
 use flumen_tables::TableSource;
+use flumen_tables::chunks::ChunkRead;
 use flumen_taps::{Address, StoredFile, Taps};
+use hashbrown::HashSet;
 
+use super::groups::{group_fingerprint, groups};
 use super::index::{CacheEntry, CacheIndex, Namespace};
 use super::keyed_state::KeyedState;
 
@@ -78,34 +79,34 @@ impl SourceCache {
             return taps.remove(&self.folder);
         }
         let mut present = HashSet::new();
-        for segment in source.segments() {
-            present.extend(source.fingerprint(segment.id)?);
+        // Pipelines differ in whether they group small segments.
+        for may_group in [false, true] {
+            for group in groups(source, may_group) {
+                present.extend(group_fingerprint(&group, |id| source.fingerprint(id))?);
+            }
         }
         for namespace in self.index.namespaces.values() {
             let chunks = namespace.keyed.iter().flat_map(KeyedState::results);
-            present.extend(chunks.map(|read| read.chunk.content));
+            present.extend(chunks.map(ChunkRead::content));
             present.extend(namespace.printed.iter().flat_map(|it| &it.segments));
         }
         for namespace in self.index.namespaces.values_mut() {
-            // The flow that has a keyed subplan may be yet to run, and then needs the keys that went.
+            // The flow that has a keyed subplan may be yet to run, and then needs the keys that
+            // went.
             if namespace.entries().any(CacheEntry::is_keyed_input) {
                 continue;
             }
-            namespace.groups.retain(|_, group| {
-                group
-                    .segments
-                    .iter()
-                    .all(|segment| present.contains(segment))
-            });
+            namespace
+                .groups
+                .retain(|_, group| present.contains(&group.content));
         }
         let fields = source.schema().arrow.fields().iter();
         let types = fields.map(|field| (field.name().clone(), type_name(field.data_type())));
         self.index.types = types.collect();
-        self.index.memo = Some(source.memo()?);
-        let bytes = self.index.encode();
-        // The source holds the same, and a memo of a million files is large.
-        self.index.memo = None;
-        taps.write(&self.folder.join(INDEX), &bytes?)?;
+        taps.write(
+            &self.folder.join(INDEX),
+            &self.index.encode(&source.memo()?)?,
+        )?;
         self.remove_orphans(taps)
     }
 

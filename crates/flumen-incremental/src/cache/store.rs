@@ -165,7 +165,7 @@ impl Cache {
         let result = KeyedResult {
             home,
             namespace: digest(&(request.fingerprint, identities))?,
-            is_reusable: true,
+            kept_counters: BTreeMap::new(),
             state: KeyedState::default(),
         };
         let saved = self.sources[&home].index.namespaces.get(&result.namespace);
@@ -222,7 +222,7 @@ impl Cache {
     pub fn record_result(&mut self, result: &KeyedResult) {
         if let Some(cache) = self.sources.get_mut(&result.home) {
             let namespace = cache.index.namespaces.entry(result.namespace).or_default();
-            namespace.keyed = result.is_reusable.then(|| result.state.clone());
+            namespace.keyed = Some(result.state.clone());
         }
     }
 

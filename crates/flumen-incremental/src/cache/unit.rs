@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use flumen_tables::chunks::Renumbering;
-use flumen_tables::{SourceSplit, SplitLocation, TaskId, TaskReport};
+use flumen_tables::{
+    SegmentId, SourceSplit, SplitId, SplitLocation, TableSource, TaskId, TaskReport,
+};
 use flumen_taps::StoredFile;
 
 use super::index::CacheEntry;
@@ -23,14 +25,29 @@ pub struct WorkUnit {
     pub task: TaskId,
     /// The partition of the plan that it belongs to.
     pub partition: usize,
-    /// Its splits: one for each segment of its group.
-    pub splits: Vec<SourceSplit>,
+    /// What it covers of its source.
+    pub splits: UnitSplits,
     /// An entry for each output, or none if the unit must be read.
     pub entries: Vec<CacheEntry>,
     /// The indices of the segments whose entries are looked up together.
     pub(super) group: Range<usize>,
     /// Whether its results are worth saving however large they are.
     pub(super) is_costly: bool,
+}
+
+/// The splits of a [`WorkUnit`], whose ids are consecutive.
+#[derive(Clone, Debug)]
+pub enum UnitSplits {
+    /// These, of which there is at least one.
+    Listed(Vec<SourceSplit>),
+    /// Each segment of its group, whole. Its results are saved, and need no validation. A source
+    /// may have a million such splits, so they are made only if the unit has to be read after all.
+    Validated {
+        /// The id of the first.
+        first: SplitId,
+        /// The bytes of them all.
+        bytes: u64,
+    },
 }
 
 /// A saved partial result, for a task to read in place of computing it.
@@ -72,12 +89,71 @@ impl WorkUnit {
 
     /// The bytes of input that it covers.
     pub fn bytes(&self) -> u64 {
-        self.splits.iter().map(SourceSplit::bytes).sum()
+        match &self.splits {
+            UnitSplits::Listed(splits) => splits.iter().map(SourceSplit::bytes).sum(),
+            UnitSplits::Validated { bytes, .. } => *bytes,
+        }
+    }
+
+    /// Its splits, unless they are [validated](UnitSplits::Validated) already.
+    pub fn listed_splits(&self) -> &[SourceSplit] {
+        match &self.splits {
+            UnitSplits::Listed(splits) => splits,
+            UnitSplits::Validated { .. } => &[],
+        }
+    }
+
+    /// Its splits, for a task to read.
+    pub fn splits_to_read(&self, source: &dyn TableSource) -> Vec<SourceSplit> {
+        if let UnitSplits::Listed(splits) = &self.splits {
+            return splits.clone();
+        }
+        let whole = |offset: usize| {
+            let segment = source.segment(self.first_segment() + offset);
+            SourceSplit {
+                id: self.first_split() + offset,
+                ..source.split(segment.id, segment.body, Some(segment.first_line))
+            }
+        };
+        (0..self.split_count()).map(whole).collect()
+    }
+
+    /// How many splits it has.
+    pub fn split_count(&self) -> usize {
+        match &self.splits {
+            UnitSplits::Listed(splits) => splits.len(),
+            UnitSplits::Validated { .. } => self.group.len(),
+        }
+    }
+
+    /// The id of its first split.
+    pub fn first_split(&self) -> SplitId {
+        match &self.splits {
+            UnitSplits::Listed(splits) => splits[0].id,
+            UnitSplits::Validated { first, .. } => *first,
+        }
+    }
+
+    /// The segment of its first split.
+    pub fn first_segment(&self) -> SegmentId {
+        let first = self.listed_splits().first();
+        first.map_or(SegmentId::new(self.group.start), |split| split.segment)
+    }
+
+    pub(super) fn number_splits(&mut self, from: SplitId) {
+        match &mut self.splits {
+            UnitSplits::Listed(splits) => {
+                for (offset, split) in splits.iter_mut().enumerate() {
+                    split.id = from + offset;
+                }
+            }
+            UnitSplits::Validated { first, .. } => *first = from,
+        }
     }
 
     /// The most bytes of results that are worth saving for it.
     pub fn max_saved_bytes(&self) -> u64 {
-        if self.is_costly || self.splits.iter().any(SourceSplit::is_on_server) {
+        if self.is_costly || self.listed_splits().iter().any(SourceSplit::is_on_server) {
             return u64::MAX;
         }
         (self.bytes() / MIN_SHRINK_FACTOR).max(SMALL_RESULT_BYTES)
@@ -90,8 +166,8 @@ impl WorkUnit {
     ) -> impl Iterator<Item = TaskReport> + 'a {
         let shift = self.shifts(entry).splits;
         // A row of a chunk was first read in another split, whose id is part of the entry's key.
-        let origin_shift = match self.splits[0].location {
-            SplitLocation::Chunk(_) => 0,
+        let origin_shift = match self.listed_splits().first().map(|it| &it.location) {
+            Some(SplitLocation::Chunk(_)) => 0,
             _ => shift,
         };
         let reports = entry.reports.iter();
@@ -107,10 +183,9 @@ impl WorkUnit {
     }
 
     pub(super) fn shifts(&self, entry: &CacheEntry) -> IdShifts {
-        let first = &self.splits[0];
         IdShifts {
-            segments: i64::from(first.segment.raw()) - i64::from(entry.first_segment.raw()),
-            splits: i64::from(first.id.raw()) - i64::from(entry.first_split.raw()),
+            segments: i64::from(self.first_segment().raw()) - i64::from(entry.first_segment.raw()),
+            splits: i64::from(self.first_split().raw()) - i64::from(entry.first_split.raw()),
         }
     }
 }

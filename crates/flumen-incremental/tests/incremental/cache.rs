@@ -79,7 +79,7 @@ fn run(folder: &TempDir, epoch: &'static str, function: &str) -> Vec<String> {
     let mut reports = BTreeMap::new();
     let mut read = Vec::new();
     for unit in units.iter().filter(|unit| !unit.is_cached()) {
-        let split = &unit.splits[0];
+        let split = &unit.listed_splits()[0];
         let mut reader = open_split(split, &Services::default(), Request::default()).unwrap();
         while reader.next_batch().unwrap().is_some() {}
         let report = reader.finish().unwrap();

@@ -47,6 +47,7 @@ pub fn aggregate(function: &str, arguments: &[usize]) -> NodeKind {
         arguments: columns(arguments),
         keys: 1,
         has_sets: false,
+        folds: false,
     }
 }
 
@@ -58,6 +59,7 @@ pub fn window(keys: &[usize]) -> NodeKind {
         order: columns(&[1]),
         arguments: Vec::new(),
         results: 1,
+        is_top: false,
     })
 }
 

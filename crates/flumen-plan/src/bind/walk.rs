@@ -19,6 +19,7 @@ use crate::evaluator::Evaluator;
 use crate::graph::{FlowSteps, StepGraph, StepId};
 use crate::inputs::BindInputs;
 use crate::restart::{AttemptError, AttemptResult};
+use crate::wide_columns::wide_columns_of_step;
 
 /// Lowers every step of a graph to DataFusion's logical plans, under Flumen's rules for names,
 /// types and order.
@@ -91,6 +92,14 @@ fn bind_step(binder: &mut Binder, step: StepId, bound: &mut BoundSoFar) -> Attem
         Err(AttemptError::Failed(error)) => return Err(diagnose(binder, error, &sources, &inputs)),
         other => other?,
     };
+    let wide_columns = if binder.current.wide_operators.is_empty() {
+        Vec::new()
+    } else {
+        wide_columns_of_step(
+            &rows.plan,
+            &Vec::from_iter(inputs.iter().map(|it| &it.plan)),
+        )
+    };
     if node.readers > 1 {
         rows = share(binder, rows)?;
     }
@@ -114,6 +123,7 @@ fn bind_step(binder: &mut Binder, step: StepId, bound: &mut BoundSoFar) -> Attem
         own_starts,
         unaggregated_sources,
         wide_operators: std::mem::take(&mut binder.current.wide_operators),
+        wide_columns,
         notes: std::mem::take(&mut binder.current.notes),
     });
     Ok(())

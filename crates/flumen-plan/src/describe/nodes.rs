@@ -20,11 +20,13 @@ use index_vec::IndexVec;
 
 use super::archives::archived_joins;
 use super::estimate::estimate_rows;
+use super::folds::folded_states;
 use super::joins::{describe_join, describe_wide_join, streamed_side};
 use super::keys::group_keys;
 use super::recipes::{Recipes, directions, is_struct, without_alias};
 use super::windows::describe_window;
 use crate::context::PlanContext;
+use crate::for_reuse::keeps_first_ranks;
 use crate::graph::StepGraph;
 use crate::inputs::BindInputs;
 use crate::logical::OperatorNode;
@@ -67,6 +69,13 @@ pub(crate) fn describe(
             columns: node.plan.schema().fields().len(),
             unrepeatable: describer.recipes.take_unrepeatable(),
         });
+        if let LogicalPlan::Filter(filter) = &node.plan
+            && let LogicalPlan::Window(window) = &*filter.input
+            && let NodeKind::Window(described) = &mut dataflow[node.inputs[0]].kind
+        {
+            let mut conditions = split_conjunction(&filter.predicate).into_iter();
+            described.is_top = conditions.all(|it| keeps_first_ranks(window, it));
+        }
     }
     Ok(DescribedPlan {
         dataflow,
@@ -326,6 +335,7 @@ impl NodeDescriber<'_> {
             arguments: self.recipes.expressions(exprs, aggregate.input.schema()),
             keys: group_keys(aggregate),
             has_sets: keys.iter().any(|(kind, _)| *kind != "key"),
+            folds: folded_states(aggregate).is_some(),
         })
     }
 

@@ -77,5 +77,6 @@ pub(super) fn describe_window(
         order: recipes.expressions(order, schema),
         arguments: recipes.expressions(arguments, schema),
         results: calls.len(),
+        is_top: false,
     }))
 }

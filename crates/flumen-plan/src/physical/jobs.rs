@@ -41,6 +41,8 @@ pub struct PlannedKeyed {
     pub fingerprint: ContentHash,
     /// For each column of its result, the input's column that it still is.
     pub columns: Vec<Option<InputColumn>>,
+    /// Whether its result can stand for the input that it was computed from.
+    pub folds: bool,
     /// Its operator.
     pub step: WideNode,
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::Fields;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionState;
@@ -10,19 +11,20 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
 use flumen_base::{Error, Result};
 use flumen_exec::{
-    ChunkScanExec, ChunkWriteExec, ExecutionPlanRef, IntoFlumenResult, OperatorExec, Properties,
-    assign, properties_of, to_datafusion,
+    ChunkScanExec, ChunkTask, ChunkWriteExec, ExecutionPlanRef, FoldedColumn, IntoFlumenResult,
+    OperatorExec, Properties, assign, properties_of, to_datafusion,
 };
 use flumen_incremental::KeyedSubplan;
 use flumen_tables::ReportDir;
-use flumen_tables::chunks::ChunkRead;
 
-use crate::describe::result_keys;
+use crate::describe::{folded_columns, result_keys};
 
 const INPUT_CHUNK_ROWS: usize = 1 << 16;
-/// One changed key costs its whole chunk of the result, and that chunk's part of a folder. So
-/// chunks are small, until there would be too many.
-const MIN_RESULT_CHUNK_ROWS: usize = 1 << 14;
+/// One changed key costs its whole chunk of the result, which is read again.
+const MIN_RESULT_CHUNK_ROWS: usize = 1 << 16;
+/// To write a chunk's part of a folder costs much more. So there chunks are small, until there
+/// would be too many.
+const MIN_PART_CHUNK_ROWS: usize = 1 << 14;
 const MAX_RESULT_CHUNK_ROWS: usize = 1 << 20;
 const PREFERRED_RESULT_CHUNKS: usize = 1024;
 /// The partitions of a sink already keep changes apart, and should each have few parts.
@@ -60,6 +62,7 @@ pub(super) fn read_input(
     rows: &ExecutionPlanRef,
     reports: &ReportDir,
     partitions: usize,
+    fold: Option<Vec<FoldedColumn>>,
 ) -> Result<ExecutionPlanRef> {
     let scan = ChunkScanExec {
         name: chunks_name(reports),
@@ -68,10 +71,26 @@ pub(super) fn read_input(
             hash_keys: None,
             ..properties_of(rows)
         },
-        only_keys: None,
+        redone_keys: None,
+        folded_keys: None,
+        fold,
     };
-    let unassigned = assign(&vec![Vec::<ChunkRead>::new(); partitions])?;
+    let unassigned = assign(&vec![Vec::<ChunkTask>::new(); partitions])?;
     Ok(OperatorExec::over(scan, unassigned))
+}
+
+/// How an operator's result stands for its `input`, if the subplan folds.
+pub(super) fn fold(
+    subplan: &KeyedSubplan,
+    operator: &LogicalPlan,
+    input: &ExecutionPlanRef,
+) -> Option<Vec<FoldedColumn>> {
+    let columns = folded_columns(operator).filter(|_| subplan.folds)?;
+    let types = |fields: &Fields| Vec::from_iter(fields.iter().map(|it| it.data_type().clone()));
+    let result = types(operator.schema().fields());
+    // A function may keep its state in another type than its value.
+    let folded = columns.iter().map(|column| column.data_type(&result));
+    folded.eq(types(input.schema().fields())).then_some(columns)
 }
 
 /// Saves `rows`, which are those of the subplan's root. The driver says where.
@@ -87,10 +106,12 @@ pub(super) fn write_result(
     let keys = keys.into_iter().map(|key| at_root(key, subplan, &rows));
     let keys = keys.collect::<Result<_>>()?;
 
-    let least = if subplan.partition_by.is_empty() {
-        MIN_RESULT_CHUNK_ROWS
-    } else {
+    let least = if !subplan.partition_by.is_empty() {
         MIN_PARTITIONED_CHUNK_ROWS
+    } else if subplan.makes_parts {
+        MIN_PART_CHUNK_ROWS
+    } else {
+        MIN_RESULT_CHUNK_ROWS
     };
     let expected_rows = properties_of(&rows).estimate.rows() as usize;
     let write = ChunkWriteExec {

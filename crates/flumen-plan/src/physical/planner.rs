@@ -31,6 +31,9 @@ use crate::optimize::OptimizedPlan;
 use crate::reuse::ReusePlan;
 use crate::scan::{SourceScan, survey_operator};
 
+/// A source of so many segments has work for every task.
+const MANY_SEGMENTS: usize = 1000;
+
 /// Plans the jobs that compute the sinks of `plan`, with the strategies of `reuse`.
 pub fn plan_jobs(
     plan: &OptimizedPlan,
@@ -306,14 +309,19 @@ impl JobPlanner<'_, '_> {
         let blocked_by = blockers
             .iter()
             .map(|&blocker| self.reuse.locate(self.plan, blocker));
+        let parallelism = self.inputs.settings.parallelism;
+        // A pipeline needs only the number of its tasks, and most of its splits are never read.
+        let fills_tasks = self.context.catalog[scan.source].segment_count() >= MANY_SEGMENTS;
+        let tasks = if fills_tasks && self.reuse.strategy(node) == Strategy::BySegment {
+            vec![Vec::new(); parallelism]
+        } else {
+            self.context.catalog.task_splits(scan.source, parallelism)?
+        };
         let planned = PlannedScan {
             source: scan.source,
             step: Some(scan.step),
             operator,
-            tasks: self
-                .context
-                .catalog
-                .task_splits(scan.source, self.inputs.settings.parallelism)?,
+            tasks,
             pipeline: None,
             blocked_by: blocked_by.collect(),
         };

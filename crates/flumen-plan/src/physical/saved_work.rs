@@ -16,7 +16,7 @@ use flumen_incremental::{KeyedSubplan, NodeId, PipelineEnd, ResultTable};
 use flumen_tables::BadRowPolicy;
 
 use super::jobs::{PlannedKeyed, PlannedScan, PlannedSmallSide};
-use super::keyed::{physical_exprs, read_input, write_input, write_result};
+use super::keyed::{fold, physical_exprs, read_input, write_input, write_result};
 use super::lower::{partial_aggregate_of, physical_operators, with_cache_write};
 use super::planner::{JobPlanner, add_scan, with_inputs};
 use super::spool::{gather_spool, write_spool};
@@ -30,6 +30,8 @@ struct KeyedInputs {
     writers: Vec<ChunkWriteExec>,
     /// The last phase in which one of them is written.
     phase: usize,
+    /// Whether their reader can take the last result in place of old chunks.
+    folds: bool,
 }
 
 impl JobPlanner<'_, '_> {
@@ -146,6 +148,7 @@ impl JobPlanner<'_, '_> {
             table: scan.source,
             fingerprint,
             columns: subplan.saved_input_columns(),
+            folds: inputs.folds,
             step: self.reuse.locate_keyed(self.plan, subplan),
         });
         let scan = add_scan(&mut self.jobs, scan, None)?;
@@ -171,12 +174,14 @@ impl JobPlanner<'_, '_> {
                 let merge = self.operators(&with_inputs(&operator.plan, vec![rows])?)?;
                 let partial = partial_aggregate_of(&merge)?;
                 let keys = column_exprs(&partial.schema(), &Vec::from_iter(0..keys.len()));
-                let reader = self.save_input(partial, keys, end_at(subplan.operator()), saved)?;
+                let end = end_at(subplan.operator());
+                let reader = self.save_input(subplan, partial, keys, end, saved)?;
                 let merge = replace_children_if_necessary(merge, vec![reader]).into_flumen()?;
                 return Ok(self.planned_as(subplan.operator(), merge));
             }
             let keys = physical_exprs(keys, rows.schema(), self.inputs.session)?;
-            let reader = self.save_input(self.operators(&rows)?, keys, end_at(input), saved)?;
+            let rows = self.operators(&rows)?;
+            let reader = self.save_input(subplan, rows, keys, end_at(input), saved)?;
             readers.push(self.planned_as(input, reader));
         }
         with_inputs(&operator.plan, readers)
@@ -185,6 +190,7 @@ impl JobPlanner<'_, '_> {
     /// Ends a pipeline in chunks, and returns what reads them.
     fn save_input(
         &mut self,
+        subplan: &KeyedSubplan,
         rows: ExecutionPlanRef,
         keys: Vec<PhysicalExprRef>,
         end: PipelineEnd,
@@ -192,7 +198,9 @@ impl JobPlanner<'_, '_> {
     ) -> Result<ExecutionPlanRef> {
         let reports = self.context.scratch.report_dir();
         self.pipelines.add_end(end, &reports);
-        let reader = read_input(&rows, &reports, self.inputs.settings.parallelism)?;
+        let fold = fold(subplan, &self.plan.nodes[subplan.operator()].plan, &rows);
+        saved.folds = fold.is_some();
+        let reader = read_input(&rows, &reports, self.inputs.settings.parallelism, fold)?;
         let write = write_input(rows, keys, reports);
         saved.writers.extend(operator_of(&write).cloned());
 

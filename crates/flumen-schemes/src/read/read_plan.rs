@@ -83,6 +83,24 @@ impl ReadPlan {
         }
     }
 
+    /// Whether two readings differ in nothing but the sizes of their files.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (Arc::ptr_eq(&self.mappings, &other.mappings) || self.mappings == other.mappings)
+            && (Arc::ptr_eq(&self.value_options, &other.value_options)
+                || self.value_options == other.value_options)
+            && (Arc::ptr_eq(&self.file, &other.file)
+                || self.file == other.file
+                || self.file.resized(0) == other.file.resized(0))
+    }
+
+    /// The same reading for another file of the same kind, which has this description.
+    pub(crate) fn with_file(&self, file: &Arc<FileDescription>) -> Self {
+        Self {
+            file: Arc::clone(file),
+            ..self.clone()
+        }
+    }
+
     /// A reading that takes every column as text, to collect statistics from a sample.
     pub(crate) fn for_sampling(
         file: Arc<FileDescription>,

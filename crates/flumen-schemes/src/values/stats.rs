@@ -167,6 +167,21 @@ impl TypeStats {
         }
     }
 
+    /// Resets what differs between any two files of like values: the counts, the digits before the
+    /// decimal mark, and which values the examples are. Only their sums and maxima decide a type.
+    pub fn keep_only_kind(&mut self) {
+        self.whole = 0;
+        self.counts = ValueCounts {
+            partial: self.counts.partial,
+            ..ValueCounts::default()
+        };
+        self.examples.clear();
+        let members = self.members.iter_mut().map(|(_, member)| member);
+        for inner in self.items.as_deref_mut().into_iter().chain(members) {
+            inner.keep_only_kind();
+        }
+    }
+
     /// Resets the counts of nested values, which nothing uses, so that merging twice gives the same
     /// result as merging once.
     pub fn drop_nested_counts(&mut self) {

@@ -1,18 +1,18 @@
-//! Writing and reading one chunk.
+//! The files of one chunk.
 
 use std::io::Write;
 use std::ops::RangeInclusive;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
-use flumen_base::{ContentHash, Error, Result};
+use flumen_base::{ContentHash, Result};
 use flumen_taps::{Address, StoredFile, Taps};
 use serde::{Deserialize, Serialize};
 
-use super::bit_packing::{PackedValues, pack};
+use super::bit_packing::{PackedValues, bounds, pack};
 use super::columns;
 use super::key_set::KeySet;
-use super::renumbering::Renumbering;
+use super::selection::RowSelection;
 use crate::io::{read_verified, unique_in};
 
 /// Some rows in memory, with the key code of each.
@@ -47,15 +47,6 @@ pub struct Chunk {
     pub partition: Option<ContentHash>,
 }
 
-/// A chunk, and how to bring the ids in it up to date.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ChunkRead {
-    /// The chunk.
-    pub chunk: Chunk,
-    /// The renumbering of each column whose ids are no longer this run's.
-    pub renumberings: Vec<(usize, Renumbering)>,
-}
-
 impl KeyedRows {
     /// The rows of all `parts`, of which there must be at least one.
     pub fn concat(mut parts: Vec<Self>) -> Result<Self> {
@@ -69,7 +60,7 @@ impl KeyedRows {
         }
         Ok(Self {
             columns,
-            codes: parts.into_iter().flat_map(|part| part.codes).collect(),
+            codes: Vec::from_iter(parts.iter().map(|part| &part.codes[..])).concat(),
         })
     }
 }
@@ -79,8 +70,7 @@ impl KeyFile {
     pub fn write(taps: &Taps, folder: &Address, codes: &[i64]) -> Result<Self> {
         let mut packed = Vec::new();
         pack(codes, &mut packed);
-        let least = codes.iter().copied().min().unwrap_or(i64::MAX);
-        let greatest = codes.iter().copied().max().unwrap_or(i64::MIN);
+        let (least, greatest) = bounds(codes).unwrap_or((i64::MAX, i64::MIN));
         Ok(Self {
             stored: write_file(taps, folder, &packed)?,
             count: codes.len(),
@@ -90,9 +80,23 @@ impl KeyFile {
 
     /// The codes, in the order in which they were written.
     pub fn read(&self, taps: &Taps) -> Result<Vec<i64>> {
+        self.select(taps, &RowSelection::All(self.count))
+    }
+
+    pub(super) fn select(&self, taps: &Taps, rows: &RowSelection) -> Result<Vec<i64>> {
         let packed = read_verified(taps, &self.stored)?;
         let codes = PackedValues::new(&packed);
-        Ok((0..self.count).map(|row| codes.get(row) as i64).collect())
+        Ok(rows.map(move |row| codes.get(row) as i64))
+    }
+
+    /// The rows whose codes are among `keys`.
+    pub(super) fn rows_among(&self, taps: &Taps, keys: &KeySet) -> Result<Vec<u32>> {
+        if !keys.overlaps(&self.bounds) {
+            return Ok(Vec::new());
+        }
+        let packed = read_verified(taps, &self.stored)?;
+        let codes = PackedValues::new(&packed);
+        Ok(keys.rows_among(self.count, move |row| codes.get(row) as i64))
     }
 
     /// Whether any of the codes is among `keys`.
@@ -149,60 +153,6 @@ impl Chunk {
         for file in [&mut self.keys.stored].into_iter().chain(&mut self.rows) {
             file.address = folder.join(file.address.name());
         }
-    }
-}
-
-impl From<Chunk> for ChunkRead {
-    fn from(chunk: Chunk) -> Self {
-        Self {
-            chunk,
-            renumberings: Vec::new(),
-        }
-    }
-}
-
-impl ChunkRead {
-    /// Applies `next` to the ids in a column, after any renumbering that it has.
-    pub fn renumber(&mut self, column: usize, next: &Renumbering) {
-        match self.renumberings.iter_mut().find(|(at, _)| *at == column) {
-            Some((_, own)) => *own = own.then(next),
-            None => self.renumberings.push((column, next.clone())),
-        }
-        self.renumberings.retain(|(_, own)| !own.is_identity());
-    }
-
-    /// The columns, with all the rows.
-    pub fn columns(&self, taps: &Taps) -> Result<Vec<ArrayRef>> {
-        self.decode(taps, &Vec::from_iter(0..self.chunk.row_count() as u32))
-    }
-
-    /// The rows whose codes are `wanted`, unless there are none.
-    pub fn select(&self, taps: &Taps, wanted: impl Fn(i64) -> bool) -> Result<Option<KeyedRows>> {
-        let mut rows = Vec::new();
-        let mut codes = Vec::new();
-        for (row, code) in (0..).zip(self.chunk.keys.read(taps)?) {
-            if wanted(code) {
-                rows.push(row);
-                codes.push(code);
-            }
-        }
-        if rows.is_empty() {
-            return Ok(None);
-        }
-        let columns = self.decode(taps, &rows)?;
-        Ok(Some(KeyedRows { columns, codes }))
-    }
-
-    fn decode(&self, taps: &Taps, wanted: &[u32]) -> Result<Vec<ArrayRef>> {
-        let Some(stored) = &self.chunk.rows else {
-            return Err(Error::internal("a chunk's rows were not kept"));
-        };
-        let file = read_verified(taps, stored)?;
-        let mut columns = columns::decode(&file, self.chunk.row_count(), wanted)?;
-        for (column, renumbering) in &self.renumberings {
-            columns[*column] = renumbering.apply(&columns[*column]);
-        }
-        Ok(columns)
     }
 }
 

@@ -1,8 +1,9 @@
 //! The file of a chunk's rows.
 //!
-//! It is a series of sections, each after its length. A column starts with a [`ColumnHeader`] as
-//! JSON, whose encoding says which sections follow. A run usually wants a few rows of many chunks,
-//! so the common types are encoded such that those can be decoded alone.
+//! It is a series of [sections](crate::sections). Each column is one, and is itself such a
+//! series: a [`ColumnHeader`] as JSON, the validity bits, and what its encoding has. A run usually
+//! wants a few rows of many chunks, so the common types are encoded such that those can be decoded
+//! alone.
 
 use std::sync::Arc;
 
@@ -11,18 +12,21 @@ use arrow::array::{
 };
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::take;
-use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::datatypes::DataType;
 use arrow::ipc::CompressionType;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
+use arrow::util::bit_util::get_bit;
 use flumen_base::{Error, Result};
-use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::bit_packing::{PackedValues, pack};
+use super::selection::RowSelection;
+use super::texts::{PlainTexts, dictionary};
+use crate::sections::{LENGTH_BYTES, add_section, sections};
 
-/// Text gets a dictionary only if it has at most this many different values.
-const MAX_DICTIONARY_VALUES: usize = 1024;
+/// Text is compressed only if that halves so many of its first rows.
+const SAMPLE_ROWS: usize = 512;
 
 #[derive(Serialize, Deserialize)]
 struct ColumnHeader {
@@ -32,9 +36,11 @@ struct ColumnHeader {
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Encoding {
-    /// The validity bits, and the values' bit patterns, packed.
+    /// The values' bit patterns, packed.
     Packed,
-    /// The different values as Arrow, and the packed index of each row's.
+    /// The two sections of [`PlainTexts`].
+    Plain,
+    /// The different values as `Plain` has them, and the packed index of each row's.
     Dictionary,
     /// A compressed Arrow stream.
     Arrow,
@@ -43,73 +49,102 @@ enum Encoding {
 /// The file for these columns, which have `rows` rows.
 pub(super) fn encode(columns: &[ArrayRef], rows: usize) -> Result<Vec<u8>> {
     let mut file = Vec::new();
+    // Chunks with no columns must still differ by their number of rows.
     add_section(&mut file, &rows.to_le_bytes());
     for column in columns {
-        let (encoding, sections) = if let Some(values) = packed_values(column) {
-            (Encoding::Packed, vec![validity(column), values])
-        } else if let Some((values, indices)) = dictionary(column) {
-            (Encoding::Dictionary, vec![to_arrow(&values)?, indices])
+        let mut add =
+            |encoding, sections: &[&[u8]]| add_column(&mut file, column, encoding, sections);
+        let texts = column.as_string_opt::<i32>();
+        if let Some(values) = packed_values(column) {
+            add(Encoding::Packed, &[&values])?;
+        } else if let Some((values, indices)) = texts.and_then(dictionary) {
+            let (offsets, bytes) = PlainTexts::encode(&values);
+            let mut packed = Vec::new();
+            pack(&indices, &mut packed);
+            add(Encoding::Dictionary, &[&offsets, bytes, &packed])?;
+        } else if let Some(texts) = texts
+            && !compresses_well(texts)?
+        {
+            let (offsets, bytes) = PlainTexts::encode(texts);
+            add(Encoding::Plain, &[&offsets, bytes])?;
         } else {
-            (Encoding::Arrow, vec![to_arrow(column)?])
-        };
-        let header = ColumnHeader {
-            data_type: column.data_type().clone(),
-            encoding,
-        };
-        let header = serde_json::to_vec(&header).map_err(Error::internal)?;
-        add_section(&mut file, &header);
-        for section in sections {
-            add_section(&mut file, &section);
+            add(Encoding::Arrow, &[&to_arrow(Arc::clone(column))?])?;
         }
     }
     Ok(file)
 }
 
-/// The columns in a file that has been checked against its hash, with only the `wanted` rows.
-pub(super) fn decode(mut file: &[u8], rows: usize, wanted: &[u32]) -> Result<Vec<ArrayRef>> {
-    next_section(&mut file);
-    let mut columns = Vec::new();
-    while !file.is_empty() {
-        let header: ColumnHeader =
-            serde_json::from_slice(next_section(&mut file)).map_err(Error::internal)?;
-        let first = next_section(&mut file);
-        columns.push(match header.encoding {
-            Encoding::Packed => {
-                let values = PackedValues::new(next_section(&mut file));
-                unpack(header.data_type, first, &values, wanted)?
-            }
-            Encoding::Dictionary => {
-                let indices = PackedValues::new(next_section(&mut file));
-                let indices = wanted.iter().map(|&row| indices.get(row as usize) as u32);
-                let indices = UInt32Array::from_iter_values(indices);
-                take(&from_arrow(first)?, &indices, None)?
-            }
-            Encoding::Arrow if wanted.len() == rows => from_arrow(first)?,
-            Encoding::Arrow => take(
-                &from_arrow(first)?,
-                &UInt32Array::from(wanted.to_vec()),
-                None,
-            )?,
-        });
-    }
-    Ok(columns)
-}
-
-fn add_section(file: &mut Vec<u8>, section: &[u8]) {
-    file.extend((section.len() as u64).to_le_bytes());
-    file.extend_from_slice(section);
-}
-
-fn next_section<'a>(file: &mut &'a [u8]) -> &'a [u8] {
-    let Some((length, rest)) = file.split_first_chunk() else {
-        return &[];
+fn add_column(
+    file: &mut Vec<u8>,
+    column: &ArrayRef,
+    encoding: Encoding,
+    sections: &[&[u8]],
+) -> Result<()> {
+    let header = ColumnHeader {
+        data_type: column.data_type().clone(),
+        encoding,
     };
-    let (section, rest) = rest.split_at(u64::from_le_bytes(*length) as usize);
-    *file = rest;
-    section
+    let header = serde_json::to_vec(&header).map_err(Error::internal)?;
+    let validity = match column.nulls() {
+        Some(nulls) if nulls.null_count() > 0 => validity_bytes(nulls),
+        _ => Vec::new(),
+    };
+    let sections = [&[&header[..], &validity[..]][..], sections].concat();
+    let length: usize = sections.iter().map(|it| LENGTH_BYTES + it.len()).sum();
+    file.reserve(LENGTH_BYTES + length);
+    file.extend((length as u64).to_le_bytes());
+    for section in sections {
+        add_section(file, section);
+    }
+    Ok(())
 }
 
-/// Any type of 4, 8 or 16 bytes is packed as the signed integers that have its bit patterns.
+fn validity_bytes(nulls: &NullBuffer) -> Vec<u8> {
+    nulls.inner().sliced()[..nulls.len().div_ceil(8)].to_vec()
+}
+
+/// Some `rows` of a file that has been checked against its hash. With no `wanted` columns given,
+/// those are all of them.
+pub(super) fn decode(
+    file: &[u8],
+    rows: &RowSelection,
+    wanted: Option<&[usize]>,
+) -> Result<Vec<ArrayRef>> {
+    let mut columns = Vec::from_iter(sections(file).skip(1));
+    if let Some(wanted) = wanted {
+        columns = wanted.iter().map(|&index| columns[index]).collect();
+    }
+    let decoded = columns.into_iter().map(|it| decode_column(it, rows));
+    decoded.collect()
+}
+
+fn decode_column(column: &[u8], rows: &RowSelection) -> Result<ArrayRef> {
+    let mut sections = sections(column);
+    let mut next = || sections.next().unwrap_or_default();
+    let header: ColumnHeader = serde_json::from_slice(next()).map_err(Error::internal)?;
+    let validity = next();
+    let nulls = || {
+        let is_valid = || BooleanBuffer::from(rows.map(|row| get_bit(validity, row)));
+        (!validity.is_empty()).then(|| NullBuffer::new(is_valid()))
+    };
+    Ok(match header.encoding {
+        Encoding::Packed => unpack(header.data_type, PackedValues::new(next()), rows, nulls())?,
+        Encoding::Plain => Arc::new(PlainTexts::new(next(), next()).decode(rows, nulls())?),
+        Encoding::Dictionary => {
+            let values = PlainTexts::new(next(), next());
+            let indices = PackedValues::new(next());
+            Arc::new(values.look_up(&rows.map(|row| indices.get(row) as u16), nulls())?)
+        }
+        Encoding::Arrow => match rows {
+            RowSelection::All(_) => from_arrow(next())?,
+            RowSelection::Only(rows) => {
+                take(&from_arrow(next())?, &UInt32Array::from(rows.clone()), None)?
+            }
+        },
+    })
+}
+
+/// Any type of a fixed width is packed as the signed integers that have its bit patterns.
 fn packed_values(column: &ArrayRef) -> Option<Vec<u8>> {
     // An interval has 16 bytes, but not the alignment of an integer that wide.
     if matches!(column.data_type(), DataType::Interval(_)) {
@@ -119,6 +154,7 @@ fn packed_values(column: &ArrayRef) -> Option<Vec<u8>> {
     let rows = data.len();
     let mut packed = Vec::new();
     let is_packed = match data.data_type().primitive_width()? {
+        1 => pack(&data.buffer::<i8>(0)[..rows], &mut packed),
         4 => pack(&data.buffer::<i32>(0)[..rows], &mut packed),
         8 => pack(&data.buffer::<i64>(0)[..rows], &mut packed),
         16 => pack(&data.buffer::<i128>(0)[..rows], &mut packed),
@@ -127,63 +163,35 @@ fn packed_values(column: &ArrayRef) -> Option<Vec<u8>> {
     is_packed.then_some(packed)
 }
 
-/// Empty if there are no nulls.
-fn validity(column: &ArrayRef) -> Vec<u8> {
-    match column.nulls() {
-        Some(nulls) if nulls.null_count() > 0 => nulls.inner().sliced().to_vec(),
-        _ => Vec::new(),
-    }
-}
-
 fn unpack(
     data_type: DataType,
-    validity: &[u8],
-    values: &PackedValues<'_>,
-    wanted: &[u32],
+    values: PackedValues<'_>,
+    rows: &RowSelection,
+    nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
-    fn gather<T: ArrowNativeType>(wanted: &[u32], value: impl Fn(usize) -> T) -> Buffer {
-        Buffer::from_vec(wanted.iter().map(|&row| value(row as usize)).collect())
-    }
     let buffer = match data_type.primitive_width() {
-        Some(4) => gather(wanted, |row| values.get(row) as i32),
-        Some(8) => gather(wanted, |row| values.get(row) as i64),
-        _ => gather(wanted, |row| values.get(row)),
+        Some(1) => Buffer::from_vec(rows.map(move |row| values.get(row) as i8)),
+        Some(4) => Buffer::from_vec(rows.map(move |row| values.get(row) as i32)),
+        Some(8) => Buffer::from_vec(rows.map(move |row| values.get(row) as i64)),
+        _ => Buffer::from_vec(rows.map(move |row| values.get(row))),
     };
-    let mut nulls = None;
-    if !validity.is_empty() {
-        let is_valid = |at: usize| arrow::util::bit_util::get_bit(validity, wanted[at] as usize);
-        let bits = BooleanBuffer::collect_bool(wanted.len(), is_valid);
-        nulls = Some(NullBuffer::new(bits));
-    }
     let data = ArrayData::builder(data_type)
-        .len(wanted.len())
+        .len(rows.len())
         .add_buffer(buffer)
         .nulls(nulls);
     Ok(make_array(data.build()?))
 }
 
-/// The different values of a text column that has few, and the packed index of each row's.
-fn dictionary(column: &ArrayRef) -> Option<(ArrayRef, Vec<u8>)> {
-    let texts = column.as_string_opt::<i32>()?;
-    let mut values = Vec::new();
-    let mut known: HashMap<Option<&str>, u16> = HashMap::new();
-    let mut indices = Vec::with_capacity(texts.len());
-    for text in texts {
-        indices.push(*known.entry(text).or_insert_with(|| {
-            values.push(text);
-            values.len() as u16 - 1
-        }));
-        if values.len() > MAX_DICTIONARY_VALUES {
-            return None;
-        }
-    }
-    let mut packed = Vec::new();
-    pack(&indices, &mut packed);
-    Some((Arc::new(StringArray::from(values)), packed))
+/// Compressed text must be decoded whole for the sake of any one row, so it has to be much smaller.
+fn compresses_well(texts: &StringArray) -> Result<bool> {
+    let sample = texts.slice(0, texts.len().min(SAMPLE_ROWS));
+    let (offsets, bytes) = PlainTexts::encode(&sample);
+    let plain = offsets.len() + bytes.len();
+    Ok(2 * to_arrow(Arc::new(sample))?.len() < plain)
 }
 
-fn to_arrow(column: &ArrayRef) -> Result<Vec<u8>> {
-    let rows = RecordBatch::try_from_iter([("", Arc::clone(column))])?;
+fn to_arrow(column: ArrayRef) -> Result<Vec<u8>> {
+    let rows = RecordBatch::try_from_iter([("", column)])?;
     let options =
         IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME))?;
     let mut writer = StreamWriter::try_new_with_options(Vec::new(), rows.schema_ref(), options)?;

@@ -12,7 +12,6 @@ use flumen_schemes::ConvertOptions;
 use flumen_taps::{Address, ResolvedAddress};
 use index_vec::IndexVec;
 use serde::Serialize;
-use serde_json::value::to_raw_value;
 
 use super::interface::ConnectorContext;
 use crate::fingerprint::{FileFingerprint, listed_table};
@@ -370,7 +369,7 @@ impl TableSource for SnapshotSource {
     }
 
     fn memo(&self) -> Result<SourceMemo> {
-        to_raw_value(&()).map(SourceMemo).map_err(Error::internal)
+        Ok(SourceMemo(Vec::new()))
     }
 
     fn delivery(&self, id: SegmentId) -> Result<Delivery<'_>> {

@@ -2,46 +2,54 @@
 //! under another, or with rows added at the end.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use flumen_base::{ContentHash, Error, Result};
-use flumen_schemes::{Profile, SplitMode};
+use flumen_base::{ContentHash, Result, cores, parallel_map};
+use flumen_schemes::SplitMode;
 use flumen_taps::{HashingSource, ListedFile, Source, hash_prefix};
-use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
 use super::access::FileAccess;
+use super::file_profile::{FileProfile, SummarisedFile};
 use super::listing::NamedFile;
+use super::memo_block::{MemoBlock, RememberedFile};
 use super::segment::{FileSegment, fingerprint};
-use crate::fingerprint::FileFingerprint;
+use super::unified::is_whole_block;
+use crate::fingerprint::{FileFingerprint, stamp};
 use crate::io::CountingInput;
 use crate::source::SourceMemo;
 
+/// Only a source of more files than this gets summaries.
+const MAX_UNSUMMARISED_FILES: usize = 1000;
+const MEAN_BLOCK_FILES: u64 = 256;
 /// A smaller file is not checked for growth. It is quickly parsed again, and its layout may have
 /// been worked out from all of it.
 const MIN_GROWN_BYTES: u64 = 1 << 20;
 const MIN_GROWN_ROWS: u64 = 1000;
 
-/// The stored form of one file. A memo is a list of these.
-#[derive(Serialize, Deserialize)]
-struct RememberedFile {
-    file: FileFingerprint,
-    /// The segment's fingerprint.
-    fingerprint: ContentHash,
-    /// The profile, with the evidence of every scan so far.
-    profile: Profile,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    needs_true_boundaries: bool,
-}
-
 /// What an earlier run knew of a file.
 pub(super) struct RecalledFile {
-    pub(super) profile: Profile,
+    pub(super) profile: FileProfile,
     pub(super) needs_true_boundaries: bool,
     /// The hash that the file had then, if it has grown since.
     pub(super) prefix_hash: Option<ContentHash>,
 }
 
 /// The memo of those files whose content is known. Members of files are sampled in each run.
-pub(super) fn remember<'a>(files: impl IntoIterator<Item = &'a FileSegment>) -> Result<SourceMemo> {
+pub(super) fn remember(files: &[FileSegment]) -> Result<SourceMemo> {
+    let blocks = Vec::from_iter(blocks(files, |file| &file.listed));
+    let written = parallel_map(&blocks, cores(), |&block| {
+        let mut bytes = Vec::new();
+        match block[0].profile.summarised() {
+            Some(first) if is_whole_block(block) => first.block.copy(&mut bytes),
+            _ => write_block(block, files.len() > MAX_UNSUMMARISED_FILES, &mut bytes)?,
+        }
+        Ok(bytes)
+    })?;
+    Ok(SourceMemo(written.concat()))
+}
+
+fn write_block(files: &[FileSegment], may_summarise: bool, memo: &mut Vec<u8>) -> Result<()> {
     let mut remembered = Vec::new();
     for file in files {
         if let Some(hash) = file.stable_hash()
@@ -50,14 +58,41 @@ pub(super) fn remember<'a>(files: impl IntoIterator<Item = &'a FileSegment>) -> 
             remembered.push(RememberedFile {
                 file: FileFingerprint::new(&file.name, &file.listed, hash),
                 fingerprint: fingerprint(&file.listed, hash)?,
-                profile: file.profile.clone(),
+                profile: (*file.profile).clone(),
                 needs_true_boundaries: file.needs_true_boundaries,
             });
         }
     }
-    serde_json::value::to_raw_value(&remembered)
-        .map(SourceMemo)
-        .map_err(Error::internal)
+    let is_trusted = |file: &RememberedFile| file.file.stamp.is_some();
+    let listing = (may_summarise && remembered.len() == files.len())
+        .then(|| listing_hash(files.iter().map(|file| (&*file.name, &file.listed))))
+        .filter(|_| remembered.iter().all(is_trusted));
+    MemoBlock::write(&remembered, listing.flatten(), memo)
+}
+
+/// Cuts files into blocks. One ends after a file whose name hashes to say so, so that a new file
+/// changes only its own. No block mixes partition folders, whose values are a part of a reading.
+fn blocks<T>(files: &[T], listed: impl Fn(&T) -> &ListedFile) -> impl Iterator<Item = &[T]> {
+    files.chunk_by(move |file, next| {
+        let (file, next) = (listed(file), listed(next));
+        let hash = XxHash3_64::oneshot(file.address.name().as_bytes());
+        !hash.is_multiple_of(MEAN_BLOCK_FILES) && file.partitions == next.partitions
+    })
+}
+
+/// A hash of all that tells whether some files have changed. None if a flow wrote one, since its
+/// manifest counts too.
+fn listing_hash<'a>(files: impl Iterator<Item = (&'a str, &'a ListedFile)>) -> Option<ContentHash> {
+    let mut bytes = Vec::new();
+    for (name, file) in files {
+        if file.written.is_some() {
+            return None;
+        }
+        let numbers = [name.len() as u64, file.size, stamp(file)];
+        bytes.extend(numbers.map(u64::to_le_bytes).as_flattened());
+        bytes.extend(name.as_bytes());
+    }
+    Some(ContentHash::of_bytes(&bytes))
 }
 
 /// For each of `files`, what the memo knows of it.
@@ -66,15 +101,63 @@ pub(super) fn recall(
     memo: &SourceMemo,
     files: &[NamedFile],
 ) -> Result<Vec<Option<RecalledFile>>> {
-    // A memo is a cache, so one that does not decode only means that the files are sampled again.
-    let remembered: Vec<RememberedFile> = serde_json::from_str(memo.0.get()).unwrap_or_default();
+    let mut others = Vec::new();
+    let mut by_listing = HashMap::new();
+    for block in MemoBlock::read_all(&memo.0) {
+        match block.listing() {
+            Some(listing) => drop(by_listing.insert(listing, block)),
+            None => others.push(block),
+        }
+    }
+
+    let mut recalled = Vec::with_capacity(files.len());
+    let mut changed = Vec::new();
+    for files in blocks(files, |file| &file.listed) {
+        let listing = listing_hash(files.iter().map(|file| (&*file.name, &file.listed)));
+        let Some(block) = listing.and_then(|listing| by_listing.remove(&listing)) else {
+            changed.extend((recalled.len()..).zip(files));
+            recalled.extend(files.iter().map(|_| None));
+            continue;
+        };
+        let block = Arc::new(block);
+        recalled.extend(block.summaries().enumerate().map(|(index, summary)| {
+            let block = Arc::clone(&block);
+            Some(RecalledFile {
+                profile: FileProfile::Summarised(SummarisedFile {
+                    block,
+                    index,
+                    summary,
+                }),
+                needs_true_boundaries: false,
+                prefix_hash: None,
+            })
+        }));
+    }
+
+    let unmatched = others.iter().chain(by_listing.values());
+    let remembered = Vec::from_iter(unmatched.flat_map(MemoBlock::details));
+    let (places, changed): (Vec<usize>, Vec<&NamedFile>) = changed.into_iter().unzip();
+    for (place, file) in places
+        .into_iter()
+        .zip(recall_each(access, &remembered, &changed)?)
+    {
+        recalled[place] = file;
+    }
+    Ok(recalled)
+}
+
+fn recall_each(
+    access: &FileAccess,
+    remembered: &[&RememberedFile],
+    files: &[&NamedFile],
+) -> Result<Vec<Option<RecalledFile>>> {
     let by_name: HashMap<&str, &RememberedFile> = remembered
         .iter()
-        .map(|old| (&*old.file.name, old))
+        .map(|&old| (&*old.file.name, old))
         .collect();
     let by_fingerprint: HashMap<ContentHash, &RememberedFile> = remembered
         .iter()
-        .map(|old| (old.fingerprint, old))
+        .map(|&old| (old.fingerprint, old))
         .collect();
 
     for file in files {
@@ -84,9 +167,9 @@ pub(super) fn recall(
             access.hashes.insert(&file.listed, old.file.hash);
         }
     }
-    hash_possible_matches(access, files, &remembered)?;
+    hash_possible_matches(access, files, remembered)?;
 
-    let recall_one = |file: &NamedFile| {
+    let recall_one = |file: &&NamedFile| {
         if file.member.is_some() {
             return Ok(None);
         }
@@ -94,7 +177,7 @@ pub(super) fn recall(
             && let Some(same) = by_fingerprint.get(&fingerprint(&file.listed, hash)?)
         {
             return Ok(Some(RecalledFile {
-                profile: same.profile.clone(),
+                profile: same.profile.clone().into(),
                 needs_true_boundaries: same.needs_true_boundaries,
                 prefix_hash: None,
             }));
@@ -105,7 +188,7 @@ pub(super) fn recall(
                     && has_only_grown(access, &file.listed, old)? =>
             {
                 Ok(Some(RecalledFile {
-                    profile,
+                    profile: profile.into(),
                     // The search for true boundaries goes through the whole file, which would undo
                     // the saving of reading only its end.
                     needs_true_boundaries: false,
@@ -122,8 +205,8 @@ pub(super) fn recall(
 /// be that file, touched or renamed. Any other file is new, and is left for its scan to hash.
 fn hash_possible_matches(
     access: &FileAccess,
-    files: &[NamedFile],
-    remembered: &[RememberedFile],
+    files: &[&NamedFile],
+    remembered: &[&RememberedFile],
 ) -> Result<()> {
     let listed = || files.iter().map(|file| &file.listed);
     let found: HashSet<ContentHash> = listed()

@@ -7,6 +7,7 @@ use flumen_taps::{ListedFile, MANIFEST};
 use serde::Deserialize;
 
 use super::access::FileAccess;
+use super::file_profile::FileProfile;
 use super::listing::NamedFile;
 use crate::io::CountingInput;
 use crate::report::{RejectedRow, RowOrigin, SplitReport};
@@ -23,7 +24,7 @@ pub(super) struct FileSegment {
     /// The value of `path_field`, which is `name` without a sheet.
     pub(super) path: String,
     /// The layout, and the evidence on types so far.
-    pub(super) profile: Profile,
+    pub(super) profile: FileProfile,
     /// A task has guessed the start of a record wrongly, as it can inside a quoted value. The
     /// driver now finds the true starts before it cuts the file.
     pub(super) needs_true_boundaries: bool,
@@ -36,13 +37,14 @@ pub(super) struct FileSegment {
 }
 
 impl FileSegment {
-    pub(super) fn new(access: &FileAccess, file: NamedFile, profile: Profile) -> Result<Self> {
+    pub(super) fn new(access: &FileAccess, file: NamedFile, profile: FileProfile) -> Result<Self> {
         let NamedFile {
             listed,
             name,
             member,
         } = file;
-        let mut hash = access.hashes.get(&listed);
+        let remembered = profile.summarised().map(|file| file.summary.hash);
+        let mut hash = remembered.or_else(|| access.hashes.get(&listed));
         // Hashing a remote columnar file would download the columns that no flow reads, so its
         // version stands for its content.
         let is_remote = listed.address.local_path().is_none();
@@ -101,7 +103,7 @@ impl FileSegment {
     pub(super) fn is_hash_of_decoded_bytes(&self) -> bool {
         if self.member.is_some() {
             false
-        } else if is_columnar(&self.profile) {
+        } else if is_columnar(self.profile.of_kind()) {
             self.listed.address.local_path().is_some()
         } else {
             self.profile.split_mode() != SplitMode::Never
@@ -111,7 +113,7 @@ impl FileSegment {
     /// Whether a task should hash the file as it reads it. Text is hashed even if its hash is
     /// known: that costs little, and reveals an edit during the run.
     pub(super) fn is_worth_hashing(&self) -> bool {
-        self.hash.is_none() || self.member.is_none() && !is_columnar(&self.profile)
+        self.hash.is_none() || self.member.is_none() && !is_columnar(self.profile.of_kind())
     }
 
     /// Follows the splits from the start of the file. The first starts at a true boundary, and so
@@ -156,7 +158,7 @@ impl FileSegment {
             validation.has_type_mismatch |= outcome.has_type_mismatch;
             type_stats.push(outcome.type_stats.clone());
         }
-        self.profile.absorb(&type_stats);
+        self.profile.update(|profile| profile.absorb(&type_stats));
 
         let blocks: Option<Vec<_>> = splits
             .iter()

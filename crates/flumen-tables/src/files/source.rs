@@ -4,25 +4,26 @@ use std::ops::Range;
 
 use flumen_base::{ContentHash, Error, Result, cores, digest, parallel_map};
 use flumen_graph::{ReadOptions, Source};
-use flumen_schemes::{FileMember, Profile, ReadPlan, SourceFile, SplitMode, unify};
+use flumen_schemes::{FileMember, Profile, ReadPlan, SplitMode};
 use flumen_taps::{Address, ResolvedAddress};
 use index_vec::IndexVec;
 
 use super::access::FileAccess;
 use super::decoded::{ends_line, hash_decoded};
-use super::inherited::inherit_ambiguities;
+use super::file_profile::SummarisedFile;
 use super::listing::{FileLister, NamedFile};
 use super::members;
 use super::memo::{self, RecalledFile};
 use super::segment::{FileSegment, fingerprint, is_columnar, sample};
 use super::splits::{self, FileRange};
+use super::unified::unify_files;
 use crate::fingerprint::FileFingerprint;
 use crate::history::part_names::{split_folder, without_compression, without_serial};
 use crate::ids::SegmentId;
 use crate::report::SplitReport;
 use crate::source::{
-    Delivery, FieldFacts, Segment, SegmentRange, SegmentValidation, SinkPlace, SourceMemo,
-    SourceSchema, TableSource,
+    Delivery, Segment, SegmentRange, SegmentValidation, SinkPlace, SourceMemo, SourceSchema,
+    TableSource,
 };
 use crate::split::SourceSplit;
 
@@ -133,7 +134,7 @@ impl FileSource {
                     let profile = profiles
                         .next()
                         .ok_or_else(|| Error::internal("a file was not sampled"))?;
-                    FileSegment::new(access, file, profile)?
+                    FileSegment::new(access, file, profile.into())?
                 }
             });
         }
@@ -251,7 +252,7 @@ impl TableSource for FileSource {
     }
 
     fn layout(&self, id: SegmentId) -> ReadOptions {
-        self.files[id].profile.options()
+        self.files[id].profile.of_kind().options()
     }
 
     fn overlaps(&self, sink: &SinkPlace) -> bool {
@@ -325,7 +326,7 @@ impl TableSource for FileSource {
                 .collect()
         };
         let has_changed = schema.arrow != self.schema.arrow
-            || read_plans != self.read_plans
+            || !(read_plans.iter().zip(&self.read_plans)).all(|(new, old)| new.is_like(old))
             || ambiguities(&schema) != ambiguities(&self.schema);
         self.schema = schema;
         self.read_plans = read_plans;
@@ -336,7 +337,9 @@ impl TableSource for FileSource {
         let facts: Vec<_> = facts
             .map(|facts| (&facts.ambiguity, &facts.ambiguous_members))
             .collect();
-        digest(&(&self.schema.arrow, &self.read_plans, facts)).map(Some)
+        let own = self.files.iter().zip(&self.read_plans);
+        let read_plans = Vec::from_iter(own.map(|(file, plan)| file.profile.reading(plan)));
+        digest(&(&self.schema.arrow, read_plans, facts)).map(Some)
     }
 
     fn survey_may_cure(&self, mistake: &Error) -> bool {
@@ -367,6 +370,11 @@ impl TableSource for FileSource {
 
     fn fingerprint(&self, id: SegmentId) -> Result<Option<ContentHash>> {
         let file = &self.files[id];
+        if let Some(SummarisedFile { summary, .. }) = file.profile.summarised()
+            && file.stable_hash() == Some(summary.hash)
+        {
+            return Ok(Some(summary.fingerprint));
+        }
         file.stable_hash()
             .map(|hash| file.narrowed(fingerprint(&file.listed, hash)?))
             .transpose()
@@ -387,6 +395,14 @@ impl TableSource for FileSource {
         digest(&self.read_plans[id].cache_key(used))
     }
 
+    fn decodes_alike(&self, one: SegmentId, other: SegmentId) -> bool {
+        self.read_plans[one].is_like(&self.read_plans[other])
+    }
+
+    fn remembers(&self, id: SegmentId) -> bool {
+        self.files[id].member.is_none()
+    }
+
     fn recorded(&self, id: SegmentId) -> FileFingerprint {
         let file = &self.files[id];
         match file.stable_hash() {
@@ -396,7 +412,7 @@ impl TableSource for FileSource {
     }
 
     fn memo(&self) -> Result<SourceMemo> {
-        memo::remember(&self.files)
+        memo::remember(&self.files.raw)
     }
 
     fn delivery(&self, id: SegmentId) -> Result<Delivery<'_>> {
@@ -455,30 +471,4 @@ impl TableSource for FileSource {
     fn waits_to_settle(&self) -> bool {
         self.options.settle.is_some()
     }
-}
-
-/// The one schema that the files' profiles add up to, and how each file supplies it.
-fn unify_files(
-    files: &[FileSegment],
-    options: &ReadOptions,
-) -> Result<(SourceSchema, IndexVec<SegmentId, ReadPlan>)> {
-    let described = files.iter().map(|file| SourceFile {
-        path: &file.path,
-        partitions: &file.listed.partitions,
-        profile: &file.profile,
-    });
-    let table = unify(&described.collect::<Vec<_>>(), options)?;
-    let facts = (0..table.schema.fields().len()).map(|field| FieldFacts {
-        ambiguity: table.ambiguities[field].clone(),
-        ambiguous_members: table.ambiguous_members[field].clone(),
-        refusal: table.refusals[field].clone(),
-        is_valueless: table.valueless[field],
-    });
-    let mut schema = SourceSchema {
-        facts: facts.collect(),
-        arrow: table.schema,
-        notes: table.notes,
-    };
-    inherit_ambiguities(&mut schema, files, options)?;
-    Ok((schema, table.readings.into()))
 }

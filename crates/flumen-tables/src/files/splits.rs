@@ -89,7 +89,7 @@ pub(super) fn file_split(
             ..file.listed.clone()
         },
         name: file.name.clone(),
-        read_plan: read_plan.clone(),
+        read_plan: file.profile.reading(read_plan),
         hashed,
     });
     SourceSplit {
@@ -137,10 +137,11 @@ impl FileRange<'_> {
             return Ok(starts);
         }
         let input = CountingInput::new(access.services.taps.open(&self.file.listed)?);
+        let read_plan = self.file.profile.reading(self.read_plan);
         for boundary in access
             .services
             .schemes
-            .boundaries(input.clone(), self.read_plan, &cuts)?
+            .boundaries(input.clone(), &read_plan, &cuts)?
         {
             if boundary.offset < bytes.end {
                 starts.push(SplitStart {

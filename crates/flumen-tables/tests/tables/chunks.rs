@@ -1,10 +1,11 @@
 //! Chunks give back the rows that were written, and equal keys have equal codes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, AsArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array,
-    LargeStringArray, ListArray, StringArray, UInt32Array,
+    LargeStringArray, ListArray, StringArray, UInt8Array, UInt32Array,
 };
 use arrow::buffer::NullBuffer;
 use arrow::compute::filter;
@@ -28,7 +29,9 @@ fn random_columns(random: &mut StdRng, rows: usize) -> Vec<ArrayRef> {
     let each = || numbers.iter().copied();
     let texts = |modulus| each().map(move |it| Some(format!("é{}", it? % modulus)));
     let lists = each().map(|it| Some([Some(it? as i64), None]));
-    let columns: [ArrayRef; 8] = [
+    let long_texts = |modulus| texts(modulus).map(|it| Some(it?.repeat(12)));
+    let columns: [ArrayRef; 11] = [
+        Arc::new(UInt8Array::from_iter(each().map(|it| Some(it? as u8)))),
         Arc::new(Int64Array::from_iter(each().map(|it| Some(it? as i64)))),
         Arc::new(Date32Array::from_iter(each().map(|it| Some(it? as i32)))),
         Arc::new(Float64Array::from_iter(each().map(|it| Some(it? as f64)))),
@@ -36,6 +39,8 @@ fn random_columns(random: &mut StdRng, rows: usize) -> Vec<ArrayRef> {
         Arc::new(BooleanArray::from_iter(each().map(|it| Some(it? < base)))),
         Arc::new(StringArray::from_iter(texts(7))),
         Arc::new(StringArray::from_iter(texts(1 << 40))),
+        Arc::new(StringArray::from_iter(long_texts(7))),
+        Arc::new(StringArray::from_iter(long_texts(1 << 40))),
         Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists)),
     ];
     columns.iter().map(|column| column.slice(3, rows)).collect()
@@ -46,24 +51,62 @@ fn a_chunk_gives_back_any_selection_of_its_rows() {
     let folder = tempfile::tempdir().unwrap();
     let folder = Address::parse(".", folder.path()).unwrap();
     let taps = Services::default().taps;
-    for seed in 0..60 {
+    for seed in 0..30 {
         let mut random = StdRng::seed_from_u64(seed);
         let count = *[1, 2, 63, 64, 65, 1500].choose(&mut random).unwrap();
         let columns = random_columns(&mut random, count);
-        let codes = key_codes(&columns[..1], count).unwrap();
-        let rows = KeyedRows { columns, codes };
-        let read = ChunkRead::from(Chunk::write(&taps, &folder, &rows, None).unwrap());
-        assert_eq!(read.columns(&taps).unwrap(), rows.columns, "seed {seed}");
+        let codes = key_codes(&columns[1..2], count).unwrap();
+        let mut rows = KeyedRows { columns, codes };
+        let mut read = ChunkRead::from(Chunk::write(&taps, &folder, &rows, None).unwrap());
 
-        let some = rows.codes.iter().copied().filter(|_| random.random());
-        let keys = KeySet::new(some.chain([rows.codes[0]]).collect());
-        assert!(read.chunk.keys.meets(&taps, &keys).unwrap());
-        let selected = read.select(&taps, |code| keys.contains(code)).unwrap();
-        let is_kept = Vec::from_iter(rows.codes.iter().map(|&code| keys.contains(code)));
-        let is_kept = BooleanArray::from(is_kept);
-        let expected = rows.columns.iter().map(|it| filter(it, &is_kept).unwrap());
-        let expected = Vec::from_iter(expected);
-        assert_eq!(selected.unwrap().columns, expected, "seed {seed}");
+        // Rows are removed by their keys, first as a list beside the chunk, and then for good.
+        loop {
+            let all = read
+                .keyed_rows(&taps, &read.all_rows(&taps).unwrap())
+                .unwrap();
+            assert_eq!(all.columns, rows.columns, "seed {seed}");
+            assert_eq!(all.codes, rows.codes, "seed {seed}");
+
+            let some = rows
+                .codes
+                .iter()
+                .copied()
+                .filter(|_| random.random_ratio(1, 5));
+            let some = BTreeSet::from_iter(some.chain([rows.codes[0]]));
+            let keys = KeySet::new(some.iter().rev().copied().collect());
+            assert_eq!(keys.codes(), Vec::from_iter(some.iter().copied()));
+            assert!(read.chunk.keys.meets(&taps, &keys).unwrap());
+            let found = read.rows_with(&taps, &keys).unwrap();
+            let selected = read.columns(&taps, &found, None).unwrap();
+            assert_eq!(
+                selected,
+                keep(&rows, |code| some.contains(code)).columns,
+                "seed {seed}"
+            );
+
+            rows = keep(&rows, |code| !some.contains(code));
+            match read
+                .without(&taps, &folder, &found.map(|row| row as u32))
+                .unwrap()
+            {
+                Some(rest) => read = rest,
+                None => break,
+            }
+            assert_eq!(read.row_count(), rows.codes.len());
+        }
+        assert!(rows.codes.is_empty(), "seed {seed}");
+    }
+}
+
+fn keep(rows: &KeyedRows, is_kept: impl Fn(&i64) -> bool) -> KeyedRows {
+    let mask = BooleanArray::from(Vec::from_iter(rows.codes.iter().map(&is_kept)));
+    KeyedRows {
+        columns: rows
+            .columns
+            .iter()
+            .map(|it| filter(it, &mask).unwrap())
+            .collect(),
+        codes: rows.codes.iter().copied().filter(is_kept).collect(),
     }
 }
 

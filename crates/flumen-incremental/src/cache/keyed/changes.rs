@@ -6,6 +6,7 @@ use flumen_base::ContentHash;
 use flumen_tables::chunks::{KeyFile, Renumbering};
 
 use super::inputs::KeyedInput;
+use super::shrunk::ShrunkInput;
 use crate::cache::keyed_state::{IdRange, InputChunk};
 use crate::keyed::InputColumn;
 
@@ -37,8 +38,14 @@ impl WholeReason {
 /// How the inputs of a keyed subplan have changed.
 #[derive(Default)]
 pub(super) struct InputChanges {
-    /// The keys of the chunks that have come or gone.
-    pub(super) keys: Vec<KeyFile>,
+    /// The keys of the chunks that have gone, and of any that have come without their rows.
+    pub(super) gone: Vec<KeyFile>,
+    /// The keys of the other chunks that have come.
+    pub(super) added: Vec<KeyFile>,
+    /// For each pipeline, the places of those among its chunks.
+    pub(super) added_places: Vec<HashSet<usize>>,
+    /// The chunks that have only lost rows. They count as neither gone nor added.
+    pub(super) shrunk: Vec<ShrunkInput>,
     /// How the ids in the inputs' columns have changed, where they have.
     pub(super) renumberings: Vec<(InputColumn, Renumbering)>,
 }
@@ -70,13 +77,27 @@ impl InputChanges {
         old: &'a [InputChunk],
         new: &'a KeyedInput,
     ) -> Vec<(&'a InputChunk, &'a InputChunk)> {
+        let shrunk = ShrunkInput::find(old, new);
+        let mut old_places =
+            HashSet::<usize>::from_iter(shrunk.iter().flat_map(|it| it.old.clone()));
+        let mut new_places =
+            HashSet::<usize>::from_iter(shrunk.iter().flat_map(|it| it.new.clone()));
+        self.shrunk.extend(shrunk);
+
         let mut places: HashMap<ContentHash, VecDeque<usize>> = HashMap::new();
         for (place, input) in old.iter().enumerate() {
-            let same = places.entry(input.chunk.content).or_default();
-            same.push_back(place);
+            if !old_places.contains(&place) {
+                places
+                    .entry(input.chunk.content)
+                    .or_default()
+                    .push_back(place);
+            }
         }
         let mut matches = Vec::new();
         for (new_place, input) in new.chunks.iter().enumerate() {
+            if new_places.contains(&new_place) {
+                continue;
+            }
             let same = places.get_mut(&input.chunk.content);
             matches.extend(same.and_then(VecDeque::pop_front).map(|it| (it, new_place)));
         }
@@ -84,16 +105,27 @@ impl InputChanges {
             matches = most_in_order(&matches);
         }
 
-        let (old_places, new_places): (HashSet<usize>, HashSet<usize>) =
-            matches.iter().copied().unzip();
-        for (chunks, matched) in [(old, old_places), (&new.chunks, new_places)] {
-            let others = chunks
-                .iter()
-                .enumerate()
-                .filter(|(place, _)| !matched.contains(place));
-            self.keys
-                .extend(others.map(|(_, input)| input.chunk.keys.clone()));
+        for &(old_place, new_place) in &matches {
+            old_places.insert(old_place);
+            new_places.insert(new_place);
         }
+        for (place, input) in old.iter().enumerate() {
+            if !old_places.contains(&place) {
+                self.gone.push(input.chunk.keys.clone());
+            }
+        }
+        let mut added_places = HashSet::new();
+        for (place, InputChunk { chunk, .. }) in new.chunks.iter().enumerate() {
+            match &chunk.rows {
+                _ if new_places.contains(&place) => {}
+                None => self.gone.push(chunk.keys.clone()),
+                Some(_) => {
+                    self.added.push(chunk.keys.clone());
+                    added_places.insert(place);
+                }
+            }
+        }
+        self.added_places.push(added_places);
         let pair = |(old_place, new_place)| (&old[old_place], &new.chunks[new_place]);
         matches.into_iter().map(pair).collect()
     }
@@ -141,7 +173,8 @@ fn most_in_order(matches: &[(usize, usize)]) -> Vec<(usize, usize)> {
     longest
 }
 
-/// From the old ids of some chunks to their new ones. None unless that keeps any two in their order.
+/// From the old ids of some chunks to their new ones. None unless that keeps any two in their
+/// order.
 fn renumbering(ranges: impl Iterator<Item = (IdRange, IdRange)>) -> Option<Renumbering> {
     let mut renumbering = Renumbering::default();
     let mut previous: Option<(IdRange, i64)> = None;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use flumen_base::{ContentHash, Error, Result};
+use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_tables::chunks::ChunkRead;
-use flumen_tables::{SourceId, TaskId, TaskReport};
+use flumen_tables::{SourceId, SplitLocation, TaskId, TaskReport};
 
-use crate::cache::keyed_state::{IdRange, InputChunk};
+use crate::cache::keyed_state::{IdRange, InputChunk, UpstreamChunk};
 use crate::cache::unit::{IdShifts, WorkUnit};
 use crate::fingerprint::PlanFingerprint;
 
@@ -44,14 +44,16 @@ impl KeyedInput {
             };
             let range = |first: u32, shift| IdRange {
                 first: first.into(),
-                count: unit.splits.len() as i64,
+                count: unit.split_count() as i64,
                 shift,
             };
+            let upstream = upstream_chunk(unit)?;
             chunks.extend(report.chunks.into_iter().map(|chunk| InputChunk {
                 chunk,
                 task: unit.task,
-                segments: range(unit.splits[0].segment.raw(), shifts.segments),
-                splits: range(unit.splits[0].id.raw(), shifts.splits),
+                segments: range(unit.first_segment().raw(), shifts.segments),
+                splits: range(unit.first_split().raw(), shifts.splits),
+                upstream,
             }));
         }
         Ok(chunks)
@@ -64,8 +66,8 @@ impl KeyedInput {
             splits: chunk.splits.shift,
         };
         ChunkRead {
-            chunk: chunk.chunk.clone(),
             renumberings: shifts.renumberings(&self.fingerprint),
+            ..chunk.chunk.clone().into()
         }
     }
 
@@ -74,4 +76,18 @@ impl KeyedInput {
         !self.fingerprint.segment_id_columns().is_empty()
             || !self.fingerprint.split_id_columns().is_empty()
     }
+}
+
+fn upstream_chunk(unit: &WorkUnit) -> Result<Option<UpstreamChunk>> {
+    let [split] = unit.listed_splits() else {
+        return Ok(None);
+    };
+    let SplitLocation::Chunk(read) = &split.location else {
+        return Ok(None);
+    };
+    let with_ids = |content: ContentHash| digest(&(content, &read.renumberings));
+    Ok(Some(UpstreamChunk {
+        now: with_ids(read.content())?,
+        before: read.shrunk_from.map(with_ids).transpose()?,
+    }))
 }

@@ -5,12 +5,15 @@
 //! computed from. Comparing that list with this run's gives the keys to redo, so the two can be
 //! committed apart, and a file that has gone is never needed.
 
+mod balanced;
 mod changes;
 mod inputs;
+mod shrunk;
 mod table;
+mod unchanged;
 mod update;
 
 pub use changes::WholeReason;
 pub use inputs::KeyedInput;
 pub use table::ResultTable;
-pub use update::{KeyedRequest, KeyedResult, KeyedUpdate, KeysToRedo};
+pub use update::{ChangedKeys, KeyedRequest, KeyedResult, KeyedUpdate, KeysToRedo};

@@ -39,7 +39,7 @@ impl ResultTable {
             },
             segment_names: chunks
                 .iter()
-                .map(|it| it.read.chunk.content.to_string())
+                .map(|it| it.read.content().to_string())
                 .collect(),
             chunks,
         }
@@ -51,7 +51,7 @@ impl ResultTable {
     }
 
     fn size(&self, id: SegmentId) -> u64 {
-        let files = self.chunks[id.index()].read.chunk.files();
+        let files = self.chunks[id.index()].read.files();
         files.map(|file| file.size).sum()
     }
 }
@@ -78,7 +78,7 @@ impl TableSource for ResultTable {
             id,
             name: &self.segment_names[id.index()],
             size: self.size(id),
-            estimated_rows: self.chunks[id.index()].read.chunk.row_count() as u64,
+            estimated_rows: self.chunks[id.index()].read.row_count() as u64,
             body: 0..self.size(id),
             first_line: 0,
             is_resumable: false,
@@ -142,7 +142,7 @@ impl TableSource for ResultTable {
     }
 
     fn fingerprint(&self, id: SegmentId) -> Result<Option<ContentHash>> {
-        Ok(Some(self.chunks[id.index()].read.chunk.content))
+        Ok(Some(self.chunks[id.index()].read.content()))
     }
 
     fn prefix_fingerprint(&self, _: SegmentId) -> Result<Option<ContentHash>> {
@@ -164,7 +164,7 @@ impl TableSource for ResultTable {
             name: self.segment_names[id.index()].clone(),
             size: self.size(id),
             stamp: None,
-            hash: self.chunks[id.index()].read.chunk.content,
+            hash: self.chunks[id.index()].read.content(),
         }
     }
 

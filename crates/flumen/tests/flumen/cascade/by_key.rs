@@ -151,12 +151,84 @@ fn the_values_of_several_distinct_counts_are_keys() {
 
 #[test]
 fn files_with_long_rows_are_read_again_only_if_they_hold_a_changed_key() {
-    let orders = Orders::new(50, 40, &[LATEST, "write: out.csv"]);
-    let status = orders.deliver(DAYS + 1).project.flumen(&["status"]);
-    assert_contains(&status, &["any other file that has one is read too"]);
+    let before = "derive: {before: lag(note) over (partition by id order by day)}";
+    let orders = Orders::new(50, 40, &[before, "write: out.csv"]);
+    let status = orders.deliver(DAYS + 1).project.json(&["status", "--json"]);
     let (flow, days) = orders.run();
     assert_eq!(days, 2);
     assert_contains(reasons(&flow)[1], &["other files that have one are read"]);
+    assert_eq!(status["flows"][0]["bytes_to_read"], flow["bytes_to_read"]);
+    assert_eq!(reasons(&status["flows"][0]), reasons(&flow));
+}
+
+#[test]
+fn new_rows_are_folded_into_the_last_result_and_no_old_file_is_read() {
+    for step in [
+        LATEST,
+        "distinct: [id]",
+        "group: {by: [id], aggregate: {n: count(*), total: sum(amount), note: max(note)}}",
+        "sql: SELECT id, note FROM (SELECT *, rank() OVER (PARTITION BY id ORDER BY day DESC) \
+         AS place FROM input) WHERE place = 1 AND amount + place > 40",
+    ] {
+        let orders = Orders::new(50, 40, &[step, "write: out.csv"]);
+        let (flow, days) = orders.deliver(DAYS + 1).run();
+        assert_eq!(days, 1, "{step}");
+        assert_contains(reasons(&flow)[1], &["from its last result"]);
+
+        // The last day had replaced a row of the day before, which only that file still has.
+        orders.project.remove(&format!("in/{:02}.csv", DAYS + 1));
+        assert_eq!(orders.run().1, 1, "{step}");
+    }
+}
+
+#[test]
+fn a_sum_of_nulls_stays_null_when_it_is_folded() {
+    let project = TestProject::new();
+    let sums = "{i: sum(i), d: sum(d), f: 'sum(d::float)', n: count(i), any: bool_or(i > 0)}";
+    let group = format!("group: {{by: [k], aggregate: {sums}}}");
+    project
+        .put("in/1.csv", "k,i,d\na,,\nb,,\nc,-3,0.25\n")
+        .flow(&["read: in/", &group, "write: out.csv"])
+        .flumen(&["run"]);
+    let flow = project
+        .put("in/2.csv", "k,i,d\na,,\nb,1,1.50\nc,3,\n")
+        .run_one(&[]);
+    assert_contains(reasons(&flow)[1], &["from its last result"]);
+    assert_eq!(
+        project.text("out.csv"),
+        "k,i,d,f,n,any\na,,,,0,\nb,1,1.50,1.5,1,true\nc,0,0.25,0.25,2,true\n"
+    );
+}
+
+#[test]
+fn rows_that_come_out_as_they_were_keep_their_parts() {
+    let orders = Orders::new(50, 0, &["distinct: []", BY_DAY]);
+    let before = orders.parts();
+    let resent = orders.project.text("in/02.csv") + "1,2031-05-03,5,x\n";
+    orders.project.put("in/resent.csv", resent);
+    orders.run();
+    assert_eq!(orders.changed_folders(&before), ["day=2031-05-03"]);
+}
+
+#[test]
+fn a_line_names_the_step_that_its_operator_is_from() {
+    let project = TestProject::new();
+    project
+        .put("in/1.csv", "id,v\n1,1\n1,2\n")
+        .put(
+            "flumen.yaml",
+            "pipes:
+  every: [{read: in/}]
+  first: [{use: every}, {distinct: [id]}]
+flows:
+  main: [{sql: SELECT * FROM every EXCEPT ALL SELECT * FROM first}, {write: out.csv}]",
+        )
+        .flumen(&["run"]);
+    let flow = project.put("in/2.csv", "id,v\n2,1\n").run_one(&[]);
+    let lines = reasons(&flow);
+    let count = |subject: &str| lines.iter().filter(|it| it.starts_with(subject)).count();
+    assert_eq!(count("`distinct id`"), 1, "{lines:#?}");
+    assert_eq!(count("the window in `sql"), 2, "{lines:#?}");
 }
 
 #[test]
@@ -273,4 +345,16 @@ fn the_least_and_greatest_floats_of_a_group_do_not_depend_on_the_order_of_its_ro
     project.rename("in/1.csv", "in/3.csv");
     project.flumen(&["run", "--force", "--parallelism", "1"]);
     assert_eq!(project.text("out.csv"), expected);
+}
+
+#[test]
+fn the_step_after_a_large_result_is_redone_only_for_the_keys_of_the_rows_that_changed() {
+    let next = "derive: {so_far: sum(amount) over (partition by id // 10 order by id)}";
+    let orders = Orders::new(8000, 0, &[LATEST, next, "write: out.csv"]);
+    let update = "id,day,amount,note\n110000,2031-06-01,7,x\n130000,2031-06-01,7,x\n";
+    orders.project.put("in/update.csv", update);
+    let (flow, _) = orders.run();
+    let lines = reasons(&flow);
+    let is_for_two = |line: &&&str| line.contains("for the 2 keys");
+    assert_eq!(lines.iter().filter(is_for_two).count(), 2, "{lines:#?}");
 }

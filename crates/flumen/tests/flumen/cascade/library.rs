@@ -183,7 +183,7 @@ impl Buffer for RunningTotal {
 }
 
 #[test]
-fn a_buffer_sees_only_the_groups_that_changed_unless_it_counts() {
+fn a_buffer_sees_only_the_groups_that_changed_and_keeps_the_counts_of_the_others() {
     let project = TestProject::new();
     let totals = Pipe::read("in/")
         .group_by(["k"])
@@ -202,5 +202,8 @@ fn a_buffer_sees_only_the_groups_that_changed_unless_it_counts() {
     assert_eq!(project.text("main.csv"), "k,v\na,1\nb,2\nb,7\nc,3\n");
 
     assert_eq!(groups_after("in/c.csv", "k,v\nc,-1\n"), (1, Some(1)));
-    assert_eq!(groups_after("in/d.csv", "k,v\nd,4\n"), (4, Some(1)));
+    assert_eq!(groups_after("in/d.csv", "k,v\nd,4\n"), (1, Some(1)));
+    assert_eq!(groups_after("in/e.csv", "k,v\nc,-2\nd,-1\n"), (2, Some(3)));
+    assert_eq!(groups_after("in/e.csv", "k,v\nd,1\n"), (2, Some(1)));
+    assert_eq!(groups_after("in/c.csv", "k,v\nc,1\n"), (1, None));
 }

@@ -2,13 +2,16 @@
 
 mod by_key;
 mod deliveries;
+mod dimensions;
 mod faults;
 #[path = "../../../../flumen-taps/tests/taps/faulty.rs"]
 mod faulty;
 mod file_origins;
 mod history;
+mod killed_runs;
 mod library;
 mod links;
+mod many_files;
 mod nightly;
 mod per_file;
 mod random_edits;

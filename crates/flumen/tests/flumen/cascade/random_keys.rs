@@ -1,21 +1,47 @@
-//! Chains of wide steps that are redone by key equal a clean run, after any sequence of edits to
-//! their inputs, their small sides, their steps and their saved work.
+//! Chains of wide steps equal a clean run, in their rows, traps and counters, after any sequence of
+//! edits to their inputs, small sides, steps, parameters and saved work, and with kills between.
+//! Every third sequence has its state on S3.
 //!
 //! `FLUMEN_TEST_SEEDS=200` tries more sequences, and `FLUMEN_TEST_SEEDS=7..8` only one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use flumen::{Report, Settings};
+use flumen::{Report, State};
 use rand::distr::{Alphanumeric, SampleString};
 use rand::prelude::*;
 
+use super::killed_runs::RunOptions;
+use super::servers::S3Server;
 use super::support::test_seeds;
-use crate::project::TestProject;
+use crate::project::{TestProject, files_under};
 
 const SEEDS: u64 = 3;
 const RANDOM_FLOWS: usize = 3;
 const EDITS_PER_SEED: usize = 10;
+
+/// Flows that each take one strategy, whatever the random ones do.
+const FIXED_FLOWS: &[(&str, &str)] = &[
+    ("by_segment", "{filter: v > $least}, {select: [id, v]}"),
+    (
+        "mergeable",
+        "{group: {aggregate: {n: count(*), most: max(v)}}}",
+    ),
+    ("saved_rows", "{select: [id, v]}, {sort: [v, id]}"),
+    ("folded", "{top: {count: 1, by: [id], order: [v]}}"),
+    ("counted", "{apply: {op: first_two, by: [id], order: [v]}}"),
+    (
+        "small_side",
+        "{sql: 'SELECT id, rate FROM input JOIN ''rates.csv'' USING (day) ORDER BY ALL'}",
+    ),
+    (
+        "dimension",
+        "{sql: 'SELECT name, sum(v * weight) AS v FROM input JOIN ''kinds.csv'' USING (k) \
+         GROUP BY name'}",
+    ),
+];
 
 /// Every step takes and yields the fields `id`, `day`, `k`, `v` and `pad`.
 const SOURCES: &[&str] = &[
@@ -25,7 +51,13 @@ const SOURCES: &[&str] = &[
     "merge: [[{read: in/*.csv}, {filter: v < 30}], [{read: in/*.csv}, {filter: v > 50}]]",
 ];
 const ORDERED_STEPS: &[&str] = &[
-    "filter: v > 10",
+    "filter: v > $least",
+    "apply: {op: counted_filter}",
+    "apply: {op: first_two, by: [id], order: [v, day]}\n    \
+     - derive: {day: date '2030-01-01', k: '''k1''', pad: '''p'''}",
+    "group: {by: [id, k], aggregate: {day: min(day), v: sum(v) + count(v), pad: max(pad)}}",
+    "sql: SELECT id, day, k, v, pad FROM (SELECT *, rank() OVER (PARTITION BY id ORDER BY day) \
+     AS place FROM input) WHERE place < 3 AND v + place > 15",
     "assert: v <> 13",
     "sample: {fraction: 0.8, seed: 1}",
     "derive: {pad: 'substr(pad, 1, 1)'}",
@@ -46,6 +78,8 @@ const ORDERED_STEPS: &[&str] = &[
 const UNORDERED_STEPS: &[&str] = &[
     "distinct: [id]",
     "distinct: []",
+    "sql: SELECT min(id) AS id, max(day) AS day, name AS k, sum(v * weight) AS v, max(pad) AS pad \
+     FROM input JOIN 'kinds.csv' USING (k) GROUP BY name",
     "join: {with: [{read: other/*.csv}], on: [id], how: full}\n    - select: [id, day, k, v, pad]",
     "sql: SELECT id, day, k, v * coalesce(rate, 1) AS v, pad \
      FROM input LEFT JOIN 'rates.csv' USING (day)",
@@ -68,14 +102,18 @@ enum Edit {
     AddOtherFile,
     RemoveOtherFile,
     ChangeRate,
+    ChangeKind,
+    ChangeParameter,
     ChangeStep,
+    /// A file is added, and the first run after that is killed.
+    Kill,
     /// Some files of the saved work are lost or damaged, and a file is added.
     DamageState,
     /// One source's index is as it was a run ago, as after a kill between two commits.
     RevertIndex,
 }
 
-const EDITS: [Edit; 14] = [
+const EDITS: [Edit; 18] = [
     Edit::AddFile,
     Edit::AddFile,
     Edit::AddFile,
@@ -87,7 +125,11 @@ const EDITS: [Edit; 14] = [
     Edit::AddOtherFile,
     Edit::RemoveOtherFile,
     Edit::ChangeRate,
+    Edit::ChangeKind,
+    Edit::ChangeParameter,
     Edit::ChangeStep,
+    Edit::Kill,
+    Edit::Kill,
     Edit::DamageState,
     Edit::RevertIndex,
 ];
@@ -172,6 +214,9 @@ struct Scenario {
     files: BTreeMap<String, String>,
     files_made: u32,
     rates: BTreeMap<u32, u32>,
+    /// The rows of `kinds.csv`, by their keys.
+    kinds: [String; 3],
+    least: u32,
     flows: [RandomFlow; RANDOM_FLOWS],
 }
 
@@ -183,6 +228,8 @@ impl Scenario {
             random,
             files: BTreeMap::new(),
             files_made: 0,
+            kinds: ["k0,2", "k1,3", "k1,5"].map(String::from),
+            least: 10,
             rates: (1..8).map(|day| (day, day % 3 + 1)).collect(),
         };
         for _ in 0..6 {
@@ -248,7 +295,7 @@ impl Scenario {
 
     fn apply(&mut self, edit: Edit) {
         match edit {
-            Edit::AddFile | Edit::DamageState | Edit::RevertIndex => self.add_file(),
+            Edit::AddFile | Edit::DamageState | Edit::RevertIndex | Edit::Kill => self.add_file(),
             Edit::AddOtherFile => self.add_other_file(),
             Edit::RemoveFile => drop(self.take_file("in")),
             Edit::RemoveOtherFile => drop(self.take_file("other")),
@@ -257,6 +304,11 @@ impl Scenario {
                 let day = self.random.random_range(1..12);
                 self.rates.insert(day, self.random.random_range(1..9));
             }
+            Edit::ChangeKind => {
+                let [name, weight] = [0..3, 1..9].map(|range| self.random.random_range(range));
+                *self.kinds.choose_mut(&mut self.random).unwrap() = format!("k{name},{weight}");
+            }
+            Edit::ChangeParameter => self.least = self.random.random_range(8..30),
             Edit::ChangeStep => {
                 let step = random_step(&mut self.random);
                 let flow = self.flows.choose_mut(&mut self.random).unwrap();
@@ -277,12 +329,16 @@ impl Scenario {
         });
     }
 
-    fn run(&mut self, project: &TestProject) -> Report {
+    /// Makes a project's files those of the scenario, and says how to run it.
+    fn prepare(&mut self, project: &TestProject, s3: Option<&S3Server>) -> RunOptions {
+        let kinds = self.kinds.iter().enumerate();
+        let kinds = kinds.map(|(key, row)| format!("k{key},{row}\n"));
+        let kinds = format!("k,name,weight\n{}", String::from_iter(kinds));
         let rates = self.rates.iter();
         let rates = rates.map(|(&day, rate)| format!("{},{rate}\n", date(day)));
         let rates = format!("day,rate\n{}", String::from_iter(rates));
         let files = self.files.iter().map(|(name, text)| (&**name, text));
-        for (name, text) in files.chain([("rates.csv", &rates)]) {
+        for (name, text) in files.chain([("rates.csv", &rates), ("kinds.csv", &kinds)]) {
             if !project.has(name) || project.text(name) != *text {
                 project.put(name, text);
             }
@@ -294,20 +350,38 @@ impl Scenario {
         }
         let flows = self.flows.iter().enumerate();
         let flows = flows.map(|(number, flow)| flow.to_yaml(&format!("flow{number}")));
-        let pipeline = format!("flows:\n{}", String::from_iter(flows));
+        // Each reads the files under a name of its own, so that none shares another's scan.
+        let fixed = FIXED_FLOWS.iter().map(|(name, steps)| {
+            let read = format!("{{read: {{path: in/*.csv, nulls: ['', {name}]}}}}");
+            format!("  {name}: [{read}, {steps}, {{write: out/{name}.csv}}]\n")
+        });
+        let flows = String::from_iter(flows.chain(fixed));
+        let pipeline = format!("params: {{least: 10}}\nflows:\n{flows}");
         project.put("flumen.yaml", &pipeline);
-        let settings = Settings {
+        let environment = s3.iter().flat_map(|it| S3Server::environment(it.address()));
+        RunOptions {
+            folder: project.root().into(),
             parallelism: self.random.random_range(1..4),
-            ..Settings::default()
-        };
-        let report = project.run_in_process(&[], settings).unwrap().into_result();
-        report.unwrap_or_else(|error| panic!("{error}\n{pipeline}"))
+            params: vec![("least".into(), self.least.to_string())],
+            state: s3.map_or(".flumen", |_| "s3://data/state").into(),
+            environment: environment
+                .map(|(name, value)| (name.into(), value))
+                .collect(),
+        }
     }
 
-    fn results(&self, project: &TestProject) -> Vec<[Vec<String>; 3]> {
-        let flows = self.flows.iter().enumerate();
-        let results = flows.map(|(number, flow)| flow.results(project, &format!("flow{number}")));
-        results.collect()
+    /// The rows of each flow's sinks and traps, by its name.
+    fn results(&self, project: &TestProject) -> BTreeMap<String, Vec<Vec<String>>> {
+        let random = self.flows.iter().enumerate().map(|(number, flow)| {
+            let name = format!("flow{number}");
+            let results = flow.results(project, &name).into();
+            (name, results)
+        });
+        let fixed = FIXED_FLOWS.iter().map(|&(name, _)| {
+            let rows = project.text(&format!("out/{name}.csv"));
+            (name.into(), vec![vec![rows]])
+        });
+        random.chain(fixed).collect()
     }
 }
 
@@ -315,14 +389,23 @@ fn date(day: u32) -> String {
     format!("2030-{:02}-{:02}", day / 28 + 1, day % 28 + 1)
 }
 
-fn damage_state(project: &TestProject, random: &mut StdRng) {
-    for file in project.state_files("saved") {
+fn saved_files(state: &Path) -> Vec<PathBuf> {
+    let saved = state.join("cascades/flumen.yaml/saved");
+    let files = files_under(&saved).into_iter();
+    files.map(|file| saved.join(file)).collect()
+}
+
+fn damage_state(state: &Path, random: &mut StdRng) {
+    for file in saved_files(state) {
         match random.random_range(0..12) {
             _ if file.ends_with("index") => {}
             0 => fs::remove_file(file).unwrap(),
             1 => {
                 let mut bytes = fs::read(&file).unwrap();
-                *bytes.choose_mut(random).unwrap() ^= 4;
+                // A kill may have left an empty file.
+                if let Some(byte) = bytes.choose_mut(random) {
+                    *byte ^= 4;
+                }
                 fs::write(file, bytes).unwrap();
             }
             _ => {}
@@ -330,59 +413,135 @@ fn damage_state(project: &TestProject, random: &mut StdRng) {
     }
 }
 
-#[test]
-fn chains_that_are_redone_by_key_equal_a_clean_run() {
-    let mut lines = BTreeSet::new();
-    for seed in test_seeds(SEEDS) {
-        let mut scenario = Scenario::new(seed);
-        let project = TestProject::new();
-        let _first_report = scenario.run(&project);
-        let mut earlier_indexes = Vec::new();
+/// What the runs that followed edits have done. Equal results prove little unless each way was
+/// taken.
+#[derive(Default)]
+struct WaysTaken {
+    lines: BTreeSet<String>,
+    /// The flows that have reused work, each with the edit before that.
+    reusing: BTreeSet<(String, String)>,
+    counters: BTreeSet<String>,
+    kills: usize,
+}
 
-        for _ in 0..EDITS_PER_SEED {
-            let edit = *EDITS.choose(&mut scenario.random).unwrap();
-            scenario.apply(edit);
-            match edit {
-                Edit::DamageState => damage_state(&project, &mut scenario.random),
-                Edit::RevertIndex => {
-                    if let Some((file, bytes)) = earlier_indexes.choose(&mut scenario.random) {
-                        // The source's folder may have gone since.
-                        let _ = fs::write(file, bytes);
-                    }
-                }
-                _ => {}
-            }
-            let mut indexes = project.state_files("saved");
-            indexes.retain(|file| file.ends_with("index"));
-            let with_bytes = |file: &std::path::PathBuf| (file.clone(), fs::read(file).unwrap());
-            earlier_indexes = indexes.iter().map(with_bytes).collect();
-
-            for flow in scenario.run(&project).flows {
-                lines.extend(flow.workload.redone);
-            }
-            let clean = TestProject::new();
-            let _report = scenario.run(&clean);
-            let pipeline = project.text("flumen.yaml");
-            let expected = scenario.results(&clean);
-            for (number, found) in scenario.results(&project).into_iter().enumerate() {
-                assert!(
-                    found == expected[number],
-                    "flow{number} differs after {edit:?} of seed {seed}:\n{pipeline}"
-                );
+impl WaysTaken {
+    fn note(&mut self, edit: Edit, report: &Report) {
+        for flow in &report.flows {
+            self.lines.extend(flow.workload.redone.iter().cloned());
+            if flow.workload.bytes_reused > 0 {
+                self.reusing
+                    .insert((flow.name.clone(), format!("{edit:?}")));
+                self.counters.extend(flow.counters.keys().cloned());
             }
         }
     }
 
-    // Equal results prove little unless each way was taken.
-    for way in [
-        "`group",
-        "`distinct id",
-        "join",
-        "keys in the input that changed",
-        "other files that have one are read too",
-        "is redone in full",
-    ] {
-        let is_taken = lines.iter().any(|line| line.contains(way));
-        assert!(is_taken, "no run said \"{way}\": {lines:#?}");
+    fn assert_all(&self) {
+        let Self { lines, reusing, .. } = self;
+        for way in [
+            "`group",
+            "`top",
+            "join",
+            "keys in the input that changed",
+            "from its last result",
+            "other files that have one are read too",
+            "is redone in full",
+        ] {
+            let is_taken = lines.iter().any(|line| line.contains(way));
+            assert!(is_taken, "no run said \"{way}\": {lines:#?}");
+        }
+        let after_files = FIXED_FLOWS.iter().map(|(name, _)| (*name, "AddFile"));
+        let after_sides = [("small_side", "ChangeRate"), ("dimension", "ChangeKind")];
+        for (name, edit) in after_files.chain(after_sides) {
+            let has_reused = reusing.contains(&(name.into(), edit.into()));
+            assert!(has_reused, "`{name}` reused nothing after {edit}");
+        }
+        assert!(self.counters.contains("groups"), "no counts were kept");
+        assert!(self.kills > 0, "every run ended before it was killed");
+    }
+}
+
+/// The counters of the flows that a run has built, by their names.
+fn counters(report: &Report) -> impl Iterator<Item = (String, BTreeMap<String, u64>)> {
+    let built = report.flows.iter().filter(|it| it.state == State::Built);
+    built.map(|flow| (flow.name.clone(), flow.counters.clone()))
+}
+
+/// Edits are dealt from shuffled packs, so that a few sequences have all of them.
+fn edits_of(seed: u64) -> Vec<Edit> {
+    let deal = |place: usize| {
+        let mut pack = EDITS;
+        pack.shuffle(&mut StdRng::seed_from_u64((place / EDITS.len()) as u64));
+        pack[place % EDITS.len()]
+    };
+    let first = seed as usize * EDITS_PER_SEED;
+    (first..first + EDITS_PER_SEED).map(deal).collect()
+}
+
+fn check_sequence(seed: u64, ways: &mut WaysTaken) {
+    let mut scenario = Scenario::new(seed);
+    let project = TestProject::new();
+    let s3 = (seed % 3 == 2).then(S3Server::start);
+    let state = match &s3 {
+        Some(server) => server.root.path().join("data/state"),
+        None => project.root().join(".flumen"),
+    };
+    let start = Instant::now();
+    let _first_report = scenario.prepare(&project, s3.as_ref()).run();
+    let mut last_duration = start.elapsed();
+    assert!(!saved_files(&state).is_empty(), "nothing is in {state:?}");
+    let mut earlier_indexes = Vec::new();
+
+    for edit in edits_of(seed) {
+        scenario.apply(edit);
+        let options = scenario.prepare(&project, s3.as_ref());
+        match edit {
+            Edit::DamageState => damage_state(&state, &mut scenario.random),
+            Edit::RevertIndex => {
+                if let Some((file, bytes)) = earlier_indexes.choose(&mut scenario.random) {
+                    // The source's folder may have gone since.
+                    let _ = fs::write(file, bytes);
+                }
+            }
+            // A killed run's lock on a remote state would first have to expire.
+            Edit::Kill if s3.is_none() => {
+                let delay = last_duration.mul_f64(scenario.random.random());
+                ways.kills += usize::from(options.run_and_kill(delay));
+            }
+            _ => {}
+        }
+        let mut indexes = saved_files(&state);
+        indexes.retain(|file| file.ends_with("index"));
+        let with_bytes = |file: &PathBuf| (file.clone(), fs::read(file).unwrap());
+        earlier_indexes = indexes.iter().map(with_bytes).collect();
+
+        let start = Instant::now();
+        let report = options.run();
+        last_duration = start.elapsed();
+        ways.note(edit, &report);
+
+        let clean = TestProject::new();
+        let clean_counters = BTreeMap::from_iter(counters(&scenario.prepare(&clean, None).run()));
+        let pipeline = project.text("flumen.yaml");
+        let context = format!("after {edit:?} of seed {seed}:\n{pipeline}");
+        let expected = scenario.results(&clean);
+        for (name, found) in scenario.results(&project) {
+            assert!(found == expected[&name], "`{name}` differs {context}");
+        }
+        for (name, found) in counters(&report) {
+            assert_eq!(found, clean_counters[&name], "`{name}` {context}");
+        }
+    }
+}
+
+#[test]
+fn chains_that_are_redone_by_key_equal_a_clean_run() {
+    let mut ways = WaysTaken::default();
+    let seeds = test_seeds(SEEDS);
+    for seed in seeds.clone() {
+        check_sequence(seed, &mut ways);
+    }
+    if seeds.count() as u64 >= SEEDS {
+        ways.assert_all();
     }
 }

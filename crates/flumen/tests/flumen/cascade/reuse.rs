@@ -102,7 +102,8 @@ fn a_join_with_a_small_side_until_that_changes() {
     reads_only_what_changed(&[join, FOLDER]);
     let project = days(&[
         join,
-        "group: {by: [name], aggregate: {n: count(*)}}",
+        // A median cannot be worked out from totals by the join's key.
+        "group: {by: [name], aggregate: {middle: median(v)}}",
         "write: out.csv",
     ]);
     assert_eq!(days_reused(project.put("days/1.csv", day(1))), 3);
@@ -144,9 +145,9 @@ fn no_two_plans_share_their_work() {
         "SELECT k, v FROM input ORDER BY v LIMIT 2".into(),
         "SELECT k, v FROM input ORDER BY v LIMIT 9".into(),
         "SELECT k, v FROM input ORDER BY v DESC LIMIT 9".into(),
-        format!("SELECT count(*) x FROM input i {JOIN} ON i.k = n.k"),
-        format!("SELECT count(*) x FROM input i LEFT {JOIN} ON i.k = n.k"),
-        format!("SELECT count(*) x FROM input i {JOIN} ON i.k = n.k AND v > length(name) * 9"),
+        format!("SELECT median(v) x FROM input i {JOIN} ON i.k = n.k"),
+        format!("SELECT median(v) x FROM input i LEFT {JOIN} ON i.k = n.k"),
+        format!("SELECT median(v) x FROM input i {JOIN} ON i.k = n.k AND v > length(name) * 9"),
     ];
     let project = days(&[TOTALS, "write: out.csv"]);
     for (before, query) in queries.iter().zip(&queries[1..]) {

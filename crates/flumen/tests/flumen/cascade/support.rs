@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use flumen::{Cascade, Engine, Pipeline, Report, Settings};
 use serde_json::Value;
@@ -32,15 +32,7 @@ impl TestProject {
         settings: Settings,
         state: &str,
     ) -> flumen::Result<Report> {
-        let path = self.root().join("flumen.yaml");
-        let pipeline = Pipeline::load(&path, params, &settings.services.operations);
-        assert_eq!(pipeline.mistakes, []);
-        let engine = Engine::with(Settings {
-            folder: pipeline.folder,
-            ..settings
-        })?;
-        let cascade = Cascade::new(pipeline.flows).named("flumen.yaml");
-        cascade.state(state).run_with(&engine, &mut |_| {})
+        run_pipeline(self.root(), params, settings, state)
     }
 
     /// The rows of a folder of CSV in the order of its parts. Each row starts with the `key=value`
@@ -69,6 +61,24 @@ impl TestProject {
         });
         files
     }
+}
+
+/// Runs the pipeline file in a folder through the library.
+pub(super) fn run_pipeline(
+    folder: &Path,
+    params: &[(String, String)],
+    settings: Settings,
+    state: &str,
+) -> flumen::Result<Report> {
+    let path = folder.join("flumen.yaml");
+    let pipeline = Pipeline::load(&path, params, &settings.services.operations);
+    assert_eq!(pipeline.mistakes, []);
+    let engine = Engine::with(Settings {
+        folder: pipeline.folder,
+        ..settings
+    })?;
+    let cascade = Cascade::new(pipeline.flows).named("flumen.yaml");
+    cascade.state(state).run_with(&engine, &mut |_| {})
 }
 
 /// A field's name may hold a line break, so the header ends at the first one outside quotes.

@@ -7,8 +7,8 @@
 //! SELECT k, count(a), count(b) FROM (SELECT k, a, b FROM t GROUP BY GROUPING SETS ((k, a), (k, b))) GROUP BY k
 //! ```
 //!
-//! In the rows of one set the other's value is null, which `count` leaves out. DataFusion's own rule
-//! does the like where there is only one such value.
+//! In the rows of one set the other's value is null, which `count` leaves out. DataFusion's own
+//! rule does the like where there is only one such value.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -17,6 +17,7 @@ use datafusion::logical_expr::{
     Aggregate, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, grouping_set, ident,
 };
 
+use super::lower_aggregate::{LOWER_KEY, LOWER_VALUE};
 use crate::context::PlanContext;
 use crate::scan::reads_source_that_changes_in_part;
 
@@ -24,7 +25,7 @@ use crate::scan::reads_source_that_changes_in_part;
 const MAX_COLUMNS: usize = 12;
 
 /// Rewrites the aggregates of a bound plan that read a source of several segments.
-pub(crate) fn with_distinct_values_as_keys(
+pub(super) fn with_distinct_values_as_keys(
     plan: LogicalPlan,
     context: &PlanContext<'_>,
 ) -> Result<LogicalPlan> {
@@ -76,8 +77,8 @@ fn count_as_keys(aggregate: &Aggregate, values: &[Expr]) -> Result<LogicalPlan> 
     let exprs = aggregate.group_expr.iter().chain(values);
     let names: Vec<String> = (0..key_count + values.len())
         .map(|index| match index.checked_sub(key_count) {
-            None => format!("key {}", index + 1),
-            Some(value) => format!("value {}", value + 1),
+            None => format!("{LOWER_KEY}{}", index + 1),
+            Some(value) => format!("{LOWER_VALUE}{}", value + 1),
         })
         .collect();
     let named = exprs
@@ -89,10 +90,13 @@ fn count_as_keys(aggregate: &Aggregate, values: &[Expr]) -> Result<LogicalPlan> 
     let sets = values
         .iter()
         .map(|it| [keys, std::slice::from_ref(it)].concat());
+    let upper_keys = (1..)
+        .zip(keys)
+        .map(|(number, key)| key.clone().alias(format!("group {number}")));
     let counted = LogicalPlanBuilder::from(aggregate.input.clone())
         .project(named)?
         .aggregate([grouping_set(sets.collect())], Vec::<Expr>::new())?
-        .aggregate(keys.to_vec(), values.iter().cloned().map(count))?;
+        .aggregate(upper_keys, values.iter().cloned().map(count))?;
     let results = counted.schema().columns().into_iter();
     let renamed = results
         .zip(aggregate.schema.iter())

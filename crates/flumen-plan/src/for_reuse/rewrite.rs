@@ -1,4 +1,4 @@
-//! Rewrites that cost a first run a little, and let later runs redo less.
+//! Which of the rewrites run before the optimiser, and which after it.
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -6,8 +6,10 @@ use datafusion::logical_expr::LogicalPlan;
 use flumen_exec::PartitionExec;
 use flumen_graph::Step;
 
+use super::distinct_counts::with_distinct_values_as_keys;
+use super::eager_aggregation::aggregate_below_join;
+use super::filters::filter_beside_keyed_operator;
 use crate::context::PlanContext;
-use crate::distinct_counts::with_distinct_values_as_keys;
 use crate::graph::StepGraph;
 use crate::logical::OperatorNode;
 use crate::scan::reads_source_that_changes_in_part;
@@ -22,6 +24,22 @@ pub fn rewrite_for_reuse(
         plan = without_partitions_of_joins(plan, graph)?;
     }
     with_distinct_values_as_keys(plan, context)
+}
+
+/// Rewrites an optimised plan for such a run.
+pub(crate) fn arrange_for_reuse(
+    plan: LogicalPlan,
+    context: &PlanContext<'_>,
+) -> Result<LogicalPlan> {
+    let arranged = plan.transform_up(|node| {
+        let rewritten = match &node {
+            LogicalPlan::Filter(filter) => filter_beside_keyed_operator(filter)?,
+            LogicalPlan::Aggregate(aggregate) => aggregate_below_join(aggregate, context)?,
+            _ => None,
+        };
+        Ok(rewritten.map_or(Transformed::no(node), Transformed::yes))
+    })?;
+    Ok(arranged.data)
 }
 
 /// A full `join` partitions its sides itself, to spare the next step an exchange. That would end
