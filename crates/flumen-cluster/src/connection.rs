@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use flumen_base::{Error, Result};
@@ -11,7 +12,7 @@ use prost::Message;
 use tonic::codegen::http::uri::{Authority, PathAndQuery};
 use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Endpoint, Server};
+use tonic::transport::{Channel, Endpoint, Server};
 use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
@@ -23,6 +24,8 @@ use crate::process::executable;
 pub(crate) const RUN_METHOD: &str = "/flumen.Scheduler/Run";
 /// The scheduler's gRPC method for workers.
 pub(crate) const WORK_METHOD: &str = "/flumen.Scheduler/Work";
+/// The scheduler's gRPC method that describes the cluster.
+pub(crate) const STATUS_METHOD: &str = "/flumen.Scheduler/Status";
 
 const BUILD_HEADER: &str = "flumen-build";
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,6 +38,14 @@ const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 /// The flow-control window for one stream, which bounds how much of it is buffered.
 const STREAM_WINDOW: u32 = 512 << 10;
 
+/// A node's stream to the scheduler. Dropping the sender closes it.
+pub(crate) struct SchedulerStream<Out, In> {
+    pub(crate) sender: UnboundedSender<Out>,
+    pub(crate) incoming: Streaming<In>,
+    /// The stream's connection. Calls that share it cannot be lost unless the stream is too.
+    pub(crate) channel: Channel,
+}
+
 /// What a node shows to other nodes: the cluster's certificates, and the build that it runs.
 #[derive(Clone)]
 pub(crate) struct NodeIdentity {
@@ -45,10 +56,11 @@ pub(crate) struct NodeIdentity {
 impl NodeIdentity {
     /// A node of a standing cluster. Its build is the version and a hash of the executable.
     pub(crate) fn standing(credentials: Credentials) -> Result<Self> {
-        let hash = blake3::Hasher::new()
-            .update_reader(File::open(executable()?)?)?
-            .finalize();
-        let build = format!("{} ({:.16})", env!("CARGO_PKG_VERSION"), hash.to_hex());
+        let build = format!(
+            "{} ({:.16})",
+            env!("CARGO_PKG_VERSION"),
+            executable_hash()?.to_hex()
+        );
         Ok(Self {
             credentials,
             build: build.parse().map_err(Error::internal)?,
@@ -87,21 +99,22 @@ impl NodeIdentity {
             .initial_stream_window_size(STREAM_WINDOW))
     }
 
-    /// Opens a two-way stream to the scheduler.
+    /// Connects to the scheduler, and opens a two-way stream.
     ///
     /// An error is of the kind `Io` if trying again may help, and a `Mistake` if it cannot.
     pub(crate) async fn open_stream<Out: Message + 'static, In: Message + Default + 'static>(
         &self,
         scheduler: &str,
         method: &'static str,
-    ) -> Result<(UnboundedSender<Out>, Streaming<In>)> {
+    ) -> Result<SchedulerStream<Out, In>> {
         let transport_error = |error| connect_error(scheduler, &root_cause(&error));
         let endpoint = self.endpoint(scheduler).map_err(transport_error)?;
         let channel = match tokio::time::timeout(HANDSHAKE_TIMEOUT, endpoint.connect()).await {
             Ok(connected) => connected.map_err(transport_error)?,
             Err(_) => return Err(connect_error(scheduler, "it does not answer")),
         };
-        let mut client = tonic::client::Grpc::new(channel).max_decoding_message_size(usize::MAX);
+        let mut client =
+            tonic::client::Grpc::new(channel.clone()).max_decoding_message_size(usize::MAX);
         client.ready().await.map_err(transport_error)?;
 
         let (sender, outgoing) = unbounded();
@@ -110,7 +123,11 @@ impl NodeIdentity {
         request.metadata_mut().insert(BUILD_HEADER, build);
         let path = PathAndQuery::from_static(method);
         match client.streaming(request, path, ProstCodec::default()).await {
-            Ok(response) => Ok((sender, response.into_inner())),
+            Ok(response) => Ok(SchedulerStream {
+                sender,
+                incoming: response.into_inner(),
+                channel,
+            }),
             Err(status) => Err(stream_error(scheduler, Some(&status))),
         }
     }
@@ -131,6 +148,17 @@ impl NodeIdentity {
         let hint = "run the driver, the scheduler and every worker from copies of one executable";
         Err(rejection(&Error::mistake(message).with_hint(hint)))
     }
+}
+
+fn executable_hash() -> Result<blake3::Hash> {
+    static HASH: OnceLock<blake3::Hash> = OnceLock::new();
+    if let Some(hash) = HASH.get() {
+        return Ok(*hash);
+    }
+    let hash = blake3::Hasher::new()
+        .update_reader(File::open(executable()?)?)?
+        .finalize();
+    Ok(*HASH.get_or_init(|| hash))
 }
 
 fn build_name(build: &AsciiMetadataValue) -> &str {

@@ -1,12 +1,47 @@
 //! Carries Flumen's errors between nodes, and turns transport errors into Flumen's.
 
+use std::fmt;
+
+use datafusion::common::DataFusionError;
 use flumen_base::Error;
 use tonic::{Code, Status};
+
+/// Marks where a task's error starts in the text that Ballista reports.
+const TASK_ERROR_MARK: &str = "flumen error ";
 
 /// An error as it travels in a message. JSON keeps its kind, location and hint.
 pub(crate) fn error_to_json(error: &Error) -> String {
     serde_json::to_string(error).unwrap_or_default()
 }
+
+/// A task's error in a form that [`find_task_error`] can recover. Ballista keeps only the `Debug`
+/// text of an error, within a sentence of its own.
+pub(crate) fn task_error(error: &Error) -> DataFusionError {
+    DataFusionError::External(Box::new(TaskErrorText(error_to_json(error))))
+}
+
+/// The error of a task, if that is why Ballista has failed a job with this text.
+pub(crate) fn find_task_error(failure: &str) -> Option<Error> {
+    let (_, json_and_rest) = failure.split_once(TASK_ERROR_MARK)?;
+    let mut values = serde_json::Deserializer::from_str(json_and_rest).into_iter();
+    values.next()?.ok()
+}
+
+struct TaskErrorText(String);
+
+impl fmt::Display for TaskErrorText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{TASK_ERROR_MARK}{}", self.0)
+    }
+}
+
+impl fmt::Debug for TaskErrorText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for TaskErrorText {}
 
 /// The status with which the scheduler turns a caller away for good. At the caller's end,
 /// [`stream_error`] turns the status back into `error`.

@@ -1,9 +1,9 @@
-//! What every kind of node needs from its own process: the executable, and async runtimes.
+//! What every kind of node needs from its own process: the executable, runtimes and locks.
 
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
@@ -61,6 +61,11 @@ pub(crate) fn executable() -> io::Result<PathBuf> {
     } else {
         Ok("/proc/self/exe".into())
     }
+}
+
+/// Locks a mutex even if it is poisoned, so that one panic does not take a node down.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn new_runtime(thread_name: &str, threads: usize) -> io::Result<Runtime> {

@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 
 use flumen_base::{Error, ErrorKind, Result};
 use flumen_exec::{Interrupt, TaskCounters};
-use futures::channel::mpsc::UnboundedSender;
 use tokio::time::{sleep, timeout};
 use tonic::{Status, Streaming};
 
-use crate::connection::{NodeIdentity, RUN_METHOD};
+use crate::connection::{NodeIdentity, RUN_METHOD, SchedulerStream};
 use crate::errors::stream_error;
 use crate::messages::{JobOutcome, JobRequest, JobUpdate};
 use crate::process::SHUTDOWN_GRACE;
@@ -78,10 +77,12 @@ impl SchedulerClient {
         counters: &TaskCounters,
         cancel: &Interrupt,
     ) -> Result<Result<Option<JobOutcome>, Status>, SubmitError> {
-        let (sender, mut updates) = tokio::select! {
+        let stream = tokio::select! {
             connected = self.connect() => connected.map_err(SubmitError::Cluster)?,
             cancelled = cancel.wait() => return Err(SubmitError::Job(cancelled)),
         };
+        let sender = stream.sender;
+        let mut updates = stream.incoming;
         // If the stream has broken, that shows when the updates are read.
         let _ = sender.unbounded_send(job.clone());
         tokio::select! {
@@ -95,7 +96,7 @@ impl SchedulerClient {
         }
     }
 
-    async fn connect(&self) -> Result<(UnboundedSender<JobRequest>, Streaming<JobUpdate>)> {
+    async fn connect(&self) -> Result<SchedulerStream<JobRequest, JobUpdate>> {
         let start = Instant::now();
         loop {
             match self.identity.open_stream(&self.address, RUN_METHOD).await {

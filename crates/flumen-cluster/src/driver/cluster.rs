@@ -1,23 +1,25 @@
 //! [`Cluster`], the engine's backend for a local or a standing cluster.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use flumen_base::{Error, Result};
 use flumen_exec::{Backend, JobContext, Settings, from_datafusion};
+use flumen_tables::Services;
 use futures::future::BoxFuture;
 use tokio::runtime::Runtime;
 
 use super::background::BackgroundGuard;
 use super::client::{RECONNECT_TIMEOUT, SchedulerClient, SubmitError};
-use super::exchanges::add_exchanges;
-use super::local::{self, LocalClusterSize};
-use super::phases::split_into_phases;
+use super::local::{self, LocalClusterSize, LocalWorkers};
+use super::request::job_request;
 use crate::connection::{NodeIdentity, check_scheduler_address};
 use crate::credentials::Credentials;
-use crate::process::new_runtime;
+use crate::plan::{add_exchanges, partition_count};
+use crate::process::{lock, new_runtime};
+use crate::status::ClusterStatus;
 
 /// The driver's threads only wait on the network and, in a local cluster, run the scheduler.
 const DRIVER_THREADS: usize = 2;
@@ -56,7 +58,7 @@ enum ClusterKind {
 struct DriverSession {
     client: SchedulerClient,
     /// The worker processes of a local cluster.
-    workers: Option<BackgroundGuard>,
+    workers: Option<LocalWorkers>,
     runtime: Runtime,
 }
 
@@ -88,6 +90,22 @@ impl Cluster {
         }))
     }
 
+    /// How many tasks the workers run at once, which suits [`Settings::parallelism`]. A standing
+    /// cluster is asked, and gives `None` if it does not answer or has no workers yet.
+    pub fn task_slots(&self) -> Option<usize> {
+        let slots = match &self.kind {
+            ClusterKind::Local(size) => size.task_slots(),
+            ClusterKind::Standing {
+                scheduler,
+                credentials,
+            } => {
+                let status = ClusterStatus::fetch(scheduler, credentials.clone()).ok()?;
+                status.workers.iter().map(|worker| worker.slots).sum()
+            }
+        };
+        (slots > 0).then_some(slots)
+    }
+
     fn new(kind: ClusterKind) -> Self {
         Self {
             kind,
@@ -100,10 +118,15 @@ impl Cluster {
         let job_context = JobContext::of(&context)?;
         let interrupt = &job_context.interrupt;
         interrupt.check()?;
+        if partition_count(&job) == 0 {
+            return Ok(());
+        }
         self.check_no_recent_outage()?;
         let is_local = matches!(self.kind, ClusterKind::Local(_));
-        let request = split_into_phases(&job, &context, is_local)?;
-        let session = self.session.get_or_init(|| self.start_session(&job));
+        let request = job_request(&job, &context, is_local)?;
+        let session = self
+            .session
+            .get_or_init(|| self.start_session(&job, &job_context.services));
         let session = session.as_ref().map_err(Error::clone)?;
 
         // However this future ends, even by being dropped, the guard cancels the job and waits.
@@ -121,7 +144,7 @@ impl Cluster {
             Ok(()) => Ok(()),
             Err(SubmitError::Job(error)) => Err(error),
             Err(SubmitError::Cluster(error)) => {
-                *self.lock_outage() = Some(ClusterOutage {
+                *lock(&self.outage) = Some(ClusterOutage {
                     since: Instant::now(),
                     error: error.clone(),
                 });
@@ -130,7 +153,11 @@ impl Cluster {
         }
     }
 
-    fn start_session(&self, first_job: &Arc<dyn ExecutionPlan>) -> Result<DriverSession> {
+    fn start_session(
+        &self,
+        first_job: &Arc<dyn ExecutionPlan>,
+        services: &Services,
+    ) -> Result<DriverSession> {
         let runtime = new_runtime("flumen-cluster", DRIVER_THREADS)?;
         let _entered = runtime.enter();
         match &self.kind {
@@ -146,7 +173,7 @@ impl Cluster {
                 runtime,
             }),
             ClusterKind::Local(size) => {
-                let (client, workers) = local::start(*size, first_job)?;
+                let (client, workers) = local::start(*size, first_job, services)?;
                 Ok(DriverSession {
                     client,
                     workers: Some(workers),
@@ -157,14 +184,10 @@ impl Cluster {
     }
 
     fn check_no_recent_outage(&self) -> Result<()> {
-        match &*self.lock_outage() {
+        match &*lock(&self.outage) {
             Some(outage) if outage.since.elapsed() < RECONNECT_TIMEOUT => Err(outage.error.clone()),
             _ => Ok(()),
         }
-    }
-
-    fn lock_outage(&self) -> MutexGuard<'_, Option<ClusterOutage>> {
-        self.outage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -3,6 +3,8 @@
 //! The scheduler runs inside the driver, and each worker is a child process. A worker reads its
 //! configuration, which includes throwaway certificates, from standard input, and exits when that
 //! pipe is closed. The system closes the pipe however the driver dies, so no worker is left behind.
+//!
+//! The workers share one folder, so each reads the others' shuffle files straight from the disk.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -15,6 +17,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use flumen_base::{Error, Result, cores};
 use flumen_exec::{Interrupt, Settings, scratch_of};
 use flumen_tables::Services;
+use flumen_taps::Staging;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
@@ -27,7 +30,7 @@ use crate::connection::NodeIdentity;
 use crate::credentials::{Credentials, PemBundle};
 use crate::process::{SHUTDOWN_GRACE, first_argument, launcher};
 use crate::scheduler;
-use crate::worker::{MIN_WORKER_MEMORY, Worker};
+use crate::worker::{MIN_WORKER_MEMORY, Worker, stage_work_dir};
 
 /// The only argument of a worker process, by which it knows its role.
 const WORKER_ARGUMENT: &str = "--flumen-local-worker";
@@ -68,6 +71,16 @@ impl LocalClusterSize {
             memory_per_worker: (settings.memory / workers).max(MIN_WORKER_MEMORY),
         })
     }
+
+    pub(super) fn task_slots(self) -> usize {
+        self.workers * self.tasks_per_worker
+    }
+}
+
+/// Dropping this stops the workers, and then removes their folder.
+pub(super) struct LocalWorkers {
+    _processes: BackgroundGuard,
+    _work_dir: Staging,
 }
 
 /// What the driver writes to a worker's standard input, as one line of JSON.
@@ -75,7 +88,7 @@ impl LocalClusterSize {
 struct LocalWorkerConfig {
     scheduler: String,
     credentials: PemBundle,
-    scratch: PathBuf,
+    work_dir: PathBuf,
     size: LocalClusterSize,
 }
 
@@ -106,7 +119,7 @@ fn run_worker(services: &Services) -> Result<()> {
         advertise: None,
         tasks: config.size.tasks_per_worker,
         memory: config.size.memory_per_worker,
-        scratch: config.scratch,
+        scratch: config.work_dir,
         services: services.clone(),
     };
     worker.run_local(
@@ -126,21 +139,23 @@ fn interrupt_on_end_of_input() -> Interrupt {
     interrupt
 }
 
-/// Starts the scheduler on the current runtime, and the worker processes. Dropping the returned
-/// guard stops the workers.
+/// Starts the scheduler on the current runtime, and the worker processes.
 pub(super) fn start(
     size: LocalClusterSize,
     first_job: &Arc<dyn ExecutionPlan>,
-) -> Result<(SchedulerClient, BackgroundGuard)> {
+    services: &Services,
+) -> Result<(SchedulerClient, LocalWorkers)> {
     let credentials = Credentials::generate()?;
     let identity = NodeIdentity::local(credentials.clone());
     let (address, server) = scheduler::bind(&identity, ANY_LOOPBACK_PORT, Arc::new(|_| {}))?;
     tokio::spawn(server);
 
+    let scratch = folder_beside_scratch(first_job).unwrap_or_else(std::env::temp_dir);
+    let work_dir = stage_work_dir(services, &scratch)?;
     let config = LocalWorkerConfig {
         scheduler: address.to_string(),
         credentials: credentials.0,
-        scratch: folder_beside_scratch(first_job).unwrap_or_else(std::env::temp_dir),
+        work_dir: work_dir.folder().as_str().into(),
         size,
     };
     let config = serde_json::to_string(&config).map_err(Error::internal)? + "\n";
@@ -148,7 +163,7 @@ pub(super) fn start(
     for _ in 0..size.workers {
         processes.push(spawn_worker()?);
     }
-    let (workers, _) = BackgroundGuard::spawn(|stop| async move {
+    let (processes, _) = BackgroundGuard::spawn(|stop| async move {
         let supervise = |process| supervise(process, &config, &stop);
         join_all(processes.into_iter().map(supervise)).await;
     });
@@ -156,6 +171,10 @@ pub(super) fn start(
     let client = SchedulerClient {
         address: address.to_string(),
         identity,
+    };
+    let workers = LocalWorkers {
+        _processes: processes,
+        _work_dir: work_dir,
     };
     Ok((client, workers))
 }

@@ -1,29 +1,32 @@
 //! Serves a driver's stream: submits its job to Ballista, and follows the job to its end.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use ballista_core::JobId;
+use ballista_core::extension::SessionConfigHelperExt;
 use ballista_core::serde::protobuf::{JobStatus, job_status};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::prelude::SessionContext;
+use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
 use flumen_base::Error;
 use futures::channel::mpsc::UnboundedSender;
 use tokio::sync::mpsc;
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tonic::{Request, Status, Streaming};
 
 use super::active_job::ActiveJob;
-use super::outline;
-use super::state::{POLL_INTERVAL, SchedulerState};
+use super::state::SchedulerState;
+use crate::errors::find_task_error;
 use crate::messages::{JobOutcome, JobRequest, JobUpdate};
 use crate::process::SHUTDOWN_GRACE;
+use crate::task_settings::TaskSettings;
 
-// These waits are counted in polls, not measured by a clock, so that they stand still while the
-// process is suspended.
-
-/// How long a job waits for a worker to join.
-const MAX_POLLS_WITHOUT_WORKERS: u32 = 150;
-/// How long all the workers may be idle before an unfinished job is taken to be stuck.
-const MAX_POLLS_WITHOUT_TASKS: u32 = 50;
+/// How often Ballista is asked for a job's status, in case it has not announced a change.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a job waits while no task runs anywhere. The wait is counted in polls, not measured by a
+/// clock, so that it stands still while the process is suspended.
+const MAX_IDLE_POLLS: u32 = 150;
 
 pub(super) async fn serve_driver(
     state: Arc<SchedulerState>,
@@ -51,40 +54,50 @@ async fn run_job(
     incoming: &mut Streaming<JobRequest>,
     sender: UnboundedSender<Result<JobUpdate, Status>>,
 ) -> ballista_core::error::Result<JobOutcome> {
-    let outline = outline::build(&request)?;
-    let session = Arc::new(outline::session());
-    let job = Arc::new(ActiveJob::new(request, session.task_ctx(), sender));
-    let mut job_outcome = job.outcome.subscribe();
+    let config = TaskSettings::default_config().update_from_key_value_pair(&request.options);
+    let session = SessionStateBuilder::new().with_config(config).build();
+    let session = Arc::new(SessionContext::new_with_state(session));
+    let codec = state.ballista.state.codec.physical_extension_codec();
+    let plan =
+        physical_plan_from_bytes_with_extension_codec(&request.plan, &session.task_ctx(), codec)?;
     let (status_sender, statuses) = mpsc::channel(16);
-
-    // The lock is held across the submission, so that no task is assigned before its job is known.
-    let mut jobs = state.jobs.lock().await;
     let id = state
         .ballista
-        .submit_physical_plan("flumen", session, outline, Some(status_sender))
+        .submit_physical_plan("flumen", session, plan, Some(status_sender))
         .await?;
-    jobs.insert(id.to_string(), Arc::clone(&job));
-    drop(jobs);
+    let job = Arc::new(ActiveJob::new(sender));
+    state.registry.add_job(&id, Arc::clone(&job));
 
-    tokio::select! {
-        outcome = wait_for_ballista(state, &id, statuses) => job.end(outcome),
+    let outcome = tokio::select! {
+        outcome = wait_for_ballista(state, &id, statuses) => outcome,
         // The driver sends nothing more, so this means that it has closed its stream.
-        _ = incoming.message() => job.end(JobOutcome::Cancelled(())),
-        // A worker's handler has ended the job, as when a task has failed.
-        _ = job_outcome.changed() => {}
-    }
-    let outcome = job_outcome.borrow().clone();
-    let outcome = outcome.unwrap_or(JobOutcome::Cancelled(()));
-    // From here on, the only subscribers are the workers that have yet to release the job.
-    drop(job_outcome);
-
-    state.jobs.lock().await.remove(id.as_str());
+        _ = incoming.message() => JobOutcome::Cancelled(()),
+        outcome = job.wait_for_end() => outcome,
+    };
+    let outcome = job.end(outcome);
+    state.registry.release_job(&id, &job);
+    let _ = timeout(SHUTDOWN_GRACE, job.wait_for_release()).await;
+    state.registry.remove_job(&id);
     if !matches!(outcome, JobOutcome::Succeeded(())) {
-        state.ballista.cancel_job(id).await?;
+        cancel(state, id).await?;
     }
-    state.wake_workers.send_replace(());
-    let _ = timeout(SHUTDOWN_GRACE, job.outcome.closed()).await;
     Ok(outcome)
+}
+
+/// Cancels a job, once Ballista has planned it. Until then, cancelling it would have no effect.
+async fn cancel(state: &SchedulerState, id: JobId) -> ballista_core::error::Result<()> {
+    loop {
+        match job_status(state, &id).await {
+            None | Some(job_status::Status::Queued(_)) => sleep(POLL_INTERVAL).await,
+            Some(job_status::Status::Running(_)) => return state.ballista.cancel_job(id).await,
+            Some(_) => return Ok(()),
+        }
+    }
+}
+
+async fn job_status(state: &SchedulerState, id: &JobId) -> Option<job_status::Status> {
+    let status = state.ballista.state.task_manager.get_job_status(id).await;
+    status.ok()??.status
 }
 
 /// Waits until Ballista has ended the job, or until it is clear that Ballista never will.
@@ -99,27 +112,25 @@ async fn wait_for_ballista(
     let mut idle_polls = 0;
     loop {
         let status = tokio::select! {
-            Some(status) = statuses.recv() => Some(status),
+            Some(status) = statuses.recv() => status.status,
             _ = polls.tick() => {
-                let activity = state.activity.load(Relaxed);
+                let activity = state.registry.activity();
                 idle_polls = if activity == last_activity { idle_polls + 1 } else { 0 };
                 last_activity = activity;
-                state.ballista.state.task_manager.get_job_status(id).await.ok().flatten()
+                job_status(state, id).await
             }
         };
-        let has_workers = state.worker_count.load(Relaxed) > 0;
-        match status.and_then(|status| status.status) {
+        match status {
             Some(job_status::Status::Successful(_)) => return JobOutcome::Succeeded(()),
-            // A task's own error never reaches Ballista, so this is a failure of the cluster.
             Some(job_status::Status::Failed(failed)) => {
-                return JobOutcome::Retryable(failed.error.trim().into());
+                return match find_task_error(&failed.error) {
+                    Some(error) => JobOutcome::failed(&error),
+                    None => JobOutcome::Retryable(failed.error.trim().into()),
+                };
             }
-            _ if !has_workers && idle_polls > MAX_POLLS_WITHOUT_WORKERS => {
-                return JobOutcome::NoWorkers(());
-            }
-            Some(job_status::Status::Running(_))
-                if has_workers && idle_polls > MAX_POLLS_WITHOUT_TASKS =>
-            {
+            _ if idle_polls <= MAX_IDLE_POLLS => {}
+            _ if state.registry.task_slots() == 0 => return JobOutcome::NoWorkers(()),
+            Some(job_status::Status::Running(_)) => {
                 return JobOutcome::Retryable("no task is left to run".into());
             }
             _ => {}

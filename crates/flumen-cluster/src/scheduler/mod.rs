@@ -1,14 +1,20 @@
-//! The scheduler: Ballista's scheduler as a library, behind a gRPC service of Flumen's own.
+//! The scheduler: Ballista's, behind mutual TLS, with leases for its drivers and workers.
 //!
-//! `server` accepts streams. `drivers` serves a driver's stream, by submitting the `outline` of its
-//! job to Ballista and following it. `workers` serves a worker's stream, by polling Ballista for
-//! tasks on the worker's behalf. Both sides meet in `state` and in each `active_job`.
+//! `server` accepts calls. `drivers` submits a driver's job to Ballista and follows it, and
+//! `workers` serves a worker's lease. They meet in the `registry`, and in each `active_job`.
+//!
+//! When an executor polls, Ballista asks `policy` which partitions make up its next tasks. As a
+//! stage starts, that has `inputs` drop stale shuffle blocks, and `hot_keys` even out a join.
 
 mod active_job;
 mod drivers;
-mod outline;
+mod hot_keys;
+mod inputs;
+mod policy;
+mod registry;
 mod server;
 mod state;
+mod status;
 mod workers;
 
 pub use server::Scheduler;

@@ -1,9 +1,10 @@
-//! [`Scheduler`], and the gRPC server that hands each stream to its handler.
+//! [`Scheduler`], and the gRPC server that hands each call to its handler or to Ballista.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
 use flumen_base::{Error, Result, cores};
 use flumen_exec::Interrupt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
@@ -12,12 +13,13 @@ use tonic::body::Body;
 use tonic::codegen::http;
 use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
-use tower::service_fn;
+use tower::{ServiceExt, service_fn};
 
 use super::drivers::serve_driver;
 use super::state::{SchedulerLog, SchedulerState};
+use super::status::serve_status;
 use super::workers::serve_worker;
-use crate::connection::{NodeIdentity, RUN_METHOD, WORK_METHOD};
+use crate::connection::{NodeIdentity, RUN_METHOD, STATUS_METHOD, WORK_METHOD};
 use crate::credentials::Credentials;
 use crate::errors::root_cause;
 use crate::process::new_runtime;
@@ -78,7 +80,12 @@ async fn route(
     Ok(match request.uri().path() {
         RUN_METHOD => accept_stream(state, request, serve_driver).await,
         WORK_METHOD => accept_stream(state, request, serve_worker).await,
-        _ => Status::unimplemented("no such call").into_http(),
+        STATUS_METHOD => accept_stream(state, request, serve_status).await,
+        _ => {
+            let ballista = SchedulerGrpcServer::from_arc(Arc::clone(&state.ballista));
+            let ballista = ballista.max_decoding_message_size(usize::MAX);
+            ballista.oneshot(request).await?
+        }
     })
 }
 

@@ -1,44 +1,29 @@
-//! What the handlers of all the scheduler's streams share.
+//! Ballista's scheduler with its settings, and all else that the handlers of calls share.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
-use std::time::Duration;
 
+use ballista_core::JobId;
 use ballista_core::config::TaskSchedulingPolicy;
-use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec};
 use ballista_scheduler::cluster::BallistaCluster;
-use ballista_scheduler::config::SchedulerConfig;
+use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
 use ballista_scheduler::metrics::NoopMetricsCollector;
 use ballista_scheduler::scheduler_server::SchedulerServer;
+use ballista_scheduler::state::task_manager::JobInfoCache;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
-use tokio::sync::{Mutex, watch};
 
-use super::active_job::ActiveJob;
-use super::outline;
+use super::policy::MergingPolicy;
+use super::registry::Registry;
 use crate::connection::NodeIdentity;
-
-/// How often Ballista is polled for a job's status and for a worker's tasks, in case it has not
-/// announced a change.
-pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(100);
+use crate::plan::ballista_codec;
 
 /// Takes the lines that the scheduler logs.
 pub(crate) type SchedulerLog = Arc<dyn Fn(&str) + Send + Sync>;
 
 pub(super) struct SchedulerState {
-    pub(super) ballista: SchedulerServer<LogicalPlanNode, PhysicalPlanNode>,
+    pub(super) ballista: Arc<SchedulerServer<LogicalPlanNode, PhysicalPlanNode>>,
+    pub(super) registry: Arc<Registry>,
     pub(super) identity: NodeIdentity,
-    /// The jobs that have a driver, by Ballista's job id.
-    pub(super) jobs: Mutex<HashMap<String, Arc<ActiveJob>>>,
-    /// The number of connected workers.
-    pub(super) worker_count: AtomicUsize,
-    /// Goes up when a worker joins, and keeps going up while any task runs. A job is stuck if this
-    /// counter stands still.
-    pub(super) activity: AtomicUsize,
-    /// The serial number of the next task attempt.
-    pub(super) next_attempt: AtomicU32,
-    /// Wakes the workers' handlers when there may be a task to assign or a job to release.
-    pub(super) wake_workers: watch::Sender<()>,
     pub(super) log: SchedulerLog,
 }
 
@@ -48,46 +33,46 @@ impl SchedulerState {
         identity: NodeIdentity,
         log: SchedulerLog,
     ) -> ballista_core::error::Result<Self> {
-        let wake_workers = watch::Sender::new(());
-        let config = ballista_config(wake_workers.clone());
-        let cluster = BallistaCluster::new_from_config(&config).await?;
-        let codec = BallistaCodec::new(
-            Arc::new(BallistaLogicalExtensionCodec::default()),
-            Arc::new(outline::codec()),
-        );
+        let registry = Arc::new(Registry::default());
+        let config = ballista_config(Arc::clone(&registry));
         let mut ballista = SchedulerServer::new(
             config.scheduler_endpoint(),
-            cluster,
-            codec,
+            BallistaCluster::new_from_config(&config).await?,
+            ballista_codec(),
             Arc::new(config),
             Arc::new(NoopMetricsCollector::default()),
         );
         ballista.init().await?;
         Ok(Self {
-            ballista,
+            ballista: Arc::new(ballista),
+            registry,
             identity,
-            jobs: Mutex::default(),
-            worker_count: AtomicUsize::new(0),
-            activity: AtomicUsize::new(0),
-            next_attempt: AtomicU32::new(0),
-            wake_workers,
             log,
         })
     }
+
+    pub(super) fn running_jobs(&self) -> Arc<HashMap<JobId, JobInfoCache>> {
+        self.ballista.state.task_manager.get_running_job_cache()
+    }
 }
 
-fn ballista_config(wake_workers: watch::Sender<()>) -> SchedulerConfig {
+fn ballista_config(registry: Arc<Registry>) -> SchedulerConfig {
+    let policy = MergingPolicy::new(Arc::clone(&registry));
     SchedulerConfig {
+        // The server with which an executor would take pushed tasks has no hook for TLS.
         scheduling_policy: TaskSchedulingPolicy::PullStaged,
-        on_work_available: Some(Arc::new(move |_| wake_workers.send_replace(()))),
-        // To cancel a task, Ballista would connect to the worker without TLS. Commands go down the
-        // worker's own stream instead, so every such connection is made to fail.
+        task_distribution: TaskDistributionPolicy::Custom(Arc::new(policy)),
+        on_work_available: Some(Arc::new(move |_| registry.wake_workers())),
+        // Ballista calls that server all the same to stop a task, so such calls are made to fail.
         override_create_grpc_client_endpoint: Some(Arc::new(|_| {
             Err("workers take no calls".into())
         })),
+        // A busy executor sends a heartbeat every 5 s.
+        executor_timeout_seconds: 15,
+        expire_dead_executor_interval_seconds: 1,
         // Zero turns this off. Workers delete a job's files when they are told to release it.
         finished_job_data_clean_up_interval_seconds: 0,
-        finished_job_state_clean_up_interval_seconds: 60,
+        finished_job_state_clean_up_interval_seconds: 10,
         ..SchedulerConfig::default()
     }
 }

@@ -3,9 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ballista_core::config::BallistaConfig;
-use ballista_core::extension::SessionConfigHelperExt;
-use ballista_core::serde::protobuf::KeyValuePair;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
@@ -33,15 +30,12 @@ pub(super) struct WorkerEnv {
 }
 
 impl WorkerEnv {
-    /// The context for a task whose driver has these session options.
+    /// The context for a task with this configuration.
     pub(super) fn task_context(
         &self,
-        options: &[KeyValuePair],
+        config: SessionConfig,
         counters: Arc<TaskCounters>,
     ) -> TaskContext {
-        let config = SessionConfig::new()
-            .with_option_extension(BallistaConfig::default())
-            .update_from_key_value_pair(options);
         // A worker's tasks are stopped by the end of their job, and never by an interrupt.
         let config = JobContext::new(Arc::clone(&self.services), Interrupt::default(), counters)
             .attach(config);

@@ -1,9 +1,9 @@
 //! Fetches the shuffle blocks that the tasks of an earlier phase have written.
 //!
-//! Ballista's own reader holds each remote block whole in memory, however large it is. This one
-//! streams the blocks, and checks that all their rows arrive.
+//! Blocks on this worker's disk go through Ballista's reader. That reader would hold a block of
+//! another worker whole in memory, however large it is, so those are streamed with its client.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use ballista_core::client::BallistaClient;
@@ -22,96 +22,107 @@ use tokio::sync::Mutex;
 use super::env::WorkerEnv;
 use super::failure::{FirstFailure, TaskFailure};
 use crate::connection::NodeIdentity;
-use crate::messages::{ShuffleBlocks, row_count};
-use crate::shuffle_input::{ShuffleInputExec, ShuffleStream};
+use crate::plan::{BlocksByPartition, PlaceholderExec, PlaceholderRows, block_rows};
 
-/// How many blocks are opened ahead of the one that is being read.
-const PREFETCHED_BLOCKS: usize = 2;
+/// How many reads are started ahead of the one whose rows are being taken.
+const PREFETCHED_READS: usize = 4;
 
-/// Fetches the input of one task, over one connection to each worker that has some of it.
+/// The open connections to other workers, by the id of the worker at the other end.
+pub(super) type PeerConnections = Mutex<HashMap<String, BallistaClient>>;
+
+/// Fetches the input of one task.
 pub(super) struct ShuffleFetcher {
-    env: Arc<WorkerEnv>,
-    /// The id of this worker, whose own blocks are read straight from its disk.
-    worker_id: String,
-    first_failure: FirstFailure,
-    /// The open connections, by the id of the worker at the other end.
-    clients: Mutex<HashMap<String, BallistaClient>>,
+    pub(super) env: Arc<WorkerEnv>,
+    pub(super) peers: Arc<PeerConnections>,
+    pub(super) first_failure: FirstFailure,
 }
 
-/// The rows that one task has written for one partition.
-#[derive(Clone)]
-struct ShuffleBlock {
-    location: PartitionLocation,
-    row_count: usize,
+/// Blocks that one worker has written, and that are read together. A block is what one task has
+/// written for one partition.
+enum ShuffleRead {
+    Local(Vec<PartitionLocation>),
+    Remote(Box<PartitionLocation>),
+}
+
+impl ShuffleRead {
+    fn blocks(&self) -> &[PartitionLocation] {
+        match self {
+            Self::Local(blocks) => blocks,
+            Self::Remote(block) => std::slice::from_ref(block),
+        }
+    }
 }
 
 impl ShuffleFetcher {
-    pub(super) fn new(env: Arc<WorkerEnv>, worker_id: String, first_failure: FirstFailure) -> Self {
-        Self {
-            env,
-            worker_id,
-            first_failure,
-            clients: Mutex::default(),
-        }
-    }
-
     /// A copy of `leaf` that yields the rows of `blocks`. Nothing is fetched until it is executed.
     pub(super) fn connect_input(
         self: &Arc<Self>,
-        leaf: &ShuffleInputExec,
-        blocks: &ShuffleBlocks,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let mut by_partition: HashMap<usize, Vec<ShuffleBlock>> = HashMap::new();
-        for proto in &blocks.locations {
-            let location = proto.clone().try_into();
-            let block = ShuffleBlock {
-                location: location.map_err(BallistaError::into_datafusion)?,
-                row_count: row_count(proto),
-            };
-            let partition = block.location.partition_id.partition_id;
-            by_partition.entry(partition).or_default().push(block);
-        }
+        leaf: &PlaceholderExec,
+        blocks: BlocksByPartition,
+    ) -> Arc<dyn ExecutionPlan> {
         let fetcher = Arc::clone(self);
         let schema = leaf.schema();
-        Ok(leaf.with_rows(move |partition, context| {
-            let mut blocks = by_partition.get(&partition).cloned().unwrap_or_default();
-            // Each partition starts at another block, so that the tasks of a phase do not all fetch
+        leaf.with_rows(move |partition, context| {
+            let blocks = blocks.get(&partition).map_or(&[][..], Vec::as_slice);
+            let mut reads = fetcher.plan_reads(blocks);
+            // Each partition starts at another block, so that the tasks of a stage do not all fetch
             // from the same worker at once.
-            let first = partition % blocks.len().max(1);
-            blocks.rotate_left(first);
-            Arc::clone(&fetcher).read_blocks(blocks, Arc::clone(&schema), context)
-        }))
+            let first = partition % reads.len().max(1);
+            reads.rotate_left(first);
+            Arc::clone(&fetcher).read_all(reads, Arc::clone(&schema), context)
+        })
     }
 
-    fn read_blocks(
+    /// No two shuffle files of a cluster have the same name, so one that is here is the right one.
+    fn plan_reads(&self, blocks: &[PartitionLocation]) -> Vec<ShuffleRead> {
+        let mut reads = Vec::new();
+        let mut local: BTreeMap<&str, Vec<PartitionLocation>> = BTreeMap::new();
+        for block in blocks.iter().filter(|block| block_rows(block) > 0) {
+            if block
+                .path(&self.env.work_dir)
+                .is_ok_and(|path| path.exists())
+            {
+                let of_owner = local.entry(&block.executor_meta.id).or_default();
+                of_owner.push(block.clone());
+            } else {
+                reads.push(ShuffleRead::Remote(Box::new(block.clone())));
+            }
+        }
+        reads.extend(local.into_values().map(ShuffleRead::Local));
+        reads
+    }
+
+    fn read_all(
         self: Arc<Self>,
-        blocks: Vec<ShuffleBlock>,
+        reads: Vec<ShuffleRead>,
         schema: SchemaRef,
         context: Arc<TaskContext>,
-    ) -> ShuffleStream {
-        let read = move |block| {
-            Arc::clone(&self).read_block(block, Arc::clone(&schema), Arc::clone(&context))
-        };
-        stream::iter(blocks)
-            .map(read)
-            .buffered(PREFETCHED_BLOCKS)
+    ) -> PlaceholderRows {
+        let start =
+            move |read| Arc::clone(&self).read(read, Arc::clone(&schema), Arc::clone(&context));
+        stream::iter(reads)
+            .map(start)
+            .buffered(PREFETCHED_READS)
             .flatten()
             .boxed()
     }
 
-    /// Yields all the rows of a block, or an error. Any error is recorded as a failed fetch, which
-    /// makes Ballista compute the block again.
-    async fn read_block(
+    /// Yields all the rows of some blocks, or an error. Any error is recorded as a failed fetch,
+    /// which makes Ballista compute the blocks again.
+    async fn read(
         self: Arc<Self>,
-        block: ShuffleBlock,
+        read: ShuffleRead,
         schema: SchemaRef,
         context: Arc<TaskContext>,
     ) -> impl Stream<Item = Result<RecordBatch>> + use<> {
-        let opened = self.open(&block.location, schema, context).await;
-        let checked = opened.map(|rows| check_row_count(rows, block.row_count));
-        future::ready(checked)
+        let expected = read.blocks().iter().map(block_rows).sum();
+        let opened = match &read {
+            ShuffleRead::Local(blocks) => self.open_local(blocks, schema, context),
+            ShuffleRead::Remote(block) => self.open_remote(block).await,
+        };
+        future::ready(opened.map(|rows| check_row_count(rows, expected)))
             .try_flatten_stream()
-            .inspect_err(move |error| self.record_failure(&block.location, error))
+            .inspect_err(move |error| self.record_failure(&read.blocks()[0], error))
     }
 
     fn record_failure(&self, location: &PartitionLocation, error: &DataFusionError) {
@@ -122,39 +133,35 @@ impl ShuffleFetcher {
             location.partition_id.partition_id,
             format!("the worker at {host}:{port} did not deliver its rows: {error}"),
         );
-        let failure = TaskFailure::Fetch(failure.into());
-        self.first_failure.record(failure);
+        self.first_failure.record(TaskFailure::Fetch(failure));
     }
 
-    async fn open(
+    fn open_local(
         &self,
-        location: &PartitionLocation,
+        blocks: &[PartitionLocation],
         schema: SchemaRef,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let owner = &location.executor_meta;
-        let partition = &location.partition_id;
-        let work_dir = &self.env.work_dir;
-        if owner.id == self.worker_id && location.path(work_dir)?.exists() {
-            let reader = ShuffleReaderExec::try_new(
-                partition.stage_id,
-                vec![vec![location.clone()]],
-                schema,
-                Partitioning::UnknownPartitioning(1),
-            )?;
-            return reader.with_work_dir(work_dir.clone()).execute(0, context);
-        }
+        let stage = blocks[0].partition_id.stage_id;
+        let partitioning = Partitioning::UnknownPartitioning(1);
+        ShuffleReaderExec::try_new(stage, vec![blocks.to_vec()], schema, partitioning)?
+            .with_work_dir(self.env.work_dir.clone())
+            .execute(0, context)
+    }
+
+    async fn open_remote(&self, block: &PartitionLocation) -> Result<SendableRecordBatchStream> {
+        let owner = &block.executor_meta;
+        let partition = &block.partition_id;
         let mut client = self.client(owner).await?;
-        let layout = location.layout();
         client
-            .fetch_partition(&owner.id, partition, location.file_id, layout, false)
+            .fetch_partition(&owner.id, partition, block.file_id, block.layout(), false)
             .await
             .map_err(BallistaError::into_datafusion)
     }
 
     /// The connection to a worker, which is made on first use.
     async fn client(&self, worker: &ExecutorMetadata) -> Result<BallistaClient> {
-        let mut clients = self.clients.lock().await;
+        let mut clients = self.peers.lock().await;
         if let Some(client) = clients.get(&worker.id) {
             return Ok(client.clone());
         }

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use ballista_executor::flight_service::BallistaFlightService;
 use flumen_base::{Error, ErrorKind, Result};
 use flumen_exec::Interrupt;
 use flumen_tables::Services;
-use flumen_taps::Address;
+use flumen_taps::{Address, Staging};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::time::timeout;
 
@@ -66,41 +66,36 @@ impl Worker {
         if self.memory < MIN_WORKER_MEMORY {
             return Err(Error::mistake("the memory must be at least 16 MiB"));
         }
+        let identity = NodeIdentity::standing(credentials)?;
+        let staging = stage_work_dir(&self.services, &self.scratch)?;
         let is_local = false;
         self.serve(
-            NodeIdentity::standing(credentials)?,
+            identity,
+            staging.folder().as_str(),
             is_local,
             interrupt,
             &log,
         )
     }
 
-    /// Works silently for a local cluster, until interrupted.
+    /// Works silently for a local cluster, until interrupted. The driver has made `scratch` as the
+    /// work folder of all its workers.
     pub(crate) fn run_local(self, credentials: Credentials, interrupt: &Interrupt) -> Result<()> {
+        let identity = NodeIdentity::local(credentials);
+        let work_dir = self.scratch.to_string_lossy();
         let is_local = true;
-        self.serve(
-            NodeIdentity::local(credentials),
-            is_local,
-            interrupt,
-            &|_| {},
-        )
+        self.serve(identity, &work_dir, is_local, interrupt, &|_| {})
     }
 
     fn serve(
-        self,
+        &self,
         identity: NodeIdentity,
+        work_dir: &str,
         is_local: bool,
         interrupt: &Interrupt,
         log: &dyn Fn(&str),
     ) -> Result<()> {
         raise_open_file_limit();
-        // The work folder is a staging folder, so that the next worker removes it if this one is
-        // killed. It holds the user's rows, so nobody else may read it.
-        let beside = Address::parse("flumen-worker", &self.scratch)?;
-        let staging = self.services.taps.stage(&beside)?;
-        let work_dir = staging.folder().as_str();
-        fs::set_permissions(work_dir, Permissions::from_mode(0o700))?;
-
         let network_threads = self.tasks.div_ceil(TASKS_PER_NETWORK_THREAD);
         let network_runtime = new_runtime("flumen-network", network_threads)?;
         let task_runtime = new_runtime("flumen-task", self.tasks.max(2))?;
@@ -138,6 +133,17 @@ impl Worker {
             None => Some(format_host(self.listen.ip())),
         }
     }
+}
+
+/// Makes a folder in `scratch` for spills and shuffle files.
+///
+/// It is a staging folder, so that the next worker removes it if this one is killed. It holds the
+/// user's rows, so nobody else may read it.
+pub(crate) fn stage_work_dir(services: &Services, scratch: &Path) -> Result<Staging> {
+    let beside = Address::parse("flumen-worker", scratch)?;
+    let staging = services.taps.stage(&beside)?;
+    fs::set_permissions(staging.folder().as_str(), Permissions::from_mode(0o700))?;
+    Ok(staging)
 }
 
 /// A merge holds a file open for each partition. A failure to raise the limit is ignored, since

@@ -1,30 +1,36 @@
-//! One connection of a worker to its scheduler: registers, and carries out the commands that come.
+//! One connection of a worker to its scheduler: Ballista's executor, and the lease beside it.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
-use std::path::Path;
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
+use ballista_core::BALLISTA_PROTOCOL_VERSION;
 use ballista_core::ids::new_instance_id;
+use ballista_core::registry::BallistaFunctionRegistry;
+use ballista_core::serde::protobuf::ExecutorRegistration;
+use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
+use ballista_core::serde::scheduler::{
+    ExecutorOperatingSystemSpecification, ExecutorSpecification,
+};
+use ballista_executor::execution_loop::poll_loop;
+use ballista_executor::executor::Executor;
+use ballista_executor::health::ExecutorHealth;
+use ballista_executor::metrics::LoggingMetricsCollector;
 use flumen_base::Result;
-use futures::channel::mpsc::UnboundedSender;
-use futures::future::join_all;
-use tokio::sync::watch;
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
+use tonic::Streaming;
+use tonic::transport::Channel;
 
+use super::engine::TaskEngine;
 use super::env::WorkerEnv;
-use super::task::WorkerTask;
 use crate::connection::WORK_METHOD;
 use crate::errors::stream_error;
 use crate::messages::{
-    SchedulerMessage, TaskAssignment, TaskCompletion, TaskProgress, WorkerCommand, WorkerEvent,
-    WorkerMessage, WorkerRegistration,
+    SchedulerMessage, WorkerCommand, WorkerEvent, WorkerMessage, WorkerRegistration,
 };
+use crate::plan::ballista_codec;
 use crate::process::SHUTDOWN_GRACE;
-
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
+use crate::task_settings::TaskSettings;
 
 /// What stays the same from one session of a worker to the next.
 pub(super) struct WorkerSessionConfig {
@@ -44,13 +50,13 @@ pub(super) struct WorkerSessionConfig {
 pub(super) struct WorkerSession<'a> {
     env: &'a Arc<WorkerEnv>,
     config: &'a WorkerSessionConfig,
-    /// The id under which the worker registers.
-    id: String,
-    /// The worker's address, once the scheduler has accepted it.
-    address: Option<String>,
-    /// For each job, a flag that is set when the job has ended. A task subscribes to the flag for
-    /// as long as it runs, so the channel closes when the job's last task has stopped.
-    jobs: HashMap<String, watch::Sender<bool>>,
+    /// Once the scheduler has accepted the worker.
+    executor: Option<RunningExecutor>,
+}
+
+struct RunningExecutor {
+    engine: Arc<TaskEngine>,
+    polling: JoinHandle<ballista_core::error::Result<()>>,
 }
 
 impl<'a> WorkerSession<'a> {
@@ -58,117 +64,120 @@ impl<'a> WorkerSession<'a> {
         Self {
             env,
             config,
-            id: new_instance_id(),
-            address: None,
-            jobs: HashMap::new(),
+            executor: None,
         }
     }
 
     pub(super) fn has_joined(&self) -> bool {
-        self.address.is_some()
+        self.executor.is_some()
     }
 
-    /// Connects and carries out commands. Returns only with the error that ends the connection.
+    /// Connects and works. Returns only with the error that ends the connection.
     pub(super) async fn run(&mut self, log: &dyn Fn(&str)) -> Result<Infallible> {
-        let scheduler = &self.config.scheduler;
+        let config = self.config;
+        let scheduler = &config.scheduler;
         let identity = &self.env.identity;
-        let (sender, mut messages) = identity.open_stream(scheduler, WORK_METHOD).await?;
-        let registration = WorkerRegistration {
-            id: self.id.clone(),
-            host: self.config.host.clone(),
-            port: self.config.port.into(),
-            slots: self.config.slots,
+        let mut stream = identity.open_stream(scheduler, WORK_METHOD).await?;
+        let id = new_instance_id();
+        let event = Some(WorkerEvent::Register(WorkerRegistration {
+            id: id.clone(),
+            host: config.host.clone(),
+            port: config.port.into(),
+            slots: config.slots,
+        }));
+        // If the stream has broken, that shows when the commands are read.
+        let _ = stream.sender.unbounded_send(WorkerMessage { event });
+        let WorkerCommand::Registered(host) = self.next_command(&mut stream.incoming).await? else {
+            return Err(stream_error(scheduler, None));
         };
-        send(&sender, WorkerEvent::Register(registration));
+        let address = format!("{host}:{}", config.port);
+        log(&format!("joined {scheduler}, listening on {address}"));
+
+        let address = (!config.is_local).then_some(address);
+        let engine = TaskEngine::new(Arc::clone(self.env), address, stream.sender);
+        let engine = Arc::new(engine);
+        let executor = self.new_executor(id, host, Arc::clone(&engine));
+        self.executor = Some(start_polling(executor, &engine, stream.channel));
         loop {
-            let command = match messages.message().await {
-                Ok(Some(SchedulerMessage {
-                    command: Some(command),
-                })) => command,
-                Ok(_) => return Err(stream_error(scheduler, None)),
-                Err(status) => return Err(stream_error(scheduler, Some(&status))),
-            };
-            match command {
-                WorkerCommand::Registered(address) => {
-                    log(&format!("joined {scheduler}, listening on {address}"));
-                    self.address = Some(address);
+            match self.next_command(&mut stream.incoming).await? {
+                WorkerCommand::PollNow(()) => engine.poll_now.notify_one(),
+                WorkerCommand::ReleaseJob(job) => {
+                    tokio::spawn(Arc::clone(&engine).release_job(job));
                 }
-                WorkerCommand::RunTask(assignment) => self.start_task(assignment, sender.clone()),
-                WorkerCommand::ReleaseJob(job) => self.start_release(job, sender.clone()),
+                WorkerCommand::Registered(_) => return Err(stream_error(scheduler, None)),
             }
         }
     }
 
     /// Stops all the tasks and deletes their files, unless that takes too long.
     pub(super) async fn close(self) {
-        let release = |(job, has_ended)| release_job(self.env, job, has_ended);
-        let releases = join_all(self.jobs.into_iter().map(release));
-        let _ = timeout(SHUTDOWN_GRACE, releases).await;
-    }
-
-    fn start_task(&mut self, assignment: TaskAssignment, sender: UnboundedSender<WorkerMessage>) {
-        let has_job_ended = self.jobs.entry(assignment.job.clone()).or_default();
-        let worker_address = if self.config.is_local {
-            None
-        } else {
-            self.address.clone()
-        };
-        let task = WorkerTask {
-            env: Arc::clone(self.env),
-            worker_id: self.id.clone(),
-            worker_address,
-            has_job_ended: has_job_ended.subscribe(),
-            counters: Arc::default(),
-        };
-        let runtime = &self.env.task_runtime;
-        runtime.spawn(run_and_report(task, assignment, sender));
-    }
-
-    fn start_release(&mut self, job: String, sender: UnboundedSender<WorkerMessage>) {
-        let env = Arc::clone(self.env);
-        let has_ended = self.jobs.remove(&job).unwrap_or_default();
-        tokio::spawn(async move {
-            release_job(&env, job.clone(), has_ended).await;
-            send(&sender, WorkerEvent::JobReleased(job));
-        });
-    }
-}
-
-/// Runs a task. Sends its counters at intervals and once more at its end, and then its outcome.
-async fn run_and_report(
-    task: WorkerTask,
-    assignment: TaskAssignment,
-    sender: UnboundedSender<WorkerMessage>,
-) {
-    let attempt = assignment.attempt;
-    let counters = Arc::clone(&task.counters);
-    let mut running = pin!(task.run(assignment));
-    loop {
-        let ended = timeout(PROGRESS_INTERVAL, &mut running).await;
-        if let Ok(exported) = counters.export() {
-            let progress = TaskProgress {
-                attempt,
-                counters: exported.into(),
-            };
-            send(&sender, WorkerEvent::Progress(progress));
-        }
-        if let Ok(outcome) = ended {
-            let completion = TaskCompletion { attempt, outcome };
-            send(&sender, WorkerEvent::TaskEnded(completion));
-            return;
+        if let Some(RunningExecutor { engine, polling }) = self.executor {
+            polling.abort();
+            let _ = polling.await;
+            let _ = timeout(SHUTDOWN_GRACE, engine.release_all_jobs()).await;
         }
     }
+
+    async fn next_command(
+        &self,
+        messages: &mut Streaming<SchedulerMessage>,
+    ) -> Result<WorkerCommand> {
+        let scheduler = &self.config.scheduler;
+        match messages.message().await {
+            Ok(Some(SchedulerMessage {
+                command: Some(command),
+            })) => Ok(command),
+            Ok(_) => Err(stream_error(scheduler, None)),
+            Err(status) => Err(stream_error(scheduler, Some(&status))),
+        }
+    }
+
+    fn new_executor(&self, id: String, host: String, engine: Arc<TaskEngine>) -> Executor {
+        let slots = self.config.slots;
+        let registration = ExecutorRegistration {
+            id,
+            host: Some(host),
+            port: self.config.port.into(),
+            grpc_port: self.config.port.into(),
+            specification: Some(ExecutorSpecification::default().with_vcores(slots).into()),
+            os_info: Some(ExecutorOperatingSystemSpecification::default().into()),
+            ballista_protocol_version: BALLISTA_PROTOCOL_VERSION,
+        };
+        let runtime = Arc::clone(self.env.session_state.runtime_env());
+        // Every call of a function is sealed, so the executor itself decodes none.
+        let functions = BallistaFunctionRegistry {
+            scalar_functions: Default::default(),
+            aggregate_functions: Default::default(),
+            window_functions: Default::default(),
+            higher_order_functions: Default::default(),
+        };
+        Executor::new(
+            registration,
+            &self.env.work_dir,
+            Arc::new(move |_| Ok(Arc::clone(&runtime))),
+            Arc::new(TaskSettings::default_config),
+            Arc::new(functions),
+            Arc::new(LoggingMetricsCollector::default()),
+            slots as usize,
+            engine,
+        )
+    }
 }
 
-/// Stops a job's tasks, waits for them, and then deletes the job's shuffle files.
-async fn release_job(env: &WorkerEnv, job: String, has_ended: watch::Sender<bool>) {
-    has_ended.send_replace(true);
-    has_ended.closed().await;
-    // Whatever cannot be deleted now is deleted with the work folder, when the worker exits.
-    let _ = tokio::fs::remove_dir_all(Path::new(&env.work_dir).join(job)).await;
-}
-
-fn send(sender: &UnboundedSender<WorkerMessage>, event: WorkerEvent) {
-    // If the scheduler has gone, the session finds out from the incoming stream.
-    let _ = sender.unbounded_send(WorkerMessage { event: Some(event) });
+fn start_polling(
+    executor: Executor,
+    engine: &Arc<TaskEngine>,
+    channel: Channel,
+) -> RunningExecutor {
+    let scheduler = SchedulerGrpcClient::new(channel).max_decoding_message_size(usize::MAX);
+    let polling = tokio::spawn(poll_loop(
+        scheduler,
+        Arc::new(executor),
+        ballista_codec(),
+        Some(Arc::clone(&engine.poll_now)),
+        None,
+        ExecutorHealth::new(),
+    ));
+    let engine = Arc::clone(engine);
+    RunningExecutor { engine, polling }
 }

@@ -52,7 +52,15 @@ impl PartitionExec {
             return Ok(keys.is_empty().then(|| Arc::clone(input)));
         };
         if input.output_partitioning().partition_count() == count && is_hashed_by(input, keys) {
-            return Ok(Some(Arc::clone(input)));
+            // The node stays, so that a cluster knows not to move rows between these partitions.
+            let declared = Arc::new(Self { count: None });
+            let inputs = vec![Arc::clone(input)];
+            return Ok(Some(OperatorExec::build(
+                declared,
+                inputs,
+                keys.to_vec(),
+                Vec::new(),
+            )));
         }
         let partitioning = Partitioning::Hash(keys.to_vec(), count);
         let repartition = RepartitionExec::try_new(Arc::clone(input), partitioning);

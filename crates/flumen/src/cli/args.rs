@@ -193,7 +193,7 @@ pub(super) struct ProjectArgs {
 // The flags of every command that starts an engine.
 #[derive(Args)]
 pub(super) struct EngineArgs {
-    /// Into how many partitions the work is cut [default: the cores]
+    /// Into how many partitions the work is cut [default: the cores, or those of a cluster's workers]
     #[arg(long, value_name = "N")]
     parallelism: Option<usize>,
     /// What sorts, groups and joins may hold before they spill, such as 512MiB [default: half the
@@ -221,7 +221,7 @@ impl EngineArgs {
             settings.memory = memory;
         }
         #[cfg(feature = "cluster")]
-        self.backend.apply(settings)?;
+        self.backend.apply(settings, self.parallelism.is_some())?;
         Ok(())
     }
 }

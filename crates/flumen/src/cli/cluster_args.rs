@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use clap::{Args, Subcommand};
 use flumen_cluster::{Cluster, Credentials};
-use flumen_exec::Settings;
+use flumen_exec::{MAX_PARALLELISM, Settings};
 use flumen_graph::{Error, Result};
 use flumen_taps::Address;
 
@@ -18,9 +18,9 @@ const ANY_PORT: u16 = 0;
 
 #[derive(Subcommand)]
 pub(super) enum ClusterCommand {
-    /// Sets up a standing cluster
+    /// Sets up a standing cluster, or shows what one is doing
     #[command(subcommand)]
-    Cluster(ClusterSetupCommand),
+    Cluster(ClusterSubcommand),
     /// Runs the scheduler of a standing cluster
     Scheduler(SchedulerArgs),
     /// Runs tasks for the scheduler of a standing cluster
@@ -28,9 +28,23 @@ pub(super) enum ClusterCommand {
 }
 
 #[derive(Subcommand)]
-pub(super) enum ClusterSetupCommand {
+pub(super) enum ClusterSubcommand {
     /// Makes the certificates that every node of a cluster needs
     Init(CertificateArgs),
+    /// Shows the workers of a standing cluster, its jobs and their stages
+    Status(ClusterStatusArgs),
+}
+
+#[derive(Args)]
+pub(super) struct ClusterStatusArgs {
+    /// The cluster's scheduler
+    #[arg(value_name = "HOST:PORT", default_value = "127.0.0.1:7411")]
+    pub(super) scheduler: String,
+    /// Prints JSON
+    #[arg(long)]
+    pub(super) json: bool,
+    #[command(flatten)]
+    pub(super) certificates: CertificateArgs,
 }
 
 #[derive(Args)]
@@ -111,7 +125,8 @@ pub(super) struct BackendArgs {
 }
 
 impl BackendArgs {
-    pub(super) fn apply(&self, settings: &mut Settings) -> Result<()> {
+    /// Unless `has_parallelism`, a cluster sets the parallelism to the cores of its workers.
+    pub(super) fn apply(&self, settings: &mut Settings, has_parallelism: bool) -> Result<()> {
         if let Some(folder) = &self.scratch {
             settings.scratch = Some(Address::parse(folder, Path::new("."))?.join("scratch"));
         }
@@ -133,6 +148,9 @@ impl BackendArgs {
                 Cluster::at(address, self.certificates.load()?)?
             }
         };
+        if !has_parallelism && let Some(slots) = cluster.task_slots() {
+            settings.parallelism = slots.min(MAX_PARALLELISM);
+        }
         settings.backend = Arc::new(cluster);
         Ok(())
     }

@@ -156,10 +156,16 @@ const COMMANDS: &[(&str, &[HelpExample])] = &[
     ),
     (
         "cluster",
-        &[HelpExample {
-            line: "flumen cluster init",
-            about: "Once; then copy the certificates to every node",
-        }],
+        &[
+            HelpExample {
+                line: "flumen cluster init",
+                about: "Once; then copy the certificates to every node",
+            },
+            HelpExample {
+                line: "flumen cluster status 10.0.0.1:7411",
+                about: "The workers, and how far each job has come",
+            },
+        ],
     ),
     (
         "scheduler",

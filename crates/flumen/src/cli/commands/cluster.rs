@@ -1,11 +1,12 @@
-//! `flumen cluster init`, `flumen scheduler` and `flumen worker`.
+//! `flumen cluster`, `flumen scheduler` and `flumen worker`.
 
-use flumen_cluster::{Credentials, Scheduler, Worker};
+use flumen_cluster::{ClusterStatus, Credentials, Scheduler, Worker};
 use flumen_graph::Result;
 
-use crate::cli::cluster_args::{ClusterCommand, ClusterSetupCommand};
+use crate::cli::cluster_args::{ClusterCommand, ClusterSubcommand};
 use crate::cli::config::AppConfig;
 use crate::cli::console::Console;
+use crate::cli::output::{print_bytes, print_json};
 use crate::cli::signals;
 
 pub(in crate::cli) fn cluster(
@@ -17,7 +18,7 @@ pub(in crate::cli) fn cluster(
     let node_console = Console::new(console.verbosity);
     let log = move |line: &str| node_console.info(line);
     match command {
-        ClusterCommand::Cluster(ClusterSetupCommand::Init(certificates)) => {
+        ClusterCommand::Cluster(ClusterSubcommand::Init(certificates)) => {
             let folder = certificates.folder()?;
             Credentials::generate()?.save(&folder)?;
             console.info(format_args!(
@@ -25,6 +26,14 @@ pub(in crate::cli) fn cluster(
                 folder.display()
             ));
             Ok(())
+        }
+        ClusterCommand::Cluster(ClusterSubcommand::Status(args)) => {
+            let status = ClusterStatus::fetch(&args.scheduler, args.certificates.load()?)?;
+            if args.json {
+                print_json(&status)
+            } else {
+                print_bytes(status.to_string().as_bytes())
+            }
         }
         ClusterCommand::Scheduler(args) => {
             let scheduler = Scheduler {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -132,6 +133,24 @@ fn a_worker_is_killed_at_twenty_moments_of_two_phases() {
 #[test]
 fn a_phase_that_runs_again_is_read_once() {
     assert_survives_a_killed_worker(&[PER_SHOP, PER_REST], [15, 18, 24, 27]);
+}
+
+/// Ballista by itself would wait for the worker's heartbeats to stay away.
+#[test]
+fn a_dead_worker_is_noticed_at_once() {
+    let flow = GatedFlow::new(&[PER_SHOP], 1);
+    let cluster = StandingCluster::start(&CLUSTER_PROGRAM);
+    let _workers = [cluster.worker(), cluster.worker()];
+    // With one task, a second batch reaches the gate only when that task runs again.
+    let driver = cluster.driver(&flow.0, &["run", "--json", "--parallelism", "1"]);
+    signal(flow.process_of(1), Signal::KILL);
+    let killed = Instant::now();
+    flow.process_of(2);
+    assert!(killed.elapsed() < Duration::from_secs(8));
+    assert_eq!(
+        flow.result(driver).counts,
+        embedded_result(&[PER_SHOP]).counts
+    );
 }
 
 #[test]

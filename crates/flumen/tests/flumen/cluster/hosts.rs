@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::nodes::{CLUSTER_PROGRAM, TestProcess};
 use super::sales::{KINDS, KINDS_OF_FOUR, sales};
-use crate::project::{TestProject, files_under};
+use crate::project::{TestProject, files_under, test_data};
 
 const HOSTS: [(&str, &str); 3] = [
     ("alpha", "10.0.0.1"),
@@ -17,10 +17,10 @@ const HOSTS: [(&str, &str); 3] = [
 ];
 
 /// A namespace and a home folder for each host, which are removed when this is dropped.
-struct HostNetwork(TempDir);
-
-fn namespace(host: &str) -> String {
-    format!("flumen-{}-{host}", std::process::id())
+struct HostNetwork {
+    homes: TempDir,
+    /// The switch between the hosts, if it is one that loses frames.
+    lossy_switch: Option<TestProcess>,
 }
 
 #[track_caller]
@@ -29,20 +29,42 @@ fn ip(arguments: &str) {
 }
 
 impl HostNetwork {
-    fn new() -> Self {
-        let network = Self(TempDir::new().unwrap());
+    /// Hosts that are joined by a bridge or, if `is_lossy`, by a switch that delays each frame by
+    /// 25 ms and loses 2% of them.
+    fn new(is_lossy: bool) -> Self {
+        let mut network = Self {
+            homes: TempDir::new().unwrap(),
+            lossy_switch: None,
+        };
         for (host, _) in HOSTS {
-            ip(&format!("netns add {}", namespace(host)));
+            ip(&format!("netns add {}", network.namespace(host)));
         }
-        // The first host also holds the bridge that joins them all.
-        let hub = namespace(HOSTS[0].0);
-        ip(&format!("-n {hub} link add name switch up type bridge"));
+        // The first host also holds what joins them all.
+        let hub = network.namespace(HOSTS[0].0);
+        if is_lossy {
+            let mut switch = TestProcess::start(
+                Command::new("ip")
+                    .args(["netns", "exec", &hub, "python3"])
+                    .arg(test_data("flumen/cluster/lossy_switch.py"))
+                    .args(["25", "0.02"])
+                    .args(HOSTS.map(|(host, _)| host)),
+            );
+            switch.wait_for_message("ready");
+            network.lossy_switch = Some(switch);
+        } else {
+            ip(&format!("-n {hub} link add name switch up type bridge"));
+        }
         for (host, address) in HOSTS {
-            let own = namespace(host);
-            ip(&format!(
-                "-n {hub} link add name {host} up master switch \
-                 type veth peer name eth0 netns {own}"
-            ));
+            let own = network.namespace(host);
+            if is_lossy {
+                ip(&format!("-n {hub} link set {host} netns {own}"));
+                ip(&format!("-n {own} link set {host} name eth0"));
+            } else {
+                ip(&format!(
+                    "-n {hub} link add name {host} up master switch \
+                     type veth peer name eth0 netns {own}"
+                ));
+            }
             ip(&format!("-n {own} address add {address}/24 dev eth0"));
             for link in ["lo", "eth0"] {
                 ip(&format!("-n {own} link set {link} up"));
@@ -52,14 +74,19 @@ impl HostNetwork {
         network
     }
 
+    fn namespace(&self, host: &str) -> String {
+        let unique = self.homes.path().file_name().unwrap().display();
+        format!("flumen{unique}-{host}")
+    }
+
     fn home(&self, host: &str) -> PathBuf {
-        self.0.path().join(host)
+        self.homes.path().join(host)
     }
 
     fn start(&self, host: &str, project: &TestProject, arguments: &str) -> TestProcess {
         let mut command = Command::new("ip");
         command
-            .args(["netns", "exec", &namespace(host)])
+            .args(["netns", "exec", &self.namespace(host)])
             .arg(&*CLUSTER_PROGRAM)
             .args(arguments.split(' '))
             .env("HOME", self.home(host))
@@ -85,7 +112,7 @@ impl Drop for HostNetwork {
     fn drop(&mut self) {
         for (host, _) in HOSTS {
             let _ = Command::new("ip")
-                .args(["netns", "delete", &namespace(host)])
+                .args(["netns", "delete", &self.namespace(host)])
                 .status();
         }
     }
@@ -94,14 +121,29 @@ impl Drop for HostNetwork {
 #[test]
 #[ignore = "needs root and iproute2"]
 fn the_manuals_steps_work_between_three_hosts() {
-    let network = HostNetwork::new();
+    let is_lossy = false;
+    follow_the_manual(&HostNetwork::new(is_lossy));
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and python3"]
+fn the_manuals_steps_work_with_delay_and_loss() {
+    let is_lossy = true;
+    let mut network = HostNetwork::new(is_lossy);
+    follow_the_manual(&network);
+    let switch = network.lossy_switch.as_mut().unwrap();
+    switch.wait_for_message("lost a frame");
+}
+
+fn follow_the_manual(network: &HostNetwork) {
     let project = TestProject::new();
     project.put("sales.csv", sales(4)).flow(KINDS);
 
     // The manual writes each step as `HOST$ COMMAND`.
     let steps = include_str!("../../../../../docs/clusters.md")
         .lines()
-        .filter_map(|line| line.split_once("$ "));
+        .filter_map(|line| line.split_once("$ "))
+        .filter(|(host, _)| HOSTS.iter().any(|(known, _)| known == host));
     let mut nodes = Vec::new();
     for (host, step) in steps {
         if let Some((folder, to)) = step
@@ -123,11 +165,27 @@ fn the_manuals_steps_work_between_three_hosts() {
     assert_eq!(nodes.len(), 3);
     assert_eq!(project.text("kinds.csv"), KINDS_OF_FOUR);
 
+    // Every task fetches rows from both workers.
+    project.put("sales.csv", sales(200));
+    network
+        .start("alpha", &project, "run --cluster 10.0.0.1:7411")
+        .succeeds();
+    let mut shops: Vec<usize> = (0..200).collect();
+    shops.sort_by_key(usize::to_string);
+    let kinds = shops.iter().map(|shop| format!("s{shop},{}\n", shop + 1));
+    assert_eq!(
+        project.text("kinds.csv"),
+        "shop,kinds\n".to_owned() + &kinds.collect::<String>()
+    );
+
     network
         .start("bravo", &project, "worker 10.0.0.1:7411")
         .ends_with(2, &["loopback", "--listen"]);
     // A host falls silent, as if it had lost power, while the scheduler still counts on it.
-    ip(&format!("-n {} link set eth0 down", namespace("carol")));
+    ip(&format!(
+        "-n {} link set eth0 down",
+        network.namespace("carol")
+    ));
     project.put("sales.csv", sales(3));
     network
         .start(

@@ -2,6 +2,8 @@
 
 #![cfg(feature = "cluster")]
 
+mod balance;
+mod ballista;
 mod faults;
 mod hosts;
 mod nodes;

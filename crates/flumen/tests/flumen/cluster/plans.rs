@@ -52,6 +52,10 @@ fn every_kind_of_exchange_gives_the_embedded_rows() {
          first_value(n) OVER (ORDER BY n DESC NULLS FIRST)
          FROM (SELECT amount AS n FROM 'a.csv' GROUP BY 1)",
         "SELECT to_timestamp(floor * 90000) FROM 'b.csv'",
+        "SELECT amount FROM 'a.csv' LIMIT 4294967297",
+        "SELECT amount FROM 'a.csv' ORDER BY amount LIMIT 3 OFFSET 4294967297",
+        // Ballista's encoding would lose which function makes a key.
+        "SELECT a.shop, amount FROM 'a.csv' a FULL JOIN 'b.csv' b ON a.amount + 1 = b.floor * 2",
     ];
     for query in queries {
         let rows = |cluster: &[&str]| {
@@ -63,18 +67,6 @@ fn every_kind_of_exchange_gives_the_embedded_rows() {
         };
         assert_eq!(rows(&["--cluster", "local:2"]), rows(&[]), "{query}");
     }
-}
-
-#[test]
-fn what_cannot_be_encoded_is_refused() {
-    let project = TestProject::new();
-    project.put("in.csv", sales(4));
-    let query = "SELECT * FROM 'in.csv' LIMIT 4294967296";
-    project.refuses(
-        &["sql", query, "--cluster", "local:1"],
-        2,
-        &["a cluster cannot run", "a limit"],
-    );
 }
 
 #[test]

@@ -2,32 +2,36 @@
 //!
 //! In one process, the partitions of an operator can share memory, as those of a broadcast join
 //! share its hash table. Tasks on a cluster cannot. Whatever they need in common must become an
-//! explicit exchange, that is a repartition or a gather, at which `phases` can then cut the plan.
+//! explicit exchange, that is a repartition or a gather, at which Ballista can then cut the plan.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, Result};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{HigherOrderFunctionExpr, PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
-    Distribution, ExecutionPlan, ExecutionPlanProperties, replace_children_if_necessary,
+    Distribution, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    replace_children_if_necessary,
 };
 
-use crate::partitions::{empty_partitions, partition_count};
+use super::partitions::{empty_partitions, partition_count};
 
 /// An equivalent plan whose partitions are independent, apart from its repartitions and gathers.
-pub(super) fn add_exchanges(job: &Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+pub(crate) fn add_exchanges(job: &Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     let rewritten = Arc::clone(job).transform_up(|node| rewrite(node).map(Transformed::yes))?;
     Ok(rewritten.data)
 }
 
 fn rewrite(node: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     if node.is::<RepartitionExec>() {
-        Ok(restore_order(node))
+        restore_order(node)
     } else if partition_count(&node) <= 1 {
         Ok(node)
     } else if needs_matches_of_all_partitions(&node) {
@@ -39,15 +43,51 @@ fn rewrite(node: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
 
 /// Sorts after a repartition that promises an order. In memory a repartition can keep the order of
 /// its input, but a shuffle cannot.
-fn restore_order(repartition: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
-    match repartition.output_ordering().cloned() {
-        Some(order) => Arc::new(SortExec::new(order, repartition).with_preserve_partitioning(true)),
-        None => repartition,
+fn restore_order(repartition: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let order = repartition.output_ordering().cloned();
+    let shuffle = compute_keys_first(repartition)?;
+    Ok(match order {
+        Some(order) => Arc::new(SortExec::new(order, shuffle).with_preserve_partitioning(true)),
+        None => shuffle,
+    })
+}
+
+/// Makes columns of a repartition's keys if they call functions, which Ballista would encode by
+/// their names alone.
+fn compute_keys_first(repartition: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let (keys, count) = match repartition.output_partitioning() {
+        Partitioning::Hash(keys, count) if keys.iter().any(calls_function) => (keys, *count),
+        _ => return Ok(repartition),
+    };
+    let column = |name: &str, index| Arc::new(Column::new(name, index)) as PhysicalExprRef;
+    let mut fields = Vec::new();
+    for (index, field) in repartition.schema().fields().iter().enumerate() {
+        fields.push((column(field.name(), index), field.name().clone()));
     }
+    let mut with_keys = fields.clone();
+    let mut key_columns = Vec::new();
+    for key in keys {
+        let name = key.to_string();
+        key_columns.push(column(&name, with_keys.len()));
+        with_keys.push((Arc::clone(key), name));
+    }
+    let input = ProjectionExec::try_new(with_keys, Arc::clone(repartition.children()[0]))?;
+    let shuffle =
+        RepartitionExec::try_new(Arc::new(input), Partitioning::Hash(key_columns, count))?;
+    Ok(Arc::new(ProjectionExec::try_new(
+        fields,
+        Arc::new(shuffle),
+    )?))
+}
+
+pub(super) fn calls_function(expr: &PhysicalExprRef) -> bool {
+    expr.is::<ScalarFunctionExpr>()
+        || expr.is::<HigherOrderFunctionExpr>()
+        || expr.children().into_iter().any(calls_function)
 }
 
 /// Whether `node` is a broadcast join that yields rows of its broadcast (left) side depending on
-/// whether any partition matched them, as the join for `NOT IN` does. No single task knows that.
+/// whether any partition matched them. No single task knows that.
 fn needs_matches_of_all_partitions(node: &Arc<dyn ExecutionPlan>) -> bool {
     use JoinType::{Full, Left, LeftAnti, LeftMark, LeftSemi};
 

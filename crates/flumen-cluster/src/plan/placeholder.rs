@@ -1,4 +1,4 @@
-//! The leaf operator through which rows enter a task's plan from outside, and its codec.
+//! The leaf that stands for a subplan which is encoded or executed elsewhere, and its codec.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,10 +14,9 @@ use datafusion::physical_expr::{
     AcrossPartitions, ConstExpr, EquivalenceProperties, PhysicalSortExpr,
 };
 use datafusion::physical_plan::coop::make_cooperative;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
+    DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
 };
 use datafusion_proto::generated::datafusion_common::Constraints;
 use datafusion_proto::physical_plan::{
@@ -29,39 +28,39 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use prost::Message;
 
-/// The rows of one partition of a [`ShuffleInputExec`].
-pub(crate) type ShuffleStream = BoxStream<'static, Result<RecordBatch>>;
+use super::partitions::unknown_partitioning;
 
-/// A leaf that stands for a subplan which runs in other tasks.
+/// The rows of one partition of a [`PlaceholderExec`].
+pub(crate) type PlaceholderRows = BoxStream<'static, Result<RecordBatch>>;
+
+/// A leaf that stands for a subplan, such as one which runs in other tasks.
 ///
 /// The leaf declares the subplan's orderings, constants and equalities, because the operators above
 /// it were planned with them. A window, for example, does not sort by a key that it knows to be
 /// constant. Ballista's own shuffle reader declares none of these.
 #[derive(Clone)]
-pub(crate) struct ShuffleInputExec {
-    /// The index of this input among those of its phase. With `None`, the leaf is not fetched from
-    /// a shuffle, as when it stands for a branch of a union that this task never executes.
-    pub(crate) input: Option<u32>,
+pub(crate) struct PlaceholderExec {
+    /// While an operator is encoded, the index of the input that this leaf stands for.
+    input: Option<u32>,
     properties: Arc<PlanProperties>,
-    open: Arc<dyn Fn(usize, Arc<TaskContext>) -> ShuffleStream + Send + Sync>,
+    open: Arc<dyn Fn(usize, Arc<TaskContext>) -> PlaceholderRows + Send + Sync>,
 }
 
-impl ShuffleInputExec {
+impl PlaceholderExec {
     /// A leaf with no rows, until a worker gives it some with [`with_rows`](Self::with_rows).
-    pub(crate) fn new(
-        input: Option<u32>,
-        equivalences: EquivalenceProperties,
-        partitions: usize,
-    ) -> Self {
-        let properties = PlanProperties::new(
-            equivalences,
-            Partitioning::UnknownPartitioning(partitions),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
+    pub(crate) fn new(equivalences: EquivalenceProperties, partitions: usize) -> Self {
+        Self::with_properties(None, unknown_partitioning(equivalences, partitions))
+    }
+
+    /// The leaf in place of an operator's input, of which only the index is encoded.
+    pub(super) fn for_input(index: usize, input: &Arc<dyn ExecutionPlan>) -> Self {
+        Self::with_properties(Some(index as u32), Arc::clone(input.properties()))
+    }
+
+    fn with_properties(input: Option<u32>, properties: Arc<PlanProperties>) -> Self {
         Self {
             input,
-            properties: Arc::new(properties),
+            properties,
             open: Arc::new(|_, _| stream::empty().boxed()),
         }
     }
@@ -69,7 +68,7 @@ impl ShuffleInputExec {
     /// A copy of the leaf that calls `open` with a partition's number to get that partition's rows.
     pub(crate) fn with_rows(
         &self,
-        open: impl Fn(usize, Arc<TaskContext>) -> ShuffleStream + Send + Sync + 'static,
+        open: impl Fn(usize, Arc<TaskContext>) -> PlaceholderRows + Send + Sync + 'static,
     ) -> Arc<dyn ExecutionPlan> {
         Arc::new(Self {
             open: Arc::new(open),
@@ -78,21 +77,21 @@ impl ShuffleInputExec {
     }
 }
 
-impl fmt::Debug for ShuffleInputExec {
+impl fmt::Debug for PlaceholderExec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ShuffleInputExec: input={:?}", self.input)
+        write!(f, "PlaceholderExec: input={:?}", self.input)
     }
 }
 
-impl DisplayAs for ShuffleInputExec {
+impl DisplayAs for PlaceholderExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
     }
 }
 
-impl ExecutionPlan for ShuffleInputExec {
+impl ExecutionPlan for PlaceholderExec {
     fn name(&self) -> &str {
-        "ShuffleInputExec"
+        "PlaceholderExec"
     }
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
@@ -128,7 +127,7 @@ impl ExecutionPlan for ShuffleInputExec {
 }
 
 #[derive(Message)]
-struct ShuffleInputProto {
+struct PlaceholderProto {
     #[prost(uint32, optional, tag = "1")]
     input: Option<u32>,
     #[prost(uint32, tag = "2")]
@@ -171,29 +170,42 @@ struct SortKeyProto {
     nulls_first: bool,
 }
 
-/// Encodes and decodes [`ShuffleInputExec`], without its rows.
+/// Encodes and decodes [`PlaceholderExec`], without its rows.
 #[derive(Debug)]
-pub(crate) struct ShuffleInputCodec {
+pub(super) struct PlaceholderCodec {
     /// The engine's codec, for the functions in the expressions that the leaf declares.
     engine_codec: Codec,
+    /// The inputs of the operator that is being decoded.
+    inputs: Vec<Arc<dyn ExecutionPlan>>,
 }
 
-impl ShuffleInputCodec {
-    pub(crate) fn new(engine_codec: Codec) -> Self {
-        Self { engine_codec }
+impl PlaceholderCodec {
+    pub(super) fn new(engine_codec: Codec, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Self {
+        Self {
+            engine_codec,
+            inputs,
+        }
     }
 }
 
-impl PhysicalExtensionCodec for ShuffleInputCodec {
+impl PhysicalExtensionCodec for PlaceholderCodec {
     fn try_encode(
         &self,
         node: Arc<dyn ExecutionPlan>,
         bytes: &mut Vec<u8>,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let Some(leaf) = node.downcast_ref::<ShuffleInputExec>() else {
+        let Some(leaf) = node.downcast_ref::<PlaceholderExec>() else {
             return internal_err!("`{}` cannot be encoded", node.name());
         };
+        if leaf.input.is_some() {
+            let proto = PlaceholderProto {
+                input: leaf.input,
+                ..PlaceholderProto::default()
+            };
+            bytes.extend(proto.encode_to_vec());
+            return Ok(());
+        }
         let equivalences = leaf.properties.equivalence_properties();
         let encode = |expr: &Arc<dyn PhysicalExpr>| {
             converter.physical_expr_to_proto(expr, &self.engine_codec)
@@ -233,8 +245,8 @@ impl PhysicalExtensionCodec for ShuffleInputCodec {
             orderings.push(OrderingProto { keys });
         }
 
-        let proto = ShuffleInputProto {
-            input: leaf.input,
+        let proto = PlaceholderProto {
+            input: None,
             partitions: leaf.properties.partitioning.partition_count() as u32,
             schema: equivalences.schema().as_ref().try_into()?,
             constraints: equivalences.constraints().clone().into(),
@@ -253,8 +265,12 @@ impl PhysicalExtensionCodec for ShuffleInputCodec {
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let proto = ShuffleInputProto::decode(bytes)
-            .map_err(|error| internal_datafusion_err!("{error}"))?;
+        let proto =
+            PlaceholderProto::decode(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
+        if let Some(index) = proto.input {
+            let input = self.inputs.get(index as usize).cloned();
+            return input.ok_or_else(|| internal_datafusion_err!("an operator lacks an input"));
+        }
         let schema = Arc::new(Schema::try_from(&proto.schema)?);
         let context = PhysicalPlanDecodeContext::new(context, &self.engine_codec);
         let decode = |expr| converter.proto_to_physical_expr(expr, &schema, &context);
@@ -276,7 +292,7 @@ impl PhysicalExtensionCodec for ShuffleInputCodec {
             }
             equivalences.add_ordering(keys);
         }
-        let leaf = ShuffleInputExec::new(proto.input, equivalences, proto.partitions as usize);
+        let leaf = PlaceholderExec::new(equivalences, proto.partitions as usize);
         Ok(Arc::new(leaf))
     }
 }

@@ -1,27 +1,31 @@
-//! Encodes a task's plan as bytes, and decodes it on a worker.
+//! Encodes one operator as bytes, and decodes it on a worker.
 //!
 //! `datafusion-proto` silently drops a few properties of a plan, which would change its result.
-//! This module carries each of them across by other means, or refuses the plan:
+//! This module carries each of them across by other means:
 //!
 //! | Lost in DataFusion's encoding | What is done here |
 //! |---|---|
-//! | A limit or offset over 32 bits | Refused |
-//! | `FILTER` on an aggregate over a window | Refused |
+//! | A limit or offset over 32 bits | Sent beside the operator |
+//! | `FILTER` on an aggregate over a window | Nothing: the binder makes it an argument |
 //! | `IGNORE NULLS` on a window function | Set in the encoded call |
 //! | That the planner has reversed a window function | Flagged, and reversed again when decoded |
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::arrow::datatypes::Schema;
-use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
+use datafusion::common::{Result, internal_datafusion_err, internal_err};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::ReversedUDWF;
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_expr::window::StandardWindowExpr;
-use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::windows::{
     BoundedWindowAggExec, WindowAggExec, WindowUDFExpr, create_udwf_window_expr,
 };
-use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, WindowExpr};
+use datafusion::physical_plan::{
+    ExecutionPlan, PhysicalExpr, WindowExpr, replace_children_if_necessary,
+};
 use datafusion_proto::physical_plan::{
     DefaultPhysicalProtoConverter, PhysicalExtensionCodec, PhysicalPlanDecodeContext,
     PhysicalPlanNodeExt, PhysicalProtoConverterExtension,
@@ -30,65 +34,124 @@ use datafusion_proto::protobuf::physical_plan_node::PhysicalPlanType;
 use datafusion_proto::protobuf::{
     PhysicalExprNode, PhysicalPlanNode, PhysicalWindowExprNode, WindowAggExecNode,
 };
-use flumen_base::Error;
-use flumen_exec::{fast_path, workarounds};
+use flumen_exec::{ExecutionPlanRef, workarounds};
 use flumen_tables::Services;
 use prost::Message;
 
-use crate::task_extensions::TaskExtensions;
+use super::extensions::OperatorExtensions;
+use super::placeholder::PlaceholderExec;
 
 #[derive(Message)]
-struct TaskPlanProto {
+struct OperatorProto {
     #[prost(message, required, tag = "1")]
-    plan: PhysicalPlanNode,
-    /// The engine encodes a fast path as the DataFusion operators that it replaces. This flag tells
-    /// the worker to put the fast paths back.
-    #[prost(bool, tag = "2")]
-    has_fast_paths: bool,
-    /// The queries that web addresses hide, without which the worker could not request them.
-    #[prost(string, repeated, tag = "3")]
-    queries: Vec<String>,
+    operator: PhysicalPlanNode,
+    /// The operator's limit and offset, if they are too large for `operator`.
+    #[prost(message, optional, tag = "2")]
+    large_limit: Option<LimitProto>,
 }
 
-/// Encodes and decodes plans of DataFusion's operators, the engine's, and shuffle inputs.
-pub(crate) struct TaskPlanCodec {
-    extensions: TaskExtensions,
+#[derive(Clone, Copy, Message)]
+struct LimitProto {
+    #[prost(uint64, tag = "1")]
+    offset: u64,
+    #[prost(uint64, optional, tag = "2")]
+    limit: Option<u64>,
 }
 
-impl TaskPlanCodec {
+/// Encodes and decodes DataFusion's operators and the engine's, one at a time.
+pub(crate) struct OperatorCodec {
+    services: Arc<Services>,
+}
+
+impl OperatorCodec {
     /// Decoding looks up the operations that a plan names in `services`. Encoding needs none.
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
-        Self {
-            extensions: TaskExtensions::new(services),
+    pub(crate) fn new(services: Arc<Services>) -> Self {
+        Self { services }
+    }
+
+    /// Encodes the operator at the top of `plan`, without its inputs.
+    pub(super) fn encode(&self, plan: &ExecutionPlanRef) -> Result<Bytes> {
+        let mut inputs: Vec<ExecutionPlanRef> = Vec::new();
+        for (index, input) in plan.children().into_iter().enumerate() {
+            inputs.push(Arc::new(PlaceholderExec::for_input(index, input)));
+        }
+        let mut operator = replace_children_if_necessary(Arc::clone(plan), inputs)?;
+        let large_limit = large_limit(plan);
+        if large_limit.is_some() {
+            let small = LimitProto {
+                offset: 0,
+                limit: Some(1),
+            };
+            operator = with_limit(&operator, small)?;
+        }
+        let extensions = OperatorExtensions::new(&self.services, Vec::new());
+        let proto = OperatorProto {
+            operator: LosslessConverter.execution_plan_to_proto(&operator, &extensions)?,
+            large_limit,
+        };
+        Ok(proto.encode_to_vec().into())
+    }
+
+    pub(super) fn decode(
+        &self,
+        bytes: &[u8],
+        inputs: Vec<ExecutionPlanRef>,
+        context: &TaskContext,
+    ) -> Result<ExecutionPlanRef> {
+        let proto =
+            OperatorProto::decode(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
+        let extensions = OperatorExtensions::new(&self.services, inputs);
+        let context = PhysicalPlanDecodeContext::new(context, &extensions);
+        let operator = LosslessConverter.proto_to_execution_plan(&proto.operator, &context)?;
+        match proto.large_limit {
+            Some(limit) => with_limit(&operator, limit),
+            None => Ok(operator),
         }
     }
 
-    pub(crate) fn encode(&self, plan: &Arc<dyn ExecutionPlan>) -> Result<Vec<u8>> {
-        let proto = TaskPlanProto {
-            plan: LosslessConverter.execution_plan_to_proto(plan, &self.extensions)?,
-            has_fast_paths: fast_path::uses_fast_path(plan),
-            queries: flumen_taps::hidden_queries(),
-        };
-        Ok(proto.encode_to_vec())
+    /// Encodes what is known of some rows, for the leaf that reads them in another stage.
+    pub(super) fn encode_properties(
+        &self,
+        equivalences: EquivalenceProperties,
+        partitions: usize,
+    ) -> Result<Bytes> {
+        let leaf: ExecutionPlanRef = Arc::new(PlaceholderExec::new(equivalences, partitions));
+        self.encode(&leaf)
     }
 
-    pub(crate) fn decode(
+    pub(super) fn decode_properties(
         &self,
         bytes: &[u8],
         context: &TaskContext,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let proto =
-            TaskPlanProto::decode(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
-        for query in &proto.queries {
-            flumen_taps::remember_query(query);
-        }
-        let context = PhysicalPlanDecodeContext::new(context, &self.extensions);
-        let plan = LosslessConverter.proto_to_execution_plan(&proto.plan, &context)?;
-        if proto.has_fast_paths {
-            fast_path::apply(plan)
-        } else {
-            Ok(plan)
-        }
+    ) -> Result<PlaceholderExec> {
+        let decoded = self.decode(bytes, Vec::new(), context)?;
+        let leaf = decoded.downcast_ref::<PlaceholderExec>().cloned();
+        leaf.ok_or_else(|| internal_datafusion_err!("a shuffle has no properties"))
+    }
+}
+
+/// The limit and the offset of an operator, if either takes more than 32 bits.
+fn large_limit(operator: &ExecutionPlanRef) -> Option<LimitProto> {
+    let limit = operator.fetch().map(|limit| limit as u64);
+    let offset = operator.downcast_ref().map_or(0, GlobalLimitExec::skip) as u64;
+    let is_large = offset.max(limit.unwrap_or(0)) > u64::from(u32::MAX);
+    is_large.then_some(LimitProto { offset, limit })
+}
+
+fn with_limit(operator: &ExecutionPlanRef, limit: LimitProto) -> Result<ExecutionPlanRef> {
+    let fetch = limit.limit.map(|limit| limit as usize);
+    if let Some(global) = operator.downcast_ref::<GlobalLimitExec>() {
+        let input = Arc::clone(global.input());
+        let skip = limit.offset as usize;
+        Ok(Arc::new(GlobalLimitExec::new(input, skip, fetch)))
+    } else if let Some(local) = operator.downcast_ref::<LocalLimitExec>()
+        && let Some(fetch) = fetch
+    {
+        let input = Arc::clone(local.input());
+        Ok(Arc::new(LocalLimitExec::new(input, fetch)))
+    } else {
+        let limited = operator.with_fetch(fetch);
+        limited.ok_or_else(|| internal_datafusion_err!("`{}` takes no limit", operator.name()))
     }
 }
 
@@ -139,13 +202,9 @@ impl PhysicalProtoConverterExtension for LosslessConverter {
 
 /// Adds to `proto` what DataFusion's encoding of the node `plan` has left out.
 fn add_lost_properties(plan: &Arc<dyn ExecutionPlan>, proto: &mut PhysicalPlanNode) -> Result<()> {
-    let limit = plan.fetch().unwrap_or(0);
-    let offset = plan.downcast_ref().map_or(0, GlobalLimitExec::skip);
-    if limit.max(offset) > u32::MAX as usize {
-        return Err(unsupported(
-            "a limit or an offset over 4,294,967,295",
-            "leave it out",
-        ));
+    if large_limit(plan).is_some() {
+        // Only an operator inside another's branch gets here with one.
+        return internal_err!("the limit of `{}` cannot be encoded", plan.name());
     }
     match &mut proto.physical_plan_type {
         // DataFusion encodes the inputs of an extension node without calling the converter.
@@ -156,7 +215,7 @@ fn add_lost_properties(plan: &Arc<dyn ExecutionPlan>, proto: &mut PhysicalPlanNo
         }
         Some(PhysicalPlanType::Window(window)) => {
             for (call, call_proto) in window_calls(plan).iter().zip(&mut window.window_expr) {
-                add_window_flags(call, call_proto)?;
+                add_window_flags(call, call_proto);
             }
         }
         _ => {}
@@ -164,23 +223,12 @@ fn add_lost_properties(plan: &Arc<dyn ExecutionPlan>, proto: &mut PhysicalPlanNo
     Ok(())
 }
 
-fn add_window_flags(call: &Arc<dyn WindowExpr>, proto: &mut PhysicalWindowExprNode) -> Result<()> {
+fn add_window_flags(call: &Arc<dyn WindowExpr>, proto: &mut PhysicalWindowExprNode) {
     if let Some(function) = window_function(call) {
         proto.ignore_nulls = workarounds::ignores_nulls(function);
         // Only an aggregate can be distinct, so for a window function that field is free.
         proto.distinct = workarounds::is_reversed(function);
-    } else if workarounds::has_filter(call.as_ref()) {
-        return Err(unsupported(
-            "`FILTER` on a window function",
-            "write `sum(CASE WHEN c THEN x END) OVER …` instead",
-        ));
     }
-    Ok(())
-}
-
-fn unsupported(what: &str, hint: &str) -> DataFusionError {
-    let error = Error::mistake(format!("a cluster cannot run {what}")).with_hint(hint);
-    DataFusionError::External(error.into())
 }
 
 /// Rebuilds a decoded window operator with the calls that were flagged as reversed.

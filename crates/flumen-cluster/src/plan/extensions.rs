@@ -1,4 +1,4 @@
-//! Encodes the parts of a task's plan that are not DataFusion's own.
+//! Encodes the parts of a sealed operator that are not DataFusion's own.
 
 use std::sync::Arc;
 
@@ -12,30 +12,31 @@ use datafusion_proto::physical_plan::{
 use flumen_exec::Codec;
 use flumen_tables::Services;
 
-use crate::shuffle_input::ShuffleInputCodec;
+use super::placeholder::PlaceholderCodec;
 
-/// Operators are the engine's or shuffle inputs, and all functions are the engine's. DataFusion's
+/// Operators are the engine's or placeholders, and all functions are the engine's. DataFusion's
 /// composed codec alone would not hand on the functions that take a lambda.
 #[derive(Debug)]
-pub(crate) struct TaskExtensions {
+pub(super) struct OperatorExtensions {
     operators: ComposedPhysicalExtensionCodec,
     functions: Codec,
 }
 
-impl TaskExtensions {
-    pub(crate) fn new(services: &Arc<Services>) -> Self {
+impl OperatorExtensions {
+    /// `inputs` are what the placeholders for an operator's inputs are decoded as.
+    pub(super) fn new(services: &Arc<Services>, inputs: Vec<Arc<dyn ExecutionPlan>>) -> Self {
         let engine_codec = || Codec::new(Arc::clone(services));
         Self {
             operators: ComposedPhysicalExtensionCodec::new(vec![
                 Arc::new(engine_codec()),
-                Arc::new(ShuffleInputCodec::new(engine_codec())),
+                Arc::new(PlaceholderCodec::new(engine_codec(), inputs)),
             ]),
             functions: engine_codec(),
         }
     }
 }
 
-impl PhysicalExtensionCodec for TaskExtensions {
+impl PhysicalExtensionCodec for OperatorExtensions {
     fn try_encode(
         &self,
         node: Arc<dyn ExecutionPlan>,
