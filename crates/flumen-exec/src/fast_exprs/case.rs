@@ -7,44 +7,18 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, RecordBatch, new_null_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type};
-use datafusion::common::tree_node::TreeNode;
-use datafusion::physical_expr::expressions::{
-    BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
-    Literal, NotExpr,
-};
-use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::physical_expr::expressions::CaseExpr;
+use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef};
 
-use crate::functions::{ArithmeticOp, FunctionKey};
+use super::cost::is_cheap_for_all_rows;
 
 /// With more, each row takes so few of the branches that filtering wins.
 const MAX_BRANCHES: usize = 8;
 
 pub(super) fn is_cheap(case: &CaseExpr) -> bool {
-    let is_costly = |node: &PhysicalExprRef| {
-        Ok(match node.downcast_ref::<ScalarFunctionExpr>() {
-            // A branch often guards a division against the rows in which it would fail.
-            Some(call) => !matches!(
-                FunctionKey::of_scalar(call.fun()),
-                Some(FunctionKey::Arithmetic(
-                    ArithmeticOp::Add | ArithmeticOp::Subtract | ArithmeticOp::Multiply
-                ))
-            ),
-            None => {
-                !(node.is::<Column>()
-                    || node.is::<Literal>()
-                    || node.is::<BinaryExpr>()
-                    || node.is::<CastExpr>()
-                    || node.is::<InListExpr>()
-                    || node.is::<IsNullExpr>()
-                    || node.is::<IsNotNullExpr>()
-                    || node.is::<LikeExpr>()
-                    || node.is::<NotExpr>())
-            }
-        })
-    };
     case.expr().is_none()
         && case.when_then_expr().len() <= MAX_BRANCHES
-        && (case.children().iter()).all(|part| matches!(part.exists(is_costly), Ok(false)))
+        && case.children().into_iter().all(is_cheap_for_all_rows)
 }
 
 /// Declines a result that is no number, and a batch in which any branch fails: the rows that fail

@@ -2,6 +2,8 @@
 //! so no plan holds one.
 
 mod case;
+mod conditions;
+mod cost;
 mod like;
 
 use std::fmt;
@@ -13,14 +15,15 @@ use arrow::datatypes::{FieldRef, Schema};
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::ColumnarValue;
-use datafusion::physical_expr::expressions::{CaseExpr, LikeExpr};
+use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr, LikeExpr};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef};
 
 /// An expression that gives the same values and errors as `expr`, with the fast paths that apply.
 pub fn with_fast_exprs(expr: &PhysicalExprRef) -> Result<PhysicalExprRef> {
-    let rewritten = Arc::clone(expr).transform_up(|node| {
+    let rewritten = Arc::clone(expr).transform_down(|node| {
         let is_fast = node.downcast_ref().and_then(like::longest_piece).is_some()
-            || node.downcast_ref().is_some_and(case::is_cheap);
+            || node.downcast_ref().is_some_and(case::is_cheap)
+            || node.downcast_ref().is_some_and(conditions::applies);
         Ok(if is_fast {
             Transformed::yes(Arc::new(FastExpr(node)) as PhysicalExprRef)
         } else {
@@ -55,6 +58,8 @@ impl PhysicalExpr for FastExpr {
     fn evaluate(&self, rows: &RecordBatch) -> Result<ColumnarValue> {
         let values = if let Some(like) = self.0.downcast_ref::<LikeExpr>() {
             like::evaluate(like, rows)?
+        } else if let Some(binary) = self.0.downcast_ref::<BinaryExpr>() {
+            conditions::evaluate(binary, rows)
         } else {
             let case = self.0.downcast_ref::<CaseExpr>();
             case.and_then(|case| case::evaluate(case, rows))

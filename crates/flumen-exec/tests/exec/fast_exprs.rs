@@ -9,7 +9,7 @@ use flumen_exec::{evaluate, with_fast_exprs};
 use rand::prelude::*;
 
 #[test]
-fn cases_and_patterns_give_what_their_references_give() {
+fn cases_conditions_and_patterns_give_what_their_references_give() {
     let random = &mut StdRng::seed_from_u64(0);
     let mut numbers = || {
         let number = |_| random.random_bool(0.9).then(|| random.random_range(-3..9));
@@ -24,6 +24,9 @@ fn cases_and_patterns_give_what_their_references_give() {
         let pieces = (0..len?).map(|_| *["a", "b", "é", "ab"].choose(random).unwrap());
         Some(String::from_iter(pieces))
     });
+    let long =
+        ["abaébaab", "abaébaaba", "abbéaaabé", "abbéaaaba"].map(|text| Some(text.to_owned()));
+    let texts = texts.take(999).chain(long);
     let columns: [(&str, ArrayRef); 3] = [
         ("n", Arc::new(Int64Array::from(ints))),
         ("x", Arc::new(floats)),
@@ -37,6 +40,12 @@ fn cases_and_patterns_give_what_their_references_give() {
         "s not like '%bb%'",
         "s like '%a_b%éa%'",
         "s like '%%aa%'",
+        "s = ''",
+        "s = 'aé'",
+        "s = 'abaébaab' or s = 'abbéaaabé'",
+        "n < 0 and x > 1 and s = 'a'",
+        "n > 100 and x > 1",
+        "n <> 0 and 12 / n > 2",
         "case when n = 1 then x * 2 when n < 4 then x + 1 else 0 end",
         "case when x > 1 or s is null then n end",
         "case when n in (1, 2, 3, 5) then null when s like 'a%' then 7 else n end",
