@@ -1,12 +1,10 @@
 //! Spells out the forms that DataFusion would ignore or refuse, and that have a plain equivalent.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, Expr, Fetch, FunctionArg, FunctionArgExpr, FunctionArguments,
-    GroupByExpr, GroupByWithModifier, Ident, LimitClause, PipeOperator, Query, Select,
-    SelectFlavor, SelectItem, Value, WildcardAdditionalOptions,
+    AccessExpr, Expr, Fetch, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
+    GroupByWithModifier, Ident, LimitClause, PipeOperator, Query, Select, SelectFlavor, SelectItem,
+    Value, WildcardAdditionalOptions,
 };
-
-use crate::syntax::visit_own_exprs;
 
 /// `FROM t` by itself is `SELECT * FROM t`, and `GROUP BY a WITH ROLLUP` is `GROUP BY ROLLUP (a)`.
 pub(super) fn spell_out_select(select: &mut Select) {
@@ -39,20 +37,7 @@ fn name_item(item: &mut SelectItem) {
 /// `None` for a field, which keeps the name that it has in its table.
 pub(super) fn text_as_name(expr: &Expr) -> Option<Ident> {
     let is_field = matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
-    (!is_field).then(|| Ident::new(compact_text(expr.clone())))
-}
-
-/// The text of an expression, with no spaces around its arithmetic: `sum(price*count)`.
-fn compact_text(mut expr: Expr) -> String {
-    use BinaryOperator::{Divide, Minus, Modulo, Multiply, Plus};
-    visit_own_exprs(&mut expr, |node| {
-        if let Expr::BinaryOp { left, op, right } = node
-            && matches!(op, Plus | Minus | Multiply | Divide | Modulo)
-        {
-            *node = Expr::Identifier(Ident::new(format!("{left}{op}{right}")));
-        }
-    });
-    expr.to_string()
+    (!is_field).then(|| Ident::new(expr.to_string()))
 }
 
 pub(super) fn name_piped_items(query: &mut Query) {
