@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 from deltalake import DeltaTable, Field, QueryBuilder, write_deltalake
+from deltalake.schema import PrimitiveType
 
 FLUMEN = Path(sys.argv[1]).resolve()
 Rows = list[dict[str, Any]]
@@ -125,7 +126,7 @@ def flumen_follows_the_columns_that_deltalake_maps(folder: Path) -> None:
 
         # A column that is dropped and added again does not get its old values back.
         DeltaTable(lake).alter.drop_columns(["small"])
-        DeltaTable(lake).alter.add_columns([Field("small", "short")])
+        DeltaTable(lake).alter.add_columns([Field("small", PrimitiveType("short"))])
         DeltaTable(lake).create_checkpoint()
         assert as_flumen_reads(project) == [{**row, "small": None} for row in kept], mode
 
