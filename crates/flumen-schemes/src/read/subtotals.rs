@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 use flumen_base::Result;
 use flumen_kernels::TextCell;
 
@@ -22,8 +22,13 @@ const LABEL_PIECES: [&str; 14] = [
     "otal", "OTAL", "otaa", "otau", "Sum", "SUM", "umme", "esamt", "Net", "azem", "elkem", "того",
     "計", "计",
 ];
-static LABEL_SEARCH: LazyLock<AhoCorasick> =
-    LazyLock::new(|| AhoCorasick::new(LABEL_PIECES).expect("the patterns are few and short"));
+static LABEL_SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    // Only the leftmost kinds of match have the vectorised search.
+    AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostFirst)
+        .build(LABEL_PIECES)
+        .expect("the patterns are few and short")
+});
 
 /// Small, since the first block usually settles the matter.
 const BLOCK_SIZE: usize = 16 << 10;

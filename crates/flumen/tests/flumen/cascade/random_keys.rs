@@ -491,21 +491,23 @@ fn check_sequence(seed: u64, ways: &mut WaysTaken) {
     let mut last_duration = start.elapsed();
     assert!(!saved_files(&state).is_empty(), "nothing is in {state:?}");
     let mut earlier_indexes = Vec::new();
+    // How many numbers the faults draw depends on timing, which must not change the edits.
+    let mut faults = StdRng::seed_from_u64(seed);
 
     for edit in edits_of(seed) {
         scenario.apply(edit);
         let options = scenario.prepare(&project, s3.as_ref());
         match edit {
-            Edit::DamageState => damage_state(&state, &mut scenario.random),
+            Edit::DamageState => damage_state(&state, &mut faults),
             Edit::RevertIndex => {
-                if let Some((file, bytes)) = earlier_indexes.choose(&mut scenario.random) {
+                if let Some((file, bytes)) = earlier_indexes.choose(&mut faults) {
                     // The source's folder may have gone since.
                     let _ = fs::write(file, bytes);
                 }
             }
             // A killed run's lock on a remote state would first have to expire.
             Edit::Kill if s3.is_none() => {
-                let delay = last_duration.mul_f64(scenario.random.random());
+                let delay = last_duration.mul_f64(faults.random());
                 ways.kills += usize::from(options.run_and_kill(delay));
             }
             _ => {}
