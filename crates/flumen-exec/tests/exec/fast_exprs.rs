@@ -45,7 +45,7 @@ fn cases_conditions_and_patterns_give_what_their_references_give() {
         "s = 'abaébaab' or s = 'abbéaaabé'",
         "n < 0 and x > 1 and s = 'a'",
         "n > 100 and x > 1",
-        "n <> 0 and 12 / n > 2",
+        "(n is not distinct from 3) and 12 / n > 2",
         "case when n = 1 then x * 2 when n < 4 then x + 1 else 0 end",
         "case when x > 1 or s is null then n end",
         "case when n in (1, 2, 3, 5) then null when s like 'a%' then 7 else n end",
