@@ -8,8 +8,8 @@ use std::collections::HashSet;
 use flumen_base::{Error, Result};
 use flumen_engine::{Run, source_key};
 use flumen_exec::Settings;
-use flumen_graph::{Flow, Pipe, Step};
-use flumen_tables::{FileFingerprint, name_of};
+use flumen_graph::{Flow, Old, Pipe, Step};
+use flumen_tables::{FileFingerprint, name_of, outputs_with_new_origins};
 use flumen_taps::{Address, ListedFile, MANIFEST};
 
 use crate::changes::FileChanges;
@@ -86,6 +86,9 @@ impl<'a> StalenessChecker<'a> {
         } else if let Some(record) = &mut record {
             is_refreshed |= self.check_outputs(record, &mut reasons)?;
             is_refreshed |= self.check_inputs(record, &inputs, &mut reasons)?;
+            if reasons.is_empty() {
+                self.check_origins(flow, &inputs, &mut reasons)?;
+            }
         }
         Ok(FlowCheck {
             reasons,
@@ -227,6 +230,37 @@ impl<'a> StalenessChecker<'a> {
             }
         }
         Ok(all_changes.iter().any(|changes| changes.is_refreshed))
+    }
+
+    /// Adds a reason if an archive is made from another flow's output whose bytes are the same, but
+    /// stem from other files.
+    fn check_origins(
+        &self,
+        flow: &Flow,
+        inputs: &FlowInputs<'_>,
+        reasons: &mut Vec<String>,
+    ) -> Result<()> {
+        let mut files = inputs.values().flat_map(|input| input.files.iter());
+        if !files.any(|file| file.written.is_some()) {
+            return Ok(());
+        }
+        let Settings {
+            services, folder, ..
+        } = self.settings;
+        for pipe in flow.pipes() {
+            if let Step::Write(sink) = pipe.step()
+                && sink.is_folder()
+                && sink.options.table.is_none()
+                && sink.options.old == Some(Old::Keep)
+            {
+                let archive = self.resolve(&sink.path)?;
+                let outputs = outputs_with_new_origins(&services.taps, &archive, folder)?;
+                add_reasons(reasons, &outputs, |name| {
+                    format!("`{name}` was made from other files")
+                });
+            }
+        }
+        Ok(())
     }
 
     /// Lists an output's files as a record does: see [`RecordedOutput::files`].

@@ -57,8 +57,8 @@ pub use connector::{
 };
 pub use file_writer::FileWriter;
 pub use files::{
-    ambiguity_metadata, command_files, command_paths, is_standard_input, name_of, path_variables,
-    read_back,
+    ambiguity_metadata, command_files, command_paths, is_standard_input, name_of,
+    outputs_with_new_origins, path_variables, read_back,
 };
 pub use fingerprint::{FileFingerprint, HashCache};
 pub use ids::{OperatorId, SegmentId, SourceId, SplitId, TaskId};

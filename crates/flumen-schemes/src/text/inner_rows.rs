@@ -14,8 +14,10 @@ use super::totals::{
     LABEL_COLUMNS, NumberReadings, RoundedNumber, RowLabel, TotalLabel, is_bare_total,
     is_convincing, row_label,
 };
-use crate::values::classify::amounts;
+use crate::values::classify::{amounts, kind_of};
+use crate::values::flags::ValueKind;
 use crate::values::rules::ValueRules;
+use crate::values::shape::is_placeholder;
 
 /// How many of the header's first names a row is compared with.
 const COMPARED_NAMES: usize = 30;
@@ -225,10 +227,20 @@ fn total_candidates<'a>(records: &'a [SampleRow<'_>]) -> Vec<TotalCandidate<'a>>
     let labels_are_usual = 2 * records.iter().filter(|row| row.has(0)).count() > records.len();
     let candidates = records.iter().enumerate().filter_map(|(index, row)| {
         let label = row_label(row.cells.iter().map(|cell| &**cell))?;
-        (labels_are_usual || label.kind != TotalLabel::Blank)
+        (label.kind != TotalLabel::Blank || labels_are_usual && !is_like_record(row))
             .then_some(TotalCandidate { index, label })
     });
     candidates.collect()
+}
+
+/// Whether a row has a word or a date, and only numbers so short that they often add up by chance.
+fn is_like_record(row: &SampleRow<'_>) -> bool {
+    const SHORT_DIGITS: usize = 3;
+    let is_number = |value: &&[u8]| kind_of(value) == ValueKind::Number;
+    let digits = |value: &[u8]| value.iter().filter(|byte| byte.is_ascii_digit()).count();
+    let mut numbers = row.values().filter(is_number);
+    numbers.all(|number| digits(number) <= SHORT_DIGITS)
+        && (row.values()).any(|value| !is_number(&value) && !is_placeholder(value))
 }
 
 fn numbers_of(row: &SampleRow<'_>) -> Vec<NumberReadings> {

@@ -387,6 +387,10 @@ fn an_inner_row_that_only_resembles_a_total_is_a_record() {
             "k|n|m = a|1|15; b|2|27; ∅|3|42; c|4|1",
         ),
         (
+            "k,n,at\na,1.25,x\nb,2.50,y\n,3.75,z\nc,1.00,x\n",
+            "k|n|at = a|1.25|x; b|2.50|y; ∅|3.75|z; c|1.00|x",
+        ),
+        (
             "k,n\nRope,5\nOar,7\nNet,9\nSail,2\n",
             "k|n = Rope|5; Oar|7; Net|9; Sail|2",
         ),

@@ -33,5 +33,6 @@ pub use listing::{is_standard_input, name_of, path_variables};
 pub use read_back::read_back;
 pub(crate) use sink::open_file_sink;
 pub(crate) use source::FileSource;
+pub use upstream::outputs_with_new_origins;
 #[cfg(feature = "delta")]
 pub(crate) use {compare::describe_difference, folder::FolderCommit};

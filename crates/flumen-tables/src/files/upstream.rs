@@ -1,9 +1,10 @@
 //! Follows other flows' folders and single files back to the deliveries that they came from.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 
-use flumen_base::{Error, Result};
-use flumen_taps::Address;
+use flumen_base::{ContentHash, Error, Result};
+use flumen_taps::{Address, Taps};
 
 use super::access::FileAccess;
 use super::file_origins::FileOrigins;
@@ -163,4 +164,43 @@ impl UpstreamFolders {
             name: None,
         }))
     }
+}
+
+/// The other flows' outputs that the folder `archive` is made from, and that now stem from
+/// deliveries which it does not know. Their bytes may be the same as before, as after a file was
+/// renamed, but the archive could not follow the next correction. `base` is what their names are
+/// relative to.
+pub fn outputs_with_new_origins(
+    taps: &Taps,
+    archive: &Address,
+    base: &Path,
+) -> Result<Vec<String>> {
+    let inputs_of_folder = |folder: &Address| -> Result<Option<FolderInputs>> {
+        let manifest = taps.manifest(folder)?;
+        let decoded = manifest.map(|manifest| OldFolder::decode(folder.as_str(), &manifest));
+        Ok(decoded.transpose()?.map(|folder| folder.inputs))
+    };
+    let Some(own) = inputs_of_folder(archive)? else {
+        return Ok(Vec::new());
+    };
+    let mut known: BTreeMap<&str, HashSet<(&str, ContentHash)>> = BTreeMap::new();
+    for file in own.deliveries.iter().filter(|file| !file.gone) {
+        if let Some(via) = &file.via {
+            let files = known.entry(via).or_default();
+            files.insert((&file.name, file.content));
+        }
+    }
+    let mut changed = Vec::new();
+    for (via, files) in known {
+        let address = Address::parse(via, base)?;
+        let inputs = match FileOrigins::read(taps, &address)? {
+            Some(origins) => Some(origins.inputs),
+            None => inputs_of_folder(&address)?,
+        };
+        let mut deliveries = inputs.iter().flat_map(|inputs| &inputs.deliveries);
+        if deliveries.any(|file| !file.gone && !files.contains(&(&*file.name, file.content))) {
+            changed.push(via.into());
+        }
+    }
+    Ok(changed)
 }

@@ -194,6 +194,24 @@ fn a_window_moves_in_time_whatever_else_names_its_partitions() {
     assert_eq!(corrected, ["shop=2/b", "shop=3/A"]);
 }
 
+#[test]
+fn an_archive_follows_a_rename_that_leaves_the_output_above_it_as_it_was() {
+    for staged in ["{path: staged/, format: csv, old: drop}", "staged/all.csv"] {
+        let project = TestProject::new();
+        let pipeline = format!(
+            "flows:
+              staged: [{{{READ}}}, {{sort: [v]}}, {{write: {staged}}}]
+              archive: [{{read: staged/}}, {{{KEEP_BY_DAY}}}]"
+        );
+        project.put("flumen.yaml", pipeline);
+        project.archive(&[("a.csv", "day,v\n1,a\n1,b\n")]);
+        project.archive(&[("b.csv", "day,v\n1,a\n1,b\n")]);
+        project.says(&["run"], &["2 up to date"]);
+        let rows = project.archive(&[("b.csv", "day,v\n1,a\n1,c\n")]);
+        assert_eq!(rows, ["day=1/a", "day=1/c"]);
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct ShopRow {
     v: i64,
