@@ -69,7 +69,7 @@ impl OptimizerRule for Simplify {
                 return Ok(Transformed::no(expr));
             }
             let name = names.save(&expr);
-            let simplified = expr.transform_up(|node| simplifier.simplify(node))?;
+            let simplified = simplifier.simplify_tree(expr, false)?;
             Ok(simplified.update_data(|expr| name.restore(expr)))
         };
         let simplified = plan.map_expressions(|expr| match expr {
@@ -106,12 +106,23 @@ struct NodeSimplifier {
 }
 
 impl NodeSimplifier {
+    /// Simplifies an expression from its leaves up. Inside `try`, a constant that fails is no
+    /// mistake, and is left for that call to make a null of.
+    fn simplify_tree(&self, expr: Expr, is_tried: bool) -> Result<Transformed<Expr>> {
+        let is_tried = is_tried
+            || matches!(&expr, Expr::HigherOrderFunction(call) if call.func.name() == "try");
+        expr.map_children(|operand| self.simplify_tree(operand, is_tried))?
+            .transform_data(|node| self.simplify(node, is_tried))
+    }
+
     /// Simplifies one node, whose operands have been simplified.
-    fn simplify(&self, node: Expr) -> Result<Transformed<Expr>> {
-        if has_only_literals(&node)?
-            && let value @ Expr::Literal(..) = self.constants.simplify(node.clone())?
-        {
-            return Ok(Transformed::yes(value));
+    fn simplify(&self, node: Expr, is_tried: bool) -> Result<Transformed<Expr>> {
+        if has_only_literals(&node)? {
+            match self.constants.simplify(node.clone()) {
+                Ok(value @ Expr::Literal(..)) => return Ok(Transformed::yes(value)),
+                Err(error) if !is_tried => return Err(error),
+                _ => {}
+            }
         }
         match node {
             Expr::ScalarFunction(call) => self.call(call),
