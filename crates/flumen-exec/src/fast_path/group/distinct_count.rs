@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array};
+use arrow::compute::{filter_record_batch, is_not_null};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, UInt32Type};
 use datafusion::common::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
@@ -111,6 +112,9 @@ impl GroupsAccumulator for DistinctCount {
         let pairs = tagged_elements(groups, states)?;
         let rows = pairs[0].len();
         let pairs = batch_of(Arc::clone(&self.pairs.states), pairs, rows)?;
+        // DataFusion's own state of text, which grouping sets make, may hold a null.
+        let pairs = filter_record_batch(&pairs, &is_not_null(pairs.column(1))?)?;
+        let rows = pairs.num_rows();
         // One list may hold more values than a table should.
         const SLICE_ROWS: usize = 1 << 15;
         for start in (0..rows).step_by(SLICE_ROWS) {
