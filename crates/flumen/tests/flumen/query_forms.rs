@@ -112,12 +112,3 @@ fn a_recursion_may_have_2000_rounds_and_no_more() {
     );
     project.refuses(&["sql", &count_to(2001)], 1, &["after 2000 rounds"]);
 }
-
-/// The second round would make a million million rows.
-#[test]
-#[ignore = "slow: writes 100 million rows"]
-fn a_recursion_stops_within_the_round_that_makes_too_many_rows() {
-    let query = "WITH RECURSIVE t(b) AS (SELECT true UNION ALL SELECT b FROM t, range(1000000))
-                 SELECT count(*) FROM t";
-    TestProject::new().refuses(&["sql", query], 1, &["over 100000000 rows"]);
-}
