@@ -154,7 +154,7 @@ fn a_sink_requires_only_the_order_that_it_is_owed() {
 }
 
 #[test]
-fn partition_fields_follow_those_of_the_files_and_lead_the_order() {
+fn partition_fields_follow_those_of_the_files_and_need_no_sort() {
     let mut fixture = Fixture::new();
     fixture.purpose = Purpose::Flows;
     let binding = fixture.bind(&orders().write(csv_sink("out/", &["SHOP"])));
@@ -165,9 +165,7 @@ fn partition_fields_follow_those_of_the_files_and_lead_the_order() {
     assert_eq!(sink.fields.fields().len(), 2);
     assert_eq!(sink.written.schema.fields().len(), 3);
     assert_eq!(sink.input.schema().field(2).name(), "shop");
-    let order: Vec<usize> = sink.requirement.order.iter().map(|key| key.index).collect();
-    assert_eq!(order, [2, 3, 4]);
-    assert!(sink.requirement.allows_any_distribution());
+    assert!(sink.requirement.is_free());
 }
 
 /// The steps that made the plan's operator nodes.
