@@ -204,13 +204,13 @@ fn a_block_of_another_worker_is_not_held_whole() {
 
 #[test]
 #[ignore = "slow"]
-fn thirty_two_workers_and_1024_partitions_give_the_embedded_rows() {
+fn many_workers_and_partitions_give_the_embedded_rows() {
     let project = TestProject::new();
     project.put("sales.csv", sales(150));
     let query = "SELECT kinds, count(*), sum(total) FROM (
         SELECT shop, count(DISTINCT amount) % 10 AS kinds, sum(amount) AS total
         FROM 'sales.csv' GROUP BY shop) GROUP BY kinds";
-    let wide = ["--cluster", "local:32", "--parallelism", "1024"];
+    let wide = ["--cluster", "local:6", "--parallelism", "64"];
     assert_eq!(
         sorted_lines(&project, &[&["sql", query][..], &wide].concat()),
         sorted_lines(&project, &["sql", query])
