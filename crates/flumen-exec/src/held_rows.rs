@@ -5,9 +5,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
 use flumen_base::Result;
 use flumen_taps::Address;
+
+use crate::plan::size_of_columns;
 
 /// The held rows of one attempt. A worker of a cluster has none, and so uses only files.
 #[derive(Clone, Default)]
@@ -47,10 +49,7 @@ impl HeldRows {
         let Some(room) = spools.room.get_mut(folder) else {
             return Ok(false);
         };
-        let mut bytes = 0;
-        for column in rows.columns() {
-            bytes += column.to_data().get_slice_memory_size()?;
-        }
+        let bytes = size_of_columns(rows.columns())?;
         let fits = bytes <= *room;
         *room = room.saturating_sub(bytes);
         Ok(fits)

@@ -20,6 +20,7 @@ use flumen_kernels::{Clusters, PackedColumn};
 
 use super::batches::{batch_of, reserve};
 use super::spill_file::{BatchFile, BatchWriter, SpilledBatch};
+use crate::plan::size_of_columns;
 
 const BUCKET_BITS: u32 = 6;
 /// With more buckets, a batch's slices would be so short that handling them costs more than their
@@ -58,16 +59,13 @@ impl ClusteredBatch {
         let bucket = |hash: &u64| (hash >> (level * BUCKET_BITS)) as usize % BUCKETS;
         let Clusters { order, starts } = Clusters::new(hashes.iter().map(bucket), BUCKETS);
         let order = UInt32Array::from(order);
-        let mut batch = Self {
+        let pack = |column| PackedColumn::new(column, &order);
+        let batch = Self {
             schema: rows.schema(),
-            columns: Vec::new(),
+            columns: rows.columns().iter().map(pack).collect::<Result<_, _>>()?,
             starts,
-            unpacked_bytes: 0,
+            unpacked_bytes: size_of_columns(rows.columns())?,
         };
-        for column in rows.columns() {
-            batch.columns.push(PackedColumn::new(column, &order)?);
-            batch.unpacked_bytes += column.to_data().get_slice_memory_size()?;
-        }
         Ok((batch, order))
     }
 

@@ -4,7 +4,7 @@
 //! if a file is read in other splits, or has had rows put in, except for the one or two at that
 //! place.
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use datafusion::common::hash_utils::create_hashes;
 use datafusion::physical_expr::PhysicalExprRef;
@@ -13,7 +13,7 @@ use flumen_base::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::IntoFlumenResult;
-use crate::plan::{BatchStream, evaluate};
+use crate::plan::{BatchStream, evaluate, size_of_columns};
 
 /// A batch may end where the rolling hash starts with so many zeros: after one row in 4,096.
 const BOUNDARY_BITS: u32 = 12;
@@ -56,11 +56,7 @@ impl ContentCutter {
         let mut hashes = vec![0; rows.num_rows()];
         let seed = REPARTITION_RANDOM_STATE.random_state();
         create_hashes(&values, seed, &mut hashes).into_flumen()?;
-        let mut bytes = 0;
-        for column in &values {
-            bytes += column.to_data().get_slice_memory_size()?;
-        }
-        let row_bytes = bytes / rows.num_rows().max(1);
+        let row_bytes = size_of_columns(&values)? / rows.num_rows().max(1);
 
         let mut batches = Vec::new();
         let mut start = 0;

@@ -19,6 +19,7 @@ use flumen_schemes::{partition_folder, to_text};
 
 use crate::error::IntoFlumenResult;
 use crate::fast_path::spill_file::{BatchFile, BatchWriter, SpilledBatch};
+use crate::plan::size_of_columns;
 
 /// A run is made of this much input, which stays in the cache while it is sorted.
 const RUN_BYTES: usize = 2 << 20;
@@ -145,7 +146,7 @@ impl FolderRows {
         numbers: &[usize],
         folder_count: usize,
     ) -> Result<()> {
-        let bytes = size_of_rows(&rows)? + size_of_val(numbers);
+        let bytes = size_of_columns(rows.columns())? + size_of_val(numbers);
         self.unsorted_bytes += bytes;
         self.unsorted.push(rows);
         self.numbers.extend(numbers);
@@ -215,7 +216,7 @@ impl FolderRows {
             for run in &mut self.held {
                 while let Some(rows) = run.take(number, None)? {
                     count += rows.num_rows();
-                    bytes += size_of_rows(&rows)?;
+                    bytes += size_of_columns(rows.columns())?;
                     pieces.push(rows);
                     if bytes >= SPILLED_BATCH_BYTES {
                         write(&mut pieces)?;
@@ -282,10 +283,4 @@ impl FolderRun {
         }
         Ok(Some(rows))
     }
-}
-
-fn size_of_rows(rows: &RecordBatch) -> Result<usize> {
-    let columns = rows.columns().iter();
-    let sizes = columns.map(|column| column.to_data().get_slice_memory_size());
-    Ok(sizes.sum::<Result<usize, _>>()?)
 }

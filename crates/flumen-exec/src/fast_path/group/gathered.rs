@@ -11,6 +11,8 @@ use arrow::datatypes::{DataType, Field, UInt32Type};
 use datafusion::common::{Result, internal_err};
 use flumen_kernels::{Clusters, concat_arrays, sorted_rows, take_rows};
 
+use crate::plan::size_of_columns;
+
 /// While rows are taken out, they are held this many times.
 const COPIES: usize = 3;
 
@@ -78,9 +80,7 @@ pub(super) struct GatheredRows {
 
 impl GatheredRows {
     pub(super) fn push(&mut self, tagged: Vec<ArrayRef>) -> Result<()> {
-        for column in &tagged {
-            self.bytes += COPIES * column.to_data().get_slice_memory_size()?;
-        }
+        self.bytes += COPIES * size_of_columns(&tagged)?;
         self.batches.push(tagged);
         Ok(())
     }
