@@ -468,6 +468,9 @@ fn counters(report: &Report) -> impl Iterator<Item = (String, BTreeMap<String, u
 }
 
 /// Edits are dealt from shuffled packs, so that a few sequences have all of them.
+///
+/// What a kill or damage destroys differs from run to run, and any later edit may be the first to
+/// miss it. The edits after which reuse is demanded therefore also come once before any fault.
 fn edits_of(seed: u64) -> Vec<Edit> {
     let deal = |place: usize| {
         let mut pack = EDITS;
@@ -475,7 +478,12 @@ fn edits_of(seed: u64) -> Vec<Edit> {
         pack[place % EDITS.len()]
     };
     let first = seed as usize * EDITS_PER_SEED;
-    (first..first + EDITS_PER_SEED).map(deal).collect()
+    let opening: &[Edit] = match seed % SEEDS {
+        0 => &[Edit::AddFile, Edit::ChangeRate, Edit::ChangeKind],
+        _ => &[],
+    };
+    let dealt = (first..first + EDITS_PER_SEED).map(deal);
+    opening.iter().copied().chain(dealt).collect()
 }
 
 fn check_sequence(seed: u64, ways: &mut WaysTaken) {
@@ -507,7 +515,9 @@ fn check_sequence(seed: u64, ways: &mut WaysTaken) {
             }
             // A killed run's lock on a remote state would first have to expire.
             Edit::Kill if s3.is_none() => {
-                let delay = last_duration.mul_f64(faults.random());
+                // The first kill is early, so that one lands however the machine's load changes.
+                let latest = if ways.kills == 0 { 0.1 } else { 1.0 };
+                let delay = last_duration.mul_f64(faults.random_range(0.0..latest));
                 ways.kills += usize::from(options.run_and_kill(delay));
             }
             _ => {}
