@@ -73,7 +73,17 @@ pub fn is_broken_plan(message: &str) -> bool {
 /// Whether a message is about types that the user put together, though DataFusion blames it on a
 /// bug or on the data.
 pub fn is_clash_of_types(message: &str) -> bool {
-    message.starts_with("Failed to coerce") || message.starts_with("Cannot access field")
+    // Each is anchored, since other messages quote the users' values.
+    static CLASH: LazyLock<Regex> = LazyLock::new(|| {
+        let wordings = [
+            "Failed to coerce",
+            "Cannot access field",
+            r"(\w+ function u|U)nsupported data type",
+            r"\w+ (only support unions|first argument must be a union)",
+        ];
+        pattern(&format!("^(?:{})", wordings.join("|")))
+    });
+    CLASH.is_match(message)
 }
 
 /// Why a regular expression did not compile, if that is what a message says.
@@ -85,7 +95,20 @@ pub fn bad_pattern(message: &str) -> Option<&str> {
 }
 
 /// DataFusion's messages that speak of its own workings, each with what to say instead.
-const REWORDINGS: [(&str, &str); 3] = [
+const REWORDINGS: [(&str, &str); 7] = [
+    (
+        r"^internal error: Unavailable default cast .* from physical type (\w+).*",
+        "a $1 is given where it cannot be used",
+    ),
+    (
+        r"^(\w+) function unsupported data type at index \d+: (\w+).*",
+        "the formats of `$1` must be text, not $2",
+    ),
+    (
+        r"^unsupported data type (\w+).* for function (\w+).*",
+        "`$2` cannot take ($1)",
+    ),
+    (r"^(union_\w+) .* got (\w+).*", "`$1` takes a union, not $2"),
     (
         r"^cannot coerce arithmetic expression (.*) to valid types",
         "$1 cannot be computed",
@@ -236,7 +259,8 @@ pub fn with_plain_values(text: &str) -> String {
         .replace(" AS Decimal128(", " AS decimal(")
 }
 
-fn with_plain_intervals(text: &str) -> String {
+/// Writes the intervals in a displayed value or expression as SQL does.
+pub fn with_plain_intervals(text: &str) -> String {
     static DUMP: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r#"(?:IntervalMonthDayNano\(")?IntervalMonthDayNano \{ months: (\S+), days: (\S+), nanoseconds: (\S+) \}(?:"\))?"#,

@@ -94,6 +94,35 @@ async fn the_refusal_of_one_of_our_functions_is_cut_out_again() {
 }
 
 #[tokio::test]
+async fn a_type_that_is_refused_only_while_running_is_still_a_mistake() {
+    let session = session_with_table();
+    for (call, message) in [
+        ("to_date([id])", "`to_date` cannot take (list)"),
+        (
+            "to_date(key, [id])",
+            "the formats of `to_date` must be text, not list",
+        ),
+        ("union_tag([id])", "`union_tag` takes a union, not list"),
+        (
+            "union_extract([id], 'a')",
+            "`union_extract` takes a union, not list",
+        ),
+        (
+            "reverse({'a': id})",
+            "a struct is given where it cannot be used",
+        ),
+    ] {
+        let query = format!("SELECT {call} FROM t");
+        let rows = async { collect(plan(&session, &query).await?, session.task_ctx()).await };
+        let error = from_datafusion(rows.await.unwrap_err());
+        assert_eq!(
+            (error.kind(), error.message()),
+            (ErrorKind::Mistake, message)
+        );
+    }
+}
+
+#[tokio::test]
 async fn other_errors_are_not_taken_for_these() {
     let unknown_field = error("SELECT vaule FROM t").await;
     assert_eq!(plain_signature(unknown_field.clone()), unknown_field);

@@ -5,6 +5,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use flumen_exec::hidden::plain_names;
+use flumen_exec::workarounds::with_plain_intervals;
 use flumen_graph::{Error, type_name};
 
 use super::casts::make_exact;
@@ -80,7 +81,7 @@ pub(super) fn text_not_allowed(value: &Expr, but: &str) -> Error {
 pub(super) fn describe_value(value: &Expr) -> String {
     match value {
         Expr::Column(column) => format!("`{}`", plain_names(&column.name)),
-        Expr::Literal(value, _) => value.to_string(),
+        Expr::Literal(value, _) => with_plain_intervals(&value.to_string()),
         _ => "a computed value".into(),
     }
 }

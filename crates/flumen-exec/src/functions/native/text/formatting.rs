@@ -3,9 +3,10 @@
 use std::fmt::Write;
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::compute::cast;
+use arrow::compute::{can_cast_types, cast};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use flumen_base::{Error, Result};
+use flumen_graph::type_name;
 
 use super::format_spec::{FormatSpec, FormatValue};
 use crate::functions::native::call::{LastParsed, NativeCall};
@@ -105,6 +106,11 @@ fn parse(template: &str, count: usize, parser: TemplateParser) -> Result<Vec<Tem
 }
 
 fn check(call: &CallTypes<'_>, parser: TemplateParser) -> Result<()> {
+    let mut types = call.types.iter();
+    if let Some(other) = types.find(|it| !can_cast_types(it, &DataType::Utf8)) {
+        let message = format!("`{}` cannot take ({})", call.name, type_name(other));
+        return Err(Error::mistake(message));
+    }
     match call.constant_text(0) {
         Some(template) => parse(template, call.types.len() - 1, parser).map(drop),
         None => Ok(()),
