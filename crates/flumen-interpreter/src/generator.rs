@@ -19,6 +19,8 @@ use crate::saved::SavedResults;
 
 /// Rows that would take one worker longer than this are shared among all of them.
 const MIN_SHARED_WORK: Duration = Duration::from_millis(250);
+/// A call that is shorter than this goes largely on switching between the processes.
+const MIN_CALL_TIME: Duration = Duration::from_millis(8);
 
 /// Replaces each batch with what a function returns for it. One serves one task.
 pub struct PythonGenerator {
@@ -75,6 +77,16 @@ impl PythonGenerator {
         FunctionReport {
             fields: state.returned.fields,
             saved: state.saved.map(|saved| saved.used).unwrap_or_default(),
+        }
+    }
+
+    /// How many rows the next call needs to be worth its fixed cost, by the time of the last one.
+    /// It is 0 if batches must stay as they are cut, since their results are saved.
+    pub fn rows_worth_a_call(&self) -> usize {
+        let state = self.state();
+        match (state.time_per_row, &state.saved) {
+            (Some(time), None) => (MIN_CALL_TIME.as_nanos() / time.as_nanos().max(1)) as usize,
+            _ => 0,
         }
     }
 

@@ -42,9 +42,14 @@ const MODULES: [(&str, &str); 8] = [
     ("serve", include_str!("worker/serve.py")),
 ];
 
-/// The workers' environment, where the user's does not set these. With one seed, sets have the same
-/// order in every worker and every run.
-const DEFAULT_VARIABLES: [(&str, &str); 1] = [("PYTHONHASHSEED", "0")];
+/// The workers' environment, where the user's does not set these.
+const DEFAULT_VARIABLES: [(&str, &str); 3] = [
+    // With one seed, sets have the same order in every worker and every run.
+    ("PYTHONHASHSEED", "0"),
+    // Otherwise glibc gives back each batch's memory, and the next batch faults it in again.
+    ("MALLOC_MMAP_THRESHOLD_", "33554432"),
+    ("MALLOC_TRIM_THRESHOLD_", "67108864"),
+];
 /// Likewise, where each core has a worker. Polars would start a thread for each core in each.
 const ONE_THREAD: [(&str, &str); 1] = [("POLARS_MAX_THREADS", "1")];
 

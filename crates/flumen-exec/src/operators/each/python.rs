@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use flumen_base::{ErrorKind, Result};
 use flumen_graph::{Code, PythonKind};
 use flumen_interpreter::{PythonCall, PythonGenerator, wider_fields};
@@ -11,7 +13,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::EachTask;
 use crate::operators::content_batches::cut_by_content;
 use crate::operators::slow_operation::{run_blocking, with_short_first_batch};
-use crate::plan::BatchStream;
+use crate::plan::{BatchStream, size_of_columns};
+
+const MAX_GATHERED_BYTES: usize = 4 << 20;
 
 /// One task of an `EachExec` that calls a Python function.
 struct PythonTask {
@@ -43,10 +47,10 @@ impl EachTask {
             each: self,
             call,
             generator,
-            input,
+            input: input.fuse().boxed(),
         };
         let batches = stream::try_unfold(task, |mut task| async move {
-            let Some(rows) = task.input.try_next().await? else {
+            let Some(rows) = task.next_batch().await? else {
                 return task.finish().map(|()| None);
             };
             let cancelled = task.each.context.cancel_flag();
@@ -71,6 +75,24 @@ impl EachTask {
 }
 
 impl PythonTask {
+    /// The next batch of the input, with those after it if the function is quick.
+    async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let wanted = self.generator.rows_worth_a_call();
+        let (mut batches, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while let Some(batch) = self.input.try_next().await? {
+            rows += batch.num_rows();
+            bytes += size_of_columns(batch.columns())?;
+            batches.push(batch);
+            if rows >= wanted || bytes >= MAX_GATHERED_BYTES {
+                break;
+            }
+        }
+        match &batches[..] {
+            [] | [_] => Ok(batches.pop()),
+            [first, ..] => Ok(Some(concat_batches(first.schema_ref(), &batches)?)),
+        }
+    }
+
     fn finish(mut self) -> Result<()> {
         self.each.report.report.function = Some(self.generator.take_report());
         self.each.finish()
