@@ -1,33 +1,61 @@
 //! Row estimates for logical nodes, by the same arithmetic as for physical ones.
 
+use std::collections::BTreeMap;
+
 use datafusion::common::DFSchema;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, FetchType, JoinType, LogicalPlan};
 use flumen_base::Result;
-use flumen_exec::{IntoFlumenResult, RowEstimate, selectivity};
-use flumen_incremental::NodeId;
-use index_vec::IndexVec;
+use flumen_exec::{IntoFlumenResult, RowEstimate, SharedId, selectivity};
 
 use crate::context::{PlanContext, SharedPlan};
 use crate::logical::{LeafRows, LeafTable};
-use crate::optimize::OptimizedPlan;
 use crate::scan::{SourceScan, expected_rows};
 
-pub(super) fn estimate_rows(
-    plan: &OptimizedPlan,
+/// Estimates plans whose nodes are not numbered yet.
+pub(crate) struct RowEstimator<'a> {
+    context: &'a PlanContext<'a>,
+    session: &'a SessionState,
+    shared: BTreeMap<SharedId, RowEstimate>,
+}
+
+impl<'a> RowEstimator<'a> {
+    pub(crate) fn new(context: &'a PlanContext<'a>, session: &'a SessionState) -> Self {
+        Self {
+            context,
+            session,
+            shared: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn rows(&mut self, plan: &LogicalPlan) -> Result<RowEstimate> {
+        if let Some((leaf, _)) = LeafTable::of(plan)
+            && let LeafRows::Shared(id) = leaf.rows
+            && let SharedPlan::Pending(shared) = &self.context.shared[id]
+        {
+            if !self.shared.contains_key(&id) {
+                let rows = self.rows(shared)?;
+                self.shared.insert(id, rows);
+            }
+            return Ok(self.shared[&id]);
+        }
+        let inputs = plan.inputs().into_iter().map(|input| self.rows(input));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        estimate_node(plan, &inputs, self.context, self.session)
+    }
+}
+
+/// The rows of the root of `plan`, given those of its `inputs`.
+pub(crate) fn estimate_node(
+    plan: &LogicalPlan,
+    inputs: &[RowEstimate],
     context: &PlanContext<'_>,
     session: &SessionState,
-) -> Result<IndexVec<NodeId, RowEstimate>> {
-    let mut estimates: IndexVec<NodeId, RowEstimate> = IndexVec::new();
-    for node in &plan.nodes {
-        let inputs: Vec<RowEstimate> = node.inputs.iter().map(|&input| estimates[input]).collect();
-        estimates.push(match inputs[..] {
-            [input] if node.is_shared => input,
-            [] => estimate_leaf(&node.plan, context, session)?,
-            _ => estimate_operator(&node.plan, &inputs, session)?,
-        });
+) -> Result<RowEstimate> {
+    match inputs {
+        [] => estimate_leaf(plan, context, session),
+        _ => estimate_operator(plan, inputs, session),
     }
-    Ok(estimates)
 }
 
 fn estimate_leaf(

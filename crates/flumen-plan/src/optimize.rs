@@ -12,8 +12,10 @@ use flumen_incremental::NodeId;
 use index_vec::IndexVec;
 
 use crate::context::{PlanContext, SharedPlan};
+use crate::estimate::RowEstimator;
 use crate::for_reuse::arrange_for_reuse;
 use crate::inlining_fence::with_inlining_fences;
+use crate::join_order::with_ordered_joins;
 use crate::logical::{LeafRows, LeafTable};
 use crate::logical_rules::apply_logical_rules;
 use crate::partial_top::with_partial_tops;
@@ -63,16 +65,18 @@ pub fn optimize(
     // Readers come first, since they decide which columns a shared subplan must yield. A subplan
     // reads only those with lower ids, so the highest id has all its readers by its turn.
     let mut needed = BTreeMap::new();
-    let reuse = for_reuse.then_some(context);
+    let optimize = |plan: &LogicalPlan, needed: &mut _| {
+        optimize_one(plan, context, session, for_reuse, needed)
+    };
     let mut optimized_sinks = Vec::new();
     for sink in sinks {
-        optimized_sinks.push(optimize_one(sink, session, reuse, &mut needed)?);
+        optimized_sinks.push(optimize(sink, &mut needed)?);
     }
     let mut subplans = Vec::new();
     while let Some((id, columns)) = needed.pop_last() {
         if let SharedPlan::Pending(plan) = &context.shared[id] {
             let columns = Vec::from_iter(columns);
-            let pruned = optimize_one(&project(plan, &columns)?, session, reuse, &mut needed)?;
+            let pruned = optimize(&project(plan, &columns)?, &mut needed)?;
             subplans.push((id, columns, pruned));
         }
     }
@@ -141,21 +145,26 @@ fn project(plan: &LogicalPlan, columns: &[usize]) -> Result<LogicalPlan> {
 /// Optimises one plan, and adds the columns that it reads of shared subplans to `needed`.
 fn optimize_one(
     plan: &LogicalPlan,
+    context: &PlanContext<'_>,
     session: &SessionState,
-    reuse: Option<&PlanContext<'_>>,
+    for_reuse: bool,
     needed: &mut BTreeMap<SharedId, BTreeSet<usize>>,
 ) -> Result<LogicalPlan> {
-    let plan =
-        with_inlining_fences(plan, |plan| apply_logical_rules(plan, session)).into_flumen()?;
-    let plan = if is_optimizing(session) {
-        let plan = match reuse {
-            Some(context) => arrange_for_reuse(plan, context).into_flumen()?,
-            None => plan,
-        };
-        with_partial_tops(plan).into_flumen()?
-    } else {
-        plan
+    let apply_rules = |plan: &LogicalPlan| {
+        with_inlining_fences(plan, |plan| apply_logical_rules(plan, session)).into_flumen()
     };
+    let mut plan = apply_rules(plan)?;
+    if is_optimizing(session) {
+        let mut estimator = RowEstimator::new(context, session);
+        if let Some(ordered) = with_ordered_joins(&plan, &mut estimator).into_flumen()? {
+            // Its joins now pass on other columns.
+            plan = apply_rules(&ordered)?;
+        }
+        if for_reuse {
+            plan = arrange_for_reuse(plan, context).into_flumen()?;
+        }
+        plan = with_partial_tops(plan).into_flumen()?;
+    }
     plan.apply_with_subqueries(|node| {
         if let Some((leaf, columns)) = LeafTable::of(node)
             && let LeafRows::Shared(id) = leaf.rows

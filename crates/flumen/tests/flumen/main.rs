@@ -13,6 +13,7 @@ mod examples;
 mod function_page;
 mod generated;
 mod golden;
+mod join_order;
 mod large_flows;
 mod main_job;
 mod members;
