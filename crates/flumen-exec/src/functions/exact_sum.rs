@@ -47,6 +47,11 @@ impl ExactSum {
     }
 }
 
+/// The average of values whose stored digits add up to `total`, and in which `unit` stands for 1.
+pub(super) fn exact_mean(total: i128, count: i64, unit: f64) -> f64 {
+    total as f64 / (count as f64 * unit)
+}
+
 fn frame_sums<T: ArrowPrimitiveType<Native: Into<i128>>>(
     values: &ArrayRef,
     frames: &[Range<u32>],
@@ -182,7 +187,7 @@ impl GroupSums {
         let totals = sums.iter().map(|sum| sum.total);
         Ok(match self.result {
             DataType::Float64 => {
-                let average = |sum: &GroupSum| sum.total as f64 / (sum.count as f64 * self.unit);
+                let average = |sum: &GroupSum| exact_mean(sum.total, sum.count, self.unit);
                 Arc::new(Float64Array::new(sums.iter().map(average).collect(), nulls))
             }
             DataType::Int64 if totals.clone().all(|total| i64::try_from(total).is_ok()) => {

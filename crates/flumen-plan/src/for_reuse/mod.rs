@@ -1,5 +1,6 @@
 //! Rewrites that cost a first run a little, and let later runs redo less.
 
+mod averages;
 mod distinct_counts;
 mod eager_aggregation;
 mod filters;

@@ -6,6 +6,7 @@ use datafusion::logical_expr::LogicalPlan;
 use flumen_exec::PartitionExec;
 use flumen_graph::Step;
 
+use super::averages::split_averages;
 use super::distinct_counts::with_distinct_values_as_keys;
 use super::eager_aggregation::aggregate_below_join;
 use super::filters::filter_beside_keyed_operator;
@@ -34,7 +35,10 @@ pub(crate) fn arrange_for_reuse(
     let arranged = plan.transform_up(|node| {
         let rewritten = match &node {
             LogicalPlan::Filter(filter) => filter_beside_keyed_operator(filter)?,
-            LogicalPlan::Aggregate(aggregate) => aggregate_below_join(aggregate, context)?,
+            LogicalPlan::Aggregate(aggregate) => match aggregate_below_join(aggregate, context)? {
+                None => split_averages(aggregate, context)?,
+                eager => eager,
+            },
             _ => None,
         };
         Ok(rewritten.map_or(Transformed::no(node), Transformed::yes))

@@ -19,7 +19,7 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, cast, ident, lit, when};
-use flumen_exec::{ArithmeticOp, FunctionKey, to_datafusion};
+use flumen_exec::{ArithmeticOp, FunctionKey, NativeFunction, to_datafusion};
 use flumen_graph::Operations;
 
 use super::lower_aggregate::{LOWER_KEY, LOWER_VALUE};
@@ -92,12 +92,7 @@ impl<'a> CallSplitter<'a> {
         Ok(Some(match (key, call.func.name()) {
             (Some(FunctionKey::Sum), _) => self.sum(&factors)?,
             (None, "count") => self.count(&factors)?,
-            (Some(FunctionKey::Average), _) => {
-                let [sum, count] = [self.sum(&factors)?, self.count(&factors)?];
-                let floats = [sum, count].map(|value| cast(value, DataType::Float64));
-                // The sum of no values is null, so nothing is divided by zero.
-                arithmetic(ArithmeticOp::Divide, floats)?
-            }
+            (Some(FunctionKey::Average), _) => mean([self.sum(&factors)?, self.count(&factors)?])?,
             (None | Some(FunctionKey::FloatExtreme { .. }), "min" | "max") => {
                 let value = match (factors.of_facts, factors.of_dimension) {
                     (Some(value), None) => self.lower(&call.func, value, factors.filter),
@@ -225,7 +220,12 @@ fn column_for(expr: Expr, named: &mut Vec<Expr>, prefix: &str) -> Expr {
     ident(name)
 }
 
-fn sum_function() -> Result<Arc<AggregateUDF>> {
+/// What `avg` gives for values that have this sum and count.
+pub(super) fn mean(sum_and_count: [Expr; 2]) -> Result<Expr> {
+    NativeFunction::call("mean_of", sum_and_count.into()).map_err(to_datafusion)
+}
+
+pub(super) fn sum_function() -> Result<Arc<AggregateUDF>> {
     FunctionKey::Sum
         .aggregate(&Operations::default())
         .map_err(to_datafusion)

@@ -8,8 +8,10 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use flumen_base::{Error, Result};
 use flumen_exec::{
@@ -83,7 +85,27 @@ pub(super) fn with_cache_write(
         Some(sort) => first_rows_of_each_partition(sort, Arc::clone(sort.input())),
         None => partial_aggregate_of(&plan)?,
     };
-    replace_children_if_necessary(plan, vec![cached(partial)]).into_flumen()
+    let mut partials = cached(Arc::clone(&partial));
+    if let Some(total) = total_of_no_rows(partial)? {
+        partials = UnionExec::try_new(vec![partials, total]).into_flumen()?;
+    }
+    replace_children_if_necessary(plan, vec![partials]).into_flumen()
+}
+
+/// The same partial step over no rows, if it has an empty grouping set. That set has a row even for
+/// no input. Only a partial step yields it, and that runs once for each segment, so perhaps never.
+fn total_of_no_rows(partial: ExecutionPlanRef) -> Result<Option<ExecutionPlanRef>> {
+    let Some(aggregate) = partial.downcast_ref::<AggregateExec>() else {
+        return Ok(None);
+    };
+    let keys = aggregate.group_expr();
+    let is_empty = |nulled: &Vec<bool>| nulled.iter().all(|&is_null| is_null);
+    if !keys.has_grouping_set() || !keys.groups().iter().any(is_empty) {
+        return Ok(None);
+    }
+    let nothing = Arc::new(EmptyExec::new(aggregate.input().schema()));
+    let total = replace_children_if_necessary(partial, vec![nothing]);
+    total.map(Some).into_flumen()
 }
 
 /// The partial step of the aggregate whose final step is `merge`.

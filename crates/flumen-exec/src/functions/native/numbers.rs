@@ -10,6 +10,7 @@ use flumen_base::{Error, Result};
 use super::call::NativeCall;
 use super::overload::Takes::{Float, Int, Moment, Number};
 use super::overload::{CallTypes, Gives, Overload, overload};
+use crate::functions::exact_sum::exact_mean;
 use crate::functions::overflow::{division_by_zero, fits_decimal, overflow};
 use crate::functions::scalar::{Rounding, round_float};
 use crate::types::MAX_DIGITS;
@@ -17,6 +18,7 @@ use crate::types::MAX_DIGITS;
 pub(super) const OVERLOADS: &[Overload] = &[
     overload("div", &[Int, Int], Gives::Int, divide_ints),
     overload("div", &[Float, Float], Gives::Float, divide_floats),
+    overload("mean_of", &[Number, Int], Gives::Float, mean_of),
     overload("shift_left", &[Int, Int], Gives::Int, shift_left),
     overload("shift_right", &[Int, Int], Gives::Int, shift_right),
     overload("xor", &[Int, Int], Gives::Int, |call| {
@@ -55,6 +57,27 @@ pub(super) const OVERLOADS: &[Overload] = &[
     )
     .optional(1),
 ];
+
+/// The average of values, from their sum and their count. Only the planner calls it.
+fn mean_of(call: &NativeCall<'_>) -> Result<ArrayRef> {
+    let sums = &call.arguments[0];
+    let counts = call.ints(1);
+    match sums.data_type() {
+        DataType::Int64 => {
+            let sums = call.ints(0);
+            call.map::<Float64Type>(|row| Ok(sums.at(row) as f64 / counts.at(row) as f64))
+        }
+        DataType::Decimal128(_, scale) => {
+            let unit = 10f64.powi((*scale).into());
+            let sums = call.values(0, sums.as_primitive::<Decimal128Type>());
+            call.map::<Float64Type>(|row| Ok(exact_mean(sums.at(row), counts.at(row), unit)))
+        }
+        _ => {
+            let sums = call.floats(0);
+            call.map::<Float64Type>(|row| Ok(sums.at(row) / counts.at(row) as f64))
+        }
+    }
+}
 
 fn map_ints(call: &NativeCall<'_>, compute: impl Fn(i64, i64) -> Result<i64>) -> Result<ArrayRef> {
     let left = call.ints(0);

@@ -201,6 +201,43 @@ fn a_sum_of_nulls_stays_null_when_it_is_folded() {
 }
 
 #[test]
+fn an_average_is_folded_and_has_the_digits_of_a_plain_one() {
+    let project = TestProject::new();
+    let query = "SELECT k, avg(i) AS i, avg(d) AS d, avg(d::float) AS f, \
+        avg(i) FILTER (d > 0.2) AS some FROM 'in/*.csv' GROUP BY k ORDER BY k";
+    project
+        .put("in/1.csv", "k,i,d\na,,\nb,,\nc,-3,0.10\nc,5,0.25\n")
+        .flow(&[&format!("sql: {query}"), "write: out.csv"])
+        .flumen(&["run"]);
+    let flow = project
+        .put("in/2.csv", "k,i,d\na,,\nb,1,1.50\nc,3,0.50\n")
+        .run_one(&[]);
+    assert_contains(reasons(&flow)[1], &["from its last result"]);
+    assert_eq!(project.text("out.csv"), project.flumen(&["sql", query]));
+
+    // The sum of these does not fit an int, though their average does.
+    let large = format!("k,i,d\nz,{0},1\nz,{0},1\n", i64::MAX - 1);
+    project.put("in/3.csv", large).flumen(&["run"]);
+    assert_eq!(project.text("out.csv"), project.flumen(&["sql", query]));
+}
+
+#[test]
+fn a_rollup_has_its_total_though_the_step_before_leaves_no_rows() {
+    let project = TestProject::new();
+    let query = "sql: SELECT k, count(*) AS n, first_value(v) AS v FROM input GROUP BY ROLLUP (k)";
+    let repeated = "sql: SELECT * FROM input QUALIFY count(*) OVER (PARTITION BY v) > 1";
+    project
+        .put("in/1.csv", "k,v\na,1\nb,2\n")
+        .flow(&["read: in/", repeated, query, "write: out.csv"])
+        .flumen(&["run"]);
+    assert_eq!(project.text("out.csv"), "k,n,v\n,0,\n");
+    project.put("in/2.csv", "k,v\na,1\n").flumen(&["run"]);
+    assert_eq!(project.text("out.csv"), "k,n,v\na,2,1\n,2,1\n");
+    project.remove("in/2.csv").flumen(&["run"]);
+    assert_eq!(project.text("out.csv"), "k,n,v\n,0,\n");
+}
+
+#[test]
 fn rows_that_come_out_as_they_were_keep_their_parts() {
     let orders = Orders::new(50, 0, &["distinct: []", BY_DAY]);
     let before = orders.parts();
