@@ -19,6 +19,7 @@ type TokenResult<T> = Result<T, (Span, Error)>;
 pub(crate) fn spell_out(tokens: Vec<TokenWithSpan>) -> TokenResult<Vec<TokenWithSpan>> {
     let mut tokens = spell_out_words(&tokens)?;
     spell_out_struct_types(&mut tokens);
+    bracket_grouping_keys(&mut tokens);
     if tokens
         .iter()
         .any(|token| is_keyword(token, &[Keyword::PIVOT, Keyword::UNPIVOT]))
@@ -130,6 +131,35 @@ fn spell_out_words(tokens: &[TokenWithSpan]) -> TokenResult<Vec<TokenWithSpan>> 
         spelled.extend(words(replacement, token.span));
     }
     Ok(spelled)
+}
+
+/// Puts brackets around a key of `ROLLUP`, `CUBE` or `GROUPING SETS` such as `(a + b) * 2`. The
+/// parser takes any key that starts with a bracket for a list of keys.
+fn bracket_grouping_keys(tokens: &mut Vec<TokenWithSpan>) {
+    let lists = [Keyword::ROLLUP, Keyword::CUBE, Keyword::SETS];
+    let ends_key = |token: &TokenWithSpan| matches!(token.token, Token::Comma | Token::RParen);
+    for position in (1..tokens.len()).rev() {
+        if tokens[position].token != Token::LParen || !is_keyword(&tokens[position - 1], &lists) {
+            continue;
+        }
+        let mut before = position;
+        while let Some([_, open, ..]) = tokens.get(before..) {
+            let (start, span) = (before + 1, open.span);
+            let mut end = start + find_outside_brackets(&tokens[start..], ends_key);
+            if open.token == Token::LParen && start + closing(&tokens[start + 1..]) + 2 < end {
+                tokens.insert(end, TokenWithSpan::new(Token::RParen, span));
+                tokens.insert(start, TokenWithSpan::new(Token::LParen, span));
+                end += 2;
+            }
+            if tokens
+                .get(end)
+                .is_none_or(|token| token.token != Token::Comma)
+            {
+                break;
+            }
+            before = end;
+        }
+    }
 }
 
 /// Whether a word is a name here, though the parser would take it for a keyword of some dialect.
@@ -460,8 +490,8 @@ fn find_outside_brackets(tokens: &[TokenWithSpan], test: impl Fn(&TokenWithSpan)
     for (position, token) in tokens.iter().enumerate() {
         match token.token {
             _ if depth == 0 && test(token) => return position,
-            Token::LParen => depth += 1,
-            Token::RParen => depth -= 1,
+            Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
+            Token::RParen | Token::RBracket | Token::RBrace => depth -= 1,
             _ => {}
         }
     }

@@ -7,4 +7,4 @@ mod list;
 mod simplify;
 
 pub(crate) use list::apply_logical_rules;
-pub(crate) use simplify::{factor_out_common, is_secret};
+pub(crate) use simplify::{factor_out_common, is_secret, is_try};

@@ -109,8 +109,7 @@ impl NodeSimplifier {
     /// Simplifies an expression from its leaves up. Inside `try`, a constant that fails is no
     /// mistake, and is left for that call to make a null of.
     fn simplify_tree(&self, expr: Expr, is_tried: bool) -> Result<Transformed<Expr>> {
-        let is_tried = is_tried
-            || matches!(&expr, Expr::HigherOrderFunction(call) if call.func.name() == "try");
+        let is_tried = is_tried || is_try(&expr);
         expr.map_children(|operand| self.simplify_tree(operand, is_tried))?
             .transform_data(|node| self.simplify(node, is_tried))
     }
@@ -126,6 +125,7 @@ impl NodeSimplifier {
         }
         match node {
             Expr::ScalarFunction(call) => self.call(call),
+            Expr::InList(test) if test.list.iter().any(has_case) => Ok(with_cases_apart(test)),
             _ if !self.rewrites_conditions => Ok(Transformed::no(node)),
             Expr::Not(operand) => Ok(negation(*operand)),
             Expr::Between(between) => self.between(between),
@@ -208,6 +208,37 @@ impl NodeSimplifier {
     }
 }
 
+fn has_case(expr: &Expr) -> bool {
+    matches!(
+        expr.exists(|node| Ok(matches!(node, Expr::Case(_)))),
+        Ok(true)
+    )
+}
+
+/// Tests for the members that hold a `CASE` by `=`. DataFusion tries a list on no rows to see
+/// whether it is constant, and a `CASE` then gives its first branch.
+fn with_cases_apart(mut test: InList) -> Transformed<Expr> {
+    let cases = test.list.extract_if(.., |member| has_case(member));
+    let mut tests = Vec::from_iter(cases.map(|member| Expr::clone(&test.expr).eq(member)));
+    let is_negated = std::mem::take(&mut test.negated);
+    if !test.list.is_empty() {
+        tests.push(Expr::InList(test));
+    }
+    Transformed::yes(negated_if(is_negated, any_of(&tests)))
+}
+
+/// The conditions joined by `OR`, in a tree that is shallow however many they are.
+fn any_of(conditions: &[Expr]) -> Expr {
+    match conditions {
+        [] => lit(false),
+        [only] => only.clone(),
+        _ => {
+            let (first, second) = conditions.split_at(conditions.len() / 2);
+            any_of(first).or(any_of(second))
+        }
+    }
+}
+
 /// Whether a node computes a value of each row from nothing but literals.
 fn has_only_literals(node: &Expr) -> Result<bool> {
     let is_computed = !matches!(
@@ -228,6 +259,11 @@ fn has_only_literals(node: &Expr) -> Result<bool> {
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(are_literals)
+}
+
+/// Whether a node is a call of `try`.
+pub(crate) fn is_try(node: &Expr) -> bool {
+    matches!(node, Expr::HigherOrderFunction(call) if call.func.name() == "try")
 }
 
 /// Whether a node stands for a secret, whose value must not enter the plan.

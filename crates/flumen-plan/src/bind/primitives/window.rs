@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::common::Column;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, Window, WindowFrameUnits, WindowFunctionDefinition, lit,
+    Expr, LogicalPlan, Projection, Window, WindowFrameUnits, WindowFunctionDefinition, ident, lit,
 };
 use flumen_exec::{FilteredAggregate, Required};
 
@@ -37,6 +38,9 @@ pub(crate) fn window(
         let order_keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
         for key in order_keys.chain(&mut call.params.partition_by) {
             normalize_zero(&rows, key)?;
+            if key.exists(|node| Ok(is_condition(node)))? {
+                rows = compute_key(binder, rows, key)?;
+            }
         }
         guard_arguments(call.params.filter.as_deref(), &mut call.params.args)?;
         slide_without_subtracting(&rows, call)?;
@@ -53,6 +57,24 @@ pub(crate) fn window(
     let schema = rows.plan.schema();
     let column = Column::from(schema.qualified_field(schema.fields().len() - 1));
     Ok((rows, column))
+}
+
+fn is_condition(node: &Expr) -> bool {
+    matches!(
+        node,
+        Expr::BinaryExpr(_) | Expr::Between(_) | Expr::InList(_)
+    )
+}
+
+/// Replaces a key by a hidden column of its values. DataFusion works out the range of a condition
+/// to see whether rows are sorted by it, and where that fails, finds its own sort wanting.
+fn compute_key(binder: &mut Binder, mut rows: Relation, key: &mut Expr) -> AttemptResult<Relation> {
+    let name = binder.hidden_names.fresh();
+    let value = std::mem::replace(key, ident(&name)).alias(name);
+    let columns = rows.plan.schema().columns().into_iter().map(Expr::from);
+    let exprs = columns.chain([value]).collect();
+    rows.plan = LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(rows.plan))?);
+    Ok(rows)
 }
 
 /// Puts a call's `FILTER` into the form that every backend can run.

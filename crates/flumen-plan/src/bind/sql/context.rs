@@ -12,7 +12,7 @@ use flumen_tables::BadRowPolicy;
 
 use super::sharing::QueryShares;
 use crate::bind::binder::Binder;
-use crate::logical_rules::is_secret;
+use crate::logical_rules::{is_secret, is_try};
 use crate::restart::{AttemptError, AttemptResult};
 
 pub(super) struct QueryBinder<'q, 'a, 'c> {
@@ -66,6 +66,10 @@ pub(super) fn constant_of(binder: &Binder, value: &Expr) -> AttemptResult<Option
         .with_config_options(OptimizerConfig::options(session))
         .with_query_execution_start_time(session.query_execution_start_time())
         .build();
-    let simplified = ExprSimplifier::new(context).simplify(value.clone().unalias())?;
-    Ok(simplified.as_literal().cloned())
+    match ExprSimplifier::new(context).simplify(value.clone().unalias()) {
+        Ok(simplified) => Ok(simplified.as_literal().cloned()),
+        // The simplifier fails on a part that `try` would make a null of.
+        Err(_) if value.exists(|node| Ok(is_try(node)))? => Ok(None),
+        Err(error) => Err(error.into()),
+    }
 }
