@@ -106,22 +106,22 @@ impl SecondTableSearch {
 /// Tells whether a record starts with one of the names in the file's header.
 struct FirstNames {
     names: Vec<Vec<u8>>,
-    /// By [`Self::slot`], whether some name opens so. This rules out most records at little cost.
-    openings: [bool; 1 << 10],
+    /// By [`Self::slot`], where the names that open so start among those. This rules out most
+    /// records at little cost.
+    starts: [u32; (1 << 10) + 1],
     separator: u8,
 }
 
 impl FirstNames {
     fn new(layout: &Layout) -> Self {
         let header = header_rows(layout);
-        let names = OwnHeader::new(&header).names;
-        let mut openings = [false; _];
-        for name in &names {
-            openings[Self::slot(name[0], name[1])] = true;
-        }
+        let mut names = Vec::from_iter(OwnHeader::new(&header).names.into_iter().map(Vec::from));
+        let slot_of = |name: &Vec<u8>| Self::slot(name[0], name[1]);
+        names.sort_by_key(slot_of);
+        let start_of = |slot| names.partition_point(|name| slot_of(name) < slot) as u32;
         Self {
-            names: names.into_iter().map(Vec::from).collect(),
-            openings,
+            starts: std::array::from_fn(start_of),
+            names,
             separator: layout.dialect.separator(),
         }
     }
@@ -131,6 +131,7 @@ impl FirstNames {
         usize::from(first & 31) << 5 | usize::from(second & 31)
     }
 
+    #[inline]
     fn start(&self, record: &[u8]) -> bool {
         let record = record.strip_prefix(b"\"").unwrap_or(record);
         let [first, second, .., last] = *record else {
@@ -141,8 +142,9 @@ impl FirstNames {
             next.is_some_and(|next| *next == self.separator || *next == b'"')
                 && record[..name.len()].eq_ignore_ascii_case(name)
         };
-        (self.openings[Self::slot(first, second)] & !last.is_ascii_digit())
-            && self.names.iter().any(is_first_cell)
+        let slot = Self::slot(first, second);
+        let alike = self.starts[slot] as usize..self.starts[slot + 1] as usize;
+        (!alike.is_empty() & !last.is_ascii_digit()) && self.names[alike].iter().any(is_first_cell)
     }
 }
 

@@ -78,14 +78,13 @@ impl SampleRow<'_> {
 
 /// The most common number of cells in a row. A tie goes to the latest row.
 pub(crate) fn usual_width(rows: &[SampleRow<'_>]) -> usize {
+    let runs = || rows.chunk_by(|row, next| row.cells.len() == next.cells.len());
     let mut counts = HashMap::<usize, usize>::new();
-    for row in rows.iter() {
-        *counts.entry(row.cells.len()).or_default() += 1;
+    for run in runs() {
+        *counts.entry(run[0].cells.len()).or_default() += run.len();
     }
-    rows.iter()
-        .map(|row| row.cells.len())
-        .max_by_key(|width| counts[width])
-        .unwrap_or(0)
+    let widths = runs().map(|run| run[0].cells.len());
+    widths.max_by_key(|width| counts[width]).unwrap_or(0)
 }
 
 /// The columns that the cells of a header name. Names are trimmed and blank ones are filled in,

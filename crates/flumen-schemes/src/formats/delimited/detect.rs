@@ -198,6 +198,7 @@ impl<'a> DialectTrial<'a> {
         let mut line = count_line_ends(&text[..start]);
         let mut after_gap = false;
         let mut stops = Vec::new();
+        let mut raw = Vec::new();
         // Past the limit of fields, the rest of a row is left as one cell.
         while rows.len() < SAMPLE_ROWS
             && let Some(end) = grammar::record(text, start, &dialect, |delimiter| {
@@ -210,10 +211,9 @@ impl<'a> DialectTrial<'a> {
             let starts = [start]
                 .into_iter()
                 .chain(stops.iter().map(|stop| stop + dialect.delimiter.len()));
-            let raw: Vec<_> = starts
-                .zip(stops.iter().chain([&last]))
-                .map(|(start, stop)| &text[start..*stop])
-                .collect();
+            let cells = starts.zip(stops.iter().chain([&last]));
+            raw.clear();
+            raw.extend(cells.map(|(start, stop)| &text[start..*stop]));
             let row = SampleRow {
                 cells: raw.iter().map(|raw| value(raw, &dialect)).collect(),
                 line,
