@@ -1,12 +1,16 @@
 //! A blocking parallel map, for work that the driver does itself, such as sampling and syncing.
 
 use std::num::NonZeroUsize;
+use std::sync::LazyLock;
 
 use crate::{Error, Result, catch_panic};
 
 /// The number of cores that this process may use.
 pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+    // Each query reads several files of the process's control group.
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
+    *CORES
 }
 
 /// Applies `work` to each item on up to `threads` threads, of which the caller's is one.

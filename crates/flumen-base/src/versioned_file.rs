@@ -16,9 +16,26 @@ pub struct VersionedFile {
 impl VersionedFile {
     /// Returns the content of a file with this body: the header line, then the body.
     pub fn encode(self, body: &[u8]) -> Vec<u8> {
+        [self.header(body).as_bytes(), body].concat()
+    }
+
+    /// As [`encode`](Self::encode), for a body that is too large to copy. `append_body` appends it.
+    pub fn encode_with(
+        self,
+        append_body: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+    ) -> Result<Vec<u8>> {
+        let mut file = self.encode(&[]);
+        let header_length = file.len();
+        append_body(&mut file)?;
+        let (header, body) = file.split_at_mut(header_length);
+        header.copy_from_slice(self.header(body).as_bytes());
+        Ok(file)
+    }
+
+    /// The first line, which is as long for any body.
+    fn header(self, body: &[u8]) -> String {
         let Self { kind, version } = self;
-        let header = format!("flumen {kind} {version} {}\n", ContentHash::of_bytes(body));
-        [header.as_bytes(), body].concat()
+        format!("flumen {kind} {version} {}\n", ContentHash::of_bytes(body))
     }
 
     /// Checks the header of a file's content, and returns the body. `path` is only for messages.

@@ -68,7 +68,7 @@ pub use report::{
     BadRowPolicy, RejectedRow, ReportDir, RowOrigin, SplitReport, TaskReport, WrittenFile,
 };
 pub use scratch::Scratch;
-pub use sections::{add_section, sections};
+pub use sections::{LENGTH_BYTES, add_section, sections};
 pub use services::Services;
 pub use sink::{
     PartInput, PipelineFacts, PreparedTable, Provenance, SinkDefinition, StagedTable, TableSink,

@@ -1,7 +1,7 @@
 //! Binary files that are a series of sections, each after its length.
 
 /// The bytes that a section takes besides its own.
-pub(crate) const LENGTH_BYTES: usize = size_of::<u64>();
+pub const LENGTH_BYTES: usize = size_of::<u64>();
 
 /// Appends a section to a file.
 pub fn add_section(file: &mut Vec<u8>, section: &[u8]) {

@@ -19,8 +19,8 @@ const FORMAT: VersionedFile = VersionedFile {
 };
 
 pub(crate) fn encode(record: &FlowRecord) -> Result<Vec<u8>> {
-    let json = serde_json::to_vec(&RecordV1::from(record)).map_err(Error::internal)?;
-    Ok(FORMAT.encode(&json))
+    let stored = RecordV1::from(record);
+    FORMAT.encode_with(|file| serde_json::to_writer(file, &stored).map_err(Error::internal))
 }
 
 /// Decodes the `bytes` of `file`. A damaged record gives `None`, so that the flow is built again. A

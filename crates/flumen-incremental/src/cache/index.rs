@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use flumen_base::{ContentHash, Error, Result, VersionedFile};
 use flumen_tables::chunks::Chunk;
-use flumen_tables::{SegmentId, SourceMemo, SplitId, TaskReport, add_section, sections};
+use flumen_tables::{
+    LENGTH_BYTES, SegmentId, SourceMemo, SplitId, TaskReport, add_section, sections,
+};
 use flumen_taps::{Address, StoredFile};
 use serde::{Deserialize, Serialize};
 
@@ -101,10 +103,14 @@ impl CacheIndex {
 
     pub(super) fn encode(&self, memo: &SourceMemo) -> Result<Vec<u8>> {
         let json = serde_json::to_vec(self).map_err(Error::internal)?;
-        let mut body = Vec::new();
-        add_section(&mut body, &memo.0);
-        add_section(&mut body, &zstd::bulk::compress(&json, COMPRESSION_LEVEL)?);
-        Ok(FORMAT.encode(&body))
+        let rest = zstd::bulk::compress(&json, COMPRESSION_LEVEL)?;
+        FORMAT.encode_with(|file| {
+            // A memo may take many megabytes, which growing the file would copy.
+            file.reserve(memo.0.len() + rest.len() + 2 * LENGTH_BYTES);
+            add_section(file, &memo.0);
+            add_section(file, &rest);
+            Ok(())
+        })
     }
 }
 

@@ -43,7 +43,7 @@ fn read_decoded<T>(
     read: impl FnOnce(&mut dyn Read) -> io::Result<T>,
 ) -> Result<T> {
     let input = CountingInput::new(access.services.taps.open(&file.listed)?);
-    let mut bytes = Schemes::decompress(&(input.clone() as _), file.member.as_ref())?;
+    let mut bytes = Schemes::decompress(&(input.clone() as _), file.member.as_deref())?;
     let found = read(&mut bytes);
     access.count_bytes(input.bytes_read());
     Ok(found?)

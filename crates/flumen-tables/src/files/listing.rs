@@ -43,7 +43,7 @@ pub(crate) struct NamedFile {
     pub(crate) listed: ListedFile,
     pub(crate) name: String,
     /// The part of the file that is meant, unless it is the whole.
-    pub(crate) member: Option<FileMember>,
+    pub(crate) member: Option<Box<FileMember>>,
 }
 
 /// Lists each source once, so that all of a run sees the same files.

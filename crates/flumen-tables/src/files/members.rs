@@ -33,7 +33,7 @@ pub(super) fn expand(
         expanded.extend(members.into_iter().map(|member| NamedFile {
             listed: file.listed.clone(),
             name: file.name.clone(),
-            member: Some(member),
+            member: Some(Box::new(member)),
         }));
     }
     Ok(expanded)

@@ -56,7 +56,7 @@ fn write_block(files: &[FileSegment], may_summarise: bool, memo: &mut Vec<u8>) -
             && file.member.is_none()
         {
             remembered.push(RememberedFile {
-                file: FileFingerprint::new(&file.name, &file.listed, hash),
+                file: FileFingerprint::new(&*file.name, &file.listed, hash),
                 fingerprint: fingerprint(&file.listed, hash)?,
                 profile: (*file.profile).clone(),
                 needs_true_boundaries: file.needs_true_boundaries,

@@ -1,5 +1,7 @@
 //! One file of a source, and all that the run knows about it.
 
+use std::sync::Arc;
+
 use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_graph::ReadOptions;
 use flumen_schemes::{FileMember, Profile, Schemes, SplitMode, Written};
@@ -17,12 +19,12 @@ use crate::split::SourceSplit;
 pub(super) struct FileSegment {
     pub(super) listed: ListedFile,
     /// The path, as messages show it.
-    pub(super) name: String,
+    pub(super) name: Arc<str>,
     /// The path of the listed file. It differs from `name` only for a member.
-    pub(super) listed_name: String,
-    pub(super) member: Option<FileMember>,
+    pub(super) listed_name: Arc<str>,
+    pub(super) member: Option<Box<FileMember>>,
     /// The value of `path_field`, which is `name` without a sheet.
-    pub(super) path: String,
+    pub(super) path: Arc<str>,
     /// The layout, and the evidence on types so far.
     pub(super) profile: FileProfile,
     /// A task has guessed the start of a record wrongly, as it can inside a quoted value. The
@@ -55,15 +57,19 @@ impl FileSegment {
                 None => version,
             });
         }
+        let listed_name = Arc::<str>::from(name);
+        let (name, path) = match &member {
+            Some(member) => (
+                member.name(&listed_name).into(),
+                member.path(&listed_name).into(),
+            ),
+            None => (Arc::clone(&listed_name), Arc::clone(&listed_name)),
+        };
         Ok(Self {
             listed,
-            name: member
-                .as_ref()
-                .map_or_else(|| name.clone(), |member| member.name(&name)),
-            path: member
-                .as_ref()
-                .map_or_else(|| name.clone(), |member| member.path(&name)),
-            listed_name: name,
+            name,
+            path,
+            listed_name,
             member,
             profile,
             needs_true_boundaries: false,

@@ -181,7 +181,7 @@ impl FileSource {
         let name_in_rows = file_field.as_ref().map(|_| plain(name));
         let path_in_rows = path_field.as_ref().map(|_| plain(&file.name));
         let content = digest(&(hash, &file.listed.partitions, name_in_rows, path_in_rows))?;
-        match file.member.as_ref().map(FileMember::sheet) {
+        match file.member.as_deref().map(FileMember::sheet) {
             _ if !is_decoded => file.narrowed(content),
             // The decoded bytes are those of the whole workbook.
             Some(Some(sheet)) => digest(&(content, sheet)),
@@ -406,7 +406,7 @@ impl TableSource for FileSource {
     fn recorded(&self, id: SegmentId) -> FileFingerprint {
         let file = &self.files[id];
         match file.stable_hash() {
-            Some(hash) => FileFingerprint::new(&file.listed_name, &file.listed, hash),
+            Some(hash) => FileFingerprint::new(&*file.listed_name, &file.listed, hash),
             None => FileFingerprint::unmatchable(&file.listed_name),
         }
     }

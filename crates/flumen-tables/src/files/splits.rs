@@ -88,7 +88,7 @@ pub(super) fn file_split(
             written: None,
             ..file.listed.clone()
         },
-        name: file.name.clone(),
+        name: file.name.to_string(),
         read_plan: file.profile.reading(read_plan),
         hashed,
     });
