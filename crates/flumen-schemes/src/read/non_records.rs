@@ -28,8 +28,6 @@ pub(super) struct NonRecordFilter {
     has_looked: bool,
     footer: Option<Footer>,
     repeat_screen: RepeatScreen,
-    /// Whether some record so far has ended as the header does.
-    has_like_ends: bool,
     pub skipped: SkippedRows,
 }
 
@@ -45,7 +43,6 @@ impl NonRecordFilter {
             has_looked: false,
             footer: None,
             repeat_screen: RepeatScreen::new(&layout.header),
-            has_like_ends: false,
             skipped: SkippedRows::default(),
         }
     }
@@ -107,12 +104,11 @@ impl NonRecordFilter {
     fn drop_headers(&mut self, grid: &mut Grid) {
         let layout = &self.file.layout;
         let Grid { records, bytes, .. } = &*grid;
-        self.has_like_ends = self.has_like_ends || self.repeat_screen.may_end_any(records, bytes);
         let is_repeat = |record: &RecordSpan| {
             let text = record.text(bytes);
             self.repeat_screen.may_pass(text) && layout.repeats_header(text)
         };
-        if self.has_like_ends && !layout.header.is_empty() && records.iter().any(is_repeat) {
+        if !layout.header.is_empty() && records.iter().any(is_repeat) {
             let before = grid.records.len();
             grid.retain_records(|_, text| !layout.repeats_header(text));
             self.skipped.headers += (before - grid.records.len()) as u64;

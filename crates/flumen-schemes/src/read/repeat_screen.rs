@@ -1,6 +1,5 @@
 //! Rules out nearly every record as a repeat of the header, at the cost of a few loads.
 
-use crate::grid::RecordSpan;
 use crate::layout::significant_bytes;
 
 /// The byte may be the last of a repeat.
@@ -30,17 +29,6 @@ impl RepeatScreen {
             }
         }
         Self(places)
-    }
-
-    /// Whether any of the `records` ends as a repeat may. In most files none does, and this loop
-    /// has no branch on the bytes.
-    pub fn may_end_any(&self, records: &[RecordSpan], bytes: &[u8]) -> bool {
-        let places_of_last = |record: &RecordSpan| {
-            let last = bytes.get((record.end as usize).wrapping_sub(1));
-            last.map_or(LAST, |&last| self.0[usize::from(last)])
-        };
-        let places = records.iter().map(places_of_last);
-        places.fold(0, |all, places| all | places) & LAST != 0
     }
 
     /// Whether `record` could be a repeat. Any one byte passes too often for a branch on it to be

@@ -61,8 +61,12 @@ impl SecondTableSearch {
         let mut suspects = self.rows_below_gaps(grid, layout);
         if !searched.is_empty() {
             let names = self.names.get_or_insert_with(|| FirstNames::new(layout));
-            let has_name = |record: &&RecordSpan| names.start(record.text(&grid.bytes));
-            suspects.extend(searched.iter().filter(has_name));
+            let bytes = &grid.bytes[..];
+            for &record in searched {
+                if names.start(record.text(bytes)) {
+                    suspects.push(record);
+                }
+            }
         }
         suspects.retain(|record| has_no_numbers(record.text(&grid.bytes), layout));
         suspects.sort_by_key(|record| record.start);
@@ -131,7 +135,7 @@ impl FirstNames {
         usize::from(first & 31) << 5 | usize::from(second & 31)
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&self, record: &[u8]) -> bool {
         let record = record.strip_prefix(b"\"").unwrap_or(record);
         let [first, second, .., last] = *record else {
@@ -144,7 +148,7 @@ impl FirstNames {
         };
         let slot = Self::slot(first, second);
         let alike = self.starts[slot] as usize..self.starts[slot + 1] as usize;
-        (!alike.is_empty() & !last.is_ascii_digit()) && self.names[alike].iter().any(is_first_cell)
+        !alike.is_empty() && self.names[alike].iter().any(is_first_cell) && !last.is_ascii_digit()
     }
 }
 

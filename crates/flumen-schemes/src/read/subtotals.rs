@@ -97,11 +97,13 @@ impl SubtotalSearch {
             suspects.push(searched[index]);
         }
         if separator != b' ' && !self.labels.contains(&b""[..]) {
-            let starts_blank = |record: &&RecordSpan| match record.text(&grid.bytes) {
-                [b'"', b'"', ..] => true,
-                text => text.first() == Some(&separator),
-            };
-            suspects.extend(searched.iter().filter(starts_blank));
+            let bytes = &grid.bytes[..];
+            for &record in searched {
+                let text = record.text(bytes);
+                if text.first() == Some(&separator) || text.starts_with(b"\"\"") {
+                    suspects.push(record);
+                }
+            }
         }
         suspects.sort_by_key(|record| record.start);
         suspects.dedup_by_key(|record| record.start);
