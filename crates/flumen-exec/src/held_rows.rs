@@ -7,9 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::RecordBatch;
 use flumen_base::Result;
+use flumen_kernels::size_of_columns;
 use flumen_taps::Address;
-
-use crate::plan::size_of_columns;
 
 /// The held rows of one attempt. A worker of a cluster has none, and so uses only files.
 #[derive(Clone, Default)]

@@ -55,6 +55,7 @@ mod parallel_stream;
 mod plan;
 mod session;
 mod settings;
+mod spill_file;
 pub mod types;
 mod widening;
 pub mod workarounds;

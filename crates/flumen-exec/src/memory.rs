@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::common::{Result, resources_err};
 use datafusion::execution::memory_pool::{
-    MemoryLimit, MemoryPool, MemoryReservation, human_readable_size,
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation, human_readable_size,
 };
 
 use crate::workarounds::ConsumerKind;
@@ -157,4 +157,11 @@ fn control_group_limits() -> Vec<usize> {
         );
     }
     limits
+}
+
+/// An empty reservation for an operator that can make do with less when it is refused.
+pub(crate) fn reserve(name: &str, pool: &Arc<dyn MemoryPool>) -> MemoryReservation {
+    MemoryConsumer::new(name)
+        .with_can_spill(true)
+        .register(pool)
 }

@@ -28,13 +28,20 @@ pub(crate) struct BatchWriter {
 pub(crate) struct BatchFile(Arc<dyn SpillFile>);
 
 impl BatchWriter {
-    pub(crate) fn create(runtime: &RuntimeEnv) -> Result<Self> {
+    /// The writer in `slot`, which gets a new file if it has none.
+    pub(crate) fn get_or_create<'a>(
+        slot: &'a mut Option<Self>,
+        runtime: &RuntimeEnv,
+    ) -> Result<&'a mut Self> {
+        if let Some(writer) = slot {
+            return Ok(writer);
+        }
         let file = runtime.disk_manager.create_tmp_file("spilling rows")?;
-        Ok(Self {
+        Ok(slot.insert(Self {
             writer: file.open_writer()?,
             file: BatchFile(file),
             length: 0,
-        })
+        }))
     }
 
     pub(crate) fn append(&mut self, rows: &RecordBatch) -> Result<SpilledBatch> {

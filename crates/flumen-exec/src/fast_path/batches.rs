@@ -6,9 +6,7 @@ use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array
 use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{
-    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
-};
+use datafusion::execution::memory_pool::MemoryLimit;
 use flumen_kernels::take_batch;
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
@@ -64,13 +62,6 @@ pub(super) fn batch_with_placeholders(
     };
     let fields: Fields = schema.fields().iter().zip(&columns).map(field).collect();
     batch_of(Arc::new(Schema::new(fields)), columns, rows)
-}
-
-/// An empty reservation for an operator that can make do with less when it is refused.
-pub(super) fn reserve(name: &str, pool: &Arc<dyn MemoryPool>) -> MemoryReservation {
-    MemoryConsumer::new(name)
-        .with_can_spill(true)
-        .register(pool)
 }
 
 /// Whether to try to hold all the rows of a plan. Rows that will not fit are better given to

@@ -16,11 +16,11 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::metrics::Count;
-use flumen_kernels::{Clusters, PackedColumn};
+use flumen_kernels::{Clusters, PackedColumn, size_of_columns};
 
-use super::batches::{batch_of, reserve};
-use super::spill_file::{BatchFile, BatchWriter, SpilledBatch};
-use crate::plan::size_of_columns;
+use super::batches::batch_of;
+use crate::memory::reserve;
+use crate::spill_file::{BatchFile, BatchWriter, SpilledBatch};
 
 const BUCKET_BITS: u32 = 6;
 /// With more buckets, a batch's slices would be so short that handling them costs more than their
@@ -174,10 +174,7 @@ impl BucketWriter {
 
     fn spill(&mut self) -> Result<()> {
         self.spills.add(1);
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => none.insert(BatchWriter::create(&self.runtime)?),
-        };
+        let file = BatchWriter::get_or_create(&mut self.file, &self.runtime)?;
         for (bucket, spilled) in self.spilled.iter_mut().enumerate() {
             for stretch in stretches(&self.held, bucket) {
                 spilled.push(file.append(&bucket_rows(&self.held[stretch], bucket)?)?);

@@ -21,7 +21,6 @@ mod metrics;
 mod node;
 mod replay;
 mod sort;
-pub(crate) mod spill_file;
 mod window;
 
 pub use join::can_broadcast;

@@ -23,10 +23,11 @@ use flumen_kernels::{RunMerge, RunSortKey, SortedRun, adjacent_rows, is_presorte
 use futures::future::try_join_all;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use super::batches::{DataFusionBatches, is_likely_to_fit, reserve};
+use super::batches::{DataFusionBatches, is_likely_to_fit};
 use super::metrics::FastPathMetrics;
 use super::replay::replay;
 use super::window::with_windows_in_place;
+use crate::memory::reserve;
 use crate::parallel_stream::{map_in_parallel, spawn_on_poll};
 use crate::plan::{ExecutionPlanRef, column_exprs};
 

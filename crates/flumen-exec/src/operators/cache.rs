@@ -3,11 +3,12 @@
 use std::io::BufReader;
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::physical_expr::PhysicalExprRef;
 use flumen_base::Result;
+use flumen_kernels::size_of_columns;
 use flumen_tables::chunks::Renumbering;
 use flumen_tables::{
     ReportDir, SequentialReader, TaskReport, WrittenFile, open_verified, record_batch, unique_in,
@@ -115,10 +116,8 @@ impl CacheFileWriter {
 
     /// Returns `None`, and abandons the file, if it would be too large or cannot be written.
     fn write(mut self, rows: &RecordBatch, taps: &Taps) -> Option<Self> {
-        for column in rows.columns() {
-            let bytes = column.to_data().get_slice_memory_size().ok()?;
-            self.bytes_left = self.bytes_left.checked_sub(bytes as u64)?;
-        }
+        let bytes = size_of_columns(rows.columns()).ok()?;
+        self.bytes_left = self.bytes_left.checked_sub(bytes as u64)?;
         let writer = match &mut self.writer {
             Some(writer) => writer,
             None => {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::{filter_record_batch, partition};
 use flumen_base::{ContentHash, Result};
+use flumen_kernels::size_of_columns;
 use flumen_tables::chunks::{Chunk, KeyedRows, SharedKeys, key_codes};
 use flumen_tables::{ReportDir, RowHash, TaskReport};
 use flumen_taps::{Address, Taps};
@@ -158,9 +159,7 @@ impl ChunkCutter<'_> {
             self.end_chunk()?;
             self.partition = partition;
         }
-        for column in rows.columns() {
-            self.pending_bytes += column.to_data().get_slice_memory_size()?;
-        }
+        self.pending_bytes += size_of_columns(rows.columns())?;
         self.pending_rows += codes.len();
         self.pending.push(KeyedRows {
             columns: rows.columns().to_vec(),

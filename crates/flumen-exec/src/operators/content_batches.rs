@@ -10,10 +10,11 @@ use datafusion::common::hash_utils::create_hashes;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
 use flumen_base::Result;
+use flumen_kernels::size_of_columns;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::IntoFlumenResult;
-use crate::plan::{BatchStream, evaluate, size_of_columns};
+use crate::plan::{BatchStream, evaluate};
 
 /// A batch may end where the rolling hash starts with so many zeros: after one row in 4,096.
 const BOUNDARY_BITS: u32 = 12;

@@ -12,14 +12,14 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::MemoryReservation;
 use flumen_base::{Error, Result};
-use flumen_kernels::{Clusters, KeyTable, take_batch};
+use flumen_kernels::{Clusters, KeyTable, size_of_columns, take_batch};
 use flumen_schemes::{partition_folder, to_text};
 
 use crate::error::IntoFlumenResult;
-use crate::fast_path::spill_file::{BatchFile, BatchWriter, SpilledBatch};
-use crate::plan::size_of_columns;
+use crate::memory::reserve;
+use crate::spill_file::{BatchFile, BatchWriter, SpilledBatch};
 
 /// A run is made of this much input, which stays in the cache while it is sorted.
 const RUN_BYTES: usize = 2 << 20;
@@ -124,11 +124,10 @@ pub(super) struct SortedFolders {
 
 impl FolderRows {
     pub(super) fn new(schema: SchemaRef, context: &Arc<TaskContext>) -> Self {
-        let consumer = MemoryConsumer::new("`partition_by`").with_can_spill(true);
         Self {
             schema,
             context: Arc::clone(context),
-            memory: consumer.register(context.memory_pool()),
+            memory: reserve("`partition_by`", context.memory_pool()),
             unsorted: Vec::new(),
             numbers: Vec::new(),
             unsorted_bytes: 0,
@@ -195,13 +194,8 @@ impl FolderRows {
 
     /// Merges the runs in memory into one on disk.
     fn spill(&mut self) -> Result<()> {
-        let writer = match &mut self.spill {
-            Some(writer) => writer,
-            None => {
-                let writer = BatchWriter::create(&self.context.runtime_env());
-                self.spill.insert(writer.into_flumen()?)
-            }
-        };
+        let runtime = self.context.runtime_env();
+        let writer = BatchWriter::get_or_create(&mut self.spill, &runtime).into_flumen()?;
         let mut unread = VecDeque::new();
         let mut write = |pieces: &mut Vec<RecordBatch>| -> Result<()> {
             let rows = concat_batches(&self.schema, &std::mem::take(pieces))?;

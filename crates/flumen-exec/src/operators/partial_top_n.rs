@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, DynComparator, RecordBatch, UInt32Array, make_comparator};
 use arrow::compute::concat_batches;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_expr::PhysicalExprRef;
 use flumen_base::Result;
 use flumen_kernels::{Clusters, KeyTable, take_batch};
@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cardinality::has_too_few_repeats;
 use crate::error::IntoFlumenResult;
+use crate::memory::reserve;
 use crate::plan::{
     BatchStream, ExecutionPlanRef, OperatorTask, PhysicalOperator, Properties, SortDirection,
     evaluate, properties_of,
@@ -72,9 +73,7 @@ impl PhysicalOperator for PartialTopNExec {
             input: input.fuse(),
             keys,
             candidates: Candidates::default(),
-            memory: MemoryConsumer::new("a top")
-                .with_can_spill(true)
-                .register(task.context().memory_pool()),
+            memory: reserve("a top", task.context().memory_pool()),
             has_given_up: false,
             top: self,
             task,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Schema, SchemaRef};
-use arrow::error::ArrowError;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
@@ -56,12 +55,6 @@ pub fn evaluate(exprs: &[PhysicalExprRef], rows: &RecordBatch) -> Result<Vec<Arr
         .map(|expr| expr.evaluate(rows)?.into_array(rows.num_rows()))
         .collect::<Result<_, _>>()
         .into_flumen()
-}
-
-/// The bytes of the columns' own values, without the rest of any buffer that they are slices of.
-pub(crate) fn size_of_columns(columns: &[ArrayRef]) -> Result<usize, ArrowError> {
-    let size = |column: &ArrayRef| column.to_data().get_slice_memory_size();
-    columns.iter().map(size).sum()
 }
 
 /// The first columns of `rows`, as many as `schema` has fields, under those fields' names.

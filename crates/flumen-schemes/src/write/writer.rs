@@ -7,6 +7,7 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use arrow::ipc::writer::StreamWriter;
 use flumen_base::Result;
+use flumen_kernels::size_of_columns;
 use serde::{Deserialize, Serialize};
 
 use super::buffer::drain;
@@ -62,11 +63,7 @@ impl EncodedRows {
         {
             return Ok(Self(PreparedState::Plain(rows)));
         }
-        let size = rows
-            .columns()
-            .iter()
-            .map(|column| column.to_data().get_slice_memory_size());
-        let mut bytes = Vec::with_capacity(size.sum::<Result<_, _>>()?);
+        let mut bytes = Vec::with_capacity(size_of_columns(rows.columns())?);
         let mut encoder = spelling::encoder(scheme, format, &schema)?;
         encoder.encode(&renamed(&rows, &schema)?, &mut bytes)?;
         encoder.finish(&mut bytes)?;

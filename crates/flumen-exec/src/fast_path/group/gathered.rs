@@ -9,9 +9,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{FilterBuilder, SortOptions};
 use arrow::datatypes::{DataType, Field, UInt32Type};
 use datafusion::common::{Result, internal_err};
-use flumen_kernels::{Clusters, concat_arrays, sorted_rows, take_rows};
-
-use crate::plan::size_of_columns;
+use flumen_kernels::{Clusters, concat_arrays, size_of_columns, sorted_rows, take_rows};
 
 /// While rows are taken out, they are held this many times.
 const COPIES: usize = 3;

@@ -10,8 +10,9 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use flumen_kernels::KeyTable;
 
-use crate::fast_path::batches::{batch_of, reserve};
+use crate::fast_path::batches::batch_of;
 use crate::fast_path::metrics::FastPathMetrics;
+use crate::memory::reserve;
 
 pub(super) type Accumulators = Vec<Box<dyn GroupsAccumulator>>;
 

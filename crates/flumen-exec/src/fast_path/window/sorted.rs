@@ -16,12 +16,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::calls::WindowCalls;
 use crate::fast_path::batches::{
-    DataFusionBatches, MAX_BATCH_BYTES, batch_of, batch_with_placeholders, reserve,
+    DataFusionBatches, MAX_BATCH_BYTES, batch_of, batch_with_placeholders,
 };
 use crate::fast_path::metrics::FastPathMetrics;
 use crate::fast_path::replay::replay_with;
-use crate::fast_path::spill_file::{BatchWriter, SpilledBatch};
+use crate::memory::reserve;
 use crate::plan::ExecutionPlanRef;
+use crate::spill_file::{BatchWriter, SpilledBatch};
 
 /// The fast path for a window node.
 #[derive(Clone, Debug)]
@@ -142,10 +143,7 @@ impl WindowTask {
     /// Writes the held rows to disk. Only the columns that the calls read stay in memory.
     fn spill(&mut self) -> Result<()> {
         self.metrics.spills.add(1);
-        let file = match &mut self.open.file {
-            Some(file) => file,
-            none => none.insert(BatchWriter::create(&self.context.runtime_env())?),
-        };
+        let file = BatchWriter::get_or_create(&mut self.open.file, &self.context.runtime_env())?;
         for rows in self.open.held.drain(..) {
             self.open.spilled.push(file.append(&rows)?);
         }

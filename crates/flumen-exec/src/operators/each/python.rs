@@ -7,13 +7,14 @@ use arrow::compute::concat_batches;
 use flumen_base::{ErrorKind, Result};
 use flumen_graph::{Code, PythonKind};
 use flumen_interpreter::{PythonCall, PythonGenerator, wider_fields};
+use flumen_kernels::size_of_columns;
 use flumen_tables::BadRowPolicy;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::EachTask;
 use crate::operators::content_batches::cut_by_content;
 use crate::operators::slow_operation::{run_blocking, with_short_first_batch};
-use crate::plan::{BatchStream, size_of_columns};
+use crate::plan::BatchStream;
 
 const MAX_GATHERED_BYTES: usize = 4 << 20;
 

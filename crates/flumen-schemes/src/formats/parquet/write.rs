@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use flumen_base::{Error, Result};
+use flumen_kernels::size_of_columns;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
@@ -163,11 +164,7 @@ impl Encoder for ParquetEncoder {
             let part = rest.slice(0, rest.num_rows().min(GROUP_ROWS - self.rows));
             rest = rest.slice(part.num_rows(), rest.num_rows() - part.num_rows());
             self.rows += part.num_rows();
-            self.bytes += part
-                .columns()
-                .iter()
-                .map(|array| array.to_data().get_slice_memory_size())
-                .sum::<Result<usize, _>>()?;
+            self.bytes += size_of_columns(part.columns())?;
             self.buffered.push(part);
             if self.rows == GROUP_ROWS || self.bytes >= GROUP_BYTES {
                 self.write_group().map_err(to_error)?;
