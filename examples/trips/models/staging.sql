@@ -1,0 +1,2 @@
+SELECT *, strftime(pickup, '%Y-%m') AS month
+FROM 'inbox/*.csv'
