@@ -53,10 +53,13 @@ fn restore_order(repartition: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn Executio
 }
 
 /// Makes columns of a repartition's keys if they call functions, which Ballista would encode by
-/// their names alone.
+/// their names alone, or if the rows have no column, which its shuffle cannot write.
 fn compute_keys_first(repartition: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let has_no_column = repartition.schema().fields().is_empty();
     let (keys, count) = match repartition.output_partitioning() {
-        Partitioning::Hash(keys, count) if keys.iter().any(calls_function) => (keys, *count),
+        Partitioning::Hash(keys, count) if has_no_column || keys.iter().any(calls_function) => {
+            (keys, *count)
+        }
         _ => return Ok(repartition),
     };
     let column = |name: &str, index| Arc::new(Column::new(name, index)) as PhysicalExprRef;

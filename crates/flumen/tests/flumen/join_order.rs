@@ -7,7 +7,7 @@ use crate::project::TestProject;
 
 const SALES: usize = 600;
 const TABLES: [&str; 5] = ["lands", "buyers", "sellers", "sales", "stock"];
-/// `stock` has a key of two fields, and a sale's `depot` must equal two fields of other tables.
+/// `stock` is joined by two fields of a sale, one of which must equal two of its own.
 const CONDITIONS: &str = "buyers.land = sellers.land AND sellers.land = lands.land \
     AND sales.buyer = buyers.buyer AND sales.seller = sellers.seller \
     AND stock.seller = sales.seller AND stock.item = sales.item AND stock.depot = sales.item";

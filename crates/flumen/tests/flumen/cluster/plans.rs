@@ -34,6 +34,7 @@ fn every_kind_of_exchange_gives_the_embedded_rows() {
         "SELECT count(*), sum(n) FROM (SELECT shop, sum(amount) AS n FROM 'a.csv' GROUP BY 1
          UNION ALL SELECT * FROM 'b.csv'
          UNION ALL SELECT 'one', 1 UNION ALL SELECT shop, count(*) FROM 'b.csv' GROUP BY 1)",
+        "SELECT count(*), count(floor) FROM 'a.csv' FULL JOIN 'b.csv' ON 2 = floor",
         "SELECT shop FROM 'a.csv' EXCEPT SELECT shop FROM 'b.csv'",
         "SELECT shop, amount, sum(amount) OVER (PARTITION BY shop ORDER BY amount),
          rank() OVER (ORDER BY amount) FROM 'a.csv'",
