@@ -78,6 +78,7 @@ pub fn is_clash_of_types(message: &str) -> bool {
         let wordings = [
             "Failed to coerce",
             "Cannot access field",
+            "Unavailable default cast",
             r"(\w+ function u|U)nsupported data type",
             r"\w+ (only support unions|first argument must be a union)",
         ];
@@ -97,7 +98,7 @@ pub fn bad_pattern(message: &str) -> Option<&str> {
 /// DataFusion's messages that speak of its own workings, each with what to say instead.
 const REWORDINGS: [(&str, &str); 7] = [
     (
-        r"^internal error: Unavailable default cast .* from physical type (\w+).*",
+        r"^(?:internal error: U|u)navailable default cast .* from physical type (\w+).*",
         "a $1 is given where it cannot be used",
     ),
     (
