@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 use std::ops::{ControlFlow, RangeInclusive};
 
 use flumen_base::Result;
+use flumen_kernels::Clusters;
 
 use super::side_reader::{SideReader, ignore_bad_data, plain_cells, plain_row, position};
 use crate::grid::{Grid, RecordSpan};
@@ -112,20 +113,21 @@ struct FirstNames {
     names: Vec<Vec<u8>>,
     /// By [`Self::slot`], where the names that open so start among those. This rules out most
     /// records at little cost.
-    starts: [u32; (1 << 10) + 1],
+    starts: Vec<u32>,
     separator: u8,
 }
 
 impl FirstNames {
+    const SLOTS: usize = 1 << 10;
+
     fn new(layout: &Layout) -> Self {
         let header = header_rows(layout);
-        let mut names = Vec::from_iter(OwnHeader::new(&header).names.into_iter().map(Vec::from));
-        let slot_of = |name: &Vec<u8>| Self::slot(name[0], name[1]);
-        names.sort_by_key(slot_of);
-        let start_of = |slot| names.partition_point(|name| slot_of(name) < slot) as u32;
+        let names = Vec::from_iter(OwnHeader::new(&header).names);
+        let slots = names.iter().map(|name| Self::slot(name[0], name[1]));
+        let Clusters { order, starts } = Clusters::new(slots, Self::SLOTS);
         Self {
-            starts: std::array::from_fn(start_of),
-            names,
+            names: Vec::from_iter(order.iter().map(|&at| names[at as usize].to_vec())),
+            starts,
             separator: layout.dialect.separator(),
         }
     }
