@@ -9,6 +9,7 @@ use flumen_exec::InputRequirement;
 use flumen_graph::{PersistCache, Sink};
 use flumen_schemes::Written;
 use flumen_tables::SourceId;
+use flumen_tables::history::StepKey;
 use index_vec::IndexVec;
 
 use crate::graph::StepId;
@@ -53,6 +54,8 @@ pub struct BoundSink {
     pub is_fragmented: bool,
     /// Whether the order of the rows is a part of the result.
     pub is_ordered: bool,
+    /// For a folder with `old: keep`, the keys of the steps that its rows come through.
+    pub keys: Vec<StepKey>,
 }
 
 /// A tail whose rows are collected, or are computed only for the sake of its bad rows and counters.

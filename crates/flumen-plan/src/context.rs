@@ -21,6 +21,8 @@ pub struct PlanContext<'a> {
     pub scratch: ScratchAllocator,
     /// The subplans that have several readers. Each reads only those with lower ids.
     pub shared: IndexVec<SharedId, SharedPlan>,
+    /// The plans whose rows have been spooled while binding, by the folders of their spools.
+    pub spooled_plans: BTreeMap<Address, LogicalPlan>,
     /// The positions of each source's text fields that are ordered by. Scans must count whether
     /// their values are mostly numbers or dates.
     pub ordered_fields: BTreeMap<SourceId, BTreeSet<usize>>,
@@ -60,6 +62,7 @@ impl<'a> PlanContext<'a> {
                 allocated: 0,
             },
             shared: IndexVec::new(),
+            spooled_plans: BTreeMap::new(),
             ordered_fields: BTreeMap::new(),
             reporting_operators: Vec::new(),
             functions: Vec::new(),

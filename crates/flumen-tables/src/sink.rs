@@ -18,7 +18,7 @@ use flumen_graph::Sink;
 use flumen_schemes::Written;
 use flumen_taps::{Address, Published};
 
-use crate::history::unsettled;
+use crate::history::{StepKey, unsettled};
 use crate::ids::{SegmentId, SourceId};
 use crate::report::WrittenFile;
 use crate::source::{Sources, TableSource};
@@ -173,6 +173,8 @@ pub struct Provenance<'a> {
     pub steps: ContentHash,
     /// Whether a partition can depend on files that have no rows in it, as a running total does.
     pub crosses_partitions: bool,
+    /// For a folder with `old: keep`, the keys of the steps above it.
+    pub keys: &'a [StepKey],
 }
 
 impl Provenance<'_> {

@@ -57,6 +57,7 @@ impl Evaluator for JobEvaluator<'_, '_> {
                 (scratch.folder().join("persisted"), Some(scratch))
             }
         };
+        context.spooled_plans.insert(folder.clone(), plan.clone());
         let properties = self.run_now(
             context,
             step,
@@ -206,6 +207,9 @@ impl JobEvaluator<'_, '_> {
 
         let own = sink_inputs.remove(0);
         for (((id, _), folder), properties) in shared.into_iter().zip(folders).zip(sink_inputs) {
+            if let SharedPlan::Pending(plan) = &context.shared[id] {
+                context.spooled_plans.insert(folder.clone(), plan.clone());
+            }
             context.shared[id] = SharedPlan::Spooled(Arc::new(Spooled {
                 folder,
                 properties,

@@ -153,6 +153,8 @@ impl OutputStager<'_> {
         let pipe_of = |step: StepId| &self.executor.graph.steps[step].pipe;
         let starts: Vec<&Pipe> = bound.own_starts.iter().copied().map(pipe_of).collect();
         check_keepable(pipe_of(sink), &starts, &params)?;
+        let mut sinks = self.bound.flows.iter().flat_map(|flow| &flow.sinks);
+        let bound_sink = sinks.find(|bound| bound.step == sink);
         Ok(Provenance {
             sources: self.context.catalog.sources(),
             inputs: &bound.sources,
@@ -165,6 +167,7 @@ impl OutputStager<'_> {
             pipeline: &self.context.catalog.pipeline,
             steps: digest(&steps)?,
             crosses_partitions,
+            keys: bound_sink.map_or(&[], |bound| &bound.keys),
         })
     }
 }

@@ -1,5 +1,7 @@
 //! The state that the lowering functions share.
 
+use std::collections::HashSet;
+
 use flumen_exec::hidden::HiddenNames;
 use flumen_graph::{Operations, Pipe};
 use flumen_tables::{BadRowPolicy, ReportDir};
@@ -18,6 +20,9 @@ pub(crate) struct Binder<'a, 'c> {
     pub(crate) current: CurrentStep,
     pub(crate) persisted: Vec<PersistedRows>,
     pub(crate) hidden_names: HiddenNames,
+    /// The columns of the windows that the user did not ask for, and whose keys are not the user's:
+    /// those that serve a sample, an assertion or an as-of join.
+    pub(crate) auxiliary_windows: HashSet<String>,
 }
 
 /// The part of the state that starts afresh with each step.

@@ -22,6 +22,7 @@ mod outputs;
 mod primitives;
 mod prune_columns;
 mod relation;
+mod sink_keys;
 mod sql;
 mod steps;
 mod walk;

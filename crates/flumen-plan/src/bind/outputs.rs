@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::logical_expr::Expr;
 use flumen_exec::{InputRequirement, RequiredDistribution, SortColumn};
-use flumen_graph::{Error, Sink};
+use flumen_graph::{Error, Old, Sink};
 use flumen_schemes::Written;
 use flumen_tables::{SourceId, ambiguity_metadata};
 
@@ -15,6 +15,7 @@ use super::diagnose::{are_all_absent, missing_field};
 use super::order::OrderGuarantee;
 use super::primitives::{SinkInput, output_fields, sink_input};
 use super::relation::{Relation, RelationField};
+use super::sink_keys::sink_keys;
 use crate::bound::{BoundLooseEnd, BoundSink};
 use crate::graph::{Purpose, StepId};
 use crate::restart::{AttemptError, AttemptResult};
@@ -88,6 +89,12 @@ pub(super) fn bind_sink(
     } else {
         sink_input(binder, rows, exprs, OrderGuarantee::SortedInSingleFile)?
     };
+    let mut keys = Vec::new();
+    if sink.is_folder() && sink.options.old == Some(Old::Keep) {
+        let [in_files, in_folders] = [&file_fields, &partition_by]
+            .map(|it| Vec::from_iter(it.iter().map(RelationField::name)));
+        keys = sink_keys(binder, &input.plan, &in_files, &in_folders)?;
+    }
     Ok(BoundSink {
         step,
         sink: sink.clone(),
@@ -101,6 +108,7 @@ pub(super) fn bind_sink(
             .collect(),
         written,
         is_ordered,
+        keys,
     })
 }
 

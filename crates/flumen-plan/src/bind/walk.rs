@@ -1,6 +1,6 @@
 //! Binds the steps of a graph in turn, and then the ends of each flow.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use flumen_exec::hidden::HiddenNames;
 use flumen_graph::Step;
@@ -40,6 +40,7 @@ pub fn bind(
         current: CurrentStep::new(StepId::new(0), BadRowPolicy::Fail),
         persisted: Vec::new(),
         hidden_names: HiddenNames::default(),
+        auxiliary_windows: HashSet::new(),
     };
     let mut bound = BoundSoFar::default();
     for step in graph.steps.indices() {

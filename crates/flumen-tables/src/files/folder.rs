@@ -224,6 +224,7 @@ fn decide(
         inputs: &run.inputs,
         parts: &unnamed.iter().map(describe).collect::<Vec<_>>(),
         crosses_partitions: provenance.crosses_partitions,
+        keys: provenance.keys,
         is_open_ended: own.iter().any(|&id| sources[id].is_open_ended()),
         lookup: &FileInputLookup {
             access,

@@ -14,7 +14,7 @@ use twox_hash::XxHash3_64;
 
 use super::access::FileAccess;
 use super::folder_inputs::RunInputs;
-use super::read_back::read_back;
+use super::read_back::read_back_fields;
 use crate::batch::{RowHash, round_floats};
 use crate::history::part_names::split_folder;
 use crate::history::{DeliveryRecord, InputLookup, InputStatus, OldPart};
@@ -52,8 +52,13 @@ impl FileInputLookup<'_> {
         }
     }
 
-    /// Calls `each` with the rows of an old part, as text.
-    fn read_old(&self, part: &OldPart, each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+    /// Calls `each` with the rows of an old part, as text: with these `fields`, or else all.
+    fn read_old(
+        &self,
+        part: &OldPart,
+        fields: Option<&[String]>,
+        each: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
         let content = part.entry.content.as_ref();
         let content = content.unwrap_or(&self.old_manifest.content);
         let written = Written::deserialize(content).map_err(Error::internal)?;
@@ -61,20 +66,26 @@ impl FileInputLookup<'_> {
         let taps = &self.access.services.taps;
         let gone = || Error::io(format!("`{address}` has gone")).with_hint("run again");
         let file = taps.stat(&address)?.ok_or_else(gone)?;
-        self.read_as_text(taps.open(&file)?, &written, each)
+        self.read_as_text(taps.open(&file)?, &written, fields, each)
     }
 
     /// The same for a part of the run.
-    fn read_new(&self, part: usize, each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+    fn read_new(
+        &self,
+        part: usize,
+        fields: Option<&[String]>,
+        each: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
         let taps = &self.access.services.taps;
         let bytes = taps.open_stored(self.new_parts[part])?;
-        self.read_as_text(bytes, &self.sink.written, each)
+        self.read_as_text(bytes, &self.sink.written, fields, each)
     }
 
     fn read_as_text(
         &self,
         bytes: Arc<dyn Source>,
         written: &Written,
+        fields: Option<&[String]>,
         mut each: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         let path = &self.sink.sink.path;
@@ -82,14 +93,21 @@ impl FileInputLookup<'_> {
         // from an input is exact, and its last digits may be all that tells two records apart.
         let deliveries = &self.run.inputs.deliveries;
         let has_totals = deliveries.iter().any(|file| file.summarised);
-        read_back(&self.access.services, path, bytes, written, |rows| {
-            let rows = if has_totals {
-                round_floats(&rows)?
-            } else {
-                rows
-            };
-            each(as_text(&rows)?)
-        })
+        read_back_fields(
+            &self.access.services,
+            path,
+            bytes,
+            written,
+            fields,
+            |rows| {
+                let rows = if has_totals {
+                    round_floats(&rows)?
+                } else {
+                    rows
+                };
+                each(as_text(&rows)?)
+            },
+        )
     }
 
     /// Appends a hash of each of some rows of text.
@@ -171,7 +189,7 @@ impl InputLookup for FileInputLookup<'_> {
     fn old_rows(&self, parts: &[&OldPart]) -> Result<ContentHash> {
         let mut hash = RowHash::new(false);
         for part in parts {
-            self.read_old(part, |rows| hash.add(&rows, 0))?;
+            self.read_old(part, None, |rows| hash.add(&rows, 0))?;
         }
         Ok(hash.finish())
     }
@@ -179,20 +197,36 @@ impl InputLookup for FileInputLookup<'_> {
     fn new_rows(&self, parts: &[usize]) -> Result<ContentHash> {
         let mut hash = RowHash::new(false);
         for &part in parts {
-            self.read_new(part, |rows| hash.add(&rows, 0))?;
+            self.read_new(part, None, |rows| hash.add(&rows, 0))?;
         }
         Ok(hash.finish())
     }
 
     fn old_row_hashes(&self, part: &OldPart) -> Result<Vec<u64>> {
         let mut hashes = Vec::new();
-        self.read_old(part, |rows| self.hash_values(&rows, &mut hashes))?;
+        self.read_old(part, None, |rows| self.hash_values(&rows, &mut hashes))?;
         Ok(hashes)
     }
 
     fn new_row_hashes(&self, part: usize) -> Result<Vec<u64>> {
         let mut hashes = Vec::new();
-        self.read_new(part, |rows| self.hash_values(&rows, &mut hashes))?;
+        self.read_new(part, None, |rows| self.hash_values(&rows, &mut hashes))?;
+        Ok(hashes)
+    }
+
+    fn old_key_hashes(&self, part: &OldPart, fields: &[String]) -> Result<Vec<u64>> {
+        let mut hashes = Vec::new();
+        self.read_old(part, Some(fields), |rows| {
+            self.hash_values(&rows, &mut hashes)
+        })?;
+        Ok(hashes)
+    }
+
+    fn new_key_hashes(&self, part: usize, fields: &[String]) -> Result<Vec<u64>> {
+        let mut hashes = Vec::new();
+        self.read_new(part, Some(fields), |rows| {
+            self.hash_values(&rows, &mut hashes)
+        })?;
         Ok(hashes)
     }
 }

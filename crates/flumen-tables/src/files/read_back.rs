@@ -18,6 +18,18 @@ pub fn read_back(
     path: &str,
     bytes: Arc<dyn Source>,
     written: &Written,
+    each: impl FnMut(RecordBatch) -> Result<()>,
+) -> Result<()> {
+    read_back_fields(services, path, bytes, written, None, each)
+}
+
+/// Like [`read_back`], but reads only those fields that have the `wanted` names, if any are given.
+pub(super) fn read_back_fields(
+    services: &Services,
+    path: &str,
+    bytes: Arc<dyn Source>,
+    written: &Written,
+    wanted: Option<&[String]>,
     mut each: impl FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
     let options = ReadOptions::default();
@@ -32,16 +44,22 @@ pub fn read_back(
         is_known: false,
     };
     let table = unify(&[file], &options)?;
+    let is_wanted = |&field: &usize| {
+        let name = table.schema.field(field).name();
+        wanted.is_none_or(|names| names.iter().any(|it| it.eq_ignore_ascii_case(name)))
+    };
+    let fields: Vec<usize> = (0..table.schema.fields().len()).filter(is_wanted).collect();
+    let schema = Arc::new(table.schema.project(&fields)?);
     let request = Request {
         range: profile.body(),
         exact_start: true,
-        fields: (0..table.schema.fields().len()).collect(),
+        fields,
         ..Request::default()
     };
     let mut reader = services.schemes.open(input, &table.readings[0], request)?;
     while let Some(rows) = reader.next()? {
         each(record_batch(
-            &table.schema,
+            &schema,
             rows.columns().to_vec(),
             rows.num_rows(),
         )?)?;

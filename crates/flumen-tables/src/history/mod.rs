@@ -9,12 +9,14 @@
 //! | Keep, replace or set aside each old part, or stop the run | `retention`, and `windows` |
 //! | Let a part give way to the same rows in other bytes | `repeats` |
 //! | Stop if a file may be another version of an archived one | `versions` |
+//! | Stop if a step with keys would have needed the kept rows | `kept_keys` |
 //!
 //! All of this rests on the folder's manifest alone, so it holds whatever becomes of the state. It
 //! is pure: what it learns of the world comes through [`InputLookup`].
 
 mod delivery_set;
 mod growth;
+mod kept_keys;
 mod manifest;
 mod matching;
 mod origins;
@@ -33,7 +35,7 @@ mod windows;
 pub use delivery_set::DeliverySet;
 pub use manifest::{DeliveryRecord, FolderInputs, PartOrigin, RowSignature};
 pub(crate) use refusals::unsettled;
-pub use run::{FolderRun, InputLookup, InputStatus, NewPart, OldFolder, OldPart};
+pub use run::{FolderRun, InputLookup, InputStatus, NewPart, OldFolder, OldPart, StepKey};
 pub(crate) use secrets::SecretHasher;
 pub use superseded::SupersededParts;
 pub use update::{HistoryUpdate, update_history};

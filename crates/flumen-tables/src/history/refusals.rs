@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flumen_base::Error;
 
 use super::manifest::{DeliveryRecord, FolderInputs};
-use super::run::OldPart;
+use super::run::{OldPart, StepKey};
 
 const GONE: &str = "which is no longer among the inputs";
 
@@ -50,6 +50,26 @@ pub(super) fn mixed_rows(path: &str, name: &str) -> Error {
 pub(super) fn totals(path: &str, partition: &str, name: &str) -> Error {
     let rows = format!("the totals in `{partition}`, which may be from `{name}`, {GONE}");
     cannot_keep(path, &rows)
+}
+
+/// `partition` has the new rows for which the step with this `key` may need those of the file `name`.
+pub(super) fn kept_key(path: &str, partition: &str, name: &str, key: &StepKey) -> Error {
+    let step = match &key.names[..] {
+        [] => "a window over all the rows".into(),
+        names => format!("a step by `{}`", names.join("`, `")),
+    };
+    let place = match partition {
+        "" => String::new(),
+        _ => format!(" in `{partition}`"),
+    };
+    Error::data(format!(
+        "`{path}` keeps rows of `{name}`, {GONE}, and {step} may need them for its new rows{place}"
+    ))
+    .with_hint(
+        "a step sees only the files that remain: keep the rows with a flow of narrow steps, and \
+         have this one read that folder with `old: drop`; or, if each partition stands alone, add \
+         the fields of `partition_by` to the step's keys",
+    )
 }
 
 pub(super) fn lost_lookup(path: &str, name: &str) -> Error {

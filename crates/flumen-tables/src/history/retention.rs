@@ -162,7 +162,7 @@ impl<'a> RetentionCheck<'a> {
         if last_written.iter().any(|part| !part.origin.kept) {
             last_written.retain(|part| !part.origin.kept);
         }
-        self.have_same_rows(&last_written, &parts.new)
+        self.run.have_same_rows(&last_written, &parts.new)
     }
 
     /// Decides for every part. Fails where the user has to choose, or no choice would be right.
@@ -443,7 +443,7 @@ impl<'a> RetentionCheck<'a> {
             let Some((part, name)) = self.first_loss(&entangled) else {
                 continue;
             };
-            if self.have_same_rows(&replaced, new)? {
+            if self.run.have_same_rows(&replaced, new)? {
                 retention
                     .superseded
                     .extend(entangled.iter().map(|(part, _)| *part));
@@ -537,20 +537,6 @@ impl<'a> RetentionCheck<'a> {
         !self.old.is_upgraded() && before != now
     }
 
-    fn have_same_rows(&self, old: &[&OldPart], new: &[usize]) -> Result<bool> {
-        let new_parts = || new.iter().map(|&new| &self.run.parts[new]);
-        let old_rows: u64 = old.iter().map(|part| part.entry.rows).sum();
-        if old_rows != new_parts().map(|part| part.rows).sum::<u64>() {
-            return Ok(false);
-        }
-        let mut old_hashes: Vec<_> = old.iter().map(|part| part.entry.hash).collect();
-        let mut new_hashes: Vec<_> = new_parts().map(|part| part.hash).collect();
-        old_hashes.sort_unstable();
-        new_hashes.sort_unstable();
-        let lookup = self.run.lookup;
-        Ok(old_hashes == new_hashes || lookup.old_rows(old)? == lookup.new_rows(new)?)
-    }
-
     /// Fails if rows that are made again would drop out because a lookup has gone.
     fn check_lookups(&self, remade: &[&OldPart]) -> Result<()> {
         let FolderRun { path, lookup, .. } = *self.run;
@@ -588,7 +574,7 @@ impl<'a> RetentionCheck<'a> {
         // A new edition of a lookup may change values. But if the flow's own input is a fixed file,
         // the lookups are what comes and goes, and any row of theirs may be the only copy.
         let is_loss = new_rows < old_rows
-            || !self.run.is_open_ended && !self.have_same_rows(remade, &remakes)?;
+            || !self.run.is_open_ended && !self.run.have_same_rows(remade, &remakes)?;
         if is_loss {
             return Err(refusals::lost_lookup(path, name));
         }

@@ -95,6 +95,8 @@ pub struct FolderRun<'a> {
     /// Whether a partition can depend on deliveries that have no rows in it, as a running total
     /// does.
     pub crosses_partitions: bool,
+    /// The keys of the steps that the rows have come through.
+    pub keys: &'a [StepKey],
     /// Whether the flow's own input is a glob or a folder.
     pub is_open_ended: bool,
     /// Answers the questions that need a file to be read or looked for.
@@ -109,6 +111,32 @@ impl FolderRun<'_> {
     pub(super) fn params(&self) -> &BTreeMap<String, String> {
         &self.inputs.params
     }
+
+    /// Whether some old parts have the rows that some of the run's have.
+    pub(super) fn have_same_rows(&self, old: &[&OldPart], new: &[usize]) -> Result<bool> {
+        let new_parts = || new.iter().map(|&new| &self.parts[new]);
+        let old_rows: u64 = old.iter().map(|part| part.entry.rows).sum();
+        if old_rows != new_parts().map(|part| part.rows).sum::<u64>() {
+            return Ok(false);
+        }
+        let mut old_hashes: Vec<_> = old.iter().map(|part| part.entry.hash).collect();
+        let mut new_hashes: Vec<_> = new_parts().map(|part| part.hash).collect();
+        old_hashes.sort_unstable();
+        new_hashes.sort_unstable();
+        let lookup = self.lookup;
+        Ok(old_hashes == new_hashes || lookup.old_rows(old)? == lookup.new_rows(new)?)
+    }
+}
+
+/// What a folder shows of the key by which a step brings rows together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StepKey {
+    /// The key's parts, as the step names them. A window over all the rows has none.
+    pub names: Vec<String>,
+    /// The fields in the parts that are the same in all the rows of a key.
+    pub fields: Vec<String>,
+    /// Those of the fields of `partition_by` that are.
+    pub partition_fields: Vec<String>,
 }
 
 /// A part of a [`FolderRun`].
@@ -163,6 +191,12 @@ pub trait InputLookup {
 
     /// The same hashes for a part of the run.
     fn new_row_hashes(&self, part: usize) -> Result<Vec<u64>>;
+
+    /// Such a hash of some `fields` of each row of an old part.
+    fn old_key_hashes(&self, part: &OldPart, fields: &[String]) -> Result<Vec<u64>>;
+
+    /// The same hashes for a part of the run.
+    fn new_key_hashes(&self, part: usize, fields: &[String]) -> Result<Vec<u64>>;
 }
 
 /// What has become of a file that an earlier run read.

@@ -7,6 +7,7 @@ use flumen_graph::Old;
 use flumen_taps::ManifestPart;
 
 use super::delivery_set::DeliverySet;
+use super::kept_keys::check_kept_keys;
 use super::manifest::{DeliveryRecord, FolderInputs, PartOrigin};
 use super::matching::{Fate, Matches, match_deliveries};
 use super::origins::new_origins;
@@ -43,6 +44,7 @@ pub fn update_history(old: &OldFolder, run: &FolderRun<'_>) -> Result<HistoryUpd
     let mut retention = RetentionCheck::new(old, run, &matches, &origins)?.decide()?;
     let repeats = Repeats::settle(old, run, &matches, &origins, &mut retention)?;
     VersionCheck::new(old, run, &matches, &origins).check(&retention)?;
+    check_kept_keys(old, run, &retention)?;
 
     let (mut inputs, places) = list_deliveries(old, run, &matches, &retention);
     let first_read = inputs.deliveries.len() - run.inputs.deliveries.len();

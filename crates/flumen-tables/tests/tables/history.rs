@@ -53,6 +53,14 @@ impl InputLookup for OtherFiles {
     fn new_row_hashes(&self, _: usize) -> Result<Vec<u64>> {
         Ok(vec![2])
     }
+
+    fn old_key_hashes(&self, part: &OldPart, _: &[String]) -> Result<Vec<u64>> {
+        self.old_row_hashes(part)
+    }
+
+    fn new_key_hashes(&self, part: usize, _: &[String]) -> Result<Vec<u64>> {
+        self.new_row_hashes(part)
+    }
 }
 
 fn hash(text: &str) -> ContentHash {
@@ -112,6 +120,7 @@ fn run(
         },
         parts: &(0..files.len()).map(part).collect::<Vec<_>>(),
         crosses_partitions: false,
+        keys: &[],
         is_open_ended: true,
         lookup: &OtherFiles(others),
     };

@@ -64,6 +64,7 @@ pub(crate) fn asof_join(
     let right = last_of_each_time(binder, right, &right_keys)?;
 
     let nearest = Column::new_unqualified(binder.hidden_names.labelled("nearest"));
+    binder.auxiliary_windows.insert(nearest.name.clone());
     left.plan = with_nearest_time(
         binder,
         [(&left.plan, &left_keys), (&right.plan, &right_keys)],

@@ -8,6 +8,7 @@ mod faults;
 mod faulty;
 mod file_origins;
 mod history;
+mod kept_keys;
 mod killed_runs;
 mod large_parquet;
 mod library;

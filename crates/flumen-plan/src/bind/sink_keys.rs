@@ -1,0 +1,206 @@
+//! Finds the keys of the steps above a sink, and how the sink's fields show them.
+//!
+//! A dedupe, a group or a window sees only the files that remain. A folder that keeps the rows of
+//! other files has to know whether such a step would have needed those.
+
+use std::collections::HashSet;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{JoinType, Result};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use flumen_exec::hidden::plain_names;
+use flumen_exec::{EachExec, Operation, RequiredDistribution, WholeGroupsExec};
+use flumen_tables::history::StepKey;
+
+use super::binder::Binder;
+use crate::context::SharedPlan;
+use crate::describe::input_keys;
+use crate::logical::{LeafRows, LeafTable, OperatorNode};
+use crate::wide_columns::wide_columns;
+
+/// A field is not followed through a larger expression, since each step may double its size.
+const MAX_EXPR_NODES: usize = 200;
+
+/// For each of the sink's fields, its value over the columns of some node, if it is known.
+type FieldValues = Vec<Option<Expr>>;
+
+/// The keys of the steps that the rows of a sink come through. Those of lookups do not count. The
+/// first columns of `input` are the `fields` in the files, and then those of `partition_by`.
+pub(super) fn sink_keys(
+    binder: &Binder,
+    input: &LogicalPlan,
+    fields: &[&str],
+    partition_by: &[&str],
+) -> Result<Vec<StepKey>> {
+    let columns = input.schema().columns().into_iter();
+    let columns = columns.take(fields.len() + partition_by.len());
+    let values: FieldValues = columns.map(|column| Some(column.into())).collect();
+
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
+    let mut pending = vec![(input, values)];
+    while let Some((node, values)) = pending.pop() {
+        let keys = keys_of(binder, node)?;
+        // A total with no keys stands for its files as a whole, whatever came before it.
+        if matches!(node, LogicalPlan::Aggregate(_)) && keys.is_none() {
+            continue;
+        }
+        for (place, input) in own_inputs(binder, node).into_iter().enumerate() {
+            let mut below = FieldValues::new();
+            for value in &values {
+                let value = value.clone().map(|value| over_input(value, node, input));
+                below.push(value.transpose()?.flatten());
+            }
+            if let Some(keys) = keys.as_ref().filter(|_| place == 0) {
+                let key = match_fields(keys, &below, fields, partition_by);
+                if !found.contains(&key) {
+                    found.push(key);
+                }
+            }
+            if seen.insert((std::ptr::from_ref(input), below.clone())) {
+                pending.push((input, below));
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// The plans that a node's rows stem from. The right side of a join is a lookup, unless all its rows
+/// are wanted.
+fn own_inputs<'p>(binder: &'p Binder, node: &'p LogicalPlan) -> Vec<&'p LogicalPlan> {
+    if let Some((leaf, _)) = LeafTable::of(node) {
+        let spooled = match &leaf.rows {
+            LeafRows::Source { .. } => return Vec::new(),
+            LeafRows::Spooled(spooled) => spooled,
+            LeafRows::Shared(id) => match &binder.context.shared[*id] {
+                SharedPlan::Pending(plan) => return vec![plan],
+                SharedPlan::Spooled(spooled) => spooled,
+            },
+        };
+        return Vec::from_iter(binder.context.spooled_plans.get(&spooled.folder));
+    }
+    match node {
+        LogicalPlan::Join(join) if !matches!(join.join_type, JoinType::Right | JoinType::Full) => {
+            vec![&join.left]
+        }
+        _ => node.inputs(),
+    }
+}
+
+/// The keys by which a node brings rows together, over the columns of its first input. A window
+/// over all the rows has an empty list.
+fn keys_of(binder: &Binder, node: &LogicalPlan) -> Result<Option<Vec<Expr>>> {
+    let operator = OperatorNode::of(node).and_then(OperatorNode::operator);
+    let keys = match node {
+        LogicalPlan::Window(_) => {
+            let is_auxiliary = |name: &String| binder.auxiliary_windows.contains(name);
+            if wide_columns(node).iter().all(is_auxiliary) {
+                return Ok(None);
+            }
+            return input_keys(node, 0).map(Some);
+        }
+        LogicalPlan::Aggregate(aggregate) => {
+            let mut keys = aggregate.group_expr.clone();
+            keys.retain(|key| !matches!(key, Expr::GroupingSet(_)));
+            keys
+        }
+        _ if let Some(groups) = operator.and_then(|it| it.downcast_ref::<WholeGroupsExec>())
+            && let RequiredDistribution::ByKeys(keys) = &groups.requirement.distribution =>
+        {
+            let columns = node.inputs()[0].schema().columns();
+            Vec::from_iter(keys.iter().map(|&key| Expr::from(columns[key].clone())))
+        }
+        LogicalPlan::Extension(_) => input_keys(node, 0)?,
+        _ => Vec::new(),
+    };
+    Ok((!keys.is_empty()).then_some(keys))
+}
+
+/// Rewrites a value over a node's columns as one over those of its `input`. It has none if it needs
+/// a column that the node works out from several rows, or that the input does not give.
+fn over_input(value: Expr, node: &LogicalPlan, input: &LogicalPlan) -> Result<Option<Expr>> {
+    let rewritten = value.transform_up(|expr| {
+        let position = (expr.try_as_col()).and_then(|it| node.schema().maybe_index_of_column(it));
+        Ok(match position.map(|it| column_value(node, it, input)) {
+            None => Transformed::no(expr),
+            Some(Some(value)) => Transformed::yes(value.unalias_nested().data),
+            Some(None) => Transformed::new(expr, false, TreeNodeRecursion::Stop),
+        })
+    })?;
+    let mut nodes = 0;
+    let is_unusable = rewritten.tnr == TreeNodeRecursion::Stop
+        || rewritten.data.exists(|expr| {
+            nodes += 1;
+            let column = expr.try_as_col();
+            Ok(nodes > MAX_EXPR_NODES || column.is_some_and(|it| !input.schema().has_column(it)))
+        })?;
+    Ok((!is_unusable).then_some(rewritten.data))
+}
+
+/// The value of one of a node's columns, over the columns of its `input`.
+fn column_value(node: &LogicalPlan, position: usize, input: &LogicalPlan) -> Option<Expr> {
+    let width = input.schema().fields().len();
+    match node {
+        LogicalPlan::Projection(projection) => Some(projection.expr[position].clone()),
+        LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.get(position).cloned(),
+        LogicalPlan::Union(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::TableScan(_) => {
+            (position < width).then(|| input.schema().qualified_field(position).into())
+        }
+        _ if let Some(node) = OperatorNode::of(node)
+            && let Some(each) = node.operator().and_then(|it| it.downcast_ref::<EachExec>())
+            && let Operation::Compute | Operation::InTurn(_) | Operation::Cast(_) =
+                each.operation
+            && position >= width =>
+        {
+            node.exprs().get(position - width).cloned()
+        }
+        _ => Some(node.schema().qualified_field(position).into()),
+    }
+}
+
+/// Finds some `keys` among the sink's fields, whose `values` are over the same columns.
+fn match_fields(
+    keys: &[Expr],
+    values: &[Option<Expr>],
+    fields: &[&str],
+    partition_by: &[&str],
+) -> StepKey {
+    let keys: Vec<Expr> = (keys.iter().cloned())
+        .map(|key| key.unalias_nested().data)
+        .collect();
+    // A field whose value cannot be followed, as through a Python function, goes by its name.
+    let follows_key = |(name, value): &(&&str, &Option<Expr>)| match value {
+        Some(value) => is_function_of(value, &keys),
+        None => (keys.iter().filter_map(Expr::try_as_col))
+            .any(|key| key.name.eq_ignore_ascii_case(name)),
+    };
+    let following = |names: &[&str], values: &[Option<Expr>]| {
+        let fields = names.iter().zip(values).filter(follows_key);
+        fields.map(|(name, _)| name.to_string()).collect()
+    };
+    let (in_files, in_folders) = values.split_at(fields.len());
+    StepKey {
+        names: (keys.iter())
+            .map(|key| plain_names(&key.human_display().to_string()))
+            .collect(),
+        fields: following(fields, in_files),
+        partition_fields: following(partition_by, in_folders),
+    }
+}
+
+/// Whether the keys decide a value. A constant does not count, since a later edit of the flow may
+/// give the same keys another.
+fn is_function_of(value: &Expr, keys: &[Expr]) -> bool {
+    let mut reads_key = false;
+    let search = value.apply(|node| {
+        Ok(if keys.contains(node) {
+            reads_key = true;
+            TreeNodeRecursion::Jump
+        } else if matches!(node, Expr::Column(_)) || node.is_volatile_node() {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    });
+    reads_key && !matches!(search, Ok(TreeNodeRecursion::Stop))
+}

@@ -1,0 +1,111 @@
+//! A step with keys sees only the files that remain. A folder with `old: keep` stops the run when
+//! the step would have needed the rows that it keeps.
+
+use crate::project::TestProject;
+
+const BY_DAY: &str = "write: {path: archive/, format: csv, partition_by: [day], old: keep}";
+const LATEST: &str = "top: {count: 1, by: [id], order: [v desc]}";
+
+/// A project that has archived Monday's file, which has then made way for one with `row`.
+fn monday_gone(steps: &[&str], row: &str) -> TestProject {
+    let project = TestProject::new();
+    project
+        .put("drop/monday.csv", "day,id,v\nmon,1,10\nmon,2,20\n")
+        .put("names.csv", "id,name,since\n1,A,0\n1,B,0\n2,C,0\n3,D,0\n")
+        .flow(&[&["read: drop/*.csv"], steps].concat())
+        .flumen(&["run"]);
+    project
+        .remove("drop/monday.csv")
+        .put("drop/next.csv", format!("day,id,v\n{row}\n"));
+    project
+}
+
+fn count(project: &TestProject) -> usize {
+    project.rows("archive").len()
+}
+
+#[test]
+fn a_key_of_a_kept_row_stops_the_run_and_any_other_is_stored() {
+    let flows: [&[&str]; 7] = [
+        &[LATEST],
+        &["distinct: [id]", "rename: {id: key}"],
+        &["distinct: [id]", "cast: {id: text}", "trap: bad.csv"],
+        &["group: {by: [id], aggregate: {day: min(day), v: sum(v)}}"],
+        &["derive: {total: sum(v) over (partition by id order by day)}"],
+        &["sql: SELECT DISTINCT ON (id % 10) day, id % 10 AS digit FROM input"],
+        &[
+            "sql: WITH t AS (FROM input QUALIFY rank() OVER (PARTITION BY id ORDER BY v) = 1) \
+             SELECT day, id AS key FROM t WHERE v < 15 UNION ALL SELECT day, id FROM t WHERE v >= 15",
+        ],
+    ];
+    for steps in flows {
+        let project = monday_gone(&[steps, &[BY_DAY]].concat(), "tue,2,30");
+        let message = ["`drop/monday.csv`", "a step by `", "in `day=tue/`"];
+        project.refuses(&["run"], 1, &message);
+        assert_eq!(count(&project), 2, "{steps:?}");
+        project
+            .put("drop/next.csv", "day,id,v\ntue,3,30\n")
+            .flumen(&["run"]);
+        assert_eq!(count(&project), 3, "{steps:?}");
+    }
+}
+
+#[test]
+fn a_key_that_decides_the_partition_is_compared_only_there() {
+    let flows: [&[&str]; 3] = [
+        &["distinct: [day, id]"],
+        &["distinct: [day, id]", "derive: {day: upper(day)}"],
+        &["derive: {n: 'row_number() over (partition by id, day order by v)'}"],
+    ];
+    for steps in flows {
+        let project = monday_gone(&[steps, &[BY_DAY]].concat(), "tue,2,30\nmon,3,40");
+        project.flumen(&["run"]);
+        assert_eq!(count(&project), 4, "{steps:?}");
+        project
+            .remove("drop/next.csv")
+            .put("drop/late.csv", "day,id,v\nmon,1,50\n")
+            .refuses(&["run"], 1, &["`drop/monday.csv`", "a step by"]);
+    }
+}
+
+#[test]
+fn a_folder_with_no_partitions_stores_no_key_twice() {
+    let archive = "write: {path: archive/, format: parquet, old: keep}";
+    monday_gone(&["distinct: [id]", archive], "tue,2,30").refuses(&["run"], 1, &["a step by `id`"]);
+}
+
+#[test]
+fn a_key_that_cannot_be_compared_stops_the_run() {
+    let running = "derive: {total: sum(v) over (order by day)}";
+    monday_gone(&[running, BY_DAY], "tue,3,30").refuses(&["run"], 1, &["over all the rows"]);
+    monday_gone(&[LATEST, "drop: [id]", BY_DAY], "tue,3,30").refuses(&["run"], 1, &["by `id`"]);
+}
+
+#[test]
+fn the_keys_of_lookups_and_assertions_do_not_count() {
+    for step in [
+        "join: {with: [{read: names.csv}, {distinct: [id]}], on: [id]}",
+        "assert: {unique: [id]}",
+        "sql: SELECT day, v, name FROM input ASOF JOIN 'names.csv' n ON input.id = n.id AND v >= since",
+    ] {
+        let project = monday_gone(&[step, BY_DAY], "tue,2,30");
+        project.flumen(&["run"]);
+        assert_eq!(count(&project), 3, "{step}");
+    }
+}
+
+#[test]
+fn rows_that_were_worked_out_together_may_share_a_key() {
+    let project = TestProject::new();
+    project
+        .put("drop/monday.csv", "day,id,v\nmon,1,10\n")
+        .put("drop/tuesday.csv", "day,id,v\ntue,1,20\n")
+        .flow(&[
+            "read: drop/*.csv",
+            "top: {count: 2, by: [id], order: [v]}",
+            BY_DAY,
+        ])
+        .flumen(&["run"]);
+    project.remove("drop/monday.csv").flumen(&["run"]);
+    assert_eq!(count(&project), 2);
+}
