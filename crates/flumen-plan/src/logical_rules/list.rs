@@ -23,6 +23,7 @@ use datafusion::optimizer::{Optimizer, OptimizerRule};
 use flumen_exec::is_optimizing;
 
 use super::guarded::GuardedRule;
+use super::keep_group_keys::KeepGroupKeys;
 use super::push_filters::PushDownStableFilters;
 use super::simplify::Simplify;
 
@@ -43,6 +44,7 @@ pub(crate) fn apply_logical_rules(
     if is_optimizing {
         rules.extend(optional_rules());
     }
+    rules.push(Arc::new(KeepGroupKeys));
     rules.push(Arc::new(OptimizeProjections::new()));
     Optimizer::with_rules(rules).optimize(plan, session, |_, _| {})
 }
@@ -53,7 +55,9 @@ fn optional_rules() -> Vec<RuleRef> {
         // A join has one rule for the nulls of all its keys, so `=` cannot be added to keys whose
         // nulls match.
         GuardedRule::unless(matches_null_keys, ExtractEquijoinPredicate::new()),
-        Arc::new(EliminateDuplicatedExpr::new()),
+        // This rule would drop the keys of a sort that wrong functional dependencies say are
+        // decided by the keys before them.
+        GuardedRule::unless(sorts_with_dependencies, EliminateDuplicatedExpr::new()),
         Arc::new(EliminateFilter::new()),
         // This rule gives every join of a chain the topmost one's rule for nulls.
         GuardedRule::unless(has_inner_join_on_nulls, EliminateCrossJoin::new()),
@@ -83,6 +87,11 @@ fn filters_total(node: &LogicalPlan) -> bool {
         // The rule merges two filters, and goes on to what is beneath them.
         input => filters_total(input),
     }
+}
+
+fn sorts_with_dependencies(node: &LogicalPlan) -> bool {
+    matches!(node, LogicalPlan::Sort(sort)
+        if !sort.input.schema().functional_dependencies().is_empty())
 }
 
 fn matches_null_keys(node: &LogicalPlan) -> bool {

@@ -3,6 +3,7 @@
 //! `crates/flumen/tests/flumen/generated` have come through it.
 
 mod guarded;
+mod keep_group_keys;
 mod list;
 mod push_filters;
 mod simplify;
