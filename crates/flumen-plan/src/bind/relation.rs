@@ -18,6 +18,9 @@ use crate::restart::AttemptResult;
 /// Expressions, each with the name that it is to have.
 pub(crate) type NamedExprs = Vec<(String, Expr)>;
 
+/// For the columns of outer rows, where to ask whether they are ambiguous.
+pub(crate) type OuterAmbiguities = HashMap<Column, Vec<AmbiguitySource>>;
+
 /// The rows of a step, or of a node of a query.
 ///
 /// The plan has a column for each field, and hidden columns for the order and the origin. Hidden
@@ -31,6 +34,8 @@ pub(crate) struct Relation {
     /// The columns for the split, line and record that each row came from. There are none after a
     /// step that combines rows, or if no bad row is looked for.
     pub(crate) origin: Vec<Column>,
+    /// In a subquery, the ambiguity of the outer fields that its expressions may refer to.
+    pub(crate) outer_ambiguities: OuterAmbiguities,
 }
 
 #[derive(Clone)]
@@ -67,6 +72,7 @@ impl Relation {
             order: RowOrder::ascending(columns.clone(), OrderGuarantee::Unordered),
             fields: columns.into_iter().map(RelationField::new).collect(),
             origin: Vec::new(),
+            outer_ambiguities: OuterAmbiguities::new(),
         }
     }
 
@@ -78,6 +84,7 @@ impl Relation {
             order: RowOrder::ascending(columns.pop(), OrderGuarantee::AlreadyInOrder),
             fields: columns.into_iter().map(RelationField::new).collect(),
             origin: Vec::new(),
+            outer_ambiguities: OuterAmbiguities::new(),
         }
     }
 
@@ -164,11 +171,26 @@ impl Relation {
             Expr::WindowFunction(call) => {
                 self.ambiguity_of_call(call.fun.name(), &call.params.args)
             }
+            Expr::OuterReferenceColumn(_, column) => {
+                let sources = self.outer_ambiguities.get(column);
+                sources.cloned().unwrap_or_default()
+            }
             _ => self
                 .field_of(expr)
                 .map(|field| field.ambiguity.clone())
                 .unwrap_or_default(),
         }
+    }
+
+    /// The ambiguity of all that a subquery over these rows may refer to.
+    pub(crate) fn ambiguities_for_subquery(&self) -> OuterAmbiguities {
+        let mut ambiguities = self.outer_ambiguities.clone();
+        for field in &self.fields {
+            if !field.ambiguity.is_empty() {
+                ambiguities.insert(field.column.clone(), field.ambiguity.clone());
+            }
+        }
+        ambiguities
     }
 
     fn ambiguity_of_call(&self, function: &str, arguments: &[Expr]) -> Vec<AmbiguitySource> {

@@ -211,6 +211,7 @@ fn build(rows: Relation, keys: Vec<Expr>, calls: Vec<Expr>) -> AttemptResult<Rel
         fields,
         order: RowOrder::ascending(order_columns, OrderGuarantee::SortedInSingleFile),
         origin: Vec::new(),
+        outer_ambiguities: rows.outer_ambiguities,
     })
 }
 

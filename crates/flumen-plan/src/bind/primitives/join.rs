@@ -32,6 +32,7 @@ pub(crate) fn side_by_side(left: &Relation, right: &Relation) -> AttemptResult<R
             guarantee: OrderGuarantee::Unordered,
         },
         origin: Vec::new(),
+        outer_ambiguities: left.outer_ambiguities.clone(),
     })
 }
 

@@ -104,6 +104,7 @@ pub(crate) fn project_checked(
         fields,
         order: RowOrder { keys, ..rows.order },
         origin,
+        outer_ambiguities: rows.outer_ambiguities,
     })
 }
 

@@ -15,7 +15,7 @@ use crate::bind::ambiguity::AmbiguitySource;
 use crate::bind::binder::Binder;
 use crate::bind::expr::{cast_to_common, common_type};
 use crate::bind::order::{OrderGuarantee, OrderKey, RowOrder};
-use crate::bind::relation::{Relation, RelationField};
+use crate::bind::relation::{OuterAmbiguities, Relation, RelationField};
 use crate::restart::AttemptResult;
 
 const MAX_ORDER_KEYS: usize = 6;
@@ -105,6 +105,7 @@ pub(crate) fn union(binder: &mut Binder, inputs: Vec<Relation>) -> AttemptResult
         fields,
         order: RowOrder { keys, guarantee },
         origin,
+        outer_ambiguities: OuterAmbiguities::new(),
     })
 }
 

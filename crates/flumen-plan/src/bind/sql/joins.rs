@@ -127,9 +127,11 @@ impl QueryBinder<'_, '_, '_> {
         join_type: JoinType,
         on: &ast::Expr,
     ) -> AttemptResult<Relation> {
+        let outer_ambiguities = both.rows.ambiguities_for_subquery();
         let (kept, filtered, join_type) = match join_type {
             JoinType::Inner => {
                 both.rows = self.join_rows(left, right, join_type, None)?;
+                both.rows.outer_ambiguities = outer_ambiguities;
                 self.apply_condition(both, on)?;
                 return Ok(both.rows.clone());
             }
@@ -142,6 +144,7 @@ impl QueryBinder<'_, '_, '_> {
             _ => (right, left, join_type.swap()),
         };
         both.rows = filtered;
+        both.rows.outer_ambiguities = outer_ambiguities;
         self.without_traps(|this| this.apply_condition(both, on))?;
         dependent_join(self, kept, both.rows.clone(), join_type, None)
     }

@@ -11,7 +11,7 @@ use flumen_graph::{Error, Result};
 
 use crate::bind::binder::Binder;
 use crate::bind::primitives::project_checked;
-use crate::bind::relation::Relation;
+use crate::bind::relation::{OuterAmbiguities, Relation};
 use crate::restart::AttemptResult;
 use crate::syntax::file_stem;
 
@@ -68,23 +68,22 @@ pub(super) struct Surroundings {
     pub(super) scopes: Vec<Rc<NameScope>>,
     /// The inputs of the step, and then the `WITH` queries.
     pub(super) tables: Vec<Rc<(String, BoundTable)>>,
-    /// The rows of the tables on its left, which know whether their fields are ambiguous.
-    pub(super) left: Option<Rc<Relation>>,
+    /// The ambiguity of the fields of `scopes`.
+    pub(super) ambiguities: OuterAmbiguities,
 }
 
 impl Surroundings {
-    pub(super) fn inside(&self, scope: NameScope) -> Self {
+    /// The surroundings of a subquery over `rows`, whose fields `scope` names.
+    pub(super) fn inside(&self, scope: NameScope, rows: &Relation) -> Self {
         let mut inside = self.clone();
         inside.scopes.push(Rc::new(scope));
+        inside.ambiguities.extend(rows.ambiguities_for_subquery());
         inside
     }
 
     /// The surroundings of a table that may refer to the one on its `left`.
     pub(super) fn beside(&self, left: &BoundTable) -> Self {
-        Self {
-            left: Some(Rc::new(left.rows.clone())),
-            ..self.inside(left.scope.clone())
-        }
+        self.inside(left.scope.clone(), &left.rows)
     }
 
     pub(super) fn with_table(mut self, name: &str, table: BoundTable) -> Self {

@@ -55,7 +55,10 @@ pub(super) enum Clause {
 impl<'s> SelectState<'s> {
     pub(super) fn new(table: BoundTable, around: &'s Surroundings, clause: Clause) -> Self {
         Self {
-            rows: table.rows,
+            rows: Relation {
+                outer_ambiguities: around.ambiguities.clone(),
+                ..table.rows
+            },
             scope: table.scope,
             lineage: table.lineage,
             around,

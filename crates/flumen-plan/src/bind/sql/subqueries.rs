@@ -202,7 +202,7 @@ impl QueryBinder<'_, '_, '_> {
         if let Some(groups) = &mut scope.grouped {
             *groups = Arc::clone(select.rows.plan.schema());
         }
-        let around = select.around.inside(scope);
+        let around = select.around.inside(scope, &select.rows);
         let table = self.without_traps(|this| this.bind_query(query, &around))?;
         select.lineage.add_lookup(&table.lineage);
         let found = table.rows.fields.len();

@@ -1,6 +1,5 @@
 //! `unnest`, `generate_series` and the other functions after `FROM`.
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::sql::sqlparser::ast::{FunctionArg, FunctionArgExpr, TableFactor};
@@ -10,7 +9,6 @@ use flumen_graph::Error;
 use super::context::QueryBinder;
 use super::scope::{BoundTable, Surroundings};
 use super::state::{Clause, SelectState};
-use crate::bind::ambiguity::AmbiguitySource;
 use crate::bind::binder::Binder;
 use crate::bind::expr::{check_expr, constant_of, fields_of_table_function};
 use crate::bind::order::{OrderGuarantee, RowOrder};
@@ -51,10 +49,6 @@ impl QueryBinder<'_, '_, '_> {
             lists.push(self.bind_value(&mut select, list)?);
         }
         let mut names = fields_of_table_function(&name.to_string(), lists.len());
-        let mut ambiguities = Vec::new();
-        for list in &lists {
-            ambiguities.push(ambiguity_on_left(around, list)?);
-        }
         let width = select.rows.fields.len();
         let mut rows = match &lists[..] {
             [] => return Err(Error::mistake(format!("`{name}` takes a list")).into()),
@@ -64,9 +58,6 @@ impl QueryBinder<'_, '_, '_> {
             _ => unnest(self.binder, select.rows, lists, false)?,
         };
         rows.fields.drain(..width);
-        for (field, ambiguity) in rows.fields.iter_mut().zip(ambiguities) {
-            field.ambiguity.extend(ambiguity);
-        }
         if has_position {
             names.push("ordinality".into());
         } else {
@@ -92,18 +83,6 @@ impl QueryBinder<'_, '_, '_> {
         }
         Ok(table)
     }
-}
-
-/// The ambiguity of a list that comes from a table on the left.
-fn ambiguity_on_left(around: &Surroundings, list: &Expr) -> AttemptResult<Vec<AmbiguitySource>> {
-    let Some(left) = &around.left else {
-        return Ok(Vec::new());
-    };
-    let list = list.clone().transform_down(|node| match node {
-        Expr::OuterReferenceColumn(_, column) => Ok(Transformed::yes(Expr::Column(column))),
-        other => Ok(Transformed::no(other)),
-    })?;
-    Ok(left.ambiguity_of(&list.data))
 }
 
 /// A long series of whole numbers that is known in advance.

@@ -15,7 +15,7 @@ use crate::bind::binder::Binder;
 use crate::bind::expr::{cast_to_common, normalize_zero};
 use crate::bind::order::{OrderGuarantee, RowOrder};
 use crate::bind::primitives::{order_columns, project_checked};
-use crate::bind::relation::{Relation, RelationField};
+use crate::bind::relation::{OuterAmbiguities, Relation, RelationField};
 use crate::logical::OperatorNode;
 use crate::restart::AttemptResult;
 
@@ -139,6 +139,7 @@ fn name_results(
             .collect(),
         order: RowOrder::ascending(order_columns, OrderGuarantee::SortedInSingleFile),
         origin: Vec::new(),
+        outer_ambiguities: OuterAmbiguities::new(),
     };
 
     let result_names = results.iter().map(|result| result.name().as_str());

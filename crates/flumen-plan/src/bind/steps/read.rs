@@ -16,7 +16,7 @@ use crate::bind::expr::in_engine_zone;
 use crate::bind::order::{OrderGuarantee, RowOrder};
 use crate::bind::primitives::project_checked;
 use crate::bind::prune_columns::prune_columns;
-use crate::bind::relation::{Relation, RelationField};
+use crate::bind::relation::{OuterAmbiguities, Relation, RelationField};
 use crate::logical::{LeafRows, LeafTable};
 use crate::restart::AttemptResult;
 
@@ -108,5 +108,6 @@ fn leaf(binder: &mut Binder, source: SourceId) -> AttemptResult<Relation> {
         } else {
             Vec::new()
         },
+        outer_ambiguities: OuterAmbiguities::new(),
     })
 }
