@@ -263,18 +263,11 @@ impl QueryBinder<'_, '_, '_> {
                 merged.column =
                     Column::new_unqualified(self.binder.hidden_names.labelled(&merged.name));
                 let sides = [left.column.clone(), right.column.clone()].map(Expr::from);
-                let ambiguity = sides
-                    .iter()
-                    .flat_map(|side| rows.ambiguity_of(side))
-                    .collect();
                 rows = add_column(
                     self.binder,
                     rows,
                     coalesce(sides.into()).alias(&merged.column.name),
                 )?;
-                if let Some(field) = rows.fields.last_mut() {
-                    field.ambiguity = ambiguity;
-                }
             }
             merged.data_type = rows.type_of(&merged.column.clone().into())?;
             let mut position = None;

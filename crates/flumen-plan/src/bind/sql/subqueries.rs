@@ -287,17 +287,12 @@ impl QueryBinder<'_, '_, '_> {
     ) -> AttemptResult<Expr> {
         let rows = self.bind_subquery(select, query, Some(1))?;
         let element = rows.fields[0].expr();
-        let ambiguity = rows.fields[0].ambiguity.clone();
         let empty = ScalarValue::new_list_nullable(&[], &rows.type_of(&element)?);
         let list = self.join_total(select, rows, vec![array_agg(element)])?;
         let is_empty = list[0].clone().is_null();
         let list = when(is_empty, lit(ScalarValue::List(empty))).otherwise(list[0].clone())?;
         let name = self.binder.hidden_names.labelled("subquery");
-        let column = select.add_column(self.binder, list, name)?;
-        if let Some(field) = select.rows.fields.last_mut() {
-            field.ambiguity = ambiguity;
-        }
-        Ok(column.into())
+        Ok(select.add_column(self.binder, list, name)?.into())
     }
 
     fn has_rows(&mut self, select: &mut SelectState, rows: Relation) -> AttemptResult<Expr> {
