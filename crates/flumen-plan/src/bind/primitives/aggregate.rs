@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_aggregate::min_max::{Max, Min};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
@@ -11,6 +12,7 @@ use datafusion::logical_expr::utils::{conjunction, grouping_set_to_exprlist, spl
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, when};
 use flumen_exec::FunctionKey;
 
+use super::computed_keys::{compute_key, may_have_no_range};
 use super::each::isolate_fallible;
 use crate::bind::binder::Binder;
 use crate::bind::expr::{check_expr, is_fallible, unify_nans};
@@ -53,6 +55,7 @@ pub(crate) fn aggregate(
         if let Expr::AggregateFunction(call) = &mut checked {
             guard_arguments(call.params.filter.as_deref(), &mut call.params.args)?;
             make_deterministic(&rows, call);
+            rows = compute_order_keys(binder, rows, call)?;
             order_floats_totally(binder, &rows, call)?;
             // Under FILTER, a row that is left out must not be trapped for an argument that it
             // never gives.
@@ -156,6 +159,24 @@ fn make_deterministic(rows: &Relation, call: &mut AggregateFunction) {
         // With DISTINCT, a call can be ordered only by its value.
         params.order_by.push(value.clone().sort(true, false));
     }
+}
+
+/// Makes columns of those keys of a call's order that DataFusion could not sort by otherwise.
+fn compute_order_keys(
+    binder: &mut Binder,
+    mut rows: Relation,
+    call: &mut AggregateFunction,
+) -> AttemptResult<Relation> {
+    // With DISTINCT the call sorts its own values, and the key must stay the same expression.
+    if call.params.distinct || !called_function(call.func.name()).is_order_sensitive {
+        return Ok(rows);
+    }
+    for key in &mut call.params.order_by {
+        if key.expr.exists(|node| Ok(may_have_no_range(node)))? {
+            rows = compute_key(binder, rows, &mut key.expr)?;
+        }
+    }
+    Ok(rows)
 }
 
 /// Gives `min` and `max` of floats the function whose result does not depend on the order of rows.

@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod asof;
+mod computed_keys;
 mod each;
 mod filter;
 mod frame;

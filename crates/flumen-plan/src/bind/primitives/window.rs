@@ -8,11 +8,12 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, Projection, Window, WindowFrameUnits, WindowFunctionDefinition, ident, lit,
+    Expr, LogicalPlan, Window, WindowFrameUnits, WindowFunctionDefinition, lit,
 };
 use flumen_exec::{FilteredAggregate, Required};
 
 use super::aggregate::{guard_arguments, may_give_signed_nan, unify_last_nans};
+use super::computed_keys::{compute_key, may_have_no_range};
 use super::each::isolate_fallible;
 use super::frame::{is_whole_partition, prepare_frame, slide_without_subtracting};
 use crate::bind::binder::Binder;
@@ -39,7 +40,7 @@ pub(crate) fn window(
         let order_keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
         for key in order_keys.chain(&mut call.params.partition_by) {
             normalize_zero(&rows, key)?;
-            if key.exists(|node| Ok(is_condition(node)))? {
+            if key.exists(|node| Ok(may_have_no_range(node)))? {
                 rows = compute_key(binder, rows, key)?;
             }
         }
@@ -59,24 +60,6 @@ pub(crate) fn window(
     let column = Column::from(schema.qualified_field(schema.fields().len() - 1));
     let columns = schema.columns().into_iter().map(Expr::from).collect();
     Ok((unify_last_nans(rows, columns, &[needs_unifying])?, column))
-}
-
-fn is_condition(node: &Expr) -> bool {
-    matches!(
-        node,
-        Expr::BinaryExpr(_) | Expr::Between(_) | Expr::InList(_)
-    )
-}
-
-/// Replaces a key by a hidden column of its values. DataFusion works out the range of a condition
-/// to see whether rows are sorted by it. Where that fails, it rejects its own plan as unsorted.
-fn compute_key(binder: &mut Binder, mut rows: Relation, key: &mut Expr) -> AttemptResult<Relation> {
-    let name = binder.hidden_names.fresh();
-    let value = std::mem::replace(key, ident(&name)).alias(name);
-    let columns = rows.plan.schema().columns().into_iter().map(Expr::from);
-    let exprs = columns.chain([value]).collect();
-    rows.plan = LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(rows.plan))?);
-    Ok(rows)
 }
 
 /// Puts a call's `FILTER` into the form that every backend can run.
