@@ -15,6 +15,7 @@ use flumen_schemes::with_one_nan;
 use serde::{Deserialize, Serialize};
 
 use super::overflow::{division_by_zero, fits_decimal, overflow};
+use super::scalar::nearest_quotient;
 use crate::error::to_datafusion;
 use crate::types::{MAX_DIGITS, canonical, digits};
 
@@ -259,7 +260,10 @@ impl Operands<'_> {
             }
             // At one scale both are whole numbers, so the quotient is rounded once: 0.3 / 0.1 is 3.
             ArithmeticOp::Divide => self.map::<Decimal128Type, Float64Type>(op, result, |a, b| {
-                (b != 0).then(|| (a as f64 * left_factor as f64) / (b as f64 * right_factor as f64))
+                (b != 0).then(|| match aligned(a, b) {
+                    Some((a, b)) => nearest_quotient(a, b),
+                    None => (a as f64 * left_factor as f64) / (b as f64 * right_factor as f64),
+                })
             }),
         }
     }

@@ -15,6 +15,7 @@ use flumen_graph::{Aggregator, Partials};
 use flumen_kernels::fold_frames;
 
 use super::overflow::{fits_decimal, overflow};
+use super::scalar::nearest_quotient;
 use crate::error::to_datafusion;
 use crate::types::{MAX_DIGITS, digits};
 
@@ -31,7 +32,7 @@ impl ExactSum {
         let scale = digits(values.field(0).data_type()).map_or(0, |(_, scale)| scale);
         Ok(GroupSums {
             result: self.result(values)?,
-            unit: 10f64.powi(scale.into()),
+            scale,
             groups: Vec::new(),
         })
     }
@@ -47,9 +48,15 @@ impl ExactSum {
     }
 }
 
-/// The average of values whose stored digits add up to `total`, and in which `unit` stands for 1.
-pub(super) fn exact_mean(total: i128, count: i64, unit: f64) -> f64 {
-    total as f64 / (count as f64 * unit)
+/// The average of values of this `scale`, whose stored digits add up to `total`.
+pub(super) fn exact_mean(total: i128, count: i64, scale: i8) -> f64 {
+    let divisor = u32::try_from(scale)
+        .ok()
+        .and_then(|scale| 10i128.checked_pow(scale)?.checked_mul(count.into()));
+    match divisor {
+        Some(divisor @ 1..) => nearest_quotient(total, divisor),
+        _ => total as f64 / (count as f64 * 10f64.powi(scale.into())),
+    }
 }
 
 fn frame_sums<T: ArrowPrimitiveType<Native: Into<i128>>>(
@@ -95,8 +102,8 @@ impl Aggregator for ExactSum {
 #[derive(Debug)]
 pub(super) struct GroupSums {
     result: DataType,
-    /// The stored value that stands for 1.
-    unit: f64,
+    /// How many of the stored digits lie after the point.
+    scale: i8,
     groups: Vec<GroupSum>,
 }
 
@@ -187,7 +194,7 @@ impl GroupSums {
         let totals = sums.iter().map(|sum| sum.total);
         Ok(match self.result {
             DataType::Float64 => {
-                let average = |sum: &GroupSum| exact_mean(sum.total, sum.count, self.unit);
+                let average = |sum: &GroupSum| exact_mean(sum.total, sum.count, self.scale);
                 Arc::new(Float64Array::new(sums.iter().map(average).collect(), nulls))
             }
             DataType::Int64 if totals.clone().all(|total| i64::try_from(total).is_ok()) => {

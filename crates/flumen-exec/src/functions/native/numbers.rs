@@ -68,12 +68,11 @@ fn mean_of(call: &NativeCall<'_>) -> Result<ArrayRef> {
     match sums.data_type() {
         DataType::Int64 => {
             let sums = call.ints(0);
-            call.map::<Float64Type>(|row| Ok(sums.at(row) as f64 / counts.at(row) as f64))
+            call.map::<Float64Type>(|row| Ok(exact_mean(sums.at(row).into(), counts.at(row), 0)))
         }
         DataType::Decimal128(_, scale) => {
-            let unit = 10f64.powi((*scale).into());
             let sums = call.values(0, sums.as_primitive::<Decimal128Type>());
-            call.map::<Float64Type>(|row| Ok(exact_mean(sums.at(row), counts.at(row), unit)))
+            call.map::<Float64Type>(|row| Ok(exact_mean(sums.at(row), counts.at(row), *scale)))
         }
         _ => {
             let sums = call.floats(0);

@@ -171,6 +171,37 @@ pub(crate) fn decimals_to_floats(decimals: &Decimal128Array) -> Float64Array {
     decimals.unary(|digits| DecimalForm { digits, exponent }.to_float())
 }
 
+/// The float nearest to the quotient of two whole numbers. The divisor must not be zero.
+#[inline]
+pub(in crate::functions) fn nearest_quotient(dividend: i128, divisor: i128) -> f64 {
+    // A quotient of two exact floats is rounded once, and so is the nearest.
+    if dividend.unsigned_abs().max(divisor.unsigned_abs()) <= MAX_EXACT_WHOLE {
+        return dividend as i64 as f64 / divisor as i64 as f64;
+    }
+    let size = divide_in_binary(dividend.unsigned_abs(), divisor.unsigned_abs());
+    if (dividend < 0) == (divisor < 0) {
+        size
+    } else {
+        -size
+    }
+}
+
+/// Long division, until the quotient is exact or has enough bits beyond a float's to round by.
+fn divide_in_binary(dividend: u128, divisor: u128) -> f64 {
+    let mut quotient = dividend / divisor;
+    let mut rest = dividend % divisor;
+    let mut fraction_bits = 0;
+    while rest != 0 && quotient < 4 * MAX_EXACT_WHOLE {
+        let bits = rest.leading_zeros().min(u64::BITS);
+        rest <<= bits;
+        quotient = (quotient << bits) | (rest / divisor);
+        rest %= divisor;
+        fraction_bits += bits as i32;
+    }
+    // The last bit stands for the rest, so that a little more than a half is not rounded as a tie.
+    (quotient | u128::from(rest != 0)) as f64 / 2f64.powi(fraction_bits)
+}
+
 /// -1, 0 or 1 for each number. NaN, which sorts above all numbers, gives 1.
 pub(super) fn signs(numbers: &ArrayRef) -> Result<Int64Array> {
     Ok(match numbers.data_type() {
