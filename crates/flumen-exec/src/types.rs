@@ -9,6 +9,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use flumen_base::Result;
 use flumen_graph::Secret;
+use flumen_schemes::to_text;
 
 /// The most digits that a decimal has.
 pub const MAX_DIGITS: u8 = DECIMAL128_MAX_PRECISION;
@@ -72,7 +73,11 @@ fn common_decimal(a: &DataType, b: &DataType) -> Option<DataType> {
 pub fn value_text(values: &dyn Array, row: usize) -> Result<String> {
     let options = FormatOptions::new().with_null("null");
     let formatter = ArrayFormatter::try_new(values, &options)?;
-    Ok(formatter.value(row).try_to_string()?)
+    match formatter.value(row).try_to_string() {
+        Ok(text) => Ok(text),
+        // Arrow cannot print a time beyond its calendar, such as `infinity`.
+        Err(_) => Ok(to_text(&values.slice(row, 1))?.value(0).to_owned()),
+    }
 }
 
 /// One value for an error message: cut short, and in quotes if it is text.

@@ -171,6 +171,7 @@ pub use table::source_file::SourceFile;
 pub use table::unify::{UnifiedTable, unify};
 pub use types::{common as common_type, decimal as decimal_type, widen};
 pub use values::convert::{ConvertOptions, convert};
+pub use values::endpoints::{INFINITE_DATE, INFINITE_TIMESTAMP};
 pub use write::print::to_text;
 pub use write::writer::{EncodedRows, RowWriter, WriteMode};
 pub use written::Written;

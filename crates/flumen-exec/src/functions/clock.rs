@@ -11,6 +11,8 @@ use arrow::datatypes::{DataType, Int64Type, IntervalMonthDayNano, TimeUnit};
 use chrono::{DateTime, Months, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use flumen_base::{Error, Result};
 
+use super::infinite_times::{infinite_time_error, is_infinite_timestamp};
+
 pub(super) const NANOSECONDS_PER_SECOND: i64 = 1_000_000_000;
 pub(super) const NANOSECONDS_PER_DAY: i64 = 86_400 * NANOSECONDS_PER_SECOND;
 
@@ -47,7 +49,11 @@ impl Ticks {
     pub(super) fn to_time(&self, ticks: i64) -> Result<NaiveDateTime> {
         let nanoseconds = ticks.rem_euclid(self.per_second) * self.nanoseconds_each();
         let time = DateTime::from_timestamp(ticks.div_euclid(self.per_second), nanoseconds as u32);
-        Ok(time.ok_or_else(out_of_range)?.naive_utc())
+        match time {
+            Some(time) => Ok(time.naive_utc()),
+            None if is_infinite_timestamp(ticks) => Err(infinite_time_error()),
+            None => Err(out_of_range()),
+        }
     }
 
     fn to_ticks(&self, time: NaiveDateTime) -> Option<i64> {

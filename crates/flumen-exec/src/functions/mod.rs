@@ -13,6 +13,7 @@ mod exact_sum;
 mod filtered;
 mod float_extreme;
 mod float_overflow;
+mod infinite_times;
 mod key;
 mod lambdas;
 mod list_array;

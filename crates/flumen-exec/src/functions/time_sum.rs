@@ -23,6 +23,7 @@ use flumen_graph::{Aggregator, Partials};
 
 use super::accumulators::AggregatorCall;
 use super::clock::NANOSECONDS_PER_DAY;
+use super::infinite_times::check_finite;
 use super::scalar::Rounding;
 use crate::error::to_datafusion;
 use crate::types::MAX_DIGITS;
@@ -251,6 +252,7 @@ impl Partials for GroupTotals {
     }
 
     fn partial(&mut self, rows: &RecordBatch, groups: &[usize]) -> flumen_base::Result<()> {
+        check_finite(rows.column(0))?;
         Ok(for_each_value(rows.column(0), |row, parts| {
             add(&mut self.groups[groups[row]], parts)
         })?)
@@ -287,6 +289,7 @@ impl Partials for GroupTotals {
 
 impl Accumulator for GroupTotals {
     fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        check_finite(&columns[0]).map_err(to_datafusion)?;
         Ok(for_each_value(&columns[0], |_, parts| {
             add(&mut self.groups[0], parts)
         })?)

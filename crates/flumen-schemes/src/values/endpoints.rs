@@ -4,8 +4,11 @@
 //! In Parquet and Arrow, an infinite date or timestamp is the largest integer of its width, or the
 //! negative of that. Timestamps in nanoseconds have none, since there those are real times.
 
-pub(crate) const INFINITE_DATE: i32 = i32::MAX;
-pub(crate) const INFINITE_TIMESTAMP: i64 = i64::MAX;
+/// The stored value of the date `infinity`. Its negative is `-infinity`.
+pub const INFINITE_DATE: i32 = i32::MAX;
+/// The stored value of the timestamp `infinity`, in any unit but nanoseconds. Its negative is
+/// `-infinity`.
+pub const INFINITE_TIMESTAMP: i64 = i64::MAX;
 pub(crate) const END_OF_DAY: &str = "24:00:00";
 pub(crate) const END_OF_DAY_SECONDS: i64 = 24 * 60 * 60;
 

@@ -8,7 +8,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use flumen_base::{Error, Result};
-use flumen_schemes::to_text;
+use flumen_schemes::{INFINITE_DATE, INFINITE_TIMESTAMP, to_text};
 use tokio_postgres::types::{Kind, Type};
 
 use super::decode::{EPOCH_DAYS, EPOCH_MICROSECONDS, NUMERIC_BASE, NUMERIC_NEGATIVE};
@@ -139,9 +139,9 @@ impl ColumnEncoder {
                 push_numeric(decimals.value(row), decimals.scale(), out)
             }
             WireValues::Date(dates) => {
-                // The largest integer is `infinity`, and the smallest is `-infinity`.
+                // To PostgreSQL, the largest integer is `infinity` and the smallest is `-infinity`.
                 let days = match dates.value(row) {
-                    i32::MAX => i32::MAX,
+                    INFINITE_DATE => i32::MAX,
                     days => days.saturating_sub(EPOCH_DAYS),
                 };
                 out.extend(days.to_be_bytes())
@@ -190,9 +190,9 @@ fn microseconds(array: &ArrayRef, epoch: i64) -> Result<Int64Array> {
         array.data_type(),
         DataType::Timestamp(TimeUnit::Microsecond, _)
     ) {
-        // The largest integer is `infinity`, and the smallest is `-infinity`.
+        // To PostgreSQL, the largest integer is `infinity` and the smallest is `-infinity`.
         return Ok(ticks.unary(|time| match time {
-            i64::MAX => i64::MAX,
+            INFINITE_TIMESTAMP => i64::MAX,
             _ => time.saturating_sub(epoch),
         }));
     }

@@ -41,6 +41,7 @@ static FAMILIES: &[&[Overload]] = &[
     time::buckets::OVERLOADS,
     time::construction::OVERLOADS,
     time::differences::OVERLOADS,
+    time::finiteness::OVERLOADS,
     time::intervals::OVERLOADS,
     time::parts::OVERLOADS,
     time::series::OVERLOADS,

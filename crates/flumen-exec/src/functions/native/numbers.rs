@@ -8,7 +8,7 @@ use datafusion::common::ScalarValue;
 use flumen_base::{Error, Result};
 
 use super::call::NativeCall;
-use super::overload::Takes::{Float, Int, Moment, Number};
+use super::overload::Takes::{Float, Int, Number};
 use super::overload::{CallTypes, Gives, Overload, overload};
 use crate::functions::exact_sum::exact_mean;
 use crate::functions::overflow::{division_by_zero, fits_decimal, overflow};
@@ -39,9 +39,6 @@ pub(super) const OVERLOADS: &[Overload] = &[
     }),
     overload("isfinite", &[Float], Gives::Bool, |call| {
         test_floats(call, f64::is_finite)
-    }),
-    overload("isfinite", &[Moment], Gives::Bool, |call| {
-        call.map_bools(|_| Ok(true))
     }),
     overload("isinf", &[Float], Gives::Bool, |call| {
         test_floats(call, f64::is_infinite)

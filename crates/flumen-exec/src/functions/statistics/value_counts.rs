@@ -21,6 +21,7 @@ use super::percentile::{Fraction, interpolate};
 use crate::error::to_datafusion;
 use crate::functions::comparable::comparable_converter;
 use crate::functions::equal_floats::normalize_floats;
+use crate::functions::infinite_times::{infinite_time_error, infinite_times};
 use crate::functions::list_array::list_array;
 
 /// About what an entry takes beside its value's bytes: its place in a tree, and an allocation.
@@ -201,6 +202,11 @@ impl GroupCounts {
                 Some(interpolate(lower?, upper.or(lower)?, weight))
             });
             return Ok(Arc::new(floats.collect::<Float64Array>()));
+        }
+        // No time lies part of the way to infinity.
+        let infinite = &infinite_times(&lower)? | &infinite_times(&upper)?;
+        if infinite.set_indices().any(|group| ranks[group].1 > 0.0) {
+            return Err(infinite_time_error());
         }
         let lower = cast(&lower, &DataType::Int64)?;
         let upper = cast(&upper, &DataType::Int64)?;

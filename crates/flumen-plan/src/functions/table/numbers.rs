@@ -66,8 +66,14 @@ pub(super) const NUMBERS: &[FunctionProperties] = &[
     scalar("gcd(a, b)")
         .aliases(&["greatest_common_divisor"])
         .about("The greatest common divisor", "gcd(12, 18)"),
-    native("isfinite(x)").about("Whether it is neither infinite nor NaN", "isfinite(1e0)"),
-    native("isinf(x)").about("Whether it is infinite", "isinf('inf'::float)"),
+    native("isfinite(x)").about(
+        "Whether a number or a time is neither infinite nor NaN",
+        "isfinite(1e0)",
+    ),
+    native("isinf(x)").about(
+        "Whether a number or a time is infinite",
+        "isinf('inf'::float)",
+    ),
     scalar("isnan(x)").about("Whether it is NaN", "isnan('nan'::double)"),
     scalar("iszero(x)").about("Whether it is zero", "iszero(0.0)"),
     scalar("lcm(a, b)")

@@ -1,18 +1,14 @@
 //! The time between two dates or timestamps, in units of the calendar.
 
-use std::sync::Arc;
-
+use arrow::array::ArrayRef;
 use arrow::array::timezone::Tz;
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{
-    DataType, Date32Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit,
-};
+use arrow::datatypes::{Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType};
 use chrono::{Datelike, Months, NaiveDateTime};
-use flumen_base::{Error, Result};
+use flumen_base::Result;
 
 use super::units::{TimePart, UnitLength, check_unit};
 use super::values::{TimeValues, nanoseconds_of};
-use crate::functions::clock::{NANOSECONDS_PER_DAY, Ticks, out_of_range};
+use crate::functions::clock::{NANOSECONDS_PER_DAY, out_of_range};
 use crate::functions::native::call::NativeCall;
 use crate::functions::native::overload::Takes::{Moment, Text, TimeOfDay};
 use crate::functions::native::overload::{Gives, Overload, overload};
@@ -35,40 +31,7 @@ pub(in crate::functions::native) const OVERLOADS: &[Overload] = &[
     )
     .checked_by(check_unit),
     overload("age", &[Moment, Moment], Gives::Interval, age),
-    // Only the binder calls this function.
-    overload("finite_time", &[Moment], Gives::SameAs(0), finite_time),
 ];
-
-/// Returns its argument, unless a value is infinite.
-fn finite_time(call: &NativeCall<'_>) -> Result<ArrayRef> {
-    check_finite(&call.arguments[0])?;
-    Ok(Arc::clone(&call.arguments[0]))
-}
-
-/// Fails if a date or a timestamp is infinite. Such a value is stored as the largest int or its
-/// negative, which would be computed with like any other.
-pub(super) fn check_finite(times: &ArrayRef) -> Result<()> {
-    let has_infinity = match times.data_type() {
-        DataType::Date32 => {
-            let mut days = times.as_primitive::<Date32Type>().iter().flatten();
-            days.any(|day| day.saturating_abs() == i32::MAX)
-        }
-        // In nanoseconds, the largest int is a real time.
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => false,
-        _ => {
-            let ticks = Ticks::of(times)?.values;
-            let mut ticks = ticks.iter().flatten();
-            ticks.any(|tick| tick.saturating_abs() == i64::MAX)
-        }
-    };
-    if has_infinity {
-        return Err(
-            Error::data("an infinite date or timestamp cannot be computed with")
-                .with_hint("read it as null, with `nulls: [infinity, -infinity]`"),
-        );
-    }
-    Ok(())
-}
 
 /// Two arguments that are times. If one is an instant, a clock time beside it is in its zone.
 struct TimeSpans {

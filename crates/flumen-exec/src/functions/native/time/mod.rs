@@ -3,6 +3,7 @@
 pub(super) mod buckets;
 pub(super) mod construction;
 pub(super) mod differences;
+pub(super) mod finiteness;
 pub(super) mod intervals;
 pub(super) mod parts;
 pub(super) mod series;

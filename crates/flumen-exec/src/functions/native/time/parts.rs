@@ -5,7 +5,6 @@ use arrow::datatypes::{DataType, Date32Type, Float64Type, Int64Type, IntervalMon
 use chrono::{Datelike, NaiveDateTime, Timelike};
 use flumen_base::Result;
 
-use super::differences::check_finite;
 use super::units::{TimePart, lacks_part};
 use super::values::{TimeValues, nanoseconds_of};
 use crate::functions::clock::{NANOSECONDS_PER_DAY, NANOSECONDS_PER_SECOND, out_of_range};
@@ -80,10 +79,7 @@ fn part_of_time(call: &NativeCall<'_>) -> Result<ArrayRef> {
         Ok(nanoseconds as i64 / NANOSECONDS_PER_SECOND)
     };
     match part {
-        TimePart::Epoch => {
-            check_finite(&call.arguments[1])?;
-            call.map::<Float64Type>(|row| Ok(seconds(times.nanoseconds(row))))
-        }
+        TimePart::Epoch => call.map::<Float64Type>(|row| Ok(seconds(times.nanoseconds(row)))),
         TimePart::Julian => call.map::<Float64Type>(|row| {
             let days = nanoseconds_of(times.clock(row)?) as f64 / NANOSECONDS_PER_DAY as f64;
             Ok(JULIAN_DAY_OF_EPOCH + days)
@@ -214,7 +210,6 @@ fn last_day(call: &NativeCall<'_>) -> Result<ArrayRef> {
 }
 
 fn count_of_time<const UNIT: i128>(call: &NativeCall<'_>) -> Result<ArrayRef> {
-    check_finite(&call.arguments[0])?;
     let times = TimeValues::of(call, 0)?;
     call.map::<Int64Type>(|row| nearest_count(times.nanoseconds(row), UNIT))
 }

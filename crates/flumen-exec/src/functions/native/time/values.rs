@@ -7,6 +7,7 @@ use chrono::{NaiveDateTime, TimeZone};
 use flumen_base::Result;
 
 use crate::functions::clock::{Ticks, clock_at, instant_at, out_of_range, parse_zone};
+use crate::functions::infinite_times::{infinite_time_error, infinite_times};
 use crate::functions::native::call::{ArgumentValues, NativeCall};
 
 /// A date is its midnight, and a time of day lies on the first day of 1970.
@@ -18,8 +19,14 @@ pub(super) struct TimeValues {
 }
 
 impl TimeValues {
+    /// Fails if the argument is infinite in a row that has a result to compute.
     pub(super) fn of(call: &NativeCall<'_>, position: usize) -> Result<Self> {
         let mut times = call.arguments[position].clone();
+        let infinite = call.values(position, infinite_times(&times)?);
+        let is_bad = |row: usize| call.is_valid(row) && infinite.array.value(infinite.index(row));
+        if infinite.array.count_set_bits() > 0 && (0..call.rows).any(is_bad) {
+            return Err(infinite_time_error());
+        }
         if *times.data_type() == DataType::Date32 {
             times = cast(&times, &DataType::Timestamp(TimeUnit::Second, None))?;
         }
