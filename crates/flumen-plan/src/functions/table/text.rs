@@ -125,8 +125,8 @@ pub(super) const TEXT: &[FunctionProperties] = &[
         "rpad('a', 3, '.')",
     ),
     scalar("rtrim(text[, characters])").about("Trims the end", "rtrim('1.500', '0')"),
-    scalar("split_part(text, separator, position)").about(
-        "One piece, or empty text if there is none",
+    native("split_part(text, separator, position)").about(
+        "One piece of `string_split`, or empty text if there is none",
         "split_part('a/b/c', '/', -1)",
     ),
     scalar("starts_with(text, start)")

@@ -22,6 +22,7 @@ pub(in crate::functions::native) const OVERLOADS: &[Overload] = &[
     overload("substr", &[Printed, Int, Int], Gives::Text, substr).optional(1),
     overload("list_slice", &[Text, Int, Int], Gives::Text, slice),
     overload("string_split", &[Text, Text], Gives::Texts, string_split),
+    overload("split_part", &[Text, Text, Int], Gives::Text, split_part),
     overload("unicode", &[Text], Gives::Int, unicode),
     overload("parse_filename", &[Text, Bool], Gives::Text, parse_filename).optional(1),
     overload("parse_dirpath", &[Text], Gives::Text, parse_dirpath),
@@ -89,6 +90,35 @@ fn string_split(call: &NativeCall<'_>) -> Result<ArrayRef> {
             separator => pieces.extend(text.split(separator).map(Some)),
         }
         Ok(())
+    })
+}
+
+/// An item of `string_split`, or empty text.
+fn split_part(call: &NativeCall<'_>) -> Result<ArrayRef> {
+    let texts = call.texts(0);
+    let separators = call.texts(1);
+    let positions = call.ints(2);
+    call.map_optional::<StringArray, _>(|row| {
+        let text = texts.at(row);
+        let separator = separators.at(row);
+        let position = positions.at(row);
+        let Some(skipped) = (position.unsigned_abs() as usize).checked_sub(1) else {
+            return Ok(Some(""));
+        };
+        let piece = match (separator.as_bytes(), position > 0) {
+            ([], true) => text.split_inclusive(|_| true).nth(skipped),
+            ([], false) => text.split_inclusive(|_| true).nth_back(skipped),
+            (&[byte], true) => text.split(char::from(byte)).nth(skipped),
+            (&[byte], false) => text.rsplit(char::from(byte)).nth(skipped),
+            (_, true) => text.split(separator).nth(skipped),
+            // A search from the end would cut `a:::b` at another `::`.
+            (_, false) => {
+                let last = text.matches(separator).count();
+                let index = last.checked_sub(skipped);
+                index.and_then(|index| text.split(separator).nth(index))
+            }
+        };
+        Ok(Some(piece.unwrap_or_default()))
     })
 }
 
