@@ -38,6 +38,7 @@ static FAMILIES: &[&[Overload]] = &[
     text::replace::OVERLOADS,
     text::regexes::OVERLOADS,
     text::similarity::OVERLOADS,
+    text::trim::OVERLOADS,
     time::buckets::OVERLOADS,
     time::construction::OVERLOADS,
     time::differences::OVERLOADS,

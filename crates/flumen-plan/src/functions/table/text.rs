@@ -7,10 +7,10 @@ use crate::functions::properties::{FunctionProperties, native, scalar, shorthand
 pub(super) const TEXT: &[FunctionProperties] = &[
     scalar("ascii(text)").about("The code of the first character, or 0", "ascii('a')"),
     scalar("bit_length(text)").about("The number of bits in UTF-8", "bit_length('é')"),
-    scalar("btrim(text[, characters])")
+    native("btrim(text[, characters])")
         .aliases(&["trim"])
         .about(
-            "Takes spaces, or these characters, off both ends",
+            "Takes spaces, or these characters, off both ends. A no-break space is a space, and a tab is not",
             "trim('--a-', '-')",
         ),
     scalar("chr(code)").about("The character of a code", "chr(228)"),
@@ -79,7 +79,7 @@ pub(super) const TEXT: &[FunctionProperties] = &[
         "Fills on the left, or cuts, to a length",
         "lpad('7', 3, '0')",
     ),
-    scalar("ltrim(text[, characters])").about("Trims the start", "ltrim('007', '0')"),
+    native("ltrim(text[, characters])").about("Trims the start", "ltrim('007', '0')"),
     native("nfc_normalize(text)").about(
         "Joins letters with their accents, as Unicode's NFC",
         "length(nfc_normalize(concat('e', chr(769))))",
@@ -124,7 +124,7 @@ pub(super) const TEXT: &[FunctionProperties] = &[
         "Fills on the right, or cuts, to a length",
         "rpad('a', 3, '.')",
     ),
-    scalar("rtrim(text[, characters])").about("Trims the end", "rtrim('1.500', '0')"),
+    native("rtrim(text[, characters])").about("Trims the end", "rtrim('1.500', '0')"),
     native("split_part(text, separator, position)").about(
         "One piece of `string_split`, or empty text if there is none",
         "split_part('a/b/c', '/', -1)",

@@ -7,3 +7,4 @@ pub(super) mod pieces;
 pub(super) mod regexes;
 pub(super) mod replace;
 pub(super) mod similarity;
+pub(super) mod trim;
