@@ -3,11 +3,18 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int64Array, ListArray, StringArray, StructArray,
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, IntervalMonthDayNanoArray, ListArray,
+    StringArray, StructArray,
 };
-use arrow::compute::kernels::cast_utils::string_to_time_nanoseconds;
+use arrow::compute::kernels::cast_utils::{
+    IntervalParseConfig, IntervalUnit, parse_interval_month_day_nano_config,
+    string_to_time_nanoseconds,
+};
 use arrow::compute::{cast, nullif};
-use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
+use arrow::datatypes::{
+    DataType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNano,
+    IntervalMonthDayNanoType,
+};
 use flumen_base::{Error, Result};
 
 use super::call::NativeCall;
@@ -19,6 +26,13 @@ use crate::types::{digits, text_for_message};
 pub(super) const OVERLOADS: &[Overload] = &[
     overload("cast_time", &[Text], Gives::TimeOfDay, cast_time),
     overload("try_cast_time", &[Text], Gives::TimeOfDay, try_cast_time),
+    overload("cast_interval", &[Text], Gives::Interval, cast_interval),
+    overload(
+        "try_cast_interval",
+        &[Text],
+        Gives::Interval,
+        try_cast_interval,
+    ),
     // The second argument of these is a null of the type that the first will be cast to.
     overload("round_for_cast", &[Any, Any], Gives::SameAs(0), |call| {
         prepare_argument(call, round_for_cast)
@@ -47,6 +61,27 @@ fn cast_time(call: &NativeCall<'_>) -> Result<ArrayRef> {
 fn try_cast_time(call: &NativeCall<'_>) -> Result<ArrayRef> {
     let texts = call.texts(0);
     call.map_optional::<Int64Array, _>(|row| Ok(string_to_time_nanoseconds(texts.at(row)).ok()))
+}
+
+/// Reads an interval, in which a number with no unit is seconds. Arrow's cast would take months.
+fn parse_interval(text: &str) -> Option<IntervalMonthDayNano> {
+    parse_interval_month_day_nano_config(text, IntervalParseConfig::new(IntervalUnit::Second)).ok()
+}
+
+fn cast_interval(call: &NativeCall<'_>) -> Result<ArrayRef> {
+    let texts = call.texts(0);
+    call.map::<IntervalMonthDayNanoType>(|row| {
+        let text = texts.at(row);
+        parse_interval(text).ok_or_else(|| {
+            Error::data(format!("'{}' is no interval", text_for_message(text)))
+                .with_hint("write each number with its unit, as in '1 day 2 hours'")
+        })
+    })
+}
+
+fn try_cast_interval(call: &NativeCall<'_>) -> Result<ArrayRef> {
+    let texts = call.texts(0);
+    call.map_optional::<IntervalMonthDayNanoArray, _>(|row| Ok(parse_interval(texts.at(row))))
 }
 
 /// Changes a column, given the type that it will be cast to. The column keeps its own type.

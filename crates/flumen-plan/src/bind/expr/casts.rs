@@ -43,6 +43,11 @@ pub(super) fn is_count(text: &str) -> bool {
     text.parse::<i64>().is_ok()
 }
 
+/// Whether the last number in the text of an interval has a unit, as all the others must.
+pub(super) fn ends_with_unit(text: &str) -> bool {
+    text.ends_with(char::is_alphabetic)
+}
+
 /// The text of a literal, unless the expression is anything else or is null.
 pub(super) fn literal_text(expr: &Expr) -> Option<&str> {
     expr.as_literal().and_then(ScalarValue::try_as_str)?
@@ -78,6 +83,15 @@ pub(super) fn make_exact(rows: &Relation, node: Expr) -> AttemptResult<Expr> {
             let function = match node {
                 Expr::TryCast(_) => "try_cast_time",
                 _ => "cast_time",
+            };
+            NativeFunction::call(function, vec![rows.cast(*value.clone(), &DataType::Utf8)?])?
+        }
+        (from, DataType::Interval(_))
+            if from.is_string() && !literal_text(value).is_some_and(ends_with_unit) =>
+        {
+            let function = match node {
+                Expr::TryCast(_) => "try_cast_interval",
+                _ => "cast_interval",
             };
             NativeFunction::call(function, vec![rows.cast(*value.clone(), &DataType::Utf8)?])?
         }

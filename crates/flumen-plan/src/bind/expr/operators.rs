@@ -12,7 +12,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, ca
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use flumen_exec::{Arithmetic, NativeFunction, to_datafusion};
 
-use super::casts::literal_text;
+use super::casts::{ends_with_unit, literal_text};
 use super::json::holds_json;
 
 #[derive(Debug)]
@@ -25,7 +25,7 @@ fn planned<T>(function: &str, arguments: Vec<Expr>) -> Result<PlannerResult<T>> 
 
 /// The interval that a literal such as `'2 days'` spells. A bare number has no unit, and is none.
 fn spelled_interval(value: &Expr) -> Option<Expr> {
-    let text = literal_text(value).filter(|text| text.ends_with(char::is_alphabetic))?;
+    let text = literal_text(value).filter(|text| ends_with_unit(text))?;
     let interval = DataType::Interval(IntervalUnit::MonthDayNano);
     ScalarValue::from(text).cast_to(&interval).ok().map(lit)
 }
