@@ -34,7 +34,10 @@ pub(super) const LISTS: &[FunctionProperties] = &[
     scalar("array_concat(list, …)")
         .hands_on(HandsOn::Any)
         .aliases(&["array_cat", "list_concat", "list_cat"])
-        .about("Joins lists", "list_concat([1], [2, 3])"),
+        .about(
+            "Joins lists, and skips nulls in place of lists",
+            "list_concat([1], [2, 3])",
+        ),
     scalar("array_dims(list)").aliases(&["list_dims"]).about(
         "The length at each level",
         "array_dims([[1, 2, 3], [4, 5, 6]])",

@@ -175,7 +175,7 @@ pub(super) const TEXT: &[FunctionProperties] = &[
         .about("The code of the first character, or -1", "unicode('ä')"),
     scalar("upper(text)")
         .aliases(&["ucase"])
-        .about("In upper case", "upper('été')"),
+        .about("In upper case, where `ß` is `SS`", "upper('été')"),
 ];
 
 pub(super) const PATTERNS: &[FunctionProperties] = &[
