@@ -86,6 +86,35 @@ fn a_property_named_id_or_geometry_loses_nothing() {
 }
 
 #[test]
+fn each_member_of_a_feature_keeps_a_field_of_its_own() {
+    let read = |first: &str, second: &str| {
+        let json = format!(
+            r#"{{"type": "FeatureCollection", "features": [
+                {{"type": "Feature", "id": 1, "properties": {{{first}}}}},
+                {{"type": "Feature", "id": 2, "properties": {{{second}}}}}]}}"#
+        );
+        let read = file("in.geojson", json).read();
+        format!("{} = {}", read.types(), read.text())
+    };
+    assert_eq!(
+        read(r#""id": "A", "feature_id": "B""#, ""),
+        "feature_id_2: int, id: text, feature_id: text = 1|A|B; 2|∅|∅"
+    );
+    assert_eq!(
+        read(r#""id": "A""#, r#""feature_id": "B""#),
+        "feature_id: int, id: text, feature_id_property: text = 1|A|∅; 2|∅|B"
+    );
+    assert_eq!(
+        read("", r#""id": "A""#),
+        "id: int, id_property: text = 1|∅; 2|A"
+    );
+    assert_eq!(
+        read(r#""geometry": "A", "geometry_property": "B""#, ""),
+        "id: int, geometry_property_2: text, geometry_property: text = 1|A|B; 2|∅|∅"
+    );
+}
+
+#[test]
 fn rows_that_are_arrays_take_their_names_from_a_header_a_sibling_or_fields() {
     let rows = r#"["El\u0062e", 12], ["Oder", null]"#;
     for (json, options) in [

@@ -3,6 +3,7 @@
 mod arrays;
 mod detect;
 mod document;
+mod features;
 mod finder;
 mod flat_objects;
 mod keyed_table;

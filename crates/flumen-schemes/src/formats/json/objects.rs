@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use flumen_kernels::TextCell;
 
+use super::features::{FeatureNames, MemberRole};
 use crate::grid::{Grid, RecordSpan, UnknownKey};
 use crate::json::{EncodedKey, JsonError, JsonScanner};
 use crate::layout::Layout;
@@ -21,6 +22,7 @@ pub(super) struct JsonObjectParser {
     /// Keys usually keep their order, so this guess saves hashing them.
     successors: Vec<usize>,
     scratch: Vec<u8>,
+    feature_names: FeatureNames,
 }
 
 impl JsonObjectParser {
@@ -35,6 +37,7 @@ impl JsonObjectParser {
                 .collect(),
             successors: (0..=layout.columns.len()).collect(),
             scratch: Vec::new(),
+            feature_names: FeatureNames::default(),
         }
     }
 
@@ -66,7 +69,7 @@ impl JsonObjectParser {
 
         let mut scanner = JsonScanner::new(text, record.start as usize);
         let mut previous = 0;
-        let mut member = |scanner: &mut JsonScanner<'_>, role: MemberRole| {
+        let mut member = |scanner: &mut JsonScanner<'_>, role: MemberRole<'_>| {
             let value = |scanner: &mut JsonScanner<'_>| {
                 scanner.value().map(|value| {
                     if FEATURE && role == MemberRole::Geometry {
@@ -78,7 +81,10 @@ impl JsonObjectParser {
             };
             let mut column = self.successors[previous];
             scanner.peek()?;
-            let new_name = if FEATURE { role.new_name() } else { None };
+            let new_name = match role {
+                MemberRole::Renamed(name) if FEATURE => Some(name),
+                _ => None,
+            };
             let guess = self.keys.get(column).filter(|_| new_name.is_none());
             if !guess.is_some_and(|(expected, _)| scanner.take_key(expected)) {
                 let mut key = scanner.key()?.resolve(text, &mut self.scratch, base);
@@ -111,7 +117,7 @@ impl JsonObjectParser {
             Ok(())
         };
         let scanned = if FEATURE {
-            feature(&mut scanner, text, member)
+            self.feature_names.read_feature(&mut scanner, text, member)
         } else {
             scanner.object(|scanner| member(scanner, MemberRole::Plain))
         };
@@ -131,79 +137,6 @@ impl JsonObjectParser {
         bytes.append(&mut self.scratch);
         Ok(end)
     }
-}
-
-/// What a member is to its record. Only a feature of GeoJSON has any that are not plain.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum MemberRole {
-    Plain,
-    /// The feature's geometry, which is taken as text since its depth varies with its kind.
-    Geometry,
-    /// The feature's own `id`, where a property has that name too.
-    FeatureId,
-    /// A property that is named `geometry`.
-    GeometryProperty,
-}
-
-impl MemberRole {
-    /// The name of the member's field, if its own key belongs to another.
-    fn new_name(self) -> Option<&'static str> {
-        match self {
-            Self::Plain | Self::Geometry => None,
-            Self::FeatureId => Some("feature_id"),
-            Self::GeometryProperty => Some("geometry_property"),
-        }
-    }
-}
-
-/// Consumes a feature of GeoJSON, and has `member` consume its id, each of its properties and its
-/// geometry, in that order.
-fn feature(
-    scanner: &mut JsonScanner<'_>,
-    text: &[u8],
-    mut member: impl FnMut(&mut JsonScanner<'_>, MemberRole) -> Result<(), JsonError>,
-) -> Result<(), JsonError> {
-    let mut id = None;
-    let mut id_role = MemberRole::Plain;
-    let mut properties = None;
-    let mut geometry = None;
-    let mut geometry_property = None;
-    scanner.object(|scanner| {
-        let start = scanner.at;
-        match scanner.key()?.cell.text(text) {
-            b"id" => id = Some(start),
-            b"geometry" => geometry = Some(start),
-            b"properties" if scanner.peek()? == b'{' => {
-                properties = Some(scanner.at);
-                return scanner.object(|scanner| {
-                    let start = scanner.at;
-                    match scanner.key()?.cell.text(text) {
-                        b"id" => id_role = MemberRole::FeatureId,
-                        b"geometry" => geometry_property = Some(start),
-                        _ => {}
-                    }
-                    scanner.value().map(drop)
-                });
-            }
-            _ => {}
-        }
-        scanner.value().map(drop)
-    })?;
-    if let Some(at) = id {
-        member(&mut JsonScanner::new(text, at), id_role)?;
-    }
-    if let Some(at) = properties {
-        JsonScanner::new(text, at).object(|scanner| {
-            if geometry_property == Some(scanner.at) {
-                member(scanner, MemberRole::GeometryProperty)
-            } else {
-                member(scanner, MemberRole::Plain)
-            }
-        })?;
-    }
-    geometry.map_or(Ok(()), |at| {
-        member(&mut JsonScanner::new(text, at), MemberRole::Geometry)
-    })
 }
 
 impl LineSyntax for JsonObjectParser {
