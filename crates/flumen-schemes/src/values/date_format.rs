@@ -1,6 +1,7 @@
 //! Parses dates by the user's `date_format` option.
 
-use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems};
+use chrono::Weekday;
+use chrono::format::{Fixed, Item, Numeric, ParseResult, Parsed, StrftimeItems};
 use flumen_base::{Error, Result};
 
 use super::datetime::{DateCursor, DateOrder, ParsedDateTime, TimeOfDay};
@@ -52,6 +53,21 @@ impl DateFormat {
         }
         let day = find(&[Numeric::Day]);
         let month = find(&[Numeric::Month]);
+        // A mix-up of `%m` and `%M` still fits some dates, and would lose their months or minutes.
+        let hour = find(&[Numeric::Hour, Numeric::Hour12]);
+        let minute = find(&[Numeric::Minute]);
+        if minute.is_some() && hour.is_none() {
+            return Err(mistake("has the minute `%M`, but no hour").with_hint("the month is `%m`"));
+        }
+        if let Some(hour) = hour
+            && minute.is_none()
+            && let [_, Item::Numeric(Numeric::Month, _), ..] = &items[hour + 1..]
+            && month < Some(hour)
+        {
+            return Err(
+                mistake("has the month `%m` again after the hour").with_hint("the minute is `%M`")
+            );
+        }
         let order = day.zip(month).map(|(day, month)| {
             if day < month {
                 DateOrder::DayFirst
@@ -106,12 +122,12 @@ impl DateFormat {
         {
             return None;
         }
-        // A year, a quarter or a month stands for its first day.
+        // POSIX and the function `strptime` read `69` as 1969, but chrono as 2069.
+        if parsed.year_mod_100() == Some(69) && parsed.year().or(parsed.year_div_100()).is_none() {
+            parsed.set_year_div_100(19).ok()?;
+        }
         if parsed.day().is_none() && parsed.ordinal().is_none() && parsed.weekday().is_none() {
-            let quarter_start = 3 * parsed.quarter().unwrap_or(1) - 2;
-            let month = parsed.month().unwrap_or(quarter_start);
-            parsed.set_day(1).ok()?;
-            parsed.set_month(month.into()).ok()?;
+            set_first_day(&mut parsed).ok()?;
         }
         let mut clock = None;
         if parsed.hour_mod_12().is_some() {
@@ -134,4 +150,18 @@ impl DateFormat {
         }
         Some(datetime)
     }
+}
+
+/// Completes a year, a quarter, a month or a week with its first day.
+fn set_first_day(parsed: &mut Parsed) -> ParseResult<()> {
+    if parsed.week_from_sun().is_some() {
+        return parsed.set_weekday(Weekday::Sun);
+    }
+    if parsed.isoweek().or(parsed.week_from_mon()).is_some() {
+        return parsed.set_weekday(Weekday::Mon);
+    }
+    let quarter_start = 3 * parsed.quarter().unwrap_or(1) - 2;
+    let month = parsed.month().unwrap_or(quarter_start);
+    parsed.set_day(1)?;
+    parsed.set_month(month.into())
 }

@@ -393,6 +393,13 @@ fn strftime_codes_mean_what_they_do_elsewhere() {
     );
     check(format("2024-Q3", "%Y-Q%q"), "date", "2024-07-01");
     format("2024-01-02 10:00 EST", "%Y-%m-%d %H:%M %Z").refuses(&["%Z", "%z"]);
+    check(format("01/02/68", "%d/%m/%y"), "date", "2068-02-01");
+    check(format("01/02/69", "%d/%m/%y"), "date", "1969-02-01");
+    check(format("2025-W01", "%G-W%V"), "date", "2024-12-30");
+    check(format("2025-W01", "%Y-W%W"), "date", "2025-01-06");
+    check(format("2025-W01", "%Y-W%U"), "date", "2025-01-05");
+    format("03/2024", "%M/%Y").refuses(&["no hour", "`%m`"]);
+    format("2024-03-05 10:03", "%Y-%m-%d %H:%m").refuses(&["after the hour", "`%M`"]);
 }
 
 #[test]
