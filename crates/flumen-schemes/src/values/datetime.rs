@@ -3,6 +3,9 @@
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
 use serde::{Deserialize, Serialize};
 
+/// The offset of the zone that is furthest behind UTC, in seconds.
+const WESTERNMOST_OFFSET: i32 = -12 * 3600;
+
 const MONTHS: [&str; 12] = [
     "january",
     "february",
@@ -331,7 +334,8 @@ impl<'a> DateCursor<'a> {
         let minute = self.two_digits()?;
         let mut second = 0;
         let mut nanos = 0;
-        if self.take(":") {
+        let has_seconds = self.take(":");
+        if has_seconds {
             second = self.two_digits()?;
             if self.take(".") || self.take(",") {
                 nanos = self.fraction()?;
@@ -351,6 +355,10 @@ impl<'a> DateCursor<'a> {
         } else {
             Some(self.offset()?)
         };
+        // `14:00-15:00` is a span of time, since no zone is that far behind UTC.
+        if !has_seconds && offset.is_some_and(|offset| offset < WESTERNMOST_OFFSET) {
+            return None;
+        }
         // Mail repeats the offset as a comment: `+0100 (CET)`.
         if offset.is_some() && self.take(" (") {
             self.take_while(u8::is_ascii_alphabetic);

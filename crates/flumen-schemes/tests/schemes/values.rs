@@ -403,6 +403,17 @@ fn strftime_codes_mean_what_they_do_elsewhere() {
 }
 
 #[test]
+fn the_end_of_a_span_of_time_is_no_offset() {
+    let slot = "2024-03-05 14:00-15:00";
+    check(column(&[slot]), "text", slot);
+    check(
+        column(&["2024-03-05 14:00-05:00"]),
+        "timestamp",
+        "2024-03-05T19:00:00Z",
+    );
+}
+
+#[test]
 fn a_null_that_is_a_number_may_have_zeros_after_its_point() {
     check(
         column(&["-999.0", "-999", "1.5"]).with(r#""nulls": ["-999"]"#),
