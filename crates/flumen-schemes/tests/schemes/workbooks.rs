@@ -177,6 +177,41 @@ fn opendocument_and_old_workbooks_read_alike_under_any_name() {
     }
 }
 
+#[test]
+fn an_opendocument_error_that_is_stored_as_zero_is_text() {
+    let row = |kind: &str, content: &str| {
+        format!(
+            r#"<table:table-row><table:table-cell office:value-type={kind}>{content}</table:table-cell></table:table-row>"#
+        )
+    };
+    let zero = r#""float" office:value="0""#;
+    let comment = "<office:annotation><text:p>#TODO</text:p></office:annotation>";
+    let rows = [
+        row(r#""string""#, "<text:p>ratio</text:p>"),
+        row(zero, &format!("{comment}<text:p>0</text:p>")),
+        row(zero, "<text:p>#DIV/0!</text:p>"),
+        row(zero, "<text:p>Err:502</text:p>"),
+    ];
+    let content = format!(
+        r#"<office:spreadsheet><table:table table:name="S">{}</table:table></office:spreadsheet>"#,
+        rows.concat()
+    );
+    let mut book = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, text) in [
+        ("mimetype", "application/vnd.oasis.opendocument.spreadsheet"),
+        ("META-INF/manifest.xml", "<manifest:manifest/>"),
+        ("content.xml", content.as_str()),
+    ] {
+        let options =
+            SimpleFileOptions::default().compression_method(zip::CompressionMethod::STORE);
+        book.start_file(name, options).unwrap();
+        book.write_all(text.as_bytes()).unwrap();
+    }
+    let book = file("in.ods", book.finish().unwrap().into_inner());
+    let read = book.with(r#""skip": 0, "footer": 0"#).read();
+    assert_eq!(read.text(), "0; #DIV/0!; Err:502");
+}
+
 /// pyxlsbwriter wrote the file, whose last column was then given the number format `00000`.
 #[test]
 fn a_binary_workbook_keeps_its_dates_and_codes() {

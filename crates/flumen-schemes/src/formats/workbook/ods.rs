@@ -1,4 +1,5 @@
-//! What the library leaves out of an OpenDocument sheet: merged cells, and how codes are shown.
+//! What the library leaves out of an OpenDocument sheet: merged cells, and how codes and errors
+//! are shown.
 
 use std::collections::HashMap;
 use std::io::BufReader;
@@ -13,8 +14,8 @@ use super::row::{MAX_COLUMNS, MAX_ROWS};
 #[derive(Default)]
 pub(super) struct OdsAppearance {
     pub merged: Vec<Dimensions>,
-    /// The text of each whole number that is shown with leading zeros, by row and column.
-    pub codes: HashMap<(u32, u32), String>,
+    /// The text of each whole number that is shown as a code or an error, by row and column.
+    pub texts: HashMap<(u32, u32), String>,
 }
 
 /// The appearance of each sheet, by its name.
@@ -57,24 +58,36 @@ pub(super) fn read_appearances(
                         sheet.merged.extend(columns.clone().map(range));
                     }
                 }
+                // A comment on a cell is not what the cell shows.
+                b"annotation" => {
+                    reader.read_to_end_into(element.name(), &mut Vec::new())?;
+                }
                 _ => {}
             },
-            Event::Text(text)
-                if whole_number.is_some() && text.len() > 1 && text.starts_with(b"0") =>
-            {
+            Event::Text(text) if whole_number.is_some() => {
                 let shown = str::from_utf8(&text)?;
-                if shown.parse().ok() == whole_number
+                if whole_number.is_some_and(|number| is_code_or_error(number, shown))
                     && let Some((_, sheet)) = sheets.last_mut()
                 {
                     for row in rows.clone() {
-                        let code = |column| ((row, column), shown.to_string());
-                        sheet.codes.extend(columns.clone().map(code));
+                        let cell = |column| ((row, column), shown.to_string());
+                        sheet.texts.extend(columns.clone().map(cell));
                     }
                 }
             }
             Event::Eof => return Ok(sheets.into_iter().collect()),
             _ => {}
         }
+    }
+}
+
+/// Whether `number` is shown with leading zeros, or is the 0 that OpenOffice stores for a formula
+/// that ends in an error such as `#DIV/0!` or `Err:502`.
+fn is_code_or_error(number: u64, shown: &str) -> bool {
+    match shown.as_bytes() {
+        [b'0', _, ..] => shown.parse::<u64>() == Ok(number),
+        [b'#', b'A'..=b'Z', ..] | [b'E', b'r', b'r', b':', ..] => number == 0,
+        _ => false,
     }
 }
 

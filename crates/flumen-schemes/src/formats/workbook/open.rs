@@ -166,7 +166,7 @@ impl OpenWorkbook {
             }
             WorkbookReader::Ods(reader, appearances) => {
                 let code = |position, _: &Data| {
-                    let shown = appearances.get(sheet)?.codes.get(&position)?;
+                    let shown = appearances.get(sheet)?.texts.get(&position)?;
                     Some((shown.clone(), TextCell::QUOTED))
                 };
                 rows.add_range(&reader.worksheet_range(sheet)?, *printer, code)
