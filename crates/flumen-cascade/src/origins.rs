@@ -1,7 +1,7 @@
 //! Finds what the history of a cascade's folders depends on: the single files that must record
 //! which deliveries they were made from, and the sources that those deliveries come from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use flumen_base::{ContentHash, Result};
@@ -70,18 +70,18 @@ pub(crate) fn history_sources<'a>(
     flows: impl IntoIterator<Item = &'a Flow>,
     files_with_origins: &BTreeSet<Address>,
     folder: &Path,
-) -> Result<Vec<ContentHash>> {
+) -> Result<HashSet<ContentHash>> {
     let has_origins = |sink: &Sink| {
         Address::parse(&sink.path, folder)
             .is_ok_and(|file| files_with_origins.contains(&ResolvedAddress::of(file).address))
     };
-    let mut keys = Vec::new();
+    let mut keys = HashSet::new();
     for pipe in flows.into_iter().flat_map(Flow::pipes) {
         if let Step::Write(sink) = pipe.step()
             && (sink.is_folder() || has_origins(sink))
         {
             for source in sources_of(pipe) {
-                keys.push(source_key(source)?);
+                keys.insert(source_key(source)?);
             }
         }
     }

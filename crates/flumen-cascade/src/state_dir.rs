@@ -53,7 +53,7 @@ pub(crate) struct StateDir {
     /// What the cascade's runs are told about it.
     pipeline: PipelineFacts,
     /// The keys of the sources whose rows reach a folder's history.
-    history_sources: Vec<ContentHash>,
+    history_sources: HashSet<ContentHash>,
 }
 
 impl StateDir {
@@ -145,10 +145,7 @@ impl StateDir {
     /// Starts an engine run that keeps its temporary files in the state. The caller must hold the
     /// lock. If the state is remote, temporary files stay in their default place on this machine.
     pub(crate) fn start_run(&self, engine: &Engine) -> Run {
-        let run = engine
-            .start()
-            .with_pipeline(self.pipeline.clone())
-            .with_history_sources(self.history_sources.iter().copied());
+        let run = engine.start().with_pipeline(self.pipeline.clone());
         if self.is_local() {
             run.with_scratch(self.folder.join(SCRATCH).join("run"))
         } else {
@@ -220,6 +217,7 @@ impl StateDir {
             folder: self.folder.join(SAVED_WORK),
             readers,
             flows,
+            history_sources: self.history_sources.clone(),
             reuses: !cascade.is_forced,
         })
     }

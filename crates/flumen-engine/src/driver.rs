@@ -1,6 +1,6 @@
 //! The driver's loop: attempts, one after another, until all the guesses of one hold.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use flumen_base::{ContentHash, Error, ErrorKind, Result, catch_panic, digest};
@@ -13,7 +13,7 @@ use flumen_plan::{
 use flumen_tables::{Catalog, Services, SourceId};
 use flumen_taps::Address;
 
-use crate::epoch::{EPOCH, source_key};
+use crate::epoch::EPOCH;
 use crate::execute::{AttemptKind, Executor, JobSubmitter};
 use crate::function_work::{
     expected_fields, open_saved_calls, remove_unused_calls, unconfirmed_fields,
@@ -33,8 +33,6 @@ pub(crate) struct Driver {
     /// folder.
     pub(crate) scratch_place: Option<Address>,
     pub(crate) meter: Option<Meter>,
-    /// The keys of the sources whose files a folder's history identifies by their whole content.
-    pub(crate) sources_with_history: HashSet<ContentHash>,
 }
 
 /// What every attempt at some flows starts from.
@@ -57,7 +55,6 @@ impl Driver {
             cache: Cache::new(settings.services.taps.clone(), &EPOCH, None),
             scratch_place: settings.scratch.clone(),
             meter: None,
-            sources_with_history: HashSet::new(),
             runtime,
         }
     }
@@ -69,7 +66,6 @@ impl Driver {
 
     /// Takes the snapshot of a source, unless the run has it already.
     pub(crate) fn open_source(&mut self, source: &Source) -> Result<SourceId> {
-        self.catalog.needs_contents = self.sources_with_history.contains(&source_key(source)?);
         self.cache.open_source(&mut self.catalog, source)
     }
 
@@ -140,9 +136,6 @@ impl Driver {
         }
         let mut sources = HashMap::new();
         for (step, source) in graph.reads() {
-            if writes_folder {
-                self.sources_with_history.insert(source_key(source)?);
-            }
             let location = graph.steps[step].pipe.location();
             sources.insert(
                 step,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flumen_base::{ContentHash, Error, ErrorKind, Result};
+use flumen_base::{Error, ErrorKind, Result};
 use flumen_exec::{Explanation, Meter};
 use flumen_graph::{Flow, Pipe, ReadOptions, Sink, Source};
 use flumen_incremental::SavedWork;
@@ -56,14 +56,6 @@ impl Run {
     #[must_use]
     pub fn with_pipeline(mut self, pipeline: PipelineFacts) -> Self {
         self.driver.catalog.pipeline = pipeline;
-        self
-    }
-
-    /// Names the sources whose rows reach a folder's history, by their
-    /// [keys](crate::source_key). Their files are hashed whole, whichever flow opens them first.
-    #[must_use]
-    pub fn with_history_sources(mut self, keys: impl IntoIterator<Item = ContentHash>) -> Self {
-        self.driver.sources_with_history.extend(keys);
         self
     }
 

@@ -1,6 +1,6 @@
 //! The cache as one run uses it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use flumen_base::{ContentHash, Error, Result, digest};
 use flumen_graph::{FunctionFields, ReadOptions, Source};
@@ -34,6 +34,9 @@ pub struct SavedWork {
     pub readers: HashMap<ContentHash, BTreeSet<String>>,
     /// The names of all the flows that may have work there.
     pub flows: BTreeSet<String>,
+    /// The keys of the sources whose rows reach a folder's history. Their files are hashed whole,
+    /// whichever flow opens them first.
+    pub history_sources: HashSet<ContentHash>,
     /// Whether to use what is there, or start afresh.
     pub reuses: bool,
 }
@@ -75,9 +78,14 @@ impl Cache {
         }
         let work = match &self.saved_work {
             Some(work) if !is_standard_input(source) => work,
-            _ => return catalog.open_source(source, None),
+            _ => {
+                // A run that saves nothing hashes files only for history, which needs them whole.
+                catalog.needs_contents = true;
+                return catalog.open_source(source, None);
+            }
         };
         let key = source_key(self.epoch, source)?;
+        catalog.needs_contents = work.history_sources.contains(&key);
         let mut cache = if work.reuses {
             SourceCache::load(&self.taps, &work.folder, key)?
         } else {

@@ -32,6 +32,7 @@ fn open_cache(folder: &TempDir, epoch: &'static str) -> Cache {
         flows: Default::default(),
         folder,
         readers: readers.into(),
+        history_sources: Default::default(),
         reuses: true,
     };
     Cache::new(Services::default().taps, epoch, Some(work))

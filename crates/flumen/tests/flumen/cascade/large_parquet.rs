@@ -167,3 +167,20 @@ fn an_edit_below_a_group_reads_nothing_of_a_file_that_was_read_in_part() {
     project.edit("flumen.yaml", "out.csv", "sum.csv");
     assert_eq!(project.json(&["run", "--json"])["bytes_read"], 0);
 }
+
+#[test]
+fn a_file_is_read_in_part_beside_a_folder_that_has_none_of_its_rows() {
+    let project = TestProject::new();
+    let size = deliver(&project, [1, 2, 3]);
+    project.put("small.csv", "n\n1\n");
+    project.flow(&[
+        "read: in.parquet",
+        "group: {aggregate: {total: sum(a)}}",
+        "write: total.csv",
+        "read: small.csv",
+        "write: {path: out/, format: csv}",
+    ]);
+    let report = project.json(&["run", "--json"]);
+    assert!(report["bytes_read"].as_u64().unwrap() < size / 2);
+    assert_eq!(project.text("total.csv"), "total\n1\n");
+}
