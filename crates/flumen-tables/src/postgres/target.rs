@@ -3,16 +3,37 @@
 //! A field whose values the column holds as they are is copied straight in. Any other is copied to
 //! a temporary table and cast from there, once a query has shown that no value would change.
 
+use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Field};
 use flumen_base::{Error, Result};
 use flumen_graph::type_name;
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{Kind, Type};
 
 use super::decode::numeric_size;
 use super::encode::own_type;
 use super::relation::type_sql;
 use super::session::Session;
 use crate::database::{NewRows, SqlTable, literal, quote, quote_all, unsupported_type};
+
+/// The built-in types that take a size, as in `numeric(6,2)`.
+const SIZED_TYPES: [Type; 10] = [
+    Type::BIT,
+    Type::BPCHAR,
+    Type::INTERVAL,
+    Type::NUMERIC,
+    Type::TIME,
+    Type::TIMESTAMP,
+    Type::TIMESTAMPTZ,
+    Type::TIMETZ,
+    Type::VARBIT,
+    Type::VARCHAR,
+];
+/// The type modifier of a `varchar` is its size plus this.
+const VARCHAR_HEADER_BYTES: i32 = 4;
+/// Matches seconds that are finer than microseconds. The server rounds those as it parses them.
+const FINE_SECONDS_PATTERN: &str = r":\d\d\.\d{6}0*[1-9]";
+/// Matches a date, which the server skips as it parses a time.
+const DATE_PATTERN: &str = r"\d[-/]\d+[-/]\d";
 
 /// A column, with the field that is written to it.
 pub(super) struct TargetColumn {
@@ -22,10 +43,11 @@ pub(super) struct TargetColumn {
     /// Whether the column takes that as it is.
     pub(super) is_direct: bool,
     /// The column's type, as SQL.
-    pub(super) declared: String,
-    /// The same without a size or a domain.
-    unsized_type: Type,
+    declared: String,
+    base: BaseType,
     has_size: bool,
+    /// The size of a `varchar` column.
+    max_characters: Option<usize>,
 }
 
 impl TargetColumn {
@@ -59,13 +81,18 @@ impl TargetColumn {
             Some(own) => own,
             None => return Err(unsupported_type(field, "PostgreSQL")),
         };
-        let has_zone = |of: &Type| matches!(*of, Type::TIMESTAMPTZ | Type::TIMESTAMPTZ_ARRAY);
-        if has_zone(&own) != has_zone(column) && !is_text(&own) && !is_text(column) {
+        let own_base = BaseType::of(&own);
+        let base = BaseType::of(column);
+        if own_base.has_zone() != base.has_zone() && !own_base.is_text() && !base.is_text() {
             return Err(Error::data(format!(
                 "the column `{}` is a `{declared}`, and its field is a {} {} a time zone",
                 field.name(),
                 type_name(field.data_type()),
-                if has_zone(&own) { "with" } else { "without" }
+                if own_base.has_zone() {
+                    "with"
+                } else {
+                    "without"
+                }
             ))
             .with_hint("convert it with `AT TIME ZONE`"));
         }
@@ -80,13 +107,18 @@ impl TargetColumn {
             }
             _ => (own == *column && modifier < 0).then(|| own.clone()),
         };
+        let max_characters = match *column {
+            Type::VARCHAR => usize::try_from(modifier - VARCHAR_HEADER_BYTES).ok(),
+            _ => None,
+        };
         Ok(Self {
             name: field.name().clone(),
             is_direct: direct.is_some(),
             sent: direct.unwrap_or(own),
             declared: declared.into(),
-            unsized_type: column.clone(),
-            has_size: modifier >= 0,
+            has_size: modifier >= 0 || base.may_hide_size,
+            base,
+            max_characters,
         })
     }
 
@@ -102,40 +134,139 @@ impl TargetColumn {
     /// The value that the table is to hold, from that of the temporary table.
     pub(super) fn value(&self) -> String {
         let name = quote(&self.name);
-        match self.sent {
+        let declared = &self.declared;
+        let sent = BaseType::of(&self.sent);
+        let brackets = sent.brackets;
+        match self.base.item {
             _ if self.is_direct => name,
-            // A plain cast keeps only 15 digits.
-            Type::FLOAT8 => format!("{name}::text::{}", self.declared),
-            _ => format!("{name}::{}", self.declared),
+            _ if sent.item != Type::FLOAT8 => format!("{name}::{declared}"),
+            Type::INT2 | Type::INT4 | Type::INT8 => format!("{name}::{declared}"),
+            // A plain cast of a float keeps only 15 digits, so the others go through its text.
+            Type::MONEY => format!("{name}::text{brackets}::numeric{brackets}::{declared}"),
+            _ => format!("{name}::text{brackets}::{declared}"),
         }
     }
 
     /// The condition that a value of the temporary table would change on its way, if it can.
     pub(super) fn loss(&self) -> Option<String> {
-        let name = quote(&self.name);
-        let value = self.value();
-        let round_trip = format!("{value}::{} <> {name}", type_sql(&self.sent));
-        let by_size = format!("{value} <> {name}::{}", type_sql(&self.unsized_type));
-        let sends_text = is_text(&self.sent);
-        match self.unsized_type {
-            _ if self.is_direct => None,
+        let is_sized_text = self.has_size && matches!(self.base.item, Type::VARCHAR | Type::BPCHAR);
+        if self.is_direct {
+            None
+        } else if is_sized_text {
             // A round trip would miss a cut, since `tr` reads as `true`.
-            Type::VARCHAR | Type::VARCHAR_ARRAY | Type::BPCHAR | Type::BPCHAR_ARRAY
-                if self.has_size =>
-            {
-                Some(by_size)
-            }
-            _ if self.sent == Type::FLOAT8 => Some(format!("{value}::text::float8 <> {name}")),
-            _ if !sends_text => Some(round_trip),
-            // The types below drop a part of their text, whatever their size.
-            Type::NAME | Type::NAME_ARRAY | Type::CHAR | Type::CHAR_ARRAY => Some(round_trip),
-            Type::MONEY => Some(rounds_as_money(&format!("ARRAY[{name}]"))),
-            Type::MONEY_ARRAY => Some(rounds_as_money(&format!("{name}::text[]"))),
-            Type::DATE => Some(format!("{value} <> {name}::timestamp")),
-            // The session's time zone is UTC, so only another offset makes a difference.
-            Type::TIMESTAMP => Some(format!("{value} <> {name}::timestamptz")),
-            _ => self.has_size.then_some(by_size),
+            Some(self.differs_as(&self.base.item))
+        } else if BaseType::of(&self.sent).is_text() {
+            self.loss_of_text()
+        } else {
+            Some(self.differs_after_round_trip())
         }
+    }
+
+    /// The condition that the column's type would drop a part of a text that it parses.
+    fn loss_of_text(&self) -> Option<String> {
+        let name = quote(&self.name);
+        let differs_or_matches = |wider: &Type, pattern: &str| {
+            let differs = self.differs_as(wider);
+            format!("{differs} OR {name}::text ~ {}", literal(pattern))
+        };
+        Some(match self.base.item {
+            Type::NAME | Type::CHAR => self.differs_after_round_trip(),
+            Type::MONEY if self.base.brackets.is_empty() => {
+                rounds_as_money(&format!("ARRAY[{name}]"))
+            }
+            Type::MONEY => rounds_as_money(&format!("{name}::text[]")),
+            Type::DATE => self.differs_as(&Type::TIMESTAMP),
+            // The session's time zone is UTC, so only another offset makes a difference.
+            Type::TIMESTAMP | Type::TIMESTAMPTZ => {
+                differs_or_matches(&Type::TIMESTAMPTZ, FINE_SECONDS_PATTERN)
+            }
+            Type::TIME | Type::TIMETZ => differs_or_matches(
+                &Type::TIMETZ,
+                &format!("{FINE_SECONDS_PATTERN}|{DATE_PATTERN}"),
+            ),
+            _ if self.has_size => self.differs_as(&self.base.item),
+            _ => return None,
+        })
+    }
+
+    /// The condition that the column's value and the field's differ as values of a `wider` type.
+    fn differs_as(&self, wider: &Type) -> String {
+        let wider = format!("{}{}", type_sql(wider), self.base.brackets);
+        let name = quote(&self.name);
+        format!("{}::{wider} <> {name}::{wider}", self.value())
+    }
+
+    /// The condition that the column's value, cast back to the field's type, is not the field's.
+    fn differs_after_round_trip(&self) -> String {
+        let sent = BaseType::of(&self.sent);
+        let mut back = self.value();
+        if self.base.item == Type::MONEY {
+            back += &format!("::numeric{}", self.base.brackets);
+        }
+        if sent.item == Type::FLOAT8 {
+            back += &format!("::text{}", sent.brackets);
+        }
+        format!("{back}::{} <> {}", type_sql(&self.sent), quote(&self.name))
+    }
+
+    /// Fails if one of the field's values is too long for a `varchar` that it is copied straight
+    /// into. The server would cut the value in silence if only spaces were left over.
+    pub(super) fn check_lengths(&self, values: &ArrayRef) -> Result<()> {
+        let (Some(limit), Some(texts)) = (self.max_characters, values.as_string_opt::<i32>())
+        else {
+            return Ok(());
+        };
+        let is_too_long = |text: &&str| text.len() > limit && text.chars().count() > limit;
+        match texts.iter().flatten().find(is_too_long) {
+            Some(text) => Err(self.cannot_hold(text)),
+            None => Ok(()),
+        }
+    }
+
+    /// The error for a value that the column would change.
+    pub(super) fn cannot_hold(&self, value: &str) -> Error {
+        Error::data(format!(
+            "the column `{}` is a `{}`, which cannot hold `{value:.60}` exactly",
+            self.name, self.declared
+        ))
+        .with_hint("round or cut the field, or give the column a wider type")
+    }
+}
+
+/// A type without its size, and without the domain that an array's items may have. The server has
+/// already taken off the domain of a whole column.
+struct BaseType {
+    /// The type itself, or that of an array's items.
+    item: Type,
+    /// `[]` for an array, and otherwise empty.
+    brackets: &'static str,
+    /// Whether the items have a domain that may give them a size.
+    may_hide_size: bool,
+}
+
+impl BaseType {
+    fn of(whole: &Type) -> Self {
+        let (declared, brackets) = match whole.kind() {
+            Kind::Array(item) => (item, "[]"),
+            _ => (whole, ""),
+        };
+        let mut item = declared;
+        while let Kind::Domain(base) = item.kind() {
+            item = base;
+        }
+        Self {
+            item: item.clone(),
+            brackets,
+            may_hide_size: item != declared && SIZED_TYPES.contains(item),
+        }
+    }
+
+    fn is_text(&self) -> bool {
+        matches!(self.item, Type::TEXT | Type::VARCHAR | Type::BPCHAR)
+    }
+
+    fn has_zone(&self) -> bool {
+        self.item == Type::TIMESTAMPTZ
     }
 }
 
@@ -147,12 +278,5 @@ fn rounds_as_money(texts: &str) -> String {
         "EXISTS (SELECT FROM unnest({texts}) AS items (item) WHERE {} <> {})",
         digits("item"),
         digits("item::money::text")
-    )
-}
-
-fn is_text(of: &Type) -> bool {
-    matches!(
-        *of,
-        Type::TEXT | Type::TEXT_ARRAY | Type::VARCHAR | Type::VARCHAR_ARRAY
     )
 }

@@ -62,18 +62,21 @@ struct PostgresTransaction {
 }
 
 impl PostgresTransaction {
+    /// Sends the rows in these `types`, each batch once it has passed the `check`.
     fn copy(
         &self,
         relation: &str,
         rows: &NewRows<'_>,
         types: &[Type],
         options: &str,
+        check: impl Fn(&RecordBatch) -> Result<()>,
     ) -> Result<()> {
         let list = quote_all("", &rows.columns());
         let sql = format!("COPY {relation} ({list}) FROM STDIN (FORMAT binary{options})");
         let mut sink = Box::pin(self.session.copy_in(&sql)?);
         let mut bytes = COPY_HEADER.to_vec();
         rows.for_each(|batch| {
+            check(&batch)?;
             encode_rows(&batch, types, &mut bytes)?;
             let next = Vec::with_capacity(bytes.len());
             let full = Bytes::from(std::mem::replace(&mut bytes, next));
@@ -82,6 +85,19 @@ impl PostgresTransaction {
         bytes.extend(COPY_TRAILER);
         self.session.wait(sink.send(bytes.into()))?;
         self.session.wait(sink.as_mut().finish()).map(drop)
+    }
+
+    fn copy_columns(
+        &self,
+        relation: &str,
+        rows: &NewRows<'_>,
+        columns: &[TargetColumn],
+    ) -> Result<()> {
+        let types: Vec<Type> = columns.iter().map(|column| column.sent.clone()).collect();
+        self.copy(relation, rows, &types, "", |batch| {
+            let mut pairs = columns.iter().zip(batch.columns());
+            pairs.try_for_each(|(column, values)| column.check_lengths(values))
+        })
     }
 
     fn load_columns(&mut self, columns: &[TargetColumn], rows: &NewRows<'_>) -> Result<String> {
@@ -95,7 +111,7 @@ impl PostgresTransaction {
         self.execute(&format!(
             "CREATE TEMP TABLE {relation} ({definitions}) ON COMMIT DROP"
         ))?;
-        self.copy(&relation, rows, &sent_types(columns), "")?;
+        self.copy_columns(&relation, rows, columns)?;
         self.execute(&format!("ANALYZE {relation}"))?;
         for column in columns {
             let Some(loss) = column.loss() else { continue };
@@ -107,11 +123,7 @@ impl PostgresTransaction {
             let lost = self.session.row(&query);
             let lost = lost.map_err(|error| error.context(format_args!("the column `{name}`")))?;
             if let Some([value]) = lost {
-                return Err(Error::data(format!(
-                    "the column `{name}` is a `{}`, which cannot hold `{value:.60}` exactly",
-                    column.declared
-                ))
-                .with_hint("round or cut the field, or give the column a wider type"));
+                return Err(column.cannot_hold(&value));
             }
         }
         let values = list(|column| format!("{} AS {}", column.value(), quote(&column.name)));
@@ -139,10 +151,6 @@ impl PostgresTransaction {
             hash: digest(&(names, row))?,
         })
     }
-}
-
-fn sent_types(columns: &[TargetColumn]) -> Vec<Type> {
-    columns.iter().map(|column| column.sent.clone()).collect()
 }
 
 impl Transaction for PostgresTransaction {
@@ -230,7 +238,7 @@ impl Transaction for PostgresTransaction {
             definitions.join(", ")
         ))?;
         // Frozen rows need not be written again by their first reader.
-        self.copy(relation, rows, &types, ", FREEZE")?;
+        self.copy(relation, rows, &types, ", FREEZE", |_| Ok(()))?;
         if !rows.key.is_empty() {
             let key = quote_all("", &rows.key);
             self.execute(&format!("ALTER TABLE {relation} ADD PRIMARY KEY ({key})"))?;
@@ -251,7 +259,7 @@ impl Transaction for PostgresTransaction {
         let columns = TargetColumn::all(&self.session, table, rows)?;
         // `COPY` cannot write to a table that has policies for its rows.
         if columns.iter().all(|column| column.is_direct) && self.found(table)?.has_plain_rows {
-            return self.copy(&table.relation, rows, &sent_types(&columns), "");
+            return self.copy_columns(&table.relation, rows, &columns);
         }
         let new = self.load_columns(&columns, rows)?;
         self.execute(&format!(

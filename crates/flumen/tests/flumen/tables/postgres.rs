@@ -222,6 +222,62 @@ fn what_the_server_would_round_or_cut_is_refused() {
 
 #[test]
 #[ignore = "needs a server"]
+fn a_column_takes_the_values_that_it_holds_exactly_and_no_others() {
+    let store = store(&[
+        "CREATE DOMAIN cents AS numeric(6, 2)",
+        "CREATE DOMAIN code AS varchar(2)",
+        "CREATE DOMAIN instant AS timestamptz",
+    ]);
+    let cases = [
+        ("cents[]", "['1.005']", "['1.5']", "{1.50}"),
+        ("code[]", "['abc']", "['ab']", "{ab}"),
+        ("code[]", "[true]", "[12]", "{12}"),
+        ("varchar(2)", "'ab '", "'éé'", "éé"),
+        (
+            "date[]",
+            "['2024-01-01 10:00']",
+            "['2024-01-01']",
+            "{2024-01-01}",
+        ),
+        (
+            "timestamp[]",
+            "['2024-01-01 10:00+02']",
+            "['2024-01-01 10:00Z']",
+            "{\"2024-01-01 10:00:00\"}",
+        ),
+        (
+            "instant[]",
+            "['2024-01-01 10:00:00.0000001']",
+            "[TIMESTAMPTZ '2024-01-01T10:00:00Z']",
+            "{\"2024-01-01 10:00:00+00\"}",
+        ),
+        (
+            "time",
+            "'10:00+02'",
+            "'10:00:00.123456000'",
+            "10:00:00.123456",
+        ),
+        ("time", "'2024-01-01 10:00'", "'10:00'", "10:00:00"),
+        ("money", "1.005::double", "1.5::double", "$1.50"),
+        ("money[]", "[1.005::double]", "[5]", "{$5.00}"),
+        ("bigint", "1.5::double", "1e15::double", "1000000000000000"),
+        ("real[]", "[0.123456789::double]", "[0.1::double]", "{0.1}"),
+    ];
+    for (index, (declared, inexact, exact, stored)) in cases.into_iter().enumerate() {
+        let table = format!("t{index}");
+        store.sql(&[&format!("CREATE TABLE {table} (v {declared})")]);
+        let path = store.path_of(&table);
+        let [inexact, exact] = [inexact, exact].map(|value| format!("SELECT {value} AS v"));
+        let project = &store.project;
+        project.refuses(&["sql", &inexact, "-o", &path], 1, &["cannot hold"]);
+        project.flumen(&["sql", &exact, "-o", &path]);
+        let select = format!("SELECT v FROM {table}");
+        assert_eq!(store.sql(&["SET lc_monetary = 'C'", &select]), [stored]);
+    }
+}
+
+#[test]
+#[ignore = "needs a server"]
 fn ranges_of_any_key_hold_every_row_once_and_see_every_change() {
     for (columns, values) in [
         ("k int PRIMARY KEY, j int", "i - 50000, 0"),
