@@ -22,6 +22,7 @@ for_kinds!(
     a_missing_table_is_named,
     a_file_that_settle_holds_back_stays_in_a_table_without_the_state,
     a_column_of_flumens_making_does_not_turn_numbers_into_text_or_back,
+    a_column_of_flumens_making_does_not_parse_text_as_a_date_or_a_bool,
 );
 
 /// Logs every change to the table `t` in the table `log`.
@@ -350,6 +351,22 @@ fn a_column_of_flumens_making_does_not_turn_numbers_into_text_or_back(store: &Ta
     // A field with no values suits any column.
     project.put("in.csv", "zip,score\n,high\n").flumen(&["run"]);
     assert_eq!(store.sql(&["SELECT * FROM t"]), ["|high"]);
+}
+
+fn a_column_of_flumens_making_does_not_parse_text_as_a_date_or_a_bool(store: &TableStore) {
+    let project = &store.project;
+    project.flow(&["read: in.csv", &store.write("t", "")]);
+    project
+        .put("in.csv", "day,paid\n2024-01-02,true\n")
+        .flumen(&["run"]);
+    for (row, problem) in [
+        ("today,true", "`day` was created as `date`"),
+        ("2024-01-02,of", "`paid` was created as `boolean`"),
+    ] {
+        project
+            .put("in.csv", format!("day,paid\n{row}\n"))
+            .refuses(&["run"], 1, &[problem]);
+    }
 }
 
 fn a_file_that_settle_holds_back_stays_in_a_table_without_the_state(store: &TableStore) {

@@ -573,6 +573,31 @@ fn replacing_every_row_loses_nothing_through_an_heir_or_a_partition() {
 }
 
 #[test]
+#[ignore = "needs a server"]
+fn an_array_of_flumens_making_does_not_turn_numbers_into_text_or_back() {
+    let store = TableStore::new(TableKind::Postgres);
+    let project = &store.project;
+    project.flow(&["read: in.jsonl", &store.write("t", "")]);
+    project
+        .put("in.jsonl", r#"{"zips": [10001], "tags": ["a"]}"#)
+        .flumen(&["run"]);
+    for (row, problem) in [
+        (
+            r#"{"zips": ["01234"], "tags": ["a"]}"#,
+            "`zips` was created as `bigint[]`",
+        ),
+        (
+            r#"{"zips": [10001], "tags": [9]}"#,
+            "`tags` was created as `text[]`",
+        ),
+    ] {
+        project
+            .put("in.jsonl", row)
+            .refuses(&["run"], 1, &[problem]);
+    }
+}
+
+#[test]
 fn a_port_tells_servers_apart_wherever_the_url_has_it() {
     let place = |url: &str| {
         let sink = Sink::from(format!("postgres://{url}#t"));
