@@ -344,7 +344,9 @@ impl Replacement<'_> {
         let relation = &self.table.relation;
         let columns = self.rows.columns();
         let mut values = columns.clone();
-        values.retain(|column| !self.rows.key.contains(column));
+        // A key is updated too if it may match a row that spells it otherwise.
+        let loose = self.transaction.loosely_compared_columns(self.table)?;
+        values.retain(|column| !self.rows.key.contains(column) || loose.contains(column));
         if !values.is_empty() {
             let assign = |column: &String| format!("{0} = s.{0}", quote(column));
             let assignments: Vec<String> = values.iter().map(assign).collect();

@@ -71,6 +71,12 @@ pub(crate) trait Transaction: Send {
     /// The condition that the rows `t` and `s` differ at all in these columns.
     fn rows_differ(&self, columns: &[String]) -> String;
 
+    /// The table's columns in which a [loaded](Self::load) text can equal another spelling, as `Ann`
+    /// equals `ann` in PostgreSQL's `citext`.
+    fn loosely_compared_columns(&mut self, _table: &SqlTable) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// What follows the columns of an `INSERT`, so that it sets generated keys too.
     fn insert_modifier(&self) -> &'static str;
 

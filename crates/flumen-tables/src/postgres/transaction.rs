@@ -339,6 +339,17 @@ impl Transaction for PostgresTransaction {
         format!("record_image_ne(ROW({ours}), ROW({theirs}))")
     }
 
+    fn loosely_compared_columns(&mut self, table: &SqlTable) -> Result<Vec<String>> {
+        // A domain has the output function of its base type.
+        let rows = self.session.rows(&format!(
+            "SELECT attname FROM pg_attribute JOIN pg_collation c ON c.oid = attcollation \
+               JOIN pg_type t ON t.oid = atttypid JOIN pg_proc p ON p.oid = typoutput \
+             WHERE attrelid = {}::regclass AND (proname = 'citextout' OR NOT collisdeterministic)",
+            literal(&table.relation)
+        ))?;
+        Ok(rows.concat())
+    }
+
     fn insert_modifier(&self) -> &'static str {
         "OVERRIDING SYSTEM VALUE"
     }

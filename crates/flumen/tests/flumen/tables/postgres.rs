@@ -598,6 +598,24 @@ fn an_array_of_flumens_making_does_not_turn_numbers_into_text_or_back() {
 }
 
 #[test]
+#[ignore = "needs a server"]
+fn a_key_that_ignores_letter_case_takes_the_new_spelling() {
+    let store = store(&[
+        "CREATE EXTENSION citext",
+        "CREATE COLLATION loose (provider = icu, locale = '@colStrength=secondary', deterministic = false)",
+        "CREATE TABLE t (name citext, town text COLLATE loose, PRIMARY KEY (name, town))",
+    ]);
+    let project = &store.project;
+    project.flow(&["read: in.csv", &store.write("t", "key: [name, town]")]);
+    for row in ["ann|york", "Ann|york", "Ann|York"] {
+        project
+            .put("in.csv", format!("name|town\n{row}\n"))
+            .flumen(&["run"]);
+        assert_eq!(store.sql(&["SELECT * FROM t"]), [row]);
+    }
+}
+
+#[test]
 fn a_port_tells_servers_apart_wherever_the_url_has_it() {
     let place = |url: &str| {
         let sink = Sink::from(format!("postgres://{url}#t"));
