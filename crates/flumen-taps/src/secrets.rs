@@ -2,6 +2,7 @@
 //! before a tap needs it. Every error from a remote store then has the values taken out again.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
@@ -12,13 +13,16 @@ use percent_encoding::percent_decode_str;
 
 /// The start of a reference to an environment variable.
 pub(crate) const SECRET_PREFIX: &str = "${env:";
-/// A secret this short is hidden only where it stands alone. It is a piece of many words by chance,
-/// and cutting it out of those would garble a message, and show what the secret is.
+/// A secret this short is hidden only where it stands alone, or in a word that it was filled into.
+/// It is a piece of many other words by chance, and cutting it out of those would garble a message,
+/// and show what the secret is.
 const MAX_SHORT_SECRET_BYTES: usize = 3;
 
 /// The environment variables, and which of them have been used as secrets.
 pub(crate) struct Environment {
     variables: BTreeMap<String, String>,
+    /// The value of each secret by its reference. A word with a short secret in it counts as a secret
+    /// too, such as `shop${env:ID}`.
     secrets: Mutex<BTreeMap<String, String>>,
 }
 
@@ -38,17 +42,33 @@ impl Environment {
     pub fn secret(&self, name: &str) -> Option<&str> {
         let value = self.variables.get(name)?;
         let mut secrets = self.secrets.lock().unwrap();
-        secrets.insert(name.to_owned(), value.clone());
+        secrets.insert(format!("{SECRET_PREFIX}{name}}}"), value.clone());
         Some(value)
     }
 
     /// Replaces each `${env:NAME}` by its value.
     pub fn fill<'a>(&self, text: &'a str) -> Result<Cow<'a, str>> {
-        substitute(text, |name| {
-            self.secret(name).ok_or_else(|| {
-                Error::mistake(format!("the environment variable `{name}` is not set"))
-            })
-        })
+        let filled = substitute(text, |name| self.required_secret(name))?;
+        for word in words_with_references(text) {
+            let has_short_secret = Cell::new(false);
+            let value = substitute(word, |name| {
+                let value = self.required_secret(name)?;
+                if value.len() <= MAX_SHORT_SECRET_BYTES && !value.is_empty() {
+                    has_short_secret.set(true);
+                }
+                Ok(value)
+            })?;
+            if has_short_secret.get() {
+                let mut secrets = self.secrets.lock().unwrap();
+                secrets.insert(word.to_owned(), value.into_owned());
+            }
+        }
+        Ok(filled)
+    }
+
+    fn required_secret(&self, name: &str) -> Result<&str> {
+        self.secret(name)
+            .ok_or_else(|| Error::mistake(format!("the environment variable `{name}` is not set")))
     }
 
     /// Copies an error without its secrets, since servers and clients repeat what they were sent.
@@ -82,17 +102,33 @@ impl Environment {
     /// stays whole, though a secret may be a piece of it.
     fn replace_secrets(&self, text: &str) -> String {
         let mut replacements = Vec::new();
-        for (name, value) in self.secrets.lock().unwrap().iter() {
-            let reference = format!("{SECRET_PREFIX}{name}}}");
+        for (reference, value) in self.secrets.lock().unwrap().iter() {
             replacements.push((reference.clone(), reference.clone()));
             if !value.is_empty() {
-                replacements.push((value.clone(), reference));
+                replacements.push((value.clone(), reference.clone()));
             }
         }
         // Longer values go first, because one secret may contain another.
         replacements.sort_by_key(|(value, _)| Reverse(value.len()));
         replace_in_turn(text, &replacements)
     }
+}
+
+/// The runs of letters, digits and references in a text that have at least one reference.
+fn words_with_references(text: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    let mut rest = text;
+    while let Some(first) = rest.find(SECRET_PREFIX) {
+        let start = rest[..first].trim_end_matches(char::is_alphanumeric).len();
+        let mut after = &rest[first..];
+        while let Some(reference) = after.strip_prefix(SECRET_PREFIX) {
+            let (_, tail) = reference.split_once('}').unwrap_or_default();
+            after = tail.trim_start_matches(char::is_alphanumeric);
+        }
+        words.push(&rest[start..rest.len() - after.len()]);
+        rest = after;
+    }
+    words
 }
 
 /// Makes the first replacement, and the others only in the text that is left between its matches.

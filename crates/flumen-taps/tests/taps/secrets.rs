@@ -81,3 +81,14 @@ fn a_short_secret_leaves_other_words_and_references_whole() {
     assert_eq!(once.message(), expected);
     assert_eq!(taps.redact(&once).message(), expected);
 }
+
+#[test]
+fn a_short_secret_is_hidden_in_the_word_that_it_was_filled_into() {
+    let taps = Taps::with_environment([("A", "xq7"), ("B", "z")]);
+    let url = "me:${env:A}${env:B}@host/shop${env:A}/é${env:B}1.csv";
+    let filled = taps.fill(url).unwrap();
+    assert_eq!(filled, "me:xq7z@host/shopxq7/éz1.csv");
+    let once = taps.redact(&Error::io(format!("no zone at {filled}")));
+    assert_eq!(once.message(), format!("no zone at {url}"));
+    assert_eq!(taps.redact(&once).message(), once.message());
+}
