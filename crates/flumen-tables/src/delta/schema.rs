@@ -1,6 +1,6 @@
 //! Delta's types, as its log spells them, and Flumen's types for them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
@@ -82,6 +82,12 @@ impl DeltaSchema {
                 other => widen(other),
             };
             let delta_type = DeltaType::for_type(&stored).ok_or_else(|| unsupported(field))?;
+            if delta_type.contains(&DeltaType::has_members_of_one_name) {
+                return Err(Error::mistake(format!(
+                    "the field `{name}` has members whose names differ only in letter case, which Delta cannot tell apart"
+                ))
+                .with_hint(format!("make it anew with `named_struct`, or `cast: {{{name}: text}}`")));
+            }
             fields.push(DeltaField::new(name, delta_type));
         }
         Ok(Self { fields })
@@ -260,6 +266,16 @@ impl DeltaType {
         }
     }
 
+    /// Whether this is a struct with two members whose names differ only in letter case.
+    fn has_members_of_one_name(&self) -> bool {
+        let Some(NestedType::Struct(members)) = self.nested() else {
+            return false;
+        };
+        let mut names = HashSet::new();
+        let mut members = members.fields.iter();
+        members.any(|member| !names.insert(member.name.to_lowercase()))
+    }
+
     /// Whether `wanted` is true of this type, or of any type nested in it.
     fn contains(&self, wanted: &dyn Fn(&Self) -> bool) -> bool {
         wanted(self)
@@ -431,8 +447,11 @@ impl NestedType {
     }
 }
 
-/// Finds a field as Delta does, whatever its letter case.
+/// Finds a field as Delta does, whatever its letter case. A field of the same spelling comes first.
 pub(super) fn position(fields: &Fields, name: &str) -> Option<usize> {
+    if let Some((index, _)) = fields.find(name) {
+        return Some(index);
+    }
     let name = name.to_lowercase();
     fields
         .iter()

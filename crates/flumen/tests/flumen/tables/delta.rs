@@ -223,6 +223,24 @@ fn partition_values_come_back_as_they_were() {
 }
 
 #[test]
+fn members_that_differ_only_in_letter_case_are_not_mixed_up() {
+    let store = TableStore::new(TableKind::Delta);
+    let project = &store.project;
+    let query = "SELECT named_struct('a', 1, 'A', 2) AS pair";
+    let add = store.delta_file("t", "a.parquet", query);
+    let members = ["a", "A"].map(|name| column(name, json!("long"), name));
+    let pair = column("pair", json!({"type": "struct", "fields": members}), "pair");
+    let schema = metadata(&[pair], &[], json!({}));
+    store.delta_commit("t", &[protocol(&[], &[]), schema, json!({"add": add})]);
+    let rows = project.flumen(&["sql", "SELECT * FROM 'lake/t'", "--format", "jsonl"]);
+    assert_contains(&rows, &[r#"{"a":1,"A":2}"#]);
+
+    // Other engines cannot open such a table, so Flumen writes none.
+    project.flow(&[&store.read("t", ""), &store.write("copy", "")]);
+    project.refuses(&["run"], 2, &["`pair` has members whose names differ"]);
+}
+
+#[test]
 fn deletion_vectors_hide_rows() {
     let store = table(protocol(&["deletionVectors"], &[]), json!({}));
     store.project.put("in.csv", numbered_csv(0..200_000));
