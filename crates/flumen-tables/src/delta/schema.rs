@@ -101,6 +101,20 @@ impl DeltaSchema {
         self.fields.iter().find(|field| field.name == name)
     }
 
+    /// Adds the fields of `other` whose names this schema lacks in any letter case.
+    pub(super) fn add_missing(&mut self, other: Self) {
+        for field in other.fields {
+            let name = field.name.to_lowercase();
+            if self
+                .fields
+                .iter()
+                .all(|own| own.name.to_lowercase() != name)
+            {
+                self.fields.push(field);
+            }
+        }
+    }
+
     /// Whether a field, at any depth, has this key in its metadata.
     pub(super) fn has_metadata(&self, key: &str) -> bool {
         let has_key = |schema: &Self| {

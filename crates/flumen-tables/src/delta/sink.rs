@@ -7,9 +7,9 @@
 use std::collections::HashSet;
 
 use flumen_base::{ContentHash, Error, Result};
-use flumen_graph::Old;
+use flumen_graph::{Old, type_name};
 use flumen_schemes::Written;
-use flumen_taps::{Manifest, Published, Staging, Taps};
+use flumen_taps::{Manifest, ManifestPart, Published, Staging, Taps};
 use serde::Deserialize;
 
 use super::commit::{NextTable, commit_lines};
@@ -18,7 +18,7 @@ use super::features::check_writable;
 use super::last_write::WriteNumber;
 use super::log::{DeltaLog, TableState};
 use super::part::partition_values;
-use super::schema::{DeltaField, DeltaSchema};
+use super::schema::DeltaSchema;
 use crate::connector::ConnectorContext;
 use crate::files::{FileAccess, FolderCommit};
 use crate::history::OldFolder;
@@ -167,7 +167,7 @@ impl TableSink for DeltaSink {
     }
 
     fn stage(
-        self: Box<Self>,
+        mut self: Box<Self>,
         tasks: Vec<TaskFiles>,
         provenance: &Provenance<'_>,
     ) -> Result<Box<dyn StagedTable>> {
@@ -182,6 +182,13 @@ impl TableSink for DeltaSink {
             tasks,
             provenance,
         )?;
+        // A column stays for as long as kept rows have it. The new parts lack it, and so give null.
+        for part in folder.kept() {
+            if let Some(written) = written_as(part)? {
+                self.schema
+                    .add_missing(DeltaSchema::for_fields(&written.schema)?);
+            }
+        }
         Ok(Box::new(StagedCommit {
             sink: *self,
             present,
@@ -189,6 +196,12 @@ impl TableSink for DeltaSink {
             rows,
         }))
     }
+}
+
+/// The format and fields of a part, if they are not those of the manifest's latest run.
+fn written_as(part: &ManifestPart) -> Result<Option<Written>> {
+    let written = part.content.as_ref().map(Written::deserialize);
+    written.transpose().map_err(Error::internal)
 }
 
 impl StagedCommit {
@@ -258,39 +271,44 @@ impl StagedCommit {
         let DeltaSink {
             schema, definition, ..
         } = &self.sink;
-        let fits = |old: &DeltaField| {
-            schema
-                .field(&old.name)
-                .is_some_and(|new| new.delta_type.is_same(&old.delta_type))
+        let misfit = |problem: &str, hint: &str| {
+            Error::data(format!(
+                "the rows that it keeps of earlier runs have {problem}"
+            ))
+            .with_hint(format!("all of a table's files have one layout: {hint}"))
         };
         for part in self.folder.kept() {
             let keys = partition_values(&part.name, schema)?;
-            let mut problem = None;
             if keys.len() != definition.partition_by.len()
                 || !definition
                     .partition_by
                     .iter()
                     .all(|name| keys.contains_key(name))
             {
-                problem = Some("another `partition_by`".to_owned());
-            } else if let Some(content) = &part.content {
-                let written = Written::deserialize(content).map_err(Error::internal)?;
-                let old = DeltaSchema::for_fields(&written.schema)?;
-                problem = if written.format.name() == "parquet" {
-                    let misfit = old.fields.iter().find(|field| !fits(field));
-                    misfit.map(|field| {
-                        format!(
-                            "a field `{}` that is now missing or of another type",
-                            field.name
-                        )
-                    })
-                } else {
-                    Some("another format".into())
-                };
+                return Err(misfit("another `partition_by`", "set it as it was"));
             }
-            if let Some(problem) = problem {
-                return Err(Error::data(format!("the rows that it keeps of earlier runs have {problem}"))
-                    .with_hint("all of a table's files have one layout: write the fields as they were, with `types` or `cast`"));
+            let Some(written) = written_as(part)? else {
+                continue;
+            };
+            if written.format.name() != "parquet" {
+                return Err(misfit("another format", "write the table to a new folder"));
+            }
+            for old in DeltaSchema::for_fields(&written.schema)?.fields {
+                let name = &old.name;
+                let Some(new) = schema.field(name) else {
+                    return Err(misfit(
+                        &format!("the field `{name}` in another letter case"),
+                        "`rename` the field as it was",
+                    ));
+                };
+                if !new.delta_type.is_same(&old.delta_type) {
+                    let old_type = type_name(&old.delta_type.data_type()?);
+                    return Err(misfit(
+                        &format!("the field `{name}` with another type, {old_type}"),
+                        "give the field that type with `types` or `cast`, or `rename` it to make \
+                         it a new column",
+                    ));
+                }
             }
         }
         Ok(())

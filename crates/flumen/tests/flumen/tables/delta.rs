@@ -166,6 +166,32 @@ fn history_is_kept_as_in_a_folder_and_outlasts_compaction() {
 }
 
 #[test]
+fn a_column_stays_while_kept_rows_have_it_and_keeps_its_type() {
+    let store = TableStore::new(TableKind::Delta);
+    let project = &store.project;
+    let all = "SELECT * FROM TABLE ORDER BY id";
+    let write = store.write("t", "old: keep");
+    project.flow(&["read: in/", &write]);
+    project
+        .put("in/a.csv", "id,remark,price\n1,late,5\n")
+        .flumen(&["run"]);
+    project
+        .remove("in")
+        .put("in/b.csv", "id,price\n2,6\n")
+        .flumen(&["run"]);
+    assert_eq!(store.query("t", all), "id,price,remark\n1,5,late\n2,6,\n");
+    project.flumen(&["verify"]);
+
+    project.remove("in").put("in/c.csv", "id,price\n3,7.5\n");
+    project.refuses(&["run"], 1, &["`price` with another type, int", "`rename`"]);
+    project
+        .flow(&["read: in/", "rename: {price: exact}", &write])
+        .flumen(&["run"]);
+    let prices = "SELECT price, exact FROM TABLE ORDER BY id";
+    assert_eq!(store.query("t", prices), "price,exact\n5,\n6,\n,7.5\n");
+}
+
+#[test]
 fn a_run_that_died_after_its_commit_loses_no_history() {
     let store = TableStore::new(TableKind::Delta);
     let project = &store.project;
