@@ -1,5 +1,6 @@
 """What changes a function's fingerprint, and what does not."""
 
+import decimal
 import re
 import threading
 
@@ -134,6 +135,18 @@ def test_an_object_that_the_program_changes_reaches_the_workers(folder, trips):
             print(sum(row["n"] for row in fl.read("trips/a.csv").python(pricing.priced).rows()))
     """)
     assert lines == ["6", "60"]
+
+
+def test_the_context_for_decimals_reaches_the_workers(folder, trips):
+    def rounded(rounding):
+        with decimal.localcontext(decimal.Context(rounding=rounding)):
+            return trips.limit(1).python(lambda row: {"fare": row["fare"].to_integral_value()})
+
+    to_even, up = rounded(decimal.ROUND_HALF_EVEN), rounded(decimal.ROUND_HALF_UP)
+    assert column(fl.merge(to_even, up), "fare") == [4, 5]
+    for pipe, fare in (to_even, "4"), (up, "5"):
+        fl.run(main=pipe.write("out.csv"))
+        assert folder.lines("out.csv") == ["fare", fare]
 
 
 def test_a_module_that_is_edited_after_the_step_is_made_is_refused(folder, trips):

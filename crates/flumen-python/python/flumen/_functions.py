@@ -1,6 +1,7 @@
 """Preparing a function of this process for workers."""
 
 import base64
+import decimal
 import json
 import os
 import pickle
@@ -32,6 +33,9 @@ def prepare(function: Any, arguments: Mapping[str, Any]) -> tuple[str, _flumen.F
         description, fingerprint = describe(function)
     except Failure as failure:
         raise mistake(failure.message, failure.hint) from failure.__cause__
+    # The context decides how decimals are rounded, though no function names it.
+    context = decimal.getcontext()
+    description["fingerprint"] = Fingerprint([fingerprint.digest, _settings_of(context)]).digest
     # A worker imports the project's modules afresh, and must then see in them what was fingerprinted here.
     module_values = {
         (module, variable): value
@@ -39,13 +43,19 @@ def prepare(function: Any, arguments: Mapping[str, Any]) -> tuple[str, _flumen.F
         if module in fingerprint.modules and not variable.startswith("__") and _is_setting(value)
     }
     try:
-        pickled = base64.b64encode(dumps((function, module_values))).decode()
+        pickled = base64.b64encode(dumps((function, module_values, context))).decode()
     except Exception as error:
         culprit = f"it uses `{fingerprint.uncomparable[0]}`: " if fingerprint.uncomparable else ""
         hint = "make such a value inside a function with `functools.cache`, or in a module that the workers import"
         raise mistake(f"`{name}` cannot be sent to a worker process: {culprit}{error}", hint) from error
     path = [os.path.abspath(entry) for entry in sys.path]
     return name, _flumen.Function(name, json.dumps(description), pickled, path, sys.executable)
+
+
+def _settings_of(context: decimal.Context) -> list[Any]:
+    """All of a context but its flags, which only record what has happened."""
+    traps = sorted(signal.__name__ for signal, is_set in context.traps.items() if is_set)
+    return [context.prec, context.rounding, context.Emin, context.Emax, context.capitals, context.clamp, traps]
 
 
 def _is_setting(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """The worker's loop. The requests are listed in `flumen-interpreter/src/protocol.rs`."""
 
 import base64
+import decimal
 import faulthandler
 import gc
 import importlib
@@ -15,7 +16,7 @@ import time
 import types
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from .calls import Reply, as_rows, call_on_frames, call_on_rows, source_replies
 from .columns import Json
@@ -50,25 +51,27 @@ class ProjectFinder(PathFinder):
 
 class Worker:
     def __init__(self) -> None:
-        self.functions: dict[str, tuple[Function, str]] = {}
+        self.functions: dict[str, tuple[Function, str, decimal.Context]] = {}
+        # A function from a program brings that program's context for decimals. All others share this one.
+        self.context = decimal.getcontext()
         self.source: Iterator[Reply] = iter(())
 
     def answer(self, request: Json, body: bytes) -> tuple[Json, bytearray]:
         match request["do"]:
             case "describe":
-                return describe(_load(request["target"]))[0], bytearray()
+                return describe(self._load(request["target"])[0])[0], bytearray()
             case "load":
-                function = _load(request["target"])
+                function, context = self._load(request["target"])
                 _check_modules(request["modules"])
-                self.functions[request["function"]] = function, request["kind"]
+                self.functions[request["function"]] = function, request["kind"], context
                 return {}, bytearray()
             case "start":
-                self.source = source_replies(self.functions[request["function"]][0])
+                self.source = source_replies(self._prepare(request["function"])[0])
                 return {}, bytearray()
             case "next":
                 reply = _within(request["timeout"], lambda: next(self.source, Reply()))()
                 return reply.to_json(), reply.writer.body
-        function, kind = self.functions[request["function"]]
+        function, kind = self._prepare(request["function"])
         function = _within(request["timeout"], function)
         reply = Reply(request["stops_at_bad_row"])
         if kind == "row":
@@ -77,18 +80,31 @@ class Worker:
             call_on_frames(function, kind, request, body, reply)
         return reply.to_json(), reply.writer.body
 
+    def _load(self, target: Json) -> tuple[Function, decimal.Context]:
+        decimal.setcontext(self.context)
+        if "pickled" in target:
+            return _unpickle(target["pickled"])
+        function = find_function(target["named"]["name"])
+        # A module may have replaced the context as it was imported.
+        self.context = decimal.getcontext()
+        return with_arguments(function, target["named"]["arguments"]), self.context
 
-def _load(target: Json) -> Function:
-    if "named" in target:
-        return with_arguments(find_function(target["named"]["name"]), target["named"]["arguments"])
-    sys.path[:] = target["pickled"]["path"]
-    function, module_values = pickle.loads(base64.b64decode(target["pickled"]["pickle"]))
+    def _prepare(self, function_id: str) -> tuple[Function, str]:
+        """Sets the context for decimals of a loaded function, and returns the function and its kind."""
+        function, kind, context = self.functions[function_id]
+        decimal.setcontext(context)
+        return function, kind
+
+
+def _unpickle(pickled: Json) -> tuple[Function, decimal.Context]:
+    sys.path[:] = pickled["path"]
+    function, module_values, context = pickle.loads(base64.b64decode(pickled["pickle"]))
     # The program may have changed a setting of one of its modules since it imported that.
     for (name, variable), value in module_values.items():
         namespace = vars(importlib.import_module(name))
         if variable not in namespace or not _is_same_value(namespace[variable], value):
             namespace[variable] = value
-    return cast(Function, function)
+    return function, context
 
 
 def _is_same_value(imported: Any, sent: Any) -> bool:
