@@ -2,10 +2,11 @@
 
 import os
 import random
-from datetime import date
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import flumen as fl
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -70,6 +71,14 @@ def test_a_value_that_is_passed_on_keeps_what_python_cannot_hold():
     result = fl.table(given).python(tag).to_arrow()
     assert result["at"].equals(given["at"])
     assert result["tags"].to_pylist() == [["a", "b"]]
+
+
+def test_a_time_of_numpy_does_not_become_a_number():
+    def times(row):
+        return {"at": np.datetime64(5_000_000, "ps"), "waits": np.array([100], "timedelta64[10ns]")}
+
+    expected = {"at": datetime(1970, 1, 1, microsecond=5), "waits": [timedelta(microseconds=1)]}
+    assert list(fl.table({"n": [1]}).python(times).rows()) == [expected]
 
 
 def test_later_rows_widen_the_fields(numbers):
@@ -320,6 +329,9 @@ def takes_a_list(rows: list):
         (lambda trips: trips.python(takes_a_list), "cannot be a `list`"),
         (lambda trips: trips.python(lambda row: row["id"]).count(), "type `int` for a row"),
         (lambda trips: trips.python(lambda row: {"x": object()}).count(), "`x` holds a value of type `object`"),
+        (lambda trips: trips.python(lambda row: {"x": np.complex128(1)}).count(), "a value of type `complex`"),
+        (lambda trips: trips.python(lambda row: {"x": np.timedelta64(3, "M")}).count(), "`timedelta64[M]`"),
+        (lambda trips: trips.python(lambda row: {"x": np.datetime64("12020-01-01")}).count(), "`datetime64[D]`"),
         (lambda trips: trips.python(lambda row: {}).count(), "no field"),
         (lambda trips: trips.python(lambda row: {"n": trips.count()}), "it uses `trips`"),
     ],

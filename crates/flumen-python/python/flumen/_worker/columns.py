@@ -258,12 +258,9 @@ def _plain(name: str, value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return _plain(name, value.value)
     if kind.__module__ == "numpy":
-        # At a finer unit, NumPy would give a time as a bare number.
-        if value.dtype.kind in "mM" and value.dtype.name.endswith("[ns]"):
-            value = value.astype(value.dtype.name.replace("[ns]", "[us]"))
-        converted = value.tolist()
+        converted = _from_numpy_times(name, value) if value.dtype.kind in "mM" else value.tolist()
         if type(converted) is not kind:
-            return converted
+            return _plain(name, converted)
     for base, convert in CONVERSIONS:
         if isinstance(value, base):
             return convert(value)
@@ -271,3 +268,15 @@ def _plain(name: str, value: Any) -> Any:
         f"the field `{name}` holds a value of type `{kind.__name__}`, which no field can have",
         "return text, numbers, booleans, dates and times, bytes, or lists and dicts of those",
     )
+
+
+def _from_numpy_times(name: str, times: Any) -> Any:
+    """One of NumPy's times or an array of them, as Python's. NumPy gives a bare number for a time that Python lacks."""
+    if times.dtype.name.endswith(("ns]", "ps]", "fs]", "as]")):
+        times = times.astype(times.dtype.name.partition("[")[0] + "[us]")
+    if int in map(type, times.ravel().tolist()):
+        raise Failure(
+            f"the field `{name}` holds a `{times.dtype.name}` that no `datetime` or `timedelta` can hold",
+            "return dates of the years 1 to 9999, and durations in weeks or a finer unit",
+        )
+    return times.tolist()
