@@ -343,6 +343,24 @@ def test_a_function_that_does_not_suit(trips, make, words):
     assert raised.value.line == make.__code__.co_firstlineno
 
 
+def test_the_members_of_a_scripts_enum_keep_their_attributes(folder):
+    lines = folder.script("""
+        import enum
+
+        class Coin(enum.Enum):
+            DIME = 10, "silver"
+            def __init__(self, cents, colour): self.cents = cents
+
+        with open("n.csv", "w") as file:
+            file.write("n\\n3\\n")
+        for _ in range(2):
+            fl.run(main=fl.read("n.csv").python(lambda row: {"n": row["n"] * Coin.DIME.cents}).write("out.csv"))
+            print(open("out.csv").read().split()[1])
+            Coin.DIME.cents = 11
+    """)
+    assert lines == ["30", "33"]
+
+
 def test_what_a_script_defines_reaches_the_workers(folder):
     lines = folder.script("""
         import dataclasses, enum, functools, typing, xml.dom.minidom

@@ -139,11 +139,15 @@ def _class(cls: type) -> Any:
     }
     if "__slots__" in vars(cls):
         body["__slots__"] = vars(cls)["__slots__"]
+    recipe = type(cls), cls.__name__, cls.__bases__, body
     if issubclass(cls, enum.Enum):
         body |= {name: member.value for name, member in cls.__members__.items()}
         methods = (types.FunctionType, property, classmethod, staticmethod)
         members = {name: value for name, value in members.items() if isinstance(value, methods)}
-    return _make_class, (type(cls), cls.__name__, cls.__bases__, body), members, None, None, _fill_class
+        # The members are made before the class has its `__init__`, so they are sent what that has set.
+        attributes = {name: vars(member) for name, member in cls.__members__.items()}
+        return _make_class, recipe, (members, attributes), None, None, _fill_enum
+    return _make_class, recipe, members, None, None, _fill_class
 
 
 def _make_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:
@@ -160,3 +164,10 @@ def _make_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[
 def _fill_class(cls: type, members: dict[str, Any]) -> None:
     for name, value in members.items():
         setattr(cls, name, value)
+
+
+def _fill_enum(cls: type[enum.Enum], state: tuple[dict[str, Any], dict[str, dict[str, Any]]]) -> None:
+    members, attributes = state
+    _fill_class(cls, members)
+    for name, own in attributes.items():
+        vars(cls[name]).update(own)

@@ -125,7 +125,8 @@ class Fingerprint:
         if isinstance(value, type):
             return self._class(value)
         if isinstance(value, enum.Enum):
-            return self._each([kind, value.name, value.value], name)
+            own = [item for item in vars(value).items() if not _is_reserved(item[0])]
+            return self._each([kind, value.name, value.value], name) + self._named(own)
         if isinstance(value, functools.partial):
             return self._each([value.func, value.args], name) + self._named(value.keywords.items())
         for wrapper, attributes in WRAPPED_ATTRIBUTES:
@@ -224,13 +225,17 @@ class Fingerprint:
             parts = self._reference(cls)
         if not is_users_module(cls.__module__):
             return parts
-        # Names with an underscore at both ends are Python's own, apart from the methods among them.
         members = [
             (name, member)
             for name, member in vars(cls).items()
-            if not (name.startswith("_") and name.endswith("_")) or isinstance(member, types.FunctionType)
+            if not _is_reserved(name) or isinstance(member, types.FunctionType)
         ]
         return parts + self._each(cls.__bases__, cls.__name__) + self._named(members)
+
+
+def _is_reserved(name: str) -> bool:
+    """Whether an attribute has an underscore at both ends. Unless it is a method, such an attribute is Python's own."""
+    return name.startswith("_") and name.endswith("_")
 
 
 def _operand(step: dis.Instruction, code: types.CodeType) -> Any:
