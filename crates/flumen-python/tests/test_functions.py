@@ -343,6 +343,19 @@ def test_a_function_that_does_not_suit(trips, make, words):
     assert raised.value.line == make.__code__.co_firstlineno
 
 
+def test_a_function_does_not_miss_the_subclasses_of_a_scripts_class(folder):
+    lines = folder.script("""
+        class Rule: pass
+        class Positive(Rule): pass
+
+        try:
+            fl.table({"n": [1]}).python(lambda row: {"rules": len(Rule.__subclasses__())})
+        except fl.Error as error:
+            print(error.message)
+    """)
+    assert "a worker lacks those of `Rule`" in lines[0]
+
+
 def test_the_members_of_a_scripts_enum_keep_their_attributes(folder):
     lines = folder.script("""
         import enum

@@ -31,7 +31,11 @@ DATACLASS_MARKERS = {
 
 def dumps(value: Any) -> bytes:
     stream = io.BytesIO()
-    _Pickler(stream, pickle.HIGHEST_PROTOCOL).dump(value)
+    pickler = _Pickler(stream, pickle.HIGHEST_PROTOCOL)
+    pickler.dump(value)
+    # Only the classes that a function names are sent, so `__subclasses__()` would miss the others with no error.
+    if pickler.lists_subclasses and pickler.base_class is not None:
+        raise pickle.PicklingError(f"it calls `__subclasses__`, and a worker lacks those of `{pickler.base_class}`")
     return stream.getvalue()
 
 
@@ -40,11 +44,16 @@ class _Pickler(pickle.Pickler):
         super().__init__(stream, protocol)
         # Functions that share their globals here share one dict in the worker too.
         self.namespaces: dict[int, dict[str, Any]] = {}
+        self.lists_subclasses = False
+        # The name of a class that has been sent and has subclasses.
+        self.base_class: str | None = None
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, types.FunctionType) and not is_importable(value):
             return self._function(value)
         if isinstance(value, type) and is_users_module(value.__module__) and not is_importable(value):
+            if type.__subclasses__(value):
+                self.base_class = value.__name__
             return _class(value)
         if isinstance(value, CACHED_FUNCTION) and not is_importable(value):
             return _make_cached, (value.__wrapped__, value.cache_parameters())
@@ -68,6 +77,7 @@ class _Pickler(pickle.Pickler):
 
     def _function(self, function: types.FunctionType) -> Any:
         """The function is made first and filled in afterwards, since what it uses may use it in turn."""
+        self.lists_subclasses |= "__subclasses__" in used_names(function)
         own = function.__globals__
         module = {name: own.get(name) for name in ("__name__", "__package__", "__file__")}
         namespace = self.namespaces.setdefault(id(own), module)
