@@ -79,6 +79,7 @@ def test_a_time_of_numpy_does_not_become_a_number():
 
     expected = {"at": datetime(1970, 1, 1, microsecond=5), "waits": [timedelta(microseconds=1)]}
     assert list(fl.table({"n": [1]}).python(times).rows()) == [expected]
+    assert column(fl.sql("SELECT $day AS d", day=np.datetime64("2020-01-01", "ns")), "d") == [datetime(2020, 1, 1)]
 
 
 def test_later_rows_widen_the_fields(numbers):

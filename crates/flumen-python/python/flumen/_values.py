@@ -9,6 +9,8 @@ from decimal import Decimal
 from typing import Any
 
 from ._errors import mistake
+from ._worker.columns import from_numpy
+from ._worker.failure import Failure
 
 TYPE_NAMES: dict[type, str] = {
     bool: "bool",
@@ -73,6 +75,11 @@ def options(**given: Any) -> dict[str, Any]:
 
 def to_param(name: str, value: Any) -> tuple[str, str] | list[tuple[str, str]]:
     """The type and the text of a value, or of each item of a list."""
+    if type(value).__module__ == "numpy":
+        try:
+            value = from_numpy(value, f"the parameter `{name}`")
+        except Failure as failure:
+            raise mistake(failure.message, failure.hint) from None
     for conversion in "tolist", "to_list":
         if hasattr(value, conversion):
             value = getattr(value, conversion)()

@@ -258,7 +258,7 @@ def _plain(name: str, value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return _plain(name, value.value)
     if kind.__module__ == "numpy":
-        converted = _from_numpy_times(name, value) if value.dtype.kind in "mM" else value.tolist()
+        converted = from_numpy(value, f"the field `{name}`")
         if type(converted) is not kind:
             return _plain(name, converted)
     for base, convert in CONVERSIONS:
@@ -270,13 +270,16 @@ def _plain(name: str, value: Any) -> Any:
     )
 
 
-def _from_numpy_times(name: str, times: Any) -> Any:
-    """One of NumPy's times or an array of them, as Python's. NumPy gives a bare number for a time that Python lacks."""
-    if times.dtype.name.endswith(("ns]", "ps]", "fs]", "as]")):
-        times = times.astype(times.dtype.name.partition("[")[0] + "[us]")
-    if int in map(type, times.ravel().tolist()):
+def from_numpy(value: Any, holder: str) -> Any:
+    """A value or an array of NumPy as Python's. `holder` is for messages."""
+    if value.dtype.kind not in "mM":
+        return value.tolist()
+    # NumPy gives a bare number for a time that Python's types cannot hold.
+    if value.dtype.name.endswith(("ns]", "ps]", "fs]", "as]")):
+        value = value.astype(value.dtype.name.partition("[")[0] + "[us]")
+    if int in map(type, value.ravel().tolist()):
         raise Failure(
-            f"the field `{name}` holds a `{times.dtype.name}` that no `datetime` or `timedelta` can hold",
-            "return dates of the years 1 to 9999, and durations in weeks or a finer unit",
+            f"{holder} holds a `{value.dtype.name}` that no `datetime` or `timedelta` can hold",
+            "give dates of the years 1 to 9999, and durations in weeks or a finer unit",
         )
-    return times.tolist()
+    return value.tolist()
