@@ -112,3 +112,8 @@ def test_duckdb_runs_a_pipe_once_for_a_query(folder):
 def test_what_is_no_table(data, words):
     with pytest.raises(fl.Error, match=words):
         fl.table(data)
+
+
+def test_the_keys_of_a_dict_are_not_taken_for_a_column():
+    with pytest.raises(fl.Error, match="is a dict, and must be a list"):
+        fl.table({"fare": {10: 4.5, 20: 7.25}})

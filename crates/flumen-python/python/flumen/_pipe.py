@@ -304,6 +304,9 @@ def table(data: Any) -> Pipe:
 def _encode_columns(data: Mapping[str, Any], writer: BodyWriter) -> tuple[list[Any], int]:
     if any(isinstance(values, (str, bytes)) or not isinstance(values, Iterable) for values in data.values()):
         raise Failure("each value of this dict must be a list", "for one row, put the dict in a list")
+    # A dict would be read as the list of its keys.
+    if any(isinstance(values, Mapping) for values in data.values()):
+        raise Failure("a value of this dict is a dict, and must be a list", "give a list of values for each field")
     columns = {str(name): list(values) for name, values in data.items()}
     lengths = set(map(len, columns.values()))
     if len(lengths) > 1:
