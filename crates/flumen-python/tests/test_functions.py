@@ -103,6 +103,20 @@ def test_values_of_different_kinds_need_a_declared_type(numbers):
     assert column(numbers.python(code, types={"code": str}), "code")[1999:2001] == ["1999", "x"]
 
 
+def test_a_number_that_is_declared_as_text_is_written_as_it_is_whatever_its_neighbours():
+    values = [Decimal("1.5"), Decimal("1.25"), 7, 0.5, None, Decimal("2.5")]
+    rows = fl.table({"n": range(len(values))}).python(lambda row: {"x": values[row["n"]]}, types={"x": str})
+    assert column(rows, "x") == ["1.5", "1.25", "7", "0.5", None, "2.5"]
+
+
+def test_a_decimal_that_is_passed_on_keeps_its_precision_beside_ones_that_change():
+    given = pa.table({"n": [1, 2, 3, 4], "fare": pa.array([Decimal("1.50")] * 4, pa.decimal128(30, 2))})
+    changes = {1: Decimal("2.25"), 2: None, 4: Decimal("3.75")}
+    fares = fl.table(given).python(lambda row: {"fare": changes.get(row["n"], row["fare"])}).to_arrow()["fare"]
+    assert fares.to_pylist() == [Decimal("2.25"), None, Decimal("1.50"), Decimal("3.75")]
+    assert fares.type == pa.decimal128(38, 2)
+
+
 def test_a_declared_type_is_exact(trips):
     typed = trips.python(lambda row: {"n": row["id"] / 2}, types={"n": int, "later": "date"})
     assert list(typed.trap("bad.csv").rows()) == [{"n": 1, "later": None}, {"n": 2, "later": None}]

@@ -10,7 +10,7 @@ use arrow::array::{
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::kernels::cast_utils::parse_decimal;
-use arrow::compute::{interleave, take};
+use arrow::compute::{filter, interleave, take};
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Decimal128Type, Field};
 use flumen_base::{Error, Result};
 use flumen_graph::FieldType;
@@ -45,41 +45,75 @@ impl BodyDecoder<'_> {
         let mut fields = Vec::new();
         let mut columns = Vec::new();
         for (name, column) in encoded {
-            let column = self.column(name, column)?;
+            let is_text = self.declared.get(name) == Some(&FieldType::Text);
+            let column = self.column(name, column, is_text)?;
             fields.push(Field::new(name, column.data_type().clone(), true));
             columns.push(column);
         }
         batch_of(fields.into(), columns, count)
     }
 
-    fn column(&self, name: &str, column: &EncodedColumn) -> Result<ArrayRef> {
-        let (parts, picks) = match column {
-            EncodedColumn::Values { parts, picks } => (parts, picks),
-            EncodedColumn::Unchanged { unchanged } => {
-                let (rows, parents) = self.given.ok_or_else(garbled)?;
-                let values = take(rows.column(*unchanged), parents, None)?;
-                return widen_array(&values, &normal_type(values.data_type()));
+    /// With `is_text`, each number becomes text by itself. If the numbers first met in one type,
+    /// their text would depend on which others share their batch.
+    fn column(&self, name: &str, column: &EncodedColumn, is_text: bool) -> Result<ArrayRef> {
+        let convert = |values: ArrayRef| {
+            if is_text && values.data_type().is_numeric() {
+                return widen_array(&values, &DataType::Utf8);
             }
+            Ok(values)
         };
-        let mut arrays = Vec::new();
-        let mut data_type = DataType::Null;
-        for part in parts {
-            let array = self.part(name, part)?;
-            let is_declared = self.declared.contains_key(name);
-            data_type = field_type(name, &data_type, array.data_type(), is_declared)?;
-            arrays.push(array);
+        match column {
+            EncodedColumn::Values { parts, picks } => {
+                let mut arrays = Vec::new();
+                for part in parts {
+                    arrays.push(match part {
+                        ColumnPart::Decimal { data, separator } if is_text => {
+                            self.texts(*data, *separator)?
+                        }
+                        _ => convert(self.part(name, part)?)?,
+                    });
+                }
+                match picks {
+                    Some(picks) => self.mixed(name, arrays, span_of(self.body, *picks)?),
+                    None => arrays.pop().ok_or_else(garbled),
+                }
+            }
+            EncodedColumn::Unchanged { unchanged } => convert(self.of_parents(*unchanged)?),
+            EncodedColumn::PartlyChanged {
+                given,
+                changed,
+                is_given,
+            } => {
+                let picks = span_of(self.body, *is_given)?;
+                let is_given: BooleanArray = picks.iter().map(|&pick| Some(pick == 1)).collect();
+                let given = convert(filter(&self.of_parents(*given)?, &is_given)?)?;
+                let changed = self.column(name, changed, is_text)?;
+                self.mixed(name, vec![changed, given], picks)
+            }
         }
-        let Some(picks) = picks else {
-            return arrays.pop().ok_or_else(garbled);
-        };
-        let picks = span_of(self.body, *picks)?;
-        if arrays.is_empty() {
+    }
+
+    /// For each result, its parent's value in the given column at this position.
+    fn of_parents(&self, position: usize) -> Result<ArrayRef> {
+        let (rows, parents) = self.given.ok_or_else(garbled)?;
+        let values = take(rows.column(position), parents, None)?;
+        widen_array(&values, &normal_type(values.data_type()))
+    }
+
+    /// The values that `picks` choose from `parts`, in the type that holds them all.
+    fn mixed(&self, name: &str, mut parts: Vec<ArrayRef>, picks: &[u8]) -> Result<ArrayRef> {
+        if parts.is_empty() {
             return Ok(new_null_array(&DataType::Null, picks.len()));
         }
-        for array in &mut arrays {
-            *array = conform_column(name, array, &data_type)?;
+        let is_declared = self.declared.contains_key(name);
+        let mut data_type = DataType::Null;
+        for part in &parts {
+            data_type = field_type(name, &data_type, part.data_type(), is_declared)?;
         }
-        pick_values(arrays, picks)
+        for part in &mut parts {
+            *part = conform_column(name, part, &data_type)?;
+        }
+        pick_values(parts, picks)
     }
 
     fn part(&self, name: &str, part: &ColumnPart) -> Result<ArrayRef> {
@@ -99,10 +133,7 @@ impl BodyDecoder<'_> {
                 let floats = ints(data)?.map(|bits| f64::from_bits(bits as u64));
                 Arc::new(Float64Array::from_iter_values(floats))
             }
-            ColumnPart::Text { data, separator } => {
-                let texts: Vec<&str> = self.text(*data)?.split(*separator).collect();
-                Arc::new(StringArray::from(texts))
-            }
+            ColumnPart::Text { data, separator } => self.texts(*data, *separator)?,
             ColumnPart::Decimal { data, separator } => {
                 let texts: Vec<&str> = self.text(*data)?.split(*separator).collect();
                 decimals(name, &texts)?
@@ -127,14 +158,25 @@ impl BodyDecoder<'_> {
                 Arc::new(DurationMicrosecondArray::from_iter_values(ints(data)?))
             }
             ColumnPart::List { items, lengths } => {
-                let items = self.column(name, items)?;
+                let items = self.column(name, items, false)?;
                 let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
                 Arc::new(ListArray::try_new(item, offsets(lengths)?, items, None)?)
             }
             ColumnPart::Struct { fields, count } => {
-                Arc::new(StructArray::from(self.rows(fields, *count)?))
+                // `types` does not apply to a member that has the name of a field.
+                let members = BodyDecoder {
+                    body: self.body,
+                    declared: &BTreeMap::new(),
+                    given: None,
+                };
+                Arc::new(StructArray::from(members.rows(fields, *count)?))
             }
         })
+    }
+
+    fn texts(&self, span: BodySpan, separator: char) -> Result<ArrayRef> {
+        let texts: Vec<&str> = self.text(span)?.split(separator).collect();
+        Ok(Arc::new(StringArray::from(texts)))
     }
 
     fn text(&self, span: BodySpan) -> Result<&str> {

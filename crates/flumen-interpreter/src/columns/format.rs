@@ -23,6 +23,13 @@ pub(crate) enum EncodedColumn {
     /// Each row has its parent's value from the given column at this position. That saves encoding
     /// it, and keeps what Python cannot hold, such as nanoseconds.
     Unchanged { unchanged: usize },
+    /// Some rows have their parent's value from the `given` column, and the others have the next
+    /// of the `changed` values. A byte for each row is 1 for the former, and 0 for the latter.
+    PartlyChanged {
+        given: usize,
+        changed: Box<EncodedColumn>,
+        is_given: BodySpan,
+    },
 }
 
 /// Values of one type, with no null among them. A part is never empty.

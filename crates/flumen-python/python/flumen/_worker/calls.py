@@ -1,8 +1,9 @@
 """Calling a function on rows, and encoding what it returns as the pieces of a reply."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
-from operator import is_
+from decimal import Decimal
+from itertools import compress, islice
+from operator import is_, not_
 from typing import Any
 
 from .columns import BodyReader, BodyWriter, Json, Row, to_columns, to_rows
@@ -93,18 +94,32 @@ def call_on_rows(function: Function, request: Json, body: bytes, reply: Reply) -
     fields: list[tuple[str, Json]] = []
     returned, positions = to_columns(results)
     for name, values in returned.items():
-        if name in given and _is_unchanged(values, columns[given[name]], parents):
-            fields.append((name, {"unchanged": given[name]}))
-        else:
-            fields.append((name, reply.writer.column(name, values)))
+        passed_on = None
+        if name in given:
+            passed_on = _passed_on(reply.writer, name, values, given[name], columns[given[name]], parents)
+        fields.append((name, passed_on or reply.writer.column(name, values)))
     span = reply.writer.add_ints(parents)
     reply.add_fields(0, request["count"], fields=fields, count=len(results), positions=positions, parents=span)
 
 
-def _is_unchanged(values: list[Any], given: list[Any], parents: list[int]) -> bool:
-    """Whether each value is the very object that its row came with. The driver then keeps its own column."""
-    can_change_in_place = isinstance(next((value for value in given if value is not None), None), (list, dict))
-    return not can_change_in_place and all(map(is_, values, map(given.__getitem__, parents)))
+def _passed_on(
+    writer: BodyWriter, name: str, values: list[Any], position: int, given: list[Any], parents: list[int]
+) -> Json | None:
+    """Encodes a column by reference to the given one of its name, if it has the very objects that its rows came with."""
+    first = next((value for value in given if value is not None), None)
+    # A list or a dict may have been changed in place.
+    if isinstance(first, (list, dict)):
+        return None
+    if all(map(is_, values, map(given.__getitem__, parents))):
+        return {"unchanged": position}
+    # A decimal that is passed on keeps the precision of its field, whether or not another row of its batch changes.
+    if not isinstance(first, Decimal):
+        return None
+    is_given = [value is given[parent] and value is not None for value, parent in zip(values, parents, strict=True)]
+    if not any(is_given):
+        return None
+    changed = writer.column(name, list(compress(values, map(not_, is_given))))
+    return {"given": position, "changed": changed, "is_given": writer.add(bytes(is_given))}
 
 
 class FrameCalls:
