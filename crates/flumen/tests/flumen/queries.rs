@@ -35,6 +35,13 @@ fn a_range_holds_the_null_keys_of_every_batch() {
 }
 
 #[test]
+fn a_distinct_count_of_structs_fits_in_little_memory() {
+    let query = "SELECT count(DISTINCT (i, i % 7)) AS n FROM range(20000) t(i)";
+    let rows = TestProject::new().flumen(&["sql", query, "--memory", "64MiB"]);
+    assert_eq!(rows, "n\n20000\n");
+}
+
+#[test]
 fn a_wide_file_is_planned_by_the_fields_that_are_named() {
     let line = |prefix: &str| {
         let values = (0..20_000).map(|column| format!("{prefix}{column}"));

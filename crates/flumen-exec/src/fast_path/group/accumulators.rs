@@ -39,13 +39,17 @@ pub(super) fn accumulator(
     }
 }
 
-/// If a call is a [`DistinctCount`], its state and the type of its values.
-pub(super) fn distinct_count_state(call: &AggregateFunctionExpr) -> Option<(FieldRef, DataType)> {
-    let is_distinct_count = call.fun().inner().is::<Count>()
+/// Whether a call is `count(DISTINCT value)`, for a value of any type.
+pub(super) fn is_distinct_count(call: &AggregateFunctionExpr) -> bool {
+    call.fun().inner().is::<Count>()
         && call.is_distinct()
         && call.expressions().len() == 1
-        && call.order_bys().is_empty();
-    if !is_distinct_count {
+        && call.order_bys().is_empty()
+}
+
+/// If a call is a [`DistinctCount`], its state and the type of its values.
+fn distinct_count_state(call: &AggregateFunctionExpr) -> Option<(FieldRef, DataType)> {
+    if !is_distinct_count(call) {
         return None;
     }
     let state = call.state_fields().ok()?.pop()?;

@@ -15,7 +15,7 @@ use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, replace_children_
 use flumen_kernels::{KeyTable, SharedGroupKeys};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use super::accumulators::{accumulator, distinct_count_state};
+use super::accumulators::{accumulator, is_distinct_count};
 use super::keyed_scan::KeyedScan;
 use super::merge::StateMerge;
 use super::table::{GroupTable, Grouping};
@@ -45,10 +45,10 @@ impl HashAggregate {
         );
         let schema = reference.schema();
         let keys = &schema.fields()[..reference.group_expr().expr().len()];
-        // With no keys, only a distinct count has any use for a table.
+        // With no keys, only a distinct count has any use for a table. That includes one of lists
+        // or structs, for each of which the reference would charge the memory of a whole batch.
         let mut calls = reference.aggr_expr().iter();
-        let needs_table =
-            !keys.is_empty() || calls.any(|call| distinct_count_state(call).is_some());
+        let needs_table = !keys.is_empty() || calls.any(|call| is_distinct_count(call));
         let is_supported = is_one_of_two_steps
             && needs_table
             && *reference.input_order_mode() == InputOrderMode::Linear
