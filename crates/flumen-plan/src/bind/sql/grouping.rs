@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::functions_aggregate::expr_fn::{count, grouping as is_totalled};
 use datafusion::functions_nested::expr_fn::gen_series;
 use datafusion::logical_expr::utils::find_aggregate_exprs;
 use datafusion::logical_expr::{Expr, GroupingSet, lit};
@@ -268,6 +268,11 @@ impl QueryBinder<'_, '_, '_> {
 
         let aggregates = find_aggregate_exprs(calls.iter().map(|(call, _)| call));
         let mut named = Vec::new();
+        if sets.len() > 1 {
+            for key in keys_without_grouping_call(&columns, &aggregates) {
+                named.push(is_totalled(key).alias(self.binder.hidden_names.fresh()));
+            }
+        }
         for call in &aggregates {
             let label = call.human_display().to_string();
             let label = plain_names(&label);
@@ -323,6 +328,24 @@ impl Grouping {
         let position = position.or(by_alias.map(|(_, key)| *key))?;
         Some(&self.keys[position].1)
     }
+}
+
+/// The keys that no call of `grouping` names, if there is such a call. The calls are then all that
+/// orders a total beside a group whose key is null, so every key needs one.
+fn keys_without_grouping_call(keys: &[Expr], aggregates: &[Expr]) -> Vec<Expr> {
+    let mut named: Vec<&Expr> = Vec::new();
+    for aggregate in aggregates {
+        if let Expr::AggregateFunction(call) = aggregate
+            && called_function(call.func.name()).identifies_grouping_set
+        {
+            named.extend(&call.params.args);
+        }
+    }
+    if named.is_empty() {
+        return Vec::new();
+    }
+    let others = keys.iter().filter(|key| !named.contains(key));
+    others.cloned().collect()
 }
 
 fn is_aggregate(node: &ast::Expr, operations: &Operations) -> bool {
