@@ -51,7 +51,7 @@ pub(crate) fn workload(
             continue;
         }
         let size = source.size();
-        let reuse = executor.reuse_of(*step);
+        let reuse = executor.reuse_of(*step, flow);
         workload.bytes_to_read += size - reuse.bytes_reused;
         workload.bytes_reused += reuse.bytes_reused;
 

@@ -8,8 +8,9 @@ use flumen_exec::{ExecutionPlanRef, IntoFlumenResult};
 use flumen_graph::Flow;
 use flumen_incremental::{Cache, OnChange, WorkUnit};
 use flumen_plan::{
-    AttemptError, AttemptResult, BindInputs, Job, Jobs, PlanContext, PlannedKeyed, RestartCause,
-    ReusePlan, StepGraph, StepId, WideNode, optimize, plan_jobs, plan_survey, rewrite_for_reuse,
+    AttemptError, AttemptResult, BindInputs, FlowSteps, Job, Jobs, PlanContext, PlannedKeyed,
+    RestartCause, ReusePlan, StepGraph, StepId, WideNode, optimize, plan_jobs, plan_survey,
+    rewrite_for_reuse,
 };
 use flumen_tables::{ReportDir, SourceId, SourceSplit, TaskFiles, open_verified};
 
@@ -169,7 +170,7 @@ impl<'a> Executor<'a> {
         let log = &mut self.assigner.log;
         for reread in &run.rereads {
             let bytes = reread.units().map(WorkUnit::bytes).sum();
-            log.add_reread(reread.feed.scan().operator, bytes);
+            log.add_reread(reread.feed.scan().operator, &planned.step, bytes);
         }
         if let Some(read) = run.read {
             log.add_keyed_work(read, run.work());
@@ -387,8 +388,8 @@ impl<'a> Executor<'a> {
         Ok(files.collect())
     }
 
-    pub(crate) fn reuse_of(&self, read: StepId) -> ReadReuse {
-        self.assigner.log.of_read(read)
+    pub(crate) fn reuse_of(&self, read: StepId, flow: &FlowSteps) -> ReadReuse {
+        self.assigner.log.of_read(read, flow)
     }
 
     pub(crate) fn planned_phases(&self) -> &[Vec<ExecutionPlanRef>] {

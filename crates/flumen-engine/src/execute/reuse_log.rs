@@ -6,7 +6,7 @@ use std::sync::Arc;
 use flumen_base::{ContentHash, Result};
 use flumen_graph::Flow;
 use flumen_incremental::{Cache, KeyedResult, PipelineRun, WholeReason};
-use flumen_plan::{PlannedScan, StepGraph, StepId, WideNode};
+use flumen_plan::{FlowSteps, PlannedScan, StepGraph, StepId, WideNode};
 use flumen_tables::{Catalog, OperatorId, SourceId, open_verified};
 use flumen_taps::{Address, StoredFile, Taps};
 
@@ -31,8 +31,18 @@ pub(super) struct ReuseLog {
 struct LoggedScan {
     read: StepId,
     bytes_reused: u64,
+    /// How many of those bytes each keyed subplan reads after all.
+    rereads: Vec<(WideNode, u64)>,
     blocked_by: Vec<WideNode>,
     changed_type: Option<String>,
+}
+
+impl LoggedScan {
+    /// Flows may share the scan, and one flow's rereads cost the others nothing.
+    fn bytes_reused_by(&self, flow: &FlowSteps) -> u64 {
+        let own = self.rereads.iter().filter(|(node, _)| node.is_in(flow));
+        (self.bytes_reused).saturating_sub(own.map(|(_, bytes)| bytes).sum())
+    }
 }
 
 /// How much saved work one `read` step has reused, and what prevented more.
@@ -85,6 +95,7 @@ impl ReuseLog {
             let logged = LoggedScan {
                 read,
                 bytes_reused: 0,
+                rereads: Vec::new(),
                 blocked_by: scan.blocked_by.clone(),
                 changed_type: None,
             };
@@ -116,10 +127,10 @@ impl ReuseLog {
         self.runs.push((scan, run));
     }
 
-    /// Notes that so many of the bytes that a scan had reused are read after all.
-    pub(super) fn add_reread(&mut self, scan: OperatorId, bytes: u64) {
+    /// Notes that a keyed `node` reads so many of the bytes that a scan had reused.
+    pub(super) fn add_reread(&mut self, scan: OperatorId, node: &WideNode, bytes: u64) {
         if let Some(scan) = self.scans.get_mut(&scan) {
-            scan.bytes_reused = scan.bytes_reused.saturating_sub(bytes);
+            scan.rereads.push((node.clone(), bytes));
         }
     }
 
@@ -145,9 +156,9 @@ impl ReuseLog {
     }
 
     /// A query may scan a source twice, and then only what both reuse is not read.
-    pub(super) fn of_read(&self, read: StepId) -> ReadReuse {
+    pub(super) fn of_read(&self, read: StepId, flow: &FlowSteps) -> ReadReuse {
         let scans = self.scans.values().filter(|scan| scan.read == read);
-        let bytes_reused = scans.clone().map(|scan| scan.bytes_reused).min();
+        let bytes_reused = scans.clone().map(|scan| scan.bytes_reused_by(flow)).min();
         ReadReuse {
             bytes_reused: bytes_reused.unwrap_or_default(),
             changed_type: scans.clone().find_map(|scan| scan.changed_type.clone()),

@@ -412,3 +412,27 @@ fn the_step_after_a_large_result_is_redone_only_for_the_keys_of_the_rows_that_ch
     let is_for_two = |line: &&&str| line.contains("for the 2 keys");
     assert_eq!(lines.iter().filter(is_for_two).count(), 2, "{lines:#?}");
 }
+
+#[test]
+fn a_flow_is_not_said_to_read_what_another_reads_again() {
+    let project = TestProject::new();
+    let deliver = |day| project.put(&format!("in/{day:02}.csv"), orders(day, 400, 20));
+    for day in 1..=DAYS {
+        deliver(day);
+    }
+    let flows = "
+pipes:
+  orders: [{read: in/*.csv}]
+flows:
+  latest: [{use: orders}, {top: {count: 1, by: [id], order: [day desc]}}, {write: latest.csv}]
+  history: [{use: orders}, {derive: {next: lead(day) over (partition by id order by day)}}, {write: history.csv}]
+";
+    project.put("flumen.yaml", flows).flumen(&["run"]);
+    let report = deliver(DAYS + 1).json(&["run", "--json"]);
+    let days_read = |name: &str| {
+        let mut flows = report["flows"].as_array().unwrap().iter();
+        let bytes = &flows.find(|flow| flow["name"] == name).unwrap()["bytes_to_read"];
+        (bytes.as_f64().unwrap() / orders(1, 400, 20).len() as f64).round()
+    };
+    assert_eq!(["latest", "history"].map(days_read), [1.0, 2.0]);
+}
