@@ -20,9 +20,9 @@ pub(crate) struct Binder<'a, 'c> {
     pub(crate) current: CurrentStep,
     pub(crate) persisted: Vec<PersistedRows>,
     pub(crate) hidden_names: HiddenNames,
-    /// The columns of the windows that the user did not ask for, and whose keys are not the user's:
-    /// those that serve a sample, an assertion or an as-of join.
-    pub(crate) auxiliary_windows: HashSet<String>,
+    /// The columns that mark the windows and unions which only serve a sample, an assertion or an
+    /// as-of join. Their keys and inputs are not the user's.
+    pub(crate) auxiliary_columns: HashSet<String>,
 }
 
 /// The part of the state that starts afresh with each step.

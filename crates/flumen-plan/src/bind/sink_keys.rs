@@ -83,6 +83,13 @@ fn own_inputs<'p>(binder: &'p Binder, node: &'p LogicalPlan) -> Vec<&'p LogicalP
         LogicalPlan::Join(join) if !matches!(join.join_type, JoinType::Right | JoinType::Full) => {
             vec![&join.left]
         }
+        // An as-of join merges its two sides to search them.
+        LogicalPlan::Union(union)
+            if (union.schema.fields().iter())
+                .any(|field| binder.auxiliary_columns.contains(field.name())) =>
+        {
+            vec![&union.inputs[0]]
+        }
         _ => node.inputs(),
     }
 }
@@ -93,7 +100,7 @@ fn keys_of(binder: &Binder, node: &LogicalPlan) -> Result<Option<Vec<Expr>>> {
     let operator = OperatorNode::of(node).and_then(OperatorNode::operator);
     let keys = match node {
         LogicalPlan::Window(_) => {
-            let is_auxiliary = |name: &String| binder.auxiliary_windows.contains(name);
+            let is_auxiliary = |name: &String| binder.auxiliary_columns.contains(name);
             if wide_columns(node).iter().all(is_auxiliary) {
                 return Ok(None);
             }
@@ -180,11 +187,20 @@ fn match_fields(
     };
     let (in_files, in_folders) = values.split_at(fields.len());
     StepKey {
-        names: (keys.iter())
-            .map(|key| plain_names(&key.human_display().to_string()))
-            .collect(),
+        step: describe_step(&keys),
         fields: following(fields, in_files),
         partition_fields: following(partition_by, in_folders),
+    }
+}
+
+fn describe_step(keys: &[Expr]) -> String {
+    let names = Vec::from_iter(keys.iter().map(|key| key.human_display().to_string()));
+    if keys.is_empty() {
+        "a window over all the rows".into()
+    } else if names.iter().any(|name| plain_names(name) != *name) {
+        "a step with computed keys".into()
+    } else {
+        format!("a step by `{}`", names.join("`, `"))
     }
 }
 

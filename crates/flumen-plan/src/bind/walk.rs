@@ -40,7 +40,7 @@ pub fn bind(
         current: CurrentStep::new(StepId::new(0), BadRowPolicy::Fail),
         persisted: Vec::new(),
         hidden_names: HiddenNames::default(),
-        auxiliary_windows: HashSet::new(),
+        auxiliary_columns: HashSet::new(),
     };
     let mut bound = BoundSoFar::default();
     for step in graph.steps.indices() {

@@ -50,7 +50,7 @@ pub(super) fn check_kept_keys(
                 let file = origin.deliveries.iter().next();
                 let name = file.map_or(&part.entry.name, |it| &old.inputs.deliveries[it].name);
                 let partition = &run.parts[new].partition;
-                return Err(refusals::kept_key(run.path, partition, name, key));
+                return Err(refusals::kept_key(run.path, partition, name, &key.step));
             }
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flumen_base::Error;
 
 use super::manifest::{DeliveryRecord, FolderInputs};
-use super::run::{OldPart, StepKey};
+use super::run::OldPart;
 
 const GONE: &str = "which is no longer among the inputs";
 
@@ -52,12 +52,8 @@ pub(super) fn totals(path: &str, partition: &str, name: &str) -> Error {
     cannot_keep(path, &rows)
 }
 
-/// `partition` has the new rows for which the step with this `key` may need those of the file `name`.
-pub(super) fn kept_key(path: &str, partition: &str, name: &str, key: &StepKey) -> Error {
-    let step = match &key.names[..] {
-        [] => "a window over all the rows".into(),
-        names => format!("a step by `{}`", names.join("`, `")),
-    };
+/// `partition` has the new rows for which a `step` with keys may need those of the file `name`.
+pub(super) fn kept_key(path: &str, partition: &str, name: &str, step: &str) -> Error {
     let place = match partition {
         "" => String::new(),
         _ => format!(" in `{partition}`"),

@@ -131,8 +131,8 @@ impl FolderRun<'_> {
 /// What a folder shows of the key by which a step brings rows together.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StepKey {
-    /// The key's parts, as the step names them. A window over all the rows has none.
-    pub names: Vec<String>,
+    /// The step, as a message calls it.
+    pub step: String,
     /// The fields in the parts that are the same in all the rows of a key.
     pub fields: Vec<String>,
     /// Those of the fields of `partition_by` that are.

@@ -64,7 +64,7 @@ pub(crate) fn asof_join(
     let right = last_of_each_time(binder, right, &right_keys)?;
 
     let nearest = Column::new_unqualified(binder.hidden_names.labelled("nearest"));
-    binder.auxiliary_windows.insert(nearest.name.clone());
+    binder.auxiliary_columns.insert(nearest.name.clone());
     left.plan = with_nearest_time(
         binder,
         [(&left.plan, &left_keys), (&right.plan, &right_keys)],
@@ -129,6 +129,7 @@ fn with_nearest_time(
     nearest: &Column,
 ) -> AttemptResult<LogicalPlan> {
     let is_left = Column::new_unqualified(binder.hidden_names.fresh());
+    binder.auxiliary_columns.insert(is_left.name.clone());
     let candidate = Column::new_unqualified(binder.hidden_names.fresh());
     let time = left_keys.len() - 1;
     let left_time = &left_keys[time];

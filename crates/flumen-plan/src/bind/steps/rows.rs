@@ -49,7 +49,7 @@ pub(super) fn unique(
         rows.fields_named(names)?
     };
     let (rows, number) = number_rows(binder, rows, exprs_of(&keys))?;
-    binder.auxiliary_windows.insert(number.to_string());
+    binder.auxiliary_columns.insert(number.to_string());
     let mut arguments = vec![("first".into(), number.eq(lit(1u64)))];
     // The keys are arguments only so that the message shows them.
     arguments.extend(named_exprs_of(&keys));
@@ -80,7 +80,7 @@ pub(super) fn sample(
     if sources.any(|&source| binder.context.catalog[source].has_parts()) {
         position = rows.exprs();
         let (numbered, number) = number_rows(binder, rows, position.clone())?;
-        binder.auxiliary_windows.insert(number.to_string());
+        binder.auxiliary_columns.insert(number.to_string());
         rows = numbered;
         position.push(number);
     }
