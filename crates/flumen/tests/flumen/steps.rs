@@ -57,6 +57,18 @@ fn windows_keep_input_order_and_break_ties_by_it() {
 }
 
 #[test]
+fn ties_of_float_keys_stay_in_input_order_in_a_window_that_spills() {
+    let query = "SELECT DISTINCT \
+            last_value(i) OVER (PARTITION BY (i % 2)::float ORDER BY (i % 3)::float) AS id \
+        FROM range(400000) t(i) ORDER BY 1";
+    let arguments = ["sql", query, "--parallelism", "2", "--memory", "16MiB"];
+    assert_eq!(
+        TestProject::new().flumen(&arguments),
+        "id\n399994\n399995\n399996\n399997\n399998\n399999\n"
+    );
+}
+
+#[test]
 fn rename_may_swap() {
     gives(
         &["rename: {id: day, day: id}", "select: [day]", "limit: 1"],

@@ -8,7 +8,7 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, Window, WindowFrameUnits, WindowFunctionDefinition, lit,
+    Expr, LogicalPlan, Window, WindowFrame, WindowFrameUnits, WindowFunctionDefinition, lit,
 };
 use flumen_exec::{FilteredAggregate, Required};
 
@@ -50,16 +50,24 @@ pub(crate) fn window(
         rows = order_ties(binder, rows, call)?;
         take_filter_as_argument(call);
     }
+    let (rows, column) = add_window(binder, rows, name.restore(function))?;
+    let columns = rows.plan.schema().columns();
+    let columns = columns.into_iter().map(Expr::from).collect();
+    Ok((unify_last_nans(rows, columns, &[needs_unifying])?, column))
+}
+
+/// Adds the column of a call that has been checked, and returns it.
+fn add_window(
+    binder: &mut Binder,
+    mut rows: Relation,
+    function: Expr,
+) -> AttemptResult<(Relation, Column)> {
     binder.record(WideOperator::Window);
-    rows.plan = LogicalPlan::Window(Window::try_new(
-        vec![name.restore(function)],
-        Arc::new(rows.plan),
-    )?);
+    rows.plan = LogicalPlan::Window(Window::try_new(vec![function], Arc::new(rows.plan))?);
     rows.order = rows.order.after_repartition();
     let schema = rows.plan.schema();
     let column = Column::from(schema.qualified_field(schema.fields().len() - 1));
-    let columns = schema.columns().into_iter().map(Expr::from).collect();
-    Ok((unify_last_nans(rows, columns, &[needs_unifying])?, column))
+    Ok((rows, column))
 }
 
 /// Puts a call's `FILTER` into the form that every backend can run.
@@ -113,8 +121,11 @@ fn order_ties(
     let mut row_number = WindowFunction::new(row_number_udwf(), Vec::new());
     row_number.params.partition_by = params.partition_by.clone();
     row_number.params.order_by = params.order_by.clone();
+    row_number.params.window_frame = WindowFrame::new(Some(true));
+    rows.break_ties(&mut row_number.params.order_by);
     let name = binder.hidden_names.labelled("row_number");
-    let (rows, number) = window(binder, rows, Expr::from(row_number).alias(name))?;
+    // A second check could respell the keys, and the rows would then be sorted again for the call.
+    let (rows, number) = add_window(binder, rows, Expr::from(row_number).alias(name))?;
     if let Some(value) = params.args.first_mut() {
         let is_numbered = Expr::from(number).gt(lit(0u64));
         *value = Required::expr(value.clone(), is_numbered, "a row has no number");
