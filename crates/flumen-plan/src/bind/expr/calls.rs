@@ -28,6 +28,7 @@ use super::comparable::{has_order_key, normalize_floats, order_key, unify_nans};
 use super::compare::{check_orderable_exprs, unify_types};
 use super::constant::constant_of;
 use super::conversions::widen_date_for_interval;
+use super::fallible::guard_arguments;
 use super::patterns::translate_replacement;
 use super::written_casts::check_cast;
 use super::{json, time_calls};
@@ -200,11 +201,11 @@ pub(super) fn check_aggregate_call(
         }
         (Some(TypeRule::OrdersRows { is_max }), _) => {
             if let Some(extreme) = extreme_by_key(rows, &mut params.args, is_max)? {
-                pick_first(call, extreme);
+                pick_first(call, extreme)?;
             }
         }
         (Some(TypeRule::PicksByKey), Some(FunctionKey::ArgExtreme(extreme))) => {
-            pick_first(call, extreme)
+            pick_first(call, extreme)?;
         }
         // `mode() WITHIN GROUP (ORDER BY x)` has been given its argument.
         (_, Some(FunctionKey::Statistic(Statistic::Mode))) => {
@@ -296,10 +297,12 @@ fn extreme_by_key(
 }
 
 /// Makes `arg_max(value, key)` the first value in the order of the key.
-fn pick_first(call: &mut AggregateFunction, extreme: ArgExtreme) {
+fn pick_first(call: &mut AggregateFunction, extreme: ArgExtreme) -> AttemptResult<()> {
     let params = &mut call.params;
+    // The arguments become part of the filter, which is computed for all rows.
+    guard_arguments(params.filter.as_deref(), &mut params.args)?;
     let [value, key] = &params.args[..] else {
-        return;
+        return Ok(());
     };
     let mut conditions = Vec::from_iter(params.filter.take().map(|filter| *filter));
     conditions.push(key.clone().is_not_null());
@@ -313,6 +316,7 @@ fn pick_first(call: &mut AggregateFunction, extreme: ArgExtreme) {
     params.args.truncate(1);
     params.distinct = false;
     call.func = first_value_udaf();
+    Ok(())
 }
 
 pub(super) fn check_window_call(

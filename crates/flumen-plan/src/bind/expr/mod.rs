@@ -30,7 +30,7 @@ pub(crate) use comparable::unify_nans;
 pub(crate) use compare::{check_orderable_exprs, unify_types};
 pub(crate) use constant::constant_of;
 pub(crate) use conversions::{cast_to_common, common_type, in_engine_zone, normalize_zero};
-pub(crate) use fallible::is_fallible;
+pub(crate) use fallible::{guard_arguments, is_fallible};
 pub(crate) use parse::parse_expr;
 pub(crate) use provider::SqlProvider;
 pub(crate) use rewrite::{

@@ -8,14 +8,14 @@ use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_aggregate::min_max::{Max, Min};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::{conjunction, grouping_set_to_exprlist, split_conjunction};
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, when};
+use datafusion::logical_expr::utils::grouping_set_to_exprlist;
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection};
 use flumen_exec::FunctionKey;
 
 use super::computed_keys::{compute_key, may_have_no_range};
 use super::each::isolate_fallible;
 use crate::bind::binder::Binder;
-use crate::bind::expr::{check_expr, is_fallible, unify_nans};
+use crate::bind::expr::{check_expr, guard_arguments, unify_nans};
 use crate::bind::order::{OrderGuarantee, RowOrder};
 use crate::bind::relation::{Relation, RelationField};
 use crate::bound::WideOperator;
@@ -51,9 +51,15 @@ pub(crate) fn aggregate(
             calls.push(aggregate);
             continue;
         }
+        // The check gives `arg_max` a filter of its own, which its key needs no guard for.
+        let is_filtered = has_filter(&aggregate);
         let mut checked = check_expr(binder, &rows, aggregate)?.unalias_nested().data;
         if let Expr::AggregateFunction(call) = &mut checked {
             guard_arguments(call.params.filter.as_deref(), &mut call.params.args)?;
+            if is_filtered {
+                let order_keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
+                guard_arguments(call.params.filter.as_deref(), order_keys)?;
+            }
             make_deterministic(&rows, call);
             rows = compute_order_keys(binder, rows, call)?;
             order_floats_totally(binder, &rows, call)?;
@@ -122,18 +128,8 @@ pub(crate) fn distinct(binder: &mut Binder, rows: Relation) -> AttemptResult<Rel
     Ok(rows)
 }
 
-/// DataFusion computes the arguments of a call for all rows, and only then applies its `FILTER`. So
-/// one that can fail is computed only where the filter holds. A random condition is left out of
-/// this guard, since a second draw would make nulls of rows that the filter keeps.
-pub(super) fn guard_arguments(filter: Option<&Expr>, arguments: &mut [Expr]) -> AttemptResult<()> {
-    let conditions = filter.into_iter().flat_map(split_conjunction);
-    let steady = conditions.filter(|condition| !condition.is_volatile());
-    if let Some(filter) = conjunction(steady.cloned()) {
-        for argument in arguments.iter_mut().filter(|value| is_fallible(value)) {
-            *argument = when(filter.clone(), argument.clone()).end()?;
-        }
-    }
-    Ok(())
+fn has_filter(call: &Expr) -> bool {
+    matches!(call.clone().unalias(), Expr::AggregateFunction(call) if call.params.filter.is_some())
 }
 
 fn is_grouping_set(key: &Expr) -> bool {

@@ -12,12 +12,12 @@ use datafusion::logical_expr::{
 };
 use flumen_exec::{FilteredAggregate, Required};
 
-use super::aggregate::{guard_arguments, may_give_signed_nan, unify_last_nans};
+use super::aggregate::{may_give_signed_nan, unify_last_nans};
 use super::computed_keys::{compute_key, may_have_no_range};
 use super::each::isolate_fallible;
 use super::frame::{is_whole_partition, prepare_frame, slide_without_subtracting};
 use crate::bind::binder::Binder;
-use crate::bind::expr::{check_expr, normalize_zero};
+use crate::bind::expr::{check_expr, guard_arguments, normalize_zero};
 use crate::bind::relation::Relation;
 use crate::bound::WideOperator;
 use crate::functions::{FunctionKind, called_function};
