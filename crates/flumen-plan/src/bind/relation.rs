@@ -157,6 +157,9 @@ impl Relation {
             Expr::ScalarFunction(call) if called_function(call.name()).gets_a_member => {
                 self.ambiguity_of_member(call).unwrap_or_default()
             }
+            Expr::ScalarFunction(call) if call.name() == "normalize_floats" => {
+                self.ambiguity_of(&call.args[0])
+            }
             Expr::ScalarFunction(call) => self.ambiguity_of_call(call.name(), &call.args),
             Expr::Case(case) => {
                 let results = case.when_then_expr.iter().map(|(_, then)| then);

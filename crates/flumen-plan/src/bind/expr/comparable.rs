@@ -13,7 +13,7 @@ use crate::bind::relation::Relation;
 use crate::restart::AttemptResult;
 
 /// Gives `value` one zero and one NaN, if it is a float or has one inside.
-pub(super) fn normalize_floats(rows: &Relation, value: &mut Expr) -> AttemptResult<()> {
+pub(crate) fn normalize_floats(rows: &Relation, value: &mut Expr) -> AttemptResult<()> {
     if has_floats(&rows.type_of(value)?) {
         let call = NativeFunction::call("normalize_floats", vec![value.clone()])?;
         *value = coerce(rows, call)?;
@@ -29,7 +29,7 @@ pub(crate) fn unify_nans(rows: &Relation, value: Expr) -> AttemptResult<Expr> {
     coerce(rows, NativeFunction::call("unify_nans", vec![value])?)
 }
 
-fn has_floats(data_type: &DataType) -> bool {
+pub(crate) fn has_floats(data_type: &DataType) -> bool {
     match data_type {
         DataType::List(item) => has_floats(item.data_type()),
         DataType::Struct(members) => members.iter().any(|member| has_floats(member.data_type())),

@@ -10,6 +10,7 @@ use flumen_exec::{Arithmetic, NativeFunction, Required};
 use flumen_graph::Error;
 
 use super::casts::{MAX_FLOAT_DIGITS, convert, is_date_or_timestamp};
+use super::comparable::normalize_floats;
 use crate::bind::binder::Binder;
 use crate::bind::relation::{Relation, RelationField};
 use crate::restart::AttemptResult;
@@ -160,13 +161,16 @@ fn fixed_length(interval: &Expr) -> Option<i64> {
     }
 }
 
-/// Adds zero to a float key, which turns `-0.0` into `0.0`. Some operators would tell them apart.
+/// Turns `-0.0` into `0.0` in a key, also inside a list or a struct. Some operators would tell them
+/// apart.
 pub(crate) fn normalize_zero(rows: &Relation, key: &mut Expr) -> AttemptResult<()> {
     let data_type = rows.type_of(key)?;
     if data_type.is_floating()
         && let Some(add) = Arithmetic::replacing(Operator::Plus, &data_type, &data_type)
     {
         *key = add.call(vec![rows.cast_to_canonical(key.clone())?, lit(0.0)]);
+    } else if data_type.is_nested() {
+        normalize_floats(rows, key)?;
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ mod written_casts;
 
 pub(crate) use casts::is_date_or_timestamp;
 pub(crate) use check::{check_condition, check_expr};
-pub(crate) use comparable::unify_nans;
+pub(crate) use comparable::{has_floats, normalize_floats, unify_nans};
 pub(crate) use compare::{check_orderable_exprs, unify_types};
 pub(crate) use constant::constant_of;
 pub(crate) use conversions::{cast_to_common, common_type, in_engine_zone, normalize_zero};

@@ -15,7 +15,7 @@ use flumen_exec::FunctionKey;
 use super::computed_keys::{compute_key, may_have_no_range};
 use super::each::isolate_fallible;
 use crate::bind::binder::Binder;
-use crate::bind::expr::{check_expr, guard_arguments, unify_nans};
+use crate::bind::expr::{check_expr, guard_arguments, has_floats, normalize_floats, unify_nans};
 use crate::bind::order::{OrderGuarantee, RowOrder};
 use crate::bind::relation::{Relation, RelationField};
 use crate::bound::WideOperator;
@@ -42,6 +42,7 @@ pub(crate) fn aggregate(
         rows,
         keys.iter_mut().filter(|key| !is_grouping_set(key)),
     )?;
+    rows = normalize_nested_keys(rows, &keys)?;
 
     let needs_unifying: Vec<bool> = aggregates.iter().map(may_give_signed_nan).collect();
     let mut calls = Vec::new();
@@ -60,6 +61,7 @@ pub(crate) fn aggregate(
                 let order_keys = call.params.order_by.iter_mut().map(|key| &mut key.expr);
                 guard_arguments(call.params.filter.as_deref(), order_keys)?;
             }
+            normalize_distinct_values(&rows, call)?;
             make_deterministic(&rows, call);
             rows = compute_order_keys(binder, rows, call)?;
             order_floats_totally(binder, &rows, call)?;
@@ -126,6 +128,45 @@ pub(crate) fn distinct(binder: &mut Binder, rows: Relation) -> AttemptResult<Rel
     let guarantee = earlier.guarantee.max(OrderGuarantee::SortedInSingleFile);
     rows.order = rows.order.with_leading_keys(kept.collect(), guarantee);
     Ok(rows)
+}
+
+/// Gives one zero to the columns that are keys and have floats inside. DataFusion groups `-0.0` with
+/// `0.0` only where the key itself is a float.
+fn normalize_nested_keys(mut rows: Relation, keys: &[Expr]) -> AttemptResult<Relation> {
+    let mut nested_keys = Vec::new();
+    for key in grouping_set_to_exprlist(keys)? {
+        let data_type = rows.type_of(key)?;
+        if data_type.is_nested() && has_floats(&data_type) {
+            nested_keys.extend(rows.column_of(key));
+        }
+    }
+    if nested_keys.is_empty() {
+        return Ok(rows);
+    }
+    let mut exprs = Vec::new();
+    for column in rows.plan.schema().columns() {
+        let mut value = Expr::from(column.clone());
+        if nested_keys.contains(&column) {
+            normalize_floats(&rows, &mut value)?;
+            value = value.alias_qualified(column.relation, column.name);
+        }
+        exprs.push(value);
+    }
+    rows.plan = LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(rows.plan))?);
+    Ok(rows)
+}
+
+/// Has `DISTINCT` take `-0.0` and `0.0` for one value.
+fn normalize_distinct_values(rows: &Relation, call: &mut AggregateFunction) -> AttemptResult<()> {
+    let params = &mut call.params;
+    if params.distinct {
+        // The keys of such a call's order must stay the same expressions as its arguments.
+        let order_keys = params.order_by.iter_mut().map(|key| &mut key.expr);
+        for value in order_keys.chain(&mut params.args) {
+            normalize_floats(rows, value)?;
+        }
+    }
+    Ok(())
 }
 
 fn has_filter(call: &Expr) -> bool {

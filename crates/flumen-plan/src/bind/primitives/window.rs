@@ -17,7 +17,7 @@ use super::computed_keys::{compute_key, may_have_no_range};
 use super::each::isolate_fallible;
 use super::frame::{is_whole_partition, prepare_frame, slide_without_subtracting};
 use crate::bind::binder::Binder;
-use crate::bind::expr::{check_expr, guard_arguments, normalize_zero};
+use crate::bind::expr::{check_expr, guard_arguments, normalize_floats, normalize_zero};
 use crate::bind::relation::Relation;
 use crate::bound::WideOperator;
 use crate::functions::{FunctionKind, called_function};
@@ -47,6 +47,11 @@ pub(crate) fn window(
         guard_arguments(call.params.filter.as_deref(), &mut call.params.args)?;
         slide_without_subtracting(&rows, call)?;
         rows = isolate_fallible(binder, rows, &mut call.params.args)?;
+        if call.params.distinct {
+            for value in &mut call.params.args {
+                normalize_floats(&rows, value)?;
+            }
+        }
         rows = order_ties(binder, rows, call)?;
         take_filter_as_argument(call);
     }

@@ -26,7 +26,7 @@ use flumen_tables::BadRowPolicy;
 use super::cast::cast;
 use super::rows::sort;
 use crate::bind::binder::Binder;
-use crate::bind::expr::{in_engine_zone, normalize_zero, unify_nans};
+use crate::bind::expr::{has_floats, in_engine_zone, normalize_zero, unify_nans};
 use crate::bind::order::OrderGuarantee;
 use crate::bind::primitives::{
     each, materialize, order_columns, project_checked, sink_input, unqualify,
@@ -259,7 +259,7 @@ fn with_one_zero(binder: &mut Binder, rows: Relation, keys: &[String]) -> Attemp
         let index = rows.index_of(key)?;
         let field = &rows.fields[index];
         let mut key = field.expr();
-        if rows.type_of(&key)?.is_floating() {
+        if has_floats(&rows.type_of(&key)?) {
             normalize_zero(&rows, &mut key)?;
             exprs[index] = key.alias(field.name());
         }
