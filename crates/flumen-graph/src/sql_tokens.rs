@@ -19,7 +19,7 @@ type TokenResult<T> = Result<T, (Span, Error)>;
 pub(crate) fn spell_out(tokens: Vec<TokenWithSpan>) -> TokenResult<Vec<TokenWithSpan>> {
     let mut tokens = spell_out_words(&tokens)?;
     spell_out_struct_types(&mut tokens);
-    bracket_grouping_keys(&mut tokens);
+    bracket_grouping_keys(&mut tokens)?;
     if tokens
         .iter()
         .any(|token| is_keyword(token, &[Keyword::PIVOT, Keyword::UNPIVOT]))
@@ -143,7 +143,7 @@ fn spell_out_words(tokens: &[TokenWithSpan]) -> TokenResult<Vec<TokenWithSpan>> 
 
 /// Puts brackets around a key of `ROLLUP`, `CUBE` or `GROUPING SETS` such as `(a + b) * 2`. The
 /// parser takes any key that starts with a bracket for a list of keys.
-fn bracket_grouping_keys(tokens: &mut Vec<TokenWithSpan>) {
+fn bracket_grouping_keys(tokens: &mut Vec<TokenWithSpan>) -> TokenResult<()> {
     let lists = [Keyword::ROLLUP, Keyword::CUBE, Keyword::SETS];
     let ends_key = |token: &TokenWithSpan| matches!(token.token, Token::Comma | Token::RParen);
     for position in (1..tokens.len()).rev() {
@@ -153,6 +153,9 @@ fn bracket_grouping_keys(tokens: &mut Vec<TokenWithSpan>) {
         let mut before = position;
         while let Some([_, open, ..]) = tokens.get(before..) {
             let (start, span) = (before + 1, open.span);
+            if is_keyword(&tokens[position - 1], &[Keyword::SETS]) {
+                refuse_nested_sets(&tokens[start..])?;
+            }
             let mut end = start + find_outside_brackets(&tokens[start..], ends_key);
             if open.token == Token::LParen && start + closing(&tokens[start + 1..]) + 2 < end {
                 tokens.insert(end, TokenWithSpan::new(Token::RParen, span));
@@ -168,6 +171,24 @@ fn bracket_grouping_keys(tokens: &mut Vec<TokenWithSpan>) {
             before = end;
         }
     }
+    Ok(())
+}
+
+/// Refuses an element of `GROUPING SETS` that stands for several sets. The parser would take it for
+/// a call of a function.
+fn refuse_nested_sets(element: &[TokenWithSpan]) -> TokenResult<()> {
+    let [first, second, ..] = element else {
+        return Ok(());
+    };
+    let is_rollup_or_cube =
+        is_keyword(first, &[Keyword::ROLLUP, Keyword::CUBE]) && second.token == Token::LParen;
+    let is_sets = is_keyword(first, &[Keyword::GROUPING]) && is_keyword(second, &[Keyword::SETS]);
+    if is_rollup_or_cube || is_sets {
+        let message = "`GROUPING SETS` cannot hold `ROLLUP`, `CUBE` or other `GROUPING SETS`";
+        let hint = "list each set: `ROLLUP (a, b)` is `(a, b), (a), ()`";
+        return Err((first.span, Error::mistake(message).with_hint(hint)));
+    }
+    Ok(())
 }
 
 /// Whether a word is a name here, though the parser would take it for a keyword of some dialect.
