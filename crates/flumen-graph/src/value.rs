@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use arrow::array::timezone::Tz;
 use arrow::array::{Array, AsArray};
-use arrow::compute::kernels::cast_utils::{
-    Parser, string_to_time_nanoseconds, string_to_timestamp_nanos,
-};
+use arrow::compute::kernels::cast_utils::{Parser, string_to_datetime, string_to_time_nanoseconds};
 use arrow::datatypes::Date32Type;
 use arrow::util::display::array_value_to_string;
 use serde::{Deserialize, Serialize};
@@ -274,7 +273,11 @@ fn is_valid(text: &str, field_type: FieldType) -> bool {
         FieldType::Date => {
             has_dashes && text.len() <= DATE_LENGTH && Date32Type::parse(text).is_some()
         }
-        FieldType::Timestamp => has_dashes && string_to_timestamp_nanos(text).is_ok(),
+        FieldType::Timestamp => {
+            // A count of nanoseconds would reach only the years from 1677 to 2262.
+            let utc = "+00:00".parse::<Tz>();
+            has_dashes && utc.is_ok_and(|utc| string_to_datetime(&utc, text).is_ok())
+        }
         FieldType::Time => string_to_time_nanoseconds(text).is_ok(),
     }
 }

@@ -207,3 +207,10 @@ fn a_query_takes_the_last_value_of_a_parameter() {
     let arguments = ["sql", "SELECT $n AS n", "-p", "n=1", "-p", "n=2"];
     assert_eq!(TestProject::new().flumen(&arguments), "n\n2\n");
 }
+
+#[test]
+fn a_timestamp_parameter_may_be_in_a_far_year() {
+    let query = "SELECT year($end - INTERVAL 1 YEAR) AS y";
+    let arguments = ["sql", query, "-p", "end=9999-12-31T00:00:00"];
+    assert_eq!(TestProject::new().flumen(&arguments), "y\n9998\n");
+}
