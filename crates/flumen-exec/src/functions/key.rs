@@ -18,7 +18,7 @@ use super::required::Required;
 use super::scalar::{Scalar, ScalarImpl};
 use super::secret::SecretFunction;
 use super::sliding::SlidingAggregate;
-use super::statistics::{Statistic, StatisticFunction};
+use super::statistics::{CorrelationFunction, Statistic, StatisticFunction};
 use super::sum_avg::SumOrAverage;
 use super::time_sum::TimeSum;
 use super::untyped::Untyped;
@@ -67,6 +67,8 @@ pub enum FunctionKey {
     User(UserFunctionKey),
     /// The aggregate `bit_xor`.
     BitXor,
+    /// The aggregate `corr`.
+    Correlation,
 }
 
 impl FunctionKey {
@@ -125,6 +127,7 @@ impl FunctionKey {
             Some(function) if function.is_average => Some(Self::Average),
             Some(_) => Some(Self::Sum),
             None if function.is::<BitXor>() => Some(Self::BitXor),
+            None if function.is::<CorrelationFunction>() => Some(Self::Correlation),
             None if function.is::<SlidingAggregate>() => {
                 Some(Self::Sliding(function.name().into()))
             }
@@ -157,6 +160,7 @@ impl FunctionKey {
             Self::Sum => SumOrAverage::sum().into(),
             Self::Average => SumOrAverage::average().into(),
             Self::BitXor => BitXor::new().into(),
+            Self::Correlation => CorrelationFunction::new().into(),
             Self::TimeSum { is_average } => TimeSum::new(is_average).into(),
             Self::Filtered(key) => FilteredAggregate::of(key.aggregate(operations)?),
             Self::FilteredDataFusion(name)

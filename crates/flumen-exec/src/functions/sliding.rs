@@ -22,7 +22,7 @@ use flumen_schemes::with_one_nan;
 use super::float_overflow::check_sum;
 
 /// The beginnings of the names of DataFusion's aggregates that subtract floats.
-const SUBTRACTING: [&str; 7] = ["sum", "avg", "var", "stddev", "covar", "corr", "regr_"];
+const SUBTRACTING: [&str; 6] = ["sum", "avg", "var", "stddev", "covar", "regr_"];
 /// The aggregates of DataFusion's that cannot take a value back at all. Its `bit_xor` can, but then
 /// gives 0 for a frame of nulls.
 const IRREVERSIBLE: [&str; 5] = ["bool_and", "bool_or", "bit_and", "bit_or", "bit_xor"];

@@ -27,7 +27,7 @@ pub(super) const AGGREGATES: &[FunctionProperties] = &[
     aggregate("bit_xor(int)").computed_by(Flumen(&FunctionKey::BitXor)).about("The bits that an odd number of values have", "bit_xor(amount)"),
     aggregate("bool_and(condition)").aliases(&["every"]).about("Whether it always holds", "bool_and(amount > 10)"),
     aggregate("bool_or(condition)").about("Whether it ever holds", "bool_or(amount > 10)"),
-    aggregate("corr(y, x)").rule(MayGiveNan).refuses_distinct().about("The correlation", "round(corr(amount, id), 3)"),
+    aggregate("corr(y, x)").computed_by(Flumen(&FunctionKey::Correlation)).refuses_distinct().about("The correlation, or null unless both vary", "round(corr(amount, id), 3)"),
     aggregate("count([value])").shorthands(&["count(*)"]).aliases(&["count_star"]).about("The number of rows, or of values that are not null", "count(amount)"),
     aggregate_shorthand("count_if(condition)", &["sum(CASE WHEN $0 THEN 1 WHEN $0 IS NOT NULL THEN 0 END)"]).aliases(&["countif"]).about("How often it holds", "count_if(amount > 10)"),
     aggregate("covar_pop(y, x)").rule(MayGiveNan).refuses_distinct().about("The covariance of a population", "round(covar_pop(amount, id), 3)"),
