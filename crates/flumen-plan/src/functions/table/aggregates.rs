@@ -55,7 +55,8 @@ pub(super) const AGGREGATES: &[FunctionProperties] = &[
     aggregate("regr_avgy(y, x)").rule(MayGiveNan).refuses_distinct().about("Their average `y`", "regr_avgy(amount, id)"),
     aggregate("regr_count(y, x)").refuses_distinct().about("Their number", "regr_count(amount, id)"),
     aggregate("regr_intercept(y, x)").rule(MayGiveNan).refuses_distinct().about("Where the line of least squares meets the y axis", "round(regr_intercept(amount, id), 3)"),
-    aggregate("regr_r2(y, x)").rule(MayGiveNan).refuses_distinct().about("The share of the variance that the line explains", "round(regr_r2(amount, id), 3)"),
+    // A level line explains a constant `y` in full: the last `corr` is 1 if `x` varies.
+    aggregate_shorthand("regr_r2(y, x)", &["coalesce(power(corr($0, $1), 2), corr($1, $1) FILTER (WHERE $0 IS NOT NULL))"]).refuses_distinct().about("The share of the variance that the line explains", "round(regr_r2(amount, id), 3)"),
     aggregate("regr_slope(y, x)").rule(MayGiveNan).refuses_distinct().about("The slope of the line", "round(regr_slope(amount, id), 3)"),
     aggregate("regr_sxx(y, x)").rule(MayGiveNan).refuses_distinct().about("The sum of the squared distances of `x` from its average", "round(regr_sxx(amount, id), 3)"),
     aggregate("regr_sxy(y, x)").rule(MayGiveNan).refuses_distinct().about("The sum of the products of both distances", "round(regr_sxy(amount, id), 3)"),
