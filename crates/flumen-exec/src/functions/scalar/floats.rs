@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 const MAX_EXACT_POWER: i64 = 22;
 /// Up to here, a float holds every whole number.
 const MAX_EXACT_WHOLE: u128 = 1 << f64::MANTISSA_DIGITS;
+/// No two numbers of this many digits are read as the same float.
+const MAX_SHORT_DIGITS: i64 = 15;
 /// Below this, a scaled float is off its scaled shortest form by much less than [`MARGIN`].
 const MAX_QUICK_SCALED: f64 = 1e12;
 const MARGIN: f64 = 1e-3;
@@ -63,6 +65,38 @@ impl DecimalForm {
             digits: format!("{whole}{fraction}").parse().ok()?,
             exponent: exponent.parse::<i64>().ok()? - fraction.len() as i64,
         })
+    }
+
+    /// The shortest form of a float, if that has at most 15 digits, with at most 15 after the
+    /// point. This is much quicker than [`Self::of`].
+    fn of_short(value: f64) -> Option<Self> {
+        let limit = power_of_ten(MAX_SHORT_DIGITS);
+        (0..=MAX_SHORT_DIGITS).find_map(|scale| {
+            let unit = power_of_ten(scale);
+            let digits = (value * unit).round();
+            (digits.abs() < limit && digits / unit == value).then_some(Self {
+                digits: i128::from(digits as i64),
+                exponent: -scale,
+            })
+        })
+    }
+
+    fn negated(self) -> Self {
+        Self {
+            digits: -self.digits,
+            ..self
+        }
+    }
+
+    /// The exact sum, unless 128 bits are too few.
+    fn plus(self, other: Self) -> Option<Self> {
+        let exponent = self.exponent.min(other.exponent);
+        let scaled = |form: Self| {
+            let zeros = u32::try_from(form.exponent - exponent).ok()?;
+            form.digits.checked_mul(10i128.checked_pow(zeros)?)
+        };
+        let digits = scaled(self)?.checked_add(scaled(other)?)?;
+        Some(Self { digits, exponent })
     }
 
     /// The number with at most `scale` digits after the point.
@@ -213,6 +247,29 @@ pub(super) fn signs(numbers: &ArrayRef) -> Result<Int64Array> {
             .as_primitive::<Float64Type>()
             .unary(|float| float.partial_cmp(&0.0).map_or(1, |order| order as i64)),
     })
+}
+
+/// The number that lies `weight` of the way from `lower` to `upper`, computed in decimal. Returns
+/// `None` if one of the three has more than 15 digits, and so is not known to stand for a decimal.
+pub(in crate::functions) fn decimal_interpolation(
+    lower: f64,
+    upper: f64,
+    weight: f64,
+) -> Option<f64> {
+    let lower = DecimalForm::of_short(lower)?;
+    let distance = DecimalForm::of_short(upper)?.plus(lower.negated())?;
+    let weight = DecimalForm::of_short(weight)?;
+    let step = DecimalForm {
+        digits: distance.digits.checked_mul(weight.digits)?,
+        exponent: distance.exponent + weight.exponent,
+    };
+    Some(lower.plus(step)?.to_float())
+}
+
+/// `a - b`, computed in decimal. Returns `None` if either has more than 15 digits.
+pub(in crate::functions) fn decimal_difference(a: f64, b: f64) -> Option<f64> {
+    let difference = DecimalForm::of_short(a)?.plus(DecimalForm::of_short(b)?.negated())?;
+    Some(difference.to_float())
 }
 
 /// The shortest forms of some floats, as whole multiples of one power of ten. Returns `None` if a

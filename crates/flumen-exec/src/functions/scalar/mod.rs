@@ -7,7 +7,9 @@ mod keys;
 mod strftime;
 
 pub use floats::Rounding;
-pub(super) use floats::{at_one_scale, nearest_quotient, round_float};
+pub(super) use floats::{
+    at_one_scale, decimal_difference, decimal_interpolation, nearest_quotient, round_float,
+};
 pub(crate) use floats::{decimals_to_floats, floats_to_decimals};
 pub use function::Scalar;
 pub(super) use function::ScalarImpl;

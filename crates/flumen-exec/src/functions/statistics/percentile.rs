@@ -10,6 +10,8 @@ use flumen_graph::{Aggregator, Partials};
 use flumen_schemes::with_one_nan;
 use serde::{Deserialize, Serialize};
 
+use crate::functions::scalar::decimal_interpolation;
+
 /// A number from 0 to 1, with 15 exact digits after the point. As a float, 0.07 of 100 values would
 /// be a little more than 7.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -138,9 +140,11 @@ fn percentile(values: &mut [f64], fraction: Fraction) -> Option<f64> {
     Some(interpolate(lower, upper.unwrap_or(lower), weight))
 }
 
+/// Decimals are interpolated by their digits, so that half a cent is still half a cent for `round`.
 pub(super) fn interpolate(lower: f64, upper: f64, weight: f64) -> f64 {
     if weight > 0.0 && upper != lower {
-        with_one_nan(lower * (1.0 - weight) + upper * weight)
+        decimal_interpolation(lower, upper, weight)
+            .unwrap_or_else(|| with_one_nan(lower * (1.0 - weight) + upper * weight))
     } else {
         lower
     }

@@ -23,6 +23,7 @@ use crate::functions::comparable::comparable_converter;
 use crate::functions::equal_floats::normalize_floats;
 use crate::functions::infinite_times::{infinite_time_error, infinite_times};
 use crate::functions::list_array::list_array;
+use crate::functions::scalar::decimal_difference;
 
 /// About what an entry takes beside its value's bytes: its place in a tree, and an allocation.
 const BYTES_PER_ENTRY: usize = 64;
@@ -258,7 +259,9 @@ impl GroupCounts {
             return Ok(None);
         };
         for (value, _) in &mut counted {
-            *value = (*value - middle).abs();
+            *value = decimal_difference(*value, middle)
+                .unwrap_or(*value - middle)
+                .abs();
         }
         counted.sort_by(|(a, _), (b, _)| a.total_cmp(b));
         Ok(median(&counted))

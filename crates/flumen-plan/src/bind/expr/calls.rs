@@ -380,7 +380,10 @@ fn check_call_over_rows(
     order_by: &[SortExpr],
 ) -> AttemptResult<()> {
     match (rule, arguments) {
-        (Some(TypeRule::TakesMedian), [value]) if rows.type_of(value)?.is_numeric() => {
+        // Decimals are left to Flumen's own median, which finds the exact middle of two.
+        (Some(TypeRule::TakesMedian), [value])
+            if rows.type_of(value)?.is_integer() || rows.type_of(value)?.is_floating() =>
+        {
             *value = convert(rows, value.clone(), &DataType::Float64)?;
         }
         (Some(TypeRule::TakesDefault), [value, _, default]) => {
