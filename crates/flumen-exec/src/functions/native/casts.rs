@@ -43,6 +43,12 @@ pub(super) const OVERLOADS: &[Overload] = &[
     overload("null_unless_times", &[Any, Any], Gives::SameAs(0), |call| {
         prepare_argument(call, null_unless_times)
     }),
+    overload(
+        "with_interval_units",
+        &[Any, Any],
+        Gives::SameAs(0),
+        |call| prepare_argument(call, with_interval_units),
+    ),
 ];
 
 /// Reads a time of day. Arrow's cast would also take a whole number, as nanoseconds.
@@ -173,4 +179,23 @@ fn null_unless_times(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         values,
         &BooleanArray::from_unary(&texts, is_no_time),
     )?)
+}
+
+/// Adds its unit to the last number of a text that is to become an interval, if it has none.
+fn with_interval_units(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if !values.data_type().is_string() || !matches!(to, DataType::Interval(_)) {
+        return Ok(Arc::clone(values));
+    }
+    let with_unit = |text: &str| {
+        let lacks_unit = !text.trim_end().ends_with(char::is_alphabetic);
+        if lacks_unit && parse_interval(text).is_some() {
+            format!("{text} seconds")
+        } else {
+            text.to_owned()
+        }
+    };
+    let texts = cast(values, &DataType::Utf8)?;
+    let texts = texts.as_string::<i32>().iter();
+    let texts: StringArray = texts.map(|text| text.map(with_unit)).collect();
+    Ok(cast(&texts, values.data_type())?)
 }

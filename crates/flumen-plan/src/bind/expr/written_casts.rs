@@ -54,6 +54,12 @@ pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr>
         };
         **value = prepare_for_cast(rows, function, value, &to)?;
     }
+    if parts
+        .iter()
+        .any(|(from, to)| from.is_string() && matches!(to, DataType::Interval(_)))
+    {
+        **value = prepare_for_cast(rows, "with_interval_units", value, &to)?;
+    }
     if let (DataType::Timestamp(unit, _), DataType::Timestamp(_, zone)) = (&from, &to) {
         Arc::make_mut(field).set_data_type(DataType::Timestamp(*unit, zone.clone()));
     } else if let Some(scale) = scale_to_round_to(&from, &to) {
