@@ -10,11 +10,12 @@ use arrow::compute::kernels::cast_utils::{
     IntervalParseConfig, IntervalUnit, parse_interval_month_day_nano_config,
     string_to_time_nanoseconds,
 };
-use arrow::compute::{cast, nullif};
+use arrow::compute::{CastOptions, cast, cast_with_options, nullif};
 use arrow::datatypes::{
     DataType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNano,
     IntervalMonthDayNanoType,
 };
+use datafusion::common::format::DEFAULT_FORMAT_OPTIONS;
 use flumen_base::{Error, Result};
 
 use super::call::NativeCall;
@@ -33,6 +34,7 @@ pub(super) const OVERLOADS: &[Overload] = &[
         Gives::Interval,
         try_cast_interval,
     ),
+    overload("list_as_text", &[Any], Gives::Text, list_as_text),
     // The second argument of these is a null of the type that the first will be cast to.
     overload("round_for_cast", &[Any, Any], Gives::SameAs(0), |call| {
         prepare_argument(call, round_for_cast)
@@ -88,6 +90,19 @@ fn cast_interval(call: &NativeCall<'_>) -> Result<ArrayRef> {
 fn try_cast_interval(call: &NativeCall<'_>) -> Result<ArrayRef> {
     let texts = call.texts(0);
     call.map_optional::<IntervalMonthDayNanoArray, _>(|row| Ok(parse_interval(texts.at(row))))
+}
+
+/// Prints lists. Arrow's cast would print a null item as nothing, so `[NULL]` would be `[]`.
+fn list_as_text(call: &NativeCall<'_>) -> Result<ArrayRef> {
+    let options = CastOptions {
+        safe: false,
+        format_options: DEFAULT_FORMAT_OPTIONS.with_null("NULL"),
+    };
+    Ok(cast_with_options(
+        &call.arguments[0],
+        &DataType::Utf8,
+        &options,
+    )?)
 }
 
 /// Changes a column, given the type that it will be cast to. The column keeps its own type.

@@ -95,6 +95,9 @@ pub(super) fn make_exact(rows: &Relation, node: Expr) -> AttemptResult<Expr> {
             };
             NativeFunction::call(function, vec![rows.cast(*value.clone(), &DataType::Utf8)?])?
         }
+        (DataType::List(_), _) if to.is_string() => {
+            NativeFunction::call("list_as_text", vec![*value.clone()])?
+        }
         (DataType::Timestamp(_, Some(zone)), DataType::Timestamp(_, None)) => {
             in_zone(&zone, *value.clone())
         }
