@@ -4,9 +4,11 @@ use arrow::error::ArrowError;
 use datafusion::common::{Column, DataFusionError, SchemaError};
 use flumen_base::{Error, ErrorKind, Result, unknown_name};
 
+use crate::functions::infinite_time_error;
 use crate::hidden::is_hidden;
 use crate::workarounds::{
-    bad_pattern, first_sentence, in_plain_words, is_broken_plan, is_clash_of_types,
+    bad_pattern, first_sentence, in_plain_words, is_broken_plan, is_cast_of_infinite_time,
+    is_clash_of_types,
 };
 
 /// Wraps an error so that DataFusion carries it. [`from_datafusion`] gives it back unchanged.
@@ -67,6 +69,7 @@ impl<T> IntoFlumenResult<T> for Result<T, DataFusionError> {
 fn from_arrow(error: &ArrowError) -> Error {
     match error {
         ArrowError::DivideByZero => ArrowError::DivideByZero.into(),
+        ArrowError::CastError(why) if is_cast_of_infinite_time(why) => infinite_time_error(),
         ArrowError::CastError(why)
         | ArrowError::ParseError(why)
         | ArrowError::ComputeError(why) => Error::data(first_sentence(why)),

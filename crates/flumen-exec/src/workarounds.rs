@@ -87,6 +87,17 @@ pub fn is_clash_of_types(message: &str) -> bool {
     CLASH.is_match(message)
 }
 
+/// Whether a message of Arrow's says that it found no day or hour for an infinite time, which is
+/// stored as the largest int or its negative.
+pub fn is_cast_of_infinite_time(message: &str) -> bool {
+    static INFINITE: LazyLock<Regex> = LazyLock::new(|| {
+        let start = "(?i)^(failed to convert|cannot convert|failed to create naive time with)";
+        let ticks = "-?(9223372036854775807( to datetime|$)|2147483647 to temporal)";
+        pattern(&format!(r"{start} (\S+Type )?{ticks}"))
+    });
+    INFINITE.is_match(message)
+}
+
 /// Why a regular expression did not compile, if that is what a message says.
 pub fn bad_pattern(message: &str) -> Option<&str> {
     let (_, drawing) = message.split_once("regex parse error:")?;

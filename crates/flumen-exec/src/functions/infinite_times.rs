@@ -42,7 +42,7 @@ pub(super) fn check_finite(times: &ArrayRef) -> Result<()> {
     }
 }
 
-pub(super) fn infinite_time_error() -> Error {
+pub(crate) fn infinite_time_error() -> Error {
     Error::data("an infinite date or timestamp cannot be computed with")
         .with_hint("read it as null, with `nulls: [infinity, -infinity]`")
 }

@@ -38,6 +38,7 @@ pub(crate) use equal_floats::normalize_floats;
 pub(crate) use exact_sum::ExactSum;
 pub use filtered::FilteredAggregate;
 pub(crate) use float_overflow::check_sum;
+pub(crate) use infinite_times::infinite_time_error;
 pub use key::FunctionKey;
 pub use lambdas::LambdaFunction;
 pub use native::NativeFunction;

@@ -42,6 +42,12 @@ pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr>
             None => with_seconds_in_each_row(rows, *value.clone())?,
         };
     }
+    // Even where it is asked for a null, Arrow fails to find the day or the hour of infinity.
+    let needs_calendar = to.is_string() || to == DataType::Date32 || is_time_of_day(&to);
+    if gives_null && is_date_or_timestamp(&from) && needs_calendar && from != to {
+        let finite = NativeFunction::call("null_if_infinite", vec![*value.clone()])?;
+        **value = coerce(rows, finite)?;
+    }
     let parts = parts_of_cast(&from, &to);
     if parts
         .iter()
