@@ -33,12 +33,15 @@ pub(super) const STRUCTS: &[FunctionProperties] = &[
         "map_contains_value(MAP {'a': 1}, 1)",
     ),
     scalar("map_entries(map)").about("A struct for each entry", "map_entries(MAP {'a': 1})"),
-    scalar("map_extract(map, key)")
-        .aliases(&["element_at"])
-        .about(
-            "A list of the key's value",
-            "map_extract(MAP {'a': 1}, 'a')",
-        ),
+    shorthand(
+        "map_extract(map, key)",
+        &["[$0[$1]][1:map_contains($0, $1)::int]"],
+    )
+    .aliases(&["element_at"])
+    .about(
+        "A list of the key's value, or an empty list",
+        "map_extract(MAP {'a': 1}, 'a')",
+    ),
     shorthand(
         "map_from_entries(list)",
         &["map([struct_extract_at(e, 1) FOR e IN $0], [struct_extract_at(e, 2) FOR e IN $0])"],
