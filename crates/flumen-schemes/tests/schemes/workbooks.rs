@@ -192,6 +192,36 @@ fn an_opendocument_error_that_is_stored_as_zero_is_text() {
         row(zero, "<text:p>#DIV/0!</text:p>"),
         row(zero, "<text:p>Err:502</text:p>"),
     ];
+    assert_eq!(opendocument(&rows).read().text(), "0; #DIV/0!; Err:502");
+}
+
+#[test]
+fn an_opendocument_cell_with_no_value_type_keeps_its_text() {
+    let cell = |content: &str| format!("<table:table-cell>{content}</table:table-cell>");
+    let text = |text: &str| cell(&format!("<text:p>{text}</text:p>"));
+    let row = |repeats: u32, cells: &[&str]| {
+        let cells = cells.concat();
+        format!(
+            r#"<table:table-row table:number-rows-repeated="{repeats}">{cells}</table:table-row>"#
+        )
+    };
+    let seven = r#"<table:table-cell office:value-type="float" office:value="7"/>"#;
+    let drawing = cell("<draw:rect><text:p>Draft</text:p></draw:rect>");
+    let spaced = text(r#"R&amp;D<text:s text:c="2"/><text:span>lab</text:span>"#);
+    let rows = [
+        row(1, &[&text("team"), &text("size"), &text("site")]),
+        row(2, &[&spaced, seven, &text("Ayr")]),
+        row(1, &[&text("Sales"), seven, &drawing]),
+        row(1, &[&text("Legal"), seven, &text("Rye")]),
+    ];
+    assert_eq!(
+        opendocument(&rows).read().text(),
+        "R&D  lab|7|Ayr; R&D  lab|7|Ayr; Sales|7|∅; Legal|7|Rye"
+    );
+}
+
+/// An OpenDocument workbook with these `table-row` elements, of which the first is the header.
+fn opendocument(rows: &[String]) -> TestSource {
     let content = format!(
         r#"<office:spreadsheet><table:table table:name="S">{}</table:table></office:spreadsheet>"#,
         rows.concat()
@@ -208,8 +238,7 @@ fn an_opendocument_error_that_is_stored_as_zero_is_text() {
         book.write_all(text.as_bytes()).unwrap();
     }
     let book = file("in.ods", book.finish().unwrap().into_inner());
-    let read = book.with(r#""skip": 0, "footer": 0"#).read();
-    assert_eq!(read.text(), "0; #DIV/0!; Err:502");
+    book.with(r#""skip": 0, "footer": 0"#)
 }
 
 /// pyxlsbwriter wrote the file, whose last column was then given the number format `00000`.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::BufReader;
+use std::iter;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -162,14 +163,23 @@ impl OpenWorkbook {
             WorkbookReader::Xls(reader) => {
                 let formats = xls::read_code_formats(bytes(file), sheet)?;
                 let code = |position, value: &Data| formats.get(&position)?.print_value(value);
-                rows.add_range(&reader.worksheet_range(sheet)?, *printer, code)
+                rows.add_range(
+                    &reader.worksheet_range(sheet)?,
+                    *printer,
+                    code,
+                    iter::empty(),
+                )
             }
             WorkbookReader::Ods(reader, appearances) => {
+                let appearance = appearances.get(sheet);
+                let untyped = appearance
+                    .into_iter()
+                    .flat_map(OdsAppearance::untyped_cells);
                 let code = |position, _: &Data| {
-                    let shown = appearances.get(sheet)?.texts.get(&position)?;
+                    let shown = appearance?.texts.get(&position)?;
                     Some((shown.clone(), TextCell::QUOTED))
                 };
-                rows.add_range(&reader.worksheet_range(sheet)?, *printer, code)
+                rows.add_range(&reader.worksheet_range(sheet)?, *printer, code, untyped)
             }
         })?;
         rows.end_row();
@@ -271,20 +281,33 @@ impl<F: FnMut(SheetRow) -> ControlFlow<()>> RowCollector<F> {
     }
 
     /// Adds a sheet that is in memory. `code` gives the text of a cell that is shown as a code.
-    fn add_range(
+    /// `omitted` has the texts that `range` lacks, row by row.
+    fn add_range<'a>(
         &mut self,
         range: &Range<Data>,
         printer: CellPrinter,
         code: impl Fn((u32, u32), &Data) -> Option<SheetCell>,
+        omitted: impl Iterator<Item = ((u32, u32), &'a str)>,
     ) -> LibraryResult<()> {
         let (top, left) = range.start().unwrap_or_default();
         let mut cells = range.used_cells();
+        let mut omitted = omitted.peekable();
         while self.is_wanted
             && let Some((row, column, value)) = cells.next()
         {
             let position = (top + row as u32, left + column as u32);
+            while self.is_wanted
+                && let Some((before, text)) = omitted.next_if(|(at, _)| *at <= position)
+            {
+                self.add(before, (text.to_string(), TextCell::QUOTED))?;
+            }
             let cell = code(position, value).unwrap_or_else(|| printer.print(value.clone()));
             self.add(position, cell)?;
+        }
+        while self.is_wanted
+            && let Some((position, text)) = omitted.next()
+        {
+            self.add(position, (text.to_string(), TextCell::QUOTED))?;
         }
         Ok(())
     }
