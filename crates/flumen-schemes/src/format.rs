@@ -1,7 +1,7 @@
 //! The format in which a sink's files are written, with its options resolved.
 
 use arrow::datatypes::SchemaRef;
-use encoding_rs::UTF_8;
+use encoding_rs::{Encoding, UTF_8};
 use flumen_base::{Error, Result, find_name};
 use flumen_graph::WriteOptions;
 use serde::{Deserialize, Serialize};
@@ -69,7 +69,7 @@ impl Codec {
 /// How text is written for a program that does not take Flumen's usual form.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct TextSpelling {
-    /// The encoding, unless it is UTF-8.
+    /// The encoding, unless it is UTF-8. See [`encoding_name`].
     pub encoding: Option<String>,
     pub decimal_comma: bool,
     pub spreadsheet: bool,
@@ -103,7 +103,8 @@ impl TextSpelling {
         Ok(Self {
             encoding: encoding
                 .filter(|found| *found != UTF_8)
-                .map(|found| found.name().into()),
+                .zip(options.encoding.as_deref())
+                .map(|(found, label)| encoding_name(found, label)),
             decimal_comma,
             spreadsheet: options.spreadsheet,
         })
@@ -116,6 +117,15 @@ impl TextSpelling {
             Some(encoding) => encoding.starts_with("UTF-16"),
             None => self.spreadsheet,
         }
+    }
+}
+
+/// The library's name for an encoding, unless `label` means only a part of it. The library takes
+/// `ascii`, `latin1` and the like for the Windows code pages that extend them.
+fn encoding_name(found: &'static Encoding, label: &str) -> String {
+    match found.name().strip_prefix("windows-") {
+        Some(code_page) if !label.contains(code_page) => label.trim().to_ascii_uppercase(),
+        _ => found.name().into(),
     }
 }
 

@@ -116,25 +116,38 @@ fn transcode<'a>(utf8: &'a [u8], spelling: &TextSpelling) -> Result<Cow<'a, [u8]
     } else if encoding == UTF_16BE {
         return Ok(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
     }
-    encode_exactly(text, encoding).ok_or_else(|| unwritable(text, encoding))
+    encode_exactly(text, encoding, label).ok_or_else(|| unwritable(text, encoding, label))
 }
 
 /// The bytes of `text`, if they read back as the same text. The Japanese encoders put a like
 /// character in the place of some that they lack, such as a backslash for `¥`, and do not report it.
-fn encode_exactly<'a>(text: &'a str, encoding: &'static Encoding) -> Option<Cow<'a, [u8]>> {
+fn encode_exactly<'a>(
+    text: &'a str,
+    encoding: &'static Encoding,
+    label: &str,
+) -> Option<Cow<'a, [u8]>> {
     let (bytes, _, has_errors) = encoding.encode(text);
     let is_exact = !has_errors
+        && (label == encoding.name() || fits_standard(&bytes, label))
         && (encoding.is_single_byte() || encoding.decode_without_bom_handling(&bytes).0 == text);
     is_exact.then_some(bytes)
 }
 
-fn unwritable(text: &str, encoding: &'static Encoding) -> Error {
-    let is_unwritable = |text: &&str| encode_exactly(text, encoding).is_none();
+/// Whether text in a Windows code page keeps to the standard `label`, which the code page extends.
+/// The ISO standards have no characters from 0x80 to 0x9F, where Windows puts `€` and curly quotes.
+fn fits_standard(bytes: &[u8], label: &str) -> bool {
+    if matches!(label, "ASCII" | "US-ASCII" | "ANSI_X3.4-1968") {
+        return bytes.is_ascii();
+    }
+    !bytes.iter().any(|byte| (0x80..0xa0).contains(byte))
+}
+
+fn unwritable(text: &str, encoding: &'static Encoding, label: &str) -> Error {
+    let is_unwritable = |text: &&str| encode_exactly(text, encoding, label).is_none();
     let line = text.lines().find(is_unwritable).unwrap_or(text);
     let character = line.matches(|_| true).find(is_unwritable).unwrap_or(line);
     Error::data(format!(
-        "{} has no `{character}`, which is in `{}`",
-        encoding.name(),
+        "{label} has no `{character}`, which is in `{}`",
         excerpt(line.as_bytes())
     ))
     .with_hint("`replace` it, or leave `encoding` out to write UTF-8")

@@ -82,6 +82,20 @@ fn an_encoding_does_not_swap_a_character_for_a_like_one() {
 }
 
 #[test]
+fn ascii_and_latin_1_lack_what_windows_adds_to_them() {
+    let rows = csv("item\ncafé €\n").read().rows;
+    let written = |label: &str| write("x.csv", &format!(r#""encoding": "{label}""#), &rows);
+    assert_eq!(written("cp1252").unwrap().0, b"item\ncaf\xe9 \x80\n");
+    for (label, message) in [
+        ("ascii", "ASCII has no `é`"),
+        ("iso-8859-1", "ISO-8859-1 has no `€`"),
+        ("latin5", "LATIN5 has no `€`"),
+    ] {
+        assert_says(written(label).err().as_ref(), &[message]);
+    }
+}
+
+#[test]
 fn infinite_dates_and_the_end_of_the_day_are_printed_and_read_back() {
     let days = Date32Array::from(vec![i32::MAX, -i32::MAX]);
     let stamps = TimestampMicrosecondArray::from(vec![i64::MAX, -i64::MAX]);
