@@ -1,7 +1,7 @@
 //! Parses dates by the user's `date_format` option.
 
-use chrono::Weekday;
 use chrono::format::{Fixed, Item, Numeric, ParseResult, Parsed, StrftimeItems};
+use chrono::{Datelike, Weekday};
 use flumen_base::{Error, Result};
 
 use super::datetime::{DateCursor, DateOrder, ParsedDateTime, TimeOfDay};
@@ -109,8 +109,10 @@ impl DateFormat {
         let text = str::from_utf8(text).ok()?;
         let mut parsed = self.parts(text)?;
         if parsed.timestamp().is_some() {
-            return Some(ParsedDateTime {
-                at: parsed.to_naive_datetime_with_offset(0).ok()?,
+            let at = parsed.to_naive_datetime_with_offset(0).ok()?;
+            // A count that leads past the year 9999 is of milliseconds, or is no time at all.
+            return (at.year() <= 9999).then_some(ParsedDateTime {
+                at,
                 has_time: true,
                 zoned: true,
             });

@@ -376,6 +376,9 @@ fn a_date_format_of_few_digits_takes_only_declared_fields() {
         .with(r#""date_format": "%s", "types": {"t": "timestamp"}"#)
         .read();
     assert_eq!(read.text(), "2023-11-14T22:13:20Z|3");
+    csv("t,n\n1700000000,3\n1700000000000,4\n")
+        .with(r#""date_format": "%s", "types": {"t": "timestamp"}"#)
+        .refuses(&["line 3", "1700000000000"]);
     let read = csv("year,n\n2020,1500\n")
         .with(r#""date_format": "%Y", "types": {"year": "date"}"#)
         .read();
