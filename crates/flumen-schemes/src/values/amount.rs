@@ -38,6 +38,12 @@ pub(crate) fn is_unit(text: &[u8]) -> bool {
     unit_length(text) == Some(text.len()) || MEASURES.iter().any(|unit| unit.as_bytes() == text)
 }
 
+/// Whether an amount is in cents. Its bare number would count as a hundred times as much beside
+/// amounts such as `$5`.
+pub(super) fn is_in_cents(amount: &[u8]) -> bool {
+    memchr::memmem::find(amount, "¢".as_bytes()).is_some()
+}
+
 /// The amount without its currency or `%`, and with a minus in front if it is negative. Returns
 /// `None` if there is nothing to take off. Whether the rest is a number is for the caller to check.
 pub(super) fn bare_number(amount: &[u8]) -> Option<Vec<u8>> {

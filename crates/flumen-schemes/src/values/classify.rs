@@ -3,7 +3,7 @@
 use chrono::{Datelike, Timelike};
 use flumen_kernels::TextCell;
 
-use super::amount::bare_number;
+use super::amount::{bare_number, is_in_cents};
 use super::datetime::{DateCandidates, ParsedDateTime, month_number};
 use super::flags::{ValueFlags, ValueKind};
 use super::number::{DecimalMark, NumberNotation, ParsedNumber, is_exponent_code, non_finite};
@@ -127,7 +127,7 @@ fn classify_text(
         && let Some(bare) = bare_number(text)
         && let Some(number) = classify_number(&bare, cell, rules, lenient)
     {
-        return if lenient && !rules.bare_numbers {
+        return if lenient && !rules.bare_numbers && !is_in_cents(text) {
             number
         } else {
             shaped(ValueFlags::ADORNED, 0)
@@ -295,7 +295,7 @@ pub(crate) fn amounts(
     rules: &ValueRules,
 ) -> [Option<ParsedNumber>; 2] {
     match numbers(text, cell, rules, true) {
-        (None, None) if !rules.bare_numbers => match bare_number(text) {
+        (None, None) if !rules.bare_numbers && !is_in_cents(text) => match bare_number(text) {
             Some(bare) => numbers(&bare, cell, rules, true).into(),
             None => [None; 2],
         },

@@ -447,7 +447,7 @@ fn a_declared_number_may_have_a_currency_a_percent_sign_or_brackets() {
         "decimal(18,2)",
         "1234.50; 8.50",
     );
-    for odd in ["(7.5", "-(3)", "$5%", "5 kg", "$"] {
+    for odd in ["(7.5", "-(3)", "$5%", "5 kg", "5¢", "$"] {
         typed(&["1", odd]).refuses(&["line 3", odd]);
     }
     typed(&["$1,209"]).refuses(&["$1,209", "decimal"]);
