@@ -87,6 +87,18 @@ pub(crate) fn find_table_start<'a>(rows: &[SampleRow<'a>], skip_given: bool) -> 
             .notes
             .push("the header has two rows; `fields` with `skip` overrides that".into());
     }
+    if !skip_given && let Some(labels) = label_names_row(rows, &start.header) {
+        let problem = format!(
+            "{} may be a third row of the header or a record",
+            labels.quoted(0)
+        );
+        start.ambiguity = Some(Error::data(problem).with_hint(format!(
+            "if it is part of the header, name the fields with `fields` and set `skip: {}`; else \
+             set `skip: {}`",
+            labels.line + 1,
+            rows[start.header.start].line
+        )));
+    }
     let titles = &rows[..start.header.start];
     if let Some(first) = table_among_titles(titles) {
         let header = &rows[start.header.start];
@@ -113,6 +125,41 @@ pub(crate) fn find_table_start<'a>(rows: &[SampleRow<'a>], skip_given: bool) -> 
 fn has_repeats(row: &SampleRow<'_>) -> bool {
     let mut seen = HashSet::new();
     !row.values().all(|name| seen.insert(name))
+}
+
+/// The row that seems to name only the columns of labels, below two rows that name the columns of
+/// values. pandas writes a table with two levels of names that way: `,tons,tons`, then
+/// `year,2023,2024`, then `port,,`.
+fn label_names_row<'r, 'a>(
+    rows: &'r [SampleRow<'a>],
+    header: &Range<usize>,
+) -> Option<&'r SampleRow<'a>> {
+    if header.is_empty() {
+        return None;
+    }
+    (header.end.max(2)..header.start + 3).find_map(|index| {
+        let [upper, lower, names, below @ ..] = rows.get(index - 2..)? else {
+            return None;
+        };
+        let labels = names.extent();
+        let last_label = labels.checked_sub(1)?;
+        let has_gaps = || (labels..lower.extent()).any(|column| !upper.has(column));
+        let has_two_levels = match (upper.has(last_label), lower.has(last_label)) {
+            (false, false) => true,
+            (false, true) => has_repeats(upper) || has_gaps(),
+            (true, true) => has_repeats(upper) && upper.cell(last_label) != lower.cell(last_label),
+            (true, false) => false,
+        };
+        // The headings of sections have the same form, but there are more of them below.
+        let is_alone = !below.is_empty() && below.iter().all(|row| row.extent() != labels);
+        let is_match = has_two_levels
+            && is_alone
+            && !lower.after_gap
+            && upper.has(labels)
+            && lower.has(labels)
+            && (0..labels).all(|column| kind_of(names.cell(column)) == ValueKind::Text);
+        is_match.then_some(names)
+    })
 }
 
 /// Whether `upper`, which would be a title, supplies names that the header `lower` lacks or

@@ -259,6 +259,26 @@ fn a_header_may_have_two_rows() {
 }
 
 #[test]
+fn a_third_row_that_names_the_labels_is_asked_about() {
+    let words: &[&str] = &["line 3", "`fields`", "skip: 3"];
+    check_asks(&[
+        (
+            ",tons,tons\nyear,2023,2024\nport,,\nAyr,1.5,2.5\nRye,4.5,\n",
+            words,
+        ),
+        (",tons,tons\n,sum,max\nport,,\nAyr,3,2\nRye,4,4\n", words),
+        (
+            ",,tons,tons\n,,sum,max\nport,kind,,\nAyr,tug,3,2\nRye,tug,4,4\n",
+            words,
+        ),
+    ]);
+    check(&[(
+        ",boats,tons\nAyr,1,2\nRye,,\nHull,5,9\n",
+        "column_1|boats|tons = Ayr|1|2; Rye|∅|∅; Hull|5|9",
+    )]);
+}
+
+#[test]
 fn titles_and_preambles_are_skipped_but_tables_are_not() {
     check(&[
         ("Boats on May 1, 2024\nport,n\nAyr,1\n", "port|n = Ayr|1"),
