@@ -222,11 +222,15 @@ fn is_lower_header(rows: &[SampleRow<'_>], index: usize) -> bool {
         || (1..lower.cells.len()).any(|column| lower.has(column) && !upper.has(column));
     let is_bracketed = |word: &&[u8]| matches!(word, [b'(', .., b')'] | [b'[', .., b']']);
     let has_periods = words.iter().any(|word| kind_of(word) != ValueKind::Text);
+    // pandas puts the name of a level, such as `year`, below a blank and before that level's values.
+    let names_level = !upper.has(0) && has_repeats(upper);
     let is_evident = match words.len() {
         0 => false,
         _ if words.iter().all(is_bracketed) => true,
-        // Years and dates are values too, unless they stand in groups and have no label.
-        _ if has_periods => has_groups && !has_label && !words.contains(&lower.cell(0)),
+        // Years and dates are values too, unless they stand in groups and have no record's label.
+        _ if has_periods => {
+            has_groups && (!has_label || names_level) && !words.contains(&lower.cell(0))
+        }
         1 => !has_label && !lower.has(0) && below.iter().all(|row| row.has(0)),
         _ => !has_label || has_groups,
     };

@@ -246,6 +246,10 @@ fn a_header_may_have_two_rows() {
             "Harbour report\n\nport,Boats,\n,2023,2024\nAyr,1,2\n",
             "port|2023|2024 = Ayr|1|2",
         ),
+        (
+            ",tons,tons\nyear,2023,2024\nAyr,1,2\nRye,4,7\n",
+            "year|2023|2024 = Ayr|1|2; Rye|4|7",
+        ),
         ("t,speed\ns,m/s\n1,2\n3,4\n", "t|speed = 1|2; 3|4"),
         ("port,n\n-----,--\nAyr,2\n", "port|n = Ayr|2"),
         ("port,n,fee\n,-,$\nAyr,2,3\n", "port|n|fee = Ayr|2|3"),
