@@ -38,6 +38,20 @@ pub(crate) fn check_records(
     if options.fields.is_none() && options.skip.is_none() {
         check_header(header, records)?;
     }
+    if options.skip.is_none()
+        && let Some(fields) = &options.fields
+        && let Some(first) = records.first()
+        && repeats_fields(first, fields)
+    {
+        let problem = format!(
+            "{} has the same names as `fields`",
+            first.quoted(skipped_lines)
+        );
+        return Err(Error::data(problem).with_hint(format!(
+            "set `skip: {}` if it is a header, or else `skip: 0`",
+            skipped_lines + first.line + 1
+        )));
+    }
     // With `fields`, the user has said what the rows are.
     if options.fields.is_none()
         && let Some(second) = second_header(header, records, &options.nulls)
@@ -62,6 +76,14 @@ pub(crate) fn check_records(
         ));
     }
     Ok(())
+}
+
+/// Whether a row holds just the names in `fields`. Single letters prove nothing, since values often
+/// are such too.
+fn repeats_fields(row: &SampleRow<'_>, fields: &[String]) -> bool {
+    let mut names = fields.iter().enumerate();
+    fields.iter().any(|name| name.len() > 1)
+        && names.all(|(column, name)| row.cell(column).eq_ignore_ascii_case(name.as_bytes()))
 }
 
 /// Fails if the header seems to go on in the first records, or to belong to tables side by side.

@@ -283,6 +283,16 @@ fn a_third_row_that_names_the_labels_is_asked_about() {
 }
 
 #[test]
+fn a_first_row_with_the_names_in_fields_is_asked_about() {
+    let source = |skip: &str| {
+        csv("Port,Kind\nAyr,tug\n").with(&format!(r#""fields": ["port", "kind"]{skip}"#))
+    };
+    source("").refuses(&["line 1", "`fields`", "skip: 1"]);
+    assert_eq!(source(r#", "skip": 1"#).read().text(), "Ayr|tug");
+    assert_eq!(source(r#", "skip": 0"#).read().text(), "Port|Kind; Ayr|tug");
+}
+
+#[test]
 fn titles_and_preambles_are_skipped_but_tables_are_not() {
     check(&[
         ("Boats on May 1, 2024\nport,n\nAyr,1\n", "port|n = Ayr|1"),
