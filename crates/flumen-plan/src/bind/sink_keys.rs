@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
 use flumen_exec::hidden::plain_names;
 use flumen_exec::{EachExec, Operation, RequiredDistribution, WholeGroupsExec};
 use flumen_tables::history::StepKey;
@@ -107,9 +107,7 @@ fn keys_of(binder: &Binder, node: &LogicalPlan) -> Result<Option<Vec<Expr>>> {
             return input_keys(node, 0).map(Some);
         }
         LogicalPlan::Aggregate(aggregate) => {
-            let mut keys = aggregate.group_expr.clone();
-            keys.retain(|key| !matches!(key, Expr::GroupingSet(_)));
-            keys
+            Vec::from_iter(group_keys(aggregate).into_iter().flatten().cloned())
         }
         _ if let Some(groups) = operator.and_then(|it| it.downcast_ref::<WholeGroupsExec>())
             && let RequiredDistribution::ByKeys(keys) = &groups.requirement.distribution =>
@@ -121,6 +119,18 @@ fn keys_of(binder: &Binder, node: &LogicalPlan) -> Result<Option<Vec<Expr>>> {
         _ => Vec::new(),
     };
     Ok((!keys.is_empty()).then_some(keys))
+}
+
+/// The keys in an aggregate's leading columns, with none for a key that some grouping set lacks.
+fn group_keys(aggregate: &Aggregate) -> Vec<Option<&Expr>> {
+    match &aggregate.group_expr[..] {
+        [Expr::GroupingSet(all @ GroupingSet::GroupingSets(sets))] => {
+            let is_common = |key: &Expr| sets.iter().all(|set| set.contains(key));
+            let keys = all.distinct_expr().into_iter();
+            keys.map(|key| is_common(key).then_some(key)).collect()
+        }
+        keys => keys.iter().map(Some).collect(),
+    }
 }
 
 /// Rewrites a value over a node's columns as one over those of its `input`. It has none if it needs
@@ -149,7 +159,11 @@ fn column_value(node: &LogicalPlan, position: usize, input: &LogicalPlan) -> Opt
     let width = input.schema().fields().len();
     match node {
         LogicalPlan::Projection(projection) => Some(projection.expr[position].clone()),
-        LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.get(position).cloned(),
+        LogicalPlan::Aggregate(aggregate) => group_keys(aggregate)
+            .get(position)
+            .copied()
+            .flatten()
+            .cloned(),
         LogicalPlan::Union(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::TableScan(_) => {
             (position < width).then(|| input.schema().qualified_field(position).into())
         }

@@ -109,3 +109,13 @@ fn rows_that_were_worked_out_together_may_share_a_key() {
     project.remove("drop/monday.csv").flumen(&["run"]);
     assert_eq!(count(&project), 2);
 }
+
+#[test]
+fn the_keys_that_all_grouping_sets_have_count() {
+    let by_id = "sql: SELECT min(day) AS day, id, v FROM input GROUP BY id, ROLLUP (v)";
+    monday_gone(&[by_id, BY_DAY], "tue,2,30").refuses(&["run"], 1, &["may need them"]);
+    let by_day = "sql: SELECT day, id, sum(v) AS v FROM input GROUP BY day, ROLLUP (id)";
+    let project = monday_gone(&[by_day, BY_DAY], "tue,2,30");
+    project.flumen(&["run"]);
+    assert_eq!(count(&project), 5);
+}
