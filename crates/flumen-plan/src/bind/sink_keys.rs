@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result};
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, lit};
 use flumen_exec::hidden::plain_names;
 use flumen_exec::{EachExec, Operation, RequiredDistribution, WholeGroupsExec};
 use flumen_tables::history::StepKey;
@@ -46,13 +46,9 @@ pub(super) fn sink_keys(
             continue;
         }
         for (place, input) in own_inputs(binder, node).into_iter().enumerate() {
-            let mut below = FieldValues::new();
-            for value in &values {
-                let value = value.clone().map(|value| over_input(value, node, input));
-                below.push(value.transpose()?.flatten());
-            }
+            let below = all_over_input(&values, node, input)?;
             if let Some(keys) = keys.as_ref().filter(|_| place == 0) {
-                let key = match_fields(keys, &below, fields, partition_by);
+                let key = match_fields(binder, input, keys, &below, fields, partition_by)?;
                 if !found.contains(&key) {
                     found.push(key);
                 }
@@ -179,32 +175,96 @@ fn column_value(node: &LogicalPlan, position: usize, input: &LogicalPlan) -> Opt
     }
 }
 
-/// Finds some `keys` among the sink's fields, whose `values` are over the same columns.
+fn all_over_input(
+    values: &[Option<Expr>],
+    node: &LogicalPlan,
+    input: &LogicalPlan,
+) -> Result<FieldValues> {
+    let mut below = FieldValues::new();
+    for value in values {
+        let value = value.clone().map(|value| over_input(value, node, input));
+        below.push(value.transpose()?.flatten());
+    }
+    Ok(below)
+}
+
+/// Finds some `keys` among the sink's fields. The keys and the fields' `values` are over the columns
+/// of `rows`.
 fn match_fields(
+    binder: &Binder,
+    rows: &LogicalPlan,
     keys: &[Expr],
     values: &[Option<Expr>],
     fields: &[&str],
     partition_by: &[&str],
-) -> StepKey {
-    let keys: Vec<Expr> = (keys.iter().cloned())
-        .map(|key| key.unalias_nested().data)
-        .collect();
-    // A field whose value cannot be followed, as through a Python function, goes by its name.
-    let follows_key = |(name, value): &(&&str, &Option<Expr>)| match value {
-        Some(value) => is_function_of(value, &keys),
-        None => (keys.iter().filter_map(Expr::try_as_col))
-            .any(|key| key.name.eq_ignore_ascii_case(name)),
-    };
-    let following = |names: &[&str], values: &[Option<Expr>]| {
-        let fields = names.iter().zip(values).filter(follows_key);
-        fields.map(|(name, _)| name.to_string()).collect()
-    };
-    let (in_files, in_folders) = values.split_at(fields.len());
-    StepKey {
+) -> Result<StepKey> {
+    let keys: Vec<Expr> = keys.iter().cloned().map(plain_key).collect();
+    let is_decided = decided_values(binder, rows, &keys, values)?;
+    // Keys that are written need no field that is computed from them. An edit of the flow may have
+    // added or changed such a field since the kept rows were written.
+    let are_keys_written = keys.iter().all(|key| values.contains(&Some(key.clone())));
+    let mut key = StepKey {
         step: describe_step(&keys),
-        fields: following(fields, in_files),
-        partition_fields: following(partition_by, in_folders),
+        fields: Vec::new(),
+        partition_fields: Vec::new(),
+    };
+    for (position, name) in fields.iter().chain(partition_by).enumerate() {
+        let is_in_files = position < fields.len();
+        let follows_key = match &values[position] {
+            Some(value) if is_in_files && are_keys_written => keys.contains(value),
+            Some(_) => is_decided[position],
+            // A field whose value cannot be followed, as through a Python function, goes by its name.
+            None => (keys.iter().filter_map(Expr::try_as_col))
+                .any(|column| column.name.eq_ignore_ascii_case(name)),
+        };
+        if follows_key && is_in_files {
+            key.fields.push(name.to_string());
+        } else if follows_key {
+            key.partition_fields.push(name.to_string());
+        }
     }
+    Ok(key)
+}
+
+/// For each of some `values` over the columns of `rows`, whether the `keys` decide it. That may show
+/// only in an earlier step, as when a day was derived from a time that is a key.
+fn decided_values<'p>(
+    binder: &'p Binder,
+    mut rows: &'p LogicalPlan,
+    keys: &[Expr],
+    values: &[Option<Expr>],
+) -> Result<Vec<bool>> {
+    let mut keys = keys.to_vec();
+    let mut values = values.to_vec();
+    let mut is_decided = vec![false; values.len()];
+    while !keys.is_empty() {
+        for (is_decided, value) in is_decided.iter_mut().zip(&values) {
+            *is_decided |= value.as_ref().is_some_and(|it| is_function_of(it, &keys));
+        }
+        let [input] = own_inputs(binder, rows)[..] else {
+            break;
+        };
+        values = all_over_input(&values, rows, input)?;
+        for key in std::mem::take(&mut keys) {
+            keys.extend(over_input(key, rows, input)?.map(plain_key));
+        }
+        keys.retain(|key| key.any_column_refs() && !key.is_volatile());
+        rows = input;
+    }
+    Ok(is_decided)
+}
+
+/// A key without its alias, and without the zero that is added to a float to make `-0.0` into `0.0`.
+fn plain_key(key: Expr) -> Expr {
+    let key = key.unalias_nested().data;
+    if let Expr::ScalarFunction(call) = &key
+        && let [value, added] = &call.args[..]
+        && call.name() == "add"
+        && *added == lit(0.0_f64)
+    {
+        return value.clone();
+    }
+    key
 }
 
 fn describe_step(keys: &[Expr]) -> String {

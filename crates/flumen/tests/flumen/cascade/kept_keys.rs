@@ -119,3 +119,35 @@ fn the_keys_that_all_grouping_sets_have_count() {
     project.flumen(&["run"]);
     assert_eq!(count(&project), 5);
 }
+
+#[test]
+fn a_key_decides_a_partition_that_an_earlier_step_derived_from_it() {
+    let steps = [
+        "rename: {day: stamp}",
+        "derive: {day: upper(stamp)}",
+        "distinct: [stamp, id]",
+        "group: {by: [day], aggregate: {v: sum(v)}}",
+        BY_DAY,
+    ];
+    let project = monday_gone(&steps, "tue,2,30");
+    project.flumen(&["run"]);
+    assert_eq!(count(&project), 2);
+}
+
+#[test]
+fn a_float_key_is_compared() {
+    let steps = ["cast: {id: float}", "distinct: [id]", BY_DAY];
+    let project = monday_gone(&steps, "tue,2,30");
+    project.refuses(&["run"], 1, &["may need them"]);
+    project
+        .put("drop/next.csv", "day,id,v\ntue,3,30\n")
+        .flumen(&["run"]);
+    assert_eq!(count(&project), 3);
+}
+
+#[test]
+fn a_field_that_an_edit_derives_from_a_key_does_not_hide_the_key() {
+    monday_gone(&[LATEST, BY_DAY], "tue,2,30")
+        .flow(&["read: drop/*.csv", LATEST, "derive: {odd: id % 2}", BY_DAY])
+        .refuses(&["run"], 1, &["a step by `id`"]);
+}
