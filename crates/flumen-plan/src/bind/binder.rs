@@ -20,8 +20,8 @@ pub(crate) struct Binder<'a, 'c> {
     pub(crate) current: CurrentStep,
     pub(crate) persisted: Vec<PersistedRows>,
     pub(crate) hidden_names: HiddenNames,
-    /// The columns that mark the windows and unions which only serve a sample, an assertion or an
-    /// as-of join. Their keys and inputs are not the user's.
+    /// The columns that mark the windows, aggregates and unions which only serve a sample, an
+    /// assertion, a subquery or an as-of join. Their keys and inputs are not the user's.
     pub(crate) auxiliary_columns: HashSet<String>,
 }
 

@@ -7,9 +7,11 @@ use std::collections::HashSet;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result};
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, lit};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, Join, LogicalPlan, Operator, lit};
 use flumen_exec::hidden::plain_names;
 use flumen_exec::{EachExec, Operation, RequiredDistribution, WholeGroupsExec};
+use flumen_tables::SourceId;
 use flumen_tables::history::StepKey;
 
 use super::binder::Binder;
@@ -96,8 +98,7 @@ fn keys_of(binder: &Binder, node: &LogicalPlan) -> Result<Option<Vec<Expr>>> {
     let operator = OperatorNode::of(node).and_then(OperatorNode::operator);
     let keys = match node {
         LogicalPlan::Window(_) => {
-            let is_auxiliary = |name: &String| binder.auxiliary_columns.contains(name);
-            if wide_columns(node).iter().all(is_auxiliary) {
+            if is_auxiliary(binder, node) {
                 return Ok(None);
             }
             return input_keys(node, 0).map(Some);
@@ -111,10 +112,74 @@ fn keys_of(binder: &Binder, node: &LogicalPlan) -> Result<Option<Vec<Expr>>> {
             let columns = node.inputs()[0].schema().columns();
             Vec::from_iter(keys.iter().map(|&key| Expr::from(columns[key].clone())))
         }
+        LogicalPlan::Join(join) => self_join_keys(binder, join)?,
         LogicalPlan::Extension(_) => input_keys(node, 0)?,
         _ => Vec::new(),
     };
     Ok((!keys.is_empty()).then_some(keys))
+}
+
+/// Whether a node is a window or an aggregate whose keys are not the user's.
+fn is_auxiliary(binder: &Binder, node: &LogicalPlan) -> bool {
+    let columns = wide_columns(node);
+    !columns.is_empty()
+        && columns
+            .iter()
+            .all(|it| binder.auxiliary_columns.contains(it))
+}
+
+/// The left keys of a join that equal the same value of the same source on the right. By those, the
+/// join brings the source's own rows together, as when it picks the latest row of each id.
+fn self_join_keys(binder: &Binder, join: &Join) -> Result<Vec<Expr>> {
+    let mut pairs: Vec<(&Expr, &Expr)> = join.on.iter().map(|pair| (&pair.0, &pair.1)).collect();
+    for condition in join.filter.iter().flat_map(split_conjunction) {
+        if let Expr::BinaryExpr(test) = condition
+            && matches!(test.op, Operator::Eq | Operator::IsNotDistinctFrom)
+        {
+            pairs.push((&*test.left, &*test.right));
+            pairs.push((&*test.right, &*test.left));
+        }
+    }
+    let mut keys = Vec::new();
+    for (left, right) in pairs {
+        let origin = over_source(binder, left, &join.left)?;
+        if origin.is_some() && origin == over_source(binder, right, &join.right)? {
+            keys.push(left.clone());
+        }
+    }
+    Ok(keys)
+}
+
+/// Rewrites a value over the columns of `rows` as one over those of their first source.
+fn over_source<'p>(
+    binder: &'p Binder,
+    value: &Expr,
+    mut rows: &'p LogicalPlan,
+) -> Result<Option<(SourceId, Expr)>> {
+    if !(value.column_refs().into_iter()).all(|column| rows.schema().has_column(column)) {
+        return Ok(None);
+    }
+    let mut value = value.clone();
+    while value.any_column_refs() {
+        // A subquery's domain only carries the outer values to a lookup.
+        if matches!(rows, LogicalPlan::Aggregate(_)) && is_auxiliary(binder, rows) {
+            break;
+        }
+        if let Some((leaf, _)) = LeafTable::of(rows)
+            && let LeafRows::Source { source, .. } = &leaf.rows
+        {
+            return Ok(Some((*source, value)));
+        }
+        let Some(input) = own_inputs(binder, rows).into_iter().next() else {
+            break;
+        };
+        let Some(below) = over_input(value, rows, input)? else {
+            break;
+        };
+        value = below;
+        rows = input;
+    }
+    Ok(None)
 }
 
 /// The keys in an aggregate's leading columns, with none for a key that some grouping set lacks.

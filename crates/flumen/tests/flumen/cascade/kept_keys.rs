@@ -86,6 +86,7 @@ fn the_keys_of_lookups_and_assertions_do_not_count() {
     for step in [
         "join: {with: [{read: names.csv}, {distinct: [id]}], on: [id]}",
         "assert: {unique: [id]}",
+        "sql: SELECT *, (SELECT count(*) FROM 'names.csv' n WHERE n.id < input.id) AS k FROM input",
         "sql: SELECT day, v, name FROM input ASOF JOIN 'names.csv' n ON input.id = n.id AND v >= since",
     ] {
         let project = monday_gone(&[step, BY_DAY], "tue,2,30");
@@ -150,4 +151,21 @@ fn a_field_that_an_edit_derives_from_a_key_does_not_hide_the_key() {
     monday_gone(&[LATEST, BY_DAY], "tue,2,30")
         .flow(&["read: drop/*.csv", LATEST, "derive: {odd: id % 2}", BY_DAY])
         .refuses(&["run"], 1, &["a step by `id`"]);
+}
+
+#[test]
+fn a_join_of_the_input_with_itself_has_keys() {
+    for step in [
+        "sql: SELECT * FROM input WHERE (id, v) IN (SELECT id, max(v) FROM input GROUP BY id)",
+        "sql: SELECT * FROM input a WHERE NOT EXISTS (FROM input b WHERE b.id = a.id AND b.v > a.v)",
+        "sql: SELECT * FROM input a WHERE v = (SELECT max(v) FROM input b WHERE b.id = a.id)",
+        "sql: SELECT * FROM input JOIN (SELECT id, max(v) AS v FROM input GROUP BY id) USING (id, v)",
+    ] {
+        let project = monday_gone(&[step, BY_DAY], "tue,2,30");
+        project.refuses(&["run"], 1, &["`drop/monday.csv`", "may need them"]);
+        project
+            .put("drop/next.csv", "day,id,v\ntue,3,30\n")
+            .flumen(&["run"]);
+        assert_eq!(count(&project), 3, "{step}");
+    }
 }

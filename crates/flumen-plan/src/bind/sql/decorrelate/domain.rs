@@ -23,6 +23,7 @@ use super::ties::OuterRow;
 use crate::bind::binder::Binder;
 use crate::bind::sql::context::QueryBinder;
 use crate::restart::AttemptResult;
+use crate::wide_columns::wide_columns;
 
 pub(super) struct Domain<'o> {
     outer: &'o OuterRow,
@@ -67,6 +68,8 @@ impl<'o> Domain<'o> {
         let keys = exprs_of_columns(&columns.schema().columns());
         let distinct = Aggregate::try_new(Arc::new(columns), keys, Vec::new())?;
         let distinct = LogicalPlan::Aggregate(distinct);
+        let columns = wide_columns(&distinct);
+        query.binder.auxiliary_columns.extend(columns);
         Ok(Self {
             outer,
             values,
