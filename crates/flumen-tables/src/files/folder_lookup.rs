@@ -15,7 +15,7 @@ use twox_hash::XxHash3_64;
 use super::access::FileAccess;
 use super::folder_inputs::RunInputs;
 use super::read_back::read_back_fields;
-use crate::batch::{RowHash, round_floats};
+use crate::batch::{RowHash, record_batch, round_floats};
 use crate::history::part_names::split_folder;
 use crate::history::{DeliveryRecord, InputLookup, InputStatus, OldPart};
 use crate::sink::{Provenance, SinkDefinition};
@@ -217,7 +217,7 @@ impl InputLookup for FileInputLookup<'_> {
     fn old_key_hashes(&self, part: &OldPart, fields: &[String]) -> Result<Vec<u64>> {
         let mut hashes = Vec::new();
         self.read_old(part, Some(fields), |rows| {
-            self.hash_values(&rows, &mut hashes)
+            self.hash_values(&as_keys(&rows)?, &mut hashes)
         })?;
         Ok(hashes)
     }
@@ -225,7 +225,7 @@ impl InputLookup for FileInputLookup<'_> {
     fn new_key_hashes(&self, part: usize, fields: &[String]) -> Result<Vec<u64>> {
         let mut hashes = Vec::new();
         self.read_new(part, Some(fields), |rows| {
-            self.hash_values(&rows, &mut hashes)
+            self.hash_values(&as_keys(&rows)?, &mut hashes)
         })?;
         Ok(hashes)
     }
@@ -252,6 +252,20 @@ fn as_text(rows: &RecordBatch) -> Result<RecordBatch> {
         return Ok(rows.clone());
     }
     Ok(RecordBatch::try_from_iter(columns)?)
+}
+
+/// Rows of text, in which values that are one key are spelt alike. Another file may have widened a
+/// date to a timestamp since a part was written, and `-0.0` equals `0.0`.
+fn as_keys(rows: &RecordBatch) -> Result<RecordBatch> {
+    let mut columns: Vec<ArrayRef> = Vec::new();
+    for column in rows.columns() {
+        let keys = column.as_string::<i32>().iter().map(|value| match value? {
+            "-0" => Some("0"),
+            text => Some(text.strip_suffix("T00:00:00").unwrap_or(text)),
+        });
+        columns.push(Arc::new(StringArray::from_iter(keys)));
+    }
+    record_batch(rows.schema_ref(), columns, rows.num_rows())
 }
 
 fn without_zeros(number: &str) -> &str {

@@ -169,3 +169,16 @@ fn a_join_of_the_input_with_itself_has_keys() {
         assert_eq!(count(&project), 3, "{step}");
     }
 }
+
+#[test]
+fn a_kept_date_is_the_key_of_its_midnight() {
+    let project = TestProject::new();
+    project
+        .put("drop/monday.csv", "day,id\nmon,2025-01-01\n")
+        .flow(&["read: drop/*.csv", "distinct: [id]", BY_DAY])
+        .flumen(&["run"]);
+    project
+        .remove("drop/monday.csv")
+        .put("drop/next.csv", "day,id\ntue,2025-01-01 00:00:00\n")
+        .refuses(&["run"], 1, &["a step by `id`"]);
+}
