@@ -84,7 +84,7 @@ impl TableWrite {
                 content.rows,
                 rows.total()
             ))
-            .with_hint("look for a trigger, a rule or a conflict clause that adds or drops rows"));
+            .with_hint("look for a trigger or a rule that adds or drops rows"));
         }
         let marker = Marker {
             version: version(content, self.keeps())?,
@@ -343,6 +343,7 @@ impl Replacement<'_> {
     fn upsert(&mut self, new: &str) -> Result<()> {
         let relation = &self.table.relation;
         let columns = self.rows.columns();
+        let on_conflict = self.transaction.conflict_clause(self.table)?;
         let mut values = columns.clone();
         // A key is updated too if it may match a row that spells it otherwise.
         let loose = self.transaction.loosely_compared_columns(self.table)?;
@@ -351,14 +352,14 @@ impl Replacement<'_> {
             let assign = |column: &String| format!("{0} = s.{0}", quote(column));
             let assignments: Vec<String> = values.iter().map(assign).collect();
             self.transaction.execute(&format!(
-                "UPDATE {relation} AS t SET {} FROM {new} AS s WHERE {} AND {}",
+                "UPDATE {on_conflict} {relation} AS t SET {} FROM {new} AS s WHERE {} AND {}",
                 assignments.join(", "),
                 same_key(&self.rows.key),
                 self.transaction.rows_differ(&values)
             ))?;
         }
         self.transaction.execute(&format!(
-            "INSERT INTO {relation} ({}) {} SELECT {} {}",
+            "INSERT {on_conflict} INTO {relation} ({}) {} SELECT {} {}",
             quote_all("", &columns),
             self.transaction.insert_modifier(),
             quote_all("s.", &columns),

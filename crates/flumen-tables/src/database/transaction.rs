@@ -77,6 +77,12 @@ pub(crate) trait Transaction: Send {
         Ok(Vec::new())
     }
 
+    /// What follows `INSERT` or `UPDATE`, so that a row that breaks a constraint of this table is an
+    /// error, whatever the table would do with it otherwise.
+    fn conflict_clause(&self, _table: &SqlTable) -> Result<&'static str> {
+        Ok("")
+    }
+
     /// What follows the columns of an `INSERT`, so that it sets generated keys too.
     fn insert_modifier(&self) -> &'static str;
 

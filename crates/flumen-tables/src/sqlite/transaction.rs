@@ -99,7 +99,8 @@ impl SqliteTransaction {
         let columns = rows.columns();
         let marks = vec!["?"; columns.len()].join(", ");
         let sql = format!(
-            "INSERT INTO {relation} ({}) VALUES ({marks})",
+            "INSERT {} INTO {relation} ({}) VALUES ({marks})",
+            self.conflict_clause(table)?,
             quote_all("", &columns)
         );
         let mut statement = self.connection.prepare(&sql).map_err(to_error)?;
@@ -302,6 +303,19 @@ impl Transaction for SqliteTransaction {
             quote_all("s.", columns),
             quote_all("t.", columns)
         )
+    }
+
+    fn conflict_clause(&self, table: &SqlTable) -> Result<&'static str> {
+        // A statement's clause also overrides those in the table's triggers, so only a table with
+        // an `ON CONFLICT` of its own gets one.
+        let sql = format!(
+            "SELECT upper(sql) FROM main.sqlite_schema WHERE type = 'table' AND name = {}",
+            literal(&table.name)
+        );
+        let definition = texts(&self.connection, &sql)?.concat();
+        let words: Vec<&str> = definition.split_whitespace().collect();
+        let has_own = words.windows(2).any(|pair| pair == ["ON", "CONFLICT"]);
+        Ok(if has_own { "OR ABORT" } else { "" })
     }
 
     fn insert_modifier(&self) -> &'static str {

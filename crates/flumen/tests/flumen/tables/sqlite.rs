@@ -122,8 +122,57 @@ fn a_query_that_names_the_main_schema_runs_after_its_tables_flow() {
 }
 
 #[test]
-fn a_conflict_clause_does_not_drop_rows_in_silence() {
-    let store = store(&["CREATE TABLE t (v UNIQUE ON CONFLICT IGNORE)"]);
+fn a_conflict_clause_does_not_drop_or_change_rows() {
+    for (constraint, options, rows) in [
+        ("UNIQUE ON CONFLICT REPLACE", "key: [id], old: keep", "3,a"),
+        ("UNIQUE ON CONFLICT IGNORE", "key: [id], old: keep", "3,a"),
+        (
+            "unique on conflict ignore",
+            "key: [id], old: drop",
+            "1,b\n2,a",
+        ),
+        (
+            "NOT NULL ON CONFLICT REPLACE DEFAULT 'x'",
+            "old: drop",
+            "1,\n2,b",
+        ),
+    ] {
+        let store = store(&[
+            &format!("CREATE TABLE t (id INTEGER PRIMARY KEY, v TEXT {constraint})"),
+            "INSERT INTO t VALUES (1, 'a'), (2, 'b')",
+        ]);
+        store
+            .project
+            .put("in.csv", format!("id,v\n{rows}\n"))
+            .flow(&["read: in.csv", &store.write("t", options)])
+            .refuses(&["run"], 1, &["constraint failed: t.v"]);
+        assert_eq!(
+            store.sql(&["SELECT id || v FROM t ORDER BY id"]),
+            ["1a", "2b"]
+        );
+    }
+}
+
+#[test]
+fn a_trigger_keeps_its_own_conflict_clause() {
+    let store = store(&[
+        "CREATE TABLE t (v)",
+        "CREATE TABLE seen (v UNIQUE)",
+        "CREATE TRIGGER note AFTER INSERT ON t BEGIN INSERT OR IGNORE INTO seen VALUES (new.v); END",
+    ]);
+    let query = "SELECT 1 AS v UNION ALL SELECT 1";
+    store
+        .project
+        .flumen(&["sql", query, "-o", &store.path_of("t")]);
+    assert_eq!(store.sql(&["SELECT 'v' || v FROM seen"]), ["v1"]);
+}
+
+#[test]
+fn a_trigger_does_not_drop_rows_in_silence() {
+    let store = store(&[
+        "CREATE TABLE t (v)",
+        "CREATE TRIGGER once BEFORE INSERT ON t WHEN new.v IN t BEGIN SELECT RAISE(IGNORE); END",
+    ]);
     let arguments = [
         "sql",
         "SELECT 1 AS v UNION ALL SELECT 1",
