@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, StringArray, UInt32Array, UInt64Array, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, UInt32Array, UInt64Array, new_null_array,
 };
 use arrow::compute::{filter, take};
 use arrow::datatypes::{SchemaRef, UInt64Type};
 use flumen_base::{ContentHash, Error, Result};
 use flumen_graph::ReadOptions;
 use flumen_schemes::{
-    FieldBounds, Input, Request, RowFilter, RowReader, SourceFile, SplitMode, unify, widen_array,
+    FieldBounds, Input, Request, RowFilter, RowReader, SourceFile, SplitMode, unify,
 };
 use flumen_taps::{Address, StoredFile};
 use roaring::RoaringTreemap;
@@ -181,8 +181,7 @@ fn partition_value(plan: &DataFilePlan, field: &DeltaField) -> Result<Option<Arr
     };
     // The protocol makes an empty value null, whatever the type.
     let text = text.as_deref().filter(|text| !text.is_empty());
-    let value: ArrayRef = Arc::new(StringArray::from(vec![text]));
-    let value = widen_array(&value, &field.delta_type.data_type()?);
+    let value = field.delta_type.parse_partition(text);
     let in_partition = |error: Error| error.context(format_args!("the partition `{}`", field.name));
     value.map(Some).map_err(in_partition)
 }

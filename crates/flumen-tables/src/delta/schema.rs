@@ -3,7 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, ListArray, MapArray, StringArray, StructArray,
+    new_null_array,
+};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
 use flumen_base::{Error, Result};
 use flumen_graph::{FieldType, type_name};
@@ -366,6 +369,22 @@ impl DeltaType {
         })
     }
 
+    /// An array of the one value that a partition's text stands for.
+    pub(super) fn parse_partition(&self, text: Option<&str>) -> Result<ArrayRef> {
+        let mut value: ArrayRef = Arc::new(StringArray::from(vec![text]));
+        if let Self::Primitive(name) = self {
+            if name == "float" {
+                // The text is the shortest for 32 bits, and is another number in 64.
+                value = widen_array(&value, &DataType::Float32)?;
+            } else if name == "binary"
+                && let Some(bytes) = text.and_then(unescape_bytes)
+            {
+                value = Arc::new(BinaryArray::from_iter_values([bytes]));
+            }
+        }
+        widen_array(&value, &self.data_type()?)
+    }
+
     /// A file's column in this type. The file may be older than the table's schema, and so have
     /// narrower types and other members.
     pub(super) fn conform(&self, array: &ArrayRef, maps_columns: bool) -> Result<ArrayRef> {
@@ -459,6 +478,14 @@ impl NestedType {
             }
         })
     }
+}
+
+/// The bytes of a text that is all escapes, such as `\u0001\u00FF`. The `deltalake` package spells a
+/// binary partition so. Any other text stands for its own bytes.
+fn unescape_bytes(text: &str) -> Option<Vec<u8>> {
+    let escapes = text.strip_prefix("\\u00")?.split("\\u00");
+    let byte = |hex: &str| u8::from_str_radix(hex, 16).ok().filter(|_| hex.len() == 2);
+    escapes.map(byte).collect()
 }
 
 /// Finds a field as Delta does, whatever its letter case. A field of the same spelling comes first.

@@ -249,6 +249,30 @@ fn partition_values_come_back_as_they_were() {
 }
 
 #[test]
+fn another_engines_partition_values_are_those_that_a_column_would_hold() {
+    for (delta_type, text, expected) in [
+        ("float", "0.1", "0.10000000149011612"),
+        ("double", "0.1", "0.1"),
+        ("binary", r"\u0061\u00FF", "61ff"),
+        ("binary", "ab", "6162"),
+    ] {
+        let store = TableStore::new(TableKind::Delta);
+        let mut add = store.delta_file("t", "a.parquet", "SELECT 1 AS id");
+        add["partitionValues"] = json!({"p": text});
+        let columns = [
+            column("id", json!("long"), "id"),
+            column("p", json!(delta_type), "p"),
+        ];
+        let schema = metadata(&columns, &["p"], json!({}));
+        store.delta_commit("t", &[protocol(&[], &[]), schema, json!({"add": add})]);
+        assert_eq!(
+            store.query("t", "SELECT p FROM TABLE"),
+            format!("p\n{expected}\n")
+        );
+    }
+}
+
+#[test]
 fn members_that_differ_only_in_letter_case_are_not_mixed_up() {
     let store = TableStore::new(TableKind::Delta);
     let project = &store.project;
