@@ -34,6 +34,8 @@ const VARCHAR_HEADER_BYTES: i32 = 4;
 const FINE_SECONDS_PATTERN: &str = r":\d\d\.\d{6}0*[1-9]";
 /// Matches a date, which the server skips as it parses a time.
 const DATE_PATTERN: &str = r"\d[-/]\d+[-/]\d";
+/// Matches each bound in the text of a range, or of several, and the words `empty` and `NULL`.
+const BOUND_PATTERN: &str = r#"[^][(){},"\\\s][^][(){},"\\]*"#;
 
 /// A column, with the field that is written to it.
 pub(super) struct TargetColumn {
@@ -184,9 +186,27 @@ impl TargetColumn {
                 &Type::TIMETZ,
                 &format!("{FINE_SECONDS_PATTERN}|{DATE_PATTERN}"),
             ),
+            _ if let Some(bound) = self.base.temporal_bound() => self.loss_of_bounds(bound)?,
+            _ if self.base.has_part_that_may_round() => {
+                format!("{}::text <> {name}::text", self.value())
+            }
             _ if self.has_size => self.differs_as(&self.base.item),
             _ => return None,
         })
+    }
+
+    /// The condition that a range would drop a part of a bound, which has the type `bound`.
+    fn loss_of_bounds(&self, bound: &Type) -> Option<String> {
+        let field = Field::new("bound", DataType::Utf8, true);
+        let column = Self::new(&field, bound, -1, &type_sql(bound)).ok()?;
+        Some(format!(
+            "EXISTS (SELECT FROM regexp_matches({}::text, {}, 'g') AS matches (found), \
+               unnest(found) AS bounds (bound) \
+             WHERE CASE WHEN lower(trim(bound)) NOT IN ('empty', 'null') THEN {} END)",
+            quote(&self.name),
+            literal(BOUND_PATTERN),
+            column.loss_of_text()?
+        ))
     }
 
     /// The condition that the column's value and the field's differ as values of a `wider` type.
@@ -225,11 +245,16 @@ impl TargetColumn {
 
     /// The error for a value that the column would change.
     pub(super) fn cannot_hold(&self, value: &str) -> Error {
+        let hint = if self.base.has_part_that_may_round() {
+            "a part of this type may round, so spell the text exactly as the server prints it"
+        } else {
+            "round or cut the field, or give the column a wider type"
+        };
         Error::data(format!(
             "the column `{}` is a `{}`, which cannot hold `{value:.60}` exactly",
             self.name, self.declared
         ))
-        .with_hint("round or cut the field, or give the column a wider type")
+        .with_hint(hint)
     }
 }
 
@@ -267,6 +292,40 @@ impl BaseType {
 
     fn has_zone(&self) -> bool {
         self.item == Type::TIMESTAMPTZ
+    }
+
+    /// The type of the bounds, if this is a range of dates or timestamps.
+    fn temporal_bound(&self) -> Option<&Type> {
+        match self.item.kind() {
+            Kind::Range(bound) | Kind::Multirange(bound) => {
+                matches!(*bound, Type::DATE | Type::TIMESTAMP | Type::TIMESTAMPTZ).then_some(bound)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the type may round a part that no wider type lets a query compare, such as a member
+    /// of a composite.
+    fn has_part_that_may_round(&self) -> bool {
+        match self.item.kind() {
+            Kind::Range(bound) => matches!(bound.kind(), Kind::Domain(_)) && may_round(bound),
+            Kind::Array(_) | Kind::Composite(_) => may_round(&self.item),
+            _ => false,
+        }
+    }
+}
+
+/// Whether a type, with some size, may drop a part of a text that it parses.
+fn may_round(of: &Type) -> bool {
+    match of.kind() {
+        Kind::Array(part) | Kind::Domain(part) | Kind::Range(part) | Kind::Multirange(part) => {
+            may_round(part)
+        }
+        Kind::Composite(members) => members.iter().any(|member| may_round(member.type_())),
+        _ => {
+            SIZED_TYPES.contains(of)
+                || matches!(*of, Type::CHAR | Type::DATE | Type::MONEY | Type::NAME)
+        }
     }
 }
 

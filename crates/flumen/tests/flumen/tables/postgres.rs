@@ -227,6 +227,9 @@ fn a_column_takes_the_values_that_it_holds_exactly_and_no_others() {
         "CREATE DOMAIN cents AS numeric(6, 2)",
         "CREATE DOMAIN code AS varchar(2)",
         "CREATE DOMAIN instant AS timestamptz",
+        "CREATE DOMAIN prices AS numeric(6, 2)[]",
+        "CREATE TYPE item AS (price numeric(6, 2), name text)",
+        "CREATE TYPE band AS RANGE (subtype = cents)",
     ]);
     let cases = [
         ("cents[]", "['1.005']", "['1.5']", "{1.50}"),
@@ -258,6 +261,21 @@ fn a_column_takes_the_values_that_it_holds_exactly_and_no_others() {
             "10:00:00.123456",
         ),
         ("time", "'2024-01-01 10:00'", "'10:00'", "10:00:00"),
+        ("item", "'(1.005,a)'", "'(1.50,a)'", "(1.50,a)"),
+        ("prices[]", "['{1.005}']", "['{1.50}']", "{\"{1.50}\"}"),
+        ("band", "'[1.005,2.00)'", "'[1.50,2.00)'", "[1.50,2.00)"),
+        (
+            "daterange",
+            "'[2024-01-01 10:00,)'",
+            "'[2024-01-01, 2024-01-31]'",
+            "[2024-01-01,2024-02-01)",
+        ),
+        (
+            "tsrange[]",
+            "['(,2024-01-01 10:00+02)']",
+            "['empty', NULL, '(,)']",
+            "{empty,NULL,\"(,)\"}",
+        ),
         ("money", "1.005::double", "1.5::double", "$1.50"),
         ("money[]", "[1.005::double]", "[5]", "{$5.00}"),
         ("bigint", "1.5::double", "1e15::double", "1000000000000000"),
