@@ -8,6 +8,7 @@ use flumen_base::Result;
 
 use super::relation::FoundRelation;
 use super::session::Session;
+use crate::database::literal;
 
 /// A table with up to so many rows is hashed by its values. Its hash then outlasts an update that
 /// changes nothing, and a dump and restore.
@@ -17,11 +18,35 @@ pub(super) const HASH_OF_VALUES: &str = "hashtextextended(ROW(t.*)::text COLLATE
 pub(super) const HASH_OF_VERSION: &str =
     "hashoidextended(t.tableoid, hash_array_extended(ARRAY[t.xmin], 0))";
 
-/// Whether a query or a view's definition may decide the order of its rows. A wrong yes costs at
-/// most a run that was not needed.
-pub(super) fn may_be_ordered(sql: &str) -> bool {
-    let mut words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
-    words.any(|word| word.eq_ignore_ascii_case("order"))
+/// Whether a query or a view's definition may decide the order of its rows, by itself or through
+/// the views that it reads. A wrong yes costs at most a run that was not needed.
+pub(super) fn may_be_ordered(session: &Session, sql: &str) -> Result<bool> {
+    let has_order = |sql: &str| words(sql).any(|word| word.eq_ignore_ascii_case("order"));
+    Ok(has_order(sql) || has_order(&definitions_of_views(session, sql)?))
+}
+
+/// The definitions of the user's views that `sql` may name, and of the views that those read.
+fn definitions_of_views(session: &Session, sql: &str) -> Result<String> {
+    let names = Vec::from_iter(words(sql).map(literal));
+    let rows = session.rows(&format!(
+        "WITH RECURSIVE used (oid) AS (\
+           SELECT oid FROM pg_class WHERE relkind = 'v' \
+             AND relnamespace::regnamespace::text NOT IN ('pg_catalog', 'information_schema') \
+             AND (relname = ANY (ARRAY[{}]::name[]) OR strpos({}, '\"' || relname || '\"') > 0) \
+           UNION SELECT c.oid FROM used JOIN pg_rewrite r ON r.ev_class = used.oid \
+             JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid \
+             JOIN pg_class c ON d.refclassid = 'pg_class'::regclass AND c.oid = d.refobjid \
+           WHERE c.relkind = 'v') \
+         SELECT pg_get_viewdef(oid) FROM used",
+        names.join(", ").to_ascii_lowercase(),
+        literal(sql)
+    ))?;
+    Ok(rows.concat().join(" "))
+}
+
+fn words(sql: &str) -> impl Iterator<Item = &str> {
+    let words = sql.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.filter(|word| !word.is_empty())
 }
 
 /// A relation with one column, `hash`, of each row's values and position. A sum of other hashes

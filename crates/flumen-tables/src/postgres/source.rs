@@ -154,10 +154,14 @@ impl<'a> RemoteRows<'a> {
             Some(found) => {
                 let query = format!("SELECT pg_get_viewdef({})", found.oid);
                 let definition = self.session.rows(&query)?.concat();
-                let is_ordered = may_be_ordered(&definition.concat());
+                let is_ordered = may_be_ordered(self.session, &definition.concat())?;
                 (HASH_OF_VALUES, definition, is_ordered)
             }
-            None => (HASH_OF_VALUES, Vec::new(), may_be_ordered(&self.relation)),
+            None => (
+                HASH_OF_VALUES,
+                Vec::new(),
+                may_be_ordered(self.session, &self.relation)?,
+            ),
         };
         // A view or a query has no key, so no other column of it is needed to group its rows.
         let (hash, hashed) = if is_ordered {

@@ -296,6 +296,29 @@ fn a_column_takes_the_values_that_it_holds_exactly_and_no_others() {
 
 #[test]
 #[ignore = "needs a server"]
+fn the_order_of_an_inner_view_counts_as_a_change() {
+    let store = store(&[
+        "CREATE TABLE t AS SELECT id, id AS place FROM generate_series(1, 2) AS id",
+        "CREATE VIEW sorted AS SELECT id FROM t ORDER BY place",
+        "CREATE VIEW middle AS SELECT * FROM sorted",
+        "CREATE VIEW outermost AS SELECT * FROM middle",
+    ]);
+    let view = store.read("outermost", "");
+    let query = format!("read: {{path: '{}', query: 'TABLE Middle'}}", store.path());
+    store.flows(&[
+        ("view", &[&view, "write: view.csv"]),
+        ("query", &[&query, "write: query.csv"]),
+    ]);
+    for rows in ["id\n2\n1\n", "id\n1\n2\n"] {
+        store.sql(&["UPDATE t SET place = -place"]);
+        store.project.flumen(&["run"]);
+        assert_eq!(store.project.text("view.csv"), rows);
+        assert_eq!(store.project.text("query.csv"), rows);
+    }
+}
+
+#[test]
+#[ignore = "needs a server"]
 fn ranges_of_any_key_hold_every_row_once_and_see_every_change() {
     for (columns, values) in [
         ("k int PRIMARY KEY, j int", "i - 50000, 0"),
