@@ -85,6 +85,13 @@ def test_an_instant_is_in_the_engines_zone():
     assert list(days.rows(engine=fl.Engine(timezone="Asia/Tokyo"))) == [{"day": date(2024, 6, 2), "hour": 8}]
 
 
+@pytest.mark.parametrize("value", ["date '0001-01-01' - 5", "[timestamp '9999-12-31' + interval '2 days']"])
+def test_a_date_that_python_cannot_hold_names_its_field(value):
+    with pytest.raises(fl.Error, match="`due` holds a value that Python cannot") as raised:
+        list(fl.sql(f"SELECT {value} AS due").rows())
+    assert raised.value.kind == "data"
+
+
 def test_no_rows_keep_their_fields(trips):
     nothing = trips.filter("id < 0")
     assert nothing.to_polars().columns == nothing.to_arrow().column_names == ["id", "city", "fare", "day"]

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from . import _flumen
 from ._display import Plan, Preview
 from ._engine import Engine, running
-from ._errors import caller, mistake
+from ._errors import Error, caller, mistake
 from ._reports import Summary, log_notes
 from ._values import Verbatim, options, to_option, to_param
 from ._worker.columns import BodyReader, BodyWriter, to_columns
@@ -219,8 +219,7 @@ class Pipe:
 
     def rows(self, *, engine: Engine | None = None) -> Iterator[dict[str, Any]]:
         """Runs the pipe, and gives each row as a dict. Rows beyond a share of the memory wait on disk."""
-        batches = iter(self._collect(engine).next_columns, None)
-        return (row for fields, body, count in batches for row in BodyReader(body).rows(json.loads(fields), count))
+        return _decode_rows(self._collect(engine), caller())
 
     def count(self, *, engine: Engine | None = None) -> int:
         """Runs the pipe, and counts its rows."""
@@ -299,6 +298,15 @@ def table(data: Any) -> Pipe:
     if not fields:
         raise mistake("this table has no fields", "for one with no rows, give a dict of empty lists")
     return Pipe(_flumen.Pipe.from_columns(json.dumps(fields), bytes(writer.body), count, caller()))
+
+
+def _decode_rows(rows: _flumen.Rows, place: tuple[str, int]) -> Iterator[dict[str, Any]]:
+    for fields, body, count in iter(rows.next_columns, None):
+        try:
+            batch = BodyReader(body).rows(json.loads(fields), count)
+        except Failure as failure:
+            raise Error(failure.message, "data", failure.hint, *place) from None
+        yield from batch
 
 
 def _encode_columns(data: Mapping[str, Any], writer: BodyWriter) -> tuple[list[Any], int]:

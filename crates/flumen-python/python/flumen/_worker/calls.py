@@ -70,9 +70,8 @@ def as_rows(result: Any) -> Iterator[Row]:
 
 
 def call_on_rows(function: Function, request: Json, body: bytes, reply: Reply) -> None:
-    reader = BodyReader(body)
     names = [name for name, _ in request["fields"]]
-    columns = [reader.column(column) for _, column in request["fields"]]
+    columns = BodyReader(body).columns(request["fields"])
     results: list[Row] = []
     parents: list[int] = []
     for index, row in enumerate(to_rows(names, columns, request["count"])):

@@ -86,8 +86,19 @@ class BodyReader:
                 return self.rows(part["fields"], part["count"])
 
     def rows(self, fields: list[tuple[str, Json]], row_count: int) -> list[Row]:
-        columns = [self.column(column) for _, column in fields]
-        return list(to_rows([name for name, _ in fields], columns, row_count))
+        return list(to_rows([name for name, _ in fields], self.columns(fields), row_count))
+
+    def columns(self, fields: list[tuple[str, Json]]) -> list[list[Any]]:
+        columns = []
+        for name, column in fields:
+            try:
+                columns.append(self.column(column))
+            except (ValueError, OverflowError) as error:
+                raise Failure(
+                    f"the field `{name}` holds a value that Python cannot: {error}",
+                    "Python's dates are of the years 1 to 9999; filter the others out, or cast the field to text",
+                ) from None
+        return columns
 
 
 def to_rows(names: list[str], columns: list[list[Any]], row_count: int) -> Iterable[Row]:
