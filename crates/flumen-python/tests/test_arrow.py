@@ -66,10 +66,15 @@ def test_pandas_keeps_whole_numbers_beside_nulls():
     assert frame["id"][0] == 2**60 + 1
 
 
-def test_only_a_named_index_is_data():
+def test_an_index_is_data_unless_it_only_numbers_the_rows():
     frame = pd.DataFrame({"k": ["a", "b", "a"], "n": [1, 2, 3]})
     assert list(fl.table(frame[frame.n > 1]).rows()) == [{"k": "b", "n": 2}, {"k": "a", "n": 3}]
     assert list(fl.table(frame.groupby("k").sum()).rows()) == [{"k": "a", "n": 4}, {"k": "b", "n": 2}]
+    assert fl.table(frame.set_index("k", drop=False)).to_arrow().column_names == ["k", "n"]
+    daily = pd.DataFrame({"n": [1]}, index=pd.to_datetime(["2024-05-01"]))
+    assert list(fl.table(daily).rows()) == [{"index": datetime.fromisoformat("2024-05-01"), "n": 1}]
+    with pytest.raises(fl.Error, match="both named `k`"):
+        fl.table(frame.groupby("k").agg(k=("n", "count")))
 
 
 def test_other_encodings_are_the_same_values():
@@ -114,7 +119,12 @@ def test_duckdb_runs_a_pipe_once_for_a_query(folder):
 
 @pytest.mark.parametrize(
     ("data", "words"),
-    [({"a": [1], "b": []}, "differ in length"), ({"a": [1, "x"]}, "int in some rows"), ([{"a": {1}}], "`set`")],
+    [
+        ({"a": [1], "b": []}, "differ in length"),
+        ({"a": [1, "x"]}, "int in some rows"),
+        ([{"a": {1}}], "`set`"),
+        (pd.Series([1]), "`Series` is no table"),
+    ],
 )
 def test_what_is_no_table(data, words):
     with pytest.raises(fl.Error, match=words):

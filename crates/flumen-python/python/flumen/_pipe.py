@@ -288,10 +288,10 @@ def table(data: Any) -> Pipe:
     """The rows of a frame or of anything else that offers Arrow, of an iterable of dicts, or of a dict of columns."""
     if isinstance(data, Pipe):
         return data
-    if (arrow := as_arrow(data)) is not None:
-        return Pipe(_flumen.Pipe.from_arrow(arrow, caller()))
     writer = BodyWriter()
     try:
+        if (arrow := as_arrow(data)) is not None:
+            return Pipe(_flumen.Pipe.from_arrow(arrow, caller()))
         fields, count = _encode_columns(data, writer) if isinstance(data, Mapping) else _encode_rows(data, writer)
     except Failure as failure:
         raise mistake(failure.message, failure.hint) from None

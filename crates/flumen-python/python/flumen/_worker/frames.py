@@ -74,13 +74,29 @@ def as_arrow(value: Any) -> Any:
     library = type(value).__module__.partition(".")[0]
     if library == "polars" and hasattr(value, "collect"):
         return value.collect()
-    if hasattr(value, "iloc") and hasattr(value, "columns"):
+    if hasattr(value, "iloc"):
+        if value.ndim == 1:
+            raise Failure("a pandas `Series` is no table", "make a frame of it with `to_frame()`")
         import pyarrow
 
-        # A named index, as `groupby` leaves, holds data. Any other only numbers the rows.
-        names = [name for name in value.index.names if name is not None and name not in value.columns]
-        return pyarrow.Table.from_pandas(value.reset_index(names) if names else value, preserve_index=False)
+        levels = [level for level in range(value.index.nlevels) if _index_holds_data(value, level)]
+        return pyarrow.Table.from_pandas(value.reset_index(levels) if levels else value, preserve_index=False)
     return value if hasattr(value, "__arrow_c_stream__") else None
+
+
+def _index_holds_data(frame: Any, level: int) -> bool:
+    """Whether a level of a pandas index does more than number the rows or repeat a column."""
+    index = frame.index.get_level_values(level)
+    if index.name is None:
+        return index.inferred_type not in ("integer", "empty")
+    if index.name not in frame.columns:
+        return True
+    if index.equals(frame.set_index(index.name).index):
+        return False
+    raise Failure(
+        f"the index and a column of the frame are both named `{index.name}`, and their values differ",
+        "rename one of them, or leave the index out with `reset_index(drop=True)`",
+    )
 
 
 def write_streams(table: Any, may_cut: bool = True) -> Iterator[Any]:
