@@ -77,6 +77,26 @@ def test_an_edit_that_does_not_count(old, new):
     assert fingerprint(NOTEBOOK.replace(old, new)) == fingerprint(NOTEBOOK)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class Used:\n  def __new__(cls): return NUMBER",
+        "class Used(enum.Flag):\n  A = 1\n  @classmethod\n  def _missing_(cls, value): return cls(NUMBER)",
+        "class Meta(type):\n  def __call__(cls): return NUMBER\nclass Used(metaclass=Meta): pass",
+        "class Used:\n  __version__ = NUMBER",
+        "class Used(typing.TypedDict):\n  field_NUMBER: int | None",
+        "class Used(typing.NamedTuple):\n  n: typing.Literal[NUMBER]",
+        "@dataclasses.dataclass\nclass Used:\n  n: int = dataclasses.field(metadata={'scale': NUMBER})",
+        "class Item:\n  scale = NUMBER\nUsed = list[Item]",
+        "def Used(n: typing.Annotated[int, NUMBER]): pass",
+    ],
+)
+def test_every_part_of_a_scripts_class_counts(source):
+    script = f"import dataclasses, enum, typing\n{source}\nfunction = lambda row: Used"
+    first, again, edited = (fingerprint(script.replace("NUMBER", number)) for number in "112")
+    assert first == again != edited
+
+
 def test_captured_values_tell_closures_apart(trips):
     def scaled(factor):
         return trips.limit(1).python(lambda row: {"n": row["id"] * factor})

@@ -4,13 +4,16 @@ Two functions with one fingerprint share their saved results, so whatever can ch
 reported as uncomparable. A pickle is never hashed, since equal values may pickle differently.
 """
 
+import dataclasses
 import dis
 import enum
 import functools
 import hashlib
+import inspect
 import re
 import sys
 import types
+import typing
 from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta, timezone
@@ -22,11 +25,15 @@ from .modules import imported_names, is_users_module, module_digests
 
 SCALARS = {type(None), bool, int, float, complex, str, bytes, Decimal, date, datetime, time, timedelta}
 # A value of these types or modules is fully described by its `repr`.
-SPELLED_TYPES = (PurePath, range, slice, timezone, bytearray, types.EllipsisType, types.GenericAlias, types.UnionType)
+SPELLED_TYPES = (PurePath, range, slice, timezone, bytearray, types.EllipsisType)
 SPELLED_MODULES = ("fractions", "typing", "uuid", "zoneinfo")
 # Loggers, locks and the machinery of classes hold nothing that decides a result.
 INERT_MODULES = ("logging", "_thread", "_abc", "dataclasses")
 INERT_TYPES = ("getset_descriptor", "member_descriptor", "_tuplegetter", "NotImplementedType")
+# The forms in which versions of Python keep the annotations of a class.
+ANNOTATIONS = ("__annotations__", "__annotate_func__", "__annotations_cache__")
+# A class's docstring, its place in the script, and caches that fill as it is used.
+INERT_MEMBERS = ("__doc__", "__firstlineno__", "__slotnames__", "_value2member_map_")
 NAMESPACES = ("SimpleNamespace", "Namespace")
 WRAPPED_ATTRIBUTES: list[tuple[type, tuple[str, ...]]] = [
     (functools.cached_property, ("func",)),
@@ -34,6 +41,7 @@ WRAPPED_ATTRIBUTES: list[tuple[type, tuple[str, ...]]] = [
     (staticmethod, ("__func__",)),
     (classmethod, ("__func__",)),
     (property, ("fget", "fset")),
+    (dataclasses.Field, ("name", "type", "default", "default_factory", "init", "repr", "compare", "metadata")),
     (re.Pattern, ("pattern", "flags")),
     (type(functools.cache(len)), ("__wrapped__",)),
 ]
@@ -71,6 +79,14 @@ def used_globals(function: types.FunctionType) -> dict[str, Any]:
 def used_names(function: types.FunctionType) -> list[str]:
     """The names of the globals and attributes that a function mentions."""
     return sorted({name for code in nested_code(function.__code__) for name in code.co_names})
+
+
+def own_annotations(value: type | types.FunctionType) -> dict[str, Any]:
+    try:
+        return inspect.get_annotations(value)
+    except NameError:
+        # From Python 3.14, annotations are evaluated here, and may name what only a type checker imports.
+        return {}
 
 
 def is_plain_data(value: Any) -> bool:
@@ -120,12 +136,14 @@ class Fingerprint:
             return self._code(value, name)
         if isinstance(value, types.FunctionType):
             return self._function(value)
+        if typing.get_origin(value) not in (None, value):
+            return self._each([typing.get_origin(value), typing.get_args(value)], name)
         if isinstance(value, SPELLED_TYPES) or kind.__module__ in SPELLED_MODULES and not isinstance(value, type):
             return [repr(value)]
         if isinstance(value, type):
             return self._class(value)
         if isinstance(value, enum.Enum):
-            own = [item for item in vars(value).items() if not _is_reserved(item[0])]
+            own = [item for item in vars(value).items() if not is_reserved(item[0])]
             return self._each([kind, value.name, value.value], name) + self._named(own)
         if isinstance(value, functools.partial):
             return self._each([value.func, value.args], name) + self._named(value.keywords.items())
@@ -193,6 +211,8 @@ class Fingerprint:
         from_module = used_globals(function)
         self.module_values |= {(module, name): value for name, value in from_module.items()}
         self._add_imports(function)
+        if not is_importable(function):
+            parts.append(self._digest(own_annotations(function), function.__name__))
         values = [*captured.items(), *from_module.items()]
         return parts + self._named(values) + self._members([value for _, value in values], used_names(function))
 
@@ -228,13 +248,20 @@ class Fingerprint:
         members = [
             (name, member)
             for name, member in vars(cls).items()
-            if not _is_reserved(name) or isinstance(member, types.FunctionType)
+            if not is_reserved(name) or isinstance(member, types.FunctionType)
         ]
-        return parts + self._each(cls.__bases__, cls.__name__) + self._named(members)
+        parts += self._each(cls.__bases__, cls.__name__) + self._named(members)
+        if is_importable(cls):
+            return parts
+        # No syntax tree stands for a script's class, so its reserved members count too. They hold such things as
+        # `__new__`, an enum's `_missing_`, and the fields that a library has gathered from the body of the class.
+        left_out = INERT_MEMBERS + ANNOTATIONS
+        reserved = {name: member for name, member in vars(cls).items() if is_reserved(name) and name not in left_out}
+        return parts + self._each([type(cls), own_annotations(cls), reserved], cls.__name__)
 
 
-def _is_reserved(name: str) -> bool:
-    """Whether an attribute has an underscore at both ends. Unless it is a method, such an attribute is Python's own."""
+def is_reserved(name: str) -> bool:
+    """Whether an attribute has an underscore at both ends, as those have that Python and libraries make."""
     return name.startswith("_") and name.endswith("_")
 
 
