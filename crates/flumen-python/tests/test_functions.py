@@ -389,6 +389,56 @@ def test_the_members_of_a_scripts_enum_keep_their_attributes(folder):
     assert lines == ["30", "33"]
 
 
+def test_a_scripts_classes_are_in_a_worker_as_they_are_in_the_script(folder):
+    lines = folder.script("""
+        import enum, threading, typing
+        Item = typing.TypeVar("Item")
+
+        class Counted(type):
+            made = 0
+            def __new__(cls, *arguments, **options):
+                Counted.made += 1
+                return super().__new__(cls, *arguments, **options)
+
+        class Rule(metaclass=Counted):
+            tags = []
+            def __init_subclass__(cls, tag): Rule.tags.append(tag)
+
+        class doubled(property):
+            def __get__(self, owner, kind=None): return 2 * super().__get__(owner, kind)
+
+        class Guard:
+            lock = threading.Lock()
+
+        class Positive(Rule, tag="positive"):
+            limit: int | None
+            item: Item
+            guard: Guard
+            @doubled
+            def weight(self): return 4
+
+        class Result(typing.TypedDict, total=False):
+            size: list[Positive]
+
+        class Size(enum.Enum):
+            SMALL = 1
+
+        Size.labels = {1: "small"}
+
+        def scale(n: float): pass
+
+        def facts(row):
+            hooks = Rule.tags, Counted.made
+            hints = list(Positive.__annotations__), Positive.__annotations__["limit"], scale.__annotations__
+            keys = typing.get_type_hints(Result), Result.__optional_keys__
+            return {"facts": repr((hooks, hints, keys, Positive().weight, Size.labels))}
+
+        print(facts({}))
+        print(*fl.table({"n": [1]}).python(facts).rows())
+    """)
+    assert lines[1] == lines[0]
+
+
 def test_what_a_script_defines_reaches_the_workers(folder):
     lines = folder.script("""
         import dataclasses, enum, functools, typing, xml.dom.minidom

@@ -5,6 +5,7 @@ Such a function travels as its code and the variables that it uses. The script i
 """
 
 import builtins
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -15,18 +16,22 @@ import pickle
 import sys
 import types
 import typing
+import weakref
+from collections.abc import Iterator
 from typing import Any
 
-from ._worker.fingerprint import is_importable, used_globals, used_names
+from ._worker.fingerprint import ANNOTATIONS, is_importable, is_reserved, own_annotations, used_globals, used_names
 from ._worker.modules import is_users_module
 
 CACHED_FUNCTION = type(functools.cache(len))
 # What `type` and the metaclasses of the standard library make by themselves.
 MADE_WITH_CLASS = ("__dict__", "__weakref__", "__slots__", "_abc_impl", "__orig_bases__", "__parameters__")
-ANNOTATIONS = ("__annotations__", "__annotate_func__", "__annotations_cache__")
+METACLASS_HOOKS = ("__prepare__", "__new__", "__init__")
 DATACLASS_MARKERS = {
     id(value): name for name, value in vars(dataclasses).items() if type(value).__module__ == "dataclasses"
 }
+
+_restored_classes: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 def dumps(value: Any) -> bytes:
@@ -54,7 +59,7 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, type) and is_users_module(value.__module__) and not is_importable(value):
             if type.__subclasses__(value):
                 self.base_class = value.__name__
-            return _class(value)
+            return _class(value, self._annotations(value))
         if isinstance(value, CACHED_FUNCTION) and not is_importable(value):
             return _make_cached, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, types.ModuleType):
@@ -66,7 +71,7 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, (staticmethod, classmethod)):
             return type(value), (value.__func__,)
         if isinstance(value, property):
-            return property, (value.fget, value.fset, value.fdel)
+            return _make_property, (type(value), value.fget, value.fset, value.fdel), getattr(value, "__dict__", None)
         if isinstance(value, functools.cached_property):
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
         if isinstance(value, types.MappingProxyType):
@@ -86,8 +91,35 @@ class _Pickler(pickle.Pickler):
             name: getattr(function, name)
             for name in ("__name__", "__qualname__", "__module__", "__defaults__", "__kwdefaults__", "__dict__")
         }
+        attributes["__annotations__"] = self._annotations(function)
         state = variables, attributes, _used_submodules(function, variables)
         return _make_function, (function.__code__, namespace, function.__closure__), state, None, None, _fill_function
+
+    def _annotations(self, value: type | types.FunctionType) -> dict[str, Any]:
+        """Few functions read annotations, so one that cannot be sent is no error, and travels as text."""
+        return {name: hint if _can_send(hint) else repr(hint) for name, hint in own_annotations(value).items()}
+
+
+class _AnnotationPickler(_Pickler):
+    """Tries one annotation. Those of the classes in it, which may lead back to it, get trials of their own."""
+
+    def reducer_override(self, value: Any) -> Any:
+        # A `TypeVar` and its like are pickled by name, which a worker cannot look up in a script.
+        is_of_typing = type(value).__module__ in ("typing", "typing_extensions") and not isinstance(value, type)
+        if is_of_typing and value.__module__ == "__main__":
+            raise pickle.PicklingError
+        return super().reducer_override(value)
+
+    def _annotations(self, value: type | types.FunctionType) -> dict[str, Any]:
+        return {}
+
+
+def _can_send(annotation: Any) -> bool:
+    try:
+        _AnnotationPickler(io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(annotation)
+    except Exception:  # noqa: BLE001
+        return False
+    return True
 
 
 def _used_submodules(function: types.FunctionType, variables: dict[str, Any]) -> list[types.ModuleType]:
@@ -133,27 +165,41 @@ def _make_cached(function: Any, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
+def _make_property(kind: type[property], *accessors: Any) -> property:
+    """The `__init__` of a subclass may take other arguments, so it is not called."""
+    made = property.__new__(kind)
+    property.__init__(made, *accessors)
+    return made
+
+
 def _make_proxy(values: dict[Any, Any]) -> Any:
     return types.MappingProxyType(values)
 
 
-def _class(cls: type) -> Any:
+def _class(cls: type, annotations: dict[str, Any]) -> Any:
     """The class is made first and filled in afterwards, since its methods may use it."""
     if typing.is_typeddict(cls):
-        return getattr, (builtins, "dict")
+        keys = {name: vars(cls)[name] for name in ("__required_keys__", "__optional_keys__", "__total__")}
+        return typing.TypedDict, (cls.__name__, {}), keys | {"__annotations__": annotations}, None, None, _fill_class
     body: dict[str, Any] = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
     members = {
         name: value
         for name, value in vars(cls).items()
         if name not in MADE_WITH_CLASS + ANNOTATIONS and not isinstance(value, types.MemberDescriptorType)
     }
+    if annotations:
+        members["__annotations__"] = annotations
     if "__slots__" in vars(cls):
         body["__slots__"] = vars(cls)["__slots__"]
     recipe = type(cls), cls.__name__, cls.__bases__, body
     if issubclass(cls, enum.Enum):
         body |= {name: member.value for name, member in cls.__members__.items()}
         methods = (types.FunctionType, property, classmethod, staticmethod)
-        members = {name: value for name, value in members.items() if isinstance(value, methods)}
+        members = {
+            name: value
+            for name, value in members.items()
+            if isinstance(value, methods) or not (is_reserved(name) or name in cls.__members__)
+        }
         # The members are made before the class has its `__init__`, so they are sent what that has set.
         attributes = {name: vars(member) for name, member in cls.__members__.items()}
         return _make_class, recipe, (members, attributes), None, None, _fill_enum
@@ -168,7 +214,25 @@ def _make_class(metaclass: type, name: str, bases: tuple[type, ...], body: dict[
 
     # `Generic` takes its parameters from the statement `class`, and only type checkers need them.
     bases = tuple(base for base in bases if base is not typing.Generic)
-    return types.new_class(name, bases, {"metaclass": metaclass}, fill)
+    hooks = [(ancestor, "__init_subclass__") for base in bases for ancestor in base.__mro__]
+    hooks += [(ancestor, hook) for ancestor in metaclass.__mro__ for hook in METACLASS_HOOKS]
+    with _without_restored(hooks):
+        cls = types.new_class(name, bases, {"metaclass": metaclass}, fill)
+    _restored_classes.add(cls)
+    return cls
+
+
+@contextlib.contextmanager
+def _without_restored(hooks: list[tuple[type, str]]) -> Iterator[None]:
+    """Hides the hooks of the script's classes. They have run in the program, and what they did is sent."""
+    hidden = {(cls, name): vars(cls)[name] for cls, name in hooks if cls in _restored_classes and name in vars(cls)}
+    for cls, name in hidden:
+        delattr(cls, name)
+    try:
+        yield
+    finally:
+        for (cls, name), hook in hidden.items():
+            setattr(cls, name, hook)
 
 
 def _fill_class(cls: type, members: dict[str, Any]) -> None:
