@@ -97,6 +97,19 @@ def test_every_part_of_a_scripts_class_counts(source):
     assert first == again != edited
 
 
+def test_a_librarys_state_in_a_class_is_left_to_the_version():
+    def made():
+        class Model:
+            __schema__ = iter(())
+
+        Model.__address__ = id(Model)
+        return Model
+
+    first, second = map(Fingerprint, [made(), made()])
+    assert first.uncomparable == ["Model"]
+    assert first.digest == second.digest
+
+
 def test_captured_values_tell_closures_apart(trips):
     def scaled(factor):
         return trips.limit(1).python(lambda row: {"n": row["id"] * factor})

@@ -257,7 +257,11 @@ class Fingerprint:
         # `__new__`, an enum's `_missing_`, and the fields that a library has gathered from the body of the class.
         left_out = INERT_MEMBERS + ANNOTATIONS
         reserved = {name: member for name, member in vars(cls).items() if is_reserved(name) and name not in left_out}
-        return parts + self._each([type(cls), own_annotations(cls), reserved], cls.__name__)
+        parts += self._each([type(cls), own_annotations(cls)], cls.__name__)
+        known = len(self.uncomparable)
+        digest = self._digest(reserved, cls.__name__)
+        # A library's state may hold addresses, which would make the function run again in spite of its `version`.
+        return [*parts, digest] if len(self.uncomparable) == known else parts
 
 
 def is_reserved(name: str) -> bool:
