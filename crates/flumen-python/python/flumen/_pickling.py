@@ -178,9 +178,11 @@ def _make_proxy(values: dict[Any, Any]) -> Any:
 
 def _class(cls: type, annotations: dict[str, Any]) -> Any:
     """The class is made first and filled in afterwards, since its methods may use it."""
-    if typing.is_typeddict(cls):
+    # `typing.is_typeddict` does not know those of `typing_extensions`.
+    if type(cls).__name__ == "_TypedDictMeta":
+        typed_dict = sys.modules[type(cls).__module__].TypedDict
         keys = {name: vars(cls)[name] for name in ("__required_keys__", "__optional_keys__", "__total__")}
-        return typing.TypedDict, (cls.__name__, {}), keys | {"__annotations__": annotations}, None, None, _fill_class
+        return typed_dict, (cls.__name__, {}), keys | {"__annotations__": annotations}, None, None, _fill_class
     body: dict[str, Any] = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
     members = {
         name: value

@@ -26,7 +26,7 @@ from .modules import imported_names, is_users_module, module_digests
 SCALARS = {type(None), bool, int, float, complex, str, bytes, Decimal, date, datetime, time, timedelta}
 # A value of these types or modules is fully described by its `repr`.
 SPELLED_TYPES = (PurePath, range, slice, timezone, bytearray, types.EllipsisType)
-SPELLED_MODULES = ("fractions", "typing", "uuid", "zoneinfo")
+SPELLED_MODULES = ("fractions", "typing", "typing_extensions", "uuid", "zoneinfo")
 # Loggers, locks and the machinery of classes hold nothing that decides a result.
 INERT_MODULES = ("logging", "_thread", "_abc", "dataclasses")
 INERT_TYPES = ("getset_descriptor", "member_descriptor", "_tuplegetter", "NotImplementedType")
