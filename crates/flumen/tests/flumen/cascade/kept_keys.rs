@@ -40,7 +40,7 @@ fn a_key_of_a_kept_row_stops_the_run_and_any_other_is_stored() {
     ];
     for steps in flows {
         let project = monday_gone(&[steps, &[BY_DAY]].concat(), "tue,2,30");
-        let message = ["`drop/monday.csv`", "a step by `", "in `day=tue/`"];
+        let message = ["`drop/monday.csv`", "may need them", "in `day=tue/`"];
         project.refuses(&["run"], 1, &message);
         assert_eq!(count(&project), 2, "{steps:?}");
         project
