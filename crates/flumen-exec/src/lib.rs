@@ -74,7 +74,7 @@ pub use fast_exprs::with_fast_exprs;
 pub use functions::{
     ArgExtreme, Arithmetic, ArithmeticOp, FilteredAggregate, Fraction, FunctionKey, LambdaFunction,
     Moment, NativeFunction, Refused, Required, Rounding, Scalar, SlidingAggregate, Statistic,
-    UserFunctionKey, parse_zone,
+    UserFunctionKey, parse_zone, with_seconds,
 };
 pub use held_rows::HeldRows;
 pub use interrupt::Interrupt;

@@ -41,7 +41,7 @@ pub(crate) use float_overflow::check_sum;
 pub(crate) use infinite_times::infinite_time_error;
 pub use key::FunctionKey;
 pub use lambdas::LambdaFunction;
-pub use native::NativeFunction;
+pub use native::{NativeFunction, with_seconds};
 pub use refused::Refused;
 pub use required::Required;
 pub use scalar::{Rounding, Scalar};

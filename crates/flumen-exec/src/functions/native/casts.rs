@@ -45,6 +45,9 @@ pub(super) const OVERLOADS: &[Overload] = &[
     overload("null_unless_times", &[Any, Any], Gives::SameAs(0), |call| {
         prepare_argument(call, null_unless_times)
     }),
+    overload("with_seconds", &[Any, Any], Gives::SameAs(0), |call| {
+        prepare_argument(call, with_seconds_in_each_row)
+    }),
     overload(
         "with_interval_units",
         &[Any, Any],
@@ -194,6 +197,38 @@ fn null_unless_times(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         values,
         &BooleanArray::from_unary(&texts, is_no_time),
     )?)
+}
+
+/// The length of a timestamp's text up to the end of its minutes.
+const LENGTH_TO_MINUTES: usize = "2024-12-31 23:59".len();
+
+/// Whether the text of a timestamp has nothing after its minutes but perhaps a zone.
+fn lacks_seconds(time: &str) -> bool {
+    matches!(
+        time.as_bytes().get(LENGTH_TO_MINUTES - ":59".len()..),
+        Some([b':', _, _] | [b':', _, _, b'Z' | b'z' | b'+' | b'-' | b' ', ..])
+    )
+}
+
+/// Adds `:00` to a timestamp that has no seconds, which Arrow would not read.
+pub fn with_seconds(time: &str) -> String {
+    match time.split_at_checked(LENGTH_TO_MINUTES) {
+        Some((clock, zone)) if lacks_seconds(time) => format!("{clock}:00{zone}"),
+        _ => time.to_owned(),
+    }
+}
+
+fn with_seconds_in_each_row(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if !values.data_type().is_string() || !matches!(to, DataType::Timestamp(..)) {
+        return Ok(Arc::clone(values));
+    }
+    let texts = cast(values, &DataType::Utf8)?;
+    let texts = texts.as_string::<i32>();
+    if !texts.iter().flatten().any(lacks_seconds) {
+        return Ok(Arc::clone(values));
+    }
+    let texts: StringArray = texts.iter().map(|text| text.map(with_seconds)).collect();
+    Ok(cast(&texts, values.data_type())?)
 }
 
 /// Adds its unit to the last number of a text that is to become an interval, if it has none.

@@ -17,4 +17,5 @@ mod structs;
 mod text;
 mod time;
 
+pub use casts::with_seconds;
 pub use function::NativeFunction;

@@ -10,7 +10,6 @@ use crate::restart::AttemptResult;
 
 /// A float holds any number of this many digits.
 pub(super) const MAX_FLOAT_DIGITS: u8 = 15;
-pub(super) const LENGTH_TO_MINUTES: usize = "2024-12-31 23:59".len();
 
 /// `value` as another type, by Flumen's rules.
 pub(super) fn convert(rows: &Relation, value: Expr, to: &DataType) -> AttemptResult<Expr> {
@@ -18,16 +17,6 @@ pub(super) fn convert(rows: &Relation, value: Expr, to: &DataType) -> AttemptRes
         return Ok(value);
     }
     make_exact(rows, rows.cast(value, to)?)
-}
-
-/// Arrow reads no timestamp that ends with its minutes.
-pub(super) fn with_seconds(time: &str) -> String {
-    let seconds = if time.len() == LENGTH_TO_MINUTES {
-        ":00"
-    } else {
-        ""
-    };
-    format!("{time}{seconds}")
 }
 
 pub(crate) fn is_date_or_timestamp(data_type: &DataType) -> bool {

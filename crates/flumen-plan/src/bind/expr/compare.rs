@@ -5,13 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, lit};
-use flumen_exec::Scalar;
 use flumen_exec::types::{MAX_DIGITS, digits};
+use flumen_exec::{Scalar, with_seconds};
 use flumen_graph::{Error, FieldType, Value, type_name};
 
-use super::casts::{
-    convert, has_offset, is_count, is_date_or_timestamp, is_time_of_day, with_seconds,
-};
+use super::casts::{convert, has_offset, is_count, is_date_or_timestamp, is_time_of_day};
 use super::coerce::{describe_value, is_computed_text, text_not_allowed};
 use super::comparable::{has_order_key, normalize_floats, order_key};
 use super::conversions::{common_type, convert_whole, interval_to_duration, may_be_long_whole};

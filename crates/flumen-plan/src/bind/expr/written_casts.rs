@@ -5,16 +5,13 @@ use std::sync::Arc;
 use arrow::compute::can_cast_types;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::functions::expr_fn::{octet_length, round};
-use datafusion::logical_expr::{Cast, Expr, Operator, TryCast, binary_expr, lit, when};
-use flumen_exec::NativeFunction;
+use datafusion::functions::expr_fn::round;
+use datafusion::logical_expr::{Cast, Expr, TryCast, lit};
 use flumen_exec::types::digits;
+use flumen_exec::{NativeFunction, with_seconds};
 use flumen_graph::{Error, type_name};
 
-use super::casts::{
-    LENGTH_TO_MINUTES, has_offset, is_date_or_timestamp, is_time_of_day, literal_text, make_exact,
-    with_seconds,
-};
+use super::casts::{has_offset, is_date_or_timestamp, is_time_of_day, literal_text, make_exact};
 use super::coerce::coerce;
 use crate::bind::relation::Relation;
 use crate::restart::AttemptResult;
@@ -36,10 +33,13 @@ pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr>
         let message = format!("{} cannot be cast to {}", type_name(&from), type_name(&to));
         return Err(Error::mistake(message).with_hint(hint).into());
     }
-    if from.is_string() && matches!(to, DataType::Timestamp(..)) {
+    let parts = parts_of_cast(&from, &to);
+    let reads_timestamp =
+        |from: &DataType, to: &DataType| from.is_string() && matches!(to, DataType::Timestamp(..));
+    if reads_timestamp(&from, &to) || parts.iter().any(|&(from, to)| reads_timestamp(from, to)) {
         **value = match literal_text(value) {
             Some(text) => lit(with_seconds(text)),
-            None => with_seconds_in_each_row(rows, *value.clone())?,
+            None => prepare_for_cast(rows, "with_seconds", value, &to)?,
         };
     }
     // Even where it is asked for a null, Arrow fails to find the day or the hour of infinity.
@@ -48,7 +48,6 @@ pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr>
         let finite = NativeFunction::call("null_if_infinite", vec![*value.clone()])?;
         **value = coerce(rows, finite)?;
     }
-    let parts = parts_of_cast(&from, &to);
     if parts
         .iter()
         .any(|(from, to)| from.is_string() && is_time_of_day(to))
@@ -80,7 +79,7 @@ pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr>
     make_exact(rows, node)
 }
 
-/// Has a native function go through the values inside a list or a struct before its cast.
+/// Has a native function go through a value, or those inside a list or a struct, before its cast.
 fn prepare_for_cast(
     rows: &Relation,
     function: &str,
@@ -89,16 +88,6 @@ fn prepare_for_cast(
 ) -> AttemptResult<Expr> {
     let arguments = vec![value.clone(), lit(ScalarValue::try_new_null(to)?)];
     coerce(rows, NativeFunction::call(function, arguments)?)
-}
-
-fn with_seconds_in_each_row(rows: &Relation, time: Expr) -> AttemptResult<Expr> {
-    let time = rows.cast(time, &DataType::Utf8)?;
-    if time.is_volatile() {
-        return Ok(time);
-    }
-    let lacks_seconds = octet_length(time.clone()).eq(lit(LENGTH_TO_MINUTES as i32));
-    let completed = binary_expr(time.clone(), Operator::StringConcat, lit(":00"));
-    Ok(when(lacks_seconds, completed).otherwise(time)?)
 }
 
 /// What to do instead of a cast to which Arrow gives no meaning, or one that nobody intends.
