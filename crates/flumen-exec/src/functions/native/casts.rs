@@ -34,7 +34,9 @@ pub(super) const OVERLOADS: &[Overload] = &[
         Gives::Interval,
         try_cast_interval,
     ),
-    overload("list_as_text", &[Any], Gives::Text, list_as_text),
+    overload("list_as_text", &[Any], Gives::Text, |call| {
+        lists_as_text(&call.arguments[0])
+    }),
     // The second argument of these is a null of the type that the first will be cast to.
     overload("round_for_cast", &[Any, Any], Gives::SameAs(0), |call| {
         prepare_argument(call, round_for_cast)
@@ -96,16 +98,12 @@ fn try_cast_interval(call: &NativeCall<'_>) -> Result<ArrayRef> {
 }
 
 /// Prints lists. Arrow's cast would print a null item as nothing, so `[NULL]` would be `[]`.
-fn list_as_text(call: &NativeCall<'_>) -> Result<ArrayRef> {
+pub(super) fn lists_as_text(lists: &ArrayRef) -> Result<ArrayRef> {
     let options = CastOptions {
         safe: false,
         format_options: DEFAULT_FORMAT_OPTIONS.with_null("NULL"),
     };
-    Ok(cast_with_options(
-        &call.arguments[0],
-        &DataType::Utf8,
-        &options,
-    )?)
+    Ok(cast_with_options(lists, &DataType::Utf8, &options)?)
 }
 
 /// Changes a column, given the type that it will be cast to. The column keeps its own type.

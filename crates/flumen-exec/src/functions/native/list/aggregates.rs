@@ -10,6 +10,7 @@ use flumen_graph::{Aggregator, type_name};
 
 use crate::functions::exact_sum::ExactSum;
 use crate::functions::native::call::NativeCall;
+use crate::functions::native::casts::lists_as_text;
 use crate::functions::native::overload::Takes::{Floats, List, Text};
 use crate::functions::native::overload::{CallTypes, Gives, Overload, overload};
 use crate::functions::statistics::{Moment, Statistic};
@@ -119,7 +120,10 @@ fn statistic(call: &NativeCall<'_>, statistic: Statistic) -> Result<ArrayRef> {
 fn join(call: &NativeCall<'_>) -> Result<ArrayRef> {
     let lists = call.lists(0);
     let separators = call.has(1).then(|| call.texts(1));
-    let items = cast(lists.items(), &DataType::Utf8)?;
+    let items = match lists.items().data_type() {
+        DataType::List(_) => lists_as_text(lists.items())?,
+        _ => cast(lists.items(), &DataType::Utf8)?,
+    };
     let items = items.as_string::<i32>();
     call.map_optional::<StringArray, _>(|row| {
         let separator = separators.map_or(",", |separators| separators.at(row));
