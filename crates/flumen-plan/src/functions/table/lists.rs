@@ -155,10 +155,10 @@ pub(super) const LISTS: &[FunctionProperties] = &[
             "The difference of two vectors",
             "array_subtract([3, 4], [1, 1])",
         ),
-    scalar("array_to_string(list, separator[, null])")
+    native("array_to_string(list, separator[, null])")
         .aliases(&["list_to_string", "array_join", "list_join"])
         .about(
-            "Joins the items into a text",
+            "Joins the items into a text, with those of inner lists. A list of only nulls gives null",
             "array_to_string([1, NULL, 2], '-')",
         ),
     scalar("array_union(a, b)")

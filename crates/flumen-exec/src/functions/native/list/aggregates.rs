@@ -39,6 +39,13 @@ pub(in crate::functions::native) const OVERLOADS: &[Overload] = &[
     }),
     overload("list_string_agg", &[List, Text], Gives::Text, join).optional(1),
     overload(
+        "array_to_string",
+        &[List, Text, Text],
+        Gives::Text,
+        join_innermost,
+    )
+    .optional(1),
+    overload(
         "list_cosine_similarity",
         &[Floats, Floats],
         Gives::Float,
@@ -134,6 +141,46 @@ fn join(call: &NativeCall<'_>) -> Result<ArrayRef> {
             joined.extend(texts.flat_map(|text| [separator, text]));
             joined
         }))
+    })
+}
+
+/// Joins the items at the deepest level of each list. An empty list gives empty text, and a list of
+/// nulls gives null, unless the third argument is a text for them.
+fn join_innermost(call: &NativeCall<'_>) -> Result<ArrayRef> {
+    let lists = call.lists(0);
+    let separators = call.texts(1);
+    let null_texts = call.has(2).then(|| call.texts(2));
+    let mut inner_levels = Vec::new();
+    let mut items = lists.items();
+    while let Some(level) = items.as_list_opt::<i32>() {
+        inner_levels.push(level);
+        items = level.values();
+    }
+    let items = cast(items, &DataType::Utf8)?;
+    let items = items.as_string::<i32>();
+    let mut indices: Vec<usize> = Vec::new();
+    let mut texts: Vec<&str> = Vec::new();
+    call.map_optional::<StringArray, _>(|row| {
+        indices.clear();
+        indices.extend(lists.range(row));
+        for level in &inner_levels {
+            let offsets = level.value_offsets();
+            indices = indices
+                .iter()
+                .filter(|&&index| level.is_valid(index))
+                .flat_map(|&index| offsets[index] as usize..offsets[index + 1] as usize)
+                .collect();
+        }
+        texts.clear();
+        for &index in &indices {
+            if items.is_valid(index) {
+                texts.push(items.value(index));
+            } else if let Some(null_texts) = null_texts {
+                texts.push(null_texts.at(row));
+            }
+        }
+        let has_result = indices.is_empty() || !texts.is_empty();
+        Ok(has_result.then(|| texts.join(separators.at(row))))
     })
 }
 
