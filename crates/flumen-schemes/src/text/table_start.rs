@@ -223,7 +223,7 @@ fn is_lower_header(rows: &[SampleRow<'_>], index: usize) -> bool {
     let is_bracketed = |word: &&[u8]| matches!(word, [b'(', .., b')'] | [b'[', .., b']']);
     let has_periods = words.iter().any(|word| kind_of(word) != ValueKind::Text);
     // pandas puts the name of a level, such as `year`, below a blank and before that level's values.
-    let names_level = !upper.has(0) && has_repeats(upper);
+    let names_level = !upper.has(0) && has_repeats(upper) && is_period_name(lower.cell(0));
     let is_evident = match words.len() {
         0 => false,
         _ if words.iter().all(is_bracketed) => true,
@@ -235,6 +235,18 @@ fn is_lower_header(rows: &[SampleRow<'_>], index: usize) -> bool {
         _ => !has_label || has_groups,
     };
     is_evident && upper.values().count() > 1 && lower.cells.len() == upper.cells.len()
+}
+
+/// Whether a label is a word for a kind of period, as `year` and `order_date` are.
+fn is_period_name(label: &[u8]) -> bool {
+    const PERIODS: [&str; 7] = ["year", "quarter", "month", "week", "day", "date", "period"];
+    let word = label
+        .rsplit(|byte| *byte == b'_')
+        .next()
+        .unwrap_or_default();
+    PERIODS
+        .iter()
+        .any(|period| word.eq_ignore_ascii_case(period.as_bytes()))
 }
 
 /// Whether a row has units above the columns of numbers, and elsewhere nothing or a dash.

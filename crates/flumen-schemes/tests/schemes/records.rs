@@ -250,6 +250,10 @@ fn a_header_may_have_two_rows() {
             ",tons,tons\nyear,2023,2024\nAyr,1,2\nRye,4,7\n",
             "year|2023|2024 = Ayr|1|2; Rye|4|7",
         ),
+        (
+            ",score,score\nAnn,1990,2010\nBob,1500,1700\nCy,1400,1750\n",
+            "column_1|score|score_2 = Ann|1990|2010; Bob|1500|1700; Cy|1400|1750",
+        ),
         ("t,speed\ns,m/s\n1,2\n3,4\n", "t|speed = 1|2; 3|4"),
         ("port,n\n-----,--\nAyr,2\n", "port|n = Ayr|2"),
         ("port,n,fee\n,-,$\nAyr,2,3\n", "port|n|fee = Ayr|2|3"),
