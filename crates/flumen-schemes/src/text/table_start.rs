@@ -152,7 +152,10 @@ fn label_names_row<'r, 'a>(
         };
         // The headings of sections have the same form, but there are more of them below.
         let is_alone = !below.is_empty() && below.iter().all(|row| row.extent() != labels);
+        // A record fills the columns of labels, where a level has at most its own name.
+        let lower_labels = (0..labels).filter(|column| lower.has(*column)).count();
         let is_match = has_two_levels
+            && lower_labels <= 1
             && is_alone
             && !lower.after_gap
             && upper.has(labels)

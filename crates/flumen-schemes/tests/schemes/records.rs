@@ -280,10 +280,16 @@ fn a_third_row_that_names_the_labels_is_asked_about() {
             words,
         ),
     ]);
-    check(&[(
-        ",boats,tons\nAyr,1,2\nRye,,\nHull,5,9\n",
-        "column_1|boats|tons = Ayr|1|2; Rye|∅|∅; Hull|5|9",
-    )]);
+    check(&[
+        (
+            ",boats,tons\nAyr,1,2\nRye,,\nHull,5,9\n",
+            "column_1|boats|tons = Ayr|1|2; Rye|∅|∅; Hull|5|9",
+        ),
+        (
+            "name,city,tag,tag\nAnn,Ayr,red,blue\nBob,Rye,green,\nCy,Hull,red,pink\n",
+            "name|city|tag|tag_2 = Ann|Ayr|red|blue; Bob|Rye|green|∅; Cy|Hull|red|pink",
+        ),
+    ]);
 }
 
 #[test]
