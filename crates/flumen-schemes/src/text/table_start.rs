@@ -147,7 +147,11 @@ fn label_names_row<'r, 'a>(
         let has_two_levels = match (upper.has(last_label), lower.has(last_label)) {
             (false, false) => true,
             (false, true) => has_repeats(upper) || has_gaps(),
-            (true, true) => has_repeats(upper) && upper.cell(last_label) != lower.cell(last_label),
+            (true, true) => {
+                // In a sheet, merged cells leave gaps in the place of repeats. A title has gaps too.
+                let has_groups = has_repeats(upper) || (index - 2 == header.start && has_gaps());
+                has_groups && upper.cell(last_label) != lower.cell(last_label)
+            }
             (true, false) => false,
         };
         // The headings of sections have the same form, but there are more of them below.

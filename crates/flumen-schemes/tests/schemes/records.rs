@@ -274,6 +274,10 @@ fn a_third_row_that_names_the_labels_is_asked_about() {
             ",tons,tons\nyear,2023,2024\nport,,\nAyr,1.5,2.5\nRye,4.5,\n",
             words,
         ),
+        (
+            "kind,ferry,tug,\nberth,2,1,2\nport,,,\nAyr,,1.5,2.5\nRye,7.5,4.5,3.5\n",
+            words,
+        ),
         (",tons,tons\n,sum,max\nport,,\nAyr,3,2\nRye,4,4\n", words),
         (
             ",,tons,tons\n,,sum,max\nport,kind,,\nAyr,tug,3,2\nRye,tug,4,4\n",
