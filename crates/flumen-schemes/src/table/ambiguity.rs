@@ -3,6 +3,7 @@
 use flumen_base::Error;
 
 use super::file_stats::FileTypeStats;
+use crate::values::amount::is_in_cents;
 use crate::values::flags::ValueFlags;
 
 /// Why a field is typed as text although its values look like numbers or dates.
@@ -68,6 +69,17 @@ impl TypeAmbiguity {
                 ),
                 format!("set `types: {{{field}: text}}`, or `float` to round them"),
             ),
+            Self::Unparsed(flag)
+                if find(flag).is_some_and(|(_, amount)| is_in_cents(amount.value.as_bytes())) =>
+            {
+                (
+                    format!("{} is in cents, and would sort as text", example(flag)),
+                    format!(
+                        "set `types: {{{field}: text}}`; for a number, `replace` the `¢` and \
+                         `cast` the rest"
+                    ),
+                )
+            }
             Self::Unparsed(flag) => {
                 let (what, remedy) = match flag {
                     ValueFlags::CLOCK => ("a time", format!("`types: {{{field}: time}}`")),

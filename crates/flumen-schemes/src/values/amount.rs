@@ -40,7 +40,7 @@ pub(crate) fn is_unit(text: &[u8]) -> bool {
 
 /// Whether an amount is in cents. Its bare number would count as a hundred times as much beside
 /// amounts such as `$5`.
-pub(super) fn is_in_cents(amount: &[u8]) -> bool {
+pub(crate) fn is_in_cents(amount: &[u8]) -> bool {
     memchr::memmem::find(amount, "¢".as_bytes()).is_some()
 }
 

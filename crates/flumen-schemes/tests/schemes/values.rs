@@ -152,6 +152,9 @@ fn doubts_name_the_value_its_line_and_the_option() {
     column(&["1.5", "1,5"])
         .read()
         .ambiguities(0, &["1.5", "1,5", "decimal"]);
+    column(&["5¢", "10¢"])
+        .read()
+        .ambiguities(0, &["is in cents", "{x: text}"]);
     column(&["1.2E+18", "1234567890123456789"])
         .read()
         .ambiguities(0, &["1234567890123456789", "types"]);
