@@ -17,6 +17,7 @@ mod ambiguity;
 mod binder;
 mod diagnose;
 mod expr;
+mod lineage;
 mod order;
 mod outputs;
 mod primitives;
