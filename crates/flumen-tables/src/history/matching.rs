@@ -162,15 +162,16 @@ impl<'a> DeliveryMatcher<'a> {
     /// Finds the deliveries that were moved in two steps, with a run in between that read both the
     /// file and its copy. Equal files are otherwise separate deliveries, so the names must agree.
     fn find_copies(&mut self) {
-        let mut by_content: HashMap<ContentHash, Vec<&str>> = HashMap::new();
-        for file in self.new.iter().filter(|file| file.via.is_none()) {
-            by_content.entry(file.content).or_default().push(&file.name);
+        let mut by_content: HashMap<_, Vec<&str>> = HashMap::new();
+        for file in self.new {
+            let equal = by_content.entry((file.via.as_deref(), file.content));
+            equal.or_default().push(&file.name);
         }
         for old in self.unpaired_old() {
             let file = &self.old[old];
-            let mut equal = by_content.get(&file.content).into_iter().flatten();
-            if !file.gone && file.via.is_none() && equal.any(|name| is_copy_name(name, &file.name))
-            {
+            let key = (file.via.as_deref(), file.content);
+            let mut equal = by_content.get(&key).into_iter().flatten();
+            if !file.gone && equal.any(|name| is_copy_name(name, &file.name)) {
                 self.fates[old] = Fate::Reread;
             }
         }

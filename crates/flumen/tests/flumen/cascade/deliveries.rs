@@ -10,6 +10,18 @@ use crate::project::TestProject;
 const KEEP: &str = "write: {path: archive/, format: csv, old: keep}";
 const KEEP_BY_DAY: &str = "write: {path: archive/, format: csv, partition_by: [day], old: keep}";
 
+/// Two pipelines that archive `drop/`: one directly, and one through another flow's folder.
+fn direct_and_staged() -> [String; 2] {
+    let read = "{read: {path: drop/, format: csv}}";
+    let write = "{write: {path: staged/, format: csv, old: drop}}";
+    [
+        format!("flows:\n  archive: [{read}, {{{KEEP}}}]\n"),
+        format!(
+            "flows:\n  staged: [{read}, {write}]\n  archive: [{{read: staged/}}, {{{KEEP}}}]\n"
+        ),
+    ]
+}
+
 fn make_old(project: &TestProject, name: &str) {
     let file = fs::File::open(project.root().join(name)).unwrap();
     file.set_modified(UNIX_EPOCH).unwrap();
@@ -53,12 +65,14 @@ fn equal_files_that_are_there_together_both_stay() {
 #[test]
 fn a_file_that_is_copied_and_removed_a_night_later_is_archived_once() {
     for copy in ["drop/done/a.csv", "drop/a.csv.1"] {
-        let project = TestProject::new();
-        project.flow(&["read: {path: drop/, format: csv}", KEEP]);
-        project.put("drop/a.csv", "v\n1\n").flumen(&["run"]);
-        project.put(copy, "v\n1\n").flumen(&["run"]);
-        project.remove("drop/a.csv").flumen(&["run"]);
-        assert_eq!(project.rows("archive"), ["1"], "{copy}");
+        for pipeline in direct_and_staged() {
+            let project = TestProject::new();
+            project.put("flumen.yaml", pipeline.as_str());
+            project.put("drop/a.csv", "v\n1\n").flumen(&["run"]);
+            project.put(copy, "v\n1\n").flumen(&["run"]);
+            project.remove("drop/a.csv").flumen(&["run"]);
+            assert_eq!(project.rows("archive"), ["1"], "{copy}\n{pipeline}");
+        }
     }
 }
 
