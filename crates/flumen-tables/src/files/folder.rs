@@ -225,6 +225,7 @@ fn decide(
         parts: &unnamed.iter().map(describe).collect::<Vec<_>>(),
         crosses_partitions: provenance.crosses_partitions,
         keys: provenance.keys,
+        is_archived: run.inputs.keeps || provenance.pipeline.has_archive,
         is_open_ended: own.iter().any(|&id| sources[id].is_open_ended()),
         lookup: &FileInputLookup {
             access,

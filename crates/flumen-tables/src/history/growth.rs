@@ -14,17 +14,17 @@ const MAX_PER_LIST: usize = 16;
 /// Old deliveries that no file of the run equals, by their places.
 pub(super) struct GrowthCandidates<'a> {
     old: &'a [DeliveryRecord],
-    /// Under `old: keep`, all the candidates, by their paths. Without that option a file's rows
-    /// are replaced whether it grew or changed, so growth need not be found.
+    /// If the rows are archived, all the candidates, by their paths. Otherwise a file's rows are
+    /// replaced whether it grew or changed, so growth need not be found.
     by_path: HashMap<&'a str, Vec<usize>>,
     /// Those that the last run read, by their names without folders or extensions.
     by_stem: HashMap<&'a str, Vec<usize>>,
-    /// Under `old: keep`, all that the last run read.
+    /// If the rows are archived, all that the last run read.
     recent: Vec<usize>,
 }
 
 impl<'a> GrowthCandidates<'a> {
-    pub(super) fn new(old: &'a [DeliveryRecord], unpaired: &[usize], keeps: bool) -> Self {
+    pub(super) fn new(old: &'a [DeliveryRecord], unpaired: &[usize], is_archived: bool) -> Self {
         let mut candidates = Self {
             old,
             by_path: HashMap::new(),
@@ -33,14 +33,14 @@ impl<'a> GrowthCandidates<'a> {
         };
         for &place in unpaired {
             let file = &old[place];
-            if keeps {
+            if is_archived {
                 let path = without_compression(&file.name);
                 candidates.by_path.entry(path).or_default().push(place);
             }
             if !file.gone {
                 let stem = without_extensions(file_name(&file.name));
                 candidates.by_stem.entry(stem).or_default().push(place);
-                candidates.recent.extend(keeps.then_some(place));
+                candidates.recent.extend(is_archived.then_some(place));
             }
         }
         candidates

@@ -184,7 +184,7 @@ impl<'a> DeliveryMatcher<'a> {
         let by_content: HashMap<_, _> = (unpaired.iter())
             .map(|&old| (self.old[old].content, old))
             .collect();
-        let candidates = GrowthCandidates::new(self.old, &unpaired, run.keeps());
+        let candidates = GrowthCandidates::new(self.old, &unpaired, run.is_archived);
         for new in self.unpaired_new() {
             let file = &self.new[new];
             let longest = |contents: &[ContentHash]| {

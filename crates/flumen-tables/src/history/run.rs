@@ -97,6 +97,8 @@ pub struct FolderRun<'a> {
     pub crosses_partitions: bool,
     /// The keys of the steps that the rows have come through.
     pub keys: &'a [StepKey],
+    /// Whether this folder, or another that may be made from it, has `old: keep`.
+    pub is_archived: bool,
     /// Whether the flow's own input is a glob or a folder.
     pub is_open_ended: bool,
     /// Answers the questions that need a file to be read or looked for.

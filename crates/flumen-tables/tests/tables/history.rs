@@ -121,6 +121,7 @@ fn run(
         parts: &(0..files.len()).map(part).collect::<Vec<_>>(),
         crosses_partitions: false,
         keys: &[],
+        is_archived: policy == Some(Old::Keep),
         is_open_ended: true,
         lookup: &OtherFiles(others),
     };

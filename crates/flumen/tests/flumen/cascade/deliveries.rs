@@ -79,15 +79,17 @@ fn a_file_that_is_copied_and_removed_a_night_later_is_archived_once() {
 #[test]
 fn a_file_that_grows_and_gets_any_other_name_is_archived_once() {
     for name in ["drop/done/export-01.csv", "drop/export-02.csv"] {
-        let project = TestProject::new();
-        project.flow(&["read: drop/", KEEP]);
-        project.put("drop/export-01.csv", "v\n1\n").flumen(&["run"]);
-        project
-            .remove("drop")
-            .put(name, "v\n1\n2\n")
-            .flumen(&["run"]);
-        assert_eq!(project.rows("archive"), ["1", "2"], "{name}");
-        assert!(!project.has(".archive.bak"));
+        for pipeline in direct_and_staged() {
+            let project = TestProject::new();
+            project.put("flumen.yaml", pipeline.as_str());
+            project.put("drop/export-01.csv", "v\n1\n").flumen(&["run"]);
+            project
+                .remove("drop")
+                .put(name, "v\n1\n2\n")
+                .flumen(&["run"]);
+            assert_eq!(project.rows("archive"), ["1", "2"], "{name}\n{pipeline}");
+            assert!(!project.has(".archive.bak"));
+        }
     }
 }
 
