@@ -8,7 +8,9 @@
 //! | `replace` | Whether a table's rows may be replaced, and the SQL that does it |
 //! | `marker` | What a database remembers of Flumen's last write |
 //! | `new_rows` | The rows to write, and which of them have changed |
+//! | `column_kind` | Which fields suit a column that Flumen created |
 
+mod column_kind;
 mod marker;
 mod new_rows;
 mod ranges;

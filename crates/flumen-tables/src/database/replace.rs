@@ -2,21 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use flumen_base::{ContentHash, Error, Result, digest, unknown_name};
 use flumen_graph::{Old, WriteOptions, type_name};
 
+use super::column_kind::changes_kind;
 use super::marker::{ColumnAmbiguities, Marker, ambiguities_after};
 use super::new_rows::NewRows;
 use super::sql::{quote, quote_all};
 use super::transaction::{SqlTable, TableContent, Transaction};
 use crate::connector::StagedRows;
-
-/// How the types of the columns that Flumen creates for anything but text start, in either database.
-const NON_TEXT_TYPES: [&str; 11] = [
-    "bigint", "blob", "boolean", "bytea", "date", "decimal", "double", "integer", "numeric",
-    "real", "time",
-];
 
 /// One run's write to a table.
 pub(super) struct TableWrite {
@@ -177,7 +172,7 @@ impl Replacement<'_> {
         }
     }
 
-    /// Fails if a column that Flumen created would turn values into text, or text into values.
+    /// Fails if a column that Flumen created would get values of another kind, such as text.
     /// Nobody chose its type, and readers would sort and compare otherwise than after a clean run.
     fn check_types_still_suit(&mut self) -> Result<()> {
         let columns = self.table.columns.as_deref().unwrap_or_default();
@@ -187,21 +182,7 @@ impl Replacement<'_> {
                 continue;
             };
             let declared = declared.to_ascii_lowercase();
-            let item_type = match field.data_type() {
-                DataType::List(item) => item.data_type(),
-                single => single,
-            };
-            let converts = match item_type {
-                DataType::Utf8 => {
-                    let is_list = field.data_type().is_nested();
-                    (is_list && declared == "text")
-                        || NON_TEXT_TYPES
-                            .iter()
-                            .any(|start| declared.starts_with(*start))
-                }
-                _ => declared == "text" || declared == "text[]",
-            };
-            if converts && self.rows.has_values(index)? {
+            if changes_kind(&declared, field.data_type()) && self.rows.has_values(index)? {
                 return Err(Error::data(format!(
                     "the column `{name}` was created as `{declared}`, and its field now has the \
                      type {}",

@@ -23,6 +23,7 @@ for_kinds!(
     a_file_that_settle_holds_back_stays_in_a_table_without_the_state,
     a_column_of_flumens_making_does_not_turn_numbers_into_text_or_back,
     a_column_of_flumens_making_does_not_parse_text_as_a_date_or_a_bool,
+    a_column_of_flumens_making_takes_only_values_of_its_kind,
 );
 
 /// Logs every change to the table `t` in the table `log`.
@@ -366,6 +367,32 @@ fn a_column_of_flumens_making_does_not_parse_text_as_a_date_or_a_bool(store: &Ta
         project
             .put("in.csv", format!("day,paid\n{row}\n"))
             .refuses(&["run"], 1, &[problem]);
+    }
+}
+
+fn a_column_of_flumens_making_takes_only_values_of_its_kind(store: &TableStore) {
+    let project = &store.project;
+    let cases = [
+        ("1.5::decimal(4, 2)", "true", "2"),
+        ("1.5::decimal(4, 2)", "DATE '2024-01-02'", "2.5::double"),
+        ("true", "1", "false"),
+        (
+            "TIMESTAMP '2024-01-02 10:00:00'",
+            "TIME '10:00:00'",
+            "DATE '2024-01-02'",
+        ),
+    ];
+    for (index, (first, other_kind, same_kind)) in cases.into_iter().enumerate() {
+        let path = store.path_of(&format!("t{index}"));
+        let [first, other_kind, same_kind] =
+            [first, other_kind, same_kind].map(|value| format!("SELECT {value} AS v"));
+        project.flumen(&["sql", &first, "-o", &path]);
+        project.refuses(
+            &["sql", &other_kind, "-o", &path],
+            1,
+            &["`v` was created as"],
+        );
+        project.flumen(&["sql", &same_kind, "-o", &path]);
     }
 }
 
