@@ -2,6 +2,8 @@
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use flumen_base::{ContentHash, Error, Result, digest};
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
 use tokio_postgres::Statement;
 
 use super::content::{
@@ -49,7 +51,10 @@ impl<'a> RemoteRows<'a> {
                 (relation, statement)
             }
             // Being parsed alone shows that the query is one whole statement. It may end in a comment.
-            (None, Selection::Query(query)) => (format!("({query}\n)"), session.describe(query)?),
+            (None, Selection::Query(query)) => {
+                let query = without_final_semicolon(query);
+                (format!("({query}\n)"), session.describe(query)?)
+            }
             (None, _) => return Err(Selection::not_found(table, &relation_names(session)?)),
         };
         let columns = statement.columns().iter();
@@ -208,6 +213,24 @@ impl<'a> RemoteRows<'a> {
             .unwrap_or_default()
             .clamp(1.0, MAX_ROWS) as u64)
     }
+}
+
+/// Cuts a query at a `;` that only comments follow, since a subquery cannot hold one.
+fn without_final_semicolon(query: &str) -> &str {
+    // The server reports a query that cannot be split into tokens.
+    let tokens = Tokenizer::new(&PostgreSqlDialect {}, query).tokenize();
+    let tokens = tokens.unwrap_or_default();
+    let is_code = |token: &Token| !matches!(token, Token::SemiColon | Token::Whitespace(_));
+    let code_length = tokens.iter().rposition(is_code).map_or(0, |last| last + 1);
+    let ending: String = tokens[code_length..]
+        .iter()
+        .skip_while(|token| !matches!(token, Token::SemiColon))
+        .map(Token::to_string)
+        .collect();
+    // The comments may hold semicolons too.
+    let semicolons = query.rmatch_indices(';').take(ending.matches(';').count());
+    let first = semicolons.map(|(offset, _)| offset).min();
+    &query[..first.unwrap_or(query.len())]
 }
 
 /// The decimal that holds all these `values` of a relation, if any does.

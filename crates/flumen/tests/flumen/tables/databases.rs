@@ -20,6 +20,7 @@ for_kinds!(
     a_parameter_in_a_query_is_a_value,
     only_a_change_to_its_own_table_makes_a_flow_stale,
     a_missing_table_is_named,
+    a_comment_may_follow_the_semicolon_of_a_query,
     a_file_that_settle_holds_back_stays_in_a_table_without_the_state,
     a_column_of_flumens_making_does_not_turn_numbers_into_text_or_back,
     a_column_of_flumens_making_does_not_parse_text_as_a_date_or_a_bool,
@@ -270,6 +271,19 @@ fn a_query_is_ordered_by_its_tables_and_changes_nothing(store: &TableStore) {
         );
     }
     assert_eq!(store.sql(&["SELECT count(*) FROM t"]), ["3"]);
+}
+
+fn a_comment_may_follow_the_semicolon_of_a_query(store: &TableStore) {
+    store.sql(&["CREATE TABLE t (id integer)", "INSERT INTO t VALUES (1)"]);
+    let project = &store.project;
+    for ending in ["; -- a remark", " /* a; b */ ; /* c; d */ -- e; f"] {
+        let read = format!(
+            "read: {{path: '{}', query: \"SELECT '; --' AS v FROM t{ending}\"}}",
+            store.path()
+        );
+        project.flow(&[&read, "write: out.jsonl"]).flumen(&["run"]);
+        assert_eq!(project.text("out.jsonl"), "{\"v\":\"; --\"}\n");
+    }
 }
 
 fn a_parameter_in_a_query_is_a_value(store: &TableStore) {
