@@ -44,7 +44,11 @@ pub(super) fn sink_keys(
         for (place, input) in own_inputs(binder, node).into_iter().enumerate() {
             let below = all_over_input(&values, node, input)?;
             if let Some(keys) = keys.as_ref().filter(|_| place == 0) {
-                let key = match_fields(binder, input, keys, &below, fields, partition_by)?;
+                let mut key = match_fields(binder, input, keys, &below, fields, partition_by)?;
+                if matches!(node, LogicalPlan::Join(_)) {
+                    key.step = "a join of the input with itself".into();
+                    key.is_of_join = true;
+                }
                 if !found.contains(&key) {
                     found.push(key);
                 }
@@ -57,8 +61,8 @@ pub(super) fn sink_keys(
     Ok(found)
 }
 
-/// The keys by which a node brings rows together, over the columns of its first input. A window
-/// over all the rows has an empty list.
+/// The keys by which a node brings rows together, over the columns of its first input. The list
+/// is empty if any row may need any other, as in a window over all the rows.
 fn keys_of(binder: &Binder, node: &LogicalPlan) -> Result<Option<Vec<Expr>>> {
     let operator = OperatorNode::of(node).and_then(OperatorNode::operator);
     let keys = match node {
@@ -77,7 +81,9 @@ fn keys_of(binder: &Binder, node: &LogicalPlan) -> Result<Option<Vec<Expr>>> {
             let columns = node.inputs()[0].schema().columns();
             Vec::from_iter(keys.iter().map(|&key| Expr::from(columns[key].clone())))
         }
-        LogicalPlan::Join(join) => self_join_keys(binder, join)?,
+        LogicalPlan::Join(join) if is_self_join(binder, join) => {
+            return self_join_keys(binder, join).map(Some);
+        }
         LogicalPlan::Extension(_) => input_keys(node, 0)?,
         _ => Vec::new(),
     };
@@ -91,6 +97,38 @@ fn is_auxiliary(binder: &Binder, node: &LogicalPlan) -> bool {
         && columns
             .iter()
             .all(|it| binder.auxiliary_columns.contains(it))
+}
+
+/// Whether the right side of a join reads a source that its left rows stem from.
+fn is_self_join(binder: &Binder, join: &Join) -> bool {
+    let own = sources_of(binder, &join.left, false);
+    !own.is_disjoint(&sources_of(binder, &join.right, true))
+}
+
+fn sources_of(binder: &Binder, rows: &LogicalPlan, with_lookups: bool) -> HashSet<SourceId> {
+    let mut sources = HashSet::new();
+    let mut seen = HashSet::new();
+    let mut pending = vec![rows];
+    while let Some(node) = pending.pop() {
+        if !seen.insert(std::ptr::from_ref(node)) || is_domain(binder, node) {
+            continue;
+        }
+        if let Some((leaf, _)) = LeafTable::of(node)
+            && let LeafRows::Source { source, .. } = &leaf.rows
+        {
+            sources.insert(*source);
+        }
+        pending.extend(own_inputs(binder, node));
+        if with_lookups {
+            pending.extend(node.inputs());
+        }
+    }
+    sources
+}
+
+/// Whether a node is a subquery's domain, which only carries the outer values to a lookup.
+fn is_domain(binder: &Binder, node: &LogicalPlan) -> bool {
+    matches!(node, LogicalPlan::Aggregate(_)) && is_auxiliary(binder, node)
 }
 
 /// The left keys of a join that equal the same value of the same source on the right. By those, the
@@ -125,11 +163,7 @@ fn over_source<'p>(
         return Ok(None);
     }
     let mut value = value.clone();
-    while value.any_column_refs() {
-        // A subquery's domain only carries the outer values to a lookup.
-        if matches!(rows, LogicalPlan::Aggregate(_)) && is_auxiliary(binder, rows) {
-            break;
-        }
+    while value.any_column_refs() && !is_domain(binder, rows) {
         if let Some((leaf, _)) = LeafTable::of(rows)
             && let LeafRows::Source { source, .. } = &leaf.rows
         {
@@ -164,6 +198,7 @@ fn match_fields(
     let are_keys_written = keys.iter().all(|key| values.contains(&Some(key.clone())));
     let mut key = StepKey {
         step: describe_step(&keys),
+        is_of_join: false,
         fields: Vec::new(),
         partition_fields: Vec::new(),
     };

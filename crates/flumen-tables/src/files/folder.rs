@@ -204,9 +204,13 @@ fn decide(
     let policy = sink.sink.options.old;
     let mut run = RunInputs::gather(access, sink, provenance, &old.inputs)?;
     run.hide_version_1_secrets(access, provenance, &mut old);
+    // The rows that such a join makes of one file depend on their partners in any other.
+    let joins_across_partitions =
+        (provenance.keys.iter()).any(|key| key.is_of_join && key.partition_fields.is_empty());
     let describe = |UnnamedPart { file, input, .. }: &UnnamedPart| {
         // A part that is made from one segment of a lookup may have rows of any delivery.
         let origin = input.and_then(|input| run.by_segment.get(&(input.source, input.segment)));
+        let origin = origin.filter(|_| !joins_across_partitions);
         NewPart {
             partition: partition_of(&file.folders),
             hash: file.stored.hash,
@@ -223,7 +227,7 @@ fn decide(
         policy,
         inputs: &run.inputs,
         parts: &unnamed.iter().map(describe).collect::<Vec<_>>(),
-        crosses_partitions: provenance.crosses_partitions,
+        crosses_partitions: provenance.crosses_partitions || joins_across_partitions,
         keys: provenance.keys,
         is_archived: run.inputs.keeps || provenance.pipeline.has_archive,
         is_open_ended: own.iter().any(|&id| sources[id].is_open_ended()),

@@ -135,6 +135,8 @@ impl FolderRun<'_> {
 pub struct StepKey {
     /// The step, as a message calls it.
     pub step: String,
+    /// Whether the step joins the input with itself.
+    pub is_of_join: bool,
     /// The fields in the parts that are the same in all the rows of a key.
     pub fields: Vec<String>,
     /// Those of the fields of `partition_by` that are.

@@ -171,6 +171,26 @@ fn a_join_of_the_input_with_itself_has_keys() {
 }
 
 #[test]
+fn rows_outlive_the_file_of_their_partners_in_a_join_of_the_input_with_itself() {
+    for join in ["JOIN", "LEFT JOIN"] {
+        let query = format!(
+            "sql: SELECT a.day, a.v - b.v AS gain FROM input a {join} input b ON a.day = b.day + 1"
+        );
+        let project = TestProject::new();
+        project
+            .put("drop/1.csv", "day,v\n1,10\n")
+            .put("drop/2.csv", "day,v\n2,15\n")
+            .flow(&["read: drop/*.csv", &query, BY_DAY])
+            .flumen(&["run"]);
+        project.remove("drop/1.csv").flumen(&["run"]);
+        assert!(project.rows("archive").contains(&"2,5".into()), "{join}");
+        project
+            .put("drop/3.csv", "day,v\n3,17\n")
+            .refuses(&["run"], 1, &["`drop/1.csv`"]);
+    }
+}
+
+#[test]
 fn a_kept_date_is_the_key_of_its_midnight() {
     let project = TestProject::new();
     project
