@@ -183,7 +183,7 @@ fn rows_outlive_the_file_of_their_partners_in_a_join_of_the_input_with_itself() 
             .flow(&["read: drop/*.csv", &query, BY_DAY])
             .flumen(&["run"]);
         project.remove("drop/1.csv").flumen(&["run"]);
-        assert!(project.rows("archive").contains(&"2,5".into()), "{join}");
+        assert!(project.rows("archive").contains(&"day=2/5".into()), "{join}");
         project
             .put("drop/3.csv", "day,v\n3,17\n")
             .refuses(&["run"], 1, &["`drop/1.csv`"]);
