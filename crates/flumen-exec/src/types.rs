@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::Array;
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use flumen_base::Result;
@@ -55,9 +55,42 @@ pub fn common(a: &DataType, b: &DataType) -> Option<DataType> {
         (Timestamp(a_unit, a_zone), Timestamp(b_unit, b_zone)) => {
             Timestamp(a_unit.max(b_unit), a_zone.or(b_zone))
         }
-        (a, b) if a.is_nested() && b.is_nested() => comparison_coercion(&a, &b)?,
+        (a, b) if a.is_nested() && b.is_nested() => {
+            comparison_coercion(&widen_beside_floats(&a, &b), &widen_beside_floats(&b, &a))?
+        }
         (a, b) => common_decimal(&a, &b)?,
     })
+}
+
+/// The type `own`, with a float for each decimal at whose place `other` has a float, at any depth.
+/// DataFusion would make decimals of both, and cut the floats to 15 places.
+///
+/// The type of a long whole number stays, because a float would lose its digits.
+pub fn widen_beside_floats(own: &DataType, other: &DataType) -> DataType {
+    let widen = |own: &FieldRef, other: &FieldRef| -> FieldRef {
+        let data_type = widen_beside_floats(own.data_type(), other.data_type());
+        Arc::new(Field::clone(own).with_data_type(data_type))
+    };
+    match (own, other) {
+        (DataType::List(item), DataType::List(other)) => DataType::List(widen(item, other)),
+        (DataType::Map(entry, is_sorted), DataType::Map(other, _)) => {
+            DataType::Map(widen(entry, other), *is_sorted)
+        }
+        (DataType::Struct(members), DataType::Struct(others)) => {
+            let members = members
+                .iter()
+                .map(|member| match others.find(member.name()) {
+                    Some((_, other)) => widen(member, other),
+                    None => Arc::clone(member),
+                });
+            DataType::Struct(members.collect())
+        }
+        (DataType::Decimal128(precision, 0), _) if u32::from(*precision) > f64::DIGITS => {
+            own.clone()
+        }
+        (DataType::Decimal128(..), _) if other.is_floating() => DataType::Float64,
+        _ => own.clone(),
+    }
 }
 
 fn common_decimal(a: &DataType, b: &DataType) -> Option<DataType> {

@@ -27,7 +27,7 @@ use super::coerce::coerce;
 use super::comparable::{has_order_key, normalize_floats, order_key, unify_nans};
 use super::compare::{check_orderable_exprs, unify_types};
 use super::constant::constant_of;
-use super::conversions::widen_date_for_interval;
+use super::conversions::{widen_date_for_interval, widen_nested_decimals};
 use super::fallible::guard_arguments;
 use super::patterns::translate_replacement;
 use super::written_casts::check_cast;
@@ -54,7 +54,10 @@ pub(super) fn check_scalar_call(
             unify_types(rows, arguments.iter_mut().collect())?;
             normalize_arguments(rows, arguments)?;
         }
-        (TypeRule::EquatesItems, arguments) => normalize_arguments(rows, arguments)?,
+        (TypeRule::EquatesItems, arguments) => {
+            widen_nested_decimals(rows, &mut arguments.iter_mut().collect::<Vec<_>>())?;
+            normalize_arguments(rows, arguments)?;
+        }
         (TypeRule::OrdersArguments { is_max }, arguments) => {
             check_orderable_exprs(binder, rows, &*arguments)?;
             unify_types(rows, arguments.iter_mut().collect())?;
@@ -90,6 +93,7 @@ pub(super) fn check_scalar_call(
             }
         }
         (TypeRule::JoinsLists, [first, _, ..]) if rows.type_of(first)?.is_list() => {
+            widen_nested_decimals(rows, &mut call.args.iter_mut().collect::<Vec<_>>())?;
             return coerce(rows, array_concat(call.args.clone())).map(Some);
         }
         (TypeRule::EncodesDigest, [value, _])

@@ -12,7 +12,9 @@ use flumen_graph::{Error, FieldType, Value, type_name};
 use super::casts::{convert, has_offset, is_count, is_date_or_timestamp, is_time_of_day};
 use super::coerce::{describe_value, is_computed_text, text_not_allowed};
 use super::comparable::{has_order_key, normalize_floats, order_key};
-use super::conversions::{common_type, convert_whole, interval_to_duration, may_be_long_whole};
+use super::conversions::{
+    common_type, convert_whole, interval_to_duration, may_be_long_whole, widen_nested_decimals,
+};
 use crate::bind::ambiguity::check_orderable;
 use crate::bind::binder::Binder;
 use crate::bind::relation::Relation;
@@ -162,9 +164,12 @@ fn model_beside_text<'t>(own: &DataType, other: &'t DataType) -> Option<&'t Data
 /// and become instants if one of them is.
 fn convert_to_common(
     rows: &Relation,
-    values: Vec<&mut Expr>,
+    mut values: Vec<&mut Expr>,
     types: &[DataType],
 ) -> AttemptResult<()> {
+    if types.iter().any(DataType::is_nested) {
+        widen_nested_decimals(rows, &mut values)?;
+    }
     let has_float = types.iter().any(DataType::is_floating);
     let units = types.iter().filter_map(|data_type| match data_type {
         DataType::Timestamp(unit, _) => Some(*unit),

@@ -5,7 +5,7 @@ use datafusion::common::ScalarValue;
 use datafusion::functions::expr_fn::abs;
 use datafusion::logical_expr::{Expr, Operator, lit};
 use flumen_exec::hidden::plain_names;
-use flumen_exec::types::{common, digits};
+use flumen_exec::types::{common, digits, widen_beside_floats};
 use flumen_exec::{Arithmetic, NativeFunction, Required};
 use flumen_graph::Error;
 
@@ -52,6 +52,33 @@ pub(super) fn convert_whole(
     let is_exact = abs(value.clone()).lt(lit(MAX_EXACT_FLOAT as f64));
     let why = format!("{what} needs a `cast`: a long whole number would lose digits among floats");
     Ok(Required::expr(value, is_exact, &why))
+}
+
+/// Makes floats of the decimals in lists, structs and maps, where another of the values has floats.
+pub(super) fn widen_nested_decimals(
+    rows: &Relation,
+    values: &mut [&mut Expr],
+) -> AttemptResult<()> {
+    let mut nested_types = Vec::new();
+    for value in values.iter() {
+        let data_type = rows.type_of(value)?;
+        if data_type.is_nested() && !nested_types.contains(&data_type) {
+            nested_types.push(data_type);
+        }
+    }
+    if nested_types.len() < 2 {
+        return Ok(());
+    }
+    for value in values {
+        let own = rows.type_of(value)?;
+        let to = nested_types.iter().fold(own.clone(), |so_far, other| {
+            widen_beside_floats(&so_far, other)
+        });
+        if to != own {
+            **value = rows.cast(Expr::clone(value), &to)?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether a value may be a whole number that has more digits than a float.

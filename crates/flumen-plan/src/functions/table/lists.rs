@@ -3,7 +3,7 @@
 use crate::functions::properties::Implementation::Native;
 use crate::functions::properties::SyntaxRule::NamesAggregate;
 use crate::functions::properties::TypeRule::{
-    EquatesItems, MayGiveNan, OrdersItems, Resizes, SameType, Steps, WritesJsonArray,
+    EquatesItems, JoinsLists, MayGiveNan, OrdersItems, Resizes, SameType, Steps, WritesJsonArray,
 };
 use crate::functions::properties::{
     FunctionProperties, HandsOn, higher_order, native, scalar, shorthand,
@@ -33,6 +33,7 @@ pub(super) const LISTS: &[FunctionProperties] = &[
         .about("The items that are not null", "array_compact([1, NULL])"),
     scalar("array_concat(list, …)")
         .hands_on(HandsOn::Any)
+        .rule(JoinsLists)
         .aliases(&["array_cat", "list_concat", "list_cat"])
         .about(
             "Joins lists, and skips nulls in place of lists",
