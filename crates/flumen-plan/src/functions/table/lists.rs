@@ -159,7 +159,7 @@ pub(super) const LISTS: &[FunctionProperties] = &[
     native("array_to_string(list, separator[, null])")
         .aliases(&["list_to_string", "array_join", "list_join"])
         .about(
-            "Joins the items into a text, with those of inner lists. A list of only nulls gives null",
+            "Joins the items into a text, with those of inner lists. Unless `null` is a text, nulls are skipped, and a list of only nulls gives null",
             "array_to_string([1, NULL, 2], '-')",
         ),
     scalar("array_union(a, b)")

@@ -160,7 +160,13 @@ fn join_innermost(call: &NativeCall<'_>) -> Result<ArrayRef> {
     let items = items.as_string::<i32>();
     let mut indices: Vec<usize> = Vec::new();
     let mut texts: Vec<&str> = Vec::new();
-    call.map_optional::<StringArray, _>(|row| {
+    // Unlike the first two arguments, a third one that is null does not make the result null.
+    let joined = (0..call.rows).map(|row| {
+        let separator = separators.get(row)?;
+        if lists.array.is_null(lists.index(row)) {
+            return None;
+        }
+        let null_text = null_texts.and_then(|null_texts| null_texts.get(row));
         indices.clear();
         indices.extend(lists.range(row));
         for level in &inner_levels {
@@ -175,13 +181,14 @@ fn join_innermost(call: &NativeCall<'_>) -> Result<ArrayRef> {
         for &index in &indices {
             if items.is_valid(index) {
                 texts.push(items.value(index));
-            } else if let Some(null_texts) = null_texts {
-                texts.push(null_texts.at(row));
+            } else if let Some(null_text) = null_text {
+                texts.push(null_text);
             }
         }
         let has_result = indices.is_empty() || !texts.is_empty();
-        Ok(has_result.then(|| texts.join(separators.at(row))))
-    })
+        has_result.then(|| texts.join(separator))
+    });
+    Ok(Arc::new(joined.collect::<StringArray>()))
 }
 
 fn cosine_similarity(call: &NativeCall<'_>) -> Result<ArrayRef> {
