@@ -61,7 +61,8 @@ impl DateFormat {
         }
         if let Some(hour) = hour
             && minute.is_none()
-            && let [_, Item::Numeric(Numeric::Month, _), ..] = &items[hour + 1..]
+            && (items.iter().skip(hour + 1).take(2))
+                .any(|item| matches!(item, Item::Numeric(Numeric::Month, _)))
             && month < Some(hour)
         {
             return Err(
@@ -156,6 +157,10 @@ impl DateFormat {
 
 /// Completes a year, a quarter, a month or a week with its first day.
 fn set_first_day(parsed: &mut Parsed) -> ParseResult<()> {
+    // Week 0 has the days of a year that come before its first Sunday or Monday.
+    if parsed.week_from_sun().or(parsed.week_from_mon()) == Some(0) {
+        return parsed.set_ordinal(1);
+    }
     if parsed.week_from_sun().is_some() {
         return parsed.set_weekday(Weekday::Sun);
     }

@@ -404,6 +404,9 @@ fn strftime_codes_mean_what_they_do_elsewhere() {
     check(format("2025-W01", "%G-W%V"), "date", "2024-12-30");
     check(format("2025-W01", "%Y-W%W"), "date", "2025-01-06");
     check(format("2025-W01", "%Y-W%U"), "date", "2025-01-05");
+    check(format("2025-W00", "%Y-W%W"), "date", "2025-01-01");
+    check(format("2025-W00", "%Y-W%U"), "date", "2025-01-01");
+    format("202403051003", "%Y%m%d%H%m").refuses(&["after the hour", "`%M`"]);
     format("03/2024", "%M/%Y").refuses(&["no hour", "`%m`"]);
     format("2024-03-05 10:03", "%Y-%m-%d %H:%m").refuses(&["after the hour", "`%M`"]);
 }
