@@ -15,7 +15,8 @@ use crate::scheme::{Decoder, Scheme, Split};
 use crate::source::Source;
 use crate::text::by_line::{LineSplitter, LineSyntax};
 use crate::text::decoder::TextDecoder;
-use crate::text::header;
+use crate::text::header::{self, SampleRow};
+use crate::text::inner_rows::check_first_record;
 use crate::text::inspect::{TextSample, inspect_text};
 
 pub(crate) struct FixedWidthScheme;
@@ -31,10 +32,17 @@ impl Scheme for FixedWidthScheme {
 
     fn inspect(&self, source: &Source, options: &ReadOptions) -> Result<Layout> {
         inspect_text(source, options, |sample, dialect| match &options.fields {
-            Some(fields) => Ok(Some(Layout {
-                dialect,
-                ..Layout::new(fields.iter().map(Column::untyped))
-            })),
+            Some(fields) => {
+                if options.footer != Some(0)
+                    && let Some(first) = first_record(sample.text, &dialect)
+                {
+                    check_first_record(&first, 0, options)?;
+                }
+                Ok(Some(Layout {
+                    dialect,
+                    ..Layout::new(fields.iter().map(Column::untyped))
+                }))
+            }
             None => layout_from_header(sample, dialect),
         })
     }
@@ -47,6 +55,19 @@ impl Scheme for FixedWidthScheme {
             LineSplitter::new(layout, FixedWidthSyntax::new(&layout.dialect)),
         )
     }
+}
+
+/// The first line of `text` that is not blank or a comment, if it fits the widths.
+fn first_record<'a>(text: &'a [u8], dialect: &Dialect) -> Option<SampleRow<'a>> {
+    let (index, line) = text
+        .split(|byte| *byte == dialect.line_end())
+        .enumerate()
+        .find(|(_, line)| !line.trim_ascii().is_empty() && !dialect.is_comment(line))?;
+    Some(SampleRow {
+        cells: FixedWidthSyntax::new(dialect).cells(line).ok()?,
+        line: index,
+        after_gap: false,
+    })
 }
 
 /// The layout of a text whose first line that is not blank or a comment names the fields.
@@ -62,15 +83,9 @@ fn layout_from_header(sample: TextSample<'_>, dialect: Dialect) -> Result<Option
             && !line.trim_ascii().is_empty()
             && !dialect.is_comment(line)
         {
-            let mut syntax = FixedWidthSyntax::new(&dialect);
-            syntax
-                .cut(line.trim_ascii_end())
+            let names = FixedWidthSyntax::new(&dialect)
+                .cells(line)
                 .map_err(|error| error.context("the header"))?;
-            let names: Vec<_> = syntax
-                .stops
-                .windows(2)
-                .map(|ends| Cow::from(&line[ends[0]..ends[1]]))
-                .collect();
             return Ok(Some(Layout {
                 columns: header::columns(&names, &dialect, false)?,
                 header: vec![
@@ -98,6 +113,15 @@ impl FixedWidthSyntax {
             widths: dialect.widths.clone(),
             stops: Vec::new(),
         }
+    }
+
+    /// The values of a line, with the spaces that pad them.
+    fn cells<'a>(&mut self, line: &'a [u8]) -> Result<Vec<Cow<'a, [u8]>>> {
+        self.cut(line.trim_ascii_end())?;
+        let stops = self.stops.windows(2);
+        Ok(stops
+            .map(|ends| Cow::from(&line[ends[0]..ends[1]]))
+            .collect())
     }
 
     /// Finds the values of a line. The line may be too short, because editors strip trailing

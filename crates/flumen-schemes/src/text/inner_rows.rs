@@ -38,19 +38,8 @@ pub(crate) fn check_records(
     if options.fields.is_none() && options.skip.is_none() {
         check_header(header, records)?;
     }
-    if options.skip.is_none()
-        && let Some(fields) = &options.fields
-        && let Some(first) = records.first()
-        && repeats_fields(first, fields)
-    {
-        let problem = format!(
-            "{} has the same names as `fields`",
-            first.quoted(skipped_lines)
-        );
-        return Err(Error::data(problem).with_hint(format!(
-            "set `skip: {}` if it is a header, or else `skip: 0`",
-            skipped_lines + first.line + 1
-        )));
+    if let Some(first) = records.first() {
+        check_first_record(first, skipped_lines, options)?;
     }
     // With `fields`, the user has said what the rows are.
     if options.fields.is_none()
@@ -74,6 +63,28 @@ pub(crate) fn check_records(
             "a sum would count those rows twice: set `keep_totals: true`, and leave the totals out \
              with a `filter`; or set `footer` if the table ends there",
         ));
+    }
+    Ok(())
+}
+
+/// Fails if the first record seems to be a header that `fields` was meant to replace.
+pub(crate) fn check_first_record(
+    first: &SampleRow<'_>,
+    skipped_lines: usize,
+    options: &ReadOptions,
+) -> Result<()> {
+    if options.skip.is_none()
+        && let Some(fields) = &options.fields
+        && repeats_fields(first, fields)
+    {
+        let problem = format!(
+            "{} has the same names as `fields`",
+            first.quoted(skipped_lines)
+        );
+        return Err(Error::data(problem).with_hint(format!(
+            "set `skip: {}` if it is a header, or else `skip: 0`",
+            skipped_lines + first.line + 1
+        )));
     }
     Ok(())
 }

@@ -232,6 +232,12 @@ fn fixed_width() {
     let headless = file("in.txt", "ab1\ncd2!\n")
         .with(r#""format": "fixed", "widths": [2, 1], "fields": ["s", "n"]"#);
     headless.refuses(&["line 2", "`!`", "widths"]);
+    let headed = |more: &str| {
+        let options = r#""format": "fixed", "widths": [5, 1], "fields": ["name", "n"]"#;
+        file("in.txt", "NAME N\nAl   7\n").with(&format!("{options}{more}"))
+    };
+    headed("").refuses(&["line 1", "same names as `fields`", "`skip: 1`"]);
+    assert_eq!(headed(r#", "skip": 1"#).read().text(), "Al|7");
     file("in.txt", "")
         .with(r#""format": "fixed""#)
         .refuses(&["widths"]);
