@@ -145,12 +145,25 @@ fn self_join_keys(binder: &Binder, join: &Join) -> Result<Vec<Expr>> {
     }
     let mut keys = Vec::new();
     for (left, right) in pairs {
-        let origin = over_source(binder, left, &join.left)?;
-        if origin.is_some() && origin == over_source(binder, right, &join.right)? {
+        // A window that both sides come through has keys of its own, which are found on the left.
+        if let Some(own) = over_source(binder, left, &join.left)?
+            && let Some(other) = over_source(binder, right, &join.right)?
+            && own.source == other.source
+            && own.value == other.value
+            && other.mixing_windows.is_subset(&own.mixing_windows)
+        {
             keys.push(left.clone());
         }
     }
     Ok(keys)
+}
+
+/// A value over the columns of a source.
+struct SourceValue {
+    source: SourceId,
+    value: Expr,
+    /// The columns of the windows on the way that bring rows with different values together.
+    mixing_windows: HashSet<String>,
 }
 
 /// Rewrites a value over the columns of `rows` as one over those of their first source.
@@ -158,16 +171,21 @@ fn over_source<'p>(
     binder: &'p Binder,
     value: &Expr,
     mut rows: &'p LogicalPlan,
-) -> Result<Option<(SourceId, Expr)>> {
+) -> Result<Option<SourceValue>> {
     if !(value.column_refs().into_iter()).all(|column| rows.schema().has_column(column)) {
         return Ok(None);
     }
     let mut value = value.clone();
+    let mut mixing_windows = HashSet::new();
     while value.any_column_refs() && !is_domain(binder, rows) {
         if let Some((leaf, _)) = LeafTable::of(rows)
             && let LeafRows::Source { source, .. } = &leaf.rows
         {
-            return Ok(Some((*source, value)));
+            return Ok(Some(SourceValue {
+                source: *source,
+                value,
+                mixing_windows,
+            }));
         }
         let Some(input) = own_inputs(binder, rows).into_iter().next() else {
             break;
@@ -175,6 +193,14 @@ fn over_source<'p>(
         let Some(below) = over_input(value, rows, input)? else {
             break;
         };
+        if matches!(rows, LogicalPlan::Window(_))
+            && let Some(keys) = keys_of(binder, rows)?
+        {
+            let keys: Vec<Expr> = keys.into_iter().map(plain_key).collect();
+            if !decided_values(binder, input, &keys, &[Some(below.clone())])?[0] {
+                mixing_windows.extend(wide_columns(rows));
+            }
+        }
         value = below;
         rows = input;
     }

@@ -183,11 +183,45 @@ fn rows_outlive_the_file_of_their_partners_in_a_join_of_the_input_with_itself() 
             .flow(&["read: drop/*.csv", &query, BY_DAY])
             .flumen(&["run"]);
         project.remove("drop/1.csv").flumen(&["run"]);
-        assert!(project.rows("archive").contains(&"day=2/5".into()), "{join}");
+        assert!(
+            project.rows("archive").contains(&"day=2/5".into()),
+            "{join}"
+        );
         project
             .put("drop/3.csv", "day,v\n3,17\n")
             .refuses(&["run"], 1, &["`drop/1.csv`"]);
     }
+}
+
+#[test]
+fn a_window_that_is_joined_back_to_its_input_has_not_the_keys_of_the_join() {
+    for window in ["ORDER BY day", "PARTITION BY id ORDER BY day"] {
+        let query = format!(
+            "sql: SELECT day, id, total FROM input \
+             JOIN (SELECT day, id, sum(v) OVER ({window}) AS total FROM input) b USING (day, id)"
+        );
+        let project = TestProject::new();
+        project
+            .put("drop/1.csv", "day,id,v\n1,7,10\n")
+            .put("drop/2.csv", "day,id,v\n2,7,15\n")
+            .flow(&["read: drop/*.csv", &query, BY_DAY])
+            .flumen(&["run"]);
+        project.remove("drop/1.csv").flumen(&["run"]);
+        let rows = project.rows("archive");
+        assert!(rows.contains(&"day=2/7,25".into()), "{window}");
+        project
+            .put("drop/3.csv", "day,id,v\n3,7,17\n")
+            .refuses(&["run"], 1, &["`drop/1.csv`"]);
+    }
+}
+
+#[test]
+fn a_window_above_both_sides_of_a_join_leaves_it_its_keys() {
+    let query = "sql: SELECT day, id, total FROM input \
+                 JOIN (SELECT day, sum(v) AS total FROM input GROUP BY day) b USING (day)";
+    let project = monday_gone(&[LATEST, query, BY_DAY], "tue,3,30");
+    project.flumen(&["run"]);
+    assert_eq!(count(&project), 3);
 }
 
 #[test]
