@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use flumen_base::{ContentHash, Error, Result, digest, unknown_name};
 use flumen_graph::{Old, WriteOptions, type_name};
 
@@ -265,7 +265,9 @@ impl Replacement<'_> {
 
     fn merge_all(&mut self) -> Result<()> {
         let new = self.load_unique(self.rows)?;
-        if !self.write.keeps() {
+        if self.write.keeps() {
+            self.check_keys_are_spelled_alike(&new)?;
+        } else {
             // Even rows that Flumen wrote may repeat a key, if that write had another key or none.
             let relation = &self.table.relation;
             let key = quote_all("", &self.rows.key);
@@ -281,7 +283,9 @@ impl Replacement<'_> {
     /// Sends only the `changed` rows. The table holds all the others, from the last write.
     fn merge_changed(&mut self, changed: &NewRows<'_>, present_rows: u64) -> Result<()> {
         let new = self.load_unique(changed)?;
-        if !self.write.keeps() {
+        if self.write.keeps() {
+            self.check_keys_are_spelled_alike(&new)?;
+        } else {
             let count = format!("SELECT count(*) {}", self.rows_with_new_keys(&new));
             let added = self.transaction.first_row(&count)?.unwrap_or_default();
             // If the present rows and the added ones make the new total, no row is to be deleted.
@@ -309,6 +313,54 @@ impl Replacement<'_> {
             ))
             .with_hint("keep one row for each key with `distinct` or `top`")),
             None => Ok(new),
+        }
+    }
+
+    /// Fails if a row that would be kept has the key of a `new` row in another spelling, such as a
+    /// date for its midnight. Readers would get that key twice.
+    fn check_keys_are_spelled_alike(&mut self, new: &str) -> Result<()> {
+        let key = &self.rows.key;
+        let comparable = |column: &String| {
+            let day_and_time = match self.rows.schema.column_with_name(column) {
+                Some((_, field))
+                    if matches!(
+                        field.data_type(),
+                        DataType::Date32 | DataType::Timestamp(..)
+                    ) =>
+                {
+                    self.transaction.day_and_time(column)
+                }
+                _ => None,
+            };
+            day_and_time.unwrap_or_else(|| quote(column))
+        };
+        let values: Vec<String> = key.iter().map(comparable).collect();
+        if values
+            .iter()
+            .zip(key)
+            .all(|(value, column)| *value == quote(column))
+        {
+            return Ok(());
+        }
+        let values = values.join(", ");
+        let respelled = format!(
+            "SELECT {} FROM {} AS t WHERE NOT EXISTS (SELECT 1 FROM {new} AS s WHERE {}) \
+             AND ({values}) IN (SELECT {values} FROM {new}) LIMIT 1",
+            quote_all("", key),
+            self.table.relation,
+            same_key(key)
+        );
+        match self.transaction.first_row(&respelled)? {
+            Some(kept) => Err(Error::data(format!(
+                "the table has the key ({}) = ({}), which the flow now gives as another type of \
+                 date or timestamp",
+                key.join(", "),
+                kept.join(", ")
+            ))
+            .with_hint(
+                "give the field its earlier type with `types` or `cast`, or delete that row",
+            )),
+            None => Ok(()),
         }
     }
 

@@ -77,6 +77,12 @@ pub(crate) trait Transaction: Send {
         Ok(Vec::new())
     }
 
+    /// SQL for a column of dates or timestamps that is equal wherever the day and time are, if the
+    /// column's own `=` can tell such values apart by their spelling.
+    fn day_and_time(&self, _column: &str) -> Option<String> {
+        None
+    }
+
     /// What follows `INSERT` or `UPDATE`, so that a row that breaks a constraint of this table is an
     /// error, whatever the table would do with it otherwise.
     fn conflict_clause(&self, _table: &SqlTable) -> Result<&'static str> {

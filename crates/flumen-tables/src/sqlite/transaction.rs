@@ -305,6 +305,11 @@ impl Transaction for SqliteTransaction {
         )
     }
 
+    fn day_and_time(&self, column: &str) -> Option<String> {
+        let column = quote(column);
+        Some(format!("replace(rtrim({column}, 'Z'), ' 00:00:00', '')"))
+    }
+
     fn conflict_clause(&self, table: &SqlTable) -> Result<&'static str> {
         // A statement's clause also overrides those in the table's triggers, so only a table with
         // an `ON CONFLICT` of its own gets one.

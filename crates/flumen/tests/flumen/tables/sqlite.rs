@@ -214,3 +214,30 @@ fn a_file_that_is_no_database_is_named_and_left_alone() {
     );
     assert_eq!(project.text("shop.sqlite"), text);
 }
+
+#[test]
+fn a_kept_key_does_not_come_twice_when_its_type_of_date_changes() {
+    for (first, respelled) in [
+        ("2025-03-02", "2025-03-02 00:00:00"),
+        ("2025-03-02 00:00:00", "2025-03-02"),
+        ("2025-03-02 10:00:00", "2025-03-02 10:00:00Z"),
+    ] {
+        let store = TableStore::new(TableKind::Sqlite);
+        let project = &store.project;
+        let write = store.write("t", "key: [shop, day], old: keep");
+        project.flow(&["read: in.csv", &write]);
+        project
+            .put("in.csv", format!("shop,day,n\na,{first},1\n"))
+            .flumen(&["run"]);
+        project
+            .put("in.csv", format!("shop,day,n\na,{respelled},20\n"))
+            .refuses(&["run"], 1, &[&format!("(shop, day) = (a, {first})")]);
+        project
+            .put("in.csv", format!("shop,day,n\na,{first},300\n"))
+            .flumen(&["run"]);
+        project
+            .put("in.csv", format!("shop,day,n\nb,{respelled},4000\n"))
+            .flumen(&["run"]);
+        assert_eq!(store.sql(&["SELECT sum(n) FROM t"]), ["4300"]);
+    }
+}
