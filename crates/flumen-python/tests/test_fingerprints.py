@@ -89,10 +89,11 @@ def test_an_edit_that_does_not_count(old, new):
         "@dataclasses.dataclass\nclass Used:\n  n: int = dataclasses.field(metadata={'scale': NUMBER})",
         "class Item:\n  scale = NUMBER\nUsed = list[Item]",
         "def Used(n: typing.Annotated[int, NUMBER]): pass",
+        "@functools.cache\ndef Used(): pass\nUsed.scale = NUMBER",
     ],
 )
 def test_every_part_of_a_scripts_class_counts(source):
-    script = f"import dataclasses, enum, typing\n{source}\nfunction = lambda row: Used"
+    script = f"import dataclasses, enum, functools, typing\n{source}\nfunction = lambda row: Used"
     first, again, edited = (fingerprint(script.replace("NUMBER", number)) for number in "112")
     assert first == again != edited
 

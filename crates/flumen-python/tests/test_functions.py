@@ -1,5 +1,6 @@
 """The step `python`, with functions of rows, batches, groups and nothing."""
 
+import functools
 import os
 import random
 from datetime import date, datetime, timedelta
@@ -437,6 +438,15 @@ def test_a_scripts_classes_are_in_a_worker_as_they_are_in_the_script(folder):
         print(*fl.table({"n": [1]}).python(facts).rows())
     """)
     assert lines[1] == lines[0]
+
+
+def test_a_cached_function_keeps_its_attributes():
+    @functools.cache
+    def scaled(n):
+        return n * getattr(scaled, "factor", 1)
+
+    scaled.factor = 3
+    assert column(fl.table({"n": [2]}).python(lambda row: {"n": scaled(row["n"])}), "n") == [6]
 
 
 def test_what_a_script_defines_reaches_the_workers(folder):

@@ -20,10 +20,18 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from ._worker.fingerprint import ANNOTATIONS, is_importable, is_reserved, own_annotations, used_globals, used_names
+from ._worker.fingerprint import (
+    ANNOTATIONS,
+    CACHED_FUNCTION,
+    added_attributes,
+    is_importable,
+    is_reserved,
+    own_annotations,
+    used_globals,
+    used_names,
+)
 from ._worker.modules import is_users_module
 
-CACHED_FUNCTION = type(functools.cache(len))
 # What `type` and the metaclasses of the standard library make by themselves.
 MADE_WITH_CLASS = ("__dict__", "__weakref__", "__slots__", "_abc_impl", "__orig_bases__", "__parameters__")
 METACLASS_HOOKS = ("__prepare__", "__new__", "__init__")
@@ -61,7 +69,7 @@ class _Pickler(pickle.Pickler):
                 self.base_class = value.__name__
             return _class(value, self._annotations(value))
         if isinstance(value, CACHED_FUNCTION) and not is_importable(value):
-            return _make_cached, (value.__wrapped__, value.cache_parameters())
+            return _make_cached, (value.__wrapped__, value.cache_parameters()), added_attributes(value)
         if isinstance(value, types.ModuleType):
             return importlib.import_module, (value.__name__,)
         if isinstance(value, types.CodeType):

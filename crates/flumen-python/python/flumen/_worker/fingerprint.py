@@ -35,6 +35,7 @@ ANNOTATIONS = ("__annotations__", "__annotate_func__", "__annotations_cache__")
 # A class's docstring, its place in the script, and caches that fill as it is used.
 INERT_MEMBERS = ("__doc__", "__firstlineno__", "__slotnames__", "_value2member_map_")
 NAMESPACES = ("SimpleNamespace", "Namespace")
+CACHED_FUNCTION = type(functools.cache(len))
 WRAPPED_ATTRIBUTES: list[tuple[type, tuple[str, ...]]] = [
     (functools.cached_property, ("func",)),
     (types.MethodType, ("__self__", "__func__")),
@@ -43,7 +44,7 @@ WRAPPED_ATTRIBUTES: list[tuple[type, tuple[str, ...]]] = [
     (property, ("fget", "fset")),
     (dataclasses.Field, ("name", "type", "default", "default_factory", "init", "repr", "compare", "metadata")),
     (re.Pattern, ("pattern", "flags")),
-    (type(functools.cache(len)), ("__wrapped__",)),
+    (CACHED_FUNCTION, ("__wrapped__",)),
 ]
 
 
@@ -87,6 +88,11 @@ def own_annotations(value: type | types.FunctionType) -> dict[str, Any]:
     except NameError:
         # From Python 3.14, annotations are evaluated here, and may name what only a type checker imports.
         return {}
+
+
+def added_attributes(cached: Any) -> dict[str, Any]:
+    """The attributes of a cached function, apart from those that `functools` gives it."""
+    return {name: value for name, value in vars(cached).items() if not is_reserved(name) and name != "cache_parameters"}
 
 
 def is_plain_data(value: Any) -> bool:
@@ -147,6 +153,8 @@ class Fingerprint:
             return self._each([kind, value.name, value.value], name) + self._named(own)
         if isinstance(value, functools.partial):
             return self._each([value.func, value.args], name) + self._named(value.keywords.items())
+        if isinstance(value, CACHED_FUNCTION) and not is_importable(value):
+            return [self._digest(value.__wrapped__, name), *self._named(added_attributes(value).items())]
         for wrapper, attributes in WRAPPED_ATTRIBUTES:
             if isinstance(value, wrapper):
                 return self._each((getattr(value, attribute) for attribute in attributes), name)
