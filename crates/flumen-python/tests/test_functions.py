@@ -3,6 +3,7 @@
 import functools
 import os
 import random
+import typing
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 
@@ -447,6 +448,16 @@ def test_a_cached_function_keeps_its_attributes():
 
     scaled.factor = 3
     assert column(fl.table({"n": [2]}).python(lambda row: {"n": scaled(row["n"])}), "n") == [6]
+
+
+def test_an_annotation_may_subscript_a_local_generic_class():
+    class Box(typing.Generic[typing.AnyStr]):
+        size = 2
+
+    def size_of(box: Box[str]):
+        return box.size
+
+    assert column(fl.table({"n": [1]}).python(lambda row: {"n": size_of(Box())}), "n") == [2]
 
 
 def test_what_a_script_defines_reaches_the_workers(folder):

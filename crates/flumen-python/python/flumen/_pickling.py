@@ -116,6 +116,9 @@ class _AnnotationPickler(_Pickler):
         is_of_typing = type(value).__module__ in ("typing", "typing_extensions") and not isinstance(value, type)
         if is_of_typing and value.__module__ == "__main__":
             raise pickle.PicklingError
+        # A class that is sent loses its base `Generic`, so a worker cannot subscript it.
+        if is_of_typing and isinstance(origin := typing.get_origin(value), type) and not is_importable(origin):
+            raise pickle.PicklingError
         return super().reducer_override(value)
 
     def _annotations(self, value: type | types.FunctionType) -> dict[str, Any]:
