@@ -73,6 +73,8 @@ def test_an_index_is_data_unless_it_only_numbers_the_rows():
     assert fl.table(frame.set_index("k", drop=False)).to_arrow().column_names == ["k", "n"]
     daily = pd.DataFrame({"n": [1]}, index=pd.to_datetime(["2024-05-01"]))
     assert list(fl.table(daily).rows()) == [{"index": datetime.fromisoformat("2024-05-01"), "n": 1}]
+    totalled = pd.DataFrame({"n": [1, 1]}, index=[0, "Total"])
+    assert list(fl.table(totalled).rows()) == [{"index": "0", "n": 1}, {"index": "Total", "n": 1}]
     with pytest.raises(fl.Error, match="both named `k`"):
         fl.table(frame.groupby("k").agg(k=("n", "count")))
 

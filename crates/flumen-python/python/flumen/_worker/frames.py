@@ -80,7 +80,11 @@ def as_arrow(value: Any) -> Any:
         import pyarrow
 
         levels = [level for level in range(value.index.nlevels) if _index_holds_data(value, level)]
-        return pyarrow.Table.from_pandas(value.reset_index(levels) if levels else value, preserve_index=False)
+        frame = value.reset_index(levels) if levels else value
+        for position, level in enumerate(levels):
+            if _mixes_text(value.index.get_level_values(level)):
+                frame.isetitem(position, frame.iloc[:, position].astype("string"))
+        return pyarrow.Table.from_pandas(frame, preserve_index=False)
     return value if hasattr(value, "__arrow_c_stream__") else None
 
 
@@ -97,6 +101,11 @@ def _index_holds_data(frame: Any, level: int) -> bool:
         f"the index and a column of the frame are both named `{index.name}`, and their values differ",
         "rename one of them, or leave the index out with `reset_index(drop=True)`",
     )
+
+
+def _mixes_text(index: Any) -> bool:
+    """Whether a pandas index has text among other labels, as after `frame.loc["Total"] = frame.sum()`."""
+    return index.inferred_type.startswith("mixed") and any(isinstance(label, str) for label in index)
 
 
 def write_streams(table: Any, may_cut: bool = True) -> Iterator[Any]:
