@@ -83,6 +83,8 @@ def test_an_edit_that_does_not_count(old, new):
         "class Used:\n  def __new__(cls): return NUMBER",
         "class Used(enum.Flag):\n  A = 1\n  @classmethod\n  def _missing_(cls, value): return cls(NUMBER)",
         "class Meta(type):\n  def __call__(cls): return NUMBER\nclass Used(metaclass=Meta): pass",
+        "class scaled(property):\n  def __get__(self, *_): return NUMBER\nclass Used:\n  n = scaled()",
+        "class scaled(property): pass\nclass Used:\n  n = scaled()\n  n.factor = NUMBER",
         "class Used:\n  __version__ = NUMBER",
         "class Used(typing.TypedDict):\n  field_NUMBER: int | None",
         "class Used(typing.NamedTuple):\n  n: typing.Literal[NUMBER]",

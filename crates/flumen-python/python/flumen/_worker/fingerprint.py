@@ -155,6 +155,9 @@ class Fingerprint:
             return self._each([value.func, value.args], name) + self._named(value.keywords.items())
         if isinstance(value, CACHED_FUNCTION) and not is_importable(value):
             return [self._digest(value.__wrapped__, name), *self._named(added_attributes(value).items())]
+        if isinstance(value, property) and is_users_module(kind.__module__):
+            own = [item for item in _attributes(value) if not is_reserved(item[0])]
+            return self._each([kind, value.fget, value.fset], name) + self._named(own)
         for wrapper, attributes in WRAPPED_ATTRIBUTES:
             if isinstance(value, wrapper):
                 return self._each((getattr(value, attribute) for attribute in attributes), name)
