@@ -166,7 +166,7 @@ struct SourceValue {
     mixing_windows: HashSet<String>,
 }
 
-/// Rewrites a value over the columns of `rows` as one over those of their first source.
+/// Rewrites a value over the columns of `rows` as one over those of their source.
 fn over_source<'p>(
     binder: &'p Binder,
     value: &Expr,
@@ -187,7 +187,8 @@ fn over_source<'p>(
                 mixing_windows,
             }));
         }
-        let Some(input) = own_inputs(binder, rows).into_iter().next() else {
+        // Each branch of a union may give the value in another way.
+        let [input] = own_inputs(binder, rows)[..] else {
             break;
         };
         let Some(below) = over_input(value, rows, input)? else {

@@ -172,10 +172,12 @@ fn a_join_of_the_input_with_itself_has_keys() {
 
 #[test]
 fn rows_outlive_the_file_of_their_partners_in_a_join_of_the_input_with_itself() {
-    for join in ["JOIN", "LEFT JOIN"] {
-        let query = format!(
-            "sql: SELECT a.day, a.v - b.v AS gain FROM input a {join} input b ON a.day = b.day + 1"
-        );
+    for join in [
+        "JOIN input b ON a.day = b.day + 1",
+        "LEFT JOIN input b ON a.day = b.day + 1",
+        "JOIN (SELECT day, v FROM input UNION ALL SELECT day + 1, v FROM input) b ON a.day = b.day",
+    ] {
+        let query = format!("sql: SELECT a.day, a.v - b.v AS gain FROM input a {join}");
         let project = TestProject::new();
         project
             .put("drop/1.csv", "day,v\n1,10\n")
