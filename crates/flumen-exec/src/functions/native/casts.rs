@@ -217,7 +217,8 @@ pub fn with_seconds(time: &str) -> String {
 }
 
 fn with_seconds_in_each_row(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    if !values.data_type().is_string() || !matches!(to, DataType::Timestamp(..)) {
+    if !values.data_type().is_string() || !matches!(to, DataType::Date32 | DataType::Timestamp(..))
+    {
         return Ok(Arc::clone(values));
     }
     let texts = cast(values, &DataType::Utf8)?;

@@ -35,7 +35,7 @@ pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr>
     }
     let parts = parts_of_cast(&from, &to);
     let reads_timestamp =
-        |from: &DataType, to: &DataType| from.is_string() && matches!(to, DataType::Timestamp(..));
+        |from: &DataType, to: &DataType| from.is_string() && is_date_or_timestamp(to);
     if reads_timestamp(&from, &to) || parts.iter().any(|&(from, to)| reads_timestamp(from, to)) {
         **value = match literal_text(value) {
             Some(text) => lit(with_seconds(text)),
