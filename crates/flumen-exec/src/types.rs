@@ -13,6 +13,8 @@ use flumen_schemes::to_text;
 
 /// The most digits that a decimal has.
 pub const MAX_DIGITS: u8 = DECIMAL128_MAX_PRECISION;
+/// From here on, a float cannot hold every whole number.
+pub const MAX_EXACT_FLOAT: u64 = 1 << f64::MANTISSA_DIGITS;
 /// The digits of the largest 64-bit int.
 const INT_DIGITS: u8 = 19;
 const MAX_SHOWN_CHARS: usize = 80;

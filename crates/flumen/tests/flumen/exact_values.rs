@@ -99,6 +99,9 @@ fn a_long_whole_number_loses_no_digit_beside_a_float() {
     );
     assert_refused("coalesce(long, ratio)", 1, "would lose digits");
     assert_refused("[long, ratio]", 1, "would lose digits");
+    assert_refused("coalesce([long], [ratio])", 1, "would lose digits");
+    assert_refused("list_concat([long], [ratio])", 1, "would lose digits");
+    assert_refused("[{'a': long}, {'a': ratio}]", 1, "would lose digits");
     let values = "(SELECT max(v) FROM (VALUES (9007199254740993), (1e0)) t(v))";
     assert_refused(values, 1, "would lose digits");
 }

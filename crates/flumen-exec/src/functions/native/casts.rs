@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Int64Array, IntervalMonthDayNanoArray, ListArray,
-    StringArray, StructArray,
+    StringArray, StructArray, UInt64Array,
 };
 use arrow::compute::kernels::cast_utils::{
     IntervalParseConfig, IntervalUnit, parse_interval_month_day_nano_config,
     string_to_time_nanoseconds,
 };
-use arrow::compute::{CastOptions, cast, cast_with_options, nullif};
+use arrow::compute::{CastOptions, cast, cast_with_options, nullif, take};
 use arrow::datatypes::{
     DataType, Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNano,
     IntervalMonthDayNanoType,
@@ -22,7 +22,7 @@ use super::call::NativeCall;
 use super::overload::Takes::{Any, Text};
 use super::overload::{Gives, Overload, overload};
 use crate::functions::scalar::{Rounding, round_float};
-use crate::types::{digits, text_for_message};
+use crate::types::{MAX_EXACT_FLOAT, digits, text_for_message};
 
 pub(super) const OVERLOADS: &[Overload] = &[
     overload("cast_time", &[Text], Gives::TimeOfDay, cast_time),
@@ -40,6 +40,12 @@ pub(super) const OVERLOADS: &[Overload] = &[
     // The second argument of these is a null of the type that the first will be cast to.
     overload("round_for_cast", &[Any, Any], Gives::SameAs(0), |call| {
         prepare_argument(call, round_for_cast)
+    }),
+    overload("check_long_ints", &[Any, Any], Gives::SameAs(0), |call| {
+        // A slice of lists still holds the items of the other rows, and a copy does not.
+        let rows = UInt64Array::from_iter_values(0..call.arguments[0].len() as u64);
+        let values = take(call.arguments[0].as_ref(), &rows, None)?;
+        prepare_inside(&values, call.arguments[1].data_type(), check_long_ints)
     }),
     overload("check_times", &[Any, Any], Gives::SameAs(0), |call| {
         prepare_argument(call, check_times)
@@ -166,6 +172,19 @@ fn round_for_cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
         _ => Arc::clone(values),
     })
+}
+
+/// Refuses an int that is to become a float, and would lose digits.
+fn check_long_ints(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let is_long = |int: &i64| int.unsigned_abs() >= MAX_EXACT_FLOAT;
+    if to.is_floating()
+        && let Some(ints) = values.as_primitive_opt::<Int64Type>()
+        && let Some(long) = ints.iter().flatten().find(is_long)
+    {
+        let message = format!("{long} in a list or a struct would lose digits among floats");
+        return Err(Error::data(message).with_hint("`CAST` the list or the struct"));
+    }
+    Ok(Arc::clone(values))
 }
 
 /// The values as text, if they are text that is to become times of day.

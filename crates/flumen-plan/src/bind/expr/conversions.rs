@@ -5,19 +5,18 @@ use datafusion::common::ScalarValue;
 use datafusion::functions::expr_fn::abs;
 use datafusion::logical_expr::{Expr, Operator, lit};
 use flumen_exec::hidden::plain_names;
-use flumen_exec::types::{common, digits, widen_beside_floats};
+use flumen_exec::types::{MAX_EXACT_FLOAT, common, digits, widen_beside_floats};
 use flumen_exec::{Arithmetic, NativeFunction, Required};
 use flumen_graph::Error;
 
 use super::casts::{MAX_FLOAT_DIGITS, convert, is_date_or_timestamp};
 use super::comparable::normalize_floats;
+use super::written_casts::{parts_of_cast, prepare_for_cast};
 use crate::bind::binder::Binder;
 use crate::bind::relation::{Relation, RelationField};
 use crate::restart::AttemptResult;
 
 const MICROSECONDS_PER_DAY: i64 = 86_400_000_000;
-/// From here on, a float cannot hold every whole number.
-const MAX_EXACT_FLOAT: u64 = 1 << f64::MANTISSA_DIGITS;
 
 /// The type that holds the values of all these types, unless only text would.
 pub(crate) fn common_type(types: &[DataType]) -> Option<DataType> {
@@ -45,7 +44,7 @@ pub(super) fn convert_whole(
     to: &DataType,
 ) -> AttemptResult<Expr> {
     let may_lose_digits = to.is_floating() && may_be_long_whole(&value, &rows.type_of(&value)?);
-    let value = convert(rows, value, to)?;
+    let value = convert(rows, check_nested_ints(rows, value, to)?, to)?;
     if !may_lose_digits {
         return Ok(value);
     }
@@ -54,7 +53,22 @@ pub(super) fn convert_whole(
     Ok(Required::expr(value, is_exact, &why))
 }
 
+/// A list or a struct as it is, but with an error for a long int in it at whose place `to` has a
+/// float.
+fn check_nested_ints(rows: &Relation, value: Expr, to: &DataType) -> AttemptResult<Expr> {
+    let from = rows.type_of(&value)?;
+    let may_lose_digits = parts_of_cast(&from, to)
+        .into_iter()
+        .any(|(from, to)| *from == DataType::Int64 && to.is_floating());
+    if may_lose_digits {
+        prepare_for_cast(rows, "check_long_ints", &value, to)
+    } else {
+        Ok(value)
+    }
+}
+
 /// Makes floats of the decimals in lists, structs and maps, where another of the values has floats.
+/// A long int in such a place is an error.
 pub(super) fn widen_nested_decimals(
     rows: &Relation,
     values: &mut [&mut Expr],
@@ -69,7 +83,11 @@ pub(super) fn widen_nested_decimals(
     if nested_types.len() < 2 {
         return Ok(());
     }
+    let common = common_type(&nested_types);
     for value in values {
+        if let Some(common) = &common {
+            **value = check_nested_ints(rows, Expr::clone(value), common)?;
+        }
         let own = rows.type_of(value)?;
         let to = nested_types.iter().fold(own.clone(), |so_far, other| {
             widen_beside_floats(&so_far, other)

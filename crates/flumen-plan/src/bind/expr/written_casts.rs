@@ -80,7 +80,7 @@ pub(super) fn check_cast(rows: &Relation, mut node: Expr) -> AttemptResult<Expr>
 }
 
 /// Has a native function go through a value, or those inside a list or a struct, before its cast.
-fn prepare_for_cast(
+pub(super) fn prepare_for_cast(
     rows: &Relation,
     function: &str,
     value: &Expr,
@@ -134,7 +134,10 @@ fn cuts_digits(from: &DataType, to: &DataType) -> bool {
 }
 
 /// The casts of items and members, at any depth, that a cast of a list or a struct is made of.
-fn parts_of_cast<'t>(from: &'t DataType, to: &'t DataType) -> Vec<(&'t DataType, &'t DataType)> {
+pub(super) fn parts_of_cast<'t>(
+    from: &'t DataType,
+    to: &'t DataType,
+) -> Vec<(&'t DataType, &'t DataType)> {
     let mut parts = Vec::new();
     match (from, to) {
         (DataType::List(from), DataType::List(to)) => {
