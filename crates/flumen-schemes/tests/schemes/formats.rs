@@ -229,6 +229,8 @@ fn fixed_width() {
         (&read.types()[..], &read.text()[..]),
         ("name: text, n: int, day: date", "Zoë|7|2012-07-01; Al|∅|∅")
     );
+    let dos = file("in.txt", "name n\r\nAl   7\r\n\x1a").with(r#""widths": [5, 1]"#);
+    assert_eq!(dos.read().text(), "Al|7");
     let headless = file("in.txt", "ab1\ncd2!\n")
         .with(r#""format": "fixed", "widths": [2, 1], "fields": ["s", "n"]"#);
     headless.refuses(&["line 2", "`!`", "widths"]);
