@@ -87,6 +87,15 @@ pub(crate) fn find_table_start<'a>(rows: &[SampleRow<'a>], skip_given: bool) -> 
             .notes
             .push("the header has two rows; `fields` with `skip` overrides that".into());
     }
+    if !skip_given && start.header.end == 2 && may_be_annotated_record(rows) {
+        let problem = format!("{} may be a row of names or a record", rows[1].quoted(0));
+        start.ambiguity = Some(Error::data(problem).with_hint(format!(
+            "name the fields with `fields`, and set `skip: {}` if it is a record, or else \
+             `skip: {}`",
+            rows[1].line,
+            rows[1].line + 1
+        )));
+    }
     if !skip_given && let Some(labels) = label_names_row(rows, &start.header) {
         let problem = format!(
             "{} may be a third row of the header or a record",
@@ -125,6 +134,30 @@ pub(crate) fn find_table_start<'a>(rows: &[SampleRow<'a>], skip_given: bool) -> 
 fn has_repeats(row: &SampleRow<'_>) -> bool {
     let mut seen = HashSet::new();
     !row.values().all(|name| seen.insert(name))
+}
+
+/// Whether the second row may be a record that is fuller than the header only by a remark in an
+/// unnamed last column, as `Ann,TBD,new` is between `name,score,` and `Bob,1,`.
+fn may_be_annotated_record(rows: &[SampleRow<'_>]) -> bool {
+    let [first, second, _, ..] = rows else {
+        return false;
+    };
+    let named = first.extent();
+    let below = rows_below(rows, 1);
+    let unannotated = below.iter().filter(|row| row.extent() == named).count();
+    let has_only_words =
+        |row: &SampleRow<'_>| row.values().all(|cell| kind_of(cell) == ValueKind::Text);
+    named > 1
+        && first.values().count() == named
+        && first.cells.len() == second.cells.len()
+        && !first.is_remark()
+        && !second.after_gap
+        && second.extent() > named
+        && second.has(0)
+        && second.cell(0) != first.cell(0)
+        && has_only_words(first)
+        && has_only_words(second)
+        && 2 * unannotated >= below.len()
 }
 
 /// The row that seems to name only the columns of labels, below two rows that name the columns of

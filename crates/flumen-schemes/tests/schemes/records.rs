@@ -267,6 +267,16 @@ fn a_header_may_have_two_rows() {
 }
 
 #[test]
+fn a_row_of_words_with_a_remark_in_an_unnamed_column_is_asked_about() {
+    let words: &[&str] = &["line 2", "`fields`", "skip: 1", "skip: 2"];
+    check_asks(&[
+        ("name,a,b,\nAnn,TBD,TBD,new\nBob,1,2,\n", words),
+        ("name,a,b,\nAnn,TBD,open,new\nBob,1,2,\n", words),
+        ("name,a,\nAnn,TBD,new\nBob,1,\nCy,3,old\n", words),
+    ]);
+}
+
+#[test]
 fn a_third_row_that_names_the_labels_is_asked_about() {
     let words: &[&str] = &["line 3", "`fields`", "skip: 3"];
     check_asks(&[
