@@ -1,15 +1,17 @@
 //! The next content of a sink that is one file.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use flumen_base::{Error, Result};
 use flumen_schemes::Input;
-use flumen_taps::StoredFile;
+use flumen_taps::{Manifest, StoredFile};
 
 use super::access::FileAccess;
 use super::file_origins::FileOrigins;
 use super::folder_inputs::RunInputs;
-use crate::history::FolderInputs;
+use super::folder_lookup::FileInputLookup;
+use crate::history::{FolderInputs, FolderRun, OldFolder, inputs_with_growth};
 use crate::io::CountingInput;
 use crate::services::Services;
 use crate::sink::{Provenance, SinkDefinition, TaskFiles};
@@ -74,9 +76,53 @@ pub(super) fn next_origins(
         old.check_settled(&run.inputs, access, provenance, &sink.sink.path)?;
     }
     let crosses_partitions = provenance.crosses_partitions || run.upstream.crosses_partitions();
+    let inputs = match old {
+        Some(old) if provenance.pipeline.has_archive => {
+            trace_growth(access, sink, provenance, old.inputs, &run)?
+        }
+        _ => run.inputs,
+    };
     Ok(Some(FileOrigins::new(
         file.hash,
         crosses_partitions,
-        run.inputs,
+        inputs,
     )))
+}
+
+/// The run's inputs, with what each has grown from. An archive that reads the file cannot look at
+/// the deliveries, and would take one that grew under a new name for a new one.
+fn trace_growth(
+    access: &FileAccess,
+    sink: &SinkDefinition,
+    provenance: &Provenance<'_>,
+    old_inputs: FolderInputs,
+    run: &RunInputs,
+) -> Result<FolderInputs> {
+    // Only deliveries are compared, so the file counts as a folder with no parts.
+    let old = OldFolder {
+        inputs: old_inputs,
+        parts: Vec::new(),
+    };
+    let no_manifest = Manifest::default();
+    let lookup = FileInputLookup {
+        access,
+        sink,
+        provenance,
+        run,
+        old_manifest: &no_manifest,
+        new_parts: Vec::new(),
+        statuses: RefCell::default(),
+    };
+    let run = FolderRun {
+        path: &sink.sink.path,
+        policy: None,
+        inputs: &run.inputs,
+        parts: &[],
+        crosses_partitions: false,
+        keys: &[],
+        is_archived: true,
+        is_open_ended: false,
+        lookup: &lookup,
+    };
+    inputs_with_growth(&old, &run)
 }

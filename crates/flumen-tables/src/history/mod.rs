@@ -38,5 +38,6 @@ pub(crate) use refusals::unsettled;
 pub use run::{FolderRun, InputLookup, InputStatus, NewPart, OldFolder, OldPart, StepKey};
 pub(crate) use secrets::SecretHasher;
 pub use superseded::SupersededParts;
+pub(crate) use update::inputs_with_growth;
 pub use update::{HistoryUpdate, update_history};
 pub(crate) use upgrade::version_1_deliveries;

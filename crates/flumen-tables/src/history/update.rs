@@ -106,6 +106,13 @@ pub fn update_history(old: &OldFolder, run: &FolderRun<'_>) -> Result<HistoryUpd
     })
 }
 
+/// The inputs of a run that keeps no old rows, with the contents that each delivery has grown from.
+pub(crate) fn inputs_with_growth(old: &OldFolder, run: &FolderRun<'_>) -> Result<FolderInputs> {
+    let matches = match_deliveries(&old.inputs.deliveries, run)?;
+    let (inputs, _) = list_deliveries(old, run, &matches, &Retention::default());
+    Ok(inputs)
+}
+
 /// Tells each of the deliveries that were `read` which old contents it stands for.
 fn record_replaced(
     old: &OldFolder,

@@ -50,6 +50,19 @@ fn an_archive_keeps_what_a_file_above_it_lets_go_and_takes_its_corrections() {
 }
 
 #[test]
+fn a_delivery_that_grows_and_is_renamed_above_a_file_is_archived_once() {
+    let project = TestProject::new();
+    pipeline(&project, &[CLEAN, ARCHIVE]);
+    deliver(&project, 1, "a");
+    project.flumen(&["run"]);
+
+    project.remove("in/1.csv");
+    project.put("in/export.csv", "day,v\n1,a\n1,b\n");
+    assert_eq!(archived(&project), ["day=1/a", "day=1/b"]);
+    assert!(!project.has(".archive.bak"));
+}
+
+#[test]
 fn an_archive_that_is_added_later_or_outlives_the_files_flow_loses_and_doubles_nothing() {
     let project = TestProject::new();
     pipeline(&project, &[CLEAN]);
