@@ -352,13 +352,14 @@ impl Replacement<'_> {
         );
         match self.transaction.first_row(&respelled)? {
             Some(kept) => Err(Error::data(format!(
-                "the table has the key ({}) = ({}), which the flow now gives as another type of \
-                 date or timestamp",
+                "the table has the key ({}) = ({}), which the flow now gives in another spelling \
+                 of its date or timestamp",
                 key.join(", "),
                 kept.join(", ")
             ))
             .with_hint(
-                "give the field its earlier type with `types` or `cast`, or delete that row",
+                "give the field its earlier type with `types` or `cast`, make it text that is \
+                 spelled as in the table, or delete that row",
             )),
             None => Ok(()),
         }

@@ -307,7 +307,10 @@ impl Transaction for SqliteTransaction {
 
     fn day_and_time(&self, column: &str) -> Option<String> {
         let column = quote(column);
-        Some(format!("replace(rtrim({column}, 'Z'), ' 00:00:00', '')"))
+        // `datetime` drops the fraction of a second, which starts at the 20th character.
+        Some(format!(
+            "datetime({column}) || printf('%.9f', CAST('0' || substr({column}, 20) AS REAL))"
+        ))
     }
 
     fn conflict_clause(&self, table: &SqlTable) -> Result<&'static str> {

@@ -241,3 +241,29 @@ fn a_kept_key_does_not_come_twice_when_its_type_of_date_changes() {
         assert_eq!(store.sql(&["SELECT sum(n) FROM t"]), ["4300"]);
     }
 }
+
+#[test]
+fn a_kept_key_does_not_come_twice_when_another_program_spelled_its_timestamp() {
+    for (kept, same, other) in [
+        ("T10:00:00", "10:00:00", "10:00:01"),
+        (" 10:00", "10:00:00", "10:00:00.000001"),
+        (" 10:00:00.000000", "10:00:00", "10:00:00.000001"),
+        (" 10:00:00.500000", "10:00:00.5", "10:00:00.500001"),
+        (" 11:00:00+01:00", "10:00:00Z", "11:00:00Z"),
+    ] {
+        let store = store(&[
+            "CREATE TABLE t (at TIMESTAMP PRIMARY KEY, n INTEGER)",
+            &format!("INSERT INTO t VALUES ('2025-03-02{kept}', 1)"),
+        ]);
+        let project = &store.project;
+        let write = store.write("t", "key: [at], old: keep");
+        project.flow(&["read: in.csv", &write]);
+        project
+            .put("in.csv", format!("at,n\n2025-03-02 {same},20\n"))
+            .refuses(&["run"], 1, &[&format!("(at) = (2025-03-02{kept})")]);
+        project
+            .put("in.csv", format!("at,n\n2025-03-02 {other},300\n"))
+            .flumen(&["run"]);
+        assert_eq!(store.sql(&["SELECT sum(n) FROM t"]), ["301"]);
+    }
+}
