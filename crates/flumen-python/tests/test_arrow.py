@@ -66,6 +66,18 @@ def test_pandas_keeps_whole_numbers_beside_nulls():
     assert frame["id"][0] == 2**60 + 1
 
 
+def test_a_period_of_pandas_is_text():
+    months = pd.PeriodIndex(["2024-01", None], freq="M")
+    frame = pd.DataFrame({"month": months, "category": pd.Categorical(months)})
+    assert list(fl.table(frame).rows()) == [
+        {"month": "2024-01", "category": "2024-01"},
+        {"month": None, "category": None},
+    ]
+    assert frame["month"].dtype == months.dtype
+    quarterly = pd.DataFrame({"n": [1]}, index=pd.PeriodIndex(["2024Q2"], freq="Q", name="quarter"))
+    assert list(fl.table(quarterly).rows()) == [{"quarter": "2024Q2", "n": 1}]
+
+
 def test_an_index_is_data_unless_it_only_numbers_the_rows():
     frame = pd.DataFrame({"k": ["a", "b", "a"], "n": [1, 2, 3]})
     assert list(fl.table(frame[frame.n > 1]).rows()) == [{"k": "b", "n": 2}, {"k": "a", "n": 3}]

@@ -84,7 +84,7 @@ def as_arrow(value: Any) -> Any:
         for position, level in enumerate(levels):
             if _mixes_text(value.index.get_level_values(level)):
                 frame.isetitem(position, frame.iloc[:, position].astype("string"))
-        return pyarrow.Table.from_pandas(frame, preserve_index=False)
+        return pyarrow.Table.from_pandas(_with_periods_as_text(frame), preserve_index=False)
     return value if hasattr(value, "__arrow_c_stream__") else None
 
 
@@ -106,6 +106,18 @@ def _index_holds_data(frame: Any, level: int) -> bool:
 def _mixes_text(index: Any) -> bool:
     """Whether a pandas index has text among other labels, as after `frame.loc["Total"] = frame.sum()`."""
     return index.inferred_type.startswith("mixed") and any(isinstance(label, str) for label in index)
+
+
+def _with_periods_as_text(frame: Any) -> Any:
+    """Spells pandas periods as `2024-01` and the like. In Arrow they would be bare counts of periods since 1970."""
+    import pandas
+
+    for position, dtype in enumerate(frame.dtypes):
+        of_values = dtype.categories.dtype if isinstance(dtype, pandas.CategoricalDtype) else dtype
+        if isinstance(of_values, pandas.PeriodDtype):
+            frame = frame.copy(deep=False)
+            frame.isetitem(position, frame.iloc[:, position].astype(of_values).astype("string"))
+    return frame
 
 
 def write_streams(table: Any, may_cut: bool = True) -> Iterator[Any]:
