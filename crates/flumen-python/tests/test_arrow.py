@@ -78,6 +78,18 @@ def test_a_period_of_pandas_is_text():
     assert list(fl.table(quarterly).rows()) == [{"quarter": "2024Q2", "n": 1}]
 
 
+def test_a_column_that_would_lose_its_values_in_arrow_is_refused():
+    objects = pl.DataFrame({"id": pl.Series([object()], dtype=pl.Object)})
+    for frame in objects, objects.lazy():
+        with pytest.raises(fl.Error, match="`id` has Polars' type `Object`"):
+            fl.table(frame)
+    day = date(2024, 5, 1)
+    with pytest.raises(fl.Error, match="`day` mixes dates with timestamps"):
+        fl.table(pd.DataFrame({"day": [day, datetime.combine(day, time(12))]}))
+    whole_days = pd.DataFrame({"day": [day, datetime.combine(day, time.min), pd.NaT]})
+    assert column(fl.table(whole_days), "day") == [day, day, None]
+
+
 def test_an_index_is_data_unless_it_only_numbers_the_rows():
     frame = pd.DataFrame({"k": ["a", "b", "a"], "n": [1, 2, 3]})
     assert list(fl.table(frame[frame.n > 1]).rows()) == [{"k": "b", "n": 2}, {"k": "a", "n": 3}]

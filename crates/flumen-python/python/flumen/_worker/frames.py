@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from datetime import datetime, time
 from importlib.util import find_spec
 from typing import Any
 
@@ -73,7 +74,9 @@ def as_arrow(value: Any) -> Any:
     """The value as something that offers Arrow, or `None` if it is no table."""
     library = type(value).__module__.partition(".")[0]
     if library == "polars" and hasattr(value, "collect"):
-        return value.collect()
+        value = value.collect()
+    if hasattr(value, "write_ipc_stream"):
+        _refuse_objects(value)
     if hasattr(value, "iloc"):
         if value.ndim == 1:
             raise Failure("a pandas `Series` is no table", "make a frame of it with `to_frame()`")
@@ -84,8 +87,30 @@ def as_arrow(value: Any) -> Any:
         for position, level in enumerate(levels):
             if _mixes_text(value.index.get_level_values(level)):
                 frame.isetitem(position, frame.iloc[:, position].astype("string"))
-        return pyarrow.Table.from_pandas(_with_periods_as_text(frame), preserve_index=False)
+        table = pyarrow.Table.from_pandas(_with_periods_as_text(frame), preserve_index=False)
+        for position, (field, dtype) in enumerate(zip(table.schema, frame.dtypes, strict=False)):
+            if pyarrow.types.is_date(field.type) and dtype == "object":
+                _refuse_times_among_dates(field.name, frame.iloc[:, position].dropna().tolist())
+        return table
     return value if hasattr(value, "__arrow_c_stream__") else None
+
+
+def _refuse_objects(frame: Any) -> None:
+    """Polars gives Arrow the addresses of Python objects, and not their values."""
+    import polars
+
+    for position, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, polars.Object):
+            raise Failure(
+                f"the column `{frame.columns[position]}` has Polars' type `Object`, which no field can have",
+                "convert its values, as with `map_elements(str, return_dtype=pl.String)`",
+            )
+
+
+def _refuse_times_among_dates(name: str, values: list[Any]) -> None:
+    """If a column of objects starts with a date, pyarrow drops the times of day in it."""
+    if any(isinstance(value, datetime) and value.time() != time.min for value in values):
+        raise Failure(f"the column `{name}` mixes dates with timestamps", "convert it with `pandas.to_datetime`")
 
 
 def _index_holds_data(frame: Any, level: int) -> bool:
