@@ -66,8 +66,6 @@ pub fn common(a: &DataType, b: &DataType) -> Option<DataType> {
 
 /// The type `own`, with a float for each decimal at whose place `other` has a float, at any depth.
 /// DataFusion would make decimals of both, and cut the floats to 15 places.
-///
-/// The type of a long whole number stays, because a float would lose its digits.
 pub fn widen_beside_floats(own: &DataType, other: &DataType) -> DataType {
     let widen = |own: &FieldRef, other: &FieldRef| -> FieldRef {
         let data_type = widen_beside_floats(own.data_type(), other.data_type());
@@ -86,9 +84,6 @@ pub fn widen_beside_floats(own: &DataType, other: &DataType) -> DataType {
                     None => Arc::clone(member),
                 });
             DataType::Struct(members.collect())
-        }
-        (DataType::Decimal128(precision, 0), _) if u32::from(*precision) > f64::DIGITS => {
-            own.clone()
         }
         (DataType::Decimal128(..), _) if other.is_floating() => DataType::Float64,
         _ => own.clone(),

@@ -128,6 +128,11 @@ pub(crate) enum TypeRule {
     EquatesArguments,
     /// The items of lists are compared as by `=`, with each other or with a further argument.
     EquatesItems,
+    /// The items of lists are given one type, with each other or with a further argument. A whole
+    /// number that would lose digits as a float makes a bad row.
+    MixesItems,
+    /// The keys of maps are given one type, and so are their values, as for `MixesItems`.
+    JoinsMaps,
     /// The values of the rows are ordered against each other, so they must not be ambiguous.
     OrdersRows { is_max: bool },
     /// The items of a list are ordered against each other, so they must not be ambiguous.

@@ -102,6 +102,21 @@ fn a_long_whole_number_loses_no_digit_beside_a_float() {
     assert_refused("coalesce([long], [ratio])", 1, "would lose digits");
     assert_refused("list_concat([long], [ratio])", 1, "would lose digits");
     assert_refused("[{'a': long}, {'a': ratio}]", 1, "would lose digits");
+    for mixed in [
+        "list_append([long], ratio)",
+        "list_prepend(long, [ratio])",
+        "list_contains([long], ratio)",
+        "contains([ratio], long)",
+        "list_has_any([long], [ratio])",
+        "array_remove([long], ratio)",
+        "list_resize([ratio], 2, long)",
+        "[long] > [ratio]",
+        "[long::decimal(20, 0)] = [ratio]",
+        "coalesce(MAP {'a': long}, MAP {'a': ratio})",
+        "map_concat(MAP {'a': long}, MAP {'b': ratio})",
+    ] {
+        assert_refused(mixed, 1, "would lose digits");
+    }
     let values = "(SELECT max(v) FROM (VALUES (9007199254740993), (1e0)) t(v))";
     assert_refused(values, 1, "would lose digits");
 }

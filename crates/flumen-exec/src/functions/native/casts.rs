@@ -174,15 +174,28 @@ fn round_for_cast(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     })
 }
 
-/// Refuses an int that is to become a float, and would lose digits.
+/// Refuses a whole number that is to become a float, and would lose digits.
 fn check_long_ints(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    let is_long = |int: &i64| int.unsigned_abs() >= MAX_EXACT_FLOAT;
-    if to.is_floating()
-        && let Some(ints) = values.as_primitive_opt::<Int64Type>()
-        && let Some(long) = ints.iter().flatten().find(is_long)
-    {
-        let message = format!("{long} in a list or a struct would lose digits among floats");
-        return Err(Error::data(message).with_hint("`CAST` the list or the struct"));
+    let is_long = |whole: &i128| whole.unsigned_abs() >= u128::from(MAX_EXACT_FLOAT);
+    let long = match (values.data_type(), to) {
+        (DataType::Int64, _) if to.is_floating() => {
+            let ints = values.as_primitive::<Int64Type>();
+            ints.iter().flatten().map(i128::from).find(is_long)
+        }
+        (DataType::Decimal128(_, 0), _) if to.is_floating() => {
+            let decimals = values.as_primitive::<Decimal128Type>();
+            decimals.iter().flatten().find(is_long)
+        }
+        (DataType::Map(..), DataType::Map(entry, _)) => {
+            let entries: ArrayRef = Arc::new(values.as_map().entries().clone());
+            prepare_inside(&entries, entry.data_type(), check_long_ints)?;
+            None
+        }
+        _ => None,
+    };
+    if let Some(long) = long {
+        let message = format!("{long} in a list, a struct or a map would lose digits among floats");
+        return Err(Error::data(message).with_hint("`CAST` the whole numbers or the floats"));
     }
     Ok(Arc::clone(values))
 }

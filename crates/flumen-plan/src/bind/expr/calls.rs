@@ -27,7 +27,7 @@ use super::coerce::coerce;
 use super::comparable::{has_order_key, normalize_floats, order_key, unify_nans};
 use super::compare::{check_orderable_exprs, unify_types};
 use super::constant::constant_of;
-use super::conversions::{widen_date_for_interval, widen_nested_decimals};
+use super::conversions::{convert_items, widen_date_for_interval, widen_nested_decimals};
 use super::fallible::guard_arguments;
 use super::patterns::translate_replacement;
 use super::written_casts::check_cast;
@@ -57,6 +57,11 @@ pub(super) fn check_scalar_call(
         (TypeRule::EquatesItems, arguments) => {
             widen_nested_decimals(rows, &mut arguments.iter_mut().collect::<Vec<_>>())?;
             normalize_arguments(rows, arguments)?;
+            convert_items(rows, call)?;
+        }
+        (TypeRule::MixesItems, _) => convert_items(rows, call)?,
+        (TypeRule::JoinsMaps, arguments) => {
+            widen_nested_decimals(rows, &mut arguments.iter_mut().collect::<Vec<_>>())?;
         }
         (TypeRule::OrdersArguments { is_max }, arguments) => {
             check_orderable_exprs(binder, rows, &*arguments)?;
@@ -122,6 +127,7 @@ pub(super) fn check_scalar_call(
             let given = rows.cast(length.clone(), &DataType::Int64)?;
             let is_possible = given.clone().gt_eq(lit(0i64));
             *length = Required::expr(given, is_possible, "a list cannot have a negative length");
+            convert_items(rows, call)?;
         }
         (TypeRule::Casts { or_null }, [value, _]) if rows.type_of(value)?.is_numeric() => {
             let value = value.clone();

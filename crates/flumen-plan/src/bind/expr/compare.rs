@@ -13,7 +13,8 @@ use super::casts::{convert, has_offset, is_count, is_date_or_timestamp, is_time_
 use super::coerce::{describe_value, is_computed_text, text_not_allowed};
 use super::comparable::{has_order_key, normalize_floats, order_key};
 use super::conversions::{
-    common_type, convert_whole, interval_to_duration, may_be_long_whole, widen_nested_decimals,
+    check_nested_ints, common_type, convert_whole, interval_to_duration, may_be_long_whole,
+    widen_nested_decimals,
 };
 use crate::bind::ambiguity::check_orderable;
 use crate::bind::binder::Binder;
@@ -47,7 +48,8 @@ pub(super) fn check_ordering(
         return check_equality(rows, values);
     };
     for value in values {
-        *value = order_key(rows, rows.cast(value.clone(), &nested)?)?;
+        let checked = check_nested_ints(rows, value.clone(), &nested)?;
+        *value = order_key(rows, rows.cast(checked, &nested)?)?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::functions::expr_fn::abs;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, Operator, lit};
 use flumen_exec::hidden::plain_names;
 use flumen_exec::types::{MAX_EXACT_FLOAT, common, digits, widen_beside_floats};
@@ -10,8 +11,9 @@ use flumen_exec::{Arithmetic, NativeFunction, Required};
 use flumen_graph::Error;
 
 use super::casts::{MAX_FLOAT_DIGITS, convert, is_date_or_timestamp};
+use super::coerce::{coerce, describe_value};
 use super::comparable::normalize_floats;
-use super::written_casts::{parts_of_cast, prepare_for_cast};
+use super::written_casts::prepare_for_cast;
 use crate::bind::binder::Binder;
 use crate::bind::relation::{Relation, RelationField};
 use crate::restart::AttemptResult;
@@ -43,9 +45,9 @@ pub(super) fn convert_whole(
     what: &str,
     to: &DataType,
 ) -> AttemptResult<Expr> {
-    let may_lose_digits = to.is_floating() && may_be_long_whole(&value, &rows.type_of(&value)?);
+    let may_be_long = to.is_floating() && may_be_long_whole(&value, &rows.type_of(&value)?);
     let value = convert(rows, check_nested_ints(rows, value, to)?, to)?;
-    if !may_lose_digits {
+    if !may_be_long {
         return Ok(value);
     }
     let is_exact = abs(value.clone()).lt(lit(MAX_EXACT_FLOAT as f64));
@@ -53,22 +55,57 @@ pub(super) fn convert_whole(
     Ok(Required::expr(value, is_exact, &why))
 }
 
-/// A list or a struct as it is, but with an error for a long int in it at whose place `to` has a
-/// float.
-fn check_nested_ints(rows: &Relation, value: Expr, to: &DataType) -> AttemptResult<Expr> {
+/// A list, a struct or a map as it is, but with an error for a long whole number in it at whose
+/// place `to` has a float.
+pub(super) fn check_nested_ints(
+    rows: &Relation,
+    value: Expr,
+    to: &DataType,
+) -> AttemptResult<Expr> {
     let from = rows.type_of(&value)?;
-    let may_lose_digits = parts_of_cast(&from, to)
-        .into_iter()
-        .any(|(from, to)| *from == DataType::Int64 && to.is_floating());
-    if may_lose_digits {
+    if from.is_nested() && may_lose_digits(&from, to) {
         prepare_for_cast(rows, "check_long_ints", &value, to)
     } else {
         Ok(value)
     }
 }
 
+/// Whether `from` has room for a long whole number at a place where `to` has a float.
+fn may_lose_digits(from: &DataType, to: &DataType) -> bool {
+    match (from, to) {
+        (DataType::List(from), DataType::List(to))
+        | (DataType::Map(from, _), DataType::Map(to, _)) => {
+            may_lose_digits(from.data_type(), to.data_type())
+        }
+        (DataType::Struct(members), DataType::Struct(wanted)) => members.iter().any(|member| {
+            wanted
+                .find(member.name())
+                .is_some_and(|(_, wanted)| may_lose_digits(member.data_type(), wanted.data_type()))
+        }),
+        (DataType::Int64, _) => to.is_floating(),
+        (DataType::Decimal128(precision, 0), _) => {
+            *precision > MAX_FLOAT_DIGITS && to.is_floating()
+        }
+        _ => false,
+    }
+}
+
+/// Converts the arguments that a call would take as floats, with an error for a long whole number.
+pub(super) fn convert_items(rows: &Relation, call: &mut ScalarFunction) -> AttemptResult<()> {
+    let Expr::ScalarFunction(coerced) = coerce(rows, Expr::ScalarFunction(call.clone()))? else {
+        return Ok(());
+    };
+    for (argument, coerced) in call.args.iter_mut().zip(&coerced.args) {
+        let to = rows.type_of(coerced)?;
+        if may_lose_digits(&rows.type_of(argument)?, &to) {
+            *argument = convert_whole(rows, argument.clone(), &describe_value(argument), &to)?;
+        }
+    }
+    Ok(())
+}
+
 /// Makes floats of the decimals in lists, structs and maps, where another of the values has floats.
-/// A long int in such a place is an error.
+/// A long whole number in such a place is an error.
 pub(super) fn widen_nested_decimals(
     rows: &Relation,
     values: &mut [&mut Expr],
@@ -85,13 +122,11 @@ pub(super) fn widen_nested_decimals(
     }
     let common = common_type(&nested_types);
     for value in values {
-        if let Some(common) = &common {
-            **value = check_nested_ints(rows, Expr::clone(value), common)?;
-        }
         let own = rows.type_of(value)?;
         let to = nested_types.iter().fold(own.clone(), |so_far, other| {
             widen_beside_floats(&so_far, other)
         });
+        **value = check_nested_ints(rows, Expr::clone(value), common.as_ref().unwrap_or(&to))?;
         if to != own {
             **value = rows.cast(Expr::clone(value), &to)?;
         }

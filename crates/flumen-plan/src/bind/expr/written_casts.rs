@@ -134,10 +134,7 @@ fn cuts_digits(from: &DataType, to: &DataType) -> bool {
 }
 
 /// The casts of items and members, at any depth, that a cast of a list or a struct is made of.
-pub(super) fn parts_of_cast<'t>(
-    from: &'t DataType,
-    to: &'t DataType,
-) -> Vec<(&'t DataType, &'t DataType)> {
+fn parts_of_cast<'t>(from: &'t DataType, to: &'t DataType) -> Vec<(&'t DataType, &'t DataType)> {
     let mut parts = Vec::new();
     match (from, to) {
         (DataType::List(from), DataType::List(to)) => {

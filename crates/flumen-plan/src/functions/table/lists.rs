@@ -3,7 +3,8 @@
 use crate::functions::properties::Implementation::Native;
 use crate::functions::properties::SyntaxRule::NamesAggregate;
 use crate::functions::properties::TypeRule::{
-    EquatesItems, JoinsLists, MayGiveNan, OrdersItems, Resizes, SameType, Steps, WritesJsonArray,
+    EquatesItems, JoinsLists, MayGiveNan, MixesItems, OrdersItems, Resizes, SameType, Steps,
+    WritesJsonArray,
 };
 use crate::functions::properties::{
     FunctionProperties, HandsOn, higher_order, native, scalar, shorthand,
@@ -232,14 +233,14 @@ pub(super) const LISTS: &[FunctionProperties] = &[
             "Calls the function that is `list_` and this name",
             "list_aggregate([1, 2], 'sum')",
         ),
-    native("list_append(list, item)")
+    native("list_append(list, item)").rule(MixesItems)
         .hands_on(HandsOn::Any)
         .aliases(&["array_append", "array_push_back", "list_push_back"])
         .about("Adds an item at the end", "list_append([1], 2)"),
     native("list_avg(list)")
         .aliases(&["array_avg"])
         .about("The average of the items", "list_avg([1, 2, NULL])"),
-    native("list_contains(list, item)")
+    native("list_contains(list, item)").rule(MixesItems)
         .aliases(&["list_has", "array_contains", "array_has"])
         .about("Whether the list has the item", "list_contains([1, 2], 2)"),
     native("list_cosine_similarity(a, b)")
@@ -285,19 +286,19 @@ pub(super) const LISTS: &[FunctionProperties] = &[
             "The positions of the items, in sorted order",
             "list_grade_up([30, 10, 20])",
         ),
-    native("list_has_all(list, items)")
+    native("list_has_all(list, items)").rule(MixesItems)
         .aliases(&["array_has_all"])
         .about(
             "Whether the list has all of the items that are not null",
             "list_has_all([1, 2, 3], [3, 1])",
         ),
-    native("list_has_any(list, items)")
+    native("list_has_any(list, items)").rule(MixesItems)
         .aliases(&["array_has_any", "arrays_overlap"])
         .about(
             "`list && items`: whether it has one of them",
             "list_has_any([1, 2], [2, 9])",
         ),
-    native("list_intersect(a, b)")
+    native("list_intersect(a, b)").rule(MixesItems)
         .picks_a_value()
         .aliases(&["array_intersect"])
         .about(
@@ -311,13 +312,13 @@ pub(super) const LISTS: &[FunctionProperties] = &[
         "The least of the most frequent items",
         "list_mode([1, 2, 2])",
     ),
-    native("list_position(list, item[, start])")
+    native("list_position(list, item[, start])").rule(MixesItems)
         .aliases(&["array_position", "array_indexof", "list_indexof"])
         .about(
             "Where an item first is, or null",
             "list_position(['a', 'b'], 'b')",
         ),
-    native("list_prepend(item, list)")
+    native("list_prepend(item, list)").rule(MixesItems)
         .hands_on(HandsOn::Any)
         .aliases(&["array_prepend", "array_push_front", "list_push_front"])
         .about("Adds an item at the start", "list_prepend(1, [2])"),

@@ -1,7 +1,7 @@
 //! The functions of structs and maps.
 
 use crate::functions::properties::SyntaxRule::GathersMembers;
-use crate::functions::properties::TypeRule::WritesJsonObject;
+use crate::functions::properties::TypeRule::{JoinsMaps, WritesJsonObject};
 use crate::functions::properties::{FunctionProperties, HandsOn, native, scalar, shorthand};
 
 pub(super) const STRUCTS: &[FunctionProperties] = &[
@@ -16,7 +16,7 @@ pub(super) const STRUCTS: &[FunctionProperties] = &[
         "A map of two lists. `MAP {key: value}` is another",
         "map(['a', 'b'], [1, 2])['b']",
     ),
-    native("map_concat(map, …)").about(
+    native("map_concat(map, …)").rule(JoinsMaps).about(
         "The entries of all the maps. Of a key that repeats, the last value counts",
         "map_concat(MAP {'a': 1, 'b': 2}, MAP {'a': 3})",
     ),

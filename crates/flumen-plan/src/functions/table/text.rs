@@ -1,7 +1,9 @@
 //! The functions of text and bytes.
 
 use crate::functions::properties::SyntaxRule::NamesGroups;
-use crate::functions::properties::TypeRule::{EncodesDigest, JoinsLists, Pads, TakesReplacement};
+use crate::functions::properties::TypeRule::{
+    EncodesDigest, JoinsLists, MixesItems, Pads, TakesReplacement,
+};
 use crate::functions::properties::{FunctionProperties, native, scalar, shorthand};
 
 pub(super) const TEXT: &[FunctionProperties] = &[
@@ -21,7 +23,7 @@ pub(super) const TEXT: &[FunctionProperties] = &[
         "Joins values with a separator, and skips nulls",
         "concat_ws('-', 'a', NULL, 'b')",
     ),
-    native("contains(whole, part)").about(
+    native("contains(whole, part)").rule(MixesItems).about(
         "`part IN whole`, for a text or a list",
         "contains('teapot', 'pot')",
     ),
