@@ -4,12 +4,13 @@
 
 use arrow::datatypes::{DataType, IntervalUnit};
 use datafusion::common::{DFSchema, Result, ScalarValue};
-use datafusion::functions_nested::expr_fn::{array_element, map_extract};
+use datafusion::functions_nested::expr_fn::{array_element, map_extract, map_keys, map_values};
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr,
 };
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, Operator, cast, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
+use flumen_exec::types::{canonical, common};
 use flumen_exec::{Arithmetic, NativeFunction, to_datafusion};
 
 use super::casts::{ends_with_unit, literal_text};
@@ -28,6 +29,19 @@ fn spelled_interval(value: &Expr) -> Option<Expr> {
     let text = literal_text(value).filter(|text| ends_with_unit(text))?;
     let interval = DataType::Interval(IntervalUnit::MonthDayNano);
     ScalarValue::from(text).cast_to(&interval).ok().map(lit)
+}
+
+/// Whether `key` is a number or a time that the type of the map's keys may not hold.
+fn is_wider_than_keys(key: &Expr, map: &Expr, schema: &DFSchema) -> bool {
+    if let (Ok(given), Ok(DataType::Map(entry, _))) = (key.get_type(schema), map.get_type(schema))
+        && (given.is_numeric() || given.is_temporal())
+        && let DataType::Struct(pair) = entry.data_type()
+    {
+        let keys = canonical(pair[0].data_type());
+        common(&given, &keys).is_some_and(|both| both != keys)
+    } else {
+        false
+    }
 }
 
 impl ExprPlanner for OperatorPlanner {
@@ -90,6 +104,14 @@ impl ExprPlanner for OperatorPlanner {
             GetFieldAccess::ListIndex { key }
                 if matches!(raw.expr.get_type(schema)?, DataType::Map(..)) =>
             {
+                // `map_extract` would cut 1.4 to the type of the map's keys, and find the key 1.
+                if is_wider_than_keys(&key, &raw.expr, schema) {
+                    let arguments = vec![map_keys(raw.expr.clone()), *key];
+                    let position =
+                        NativeFunction::call("list_position", arguments).map_err(to_datafusion)?;
+                    let value = array_element(map_values(raw.expr), position);
+                    return Ok(PlannerResult::Planned(value));
+                }
                 let values = map_extract(raw.expr, *key);
                 Ok(PlannerResult::Planned(array_element(values, lit(1i64))))
             }
