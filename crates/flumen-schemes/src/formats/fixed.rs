@@ -155,8 +155,8 @@ impl FixedWidthSyntax {
 impl LineSyntax for FixedWidthSyntax {
     fn add(&mut self, grid: &mut Grid, record: RecordSpan) {
         let line = record.text(&grid.bytes).trim_ascii_end();
-        // DOS ended a file with Ctrl-Z.
-        if matches!(line, [] | [0x1a]) {
+        // DOS ended a file with Ctrl-Z, and some programs fill the last block with it.
+        if line.iter().all(|byte| *byte == 0x1a) {
             grid.empty_rows += 1;
             return;
         }

@@ -231,6 +231,8 @@ fn fixed_width() {
     );
     let dos = file("in.txt", "name n\r\nAl   7\r\n\x1a").with(r#""widths": [5, 1]"#);
     assert_eq!(dos.read().text(), "Al|7");
+    let padded = file("in.txt", "name n\r\nAl   7\r\n\x1a\x1a\x1a").with(r#""widths": [5, 1]"#);
+    assert_eq!(padded.read().text(), "Al|7");
     let headless = file("in.txt", "ab1\ncd2!\n")
         .with(r#""format": "fixed", "widths": [2, 1], "fields": ["s", "n"]"#);
     headless.refuses(&["line 2", "`!`", "widths"]);

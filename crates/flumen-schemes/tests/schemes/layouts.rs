@@ -282,6 +282,7 @@ fn a_footer_is_counted_in_lines_however_they_end() {
         );
     }
     assert_eq!(csv("a,b\r\n1,x\r\n\x1a").read().text(), "1|x");
+    assert_eq!(csv("a\r\n1\r\n2\r\n\x1a\x1a\x1a").read().text(), "1; 2");
 }
 
 #[test]

@@ -324,8 +324,8 @@ impl DelimitedSyntax {
         if self.dialect.is_comment(row.record.text(text)) {
             return RowClass::Comment;
         }
-        // DOS ended a file with Ctrl-Z.
-        if !self.exact && cells().all(|raw| matches!(trim(raw), [] | [0x1a])) {
+        // DOS ended a file with Ctrl-Z, and some programs fill the last block with it.
+        if !self.exact && cells().all(|raw| trim(raw).iter().all(|byte| *byte == 0x1a)) {
             return RowClass::Empty;
         }
         if self.found.overruns {
