@@ -90,8 +90,8 @@ pub(crate) fn find_table_start<'a>(rows: &[SampleRow<'a>], skip_given: bool) -> 
     if !skip_given && start.header.end == 2 && may_be_annotated_record(rows) {
         let problem = format!("{} may be a row of names or a record", rows[1].quoted(0));
         start.ambiguity = Some(Error::data(problem).with_hint(format!(
-            "name the fields with `fields`, and set `skip: {}` if it is a record, or else \
-             `skip: {}`",
+            "if it is the header below a title, set `skip: {0}`; else name the fields with \
+             `fields`, and set `skip: {0}` if it is a record, or else `skip: {1}`",
             rows[1].line,
             rows[1].line + 1
         )));

@@ -273,6 +273,10 @@ fn a_row_of_words_with_a_remark_in_an_unnamed_column_is_asked_about() {
         ("name,a,b,\nAnn,TBD,TBD,new\nBob,1,2,\n", words),
         ("name,a,b,\nAnn,TBD,open,new\nBob,1,2,\n", words),
         ("name,a,\nAnn,TBD,new\nBob,1,\nCy,3,old\n", words),
+        (
+            "Sales report,Acme Ltd,\nname,n,note\nBob,1,\nCy,2,x\n",
+            &["below a title, set `skip: 1`"],
+        ),
     ]);
 }
 
