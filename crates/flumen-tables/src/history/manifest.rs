@@ -73,6 +73,9 @@ pub struct DeliveryRecord {
     /// The last few contents that it has grown from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<ContentHash>,
+    /// The last few contents that it had until a half-written line of it was completed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfinished: Vec<ContentHash>,
     /// The contents of the deliveries that it has corrected, or whose rows it has taken over.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub replaces: BTreeSet<ContentHash>,
@@ -104,6 +107,7 @@ impl DeliveryRecord {
             stored: None,
             size: None,
             earlier: Vec::new(),
+            unfinished: Vec::new(),
             replaces: BTreeSet::new(),
             empty: false,
             summarised: false,

@@ -46,6 +46,8 @@ impl Fate {
 pub(super) struct Matches {
     pub(super) fates: Vec<Fate>,
     pub(super) namesakes: Vec<Option<usize>>,
+    /// The old deliveries whose last line a delivery of the run has completed, each with that one.
+    pub(super) completed: Vec<(usize, usize)>,
 }
 
 pub(super) fn match_deliveries(old: &[DeliveryRecord], run: &FolderRun<'_>) -> Result<Matches> {
@@ -55,6 +57,7 @@ pub(super) fn match_deliveries(old: &[DeliveryRecord], run: &FolderRun<'_>) -> R
         new,
         fates: vec![Fate::Gone; old.len()],
         predecessors: vec![None; new.len()],
+        completed: Vec::new(),
     };
     matcher.pair_by(|file| (&file.via, &file.name, file.stored_content()));
     matcher.pair_by(|file| (&file.via, file.content));
@@ -87,6 +90,7 @@ pub(super) fn match_deliveries(old: &[DeliveryRecord], run: &FolderRun<'_>) -> R
     let DeliveryMatcher {
         mut fates,
         predecessors,
+        completed,
         ..
     } = matcher;
     for ((fate, file), namesake) in fates.iter_mut().zip(old).zip(&mut namesakes) {
@@ -113,7 +117,11 @@ pub(super) fn match_deliveries(old: &[DeliveryRecord], run: &FolderRun<'_>) -> R
             _ => Fate::Gone,
         };
     }
-    Ok(Matches { fates, namesakes })
+    Ok(Matches {
+        fates,
+        namesakes,
+        completed,
+    })
 }
 
 /// What tells one file's name from another's.
@@ -128,6 +136,7 @@ struct DeliveryMatcher<'a> {
     fates: Vec<Fate>,
     /// For each new delivery, the old one that it is paired with.
     predecessors: Vec<Option<usize>>,
+    completed: Vec<(usize, usize)>,
 }
 
 impl<'a> DeliveryMatcher<'a> {
@@ -195,6 +204,13 @@ impl<'a> DeliveryMatcher<'a> {
                 known.copied().find(|&old| self.fates[old] == Fate::Gone)
             };
             let mut found = longest(&file.earlier).map(|old| (old, Fate::Grown(new)));
+            // Only the flow that read the file could see that its last line was completed.
+            if found.is_none()
+                && let Some(old) = longest(&file.unfinished)
+                && run.lookup.upstream_status(&self.old[old]).is_none()
+            {
+                found = Some((old, Fate::Changed(new)));
+            }
             let lengths = candidates.lengths(file);
             if found.is_none()
                 && file.via.is_none()
@@ -217,6 +233,9 @@ impl<'a> DeliveryMatcher<'a> {
             if let Some((old, fate)) = found {
                 self.fates[old] = fate;
                 self.predecessors[new] = Some(old);
+                if fate == Fate::Changed(new) {
+                    self.completed.push((old, new));
+                }
             }
         }
         Ok(())

@@ -217,11 +217,21 @@ fn list_deliveries(
         let file = &mut deliveries[first_read + new];
         if file.via.is_none() {
             file.earlier.clone_from(&before.earlier);
+            file.unfinished.clone_from(&before.unfinished);
             if let Fate::Grown(_) = fate {
                 file.earlier.push(before.content);
             }
-            let surplus = file.earlier.len().saturating_sub(MAX_EARLIER_CONTENTS);
-            file.earlier.drain(..surplus);
+            forget_oldest(&mut file.earlier);
+        }
+    }
+    for &(place, new) in &matches.completed {
+        let before = &old.inputs.deliveries[place];
+        let file = &mut deliveries[first_read + new];
+        if file.via.is_none() {
+            file.unfinished.clone_from(&before.unfinished);
+            file.unfinished.extend(&before.earlier);
+            file.unfinished.push(before.content);
+            forget_oldest(&mut file.unfinished);
         }
     }
     let inputs = FolderInputs {
@@ -229,4 +239,9 @@ fn list_deliveries(
         ..run.inputs.clone()
     };
     (inputs, places)
+}
+
+fn forget_oldest(contents: &mut Vec<ContentHash>) {
+    let surplus = contents.len().saturating_sub(MAX_EARLIER_CONTENTS);
+    contents.drain(..surplus);
 }

@@ -63,6 +63,25 @@ fn a_delivery_that_grows_and_is_renamed_above_a_file_is_archived_once() {
 }
 
 #[test]
+fn a_delivery_whose_last_line_is_completed_under_a_new_name_corrects_the_archive_below() {
+    let through_a_folder = "  clean: [{read: in/}, {write: {path: clean/, format: csv, old: drop}}]
+  archive:
+    - read: clean/
+    - write: {path: archive/, format: csv, partition_by: [day], old: keep}\n";
+    for flows in [&[CLEAN, ARCHIVE][..], &[through_a_folder][..]] {
+        let project = TestProject::new();
+        pipeline(&project, flows);
+        project.put("in/1.csv", "day,v\n1,a\n1,b");
+        assert_eq!(archived(&project), ["day=1/a", "day=1/b"]);
+
+        project.remove("in/1.csv");
+        project.put("in/export.csv", "day,v\n1,a\n1,bc\n");
+        assert_eq!(archived(&project), ["day=1/a", "day=1/bc"]);
+        assert!(project.has(".archive.bak"));
+    }
+}
+
+#[test]
 fn an_archive_that_is_added_later_or_outlives_the_files_flow_loses_and_doubles_nothing() {
     let project = TestProject::new();
     pipeline(&project, &[CLEAN]);
