@@ -307,9 +307,16 @@ impl Transaction for SqliteTransaction {
 
     fn day_and_time(&self, column: &str) -> Option<String> {
         let column = quote(column);
+        // `datetime` reads an offset only as `+01:00`, and gives null for `+01` and `+0100`.
+        let text = format!(
+            "CASE WHEN {column} GLOB '*:*[+-][0-9][0-9]' THEN {column} || ':00' \
+             WHEN {column} GLOB '*:*[+-][0-9][0-9][0-9][0-9]' \
+             THEN substr({column}, 1, length({column}) - 2) || ':' || substr({column}, -2) \
+             ELSE {column} END"
+        );
         // `datetime` drops the fraction of a second, which starts at the 20th character.
         Some(format!(
-            "datetime({column}) || printf('%.9f', CAST('0' || substr({column}, 20) AS REAL))"
+            "datetime({text}) || printf('%.9f', CAST('0' || substr({text}, 20) AS REAL))"
         ))
     }
 
