@@ -325,7 +325,10 @@ impl Replacement<'_> {
                 Some((_, field))
                     if matches!(
                         field.data_type(),
-                        DataType::Date32 | DataType::Timestamp(..)
+                        DataType::Date32
+                            | DataType::Timestamp(..)
+                            | DataType::Time32(_)
+                            | DataType::Time64(_)
                     ) =>
                 {
                     self.transaction.day_and_time(column)
@@ -353,7 +356,7 @@ impl Replacement<'_> {
         match self.transaction.first_row(&respelled)? {
             Some(kept) => Err(Error::data(format!(
                 "the table has the key ({}) = ({}), which the flow now gives in another spelling \
-                 of its date or timestamp",
+                 of its date or time",
                 key.join(", "),
                 kept.join(", ")
             ))

@@ -77,8 +77,8 @@ pub(crate) trait Transaction: Send {
         Ok(Vec::new())
     }
 
-    /// SQL for a column of dates or timestamps that is equal wherever the day and time are, if the
-    /// column's own `=` can tell such values apart by their spelling.
+    /// SQL for a column of dates, times or timestamps that is equal wherever the day and time are,
+    /// if the column's own `=` can tell such values apart by their spelling.
     fn day_and_time(&self, _column: &str) -> Option<String> {
         None
     }

@@ -307,9 +307,11 @@ impl Transaction for SqliteTransaction {
 
     fn day_and_time(&self, column: &str) -> Option<String> {
         let column = quote(column);
+        // A time gets a date, so that its fraction starts where a timestamp's does.
         // `datetime` reads an offset only as `+01:00`, and gives null for `+01` and `+0100`.
         let text = format!(
-            "CASE WHEN {column} GLOB '*:*[+-][0-9][0-9]' THEN {column} || ':00' \
+            "CASE WHEN {column} GLOB '[0-9][0-9]:*' THEN '2000-01-01 ' || {column} \
+             WHEN {column} GLOB '*:*[+-][0-9][0-9]' THEN {column} || ':00' \
              WHEN {column} GLOB '*:*[+-][0-9][0-9][0-9][0-9]' \
              THEN substr({column}, 1, length({column}) - 2) || ':' || substr({column}, -2) \
              ELSE {column} END"

@@ -270,3 +270,25 @@ fn a_kept_key_does_not_come_twice_when_another_program_spelled_its_timestamp() {
         assert_eq!(store.sql(&["SELECT sum(n) FROM t"]), ["301"]);
     }
 }
+
+#[test]
+fn a_kept_key_does_not_come_twice_when_another_program_spelled_its_time() {
+    for kept in ["10:00", "10:00:00.000000"] {
+        let store = store(&[
+            "CREATE TABLE t (at TIME PRIMARY KEY, n INTEGER)",
+            &format!("INSERT INTO t VALUES ('{kept}', 1)"),
+        ]);
+        let project = &store.project;
+        let write = store.write("t", "key: [at], old: keep");
+        project.flow(&["read: {path: in.csv, types: {at: time}}", &write]);
+        project.put("in.csv", "at,n\n10:00:00,20\n").refuses(
+            &["run"],
+            1,
+            &[&format!("(at) = ({kept})")],
+        );
+        project
+            .put("in.csv", "at,n\n10:00:00.5,300\n")
+            .flumen(&["run"]);
+        assert_eq!(store.sql(&["SELECT sum(n) FROM t"]), ["301"]);
+    }
+}
