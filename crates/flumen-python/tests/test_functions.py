@@ -450,6 +450,11 @@ def test_a_cached_function_keeps_its_attributes():
     assert column(fl.table({"n": [2]}).python(lambda row: {"n": scaled(row["n"])}), "n") == [6]
 
 
+def test_a_class_may_be_cached():
+    parsed = functools.cache(Decimal)
+    assert column(fl.table({"n": ["1.5"]}).python(lambda row: {"n": parsed(row["n"])}), "n") == [Decimal("1.5")]
+
+
 def test_an_annotation_may_subscript_a_local_generic_class():
     class Box(typing.Generic[typing.AnyStr]):
         size = 2

@@ -92,7 +92,12 @@ def own_annotations(value: type | types.FunctionType) -> dict[str, Any]:
 
 def added_attributes(cached: Any) -> dict[str, Any]:
     """The attributes of a cached function, apart from those that `functools` gives it."""
-    return {name: value for name, value in vars(cached).items() if not is_reserved(name) and name != "cache_parameters"}
+    copied = getattr(cached.__wrapped__, "__dict__", {})
+    return {
+        name: value
+        for name, value in vars(cached).items()
+        if not is_reserved(name) and name != "cache_parameters" and not (name in copied and copied[name] is value)
+    }
 
 
 def is_plain_data(value: Any) -> bool:
