@@ -90,6 +90,28 @@ def test_a_column_that_would_lose_its_values_in_arrow_is_refused():
     assert column(fl.table(whole_days), "day") == [day, day, None]
 
 
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([date(2024, 5, 1), 0], "mixes dates or times with numbers"),
+        ([pd.Timestamp("2024-05-01"), 0], "mixes dates or times with numbers"),
+        ([time(12), 1.5], "mixes dates or times with numbers"),
+        ([pd.Timedelta(days=1), 5], "mixes dates or times with numbers"),
+        ([pd.Timestamp("2024-05-01"), pd.Timestamp("2024-05-01T00:00+02:00")], "both with and without a zone"),
+        ([pd.Timestamp("2024-05-01T00:00+02:00"), pd.Timestamp("2024-05-01")], "both with and without a zone"),
+        ([time.fromisoformat("12:00+02:00")], "a time of day with a zone"),
+    ],
+)
+def test_a_pandas_column_of_objects_is_not_forced_into_the_type_of_its_first_time(values, message):
+    with pytest.raises(fl.Error, match=f"`at` .*{message}"):
+        fl.table(pd.DataFrame({"at": pd.Series(values, dtype=object)}))
+
+
+def test_a_pandas_column_of_objects_may_hold_timestamps_of_several_zones():
+    moments = [pd.Timestamp("2024-05-01T00:00+02:00"), None, pd.Timestamp("2024-05-01T00:00-05:00")]
+    assert column(fl.table(pd.DataFrame({"at": pd.Series(moments, dtype=object)})), "at") == moments
+
+
 def test_an_index_is_data_unless_it_only_numbers_the_rows():
     frame = pd.DataFrame({"k": ["a", "b", "a"], "n": [1, 2, 3]})
     assert list(fl.table(frame[frame.n > 1]).rows()) == [{"k": "b", "n": 2}, {"k": "a", "n": 3}]

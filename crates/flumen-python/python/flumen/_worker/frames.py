@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from datetime import datetime, time
 from importlib.util import find_spec
+from numbers import Number
 from typing import Any
 
 from .failure import Failure
@@ -89,8 +90,8 @@ def as_arrow(value: Any) -> Any:
                 frame.isetitem(position, frame.iloc[:, position].astype("string"))
         table = pyarrow.Table.from_pandas(_with_periods_as_text(frame), preserve_index=False)
         for position, (field, dtype) in enumerate(zip(table.schema, frame.dtypes, strict=False)):
-            if pyarrow.types.is_date(field.type) and dtype == "object":
-                _refuse_times_among_dates(field.name, frame.iloc[:, position].dropna().tolist())
+            if pyarrow.types.is_temporal(field.type) and dtype == "object":
+                _refuse_mixed_times(field, frame.iloc[:, position].dropna().tolist())
         return table
     return value if hasattr(value, "__arrow_c_stream__") else None
 
@@ -107,10 +108,23 @@ def _refuse_objects(frame: Any) -> None:
             )
 
 
-def _refuse_times_among_dates(name: str, values: list[Any]) -> None:
-    """If a column of objects starts with a date, pyarrow drops the times of day in it."""
-    if any(isinstance(value, datetime) and value.time() != time.min for value in values):
-        raise Failure(f"the column `{name}` mixes dates with timestamps", "convert it with `pandas.to_datetime`")
+def _refuse_mixed_times(field: Any, values: list[Any]) -> None:
+    """pyarrow forces all values in a column of objects into the type of its first date, time or duration."""
+    import numpy
+    import pyarrow
+
+    column = f"the column `{field.name}`"
+    # NumPy counts its durations as numbers.
+    if any(issubclass(kind, Number) for kind in set(map(type, values)) - {numpy.timedelta64}):
+        raise Failure(f"{column} mixes dates or times with numbers", "leave missing ones null, without `fillna(0)`")
+    if pyarrow.types.is_date(field.type):
+        if any(isinstance(value, datetime) and value.time() != time.min for value in values):
+            raise Failure(f"{column} mixes dates with timestamps", "convert it with `pandas.to_datetime`")
+    elif pyarrow.types.is_time(field.type):
+        if any(isinstance(value, time) and value.tzinfo for value in values):
+            raise Failure(f"{column} holds a time of day with a zone", "give a datetime")
+    elif len({value.tzinfo is None for value in values if isinstance(value, datetime)}) > 1:
+        raise Failure(f"{column} holds datetimes both with and without a zone", "give each of them a zone")
 
 
 def _index_holds_data(frame: Any, level: int) -> bool:
