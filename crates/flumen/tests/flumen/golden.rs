@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::project::{TestProject, files_under, test_data};
 
 /// The folders of `tests/golden/releases`, oldest first.
-const RELEASES: &[&str] = &["0.1.0-cbe7848", "0.1.0-manifest-2"];
+const RELEASES: &[&str] = &["0.1.0-cbe7848", "0.1.0-manifest-2", "0.2.0"];
 
 fn release_path(release: &str, name: &str) -> PathBuf {
     test_data("golden/releases").join(release).join(name)
@@ -124,7 +124,9 @@ fn the_last_run_is_reported_and_the_outputs_are_verified() {
 /// A fix in this program must reach the outputs that an earlier one made.
 #[test]
 fn what_another_epoch_built_is_stale_and_none_of_its_work_is_reused() {
-    for release in RELEASES {
+    // The release of this version may have been made by this very build.
+    let is_earlier = |release: &&&str| **release != env!("CARGO_PKG_VERSION");
+    for release in RELEASES.iter().filter(is_earlier) {
         let project = restore(release, "formats");
         let run = project.json(&["run", "--json"]);
         for flow in run["flows"].as_array().unwrap() {
